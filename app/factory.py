@@ -1,39 +1,16 @@
 """Wires the application together."""
 
 import os
+import pkgutil
 from importlib import import_module
+from types import ModuleType
 
-from flask import Flask
+from flask import Blueprint, Flask
 
-from app import api
+from app import api, web
 from app.config import Config, read_config, resource_folder
 from app.store.startup import open_database
 from app.web import access, assets, errors, logs, protection, templating
-
-# Modules that each have a `blueprint`.
-BLUEPRINTS = [
-    "app.web.account",
-    "app.web.ads",
-    "app.web.campaigns",
-    "app.web.history",
-    "app.web.imports",
-    "app.web.plans",
-    "app.web.results",
-    "app.web.welcome",
-    "app.web.downloads",
-    "app.web.limits",
-    "app.web.calculator",
-    "app.web.reports",
-    "app.web.verdicts",
-    "app.web.health",
-    "app.web.join",
-    "app.web.keys",
-    "app.web.lab",
-    "app.web.sharing",
-    "app.web.sign_in",
-    "app.web.teams",
-    "app.web.transfer",
-]
 
 
 def create_app(config: Config | None = None) -> Flask:
@@ -48,8 +25,15 @@ def create_app(config: Config | None = None) -> Flask:
     assets.install(app)
     access.install(app)
     templating.install(app)
-    for module in BLUEPRINTS:
-        app.register_blueprint(import_module(module).blueprint)
-    api.install(app)
+    for blueprint in _blueprints_in(web):
+        app.register_blueprint(blueprint)
+    api.install(app, _blueprints_in(api))
     errors.install(app)
     return app
+
+
+def _blueprints_in(package: ModuleType) -> list[Blueprint]:
+    """A topic is a module that has a `blueprint`."""
+    found = pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    modules = (import_module(each.name) for each in found)
+    return [module.blueprint for module in modules if hasattr(module, "blueprint")]

@@ -18,7 +18,7 @@ from scipy import stats
 from app.engine import assess
 from app.engine.forecast import TAIL, doubt, expected
 from app.engine.observations import Choice, Observations
-from app.planning.observing.observe import observe
+from app.planner.observing.observe import observe
 from app.readers import read
 from app.records.arrays import Floats
 from app.records.results import History

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import openpyxl
 
-from app.planning.editing.campaigns import create_campaign, starting_settings
+from app.campaigns.campaigns import create_campaign, starting_settings
 from app.readers import read
 from app.records.settings import Goal
 from benchmarks.inputs import shop_results

@@ -4,7 +4,8 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from app.records.results import Ad, Period, Results
+from app.records.ads import Ad
+from app.records.results import Period, Results
 
 SIZES = ((5, 14), (50, 90), (500, 365))  # ads × days: small, usual, and ten times the ads for a year
 LAST_DAY = date(2026, 12, 31)

@@ -11,14 +11,15 @@ from app.engine.limits import place
 from app.engine.limits.terms import Fence, Limits, Wish
 from app.exports.formats import FORMATS
 from app.exports.results import results_csv
-from app.planning.observing.observe import observe
-from app.planning.plans import make_plan, plan_from
-from app.planning.splitting.outlook import look_ahead
-from app.planning.splitting.pacing import pace
-from app.planning.splitting.placing import place_budget
-from app.planning.suggestions import suggest_settings
+from app.planner.allocating.allocation import place_budget
+from app.planner.allocating.estimates import look_ahead
+from app.planner.allocating.pacing import pace
+from app.planner.observing.observe import observe
+from app.planner.plans import make_plan, plan_from
+from app.planner.suggestions import suggest_settings
+from app.records.ads import Level
 from app.records.results import History
-from app.records.settings import Bound, Level, Limit
+from app.records.settings import Bound, Limit
 from benchmarks.inputs import SIZES, SPEND_PER_AD, shop_results
 from benchmarks.measure import duration, median_seconds, print_table
 

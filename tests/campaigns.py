@@ -5,9 +5,10 @@ from decimal import Decimal
 
 import pytest
 
-from app.planning.editing.campaigns import create_campaign
-from app.planning.editing.entry import enter_results
-from app.records.results import METRICS, Ad, Period
+from app.campaigns.campaigns import create_campaign
+from app.campaigns.entry import enter_results
+from app.records.ads import Ad
+from app.records.results import METRICS, Period
 from app.records.settings import Goal, Settings
 from app.store.ads import load_ads
 

@@ -5,8 +5,9 @@ from decimal import Decimal
 
 import numpy as np
 
-from app.planning.plans import make_plan
-from app.records.results import METRICS, Ad, History, Period, Results
+from app.planner.plans import make_plan
+from app.records.ads import Ad
+from app.records.results import METRICS, History, Period, Results
 from app.records.settings import Goal, Method, Settings
 
 FIRST_DAY = date(2026, 3, 2).toordinal()

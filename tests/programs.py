@@ -3,9 +3,9 @@
 import pytest
 from flask.testing import FlaskClient
 
-from app.accounts.keys import create_key
 from app.store.database import db
 from app.store.teams import Team
+from app.users.keys import create_key
 
 
 class Program(FlaskClient):

@@ -1,19 +1,13 @@
 """The JSON API under /api/v1. docs/api.md is its manual."""
 
-from importlib import import_module
+from flask import Blueprint, Flask
 
-from flask import Flask
-
-from app.api import docs, errors
+from app.api import docs, errors, operations
 from app.web.protection import csrf
 
-# Modules that each have a `blueprint`, in the order of the reference.
-TOPICS = ("campaigns", "ads", "results", "imports", "plans", "verdicts", "changes", "optimizer")
 
-
-def install(app: Flask) -> None:
-    blueprints = [import_module(f"app.api.{topic}").blueprint for topic in TOPICS]
+def install(app: Flask, blueprints: list[Blueprint]) -> None:
     for blueprint in blueprints:
         app.register_blueprint(csrf.exempt(blueprint))  # no cookie counts here, so there is nothing to forge
-    docs.install(app, blueprints)
+    docs.install(app, [each for each in blueprints if isinstance(each, operations.Blueprint)])
     errors.install(app)

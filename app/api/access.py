@@ -6,10 +6,10 @@ from flask import abort, g, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
-from app.accounts.throttling import throttle
 from app.store.campaigns import Campaign, find_campaign
 from app.store.faults import DATABASE_FAULTS, is_disk_full
 from app.store.keys import find_key, note_use
+from app.users.throttling import throttle
 from app.web.rate_limits import caller as address
 
 

@@ -9,9 +9,9 @@ from app.api.access import caller
 from app.api.operations import CAMPAIGN, Blueprint
 from app.api.paging import Page, Paging, page_among
 from app.api.wire import Id, Input
-from app.planning.editing import ads
-from app.planning.editing.capacity import MAX_ADS
-from app.records.results import Ad, Status
+from app.campaigns import ads
+from app.ingest.capacity import MAX_ADS
+from app.records.ads import Ad, Status
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 

@@ -13,7 +13,7 @@ from app.api.operations import Blueprint
 from app.api.paging import Page, Paging, page_among
 from app.api.settings import NewSettings, SettingsChanges
 from app.api.wire import Input
-from app.planning.editing import campaigns
+from app.campaigns import campaigns
 from app.records.errors import Refusal
 from app.records.settings import Settings
 from app.store import campaigns as store

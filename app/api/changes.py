@@ -9,7 +9,7 @@ from msgspec import Struct
 from app.api.access import caller
 from app.api.operations import CAMPAIGN, Blueprint
 from app.api.paging import Page, Paging, page_of
-from app.planning.editing.changes import undo
+from app.campaigns.changes import undo
 from app.store import changes as store
 from app.store.campaigns import Campaign
 

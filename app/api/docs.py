@@ -49,4 +49,3 @@ def install(app: Flask, topics: Sequence[operations.Blueprint]) -> None:
         "paths": {path: item for topic in topics for path, item in topic.paths.items()},
         "components": {"schemas": SCHEMAS, "securitySchemes": SECURITY_SCHEMES},
     }
-    app.register_blueprint(blueprint)

@@ -14,12 +14,12 @@ from app.api.operations import CAMPAIGN, Blueprint
 from app.api.results import End, Saved, exact
 from app.api.settings import SettingsChanges
 from app.api.wire import Input, Moment, Span, read_json
-from app.planning.editing.campaigns import creating, starting_settings
-from app.planning.importing import imports
-from app.planning.importing.answers import ImportAnswers, parse_period
-from app.planning.importing.overlaps import Overlap
-from app.planning.importing.uploads import suggested_name
-from app.planning.suggestions import suggest_settings
+from app.campaigns import imports
+from app.campaigns.campaigns import creating, starting_settings
+from app.campaigns.uploads import suggested_name
+from app.ingest.answers import ImportAnswers, parse_period
+from app.ingest.overlaps import Overlap
+from app.planner.suggestions import suggest_settings
 from app.readers import Column, Meaning
 from app.readers.cells import tidy
 from app.readers.dates import YEARS

@@ -12,7 +12,7 @@ from app.api.access import authenticate, presented_secret
 from app.api.errors import Problem, with_headers
 from app.api.operations import Blueprint
 from app.api.wire import MAX_JSON_BODY, json_response, read_body
-from app.planning.weighted import LARGEST_VALUE, Stat, split_by_weights
+from app.calculator.weighted import LARGEST_VALUE, Stat, split_by_weights
 from app.records.errors import Refusal
 from app.web.rate_limits import rate_limited
 

@@ -13,8 +13,8 @@ from app.api.operations import CAMPAIGN, Blueprint
 from app.api.paging import Page, Paging, page_of
 from app.api.settings import SettingsChanges
 from app.api.wire import Input, Span, recast
+from app.campaigns import applying
 from app.exports.formats import FORMATS, offered
-from app.planning.editing import applying
 from app.records import plans as records
 from app.store import plans as store
 from app.store.campaigns import Campaign

@@ -9,21 +9,22 @@ import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType
 from werkzeug import Response
 
+from app.analysis.spans import parse_span
 from app.api.access import caller
 from app.api.ads import NewAd
 from app.api.operations import CAMPAIGN, Blueprint
 from app.api.paging import Page, Paging, page_of
 from app.api.plans import IssuedPlan
 from app.api.wire import Amount, Id, Input, Moment
-from app.planning.calendar import first_planned_period
-from app.planning.editing import entry
-from app.planning.editing.capacity import MAX_VALUE
-from app.planning.editing.submitting import Named, submit_results
-from app.planning.importing.answers import parse_period
-from app.planning.importing.overlaps import Overlap
-from app.planning.reviewing.spans import parse_span
+from app.campaigns import entry
+from app.campaigns.submitting import Named, submit_results
+from app.ingest.answers import parse_period
+from app.ingest.capacity import MAX_VALUE
+from app.ingest.overlaps import Overlap
+from app.planner.calendar import first_planned_period
+from app.records.ads import Ad
 from app.records.errors import Refusal
-from app.records.results import METRICS, Ad, Metric, Period
+from app.records.results import METRICS, Metric, Period
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
 from app.store.results import page_of_results

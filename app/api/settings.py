@@ -7,8 +7,9 @@ from msgspec import UNSET, Meta, UnsetType
 
 from app.api.wire import Amount, Input
 from app.engine.checks import PRIOR_RANGE
-from app.planning.checking import MAX_CHANGE_RANGE, MOST_CUTOFF
-from app.records.settings import Aim, Bound, Cadence, Discount, Goal, Level, Limit, Method
+from app.planner.checking import MAX_CHANGE_RANGE, MOST_CUTOFF
+from app.records.ads import Level
+from app.records.settings import Aim, Bound, Cadence, Discount, Goal, Limit, Method
 
 Currency = Annotated[str, Meta(pattern="^[A-Z]{3}$", examples=["EUR"])]
 Prior = Annotated[float, Meta(ge=PRIOR_RANGE[0], le=PRIOR_RANGE[1])]

@@ -7,11 +7,11 @@ from typing import Annotated, Self
 from flask import abort
 from msgspec import Meta
 
+from app.analysis.verdicts import USUAL_MARGIN, WIDEST_MARGIN
 from app.api.operations import CAMPAIGN, Blueprint
 from app.api.results import Between, exact
 from app.api.wire import Span, recast
-from app.planning.reviewing.stored import report_of, verdict_of
-from app.planning.reviewing.verdicts import USUAL_MARGIN, WIDEST_MARGIN
+from app.campaigns.reviewing import report_of, verdict_of
 from app.records import reports, verdicts
 from app.store.campaigns import Campaign
 

@@ -2,10 +2,10 @@
 
 import click
 
-from app.accounts.users import create_account
 from app.cli.reset_password import print_reset_link
 from app.factory import create_app
 from app.store.tokens import new_secret
+from app.users.users import create_account
 
 
 @click.command()

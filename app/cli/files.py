@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from app.planning.importing.answers import ImportAnswers, parse_period
-from app.planning.importing.merging import in_currency, merge
-from app.planning.importing.overlaps import Overlap
+from app.ingest.answers import ImportAnswers, parse_period
+from app.ingest.merging import in_currency, merge
+from app.ingest.overlaps import Overlap
 from app.readers import Answers, Meaning, Question, Reading, finish, limits, prepare
 from app.readers.reading import DateOrder, DecimalMark, Repeats
 from app.readers.vocabulary import key

@@ -12,13 +12,14 @@ import click
 from app import formats
 from app.cli.files import Files, file_options
 from app.exports.plans import plan_text
-from app.planning.checking import check_settings
-from app.planning.phrases import listed
-from app.planning.plans import make_plan
-from app.planning.suggestions import natural_cadence, natural_goal, possible_goals, recent_budget
+from app.planner.checking import check_settings
+from app.planner.phrases import listed
+from app.planner.plans import make_plan
+from app.planner.suggestions import natural_cadence, natural_goal, possible_goals, recent_budget
+from app.records.ads import Level, Status
 from app.records.errors import Refusal
 from app.records.plans import Plan
-from app.records.results import History, Results, Status
+from app.records.results import History, Results
 from app.records.settings import (
     UNKNOWN_CURRENCY,
     Aim,
@@ -26,7 +27,6 @@ from app.records.settings import (
     Cadence,
     Discount,
     Goal,
-    Level,
     Limit,
     Method,
     Settings,

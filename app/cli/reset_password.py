@@ -3,13 +3,13 @@
 import click
 from flask import current_app
 
-from app.accounts.mail import clean_email
-from app.accounts.passwords import start_reset
-from app.accounts.two_factor import turn_off
 from app.config import current_config
 from app.factory import create_app
 from app.records.errors import Refusal
-from app.store.accounts import User, find_user
+from app.store.users import User, find_user
+from app.users.mail import clean_email
+from app.users.passwords import start_reset
+from app.users.two_factor import turn_off
 from app.web.links import public_url
 
 DEFAULT_ADDRESS = "http://127.0.0.1:8000"

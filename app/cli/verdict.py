@@ -5,12 +5,13 @@ from dataclasses import replace
 import click
 import msgspec
 
+from app.analysis.verdicts import USUAL_MARGIN, judge
 from app.cli.files import Files, file_options
-from app.planning.reviewing.verdicts import USUAL_MARGIN, judge
-from app.planning.suggestions import possible_goals, suggest_settings
+from app.planner.suggestions import possible_goals, suggest_settings
+from app.records.ads import Level
 from app.records.errors import Refusal
 from app.records.results import History
-from app.records.settings import Goal, Level, Settings
+from app.records.settings import Goal, Settings
 
 
 @click.command()

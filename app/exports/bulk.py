@@ -11,10 +11,9 @@ from decimal import Decimal
 from app import formats
 from app.exports.cells import FORMULA_START, csv_file, csv_text
 from app.exports.plans import switches
+from app.records.ads import Ad, Level
 from app.records.errors import Refusal
 from app.records.plans import Plan, PlanRow
-from app.records.results import Ad
-from app.records.settings import Level
 
 META = re.compile(r"\b(meta|facebook|instagram|fb)\b", re.IGNORECASE)
 GOOGLE = re.compile(r"\b(google|adwords|youtube)\b", re.IGNORECASE)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from app.exports.cells import csv_file, csv_lines, csv_text, id_cell, text_cell
+from app.records.ads import Ad, Level
 from app.records.plans import Plan, PlanRow
-from app.records.results import Ad
-from app.records.settings import UNKNOWN_CURRENCY, Level
+from app.records.settings import UNKNOWN_CURRENCY
 
 COLUMNS = (
     *("ad", "share", "amount", "p_best", "now", "change", "unit", "label", "reason", "limit"),

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from app.exports.cells import csv_file, csv_text, id_cell, number_cell, text_cell
+from app.records.ads import Ad
 from app.records.arrays import Floats
-from app.records.results import METRICS, Ad, Results
+from app.records.results import METRICS, Results
 
 COLUMNS = ("start", "end", "channel", "campaign", "group", "ad_id", "ad", *METRICS)
 DOWNLOAD_COLUMNS = (*COLUMNS, "campaign_id", "group_id", "currency")

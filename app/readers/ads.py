@@ -12,9 +12,9 @@ from app.readers import limits
 from app.readers.cells import Cells, grouped, is_blank, quoted
 from app.readers.draft import Draft
 from app.readers.reading import IDENTITY, LEVELS, Meaning, Remarks
+from app.records.ads import Ad
 from app.records.arrays import Ints
 from app.records.errors import Refusal
-from app.records.results import Ad
 
 # Microsoft brackets its IDs, Meta's bulk editor prefixes them, and scripts make floats of them.
 _WRAPPED_ID = re.compile(r"""(?:\[|="|'|(?:a|c|cg):)?(\d+)(?:\]|"|\.0)?""")

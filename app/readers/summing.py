@@ -11,9 +11,10 @@ from app.readers.periods import Spans
 from app.readers.reading import Question, Remarks, Repeats
 from app.readers.sums import sum_by
 from app.readers.vocabulary import TIME_KINDS, kinds_of, metric_of
+from app.records.ads import Ad
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal
-from app.records.results import Ad, Period, Results
+from app.records.results import Period, Results
 
 _TIME_KINDS = TIME_KINDS | {"year"}
 _BREAKDOWNS_NAMED = 3

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 
-from app.records.results import Ad, Period
-from app.records.settings import Level, Settings
+from app.records.ads import Ad, Level
+from app.records.results import Period
+from app.records.settings import Settings
 
 
 class Label(StrEnum):

@@ -1,4 +1,4 @@
-"""Ads, periods and their results."""
+"""Periods, and the ads' results in them."""
 
 from dataclasses import dataclass, replace
 from datetime import date
@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 
+from app.records.ads import Ad, AdAccount, BudgetHolder
 from app.records.arrays import Flags, Floats, Ints
 
 
@@ -23,29 +24,6 @@ class Metric(StrEnum):
 
 
 METRICS = tuple(Metric)
-
-
-class Status(StrEnum):
-    """Whether an ad may be given budget."""
-
-    AUTO = "auto"  # yes, unless its results show that it has stopped running
-    RUNNING = "running"
-    PAUSED = "paused"
-
-
-@dataclass(frozen=True)
-class Ad:
-    """Anything that can be given budget. What is not known is empty text."""
-
-    name: str
-    channel: str = ""
-    campaign: str = ""  # the platform's campaign, not ours
-    group: str = ""
-    ad_id: str = ""
-    group_id: str = ""
-    campaign_id: str = ""
-    status: Status = Status.AUTO
-    id: int | None = None  # ours, once the ad is stored
 
 
 @dataclass(frozen=True, order=True)
@@ -98,6 +76,8 @@ class Results:
     ad_index: Ints  # rows
     period_index: Ints  # rows
     values: Floats  # rows × METRICS; NaN is missing, which is not zero
+    accounts: tuple[AdAccount, ...] = ()
+    holders: tuple[BudgetHolder, ...] = ()
 
     @classmethod
     def empty(cls, ads: tuple[Ad, ...] = ()) -> "Results":
@@ -123,8 +103,8 @@ class Results:
 
     def only(self, rows: Flags) -> "Results":
         """The same ads, with just these rows."""
-        kept = Results(
-            self.ads, self.periods, self.ad_index[rows], self.period_index[rows], self.values[rows]
+        kept = replace(
+            self, ad_index=self.ad_index[rows], period_index=self.period_index[rows], values=self.values[rows]
         )
         return kept.without_empty_periods()
 

@@ -6,6 +6,9 @@ from datetime import date
 from decimal import Decimal
 from enum import StrEnum
 
+from app.records.adjustments import Adjustment
+from app.records.ads import Level
+from app.records.pacing import DayWeight, Monthly
 from app.records.results import Metric, Period
 
 UNKNOWN_CURRENCY = "XXX"  # as in ISO 4217, for files that do not say
@@ -63,15 +66,6 @@ class Aim(StrEnum):
     FIND_WINNER = "find_winner"
 
 
-class Level(StrEnum):
-    """What the budget is split between."""
-
-    AD = "ad"
-    GROUP = "group"
-    CAMPAIGN = "campaign"
-    CHANNEL = "channel"
-
-
 class Cadence(StrEnum):
     """The period that a plan is for."""
 
@@ -105,6 +99,16 @@ class Limit:
 
 
 @dataclass(frozen=True)
+class TrackingMark:
+    """The user's word on whether tracking worked, which overrules what the method would find."""
+
+    level: Level
+    key: str  # as in `PlanRow.key`; empty for every row
+    period: Period
+    is_broken: bool
+
+
+@dataclass(frozen=True)
 class Settings:
     """Amounts are in the budget's unit: the currency for a per-spend goal, otherwise trials."""
 
@@ -130,3 +134,7 @@ class Settings:
     min_change: Decimal | None = None  # less than this is not worth moving
     target: Decimal | None = None  # cost per success or, for revenue, return on spend
     start_date: date | None = None  # what was used before it does not count against a total budget
+    monthly: Monthly | None = None  # makes `budget` the amount for each calendar month
+    day_weights: tuple[DayWeight, ...] = ()
+    adjustments: tuple[Adjustment, ...] = ()
+    tracking_marks: tuple[TrackingMark, ...] = ()

@@ -18,7 +18,7 @@ from sqlalchemy import (
     update,
 )
 
-from app.records.results import Ad, Status
+from app.records.ads import Ad, Status
 from app.store.changes import Change
 from app.store.database import Model, db
 

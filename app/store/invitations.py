@@ -5,10 +5,10 @@ from datetime import datetime
 from sqlalchemy import Enum, ForeignKey, String, delete, select
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.store.accounts import MAX_EMAIL_LENGTH
 from app.store.database import Model, db, utc_now
 from app.store.teams import Role, Team
 from app.store.tokens import digest
+from app.store.users import MAX_EMAIL_LENGTH
 
 
 class Invitation(Model):

@@ -6,8 +6,8 @@ from enum import IntEnum
 from sqlalchemy import Enum, ForeignKey, String, delete, select, update
 from sqlalchemy.orm import Mapped, contains_eager, mapped_column, relationship
 
-from app.store.accounts import User
 from app.store.database import Model, db, utc_now
+from app.store.users import User
 
 MAX_TEAM_NAME_LENGTH = 100
 

@@ -8,8 +8,8 @@ from enum import StrEnum
 from sqlalchemy import ForeignKey, String, delete, select
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.store.accounts import User
 from app.store.database import Model, db, utc_now
+from app.store.users import User
 
 
 class Purpose(StrEnum):

@@ -7,9 +7,10 @@ from typing import Any
 from sqlalchemy import Table, delete, func, insert, select
 from sqlalchemy.exc import IntegrityError
 
+from app.records.ads import Ad
 from app.records.arrays import Ints
 from app.records.errors import Refusal
-from app.records.results import Ad, Period
+from app.records.results import Period
 from app.store.ads import AD_COLUMNS, ad_row, ads, earlier_ads
 from app.store.bulk import fetch_integers
 from app.store.campaigns import Campaign

@@ -7,10 +7,10 @@ too low gets 403.
 from flask import Flask, abort, g, session
 from werkzeug.exceptions import Unauthorized
 
-from app.store.accounts import User
 from app.store.campaigns import Campaign, find_campaign
 from app.store.teams import Membership, Role, Team, memberships_of
 from app.store.tokens import Purpose, token_holder
+from app.store.users import User
 
 
 class SignInNeeded(Unauthorized):

@@ -5,8 +5,8 @@ from flask import Blueprint, flash, redirect, render_template, session, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 
-from app.accounts import passwords, two_factor, users
 from app.store.tokens import Purpose, count_tokens
+from app.users import passwords, two_factor, users
 from app.web import account_forms as forms
 from app.web.access import signed_in_user
 from app.web.fields import form_status, refusals_shown_in

@@ -4,8 +4,8 @@ from flask_wtf import FlaskForm
 from wtforms import EmailField, Field, PasswordField, SelectChoice, SelectField, StringField
 from wtforms.validators import InputRequired
 
-from app.accounts.passwords import MIN_LENGTH
 from app.store.teams import MAX_TEAM_NAME_LENGTH, Role
+from app.users.passwords import MIN_LENGTH
 
 
 def _email(label: str = "Email") -> Field:

@@ -8,13 +8,14 @@ from flask_wtf import FlaskForm
 from wtforms import StringField, TextAreaField
 from wtforms.validators import DataRequired
 
-from app.planning.editing.ads import TEXT_FIELDS, add_ads, merge_ads, remove_ad, update_ad
-from app.planning.observing.observe import observe
-from app.planning.observing.rows import rows_at
-from app.planning.reviewing import overview, trends
+from app.analysis import sums
+from app.campaigns import trends
+from app.campaigns.ads import TEXT_FIELDS, add_ads, merge_ads, remove_ad, update_ad
+from app.planner.observing.observe import observe
+from app.planner.observing.rows import rows_at
+from app.records.ads import Ad, Level, Status
 from app.records.errors import Refusal
-from app.records.results import Ad, History, Status
-from app.records.settings import Level
+from app.records.results import History
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 from app.store.plans import previous_plan
@@ -125,7 +126,7 @@ def _render_index(campaign: Campaign, form: NewAdsForm) -> str:
         campaign=campaign,
         form=form,
         results=results,
-        sums=overview.by_ad(results, settings.goal),
+        sums=sums.by_ad(results, settings.goal),
         states=observe(History(results), settings, previous_plan(campaign)).activity.states,
     )
 
@@ -138,8 +139,8 @@ def _render_ad(campaign: Campaign, ad: Ad, form: AdForm) -> str:
         ad=ad,
         form=form,
         results=results,
-        sums=overview.by_period(results, goal),
-        total=overview.overall(results, goal),
+        sums=sums.by_period(results, goal),
+        total=sums.overall(results, goal),
         paths=trends.rates_of_ad(campaign, ad.id) if len(results) and ad.id else None,
         others=[row for row in rows_at(results.ads, Level.AD) if row.ad.id != ad.id],
         charts=charts,

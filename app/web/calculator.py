@@ -4,8 +4,8 @@ from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import MultiDict
 
-from app.planning.calculator import Calculation, from_text, from_totals
-from app.planning.weighted import FUNNEL
+from app.calculator.split import Calculation, from_text, from_totals
+from app.calculator.weighted import FUNNEL
 from app.readers import Question
 from app.records.errors import Refusal
 from app.web import charts

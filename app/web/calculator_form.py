@@ -9,11 +9,11 @@ import msgspec
 from werkzeug.datastructures import MultiDict
 
 from app import formats
+from app.calculator.split import MAX_ADS, Total, Wishes
+from app.calculator.weighted import FUNNEL
 from app.engine.checks import option
-from app.planning.calculator import MAX_ADS, Total, Wishes
-from app.planning.editing.capacity import MAX_VALUE
-from app.planning.importing.answers import ImportAnswers
-from app.planning.weighted import FUNNEL
+from app.ingest.answers import ImportAnswers
+from app.ingest.capacity import MAX_VALUE
 from app.readers.cells import tidy
 from app.records.errors import Refusal
 from app.records.settings import Goal, Method

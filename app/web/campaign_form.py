@@ -18,7 +18,7 @@ from wtforms import (
 )
 from wtforms.validators import InputRequired, Optional
 
-from app.planning.editing.campaigns import fingerprint, time_zones
+from app.campaigns.campaigns import fingerprint, time_zones
 from app.records.settings import Goal, Settings
 from app.store.campaigns import Campaign
 from app.web import vocabulary

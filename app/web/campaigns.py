@@ -5,10 +5,10 @@ from babel.numbers import get_territory_currencies
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.planning.calendar import overdue
-from app.planning.editing.campaigns import create_campaign, fingerprint, starting_settings, update_campaign
+from app.campaigns.campaigns import create_campaign, fingerprint, starting_settings, update_campaign
+from app.planner.calendar import overdue
+from app.records.ads import Ad
 from app.records.errors import Refusal
-from app.records.results import Ad
 from app.records.settings import Settings
 from app.store.campaigns import campaigns_of, delete_campaign
 from app.store.plans import latest_plans

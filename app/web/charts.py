@@ -5,8 +5,8 @@ from math import isfinite
 from typing import Any
 
 from app import formats
-from app.planning.reviewing.overview import Sums
-from app.planning.reviewing.trends import OTHERS, BetaCurves, RatePaths, Splits
+from app.analysis.sums import Sums
+from app.analysis.trends import OTHERS, BetaCurves, RatePaths, Splits
 from app.records.arrays import Floats
 from app.records.results import Metric, Period
 from app.records.settings import Settings

@@ -3,8 +3,9 @@
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.planning.editing.changes import undo
-from app.planning.reviewing import overview, trends
+from app.analysis import sums
+from app.campaigns import trends
+from app.campaigns.changes import undo
 from app.records.errors import Refusal
 from app.store.changes import changes_of, find_change
 from app.store.plans import plans_of
@@ -23,9 +24,9 @@ LAST_PAGE = 1_000_000
 def show(campaign_id: int) -> str:
     campaign = load_campaign(campaign_id)
     results, goal = load_results(campaign), campaign.settings.goal
-    sums, total = overview.by_period(results, goal), overview.overall(results, goal)
+    by_period, total = sums.by_period(results, goal), sums.overall(results, goal)
     return render_template(
-        "history/results.html", campaign=campaign, results=results, sums=sums, total=total, charts=charts
+        "history/results.html", campaign=campaign, results=results, sums=by_period, total=total, charts=charts
     )
 
 

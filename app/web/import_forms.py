@@ -10,16 +10,17 @@ from werkzeug.datastructures import MultiDict
 from wtforms import SelectField, StringField
 
 from app import formats
-from app.planning.editing.campaigns import time_zones
-from app.planning.importing.answers import ImportAnswers, parse_period
-from app.planning.importing.imports import Outcome
-from app.planning.importing.uploads import suggested_name
-from app.planning.suggestions import possible_goals, recent_budget, suggest_settings
+from app.campaigns.campaigns import time_zones
+from app.campaigns.imports import Outcome
+from app.campaigns.uploads import suggested_name
+from app.ingest.answers import ImportAnswers, parse_period
+from app.planner.suggestions import possible_goals, recent_budget, suggest_settings
 from app.readers import Meaning
 from app.readers.cells import tidy
+from app.records.ads import Level
 from app.records.errors import Refusal
 from app.records.results import Results
-from app.records.settings import Goal, Level, Settings
+from app.records.settings import Goal, Settings
 from app.store.teams import Role
 from app.web import vocabulary
 from app.web.access import my_teams

@@ -5,9 +5,9 @@ from contextlib import suppress
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.planning.calendar import period_to_enter
-from app.planning.importing import uploads
-from app.planning.importing.imports import preview_file
+from app.campaigns import uploads
+from app.campaigns.imports import preview_file
+from app.planner.calendar import period_to_enter
 from app.readers import limits
 from app.records.errors import Refusal
 from app.store.campaigns import Campaign

@@ -3,11 +3,11 @@
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.accounts.invitations import accept
-from app.accounts.throttling import throttle
-from app.accounts.users import create_account
 from app.store.invitations import find_invitation
 from app.store.teams import Team
+from app.users.invitations import accept
+from app.users.throttling import throttle
+from app.users.users import create_account
 from app.web.access import current_user
 from app.web.account_forms import SignUpForm
 from app.web.fields import form_status, refusals_shown_in

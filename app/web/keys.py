@@ -5,9 +5,9 @@ from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 from wtforms import SelectField, StringField
 
-from app.accounts.keys import create_key, revoke_key
 from app.store.keys import keys_of
 from app.store.teams import Role
+from app.users.keys import create_key, revoke_key
 from app.web.access import load_team, signed_in_user
 from app.web.fields import choices_of, form_status, refusals_shown_in
 

@@ -11,6 +11,7 @@ from flask import Blueprint, Response, current_app, flash, redirect, render_temp
 from flask.typing import ResponseReturnValue
 from itsdangerous import BadSignature, Signer
 
+from app.campaigns.fitted import fit_campaign
 from app.exports.cells import csv_file
 from app.lab import parameters, presets, spelling
 from app.lab.conclusion import conclude
@@ -20,7 +21,6 @@ from app.lab.outcome import Outcome
 from app.lab.scenario import Scenario
 from app.lab.strategies import STRATEGIES
 from app.lab.summary import csv_rows, summarise
-from app.planning.reviewing.fitted import fit_campaign
 from app.records.errors import Refusal
 from app.store.campaigns import campaigns_of
 from app.web.access import current_user, load_campaign, my_teams

@@ -3,9 +3,9 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.planning.editing.campaigns import fingerprint, update_campaign
-from app.planning.phrases import LEVEL_NOUNS
-from app.planning.suggestions import DEFAULT_MAX_CHANGE
+from app.campaigns.campaigns import fingerprint, update_campaign
+from app.planner.phrases import LEVEL_NOUNS
+from app.planner.suggestions import DEFAULT_MAX_CHANGE
 from app.records.errors import Conflict, Refusal
 from app.records.settings import Bound
 from app.store.ads import load_ads

@@ -9,13 +9,13 @@ from flask_wtf import FlaskForm
 from wtforms import HiddenField
 
 from app import formats
-from app.planning.checking import check_limit
-from app.planning.observing.rows import FINEST_FIRST
-from app.planning.splitting.fencing import subjects
+from app.planner.allocating.constraints import subjects
+from app.planner.checking import check_limit
+from app.planner.observing.rows import FINEST_FIRST
+from app.records.ads import Ad, Level
 from app.records.errors import Refusal
 from app.records.plans import Plan
-from app.records.results import Ad
-from app.records.settings import Bound, Level, Limit, Settings
+from app.records.settings import Bound, Limit, Settings
 from app.web.fields import NumberField
 from app.web.templating import current_locale
 

@@ -7,11 +7,11 @@ from flask import Blueprint, abort, flash, redirect, render_template, request, u
 from flask.typing import ResponseReturnValue
 
 from app import formats
+from app.campaigns.applying import locked_amounts, mark_applied, preview_plan, with_locks
+from app.campaigns.campaigns import fingerprint, update_campaign
 from app.exports.formats import offered
-from app.planning.calendar import overdue
-from app.planning.checking import check_limit
-from app.planning.editing.applying import locked_amounts, mark_applied, preview_plan, with_locks
-from app.planning.editing.campaigns import fingerprint, update_campaign
+from app.planner.calendar import overdue
+from app.planner.checking import check_limit
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.settings import Bound, Limit, Settings

@@ -10,8 +10,8 @@ from flask_wtf import CSRFProtect
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter
 
-from app.accounts.sessions import SESSION_LIFETIME
 from app.config import Config, current_config
+from app.users.sessions import SESSION_LIFETIME
 from app.web.access import current_user
 
 MEGABYTE = 1024 * 1024

@@ -7,7 +7,7 @@ from typing import ParamSpec, TypeVar
 
 from flask import request
 
-from app.accounts.throttling import throttle
+from app.users.throttling import throttle
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")

@@ -3,8 +3,8 @@
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.planning.reviewing.spans import parse_span
-from app.planning.reviewing.stored import report_of
+from app.analysis.spans import parse_span
+from app.campaigns.reviewing import report_of
 from app.records.errors import Refusal
 from app.records.results import Period
 from app.store.campaigns import Campaign

@@ -7,12 +7,12 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app import formats
-from app.planning import calendar
-from app.planning.editing.entry import MAX_PERIOD_NUMBER, StaleCells, cells_of, delete_results, enter_results
-from app.planning.observing.rows import rows_at
+from app.campaigns.entry import MAX_PERIOD_NUMBER, StaleCells, cells_of, delete_results, enter_results
+from app.planner import calendar
+from app.planner.observing.rows import rows_at
+from app.records.ads import Level
 from app.records.errors import Refusal
 from app.records.results import Period
-from app.records.settings import Level
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 from app.store.results import load_results, periods_with_results

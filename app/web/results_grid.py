@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from flask import json
 
 from app import formats
-from app.planning.editing.entry import Cell, Cells, check_value
+from app.campaigns.entry import Cell, Cells, check_value
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period
 from app.records.settings import Goal

@@ -3,7 +3,7 @@
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.planning.editing.campaigns import move_campaign
+from app.campaigns.campaigns import move_campaign
 from app.store.teams import Role
 from app.web.access import load_campaign, load_team, my_teams, signed_in_user
 

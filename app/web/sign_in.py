@@ -5,13 +5,13 @@ import logging
 from flask import Blueprint, abort, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
-from app.accounts import passwords, sessions, two_factor
-from app.accounts.mail import can_send_mail, clean_email, send_mail
-from app.accounts.throttling import throttle
-from app.accounts.users import create_account
 from app.config import current_config
-from app.store.accounts import User, find_user
 from app.store.tokens import Purpose, token_holder
+from app.store.users import User, find_user
+from app.users import passwords, sessions, two_factor
+from app.users.mail import can_send_mail, clean_email, send_mail
+from app.users.throttling import throttle
+from app.users.users import create_account
 from app.web import account_forms as forms
 from app.web.access import current_user
 from app.web.fields import form_status, refusals_shown_in

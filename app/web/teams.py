@@ -4,10 +4,10 @@ from flask import Blueprint, abort, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 
-from app.accounts import invitations, teams
-from app.accounts.mail import can_send_mail, send_mail
 from app.store.invitations import invitations_to
 from app.store.teams import Role, Team, members_of
+from app.users import invitations, teams
+from app.users.mail import can_send_mail, send_mail
 from app.web import account_forms as forms
 from app.web.access import load_team, my_memberships, signed_in_user
 from app.web.fields import form_status, refusals_shown_in

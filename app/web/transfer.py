@@ -4,8 +4,8 @@ from flask import Blueprint, Response, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.utils import secure_filename
 
-from app.planning.transfer.loading import load_download
-from app.planning.transfer.writing import write_download
+from app.campaigns.transfer.loading import load_download
+from app.campaigns.transfer.writing import write_download
 from app.records.errors import Refusal
 from app.store.database import utc_now
 from app.store.teams import Role

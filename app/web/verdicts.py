@@ -3,9 +3,9 @@
 from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
-from app.planning.reviewing.spans import parse_span
-from app.planning.reviewing.stored import verdict_of
-from app.planning.reviewing.verdicts import USUAL_MARGIN
+from app.analysis.spans import parse_span
+from app.analysis.verdicts import USUAL_MARGIN
+from app.campaigns.reviewing import verdict_of
 from app.records.errors import Refusal
 from app.web.access import load_campaign
 

@@ -3,8 +3,9 @@
 from math import inf, isnan
 
 from app import formats
+from app.records.ads import Level
 from app.records.results import Metric
-from app.records.settings import Aim, Cadence, Discount, Goal, Level, Method, Settings
+from app.records.settings import Aim, Cadence, Discount, Goal, Method, Settings
 
 GOALS = {
     Goal.CONVERSIONS_PER_SPEND: "Most conversions for the money",

@@ -3,8 +3,8 @@
 from flask import Blueprint, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
+from app.campaigns.demo import create_demo, public_demo
 from app.config import current_config
-from app.planning.editing.demo import create_demo, public_demo
 from app.store.teams import Role
 from app.web.access import current_user, my_teams
 from app.web.rate_limits import rate_limited

@@ -8,7 +8,7 @@ from itertools import count
 
 import numpy as np
 
-from app.planning.plans import make_plan
+from app.planner.plans import make_plan
 from app.records.plans import Plan
 from app.records.results import Period
 from app.store.campaigns import Campaign, find_campaign

@@ -10,9 +10,9 @@ import click
 import numpy as np
 from sqlalchemy import func, select
 
-from app.planning.editing.changes import changing
-from app.planning.transfer.loading import load_download
-from app.planning.transfer.writing import write_download
+from app.campaigns.changes import changing
+from app.campaigns.transfer.loading import load_download
+from app.campaigns.transfer.writing import write_download
 from app.store.ads import load_ads
 from app.store.campaigns import find_campaign
 from app.store.changes import Kind

@@ -7,7 +7,7 @@ from dataclasses import fields
 import pytest
 
 from app.api.imports import Answers
-from app.planning.importing.answers import ImportAnswers
+from app.ingest.answers import ImportAnswers
 from tests.campaigns import ad_ids
 
 EXPORT = b"Day,Ad name,Impressions,Link clicks,Purchases,Amount spent (EUR)\n" + b"".join(

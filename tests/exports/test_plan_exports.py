@@ -9,9 +9,9 @@ import pytest
 
 from app.exports.formats import FORMATS, offered
 from app.exports.plans import Issued, all_plans_csv
+from app.records.ads import Ad, Level
 from app.records.errors import Refusal
-from app.records.results import Ad
-from app.records.settings import Bound, Cadence, Goal, Level, Limit
+from app.records.settings import Bound, Cadence, Goal, Limit
 from tests.histories import daily, plan_of, steady
 
 WARM = Ad("=Reviews", "Meta", "Sales", "Warm", "120210000000000001", "21", "31")

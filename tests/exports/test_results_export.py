@@ -6,7 +6,8 @@ import pytest
 
 from app.exports.results import results_csv, results_text
 from app.readers import read
-from app.records.results import Ad, Period
+from app.records.ads import Ad
+from app.records.results import Period
 from tests.histories import days, results_of
 
 ALL = {"impressions": 1234, "clicks": 56, "conversions": 1.234, "spend": 1234.5, "revenue": 0}

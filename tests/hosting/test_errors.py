@@ -7,9 +7,9 @@ from sqlalchemy import create_engine, text
 from werkzeug.datastructures import MultiDict
 
 from app.records.errors import Conflict, Refusal
-from app.store.accounts import find_user
 from app.store.database import db
 from app.store.teams import Team, memberships_of
+from app.store.users import find_user
 from tests.clients import PASSWORD, sign_in
 from tests.databases import POSTGRESQL, needs_postgresql
 from tests.servers import free_port

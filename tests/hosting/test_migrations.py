@@ -12,10 +12,10 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import inspect, text
 
-from app.accounts.users import create_account
 from app.records.errors import Refusal
 from app.store import schema
 from app.store.database import db
+from app.users.users import create_account
 from tests.clients import PASSWORD
 from tests.databases import POSTGRESQL
 from tests.servers import CHECKOUT

@@ -8,10 +8,10 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from app.accounts.invitations import invite
-from app.accounts.passwords import start_reset
 from app.cli import workers
 from app.store.teams import Role
+from app.users.invitations import invite
+from app.users.passwords import start_reset
 from tests.servers import CHECKOUT, free_port, running
 
 

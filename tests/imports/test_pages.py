@@ -4,10 +4,10 @@ from decimal import Decimal
 
 import pytest
 
+from app.campaigns.campaigns import create_campaign
+from app.campaigns.changes import undo
+from app.campaigns.imports import File, import_file
 from app.exports.results import results_csv
-from app.planning.editing.campaigns import create_campaign
-from app.planning.editing.changes import undo
-from app.planning.importing.imports import File, import_file
 from app.records.errors import Refusal
 from app.records.settings import Cadence, Goal, Settings
 from app.store.campaigns import campaigns_of

@@ -10,12 +10,13 @@ import pytest
 from click.testing import CliRunner
 from playwright.sync_api import expect
 
+from app.campaigns.fitted import fit_campaign
 from app.cli import main
 from app.lab import experiment
 from app.lab.likeness import scenario_like
 from app.lab.presets import PRESETS
-from app.planning.reviewing.fitted import fit_campaign
-from app.records.settings import Bound, Level, Limit
+from app.records.ads import Level
+from app.records.settings import Bound, Limit
 from app.web import lab
 from tests.browsers import WAIT_MILLISECONDS, assert_accessible, sign_in_as
 

@@ -12,7 +12,7 @@ import numpy as np
 
 with atheris.instrument_imports(include=["app"]):
     from app.exports.results import results_csv
-    from app.planning.importing.merging import merge
+    from app.ingest.merging import merge
     from app.readers import Answers, read
     from app.readers.reading import DateOrder, DecimalMark, Repeats
     from app.records.errors import Refusal

@@ -1,7 +1,7 @@
 import pytest
 
 from app.readers import Answers, Meaning, read
-from app.records.results import Ad
+from app.records.ads import Ad
 from tests.readers.reading import cells, names, question_of, read_text, refusal_of, totals, workbook
 
 ALL_FIVE = {"impressions": 900, "clicks": 30, "conversions": 4, "spend": 12.5, "revenue": 80}

@@ -5,12 +5,9 @@ from enum import IntEnum
 import pytest
 from flask import current_app
 
-from app.accounts.invitations import invite
-from app.accounts.keys import create_key
-from app.accounts.passwords import start_reset
-from app.planning.editing.campaigns import create_campaign
-from app.planning.importing.uploads import keep_file
-from app.records.results import Ad
+from app.campaigns.campaigns import create_campaign
+from app.campaigns.uploads import keep_file
+from app.records.ads import Ad
 from app.store.changes import changes_of
 from app.store.database import db
 from app.store.keys import keys_of
@@ -18,6 +15,9 @@ from app.store.plans import latest_plan
 from app.store.report_links import add_link, links_of
 from app.store.schema import all_tables
 from app.store.teams import Membership, Role, memberships_of
+from app.users.invitations import invite
+from app.users.keys import create_key
+from app.users.passwords import start_reset
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
 from tests.clients import add_user
 

@@ -7,7 +7,7 @@ from flask import url_for
 from werkzeug.datastructures import MultiDict
 
 from app.config import resource_folder
-from app.planning.editing.capacity import MAX_ADS
+from app.ingest.capacity import MAX_ADS
 from app.records.results import METRICS
 from app.web.protection import MAX_FORM_FIELDS, MEGABYTE
 from tests.clients import PASSWORD, Client

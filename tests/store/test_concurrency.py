@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
-from app.planning.editing.campaigns import update_campaign
+from app.campaigns.campaigns import update_campaign
 from app.records.settings import Aim
 from app.store.campaigns import find_campaign
 from app.store.database import db

@@ -6,10 +6,10 @@ from decimal import Decimal
 
 import numpy as np
 
-from app.planning.editing.campaigns import create_campaign
-from app.planning.editing.changes import changing, undo
-from app.planning.transfer.writing import write_download
-from app.records.results import Ad
+from app.campaigns.campaigns import create_campaign
+from app.campaigns.changes import changing, undo
+from app.campaigns.transfer.writing import write_download
+from app.records.ads import Ad
 from app.records.settings import Goal, Method, Settings
 from app.store.changes import Kind, changes_of
 from app.store.database import db

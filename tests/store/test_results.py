@@ -6,11 +6,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import func, select
 
-from app.planning.editing.ads import merge_ads, update_ad
-from app.planning.editing.campaigns import update_campaign
-from app.planning.editing.changes import changing, undo
+from app.campaigns.ads import merge_ads, update_ad
+from app.campaigns.campaigns import update_campaign
+from app.campaigns.changes import changing, undo
+from app.records.ads import Ad
 from app.records.errors import Conflict, Refusal
-from app.records.results import METRICS, Ad, Metric, Period, Results
+from app.records.results import METRICS, Metric, Period, Results
 from app.records.settings import Cadence
 from app.store.campaigns import delete_campaign
 from app.store.changes import Kind, changes_of

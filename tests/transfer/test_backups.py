@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from app.campaigns.ads import add_ads, remove_ad
 from app.cli import main
 from app.config import read_config
 from app.factory import create_app
-from app.planning.editing.ads import add_ads, remove_ad
-from app.records.results import Ad
+from app.records.ads import Ad
 from app.store.campaigns import find_campaign
 from app.store.database import db
 from app.store.schema import all_tables

@@ -11,17 +11,17 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
-from app.planning.editing.ads import add_ads, remove_ad, update_ad
-from app.planning.editing.applying import mark_applied, preview_plan
-from app.planning.editing.campaigns import update_campaign
-from app.planning.editing.changes import undo
-from app.planning.importing.imports import File, import_file
-from app.planning.transfer import reading
-from app.planning.transfer.loading import load_download
-from app.planning.transfer.writing import write_download
+from app.campaigns.ads import add_ads, remove_ad, update_ad
+from app.campaigns.applying import mark_applied, preview_plan
+from app.campaigns.campaigns import update_campaign
+from app.campaigns.changes import undo
+from app.campaigns.imports import File, import_file
+from app.campaigns.transfer import reading
+from app.campaigns.transfer.loading import load_download
+from app.campaigns.transfer.writing import write_download
+from app.records.ads import Ad, Level
 from app.records.errors import Refusal
-from app.records.results import Ad
-from app.records.settings import Bound, Level, Limit
+from app.records.settings import Bound, Limit
 from app.store.campaigns import campaigns_of
 from app.store.changes import Kind, changes_of
 from app.store.database import db

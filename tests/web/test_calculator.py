@@ -4,7 +4,7 @@ from html import unescape
 import pytest
 from sqlalchemy import func, select
 
-from app.planning.calculator import MAX_ADS
+from app.calculator.split import MAX_ADS
 from app.store.database import Model, db
 from tests.browsers import assert_accessible
 

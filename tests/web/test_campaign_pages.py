@@ -3,9 +3,9 @@ from decimal import Decimal
 
 import pytest
 
-from app.planning.editing.campaigns import update_campaign
-from app.planning.reviewing import trends
-from app.planning.suggestions import DEFAULT_MAX_CHANGE
+from app.campaigns import trends
+from app.campaigns.campaigns import update_campaign
+from app.planner.suggestions import DEFAULT_MAX_CHANGE
 from app.records.results import Period
 from app.records.settings import Discount, Goal, Method
 from app.store.campaigns import campaigns_of, find_campaign

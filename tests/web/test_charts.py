@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.planning.reviewing.trends import OTHERS, Splits
+from app.analysis.trends import OTHERS, Splits
 from app.records.results import Period
 from app.web.charts import split_chart
 

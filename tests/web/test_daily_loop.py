@@ -5,8 +5,8 @@ from datetime import date, timedelta
 
 from playwright.sync_api import expect
 
-from app.planning.editing.campaigns import create_campaign
-from app.records.results import Ad
+from app.campaigns.campaigns import create_campaign
+from app.records.ads import Ad
 from tests.browsers import assert_accessible, sign_in_as
 from tests.campaigns import AUTHOR
 from tests.clients import PASSWORD

@@ -1,6 +1,6 @@
 import pytest
 
-from app.planning.editing.campaigns import update_campaign
+from app.campaigns.campaigns import update_campaign
 from app.store.plans import latest_plan, plans_of
 from tests.campaigns import AUTHOR
 

@@ -2,8 +2,9 @@ from decimal import Decimal
 
 import pytest
 
-from app.planning.editing.campaigns import fingerprint, update_campaign
-from app.records.settings import Bound, Level, Limit
+from app.campaigns.campaigns import fingerprint, update_campaign
+from app.records.ads import Level
+from app.records.settings import Bound, Limit
 from app.store.plans import latest_plan
 from tests.browsers import assert_accessible, sign_in_as
 from tests.campaigns import AUTHOR, ad_ids

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.planning.editing.campaigns import update_campaign
+from app.campaigns.campaigns import update_campaign
 from app.store.changes import changes_of
 from app.store.plans import latest_plan
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter

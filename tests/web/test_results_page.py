@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from app.planning.editing.campaigns import update_campaign
-from app.planning.editing.entry import cells_of
+from app.campaigns.campaigns import update_campaign
+from app.campaigns.entry import cells_of
 from app.records.results import Metric, Period
 from app.records.settings import Cadence
 from app.store.plans import latest_plan

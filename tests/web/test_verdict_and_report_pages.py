@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 import pytest
 from sqlalchemy import select
 
-from app.planning.editing.campaigns import create_campaign
-from app.records.results import Ad
+from app.campaigns.campaigns import create_campaign
+from app.records.ads import Ad
 from app.store.campaigns import delete_campaign
 from app.store.database import db
 from app.store.report_links import ReportLink, links_of

@@ -1,0 +1,179 @@
+"""From a campaign's history to its verdict, in plain words."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from app.analysis.spans import cut, extent, positions
+from app.analysis.verdict_words import explain
+from app.engine import verdict as engine
+from app.engine.evidence import gather
+from app.engine.observations import Choice, Observations
+from app.engine.significance import chi_squared, pairwise_z
+from app.planner.observing.observe import Observed, observe
+from app.records.arrays import Flags, Ints
+from app.records.errors import Refusal
+from app.records.plans import Plan, Range
+from app.records.results import History, Period
+from app.records.settings import Settings
+from app.records.verdicts import AdVerdict, Outcome, PairTest, Standing, Verdict
+
+USUAL_MARGIN = 0.05
+WIDEST_MARGIN = 0.5
+UNLIKELY_CHANCE = 0.01  # of the leader's chance of being best
+MOST_PAIRED_ADS = 8  # which make 28 pairs
+# A test's totals, given without dates, are taken to cover this many days. Noise averages out over them.
+DAYS_IN_TOTALS = 5
+# A day that is judged once needs less caution than the first of many looks: a threefold lead will do.
+DAYS_IN_LONE_DAY = 2
+
+
+def judge(
+    history: History,
+    settings: Settings,
+    previous: Plan | None = None,
+    *,
+    margin: float = USUAL_MARGIN,
+    span: Period | None = None,
+    final: bool = False,
+) -> Verdict:
+    """Compare the ads that are running, over `span` or else over all the results.
+
+    The latest plan, as `previous`, tells an ad that was rested from one that has stopped.
+    With `final`, a single period holds a whole test rather than the first of many looks.
+    """
+    if not 0 < margin <= WIDEST_MARGIN:
+        raise Refusal(f"The margin must be above 0 and at most {WIDEST_MARGIN:g}.", "margin")
+    observed = observe(history, settings, previous)
+    if span is not None:
+        observed = cut(observed, positions(observed.periods, span))
+    return verdict_on(observed, settings, margin, _days_in_single_look(observed.periods) if final else 1)
+
+
+def _days_in_single_look(periods: tuple[Period, ...]) -> int:
+    if len(periods) != 1 or periods[0].length > 1:
+        return 1
+    return DAYS_IN_LONE_DAY if periods[0].dated else DAYS_IN_TOTALS
+
+
+def verdict_on(
+    observed: Observed, settings: Settings, margin: float = USUAL_MARGIN, days: int = 1
+) -> Verdict:
+    """Noise is taken to average out over `days` in each planned period."""
+    observations = observed.observations
+    # Where all but one have been paused, the question is whether that one deserved to stay.
+    for among in (observed.active, np.ones_like(observed.active)):
+        if engine.can_judge(observations, among):
+            return _verdict(observed, engine.judge(observations, among, margin, days), settings, margin)
+    return Verdict(Outcome.TOO_EARLY, "Too early to tell", _what_is_missing(observations, settings), margin)
+
+
+def _verdict(observed: Observed, judgement: engine.Judgement, settings: Settings, margin: float) -> Verdict:
+    contest = judgement.contest
+    ranked = _rank(judgement)
+    ads = _ads(observed, judgement, ranked, settings)
+    outcome = _outcome(judgement, margin)
+    waiting = outcome in (Outcome.OPEN, Outcome.CLOSE_ENOUGH)
+    chi2, p_value, pairs = _classic_tests(observed, contest.contenders, ranked)
+    verdict = Verdict(
+        outcome=outcome,
+        headline="",
+        advice="",
+        margin=margin,
+        span=extent(observed.periods),
+        winner=ads[0].name if outcome is Outcome.WINNER else None,
+        leader=ads[0].name,
+        value_remaining=judgement.stakes.value_remaining,
+        periods_needed=judgement.wait.at_this_split if waiting else None,
+        periods_needed_seeking=judgement.wait.at_best_split if waiting else None,
+        noise=contest.fitted.noise_variance.item() ** 0.5,
+        chi2=chi2,
+        p_value=p_value,
+        ads=ads,
+        pairs=pairs,
+        left_out=tuple(observed.rows[at].name for at in np.flatnonzero(~contest.contenders)),
+    )
+    headline, advice = explain(verdict, settings)
+    return replace(verdict, headline=headline, advice=advice)
+
+
+def _outcome(judgement: engine.Judgement, margin: float) -> Outcome:
+    if judgement.contest.decided:
+        return Outcome.WINNER
+    if judgement.contest.overtakers.any():
+        return Outcome.OVERTAKEN
+    return Outcome.CLOSE_ENOUGH if judgement.stakes.value_remaining <= margin else Outcome.OPEN
+
+
+def _rank(judgement: engine.Judgement) -> Ints:
+    """The leader's position, then its rivals' from best to worst."""
+    rivals = np.flatnonzero(judgement.contest.rivals)
+    order = np.argsort(-judgement.estimates.estimate[rivals], kind="stable")
+    return np.append(judgement.contest.leader, rivals[order])
+
+
+def _ads(
+    observed: Observed, judgement: engine.Judgement, ranked: Ints, settings: Settings
+) -> tuple[AdVerdict, ...]:
+    contest, stakes = judgement.contest, judgement.stakes
+    exposure, successes = observed.observations.exposure.sum(0), observed.observations.successes.sum(0)
+    standings = _standings(judgement)
+    rates = _rate_ranges(observed, judgement, settings)
+    among_contenders = contest.contenders.cumsum() - 1
+    return tuple(
+        AdVerdict(
+            key=observed.rows[at].key,
+            name=observed.rows[at].name,
+            standing=standings[place],
+            exposure=float(exposure[at]),
+            successes=float(successes[at]),
+            rate=rates[at],
+            p_best=float(stakes.p_best[place]),
+            p_close=float(stakes.p_close[place]),
+            expected_loss=float(stakes.loss[place]),
+        )
+        for at, place in zip(ranked, among_contenders[ranked], strict=True)
+    )
+
+
+def _standings(judgement: engine.Judgement) -> list[Standing]:
+    """For each contender."""
+    contest, p_best = judgement.contest, judgement.stakes.p_best
+    beaten, rivals = contest.beaten[contest.contenders], contest.rivals[contest.contenders]
+    unlikely = (p_best < UNLIKELY_CHANCE * p_best.max()) & ~contest.overtakers[contest.contenders]
+    standings = np.select(
+        [~rivals & contest.decided, ~rivals, beaten, unlikely],
+        [Standing.WINNER, Standing.LEADING, Standing.BEATEN, Standing.UNLIKELY],
+        Standing.UNDECIDED,
+    )
+    return [Standing(text) for text in standings.tolist()]
+
+
+def _rate_ranges(observed: Observed, judgement: engine.Judgement, settings: Settings) -> list[Range]:
+    """For each row. Where every success is one of the trials, no rate is above one."""
+    observations, estimates = observed.observations, judgement.estimates
+    bounded = not settings.goal.is_money and (observations.successes <= observations.trials).all()
+    table = np.stack([estimates.estimate, estimates.low, estimates.high], 1)
+    return [Range(*row) for row in table.clip(0, 1 if bounded else None).tolist()]
+
+
+def _classic_tests(
+    observed: Observed, contenders: Flags, ranked: Ints
+) -> tuple[float, float, tuple[PairTest, ...]]:
+    totals = gather(observed.observations, Choice(contenders))
+    overall = chi_squared(totals.successes[ranked], totals.trials[ranked])
+    paired = ranked[:MOST_PAIRED_ADS]
+    scores, p_values = pairwise_z(totals.successes[paired], totals.trials[paired])
+    names = [observed.rows[at].name for at in paired]
+    pairs = tuple(
+        PairTest(names[first], names[second], float(scores[first, second]), float(p_values[first, second]))
+        for first, second in combinations(range(len(paired)), 2)
+    )
+    return float(overall.statistic), float(overall.p_value), pairs
+
+
+def _what_is_missing(observations: Observations, settings: Settings) -> str:
+    if ((observations.exposure > 0).sum(1) > 1).any():
+        return f"No ad has brought any {settings.goal.success} yet."
+    return "A verdict needs results for at least two ads that ran at the same time."

@@ -1,0 +1,1 @@
+"""Splits for callers without a campaign. Nothing is stored."""

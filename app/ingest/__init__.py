@@ -1,0 +1,1 @@
+"""From stored and new results to a change: check, identify, merge."""

@@ -1,1 +1,0 @@
-"""The use cases, from a campaign's results to its plan."""

@@ -1,1 +1,0 @@
-"""Everything that changes a stored campaign. It all goes through `changes.changing`."""

@@ -1,1 +1,0 @@
-"""From a file that has been read to a campaign's results."""

@@ -1,0 +1,28 @@
+"""How a budget for many days is spread over them."""
+
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+
+
+@dataclass(frozen=True)
+class MonthBudget:
+    month: date  # its first day
+    amount: Decimal
+
+
+@dataclass(frozen=True)
+class Monthly:
+    """A budget that renews itself on the first of each month."""
+
+    carries_over: bool = False  # what a month leaves, or overspends, goes to the next
+    months: tuple[MonthBudget, ...] = ()  # those that differ from the usual amount
+
+
+@dataclass(frozen=True)
+class DayWeight:
+    """Days that should get more, or less, than their weekday usually does."""
+
+    first: date
+    last: date
+    weight: float

@@ -1,0 +1,8 @@
+"""Add ad accounts and budget holders."""
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    pass

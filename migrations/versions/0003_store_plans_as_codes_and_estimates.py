@@ -1,0 +1,8 @@
+"""Store plans as codes and estimates."""
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    pass

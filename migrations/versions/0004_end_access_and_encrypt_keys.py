@@ -1,0 +1,8 @@
+"""End access with membership, and encrypt keys."""
+
+revision = "0004"
+down_revision = "0003"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""Keep several files and their choices."""
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    pass

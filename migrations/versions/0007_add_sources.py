@@ -1,0 +1,8 @@
+"""Add sources, connections and applied changes."""
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    pass

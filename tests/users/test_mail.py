@@ -1,0 +1,49 @@
+import ssl
+
+import pytest
+import trustme
+from aiosmtpd.smtp import AuthResult
+
+from app.users import mail
+from tests.mailboxes import PUBLIC_URL, mail_server
+
+
+@pytest.fixture
+def authority(monkeypatch, tmp_path):
+    """A certificate authority that the app trusts. The app also takes loopback for a distant server."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    monkeypatch.setattr(mail, "LOOPBACK_HOSTS", ())
+    return authority
+
+
+def send_through(configure, scheme, authority):
+    """Whether the mail was sent, how many arrived, and the passwords that the server saw."""
+    passwords, options = [], {}
+
+    def check(_server, _session, _envelope, _mechanism, given):
+        passwords.append(given.password)
+        return AuthResult(success=True)
+
+    if authority:
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        authority.issue_cert("127.0.0.1").configure_cert(tls)
+        options = {"ssl_context" if scheme == "smtps" else "tls_context": tls}
+    with mail_server(authenticator=check, auth_require_tls=False, **options) as (port, messages):
+        configure(APPORTION_URL=PUBLIC_URL, APPORTION_SMTP_URL=f"{scheme}://mia:p%40ss@127.0.0.1:{port}")
+        return mail.send_mail("bo@example.com", "Hello", "notice", what="Grüße"), len(messages), passwords
+
+
+@pytest.mark.parametrize("scheme", ["smtp", "smtps"])
+def test_mail_goes_over_tls_with_the_password(configure, authority, scheme):
+    assert send_through(configure, scheme, authority) == (True, 1, [b"p@ss"])
+
+
+@pytest.mark.parametrize("scheme", ["smtp", "smtps"])
+def test_a_server_with_an_unknown_certificate_gets_nothing(configure, authority, scheme):
+    assert send_through(configure, scheme, trustme.CA()) == (False, 0, [])
+
+
+def test_nor_does_a_server_without_tls(configure, authority):
+    assert send_through(configure, "smtp", None) == (False, 0, [])
