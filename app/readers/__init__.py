@@ -11,16 +11,16 @@ from copy import deepcopy
 import numpy as np
 
 from app.formats import count
-from app.readers.ads import identify_ads
 from app.readers.cells import quoted
-from app.readers.conversions import counted_conversions
-from app.readers.draft import Draft, prepare
-from app.readers.money import read_currency
-from app.readers.periods import Spans, one_period, read_periods
+from app.readers.columns.draft import Draft, prepare
+from app.readers.columns.unread import mention_unread
 from app.readers.reading import Answers, Column, Meaning, Question, Reading, Remarks
-from app.readers.rows import Rows, result_rows
-from app.readers.summing import add_up
-from app.readers.unread import mention_unread
+from app.readers.results.ads import identify_ads
+from app.readers.results.rows import Rows, result_rows
+from app.readers.results.summing import add_up
+from app.readers.values.conversions import counted_conversions
+from app.readers.values.money import read_currency
+from app.readers.values.periods import Spans, one_period, read_periods
 from app.readers.vocabulary import kinds_of
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric

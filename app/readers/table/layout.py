@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
-from app.readers.blocks import find_blocks
 from app.readers.cells import Row, Sheet, quoted, tidy
-from app.readers.header import HEAD_ROWS, Header, find_header, is_figure
+from app.readers.files.header import HEAD_ROWS, Header, find_header, is_figure
+from app.readers.files.separators import split_lines
+from app.readers.files.sheets import open_sheets
 from app.readers.reading import FIGURES, Answers, Question, Remarks
-from app.readers.separators import split_lines
-from app.readers.sheets import open_sheets
-from app.readers.summaries import without_summaries
-from app.readers.table import Table, load_table
+from app.readers.table.blocks import find_blocks
+from app.readers.table.summaries import without_summaries
+from app.readers.table.table import Table, load_table
+from app.readers.table.wide import find_wide_layout
 from app.readers.vocabulary import key, kinds_of, metric_of
-from app.readers.wide import find_wide_layout
 from app.records.errors import Refusal
 
 # Meta puts this sheet beside a formatted copy of the same results.

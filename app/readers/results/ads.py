@@ -10,7 +10,7 @@ import numpy as np
 
 from app.readers import limits
 from app.readers.cells import Cells, grouped, is_blank, quoted
-from app.readers.draft import Draft
+from app.readers.columns.draft import Draft
 from app.readers.reading import IDENTITY, LEVELS, Meaning, Remarks
 from app.records.ads import Ad
 from app.records.arrays import Ints

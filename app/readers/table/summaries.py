@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from app.readers.cells import Row, tidy
-from app.readers.header import is_figure
+from app.readers.files.header import is_figure
 from app.readers.reading import IDENTITY, Remarks
-from app.readers.totals import is_total_label
+from app.readers.results.totals import is_total_label
 from app.readers.vocabulary import TIME_KINDS, is_rate, key, kinds_of, metric_of
 from app.records.results import Metric
 

@@ -10,7 +10,7 @@ import chardet
 
 from app.readers import limits
 from app.readers.cells import Sheet
-from app.readers.separators import SAMPLE_CHARACTERS, split_lines
+from app.readers.files.separators import SAMPLE_CHARACTERS, split_lines
 from app.records.errors import Refusal
 
 # A table is nearly all digits, and among all encodings chardet takes its lone ä or £ for Thai or Chinese.
@@ -40,7 +40,7 @@ def _unzipped(raw: bytes) -> list[Sheet]:
         archive = zipfile.ZipFile(io.BytesIO(raw))
         members = [member for member in archive.infolist() if not member.filename.startswith("__MACOSX")]
         if any(member.filename == "[Content_Types].xml" for member in members):
-            from app.readers.workbooks import open_workbook
+            from app.readers.files.workbooks import open_workbook
 
             return open_workbook(raw)
         if len(members) != 1:

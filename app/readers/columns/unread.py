@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from app.readers.cells import Cell, quoted
-from app.readers.draft import Draft
+from app.readers.columns.draft import Draft
 from app.readers.numbers import readings
 from app.readers.reading import Remarks
-from app.readers.table import labelled_metrics
+from app.readers.table.table import labelled_metrics
 from app.readers.vocabulary import HINTS, WORDS, folded, is_rate, key, kinds_of
 from app.records.results import METRICS, Metric
 

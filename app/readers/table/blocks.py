@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from app.readers.cells import Row, tidy
 from app.readers.dates import is_period
-from app.readers.header import Header
+from app.readers.files.header import Header
 from app.readers.reading import IDENTITY
 from app.readers.vocabulary import kinds_of, metric_of
 

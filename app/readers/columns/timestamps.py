@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from app.readers.cells import Cells, has_digit
-from app.readers.table import Table
+from app.readers.table.table import Table
 from app.readers.vocabulary import TIME_KINDS, kinds_of
 
 # In seconds or milliseconds. But 2026031409 is a date with its hour.

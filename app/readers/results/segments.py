@@ -3,8 +3,8 @@
 import numpy as np
 
 from app.readers.cells import Cells, grouped
-from app.readers.sums import agree, slack, sum_by
-from app.readers.totals import Keys
+from app.readers.results.sums import agree, slack, sum_by
+from app.readers.results.totals import Keys
 from app.readers.vocabulary import WORDS, key
 from app.records.arrays import Flags, Floats, Ints
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from app.readers.cells import Cells, quoted, tidy
 from app.readers.dates import Stamp, in_words, span, stamps_in
 from app.readers.reading import Answers, DateOrder, Question
-from app.readers.table import Table
+from app.readers.table.table import Table
 from app.records.errors import Refusal
 from app.records.results import Period
 

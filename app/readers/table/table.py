@@ -10,7 +10,7 @@ import numpy as np
 
 from app.readers import limits
 from app.readers.cells import Cell, Cells, Row, is_blank, quoted, tidy
-from app.readers.header import is_figure
+from app.readers.files.header import is_figure
 from app.readers.reading import Remarks
 from app.readers.vocabulary import WORDS, is_rate, key, kinds_of, metric_of, split_metric
 from app.records.arrays import Flags, Ints

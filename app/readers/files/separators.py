@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from app.readers import limits
 from app.readers.cells import Row, Sheet
-from app.readers.header import HEAD_ROWS, find_header, is_figure
+from app.readers.files.header import HEAD_ROWS, find_header, is_figure
 from app.records.errors import Refusal
 
 SEPARATORS = ",;\t|"

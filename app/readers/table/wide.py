@@ -9,9 +9,9 @@ from itertools import accumulate, islice, zip_longest
 from app.readers import limits
 from app.readers.cells import Cell, Row, is_blank, quoted, tidy
 from app.readers.dates import is_period
-from app.readers.header import Header, is_figure
+from app.readers.files.header import Header, is_figure
 from app.readers.reading import IDENTITY, Question
-from app.readers.table import SAMPLE_ROWS, Table, holds_text, load_table
+from app.readers.table.table import SAMPLE_ROWS, Table, holds_text, load_table
 from app.readers.vocabulary import (
     WORDS,
     folded,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from app.readers.cells import Cells, quoted
-from app.readers.draft import Draft
+from app.readers.columns.draft import Draft
 from app.readers.numbers import split_amount
 from app.readers.reading import Meaning, Question
 from app.readers.vocabulary import currencies_of, kinds_of, split_unit

@@ -7,14 +7,15 @@ import numpy as np
 
 from app.formats import count
 from app.readers.cells import Cells, has_digit, quoted
+from app.readers.columns.draft import Draft
 from app.readers.dates import is_period, period_number, serial_stamps
-from app.readers.draft import Draft
-from app.readers.numbers import UNREADABLE, check_figures, read_figures
+from app.readers.numbers import UNREADABLE
 from app.readers.reading import IDENTITY, LEVELS, DecimalMark, Meaning, Remarks
-from app.readers.segments import find_segments
-from app.readers.sums import check_totals
-from app.readers.table import SAMPLE_ROWS, holds_text
-from app.readers.totals import Keys, find_derived, find_totals, is_total_label
+from app.readers.results.segments import find_segments
+from app.readers.results.sums import check_totals
+from app.readers.results.totals import Keys, find_derived, find_totals, is_total_label
+from app.readers.table.table import SAMPLE_ROWS, holds_text
+from app.readers.values.figures import check_figures, read_figures
 from app.readers.vocabulary import kinds_of, metric_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal

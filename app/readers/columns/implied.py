@@ -6,11 +6,11 @@ import numpy as np
 
 from app.formats import count
 from app.readers.cells import Cells, grouped, has_digit, quoted
+from app.readers.columns.meanings import Roles
 from app.readers.dates import is_period, stamps_in
-from app.readers.meanings import Roles
 from app.readers.numbers import readings
 from app.readers.reading import FIGURES, IDENTITY, Meaning
-from app.readers.table import Table
+from app.readers.table.table import Table
 from app.readers.vocabulary import WORDS, key
 from app.records.arrays import Flags
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from app.formats import count
 from app.readers.cells import Cells, grouped, quoted
-from app.readers.draft import Draft
-from app.readers.periods import Spans
+from app.readers.columns.draft import Draft
 from app.readers.reading import Question, Remarks, Repeats
-from app.readers.sums import sum_by
+from app.readers.results.sums import sum_by
+from app.readers.values.periods import Spans
 from app.readers.vocabulary import TIME_KINDS, kinds_of, metric_of
 from app.records.ads import Ad
 from app.records.arrays import Flags, Floats, Ints

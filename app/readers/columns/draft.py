@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from app.readers.cells import Cells, is_blank, tidy
+from app.readers.columns.implied import with_implied_columns
+from app.readers.columns.meanings import Roles, assign_meanings
+from app.readers.columns.timestamps import with_unix_dates
 from app.readers.dates import Stamp
-from app.readers.implied import with_implied_columns
-from app.readers.layout import find_table
-from app.readers.meanings import Roles, assign_meanings
 from app.readers.reading import LEVELS, Answers, Column, Meaning
-from app.readers.table import Table
-from app.readers.timestamps import with_unix_dates
-from app.readers.titles import stated_range
-from app.readers.totals import is_plain_total
+from app.readers.results.totals import is_plain_total
+from app.readers.table.layout import find_table
+from app.readers.table.table import Table
+from app.readers.table.titles import stated_range
 from app.readers.vocabulary import key, platform_of
 from app.records.arrays import Flags
 from app.records.results import METRICS, Metric

@@ -9,7 +9,7 @@ from app.readers.cells import Cells, grouped, has_digit, is_blank, quoted
 from app.readers.dates import Stamp, is_period, period_number, serial_stamps, span, stamps_in
 from app.readers.numbers import UNREADABLE, readings
 from app.readers.reading import FIGURES, IDENTITY, LEVELS, DateOrder, Meaning, Question
-from app.readers.table import Table, holds_text, labelled_metrics
+from app.readers.table.table import Table, holds_text, labelled_metrics
 from app.readers.vocabulary import Tier, is_altered, key, kinds_of, split_unit
 
 Roles = dict[Meaning, str]  # the header of the column that has each meaning

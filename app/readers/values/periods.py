@@ -10,10 +10,10 @@ from itertools import pairwise
 import numpy as np
 
 from app.readers.cells import Cells, grouped, has_digit, quoted
-from app.readers.date_order import order_of, refuse_swapped, settle_order
 from app.readers.dates import Stamp, in_words, period_number, serial_stamps, span, stamps_in, without_time
 from app.readers.reading import Answers, DateOrder, Question, Remarks
-from app.readers.table import Table
+from app.readers.table.table import Table
+from app.readers.values.date_order import order_of, refuse_swapped, settle_order
 from app.readers.vocabulary import kinds_of
 from app.records.arrays import Ints
 from app.records.errors import Refusal

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.readers.cells import Cells, grouped, has_digit, is_blank, quoted
 from app.readers.dates import is_period, stamps_in
-from app.readers.sums import GROSS_EXCESS, agree, slack, sum_by
+from app.readers.results.sums import GROSS_EXCESS, agree, slack, sum_by
 from app.readers.vocabulary import WORDS, folded, kinds_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal

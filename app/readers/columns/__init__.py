@@ -1,0 +1,1 @@
+"""From a table to a draft: what each column means."""

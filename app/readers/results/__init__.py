@@ -1,0 +1,1 @@
+"""From rows to results: totals left out, ads told apart, budgets, and sums."""

@@ -1,0 +1,1 @@
+"""From a column's cells to figures, periods and a currency."""
