@@ -5,14 +5,19 @@ import "./grid.js";
 import "./uploads.js";
 
 /** Brings new content to life: the whole page, or a part that a script has replaced. */
-export async function enhance(root) {
+export function enhance(root) {
   root.querySelectorAll("table[data-sortable]").forEach(enhanceTable);
-  const canvases = root.querySelectorAll("canvas[data-chart]");
-  if (canvases.length) {
-    const { drawChart } = await import("./charts.js");
-    for (const canvas of canvases) drawChart(canvas, JSON.parse(canvas.dataset.chart));
-  }
+  root.querySelectorAll("canvas[data-chart]").forEach((canvas) => chartsInView.observe(canvas));
 }
+
+// A plan has a folded chart for each row, and few are ever opened.
+const chartsInView = new IntersectionObserver(async (entries) => {
+  for (const { target } of entries.filter(({ isIntersecting }) => isIntersecting)) {
+    chartsInView.unobserve(target);
+    const { drawChart } = await import("./charts.js");
+    drawChart(target, JSON.parse(target.dataset.chart));
+  }
+}, { rootMargin: "100000px" });
 
 document.addEventListener("submit", (event) => {
   const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
@@ -40,5 +45,9 @@ for (const select of document.querySelectorAll("select[data-local-time-zone]")) 
   const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
   if ([...select.options].some(({ value }) => value === timeZone)) select.value = timeZone;
 }
+
+// On a phone the sections are one row, which is wider than the screen.
+const section = document.querySelector(".sections [aria-current]");
+section?.parentElement.scrollTo(section.offsetLeft - (innerWidth - section.offsetWidth) / 2, 0);
 
 enhance(document);

@@ -1,14 +1,15 @@
 // Draws a chart from a plain spec:
 //   type      "line" (the default), "bar", "stacked" or "scatter"
 //   labels    the x axis as text; leave it out and give each series `x` for a numeric axis
-//   series    [{name, values, x?, low?, high?, dashed?, colour?}]; low and high shade a range, null is a gap,
-//             and colour is a position in the palette, or -1 for grey
+//   series    [{name, values, x?, low?, high?, dashed?, colour?, plain?}]; low and high shade a range, null is a gap,
+//             and colour is a position in the palette, or -1 for grey; a plain line has no markers
+//   marks     [{x, text}]: upright lines, at a number or at a position among the labels
 //   x, y      {title?, format?: "percent" | "money", currency?, min?, max?, log?, hidden?}
 
 import "./vendor/chartjs/chart.umd.min.js";
 
 // Okabe and Ito's colours, which colour-blind readers can tell apart. Each line has its own marker too.
-const PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#b8a800", "#8465c9"];
+const PALETTE = ["#009e73", "#e69f00", "#0072b2", "#cc79a7", "#56b4e9", "#d55e00", "#b8a800", "#8465c9"];
 const MARKERS = ["circle", "rect", "triangle", "rectRot", "crossRot", "star", "cross", "rectRounded"];
 const GREY = "#98a19e";
 const MARKERS_PER_LINE = 10;
@@ -29,7 +30,24 @@ export function drawChart(canvas, spec) {
   Chart.getChart(canvas)?.destroy();
   const type = spec.type === "stacked" ? "bar" : (spec.type ?? "line");
   const datasets = spec.series.flatMap((series, index) => datasetsFor(series, index, type));
-  return new Chart(canvas, { type, data: { labels: spec.labels, datasets }, options: optionsFor(spec) });
+  return new Chart(canvas, { type, data: { labels: spec.labels, datasets }, options: optionsFor(spec), plugins: [marksFor(spec)] });
+}
+
+function marksFor({ marks = [] }) {
+  function afterDatasetsDraw({ ctx, chartArea, scales }) {
+    ctx.save();
+    Object.assign(ctx, { strokeStyle: GREY, fillStyle: Chart.defaults.color, font: `11px ${Chart.defaults.font.family}` });
+    ctx.setLineDash([3, 3]);
+    marks.forEach(({ x, text }, index) => {
+      const at = scales.x.getPixelForValue(x);
+      const fits = at + ctx.measureText(text).width + 5 < chartArea.right;
+      ctx.stroke(new Path2D(`M${at} ${chartArea.top}V${chartArea.bottom}`));
+      ctx.textAlign = fits ? "left" : "right";
+      ctx.fillText(text, at + (fits ? 5 : -5), chartArea.top + 12 + 14 * index);
+    });
+    ctx.restore();
+  }
+  return { id: "marks", afterDatasetsDraw };
 }
 
 function datasetsFor(series, index, type) {
@@ -47,7 +65,7 @@ function datasetsFor(series, index, type) {
     borderDash: series.dashed ? [5, 4] : [],
     maxBarThickness: 48,
     pointStyle: type === "bar" ? "rect" : MARKERS[position],
-    pointRadius: ({ dataIndex }) => (type === "scatter" ? 6 : dataIndex % step || inCrowd ? 0 : 3),
+    pointRadius: ({ dataIndex }) => (type === "scatter" ? 6 : dataIndex % step || inCrowd || series.plain ? 0 : 3),
     order: inCrowd ? 1 : 0,
     inLegend: !inCrowd,
   };

@@ -9,6 +9,7 @@ from flask import Flask, g, request
 
 from app import formats
 from app.web import vocabulary
+from app.web.sparklines import sparkline_paths
 
 
 def current_locale() -> str:
@@ -40,6 +41,7 @@ def install(app: Flask) -> None:
     app.jinja_env.filters.update(
         day=formats.day, moment=formats.moment, period=formats.period, counted=_localised(formats.count)
     )
+    app.add_template_filter(sparkline_paths)
     for write in (
         formats.amount,
         formats.chance,

@@ -32,19 +32,31 @@ DISCOUNTS = {
 }
 AIMS = {Aim.EARN: "Earn the most", Aim.FIND_WINNER: "Find the winner soonest"}
 LEVELS = {
+    Level.HOLDER: "Budget holders",
     Level.AD: "Ads",
-    Level.GROUP: "Groups (ad sets)",
+    Level.GROUP: "Ad sets",
     Level.CAMPAIGN: "Platform campaigns",
     Level.CHANNEL: "Channels",
 }
 CADENCES = {Cadence.DAY: "Days", Cadence.WEEK: "Weeks", Cadence.NUMBER: "Numbered rounds"}
+RATE_TITLES = {
+    Goal.CONVERSIONS_PER_SPEND: "CPA",
+    Goal.REVENUE_PER_SPEND: "ROAS",
+    Goal.CLICKS_PER_SPEND: "CPC",
+    Goal.CLICKS_PER_IMPRESSION: "CTR",
+    Goal.CONVERSIONS_PER_CLICK: "Conversion rate",
+    Goal.CONVERSIONS_PER_IMPRESSION: "Conversion rate",
+}
 
 
 def rate_title(goal: Goal) -> str:
-    one = goal.success.removesuffix("s")
-    if goal.success is Metric.REVENUE:
-        return "Return on spend"
-    return f"Cost per {one}" if goal.is_cost else f"{one.capitalize()} rate"
+    return RATE_TITLES[goal]
+
+
+def rate_noun(goal: Goal) -> str:
+    """The title as it stands inside a sentence."""
+    title = rate_title(goal)
+    return title if title.isupper() else title.lower()
 
 
 def shown_rate(rate: float, goal: Goal) -> float:

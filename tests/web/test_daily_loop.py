@@ -104,7 +104,7 @@ def test_the_history_is_accessible_on_a_dark_phone(page, owner, campaign):
 def test_a_table_sorts_by_the_column_that_is_chosen(page, viewer, campaign):
     sign_in_as(page, viewer)
     page.goto(f"/campaigns/{campaign.id}/ads")
-    page.get_by_role("button", name="Cost per conversion").click()
+    page.get_by_role("button", name="CPA").click()
     expect(page.get_by_role("rowheader")).to_have_text(["Carousel", "Winter sale", "Reviews"])
 
 
