@@ -112,7 +112,7 @@ def update_campaign(campaign: store.Campaign, body: CampaignChanges) -> Campaign
 @blueprint.operation("DELETE", "/<int:campaign_id>", 204)
 def delete_campaign(campaign: store.Campaign) -> None:
     """Delete a campaign with its results and plans, for good"""
-    store.delete_campaign(campaign)
+    campaigns.delete_campaign(campaign)
 
 
 @contextmanager

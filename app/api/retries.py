@@ -9,35 +9,29 @@ from werkzeug import Response
 
 from app.api.access import caller
 from app.records.errors import Conflict, Refusal
-from app.store.receipts import MAX_LABEL_LENGTH, claim_label, drop_old_receipts, keep_answer, one_transaction
+from app.store.idempotency import MAX_KEY_LENGTH, Answer, KeyReused, once
 
 HEADER = "Idempotency-Key"
-LABEL_PATTERN = rf"^[!-~]{{1,{MAX_LABEL_LENGTH}}}$"
+LABEL_PATTERN = rf"^[!-~]{{1,{MAX_KEY_LENGTH}}}$"
 
 
-def at_most_once(answer: Callable[[], Response]) -> Response:
-    """The work and its answer are stored together or not at all, so a failed request can be sent again."""
-    label, key_id = request.headers.get(HEADER), caller().key_id
-    if label is None:
-        return answer()
-    if not re.fullmatch(LABEL_PATTERN, label):
-        raise Refusal(
-            f"Use up to {MAX_LABEL_LENGTH} ASCII characters with no spaces, such as a UUID.", HEADER
-        )
-    fingerprint = _fingerprint()
-    drop_old_receipts()
-    with one_transaction():
-        if earlier := claim_label(key_id, label, fingerprint):
-            return _replay(fingerprint, *earlier)
-        response = answer()
-        keep_answer(key_id, label, response.status_code, response.get_data())
-    return response
+def at_most_once(respond: Callable[[], Response]) -> Response:
+    key = request.headers.get(HEADER)
+    if key is None:
+        return respond()
+    if not re.fullmatch(LABEL_PATTERN, key):
+        raise Refusal(f"Use up to {MAX_KEY_LENGTH} ASCII characters with no spaces, such as a UUID.", HEADER)
 
+    def work() -> Answer:
+        response = respond()
+        return Answer(response.status_code, response.get_data())
 
-def _replay(fingerprint: str, first_request: str, status: int, answer: bytes) -> Response:
-    if fingerprint != first_request:
-        raise Conflict("This was already used for a different request.", HEADER)
-    return Response(answer, status, {"Idempotent-Replayed": "true"}, mimetype="application/json")
+    try:
+        answer = once(f"key {caller().key_id}", key, _fingerprint(), work)
+    except KeyReused as reused:
+        raise Conflict(str(reused), HEADER) from None
+    headers = {"Idempotent-Replayed": "true"} if answer.is_replayed else {}
+    return Response(answer.body, answer.status, headers, mimetype="application/json")
 
 
 def _fingerprint() -> str:

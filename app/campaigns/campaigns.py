@@ -17,9 +17,16 @@ from app.planner.suggestions import DEFAULT_MIN_AMOUNT, starting_limits
 from app.records.ads import Ad
 from app.records.errors import Conflict, Refusal
 from app.records.settings import Settings
-from app.store.campaigns import MAX_NAME_LENGTH, Campaign, add_campaign, count_campaigns, lock_campaign
+from app.store.campaigns import (
+    MAX_NAME_LENGTH,
+    Campaign,
+    add_campaign,
+    count_campaigns,
+    drop_campaign,
+    lock_campaign,
+)
 from app.store.changes import Kind, add_change
-from app.store.database import db
+from app.store.database import transaction
 from app.store.teams import Team
 
 MAX_CAMPAIGNS_PER_TEAM = 2000
@@ -48,9 +55,10 @@ def creating(
     team_id: int | None, author: str, name: str, settings: Settings, time_zone: str = "UTC"
 ) -> Iterator[Edit]:
     """A new campaign's first change. If the block fails, there is no campaign."""
-    campaign = new_campaign(team_id, name, settings, time_zone)
-    with changing(campaign, author, Kind.SETTINGS, "Created the campaign") as edit:
-        yield edit
+    with transaction():
+        campaign = new_campaign(team_id, name, settings, time_zone)
+        with changing(campaign, author, Kind.SETTINGS, "Created the campaign") as edit:
+            yield edit
 
 
 def new_campaign(team_id: int | None, name: str, settings: Settings, time_zone: str) -> Campaign:
@@ -62,13 +70,18 @@ def new_campaign(team_id: int | None, name: str, settings: Settings, time_zone: 
     return campaign
 
 
+@transaction()
 def move_campaign(campaign: Campaign, author: str, team: Team) -> None:
     """The plan stays as it is."""
     _check_room(team.id)
     lock_campaign(campaign)
     campaign.team_id = team.id
     add_change(campaign, author, Kind.SETTINGS, f"Moved the campaign to {team.name}")
-    db.session.commit()
+
+
+@transaction()
+def delete_campaign(campaign: Campaign) -> None:
+    drop_campaign(campaign)
 
 
 def _check_room(team_id: int | None) -> None:

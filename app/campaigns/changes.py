@@ -1,7 +1,7 @@
 """The one way to change a campaign: under its lock, all or nothing, and ending in a new plan."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from app.ingest.capacity import check_capacity
@@ -14,7 +14,7 @@ from app.records.results import Results
 from app.records.settings import Settings
 from app.store.campaigns import Campaign, lock_campaign
 from app.store.changes import Change, Kind, add_change
-from app.store.database import db
+from app.store.database import db, transaction
 from app.store.plans import add_plan, previous_plan
 from app.store.results import history_of, load_results
 from app.store.saving import save_results
@@ -47,18 +47,17 @@ class Edit:
 @contextmanager
 def changing(campaign: Campaign, author: str, kind: Kind, summary: str = "") -> Iterator[Edit]:
     """Commits when the block ends, together with the plan that follows from it."""
-    try:
+    with suppress(_Void), transaction():
         lock_campaign(campaign)
         edit = Edit(campaign, add_change(campaign, author, kind, summary))
         yield edit
         if edit.is_void:
-            db.session.rollback()
-            return
+            raise _Void
         add_plan(campaign, next_plan(campaign, edit.results, campaign.settings))
-        db.session.commit()
-    except BaseException:
-        db.session.rollback()
-        raise
+
+
+class _Void(Exception):
+    """Rolls back a change that changes nothing."""
 
 
 def next_plan(campaign: Campaign, results: Results, settings: Settings) -> Plan:

@@ -1,5 +1,7 @@
 """The errors that are shown to users word for word."""
 
+from collections.abc import Mapping
+
 
 class Refusal(ValueError):
     """Input that cannot be accepted. The message names the cause, and `field` the input at fault."""
@@ -11,3 +13,13 @@ class Refusal(ValueError):
 
 class Conflict(Refusal):
     """Input that is sound in itself, but clashes with what has been stored since it was prepared."""
+
+
+class Question(Refusal):
+    """Input that can be taken in more than one way. The answer goes in `field`, as one of `choices`' keys."""
+
+    rows: tuple[tuple[str, ...], ...] = ()  # the first of the file that it is about
+
+    def __init__(self, message: str, field: str, choices: Mapping[str, str] | None = None) -> None:
+        super().__init__(message, field)
+        self.choices = dict(choices or {})

@@ -66,8 +66,12 @@ def lock_campaign(campaign: Campaign) -> None:
     db.session.refresh(campaign)
 
 
-def delete_campaign(campaign: Campaign) -> None:
+def drop_campaign(campaign: Campaign) -> None:
     db.session.execute(delete(Campaign).where(Campaign.id == campaign.id))
+
+
+def delete_campaign(campaign: Campaign) -> None:
+    drop_campaign(campaign)
     db.session.commit()
 
 

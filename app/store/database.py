@@ -1,21 +1,26 @@
-"""The connection to SQLite or PostgreSQL, and the base class of every table.
+"""The connection to SQLite or PostgreSQL, its transactions, and the base class of every table.
 
 Both databases behave alike: a read sees the latest commit, and a write waits for its lock. On SQLite that
 is because the driver opens a transaction only at the first write, so no read snapshot can have gone stale.
 """
 
 import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from flask_sqlalchemy import SQLAlchemy
 from sqlalchemy import URL, Engine, MetaData, event
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import DeclarativeBase
 
-# SQLite has one writer at a time, and the largest import holds it for a good part of a minute.
-LOCK_WAIT_SECONDS = 120
+from app.store.sqlite import QueuingConnection
+
+LOCK_WAIT_SECONDS = 120  # for a program that writes to the SQLite file without queuing, such as a restore
 CONNECT_WAIT_SECONDS = 5
+_AFTER_COMMIT = "after_commit"  # in the session's info, for as long as a `transaction` is open
 
 
 class Model(DeclarativeBase):
@@ -34,6 +39,52 @@ class Model(DeclarativeBase):
 db = SQLAlchemy(model_class=Model)
 
 
+@contextmanager
+def transaction() -> Iterator[None]:
+    """Stores all that the block writes, or nothing if it fails. Inside another, it commits with that one.
+
+    Others wait from its first write to its end, so slow work belongs before that write.
+    """
+    is_outermost = _AFTER_COMMIT not in db.session.info
+    actions = db.session.info.setdefault(_AFTER_COMMIT, [])
+    earlier_actions = len(actions)
+    savepoint = db.session.begin_nested() if not is_outermost and _has_begun() else None
+    try:
+        yield
+        if is_outermost:
+            db.session.commit()
+        elif savepoint:
+            savepoint.commit()
+        else:
+            db.session.flush()
+    except BaseException:
+        del actions[earlier_actions:]
+        with suppress(DBAPIError):  # a connection that has died has nothing to roll back
+            (savepoint or db.session).rollback()
+        raise
+    finally:
+        if is_outermost:
+            del db.session.info[_AFTER_COMMIT]
+    if is_outermost:
+        for action in actions:
+            action()
+
+
+def after_commit(action: Callable[[], object]) -> None:
+    """For what no rollback can take back, such as mail. Outside a transaction, it is done at once."""
+    if _AFTER_COMMIT in db.session.info:
+        db.session.info[_AFTER_COMMIT].append(action)
+    else:
+        action()
+
+
+def _has_begun() -> bool:
+    """On SQLite, a savepoint before the first write would begin a snapshot, which may go stale."""
+    db.session.flush()
+    connection = db.session.connection().connection.driver_connection
+    return not isinstance(connection, sqlite3.Connection) or connection.in_transaction
+
+
 def utc_now() -> datetime:
     """The time as it is stored: UTC, with no zone attached, since SQLite would drop it."""
     return datetime.now(UTC).replace(tzinfo=None)
@@ -48,7 +99,8 @@ def engine_options(url: URL) -> dict[str, Any]:
     # Errors are logged, and their parameters would hold users' data.
     options = {"hide_parameters": True}
     if url.get_backend_name() == "sqlite":
-        return options | {"connect_args": {"timeout": LOCK_WAIT_SECONDS, "isolation_level": "IMMEDIATE"}}
+        waiting = {"factory": QueuingConnection, "timeout": LOCK_WAIT_SECONDS, "isolation_level": "IMMEDIATE"}
+        return options | {"connect_args": waiting}
     return options | {"pool_pre_ping": True, "connect_args": {"connect_timeout": CONNECT_WAIT_SECONDS}}
 
 

@@ -16,7 +16,7 @@ from app.store.bulk import fetch_integers
 from app.store.campaigns import Campaign
 from app.store.changes import Change
 from app.store.copying import see_one_moment
-from app.store.database import db
+from app.store.database import db, transaction
 from app.store.result_tables import MISSING, period_ids, periods
 from app.store.teams import Team, lock_members
 
@@ -61,13 +61,11 @@ def all_changes(campaign: Campaign) -> list[Change]:
 def loading_into(team: Team) -> Iterator[None]:
     """One load at a time, committed when the block ends."""
     try:
-        lock_members(team)
-        yield
-        db.session.commit()
+        with transaction():
+            lock_members(team)
+            yield
     except IntegrityError:
         raise Refusal("The file has the same record twice, or one that is incomplete.") from None
-    finally:
-        db.session.rollback()
 
 
 def insert_ads(campaign: Campaign, dated: Sequence[tuple[Ad, int]]) -> Sequence[int]:

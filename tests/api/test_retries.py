@@ -7,8 +7,7 @@ from datetime import timedelta
 import pytest
 import requests
 
-from app.api import retries
-from app.store import receipts
+from app.store import idempotency
 from app.store.campaigns import count_campaigns
 from tests.api.test_results import EXPORT
 
@@ -53,7 +52,7 @@ def test_a_label_serves_one_request_of_one_key(writing_key, foreign_key):
 
 def test_a_label_is_free_again_once_its_answer_is_old(writing_key, team, monkeypatch):
     writing_key.post("campaigns", json=NEW, headers=LABEL)
-    monkeypatch.setattr(receipts, "KEPT_FOR", timedelta(0))
+    monkeypatch.setattr(idempotency, "KEPT_FOR", timedelta(0))
     writing_key.post("campaigns", json=NEW, headers=LABEL)
     assert count_campaigns(team.id) == 2
 
@@ -64,7 +63,7 @@ def test_a_refused_request_can_be_mended_and_sent_again(writing_key):
 
 
 def test_the_work_is_not_stored_unless_its_answer_is(writing_key, team, monkeypatch):
-    monkeypatch.setattr(retries, "keep_answer", lambda *_: 1 / 0)
+    monkeypatch.setattr(idempotency, "_keep", lambda *_: 1 / 0)
     assert writing_key.post("campaigns", json=NEW, headers=LABEL).status_code == 500
     assert count_campaigns(team.id) == 0
 

@@ -36,7 +36,7 @@ RESTATING = b"Day,Ad name,Ad set name,Purchases,Amount spent (EUR)\n" + b"".join
 )
 # Tables that hold nothing of a campaign's own: people, secrets, and what is only passing through.
 NOT_CARRIED = {"users", "teams", "memberships", "invitations", "tokens", "secrets"}
-NOT_CARRIED |= {"api_keys", "receipts", "report_links", "uploads"}
+NOT_CARRIED |= {"api_keys", "idempotency_keys", "report_links", "uploads"}
 OUR_IDS = ("id", "campaign_id", "team_id", "period_id")
 
 

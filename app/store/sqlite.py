@@ -1,0 +1,76 @@
+"""A connection to SQLite that queues for its turn to write, in every thread and process.
+
+A turn is a file lock, held from a transaction's first write until its commit returns. That mends two faults:
+
+- SQLite's own waiting is a poll that slows down, so under load the writer that has waited longest is the
+  least likely to go next. The kernel wakes the next in line at once.
+- Before 3.51.3, a checkpoint that starts while another connection commits can corrupt the file ("The
+  WAL-Reset Bug", sqlite.org/wal.html). A checkpoint runs inside a commit, and so inside a turn. The only
+  other is made by the last connection as it closes, when there is nobody to race with.
+"""
+
+import fcntl
+import os
+import re
+import sqlite3
+import threading
+from typing import Any
+
+_WRITES = re.compile(
+    r"\s*(WITH\b.*\b)?(INSERT|UPDATE|DELETE|REPLACE|CREATE|DROP|ALTER|VACUUM|BEGIN\s+(IMMEDIATE|EXCLUSIVE))\b",
+    re.IGNORECASE | re.DOTALL,
+)
+_writers: dict[str, int] = {}  # for each lock file, the thread of this process whose turn it is
+
+
+class QueuingConnection(sqlite3.Connection):
+    def __init__(self, database: str, *arguments: Any, **options: Any) -> None:
+        super().__init__(database, *arguments, **options)
+        self._lock_file = f"{database}-turn"
+        self._turn: int | None = None  # the open lock file
+
+    def cursor(self) -> sqlite3.Cursor:  # type: ignore[override]
+        return super().cursor(_QueuingCursor)
+
+    def commit(self) -> None:
+        super().commit()  # if it fails, a rollback follows
+        self._end_turn()
+
+    def rollback(self) -> None:
+        try:
+            super().rollback()
+        finally:
+            self._end_turn()
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._end_turn()
+
+    def wait_for_turn(self, statement: str) -> None:
+        if self._turn is not None or not _WRITES.match(statement):
+            return
+        if _writers.get(self._lock_file) == threading.get_ident():
+            raise sqlite3.OperationalError("database is locked by another connection of the same thread")
+        self._turn = os.open(self._lock_file, os.O_RDONLY | os.O_CREAT, 0o600)
+        fcntl.flock(self._turn, fcntl.LOCK_EX)
+        _writers[self._lock_file] = threading.get_ident()
+
+    def _end_turn(self) -> None:
+        if self._turn is not None:
+            _writers.pop(self._lock_file, None)
+            os.close(self._turn)
+            self._turn = None
+
+
+class _QueuingCursor(sqlite3.Cursor):
+    connection: QueuingConnection
+
+    def execute(self, statement: str, parameters: Any = (), /) -> "_QueuingCursor":
+        self.connection.wait_for_turn(statement)
+        return super().execute(statement, parameters)
+
+    def executemany(self, statement: str, rows: Any, /) -> "_QueuingCursor":
+        self.connection.wait_for_turn(statement)
+        return super().executemany(statement, rows)
