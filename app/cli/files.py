@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
@@ -156,7 +156,7 @@ def file_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_files(paths: Sequence[str], **options: Any) -> None:
-        given = {each.name: options.pop(each.name) for each in fields(ImportAnswers)}
+        given = {name: options.pop(name) for name in _FLAGS}
         answers = ImportAnswers(**{name: value for name, value in given.items() if value})
         command(files=Files(paths, answers), **options)
 
