@@ -26,6 +26,9 @@ _OTHER_SPELLINGS = {".": ("en_US", "en_IN", "de_DE"), ",": ("de_DE", "en_US", "e
 _GROUPING_GAP = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
 _DIGITS = re.compile(r"\d[\d.,]*|[.,]\d+")
 
+# Meta counts these in whole units (an "offset" of 1), whatever minor units they officially have.
+_WHOLE_BUDGETS = {"CLP", "COP", "CRC", "HUF", "IDR", "ISK", "JPY", "KRW", "PYG", "TWD", "VND"}
+
 _locale = lru_cache(maxsize=64)(Locale.parse)
 
 
@@ -36,6 +39,11 @@ def _can_be_written(value: Number | None) -> TypeGuard[Number]:
 def minor_digits(currency: str) -> int:
     """The decimal places of a currency: 2 for EUR, 0 for JPY."""
     return numbers.get_currency_precision(currency)
+
+
+def budget_digits(currency: str) -> int:
+    """The decimal places of a budget that the platforms all take."""
+    return 0 if currency in _WHOLE_BUDGETS else minor_digits(currency)
 
 
 def number(value: Number | None, locale: str = ENGLISH, places: int = 2) -> str:
@@ -112,7 +120,7 @@ def period(value: Period, *, year: bool = False) -> str:
     return f"{day(start, year=year and start.year != end.year)} – {day(end, year=year)}"
 
 
-def count(how_many: int, noun: str, locale: str = ENGLISH) -> str:
+def count(how_many: float, noun: str, locale: str = ENGLISH) -> str:
     """`1 ad` or `12 ads`."""
     return f"{number(how_many, locale)} {noun}{'' if how_many == 1 else 's'}"
 

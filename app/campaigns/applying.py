@@ -5,13 +5,14 @@ from decimal import Decimal
 
 from app import formats
 from app.campaigns.changes import next_plan
-from app.planner.checking import check_settings
+from app.planner.checking import check_amount, check_settings
+from app.records.errors import Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.settings import Bound, Limit, Settings
 from app.store.campaigns import Campaign, lock_campaign
 from app.store.changes import Kind, add_change
 from app.store.database import db, utc_now
-from app.store.plans import StoredPlan
+from app.store.plans import StoredPlan, record_applied
 from app.store.results import load_results
 
 
@@ -42,15 +43,32 @@ def _is_row_lock(limit: Limit) -> bool:
     return limit.bound is Bound.LOCK and not limit.is_share and bool(limit.key)
 
 
-def mark_applied(campaign: Campaign, author: str, stored: StoredPlan, applied: bool = True) -> None:
+def mark_applied(
+    campaign: Campaign,
+    author: str,
+    stored: StoredPlan,
+    applied: bool = True,
+    amounts: dict[str, Decimal] | None = None,
+) -> None:
+    """`amounts` has what was really set, by the row's key, where it differs from the plan."""
+    _check_applied(stored.plan, amounts or {})
     lock_campaign(campaign)
-    db.session.refresh(stored, ["applied_at"])
-    if applied == (stored.applied_at is not None):
+    db.session.refresh(stored, ["applied_at", "applied_amounts"])
+    was_applied, before = stored.applied_at is not None, stored.applied_amounts
+    record_applied(stored, (stored.applied_at or utc_now()) if applied else None, before | (amounts or {}))
+    if (applied, stored.applied_amounts) == (was_applied, before):
         db.session.rollback()
         return
-    stored.applied_at = utc_now() if applied else None
-    state = "applied" if applied else "not applied"
-    add_change(
-        campaign, author, Kind.APPLIED, f"Marked the plan for {formats.period(stored.period)} as {state}"
-    )
+    plan = f"the plan for {formats.period(stored.period)}"
+    marked = f"Marked {plan} as {'applied' if applied else 'not applied'}"
+    summary = f"Corrected the applied amounts of {plan}" if applied and was_applied else marked
+    add_change(campaign, author, Kind.APPLIED, summary)
     db.session.commit()
+
+
+def _check_applied(plan: Plan, amounts: dict[str, Decimal]) -> None:
+    names = {row.key: row.name for row in plan.rows}
+    for key, amount in amounts.items():
+        if key not in names:
+            raise Refusal(f"The plan has no row with the key “{key[:100]}”.", "amounts")
+        check_amount(amount, f"The amount for {names[key]}", f"amounts.{key}", plan.settings)

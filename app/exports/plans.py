@@ -1,15 +1,18 @@
 """Plans as CSV: one plan, all of a campaign's plans, and which ads to run."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
 
+from app import formats
 from app.exports.cells import csv_file, csv_lines, csv_text, id_cell, text_cell
 from app.records.ads import Ad, Level
 from app.records.plans import Plan, PlanRow
 from app.records.settings import UNKNOWN_CURRENCY
+from app.wording import words
 
 COLUMNS = (
     *("ad", "share", "amount", "p_best", "now", "change", "unit", "label", "reason", "limit"),
@@ -60,6 +63,16 @@ def switches(row: PlanRow) -> list[tuple[Ad, bool]]:
     return [(advice.ad, advice.run and row.amount > 0) for advice in row.ads]
 
 
+def daily_budget(rows: Sequence[PlanRow], plan: Plan) -> Decimal:
+    """What to set for a day on the holder of these rows, in its ad account's currency."""
+    account = rows[0].account
+    currency = account.currency if account and account.rate else plan.settings.currency
+    amount = sum(
+        (row.amount if row.account_amount is None else row.account_amount for row in rows), Decimal(0)
+    )
+    return round(amount / plan.period.length, formats.budget_digits(currency))
+
+
 def unit_of(plan: Plan) -> str:
     settings = plan.settings
     is_known = settings.goal.is_money and settings.currency != UNKNOWN_CURRENCY
@@ -81,7 +94,7 @@ def _rows(plan: Plan, spell_id: Callable[[str], str]) -> Iterator[tuple[object, 
         estimates = (cost_per_result(row, plan), *rates, *(forecasts if plan.forecast else (None,) * 3))
         yield (
             *(text_cell(row.name), f"{row.share:.6f}", row.amount, f"{row.p_best:.6f}"),
-            *(row.now, row.amount - row.now, unit_of(plan), row.label, row.reason, row.limit),
+            *(row.now, row.amount - row.now, unit_of(plan), row.label, words(row.reason), words(row.limit)),
             *map(_six_digits, estimates),
             *(f"{row.classic_share:.6f}", *plan.period.as_text()),
             *(*_parents(row.ad), spell_id(platform_id(row))),

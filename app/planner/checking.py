@@ -7,7 +7,6 @@ from babel.numbers import is_currency
 
 from app import formats
 from app.engine.checks import PRIOR_RANGE
-from app.planner.units import from_units, unit_digits
 from app.records.errors import Refusal
 from app.records.settings import Limit, Settings
 
@@ -21,7 +20,7 @@ def check_settings(settings: Settings) -> None:
     """Raise a `Refusal` whose `field` is the setting at fault."""
     if not is_currency(settings.currency):
         raise Refusal(f"“{settings.currency}” is not a currency code, such as EUR or USD.", "currency")
-    _check_amount(settings.budget, "The budget", "budget", settings)
+    check_amount(settings.budget, "The budget", "budget", settings)
     if not settings.budget:
         raise Refusal("The budget must be more than zero.", "budget")
     _check_dates(settings)
@@ -32,13 +31,14 @@ def check_settings(settings: Settings) -> None:
 
 def check_limit(limit: Limit, settings: Settings) -> None:
     if not limit.is_share:
-        _check_amount(limit.value, "A limit", "limits", settings)
+        check_amount(limit.value, "A limit", "limits", settings)
     elif not (limit.value.is_finite() and 0 <= limit.value <= 1):
         raise Refusal("A share must be from 0% to 100%.", "limits")
 
 
-def _check_amount(amount: Decimal, subject: str, field: str, settings: Settings) -> None:
-    most, digits = from_units(MOST_UNITS, settings), unit_digits(settings)
+def check_amount(amount: Decimal, subject: str, field: str, settings: Settings) -> None:
+    digits = formats.minor_digits(settings.currency) if settings.goal.is_money else 0
+    most = Decimal(MOST_UNITS).scaleb(-digits)
     if not (amount.is_finite() and 0 <= amount <= most):
         raise Refusal(f"{subject} must be from 0 to {formats.number(most)}.", field)
     if amount != round(amount, digits):
@@ -70,8 +70,8 @@ def _check_thresholds(settings: Settings) -> None:
     least, most = MAX_CHANGE_RANGE
     if settings.max_change is not None and not least <= settings.max_change <= most:
         raise Refusal(f"The change cap must be from {least:.0%} to {most:,.0%}.", "max_change")
-    _check_amount(settings.min_amount or Decimal(0), "The smallest amount", "min_amount", settings)
-    _check_amount(settings.min_change or Decimal(0), "The smallest change", "min_change", settings)
+    check_amount(settings.min_amount or Decimal(0), "The smallest amount", "min_amount", settings)
+    check_amount(settings.min_change or Decimal(0), "The smallest change", "min_change", settings)
     if settings.target is None:
         return
     if not settings.goal.is_money:

@@ -12,6 +12,7 @@ LEVEL_NOUNS = {
     Level.GROUP: "group",
     Level.CAMPAIGN: "platform campaign",
     Level.CHANNEL: "channel",
+    Level.HOLDER: "budget",
 }
 PENNIES_MATTER_BELOW = 10
 

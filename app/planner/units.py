@@ -7,7 +7,7 @@ from app.records.settings import Settings
 
 
 def unit_digits(settings: Settings) -> int:
-    return formats.minor_digits(settings.currency) if settings.goal.is_money else 0
+    return formats.budget_digits(settings.currency) if settings.goal.is_money else 0
 
 
 def to_units(amount: Decimal | None, settings: Settings) -> int:

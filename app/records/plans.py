@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 
-from app.records.ads import Ad, Level
-from app.records.results import Period
-from app.records.settings import Settings
+from app.records.ads import Ad, AdAccount, BudgetHolder, Level
+from app.records.messages import Text, code_of
+from app.records.results import Metric, Period
+from app.records.settings import Settings, TrackingMark
 
 
 class Label(StrEnum):
@@ -16,6 +17,29 @@ class Label(StrEnum):
     LEARNING = "Learning"
     TIRING = "Tiring"
     PAUSE = "Pause"
+
+
+class Basis(StrEnum):
+    """Where a row's present amount was taken from."""
+
+    BUDGET = "budget"  # the budget that is set on the platform
+    APPLIED = "applied"  # the last plan that was applied
+    USED = "used"  # its average spend over about a week, or its trials in the last period
+
+
+class Alert(StrEnum):
+    """The codes of the alerts that can be acted on. A plan has others too."""
+
+    TRACKING_BREAK = "alert.tracking_break"  # results have stopped while spend goes on
+    TRACKING_SET_ASIDE = "alert.tracking_set_aside"  # recent days were left out as broken
+    TYPO = "alert.typo"
+    LATE_CHANNEL = "alert.late_channel"
+    RAISE_BUDGET = "alert.raise_budget"  # to `Plan.suggested_budget`
+    UNSPENT = "alert.unspent"
+    BEYOND_SEEN = "alert.beyond_seen"
+
+
+TRACKING_ALERTS = {Alert.TRACKING_BREAK, Alert.TRACKING_SET_ASIDE, Alert.TYPO}
 
 
 @dataclass(frozen=True)
@@ -34,7 +58,27 @@ class AdAdvice:
     ad: Ad
     running: bool  # now
     run: bool  # next period
-    reason: str
+    reason: Text
+
+
+@dataclass(frozen=True)
+class Recent:
+    """What a row really did lately, as reported."""
+
+    totals: dict[Metric, float]  # in `Plan.recent_period`; a metric that was not reported is absent
+    used: tuple[float, ...]  # of the budget, in each of `Plan.series_periods`
+    successes: tuple[float, ...]  # likewise
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A response curve: the successes to expect next period at a few rising amounts, with 80% ranges."""
+
+    amounts: tuple[float, ...]
+    estimate: tuple[float, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    seen: float  # the most that the row has lately used in a period
 
 
 @dataclass(frozen=True)
@@ -44,7 +88,7 @@ class PlanRow:
     key: str  # the same in every plan at this level
     name: str  # for display; no two rows share it
     ad: Ad  # above the ad level, only the fields that the row's ads share are filled
-    now: Decimal  # last period's actual amount, scaled to the planned period's length
+    now: Decimal  # what it has at present, for as long as the planned period; see `basis`
     amount: Decimal
     share: float
     p_best: float
@@ -52,12 +96,26 @@ class PlanRow:
     rate: Range | None  # successes per unit of budget, at about `now`; None without results
     forecast: Range  # successes next period, at `amount`
     label: Label
-    reason: str
-    limit: str = ""  # the limit that set the amount, in words
+    reason: Text
+    limit: Text = ""  # the limit that set the amount
     ads: tuple[AdAdvice, ...] = ()  # above the ad level
     active: bool = True  # False if it is paused, has stopped or never ran, and so was not considered
     misses_target: bool = False  # probably; the reason says so too
-    level: Level = Level.AD  # as a limit would name it; finer than the plan's for ads without such a parent
+    level: Level = Level.AD  # as a limit would name it, so never `HOLDER`; rows of one plan may differ
+    basis: Basis = Basis.USED
+    # The one that all its ads share, with only its latest budget. It is the row itself if their levels agree.
+    holder: BudgetHolder | None = None
+    account: AdAccount | None = None
+    account_amount: Decimal | None = None  # `amount` in the account's currency, if that is another
+    recent: Recent | None = None
+    expected_spend: float | None = None  # of `amount`, in a plan for money
+    marginal: float | None = None  # successes from one more unit of budget, at `amount`
+    curve: Curve | None = None
+    beyond_seen: bool = False  # `amount` is far above anything that it has lately used
+
+    @property
+    def change(self) -> Decimal:
+        return self.amount - self.now
 
 
 @dataclass(frozen=True)
@@ -78,14 +136,34 @@ class Plan:
     settings: Settings
     engine_version: str
     budget: Decimal  # for this period; the rows' amounts add up to it, unless `problem` says why not
-    headline: str
+    headline: Text
     rows: tuple[PlanRow, ...]
     forecast: Range | None  # successes next period, all rows together; None without results
     limits_cost: float = 0.0  # successes that the limits are expected to give up
     # The limits that conflict and what gave way, or why some or all of the budget cannot be placed.
-    problem: str = ""
-    alerts: tuple[str, ...] = ()  # what deserves attention, a sentence each
-    learned: tuple[str, ...] = ()  # what the method has learned, a sentence each
+    problem: Text = ""
+    alerts: tuple[Text, ...] = ()  # what deserves attention, a sentence each
+    learned: tuple[Text, ...] = ()  # what the method has learned, a sentence each
     subtotals: tuple[Subtotal, ...] = ()  # for each level above the rows' that divides them, widest first
-    pacing: str = ""  # how a total budget gave this period's
+    pacing: Text = ""  # how a total budget gave this period's
     budget_jumped: bool = False  # the only problem is a budget beyond the change cap's reach: no fault
+    unspent: Decimal = Decimal(0)  # the part of the budget that the rows are likely not to spend
+    suggested_budget: Decimal | None = None  # for the settings, where an alert offers one
+    recent_period: Period | None = None  # about the last week
+    series_periods: tuple[Period, ...] = ()
+    set_aside: tuple[TrackingMark, ...] = ()  # the days left out as broken tracking, whether found or marked
+
+    @property
+    def changes(self) -> list[PlanRow]:
+        """The rows whose amount is to change, the largest change first."""
+        return sorted((row for row in self.rows if row.change), key=lambda row: (-abs(row.change), row.name))
+
+    @property
+    def amounts(self) -> dict[str, Decimal]:
+        """By the row's key."""
+        return {row.key: row.amount for row in self.rows}
+
+    @property
+    def has_tracking_alert(self) -> bool:
+        """Whether its results are in doubt, so that a person should look before it is applied."""
+        return any(code_of(alert) in TRACKING_ALERTS for alert in self.alerts)

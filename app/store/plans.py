@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from decimal import Decimal
 
-from sqlalchemy import ForeignKey, Index, ScalarResult, Select, Text, func, select
+from sqlalchemy import ForeignKey, Index, ScalarResult, Select, func, select
 from sqlalchemy.orm import Mapped, mapped_column, undefer
 
+from app.records.messages import Text
 from app.records.plans import Plan
 from app.records.results import Period
 from app.store.campaigns import Campaign
@@ -22,14 +24,21 @@ class StoredPlan(Model):
     issued_in: Mapped[int]  # the number of the change that led to it
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
     applied_at: Mapped[datetime | None]
+    # What was really set, by the row's key, in the plan's own unit. Empty unless the plan is applied.
+    applied_amounts: Mapped[dict[str, Decimal]] = mapped_column(
+        Document(dict[str, Decimal]), default=dict, server_default="{}", deferred=True
+    )
 
     # Copies of what lists and charts need, so that they do not have to read whole plans.
     period: Mapped[Period] = mapped_column(Document(Period))
-    headline: Mapped[str] = mapped_column(Text)
+    headline: Mapped[Text] = mapped_column(Document(Text))
     has_results: Mapped[bool]
     shares: Mapped[dict[str, float]] = mapped_column(Document(dict[str, float]), deferred=True)
 
     plan: Mapped[Plan] = mapped_column(Document(Plan), deferred=True)
+
+
+_IS_APPLIED = StoredPlan.applied_at.is_not(None)
 
 
 def add_plan(campaign: Campaign, plan: Plan) -> StoredPlan:
@@ -44,6 +53,22 @@ def add_plan(campaign: Campaign, plan: Plan) -> StoredPlan:
     )
     db.session.add(stored)
     return stored
+
+
+def record_applied(
+    stored: StoredPlan, at: datetime | None, amounts: dict[str, Decimal] | None = None
+) -> None:
+    """Rows that `amounts` leaves out were set as planned. Without a time, the plan is not applied."""
+    stored.applied_at = at
+    stored.applied_amounts = stored.plan.amounts | (amounts or {}) if at else {}
+
+
+def applied_amounts(campaign: Campaign) -> dict[Period, dict[str, Decimal]]:
+    """For each period that had a plan applied, the amounts of the last one."""
+    query = select(StoredPlan.period, StoredPlan.applied_amounts).where(
+        StoredPlan.campaign_id == campaign.id, _IS_APPLIED
+    )
+    return {period: amounts for period, amounts in db.session.execute(query.order_by(StoredPlan.id))}  # noqa: C416
 
 
 def find_plan(campaign: Campaign, plan_id: int) -> StoredPlan | None:
@@ -83,9 +108,9 @@ def all_plans(campaign: Campaign) -> Iterator[StoredPlan]:
 
 
 def planned_shares(campaign: Campaign, wanted: Iterable[Period]) -> dict[Period, dict[str, float]]:
-    """The last plan's shares for each of these periods that had a plan."""
+    """For each of these periods that had a plan: the shares of the last applied one, or else of the last."""
     last = (
-        select(func.max(StoredPlan.id))
+        select(func.coalesce(func.max(StoredPlan.id).filter(_IS_APPLIED), func.max(StoredPlan.id)))
         .where(StoredPlan.campaign_id == campaign.id, StoredPlan.period.in_(wanted))
         .group_by(StoredPlan.period)
     )
