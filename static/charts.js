@@ -3,7 +3,7 @@
 //   labels    the x axis as text; leave it out and give each series `x` for a numeric axis
 //   series    [{name, values, x?, low?, high?, dashed?, colour?, plain?}]; low and high shade a range, null is a gap,
 //             and colour is a position in the palette, or -1 for grey; a plain line has no markers
-//   marks     [{x, text}]: upright lines, at a number or at a position among the labels
+//   marks     [{x, text} | {y, text}]: dashed lines; x is a number, or a position among the labels
 //   x, y      {title?, format?: "percent" | "money", currency?, min?, max?, log?, hidden?}
 
 import "./vendor/chartjs/chart.umd.min.js";
@@ -38,12 +38,15 @@ function marksFor({ marks = [] }) {
     ctx.save();
     Object.assign(ctx, { strokeStyle: GREY, fillStyle: Chart.defaults.color, font: `11px ${Chart.defaults.font.family}` });
     ctx.setLineDash([3, 3]);
-    marks.forEach(({ x, text }, index) => {
-      const at = scales.x.getPixelForValue(x);
-      const fits = at + ctx.measureText(text).width + 5 < chartArea.right;
-      ctx.stroke(new Path2D(`M${at} ${chartArea.top}V${chartArea.bottom}`));
+    marks.forEach(({ x, y, text }, index) => {
+      const { left, right, top, bottom } = chartArea;
+      const isUpright = x !== undefined;
+      const across = isUpright ? scales.x.getPixelForValue(x) : left;
+      const down = isUpright ? top + 17 + 14 * index : scales.y.getPixelForValue(y);
+      const fits = across + ctx.measureText(text).width + 5 < right;
+      ctx.stroke(new Path2D(isUpright ? `M${across} ${top}V${bottom}` : `M${left} ${down}H${right}`));
       ctx.textAlign = fits ? "left" : "right";
-      ctx.fillText(text, at + (fits ? 5 : -5), chartArea.top + 12 + 14 * index);
+      ctx.fillText(text, across + (fits ? 5 : -5), down - 5);
     });
     ctx.restore();
   }

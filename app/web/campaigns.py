@@ -5,12 +5,18 @@ from babel.numbers import get_territory_currencies
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.campaigns.campaigns import create_campaign, fingerprint, starting_settings, update_campaign
+from app.campaigns.campaigns import (
+    create_campaign,
+    delete_campaign,
+    fingerprint,
+    starting_settings,
+    update_campaign,
+)
 from app.planner.calendar import overdue
 from app.records.ads import Ad
 from app.records.errors import Refusal
 from app.records.settings import Settings
-from app.store.campaigns import campaigns_of, delete_campaign
+from app.store.campaigns import campaigns_of
 from app.store.plans import latest_plans
 from app.store.teams import Role
 from app.web.access import load_campaign, load_team, my_teams, signed_in_user
