@@ -62,9 +62,13 @@ def json_response(value: object, status: int = 200) -> Response:
 
 
 def read_body(shape: type[T]) -> T:
+    return read_json(json_body(), shape)
+
+
+def json_body() -> bytes:
     if not request.is_json:
         abort(415, "Send JSON, with the header Content-Type: application/json.")
-    return read_json(request.get_data(), shape)
+    return request.get_data()
 
 
 def read_json(text: bytes, shape: type[T]) -> T:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,12 @@ from app.engine.observations import Choice, Observations
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Results
-from app.records.settings import Method
+from app.records.settings import Discount, Method
 
 FUNNEL = ("impressions", "engagements", "clicks", "conversions")  # each is nearer a sale than the last
 IMPRESSIONS, _, CLICKS, CONVERSIONS = range(len(FUNNEL))
-STOPPED_AFTER = 14  # days without a row, counted back from the latest one
-MOST_CELLS = 1_000_000  # days × ads
+RECENT_DAYS = 14  # what the classic methods remember, and how long an ad may be idle before it has stopped
+ADAPTIVE_DAYS = 90
 LARGEST_VALUE = 1e15
 
 # A weight for each metric that counts. None leaves the weight to `_resolve_weights`.
@@ -43,6 +44,13 @@ class AdShare(NamedTuple):
     ad_share: float
 
 
+class Size(NamedTuple):
+    """How much work a caller may ask for. Ads that have stopped, and days that are too old, cost none."""
+
+    ads: int
+    cells: int  # ads × days
+
+
 @dataclass(frozen=True, eq=False)
 class Funnel:
     cost: Floats  # periods × ads
@@ -50,17 +58,22 @@ class Funnel:
     ages: Floats | None = None  # periods
 
 
-def split_by_weights(stats: Sequence[Stat], weights: Weights) -> list[AdShare]:
+def split_by_weights(stats: Sequence[Stat], weights: Weights, method: Method, most: Size) -> list[AdShare]:
     """Each ad's share of the next day's budget, in order of first appearance."""
     if not stats:
         raise Refusal("There are no results to split a budget by.", "stats")
     positions: dict[tuple[str | None, str], int] = {}
     ad_index = np.array([positions.setdefault((row.channel, row.ad_id), len(positions)) for row in stats])
     days = np.array([row.date.toordinal() for row in stats])
-    values = [(row.cost, row.impressions, row.engagements, row.clicks, row.conversions) for row in stats]
-    funnel = _tabulate(ad_index, days, np.array(values, float))
-    choice = Choice(_still_listed(ad_index, days), method=Method.ADAPTIVE)
-    shares = assess(_as_observations(funnel, _resolve_weights(funnel, weights)), choice).shares
+    ages = days.max() - days
+    values = np.fromiter(chain.from_iterable(row[3:] for row in stats), float).reshape(len(stats), -1)
+    _check_values(values)
+    running = _running(ad_index, ages, values.any(axis=1))
+    kept = running[ad_index] & (ages < (ADAPTIVE_DAYS if method is Method.ADAPTIVE else RECENT_DAYS))
+    funnel = _tabulate(ad_index[kept], ages[kept], values[kept], most)
+    choice = Choice(np.ones(running.sum(), bool), method=method, discount=Discount.LINEAR, cutoff=RECENT_DAYS)
+    shares = np.zeros(len(positions))
+    shares[running] = assess(_as_observations(funnel, _resolve_weights(funnel, weights)), choice).shares
     return [AdShare(*key, share) for key, share in zip(positions, shares.tolist(), strict=True)]
 
 
@@ -127,19 +140,32 @@ def _as_observations(funnel: Funnel, worth: Floats) -> Observations:
     return Observations(impressions, successes, funnel.cost, clicks, ages=funnel.ages)
 
 
-def _tabulate(ad_index: Ints, days: Ints, values: Floats) -> Funnel:
+def _check_values(values: Floats) -> None:
     if not ((values >= 0) & (values <= LARGEST_VALUE)).all():
         raise Refusal(f"Costs and counts must be numbers from 0 to {LARGEST_VALUE:g}.", "stats")
-    distinct, day_index = np.unique(days, return_inverse=True)
-    shape = (len(distinct), int(ad_index.max()) + 1)
-    if shape[0] * shape[1] > MOST_CELLS:
+    cost, impressions, *results = values.any(axis=0)
+    if any(results) and not (cost or impressions):
+        raise Refusal("No row has a cost or impressions, so the results cannot be compared.", "stats")
+
+
+def _running(ad_index: Ints, ages: Ints, has_figures: Flags) -> Flags:
+    """The ads that are listed lately, less those that used to have figures and now have only zeros."""
+    listed, ran_lately, ever_ran = (
+        np.bincount(ad_index, rows) > 0
+        for rows in (ages < RECENT_DAYS, has_figures & (ages < RECENT_DAYS), has_figures)
+    )
+    running = ran_lately | (listed & ~ever_ran)
+    return running if running.any() else listed
+
+
+def _tabulate(ad_index: Ints, ages: Ints, values: Floats, most: Size) -> Funnel:
+    (days, rows), (ads, columns) = (np.unique(each, return_inverse=True) for each in (-ages, ad_index))
+    if len(ads) > most.ads or len(ads) * len(days) > most.cells:
         raise Refusal(
-            f"{shape[1]:,} ads over {shape[0]:,} days is past the limit of {MOST_CELLS:,}.", "stats"
+            f"That is {len(ads):,} running ads over {len(days):,} days. "
+            f"The limit here is {most.ads:,} ads, and {most.cells:,} ads × days.",
+            "stats",
         )
-    table = np.zeros((*shape, values.shape[1]))
-    np.add.at(table, (day_index, ad_index), values)
-    return Funnel(table[..., 0], table[..., 1:], (distinct[-1] - distinct).astype(float))
-
-
-def _still_listed(ad_index: Ints, days: Ints) -> Flags:
-    return np.bincount(ad_index, days > days.max() - STOPPED_AFTER) > 0
+    table = np.zeros((len(days), len(ads), values.shape[1]))
+    np.add.at(table, (rows, columns), values)
+    return Funnel(table[..., 0], table[..., 1:], (days[-1] - days).astype(float))

@@ -1,10 +1,13 @@
 """Programs written for kinosal/optimizer work unchanged, and meet none of its faults."""
 
+import json
 from datetime import date, timedelta
 
 import numpy as np
 import pytest
 import requests
+
+from app.api.optimizer import WITHOUT_KEY
 
 METRICS = ["impressions", "engagements", "clicks", "conversions"]
 
@@ -63,11 +66,59 @@ def test_numbers_as_ids_null_counts_and_times_of_day_are_taken(shares):
         ({"stats": [{"date": "2026-03-31"}]}, "stats[0].ad_id"),
         ({"stats": [{"date": "31/03/2026", "ad_id": "a"}]}, "stats[0].date"),
         ({"stats": rows("a", cost=-1)}, "stats[0].cost"),
+        ({"stats": rows("a") + rows("b", clicks="many")}, "stats[7].clicks"),
+        ({"stats": rows("a", clicks="-1")}, "stats"),
+        ({"method": "magic"}, "method"),
     ],
 )
 def test_bad_input_has_a_message_and_errors(reading_key, changed, field):
     answer = reading_key.post("ads", json=BODY | changed)
     assert (answer.status_code, answer.json["errors"]) == (400, {field: answer.json["message"]})
+
+
+def two_ads(names=(), **more):
+    usual = [
+        {"date": "2026-03-02", "ad_id": ad, "cost": 10_000, "conversions": count} | more
+        for ad, count in (("a", 90), ("b", 10))
+    ]
+    return [{dict(names).get(name, name): value for name, value in row.items()} for row in usual]
+
+
+@pytest.mark.parametrize(
+    ("stats", "metric"),
+    [
+        (two_ads(), "conversions"),
+        (two_ads({"conversions": "Conversions", "cost": "COST", "date": "Date"}), "conversions"),
+        (two_ads({"conversions": "purchases", "date": "day", "ad_id": "Ad ID"}), "conversions"),
+        (two_ads({"conversions": "link_clicks", "cost": "amount_spent_(eur)"}), "clicks"),
+        (two_ads({"conversions": "Post engagement", "cost": "Amount spent (USD)"}), "engagements"),
+        (two_ads({"date": "Reporting ends"}, reporting_starts="2026-03-01", currency="EUR"), "conversions"),
+        (two_ads(clicks="", impressions=float("nan"), cost="10000", date="2026-3-2"), "conversions"),
+        (two_ads(purchases=5, actions=[{"Cost": "none"}]), "conversions"),
+        (two_ads() + two_ads(date=None) + two_ads(ad_id=None) + two_ads(ad_id=""), "conversions"),
+    ],
+)
+def test_every_spelling_that_the_old_app_took_gives_the_same_split(anonymous, stats, metric):
+    body = json.dumps({"optimize": [metric], "stats": stats})
+    first, second = anonymous.post("/json", data=body, content_type="application/json").json
+    assert (first["ad_id"], second["ad_id"]) == ("a", "b")
+    assert first["ad_share"] > 0.99
+
+
+def test_an_id_that_looks_like_a_name_or_a_number_stays_as_it_is(shares):
+    ids = ["Cost", '"Cost": NaN', ": NaN", "None"]
+    assert list(shares([row for ad_id in ids for row in rows(ad_id)])) == ids
+
+
+def test_a_key_raises_the_limits(anonymous, reading_key):
+    body = BODY | {"stats": [{"date": "2026-03-02", "ad_id": ad} for ad in range(WITHOUT_KEY.size.ads + 1)]}
+    assert "The limit here is 5,000 ads" in anonymous.post("/json", json=body).json["message"]
+    assert reading_key.post("ads", json=body).status_code == 200
+
+
+def test_too_many_rows_are_refused_before_they_are_parsed(anonymous):
+    broken = '{"stats": [' + "{}" * (WITHOUT_KEY.rows + 1)
+    assert "150,000 rows" in anonymous.post("/json", data=broken, content_type="application/json").text
 
 
 def test_the_other_errors_have_their_statuses(anonymous, reading_key):
