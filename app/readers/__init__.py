@@ -5,68 +5,131 @@ of a file that raises a question. `prepare` finds the table and gives each colum
 `finish` keeps the rows that are results, reads their figures, periods and ads, and adds them up.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import quoted
+from app.readers import limits
+from app.readers.cells import tidy
 from app.readers.columns.draft import Draft, prepare
 from app.readers.columns.unread import mention_unread
-from app.readers.reading import Answers, Column, Meaning, Question, Reading, Remarks
-from app.readers.results.ads import identify_ads
+from app.readers.dates import YEARS
+from app.readers.limits import Limits
+from app.readers.reading import (
+    Answers,
+    Column,
+    DateOrder,
+    DecimalMark,
+    Habit,
+    Meaning,
+    MoneyUnit,
+    Reading,
+    Remarks,
+    Repeats,
+)
+from app.readers.results.ads import identify_ads, list_accounts
+from app.readers.results.budgets import Placed, read_holders, with_delivery
+from app.readers.results.narrowing import narrow
 from app.readers.results.rows import Rows, result_rows
 from app.readers.results.summing import add_up
+from app.readers.table.layout import showing
 from app.readers.values.conversions import counted_conversions
 from app.readers.values.money import read_currency
 from app.readers.values.periods import Spans, one_period, read_periods
-from app.readers.vocabulary import kinds_of
-from app.records.errors import Refusal
+from app.readers.vocabulary import key, kinds_of
+from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric
 
-__all__ = ["Answers", "Column", "Draft", "Meaning", "Question", "Reading", "finish", "prepare", "read"]
+__all__ = [
+    "YEARS",
+    "Answers",
+    "Column",
+    "DateOrder",
+    "DecimalMark",
+    "Draft",
+    "Habit",
+    "Limits",
+    "Meaning",
+    "MoneyUnit",
+    "Question",
+    "Reading",
+    "Repeats",
+    "finish",
+    "key",
+    "limits",
+    "prepare",
+    "read",
+    "tidy",
+]
 
 NO_ANSWERS = Answers()
-_CONVERSIONS = METRICS.index(Metric.CONVERSIONS)
+_CONVERSIONS, _SPEND = METRICS.index(Metric.CONVERSIONS), METRICS.index(Metric.SPEND)
 
 
 def read(
-    raw: bytes, filename: str = "", answers: Answers = NO_ANSWERS, habits: Mapping[str, Answers] | None = None
+    raw: bytes,
+    filename: str = "",
+    answers: Answers = NO_ANSWERS,
+    habits: Mapping[str, Habit] | None = None,
+    *,
+    needs: Collection[Metric] = (),
+    header: Sequence[str] = (),
+    limits: Limits = Limits(),  # noqa: B008 (frozen)
 ) -> Reading:
     """Raises `Refusal` for a file that cannot be read, and `Question` for one that an answer would settle.
 
-    `habits` holds `Reading.habits` of earlier files, by their signature.
+    `habits` holds `Reading.habits` of earlier files by their signature, oldest first. `needs` are the
+    metrics of the goal, and `header` is assumed for a table that has none.
     """
-    return finish(prepare(raw, filename, answers, habits or {}))
+    return finish(prepare(raw, filename, answers, habits or {}, header=header, limits=limits), needs)
 
 
-def finish(draft: Draft) -> Reading:
+def finish(draft: Draft, needs: Collection[Metric] = ()) -> Reading:
+    with showing(draft.first_rows):
+        return _finish(draft, needs)
+
+
+def _finish(draft: Draft, needs: Collection[Metric]) -> Reading:
     _check_columns(draft)
+    if lacking := [
+        each for each in needs if each not in (*draft.figure_columns, *(draft.answers.without or ()))
+    ]:
+        message = f"The file has no {lacking[0]}, which the goal needs."
+        raise Question(message, "without", {lacking[0]: f"Import it without {lacking[0]}"})
     remarks = deepcopy(draft.table.remarks)
     mention_unread(draft, remarks)
-    rows = _narrowed(result_rows(draft, remarks), remarks)
+    rows = result_rows(draft, remarks)
+    chosen, narrowing = narrow(rows.draft, remarks)
+    rows = rows.take(chosen)
     currencies, in_currency = read_currency(rows.draft)
     if not in_currency.all():
         remarks.notes.append(f"{count(int((~in_currency).sum()), 'row')} in another currency left out.")
         rows = rows.take(in_currency)
     figures = rows.figures
     figures[:, _CONVERSIONS] = counted_conversions(rows.draft, figures[:, _CONVERSIONS], remarks)
-    spans = _spans(rows.draft, remarks)
-    placed = spans or Spans(np.ones(len(figures), np.int64), np.ones(len(figures), np.int64), dated=False)
-    ads, ad_index = identify_ads(rows.draft, placed.first, remarks)
-    results = add_up(rows.draft, ads, ad_index, placed, figures, remarks)
+    dated = _spans(rows.draft, remarks)
+    spans = dated or Spans(np.ones(len(figures), np.int64), np.ones(len(figures), np.int64), dated=False)
+    ads, ad_index = identify_ads(rows.draft, spans.first, remarks)
+    results = add_up(rows.draft, ads, ad_index, spans, figures, remarks)
     if not len(results):
         raise Refusal("The file has a header, but no figures under it.")
+    placed = Placed(rows.draft, ads, ad_index, spans, figures[:, _SPEND], rows.decimal_mark)
+    accounts, holders = list_accounts(rows.draft, ads, currencies), read_holders(placed, remarks)
     return Reading(
-        results=results,
-        undated=spans is None,
+        results=replace(results, ads=with_delivery(placed), accounts=accounts, holders=holders),
+        undated=dated is None,
         currencies=currencies,
         columns=draft.columns,
         signature=draft.signature,
-        habits=_habits(rows, placed),
+        habits=_habit(rows, spans, narrowing),
+        platform=draft.platform,
+        first_rows=draft.first_rows,
         rows=rows.draft.table.file_rows,
         notes=tuple(remarks.notes),
+        confirmations=tuple(remarks.confirmations),
         warnings=tuple(remarks.warnings),
     )
 
@@ -83,20 +146,6 @@ def _check_columns(draft: Draft) -> None:
         )
 
 
-def _narrowed(rows: Rows, remarks: Remarks) -> Rows:
-    wanted, cells = rows.draft.answers.campaigns, rows.draft.column(Meaning.CAMPAIGN)
-    if not wanted or cells is None:
-        return rows
-    kept = cells.where(set(wanted).__contains__)
-    names = rows.draft.campaigns
-    if not kept.any():
-        message = f"The file has no campaign called {quoted(wanted[0])}. Which are to be read?"
-        raise Question(message, "campaigns", {name: name for name in names})
-    if left_out := len(set(names) - set(wanted)):
-        remarks.notes.append(f"{count(left_out, 'other campaign')} in the file left out.")
-    return rows.take(kept)
-
-
 def _spans(draft: Draft, remarks: Remarks) -> Spans | None:
     start = draft.column(Meaning.DATE)
     if start is None:
@@ -104,20 +153,32 @@ def _spans(draft: Draft, remarks: Remarks) -> Spans | None:
     return read_periods(draft.table, start, draft.column(Meaning.END), draft.stated, draft.answers)
 
 
-def _habits(rows: Rows, spans: Spans) -> Answers:
+def _habit(rows: Rows, spans: Spans, narrowing: Habit) -> Habit:
     """What was answered or shown, so that tomorrow's file is read alike even if it shows less."""
     draft, answers = rows.draft, rows.draft.answers
-    columns = {} if draft.is_ours else dict(answers.columns)
+    # A header that the vocabulary lacks got its meaning from cells that tomorrow's file may not have.
+    shown = {
+        header: meaning
+        for meaning, header in draft.roles.items()
+        if header in draft.table.samples
+        and not draft.table.sources
+        and set(kinds_of(header)) <= {"audience", "thing"}
+    }
     if np.nansum(rows.figures[:, _CONVERSIONS]):
-        columns[draft.roles[Meaning.CONVERSIONS]] = Meaning.CONVERSIONS
-    if "audience" in kinds_of(audience := draft.roles.get(Meaning.GROUP, "")):
-        columns[audience] = Meaning.GROUP
-    return Answers(
-        columns=columns,
+        shown[draft.roles[Meaning.CONVERSIONS]] = Meaning.CONVERSIONS
+    return replace(
+        narrowing,
+        columns={} if draft.is_ours else {**answers.columns, **shown},
         date_order=spans.order or answers.date_order,
         decimal_mark=rows.decimal_mark,
+        sheet=draft.sheet or None,
+        values=answers.values,
         result_types=answers.result_types,
         channel=answers.channel,
-        campaigns=answers.campaigns,
         only_currency=answers.only_currency,
+        without=answers.without,
+        money_unit=answers.money_unit,
+        layout=draft.layout,
+        platform=draft.platform,
+        latest_day=int(spans.last.max()) if spans.dated else None,
     )

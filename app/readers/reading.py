@@ -1,10 +1,10 @@
-"""What the reader is told, what it asks, and what it hands back."""
+"""What the reader is told, what it remembers, and what it hands back."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
+from typing import TypeVar
 
-from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period, Results
 
 
@@ -19,12 +19,15 @@ class Meaning(StrEnum):
     GROUP_ID = "group_id"
     CAMPAIGN = "campaign"
     CAMPAIGN_ID = "campaign_id"
+    ACCOUNT = "account"
+    ACCOUNT_ID = "account_id"
     CHANNEL = "channel"
     IMPRESSIONS = "impressions"
     CLICKS = "clicks"
     CONVERSIONS = "conversions"
     SPEND = "spend"
     REVENUE = "revenue"
+    BUDGET = "budget"
     CURRENCY = "currency"
     IGNORE = "ignore"
 
@@ -37,7 +40,11 @@ LEVELS = (
     (Meaning.CAMPAIGN, Meaning.CAMPAIGN_ID),
 )
 IDENTITY = (*(meaning for level in LEVELS for meaning in level), Meaning.CHANNEL)
-EVERY_KIND = "all"  # as an answer to `result_types`
+ACCOUNT = (Meaning.ACCOUNT, Meaning.ACCOUNT_ID)
+SEVERAL_COLUMNS = {Meaning.BUDGET, Meaning.IGNORE}  # may have these meanings at once
+EVERY_KIND, NO_KIND = "all", "none"  # as answers to `result_types`
+
+FirstRows = tuple[tuple[str, ...], ...]  # a file's header, and a few rows under it
 
 
 class DateOrder(StrEnum):
@@ -53,6 +60,15 @@ class DecimalMark(StrEnum):
 class Repeats(StrEnum):
     ADD = "add"
     ONCE = "once"
+
+
+class MoneyUnit(StrEnum):
+    WHOLE = "whole"
+    CENTS = "cents"
+    MICROS = "micros"
+
+
+_Earlier = TypeVar("_Earlier", bound="Answers")
 
 
 @dataclass(frozen=True)
@@ -72,24 +88,27 @@ class Answers:
     only_currency: str | None = None  # read only the rows in this currency
     repeats: Repeats | None = None
     trust_rows: bool | None = None  # although they come to more than the file's own total
+    without: tuple[Metric, ...] | None = None  # the file lacks these, although the goal needs them
+    money_unit: MoneyUnit | None = None
 
-    def over(self, earlier: "Answers") -> "Answers":
+    def over(self, earlier: _Earlier) -> _Earlier:
         """These answers, with the earlier ones where these are silent."""
         given = {each.name: getattr(self, each.name) for each in fields(Answers)}
-        taken = set(self.columns.values()) - {Meaning.IGNORE}
+        taken = set(self.columns.values()) - SEVERAL_COLUMNS
         kept = {header: meaning for header, meaning in earlier.columns.items() if meaning not in taken}
         given["columns"] = kept | dict(self.columns)
         return replace(earlier, **{name: value for name, value in given.items() if value is not None})
 
 
-class Question(Refusal):
-    """Something that a file cannot settle. `field` names the answer that does."""
+@dataclass(frozen=True)
+class Habit(Answers):
+    """What holds for the next file of a layout, and what shows a file to be of that layout."""
 
-    field: str
-
-    def __init__(self, message: str, field: str, choices: Mapping[str, str] | None = None) -> None:
-        super().__init__(message, field)
-        self.choices = dict(choices or {})  # each possible answer, and how to put it to the user
+    layout: tuple[str, ...] = ()  # the headers, without their spelling
+    platform: str = ""
+    seen_campaigns: tuple[str, ...] = ()  # chosen or not, while the files are narrowed
+    campaign_ids: tuple[str, ...] = ()  # of the chosen ones, which outlast their names
+    latest_day: int | None = None  # as an ordinal; dates without a year lie near it
 
 
 @dataclass(frozen=True)
@@ -103,7 +122,8 @@ class Column:
 class Remarks:
     """Sentences for the preview, collected on the way."""
 
-    notes: list[str] = field(default_factory=list)  # what was skipped, added up or checked
+    notes: list[str] = field(default_factory=list)  # what was skipped, added up or worked out
+    confirmations: list[str] = field(default_factory=list)  # what the file's own arithmetic bears out
     warnings: list[str] = field(default_factory=list)  # what the user should look at
 
 
@@ -114,9 +134,12 @@ class Reading:
     currencies: tuple[str, ...]  # what the money may be in, likeliest first: "$" fits several
     columns: tuple[Column, ...]
     signature: str  # the same for every file with these headers
-    habits: Answers  # what should hold for the next file with this signature
+    habits: Habit  # to be kept under the signature, for the next file
+    platform: str  # whose export it is; empty for a home-made sheet
+    first_rows: FirstRows
     rows: int  # of results in the file, before any were added up
     notes: tuple[str, ...]
+    confirmations: tuple[str, ...]
     warnings: tuple[str, ...]
 
     @property

@@ -4,9 +4,9 @@ import re
 import tomllib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +16,10 @@ _TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="u
 WORDS: Mapping[str, list[str]] = _TABLE["words"]
 HINTS: Mapping[str, list[str]] = _TABLE["hints"]
 TIME_KINDS = {"date", "week", "month", "period"}
+STATUS_KINDS = ("ad_status", "group_status", "campaign_status", "status")
 
 _LONGEST_HEADER = 120
-_MONEY_KINDS = {"spend", "revenue", "sales", "value"}
+_MONEY_KINDS = {"spend", "revenue", "sales", "value", "budget", "group_budget", "campaign_budget"}
 _FIGURE_KINDS = {*METRICS, "results", "sales", "failures"}
 _LAST = 1000  # a place after every header in a list
 _NAME = re.compile(r"[ _]name$", re.I)
@@ -163,6 +164,19 @@ def kinds_of(header: str) -> Mapping[str, Rank]:
 
 def metric_of(header: str) -> Metric | None:
     return next((Metric(kind) for kind in kinds_of(header) if kind in METRICS), None)
+
+
+def classify(subject: str, text: str) -> str:
+    """The first list under [cells.subject] with a pattern that is found in the text, or nothing."""
+    plain = folded(text[:_LONGEST_HEADER]).replace("_", " ")
+    return next((name for name, search in _patterns(subject).items() if search(plain)), "")
+
+
+@cache
+def _patterns(subject: str) -> dict[str, Callable[[str], object]]:
+    return {
+        name: re.compile(folded("|".join(each))).search for name, each in _TABLE["cells"][subject].items()
+    }
 
 
 def words_of(text: str) -> list[str]:

@@ -4,7 +4,8 @@ import zipfile
 import openpyxl
 import pytest
 
-from app.readers import limits
+from app.readers import Limits, limits, read
+from app.records.errors import Refusal
 from tests.readers.reading import names, question_of, read_text, refusal_of, sample, totals, workbook
 
 TABLE = "Anzeige;Klicks;Kosten\nFrühjahr für Große;12;1,50\nÄußerst günstig, schön;8;2,50\n"
@@ -79,9 +80,10 @@ def test_too_many_bytes_or_lines_are_refused_before_reading():
     assert "2,000 columns" in refusal_of(b"ad,clicks" + b",x" * limits.MAX_COLUMNS + b"\nA,1")
 
 
-def test_a_workbook_is_refused_for_its_unpacked_size(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1000)
-    assert "when unpacked" in refusal_of(workbook(Data=ROWS))
+def test_a_workbook_is_refused_for_its_unpacked_size():
+    raw = workbook(Data=ROWS * 500)
+    with pytest.raises(Refusal, match="when unpacked"):
+        read(raw, limits=Limits(bytes=len(raw)))
 
 
 @pytest.mark.parametrize(("cell", "cause"), [("A1048576", "rows"), ("XFD3", "columns")])

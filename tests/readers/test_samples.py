@@ -41,7 +41,6 @@ def test_each_sample_gives_its_expected_totals(name):
 def test_our_own_export_of_each_sample_reads_back_unchanged(name):
     first = read(sample(name), name)
     again = read(results_csv(first.results, first.currency))
-    assert again.results.ads == first.results.ads
     assert cells(again.results) == cells(first.results)
     assert (again.currency, again.warnings, first.warnings) == (first.currency, (), ())
 

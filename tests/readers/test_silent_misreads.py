@@ -17,12 +17,8 @@ def warnings_of(text):
 )
 def test_one_campaign_name_in_two_accounts_is_two_campaigns(header, one, other):
     text = f"{header},Campaign,Clicks\n{one},Brand,40\n{other},Brand,25\n{other},Sale,7"
-    assert names(read_text(text).results) == [f"Brand ({one})", f"Brand ({other})", "Sale"]
-
-
-def test_ads_keep_their_names_under_campaigns_of_two_accounts():
-    ads = read_text("Account,Campaign,Ad,Clicks\nNorth,Brand,Kite,4\nSouth,Brand,Kite,2").results.ads
-    assert [(ad.campaign, ad.name) for ad in ads] == [("Brand (North)", "Kite"), ("Brand (South)", "Kite")]
+    ads = [(ad.account or ad.account_id, ad.name) for ad in read_text(text).results.ads]
+    assert ads == [(str(one), "Brand"), (str(other), "Brand"), (str(other), "Sale")]
 
 
 def test_each_channel_may_have_its_own_account():

@@ -27,7 +27,7 @@ AGREES = "Our sums agree with the file’s own total."
 def test_a_total_row_is_dropped_and_checked_however_it_is_labelled(total, order):
     reading = read_text(HEADER + order.format(rows=FIRST + SECOND, total=f"{total},1000,100\n"))
     assert totals(reading.results) == SUMS
-    assert AGREES in reading.notes
+    assert AGREES in reading.confirmations
 
 
 @pytest.mark.parametrize(

@@ -1,40 +1,51 @@
 """A file whose columns have their meanings, but whose cells have not been read yet."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from app.readers.cells import Cells, is_blank, tidy
+from app.readers.cells import Cells, is_blank, quoted, tidy
 from app.readers.columns.implied import with_implied_columns
-from app.readers.columns.meanings import Roles, assign_meanings
+from app.readers.columns.meanings import Roles, assign_meanings, budget_headers
 from app.readers.columns.timestamps import with_unix_dates
 from app.readers.dates import Stamp
-from app.readers.reading import LEVELS, Answers, Column, Meaning
+from app.readers.habits import layout_of, recall, signature_of
+from app.readers.limits import Limits
+from app.readers.reading import LEVELS, Answers, Column, FirstRows, Habit, Meaning
 from app.readers.results.totals import is_plain_total
-from app.readers.table.layout import find_table
+from app.readers.table.layout import find_table, showing
 from app.readers.table.table import Table
 from app.readers.table.titles import stated_range
-from app.readers.vocabulary import key, platform_of
+from app.readers.vocabulary import platform_of
 from app.records.arrays import Flags
+from app.records.errors import Refusal
 from app.records.results import METRICS, Metric
 
 # The columns of `apportion read` and of the results export.
 OUR_HEADERS = ("start", "end", "channel", "campaign", "group", "ad_id", "ad", *METRICS)
 _OUR_MEANINGS = {"start": Meaning.DATE} | {meaning.value: meaning for meaning in Meaning}
 _EXAMPLES = 3
-_NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
 @dataclass(frozen=True, eq=False)
 class Draft:
     table: Table
     roles: Roles
-    answers: Answers  # with those remembered for this layout
-    signature: str
+    said: Answers  # of this file
+    habit: Habit  # from earlier files like it
+    answers: Habit  # both together
+    chosen_before: set[str]  # platform campaigns, for files whose layout and platform were not recorded
+    is_known_layout: bool
+    layout: tuple[str, ...]
+    sheet: str
+    first_rows: FirstRows
     platform: str  # empty for a home-made sheet
     is_ours: bool  # written by this app, so that no rule for untidy files applies
     stated: tuple[Stamp, ...]  # the days that the title or the file's name gives
+
+    @property
+    def signature(self) -> str:
+        return signature_of(self.layout)
 
     def column(self, meaning: Meaning) -> Cells | None:
         return self.table.columns[self.roles[meaning]] if meaning in self.roles else None
@@ -54,6 +65,10 @@ class Draft:
         return [cells for cells in texts if self.answers.columns.get(cells.header) is not Meaning.IGNORE]
 
     @property
+    def budget_columns(self) -> list[Cells]:
+        return [self.table.columns[header] for header in budget_headers(self.table, self.roles, self.answers)]
+
+    @property
     def name_columns(self) -> list[Cells]:
         """The columns that name the finest level in the file."""
         levels = [[cells for meaning in level if (cells := self.column(meaning))] for level in LEVELS]
@@ -63,6 +78,7 @@ class Draft:
     @property
     def columns(self) -> tuple[Column, ...]:
         meanings = {header: meaning for meaning, header in self.roles.items()}
+        meanings |= {cells.header: Meaning.BUDGET for cells in self.budget_columns}
         return tuple(
             Column(header, meanings.get(header, Meaning.IGNORE), _examples(cells))
             for header, cells in self.table.samples.items()
@@ -83,22 +99,53 @@ def _examples(cells: Sequence[object]) -> tuple[str, ...]:
     return tuple(islice((text for text in texts if not is_blank(text)), _EXAMPLES))
 
 
-def prepare(raw: bytes, filename: str, answers: Answers, habits: Mapping[str, Answers]) -> Draft:
-    """Opens a file and gives its columns their meanings. `habits` are earlier answers, by signature."""
-    found = find_table(raw, answers.sheet)
+def prepare(
+    raw: bytes,
+    filename: str,
+    answers: Answers,
+    habits: Mapping[str, Habit],
+    *,
+    header: Sequence[str] = (),
+    limits: Limits = Limits(),  # noqa: B008 (frozen)
+) -> Draft:
+    """Opens a file and gives its columns their meanings. The arguments are those of `read`."""
+    habits = {
+        signature: each if isinstance(each, Habit) else each.over(Habit())
+        for signature, each in habits.items()
+    }
+    sheets = [each.sheet for each in (answers, *reversed(habits.values())) if each.sheet]
+    found = find_table(raw, sheets, header, limits)
+    if answers.sheet and found.sheet.name not in ("", answers.sheet):
+        raise Refusal(f"The workbook has no table on a sheet called {quoted(answers.sheet)}.", "sheet")
     names = found.header.names
-    signature = _signature(names)
-    answers = answers.over(habits.get(signature, Answers()))
-    table = with_unix_dates(found.load(answers))
-    stated = stated_range(table.titles, filename)
-    is_ours = set(OUR_HEADERS) <= set(names)
-    platform = "" if table.sources else platform_of(names)
-    if is_ours:
-        answers = answers.over(Answers(columns=_our_columns(table)))
-    roles = assign_meanings(table, platform, stated, answers.columns)
-    if not is_ours:
-        table, roles = with_implied_columns(table, roles)
-    return Draft(table, roles, answers, signature, platform, is_ours, () if is_ours else stated)
+    layout, platform, is_ours = layout_of(names), platform_of(names), set(OUR_HEADERS) <= set(names)
+    habit = recall(habits, layout, platform)
+    merged = answers.over(habit or Habit())
+    with showing(found.first_rows):
+        table = with_unix_dates(found.load(merged, limits))
+        stated = () if is_ours else stated_range(table.titles, filename)
+        platform = "" if table.sources or is_ours else platform
+        if is_ours:
+            merged = merged.over(Habit(columns=_our_columns(table)))
+        roles = assign_meanings(table, platform, stated, merged.columns)
+        if not is_ours:
+            table, roles = with_implied_columns(table, roles)
+    unplaced = [each for each in habits.values() if not each.layout and not habit]
+    return Draft(
+        table=table,
+        roles=roles,
+        said=answers,
+        habit=habit or Habit(),
+        answers=merged,
+        chosen_before={name for each in unplaced for name in each.campaigns or ()},
+        is_known_layout=habit is not None,
+        layout=layout,
+        sheet=found.sheet.name if found.sheet.name in sheets else "",
+        first_rows=found.first_rows,
+        platform=platform,
+        is_ours=is_ours,
+        stated=stated,
+    )
 
 
 def _our_columns(table: Table) -> dict[str, Meaning]:
@@ -106,9 +153,3 @@ def _our_columns(table: Table) -> dict[str, Meaning]:
     meanings = {header: _OUR_MEANINGS[header] for header in table.columns if header in _OUR_MEANINGS}
     undated = table.columns["start"].blank.all()
     return meanings | dict.fromkeys(("start", "end") if undated else (), Meaning.IGNORE)
-
-
-def _signature(names: Sequence[str]) -> str:
-    """Digits are left out, as a sheet with a column per day has new ones each time."""
-    keys = sorted({key(name).translate(_NO_DIGITS) for name in names})
-    return hashlib.sha256("\n".join(keys).encode()).hexdigest()[:32]

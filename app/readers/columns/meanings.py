@@ -8,9 +8,19 @@ import numpy as np
 from app.readers.cells import Cells, grouped, has_digit, is_blank, quoted
 from app.readers.dates import Stamp, is_period, period_number, serial_stamps, span, stamps_in
 from app.readers.numbers import UNREADABLE, readings
-from app.readers.reading import FIGURES, IDENTITY, LEVELS, DateOrder, Meaning, Question
+from app.readers.reading import (
+    ACCOUNT,
+    FIGURES,
+    IDENTITY,
+    LEVELS,
+    SEVERAL_COLUMNS,
+    Answers,
+    DateOrder,
+    Meaning,
+)
 from app.readers.table.table import Table, holds_text, labelled_metrics
 from app.readers.vocabulary import Tier, is_altered, key, kinds_of, split_unit
+from app.records.errors import Question
 
 Roles = dict[Meaning, str]  # the header of the column that has each meaning
 
@@ -24,7 +34,7 @@ def assign_meanings(
 ) -> Roles:
     """`chosen` is what the user has said, and `stated` the range that the title or file name gives."""
     said = _by_header(table, chosen)
-    roles: Roles = {meaning: header for header, meaning in said.items() if meaning is not Meaning.IGNORE}
+    roles: Roles = {meaning: header for header, meaning in said.items() if meaning not in SEVERAL_COLUMNS}
     offer = _Offer(table, platform, set(said))
     for meaning in (*IDENTITY, *FIGURES, Meaning.CURRENCY):
         if meaning not in roles:
@@ -35,10 +45,26 @@ def assign_meanings(
     if Meaning.IMPRESSIONS not in said.values() and _are_visits(table, roles):
         del roles[Meaning.IMPRESSIONS]
     roles |= _unknown_ad(offer, roles)
+    for meaning in set(ACCOUNT) - set(roles):
+        # A customer is an ad account to Google, and a visitor to everybody else.
+        accounts = [
+            cells for cells in offer.of_kind(meaning) if platform or "visitor" not in kinds_of(cells.header)
+        ]
+        roles |= offer.take(meaning, _best(meaning, accounts))
     if Meaning.DATE not in roles:
         roles = _dates(offer, roles, stated) | roles
     roles |= _unknown_date(offer, roles)
     return roles | _audience(offer, roles)
+
+
+def budget_headers(table: Table, roles: Roles, answers: Answers) -> list[str]:
+    """The columns of budgets. Without a column of spend, a known header may as well be that."""
+    said = _by_header(table, answers.columns)
+    kinds = ("group_budget", "campaign_budget", "budget") if Meaning.SPEND in roles else ()
+    known = [cells.header for kind in kinds for cells in table.of_kind(kind)]
+    return [header for header in said if said[header] is Meaning.BUDGET] + [
+        header for header in known if header not in said and header not in roles.values()
+    ]
 
 
 def _by_header(table: Table, chosen: Mapping[str, Meaning]) -> dict[str, Meaning]:
@@ -49,7 +75,7 @@ def _by_header(table: Table, chosen: Mapping[str, Meaning]) -> dict[str, Meaning
         for name, meaning in chosen.items()
         if (header := headers.get(name) or headers.get(key(name)))
     }
-    for meaning in set(said.values()) - {Meaning.IGNORE}:
+    for meaning in set(said.values()) - SEVERAL_COLUMNS:
         rivals = [header for header in said if said[header] is meaning]
         if len(rivals) > 1:
             raise Question(
@@ -222,7 +248,7 @@ def _unknown_ad(offer: _Offer, roles: Roles) -> Roles:
         cells for cells in offer.unknown() if holds_text(cells.distinct) and not _mostly(cells, is_period)
     ]
     lone = words if len(words) == 1 and Meaning.CHANNEL not in roles and not offer.platform else []
-    accounts = [] if Meaning.CHANNEL in roles else offer.of_kind("account")
+    accounts = [] if Meaning.CHANNEL in roles else offer.of_kind("account") + offer.of_kind("account_id")
     options = [*offer.of_kind("thing"), *lone, *(cells for cells in accounts if len(cells.distinct) > 1)]
     return offer.take(Meaning.AD, next(filter(_is_filled, options), None))
 

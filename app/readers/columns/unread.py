@@ -60,7 +60,7 @@ def _named_like(metric: Metric, spare: Mapping[str, list[Cell]], from_platform: 
     labelled = {header for header, (_, each) in labelled_metrics(spare).items() if each is metric}
 
     def is_like(header: str) -> bool:
-        if metric is Metric.SPEND and _words(header).startswith("budget"):
+        if metric is Metric.SPEND and "budget" in kinds_of(header):
             return not from_platform  # people do call what they spent their budget
         if kinds := kinds_of(header):
             return metric in _MONEY_OR_RESULTS and ("value" if metric is Metric.REVENUE else metric) in kinds

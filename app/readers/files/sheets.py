@@ -11,6 +11,7 @@ import chardet
 from app.readers import limits
 from app.readers.cells import Sheet
 from app.readers.files.separators import SAMPLE_CHARACTERS, split_lines
+from app.readers.limits import Limits
 from app.records.errors import Refusal
 
 # A table is nearly all digits, and among all encodings chardet takes its lone ä or £ for Thai or Chinese.
@@ -26,15 +27,15 @@ _OTHER_FORMATS = {
 }
 
 
-def open_sheets(raw: bytes) -> list[Sheet]:
-    if len(raw) > limits.MAX_BYTES:
-        raise limits.too_large(f"{limits.MAX_BYTES // limits.MEGABYTE} MB")
+def open_sheets(raw: bytes, most: Limits) -> list[Sheet]:
+    if len(raw) > most.bytes:
+        raise limits.too_large(f"{most.bytes / limits.MEGABYTE:g} MB")
     if raw.startswith(b"PK\x03\x04"):
-        return _unzipped(raw)
-    return [_text_sheet(raw)]
+        return _unzipped(raw, most)
+    return [_text_sheet(raw, most)]
 
 
-def _unzipped(raw: bytes) -> list[Sheet]:
+def _unzipped(raw: bytes, most: Limits) -> list[Sheet]:
     """A workbook, or the one report that Microsoft sends in a ZIP file."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(raw))
@@ -42,13 +43,13 @@ def _unzipped(raw: bytes) -> list[Sheet]:
         if any(member.filename == "[Content_Types].xml" for member in members):
             from app.readers.files.workbooks import open_workbook
 
-            return open_workbook(raw)
+            return open_workbook(raw, most)
         if len(members) != 1:
             raise _not_a_table("an archive of several files, or an OpenDocument or Numbers sheet")
-        if members[0].file_size > limits.MAX_BYTES:
-            raise limits.too_large(f"{limits.MAX_BYTES // limits.MEGABYTE} MB when unpacked")
+        if members[0].file_size > most.bytes:
+            raise limits.too_large(f"{most.bytes / limits.MEGABYTE:g} MB when unpacked")
         with archive.open(members[0]) as member:
-            return [_text_sheet(member.read(limits.MAX_BYTES))]
+            return [_text_sheet(member.read(most.bytes), most)]
     except Refusal:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
@@ -59,14 +60,14 @@ def _not_a_table(what: str) -> Refusal:
     return Refusal(f"This file is {what}. Save or export it as CSV or XLSX.")
 
 
-def _text_sheet(raw: bytes) -> Sheet:
+def _text_sheet(raw: bytes, most: Limits) -> Sheet:
     if not raw or raw.isspace():
         raise Refusal("The file is empty.")
     for start, what in _OTHER_FORMATS.items():
         if raw.startswith(start):
             raise _not_a_table(what)
-    if max(raw.count(b"\n"), raw.count(b"\r")) > limits.MAX_ROWS:
-        raise limits.too_large(f"{limits.MAX_ROWS:,} lines")
+    if max(raw.count(b"\n"), raw.count(b"\r")) > most.rows:
+        raise limits.too_large(f"{most.rows:,} lines")
     candidates = None if _OTHER_SCRIPT(raw, 0, SAMPLE_CHARACTERS) else _LATIN_ENCODINGS
     encoding = chardet.detect(raw, max_bytes=len(raw), include_encodings=candidates)["encoding"]
     if encoding is None:

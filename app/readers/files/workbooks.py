@@ -39,9 +39,9 @@ _VALUE, _FORMULA, _TEXT, _RUN, _INLINE, _SHEET_DATA = (
 warnings.filterwarnings("ignore", module="openpyxl")
 
 
-def open_workbook(raw: bytes) -> list[Sheet]:
+def open_workbook(raw: bytes, most: limits.Limits) -> list[Sheet]:
     with _refusing_damage():
-        return _Workbook(raw).sheets()
+        return _Workbook(raw, limits.UNPACKING * most.bytes).sheets()
 
 
 @contextmanager
@@ -55,20 +55,16 @@ def _refusing_damage() -> Iterator[None]:
 
 
 class _Workbook:
-    def __init__(self, raw: bytes) -> None:
+    def __init__(self, raw: bytes, most_bytes: int) -> None:
         self.reader = ExcelReader(io.BytesIO(raw), read_only=True, keep_links=False)
         self.archive = self.reader.archive
-        self._check_size()
+        if sum(part.file_size for part in self.archive.infolist()) > most_bytes:
+            raise limits.too_large(f"{most_bytes / limits.MEGABYTE:g} MB when unpacked")
         self.archive.read = self._read_whole
         self.reader.read_manifest()
         self.reader.read_workbook()
         apply_stylesheet(self.archive, self.reader.wb)
         self.date_styles = {str(style) for style in self.reader.wb._date_formats}
-
-    def _check_size(self) -> None:
-        parts = self.archive.infolist()
-        if sum(part.file_size for part in parts) > limits.MAX_UNPACKED_BYTES:
-            raise limits.too_large(f"{limits.MAX_UNPACKED_BYTES // limits.MEGABYTE} MB when unpacked")
 
     def _read_whole(self, name: str) -> bytes:
         """Stands in for the archive's own, through which openpyxl loads a part."""

@@ -3,25 +3,27 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from zoneinfo import available_timezones
 
 import numpy as np
 
 from app.readers import limits
 from app.readers.cells import Cells, grouped, is_blank, quoted
 from app.readers.columns.draft import Draft
-from app.readers.reading import IDENTITY, LEVELS, Meaning, Remarks
-from app.records.ads import Ad
+from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, Meaning, Remarks
+from app.records.ads import Ad, AdAccount
 from app.records.arrays import Ints
 from app.records.errors import Refusal
 
 # Microsoft brackets its IDs, Meta's bulk editor prefixes them, and scripts make floats of them.
-_WRAPPED_ID = re.compile(r"""(?:\[|="|'|(?:a|c|cg):)?(\d+)(?:\]|"|\.0)?""")
+_WRAPPED_ID = re.compile(r"""(?:\[|="|'|(?:a|c|cg):|act_)?(\d+)(?:\]|"|\.0)?""")
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+").fullmatch
 _DIGITS_KEPT = 15  # by a spreadsheet, which turns the rest into zeros
 _ESCAPED = re.compile(r"^'(?='*[=+@-])")
 _HEADLINES_SHOWN = 3  # as in a search result
+_PLACE = (*IDENTITY, *ACCOUNT)
 WHOLE_ACCOUNT = "All ads"
 
 
@@ -31,8 +33,6 @@ def identify_ads(draft: Draft, starts: Ints, remarks: Remarks) -> tuple[tuple[Ad
     Ads are told apart by ID if they have one, and otherwise by their parents and their name.
     """
     columns = _identity_columns(draft, remarks)
-    for accounts in draft.table.of_kind("account"):
-        columns |= _told_apart_by_account(draft, columns, accounts)
     texts = [cells.mapped(_unless_blank) for cells in draft.text_columns]
     spelling, firsts = grouped([cells.codes for cells in (*columns.values(), *texts)], len(starts))
     spelled = [_ad(draft, columns, texts, row) for row in firsts.tolist()]
@@ -46,6 +46,21 @@ def identify_ads(draft: Draft, starts: Ints, remarks: Remarks) -> tuple[tuple[Ad
     newest_last = sorted(range(len(spelled)), key=lambda each: (latest[each], -each))
     ads = {index[each]: spelled[each] for each in newest_last}  # a renamed ad has its latest name
     return tuple(ads[each] for each in sorted(ads)), np.array(index, np.int64)[spelling]
+
+
+def list_accounts(draft: Draft, ads: Sequence[Ad], currencies: Sequence[str]) -> tuple[AdAccount, ...]:
+    """The ads' accounts. A platform's export is of an account even where it names none."""
+    currency = currencies[0] if len(currencies) == 1 else ""
+    zones = {text for cells in draft.table.of_kind("time_zone") for text in cells.texts if "/" in text}
+    zone = zones.pop() if len(zones) == 1 and zones <= available_timezones() else ""
+    accounts = {
+        (ad.channel, ad.account_id or ad.account): AdAccount(
+            ad.channel, ad.account_id, ad.account, currency, zone
+        )
+        for ad in ads
+        if draft.platform or ad.account or ad.account_id
+    }
+    return tuple(accounts.values())
 
 
 def _unless_blank(text: str) -> str:
@@ -66,9 +81,9 @@ def _our_id(text: str) -> str:
 
 
 def _identity_columns(draft: Draft, remarks: Remarks) -> dict[Meaning, Cells]:
-    ids = {identifier: name for name, identifier in LEVELS}
+    ids = {identifier: name for name, identifier in (*LEVELS, ACCOUNT)}
     columns = {}
-    for meaning in IDENTITY:
+    for meaning in _PLACE:
         if cells := draft.column(meaning):
             longest = max(cells.texts, key=len)
             if len(longest) > limits.MAX_NAME_LENGTH:
@@ -81,25 +96,6 @@ def _identity_columns(draft: Draft, remarks: Remarks) -> dict[Meaning, Cells]:
                 ours = _our_id if meaning in ids else _unescaped
                 columns[meaning] = cells.mapped(ours if draft.is_ours else tidied)
     return columns
-
-
-def _told_apart_by_account(
-    draft: Draft, columns: Mapping[Meaning, Cells], accounts: Cells
-) -> dict[Meaning, Cells]:
-    """A campaign whose name recurs in another account of its channel gets the account's name after it."""
-    level = next((name for name, _ in reversed(LEVELS) if name in columns), None)
-    has_ids = draft.platform and any(identifier in columns for _, identifier in LEVELS)
-    if level is None or has_ids or len(accounts.distinct) == 1 or accounts.header in draft.roles.values():
-        return {}
-    names, channels = columns[level], columns.get(Meaning.CHANNEL, columns[level])
-    codes, firsts = grouped([channels.codes, names.codes, accounts.codes], len(names.codes))
-    found = [(channels.text(row), names.text(row), _bare_id(accounts.text(row))) for row in firsts.tolist()]
-    times = Counter((channel, name) for channel, name, account in set(found) if name and account)
-    texts = [
-        f"{name} ({account})" if account and times[channel, name] > 1 else name
-        for channel, name, account in found
-    ]
-    return {level: Cells(names.header, texts, codes).mapped(str)}
 
 
 def _lost_digits(cells: Cells, draft: Draft) -> bool:
@@ -123,7 +119,7 @@ def _do_without(ids: Cells, draft: Draft, name: Meaning, remarks: Remarks) -> No
 
 
 def _ad(draft: Draft, columns: Mapping[Meaning, Cells], texts: list[Cells], row: int) -> Ad:
-    cell = {meaning: columns[meaning].text(row) if meaning in columns else "" for meaning in IDENTITY}
+    cell = {meaning: columns[meaning].text(row) if meaning in columns else "" for meaning in _PLACE}
     wording = [text for cells in texts if (text := cells.text(row))]
     cell[Meaning.AD] = cell[Meaning.AD] or " | ".join(wording[:_HEADLINES_SHOWN])
     channel = cell[Meaning.CHANNEL] or draft.answers.channel or draft.platform
@@ -138,6 +134,8 @@ def _ad(draft: Draft, columns: Mapping[Meaning, Cells], texts: list[Cells], row:
         ad_id=identifier,
         group_id=cell[Meaning.GROUP_ID],
         campaign_id=cell[Meaning.CAMPAIGN_ID],
+        account=cell[Meaning.ACCOUNT],
+        account_id=cell[Meaning.ACCOUNT_ID],
     )
 
 
@@ -173,7 +171,7 @@ def _index(ads: list[Ad], exact: bool, reused: set[tuple[str, str]]) -> list[int
     numbers: dict[tuple[str, ...], int] = {}
 
     def key(ad: Ad) -> tuple[str, ...]:
-        parents = ad.campaign_id or ad.campaign, ad.group_id or ad.group
+        parents = ad.account_id or ad.account, ad.campaign_id or ad.campaign, ad.group_id or ad.group
         if ad.ad_id:
             return ad.channel, ad.ad_id, *(parents if (ad.channel, ad.ad_id) in reused else ())
         return tuple(part if exact else part.casefold() for part in (ad.channel, "", *parents, ad.name))

@@ -10,19 +10,29 @@ from app.readers.cells import Cells, has_digit, quoted
 from app.readers.columns.draft import Draft
 from app.readers.dates import is_period, period_number, serial_stamps
 from app.readers.numbers import UNREADABLE
-from app.readers.reading import IDENTITY, LEVELS, DecimalMark, Meaning, Remarks
+from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, DecimalMark, Meaning, Remarks
 from app.readers.results.segments import find_segments
 from app.readers.results.sums import check_totals
 from app.readers.results.totals import Keys, find_derived, find_totals, is_total_label
 from app.readers.table.table import SAMPLE_ROWS, holds_text
 from app.readers.values.figures import check_figures, read_figures
-from app.readers.vocabulary import kinds_of, metric_of
+from app.readers.vocabulary import STATUS_KINDS, kinds_of, metric_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.results import METRICS
 
 _NOTE = re.compile(r"^[#*©`]|: |\.$|.{80}").search
-_DIMENSIONS = {"breakdown", "account", "audience", "channel", "thing", "ad"}
+_DIMENSIONS = {
+    "breakdown",
+    "account",
+    "account_id",
+    "audience",
+    "channel",
+    "thing",
+    "ad",
+    "objective",
+    *STATUS_KINDS,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +96,11 @@ def _keys(draft: Draft) -> Keys:
     names = draft.name_columns
     parents = [cells for meaning in IDENTITY if (cells := draft.column(meaning)) and cells not in names]
     first = next(iter(draft.table.columns.values()))
+    taken = {header for meaning, header in draft.roles.items() if meaning not in ACCOUNT}
     others = [
         cells
         for cells in draft.table.columns.values()
-        if cells.header not in draft.roles.values()
+        if cells.header not in taken
         and cells not in names
         and (cells is first or set(kinds_of(cells.header)) <= _DIMENSIONS)
         and holds_text(cells.distinct[:SAMPLE_ROWS])
@@ -145,8 +156,8 @@ def _filled_down(draft: Draft) -> Draft:
     labelled = np.any([cells.where(is_total_label) for cells in keys.all] or [np.zeros(rows, bool)], axis=0)
     results = ~labelled & ~(keys.unnamed(rows) & (keys.undated(rows) | (keys.date is None)))
     columns = dict(draft.table.columns)
-    meanings = (Meaning.DATE, *(name for name, _ in LEVELS), Meaning.CHANNEL)
-    for cells in (*map(draft.column, meanings), *draft.table.of_kind("account")):
+    meanings = (Meaning.DATE, *(name for name, _ in LEVELS), Meaning.CHANNEL, *ACCOUNT)
+    for cells in map(draft.column, meanings):
         if cells and _heads_blocks(cells, results):
             above = np.maximum.accumulate(np.where(cells.blank | ~results, 0, np.arange(rows)))
             codes = np.where(results, cells.codes[above], cells.codes)

@@ -7,13 +7,13 @@ import numpy as np
 from app.formats import count
 from app.readers.cells import Cells, grouped, quoted
 from app.readers.columns.draft import Draft
-from app.readers.reading import Question, Remarks, Repeats
+from app.readers.reading import Remarks, Repeats
 from app.readers.results.sums import sum_by
 from app.readers.values.periods import Spans
 from app.readers.vocabulary import TIME_KINDS, kinds_of, metric_of
 from app.records.ads import Ad
 from app.records.arrays import Flags, Floats, Ints
-from app.records.errors import Refusal
+from app.records.errors import Question, Refusal
 from app.records.results import Period, Results
 
 _TIME_KINDS = TIME_KINDS | {"year"}

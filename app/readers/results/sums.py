@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from app.readers.reading import Question, Remarks
+from app.readers.reading import Remarks
 from app.records.arrays import Flags, Floats, Ints
+from app.records.errors import Question
 from app.records.results import METRICS, Metric
 
 _ROUNDING = 0.005  # of each row's figure, where figures have fractions
@@ -51,7 +52,7 @@ def check_totals(
     candidates = np.vstack([stated, together, largest])
     agrees = agree(candidates, ours, slack(results, len(results)))
     if agrees.all(axis=1).any():
-        remarks.notes.append("Our sums agree with the file’s own total.")
+        remarks.confirmations.append("Our sums agree with the file’s own total.")
         return
     closest = int(np.nansum(np.abs(candidates - ours) / np.maximum(ours, 1), axis=1).argmin())
     differences = " and ".join(

@@ -1,6 +1,7 @@
 """Finds the table in a file: its sheet, its header and the rows that belong to it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
@@ -8,16 +9,18 @@ from app.readers.cells import Row, Sheet, quoted, tidy
 from app.readers.files.header import HEAD_ROWS, Header, find_header, is_figure
 from app.readers.files.separators import split_lines
 from app.readers.files.sheets import open_sheets
-from app.readers.reading import FIGURES, Answers, Question, Remarks
+from app.readers.limits import Limits
+from app.readers.reading import FIGURES, Answers, FirstRows, Remarks
 from app.readers.table.blocks import find_blocks
 from app.readers.table.summaries import without_summaries
 from app.readers.table.table import Table, load_table
 from app.readers.table.wide import find_wide_layout
 from app.readers.vocabulary import key, kinds_of, metric_of
-from app.records.errors import Refusal
+from app.records.errors import Question, Refusal
 
 # Meta puts this sheet beside a formatted copy of the same results.
 _PLAIN_SHEET = "Raw Data Report"
+_ROWS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,12 @@ class Found:
         lines = (" ".join(filter(None, map(tidy, cells))) for _, cells in self.head[: self.header.position])
         return [line for line in lines if line]
 
-    def load(self, answers: Answers) -> Table:
+    @property
+    def first_rows(self) -> FirstRows:
+        rows = self.head[self.header.position + 1 :][:_ROWS_SHOWN]
+        return (self.header.names, *(tuple(map(tidy, cells)) for _, cells in rows))
+
+    def load(self, answers: Answers, most: Limits) -> Table:
         rows = chain(self.head[self.header.position + 1 :], self.sheet.rows)
         body = _body(rows, self.head[self.header.position], self.sheet.is_text)
         # A user who says what an unknown header means has said that it names no ad.
@@ -42,26 +50,45 @@ class Found:
             key(header) in unknown for header, meaning in answers.columns.items() if meaning in FIGURES
         )
         if blocks := find_blocks(self.head, self.header):
-            return load_table(self.titles, blocks.names, blocks.stacked(body), answers.columns)
+            return load_table(self.titles, blocks.names, blocks.stacked(body), answers.columns, most)
         titles = [self.sheet.name, *self.titles]
         if not is_long and (wide := find_wide_layout(self.head, self.header, titles, answers.values)):
-            return wide.load(self.titles, body)
+            return wide.load(self.titles, body, most)
         remarks = Remarks()
         body = without_summaries(body, self.header.names, remarks)
-        return replace(load_table(self.titles, self.header.names, body, answers.columns), remarks=remarks)
+        return replace(
+            load_table(self.titles, self.header.names, body, answers.columns, most), remarks=remarks
+        )
 
 
-def find_table(raw: bytes, sheet_name: str | None) -> Found:
-    tables = [found for sheet in open_sheets(raw) if (found := _open(sheet))]
+@contextmanager
+def showing(rows: FirstRows) -> Iterator[None]:
+    """Gives any question the file's first rows."""
+    try:
+        yield
+    except Question as question:
+        question.rows = rows
+        raise
+
+
+def find_table(raw: bytes, sheets: Sequence[str], assumed: Sequence[str], most: Limits) -> Found:
+    """`sheets` are those that the user chose, latest first. `assumed` stands in for a missing header."""
+    tables = [found for sheet in open_sheets(raw, most) if (found := _open(sheet))]
     if not tables:
         raise _no_table()
-    found = _choose(tables, sheet_name)
-    if not found.header.known and len(found.head) == found.header.position + 1:
-        raise _no_table()
-    if not found.header.known and any(map(is_figure, found.header.names)):
-        raise Refusal(
-            "The table has no header row. Add one that names each column, such as “ad, trials, successes”."
+    found = _choose(tables, sheets)
+    names, position = found.header.names, found.header.position
+    if not found.header.known and any(map(is_figure, names)):
+        if len(names) != len(assumed):
+            raise Refusal(
+                "The table has no header row. Add one that names each column, "
+                "such as “ad, trials, successes”."
+            )
+        return Found(
+            found.sheet, [(0, assumed), *found.head[position:]], Header(0, (*assumed,), len(assumed))
         )
+    if not found.header.known and len(found.head) == position + 1:
+        raise _no_table()
     return found
 
 
@@ -80,19 +107,21 @@ def _open(sheet: Sheet) -> Found | None:
     return Found(sheet, head, header) if header else None
 
 
-def _choose(tables: list[Found], sheet_name: str | None) -> Found:
+def _choose(tables: list[Found], sheets: Sequence[str]) -> Found:
     likely = [found for found in tables if _has_results(found.header.names)] or tables
-    if len(tables) == 1 or (len(likely) == 1 and not sheet_name):
-        return likely[0]
-    for found in tables:
-        if found.sheet.name == (sheet_name or _PLAIN_SHEET):
-            return found
+    named = {found.sheet.name: found for found in tables}
+    if chosen := next((named[name] for name in sheets if name in named), None):
+        return chosen
+    if len(likely) == 1 or _PLAIN_SHEET in named:
+        return named.get(_PLAIN_SHEET, likely[0])
     names = [found.sheet.name for found in likely]
-    raise Question(
+    question = Question(
         f"The workbook has results on several sheets: {', '.join(map(quoted, names))}. Which is to be read?",
         "sheet",
         {name: name for name in names},
     )
+    question.rows = likely[0].first_rows
+    raise question
 
 
 def _has_results(names: Sequence[str]) -> bool:

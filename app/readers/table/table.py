@@ -11,6 +11,7 @@ import numpy as np
 from app.readers import limits
 from app.readers.cells import Cell, Cells, Row, is_blank, quoted, tidy
 from app.readers.files.header import is_figure
+from app.readers.limits import Limits
 from app.readers.reading import Remarks
 from app.readers.vocabulary import WORDS, is_rate, key, kinds_of, metric_of, split_metric
 from app.records.arrays import Flags, Ints
@@ -64,7 +65,7 @@ class Table:
 
 
 def load_table(
-    titles: Sequence[str], names: Sequence[str], rows: Iterator[Row], wanted: Collection[str]
+    titles: Sequence[str], names: Sequence[str], rows: Iterator[Row], wanted: Collection[str], most: Limits
 ) -> Table:
     """Loads the columns that are known, `wanted` or hold text. Of the rest, a sample is enough."""
     headers = _distinct_headers(names)
@@ -74,7 +75,7 @@ def load_table(
     coders: dict[int, dict[Cell, int]] = {headers.index(each): defaultdict(count().__next__) for each in kept}
     codes: dict[int, list[np.ndarray]] = {index: [] for index in coders}
     numbers, short = array("q"), array("b")
-    for batch in _batches(head, rows, len(headers)):
+    for batch in _batches(head, rows, len(headers), most):
         numbers.extend([number for number, _ in batch])
         short.extend([type(cells) is _Padded for _, cells in batch])
         by_column = list(zip(*(cells for _, cells in batch), strict=False))
@@ -112,13 +113,13 @@ def _fitted(cells: Sequence[Cell], width: int) -> Sequence[Cell]:
     return cells if len(cells) >= width else _Padded([*cells, *[""] * (width - len(cells))])
 
 
-def _batches(head: list[Row], rows: Iterator[Row], width: int) -> Iterator[list[Row]]:
+def _batches(head: list[Row], rows: Iterator[Row], width: int, most: Limits) -> Iterator[list[Row]]:
     total = 0
     batch = head
     while batch:
         total += len(batch)
-        if total > limits.MAX_ROWS or total * width > limits.MAX_CELLS:
-            raise limits.too_large(f"{limits.MAX_ROWS:,} rows or {limits.MAX_CELLS:,} cells")
+        if total > most.rows or total * width > most.cells:
+            raise limits.too_large(f"{most.rows:,} rows or {most.cells:,} cells")
         yield batch
         batch = [
             row if len(row[1]) >= width else (row[0], _fitted(row[1], width))

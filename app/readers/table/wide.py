@@ -10,7 +10,7 @@ from app.readers import limits
 from app.readers.cells import Cell, Row, is_blank, quoted, tidy
 from app.readers.dates import is_period
 from app.readers.files.header import Header, is_figure
-from app.readers.reading import IDENTITY, Question
+from app.readers.reading import IDENTITY
 from app.readers.table.table import SAMPLE_ROWS, Table, holds_text, load_table
 from app.readers.vocabulary import (
     WORDS,
@@ -22,7 +22,7 @@ from app.readers.vocabulary import (
     split_metric,
     words_of,
 )
-from app.records.errors import Refusal
+from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric
 
 _SOURCE = "Source column"
@@ -52,15 +52,15 @@ class WideLayout:
     def by_period(self) -> bool:
         return 2 * sum(is_period(spread.label) for spread in self.spreads) > len(self.spreads)
 
-    def load(self, titles: Sequence[str], rows: Iterator[Row]) -> Table:
-        most_rows = limits.MAX_ROWS // len(self.spreads)
+    def load(self, titles: Sequence[str], rows: Iterator[Row], most: limits.Limits) -> Table:
+        most_rows = most.rows // len(self.spreads)
         body = list(islice(rows, self.header_rows - 1, self.header_rows + most_rows))
         if len(body) > most_rows:
-            raise limits.too_large(f"{limits.MAX_ROWS:,} figures")
+            raise limits.too_large(f"{most.rows:,} figures")
         metrics = self._metrics(body)
         keys = [self.names[index] or ("Ad" if self.by_period else "Date") for index in self.keys]
         names = [*keys, "Date" if self.by_period else "Ad", *metrics.values(), _SOURCE]
-        table = load_table(titles, names, self._long_rows(body, list(metrics)), wanted=[_SOURCE])
+        table = load_table(titles, names, self._long_rows(body, list(metrics)), [_SOURCE], most)
         del table.samples[_SOURCE]
         left_out = self._left_out(body[:SAMPLE_ROWS])
         return replace(table, sources=table.columns.pop(_SOURCE), left_out=left_out)

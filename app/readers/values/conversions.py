@@ -5,9 +5,10 @@ import numpy as np
 from app.readers.cells import is_blank, quoted
 from app.readers.columns.draft import Draft
 from app.readers.columns.meanings import has_figures
-from app.readers.reading import EVERY_KIND, Meaning, Question, Remarks
+from app.readers.reading import EVERY_KIND, Meaning, Remarks
 from app.readers.vocabulary import kinds_of
 from app.records.arrays import Floats
+from app.records.errors import Question
 
 _KINDS_NAMED = 4
 

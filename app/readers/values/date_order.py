@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from app.readers.cells import Cells, quoted, tidy
 from app.readers.dates import Stamp, in_words, span, stamps_in
-from app.readers.reading import Answers, DateOrder, Question
+from app.readers.reading import Answers, DateOrder
 from app.readers.table.table import Table
-from app.records.errors import Refusal
+from app.records.errors import Question, Refusal
 from app.records.results import Period
 
 _NUMERIC_DATE = re.compile(r"\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b").match
@@ -31,7 +31,7 @@ def order_of(
     code = next((code for code, cell in enumerate(stamps[0]) if _depends_on_order(cell)), 0)
     example = f"The dates under {quoted(columns[0].header)}, such as {quoted(columns[0].texts[code])},"
     return settle_order(
-        table, inside or readings, [*stated, *(each for cell in cells for each in cell)], answers, example
+        table, inside or readings, [*(each for cell in cells for each in cell), *stated], answers, example
     )
 
 
@@ -88,7 +88,7 @@ def settle_order(
         return answers.date_order
     if {stamp.mark for stamp in stamps} <= {".", ""}:  # no country puts the month first with full stops
         return DateOrder.DAY_FIRST
-    example = next(stamp for stamp in reversed(stamps) if _depends_on_order([stamp]))
+    example = next(stamp for stamp in stamps if _depends_on_order([stamp]))
     choices = {
         order.value: f"{order.replace('-', ' ').capitalize()}: {in_words(period)}"
         for order in DateOrder

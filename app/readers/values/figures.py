@@ -9,11 +9,11 @@ import numpy as np
 from app.readers import limits
 from app.readers.cells import Cells
 from app.readers.numbers import BLANK, UNREADABLE, readings, split_amount
-from app.readers.reading import DecimalMark, Question
+from app.readers.reading import DecimalMark
 from app.readers.table.table import SAMPLE_ROWS, Table
 from app.readers.vocabulary import WORDS, currencies_of, split_unit
 from app.records.arrays import Floats
-from app.records.errors import Refusal
+from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric
 
 _MARKS = tuple(DecimalMark)
@@ -70,11 +70,23 @@ def read_figures(
     for metric, column in read.items():
         mark = _mark(table, column, shown, answer)
         values = column.values[:, _MARKS.index(mark)] + 0.0  # turns −0 into 0
-        scale = 1e6 if metric.is_money and _in_millionths(column.cells.header) else 1
+        scale = _scale(column.cells.header) if metric.is_money else 1
         figures[:, METRICS.index(metric)] = np.where(values == BLANK, blank, values / scale)[
             column.cells.codes
         ]
     return figures, shown.pop() if len(shown) == 1 else answer
+
+
+def read_amounts(cells: Cells, mark: DecimalMark | None) -> Floats:
+    """Each row's amount in a column that must not stop an import, such as budgets. Words are NaN."""
+    column = _Column.of(Metric.SPEND, cells)
+    marks = [mark] if mark in column.marks else column.marks or _MARKS
+    values = np.where(np.isfinite(column.values), column.values, np.nan)[:, list(map(_MARKS.index, marks))]
+    return np.asarray(np.fmax.reduce(values, axis=1)[cells.codes] / _scale(cells.header))
+
+
+def _scale(header: str) -> float:
+    return 1e6 if _in_millionths(header) else 1
 
 
 def _mark(table: Table, column: _Column, shown: set[DecimalMark], answer: DecimalMark | None) -> DecimalMark:

@@ -8,10 +8,10 @@ import numpy as np
 from app.readers.cells import Cells, quoted
 from app.readers.columns.draft import Draft
 from app.readers.numbers import split_amount
-from app.readers.reading import Meaning, Question
+from app.readers.reading import Meaning
 from app.readers.vocabulary import currencies_of, kinds_of, split_unit
 from app.records.arrays import Flags
-from app.records.errors import Refusal
+from app.records.errors import Question, Refusal
 
 _BARE = re.compile(r"[\d.,]*").fullmatch
 

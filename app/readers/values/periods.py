@@ -11,12 +11,12 @@ import numpy as np
 
 from app.readers.cells import Cells, grouped, has_digit, quoted
 from app.readers.dates import Stamp, in_words, period_number, serial_stamps, span, stamps_in, without_time
-from app.readers.reading import Answers, DateOrder, Question, Remarks
+from app.readers.reading import Answers, DateOrder, Habit, Remarks
 from app.readers.table.table import Table
 from app.readers.values.date_order import order_of, refuse_swapped, settle_order
 from app.readers.vocabulary import kinds_of
 from app.records.arrays import Ints
-from app.records.errors import Refusal
+from app.records.errors import Question, Refusal
 from app.records.results import Period
 
 _SHORT_YEAR = re.compile(r"(?<=[^\W\d])[-/ '’]+(?=\d\d$)")  # Excel shows a month as Feb-26
@@ -51,7 +51,7 @@ def one_period(table: Table, stated: Sequence[Stamp], answers: Answers, remarks:
 
 
 def read_periods(
-    table: Table, start: Cells, end: Cells | None, stated: Sequence[Stamp], answers: Answers
+    table: Table, start: Cells, end: Cells | None, stated: Sequence[Stamp], answers: Habit
 ) -> Spans:
     start = _put_together(table, start).mapped(without_time)  # a time may differ in every row
     columns = [start, end] if end else [start]
@@ -59,7 +59,7 @@ def read_periods(
     if not any(stamps[0]):
         numbers = _numbers(table, start)
         return _checked(table, start, Spans(numbers, _numbers(table, end) if end else numbers, dated=False))
-    stamps = [_with_years(each, stated, answers.year, start.header) for each in stamps]
+    stamps = [_with_years(each, stated, answers, start.header) for each in stamps]
     order = order_of(table, columns, stamps, stated, answers)
     refuse_swapped(table, start, stamps[0])
     first, last = _days(table, start, stamps[0], order)
@@ -120,14 +120,11 @@ def _checked(table: Table, start: Cells, spans: Spans) -> Spans:
 
 
 def _with_years(
-    cells: list[tuple[Stamp, ...]], stated: Sequence[Stamp], year: int | None, header: str
+    cells: list[tuple[Stamp, ...]], stated: Sequence[Stamp], answers: Habit, header: str
 ) -> list[tuple[Stamp, ...]]:
     yearless = [stamp for stamps in cells for stamp in stamps if stamp.year is None]
     if not yearless:
         return cells
-    latest = year or (stated[-1].year if stated else None)
-    if latest is None:
-        raise Question(f"The dates under {quoted(header)} have no year. Which year is the latest in?", "year")
     month_first = any(stamp.mark and stamp.month > 12 for stamp in yearless)
 
     def month(stamp: Stamp) -> int:
@@ -135,6 +132,14 @@ def _with_years(
 
     months = set(map(month, yearless))
     over_new_year = {12, 1} <= months and 6 not in months
+    latest = answers.year or (stated[-1].year if stated else None)
+    if latest is None and answers.latest_day:
+        # The year that puts the file's last month nearest to the last day of the file before.
+        before = date.fromordinal(answers.latest_day)
+        last_month = max(each for each in months if each <= 6 or not over_new_year)
+        latest = before.year + round((before.month - last_month) / 12)
+    if latest is None:
+        raise Question(f"The dates under {quoted(header)} have no year. Which year is the latest in?", "year")
     return [
         tuple(
             replace(each, year=each.year or latest - (over_new_year and month(each) > 6)) for each in stamps

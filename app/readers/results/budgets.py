@@ -1,0 +1,235 @@
+"""Reads who holds each ad's budget, how much it is, and whether it runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+import numpy as np
+
+from app.readers.cells import Cells, grouped, has_digit, is_blank, quoted
+from app.readers.columns.draft import Draft
+from app.readers.reading import DecimalMark, Meaning, Remarks
+from app.readers.values.figures import read_amounts
+from app.readers.values.periods import Spans
+from app.readers.vocabulary import WORDS, classify, kinds_of
+from app.records.ads import Ad, Budget, BudgetHolder, BudgetKind, Delivery, Level
+from app.records.arrays import Floats, Ints
+
+_LEVELS = (Level.AD, Level.GROUP, Level.CAMPAIGN)  # finest first
+_SURER = list(Delivery)  # of several statuses, the last in this order holds
+_LEAST_USE = 0.04  # if no budget is ever used this far in a day, they are in cents, or for a month
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """The rows of results, each with its ad and its period."""
+
+    draft: Draft
+    ads: Sequence[Ad]
+    ad_index: Ints  # rows
+    spans: Spans
+    spend: Floats  # rows
+    decimal_mark: DecimalMark | None
+
+    def latest_rows(self, among: np.ndarray | None = None) -> dict[int, int]:
+        """Each ad's latest row, of those that are flagged."""
+        rows = np.arange(len(self.ad_index)) if among is None else np.flatnonzero(among)
+        latest = np.full(len(self.ads), -1)
+        np.maximum.at(latest, self.ad_index[rows], self.spans.last[rows] << 32 | rows)
+        return {ad: each & 0xFFFFFFFF for ad, each in enumerate(latest.tolist()) if each >= 0}
+
+
+def with_delivery(placed: Placed) -> tuple[Ad, ...]:
+    """The ads with their objective and delivery. An ad does not run if one of its parents does not."""
+    table = placed.draft.table
+    objectives: dict[int, str] = {}
+    for cells in reversed(table.of_kind("result_type") + table.of_kind("objective")):
+        named = cells.mapped(lambda text: text if placed.draft.is_ours else classify("objective", text))
+        objectives |= {ad: named.text(row) for ad, row in placed.latest_rows(~named.blank).items()}
+    statuses = _statuses(placed.draft, Level.AD)
+    return tuple(
+        replace(placed.ads[ad], objective=objectives.get(ad, ""), delivery=_delivery(statuses, row))
+        for ad, row in placed.latest_rows().items()
+    )
+
+
+def _statuses(draft: Draft, level: Level) -> list[Cells]:
+    """The columns that give the delivery at a level or above it. A plain "Status" is the finest level's."""
+    kinds = [f"{each}_status" for each in _LEVELS[_LEVELS.index(level) :]]
+    finer = _LEVELS[: _LEVELS.index(level)]
+    if not any(Meaning(each) in draft.roles or Meaning(f"{each}_id") in draft.roles for each in finer):
+        kinds.append("status")
+    if draft.is_ours:
+        kinds = ["status" if level is Level.AD else "budget_status"]
+    ignored = [header for header, meaning in draft.answers.columns.items() if meaning is Meaning.IGNORE]
+    columns = (cells for kind in kinds for cells in draft.table.of_kind(kind) if cells.header not in ignored)
+    return [cells.mapped(lambda text: classify("delivery", text)) for cells in columns]
+
+
+def _delivery(statuses: list[Cells], row: int) -> Delivery:
+    found = (Delivery(text) for cells in statuses if (text := cells.text(row)))
+    return max(found, key=_SURER.index, default=Delivery.UNKNOWN)
+
+
+def read_holders(placed: Placed, remarks: Remarks) -> tuple[BudgetHolder, ...]:
+    """A platform's export has holders even where it shows no amounts. Other files have those shown."""
+    draft = placed.draft
+    columns = {cells: read_amounts(cells, placed.decimal_mark) for cells in draft.budget_columns}
+    if not (draft.platform or columns):
+        return ()
+    holders: dict[tuple[Level, Ad], int] = {}
+    holder_of_ad, latest, kinds = np.full(len(placed.ads), -1), {}, {}
+    amounts, setters = np.full(len(placed.ad_index), np.nan), np.zeros(len(placed.ad_index), np.int64)
+    for index, values in reversed(list(enumerate(columns.values()))):
+        amounts[values > 0], setters[values > 0] = values[values > 0], index
+    usual = _usual_level(placed, amounts)
+    for ad, row in sorted(placed.latest_rows().items(), key=lambda pair: placed.spans.last[pair[1]]):
+        setter = list(columns)[setters[row]] if amounts[row] > 0 else None
+        level, kind = _level_and_kind(draft, placed.ads[ad], row, setter, usual, list(columns))
+        if level is not None:
+            holder = holder_of_ad[ad] = holders.setdefault(
+                (level, _place(placed.ads[ad], level)), len(holders)
+            )
+            latest[holder], kinds[holder] = row, kind
+    holder_index = holder_of_ad[placed.ad_index]
+    is_daily = np.array([kinds[each] is not BudgetKind.LIFETIME for each in holders.values()] + [False])
+    if not _fit_the_spend(placed, holder_index, np.where(is_daily[holder_index], amounts, np.nan)):
+        header = quoted(next(iter(columns)).header)
+        remarks.notes.append(f"{header} is not read, as its amounts do not look like budgets for a day.")
+        if not draft.platform:
+            return ()
+        amounts[:] = np.nan
+    budgets = _budgets(placed, holder_index, amounts)
+    lost = _lost_shares(placed, holder_index)
+    statuses = {level: _statuses(draft, level) for level in _LEVELS}
+    return tuple(
+        BudgetHolder(
+            level,
+            place,
+            kinds[each],
+            _delivery(statuses[level], latest[each]),
+            () if kinds[each] is ELSEWHERE and level is not Level.CAMPAIGN else tuple(budgets.get(each, ())),
+            tuple(lost.get(each, ())),
+        )
+        for (level, place), each in holders.items()
+    )
+
+
+ELSEWHERE = BudgetKind.SHARED
+
+
+def _has(ad: Ad, level: Level) -> bool:
+    return bool(
+        {Level.GROUP: ad.group or ad.group_id, Level.CAMPAIGN: ad.campaign or ad.campaign_id}.get(level, 1)
+    )
+
+
+def _place(ad: Ad, level: Level) -> Ad:
+    if level is Level.AD:
+        return replace(ad, objective="", delivery=Delivery.UNKNOWN)
+    place = Ad(ad.campaign or ad.campaign_id, ad.channel, ad.campaign, campaign_id=ad.campaign_id)
+    if level is Level.GROUP:
+        place = replace(place, name=ad.group or ad.group_id, group=ad.group, group_id=ad.group_id)
+    return replace(place, account=ad.account, account_id=ad.account_id)
+
+
+def _usual_level(placed: Placed, amounts: Floats) -> Level:
+    """Where the platform sets budgets or, in another file, the highest level whose ads show one amount."""
+    if placed.draft.platform:
+        return Level.GROUP if placed.draft.platform in WORDS["budgets_on_groups"] else Level.CAMPAIGN
+    shown = amounts > 0
+    codes = np.unique(amounts[shown], return_inverse=True)[1]
+    for level in (Level.CAMPAIGN, Level.GROUP):
+        if all(_has(ad, level) for ad in placed.ads):
+            places: dict[Ad, int] = {}
+            place_of_ad = np.array([places.setdefault(_place(ad, level), len(places)) for ad in placed.ads])
+            keys = [place_of_ad[placed.ad_index[shown]], placed.spans.first[shown]]
+            if len(grouped(keys, len(codes))[1]) == len(grouped([*keys, codes], len(codes))[1]):
+                return level
+    return Level.AD
+
+
+def _level_and_kind(
+    draft: Draft, ad: Ad, row: int, setter: Cells | None, usual: Level, columns: list[Cells]
+) -> tuple[Level | None, BudgetKind]:
+    """`setter` is the column that has an amount in the ad's latest row."""
+    is_campaign = not _has(ad, Level.GROUP) and ad.name in (ad.campaign, ad.campaign_id)
+    headed = kinds_of(setter.header) if setter else {}
+    words = [cells.text(row) for cells in columns if "group_budget" in kinds_of(cells.header)]
+    if draft.is_ours:
+        text = next((cells.text(row) for cells in draft.table.of_kind("budget_level")), usual)
+        level = Level(text) if text in _LEVELS else None
+    elif not setter and any(not (is_blank(text) or has_digit(text)) for text in words):
+        # "Using campaign budget" in any language or, in a report on campaigns, "Using ad set budget".
+        level = Level.GROUP if is_campaign else Level.CAMPAIGN
+    elif "group_budget" in headed and not is_campaign:
+        level = Level.GROUP
+    elif "campaign_budget" in headed or not (draft.platform or setter):
+        level = Level.CAMPAIGN if setter else None
+    else:
+        level = usual if _has(ad, usual) else Level.CAMPAIGN
+    if level is not None and not _has(ad, level):
+        return next((each for each in _LEVELS[1:] if _has(ad, each)), None), ELSEWHERE
+    types = [cells.text(row) for cells in draft.table.of_kind("budget_type")]
+    names = [cells.text(row) for cells in draft.table.of_kind("shared_budget")]
+    is_shared = any(not is_blank(name) and name != ad.campaign for name in names)
+    named = (classify("budget", text) for text in (*types, setter.header if setter else ""))
+    return level, BudgetKind.SHARED if is_shared else BudgetKind(
+        next(filter(None, named), BudgetKind.UNKNOWN)
+    )
+
+
+def _fit_the_spend(placed: Placed, holder_index: Ints, amounts: Floats) -> bool:
+    """Whether amounts that the file does not call daily can be budgets for a day, in the spend's unit."""
+    shown, spans = amounts > 0, placed.spans
+    if placed.draft.is_ours or placed.draft.table.of_kind("budget_type") or not placed.spend[shown].any():
+        return True
+    if not placed.draft.platform and (spans.last > spans.first).any():
+        return False
+    group, firsts = grouped([holder_index[shown], spans.first[shown]], int(shown.sum()))
+    spent = np.bincount(group, np.nan_to_num(placed.spend[shown]))
+    return bool((spent / amounts[shown][firsts]).max() >= _LEAST_USE)
+
+
+def _by_period(placed: Placed, holder_index: Ints, values: Floats) -> Iterator[tuple[int, int, int, float]]:
+    """Each holder's first known value in each period, with the period's ends, in order."""
+    rows = np.flatnonzero(~np.isnan(values) & (holder_index >= 0))
+    rows = rows[np.unique(holder_index[rows] << 32 | placed.spans.first[rows], return_index=True)[1]]
+    columns = holder_index, placed.spans.first, placed.spans.last, values
+    return zip(*(column[rows].tolist() for column in columns), strict=True)
+
+
+def _budgets(placed: Placed, holder_index: Ints, amounts: Floats) -> dict[int, list[Budget]]:
+    """An export often has today's budget on every row. The amounts are history only if one changes."""
+    known = amounts > 0
+    current = dict(zip(holder_index[known].tolist(), amounts[known].tolist(), strict=True))
+    today = np.array([current.get(each, np.nan) for each in range(holder_index.max() + 2)])
+    if (amounts == today[holder_index])[known].all() and not placed.draft.is_ours:
+        day = int(placed.spans.last.max())
+        return {holder: [Budget(day, day, _decimal(amount))] for holder, amount in current.items()}
+    runs: dict[int, list[list]] = {}
+    for holder, first, last, amount in _by_period(placed, holder_index, amounts):
+        earlier = runs.setdefault(holder, [])
+        if earlier and earlier[-1][1] + 1 >= first and earlier[-1][2] == amount:
+            earlier[-1][1] = max(last, earlier[-1][1])
+        elif not earlier or earlier[-1][1] < first:
+            earlier.append([first, last, amount])
+    return {
+        holder: [Budget(first, last, _decimal(amount)) for first, last, amount in each]
+        for holder, each in runs.items()
+    }
+
+
+def _decimal(amount: float) -> Decimal:
+    return Decimal(f"{amount:.15g}")
+
+
+def _lost_shares(placed: Placed, holder_index: Ints) -> dict[int, list[tuple[int, float]]]:
+    """From cells such as "12.5%", "> 90%" or "0.125"."""
+    lost: dict[int, list[tuple[int, float]]] = {}
+    for cells in placed.draft.table.of_kind("lost_share")[:1]:
+        shares = read_amounts(cells.mapped(lambda text: text.strip("<> %")), placed.decimal_mark)
+        in_percent = "%" in cells.header + "".join(cells.texts) or (shares > 1).any()
+        for holder, _, last, share in _by_period(placed, holder_index, shares / (100 if in_percent else 1)):
+            lost.setdefault(holder, []).append((last, round(share, 6)))
+    return lost
