@@ -93,7 +93,7 @@ def test_googles_status_shared_budget_and_lost_share_are_read():
     ],
 )
 def test_an_ads_delivery_is_that_of_its_latest_row(text, delivery):
-    table = f"Day,Ad name,Ad delivery,Amount spent (EUR),Purchases\n2026-03-02,A,{text},9,1\n2026-03-01,A,active,9,1"
+    table = f"Day,Ad name,Ad delivery,Purchases\n2026-03-02,A,{text},1\n2026-03-01,A,active,1"
     assert read_text(table).results.ads[0].delivery is delivery
 
 

@@ -21,7 +21,7 @@ from app.records.errors import Refusal
 _WRAPPED_ID = re.compile(r"""(?:\[|="|'|(?:a|c|cg):|act_)?(\d+)(?:\]|"|\.0)?""")
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+").fullmatch
 _DIGITS_KEPT = 15  # by a spreadsheet, which turns the rest into zeros
-_ESCAPED = re.compile(r"^'(?='*[=+@-])")
+_ESCAPED = re.compile(r"""(?:^|(?<=[;\t\r\n]))'(?=['"]*[=+@-])""")
 _HEADLINES_SHOWN = 3  # as in a search result
 _PLACE = (*IDENTITY, *ACCOUNT)
 WHOLE_ACCOUNT = "All ads"

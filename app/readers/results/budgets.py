@@ -43,9 +43,9 @@ def with_delivery(placed: Placed) -> tuple[Ad, ...]:
     """The ads with their objective and delivery. An ad does not run if one of its parents does not."""
     table = placed.draft.table
     objectives: dict[int, str] = {}
-    for cells in reversed(table.of_kind("result_type") + table.of_kind("objective")):
+    for cells in (table.of_kind("result_type") + table.of_kind("objective"))[:1]:
         named = cells.mapped(lambda text: text if placed.draft.is_ours else classify("objective", text))
-        objectives |= {ad: named.text(row) for ad, row in placed.latest_rows(~named.blank).items()}
+        objectives = {ad: named.text(row) for ad, row in placed.latest_rows(~named.blank).items()}
     statuses = _statuses(placed.draft, Level.AD)
     return tuple(
         replace(placed.ads[ad], objective=objectives.get(ad, ""), delivery=_delivery(statuses, row))
