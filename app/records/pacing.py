@@ -15,7 +15,8 @@ class MonthBudget:
 class Monthly:
     """A budget that renews itself on the first of each month."""
 
-    carries_over: bool = False  # what a month leaves, or overspends, goes to the next
+    # From this month on, what a month leaves or overspends goes to the next. None: it does not.
+    carry_over_from: date | None = None
     months: tuple[MonthBudget, ...] = ()  # those that differ from the usual amount
 
 
