@@ -1,10 +1,13 @@
 """Ads, the accounts that they live in, and the budgets that pay for them."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
-from operator import attrgetter
+from functools import lru_cache
+from typing import Any
 
 
 class Level(StrEnum):
@@ -39,6 +42,7 @@ class BudgetKind(StrEnum):
     DAILY = "daily"
     LIFETIME = "lifetime"
     SHARED = "shared"  # with other platform campaigns
+    ELSEWHERE = "elsewhere"  # set on a platform campaign or on groups that the results do not name
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class Ad:
     account_id: str = ""
     objective: str = ""  # what the platform buys for it, such as reach, leads or purchases
     delivery: Delivery = Delivery.UNKNOWN
+    currency: str = ""  # its account's, which is all that tells apart accounts with neither name nor ID
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,12 @@ class AdAccount:
     currency: str = ""
     time_zone: str = ""
     rate: Decimal | None = None  # what a unit of its currency is worth in the campaign's, if they differ
+
+    @property
+    def place(self) -> Ad:
+        """The fields that its ads share."""
+        currency = "" if self.name or self.account_id else self.currency
+        return Ad("", self.channel, account=self.name, account_id=self.account_id, currency=currency)
 
 
 @dataclass(frozen=True, order=True)
@@ -103,24 +114,129 @@ class BudgetHolder:
         return self.budgets[-1].amount if self.budgets else None
 
 
-_ACCOUNT = ("channel", "account", "account_id")
-_CAMPAIGN = (*_ACCOUNT, "campaign", "campaign_id")
-_GROUP = (*_CAMPAIGN, "group", "group_id")
-_PATHS = {
-    Level.AD: attrgetter(*_GROUP, "name", "ad_id"),
-    Level.GROUP: attrgetter(*_GROUP),
-    Level.CAMPAIGN: attrgetter(*_CAMPAIGN),
+# The rule of identity. `app.ingest.matching` applies it to ads of which only a part is known.
+
+Key = tuple[str, ...]
+# For each level on which a budget can be set, finest first: the fields with its name and its ID.
+NAMES_AND_IDS = {
+    Level.AD: ("name", "ad_id"),
+    Level.GROUP: ("group", "group_id"),
+    Level.CAMPAIGN: ("campaign", "campaign_id"),
+}
+TEXT_FIELDS = (
+    "name",
+    "channel",
+    "campaign",
+    "group",
+    "ad_id",
+    "group_id",
+    "campaign_id",
+    "account",
+    "account_id",
+)
+_OTHER_NAMES = {
+    "Meta": ("facebook", "fb", "facebookmarketing"),
+    "Google": ("adwords", "googleadwords"),
+    "Microsoft": ("bing", "msads"),
+    "TikTok": (),
+    "LinkedIn": (),
+    "Pinterest": (),
+    "Snapchat": ("snap",),
+    "Amazon": (),
+    "Apple": ("applesearch",),
+    "Reddit": (),
+    "Yandex": ("yandexdirect",),
+    "X": ("twitter",),
+}
+_PLATFORMS = {
+    name: platform for platform, names in _OTHER_NAMES.items() for name in (platform.lower(), *names)
 }
 
 
+def fold(name: str) -> str:
+    """Names are the same if they differ only in case, spacing or the encoding of an accent."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+@lru_cache(maxsize=256)
+def platform_of(channel: str) -> str:
+    """“Google” for `google_ads` or `AdWords`. Empty if the channel is no platform that we know."""
+    letters = re.sub(r"[\W_]", "", channel.lower())
+    return _PLATFORMS.get(letters) or _PLATFORMS.get(re.sub(r"(ads|advertising)$", "", letters), "")
+
+
+def channel_key(channel: str) -> str:
+    return platform_of(channel) or fold(channel)
+
+
+def bare_account_id(account_id: str) -> str:
+    """Meta's API puts `act_` before it, and Google's pages put dashes in it."""
+    return account_id.removeprefix("act_").replace("-", "")
+
+
+def account_key(ad: Ad) -> Key:
+    """Equal for the ads of one ad account."""
+    return channel_key(ad.channel), bare_account_id(ad.account_id) or fold(ad.account) or ad.currency
+
+
+def identity(ad: Ad) -> Key:
+    """Equal for two descriptions of one ad: its account, parents and itself, each by ID or else by name."""
+    return *account_key(ad), *(
+        getattr(ad, id) or f" {fold(getattr(ad, name))}" for name, id in NAMES_AND_IDS.values()
+    )
+
+
+def level_of(ad: Ad) -> Level:
+    """`GROUP` or `CAMPAIGN` for what a report on those lists in the place of an ad."""
+    for level in (Level.GROUP, Level.CAMPAIGN):
+        name, its_id = (getattr(ad, field) for field in NAMES_AND_IDS[level])
+        if name or its_id:
+            return level if ad.name == (name or its_id) and ad.ad_id in ("", its_id) else Level.AD
+    return Level.AD
+
+
+def place_of(ad: Ad, level: Level) -> Ad:
+    """What stands for the ad itself, its group or its platform campaign. Nameless if there is none."""
+    levels = list(NAMES_AND_IDS)
+    names = [field for each in levels[levels.index(level) :] for field in NAMES_AND_IDS[each]]
+    shared: dict[str, Any] = {
+        field: getattr(ad, field) for field in (*names, "channel", "account", "account_id", "currency")
+    }
+    return Ad(**shared | {"name": shared[names[0]] or shared[names[1]]})
+
+
 def holders_of(ads: Sequence[Ad], holders: Sequence[BudgetHolder]) -> list[BudgetHolder | None]:
-    """For each ad, the nearest holder above it."""
-    placed = {(holder.level, _PATHS[holder.level](holder.place)): holder for holder in holders}
-    above = ((placed.get((level, path(ad))) for level, path in _PATHS.items()) for ad in ads)
-    return [next(filter(None, candidates), None) for candidates in above]
+    """For each ad, the nearest holder above it. An ad that lacks its parent's ID finds it by name."""
+    found: list[BudgetHolder | None] = [None] * len(ads)
+    for level, (_, id_field) in NAMES_AND_IDS.items():
+        placed = [(holder, *_keys(holder.place, level)) for holder in holders if holder.level is level]
+        by_id = {id_key: holder for holder, id_key, _ in placed if id_key}
+        by_name = {name_key: holder for holder, _, name_key in placed if name_key}
+        for at, ad in enumerate(ads if placed else ()):
+            if found[at] is None:
+                id_key, name_key = _keys(ad, level)
+                namesake = by_name.get(name_key)
+                is_another = id_key and namesake and getattr(namesake.place, id_field)
+                found[at] = by_id.get(id_key) or (None if is_another else namesake)
+    return found
+
+
+def _keys(ad: Ad, level: Level) -> tuple[Key, Key]:
+    """The key of the ad or its parent by ID, and that by names. Each is empty if it is not known."""
+    name, its_id = (getattr(ad, field) for field in NAMES_AND_IDS[level])
+    names = (ad.campaign, ad.group, ad.name)[: 3 - list(NAMES_AND_IDS).index(level)]
+    account = account_key(ad)
+    by_id = identity(ad) if level is Level.AD else (*account, its_id)  # Google uses an ad's ID in many groups
+    return by_id if its_id else (), (*account, *map(fold, names)) if name else ()
 
 
 def accounts_of(ads: Sequence[Ad], accounts: Sequence[AdAccount]) -> list[AdAccount | None]:
-    """For each ad, its account."""
-    placed = {(account.channel, account.account_id or account.name): account for account in accounts}
-    return [placed.get((ad.channel, ad.account_id or ad.account)) for ad in ads]
+    """For each ad, its account. An ad that names none is in its channel's only nameless one."""
+    placed = {account_key(account.place): account for account in accounts}
+    nameless: dict[Key, AdAccount | None] = {}
+    for account in accounts:
+        if not (account.name or account.account_id):
+            key = account_key(Ad("", account.channel))
+            nameless[key] = None if key in nameless else account
+    placed_or_nameless = nameless | placed
+    return [placed_or_nameless.get(account_key(ad)) for ad in ads] if accounts else [None] * len(ads)

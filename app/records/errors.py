@@ -23,3 +23,7 @@ class Question(Refusal):
     def __init__(self, message: str, field: str, choices: Mapping[str, str] | None = None) -> None:
         super().__init__(message, field)
         self.choices = dict(choices or {})
+
+
+class Gone(Refusal):
+    """What the request is about was deleted while it was under way."""
