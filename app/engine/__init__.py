@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from app.engine import adaptive, checks, classic, winner
-from app.engine.assessment import Assessment
+from app.engine import adaptive, checks, classic, money, winner
+from app.engine.assessment import Assessment, Belief
 from app.engine.observations import Choice, Observations
 from app.records.arrays import Floats
 from app.records.settings import Aim, Discount, Method
@@ -15,11 +15,35 @@ from app.records.settings import Aim, Discount, Method
 def assess(observations: Observations, choice: Choice) -> Assessment:
     """The split that the chosen method and aim give, with the beliefs behind it."""
     checks.check_choice(choice)
-    method = adaptive if choice.method is Method.ADAPTIVE else classic
-    assessment = method.assess(observations, choice)
+    if choice.method is not Method.ADAPTIVE:
+        assessment = classic.assess(observations, choice)
+    elif observations.spend is None:
+        assessment = adaptive.assess(observations, choice)
+    else:
+        assessment = _assess_money(observations, choice)
     if choice.aim is Aim.FIND_WINNER:
         return replace(assessment, shares=winner.shares(observations, choice, assessment))
     return assessment
+
+
+def _assess_money(observations: Observations, choice: Choice) -> Assessment:
+    fit = money.fit(observations)
+    model = fit.model
+    budget = choice.budget or float(model.level @ choice.active) or observations.recent_budget
+    advice = money.advise(model, choice.active, budget, choice.periods_left)
+    reference = float(model.anchor.mean())
+    rate = model.successes * (reference / model.anchor) ** model.elasticity / reference
+    belief = Belief(
+        log_rate=np.log(rate + 1e-100) - model.variance / 2,
+        log_rate_sd=np.sqrt(model.variance),
+        reference=reference,
+        elasticity=model.elasticity,
+        noise_sd=0.2,
+        shared_sd=0.15,
+        success_size=model.success_size,
+    )
+    p_best = money.chance_of_best(model, choice.active)
+    return Assessment(advice.amounts / budget, p_best, belief, fit.trend, fit.learned, fit, advice)
 
 
 def allocate(
@@ -30,6 +54,7 @@ def allocate(
     clicks: ArrayLike | None = None,
     active: ArrayLike | None = None,
     budget: float | None = None,
+    budgets: ArrayLike | None = None,
     periods_left: int | None = None,
     method: str = Choice.method,
     aim: str = Choice.aim,
@@ -56,7 +81,9 @@ def allocate(
         spend: Makes the goal successes per spend, in any currency.
         clicks: The step between spend and success; NaN where not known.
         active: For each ad, whether it may be given budget. By default, all may.
-        budget: The next period's spend or trials. By default, as much as the latest period used.
+        budget: The next period's spend or trials. By default, as much as the ads have now.
+        budgets: With `spend`, the budgets that were set; NaN where not known. They show which ads cannot
+            spend more. Without them, an ad's present budget is taken to be about a week's mean spend.
         periods_left: The periods to the campaign's end, the next one included. By default, no end.
         method: "adaptive", "thompson", "even", "split", "epsilon_greedy" or "hybrid".
         aim: "earn", or "find_winner" to reach a verdict soonest.
@@ -82,6 +109,7 @@ def allocate(
         is_revenue=revenue,
         orders=None if orders is None else checks.table("orders", orders, shape, gaps=True),
         ages=None if ages is None else checks.ages(ages, periods),
+        budgets=None if budgets is None else checks.table("budgets", budgets, shape, gaps=True),
     )
     choice = Choice(
         active=np.ones(ads, bool) if active is None else checks.flags(active, ads),

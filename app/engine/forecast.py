@@ -32,7 +32,7 @@ def rate_ranges(mean: Floats, log_sd: Floats) -> Ranges:
 
 def forecast(belief: Belief, amounts: Floats) -> Ranges:
     """Each ad's successes next period, with counting noise."""
-    return _count_ranges(expected(belief, amounts), doubt(belief), belief.success_size)
+    return count_ranges(expected(belief, amounts), doubt(belief), belief.success_size)
 
 
 def total_forecast(belief: Belief, amounts: Floats) -> Ranges:
@@ -41,7 +41,7 @@ def total_forecast(belief: Belief, amounts: Floats) -> Ranges:
     parts = means / (means.sum() or 1.0)
     own = parts**2 @ np.expm1(belief.log_rate_sd**2 + belief.noise_sd**2)
     together = (1 + own) * np.exp(belief.shared_sd**2) - 1
-    return _count_ranges(means.sum(), together, belief.success_size)
+    return count_ranges(means.sum(), together, belief.success_size)
 
 
 def doubt(belief: Belief) -> Floats:
@@ -49,7 +49,7 @@ def doubt(belief: Belief) -> Floats:
     return np.expm1(belief.log_rate_sd**2 + belief.noise_sd**2 + belief.shared_sd**2)
 
 
-def _count_ranges(mean: Floats, relative_variance: Floats, size: float) -> Ranges:
+def count_ranges(mean: Floats, relative_variance: Floats, size: float) -> Ranges:
     shape = 1 / np.maximum(relative_variance, LEAST_DOUBT)
     low, high = (size * _count_quantile(level, mean / size, shape) for level in (TAIL, 1 - TAIL))
     if size <= 1:

@@ -1,9 +1,21 @@
 """What the engine is told: a campaign's results, and the choice to be made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Self
 
-from app.records.arrays import Flags, Floats
+from app.records.arrays import Flags, Floats, Ints
 from app.records.settings import Aim, Discount, Method
+
+BY_PERIOD = ("trials", "successes", "spend", "clicks", "orders", "lengths", "budgets", "lost_share", "marks")
+
+
+class Mark(IntEnum):
+    """What the user said about one result's tracking."""
+
+    NONE = 0
+    BROKEN = 1
+    SOUND = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +36,24 @@ class Observations:
     reported_ages: Floats | None = None  # periods: each one's age when last reported. None: `ages`
     # reports × 6: age, exposure and successes as first reported, then the same three as restated
     restatements: Floats | None = None
+    period_days: float = 1.0  # in a planned period
+    # Only the adaptive method on money reads the rest.
+    budgets: Floats | None = None  # what was set for each whole period; NaN where not known
+    levels: Floats | None = None  # ads: the budget that is set now, per planned period; NaN where not known
+    lost_share: Floats | None = None  # impression share lost to budget, from 0 to 1; NaN where not known
+    marks: Ints | None = None  # each a `Mark`
+    worth: Floats | None = None  # ads: what one reported success counts for
+
+    def during(self, periods: slice) -> Self:
+        """These periods alone, with ages counted from the last of them."""
+        kept = {
+            name: values[periods]
+            for name in (*BY_PERIOD, "ages", "reported_ages")
+            if (values := getattr(self, name)) is not None
+        }
+        if "ages" in kept:
+            kept["ages"] = kept["ages"] - kept["ages"][-1:]
+        return replace(self, **kept)
 
     @property
     def exposure(self) -> Floats:

@@ -24,6 +24,8 @@ DAY_VAR = 0.15**2  # how far a period's total strays for other reasons
 AD_SHAPE = 6.0  # successes that an ad's own rate needs to outweigh the campaign's
 RESTATED_VAR = 0.08**2  # how far one period's delay strays from the curve
 CORRECTIONS = 0.03  # the part of a count that may be restated without any delay
+SURE = 0.95
+COMPLETE_ENOUGH = 0.9
 TAIL_DEGREES = 4.0  # of Student's t: a corrected typo must not pass for a delay
 
 
@@ -46,6 +48,14 @@ def estimate_delay(
     )
     complete = softmax(score + shortfall) @ _curves(timeline.reported_ages)
     return Delay(complete / complete.max(), float(1 - softmax(score)[0]))
+
+
+def incomplete_periods(delay: Delay) -> tuple[int | None, float | None]:
+    """How many of the latest periods are clearly still filling up, and how much of them is missing."""
+    periods = int(np.argmax(delay.complete[::-1] >= COMPLETE_ENOUGH))
+    if delay.chance < SURE or not periods:
+        return None, None
+    return periods, float(1 - delay.complete[-periods:].mean())
 
 
 def _curves(ages: Floats) -> Floats:

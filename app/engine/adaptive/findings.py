@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from app.engine.adaptive.delay import incomplete_periods
 from app.engine.adaptive.fitting import Fit
 from app.engine.adaptive.funnel import Funnel
 from app.engine.assessment import Learned
@@ -9,7 +10,6 @@ from app.records.arrays import Floats
 
 SURE = 0.95
 LIVELY = 0.015  # own change per period from which a guess counts as drifting
-COMPLETE_ENOUGH = 0.9
 NOTICEABLE_ELASTICITY = 0.95
 TREND_WINDOW = 14  # periods over which a trend is measured
 SETTLING = 3  # an ad's first results move its estimate without its having changed
@@ -18,7 +18,7 @@ NOTICEABLE_CHANGE = 0.12  # in log rate, over the window
 
 
 def learned(funnel: Funnel) -> Learned:
-    return Learned(_half_life(funnel), *_incomplete(funnel), _doubling_gain(funnel))
+    return Learned(_half_life(funnel), *incomplete_periods(funnel.delay), _doubling_gain(funnel))
 
 
 def trend(funnel: Funnel) -> Floats:
@@ -59,15 +59,6 @@ def _typical_error(fit: Fit) -> float:
     exposure, counts = fit.step.exposure, fit.step.counts
     typical_count = (exposure * counts).sum() / exposure.sum()
     return float(fit.mean(fit.guesses.noise) + 1 / (typical_count + 0.1))
-
-
-def _incomplete(funnel: Funnel) -> tuple[int | None, float | None]:
-    """How many of the latest periods are still filling up, and how much of them is missing."""
-    complete = funnel.delay.complete
-    periods = int(np.argmax(complete[::-1] >= COMPLETE_ENOUGH))
-    if funnel.delay.chance < SURE or not periods:
-        return None, None
-    return periods, float(1 - complete[-periods:].mean())
 
 
 def _doubling_gain(funnel: Funnel) -> float | None:

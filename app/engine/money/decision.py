@@ -1,0 +1,159 @@
+"""From a model to amounts.
+
+Each row's budget is cut into slices, and the slices that are worth most are bought. A slice is worth
+the successes that it is expected to bring, plus a bonus for what it may teach. Adding a slice has a
+price, and so has taking one away, which is why a row often keeps exactly what it has.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from app.engine.money.constants import FITTED, Constants
+from app.engine.money.model import Model
+from app.engine.money.panel import TINY, along_first, mean_of_rows, ratio, sum_of_rows
+from app.records.arrays import Flags, Floats, Ints
+
+# The amounts that a row may be given, as multiples of what it has. Ad platforms are said to
+# start learning afresh after a change of more than a fifth.
+STEPS = np.array([0, 0.3, 0.5, 0.62, 0.73, 0.825, 0.88, 0.94, 1, 1.06, 1.13, 1.2, 1.3, 1.4, 1.5])
+SMALL_STEP = 0.2
+SAME_TOTAL = 1.1  # a total within this factor of the budgets' sum is reached by changing few rows
+MOST_FOR_TRIALS = 0.3  # of the budget, while other rows have results
+FULL_HORIZON = 20  # days left from which learning is worth its full bonus
+STEADY_STEPS = np.append(0, np.geomspace(1e-3, 1, 96))  # as parts of the total
+
+
+class Move(IntEnum):
+    """Why a row gets its amount."""
+
+    HOLDS = 0
+    GAIN = 1  # up or down, for what the next unit of budget earns
+    EXPLORING = 2  # up, for what that will teach
+    RETEST = 3  # up, to see whether its ceiling is still there
+    UNDERSPENDS = 4  # down, towards what it can spend
+    TRIAL = 5  # it had nothing
+    SCALED = 6  # it only follows a change in the total
+
+
+@dataclass(frozen=True, eq=False)
+class Advice:
+    amounts: Floats  # rows: they add up to the budget
+    moves: Ints  # rows: each a `Move`
+    unspent: float  # the part of the amounts that is not expected to be spent
+
+
+def next_amounts(
+    model: Model,
+    active: Flags,
+    budget: Floats,
+    periods_left: int | None = None,
+    constants: Constants = FITTED,
+) -> tuple[Floats, Floats]:
+    """The amounts for the next period, and those that would have meant no change."""
+    start, is_trial = _starting_point(model, active, budget, constants)
+    stride = np.maximum(start, constants.least_stride * budget / sum_of_rows(active * 1.0) * active)
+    steps = along_first(STEPS, start.ndim)
+    edges = start + (steps - 1) * np.where(steps > 1, stride, start)
+    widths, middles = np.diff(edges, axis=0), (edges[1:] + edges[:-1]) / 2
+
+    returns = model.worth * model.slope(middles) * model.chance_of_spending(middles, constants)
+    returns = returns * np.exp(_bonus(model, middles, periods_left, constants))
+    going_rate = mean_of_rows(model.worth * model.slope(start), start) + TINY
+    values = returns / going_rate - _prices(constants, start.ndim) * np.where(is_trial, 0.5, 1)
+    values[0] = np.inf
+    values = np.minimum.accumulate(values)
+    bought = _buy(values, widths, budget)
+    unchanged = _buy(np.where(steps[1:] <= 1, values + 1e6, values), widths, budget)
+
+    gain = sum_of_rows(((bought - unchanged)[1:] * values[1:] * widths[1:]).sum(0))
+    bought = np.where(gain > constants.least_gain * budget, bought, unchanged)
+    return start + ((bought - (steps[1:] <= 1)) * widths).sum(0), start
+
+
+def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
+    """Totals × rows: the steady amounts that are expected to earn most, with no price on getting there."""
+    splits = []
+    for total in np.ravel(totals):
+        edges = STEADY_STEPS[:, None] * total * active
+        middles = (edges[1:] + edges[:-1]) / 2
+        values = model.worth * model.slope(middles) * model.chance_of_spending(middles)
+        widths = np.diff(edges, axis=0)
+        splits.append((_buy(values / (values.max() + 1e-300), widths, np.array([total])) * widths).sum(0))
+    return np.reshape(splits, (*np.shape(totals), -1))
+
+
+def explain(model: Model, amounts: Floats, start: Floats) -> Ints:
+    """One `Move` for each row."""
+    returns = model.worth * model.slope(start) * model.chance_of_spending(start)
+    up, down = amounts > start, amounts < start
+    paid_with = mean_of_rows(returns, (start - amounts) * down)
+    return np.select(
+        [
+            amounts == model.level,
+            model.level == 0,
+            ~up & ~down,
+            down & model.held,
+            up & model.held,
+            up & (returns < paid_with),
+        ],
+        [Move.HOLDS, Move.TRIAL, Move.SCALED, Move.UNDERSPENDS, Move.RETEST, Move.EXPLORING],
+        Move.GAIN,
+    )
+
+
+def _starting_point(
+    model: Model, active: Flags, budget: Floats, constants: Constants
+) -> tuple[Floats, Flags]:
+    """Each row's level, brought near the total, with a bounded trial for an active row that has none."""
+    level = model.level * active
+    is_trial = active & (level == 0)
+    even = budget / sum_of_rows(active * 1.0)
+    trials = is_trial * np.where(
+        model.most_seen > 0, np.minimum(model.anchor, even), constants.trial_share * even
+    )
+    room = np.where(
+        level.any(-1, keepdims=True), np.minimum(sum_of_rows(trials), MOST_FOR_TRIALS * budget), budget
+    )
+    trials = ratio(trials, sum_of_rows(trials)) * room
+    growth = ratio(budget - room, sum_of_rows(level) + ~level.any(-1, keepdims=True))
+    budgets_known = (model.is_budget | (level == 0)).all(-1, keepdims=True)
+    tolerance = np.where(budgets_known, SAME_TOTAL, 1 + 1e-9)
+    return trials + level * np.where((growth < tolerance) & (growth > 1 / tolerance), 1, growth), is_trial
+
+
+def _bonus(model: Model, amounts: Floats, periods_left: int | None, constants: Constants) -> Floats:
+    """An upper confidence bound on the log return. Only unusual amounts teach the curve."""
+    horizon = 1.0 if periods_left is None else min((periods_left - 1) * model.period_days / FULL_HORIZON, 1)
+    curve_sd = np.sqrt(model.elasticity_variance) / model.elasticity
+    distance = np.log(amounts / model.anchor + TINY).clip(-1, 1)
+    return horizon * (
+        constants.rate_optimism * np.sqrt(model.variance) + constants.curve_optimism * curve_sd * distance
+    )
+
+
+def _prices(constants: Constants, axes: int) -> Floats:
+    """Slices × 1: the price of adding each slice or, negative, of taking it away."""
+    size = np.log((STEPS[1:] + STEPS[:-1]) / 2)
+    price = (
+        constants.move_price
+        + constants.step_price * abs(size)
+        + constants.relearning_price * (abs(size) > SMALL_STEP)
+    )
+    return along_first(np.sign(size) * price, axes)
+
+
+def _buy(values: Floats, widths: Floats, budget: Floats) -> Floats:
+    """Slices × rows: the part of each slice that is bought, best first. Equal slices share what is left."""
+    values = values.round(9)
+    flat_values, flat_widths = (
+        np.moveaxis(each, 0, -2).reshape(*each.shape[1:-1], -1) for each in (values, widths)
+    )
+    order = np.argsort(-flat_values, axis=-1)
+    filled = np.take_along_axis(flat_widths, order, -1).cumsum(-1)
+    last = np.minimum((filled < budget * (1 - 1e-12)).sum(-1, keepdims=True), order.shape[-1] - 1)
+    cutoff = np.take_along_axis(flat_values, np.take_along_axis(order, last, -1), -1)
+    above, tied = values > cutoff, values == cutoff
+    part = ratio(budget - sum_of_rows((widths * above).sum(0)), sum_of_rows((widths * tied).sum(0)))
+    return above + tied * np.where(abs(part - 1) < 1e-9, 1, part)

@@ -1,0 +1,112 @@
+"""What each row has to spend, and how much it could: spend is the lesser of budget and demand.
+
+Demand is censored. A day on which a row spent its budget says only that demand was higher. An account's
+quiet weekdays, if it has any, have ceilings of their own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.money.constants import Constants
+from app.engine.money.panel import (
+    TINY,
+    WEEK,
+    Panel,
+    along_first,
+    normalised,
+    ratio,
+    sum_of_rows,
+    weighted_sum,
+)
+from app.records.arrays import Flags, Floats
+
+# Where a ceiling may lie, as multiples of the row's recent spend.
+CEILINGS = np.array([0.15, 0.35, 0.55, 0.7, 0.82, 0.91, 0.99, 1.07, 1.16, 1.27, 1.4, 1.6, 1.9])
+WINDOW = 3 * WEEK  # days of evidence on demand
+QUIET = 0.8  # a quiet weekday delivers less than this part of what the others do, week after week
+FREAK = 0.01  # the likelihood of a day that fits neither budget nor demand
+
+
+class Ceilings(NamedTuple):
+    """Arrays are kinds of day (full, quiet) × rows."""
+
+    chance: Floats  # that there is a ceiling in sight
+    median: Floats  # of that ceiling
+    scale: Floats  # of its log-logistic distribution
+    quiet_part: Floats  # one value for all rows: the part of the week that is quiet
+
+
+def recent_spend(panel: Panel, constants: Constants) -> Floats:
+    """Each row's spend over about a week, or zero if it had none.
+
+    Where the total is steady while rows change, the changes were meant, and older days count for little.
+    """
+    week = panel.ages < max(WEEK, panel.period_days)
+    spend, duration = panel.spend[week], panel.duration[week]
+    unsteady = np.ones(1)
+    if len(spend) > 1:
+        steps = np.diff(spend, axis=0)
+        unsteady = (
+            ratio((sum_of_rows(steps) ** 2).sum(0), sum_of_rows((steps**2).sum(0)))
+            + ~steps.any((0, -1))[..., None]
+        )
+    memory = constants.level_memory * np.clip(10 * unsteady, 0.02, 1)
+    weights = duration * np.exp(-panel.by_period(panel.ages[week]) / memory)
+    return ratio((weights * spend).sum(0), weights.sum(0))
+
+
+def estimate_ceilings(panel: Panel, constants: Constants) -> Ceilings:
+    window = panel.ages < max(WINDOW, 3 * panel.period_days)
+    spend, budgets = panel.spend[window], panel.budgets[window]
+    quiet, quiet_part = _quiet_days(panel)
+    quiet = quiet[window]
+    known = budgets > 0
+    weights = np.stack([~quiet, quiet]) * panel.by_period(panel.discounts(constants.demand_memory)[window])
+    counted = weights * (known | (spend > 0))
+    usual = np.maximum(ratio((counted * spend).sum(1), counted.sum(1)), 0.01 * panel.usual_spend)
+    relative = np.clip(spend / np.where(quiet, usual[1], usual[0]), 0.1, 10)
+
+    # Demand and pacing are log-logistic. The density of their minimum is survival times the sum of hazards.
+    used = np.clip(ratio(spend, np.where(known, budgets, 1)), 0.01, 10)
+    budget_hazard = 1 / (1 + used ** (-1 / constants.pacing_noise)) / constants.pacing_noise
+    if panel.lost_share is not None:
+        lost = panel.lost_share[window]
+        told = ~np.isnan(lost) & (spend > 0)
+        relative = np.where(told, relative / (1 - np.minimum(lost, 0.9)), relative)
+        budget_hazard, known = np.where(told, np.where(lost < 0.4, 0, 1), budget_hazard), known | told
+    sharpness = 1 / constants.demand_noise
+    survival = 1 / (1 + relative**sharpness * along_first(CEILINGS**-sharpness, spend.ndim))
+    likelihood = survival * (budget_hazard + sharpness * (1 - survival)) + FREAK
+    evidence = np.einsum("kp...,gp...->gk...", weights * known, np.log(likelihood / (budget_hazard + FREAK)))
+
+    widths = np.gradient(np.log(CEILINGS)) * np.minimum(CEILINGS, 1) ** 2
+    prior = along_first(np.log(constants.ceiling_odds * widths / widths.sum()), usual.ndim)
+    evidence = evidence + prior
+    posterior = normalised(evidence)
+    odds = np.exp(evidence.clip(max=30)).sum(0)
+    mean = weighted_sum(np.log(CEILINGS), posterior)
+    variance = np.maximum(weighted_sum(np.log(CEILINGS) ** 2, posterior) - mean**2, 0)
+    return Ceilings(
+        chance=odds / (1 + odds) * (weights * known).any(1),
+        median=np.maximum(usual * np.exp(mean), TINY),
+        scale=np.sqrt(variance * 3 / np.pi**2 + constants.ceiling_blur**2),
+        quiet_part=quiet_part,
+    )
+
+
+def _quiet_days(panel: Panel) -> tuple[Flags, Floats]:
+    """Periods × 1: whether each falls on a quiet weekday. And the part of the week that is quiet."""
+    recent = (panel.ages < 4 * WEEK) & (panel.lengths * panel.period_days == 1)
+    weekdays = (np.arange(WEEK)[:, None] == panel.ages % WEEK) * 1.0
+    known = panel.budgets[recent] > 0
+    delivered = ratio(
+        sum_of_rows(panel.spend[recent] * known), sum_of_rows(np.where(known, panel.budgets[recent], 0))
+    )
+    members = weekdays[:, recent]
+    if (members.sum(1) < 2).any():
+        return np.zeros((*panel.spend.shape[:-1], 1), bool), np.zeros((*panel.spend.shape[1:-1], 1))
+    means = weighted_sum(members / members.sum(1, keepdims=True), delivered)
+    scatter = ((delivered - weighted_sum(members.T, means)) ** 2).sum(0) / (len(delivered) - WEEK)
+    quiet = means + np.sqrt(scatter * WEEK / len(delivered)) < QUIET * np.median(means, axis=0)
+    return weighted_sum(weekdays.T, quiet * 1.0) > 0, quiet.mean(0)

@@ -1,0 +1,170 @@
+"""From observations to a model: successes of any kind become counts, and doubtful ones are set aside."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.engine.adaptive.delay import estimate_delay, incomplete_periods
+from app.engine.adaptive.tallies import Tallies, tally
+from app.engine.adaptive.timeline import Timeline, timeline_of
+from app.engine.assessment import Learned
+from app.engine.money import tracking
+from app.engine.money.model import Model, fit_model
+from app.engine.money.panel import WEEK, Panel, ratio
+from app.engine.observations import Mark, Observations
+from app.records.arrays import Flags, Floats, Ints
+
+MOST_PERIODS = 180  # older results say next to nothing about the next period
+UNFINISHED = 0.5  # a last period that spent less than this part of the week's least has only begun
+ORDER_VALUE_SD = 0.3  # between rows, on the log scale
+TREND_DAYS = 14
+TREND_SDS = 2.0
+NOTICEABLE_CHANGE = 0.15  # in the log rate
+NOTICEABLE_ELASTICITY = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    model: Model
+    set_aside: Ints  # periods × rows: 1 where successes were overcounted, -1 where they were lost, else 0
+    trend: Floats  # rows: change in log rate per period against the other rows; 0 unless it is clear
+    learned: Learned
+    unfinished: bool  # whether the last period was left out
+
+
+def fit(observations: Observations) -> Fit:
+    """Fit a goal that is counted per spend."""
+    set_aside = np.zeros(observations.successes.shape, np.int64)
+    levels = _levels(observations)
+    periods = _finished_periods(observations)
+    unfinished = bool(observations.exposure[periods:].any())
+    if not periods:
+        return Fit(_without_results(observations, levels), set_aside, np.zeros(len(levels)), Learned(), False)
+    observations = observations.during(slice(periods))
+    set_aside[:periods] = _set_aside(observations)
+
+    latest = slice(max(periods - MOST_PERIODS, 0), periods)
+    observations, sound = observations.during(latest), set_aside[latest] == 0
+    timeline, exposure = timeline_of(observations), observations.exposure * sound
+    tallies = tally(_only(observations, sound), exposure)
+    delay = estimate_delay(observations, exposure, tallies, timeline)
+    panel = _panel(observations, timeline, tallies, sound * delay.complete[:, None])
+    model = _in_successes(fit_model(panel, levels), tallies, observations)
+    learned = Learned(None, *incomplete_periods(delay), _doubling_gain(model))
+    return Fit(model, set_aside, _trend(model), learned, unfinished)
+
+
+def _levels(observations: Observations) -> Floats:
+    """The budgets that are set now: those given as such, or else the last period's."""
+    last = np.full(observations.successes.shape[1], np.nan)
+    if observations.budgets is not None and len(observations.budgets):
+        last = observations.budgets[-1] / timeline_of(observations).lengths[-1]
+    return (
+        last
+        if observations.levels is None
+        else np.where(np.isnan(observations.levels), last, observations.levels)
+    )
+
+
+def _finished_periods(observations: Observations) -> int:
+    """How many periods are left without the empty ones at the end, and without one that has only begun."""
+    running = np.flatnonzero(observations.exposure.any(1))[-WEEK - 1 :]
+    if len(running) < 3:
+        return int(running.max(initial=-1)) + 1
+    spend = observations.exposure[running].sum(1)
+    paces = [spend / timeline_of(observations).lengths[running]]
+    if (
+        observations.budgets is not None
+        and (budgets := np.nansum(observations.budgets[running], axis=1)).all()
+    ):
+        paces.append(spend / budgets)
+    only_begun = all(pace[-1] < UNFINISHED * pace[:-1].min() for pace in paces)
+    return int(running[-2 if only_begun else -1]) + 1
+
+
+def _set_aside(observations: Observations) -> Ints:
+    spend, timeline = observations.exposure, timeline_of(observations)
+    marks = np.zeros(spend.shape) if observations.marks is None else observations.marks
+    tallies = tally(observations, spend)
+    counts = tallies.counts if tallies.lumps is not None else observations.successes / tallies.unit
+    too_many = tracking.overcounts(counts, spend)
+    exposure = spend * ~too_many * (marks != Mark.BROKEN)
+    counts = counts * (exposure > 0)
+    complete = estimate_delay(
+        observations, exposure, Tallies(counts, 1, tallies.success_size), timeline
+    ).complete
+    too_few = tracking.outages(counts, exposure * complete[:, None], timeline.ages * observations.period_days)
+    above = observations.successes > spend * ratio(
+        (observations.successes * (exposure > 0)).sum(0), exposure.sum(0)
+    )
+    return np.select([marks == Mark.SOUND, marks == Mark.BROKEN], [0, 2 * above - 1], 1 * too_many - too_few)
+
+
+def _only(observations: Observations, sound: Flags) -> Observations:
+    orders = None if observations.orders is None else observations.orders * sound
+    return replace(observations, successes=observations.successes * sound, orders=orders)
+
+
+def _panel(observations: Observations, timeline: Timeline, tallies: Tallies, reported: Floats) -> Panel:
+    lengths, spend = timeline.lengths[:, None], observations.exposure
+    budgets = np.full(spend.shape, np.nan) if observations.budgets is None else observations.budgets
+    impressions = np.where(observations.trials > 0, observations.trials, np.nan)
+    return Panel(
+        ages=timeline.ages * observations.period_days,
+        lengths=timeline.lengths,
+        period_days=observations.period_days,
+        spend=spend / lengths,
+        budgets=budgets / lengths,
+        counts=tallies.counts,
+        reported=reported,
+        impressions=impressions if observations.trials.any() else None,
+        clicks=tallies.clicks,
+        lost_share=observations.lost_share,
+    )
+
+
+def _in_successes(model: Model, tallies: Tallies, observations: Observations) -> Model:
+    """The model of counts, in the goal's own unit. Each row's order value is shrunk to the account's."""
+    value, variance = np.float64(tallies.unit), np.float64(0)
+    if tallies.lumps is not None:
+        usual, prior = tallies.lumps.sum() / tallies.counts.sum(), ORDER_VALUE_SD**-2
+        lumps = tallies.lumps.sum(0) + prior
+        value, variance = value * lumps / (tallies.counts.sum(0) + prior / usual), 1 / lumps
+    return replace(
+        model,
+        successes=model.successes * value,
+        variance=model.variance + variance,
+        worth=model.worth if observations.worth is None else observations.worth,
+        success_size=tallies.success_size,
+    )
+
+
+def _without_results(observations: Observations, levels: Floats) -> Model:
+    """The prior, as one period in which every row spent one unit and nothing was reported."""
+    ones = np.ones((1, len(levels)))
+    panel = Panel(
+        np.zeros(1), np.ones(1), observations.period_days, ones, ones * np.nan, 0 * ones, 0 * ones + 1e-9
+    )
+    zeros = np.zeros(len(levels))
+    return replace(
+        fit_model(panel, levels),
+        level=np.nan_to_num(levels),
+        recent_spend=zeros,
+        least_seen=zeros,
+        most_seen=zeros,
+        successes=zeros,
+    )
+
+
+def _trend(model: Model) -> Floats:
+    clear = np.abs(model.change) > np.maximum(TREND_SDS * np.sqrt(model.variance), NOTICEABLE_CHANGE)
+    return np.where(clear & (model.recent_spend > 0), model.change * model.period_days / TREND_DAYS, 0)
+
+
+def _doubling_gain(model: Model) -> float | None:
+    """Claimed only once the results, rather than the prior, have placed the curves."""
+    weights = model.recent_spend / model.recent_spend.sum()
+    sd = float(weights @ np.sqrt(model.elasticity_variance))
+    if weights @ model.elasticity + 2 * sd > NOTICEABLE_ELASTICITY or sd > 0.1:
+        return None
+    return float(model.response(2 * model.recent_spend).sum() / model.response(model.recent_spend).sum() - 1)
