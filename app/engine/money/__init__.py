@@ -6,7 +6,7 @@
 import numpy as np
 
 from app.engine.money.decision import Advice, Move, best_split, explain, next_amounts
-from app.engine.money.fitting import Fit, fit
+from app.engine.money.fitting import Fit, fit, levels
 from app.engine.money.forecasts import (
     Forecast,
     chance_of_best,
@@ -32,6 +32,7 @@ __all__ = [
     "expected",
     "fit",
     "forecast",
+    "levels",
     "marginal_returns",
     "rates",
 ]

@@ -53,7 +53,7 @@ def next_amounts(
 ) -> tuple[Floats, Floats]:
     """The amounts for the next period, and those that would have meant no change."""
     start, is_trial = _starting_point(model, active, budget, constants)
-    stride = np.maximum(start, constants.least_stride * budget / sum_of_rows(active * 1.0) * active)
+    stride = np.maximum(start, constants.least_stride * budget / sum_of_rows(active) * active)
     steps = along_first(STEPS, start.ndim)
     edges = start + (steps - 1) * np.where(steps > 1, stride, start)
     widths, middles = np.diff(edges, axis=0), (edges[1:] + edges[:-1]) / 2
@@ -109,7 +109,7 @@ def _starting_point(
     """Each row's level, brought near the total, with a bounded trial for an active row that has none."""
     level = model.level * active
     is_trial = active & (level == 0)
-    even = budget / sum_of_rows(active * 1.0)
+    even = budget / sum_of_rows(active)
     trials = is_trial * np.where(
         model.most_seen > 0, np.minimum(model.anchor, even), constants.trial_share * even
     )

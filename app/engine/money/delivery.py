@@ -47,9 +47,8 @@ def recent_spend(panel: Panel, constants: Constants) -> Floats:
     unsteady = np.ones(1)
     if len(spend) > 1:
         steps = np.diff(spend, axis=0)
-        unsteady = (
-            ratio((sum_of_rows(steps) ** 2).sum(0), sum_of_rows((steps**2).sum(0)))
-            + ~steps.any((0, -1))[..., None]
+        unsteady = ratio((sum_of_rows(steps) ** 2).sum(0), sum_of_rows((steps**2).sum(0))) + (
+            sum_of_rows(abs(steps).sum(0)) == 0
         )
     memory = constants.level_memory * np.clip(10 * unsteady, 0.02, 1)
     weights = duration * np.exp(-panel.by_period(panel.ages[week]) / memory)

@@ -9,6 +9,8 @@ from app.engine.adaptive.tallies import Tallies, tally
 from app.engine.adaptive.timeline import Timeline, timeline_of
 from app.engine.assessment import Learned
 from app.engine.money import tracking
+from app.engine.money.constants import FITTED
+from app.engine.money.delivery import recent_spend
 from app.engine.money.model import Model, fit_model
 from app.engine.money.panel import WEEK, Panel, ratio
 from app.engine.observations import Mark, Observations
@@ -35,7 +37,7 @@ class Fit:
 def fit(observations: Observations) -> Fit:
     """Fit a goal that is counted per spend."""
     set_aside = np.zeros(observations.successes.shape, np.int64)
-    levels = _levels(observations)
+    levels = _budgets_now(observations)
     periods = _finished_periods(observations)
     unfinished = bool(observations.exposure[periods:].any())
     if not periods:
@@ -54,7 +56,17 @@ def fit(observations: Observations) -> Fit:
     return Fit(model, set_aside, _trend(model), learned, unfinished)
 
 
-def _levels(observations: Observations) -> Floats:
+def levels(observations: Observations) -> Floats:
+    """The model's `level`, without the cost of a fit."""
+    budgets, periods = _budgets_now(observations), _finished_periods(observations)
+    if not periods:
+        return np.nan_to_num(budgets)
+    finished = observations.during(slice(max(periods - MOST_PERIODS, 0), periods))
+    panel = _panel(finished, timeline_of(finished), Tallies(finished.successes, 1, 1), np.ones(1))
+    return np.where(np.isnan(budgets), recent_spend(panel, FITTED), budgets)
+
+
+def _budgets_now(observations: Observations) -> Floats:
     """The budgets that are set now: those given as such, or else the last period's."""
     last = np.full(observations.successes.shape[1], np.nan)
     if observations.budgets is not None and len(observations.budgets):

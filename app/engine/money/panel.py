@@ -69,12 +69,12 @@ def weighted_sum(weights: Floats, values: Floats) -> Floats:
     return (weights @ values.reshape(len(values), -1)).reshape(weights.shape[:-1] + values.shape[1:])
 
 
-def sum_of_rows(values: Floats) -> Floats:
-    return np.einsum("...r->...", values)[..., None]
+def sum_of_rows(values: Floats | Flags) -> Floats:
+    return np.einsum("...r->...", values, dtype=float)[..., None]
 
 
 def mean_of_rows(values: Floats, weights: Floats | Flags) -> Floats:
-    return ratio(sum_of_rows(values * weights), sum_of_rows(weights * 1.0))
+    return ratio(sum_of_rows(values * weights), sum_of_rows(weights))
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:

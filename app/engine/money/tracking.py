@@ -54,7 +54,7 @@ def _silences(counts: Floats, expected: Floats, ages: Floats) -> Flags:
     silent = counts <= OUTAGE * expected
     evidence = _sum_over_runs(np.log1p(NOISE * expected) / NOISE - 2 * counts, silent)
     lasting = np.logical_and.accumulate(silent[::-1])[::-1]
-    too_long = (lasting & along_first(ages >= LONGEST_OUTAGE, counts.ndim - 1) & (expected > 0)).any(0)
+    too_long = (lasting & (along_first(ages, counts.ndim - 1) >= LONGEST_OUTAGE) & (expected > 0)).any(0)
     from_the_start = counts.cumsum(0) == 0
     return silent & (evidence > OUTAGE_EVIDENCE) & ~(lasting & too_long) & ~from_the_start
 
