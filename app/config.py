@@ -16,6 +16,9 @@ from app.records.errors import Refusal
 
 PACKAGE = Path(__file__).parent
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
+PLATFORMS = ("meta", "google", "tiktok", "microsoft")
+MEGABYTE = 1024 * 1024
+MIN_ENCRYPTION_KEY_LENGTH = 32
 
 MINUTE, QUARTER_HOUR, HOUR = timedelta(minutes=1), timedelta(minutes=15), timedelta(hours=1)
 
@@ -48,6 +51,14 @@ RATE_LIMITS = {
 
 
 @dataclass(frozen=True)
+class PlatformApp:
+    """The OAuth client that the operator has registered with an ad platform."""
+
+    client_id: str
+    client_secret: str = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Config:
     data_folder: Path
     database_url: URL
@@ -59,6 +70,13 @@ class Config:
     mail_sender: str
     rate_limits: Mapping[str, RateLimit]
     trusted_hosts: tuple[str, ...] | None  # None for any
+    encryption_keys: tuple[str, ...] = field(repr=False)  # newest first
+    team_storage: int  # in bytes, or 0 for no limit
+    runs_schedules: bool
+    private_sources: frozenset[str]
+    platform_apps: Mapping[str, PlatformApp]
+    microsoft_developer_token: str = field(repr=False)
+    platform_gateway: str  # empty for none
 
 
 def current_config() -> Config:
@@ -78,17 +96,25 @@ def read_config(environ: Mapping[str, str], *, host: str = "127.0.0.1", hosted: 
     smtp_url = _url(environ, "APPORTION_SMTP_URL", "smtp", "smtps")
     if smtp_url and not url:
         raise Refusal("APPORTION_SMTP_URL needs APPORTION_URL too: it is where the links in mail lead.")
+    gateway = _url(environ, "APPORTION_PLATFORM_GATEWAY", "https", "http")
     return Config(
         data_folder=folder,
         database_url=database_url(environ.get("DATABASE_URL"), folder),
         public_url=url,
         proxies=whole_number(environ, "APPORTION_PROXIES", default=int(hosted or https_only)),
         https_only=https_only,
-        sign_up_open=_is_sign_up_open(environ),
+        sign_up_open=_switch(environ, "APPORTION_SIGN_UP", "open", "closed"),
         smtp_url=smtp_url,
         mail_sender=_mail_sender(environ, url),
         rate_limits=_rate_limits(environ),
         trusted_hosts=_trusted_hosts(url, on_loopback=host in LOOPBACK_HOSTS and not hosted),
+        encryption_keys=_encryption_keys(environ),
+        team_storage=whole_number(environ, "APPORTION_TEAM_STORAGE_MB", 5_000) * MEGABYTE,
+        runs_schedules=_switch(environ, "APPORTION_SCHEDULES", "on", "off"),
+        private_sources=frozenset(map(str.lower, _listed(environ, "APPORTION_PRIVATE_SOURCES"))),
+        platform_apps={name: app for name in PLATFORMS if (app := _platform_app(environ, name))},
+        microsoft_developer_token=environ.get("APPORTION_MICROSOFT_DEVELOPER_TOKEN", ""),
+        platform_gateway=gateway.geturl() if gateway else "",
     )
 
 
@@ -149,11 +175,33 @@ def _trusted_hosts(url: SplitResult | None, on_loopback: bool) -> tuple[str, ...
     return LOOPBACK_HOSTS if on_loopback else None
 
 
-def _is_sign_up_open(environ: Mapping[str, str]) -> bool:
-    text = (environ.get("APPORTION_SIGN_UP") or "open").lower()
-    if text not in ("open", "closed"):
-        raise Refusal(f"APPORTION_SIGN_UP must be “open” or “closed”, not “{text}”.")
-    return text == "open"
+def _switch(environ: Mapping[str, str], name: str, on: str, off: str) -> bool:
+    text = (environ.get(name) or on).lower()
+    if text not in (on, off):
+        raise Refusal(f"{name} must be “{on}” or “{off}”, not “{text}”.")
+    return text == on
+
+
+def _listed(environ: Mapping[str, str], name: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, environ.get(name, "").split(","))))
+
+
+def _encryption_keys(environ: Mapping[str, str]) -> tuple[str, ...]:
+    keys = _listed(environ, "APPORTION_ENCRYPTION_KEY")
+    if any(len(key) < MIN_ENCRYPTION_KEY_LENGTH for key in keys):
+        raise Refusal(
+            f"APPORTION_ENCRYPTION_KEY must be {MIN_ENCRYPTION_KEY_LENGTH} or more random characters, "
+            "such as “openssl rand -hex 32” prints."
+        )
+    return keys
+
+
+def _platform_app(environ: Mapping[str, str], platform: str) -> PlatformApp | None:
+    names = [f"APPORTION_{platform.upper()}_APP_{part}" for part in ("ID", "SECRET")]
+    client_id, client_secret = (environ.get(name, "") for name in names)
+    if bool(client_id) != bool(client_secret):
+        raise Refusal(f"Set both {' and '.join(names)}, or neither.")
+    return PlatformApp(client_id, client_secret) if client_id else None
 
 
 def _rate_limits(environ: Mapping[str, str]) -> dict[str, RateLimit]:

@@ -9,6 +9,7 @@ from flask import Blueprint, Flask
 
 from app import api, web
 from app.config import Config, read_config, resource_folder
+from app.store.encryption import load_keys
 from app.store.startup import open_database
 from app.web import access, assets, errors, logs, protection, templating
 
@@ -20,6 +21,7 @@ def create_app(config: Config | None = None) -> Flask:
     app = Flask("app", assets.versioned_path(static), static, template_folder=resource_folder("templates"))
     app.config["APPORTION"] = config
     open_database(app, config.database_url)
+    load_keys(app, config)
     logs.install(app)
     protection.install(app, config)
     assets.install(app)

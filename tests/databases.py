@@ -9,12 +9,13 @@ from sqlalchemy import create_engine, make_url
 
 from app.config import read_config
 from app.factory import create_app
-from app.store.counters import BIND, counters
 from app.store.database import db
 from app.store.schema import all_tables
 from app.store.startup import disconnect
+from app.store.transient import TRANSIENT, transient_connection
 
 POSTGRESQL = os.environ.get("TEST_DATABASE_URL")
+ENCRYPTION_KEY = "a key that only the tests ever use"
 needs_postgresql = pytest.mark.skipif(not POSTGRESQL, reason="needs PostgreSQL: set TEST_DATABASE_URL")
 
 
@@ -38,7 +39,12 @@ def installation(folder):
     """The environment variables of a new installation."""
     with ExitStack() as stack:
         url = stack.enter_context(postgresql_database()) if POSTGRESQL else ""
-        yield {"APPORTION_DATA": str(folder), "DATABASE_URL": url}
+        yield {
+            "APPORTION_DATA": str(folder),
+            "DATABASE_URL": url,
+            "APPORTION_ENCRYPTION_KEY": ENCRYPTION_KEY,
+            "APPORTION_SCHEDULES": "off",  # or a server would fetch whatever address a test has stored
+        }
 
 
 @pytest.fixture(scope="session")
@@ -67,8 +73,9 @@ def app(shared_app):
             if table.name != "secrets":
                 db.session.execute(table.delete())
         db.session.commit()
-        with db.engines[BIND].connect() as connection:
-            connection.execute(counters.delete())
+        with transient_connection() as connection:
+            for table in TRANSIENT.tables.values():
+                connection.execute(table.delete())
         yield shared_app
     shared_app.config.clear()
     shared_app.config.update(config)

@@ -43,9 +43,9 @@ def running(command, port, environment, log, cwd=CHECKOUT):
         process.wait()
 
 
-def serving(environment, log):
+def serving(environment, log, module="app"):
     port = free_port()
-    return running([sys.executable, "-m", "app", "serve", "--port", str(port)], port, environment, log)
+    return running([sys.executable, "-m", module, "serve", "--port", str(port)], port, environment, log)
 
 
 @pytest.fixture(scope="session")

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Mapping
+from logging.config import dictConfig
 from pathlib import Path
 
 import click
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 
-from app.cli.workers import note_request, retire_if_grown
-from app.config import Config, read_config, whole_number
+from app.cli.workers import JobWorker, note_request, retire_if_grown
+from app.config import LOOPBACK_HOSTS, Config, read_config, whole_number
 from app.factory import create_app
+from app.jobs.runner import Runner
 from app.records.errors import Refusal
+from app.store.encryption import start_encrypting
 from app.store.startup import disconnect
 from app.web.logs import LOGGING
 
@@ -22,7 +25,10 @@ OPTIONS = {
     "worker_class": "gthread",
     "threads": 4,
     "timeout": 120,
-    "graceful_timeout": 120,
+    "graceful_timeout": 25,  # Heroku kills what is left 30 seconds after it asks a dyno to stop
+    "dirty_apps": ["app.cli.workers:JobWorker"],
+    "dirty_workers": 1,
+    "dirty_graceful_timeout": 20,
     "pre_request": note_request,
     "post_request": retire_if_grown,
     "limit_request_line": 8190,  # a link to a lab run holds its whole scenario
@@ -60,15 +66,26 @@ def serve(host: str, port: int, hosted: bool) -> None:
     workers = max(1, whole_number(os.environ, "WEB_CONCURRENCY", WORKERS))
     if hosted:
         check_storage_lasts(config, os.environ)
+    dictConfig(LOGGING)
     app = create_app(config)
+    # A key file must last as long as the data. A server that others reach directly may be one of several
+    # containers, each with a disk that is thrown away.
+    on_sqlite = config.database_url.get_backend_name() == "sqlite"
+    start_encrypting(app, config, may_make_key=on_sqlite or (host in LOOPBACK_HOSTS and not hosted))
+    JobWorker.runner = runner = Runner(app, config)
     disconnect(app)
     bind = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     url = config.public_url.geturl() if config.public_url else f"http://{bind}"
-    storage = config.data_folder if config.database_url.get_backend_name() == "sqlite" else "PostgreSQL"
+    storage = config.data_folder if on_sqlite else "PostgreSQL"
     greeting = f"Apportion is at {url} and keeps its data in {storage}"
-    Server(
-        app, OPTIONS | {"bind": bind, "workers": workers, "when_ready": lambda _: click.echo(greeting)}
-    ).run()
+    options = {
+        "bind": bind,
+        "workers": workers,
+        "when_ready": lambda _: click.echo(greeting),
+        # Gunicorn stops the job worker of any other server of the same name, taking it for an orphan.
+        "proc_name": f"apportion-{runner.id}",
+    }
+    Server(app, OPTIONS | options).run()
 
 
 def check_storage_lasts(config: Config, environ: Mapping[str, str]) -> None:

@@ -1,14 +1,41 @@
-"""Gunicorn hooks that replace a worker which has grown, as Python keeps the memory of a large import."""
+"""Gunicorn's workers. One that has grown is replaced, as Python keeps the memory of a large import."""
 
 import mmap
+import os
+import signal
 from pathlib import Path
-from typing import Any
+from threading import Thread
+from typing import Any, ClassVar
+
+from gunicorn.dirty import DirtyApp
+
+from app.jobs.runner import Runner
 
 # Well above everyday use, since a worker that retires drops the idle connections that it held open.
 MAX_RESIDENT_BYTES = 300_000_000
 MEMORY_FILE = Path("/proc/self/statm")  # on Linux
+JOB_NICENESS = 10  # pages come first
 
 _requests_in_hand: set[object] = set()
+
+
+class JobWorker(DirtyApp):
+    """The process that runs jobs. Gunicorn starts it, replaces it if it dies, and stops it with the rest."""
+
+    runner: ClassVar[Runner]
+
+    def init(self) -> None:
+        os.nice(JOB_NICENESS)
+        self.runner.launch()
+        Thread(target=self._watch, args=[os.getppid()], daemon=True).start()
+
+    def close(self) -> None:
+        self.runner.stop()
+
+    def _watch(self, parent: int) -> None:
+        for is_idle in self.runner.heartbeats():
+            if os.getppid() != parent or (is_idle and _resident_bytes() > MAX_RESIDENT_BYTES):
+                os.kill(os.getpid(), signal.SIGTERM)
 
 
 def note_request(_worker: Any, request: object) -> None:

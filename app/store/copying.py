@@ -7,11 +7,11 @@ from alembic import command
 from sqlalchemy import Connection, MetaData, Row, Table, func, select, text
 
 from app.store.schema import alembic_config, all_tables
+from app.store.transient import TRANSIENT
 
 ROWS_AT_ONCE = 10_000
 WIDE_ROWS_AT_ONCE = 20  # one may hold a whole plan or an uploaded file
 VERSION_TABLE = "alembic_version"
-NOT_DATA = (VERSION_TABLE, "counters")
 
 
 def see_one_moment(connection: Connection) -> None:
@@ -25,11 +25,11 @@ def see_one_moment(connection: Connection) -> None:
 def copy_database(source: Connection, target: Connection, revision: str) -> None:
     """Replace the target's tables with the source's, whose schema is at `revision`. Nothing is committed."""
     source_tables = _reflected(source).tables
-    _drop(target, {VERSION_TABLE, *all_tables().tables, *source_tables} - {"counters"})
+    _drop(target, {VERSION_TABLE, *all_tables().tables, *source_tables} - {*TRANSIENT.tables})
     others = set(_reflected(target).tables)
     command.upgrade(alembic_config(target), revision)
     for table in _reflected(target).sorted_tables:
-        if table.name not in (*NOT_DATA, *others):
+        if table.name not in (VERSION_TABLE, *others):
             original = source_tables[table.name]
             _write(target, table, _read(source, original, table.c.keys()))
             if table.autoincrement_column is not None:

@@ -17,8 +17,8 @@ from sqlalchemy import Connection, Engine, MetaData, func, select
 import app.store
 from app.config import resource_folder
 from app.records.errors import Refusal
-from app.store.counters import prepare_counters
 from app.store.database import Model, utc_now
+from app.store.transient import create_transient_tables
 
 MIGRATIONS = resource_folder("migrations")
 POSTGRESQL_LOCK = 0x4150504F  # any number that every instance agrees on
@@ -36,10 +36,10 @@ def alembic_config(connection: Connection) -> AlembicConfig:
     return config
 
 
-def migrate(engine: Engine, counter_engine: Engine) -> None:
+def migrate(engine: Engine, transient_engine: Engine) -> None:
     """Raises a Refusal, and changes nothing, if a later release has already migrated the database."""
     with (_sole_use_of_sqlite if engine.name == "sqlite" else _sole_use_of_postgresql)(engine) as connection:
-        prepare_counters(counter_engine)
+        create_transient_tables(transient_engine)
         config = alembic_config(connection)
         known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
         current = MigrationContext.configure(connection).get_current_revision()

@@ -7,11 +7,11 @@ from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError
 
 from app.records.errors import Refusal
-from app.store.counters import BIND, counter_bind
 from app.store.database import db, engine_options
 from app.store.faults import DATABASE_FAULTS
 from app.store.schema import all_tables, migrate
 from app.store.secrets import stored_secret
+from app.store.transient import BIND, transient_bind
 
 
 def open_database(app: Flask, url: URL) -> None:
@@ -19,7 +19,7 @@ def open_database(app: Flask, url: URL) -> None:
     app.config.update(
         SQLALCHEMY_DATABASE_URI=url,
         SQLALCHEMY_ENGINE_OPTIONS=engine_options(url),
-        SQLALCHEMY_BINDS={BIND: counter_bind(url)},
+        SQLALCHEMY_BINDS={BIND: transient_bind(url)},
     )
     all_tables()
     db.init_app(app)

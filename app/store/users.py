@@ -6,6 +6,7 @@ from sqlalchemy import String, Text, func, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.store.database import Model, db, utc_now
+from app.store.encryption import encrypted_column
 
 MAX_EMAIL_LENGTH = 254
 
@@ -17,7 +18,7 @@ class User(Model):
     id: Mapped[int] = mapped_column(primary_key=True)
     email: Mapped[str] = mapped_column(String(MAX_EMAIL_LENGTH), unique=True)  # in lower case
     password_hash: Mapped[str] = mapped_column(Text)
-    totp_key: Mapped[str | None] = mapped_column(String(64))  # None while two-factor sign-in is off
+    totp_key: Mapped[str | None] = encrypted_column()  # None while two-factor sign-in is off
     totp_step: Mapped[int | None]  # the time step of the latest code used
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 

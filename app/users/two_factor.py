@@ -10,6 +10,7 @@ from pyotp.utils import strings_equal
 
 from app.records.errors import Refusal
 from app.store.database import db
+from app.store.encryption import can_encrypt, decrypt, encrypt
 from app.store.tokens import Purpose, add_token, revoke_tokens, spend_token
 from app.store.users import User, claim_totp_step
 from app.users.mail import send_mail
@@ -35,7 +36,7 @@ def turn_on(user: User, password: str, key: str, code: str) -> list[str]:
     step = _step_of(key, _bare(code))
     if step is None:
         raise Refusal("That code is not right. Enter the one that your app shows now.", "code")
-    user.totp_key, user.totp_step = key, step
+    user.totp_key, user.totp_step = encrypt(key) if can_encrypt() else key, step
     revoke_tokens(user, Purpose.SESSION)
     codes = _replace_recovery_codes(user)
     _notify(user, "on")
@@ -52,7 +53,7 @@ def turn_off(user: User) -> None:
 def check_code(user: User, code: str) -> None:
     """Accepts a code from the app, or a recovery code, once."""
     throttle("code", user.id)
-    step = _step_of(user.totp_key, _bare(code)) if user.totp_key else None
+    step = _step_of(decrypt(user.totp_key), _bare(code)) if user.totp_key else None
     if not (claim_totp_step(user, step) if step else spend_token(user, Purpose.RECOVERY, _bare(code))):
         db.session.rollback()
         raise Refusal("That code is not right, or has been used already.", "code")

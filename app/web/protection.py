@@ -10,11 +10,10 @@ from flask_wtf import CSRFProtect
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter
 
-from app.config import Config, current_config
+from app.config import MEGABYTE, Config, current_config
 from app.users.sessions import SESSION_LIFETIME
 from app.web.access import current_user
 
-MEGABYTE = 1024 * 1024
 MAX_BODY = 110 * MEGABYTE  # room for the largest file that the reader takes, even once a form has encoded it
 MAX_VISITOR_BODY = 10 * MEGABYTE  # anybody can send these, and forms are read into memory
 MAX_FORM_FIELDS = 60_000  # room for five results, or three limits, for each ad of the largest campaign

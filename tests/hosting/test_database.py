@@ -6,9 +6,9 @@ import pytest
 from sqlalchemy import text, update
 
 from app.records.errors import Refusal
-from app.store.counters import BIND
 from app.store.database import db
 from app.store.teams import Team, lock_members
+from app.store.transient import BIND
 from tests.clients import Client, is_signed_in, sign_in
 from tests.databases import POSTGRESQL, needs_postgresql
 from tests.servers import free_port

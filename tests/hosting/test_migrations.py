@@ -15,6 +15,7 @@ from sqlalchemy import inspect, text
 from app.records.errors import Refusal
 from app.store import schema
 from app.store.database import db
+from app.store.transient import TRANSIENT
 from app.users.users import create_account
 from tests.clients import PASSWORD
 from tests.databases import POSTGRESQL
@@ -54,7 +55,10 @@ def count(table):
 
 def test_the_migrations_make_the_tables_that_the_models_describe(make_app):
     with make_app().app_context():
-        options = {"compare_server_default": True, "include_name": lambda name, *_: name != "counters"}
+        options = {
+            "compare_server_default": True,
+            "include_name": lambda name, *_: name not in TRANSIENT.tables,
+        }
         context = MigrationContext.configure(db.session.connection(), opts=options)
         assert compare_metadata(context, schema.all_tables()) == []
 

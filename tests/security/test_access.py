@@ -20,6 +20,7 @@ from app.users.keys import create_key
 from app.users.passwords import start_reset
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
 from tests.clients import add_user
+from tests.jobs.examples import add
 
 
 class Caller(IntEnum):
@@ -73,6 +74,7 @@ ROUTES = {
     "imports.preview": EDITOR,
     "imports.start": SIGNED_IN,
     "imports.upload": EDITOR,
+    "jobs.show": VIEWER,
     "join.show": ANYONE,
     "keys.index": OWNER,
     "keys.revoke": OWNER,
@@ -209,6 +211,9 @@ class Things:
     def link_id(self, endpoint):
         self.secret(endpoint)
         return links_of(self.campaign)[0].id
+
+    def job_id(self, _endpoint):
+        return add.start(1, 2, team_id=self.team.id)
 
     def kind(self, _endpoint):
         return "csv"

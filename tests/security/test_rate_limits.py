@@ -6,9 +6,10 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from app.store.counters import BIND, count_hit, counters
+from app.store.counters import count_hit, counters
 from app.store.database import db
 from app.store.teams import lock_members
+from app.store.transient import BIND
 from app.web.rate_limits import caller
 from tests.clients import PASSWORD, sign_in
 

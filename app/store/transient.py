@@ -1,0 +1,97 @@
+"""Short-lived values that every worker and instance shares, such as a job's progress.
+
+They have their own connection, so that they never join a request's transaction or wait for its lock: a
+file of their own on SQLite, unlogged tables on PostgreSQL. They are not users' data, so migrations and
+backups leave them out.
+"""
+
+import hashlib
+import time
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    DDL,
+    URL,
+    Column,
+    Connection,
+    Double,
+    Engine,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    event,
+    select,
+)
+
+from app.store.database import db, dialect_insert, engine_options
+
+BIND = "transient"
+TRANSIENT = MetaData()
+
+
+def transient_table(name: str, value: Column[Any]) -> Table:
+    table = Table(
+        name,
+        TRANSIENT,
+        Column("key", String(64), primary_key=True),
+        value,
+        Column("expires_at", Double, nullable=False, index=True),  # Unix time
+    )
+    event.listen(table, "after_create", DDL("ALTER TABLE %(table)s SET UNLOGGED").execute_if("postgresql"))
+    return table
+
+
+cache = transient_table("cache", Column("value", LargeBinary, nullable=False))
+
+
+def transient_bind(url: URL) -> dict[str, Any]:
+    """The options of their engine, beside the database at `url`."""
+    if url.get_backend_name() == "sqlite":
+        url = url.set(database=str(Path(str(url.database)).with_name("counters.sqlite3")))
+    return engine_options(url) | {"url": url, "isolation_level": "AUTOCOMMIT", "pool_size": 1}
+
+
+def create_transient_tables(engine: Engine) -> None:
+    if engine.name == "sqlite":
+        event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=NORMAL"))
+    TRANSIENT.create_all(engine)
+
+
+def transient_connection() -> Connection:
+    return db.engines[BIND].connect()
+
+
+def hashed(key: str) -> str:
+    """Keys hold addresses and tokens, which are not to be stored."""
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
+def recall(key: str) -> bytes | None:
+    current = select(cache.c.value).where(cache.c.key == hashed(key), cache.c.expires_at > time.time())
+    with transient_connection() as connection:
+        return connection.scalar(current)
+
+
+def remember(key: str, value: bytes, lifetime: timedelta, *, replace: bool = True) -> bool:
+    """Whether it was stored. Of several callers that will not `replace` a value, just one succeeds."""
+    now = time.time()
+    entry = {"value": value, "expires_at": now + lifetime.total_seconds()}
+    upsert = dialect_insert(cache).values(key=hashed(key), **entry)
+    upsert = upsert.on_conflict_do_update(
+        index_elements=["key"], set_=entry, where=None if replace else cache.c.expires_at <= now
+    )
+    with transient_connection() as connection:
+        return connection.scalar(upsert.returning(cache.c.key)) is not None
+
+
+def forget(key: str) -> None:
+    with transient_connection() as connection:
+        connection.execute(cache.delete().where(cache.c.key == hashed(key)))
+
+
+def forget_expired() -> None:
+    with transient_connection() as connection:
+        connection.execute(cache.delete().where(cache.c.expires_at <= time.time()))

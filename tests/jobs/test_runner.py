@@ -1,0 +1,87 @@
+import os
+import signal
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from app.config import current_config
+from app.jobs import MAX_ATTEMPTS, Status, job_status
+from app.jobs.runner import Runner
+from tests.jobs.examples import add, fail, wait_for
+from tests.servers import serving
+
+
+def eventually(check):
+    deadline = time.monotonic() + 120
+    while not (found := check()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+def finished(job_id):
+    return eventually(lambda: (status := job_status(job_id)).finished and status)
+
+
+def numbers_in(file):
+    return [int(line) for line in file.read_text().split()] if file.exists() else []
+
+
+def parent_of(process):
+    return int(os.popen(f"ps -o ppid= -p {process}").read())
+
+
+@pytest.fixture
+def start_server(make_app, environment, tmp_path):
+    """The test can start jobs, which only the servers that it starts will run."""
+    app = make_app()
+    with app.app_context(), ExitStack() as servers:
+        Runner(app, current_config())
+        yield lambda name, **variables: servers.enter_context(
+            serving(environment | variables, tmp_path / name, "tests.jobs.examples")
+        )
+        (tmp_path / "go").touch()
+
+
+def test_without_a_server_a_job_runs_at_once(app):
+    assert job_status(add.start(1, 2, team_id=None)).result == 3
+    assert job_status(fail.start("No such ad.", team_id=None)).error == "No such ad."
+    with pytest.raises(KeyError):
+        fail.start("", team_id=None)
+
+
+def test_a_job_that_keeps_killing_its_process_is_given_up(app):
+    add.run(Status("a", None, attempts=MAX_ATTEMPTS), (1, 2))
+    assert "given up" in job_status("a").error and job_status("a").result is None
+
+
+def test_a_job_reports_its_progress_and_outcome_and_outlives_its_process(start_server, tmp_path):
+    waiting = wait_for.start(str(tmp_path), team_id=1, key="only one")
+    assert wait_for.start(str(tmp_path), team_id=1, key="only one") == waiting
+    start_server("log")
+    assert finished(add.start(1, 2, team_id=1)).result == 3
+    assert "The fault is ours" in finished(fail.start("", team_id=1)).error
+    eventually(lambda: job_status(waiting).stage == "Halfway there")
+
+    os.kill(*numbers_in(tmp_path / "runs"), signal.SIGKILL)
+    eventually(lambda: len(numbers_in(tmp_path / "runs")) == 2)
+    (tmp_path / "go").touch()
+    assert finished(waiting).error is None and len(numbers_in(tmp_path / "runs")) == 2
+
+
+def test_two_instances_share_the_jobs_and_one_takes_over_from_the_other(start_server, tmp_path):
+    began, ticks = time.time(), tmp_path / "ticks"
+    for name in ("first", "second"):
+        start_server(name, APPORTION_SCHEDULES="on", TICKS=str(ticks))
+    waiting = wait_for.start(str(tmp_path), team_id=1)
+    eventually(lambda: len(numbers_in(ticks)) >= 4)
+    assert len(numbers_in(ticks)) <= time.time() - began + 1  # one a second, not one for each instance
+    (worker,) = eventually(lambda: numbers_in(tmp_path / "runs"))
+
+    supervisor = parent_of(worker)
+    for process in (parent_of(supervisor), supervisor, worker):
+        os.kill(process, signal.SIGKILL)
+    eventually(lambda: len(numbers_in(tmp_path / "runs")) == 2)
+    (tmp_path / "go").touch()
+    assert finished(waiting).error is None
