@@ -1,0 +1,108 @@
+"""What is pulled from a platform, and what is written back to it."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from decimal import ROUND_DOWN, Decimal
+from enum import StrEnum
+from zoneinfo import ZoneInfo
+
+from app.records.ads import Ad, BudgetKind, Delivery, Level
+
+
+class Platform(StrEnum):
+    META = "meta"
+    GOOGLE = "google"
+    TIKTOK = "tiktok"
+    MICROSOFT = "microsoft"
+
+
+@dataclass(frozen=True, repr=False)
+class Credentials:
+    """What opens a platform's API. It has no `repr`, so that no log or traceback can show it."""
+
+    token: str  # where access tokens last only an hour, the refresh token
+    client_id: str = ""
+    client_secret: str = ""
+    developer_token: str = ""
+    expires_at: datetime | None = None  # in UTC, if the platform says
+
+
+@dataclass(frozen=True)
+class PlatformAccount:
+    """An ad account as its platform's API knows it."""
+
+    id: str
+    name: str
+    currency: str
+    time_zone: str
+    budget_unit: Decimal = Decimal("0.01")  # every budget is a multiple of it
+    manager_id: str = ""  # the account through which it is reached, where calls must name one
+
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.time_zone)).date()
+
+    def settable(self, amount: Decimal) -> Decimal:
+        """Rounded down, so that the budgets never add up to more than was planned."""
+        return (amount / self.budget_unit).to_integral_value(ROUND_DOWN) * self.budget_unit
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The part of an ad account that a source pulls."""
+
+    account: PlatformAccount
+    conversion: str  # the platform's key for the one that counts
+    conversion_name: str = ""
+    campaign_ids: tuple[str, ...] = ()  # none for all, including those made later
+    rate: Decimal | None = None  # what a unit of the account's currency is worth in the campaign's
+
+
+@dataclass(frozen=True)
+class LiveBudget:
+    """A budget holder as the platform has it now."""
+
+    level: Level
+    place: Ad
+    kind: BudgetKind
+    delivery: Delivery
+    amount: Decimal
+    budget_id: str = ""
+    changes_at_midnight: bool = False  # a new amount is only scheduled, for the account's next day
+    scheduled: Decimal | None = None
+    is_smart_plus: bool = False  # TikTok sets these by other calls
+
+    @property
+    def id(self) -> str:
+        return holder_id(self.level, self.place)
+
+    @property
+    def latest(self) -> Decimal:
+        """The amount that was last set, whether or not it is in force yet."""
+        return self.scheduled or self.amount
+
+
+def holder_id(level: Level, place: Ad) -> str:
+    return place.group_id if level is Level.GROUP else place.campaign_id
+
+
+class Progress(StrEnum):
+    """How far the change of one budget has come."""
+
+    WAITING = "waiting"
+    SENT = "sent"  # the platform may or may not have made it
+    MADE = "made"  # and read back
+    NOT_MADE = "not_made"
+
+
+@dataclass(frozen=True)
+class BudgetChange:
+    """One daily budget, from the amount on the platform to a new one, in the account's currency."""
+
+    key: str  # the plan row's
+    name: str
+    source_id: int
+    currency: str
+    budget: LiveBudget = field(compare=False)
+    before: Decimal
+    after: Decimal
+    progress: Progress = field(default=Progress.WAITING, compare=False)

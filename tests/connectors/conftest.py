@@ -1,0 +1,1 @@
+from tests.connectors.fixtures import only_loopback, platforms, waits, world  # noqa: F401
