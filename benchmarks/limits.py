@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from app.engine.limits import place
-from app.engine.limits.terms import Fence, Limits, Wish
+from app.engine.limits import constrain
+from app.engine.limits.problem import Constraint, Limits, Target
 from app.exports.formats import FORMATS
 from app.exports.results import results_csv
 from app.planner.allocating.allocation import place_budget
@@ -44,7 +44,7 @@ def timings(ads: int, days: int) -> Iterator[tuple[str, float]]:
         "History to the engine’s arrays": partial(observe, history, settings),
         "Placing, with a new campaign’s limits": partial(place_budget, outlook, settings),
         "Placing, with every kind of limit": partial(place_budget, outlook, replace(settings, **EVERY_KIND)),
-        "Placing, with limits that cross": partial(place, *crossing(outlook.assessment.shares)),
+        "Placing, with limits that cross": partial(constrain, *crossing(outlook.assessment.shares)),
         "Placing and explaining": partial(plan_from, outlook, settings),
         "A whole plan, with the adaptive method": partial(make_plan, history, settings),
         "The plan as CSV": partial(FORMATS["csv"].write, plan),
@@ -54,13 +54,13 @@ def timings(ads: int, days: int) -> Iterator[tuple[str, float]]:
     return ((name, median_seconds(action)) for name, action in actions.items())
 
 
-def crossing(shares: np.ndarray) -> tuple[Wish, Limits]:
+def crossing(shares: np.ndarray) -> tuple[Target, Limits]:
     """Groups of three that each span two channels."""
     ads = len(shares)
     total = 100 * SPEND_PER_AD * ads
-    groups = [Fence("group", tuple(range(ads)[at : at + 3]), low=total / ads) for at in range(0, ads, 3)]
-    channels = [Fence("channel", tuple(range(at, ads, 2)), high=0.55 * total) for at in (0, 1)]
-    return Wish(shares, np.log(shares + 1e-9), total), Limits((*groups, *channels))
+    groups = [Constraint("group", tuple(range(ads)[at : at + 3]), low=total / ads) for at in range(0, ads, 3)]
+    channels = [Constraint("channel", tuple(range(at, ads, 2)), high=0.55 * total) for at in (0, 1)]
+    return Target(shares, np.log(shares + 1e-9), total), Limits((*groups, *channels))
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.engine import assess
 from app.engine.assessment import Belief
-from app.planner.allocating.constraints import fence_in
+from app.planner.allocating.constraints import constraints_on
 from app.planner.allocating.estimates import choice_for
 from app.planner.allocating.pacing import pace
 from app.planner.observing.observe import Observed, observe
@@ -46,8 +46,11 @@ def _bounds(history: History, observed: Observed, settings: Settings, budget: fl
     rows = [row for row, active in zip(observed.rows, observed.active, strict=True) if active]
     total = max(to_units(Decimal(budget), settings), 1)
     least, most = bounds = np.tile([[0.0], [1.0]], len(rows))
-    for fence in fence_in(history.results.ads, rows, settings, total).fences:
-        if len(fence.ads) == 1:
-            (row,) = fence.ads
-            least[row], most[row] = max(least[row], fence.low / total), min(most[row], fence.high / total)
+    for constraint in constraints_on(history.results.ads, rows, settings, total).constraints:
+        if len(constraint.ads) == 1:
+            (row,) = constraint.ads
+            least[row], most[row] = (
+                max(least[row], constraint.low / total),
+                min(most[row], constraint.high / total),
+            )
     return bounds.clip(0, 1)

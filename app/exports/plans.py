@@ -94,7 +94,13 @@ def _rows(plan: Plan, spell_id: Callable[[str], str]) -> Iterator[tuple[object, 
         estimates = (cost_per_result(row, plan), *rates, *(forecasts if plan.forecast else (None,) * 3))
         yield (
             *(text_cell(row.name), f"{row.share:.6f}", row.amount, f"{row.p_best:.6f}"),
-            *(row.now, row.amount - row.now, unit_of(plan), row.label, words(row.reason), words(row.limit)),
+            *(
+                row.now,
+                row.amount - row.now,
+                unit_of(plan),
+                row.label,
+                *(text_cell(words(text)) for text in (row.reason, row.limit)),
+            ),
             *map(_six_digits, estimates),
             *(f"{row.classic_share:.6f}", *plan.period.as_text()),
             *(*_parents(row.ad), spell_id(platform_id(row))),

@@ -7,6 +7,7 @@ from babel.numbers import is_currency
 
 from app import formats
 from app.engine.checks import PRIOR_RANGE
+from app.planner.allocating.pacing import check_pacing
 from app.records.errors import Refusal
 from app.records.settings import Limit, Settings
 
@@ -24,6 +25,7 @@ def check_settings(settings: Settings) -> None:
     if not settings.budget:
         raise Refusal("The budget must be more than zero.", "budget")
     _check_dates(settings)
+    check_pacing(settings)
     _check_classic(settings)
     _check_thresholds(settings)
     _check_limits(settings)

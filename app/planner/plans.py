@@ -25,7 +25,7 @@ def make_plan(
 ) -> Plan:
     """The plan for the period after the latest, or for `first_period` if there are no results yet."""
     observed = observe(history, settings, previous)
-    paced = pace(history.results, observed, settings, first_period)
+    paced = pace(history.results, observed, settings, first_period, previous)
     if problem := paced.problem or _nobody_to_fund(observed):
         return Plan(
             paced.period, settings, ENGINE_VERSION, paced.budget, "Nothing to plan", (), None, 0.0, problem
@@ -50,9 +50,19 @@ def plan_from(outlook: Outlook, settings: Settings, previous: Plan | None = None
         limits_cost=_limits_cost(outlook, placed) if informed else 0.0,
         problem=placed.problem,
         budget_jumped=placed.budget_jumped,
-        alerts=tuple(filter(None, [*alerts_for(outlook, settings, previous), off_target, *placed.unapplied])),
+        alerts=tuple(
+            filter(
+                None,
+                [
+                    *alerts_for(outlook, settings, previous),
+                    *outlook.pace.alerts,
+                    off_target,
+                    *placed.unapplied,
+                ],
+            )
+        ),
         learned=lessons(outlook.assessment.learned, settings),
-        subtotals=tuple(subtotals_of(rows, settings.level)),
+        subtotals=tuple(subtotals_of(rows)),
         pacing=outlook.pace.note,
     )
 

@@ -112,6 +112,7 @@ class PlanRow:
     marginal: float | None = None  # successes from one more unit of budget, at `amount`
     curve: Curve | None = None
     beyond_seen: bool = False  # `amount` is far above anything that it has lately used
+    has_budgets_inside: bool = False  # its ads are known to have several holders, so it has no budget to set
 
     @property
     def change(self) -> Decimal:

@@ -1,18 +1,29 @@
 """From a method's shares to whole amounts that keep every limit and add up exactly."""
 
+from bisect import bisect_left
 from dataclasses import replace
+from math import floor
 
 import numpy as np
 
 from app.engine.assessment import Belief
+from app.engine.limits.problem import (
+    SMALLEST_AMOUNT,
+    Allocation,
+    Constraint,
+    Infeasible,
+    Limits,
+    Split,
+    Target,
+)
 from app.engine.limits.solving import solve
-from app.engine.limits.terms import SMALLEST_AMOUNT, Clash, Fence, Limits, Placement, Split, Wish
-from app.engine.limits.thresholds import change_fences
+from app.engine.limits.thresholds import change_constraints
 from app.records.arrays import Floats
 
 # On the log scale. Ads with rates about this close share what a limit frees; otherwise the best takes it.
 CLOSE_RATES = 0.03
 FINE_UNITS = 10**9  # for callers that want shares, not amounts
+RELAXATION_STEPS = 2**20  # minimums that conflict are lowered by a multiple of one over this
 
 
 def merit(belief: Belief) -> Floats:
@@ -21,20 +32,20 @@ def merit(belief: Belief) -> Floats:
     return log_return / max(1 - float(belief.elasticity.mean()), CLOSE_RATES)
 
 
-def place(wish: Wish, limits: Limits) -> Placement:
-    """The best split that keeps every limit. Where there is none, limits give way and the clashes say so."""
+def constrain(target: Target, limits: Limits) -> Allocation:
+    """The best split that keeps every limit. Where there is none, limits give way and it says which."""
     if limits.max_change is None or limits.now is None or not limits.now.any():
-        return _placement(wish, *_giving_way(wish, limits)[1:])
+        return _allocation(target, *_relaxed(target, limits)[1:])
     try:
-        return _placement(wish, *solve(wish, _capped(wish, limits, limits.now)), [])
-    except Clash as cap_clash:
+        return _allocation(target, *solve(target, _capped(target, limits, limits.now)), [])
+    except Infeasible as cap_conflict:
         # The cap is then measured from the split most like last period's that the other limits allow.
-        same = Wish(limits.now / limits.now.sum(), np.log(limits.now + 1e-9), wish.total)
-        eased, start, _, clashes = _giving_way(same, replace(limits, smallest_change=0))
+        same = Target(limits.now / limits.now.sum(), np.log(limits.now + 1e-9), target.total)
+        eased, start, _, conflicts = _relaxed(same, replace(limits, smallest_change=0))
         eased = replace(eased, smallest_change=limits.smallest_change)
-        room = replace(wish, total=int(start.amounts.sum()))
-        _, split, set_by, more = _giving_way(room, _capped(room, eased, start.amounts.astype(float)))
-        return _placement(wish, split, set_by, (clashes or [cap_clash]) + more)
+        room = replace(target, total=int(start.amounts.sum()))
+        _, split, set_by, more = _relaxed(room, _capped(room, eased, start.amounts.astype(float)))
+        return _allocation(target, split, set_by, (conflicts or [cap_conflict]) + more)
 
 
 def limited_shares(
@@ -46,34 +57,65 @@ def limited_shares(
     min_share: Floats | float = 0.0,
     max_share: Floats | float = 1.0,
 ) -> Floats:
-    """`place` for simulations. All arrays are over the active ads; `last` holds last period's shares."""
+    """`constrain` for simulations. All arrays are over the active ads; `last` holds last period's shares."""
     low, high, _ = np.broadcast_arrays(min_share * FINE_UNITS, max_share * FINE_UNITS, shares)
     bounded = np.flatnonzero((low > 0) | (high < FINE_UNITS)).tolist()
-    fences = tuple(Fence("share", (ad,), low[ad], high[ad]) for ad in bounded)
+    constraints = tuple(Constraint("share", (ad,), low[ad], high[ad]) for ad in bounded)
     now = None if last is None else last * FINE_UNITS
-    return place(Wish(shares, merit, FINE_UNITS), Limits(fences, now, max_change)).shares
+    return constrain(Target(shares, merit, FINE_UNITS), Limits(constraints, now, max_change)).shares
 
 
-def _capped(wish: Wish, limits: Limits, now: Floats) -> Limits:
-    return replace(limits, fences=(*change_fences(wish, limits, now), *limits.fences))
+def _capped(target: Target, limits: Limits, now: Floats) -> Limits:
+    return replace(limits, constraints=(*change_constraints(target, limits, now), *limits.constraints))
 
 
-def _giving_way(wish: Wish, limits: Limits) -> tuple[Limits, Split, list[str], list[Clash]]:
-    """The smallest amount gives way first, then minimums, then the total. A maximum never does."""
-    clashes: list[Clash] = []
+def _relaxed(target: Target, limits: Limits) -> tuple[Limits, Split, list[str], list[Infeasible]]:
+    """The smallest amount gives way first, then minimums, locks and the total. A maximum never does."""
+    conflicts: list[Infeasible] = []
     while True:
         try:
-            return limits, *solve(wish, limits), clashes
-        except Clash as clash:
-            clashes.append(clash)
-            if SMALLEST_AMOUNT in clash.minimums:
+            return limits, *solve(target, limits), conflicts
+        except Infeasible as conflict:
+            conflicts.append(conflict)
+            if SMALLEST_AMOUNT in conflict.minimums:
                 limits = replace(limits, smallest_amount=0)
-            elif clash.minimums:
-                fences = (f._replace(low=0) if f.name in clash.minimums else f for f in limits.fences)
-                limits = replace(limits, fences=tuple(fences))
+            elif conflict.minimums:
+                limits, further = _with_lower_minimums(target, limits, conflict)
+                conflicts += further
             else:
-                wish = replace(wish, total=clash.room)
+                target = replace(target, total=conflict.room)
 
 
-def _placement(wish: Wish, split: Split, set_by: list[str], clashes: list[Clash]) -> Placement:
-    return Placement(split.amounts, split.exact / max(wish.total, 1), set_by, tuple(clashes))
+def _with_lower_minimums(
+    target: Target, limits: Limits, first: Infeasible
+) -> tuple[Limits, list[Infeasible]]:
+    """Lower those in conflict by one fraction, as little as will do. Also returns any further conflicts."""
+    locks = {each.name for each in limits.constraints if each.low == each.high}
+    names: set[str] = set()
+
+    def lowered(steps: int) -> tuple[Constraint, ...]:
+        kept = 1 - steps / RELAXATION_STEPS
+        return tuple(
+            each._replace(low=floor(each.low * kept)) if each.name in names else each
+            for each in limits.constraints
+        )
+
+    def conflict_at(steps: int) -> Infeasible | None:
+        try:
+            solve(target, Limits(lowered(steps)))
+        except Infeasible as conflict:
+            return conflict if conflict.minimums else None
+        return None
+
+    conflicts = [first]
+    while True:
+        names |= conflicts[-1].minimums - locks or conflicts[-1].minimums
+        if not (remaining := conflict_at(RELAXATION_STEPS)):
+            break
+        conflicts.append(remaining)
+    steps = bisect_left(range(RELAXATION_STEPS), True, lo=1, key=lambda steps: not conflict_at(steps))
+    return replace(limits, constraints=lowered(steps)), conflicts[1:]
+
+
+def _allocation(target: Target, split: Split, set_by: list[str], conflicts: list[Infeasible]) -> Allocation:
+    return Allocation(split.amounts, split.exact / max(target.total, 1), set_by, tuple(conflicts))

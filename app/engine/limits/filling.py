@@ -1,40 +1,40 @@
-"""The split nearest to a wish, inside nested bounds.
+"""The split nearest to a target, inside nested bounds, by water-filling.
 
 Each ad's demand rises with one number, the level. From -1 to 0 it grows in proportion from nothing to
-the ad's wish, so a minimum is paid for by all. Above 0 it grows by merit, so what a maximum frees goes
+the ad's target, so a minimum is paid for by all. Above 0 it grows by merit, so what a maximum frees goes
 to the next best. The split is the demand at the level where the budget is just used up.
 """
 
 import numpy as np
 
 from app.engine.limits.nesting import HIGH, LOW, Layer, Nest, whole_amounts
-from app.engine.limits.terms import Split, Wish
+from app.engine.limits.problem import Split, Target
 from app.records.arrays import Floats
 
 SURPLUS_START = 40.0  # exp(-40) of any budget is nothing, so demand does not jump at level 0
 HALVINGS = 32  # the last step is interpolated, so totals are exact however few these are
 
 
-def fill(wish: Wish, within: Nest) -> Split:
+def fill(target: Target, within: Nest) -> Split:
     """The nest must be able to hold."""
     bounds = within.bounds
     for layer in within.layers[-2:0:-1]:
         # A set's bounds become its ads' bounds: what each would get with the set at its least and most.
-        bounds = np.array([_share_out(wish, layer, layer.bounds[side], bounds) for side in (LOW, HIGH)])
+        bounds = np.array([_share_out(target, layer, layer.bounds[side], bounds) for side in (LOW, HIGH)])
     whole = within.layers[0]
-    exact = wish.shares * wish.total
+    exact = target.shares * target.total
     if ((exact < bounds[LOW]) | (exact > bounds[HIGH])).any():
-        exact = _share_out(wish, whole, whole.bounds[LOW], bounds)
+        exact = _share_out(target, whole, whole.bounds[LOW], bounds)
     return Split(exact, whole_amounts(exact, within))
 
 
-def _share_out(wish: Wish, layer: Layer, targets: Floats, bounds: Floats) -> Floats:
+def _share_out(target: Target, layer: Layer, targets: Floats, bounds: Floats) -> Floats:
     """Each ad's amount when every set in the layer is as near to its target as the bounds allow."""
-    wanted, behind = wish.shares * wish.total, wish.merit.max() - wish.merit + SURPLUS_START
+    wanted, behind = target.shares * target.total, target.merit.max() - target.merit + SURPLUS_START
 
     def demand(levels: Floats) -> Floats:
         level = levels[layer.first]
-        surplus = wish.total * np.exp(np.minimum(level - behind, 0)) * (level > 0)
+        surplus = target.total * np.exp(np.minimum(level - behind, 0)) * (level > 0)
         amounts = wanted * np.minimum(1 + level, 1) + surplus
         return np.minimum(np.maximum(amounts, bounds[LOW]), bounds[HIGH])
 

@@ -1,4 +1,4 @@
-"""Fences as layers of sets within sets, which shows at once whether they can all hold."""
+"""Constraints as layers of sets within sets, which shows at once whether they can all hold."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from app.engine.limits.terms import Clash, Fence
+from app.engine.limits.problem import Constraint, Infeasible
 from app.records.arrays import Floats, Ints
 
 LOW, HIGH = 0, 1
@@ -28,7 +28,7 @@ class Layer:
 @dataclass(frozen=True, eq=False)
 class Nest:
     layers: tuple[Layer, ...]  # from the whole budget down to single ads
-    crossing: tuple[Fence, ...]  # those that fit in no layer
+    crossing: tuple[Constraint, ...]  # those that fit in no layer
 
     @property
     def bounds(self) -> Floats:
@@ -51,12 +51,12 @@ class Nest:
         return all((low <= high).all() for low, high in self.reach())
 
     def check(self) -> None:
-        """Raise the innermost clash, if there is one."""
+        """Raise the innermost conflict, if there is one."""
         reach = self.reach()
         for depth in reversed(range(len(reach))):
             for first in np.flatnonzero(reach[depth][LOW] > reach[depth][HIGH])[:1].tolist():
                 minimums, maximums = (self._causes(reach, depth, first, side) for side in (LOW, HIGH))
-                raise Clash(minimums, maximums, room=int(reach[depth][HIGH, first]))
+                raise Infeasible(minimums, maximums, room=int(reach[depth][HIGH, first]))
 
     def _causes(self, reach: list[Floats], depth: int, first: int, side: int) -> set[str]:
         """The limits that set one end of a set's reach."""
@@ -67,10 +67,10 @@ class Nest:
         return {name for each in inner for name in self._causes(reach, depth + 1, each, side)}
 
 
-def nest(fences: Iterable[Fence], ads: int, total: int) -> Nest:
-    by_set: dict[tuple[int, ...], list[Fence]] = defaultdict(list)
-    for fence in fences:
-        by_set[fence.ads].append(fence)
+def nest(constraints: Iterable[Constraint], ads: int, total: int) -> Nest:
+    by_set: dict[tuple[int, ...], list[Constraint]] = defaultdict(list)
+    for constraint in constraints:
+        by_set[constraint.ads].append(constraint)
     depths = _depths([members for members in by_set if len(members) > 1], ads)
     sets: list[list[tuple[int, ...]]] = [[] for _ in range(max(depths.values(), default=-1) + 2)]
     crossing = []
@@ -81,7 +81,9 @@ def nest(fences: Iterable[Fence], ads: int, total: int) -> Nest:
             crossing += same
     whole = Layer(np.zeros(ads, np.int64), np.zeros((2, ads)), {})
     whole.bounds[:, 0] = total
-    layers = [_layer([fence for members in layer for fence in by_set[members]], ads) for layer in sets]
+    layers = [
+        _layer([constraint for members in layer for constraint in by_set[members]], ads) for layer in sets
+    ]
     return Nest((whole, *layers), tuple(crossing))
 
 
@@ -116,15 +118,15 @@ def _depths(sets: list[tuple[int, ...]], ads: int) -> dict[tuple[int, ...], int]
     return depths
 
 
-def _layer(fences: list[Fence], ads: int) -> Layer:
+def _layer(constraints: list[Constraint], ads: int) -> Layer:
     first, low, high = list(range(ads)), [0.0] * ads, [np.inf] * ads
     names = {}
-    for fence in fences:
-        at = fence.ads[0]
-        for ad in fence.ads[1:]:
+    for constraint in constraints:
+        at = constraint.ads[0]
+        for ad in constraint.ads[1:]:
             first[ad] = at
-        if fence.low > low[at]:
-            low[at], names[LOW, at] = fence.low, fence.name
-        if fence.high < high[at]:
-            high[at], names[HIGH, at] = fence.high, fence.name
+        if constraint.low > low[at]:
+            low[at], names[LOW, at] = constraint.low, constraint.name
+        if constraint.high < high[at]:
+            high[at], names[HIGH, at] = constraint.high, constraint.name
     return Layer(np.array(first), np.array([low, high], float), names)

@@ -1,4 +1,4 @@
-"""The best split that keeps every limit, or the clash that shows there is none."""
+"""The best split that keeps every limit, or the conflict that shows there is none."""
 
 from dataclasses import replace
 from math import ceil, floor, inf
@@ -8,73 +8,81 @@ import numpy as np
 from app.engine.limits import search, thresholds
 from app.engine.limits.filling import fill
 from app.engine.limits.nesting import HIGH, LOW, Nest, nest
-from app.engine.limits.terms import SMALLEST_AMOUNT, SMALLEST_CHANGE, Clash, Fence, Limits, Split, Wish
+from app.engine.limits.problem import (
+    SMALLEST_AMOUNT,
+    SMALLEST_CHANGE,
+    Constraint,
+    Infeasible,
+    Limits,
+    Split,
+    Target,
+)
 from app.engine.limits.thresholds import DUST
 from app.records.arrays import Ints
 
 MOST_HOLDING_ROUNDS = 20  # holding some ads still can leave others with a change that is too small
 
 
-def solve(wish: Wish, limits: Limits) -> tuple[Split, list[str]]:
-    """The split, and for each ad the limit that set its amount. Raises a `Clash`.
+def solve(target: Target, limits: Limits) -> tuple[Split, list[str]]:
+    """The split, and for each ad the limit that set its amount. Raises a `Infeasible`.
 
     Bounds are rounded inwards, unless only that stands in the way: four quarters of 101 still hold.
     """
-    inwards = tuple(map(_inwards, limits.fences))
+    inwards = tuple(map(_inwards, limits.constraints))
     try:
-        return _solve_whole(wish, replace(limits, fences=inwards))
-    except Clash:
-        if (outwards := tuple(map(_outwards, limits.fences))) == inwards:
+        return _solve_whole(target, replace(limits, constraints=inwards))
+    except Infeasible:
+        if (outwards := tuple(map(_outwards, limits.constraints))) == inwards:
             raise
-        return _solve_whole(wish, replace(limits, fences=outwards))
+        return _solve_whole(target, replace(limits, constraints=outwards))
 
 
-def _inwards(fence: Fence) -> Fence:
-    low, high = ceil(fence.low - DUST), floor(fence.high + DUST) if fence.high < inf else inf
-    return Fence(fence.name, fence.ads, low, high) if low <= high else _outwards(fence)
+def _inwards(constraint: Constraint) -> Constraint:
+    low, high = ceil(constraint.low - DUST), floor(constraint.high + DUST) if constraint.high < inf else inf
+    return Constraint(constraint.name, constraint.ads, low, high) if low <= high else _outwards(constraint)
 
 
-def _outwards(fence: Fence) -> Fence:
-    high = ceil(fence.high - DUST) if fence.high < inf else inf
-    return Fence(fence.name, fence.ads, floor(fence.low + DUST), high)
+def _outwards(constraint: Constraint) -> Constraint:
+    high = ceil(constraint.high - DUST) if constraint.high < inf else inf
+    return Constraint(constraint.name, constraint.ads, floor(constraint.low + DUST), high)
 
 
-def _solve_whole(wish: Wish, limits: Limits) -> tuple[Split, list[str]]:
-    within = nest(limits.fences, len(wish.shares), wish.total)
+def _solve_whole(target: Target, limits: Limits) -> tuple[Split, list[str]]:
+    within = nest(limits.constraints, len(target.shares), target.total)
     within.check()
-    loose = _best_within(wish, limits, within)
-    kept = loose and _without_small_amounts(wish, limits, within, loose)
+    loose = _best_within(target, limits, within)
+    kept = loose and _without_small_amounts(target, limits, within, loose)
     if loose is None or kept is None:
-        raise search.clash_among(wish, limits.fences)
+        raise search.conflict_among(target, limits.constraints)
     if limits.smallest_amount:
         within = thresholds.running_or_not(within, kept.amounts > 0, limits.smallest_amount)
-    final = _without_small_changes(wish, limits, within, kept)
-    return final, _set_by(wish, limits, loose, kept, final)
+    final = _without_small_changes(target, limits, within, kept)
+    return final, _set_by(target, limits, loose, kept, final)
 
 
-def _best_within(wish: Wish, limits: Limits, within: Nest) -> Split | None:
-    """By filling the nest or, if that breaks a fence that crosses it, by searching."""
-    split = fill(wish, within)
+def _best_within(target: Target, limits: Limits, within: Nest) -> Split | None:
+    """By filling the nest or, if that breaks a constraint that crosses it, by searching."""
+    split = fill(target, within)
     if search.keeps(split.amounts, within.crossing):
         return split
-    own = (Fence("", (ad,), low, high) for ad, (low, high) in enumerate(within.bounds.T.tolist()))
-    shared = (fence for fence in limits.fences if len(fence.ads) > 1)
-    return _as_split(search.nearest(wish, (*own, *shared)))
+    own = (Constraint("", (ad,), low, high) for ad, (low, high) in enumerate(within.bounds.T.tolist()))
+    shared = (constraint for constraint in limits.constraints if len(constraint.ads) > 1)
+    return _as_split(search.nearest(target, (*own, *shared)))
 
 
-def _without_small_amounts(wish: Wish, limits: Limits, within: Nest, split: Split) -> Split | None:
+def _without_small_amounts(target: Target, limits: Limits, within: Nest, split: Split) -> Split | None:
     if search.keeps(split.amounts, (), limits.smallest_amount):
         return split
-    turns = thresholds.taking_turns(wish, limits, within, split)
-    found = _best_within(wish, limits, turns) if turns else None
-    return found or _as_split(search.nearest(wish, limits.fences, limits.smallest_amount))
+    turns = thresholds.taking_turns(target, limits, within, split)
+    found = _best_within(target, limits, turns) if turns else None
+    return found or _as_split(search.nearest(target, limits.constraints, limits.smallest_amount))
 
 
 def _as_split(amounts: Ints | None) -> Split | None:
     return None if amounts is None else Split(amounts.astype(float), amounts)
 
 
-def _without_small_changes(wish: Wish, limits: Limits, within: Nest, split: Split) -> Split:
+def _without_small_changes(target: Target, limits: Limits, within: Nest, split: Split) -> Split:
     if limits.now is None or not limits.smallest_change:
         return split
     now = limits.now.round()
@@ -85,22 +93,24 @@ def _without_small_changes(wish: Wish, limits: Limits, within: Nest, split: Spli
         held = thresholds.holding_still(within, now, order[small[order]])
         if np.array_equal(held.bounds, within.bounds):
             break
-        if (still := _best_within(wish, limits, held)) is None:
+        if (still := _best_within(target, limits, held)) is None:
             break
         within, split = held, still
     return split
 
 
-def _set_by(wish: Wish, limits: Limits, loose: Split, kept: Split, final: Split) -> list[str]:
-    """`loose` knew only the fences, and `kept` the smallest amount too. The narrowest fence is named."""
-    amounts, wanted = final.amounts.tolist(), (wish.shares * wish.total).tolist()
+def _set_by(target: Target, limits: Limits, loose: Split, kept: Split, final: Split) -> list[str]:
+    """`loose` knew only the constraints, and `kept` the smallest amount too. The narrowest one is named."""
+    amounts, wanted = final.amounts.tolist(), (target.shares * target.total).tolist()
     names = [""] * len(amounts)
-    for fence in sorted(limits.fences, key=lambda fence: -len(fence.ads)):
-        got = sum(amounts[ad] for ad in fence.ads)
-        moved = abs(got - sum(wanted[ad] for ad in fence.ads)) >= 1
-        if fence.low == fence.high or (moved and (got == fence.high or got == fence.low > 0)):
-            for ad in fence.ads:
-                names[ad] = fence.name
+    for constraint in sorted(limits.constraints, key=lambda constraint: -len(constraint.ads)):
+        got = sum(amounts[ad] for ad in constraint.ads)
+        moved = abs(got - sum(wanted[ad] for ad in constraint.ads)) >= 1
+        if constraint.low == constraint.high or (
+            moved and (got == constraint.high or got == constraint.low > 0)
+        ):
+            for ad in constraint.ads:
+                names[ad] = constraint.name
     too_small = (loose.amounts > 0) & (loose.amounts < limits.smallest_amount)
     for ad in np.flatnonzero(too_small & (final.amounts <= limits.smallest_amount)).tolist():
         names[ad] = SMALLEST_AMOUNT

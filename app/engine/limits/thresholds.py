@@ -3,7 +3,7 @@
 import numpy as np
 
 from app.engine.limits.nesting import HIGH, Nest
-from app.engine.limits.terms import CHANGE_CAP, Fence, Limits, Split, Wish
+from app.engine.limits.problem import CHANGE_CAP, Constraint, Limits, Split, Target
 from app.records.arrays import Flags, Floats, Ints
 
 # A percentage never takes an ad to zero or away from it, so an ad below both of these is let go or let in.
@@ -12,33 +12,33 @@ SLIVER_OF_EVEN_SHARE = 0.1
 DUST = 1e-6  # of a unit: the floating-point error that must not move a bound
 
 
-def change_fences(wish: Wish, limits: Limits, now: Floats) -> tuple[Fence, ...]:
+def change_constraints(target: Target, limits: Limits, now: Floats) -> tuple[Constraint, ...]:
     """Keep each ad near to `now`. A locked ad is exempt."""
-    even = wish.total / len(now)
-    sliver = max(min(SLIVER_OF_BUDGET * wish.total, SLIVER_OF_EVEN_SHARE * even), limits.smallest_amount)
+    even = target.total / len(now)
+    sliver = max(min(SLIVER_OF_BUDGET * target.total, SLIVER_OF_EVEN_SHARE * even), limits.smallest_amount)
     step = np.maximum((limits.max_change or 0) * now, 1)
     low = np.where(now - step < sliver, 0, np.ceil(now - step - DUST))
-    entry = np.ceil(np.minimum(wish.shares * wish.total, even)).clip(limits.smallest_amount)
+    entry = np.ceil(np.minimum(target.shares * target.total, even)).clip(limits.smallest_amount)
     high = np.maximum(np.floor(now + step + DUST), entry * (now < sliver))
-    locked = {fence.ads for fence in limits.fences if fence.low == fence.high}
+    locked = {constraint.ads for constraint in limits.constraints if constraint.low == constraint.high}
     bounds = enumerate(zip(low.tolist(), high.tolist(), strict=True))
-    return tuple(Fence(CHANGE_CAP, (ad,), *pair) for ad, pair in bounds if (ad,) not in locked)
+    return tuple(Constraint(CHANGE_CAP, (ad,), *pair) for ad, pair in bounds if (ad,) not in locked)
 
 
 def running_or_not(within: Nest, running: Flags, smallest: int) -> Nest:
     return within.narrowed(smallest * running * 1.0, np.where(running, np.inf, 0))
 
 
-def taking_turns(wish: Wish, limits: Limits, within: Nest, split: Split) -> Nest | None:
+def taking_turns(target: Target, limits: Limits, within: Nest, split: Split) -> Nest | None:
     """Pool the amounts that are too small, and run as many of those ads as the pool pays for.
 
     An ad's claim grows while it waits. None if no such choice keeps the other limits.
     """
     smallest = limits.smallest_amount
     claims = split.exact * (1 if limits.waited is None else 1 + limits.waited)
-    queue = np.lexsort((-wish.merit.round(6), -claims.round(6)))
+    queue = np.lexsort((-target.merit.round(6), -claims.round(6)))
     queue = queue[within.bounds[HIGH, queue] >= smallest]
-    certain = _with_one_for_each_minimum(split.amounts >= smallest, queue, limits.fences)
+    certain = _with_one_for_each_minimum(split.amounts >= smallest, queue, limits.constraints)
     queue = queue[~certain[queue]]
     paid_for = round(split.exact[~certain].sum() / smallest)
     for turns in sorted(range(len(queue) + 1), key=lambda turns: abs(turns - paid_for)):
@@ -49,12 +49,15 @@ def taking_turns(wish: Wish, limits: Limits, within: Nest, split: Split) -> Nest
     return None
 
 
-def _with_one_for_each_minimum(running: Flags, queue: Ints, fences: tuple[Fence, ...]) -> Flags:
+def _with_one_for_each_minimum(running: Flags, queue: Ints, constraints: tuple[Constraint, ...]) -> Flags:
     place = np.full(len(running), len(running))
     place[queue] = np.arange(len(queue))
-    for fence in sorted((fence for fence in fences if fence.low), key=lambda fence: len(fence.ads)):
-        if not any(running[ad] for ad in fence.ads):
-            running[min(fence.ads, key=place.__getitem__)] = True
+    for constraint in sorted(
+        (constraint for constraint in constraints if constraint.low),
+        key=lambda constraint: len(constraint.ads),
+    ):
+        if not any(running[ad] for ad in constraint.ads):
+            running[min(constraint.ads, key=place.__getitem__)] = True
     return running
 
 

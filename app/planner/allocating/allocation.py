@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine.limits import merit, place
-from app.engine.limits.terms import CHANGE_CAP, SMALLEST_AMOUNT, SMALLEST_CHANGE, Clash, Limits, Wish
-from app.planner.allocating.constraints import as_percent, fence_in
+from app.engine.limits import constrain, merit
+from app.engine.limits.problem import CHANGE_CAP, SMALLEST_AMOUNT, SMALLEST_CHANGE, Infeasible, Limits, Target
+from app.planner.allocating.constraints import as_percent, constraints_on
 from app.planner.allocating.estimates import Outlook
 from app.planner.phrases import LEVEL_NOUNS, exactly, listed, period_noun, roughly, sentence
 from app.planner.units import from_units, to_units, unit_digits
@@ -33,9 +33,9 @@ def place_budget(outlook: Outlook, settings: Settings) -> Placed:
     # In order of key, so that the order of the ads cannot decide a tie.
     at = sorted(np.flatnonzero(observed.active).tolist(), key=lambda row: observed.rows[row].key)
     total = to_units(outlook.pace.budget, settings)
-    fencing = fence_in(outlook.results.ads, [observed.rows[row] for row in at], settings, total)
+    fencing = constraints_on(outlook.results.ads, [observed.rows[row] for row in at], settings, total)
     limits = Limits(
-        fencing.fences,
+        fencing.constraints,
         now=outlook.now[at] * scale,
         max_change=settings.max_change,
         smallest_amount=to_units(settings.min_amount, settings),
@@ -43,17 +43,17 @@ def place_budget(outlook: Outlook, settings: Settings) -> Placed:
         waited=_waited(outlook)[at],
     )
     wanted = outlook.assessment.shares[at]
-    placement = place(Wish(wanted / wanted.sum(), _merit(outlook, settings)[at], total), limits)
+    allocation = constrain(Target(wanted / wanted.sum(), _merit(outlook, settings)[at], total), limits)
 
     words = _threshold_words(settings)
     rows = len(observed.rows)
     units, shares, set_by = np.zeros(rows, np.int64), np.zeros(rows), [""] * rows
-    units[at], shares[at] = placement.amounts, placement.shares
-    for row, name in zip(at, placement.set_by, strict=True):
+    units[at], shares[at] = allocation.amounts, allocation.shares
+    for row, name in zip(at, allocation.set_by, strict=True):
         set_by[row] = words.get(name, name)
-    clashes = [_explained(clash, outlook, settings) for clash in _most_telling(placement.clashes)]
-    jumped = {frozenset(clash.names) for clash in placement.clashes} == {frozenset([CHANGE_CAP])}
-    problem = " ".join(dict.fromkeys(clashes))
+    conflicts = [_explained(conflict, outlook, settings) for conflict in _most_telling(allocation.conflicts)]
+    jumped = {frozenset(conflict.names) for conflict in allocation.conflicts} == {frozenset([CHANGE_CAP])}
+    problem = " ".join(dict.fromkeys(conflicts))
     return Placed(units, units / scale, shares, set_by, problem, jumped, fencing.unapplied)
 
 
@@ -80,27 +80,29 @@ def _threshold_words(settings: Settings) -> dict[str, str]:
     }
 
 
-def _most_telling(clashes: tuple[Clash, ...]) -> tuple[Clash, ...]:
+def _most_telling(conflicts: tuple[Infeasible, ...]) -> tuple[Infeasible, ...]:
     """The first few, and the last, which is the one that says what cannot be placed."""
-    return clashes[: MOST_CLASHES_TOLD - 1] + clashes[MOST_CLASHES_TOLD - 1 :][-1:]
+    return conflicts[: MOST_CLASHES_TOLD - 1] + conflicts[MOST_CLASHES_TOLD - 1 :][-1:]
 
 
-def _explained(clash: Clash, outlook: Outlook, settings: Settings) -> str:
+def _explained(conflict: Infeasible, outlook: Outlook, settings: Settings) -> str:
     words = _threshold_words(settings)
     budget = exactly(outlook.pace.budget, settings)
 
     def named(names: set[str]) -> str:
         return listed(sorted(words.get(name, name) for name in names), MOST_NAMES_IN_A_CLASH)
 
-    if not clash.is_certain:
-        return f"No split was found in time that keeps {named(clash.names)} together with the other limits."
-    if CHANGE_CAP in clash.names:
-        return _cap_explained(named(clash.names - {CHANGE_CAP}), outlook, settings)
-    if not clash.minimums:
-        left = exactly(outlook.pace.budget - from_units(clash.room, settings), settings)
-        return f"{left} of the budget of {budget} cannot be placed, because of {named(clash.maximums)}."
-    dropped = {SMALLEST_AMOUNT} & clash.minimums or clash.minimums
-    others = named(clash.names - dropped)
+    if not conflict.is_certain:
+        return (
+            f"No split was found in time that keeps {named(conflict.names)} together with the other limits."
+        )
+    if CHANGE_CAP in conflict.names:
+        return _cap_explained(named(conflict.names - {CHANGE_CAP}), outlook, settings)
+    if not conflict.minimums:
+        left = exactly(outlook.pace.budget - from_units(conflict.room, settings), settings)
+        return f"{left} of the budget of {budget} cannot be placed, because of {named(conflict.maximums)}."
+    dropped = {SMALLEST_AMOUNT} & conflict.minimums or conflict.minimums
+    others = named(conflict.names - dropped)
     obstacle = f"together with {others}" if others else f"within the budget of {budget}"
     return sentence(f"{named(dropped)} cannot be met {obstacle}, so this plan gives less")
 

@@ -1,4 +1,4 @@
-"""A campaign's limits as the engine's fences: which rows each one covers, and its name in words."""
+"""A campaign's limits as the engine's constraints: which rows each one covers, and what it is called."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,34 +7,29 @@ from decimal import Decimal
 from math import inf
 
 from app import formats
-from app.engine.limits.terms import Fence
-from app.planner.observing.rows import Row, name_key, rows_at
+from app.engine.limits.problem import Constraint
+from app.planner.observing.rows import Row, subjects
 from app.planner.phrases import LEVEL_NOUNS, exactly, sentence
 from app.planner.units import unit_digits
-from app.records.ads import Ad, Level
+from app.records.ads import Ad
 from app.records.settings import Bound, Limit, Settings
 
 BOUND_NOUNS = {Bound.MIN: "minimum of", Bound.MAX: "maximum of", Bound.LOCK: "lock at"}
 
 
 @dataclass(frozen=True)
-class Fencing:
-    fences: tuple[Fence, ...]  # over the positions of the rows that may be given budget
+class Constraints:
+    constraints: tuple[Constraint, ...]  # over the positions of the rows that may be given budget
     unapplied: tuple[str, ...]  # a sentence for each limit that could not be applied
 
 
-def subjects(ads: Sequence[Ad], level: Level) -> dict[str, Row]:
-    """What limits at a level can name, by key. A parent keeps answering to its key from before its ID."""
-    rows = [row for row in rows_at(ads, level) if row.level is level]
-    former = {name_key(ads[at], level): row for row in rows for at in row.members if level is not Level.AD}
-    return former | {row.key: row for row in rows}
-
-
-def fence_in(ads: Sequence[Ad], open_rows: Sequence[Row], settings: Settings, total: int) -> Fencing:
+def constraints_on(
+    ads: Sequence[Ad], open_rows: Sequence[Row], settings: Settings, total: int
+) -> Constraints:
     """`open_rows` are those that may be given budget, and `total` is the budget in whole units."""
     position = {member: at for at, row in enumerate(open_rows) for member in row.members}
     by_level = {level: subjects(ads, level) for level in {limit.level for limit in settings.limits}}
-    fences, unapplied = [], []
+    constraints, unapplied = [], []
     for limit in settings.limits:
         known = by_level[limit.level]
         if limit.key and limit.key not in known:
@@ -49,8 +44,8 @@ def fence_in(ads: Sequence[Ad], open_rows: Sequence[Row], settings: Settings, to
             unapplied.append(sentence(f"{name} is not applied: the plan is by {LEVEL_NOUNS[settings.level]}"))
         elif limit.key and sets == [()] and limit.bound is not Bound.MAX and limit.value:
             unapplied.append(sentence(f"{name} is not applied: it is paused or has stopped running"))
-        fences += [Fence(name, rows, *_bounds(limit, settings, total)) for rows in sets if rows]
-    return Fencing(tuple(fences), tuple(unapplied))
+        constraints += [Constraint(name, rows, *_bounds(limit, settings, total)) for rows in sets if rows]
+    return Constraints(tuple(constraints), tuple(unapplied))
 
 
 def _without_own_limit(known: dict[str, Row], general: Limit, settings: Settings) -> list[Row]:

@@ -14,7 +14,6 @@ from app.planner.explaining.advice import advise
 from app.planner.explaining.targets import missing_target
 from app.planner.observing.rows import FINEST_FIRST, rows_at
 from app.planner.units import from_units, rounded
-from app.records.ads import Level
 from app.records.plans import Label, PlanRow, Range, Subtotal
 from app.records.settings import Settings
 
@@ -89,11 +88,11 @@ def _facts(outlook: Outlook, placed: Placed, rates: Ranges, settings: Settings) 
         )
 
 
-def subtotals_of(rows: tuple[PlanRow, ...], level: Level) -> Iterator[Subtotal]:
+def subtotals_of(rows: tuple[PlanRow, ...]) -> Iterator[Subtotal]:
     """For each wider level, unless it divides the rows no further than the one above it."""
     shown = [row for row in rows if row.active or row.now]
     parts_above = 1
-    for wider in reversed(FINEST_FIRST[FINEST_FIRST.index(level) + 1 :]):
+    for wider in reversed(FINEST_FIRST[1 + min(FINEST_FIRST.index(row.level) for row in rows) :]):
         parents = [parent for parent in rows_at([row.ad for row in shown], wider) if parent.level is wider]
         for parent in parents if len(parents) > parts_above else ():
             inside = [shown[at] for at in parent.members]

@@ -25,19 +25,20 @@ class Observed:
     now: Floats  # rows: what each used of the budget in its latest planned period
     span: int  # the days in a planned period; 1 for numbered periods
     activity: Activity  # of each ad, whatever the level
+    row_of_ad: Ints
 
 
 def observe(history: History, settings: Settings, previous: Plan | None = None) -> Observed:
     """The previous plan tells an ad that was rested from one that has stopped."""
     results = history.results
-    rows = rows_at(results.ads, settings.level)
+    rows = rows_at(results.ads, settings.level, results.holders)
     row_of_ad = np.zeros(len(results.ads), np.int64)
     for at, row in enumerate(rows):
         row_of_ad[list(row.members)] = at
     span = _span(results, settings)
     activity = activity_of(results, settings.goal.cost, span, previous)
     states = tuple(State(min(activity.states[ad].value for ad in row.members)) for row in rows)
-    periods, joined_index = _join_overlaps(results.periods)
+    periods, joined_index = join_overlaps(results.periods)
     cells = joined_index[results.period_index] * len(rows) + row_of_ad[results.ad_index]
     observations = Observations(
         **_grids(results, settings.goal, cells, (len(periods), len(rows))),
@@ -49,7 +50,7 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
     )
     active = np.array([state is State.ACTIVE for state in states], bool)
     now = np.bincount(row_of_ad, activity.now, len(rows)).astype(float)
-    return Observed(rows, periods, observations, active, states, now, span, activity)
+    return Observed(rows, periods, observations, active, states, now, span, activity, row_of_ad)
 
 
 def complete_rows(results: Results, goal: Goal) -> Flags:
@@ -62,7 +63,7 @@ def _span(results: Results, settings: Settings) -> int:
     return DAYS_IN_WEEK if dated and settings.cadence is Cadence.WEEK else 1
 
 
-def _join_overlaps(periods: tuple[Period, ...]) -> tuple[tuple[Period, ...], Ints]:
+def join_overlaps(periods: tuple[Period, ...]) -> tuple[tuple[Period, ...], Ints]:
     """Periods that do not overlap, and for each given period the one that holds it."""
     joined: list[Period] = []
     index = []

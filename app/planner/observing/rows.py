@@ -1,78 +1,157 @@
 """The rows of a plan: ads gathered at a level, each with a lasting key and a name of its own."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from operator import attrgetter
+from typing import Any, TypeVar
 
-from app.records.ads import Ad, Level, Status
+import numpy as np
+
+from app.records.adjustments import Adjustment
+from app.records.ads import Ad, BudgetHolder, Level, Status, account_key, holders_of, platform_of
+from app.records.arrays import Floats
+
+T = TypeVar("T")
 
 FINEST_FIRST = (Level.AD, Level.GROUP, Level.CAMPAIGN, Level.CHANNEL)
+BUDGETS_ON_CAMPAIGNS = {"Google", "Microsoft", "Amazon", "Apple", "Yandex", "Pinterest"}  # others use ad sets
 # What the ads of one row can have in common.
+_CAMPAIGN_FIELDS = ("channel", "account", "account_id", "currency", "campaign", "campaign_id")
 SHARED_FIELDS = {
-    Level.GROUP: ("channel", "campaign", "campaign_id", "group", "group_id"),
-    Level.CAMPAIGN: ("channel", "campaign", "campaign_id"),
+    Level.GROUP: (*_CAMPAIGN_FIELDS, "group", "group_id"),
+    Level.CAMPAIGN: _CAMPAIGN_FIELDS,
     Level.CHANNEL: ("channel",),
 }
 # What is added to a name that several rows share, in the order tried.
-DISTINGUISHING_FIELDS = ("group", "campaign", "channel", "ad_id", "group_id", "campaign_id")
+DISTINGUISHING_FIELDS = (
+    *("group", "campaign", "channel", "account", "currency"),
+    *("ad_id", "group_id", "campaign_id", "account_id"),
+)
 
 
 @dataclass(frozen=True)
 class Row:
     """One ad, group, platform campaign or channel."""
 
-    key: str
+    # Its own first, then those that it had before its platform ID or its ad account was known.
+    keys: tuple[str, ...]
     name: str  # no two rows share it
     ad: Ad  # above the ad level, only the fields that the members share are filled
     members: tuple[int, ...]  # positions among the campaign's ads
-    level: Level  # finer than the campaign's for ads that have no parent at that level
+    level: Level  # never `HOLDER`; finer than the campaign's for ads that have no parent at that level
+
+    @property
+    def key(self) -> str:
+        return self.keys[0]
 
 
-def rows_at(ads: Sequence[Ad], level: Level) -> tuple[Row, ...]:
+def rows_at(ads: Sequence[Ad], level: Level, holders: Sequence[BudgetHolder] = ()) -> tuple[Row, ...]:
     """Every ad in one row, in order of first appearance. Without such a parent it goes a level down."""
-    places: dict[int, tuple[Level, str]] = {}
-    for finer in FINEST_FIRST[FINEST_FIRST.index(level) :: -1]:
-        if len(places) < len(ads):
-            places = {at: (finer, key) for at, key in enumerate(keys_at(ads, finer)) if key} | places
-    members: dict[tuple[Level, str], list[int]] = defaultdict(list)
-    for at, place in sorted(places.items()):
-        members[place].append(at)
+    wanted = _holder_levels(ads, holders) if level is Level.HOLDER else [level] * len(ads)
+    keys: dict[Level, list[tuple[str, ...]]] = {}
+    members: dict[tuple[Level, tuple[str, ...]], list[int]] = defaultdict(list)
+    for at, widest in enumerate(wanted):
+        for finer in FINEST_FIRST[FINEST_FIRST.index(widest) :: -1]:
+            if finer not in keys:
+                keys[finer] = _keys_at(ads, finer)
+            if keys[finer][at]:
+                members[finer, keys[finer][at]].append(at)
+                break
     faces = [_face([ads[at] for at in inside], place[0]) for place, inside in members.items()]
-    names = _unique_names(faces, [key for _, key in members])
+    names = _unique_names(faces, [own_keys[0] for _, own_keys in members])
     return tuple(
-        Row(key, name, face, tuple(inside), own_level)
-        for ((own_level, key), inside), name, face in zip(members.items(), names, faces, strict=True)
+        Row(own_keys, name, face, tuple(inside), own_level)
+        for ((own_level, own_keys), inside), name, face in zip(members.items(), names, faces, strict=True)
     )
 
 
-def keys_at(ads: Sequence[Ad], level: Level) -> list[str]:
-    """Each ad's key at a level. It is empty where the ad has no such parent."""
-    if level is Level.AD:
-        return _numbered([ad_key(ad) for ad in ads], range(len(ads)))
-    by_name = [name_key(ad, level) for ad in ads]
-    by_id = [_id_key(ad, level) for ad in ads]
-    # An ad typed in by hand joins the imported parent of the same name.
-    known = dict(sorted(pair for pair in zip(by_name, by_id, strict=True) if all(pair)))
-    return [id_key or known.get(name, name) for name, id_key in zip(by_name, by_id, strict=True)]
+def by_key(rows: Sequence[Row]) -> dict[str, Row]:
+    """By every key that the rows have had. One that several have had goes to the oldest."""
+    return {key: row for row in reversed(rows) for key in row.keys} | {row.key: row for row in rows}
+
+
+def for_rows(rows: Sequence[Row], values: Mapping[str, T]) -> list[T | None]:
+    """Each row's entry in something that was stored by key, such as a plan's amounts."""
+    owners = by_key(rows)
+    return [
+        next((values[key] for key in row.keys if key in values and owners[key] is row), None) for row in rows
+    ]
+
+
+def subjects(ads: Sequence[Ad], level: Level, holders: Sequence[BudgetHolder] = ()) -> dict[str, Row]:
+    """What a limit, an adjustment or a mark at this level can name, by key."""
+    return by_key([row for row in rows_at(ads, level, holders) if level in (row.level, Level.HOLDER)])
+
+
+def multipliers(ads: Sequence[Ad], adjustments: Sequence[Adjustment]) -> Floats:
+    """For each ad, the multiplier of the nearest adjustment above it, or one."""
+    found = np.ones(len(ads))
+    for level in reversed(FINEST_FIRST):
+        here = [each for each in adjustments if each.level is level]
+        known = subjects(ads, level) if here else {}
+        for adjustment in here:
+            if adjustment.key in known:
+                found[list(known[adjustment.key].members)] = adjustment.multiplier
+    return found
 
 
 def ad_key(ad: Ad) -> str:
     if ad.id is not None:
         return str(ad.id)
-    parents = (ad.channel, ad.campaign_id or ad.campaign, ad.group_id or ad.group)
-    return _key("ad", *parents, ad.ad_id, ad.name)
+    parents = (ad.campaign_id or ad.campaign, ad.group_id or ad.group)
+    return _key("ad", *account_key(ad), *parents, ad.ad_id, ad.name)
 
 
-def name_key(ad: Ad, level: Level) -> str:
-    """The key that an ad's parent has for as long as its platform ID is not known."""
-    path = (ad.channel, ad.campaign, ad.group, ad.name)[: len(FINEST_FIRST) - FINEST_FIRST.index(level)]
-    return _key(level, *path) if path[-1] else ""
+def _holder_levels(ads: Sequence[Ad], holders: Sequence[BudgetHolder]) -> list[Level]:
+    """Where each ad's budget is set: as the results say, or else as is usual on its platform."""
+    known = [holder and holder.level for holder in holders_of(ads, holders)]
+    campaigns = _keys_at(ads, Level.CAMPAIGN)
+    # A campaign's budget is set on it or on its groups, never both, so one ad speaks for the others.
+    said = {keys: level for keys, level in zip(campaigns, known, strict=True) if keys and level}
+    return [
+        level or said.get(keys) or _usual_holder_level(ad)
+        for ad, keys, level in zip(ads, campaigns, known, strict=True)
+    ]
 
 
-def _id_key(ad: Ad, level: Level) -> str:
-    platform_id = {Level.GROUP: ad.group_id, Level.CAMPAIGN: ad.campaign_id}.get(level)
-    return _key(f"{level}_id", ad.channel, platform_id) if platform_id else ""
+def _usual_holder_level(ad: Ad) -> Level:
+    on_group = (ad.group or ad.group_id) and platform_of(ad.channel) not in BUDGETS_ON_CAMPAIGNS
+    return Level.GROUP if on_group else Level.CAMPAIGN
+
+
+def _keys_at(ads: Sequence[Ad], level: Level) -> list[tuple[str, ...]]:
+    """The keys of each ad's parent at a level. There are none where the ad has no such parent."""
+    if level is Level.AD:
+        return [(key,) for key in _numbered([ad_key(ad) for ad in ads], range(len(ads)))]
+    paths = list(map(attrgetter(*SHARED_FIELDS[level]), ads))
+    spellings = {path: _parent_keys(ad, level) for path, ad in dict(zip(paths, ads, strict=True)).items()}
+    # A parent that is known less fully, such as one typed by hand, joins the only one that it can be.
+    owners: dict[str, set[str]] = defaultdict(set)
+    merged: dict[str, dict[str, None]] = defaultdict(dict)
+    owner_of = {}
+    for keys in sorted(filter(None, set(spellings.values())), key=lambda keys: (-len(keys), keys)):
+        owner_of[keys] = owner = next(iter(owners[keys[0]])) if len(owners[keys[0]]) == 1 else keys[0]
+        merged[owner] |= dict.fromkeys(keys)
+        for key in keys:
+            owners[key].add(owner)
+    found = {path: tuple(merged[owner_of[keys]]) if keys else () for path, keys in spellings.items()}
+    return [found[path] for path in paths]
+
+
+def _parent_keys(ad: Ad, level: Level) -> tuple[str, ...]:
+    """Every key that the ad's parent could have had, the most exact first."""
+    if level is Level.CHANNEL:
+        return (_key(level, ad.channel),) if ad.channel else ()
+    names = (ad.campaign, ad.group) if level is Level.GROUP else (ad.campaign,)
+    accounts = [*([account] for account in (ad.account_id, ad.account, ad.currency) if account), []]
+    spellings = {f"{level}_id": (getattr(ad, f"{level}_id"),), level: names}
+    return tuple(
+        _key(kind, ad.channel, *account, *path)
+        for kind, path in spellings.items()
+        for account in accounts
+        if path[-1]
+    )
 
 
 def _key(kind: str, *parts: str) -> str:

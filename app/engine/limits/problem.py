@@ -1,4 +1,4 @@
-"""What is wished for, what stands in its way, and what comes of it. Amounts are in whole units."""
+"""A target split, its constraints, and the allocation that comes of them. Amounts are in whole units."""
 
 from dataclasses import dataclass
 from math import inf
@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from app.records.arrays import Floats, Ints
 
-# The names of the limits that are not fences.
+# The names of the limits that are not constraints.
 CHANGE_CAP = "change cap"
 SMALLEST_AMOUNT = "smallest amount"
 SMALLEST_CHANGE = "smallest change"
 
 
 @dataclass(frozen=True, eq=False)
-class Wish:
+class Target:
     """The method's split. Ties go to the earlier ad, so callers put the ads in a fixed order."""
 
     shares: Floats  # ads: they add up to one
@@ -21,8 +21,8 @@ class Wish:
     total: int
 
 
-class Fence(NamedTuple):
-    """Bounds on what some ads get together. The fences of one limit share its name."""
+class Constraint(NamedTuple):
+    """Bounds on what some ads get together. The constraints of one limit share its name."""
 
     name: str
     ads: tuple[int, ...]  # rising, and at least one
@@ -32,7 +32,7 @@ class Fence(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Limits:
-    fences: tuple[Fence, ...] = ()
+    constraints: tuple[Constraint, ...] = ()
     now: Floats | None = None  # ads: last period's actual amounts
     max_change: float | None = None  # a fraction of `now`
     smallest_amount: int = 0
@@ -40,7 +40,7 @@ class Limits:
     waited: Floats | None = None  # ads: the periods since each last ran, for taking turns
 
 
-class Clash(Exception):
+class Infeasible(Exception):
     """Limits that cannot all hold. Without `minimums`, the budget is more than `room`."""
 
     def __init__(
@@ -63,8 +63,8 @@ class Split(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
-    amounts: Ints  # ads: they add up to the total, less what a clash left no room for
+class Allocation:
+    amounts: Ints  # ads: they add up to the total, less what a conflict left no room for
     shares: Floats  # ads: of the total, before rounding
     set_by: list[str]  # ads: the limit that set the amount, or nothing
-    clashes: tuple[Clash, ...]  # each was settled by a limit giving way
+    conflicts: tuple[Infeasible, ...]  # each was settled by a limit giving way
