@@ -31,15 +31,19 @@ class RateLimit:
 
 RATE_LIMITS = {
     # For each address, with room for a whole office behind one.
+    "visitor": RateLimit(1_200, MINUTE),
     "sign-in": RateLimit(300, QUARTER_HOUR),
     "sign-up": RateLimit(100, HOUR),
     "reset": RateLimit(60, HOUR),
+    # For each user or key, or else for each address.
+    "page": RateLimit(12_000, MINUTE),
     "calculator": RateLimit(300, MINUTE),
     "lab": RateLimit(120, MINUTE),
     "demo": RateLimit(300, HOUR),
     "report": RateLimit(120, MINUTE),
     "json": RateLimit(3_000, MINUTE),
     "api": RateLimit(60_000, MINUTE),
+    "remote": RateLimit(120, QUARTER_HOUR),
     # Wrong passwords for one account, from one address and from all.
     "password": RateLimit(10, QUARTER_HOUR),
     "account": RateLimit(100, QUARTER_HOUR),

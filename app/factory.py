@@ -23,8 +23,8 @@ def create_app(config: Config | None = None) -> Flask:
     open_database(app, config.database_url)
     load_keys(app, config)
     logs.install(app)
+    assets.install(app)  # earlier hooks see a response later, so compression comes last
     protection.install(app, config)
-    assets.install(app)
     access.install(app)
     templating.install(app)
     for blueprint in _blueprints_in(web):

@@ -55,8 +55,8 @@ def signed_in(app, user):
     return client
 
 
-def member(app, team, role):
-    user = add_user(f"{role.name.lower()}@example.com")
+def member(app, team, role, email=None):
+    user = add_user(email or f"{role.name.lower()}@example.com")
     db.session.add(Membership(team=team, user=user, role=role))
     db.session.flush()
     ensure_own_team(user)

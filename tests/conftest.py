@@ -8,4 +8,5 @@ pytest_plugins = [
     "tests.servers",
     "tests.browsers",
     "tests.mailboxes",
+    "tests.security.routes",
 ]

@@ -33,8 +33,9 @@ def _parse(response):
 
 
 def fields(response):
-    """Every field on the page with its value, but for the CSRF token, which each client sends itself."""
-    return {name: value for name, value in _parse(response).values.items() if name != "csrf_token"}
+    """Every field on the page with its value, but for the CSRF token and the form's ID."""
+    values = _parse(response).values.items()
+    return {name: value for name, value in values if name not in ("csrf_token", "form_id")}
 
 
 def marked(response):

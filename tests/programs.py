@@ -4,8 +4,9 @@ import pytest
 from flask.testing import FlaskClient
 
 from app.store.database import db
-from app.store.teams import Team
+from app.store.teams import Role, Team, members_of
 from app.users.keys import create_key
+from tests.clients import member
 
 
 class Program(FlaskClient):
@@ -23,7 +24,10 @@ class Program(FlaskClient):
 
 
 def program(app, team, name, can_write):
-    return Program(app, create_key(team, "owner@example.com", name, can_write=can_write))
+    """Its key is made by the team's owner, who is added if there is none."""
+    owners = [each.user for each in members_of(team) if each.role is Role.OWNER]
+    maker = owners[0] if owners else member(app, team, Role.OWNER, f"developer{team.id}@example.com").user
+    return Program(app, create_key(team, maker, name, can_write=can_write))
 
 
 @pytest.fixture

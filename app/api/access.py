@@ -7,10 +7,10 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
 from app.store.campaigns import Campaign, find_campaign
-from app.store.faults import DATABASE_FAULTS, is_disk_full
-from app.store.keys import find_key, note_use
-from app.users.throttling import throttle
-from app.web.rate_limits import caller as address
+from app.store.keys import find_key
+from app.users.keys import note_use
+from app.web.allowances import VISITOR_SHARE, admit
+from app.web.allowances import caller as address
 
 
 @dataclass(frozen=True)
@@ -31,24 +31,19 @@ def authenticate(*, to_write: bool) -> None:
     secret = presented_secret()
     key = find_key(secret) if secret else None
     if key is None:
-        throttle("api", address())
+        admit("visitor", address(), VISITOR_SHARE)
         missing = "Send a key in the header Authorization: Bearer KEY. An owner makes one on the team’s page."
-        message = "That key is not valid. It may have been revoked." if secret else missing
+        message = (
+            "That key is not valid. It may have been revoked, or its maker may have left the team."
+            if secret
+            else missing
+        )
         raise Unauthorized(message, www_authenticate=WWWAuthenticate("Bearer"))
     g.caller = Caller(key.id, key.team_id, f"API key “{key.name}”", key.can_write)
-    _count_request(key.id)
+    admit("api", f"key {key.id}")
     note_use(key)
     if to_write and not caller().can_write:
         abort(403, "This key can only read.")
-
-
-def _count_request(key_id: int) -> None:
-    """On a full disk nothing can be counted, but a team may still read its plans."""
-    try:
-        throttle("api", f"key {key_id}")
-    except DATABASE_FAULTS as error:
-        if not is_disk_full(error):
-            raise
 
 
 def caller() -> Caller:

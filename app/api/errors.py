@@ -8,10 +8,10 @@ from msgspec import Meta, Struct
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from app.api.wire import json_response
+from app.config import MEGABYTE
 from app.readers import Question
 from app.store.faults import roll_back
 from app.web.errors import as_http_error, error_page
-from app.web.protection import MEGABYTE
 
 # In place of Werkzeug's wording, where the view gave none of its own.
 MESSAGES = {

@@ -111,6 +111,12 @@ def report_progress(progress: float, stage: str) -> None:
         _save(status)
 
 
+def running_job_id() -> str | None:
+    """It stays the same when a killed job is taken up again."""
+    status = _running.get(None)
+    return status.id if status else None
+
+
 def job_status(job_id: str) -> Status | None:
     stored = recall(f"job {job_id}")
     return msgspec.json.decode(stored, type=Status) if stored else None

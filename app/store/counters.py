@@ -10,24 +10,24 @@ from app.store.transient import hashed, transient_connection, transient_table
 counters = transient_table("counters", Column("hits", Integer, nullable=False))
 
 # Written out, since building it for each request took several times as long as running it.
-COUNT_HIT = text("""
-    INSERT INTO counters AS stored (key, hits, expires_at) VALUES (:key, 1, :expires_at)
+COUNT_HITS = text("""
+    INSERT INTO counters AS stored (key, hits, expires_at) VALUES (:key, :hits, :expires_at)
     ON CONFLICT (key) DO UPDATE SET
-        hits = CASE WHEN stored.expires_at > :now THEN stored.hits + 1 ELSE 1 END,
+        hits = CASE WHEN stored.expires_at > :now THEN stored.hits + :hits ELSE :hits END,
         expires_at = CASE WHEN stored.expires_at > :now THEN stored.expires_at ELSE :expires_at END
     RETURNING hits, expires_at
 """)
 
 
-def count_hit(subject: str, window: timedelta) -> tuple[int, float]:
-    """Adds one to the subject's count. Returns the count, and the seconds until it starts again."""
+def count_hits(subject: str, window: timedelta, hits: int = 1) -> tuple[int, float]:
+    """Adds to the subject's count. Returns the count, and the seconds until it starts again."""
     now = time.time()
-    values = {"key": hashed(subject), "now": now, "expires_at": now + window.total_seconds()}
+    values = {"key": hashed(subject), "hits": hits, "now": now, "expires_at": now + window.total_seconds()}
     with transient_connection() as connection:
-        hits, expires_at = connection.execute(COUNT_HIT, values).one()
-        if hits == 1:
+        total, expires_at = connection.execute(COUNT_HITS, values).one()
+        if total == hits:
             connection.execute(counters.delete().where(counters.c.expires_at <= now))
-    return hits, expires_at - now
+    return total, expires_at - now
 
 
 def forget_hits(subject: str) -> None:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import Enum, ForeignKey, String, delete, select
+from sqlalchemy import Enum, ForeignKey, ScalarResult, String, delete, select
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.store.database import Model, db, utc_now
@@ -27,13 +27,15 @@ class Invitation(Model):
 
 
 def find_invitation(secret: str) -> Invitation | None:
-    current = select(Invitation).where(Invitation.expires_at > utc_now())
-    return db.session.scalar(current.filter_by(digest=digest(secret)))
+    return _current(digest=digest(secret)).first()
+
+
+def current_invitation(invitation_id: int) -> Invitation | None:
+    return _current(id=invitation_id).first()
 
 
 def invitations_to(team: Team) -> list[Invitation]:
-    current = select(Invitation).where(Invitation.expires_at > utc_now())
-    return list(db.session.scalars(current.filter_by(team_id=team.id).order_by(Invitation.id)))
+    return list(_current(team_id=team.id))
 
 
 def drop_invitation(team: Team, invitation_id: int) -> bool:
@@ -48,3 +50,8 @@ def drop_invitations_by(team: Team, inviter_id: int) -> None:
 
 def drop_expired_invitations() -> None:
     db.session.execute(delete(Invitation).where(Invitation.expires_at <= utc_now()))
+
+
+def _current(**values: object) -> ScalarResult[Invitation]:
+    current = select(Invitation).where(Invitation.expires_at > utc_now())
+    return db.session.scalars(current.filter_by(**values).order_by(Invitation.id))

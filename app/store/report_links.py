@@ -1,20 +1,24 @@
 """Links that let anybody read one report. Only their hashes are stored."""
 
 from datetime import datetime
+from typing import Self
 
-from sqlalchemy import ForeignKey, String, Text, delete, select
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import ForeignKey, Select, String, Text, delete, select
+from sqlalchemy.orm import Mapped, contains_eager, mapped_column, relationship
 
-from app.records.errors import Refusal
+from app import formats
 from app.records.results import Period
 from app.store.campaigns import Campaign
 from app.store.database import Model, db, utc_now
+from app.store.grants import Grant
+from app.store.teams import Role
 from app.store.tokens import digest, new_secret
+from app.store.users import find_user
 
-MAX_LINKS = 200  # for one campaign: a weekly report for four years
 
+class ReportLink(Grant, Model):
+    kind, least_role = "report link", Role.EDITOR
 
-class ReportLink(Model):
     __tablename__ = "report_links"
     # An ID is never used again, so a stale form cannot revoke a newer link.
     __table_args__ = ({"sqlite_autoincrement": True},)
@@ -28,21 +32,24 @@ class ReportLink(Model):
     author: Mapped[str] = mapped_column(Text)
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
+    campaign: Mapped[Campaign] = relationship()
+
     @property
     def span(self) -> Period:
         return Period(self.span_first, self.span_last, self.span_dated)
 
+    @property
+    def team_id(self) -> int | None:
+        return self.campaign.team_id
 
-def add_link(campaign: Campaign, span: Period, author: str) -> str:
-    """Returns the link's secret, which cannot be had again."""
-    if len(links_of(campaign)) >= MAX_LINKS:
-        raise Refusal(f"A campaign can have {MAX_LINKS} links. Revoke some that are no longer needed.")
-    secret = new_secret()
-    link = ReportLink(campaign_id=campaign.id, digest=digest(secret), author=author)
-    link.span_first, link.span_last, link.span_dated = span.first, span.last, span.dated
-    db.session.add(link)
-    db.session.commit()
-    return secret
+    @property
+    def label(self) -> str:
+        return f"{self.campaign.name}, {formats.period(self.span, year=True)}"
+
+    @classmethod
+    def of_team(cls, team_id: int) -> Select[Self]:
+        links = select(cls).join(Campaign).options(contains_eager(cls.campaign))
+        return links.where(Campaign.team_id == team_id)
 
 
 def links_of(campaign: Campaign) -> list[ReportLink]:
@@ -52,12 +59,31 @@ def links_of(campaign: Campaign) -> list[ReportLink]:
 
 
 def follow_link(secret: str) -> tuple[Campaign, Period] | None:
-    found = db.session.execute(
-        select(Campaign, ReportLink).join(ReportLink).filter_by(digest=digest(secret))
-    ).first()
-    return (found.Campaign, found.ReportLink.span) if found else None
+    link = db.session.scalar(select(ReportLink).filter_by(digest=digest(secret)))
+    return (link.campaign, link.span) if link and not link.is_stopped else None
+
+
+def drop_link(campaign: Campaign, link_id: int) -> bool:
+    link = delete(ReportLink).filter_by(campaign_id=campaign.id, id=link_id)
+    return db.session.scalar(link.returning(ReportLink.id)) is not None
+
+
+def drop_links(campaign: Campaign) -> None:
+    db.session.execute(delete(ReportLink).filter_by(campaign_id=campaign.id))
+
+
+def add_link(campaign: Campaign, span: Period, author: str) -> str:
+    """Replaced by `app.users.report_links.share_report`."""
+    secret, maker = new_secret(), find_user(author)
+    link = ReportLink(
+        campaign_id=campaign.id, digest=digest(secret), author=author, grantor_id=maker and maker.id
+    )
+    link.span_first, link.span_last, link.span_dated = span.first, span.last, span.dated
+    db.session.add(link)
+    db.session.commit()
+    return secret
 
 
 def revoke_link(campaign: Campaign, link_id: int) -> None:
-    db.session.execute(delete(ReportLink).filter_by(campaign_id=campaign.id, id=link_id))
+    drop_link(campaign, link_id)
     db.session.commit()

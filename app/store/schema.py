@@ -4,7 +4,7 @@ import fcntl
 import pkgutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 
@@ -59,9 +59,23 @@ def _upgrade(connection: Connection, config: AlembicConfig, current: str | None)
     on_sqlite = connection.engine.name == "sqlite"
     if on_sqlite and current:
         _back_up(Path(str(connection.engine.url.database)), current)
-    command.upgrade(config, "head")
+    with _ids_never_reused(connection) if on_sqlite and current else nullcontext():
+        command.upgrade(config, "head")
     if on_sqlite and connection.exec_driver_sql("PRAGMA foreign_key_check").first():
         raise RuntimeError("The migration would leave rows that refer to nothing.")
+
+
+@contextmanager
+def _ids_never_reused(connection: Connection) -> Iterator[None]:
+    """SQLite alters a table by copying it, and the copy forgets the IDs of rows that were deleted."""
+    connection.exec_driver_sql("CREATE TEMP TABLE given_out AS SELECT name, seq FROM sqlite_sequence")
+    yield
+    for statement in (
+        "INSERT INTO given_out SELECT name, seq FROM sqlite_sequence",
+        "DELETE FROM sqlite_sequence",
+        "INSERT INTO sqlite_sequence SELECT name, max(seq) FROM given_out GROUP BY name",
+    ):
+        connection.exec_driver_sql(statement)
 
 
 def _back_up(database: Path, revision: str) -> None:

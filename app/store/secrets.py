@@ -20,5 +20,4 @@ def stored_secret(name: str) -> str:
     if db.session.get(Secret, name) is None:
         new = dialect_insert(Secret).values(name=name, value=secrets.token_urlsafe(32))
         db.session.execute(new.on_conflict_do_nothing())
-        db.session.commit()
     return db.session.get_one(Secret, name).value

@@ -7,7 +7,7 @@ from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError
 
 from app.records.errors import Refusal
-from app.store.database import db, engine_options
+from app.store.database import db, engine_options, transaction
 from app.store.faults import DATABASE_FAULTS
 from app.store.schema import all_tables, migrate
 from app.store.secrets import stored_secret
@@ -27,7 +27,8 @@ def open_database(app: Flask, url: URL) -> None:
     try:
         with app.app_context():
             migrate(db.engine, db.engines[BIND])
-            app.secret_key = stored_secret("cookies")
+            with transaction():
+                app.secret_key = stored_secret("cookies")
     except (DBAPIError, OSError) as error:
         raise Refusal(f"The database cannot be opened: {getattr(error, 'orig', error)}") from error
 

@@ -75,3 +75,14 @@ def lock_members(team: Team) -> list[Membership]:
     """The team's members, whom no other request can change until this transaction ends."""
     db.session.execute(update(Team).filter_by(id=team.id).values(name=Team.name))
     return members_of(team)
+
+
+def forget_outsiders(campaign_id: int, team: Team) -> None:
+    """Takes out of a campaign's records the addresses and keys of all who are not in its new team."""
+    members = select(User.email).join(Membership).filter_by(team_id=team.id)
+    for table in Model.metadata.sorted_tables:
+        if "author" in table.c and "campaign_id" in table.c:
+            is_somebody = table.c.author.contains("@") | table.c.author.startswith("API key")
+            theirs = table.update().filter_by(campaign_id=campaign_id)
+            outsiders = theirs.where(is_somebody, table.c.author.not_in(members))
+            db.session.execute(outsiders.values(author="Somebody in an earlier team"))

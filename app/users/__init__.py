@@ -1,1 +1,1 @@
-"""Use cases of accounts, teams and invitations. Each commits its own work."""
+"""Use cases of accounts, teams and invitations."""

@@ -1,16 +1,22 @@
 """Making and revoking a team's API keys."""
 
-from app.records.errors import Refusal
-from app.store.database import db
-from app.store.keys import MAX_KEY_NAME_LENGTH, ApiKey, drop_key, keys_of
+from contextlib import suppress
+
+from app.records.errors import Conflict, Refusal
+from app.store.database import db, transaction, utc_now
+from app.store.faults import DATABASE_FAULTS
+from app.store.grants import grant
+from app.store.keys import MAX_KEY_NAME_LENGTH, ApiKey, KeyInUse, drop_key, keys_of, set_last_use
 from app.store.teams import Team
 from app.store.tokens import digest, new_secret
+from app.store.users import User
 
 PREFIX = "apportion_"  # so that a scanner can find a key that has leaked
 MAX_KEYS_PER_TEAM = 100
 
 
-def create_key(team: Team, author: str, name: str, *, can_write: bool) -> str:
+@transaction()
+def create_key(team: Team, maker: User, name: str, *, can_write: bool) -> str:
     """Return the secret, which cannot be had again."""
     name, others = " ".join(name.split()), keys_of(team)
     if not (0 < len(name) <= MAX_KEY_NAME_LENGTH and name.isprintable()):
@@ -20,20 +26,22 @@ def create_key(team: Team, author: str, name: str, *, can_write: bool) -> str:
     if len(others) >= MAX_KEYS_PER_TEAM:
         raise Refusal(f"A team has up to {MAX_KEYS_PER_TEAM} keys. Revoke one first.", "name")
     secret = PREFIX + new_secret()
-    db.session.add(
-        ApiKey(
-            team_id=team.id,
-            digest=digest(secret),
-            ending=secret[-4:],
-            name=name,
-            can_write=can_write,
-            author=author,
-        )
-    )
-    db.session.commit()
+    key = ApiKey(team_id=team.id, name=name, can_write=can_write, author=maker.email)
+    key.digest, key.ending = digest(secret), secret[-4:]
+    grant(key, maker)
+    db.session.add(key)
     return secret
 
 
+@transaction()
 def revoke_key(team: Team, key_id: int) -> None:
-    drop_key(team, key_id)
-    db.session.commit()
+    if not drop_key(team, key_id):
+        raise Conflict("That key had been revoked already.")
+
+
+def note_use(key: KeyInUse) -> None:
+    """Writes once a day, so that reading stays reading. A full disk must not stop a read either."""
+    today = utc_now().date()
+    if key.last_used_on != today:
+        with suppress(*DATABASE_FAULTS), transaction():
+            set_last_use(key.id, today)

@@ -7,10 +7,10 @@ from argon2.exceptions import VerifyMismatchError
 from zxcvbn import zxcvbn
 
 from app.records.errors import Refusal
-from app.store.database import db
+from app.store.database import transaction
 from app.store.tokens import Purpose, issue_token, revoke_tokens, spend_token
 from app.store.users import User, find_user
-from app.users.mail import clean_email, send_mail
+from app.users.mail import clean_email, notify, send_mail
 from app.users.throttling import forgive, throttle
 
 MIN_LENGTH, MAX_LENGTH = 8, 256
@@ -39,7 +39,7 @@ def authenticate(email: str, password: str, address: str) -> User:
     user = find_user(email)
     if user is None:
         hasher.hash(password)
-    if user is None or not _matches(user, password):
+    if user is None or not matches(user.password_hash, password):
         raise Refusal("That email and password do not match.", "password")
     forgive("password", (email, address))
     forgive("account", email)
@@ -49,23 +49,31 @@ def authenticate(email: str, password: str, address: str) -> User:
 def confirm_password(user: User, password: str) -> None:
     """Asked before each change that would let somebody at an unattended screen take over the account."""
     throttle("password", user.id)
-    if not _matches(user, password):
+    if not matches(user.password_hash, password):
         raise Refusal("That is not your current password.", "current_password")
     forgive("password", user.id)
 
 
+@transaction()
 def change_password(user: User, password: str, new_password: str) -> None:
     confirm_password(user, password)
     _replace_password(user, hash_new_password(new_password, user.email))
 
 
+@transaction()
 def start_reset(user: User) -> str:
     """The token of a link that sets a new password."""
-    token = issue_token(user, Purpose.RESET, RESET_LIFETIME)
-    db.session.commit()
-    return token
+    return issue_token(user, Purpose.RESET, RESET_LIFETIME)
 
 
+def mail_reset_link(email: str, start_of_link: str) -> None:
+    if user := find_user(email):
+        send_mail(
+            email, "Reset your Apportion password", "reset", link=f"{start_of_link}/{start_reset(user)}"
+        )
+
+
+@transaction()
 def finish_reset(user: User, token: str, new_password: str) -> None:
     password_hash = hash_new_password(new_password, user.email)
     if not spend_token(user, Purpose.RESET, token):
@@ -77,12 +85,11 @@ def _replace_password(user: User, password_hash: str) -> None:
     """Also ends all that the old password began."""
     user.password_hash = password_hash
     revoke_tokens(user, Purpose.SESSION, Purpose.AWAITING_CODE, Purpose.RESET)
-    db.session.commit()
-    send_mail(user.email, "Your Apportion password was changed", "notice", what="Your password was changed")
+    notify(user.email, "Your Apportion password was changed", "Your password was changed")
 
 
-def _matches(user: User, password: str) -> bool:
+def matches(password_hash: str, password: str) -> bool:
     try:
-        return hasher.verify(user.password_hash, password)
+        return hasher.verify(password_hash, password)
     except VerifyMismatchError:
         return False

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from app.store.database import db
+from app.store.database import transaction
 from app.store.tokens import Purpose, issue_token, spend_token
 from app.store.users import User
 
@@ -10,18 +10,16 @@ SESSION_LIFETIME = timedelta(days=30)
 TIME_TO_ENTER_CODE = timedelta(minutes=10)
 
 
+@transaction()
 def open_session(user: User) -> str:
-    token = issue_token(user, Purpose.SESSION, SESSION_LIFETIME)
-    db.session.commit()
-    return token
+    return issue_token(user, Purpose.SESSION, SESSION_LIFETIME)
 
 
+@transaction()
 def close_session(user: User, token: str) -> None:
     spend_token(user, Purpose.SESSION, token)
-    db.session.commit()
 
 
+@transaction()
 def await_code(user: User) -> str:
-    token = issue_token(user, Purpose.AWAITING_CODE, TIME_TO_ENTER_CODE)
-    db.session.commit()
-    return token
+    return issue_token(user, Purpose.AWAITING_CODE, TIME_TO_ENTER_CODE)

@@ -1,7 +1,8 @@
 """Teams and their members. Two rules always hold: a team has an owner, and a user has a team to work in."""
 
 from app.records.errors import Conflict, Refusal
-from app.store.database import db
+from app.store.database import db, transaction
+from app.store.grants import Grant
 from app.store.invitations import drop_invitations_by
 from app.store.teams import (
     MAX_TEAM_NAME_LENGTH,
@@ -14,19 +15,26 @@ from app.store.teams import (
     memberships_of,
 )
 from app.store.users import User
+from app.users.grants import stop_grants
+
+MAX_TEAMS_OWNED = 500  # since storage is limited by the team
 
 
+@transaction()
 def create_team(owner: User, name: str) -> Team:
-    team = add_team(clean_team_name(name), owner)
-    db.session.commit()
-    return team
+    if sum(membership.role is Role.OWNER for membership in memberships_of(owner.id)) >= MAX_TEAMS_OWNED:
+        raise Refusal(f"You can own up to {MAX_TEAMS_OWNED} teams. Delete one first.", "name")
+    return add_team(clean_team_name(name), owner)
 
 
-def rename_team(team: Team, name: str) -> None:
-    team.name = clean_team_name(name)
-    db.session.commit()
+@transaction()
+def rename_team(team: Team, name: str) -> bool:
+    """Whether the name is a new one."""
+    old, team.name = team.name, clean_team_name(name)
+    return team.name != old
 
 
+@transaction()
 def delete_team(team: Team, typed_name: str) -> None:
     if typed_name.split() != team.name.split():
         raise Refusal(f"Type the team’s name, “{team.name}”, to confirm.", "confirmation")
@@ -34,15 +42,20 @@ def delete_team(team: Team, typed_name: str) -> None:
     drop_team(team)
     for user in users:
         ensure_own_team(user)
-    db.session.commit()
 
 
-def set_role(team: Team, user_id: int, role: Role | None) -> None:
-    """Changes a member's role, or with None takes them out of the team."""
+@transaction()
+def set_role(team: Team, user_id: int, role: Role | None) -> list[Grant] | None:
+    """Changes a member's role, or with None takes them out of the team.
+
+    Returns the grants that this stops, or None if they had that role already.
+    """
     members = lock_members(team)
     member = next((member for member in members if member.user_id == user_id), None)
     if member is None:
         raise Conflict("That person is no longer in this team.")
+    if role is member.role:
+        return None
     if role is not Role.OWNER:
         if is_only_owner(user_id, members):
             raise Refusal("A team needs an owner. Make somebody else one first, or delete the team.")
@@ -52,7 +65,7 @@ def set_role(team: Team, user_id: int, role: Role | None) -> None:
     else:
         member.role = role
     ensure_own_team(member.user)
-    db.session.commit()
+    return stop_grants(team, user_id, role)
 
 
 def is_only_owner(user_id: int, members: list[Membership]) -> bool:

@@ -9,11 +9,11 @@ import pyotp
 from pyotp.utils import strings_equal
 
 from app.records.errors import Refusal
-from app.store.database import db
-from app.store.encryption import can_encrypt, decrypt, encrypt
+from app.store.database import transaction
+from app.store.encryption import WrongKey, can_encrypt, decrypt, encrypt
 from app.store.tokens import Purpose, add_token, revoke_tokens, spend_token
 from app.store.users import User, claim_totp_step
-from app.users.mail import send_mail
+from app.users.mail import notify
 from app.users.passwords import confirm_password
 from app.users.throttling import forgive, throttle
 
@@ -30,6 +30,7 @@ def setup_uri(user: User, key: str) -> str:
     return pyotp.TOTP(key).provisioning_uri(user.email, issuer_name="Apportion")
 
 
+@transaction()
 def turn_on(user: User, password: str, key: str, code: str) -> list[str]:
     """Returns the recovery codes, which cannot be shown again. Ends the sessions that began without it."""
     confirm_password(user, password)
@@ -43,23 +44,32 @@ def turn_on(user: User, password: str, key: str, code: str) -> list[str]:
     return codes
 
 
+@transaction()
 def turn_off(user: User) -> None:
+    if not user.totp_key:
+        return
     user.totp_key = user.totp_step = None
     revoke_tokens(user, Purpose.RECOVERY)
-    db.session.commit()
     _notify(user, "off")
 
 
+@transaction()
 def check_code(user: User, code: str) -> None:
     """Accepts a code from the app, or a recovery code, once."""
     throttle("code", user.id)
-    step = _step_of(decrypt(user.totp_key), _bare(code)) if user.totp_key else None
-    if not (claim_totp_step(user, step) if step else spend_token(user, Purpose.RECOVERY, _bare(code))):
-        db.session.rollback()
+    if not (spend_token(user, Purpose.RECOVERY, _bare(code)) or _spend_app_code(user, _bare(code))):
         raise Refusal("That code is not right, or has been used already.", "code")
     revoke_tokens(user, Purpose.AWAITING_CODE)
-    db.session.commit()
     forgive("code", user.id)
+
+
+def _spend_app_code(user: User, code: str) -> bool:
+    try:
+        step = _step_of(decrypt(user.totp_key), code) if user.totp_key else None
+    except WrongKey as error:
+        advice = "Enter a recovery code, or tell whoever runs this site that its encryption key is missing."
+        raise Refusal(f"Your app’s codes cannot be checked. {advice}", "code") from error
+    return step is not None and claim_totp_step(user, step)
 
 
 def _replace_recovery_codes(user: User) -> list[str]:
@@ -67,7 +77,6 @@ def _replace_recovery_codes(user: User) -> list[str]:
     revoke_tokens(user, Purpose.RECOVERY)
     for code in codes:
         add_token(user, Purpose.RECOVERY, code, lifetime=None)
-    db.session.commit()
     return ["-".join(textwrap.wrap(code, 7)) for code in codes]
 
 
@@ -84,4 +93,4 @@ def _bare(code: str) -> str:
 
 def _notify(user: User, state: str) -> None:
     what = f"Two-factor sign-in was turned {state}"
-    send_mail(user.email, f"{what} at Apportion", "notice", what=what)
+    notify(user.email, f"{what} at Apportion", what)

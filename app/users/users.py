@@ -3,13 +3,13 @@
 from sqlalchemy.exc import IntegrityError
 
 from app.records.errors import Refusal
-from app.store.database import db
+from app.store.database import db, transaction
 from app.store.invitations import Invitation
 from app.store.teams import drop_team, lock_members, memberships_of
 from app.store.tokens import Purpose, revoke_tokens
 from app.store.users import User, rename_author
 from app.users.invitations import accept
-from app.users.mail import clean_email, send_mail
+from app.users.mail import mailable_email, notify
 from app.users.passwords import confirm_password, hash_new_password
 from app.users.teams import ensure_own_team, is_only_owner
 
@@ -17,26 +17,40 @@ DELETED_AUTHOR = "A deleted account"
 
 
 def create_account(email: str, password: str, invitation: Invitation | None = None) -> User:
-    email = clean_email(email)
-    user = User(password_hash=hash_new_password(password, email))
+    """Takes the address on trust. `app.users.confirmations` proves it first."""
+    email = mailable_email(email)
+    return open_account(email, hash_new_password(password, email), invitation)
+
+
+@transaction()
+def open_account(email: str, password_hash: str, invitation: Invitation | None) -> User:
+    user = User(password_hash=password_hash)
     _claim_email(user, email)
     ensure_own_team(user)
     if invitation:
         accept(invitation, user)
-    db.session.commit()
     return user
 
 
 def change_email(user: User, password: str, email: str) -> None:
-    old, new = user.email, clean_email(email)
+    """Takes the address on trust."""
+    email = mailable_email(email)
     confirm_password(user, password)
-    _claim_email(user, new)
-    rename_author(old, new)
+    set_email(user, email)
+
+
+@transaction()
+def set_email(user: User, email: str) -> None:
+    old = user.email
+    if email == old:
+        raise Refusal("That is your email already.", "email")
+    _claim_email(user, email)
+    rename_author(old, email)
     revoke_tokens(user, Purpose.RESET)  # those links went to the old address
-    db.session.commit()
-    send_mail(old, "Your Apportion email was changed", "notice", what=f"Your email was changed to {new}")
+    notify(old, "Your Apportion email was changed", f"Your email was changed to {email}")
 
 
+@transaction()
 def delete_account(user: User, password: str) -> None:
     """Teams with no other member go too. In the others, history stays but loses the user's name."""
     confirm_password(user, password)
@@ -50,8 +64,7 @@ def delete_account(user: User, password: str) -> None:
                 "current_password",
             )
     rename_author(user.email, DELETED_AUTHOR)
-    db.session.delete(user)
-    db.session.commit()
+    db.session.delete(user)  # the database stops their grants
 
 
 def _claim_email(user: User, email: str) -> None:
@@ -60,5 +73,4 @@ def _claim_email(user: User, email: str) -> None:
     try:
         db.session.flush()
     except IntegrityError as error:
-        db.session.rollback()
         raise Refusal("There is already an account with that email.", "email") from error

@@ -5,12 +5,16 @@ from flask import Blueprint, flash, redirect, render_template, session, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 
+from app.store.grants import grants_in
 from app.store.tokens import Purpose, count_tokens
 from app.users import passwords, two_factor, users
+from app.users.confirmations import ask_to_change_email
+from app.users.grants import summary_of
+from app.users.mail import can_send_mail
 from app.web import account_forms as forms
-from app.web.access import signed_in_user
+from app.web.access import my_teams, signed_in_user
 from app.web.fields import form_status, refusals_shown_in
-from app.web.sign_in import start_session
+from app.web.sign_in import confirmation_link, start_session
 
 blueprint = Blueprint("account", __name__, url_prefix="/account")
 
@@ -37,6 +41,9 @@ def change_email() -> ResponseReturnValue:
     user, form = signed_in_user(), forms.ChangeEmailForm()
     if form.validate_on_submit():
         with refusals_shown_in(form):
+            if can_send_mail():
+                ask_to_change_email(user, form.current_password.data, form.email.data, confirmation_link)
+                return render_template("security/check_mail.html", email=form.email.data)
             users.change_email(user, form.current_password.data, form.email.data)
             return _done("Your email is changed.")
     return _page("email", form)
@@ -60,6 +67,8 @@ def turn_on_two_factor() -> ResponseReturnValue:
 @blueprint.route("/two-factor/off", methods=["GET", "POST"])
 def turn_off_two_factor() -> ResponseReturnValue:
     user, form = signed_in_user(), forms.ConfirmForm()
+    if not user.totp_key:
+        return _done("Two-factor sign-in is already off.")
     if form.validate_on_submit():
         with refusals_shown_in(form):
             passwords.confirm_password(user, form.current_password.data)
@@ -77,7 +86,8 @@ def delete() -> ResponseReturnValue:
             session.clear()
             flash("Your account is deleted.")
             return redirect(url_for("welcome.show"))
-    return _page("delete", form)
+    mine = (each for team in my_teams() for each in grants_in(team.id) if each.grantor_id == user.id)
+    return _page("delete", form, grants=summary_of(mine))
 
 
 def _page(name: str, form: FlaskForm, **values: str) -> ResponseReturnValue:

@@ -10,11 +10,14 @@ from flask_wtf.csrf import CSRFError
 from werkzeug import exceptions
 from werkzeug.exceptions import HTTPException
 
-from app.records.errors import Conflict, Refusal
+from app.config import MEGABYTE
+from app.records.errors import Refusal
 from app.store.faults import DATABASE_FAULTS, is_bad_value, is_disk_full, roll_back
+from app.web import resends
 from app.web.access import SignInNeeded, current_user
+from app.web.allowances import MAX_FORM_FIELDS, MAX_VISITOR_BODY
+from app.web.fields import status_of
 from app.web.logs import request_id
-from app.web.protection import MAX_FORM_FIELDS, MEGABYTE
 
 TITLES = {
     400: "That did not work",
@@ -54,7 +57,7 @@ def install(app: Flask) -> None:
 def as_http_error(error: Exception) -> HTTPException:
     """The status and message that the caller gets for an error. The server's own faults are logged."""
     if isinstance(error, Refusal):
-        return (exceptions.Conflict if isinstance(error, Conflict) else exceptions.BadRequest)(str(error))
+        return exceptions.default_exceptions[status_of(error)](str(error))
     if isinstance(error, HTTPException):
         return error
     if is_bad_value(error):
@@ -93,7 +96,8 @@ def _message(error: HTTPException) -> str | None:
         return error.description
     if isinstance(error, exceptions.RequestEntityTooLarge):
         limit = f"{(request.max_content_length or 0) // MEGABYTE} MB and {MAX_FORM_FIELDS:,} fields"
-        advice = "" if current_user() else " Sign in to send more."
+        is_cut = request.max_content_length == MAX_VISITOR_BODY and not current_user()
+        advice = " Sign in to send more." if is_cut else ""
         return f"The most that can be sent at once is {limit}.{advice}"
     return MESSAGES.get(error.code or 500, error.description)
 
@@ -104,7 +108,8 @@ def _typed_fields() -> list[tuple[str, str]]:
         return []
     with suppress(OSError, HTTPException):  # reading the body may be what failed
         if not any("password" in name for name in request.form) and not any(request.files.values()):
-            return [(name, value) for name, value in request.form.items(multi=True) if name != "csrf_token"]
+            fields = request.form.items(multi=True)
+            return [(name, value) for name, value in fields if name not in ("csrf_token", resends.FIELD)]
     return []
 
 

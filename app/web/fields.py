@@ -6,12 +6,13 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
+from flask import flash
 from flask_wtf import FlaskForm
 from wtforms import Field, SelectChoice, SelectField
 from wtforms.widgets import TextInput
 
 from app import formats
-from app.records.errors import Conflict, Refusal
+from app.records.errors import Conflict, Gone, Refusal
 from app.store.database import db
 from app.web.templating import current_locale
 
@@ -46,7 +47,7 @@ def enum_field(label: str, names: dict[Any, str], **options: Any) -> SelectField
 
 
 def status_of(refusal: Refusal) -> int:
-    return 409 if isinstance(refusal, Conflict) else 400
+    return 404 if isinstance(refusal, Gone) else 409 if isinstance(refusal, Conflict) else 400
 
 
 def form_status(*forms: FlaskForm) -> int:
@@ -72,3 +73,12 @@ def refusals_shown_in(form: FlaskForm) -> Iterator[None]:
             raise
         db.session.rollback()
         show_refusal(form, refusal)
+
+
+@contextmanager
+def conflict_flashed() -> Iterator[None]:
+    """For a button whose page was out of date. Carries on after the block, to show how things now stand."""
+    try:
+        yield
+    except Conflict as conflict:
+        flash(str(conflict), "warning")

@@ -1,18 +1,21 @@
 """The page behind an invitation's link. It opens an account too, even where sign-up is closed."""
 
+from hmac import compare_digest
+
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.store.invitations import find_invitation
+from app.store.invitations import Invitation, find_invitation
 from app.store.teams import Team
+from app.users.confirmations import proof_of_inbox
 from app.users.invitations import accept
+from app.users.mail import clean_email
 from app.users.throttling import throttle
-from app.users.users import create_account
 from app.web.access import current_user
 from app.web.account_forms import SignUpForm
+from app.web.allowances import caller
 from app.web.fields import form_status, refusals_shown_in
-from app.web.rate_limits import caller
-from app.web.sign_in import start_session
+from app.web.sign_in import sign_up
 
 blueprint = Blueprint("join", __name__)
 
@@ -29,9 +32,13 @@ def show(token: str) -> ResponseReturnValue:
     if form.validate_on_submit():
         throttle("sign-up", caller())
         with refusals_shown_in(form):
-            start_session(create_account(form.email.data, form.password.data, invitation))
-            return _welcome(team)
+            is_proved = _came_by_mail(invitation) and clean_email(form.email.data) == invitation.email
+            return sign_up(form, invitation, is_proved=is_proved) or _welcome(team)
     return render_template("teams/join.html", invitation=invitation, user=user, form=form), form_status(form)
+
+
+def _came_by_mail(invitation: Invitation) -> bool:
+    return compare_digest(request.args.get("mailed", "").encode(), proof_of_inbox(invitation).encode())
 
 
 def _welcome(team: Team) -> ResponseReturnValue:

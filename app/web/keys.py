@@ -9,7 +9,7 @@ from app.store.keys import keys_of
 from app.store.teams import Role
 from app.users.keys import create_key, revoke_key
 from app.web.access import load_team, signed_in_user
-from app.web.fields import choices_of, form_status, refusals_shown_in
+from app.web.fields import choices_of, conflict_flashed, form_status, refusals_shown_in
 
 blueprint = Blueprint("keys", __name__, url_prefix="/teams/<int:team_id>/keys")
 
@@ -27,7 +27,7 @@ def index(team_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         with refusals_shown_in(form):
             can_write = form.access.data == "write"
-            secret = create_key(team, signed_in_user().email, form.name.data, can_write=can_write)
+            secret = create_key(team, signed_in_user(), form.name.data, can_write=can_write)
             return render_template("keys/made.html", team=team, secret=secret, can_write=can_write)
     page = render_template("keys/index.html", team=team, keys=keys_of(team), form=form, access=ACCESS)
     return page, form_status(form)
@@ -35,6 +35,7 @@ def index(team_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/<int:key_id>/revoke")
 def revoke(team_id: int, key_id: int) -> ResponseReturnValue:
-    revoke_key(load_team(team_id, Role.OWNER), key_id)
-    flash("The key is revoked.")
+    with conflict_flashed():
+        revoke_key(load_team(team_id, Role.OWNER), key_id)
+        flash("The key is revoked.")
     return redirect(url_for(".index", team_id=team_id))

@@ -1,4 +1,4 @@
-"""What guards every request: its host, scheme, size and CSRF token; its cookie; its response's headers."""
+"""What guards every request: its host, scheme, allowance and CSRF token; its cookie; its headers."""
 
 import hashlib
 from urllib.parse import urlsplit
@@ -10,13 +10,10 @@ from flask_wtf import CSRFProtect
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter
 
-from app.config import MEGABYTE, Config, current_config
+from app.config import MEGABYTE as MEGABYTE
+from app.config import Config, current_config
 from app.users.sessions import SESSION_LIFETIME
-from app.web.access import current_user
-
-MAX_BODY = 110 * MEGABYTE  # room for the largest file that the reader takes, even once a form has encoded it
-MAX_VISITOR_BODY = 10 * MEGABYTE  # anybody can send these, and forms are read into memory
-MAX_FORM_FIELDS = 60_000  # room for five results, or three limits, for each ad of the largest campaign
+from app.web import allowances, resends
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -54,9 +51,6 @@ class IdConverter(IntegerConverter):
 
 def install(app: Flask, config: Config) -> None:
     app.config.update(
-        MAX_CONTENT_LENGTH=MAX_BODY,
-        MAX_FORM_MEMORY_SIZE=MAX_BODY,
-        MAX_FORM_PARTS=MAX_FORM_FIELDS,
         PERMANENT_SESSION_LIFETIME=SESSION_LIFETIME,
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_REFRESH_EACH_REQUEST=False,
@@ -67,7 +61,8 @@ def install(app: Flask, config: Config) -> None:
     # A proxy appends to the list of addresses, but the scheme is a single value however many there are.
     app.wsgi_app = ProxyFix(app.wsgi_app, x_for=config.proxies, x_proto=min(config.proxies, 1))  # type: ignore[method-assign]
     app.before_request(_check_host_and_scheme)
-    app.before_request(_limit_body)
+    allowances.install(app)
+    resends.install(app)
     csrf.init_app(app)
     app.after_request(_add_headers)
 
@@ -92,18 +87,6 @@ def _check_host_and_scheme() -> ResponseReturnValue | None:
     ):
         return redirect(request.url.replace("http:", "https:", 1), 308)
     return None
-
-
-def _limit_body() -> None:
-    if request.path.startswith("/api/"):
-        return  # it checks its key before it reads a body
-    may_be_large = "Transfer-Encoding" in request.headers or (request.content_length or 0) > MAX_VISITOR_BODY
-    if may_be_large and not current_user():
-        request.max_content_length = MAX_VISITOR_BODY
-    # Werkzeug counts the fields of multipart forms only.
-    is_encoded_form = request.mimetype == "application/x-www-form-urlencoded"
-    if is_encoded_form and request.get_data().count(b"&") >= MAX_FORM_FIELDS:
-        abort(413)
 
 
 def _add_headers(response: Response) -> Response:

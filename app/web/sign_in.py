@@ -6,17 +6,20 @@ from flask import Blueprint, abort, flash, redirect, render_template, request, s
 from flask.typing import ResponseReturnValue
 
 from app.config import current_config
-from app.store.tokens import Purpose, token_holder
-from app.store.users import User, find_user
+from app.jobs.mail import mail_reset_link
+from app.store.invitations import Invitation
+from app.store.tokens import Purpose, new_secret, token_holder
+from app.store.users import User
 from app.users import passwords, sessions, two_factor
-from app.users.mail import can_send_mail, clean_email, send_mail
+from app.users.confirmations import ask_to_sign_up
+from app.users.mail import can_send_mail, check_mail_server, clean_email
 from app.users.throttling import throttle
 from app.users.users import create_account
 from app.web import account_forms as forms
 from app.web.access import current_user
+from app.web.allowances import caller
 from app.web.fields import form_status, refusals_shown_in
 from app.web.links import next_page, public_url
-from app.web.rate_limits import caller
 
 blueprint = Blueprint("security", __name__)
 log = logging.getLogger(__name__)
@@ -25,22 +28,21 @@ log = logging.getLogger(__name__)
 @blueprint.route("/register", methods=["GET", "POST"])
 def register() -> ResponseReturnValue:
     if current_user():
-        return _carry_on()
+        return carry_on()
     if not current_config().sign_up_open:
         abort(403, "Sign-up is closed here. Ask a team’s owner for an invitation.")
     form = forms.SignUpForm()
     if form.validate_on_submit():
         throttle("sign-up", caller())
         with refusals_shown_in(form):
-            start_session(create_account(form.email.data, form.password.data))
-            return _carry_on()
+            return sign_up(form) or carry_on()
     return render_template("security/register.html", form=form, next=next_page()), form_status(form)
 
 
 @blueprint.route("/login", methods=["GET", "POST"])
 def login() -> ResponseReturnValue:
     if current_user():
-        return _carry_on()
+        return carry_on()
     form = forms.SignInForm()
     if form.validate_on_submit():
         throttle("sign-in", caller())
@@ -61,7 +63,7 @@ def enter_code() -> ResponseReturnValue:
         with refusals_shown_in(form):
             two_factor.check_code(user, form.code.data)
             start_session(user)
-            return _carry_on()
+            return carry_on()
     return render_template("security/code.html", form=form), form_status(form)
 
 
@@ -79,7 +81,10 @@ def forgot_password() -> ResponseReturnValue:
     if can_send_mail() and form.validate_on_submit():
         throttle("reset", caller())
         with refusals_shown_in(form):
-            _mail_reset_link(clean_email(form.email.data))
+            email = clean_email(form.email.data)
+            throttle("reset-mail", email)
+            check_mail_server()
+            mail_reset_link.start(email, public_url(".forgot_password"), team_id=None)
             flash("If that address has an account, a link is on its way to it. It works for an hour.")
             return redirect(request.path)
     return render_template("security/forgot.html", form=form, by_mail=can_send_mail()), form_status(form)
@@ -101,6 +106,16 @@ def reset_password(token: str) -> ResponseReturnValue:
     return render_template("security/reset.html", form=form, email=user.email), form_status(form)
 
 
+def sign_up(form: forms.SignUpForm, invitation: Invitation | None = None, *, is_proved: bool = False) -> str:
+    """Opens the account and signs in. Or, if its address must be proved first, returns a page saying so."""
+    if is_proved or not can_send_mail():
+        start_session(create_account(form.email.data, form.password.data, invitation))
+        return ""
+    browser = session.setdefault("browser", new_secret())
+    ask_to_sign_up(form.email.data, form.password.data, invitation, browser, confirmation_link)
+    return render_template("security/check_mail.html", email=form.email.data)
+
+
 def start_session(user: User) -> None:
     if previous := current_user():
         sessions.close_session(previous, session["token"])
@@ -117,18 +132,12 @@ def _admit(user: User) -> ResponseReturnValue:
         session["awaiting_code"] = sessions.await_code(user)
         return redirect(url_for(".enter_code", next=next_page()))
     start_session(user)
-    return _carry_on()
+    return carry_on()
 
 
-def _carry_on() -> ResponseReturnValue:
+def carry_on() -> ResponseReturnValue:
     return redirect(next_page() or url_for("campaigns.home"))
 
 
-def _mail_reset_link(email: str) -> None:
-    throttle("reset-mail", email)
-    if user := find_user(email):
-        link = public_url(".reset_password", token=passwords.start_reset(user))
-        if not send_mail(email, "Reset your Apportion password", "reset", link=link):
-            abort(
-                503, "The mail could not be sent. Try again later, or ask whoever runs this site for a link."
-            )
+def confirmation_link(token: str) -> str:
+    return public_url("confirmations.show", token=token, next=next_page())

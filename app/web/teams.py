@@ -4,13 +4,16 @@ from flask import Blueprint, abort, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 
+from app.store.grants import Grant, grants_in
 from app.store.invitations import invitations_to
 from app.store.teams import Role, Team, members_of
 from app.users import invitations, teams
+from app.users.confirmations import proof_of_inbox
+from app.users.grants import summary_of
 from app.users.mail import can_send_mail, send_mail
 from app.web import account_forms as forms
 from app.web.access import load_team, my_memberships, signed_in_user
-from app.web.fields import form_status, refusals_shown_in
+from app.web.fields import conflict_flashed, form_status, refusals_shown_in
 from app.web.links import public_url
 
 blueprint = Blueprint("teams", __name__, url_prefix="/teams")
@@ -38,8 +41,8 @@ def rename(team_id: int) -> ResponseReturnValue:
     team, form = load_team(team_id, Role.OWNER), forms.TeamForm()
     if form.validate():
         with refusals_shown_in(form):
-            teams.rename_team(team, form.name.data)
-            return _done(team, "The team is renamed.")
+            is_new = teams.rename_team(team, form.name.data)
+            return _done(team, "The team is renamed." if is_new else "Nothing changed.")
     return _page(team, rename=form)
 
 
@@ -50,23 +53,26 @@ def invite(team_id: int) -> ResponseReturnValue:
         with refusals_shown_in(form):
             inviter = signed_in_user()
             invitation, token = invitations.invite(team, inviter, Role[form.role.data], form.email.data)
-            details = {"invitation": invitation, "link": public_url("join.show", token=token)}
             mailed = invitation.email and send_mail(
                 invitation.email,
                 "You are invited to a team on Apportion",
                 "invitation",
                 inviter=inviter,
-                **details,
+                invitation=invitation,
+                link=public_url("join.show", token=token, mailed=proof_of_inbox(invitation)),
             )
-            return render_template("teams/invited.html", mailed=mailed, by_mail=can_send_mail(), **details)
+            page = {"invitation": invitation, "link": public_url("join.show", token=token)}
+            return render_template("teams/invited.html", mailed=mailed, by_mail=can_send_mail(), **page)
     return _page(team, invite=form)
 
 
 @blueprint.post("/<int:team_id>/invitations/<int:invitation_id>/withdraw")
 def withdraw(team_id: int, invitation_id: int) -> ResponseReturnValue:
     team = load_team(team_id, Role.OWNER)
-    invitations.withdraw(team, invitation_id)
-    return _done(team, "The invitation is withdrawn.")
+    with conflict_flashed():
+        invitations.withdraw(team, invitation_id)
+        flash("The invitation is withdrawn.")
+    return redirect(url_for(".show", team_id=team_id))
 
 
 @blueprint.post("/<int:team_id>/members/<int:user_id>/role")
@@ -74,8 +80,10 @@ def set_role(team_id: int, user_id: int) -> ResponseReturnValue:
     team, form = load_team(team_id, Role.OWNER), forms.RoleForm()
     if not form.validate():
         abort(400, "Choose a role: viewer, editor or owner.")
-    teams.set_role(team, user_id, Role[form.role.data])
-    return _done(team, "The role is changed.")
+    stopped = teams.set_role(team, user_id, Role[form.role.data])
+    return _done(
+        team, "Nothing changed." if stopped is None else _with_stopped("The role is changed.", stopped)
+    )
 
 
 @blueprint.post("/<int:team_id>/members/<int:user_id>/remove")
@@ -83,15 +91,15 @@ def remove(team_id: int, user_id: int) -> ResponseReturnValue:
     team = load_team(team_id, Role.OWNER)
     if user_id == signed_in_user().id:
         return leave(team_id)
-    teams.set_role(team, user_id, None)
-    return _done(team, "They no longer have access to this team.")
+    stopped = teams.set_role(team, user_id, None)
+    return _done(team, _with_stopped("They no longer have access to this team.", stopped))
 
 
 @blueprint.post("/<int:team_id>/leave")
 def leave(team_id: int) -> ResponseReturnValue:
     team = load_team(team_id)
-    teams.set_role(team, signed_in_user().id, None)
-    flash(f"You have left {team.name}.")
+    stopped = teams.set_role(team, signed_in_user().id, None)
+    flash(_with_stopped(f"You have left {team.name}.", stopped))
     return redirect(url_for(".index"))
 
 
@@ -120,11 +128,16 @@ def _page(team: Team, **refused: FlaskForm) -> ResponseReturnValue:
         me=my_memberships()[team.id],
         members=members,
         only_owner=teams.is_only_owner(signed_in_user().id, members),
+        grants=grants_in(team.id),
         invitations=invitations_to(team),
         by_mail=can_send_mail(),
         forms=blank | refused,
     )
     return page, form_status(*refused.values())
+
+
+def _with_stopped(message: str, stopped: list[Grant] | None) -> str:
+    return f"{message} Stopped: {summary_of(stopped)}." if stopped else message
 
 
 def _done(team: Team, message: str) -> ResponseReturnValue:

@@ -121,7 +121,7 @@ def _first_team(app: Flask) -> tuple[int, dict[str, str]]:
         team = add_team("Acme", owner)
         db.session.commit()
         cookie = app.session_interface.get_signing_serializer(app).dumps({"token": open_session(owner)})
-        key = create_key(team, AUTHOR, "Proof", can_write=True)
+        key = create_key(team, owner, "Proof", can_write=True)
         headers = {"Authorization": f"Bearer {key}", "Cookie": f"session={cookie}"}
         return team.id, headers | {"Content-Type": "application/json"}
 

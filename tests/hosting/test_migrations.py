@@ -16,6 +16,8 @@ from app.records.errors import Refusal
 from app.store import schema
 from app.store.database import db
 from app.store.transient import TRANSIENT
+from app.store.users import find_user
+from app.users.teams import create_team
 from app.users.users import create_account
 from tests.clients import PASSWORD
 from tests.databases import POSTGRESQL
@@ -90,6 +92,14 @@ def test_sqlite_is_backed_up_before_a_migration_and_only_then(next_release, envi
     with closing(sqlite3.connect(backup)) as copy:
         assert copy.execute("SELECT email FROM users").fetchall() == [("mia@example.com",)]
         assert "motto" not in str(copy.execute("PRAGMA table_info(teams)").fetchall())
+
+
+def test_the_id_of_a_deleted_row_is_not_given_out_again_after_a_migration(next_release):
+    rebuild = ALTER_TEAMS.replace('"teams")', '"teams", table_kwargs={"sqlite_autoincrement": True})')
+    with next_release(
+        f"\n    op.execute('DELETE FROM memberships'); op.execute('DELETE FROM teams'){rebuild}"
+    ).app_context():
+        assert create_team(find_user("mia@example.com"), "Second").id == 2
 
 
 def test_an_earlier_release_leaves_a_later_database_alone(next_release, make_app):

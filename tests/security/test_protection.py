@@ -1,15 +1,10 @@
 import re
 import zlib
-from io import BytesIO
 
 import pytest
 from flask import url_for
-from werkzeug.datastructures import MultiDict
 
 from app.config import resource_folder
-from app.ingest.capacity import MAX_ADS
-from app.records.results import METRICS
-from app.web.protection import MAX_FORM_FIELDS, MEGABYTE
 from tests.clients import PASSWORD, Client
 
 BEHIND_TLS = {"X-Forwarded-Proto": "https", "X-Forwarded-For": "203.0.113.7"}
@@ -95,27 +90,7 @@ def test_every_posted_form_in_the_templates_carries_the_token():
     form = re.compile(r'<form[^>]*method="post".*?</form>', re.DOTALL)
     templates = sorted(resource_folder("templates").rglob("*.html"))
     found = [each for template in templates for each in form.findall(template.read_text())]
-    assert found and [each for each in found if "csrf" not in each and "hidden_tag()" not in each] == []
-
-
-@pytest.mark.parametrize("kind", ["multipart/form-data", "application/x-www-form-urlencoded"])
-def test_a_form_may_have_many_fields_but_not_any_number(owner, kind):
-    def send(count):
-        fields = MultiDict([("name", "New"), *[("cell", "1")] * count])
-        return owner.post("/teams", data=fields, content_type=kind)
-
-    assert send(MAX_ADS * len(METRICS) + 10).status_code == 302  # the results of the largest campaign
-    assert "60,000 fields" in send(MAX_FORM_FIELDS).text
-
-
-def test_a_member_may_paste_50_megabytes(owner):
-    form = {"name": "New", "text": "1" * 50 * MEGABYTE}
-    assert owner.post("/teams", data=form, content_type="multipart/form-data").status_code == 302
-
-
-def test_a_visitor_may_send_less_and_is_told_so(anonymous):
-    page = anonymous.post("/login", data={"file": (BytesIO(bytes(11 * MEGABYTE)), "big.csv")})
-    assert page.status_code == 413 and "10 MB" in page.text and "Sign in to send more" in page.text
+    assert found and [each for each in found if "csrf()" not in each] == []
 
 
 def test_an_id_too_long_for_the_database_is_not_found(owner):

@@ -6,11 +6,11 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from app.store.counters import count_hit, counters
+from app.store.counters import count_hits, counters
 from app.store.database import db
 from app.store.teams import lock_members
 from app.store.transient import BIND
-from app.web.rate_limits import caller
+from app.web.allowances import caller
 from tests.clients import PASSWORD, sign_in
 
 
@@ -50,7 +50,7 @@ def test_signing_in_rightly_does_not_count_against_the_account(anonymous, owner,
 )
 def test_each_public_form_has_a_limit_that_the_operator_can_set(anonymous, configure, limit, path):
     configure(**{f"APPORTION_LIMIT_{limit}": "1"})
-    count_hit(f"{limit.lower().replace('_', '-')} 127.0.0.1", timedelta(minutes=1))
+    count_hits(f"{limit.lower().replace('_', '-')} 127.0.0.1", timedelta(minutes=1))
     assert sign_in(anonymous, "mia@example.com", address=path).status_code == 429
 
 
@@ -65,17 +65,17 @@ def test_a_limit_of_nothing_is_no_limit(anonymous, configure):
 
 
 def test_a_count_starts_again_after_its_window_and_old_counts_are_dropped(app):
-    assert [count_hit(subject, timedelta(minutes=1))[0] for subject in "aab"] == [1, 2, 1]
+    assert [count_hits(subject, timedelta(minutes=1))[0] for subject in "aab"] == [1, 2, 1]
     with db.engines[BIND].connect() as connection:
         connection.execute(counters.update().values(expires_at=counters.c.expires_at - 60))
-    assert [count_hit("a", timedelta(minutes=1))[0] for _ in range(2)] == [1, 2]
+    assert [count_hits("a", timedelta(minutes=1))[0] for _ in range(2)] == [1, 2]
     with db.engines[BIND].connect() as connection:
         assert len(connection.execute(counters.select()).all()) == 1
 
 
 def test_counting_does_not_wait_for_a_long_write(team):
     lock_members(team)
-    assert count_hit("a", timedelta(minutes=1))[0] == 1
+    assert count_hits("a", timedelta(minutes=1))[0] == 1
 
 
 @pytest.mark.parametrize(

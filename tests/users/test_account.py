@@ -1,3 +1,5 @@
+from urllib.parse import urlsplit
+
 from app.store.changes import changes_of
 from app.store.database import db
 from app.store.schema import all_tables
@@ -58,8 +60,10 @@ def test_deleting_an_account_needs_its_password(owner):
 def test_a_new_email_signs_in_and_takes_over_the_history(owner, anonymous, campaign, mailbox):
     token = start_reset(owner.user)
     change_email(owner, "Mia@example.com")
+    assert owner.user.email == "owner@example.com"
+    owner.post(urlsplit(mailbox.latest_link()).path)
     assert authors(campaign) == {"mia@example.com"}
-    assert mailbox[0]["To"] == "owner@example.com"
+    assert [mail["To"] for mail in mailbox] == ["mia@example.com", "owner@example.com"]
     assert anonymous.get(f"/reset/{token}").location == "/reset"
     assert sign_in(anonymous, "mia@example.com").status_code == 302
 

@@ -48,7 +48,7 @@ def test_a_guest_opens_an_account_even_where_sign_up_is_closed(owner, anonymous,
 def test_an_invitation_is_mailed_where_mail_is_set_up(owner, team, mailbox):
     page = invite(owner, team, email="Mia@example.com")
     assert "Invitation sent" in page.text and mailbox[0]["To"] == "mia@example.com"
-    assert mailbox.latest_link() == PUBLIC_URL + path_in(page)
+    assert mailbox.latest_link().startswith(PUBLIC_URL + path_in(page))
 
 
 def test_when_the_mail_fails_the_owner_is_told_and_has_the_link(owner, outsider, team, configure):
@@ -74,6 +74,22 @@ def test_a_withdrawn_link_stops_working(owner, outsider, team):
     link = path_in(invite(owner, team))
     owner.post(f"/teams/{team.id}/invitations/{invitations_to(team)[0].id}/withdraw")
     assert outsider.post(link).status_code == 404
+
+
+def test_withdrawing_an_invitation_that_was_used_says_so(owner, outsider, team):
+    link, withdraw = (
+        path_in(invite(owner, team)),
+        f"/teams/{team.id}/invitations/{invitations_to(team)[0].id}",
+    )
+    outsider.post(link)
+    page = owner.post(f"{withdraw}/withdraw", follow_redirects=True)
+    assert "Already used" in page.text and "is withdrawn" not in page.text
+
+
+@pytest.mark.parametrize("email", ["=?utf-8?q?bob?=@example.com", "a=?utf-8?q?a=0ab?=@example.com"])
+def test_an_address_that_mail_would_read_as_another_is_refused(owner, team, mailbox, email):
+    assert "would misread" in invite(owner, team, email=email).text
+    assert mailbox == [] and invitations_to(team) == []
 
 
 def test_a_link_expires(owner, outsider, team):

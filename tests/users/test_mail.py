@@ -1,4 +1,5 @@
 import ssl
+from urllib.parse import quote
 
 import pytest
 import trustme
@@ -18,26 +19,38 @@ def authority(monkeypatch, tmp_path):
     return authority
 
 
-def send_through(configure, scheme, authority):
+def send_through(configure, scheme, authority, password="p@ss"):
     """Whether the mail was sent, how many arrived, and the passwords that the server saw."""
     passwords, options = [], {}
 
     def check(_server, _session, _envelope, _mechanism, given):
         passwords.append(given.password)
-        return AuthResult(success=True)
+        return AuthResult(success=given.password != "wrông".encode(), handled=False)
 
     if authority:
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         authority.issue_cert("127.0.0.1").configure_cert(tls)
         options = {"ssl_context" if scheme == "smtps" else "tls_context": tls}
     with mail_server(authenticator=check, auth_require_tls=False, **options) as (port, messages):
-        configure(APPORTION_URL=PUBLIC_URL, APPORTION_SMTP_URL=f"{scheme}://mia:p%40ss@127.0.0.1:{port}")
+        url = f"{scheme}://mia:{quote(password)}@127.0.0.1:{port}"
+        configure(APPORTION_URL=PUBLIC_URL, APPORTION_SMTP_URL=url)
         return mail.send_mail("bo@example.com", "Hello", "notice", what="Grüße"), len(messages), passwords
 
 
 @pytest.mark.parametrize("scheme", ["smtp", "smtps"])
-def test_mail_goes_over_tls_with_the_password(configure, authority, scheme):
-    assert send_through(configure, scheme, authority) == (True, 1, [b"p@ss"])
+@pytest.mark.parametrize("password", ["p@ss", "päss"])
+def test_mail_goes_over_tls_with_the_password(configure, authority, scheme, password):
+    assert send_through(configure, scheme, authority, password) == (True, 1, [password.encode()])
+
+
+def test_a_refused_password_sends_nothing(configure, authority):
+    assert send_through(configure, "smtp", authority, "wrông")[:2] == (False, 0)
+
+
+def test_a_subject_stays_one_line_of_text_and_a_domain_is_spelt_in_ascii(mailbox):
+    assert mail.send_mail("bo@bücher.example.com", "Sale\n=?utf-8?q?a=0aBcc:_x?=", "notice", what="")
+    assert mailbox[0]["Subject"] == "Sale = ?utf-8?q?a=0aBcc:_x?=" and "Bcc" not in mailbox[0]
+    assert mailbox[0]["To"] == "bo@xn--bcher-kva.example.com"
 
 
 @pytest.mark.parametrize("scheme", ["smtp", "smtps"])

@@ -46,8 +46,8 @@ def test_an_inbox_cannot_be_flooded(anonymous, owner, mailbox):
 
 def test_a_mail_server_that_is_down_is_not_passed_over_in_silence(anonymous, owner, configure):
     configure(APPORTION_URL=PUBLIC_URL, APPORTION_SMTP_URL=f"smtp://127.0.0.1:{free_port()}")
-    page = ask_for_link(anonymous)
-    assert page.status_code == 503 and "The mail could not be sent" in page.text
+    for page in (ask_for_link(anonymous), ask_for_link(anonymous, "nobody@example.com")):
+        assert page.status_code == 503 and "The mail could not be sent" in page.text
 
 
 def test_without_mail_the_page_names_the_command(anonymous):

@@ -35,6 +35,17 @@ def test_a_team_can_be_renamed(owner, team):
     assert team.name == "Acme Ltd"
 
 
+def test_saving_what_is_there_already_says_that_nothing_changed(owner, editor, team):
+    owner.post(f"/teams/{team.id}/name", data={"name": " Acme "})
+    give_role(owner, team, editor, "EDITOR")
+    assert owner.get(f"/teams/{team.id}").text.count("Nothing changed.") == 2
+
+
+def test_a_user_can_own_only_so_many_teams(owner, monkeypatch):
+    monkeypatch.setattr("app.users.teams.MAX_TEAMS_OWNED", 2)
+    assert [owner.post("/teams", data={"name": "New"}).status_code for _ in range(2)] == [302, 400]
+
+
 def test_a_new_role_applies_at_once(owner, editor, team, new_campaign):
     give_role(owner, team, editor, "VIEWER")
     assert editor.get(f"/campaigns/{new_campaign.id}/results").status_code == 403

@@ -1,0 +1,269 @@
+"""Who may use each route, and the things that its address names. A new route must be added here."""
+
+from enum import IntEnum
+
+import msgspec
+import pytest
+from flask import current_app
+
+from app.campaigns.campaigns import create_campaign
+from app.campaigns.uploads import keep_file
+from app.records.ads import Ad
+from app.store.changes import changes_of
+from app.store.database import db
+from app.store.keys import keys_of
+from app.store.plans import latest_plan
+from app.store.report_links import links_of
+from app.store.schema import all_tables
+from app.store.teams import Membership, Role
+from app.store.transient import remember
+from app.users.confirmations import LIFETIME, Confirmation
+from app.users.invitations import invite
+from app.users.keys import create_key
+from app.users.passwords import start_reset
+from app.users.report_links import share_report
+from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
+from tests.clients import add_user
+from tests.jobs.examples import add
+
+
+class Caller(IntEnum):
+    """Each is named after its fixture, and may do all that the ones before it may."""
+
+    ANONYMOUS = 0
+    OUTSIDER = 1
+    VIEWER = 2
+    EDITOR = 3
+    OWNER = 4
+
+
+ANYONE, SIGNED_IN, VIEWER, EDITOR, OWNER = Caller
+
+# The least that a caller must be, for each of an endpoint's methods.
+ROUTES = {
+    "account.change_email": SIGNED_IN,
+    "account.change_password": SIGNED_IN,
+    "account.delete": SIGNED_IN,
+    "account.show": SIGNED_IN,
+    "account.turn_off_two_factor": SIGNED_IN,
+    "account.turn_on_two_factor": SIGNED_IN,
+    "ads.add": EDITOR,
+    "ads.delete": EDITOR,
+    "ads.edit": EDITOR,
+    "ads.index": VIEWER,
+    "ads.merge": EDITOR,
+    "ads.set_status": EDITOR,
+    "ads.show": VIEWER,
+    "calculator.calculate": ANYONE,
+    "api_docs.document": ANYONE,
+    "api_docs.show": ANYONE,
+    "api_optimizer.ping": ANYONE,
+    "api_optimizer.split_budget_without_key": ANYONE,
+    "campaigns.archive": EDITOR,
+    "campaigns.create": SIGNED_IN,
+    "campaigns.delete": EDITOR,
+    "campaigns.edit": EDITOR,
+    "campaigns.home": SIGNED_IN,
+    "confirmations.show": ANYONE,
+    "downloads.plan": VIEWER,
+    "downloads.plans": VIEWER,
+    "downloads.results": VIEWER,
+    "grants.index": OWNER,
+    "grants.take_over": OWNER,
+    "health.check": ANYONE,
+    "history.changes": VIEWER,
+    "history.curves": VIEWER,
+    "history.plans": VIEWER,
+    "history.rates": VIEWER,
+    "history.show": VIEWER,
+    "history.split": VIEWER,
+    "history.undo_change": EDITOR,
+    "imports.preview": EDITOR,
+    "imports.start": SIGNED_IN,
+    "imports.upload": EDITOR,
+    "jobs.show": VIEWER,
+    "join.show": ANYONE,
+    "keys.index": OWNER,
+    "keys.revoke": OWNER,
+    "lab.campaign": VIEWER,
+    "lab.download": ANYONE,
+    "lab.run": ANYONE,
+    "lab.show": ANYONE,
+    "limits.edit": EDITOR,
+    "plans.adjust": EDITOR,
+    "plans.latest": VIEWER,
+    "plans.set_applied": EDITOR,
+    "plans.show": VIEWER,
+    "reports.revoke": EDITOR,
+    "reports.share": EDITOR,
+    "reports.shared": ANYONE,
+    "reports.show": VIEWER,
+    "results.delete": EDITOR,
+    "results.enter": EDITOR,
+    "results.save": EDITOR,
+    "security.enter_code": ANYONE,
+    "security.forgot_password": ANYONE,
+    "security.login": ANYONE,
+    "security.logout": ANYONE,
+    "security.register": ANYONE,
+    "security.reset_password": ANYONE,
+    "sharing.move": OWNER,
+    "sharing.show": EDITOR,
+    "static": ANYONE,
+    "teams.delete": OWNER,
+    "teams.index": SIGNED_IN,
+    "teams.invite": OWNER,
+    "teams.leave": VIEWER,
+    "teams.remove": OWNER,
+    "teams.rename": OWNER,
+    "teams.set_role": OWNER,
+    "teams.show": VIEWER,
+    "teams.withdraw": OWNER,
+    "transfer.download": OWNER,
+    "transfer.load": OWNER,
+    "verdicts.show": VIEWER,
+    "welcome.demo": ANYONE,
+    "welcome.show": ANYONE,
+}
+
+# These take a key, and no cookie. The least that the key must be allowed.
+READ, WRITE = "read", "write"
+KEY_ROUTES = {
+    "api_ads.add_ads": WRITE,
+    "api_ads.list_ads": READ,
+    "api_ads.merge_ads": WRITE,
+    "api_ads.read_ad": READ,
+    "api_ads.remove_ad": WRITE,
+    "api_ads.update_ad": WRITE,
+    "api_campaigns.create_campaign": WRITE,
+    "api_campaigns.delete_campaign": WRITE,
+    "api_campaigns.list_campaigns": READ,
+    "api_campaigns.read_campaign": READ,
+    "api_campaigns.update_campaign": WRITE,
+    "api_changes.list_changes": READ,
+    "api_changes.undo_change": WRITE,
+    "api_imports.create_campaign_from_file": WRITE,
+    "api_imports.import_file": WRITE,
+    "api_imports.preview_import": READ,
+    "api_optimizer.split_budget": READ,
+    "api_plans.download_plan": READ,
+    "api_plans.download_plans": READ,
+    "api_plans.latest_plan": READ,
+    "api_plans.list_plans": READ,
+    "api_plans.mark_plan": WRITE,
+    "api_plans.preview_plan": READ,
+    "api_plans.read_plan": READ,
+    "api_results.delete_period": WRITE,
+    "api_results.download_results": READ,
+    "api_results.list_results": READ,
+    "api_results.put_period": WRITE,
+    "api_results.submit_rows": WRITE,
+    "api_verdicts.read_report": READ,
+    "api_verdicts.read_verdict": READ,
+}
+
+
+class Things:
+    """Makes what an address refers to, in one team. Each method is named after an argument of a route."""
+
+    def __init__(self, team, owner, campaign):
+        self.team, self.owner, self.campaign = team, owner, campaign
+
+    def team_id(self, _endpoint):
+        return self.team.id
+
+    def user_id(self, _endpoint):
+        user = add_user(f"member{len(stored_rows()['users'])}@example.com")
+        db.session.add(Membership(team=self.team, user=user, role=Role.VIEWER))
+        db.session.commit()
+        return user.id
+
+    def invitation_id(self, _endpoint):
+        return invite(self.team, self.owner, Role.VIEWER, None)[0].id
+
+    def token(self, endpoint):
+        if endpoint == "confirmations.show":
+            confirmation = Confirmation("guest@example.com", self.owner.password_hash)
+            remember("confirmation a-token", msgspec.json.encode(confirmation), LIFETIME)
+            return "a-token"
+        if endpoint == "join.show":
+            return invite(self.team, self.owner, Role.VIEWER, None)[1]
+        return start_reset(self.owner)
+
+    def campaign_id(self, _endpoint):
+        return self.campaign.id
+
+    def ad_id(self, _endpoint):
+        return ad_ids(self.campaign)["Reviews"]
+
+    id = ad_id
+
+    def start(self, _endpoint):
+        return "2026-03-02"
+
+    def key_id(self, _endpoint):
+        create_key(self.team, self.owner, f"Key {len(keys_of(self.team))}", can_write=False)
+        return keys_of(self.team)[-1].id
+
+    def plan_id(self, _endpoint):
+        return latest_plan(self.campaign).id
+
+    def number(self, _endpoint):
+        return changes_of(self.campaign, limit=1)[0].number
+
+    def upload_id(self, _endpoint):
+        return keep_file(
+            self.team.id, self.campaign, "a.csv", b"date,ad,spend,conversions\n2026-03-03,A,9,1"
+        ).id
+
+    def secret(self, _endpoint):
+        return share_report(self.campaign, day(0), self.owner)
+
+    def link_id(self, endpoint):
+        if self.campaign.team_id is None:
+            return 1  # the demo has none
+        self.secret(endpoint)
+        return links_of(self.campaign)[0].id
+
+    def job_id(self, _endpoint):
+        return add.start(1, 2, team_id=self.team.id)
+
+    def kind(self, _endpoint):
+        return "csv"
+
+    def filename(self, _endpoint):
+        return "app.css"
+
+    def address(self, rule, **given):
+        values = {name: getattr(self, name)(rule.endpoint) for name in rule.arguments - given.keys()}
+        return current_app.url_map.bind("").build(rule.endpoint, values | given, method=methods_of(rule)[0])
+
+
+def add_campaign(team_id, settings):
+    campaign = create_campaign(team_id, AUTHOR, "Shop", settings, ads=[Ad(name) for name in USUAL_DAY])
+    enter(campaign, day(0), USUAL_DAY)
+    return campaign
+
+
+def methods_of(rule):
+    return sorted(rule.methods - {"HEAD", "OPTIONS"})
+
+
+def least_caller(rule, method):
+    entry = ROUTES[rule.endpoint]
+    return entry[method] if isinstance(entry, dict) else entry
+
+
+def requests_in(app, argument=None, table=ROUTES):
+    rules = [rule for rule in app.url_map.iter_rules() if rule.endpoint in table]
+    wanted = [rule for rule in rules if argument is None or argument in rule.arguments]
+    return [(rule, method) for rule in wanted for method in methods_of(rule)]
+
+
+def stored_rows():
+    return {name: set(map(repr, db.session.execute(t.select()))) for name, t in all_tables().tables.items()}
+
+
+@pytest.fixture
+def things(team, owner, new_campaign):
+    return Things(team, owner.user, add_campaign(team.id, new_campaign.settings))

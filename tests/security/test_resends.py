@@ -1,0 +1,128 @@
+"""Forms that are sent twice: by a reload, or by a double click, whose first answer the browser drops."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from urllib.request import Request, urlopen
+
+import pyotp
+import pytest
+
+from app.store.keys import keys_of
+from app.store.teams import Role, memberships_of
+from app.store.tokens import new_secret
+from app.store.transient import cache, transient_connection
+from app.users.invitations import invite
+from tests.browsers import sign_in_as
+from tests.clients import PASSWORD, is_signed_in
+from tests.pages import fields
+from tests.security.routes import add_campaign, requests_in, stored_rows
+
+NEW_PASSWORD = "quiet orange ferry dances"
+# What is typed wherever a form has no value of its own.
+TYPED = {"name": "New", "names": "New", "email": "mia@example.com", "role": "EDITOR", "budget": "50"}
+TYPED |= {"current_password": PASSWORD, "password": PASSWORD}
+
+
+def send_twice(client, address, data, *, dropping_the_first=True):
+    """Both answers, having checked that the second stored nothing."""
+    data = data | {"form_id": new_secret(), "csrf_token": client.csrf_token()}
+    cookie, client.sends_csrf_token = client.get_cookie("session"), False
+    first = client.post(address, data=data)
+    stored = stored_rows()
+    if dropping_the_first:
+        client.set_cookie("session", cookie.value)
+    second = client.post(address, data=data)
+    client.sends_csrf_token = True
+    assert stored_rows() == stored, address
+    return first, second
+
+
+def test_every_form_acts_once_and_answers_the_same_twice(app, things, owner):
+    settings, acted = things.campaign.settings, set()
+    last = ["account.change_email", "teams.leave", "account.delete", "confirmations.show", "security.logout"]
+    rules = [rule for rule, method in requests_in(app) if method == "POST"]
+    for rule in sorted(rules, key=lambda rule: last.index(rule.endpoint) if rule.endpoint in last else -1):
+        address = things.address(rule)
+        shown = {name: value for name, value in fields(owner.get(address)).items() if value}
+        before = stored_rows()
+        first, second = send_twice(owner, address, TYPED | shown)
+        assert (second.status_code, second.location) == (first.status_code, first.location), address
+        if stored_rows() != before:
+            acted.add(rule.endpoint)
+            assert second.text == first.text, address
+        if "campaign_id" in rule.arguments:
+            things.campaign = add_campaign(things.team.id, settings)
+    assert acted >= {"campaigns.create", "campaigns.delete", "keys.index", "reports.share", "teams.invite"}
+
+
+@pytest.mark.parametrize("dropping_the_first", [True, False])
+def test_a_new_password_is_confirmed_and_the_user_stays_signed_in(owner, dropping_the_first):
+    form = {"current_password": PASSWORD, "password": NEW_PASSWORD}
+    _, second = send_twice(owner, "/account/password", form, dropping_the_first=dropping_the_first)
+    assert owner.get(second.location).text.count("Your password is changed") == 1
+
+
+@pytest.mark.parametrize("dropping_the_first", [True, False])
+def test_signing_out_twice_is_no_error(owner, dropping_the_first):
+    _, second = send_twice(owner, "/logout", {}, dropping_the_first=dropping_the_first)
+    assert second.location == "/" and not is_signed_in(owner)
+
+
+def test_recovery_codes_are_shown_and_never_stored_in_the_clear(owner):
+    key = re.search(r"<code>([A-Z2-7 ]+)</code>", owner.get("/account/two-factor").text)[1].replace(" ", "")
+    form = {"current_password": PASSWORD, "code": pyotp.TOTP(key).now()}
+    codes = re.findall(r"<li>([0-9a-f-]{31})</li>", send_twice(owner, "/account/two-factor", form)[1].text)
+    assert len(codes) == 8 and is_signed_in(owner)
+    with transient_connection() as connection:
+        everything = b"".join(connection.scalars(cache.select().with_only_columns(cache.c.value)))
+    assert everything and codes[0].encode() not in everything
+
+
+def test_a_guest_who_joins_twice_is_welcomed(owner, anonymous, team):
+    link = f"/join/{invite(team, owner.user, Role.VIEWER, None)[1]}"
+    _, second = send_twice(anonymous, link, {"email": "mia@example.com", "password": PASSWORD})
+    assert "You are now in Acme" in anonymous.get(second.location).text
+
+
+def test_a_form_that_is_changed_and_sent_again_acts_again(owner, team):
+    for name in ("One", "Two", "One"):
+        owner.post(f"/teams/{team.id}/name", data={"name": name, "form_id": "the same"})
+        assert team.name == name
+
+
+def test_an_outcome_is_given_to_no_other_browser(owner, anonymous, team):
+    form = {"name": "Sync", "access": "read", "form_id": "the same", "csrf_token": owner.csrf_token()}
+    assert "apportion_" in owner.post(f"/teams/{team.id}/keys", data=form).text
+    assert "apportion_" not in anonymous.post(f"/teams/{team.id}/keys", data=form).text
+    owner.post("/logout")
+    assert "apportion_" not in owner.post(f"/teams/{team.id}/keys", data=form).text
+
+
+def test_of_many_at_once_one_acts_and_all_get_the_secret(server, owner, team):
+    form = f"name=Sync&access=read&form_id=one&csrf_token={owner.csrf_token()}".encode()
+    headers = {"Cookie": f"session={owner.get_cookie('session').value}"}
+    address = f"{server}/teams/{team.id}/keys"
+
+    def send(_):
+        with urlopen(Request(address, form, headers)) as response:
+            return re.search(rb"apportion_[\w-]+", response.read())[0]
+
+    with ThreadPoolExecutor(6) as threads:
+        assert len(set(threads.map(send, range(6)))) == 1
+    assert len(keys_of(team)) == 1
+
+
+def test_the_browser_sends_a_double_click_once(page, owner):
+    sign_in_as(page, owner)
+    page.goto("/teams")
+    page.get_by_label("Team name").fill("Client")
+    sent = page.evaluate("""() => {
+        let sent = 0;
+        window.addEventListener("submit", (event) => { sent += !event.defaultPrevented; });
+        const form = document.querySelector("main form");
+        form.requestSubmit();
+        form.requestSubmit();
+        return sent;
+    }""")
+    page.wait_for_url("**/teams/*")
+    assert sent == 1 and len(memberships_of(owner.user.id)) == 2
