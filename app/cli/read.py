@@ -11,4 +11,4 @@ from app.exports.results import results_text
 def read(files: Files) -> None:
     """Print what an import of these files, in this order, would store, as CSV."""
     loaded = files.read()
-    click.echo(results_text(loaded.results, undated=loaded.undated).encode(), nl=False)
+    click.echo(results_text(loaded.results, loaded.currency, undated=loaded.undated).encode(), nl=False)

@@ -15,7 +15,7 @@ from app.formats import count
 from app.readers import limits
 from app.readers.cells import tidy
 from app.readers.columns.draft import Draft, prepare
-from app.readers.columns.unread import mention_unread
+from app.readers.columns.metrics import ask_about_metrics, confirm, mention_left_out
 from app.readers.dates import YEARS
 from app.readers.limits import Limits
 from app.readers.reading import (
@@ -35,11 +35,13 @@ from app.readers.results.budgets import Placed, read_holders, with_delivery
 from app.readers.results.narrowing import narrow
 from app.readers.results.rows import Rows, result_rows
 from app.readers.results.summing import add_up
+from app.readers.results.totals import is_plain_total
 from app.readers.table.layout import showing
 from app.readers.values.conversions import counted_conversions
-from app.readers.values.money import read_currency
+from app.readers.values.money import check_prices, money_unit, read_currency, work_out_revenue
 from app.readers.values.periods import Spans, one_period, read_periods
 from app.readers.vocabulary import key, kinds_of
+from app.records.arrays import Floats
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric
 
@@ -58,6 +60,7 @@ __all__ = [
     "Reading",
     "Repeats",
     "finish",
+    "is_plain_total",
     "key",
     "limits",
     "prepare",
@@ -93,14 +96,8 @@ def finish(draft: Draft, needs: Collection[Metric] = ()) -> Reading:
 
 
 def _finish(draft: Draft, needs: Collection[Metric]) -> Reading:
-    _check_columns(draft)
-    if lacking := [
-        each for each in needs if each not in (*draft.figure_columns, *(draft.answers.without or ()))
-    ]:
-        message = f"The file has no {lacking[0]}, which the goal needs."
-        raise Question(message, "without", {lacking[0]: f"Import it without {lacking[0]}"})
     remarks = deepcopy(draft.table.remarks)
-    mention_unread(draft, remarks)
+    _check_columns(draft, needs, remarks)
     rows = result_rows(draft, remarks)
     chosen, narrowing = narrow(rows.draft, remarks)
     rows = rows.take(chosen)
@@ -109,7 +106,10 @@ def _finish(draft: Draft, needs: Collection[Metric]) -> Reading:
         remarks.notes.append(f"{count(int((~in_currency).sum()), 'row')} in another currency left out.")
         rows = rows.take(in_currency)
     figures = rows.figures
-    figures[:, _CONVERSIONS] = counted_conversions(rows.draft, figures[:, _CONVERSIONS], remarks)
+    check_prices(rows.draft, figures, currencies)
+    work_out_revenue(rows.draft, figures, rows.decimal_mark, remarks)
+    figures[:, _CONVERSIONS] = counted_conversions(rows.draft, figures, remarks)
+    _check_needs(figures, set(needs) - set(draft.answers.without or ()))
     dated = _spans(rows.draft, remarks)
     spans = dated or Spans(np.ones(len(figures), np.int64), np.ones(len(figures), np.int64), dated=False)
     ads, ad_index = identify_ads(rows.draft, spans.first, remarks)
@@ -134,9 +134,27 @@ def _finish(draft: Draft, needs: Collection[Metric]) -> Reading:
     )
 
 
-def _check_columns(draft: Draft) -> None:
-    """A file needs something that ads achieve, unless the user has said that it holds only costs."""
-    found = set(draft.figure_columns)
+def _check_needs(figures: Floats, needs: set[Metric]) -> None:
+    for metric, column in zip(METRICS, figures.T, strict=True):
+        if metric in needs and np.isnan(column).all():
+            message = f"The file has no {metric}, which the goal needs."
+            raise Question(message, "without", {metric: f"Import it without {metric}"})
+
+
+def _check_columns(draft: Draft, needs: Collection[Metric], remarks: Remarks) -> None:
+    chosen = draft.metric_headers
+    if draft.table.sources:
+        mention_left_out(draft.table, chosen, remarks)
+    elif not draft.is_ours:
+        # An empty column is a true reading, so it is doubted only where it decides the plan.
+        decisive = needs or (Metric.CLICKS, Metric.CONVERSIONS, Metric.SPEND)
+        doubted = {*decisive, *set(METRICS) - set(chosen)} - set(draft.answers.without or ())
+        ask_about_metrics(
+            draft.table, draft.evidence, chosen, draft.said_columns, doubted, bool(draft.platform)
+        )
+    confirm(draft.evidence, chosen, remarks)
+    # A file needs something that ads achieve, unless the user has said that it holds only costs.
+    found = set(chosen)
     said = draft.table.sources or any(Meaning(metric) in draft.answers.columns.values() for metric in found)
     if not found or not (said or found - {Metric.SPEND, Metric.IMPRESSIONS}):
         raise Question(
@@ -177,7 +195,7 @@ def _habit(rows: Rows, spans: Spans, narrowing: Habit) -> Habit:
         channel=answers.channel,
         only_currency=answers.only_currency,
         without=answers.without,
-        money_unit=answers.money_unit,
+        money_unit=money_unit(draft),
         layout=draft.layout,
         platform=draft.platform,
         latest_day=int(spans.last.max()) if spans.dated else None,

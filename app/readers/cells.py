@@ -18,6 +18,7 @@ from app.records.arrays import Flags, Ints
 Cell = str | float  # a workbook's fractions stay numbers, so that no decimal mark is in doubt
 Codes = NDArray[np.signedinteger]
 Row = tuple[int, Sequence[Cell]]  # its number in the file, and its cells
+Progress = Callable[[float], None]  # is told what fraction of a file has been read
 
 DASHES = " -–—−"
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff\ud800-\udfff]")

@@ -24,6 +24,7 @@ class Limits:
     bytes: int = MAX_BYTES
     rows: int = MAX_ROWS
     cells: int = MAX_CELLS
+    names: int = MAX_ROWS  # different ones in a column of ads or their parents
 
 
 def too_large(what: str) -> Refusal:

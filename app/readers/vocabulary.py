@@ -10,11 +10,11 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from app.readers.reading import MoneyUnit
 from app.records.results import METRICS, Metric
 
 _TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 WORDS: Mapping[str, list[str]] = _TABLE["words"]
-HINTS: Mapping[str, list[str]] = _TABLE["hints"]
 TIME_KINDS = {"date", "week", "month", "period"}
 STATUS_KINDS = ("ad_status", "group_status", "campaign_status", "status")
 
@@ -26,9 +26,11 @@ _NAME = re.compile(r"[ _]name$", re.I)
 _QUALIFIED = re.compile(r"([^(\[]+)[(\[]([^()\[\]]+)[)\]]")
 is_rate = re.compile(rf"%|/|\b(?:{'|'.join(WORDS['rate'])})\b", re.I).search
 _is_scaled = re.compile(rf"000|\b(?:{'|'.join(WORDS['scale'])})\b", re.I).search
-_API_PREFIX = re.compile(r"^(?:metrics|dimensions|segments)[._]+|^ad_group_ad[._](?=ad[._])", re.I)
+_API_PREFIX = re.compile(r"^(?:metrics?|dimensions?|segments)[._]+|^ad_group_ad[._](?=ad[._])", re.I)
 _FILLER = re.compile(
-    r"^(?:(?:#|no\.?|number|num|sum|count)[ _]+(?:of[ _]+)?|total[ _]*)|[ _](?:total|count)$", re.I
+    r"^(?:(?:#|no\.?|number|num|sum|count)[ _]+(?:of[ _]+)?|total[ _]*|[总總총] ?|合計)"
+    r"|[ _](?:total|count|sum|всего)$",
+    re.I,
 )
 _WORD_SEAM = re.compile(r"(?<=[a-z])(?=[A-Z])|[¹²³]")  # in camelCase, or before the mark of a footnote
 _NEUTRAL = "|".join(WORDS["neutral"])
@@ -36,6 +38,7 @@ _NEUTRAL = "|".join(WORDS["neutral"])
 _NEUTRAL_ENDS = re.compile(rf"^(?:(?:{_NEUTRAL})[ _.:]+)+|(?:[ _.]+(?:{_NEUTRAL})|[ _]?\d+d)+$")
 _LINKING = re.compile(rf"(?<= )(?:{'|'.join(WORDS['linking'])}) ")
 _UNIT = re.compile(r"(.+?)[ _,.]*?(?:[ _(\[]in)?(?:[ _.(\[]([^\s_.()\[\]]{1,3}\$?)|([$€£]))[)\]_.]?")
+_SMALL_UNIT = re.compile(r"[ _(\[]+(?:in[ _])?(?:(micros?)|cents?)[)\]]?$|(micro)(?!soft)", re.I)
 _WORD_BREAK = re.compile(r"[\s_:|()\[\]–—-]+")
 _LONGEST_METRIC = 4  # words
 
@@ -116,6 +119,11 @@ def split_unit(header: str) -> tuple[str, tuple[str, ...]]:
     return (found[1], currencies) if found and currencies else (header, ())
 
 
+def unit_of(header: str) -> MoneyUnit:
+    found = _SMALL_UNIT.search(header)
+    return MoneyUnit.WHOLE if not found else MoneyUnit.MICROS if any(found.groups()) else MoneyUnit.CENTS
+
+
 def is_altered(text: str) -> bool:
     """Whether these words make a metric something other than its plain figure."""
     return bool(is_rate(text) or _is_scaled(text))
@@ -140,9 +148,9 @@ def _as_last_resort(ranks: dict[str, Rank]) -> dict[str, Rank]:
 
 def _lookups(header: str) -> Iterator[dict[str, Rank]]:
     """The header as it is, and then with less and less of what people add to it."""
-    header = _API_PREFIX.sub("", header)
+    header = _API_PREFIX.sub("", unicodedata.normalize("NFKC", header))
     yield _ranks(header) or _ranks(split_unit(header)[0], _MONEY_KINDS)
-    yield _ranks(_unlinked(header))
+    yield _ranks(_unlinked(header)) or _ranks(_SMALL_UNIT.sub("", header), _MONEY_KINDS)
     bare = _FILLER.sub("", header)
     trimmed = _figure_ranks(bare) or _ranks(_NAME.sub("", header), ("ad", "thing", "channel"))
     yield {kind: rank._replace(trimmed=True) for kind, rank in trimmed.items()}
@@ -166,10 +174,20 @@ def metric_of(header: str) -> Metric | None:
     return next((Metric(kind) for kind in kinds_of(header) if kind in METRICS), None)
 
 
+@lru_cache(maxsize=4096)
 def classify(subject: str, text: str) -> str:
     """The first list under [cells.subject] with a pattern that is found in the text, or nothing."""
-    plain = folded(text[:_LONGEST_HEADER]).replace("_", " ")
+    plain = _plain(text)
     return next((name for name, search in _patterns(subject).items() if search(plain)), "")
+
+
+def mentions(name: str, header: str) -> bool:
+    """Whether a header has a word from one list under [cells.header], whatever else it has."""
+    return bool(_patterns("header")[name](_plain(header)))
+
+
+def _plain(text: str) -> str:
+    return folded(_WORD_SEAM.sub(" ", text[:_LONGEST_HEADER])).replace("_", " ")
 
 
 @cache

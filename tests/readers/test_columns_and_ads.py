@@ -35,7 +35,6 @@ def test_headers_are_known_across_platforms_and_spellings(header, channel):
         "Cost per result",
         "Cost / conv.",
         "Avg. cost",
-        "Budget",
         "Last Year Spend",
         "Conv. rate",
         "Reach",
@@ -43,15 +42,20 @@ def test_headers_are_known_across_platforms_and_spellings(header, channel):
         "Conversions (%)",
     ],
 )
-def test_a_rate_or_a_budget_is_never_a_result(decoy):
+def test_a_rate_or_reach_is_never_a_result(decoy):
     assert totals(read_text(f"Ad,{decoy},Clicks\nA,7,3").results) == {"clicks": 3}
 
 
 def test_conversions_come_from_the_first_kind_that_has_any():
     assert totals(read_text("Ad,Purchases,Leads\nA,0,3").results) == {"conversions": 3}
-    wider = read_text("Ad,Conversions,All conv.\nA,0,3")
-    assert totals(wider.results) == {"conversions": 0}
-    assert "also has “All conv.”" in wider.warnings[0]
+
+
+def test_an_empty_column_beside_a_full_one_is_a_question():
+    table = "Ad,Conversions,All conv.\nA,0,3"
+    assert list(question_of(table).choices) == ["All conv.=conversions", "Conversions=conversions"]
+    assert totals(read_text(table, columns={"Conversions": Meaning.CONVERSIONS}).results) == {
+        "conversions": 0
+    }
 
 
 def test_a_layout_is_read_tomorrow_as_it_was_today():
@@ -62,7 +66,7 @@ def test_a_layout_is_read_tomorrow_as_it_was_today():
 
 def test_results_of_several_kinds_are_a_question():
     table = "Ad name,Result type,Results\nA,Purchases,3\nB,Link clicks,500\nC,,"
-    assert list(question_of(table).choices) == ["Link clicks", "Purchases", "all"]
+    assert list(question_of(table).choices) == ["Link clicks", "Purchases", "all", "none"]
     assert totals(read_text(table, result_types=("Purchases",)).results) == {"conversions": 3}
     assert totals(read_text(table, result_types=("all",)).results) == {"conversions": 503}
 
@@ -137,10 +141,10 @@ def test_our_own_export_keeps_what_other_files_would_lose():
         start,end,channel,campaign,group,ad_id,ad,impressions,clicks,conversions,spend,revenue
         1,1,,,,,'=SUM(A1),,,1.125,,
         1,1,,,,,Total,,,1.125,,
-        1,1,,,,,total,,,2.125,,
+        1,1,,,,,Sum,,,2.125,,
         1,1,,,,,'-,,,3,,
     """).results
-    assert names(results) == ["=SUM(A1)", "Total", "total", "-"]
+    assert names(results) == ["=SUM(A1)", "Total", "Sum", "-"]
     assert totals(results) == {"conversions": 7.375}
 
 
@@ -152,7 +156,9 @@ def test_a_header_may_carry_a_remark_unless_that_changes_the_figure():
     header = "Variant name,Impr. (paid),Click count,Purchases (7d click),Spend (in CAD),Revenue (CAD$)"
     reading = read_text(f"{header}\nA,900,30,4,12.5,80")
     assert (totals(reading.results), names(reading.results), reading.currency) == (ALL_FIVE, ["A"], "CAD")
-    assert totals(read_text("Ad,Spend (cents),Leads (target),Clicks\nA,7,8,3").results) == {"clicks": 3}
+    assert totals(
+        read_text("Ad,Spend (cents),Leads (target),Clicks\nA,7,8,3", without=("conversions",)).results
+    ) == {"clicks": 3, "spend": 0.07}
 
 
 def test_a_platforms_status_or_breakdown_is_not_taken_for_its_ads():

@@ -168,11 +168,9 @@ def test_headers_that_a_script_rewrote_are_known(header):
     assert (names(results), totals(results)) == (["A"], {"clicks": 30, "conversions": 4, "spend": 12.5})
 
 
-@pytest.mark.parametrize("header", ["Spend (000s)", "Agency cost", "spend_cents", "Fee"])
+@pytest.mark.parametrize("header", ["Spend (000s)", "Agency cost", "Social spend", "Fee"])
 def test_a_metric_under_an_unknown_header_is_not_left_out_in_silence(header):
-    reading = read_text(f"Ad,Clicks,{header}\nA,3,7")
-    assert totals(reading.results) == {"clicks": 3}
-    assert f"No spend column was found. If it is “{header}”" in " ".join(reading.warnings)
+    assert f"No spend column was found. Is it “{header}”?" in refusal_of(f"Ad,Clicks,{header}\nA,3,7")
 
 
 def test_running_totals_are_not_read_as_results():

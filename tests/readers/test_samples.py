@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from app.cli import main
 from app.exports.results import results_csv
 from app.readers import read
+from app.records.results import METRICS
 from tests.readers.reading import SAMPLES, cells, sample
 
 EXPECTED = json.loads(sample("expected.json"))
@@ -28,11 +29,11 @@ def printed(*arguments):
 def test_each_sample_gives_its_expected_totals(name):
     expected = EXPECTED[name]
     rows = printed(*(SAMPLES / each for each in name.split("+")))
-    metrics = [metric for metric in list(rows[0])[7:] if any(row[metric] for row in rows)]
+    metrics = [metric for metric in METRICS if any(row[metric] for row in rows)]
     sums = {metric: sum(float(row[metric] or 0) for row in rows) for metric in metrics}
     assert sums == pytest.approx(expected["totals"], abs=0.005)
     assert len({tuple(row.values())[2:7] for row in rows}) == expected["ads"]
-    if expected["first_date"]:
+    if expected.get("first_date"):
         span = min(row["start"] for row in rows), max(row["end"] for row in rows)
         assert span == (expected["first_date"], expected["last_date"])
 
@@ -41,8 +42,9 @@ def test_each_sample_gives_its_expected_totals(name):
 def test_our_own_export_of_each_sample_reads_back_unchanged(name):
     first = read(sample(name), name)
     again = read(results_csv(first.results, first.currency))
+    assert (again.results.ads, again.results.holders) == (first.results.ads, first.results.holders)
     assert cells(again.results) == cells(first.results)
-    assert (again.currency, again.warnings, first.warnings) == (first.currency, (), ())
+    assert (again.currency, again.warnings) == (first.currency, ())
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from app.readers import Meaning, read
-from tests.readers.reading import cells, names, periods, read_text, refusal_of, totals
+from tests.readers.reading import cells, names, periods, question_of, read_text, refusal_of, totals
 
 DAILY = "Date,Ad,Clicks,Spend\n2026-03-01,Kite,40,12.5\n2026-03-01,Sail,25,9\n2026-03-02,Kite,31,11\n"
 
@@ -105,7 +105,7 @@ def test_a_value_beside_spend_is_revenue(header):
 
 
 def test_a_value_that_may_be_spend_is_left_to_the_user():
-    assert "No spend column was found. If it is “Valor”" in warnings_of("Ad,Leads,Valor\nKite,2,80.5")
+    assert "No spend column was found. Is it “Valor”?" in refusal_of("Ad,Leads,Valor\nKite,2,80.5")
 
 
 @pytest.mark.parametrize("cost", ["{}_cost_per_ad", "Cost per {} Ad", "{} cost per ad"])
@@ -135,12 +135,23 @@ def test_failures_that_are_no_count_are_refused():
         ("Ad name,Amount spent,Link clicks,Demo booked\nKite,12,4,1", "conversions", "Demo booked"),
         ("Ad name,Amount spent,Results,Demo value\nKite,12,4,90", "revenue", "Demo value"),
         ("Start time,Ad squad name,Swipe Ups,Sign Ups\n2026-03-01,Kite,4,1", "conversions", "Sign Ups"),
-        ("Date,A clicks,A fee,B clicks,B fee\n2026-03-01,4,2,5,3", "spend", "A fee"),
-        (",Kite,Sail\nVisitors,90,80\nLeads,4,2\nFee,12,9", "spend", "Fee"),
     ],
 )
-def test_figures_that_may_be_a_missing_metric_are_named(text, metric, header):
-    assert f"No {metric} column was found. If it is “{header}”" in warnings_of(text)
+def test_figures_that_may_be_a_missing_metric_are_a_question(text, metric, header):
+    assert list(question_of(text).choices) == [f"{header}={metric}", f"{header}=ignore"]
+    assert metric in totals(read_text(text, columns={header: Meaning(metric)}).results)
+    assert metric not in totals(read_text(text, columns={header: Meaning.IGNORE}).results)
+
+
+@pytest.mark.parametrize(
+    ("text", "header"),
+    [
+        ("Date,A clicks,A fee,B clicks,B fee\n2026-03-01,4,2,5,3", "A fee"),
+        (",Kite,Sail\nVisitors,90,80\nLeads,4,2\nFee,12,9", "Fee"),
+    ],
+)
+def test_a_wide_sheets_unread_figures_are_named(text, header):
+    assert f"No spend column was found. If it is “{header}”" in warnings_of(text)
 
 
 def test_rates_and_reach_are_not_taken_for_a_missing_metric():

@@ -163,3 +163,46 @@ def test_a_compact_pivot_table_of_days_over_ads_is_refused():
         Rope,7,1
     """
     assert "both names and dates" in refusal_of(text)
+
+
+def test_an_idle_ad_makes_no_row_a_total():
+    days = (f"2026-03-{day:02},A,100.37,5\n2026-03-{day:02},B,0,0" for day in range(1, 11))
+    assert totals(read_text("\n".join(["date,ad,spend,conversions", *days])).results)["spend"] == 1003.7
+
+
+def test_nor_does_it_where_a_status_is_blank():
+    text = "Ad,Notes,Spend,Clicks\nA,,100.37,51\nB,new,100.37,51\nC,off,0,0"
+    assert names(read_text(text).results) == ["A", "B", "C"]
+
+
+def test_a_pivot_table_may_have_many_ads_of_the_same_names_under_each_heading():
+    lines = ["Row Labels,Spend,Clicks"]
+    for campaign in ("Shoes", "Hats"):
+        spend = [10.37 + ad + len(campaign) for ad in range(200)]
+        lines += [
+            f"{campaign},{sum(spend):.2f},1400",
+            *(f"Kite {ad},{each:.2f},7" for ad, each in enumerate(spend)),
+        ]
+    results = read_text("\n".join(lines)).results
+    assert (len(results.ads), totals(results)["clicks"], results.ads[-1].campaign) == (400, 2800, "Hats")
+
+
+def test_a_pivot_table_may_have_three_levels():
+    results = read_text("""
+        Row Labels,Spend,Clicks
+        Shoes,1111.10,1110
+        Broad,358.01,357
+        A,123.45,123
+        B,234.56,234
+        Narrow,753.09,753
+        C,345.67,345
+        D,407.42,408
+    """).results
+    assert (names(results), totals(results)["spend"]) == (["A", "B", "C", "D"], 1111.1)
+
+
+def test_a_platforms_small_row_without_a_name_is_no_total():
+    text = (
+        "Day,Ad name,Amount spent (USD),Link clicks\n2026-03-01,A,90,40\n2026-03-01,,9,4\n2026-03-02,A,80,30"
+    )
+    assert "Row 3 has figures" in refusal_of(text)

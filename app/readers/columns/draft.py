@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from app.readers.cells import Cells, is_blank, quoted, tidy
-from app.readers.columns.implied import with_implied_columns
-from app.readers.columns.meanings import Roles, assign_meanings, budget_headers
+from app.readers.cells import Cells, Progress, is_blank, quoted, tidy
+from app.readers.columns.evidence import Evidence, weigh
+from app.readers.columns.implied import action_lists, with_action_columns, with_implied_columns
+from app.readers.columns.meanings import Roles, assign_meanings, budget_headers, by_header
 from app.readers.columns.timestamps import with_unix_dates
 from app.readers.dates import Stamp
 from app.readers.habits import layout_of, recall, signature_of
 from app.readers.limits import Limits
-from app.readers.reading import LEVELS, Answers, Column, FirstRows, Habit, Meaning
+from app.readers.reading import IDENTITY, LEVELS, Answers, Column, FirstRows, Habit, Meaning
 from app.readers.results.totals import is_plain_total
 from app.readers.table.layout import find_table, showing
 from app.readers.table.table import Table
@@ -31,6 +32,7 @@ _EXAMPLES = 3
 class Draft:
     table: Table
     roles: Roles
+    evidence: Evidence
     said: Answers  # of this file
     habit: Habit  # from earlier files like it
     answers: Habit  # both together
@@ -54,6 +56,14 @@ class Draft:
         return replace(self, table=self.table.take(rows))
 
     @property
+    def said_columns(self) -> dict[str, Meaning]:
+        return by_header(self.table.samples, self.answers.columns)
+
+    @property
+    def metric_headers(self) -> dict[Metric, str]:
+        return {metric: cells.header for metric, cells in self.figure_columns.items()}
+
+    @property
     def figure_columns(self) -> dict[Metric, Cells]:
         return {metric: cells for metric in METRICS if (cells := self.column(Meaning(metric)))}
 
@@ -66,7 +76,9 @@ class Draft:
 
     @property
     def budget_columns(self) -> list[Cells]:
-        return [self.table.columns[header] for header in budget_headers(self.table, self.roles, self.answers)]
+        return [
+            self.table.columns[header] for header in budget_headers(self.table, self.roles, self.said_columns)
+        ]
 
     @property
     def name_columns(self) -> list[Cells]:
@@ -107,6 +119,7 @@ def prepare(
     *,
     header: Sequence[str] = (),
     limits: Limits = Limits(),  # noqa: B008 (frozen)
+    progress: Progress = lambda _: None,
 ) -> Draft:
     """Opens a file and gives its columns their meanings. The arguments are those of `read`."""
     habits = {
@@ -114,7 +127,7 @@ def prepare(
         for signature, each in habits.items()
     }
     sheets = [each.sheet for each in (answers, *reversed(habits.values())) if each.sheet]
-    found = find_table(raw, sheets, header, limits)
+    found = find_table(raw, sheets, header, limits, progress)
     if answers.sheet and found.sheet.name not in ("", answers.sheet):
         raise Refusal(f"The workbook has no table on a sheet called {quoted(answers.sheet)}.", "sheet")
     names = found.header.names
@@ -122,18 +135,29 @@ def prepare(
     habit = recall(habits, layout, platform)
     merged = answers.over(habit or Habit())
     with showing(found.first_rows):
-        table = with_unix_dates(found.load(merged, limits))
+        source = found.source(merged, limits)
+        evidence = weigh(source.samples, merged.columns)
+        wanted = [
+            *merged.columns,
+            *evidence.named.values(),
+            evidence.roas or "",
+            *action_lists(source.samples),
+        ]
+        table = with_action_columns(with_unix_dates(source.load(wanted, limits)))
         stated = () if is_ours else stated_range(table.titles, filename)
         platform = "" if table.sources or is_ours else platform
         if is_ours:
             merged = merged.over(Habit(columns=_our_columns(table)))
-        roles = assign_meanings(table, platform, stated, merged.columns)
+        roles = assign_meanings(table, evidence, platform, stated, by_header(table.columns, merged.columns))
         if not is_ours:
-            table, roles = with_implied_columns(table, roles)
+            table, roles = with_implied_columns(table, roles, merged.repeats)
+    if any(len(table.columns[roles[each]].distinct) > limits.names for each in IDENTITY if each in roles):
+        raise Refusal(f"The file has more than {limits.names:,} different names or IDs in one column.")
     unplaced = [each for each in habits.values() if not each.layout and not habit]
     return Draft(
         table=table,
         roles=roles,
+        evidence=evidence,
         said=answers,
         habit=habit or Habit(),
         answers=merged,

@@ -1,29 +1,58 @@
 """Adds the columns that a table implies but does not have."""
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import Cells, grouped, has_digit, quoted
+from app.readers.cells import Cell, Cells, grouped, has_digit, quoted
 from app.readers.columns.meanings import Roles
 from app.readers.dates import is_period, stamps_in
 from app.readers.numbers import readings
-from app.readers.reading import FIGURES, IDENTITY, Meaning
-from app.readers.table.table import Table
-from app.readers.vocabulary import WORDS, key
+from app.readers.reading import FIGURES, IDENTITY, Meaning, Repeats
+from app.readers.table.table import SAMPLE_ROWS, Table
+from app.readers.vocabulary import WORDS, key, metric_of
 from app.records.arrays import Flags
+from app.records.errors import Question, Refusal
+from app.records.results import Metric
+
+_ACTION = re.compile(r"\{[^{}]*\}").findall
+_FIELDS = re.compile(r"""['"](action_type|value)['"]: ?['"]?([\w.]+)""").findall
 
 
-def with_implied_columns(table: Table, roles: Roles) -> tuple[Table, Roles]:
-    return _with_trials(*_with_visitors(*_with_headings(table, roles)))
+def action_lists(samples: Mapping[str, Sequence[Cell]]) -> list[str]:
+    """The columns in which Meta's API lists a row's actions, or their values, as JSON."""
+    lists = (header for header in samples if key(header) in ("actions", "actionvalues"))
+    return [header for header in lists if any("action_type" in str(cell) for cell in samples[header])]
+
+
+def with_action_columns(table: Table) -> Table:
+    """Gives each kind of conversion in such a list a column, such as "actions.purchase"."""
+    columns, samples = dict(table.columns), dict(table.samples)
+    for header in action_lists(table.samples):
+        cells = columns.pop(header)
+        actions = [[dict(_FIELDS(action)) for action in _ACTION(text)] for text in cells.texts]
+        values = [
+            {f"{header}.{each.get('action_type')}": each.get("value", "0") for each in row} for row in actions
+        ]
+        for name in sorted({name for row in values for name in row}):
+            if metric_of(name) in (Metric.CONVERSIONS, Metric.REVENUE):
+                columns[name] = Cells(name, [row.get(name, "0") for row in values], cells.codes).mapped(str)
+                samples[name] = list(columns[name].distinct[:SAMPLE_ROWS])
+    return replace(table, columns=columns, samples=samples)
+
+
+def with_implied_columns(table: Table, roles: Roles, repeats: Repeats | None) -> tuple[Table, Roles]:
+    return _with_trials(*_with_visitors(*_with_headings(table, roles), repeats))
 
 
 def _added(table: Table, roles: Roles, meaning: Meaning, cells: Cells) -> tuple[Table, Roles]:
     return replace(table, columns=table.columns | {cells.header: cells}), roles | {meaning: cells.header}
 
 
-def _with_visitors(table: Table, roles: Roles) -> tuple[Table, Roles]:
+def _with_visitors(table: Table, roles: Roles, repeats: Repeats | None) -> tuple[Table, Roles]:
     """Where each row is a visitor who did or did not convert, each row is one trial."""
     if set(roles) & set(FIGURES) - {Meaning.REVENUE} != {Meaning.CONVERSIONS}:
         return table, roles
@@ -32,8 +61,38 @@ def _with_visitors(table: Table, roles: Roles) -> tuple[Table, Roles]:
     if not (is_yes_or_no and (table.of_kind("visitor") or key(outcomes.header) == "converted")):
         return table, roles
     counted = outcomes.mapped(lambda text: str(int(text.casefold() in WORDS["yes"])))
-    trials = Cells("One for each row", ["1"], np.zeros(len(table), np.int32))
-    return _added(*_added(table, roles, Meaning.CONVERSIONS, counted), Meaning.IMPRESSIONS, trials)
+    table, roles = _added(table, roles, Meaning.CONVERSIONS, counted)
+    if repeats is not Repeats.ADD and (visitors := table.of_kind("visitor")):
+        table = _one_row_each(table, roles, visitors[0], repeats)
+    return _added(
+        table, roles, Meaning.IMPRESSIONS, Cells("One for each row", ["1"], np.zeros(len(table), np.int32))
+    )
+
+
+def _one_row_each(table: Table, roles: Roles, visitors: Cells, repeats: Repeats | None) -> Table:
+    """Trials must be independent: a visitor counts once, and not at all if they saw several variants."""
+    known = ~visitors.blank
+    visitor = np.where(known, visitors.codes, len(visitors.distinct) + np.arange(len(table)))
+    repeated = int((np.bincount(visitor) > 1).sum())
+    if not repeated:
+        return table
+    variants = [table.columns[roles[meaning]].codes for meaning in IDENTITY if meaning in roles]
+    in_several = np.bincount(visitor[grouped([visitor, *variants], len(table))[1]]) > 1
+    facts = f"Under {quoted(visitors.header)}, {count(repeated, 'visitor')} came more than once"
+    facts += f", and {in_several.sum():,} saw both variants, or several" if in_several.any() else ""
+    if repeats is None:
+        once = "Count each visitor once" + ", and leave out those in several variants" * bool(
+            in_several.any()
+        )
+        choices = {Repeats.ONCE.value: once, Repeats.ADD.value: "Count each row"}
+        raise Question(f"{facts}. Is a trial a visitor, or a row?", "repeats", choices)
+    table.remarks.notes.append(f"{facts}. Each counts once, or not at all if in several variants.")
+    converted_first = np.argsort(~table.columns[roles[Meaning.CONVERSIONS]].where("1".__eq__), kind="stable")
+    kept = np.zeros(len(table), bool)
+    kept[converted_first[np.unique(visitor[converted_first], return_index=True)[1]]] = True
+    if not (kept := kept & ~in_several[visitor]).any():
+        raise Refusal(f"{facts}. No visitor is left to compare.")
+    return table.take(kept)
 
 
 def _with_trials(table: Table, roles: Roles) -> tuple[Table, Roles]:

@@ -1,65 +1,59 @@
-"""Decides what each column means, from its header and, where that is not enough, its cells."""
+"""Decides which columns name the ads and the periods, from their headers or else their cells."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from app.readers.cells import Cells, grouped, has_digit, is_blank, quoted
+from app.readers.columns.evidence import Evidence
+from app.readers.columns.metrics import choose_metrics, is_filled
 from app.readers.dates import Stamp, is_period, period_number, serial_stamps, span, stamps_in
-from app.readers.numbers import UNREADABLE, readings
 from app.readers.reading import (
     ACCOUNT,
-    FIGURES,
     IDENTITY,
     LEVELS,
     SEVERAL_COLUMNS,
-    Answers,
     DateOrder,
     Meaning,
 )
-from app.readers.table.table import Table, holds_text, labelled_metrics
-from app.readers.vocabulary import Tier, is_altered, key, kinds_of, split_unit
+from app.readers.table.table import Table, holds_ids, holds_text
+from app.readers.vocabulary import Tier, classify, key, kinds_of
 from app.records.errors import Question
 
 Roles = dict[Meaning, str]  # the header of the column that has each meaning
 
-_not_zero = re.compile(r"[1-9]").search
 _CELLS_TO_JUDGE = 50
 _RECURRING = 1.2  # dates for each ad; a few ads may merely share a name
 
 
 def assign_meanings(
-    table: Table, platform: str, stated: Sequence[Stamp], chosen: Mapping[str, Meaning]
+    table: Table, evidence: Evidence, platform: str, stated: Sequence[Stamp], said: Mapping[str, Meaning]
 ) -> Roles:
-    """`chosen` is what the user has said, and `stated` the range that the title or file name gives."""
-    said = _by_header(table, chosen)
+    """`said` is what the user has said, and `stated` the range that the title or file name gives."""
     roles: Roles = {meaning: header for header, meaning in said.items() if meaning not in SEVERAL_COLUMNS}
-    offer = _Offer(table, platform, set(said))
-    for meaning in (*IDENTITY, *FIGURES, Meaning.CURRENCY):
+    roles |= {
+        Meaning(each): header for each, header in choose_metrics(table, evidence, platform, said).items()
+    }
+    offer = _Offer(table, platform, {*said, *roles.values()})
+    for meaning in (*IDENTITY, Meaning.CURRENCY):
         if meaning not in roles:
-            roles |= offer.take(meaning, _best(meaning, offer.of_kind(meaning)))
-    roles |= _sales(offer, roles)
-    roles |= _labelled(offer, roles)
-    roles |= _value(offer, roles)
-    if Meaning.IMPRESSIONS not in said.values() and _are_visits(table, roles):
-        del roles[Meaning.IMPRESSIONS]
+            roles |= offer.take(meaning, next(filter(is_filled, offer.of_kind(meaning)), None))
     roles |= _unknown_ad(offer, roles)
     for meaning in set(ACCOUNT) - set(roles):
         # A customer is an ad account to Google, and a visitor to everybody else.
         accounts = [
             cells for cells in offer.of_kind(meaning) if platform or "visitor" not in kinds_of(cells.header)
         ]
-        roles |= offer.take(meaning, _best(meaning, accounts))
+        roles |= offer.take(meaning, next(filter(is_filled, accounts), None))
     if Meaning.DATE not in roles:
         roles = _dates(offer, roles, stated) | roles
     roles |= _unknown_date(offer, roles)
     return roles | _audience(offer, roles)
 
 
-def budget_headers(table: Table, roles: Roles, answers: Answers) -> list[str]:
+def budget_headers(table: Table, roles: Roles, said: Mapping[str, Meaning]) -> list[str]:
     """The columns of budgets. Without a column of spend, a known header may as well be that."""
-    said = _by_header(table, answers.columns)
     kinds = ("group_budget", "campaign_budget", "budget") if Meaning.SPEND in roles else ()
     known = [cells.header for kind in kinds for cells in table.of_kind(kind)]
     return [header for header in said if said[header] is Meaning.BUDGET] + [
@@ -67,9 +61,9 @@ def budget_headers(table: Table, roles: Roles, answers: Answers) -> list[str]:
     ]
 
 
-def _by_header(table: Table, chosen: Mapping[str, Meaning]) -> dict[str, Meaning]:
+def by_header(samples: Mapping[str, object], chosen: Mapping[str, Meaning]) -> dict[str, Meaning]:
     """The choices that are about this table's columns, however they spell the header."""
-    headers = {key(header): header for header in table.columns} | {header: header for header in table.columns}
+    headers = {key(header): header for header in samples} | {header: header for header in samples}
     said = {
         header: meaning
         for name, meaning in chosen.items()
@@ -108,75 +102,6 @@ class _Offer:
         return {meaning: cells.header}
 
 
-def has_figures(cells: Cells) -> bool:
-    return any(_not_zero(str(cell)) for cell in cells.distinct)
-
-
-def _is_filled(cells: Cells) -> bool:
-    return not all(is_blank(str(cell)) for cell in cells.distinct)
-
-
-def _best(meaning: Meaning, candidates: list[Cells]) -> Cells | None:
-    filled = list(filter(_is_filled, candidates))
-    if meaning not in FIGURES:
-        return next(iter(filled), None)
-    if meaning is Meaning.CONVERSIONS:
-        # A lead campaign leaves Purchases at zero. But a 0 under Conversions is not overruled by All conv.
-        usual = [cells for cells in filled if kinds_of(cells.header)[meaning].tier is Tier.USUAL]
-        filled = list(filter(has_figures, usual or filled)) or filled
-    return next(iter(filled or candidates), None)
-
-
-def _labelled(offer: _Offer, roles: Roles) -> Roles:
-    """Metrics that all have one label, as fb_spend and fb_clicks do, are those metrics."""
-    found = labelled_metrics(offer.table.samples)
-    labels = {label for label, _ in found.values()}
-    if offer.platform or len(found) < 2 or len(labels) > 1 or is_altered(labels.pop()):
-        return {}
-    taken: Roles = {}
-    for cells in offer.unknown():
-        if cells.header in found and (meaning := Meaning(found[cells.header][1])) not in roles | taken:
-            taken |= offer.take(meaning, cells)
-    return taken
-
-
-def _are_visits(table: Table, roles: Roles) -> bool:
-    """Sessions or visitors are trials, unless they are fewer than the clicks, and so came after them."""
-    trials, clicks = (
-        table.columns.get(roles.get(each, "")) for each in (Meaning.IMPRESSIONS, Meaning.CLICKS)
-    )
-    rank = kinds_of(trials.header).get(Meaning.IMPRESSIONS) if trials else None
-    return bool(
-        trials and clicks and rank and rank.tier is Tier.HOMEMADE and _largest(trials) < _largest(clicks)
-    )
-
-
-def _sales(offer: _Offer, roles: Roles) -> Roles:
-    """Sales are conversions if they are whole, bare and no more than the clicks. Otherwise they are money."""
-    for sales in offer.of_kind("sales"):
-        counts = _largest(sales)
-        clicks = offer.table.columns.get(roles.get(Meaning.CLICKS, ""))
-        is_count = not split_unit(sales.header)[1] and counts <= (_largest(clicks) if clicks else 1e9)
-        for meaning in (Meaning.CONVERSIONS, Meaning.REVENUE) if is_count else (Meaning.REVENUE,):
-            if meaning not in roles:
-                return offer.take(meaning, sales)
-    return {}
-
-
-def _value(offer: _Offer, roles: Roles) -> Roles:
-    """A bare "Value" is revenue where it cannot be what was spent."""
-    if offer.platform or Meaning.REVENUE in roles or not {Meaning.SPEND, Meaning.CONVERSIONS} & set(roles):
-        return {}
-    values = offer.of_kind("value", None if Meaning.SPEND in roles else Tier.USUAL)
-    return offer.take(Meaning.REVENUE, _first(values, lambda text: min(readings(text, True)) < UNREADABLE))
-
-
-def _largest(cells: Cells) -> float:
-    """A column's largest count, or infinity if it holds anything but counts."""
-    wholes = ([value for value in readings(cell) if value == np.floor(value)] for cell in cells.distinct)
-    return max((min(values) for values in wholes if values), default=0)
-
-
 def _mostly(cells: Cells, test: Callable[[str], object]) -> bool:
     texts = [text for text in cells.texts[:_CELLS_TO_JUDGE] if not is_blank(text)]
     return 2 * sum(1 for text in texts if test(text)) >= len(texts) > 0
@@ -209,7 +134,7 @@ def _dates(offer: _Offer, roles: Roles, stated: Sequence[Stamp]) -> Roles:
     ):
         return offer.take(Meaning.DATE, number)
     # A date column that cannot be read is still taken, so that its cells are reported and not added up.
-    unreadable = filter(_is_filled, [*offer.of_kind("date", Tier.USUAL), *longer])
+    unreadable = filter(is_filled, [*offer.of_kind("date", Tier.USUAL), *longer])
     return _doubtful_range(offer, roles, stated) or offer.take(Meaning.DATE, next(unreadable, None))
 
 
@@ -235,7 +160,7 @@ def _inside(columns: list[Cells], stated: Sequence[Stamp], order: DateOrder) -> 
 
 
 def _unknown_ad(offer: _Offer, roles: Roles) -> Roles:
-    """In a sheet that names no ads in a known way, a lone column of words does."""
+    """The ads of a sheet that names them in no known way."""
     if any(meaning in roles for meaning in IDENTITY if meaning is not Meaning.CHANNEL):
         if {Meaning.AD, Meaning.AD_ID} & set(roles) or offer.platform:
             return {}
@@ -244,13 +169,48 @@ def _unknown_ad(offer: _Offer, roles: Roles) -> Roles:
         )
     if offer.table.of_kind("headline"):
         return {}
-    words = [
-        cells for cells in offer.unknown() if holds_text(cells.distinct) and not _mostly(cells, is_period)
+    if thing := next(filter(is_filled, offer.of_kind("thing")), None):
+        return offer.take(Meaning.AD, thing)
+    if Meaning.CHANNEL in roles:
+        return {}
+    accounts = (cells for kind in ACCOUNT for cells in offer.of_kind(kind) if len(cells.distinct) > 1)
+    return ({} if offer.platform else _finest_names(offer)) or offer.take(Meaning.AD, next(accounts, None))
+
+
+def _finest_names(offer: _Offer) -> Roles:
+    """A lone column of words, or the one from which all the others follow, as a campaign does from its ad."""
+    unknown = [cells for cells in offer.unknown() if is_filled(cells) and not _mostly(cells, _is_stamp)]
+    words = [cells for cells in unknown if holds_text(cells.distinct) and not _mostly(cells, is_period)]
+    if len(words) == 1 and not any(_are_ids(cells) for cells in unknown):
+        return offer.take(Meaning.AD, words[0])
+    names = [cells for cells in words if not is_breakdown(cells)]
+    ids = [cells for cells in unknown if _are_ids(cells) and cells not in words]
+    named = ~np.all([cells.blank for cells in names + ids] or [np.ones(len(offer.table), bool)], axis=0)
+    apart = len(grouped([cells.codes[named] for cells in names + ids], named.sum())[1])
+    finest = [
+        [cells for cells in each if len(np.unique(cells.codes[named])) == apart] for each in (names, ids)
     ]
-    lone = words if len(words) == 1 and Meaning.CHANNEL not in roles and not offer.platform else []
-    accounts = [] if Meaning.CHANNEL in roles else offer.of_kind("account") + offer.of_kind("account_id")
-    options = [*offer.of_kind("thing"), *lone, *(cells for cells in accounts if len(cells.distinct) > 1)]
-    return offer.take(Meaning.AD, next(filter(_is_filled, options), None))
+    if not words or len(finest[0]) > 1 or apart < 2:
+        return {}
+    name, identifier = (next(iter(each), None) for each in finest)
+    return offer.take(Meaning.AD, name) | offer.take(Meaning.AD_ID, identifier)
+
+
+def _are_ids(cells: Cells) -> bool:
+    return holds_ids(cells.header, cells.distinct)
+
+
+def _is_stamp(text: str) -> bool:
+    return bool(has_digit(text) and stamps_in(text) and is_period(text))
+
+
+def is_breakdown(cells: Cells) -> bool:
+    """Whether a column's header or cells show that it splits or describes an ad, and names none."""
+    return (
+        classify("header", cells.header) not in ("", "id", "name")
+        or not set(kinds_of(cells.header)) <= {"thing", "ad"}
+        or _mostly(cells, lambda text: classify("segment", text) or _is_stamp(text))
+    )
 
 
 def _audience(offer: _Offer, roles: Roles) -> Roles:
@@ -268,10 +228,23 @@ def _unknown_date(offer: _Offer, roles: Roles) -> Roles:
     """A column of dates under an unknown header is the period if ads recur under it."""
     if Meaning.DATE in roles:
         return {}
-    dates = (cells for cells in offer.unknown() if _mostly(cells, stamps_in) and _mostly(cells, has_digit))
-    return offer.take(
-        Meaning.DATE, next((cells for cells in dates if _recur(offer.table, roles, cells)), None)
-    )
+    dates = [cells for cells in offer.unknown() if _mostly(cells, stamps_in) and _mostly(cells, has_digit)]
+    start = next((cells for cells in dates if _recur(offer.table, roles, cells)), None)
+    ends = (cells for cells in dates if start and cells is not start and _ends_periods(start, cells))
+    return offer.take(Meaning.DATE, start) | offer.take(Meaning.END, next(ends, None))
+
+
+def _ends_periods(start: Cells, end: Cells) -> bool:
+    """Whether each start has one end, which comes no later than the next start."""
+    rows = grouped([start.codes, end.codes], len(start.codes))[1][: 2 * _CELLS_TO_JUDGE].tolist()
+    pairs = [
+        stamps_in(start.text(row)) + stamps_in(end.text(row)) for row in rows if has_digit(start.text(row))
+    ]
+    for order in DateOrder:
+        periods = sorted(filter(None, (span(pair, order) for pair in pairs if len(pair) == 2)))
+        if len(periods) == len(pairs) and all(one.last <= other.first for one, other in pairwise(periods)):
+            return True
+    return False
 
 
 def _recur(table: Table, roles: Roles, dates: Cells) -> bool:

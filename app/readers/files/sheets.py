@@ -4,19 +4,22 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 import chardet
 
 from app.readers import limits
-from app.readers.cells import Sheet
+from app.readers.cells import Progress, Sheet
 from app.readers.files.separators import SAMPLE_CHARACTERS, split_lines
 from app.readers.limits import Limits
 from app.records.errors import Refusal
 
-# A table is nearly all digits, and among all encodings chardet takes its lone ä or £ for Thai or Chinese.
-_LATIN_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}").search
+_FROM_ACCENT = re.compile(rb"[\x80-\xff][^\r\n]*").finditer
+_WORDS = re.compile(rb"[^,;\t\r\n]+").findall
+_ASCII_TAIL = re.compile(rb"[ -~]*\Z").findall
+_LINES_TO_JUDGE = 2_000
+_CHUNK = 50_000  # characters
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or one with a password",
     b"%PDF": "a PDF",
@@ -27,15 +30,15 @@ _OTHER_FORMATS = {
 }
 
 
-def open_sheets(raw: bytes, most: Limits) -> list[Sheet]:
+def open_sheets(raw: bytes, most: Limits, progress: Progress) -> list[Sheet]:
     if len(raw) > most.bytes:
         raise limits.too_large(f"{most.bytes / limits.MEGABYTE:g} MB")
     if raw.startswith(b"PK\x03\x04"):
-        return _unzipped(raw, most)
-    return [_text_sheet(raw, most)]
+        return _unzipped(raw, most, progress)
+    return [_text_sheet(raw, most, progress)]
 
 
-def _unzipped(raw: bytes, most: Limits) -> list[Sheet]:
+def _unzipped(raw: bytes, most: Limits, progress: Progress) -> list[Sheet]:
     """A workbook, or the one report that Microsoft sends in a ZIP file."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(raw))
@@ -43,13 +46,13 @@ def _unzipped(raw: bytes, most: Limits) -> list[Sheet]:
         if any(member.filename == "[Content_Types].xml" for member in members):
             from app.readers.files.workbooks import open_workbook
 
-            return open_workbook(raw, most)
+            return open_workbook(raw, most, progress)
         if len(members) != 1:
             raise _not_a_table("an archive of several files, or an OpenDocument or Numbers sheet")
         if members[0].file_size > most.bytes:
             raise limits.too_large(f"{most.bytes / limits.MEGABYTE:g} MB when unpacked")
         with archive.open(members[0]) as member:
-            return [_text_sheet(member.read(most.bytes), most)]
+            return [_text_sheet(member.read(most.bytes), most, progress)]
     except Refusal:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
@@ -60,7 +63,7 @@ def _not_a_table(what: str) -> Refusal:
     return Refusal(f"This file is {what}. Save or export it as CSV or XLSX.")
 
 
-def _text_sheet(raw: bytes, most: Limits) -> Sheet:
+def _text_sheet(raw: bytes, most: Limits, progress: Progress) -> Sheet:
     if not raw or raw.isspace():
         raise Refusal("The file is empty.")
     for start, what in _OTHER_FORMATS.items():
@@ -68,16 +71,30 @@ def _text_sheet(raw: bytes, most: Limits) -> Sheet:
             raise _not_a_table(what)
     if max(raw.count(b"\n"), raw.count(b"\r")) > most.rows:
         raise limits.too_large(f"{most.rows:,} lines")
-    candidates = None if _OTHER_SCRIPT(raw, 0, SAMPLE_CHARACTERS) else _LATIN_ENCODINGS
-    encoding = chardet.detect(raw, max_bytes=len(raw), include_encodings=candidates)["encoding"]
+    encoding = chardet.detect(_telling_part(raw))["encoding"]
     if encoding is None:
         raise _not_a_table("not a table")
+    return split_lines(chain.from_iterable(_chunks(raw, encoding, progress)))
+
+
+def _telling_part(raw: bytes) -> bytes:
+    """The words with accents, each once. Among thousands of digits, chardet takes a lone ä for Greek."""
+    if b"\0" in raw[:SAMPLE_CHARACTERS]:  # UTF-16, which cannot be cut up as bytes
+        return raw[:SAMPLE_CHARACTERS]
+    found = () if raw.isascii() else islice(_FROM_ACCENT(raw), _LINES_TO_JUDGE)
+    lines = (
+        _ASCII_TAIL(raw[max(each.start() - 30, 0) : each.start()])[0] + each[0][:_CHUNK] for each in found
+    )
+    words = (word for line in lines for word in _WORDS(line.translate(None, b"0123456789")))
+    return b" ".join(dict.fromkeys(word for word in words if not word.isascii()))
+
+
+def _chunks(raw: bytes, encoding: str, progress: Progress) -> Iterator[Iterable[str]]:
+    """The text's lines, some hundreds at a time."""
     text = io.TextIOWrapper(io.BytesIO(raw), encoding, errors="replace", newline="")
-    return split_lines(_bounded_lines(text))
-
-
-def _bounded_lines(text: io.TextIOWrapper) -> Iterator[str]:
-    while line := text.readline(limits.MAX_LINE_LENGTH):
-        if len(line) == limits.MAX_LINE_LENGTH:
+    while chunk := text.read(_CHUNK):
+        rest = text.readline(limits.MAX_LINE_LENGTH - _CHUNK)
+        if len(chunk + rest) == limits.MAX_LINE_LENGTH:
             raise limits.too_large(f"{limits.MAX_LINE_LENGTH:,} characters in one line")
-        yield line
+        yield io.StringIO(chunk + rest, newline="")
+        progress(text.buffer.tell() / len(raw))

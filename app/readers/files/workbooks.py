@@ -24,7 +24,7 @@ from openpyxl.utils.escape import unescape
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from app.readers import limits
-from app.readers.cells import Cell, Row, Sheet
+from app.readers.cells import Cell, Progress, Row, Sheet
 from app.records.errors import Refusal
 
 _EXACT_BELOW = 1e15  # a spreadsheet keeps 15 digits
@@ -39,9 +39,9 @@ _VALUE, _FORMULA, _TEXT, _RUN, _INLINE, _SHEET_DATA = (
 warnings.filterwarnings("ignore", module="openpyxl")
 
 
-def open_workbook(raw: bytes, most: limits.Limits) -> list[Sheet]:
+def open_workbook(raw: bytes, most: limits.Limits, progress: Progress) -> list[Sheet]:
     with _refusing_damage():
-        return _Workbook(raw, limits.UNPACKING * most.bytes).sheets()
+        return _Workbook(raw, limits.UNPACKING * most.bytes, progress).sheets()
 
 
 @contextmanager
@@ -55,7 +55,8 @@ def _refusing_damage() -> Iterator[None]:
 
 
 class _Workbook:
-    def __init__(self, raw: bytes, most_bytes: int) -> None:
+    def __init__(self, raw: bytes, most_bytes: int, progress: Progress) -> None:
+        self.progress = progress
         self.reader = ExcelReader(io.BytesIO(raw), read_only=True, keep_links=False)
         self.archive = self.reader.archive
         if sum(part.file_size for part in self.archive.infolist()) > most_bytes:
@@ -93,6 +94,8 @@ class _Workbook:
             while chunk := xml.read(_CHUNK_BYTES):
                 parser.feed(chunk)
                 held += len(chunk)
+                if parent.endswith(_SHEET_DATA):
+                    self.progress(xml.tell() / self.archive.getinfo(part).file_size)
                 if (element := document.find(parent)) is not None and len(element) > 1:
                     yield from element[:-1]  # the last may be unfinished
                     del element[:-1]

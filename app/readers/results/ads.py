@@ -13,12 +13,12 @@ from app.readers import limits
 from app.readers.cells import Cells, grouped, is_blank, quoted
 from app.readers.columns.draft import Draft
 from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, Meaning, Remarks
-from app.records.ads import Ad, AdAccount
+from app.records.ads import Ad, AdAccount, Key, account_key, identity, platform_of
 from app.records.arrays import Ints
 from app.records.errors import Refusal
 
 # Microsoft brackets its IDs, Meta's bulk editor prefixes them, and scripts make floats of them.
-_WRAPPED_ID = re.compile(r"""(?:\[|="|'|(?:a|c|cg):|act_)?(\d+)(?:\]|"|\.0)?""")
+_WRAPPED_ID = re.compile(r"""(?:\[|="|'|(?:a|c|cg):)?(\d+)(?:\]|"|\.0)?""")
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+").fullmatch
 _DIGITS_KEPT = 15  # by a spreadsheet, which turns the rest into zeros
 _ESCAPED = re.compile(r"""(?:^|(?<=[;\t\r\n]))'(?=['"]*[=+@-])""")
@@ -38,9 +38,7 @@ def identify_ads(draft: Draft, starts: Ints, remarks: Remarks) -> tuple[tuple[Ad
     spelled = [_ad(draft, columns, texts, row) for row in firsts.tolist()]
     if texts:
         spelled = _told_apart(spelled, [[cells.text(row) for cells in texts] for row in firsts.tolist()])
-    # People type a name in either case. On a platform, those are two ads.
-    exact = bool(draft.platform) or draft.is_ours
-    index = _index(spelled, exact, _reused_ids(spelled, spelling, starts))
+    index = _index(spelled, _reused_ids(spelled, spelling, starts))
     latest = np.full(len(spelled), -1)
     np.maximum.at(latest, spelling, starts)
     newest_last = sorted(range(len(spelled)), key=lambda each: (latest[each], -each))
@@ -54,11 +52,9 @@ def list_accounts(draft: Draft, ads: Sequence[Ad], currencies: Sequence[str]) ->
     zones = {text for cells in draft.table.of_kind("time_zone") for text in cells.texts if "/" in text}
     zone = zones.pop() if len(zones) == 1 and zones <= available_timezones() else ""
     accounts = {
-        (ad.channel, ad.account_id or ad.account): AdAccount(
-            ad.channel, ad.account_id, ad.account, currency, zone
-        )
+        account_key(ad): AdAccount(ad.channel, ad.account_id, ad.account, currency, zone)
         for ad in ads
-        if draft.platform or ad.account or ad.account_id
+        if platform_of(ad.channel) or ad.account or ad.account_id
     }
     return tuple(accounts.values())
 
@@ -166,14 +162,11 @@ def _reused_ids(ads: list[Ad], spelling: Ints, starts: Ints) -> set[tuple[str, s
     return reused
 
 
-def _index(ads: list[Ad], exact: bool, reused: set[tuple[str, str]]) -> list[int]:
-    """Numbers the spellings so that those of one ad share a number."""
-    numbers: dict[tuple[str, ...], int] = {}
-
-    def key(ad: Ad) -> tuple[str, ...]:
-        parents = ad.account_id or ad.account, ad.campaign_id or ad.campaign, ad.group_id or ad.group
-        if ad.ad_id:
-            return ad.channel, ad.ad_id, *(parents if (ad.channel, ad.ad_id) in reused else ())
-        return tuple(part if exact else part.casefold() for part in (ad.channel, "", *parents, ad.name))
-
-    return [numbers.setdefault(key(ad), len(numbers)) for ad in ads]
+def _index(ads: list[Ad], reused: set[tuple[str, str]]) -> list[int]:
+    """Numbers the spellings so that those of one ad share a number. An ID outlasts its parents' names."""
+    numbers: dict[Key, int] = {}
+    bare = (
+        replace(ad, campaign="", group="") if ad.ad_id and (ad.channel, ad.ad_id) not in reused else ad
+        for ad in ads
+    )
+    return [numbers.setdefault(identity(ad), len(numbers)) for ad in bare]

@@ -12,10 +12,22 @@ from app.readers.reading import DecimalMark, Meaning, Remarks
 from app.readers.values.figures import read_amounts
 from app.readers.values.periods import Spans
 from app.readers.vocabulary import WORDS, classify, kinds_of
-from app.records.ads import Ad, Budget, BudgetHolder, BudgetKind, Delivery, Level
+from app.records.ads import (
+    NAMES_AND_IDS,
+    Ad,
+    Budget,
+    BudgetHolder,
+    BudgetKind,
+    Delivery,
+    Key,
+    Level,
+    identity,
+    level_of,
+    place_of,
+)
 from app.records.arrays import Floats, Ints
 
-_LEVELS = (Level.AD, Level.GROUP, Level.CAMPAIGN)  # finest first
+_LEVELS = tuple(NAMES_AND_IDS)  # finest first
 _SURER = list(Delivery)  # of several statuses, the last in this order holds
 _LEAST_USE = 0.04  # if no budget is ever used this far in a day, they are in cents, or for a month
 
@@ -75,10 +87,11 @@ def read_holders(placed: Placed, remarks: Remarks) -> tuple[BudgetHolder, ...]:
     """A platform's export has holders even where it shows no amounts. Other files have those shown."""
     draft = placed.draft
     columns = {cells: read_amounts(cells, placed.decimal_mark) for cells in draft.budget_columns}
-    if not (draft.platform or columns):
+    if not (draft.platform or columns or draft.table.of_kind("budget_level")):
         return ()
-    holders: dict[tuple[Level, Ad], int] = {}
-    holder_of_ad, latest, kinds = np.full(len(placed.ads), -1), {}, {}
+    holders: dict[tuple[Level, Key], int] = {}
+    holder_of_ad, latest = np.full(len(placed.ads), -1), {}
+    statuses = {level: _statuses(draft, level) for level in _LEVELS}
     amounts, setters = np.full(len(placed.ad_index), np.nan), np.zeros(len(placed.ad_index), np.int64)
     for index, values in reversed(list(enumerate(columns.values()))):
         amounts[values > 0], setters[values > 0] = values[values > 0], index
@@ -87,12 +100,11 @@ def read_holders(placed: Placed, remarks: Remarks) -> tuple[BudgetHolder, ...]:
         setter = list(columns)[setters[row]] if amounts[row] > 0 else None
         level, kind = _level_and_kind(draft, placed.ads[ad], row, setter, usual, list(columns))
         if level is not None:
-            holder = holder_of_ad[ad] = holders.setdefault(
-                (level, _place(placed.ads[ad], level)), len(holders)
-            )
-            latest[holder], kinds[holder] = row, kind
+            place = place_of(placed.ads[ad], level)
+            holder = holder_of_ad[ad] = holders.setdefault((level, identity(place)), len(holders))
+            latest[holder] = BudgetHolder(level, place, kind, _delivery(statuses[level], row))
     holder_index = holder_of_ad[placed.ad_index]
-    is_daily = np.array([kinds[each] is not BudgetKind.LIFETIME for each in holders.values()] + [False])
+    is_daily = np.array([holder.kind is not BudgetKind.LIFETIME for holder in latest.values()] + [False])
     if not _fit_the_spend(placed, holder_index, np.where(is_daily[holder_index], amounts, np.nan)):
         header = quoted(next(iter(columns)).header)
         remarks.notes.append(f"{header} is not read, as its amounts do not look like budgets for a day.")
@@ -101,36 +113,16 @@ def read_holders(placed: Placed, remarks: Remarks) -> tuple[BudgetHolder, ...]:
         amounts[:] = np.nan
     budgets = _budgets(placed, holder_index, amounts)
     lost = _lost_shares(placed, holder_index)
-    statuses = {level: _statuses(draft, level) for level in _LEVELS}
     return tuple(
-        BudgetHolder(
-            level,
-            place,
-            kinds[each],
-            _delivery(statuses[level], latest[each]),
-            () if kinds[each] is ELSEWHERE and level is not Level.CAMPAIGN else tuple(budgets.get(each, ())),
-            tuple(lost.get(each, ())),
-        )
-        for (level, place), each in holders.items()
+        holder
+        if holder.kind is BudgetKind.ELSEWHERE
+        else replace(holder, budgets=(*budgets.get(each, ()),), lost_shares=(*lost.get(each, ()),))
+        for each, holder in latest.items()
     )
-
-
-ELSEWHERE = BudgetKind.SHARED
 
 
 def _has(ad: Ad, level: Level) -> bool:
-    return bool(
-        {Level.GROUP: ad.group or ad.group_id, Level.CAMPAIGN: ad.campaign or ad.campaign_id}.get(level, 1)
-    )
-
-
-def _place(ad: Ad, level: Level) -> Ad:
-    if level is Level.AD:
-        return replace(ad, objective="", delivery=Delivery.UNKNOWN)
-    place = Ad(ad.campaign or ad.campaign_id, ad.channel, ad.campaign, campaign_id=ad.campaign_id)
-    if level is Level.GROUP:
-        place = replace(place, name=ad.group or ad.group_id, group=ad.group, group_id=ad.group_id)
-    return replace(place, account=ad.account, account_id=ad.account_id)
+    return any(getattr(ad, field) for field in NAMES_AND_IDS[level])
 
 
 def _usual_level(placed: Placed, amounts: Floats) -> Level:
@@ -142,7 +134,7 @@ def _usual_level(placed: Placed, amounts: Floats) -> Level:
     for level in (Level.CAMPAIGN, Level.GROUP):
         if all(_has(ad, level) for ad in placed.ads):
             places: dict[Ad, int] = {}
-            place_of_ad = np.array([places.setdefault(_place(ad, level), len(places)) for ad in placed.ads])
+            place_of_ad = np.array([places.setdefault(place_of(ad, level), len(places)) for ad in placed.ads])
             keys = [place_of_ad[placed.ad_index[shown]], placed.spans.first[shown]]
             if len(grouped(keys, len(codes))[1]) == len(grouped([*keys, codes], len(codes))[1]):
                 return level
@@ -153,7 +145,7 @@ def _level_and_kind(
     draft: Draft, ad: Ad, row: int, setter: Cells | None, usual: Level, columns: list[Cells]
 ) -> tuple[Level | None, BudgetKind]:
     """`setter` is the column that has an amount in the ad's latest row."""
-    is_campaign = not _has(ad, Level.GROUP) and ad.name in (ad.campaign, ad.campaign_id)
+    is_campaign = level_of(ad) is Level.CAMPAIGN
     headed = kinds_of(setter.header) if setter else {}
     words = [cells.text(row) for cells in columns if "group_budget" in kinds_of(cells.header)]
     if draft.is_ours:
@@ -169,7 +161,7 @@ def _level_and_kind(
     else:
         level = usual if _has(ad, usual) else Level.CAMPAIGN
     if level is not None and not _has(ad, level):
-        return next((each for each in _LEVELS[1:] if _has(ad, each)), None), ELSEWHERE
+        return next((each for each in _LEVELS[1:] if _has(ad, each)), None), BudgetKind.ELSEWHERE
     types = [cells.text(row) for cells in draft.table.of_kind("budget_type")]
     names = [cells.text(row) for cells in draft.table.of_kind("shared_budget")]
     is_shared = any(not is_blank(name) and name != ad.campaign for name in names)
@@ -209,6 +201,7 @@ def _budgets(placed: Placed, holder_index: Ints, amounts: Floats) -> dict[int, l
         return {holder: [Budget(day, day, _decimal(amount))] for holder, amount in current.items()}
     runs: dict[int, list[list]] = {}
     for holder, first, last, amount in _by_period(placed, holder_index, amounts):
+        first = last if placed.draft.is_ours else first  # we write the budget on a period's last day
         earlier = runs.setdefault(holder, [])
         if earlier and earlier[-1][1] + 1 >= first and earlier[-1][2] == amount:
             earlier[-1][1] = max(last, earlier[-1][1])

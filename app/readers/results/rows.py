@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import Cells, has_digit, quoted
+from app.readers.cells import Cells, grouped, has_digit, quoted
 from app.readers.columns.draft import Draft
 from app.readers.dates import is_period, period_number, serial_stamps
 from app.readers.numbers import UNREADABLE
 from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, DecimalMark, Meaning, Remarks
+from app.readers.results.pivots import find_headings
 from app.readers.results.segments import find_segments
 from app.readers.results.sums import check_totals
 from app.readers.results.totals import Keys, find_derived, find_totals, is_total_label
 from app.readers.table.table import SAMPLE_ROWS, holds_text
 from app.readers.values.figures import check_figures, read_figures
+from app.readers.values.money import to_whole_units
 from app.readers.vocabulary import STATUS_KINDS, kinds_of, metric_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
@@ -52,14 +54,17 @@ def result_rows(draft: Draft, remarks: Remarks) -> Rows:
     blank = 0.0 if draft.platform else np.nan
     mark = DecimalMark.POINT if draft.is_ours else draft.answers.decimal_mark
     rows = Rows(draft, *read_figures(draft.table, draft.figure_columns, mark, blank))
+    to_whole_units(draft, rows.figures, remarks)
     stated = _as_stated(rows)
     totals = (
         np.zeros(len(stated), bool)
         if draft.is_ours
         else find_totals(_keys(draft), stated, bool(draft.platform))
     )
-    stated = stated[totals]
-    rows = _without_segments(rows.take(~totals), remarks)
+    stated = stated[totals & ~_of_one_ad(draft, totals)]
+    rows = rows.take(~totals)
+    if not draft.is_ours and len(rows.figures):
+        rows = _without_segments(_without_headings(rows, remarks), remarks)
     _check_complete(rows)
     check_figures(rows.draft.table, rows.draft.figure_columns, rows.figures)
     unknown = np.isnan(rows.figures[:, [METRICS.index(metric) for metric in draft.figure_columns]])
@@ -67,9 +72,33 @@ def result_rows(draft: Draft, remarks: Remarks) -> Rows:
         remarks.notes.append(f"{count(int(unknown.sum()), 'cell')} without a figure left missing, not zero.")
     if totals.any():
         remarks.notes.append(f"{count(draft.table.take(totals).file_rows, 'total row')} skipped.")
-        headers = {metric: cells.header for metric, cells in draft.figure_columns.items()}
-        check_totals(stated, rows.figures, headers, bool(draft.answers.trust_rows), remarks)
+        check_totals(stated, rows.figures, draft.metric_headers, bool(draft.answers.trust_rows), remarks)
     return rows
+
+
+def _of_one_ad(draft: Draft, totals: Flags) -> Flags:
+    """Such subtotals say nothing of the whole: LinkedIn has one only for an ad in several placements."""
+    names = draft.name_columns[:1] if totals.any() else []
+    return np.any(
+        [np.isin(each.codes, each.codes[~totals & ~each.blank]) for each in names] or [~totals], axis=0
+    )
+
+
+def _without_headings(rows: Rows, remarks: Remarks) -> Rows:
+    """A compact pivot table's headings become the ads' parents, if that tells ads of one name apart."""
+    draft, keys = rows.draft, _keys(rows.draft)
+    levels = find_headings(keys, np.where(rows.figures == UNREADABLE, np.nan, rows.figures))
+    if not levels:
+        return rows
+    heads, names = np.any(levels, axis=0), keys.names[0]
+    remarks.notes.append(f"{count(int(heads.sum()), 'heading')} of a pivot table skipped.")
+    if len(names.take(~heads).distinct) < (~heads).sum() and not (keys.parents or keys.date):
+        for meaning, level in zip((Meaning.CAMPAIGN, Meaning.GROUP), levels, strict=False):
+            above = np.maximum.accumulate(np.where(level, np.arange(len(level)), 0))
+            parents = Cells(f"{names.header} ({meaning})", names.distinct, names.codes[above])
+            table = replace(draft.table, columns=draft.table.columns | {parents.header: parents})
+            draft = replace(draft, table=table, roles=draft.roles | {meaning: parents.header})
+    return replace(rows, draft=draft).take(~heads)
 
 
 def _without_segments(rows: Rows, remarks: Remarks) -> Rows:
@@ -186,8 +215,10 @@ def _check_complete(rows: Rows) -> None:
         )
     keys = _keys(draft)
     unnamed = keys.unnamed(len(table)) & (not draft.is_ours)
-    if draft.platform and keys.parents:  # some kinds of campaign have no ads of their own
-        unnamed &= np.all([cells.blank for cells in keys.parents], axis=0)
+    if keys.parents and unnamed.any():  # some kinds of campaign have no ads of their own
+        parent = grouped([cells.codes for cells in keys.parents], len(table))[0]
+        has_ads = np.isin(parent, parent[~unnamed]) & (not draft.platform)
+        unnamed &= has_ads | np.all([cells.blank for cells in keys.parents], axis=0)
     lacking = [(unnamed, keys.names[0])] if keys.names else []
     if keys.date:
         lacking.append((keys.date.blank, keys.date))

@@ -7,16 +7,21 @@ import numpy as np
 from app.formats import count
 from app.readers.cells import Cells, grouped, quoted
 from app.readers.columns.draft import Draft
-from app.readers.reading import Remarks, Repeats
+from app.readers.columns.meanings import is_breakdown
+from app.readers.reading import LEVELS, Meaning, Remarks, Repeats
 from app.readers.results.sums import sum_by
+from app.readers.table.table import SAMPLE_ROWS, holds_ids, holds_names
 from app.readers.values.periods import Spans
-from app.readers.vocabulary import TIME_KINDS, kinds_of, metric_of
+from app.readers.vocabulary import TIME_KINDS, kinds_of
 from app.records.ads import Ad
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Question, Refusal
-from app.records.results import Period, Results
+from app.records.results import METRICS, Metric, Period, Results
 
 _TIME_KINDS = TIME_KINDS | {"year"}
+_SPLITTING_KINDS = _TIME_KINDS | {"breakdown"}
+_DELIVERED = np.array([METRICS.index(each) for each in (Metric.IMPRESSIONS, Metric.CLICKS, Metric.SPEND)])
+_ONCE_OR_ADDED = {Repeats.ONCE.value: "Count them once", Repeats.ADD.value: "Add them up"}
 _BREAKDOWNS_NAMED = 3
 _DECIMALS = 9  # drops the noise of adding floats, and nothing that a file holds
 _TOO_LARGE_FOR_CHANCE = 100  # two breakdown rows may well both have 3 impressions and 1 click
@@ -31,12 +36,13 @@ def add_up(
     # Numbered in the order of the results: by period, then by ad.
     pairs = spans.first[counted] * len(ads) + ad_index[counted]
     _, firsts, group = np.unique(pairs, return_index=True, return_inverse=True)
+    figures = figures if counted.all() else figures[counted]
     if len(firsts) < len(group) and not draft.table.sources:
-        _explain(draft.take(counted), group, firsts, spans.dated, remarks)
+        figures = _explained(draft.take(counted), group, firsts, figures, spans.dated, remarks)
     rows = np.flatnonzero(counted)[firsts]
     packed, period_index = np.unique(spans.first[rows] << 32 | spans.last[rows], return_inverse=True)
     periods = tuple(Period(each >> 32, each & 0xFFFFFFFF, spans.dated) for each in packed.tolist())
-    values = sum_by(group, figures if counted.all() else figures[counted], len(firsts))
+    values = sum_by(group, figures, len(firsts))
     return Results(ads, periods, ad_index[rows], period_index, values.round(_DECIMALS, out=values))
 
 
@@ -54,7 +60,7 @@ def _copies(draft: Draft, figures: Floats, remarks: Remarks) -> Flags:
             f"Row {table.numbers[row]} repeats row {table.numbers[firsts[group[row]]]}, with the same ad, "
             "period and figures. Should repeated rows count once, or be added up?",
             "repeats",
-            {Repeats.ONCE: "Count them once", Repeats.ADD: "Add them up"},
+            _ONCE_OR_ADDED,
         )
     remarks.notes.append(f"{count(int(repeated.sum()), 'repeated row')} skipped.")
     return repeated
@@ -82,33 +88,73 @@ def _without_overlaps(draft: Draft, ad_index: Ints, spans: Spans, counted: Flags
     )
 
 
-def _explain(draft: Draft, group: Ints, firsts: Ints, dated: bool, remarks: Remarks) -> None:
-    def varies(cells: Cells) -> bool:
-        return bool((cells.codes != cells.codes[firsts][group]).any())
-
-    spare = [
+def _explained(
+    draft: Draft, group: Ints, firsts: Ints, figures: Floats, dated: bool, remarks: Remarks
+) -> Floats:
+    """The figures to add up, once it is known why an ad has several rows in one period."""
+    varying = [
         cells
         for header, cells in draft.table.columns.items()
         if header not in draft.roles.values()
-        and not metric_of(header)
-        and "result_type" not in kinds_of(header)
+        and (holds_names(header, cells.distinct[:SAMPLE_ROWS]) or _SPLITTING_KINDS & set(kinds_of(header)))
+        and (cells.codes != cells.codes[firsts][group]).any()
     ]
-    breakdowns = list(filter(varies, spare))
-    if not dated and (times := [cells for cells in breakdowns if _TIME_KINDS & set(kinds_of(cells.header))]):
+    if not dated and (times := [cells for cells in varying if _TIME_KINDS & set(kinds_of(cells.header))]):
         raise Refusal(
             f"The period numbers start again with each {quoted(times[0].header)}. Add a column of dates."
         )
-    is_explained = len(grouped([group, *(cells.codes for cells in breakdowns)], len(group))[1]) == len(group)
+    if _count_once(draft, varying, figures, firsts[group]):
+        remarks.notes.append(f"The figures that repeat for each {quoted(varying[0].header)} count once.")
+        figures[np.ix_(firsts[group] != np.arange(len(group)), _DELIVERED)] = np.nan
+        return figures
+    breakdowns = [cells for cells in varying if cells.header in draft.said_columns or is_breakdown(cells)]
+    segment, segments = grouped([group, *(cells.codes for cells in breakdowns)], len(group))
+    telling = [cells for cells in varying if (cells.codes != cells.codes[segments][segment]).any()]
+    if not draft.name_columns and (telling or not (draft.platform and len(segments) == len(group))):
+        choices = {f"{cells.header}=ad": quoted(cells.header) for cells in telling or varying}
+        message = "No column names the ads, so the rows cannot be told apart. Say which one does."
+        raise Question(message, "columns", choices)
+    if telling and Meaning.AD_ID not in draft.roles:
+        raise _same_ad(draft, max(telling, key=lambda cells: len(cells.distinct)))
     summed = f"{count(len(group), 'row')} are added up into {count(len(firsts), 'result')}"
-    if not draft.name_columns and not (draft.platform and is_explained):
-        raise Question(
-            "No column names the ads, so the rows cannot be told apart. Say which one does.", "columns"
-        )
-    if breakdowns:
-        across = ", ".join(quoted(cells.header) for cells in breakdowns[:_BREAKDOWNS_NAMED])
-        remarks.notes.append(f"{summed}, across {across}.")
+    if across := [cells.header for cells in varying if "result_type" not in kinds_of(cells.header)]:
+        remarks.notes.append(f"{summed}, across {', '.join(map(quoted, across[:_BREAKDOWNS_NAMED]))}.")
     else:
         remarks.warnings.append(
             f"{summed}, because they have the same ad and period. If they are different ads, export the "
             "file with ad IDs."
         )
+    return figures
+
+
+def _count_once(draft: Draft, varying: list[Cells], figures: Floats, first_rows: Ints) -> bool:
+    """Whether each row of an ad repeats what it delivered, as where each type of action has a row."""
+    later = np.flatnonzero(first_rows != np.arange(len(first_rows)))
+    delivered, first = (
+        np.nan_to_num(figures[np.ix_(rows, _DELIVERED)]) for rows in (later, first_rows[later])
+    )
+    is_telling = (delivered >= _TOO_LARGE_FOR_CHANCE).any() or (delivered % 1).any()
+    if not (varying and is_telling and (delivered == first).all()):
+        return False
+    if any("result_type" in kinds_of(cells.header) for cells in varying):
+        return True
+    if draft.answers.repeats is None and not any("breakdown" in kinds_of(cells.header) for cells in varying):
+        raise Question(
+            f"An ad’s impressions, clicks and spend are the same in its row for each "
+            f"{quoted(varying[0].header)}. Should they count once, or be added up?",
+            "repeats",
+            _ONCE_OR_ADDED,
+        )
+    return draft.answers.repeats is Repeats.ONCE
+
+
+def _same_ad(draft: Draft, cells: Cells) -> Question:
+    are_ids = holds_ids(cells.header, cells.distinct)
+    levels = [level[are_ids] for level in LEVELS if level[are_ids] not in draft.roles] or [Meaning.AD_ID]
+    choices = {f"{cells.header}={each}": f"It is the {each.replace('_id', ' ID')}" for each in levels}
+    return Question(
+        f"Some rows have the same ad and period, but differ under {quoted(cells.header)}. "
+        "What does that column hold?",
+        "columns",
+        choices | {f"{cells.header}=ignore": "Parts of one ad: add them up"},
+    )

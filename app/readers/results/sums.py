@@ -10,6 +10,7 @@ from app.records.errors import Question
 from app.records.results import METRICS, Metric
 
 _ROUNDING = 0.005  # of each row's figure, where figures have fractions
+DIGITS_OF_PROOF = 8  # round figures add up by design: a control may have half the trials and successes
 GROSS_EXCESS = 1.02  # more than rounding or a late correction explains
 
 
@@ -32,6 +33,10 @@ def slack(figures: Floats, rows: Ints | int) -> Floats:
 
 def agree(stated: Floats, ours: Floats, allowed: Floats) -> Flags:
     return ~(np.abs(stated - ours) > allowed)
+
+
+def significant_digits(figures: Floats) -> int:
+    return sum(len(f"{figure:.2f}".replace(".", "").strip("0")) for figure in figures[figures > 0])
 
 
 def check_totals(

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.readers.cells import Cells, grouped, has_digit, is_blank, quoted
-from app.readers.dates import is_period, stamps_in
-from app.readers.results.sums import GROSS_EXCESS, agree, slack, sum_by
+from app.readers.cells import Cells, grouped, has_digit, is_blank
+from app.readers.results.sums import DIGITS_OF_PROOF, GROSS_EXCESS, agree, significant_digits, slack, sum_by
 from app.readers.vocabulary import WORDS, folded, kinds_of
 from app.records.arrays import Flags, Floats
-from app.records.errors import Refusal
 
 _TOTAL = "|".join(map(folded, WORDS["total"]))
 _DERIVED = "|".join(map(folded, WORDS["derived"]))
@@ -20,9 +18,7 @@ _TOTAL_OF = re.compile(rf"(?:{_TOTAL}) ?:").match  # "Total: Account", or an ad 
 _SOME_TOTAL = re.compile(rf"^(?:{_TOTAL})\b|\b(?:{_TOTAL})\W*$").search
 _ONLY_DERIVED = re.compile(rf"(?:{_DERIVED})\W*").fullmatch
 _SMALLEST_PROOF = 20  # smaller figures agree by chance
-_DIGITS_OF_PROOF = 8  # round figures add up by design: a control may have half the trials and successes
 _FEWEST_SUMMED = 2  # rows; two ads may be alike
-_MOST_UNDER_HEADING = 200  # rows
 _MOST_PATTERNS = 32  # of open keys; a pivot table has one for each level
 
 
@@ -83,12 +79,9 @@ def find_totals(keys: Keys, figures: Floats, from_platform: bool) -> Flags:
     lacking = keys.unnamed(rows) | keys.undated(rows)
     totals = _anywhere(list(labels.values()), rows) & lacking | _plainly_labelled(keys, labels, rows)
     anonymous = keys.unnamed(rows) & _everywhere([cells.blank for cells in keys.parents], rows)
-    totals |= anonymous & from_platform
+    totals |= anonymous & from_platform & _cover_their_day(keys, figures, totals | anonymous)
     totals |= _adding_up(keys, labels, figures, totals)
     totals |= _named_grand_total(keys, figures, totals)
-    if keys.names and (heads := _heading_their_rows(figures, totals)).any():
-        _refuse_dates_among_names(keys.names[0])
-        totals |= heads
     plain = ~totals & ~lacking
     # An unlabelled total need not agree with the rows, which may leave out deleted ads.
     at_least_all = ~(figures < _sums(figures, plain) / GROSS_EXCESS).any(axis=1)
@@ -107,43 +100,25 @@ def _named_grand_total(keys: Keys, figures: Floats, known: Flags) -> Flags:
         stated = figures[row]
         first_word, _, rest = keys.names[0].text(row).casefold().partition(" ")
         says_all = first_word in WORDS["every"] and bool(not rest or kinds_of(rest))  # "All ads"
-        is_telling = sum(map(_significant_digits, stated[stated > 0])) >= _DIGITS_OF_PROOF
-        found[row] = (says_all or is_telling) and agree(stated, sums - stated, allowed).all()
+        is_telling = significant_digits(stated) >= DIGITS_OF_PROOF
+        is_unique = (keys.names[0].codes == keys.names[0].codes[row]).sum() == 1  # an ad has other days
+        found[row] = (says_all or (is_telling and is_unique)) and agree(stated, sums - stated, allowed).all()
     return found
 
 
-def _heading_their_rows(figures: Floats, known: Flags) -> Flags:
-    """As in a compact pivot table, where every row either sums the next few or is one of those."""
-    heads, rows = np.zeros(len(figures), bool), np.flatnonzero(~known)
-    digits = 0
-    while len(rows):
-        stated, below = figures[rows[0]], np.nan_to_num(figures[rows[1:_MOST_UNDER_HEADING]])
-        allowed = slack(below, np.arange(1, len(below) + 1)[:, None])
-        sizes = np.flatnonzero(agree(stated, below.cumsum(axis=0), allowed).all(axis=1)) + 1
-        if not len(sizes):
-            return np.zeros(len(figures), bool)
-        if sizes[0] >= _FEWEST_SUMMED:
-            digits += sum(map(_significant_digits, stated[stated > 0]))
-        heads[rows[0]] = True
-        rows = rows[sizes[-1] + 1 :]  # with any rows of zeros at its end
-    return heads & (digits >= _DIGITS_OF_PROOF)
-
-
-def _refuse_dates_among_names(names: Cells) -> None:
-    if names.where(lambda text: is_period(text) and stamps_in(text)).any():
-        raise Refusal(
-            f"Column {quoted(names.header)} holds both names and dates, as a compact pivot table does. "
-            "Show the table in tabular form, so that each has a column of its own."
-        )
+def _cover_their_day(keys: Keys, figures: Floats, totals: Flags) -> Flags:
+    """The rows that are large enough to be a total of the results with their date."""
+    if keys.date is None or not totals.any():
+        return np.ones(len(figures), bool)
+    sums = sum_by(keys.date.codes[~totals], figures[~totals], len(keys.date.distinct))
+    covers = ~totals
+    covers[totals] = ~(figures[totals] < sums[keys.date.codes[totals]] / GROSS_EXCESS).any(axis=1)
+    return covers
 
 
 def _sums(figures: Floats, rows: Flags) -> Floats:
     """Without a copy of the figures, which would be large."""
     return np.asarray(figures.sum(axis=0, where=rows[:, None] & ~np.isnan(figures)))
-
-
-def _significant_digits(figure: float) -> int:
-    return len(f"{figure:.2f}".replace(".", "").strip("0"))
 
 
 def _at_an_edge(flags: Flags) -> Flags:
@@ -225,4 +200,6 @@ def _all_add_up(
     sums = sum_by(group[members], figures[members], len(firsts))[group[suspects]]
     counts = np.bincount(group[members], minlength=len(firsts))[group[suspects]]
     agrees = agree(stated, np.nan_to_num(sums), slack(figures[members], counts[:, None]))
-    return bool(agrees.all() and counts.max() >= fewest)
+    # A row of zeros adds nothing, so with it any row would be the sum of two.
+    busy = np.bincount(group[members & (figures > 0).any(axis=1)], minlength=len(firsts))[group[suspects]]
+    return bool(agrees.all() and busy.max() >= fewest)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
-from app.readers.cells import Row, Sheet, quoted, tidy
+from app.readers.cells import Progress, Row, Sheet, quoted, tidy
 from app.readers.files.header import HEAD_ROWS, Header, find_header, is_figure
 from app.readers.files.separators import split_lines
 from app.readers.files.sheets import open_sheets
@@ -13,7 +13,7 @@ from app.readers.limits import Limits
 from app.readers.reading import FIGURES, Answers, FirstRows, Remarks
 from app.readers.table.blocks import find_blocks
 from app.readers.table.summaries import without_summaries
-from app.readers.table.table import Table, load_table
+from app.readers.table.table import Source
 from app.readers.table.wide import find_wide_layout
 from app.readers.vocabulary import key, kinds_of, metric_of
 from app.records.errors import Question, Refusal
@@ -41,7 +41,7 @@ class Found:
         rows = self.head[self.header.position + 1 :][:_ROWS_SHOWN]
         return (self.header.names, *(tuple(map(tidy, cells)) for _, cells in rows))
 
-    def load(self, answers: Answers, most: Limits) -> Table:
+    def source(self, answers: Answers, most: Limits) -> Source:
         rows = chain(self.head[self.header.position + 1 :], self.sheet.rows)
         body = _body(rows, self.head[self.header.position], self.sheet.is_text)
         # A user who says what an unknown header means has said that it names no ad.
@@ -50,15 +50,13 @@ class Found:
             key(header) in unknown for header, meaning in answers.columns.items() if meaning in FIGURES
         )
         if blocks := find_blocks(self.head, self.header):
-            return load_table(self.titles, blocks.names, blocks.stacked(body), answers.columns, most)
+            return Source.of(self.titles, blocks.names, blocks.stacked(body))
         titles = [self.sheet.name, *self.titles]
         if not is_long and (wide := find_wide_layout(self.head, self.header, titles, answers.values)):
-            return wide.load(self.titles, body, most)
+            return wide.source(self.titles, body, most)
         remarks = Remarks()
         body = without_summaries(body, self.header.names, remarks)
-        return replace(
-            load_table(self.titles, self.header.names, body, answers.columns, most), remarks=remarks
-        )
+        return replace(Source.of(self.titles, self.header.names, body), remarks=remarks)
 
 
 @contextmanager
@@ -71,22 +69,23 @@ def showing(rows: FirstRows) -> Iterator[None]:
         raise
 
 
-def find_table(raw: bytes, sheets: Sequence[str], assumed: Sequence[str], most: Limits) -> Found:
+def find_table(
+    raw: bytes, sheets: Sequence[str], assumed: Sequence[str], most: Limits, progress: Progress
+) -> Found:
     """`sheets` are those that the user chose, latest first. `assumed` stands in for a missing header."""
-    tables = [found for sheet in open_sheets(raw, most) if (found := _open(sheet))]
+    tables = [found for sheet in open_sheets(raw, most, progress) if (found := _open(sheet))]
     if not tables:
         raise _no_table()
     found = _choose(tables, sheets)
     names, position = found.header.names, found.header.position
-    if not found.header.known and any(map(is_figure, names)):
-        if len(names) != len(assumed):
+    if found.header.known <= bool(assumed) and any(map(is_figure, names)):
+        if len(names) > len(assumed):
             raise Refusal(
                 "The table has no header row. Add one that names each column, "
                 "such as “ad, trials, successes”."
             )
-        return Found(
-            found.sheet, [(0, assumed), *found.head[position:]], Header(0, (*assumed,), len(assumed))
-        )
+        names = (*assumed[: len(names)],)
+        return Found(found.sheet, [(0, names), *found.head[position:]], Header(0, names, len(names)))
     if not found.header.known and len(found.head) == position + 1:
         raise _no_table()
     return found

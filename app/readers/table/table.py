@@ -1,24 +1,27 @@
 """Loads the rows under a header into columns."""
 
+import heapq
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, islice
+from itertools import chain, count, islice
 
 import numpy as np
 
 from app.readers import limits
-from app.readers.cells import Cell, Cells, Row, is_blank, quoted, tidy
+from app.readers.cells import Cell, Cells, Row, has_digit, is_blank, quoted, tidy
 from app.readers.files.header import is_figure
 from app.readers.limits import Limits
 from app.readers.reading import Remarks
-from app.readers.vocabulary import WORDS, is_rate, key, kinds_of, metric_of, split_metric
+from app.readers.vocabulary import WORDS, classify, is_rate, key, kinds_of, metric_of, split_metric
 from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal
 from app.records.results import Metric
 
 SAMPLE_ROWS = 200
+_CELLS_SEARCHED = 30_000  # for varied rows
+_LONG_ID = 12  # digits
 _ROWS_AT_ONCE = 200  # more would outlive the garbage collector's first pass, which doubles the time
 _MOST_TEXT_COLUMNS = 12  # unknown ones, kept to explain repeated rows
 
@@ -26,7 +29,7 @@ _MOST_TEXT_COLUMNS = 12  # unknown ones, kept to explain repeated rows
 @dataclass(frozen=True, eq=False)
 class Table:
     titles: tuple[str, ...]  # the lines above the header
-    samples: dict[str, list[Cell]]  # every column's first cells, by header
+    samples: dict[str, list[Cell]]  # some cells of every column, by header
     columns: dict[str, Cells]  # the columns that may matter, in full
     numbers: Ints  # rows; as the file counts them
     short: Flags  # rows; with fewer cells than the header
@@ -64,18 +67,49 @@ class Table:
         return f"{quoted(cells.text(row))} in row {self.numbers[row]}, column {quoted(header)},"
 
 
-def load_table(
-    titles: Sequence[str], names: Sequence[str], rows: Iterator[Row], wanted: Collection[str], most: Limits
-) -> Table:
-    """Loads the columns that are known, `wanted` or hold text. Of the rest, a sample is enough."""
-    headers = _distinct_headers(names)
-    head = [(number, _fitted(cells, len(headers))) for number, cells in islice(rows, SAMPLE_ROWS)]
-    samples = {header: [cells[index] for _, cells in head] for index, header in enumerate(headers)}
-    kept = _worth_keeping(samples, {key(header) for header in (*wanted, *WORDS["total"])})
-    coders: dict[int, dict[Cell, int]] = {headers.index(each): defaultdict(count().__next__) for each in kept}
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A table that can be looked at before it is loaded."""
+
+    titles: Sequence[str]
+    samples: dict[str, list[Cell]]  # of every column, by header
+    rows: Iterator[Row]
+    left_out: dict[str, list[Cell]] | None = None  # only a wide sheet has this, and its sources come last
+    remarks: Remarks = field(default_factory=Remarks)
+
+    @classmethod
+    def of(cls, titles: Sequence[str], names: Sequence[str], rows: Iterator[Row]) -> "Source":
+        """The sample has the first rows and, as most of an export's ads may be idle, the most varied."""
+        headers = _distinct_headers(names)
+        head = list(islice(rows, max(SAMPLE_ROWS, _CELLS_SEARCHED // len(headers))))
+        if not head:
+            raise Refusal("The file has a header, but no rows under it.")
+        first, later = head[: SAMPLE_ROWS // 2], head[SAMPLE_ROWS // 2 :]
+        varied = heapq.nlargest(SAMPLE_ROWS // 2, later, key=lambda row: len(set(row[1])))
+        columns = zip(*(_fitted(cells, len(headers)) for _, cells in first + varied), strict=False)
+        return cls(titles, dict(zip(headers, map(list, columns), strict=False)), chain(head, rows))
+
+    def load(self, wanted: Collection[str], most: Limits) -> Table:
+        """Loads the columns that are known, `wanted` or hold names. Of the rest, a sample is enough."""
+        headers, is_wide = list(self.samples), self.left_out is not None
+        kept = _worth_keeping(self.samples, {key(header) for header in (*wanted, *WORDS["total"])})
+        columns, numbers, short = _load(headers, {*kept, *headers[-1:] * is_wide}, self.rows, most)
+        sources = columns.pop(headers[-1]) if is_wide else None
+        samples = {header: self.samples[header] for header in headers[: len(headers) - is_wide]}
+        return Table(
+            (*self.titles,), samples, columns, numbers, short, sources, self.left_out or {}, self.remarks
+        )
+
+
+def _load(
+    headers: list[str], kept: set[str], rows: Iterator[Row], most: Limits
+) -> tuple[dict[str, Cells], Ints, Flags]:
+    coders: dict[int, dict[Cell, int]] = {
+        index: defaultdict(count().__next__) for index, each in enumerate(headers) if each in kept
+    }
     codes: dict[int, list[np.ndarray]] = {index: [] for index in coders}
     numbers, short = array("q"), array("b")
-    for batch in _batches(head, rows, len(headers), most):
+    for batch in _batches(rows, len(headers), most):
         numbers.extend([number for number, _ in batch])
         short.extend([type(cells) is _Padded for _, cells in batch])
         by_column = list(zip(*(cells for _, cells in batch), strict=False))
@@ -83,13 +117,11 @@ def load_table(
             codes[index].append(np.fromiter(map(coder.__getitem__, by_column[index]), np.int32, len(batch)))
         if sum(map(len, coders.values())) > limits.MAX_DISTINCT:
             raise limits.too_large(f"{limits.MAX_DISTINCT:,} different cells")
-    if not numbers:
-        raise Refusal("The file has a header, but no rows under it.")
     columns = {
         headers[index]: Cells(headers[index], list(coder), np.concatenate(codes.pop(index)))
         for index, coder in coders.items()
     }
-    return Table(tuple(titles), samples, columns, np.array(numbers), np.array(short, bool))
+    return columns, np.array(numbers), np.array(short, bool)
 
 
 def _distinct_headers(names: Sequence[str]) -> list[str]:
@@ -113,25 +145,25 @@ def _fitted(cells: Sequence[Cell], width: int) -> Sequence[Cell]:
     return cells if len(cells) >= width else _Padded([*cells, *[""] * (width - len(cells))])
 
 
-def _batches(head: list[Row], rows: Iterator[Row], width: int, most: Limits) -> Iterator[list[Row]]:
+def _batches(rows: Iterator[Row], width: int, most: Limits) -> Iterator[list[Row]]:
     total = 0
-    batch = head
-    while batch:
+    while batch := [
+        row if len(row[1]) >= width else (row[0], _fitted(row[1], width))
+        for row in islice(rows, _ROWS_AT_ONCE)
+    ]:
         total += len(batch)
         if total > most.rows or total * width > most.cells:
             raise limits.too_large(f"{most.rows:,} rows or {most.cells:,} cells")
         yield batch
-        batch = [
-            row if len(row[1]) >= width else (row[0], _fitted(row[1], width))
-            for row in islice(rows, _ROWS_AT_ONCE)
-        ]
 
 
 def _worth_keeping(samples: dict[str, list[Cell]], wanted: set[str]) -> list[str]:
     first = next(iter(samples))  # where total rows are labelled
     known = {header for header in samples if header == first or kinds_of(header) or key(header) in wanted}
     known.update(labelled_metrics(samples))
-    texts = (header for header, cells in samples.items() if header not in known and holds_text(cells))
+    texts = (
+        header for header, cells in samples.items() if header not in known and holds_names(header, cells)
+    )
     known.update(list(islice(texts, _MOST_TEXT_COLUMNS)))
     return [header for header in samples if header in known]
 
@@ -143,9 +175,26 @@ def labelled_metrics(samples: Mapping[str, list[Cell]]) -> dict[str, tuple[str, 
     for header, cells in samples.items():
         parts = None if kinds_of(header) or is_rate(header.replace("_", " ")) else split_metric(header)
         metric = metric_of(parts[1]) if parts else None
-        if parts and metric and metric not in present and any(cells) and not holds_text(cells):
+        if (
+            parts
+            and metric
+            and metric not in present
+            and any(cells)
+            and not holds_text(cells)
+            and classify("header", header) != "other"
+        ):
             found[header] = parts[0].casefold(), metric
     return found
+
+
+def holds_names(header: str, cells: Sequence[Cell]) -> bool:
+    return holds_text(cells) or holds_ids(header, cells)
+
+
+def holds_ids(header: str, cells: Sequence[Cell]) -> bool:
+    digits = [text for cell in cells[:SAMPLE_ROWS] if has_digit(text := str(cell).strip("[] "))]
+    are_long = bool(digits) and all(text.isdecimal() and len(text) >= _LONG_ID for text in digits)
+    return are_long or classify("header", header) == "id"
 
 
 def holds_text(cells: Iterable[Cell]) -> bool:

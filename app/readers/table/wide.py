@@ -11,7 +11,7 @@ from app.readers.cells import Cell, Row, is_blank, quoted, tidy
 from app.readers.dates import is_period
 from app.readers.files.header import Header, is_figure
 from app.readers.reading import IDENTITY
-from app.readers.table.table import SAMPLE_ROWS, Table, holds_text, load_table
+from app.readers.table.table import SAMPLE_ROWS, Source, holds_text
 from app.readers.vocabulary import (
     WORDS,
     folded,
@@ -52,7 +52,7 @@ class WideLayout:
     def by_period(self) -> bool:
         return 2 * sum(is_period(spread.label) for spread in self.spreads) > len(self.spreads)
 
-    def load(self, titles: Sequence[str], rows: Iterator[Row], most: limits.Limits) -> Table:
+    def source(self, titles: Sequence[str], rows: Iterator[Row], most: limits.Limits) -> Source:
         most_rows = most.rows // len(self.spreads)
         body = list(islice(rows, self.header_rows - 1, self.header_rows + most_rows))
         if len(body) > most_rows:
@@ -60,10 +60,8 @@ class WideLayout:
         metrics = self._metrics(body)
         keys = [self.names[index] or ("Ad" if self.by_period else "Date") for index in self.keys]
         names = [*keys, "Date" if self.by_period else "Ad", *metrics.values(), _SOURCE]
-        table = load_table(titles, names, self._long_rows(body, list(metrics)), [_SOURCE], most)
-        del table.samples[_SOURCE]
-        left_out = self._left_out(body[:SAMPLE_ROWS])
-        return replace(table, sources=table.columns.pop(_SOURCE), left_out=left_out)
+        source = Source.of(titles, names, self._long_rows(body, list(metrics)))
+        return replace(source, left_out=self._left_out(body[:SAMPLE_ROWS]))
 
     def _left_out(self, body: list[Row]) -> dict[str, list[Cell]]:
         """The columns that are not read, and the rows that name no metric."""
@@ -199,7 +197,10 @@ def _under_labels(
         return None
     layout = WideLayout(names, spreads, keys, metric_column)
     if metric_column is not None:
-        return layout
+        # Meta's kind of result is a metric's name too, but an ad has only one in a period.
+        places = {tuple(row[index] for index in keys) for row in zip(*columns, strict=True)}
+        several = len(set(filter(None, map(metric_of, columns[metric_column])))) > 1
+        return layout if layout.by_period or not keys or (several and len(places) < len(body)) else None
     by_ad = len(spreads) > 1 and len(keys) == 1 and all(is_period(cell) for cell in columns[keys[0]][:1])
     if not (layout.by_period or by_ad):
         return None

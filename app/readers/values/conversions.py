@@ -1,33 +1,39 @@
-"""Makes sure that the conversions are all of one kind."""
+"""Makes sure that the conversions are conversions, and all of one kind."""
 
 import numpy as np
 
 from app.readers.cells import is_blank, quoted
 from app.readers.columns.draft import Draft
-from app.readers.columns.meanings import has_figures
-from app.readers.reading import EVERY_KIND, Meaning, Remarks
-from app.readers.vocabulary import kinds_of
+from app.readers.columns.metrics import has_figures
+from app.readers.reading import EVERY_KIND, NO_KIND, Meaning, Remarks
+from app.readers.vocabulary import classify, kinds_of
 from app.records.arrays import Floats
 from app.records.errors import Question
+from app.records.results import METRICS, Metric
 
 _KINDS_NAMED = 4
+_MOST_PER_IMPRESSION = 0.2
+_MANY = 500  # fewer may be chance
 
 
-def counted_conversions(draft: Draft, conversions: Floats, remarks: Remarks) -> Floats:
+def counted_conversions(draft: Draft, figures: Floats, remarks: Remarks) -> Floats:
     """Each row's conversions. Meta's Results may be purchases in one row and clicks in the next."""
-    cells = draft.column(Meaning.CONVERSIONS)
+    cells, conversions = draft.column(Meaning.CONVERSIONS), figures[:, METRICS.index(Metric.CONVERSIONS)]
     if cells is None:
         return conversions
-    _mention_rivals(draft, cells.header, bool(np.nansum(conversions)), remarks)
+    _mention_rivals(draft, cells.header, remarks)
     types = draft.table.of_kind("result_type")
-    if not types or "results" not in kinds_of(cells.header):
+    if not types or not {"results", "value"} & set(kinds_of(cells.header)):
+        _check_size(draft, cells.header, figures)
         return conversions
     kinds = types[0].mapped(lambda text: "" if is_blank(text) else text)
     sums = np.bincount(kinds.codes, np.nan_to_num(conversions), len(kinds.texts))
     found = {kinds.texts[code]: sums[code] for code in np.argsort(-sums) if sums[code] and kinds.texts[code]}
     wanted = draft.answers.result_types
-    if not wanted and len(found) > 1:
+    if not wanted and (len(found) > 1 or any(classify("objective", kind) == "reach" for kind in found)):
         raise _which_kinds(cells.header, found)
+    if wanted and NO_KIND in wanted:
+        return np.full_like(conversions, np.nan)
     counted = [kind for kind in found if not wanted or kind in wanted or EVERY_KIND in wanted]
     if counted:
         remarks.notes.append(f"{quoted(cells.header)} counts {', '.join(map(quoted, counted))}.")
@@ -39,18 +45,34 @@ def counted_conversions(draft: Draft, conversions: Floats, remarks: Remarks) -> 
 
 def _which_kinds(header: str, found: dict[str, float]) -> Question:
     named = ", ".join(map(quoted, list(found)[:_KINDS_NAMED]))
-    return Question(
-        f"{quoted(header)} mixes different kinds of result ({named}), which cannot be compared. "
-        "Which count as conversions?",
-        "result_types",
-        {kind: f"{kind} ({total:,.0f})" for kind, total in found.items()} | {EVERY_KIND: "All of them"},
-    )
+    choices = {kind: f"{kind} ({total:,.0f})" for kind, total in found.items()}
+    if len(found) == 1:
+        message = (
+            f"{quoted(header)} counts {named}: people who saw an ad, not who acted. Are those conversions?"
+        )
+    else:
+        message = (
+            f"{quoted(header)} mixes different kinds of result ({named}), which cannot be compared. "
+            "Which count as conversions?"
+        )
+        choices[EVERY_KIND] = "All of them"
+    return Question(message, "result_types", choices | {NO_KIND: "None: read the file without conversions"})
 
 
-def _mention_rivals(draft: Draft, header: str, has_any: bool, remarks: Remarks) -> None:
+def _check_size(draft: Draft, header: str, figures: Floats) -> None:
+    """Reach or views pass for conversions where nothing says what the results are."""
+    impressions, clicks, conversions, spend, _ = (np.nansum(column) for column in figures.T)
+    most = impressions * (_MOST_PER_IMPRESSION if "results" in kinds_of(header) else 1)
+    if spend and impressions and conversions > max(most, clicks, _MANY) and header not in draft.said_columns:
+        raise Question(
+            f"{quoted(header)} comes to {conversions:,.0f} on {impressions:,.0f} impressions, "
+            "as reach or views would. Does it hold conversions?",
+            "columns",
+            {f"{header}=conversions": "Yes", f"{header}=ignore": "No: leave it out"},
+        )
+
+
+def _mention_rivals(draft: Draft, header: str, remarks: Remarks) -> None:
     rivals = [cells.header for cells in draft.table.of_kind(Meaning.CONVERSIONS) if has_figures(cells)]
-    others = ", ".join(quoted(rival) for rival in rivals if rival not in draft.roles.values())
-    if others:
-        said = remarks.notes if has_any else remarks.warnings
-        state = "" if has_any else ", which has none"
-        said.append(f"Conversions are read from {quoted(header)}{state}. The file also has {others}.")
+    if others := ", ".join(quoted(rival) for rival in rivals if rival not in draft.roles.values()):
+        remarks.notes.append(f"Conversions are read from {quoted(header)}. The file also has {others}.")

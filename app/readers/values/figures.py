@@ -9,9 +9,9 @@ import numpy as np
 from app.readers import limits
 from app.readers.cells import Cells
 from app.readers.numbers import BLANK, UNREADABLE, readings, split_amount
-from app.readers.reading import DecimalMark
+from app.readers.reading import DecimalMark, MoneyUnit
 from app.readers.table.table import SAMPLE_ROWS, Table
-from app.readers.vocabulary import WORDS, currencies_of, split_unit
+from app.readers.vocabulary import WORDS, currencies_of, split_unit, unit_of
 from app.records.arrays import Floats
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric
@@ -20,7 +20,7 @@ _MARKS = tuple(DecimalMark)
 _WHOLE = (Metric.IMPRESSIONS, Metric.CLICKS)
 _DIGITS_IN_GROUP = 3
 _PADDED = re.compile(r"(?:0|\d{4,})[.,]000").fullmatch
-_in_millionths = re.compile("micro(?!soft)", re.I).search
+DIVISORS = {MoneyUnit.WHOLE: 1, MoneyUnit.CENTS: 100, MoneyUnit.MICROS: 1_000_000}
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ def read_figures(
     for metric, column in read.items():
         mark = _mark(table, column, shown, answer)
         values = column.values[:, _MARKS.index(mark)] + 0.0  # turns −0 into 0
-        scale = _scale(column.cells.header) if metric.is_money else 1
+        scale = DIVISORS[unit_of(column.cells.header)] if metric.is_money else 1
         figures[:, METRICS.index(metric)] = np.where(values == BLANK, blank, values / scale)[
             column.cells.codes
         ]
@@ -82,11 +82,7 @@ def read_amounts(cells: Cells, mark: DecimalMark | None) -> Floats:
     column = _Column.of(Metric.SPEND, cells)
     marks = [mark] if mark in column.marks else column.marks or _MARKS
     values = np.where(np.isfinite(column.values), column.values, np.nan)[:, list(map(_MARKS.index, marks))]
-    return np.asarray(np.fmax.reduce(values, axis=1)[cells.codes] / _scale(cells.header))
-
-
-def _scale(header: str) -> float:
-    return 1e6 if _in_millionths(header) else 1
+    return np.asarray(np.fmax.reduce(values, axis=1)[cells.codes] / DIVISORS[unit_of(cells.header)])
 
 
 def _mark(table: Table, column: _Column, shown: set[DecimalMark], answer: DecimalMark | None) -> DecimalMark:

@@ -1,19 +1,88 @@
-"""Reads the currency, from its column, the headers, the amounts or the title."""
+"""Reads what the amounts are in: their currency, and whole units of it or parts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from app.readers.cells import Cells, quoted
 from app.readers.columns.draft import Draft
 from app.readers.numbers import split_amount
-from app.readers.reading import Meaning
-from app.readers.vocabulary import currencies_of, kinds_of, split_unit
-from app.records.arrays import Flags
+from app.readers.reading import DecimalMark, Meaning, MoneyUnit, Remarks
+from app.readers.values.figures import DIVISORS, read_amounts
+from app.readers.vocabulary import WORDS, currencies_of, kinds_of, split_unit, unit_of
+from app.records.arrays import Flags, Floats
 from app.records.errors import Question, Refusal
+from app.records.results import METRICS, Metric
 
 _BARE = re.compile(r"[\d.,]*").fullmatch
+_SPEND, _REVENUE = METRICS.index(Metric.SPEND), METRICS.index(Metric.REVENUE)
+_DEAREST = {Metric.CLICKS: 1_000, Metric.IMPRESSIONS: 15, Metric.CONVERSIONS: 100_000}  # in dollars, for one
+_FEWEST_PRICED = 20
+_HIGHEST_ROAS = 50  # more is in per cent, without saying so
+
+
+def money_unit(draft: Draft) -> MoneyUnit | None:
+    """As the file's own CPC or CPM shows it, or else as the user said."""
+    links = draft.evidence.links_of(draft.metric_headers)
+    return next((link.unit for link in links if link.unit is not MoneyUnit.WHOLE), draft.answers.money_unit)
+
+
+def to_whole_units(draft: Draft, figures: Floats, remarks: Remarks) -> None:
+    """Divides the amounts whose header gives no unit. `figures` is rows × METRICS."""
+    unit, headers = money_unit(draft) or MoneyUnit.WHOLE, draft.metric_headers
+    spend, revenue = figures[:, _SPEND], figures[:, _REVENUE]
+    if unit is MoneyUnit.WHOLE or unit_of(headers.get(Metric.SPEND, "")) is not MoneyUnit.WHOLE:
+        return
+    spent, earned = (np.sum(column, where=np.isfinite(column)) for column in (spend, revenue))
+    if (
+        unit_of(headers.get(Metric.REVENUE, "")) is MoneyUnit.WHOLE
+        and not earned % 1
+        and earned > spent / 1000
+    ):
+        revenue /= DIVISORS[unit]
+    spend /= DIVISORS[unit]
+    remarks.notes.append(f"Amounts are in {unit}, and are divided by {DIVISORS[unit]:,}.")
+
+
+def check_prices(draft: Draft, figures: Floats, currencies: Sequence[str]) -> None:
+    """Asks for the unit where a click costs thousands of dollars."""
+    if money_unit(draft) or draft.is_ours:
+        return
+    to_dollar = 1 if set(currencies[:1]) & set(WORDS["dear"]) else 100
+    to_dollar *= 30 if set(currencies) & set(WORDS["without_cents"]) else 1
+    totals = dict(zip(METRICS, (np.nansum(column) for column in figures.T), strict=True))
+    for metric, dearest in _DEAREST.items():
+        if (
+            totals[metric] >= _FEWEST_PRICED
+            and (price := totals[Metric.SPEND] / totals[metric]) > dearest * to_dollar
+        ):
+            raise Question(
+                f"Under {quoted(draft.roles[Meaning.SPEND])}, one {metric[:-1]} costs {price:,.0f}. "
+                "What are the amounts in?",
+                "money_unit",
+                {
+                    unit.value: f"{unit.capitalize()}: it costs {price / DIVISORS[unit]:,.2f}"
+                    for unit in reversed(MoneyUnit)
+                },
+            )
+
+
+def work_out_revenue(draft: Draft, figures: Floats, mark: DecimalMark | None, remarks: Remarks) -> None:
+    """Works revenue out from ROAS, in a file that has no column for it."""
+    header = draft.evidence.roas
+    if header is None or Meaning.REVENUE in draft.roles or Meaning.SPEND not in draft.roles:
+        return
+    cells, is_percent = (
+        draft.table.columns[header],
+        draft.evidence.columns[header].is_percent or "%" in header,
+    )
+    roas = read_amounts(cells.mapped(lambda text: text.rstrip("%x× ")), mark) / (100 if is_percent else 1)
+    if (roas > 0).any() and np.median(roas[roas > 0]) <= _HIGHEST_ROAS:
+        figures[:, _REVENUE] = (figures[:, _SPEND] * (np.nan_to_num(roas) if draft.platform else roas)).round(
+            2
+        )
+        remarks.notes.append(f"The file has no revenue, so it is worked out as {quoted(header)} × spend.")
 
 
 def _row_currencies(draft: Draft) -> Cells | None:
