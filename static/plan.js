@@ -1,24 +1,33 @@
-// Previews the plan as the budget or a lock is typed. The server renders it, and the parts are swapped in.
+// The plan page: previews as the budget or a lock is typed, and counts the changes that are ticked.
+
+import { enhance } from "./app.js";
 
 const PAUSE_MILLISECONDS = 200;
-const form = document.getElementById("adjust");
 let timer, request;
 
 document.addEventListener("input", ({ target }) => {
-  if (!form || target.form !== form) return;
+  if (target.form?.id === "applied") countTicks(target.form);
+  if (target.form?.id !== "adjust") return;
   clearTimeout(timer);
   request?.abort();
-  timer = setTimeout(preview, PAUSE_MILLISECONDS);
+  timer = setTimeout(preview, PAUSE_MILLISECONDS, target.form);
 });
 
-async function preview() {
+/** With some ticked, only those count as applied. */
+function countTicks(form) {
+  const all = document.querySelectorAll("[name=done]").length;
+  const ticked = new FormData(form).getAll("done").length;
+  form.querySelector("button").textContent = ticked && ticked < all ? `Mark ${ticked} of ${all} as applied` : "Mark as applied";
+}
+
+async function preview(form) {
   const { signal } = (request = new AbortController());
   document.body.classList.add("is-updating");
   try {
     const response = await fetch(form.action, { method: "POST", body: new URLSearchParams(new FormData(form)), signal });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     // Anything but the plan, such as the sign-in page, is best seen in full.
-    if (page.getElementById("adjust")) swapIn(page);
+    if (page.getElementById("adjust")) swapIn(page.getElementById("plan"));
     else form.submit();
   } catch {
     if (signal.aborted) return;
@@ -27,24 +36,20 @@ async function preview() {
   document.body.classList.remove("is-updating");
 }
 
-/** Everything but the inputs, so that the user's cursor and order of rows stay. */
-function swapIn(page) {
-  for (const part of document.querySelectorAll("[data-live]")) part.replaceWith(page.getElementById(part.id));
-  markRefused(page.querySelector("[aria-invalid]")?.name);
-  const fresh = new Map([...page.querySelectorAll("tr[data-key]")].map((row) => [row.dataset.key, [...row.cells]]));
-  for (const row of document.querySelectorAll("tr[data-key]")) {
-    fresh.get(row.dataset.key)?.forEach((cell, at) => cell.matches(".lock") || row.cells[at].replaceWith(cell));
+/** Rows change places, but what was open stays open, and the field with the cursor stays where it was. */
+function swapIn(fresh) {
+  const field = document.activeElement;
+  const { name, selectionStart, selectionEnd } = field;
+  const { top } = field.getBoundingClientRect();
+  const opened = new Set([...document.querySelectorAll("#plan details[id][open]")].map(({ id }) => id));
+  document.getElementById("plan").replaceWith(fresh);
+  const twin = name && document.getElementById("adjust").elements[name];
+  for (const details of fresh.querySelectorAll("details")) {
+    details.open ||= opened.has(details.id) || details.contains(twin || null);
   }
-}
-
-function markRefused(name) {
-  for (const input of form.elements) {
-    if (input.name === name) {
-      input.ariaInvalid = true;
-      input.setAttribute("aria-describedby", "refusal");
-    } else {
-      input.ariaInvalid = null;
-      input.removeAttribute("aria-describedby");
-    }
-  }
+  enhance(fresh);
+  if (!twin?.setSelectionRange) return;
+  twin.focus({ preventScroll: true });
+  twin.setSelectionRange(selectionStart, selectionEnd);
+  scrollBy(0, twin.getBoundingClientRect().top - top);
 }

@@ -7,7 +7,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-WAIT_MILLISECONDS = 60_000
+WAIT_MILLISECONDS = 30_000
 
 
 def assert_accessible(page):

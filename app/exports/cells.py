@@ -7,8 +7,9 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
-# Apostrophes are matched too, so that a reader can always take exactly one off again.
-FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
+# A formula may also follow a semicolon or a tab, where a spreadsheet parts cells at those. Apostrophes are
+# matched too, so that a reader can always take exactly one off again.
+_BEFORE_FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=['"]*[=+\-@])""")
 # Excel drops leading zeros, shows twelve digits or more as 1.2E+11, and loses all past the fifteenth.
 FRAGILE_ID = re.compile(r"0\d+|\d{12,}")
 DECIMALS = 6
@@ -16,7 +17,7 @@ DECIMALS = 6
 
 def text_cell(text: str) -> str:
     """Text that a spreadsheet will not run as a formula."""
-    return f"'{text}" if FORMULA_START.match(text) else text
+    return _BEFORE_FORMULA.sub("'", text)
 
 
 def id_cell(platform_id: str) -> str:

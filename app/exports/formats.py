@@ -1,6 +1,5 @@
 """The kinds of file that a plan can be downloaded as."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,7 +19,13 @@ class Format:
     suffix: str  # ends the file's name
     content_type: str
     write: Callable[[Plan], bytes]  # raises a `Refusal` if the plan lacks what the file needs
-    channel: re.Pattern[str] | None = None  # for a platform's bulk file
+    editor: bulk.Editor | None = None  # for a platform's bulk file
+
+
+def _for_editor(kind: str, label: str, suffix: str, content_type: str, editor: bulk.Editor) -> Format:
+    return Format(
+        kind, label, suffix, content_type, lambda plan: bulk.bulk_file(editor, plan).content(), editor
+    )
 
 
 def _plan_xlsx(plan: Plan) -> bytes:
@@ -35,20 +40,13 @@ FORMATS = {
         Format("csv", "CSV", ".csv", CSV, plan_csv),
         Format("xlsx", "Excel workbook", ".xlsx", XLSX, _plan_xlsx),
         Format("status", "Ads to run or pause", "-status.csv", CSV, status_csv),
-        Format("meta", "For Meta Ads Manager", "-meta.txt", UNICODE_TEXT, bulk.meta_file, bulk.META),
-        Format("google", "For Google Ads Editor", "-google.csv", UNICODE_TEXT, bulk.google_file, bulk.GOOGLE),
-        Format(
-            "microsoft",
-            "For Microsoft Advertising",
-            "-microsoft.csv",
-            CSV,
-            bulk.microsoft_file,
-            bulk.MICROSOFT,
-        ),
+        _for_editor("meta", "For Meta Ads Manager", "-meta.txt", UNICODE_TEXT, bulk.META),
+        _for_editor("google", "For Google Ads Editor", "-google.csv", UNICODE_TEXT, bulk.GOOGLE),
+        _for_editor("microsoft", "For Microsoft Advertising", "-microsoft.csv", CSV, bulk.MICROSOFT),
     )
 }
 
 
 def offered(plan: Plan) -> list[Format]:
     """A platform's file is offered only for a plan that has budgets on that platform."""
-    return [each for each in FORMATS.values() if not each.channel or bulk.rows_on(each.channel, plan)]
+    return [each for each in FORMATS.values() if not each.editor or bulk.bulk_files(each.editor, plan)]

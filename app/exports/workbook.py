@@ -1,11 +1,11 @@
 """A plan as an Excel workbook, laid out to be read."""
 
 import io
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from openpyxl import Workbook
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.worksheet import Worksheet
@@ -13,7 +13,9 @@ from openpyxl.worksheet.worksheet import Worksheet
 from app import formats
 from app.exports.plans import cost_per_result, platform_id, unit_of
 from app.records.plans import Plan, PlanRow
+from app.wording import worded
 
+NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # XML 1.0, section 2.2
 BOLD = Font(bold=True)
 TEXT = "@"
 PERCENT = "0.0%"
@@ -26,7 +28,7 @@ class Column(NamedTuple):
 
 
 def plan_xlsx(plan: Plan) -> bytes:
-    book = Workbook()
+    plan, book = worded(plan), Workbook()
     book.remove(book.worksheets[0])
     amount = _amount_format(plan)
     _fill(
@@ -92,7 +94,7 @@ def _plan_cells(row: PlanRow, plan: Plan) -> Sequence[object]:
     )
 
 
-def _notes(plan: Plan) -> list[tuple[str]]:
+def _notes(plan: Plan) -> list[tuple[object]]:
     budget = f"Budget: {formats.number(plan.budget, places=3)} {unit_of(plan)}"
     notes = (plan.headline, budget, plan.pacing, plan.problem, *plan.alerts, *plan.learned)
     return [(note,) for note in notes if note]
@@ -120,7 +122,7 @@ def _fill(sheet: Worksheet, columns: list[Column], rows: Iterable[Sequence[objec
             cell = sheet.cell(line, at)
             cell.number_format = column.number_format
             if isinstance(value, str):
-                cell.value = ILLEGAL_CHARACTERS_RE.sub("", value)
+                cell.value = NOT_XML.sub("", value)
                 cell.data_type = "s"  # openpyxl takes any text that starts with = for a formula
             else:
                 cell.value = value

@@ -1,4 +1,4 @@
-"""The specs that `static/charts.js` draws, for a campaign's history."""
+"""The specs that `static/charts.js` draws."""
 
 from collections.abc import Iterable, Sequence
 from math import isfinite
@@ -8,6 +8,7 @@ from app import formats
 from app.analysis.sums import Sums
 from app.analysis.trends import OTHERS, BetaCurves, RatePaths, Splits
 from app.records.arrays import Floats
+from app.records.plans import PlanRow
 from app.records.results import Metric, Period
 from app.records.settings import Settings
 from app.web import vocabulary
@@ -68,6 +69,21 @@ def curves_chart(beta: BetaCurves, settings: Settings) -> Spec:
     per = settings.currency if goal.is_money else goal.cost.removesuffix("s")
     axis = {"title": f"{goal.success.capitalize()} per {per}", "format": None if goal.is_money else "percent"}
     return {"series": series, "x": axis, "y": {"hidden": True, "min": 0}}
+
+
+def response_chart(row: PlanRow, settings: Settings) -> Spec:
+    """The row must have a curve."""
+    assert row.curve
+    curve, goal, money = row.curve, settings.goal, {"format": "money", "currency": settings.currency}
+    name = f"Expected {goal.success}"
+    values = {"x": curve.amounts, "values": curve.estimate, "low": curve.low, "high": curve.high}
+    marks = [{"x": float(row.amount), "text": "Planned"}, {"x": curve.seen, "text": "Most spent"}]
+    return {
+        "series": [{"name": name, "plain": True} | {key: points(each) for key, each in values.items()}],
+        "x": {"title": "Budget", "min": 0, "max": curve.amounts[-1]} | (money if goal.is_money else {}),
+        "y": {"title": name, "min": 0} | (money if goal.success.is_money else {}),
+        "marks": marks,
+    }
 
 
 def _labels(periods: Sequence[Period]) -> list[str]:

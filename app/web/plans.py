@@ -1,4 +1,4 @@
-"""The plan page: the latest plan, a past one, and trying another budget."""
+"""The plan page: the latest plan, a past one, trying another budget, and saying what was applied."""
 
 from dataclasses import replace
 from decimal import Decimal
@@ -9,21 +9,22 @@ from flask.typing import ResponseReturnValue
 from app import formats
 from app.campaigns.applying import locked_amounts, mark_applied, preview_plan, with_locks
 from app.campaigns.campaigns import fingerprint, update_campaign
-from app.exports.formats import offered
+from app.exports.bulk import bulk_files
+from app.exports.formats import FORMATS
 from app.planner.calendar import overdue
-from app.planner.checking import check_limit
+from app.planner.checking import check_amount
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan, PlanRow
-from app.records.settings import Bound, Limit, Settings
+from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.plans import StoredPlan, find_plan, latest_plan
 from app.store.teams import Role
-from app.web.access import load_campaign, signed_in_user
+from app.web import charts
+from app.web.access import can_edit, load_campaign, signed_in_user
 from app.web.fields import status_of
 from app.web.templating import current_locale
 
 blueprint = Blueprint("plans", __name__, url_prefix="/campaigns/<int:campaign_id>")
-blueprint.add_app_template_global(offered, "offered_formats")
 
 
 @blueprint.get("")
@@ -51,38 +52,93 @@ def adjust(campaign_id: int) -> ResponseReturnValue:
         # A preview is asked for at every keystroke, so a half-typed number is no failed request.
         status = status_of(refusal) if "save" in typed else 200
         return _render_latest(campaign, stored, stored.plan, typed, refusal), status
-    flash("Saved. This is the new plan.")
-    return redirect(url_for(".latest", campaign_id=campaign_id))
+    return _to_latest(campaign, stored)
+
+
+@blueprint.post("/plans/<int:plan_id>/suggestion")
+def take_suggestion(campaign_id: int, plan_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    stored = latest_plan(campaign)
+    if stored.id == plan_id and stored.plan.suggested_budget:
+        update_campaign(campaign, signed_in_user().email, {"budget": stored.plan.suggested_budget})
+    return _to_latest(campaign, stored)
 
 
 @blueprint.get("/plans/<int:plan_id>")
 def show(campaign_id: int, plan_id: int) -> str:
     campaign = load_campaign(campaign_id)
     stored = find_plan(campaign, plan_id) or abort(404)
-    return render_template("plans/past.html", campaign=campaign, stored=stored, plan=stored.plan)
+    return _render("plans/past.html", campaign, stored, stored.plan)
 
 
-@blueprint.post("/plans/<int:plan_id>/applied")
+@blueprint.get("/plans/<int:plan_id>/figures")
+def figures(campaign_id: int, plan_id: int) -> str:
+    campaign = load_campaign(campaign_id)
+    stored = find_plan(campaign, plan_id) or abort(404)
+    return render_template("plans/figures.html", campaign=campaign, plan=stored.plan)
+
+
+@blueprint.route("/plans/<int:plan_id>/applied", methods=["GET", "POST"])
 def set_applied(campaign_id: int, plan_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     stored = find_plan(campaign, plan_id) or abort(404)
-    mark_applied(campaign, signed_in_user().email, stored, "undo" not in request.form)
+    if request.method != "POST":
+        return _render_applied(campaign, stored)
+    try:
+        amounts = _applied_amounts(stored.plan)
+        mark_applied(campaign, signed_in_user().email, stored, "undo" not in request.form, amounts)
+    except Refusal as refusal:
+        return _render_applied(campaign, stored, refusal), status_of(refusal)
     return redirect(url_for(".latest", campaign_id=campaign_id))
+
+
+def _applied_amounts(plan: Plan) -> dict[str, Decimal]:
+    """Those that were typed. Where only some changes were ticked, the others stayed as they were."""
+    ticked = set(request.form.getlist("done"))
+    skipped = {row.key: row.now for row in plan.changes if ticked and row.key not in ticked}
+    typed = (row for row in plan.rows if f"amount:{row.key}" in request.form)
+    return skipped | {row.key: _typed_amount("amount", row, plan.settings) for row in typed}
+
+
+def _to_latest(campaign: Campaign, before: StoredPlan) -> ResponseReturnValue:
+    flash("Nothing changed." if latest_plan(campaign).id == before.id else "Saved. This is the new plan.")
+    return redirect(url_for(".latest", campaign_id=campaign.id))
+
+
+def _render(template: str, campaign: Campaign, stored: StoredPlan, plan: Plan, **more: object) -> str:
+    is_applied = stored.applied_at and plan is stored.plan
+    return render_template(
+        template,
+        campaign=campaign,
+        stored=stored,
+        plan=plan,
+        applied=plan.amounts | stored.applied_amounts if is_applied else None,
+        formats=FORMATS.values(),
+        bulk_files={kind: bulk_files(each.editor, plan) for kind, each in FORMATS.items() if each.editor},
+        charts=charts,
+        **more,
+    )
 
 
 def _render_latest(
     campaign: Campaign, stored: StoredPlan, plan: Plan, typed: dict[str, str], refusal: Refusal | None = None
 ) -> str:
-    return render_template(
+    return _render(
         "plans/latest.html",
-        campaign=campaign,
-        stored=stored,
-        plan=plan,
-        typed=typed,
+        campaign,
+        stored,
+        plan,
+        typed=typed if can_edit(campaign) else {},
         refusal=refusal,
         is_preview=plan is not stored.plan,
         missing=overdue(plan.period, campaign.today()),
     )
+
+
+def _render_applied(campaign: Campaign, stored: StoredPlan, refusal: Refusal | None = None) -> str:
+    amounts = stored.plan.amounts | stored.applied_amounts
+    state = {"amounts": amounts, "typed": request.form, "refusal": refusal}
+    return render_template("plans/applied.html", campaign=campaign, plan=stored.plan, **state)
 
 
 def _fields_of(campaign: Campaign) -> dict[str, str]:
@@ -94,7 +150,8 @@ def _fields_of(campaign: Campaign) -> dict[str, str]:
 
 def _adjusted(settings: Settings, plan: Plan, typed: dict[str, str]) -> Settings:
     rows = tuple(row for row in plan.rows if row.active)
-    locks = {row.key: _lock(row, settings, typed) for row in rows if typed.get(f"lock:{row.key}", "").strip()}
+    locked = (row for row in rows if typed.get(f"lock:{row.key}", "").strip())
+    locks = {row.key: _typed_amount("lock", row, settings) for row in locked}
     try:
         budget = formats.parse_number(typed.get("budget", ""), current_locale())
     except Refusal as refusal:
@@ -102,11 +159,11 @@ def _adjusted(settings: Settings, plan: Plan, typed: dict[str, str]) -> Settings
     return with_locks(replace(settings, budget=budget), rows, locks)
 
 
-def _lock(row: PlanRow, settings: Settings, typed: dict[str, str]) -> Decimal:
-    field = f"lock:{row.key}"
+def _typed_amount(kind: str, row: PlanRow, settings: Settings) -> Decimal:
+    field = f"{kind}:{row.key}"
     try:
-        amount = formats.parse_number(typed[field], current_locale())
-        check_limit(Limit(row.level, row.key, Bound.LOCK, amount), settings)
+        amount = formats.parse_number(request.form[field], current_locale())
+        check_amount(amount, "It", field, settings)
     except Refusal as refusal:
-        raise Refusal(f"The lock for {row.name}: {refusal}", field) from None
+        raise Refusal(f"The {kind} for {row.name}: {refusal}", field) from None
     return amount

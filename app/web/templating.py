@@ -7,7 +7,7 @@ from typing import Any
 from babel import Locale, UnknownLocaleError
 from flask import Flask, g, request
 
-from app import formats
+from app import formats, wording
 from app.web import vocabulary
 from app.web.sparklines import sparkline_paths
 
@@ -53,5 +53,8 @@ def install(app: Flask) -> None:
         vocabulary.metric_text,
         vocabulary.rate_range_text,
         vocabulary.rate_text,
+        vocabulary.rough_amount,
+        vocabulary.target_text,
+        wording.words,
     ):
         app.jinja_env.filters[write.__name__] = _localised(write)

@@ -1,9 +1,12 @@
 """What the pages call each setting, and how they show a campaign's rates."""
 
+from collections.abc import Iterable
+from decimal import Decimal
 from math import inf, isnan
 
 from app import formats
 from app.records.ads import Level
+from app.records.plans import Basis, PlanRow
 from app.records.results import Metric
 from app.records.settings import Aim, Cadence, Discount, Goal, Method, Settings
 
@@ -32,11 +35,23 @@ DISCOUNTS = {
 }
 AIMS = {Aim.EARN: "Earn the most", Aim.FIND_WINNER: "Find the winner soonest"}
 LEVELS = {
-    Level.HOLDER: "Budget holders",
+    Level.HOLDER: "Budget holders (the ad sets or campaigns that have a budget)",
     Level.AD: "Ads",
     Level.GROUP: "Ad sets",
     Level.CAMPAIGN: "Platform campaigns",
     Level.CHANNEL: "Channels",
+}
+NOUNS = {
+    Level.HOLDER: "budget",
+    Level.AD: "ad",
+    Level.GROUP: "ad set",
+    Level.CAMPAIGN: "platform campaign",
+    Level.CHANNEL: "channel",
+}
+BASES = {
+    Basis.BUDGET: "Its budget is now {}.",
+    Basis.APPLIED: "The last plan that was applied gave it {}.",
+    Basis.USED: "Its budget is not known, so the plan starts from what it has been spending: {}.",
 }
 CADENCES = {Cadence.DAY: "Days", Cadence.WEEK: "Weeks", Cadence.NUMBER: "Numbered rounds"}
 RATE_TITLES = {
@@ -47,6 +62,28 @@ RATE_TITLES = {
     Goal.CONVERSIONS_PER_CLICK: "Conversion rate",
     Goal.CONVERSIONS_PER_IMPRESSION: "Conversion rate",
 }
+
+
+def row_noun(rows: Iterable[PlanRow]) -> str:
+    levels = {row.level for row in rows}
+    return NOUNS[levels.pop() if len(levels) == 1 else Level.HOLDER]
+
+
+def budget_title(settings: Settings) -> str:
+    if settings.monthly:
+        return "Monthly budget"
+    return "Total budget" if settings.budget_is_total else "Budget"
+
+
+def rough_amount(value: float | Decimal | None, settings: Settings, locale: str) -> str:
+    """Without the cents of a large amount."""
+    if settings.goal.is_money and value is not None:
+        return formats.money(value, settings.currency, locale, whole=value >= 10)
+    return formats.amount(value, settings, locale)
+
+
+def target_text(target: Decimal, settings: Settings, locale: str) -> str:
+    return rate_text(shown_rate(float(target), settings.goal), settings, locale)
 
 
 def rate_title(goal: Goal) -> str:

@@ -1,5 +1,8 @@
 import csv
 import io
+import re
+import shutil
+import subprocess
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -7,13 +10,14 @@ from decimal import Decimal
 import openpyxl
 import pytest
 
-from app.exports.formats import FORMATS, offered
+from app.exports.formats import FORMATS
 from app.exports.plans import Issued, all_plans_csv
 from app.records.ads import Ad, Level
-from app.records.errors import Refusal
-from app.records.settings import Bound, Cadence, Goal, Limit
-from tests.histories import daily, plan_of, steady
+from app.records.settings import Bound, Limit
+from app.wording import words
+from tests.histories import plan_of, steady
 
+LIBREOFFICE = shutil.which("soffice")
 WARM = Ad("=Reviews", "Meta", "Sales", "Warm", "120210000000000001", "21", "31")
 TIRED = replace(WARM, name="Tired", ad_id="12")
 COLD = Ad("Cold open", "Meta", "Sales", "Cold", "13", "22", "31")
@@ -53,7 +57,7 @@ def test_the_workbook_keeps_numbers_as_numbers_and_names_and_ids_as_text():
     name, now, amount, *_, platform_id = book["Plan"][2]
     assert (name.value, name.data_type) == ("=Reviews", "s")
     assert (now.value, amount.value, platform_id.value) == (100, 120, "120210000000000001")
-    assert book["Summary"]["A2"].value == plan.headline.replace("\x07", "")
+    assert book["Summary"]["A2"].value == words(plan.headline).replace("\x07", "")
     assert [cell.value for cell in book["Subtotals"][2]][:4] == ["Meta", "channel", 300, 120]
 
 
@@ -67,66 +71,29 @@ def test_the_status_file_says_which_ads_to_run():
     assert statuses == ["status", "ACTIVE", "PAUSED", "PAUSED", "ACTIVE", "ACTIVE", "PAUSED"]
 
 
-def test_meta_gets_a_budget_for_each_ad_set_and_a_status_for_each_ad():
-    assert table("meta", plan_of(SHOP, **CAPPED), "utf-16", "\t") == [
-        ["Campaign ID", "Ad Set ID", "Ad Set Run Status", "Ad Set Daily Budget", "Ad ID", "Ad Status"],
-        ["cg:31", "c:21", "ACTIVE", "120.00", "a:120210000000000001", "ACTIVE"],
-        ["cg:31", "c:21", "ACTIVE", "120.00", "a:12", "PAUSED"],
-        ["cg:31", "c:22", "PAUSED", "", "a:13", "PAUSED"],
+@pytest.mark.parametrize("name", ["x;=1+1", 'x;"=1+1', "x\t@SUM(A1)", "x\n-1", "=1"])
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_no_cell_starts_a_formula_whatever_parts_the_cells(name, delimiter):
+    plan = plan_of(steady({name: 9, "Other": 1}))
+    cells = [
+        cell for kind in ("csv", "status") for row in table(kind, plan, delimiter=delimiter) for cell in row
     ]
+    assert [cell for cell in cells if re.match(r"[=+@]|-(?!\d+\.\d\d$)", cell)] == []
 
 
-def test_meta_gets_campaign_budgets_from_a_report_on_campaigns():
-    campaign = Ad("Sales", "Meta", "Sales", ad_id="31", campaign_id="31")
-    assert table("meta", plan_of(steady({campaign: 3})), "utf-16", "\t") == [
-        ["Campaign ID", "Campaign Status", "Campaign Daily Budget", "Ad ID", "Ad Status"],
-        ["cg:31", "ACTIVE", "300.00", "", ""],
-    ]
-
-
-def test_google_gets_each_campaigns_total_for_one_day():
-    plan = plan_of(steady({SEARCH: 5, BROAD: 5}), budget=1400, cadence=Cadence.WEEK)
-    assert table("google", plan, "utf-16", "\t") == [
-        ["Campaign", "Campaign daily budget", "Campaign Status"],
-        ["Search – Räder", "200.00", "Enabled"],
-    ]
-
-
-def test_microsoft_is_told_its_format_version_and_never_a_budget_of_zero():
-    assert table("microsoft", plan_of(SHOP))[1:] == [
-        ["Format Version", "", "", "", "", "", "", "6.0"],
-        ["Campaign", "Paused", "436", "", "", "", "", ""],
-    ]
-
-
-def test_a_campaign_that_stopped_long_ago_is_left_alone():
-    old = daily(replace(SEARCH, campaign="Old"), [0], spend=5, conversions=0)
-    assert len(table("google", plan_of(SHOP + old), "utf-16", "\t")) == 2
-
-
-@pytest.mark.parametrize(
-    ("kind", "ad", "cause"),
-    [
-        ("meta", replace(WARM, group_id=""), "Ad set ID"),
-        ("meta", replace(WARM, group_id="=1"), "all digits"),
-        ("google", replace(SEARCH, campaign="=cmd"), "formula"),
-        ("google", replace(SEARCH, campaign=""), "needs the “Campaign”"),
-        ("microsoft", SEARCH, "any Microsoft campaign"),
-    ],
-)
-def test_a_bulk_file_that_could_miss_its_mark_is_refused(kind, ad, cause):
-    with pytest.raises(Refusal, match=cause):
-        FORMATS[kind].write(plan_of(steady({ad: 1})))
-
-
-@pytest.mark.parametrize(
-    ("rows", "changes", "platforms"),
-    [
-        (steady({WARM: 1, SEARCH: 1}), {}, ["meta", "google"]),
-        (steady({"Headline": 1}), {}, []),
-        (SHOP, {"level": Level.CHANNEL}, []),
-        (daily(WARM, [0], impressions=9, clicks=1), {"goal": Goal.CLICKS_PER_IMPRESSION}, []),
-    ],
-)
-def test_bulk_files_are_offered_only_where_they_can_set_a_budget(rows, changes, platforms):
-    assert [each.kind for each in offered(plan_of(rows, **changes))] == ["csv", "xlsx", "status", *platforms]
+@pytest.mark.skipif(not LIBREOFFICE, reason="needs LibreOffice on PATH")
+def test_libreoffice_opens_every_sheet_of_the_workbook_with_its_figures_and_runs_no_name(tmp_path):
+    odd = replace(COLD, name="A\uffff\x07", group="=1+1\uffff")
+    plan = plan_of(steady({WARM: 30, TIRED: 3, odd: 9, SEARCH: 20, BROAD: 14}), level=Level.GROUP)
+    (file := tmp_path / "plan.xlsx").write_bytes(FORMATS["xlsx"].write(plan))
+    every_sheet = "csv:Text - txt - csv (StarCalc):44,34,76,1,,0,false,true,false,false,false,-1"
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    subprocess.run(
+        [LIBREOFFICE, profile, "--headless", "--convert-to", every_sheet, file], cwd=tmp_path, check=True
+    )
+    sheets = {each.stem: list(csv.reader(each.read_text().splitlines())) for each in tmp_path.glob("*.csv")}
+    assert sheets.keys() == {"plan-Plan", "plan-Summary", "plan-Subtotals", "plan-Ads"}
+    assert {row[0]: Decimal(row[2]) for row in sheets["plan-Plan"][1:]} == {
+        row.name.replace("\uffff", ""): row.amount for row in plan.rows
+    }
+    assert ["=Reviews", "Warm", "120210000000000001"] in [row[:3] for row in sheets["plan-Ads"]]

@@ -73,14 +73,28 @@ def test_a_pasted_block_goes_by_its_names_and_header(page, owner, campaign):
 def test_typing_a_lock_previews_the_split_without_leaving_the_field(page, owner, campaign):
     sign_in_as(page, owner)
     page.goto(f"/campaigns/{campaign.id}")
+    page.locator(".plan summary", has_text="Carousel").click()
     page.get_by_label("Lock Carousel at").fill("12x")
     expect(page.get_by_label("Lock Carousel at")).to_have_attribute("aria-invalid", "true", timeout=30_000)
     page.get_by_label("Lock Carousel at").fill("123")
-    expect(page.get_by_role("row", name="Carousel").first).to_contain_text("€123.00", timeout=30_000)
+    expect(page.locator(".plan li", has=page.get_by_label("Lock Carousel at"))).to_contain_text(
+        "€123.00", timeout=30_000
+    )
     expect(page.get_by_label("Lock Carousel at")).to_be_focused()
     expect(page.locator("[aria-invalid]")).to_have_count(0)
     page.get_by_role("button", name="Save as the plan").click()
     expect(page.get_by_role("status")).to_contain_text("Saved")
+
+
+def test_on_a_phone_the_first_change_shows_without_scrolling_and_ticks_are_counted(page, owner, campaign):
+    sign_in_as(page, owner)
+    page.set_viewport_size({"width": 375, "height": 667})
+    page.goto(f"/campaigns/{campaign.id}")
+    expect(page.locator(".plan li").first).to_be_in_viewport(ratio=1)
+    page.get_by_label("Done: Reviews").check()
+    expect(page.locator("#applied")).to_contain_text("Mark 1 of")
+    page.locator(".plan summary", has_text="Reviews").click()
+    assert_accessible(page)
 
 
 def test_the_history_is_accessible_on_a_dark_phone(page, owner, campaign):
@@ -129,7 +143,7 @@ def test_a_visitor_has_a_plan_from_a_file_in_four_clicks(page):
     page.get_by_label("Password", exact=True).fill(PASSWORD)
     page.get_by_role("button", name="Create account").click()
     page.wait_for_url(lambda url: "register" not in url)
-    page.get_by_label("Drop an export").set_input_files({"name": "a.csv", "mimeType": "", "buffer": table})
+    page.get_by_label("Drop exports").set_input_files({"name": "a.csv", "mimeType": "", "buffer": table})
     page.get_by_role("button", name="Make the first plan").click()
     expect(page.locator(".headline")).to_contain_text("from B to A", timeout=30_000)
 

@@ -1,3 +1,4 @@
+import re
 from decimal import Decimal
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from app.campaigns.campaigns import update_campaign
 from app.store.changes import changes_of
 from app.store.plans import latest_plan
+from app.wording import words
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
 from tests.pages import fields, marked
 
@@ -24,8 +26,8 @@ def amounts(campaign):
 
 
 def test_the_plan_leads_with_one_sentence_and_favours_the_best_ad(viewer, campaign, url):
-    assert latest_plan(campaign).headline.startswith("Move €")
-    assert latest_plan(campaign).headline in viewer.get(url).text
+    assert words(latest_plan(campaign).headline).startswith("Move €")
+    assert words(latest_plan(campaign).headline) in viewer.get(url).text
     assert max(amounts(campaign), key=amounts(campaign).get) == "Reviews"
 
 
@@ -58,9 +60,22 @@ def test_a_refused_budget_or_lock_is_marked_in_its_own_field(owner, url, lock, t
     assert "The lock for Carousel" in page.text
 
 
-def test_a_much_larger_budget_is_explained_without_alarm(owner, campaign, url):
-    update_campaign(campaign, AUTHOR, {"budget": Decimal(900), "max_change": 0.3})
-    assert '<p class="notice ">The budget of €900 is well above' in owner.get(url).text
+def test_a_much_larger_budget_gets_an_alert(owner, campaign, url):
+    update_campaign(campaign, AUTHOR, {"budget": Decimal(9000)})
+    assert 'aria-label="Alerts"' in owner.get(url).text
+
+
+def test_saving_the_same_budget_says_that_nothing_changed(owner, url):
+    assert (
+        "Nothing changed."
+        in owner.post(url, data=fields(owner.get(url)) | {"save": ""}, follow_redirects=True).text
+    )
+
+
+def test_a_german_page_writes_every_amount_in_one_way(viewer, url):
+    page = viewer.get(url, headers={"Accept-Language": "de"}).text
+    assert "300,00\xa0€" in page
+    assert not re.search(r"€\d", page)
 
 
 def test_a_past_plan_stays_as_it_was_issued(owner, campaign, url):
@@ -69,7 +84,7 @@ def test_a_past_plan_stays_as_it_was_issued(owner, campaign, url):
     enter(campaign, day(2), {"Carousel": (10_000, 900, 90)})
     owner.post(f"{url}/ads/{ad_ids(campaign)['Reviews']}/delete")
     assert latest_plan(campaign).headline != issued.headline
-    assert issued.headline in owner.get(past).text
+    assert words(issued.headline) in owner.get(past).text
 
 
 def test_a_plan_is_marked_as_applied_once(owner, campaign, url):
@@ -79,3 +94,40 @@ def test_a_plan_is_marked_as_applied_once(owner, campaign, url):
     assert [change.kind for change in changes_of(campaign, limit=2)] == ["applied", "entry"]
     owner.post(applied, data={"undo": 1})
     assert latest_plan(campaign).applied_at is None
+
+
+def test_only_the_ticked_changes_count_as_applied(owner, campaign, url):
+    done, *skipped = latest_plan(campaign).plan.changes
+    owner.post(f"{url}/plans/{latest_plan(campaign).id}/applied", data={"done": done.key})
+    applied = latest_plan(campaign).applied_amounts
+    assert applied[done.key] == done.amount
+    assert [applied[row.key] for row in skipped] == [row.now for row in skipped] != []
+
+
+def test_applied_amounts_can_be_corrected_and_a_slip_is_marked(owner, campaign, url):
+    applied, key = f"{url}/plans/{latest_plan(campaign).id}/applied", str(ad_ids(campaign)["Reviews"])
+    typed = fields(owner.get(applied))
+    assert marked(owner.post(applied, data=typed | {f"amount:{key}": "lots"})) == {f"amount:{key}"}
+    assert (
+        "set to €111.00"
+        in owner.post(applied, data=typed | {f"amount:{key}": "111"}, follow_redirects=True).text
+    )
+    assert latest_plan(campaign).applied_amounts[key] == 111
+
+
+def test_all_figures_has_the_classic_bandits_share_of_each_row(viewer, campaign, url):
+    page = viewer.get(f"{url}/plans/{latest_plan(campaign).id}/figures").text
+    assert all(f"{row.classic_share:.1%}" in page for row in latest_plan(campaign).plan.rows)
+
+
+def test_days_can_be_marked_as_broken_and_unmarked(owner, campaign, url):
+    tracking = f"{url}/history/tracking"
+    days = {"key": ad_ids(campaign)["Reviews"], "from": "2026-03-02", "to": "2026-03-03"}
+    before = latest_plan(campaign).plan.forecast
+    assert (
+        "Marked as broken"
+        in owner.post(tracking, data=days | {"tracking": "broken"}, follow_redirects=True).text
+    )
+    assert latest_plan(campaign).plan.forecast != before
+    assert "No day is set aside" in owner.post(tracking, data=days, follow_redirects=True).text
+    assert owner.post(tracking, data=days | {"to": "2026-03-01", "tracking": "broken"}).status_code == 400
