@@ -1,6 +1,7 @@
 // What every page gets. Every form also works without it.
 
 import { enhanceTable } from "./tables.js";
+import "./forms.js";
 import "./grid.js";
 import "./uploads.js";
 

@@ -65,9 +65,10 @@ def edit(campaign_id: int) -> ResponseReturnValue:
     status = 400 if form.is_submitted() else 200
     if form.validate_on_submit():
         changes = form.settings() | {"name": form.name.data, "time_zone": form.time_zone.data}
+        before = fingerprint(campaign)
         try:
             update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
-            flash("Settings saved.")
+            flash("Nothing changed." if fingerprint(campaign) == before else "Settings saved.")
             return redirect(url_for("plans.latest", campaign_id=campaign_id))
         except Refusal as refusal:
             status = show_refusal(form, refusal)

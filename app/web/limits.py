@@ -4,8 +4,6 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app.campaigns.campaigns import fingerprint, update_campaign
-from app.planner.phrases import LEVEL_NOUNS
-from app.planner.suggestions import DEFAULT_MAX_CHANGE
 from app.records.errors import Conflict, Refusal
 from app.records.settings import Bound
 from app.store.ads import load_ads
@@ -32,12 +30,13 @@ def edit(campaign_id: int) -> ResponseReturnValue:
             update_campaign(
                 campaign, signed_in_user().email, form.changes() | {"limits": limits}, form.seen.data
             )
-            flash("Limits saved.")
+            flash("Nothing changed." if campaign.settings == settings else "Limits saved.")
             return redirect(url_for("plans.latest", campaign_id=campaign_id))
         except Refusal as refusal:
             status = show_refusal(form, refusal)
             if isinstance(refusal, Conflict):
                 form.seen.data = fingerprint(campaign)
-    words = {"bounds": list(Bound), "nouns": LEVEL_NOUNS, "usual_cap": DEFAULT_MAX_CHANGE}
     state = {"form": form, "tables": tables, "typed": typed, "errors": errors, "failed": status == 400}
-    return render_template("limits/edit.html", campaign=campaign, plan=plan, **state, **words), status
+    return render_template(
+        "limits/edit.html", campaign=campaign, plan=plan, bounds=list(Bound), **state
+    ), status

@@ -9,9 +9,8 @@ from flask_wtf import FlaskForm
 from wtforms import HiddenField
 
 from app import formats
-from app.planner.allocating.constraints import subjects
 from app.planner.checking import check_limit
-from app.planner.observing.rows import FINEST_FIRST
+from app.planner.observing.rows import FINEST_FIRST, subjects
 from app.records.ads import Ad, Level
 from app.records.errors import Refusal
 from app.records.plans import Plan
@@ -64,12 +63,12 @@ class Line:
 def tables_for(ads: tuple[Ad, ...], settings: Settings, plan: Plan) -> dict[Level, list[Line]]:
     """The levels that can be limited, widest first. Every stored limit has a line, so it can be removed."""
     tables: dict[Level, list[Line]] = {}
-    lines_above = 1
-    for level in reversed(FINEST_FIRST):
+    lines_above, row_levels = 1, {row.level for row in plan.rows}
+    for level in (*reversed(FINEST_FIRST), Level.HOLDER):
         limited = {limit.key for limit in settings.limits if limit.level is level}
         lines = list(_lines(ads, level, limited, plan))
         # A level that divides the ads no further than the one above would only repeat it.
-        if limited or len(lines) > lines_above or (lines and level is settings.level):
+        if limited or len(lines) > lines_above or level in row_levels:
             tables[level] = [Line(level, "", "", ("",)), *lines]
         lines_above = max(lines_above, len(lines))
     return tables
@@ -90,6 +89,8 @@ def _lines(ads: tuple[Ad, ...], level: Level, limited: set[str], plan: Plan) -> 
 
 def _planned(level: Level, plan: Plan) -> dict[str, Decimal]:
     """What the plan gives each subject at a level that is made of whole, active rows."""
+    if level is Level.HOLDER:  # each holder is listed at its own level
+        return {}
     own = {row.key: row.amount for row in plan.rows if row.active and row.level is level}
     finer = [
         row for row in plan.rows if row.active and FINEST_FIRST.index(row.level) < FINEST_FIRST.index(level)

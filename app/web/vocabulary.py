@@ -35,7 +35,7 @@ DISCOUNTS = {
 }
 AIMS = {Aim.EARN: "Earn the most", Aim.FIND_WINNER: "Find the winner soonest"}
 LEVELS = {
-    Level.HOLDER: "Budget holders (the ad sets or campaigns that have a budget)",
+    Level.HOLDER: "Whatever holds a budget",
     Level.AD: "Ads",
     Level.GROUP: "Ad sets",
     Level.CAMPAIGN: "Platform campaigns",

@@ -7,7 +7,6 @@ from app.campaigns.demo import create_demo, public_demo
 from app.config import current_config
 from app.store.teams import Role
 from app.web.access import current_user, my_teams
-from app.web.rate_limits import rate_limited
 
 blueprint = Blueprint("welcome", __name__)
 
@@ -26,7 +25,6 @@ def start_url() -> str:
 
 
 @blueprint.post("/demo")
-@rate_limited("demo")
 def demo() -> ResponseReturnValue:
     """A user gets a copy to play with, and a visitor the one that all can read."""
     campaign = create_demo(my_teams(Role.EDITOR)[0].id) if current_user() else public_demo()
