@@ -134,10 +134,10 @@ def calibration(runs: int) -> Iterator[list[object]]:
             played.trials, played.successes, played.steady_rates.mean(1), strict=True
         ):
             found = judge(Observations(trials, successes), np.ones(ads, bool), margin=0.05)
-            leader, ranges = found.contest.leader.item(), found.estimates
+            leader, ranges = found.test.leader.item(), found.estimates
             loss = 1 - rates[leader] / rates.max()
             held = ((ranges.low <= rates) & (rates <= ranges.high)).mean()
-            facts.append([found.stakes.p_best[leader], loss == 0, found.stakes.loss[leader], loss, held])
+            facts.append([found.risk.p_best[leader], loss == 0, found.risk.loss[leader], loss, held])
         claimed, best, expected_loss, loss, held = np.mean(facts, 0)
         yield [ads, spread, f"{claimed:.0%} / {best:.0%}", f"{expected_loss:.1%} / {loss:.1%}", f"{held:.0%}"]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.engine import allocate
 from app.engine.best import normal_chance_of_best
-from app.engine.comparison.contest import Contest, hold_contest
+from app.engine.comparison.sequential_test import SequentialTest, sequential_test
 from app.engine.observations import Observations
 from app.engine.significance import chi_squared
 from app.engine.winner import seek
@@ -18,7 +18,7 @@ DAY_EFFECT = 0.2
 ELEVEN = tuple(np.linspace(0.01, 0.02, 11))
 
 # From the trials and successes so far (runs × periods × ads) to the next shares (runs × ads).
-Split = Callable[[Floats, Floats, Contest | None], Floats]
+Split = Callable[[Floats, Floats, SequentialTest | None], Floats]
 
 
 @dataclass(frozen=True)
@@ -54,24 +54,24 @@ class Played:
         return (day > 0) & (winner == self.steady_rates.mean(1).argmax(-1))
 
 
-def even(trials: Floats, successes: Floats, contest: Contest | None) -> Floats:
+def even(trials: Floats, successes: Floats, test: SequentialTest | None) -> Floats:
     return np.full_like(trials[:, 0], 1 / trials.shape[-1])
 
 
-def bandit(trials: Floats, successes: Floats, contest: Contest | None) -> Floats:
+def bandit(trials: Floats, successes: Floats, test: SequentialTest | None) -> Floats:
     """Thompson sampling, which takes daily noise for real differences and so moves the traffic most."""
     count = successes.sum(1) + 1
     return normal_chance_of_best(np.log(count / (trials.sum(1) + 1)), count**-0.5)
 
 
-def adaptive(trials: Floats, successes: Floats, contest: Contest | None) -> Floats:
+def adaptive(trials: Floats, successes: Floats, test: SequentialTest | None) -> Floats:
     """The default method. It takes one campaign at a time, so it is given fewer runs."""
     return np.array([allocate(*run) for run in zip(trials, successes, strict=True)])
 
 
-def find_winner(trials: Floats, successes: Floats, contest: Contest | None) -> Floats:
-    assert contest is not None
-    return seek(contest, np.ones(trials.shape[-1], bool))
+def find_winner(trials: Floats, successes: Floats, test: SequentialTest | None) -> Floats:
+    assert test is not None
+    return seek(test, np.ones(trials.shape[-1], bool))
 
 
 def play(world: World, split: Split, runs: int, *, looking: bool = True, seed: int = 0) -> Played:
@@ -84,20 +84,20 @@ def play(world: World, split: Split, runs: int, *, looking: bool = True, seed: i
         given = np.rint(shares * world.trials * ads).astype(np.int64)
         played.trials[live, day], played.successes[live, day] = given, rng.binomial(given, rates[live, day])
         so_far = played.trials[live, : day + 1], played.successes[live, : day + 1]
-        contest = _look(played, live, *so_far) if looking else None
+        test = _look(played, live, *so_far) if looking else None
         going_on = played.day[live] == 0
-        live, shares = live[going_on], split(*so_far, contest)[going_on]
+        live, shares = live[going_on], split(*so_far, test)[going_on]
         if not len(live):
             break
     return played
 
 
-def _look(played: Played, live: Ints, trials: Floats, successes: Floats) -> Contest:
+def _look(played: Played, live: Ints, trials: Floats, successes: Floats) -> SequentialTest:
     day = trials.shape[1]
-    contest = hold_contest(Observations(trials, successes), np.ones(trials.shape[-1], bool))
-    played.day[live], played.winner[live] = contest.decided * day, contest.leader[:, 0]
+    test = sequential_test(Observations(trials, successes), np.ones(trials.shape[-1], bool))
+    played.day[live], played.winner[live] = test.decided * day, test.leader[:, 0]
     totals = successes.sum(1), trials.sum(1)
     first = (chi_squared(*totals).p_value < 0.05) & (played.chi_squared_day[live] == 0)
     played.chi_squared_day[live[first]] = day
     played.chi_squared_winner[live[first]] = (totals[0] / totals[1])[first].argmax(-1)
-    return contest
+    return test

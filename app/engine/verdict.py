@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from app.engine.assessment import Ranges
-from app.engine.comparison.contest import Contest, hold_contest
 from app.engine.comparison.counts import count
+from app.engine.comparison.expected_loss import Risk, risk_of_choosing
 from app.engine.comparison.fit import Fit, fit
-from app.engine.comparison.rates import Rates, believe
-from app.engine.comparison.stakes import Stakes, weigh
-from app.engine.comparison.waiting import Wait, wait
+from app.engine.comparison.rates import Rates, posterior
+from app.engine.comparison.sample_size import PeriodsNeeded, periods_needed
+from app.engine.comparison.sequential_test import SequentialTest, among
 from app.engine.observations import Observations
 from app.records.arrays import Flags, Floats
 
@@ -20,10 +20,10 @@ RANGE_SCORE = ndtri(0.9)  # four times in five, like every `Ranges`
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    contest: Contest
+    test: SequentialTest
     estimates: Ranges  # ads: successes per unit of budget, in the campaign's average period
-    stakes: Stakes
-    wait: Wait
+    risk: Risk
+    periods_needed: PeriodsNeeded
 
 
 def can_judge(observations: Observations, active: Flags) -> bool:
@@ -37,33 +37,41 @@ def judge(observations: Observations, active: Flags, margin: float, days: int = 
 
     With `days`, each period is taken to be the sum of so many, whose noise partly cancels.
     """
-    lengths = np.ones(len(observations.trials)) if observations.lengths is None else observations.lengths
-    contest = hold_contest(replace(observations, lengths=lengths * days), active)
-    rates = believe(contest.fitted)
+    fitted, ran = _fit(observations, days), observations.exposure > 0
+    rates = posterior(fitted)
+    # No ad is the best while one that it ran beside, and that has since been stopped, did better.
+    best_active = np.where(active & ran.any(0), rates.mean, -np.inf).argmax()
+    did_better = (rates.mean > rates.mean[best_active]) & ran[ran[:, best_active]].any(0)
+    test = among(fitted, ran & (active | did_better))
     # The best rate so far may be a small ad's luck. Short of a verdict, lead with the best bet.
-    best_bet = np.where(contest.contenders, rates.mean, -np.inf).argmax(-1, keepdims=True)
-    if best_bet != contest.leader and not contest.beats_all:
-        contest = contest.led_by(best_bet)
+    best_bet = np.where(test.contenders, rates.mean, -np.inf).argmax(-1, keepdims=True)
+    if best_bet != test.leader and not test.beats_all:
+        test = test.led_by(best_bet)
 
-    counts, lifts = contest.fitted.counts, np.exp(rates.mean)
+    counts, lifts = test.fitted.counts, np.exp(rates.mean)
     lifts *= counts.successes.sum() / (counts.exposure @ lifts).sum()
-    stakes = weigh(rates, contest.contenders, contest.leader.item(), margin)
+    risk = risk_of_choosing(rates, test.contenders, test.leader.item(), margin)
     return Judgement(
-        contest, _estimates(contest.fitted, rates, lifts), stakes, wait(contest, rates, lifts, days)
+        test, _estimates(test.fitted, rates, lifts), risk, periods_needed(test, rates, lifts, days)
     )
 
 
-def scores_against_average(observations: Observations) -> Floats:
+def scores_against_average(observations: Observations, days: int = 1) -> Floats:
     """ads: by how many standard deviations each is above the average of those that ran."""
-    rates, ran = believe(fit(count(observations))), observations.exposure.sum(0) > 0
+    rates, ran = posterior(_fit(observations, days)), observations.exposure.sum(0) > 0
     weights = ran / ran.sum()
     return ran * (rates.mean - weights @ rates.mean) / np.sqrt(rates.variance_about(weights))
 
 
+def _fit(observations: Observations, days: int) -> Fit:
+    lengths = np.ones(len(observations.trials)) if observations.lengths is None else observations.lengths
+    return fit(count(replace(observations, lengths=lengths * days)))
+
+
 def _estimates(fitted: Fit, rates: Rates, lifts: Floats) -> Ranges:
-    """An ad's doubt is that of the campaign's rate, and that of its own distance from it."""
+    """An ad's variance is that of the campaign's rate, and that of its own distance from it."""
     weights = fitted.expected.sum(0) / fitted.expected.sum()
-    campaign_variance = 1 / max((fitted.trust * fitted.expected).sum(), 1)
+    campaign_variance = 1 / max((fitted.precision_weights * fitted.expected).sum(), 1)
     reach = np.exp(RANGE_SCORE * np.sqrt(campaign_variance + rates.variance_about(weights)))
     estimates = lifts * fitted.counts.pooled_rate.item()
     return Ranges(estimates, estimates / reach, estimates * reach)

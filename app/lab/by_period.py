@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from app.engine import classic
-from app.engine.comparison.contest import hold_contest
+from app.engine.comparison.sequential_test import sequential_test
 from app.engine.observations import Observations
 from app.lab.ledger import Ledger
 from app.lab.outcome import Outcome
@@ -40,8 +40,8 @@ def _crown(situation: Situation, among: Flags) -> Flags:
     seen = situation.observations
     spend = None if seen.spend is None else seen.spend.swapaxes(0, 1)[among]
     by_run = Observations(seen.trials.swapaxes(0, 1)[among], seen.successes.swapaxes(0, 1)[among], spend)
-    contest = hold_contest(by_run, situation.active[among])
-    return (np.arange(situation.scenario.ad_count) == contest.leader) & contest.decided[:, None]
+    test = sequential_test(by_run, situation.active[among])
+    return (np.arange(situation.scenario.ad_count) == test.leader) & test.decided[:, None]
 
 
 def _score(world: World, shares: Floats, won: Floats, winners: Flags, time: Floats) -> Outcome:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from app.engine.comparison import rates
-from app.engine.comparison.contest import hold_contest
+from app.engine.comparison.sequential_test import sequential_test
 from app.engine.gain import estimate_gain
 from app.engine.observations import Observations
 from app.engine.verdict import can_judge, judge
@@ -24,8 +24,8 @@ def everyone(observations):
 
 
 def winner(observations):
-    contest = hold_contest(observations, everyone(observations))
-    return contest.leader.item() if contest.decided else None
+    test = sequential_test(observations, everyone(observations))
+    return test.leader.item() if test.decided else None
 
 
 def judged(observations, margin=0.05):
@@ -56,8 +56,8 @@ def test_a_good_week_does_not_crown_the_ad_that_held_the_budget():
     trials = [[90_000, 10_000]] * 7 + [[10_000, 90_000]] * 7
     successes = [[900, 100]] * 7 + [[300, 2700]] * 7
     found = judged(observed(trials, successes))
-    assert not found.contest.decided
-    assert found.stakes.p_best == pytest.approx([0.5, 0.5], abs=0.03)
+    assert not found.test.decided
+    assert found.risk.p_best == pytest.approx([0.5, 0.5], abs=0.03)
 
 
 def test_the_better_ad_wins_even_where_the_totals_favour_the_other():
@@ -84,8 +84,8 @@ def test_a_period_of_many_days_has_less_noise_than_one_day():
 def test_late_conversions_on_a_few_cents_crown_nobody():
     spend = np.array([[500, 0.01]] * 3)
     found = judged(observed(np.zeros((3, 2)), [[20, 1]] * 3, spend=spend))
-    assert not found.contest.decided
-    assert found.stakes.p_best[1] < 0.7
+    assert not found.test.decided
+    assert found.risk.p_best[1] < 0.7
 
 
 def test_ads_that_never_met_cannot_be_judged():
@@ -96,10 +96,10 @@ def test_ads_that_never_met_cannot_be_judged():
 
 def test_an_ad_that_led_for_long_but_has_been_overtaken_is_no_winner():
     tired = observed([[10_000] * 2] * 134, [[300, 200]] * 120 + [[150, 200]] * 14)
-    contest = hold_contest(tired, everyone(tired))
-    assert contest.beats_all
-    assert contest.overtakers.tolist() == [False, True]
-    assert not contest.decided
+    test = sequential_test(tired, everyone(tired))
+    assert test.beats_all
+    assert test.overtakers.tolist() == [False, True]
+    assert not test.decided
 
 
 def test_one_huge_order_crowns_nobody():
@@ -114,29 +114,29 @@ def test_one_huge_order_crowns_nobody():
 def test_the_daily_noise_is_measured_however_the_budget_is_split(noise, shares):
     world = World((RATE,) * 3, 200_000, noise, days=200)
     results = campaign(world, lambda *_: np.array([shares]) / 3)
-    measured = hold_contest(results, everyone(results)).fitted.noise_variance.item() ** 0.5
+    measured = sequential_test(results, everyone(results)).fitted.noise_variance.item() ** 0.5
     assert measured == pytest.approx(noise, rel=0.15)
 
 
 def test_the_stakes_match_random_draws_from_the_same_beliefs():
     results = campaign(World((0.02, 0.022, 0.018, 0.023), 1500, days=6))
     found = judged(results, margin=0.1)
-    belief, rng = rates.believe(found.contest.fitted), np.random.default_rng(0)
-    spread = rng.choice(len(belief.chances), 100_000, p=belief.chances)
+    belief, rng = rates.posterior(found.test.fitted), np.random.default_rng(0)
+    spread = rng.choice(len(belief.probabilities), 100_000, p=belief.probabilities)
     errors = rng.normal(size=(len(spread), 4)) * np.sqrt(belief.variances[spread])
     draws = np.exp(belief.means[spread] + belief.axes.back(errors))
     of_best = draws / draws.max(1, keepdims=True)
-    assert found.stakes.p_best == pytest.approx((of_best == 1).mean(0), abs=0.01)
-    assert found.stakes.p_close == pytest.approx((of_best >= 0.9).mean(0), abs=0.01)
-    assert found.stakes.loss == pytest.approx(1 - of_best.mean(0), abs=0.003)
-    remaining = np.quantile(1 / of_best[:, found.contest.leader.item()] - 1, 0.95)
-    assert found.stakes.value_remaining == pytest.approx(remaining, abs=0.005)
+    assert found.risk.p_best == pytest.approx((of_best == 1).mean(0), abs=0.01)
+    assert found.risk.p_close == pytest.approx((of_best >= 0.9).mean(0), abs=0.01)
+    assert found.risk.loss == pytest.approx(1 - of_best.mean(0), abs=0.003)
+    remaining = np.quantile(1 / of_best[:, found.test.leader.item()] - 1, 0.95)
+    assert found.risk.value_remaining == pytest.approx(remaining, abs=0.005)
 
 
 def test_leaving_small_ads_untied_hardly_changes_the_estimates(monkeypatch):
     results = campaign(World((RATE,) * 40, 500, spread=0.3, days=20))
     exact = judged(results).estimates
-    monkeypatch.setattr(rates, "MOST_TIED_ADS", 20)
+    monkeypatch.setattr(rates, "MOST_CORRELATED_ADS", 20)
     rough = judged(results).estimates
     assert rough.estimate == pytest.approx(exact.estimate, rel=0.03)
     assert rough.high == pytest.approx(exact.high, rel=0.03)
@@ -146,13 +146,13 @@ def test_the_wait_is_about_how_long_the_verdict_then_takes():
     played = play(World((RATE,) * 3, 1000, spread=0.3, days=150), even, 100)
     open_runs = np.flatnonzero((played.day == 0) | (played.day > 15))
     so_far = (Observations(played.trials[run, :15], played.successes[run, :15]) for run in open_runs)
-    said = [judged(results).wait.at_this_split or np.inf for results in so_far]
+    said = [judged(results).periods_needed.at_this_split or np.inf for results in so_far]
     took = np.where(played.day > 0, played.day - 15, np.inf)[open_runs]
     assert 0.5 < np.median(said) / np.median(took) < 2
 
 
 def test_a_starved_rival_means_a_long_wait_that_another_split_would_shorten():
-    wait = judged(observed([[2000, 2000]] + [[3990, 10]] * 8, [[60, 40]] + [[120, 0]] * 8)).wait
+    wait = judged(observed([[2000, 2000]] + [[3990, 10]] * 8, [[60, 40]] + [[120, 0]] * 8)).periods_needed
     assert wait.at_best_split < 30
     assert wait.at_this_split is None or wait.at_this_split > 5 * wait.at_best_split
 
@@ -168,11 +168,11 @@ def test_the_order_of_the_ads_and_the_unit_of_money_do_not_matter():
         is_revenue=True,
     )
     first, second = judged(euros), judged(cents)
-    assert second.stakes.p_best == pytest.approx(first.stakes.p_best[order], abs=1e-6)
+    assert second.risk.p_best == pytest.approx(first.risk.p_best[order], abs=1e-6)
     assert second.estimates.low == pytest.approx(first.estimates.low[order])
-    assert second.wait == first.wait
+    assert second.periods_needed == first.periods_needed
     active = everyone(euros)
-    assert seek(second.contest, active) == pytest.approx(seek(first.contest, active)[order])
+    assert seek(second.test, active) == pytest.approx(seek(first.test, active)[order])
     assert estimate_gain(cents, active).low == pytest.approx(100 * estimate_gain(euros, active).low)
 
 
@@ -191,13 +191,13 @@ def any_results(draw):
 @given(any_results())
 def test_any_results_give_finite_answers(results):
     active = everyone(results)
-    shares = seek(hold_contest(results, active), active)
+    shares = seek(sequential_test(results, active), active)
     assert shares.min() >= 0
     assert shares.sum() == pytest.approx(1)
     if can_judge(results, active):
         found, gain = judged(results), estimate_gain(results, active)
-        assert found.stakes.p_best.sum() == pytest.approx(1)
-        assert np.isfinite([*found.stakes.loss, *found.stakes.p_close, *found.estimates.high]).all()
+        assert found.risk.p_best.sum() == pytest.approx(1)
+        assert np.isfinite([*found.risk.loss, *found.risk.p_close, *found.estimates.high]).all()
         assert (found.estimates.low > 0).all()
         assert gain.low <= gain.estimate <= gain.high
 
@@ -218,6 +218,6 @@ def test_revenue_without_orders_is_not_trusted_before_its_scatter_is_known():
 def test_the_bar_rises_when_a_campaign_has_been_looked_at_for_months():
     def allowed(periods):
         observations = observed([[1000, 1000]] * periods, [[10, 12]] * periods)
-        return hold_contest(observations, everyone(observations)).allowed_doubt().item()
+        return sequential_test(observations, everyone(observations)).alpha().item()
 
     assert allowed(10) == allowed(45) == pytest.approx(4 * allowed(180))

@@ -3,6 +3,6 @@
 The verdict, the search for a winner and the gain all rest on this. It takes each ad's rate to be
 steady over the periods given, where the allocation methods look ahead to the next one.
 
-Up to the contest, arrays may have leading axes before those that are stated, so that many simulated
-campaigns are judged in one call.
+As far as the sequential test, arrays may have leading axes before those that are stated, so that many
+simulated campaigns are judged in one call.
 """

@@ -1,4 +1,4 @@
-"""Puts every goal on one footing: counts whose variance equals their mean."""
+"""Puts every goal on one footing, as quasi-Poisson counts: scaled so that their variance is their mean."""
 
 from dataclasses import dataclass
 
@@ -47,7 +47,7 @@ def total(cells: Floats) -> Floats:
 
 
 def _success_size(observations: Observations, successes: Floats, pooled_rate: Floats) -> Floats:
-    """The counting variance for each unit of success."""
+    """The dispersion: the counting variance for each unit of success."""
     if observations.is_revenue:
         return np.full_like(pooled_rate, revenue_size(observations) * _caution(observations))
     is_binomial = (observations.spend is None) & (successes <= observations.trials).all(

@@ -1,4 +1,4 @@
-"""Separates the ads from the periods, and measures the noise that neither explains.
+"""A log-linear model of ads and periods, fitted by quasi-likelihood with a negative binomial variance.
 
 expected successes = exposure × the ad's lift × the period's lift
 variance           = expected + (noise × expected)² / the period's length
@@ -11,9 +11,9 @@ import numpy as np
 from app.engine.comparison.counts import TINY, Counts, total
 from app.records.arrays import Floats
 
-# The levels of noise that are weighed: one ad on one day, as a fraction of its rate.
+# The grid for the noise, or overdispersion: the coefficient of variation of one ad's rate on one day.
 NOISE_LEVELS = np.geomspace(0.004, 3.0, 64)
-# Real campaigns have up to 0.27. The prior is Student's t of this scale, so that more is possible.
+# Real campaigns have up to 0.27. The prior is a half Student's t of this scale, so that more is possible.
 USUAL_NOISE = 0.17
 NOISE_TAIL = 12
 LOG_NOISE_PRIOR = np.log(NOISE_LEVELS) - (NOISE_TAIL + 1) / 2 * np.log1p(
@@ -30,43 +30,43 @@ class Fit:
     counts: Counts
     lifts: Floats  # 1 × ads
     expected: Floats  # periods × ads
-    trust: Floats  # periods × ads: the part of a result's variance that is counting noise
-    noise_chances: Floats  # NOISE_LEVELS
+    precision_weights: Floats  # periods × ads: the part of a result's variance that is counting noise
+    noise_posterior: Floats  # NOISE_LEVELS
 
     @property
     def noise_variance(self) -> Floats:
         """1 × 1."""
-        return _mean_variance(self.noise_chances)
+        return _mean_variance(self.noise_posterior)
 
 
 def fit(counts: Counts) -> Fit:
     """Fits once at the usual noise, to measure the real one, and then again at that."""
     successes, exposure = (cells.sum(-2, keepdims=True) for cells in (counts.successes, counts.exposure))
     lifts = (successes + AD_PRIOR_SUCCESSES) / (exposure + AD_PRIOR_SUCCESSES)
-    trust = _trust(counts, counts.exposure * lifts, USUAL_NOISE**2)
-    lifts, expected = _solve(counts, trust, lifts)
-    noise_chances = _weigh_noise(counts, expected, trust)
-    trust = _trust(counts, expected, _mean_variance(noise_chances))
-    lifts, expected = _solve(counts, trust, lifts)
-    return Fit(counts, lifts, expected, trust, noise_chances)
+    precision_weights = _precision_weights(counts, counts.exposure * lifts, USUAL_NOISE**2)
+    lifts, expected = _solve(counts, precision_weights, lifts)
+    noise_posterior = _noise_posterior(counts, expected, precision_weights)
+    precision_weights = _precision_weights(counts, expected, _mean_variance(noise_posterior))
+    lifts, expected = _solve(counts, precision_weights, lifts)
+    return Fit(counts, lifts, expected, precision_weights, noise_posterior)
 
 
-def normalise(log_chances: Floats) -> Floats:
-    chances = np.exp(log_chances - log_chances.max(-1, keepdims=True))
-    return chances / chances.sum(-1, keepdims=True)
+def normalise(log_density: Floats) -> Floats:
+    probabilities = np.exp(log_density - log_density.max(-1, keepdims=True))
+    return probabilities / probabilities.sum(-1, keepdims=True)
 
 
-def _mean_variance(noise_chances: Floats) -> Floats:
-    return (noise_chances @ NOISE_LEVELS**2)[..., None, None]
+def _mean_variance(noise_posterior: Floats) -> Floats:
+    return (noise_posterior @ NOISE_LEVELS**2)[..., None, None]
 
 
-def _trust(counts: Counts, expected: Floats, noise_variance: Floats | float) -> Floats:
+def _precision_weights(counts: Counts, expected: Floats, noise_variance: Floats | float) -> Floats:
     return 1 / (1 + noise_variance * expected / counts.lengths)
 
 
-def _solve(counts: Counts, trust: Floats, lifts: Floats) -> tuple[Floats, Floats]:
-    """Matches the totals of each period and of each ad in turn."""
-    successes, exposure = trust * counts.successes, trust * counts.exposure
+def _solve(counts: Counts, precision_weights: Floats, lifts: Floats) -> tuple[Floats, Floats]:
+    """Iterative proportional fitting: matches the weighted totals of each period and of each ad in turn."""
+    successes, exposure = precision_weights * counts.successes, precision_weights * counts.exposure
     by_period = successes.sum(-1, keepdims=True) + PERIOD_PRIOR_SUCCESSES
     by_ad = successes.sum(-2, keepdims=True) + AD_PRIOR_SUCCESSES
     for _ in range(SWEEPS):
@@ -77,28 +77,28 @@ def _solve(counts: Counts, trust: Floats, lifts: Floats) -> tuple[Floats, Floats
     return lifts, counts.exposure * periods * lifts
 
 
-def _weigh_noise(counts: Counts, expected: Floats, trust: Floats) -> Floats:
-    """The chance of each level of noise, from a weighted sum of squared residuals."""
-    weight = trust * expected
+def _noise_posterior(counts: Counts, expected: Floats, precision_weights: Floats) -> Floats:
+    """For each of NOISE_LEVELS, taking a weighted sum of squared residuals to be scaled chi-squared."""
+    weight = precision_weights * expected
     of_period = weight / (weight.sum(-1, keepdims=True) + TINY)
     of_ad = weight / (weight.sum(-2, keepdims=True) + TINY)
     # A relative residual's variance is counting + noise² × noisy, less what the ad's lift absorbs.
     counting = _after_period(1 / np.maximum(expected, 1e-9), of_period)
     noisy = _after_period(1 / counts.lengths, of_period)
     usual = counting + USUAL_NOISE**2 * noisy + 1e-12
-    say = noisy / usual  # a small count tells little about noise
+    noise_share = noisy / usual  # a small count tells little about noise
     free_of_period = (expected > 0) * (1 - of_period)
-    weights = free_of_period * say / usual
+    weights = free_of_period * noise_share / usual
     squares = total(weights * (counts.successes / (expected + TINY) - 1) ** 2)
     weights *= 1 - of_ad
     means = total(weights * counting) + total(weights * noisy) * NOISE_LEVELS**2 + TINY
-    degrees = _degrees_of_freedom(free_of_period * (1 - of_ad), say)
+    degrees = _degrees_of_freedom(free_of_period * (1 - of_ad), noise_share)
     return normalise(LOG_NOISE_PRIOR - (degrees / 2 * (np.log(means) + squares / means))[..., 0, :])
 
 
-def _degrees_of_freedom(freedom: Floats, say: Floats) -> Floats:
+def _degrees_of_freedom(freedom: Floats, weights: Floats) -> Floats:
     """Satterthwaite's: those of the chi-squared distribution that is nearest to a weighted sum."""
-    return total(freedom * say) ** 2 / (total(freedom * say**2) + TINY)
+    return total(freedom * weights) ** 2 / (total(freedom * weights**2) + TINY)
 
 
 def _after_period(variance: Floats, of_period: Floats) -> Floats:

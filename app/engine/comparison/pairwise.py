@@ -1,7 +1,9 @@
 """The leading ad against each rival, over the periods in which both ran.
 
-In a period, two equal ads share their successes as they shared their exposure. The leader's surplus
-over that has a mean of zero whatever the day was like and however the budget was split.
+This is the conditional score test for two Poisson rates, stratified by period as in Mantel and Haenszel's.
+Given their sum, two equal ads share a period's successes as they shared its exposure. So the leader's
+observed less expected successes have a mean of zero, whatever the day was like and however the budget was
+split. Periods are weighted by their inverse variance, which includes overdispersion.
 """
 
 from dataclasses import dataclass
@@ -15,12 +17,12 @@ from app.records.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
-class Duels:
+class PairwiseTests:
     information: Floats  # ads: one over the variance of the log of the leader's rate over each one's
-    doubt: Floats  # ads: the one-sided p-value, averaged over the levels of noise
+    p_value: Floats  # ads: one-sided, averaged over the posterior of the noise
 
 
-def duel(counts: Counts, leader: Ints, fitted: Fit) -> Duels:
+def pairwise_tests(counts: Counts, leader: Ints, fitted: Fit) -> PairwiseTests:
     own_exposure, own_successes = (
         np.take_along_axis(cells, leader[..., None], -1) for cells in (counts.exposure, counts.successes)
     )
@@ -34,18 +36,18 @@ def duel(counts: Counts, leader: Ints, fitted: Fit) -> Duels:
     weights = (balance > 0) / (
         1 + 2 * fitted.noise_variance * pair_lift * exposure * balance / counts.lengths
     )
-    surplus = _sum(weights * (own_successes - successes * share))
+    score_sum = _sum(weights * (own_successes - successes * share))
     counting = _sum(weights**2 * variance) + TINY
-    noisy = _sum(2 * (weights * variance) ** 2 / counts.lengths)
-    likely = counting + fitted.noise_variance * noisy
+    per_noise = _sum(2 * (weights * variance) ** 2 / counts.lengths)
+    score_variance = counting + fitted.noise_variance * per_noise
 
     slope = _sum(weights * variance) + TINY
-    information = slope**2 / likely * (slope > 2 * TINY)
+    information = slope**2 / score_variance * (slope > 2 * TINY)
     mean_share = np.clip(_sum(weights * variance * share) / slope, 1e-9, 1 - 1e-9)
-    score = _signed_deviance(surplus / slope, mean_share, information)
-    scores = score * np.sqrt(likely / (counting + NOISE_LEVELS[:, None] ** 2 * noisy))
-    doubt = fitted.noise_chances[..., None, :] @ ndtr(-scores)
-    return Duels(information[..., 0, :], doubt[..., 0, :])
+    score = _signed_deviance(score_sum / slope, mean_share, information)
+    scores = score * np.sqrt(score_variance / (counting + NOISE_LEVELS[:, None] ** 2 * per_noise))
+    p_value = fitted.noise_posterior[..., None, :] @ ndtr(-scores)
+    return PairwiseTests(information[..., 0, :], p_value[..., 0, :])
 
 
 def _sum(cells: Floats) -> Floats:
@@ -53,7 +55,7 @@ def _sum(cells: Floats) -> Floats:
 
 
 def _signed_deviance(lead: Floats, share: Floats, information: Floats) -> Floats:
-    """A likelihood-ratio score, which stays near normal where one ad had far less exposure."""
+    """The signed root of the binomial deviance, which stays near normal at very unequal exposures."""
     balance = share * (1 - share)
     won = np.clip(share + lead * balance, 0, 1)
     deviance = 2 * information / balance * (rel_entr(won, share) + rel_entr(1 - won, 1 - share))

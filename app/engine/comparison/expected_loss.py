@@ -1,4 +1,4 @@
-"""What is at stake in choosing an ad now. This takes one campaign, with no leading axes."""
+"""The posterior risk of choosing an ad now, by quadrature. This takes one campaign, with no leading axes."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ REMAINING_CHANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Stakes:
+class Risk:
     """Each array has the contenders alone."""
 
     p_best: Floats
@@ -26,15 +26,15 @@ class Stakes:
     value_remaining: float  # by how much another ad may yet beat the leader, as a fraction of it
 
 
-def weigh(rates: Rates, contenders: Flags, leader: int, margin: float) -> Stakes:
+def risk_of_choosing(rates: Rates, contenders: Flags, leader: int, margin: float) -> Risk:
     """Averages over the likely spreads between the ads. There must be two or more contenders."""
-    chances, means, sds = rates.independent(contenders)
+    probabilities, means, sds = rates.independent(contenders)
     place = int(contenders[:leader].sum())
     parts = [_at_one_spread(mean, sd, place, margin) for mean, sd in zip(means, sds, strict=True)]
-    p_far, loss, p_beaten = (chances @ np.array(part) for part in zip(*parts, strict=True))
-    p_best = chances @ normal_chance_of_best(means, sds)
+    p_far, loss, p_beaten = (probabilities @ np.array(part) for part in zip(*parts, strict=True))
+    p_best = probabilities @ normal_chance_of_best(means, sds)
     remaining = np.expm1(np.interp(-REMAINING_CHANCE, -p_beaten, LEADS))
-    return Stakes(p_best, np.clip(1 - p_far, p_best, 1), loss.clip(0, 1), float(remaining))
+    return Risk(p_best, np.clip(1 - p_far, p_best, 1), loss.clip(0, 1), float(remaining))
 
 
 def _at_one_spread(mean: Floats, sd: Floats, leader: int, margin: float) -> tuple[Floats, Floats, Floats]:
@@ -54,7 +54,7 @@ def _at_one_spread(mean: Floats, sd: Floats, leader: int, margin: float) -> tupl
 
 
 def _edges(mean: Floats, sd: Floats) -> Floats:
-    """Dense wherever an ad that might be best or second has weight, however narrow its belief."""
+    """Dense wherever an ad that might be best or second has weight, however narrow its posterior."""
     floor = np.sort(mean + SCORES[0] * sd)[-2]
     points = (mean[:, None] + sd[:, None] * SCORES).ravel()
     points = np.sort(np.append(points[points > floor], floor))
