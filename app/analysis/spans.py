@@ -4,12 +4,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 
-from app.engine.observations import Observations
+from app.engine.observations import Mark
 from app.ingest.answers import parse_period
-from app.planner.observing.observe import Observed
-from app.records.arrays import Floats
+from app.planner.observing.observe import Observed, join_overlaps, observe
 from app.records.errors import Refusal
-from app.records.results import Period
+from app.records.plans import Plan
+from app.records.results import History, Period
+from app.records.settings import Settings
 
 LATELY = 7  # periods. At the end of a past span, the ads that ran in these were the running ones
 
@@ -29,27 +30,33 @@ def extent(periods: Sequence[Period]) -> Period | None:
     return Period(periods[0].first, periods[-1].last, periods[0].dated) if periods else None
 
 
+def joined(periods: Sequence[Period]) -> list[Period]:
+    """In order and apart: those that overlap become one."""
+    return list(join_overlaps(tuple(periods))[0])
+
+
 def positions(periods: Sequence[Period], span: Period) -> slice:
     """The periods that end in the span, so that neighbouring spans count each one once."""
     ends = [period.last for period in periods if period.dated == span.dated]
     return slice(bisect_left(ends, span.first), bisect_right(ends, span.last))
 
 
+def as_reported(history: History, settings: Settings, previous: Plan | None) -> Observed:
+    """Without the user's multipliers, and without the results that the plan set aside as broken tracking."""
+    marks = previous.set_aside if previous else settings.tracking_marks
+    observed = observe(history, replace(settings, adjustments=(), tracking_marks=marks), previous)
+    seen = observed.observations
+    if seen.marks is None:
+        return observed
+    sound = seen.marks != Mark.BROKEN
+    cells = {name: getattr(seen, name) for name in ("trials", "successes", "spend", "orders")}
+    kept = {name: values * sound for name, values in cells.items() if values is not None}
+    return replace(observed, observations=replace(seen, **kept))
+
+
 def cut(observed: Observed, kept: slice) -> Observed:
-    """What comparing the ads needs of those periods, with the ads that were running at their end."""
+    """Those periods alone, with the ads that were running at their end."""
     whole = observed.observations
-
-    def part(cells: Floats | None) -> Floats | None:
-        return None if cells is None else cells[kept]
-
-    observations = Observations(
-        whole.trials[kept],
-        whole.successes[kept],
-        spend=part(whole.spend),
-        is_revenue=whole.is_revenue,
-        orders=part(whole.orders),
-        lengths=part(whole.lengths),
-    )
     is_past = kept.stop < len(observed.periods)
     active = whole.exposure[: kept.stop][-LATELY:].sum(0) > 0 if is_past else observed.active
-    return replace(observed, periods=observed.periods[kept], observations=observations, active=active)
+    return replace(observed, periods=observed.periods[kept], observations=whole.during(kept), active=active)

@@ -9,6 +9,11 @@ WORTH_SWITCHING = 0.7  # the part of the wait that must be left, at most, for an
 
 
 def explain(verdict: Verdict, settings: Settings) -> tuple[str, str]:
+    headline, advice = _by_outcome(verdict, settings)
+    return headline, advice if verdict.ads[0].is_running else f"{advice} {verdict.leader} is not running now."
+
+
+def _by_outcome(verdict: Verdict, settings: Settings) -> tuple[str, str]:
     match verdict.outcome:
         case Outcome.WINNER:
             advice = f"{_lead(verdict, settings)} That is more than luck can explain."
@@ -28,8 +33,8 @@ def _lead(verdict: Verdict, settings: Settings) -> str:
     goal, ratio = settings.goal, leader.rate.estimate / runner_up.rate.estimate
     unit = "for the money" if goal.is_money else f"per {goal.cost.removesuffix('s')}"
     rival = f"{runner_up.name}, the next best" if len(verdict.ads) > 2 else runner_up.name
-    if ratio >= 2:
-        return f"It does about {formats.significant(ratio, digits=2)} times as well as {rival}."
+    if ratio >= 2.8:
+        return f"It does about {round(ratio)} times as well as {rival}."
     return f"It brings about {formats.percent(max(ratio - 1, 0.01))} more {goal.success} {unit} than {rival}."
 
 

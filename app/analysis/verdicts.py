@@ -5,13 +5,13 @@ from itertools import combinations
 
 import numpy as np
 
-from app.analysis.spans import cut, extent, positions
+from app.analysis.spans import as_reported, cut, extent, positions
 from app.analysis.verdict_words import explain
 from app.engine import verdict as engine
 from app.engine.evidence import gather
 from app.engine.observations import Choice, Observations
 from app.engine.significance import chi_squared, pairwise_z
-from app.planner.observing.observe import Observed, observe
+from app.planner.observing.observe import Observed
 from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal
 from app.records.plans import Plan, Range
@@ -38,30 +38,27 @@ def judge(
     span: Period | None = None,
     final: bool = False,
 ) -> Verdict:
-    """Compare the ads that are running, over `span` or else over all the results.
+    """Compare the running ads, and any that did better than them, over `span` or else over all the results.
 
     The latest plan, as `previous`, tells an ad that was rested from one that has stopped.
-    With `final`, a single period holds a whole test rather than the first of many looks.
     """
     if not 0 < margin <= WIDEST_MARGIN:
         raise Refusal(f"The margin must be above 0 and at most {WIDEST_MARGIN:g}.", "margin")
-    observed = observe(history, settings, previous)
+    observed = as_reported(history, settings, previous)
     if span is not None:
         observed = cut(observed, positions(observed.periods, span))
-    return verdict_on(observed, settings, margin, _days_in_single_look(observed.periods) if final else 1)
+    return verdict_on(observed, settings, margin)
 
 
-def _days_in_single_look(periods: tuple[Period, ...]) -> int:
+def days_in_each(periods: tuple[Period, ...]) -> int:
+    """Over how many days a period's noise averages out. A single period is taken for a whole test."""
     if len(periods) != 1 or periods[0].length > 1:
         return 1
     return DAYS_IN_LONE_DAY if periods[0].dated else DAYS_IN_TOTALS
 
 
-def verdict_on(
-    observed: Observed, settings: Settings, margin: float = USUAL_MARGIN, days: int = 1
-) -> Verdict:
-    """Noise is taken to average out over `days` in each planned period."""
-    observations = observed.observations
+def verdict_on(observed: Observed, settings: Settings, margin: float = USUAL_MARGIN) -> Verdict:
+    observations, days = observed.observations, days_in_each(observed.periods)
     # Where all but one have been paused, the question is whether that one deserved to stay.
     for among in (observed.active, np.ones_like(observed.active)):
         if engine.can_judge(observations, among):
@@ -70,12 +67,12 @@ def verdict_on(
 
 
 def _verdict(observed: Observed, judgement: engine.Judgement, settings: Settings, margin: float) -> Verdict:
-    contest = judgement.contest
+    test = judgement.test
     ranked = _rank(judgement)
     ads = _ads(observed, judgement, ranked, settings)
     outcome = _outcome(judgement, margin)
     waiting = outcome in (Outcome.OPEN, Outcome.CLOSE_ENOUGH)
-    chi2, p_value, pairs = _classic_tests(observed, contest.contenders, ranked)
+    chi2, p_value, pairs = _classic_tests(observed, test.contenders, ranked)
     verdict = Verdict(
         outcome=outcome,
         headline="",
@@ -84,43 +81,43 @@ def _verdict(observed: Observed, judgement: engine.Judgement, settings: Settings
         span=extent(observed.periods),
         winner=ads[0].name if outcome is Outcome.WINNER else None,
         leader=ads[0].name,
-        value_remaining=judgement.stakes.value_remaining,
-        periods_needed=judgement.wait.at_this_split if waiting else None,
-        periods_needed_seeking=judgement.wait.at_best_split if waiting else None,
-        noise=contest.fitted.noise_variance.item() ** 0.5,
+        value_remaining=judgement.risk.value_remaining,
+        periods_needed=judgement.periods_needed.at_this_split if waiting else None,
+        periods_needed_seeking=judgement.periods_needed.at_best_split if waiting else None,
+        noise=test.fitted.noise_variance.item() ** 0.5,
         chi2=chi2,
         p_value=p_value,
         ads=ads,
         pairs=pairs,
-        left_out=tuple(observed.rows[at].name for at in np.flatnonzero(~contest.contenders)),
+        left_out=tuple(observed.rows[at].name for at in np.flatnonzero(~test.contenders)),
     )
     headline, advice = explain(verdict, settings)
     return replace(verdict, headline=headline, advice=advice)
 
 
 def _outcome(judgement: engine.Judgement, margin: float) -> Outcome:
-    if judgement.contest.decided:
+    if judgement.test.decided:
         return Outcome.WINNER
-    if judgement.contest.overtakers.any():
+    if judgement.test.overtakers.any():
         return Outcome.OVERTAKEN
-    return Outcome.CLOSE_ENOUGH if judgement.stakes.value_remaining <= margin else Outcome.OPEN
+    return Outcome.CLOSE_ENOUGH if judgement.risk.value_remaining <= margin else Outcome.OPEN
 
 
 def _rank(judgement: engine.Judgement) -> Ints:
     """The leader's position, then its rivals' from best to worst."""
-    rivals = np.flatnonzero(judgement.contest.rivals)
+    rivals = np.flatnonzero(judgement.test.rivals)
     order = np.argsort(-judgement.estimates.estimate[rivals], kind="stable")
-    return np.append(judgement.contest.leader, rivals[order])
+    return np.append(judgement.test.leader, rivals[order])
 
 
 def _ads(
     observed: Observed, judgement: engine.Judgement, ranked: Ints, settings: Settings
 ) -> tuple[AdVerdict, ...]:
-    contest, stakes = judgement.contest, judgement.stakes
+    test, risk = judgement.test, judgement.risk
     exposure, successes = observed.observations.exposure.sum(0), observed.observations.successes.sum(0)
     standings = _standings(judgement)
     rates = _rate_ranges(observed, judgement, settings)
-    among_contenders = contest.contenders.cumsum() - 1
+    among_contenders = test.contenders.cumsum() - 1
     return tuple(
         AdVerdict(
             key=observed.rows[at].key,
@@ -129,9 +126,10 @@ def _ads(
             exposure=float(exposure[at]),
             successes=float(successes[at]),
             rate=rates[at],
-            p_best=float(stakes.p_best[place]),
-            p_close=float(stakes.p_close[place]),
-            expected_loss=float(stakes.loss[place]),
+            p_best=float(risk.p_best[place]),
+            p_close=float(risk.p_close[place]),
+            expected_loss=float(risk.loss[place]),
+            is_running=bool(observed.active[at]),
         )
         for at, place in zip(ranked, among_contenders[ranked], strict=True)
     )
@@ -139,11 +137,11 @@ def _ads(
 
 def _standings(judgement: engine.Judgement) -> list[Standing]:
     """For each contender."""
-    contest, p_best = judgement.contest, judgement.stakes.p_best
-    beaten, rivals = contest.beaten[contest.contenders], contest.rivals[contest.contenders]
-    unlikely = (p_best < UNLIKELY_CHANCE * p_best.max()) & ~contest.overtakers[contest.contenders]
+    test, p_best = judgement.test, judgement.risk.p_best
+    beaten, rivals = test.beaten[test.contenders], test.rivals[test.contenders]
+    unlikely = (p_best < UNLIKELY_CHANCE * p_best.max()) & ~test.overtakers[test.contenders]
     standings = np.select(
-        [~rivals & contest.decided, ~rivals, beaten, unlikely],
+        [~rivals & test.decided, ~rivals, beaten, unlikely],
         [Standing.WINNER, Standing.LEADING, Standing.BEATEN, Standing.UNLIKELY],
         Standing.UNDECIDED,
     )

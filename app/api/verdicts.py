@@ -14,6 +14,7 @@ from app.api.wire import Span, recast
 from app.campaigns.reviewing import report_of, verdict_of
 from app.records import reports, verdicts
 from app.store.campaigns import Campaign
+from app.wording import words
 
 blueprint = Blueprint("verdicts", "Whether there is a winner, and what a campaign has achieved.", CAMPAIGN)
 
@@ -29,7 +30,7 @@ class Verdict(verdicts.Verdict):
         return recast(verdict, cls, span=verdict.span and Span.of(verdict.span))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Totals(reports.Totals):
     """`exposure` is the budget that was used: trials or spend."""
 
@@ -43,16 +44,36 @@ class Totals(reports.Totals):
 
 
 @dataclass(frozen=True)
-class Report(reports.Report):
-    """`before` is the span of the same length before this one."""
+class GainFromPlans(reports.GainFromPlans):
+    """Successes over the split from before `since`, in the periods that followed plans, with a 90% range."""
 
+    since: Span  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class PlanFollowed(reports.PlanFollowed):
+    """`adherence` is the part of the plan's changes that was made."""
+
+    period: Span  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class Report(reports.Report):
+    """`before` is the span of the same length before this one. `gain` is against an even split."""
+
+    headline: str
+    gain_summary: str
     totals: Totals
     before: Totals | None
     periods: tuple[Totals, ...]
     verdict: Verdict
+    gain_from_plans: GainFromPlans | None = None
+    plans: tuple[PlanFollowed, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, report: reports.Report) -> Self:
+        gain = report.gain_from_plans
         return recast(
             report,
             cls,
@@ -60,6 +81,11 @@ class Report(reports.Report):
             before=report.before and Totals.of(report.before),
             periods=tuple(map(Totals.of, report.periods)),
             verdict=Verdict.of(report.verdict),
+            headline=words(report.headline),
+            gain_summary=words(report.gain_summary),
+            gain_from_plans=gain and recast(gain, GainFromPlans, since=Span.of(gain.since)),
+            plans=tuple(recast(plan, PlanFollowed, period=Span.of(plan.period)) for plan in report.plans),
+            notes=tuple(map(words, report.notes)),
         )
 
 

@@ -31,6 +31,6 @@ def verdict(files: Files, goal: str | None, level: str, margin: float) -> None:
     settings = replace(settings, goal=Goal(goal or settings.goal), level=Level(level))
     if goal and goal not in possible_goals(loaded.results):
         raise Refusal(f"That goal needs results with both {settings.goal.success} and {settings.goal.cost}.")
-    found = judge(History(loaded.results), settings, margin=margin, final=True)
+    found = judge(History(loaded.results), settings, margin=margin)
     fields = msgspec.to_builtins(found) | {"goal": settings.goal, "span": found.span and found.span.as_text()}
     click.echo(msgspec.json.format(msgspec.json.encode(fields)))

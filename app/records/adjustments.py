@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from app.records.ads import Level
 
+LEAST_MULTIPLIER, MOST_MULTIPLIER = 0.01, 2  # above one, a platform misses sales that it caused
+
 
 class Role(StrEnum):
     PROSPECTING = "prospecting"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from app.records.messages import Text
 from app.records.results import Period
 from app.records.settings import Settings
 from app.records.verdicts import Verdict
@@ -14,37 +15,46 @@ class Grade(StrEnum):
     LOSER = "Loser"  # clearly below it
 
 
-@dataclass(frozen=True)
-class Totals:
-    period: Period
-    length: int  # of the days or numbered periods in it, those with results
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    """All that was reported. Missing is not zero, so the rate rests on the results that have both numbers."""
+
     exposure: float  # the trials or the spend
     successes: float
-    spend: float | None = None  # None where it is not known
+    exposure_alone: float = 0.0  # the part of it in results whose successes are blank
+    successes_alone: float = 0.0  # and the other way round
 
     @property
     def rate(self) -> float | None:
-        return self.successes / self.exposure if self.exposure else None
+        paired = self.exposure - self.exposure_alone
+        return (self.successes - self.successes_alone) / paired if paired > 0 else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Totals(Figures):
+    period: Period
+    length: int  # of the days or numbered periods in it, those with results
+    spend: float | None = None  # None where it is not known
 
     @property
     def cost_per_success(self) -> float | None:
-        return self.spend / self.successes if self.spend and self.successes else None
+        return (
+            self.spend / self.successes if self.spend and self.successes and not self.exposure_alone else None
+        )
 
 
-@dataclass(frozen=True)
-class ReportRow:
+@dataclass(frozen=True, kw_only=True)
+class ReportRow(Figures):
     """One ad, group, platform campaign or channel."""
 
     key: str  # as in `PlanRow.key`
     name: str
     grade: Grade
-    exposure: float
-    successes: float
 
 
 @dataclass(frozen=True)
 class Gain:
-    """Successes over what an even split would have had. The range holds the truth nine times in ten."""
+    """Successes over what another split would have had. The range holds the truth nine times in ten."""
 
     estimate: float
     low: float
@@ -52,13 +62,53 @@ class Gain:
 
 
 @dataclass(frozen=True)
+class GainFromPlans(Gain):
+    """Over the split that the user had before, in the periods in which plans were followed."""
+
+    periods: int  # how many those were
+    adherence: float  # the part of the plans' changes that was made in them, from 0 to 1
+    since: Period  # the first followed plan's, which may lie before the report's span
+
+
+@dataclass(frozen=True)
+class PlanFollowed:
+    """A period in which the plan differed from the user's own split."""
+
+    period: Period
+    is_applied: bool  # marked so
+    adherence: float  # the part of that difference that the budgets, or else the spend, show was made
+    is_followed: bool
+
+
+@dataclass(frozen=True)
 class Report:
     settings: Settings
-    headline: str
+    headline: Text
     totals: Totals
     before: Totals | None  # the span of the same length before; None without results
     periods: tuple[Totals, ...]
     rows: tuple[ReportRow, ...]  # those that ran, best first
-    gain: Gain | None  # None where no two ads ran together
-    gain_summary: str
+    gain: Gain | None  # over an even split; None where no two ads ran together
+    gain_summary: Text
     verdict: Verdict
+    gain_from_plans: GainFromPlans | None = None  # None where no plan was followed
+    gain_if_followed: Gain | None = None  # an estimate, where there were plans and none was followed
+    plans: tuple[PlanFollowed, ...] = ()
+    adjusted_successes: float | None = None  # after the user's multipliers, if there are any
+    notes: tuple[Text, ...] = ()  # what a reader must know about the figures
+
+
+@dataclass(frozen=True)
+class Brand:
+    """How a team signs its reports."""
+
+    name: str = ""
+    logo: bytes | None = None  # a PNG
+
+
+@dataclass(frozen=True)
+class Comment:
+    """A team's own words, on the report for exactly this span."""
+
+    span: Period
+    text: str

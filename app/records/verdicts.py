@@ -33,9 +33,10 @@ class AdVerdict:
     exposure: float  # the trials or the spend that it had
     successes: float
     rate: Range  # successes per unit of budget, in an average period and allowing for luck
-    p_best: float
+    p_best: float  # of having been the best over the whole span; a plan's looks ahead
     p_close: float  # the chance of being within the margin of the best
     expected_loss: float  # from choosing it now, as a fraction of what the best ad would bring
+    is_running: bool = True
 
 
 @dataclass(frozen=True)
@@ -65,4 +66,4 @@ class Verdict:
     p_value: float = 1.0
     ads: tuple[AdVerdict, ...] = ()  # the leader first
     pairs: tuple[PairTest, ...] = ()  # among the first few ads
-    left_out: tuple[str, ...] = ()  # ads that are not running, or have no results
+    left_out: tuple[str, ...] = ()  # ads without results, and stopped ones that did no better

@@ -8,13 +8,15 @@ import pytest
 from app.analysis.reports import make_report
 from app.analysis.spans import parse_span
 from app.analysis.verdicts import judge
+from app.planner.suggestions import suggest_settings
 from app.readers import read
-from app.records.ads import Level
+from app.records.ads import Level, Status
 from app.records.errors import Refusal
 from app.records.reports import Grade
 from app.records.results import History, Results
 from app.records.settings import Aim, Goal, Settings
 from app.records.verdicts import Outcome, Standing
+from app.wording import words
 
 SETTINGS = Settings(Goal.CONVERSIONS_PER_SPEND, Decimal(300), currency="EUR")
 
@@ -76,7 +78,7 @@ def test_a_lead_that_changed_hands_is_settled_by_the_latest_span():
 
 def test_a_stopped_ad_is_left_out_unless_that_leaves_nobody_to_compare():
     both = {"A": (100, 30), "B": (100, 10)}
-    verdict = judge(history(*[both | {"Old": (100, 90)}] * 5, *[both] * 15), SETTINGS)
+    verdict = judge(history(*[both | {"Old": (100, 20)}] * 5, *[both] * 15), SETTINGS)
     assert (verdict.winner, verdict.left_out) == ("A", ("Old",))
     assert judge(history(*[both] * 15, *[{"A": (200, 60)}] * 5), SETTINGS).winner == "A"
 
@@ -117,11 +119,11 @@ def test_a_senseless_span_is_refused(ends):
 def test_the_report_sets_a_span_against_the_one_before():
     even = {"Best": (100, 30), "Middle": (100, 20), "Worst": (100, 8)}
     report = make_report(history(*[even] * 10, *[CLEAR] * 12), SETTINGS, span=march(11, 20))
-    assert report.headline == "€3,000 brought 740 conversions, at €4.05 per conversion."
+    assert words(report.headline) == "€3,000 brought 740 conversions, at €4.05 per conversion."
     assert (report.before.period, report.before.successes) == (march(1, 10), 580)
     assert len(report.periods) == 10
     assert report.gain.estimate == pytest.approx(160, rel=0.05)
-    assert report.gain_summary.startswith("Moving the budget gained about 1")
+    assert words(report.gain_summary).startswith("The split that ran was ahead of an even one by about 1")
     assert [(row.name, row.grade) for row in report.rows[::2]] == [
         ("Best", Grade.WINNER),
         ("Worst", Grade.LOSER),
@@ -146,7 +148,7 @@ def test_of_two_ads_neither_wins_in_the_report_before_the_verdict():
     report = make_report(history(*[{"A": (100, 20), "B": (100, 12)}] * 5), SETTINGS)
     assert report.verdict.ads[0].p_best > 0.95
     assert {row.grade for row in report.rows} == {Grade.UNDECIDED}
-    assert report.gain_summary == "The budget was split evenly, so there is no difference."
+    assert words(report.gain_summary) == "The budget was split evenly, so there is no difference."
 
 
 def test_spend_is_reported_also_where_the_goal_is_not_about_money():
@@ -159,3 +161,46 @@ def test_there_is_no_report_on_a_span_without_results():
     assert make_report(History(Results.empty()), SETTINGS) is None
     assert make_report(history(CLEAR), SETTINGS, span=march(5, 9)) is None
     assert make_report(history(CLEAR), SETTINGS, span=parse_span("1", "999999")) is None
+
+
+@pytest.mark.parametrize("status", [Status.PAUSED, Status.AUTO])
+def test_an_ad_that_no_longer_runs_is_still_the_best_if_it_was(status):
+    rivals = {"B": (100, 10), "C": (100, 3)}
+    results = history(*[{"A": (100, 20)} | rivals] * 14, *[rivals] * 3 * (status is Status.AUTO)).results
+    ads = tuple(replace(ad, status=status) if ad.name == "A" else ad for ad in results.ads)
+    report = make_report(History(replace(results, ads=ads)), SETTINGS)
+    assert (report.verdict.winner, report.rows[0].name) == ("A", "A")
+    assert report.verdict.advice.endswith("A is not running now.")
+
+
+def sheet(*lines):
+    return History(read("\n".join(lines).encode()).results)
+
+
+@pytest.mark.parametrize(
+    ("blank", "headline", "part"),
+    [
+        ("100,", "€200 brought at least 5 conversions.", "€100"),
+        (",3", "At least €100 brought 8 conversions.", "3 conversions"),
+    ],
+)
+def test_a_blank_keeps_the_rest_of_its_result_in_the_totals_and_out_of_the_rate(blank, headline, part):
+    report = make_report(
+        sheet("date,ad,spend,conversions", "2026-03-01,A,100,5", f"2026-03-01,B,{blank}"), SETTINGS
+    )
+    assert (words(report.headline), report.totals.rate) == (headline, 0.05)
+    assert part in words(report.notes[0])
+    assert sum(row.exposure for row in report.rows) == report.totals.exposure
+
+
+def test_the_totals_of_a_finished_test_name_its_winner_in_the_report_too():
+    totals = sheet("ad,trials,successes", "A,100000,1000", "B,100000,3000")
+    report = make_report(totals, suggest_settings(totals.results, "EUR"))
+    assert report.verdict.winner == "B"
+    assert [row.grade for row in report.rows] == [Grade.WINNER, Grade.LOSER]
+
+
+def test_a_budget_that_never_moved_claims_no_gain():
+    report = make_report(history(*[{"A": (150, 15), "B": (50, 1)}] * 14), SETTINGS)
+    assert (report.gain_from_plans, report.gain_if_followed) == (None, None)
+    assert "gained" not in words(report.gain_summary)

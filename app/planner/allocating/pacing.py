@@ -122,7 +122,7 @@ def _part_for(
 
 def _delivery(observed: Observed, spend: DailySpend) -> float:
     """The part of their budgets that the rows spent in the last week, beyond what the weekdays explain."""
-    budgets = getattr(observed.observations, "budgets", None)
+    budgets = observed.observations.budgets
     if budgets is None:
         return 1.0
     recent = [period for period in observed.periods[-WEEK:] if period.last > spend.days.last - WEEK]

@@ -1,0 +1,131 @@
+"""How much should we spend? What the response curves expect of other budgets, each at its best split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.engine import money
+from app.engine.forecast import RANGE_SDS
+from app.records.arrays import Flags, Floats
+from app.records.plans import PlanRow, Range
+
+SHOWN = np.r_[1 / 16, np.arange(1, 17) / 8, 2.25, 2.5, 2.75, 3]  # multiples of the present budget
+SEARCHED = np.r_[SHOWN, 4, 6, 10]  # for the most that meets a target
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """What a plan believed. Amounts are for one planned period."""
+
+    model: money.Model
+    rows: Sequence[PlanRow]  # the model's
+    active: Flags
+    most_spent: float  # by all rows together, in any recent period
+
+
+@dataclass(frozen=True)
+class Point:
+    budget: float
+    spend: float  # less than the budget, where rows run out of demand
+    results: float  # the successes to expect
+    low: float  # an 80% range for that expectation; one period's count scatters more
+    high: float
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a larger budget adds, with both at their best split."""
+
+    budget: float
+    spend: float
+    results: Range
+
+
+@dataclass(frozen=True)
+class MostOnTarget:
+    """The largest spend that meets a target on average. Zero where none does."""
+
+    target_rate: float  # successes for each unit of spend
+    budget: float
+    spend: Range
+    is_unbounded: bool  # even the largest budget that was tried meets it
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """One row, at its planned amount."""
+
+    key: str
+    name: str
+    budget: float
+    average_rate: float  # successes for each unit of spend
+    marginal_rate: float  # and for the last unit that it spends
+    is_capped: bool  # it most likely cannot spend more
+
+
+@dataclass(frozen=True)
+class BudgetCurve:
+    present: Point
+    points: tuple[Point, ...]  # rising
+    data_ends_at: float  # the most that was lately spent
+    more: Step
+    most_on_target: MostOnTarget | None
+    rows: tuple[Marginal, ...]  # where the last unit earns most first
+
+
+def budget_curve(
+    account: Account, more: float, target_rate: float = 0.0, periods: float = 1.0
+) -> BudgetCurve:
+    """`more` and the whole answer are for so many planned periods."""
+    model = account.model
+    amounts = np.array([float(row.amount) for row in account.rows]) * account.active
+    budgets = np.append(SEARCHED * amounts.sum(), amounts.sum() + more / periods)
+    splits = money.best_split(model, account.active, budgets)
+    expected = money.expected(model, splits)
+    total = expected.total
+    table = periods * np.column_stack([budgets, expected.spend.sum(1), total.estimate, total.low, total.high])
+    now = int(np.searchsorted(SHOWN, 1))
+    mean, sd = money.difference(model, splits[-1], splits[now])
+    added = Range(*(periods * (mean + RANGE_SDS * sd * np.array([0, -1, 1])).clip(0)).tolist())
+    points = tuple(Point(*row) for row in table[: len(SHOWN)].tolist())
+    return BudgetCurve(
+        present=points[now],
+        points=points,
+        data_ends_at=periods * account.most_spent,
+        more=Step(more, max(float(table[-1, 1] - table[now, 1]), 0.0), added),
+        most_on_target=_most_on_target(table[:-1], target_rate) if target_rate else None,
+        rows=_marginals(account, amounts, periods),
+    )
+
+
+def _most_on_target(table: Floats, target_rate: float) -> MostOnTarget:
+    """`table` has the fields of a `Point` for rising budgets, along which the average rate falls."""
+    budgets, spend = table[:, :2].T
+    rates = np.minimum.accumulate(table[:, 2:] / spend[:, None]).T  # estimate, low and high × budgets
+
+    def crossing(values: Floats, rate: Floats) -> float:
+        return float(np.interp(-target_rate, -rate, values, left=0))
+
+    spends = Range(*(crossing(spend, rate) for rate in rates))
+    return MostOnTarget(target_rate, crossing(budgets, rates[0]), spends, bool(rates[0, -1] >= target_rate))
+
+
+def _marginals(account: Account, amounts: Floats, periods: float) -> tuple[Marginal, ...]:
+    model = account.model
+    spend = money.expected(model, amounts).spend
+    average, marginal = money.rates(model, amounts).estimate, model.slope(spend)
+    is_capped = model.chance_of_spending(amounts) < 0.5
+    rows = [
+        Marginal(row.key, row.name, periods * amount, *rates)
+        for row, amount, *rates in zip(
+            account.rows,
+            amounts.tolist(),
+            average.tolist(),
+            marginal.tolist(),
+            is_capped.tolist(),
+            strict=True,
+        )
+        if amount
+    ]
+    return tuple(sorted(rows, key=lambda row: (row.is_capped, -row.marginal_rate)))

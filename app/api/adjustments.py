@@ -1,0 +1,61 @@
+"""Roles and multipliers on what the platforms report."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Self
+
+from msgspec import Meta
+
+from app.analysis import adjustments
+from app.api.access import caller
+from app.api.operations import CAMPAIGN, Blueprint
+from app.api.settings import RowKey
+from app.api.wire import Input, Span, recast
+from app.campaigns.reviewing import adjusted_figures_of, set_adjustments
+from app.records.adjustments import LEAST_MULTIPLIER, MOST_MULTIPLIER, Adjustment, Role
+from app.records.ads import Level
+from app.store.campaigns import Campaign
+
+blueprint = Blueprint("adjustments", "How much of what the platforms report the ads really caused.", CAMPAIGN)
+
+
+@dataclass(frozen=True)
+class Adjusted(adjustments.Adjusted):
+    """The last four weeks. A `suggested_role` comes from the name, and counts for nothing until it is set."""
+
+    span: Span | None  # type: ignore[assignment]
+
+    @classmethod
+    def of(cls, campaign: Campaign) -> Self:
+        found = adjusted_figures_of(campaign)
+        return recast(found, cls, span=found.span and Span.of(found.span))
+
+
+class NewAdjustment(Input):
+    """`multiplier` is the part of the reported successes that would not have come anyway."""
+
+    level: Level
+    key: RowKey
+    multiplier: Annotated[float, Meta(ge=LEAST_MULTIPLIER, le=MOST_MULTIPLIER)]
+    role: Role | None = None
+
+
+class NewAdjustments(Input):
+    EXAMPLE: ClassVar[dict] = {"adjustments": []}
+
+    adjustments: list[NewAdjustment]
+
+
+@blueprint.operation("GET", "/adjustments")
+def read_adjustments(campaign: Campaign) -> Adjusted:
+    """Read reported and adjusted figures, for each channel and row"""
+    return Adjusted.of(campaign)
+
+
+@blueprint.operation("PUT", "/adjustments")
+def replace_adjustments(campaign: Campaign, body: NewAdjustments) -> Adjusted:
+    """Replace all the roles and multipliers
+
+    Each names a `level` and a `key` as the lines do. A change makes a new plan.
+    """
+    set_adjustments(campaign, caller().author, [Adjustment(**each.given()) for each in body.adjustments])
+    return Adjusted.of(campaign)

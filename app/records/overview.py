@@ -1,0 +1,65 @@
+"""How a campaign is doing, at a glance."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import StrEnum
+
+from app.records.messages import Text
+from app.records.plans import Range
+from app.records.reports import Totals
+from app.records.results import Period
+
+
+class PaceStatus(StrEnum):
+    ON_PACE = "on_pace"
+    OVER = "over"  # at the present rate, it ends well above its budget
+    UNDER = "under"
+    NOT_STARTED = "not_started"
+
+
+@dataclass(frozen=True)
+class Pacing:
+    """A month, or the run of a total budget. Amounts are in the budget's unit."""
+
+    period: Period
+    status: PaceStatus
+    budget: Decimal  # with what was carried over
+    carried_over: Decimal
+    spent: Decimal  # to the latest results, `estimated` included
+    estimated: Decimal  # for days whose results are missing
+    due: Decimal  # what would have been spent by then, exactly on pace
+    days_left: int
+    projected: Range | None  # the spend by the end, at the present rate
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What the overview needs of a campaign's results and latest plan."""
+
+    latest: Period | None  # with results
+    recent: Totals | None  # about the last week with results
+    before: Totals | None  # the span of the same length before that
+    series: tuple[float, ...]  # the successes a day, in each of the latest periods
+    pacing: Pacing | None
+    changes: int  # the rows whose amount the plan changes
+    problem: Text
+    alerts: tuple[Text, ...]
+    has_tracking_alert: bool
+
+
+class Action(StrEnum):
+    """What to do next, the most urgent first."""
+
+    FIX_SOURCE = "fix_source"
+    CHECK_TRACKING = "check_tracking"
+    FIX_PLAN = "fix_plan"  # limits conflict, or there is no budget or nobody to give it to
+    ADD_RESULTS = "add_results"
+    CHECK_PACING = "check_pacing"
+    APPLY_PLAN = "apply_plan"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class Task:
+    action: Action
+    cause: Text

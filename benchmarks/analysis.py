@@ -1,0 +1,59 @@
+"""Times the overview, and the pages and routes on pacing, spending, creatives, adjustments and the gain."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from app.store.campaigns import find_campaign
+from app.store.database import db, transaction, utc_now
+from app.store.plans import add_plan, latest_plan, record_applied
+from app.store.results import periods_with_results
+from app.store.teams import Team
+from app.users.keys import create_key
+from benchmarks.inputs import SIZES, shop_results
+from benchmarks.installation import EMAIL, TEAM_ID, Installation, installation, print_costs
+
+CAMPAIGNS = 50
+PLANNED_PERIODS = 60
+PAGES = {"pacing": "pacing", "spending": "curve", "creatives": "creatives", "adjustments": "adjustments"}
+
+
+def getter(site: Installation) -> Callable[[str], Callable[[], object]]:
+    with site.app.app_context():
+        secret = create_key(db.session.get_one(Team, TEAM_ID), EMAIL, f"Key {utc_now()}", can_write=False)
+    return lambda path: partial(site.request, "GET", path, headers={"Authorization": f"Bearer {secret}"})
+
+
+def with_past_plans(site: Installation, campaign_id: int) -> None:
+    """The latest plan, as if issued and applied on each recent day, so that there is a gain to find."""
+    with site.app.app_context(), transaction():
+        campaign = find_campaign(campaign_id)
+        plan = latest_plan(campaign).plan
+        for period in periods_with_results(campaign)[7:][-PLANNED_PERIODS:]:
+            record_applied(add_plan(campaign, replace(plan, period=period)), utc_now())
+
+
+def actions(site: Installation, ads: int, days: int) -> dict[str, Callable[[], object]]:
+    get, results = getter(site), shop_results(ads, days)
+    plain, planned = site.add_campaign(results), site.add_campaign(results)
+    with_past_plans(site, planned)
+    return {
+        **{page.capitalize(): get(f"/campaigns/{plain}/{page}") for page in PAGES},
+        "Report, with applied plans": get(f"/campaigns/{planned}/report"),
+        **{f"API: {route}": get(f"/api/v1/campaigns/{plain}/{route}") for route in PAGES.values()},
+    }
+
+
+def main() -> None:
+    with installation() as site:
+        print_costs("Page or route", {size: actions(site, *size) for size in SIZES})
+    with installation() as site:
+        for seed in range(CAMPAIGNS):
+            site.add_campaign(shop_results(*SIZES[1], seed))
+        get = getter(site)
+        overview = {"Overview": get("/campaigns"), "API: overview": get("/api/v1/overview")}
+        print_costs(f"{CAMPAIGNS} campaigns", {SIZES[1]: overview})
+
+
+if __name__ == "__main__":
+    main()
