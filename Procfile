@@ -1,1 +1,1 @@
-web: python -m app serve --hosted --host 0.0.0.0 --port $PORT
+web: python -m app serve --hosted --host :: --port $PORT

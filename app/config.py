@@ -82,6 +82,10 @@ class Config:
     microsoft_developer_token: str = field(repr=False)
     platform_gateway: str  # empty for none
 
+    @property
+    def is_on_sqlite(self) -> bool:
+        return self.database_url.get_backend_name() == "sqlite"
+
 
 def current_config() -> Config:
     return current_app.config["APPORTION"]

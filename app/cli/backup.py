@@ -8,6 +8,7 @@ import click
 from app.config import Config, read_config
 from app.store.backups import back_up
 from app.store.database import utc_now
+from app.store.encryption import key_file
 
 
 @click.command()
@@ -17,7 +18,16 @@ def backup(file: Path | None) -> None:
 
     Given a folder, it names the file by the time. The default is the folder "backups" in APPORTION_DATA.
     """
-    click.echo(write_backup(read_config(os.environ), file))
+    config = read_config(os.environ)
+    click.echo(write_backup(config, file))
+    click.echo(key_advice(config), err=True)
+
+
+def key_advice(config: Config) -> str:
+    return (
+        "A backup does not hold the key that encrypts two-factor keys and connections. To read them, keep "
+        f"the server’s APPORTION_ENCRYPTION_KEY or, where that is not set, its file {key_file(config)}."
+    )
 
 
 def write_backup(config: Config, place: Path | None = None, note: str = "backup") -> Path:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from app.cli.backup import write_backup
+from app.cli.backup import key_advice, write_backup
 from app.config import read_config
+from app.jobs.runner import discard_jobs
 from app.records.errors import Refusal
 from app.store import backups
 
@@ -27,4 +28,5 @@ def restore(file: Path, replace: bool) -> None:
             )
         click.echo(f"What the database held is kept in {write_backup(config, note='before-restore')}")
     backups.restore(file, config.database_url, config.data_folder)
-    click.echo("Restored. Start the app again.")
+    discard_jobs(config)
+    click.echo(f"Restored. Start the app again.\n{key_advice(config)}")

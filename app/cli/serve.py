@@ -1,6 +1,7 @@
 """`apportion serve`: migrates the database, then serves the app with gunicorn."""
 
 import os
+import socket
 from collections.abc import Mapping
 from logging.config import dictConfig
 from pathlib import Path
@@ -25,7 +26,10 @@ OPTIONS = {
     "worker_class": "gthread",
     "threads": 4,
     "timeout": 120,
-    "graceful_timeout": 25,  # Heroku kills what is left 30 seconds after it asks a dyno to stop
+    "graceful_timeout": 120,
+    # Longer than a proxy keeps an idle connection (Heroku's router: 90 seconds). Or we might close one
+    # just as it sends a request.
+    "keepalive": 100,
     "dirty_apps": ["app.cli.workers:JobWorker"],
     "dirty_workers": 1,
     "dirty_graceful_timeout": 20,
@@ -39,6 +43,7 @@ OPTIONS = {
     "control_socket_disable": True,
     "logconfig_dict": LOGGING,
 }
+HOSTED_OPTIONS = {"graceful_timeout": 25}  # Heroku kills what is left 30 seconds after asking it to stop
 
 
 class Server(BaseApplication):
@@ -68,15 +73,12 @@ def serve(host: str, port: int, hosted: bool) -> None:
         check_storage_lasts(config, os.environ)
     dictConfig(LOGGING)
     app = create_app(config)
-    # A key file must last as long as the data. A server that others reach directly may be one of several
-    # containers, each with a disk that is thrown away.
-    on_sqlite = config.database_url.get_backend_name() == "sqlite"
-    start_encrypting(app, config, may_make_key=on_sqlite or (host in LOOPBACK_HOSTS and not hosted))
+    start_encrypting(app, config, may_make_key=key_file_lasts(config, host, hosted))
     JobWorker.runner = runner = Runner(app, config)
     disconnect(app)
-    bind = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    bind = address_to_bind(host, port)
     url = config.public_url.geturl() if config.public_url else f"http://{bind}"
-    storage = config.data_folder if on_sqlite else "PostgreSQL"
+    storage = config.data_folder if config.is_on_sqlite else "PostgreSQL"
     greeting = f"Apportion is at {url} and keeps its data in {storage}"
     options = {
         "bind": bind,
@@ -85,12 +87,24 @@ def serve(host: str, port: int, hosted: bool) -> None:
         # Gunicorn stops the job worker of any other server of the same name, taking it for an orphan.
         "proc_name": f"apportion-{runner.id}",
     }
-    Server(app, OPTIONS | options).run()
+    Server(app, OPTIONS | (HOSTED_OPTIONS if hosted else {}) | options).run()
+
+
+def address_to_bind(host: str, port: int) -> str:
+    """`::` is every address, of IPv4 too. A container may have no IPv6 at all."""
+    if host == "::" and not socket.has_dualstack_ipv6():
+        host = "0.0.0.0"
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def key_file_lasts(config: Config, host: str, hosted: bool) -> bool:
+    """As long as the data does. A server that is open to the network may be one of several containers."""
+    return config.is_on_sqlite or (host in LOOPBACK_HOSTS and not hosted)
 
 
 def check_storage_lasts(config: Config, environ: Mapping[str, str]) -> None:
     """A host replaces the app's disk at each deploy. Only a database server or a volume outlives that."""
-    if config.database_url.get_backend_name() != "sqlite":
+    if not config.is_on_sqlite:
         return
     folder = config.data_folder
     # Elsewhere we take the operator's word, but a dyno has no lasting disk unless Dokku has mounted one.

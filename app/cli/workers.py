@@ -3,6 +3,7 @@
 import mmap
 import os
 import signal
+import time
 from pathlib import Path
 from threading import Thread
 from typing import Any, ClassVar
@@ -15,6 +16,7 @@ from app.jobs.runner import Runner
 MAX_RESIDENT_BYTES = 300_000_000
 MEMORY_FILE = Path("/proc/self/statm")  # on Linux
 JOB_NICENESS = 10  # pages come first
+SECONDS_BEFORE_RETRY = 5
 
 _requests_in_hand: set[object] = set()
 
@@ -26,7 +28,11 @@ class JobWorker(DirtyApp):
 
     def init(self) -> None:
         os.nice(JOB_NICENESS)
-        self.runner.launch()
+        try:
+            self.runner.launch()
+        except Exception:
+            time.sleep(SECONDS_BEFORE_RETRY)  # gunicorn replaces it at once, though the database may be down
+            raise
         Thread(target=self._watch, args=[os.getppid()], daemon=True).start()
 
     def close(self) -> None:

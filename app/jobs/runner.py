@@ -15,11 +15,13 @@ from typing import Any
 
 from dbos import DBOS, DBOSClient, EnqueueOptions
 from flask import Flask
-from sqlalchemy import create_engine
+from sqlalchemy import Engine, create_engine
+from sqlalchemy.exc import DBAPIError
 
 import app.jobs
 from app.config import Config
 from app.jobs import JOBS, STATUS_LIFETIME, Job, Pool, Status, job_status
+from app.records.errors import Refusal
 from app.store.database import engine_options
 from app.store.transient import forget_expired, recall, remember
 
@@ -44,20 +46,9 @@ class Runner:
         self.app, self.runs_schedules = flask_app, config.runs_schedules
         # A process that replaces a killed one has the same ID, so DBOS gives it that one's jobs at once.
         self.id = secrets.token_hex(8)
-        url = config.database_url
-        if url.get_backend_name() == "sqlite":
-            url = url.set(database=str(config.data_folder / "jobs.sqlite3"))
-        self.engine = create_engine(url, **engine_options(url), pool_size=3, max_overflow=1)
         for module in pkgutil.iter_modules(app.jobs.__path__, "app.jobs."):
             import_module(module.name)
-        logging.getLogger("dbos").setLevel(logging.WARNING)
-        DBOS.migrate(url.render_as_string(hide_password=False))
-        self.client = DBOSClient(
-            system_database_engine=self.engine,
-            application_name=NAME,
-            lazy=True,  # a connection must not be shared with a forked process
-            retry_connection_errors=False,
-        )
+        self.engine, self.client = _open_queues(config)
         flask_app.extensions["jobs"] = self
 
     def enqueue(self, job: Job, status: Status, arguments: tuple[Any, ...], key: str | None) -> str:
@@ -147,3 +138,25 @@ class Runner:
         long_ago = (datetime.now(UTC) - STATUS_LIFETIME).isoformat()
         if old := DBOS.list_workflows(completed_before=long_ago, limit=500, load_input=False):
             DBOS.delete_workflows([workflow.workflow_id for workflow in old])
+
+
+def discard_jobs(config: Config) -> None:
+    """For when the database has been replaced, so that their IDs would name other things."""
+    engine, client = _open_queues(config)
+    client.delete_workflows([workflow.workflow_id for workflow in client.list_workflows(load_input=False)])
+    engine.dispose()
+
+
+def _open_queues(config: Config) -> tuple[Engine, DBOSClient]:
+    """Neither connects until it is used, so a forked process has connections of its own."""
+    url = config.database_url
+    if config.is_on_sqlite:
+        url = url.set(database=str(config.data_folder / "jobs.sqlite3"))
+    logging.getLogger("dbos").setLevel(logging.ERROR)
+    try:
+        DBOS.migrate(url.render_as_string(hide_password=False))
+    except DBAPIError as error:
+        raise Refusal(f"The tables for jobs cannot be made: {error.orig}") from error
+    engine = create_engine(url, **engine_options(url), pool_size=3, max_overflow=1)
+    options: dict[str, Any] = {"application_name": NAME, "lazy": True, "retry_connection_errors": False}
+    return engine, DBOSClient(system_database_engine=engine, **options)

@@ -16,7 +16,7 @@ from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from flask import Flask, current_app
-from sqlalchemy import Column, Text, select
+from sqlalchemy import Column, Text, select, text
 from sqlalchemy.orm import MappedColumn, mapped_column
 
 from app.config import Config
@@ -86,6 +86,8 @@ def start_encrypting(app: Flask, config: Config, *, may_make_key: bool) -> None:
             load_keys(app, config)
         if not can_encrypt():
             log.warning("Set APPORTION_ENCRYPTION_KEY, to encrypt two-factor keys and connect ad accounts")
+        if config.is_on_sqlite:
+            db.session.execute(text("PRAGMA secure_delete=ON"))  # or the clear text lingers in the file
         with transaction():
             columns = (column for table in Model.metadata.sorted_tables for column in table.c)
             unreadable = sum(_encrypt_afresh(column) for column in columns if column.info.get("encrypted"))

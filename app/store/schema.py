@@ -102,6 +102,7 @@ def _sole_use_of_sqlite(engine: Engine) -> Iterator[Connection]:
         with engine.begin() as connection:
             # Altering a table means copying and dropping it, which would cascade to its children's rows.
             connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
+            connection.exec_driver_sql("PRAGMA secure_delete=ON")  # or the old copy lingers in free pages
             connection.detach()  # so that the pool never lends it out in that state
             connection.exec_driver_sql("BEGIN")  # the driver would leave DDL outside any transaction
             yield connection

@@ -78,9 +78,8 @@ class Installation:
             return [create_campaign(self.team_id, AUTHOR, f"Shop {n}", settings).id for n in range(count)]
 
     def workers(self) -> list[int]:
-        """Their process IDs."""
-        pid = self.server.pid
-        return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+        """The process IDs of those that serve requests. The server's other child looks after the jobs."""
+        return [child for child in _children_of(self.server.pid) if not _children_of(child)]
 
     def seconds_until_healthy(self) -> float:
         started, client = time.monotonic(), self.client()
@@ -91,7 +90,7 @@ class Installation:
         return time.monotonic() - started
 
 
-@contextmanager
+@contextmanager, suppress
 def scratch_folder() -> Iterator[Path]:
     with TemporaryDirectory(prefix="apportion-proof-") as name:
         Path(name).chmod(0o755)  # PostgreSQL runs as another user
@@ -113,6 +112,12 @@ def installation(database: str, disk: Path | None = None) -> Iterator[Installati
         installed = Installation(app, environment, cluster, port, server, log, team_id, headers)
         installed.seconds_until_healthy()
         yield installed
+
+
+def _children_of(pid: int) -> list[int]:
+    with suppress(FileNotFoundError, ProcessLookupError):  # it has just been killed
+        return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+    return []
 
 
 def _first_team(app: Flask) -> tuple[int, dict[str, str]]:

@@ -9,6 +9,7 @@ from urllib.request import Request, urlopen
 import pytest
 
 from app.cli import workers
+from app.cli.serve import address_to_bind
 from app.store.teams import Role
 from app.users.invitations import invite
 from app.users.passwords import start_reset
@@ -18,8 +19,8 @@ from tests.servers import CHECKOUT, free_port, running
 def procfile_command():
     """As a host runs it, except that a test listens on loopback only."""
     kind, _, command = (CHECKOUT / "Procfile").read_text().partition(":")
-    assert kind == "web" and "--host 0.0.0.0" in command
-    return ["sh", "-c", f"exec {command.replace('0.0.0.0', '127.0.0.1')}"]
+    assert kind == "web" and "--host :: " in command
+    return ["sh", "-c", f"exec {command.replace('::', '127.0.0.1')}"]
 
 
 def host_variables(port):
@@ -32,6 +33,12 @@ def test_the_procfile_serves_behind_a_tls_proxy(environment, tmp_path):
         response = urlopen(Request(f"{address}/login", headers=headers))
     assert response.headers["Set-Cookie"].startswith("__Host-session=")
     assert "Strict-Transport-Security" in response.headers
+
+
+@pytest.mark.parametrize(("has_ipv6", "address"), [(True, "[::]:80"), (False, "0.0.0.0:80")])
+def test_every_address_means_ipv6_too_where_there_is_any(monkeypatch, has_ipv6, address):
+    monkeypatch.setattr("socket.has_dualstack_ipv6", lambda: has_ipv6)
+    assert address_to_bind("::", 80) == address
 
 
 def test_the_procfile_refuses_to_start_with_nowhere_to_keep_data(tmp_path):

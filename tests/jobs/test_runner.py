@@ -4,7 +4,10 @@ import time
 from contextlib import ExitStack
 
 import pytest
+from click.testing import CliRunner
+from flask import current_app
 
+from app.cli import main
 from app.config import current_config
 from app.jobs import MAX_ATTEMPTS, Status, job_status
 from app.jobs.runner import Runner
@@ -68,6 +71,15 @@ def test_a_job_reports_its_progress_and_outcome_and_outlives_its_process(start_s
     eventually(lambda: len(numbers_in(tmp_path / "runs")) == 2)
     (tmp_path / "go").touch()
     assert finished(waiting).error is None and len(numbers_in(tmp_path / "runs")) == 2
+
+
+def test_a_restore_drops_the_jobs_that_were_waiting(start_server, environment, tmp_path):
+    add.start(1, 2, team_id=1)
+    queues = current_app.extensions["jobs"].client
+    assert len(queues.list_workflows()) == 1
+    for command in ("backup", "restore"):
+        assert CliRunner().invoke(main, [command, str(tmp_path / "backup")], env=environment).exit_code == 0
+    assert queues.list_workflows() == []
 
 
 def test_two_instances_share_the_jobs_and_one_takes_over_from_the_other(start_server, tmp_path):

@@ -1,5 +1,8 @@
 """Keys and links stop with their maker's role."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from app.store.changes import changes_of
@@ -11,6 +14,7 @@ from app.users.teams import create_team, set_role
 from tests.campaigns import day
 from tests.clients import PASSWORD
 from tests.programs import Program
+from tests.released.test_release_1_0 import FACTS, command, unpacked
 
 
 @pytest.fixture
@@ -80,3 +84,14 @@ def test_a_campaign_that_moves_leaves_its_links_and_its_old_team_behind(editor, 
     history = repr([(change.author, change.summary) for change in changes_of(campaign, limit=100)])
     assert working()[1] == 404 and grants_in(other.id) == []
     assert "editor@" in history and not any(name in history for name in ("owner@", "Acme", "Client X"))
+
+
+def test_what_release_1_0_kept_for_people_who_had_left_stops_at_the_upgrade(environment, make_app, tmp_path):
+    (backup := tmp_path / "backup").write_bytes(unpacked("backup.sqlite3"))
+    with closing(sqlite3.connect(backup)) as old, old:
+        old.execute("UPDATE api_keys SET author = 'editor@example.com'")  # no longer an owner
+        old.execute("UPDATE report_links SET author = 'A deleted account'")
+    command(environment, "restore", backup)
+    with (app := make_app()).app_context():
+        assert Program(app, FACTS["key"]).get("campaigns").status_code == 401
+        assert app.test_client().get(f"/reports/{FACTS['report_link']}").status_code == 404
