@@ -1,5 +1,6 @@
 """`apportion serve`: migrates the database, then serves the app with gunicorn."""
 
+import gc
 import os
 import socket
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ import click
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 
-from app.cli.workers import JobWorker, note_request, retire_if_grown
+from app.cli.workers import JobWorker, note_request, retire_if_grown, watch_job_worker
 from app.config import LOOPBACK_HOSTS, Config, read_config, whole_number
 from app.factory import create_app
 from app.jobs.runner import Runner
@@ -32,6 +33,7 @@ OPTIONS = {
     "keepalive": 100,
     "dirty_apps": ["app.cli.workers:JobWorker"],
     "dirty_workers": 1,
+    "dirty_worker_init": watch_job_worker,
     "dirty_graceful_timeout": 20,
     "pre_request": note_request,
     "post_request": retire_if_grown,
@@ -76,6 +78,7 @@ def serve(host: str, port: int, hosted: bool) -> None:
     start_encrypting(app, config, may_make_key=key_file_lasts(config, host, hosted))
     JobWorker.runner = runner = Runner(app, config)
     disconnect(app)
+    gc.freeze()  # or collecting garbage would make each process copy the memory that they share
     bind = address_to_bind(host, port)
     url = config.public_url.geturl() if config.public_url else f"http://{bind}"
     storage = config.data_folder if config.is_on_sqlite else "PostgreSQL"

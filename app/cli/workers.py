@@ -3,6 +3,7 @@
 import mmap
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 from threading import Thread
@@ -33,15 +34,21 @@ class JobWorker(DirtyApp):
         except Exception:
             time.sleep(SECONDS_BEFORE_RETRY)  # gunicorn replaces it at once, though the database may be down
             raise
-        Thread(target=self._watch, args=[os.getppid()], daemon=True).start()
 
     def close(self) -> None:
         self.runner.stop()
 
-    def _watch(self, parent: int) -> None:
-        for is_idle in self.runner.heartbeats():
-            if os.getppid() != parent or (is_idle and _resident_bytes() > MAX_RESIDENT_BYTES):
-                os.kill(os.getpid(), signal.SIGTERM)
+
+def watch_job_worker(worker: Any) -> None:
+    def watch() -> None:
+        for is_idle in JobWorker.runner.heartbeats():
+            has_grown = is_idle and _resident_bytes() > MAX_RESIDENT_BYTES
+            if has_grown or not worker.alive or os.getppid() != worker.ppid:
+                os.kill(worker.pid, signal.SIGTERM)
+
+    if not worker.alive:  # asked to stop while it was starting, which gunicorn overlooks
+        sys.exit()
+    Thread(target=watch, daemon=True).start()
 
 
 def note_request(_worker: Any, request: object) -> None:

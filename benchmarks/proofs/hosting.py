@@ -90,7 +90,7 @@ class Installation:
         return time.monotonic() - started
 
 
-@contextmanager, suppress
+@contextmanager
 def scratch_folder() -> Iterator[Path]:
     with TemporaryDirectory(prefix="apportion-proof-") as name:
         Path(name).chmod(0o755)  # PostgreSQL runs as another user
