@@ -12,8 +12,7 @@ from app.store.campaigns import Campaign
 from app.store.database import Model, db, utc_now
 from app.store.grants import Grant
 from app.store.teams import Role
-from app.store.tokens import digest, new_secret
-from app.store.users import find_user
+from app.store.tokens import digest
 
 
 class ReportLink(Grant, Model):
@@ -70,20 +69,3 @@ def drop_link(campaign: Campaign, link_id: int) -> bool:
 
 def drop_links(campaign: Campaign) -> None:
     db.session.execute(delete(ReportLink).filter_by(campaign_id=campaign.id))
-
-
-def add_link(campaign: Campaign, span: Period, author: str) -> str:
-    """Replaced by `app.users.report_links.share_report`."""
-    secret, maker = new_secret(), find_user(author)
-    link = ReportLink(
-        campaign_id=campaign.id, digest=digest(secret), author=author, grantor_id=maker and maker.id
-    )
-    link.span_first, link.span_last, link.span_dated = span.first, span.last, span.dated
-    db.session.add(link)
-    db.session.commit()
-    return secret
-
-
-def revoke_link(campaign: Campaign, link_id: int) -> None:
-    drop_link(campaign, link_id)
-    db.session.commit()

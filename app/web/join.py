@@ -43,4 +43,4 @@ def _came_by_mail(invitation: Invitation) -> bool:
 
 def _welcome(team: Team) -> ResponseReturnValue:
     flash(f"You are now in {team.name}.")
-    return redirect(url_for("campaigns.home"))
+    return redirect(url_for("overview.show"))

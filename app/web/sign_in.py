@@ -136,7 +136,7 @@ def _admit(user: User) -> ResponseReturnValue:
 
 
 def carry_on() -> ResponseReturnValue:
-    return redirect(next_page() or url_for("campaigns.home"))
+    return redirect(next_page() or url_for("overview.show"))
 
 
 def confirmation_link(token: str) -> str:

@@ -1,5 +1,8 @@
 import pyotp
 
+from app.store.teams import Role
+from app.users.keys import create_key
+from app.users.teams import set_role
 from tests.browsers import assert_accessible, sign_in_as
 from tests.clients import PASSWORD
 
@@ -37,6 +40,17 @@ def test_an_owner_invites_a_client_who_joins_and_turns_on_two_factor(page, owner
     page.get_by_label("Your password").fill(PASSWORD)
     press(page, "Turn on")
     assert page.locator(".recovery-codes li").count() == 8
+
+
+def test_an_owner_takes_over_a_key_before_removing_its_maker(page, owner, editor, team):
+    set_role(team, editor.user.id, Role.OWNER)
+    create_key(team, editor.user, "Nightly sync", can_write=True)
+    sign_in_as(page, owner)
+    page.goto(f"/teams/{team.id}")
+    press(page, "Take over")
+    page.get_by_label("Nightly sync").check()
+    press(page, "Take over")
+    assert page.get_by_role("status").inner_text() == "Now in your name: 1 API key."
 
 
 def test_what_was_typed_survives_a_session_that_has_ended(page, owner):
