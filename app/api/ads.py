@@ -11,7 +11,8 @@ from app.api.paging import Page, Paging, page_among
 from app.api.wire import Id, Input
 from app.campaigns import ads
 from app.ingest.capacity import MAX_ADS
-from app.records.ads import Ad, Status
+from app.ingest.names import MAX_TEXT_LENGTH
+from app.records.ads import Ad, Delivery, Status
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 
@@ -19,7 +20,7 @@ blueprint = Blueprint(
     "ads", "Whatever can be given budget. `id` is ours; the other IDs are the platform’s.", f"{CAMPAIGN}/ads"
 )
 
-Text = Annotated[str, Meta(max_length=ads.MAX_TEXT_LENGTH)]
+Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
 
 
 class NewAd(Input):
@@ -33,6 +34,9 @@ class NewAd(Input):
     group_id: Text = ""
     campaign_id: Text = ""
     status: Status = Status.AUTO
+    account: Text = ""
+    account_id: Text = ""
+    delivery: Delivery = Delivery.UNKNOWN
 
     def as_ad(self) -> Ad:
         return Ad(**self.given())
@@ -55,12 +59,17 @@ class AdChanges(Input):
     group_id: Text | UnsetType = UNSET
     campaign_id: Text | UnsetType = UNSET
     status: Status | UnsetType = UNSET
+    account: Text | UnsetType = UNSET
+    account_id: Text | UnsetType = UNSET
 
 
 class AdToMerge(Input):
     EXAMPLE: ClassVar = {"merged_id": 2}
 
     merged_id: Id
+    overlap: Annotated[ads.Shared | None, Meta(description="For periods in which their results differ.")] = (
+        None
+    )
 
 
 @blueprint.operation("GET")
@@ -75,7 +84,7 @@ def add_ads(campaign: Campaign, body: NewAds) -> Page[Ad]:
 
     They come back in the order sent. One that the campaign already has is not added again.
     """
-    return Page(list(ads.add_ads(campaign, caller().author, [ad.as_ad() for ad in body.ads])), None)
+    return Page(list(ads.add_ads(campaign, caller().author, [ad.as_ad() for ad in body.ads]).ads), None)
 
 
 @blueprint.operation("GET", "/<int:id>")
@@ -91,7 +100,7 @@ def update_ad(campaign: Campaign, id: int, body: AdChanges) -> Ad:
     An ad whose status is `auto` is given budget unless its results show that it has stopped running.
     """
     read_ad(campaign, id)
-    return ads.update_ad(campaign, caller().author, id, body.given())
+    return ads.update_ad(campaign, caller().author, id, body.given()).ad
 
 
 @blueprint.operation("DELETE", "/<int:id>", 204)
@@ -105,8 +114,8 @@ def remove_ad(campaign: Campaign, id: int) -> None:
 def merge_ads(campaign: Campaign, id: int, body: AdToMerge) -> Ad:
     """Merge another ad into this one
 
-    Where both have a result for a period, this one’s stays.
+    Where their results for a period differ, `overlap` must say whether to add them or keep this one’s.
+    A merge can be undone.
     """
-    kept = read_ad(campaign, id)
-    ads.merge_ads(campaign, caller().author, id, body.merged_id)
-    return kept
+    read_ad(campaign, id)
+    return ads.merge_ads(campaign, caller().author, id, body.merged_id, body.overlap).ad

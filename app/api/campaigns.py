@@ -68,6 +68,10 @@ class CampaignChanges(Input):
     time_zone: TimeZone | UnsetType = UNSET
     is_archived: bool | UnsetType = UNSET
     settings: SettingsChanges = field(default_factory=SettingsChanges)
+    rate: Annotated[
+        float | UnsetType,
+        Meta(description="With a new currency: how many of it one unit of the old one is worth."),
+    ] = UNSET
     revision: Annotated[
         str, Meta(description="If given, and no longer the campaign’s, the answer is 409.")
     ] = ""

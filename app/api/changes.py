@@ -46,7 +46,7 @@ def list_changes(campaign: Campaign, query: Paging) -> Page[Change]:
 
 @blueprint.operation("POST", "/<int:number>/undo")
 def undo_change(campaign: Campaign, number: int) -> Change:
-    """Undo an import, an entry or a deletion of results
+    """Undo an import, an entry, a deletion of results, a merge or typed budgets
 
     Undoing it again does nothing. If a later change built on it, the answer is 409.
     """

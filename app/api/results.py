@@ -6,7 +6,7 @@ from math import isnan
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 from werkzeug import Response
 
 from app.analysis.spans import parse_span
@@ -16,13 +16,13 @@ from app.api.operations import CAMPAIGN, Blueprint
 from app.api.paging import Page, Paging, page_of
 from app.api.plans import IssuedPlan
 from app.api.wire import Amount, Id, Input, Moment
-from app.campaigns import entry
-from app.campaigns.submitting import Named, submit_results
+from app.campaigns import entry, submitting
 from app.ingest.answers import parse_period
 from app.ingest.capacity import MAX_VALUE
-from app.ingest.overlaps import Overlap
+from app.ingest.merging import MergeAnswers
+from app.ingest.overlaps import Identity, Overlap
 from app.planner.calendar import first_planned_period
-from app.records.ads import Ad
+from app.records.ads import Ad, BudgetKind, Level
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period
 from app.store.campaigns import Campaign
@@ -92,17 +92,30 @@ class Row(Figures, kw_only=True):
     ad: Id | str | NewAd
     start: Moment
     end: End = ""
+    budget: Annotated[Amount | None, Meta(description="What was set for each of these days.")] = None
+    budget_level: Annotated[
+        Level | None, Meta(description="On what. By default where it is known to be set, or else on the ad.")
+    ] = None
+    budget_kind: BudgetKind = BudgetKind.DAILY
 
 
 class Rows(Input):
-    """`overlap` says what to do where rows overlap stored periods that begin or end on other days."""
+    """`overlap`, `identity` and `rates` answer what a refusal asks, where its `field` is one of them."""
 
     EXAMPLE: ClassVar = {
         "results": [{"ad": "Reviews", "start": "2026-03-02", "conversions": 9, "spend": "100.00"}]
     }
 
     results: Annotated[list[Row], Meta(min_length=1)]
+    currency: Annotated[
+        str,
+        Meta(
+            pattern="^([A-Z]{3})?$", description="Of spend, revenue and budgets. By default the campaign’s."
+        ),
+    ] = ""
     overlap: Overlap | None = None
+    identity: Identity | None = None
+    rates: dict[str, float] = field(default_factory=dict)
 
 
 class Between(Input):
@@ -149,8 +162,14 @@ def submit_rows(campaign: Campaign, body: Rows) -> Saved:
             raise Refusal(str(refusal), f"results[{at}].start") from None
     figures = [(row.impressions, row.clicks, row.conversions, row.spend, row.revenue) for row in rows]
     values = np.array([[None if each is UNSET else each for each in row] for row in figures], float)
-    ads = [_named(row.ad) for row in rows]
-    return Saved.of(campaign, submit_results(campaign, caller().author, ads, periods, values, body.overlap))
+    budgets = {
+        at: submitting.RowBudget(Decimal(row.budget), row.budget_level, row.budget_kind)
+        for at, row in enumerate(rows)
+        if row.budget is not None
+    }
+    sent = submitting.Rows([_named(row.ad) for row in rows], periods, values, budgets, body.currency)
+    answers = MergeAnswers(body.overlap, body.identity, body.rates)
+    return Saved.of(campaign, submitting.submit_results(campaign, caller().author, sent, answers))
 
 
 @blueprint.operation("GET", "/file")
@@ -189,7 +208,7 @@ def _period(campaign: Campaign, start: str, end: str) -> Period:
     return first_planned_period(cadence, period.start) if is_open_ended else period
 
 
-def _named(ad: int | str | NewAd) -> Named:
+def _named(ad: int | str | NewAd) -> submitting.Named:
     if isinstance(ad, NewAd):
         return ad.as_ad()
     return Ad(ad) if isinstance(ad, str) else ad

@@ -1,83 +1,192 @@
-"""The one way to change a campaign: under its lock, all or nothing, and ending in a new plan."""
+"""The one way to change a campaign: all or nothing, and ending in a new plan.
+
+Changes to one campaign take turns. Each reads, works and plans in memory, and only then takes the
+database's write lock, to check that the campaign is as it was read and to write.
+"""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
+import msgspec
+import numpy as np
+
+from app.analysis.overview import summarise
 from app.ingest.capacity import check_capacity
+from app.ingest.overlaps import clashes
+from app.ingest.revisions import reverted, revisions
 from app.planner.calendar import first_planned_period
 from app.planner.plans import make_plan
-from app.records.arrays import Flags
+from app.records.arrays import Flags, Ints
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan
-from app.records.results import Results
+from app.records.results import History, Results, shared_periods
 from app.records.settings import Settings
-from app.store.campaigns import Campaign, lock_campaign
-from app.store.changes import Change, Kind, add_change
+from app.store import ads as ad_store
+from app.store import saving
+from app.store.campaigns import Campaign, add_campaign, advance_version, queue_for
+from app.store.changes import Change, Kind, later_changes_relying_on, new_change
 from app.store.database import db, transaction
 from app.store.plans import add_plan, previous_plan
-from app.store.results import history_of, load_results
-from app.store.saving import save_results
-from app.store.undoing import change_in_the_way, undo_change
+from app.store.result_tables import Unpacked
+from app.store.results import Stored, assembled, history_of, load_reports, load_stored, replaced_by_changes
+from app.store.summaries import save_summary
 
 
 class Edit:
-    """A change that is being made."""
+    """A change that is being made. Set the campaign's attributes, or `save` results; write nothing else."""
 
-    def __init__(self, campaign: Campaign, change: Change) -> None:
-        self.campaign = campaign
-        self.change = change
-        self.is_void = False  # set where it turns out to change nothing, so that it leaves no trace
+    def __init__(self, campaign: Campaign, kind: Kind, summary: str) -> None:
+        self.campaign, self.kind, self.summary = campaign, kind, summary
+        self.number: int | None = None  # once it is stored. One that changes nothing leaves no trace
+        self.reported: Flags | None = None
+        self.undone: tuple[Change, Ints] | None = None  # and the change that first wrote each row
+        self.is_final = False  # set if no earlier change can be undone after it
 
-    @property
-    def number(self) -> int | None:
-        return None if self.is_void else self.change.number
+    @cached_property
+    def stored(self) -> Stored:
+        return load_stored(self.campaign)
 
     @cached_property
     def results(self) -> Results:
-        """All of the campaign's ads and results, read on first use."""
-        return load_results(self.campaign)
+        """All of the campaign's ads and results. New ads have their IDs once the change is stored."""
+        return self.stored.results
 
     def save(self, after: Results, reported: Flags | None = None) -> None:
-        """Store `after` in place of `results`. `reported` marks the rows that the user stated."""
+        """Put `after` in place of `results`. `reported` marks the rows that the user stated."""
         check_capacity(after)
-        self.results = save_results(self.change, self.results, after, reported)
+        self.results, self.reported = after, reported
+
+    @property
+    def change(self) -> "Edit":
+        return self
+
+    @property
+    def is_void(self) -> bool:
+        return self.number is None
+
+    @is_void.setter
+    def is_void(self, _: bool) -> None:
+        pass
 
 
 @contextmanager
 def changing(campaign: Campaign, author: str, kind: Kind, summary: str = "") -> Iterator[Edit]:
-    """Commits when the block ends, together with the plan that follows from it."""
-    with suppress(_Void), transaction():
-        lock_campaign(campaign)
-        edit = Edit(campaign, add_change(campaign, author, kind, summary))
+    """Stores the edit when the block ends, together with the plan that follows. The campaign may be new."""
+    with transaction(), db.session.no_autoflush:
+        if campaign.id:
+            queue_for(campaign)
+        edit, settings = Edit(campaign, kind, summary), campaign.settings
         yield edit
-        if edit.is_void:
-            raise _Void
-        add_plan(campaign, next_plan(campaign, edit.results, campaign.settings))
+        _store(edit, author, settings)
 
 
-class _Void(Exception):
-    """Rolls back a change that changes nothing."""
+def _store(edit: Edit, author: str, old_settings: Settings) -> None:
+    campaign, before = edit.campaign, edit.stored.results
+    change = new_change(campaign.version + 1, author, edit.kind, edit.summary)
+    undone, written_in = edit.undone or (None, change.number)
+    reports = load_reports(campaign, without=undone.number if undone else 0)
+    after = replace(edit.results, ads=ad_store.with_ids(edit.results.ads))
+    ads = ad_store.AdDifference.between(before.ads, after.ads)
+    if after.values is before.values:
+        rows = saving.Difference(after)
+    else:
+        rows = saving.difference(edit.stored, after, written_in, edit.reported, reports)
+    are_budgets_new = (after.accounts, after.holders) != (before.accounts, before.holders)
+    is_campaign_new = not campaign.version or db.session.is_modified(campaign)
+    if not (is_campaign_new or undone or ads or rows.periods or rows.blocks or are_budgets_new):
+        return
+
+    if change.is_reversible:
+        change.repeats, change.revisions = (
+            rows.repeats,
+            revisions(before, after, old_settings, campaign.settings),
+        )
+    else:
+        rows.replaced = ()
+    edit.results = rows.results
+    del edit.stored, before, after  # their memory is needed for planning
+    plan = plan_from(campaign, reports.followed_by(rows.reports).history(edit.results), campaign.settings)
+    summary = summarise(edit.results, plan, campaign.settings)
+    grown = len(msgspec.json.encode(plan))
+
+    if not campaign.id:
+        add_campaign(campaign)
+    advance_version(campaign)
+    change.campaign_id = campaign.id
+    if undone:
+        undone.is_undone = True
+        grown -= saving.forget_change(campaign.id, undone.number)
+    if edit.is_final:
+        grown -= saving.forget_all_changes(campaign.id)
+    if are_budgets_new:
+        ad_store.save_accounts_and_holders(campaign.id, edit.results.accounts, edit.results.holders)
+    ad_store.write_ads(change, ads, undone)
+    campaign.stored_bytes += grown + saving.write_difference(campaign.id, change.number, rows)
+    db.session.add(change)
+    add_plan(campaign, plan)
+    save_summary(campaign, summary)
+    edit.number = change.number
 
 
 def next_plan(campaign: Campaign, results: Results, settings: Settings) -> Plan:
+    return plan_from(campaign, history_of(campaign, results), settings)
+
+
+def plan_from(campaign: Campaign, history: History, settings: Settings) -> Plan:
     first_period = first_planned_period(settings.cadence, campaign.today())
-    return make_plan(history_of(campaign, results), settings, previous_plan(campaign), first_period)
+    return make_plan(history, settings, previous_plan(campaign), first_period)
 
 
 def undo(campaign: Campaign, author: str, change: Change) -> None:
-    """Put back the results and ads that a change replaced. Undoing it again does nothing."""
+    """Put back what a change replaced. Undoing it again does nothing."""
     with changing(campaign, author, Kind.UNDO, f"Undid “{change.summary}”") as edit:
         db.session.refresh(change)
         if change.is_undone:
-            edit.is_void = True
-        elif not change.can_be_undone:
-            raise Refusal("Only typed, imported or deleted results can be undone.")
-        elif other := change_in_the_way(change):
-            raise Conflict(_why_not(change, other))
-        else:
-            undo_change(change)
-            _check_restored(edit)
+            return
+        if not change.is_reversible:
+            raise Refusal(
+                "Only merges, and typed, imported or deleted results and budgets, can be undone; "
+                "and not once the campaign’s amounts have been converted to another currency."
+            )
+        results, written_in = _before(campaign, change, edit.stored)
+        results, campaign.settings = reverted(results, campaign.settings, change.revisions)
+        edit.save(results)
+        edit.undone = change, written_in
+        if not (cadence := campaign.settings.cadence).fits(results.periods):
+            kind = "numbered rounds" if cadence.is_dated else "days"
+            raise Conflict(f"Those results are for {kind}. Set the campaign’s periods back to that first.")
+
+
+def _before(campaign: Campaign, change: Change, stored: Stored) -> Stored:
+    """The stored ads and rows, with the change's own put back."""
+    by_id = {ad.id: ad for ad in stored.results.ads}
+    by_id |= {
+        ad.id: ad
+        for ad in (*ad_store.load_ads(campaign.id, merged_in=change.number), *ad_store.ads_before(change))
+    }
+    ads = tuple(sorted(by_id.values(), key=lambda ad: ad.id or 0))
+    blocks = dict(replaced_by_changes(campaign, range(change.number, change.number + 1))).get(
+        change.number, []
+    )
+    earlier = assembled(ads, Unpacked.of(blocks))
+    stays = stored.written_in != change.number
+    kept, back = shared_periods(stored.results.rows(stays).on_ads(ads), earlier.results)
+
+    in_the_way, _ = clashes(kept, kept.ad_index, back, back.ad_index)
+    obstacles = {*stored.written_in[stays][in_the_way].tolist(), *later_changes_relying_on(change)}
+    unused = ad_store.ads_added_in(change) - {ads[at].id for at in np.unique(kept.ad_index)}
+    for number, later in replaced_by_changes(campaign, range(change.number + 1, campaign.version + 1)):
+        ad_ids, writers = Unpacked.of(later).rows.T[:2]
+        unused -= set(np.unique(ad_ids).tolist())
+        if change.number in writers:
+            obstacles.add(number)
+    if obstacles:
+        raise Conflict(_why_not(change, db.session.get_one(Change, (campaign.id, max(obstacles)))))
+
+    results = kept.plus(back).on_ads(tuple(ad for ad in ads if ad.id not in unused)).without_empty_periods()
+    return Stored(results, np.r_[stored.written_in[stays], earlier.written_in])
 
 
 def _why_not(change: Change, other: Change) -> str:
@@ -85,11 +194,3 @@ def _why_not(change: Change, other: Change) -> str:
     if other.number > change.number:
         return f"A later change built on this one: “{other.summary}”. {advice}"
     return f"The results of “{other.summary}” are back, so those days would count twice. {advice}"
-
-
-def _check_restored(edit: Edit) -> None:
-    check_capacity(edit.results)
-    cadence = edit.campaign.settings.cadence
-    if not cadence.fits(edit.results.periods):
-        kind = "numbered rounds" if cadence.is_dated else "days"
-        raise Conflict(f"Those results are for {kind}. Set the campaign’s periods back to that first.")

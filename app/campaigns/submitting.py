@@ -1,20 +1,22 @@
 """Results that a program sends as rows: for any periods, and for ads that may be new."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 
 from app import formats
-from app.campaigns.ads import add_to
-from app.campaigns.ads import tidy_ad as tidy_ad
-from app.campaigns.changes import Edit, changing
-from app.campaigns.entry import check_new_period
-from app.ingest.matching import alike, match_ads, may_be_one
-from app.ingest.merging import merge
-from app.ingest.overlaps import Overlap, bounds
-from app.records.ads import Ad
+from app.campaigns.changes import changing
+from app.campaigns.recording import record
+from app.ingest.checks import RowRefusal, check_period
+from app.ingest.holders import holder_above, key_of, overlaid, within
+from app.ingest.matching import match_ads, namesakes, updated_ad
+from app.ingest.merging import Batch, MergeAnswers, as_reference
+from app.ingest.names import tidy_ad
+from app.records.ads import Ad, Budget, BudgetHolder, BudgetKind, Key, Level, holders_of, identity, level_of
 from app.records.arrays import Floats
 from app.records.errors import Refusal
 from app.records.results import Period, Results
@@ -24,87 +26,97 @@ from app.store.changes import Kind
 Named = int | Ad  # our ID, or what a file would say of the ad
 
 
-def submit_results(
-    campaign: Campaign,
-    author: str,
-    ads: Sequence[Named],
-    periods: Sequence[Period],
-    values: Floats,
-    overlap: Overlap | None = None,
-) -> int | None:
-    """Lay rows over the stored results, as a file would be. Return the change's number, if there is one.
+class RowBudget(NamedTuple):
+    amount: Decimal
+    level: Level | None = None  # by default, where the ad's budget is known to be set, or else on the ad
+    kind: BudgetKind = BudgetKind.DAILY
 
-    `ads` and `periods` have an entry for each row. `values` is rows × METRICS; NaN leaves what is stored.
-    """
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    ads: Sequence[Named]  # rows
+    periods: Sequence[Period]  # rows
+    values: Floats  # rows × METRICS; NaN leaves what is stored
+    budgets: Mapping[int, RowBudget] = field(default_factory=dict)  # by row
+    currency: str = ""  # of all its money; by default the campaign's
+
+
+def submit_results(campaign: Campaign, author: str, rows: Rows, answers: MergeAnswers) -> int | None:
+    """Lay rows over the stored results, as a file would be. Return the change's number, if there is one."""
+    span = replace(min(rows.periods), last=max(period.last for period in rows.periods))
     with changing(campaign, author, Kind.ENTRY) as edit:
-        known_ads = len(edit.results.ads)
-        incoming = _table(edit, ads, periods, values)
-        _check_each_day_once(incoming)
-        incoming = incoming.only(np.isfinite(values).sum(axis=1) > 0)
-        merged = merge(edit.results, incoming, overlap)
-        edit.is_void = not merged.changes_anything and len(edit.results.ads) == known_ads
-        edit.save(merged.results, merged.reported)
-        span = replace(min(periods), last=max(period.last for period in periods))
-        count = formats.count(len(set(ads)), "ad")
-        edit.change.summary = f"Entered results of {count} for {formats.period(span, year=True)}"
+        table = _table(campaign, edit.results, rows)
+        try:
+            record(edit, [Batch(table, [rows.currency or campaign.settings.currency])], answers)
+        except RowRefusal as refusal:
+            raise Refusal(str(refusal), f"results[{refusal.row}]") from None
+        ads = formats.count(len(table.ads), "ad")
+        edit.summary = f"Entered results of {ads} for {formats.period(span, year=True)}"
     return edit.number
 
 
-def _table(edit: Edit, ads: Sequence[Named], periods: Sequence[Period], values: Floats) -> Results:
-    distinct = {period: at for at, period in enumerate(sorted(set(periods)))}
-    for period in sorted(distinct.keys() - set(edit.results.periods)):
-        with _blaming(periods.index, period, "start"):
-            check_new_period(edit.campaign, period)
-    places = _places(edit, ads)
-    ad_index, period_index = np.array([places[ad] for ad in ads]), np.array([distinct[p] for p in periods])
-    return Results(edit.results.ads, tuple(distinct), ad_index, period_index, values)
+def _table(campaign: Campaign, stored: Results, rows: Rows) -> Results:
+    periods = {period: at for at, period in enumerate(sorted(set(rows.periods)))}
+    for period in sorted(periods.keys() - set(stored.periods)):
+        with _blaming(rows.periods.index, period, "start"):
+            check_period(period, campaign.settings.cadence, campaign.today())
+    ads, places = _ads(stored.ads, rows.ads)
+    indexes = np.array([places[ad] for ad in rows.ads]), np.array([periods[each] for each in rows.periods])
+    table = Results(ads, tuple(periods), *indexes, rows.values)
+    return replace(table, holders=_holders(stored, table, rows.budgets))
 
 
-def _places(edit: Edit, ads: Sequence[Named]) -> dict[Named, int]:
-    """Where each ad is among the campaign's, once the new ones are added."""
-    ids: dict[Named, int | None] = {}
-    described, stored = [], {ad.id for ad in edit.results.ads}
-    for ad in dict.fromkeys(ads):
-        with _blaming(ads.index, ad, "ad"):
+def _ads(stored: Sequence[Ad], named: Sequence[Named]) -> tuple[tuple[Ad, ...], dict[Named, int]]:
+    """The distinct ads, and where each name is among them."""
+    by_id = {ad.id: ad for ad in stored}
+    keys: dict[Named, Key | int] = {}
+    described: dict[Key | int, Ad] = {}
+    for ad in dict.fromkeys(named):
+        with _blaming(named.index, ad, "ad"):
             if isinstance(ad, Ad):
-                described.append((ad, tidy_ad(ad)))
-            elif ad in stored:
-                ids[ad] = ad
+                keys[ad] = identity(tidy := tidy_ad(ad))
+                described.setdefault(keys[ad], tidy)
+            elif ad in by_id:
+                keys[ad] = ad
             else:
                 raise Refusal(f"This campaign has no ad with the ID {ad}.")
-    found = _find_or_add(edit, tuple(dict.fromkeys(tidy for _, tidy in described)))
-    ids |= {ad: found[tidy].id for ad, tidy in described}
-    positions = {ad.id: at for at, ad in enumerate(edit.results.ads)}
-    return {ad: positions[its_id] for ad, its_id in ids.items()}
+    found = dict(zip(described, _looked_up(stored, list(described.values())), strict=True))
+    found |= {key: as_reference(by_id[key]) for key in keys.values() if isinstance(key, int)}
+    distinct = {ad.id or key: ad for key, ad in found.items()}
+    places = {key: at for at, key in enumerate(distinct)}
+    return tuple(distinct.values()), {name: places[found[key].id or key] for name, key in keys.items()}
 
 
-def _find_or_add(edit: Edit, ads: tuple[Ad, ...]) -> dict[Ad, Ad]:
-    """Without figures to go by, so that an ad is never taken for another because its numbers are the same."""
-    stored = edit.results.ads
-    matches = match_ads(Results.empty(stored), Results.empty(ads))
-    for one, other in alike(stored, ads, matches, lambda ad: ad.name.casefold()):
-        if may_be_one(ads[one], stored[other]):
+def _looked_up(stored: Sequence[Ad], ads: list[Ad]) -> list[Ad]:
+    """A program that names an ad means the stored one, unless it puts it on a channel or in an account."""
+    matches = match_ads(stored, ads)
+    for one, _ in namesakes(stored, ads, matches):
+        if one not in matches:
             message = f"“{ads[one].name}” fits more than one ad. Give its ID, or its group and campaign."
             raise Refusal(message, "results")
-    new = [ad for at, ad in enumerate(ads) if at not in matches]
-    added = dict(zip(new, add_to(edit, new), strict=True)) if new else {}
-    return {ads[at]: stored[place] for at, place in matches.items()} | added
+
+    def looked_up(ad: Ad, known: Ad) -> Ad:
+        adds_account = (ad.account or ad.account_id) and not (known.account or known.account_id)
+        is_moved = adds_account or (ad.channel and not known.channel)
+        return ad if is_moved else updated_ad(as_reference(known), ad, is_newer=True)
+
+    return [looked_up(ad, stored[matches[at]]) if at in matches else ad for at, ad in enumerate(ads)]
 
 
-def _check_each_day_once(table: Results) -> None:
-    if (pair := overlapping_rows(table)) is not None:
-        earlier, later = sorted(pair)
-        name = table.ads[table.ad_index[later]].name
-        raise Refusal(f"Row {earlier} already covers some of these days for “{name}”.", f"results[{later}]")
-
-
-def overlapping_rows(table: Results) -> tuple[int, int] | None:
-    """Two rows that count the same day of the same ad, if there are any."""
-    first, last = bounds(table)
-    order = np.lexsort((first, table.ad_index))
-    earlier, later = order[:-1], order[1:]
-    clashes = (table.ad_index[earlier] == table.ad_index[later]) & (first[later] <= last[earlier])
-    return (int(earlier[clashes][0]), int(later[clashes][0])) if clashes.any() else None
+def _holders(stored: Results, table: Results, budgets: Mapping[int, RowBudget]) -> tuple[BudgetHolder, ...]:
+    known = holders_of(table.ads, stored.holders if budgets else ())
+    levels = [holder.level if holder else level_of(ad) for ad, holder in zip(table.ads, known, strict=True)]
+    holders: dict[Key, BudgetHolder] = {}
+    for row, (amount, level, kind) in budgets.items():
+        at, period = table.ad_index[row], table.periods[table.period_index[row]]
+        with _blaming(int, row, "budget"):
+            new = holder_above(table.ads[at], level or levels[at])
+            holder = holders.get(key := key_of(new), new)
+            if any(each.amount != amount for each in within(holder.budgets, period.first, period.last)):
+                raise Refusal(f"An earlier row gives “{holder.place.name}” another budget for these days.")
+        amounts = overlaid(holder.budgets, [Budget(period.first, period.last, amount)])
+        holders[key] = replace(holder, kind=kind, budgets=amounts)
+    return tuple(holders.values())
 
 
 @contextmanager

@@ -1,112 +1,224 @@
-"""Which of a file's ads are ads that are already stored."""
+"""Which new ads are ads that are already stored, where either side may lack some names and IDs.
+
+Every search is a hash join, so the time grows with the number of ads and not with its square.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
+from operator import attrgetter
+from typing import Any
 
-import numpy as np
+from app.records.ads import (
+    NAMES_AND_IDS,
+    TEXT_FIELDS,
+    Ad,
+    Level,
+    account_key,
+    bare_account_id,
+    channel_key,
+    fold,
+    identity,
+    level_of,
+)
 
-from app.records.ads import Ad
-from app.records.results import METRICS, Metric, Results
+Matches = dict[int, int]  # from an index into the new ads to one into the stored ads
+Pair = tuple[int, int]  # likewise
+Side = dict[int, Ad]  # some of the ads, by their index
+Bucket = tuple[list[int], list[int]]  # new and stored ads that agree
+Rule = Callable[[frozenset[str]], Sequence[str]]  # given the facts that both ads have: those that must agree
 
-Matches = dict[int, int]  # from an index into the file's ads to one into the stored ads
-_TEXTS = ("name", "channel", "campaign", "group", "ad_id", "group_id", "campaign_id")
-# What a platform does not restate once a day is over.
-_SETTLED = [METRICS.index(metric) for metric in (Metric.IMPRESSIONS, Metric.CLICKS, Metric.SPEND)]
-_TOO_LARGE_FOR_CHANCE = 100
+_FACTS = ("channel", "account", "account_id", "campaign", "campaign_id", "group", "group_id", "name", "ad_id")
+_PATH = (("channel", "channel"), ("account", "account_id"), *reversed(NAMES_AND_IDS.values()))
+_WHOLE_CAMPAIGN = "\0"  # as a group: known to be in none
 
 
-def match_ads(stored: Results, incoming: Results) -> Matches:
-    """By ID, else by parents and name, else by having the very same figures under a new name.
+def match_ads(stored: Sequence[Ad], incoming: Sequence[Ad]) -> Matches:
+    """By our ID, by identity, by as much of it as both know, or by the platform's ID alone.
 
-    A match must be the only one for both ads. Parents or a channel that one side lacks, as typed
-    ads do, are no obstacle.
+    A match must be the only one for both ads.
     """
     matches: Matches = {}
-    rules: list[tuple[Callable[[Ad], Hashable], Callable[[Ad, Ad], bool]]] = [
-        (lambda ad: tuple(getattr(ad, text) for text in _TEXTS), _same_channel),
-        (lambda ad: ad.ad_id and (ad.channel, ad.ad_id, ad.campaign, ad.group), _same_channel),
-        (lambda ad: ad.ad_id, _same_channel),
-        (lambda ad: (ad.channel, ad.campaign, ad.group, ad.name), may_be_one),
-        (lambda ad: ad.name, may_be_one),
-        (lambda ad: ad.name.casefold(), may_be_one),
+    joins: list[Callable[[Side, Side], Iterable[Bucket]]] = [
+        lambda new, old: _equal(new, old, attrgetter("id")),
+        lambda new, old: _equal(new, old, attrgetter(*TEXT_FIELDS, "currency")),
+        lambda new, old: _equal(new, old, identity),
+        lambda new, old: _agreeing(new, old, _same_as_far_as_known),
+        lambda new, old: _agreeing(new, old, _same_id),
     ]
-    for key, fits in rules:
-        pairs = alike(stored.ads, incoming.ads, matches, key)
-        matches |= _only_ones(pair for pair in pairs if fits(incoming.ads[pair[0]], stored.ads[pair[1]]))
-    return matches | _only_ones(_with_same_figures(stored, incoming, matches))
+    for join in joins:
+        if len(matches) < min(len(stored), len(incoming)):
+            matches |= _only_ones(list(join(_except(incoming, matches), _except(stored, matches.values()))))
+    return matches
 
 
-def alike(
-    stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matches, key: Callable[[Ad], Hashable]
-) -> Iterator[tuple[int, int]]:
-    """The pairs of unmatched ads that share a key, as (incoming, stored)."""
-    taken = set(matches.values())
-    by_key = defaultdict(list)
-    for index, ad in enumerate(stored):
-        if index not in taken and key(ad):
-            by_key[key(ad)].append(index)
-    for index, ad in enumerate(incoming):
-        if index not in matches:
-            yield from ((index, other) for other in by_key.get(key(ad), ()))
+def namesakes(stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matches) -> Iterator[Pair]:
+    """Links each new ad with the unmatched stored ads that it might as well be."""
+    old = _except(stored, matches.values())
+    return _links(_agreeing(dict(enumerate(incoming)), old, _same_as_far_as_known))
 
 
-def _only_ones(pairs: Iterable[tuple[int, int]]) -> Matches:
-    pairs = set(pairs)
-    new, old = Counter(one for one, _ in pairs), Counter(other for _, other in pairs)
-    return {one: other for one, other in pairs if new[one] == old[other] == 1}
+def wholes_and_parts(stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matches) -> Iterator[Pair]:
+    """Links a whole group or platform campaign on one side with what may be inside it on the other."""
+    new, old = dict(enumerate(incoming)), _except(stored, matches.values())
+    for level, finer in ((Level.GROUP, [Level.AD]), (Level.CAMPAIGN, [Level.AD, Level.GROUP])):
+        rule = _same_parent(level)
+        yield from _links(_agreeing(_at(new, [level]), _at(old, finer), rule))
+        yield from _links(_agreeing(_at(new, finer), _at(old, [level]), rule))
 
 
-def _agree(one: str, other: str) -> bool:
-    return not one or not other or one.casefold() == other.casefold()
+def may_be_renamed(one: Ad, other: Ad) -> bool:
+    """Whether no ID, channel or account tells two ads apart."""
+    ones, others = _facts(one), _facts(other)
+    shared = frozenset(ones.keys() & others.keys())
+    decisive = [*_best_known(shared, _PATH[:2]), *shared & {"campaign_id", "group_id", "ad_id"}]
+    return all(ones[fact] == others[fact] for fact in decisive)
 
 
-def _same_channel(one: Ad, other: Ad) -> bool:
-    return _agree(one.channel, other.channel)
-
-
-def may_be_one(one: Ad, other: Ad) -> bool:
-    """Whether nothing but perhaps their names tells two ads apart."""
-
-    def same_parent(name: str) -> bool:
-        ids = getattr(one, f"{name}_id"), getattr(other, f"{name}_id")
-        return ids[0] == ids[1] if all(ids) else _agree(getattr(one, name), getattr(other, name))
-
-    same_ids = _agree(one.ad_id, other.ad_id)
-    return same_ids and _same_channel(one, other) and same_parent("campaign") and same_parent("group")
-
-
-def _with_same_figures(stored: Results, incoming: Results, matches: Matches) -> Iterator[tuple[int, int]]:
-    """An ad without an ID that was renamed brings its past days again, which must not count twice."""
-    if len(matches) in (len(stored.ads), len(incoming.ads)):
-        return
-    shared = set(stored.periods) & set(incoming.periods)
-    metrics = [index for index in _SETTLED if METRICS[index] in set(stored.metrics) & set(incoming.metrics)]
-
-    def marks(results: Results, matched: Iterable[int]) -> Iterator[tuple[Hashable, int]]:
-        values = np.nan_to_num(results.values[:, metrics]).round(2)
-        rows = np.array([period in shared for period in results.periods], bool)[results.period_index]
-        rows &= ~np.isin(results.ad_index, list(matched))
-        rows &= ((values > 0).sum(axis=1) > 1) & (values >= _TOO_LARGE_FOR_CHANCE).any(axis=1)
-        for row in np.flatnonzero(rows).tolist():
-            yield (
-                (results.periods[results.period_index[row]], *values[row].tolist()),
-                int(results.ad_index[row]),
-            )
-
-    known = dict(marks(stored, matches.values()))
-    for mark, index in marks(incoming, matches):
-        if mark in known:
-            new, old = incoming.ads[index], stored.ads[known[mark]]
-            if _same_channel(new, old) and _agree(new.ad_id, old.ad_id):
-                yield index, known[mark]
+def may_be_elsewhere(one: Ad, other: Ad) -> bool:
+    """Whether two matched ads might only share a name, since just one names its channel or account."""
+    origins = [(bool(ad.channel), bool(ad.account or ad.account_id), ad.currency) for ad in (one, other)]
+    return one.id is None and not (one.ad_id and other.ad_id) and origins[0] != origins[1]
 
 
 def updated_ad(old: Ad, new: Ad, is_newer: bool) -> Ad:
-    """The stored ad with what the file adds. Only a file that is no older than it may rename it."""
-    texts = {text: getattr(new, text) for text in _TEXTS if getattr(new, text)}
-    if new.name == new.ad_id:  # the file has no names
-        del texts["name"]
-    return replace(
-        old, **{text: value for text, value in texts.items() if is_newer or not getattr(old, text)}
-    )
+    """The stored ad with what a report adds. Only one that is no older may change what it has."""
+    if new == old:
+        return old
+    told = {field: getattr(new, field) for field in (*TEXT_FIELDS, "objective", "delivery", "currency")}
+    is_retyped = not (new.channel or new.campaign or new.group) and fold(new.name) == fold(old.name)
+    if is_retyped or new.name == new.ad_id:  # the latter where the report has no names
+        del told["name"]
+    if old.channel:  # `google_ads` for `Google` is no news
+        del told["channel"]
+    blank = Ad("")
+    news = {
+        field: value
+        for field, value in told.items()
+        if value not in (getattr(blank, field), getattr(old, field))
+        and (is_newer or getattr(old, field) == getattr(blank, field))
+    }
+    ad = replace(old, **news) if news else old
+    return replace(ad, currency="") if ad.currency and (ad.account or ad.account_id) else ad
+
+
+def with_siblings_updated(before: Sequence[Ad], after: Sequence[Ad]) -> list[Ad]:
+    """What some ads have learned of their parents holds for the others in them: an account, or a new name."""
+    homes: dict[Hashable, dict[tuple[str, ...], None]] = defaultdict(dict)
+    names: dict[Hashable, str] = {}
+    for old, new in zip(before, after, strict=False):
+        if old is not new:
+            for key in _parents(old) if account_key(old) != account_key(new) else ():
+                homes[key][_home(new)] = None
+            for level in (Level.GROUP, Level.CAMPAIGN):
+                name, its_id = NAMES_AND_IDS[level]
+                if getattr(new, its_id) and getattr(old, name) != getattr(new, name):
+                    names[name, account_key(new), getattr(new, its_id)] = getattr(new, name)
+
+    def updated(ad: Ad) -> Ad:
+        home = next((list(homes[key]) for key in _parents(ad) if key in homes), [])
+        if len(home) == 1 and not (ad.account or ad.account_id or ad.currency):
+            ad = replace(ad, **dict[str, Any](zip(_HOME, home[0], strict=True)))
+        for name, its_id in (NAMES_AND_IDS[Level.GROUP], NAMES_AND_IDS[Level.CAMPAIGN]):
+            if new_name := names.get((name, account_key(ad), getattr(ad, its_id))):
+                is_itself = level_of(ad) == name
+                ad = replace(ad, **dict[str, Any]({name: new_name}), name=new_name if is_itself else ad.name)
+        return ad
+
+    if not (homes or names):
+        return list(after)
+    siblings = [updated(new) if old is new else new for old, new in zip(before, after, strict=False)]
+    return [*siblings, *after[len(before) :]]
+
+
+_HOME = ("account", "account_id", "currency")
+_home = attrgetter(*_HOME)
+
+
+def _parents(ad: Ad) -> list[Hashable]:
+    """The key of the ad's widest parent, if it has one."""
+    parent = ad.campaign_id or ad.campaign or ad.group_id or ad.group
+    return [(account_key(ad), parent)] if parent else []
+
+
+def _same_as_far_as_known(shared: frozenset[str]) -> Sequence[str]:
+    return _best_known(shared, _PATH) if shared & {"name", "ad_id"} else ()
+
+
+def _same_id(shared: frozenset[str]) -> Sequence[str]:
+    """Its parents may have been renamed."""
+    ids = sorted(shared & {"campaign_id", "group_id", "ad_id"})
+    return [*_best_known(shared, _PATH[:2]), *ids] if "ad_id" in shared else ()
+
+
+def _same_parent(level: Level) -> Rule:
+    """On one channel, an ad that does not name its parent may be in any."""
+    parent = NAMES_AND_IDS[level]
+    path = _PATH[: _PATH.index(parent) + 1]
+    return lambda shared: _best_known(shared, path) if shared & {"channel", *parent} else ()
+
+
+def _best_known(shared: frozenset[str], path: Iterable[tuple[str, str]]) -> list[str]:
+    """For each step of the path its ID if both ads have one, or else its name if both have that."""
+    return [its_id if its_id in shared else name for name, its_id in path if shared & {name, its_id}]
+
+
+def _facts(ad: Ad) -> dict[str, str]:
+    group = _WHOLE_CAMPAIGN if level_of(ad) is Level.CAMPAIGN else fold(ad.group)
+    account = channel_key(ad.channel), fold(ad.account), bare_account_id(ad.account_id)
+    values = (*account, fold(ad.campaign), ad.campaign_id, group, ad.group_id, fold(ad.name), ad.ad_id)
+    return dict(compress(zip(_FACTS, values, strict=True), values))
+
+
+def _agreeing(new: Side, old: Side, rule: Rule) -> Iterator[Bucket]:
+    """One join for each two sets of known facts. The ads of one report nearly always have the same set."""
+    if not (new and old):
+        return
+    old_kinds = _by_facts_known(old)
+    for new_known, new_ads in _by_facts_known(new).items():
+        for old_known, old_ads in old_kinds.items():
+            if decisive := rule(new_known & old_known):
+                yield from _equal(new_ads, old_ads, lambda facts: tuple(map(facts.get, decisive)))
+
+
+def _by_facts_known(ads: Side) -> dict[frozenset[str], dict[int, dict[str, str]]]:
+    kinds: dict[frozenset[str], dict[int, dict[str, str]]] = defaultdict(dict)
+    for index, ad in ads.items():
+        facts = _facts(ad)
+        kinds[frozenset(facts)][index] = facts
+    return kinds
+
+
+def _equal(new: dict[int, Any], old: dict[int, Any], key: Callable[[Any], Hashable]) -> list[Bucket]:
+    buckets: dict[Hashable, Bucket] = defaultdict(lambda: ([], []))
+    for side, items in enumerate((new, old)):
+        for index, item in items.items():
+            buckets[key(item)][side].append(index)
+    return [bucket for shared, bucket in buckets.items() if shared is not None and all(bucket)]
+
+
+def _only_ones(buckets: list[Bucket]) -> Matches:
+    new = Counter(index for ones, _ in buckets for index in ones)
+    old = Counter(index for _, others in buckets for index in others)
+    pairs = ((ones[0], others[0]) for ones, others in buckets if len(ones) == len(others) == 1)
+    return {one: other for one, other in pairs if new[one] == old[other] == 1}
+
+
+def links(ones: Sequence[int], others: Sequence[int]) -> Iterator[Pair]:
+    """Just enough pairs to connect them all."""
+    yield from ((one, others[0]) for one in ones)
+    yield from ((ones[0], other) for other in others[1:])
+
+
+def _links(buckets: Iterable[Bucket]) -> Iterator[Pair]:
+    return (pair for bucket in buckets for pair in links(*bucket))
+
+
+def _except(ads: Sequence[Ad], taken: Iterable[int]) -> Side:
+    taken = set(taken)
+    return {index: ad for index, ad in enumerate(ads) if index not in taken}
+
+
+def _at(ads: Side, levels: Sequence[Level]) -> Side:
+    return {index: ad for index, ad in ads.items() if level_of(ad) in levels}

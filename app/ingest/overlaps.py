@@ -1,22 +1,24 @@
-"""Finds where a file would count stored days a second time, and settles which results stay.
+"""Finds where new results would count stored spend a second time, and settles that with the user.
 
-That happens in two ways. An ad's periods may overlap without being the same, as a week does its
-days. Or one side may list a campaign or an ad set whole, and the other the ads inside it.
+An ad's periods may overlap without being the same, as a week does its days. One side may list a campaign
+or an ad set whole, and the other the ads inside it. Or an ad without an ID may have been renamed.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from enum import StrEnum
-from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from app import formats
-from app.ingest.matching import Matches, alike, may_be_one
-from app.readers import Question
-from app.records.ads import Ad
+from app.ingest import matching
+from app.ingest.likeness import compare, look_alikes
+from app.ingest.matching import Matches, Pair
+from app.records.ads import Ad, identity
 from app.records.arrays import Flags, Ints
+from app.records.errors import Question
 from app.records.results import Results
 
 _DAY_RANGE = 2**32  # one integer holds an ad's index and a day
@@ -28,57 +30,112 @@ class Overlap(StrEnum):
     BOTH = "both"  # only where they may be different ads
 
 
+class Identity(StrEnum):
+    SAME = "same"
+    DIFFERENT = "different"
+
+
 _CHOICES: dict[str, str] = {
-    Overlap.REPLACE: "Use the file’s results, and delete the earlier ones that they overlap",
-    Overlap.KEEP: "Keep the earlier results, and leave out the file’s that overlap them",
+    Overlap.REPLACE: "Use the new results, and delete the earlier ones that they overlap",
+    Overlap.KEEP: "Keep the earlier results, and leave out the new ones that overlap them",
+}
+_IDENTITIES: dict[str, str] = {
+    Identity.SAME: "The same: the new figures replace the earlier ones",
+    Identity.DIFFERENT: "Different: count both",
 }
 
 
-def bounds(results: Results) -> tuple[Ints, Ints]:
-    """Each row's first and last day."""
-    days = np.array([(period.first, period.last) for period in results.periods], np.int64).reshape(-1, 2)
-    return days[results.period_index, 0], days[results.period_index, 1]
+class Identified(NamedTuple):
+    matches: Matches
+    kin: list[Pair]  # different ads of which one may hold the other's results
 
 
-def row_keys(results: Results) -> Ints:
-    return results.ad_index * _DAY_RANGE + results.period_index
+def identify(old: Results, new: Results, answer: Identity | None) -> Identified:
+    """Which new ads are stored ones. It asks where names and figures disagree. Both have the same periods."""
+    matches = matching.match_ads(old.ads, new.ads)
+    doubted = _namesakes_that_differ(old, new, matches)
+    renamed, same_spend = _look_alikes(old, new, matches)
+    if answer is None and (doubted or renamed):
+        raise Question(_describe_doubts(old.ads, new.ads, doubted, renamed), "identity", _IDENTITIES)
+    kin = [*matching.namesakes(old.ads, new.ads, matches), *same_spend]
+    kin += matching.wholes_and_parts(old.ads, new.ads, matches)
+    if answer is Identity.SAME:
+        matches |= renamed
+    else:
+        matches = {one: other for one, other in matches.items() if one not in doubted}
+    taken = set(matches.values())
+    return Identified(matches, [(one, other) for one, other in kin if other not in taken])
 
 
-def relatives(stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matches) -> Iterator[tuple[int, int]]:
-    """The unmatched ads of which one may hold the other's results, as (incoming, stored)."""
-    for one, other in alike(stored, incoming, matches, lambda ad: ad.name):
-        if may_be_one(incoming[one], stored[other]):
-            yield one, other
-    for level in ("campaign", "group"):
-        if _lists_whole(incoming, level) or _lists_whole(stored, level):
-            for one, other in alike(stored, incoming, matches, attrgetter(level)):
-                new, old = (replace(ad, ad_id="") for ad in (incoming[one], stored[other]))
-                if _is_whole(new, level) != _is_whole(old, level) and may_be_one(new, old):
-                    yield one, other
+def _namesakes_that_differ(old: Results, new: Results, matches: Matches) -> Matches:
+    unsure = {one: at for one, at in matches.items() if matching.may_be_elsewhere(new.ads[one], old.ads[at])}
+    if not unsure:
+        return {}
+    differs = compare(old, new, _partners(new, unsure)).differs
+    return {one: other for one, other in unsure.items() if differs[one]}
 
 
-def _is_whole(ad: Ad, level: str) -> bool:
-    """Whether the "ad" is really a campaign or an ad set."""
-    return ad.name == getattr(ad, level) and (level == "group" or not ad.group)
+def _look_alikes(old: Results, new: Results, matches: Matches) -> tuple[Matches, list[Pair]]:
+    """New ads that may be stored ones renamed, and links between any others that have the same figures."""
+    is_left = np.ones(len(old.ads), bool)
+    is_left[list(matches.values())] = False
+    left = old.rows(is_left[old.ad_index])
+    if not len(left):
+        return {}, []
+    is_stored = np.isin(replace(new, ad_index=_partners(new, matches)[new.ad_index]).keys(), old.keys())
+    is_described = np.array([ad.id is None for ad in new.ads], bool)[new.ad_index]
+    alikes = look_alikes(left, new.rows(is_described & ~is_stored))
+    renamed: Matches = {}
+    taken: set[int] = set()
+    for ones, others in alikes:
+        if len(ones) == len(others) == 1 and not (
+            ones[0] in matches or ones[0] in renamed or others[0] in taken
+        ):
+            renamed[ones[0]] = others[0]
+            taken.add(others[0])
+    unexplained = (
+        ([one for one in ones if one not in renamed], [other for other in others if other not in taken])
+        for ones, others in alikes
+    )
+    return renamed, [pair for rest in unexplained if all(rest) for pair in matching.links(*rest)]
 
 
-def _lists_whole(ads: Sequence[Ad], level: str) -> bool:
-    return any(_is_whole(ad, level) for ad in ads)
+def _partners(new: Results, matches: Matches) -> Ints:
+    partners = np.full(len(new.ads), -1)
+    partners[list(matches)] = list(matches.values())
+    return partners
+
+
+def _describe_doubts(old: Sequence[Ad], new: Sequence[Ad], doubted: Matches, renamed: Matches) -> str:
+    one, other = next(iter((doubted or renamed).items()))
+    relation = "has the name of {}, but other figures" if doubted else "has the figures of {}"
+    first = f"{_placed(new[one])} {relation.format('the earlier ' + _placed(old[other]))} on the same days."
+    if more := len(doubted) + len(renamed) - 1:
+        return (
+            f"{first} There is the same doubt about {formats.count(more, 'more ad')}. Are they the same ads?"
+        )
+    return f"{first} Is it the same ad?"
+
+
+def _placed(ad: Ad) -> str:
+    where = (ad.channel, ad.account or ad.account_id or ad.currency, ad.campaign, ad.group)
+    shown = ", ".join(part for part in where if part and part != ad.name)
+    return f"“{ad.name}” ({shown})" if shown else f"“{ad.name}”"
 
 
 def settle_overlaps(
-    old: Results, new: Results, kin: list[tuple[int, int]], answer: Overlap | None
+    old: Results, new: Results, kin: list[Pair], answer: Overlap | None
 ) -> tuple[Flags, Flags]:
-    """The stored rows that give way, and the file's that do. Both tables have the same ads and periods."""
-    old_keys, new_keys = row_keys(old), row_keys(new)
+    """The stored rows that give way, and the new ones that do. Both tables have the same ads and periods."""
+    old_keys, new_keys = old.keys(), new.keys()
     old_owners = np.where(np.isin(old_keys, new_keys), -1, old.ad_index)
     new_owners = np.where(np.isin(new_keys, old_keys), -1, new.ad_index)
-    old_rows, new_rows = _clashes(old, old_owners, new, new_owners)
+    old_rows, new_rows = clashes(old, old_owners, new, new_owners)
     if answer not in _CHOICES and old_rows.any() and not _supersedes(new, old, old_rows):
         raise Question(_describe(old, old_rows, new, new_rows), "overlap", _CHOICES)
     if kin and answer is not Overlap.BOTH:
-        family = _families(kin, len(old.ads))
-        old_kin, new_kin = _clashes(old, family[old.ad_index], new, family[new.ad_index])
+        old_family, new_family = _families_in_doubt(old, kin)
+        old_kin, new_kin = clashes(old, old_family[old.ad_index], new, new_family[new.ad_index])
         if answer is None and old_kin.any():
             choices = _CHOICES | {Overlap.BOTH: "They are different ads: count both"}
             raise Question(_describe(old, old_kin, new, new_kin), "overlap", choices)
@@ -87,7 +144,23 @@ def settle_overlaps(
     return old_rows & (not keep), new_rows & keep
 
 
-def _families(kin: list[tuple[int, int]], ads: int) -> Ints:
+def _families_in_doubt(old: Results, kin: list[Pair]) -> tuple[Ints, Ints]:
+    """Each ad's family or -1, for the stored side and the new one.
+
+    A family whose sides already have results for the same days was settled as different ads. That does not
+    hold for names that differ only in case, which were once kept apart and now come added up.
+    """
+    family = _families(kin, len(old.ads))
+    is_new = np.zeros(len(old.ads), bool)
+    is_new[[one for one, _ in kin]] = True
+    sides = np.where(is_new, -1, family), np.where(is_new, family, -1)
+    side_by_side, _ = clashes(old, sides[0][old.ad_index], old, sides[1][old.ad_index])
+    twins = [family[one] for one, other in kin if identity(old.ads[one]) == identity(old.ads[other])]
+    is_settled = np.isin(family, np.setdiff1d(family[old.ad_index[side_by_side]], twins))
+    return np.where(is_settled, -1, sides[0]), np.where(is_settled, -1, sides[1])
+
+
+def _families(kin: Iterable[Pair], ads: int) -> Ints:
     """A number for each ad that its relatives share, or -1."""
     neighbours = defaultdict(set)
     for one, other in kin:
@@ -102,10 +175,10 @@ def _families(kin: list[tuple[int, int]], ads: int) -> Ints:
     return family
 
 
-def _clashes(old: Results, old_owners: Ints, new: Results, new_owners: Ints) -> tuple[Flags, Flags]:
+def clashes(old: Results, old_owners: Ints, new: Results, new_owners: Ints) -> tuple[Flags, Flags]:
     """The rows on each side that share a day with one of the same owner on the other. -1 owns nothing."""
-    old_days = [old_owners * _DAY_RANGE + days for days in bounds(old)]
-    new_days = [new_owners * _DAY_RANGE + days for days in bounds(new)]
+    old_days = [old_owners * _DAY_RANGE + days for days in old.bounds()]
+    new_days = [new_owners * _DAY_RANGE + days for days in new.bounds()]
     return _touch(*old_days, *new_days) & (old_owners >= 0), _touch(*new_days, *old_days) & (new_owners >= 0)
 
 
@@ -115,8 +188,8 @@ def _touch(first: Ints, last: Ints, other_first: Ints, other_last: Ints) -> Flag
 
 
 def _supersedes(new: Results, old: Results, rows: Flags) -> bool:
-    """Whether those stored rows are ranges that the file covers wholly, as a longer month-to-date does."""
-    first, last = (days[rows] for days in bounds(old))
+    """Whether those stored rows are ranges that the new ones cover wholly, as a longer month to date does."""
+    first, last = (days[rows] for days in old.bounds())
     start, end = int(first.min()), int(last.max())
     covered = np.zeros(end - start + 1, np.int64)
     for period in new.without_empty_periods().periods:
@@ -130,7 +203,7 @@ def _supersedes(new: Results, old: Results, rows: Flags) -> bool:
 def _describe(old: Results, old_rows: Flags, new: Results, new_rows: Flags) -> str:
     row = int(new_rows.argmax())
     ad, period = new.ads[new.ad_index[row]], new.periods[new.period_index[row]]
-    first, last = bounds(old)
+    first, last = old.bounds()
     touched = old_rows & (first <= period.last) & (last >= period.first)
     own = touched & (old.ad_index == new.ad_index[row])
     other = int((own if own.any() else touched).argmax())
@@ -138,7 +211,7 @@ def _describe(old: Results, old_rows: Flags, new: Results, new_rows: Flags) -> s
         "its earlier result" if own.any() else f"the earlier result of “{old.ads[old.ad_index[other]].name}”"
     )
     return (
-        f"The file’s result of “{ad.name}” for {formats.period(period)} overlaps {whose} for "
+        f"The new result of “{ad.name}” for {formats.period(period)} overlaps {whose} for "
         f"{formats.period(old.periods[old.period_index[other]])}, so the same days would count twice. "
         f"{formats.count(int(old_rows.sum()), 'earlier result')} overlapped in all. Which should stay?"
     )

@@ -65,7 +65,7 @@ class Ad:
     account_id: str = ""
     objective: str = ""  # what the platform buys for it, such as reach, leads or purchases
     delivery: Delivery = Delivery.UNKNOWN
-    currency: str = ""  # its account's, which is all that tells apart accounts with neither name nor ID
+    currency: str = ""  # of an account with neither name nor ID, if it is not the campaign's
 
 
 @dataclass(frozen=True)
@@ -80,9 +80,13 @@ class AdAccount:
     rate: Decimal | None = None  # what a unit of its currency is worth in the campaign's, if they differ
 
     @property
+    def is_named(self) -> bool:
+        return bool(self.name or self.account_id)
+
+    @property
     def place(self) -> Ad:
         """The fields that its ads share."""
-        currency = "" if self.name or self.account_id else self.currency
+        currency = "" if self.is_named else self.currency
         return Ad("", self.channel, account=self.name, account_id=self.account_id, currency=currency)
 
 
@@ -231,12 +235,9 @@ def _keys(ad: Ad, level: Level) -> tuple[Key, Key]:
 
 
 def accounts_of(ads: Sequence[Ad], accounts: Sequence[AdAccount]) -> list[AdAccount | None]:
-    """For each ad, its account. An ad that names none is in its channel's only nameless one."""
-    placed = {account_key(account.place): account for account in accounts}
-    nameless: dict[Key, AdAccount | None] = {}
-    for account in accounts:
-        if not (account.name or account.account_id):
-            key = account_key(Ad("", account.channel))
-            nameless[key] = None if key in nameless else account
-    placed_or_nameless = nameless | placed
-    return [placed_or_nameless.get(account_key(ad)) for ad in ads] if accounts else [None] * len(ads)
+    """For each ad, its account."""
+    placed = {
+        account_key(Ad("", each.channel)): each for each in accounts if not each.is_named and not each.rate
+    }
+    placed |= {account_key(account.place): account for account in accounts}
+    return [placed.get(account_key(ad)) for ad in ads] if placed else [None] * len(ads)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from enum import StrEnum
 from itertools import compress
+from operator import attrgetter
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Metric(StrEnum):
 
 
 METRICS = tuple(Metric)
+IS_MONEY = [metric.is_money for metric in METRICS]
 
 
 @dataclass(frozen=True, order=True)
@@ -101,17 +103,66 @@ class Results:
         grid[self.period_index, self.ad_index] = self.column(metric)
         return grid
 
-    def only(self, rows: Flags) -> "Results":
-        """The same ads, with just these rows."""
-        kept = replace(
+    @property
+    def has_money(self) -> bool:
+        return bool((self.values[:, IS_MONEY] > 0).any())
+
+    def bounds(self) -> tuple[Ints, Ints]:
+        """Each row's first and last day."""
+        days = np.array([(period.first, period.last) for period in self.periods], np.int64).reshape(-1, 2)
+        return days[self.period_index, 0], days[self.period_index, 1]
+
+    def keys(self) -> Ints:
+        """For each row, one number that stands for its period and its ad, and sorts by them."""
+        return self.period_index << 32 | self.ad_index
+
+    def rows(self, rows: Flags | Ints) -> "Results":
+        """The same ads and periods, with just these rows."""
+        return replace(
             self, ad_index=self.ad_index[rows], period_index=self.period_index[rows], values=self.values[rows]
         )
-        return kept.without_empty_periods()
+
+    def only(self, rows: Flags) -> "Results":
+        """The same ads, with just these rows and their periods."""
+        return self.rows(rows).without_empty_periods()
+
+    def plus(self, other: "Results") -> "Results":
+        """With the rows of a table that has the same ads and periods."""
+        return replace(
+            self,
+            ad_index=np.r_[self.ad_index, other.ad_index],
+            period_index=np.r_[self.period_index, other.period_index],
+            values=np.vstack([self.values, other.values]),
+        )
+
+    def on_ads(self, ads: tuple[Ad, ...]) -> "Results":
+        """The same rows, numbered by other stored ads, which include theirs."""
+        numbers = {ad.id: number for number, ad in enumerate(ads)}
+        places = np.array([numbers.get(ad.id, -1) for ad in self.ads], np.int64)
+        return replace(self, ads=ads, ad_index=places[self.ad_index])
+
+    def on_periods(self, periods: tuple[Period, ...]) -> "Results":
+        """The same rows, numbered by other periods, which include theirs."""
+        numbers = {period: number for number, period in enumerate(periods)}
+        places = np.array([numbers[period] for period in self.periods], np.int64)
+        return replace(self, periods=periods, period_index=places[self.period_index])
 
     def without_empty_periods(self) -> "Results":
         used = np.bincount(self.period_index, minlength=len(self.periods)) > 0
         periods = tuple(compress(self.periods, used))
         return replace(self, periods=periods, period_index=(used.cumsum() - 1)[self.period_index])
+
+
+def shared_periods(one: Results, other: Results) -> tuple[Results, Results]:
+    """Both tables, numbered by the periods of either."""
+    periods = tuple(sorted({*one.periods, *other.periods}, key=attrgetter("first", "last", "dated")))
+    return one.on_periods(periods), other.on_periods(periods)
+
+
+def shared_rows(one: Results, other: Results) -> tuple[Ints, Ints]:
+    """The rows of each table that are about the same ad and period. Both must number those alike."""
+    _, ones, others = np.intersect1d(one.keys(), other.keys(), assume_unique=True, return_indices=True)
+    return ones, others
 
 
 @dataclass(frozen=True)

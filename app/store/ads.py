@@ -1,11 +1,13 @@
-"""A campaign's ads."""
+"""A campaign's ads, ad accounts and budget holders."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import (
     Column,
+    Connection,
     Enum,
     ForeignKey,
     Integer,
@@ -13,31 +15,43 @@ from sqlalchemy import (
     Text,
     bindparam,
     delete,
+    func,
     insert,
     select,
+    text,
     update,
 )
 
-from app.records.ads import Ad, Status
+from app.records.ads import Ad, AdAccount, BudgetHolder, Delivery, Status
 from app.store.changes import Change
-from app.store.database import Model, db
+from app.store.database import Model, db, dialect_insert, is_writing
+from app.store.documents import Document
 
-# `Ad`'s fields, in its order. Its campaign_id is the platform's, and the table's is ours.
-_TEXT_COLUMNS = (
-    "name",
-    "channel",
-    "platform_campaign",
-    "group_name",
-    "ad_id",
-    "group_id",
-    "platform_campaign_id",
-)
-AD_COLUMNS = (*_TEXT_COLUMNS, "status")
+# Its campaign_id is the platform's, and the table's is ours.
+_RENAMED = {"campaign": "platform_campaign", "campaign_id": "platform_campaign_id", "group": "group_name"}
+AD_COLUMNS = tuple(_RENAMED.get(field.name, field.name) for field in fields(Ad))
+_fields_of = attrgetter(*(field.name for field in fields(Ad)))
 
 
 def _described_by() -> list[Column[Any]]:
-    status = Column[Status]("status", Enum(Status, native_enum=False, length=16), nullable=False)
-    return [*(Column(name, Text, nullable=False) for name in _TEXT_COLUMNS), status]
+    named = (
+        "name",
+        "channel",
+        "platform_campaign",
+        "group_name",
+        "ad_id",
+        "group_id",
+        "platform_campaign_id",
+    )
+    optional = ("account", "account_id", "objective", "currency")
+    return [
+        *(Column(name, Text, nullable=False) for name in named),
+        Column("status", Enum(Status, native_enum=False, length=16), nullable=False),
+        *(Column(name, Text, nullable=False, server_default=text("''")) for name in optional),
+        Column(
+            "delivery", Enum(Delivery, native_enum=False, length=16), nullable=False, server_default="UNKNOWN"
+        ),
+    ]
 
 
 ads = Table(
@@ -46,6 +60,7 @@ ads = Table(
     Column("id", Integer, primary_key=True),
     Column("campaign_id", ForeignKey("campaigns.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("added_in", Integer, nullable=False),  # a change's number
+    Column("merged_in", Integer),  # likewise. Such an ad is kept only so that the merge can be undone
     *_described_by(),
     sqlite_autoincrement=True,  # plans and limits refer to an ad by its ID, even after it is gone
 )
@@ -59,33 +74,116 @@ earlier_ads = Table(
     *_described_by(),
 )
 
-
-def load_ads(campaign_id: int) -> tuple[Ad, ...]:
-    """In the order in which they were added."""
-    query = select(*ads.c[*AD_COLUMNS, "id"]).where(ads.c.campaign_id == campaign_id).order_by(ads.c.id)
-    return tuple(Ad(*row) for row in db.session.execute(query))
-
-
-def save_ads(change: Change, before: Sequence[Ad], after: Sequence[Ad]) -> tuple[Ad, ...]:
-    """Add the ads that have no ID and update those that differ. Return `after`, each with its ID."""
-    stored = {ad.id: ad for ad in before}
-    edited = [ad for ad in after if ad.id is not None and ad != stored[ad.id]]
-    if edited:
-        earlier = [ad_row(stored[ad.id], id=ad.id, replaced_in=change.number) for ad in edited]
-        db.session.execute(insert(earlier_ads), earlier)
-        update_ads(edited)
-    new_ids = iter(_insert_ads(change, [ad for ad in after if ad.id is None]))
-    return tuple(replace(ad, id=next(new_ids)) if ad.id is None else ad for ad in after)
+# They are only ever read together, and a daily import changes nearly every holder.
+accounts_and_holders = Table(
+    "accounts_and_holders",
+    Model.metadata,
+    Column("campaign_id", ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True),
+    Column("accounts", Document(tuple[AdAccount, ...]), nullable=False),
+    Column("holders", Document(tuple[BudgetHolder, ...]), nullable=False),
+)
 
 
-def update_ads(edited: Sequence[Ad]) -> None:
-    by_id = update(ads).where(ads.c.id == bindparam("edited_id"))
-    db.session.execute(by_id, [ad_row(ad, edited_id=ad.id) for ad in edited])
+def load_ads(campaign_id: int, *, merged_in: int | None = None) -> tuple[Ad, ...]:
+    """In the order in which they were added. With `merged_in`, those that this change merged away."""
+    query = select(*ads.c[AD_COLUMNS]).filter_by(campaign_id=campaign_id, merged_in=merged_in)
+    return tuple(Ad(*row) for row in db.session.execute(query.order_by(ads.c.id)))
 
 
-def delete_ad(ad: Ad) -> None:
-    """Its results go with it."""
-    db.session.execute(delete(ads).where(ads.c.id == ad.id))
+def load_accounts_and_holders(campaign_id: int) -> tuple[tuple[AdAccount, ...], tuple[BudgetHolder, ...]]:
+    query = select(*accounts_and_holders.c["accounts", "holders"]).filter_by(campaign_id=campaign_id)
+    accounts, holders = db.session.execute(query).first() or ((), ())
+    return accounts, holders
+
+
+def save_accounts_and_holders(
+    campaign_id: int, accounts: Sequence[AdAccount], holders: Sequence[BudgetHolder]
+) -> None:
+    new = dialect_insert(accounts_and_holders).values(
+        campaign_id=campaign_id, accounts=accounts, holders=holders
+    )
+    both = {name: new.excluded[name] for name in ("accounts", "holders")}
+    db.session.execute(new.on_conflict_do_update(index_elements=["campaign_id"], set_=both))
+
+
+def with_ids(described: Sequence[Ad]) -> tuple[Ad, ...]:
+    """A plan names ads by ID, and is made before they are stored."""
+    ids = iter(reserve_ad_ids(sum(ad.id is None for ad in described)))
+    return tuple(replace(ad, id=next(ids)) if ad.id is None else ad for ad in described)
+
+
+def reserve_ad_ids(count: int) -> Sequence[int]:
+    """Rising IDs that no other ad will get. This does not begin the caller's writing."""
+    if not count:
+        return ()
+    if db.engine.name != "sqlite":
+        next_id = func.nextval(func.pg_get_serial_sequence("ads", "id"))
+        return sorted(db.session.scalars(select(next_id).select_from(func.generate_series(1, count))))
+    if is_writing():
+        return _advance_sequence(db.session.connection(), count)
+    with db.engine.begin() as connection:
+        return _advance_sequence(connection, count)
+
+
+def _advance_sequence(connection: Connection, count: int) -> range:
+    advance = text("UPDATE sqlite_sequence SET seq = seq + :count WHERE name = 'ads'")
+    if not connection.execute(advance, {"count": count}).rowcount:
+        connection.execute(text("INSERT INTO sqlite_sequence VALUES ('ads', :count)"), {"count": count})
+    last = connection.scalar(text("SELECT seq FROM sqlite_sequence WHERE name = 'ads'"))
+    return range(last - count + 1, last + 1)
+
+
+@dataclass(frozen=True)
+class AdDifference:
+    added: list[Ad]  # or brought back from a merge
+    edited: list[tuple[Ad, Ad]]
+    gone: list[int | None]
+
+    @classmethod
+    def between(cls, before: Sequence[Ad], after: Sequence[Ad]) -> "AdDifference":
+        old = {ad.id: ad for ad in before}
+        edited = [(old[ad.id], ad) for ad in after if old.get(ad.id, ad) is not ad and old[ad.id] != ad]
+        return cls(
+            [ad for ad in after if ad.id not in old], edited, list(old.keys() - {ad.id for ad in after})
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.edited or self.gone)
+
+
+def write_ads(change: Change, found: AdDifference, undone: Change | None) -> None:
+    """An ad that goes in a change which can be undone is kept out of sight."""
+    its_own = ads.c.campaign_id == change.campaign_id
+    if undone:
+        db.session.execute(
+            update(ads).where(its_own, ads.c.merged_in == undone.number).values(merged_in=None)
+        )
+        of_its_ads = earlier_ads.c.id.in_(select(ads.c.id).where(its_own))
+        db.session.execute(delete(earlier_ads).where(of_its_ads, earlier_ads.c.replaced_in == undone.number))
+    else:
+        insert_ads(change.campaign_id, [(ad, change.number, None) for ad in found.added])
+        insert_earlier_ads([(old, change.number) for old, _ in found.edited])
+    if found.edited:
+        rows = [_row(new, edited_id=new.id) for _, new in found.edited]
+        db.session.execute(update(ads).where(ads.c.id == bindparam("edited_id")), rows)
+    if found.gone:
+        removal = update(ads).values(merged_in=change.number) if change.is_reversible else delete(ads)
+        db.session.execute(removal.where(ads.c.id.in_(found.gone)))
+
+
+def insert_ads(campaign_id: int, dated: Sequence[tuple[Ad, int, int | None]]) -> None:
+    """Each with the changes that added it and that merged it away."""
+    if dated:
+        rows = [
+            _row(ad, campaign_id=campaign_id, added_in=added, merged_in=merged) for ad, added, merged in dated
+        ]
+        db.session.execute(insert(ads), rows)
+
+
+def insert_earlier_ads(dated: Sequence[tuple[Ad, int]]) -> None:
+    """Each with the change that replaced it."""
+    if dated:
+        db.session.execute(insert(earlier_ads), [_row(ad, replaced_in=number) for ad, number in dated])
 
 
 def ads_before(change: Change) -> list[Ad]:
@@ -93,7 +191,7 @@ def ads_before(change: Change) -> list[Ad]:
     later = earlier_ads.alias()
     edited_since = select(later).where(later.c.id == earlier_ads.c.id, later.c.replaced_in > change.number)
     query = (
-        select(*earlier_ads.c[*AD_COLUMNS, "id"])
+        select(*earlier_ads.c[AD_COLUMNS])
         .join(ads)
         .where(ads.c.campaign_id == change.campaign_id, earlier_ads.c.replaced_in == change.number)
         .where(~edited_since.exists())
@@ -101,12 +199,11 @@ def ads_before(change: Change) -> list[Ad]:
     return [Ad(*row) for row in db.session.execute(query)]
 
 
-def _insert_ads(change: Change, new: Sequence[Ad]) -> Sequence[int]:
-    if not new:
-        return ()
-    rows = [ad_row(ad, campaign_id=change.campaign_id, added_in=change.number) for ad in new]
-    return db.session.scalars(insert(ads).returning(ads.c.id, sort_by_parameter_order=True), rows).all()
+def ads_added_in(change: Change) -> set[int]:
+    return set(
+        db.session.scalars(select(ads.c.id).filter_by(campaign_id=change.campaign_id, added_in=change.number))
+    )
 
 
-def ad_row(ad: Ad, **more: object) -> dict[str, object]:
-    return dict(zip(AD_COLUMNS, (getattr(ad, field.name) for field in fields(Ad)), strict=False), **more)
+def _row(ad: Ad, **more: object) -> dict[str, object]:
+    return dict(zip(AD_COLUMNS, _fields_of(ad), strict=True), **more)

@@ -4,15 +4,16 @@ from collections.abc import Iterable
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ForeignKey, String, delete, func, select, update
+from sqlalchemy import BigInteger, ForeignKey, String, delete, func, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.records.errors import Conflict
+from app.records.errors import Conflict, Gone
 from app.records.settings import Settings
-from app.store.database import Model, db, utc_now
+from app.store.database import Model, db, utc_now, wait_for_turn
 from app.store.documents import Document
 
 MAX_NAME_LENGTH = 100
+_DELETED = "This campaign has been deleted."
 
 
 class Campaign(Model):
@@ -28,6 +29,7 @@ class Campaign(Model):
     is_archived: Mapped[bool] = mapped_column(default=False)
     is_simulated: Mapped[bool] = mapped_column(default=False)
     version: Mapped[int] = mapped_column(default=0)  # the number of its latest change
+    stored_bytes: Mapped[int] = mapped_column(BigInteger, server_default="0")  # of its results and plans
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
     @property
@@ -53,26 +55,42 @@ def count_campaigns(team_id: int | None) -> int:
     return db.session.scalars(select(func.count()).where(Campaign.team_id == team_id)).one()
 
 
+def has_campaign_from(team_id: int, created_at: datetime) -> bool:
+    return (
+        db.session.scalar(select(Campaign.id).filter_by(team_id=team_id, created_at=created_at)) is not None
+    )
+
+
 def add_campaign(campaign: Campaign) -> None:
     db.session.add(campaign)
     db.session.flush()
 
 
+def queue_for(campaign: Campaign) -> None:
+    """Wait for the changes to it that are under way, and read it afresh. Other campaigns do not wait."""
+    campaign_id = campaign.id
+    wait_for_turn(campaign_id)
+    if db.session.get(Campaign, campaign_id, populate_existing=True) is None:
+        raise Gone(_DELETED)
+
+
+def advance_version(campaign: Campaign) -> None:
+    """Take the write lock, provided that the campaign is still as it was read."""
+    same = update(Campaign).filter_by(id=campaign.id, version=campaign.version)
+    if db.session.scalar(same.values(version=campaign.version + 1).returning(Campaign.id)) is None:
+        if db.session.scalar(select(Campaign.id).filter_by(id=campaign.id)) is None:
+            raise Gone(_DELETED)
+        raise Conflict("Someone else changed this campaign at the same moment. Try again.")
+
+
 def lock_campaign(campaign: Campaign) -> None:
-    """Make other writers wait until this transaction ends, and read the campaign afresh."""
-    bump = update(Campaign).where(Campaign.id == campaign.id).values(version=Campaign.version + 1)
-    if db.session.scalar(bump.returning(Campaign.id)) is None:
-        raise Conflict("This campaign has been deleted.")
-    db.session.refresh(campaign)
+    """For a change that makes no plan: read the campaign afresh, and give the change its number."""
+    queue_for(campaign)
+    advance_version(campaign)
 
 
 def drop_campaign(campaign: Campaign) -> None:
     db.session.execute(delete(Campaign).where(Campaign.id == campaign.id))
-
-
-def delete_campaign(campaign: Campaign) -> None:
-    drop_campaign(campaign)
-    db.session.commit()
 
 
 def find_public_campaign(*, since: datetime) -> Campaign | None:

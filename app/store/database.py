@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from flask_sqlalchemy import SQLAlchemy
-from sqlalchemy import URL, Engine, MetaData, event
+from sqlalchemy import URL, Engine, MetaData, event, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import DeclarativeBase
@@ -78,11 +78,29 @@ def after_commit(action: Callable[[], object]) -> None:
         action()
 
 
+def wait_for_turn(subject: int) -> None:
+    """Until the transaction ends, others that ask for the same subject wait. Nobody else does."""
+    connection = _driver_connection()
+    if isinstance(connection, QueuingConnection):
+        connection.wait_for_subject(subject)
+    else:
+        db.session.execute(select(func.pg_advisory_xact_lock(subject)))
+
+
+def is_writing() -> bool:
+    """Whether this transaction holds SQLite's one write lock."""
+    connection = _driver_connection()
+    return isinstance(connection, sqlite3.Connection) and connection.in_transaction
+
+
 def _has_begun() -> bool:
     """On SQLite, a savepoint before the first write would begin a snapshot, which may go stale."""
     db.session.flush()
-    connection = db.session.connection().connection.driver_connection
-    return not isinstance(connection, sqlite3.Connection) or connection.in_transaction
+    return db.engine.name != "sqlite" or is_writing()
+
+
+def _driver_connection() -> object:
+    return db.session.connection().connection.driver_connection
 
 
 def utc_now() -> datetime:

@@ -1,91 +1,155 @@
 """Reads a campaign's results."""
 
-import numpy as np
-from sqlalchemy import ColumnElement, func, select
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby, islice, starmap
+from typing import Any, NamedTuple
 
+import numpy as np
+from sqlalchemy import Select, func, select
+
+from app.records.ads import Ad
 from app.records.arrays import Ints
 from app.records.results import METRICS, History, Period, Restatement, Results
-from app.store.ads import load_ads
+from app.store.ads import load_accounts_and_holders, load_ads
 from app.store.bulk import fetch_integers
 from app.store.campaigns import Campaign
 from app.store.database import db
 from app.store.result_tables import (
-    METRIC_COLUMNS,
     MISSING,
-    SUM_COLUMNS,
+    REPORT_COLUMNS,
+    Block,
+    Unpacked,
+    earlier_blocks,
     from_millionths,
-    period_ids,
-    periods,
-    results,
-    sightings,
+    restatements,
+    result_blocks,
 )
 
 # Enough for months of daily imports that each restate four weeks.
 MOST_RESTATEMENTS = 3000
+_FIRST, _LAST, _SEEN_IN, _AGE, _AGE_BEFORE, _SUMS = range(6)  # in REPORT_COLUMNS
+
+
+class Stored(NamedTuple):
+    results: Results
+    written_in: Ints  # for each row, the number of the change that wrote it
 
 
 def load_results(campaign: Campaign, *, during: Period | None = None, ad_id: int | None = None) -> Results:
-    """Every ad, with its results: all of them, those that overlap a period, or those of one ad."""
-    wanted = period_ids(campaign.id).where(*_overlapping(during))
-    query = select(results.c.period_id, results.c.ad_id, *_figures()).where(results.c.period_id.in_(wanted))
-    return _assemble(campaign, fetch_integers(query.where(*_of_ad(ad_id))))
+    """Every ad, account and holder, with all the results, those that overlap a period, or those of one ad."""
+    results = load_stored(campaign, during).results
+    if ad_id is None:
+        return results
+    return results.only(np.array([ad.id == ad_id for ad in results.ads], bool)[results.ad_index])
+
+
+def load_stored(campaign: Campaign, during: Period | None = None) -> Stored:
+    unpacked = Unpacked.of(blocks_of(campaign, during))
+    # The ads are read after the rows, so the only ones missing are those removed in between.
+    results, written_in = assembled(load_ads(campaign.id), unpacked)
+    accounts, holders = load_accounts_and_holders(campaign.id)
+    return Stored(replace(results, accounts=accounts, holders=holders), written_in)
+
+
+def assembled(ads: tuple[Ad, ...], unpacked: Unpacked) -> Stored:
+    """The results of these ads, which are in the order of their IDs."""
+    ids, (periods, period_index, rows) = np.array([ad.id for ad in ads], np.int64), unpacked
+    if not (is_known := np.isin(rows[:, 0], ids)).all():
+        period_index, rows = period_index[is_known], rows[is_known]
+    table = Results(ads, periods, ids.searchsorted(rows[:, 0]), period_index, from_millionths(rows[:, 2:]))
+    return Stored(table.without_empty_periods(), rows[:, 1].copy())
+
+
+def blocks_of(campaign: Campaign, during: Period | None = None) -> list[Block]:
+    return [Block._make(row) for row in db.session.execute(_in_order(campaign, during, *Block._fields))]
+
+
+def _in_order(campaign: Campaign, during: Period | None, *columns: str) -> Select[Any]:
+    first, last = result_blocks.c["first_day", "last_day"]
+    query = select(*result_blocks.c[columns]).filter_by(campaign_id=campaign.id).order_by(first, last)
+    return query.where(first <= during.last, last >= during.first) if during else query
+
+
+def replaced_by_changes(campaign: Campaign, numbers: range) -> Iterator[tuple[int, list[Block]]]:
+    """What each of these changes replaced, the latest first, with one in memory at a time."""
+    number = earlier_blocks.c.replaced_in
+    query = (
+        select(number, *earlier_blocks.c[Block._fields])
+        .where(earlier_blocks.c.campaign_id == campaign.id, number >= numbers.start, number < numbers.stop)
+        .order_by(number.desc(), *earlier_blocks.c["first_day", "last_day"])
+    )
+    with db.session.execute(query.execution_options(yield_per=100)) as found:
+        for replaced_in, rows in groupby(found, lambda row: row[0]):
+            yield replaced_in, [Block(*row[1:]) for row in rows]
 
 
 def page_of_results(
     campaign: Campaign, during: Period | None, ad_id: int | None, *, limit: int, offset: int
 ) -> list[tuple[Period, int, list[float]]]:
     """Each one's period, ad ID and METRICS, in the order of the first two."""
-    keys = (*periods.c["first_day", "last_day", "dated"], results.c.ad_id)
-    query = (
-        select(*keys, *_figures())
-        .join_from(periods, results)
-        .where(periods.c.campaign_id == campaign.id, *_overlapping(during), *_of_ad(ad_id))
-    )
-    rows = fetch_integers(query.order_by(*keys).limit(limit).offset(offset))
-    values = from_millionths(rows[:, len(keys) :]).tolist()
-    return [
-        (Period(first, last, bool(dated)), ad, figures)
-        for (first, last, dated, ad), figures in zip(rows[:, : len(keys)].tolist(), values, strict=True)
-    ]
+    query = _in_order(campaign, during, *Block._fields)
+    if ad_id is None:
+        ends = np.cumsum([0, *db.session.scalars(_in_order(campaign, during, "size"))])
+        first, stop = int(ends.searchsorted(offset, "right")) - 1, int(ends.searchsorted(offset + limit))
+        query, offset = query.offset(first).limit(stop - first), offset - int(ends[first])
 
+    def results(block: Block) -> Iterator[tuple[Period, int, list[float]]]:
+        rows = block.rows()
+        rows = rows if ad_id is None else rows[rows[:, 0] == ad_id]
+        for ad, figures in zip(rows[:, 0].tolist(), from_millionths(rows[:, 2:]).tolist(), strict=True):
+            yield block.period, ad, figures
 
-def _figures() -> list[ColumnElement[int]]:
-    return [func.coalesce(column, MISSING) for column in results.c[METRIC_COLUMNS]]
-
-
-def _overlapping(span: Period | None) -> list[ColumnElement[bool]]:
-    return [periods.c.first_day <= span.last, periods.c.last_day >= span.first] if span else []
-
-
-def _of_ad(ad_id: int | None) -> list[ColumnElement[bool]]:
-    return [] if ad_id is None else [results.c.ad_id == ad_id]
-
-
-def _assemble(campaign: Campaign, rows: Ints) -> Results:
-    # The ads are read after the rows, so the only ones missing are those removed in between.
-    ads, known = load_ads(campaign.id), load_periods(campaign.id)
-    ad_ids, stored_ids = np.array([ad.id for ad in ads], np.int64), np.array(list(known.values()), np.int64)
-    rows = rows[np.isin(rows[:, 1], ad_ids)]
-    by_id = stored_ids.argsort()
-    period_index = by_id[stored_ids.searchsorted(rows[:, 0], sorter=by_id)]
-    table = Results(
-        ads, tuple(known), ad_ids.searchsorted(rows[:, 1]), period_index, from_millionths(rows[:, 2:])
-    )
-    return table.without_empty_periods()
-
-
-def load_periods(campaign_id: int) -> dict[Period, int]:
-    """Every period that has ever had a result, in order, with its ID."""
-    ends = periods.c["first_day", "last_day", "dated"]
-    query = select(periods.c.id, *ends).where(periods.c.campaign_id == campaign_id).order_by(*ends)
-    return {Period(*row[1:]): row.id for row in db.session.execute(query)}
+    found = (result for row in db.session.execute(query).all() for result in results(Block._make(row)))
+    return list(islice(found, offset, offset + limit))
 
 
 def periods_with_results(campaign: Campaign) -> list[Period]:
-    ends = periods.c["first_day", "last_day", "dated"]
-    has_results = select(results).where(results.c.period_id == periods.c.id).exists()
-    query = select(*ends).where(periods.c.campaign_id == campaign.id, has_results).order_by(*ends)
-    return [Period(*row) for row in db.session.execute(query)]
+    query = _in_order(campaign, None, "first_day", "last_day", "dated")
+    return list(starmap(Period, db.session.execute(query)))
+
+
+class Reports(NamedTuple):
+    """When a campaign's periods were reported."""
+
+    ages: dict[tuple[int, int], int]  # the greatest at which each has been, by its first and last day
+    restated: Ints  # × REPORT_COLUMNS, newest first
+
+    def followed_by(self, rows: Ints) -> "Reports":
+        ages = {(row[_FIRST], row[_LAST]): row[_AGE] for row in rows.tolist()}
+        greatest = {days: max(age, self.ages.get(days, 0)) for days, age in ages.items()}
+        restated = np.vstack([rows[rows[:, _AGE_BEFORE] != MISSING], self.restated])
+        return Reports(self.ages | greatest, restated[:MOST_RESTATEMENTS])
+
+    def history(self, results: Results) -> History:
+        sums = from_millionths(self.restated[:, _SUMS:]).reshape(-1, 2, len(METRICS)).tolist()
+        ages = self.restated[:, [_AGE_BEFORE, _AGE]].tolist()
+        pairs = (
+            Restatement(age[0], age[1], tuple(before), tuple(after))
+            for age, (before, after) in zip(ages, sums, strict=True)
+        )
+        return History(
+            results,
+            tuple(pairs),
+            tuple(self.ages.get((each.first, each.last), 0) for each in results.periods),
+        )
+
+
+def load_reports(campaign: Campaign, *, without: int = 0) -> Reports:
+    """`without` is a change that is being undone."""
+    days, seen_in = restatements.c["first_day", "last_day"], restatements.c.seen_in
+    ages = select(*days, func.max(restatements.c.age)).filter_by(campaign_id=campaign.id).group_by(*days)
+    restated = all_reports(campaign).where(restatements.c.age_before.is_not(None), seen_in != without)
+    return Reports(
+        {(first, last): age for first, last, age in fetch_integers(ages.where(seen_in != without)).tolist()},
+        fetch_integers(restated.limit(MOST_RESTATEMENTS)),
+    )
+
+
+def all_reports(campaign: Campaign) -> Select[Any]:
+    columns = (func.coalesce(column, MISSING) for column in restatements.c[REPORT_COLUMNS])
+    order = restatements.c.seen_in.desc(), *restatements.c["first_day", "last_day"]
+    return select(*columns).where(restatements.c.campaign_id == campaign.id).order_by(*order)
 
 
 def load_history(campaign: Campaign) -> History:
@@ -94,29 +158,4 @@ def load_history(campaign: Campaign) -> History:
 
 def history_of(campaign: Campaign, stored: Results) -> History:
     """Results that are already at hand, with what is known of how they were reported."""
-    ages = reported_ages(campaign.id)
-    return History(stored, _restatements(campaign), tuple(ages.get(period, 0) for period in stored.periods))
-
-
-def reported_ages(campaign_id: int) -> dict[Period, int]:
-    """The greatest age at which each period has been reported."""
-    ends = periods.c["first_day", "last_day", "dated"]
-    query = (
-        select(*ends, func.max(sightings.c.age)).join(sightings).where(periods.c.campaign_id == campaign_id)
-    )
-    return {Period(*row[:3]): row[3] for row in db.session.execute(query.group_by(*ends))}
-
-
-def _restatements(campaign: Campaign) -> tuple[Restatement, ...]:
-    sums = (func.coalesce(column, MISSING) for column in sightings.c[SUM_COLUMNS])
-    rows = fetch_integers(
-        select(sightings.c.age_before, sightings.c.age, *sums)
-        .where(sightings.c.period_id.in_(period_ids(campaign.id)), sightings.c.age_before.is_not(None))
-        .order_by(sightings.c.seen_in.desc(), sightings.c.period_id)
-        .limit(MOST_RESTATEMENTS)
-    )
-    pairs = from_millionths(rows[:, 2:]).reshape(-1, 2, len(METRICS)).tolist()
-    return tuple(
-        Restatement(age_before, age_after, tuple(before), tuple(after))
-        for (age_before, age_after), (before, after) in zip(rows[:, :2].tolist(), pairs, strict=True)
-    )
+    return load_reports(campaign).history(stored)

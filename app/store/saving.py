@@ -1,133 +1,157 @@
-"""Writes the difference between two tables of results, keeping what it replaces."""
+"""Works out the difference between two tables of results, so that little is left to do under the lock."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from sqlalchemy import delete, insert, literal, select
+from sqlalchemy import ColumnElement, Table, delete, func, insert, select, tuple_, update
 
 from app.records.arrays import Flags, Floats, Ints
-from app.records.results import METRICS, Period, Results
-from app.store.ads import save_ads
-from app.store.bulk import fetch_integers, insert_integers
+from app.records.results import METRICS, Period, Results, shared_periods, shared_rows
+from app.store.bulk import insert_integers
 from app.store.changes import Change
 from app.store.database import db
 from app.store.result_tables import (
-    METRIC_COLUMNS,
     MISSING,
-    SUM_COLUMNS,
-    earlier_results,
+    REPORT_COLUMNS,
+    Block,
+    Unpacked,
+    earlier_blocks,
     from_millionths,
-    periods,
-    results,
-    sightings,
+    restatements,
+    result_blocks,
     to_millionths,
 )
-from app.store.results import load_periods, reported_ages
+from app.store.results import Reports, Stored
 
-_ID_RANGE = 2**32  # one integer holds a row's period ID and ad ID
 _LARGEST_SUM = 9e12  # the most that fits in a column
+_PERIODS_AT_ONCE = 400
 
 
-def save_results(change: Change, before: Results, after: Results, reported: Flags | None = None) -> Results:
-    """Turn what is stored, `before`, into `after`, and return that as it is now stored.
+@dataclass(eq=False)
+class Difference:
+    results: Results  # as they will be read back
+    periods: Sequence[Period] = ()  # the stored ones that change
+    blocks: Sequence[Block] = ()  # what takes their place
+    replaced: Sequence[Block] = ()
+    repeats: tuple[int, ...] = ()  # the earlier changes that wrote results which were reported unchanged
+    reports: Ints = field(default_factory=lambda: np.zeros((0, len(REPORT_COLUMNS)), np.int64))
 
-    Both hold all of the campaign's results. `reported` marks the rows of `after` that the change
-    stated, even if it left them as they were.
+
+def difference(
+    stored: Stored, after: Results, written_in: int | Ints, reported: Flags | None, reports: Reports
+) -> Difference:
+    """`after` holds all of the campaign's results, and every ad has its ID.
+
+    `reported` marks its rows that the change stated, even if it left them as they were.
     """
-    after = replace(after, ads=save_ads(change, before.ads, after.ads))
-    stored_periods = _save_periods(change.campaign_id, after.periods)
-    old_keys, new_keys = _keys(before, stored_periods), _keys(after, stored_periods)
-    _, old_rows, new_rows = np.intersect1d(old_keys, new_keys, assume_unique=True, return_indices=True)
-    values = to_millionths(after.values)
-    same = (to_millionths(before.values[old_rows]) == values[new_rows]).all(axis=1)
+    old, new = (_by_ad_id(each) for each in shared_periods(stored.results, after))
+    old_rows, new_rows = shared_rows(old, new)
+    rows = _unpacked(new, written_in)
+    same = np.ones(len(old_rows), bool)
+    for was, now in zip(old.values.T, rows.rows.T[2:], strict=True):  # by metric, to spare memory
+        same &= to_millionths(was[old_rows]) == now[new_rows]
+    rows.rows[new_rows[same], 1] = stored.written_in[old_rows[same]]
 
-    _set_aside(change, np.delete(old_keys, old_rows[same]))
-    _insert(change, np.delete(new_keys, new_rows[same]), np.delete(values, new_rows[same], axis=0))
-    if reported is not None and reported.any():
-        change.repeats = _writers_of(change, new_keys[new_rows[same & reported[new_rows]]])
-        earlier_values = np.full_like(after.values, np.nan)
-        earlier_values[new_rows] = before.values[old_rows]
-        _note_sightings(change, after, earlier_values, reported, stored_periods)
-    return replace(after, values=from_millionths(values)).without_empty_periods()
-
-
-def _save_periods(campaign_id: int, wanted: Sequence[Period]) -> dict[Period, int]:
-    stored = load_periods(campaign_id)
-    new = [
-        {
-            "campaign_id": campaign_id,
-            "first_day": period.first,
-            "last_day": period.last,
-            "dated": period.dated,
-        }
-        for period in wanted
-        if period not in stored
-    ]
-    if not new:
-        return stored
-    db.session.execute(insert(periods), new)
-    return load_periods(campaign_id)
-
-
-def _keys(table: Results, stored_periods: dict[Period, int]) -> Ints:
-    period_ids = np.array([stored_periods[period] for period in table.periods], np.int64)
-    ad_ids = np.array([ad.id for ad in table.ads], np.int64)
-    return _packed(period_ids[table.period_index], ad_ids[table.ad_index])
-
-
-def _packed(period_ids: Ints, ad_ids: Ints) -> Ints:
-    return period_ids * _ID_RANGE + ad_ids
-
-
-def _set_aside(change: Change, keys: Ints) -> None:
-    """Move these results to `earlier_results`."""
-    period_ids, ad_ids = np.divmod(np.sort(keys), _ID_RANGE)
-    each_period, starts = np.unique(period_ids, return_index=True)
-    for period_id, its_ads in zip(each_period.tolist(), np.split(ad_ids, starts)[1:], strict=True):
-        these = (results.c.period_id == period_id) & results.c.ad_id.in_(its_ads.tolist())
-        copies = select(results, literal(change.number)).where(these)
-        db.session.execute(insert(earlier_results).from_select([*results.c.keys(), "replaced_in"], copies))
-        db.session.execute(delete(results).where(these))
-
-
-def _insert(change: Change, keys: Ints, values: Ints) -> None:
-    rows = np.column_stack([*np.divmod(keys, _ID_RANGE), np.full(len(keys), change.number), values])
-    insert_integers(results, ("period_id", "ad_id", "written_in", *METRIC_COLUMNS), rows[keys.argsort()])
-
-
-def _writers_of(change: Change, keys: Ints) -> tuple[int, ...]:
-    """The earlier changes that wrote these results."""
-    period_ids = np.unique(keys // _ID_RANGE).tolist()
-    rows = fetch_integers(
-        select(*results.c["period_id", "ad_id", "written_in"]).where(
-            results.c.period_id.in_(period_ids), results.c.written_in != change.number
-        )
+    is_replaced, is_written = np.ones(len(old), bool), np.ones(len(new), bool)
+    is_replaced[old_rows[same]] = is_written[new_rows[same]] = False
+    changed = np.union1d(old.period_index[is_replaced], new.period_index[is_written])
+    replaced = _unpacked(old.rows(is_replaced), stored.written_in[is_replaced])
+    found = Difference(
+        replace(after, values=from_millionths(rows.rows[:, 2:])).without_empty_periods(),
+        [old.periods[index] for index in np.intersect1d(changed, old.period_index)],
+        list(rows.blocks(np.isin(new.period_index, changed))),
+        list(replaced.blocks(np.ones(len(replaced.rows), bool))),
     )
-    return tuple(np.unique(rows[np.isin(_packed(rows[:, 0], rows[:, 1]), keys), 2]).tolist())
+    if reported is not None and reported.any():
+        assert isinstance(written_in, int)
+        again = reported[new_rows]
+        found.repeats = tuple(np.unique(stored.written_in[old_rows[same & again]]).tolist())
+        sums = _sums_in_both(new.rows(new_rows[again]), old.values[old_rows[again]])
+        found.reports = _report_rows(new, np.unique(new.period_index[reported]), sums, written_in, reports)
+    return found
 
 
-def _note_sightings(
-    change: Change, after: Results, earlier_values: Floats, reported: Flags, stored_periods: dict[Period, int]
-) -> None:
-    in_both = reported[:, None] & ~np.isnan(earlier_values + after.values)
-    sums = np.hstack([_sum_by_period(after, values, in_both) for values in (earlier_values, after.values)])
-    latest = max(period.last for period in after.periods)
-    known_ages, rows = reported_ages(change.campaign_id), []
-    for index in np.unique(after.period_index[reported]):
-        period = after.periods[index]
-        age, age_before = latest - period.last, known_ages.get(period, MISSING)
-        # Within one age it is a correction, which says nothing of delay.
-        is_restated = age > age_before != MISSING and (sums[index] != MISSING).any()
-        restatement = [age_before, *sums[index]] if is_restated else [MISSING] * (1 + len(SUM_COLUMNS))
-        rows.append([stored_periods[period], change.number, age, *restatement])
-    insert_integers(sightings, sightings.c.keys(), np.array(rows, np.int64))
+def _by_ad_id(results: Results) -> Results:
+    """Tables with other ads can be compared if each row has its ad's ID in place of its index."""
+    return replace(results, ad_index=np.array([ad.id for ad in results.ads], np.int64)[results.ad_index])
 
 
-def _sum_by_period(table: Results, values: Floats, counted: Flags) -> Ints:
-    """periods × METRICS"""
-    sums = np.full((len(table.periods), len(METRICS)), np.nan)
-    for metric in range(len(METRICS)):
-        where = table.period_index[counted[:, metric]]
-        sums[where, metric] = np.bincount(where, values[counted[:, metric], metric])[where]
-    return to_millionths(np.minimum(sums, _LARGEST_SUM))
+def _unpacked(by_id: Results, written_in: int | Ints) -> Unpacked:
+    rows = np.empty((len(by_id), 2 + len(METRICS)), np.int64)
+    rows[:, 0], rows[:, 1] = by_id.ad_index, written_in
+    for column, values in zip(rows.T[2:], by_id.values.T, strict=True):
+        column[:] = to_millionths(values)
+    return Unpacked(by_id.periods, by_id.period_index, rows)
+
+
+def _sums_in_both(now: Results, earlier: Floats) -> Ints:
+    """periods × the metrics before, then after; over the figures that both reports have."""
+    sums = np.full((len(now.periods), 2, len(METRICS)), np.nan)
+    for metric, pair in enumerate(zip(earlier.T, now.values.T, strict=True)):
+        in_both = ~np.isnan(pair[0] + pair[1])
+        where = now.period_index[in_both]
+        for side, values in enumerate(pair):
+            sums[where, side, metric] = np.bincount(where, values[in_both])[where]
+    return to_millionths(np.minimum(sums, _LARGEST_SUM)).reshape(len(sums), -1)
+
+
+def _report_rows(table: Results, reported: Ints, sums: Ints, number: int, reports: Reports) -> Ints:
+    days = np.array([(period.first, period.last) for period in table.periods], np.int64)
+    ages = days[table.period_index, 1].max() - days[reported, 1]
+    ages_before = np.array(
+        [reports.ages.get((first, last), MISSING) for first, last in days[reported].tolist()]
+    )
+    restated = np.column_stack([ages_before, sums[reported]])
+    # Within one age it is a correction, which says nothing of delay.
+    restated[(ages <= ages_before) | (ages_before == MISSING) | (sums[reported] == MISSING).all(axis=1)] = (
+        MISSING
+    )
+    return np.column_stack([days[reported], np.full(len(ages), number), ages, restated])
+
+
+def write_difference(campaign_id: int, number: int, found: Difference) -> int:
+    """Returns by how many bytes the campaign has grown."""
+    days, freed = [(period.first, period.last) for period in found.periods], 0
+    for start in range(0, len(days), _PERIODS_AT_ONCE):
+        these = tuple_(*result_blocks.c["first_day", "last_day"]).in_(days[start : start + _PERIODS_AT_ONCE])
+        freed += _delete_blocks(result_blocks, result_blocks.c.campaign_id == campaign_id, these)
+    insert_reports(campaign_id, found.reports)
+    written = insert_blocks(result_blocks, found.blocks, campaign_id=campaign_id)
+    return (
+        written
+        + insert_blocks(earlier_blocks, found.replaced, campaign_id=campaign_id, replaced_in=number)
+        - freed
+    )
+
+
+def forget_change(campaign_id: int, number: int) -> int:
+    """Drops what was kept of a change that has been undone. Returns the bytes that this frees."""
+    db.session.execute(delete(restatements).filter_by(campaign_id=campaign_id, seen_in=number))
+    its_own = earlier_blocks.c.campaign_id == campaign_id, earlier_blocks.c.replaced_in == number
+    return _delete_blocks(earlier_blocks, *its_own)
+
+
+def forget_all_changes(campaign_id: int) -> int:
+    """None can be undone after this. Returns the bytes that it frees."""
+    db.session.execute(update(Change).filter_by(campaign_id=campaign_id).values(is_reversible=False))
+    return _delete_blocks(earlier_blocks, earlier_blocks.c.campaign_id == campaign_id)
+
+
+def insert_blocks(table: Table, blocks: Sequence[Block], **keys: int) -> int:
+    """Returns their size in bytes."""
+    if blocks:
+        db.session.execute(insert(table), [block._asdict() | keys for block in blocks])
+    return sum(len(block.packed) for block in blocks)
+
+
+def insert_reports(campaign_id: int, rows: Ints) -> None:
+    insert_integers(
+        restatements, restatements.c.keys(), np.column_stack([np.full(len(rows), campaign_id), rows])
+    )
+
+
+def _delete_blocks(table: Table, *which: ColumnElement[bool]) -> int:
+    sizes = db.session.scalar(select(func.sum(func.length(table.c.packed))).where(*which))
+    db.session.execute(delete(table).where(*which))
+    return sizes or 0

@@ -14,6 +14,7 @@ import os
 import re
 import sqlite3
 import threading
+from pathlib import Path
 from typing import Any
 
 _WRITES = re.compile(
@@ -28,6 +29,7 @@ class QueuingConnection(sqlite3.Connection):
         super().__init__(database, *arguments, **options)
         self._lock_file = f"{database}-turn"
         self._turn: int | None = None  # the open lock file
+        self._subject: tuple[int, int] | None = None  # and its own open lock file
 
     def cursor(self) -> sqlite3.Cursor:  # type: ignore[override]
         return super().cursor(_QueuingCursor)
@@ -53,15 +55,34 @@ class QueuingConnection(sqlite3.Connection):
             return
         if _writers.get(self._lock_file) == threading.get_ident():
             raise sqlite3.OperationalError("database is locked by another connection of the same thread")
-        self._turn = os.open(self._lock_file, os.O_RDONLY | os.O_CREAT, 0o600)
-        fcntl.flock(self._turn, fcntl.LOCK_EX)
+        self._turn = _locked(self._lock_file)
         _writers[self._lock_file] = threading.get_ident()
+
+    def wait_for_subject(self, subject: int) -> None:
+        """Holds one subject at a time, and waits for none while it is writing: either could deadlock."""
+        if self._turn is None and not (self._subject and self._subject[0] == subject):
+            self._end_turn()
+            folder = Path(f"{self._lock_file}s")
+            folder.mkdir(mode=0o700, exist_ok=True)
+            self._subject = subject, _locked(str(folder / str(subject)))
 
     def _end_turn(self) -> None:
         if self._turn is not None:
             _writers.pop(self._lock_file, None)
             os.close(self._turn)
-            self._turn = None
+        if self._subject:
+            os.close(self._subject[1])
+        self._turn = self._subject = None
+
+
+def _locked(path: str) -> int:
+    file = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX)
+    except BaseException:
+        os.close(file)
+        raise
+    return file
 
 
 class _QueuingCursor(sqlite3.Cursor):

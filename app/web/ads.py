@@ -8,13 +8,14 @@ from flask_wtf import FlaskForm
 from wtforms import StringField, TextAreaField
 from wtforms.validators import DataRequired
 
+from app import formats
 from app.analysis import sums
 from app.campaigns import trends
-from app.campaigns.ads import TEXT_FIELDS, add_ads, merge_ads, remove_ad, update_ad
+from app.campaigns.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
 from app.planner.observing.observe import observe
 from app.planner.observing.rows import rows_at
-from app.records.ads import Ad, Level, Status
-from app.records.errors import Refusal
+from app.records.ads import TEXT_FIELDS, Ad, Level, Status
+from app.records.errors import Question, Refusal
 from app.records.results import History
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign
@@ -32,6 +33,7 @@ class ParentsForm(FlaskForm):
     channel = StringField("Channel", default="")
     campaign = StringField("Platform campaign", default="")
     group = StringField("Group (ad set)", default="")
+    account = StringField("Ad account", default="")
 
 
 class NewAdsForm(ParentsForm):
@@ -43,6 +45,7 @@ class AdForm(ParentsForm):
     ad_id = StringField("Ad ID", default="")
     group_id = StringField("Group ID", default="")
     campaign_id = StringField("Platform campaign ID", default="")
+    account_id = StringField("Ad account ID", default="")
 
 
 @blueprint.get("")
@@ -55,10 +58,11 @@ def add(campaign_id: int) -> ResponseReturnValue:
     campaign, form, status = load_campaign(campaign_id, Role.EDITOR), NewAdsForm(), 400
     if form.validate():
         parents = (form.channel.data, form.campaign.data, form.group.data)
-        ads = [Ad(name, *parents) for name in form.name.data.splitlines() if name.strip()]
+        names = filter(str.strip, form.name.data.splitlines())
+        ads = [Ad(name, *parents, account=form.account.data) for name in names]
         try:
-            add_ads(campaign, signed_in_user().email, ads)
-            flash("Added. The plan is up to date.")
+            added = add_ads(campaign, signed_in_user().email, ads)
+            flash(_added(added.new, len(set(added.ads)) - added.new))
             return redirect(url_for(".index", campaign_id=campaign_id))
         except Refusal as refusal:
             status = show_refusal(form, refusal)
@@ -78,11 +82,13 @@ def edit(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     ad = _load_ad(campaign, ad_id)
     form = AdForm(data=asdict(ad))
     try:
-        update_ad(campaign, signed_in_user().email, ad_id, {name: form[name].data for name in TEXT_FIELDS})
+        edited = update_ad(
+            campaign, signed_in_user().email, ad_id, {name: form[name].data for name in TEXT_FIELDS}
+        )
     except Refusal as refusal:
         status = show_refusal(form, refusal)
         return _render_ad(campaign, ad, form), status
-    flash("Saved.")
+    flash("Saved." if edited.change else "Nothing changed.")
     return redirect(url_for(".show", campaign_id=campaign_id, ad_id=ad_id))
 
 
@@ -92,8 +98,9 @@ def set_status(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     for status in Status:
         if ad_id := request.form.get(status, type=int):
-            ad = update_ad(campaign, signed_in_user().email, ad_id, {"status": status})
-            flash(f"“{ad.name}” is {'paused' if status is Status.PAUSED else 'back in the plan'}.")
+            ad, change = update_ad(campaign, signed_in_user().email, ad_id, {"status": status})
+            state = "paused" if status is Status.PAUSED else "back in the plan"
+            flash(f"“{ad.name}” is {state}." if change else "Nothing changed.")
     return redirect(url_for(".index", campaign_id=campaign_id))
 
 
@@ -101,8 +108,18 @@ def set_status(campaign_id: int) -> ResponseReturnValue:
 def merge(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     merged_id = request.form.get("merged_id", type=int) or abort(400, "Choose the ad to merge into this one.")
-    merge_ads(campaign, signed_in_user().email, ad_id, merged_id)
-    flash("Merged. This ad now has the results of both.")
+    try:
+        merged = merge_ads(
+            campaign, signed_in_user().email, ad_id, merged_id, request.form.get("overlap", type=Shared)
+        )
+    except Question as question:
+        return render_template(
+            "ads/merge.html", campaign=campaign, ad_id=ad_id, merged_id=merged_id, question=question
+        ), 409
+    left_out = (
+        f" {formats.count(merged.left_out, 'result')} of the other ad left out." if merged.left_out else ""
+    )
+    flash(f"Merged.{left_out} You can undo this under History › Changes.")
     return redirect(url_for(".show", campaign_id=campaign_id, ad_id=ad_id))
 
 
@@ -113,6 +130,13 @@ def delete(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     remove_ad(campaign, signed_in_user().email, ad_id)
     flash(f"“{ad.name}” is removed.")
     return redirect(url_for(".index", campaign_id=campaign_id))
+
+
+def _added(new: int, known: int) -> str:
+    if not new:
+        return f"Nothing changed: the campaign already has {'that ad' if known == 1 else 'those ads'}."
+    skipped = f" The campaign already had {known:,}." if known else ""
+    return f"Added {formats.count(new, 'ad')}.{skipped} The plan is up to date."
 
 
 def _load_ad(campaign: Campaign, ad_id: int) -> Ad:

@@ -100,7 +100,7 @@ def test_ads_are_paused_merged_and_removed(writing_key, campaign):
     reviews, winter, carousel = ad_ids(campaign).values()
     assert writing_key.patch(at(campaign, f"/ads/{carousel}"), json={"status": "paused"}).status_code == 200
     assert {row.name: row.amount for row in latest_plan(campaign).plan.rows}["Carousel"] == 0
-    writing_key.post(at(campaign, f"/ads/{reviews}/merge"), json={"merged_id": winter})
+    writing_key.post(at(campaign, f"/ads/{reviews}/merge"), json={"merged_id": winter, "overlap": "keep"})
     writing_key.delete(at(campaign, f"/ads/{carousel}"))
     assert [ad["name"] for ad in writing_key.get(at(campaign, "/ads")).json["items"]] == ["Reviews"]
     assert writing_key.patch(at(campaign, f"/ads/{winter}"), json={}).status_code == 404

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.campaigns.ads import add_ads, merge_ads, remove_ad, update_ad
+from app.campaigns.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
 from app.campaigns.campaigns import update_campaign
 from app.campaigns.changes import undo
 from app.records.ads import Ad, Level, Status
@@ -26,7 +26,7 @@ def test_a_new_ad_is_in_the_next_plan(campaign):
 
 def test_adding_an_ad_twice_adds_it_once(campaign):
     version = campaign.version
-    [ad] = add_ads(campaign, AUTHOR, [Ad("REVIEWS")])
+    [ad] = add_ads(campaign, AUTHOR, [Ad("REVIEWS")]).ads
     assert (ad.id, campaign.version) == (ad_ids(campaign)["Reviews"], version)
 
 
@@ -64,7 +64,7 @@ def test_merged_ads_count_each_day_once_and_real_numbers_beat_a_listed_zero(new_
     enter(new_campaign, day(1), {"Carousel": (200,), "Reviews": (220,)})
     enter(new_campaign, day(2), {"Carousel": (300,), "Reviews": (0,)})
     entry, ids = changes_of(new_campaign, limit=1)[0], ad_ids(new_campaign)
-    merge_ads(new_campaign, AUTHOR, ids["Reviews"], ids["Carousel"])
+    merge_ads(new_campaign, AUTHOR, ids["Reviews"], ids["Carousel"], Shared.KEEP)
     assert load_results(new_campaign).grid(Metric.IMPRESSIONS)[:, 0].tolist() == [100, 220, 300]
     assert list(ad_ids(new_campaign)) == ["Reviews", "Winter sale"]
     with pytest.raises(Conflict, match="Merged"):

@@ -53,12 +53,6 @@ def test_the_same_name_with_another_id_or_parent_is_another_ad():
     assert merged(f"{header}2026-03-01,G,A,,1", f"{header}2026-03-01,H,A,,1").new_ads == 1
 
 
-def test_an_ad_renamed_without_an_id_is_known_by_its_past_figures():
-    header = "Date,Ad,Impressions,Spend,Conversions\n"
-    outcome = merged(f"{header}2026-03-01,Old,5123,40.17,3", f"{header}2026-03-01,New,5123,40.17,4")
-    assert (names(outcome.results), totals(outcome.results)["spend"]) == (["New"], 40.17)
-
-
 def test_a_typed_ad_takes_on_the_files_parents_and_keeps_its_status():
     typed = Ad("blue bike", status=Status.PAUSED, id=5)
     outcome = merge(

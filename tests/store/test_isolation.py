@@ -13,11 +13,9 @@ from app.records.ads import Ad
 from app.records.settings import Goal, Method, Settings
 from app.store.changes import Kind, changes_of
 from app.store.database import db
-from app.store.imports import save_layout
 from app.store.plans import planned_shares
 from app.store.results import load_history, load_results, page_of_results, periods_with_results
 from app.store.teams import Team
-from app.store.undoing import change_in_the_way
 from tests.campaigns import AUTHOR, day
 from tests.store.test_results import table
 
@@ -38,7 +36,6 @@ def campaign_after(name, imports):
             first, *others = edit.results.ads
             ads = [replace(first, name=f"{name} {number}"), *others, Ad(f"Spare {number}")]
             edit.save(table(ads, rows), np.ones(len(rows), bool))
-            save_layout(campaign, name, {})
     return campaign
 
 
@@ -50,7 +47,7 @@ def all_about(campaign):
         "periods": periods_with_results(campaign),
         "page": page_of_results(campaign, None, None, limit=99, offset=0),
         "shares": planned_shares(campaign, history.results.periods),
-        "obstacles": [change_in_the_way(change) for change in changes],
+        "changes": [(change.number, change.can_be_undone, change.repeats) for change in changes],
     }
 
 

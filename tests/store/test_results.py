@@ -7,18 +7,17 @@ from hypothesis import strategies as st
 from sqlalchemy import func, select
 
 from app.campaigns.ads import merge_ads, update_ad
-from app.campaigns.campaigns import update_campaign
+from app.campaigns.campaigns import delete_campaign, update_campaign
 from app.campaigns.changes import changing, undo
 from app.records.ads import Ad
 from app.records.errors import Conflict, Refusal
 from app.records.results import METRICS, Metric, Period, Results
 from app.records.settings import Cadence
-from app.store.campaigns import delete_campaign
-from app.store.changes import Kind, changes_of
+from app.store.changes import Kind, changes_of, find_change
 from app.store.database import db
 from app.store.plans import plans_of
-from app.store.result_tables import results, to_millionths
-from app.store.results import load_history, load_results
+from app.store.result_tables import to_millionths
+from app.store.results import blocks_of, load_history, load_results
 from app.store.schema import all_tables
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
 
@@ -47,7 +46,7 @@ def rows_of(stored):
 def save(campaign, rows, ads=None):
     with changing(campaign, AUTHOR, Kind.IMPORT, "Imported") as edit:
         edit.save(table(ads or edit.results.ads, rows), np.ones(len(rows), bool))
-    return edit.change
+    return edit.number and find_change(campaign, edit.number)
 
 
 cents = st.integers(0, 10**9).map(lambda amount: amount / 100)
@@ -66,13 +65,15 @@ def test_what_is_saved_is_loaded_exactly_and_undoing_retraces_every_step(new_cam
         changes.append(save(new_campaign, rows))
         assert rows_of(load_results(new_campaign)) == {key: list(values) for key, values in rows.items()}
     for change, rows in zip(changes[::-1], [*steps[-2::-1], {}], strict=True):
-        undo(new_campaign, AUTHOR, change)
+        if change:
+            undo(new_campaign, AUTHOR, change)
         assert rows_of(load_results(new_campaign)) == {key: list(values) for key, values in rows.items()}
 
 
-def test_money_is_a_whole_number_in_the_database_and_missing_is_null(new_campaign):
+def test_money_is_a_whole_number_in_the_database_and_missing_is_not_zero(new_campaign):
     save(new_campaign, {(0, day(0)): (NAN, NAN, 0, 0.1 + 0.2, NAN)})
-    assert db.session.execute(select(results.c["clicks", "conversions", "spend"])).one() == (None, 0, 300_000)
+    [block] = blocks_of(new_campaign)
+    assert block.rows()[0, 2:].tolist() == [-1, -1, 0, 300_000, -1]
 
 
 def test_no_amount_loses_a_millionth_to_floating_point():

@@ -47,7 +47,7 @@ def everything():
 def backup(shared_environment, campaign, owner, writing_key, tmp_path):
     """Of an installation whose newest ad has been removed."""
     remove_ad(campaign, AUTHOR, ad_ids(campaign)["Carousel"])
-    return Path(run(shared_environment, "backup", tmp_path).output.strip())
+    return Path(run(shared_environment, "backup", tmp_path).stdout.strip())
 
 
 def assert_is_the_same_and_goes_on(environment, original, campaign_id):
@@ -74,7 +74,7 @@ def test_an_installation_moves_from_sqlite_to_postgresql_and_back(backup, campai
     with postgresql_database() as url:
         second = on_sqlite(tmp_path / "second") | {"DATABASE_URL": url}
         for source, target in ((first, second), (second, last)):
-            assert run(target, "restore", run(source, "backup").output.strip()).exit_code == 0
+            assert run(target, "restore", run(source, "backup").stdout.strip()).exit_code == 0
         assert_is_the_same_and_goes_on(second, everything(), campaign.id)
     assert_is_the_same_and_goes_on(last, everything(), campaign.id)
 
@@ -95,7 +95,7 @@ def test_a_backup_taken_during_writes_holds_whole_changes(app, shared_environmen
     done.set()
     writer.join()
     for outcome in outcomes:
-        with closing(sqlite3.connect(outcome.output.strip())) as copy:
+        with closing(sqlite3.connect(outcome.stdout.strip())) as copy:
             counts = "SELECT version, (SELECT count(*) FROM plans), (SELECT count(*) / 3 + 1 FROM results)"
             assert len(set(copy.execute(f"{counts} FROM campaigns").fetchone())) == 1
 

@@ -13,6 +13,8 @@ from sqlalchemy import select
 
 from app.campaigns.ads import add_ads, remove_ad, update_ad
 from app.campaigns.applying import mark_applied, preview_plan
+from app.campaigns.branding import set_brand, set_comment
+from app.campaigns.budgets import TypedBudget, set_budgets
 from app.campaigns.campaigns import update_campaign
 from app.campaigns.changes import undo
 from app.campaigns.imports import File, import_file
@@ -29,14 +31,14 @@ from app.store.plans import all_plans, latest_plan
 from app.store.results import load_results
 from app.store.schema import all_tables
 from app.store.teams import memberships_of
-from tests.campaigns import AUTHOR, ad_ids
+from tests.campaigns import AUTHOR, ad_ids, day
 
 RESTATING = b"Day,Ad name,Ad set name,Purchases,Amount spent (EUR)\n" + b"".join(
     b"2026-03-0%d,%s,Broad,14,100.01\n" % (day, name) for day in (4, 5) for name in (b"Reviews", b"Video")
 )
 # Tables that hold nothing of a campaign's own: people, secrets, and what is only passing through.
 NOT_CARRIED = {"users", "teams", "memberships", "invitations", "tokens", "secrets"}
-NOT_CARRIED |= {"api_keys", "idempotency_keys", "report_links", "uploads"}
+NOT_CARRIED |= {"api_keys", "idempotency_keys", "report_links", "uploads", "summaries"}
 OUR_IDS = ("id", "campaign_id", "team_id", "period_id")
 
 
@@ -52,6 +54,9 @@ def lived_in(campaign):
     update_ad(campaign, AUTHOR, ids["Winter sale"], {"name": "Soldes d’hiver \\u0000"})
     import_file(campaign, AUTHOR, File(RESTATING, "meta.csv"))
     update_campaign(campaign, AUTHOR, {"level": Level.GROUP})
+    set_budgets(campaign, AUTHOR, [TypedBudget(ids["Reviews"], amount=Decimal(90))])
+    set_brand(campaign.team_id, "Acme", None)
+    set_comment(campaign, day(0), "A quiet week")
     mark_applied(campaign, AUTHOR, latest_plan(campaign))
     return campaign
 
@@ -74,7 +79,17 @@ def carried_rows():
     """Each carried table's rows, without what holds one of our IDs."""
     rows = {}
     for name, table in all_tables().tables.items():
-        holds_ids = (*OUR_IDS, "settings", "plan", "shares", "version", *["ad_id"] * ("period_id" in table.c))
+        holds_ids = (
+            *OUR_IDS,
+            "settings",
+            "plan",
+            "shares",
+            "version",
+            "packed",
+            "stored_bytes",
+            "applied_amounts",
+            "revisions",
+        )
         if name not in NOT_CARRIED:
             found = db.session.execute(
                 select(*(column for column in table.c if column.name not in holds_ids))
@@ -164,7 +179,7 @@ def without(kind):
 
 SPOILT = [
     ("not a team’s download", setting("team.format", "other")),
-    ("later release", setting("team.version", 2)),
+    ("later release", setting("team.version", 3)),
     ("cut short", without("end")),
     ("after the file’s end", lambda lines: lines + lines[1:]),
     ("no campaign", without("campaign")),
@@ -177,7 +192,7 @@ SPOILT = [
     ("is damaged", setting("results.rows.0.3", 2**70)),
     ("after its last", setting("results.rows.0.2", 999)),
     ("after its last", setting("campaign.last_change", 1)),
-    ("same days", setting("periods.rows.0.1.last", lambda day: day + 1)),
+    ("two results", setting("periods.rows.0.1.last", lambda day: day + 1)),
     ("out of range", setting("periods.rows.0.1.first", -1)),
     ("not a time zone", setting("campaign.time_zone", "../../etc")),
     ("budget must be", setting("campaign.settings.budget", "NaN")),

@@ -1,23 +1,26 @@
 """What the app never stores, and so a download may not bring in."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 
-from app.campaigns.ads import MAX_TEXT_LENGTH, TEXT_FIELDS
-from app.campaigns.entry import MAX_PERIOD_NUMBER
-from app.campaigns.submitting import overlapping_rows
-from app.ingest.capacity import check_capacity
+from app import wording
+from app.campaigns.transfer.lines import ChangeRow, PlanLine
+from app.ingest.checks import MAX_PERIOD_NUMBER, check_results
+from app.ingest.names import MAX_TEXT_LENGTH
 from app.planner.checking import check_settings
-from app.records.ads import Ad
+from app.records.ads import TEXT_FIELDS, Ad
+from app.records.arrays import Ints
 from app.records.errors import Refusal
-from app.records.plans import Plan
-from app.records.results import History, Period
+from app.records.results import Period, Results
 from app.records.settings import Settings
+from app.store.result_tables import MISSING
 
 # Wide enough for anything stored, and narrow enough for dates to be shifted without overflow.
 _YEARS = range(1900, 2500)
 _DAYS = range(datetime(_YEARS[0], 1, 1).toordinal(), datetime(_YEARS[-1], 1, 1).toordinal())
-_NUMBERS = range(100 * MAX_PERIOD_NUMBER)
+_NUMBERS = range(10 * MAX_PERIOD_NUMBER)
 _LONGEST_TEXT = 10 * MAX_TEXT_LENGTH
 _MOST_DIGITS = 40  # on either side of an amount's decimal point
 
@@ -45,19 +48,36 @@ def check_stored_settings(settings: Settings) -> None:
         raise Refusal("A setting is not a number, or is out of range.") from None
 
 
-def check_plan(plan: Plan) -> None:
-    check_period(plan.period)
+def checked_change(change: ChangeRow) -> ChangeRow:
+    """What an undo would put back must be as sound as what is there."""
+    check_times(change.created_at)
+    revised = change.revisions
+    for settings in revised.settings or ():
+        check_stored_settings(settings)
+    accounts = tuple(filter(None, chain.from_iterable(revised.accounts)))
+    holders = tuple(filter(None, chain.from_iterable(revised.holders)))
+    if accounts or holders:
+        check_results(replace(Results.empty(), accounts=accounts, holders=holders))
+    return change
+
+
+def check_plan(line: PlanLine) -> None:
+    plan = line.plan
+    check_times(line.created_at, line.applied_at)
+    for period in (plan.period, *plan.series_periods, *filter(None, [plan.recent_period])):
+        check_period(period)
     check_stored_settings(plan.settings)
     amounts = [each for part in (*plan.rows, *plan.subtotals) for each in (part.now, part.amount)]  # type: ignore[attr-defined]
-    for amount in (plan.budget, *amounts):
+    for amount in (plan.budget, plan.unspent, *amounts, *line.applied_amounts.values()):
         if not (amount.is_finite() and abs(amount.adjusted()) < _MOST_DIGITS):
             raise Refusal("A plan has an amount that is out of range.")
+    try:
+        wording.worded(plan)
+    except (KeyError, ValueError):
+        raise Refusal("A plan has a message that this release cannot word.") from None
 
 
-def check_history(history: History) -> None:
-    results = history.results
-    check_capacity(results)
-    if overlapping_rows(results):
-        raise Refusal("An ad has two results for the same days.")
-    if any(not 0 <= each.age_before < each.age_after for each in history.restatements):
+def check_reports(rows: Ints) -> None:
+    first, last, _, age, age_before = rows.T[:5]
+    if (first > last).any() or (age < 0).any() or ((age_before != MISSING) & (age_before >= age)).any():
         raise Refusal("A period was reported again at an age that is no greater.")

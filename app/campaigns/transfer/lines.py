@@ -4,28 +4,32 @@ Every later release must load what this one writes. Add a field with a default, 
 """
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Annotated
 
 from msgspec import Meta, Struct
-from sqlalchemy import Table
 
+from app.campaigns.branding import MAX_COMMENT_LENGTH
 from app.ingest.capacity import MAX_VALUE
-from app.readers import Answers
-from app.records.ads import Ad
+from app.readers import Habit
+from app.records.ads import Ad, AdAccount, BudgetHolder
+from app.records.changes import Revisions
 from app.records.plans import Plan
 from app.records.results import Period
 from app.records.settings import Settings
+from app.store.branding import MAX_BRAND_NAME_LENGTH
 from app.store.changes import Kind
-from app.store.result_tables import MILLION, MISSING, earlier_results, results, sightings
+from app.store.result_tables import MILLION, MISSING
 
 FORMAT = "apportion-team"
-VERSION = 1
+VERSION = 2
 ITEMS_ON_A_LINE = 1000
 
 Id = Annotated[int, Meta(ge=1, lt=2**31)]
 Number = Annotated[int, Meta(ge=0, le=10**9)]  # of a change
 Time = Annotated[datetime, Meta(tz=False)]  # UTC
 Age = Annotated[int, Meta(ge=MISSING, le=10**7)]
+Day = Annotated[int, Meta(ge=0, le=10**7)]
 Figure = Annotated[int, Meta(ge=MISSING, le=MAX_VALUE * MILLION)]  # millionths
 Sum = Annotated[int, Meta(ge=MISSING, le=2**63 - 1)]
 
@@ -47,6 +51,13 @@ class Line(Struct, tag_field="line", forbid_unknown_fields=True):
     """A line after the first. All belong to the latest campaign line above them."""
 
 
+class BrandLine(Line, tag="brand"):
+    """The team's own, so it comes before the campaigns."""
+
+    name: Annotated[str, Meta(max_length=MAX_BRAND_NAME_LENGTH)]
+    logo: bytes | None
+
+
 class CampaignLine(Line, tag="campaign"):
     name: str
     time_zone: str
@@ -55,11 +66,23 @@ class CampaignLine(Line, tag="campaign"):
     is_simulated: bool
     last_change: Number
     created_at: Time
-    layouts: dict[Annotated[str, Meta(max_length=32)], Answers]
+    layouts: dict[Annotated[str, Meta(max_length=32)], Habit]
 
 
 class AdsLine(Line, tag="ads"):
     rows: list[tuple[Ad, Number]]  # and the change that added it
+
+
+class MergedAdsLine(Line, tag="merged_ads"):
+    rows: list[tuple[Ad, Number, Number]]  # and the changes that added it and merged it away
+
+
+class AccountsLine(Line, tag="accounts"):
+    rows: list[AdAccount]
+
+
+class HoldersLine(Line, tag="holders"):
+    rows: list[BudgetHolder]
 
 
 class EarlierAdsLine(Line, tag="earlier_ads"):
@@ -80,8 +103,14 @@ class EarlierResultsLine(Line, tag="earlier_results"):
     rows: list[tuple[Id, Id, Number, Number, Figure, Figure, Figure, Figure, Figure]]
 
 
+class RestatementsLine(Line, tag="restatements"):
+    # first and last day, seen in, its age then and at the report before, and the metrics' sums in the two
+    rows: list[tuple[Day, Day, Number, Age, Age, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum]]
+
+
 class SightingsLine(Line, tag="sightings"):
-    # period, seen in, its age then and at the report before, and the metrics' sums in the two reports
+    """Version 1's restatements, with a period's ID in place of its days."""
+
     rows: list[tuple[Id, Number, Age, Age, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum]]
 
 
@@ -93,10 +122,16 @@ class ChangeRow(Struct, forbid_unknown_fields=True):
     created_at: Time
     is_undone: bool
     repeats: tuple[Number, ...] = ()  # the earlier changes whose results it stated again
+    is_reversible: bool | None = None  # version 1 did not say
+    revisions: Revisions = Revisions()
 
 
 class ChangesLine(Line, tag="changes"):
     rows: list[ChangeRow]
+
+
+class CommentsLine(Line, tag="comments"):
+    rows: list[tuple[Period, Annotated[str, Meta(max_length=MAX_COMMENT_LENGTH)]]]
 
 
 class PlanLine(Line, tag="plan"):
@@ -104,6 +139,7 @@ class PlanLine(Line, tag="plan"):
     created_at: Time
     applied_at: Time | None
     plan: Plan
+    applied_amounts: dict[str, Decimal] = {}
 
 
 class EndLine(Line, tag="end"):
@@ -111,20 +147,20 @@ class EndLine(Line, tag="end"):
 
 
 AnyLine = (
-    CampaignLine
+    BrandLine
+    | CampaignLine
     | AdsLine
+    | MergedAdsLine
+    | AccountsLine
+    | HoldersLine
     | EarlierAdsLine
     | PeriodsLine
     | ResultsLine
     | EarlierResultsLine
+    | RestatementsLine
     | SightingsLine
     | ChangesLine
+    | CommentsLine
     | PlanLine
     | EndLine
 )
-# These lines' rows are their table's, column for column.
-INTEGER_TABLES: dict[type[ResultsLine | EarlierResultsLine | SightingsLine], Table] = {
-    ResultsLine: results,
-    EarlierResultsLine: earlier_results,
-    SightingsLine: sightings,
-}

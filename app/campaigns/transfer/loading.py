@@ -1,30 +1,53 @@
-"""Adds the campaigns of a download to a team: all of them, or none."""
+"""Adds the campaigns of a download to a team.
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import IO
+The whole file is read and checked before anything is written. Then each campaign is stored whole, in a
+transaction of its own, so that other teams never wait for more than one.
+"""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import IO, Any
 
 import msgspec
 import numpy as np
-from sqlalchemy import Table
 
 from app import formats
-from app.campaigns.campaigns import new_campaign
+from app.campaigns.branding import MAX_COMMENTS, as_logo
+from app.campaigns.campaigns import MOVED, check_room, new_campaign
 from app.campaigns.transfer import checking, lines
 from app.campaigns.transfer.reading import read_lines
-from app.campaigns.transfer.renumbering import renumbered_plan, renumbered_settings
+from app.campaigns.transfer.renumbering import renumbered_change, renumbered_line, renumbered_settings
 from app.ingest.capacity import MAX_ADS, MAX_CELLS
-from app.records.ads import Ad
+from app.ingest.checks import check_results
+from app.records.ads import Ad, AdAccount, BudgetHolder
+from app.records.arrays import Ints
 from app.records.errors import Refusal
+from app.records.reports import Brand, Comment
 from app.records.results import Period
-from app.store import transfer
-from app.store.bulk import insert_integers
-from app.store.campaigns import campaigns_of
+from app.store import ads as ad_store
+from app.store import saving, transfer
+from app.store.branding import brand_of, save_brand, save_comment
+from app.store.campaigns import add_campaign, has_campaign_from
 from app.store.changes import Kind, add_change
+from app.store.database import transaction
 from app.store.imports import save_layout
-from app.store.plans import add_plan
-from app.store.results import load_history
-from app.store.teams import Team
+from app.store.plans import add_plan, record_applied
+from app.store.result_tables import (
+    REPORT_COLUMNS,
+    WIDTH,
+    Block,
+    Unpacked,
+    earlier_blocks,
+    groups,
+    result_blocks,
+)
+from app.store.results import assembled
+from app.store.teams import Team, lock_members
+
+_ROWS_UNPACKED = 500_000
+_CURRENT = -1  # in place of the change that replaced a result
 
 
 @dataclass(frozen=True)
@@ -40,138 +63,234 @@ class Loaded:
 
 def load_download(team: Team, author: str, file: IO[bytes], *, limited: bool = True) -> Loaded:
     """A campaign that was created at the same instant as one of the team's is that one, and is left out."""
-    added, skipped, loader = 0, 0, None
-    with transfer.loading_into(team):
-        present = {campaign.created_at for campaign in campaigns_of([team.id])}
-        for line in read_lines(file, limited=limited):
-            if not isinstance(line, lines.CampaignLine | lines.EndLine):
-                if loader:
-                    loader.add(line)
-                elif not skipped:
-                    raise Refusal("The file has data that belongs to no campaign.")
-                continue
-            if loader:
-                loader.finish(author)
-            loader = None
-            if isinstance(line, lines.CampaignLine):
-                if line.created_at in present:
-                    skipped += 1
-                else:
-                    loader, added = CampaignLoader(team, line), added + 1
-    return Loaded(added, skipped)
+    brand, loaders = _read(team, read_lines(file, limited=limited))
+    new = [loader for loader in loaders if loader]
+    check_room(team.id, len(new))
+    added = 0
+    for loader in new:
+        with transaction():
+            lock_members(team)  # the same file may be loading in another request
+            if not _has(team, loader.line):
+                loader.write(author)
+                added += 1
+    if brand and not brand_of(team.id):
+        with transaction():
+            save_brand(team.id, brand)
+    return Loaded(added, len(loaders) - added)
+
+
+def _has(team: Team, line: lines.CampaignLine) -> bool:
+    return has_campaign_from(team.id, line.created_at)
+
+
+def _read(team: Team, found: Iterable[lines.AnyLine]) -> tuple[Brand | None, list["CampaignLoader | None"]]:
+    """None stands for each campaign that the team has."""
+    brand, loaders = None, list[CampaignLoader | None]()
+    for line in found:
+        loader = loaders[-1] if loaders else None
+        if loader and isinstance(line, lines.CampaignLine | lines.EndLine):
+            loader.finish()
+        if isinstance(line, lines.CampaignLine):
+            loaders.append(None if _has(team, line) else CampaignLoader(team, line))
+        elif isinstance(line, lines.BrandLine):
+            brand = Brand(line.name, as_logo(line.logo) if line.logo else None)
+        elif loader:
+            loader.add(line)
+        elif not loaders and not isinstance(line, lines.EndLine):
+            raise Refusal("The file has data that belongs to no campaign.")
+    return brand, loaders
 
 
 class CampaignLoader:
-    """Stores one campaign's lines under new IDs."""
+    """Holds one campaign's lines, packed and under new IDs, until they are written."""
 
     def __init__(self, team: Team, line: lines.CampaignLine) -> None:
         checking.check_times(line.created_at)
         checking.check_stored_settings(line.settings)
+        self.line = line
         self.campaign = new_campaign(team.id, line.name, line.settings, line.time_zone)
-        self.campaign.is_archived, self.campaign.is_simulated = line.is_archived, line.is_simulated
-        self.campaign.version, self.campaign.created_at = line.last_change, line.created_at
-        for signature, habits in line.layouts.items():
-            save_layout(self.campaign, signature, msgspec.to_builtins(habits))
-        # New IDs by the file's. Ads that were removed live on in plans.
-        self.ads: dict[int | None, int] = {}
-        self.removed_ads: dict[int, int] = {}
-        self.periods: dict[int | None, int] = {}
-        self.results = 0
-        self.has_plan = False
+        self.ids: dict[int | None, int] = {}  # of ads, by the file's
+        self.removed_ids: dict[int, int] = {}  # such ads live on in plans, and among replaced results
+        self.ads: list[tuple[Ad, int, int | None]] = []
+        self.earlier_ads: list[tuple[Ad, int]] = []
+        self.accounts: list[AdAccount] = []
+        self.holders: list[BudgetHolder] = []
+        self.periods: dict[int, Period] = {}
+        self.rows: list[Ints] = []  # × the change that replaced it, its period's ID, and WIDTH
+        self.blocks: dict[int, dict[Period, Block]] = defaultdict(dict)  # by that change
+        self.reports: list[Ints] = [np.zeros((0, len(REPORT_COLUMNS)), np.int64)]
+        self.changes: list[lines.ChangeRow] = []
+        self.comments: dict[Period, Comment] = {}
+        self.plans: list[bytes] = []
 
     def add(self, line: lines.AnyLine) -> None:
         match line:
             case lines.AdsLine(rows):
+                self._add_ads([(ad, added_in, None) for ad, added_in in rows])
+            case lines.MergedAdsLine(rows):
                 self._add_ads(rows)
             case lines.EarlierAdsLine(rows):
-                self._check_ads(rows)
-                ids = _looked_up([ad.id for ad, _ in rows], self.ads)
-                transfer.insert_earlier_ads(ids, rows)
+                checking.check_ads(ad for ad, _ in rows)
+                self._check_numbers(number for _, number in rows)
+                self.earlier_ads += [(replace(ad, id=_known(self.ids, ad.id)), number) for ad, number in rows]
+            case lines.AccountsLine(rows):
+                self.accounts += rows
+            case lines.HoldersLine(rows):
+                self.holders += rows
             case lines.PeriodsLine(rows):
-                self._add_periods(rows)
-            case lines.ResultsLine() | lines.EarlierResultsLine() | lines.SightingsLine():
-                self._add_integers(lines.INTEGER_TABLES[type(line)], line.rows)
+                for _, period in rows:
+                    checking.check_period(period)
+                _note_ids(self.periods, rows)
+            case lines.ResultsLine(rows):
+                self._add_rows(
+                    [(_CURRENT, period, _known(self.ids, ad), *rest) for period, ad, *rest in rows]
+                )
+            case lines.EarlierResultsLine(rows):
+                self._add_rows(
+                    [(number, period, self._new_id(ad), *rest) for period, ad, number, *rest in rows]
+                )
+            case lines.SightingsLine(rows):
+                periods = (_known(self.periods, row[0]) for row in rows)
+                self._add_reports(
+                    [(each.first, each.last, *row[1:]) for each, row in zip(periods, rows, strict=True)]
+                )
+            case lines.RestatementsLine(rows):
+                self._add_reports(rows)
             case lines.ChangesLine(rows):
                 self._check_numbers(change.number for change in rows)
-                checking.check_times(*(change.created_at for change in rows))
-                transfer.insert_changes(self.campaign, [msgspec.structs.asdict(change) for change in rows])
+                self.changes += [
+                    renumbered_change(checking.checked_change(each), self._new_id) for each in rows
+                ]
+            case lines.CommentsLine(rows):
+                for span, text in rows:
+                    checking.check_period(span)
+                    self.comments[span] = Comment(span, text)
+                if len(self.comments) > MAX_COMMENTS:
+                    raise Refusal(f"A campaign can have {MAX_COMMENTS} comments.")
             case lines.PlanLine():
-                self._add_plan(line)
+                self._check_numbers([line.issued_in])
+                checking.check_plan(line)
+                self.plans.append(zlib.compress(msgspec.json.encode(renumbered_line(line, self._new_id)), 1))
 
-    def finish(self, author: str) -> None:
-        campaign = self.campaign
-        if not self.has_plan:
-            raise Refusal(f"“{campaign.name}” has no plan.")
-        checking.check_history(load_history(campaign))
-        campaign.settings = renumbered_settings(campaign.settings, self._new_ad_id)
-        campaign.version += 1
+    def finish(self) -> None:
+        """Its results pass the checks of every other way in."""
+        if not self.plans:
+            raise Refusal(f"“{self.campaign.name}” has no plan.")
+        self._pack()
+        blocks = [self.blocks[_CURRENT][period] for period in sorted(self.blocks[_CURRENT])]
+        if sum(block.size for block in blocks) > MAX_CELLS:
+            raise Refusal(f"A campaign holds up to {MAX_CELLS:,} results.")
+        ads = tuple(ad for ad, _, merged_in in self.ads if merged_in is None)
+        results = assembled(ads, unpacked := Unpacked.of(blocks)).results
+        if len(results) < len(unpacked.rows):
+            raise Refusal("The file has results of an ad that was merged into another.")
+        check_results(replace(results, accounts=tuple(self.accounts), holders=tuple(self.holders)))
+        checking.check_ads(each.place for each in (*self.accounts, *self.holders))  # type: ignore[attr-defined]
+        checking.check_reports(np.vstack(self.reports))
+        _check_distinct(
+            [(ad.id, number) for ad, number in self.earlier_ads], [each.number for each in self.changes]
+        )
+        _check_distinct(map(tuple, np.vstack(self.reports)[:, :3].tolist()))
+        self.campaign.settings = renumbered_settings(self.campaign.settings, self._new_id)
+
+    def write(self, author: str) -> None:
+        campaign, line = self.campaign, self.line
+        campaign.is_archived, campaign.is_simulated = line.is_archived, line.is_simulated
+        campaign.version, campaign.created_at = line.last_change + 1, line.created_at
+        add_campaign(campaign)
+        for signature, habits in line.layouts.items():
+            save_layout(campaign, signature, msgspec.to_builtins(habits))
+        ad_store.insert_ads(campaign.id, self.ads)
+        ad_store.insert_earlier_ads(self.earlier_ads)
+        if self.accounts or self.holders:
+            ad_store.save_accounts_and_holders(campaign.id, self.accounts, self.holders)
+        size = saving.insert_blocks(
+            result_blocks, list(self.blocks.pop(_CURRENT).values()), campaign_id=campaign.id
+        )
+        for number, blocks in self.blocks.items():
+            size += saving.insert_blocks(
+                earlier_blocks, list(blocks.values()), campaign_id=campaign.id, replaced_in=number
+            )
+        saving.insert_reports(campaign.id, np.vstack(self.reports))
+        transfer.insert_changes(campaign, [_change_columns(change) for change in self.changes])
+        for comment in self.comments.values():
+            save_comment(campaign, comment)
+        for text in map(zlib.decompress, self.plans):
+            issued, size = msgspec.json.decode(text, type=lines.PlanLine), size + len(text)
+            stored = add_plan(campaign, issued.plan)
+            stored.issued_in, stored.created_at = issued.issued_in, issued.created_at
+            record_applied(stored, issued.applied_at, issued.applied_amounts)
+            transfer.write_pending()
+        campaign.stored_bytes = size
         add_change(campaign, author, Kind.SETTINGS, "Loaded the campaign and its history from a download")
 
-    def _add_ads(self, rows: list[tuple[Ad, int]]) -> None:
-        self._check_ads(rows)
-        if len(self.ads) + len(rows) > MAX_ADS:
+    def _add_ads(self, rows: Sequence[tuple[Ad, int, int | None]]) -> None:
+        checking.check_ads(ad for ad, *_ in rows)
+        self._check_numbers(number or 0 for _, *numbers in rows for number in numbers)
+        if len(self.ads) + len(rows) > 2 * MAX_ADS:
             raise Refusal(f"A campaign holds up to {MAX_ADS:,} ads.")
-        _note_ids(self.ads, [ad.id for ad, _ in rows], transfer.insert_ads(self.campaign, rows))
-
-    def _add_periods(self, rows: list[tuple[int, Period]]) -> None:
-        for _, period in rows:
-            checking.check_period(period)
-        new_ids = transfer.insert_periods(self.campaign, [period for _, period in rows])
-        _note_ids(self.periods, [its_id for its_id, _ in rows], new_ids)
-
-    def _add_integers(self, table: Table, rows: Iterable[tuple[int, ...]]) -> None:
-        values = np.array(rows, np.int64).reshape(-1, len(table.c))
-        for name, column in zip(table.c.keys(), values.T, strict=True):
-            if name.endswith("_id"):
-                column[:] = _looked_up(column.tolist(), self.ads if name == "ad_id" else self.periods)
-            elif name.endswith("_in"):
-                self._check_numbers([column.max(initial=0)])
-        self.results += len(values) * (table.name == "results")
-        if self.results > MAX_CELLS:
-            raise Refusal(f"A campaign holds up to {MAX_CELLS:,} results.")
-        insert_integers(table, table.c.keys(), values)
-
-    def _add_plan(self, line: lines.PlanLine) -> None:
-        self._check_numbers([line.issued_in])
-        checking.check_times(line.created_at, line.applied_at)
-        checking.check_plan(line.plan)
-        stored = add_plan(self.campaign, renumbered_plan(line.plan, self._new_ad_id))
-        stored.issued_in, stored.created_at, stored.applied_at = (
-            line.issued_in,
-            line.created_at,
-            line.applied_at,
+        _note_ids(
+            self.ids, list(zip((ad.id for ad, *_ in rows), ad_store.reserve_ad_ids(len(rows)), strict=True))
         )
-        transfer.write_pending()
-        self.has_plan = True
+        self.ads += [
+            (replace(ad, id=self.ids[ad.id]), added_in, merged_in) for ad, added_in, merged_in in rows
+        ]
 
-    def _new_ad_id(self, old_id: int) -> int:
-        if old_id in self.ads:
-            return self.ads[old_id]
-        if old_id not in self.removed_ads:
-            if len(self.removed_ads) >= MAX_ADS:
+    def _add_rows(self, rows: Sequence[tuple[int, ...]]) -> None:
+        self.rows.append(added := np.array(rows, np.int64).reshape(-1, 2 + WIDTH))
+        self._check_numbers([added[:, [0, 3]].max(initial=0)])
+        if len(self.rows) * lines.ITEMS_ON_A_LINE >= _ROWS_UNPACKED or len(added) > lines.ITEMS_ON_A_LINE:
+            self._pack()
+
+    def _pack(self) -> None:
+        rows, self.rows = np.vstack([np.zeros((0, 2 + WIDTH), np.int64), *self.rows]), []
+        for _, members in groups(rows[:, 0] << 32 | rows[:, 1], np.arange(len(rows))):
+            number, period_id = rows[members[0], :2].tolist()
+            blocks, period, added = self.blocks[number], _known(self.periods, period_id), rows[members, 2:]
+            together = np.vstack([blocks[period].rows(), added]) if period in blocks else added
+            _check_distinct(together[:, 0].tolist())
+            blocks[period] = Block.of(period, together)
+
+    def _add_reports(self, rows: Sequence[tuple[int, ...]]) -> None:
+        self._check_numbers(row[2] for row in rows)
+        self.reports.append(np.array(rows, np.int64).reshape(-1, len(REPORT_COLUMNS)))
+
+    def _new_id(self, old_id: int) -> int:
+        if old_id not in self.ids and old_id not in self.removed_ids:
+            if len(self.removed_ids) >= MAX_ADS:
                 raise Refusal(f"A campaign’s plans name more than {MAX_ADS:,} ads that were removed.")
-            self.removed_ads[old_id] = transfer.spend_ad_id(self.campaign)
-        return self.removed_ads[old_id]
-
-    def _check_ads(self, rows: list[tuple[Ad, int]]) -> None:
-        checking.check_ads(ad for ad, _ in rows)
-        self._check_numbers(number for _, number in rows)
+            (self.removed_ids[old_id],) = ad_store.reserve_ad_ids(1)
+        return self.ids.get(old_id) or self.removed_ids[old_id]
 
     def _check_numbers(self, numbers: Iterable[int]) -> None:
         """A later change would otherwise take such a number, and be mistaken for its writer."""
-        if max(numbers, default=0) > self.campaign.version:
+        if max(numbers, default=0) > self.line.last_change:
             raise Refusal(f"“{self.campaign.name}” refers to a change after its last one.")
 
 
-def _note_ids(known: dict[int | None, int], old_ids: list[int | None], new_ids: Iterable[int]) -> None:
-    expected = len(known) + len(old_ids)
-    known.update(zip(old_ids, new_ids, strict=True))
+def _change_columns(change: lines.ChangeRow) -> dict[str, Any]:
+    """Version 1 named the team that a campaign was moved to, and kept nothing of a merge."""
+    columns = msgspec.structs.asdict(change)
+    if change.kind is Kind.SETTINGS and change.summary.startswith("Moved the campaign to "):
+        columns["summary"] = MOVED
+    if change.is_reversible is None:
+        columns["is_reversible"] = change.kind in (Kind.ENTRY, Kind.IMPORT, Kind.DELETION)
+    return columns
+
+
+def _note_ids(known: dict[Any, Any], new: Sequence[tuple[Any, Any]]) -> None:
+    expected = len(known) + len(new)
+    known.update(new)
     if len(known) != expected:
         raise Refusal("The file gives two ads or two periods the same ID.")
 
 
-def _looked_up(old_ids: list[int | None], known: dict[int | None, int]) -> list[int]:
-    try:
-        return [known[old_id] for old_id in old_ids]
-    except KeyError:
-        raise Refusal("The file refers to an ad or a period that its campaign does not have.") from None
+def _known(known: dict[Any, Any], old_id: int | None) -> Any:
+    if old_id not in known:
+        raise Refusal("The file refers to an ad or a period that its campaign does not have.")
+    return known[old_id]
+
+
+def _check_distinct(*key_lists: Iterable[Any]) -> None:
+    if any(len(set(keys)) < len(keys) for keys in map(list, key_lists)):
+        raise Refusal("The file has the same record twice.")

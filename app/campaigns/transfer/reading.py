@@ -14,7 +14,7 @@ from app.records.errors import Refusal
 from app.store.documents import without_nul
 
 MAX_LINE_BYTES = 32 * MEGABYTE  # a plan for 10,000 ads takes about 7
-# On the page. SQLite's other writers wait meanwhile, and give up after twice that time.
+# On the page.
 MAX_UNPACKED_BYTES = 1000 * MEGABYTE
 MAX_SECONDS = 60
 

@@ -3,23 +3,49 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
+from msgspec import structs
+
+from app.campaigns.transfer.lines import ChangeRow, PlanLine
 from app.records.ads import Ad, Level
-from app.records.plans import Plan, PlanRow
+from app.records.plans import PlanRow
 from app.records.settings import Settings
 
 NewId = Callable[[int], int]
 _ID = re.compile(r"[1-9][0-9]{0,9}")
 
 
-def renumbered_plan(plan: Plan, new_id: NewId) -> Plan:
+def renumbered_line(line: PlanLine, new_id: NewId) -> PlanLine:
+    plan = line.plan
     rows = tuple(_row(row, new_id) for row in plan.rows)
-    return replace(plan, settings=renumbered_settings(plan.settings, new_id), rows=rows)
+    keys = {old.key: new.key for old, new in zip(plan.rows, rows, strict=True)}
+    settings, set_aside = renumbered_settings(plan.settings, new_id), _keyed(plan.set_aside, new_id)
+    return structs.replace(
+        line,
+        plan=replace(plan, settings=settings, rows=rows, set_aside=set_aside),
+        applied_amounts={keys[key]: amount for key, amount in line.applied_amounts.items() if key in keys},
+    )
+
+
+def renumbered_change(change: ChangeRow, new_id: NewId) -> ChangeRow:
+    if not change.revisions.settings:
+        return change
+    before, after = (renumbered_settings(each, new_id) for each in change.revisions.settings)
+    return structs.replace(change, revisions=replace(change.revisions, settings=(before, after)))
 
 
 def renumbered_settings(settings: Settings, new_id: NewId) -> Settings:
-    limits = tuple(replace(limit, key=_key(limit.level, limit.key, new_id)) for limit in settings.limits)
-    return replace(settings, limits=limits)
+    return replace(
+        settings,
+        limits=_keyed(settings.limits, new_id),
+        adjustments=_keyed(settings.adjustments, new_id),
+        tracking_marks=_keyed(settings.tracking_marks, new_id),
+    )
+
+
+def _keyed(items: tuple[Any, ...], new_id: NewId) -> tuple[Any, ...]:
+    return tuple(replace(item, key=_key(item.level, item.key, new_id)) for item in items)
 
 
 def _row(row: PlanRow, new_id: NewId) -> PlanRow:

@@ -1,0 +1,53 @@
+"""Converts all that a campaign holds, when its currency changes."""
+
+from dataclasses import replace
+from decimal import Decimal
+
+from app import formats
+from app.ingest.accounts import converted, in_use, moved_to
+from app.ingest.holders import scaled
+from app.records.ads import AdAccount, accounts_of
+from app.records.results import Results
+from app.records.settings import Settings
+
+
+def results_in(results: Results, old: str, new: str, rate: Decimal) -> Results:
+    """An ad account keeps its currency and budgets. A rate of 1 means that the old one was a wrong label."""
+
+    def rerated(account: AdAccount) -> AdAccount:
+        if account.currency == new or (rate == 1 and account.currency == old):
+            return replace(account, currency=new, rate=None)
+        return replace(account, rate=(account.rate or 1) * rate) if account.currency else account
+
+    homes = accounts_of([holder.place for holder in results.holders], results.accounts)
+    holders = tuple(
+        holder if home and home.currency else scaled(holder, rate)
+        for holder, home in zip(results.holders, homes, strict=True)
+    )
+    accounts = [account and rerated(account) for account in accounts_of(results.ads, results.accounts)]
+    results = moved_to(
+        replace(results, accounts=tuple(map(rerated, results.accounts)), holders=holders), accounts
+    )
+    return in_use(converted(results, [rate] * len(results.ads)))
+
+
+def settings_in(settings: Settings, currency: str, rate: Decimal) -> Settings:
+    if not settings.goal.is_money:
+        return settings
+
+    def amount(value: Decimal) -> Decimal:
+        return round(value * rate, formats.minor_digits(currency))
+
+    monthly, target = settings.monthly, settings.target
+    months = tuple(replace(month, amount=amount(month.amount)) for month in monthly.months) if monthly else ()
+    return replace(
+        settings,
+        budget=amount(settings.budget),
+        limits=tuple(
+            each if each.is_share else replace(each, value=amount(each.value)) for each in settings.limits
+        ),
+        min_amount=settings.min_amount and (amount(settings.min_amount) or None),
+        min_change=settings.min_change and (amount(settings.min_change) or None),
+        target=round(target * rate, 6).normalize() if target and settings.goal.is_cost else target,
+        monthly=monthly and replace(monthly, months=months),
+    )

@@ -1,0 +1,166 @@
+"""Lays what is newly known of budget holders over what was."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
+
+from app.records.ads import (
+    NAMES_AND_IDS,
+    Ad,
+    Budget,
+    BudgetHolder,
+    BudgetKind,
+    Delivery,
+    Key,
+    Level,
+    holders_of,
+    identity,
+    place_of,
+)
+from app.records.errors import Refusal
+
+_LEVELS = list(NAMES_AND_IDS)  # finest first
+_PLACES = Decimal("0.000001")
+
+
+class BudgetChange(NamedTuple):
+    holder: BudgetHolder
+    old: Decimal | None  # in the account's currency
+    new: Decimal
+
+
+def key_of(holder: BudgetHolder) -> Key:
+    return holder.level, *identity(holder.place)
+
+
+def holder_above(ad: Ad, level: Level) -> BudgetHolder:
+    """One of which nothing is known yet."""
+    if level not in _LEVELS:
+        raise Refusal("A budget is set on an ad, a group or a campaign.", "level")
+    if not (place := place_of(ad, level)).name:
+        raise Refusal(f"“{ad.name}” is in no {level} that could hold its budget.", "level")
+    return BudgetHolder(level, place)
+
+
+def following(
+    holders: Sequence[BudgetHolder], before: Sequence[Ad], after: Sequence[Ad]
+) -> list[BudgetHolder]:
+    """The holders once each ad has become its counterpart in `after`. A holder moves if all its ads do."""
+    stays: set[int] = set()
+    moves: dict[int, Ad] = {}
+    for old, new, holder in zip(before, after, holders_of(before, holders), strict=False):
+        if holder and (old is new or (place := place_of(new, holder.level)) == place_of(old, holder.level)):
+            stays.add(id(holder))
+        elif holder and place.name:
+            moves[id(holder)] = place
+    moving = moves.keys() - stays
+    moved = [replace(each, place=moves[id(each)]) for each in holders if id(each) in moving]
+    if not moved:
+        return list(holders)
+    united: dict[Key, BudgetHolder] = {}
+    for holder in (*moved, *(each for each in holders if id(each) not in moving)):
+        key = key_of(holder)
+        united[key] = _united(united[key], holder) if key in united else holder
+    return list(united.values())
+
+
+def _united(one: BudgetHolder, other: BudgetHolder) -> BudgetHolder:
+    older, newer = sorted((one, other), key=lambda holder: holder.budgets[-1].last if holder.budgets else 0)
+    return updated_holder(older, newer)
+
+
+def laid_over(
+    stored: Sequence[BudgetHolder], incoming: Sequence[BudgetHolder], ads: Sequence[Ad], is_newer: bool = True
+) -> list[BudgetHolder]:
+    """`ads` are those that the report is about, by their stored names."""
+    if not incoming:
+        return list(stored)
+    beaten = set()
+    for old, new in zip(holders_of(ads, stored), holders_of(ads, incoming), strict=True):
+        if old and new and old.level is not new.level:
+            loser, winner = (old, new) if is_newer and _displaces(new, old) else (new, old)
+            if _LEVELS.index(loser.level) < _LEVELS.index(winner.level):  # or it would hide the winner
+                beaten.add(id(loser))
+    holders = {id(holder): holder for holder in stored if id(holder) not in beaten}
+    for level in _LEVELS:
+        told = [holder for holder in incoming if holder.level is level and id(holder) not in beaten]
+        known = [holder for holder in stored if holder.level is level and id(holder) in holders]
+        for new, old in zip(told, holders_of([holder.place for holder in told], known), strict=True):
+            holders[id(old or new)] = updated_holder(holders[id(old)], new, is_newer) if old else new
+    return list(holders.values())
+
+
+def _displaces(new: BudgetHolder, old: BudgetHolder) -> bool:
+    """A report that shows no budgets only guesses at their level, and guesses the group where it can."""
+    return _is_certain(new) or (not _is_certain(old) and _LEVELS.index(new.level) > _LEVELS.index(old.level))
+
+
+def _is_certain(holder: BudgetHolder) -> bool:
+    return bool(holder.budgets) or holder.kind not in (BudgetKind.UNKNOWN, BudgetKind.ELSEWHERE)
+
+
+def updated_holder(old: BudgetHolder, new: BudgetHolder, is_newer: bool = True) -> BudgetHolder:
+    later, earlier = (new, old) if is_newer else (old, new)
+    kinds = [holder.kind for holder in (later, earlier) if holder.kind is not BudgetKind.UNKNOWN]
+    # An amount for a lifetime cannot stand beside one for a day.
+    is_comparable = len({kind if kind is not BudgetKind.SHARED else BudgetKind.DAILY for kind in kinds}) < 2
+    return BudgetHolder(
+        old.level,
+        new.place,
+        kinds[0] if kinds else BudgetKind.UNKNOWN,
+        earlier.delivery if later.delivery is Delivery.UNKNOWN else later.delivery,
+        overlaid(old.budgets, new.budgets) if is_comparable else later.budgets,
+        tuple(sorted((dict(old.lost_shares) | dict(new.lost_shares)).items()))
+        if new.lost_shares
+        else old.lost_shares,
+        later.budget_id or earlier.budget_id,
+    )
+
+
+def overlaid(old: Sequence[Budget], new: Iterable[Budget]) -> tuple[Budget, ...]:
+    """The new amounts on their days, and the old ones on the others."""
+    budgets = list(old)
+    for budget in new:
+        start = bisect_left(budgets, budget.first - 1, key=attrgetter("last"))
+        end = bisect_right(budgets, budget.last + 1, key=attrgetter("first"))
+        near = budgets[start:end]  # those that it overlaps or meets
+        before, after = within(near, 0, budget.first - 1), within(near, budget.last + 1, 2**31)
+        pieces = (list(run) for _, run in groupby((*before, budget, *after), attrgetter("amount")))
+        budgets[start:end] = [Budget(run[0].first, run[-1].last, run[0].amount) for run in pieces]
+    return tuple(budgets)
+
+
+def within(budgets: Iterable[Budget], first: int, last: int) -> tuple[Budget, ...]:
+    """What they say of these days."""
+    return tuple(
+        Budget(max(each.first, first), min(each.last, last), each.amount)
+        for each in budgets
+        if each.first <= last and first <= each.last
+    )
+
+
+def scaled(holder: BudgetHolder, factor: Decimal) -> BudgetHolder:
+    budgets = (replace(each, amount=(each.amount * factor).quantize(_PLACES)) for each in holder.budgets)
+    return replace(holder, budgets=tuple(budgets))
+
+
+def says_the_same(old: Sequence[BudgetHolder], new: Sequence[BudgetHolder]) -> bool:
+    """It is no news that a budget still stands."""
+
+    def gist(holder: BudgetHolder) -> object:
+        steps = [(next(run).first, amount) for amount, run in groupby(holder.budgets, attrgetter("amount"))]
+        return replace(holder, budgets=()), steps
+
+    return len(old) == len(new) and all(a is b or gist(a) == gist(b) for a, b in zip(old, new, strict=True))
+
+
+def budget_changes(old: Sequence[BudgetHolder], new: Sequence[BudgetHolder]) -> tuple[BudgetChange, ...]:
+    amounts = {key_of(holder): holder.amount for holder in old}
+    pairs = ((holder, amounts.get(key_of(holder)), holder.amount) for holder in new)
+    return tuple(
+        BudgetChange(holder, was, now) for holder, was, now in pairs if now is not None and now != was
+    )

@@ -1,0 +1,154 @@
+"""Finds the same spend under two names, by its figures. What is found is only ever a question to the user.
+
+A platform barely restates impressions, clicks and spend once a day is over, while conversions go on
+arriving. So two reports of one thing agree closely on the first, on nearly every day that both cover.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from app.ingest.matching import may_be_renamed
+from app.records.ads import Ad, Level, account_key, fold, level_of
+from app.records.arrays import Flags, Floats, Ints
+from app.records.results import METRICS, Metric, Results
+
+_SETTLED = [METRICS.index(metric) for metric in (Metric.SPEND, Metric.IMPRESSIONS, Metric.CLICKS)]
+_CONVERSIONS = METRICS.index(Metric.CONVERSIONS)
+_RESTATED_BY = 0.03
+_CONVERSIONS_RESTATED_BY = 0.3
+_DAYS_PER_MISFIT = 10
+_TOO_SMALL_TO_TELL = 10
+# A day that fits scores 2 if its spend or impressions are the very same, 1 for a second figure, and 2 more
+# if the equal figures have so many digits that chance is unlikely. So round figures need two days.
+_ENOUGH_POINTS = 5
+_TELLING_DIGITS = 5
+_NEIGHBOURS = (-1, 0, -2, 1)
+
+
+class Likeness(NamedTuple):
+    """For each new ad, against the stored ad that it was compared with."""
+
+    differs: Flags  # on days that both cover
+    points: Ints  # zero if it differs
+
+
+class LookAlike(NamedTuple):
+    """New ads and stored ads whose figures add up to the same."""
+
+    new: Sequence[int]
+    old: Sequence[int]
+
+
+def compare(old: Results, new: Results, partners: Ints) -> Likeness:
+    """`partners` has a stored ad, or -1, for each new one. Both tables have the same periods."""
+    new = new.rows(partners[new.ad_index] >= 0)
+    keys, wanted = old.keys(), replace(new, ad_index=partners[new.ad_index]).keys()
+    order = keys.argsort()
+    found = np.isin(wanted, keys)
+    new, was = new.rows(found), old.values[order[keys.searchsorted(wanted[found], sorter=order)]]
+
+    gap, size = np.abs(new.values - was), np.maximum(new.values, was)  # NaN unless both have the figure
+    counts = (size[:, _SETTLED] > 0).any(axis=1)
+    fits = counts & ~(gap > _RESTATED_BY * size)[:, _SETTLED].any(axis=1)
+    fits &= ~(gap > np.maximum(1, _CONVERSIONS_RESTATED_BY * size))[:, _CONVERSIONS]
+    was_unfinished = (new.period_index == old.period_index.max(initial=0)) & ~(new.values < was).any(axis=1)
+
+    def by_ad(values: ArrayLike) -> Ints:
+        return np.bincount(new.ad_index, np.asarray(values, float), len(partners)).astype(np.int64)
+
+    days, misfits = by_ad(counts), by_ad(counts & ~fits & ~was_unfinished)
+    differs = (misfits > days // _DAYS_PER_MISFIT) | ((days > 0) & (by_ad(fits) == 0))
+    return Likeness(differs, by_ad(fits * _points(gap, size)) * ~differs)
+
+
+def _points(gap: Floats, size: Floats) -> Ints:
+    is_equal, tells = (gap < 0.005) & (size > 0), size[:, _SETTLED] >= _TOO_SMALL_TO_TELL
+    is_exact = (is_equal[:, _SETTLED] & tells)[:, :2].any(axis=1)
+    has_second = tells.sum(axis=1) + is_equal[:, _CONVERSIONS] > 1
+    digits = np.zeros(size.shape, np.int64)
+    digits[is_equal] = _significant_digits(size[is_equal])
+    return 2 * is_exact + has_second + 2 * (is_exact & (digits.sum(axis=1) >= _TELLING_DIGITS))
+
+
+def _significant_digits(values: Floats) -> Ints:
+    cents = np.rint(values * 100).astype(np.int64).clip(min=1)
+    return np.log10(cents).astype(np.int64) + 1 - sum(cents % 10**places == 0 for places in range(1, 15))
+
+
+def look_alikes(old: Results, new: Results) -> list[LookAlike]:
+    """The surest first. Both tables have the same periods, and only the rows that might count twice."""
+    old = old.rows(np.isin(old.period_index, new.period_index))
+    new = new.rows(np.isin(new.period_index, old.period_index))
+    if not len(old):
+        return []
+    (old_sums, old_members), (new_sums, new_members) = _bundled(old), _bundled(new)
+    found: dict[tuple[int, int], int] = {}
+    for partners in _candidates(old_sums, new_sums):
+        points = compare(old_sums, new_sums, partners).points
+        for one in np.flatnonzero(points).tolist():
+            found[one, int(partners[one])] = int(points[one])
+
+    def is_likely(one: int, other: int) -> bool:
+        sides = [[new.ads[at] for at in new_members[one]], [old.ads[at] for at in old_members[other]]]
+        wholes = [all(level_of(ad) is not Level.AD for ad in side) for side in sides]
+        # An ad set that equals the sum of some ads needs no more evidence.
+        holds_the_others = wholes[0] != wholes[1] and len(sides[wholes[0]]) > 1
+        is_enough = holds_the_others or found[one, other] >= _ENOUGH_POINTS
+        return is_enough and may_be_renamed(new_sums.ads[one], old_sums.ads[other])
+
+    def rank(pair: tuple[int, int]) -> tuple[bool, int]:
+        return fold(new_sums.ads[pair[0]].name) != fold(old_sums.ads[pair[1]].name), -found[pair]
+
+    likely = sorted((pair for pair in found if is_likely(*pair)), key=rank)
+    return [LookAlike(new_members[one], old_members[other]) for one, other in likely]
+
+
+def _bundled(results: Results) -> tuple[Results, list[list[int]]]:
+    """Each ad, then the sum of each account's ads; and the ads that each of those stands for."""
+    accounts = defaultdict(list)
+    for at in np.unique(results.ad_index).tolist():
+        accounts[account_key(results.ads[at])].append(at)
+    bundles = [members for members in accounts.values() if len(members) > 1]
+    bundle_of = np.full(len(results.ads), -1)
+    for number, members in enumerate(bundles, len(results.ads)):
+        bundle_of[members] = number
+    inside = results.rows(bundle_of[results.ad_index] >= 0)
+    inside = replace(inside, ad_index=bundle_of[inside.ad_index])
+    _, firsts, row = np.unique(inside.keys(), return_index=True, return_inverse=True)
+    sums = np.column_stack([np.bincount(row, column) for column in inside.values.T])
+    faces = [results.ads[members[0]] for members in bundles]
+    both = Results(
+        (*results.ads, *(Ad("", ad.channel, account=ad.account, account_id=ad.account_id) for ad in faces)),
+        results.periods,
+        np.r_[results.ad_index, inside.ad_index[firsts]],
+        np.r_[results.period_index, inside.period_index[firsts]],
+        np.vstack([results.values, sums]),
+    )
+    return both, [*([at] for at in range(len(results.ads))), *bundles]
+
+
+def _candidates(old: Results, new: Results) -> Iterator[Ints]:
+    """For each new ad: its namesake, and the stored ads nearest in size on its first and largest days."""
+    by_name = {fold(old.ads[at].name): at for at in np.unique(old.ad_index).tolist()}
+    yield np.array([by_name.get(fold(ad.name), -1) for ad in new.ads])
+    metrics = [at for at in _SETTLED if METRICS[at] in set(old.metrics) & set(new.metrics)]
+    old_sizes, new_sizes = (np.nansum(np.log1p(each.values[:, metrics]), axis=1) for each in (old, new))
+    span = max(old_sizes.max(), new_sizes.max()) + 1
+    old_marks, new_marks = old.period_index * span + old_sizes, new.period_index * span + new_sizes
+    by_mark = old_marks.argsort()
+    for preference in (new.period_index + (new_sizes == 0) * len(new.periods), -new_sizes):
+        order = preference.argsort(kind="stable")
+        ads, firsts = np.unique(new.ad_index[order], return_index=True)
+        marks = new_marks[order[firsts]]
+        for step in _NEIGHBOURS:
+            rows = by_mark[(old_marks.searchsorted(marks, sorter=by_mark) + step).clip(0, len(old) - 1)]
+            is_near = np.abs(old_marks[rows] - marks) <= 2 * _RESTATED_BY * len(metrics)
+            partners = np.full(len(new.ads), -1)
+            partners[ads[is_near]] = old.ad_index[rows[is_near]]
+            if is_near.any():
+                yield partners
