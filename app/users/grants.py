@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from app import formats
-from app.store.database import transaction
+from app.store.database import db, transaction
 from app.store.grants import Grant, grant, grants_in
 from app.store.teams import Role, Team
 from app.store.users import User
@@ -27,6 +27,16 @@ def take_over(team: Team, owner: User, references: Collection[str]) -> list[Gran
     for each in taken:
         grant(each, owner)
     return taken
+
+
+@transaction()
+def revoke_stopped(team: Team, references: Collection[str]) -> list[Grant]:
+    """Deletes those grants, and returns them."""
+    stopped = (each for each in grants_in(team.id) if each.is_stopped and each.can_be_taken_over)
+    revoked = [each for each in stopped if each.reference in references]
+    for each in revoked:
+        db.session.delete(each)
+    return revoked
 
 
 def summary_of(grants: Iterable[Grant]) -> str:

@@ -14,7 +14,7 @@ from app.users.mail import can_send_mail
 from app.web import account_forms as forms
 from app.web.access import my_teams, signed_in_user
 from app.web.fields import form_status, refusals_shown_in
-from app.web.sign_in import confirmation_link, start_session
+from app.web.sign_in import await_confirmation, confirmation_link, start_session
 
 blueprint = Blueprint("account", __name__, url_prefix="/account")
 
@@ -43,7 +43,7 @@ def change_email() -> ResponseReturnValue:
         with refusals_shown_in(form):
             if can_send_mail():
                 ask_to_change_email(user, form.current_password.data, form.email.data, confirmation_link)
-                return render_template("security/check_mail.html", email=form.email.data)
+                return await_confirmation(form.email.data)
             users.change_email(user, form.current_password.data, form.email.data)
             return _done("Your email is changed.")
     return _page("email", form)

@@ -14,6 +14,11 @@ from app.web.sign_in import carry_on, start_session
 blueprint = Blueprint("confirmations", __name__)
 
 
+@blueprint.get("/confirm")
+def pending() -> str:
+    return render_template("security/check_mail.html", email=session.get("mailed_to", "your address"))
+
+
 @blueprint.route("/confirm/<token>", methods=["GET", "POST"])
 def show(token: str) -> ResponseReturnValue:
     """Only its button acts, since mail programs open links by themselves."""

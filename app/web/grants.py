@@ -21,10 +21,14 @@ def index(team_id: int) -> str:
 
 
 @blueprint.post("")
-def take_over(team_id: int) -> ResponseReturnValue:
-    team = load_team(team_id, Role.OWNER)
-    if taken := grants.take_over(team, signed_in_user(), set(request.form.getlist("grant"))):
-        flash(f"Now in your name: {grants.summary_of(taken)}.")
+def change(team_id: int) -> ResponseReturnValue:
+    team, ticked = load_team(team_id, Role.OWNER), set(request.form.getlist("grant"))
+    if "revoke" in request.form:
+        outcome, changed = "Revoked", grants.revoke_stopped(team, ticked)
     else:
-        flash("Nothing changed. Tick what you want to take over.", "warning")
+        outcome, changed = "Now in your name", grants.take_over(team, signed_in_user(), ticked)
+    if changed:
+        flash(f"{outcome}: {grants.summary_of(changed)}.")
+    else:
+        flash("Nothing changed. Tick one or more first.", "warning")
     return redirect(url_for(".index", team_id=team_id))

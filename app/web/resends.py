@@ -2,7 +2,7 @@
 
 Each rendered form carries a random `form_id`. The first request with it claims it, and leaves its outcome:
 the response, and what it did to the session. A repeat waits for that outcome and gets it too, so the view
-runs once. A form that is refused, or that changes nothing, leaves none.
+runs once. A form that is refused, or that only shows something, leaves none.
 
 An outcome may hold a secret that is shown once, or a new session's token. It is encrypted with the
 `form_id`, which is stored only as a hash.
@@ -29,6 +29,7 @@ from app.users.sessions import SESSION_LIFETIME
 
 FIELD = "form_id"
 CLAIM_LIFETIME = timedelta(minutes=5)  # frees a form whose worker was killed
+BRIEFLY = timedelta(minutes=10)  # for an outcome that stored nothing, as any visitor can leave
 WAIT_SECONDS, PAUSE_SECONDS = 25, 0.1  # a host's router gives up after 30
 SENDER = ("csrf_token", "token")  # what tells one browser's session from another's
 
@@ -104,7 +105,8 @@ def _keep_outcome(response: Response) -> Response:
         outcome = Outcome(claim.fingerprint, claim.session_before, _session_now(), *sent)
         encrypted = _cipher(claim.form_id).encrypt(msgspec.msgpack.encode(outcome))
         with suppress(*DATABASE_FAULTS):  # the work is done, and its answer must not be lost
-            remember(f"outcome {claim.form_id}", encrypted, SESSION_LIFETIME)
+            lifetime = SESSION_LIFETIME if claim.has_committed else BRIEFLY
+            remember(f"outcome {claim.form_id}", encrypted, lifetime)
     return response
 
 

@@ -4,6 +4,7 @@ import logging
 
 from flask import Blueprint, abort, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
+from werkzeug import Response
 
 from app.config import current_config
 from app.jobs.mail import mail_reset_link
@@ -106,21 +107,28 @@ def reset_password(token: str) -> ResponseReturnValue:
     return render_template("security/reset.html", form=form, email=user.email), form_status(form)
 
 
-def sign_up(form: forms.SignUpForm, invitation: Invitation | None = None, *, is_proved: bool = False) -> str:
-    """Opens the account and signs in. Or, if its address must be proved first, returns a page saying so."""
+def sign_up(
+    form: forms.SignUpForm, invitation: Invitation | None = None, *, is_proved: bool = False
+) -> Response | None:
+    """Opens the account and signs in. Or, if its address must be proved first, leads to a page saying so."""
     if is_proved or not can_send_mail():
         start_session(create_account(form.email.data, form.password.data, invitation))
-        return ""
+        return None
     browser = session.setdefault("browser", new_secret())
     ask_to_sign_up(form.email.data, form.password.data, invitation, browser, confirmation_link)
-    return render_template("security/check_mail.html", email=form.email.data)
+    return await_confirmation(form.email.data)
+
+
+def await_confirmation(email: str) -> Response:
+    session["mailed_to"] = clean_email(email)
+    return redirect(url_for("confirmations.pending"))
 
 
 def start_session(user: User) -> None:
     if previous := current_user():
         sessions.close_session(previous, session["token"])
-    session.pop("awaiting_code", None)
-    session.pop("totp_key", None)
+    for name in ("awaiting_code", "totp_key", "mailed_to"):
+        session.pop(name, None)
     session["token"] = sessions.open_session(user)
     session.permanent = True
     log.info("User %d signed in", user.id)

@@ -84,6 +84,11 @@ def test_a_guest_who_joins_twice_is_welcomed(owner, anonymous, team):
     assert "You are now in Acme" in anonymous.get(second.location).text
 
 
+def test_signing_up_twice_sends_one_mail(anonymous, mailbox):
+    send_twice(anonymous, "/register", {"email": "mia@example.com", "password": PASSWORD})
+    assert len(mailbox) == 1
+
+
 def test_a_form_that_is_changed_and_sent_again_acts_again(owner, team):
     for name in ("One", "Two", "One"):
         owner.post(f"/teams/{team.id}/name", data={"name": name, "form_id": "the same"})

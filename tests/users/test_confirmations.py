@@ -13,6 +13,7 @@ def link_in(mailbox):
 
 
 def what_shows(client, response, email):
+    response = client.get(response.location)
     with client.session_transaction() as session:
         return (
             response.status_code,
@@ -22,7 +23,8 @@ def what_shows(client, response, email):
 
 
 def test_an_account_opens_only_when_its_link_is_confirmed(anonymous, mailbox):
-    assert "Check your mail" in sign_in(anonymous, "mia@example.com", address="/register?next=/teams").text
+    page = sign_in(anonymous, "mia@example.com", address="/register?next=/teams", follow_redirects=True)
+    assert "written to <strong>mia@example.com" in page.text
     link = link_in(mailbox)
     assert "mia@example.com" in anonymous.get(link).text and find_user("mia@example.com") is None
     assert anonymous.post(link).location == "/teams" and is_signed_in(anonymous)
@@ -69,7 +71,7 @@ def test_a_change_of_address_is_for_its_account_and_ends_with_the_password(owner
 def test_a_mailed_invitation_proves_its_own_address(owner, anonymous, team, mailbox):
     owner.post(f"/teams/{team.id}/invitations", data={"role": "VIEWER", "email": "mia@example.com"})
     invitation = link_in(mailbox)
-    assert "Check your mail" in sign_in(anonymous, "bo@example.com", address=invitation).text
+    assert sign_in(anonymous, "bo@example.com", address=invitation).location == "/confirm"
     sign_in(anonymous, "mia@example.com", address=invitation)
     assert is_signed_in(anonymous)
 

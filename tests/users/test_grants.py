@@ -71,6 +71,13 @@ def test_or_afterwards(owner, editor, team, working):
     assert working() == (200, 200)
 
 
+def test_what_has_stopped_can_be_revoked_for_good(owner, editor, team, working):
+    set_role(team, editor.user.id, Role.EDITOR)
+    references = [each.reference for each in grants_in(team.id)]
+    owner.post(f"/teams/{team.id}/access", data={"grant": references, "revoke": "yes"})
+    assert [each.kind for each in grants_in(team.id)] == ["report link"]
+
+
 def test_another_teams_owner_cannot(outsider, editor, team, working):
     set_role(team, editor.user.id, None)
     references = [each.reference for each in grants_in(team.id)]
