@@ -6,9 +6,12 @@ small, and lets every rule look at the distinct cells in Python and reach the ro
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from operator import methodcaller
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +27,8 @@ DASHES = " -–—−"
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff\ud800-\udfff]")
 _ODD_SPACE = re.compile(r"(?:[^\S ]|[\x00-\x1f\x7f-\x9f])+")
 _LONGEST_QUOTE = 60
+_Item = TypeVar("_Item")
+ROWS_AT_ONCE = 200  # more would outlive the garbage collector's first pass, which doubles the time
 
 has_digit = re.compile(r"\d").search
 
@@ -33,6 +38,12 @@ class Sheet:
     name: str
     rows: Iterator[Row]
     is_text: bool  # so a stray separator can shift a row's cells
+
+
+def batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+    """Most lines and rows need no mending, which is far quicker to see of many at once."""
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, ROWS_AT_ONCE)), [])
 
 
 def tidy(cell: Cell) -> str:
@@ -67,7 +78,7 @@ class Cells:
 
     @cached_property
     def blank(self) -> Flags:
-        return self.where(is_blank)
+        return ~self.where(methodcaller("strip", DASHES))
 
     def text(self, row: int) -> str:
         return self.texts[self.codes[row]]

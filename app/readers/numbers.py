@@ -3,16 +3,24 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
+from itertools import repeat
+from operator import contains
+
+import numpy as np
 
 from app.readers.cells import DASHES, Cell, tidy
 from app.readers.vocabulary import WORDS, currencies_of
+from app.records.arrays import Floats
 
 UNREADABLE = math.inf
 BLANK = -math.inf
 _LONGEST_FIGURE = 60
 
 # The same under either mark, or plainly written with a point: nearly every cell of most files.
-_PLAIN = re.compile(r"[0-9]{1,15}(\.(?:[0-9]{1,2}|[0-9]{4,20}))?").fullmatch
+_PLAIN_NUMBER = r"[0-9]{1,15}+(?:\.(?:[0-9]{4,20}|[0-9]{1,2}))?"
+_PLAIN = re.compile(_PLAIN_NUMBER).fullmatch
+_ALL_PLAIN = re.compile(rf"(?:(?:{_PLAIN_NUMBER})?\n)*+").fullmatch
 _AS_TEXT = re.compile(r"""^(?:'|=")|(?<=\d)"$""")  # how a spreadsheet is kept from converting a cell
 _WITH_UNIT = re.compile(
     r"([+-]?) ?([^\d\s.,+-]{1,4}(?:(?<=[a-z])\.)?)? ?"  # a sign, and a unit such as $ or Rs.
@@ -42,13 +50,23 @@ def split_amount(text: str) -> tuple[str, str]:
     return text, ""
 
 
+def readings_of(cells: Sequence[Cell], is_money: bool) -> Floats:
+    """`readings` for a whole column, as cells × decimal marks. A plain one is read all at once."""
+    lines = "\n".join(map(str, cells)) + "\n"
+    if lines.count("\n") != len(cells) or not _ALL_PLAIN(lines) or float in set(map(type, cells)):
+        return np.fromiter((readings(cell, is_money) for cell in cells), (float, 2), len(cells))
+    values = np.fromiter((float(cell or BLANK) for cell in cells), float, len(cells))
+    has_point = np.fromiter(map(contains, cells, repeat(".")), bool, len(cells))
+    return np.column_stack([values, np.where(has_point, UNREADABLE, values)])
+
+
 def readings(cell: Cell, is_money: bool = False) -> tuple[float, float]:
     """A cell's value with a decimal point, and with a decimal comma."""
     if not isinstance(cell, str):
         return (cell, cell) if math.isfinite(cell) else (UNREADABLE, UNREADABLE)
-    if plain := _PLAIN(cell):
+    if _PLAIN(cell):
         value = float(cell)
-        return value, UNREADABLE if plain[1] else value
+        return value, UNREADABLE if "." in cell else value
     text = _AS_TEXT.sub("", tidy(cell))
     number, unit = split_amount(text)
     if text.casefold() in WORDS["unknown"]:

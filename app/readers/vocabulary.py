@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cache, lru_cache
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,8 +23,9 @@ _LONGEST_HEADER = 120
 _MONEY_KINDS = {"spend", "revenue", "sales", "value", "budget", "group_budget", "campaign_budget"}
 _FIGURE_KINDS = {*METRICS, "results", "sales", "failures"}
 _LAST = 1000  # a place after every header in a list
+_SPELLING = re.compile(r"[^\w%/{}]+|_")
 _NAME = re.compile(r"[ _]name$", re.I)
-_QUALIFIED = re.compile(r"([^(\[]+)[(\[]([^()\[\]]+)[)\]]")
+_QUALIFIED = re.compile(r"([^(\[,]+)([(\[][^()\[\]]+[)\]]|, .+)")
 is_rate = re.compile(rf"%|/|\b(?:{'|'.join(WORDS['rate'])})\b", re.I).search
 _is_scaled = re.compile(rf"000|\b(?:{'|'.join(WORDS['scale'])})\b", re.I).search
 _API_PREFIX = re.compile(r"^(?:metrics?|dimensions?|segments)[._]+|^ad_group_ad[._](?=ad[._])", re.I)
@@ -37,7 +39,7 @@ _NEUTRAL = "|".join(WORDS["neutral"])
 # Or an attribution window, as in purchases7d.
 _NEUTRAL_ENDS = re.compile(rf"^(?:(?:{_NEUTRAL})[ _.:]+)+|(?:[ _.]+(?:{_NEUTRAL})|[ _]?\d+d)+$")
 _LINKING = re.compile(rf"(?<= )(?:{'|'.join(WORDS['linking'])}) ")
-_UNIT = re.compile(r"(.+?)[ _,.]*?(?:[ _(\[]in)?(?:[ _.(\[]([^\s_.()\[\]]{1,3}\$?)|([$€£]))[)\]_.]?")
+_UNIT = re.compile(r"(.+?)[ _,.]*?(?:[ _(\[]in)?(?:[ _.(\[]([^\s_.()\[\]]{1,3}\$?)|([$€£]))[)\]_.]{0,2}")
 _SMALL_UNIT = re.compile(r"[ _(\[]+(?:in[ _])?(?:(micros?)|cents?)[)\]]?$|(micro)(?!soft)", re.I)
 _WORD_BREAK = re.compile(r"[\s_:|()\[\]–—-]+")
 _LONGEST_METRIC = 4  # words
@@ -62,17 +64,22 @@ def folded(text: str) -> str:
     if text.isascii():
         return text.lower()
     letters = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i"))  # Turkish, in capitals
-    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return "".join(filterfalse(unicodedata.combining, letters))
 
 
 def key(header: str) -> str:
     """What is left of a header when its spelling is taken away. A rate's % and / stay."""
-    return re.sub(r"[^\w%/{}]|_", "", folded(header))
+    return _SPELLING.sub("", folded(header))
 
 
-def _garbled(header: str) -> str:
-    """As Excel saves accents that it took for Windows-1252. Of other scripts, too little is left."""
-    return header.encode().decode("cp1252", "replace") if key(header).isascii() else header
+def _keys_listed(header: str) -> set[str]:
+    """A header in Latin letters may also lack its linking words, or have its accents garbled by Excel."""
+    keys = {plain := key(header)}
+    if plain.isascii() and not header.isascii():
+        keys.add(key(header.encode().decode("cp1252", "replace")))
+    if plain.isascii() and header.count(" ") > 1:
+        keys.add(key(_unlinked(header)))
+    return keys
 
 
 def _unlinked(header: str) -> str:
@@ -85,8 +92,8 @@ def _index() -> dict[str, dict[str, Rank]]:
     for kind, tiers in _TABLE["headers"].items():
         for tier, headers in tiers.items():
             for place, header in enumerate(headers):
-                for spelling in (header, _garbled(header), _unlinked(header)):
-                    index[key(spelling)].setdefault(kind, Rank(Tier[tier.upper()], place))
+                for each in _keys_listed(header):
+                    index[each].setdefault(kind, Rank(Tier[tier.upper()], place))
     for kinds in index.values():
         if "results" in kinds:
             kinds[Metric.CONVERSIONS] = Rank(Tier.FALLBACK, -1)
@@ -178,12 +185,12 @@ def metric_of(header: str) -> Metric | None:
 def classify(subject: str, text: str) -> str:
     """The first list under [cells.subject] with a pattern that is found in the text, or nothing."""
     plain = _plain(text)
-    return next((name for name, search in _patterns(subject).items() if search(plain)), "")
+    return next((name for name, search in _patterns(subject, plain.isascii()).items() if search(plain)), "")
 
 
 def mentions(name: str, header: str) -> bool:
     """Whether a header has a word from one list under [cells.header], whatever else it has."""
-    return bool(_patterns("header")[name](_plain(header)))
+    return bool(_patterns("header", (plain := _plain(header)).isascii())[name](plain))
 
 
 def _plain(text: str) -> str:
@@ -191,9 +198,12 @@ def _plain(text: str) -> str:
 
 
 @cache
-def _patterns(subject: str) -> dict[str, Callable[[str], object]]:
+def _patterns(subject: str, is_ascii: bool) -> dict[str, Callable[[str], object]]:
+    """Compiling them is slow, so those in other scripts wait for a text that needs them."""
+    lists = {name: map(folded, patterns) for name, patterns in _TABLE["cells"][subject].items()}
     return {
-        name: re.compile(folded("|".join(each))).search for name, each in _TABLE["cells"][subject].items()
+        name: re.compile("|".join(each for each in patterns if each.isascii() or not is_ascii)).search
+        for name, patterns in lists.items()
     }
 
 

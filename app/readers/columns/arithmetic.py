@@ -34,6 +34,11 @@ class Figures:
         return self.step == 1 and not self.is_percent
 
     @property
+    def is_setting(self) -> bool:
+        """Whether it has the same few figures in every row."""
+        return bool(self.values.all()) and len(set(self.values.tolist())) <= 2 * len(self.values) / 3
+
+    @property
     def total(self) -> float:
         return float(self.values.sum())
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 from app.readers.cells import Cells, Progress, is_blank, quoted, tidy
 from app.readers.columns.evidence import Evidence, weigh
@@ -26,6 +26,7 @@ from app.records.results import METRICS, Metric
 OUR_HEADERS = ("start", "end", "channel", "campaign", "group", "ad_id", "ad", *METRICS)
 _OUR_MEANINGS = {"start": Meaning.DATE} | {meaning.value: meaning for meaning in Meaning}
 _EXAMPLES = 3
+_KINDS_OF_RESULT = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,16 @@ class Draft:
         headlines = self.table.of_kind("headline")
         texts = headlines + self.table.of_kind("ad_text") if headlines else []
         return [cells for cells in texts if self.answers.columns.get(cells.header) is not Meaning.IGNORE]
+
+    @property
+    def result_types(self) -> Cells | None:
+        """What each row's results are. Meta writes "actions:lead" in every language."""
+        by_cells = (
+            cells
+            for cells in self.table.columns.values()
+            if any(str(cell).startswith("actions:") for cell in cells.distinct[:_KINDS_OF_RESULT])
+        )
+        return next(chain(self.table.of_kind("result_type"), by_cells), None)
 
     @property
     def budget_columns(self) -> list[Cells]:

@@ -20,8 +20,8 @@ _ROLES = (*METRICS, _REACH)
 _ENOUGH = 2  # pieces of evidence to name a column: identities, and words in its header or a rate's
 _MOST_TRIES = 50_000
 _LIKE_SIZE = 30  # times as many, or as few
-_MOST_AMISS = 0.2  # of the rows
-_LEAST_ROAS = 0.05
+_MOST_AMISS = 0.3  # of the rows
+_MOST_COUNTED = 1e9  # more is an ID
 _UNITS = {0: MoneyUnit.WHOLE, -2: MoneyUnit.CENTS, -6: MoneyUnit.MICROS}  # by the power of ten that each adds
 
 
@@ -105,7 +105,7 @@ def weigh(samples: Mapping[str, Sequence[Cell]], said: Mapping[str, Meaning]) ->
     kinds = {
         header: [meanings[key(header)]] if key(header) in meanings else kinds_of(header) for header in samples
     }
-    rates = [header for header in samples if not kinds[header] and not holds_ids(header, samples[header])]
+    rates = [header for header in samples if not kinds[header] and not _are_labels(header, samples[header])]
     known = {role: [header for header in samples if role in kinds[header]] for role in _ROLES}
     vague = [header for header in samples if {"sales", "value", "budget"} & set(kinds[header])]
     headed = list(dict.fromkeys(header for each in (*known.values(), vague) for header in each))
@@ -127,6 +127,12 @@ def weigh(samples: Mapping[str, Sequence[Cell]], said: Mapping[str, Meaning]) ->
     open_roles = [role for role in _ROLES if not known[role]]
     counts = {header: columns[header] for header in pools[CLICKS] if columns[header].is_whole}
     return Evidence(columns, unknown, ratios, links, _named(links, open_roles, counts))
+
+
+def _are_labels(header: str, cells: Sequence[Cell]) -> bool:
+    """IDs, or the rows' numbers."""
+    first = list(map(str, cells[:5]))
+    return holds_ids(header, cells) or (len(first) > 1 and first == list("12345")[: len(first)])
 
 
 def _as_links(ratio: Ratio, columns: Mapping[str, Figures], pools: Mapping[str, list[str]]) -> Iterator[Link]:
@@ -162,11 +168,14 @@ def has_shape(role: str, column: Figures, others: Mapping[str, Figures]) -> bool
     if role in (CLICKS, CONVERSIONS, _REACH):
         clicks = totals.get(CLICKS, math.inf) if role == CONVERSIONS else math.inf
         # Conversions after a mere view may outnumber the clicks, but not by far.
-        return column.total <= min(totals.get(IMPRESSIONS, math.inf), 3 * clicks)
-    # Clicks are paid for, and revenue comes with conversions.
-    cause = others.get(CLICKS if role == SPEND else CONVERSIONS, column).values
-    amiss = (cause > 0) & (column.values == 0) if role == SPEND else (cause == 0) & (column.values > 0)
-    return bool(amiss.mean() < _MOST_AMISS and column.total >= totals.get(SPEND, 0) * _LEAST_ROAS)
+        return column.total <= min(totals.get(IMPRESSIONS, _MOST_COUNTED), 3 * clicks)
+    if role == SPEND:  # clicks are paid for
+        clicked = others.get(CLICKS, column).values > 0
+        return bool((column.values[clicked] == 0).sum() <= _MOST_AMISS * clicked.sum())
+    barren = others.get(CONVERSIONS, column).values == 0  # and revenue comes with conversions
+    spent = totals.get(SPEND, column.total)
+    is_in_proportion = spent / _LIKE_SIZE <= column.total <= spent * _LIKE_SIZE
+    return is_in_proportion and bool((column.values[barren] > 0).sum() <= _MOST_AMISS * barren.sum())
 
 
 def _ends(link: Link) -> tuple[tuple[str, str], ...]:

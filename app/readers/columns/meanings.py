@@ -230,6 +230,8 @@ def _unknown_date(offer: _Offer, roles: Roles) -> Roles:
         return {}
     dates = [cells for cells in offer.unknown() if _mostly(cells, stamps_in) and _mostly(cells, has_digit)]
     start = next((cells for cells in dates if _recur(offer.table, roles, cells)), None)
+    if start is None and len(once := [cells for cells in dates if len(cells.distinct) == 1]) == 2:
+        start = once[0] if _ends_periods(*once) else None  # one range for the whole report
     ends = (cells for cells in dates if start and cells is not start and _ends_periods(start, cells))
     return offer.take(Meaning.DATE, start) | offer.take(Meaning.END, next(ends, None))
 

@@ -161,17 +161,26 @@ def _suspects(metric: Metric, evidence: Evidence, chosen: Headers, from_platform
             )
         if header in evidence.unknown:
             return classify("header", header) in ("", metric)
+        word, is_whole = classify("header", header), evidence.columns[header].is_whole
+        if word == "rate":  # but not with whole figures, as in "Conversas por mensagem"
+            return metric is CONVERSIONS and is_whole and mentions(metric, header) and "%" not in header
         # Such as "Social spend". A platform has many such figures, beside its plain ones.
-        is_other = classify("header", header) == "other" and not mentions("rate", header)
-        return is_other and mentions(metric, header) and not from_platform
+        return (
+            word == "other" and mentions(metric, header) and not (mentions("rate", header) or from_platform)
+        )
 
     signs = {
         header: 2 * mentions(metric, header) + evidence.is_linked(header, metric)
         for header, figures in evidence.columns.items()
         if header not in explained and is_like(header) and has_shape(metric, figures, shapes)
     }
-    # An empty column is a true reading, unless there is a sign against it.
-    found = (header for header in signs if signs[header] or metric not in chosen)
+    # It takes a sign to doubt an empty column, or to take what looks like a budget or a bid for an amount.
+    found = (
+        header
+        for header in signs
+        if signs[header]
+        or not (metric in chosen or (metric.is_money and evidence.columns[header].is_setting))
+    )
     return sorted(
         found, key=lambda header: (-signs[header], evidence.columns[header].is_whole == metric.is_money)
     )

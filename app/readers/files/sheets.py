@@ -81,7 +81,8 @@ def _telling_part(raw: bytes) -> bytes:
     """The words with accents, each once. Among thousands of digits, chardet takes a lone ä for Greek."""
     if b"\0" in raw[:SAMPLE_CHARACTERS]:  # UTF-16, which cannot be cut up as bytes
         return raw[:SAMPLE_CHARACTERS]
-    found = () if raw.isascii() else islice(_FROM_ACCENT(raw), _LINES_TO_JUDGE)
+    accented = (at for at in range(0, len(raw), _CHUNK) if not raw[at : at + _CHUNK].isascii())
+    found = islice(_FROM_ACCENT(raw, 0, max(accented, default=0) + 2 * _CHUNK), _LINES_TO_JUDGE)
     lines = (
         _ASCII_TAIL(raw[max(each.start() - 30, 0) : each.start()])[0] + each[0][:_CHUNK] for each in found
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 
 import numpy as np
 
@@ -43,9 +44,12 @@ class Placed:
     spend: Floats  # rows
     decimal_mark: DecimalMark | None
 
-    def latest_rows(self, among: np.ndarray | None = None) -> dict[int, int]:
-        """Each ad's latest row, of those that are flagged."""
-        rows = np.arange(len(self.ad_index)) if among is None else np.flatnonzero(among)
+    @cached_property
+    def latest(self) -> dict[int, int]:
+        return self.latest_among(np.arange(len(self.ad_index)))
+
+    def latest_among(self, rows: Ints) -> dict[int, int]:
+        """Each ad's latest row."""
         latest = np.full(len(self.ads), -1)
         np.maximum.at(latest, self.ad_index[rows], self.spans.last[rows] << 32 | rows)
         return {ad: each & 0xFFFFFFFF for ad, each in enumerate(latest.tolist()) if each >= 0}
@@ -55,13 +59,15 @@ def with_delivery(placed: Placed) -> tuple[Ad, ...]:
     """The ads with their objective and delivery. An ad does not run if one of its parents does not."""
     table = placed.draft.table
     objectives: dict[int, str] = {}
-    for cells in (table.of_kind("result_type") + table.of_kind("objective"))[:1]:
+    if cells := placed.draft.result_types or next(iter(table.of_kind("objective")), None):
         named = cells.mapped(lambda text: text if placed.draft.is_ours else classify("objective", text))
-        objectives = {ad: named.text(row) for ad, row in placed.latest_rows(~named.blank).items()}
+        objectives = {
+            ad: named.text(row) for ad, row in placed.latest_among(np.flatnonzero(~named.blank)).items()
+        }
     statuses = _statuses(placed.draft, Level.AD)
     return tuple(
         replace(placed.ads[ad], objective=objectives.get(ad, ""), delivery=_delivery(statuses, row))
-        for ad, row in placed.latest_rows().items()
+        for ad, row in placed.latest.items()
     )
 
 
@@ -96,7 +102,7 @@ def read_holders(placed: Placed, remarks: Remarks) -> tuple[BudgetHolder, ...]:
     for index, values in reversed(list(enumerate(columns.values()))):
         amounts[values > 0], setters[values > 0] = values[values > 0], index
     usual = _usual_level(placed, amounts)
-    for ad, row in sorted(placed.latest_rows().items(), key=lambda pair: placed.spans.last[pair[1]]):
+    for ad, row in sorted(placed.latest.items(), key=lambda pair: placed.spans.last[pair[1]]):
         setter = list(columns)[setters[row]] if amounts[row] > 0 else None
         level, kind = _level_and_kind(draft, placed.ads[ad], row, setter, usual, list(columns))
         if level is not None:

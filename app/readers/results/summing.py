@@ -95,7 +95,7 @@ def _explained(
     varying = [
         cells
         for header, cells in draft.table.columns.items()
-        if header not in draft.roles.values()
+        if (header not in draft.roles.values() or (dated and cells is draft.column(Meaning.DATE)))
         and (holds_names(header, cells.distinct[:SAMPLE_ROWS]) or _SPLITTING_KINDS & set(kinds_of(header)))
         and (cells.codes != cells.codes[firsts][group]).any()
     ]

@@ -79,7 +79,8 @@ def find_totals(keys: Keys, figures: Floats, from_platform: bool) -> Flags:
     lacking = keys.unnamed(rows) | keys.undated(rows)
     totals = _anywhere(list(labels.values()), rows) & lacking | _plainly_labelled(keys, labels, rows)
     anonymous = keys.unnamed(rows) & _everywhere([cells.blank for cells in keys.parents], rows)
-    totals |= anonymous & from_platform & _cover_their_day(keys, figures, totals | anonymous)
+    if from_platform:
+        totals |= anonymous & _cover_their_day(keys, figures, totals | anonymous)
     totals |= _adding_up(keys, labels, figures, totals)
     totals |= _named_grand_total(keys, figures, totals)
     plain = ~totals & ~lacking
@@ -108,7 +109,7 @@ def _named_grand_total(keys: Keys, figures: Floats, known: Flags) -> Flags:
 
 def _cover_their_day(keys: Keys, figures: Floats, totals: Flags) -> Flags:
     """The rows that are large enough to be a total of the results with their date."""
-    if keys.date is None or not totals.any():
+    if keys.date is None or not (totals & ~keys.undated(len(figures))).any():
         return np.ones(len(figures), bool)
     sums = sum_by(keys.date.codes[~totals], figures[~totals], len(keys.date.distinct))
     covers = ~totals

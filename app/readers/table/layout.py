@@ -1,11 +1,12 @@
 """Finds the table in a file: its sheet, its header and the rows that belong to it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
+from operator import itemgetter
 
-from app.readers.cells import Progress, Row, Sheet, quoted, tidy
+from app.readers.cells import Progress, Row, Sheet, batches, quoted, tidy
 from app.readers.files.header import HEAD_ROWS, Header, find_header, is_figure
 from app.readers.files.separators import split_lines
 from app.readers.files.sheets import open_sheets
@@ -43,7 +44,9 @@ class Found:
 
     def source(self, answers: Answers, most: Limits) -> Source:
         rows = chain(self.head[self.header.position + 1 :], self.sheet.rows)
-        body = _body(rows, self.head[self.header.position], self.sheet.is_text)
+        body: Iterator[Row] = chain.from_iterable(
+            _body(rows, self.head[self.header.position], self.sheet.is_text)
+        )
         # A user who says what an unknown header means has said that it names no ad.
         unknown = {key(name) for name in self.header.names if not kinds_of(name)}
         is_long = any(
@@ -55,7 +58,7 @@ class Found:
         if not is_long and (wide := find_wide_layout(self.head, self.header, titles, answers.values)):
             return wide.source(self.titles, body, most)
         remarks = Remarks()
-        body = without_summaries(body, self.header.names, remarks)
+        body = chain.from_iterable(without_summaries(body, self.header.names, remarks))
         return replace(Source.of(self.titles, self.header.names, body), remarks=remarks)
 
 
@@ -127,22 +130,32 @@ def _has_results(names: Sequence[str]) -> bool:
     return any(map(metric_of, names)) and sum(1 for name in names if kinds_of(name)) > 1
 
 
-def _body(rows: Iterator[Row], header: Row, is_text: bool) -> Iterator[Row]:
+def _body(rows: Iterator[Row], header: Row, is_text: bool) -> Iterator[Iterable[Row]]:
     """The rows without empty ones, and without the header where files were joined."""
     names = header[1]
     width = len(names)
     last_may_be_empty = False
-    for row in rows:
-        number, cells = row
-        if not any(cells) or cells == names:
-            continue
-        if len(cells) == width:
-            last_may_be_empty = last_may_be_empty or not cells[-1]
-        elif not is_text:
-            row = number, [*cells, *[""] * (width - len(cells))]
-        elif len(cells) > width and (last_may_be_empty or any(map(tidy, cells[width:]))):
-            raise Refusal(
-                f"Row {number} has {len(cells)} cells, but the header has {width}. "
-                "A name or a number that holds the separator needs quotation marks around it."
-            )
-        yield row
+
+    def mended(batch: list[Row]) -> Iterator[Row]:
+        nonlocal last_may_be_empty
+        for number, cells in batch:
+            if not any(cells) or cells == names:
+                continue
+            if len(cells) == width:
+                last_may_be_empty = last_may_be_empty or not cells[-1]
+            elif not is_text:
+                cells = [*cells, *[""] * (width - len(cells))]
+            elif len(cells) > width and (last_may_be_empty or any(map(tidy, cells[width:]))):
+                raise Refusal(
+                    f"Row {number} has {len(cells)} cells, but the header has {width}. "
+                    "A name or a number that holds the separator needs quotation marks around it."
+                )
+            yield number, cells
+
+    for batch in batches(rows):
+        lines = list(map(itemgetter(1), batch))
+        if set(map(len, lines)) == {width} and all(map(any, lines)) and names not in lines:
+            last_may_be_empty = last_may_be_empty or not all(map(itemgetter(-1), lines))
+            yield batch
+        else:
+            yield mended(batch)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from app.readers.cells import Row, tidy
+from app.readers.cells import Row, batches, tidy
 from app.readers.files.header import is_figure
 from app.readers.reading import IDENTITY, Remarks
 from app.readers.results.totals import is_total_label
@@ -13,24 +13,34 @@ _OPENING_ROWS = 2  # a summary may have a title over its header
 _LEVELS = (TIME_KINDS | {"start"}, {"ad", "ad_id"}, set(IDENTITY))
 
 
-def without_summaries(rows: Iterator[Row], names: Sequence[str], remarks: Remarks) -> Iterator[Row]:
+def without_summaries(rows: Iterator[Row], names: Sequence[str], remarks: Remarks) -> Iterator[list[Row]]:
     """`names` is the table's header. A summary ends at the first empty row after its figures."""
     metrics = set(filter(None, map(metric_of, names)))
     previous = block = summary_header = 0  # row numbers
     in_summary = False
-    for row in rows:
-        number = row[0]
-        if number > previous + 1 and previous not in (0, summary_header):
-            block, in_summary = number, False
-        previous = number
-        if block and number < block + _OPENING_ROWS and not in_summary:
-            texts = list(filter(None, map(tidy, row[1])))
-            summary_header = number if _is_coarser_header(texts, names, metrics) else 0
-            in_summary = bool(summary_header) or (len(names) > 2 and _is_labelled_figure(texts, metrics))
-            if in_summary:
-                remarks.warnings.append(f"The table that starts in row {number} is left out, as a summary.")
-        if not in_summary:
-            yield row
+    for batch in batches(rows):
+        has_no_gap = (
+            batch[-1][0] <= (previous or batch[0][0] - 1) + len(batch)
+            and batch[0][0] >= block + _OPENING_ROWS
+        )
+        if has_no_gap and not in_summary:
+            previous = batch[-1][0]
+            yield batch
+            continue
+        for number, cells in batch:
+            if number > previous + 1 and previous not in (0, summary_header):
+                block, in_summary = number, False
+            previous = number
+            if block and number < block + _OPENING_ROWS and not in_summary:
+                texts = list(filter(None, map(tidy, cells)))
+                summary_header = number if _is_coarser_header(texts, names, metrics) else 0
+                in_summary = bool(summary_header) or (len(names) > 2 and _is_labelled_figure(texts, metrics))
+                if in_summary:
+                    remarks.warnings.append(
+                        f"The table that starts in row {number} is left out, as a summary."
+                    )
+            if not in_summary:
+                yield [(number, cells)]
 
 
 def _is_labelled_figure(texts: list[str], metrics: set[Metric]) -> bool:

@@ -5,12 +5,13 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, count, islice
+from functools import cached_property
+from itertools import chain, count, islice, zip_longest
 
 import numpy as np
 
 from app.readers import limits
-from app.readers.cells import Cell, Cells, Row, has_digit, is_blank, quoted, tidy
+from app.readers.cells import Cell, Cells, Row, batches, has_digit, is_blank, quoted, tidy
 from app.readers.files.header import is_figure
 from app.readers.limits import Limits
 from app.readers.reading import Remarks
@@ -20,9 +21,8 @@ from app.records.errors import Refusal
 from app.records.results import Metric
 
 SAMPLE_ROWS = 200
-_CELLS_SEARCHED = 30_000  # for varied rows
+_CELLS_SEARCHED = 12_000  # for varied rows
 _LONG_ID = 12  # digits
-_ROWS_AT_ONCE = 200  # more would outlive the garbage collector's first pass, which doubles the time
 _MOST_TEXT_COLUMNS = 12  # unknown ones, kept to explain repeated rows
 
 
@@ -58,8 +58,19 @@ class Table:
 
     def of_kind(self, kind: str) -> list[Cells]:
         """The columns whose header is in one list of the vocabulary, best first."""
-        found = [cells for cells in self.columns.values() if kind in kinds_of(cells.header)]
-        return sorted(found, key=lambda cells: kinds_of(cells.header)[kind])
+        return list(self._by_kind.get(kind, ()))
+
+    @cached_property
+    def _by_kind(self) -> dict[str, list[Cells]]:
+        found = defaultdict(list)
+        listed = [
+            (rank, kind, cells)
+            for cells in self.columns.values()
+            for kind, rank in kinds_of(cells.header).items()
+        ]
+        for _, kind, cells in sorted(listed, key=lambda each: each[0]):
+            found[kind].append(cells)
+        return found
 
     def place(self, cells: Cells, row: int) -> str:
         """A cell and where it is, to start a sentence with."""
@@ -86,7 +97,9 @@ class Source:
             raise Refusal("The file has a header, but no rows under it.")
         first, later = head[: SAMPLE_ROWS // 2], head[SAMPLE_ROWS // 2 :]
         varied = heapq.nlargest(SAMPLE_ROWS // 2, later, key=lambda row: len(set(row[1])))
-        columns = zip(*(_fitted(cells, len(headers)) for _, cells in first + varied), strict=False)
+        columns = zip(
+            *([*cells, *[""] * (len(headers) - len(cells))] for _, cells in first + varied), strict=False
+        )
         return cls(titles, dict(zip(headers, map(list, columns), strict=False)), chain(head, rows))
 
     def load(self, wanted: Collection[str], most: Limits) -> Table:
@@ -108,11 +121,15 @@ def _load(
         index: defaultdict(count().__next__) for index, each in enumerate(headers) if each in kept
     }
     codes: dict[int, list[np.ndarray]] = {index: [] for index in coders}
-    numbers, short = array("q"), array("b")
-    for batch in _batches(rows, len(headers), most):
-        numbers.extend([number for number, _ in batch])
-        short.extend([type(cells) is _Padded for _, cells in batch])
-        by_column = list(zip(*(cells for _, cells in batch), strict=False))
+    numbers, widths = array("q"), array("h")
+    for batch in batches(rows):
+        places, lines = zip(*batch, strict=True)
+        numbers.extend(places)
+        if len(numbers) > most.rows or len(numbers) * len(headers) > most.cells:
+            raise limits.too_large(f"{most.rows:,} rows or {most.cells:,} cells")
+        widths.extend(map(len, lines))
+        by_column = list(zip_longest(*lines, fillvalue=""))
+        by_column += [("",) * len(batch)] * (len(headers) - len(by_column))
         for index, coder in coders.items():
             codes[index].append(np.fromiter(map(coder.__getitem__, by_column[index]), np.int32, len(batch)))
         if sum(map(len, coders.values())) > limits.MAX_DISTINCT:
@@ -121,7 +138,7 @@ def _load(
         headers[index]: Cells(headers[index], list(coder), np.concatenate(codes.pop(index)))
         for index, coder in coders.items()
     }
-    return columns, np.array(numbers), np.array(short, bool)
+    return columns, np.array(numbers), np.array(widths) < len(headers)
 
 
 def _distinct_headers(names: Sequence[str]) -> list[str]:
@@ -135,26 +152,6 @@ def _distinct_headers(names: Sequence[str]) -> list[str]:
             header = f"{name} (copy {seen[name]})"
         headers[header] = None
     return list(headers)
-
-
-class _Padded(list[Cell]):
-    """A row that had fewer cells than the header."""
-
-
-def _fitted(cells: Sequence[Cell], width: int) -> Sequence[Cell]:
-    return cells if len(cells) >= width else _Padded([*cells, *[""] * (width - len(cells))])
-
-
-def _batches(rows: Iterator[Row], width: int, most: Limits) -> Iterator[list[Row]]:
-    total = 0
-    while batch := [
-        row if len(row[1]) >= width else (row[0], _fitted(row[1], width))
-        for row in islice(rows, _ROWS_AT_ONCE)
-    ]:
-        total += len(batch)
-        if total > most.rows or total * width > most.cells:
-            raise limits.too_large(f"{most.rows:,} rows or {most.cells:,} cells")
-        yield batch
 
 
 def _worth_keeping(samples: dict[str, list[Cell]], wanted: set[str]) -> list[str]:

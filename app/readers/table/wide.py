@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import accumulate, islice, zip_longest
 
 from app.readers import limits
@@ -48,7 +49,7 @@ class WideLayout:
     metric_column: int | None  # where each row names its metric
     header_rows: int = 1
 
-    @property
+    @cached_property
     def by_period(self) -> bool:
         return 2 * sum(is_period(spread.label) for spread in self.spreads) > len(self.spreads)
 
@@ -86,19 +87,30 @@ class WideLayout:
         return "" if self.metric_column is None else tidy(_at(row[1], self.metric_column))
 
     def _long_rows(self, body: list[Row], metrics: list[Metric]) -> Iterator[Row]:
-        best = {metric: kinds_of(name)[metric] for metric, name in self._metrics(body).items()}
+        ranks = {metric: kinds_of(name)[metric] for metric, name in self._metrics(body).items()}
+
+        @cache
+        def blanks_around(name: str) -> tuple[list[str], list[str]] | None:
+            """Those of the other metrics, if this spelling is the one that is read."""
+            metric = metric_of(name)
+            if not metric or kinds_of(name)[metric] != ranks[metric]:
+                return None
+            return [""] * metrics.index(metric), [""] * (len(metrics) - metrics.index(metric) - 1)
+
         spreads = [spread for spread in self.spreads if not self.by_period or is_period(spread.label)]
+        sources = [f"{spread.label} {spread.metric}" for spread in spreads]
         keys: list[Cell] = [""] * len(self.keys)
         for number, cells in body:
             # Where each ad has a row per metric, its name is often written once.
             above = keys if self.metric_column is not None else [""] * len(keys)
             keys = [_at(cells, index) or cell for index, cell in zip(self.keys, above, strict=True)]
-            for spread in spreads:
-                name = spread.metric or self._row_metric((number, cells))
-                metric = metric_of(name)
-                if metric and kinds_of(name)[metric] == best[metric]:
-                    figures = [_at(cells, spread.index) if each is metric else "" for each in metrics]
-                    yield number, [*keys, spread.label, *figures, f"{spread.label} {spread.metric}"]
+            row_metric = self._row_metric((number, cells))
+            for spread, source in zip(spreads, sources, strict=True):
+                if blanks := blanks_around(spread.metric or row_metric):
+                    yield (
+                        number,
+                        [*keys, spread.label, *blanks[0], _at(cells, spread.index), *blanks[1], source],
+                    )
 
 
 def _at(cells: Sequence[Cell], index: int) -> Cell:
@@ -160,8 +172,13 @@ def _under_joined_headers(names: Sequence[str]) -> WideLayout | None:
     ]
     layout = WideLayout(names, spreads, keys, None)
     has_ads = any(kind in IDENTITY for name in names for kind in kinds_of(name))
-    is_regular = len({(spread.label, metric_of(spread.metric)) for spread in spreads}) > 1.5 * len(labels)
-    return layout if layout.by_period or (is_regular and not _has_ad(names)) or not has_ads else None
+    pairs = {(spread.label, metric_of(spread.metric)) for spread in spreads}
+    is_regular = len(pairs) > 1.5 * len(labels)
+    # "TV spend" and "Radio spend" are two ads, but "Actual spend" and "Link clicks" are not.
+    is_one_metric = len({metric_of(spread.metric) for spread in spreads}) == 1
+    are_new = not any(kinds_of(names[spread.index]) for spread in spreads if spread.label in labels)
+    is_wide = (is_regular and not _has_ad(names)) or (is_one_metric and are_new and not has_ads)
+    return layout if layout.by_period or is_wide else None
 
 
 def _has_ad(names: Sequence[str]) -> bool:

@@ -22,11 +22,11 @@ def counted_conversions(draft: Draft, figures: Floats, remarks: Remarks) -> Floa
     if cells is None:
         return conversions
     _mention_rivals(draft, cells.header, remarks)
-    types = draft.table.of_kind("result_type")
-    if not types or not {"results", "value"} & set(kinds_of(cells.header)):
+    types, known = draft.result_types, kinds_of(cells.header)
+    if not types or not ({"results", "value"} & set(known) or not (known or kinds_of(types.header))):
         _check_size(draft, cells.header, figures)
         return conversions
-    kinds = types[0].mapped(lambda text: "" if is_blank(text) else text)
+    kinds = types.mapped(lambda text: "" if is_blank(text) else text)
     sums = np.bincount(kinds.codes, np.nan_to_num(conversions), len(kinds.texts))
     found = {kinds.texts[code]: sums[code] for code in np.argsort(-sums) if sums[code] and kinds.texts[code]}
     wanted = draft.answers.result_types

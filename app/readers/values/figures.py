@@ -8,7 +8,7 @@ import numpy as np
 
 from app.readers import limits
 from app.readers.cells import Cells
-from app.readers.numbers import BLANK, UNREADABLE, readings, split_amount
+from app.readers.numbers import BLANK, UNREADABLE, readings_of, split_amount
 from app.readers.reading import DecimalMark, MoneyUnit
 from app.readers.table.table import SAMPLE_ROWS, Table
 from app.readers.vocabulary import WORDS, currencies_of, split_unit, unit_of
@@ -32,9 +32,7 @@ class _Column:
     @classmethod
     def of(cls, metric: Metric, cells: Cells, padded: bool = False) -> "_Column":
         is_money = metric.is_money
-        values = np.fromiter(
-            (readings(cell, is_money) for cell in cells.distinct), (float, 2), len(cells.distinct)
-        )
+        values = readings_of(cells.distinct, is_money)
         if metric in _WHOLE:  # so 1.234 clicks can only be over a thousand
             values[np.isfinite(values) & (values != np.floor(values))] = UNREADABLE
             if not padded:  # and so is 1.000, unless the file gives whole numbers three decimals

@@ -99,7 +99,7 @@ def _row_currencies(draft: Draft) -> Cells | None:
 
 def read_currency(draft: Draft) -> tuple[tuple[str, ...], Flags]:
     """What the file's money may be in, likeliest first, and the rows that are in it."""
-    headed = _agreed([(header, split_unit(header)[1]) for header in _money_headers(draft)])
+    headed = _agreed([(header, _headed(header)) for header in _money_headers(draft)])
     cells = _row_currencies(draft)
     units = [unit for unit in cells.texts if currencies_of(unit)] if cells else []
     possible = _shared([currencies_of(unit) for unit in units])
@@ -109,6 +109,13 @@ def read_currency(draft: Draft) -> tuple[tuple[str, ...], Flags]:
         return (chosen,), cells.where(lambda unit: chosen in currencies_of(unit))
     # A header says what the amounts were converted to, whatever the account's own currency.
     return _shared([headed, possible]) or headed or possible or next(_titled(draft), ()), rows
+
+
+def _headed(header: str) -> tuple[str, ...]:
+    """At the header's end, or among its remarks, as in "Cost, ₽, with VAT"."""
+    return split_unit(header)[1] or next(
+        filter(None, map(currencies_of, header.rstrip(")").split(",")[1:])), ()
+    )
 
 
 def _money_headers(draft: Draft) -> list[str]:
