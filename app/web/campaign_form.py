@@ -22,7 +22,7 @@ from app.campaigns.campaigns import fingerprint, time_zones
 from app.records.settings import Goal, Settings
 from app.store.campaigns import Campaign
 from app.web import vocabulary
-from app.web.fields import NumberField, choices_of, enum_field
+from app.web.fields import NumberField, enum_field
 
 NEEDED = [InputRequired("This is needed.")]
 # The fields whose data is a setting of the same name, as it is.
@@ -46,6 +46,7 @@ class CampaignForm(FlaskForm):
     goal = enum_field("Goal", vocabulary.GOALS, default=Goal.CONVERSIONS_PER_SPEND)
     budget = NumberField("Budget", NEEDED)
     currency = SelectField("Currency", default=Settings.currency)
+    rate = NumberField("Exchange rate")
     cadence = enum_field("Periods", vocabulary.CADENCES, default=Settings.cadence)
     time_zone = SelectField("Time zone", choices=time_zones, default="UTC")
     level = enum_field("Split the budget between", vocabulary.LEVELS, default=Settings.level)
@@ -66,7 +67,9 @@ class CampaignForm(FlaskForm):
     def __init__(self, campaign: Campaign | None = None, **defaults: Any) -> None:
         super().__init__(data=_values_of(campaign) if campaign else defaults)
         stored = {campaign.settings.currency: campaign.settings.currency} if campaign else {}
-        self.currency.choices = choices_of(stored | currencies())
+        self.currency.choices = [
+            (code, name, {"data-stored": code in stored}) for code, name in (stored | currencies()).items()
+        ]
 
     def settings(self) -> dict[str, Any]:
         """The fields of `Settings` that this form holds."""

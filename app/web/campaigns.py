@@ -1,4 +1,4 @@
-"""Home, and a campaign's life: create, edit, archive, delete."""
+"""A campaign's life: create, edit, archive, delete."""
 
 from babel import Locale
 from babel.numbers import get_territory_currencies
@@ -12,12 +12,9 @@ from app.campaigns.campaigns import (
     starting_settings,
     update_campaign,
 )
-from app.planner.calendar import overdue
 from app.records.ads import Ad
 from app.records.errors import Refusal
 from app.records.settings import Settings
-from app.store.campaigns import campaigns_of
-from app.store.plans import latest_plans
 from app.store.teams import Role
 from app.web.access import load_campaign, load_team, my_teams, signed_in_user
 from app.web.campaign_form import CampaignForm
@@ -25,16 +22,6 @@ from app.web.fields import choices_of, show_refusal
 from app.web.templating import current_locale
 
 blueprint = Blueprint("campaigns", __name__, url_prefix="/campaigns")
-
-
-@blueprint.get("")
-def home() -> str:
-    teams = {team.id: team for team in my_teams()}
-    campaigns = campaigns_of(teams)
-    plans = latest_plans(campaigns)
-    return render_template(
-        "campaigns/home.html", teams=teams, campaigns=campaigns, plans=plans, overdue=overdue
-    )
 
 
 @blueprint.route("/new", methods=["GET", "POST"])
@@ -64,11 +51,10 @@ def edit(campaign_id: int) -> ResponseReturnValue:
     del form.team_id, form.ads
     status = 400 if form.is_submitted() else 200
     if form.validate_on_submit():
-        changes = form.settings() | {"name": form.name.data, "time_zone": form.time_zone.data}
-        before = fingerprint(campaign)
+        changes = form.settings() | {name: form[name].data for name in ("name", "time_zone", "rate")}
         try:
-            update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
-            flash("Nothing changed." if fingerprint(campaign) == before else "Settings saved.")
+            change = update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
+            flash("Settings saved." if change else "Nothing changed.")
             return redirect(url_for("plans.latest", campaign_id=campaign_id))
         except Refusal as refusal:
             status = show_refusal(form, refusal)
@@ -82,7 +68,7 @@ def archive(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     update_campaign(campaign, signed_in_user().email, {"is_archived": "restore" not in request.form})
     flash(f"“{campaign.name}” is {'archived' if campaign.is_archived else 'back'}.")
-    return redirect(url_for(".home"))
+    return redirect(url_for("overview.show"))
 
 
 @blueprint.post("/<int:campaign_id>/delete")
@@ -91,7 +77,7 @@ def delete(campaign_id: int) -> ResponseReturnValue:
     name = campaign.name
     delete_campaign(campaign)
     flash(f"“{name}” is deleted.")
-    return redirect(url_for(".home"))
+    return redirect(url_for("overview.show"))
 
 
 def local_currency() -> str:

@@ -27,10 +27,10 @@ def edit(campaign_id: int) -> ResponseReturnValue:
     status = 400 if form.is_submitted() else 200
     if form.validate_on_submit() and not errors:
         try:
-            update_campaign(
+            change = update_campaign(
                 campaign, signed_in_user().email, form.changes() | {"limits": limits}, form.seen.data
             )
-            flash("Nothing changed." if campaign.settings == settings else "Limits saved.")
+            flash("Limits saved." if change else "Nothing changed.")
             return redirect(url_for("plans.latest", campaign_id=campaign_id))
         except Refusal as refusal:
             status = show_refusal(form, refusal)

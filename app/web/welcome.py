@@ -13,7 +13,7 @@ blueprint = Blueprint("welcome", __name__)
 
 @blueprint.get("/")
 def show() -> ResponseReturnValue:
-    return redirect(url_for("campaigns.home")) if current_user() else render_template("welcome.html")
+    return redirect(url_for("overview.show")) if current_user() else render_template("welcome.html")
 
 
 @blueprint.app_template_global()

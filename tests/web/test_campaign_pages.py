@@ -108,7 +108,7 @@ def test_every_page_opens_before_there_are_results(owner, new_campaign):
 
 @pytest.mark.parametrize("goal", Goal)
 def test_every_page_opens_for_every_goal_and_names_stay_text(owner, campaign, goal):
-    update_campaign(campaign, AUTHOR, {"goal": goal})
+    update_campaign(campaign, AUTHOR, {"goal": goal, "budget": Decimal(400)})
     owner.post(f"/campaigns/{campaign.id}/ads", data={"name": "<script>'\"x"})
     enter(campaign, Period.of_days(campaign.today()), {"<script>'\"x": (5000, 0, 0, 10, 0), "Reviews": (0,)})
     for url in pages_of(campaign):
@@ -155,3 +155,18 @@ def test_a_user_gets_a_demo_of_their_own_with_something_to_see(owner, team):
 
 def test_a_new_visitor_starts_by_signing_up_and_goes_on_to_the_file(anonymous):
     assert 'href="/register?next=/campaigns/import">Start with your export' in anonymous.get("/").text
+
+
+def test_a_new_currency_asks_for_a_rate_and_converts_the_budget(owner, campaign):
+    address = f"/campaigns/{campaign.id}/settings"
+    typed = fields(owner.get(address)) | {"currency": "JPY"}
+    assert marked(owner.post(address, data=typed)) == {"rate"}
+    owner.post(address, data=typed | {"rate": "160"})
+    assert (campaign.settings.currency, campaign.settings.budget) == ("JPY", 48_000)
+
+
+def test_saving_the_same_settings_says_that_nothing_changed(owner, campaign):
+    address = f"/campaigns/{campaign.id}/settings"
+    assert (
+        "Nothing changed." in owner.post(address, data=fields(owner.get(address)), follow_redirects=True).text
+    )
