@@ -16,7 +16,8 @@ from app.api import describing
 from app.api.access import authenticate, load_campaign
 from app.api.errors import error_response
 from app.api.retries import at_most_once
-from app.api.wire import MAX_JSON_BODY, json_response, read_body, read_query
+from app.api.wire import json_response, read_body, read_query
+from app.web.allowances import API_JSON
 
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -55,7 +56,7 @@ class Blueprint(flask.Blueprint):
             def serve(**path: Any) -> Response:
                 authenticate(to_write=writes)
                 if "body" in hints:
-                    request.max_content_length = MAX_JSON_BODY
+                    request.max_content_length = API_JSON.body  # even beside routes that take files
 
                 def answer() -> Response:
                     return _response(view(**_arguments(hints, path)), status)

@@ -1,6 +1,5 @@
 """The Idempotency-Key header: a request that is sent twice is done once."""
 
-import hashlib
 import re
 from collections.abc import Callable
 
@@ -10,6 +9,7 @@ from werkzeug import Response
 from app.api.access import caller
 from app.records.errors import Conflict, Refusal
 from app.store.idempotency import MAX_KEY_LENGTH, Answer, KeyReused, once
+from app.web.resends import request_fingerprint
 
 HEADER = "Idempotency-Key"
 LABEL_PATTERN = rf"^[!-~]{{1,{MAX_KEY_LENGTH}}}$"
@@ -27,18 +27,8 @@ def at_most_once(respond: Callable[[], Response]) -> Response:
         return Answer(response.status_code, response.get_data())
 
     try:
-        answer = once(f"key {caller().key_id}", key, _fingerprint(), work)
+        answer = once(f"key {caller().key_id}", key, request_fingerprint(), work)
     except KeyReused as reused:
         raise Conflict(str(reused), HEADER) from None
     headers = {"Idempotent-Replayed": "true"} if answer.is_replayed else {}
     return Response(answer.body, answer.status, headers, mimetype="application/json")
-
-
-def _fingerprint() -> str:
-    """A form counts by its parts, because the boundary between them is new each time."""
-    digest = hashlib.sha256(repr((request.method, request.full_path, request.form.to_dict(False))).encode())
-    for upload in request.files.values():
-        digest.update(hashlib.file_digest(upload.stream, "sha256").digest())  # type: ignore[call-overload]
-        upload.seek(0)
-    digest.update(request.get_data())
-    return digest.hexdigest()

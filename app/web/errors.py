@@ -7,12 +7,13 @@ from contextlib import suppress
 from flask import Flask, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf.csrf import CSRFError
+from sqlalchemy.exc import SQLAlchemyError
 from werkzeug import exceptions
 from werkzeug.exceptions import HTTPException
 
 from app.config import MEGABYTE
 from app.records.errors import Refusal
-from app.store.faults import DATABASE_FAULTS, is_bad_value, is_disk_full, roll_back
+from app.store.faults import DATABASE_FAULTS, is_bad_value, is_disk_full, is_gone, roll_back
 from app.web import resends
 from app.web.access import SignInNeeded, current_user
 from app.web.allowances import MAX_FORM_FIELDS, MAX_VISITOR_BODY
@@ -50,7 +51,7 @@ class InsufficientStorage(HTTPException):
 
 def install(app: Flask) -> None:
     app.register_error_handler(SignInNeeded, _ask_to_sign_in)
-    for kind in (HTTPException, Refusal, OSError, *DATABASE_FAULTS):
+    for kind in (HTTPException, Refusal, OSError, SQLAlchemyError):
         app.register_error_handler(kind, error_page)
 
 
@@ -60,6 +61,8 @@ def as_http_error(error: Exception) -> HTTPException:
         return exceptions.default_exceptions[status_of(error)](str(error))
     if isinstance(error, HTTPException):
         return error
+    if is_gone(error):
+        return exceptions.NotFound("What this was about has just been deleted.")
     if is_bad_value(error):
         return exceptions.BadRequest("That holds a character or a number that cannot be stored.")
     log.error("The request failed", exc_info=error)

@@ -4,6 +4,9 @@ Each rendered form carries a random `form_id`. The first request with it claims 
 the response, and what it did to the session. A repeat waits for that outcome and gets it too, so the view
 runs once. A form that is refused, or that only shows something, leaves none.
 
+The API's Idempotency-Key stores its answer in the request's own transaction instead. A page cannot, since its
+view may start a job, send mail or call a platform between commits.
+
 An outcome may hold a secret that is shown once, or a new session's token. It is encrypted with the
 `form_id`, which is stored only as a hash.
 """

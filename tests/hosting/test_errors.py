@@ -8,7 +8,7 @@ from werkzeug.datastructures import MultiDict
 
 from app.records.errors import Conflict, Refusal
 from app.store.database import db
-from app.store.teams import Team, memberships_of
+from app.store.teams import Membership, Role, Team, memberships_of
 from app.store.users import find_user
 from tests.clients import PASSWORD, sign_in
 from tests.databases import POSTGRESQL, needs_postgresql
@@ -96,6 +96,16 @@ def test_another_sites_form_is_not_offered_for_sending_again(owner, headers):
 def test_a_password_is_never_written_into_a_page(anonymous):
     anonymous.sends_csrf_token = False
     assert PASSWORD not in sign_in(anonymous, "mia@example.com", headers=OUR_PAGE).text
+
+
+def test_a_write_that_loses_a_race_with_a_deletion_is_not_found(owner, failing):
+    def join_a_deleted_team():
+        db.session.add(Membership(team_id=999_999, user_id=user_id, role=Role.VIEWER))
+        db.session.commit()
+
+    user_id = owner.user.id
+    failing(join_a_deleted_team)
+    assert owner.post("/teams").status_code == 404
 
 
 def test_while_the_database_is_down_pages_say_so_and_keep_the_form(owner):

@@ -65,7 +65,6 @@ ROUTES = {
     "campaigns.create": SIGNED_IN,
     "campaigns.delete": EDITOR,
     "campaigns.edit": EDITOR,
-    "campaigns.home": SIGNED_IN,
     "confirmations.pending": ANYONE,
     "confirmations.show": ANYONE,
     "creatives.show": VIEWER,
