@@ -57,14 +57,15 @@ def tasks_for(
     if settings.end_date and settings.end_date < today and planned.first > settings.end_date.toordinal():
         return []
     missing = overdue(planned, today)
+    is_waiting = summary.changes > 0 and not (is_applied or missing)
     causes = {
         Action.CHECK_TRACKING: summary.has_tracking_alert and summary.alerts[0],
         Action.FIX_PLAN: summary.problem,
         Action.ADD_RESULTS: (missing and say("overview.missing", period=formats.period(missing)))
         if summary.latest
         else say("overview.no_results"),
-        Action.CHECK_PACING: _off_pace(summary, settings),
-        Action.APPLY_PLAN: summary.changes > 0 and not (is_applied or missing) and headline,
+        Action.CHECK_PACING: not is_waiting and _off_pace(summary, settings),
+        Action.APPLY_PLAN: is_waiting and headline,
     }
     return [Task(action, cause) for action, cause in causes.items() if cause]
 

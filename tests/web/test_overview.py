@@ -49,11 +49,13 @@ def test_what_needs_attention_comes_first(clients):
     ]
 
 
-def test_a_total_that_will_be_missed_needs_attention(team):
+def test_a_total_that_will_be_missed_needs_attention_once_no_plan_is_waiting(team):
     campaign = running(team, "Slow")
     total = {"budget": Decimal(30_000), "budget_is_total": True, "end_date": campaign.today() + timedelta(20)}
     update_campaign(campaign, AUTHOR, total)
-    assert Action.CHECK_PACING in [task.action for task in overview_of([campaign])[0].tasks]
+    assert overview_of([campaign])[0].action is Action.APPLY_PLAN
+    mark_applied(campaign, AUTHOR, latest_plan(campaign))
+    assert overview_of([campaign])[0].action is Action.CHECK_PACING
 
 
 def test_the_api_gives_the_keys_team_with_the_week_against_the_one_before(team, reading_key, foreign_key):
