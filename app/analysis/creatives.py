@@ -8,7 +8,7 @@ from math import isnan
 import numpy as np
 
 from app.analysis.spans import as_reported, extent
-from app.analysis.sums import figures_by, latest_results, row_of_ads
+from app.analysis.sums import figures_by, latest_results, rolling, row_of_ads
 from app.engine.comparison.counts import count
 from app.engine.creatives import declines, standings
 from app.engine.gain import as_shares
@@ -42,7 +42,7 @@ class Creative(Figures):
     share: float  # of what the running ads on its budget used
     against_others: float | None  # its rate over theirs, allowing for luck; None if it runs alone
     weekly_decline: float  # the part of its `Creatives.trend_of` rate that it loses a week; 0 unless clear
-    series: tuple[float | None, ...]  # that rate, in each period
+    series: tuple[float | None, ...]  # that rate over a rolling week, in each period
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,6 @@ def _trends(observed: Observed, results: Results, trend_of: Goal) -> tuple[Float
         # Late conversions make every ad's latest days look poor, so these are set against the campaign's.
         exposure = as_shares(exposure) * counts.successes.sum(1, keepdims=True)
     days = np.array([(period.first + period.last) / 2 for period in observed.periods])
-    rates = np.divide(
-        seen.successes, seen.exposure, out=np.full(exposure.shape, np.nan), where=seen.exposure > 0
-    )
+    won, used = (rolling(cells, observed.periods) for cells in (seen.successes, seen.exposure))
+    rates = np.divide(won, used, out=np.full(exposure.shape, np.nan), where=seen.exposure > 0)
     return -np.expm1(-WEEK * declines(exposure, counts.successes, days)), rates.T.tolist()

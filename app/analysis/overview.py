@@ -3,11 +3,13 @@
 from dataclasses import replace
 from datetime import date
 
+import numpy as np
+
 from app import formats
 from app.analysis.pacing import pacing_on
 from app.analysis.spans import joined
-from app.analysis.sums import results_in, total_of, totals_by_period
-from app.planner.allocating.daily_spend import daily_spend
+from app.analysis.sums import results_in, rolling, total_of, totals_by_period
+from app.planner.allocating.daily_spend import WEEK, daily_spend
 from app.planner.calendar import overdue, shifted
 from app.planner.phrases import roughly
 from app.records.messages import Text, code_of, say
@@ -17,29 +19,29 @@ from app.records.reports import Totals
 from app.records.results import Period, Results
 from app.records.settings import Settings
 
-RECENT_DAYS = 7
 SERIES_PERIODS = 28
 MOST_ALERTS = 10
 
 
 def summarise(results: Results, plan: Plan, settings: Settings) -> Summary:
-    periods = joined(results.periods)[-SERIES_PERIODS:]
+    periods = joined(results.periods)[-SERIES_PERIODS - WEEK :]
     each: tuple[Totals, ...] = ()
     recent = before = None
     if periods:
         latest = results_in(results, replace(periods[0], last=periods[-1].last))
         each = totals_by_period(latest, settings.goal, periods)
-        days = RECENT_DAYS if periods[-1].dated else 1
-        recent = total_of(each, replace(periods[-1], first=periods[-1].last - days + 1))
+        length = WEEK if periods[-1].dated else 1
+        recent = total_of(each, replace(periods[-1], first=periods[-1].last - length + 1))
         before = total_of(each, shifted(recent.period, -1)) if recent else None
     paced = (
         pacing_on(plan.period.first, daily_spend(results, settings), settings) if plan.period.dated else None
     )
+    won, days = rolling(np.array([(part.successes, part.length) for part in each]).reshape(-1, 2), periods).T
     return Summary(
         latest=periods[-1] if periods else None,
         recent=recent,
         before=before,
-        series=tuple(part.successes / part.length for part in each),
+        series=tuple((won / days)[-SERIES_PERIODS:].tolist()),
         pacing=paced[0] if paced else None,
         changes=len(plan.changes),
         problem="" if plan.budget_jumped else plan.problem,

@@ -25,7 +25,7 @@ RANGE_SCORE = float(stdtrit(4, 0.9))
 PRIOR_ERROR, PRIOR_DAYS = 0.2, 7
 LARGEST_ERROR = 0.7  # a pause or a launch counts as no more than a doubling
 MOST_POINTS = 400
-OFF_PACE = 0.05  # of the budget
+SURE_MISS, LIKELY_MISS = 0.05, 0.1  # of the budget
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,10 +97,10 @@ def _smoothed(values: Floats, weights: Floats) -> Floats:
 
 
 def _status(end: Range | None, budget: float) -> PaceStatus:
-    """Off pace needs a miss that matters, and one that the range bears out."""
+    """Off pace needs a large miss, or a smaller one that the whole range bears out."""
     if end is None:
         return PaceStatus.NOT_STARTED
-    if end.estimate > (1 + OFF_PACE) * budget and end.low > budget:
-        return PaceStatus.OVER
-    is_under = end.estimate < (1 - OFF_PACE) * budget and end.high < budget
-    return PaceStatus.UNDER if is_under else PaceStatus.ON_PACE
+    miss = end.estimate - budget
+    if abs(miss) <= (LIKELY_MISS if end.low <= budget <= end.high else SURE_MISS) * budget:
+        return PaceStatus.ON_PACE
+    return PaceStatus.OVER if miss > 0 else PaceStatus.UNDER

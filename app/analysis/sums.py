@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from app.analysis.spans import positions
+from app.planner.allocating.daily_spend import WEEK
 from app.planner.observing.observe import complete_rows
 from app.planner.observing.rows import Row, multipliers
 from app.records.arrays import Floats, Ints
@@ -122,3 +123,11 @@ def adjusted_successes(results: Results, settings: Settings) -> Floats:
         results.ad_index, np.nan_to_num(results.column(settings.goal.success)), len(results.ads)
     )
     return won * multipliers(results.ads, settings.adjustments)
+
+
+def rolling(values: Floats, periods: Sequence[Period]) -> Floats:
+    """Along the first axis: sums over the periods that end in the week to each one's end, for a calm line."""
+    ends = np.array([period.last for period in periods])
+    so_far = np.cumsum(values, axis=0)
+    before = np.concatenate([np.zeros_like(so_far[:1]), so_far])[ends.searchsorted(ends - WEEK, "right")]
+    return so_far - before

@@ -39,7 +39,7 @@ class Summary:
     latest: Period | None  # with results
     recent: Totals | None  # about the last week with results
     before: Totals | None  # the span of the same length before that
-    series: tuple[float, ...]  # the successes a day, in each of the latest periods
+    series: tuple[float, ...]  # the successes a day, as a rolling week's mean, in the latest periods
     pacing: Pacing | None
     changes: int  # the rows whose amount the plan changes
     problem: Text

@@ -61,7 +61,7 @@ def _chart(pacing: Pacing, curves: PacingCurves, settings: Settings) -> Spec:
     estimate, low, high = (points(column) for column in curves.projected.T)
     series: list[Spec] = [
         {"name": "Spent" if settings.goal.is_money else "Used", "values": points(curves.spent), "colour": 0},
-        {"name": "At this rate", "values": estimate, "low": low, "high": high, "colour": 0, "dashed": True},
+        {"name": "At this rate", "values": estimate, "low": low, "high": high, "colour": 2, "dashed": True},
         {"name": "On pace", "values": points(curves.due), "colour": -1},
     ]
     if not (pacing.days_left and pacing.projected):
