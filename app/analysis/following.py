@@ -5,6 +5,7 @@ change that was asked for, so a row's daily noise, and a change of the user's ow
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,7 @@ TINY = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Following:
-    totals: Floats  # periods: the budgets together where all are known, and otherwise what was used
+    totals: Floats  # periods: all budgets together, or what was used where they are not known
     actual: Floats  # periods × rows: shares
     planned: Floats  # likewise; the actual ones where there was no plan
     before: Floats  # likewise: the user's own latest split
@@ -37,63 +38,72 @@ class Following:
         return (self.began >= 0) & (self.adherence >= FOLLOWED)
 
 
+class Splits(NamedTuple):
+    """Periods × rows of shares, alike in kind: both of budgets, or both of spend."""
+
+    actual: Floats
+    before: Floats
+    totals: Floats  # periods
+    are_budgets: Flags  # periods
+
+
 def follow(observations: Observations, planned: Floats, applied: Floats) -> Following:
     """`planned` and `applied` are periods × rows, in any unit, with zeros for a period that had none."""
-    amounts, is_set = _amounts(observations)
-    has_plan, is_applied = planned.sum(1) * amounts.sum(1) > 0, applied.sum(1) > 0
-    actual, before = as_shares(amounts), _lately(amounts, is_set)
-    planned = np.where(has_plan[:, None], as_shares(planned), actual)
-    running = ~_stopped_by_user(actual, planned, has_plan)
+    used, periods = observations.exposure, np.arange(len(planned))
+    has_plan, is_applied = planned.sum(1) * used.sum(1) > 0, applied.sum(1) > 0
+    running = ~_stopped_by_user(used, planned, has_plan)
 
-    # Each plan against the split just before it.
-    step_from = _among(before, actual, running & (before > 0))
-    asked = (_among(planned, actual, running & (before > 0)) - step_from) * has_plan[:, None]
-    begins, ends = _turning_points(asked, actual - step_from, is_set, is_applied)
-    began = _runs(begins & has_plan & before.any(1), ends & ~is_applied)
+    def compare(splits: Splits) -> tuple[Floats, Floats, Flags]:
+        """The split before, the change from it that was asked for, and the rows that these compare."""
+        compared = running & (splits.before > 0)
+        before = _among(splits.before, splits.actual, compared)
+        return before, (_among(planned, splits.actual, compared) - before) * has_plan[:, None], compared
 
-    # And against the split before the first of its run.
-    before = np.where((began >= 0)[:, None], _with_newcomers(before[began], actual, began), before)
-    compared = running & (before > 0)
-    before, planned = _among(before, actual, compared), _among(planned, actual, compared)
-    asked = (planned - before) * has_plan[:, None]
-    size, made = _dot(asked, asked), _dot(actual - before, asked)
-    seen = np.where(is_set, made / (size + TINY), _pooled(made) / (_pooled(size) + TINY))
+    # First each plan against the split just before it, to find the runs of plans that were followed.
+    steps = _splits(observations, periods)
+    before, asked, _ = compare(steps)
+    begins, ends = _turning_points(asked, steps.actual - before, steps.are_budgets, is_applied)
+    began = _runs(begins, ends & ~is_applied)
+
+    # Then each against the split before the first of its run.
+    splits = _splits(observations, np.where(began >= 0, began, periods))
+    splits = splits._replace(before=_with_newcomers(splits.before, splits.actual, began))
+    before, asked, compared = compare(splits)
+    size, made = _dot(asked, asked), _dot(splits.actual - before, asked)
+    seen = np.where(splits.are_budgets, made / (size + TINY), _pooled(made) / (_pooled(size) + TINY))
     # A row may not spend what it was given, so the user's word counts where the spend bears it out.
-    stated = _dot(_among(as_shares(applied), actual, compared) - before, asked) / (size + TINY)
-    adherence = np.where(is_applied & ~is_set & (seen >= stated / 2), stated, seen).clip(0, 1)
+    stated = _dot(_among(applied, splits.actual, compared) - before, asked) / (size + TINY)
+    adherence = np.where(is_applied & ~splits.are_budgets & (seen >= stated / 2), stated, seen).clip(0, 1)
     adherence[_moved(asked) < LEAST_ASKED] = np.nan
-    return Following(amounts.sum(1), actual, planned, before, began, size, adherence)
+    planned = np.where(has_plan[:, None], before + asked, splits.actual)
+    return Following(splits.totals, splits.actual, planned, before, began, size, adherence)
 
 
-def _amounts(observations: Observations) -> tuple[Floats, Flags]:
-    """Each period's budgets if those of all rows that ran are known, or else what was used. And which."""
+def _splits(observations: Observations, since: Ints) -> Splits:
+    """Each period against the time before the one in `since`: the last budgets, or else a week of spend."""
     used = observations.exposure
-    if observations.budgets is None:
-        return used, np.zeros(len(used), bool)
-    is_set = (np.isnan(observations.budgets) * used).sum(1) == 0
-    return np.where(is_set[:, None], np.nan_to_num(observations.budgets) * (used > 0), used), is_set
+    known = np.full(used.shape, np.nan) if observations.budgets is None else observations.budgets
+    is_known = (np.isnan(known) * used).sum(1) == 0
+    are_budgets = is_known & is_known[since - 1] & (since > 0) & (used[since - 1].sum(1) > 0)
+    budgets = np.nan_to_num(known) * (used > 0)
+    so_far = np.vstack([np.zeros_like(used[:1]), used.cumsum(0)])
+    week_before = so_far[since] - so_far[np.maximum(since - WEEK, 0)]
+    amounts, before = np.where(are_budgets[:, None], [budgets, budgets[since - 1]], [used, week_before])
+    return Splits(as_shares(amounts), as_shares(before), amounts.sum(1), are_budgets)
 
 
-def _lately(amounts: Floats, is_set: Flags) -> Floats:
-    """The shares before each period: the last budgets, or else a week of spend."""
-    so_far = np.vstack([np.zeros_like(amounts[:1]), amounts.cumsum(0)])
-    now = np.arange(len(amounts))
-    back = np.where(np.roll(is_set, 1), 1, WEEK)
-    return as_shares(so_far[now] - so_far[np.maximum(now - back, 0)])
-
-
-def _stopped_by_user(actual: Floats, planned: Floats, has_plan: Flags) -> Flags:
+def _stopped_by_user(used: Floats, planned: Floats, has_plan: Flags) -> Flags:
     """Rows that are idle although, when they fell idle, no plan had asked for that."""
-    period = np.arange(len(actual))[:, None]
-    fell_idle = np.maximum.accumulate(np.where(actual > 0, period + 1, 0)).clip(max=len(actual) - 1)
+    period = np.arange(len(used))[:, None]
+    fell_idle = np.maximum.accumulate(np.where(used > 0, period + 1, 0)).clip(max=len(used) - 1)
     was_rested = np.take_along_axis((planned == 0) & has_plan[:, None], fell_idle, 0)
-    return (actual == 0) & ~was_rested
+    return (used == 0) & ~was_rested
 
 
 def _with_newcomers(before: Floats, actual: Floats, began: Ints) -> Floats:
     """A row that is launched during a run would have kept the share that it started with."""
     launch = (actual > 0).argmax(0)
-    is_new = (launch >= began[:, None]) & (launch <= np.arange(len(actual))[:, None])
+    is_new = (began[:, None] >= 0) & (launch >= began[:, None]) & (launch <= np.arange(len(actual))[:, None])
     return np.where(is_new, actual[launch, np.arange(len(launch))], before)
 
 
@@ -103,13 +113,15 @@ def _among(shares: Floats, actual: Floats, compared: Flags) -> Floats:
     return np.where(compared & scaled.any(1, keepdims=True), scaled, actual)
 
 
-def _turning_points(asked: Floats, made: Floats, is_set: Flags, is_applied: Flags) -> tuple[Flags, Flags]:
+def _turning_points(
+    asked: Floats, made: Floats, are_budgets: Flags, is_applied: Flags
+) -> tuple[Flags, Flags]:
     """The periods in which a change was made as asked, and those with a change of the user's own."""
     size, along = _dot(asked, asked), _dot(made, asked)
     slope = along / (size + TINY)
     unasked = made - slope.clip(0, 1)[:, None] * asked
     lasting = np.min([_ahead(_moved(unasked), step) for step in range(OWN_CHANGE_PERIODS)], axis=0)
-    is_own = np.where(is_set, _moved(unasked) > OWN_CHANGE_IN_BUDGETS, lasting > OWN_CHANGE_IN_SPEND)
+    is_own = np.where(are_budgets, _moved(unasked) > OWN_CHANGE_IN_BUDGETS, lasting > OWN_CHANGE_IN_SPEND)
 
     def over_week(values: Floats) -> Floats:
         return np.sum([_ahead(values * (size > 0), step) for step in range(WEEK)], axis=0)
@@ -117,7 +129,7 @@ def _turning_points(asked: Floats, made: Floats, is_set: Flags, is_applied: Flag
     # The noise is that of the rows that the plans move, weighted by how far they move them.
     error = np.sqrt(over_week(_dot(asked**2, (made - asked) ** 2)))
     is_clear = over_week(along) > np.maximum(FOLLOWED * over_week(size), CLEAR_SCORE * error)
-    is_seen = (slope >= FOLLOWED) & (is_set | is_clear) & ~is_own
+    is_seen = (slope >= FOLLOWED) & (are_budgets | is_clear) & ~is_own
     return (_moved(asked) >= LEAST_ASKED) & (is_applied | is_seen), is_own
 
 

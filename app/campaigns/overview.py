@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 from app.analysis.overview import summarise, tasks_for
 from app.records.overview import Action, Summary, Task
-from app.records.plans import Plan
-from app.records.results import Results
 from app.store.campaigns import Campaign
 from app.store.database import transaction
 from app.store.plans import StoredPlan, latest_plan, latest_plans
 from app.store.results import load_results
-from app.store.summaries import add_missing_summary, save_summary, summaries_of
+from app.store.summaries import add_missing_summary, summaries_of
 
 
 @dataclass(frozen=True)
@@ -45,11 +43,6 @@ def overview_of(campaigns: Sequence[Campaign]) -> list[Item]:
     return sorted(
         items, key=lambda item: (item.campaign.is_archived, item.urgency, item.campaign.name.casefold())
     )
-
-
-def refresh_summary(campaign: Campaign, results: Results, plan: Plan) -> None:
-    """Part of every change to a campaign."""
-    save_summary(campaign, summarise(results, plan, campaign.settings))
 
 
 def _first_summary(campaign: Campaign) -> Summary:

@@ -54,3 +54,14 @@ def test_a_row_that_the_user_stopped_leaves_the_split_before_and_one_that_a_plan
 def test_a_new_row_would_have_kept_the_share_that_it_started_with():
     days = [[*ADVISED, 0]] * 3 + [[30, 30, 30, 10]] + [[20, 20, 20, 40]] * 3
     assert followed(days, days, are_budgets=True).before[-1, 3] == pytest.approx(0.1, abs=0.01)
+
+
+def test_a_day_whose_budgets_are_unknown_is_compared_by_spend_with_spend():
+    spend = np.array([[10, 30, 20]] * 14 + [[10, 20, 30]] * 3, float)
+    budgets = spend + np.array([40, 0, 0])
+    planned = budgets * (np.arange(17) >= 14)[:, None]
+    budgets[-1] = np.nan
+    found = follow(Observations(0 * spend, spend / 10, spend, budgets=budgets), planned, 0 * planned)
+    assert found.before[-2:] * found.totals[-2:, None] == pytest.approx(
+        np.array([[50, 30, 20], [10, 30, 20]])
+    )

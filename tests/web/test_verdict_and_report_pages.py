@@ -7,10 +7,9 @@ import pytest
 from PIL import Image
 from sqlalchemy import select
 
-from app.campaigns.campaigns import create_campaign
+from app.campaigns.campaigns import create_campaign, delete_campaign
 from app.records.ads import Ad
 from app.store.branding import brand_of
-from app.store.campaigns import delete_campaign
 from app.store.database import db
 from app.store.report_links import ReportLink, links_of
 from app.web.logs import Formatter
