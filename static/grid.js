@@ -1,54 +1,52 @@
 // Makes tables marked data-grid behave like a spreadsheet: paste a block, and move with the arrows.
 // With data-grid="grow", a block that is too long adds rows.
+//
+// Bare figures go where they are pasted. A block with words is sent to the address in data-paste, where the
+// file reader makes out its header, names and totals. The answer has `rows` to put from the cursor's row on,
+// `cells` to put by the name of their input, and `notes`. With `elsewhere`, the block is no fit for the grid,
+// and is offered to the page's box for whole tables.
 
 const inputsOf = (row) => [...row.querySelectorAll("input:not([type=hidden])")];
 const rowOf = (target) => target.closest?.("table[data-grid] tbody tr");
-const isText = (cell) => /\p{L}{2}/u.test(cell) && !/\d/.test(cell);
-const fold = (name) => name.trim().toLowerCase();
 
-document.addEventListener("paste", (event) => {
-  const row = rowOf(event.target);
+document.addEventListener("paste", async (event) => {
+  const [input, row] = [event.target, rowOf(event.target)];
   const text = event.clipboardData.getData("text/plain").replace(/[\r\n]+$/, "");
-  if (!row || !/[\t\n]/.test(text)) return;
+  const isTable = input.inputMode ? /\p{L}/u.test(text) : /\t|[,;|]\s*\d+\s*[,;|]/.test(text);
+  if (!row || !(/[\t\n]/.test(text) || (isTable && /[,;|]/.test(text)))) return;
   event.preventDefault();
-  const lines = text.split(/\r?\n/).map((line) => line.split("\t").map((cell) => cell.trim()));
-  const header = lines.length > 1 && lines[0].length > 1 && lines[0].every(isText) ? lines.shift() : null;
-  report(row.closest("table"), pasteBlock(lines, header, row, inputsOf(row).indexOf(event.target)));
+  const table = row.closest("table");
+  if (!isTable) {
+    const lines = text.split(/\r?\n/).map((line) => line.split("\t"));
+    return report(table, putRows(lines, row, inputsOf(row).indexOf(input)));
+  }
+  table.ariaBusy = "true";
+  const { rows = [], cells = {}, notes, elsewhere } = await read(text, input, table);
+  table.ariaBusy = null;
+  for (const [name, value] of Object.entries(cells)) input.form.elements[name].value = value;
+  report(table, [...notes, ...putRows(rows, row, 0)], elsewhere && text);
 });
 
-/** Fills the grid, and returns what had no place in it. */
-function pasteBlock(lines, header, firstRow, firstColumn) {
-  const body = firstRow.parentElement;
-  const named = [...body.rows].filter((row) => row.dataset.name);
-  const rowsCalled = (name) => named.filter((row) => fold(row.dataset.name) === fold(name));
-  // A block that starts with the ads' names goes by name, whatever its order.
-  const byName = named.length && lines[0].length > 1 && lines.some(([name]) => !/^[\d\s.,\p{Sc}]*$/u.test(name) && rowsCalled(name).length);
-  const columns = columnsFor(byName ? header?.slice(1) : header, body);
-  const unplaced = new Set();
-  let next = firstRow;
-  for (const line of lines) {
-    const matches = byName ? rowsCalled(line[0]) : [next ?? grow(body)];
-    const row = matches.length === 1 && matches[0];
-    if (!row) {
-      unplaced.add(`the row “${line[0]}”`);
-      continue;
-    }
-    (byName ? line.slice(1) : line).forEach((value, offset) => {
-      const input = inputsOf(row)[columns ? columns[offset] : firstColumn + offset];
-      if (input) input.value = value;
-      else if (value) unplaced.add(`column ${offset + (byName ? 2 : 1)}`);
-    });
-    next = row.nextElementSibling;
-  }
-  return [...unplaced];
+async function read(text, input, table) {
+  const body = new FormData();
+  body.set("text", text);
+  body.set("cell", input.name);
+  for (const { name } of inputsOf(rowOf(input))) body.append("columns", name);
+  for (const name of ["csrf_token", "start", "length"]) body.set(name, input.form.elements.namedItem(name)?.value ?? "");
+  const response = await fetch(table.dataset.paste, { method: "POST", body, redirect: "error" }).catch(() => null);
+  return response?.ok ? response.json() : { notes: ["Nothing was pasted, as the server did not take it."] };
 }
 
-/** Where each pasted column goes, if the block's header names the grid's columns. */
-function columnsFor(header, body) {
-  const headings = body.parentElement.tHead.rows[0].cells;
-  const names = inputsOf(body.rows[0]).map((input) => fold(headings[input.closest("td, th").cellIndex].textContent));
-  const columns = header?.map((text) => names.findIndex((name) => name.split(" ")[0] === fold(text).split(" ")[0]));
-  return columns?.every((column) => column >= 0) ? columns : null;
+/** Returns a note on what had no place. */
+function putRows(lines, firstRow, firstColumn) {
+  let [row, unplaced] = [firstRow, 0];
+  for (const line of lines) {
+    row ??= grow(firstRow.parentElement);
+    const inputs = row ? inputsOf(row).slice(firstColumn) : [];
+    line.forEach((value, at) => (inputs[at] ? (inputs[at].value = value.trim()) : (unplaced += Boolean(value))));
+    row = row?.nextElementSibling;
+  }
+  return unplaced ? [`The grid has no place for ${unplaced} of the pasted cells.`] : [];
 }
 
 function grow(body) {
@@ -61,12 +59,19 @@ function grow(body) {
   return row;
 }
 
-function report(table, unplaced) {
-  table.parentElement.querySelector(".paste-report")?.remove();
-  if (!unplaced.length) return;
-  const textContent = `Not pasted, as the grid has no place for it: ${unplaced.slice(0, 8).join(", ")}.`;
-  const notice = { className: "notice warning paste-report", role: "alert", textContent };
-  table.before(Object.assign(document.createElement("p"), notice));
+function report(table, notes, wholeTable) {
+  const frame = table.parentElement;
+  frame.parentElement.querySelector(".paste-report")?.remove();
+  if (!notes.length) return;
+  const notice = { className: "notice warning paste-report", role: "alert", textContent: `${notes.join(" ")} ` };
+  frame.before(Object.assign(document.createElement("p"), notice));
+  if (!wholeTable) return;
+  const box = document.querySelector("textarea[name=text]");
+  const offer = { className: "quiet small", type: "button", textContent: "Read it as a whole table" };
+  frame.previousSibling.appendChild(Object.assign(document.createElement("button"), offer)).onclick = () => {
+    box.value = wholeTable;
+    box.form.requestSubmit();
+  };
 }
 
 document.addEventListener("keydown", (event) => {

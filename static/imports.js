@@ -14,7 +14,7 @@ let byKeyboard = false;
 form?.addEventListener("keydown", () => (byKeyboard = true));
 form?.addEventListener("pointerdown", () => (byKeyboard = false));
 form?.addEventListener("change", ({ target }) => {
-  if (target.matches("[data-refresh]") && !byKeyboard) form.requestSubmit(form.querySelector("#refresh"));
+  if (target.matches("[data-refresh]") && !byKeyboard) form.requestSubmit(form.querySelector("[data-refresher]"));
 });
 
 // A goal that is not about money has its budget in another unit.
@@ -27,10 +27,9 @@ if (goal) {
   });
 }
 
-const untick = form?.querySelector("[data-untick]");
-if (untick) {
+for (const untick of form?.querySelectorAll("[data-untick]") ?? []) {
   untick.hidden = false;
   untick.addEventListener("click", () => {
-    for (const box of form.querySelectorAll(".narrowing [type=checkbox]")) box.checked = false;
+    for (const box of untick.closest("details").querySelectorAll("[type=checkbox]")) box.checked = false;
   });
 }

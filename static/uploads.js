@@ -1,8 +1,8 @@
-// Shows how far a file's upload has got, and that the server is at work on it.
+// Shows how far an upload has got, and that the server is at work on it.
 
 const PATIENCE = 400; // milliseconds; a small file is done before anything needs showing
 
-/** Puts a bar under an element. Returns a function that sets its text and, if known, its fraction. */
+/** Puts a bar under an element. Returns it, with a method that sets its text and, if known, its fraction. */
 export function showProgress(element, text) {
   const status = Object.assign(document.createElement("label"), { className: "progress", hidden: true });
   const words = Object.assign(document.createElement("span"), { role: "status" });
@@ -11,28 +11,32 @@ export function showProgress(element, text) {
   element.after(status);
   setTimeout(() => (status.hidden = false), PATIENCE);
   addEventListener("pagehide", () => status.remove());
-  const update = (text, fraction) => {
+  status.update = (text, fraction) => {
     words.textContent = text;
     if (fraction === undefined) bar.removeAttribute("value");
     else bar.value = fraction;
   };
-  update(text);
-  return update;
+  status.update(text);
+  return status;
 }
 
 function upload(form, input) {
-  const { name } = input.files[0];
-  const update = showProgress(input.closest("label"), `Uploading ${name}…`);
+  const name = input.files.length > 1 ? `${input.files.length} files` : input.files[0].name;
+  const status = showProgress(input.closest("label"), `Uploading ${name}…`);
   const request = new XMLHttpRequest();
   request.open("POST", form.action);
+  request.responseType = "document";
   request.setRequestHeader("X-Upload", "script");
-  request.upload.onprogress = ({ loaded, total }) => update(`Uploading ${name}…`, loaded / total);
-  request.upload.onload = () => update(`Reading ${name}…`);
+  request.upload.onprogress = ({ loaded, total }) => status.update(`Uploading ${name}…`, loaded / total);
+  request.upload.onload = () => status.update(`Reading ${name}…`);
   request.onloadend = () => {
-    // On any failure, the form is sent the plain way, so that the server's own page says why.
-    if (request.status === 201) location.assign(request.getResponseHeader("Location"));
-    else form.submit();
+    if (request.status === 201) return location.assign(request.getResponseHeader("Location"));
+    const refusal = request.status === 400 && request.response?.querySelector(".notice.error");
+    if (!refusal) return form.submit(); // the plain way, so that the server's own page says what failed
+    status.replaceWith(refusal);
+    input.value = "";
   };
+  form.querySelector(".notice.error")?.remove();
   request.send(new FormData(form));
 }
 

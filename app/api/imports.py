@@ -1,7 +1,7 @@
 """Importing a platform's export: its preview, and then the same request for good."""
 
 from decimal import Decimal
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Self, TypeVar
 
 from flask import request
 from msgspec import UNSET, Meta, Struct, UnsetType, field
@@ -15,19 +15,15 @@ from app.api.results import End, Saved, exact
 from app.api.settings import SettingsChanges
 from app.api.wire import Input, Moment, Span, read_json
 from app.campaigns import imports
-from app.campaigns.campaigns import creating, starting_settings
-from app.campaigns.uploads import suggested_name
 from app.ingest.answers import ImportAnswers, parse_period
-from app.ingest.overlaps import Overlap
-from app.planner.suggestions import suggest_settings
-from app.readers import Column, Meaning
-from app.readers.cells import tidy
-from app.readers.dates import YEARS
-from app.readers.reading import DateOrder, DecimalMark, Repeats
+from app.ingest.files import Examined, check_named, unpack, with_own_answers
+from app.ingest.overlaps import Identity, Overlap
+from app.readers import YEARS, Column, DateOrder, DecimalMark, Meaning, MoneyUnit, Repeats
 from app.records.errors import Refusal
 from app.records.results import Metric
-from app.records.settings import Settings
+from app.records.settings import Goal
 from app.store import campaigns as store
+from app.web.import_forms import sent_files
 
 Part = TypeVar("Part", bound=Input)
 
@@ -39,8 +35,11 @@ class StatedPeriod(Input):
     end: End = ""
 
 
-class Answers(Input):
-    """What a file leaves open. An error’s `field` names the answer that is needed, with its `choices`."""
+class FileAnswers(Input):
+    """What a file leaves open. An error’s `field` names the answer that is needed, with its `choices`.
+
+    A choice for `columns` is spelt `HEADER=MEANING`, and is sent as `{"HEADER": "MEANING"}`.
+    """
 
     columns: dict[str, Meaning] | UnsetType = UNSET
     date_order: DateOrder | UnsetType = UNSET
@@ -55,17 +54,24 @@ class Answers(Input):
     only_currency: str | UnsetType = UNSET
     repeats: Repeats | UnsetType = UNSET
     trust_rows: bool | UnsetType = UNSET
-    overlap: Overlap | UnsetType = UNSET
-    rates: dict[str, float] | UnsetType = UNSET
-    afresh: Annotated[bool, Meta(description="Leave aside what the campaign remembers of this layout.")] = (
-        False
-    )
+    without: tuple[Metric, ...] | UnsetType = UNSET
+    money_unit: MoneyUnit | UnsetType = UNSET
 
     def as_answers(self) -> ImportAnswers:
-        given = {name: value for name, value in self.given().items() if name != "afresh"}
+        given = {name: value for name, value in self.given().items() if name not in ("files", "afresh")}
         if self.period:
             given["period"] = parse_period(self.period.start, self.period.end)
         return ImportAnswers(**given)
+
+
+class Answers(FileAnswers):
+    """The answers for all the files, and those on how they meet the stored results."""
+
+    overlap: Overlap | UnsetType = UNSET
+    identity: Identity | UnsetType = UNSET
+    rates: dict[str, float] | UnsetType = UNSET
+    files: Annotated[dict[str, FileAnswers], Meta(description="For one file only, by its name.")] = {}  # noqa: RUF012
+    afresh: Annotated[bool, Meta(description="Leave aside what the campaign remembers.")] = False
 
 
 class CampaignChoices(Input):
@@ -76,21 +82,39 @@ class CampaignChoices(Input):
     settings: SettingsChanges = field(default_factory=SettingsChanges)
 
 
+class FileColumns(Struct):
+    name: str
+    platform: str
+    columns: tuple[Column, ...]
+
+
+class BudgetChange(Struct):
+    """In the ad account’s currency."""
+
+    name: str
+    before: Decimal | None
+    after: Decimal | None
+
+
 class FileContents(Struct):
-    """What a file holds, and how many results it adds, updates, leaves as they were and removes."""
+    """What the files hold, and how many results they add, update, leave as they were and remove."""
 
     summary: str
     span: Span | None
     currency: str
     totals: dict[Metric, Decimal | None]
-    columns: tuple[Column, ...]
+    columns: Annotated[tuple[Column, ...], Meta(description="Those of the first file.")]
+    files: list[FileColumns]
     added: int
     updated: int
     unchanged: int
     removed: int
     new_ads: int
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
+    new_accounts: int
+    budget_changes: list[BudgetChange]
+    confirmations: Annotated[list[str], Meta(description="What the files’ own arithmetic bears out.")]
+    notes: list[str]
+    warnings: list[str]
 
     @classmethod
     def of(cls, outcome: imports.Outcome) -> Self:
@@ -98,12 +122,18 @@ class FileContents(Struct):
         return cls(
             outcome.summary(),
             Span.of(outcome.span) if outcome.span else None,
-            outcome.currency,
-            {metric: exact(outcome.total(metric)) for metric in outcome.results.metrics},
-            outcome.reading.columns,
+            merge.currency,
+            {metric: exact(total) for metric, total in outcome.totals.items()},
+            outcome.files[0].columns,
+            [FileColumns(file.name, file.platform, file.columns) for file in outcome.files],
             *(merge.added, merge.updated, merge.unchanged, merge.removed, merge.new_ads),
-            notes=(*outcome.reading.notes, *merge.side_effects),
-            warnings=outcome.warnings,
+            new_accounts=len(merge.new_accounts),
+            budget_changes=[
+                BudgetChange(holder.place.name, *amounts) for holder, *amounts in merge.budget_changes
+            ],
+            confirmations=outcome.remarks("confirmations"),
+            notes=[*outcome.remarks("notes"), *merge.side_effects],
+            warnings=outcome.remarks("warnings"),
         )
 
 
@@ -112,7 +142,7 @@ class Imported(Saved):
 
 
 def _form(**parts: type[Input]) -> describing.Json:
-    file = {"type": "string", "format": "binary", "description": "CSV, TSV or XLSX."}
+    file = {"type": "string", "format": "binary", "description": "CSV, TSV, XLSX or ZIP. It may be repeated."}
     properties: describing.Json = {"file": file} | {
         name: describing.schema(shape) | {"examples": [{}]} for name, shape in parts.items()
     }
@@ -129,16 +159,16 @@ def preview_import(campaign: store.Campaign) -> FileContents:
 
     Nothing is stored, so a key that can only read will do.
     """
-    return FileContents.of(_outcome(campaign, _file()))
+    return FileContents.of(imports.preview_import(campaign, *_examined(campaign)))
 
 
 @blueprint.operation("POST", f"{CAMPAIGN}/imports", requestBody=_form(answers=Answers))
 def import_file(campaign: store.Campaign) -> Imported:
-    """Import a file
+    """Import files, as one change
 
-    Its figures replace the stored ones of the same ad and period, so sending it again changes nothing.
+    Their figures replace the stored ones of the same ad and period, so sending them again changes nothing.
     """
-    outcome = imports.import_file(campaign, caller().author, _file())
+    outcome = imports.store_import(campaign, caller().author, *_examined(campaign))
     return Imported(outcome.change, Saved.of(campaign, outcome.change).latest_plan, FileContents.of(outcome))
 
 
@@ -147,40 +177,26 @@ def import_file(campaign: store.Campaign) -> Imported:
 )
 def create_campaign_from_file() -> Campaign:
     """Create a campaign from a file"""
-    file, choices = _file(), _part("campaign", CampaignChoices)
-    outcome = _outcome(None, file)
-    name = choices.name or suggested_name(outcome.results, file.name)
+    choices = _part("campaign", CampaignChoices)
+    new = imports.NewCampaign(caller().team_id, choices.name, choices.time_zone, choices.settings.given())
+    files, answers = _examined(None, new.settings.get("goal"))
     with settings_named_in_full():
-        settings = _settings_for(outcome, choices.settings.given())
-        with creating(caller().team_id, caller().author, name, settings, choices.time_zone) as edit:
-            imports.store_reading(edit, outcome.reading, file)
-    return Campaign.of(edit.campaign)
+        return Campaign.of(imports.start_campaign(new, caller().author, files, answers))
 
 
-def _settings_for(outcome: imports.Outcome, chosen: dict[str, Any]) -> Settings:
-    suggested = suggest_settings(outcome.results, outcome.currency or Settings.currency)
-    if "budget" not in chosen and chosen.get("goal", suggested.goal).cost is not suggested.goal.cost:
-        raise Refusal("That goal needs a budget.", "budget")
-    defaults = {name: getattr(suggested, name) for name in ("goal", "budget", "currency", "cadence")}
-    return starting_settings(**defaults | chosen)
-
-
-def _outcome(campaign: store.Campaign | None, file: imports.File) -> imports.Outcome:
-    preview = imports.preview_file(campaign, file)
-    if preview.problem:
-        raise preview.problem
-    assert preview.outcome
-    return preview.outcome
-
-
-def _file() -> imports.File:
-    upload = request.files.get("file")
-    content = upload.read() if upload is not None else request.form.get("file", "").encode()
-    if not content:
+def _examined(
+    campaign: store.Campaign | None, goal: Goal | None = None
+) -> tuple[list[Examined], ImportAnswers]:
+    sent = _part("answers", Answers)
+    answers, own = sent.as_answers(), {name: each.as_answers() for name, each in sent.files.items()}
+    files = unpack(sent_files(text_field="file"))
+    if not any(file.content for file in files):
         raise Refusal("Send a form (multipart/form-data) with the file in its part “file”.", "file")
-    answers = _part("answers", Answers)
-    name = tidy(upload.filename or "") if upload else ""
-    return imports.File(content, name, answers.as_answers(), answers.afresh)
+    examined = imports.examine_files(
+        campaign, with_own_answers(files, own), answers, afresh=sent.afresh, goal=goal
+    )
+    check_named(own, examined)
+    return examined, answers
 
 
 def _part(name: str, shape: type[Part]) -> Part:

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from functools import cache
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
-from flask import Response, request
+from flask import Response
 from msgspec import Meta, Struct
 from werkzeug.exceptions import Unauthorized
 
@@ -14,11 +14,10 @@ from app.api import describing
 from app.api.access import authenticate, presented_secret
 from app.api.errors import Problem, with_headers
 from app.api.operations import Blueprint
-from app.api.wire import MAX_JSON_BODY, json_body, json_response, read_json
+from app.api.wire import json_body, json_response, read_json
 from app.calculator.weighted import LARGEST_VALUE, Size, Stat, split_by_weights
 from app.records.errors import Refusal
 from app.records.settings import Method
-from app.web.rate_limits import rate_limited
 
 blueprint = Blueprint("optimizer", "A split from results that are sent along. Nothing is stored.", root="")
 
@@ -119,12 +118,10 @@ def split_budget() -> Response:
     The ads come back in order of first appearance. Any key will do.
     """
     authenticate(to_write=False)
-    request.max_content_length = MAX_JSON_BODY
     return _split(WITH_KEY)
 
 
 @blueprint.described("POST", "/json", _entry("split_budget_without_key", []))
-@rate_limited("json")
 def split_budget_without_key() -> Response:
     """The same without a key, under lower limits"""
     return _split(WITHOUT_KEY)

@@ -12,24 +12,29 @@ import numpy as np
 from app.analysis.trends import BetaCurves, curves_of
 from app.analysis.verdicts import judge
 from app.calculator.weighted import Weights, weighted_results
+from app.ingest.answers import ImportAnswers
+from app.ingest.files import batches_of
+from app.ingest.merging import Batch, merge_batches
 from app.planner.checking import check_settings
 from app.planner.observing.observe import observe
 from app.planner.plans import make_plan
 from app.planner.suggestions import possible_goals, recent_budget, suggest_settings
-from app.readers import Answers, Meaning, read
-from app.readers.vocabulary import key
+from app.readers import Answers, Limits, Meaning, is_plain_total, key, read
 from app.records.ads import Ad
 from app.records.errors import Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.results import METRICS, History, Metric, Period, Results
 from app.records.settings import Goal, Method, Settings
 from app.records.verdicts import Verdict
+from app.wording import words
 
 # Anybody may ask, so an answer must not take much more than a second.
 MAX_TEXT = 5_000_000
 MAX_ADS = 1_000
 MAX_CELLS = 100_000  # ads × periods
 MAX_PERIODS = 1_100
+MOST_READ = Limits(rows=150_000, cells=3_000_000, names=MAX_ADS + 100)  # with room for totals and breakdowns
+GRID_HEADER = ("ad", "trials", "successes")
 MOST_CURVES = 8
 ENGAGEMENTS = "engagements"
 # Where ads can only be switched on or off, one that deserves less of an even share than this is off.
@@ -61,7 +66,14 @@ class Calculation:
     weights: dict[str, float] | None = None  # as they were used
 
     def is_active(self, row: PlanRow) -> bool:
-        return row.share * self._running >= ACTIVE_FROM
+        """A share that starts from an ad's spend says little of its worth, so there the bandit decides."""
+        return (row.classic_share if self.takes_steps else row.share) * self._running >= ACTIVE_FROM
+
+    @property
+    def takes_steps(self) -> bool:
+        """Whether the shares start from what the ads have been spending."""
+        settings = self.plan.settings
+        return settings.goal.is_money and settings.method is Method.ADAPTIVE
 
     @property
     def channel_shares(self) -> dict[str, float]:
@@ -77,6 +89,8 @@ class Calculation:
 
 
 def from_totals(totals: Sequence[Total], wishes: Wishes) -> Calculation:
+    notes = tuple(f"The row “{total.name}” is left out." for total in totals if is_plain_total(total.name))
+    totals = [total for total in totals if not is_plain_total(total.name)]
     if len(totals) < 2:
         raise Refusal("Enter the numbers of at least two ads, or paste your results.")
     values = np.full((len(totals), len(METRICS)), np.nan)
@@ -84,19 +98,22 @@ def from_totals(totals: Sequence[Total], wishes: Wishes) -> Calculation:
     values[:, METRICS.index(Metric.CONVERSIONS)] = [total.successes for total in totals]
     ads, rows = tuple(Ad(total.name) for total in totals), np.arange(len(totals))
     results = Results(ads, (Period.numbered(1),), rows, np.zeros_like(rows), values)
-    return _calculate(results, Settings.currency, replace(wishes, goal=Goal.CONVERSIONS_PER_IMPRESSION))
+    results = merge_batches(Results.empty(), [Batch(results)]).results
+    wishes = replace(wishes, goal=Goal.CONVERSIONS_PER_IMPRESSION)
+    return replace(_calculate(results, Settings.currency, wishes), notes=notes)
 
 
-def from_text(text: str, answers: Answers, wishes: Wishes) -> Calculation:
+def from_text(text: str, answers: ImportAnswers, wishes: Wishes) -> Calculation:
     """Raises the reader's `Question` where the text leaves something open."""
     if len(text) > MAX_TEXT:
         raise Refusal(f"The calculator takes {MAX_TEXT:,} characters. Import more into a campaign.", "text")
     if wishes.weights is not None:
         # Results have no engagements, and a weighted goal has no use for their revenue.
         answers = Answers(columns={ENGAGEMENTS: Meaning.REVENUE}).over(answers)
-    reading = read(text.encode(), answers=answers)
-    results, weights = reading.results, None
-    _check_size(results)
+    # The byte order mark says that it is text, and in which encoding.
+    reading = read(text.encode("utf-8-sig"), answers=answers, header=GRID_HEADER, limits=MOST_READ)
+    _check_size(reading.results)
+    results, weights = merge_batches(Results.empty(), batches_of([reading]), answers).results, None
     if wishes.weights is not None:
         has_engagements = key(reading.header_of(Meaning.REVENUE)) == ENGAGEMENTS
         engagements = results.grid(Metric.REVENUE) * has_engagements
@@ -128,9 +145,9 @@ def _calculate(results: Results, currency: str, wishes: Wishes) -> Calculation:
     history = History(results)
     plan = make_plan(history, settings)
     if not plan.rows:
-        raise Refusal(plan.problem)
+        raise Refusal(words(plan.problem))
     rows = sorted(plan.rows, key=lambda row: -row.share)
-    return Calculation(plan, judge(history, settings, final=True), rows, _curves(history, settings, rows))
+    return Calculation(plan, judge(history, settings), rows, _curves(history, settings, rows))
 
 
 def _curves(history: History, settings: Settings, rows: list[PlanRow]) -> BetaCurves | None:

@@ -68,7 +68,7 @@ def split_by_weights(stats: Sequence[Stat], weights: Weights, method: Method, mo
     ages = days.max() - days
     values = np.fromiter(chain.from_iterable(row[3:] for row in stats), float).reshape(len(stats), -1)
     _check_values(values)
-    running = _running(ad_index, ages, values.any(axis=1))
+    running = _running(ad_index, ages, values.sum(axis=1) > 0)
     kept = running[ad_index] & (ages < (ADAPTIVE_DAYS if method is Method.ADAPTIVE else RECENT_DAYS))
     funnel = _tabulate(ad_index[kept], ages[kept], values[kept], most)
     choice = Choice(np.ones(running.sum(), bool), method=method, discount=Discount.LINEAR, cutoff=RECENT_DAYS)
@@ -143,7 +143,7 @@ def _as_observations(funnel: Funnel, worth: Floats) -> Observations:
 def _check_values(values: Floats) -> None:
     if not ((values >= 0) & (values <= LARGEST_VALUE)).all():
         raise Refusal(f"Costs and counts must be numbers from 0 to {LARGEST_VALUE:g}.", "stats")
-    cost, impressions, *results = values.any(axis=0)
+    cost, impressions, *results = values.sum(axis=0)
     if any(results) and not (cost or impressions):
         raise Refusal("No row has a cost or impressions, so the results cannot be compared.", "stats")
 

@@ -1,202 +1,264 @@
-"""Importing a file into a campaign: first as a preview, then for good."""
+"""Importing files into a campaign: they are examined once, then previewed, then stored as one change."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from datetime import date
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from app import formats
-from app.campaigns.changes import Edit, changing
+from app.campaigns.campaigns import creating, starting_settings
+from app.campaigns.recording import preview_results, record, record_results
 from app.ingest.answers import ImportAnswers
-from app.ingest.capacity import check_capacity
-from app.ingest.merging import Merge, in_currency, merge
-from app.readers import Answers, Column, Meaning, Question, Reading, finish, prepare, read
+from app.ingest.files import (
+    Examined,
+    File,
+    Progress,
+    asking_for_periods,
+    batches_of,
+    examine,
+    no_progress,
+    oldest_first,
+    readings_of,
+)
+from app.ingest.merging import Merge, MergeAnswers
+from app.planner.suggestions import suggest_settings
+from app.readers import Habit, Meaning, Reading
+from app.records.ads import accounts_of
 from app.records.errors import Refusal
-from app.records.results import Metric, Period, Results
-from app.records.settings import Cadence, Settings
-from app.store.campaigns import Campaign
+from app.records.results import METRICS, Metric, Period, Results
+from app.records.settings import Goal, Settings
+from app.store.campaigns import MAX_NAME_LENGTH, Campaign
 from app.store.changes import Kind
-from app.store.database import db
+from app.store.database import transaction
 from app.store.imports import load_layouts, save_layout
-from app.store.results import load_results
+from app.store.results import periods_with_results
 
+NO_ANSWERS = ImportAnswers()
+_MATCHING, _PLANNING = (0.15, "Matching the ads"), (0.45, "Making the plan and storing the results")
 _LONGEST_FILENAME = 80  # in the history
 _PLAIN_NOUNS = ("purchases", "leads", "orders", "installs", "successes", "results", "sales")
 
 
 @dataclass(frozen=True)
-class File:
-    content: bytes
-    name: str = ""  # empty for pasted text
-    answers: ImportAnswers = ImportAnswers()  # noqa: RUF009 (frozen)
-    is_fresh: bool = False  # to be read without what the campaign remembers of its layout
+class NewCampaign:
+    """What is left out is suggested by the files."""
+
+    team_id: int
+    name: str = ""
+    time_zone: str = "UTC"
+    settings: Mapping[str, Any] = field(default_factory=dict)  # some fields of `Settings`
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """What an import does, or would do."""
 
-    reading: Reading
-    results: Results  # the file's, in `currency`
-    currency: str  # empty if neither a campaign nor the file says
+    files: Sequence[Examined]
     merge: Merge
-    warnings: tuple[str, ...]
     change: int | None = None  # its number in the history, once it is stored
 
-    def total(self, metric: Metric) -> float:
-        return float(np.nansum(self.results.column(metric)))
+    @property
+    def readings(self) -> list[Reading]:
+        return readings_of(self.files)
+
+    @cached_property
+    def results(self) -> Results:
+        """The files' own, in the campaign's currency. A day that several of them hold counts once."""
+        incoming = self.merge.incoming
+        return incoming[0] if len(incoming) == 1 else self.merge.results.only(self.merge.reported)
+
+    @cached_property
+    def totals(self) -> dict[Metric, float]:
+        held = {metric for results in self.merge.incoming for metric in results.metrics}
+        return {metric: float(np.nansum(self.results.column(metric))) for metric in METRICS if metric in held}
 
     @property
     def span(self) -> Period | None:
         periods = self.results.periods
-        if self.reading.undated or not periods:
+        if self.readings[0].undated or not periods:
             return None
         return replace(periods[0], last=max(period.last for period in periods))
 
+    def remarks(self, kind: str) -> list[str]:
+        """The readings' `notes`, `confirmations` or `warnings`, with the files' names unless all agree."""
+        said: dict[str, list[str]] = {}
+        for file in self.files:
+            for remark in getattr(file.reading, kind):
+                said.setdefault(remark, []).append(file.name)
+        return [
+            remark if len(names) >= len(self.files) else f"{_some_of(names)}: {remark}"
+            for remark, names in said.items()
+        ]
+
+    def budget_changes(self, locale: str) -> list[tuple[str, ...]]:
+        """Each holder's name, and its amount before and after in its account's currency. Unknown is empty."""
+        changes = self.merge.budget_changes
+        accounts = accounts_of([holder.place for holder, _, _ in changes], self.merge.results.accounts)
+        return [
+            (
+                holder.place.name,
+                *(_amount(each, currency, locale) if each is not None else "" for each in (old, new)),
+            )
+            for (holder, old, new), account in zip(changes, accounts, strict=True)
+            for currency in [account.currency if account and account.currency else self.merge.currency]
+        ]
+
     def summary(self, locale: str = formats.ENGLISH) -> str:
         """Such as "168 rows, 12 ads, 18–31 Dec 2026, €5,600.00, 212 purchases"."""
-        metrics = self.results.metrics
+        totals, currency = self.totals, self.merge.currency
+        ads = len(self.results.ads if len(self.files) == 1 else np.unique(self.results.ad_index))
         parts = [
-            formats.count(self.reading.rows, "row", locale),
-            formats.count(len(self.results.ads), "ad", locale),
+            formats.count(sum(reading.rows for reading in self.readings), "row", locale),
+            formats.count(ads, "ad", locale),
         ]
         if self.span:
             parts.append(formats.period(self.span, year=True))
-        if Metric.SPEND in metrics:
-            spend = self.total(Metric.SPEND)
-            known = self.currency and formats.money(spend, self.currency, locale)
-            parts.append(known or f"{formats.number(spend, locale)} spent")
-        if counted := next((each for each in (Metric.CONVERSIONS, Metric.CLICKS) if each in metrics), None):
-            header = self.reading.header_of(Meaning(counted)).casefold()
-            noun = next((noun for noun in _PLAIN_NOUNS if noun in header), counted.value)
-            parts.append(f"{formats.number(self.total(counted), locale)} {noun}")
+        if (spend := totals.get(Metric.SPEND)) is not None:
+            parts.append(_amount(spend, currency, locale) + ("" if currency else " spent"))
+        if counted := next((each for each in (Metric.CONVERSIONS, Metric.CLICKS) if each in totals), None):
+            headers = [reading.header_of(Meaning(counted)).casefold() for reading in self.readings]
+            nouns = (noun for noun in _PLAIN_NOUNS if all(noun in header for header in headers))
+            parts.append(f"{formats.number(totals[counted], locale)} {next(nouns, counted.value)}")
         return ", ".join(parts)
 
+    def message(self, locale: str) -> str:
+        return f"Imported {self.summary(locale)}." if self.change else "There was nothing new to import."
 
-@dataclass(frozen=True, eq=False)
-class Preview:
-    """As much as is known of a file: its outcome, or else the problem that stands in the way."""
+    @property
+    def history_line(self) -> str:
+        names = [
+            f"“{file.name[-_LONGEST_FILENAME:]}”" if file.name else "a pasted table" for file in self.files
+        ]
+        return f"Imported {_some_of(names)}: {self.summary()}"
 
-    outcome: Outcome | None = None
-    problem: Refusal | None = None
-    columns: tuple[Column, ...] = ()  # none if no table was found
-    campaigns: tuple[str, ...] = ()  # the platform's, to which it can be narrowed
-    answers: Answers = Answers()  # noqa: RUF009 (frozen)
-    platform: str = ""
-    is_known_layout: bool = False
-
-
-def preview_file(campaign: Campaign | None, file: File) -> Preview:
-    """Stores nothing. Without a campaign, it is the preview of a new one."""
-    preview = Preview()
-    try:
-        habits = _habits(campaign, file)
-        draft = prepare(file.content, file.name, file.answers, habits)
-        preview = Preview(
-            columns=draft.columns,
-            campaigns=tuple(draft.campaigns),
-            answers=draft.answers,
-            platform=draft.platform,
-            is_known_layout=draft.signature in habits,
+    @property
+    def suggested_name(self) -> str:
+        """The platform campaign's if there is just one, else the channel's or the first file's."""
+        ads = self.results.ads
+        campaigns, channels = {ad.campaign for ad in ads}, {ad.channel for ad in ads}
+        names = (
+            campaigns.pop() if len(campaigns) == 1 else "",
+            f"{' and '.join(sorted(channels))} ads" if len(channels) <= 2 and all(channels) else "",
+            PurePath(self.files[0].name).stem.replace("_", " "),
         )
-        reading = finish(draft)
-        del draft  # a large table's memory is needed for the merge
-        stored = load_results(campaign) if campaign else Results.empty()
-        return replace(preview, outcome=_outcome(campaign, stored, reading, file.answers))
-    except Refusal as problem:
-        return replace(preview, problem=problem)
+        return next(filter(None, names), "My ads")[:MAX_NAME_LENGTH]
+
+
+def _amount(value: float | Decimal, currency: str, locale: str) -> str:
+    return formats.money(value, currency, locale) if currency else formats.number(value, locale)
+
+
+def _some_of(names: Sequence[str]) -> str:
+    return " and ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} other files"
+
+
+def examine_files(
+    campaign: Campaign | None,
+    files: Sequence[File],
+    answers: ImportAnswers = NO_ANSWERS,
+    *,
+    afresh: bool = False,
+    goal: Goal | None = None,
+    progress: Progress = no_progress,
+) -> list[Examined]:
+    """The slow part, which stores nothing. `afresh` leaves aside what the campaign remembers.
+
+    Without a campaign, the files are to start one, which may already have a `goal`.
+    """
+    goal = campaign.settings.goal if campaign else goal
+    habits = _habits(campaign) if campaign and not afresh else {}
+    examined = examine(files, answers, habits, (goal.success, goal.cost) if goal else (), progress)
+    return examined if _goes_without_a_period(campaign, examined) else asking_for_periods(examined)
+
+
+def preview_import(campaign: Campaign | None, files: Sequence[Examined], answers: MergeAnswers) -> Outcome:
+    """Stores nothing. Without a campaign, it is the preview of a new one."""
+    return Outcome(files, preview_results(campaign, batches_of(oldest_first(readings_of(files))), answers))
+
+
+def store_import(
+    campaign: Campaign,
+    author: str,
+    files: Sequence[Examined],
+    answers: MergeAnswers,
+    progress: Progress = no_progress,
+) -> Outcome:
+    """All or nothing. Files that change nothing leave no trace, so sending them twice is safe."""
+    batches = batches_of(oldest_first(readings_of(files)))
+    progress(*_MATCHING)
+
+    def describe(merge: Merge) -> str:
+        progress(*_PLANNING)
+        return Outcome(files, merge).history_line
+
+    with transaction():
+        recorded = record_results(campaign, author, batches, answers, describe)
+        _remember(campaign, files, recorded.change)
+    return Outcome(files, recorded.merge, recorded.change)
+
+
+def import_files(
+    campaign: Campaign, author: str, files: Sequence[File], answers: ImportAnswers = NO_ANSWERS
+) -> Outcome:
+    """Both steps, for where nobody looks at a preview."""
+    return store_import(campaign, author, examine_files(campaign, files, answers), answers)
+
+
+def start_campaign(
+    new: NewCampaign,
+    author: str,
+    files: Sequence[Examined],
+    answers: MergeAnswers,
+    progress: Progress = no_progress,
+) -> Campaign:
+    """A campaign whose first change is the import, so that it can be undone like any other."""
+    batches = batches_of(oldest_first(readings_of(files)))
+    progress(*_MATCHING)
+    suggested = Outcome(files, preview_results(None, batches, answers, new.settings.get("currency", "")))
+    name, settings = new.name or suggested.suggested_name, _settings_for(suggested.merge, new.settings)
+    del suggested  # a large import's memory is needed for storing and planning
+    with transaction():
+        with creating(new.team_id, author, name, settings, new.time_zone, kind=Kind.IMPORT) as edit:
+            edit.summary = Outcome(files, record(edit, batches, answers)).history_line
+            progress(*_PLANNING)
+        _remember(edit.campaign, files, edit.number)
+    return edit.campaign
+
+
+def _settings_for(merge: Merge, chosen: Mapping[str, Any]) -> Settings:
+    suggested = suggest_settings(merge.results, merge.currency or Settings.currency)
+    if "budget" not in chosen and chosen.get("goal", suggested.goal).cost is not suggested.goal.cost:
+        raise Refusal("That goal needs a budget.", "budget")
+    defaults = {name: getattr(suggested, name) for name in ("goal", "budget", "currency", "cadence", "level")}
+    return starting_settings(**{**defaults, **chosen})
+
+
+def _goes_without_a_period(campaign: Campaign | None, files: Sequence[Examined]) -> bool:
+    """Only a first numbered period does, as when a test's counts start a campaign."""
+    readings = [file.reading for file in files if file.reading]
+    if not all(reading.undated for reading in readings):
+        return False
+    if campaign is None:
+        return not any(Metric.SPEND in reading.results.metrics for reading in readings)
+    return not campaign.settings.cadence.is_dated and not periods_with_results(campaign)
+
+
+def _habits(campaign: Campaign) -> dict[str, Habit]:
+    return msgspec.convert(load_layouts(campaign), dict[str, Habit])
+
+
+def _remember(campaign: Campaign, files: Sequence[Examined], change: int | None) -> None:
+    """With no change to be undone with, a habit is only kept if it holds a new choice."""
+    known = _habits(campaign) if change is None else {}
+    for signature, habit in {each.signature: each.habits for each in readings_of(files)}.items():
+        if signature not in known or habit != replace(known[signature], latest_day=habit.latest_day):
+            save_layout(campaign, signature, msgspec.to_builtins(habit), change)
 
 
 def import_file(campaign: Campaign, author: str, file: File) -> Outcome:
-    """All or nothing. A file that changes nothing leaves no trace, so sending one twice is safe."""
-    reading = read_file(campaign, file)  # before the lock, as it is the slow part
-    file = replace(file, content=b"")  # its memory is needed for storing and planning
-    with changing(campaign, author, Kind.IMPORT) as edit:
-        outcome = store_reading(edit, reading, file)
-        edit.is_void = not outcome.merge.changes_anything
-    if edit.is_void:
-        _remember(campaign, reading)
-        db.session.commit()
-    return replace(outcome, change=edit.number)
-
-
-def read_file(campaign: Campaign | None, file: File) -> Reading:
-    return read(file.content, file.name, file.answers, _habits(campaign, file))
-
-
-def store_reading(edit: Edit, reading: Reading, file: File) -> Outcome:
-    campaign = edit.campaign
-    outcome = _outcome(campaign, edit.results, reading, file.answers)
-    if outcome.currency != campaign.settings.currency:
-        campaign.settings = replace(campaign.settings, currency=outcome.currency)
-    edit.save(outcome.merge.results, outcome.merge.reported)
-    source = f"“{file.name[-_LONGEST_FILENAME:]}”" if file.name else "a pasted table"
-    edit.change.summary = f"Imported {source}: {outcome.summary()}"
-    _remember(campaign, reading)
-    return outcome
-
-
-def _habits(campaign: Campaign | None, file: File) -> Mapping[str, Answers]:
-    if campaign is None or file.is_fresh:
-        return {}
-    return msgspec.convert(load_layouts(campaign), dict[str, Answers])
-
-
-def _remember(campaign: Campaign, reading: Reading) -> None:
-    save_layout(campaign, reading.signature, msgspec.to_builtins(reading.habits))
-
-
-def _outcome(campaign: Campaign | None, stored: Results, reading: Reading, answers: ImportAnswers) -> Outcome:
-    settings = campaign.settings if campaign else None
-    _check_periods(settings, stored, reading)
-    _check_not_ahead(reading.results, campaign.today() if campaign else date.today())
-    currency = _currency(settings, stored, reading)
-    results = in_currency(reading, currency, answers.rates)
-    merged = merge(stored, results, answers.overlap)
-    check_capacity(merged.results)
-    warnings = [*reading.warnings, *_doubts(results, settings)]
-    if results is not reading.results:
-        warnings.append(
-            f"Amounts are converted at 1 {reading.currency} = {answers.rates[reading.currency]:g} {currency}."
-        )
-    return Outcome(reading, results, currency, merged, tuple(warnings))
-
-
-def _check_periods(settings: Settings | None, stored: Results, reading: Reading) -> None:
-    is_numbered = (
-        settings.cadence is Cadence.NUMBER if settings else Metric.SPEND not in reading.results.metrics
-    )
-    # Only a campaign's first numbered period goes without saying.
-    if reading.undated and (stored.periods or not is_numbered):
-        raise Question("The file does not say which period its results are from.", "period")
-    if settings and not settings.cadence.fits(reading.results.periods):
-        theirs, ours = ("dates", "numbered") if is_numbered else ("numbered periods", "days or weeks")
-        raise Refusal(f"The file has {theirs}, but this campaign’s periods are {ours}. See its settings.")
-
-
-def _currency(settings: Settings | None, stored: Results, reading: Reading) -> str:
-    """The campaign's, unless it has had nothing to do with money so far."""
-    if settings is None:
-        return reading.currency
-    is_settled = settings.goal.is_money or any(metric.is_money for metric in stored.metrics)
-    fits = not reading.currencies or settings.currency in reading.currencies
-    return settings.currency if is_settled or fits else reading.currency
-
-
-def _check_not_ahead(results: Results, today: date) -> None:
-    """One mistyped year would make every other ad look as if it had stopped."""
-    latest = max(results.periods, default=None)
-    # A day's grace, for an ad account in a time zone further east.
-    if latest and latest.dated and latest.first > today.toordinal() + 1:
-        when = formats.period(latest, year=True)
-        raise Refusal(f"Some results are dated {when}, which is in the future. Mend or delete those rows.")
-
-
-def _doubts(results: Results, settings: Settings | None) -> list[str]:
-    needed = (settings.goal.success, settings.goal.cost) if settings else ()
-    lacking = [metric for metric in needed if metric not in results.metrics]
-    return (
-        [f"The file has no {' and no '.join(lacking)}, which this campaign’s goal needs."] if lacking else []
-    )
+    return import_files(campaign, author, [file])

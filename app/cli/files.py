@@ -1,7 +1,7 @@
 """The FILE... argument and the reader's flags, for every command that takes files."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
@@ -9,12 +9,22 @@ from typing import Any
 import click
 
 from app.ingest.answers import ImportAnswers, parse_period
-from app.ingest.merging import in_currency, merge
-from app.ingest.overlaps import Overlap
-from app.readers import Answers, Meaning, Question, Reading, finish, limits, prepare
-from app.readers.reading import DateOrder, DecimalMark, Repeats
-from app.readers.vocabulary import key
-from app.records.errors import Refusal
+from app.ingest.files import (
+    Examined,
+    File,
+    asking_for_periods,
+    batches_of,
+    check_named,
+    examine,
+    oldest_first,
+    readings_of,
+    unpack,
+    with_own_answers,
+)
+from app.ingest.merging import merge_batches
+from app.ingest.overlaps import Identity, Overlap
+from app.readers import DateOrder, DecimalMark, Habit, Meaning, MoneyUnit, Reading, Repeats, key, limits
+from app.records.errors import Question, Refusal
 from app.records.results import Metric, Period, Results
 
 _CHOICES_NAMED = 8
@@ -31,45 +41,50 @@ class Loaded:
 class Files:
     paths: Sequence[str]
     answers: ImportAnswers
+    own_answers: Mapping[str, ImportAnswers]  # for one file, by its name
 
-    def read(self) -> Loaded:
-        """What an import of the files, in their order, would store. Warnings go to standard error."""
-        loaded: Loaded | None = None
-        habits: dict[str, Answers] = {}
-        for path in self.paths:
+    def read(self, needs: Collection[Metric] = ()) -> Loaded:
+        """What an import of the files, in their order, would store. Warnings go to standard error.
+
+        `needs` are the metrics of the goal, where one has been chosen.
+        """
+        try:
+            readings = self._readings(needs)
+            merge = merge_batches(Results.empty(), batches_of(readings), self.answers)
+        except Question as question:
+            raise click.ClickException(f"{question}\n{_how_to_answer(question)}") from question
+        except Refusal as refusal:
+            raise click.ClickException(str(refusal)) from refusal
+        for side_effect in merge.side_effects:
+            click.echo(f"Warning: {side_effect}", err=True)
+        return Loaded(merge.results, merge.currency, readings[0].undated)
+
+    def _readings(self, needs: Collection[Metric]) -> list[Reading]:
+        """One path at a time, so that only a ZIP file's own files count together against the limits."""
+        habits: dict[str, Habit] = {}
+        by_path = [self._examine(path, habits, needs) for path in self.paths]
+        examined = [file for files in by_path for file in files]
+        check_named(self.own_answers, examined)
+        if not all(reading.undated for reading in readings_of(examined)):
+            readings_of(asking_for_periods(examined), named=True)
+        return [reading for files in by_path for reading in oldest_first(readings_of(files))]
+
+    def _examine(self, path: str, habits: dict[str, Habit], needs: Collection[Metric]) -> list[Examined]:
+        with click.open_file(path, "rb") as stream:
             name = "standard input" if path == "-" else click.format_filename(path)
-            try:
-                reading = self._read_one(path, habits)
-                loaded, side_effects = self._add(loaded, reading)
-            except Question as question:
-                raise click.ClickException(f"{name}: {question}\n{_how_to_answer(question)}") from question
-            except Refusal as refusal:
-                raise click.ClickException(f"{name}: {refusal}") from refusal
-            habits[reading.signature] = reading.habits
-            for warning in (*reading.warnings, *side_effects):
-                click.echo(f"Warning: {name}: {warning}", err=True)
-        return loaded or Loaded(Results.empty(), "", undated=False)
+            files = unpack([File(stream.read(limits.MAX_BYTES + 1), name)])
+        examined = examine(with_own_answers(files, self.own_answers), self.answers, habits, needs)
+        if len(self.paths) == 1 and examined[-1].columns:
+            self._check_columns(examined)
+        for file, reading in zip(examined, readings_of(examined, named=True), strict=True):
+            for warning in reading.warnings:
+                click.echo(f"Warning: {file.name}: {warning}", err=True)
+        return examined
 
-    def _read_one(self, path: str, habits: dict[str, Answers]) -> Reading:
-        with click.open_file(path, "rb") as file:
-            draft = prepare(file.read(limits.MAX_BYTES + 1), path, self.answers, habits)
-        headers = {key(column.header) for column in draft.columns}
-        missing = [header for header in self.answers.columns if key(header) not in headers]
-        if missing and len(self.paths) == 1:
-            raise Refusal(f"The file has no column called “{missing[0]}”.")
-        return finish(draft)
-
-    def _add(self, loaded: Loaded | None, reading: Reading) -> tuple[Loaded, list[str]]:
-        if loaded is None:
-            return Loaded(reading.results, reading.currency, reading.undated), []
-        if loaded.undated != reading.undated:
-            which = "This file does" if reading.undated else "An earlier file does"
-            raise Question(f"{which} not say which dates it covers.", "period")
-        incoming = in_currency(reading, loaded.currency, self.answers.rates)
-        merged = merge(loaded.results, incoming, self.answers.overlap)
-        return Loaded(
-            merged.results, loaded.currency or reading.currency, loaded.undated
-        ), merged.side_effects
+    def _check_columns(self, files: Sequence[Examined]) -> None:
+        headers = {key(column.header) for file in files for column in file.columns}
+        if missing := [header for header in self.answers.columns if key(header) not in headers]:
+            raise Refusal(f"{files[0].name}: The file has no column called “{missing[0]}”.")
 
 
 def _pairs(texts: Sequence[str], kind: click.ParamType) -> dict[str, Any]:
@@ -130,6 +145,17 @@ _FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "only_currency": ("--only-currency", "Read only the rows in this currency.", {"metavar": "CODE"}),
     "repeats": ("--repeats", "Whether identical rows are added up or count once.", _choice(Repeats)),
     "trust_rows": ("--trust-rows", "Accept rows that come to more than the file’s total.", {"is_flag": True}),
+    "without": (
+        "--without",
+        "Go on although a file lacks this metric of the goal.",
+        {"type": click.Choice(Metric, case_sensitive=False), "multiple": True},
+    ),
+    "money_unit": ("--money-unit", "What a file’s amounts are counted in.", _choice(MoneyUnit)),
+    "identity": (
+        "--identity",
+        "Whether ads that may have been renamed or moved are the earlier ones.",
+        _choice(Identity),
+    ),
     "overlap": (
         "--overlap",
         "Whether a file replaces the earlier ranges that it overlaps.",
@@ -144,24 +170,50 @@ _FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
 
 
 def _how_to_answer(question: Question) -> str:
-    flag, _, settings = _FLAGS[question.field]
+    flag, _, settings = _FLAGS[str(question.field)]
     if not question.choices or settings.get("is_flag"):
         return f"Answer with {flag} {settings.get('metavar', '')}".rstrip() + "."
     answers = [f"{flag} {shlex.quote(choice)}" for choice in list(question.choices)[-_CHOICES_NAMED:]]
     return f"Answer with {' or '.join(answers)}."
 
 
+def _with_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+    for name, (flag, help_text, settings) in reversed(_FLAGS.items()):
+        command = click.option(flag, name, help=help_text, **settings)(command)
+    return command
+
+
+def _take_answers(options: dict[str, Any]) -> ImportAnswers:
+    return ImportAnswers(**{name: value for name in _FLAGS if (value := options.pop(name))})
+
+
+def _own_answers(
+    context: click.Context, option: click.Parameter, pairs: Sequence[tuple[str, str]]
+) -> dict[str, ImportAnswers]:
+    parser = click.command(add_help_option=False)(_with_flags(lambda: None))
+    try:
+        parsed = {name: parser.make_context("--for", shlex.split(flags)).params for name, flags in pairs}
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+    return {name: _take_answers(options) for name, options in parsed.items()}
+
+
 def file_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command FILE... and the reader's flags, as the one argument `files`."""
 
     @wraps(command)
-    def with_files(paths: Sequence[str], **options: Any) -> None:
-        given = {name: options.pop(name) for name in _FLAGS}
-        answers = ImportAnswers(**{name: value for name, value in given.items() if value})
-        command(files=Files(paths, answers), **options)
+    def with_files(paths: Sequence[str], own: dict[str, ImportAnswers], **options: Any) -> None:
+        command(files=Files(paths, _take_answers(options), own), **options)
 
-    decorated: Callable[..., None] = with_files
-    for name, (flag, help_text, settings) in reversed(_FLAGS.items()):
-        decorated = click.option(flag, name, help=help_text, **settings)(decorated)
+    own_option = click.option(
+        "--for",
+        "own",
+        type=(str, str),
+        multiple=True,
+        callback=_own_answers,
+        metavar="FILE FLAGS",
+        help="Answers for one file only, as in: --for a.csv '--period 2026-03-01'.",
+    )
     path = click.Path(exists=True, dir_okay=False, allow_dash=True)
-    return click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=path)(decorated)
+    paths = click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=path)
+    return paths(_with_flags(own_option(with_files)))

@@ -1,27 +1,20 @@
 """The answers to an import's questions, as the command, the page and the API all spell them."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 
-from app.ingest.overlaps import Overlap
-from app.readers import Answers
-from app.readers.dates import YEARS
+from app.ingest.merging import MergeAnswers
+from app.readers import YEARS, Answers
 from app.records.errors import Refusal
 from app.records.results import Period
 
 
 @dataclass(frozen=True)
-class ImportAnswers(Answers):
-    """The reader's answers, and those on how the file meets earlier results."""
-
-    overlap: Overlap | None = None
-    rates: Mapping[str, float] = field(default_factory=dict)  # what a unit of each other currency is worth
+class ImportAnswers(Answers, MergeAnswers):
+    """The reader's answers, and those on how the files meet earlier results."""
 
     def __post_init__(self) -> None:
-        if not all(math.isfinite(rate) and rate > 0 for rate in self.rates.values()):
-            raise Refusal("An exchange rate must be above zero.", "rates")
+        super().__post_init__()
         if self.year is not None and self.year not in YEARS:
             raise Refusal(f"The year must be from {YEARS[0]} to {YEARS[-1]}.", "year")
 

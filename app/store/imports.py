@@ -1,20 +1,22 @@
 """Files that wait for their preview to be confirmed, and what is remembered of each layout."""
 
 import secrets
-import zlib
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ForeignKey, LargeBinary, String, Text, delete, select, update
+import zstandard
+from sqlalchemy import BigInteger, ForeignKey, LargeBinary, String, Text, delete, func, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.store.campaigns import Campaign
-from app.store.database import Model, db, dialect_insert, utc_now
+from app.store.changes import Change
+from app.store.database import Model, db, utc_now
 from app.store.documents import Document
 
 UPLOAD_LIFE = timedelta(days=1)
 MAX_UPLOADS_PER_TEAM = 40  # waiting at once; older ones give way
-_FASTEST = 1  # an export still shrinks to a fifth
+_FASTEST = 1  # an export still shrinks to a quarter
 
 
 class Upload(Model):
@@ -22,75 +24,133 @@ class Upload(Model):
 
     id: Mapped[str] = mapped_column(String(32), primary_key=True, default=lambda: secrets.token_hex(16))
     team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), index=True)
-    # Empty while the file is to start a campaign.
+    # Empty while the files are to start a campaign.
     campaign_id: Mapped[int | None] = mapped_column(
         ForeignKey("campaigns.id", ondelete="CASCADE"), index=True
     )
-    filename: Mapped[str] = mapped_column(Text)  # empty for pasted text
-    packed: Mapped[bytes] = mapped_column(LargeBinary, deferred=True)
-    answers: Mapped[dict[str, Any]] = mapped_column(Document(), default=dict)
-    is_fresh: Mapped[bool] = mapped_column(default=False)  # to be read without what is remembered
+    size: Mapped[int] = mapped_column(BigInteger, server_default="0")  # the bytes that are stored for it
+    choices: Mapped[dict[str, Any]] = mapped_column(Document(), server_default="{}")
+    confirmation: Mapped[dict[str, Any]] = mapped_column(
+        Document(), server_default="{}"
+    )  # for the job that stores it
     is_imported: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=utc_now, index=True)
 
-    @property
-    def content(self) -> bytes:
-        return zlib.decompress(self.packed) if self.packed else b""
+
+class UploadPart(Model):
+    """A file, or what the files were read as. Apart from its upload, which is rewritten at every answer."""
+
+    __tablename__ = "upload_parts"
+
+    upload_id: Mapped[str] = mapped_column(ForeignKey("uploads.id", ondelete="CASCADE"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    name: Mapped[str] = mapped_column(Text)  # a file's; empty for pasted text
+    packed: Mapped[bytes] = mapped_column(LargeBinary)
 
 
 class Layout(Model):
+    """A row for each import, so that undoing one brings back what was remembered before it."""
+
     __tablename__ = "layouts"
 
-    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True)
-    signature: Mapped[str] = mapped_column(String(32), primary_key=True)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), index=True)
+    signature: Mapped[str] = mapped_column(String(32))
     habits: Mapped[dict[str, Any]] = mapped_column(Document())
+    learned_in: Mapped[int | None]  # the number of a change
 
 
-def add_upload(team_id: int, campaign_id: int | None, filename: str, content: bytes) -> Upload:
-    upload = Upload(
-        team_id=team_id, campaign_id=campaign_id, filename=filename, packed=zlib.compress(content, _FASTEST)
-    )
+READINGS = -1  # the position of the part that holds what the files were read as
+
+
+def pack(content: bytes) -> bytes:
+    return zstandard.compress(content, _FASTEST)
+
+
+def add_upload(team_id: int, campaign_id: int | None, files: Sequence[tuple[str, bytes]]) -> Upload:
+    """`files` are names with packed contents."""
     waiting = select(Upload.id).where(Upload.team_id == team_id, ~Upload.is_imported)
     crowded_out = waiting.order_by(Upload.created_at.desc()).offset(MAX_UPLOADS_PER_TEAM - 1)
-    db.session.execute(
-        delete(Upload).where((Upload.created_at < _oldest_kept()) | Upload.id.in_(crowded_out))
-    )
+    db.session.execute(delete(Upload).where(Upload.id.in_(crowded_out)))
+    upload = Upload(team_id=team_id, campaign_id=campaign_id, size=sum(len(packed) for _, packed in files))
     db.session.add(upload)
-    db.session.commit()
+    db.session.flush()
+    db.session.add_all(
+        UploadPart(upload_id=upload.id, position=at, name=name, packed=packed)
+        for at, (name, packed) in enumerate(files)
+    )
     return upload
 
 
-def _oldest_kept() -> datetime:
+def oldest_kept() -> datetime:
     return utc_now() - UPLOAD_LIFE
 
 
+def delete_old_uploads() -> None:
+    db.session.execute(delete(Upload).where(Upload.created_at < oldest_kept()))
+
+
 def find_upload(upload_id: str) -> Upload | None:
-    return db.session.scalar(
-        select(Upload).where(Upload.id == upload_id, Upload.created_at >= _oldest_kept())
+    return db.session.scalar(select(Upload).where(Upload.id == upload_id, Upload.created_at >= oldest_kept()))
+
+
+def load_files(upload: Upload) -> list[tuple[str, bytes]]:
+    """Their names and contents."""
+    parts = select(UploadPart.name, UploadPart.packed).where(
+        UploadPart.upload_id == upload.id, UploadPart.position != READINGS
     )
+    rows = db.session.execute(parts.order_by(UploadPart.position))
+    return [(name, zstandard.decompress(packed)) for name, packed in rows]
 
 
-def save_answers(upload: Upload, answers: dict[str, Any], is_fresh: bool) -> None:
-    db.session.execute(
-        update(Upload).where(Upload.id == upload.id).values(answers=answers, is_fresh=is_fresh)
-    )
-    db.session.commit()
+def load_readings(upload: Upload) -> bytes | None:
+    packed = db.session.scalar(select(UploadPart.packed).filter_by(upload_id=upload.id, position=READINGS))
+    return packed and zstandard.decompress(packed)
 
 
-def close_upload(upload: Upload, campaign: Campaign) -> bool:
-    """Drops the file, keeping where it went. False if another request has done so."""
-    waiting = update(Upload).where(Upload.id == upload.id, ~Upload.is_imported)
-    closing = waiting.values(is_imported=True, packed=b"", campaign_id=campaign.id)
-    return db.session.scalar(closing.returning(Upload.id)) is not None
+def save_readings(upload: Upload, packed: bytes | None) -> None:
+    db.session.execute(delete(UploadPart).filter_by(upload_id=upload.id, position=READINGS))
+    if packed:
+        db.session.add(UploadPart(upload_id=upload.id, position=READINGS, name="", packed=packed))
+    sizes = select(func.sum(func.length(UploadPart.packed))).filter_by(upload_id=upload.id)
+    upload.size = db.session.scalar(sizes) or 0
+
+
+def lock_upload(upload: Upload) -> bool:
+    """Makes other writers wait, and reads it afresh. False if it has been imported or dropped."""
+    waiting = update(Upload).where(Upload.id == upload.id, ~Upload.is_imported).values(size=Upload.size)
+    if is_waiting := db.session.scalar(waiting.returning(Upload.id)) is not None:
+        db.session.refresh(upload)
+    return is_waiting
+
+
+def close_upload(upload: Upload, campaign: Campaign) -> None:
+    """Drops the files, keeping where they went."""
+    db.session.execute(delete(UploadPart).filter_by(upload_id=upload.id))
+    upload.is_imported, upload.campaign_id, upload.size = True, campaign.id, 0
+
+
+def drop_uploads(campaign: Campaign) -> None:
+    db.session.execute(delete(Upload).where(Upload.campaign_id == campaign.id))
+
+
+def delete_upload(upload: Upload) -> None:
+    db.session.execute(delete(Upload).where(Upload.id == upload.id, ~Upload.is_imported))
 
 
 def load_layouts(campaign: Campaign) -> dict[str, dict[str, Any]]:
-    """The habits of each layout that the campaign has imported, by signature."""
-    query = select(Layout.signature, Layout.habits).where(Layout.campaign_id == campaign.id)
+    """The habits of each layout that the campaign has imported, by signature, oldest first."""
+    undone = select(Change.number).where(Change.campaign_id == campaign.id, Change.is_undone)
+    latest = (
+        select(func.max(Layout.id))
+        .where(Layout.campaign_id == campaign.id, func.coalesce(Layout.learned_in, 0).not_in(undone))
+        .group_by(Layout.signature)
+    )
+    query = select(Layout.signature, Layout.habits).where(Layout.id.in_(latest)).order_by(Layout.id)
     return {row.signature: row.habits for row in db.session.execute(query)}
 
 
-def save_layout(campaign: Campaign, signature: str, habits: dict[str, Any]) -> None:
-    adding = dialect_insert(Layout).values(campaign_id=campaign.id, signature=signature, habits=habits)
-    keys = ["campaign_id", "signature"]
-    db.session.execute(adding.on_conflict_do_update(index_elements=keys, set_={"habits": habits}))
+def save_layout(
+    campaign: Campaign, signature: str, habits: dict[str, Any], learned_in: int | None = None
+) -> None:
+    db.session.add(Layout(campaign_id=campaign.id, signature=signature, habits=habits, learned_in=learned_in))

@@ -6,11 +6,11 @@ from werkzeug.datastructures import MultiDict
 
 from app.calculator.split import Calculation, from_text, from_totals
 from app.calculator.weighted import FUNNEL
-from app.readers import Question
-from app.records.errors import Refusal
-from app.web import charts
+from app.ingest.files import Examined
+from app.records.errors import Question, Refusal
+from app.web import charts, pasting
 from app.web.calculator_form import CalculatorForm
-from app.web.rate_limits import rate_limited
+from app.web.templating import current_locale
 
 blueprint = Blueprint("calculator", __name__)
 blueprint.add_app_template_global(CalculatorForm)
@@ -23,7 +23,6 @@ EXAMPLE = {
 
 
 @blueprint.route("/calculator", methods=["GET", "POST"])
-@rate_limited("calculator")
 def calculate() -> ResponseReturnValue:
     is_example = request.method == "GET" and "example" in request.args
     form = CalculatorForm(MultiDict(EXAMPLE) if is_example else request.form)
@@ -32,11 +31,19 @@ def calculate() -> ResponseReturnValue:
     try:
         return _render(form, calculation=_calculation(form))
     except Question as question:
-        return _render(form, refusal=question, asked=bool(question.choices) or question.field == "year"), 400
+        can_be_answered = question.choices or question.field == "year"
+        return _render(
+            form, refusal=question, asked=can_be_answered and Examined("", first_rows=question.rows)
+        ), 400
     except Refusal as refusal:
         if refusal.field in ("budget", "goal", *FUNNEL):
             form.errors[refusal.field] = str(refusal)
         return _render(form, refusal=refusal), 400
+
+
+@blueprint.post("/calculator/paste")
+def paste() -> pasting.Answer:
+    return pasting.for_calculator(request.form.get("text", ""), current_locale())
 
 
 def _calculation(form: CalculatorForm) -> Calculation:

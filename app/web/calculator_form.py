@@ -1,20 +1,21 @@
 """What was typed into the calculator, read with every mistake kept at its place."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import ClassVar
 
 import msgspec
 from werkzeug.datastructures import MultiDict
 
 from app import formats
-from app.calculator.split import MAX_ADS, Total, Wishes
+from app.calculator.split import MAX_ADS, MAX_TEXT, Total, Wishes
 from app.calculator.weighted import FUNNEL
 from app.engine.checks import option
 from app.ingest.answers import ImportAnswers
 from app.ingest.capacity import MAX_VALUE
-from app.readers.cells import tidy
+from app.readers import tidy
 from app.records.errors import Refusal
 from app.records.settings import Goal, Method
 from app.store.tokens import digest
@@ -24,6 +25,7 @@ from app.web.templating import current_locale
 COLUMNS = ("name", "trials", "successes")
 FEWEST_ROWS = 3
 ADDED_ROWS = 3
+MOST_ROWS_SHOWN = 2 * MAX_ADS
 WEIGHTED = "weighted"  # as a goal
 
 
@@ -39,9 +41,13 @@ class CalculatorForm:
         return self.typed.get("text", "").strip("\r\n")
 
     @property
+    def text_fits(self) -> bool:
+        return len(self.text) <= MAX_TEXT
+
+    @property
     def rows(self) -> list[tuple[str, ...]]:
-        """The grid as it was typed, with room for another ad."""
-        rows = list(zip_longest(*(self.typed.getlist(column) for column in COLUMNS), fillvalue=""))
+        """The grid as it was typed, with room for another ad. Far past the limit, the rest is not shown."""
+        rows = list(islice(self._typed_rows(), MOST_ROWS_SHOWN))
         spare = ADDED_ROWS if "more" in self.typed else int(bool(rows) and any(rows[-1]))
         return rows + [("", "", "")] * max(spare, FEWEST_ROWS - len(rows))
 
@@ -61,7 +67,7 @@ class CalculatorForm:
         return self.answers
 
     def totals(self) -> list[Total]:
-        filled = [(at, row) for at, row in enumerate(self.rows) if "".join(row).strip()]
+        filled = [(at, row) for at, row in enumerate(self._typed_rows()) if "".join(row).strip()]
         if len(filled) > MAX_ADS:
             raise Refusal(f"The calculator takes {MAX_ADS:,} ads, and this is {len(filled):,}.")
         return [self._total(at, *row) for at, row in filled]
@@ -77,6 +83,9 @@ class CalculatorForm:
         weights = {name: None if weight is None else float(weight) for name, weight in typed.items()}
         is_weighted = goal == WEIGHTED or any(weight is not None for weight in weights.values())
         return Wishes(method, budget, weights=weights if is_weighted else None)
+
+    def _typed_rows(self) -> Iterator[tuple[str, ...]]:
+        return zip_longest(*(self.typed.getlist(column) for column in COLUMNS), fillvalue="")
 
     def _total(self, at: int, name: str, trials_text: str, successes_text: str) -> Total:
         """An ad with only a name is new."""

@@ -1,26 +1,33 @@
-"""Uploading or pasting a file, its preview, and confirming it."""
+"""Uploading or pasting files, their preview, and confirming it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app.campaigns import uploads
-from app.campaigns.imports import preview_file
+from app.campaigns.imports import preview_import
+from app.ingest.files import Examined
+from app.jobs import Job
+from app.jobs.imports import read_upload, store_upload
 from app.planner.calendar import period_to_enter
-from app.readers import limits
 from app.records.errors import Refusal
 from app.store.campaigns import Campaign
 from app.store.imports import Upload, find_upload
 from app.store.results import periods_with_results
 from app.store.teams import Role
+from app.web import import_forms
 from app.web.access import load_campaign, load_team, my_teams, signed_in_user
 from app.web.campaigns import local_currency
 from app.web.fields import show_refusal, status_of
-from app.web.import_forms import MEANINGS, StartForm, Suggestion, changed_answers
+from app.web.import_forms import StartForm, Suggestion, changed_choices, sent_files, typed_over
+from app.web.jobs import load_job
 from app.web.templating import current_locale
 
 blueprint = Blueprint("imports", __name__)
+blueprint.record_once(lambda state: state.app.jinja_env.globals.update(import_forms=import_forms))
 
 _LONGEST_TEXT_SHOWN = 200_000  # pasted text comes back for mending, unless it would freeze the page
 
@@ -39,98 +46,132 @@ def upload(campaign_id: int) -> ResponseReturnValue:
 def _receive(team_id: int, campaign: Campaign | None) -> ResponseReturnValue:
     if request.method != "POST":
         return render_template("imports/upload.html", campaign=campaign)
-    file = request.files.get("file")
-    content = file.read(limits.MAX_BYTES + 1) if file else request.form.get("text", "").encode()
     try:
-        kept = uploads.keep_file(team_id, campaign, file.filename or "" if file else "", content)
+        kept = uploads.keep_files(team_id, campaign, sent_files(text_field="text"))
     except Refusal as refusal:
-        return render_template("imports/upload.html", campaign=campaign, problem=refusal), 400
+        text = _if_short(request.form.get("text", ""))
+        return render_template("imports/upload.html", campaign=campaign, problem=refusal, text=text), 400
     address = url_for(".preview", upload_id=kept.id)
     # The script that shows an upload's progress opens the preview itself.
     return ("", 201, {"Location": address}) if "X-Upload" in request.headers else redirect(address, 303)
 
 
-@blueprint.route("/imports/<upload_id>", methods=["GET", "POST"])
+@blueprint.get("/imports/<upload_id>")
 def preview(upload_id: str) -> ResponseReturnValue:
+    """The address carries the job that is at work on the upload, and what was typed for a new campaign."""
+    job = load_job(request.args["job"]) if "job" in request.args else None
+    failure = Refusal(job.error) if job and job.error else None
+    kept, campaign = _load_upload(upload_id, failure)
+    if job and not job.finished:
+        return render_template("imports/working.html", campaign=campaign, job=job)
+    if kept.is_imported:
+        return _to_plan(kept, job.result if job else None)
+    if files := uploads.examined_files(kept):
+        return _show(kept, campaign, files, failure)
+    if failure:
+        raise failure
+    return _start(read_upload, kept)
+
+
+@blueprint.post("/imports/<upload_id>")
+def answer(upload_id: str) -> ResponseReturnValue:
     kept, campaign = _load_upload(upload_id)
     if kept.is_imported:
-        return _to_plan(kept.campaign_id)
-    if request.method != "POST":
-        return _show(kept, campaign)
-    if "afresh" in request.form:
-        uploads.start_afresh(kept)
-        return _show(kept, campaign)
+        return _to_plan(kept)
+    if "cancel" in request.form:
+        uploads.discard(kept)
+        return redirect(
+            url_for("results.enter", campaign_id=campaign.id) if campaign else url_for(".start"), 303
+        )
+    earlier = uploads.choices_of(kept)
     try:
-        earlier = uploads.answers_of(kept)
-        answers = changed_answers(request.form, earlier)
-        if answers != earlier:  # what is imported must be what was shown
-            uploads.answer(kept, answers)
-        elif "confirm" in request.form:
-            return _confirm(kept, campaign) if campaign else _start_campaign(kept)
+        if (choices := changed_choices(request.form, earlier)) != earlier:
+            uploads.choose(kept, choices)  # what is imported must be what was shown
+        elif "confirm" in request.form and (files := uploads.examined_files(kept)):
+            return _confirm(kept, campaign, files)
     except Refusal as refusal:
-        return _show(kept, campaign, refusal), status_of(refusal)
-    return _show(kept, campaign)
+        if not (files := uploads.examined_files(kept)):
+            raise
+        return _show(kept, campaign, files, refusal), status_of(refusal)
+    return _to_preview(kept)
 
 
-def _load_upload(upload_id: str) -> tuple[Upload, Campaign | None]:
+def _load_upload(upload_id: str, failure: Refusal | None = None) -> tuple[Upload, Campaign | None]:
     signed_in_user()
     kept = find_upload(upload_id) if upload_id.isalnum() else None
     if kept is None:
-        abort(404, "A file is kept for a day until it is imported. Upload it again.")
+        if failure:
+            raise failure  # a job found the files unreadable, and dropped them
+        abort(404, "Files are kept for a day until they are imported. Upload them again.")
     if kept.campaign_id:
         return kept, load_campaign(kept.campaign_id, Role.EDITOR)
     load_team(kept.team_id, Role.EDITOR)
     return kept, None
 
 
-def _to_plan(campaign_id: int | None) -> ResponseReturnValue:
-    return redirect(url_for("plans.latest", campaign_id=campaign_id), 303)
-
-
-def _confirm(kept: Upload, campaign: Campaign) -> ResponseReturnValue:
-    outcome = uploads.confirm(kept, campaign, signed_in_user().email)
-    changed = outcome.merge.changes_anything
-    flash(f"Imported {outcome.summary(current_locale())}." if changed else "The file held nothing new.")
-    return _to_plan(campaign.id)
-
-
-def _start_campaign(kept: Upload) -> ResponseReturnValue:
-    form = StartForm(request.form)
-    if not form.validate():
-        field, errors = next(iter(form.errors.items()))
-        raise Refusal(errors[0], field)
-    team = load_team(form.team_id.data, Role.EDITOR)
+def _confirm(kept: Upload, campaign: Campaign | None, files: Sequence[Examined]) -> ResponseReturnValue:
+    new_campaign = None if campaign else StartForm(request.form).new_campaign()
+    confirmation = uploads.Confirmation(signed_in_user().email, new_campaign)
     with suppress(uploads.AlreadyImported):
-        author = signed_in_user().email
-        uploads.start_campaign(kept, team.id, author, form.name.data, form.time_zone.data, form.chosen())
-    return _to_plan(kept.campaign_id)
+        if not uploads.is_quick_to_store(files):
+            uploads.confirm_later(kept, confirmation)
+            return _start(store_upload, kept, current_locale())
+        outcome = uploads.confirm(kept, confirmation, files)
+        return _to_plan(kept, outcome.message(current_locale()) if outcome else None)
+    return _to_preview(kept)
 
 
-def _show(kept: Upload, campaign: Campaign | None, refusal: Refusal | None = None) -> str:
-    file = uploads.file_of(kept)
-    shown = preview_file(campaign, file)
-    problem, suggestion, form = shown.problem, None, None
-    if shown.outcome and campaign is None:
-        try:
-            suggestion = Suggestion(shown.outcome, file.name, local_currency())
-            form = suggestion.form(request.form)
-        except Refusal as no_goal:
-            problem = no_goal
+def _start(job: Job, kept: Upload, *arguments: str) -> ResponseReturnValue:
+    job_id = job.start(kept.id, *arguments, team_id=kept.team_id, key=f"{job.name} {kept.id}")
+    return _to_preview(kept, job=job_id)
+
+
+def _to_preview(kept: Upload, **more: str) -> ResponseReturnValue:
+    query: dict[str, Any] = _typed() | more
+    return redirect(url_for(".preview", upload_id=kept.id, **query), 303)
+
+
+def _to_plan(kept: Upload, message: str | None = None) -> ResponseReturnValue:
+    if message:
+        flash(message)
+    return redirect(url_for("plans.latest", campaign_id=kept.campaign_id), 303)
+
+
+def _typed() -> dict[str, str]:
+    return typed_over(request.form if request.method == "POST" else request.args)
+
+
+def _show(kept: Upload, campaign: Campaign | None, files: Sequence[Examined], refusal: Refusal | None) -> str:
+    choices = uploads.choices_of(kept)
+    outcome = problem = suggestion = form = None
+    try:
+        outcome = preview_import(campaign, files, choices.answers)
+        if campaign is None:
+            suggestion = Suggestion(outcome, local_currency())
+            form = suggestion.form(_typed())
+    except Refusal as error:
+        problem = error
     if form and refusal:
         show_refusal(form, refusal)
     return render_template(
         "imports/preview.html",
         campaign=campaign,
         upload=kept,
-        preview=shown,
+        files=files,
+        choices=choices,
+        has_chosen=choices != uploads.Choices(),
+        outcome=outcome,
         problem=problem,
         refusal=refusal if form is None and str(refusal) != str(problem) else None,
         suggestion=suggestion,
         form=form,
-        meanings=MEANINGS,
-        due=campaign
+        typed=_typed(),
+        due=problem
+        and campaign
         and period_to_enter(periods_with_results(campaign), campaign.settings.cadence, campaign.today()),
-        text=file.content.decode(errors="replace")
-        if not file.name and len(file.content) < _LONGEST_TEXT_SHOWN
-        else "",
+        text=_if_short(uploads.pasted_text(kept)) if problem and not files[0].name else "",
     )
+
+
+def _if_short(text: str) -> str:
+    return text if len(text) < _LONGEST_TEXT_SHOWN else ""

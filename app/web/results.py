@@ -3,23 +3,26 @@
 from collections.abc import Mapping
 from datetime import date
 
-from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app import formats
 from app.campaigns.entry import MAX_PERIOD_NUMBER, StaleCells, cells_of, delete_results, enter_results
+from app.engine.checks import option
+from app.ingest.overlaps import Overlap
 from app.planner import calendar
 from app.planner.observing.rows import rows_at
 from app.records.ads import Level
-from app.records.errors import Refusal
+from app.records.errors import Question, Refusal
 from app.records.results import Period
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 from app.store.results import load_results, periods_with_results
 from app.store.teams import Role
+from app.web import pasting
 from app.web.access import load_campaign, signed_in_user
 from app.web.fields import status_of
-from app.web.results_grid import Grid
+from app.web.results_grid import Grid, cell_named
 from app.web.templating import current_locale
 
 blueprint = Blueprint("results", __name__, url_prefix="/campaigns/<int:campaign_id>/results")
@@ -32,42 +35,64 @@ def enter(campaign_id: int) -> str:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     period = _period(campaign, request.args) if "start" in request.args else _period_due(campaign)
     stored = cells_of(load_results(campaign, during=period), period)
-    return _render(campaign, period, Grid.showing(stored, current_locale()))
+    return _render(campaign, period, Grid.showing(period, stored, current_locale()))
 
 
 @blueprint.post("")
 def save(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
+    grid = Grid.posted(request.form)
     try:
         period = _period(campaign, request.form)
     except Refusal as refusal:
-        grid = Grid.posted(request.form, None)
         return _render(campaign, _period_due(campaign), grid, refusal), status_of(refusal)
-    grid = Grid.posted(request.form, period)
     try:
+        if not (moved_from := _moved_from(campaign, grid, period)):
+            grid.take_to(period)
         cells = grid.changed_cells(current_locale())
         if grid.errors:
             raise Refusal("Nothing is saved yet. Correct the marked cells.")
         if not cells and not grid.seen:
             raise Refusal("Type at least one number first.")
-        enter_results(campaign, signed_in_user().email, period, cells, grid.seen)
+        overlap = option(Overlap, request.form["overlap"]) if "overlap" in request.form else None
+        author = signed_in_user().email
+        change = enter_results(
+            campaign, author, period, cells, grid.seen, moved_from=moved_from, overlap=overlap
+        )
     except Refusal as refusal:
         if isinstance(refusal, StaleCells):
             grid.mark_stale(refusal.stored, current_locale())
         return _render(campaign, period, grid, refusal), status_of(refusal)
-    _confirm(campaign, period, grid)
+    if change is None:
+        flash(f"Nothing changed: these were already the results for {formats.period(period)}.", "info")
+    else:
+        _confirm(campaign, period, grid, moved_from)
     if "another" in request.form:
         another = calendar.another_to_enter(period, periods_with_results(campaign), campaign.today())
         return redirect(results_url(campaign, another))
     return redirect(url_for("plans.latest", campaign_id=campaign_id))
 
 
+@blueprint.post("/paste")
+def paste(campaign_id: int) -> pasting.Answer:
+    """What a pasted block would put into the grid. Nothing is stored."""
+    campaign, form = load_campaign(campaign_id, Role.EDITOR), request.form
+    cell = cell_named(form.get("cell", "")) or abort(400)
+    columns = [metric for _, metric in filter(None, map(cell_named, form.getlist("columns")))]
+    rows, period = rows_at(load_ads(campaign.id), Level.AD), _period(campaign, form)
+    return pasting.for_results(
+        form.get("text", ""), cell, columns, rows, period, campaign.settings.currency, current_locale()
+    )
+
+
 @blueprint.post("/delete")
 def delete(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     period = _period(campaign, request.form)
-    delete_results(campaign, signed_in_user().email, period)
-    flash(f"The results for {formats.period(period)} are deleted. You can undo that here.")
+    if delete_results(campaign, signed_in_user().email, period):
+        flash(f"The results for {formats.period(period)} are deleted. You can undo that here.")
+    else:
+        flash(f"Nothing changed: there were no results for {formats.period(period)}.", "info")
     return redirect(url_for("history.changes", campaign_id=campaign_id))
 
 
@@ -97,9 +122,28 @@ def _period_due(campaign: Campaign) -> Period:
     )
 
 
-def _confirm(campaign: Campaign, period: Period, grid: Grid) -> None:
-    goal = campaign.settings.goal
-    flash(f"Saved the results for {formats.period(period)}.")
+def _moved_from(campaign: Campaign, grid: Grid, period: Period) -> Period | None:
+    """Giving a saved period another date may correct the date, or use its numbers as a start."""
+    origin = grid.seen and _period(campaign, {"start": grid.start, "length": str(period.length)})
+    if not origin or origin == period:
+        return None
+    if request.form.get("move") not in ("yes", "no"):
+        old, new = formats.period(origin), formats.period(period)
+        choices = {
+            "yes": f"Move them: they were for {new} all along",
+            "no": f"Keep {old} too, as it was saved",
+        }
+        raise Question(f"These are the saved results for {old}, and the date is now {new}.", "move", choices)
+    return origin if request.form["move"] == "yes" else None
+
+
+def _confirm(campaign: Campaign, period: Period, grid: Grid, moved_from: Period | None) -> None:
+    goal, when = campaign.settings.goal, formats.period(period)
+    flash(
+        f"Moved the results from {formats.period(moved_from)} to {when}."
+        if moved_from
+        else f"Saved the results for {when}."
+    )
     if half := grid.half_filled(goal):
         flash(
             f"For {formats.count(half, 'ad')}, either {goal.cost} or {goal.success} is empty. "

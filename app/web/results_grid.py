@@ -14,27 +14,34 @@ from app.records.settings import Goal
 
 @dataclass
 class Grid:
-    seen: dict[Cell, float | None]  # what was stored when the user was shown the grid
+    start: str  # of the period that the user was shown, which they may since have changed
+    seen: dict[Cell, float | None]  # what was stored for it then
     texts: dict[Cell, str]
     errors: dict[Cell, str] = field(default_factory=dict)
 
     @classmethod
-    def showing(cls, stored: Cells, locale: str) -> "Grid":
-        return cls(dict(stored), {cell: formats.typed(value, locale) for cell, value in stored.items()})
+    def showing(cls, period: Period, stored: Cells, locale: str) -> "Grid":
+        texts = {cell: formats.typed(value, locale) for cell, value in stored.items()}
+        return cls(period.as_text()[0], dict(stored), texts)
 
     @classmethod
-    def posted(cls, form: Mapping[str, str], period: Period | None) -> "Grid":
-        texts = {cell: text for name, text in form.items() if (cell := _cell_named(name))}
+    def posted(cls, form: Mapping[str, str]) -> "Grid":
+        texts = {cell: text for name, text in form.items() if (cell := cell_named(name))}
         try:
-            seen_period, seen_cells = json.loads(form.get("seen", ""))
+            start, seen_cells = json.loads(form.get("seen", ""))
             seen = {(int(ad), Metric(metric)): value and float(value) for ad, metric, value in seen_cells}
         except (ValueError, TypeError):
-            return cls({}, texts)
-        # The user may have moved what they typed to another period, of which they have seen nothing.
-        return cls(seen if period and seen_period == list(period.as_text()) else {}, texts)
+            return cls("", {}, texts)
+        return cls(str(start), seen, texts)
 
-    def seen_field(self, period: Period) -> str:
-        return json.dumps([period.as_text(), [[*cell, value] for cell, value in self.seen.items()]])
+    @property
+    def seen_field(self) -> str:
+        return json.dumps([self.start, [[*cell, value] for cell, value in self.seen.items()]])
+
+    def take_to(self, period: Period) -> None:
+        """For numbers that go to another period than was shown, of which the user has seen nothing."""
+        if (start := period.as_text()[0]) != self.start:
+            self.start, self.seen = start, {}
 
     def changed_cells(self, locale: str) -> dict[Cell, float | None]:
         """What the user changed. A cell that cannot be read goes into `errors` instead."""
@@ -70,7 +77,7 @@ class Grid:
         return len(filled[0] ^ filled[1])
 
 
-def _cell_named(name: str) -> Cell | None:
+def cell_named(name: str) -> Cell | None:
     """The cell of a field such as `clicks-12`."""
     metric, _, ad_id = name.partition("-")
     return (

@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 from app.calculator.split import MAX_ADS
 from app.store.database import Model, db
 from tests.browsers import assert_accessible
+from tests.web.clipboard import paste_into
 
 ARTICLE = {"name": ["A", "B"], "trials": ["1,000", "1000"], "successes": ["10", "20"], "method": "thompson"}
 OLD_APP = "channel,date,ad_id,cost,impressions,engagements,clicks,conversions\n" + "".join(
@@ -140,18 +141,43 @@ def test_more_rows_keeps_what_was_typed(anonymous):
     assert 'value="1,000"' in page
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A,1000,10\nB,1000,20",
+        "A\t1,000\t10\nB\t1,000\t20\nTotal\t2,000\t30",
+        "Clicks;Headline;Impressions\n10;A;1000\n20;B;1000",
+    ],
+)
+def test_a_block_is_read_as_a_file_would_be_in_the_grid_and_in_the_box(anonymous, text):
+    rows = anonymous.post("/calculator/paste", data={"text": text}).json["rows"]
+    assert rows == [["A", "1000", "10"], ["B", "1000", "20"]]
+    assert "96.6%" in calculate(anonymous, text=text, method="thompson").text
+
+
+def test_a_typed_total_gets_no_share(anonymous):
+    grid = {"name": ["A", "B", "Total"], "trials": [1000, 1000, 2000], "successes": [10, 20, 30]}
+    page = calculate(anonymous, **grid, method="thompson").text
+    assert "96.6%" in page
+    assert "“Total” is left out" in page
+
+
+def test_a_small_spender_that_converts_best_is_not_paused(anonymous):
+    days = "".join(f"2026-03-{day},Big,1000,10\n2026-03-{day},Small,50,5\n" for day in range(13, 27))
+    page = calculate(anonymous, text=f"date,ad,spend,conversions\n{days}").text
+    assert dict(re.findall(r'scope="row">(\w+).*?>(ACTIVE|PAUSED)<', page, re.DOTALL))["Small"] == "ACTIVE"
+
+
 def test_a_visitor_pastes_a_block_into_the_first_page_and_gets_the_split(page):
     page.goto("/")
-    block = "".join(f"Headline {number}\t2,000\t{10 * number}\n" for number in range(1, 6))
-    page.get_by_label("Name of ad 1").evaluate(
-        """(input, text) => {
-          const clipboardData = new DataTransfer();
-          clipboardData.setData("text/plain", text);
-          input.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
-        }""",
-        block,
-    )
+    block = "".join(f"Headline {number},2000,{10 * number}\n" for number in range(1, 6))
+    paste_into(page.get_by_label("Name of ad 1"), f"{block}Total,10000,150")
+    page.get_by_label("Name of ad 5").wait_for()
     page.get_by_role("button", name="Work out the split").click()
     assert "Give Headline 5" in page.locator(".headline").inner_text()
     page.get_by_text("Or paste a CSV").click()
     assert_accessible(page)
+
+    paste_into(page.get_by_label("Name of ad 1"), OLD_APP)
+    page.get_by_role("button", name="Read it as a whole table").click()
+    page.get_by_text("Give seller").wait_for()

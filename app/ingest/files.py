@@ -1,0 +1,230 @@
+"""The files of one import: unpacked, and read one after another. Pages, API and commands share this."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Self
+
+from app.ingest.merging import Batch
+from app.readers import Answers, Column, Habit, Limits, Reading, finish, limits, prepare, tidy
+from app.records.errors import Question, Refusal
+from app.records.results import Metric
+
+MAX_FILES = 200  # a file a day for half a year
+MAX_ZIP_ENTRIES = 5_000  # with folders and hidden files; a workbook has a few for each sheet
+MAX_UNPACKED_BYTES = limits.UNPACKING * limits.MAX_BYTES
+_LONGEST_NAME = 255
+_LOADING = 0.8  # the part of a file's time that goes on loading its rows
+_ZIP, _ZIP_ENTRY = b"PK\x03\x04", b"PK\x01\x02"
+_SHEET_PARTS = {"[Content_Types].xml", "mimetype"}  # show a ZIP file to be an Excel or OpenDocument sheet
+
+Progress = Callable[[float, str], None]  # is told the fraction that is done, and what is being done
+
+
+def no_progress(fraction: float, stage: str) -> None:
+    """For work that nobody watches."""
+
+
+@dataclass(frozen=True)
+class File:
+    content: bytes
+    name: str = ""  # empty for pasted text
+    answers: Answers = Answers()  # noqa: RUF009 (frozen). They go before those given for all the files
+
+    @property
+    def unpacked_size(self) -> int:
+        """What the time to read it follows."""
+        return sum(entry.file_size for entry in _entries(self)) or len(self.content)
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """A refusal or a question, in a form that can be stored."""
+
+    message: str
+    field: str | None = None
+    choices: dict[str, str] | None = None  # only a question has them
+
+    @classmethod
+    def of(cls, refusal: Refusal) -> Self:
+        return cls(str(refusal), refusal.field, refusal.choices if isinstance(refusal, Question) else None)
+
+    def as_error(self, filename: str = "") -> Refusal:
+        message = f"{filename}: {self.message}" if filename else self.message
+        if self.field and self.choices is not None:
+            return Question(message, self.field, self.choices)
+        return Refusal(message, self.field)
+
+
+@dataclass(frozen=True, eq=False)
+class Examined:
+    """As much as is known of a file: its reading, the obstacle to one, or only its name."""
+
+    name: str
+    reading: Reading | None = None
+    obstacle: Obstacle | None = None
+    first_rows: tuple[tuple[str, ...], ...] = ()
+    columns: tuple[Column, ...] = ()  # none if no table was found
+    campaigns: tuple[str, ...] = ()  # the platform's, to which it can be narrowed
+    answers: Habit = Habit()  # noqa: RUF009 (frozen). Those given, over those remembered
+    signature: str = ""
+    platform: str = ""
+    is_known_layout: bool = False
+
+
+def unpack(files: Iterable[File]) -> list[File]:
+    """The files, with each ZIP file's own in its place. Sizes are checked before anything is unpacked."""
+    found: list[File] = []
+    size = unpacked_size = 0
+    for file in files:
+        entries = _tables_in(file)
+        size += sum(entry.file_size for entry in entries) if entries else len(file.content)
+        if size > limits.MAX_BYTES:
+            raise _too_much(f"{limits.MAX_BYTES // limits.MEGABYTE} MB")
+        if len(found) + (len(entries) or 1) > MAX_FILES:
+            raise _too_much(f"{MAX_FILES} files")
+        for each in _extracted(file, entries) if entries else [file]:
+            if _tables_in(each):
+                raise Refusal(f"“{each.name}” is a ZIP file inside a ZIP file. Unpack the outer one first.")
+            if (unpacked_size := unpacked_size + each.unpacked_size) > MAX_UNPACKED_BYTES:
+                raise _too_much(f"{MAX_UNPACKED_BYTES // limits.MEGABYTE} MB once workbooks are unpacked")
+            found.append(replace(each, name=tidy(each.name)[-_LONGEST_NAME:]))
+    return found
+
+
+def _too_much(limit: str) -> Refusal:
+    return Refusal(f"An import takes up to {limit}. Export fewer days or columns at a time.", "file")
+
+
+def _entries(file: File) -> list[zipfile.ZipInfo]:
+    if not file.content.startswith(_ZIP):
+        return []
+    if file.content.count(_ZIP_ENTRY) > MAX_ZIP_ENTRIES:  # listing them takes ten times their bytes
+        raise _too_much(f"{MAX_FILES} files")
+    with _opened(file) as archive:
+        return archive.infolist()
+
+
+def _tables_in(file: File) -> list[zipfile.ZipInfo]:
+    """What a ZIP file holds, less what a file manager has added. Nothing for any other file."""
+    entries = _entries(file)
+    if any(entry.filename in _SHEET_PARTS for entry in entries):
+        return []
+    return sorted((entry for entry in entries if not _is_clutter(entry)), key=lambda entry: entry.filename)
+
+
+def _is_clutter(entry: zipfile.ZipInfo) -> bool:
+    name = PurePosixPath(entry.filename).name
+    return (
+        entry.filename.endswith("/") or name.startswith((".", "~$")) or name in ("Thumbs.db", "desktop.ini")
+    )
+
+
+def _extracted(file: File, entries: Sequence[zipfile.ZipInfo]) -> Iterator[File]:
+    with _opened(file) as archive:
+        for entry in entries:
+            # The other methods unpack without a bound, whatever size the entry states.
+            if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise Refusal(f"“{file.name}” is packed in an unusual way. Unpack it first.", "file")
+            with archive.open(entry) as member:
+                yield replace(file, content=member.read(entry.file_size + 1), name=entry.filename)
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[zipfile.ZipFile]:
+    try:
+        yield zipfile.ZipFile(io.BytesIO(file.content))
+    except Refusal:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        message = f"“{file.name}” is damaged or has a password, and cannot be unpacked. Download it again."
+        raise Refusal(message, "file") from error
+
+
+def with_own_answers(files: Sequence[File], own: Mapping[str, Answers]) -> list[File]:
+    """`own` holds the answers that are for one file only, by its name."""
+    return [replace(file, answers=own.get(file.name, file.answers)) for file in files]
+
+
+def check_named(own: Mapping[str, Answers], files: Sequence[Examined]) -> None:
+    if unknown := own.keys() - {file.name for file in files}:
+        raise Refusal(f"There are answers for “{min(unknown)}”, but no file of that name.", "files")
+
+
+def examine(
+    files: Sequence[File],
+    answers: Answers,
+    habits: dict[str, Habit],
+    needs: Collection[Metric] = (),
+    progress: Progress = no_progress,
+) -> list[Examined]:
+    """Each file adds to `habits`, for the later ones. So those after an obstacle are left unread."""
+    examined: list[Examined] = []
+    rows = 0
+    for at, file in enumerate(files):
+        file = replace(file, answers=file.answers.over(answers))
+        examined.append(_examine(file, habits, needs, partial(_report, progress, file.name, at, len(files))))
+        if not (reading := examined[-1].reading):
+            return examined + [Examined(unread.name) for unread in files[at + 1 :]]
+        if (rows := rows + len(reading.results)) > Limits.rows:
+            raise _too_much(f"{Limits.rows:,} results")
+        habits.pop(reading.signature, None)  # the latest goes last
+        habits[reading.signature] = reading.habits
+    return examined
+
+
+def _report(progress: Progress, name: str, done: int, files: int, loaded: float) -> None:
+    progress((done + _LOADING * loaded) / files, f"Reading {name or 'the table'}")
+
+
+def _examine(
+    file: File, habits: Mapping[str, Habit], needs: Collection[Metric], loading: Callable[[float], None]
+) -> Examined:
+    known = Examined(file.name)
+    try:
+        draft = prepare(file.content, file.name, file.answers, habits, progress=loading)
+        known = Examined(
+            file.name,
+            first_rows=draft.first_rows,
+            columns=draft.columns,
+            campaigns=tuple(draft.campaigns),
+            answers=draft.answers,
+            signature=draft.signature,
+            platform=draft.platform,
+            is_known_layout=draft.is_known_layout,
+        )
+        return replace(known, reading=finish(draft, needs))
+    except Question as question:
+        return replace(known, obstacle=Obstacle.of(question), first_rows=question.rows)
+    except Refusal as refusal:
+        return replace(known, obstacle=Obstacle.of(refusal))
+
+
+def asking_for_periods(files: Sequence[Examined]) -> list[Examined]:
+    """For where a file that does not say when its results are from cannot stand in period 1."""
+    question = Obstacle("The file does not say which period its results are from.", "period", {})
+    return [
+        replace(file, obstacle=question) if file.reading and file.reading.undated else file for file in files
+    ]
+
+
+def readings_of(files: Sequence[Examined], *, named: bool = False) -> list[Reading]:
+    """Raises the first obstacle, which is `named` after its file where there are several."""
+    for file in files:
+        if file.obstacle:
+            raise file.obstacle.as_error(file.name if named or len(files) > 1 else "")
+    return [file.reading for file in files if file.reading]
+
+
+def oldest_first(readings: Iterable[Reading]) -> list[Reading]:
+    """The file that reaches furthest was exported last, so its figures are the ones to keep."""
+    return sorted(readings, key=lambda reading: max(period.last for period in reading.results.periods))
+
+
+def batches_of(readings: Iterable[Reading]) -> list[Batch]:
+    return [Batch(reading.results, reading.currencies) for reading in readings]
