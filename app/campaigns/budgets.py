@@ -37,6 +37,8 @@ from app.records.results import Period, Results
 from app.store.campaigns import Campaign
 from app.store.changes import Kind
 
+_FIELDS: dict[str | None, str] = {"period": "start"}  # as the API calls them
+
 
 class Held(NamedTuple):
     holder: BudgetHolder
@@ -70,8 +72,10 @@ def accounts_in(results: Results) -> list[Account]:
     return list(accounts.values())
 
 
-def budgets_of(results: Results, level: Level) -> list[Held]:
-    """Every ad is under one. Where none is known, it is a blank one at about the plan's `level`."""
+def budgets_of(results: Results, level: Level, *, only: bool = False) -> list[Held]:
+    """Every ad is under one. Where none is known, or `only` this level's count, it is a blank one near it."""
+    if only:
+        results = replace(results, holders=tuple(each for each in results.holders if each.level is level))
     held: dict[Key, Held] = {}
     for ad, holder, account in zip(
         results.ads, _each_holder(results, level), _each_account(results), strict=True
@@ -113,7 +117,9 @@ def set_budgets(campaign: Campaign, author: str, typed: Sequence[TypedBudget]) -
                     raise Refusal(f"This campaign has no ad with the ID {each.ad_id}.", "ad")
                 holder = _holder(campaign, each, ads[each.ad_id], listed[each.ad_id], today)
             except Refusal as refusal:
-                raise Refusal(str(refusal), f"budgets[{at}].{refusal.field}") from None
+                raise Refusal(
+                    str(refusal), f"budgets[{at}].{_FIELDS.get(refusal.field, refusal.field)}"
+                ) from None
             told[key_of(holder)].append(holder)
             forgotten |= {key_of(holder)} if each.forgets else set()
         stored = [replace(each, budgets=()) if key_of(each) in forgotten else each for each in table.holders]
@@ -129,17 +135,14 @@ def set_budgets(campaign: Campaign, author: str, typed: Sequence[TypedBudget]) -
 def _holder(
     campaign: Campaign, typed: TypedBudget, ad: Ad, listed: BudgetHolder, today: Period
 ) -> BudgetHolder:
-    level = typed.level or listed.level
-    place = listed.place if level is listed.level else holder_above(ad, level).place
+    known = listed if typed.level in (None, listed.level) else holder_above(ad, typed.level or listed.level)
     period = typed.period or today
     check_period(period, campaign.settings.cadence, campaign.today())
     budgets = () if typed.amount is None else (Budget(period.first, period.last, typed.amount),)
-    is_plain = (
-        budgets
-        and BudgetKind.UNKNOWN is typed.kind
-        and listed.kind in (BudgetKind.UNKNOWN, BudgetKind.ELSEWHERE)
-    )
-    holder = BudgetHolder(level, place, BudgetKind.DAILY if is_plain else typed.kind, typed.delivery, budgets)
+    kind = known.kind if typed.kind is BudgetKind.UNKNOWN else typed.kind
+    if budgets and kind in (BudgetKind.UNKNOWN, BudgetKind.ELSEWHERE):
+        kind = BudgetKind.DAILY
+    holder = BudgetHolder(known.level, known.place, kind, typed.delivery, budgets)
     check_holder(holder)
     return holder
 

@@ -44,12 +44,18 @@ def load_results(campaign: Campaign, *, during: Period | None = None, ad_id: int
     return results.only(np.array([ad.id == ad_id for ad in results.ads], bool)[results.ad_index])
 
 
+def load_places(campaign: Campaign) -> Results:
+    """Every ad, account and holder, and no results."""
+    accounts, holders = load_accounts_and_holders(campaign.id)
+    return replace(Results.empty(load_ads(campaign.id)), accounts=accounts, holders=holders)
+
+
 def load_stored(campaign: Campaign, during: Period | None = None) -> Stored:
     unpacked = Unpacked.of(blocks_of(campaign, during))
     # The ads are read after the rows, so the only ones missing are those removed in between.
-    results, written_in = assembled(load_ads(campaign.id), unpacked)
-    accounts, holders = load_accounts_and_holders(campaign.id)
-    return Stored(replace(results, accounts=accounts, holders=holders), written_in)
+    places = load_places(campaign)
+    results, written_in = assembled(places.ads, unpacked)
+    return Stored(replace(results, accounts=places.accounts, holders=places.holders), written_in)
 
 
 def assembled(ads: tuple[Ad, ...], unpacked: Unpacked) -> Stored:

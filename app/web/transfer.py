@@ -34,4 +34,4 @@ def load(team_id: int) -> ResponseReturnValue:
         flash(load_download(team, signed_in_user().email, file.stream).summary)
     except Refusal as refusal:
         return render_template("transfer/load.html", team=team, problem=f"Nothing was loaded. {refusal}"), 400
-    return redirect(url_for("campaigns.home"))
+    return redirect(url_for("overview.show"))

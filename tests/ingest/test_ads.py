@@ -5,14 +5,16 @@ import pytest
 from app.campaigns.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
 from app.campaigns.campaigns import update_campaign
 from app.campaigns.changes import undo
+from app.campaigns.entry import enter_results
 from app.records.ads import Ad, Level, Status
-from app.records.errors import Conflict, Refusal
-from app.records.results import Metric
+from app.records.errors import Conflict, Question, Refusal
+from app.records.results import Metric, Period
 from app.records.settings import Bound, Limit
-from app.store.changes import changes_of
+from app.store.changes import changes_of, find_change
 from app.store.plans import latest_plan
 from app.store.results import load_results
-from tests.campaigns import AUTHOR, ad_ids, day, enter
+from tests.campaigns import AUTHOR, ad_ids, cells, day, enter
+from tests.pages import fields
 
 
 def amounts(campaign):
@@ -69,3 +71,65 @@ def test_merged_ads_count_each_day_once_and_real_numbers_beat_a_listed_zero(new_
     assert list(ad_ids(new_campaign)) == ["Reviews", "Winter sale"]
     with pytest.raises(Conflict, match="Merged"):
         undo(new_campaign, AUTHOR, entry)
+
+
+@pytest.mark.parametrize(("answer", "spend"), [(Shared.ADD, 140), (Shared.KEEP, 100)])
+def test_a_merge_asks_before_it_leaves_a_figure_out_and_can_be_undone(new_campaign, answer, spend):
+    enter(new_campaign, day(0), {"Reviews": (None, None, 5, 100), "Carousel": (900, None, 2, 40)})
+    reviews, _, carousel = ad_ids(new_campaign).values()
+    limits = (Limit(Level.AD, str(carousel), Bound.MIN, Decimal(5)),)
+    update_campaign(new_campaign, AUTHOR, {"limits": limits})
+    with pytest.raises(Question, match="different results for 2 Mar"):
+        merge_ads(new_campaign, AUTHOR, reviews, carousel)
+
+    merge_ads(new_campaign, AUTHOR, reviews, carousel, answer)
+    results = load_results(new_campaign)
+    assert (results.column(Metric.SPEND).tolist(), results.column(Metric.IMPRESSIONS).tolist()) == (
+        [spend],
+        [900],
+    )
+    assert [limit.key for limit in new_campaign.settings.limits] == [str(reviews)]
+
+    undo(new_campaign, AUTHOR, changes_of(new_campaign, limit=1)[0])
+    assert load_results(new_campaign).grid(Metric.SPEND)[0, ::2].tolist() == [100, 40]
+    assert (ad_ids(new_campaign)["Carousel"], new_campaign.settings.limits) == (carousel, limits)
+
+
+def test_results_for_other_ranges_cannot_be_added_up(new_campaign):
+    enter(new_campaign, day(1), {"Reviews": (100,)})
+    enter(new_campaign, Period(day(0).first, day(6).last), {"Carousel": (900,)})
+    reviews, _, carousel = ad_ids(new_campaign).values()
+    with pytest.raises(Question) as asked:
+        merge_ads(new_campaign, AUTHOR, reviews, carousel, Shared.ADD)
+    assert list(asked.value.choices) == ["keep"]
+
+
+def test_the_page_asks_what_a_merge_should_do(editor, campaign):
+    reviews, winter, _ = ad_ids(campaign).values()
+    address = f"/campaigns/{campaign.id}/ads/{reviews}/merge"
+    assert "Add them up" in editor.post(address, data={"merged_id": winter}).text
+    done = editor.post(address, data={"merged_id": winter, "overlap": "keep"}, follow_redirects=True)
+    assert "3 results of the other ad left out. You can undo" in done.text
+
+
+def test_the_pages_say_when_nothing_changed(editor, campaign):
+    ads, reviews = f"/campaigns/{campaign.id}/ads", ad_ids(campaign)["Reviews"]
+
+    def said(address, **data):
+        return editor.post(address, data=data, follow_redirects=True).text
+
+    assert "Nothing changed: the campaign already has that ad." in said(ads, name="reviews")
+    assert "Added 1 ad. The campaign already had 1." in said(ads, name="Reviews\nVideo")
+    assert "Nothing changed." in said(f"{ads}/{reviews}", **fields(editor.get(f"{ads}/{reviews}")))
+    assert ["Nothing changed." in said(f"{ads}/status", paused=reviews) for _ in range(2)] == [False, True]
+
+
+def test_a_period_can_be_moved_to_another_date_as_one_change(campaign):
+    number = enter_results(campaign, AUTHOR, day(5), cells(campaign, {"Reviews": (7,)}), moved_from=day(2))
+    results = load_results(campaign)
+    assert results.periods == (day(0), day(1), day(5))
+    assert results.grid(Metric.IMPRESSIONS)[2].tolist() == [7, 10_000, 10_000]
+    with pytest.raises(Conflict, match="already results"):
+        enter_results(campaign, AUTHOR, day(0), {}, moved_from=day(1))
+    undo(campaign, AUTHOR, find_change(campaign, number))
+    assert load_results(campaign).periods == (day(0), day(1), day(2))

@@ -2,24 +2,16 @@ from dataclasses import replace
 
 import pytest
 
-from app.ingest.merging import merge
+from app.ingest.merging import merge_batches
 from app.ingest.overlaps import Overlap
-from app.readers import Question
 from app.records.ads import Ad, Status
-from app.records.errors import Refusal
+from app.records.errors import Question, Refusal
 from app.records.results import Results
-from tests.readers.reading import cells, names, periods, read_text, totals
+from tests.ingest.tables import batch, merged
+from tests.readers.reading import cells, names, periods, totals
 
 DAYS = "Date,Ad,Clicks\n2026-03-01,A,1\n2026-03-02,A,2\n2026-03-03,A,4\n2026-03-01,B,8"
 RANGE = "Reporting starts,Reporting ends,Ad,Clicks\n2026-03-{:02},2026-03-{:02},A,{}"
-
-
-def merged(*tables, overlap=None):
-    stored = Results.empty()
-    for table in tables:
-        outcome = merge(stored, read_text(table).results, overlap)
-        stored = outcome.results
-    return outcome
 
 
 def test_a_later_file_replaces_what_it_covers_and_leaves_the_rest():
@@ -55,8 +47,8 @@ def test_the_same_name_with_another_id_or_parent_is_another_ad():
 
 def test_a_typed_ad_takes_on_the_files_parents_and_keeps_its_status():
     typed = Ad("blue bike", status=Status.PAUSED, id=5)
-    outcome = merge(
-        Results.empty((typed,)), read_text("Date,Campaign,Ad,Clicks\n2026-03-01,C,Blue bike,1").results
+    outcome = merge_batches(
+        Results.empty((typed,)), [batch("Date,Campaign,Ad,Clicks\n2026-03-01,C,Blue bike,1")]
     )
     assert outcome.results.ads == (replace(typed, name="Blue bike", campaign="C"),)
 
@@ -111,3 +103,13 @@ def test_a_range_does_not_give_way_unasked_to_a_file_that_lacks_one_of_its_metri
     with_spend = "Reporting starts,Reporting ends,Ad,Clicks,Spend\n2026-03-01,2026-03-07,A,5,9"
     with pytest.raises(Question, match="overlaps"):
         merged(with_spend, RANGE.format(1, 8, 6))
+
+
+def test_several_batches_are_counted_against_what_was_stored_before_the_first():
+    stored = merged(DAYS).results
+    later = [
+        "Date,Ad,Clicks\n2026-03-03,A,5\n2026-03-04,A,6",
+        "Date,Ad,Clicks\n2026-03-03,A,4\n2026-03-04,A,7",
+    ]
+    outcome = merge_batches(stored, [batch(text) for text in later])
+    assert (outcome.added, outcome.updated, outcome.unchanged, len(outcome.incoming)) == (1, 0, 1, 2)
