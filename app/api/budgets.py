@@ -27,7 +27,7 @@ blueprint = Blueprint(
 )
 
 
-class Account(Struct):
+class AccountWithAds(Struct):
     account: AdAccount
     ads: list[int | None]
 
@@ -38,7 +38,7 @@ class PastBudget(Struct):
     amount: Decimal
 
 
-class Holder(Struct):
+class KnownBudget(Struct):
     level: Level
     place: Annotated[Ad, Meta(description="Its name, and what its ads share.")]
     kind: BudgetKind
@@ -103,13 +103,13 @@ class AccountChanges(Input):
 
 
 @blueprint.operation("GET", "/budgets")
-def list_budgets(campaign: Campaign, query: Paging) -> Page[Holder]:
+def list_budgets(campaign: Campaign, query: Paging) -> Page[KnownBudget]:
     """List the budget holders
 
     Every ad is under one. Where none is known, it is listed without an amount.
     """
     held = budgets.budgets_of(load_places(campaign), campaign.settings.level)
-    return page_among(held, query, lambda each: Holder.of(each, campaign))
+    return page_among(held, query, lambda each: KnownBudget.of(each, campaign))
 
 
 @blueprint.operation("POST", "/budgets")
@@ -125,10 +125,10 @@ def set_budgets(campaign: Campaign, body: NewBudgets) -> Saved:
 
 
 @blueprint.operation("GET", "/accounts")
-def list_accounts(campaign: Campaign, query: Paging) -> Page[Account]:
+def list_accounts(campaign: Campaign, query: Paging) -> Page[AccountWithAds]:
     """List the ad accounts"""
     found = budgets.accounts_in(load_places(campaign))
-    return page_among(found, query, lambda each: Account(each.account, [ad.id for ad in each.ads]))
+    return page_among(found, query, lambda each: AccountWithAds(each.account, [ad.id for ad in each.ads]))
 
 
 @blueprint.operation("PATCH", "/ads/<int:id>/account")

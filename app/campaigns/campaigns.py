@@ -26,13 +26,13 @@ from app.records.settings import Settings
 from app.store.campaigns import (
     MAX_NAME_LENGTH,
     Campaign,
-    add_campaign,
     count_campaigns,
     drop_campaign,
     lock_campaign,
 )
 from app.store.changes import Kind, add_change
 from app.store.database import transaction
+from app.store.imports import drop_uploads
 from app.store.report_links import drop_links
 from app.store.teams import Team, forget_outsiders
 
@@ -70,11 +70,8 @@ def creating(
     """A new campaign's first change. It has no ID until the block ends, and none if that fails."""
     check_room(team_id)
     campaign = new_campaign(team_id, name, settings, time_zone)
-    with transaction():
-        if kind is Kind.SETTINGS:
-            add_campaign(campaign)
-        with changing(campaign, author, kind, "Created the campaign") as edit:
-            yield edit
+    with changing(campaign, author, kind, "Created the campaign") as edit:
+        yield edit
 
 
 def new_campaign(team_id: int | None, name: str, settings: Settings, time_zone: str) -> Campaign:
@@ -91,6 +88,7 @@ def move_campaign(campaign: Campaign, author: str, team: Team) -> None:
     lock_campaign(campaign)
     campaign.team_id = team.id
     drop_links(campaign)
+    drop_uploads(campaign)
     forget_outsiders(campaign.id, team)
     add_change(campaign, author, Kind.SETTINGS, MOVED)
 

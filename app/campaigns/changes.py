@@ -58,18 +58,6 @@ class Edit:
         check_capacity(after)
         self.results, self.reported = after, reported
 
-    @property
-    def change(self) -> "Edit":
-        return self
-
-    @property
-    def is_void(self) -> bool:
-        return self.number is None
-
-    @is_void.setter
-    def is_void(self, _: bool) -> None:
-        pass
-
 
 @contextmanager
 def changing(campaign: Campaign, author: str, kind: Kind, summary: str = "") -> Iterator[Edit]:

@@ -50,7 +50,7 @@ def submit_results(campaign: Campaign, author: str, rows: Rows, answers: MergeAn
             record(edit, [Batch(table, [rows.currency or campaign.settings.currency])], answers)
         except RowRefusal as refusal:
             raise Refusal(str(refusal), f"results[{refusal.row}]") from None
-        ads = formats.count(len(table.ads), "ad")
+        ads = formats.count(len(set(table.ads)), "ad")
         edit.summary = f"Entered results of {ads} for {formats.period(span, year=True)}"
     return edit.number
 
@@ -60,31 +60,23 @@ def _table(campaign: Campaign, stored: Results, rows: Rows) -> Results:
     for period in sorted(periods.keys() - set(stored.periods)):
         with _blaming(rows.periods.index, period, "start"):
             check_period(period, campaign.settings.cadence, campaign.today())
-    ads, places = _ads(stored.ads, rows.ads)
-    indexes = np.array([places[ad] for ad in rows.ads]), np.array([periods[each] for each in rows.periods])
+    named = {ad: at for at, ad in enumerate(dict.fromkeys(rows.ads))}
+    ads = _ads(stored.ads, list(named), rows.ads)
+    indexes = np.array([named[ad] for ad in rows.ads]), np.array([periods[each] for each in rows.periods])
     table = Results(ads, tuple(periods), *indexes, rows.values)
     return replace(table, holders=_holders(stored, table, rows.budgets))
 
 
-def _ads(stored: Sequence[Ad], named: Sequence[Named]) -> tuple[tuple[Ad, ...], dict[Named, int]]:
-    """The distinct ads, and where each name is among them."""
-    by_id = {ad.id: ad for ad in stored}
-    keys: dict[Named, Key | int] = {}
-    described: dict[Key | int, Ad] = {}
-    for ad in dict.fromkeys(named):
-        with _blaming(named.index, ad, "ad"):
-            if isinstance(ad, Ad):
-                keys[ad] = identity(tidy := tidy_ad(ad))
-                described.setdefault(keys[ad], tidy)
-            elif ad in by_id:
-                keys[ad] = ad
-            else:
+def _ads(stored: Sequence[Ad], distinct: list[Named], rows: Sequence[Named]) -> tuple[Ad, ...]:
+    by_id, ads = {ad.id: ad for ad in stored}, []
+    for ad in distinct:
+        with _blaming(rows.index, ad, "ad"):
+            if not (isinstance(ad, Ad) or ad in by_id):
                 raise Refusal(f"This campaign has no ad with the ID {ad}.")
+            ads.append(tidy_ad(ad) if isinstance(ad, Ad) else as_reference(by_id[ad]))
+    described = {identity(ad): ad for ad in reversed(ads) if ad.id is None}
     found = dict(zip(described, _looked_up(stored, list(described.values())), strict=True))
-    found |= {key: as_reference(by_id[key]) for key in keys.values() if isinstance(key, int)}
-    distinct = {ad.id or key: ad for key, ad in found.items()}
-    places = {key: at for at, key in enumerate(distinct)}
-    return tuple(distinct.values()), {name: places[found[key].id or key] for name, key in keys.items()}
+    return tuple(ad if ad.id else found[identity(ad)] for ad in ads)
 
 
 def _looked_up(stored: Sequence[Ad], ads: list[Ad]) -> list[Ad]:

@@ -19,7 +19,17 @@ from app.ingest.checks import check_period, check_rate, check_results
 from app.ingest.matching import Matches, updated_ad, with_siblings_updated
 from app.ingest.names import tidy_ad
 from app.ingest.overlaps import Identity, Overlap, identify, settle_overlaps
-from app.records.ads import Ad, AdAccount, BudgetHolder, Delivery, account_key, accounts_of, holders_of
+from app.records.ads import (
+    Ad,
+    AdAccount,
+    BudgetHolder,
+    Delivery,
+    Key,
+    account_key,
+    accounts_of,
+    holders_of,
+    identity,
+)
 from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal
 from app.records.results import Metric, Results, shared_periods, shared_rows
@@ -179,10 +189,19 @@ def _checked(incoming: Results, stored: Results, cadence: Cadence | None, today:
     if incoming.periods and stored.periods and incoming.periods[0].dated != stored.periods[0].dated:
         kinds = ("dates", "numbers") if incoming.periods[0].dated else ("numbers", "dates")
         raise Refusal(f"The new periods are {kinds[0]}, but the earlier results’ are {kinds[1]}.", "period")
+    incoming = _each_ad_once(incoming)
     check_results(incoming)
     is_blank = np.isfinite(incoming.values).sum(axis=1) == 0
-    incoming = incoming.only(~is_blank) if is_blank.any() else incoming
-    return replace(incoming, ads=tuple(tidy_ad(ad) if ad.id is None else ad for ad in incoming.ads))
+    return incoming.only(~is_blank) if is_blank.any() else incoming
+
+
+def _each_ad_once(results: Results) -> Results:
+    """Tidied. The first description of an ad stands for all."""
+    firsts: dict[int | Key, tuple[int, Ad]] = {}
+    tidied = (ad if ad.id else tidy_ad(ad) for ad in results.ads)
+    places = [firsts.setdefault(ad.id or identity(ad), (len(firsts), ad))[0] for ad in tidied]
+    ad_index = results.ad_index if len(firsts) == len(places) else np.array(places)[results.ad_index]
+    return replace(results, ads=tuple(ad for _, ad in firsts.values()), ad_index=ad_index)
 
 
 def _merge(so_far: Merge, joined: Joined, answers: MergeAnswers) -> Merge:
@@ -275,17 +294,3 @@ def _latest_days(results: Results) -> Ints:
     latest = np.zeros(len(results.ads), np.int64)
     np.maximum.at(latest, results.ad_index, results.bounds()[1])
     return latest
-
-
-def merge(stored: Results, incoming: Results, overlap: Overlap | None = None) -> Merge:
-    return merge_batches(
-        stored,
-        [Batch(replace(incoming, accounts=tuple(replace(each, currency="") for each in incoming.accounts)))],
-        MergeAnswers(overlap),
-    )
-
-
-def in_currency(reading: object, currency: str, rates: Mapping[str, float]) -> Results:
-    batch = Batch(reading.results, reading.currencies)  # type: ignore[attr-defined]
-    merged = merge_batches(Results.empty(), [batch], MergeAnswers(rates=rates), currency)
-    return merged.incoming[0] if merged.rates else batch.results

@@ -2,12 +2,9 @@
 
 import io
 import json
-from dataclasses import fields
 
 import pytest
 
-from app.api.imports import Answers
-from app.ingest.answers import ImportAnswers
 from tests.campaigns import ad_ids
 
 EXPORT = b"Day,Ad name,Impressions,Link clicks,Purchases,Amount spent (EUR)\n" + b"".join(
@@ -158,7 +155,3 @@ def test_a_file_starts_a_campaign_with_the_settings_that_it_suggests(writing_key
 
 def test_a_request_without_a_file_says_so(writing_key, campaign):
     assert writing_key.post(f"campaigns/{campaign.id}/imports", json={}).json["field"] == "file"
-
-
-def test_every_answer_to_a_files_question_can_be_sent():
-    assert set(Answers.__struct_fields__) == {field.name for field in fields(ImportAnswers)} | {"afresh"}

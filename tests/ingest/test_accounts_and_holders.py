@@ -94,7 +94,7 @@ def test_ads_in_the_campaigns_currency_do_not_fall_into_a_foreign_account_of_the
 
 
 def test_an_account_keeps_its_ads_and_budgets_when_it_is_renamed():
-    header = "Day,Customer ID,Account name,Campaign,Cost,Conversions,Budget"
+    header = "Day,Account ID,Account name,Campaign,Cost,Conversions,Budget"
     old = table(header, "123-456-7890,Old,Brand,10,1,50", "123-456-7890,Old,Shoes,30,2,60")
     results = merged(old, table(header, "1234567890,New,Brand,20,1,50", days=[2])).results
     assert [ad.account for ad in results.ads] == ["New", "New"]

@@ -179,7 +179,7 @@ def test_many_renamed_ads_are_each_found_again():
     "ads",
     [
         table(SHEET, "A,60,3", "B,40,2"),
-        table("Day,Ad name,Amount spent (EUR),Purchases", "A,60,3", "B,25,2"),
+        table("date,channel,ad,spend,conversions", "facebook,A,60,3", "facebook,B,25,2"),
         table("Day,Ad set name,Ad name,Amount spent (EUR),Purchases", "Broad,A,60,3"),
     ],
     ids=["by its figures", "by its channel", "by its name"],

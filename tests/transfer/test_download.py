@@ -17,10 +17,11 @@ from app.campaigns.branding import set_brand, set_comment
 from app.campaigns.budgets import TypedBudget, set_budgets
 from app.campaigns.campaigns import update_campaign
 from app.campaigns.changes import undo
-from app.campaigns.imports import File, import_file
+from app.campaigns.imports import import_files
 from app.campaigns.transfer import reading
 from app.campaigns.transfer.loading import load_download
 from app.campaigns.transfer.writing import write_download
+from app.ingest.files import File
 from app.records.ads import Ad, Level
 from app.records.errors import Refusal
 from app.records.settings import Bound, Limit
@@ -38,7 +39,7 @@ RESTATING = b"Day,Ad name,Ad set name,Purchases,Amount spent (EUR)\n" + b"".join
 )
 # Tables that hold nothing of a campaign's own: people, secrets, and what is only passing through.
 NOT_CARRIED = {"users", "teams", "memberships", "invitations", "tokens", "secrets"}
-NOT_CARRIED |= {"api_keys", "idempotency_keys", "report_links", "uploads", "summaries"}
+NOT_CARRIED |= {"api_keys", "idempotency_keys", "report_links", "uploads", "upload_parts", "summaries"}
 OUR_IDS = ("id", "campaign_id", "team_id", "period_id")
 
 
@@ -52,7 +53,7 @@ def lived_in(campaign):
     update_campaign(campaign, AUTHOR, {"limits": limits, "time_zone": "Asia/Tokyo"})
     remove_ad(campaign, AUTHOR, ids["Carousel"])
     update_ad(campaign, AUTHOR, ids["Winter sale"], {"name": "Soldes d’hiver \\u0000"})
-    import_file(campaign, AUTHOR, File(RESTATING, "meta.csv"))
+    import_files(campaign, AUTHOR, [File(RESTATING, "meta.csv")])
     update_campaign(campaign, AUTHOR, {"level": Level.GROUP})
     set_budgets(campaign, AUTHOR, [TypedBudget(ids["Reviews"], amount=Decimal(90))])
     set_brand(campaign.team_id, "Acme", None)
@@ -89,6 +90,7 @@ def carried_rows():
             "stored_bytes",
             "applied_amounts",
             "revisions",
+            "learned_in",
         )
         if name not in NOT_CARRIED:
             found = db.session.execute(

@@ -45,6 +45,7 @@ from app.store.result_tables import (
 )
 from app.store.results import assembled
 from app.store.teams import Team, lock_members
+from app.store.usage import check_quota
 
 _ROWS_UNPACKED = 500_000
 _CURRENT = -1  # in place of the change that replaced a result
@@ -66,6 +67,8 @@ def load_download(team: Team, author: str, file: IO[bytes], *, limited: bool = T
     brand, loaders = _read(team, read_lines(file, limited=limited))
     new = [loader for loader in loaders if loader]
     check_room(team.id, len(new))
+    if limited and new:
+        check_quota(team.id, sum(loader.size for loader in new))
     added = 0
     for loader in new:
         with transaction():
@@ -122,6 +125,7 @@ class CampaignLoader:
         self.changes: list[lines.ChangeRow] = []
         self.comments: dict[Period, Comment] = {}
         self.plans: list[bytes] = []
+        self.size = 0  # in bytes, once stored
 
     def add(self, line: lines.AnyLine) -> None:
         match line:
@@ -170,13 +174,16 @@ class CampaignLoader:
             case lines.PlanLine():
                 self._check_numbers([line.issued_in])
                 checking.check_plan(line)
-                self.plans.append(zlib.compress(msgspec.json.encode(renumbered_line(line, self._new_id)), 1))
+                text = msgspec.json.encode(renumbered_line(line, self._new_id))
+                self.plans.append(zlib.compress(text, 1))
+                self.size += len(text)
 
     def finish(self) -> None:
         """Its results pass the checks of every other way in."""
         if not self.plans:
             raise Refusal(f"“{self.campaign.name}” has no plan.")
         self._pack()
+        self.size += sum(len(block.packed) for blocks in self.blocks.values() for block in blocks.values())
         blocks = [self.blocks[_CURRENT][period] for period in sorted(self.blocks[_CURRENT])]
         if sum(block.size for block in blocks) > MAX_CELLS:
             raise Refusal(f"A campaign holds up to {MAX_CELLS:,} results.")
@@ -197,6 +204,7 @@ class CampaignLoader:
         campaign, line = self.campaign, self.line
         campaign.is_archived, campaign.is_simulated = line.is_archived, line.is_simulated
         campaign.version, campaign.created_at = line.last_change + 1, line.created_at
+        campaign.stored_bytes = self.size
         add_campaign(campaign)
         for signature, habits in line.layouts.items():
             save_layout(campaign, signature, msgspec.to_builtins(habits))
@@ -204,24 +212,21 @@ class CampaignLoader:
         ad_store.insert_earlier_ads(self.earlier_ads)
         if self.accounts or self.holders:
             ad_store.save_accounts_and_holders(campaign.id, self.accounts, self.holders)
-        size = saving.insert_blocks(
-            result_blocks, list(self.blocks.pop(_CURRENT).values()), campaign_id=campaign.id
-        )
         for number, blocks in self.blocks.items():
-            size += saving.insert_blocks(
-                earlier_blocks, list(blocks.values()), campaign_id=campaign.id, replaced_in=number
+            table, keys = (
+                (result_blocks, {}) if number == _CURRENT else (earlier_blocks, {"replaced_in": number})
             )
+            saving.insert_blocks(table, list(blocks.values()), campaign_id=campaign.id, **keys)
         saving.insert_reports(campaign.id, np.vstack(self.reports))
         transfer.insert_changes(campaign, [_change_columns(change) for change in self.changes])
         for comment in self.comments.values():
             save_comment(campaign, comment)
         for text in map(zlib.decompress, self.plans):
-            issued, size = msgspec.json.decode(text, type=lines.PlanLine), size + len(text)
+            issued = msgspec.json.decode(text, type=lines.PlanLine)
             stored = add_plan(campaign, issued.plan)
             stored.issued_in, stored.created_at = issued.issued_in, issued.created_at
             record_applied(stored, issued.applied_at, issued.applied_amounts)
             transfer.write_pending()
-        campaign.stored_bytes = size
         add_change(campaign, author, Kind.SETTINGS, "Loaded the campaign and its history from a download")
 
     def _add_ads(self, rows: Sequence[tuple[Ad, int, int | None]]) -> None:
