@@ -38,7 +38,7 @@ def undo_number(campaign, number):
 
 def state(campaign):
     stored = load_results(campaign)
-    return stored.ads, stored.accounts, stored.holders, totals(stored), campaign.settings
+    return stored.ads, set(stored.accounts), set(stored.holders), totals(stored), campaign.settings
 
 
 def amounts(results):

@@ -40,9 +40,9 @@ def save(client, address, **edits):
 
 def test_a_typed_budget_is_where_the_plan_starts_and_can_be_undone(editor, campaign, address, writing_key):
     ids = ad_ids(campaign)
-    assert "Saved." in save(editor, address, **{f"amount_{id}": "1,20" for id in ids.values()}).text
+    assert "Saved." in save(editor, address, **{f"amount_{id}": "110,50" for id in ids.values()}).text
     assert {holder.kind for holder in known(campaign).values()} == {BudgetKind.DAILY}
-    assert {row.now for row in latest_plan(campaign).plan.rows} == {Decimal("1.2")}
+    assert {row.now for row in latest_plan(campaign).plan.rows} == {Decimal("110.5")}
     assert "Nothing changed." in save(editor, address).text
     writing_key.post(f"campaigns/{campaign.id}/changes/{campaign.version}/undo")
     assert load_results(campaign).holders == ()
