@@ -8,5 +8,6 @@ pytest_plugins = [
     "tests.servers",
     "tests.browsers",
     "tests.mailboxes",
+    "tests.connectors.fixtures",
     "tests.security.routes",
 ]

@@ -18,6 +18,7 @@ COMMANDS = [
     "read",
     "serve",
     "simulate",
+    "sync",
     "verdict",
 ]
 

@@ -99,7 +99,7 @@ class Connector(ABC):
     def reread(self, account: PlatformAccount, budget: LiveBudget) -> LiveBudget | None:
         """None if it no longer holds a budget."""
         found = self.budgets(account, [budget.place.campaign_id])
-        return next((each for each in found if (each.level, each.id) == (budget.level, budget.id)), None)
+        return next((each for each in found if each.key == budget.key), None)
 
     @abstractmethod
     def headers(self, account: PlatformAccount | None) -> dict[str, str]:
@@ -121,7 +121,7 @@ class Connector(ABC):
     ) -> Answer:
         """A read is repeated after any passing fault, a write only if it is known not to have happened."""
 
-        def wait_after(error: Exception) -> bool | float:
+        def wait_after(error: BaseException) -> bool | float:
             if not isinstance(error, Throttled if writes else Unavailable):
                 return False
             return True if error.wait is None else error.wait <= LONGEST_WAIT_SECONDS and error.wait

@@ -177,7 +177,9 @@ class Google(RefreshingConnector):
             root,
             "SELECT currency_constant.code, currency_constant.billable_unit_micros FROM currency_constant",
         )
-        known = {each.code: each for result in currencies if (each := result.currency_constant)}
+        known = {
+            each.code: each for each in filter(None, (result.currency_constant for result in currencies))
+        }
         for each in filter(None, (result.customer_client for result in clients)):
             unit = Decimal(known.get(each.currency_code, _Currency()).billable_unit_micros) / MICROS
             yield PlatformAccount(

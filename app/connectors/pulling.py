@@ -47,9 +47,7 @@ def pull(connector: Connector, selection: Selection, budgets: list[LiveBudget], 
         for budget in budgets
         if not selection.campaign_ids or budget.place.campaign_id in selection.campaign_ids
     )
-    record = AdAccount(
-        connector.channel, account.id, account.name, account.currency, account.time_zone, selection.rate
-    )
+    record = AdAccount(connector.channel, account.id, account.name, account.currency, account.time_zone)
     table = _table(rows, {key: place(ad) for key, ad in ads.items()})
     if not _is_sound(table, days):
         raise connector.unreadable()

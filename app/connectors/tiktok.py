@@ -256,9 +256,7 @@ def _budget(holder: _Holder, campaign: _Holder) -> LiveBudget:
 def _row(result: _Result, counted: str, value: str) -> Row:
     metrics = result.metrics
     name, group_id, group, campaign_id, campaign = (str(metrics[each]) for each in _NAMES)
-    return Row(
-        Ad(name, "", campaign, group, result.dimensions.ad_id, group_id, campaign_id),
-        date.fromisoformat(result.dimensions.stat_time_day[:10]),
-        *(float(metrics[each]) for each in ("impressions", "clicks", counted, "spend")),
-        float(metrics[value]) if value else nan,
-    )
+    ad = Ad(name, "", campaign, group, result.dimensions.ad_id, group_id, campaign_id)
+    day = date.fromisoformat(result.dimensions.stat_time_day[:10])
+    figures = (float(metrics[each]) for each in ("impressions", "clicks", counted, "spend"))
+    return Row(ad, day, *figures)._replace(revenue=float(metrics[value]) if value else nan)

@@ -1,6 +1,6 @@
 """What is pulled from a platform, and what is written back to it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import ROUND_DOWN, Decimal
 from enum import StrEnum
@@ -54,7 +54,15 @@ class Selection:
     conversion: str  # the platform's key for the one that counts
     conversion_name: str = ""
     campaign_ids: tuple[str, ...] = ()  # none for all, including those made later
-    rate: Decimal | None = None  # what a unit of the account's currency is worth in the campaign's
+
+
+@dataclass(frozen=True)
+class OpenQuestion:
+    """What a pull could not decide by itself. The answer is one of `choices`, or else a rate."""
+
+    field: str
+    choices: dict[str, str]
+    currency: str = ""  # whose rate is needed
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,11 @@ class LiveBudget:
 
     @property
     def id(self) -> str:
-        return holder_id(self.level, self.place)
+        return self.place.group_id or self.place.campaign_id
+
+    @property
+    def key(self) -> str:
+        return holder_key(self.place)
 
     @property
     def latest(self) -> Decimal:
@@ -81,28 +93,37 @@ class LiveBudget:
         return self.scheduled or self.amount
 
 
-def holder_id(level: Level, place: Ad) -> str:
-    return place.group_id if level is Level.GROUP else place.campaign_id
+def holder_key(place: Ad) -> str:
+    """Tells apart the budget holders of one ad account."""
+    return f"{place.campaign_id}-{place.group_id}"
 
 
 class Progress(StrEnum):
     """How far the change of one budget has come."""
 
-    WAITING = "waiting"
+    NOT_MADE = "not_made"
     SENT = "sent"  # the platform may or may not have made it
     MADE = "made"  # and read back
-    NOT_MADE = "not_made"
 
 
 @dataclass(frozen=True)
 class BudgetChange:
     """One daily budget, from the amount on the platform to a new one, in the account's currency."""
 
-    key: str  # the plan row's
-    name: str
     source_id: int
+    holder_key: str
+    name: str
+    row_keys: tuple[str, ...]  # the plan's rows that it pays for
     currency: str
-    budget: LiveBudget = field(compare=False)
+    planned: Decimal  # what their amounts come to
     before: Decimal
     after: Decimal
-    progress: Progress = field(default=Progress.WAITING, compare=False)
+    progress: Progress = Progress.NOT_MADE
+
+    @property
+    def key(self) -> str:
+        return f"{self.source_id}-{self.holder_key}"
+
+    @property
+    def difference(self) -> Decimal:
+        return self.after - self.before

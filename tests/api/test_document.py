@@ -14,6 +14,8 @@ from tests.campaigns import ad_ids
 EXAMPLES = int(os.environ.get("API_EXAMPLES", 4))  # for each operation; raise it for a long search
 # No schema can say that a period must not lie in the future, or that an ad needs a name or an ID.
 EXCLUDED_CHECKS = [positive_data_acceptance]
+# These need a source or a live budget, and tests/sources has their examples.
+NEED_A_PLATFORM = ("answer-source", "apply-budgets")
 
 
 @pytest.fixture
@@ -43,6 +45,8 @@ def test_every_example_of_a_request_is_accepted(document, writing_key, campaign)
     statuses = {}
     for path, entries in document["paths"].items():
         for method in entries.keys() & {"post", "put", "patch"}:
+            if entries[method].get("operationId") in NEED_A_PLATFORM:
+                continue
             if json := entries[method].get("requestBody", {}).get("content", {}).get("application/json"):
                 body = (
                     dumps(json["example"])
@@ -66,7 +70,9 @@ def test_every_answer_fits_the_document(server, document, writing_key, campaign)
     headers = {"Authorization": f"Bearer {writing_key.secret}"}
     schema = schemathesis.openapi.from_dict(document)
     schema.config.update(base_url=server)
-    operations = [found.ok() for found in schema.get_all_operations()]
+    # A made-up address must never be stored, or a made-up sync would fetch it.
+    operations = [found.ok() for found in schema.exclude(operation_id="add-source").get_all_operations()]
+    assert not any(each.method.lower() == "post" and each.path.endswith("/sources") for each in operations)
     order = ("get", "post", "put", "patch", "delete")
     # What is deleted goes last, and the campaign last of all.
     for operation in sorted(operations, key=lambda each: (order.index(each.method.lower()), -len(each.path))):

@@ -1,0 +1,1 @@
+"""Use cases that reach other servers: pulling results, setting budgets, and the daily digest."""

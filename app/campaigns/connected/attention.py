@@ -1,0 +1,48 @@
+"""What the overview and the digest say of sources and of setting budgets."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+
+from app import formats
+from app.store.budget_updates import stopped_updates
+from app.store.campaigns import Campaign
+from app.store.database import utc_now
+from app.store.sources import Remedy, Source, sources_of
+
+LATE_AFTER = timedelta(hours=3)  # of being due, so that no server can be running the schedule
+EXPIRY_NOTICE = timedelta(days=10)
+_ADVICE = {
+    Remedy.WAIT: " It will be tried again by itself.",
+    Remedy.ANSWER: " Answer this under Sources.",
+    Remedy.IMPORT: " Import it once by hand, from Sources: your choices are remembered.",
+}
+
+
+def trouble_with(source: Source) -> str:
+    """Its cause and what to do, or nothing."""
+    connection = source.connection
+    if connection and connection.is_stopped:
+        return "Whoever made its connection is no longer an owner of the team. Connect again."
+    if source.remedy:
+        return source.outcome + _ADVICE.get(source.remedy, "")
+    if source.due_at and source.due_at < utc_now() - LATE_AFTER:
+        return "It was not pulled when it was due. Sync it now, and tell whoever runs this site."
+    if connection and connection.expires_at and connection.expires_at < utc_now() + EXPIRY_NOTICE:
+        return f"Its token expires on {formats.day(connection.expires_at.date())}. Connect again before then."
+    return ""
+
+
+def source_troubles(campaigns: Sequence[Campaign]) -> dict[int, list[str]]:
+    """By campaign ID, in one query."""
+    troubles = defaultdict(list)
+    for source in sources_of(campaigns):
+        if trouble := trouble_with(source):
+            troubles[source.campaign_id].append(f"{source.name}: {trouble}")
+    return troubles
+
+
+def apply_troubles(campaigns: Sequence[Campaign]) -> dict[int, str]:
+    """By campaign ID, in one query: where setting the budgets stopped early in the last day."""
+    stopped = stopped_updates(campaigns, utc_now() - timedelta(days=1))
+    return {update.campaign_id: f"Setting the budgets stopped. {update.problem}" for update in stopped}

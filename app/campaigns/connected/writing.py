@@ -1,0 +1,221 @@
+"""Carrying out an approved update: the only place from which a platform's budgets are changed.
+
+A budget is written only while it still has the approved "before", so running this twice writes nothing twice.
+Each step is stored before and after its write, and the first doubt stops all that follow.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from decimal import Decimal
+
+from app import formats
+from app.campaigns.connected.approving import why_stale
+from app.campaigns.connected.connections import using
+from app.campaigns.connected.schedule import MAX_ATTEMPTS, Lease, LeaseLost, leasing
+from app.connectors.connector import Connector, Throttled
+from app.connectors.http import RemoteError, Unavailable
+from app.records.ads import BudgetKind
+from app.records.errors import Refusal
+from app.records.sources import BudgetChange, LiveBudget, PlatformAccount, Progress
+from app.store.budget_updates import BudgetUpdate, find_update, latest_update
+from app.store.campaigns import Campaign, lock_campaign
+from app.store.changes import Kind, add_change
+from app.store.database import db, transaction, utc_now
+from app.store.plans import StoredPlan, record_applied
+from app.store.sources import Source, find_source
+
+APPROVAL_LASTS = timedelta(hours=1)  # a server that was down for longer must not wake up and move money
+READ_BACK_SECONDS = (0, 2, 5)  # before each look, as a platform may take a moment to show a write
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Link:
+    connector: Connector
+    account: PlatformAccount
+    budgets: dict[str, LiveBudget]  # as they were at the start
+
+
+def carry_out(
+    update_id: int, job_id: str | None = None, report: Callable[[float, str], None] = lambda *_: None
+) -> None:
+    """Does nothing if the update is finished, or another worker has it."""
+    with leasing(BudgetUpdate, update_id, job_id) as lease:
+        if lease and (update := find_update(update_id)):
+            writer, problem = _Writer(update, lease, report), ""
+            try:
+                writer.run()
+            except LeaseLost:
+                raise
+            except Refusal as refusal:
+                problem = str(refusal)
+            except Exception:
+                log.exception("Budget update %d failed", update_id)
+                problem = "Something went wrong. The fault is ours, and it has been logged."
+            db.session.rollback()
+            _finish(update_id, lease, problem)
+
+
+class _Writer:
+    def __init__(self, update: BudgetUpdate, lease: Lease, report: Callable[[float, str], None]) -> None:
+        self.update, self.lease, self.report = update, lease, report
+        self.changes = list(update.changes)
+        self.links: dict[int, _Link] = {}
+
+    def run(self) -> None:
+        self._check_still_wanted()
+        open_steps = [at for at, change in enumerate(self.changes) if change.progress is not Progress.MADE]
+        with ExitStack() as stack:
+            self.report(0.05, "Checking the live budgets")
+            for source_id in {self.changes[at].source_id for at in open_steps}:
+                self.links[source_id] = self._link(source_id, stack)
+            for at in open_steps:
+                self._rehearse(self.changes[at])
+            for at in open_steps:
+                self.report(
+                    0.2 + 0.8 * at / len(self.changes), f"Setting the budget of {self.changes[at].name}"
+                )
+                self._make(at)
+
+    def _check_still_wanted(self) -> None:
+        update = self.update
+        if update.attempts > MAX_ATTEMPTS or update.created_at < utc_now() - APPROVAL_LASTS:
+            raise Refusal("It was interrupted for too long. Review what is left.")
+        if not update.is_revert and all(change.progress is Progress.NOT_MADE for change in self.changes):
+            campaign, stored = _campaign_and_plan(update)
+            if reason := why_stale(campaign, stored):
+                raise Refusal(reason)
+
+    def _link(self, source_id: int, stack: ExitStack) -> _Link:
+        source = _permitted(source_id)
+        assert source.connection and source.selection
+        selection = source.selection
+        connector = stack.enter_context(using(source.connection, self.lease.keep))
+        budgets = connector.budgets(selection.account, selection.campaign_ids)
+        return _Link(connector, selection.account, {budget.key: budget for budget in budgets})
+
+    def _rehearse(self, change: BudgetChange) -> None:
+        link = self.links[change.source_id]
+        budget = _as_approved(change, link.budgets.get(change.holder_key))
+        if budget.latest != change.after:
+            try:
+                link.connector.rehearse(link.account, budget, change.after)
+            except RemoteError as error:
+                raise Refusal(f"{change.name}: {error}") from None
+
+    def _make(self, at: int) -> None:
+        change = self.changes[at]
+        link = self.links[change.source_id]
+        budget = _as_approved(change, link.connector.reread(link.account, link.budgets[change.holder_key]))
+        found = budget.latest
+        if found != change.after:
+            _permitted(change.source_id)
+            self._note(at, progress=Progress.SENT)
+            found = self._write(at, link, budget)
+        self._note(at, progress=Progress.MADE, after=found)
+        if found != change.after:
+            asked, got = (formats.money(amount, change.currency) for amount in (change.after, found))
+            raise Refusal(f"{change.name} was set to {asked}, but its platform now shows {got}.")
+
+    def _write(self, at: int, link: _Link, budget: LiveBudget) -> Decimal:
+        """Returns the amount that the platform shows afterwards, once that is a new one."""
+        change, cause = self.changes[at], ""
+        try:
+            link.connector.write(link.account, budget, change.after)
+        except RemoteError as error:
+            if isinstance(error, Throttled) or not isinstance(error, Unavailable):
+                self._note(at, progress=Progress.NOT_MADE)
+                raise Refusal(f"{change.name}: {error}") from None
+            cause = f" {error}"
+        try:
+            for seconds in READ_BACK_SECONDS:
+                time.sleep(seconds)
+                if (found := link.connector.reread(link.account, budget)) and found.latest != change.before:
+                    return found.latest
+        except RemoteError as error:
+            cause = f" {error}"
+        raise Refusal(
+            f"The change to {change.name} was sent, but not confirmed.{cause} The next sync will tell."
+        )
+
+    def _note(self, at: int, progress: Progress, after: Decimal | None = None) -> None:
+        change = self.changes[at]
+        self.changes[at] = replace(change, progress=progress, after=change.after if after is None else after)
+        self.lease.save(changes=tuple(self.changes))
+
+
+def _permitted(source_id: int) -> Source:
+    """Asked again before each write, so that turning it off takes effect at once."""
+    source = find_source(source_id)
+    if not (source and source.connection and source.connection.may_apply):
+        raise Refusal("The source has been removed, or its connection may no longer change budgets.")
+    return source
+
+
+def _as_approved(change: BudgetChange, budget: LiveBudget | None) -> LiveBudget:
+    if budget is None or budget.kind is not BudgetKind.DAILY:
+        raise Refusal(f"{change.name} no longer has a daily budget of its own.")
+    if budget.latest not in (change.before, change.after):
+        old, new = (formats.money(amount, change.currency) for amount in (change.before, budget.latest))
+        raise Refusal(f"Somebody changed the budget of {change.name} meanwhile, from {old} to {new}.")
+    return budget
+
+
+def _campaign_and_plan(update: BudgetUpdate) -> tuple[Campaign, StoredPlan]:
+    return db.session.get_one(Campaign, update.campaign_id), db.session.get_one(StoredPlan, update.plan_id)
+
+
+@transaction()
+def _finish(update_id: int, lease: Lease, problem: str) -> None:
+    if update := find_update(update_id):
+        _record(update, [change for change in update.changes if change.progress is Progress.MADE])
+        lease.release(due_at=None, problem=problem)
+
+
+def settle(source: Source, budgets: Iterable[LiveBudget]) -> None:
+    """A write that could not be confirmed is decided by the budgets of the next pull."""
+    update = latest_update(source.campaign)
+    if not (update and update.is_finished):
+        return
+    live = {budget.key: budget.latest for budget in budgets}
+    decided = {
+        change.key: replace(change, progress=Progress.MADE if is_made else Progress.NOT_MADE)
+        for change in update.changes
+        if change.progress is Progress.SENT and change.source_id == source.id
+        for is_made in [live.get(change.holder_key) == change.after]
+    }
+    if decided:
+        with transaction():
+            _record(update, [change for change in decided.values() if change.progress is Progress.MADE])
+            update.changes = tuple(decided.get(change.key, change) for change in update.changes)
+
+
+def _record(update: BudgetUpdate, made: list[BudgetChange]) -> None:
+    """As the plan's applied amounts. A row that nobody has changed counts at what it had."""
+    if not made:
+        return
+    campaign, stored = _campaign_and_plan(update)
+    lock_campaign(campaign)
+    db.session.refresh(stored)
+    plan = stored.plan
+    rows, digits = {row.key: row for row in plan.rows}, formats.minor_digits(plan.settings.currency)
+    before = {row.key: row.now for row in plan.rows}
+    amounts = before | stored.applied_amounts
+    for change in made:
+        for key in change.row_keys:
+            really_set = round(rows[key].amount * change.after / change.planned, digits)
+            amounts[key] = before[key] if update.is_revert else really_set
+    is_applied = not update.is_revert or amounts != before
+    record_applied(stored, (stored.applied_at or utc_now()) if is_applied else None, amounts)
+    count, period = formats.count(len(made), "budget"), formats.period(plan.period)
+    summary = (
+        f"Put back {count} from before the plan for {period}"
+        if update.is_revert
+        else f"Set {count} as planned for {period}"
+    )
+    add_change(campaign, update.author, Kind.APPLIED, summary)

@@ -1,1 +1,0 @@
-from tests.connectors.fixtures import only_loopback, platforms, waits, world  # noqa: F401

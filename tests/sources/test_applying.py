@@ -1,0 +1,405 @@
+"""Setting budgets on a platform, with a failure between every two steps."""
+
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+
+from app.campaigns.campaigns import move_campaign, update_campaign
+from app.campaigns.connected import writing
+from app.campaigns.connected.approving import approve, can_apply, can_revert, revert, review_plan
+from app.campaigns.connected.attention import apply_troubles
+from app.campaigns.connected.automatic import allow_auto_apply
+from app.campaigns.connected.connections import allow_applying
+from app.campaigns.connected.schedule import Lease
+from app.campaigns.connected.sources import add_address
+from app.campaigns.connected.writing import carry_out
+from app.jobs.sources import start_what_is_due
+from app.records.ads import Level
+from app.records.errors import Conflict, Refusal
+from app.records.plans import Plan
+from app.records.sources import Platform, Progress
+from app.store.budget_updates import find_auto_apply, find_update, latest_update
+from app.store.changes import changes_of
+from app.store.database import db, utc_now
+from app.store.plans import latest_plan
+from app.store.sources import find_connection
+from app.store.teams import add_team
+from tests.campaigns import AUTHOR
+from tests.sources.connected import lock, sync
+
+BEFORE = {"Reviews": 100, "Winter sale": 100, "Carousel": 100}
+PLANNED = {"Reviews": 130, "Winter sale": 90, "Carousel": 80}
+MADE, SENT, NOT_MADE = Progress.MADE, Progress.SENT, Progress.NOT_MADE
+
+
+@pytest.fixture
+def ready(shop, connect):
+    """A source that may apply, and a plan to go from `BEFORE` to `PLANNED`."""
+
+    def ready(platform=Platform.META):
+        source = sync(connect(platform, can_apply=True))
+        lock(shop, reviews=130, winter=90, carousel=80)
+        return source
+
+    return ready
+
+
+def approved(campaign):
+    review = review_plan(campaign)
+    return approve(
+        campaign, AUTHOR, review.stored, {each.change.key: each.change.before for each in review.offers}
+    )
+
+
+def done(update):
+    carry_out(update.id, "the job")
+    db.session.rollback()
+    return find_update(update.id)
+
+
+def progress(update):
+    return [change.progress for change in update.changes]
+
+
+def applied(campaign):
+    stored = latest_plan(campaign)
+    return (
+        {row.name: stored.applied_amounts[row.key] for row in stored.plan.rows} if stored.applied_at else None
+    )
+
+
+def set_by_hand(world, campaign_id, amount):
+    return lambda: setattr(world.holder(campaign_id), "amount", Decimal(amount))
+
+
+@pytest.mark.parametrize("platform", Platform)
+def test_a_plan_is_applied_decreases_first_recorded_and_put_back(shop, ready, world, platform):
+    ready(platform)
+    assert can_apply(shop, latest_plan(shop))
+    update = done(approved(shop))
+    assert (update.problem, world.writes) == ("", [("Carousel", 80), ("Winter sale", 90), ("Reviews", 130)])
+    assert (applied(shop), review_plan(shop).offers) == (PLANNED, [])
+    assert changes_of(shop, limit=1)[0].summary.startswith("Set 3 budgets")
+
+    back = done(revert(shop, AUTHOR, update))
+    assert world.writes[3:] == [("Reviews", 100), ("Carousel", 100), ("Winter sale", 100)]
+    assert (applied(shop), can_revert(shop, back), can_revert(shop, update)) == (None, False, False)
+
+
+def test_nothing_can_be_applied_until_an_owner_allows_it(shop, ready, world):
+    connection = ready().connection
+    seen = {offer.change.key: offer.change.before for offer in review_plan(shop).offers}
+    allow_applying(connection, False)
+    review = review_plan(shop)
+    assert (review.offers, {reason for _, reason in review.left_out}) == (
+        [],
+        {"Its connection may only read."},
+    )
+    with pytest.raises(Conflict):
+        approve(shop, AUTHOR, latest_plan(shop), seen)
+    assert not can_apply(shop, latest_plan(shop))
+
+
+def test_turning_it_off_stops_an_update_that_is_under_way(app, shop, ready, world):
+    connection_id = ready().connection_id
+
+    def turn_off():
+        with app.app_context():
+            allow_applying(find_connection(connection_id), False)
+
+    world.on("written", turn_off)
+    assert progress(done(approved(shop))) == [MADE, NOT_MADE, NOT_MADE]
+
+
+def test_a_plan_that_has_been_replaced_is_refused(shop, ready, world):
+    ready()
+    review, update = review_plan(shop), approved(shop)
+    lock(shop, reviews=120, winter=90, carousel=90)
+    assert ("newer plan" in done(update).problem, world.writes) == (True, [])
+    with pytest.raises(Conflict, match="newer plan"):
+        approve(shop, AUTHOR, review.stored, {each.change.key: each.change.before for each in review.offers})
+
+
+def test_a_plan_for_a_day_that_is_over_is_refused(shop, connect, world, monkeypatch):
+    earlier = world.today() - timedelta(3)
+    monkeypatch.setattr(world, "today", lambda: earlier)
+    sync(connect(can_apply=True))
+    assert not can_apply(shop, lock(shop, reviews=130, winter=90, carousel=80))
+    with pytest.raises(Refusal, match="up to date first"):
+        review_plan(shop)
+
+
+def test_the_review_starts_from_the_live_budget(shop, ready, world):
+    ready()
+    set_by_hand(world, "13", 85)()
+    review = review_plan(shop)
+    assert [(each.change.before, each.has_drifted) for each in review.offers] == [
+        (85, True),
+        (100, False),
+        (100, False),
+    ]
+    assert review.net_change == 15
+
+
+def test_a_budget_changed_after_the_review_stops_everything(shop, ready, world):
+    ready()
+    update = approved(shop)
+    set_by_hand(world, "11", 110)()
+    assert "Reviews meanwhile, from €100.00 to €110.00" in done(update).problem
+    assert (world.writes, applied(shop), can_revert(shop, update)) == ([], None, False)
+
+
+def test_a_budget_changed_between_two_writes_is_not_overwritten(shop, ready, world):
+    ready()
+    world.on("written", set_by_hand(world, "12", 150))
+    assert progress(done(approved(shop))) == [MADE, NOT_MADE, NOT_MADE]
+    assert world.amounts == {"Reviews": 100, "Winter sale": 150, "Carousel": 80}
+
+
+@pytest.mark.parametrize("platform", [Platform.META, Platform.GOOGLE])
+def test_a_failed_rehearsal_of_the_last_change_stops_the_first(shop, ready, world, platform):
+    ready(platform)
+    world.on("rehearse", "refused", skip=2)
+    assert (done(approved(shop)).problem.startswith("Reviews:"), world.writes) == (True, [])
+
+
+@pytest.mark.parametrize("fault", ["refused", "blocked", "revoked"])
+def test_a_failure_halfway_spends_less_and_the_rest_can_follow(shop, ready, world, fault):
+    ready()
+    world.on("write", fault, skip=1)
+    assert progress(done(approved(shop))) == [MADE, NOT_MADE, NOT_MADE]
+    assert applied(shop) == world.amounts == BEFORE | {"Carousel": 80}
+    assert "Winter sale" in apply_troubles([shop])[shop.id]
+
+    rest = done(approved(shop))
+    assert (applied(shop), len(world.writes), apply_troubles([shop])) == (PLANNED, 3, {})
+    done(revert(shop, AUTHOR, rest))
+    assert world.amounts == BEFORE
+
+
+@pytest.mark.parametrize("fault", ["dropped", "gateway", "garbled"])
+def test_a_write_whose_answer_is_lost_is_read_back_and_not_repeated(shop, ready, world, fault):
+    ready()
+    world.on("written", fault, times=3)
+    assert (done(approved(shop)).problem, len(world.writes), applied(shop)) == ("", 3, PLANNED)
+
+
+@pytest.mark.parametrize("lands_late", [True, False])
+def test_an_unconfirmed_decrease_stops_the_increases_until_a_sync_tells(shop, ready, world, lands_late):
+    source = ready()
+    stored = latest_plan(shop)
+    world.on("write", "dropped")
+    update = done(approved(shop))
+    assert (progress(update), world.writes, applied(shop)) == ([SENT, NOT_MADE, NOT_MADE], [], None)
+    if lands_late:
+        set_by_hand(world, "13", 80)()
+    sync(source)
+    assert progress(update)[0] is (MADE if lands_late else NOT_MADE)
+    assert sorted(stored.applied_amounts.values()) == ([80, 100, 100] if lands_late else [])
+
+
+def test_a_write_that_cannot_be_read_back_can_still_be_put_back(shop, ready, world):
+    ready()
+    world.on("written", lambda: world.on("budgets", "revoked"))
+    update = done(approved(shop))
+    assert (progress(update)[0], world.amounts["Carousel"]) == (SENT, 80)
+    done(revert(shop, AUTHOR, update))
+    assert world.amounts == BEFORE
+
+
+def test_what_the_platform_really_set_is_what_is_recorded(shop, ready, world):
+    ready()
+    world.on("written", set_by_hand(world, "13", 95))
+    assert "now shows €95.00" in done(approved(shop)).problem
+    assert applied(shop) == world.amounts == BEFORE | {"Carousel": 95}
+
+
+class Killed(BaseException):
+    """Like a kill, no handler of ours catches it."""
+
+
+@pytest.mark.parametrize("saves", range(7))
+def test_a_worker_that_is_killed_at_any_step_applies_everything_just_once(
+    shop, ready, world, monkeypatch, saves
+):
+    ready()
+    update, save, left = approved(shop), Lease.save, [saves]
+
+    def save_until_killed(lease, **values):
+        if not left[0]:
+            raise Killed
+        left[0] -= 1
+        save(lease, **values)
+
+    with monkeypatch.context() as patched, pytest.raises(Killed):
+        patched.setattr(Lease, "save", save_until_killed)
+        carry_out(update.id, "the job")
+    assert sum(world.amounts.values()) <= 300
+    done(update)
+    assert (len(world.writes), world.amounts, applied(shop)) == (3, PLANNED, PLANNED)
+    assert sum(change.summary.startswith("Set 3") for change in changes_of(shop, limit=9)) == 1
+
+
+def test_an_approval_is_carried_out_by_the_schedule_but_not_hours_later(shop, ready, world):
+    ready()
+    late = approved(shop)
+    late.created_at = utc_now() - writing.APPROVAL_LASTS
+    assert ("too long" in done(late).problem, world.writes) == (True, [])
+    approved(shop)
+    start_what_is_due.start(team_id=None)
+    assert world.amounts == PLANNED
+
+
+def test_approving_or_putting_back_twice_does_it_once(shop, ready, world):
+    ready()
+    review = review_plan(shop)
+    seen = {offer.change.key: offer.change.before for offer in review.offers}
+    first, second = (approve(shop, AUTHOR, review.stored, seen) for _ in range(2))
+    assert done(first) is done(second) is done(approve(shop, AUTHOR, review.stored, seen))
+    assert done(revert(shop, AUTHOR, first)) is done(revert(shop, AUTHOR, first))
+    assert len(world.writes) == 6
+
+
+def test_only_one_update_runs_at_a_time_and_the_campaign_cannot_move_meanwhile(shop, owner, ready):
+    ready()
+    change = approved(shop).changes[0]
+    with pytest.raises(Conflict, match="just now"):
+        approve(shop, AUTHOR, latest_plan(shop), {change.key: change.before})
+    with pytest.raises(Conflict, match="just now"):
+        move_campaign(shop, AUTHOR, add_team("Client", owner.user))
+
+
+def test_putting_back_stops_at_a_later_change_by_hand_and_can_be_finished(shop, ready, world):
+    ready()
+    update = done(approved(shop))
+    set_by_hand(world, "11", 140)()
+    stopped = done(revert(shop, AUTHOR, update))
+    assert ("meanwhile" in stopped.problem, len(world.writes)) == (True, 3)
+    set_by_hand(world, "11", 130)()
+    world.on("write", "refused", skip=1)
+    halfway = done(revert(shop, AUTHOR, stopped))
+    assert applied(shop) == world.amounts == PLANNED | {"Reviews": 100}
+    done(revert(shop, AUTHOR, halfway))
+    assert (world.amounts, applied(shop)) == (BEFORE, None)
+
+
+def test_shared_budgets_and_pauses_are_left_to_be_done_by_hand(shop, connect, world):
+    world.campaigns[1].kind = "shared"
+    sync(connect(Platform.GOOGLE, can_apply=True))
+    lock(shop, reviews=210, winter=90, carousel=0)
+    review = review_plan(shop)
+    assert ([offer.change.name for offer in review.offers], review.net_change) == (["Reviews"], 110)
+    assert {row.name: reason.split()[-1] for row, reason in review.left_out} == {
+        "Winter sale": "campaigns.",
+        "Carousel": "here.",
+    }
+
+
+def test_a_plan_between_ads_sets_the_sum_on_their_holder(shop, connect, world):
+    sync(connect(can_apply=True))
+    update_campaign(shop, AUTHOR, {"level": Level.AD, "budget": Decimal(360)})
+    plan = latest_plan(shop).plan
+    done(approved(shop))
+    reviews = sum(row.amount for row in plan.rows if row.ad.campaign == "Reviews")
+    assert (world.amounts["Reviews"], latest_plan(shop).applied_amounts) == (reviews, plan.amounts)
+
+
+def test_an_account_in_yen_is_set_in_whole_yen(shop, connect, world):
+    world.currency = "JPY"
+    for campaign in world.campaigns:
+        campaign.amount = Decimal(16_000)
+    source = connect(can_apply=True)
+    source.answers = {"rates": {"JPY": 0.0063}}
+    sync(source)
+    lock(shop, reviews=130, winter=90, carousel=80)
+    done(approved(shop))
+    assert world.amounts == pytest.approx(
+        {name: amount / Decimal("0.0063") for name, amount in PLANNED.items()}, abs=1
+    )
+    assert all(amount == int(amount) for amount in world.amounts.values())
+    assert applied(shop) == PLANNED
+
+
+@pytest.fixture
+def automated(shop, owner, ready):
+    def automated(platform=Platform.META, max_change="0.3", max_daily_total=300):
+        source = ready(platform)
+        allow_auto_apply(shop, owner.user, Decimal(max_change), Decimal(max_daily_total))
+        return source
+
+    return automated
+
+
+def test_a_plan_within_the_bounds_applies_itself_once_a_period(shop, automated, world):
+    source = automated()
+    sync(source)
+    assert (world.amounts, latest_update(shop).author) == (PLANNED, "Automatic apply")
+    sync(source)
+    lock(shop, reviews=150, winter=80, carousel=70)
+    sync(source)
+    assert world.amounts == PLANNED
+
+
+def test_what_was_put_back_does_not_apply_itself_again(shop, automated, world):
+    source = sync(automated())
+    done(revert(shop, AUTHOR, latest_update(shop)))
+    sync(source)
+    assert world.amounts == BEFORE
+
+
+def held_back(shop, source, world):
+    sync(source)
+    assert world.writes == []
+    return find_auto_apply(shop).held_back
+
+
+@pytest.mark.parametrize(
+    ("bounds", "words"),
+    [({"max_change": "0.29"}, "more than 29%"), ({"max_daily_total": 299}, "€299.00 a day")],
+)
+def test_a_plan_beyond_a_bound_waits_whole(shop, automated, world, bounds, words):
+    assert words in held_back(shop, automated(**bounds), world)
+
+
+def test_a_tracking_alert_stops_it(shop, automated, world, monkeypatch):
+    source = automated()
+    monkeypatch.setattr(Plan, "has_tracking_alert", True)
+    assert "tracking alert" in held_back(shop, source, world)
+
+
+@pytest.mark.parametrize("state", ["never pulled", "failed", "behind"])
+def test_another_source_that_is_stale_stops_it(shop, automated, world, sheet, state):
+    source, other = automated(), add_address(shop, AUTHOR, sheet.url, "Sheet")
+    if state != "never pulled":
+        other.synced_at, other.covers_until = (
+            utc_now(),
+            world.today() - timedelta(2 if state == "behind" else 1),
+        )
+    if state == "failed":
+        sheet.status = 503
+        sync(other)
+    assert "“Sheet” is not up to date" in held_back(shop, source, world)
+
+
+def test_a_change_by_hand_since_the_pull_stops_it(shop, automated, world):
+    source = automated()
+    world.on("results", set_by_hand(world, "13", 99))
+    assert "Somebody has changed" in held_back(shop, source, world)
+
+
+def test_a_decrease_that_waits_for_midnight_does_not_pay_for_an_increase_now(shop, automated, world):
+    world.campaigns[2].by_group = True
+    assert "only at midnight" in held_back(shop, automated(Platform.TIKTOK), world)
+    assert review_plan(shop).overlap == 20
+
+
+def test_a_change_that_must_be_made_by_hand_stops_it(shop, automated, world):
+    world.campaigns[2].kind = "shared"
+    assert "by hand" in held_back(shop, automated(Platform.GOOGLE), world)
+
+
+def test_it_stops_when_the_owner_who_turned_it_on_leaves(shop, automated, world):
+    source = automated()
+    find_auto_apply(shop).grantor_id = None
+    held_back(shop, source, world)
