@@ -37,10 +37,12 @@ def withdraw(team: Team, invitation_id: int) -> None:
 
 
 @transaction()
-def accept(invitation: Invitation, user: User) -> None:
-    """A member who follows the link keeps their role, and leaves the invitation for its real guest."""
+def accept(invitation: Invitation, user: User) -> bool:
+    """False for a member, who keeps their role and leaves the invitation for its real guest."""
     team, role = invitation.team, invitation.role
-    if all(member.user_id != user.id for member in lock_members(team)):
-        if not drop_invitation(team, invitation.id):
-            raise Conflict("This invitation has just been used or withdrawn.")
-        db.session.add(Membership(team=team, user=user, role=role))
+    if any(member.user_id == user.id for member in lock_members(team)):
+        return False
+    if not drop_invitation(team, invitation.id):
+        raise Conflict("This invitation has just been used or withdrawn.")
+    db.session.add(Membership(team=team, user=user, role=role))
+    return True

@@ -27,8 +27,7 @@ def show(token: str) -> ResponseReturnValue:
         abort(404, "This invitation has expired, or has been used or withdrawn. Ask for a new one.")
     team, user, form = invitation.team, current_user(), SignUpForm(email=invitation.email)
     if user and request.method == "POST":
-        accept(invitation, user)
-        return _welcome(team)
+        return _welcome(team, "now" if accept(invitation, user) else "already")
     if form.validate_on_submit():
         throttle("sign-up", caller())
         with refusals_shown_in(form):
@@ -41,6 +40,6 @@ def _came_by_mail(invitation: Invitation) -> bool:
     return compare_digest(request.args.get("mailed", "").encode(), proof_of_inbox(invitation).encode())
 
 
-def _welcome(team: Team) -> ResponseReturnValue:
-    flash(f"You are now in {team.name}.")
+def _welcome(team: Team, when: str = "now") -> ResponseReturnValue:
+    flash(f"You are {when} in {team.name}.")
     return redirect(url_for("overview.show"))

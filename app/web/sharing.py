@@ -28,6 +28,9 @@ def move(campaign_id: int) -> ResponseReturnValue:
     """For owners only, because it decides who can read the campaign."""
     campaign = load_campaign(campaign_id, Role.OWNER)
     team = load_team(request.form.get("team_id", type=int) or abort(400, "Choose a team."), Role.EDITOR)
-    move_campaign(campaign, signed_in_user().email, team)
-    flash(f"“{campaign.name}” is now in {team.name}.")
+    if team.id == campaign.team_id:
+        flash(f"“{campaign.name}” is already in {team.name}.")
+    else:
+        move_campaign(campaign, signed_in_user().email, team)
+        flash(f"“{campaign.name}” is now in {team.name}.")
     return redirect(url_for(".show", campaign_id=campaign_id))

@@ -4,9 +4,11 @@ from flask import Blueprint, abort, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 
+from app.config import MEGABYTE, current_config
 from app.store.grants import Grant, grants_in
 from app.store.invitations import invitations_to
 from app.store.teams import Role, Team, members_of
+from app.store.usage import used_bytes
 from app.users import invitations, teams
 from app.users.confirmations import proof_of_inbox
 from app.users.grants import summary_of
@@ -131,6 +133,7 @@ def _page(team: Team, **refused: FlaskForm) -> ResponseReturnValue:
         grants=grants_in(team.id),
         invitations=invitations_to(team),
         by_mail=can_send_mail(),
+        megabytes={"used": used_bytes(team.id) / MEGABYTE, "quota": current_config().team_storage / MEGABYTE},
         forms=blank | refused,
     )
     return page, form_status(*refused.values())

@@ -7,7 +7,8 @@ import pytest
 from flask import current_app
 
 from app.campaigns.campaigns import create_campaign
-from app.campaigns.uploads import keep_file
+from app.campaigns.uploads import keep_files
+from app.ingest.files import File
 from app.records.ads import Ad
 from app.store.changes import changes_of
 from app.store.database import db
@@ -61,6 +62,7 @@ ROUTES = {
     "api_optimizer.ping": ANYONE,
     "api_optimizer.split_budget_without_key": ANYONE,
     "calculator.calculate": ANYONE,
+    "calculator.paste": ANYONE,
     "campaigns.archive": EDITOR,
     "campaigns.create": SIGNED_IN,
     "campaigns.delete": EDITOR,
@@ -81,6 +83,7 @@ ROUTES = {
     "history.show": VIEWER,
     "history.split": VIEWER,
     "history.undo_change": EDITOR,
+    "imports.answer": EDITOR,
     "imports.preview": EDITOR,
     "imports.start": SIGNED_IN,
     "imports.upload": EDITOR,
@@ -110,6 +113,7 @@ ROUTES = {
     "reports.show": VIEWER,
     "results.delete": EDITOR,
     "results.enter": EDITOR,
+    "results.paste": EDITOR,
     "results.save": EDITOR,
     "security.enter_code": ANYONE,
     "security.forgot_password": ANYONE,
@@ -232,9 +236,7 @@ class Things:
         return changes_of(self.campaign, limit=1)[0].number
 
     def upload_id(self, _endpoint):
-        return keep_file(
-            self.team.id, self.campaign, "a.csv", b"date,ad,spend,conversions\n2026-03-03,A,9,1"
-        ).id
+        return keep_files(self.team.id, self.campaign, [File(b"date,ad,spend,orders\n2026-03-03,A,9,1")]).id
 
     def secret(self, _endpoint):
         return share_report(self.campaign, day(0), self.owner)

@@ -37,22 +37,48 @@ def send_twice(client, address, data, *, dropping_the_first=True):
     return first, second
 
 
-def test_every_form_acts_once_and_answers_the_same_twice(app, things, owner):
-    settings, acted = things.campaign.settings, set()
+def every_form(app, things):
+    """The endpoint and address of each. Those that change who is signed in come last."""
     last = ["account.change_email", "teams.leave", "account.delete", "confirmations.show", "security.logout"]
-    rules = [rule for rule, method in requests_in(app) if method == "POST"]
+    settings, rules = (
+        things.campaign.settings,
+        [rule for rule, method in requests_in(app) if method == "POST"],
+    )
     for rule in sorted(rules, key=lambda rule: last.index(rule.endpoint) if rule.endpoint in last else -1):
-        address = things.address(rule)
-        shown = {name: value for name, value in fields(owner.get(address)).items() if value}
-        before = stored_rows()
-        first, second = send_twice(owner, address, TYPED | shown)
+        yield rule.endpoint, things.address(rule)
+        if rule.arguments & {"campaign_id", "upload_id"}:
+            things.campaign = add_campaign(things.team.id, settings)
+
+
+def filled_in(client, address):
+    return TYPED | {name: value for name, value in fields(client.get(address)).items() if value}
+
+
+def test_every_form_acts_once_and_answers_the_same_twice(app, things, owner):
+    acted = set()
+    for endpoint, address in every_form(app, things):
+        form, before = filled_in(owner, address), stored_rows()
+        first, second = send_twice(owner, address, form)
         assert (second.status_code, second.location) == (first.status_code, first.location), address
         if stored_rows() != before:
-            acted.add(rule.endpoint)
+            acted.add(endpoint)
             assert second.text == first.text, address
-        if "campaign_id" in rule.arguments:
-            things.campaign = add_campaign(things.team.id, settings)
     assert acted >= {"campaigns.create", "campaigns.delete", "keys.index", "reports.share", "teams.invite"}
+
+
+def test_no_form_claims_success_for_what_was_done_already(app, things, owner):
+    claims = {}
+    for endpoint, address in every_form(app, things):
+        owner.post(address, data=filled_in(owner, address))
+        form, before = filled_in(owner, address), stored_rows()
+        with owner.session_transaction() as session:
+            session.pop("_flashes", None)
+        owner.post(address, data=form)
+        with owner.session_transaction() as session:
+            said = [text for kind, text in session.get("_flashes", []) if kind == "message"]
+        if stored_rows() == before and said and not re.search("Nothing|already", said[0]):
+            claims[endpoint] = said
+    assert claims == {}
 
 
 @pytest.mark.parametrize("dropping_the_first", [True, False])

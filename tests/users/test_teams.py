@@ -41,6 +41,10 @@ def test_saving_what_is_there_already_says_that_nothing_changed(owner, editor, t
     assert owner.get(f"/teams/{team.id}").text.count("Nothing changed.") == 2
 
 
+def test_an_owner_sees_how_much_the_team_stores(owner, team, campaign):
+    assert "It stores 1 MB of the 5,000 MB that it may." in owner.get(f"/teams/{team.id}").text
+
+
 def test_a_user_can_own_only_so_many_teams(owner, monkeypatch):
     monkeypatch.setattr("app.users.teams.MAX_TEAMS_OWNED", 2)
     assert [owner.post("/teams", data={"name": "New"}).status_code for _ in range(2)] == [302, 400]
