@@ -9,6 +9,8 @@ from flask.typing import ResponseReturnValue
 from app import formats
 from app.campaigns.applying import locked_amounts, mark_applied, preview_plan, with_locks
 from app.campaigns.campaigns import fingerprint, update_campaign
+from app.campaigns.connected.approving import can_apply
+from app.campaigns.connected.attention import source_troubles
 from app.exports.bulk import bulk_files
 from app.exports.formats import FORMATS
 from app.planner.calendar import overdue
@@ -16,6 +18,7 @@ from app.planner.checking import check_amount
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.settings import Settings
+from app.store.budget_updates import latest_update
 from app.store.campaigns import Campaign
 from app.store.plans import StoredPlan, find_plan, latest_plan
 from app.store.teams import Role
@@ -132,6 +135,9 @@ def _render_latest(
         refusal=refusal,
         is_preview=plan is not stored.plan,
         missing=overdue(plan.period, campaign.today()),
+        source_troubles=source_troubles([campaign]).get(campaign.id, []),
+        can_apply=can_apply(campaign, stored),
+        update=latest_update(campaign),
     )
 
 
