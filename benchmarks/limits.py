@@ -11,8 +11,9 @@ from app.engine.limits import constrain
 from app.engine.limits.problem import Constraint, Limits, Target
 from app.exports.formats import FORMATS
 from app.exports.results import results_csv
-from app.planner.allocating.allocation import place_budget
-from app.planner.allocating.estimates import look_ahead
+from app.planner.allocating.allocation import allocate_budget
+from app.planner.allocating.estimates import estimate
+from app.planner.allocating.fitting import fit
 from app.planner.allocating.pacing import pace
 from app.planner.observing.observe import observe
 from app.planner.plans import make_plan, plan_from
@@ -38,14 +39,20 @@ def timings(ads: int, days: int) -> Iterator[tuple[str, float]]:
     history = History(shop_results(ads, days))
     settings = suggest_settings(history.results, "EUR")
     observed = observe(history, settings)
-    outlook = look_ahead(history, settings, None, observed, pace(history.results, observed, settings, None))
-    plan = plan_from(outlook, settings)
+    estimates = estimate(
+        history.results, observed, fit(observed), pace(history.results, observed, settings, None), settings
+    )
+    plan = plan_from(estimates, settings)
     actions = {
         "History to the engine’s arrays": partial(observe, history, settings),
-        "Placing, with a new campaign’s limits": partial(place_budget, outlook, settings),
-        "Placing, with every kind of limit": partial(place_budget, outlook, replace(settings, **EVERY_KIND)),
-        "Placing, with limits that cross": partial(constrain, *crossing(outlook.assessment.shares)),
-        "Placing and explaining": partial(plan_from, outlook, settings),
+        "Placing, with a new campaign’s limits": partial(allocate_budget, estimates, settings),
+        "Placing, with every kind of limit": partial(
+            allocate_budget, estimates, replace(settings, **EVERY_KIND)
+        ),
+        "Placing, with limits that cross": partial(
+            constrain, *crossing(np.array([row.share for row in plan.rows]))
+        ),
+        "Placing and explaining": partial(plan_from, estimates, settings),
         "A whole plan, with the adaptive method": partial(make_plan, history, settings),
         "The plan as CSV": partial(FORMATS["csv"].write, plan),
         "The plan as XLSX": partial(FORMATS["xlsx"].write, plan),

@@ -2,27 +2,72 @@
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Annotated, ClassVar, Self
 
 from flask import abort
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from werkzeug import Response
 
 from app.api.access import caller
 from app.api.operations import CAMPAIGN, Blueprint
 from app.api.paging import Page, Paging, page_of
-from app.api.settings import SettingsChanges
-from app.api.wire import Input, Span, recast
+from app.api.settings import MarkedDays, RowKey, SettingsChanges, ShownSettings
+from app.api.wire import Amount, Input, Span, recast
 from app.campaigns import applying
+from app.exports.bulk import bulk_files
 from app.exports.formats import FORMATS, offered
 from app.records import plans as records
+from app.records.ads import BudgetHolder, BudgetKind, Delivery, Level
+from app.records.messages import code_of
 from app.store import plans as store
 from app.store.campaigns import Campaign
 from app.web import downloads
+from app.wording import worded, words
 
 blueprint = Blueprint("plans", "How to split the next period’s budget.", f"{CAMPAIGN}/plans")
 
 FILE_KIND = {"name": "kind", "in": "path", "required": True, "schema": {"enum": list(FORMATS)}}
+ACCOUNT = {
+    "name": "account",
+    "in": "query",
+    "description": "The ID or name of the ad account that a bulk file is for, where there are several.",
+    "schema": {"type": "string"},
+}
+
+
+class RowHolder(Struct):
+    """The ad set or platform campaign on which the row’s budget is set."""
+
+    level: Level
+    name: str
+    kind: BudgetKind
+    delivery: Delivery
+    budget: Annotated[Decimal | None, Meta(description="As it is set, in the ad account’s currency.")]
+    budget_id: str
+
+    @classmethod
+    def of(cls, holder: BudgetHolder) -> Self:
+        return cls(
+            holder.level, holder.place.name, holder.kind, holder.delivery, holder.amount, holder.budget_id
+        )
+
+
+@dataclass(frozen=True)
+class AdAdvice(records.AdAdvice):
+    """Whether an ad should run, inside a row that holds several."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class PlanRow(records.PlanRow):
+    """One ad, ad set, platform campaign or channel. `basis` says where `now` was taken from."""
+
+    reason: str
+    limit: str = ""
+    ads: tuple[AdAdvice, ...] = ()
+    holder: RowHolder | None = None  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -30,10 +75,36 @@ class Plan(records.Plan):
     """The rows’ amounts add up to the budget, unless `problem` says why not."""
 
     period: Span  # type: ignore[assignment]
+    settings: ShownSettings
+    headline: str
+    rows: tuple[PlanRow, ...]
+    problem: str = ""
+    alerts: tuple[str, ...] = ()
+    learned: tuple[str, ...] = ()
+    pacing: str = ""
+    recent_period: Span | None = None  # type: ignore[assignment]
+    series_periods: tuple[Span, ...] = ()  # type: ignore[assignment]
+    set_aside: tuple[MarkedDays, ...] = ()  # type: ignore[assignment]
+    alert_codes: Annotated[
+        tuple[str, ...], Meta(description="One for each alert. Empty in a plan of 1.0.")
+    ] = ()
 
     @classmethod
     def of(cls, plan: records.Plan) -> Self:
-        return recast(plan, cls, period=Span.of(plan.period))
+        text = worded(plan)
+        return recast(
+            text,
+            cls,
+            period=Span.of(plan.period),
+            settings=ShownSettings.of(plan.settings),
+            rows=tuple(
+                recast(row, PlanRow, holder=row.holder and RowHolder.of(row.holder)) for row in text.rows
+            ),
+            recent_period=plan.recent_period and Span.of(plan.recent_period),
+            series_periods=tuple(map(Span.of, plan.series_periods)),
+            set_aside=tuple(map(MarkedDays.of, plan.set_aside)),
+            alert_codes=tuple(code_of(alert).removeprefix("alert.") for alert in plan.alerts),
+        )
 
 
 class ListedPlan(Struct):
@@ -45,20 +116,42 @@ class ListedPlan(Struct):
     headline: str
 
 
+class NotInFile(Struct):
+    """A row that a platform’s bulk file cannot set."""
+
+    file: str
+    account: str
+    name: str
+    reason: str
+
+
 class IssuedPlan(ListedPlan):
     files: Annotated[list[str], Meta(description="The kinds of file that it can be downloaded as.")]
+    left_out: list[NotInFile]
+    applied_amounts: Annotated[dict[str, Decimal], Meta(description="What was really set, by the row’s key.")]
     plan: Plan
 
     @classmethod
     def of(cls, stored: store.StoredPlan) -> Self:
-        files = [each.kind for each in offered(stored.plan)]
-        return cls(*_listed_fields(stored), files, Plan.of(stored.plan))
+        formats = offered(stored.plan)
+        left_out = [
+            NotInFile(each.kind, file.account, *row)
+            for each in formats
+            if each.editor
+            for file in bulk_files(each.editor, stored.plan)
+            for row in file.left_out
+        ]
+        files = [each.kind for each in formats]
+        return cls(*_listed_fields(stored), files, left_out, stored.applied_amounts, Plan.of(stored.plan))
 
 
 class PlanChanges(Input):
+    """`amounts` has what was really set, by the row’s key, where that differs from the plan."""
+
     EXAMPLE: ClassVar = {"applied": True}
 
     applied: bool
+    amounts: dict[RowKey, Amount] = field(default_factory=dict)
 
 
 @blueprint.operation("GET")
@@ -100,13 +193,14 @@ def read_plan(campaign: Campaign, plan_id: int) -> IssuedPlan:
 
 @blueprint.operation("PATCH", "/<int:plan_id>")
 def mark_plan(campaign: Campaign, plan_id: int, body: PlanChanges) -> IssuedPlan:
-    """Mark a plan as applied, or as not applied"""
+    """Mark a plan as applied or not, or correct the amounts that were applied"""
     stored = _load_plan(campaign, plan_id)
-    applying.mark_applied(campaign, caller().author, stored, body.applied)
+    amounts = {key: Decimal(amount) for key, amount in body.amounts.items()}
+    applying.mark_applied(campaign, caller().author, stored, body.applied, amounts)
     return IssuedPlan.of(stored)
 
 
-@blueprint.operation("GET", "/<int:plan_id>/files/<kind>", parameters=[FILE_KIND])
+@blueprint.operation("GET", "/<int:plan_id>/files/<kind>", parameters=[FILE_KIND, ACCOUNT])
 def download_plan(campaign: Campaign, plan_id: int, kind: str) -> Response:
     """Download a plan for a spreadsheet or a platform’s bulk editor"""
     return downloads.plan_file(campaign, _load_plan(campaign, plan_id).plan, FORMATS.get(kind) or abort(404))
@@ -119,4 +213,4 @@ def _load_plan(campaign: Campaign, plan_id: int) -> store.StoredPlan:
 def _listed_fields(stored: store.StoredPlan) -> tuple[int, int, datetime, datetime | None, Span, str]:
     created_at = stored.created_at.replace(tzinfo=UTC)
     applied_at = stored.applied_at and stored.applied_at.replace(tzinfo=UTC)
-    return stored.id, stored.issued_in, created_at, applied_at, Span.of(stored.period), stored.headline
+    return stored.id, stored.issued_in, created_at, applied_at, Span.of(stored.period), words(stored.headline)

@@ -1,15 +1,21 @@
-"""A campaign's settings, as they are sent."""
+"""A campaign's settings, as they are sent and shown."""
 
+from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from msgspec import UNSET, Meta, UnsetType
+from msgspec import UNSET, Meta, UnsetType, field
 
-from app.api.wire import Amount, Input
+from app.api.wire import Amount, Input, Moment, recast
 from app.engine.checks import PRIOR_RANGE
+from app.ingest.answers import parse_period
+from app.planner.allocating.pacing import WEIGHT_RANGE
 from app.planner.checking import MAX_CHANGE_RANGE, MOST_CUTOFF
+from app.records.adjustments import LEAST_MULTIPLIER, MOST_MULTIPLIER, Adjustment, Role
 from app.records.ads import Level
-from app.records.settings import Aim, Bound, Cadence, Discount, Goal, Limit, Method
+from app.records.errors import Refusal
+from app.records.pacing import DayWeight, MonthBudget, Monthly
+from app.records.settings import Aim, Bound, Cadence, Discount, Goal, Limit, Method, Settings, TrackingMark
 
 Currency = Annotated[str, Meta(pattern="^[A-Z]{3}$", examples=["EUR"])]
 Prior = Annotated[float, Meta(ge=PRIOR_RANGE[0], le=PRIOR_RANGE[1])]
@@ -32,9 +38,82 @@ class NewLimit(Input):
     key: RowKey = ""
     is_share: bool = False
 
+    def as_record(self) -> Limit:
+        return Limit(**self.given())
+
+
+class NewMonthBudget(Input):
+    month: Annotated[date, Meta(description="Its first day.")]
+    amount: Amount
+
+
+class NewMonthly(Input):
+    """Makes `budget` the amount for each calendar month. `carry_over_from` is a month’s first day."""
+
+    carry_over_from: date | None = None
+    months: list[NewMonthBudget] = field(default_factory=list)
+
+    def as_record(self) -> Monthly:
+        return Monthly(self.carry_over_from, tuple(MonthBudget(**each.given()) for each in self.months))
+
+
+class NewDayWeight(Input):
+    """These days get so many times as much as their weekdays usually do."""
+
+    first: date
+    last: date
+    weight: Annotated[float, Meta(ge=WEIGHT_RANGE[0], le=WEIGHT_RANGE[1])]
+
+    def as_record(self) -> DayWeight:
+        return DayWeight(**self.given())
+
+
+class NewAdjustment(Input):
+    """`multiplier` is the part of the reported successes that would not have come anyway."""
+
+    level: Level
+    key: RowKey
+    multiplier: Annotated[float, Meta(ge=LEAST_MULTIPLIER, le=MOST_MULTIPLIER)]
+    role: Role | None = None
+
+    def as_record(self) -> Adjustment:
+        return Adjustment(**self.given())
+
+
+class MarkedDays(Input):
+    """Whether tracking was broken from `start` to `end`. It overrules the method, and any earlier mark."""
+
+    start: Moment
+    end: str = ""
+    is_broken: bool = True
+    level: Level = Level.AD
+    key: RowKey = ""
+
+    @classmethod
+    def of(cls, mark: TrackingMark) -> Self:
+        return cls(*mark.period.as_text(), mark.is_broken, mark.level, mark.key)
+
+    def as_record(self) -> TrackingMark:
+        try:
+            period = parse_period(self.start, self.end)
+        except Refusal as refusal:
+            raise Refusal(str(refusal), "tracking_marks") from None
+        return TrackingMark(self.level, self.key, period, self.is_broken)
+
+
+@dataclass(frozen=True)
+class ShownSettings(Settings):
+    """Amounts are money for a goal per spend, and otherwise trials."""
+
+    tracking_marks: tuple[MarkedDays, ...] = ()  # type: ignore[assignment]
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return recast(settings, cls, tracking_marks=tuple(map(MarkedDays.of, settings.tracking_marks)))
+
 
 class SettingsChanges(Input, kw_only=True):
-    """Amounts are money for a goal per spend, and otherwise trials. `limits` replaces all the limits."""
+    """Amounts are money for a goal per spend, and otherwise trials. A list replaces the whole list."""
 
     EXAMPLE: ClassVar = {"budget": "350.00"}
 
@@ -57,12 +136,20 @@ class SettingsChanges(Input, kw_only=True):
     min_amount: Amount | UnsetType | None = UNSET
     min_change: Amount | UnsetType | None = UNSET
     target: Amount | UnsetType | None = UNSET
+    monthly: NewMonthly | UnsetType | None = UNSET
+    day_weights: list[NewDayWeight] | UnsetType = UNSET
+    adjustments: list[NewAdjustment] | UnsetType = UNSET
+    tracking_marks: list[MarkedDays] | UnsetType = UNSET
 
     def given(self) -> dict[str, Any]:
         """As fields of `Settings`."""
-        if self.limits is UNSET:
-            return super().given()
-        return super().given() | {"limits": tuple(Limit(**limit.given()) for limit in self.limits)}
+        return {name: _as_record(value) for name, value in super().given().items()}
+
+
+def _as_record(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(each.as_record() for each in value)
+    return value.as_record() if isinstance(value, NewMonthly) else value
 
 
 class NewSettings(SettingsChanges, kw_only=True):

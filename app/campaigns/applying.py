@@ -4,22 +4,24 @@ from dataclasses import replace
 from decimal import Decimal
 
 from app import formats
-from app.campaigns.changes import next_plan
+from app.campaigns.planning import plan_with_fit
 from app.planner.checking import check_amount, check_settings
 from app.records.errors import Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.settings import Bound, Limit, Settings
-from app.store.campaigns import Campaign, lock_campaign
+from app.store.campaigns import Campaign, advance_version, queue_for
 from app.store.changes import Kind, add_change
-from app.store.database import db, utc_now
-from app.store.plans import StoredPlan, record_applied
-from app.store.results import load_results
+from app.store.database import db, transaction, utc_now
+from app.store.plans import StoredPlan, record_applied, take_back_applied
+from app.store.results import load_history
 
 
 def preview_plan(campaign: Campaign, settings: Settings) -> Plan:
     """The plan that these settings would give. Nothing is stored."""
     check_settings(settings)
-    return next_plan(campaign, load_results(campaign), settings)
+    if settings.goal.is_money and settings.currency != campaign.settings.currency:
+        raise Refusal("A preview cannot convert the results into another currency.", "currency")
+    return plan_with_fit(campaign, load_history(campaign), settings)[0]
 
 
 def locked_amounts(settings: Settings) -> dict[str, Decimal]:
@@ -43,6 +45,7 @@ def _is_row_lock(limit: Limit) -> bool:
     return limit.bound is Bound.LOCK and not limit.is_share and bool(limit.key)
 
 
+@transaction()
 def mark_applied(
     campaign: Campaign,
     author: str,
@@ -51,19 +54,23 @@ def mark_applied(
     amounts: dict[str, Decimal] | None = None,
 ) -> None:
     """`amounts` has what was really set, by the row's key, where it differs from the plan."""
+    if amounts and not applied:
+        raise Refusal("A plan that is not applied has no applied amounts.", "amounts")
     _check_applied(stored.plan, amounts or {})
-    lock_campaign(campaign)
+    queue_for(campaign)
     db.session.refresh(stored, ["applied_at", "applied_amounts"])
-    was_applied, before = stored.applied_at is not None, stored.applied_amounts
-    record_applied(stored, (stored.applied_at or utc_now()) if applied else None, before | (amounts or {}))
-    if (applied, stored.applied_amounts) == (was_applied, before):
-        db.session.rollback()
+    was_applied, corrected = bool(stored.applied_at), stored.applied_amounts | (amounts or {})
+    if applied == was_applied and not (applied and corrected != stored.applied_amounts):
         return
+    advance_version(campaign)
+    if applied:
+        record_applied(stored, stored.applied_at or utc_now(), corrected)
+    else:
+        take_back_applied(stored)
     plan = f"the plan for {formats.period(stored.period)}"
     marked = f"Marked {plan} as {'applied' if applied else 'not applied'}"
     summary = f"Corrected the applied amounts of {plan}" if applied and was_applied else marked
     add_change(campaign, author, Kind.APPLIED, summary)
-    db.session.commit()
 
 
 def _check_applied(plan: Plan, amounts: dict[str, Decimal]) -> None:

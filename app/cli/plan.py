@@ -12,10 +12,19 @@ import click
 from app import formats
 from app.cli.files import Files, file_options
 from app.exports.plans import plan_text
+from app.planner.allocating.fitting import fit
 from app.planner.checking import check_settings
+from app.planner.observing.observe import observe
 from app.planner.phrases import listed
-from app.planner.plans import make_plan
-from app.planner.suggestions import natural_cadence, natural_goal, possible_goals, recent_budget
+from app.planner.plans import plan_for
+from app.planner.suggestions import (
+    natural_cadence,
+    natural_goal,
+    natural_level,
+    possible_goals,
+    starting_limits,
+    steady_budget,
+)
 from app.records.ads import Level, Status
 from app.records.errors import Refusal
 from app.records.plans import Plan
@@ -31,6 +40,7 @@ from app.records.settings import (
     Method,
     Settings,
 )
+from app.wording import words
 
 CLASSIC_OPTIONS = {"prior", "discount", "cutoff", "cut_level"}
 
@@ -60,9 +70,13 @@ def _number_option(flag: str, metavar: str, text: str) -> Any:
 
 
 @click.command()
-@_number_option("--budget", "N", "Money or trials to split. By default, what the latest period used.")
+@_number_option("--budget", "N", "Money or trials to split. By default, the present budgets or recent spend.")
 @click.option("--goal", type=Word(Goal), help="By default, the one nearest to money that the files allow.")
-@click.option("--level", type=Word(Level), help="What to split the budget between.  [default: ad]")
+@click.option(
+    "--level",
+    type=Word(Level),
+    help="What to split between.  [default: holder for a platform’s export, else ad]",
+)
 @click.option("--cadence", type=Word(Cadence), help="The period to plan for. By default, as in the files.")
 @click.option("--end-date", type=click.DateTime(["%Y-%m-%d"]), help="The campaign’s last day.")
 @click.option("--aim", type=Word(Aim), help="[default: earn]")
@@ -73,10 +87,10 @@ def _number_option(flag: str, metavar: str, text: str) -> Any:
 )
 @click.option("--cut-level", type=float, help=f"Their weight by then.  [default: {Settings.cut_level}]")
 @click.option("--prior", type=(float, float), metavar="A B", help="The Beta prior.  [default: 1 1]")
-@_number_option("--min-share", "FRACTION", "The least of the budget for each ad.")
-@_number_option("--max-share", "FRACTION", "The most of the budget for each ad.")
-@_number_option("--max-change", "FRACTION", "The most that an ad may move from what it last used.")
-@_number_option("--min-amount", "N", "Instead of getting less than this, ads pause or take turns.")
+@_number_option("--min-share", "FRACTION", "The least of the budget for each row.")
+@_number_option("--max-share", "FRACTION", "The most of the budget for each row.")
+@_number_option("--max-change", "FRACTION", "The most that a row may move from what it has now.")
+@_number_option("--min-amount", "N", "Instead of getting less than this, rows pause or take turns.")
 @_number_option("--min-change", "N", "An amount stays as it is rather than move by less than this.")
 @_number_option("--target", "N", "A cost per result, or a return on spend, to check the plan against.")
 @click.option("--running", multiple=True, metavar="AD", help="A name or ID that may get budget, though idle.")
@@ -86,18 +100,27 @@ def plan(files: Files, running: tuple[str, ...], **options: Any) -> None:
 
     Alerts go to standard error. If limits conflict, the nearest split is printed and the command fails.
     """
-    loaded = files.read()
+    goal = options["goal"]
+    loaded = files.read(needs=(goal.success, goal.cost) if goal else ())
     given = {name: value for name, value in options.items() if value is not None}
-    history = History(_set_running(loaded.results, running))
-    settings = _settings(history.results, loaded.currency or UNKNOWN_CURRENCY, given)
-    check_settings(settings)
-    issued = make_plan(history, settings)
+    issued = plan_of(_set_running(loaded.results, running), loaded.currency or UNKNOWN_CURRENCY, given)
     if issued.rows:
         click.echo(plan_text(issued).encode(), nl=False)
-    for alert in (*issued.alerts, *_left_out(issued)):
-        click.echo(f"Note: {alert}", err=True)
-    if issued.problem:
-        raise click.ClickException(issued.problem)
+    notes = [*issued.alerts, *_left_out(issued), *[issued.problem] * issued.budget_jumped]
+    for note in notes:
+        click.echo(f"Note: {words(note)}", err=True)
+    if issued.problem and not issued.budget_jumped:
+        raise click.ClickException(words(issued.problem))
+
+
+def plan_of(results: Results, currency: str, given: dict[str, Any]) -> Plan:
+    """`given` has the options that were given, by name."""
+    settings = _settings(results, currency, dict(given))
+    observed = observe(History(results), settings)
+    if "budget" not in given:
+        settings = replace(settings, budget=steady_budget(observed, settings))
+    check_settings(settings)
+    return plan_for(results, observed, fit(observed), settings)
 
 
 def _set_running(results: Results, names: tuple[str, ...]) -> Results:
@@ -116,9 +139,8 @@ def _set_running(results: Results, names: tuple[str, ...]) -> Results:
 
 def _left_out(issued: Plan) -> list[str]:
     idle = [row.name for row in issued.rows if not row.active]
-    return (
-        [f"No budget for {listed(idle)}: not running lately. Bring one back with --running."] if idle else []
-    )
+    note = f"No budget for {words(listed(idle))}: not running lately. Bring one back with --running."
+    return [note] if idle else []
 
 
 def _settings(results: Results, currency: str, given: dict[str, Any]) -> Settings:
@@ -126,19 +148,21 @@ def _settings(results: Results, currency: str, given: dict[str, Any]) -> Setting
     if goal not in (possible := possible_goals(results)):
         others = f" They allow {', '.join(possible)}." if possible else ""
         raise Refusal(f"The goal {goal} needs {goal.success} and {goal.cost}, which the files lack.{others}")
-    limits = _share_limits(given)
-    settings = Settings(goal, Decimal(0), currency=currency, cadence=natural_cadence(results), limits=limits)
-    settings = replace(settings, **_in_settings_terms(given))
-    return settings if "budget" in given else replace(settings, budget=recent_budget(results, settings))
+    level = given.pop("level", None) or natural_level(results, goal)
+    limits, terms = _share_limits(given, level), _in_settings_terms(given)
+    settings = Settings(
+        goal, Decimal(0), currency=currency, cadence=natural_cadence(results), level=level, limits=limits
+    )
+    settings = replace(settings, **terms)
+    return replace(settings, **starting_limits(goal) | terms) if settings.takes_small_steps else settings
 
 
-def _share_limits(given: dict[str, Any]) -> tuple[Limit, ...]:
+def _share_limits(given: dict[str, Any], level: Level) -> tuple[Limit, ...]:
     """Takes their options out of `given`."""
     shares = {bound: given.pop(f"{bound}_share") for bound in Bound if f"{bound}_share" in given}
     for bound, share in shares.items():
         if share > 1:
             raise Refusal(f"--{bound}-share is a fraction from 0 to 1, such as 0.25, not {share}.")
-    level = given.get("level", Level.AD)
     return tuple(Limit(level, "", bound, share, is_share=True) for bound, share in shares.items())
 
 

@@ -74,13 +74,11 @@ def daily_budget(rows: Sequence[PlanRow], plan: Plan) -> Decimal:
 
 
 def unit_of(plan: Plan) -> str:
-    settings = plan.settings
-    is_known = settings.goal.is_money and settings.currency != UNKNOWN_CURRENCY
-    return settings.currency if is_known else settings.goal.cost
+    return plan.settings.goal.cost if plan.settings.unit == UNKNOWN_CURRENCY else plan.settings.unit
 
 
 def cost_per_result(row: PlanRow, plan: Plan) -> float | None:
-    return 1 / row.rate.estimate if row.rate and plan.settings.goal.is_cost else None
+    return 1 / row.rate.estimate if row.rate and row.rate.estimate and plan.settings.goal.is_cost else None
 
 
 def platform_id(row: PlanRow) -> str:

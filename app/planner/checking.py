@@ -1,6 +1,7 @@
 """Refusing settings that no plan could be made from. Pages, API and commands all ask here."""
 
 from collections import Counter
+from datetime import date
 from decimal import Decimal
 
 from babel.numbers import is_currency
@@ -8,11 +9,15 @@ from babel.numbers import is_currency
 from app import formats
 from app.engine.checks import PRIOR_RANGE
 from app.planner.allocating.pacing import check_pacing
+from app.records.adjustments import LEAST_MULTIPLIER, MOST_MULTIPLIER
+from app.records.ads import Level
 from app.records.errors import Refusal
 from app.records.settings import Limit, Settings
 
 MOST_UNITS = 10**14  # whole units stay exact in floating point, with room to spare
-MOST_LIMITS = 10_000
+MOST_LIMITS = 10_000  # and as many adjustments
+MOST_MARKS = 1_000
+LAST_DAY = date(2500, 1, 1).toordinal()
 MOST_CUTOFF = 10_000
 MAX_CHANGE_RANGE = (0.01, 10)
 
@@ -29,6 +34,8 @@ def check_settings(settings: Settings) -> None:
     _check_classic(settings)
     _check_thresholds(settings)
     _check_limits(settings)
+    _check_adjustments(settings)
+    _check_marks(settings)
 
 
 def check_limit(limit: Limit, settings: Settings) -> None:
@@ -91,3 +98,25 @@ def _check_limits(settings: Settings) -> None:
     for (level, key, bound), count in kinds.items():
         if count > 1:
             raise Refusal(f"There are {count} “{bound}” limits for {level} “{key or 'each'}”.", "limits")
+
+
+def _check_adjustments(settings: Settings) -> None:
+    adjustments = settings.adjustments
+    if adjustments and not settings.goal.is_money:
+        raise Refusal("Adjustments need a goal that is counted against spend.", "adjustments")
+    if len(adjustments) > MOST_LIMITS:
+        raise Refusal(f"A campaign can have at most {MOST_LIMITS:,} adjustments.", "adjustments")
+    if not all(LEAST_MULTIPLIER <= each.multiplier <= MOST_MULTIPLIER for each in adjustments):
+        raise Refusal(f"A multiplier must be from {LEAST_MULTIPLIER} to {MOST_MULTIPLIER}.", "adjustments")
+    if any(each.level is Level.HOLDER or not each.key for each in adjustments):
+        raise Refusal("An adjustment needs the level and the key of a row or a subtotal.", "adjustments")
+    if len({(each.level, each.key) for each in adjustments}) < len(adjustments):
+        raise Refusal("A row has two adjustments.", "adjustments")
+
+
+def _check_marks(settings: Settings) -> None:
+    if len(settings.tracking_marks) > MOST_MARKS:
+        raise Refusal(f"A campaign can have at most {MOST_MARKS:,} marks. Remove old ones.", "tracking_marks")
+    for period in (mark.period for mark in settings.tracking_marks):
+        if not int(period.dated) <= period.first <= period.last < LAST_DAY:
+            raise Refusal("A marked period is out of range, or ends before it starts.", "tracking_marks")

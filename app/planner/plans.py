@@ -1,23 +1,27 @@
-"""From a campaign's history to its plan: observe, assess, place under the limits, explain."""
+"""From a campaign's history to its plan: observe, fit, allocate under the limits, explain."""
 
-import numpy as np
+from dataclasses import replace
+from decimal import Decimal
 
-from app.engine.forecast import expected, total_forecast
-from app.planner.allocating.allocation import Placed, place_budget
-from app.planner.allocating.estimates import Outlook, look_ahead
+from app.engine.money import Forecast
+from app.planner.allocating.allocation import Allocated, allocate_budget, propose
+from app.planner.allocating.estimates import Estimates, estimate
+from app.planner.allocating.fitting import ENGINE_VERSION, Fitted, fit
 from app.planner.allocating.pacing import pace
-from app.planner.explaining.alerts import alerts_for
+from app.planner.explaining import alerts, recent, tracking
 from app.planner.explaining.headline import headline_of
 from app.planner.explaining.learned import lessons
-from app.planner.explaining.plan_rows import explained_rows, range_at, subtotals_of
-from app.planner.explaining.targets import budget_alert
+from app.planner.explaining.plan_rows import explained_rows, subtotals_of
+from app.planner.explaining.targets import target_alerts
 from app.planner.observing.observe import Observed, observe
-from app.records.plans import Plan
-from app.records.results import History, Period
+from app.planner.phrases import noun_for
+from app.planner.units import rounded
+from app.records.messages import Text, say
+from app.records.plans import Plan, Range
+from app.records.results import History, Period, Results
 from app.records.settings import Settings
 
-ENGINE_VERSION = "1"  # raised whenever the same results and settings would give another split
-CREDIBLE_GROWTH = 5  # nothing is known of what an ad would do with more than so many times its spend
+NOTICEABLY_UNSPENT = 0.03  # of the budget: spend is always a little off
 
 
 def make_plan(
@@ -25,64 +29,96 @@ def make_plan(
 ) -> Plan:
     """The plan for the period after the latest, or for `first_period` if there are no results yet."""
     observed = observe(history, settings, previous)
-    paced = pace(history.results, observed, settings, first_period, previous)
+    return plan_for(history.results, observed, fit(observed), settings, previous, first_period)
+
+
+def plan_for(
+    results: Results,
+    observed: Observed,
+    fitted: Fitted,
+    settings: Settings,
+    previous: Plan | None = None,
+    first_period: Period | None = None,
+) -> Plan:
+    """The same, from a fit that is already at hand. One fit serves any budget, limits and target."""
+    paced = pace(results, observed, settings, first_period, previous)
     if problem := paced.problem or _nobody_to_fund(observed):
+        nothing = say("headline.nothing")
         return Plan(
-            paced.period, settings, ENGINE_VERSION, paced.budget, "Nothing to plan", (), None, 0.0, problem
+            paced.period,
+            settings,
+            ENGINE_VERSION,
+            paced.budget,
+            nothing,
+            (),
+            None,
+            0.0,
+            problem,
+            paced.alerts,
         )
-    return plan_from(look_ahead(history, settings, previous, observed, paced), settings, previous)
+    return plan_from(estimate(results, observed, fitted, paced, settings), settings, previous)
 
 
-def plan_from(outlook: Outlook, settings: Settings, previous: Plan | None = None) -> Plan:
-    """Place and explain. One outlook serves any limits and any target."""
-    placed = place_budget(outlook, settings)
-    rows = tuple(explained_rows(outlook, placed, settings))
-    belief, informed = outlook.assessment.belief, outlook.tested.any()
-    off_target = budget_alert(belief, placed.amounts, settings) if informed else ""
-    return Plan(
-        period=outlook.pace.period,
+def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = None) -> Plan:
+    """Allocate and explain."""
+    allocated, observed = allocate_budget(estimates, settings), estimates.observed
+    compared = allocated.amounts * observed.comparable
+    forecast = estimates.response.forecast(compared) if estimates.tested.any() else None
+    set_aside = tracking.set_aside_runs(estimates, settings)
+    rows = tuple(explained_rows(estimates, allocated, forecast, set_aside, settings))
+    plan = Plan(
+        period=estimates.pace.period,
         settings=settings,
         engine_version=ENGINE_VERSION,
-        budget=outlook.pace.budget,
-        headline=headline_of(rows, settings),
+        budget=estimates.pace.budget,
+        headline="",
         rows=rows,
-        forecast=range_at(total_forecast(belief, placed.amounts)) if informed else None,
-        limits_cost=_limits_cost(outlook, placed) if informed else 0.0,
-        problem=placed.problem,
-        budget_jumped=placed.budget_jumped,
-        alerts=tuple(
-            filter(
-                None,
-                [
-                    *alerts_for(outlook, settings, previous),
-                    *outlook.pace.alerts,
-                    off_target,
-                    *placed.unapplied,
-                ],
-            )
+        forecast=_total(forecast) if forecast else None,
+        limits_cost=_limits_cost(estimates, allocated) if forecast else 0.0,
+        problem=allocated.problem,
+        budget_jumped=allocated.budget_jumped,
+        learned=(
+            *lessons(estimates.learned, noun_for(rows), settings),
+            *tracking.set_aside_lessons(estimates, set_aside),
         ),
-        learned=lessons(outlook.assessment.learned, settings),
         subtotals=tuple(subtotals_of(rows)),
-        pacing=outlook.pace.note,
+        pacing=estimates.pace.note,
+        unspent=_unspent(compared.sum(), forecast, settings),
+        suggested_budget=alerts.suggested_budget(observed, settings),
+        recent_period=recent.recent_period(estimates),
+        series_periods=recent.series_periods(estimates),
+        set_aside=set_aside,
     )
+    most_urgent_first = (
+        *tracking.tracking_alerts(estimates, settings),
+        *alerts.budget_alerts(estimates, plan),
+        *estimates.pace.alerts,
+        *allocated.unapplied,
+        *target_alerts(estimates, allocated.amounts, settings),
+        *alerts.result_alerts(estimates, settings, previous),
+    )
+    return replace(plan, headline=headline_of(plan), alerts=most_urgent_first)
 
 
-def _nobody_to_fund(observed: Observed) -> str:
+def _nobody_to_fund(observed: Observed) -> Text:
     if not observed.rows:
-        return "There are no ads yet. Add some, or import their results."
-    if not observed.active.any():
-        return "Every ad is paused or has stopped running. Resume one, or add a new one."
-    return ""
+        return say("problem.no_ads")
+    return "" if observed.active.any() else say("problem.none_running")
 
 
-def _limits_cost(outlook: Outlook, placed: Placed) -> float:
+def _total(forecast: Forecast) -> Range:
+    return Range(float(forecast.total.estimate), float(forecast.total.low), float(forecast.total.high))
+
+
+def _unspent(given: float, forecast: Forecast | None, settings: Settings) -> Decimal:
+    unspent = given - forecast.spend.sum() if forecast else 0.0
+    return rounded(unspent if unspent > NOTICEABLY_UNSPENT * given else 0.0, settings)
+
+
+def _limits_cost(estimates: Estimates, allocated: Allocated) -> float:
     """Never below zero: a limit that curbs exploring gains next period only by losing later."""
-    if not any(placed.set_by):
+    if not any(allocated.set_by):
         return 0.0
-    belief, budget = outlook.assessment.belief, float(outlook.pace.budget)
-    limited = expected(belief, placed.shares * budget).sum()
-    free = outlook.assessment.shares * budget
-    if outlook.observed.observations.spend is not None:
-        free = np.minimum(free, CREDIBLE_GROWTH * np.maximum(outlook.now, belief.reference))
-    # Money past that is taken to do as well as the limited plan's average.
-    return max(float(expected(belief, free).sum() - limited * free.sum() / (budget or 1)), 0.0)
+    free, limited = propose(estimates, {}).amounts, allocated.shares * float(estimates.pace.budget)
+    lost = (estimates.response.mean(free) - estimates.response.mean(limited)) @ estimates.observed.comparable
+    return max(float(lost), 0.0)

@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from app.planner.checking import check_settings as check_settings
-from app.planner.observing.observe import DAYS_IN_WEEK, complete_rows, observe
+from app.planner.observing.observe import DAYS_IN_WEEK, Observed, complete_rows, observe
 from app.planner.units import from_units, rounded
+from app.records.ads import Level
 from app.records.errors import Refusal
+from app.records.plans import Basis
 from app.records.results import METRICS, History, Results
 from app.records.settings import Cadence, Goal, Settings
 
-# For new money campaigns. docs/plans.md has what it costs, beside tighter and looser caps.
-DEFAULT_MAX_CHANGE = 0.3
 DEFAULT_MIN_AMOUNT = Decimal(1)  # no platform takes a budget of a few cents
 MOST_NATURAL_FIRST = (
     Goal.CONVERSIONS_PER_SPEND,
@@ -33,14 +32,24 @@ BUDGET_WITHOUT_RESULTS = Decimal(1000)
 def suggest_settings(results: Results, currency: str) -> Settings:
     """Raises a `Refusal` if the results fit no goal."""
     goal = natural_goal(results)
-    settings = Settings(goal, BUDGET_WITHOUT_RESULTS, currency=currency, cadence=natural_cadence(results))
-    round_budget = rounded(float(f"{recent_budget(results, settings):.2g}"), settings)
-    return replace(settings, budget=round_budget, **starting_limits(goal))
+    settings = Settings(
+        goal,
+        BUDGET_WITHOUT_RESULTS,
+        currency=currency,
+        cadence=natural_cadence(results),
+        level=natural_level(results, goal),
+        **starting_limits(goal),
+    )
+    observed = observe(History(results), settings)
+    budget = steady_budget(observed, settings)
+    if Basis.BUDGET not in observed.bases:  # budgets that are set must add up exactly, to stay as they are
+        budget = rounded(float(f"{budget:.2g}"), settings)
+    return replace(settings, budget=budget)
 
 
 def starting_limits(goal: Goal) -> dict[str, Any]:
     """The limits that a new campaign has, as fields of `Settings`."""
-    return {"max_change": DEFAULT_MAX_CHANGE, "min_amount": DEFAULT_MIN_AMOUNT} if goal.is_money else {}
+    return {"min_amount": DEFAULT_MIN_AMOUNT} if goal.is_money else {}
 
 
 def possible_goals(results: Results) -> list[Goal]:
@@ -70,13 +79,20 @@ def natural_cadence(results: Results) -> Cadence:
     return Cadence.WEEK if usual_length == DAYS_IN_WEEK else Cadence.DAY
 
 
+def natural_level(results: Results, goal: Goal) -> Level:
+    """Budgets are set on a platform's ad sets and campaigns. A sheet or a split test is about its ads."""
+    on_platform = any(holder.level is not Level.AD for holder in results.holders)
+    return Level.HOLDER if goal.is_money and on_platform else Level.AD
+
+
 def recent_budget(results: Results, settings: Settings) -> Decimal:
-    """What the latest planned period used or, if that looks cut short, what a usual recent one did."""
-    observed = observe(History(results), settings)
+    return steady_budget(observe(History(results), settings), settings)
+
+
+def steady_budget(observed: Observed, settings: Settings) -> Decimal:
+    """What the running rows have now. For trials, that is the latest period's, unless it looks cut short."""
     per_period = observed.observations.exposure.sum(axis=1) / observed.observations.lengths
-    recent = per_period[per_period > 0][-RECENT_PERIODS:]
-    if not len(recent):
-        return BUDGET_WITHOUT_RESULTS
-    latest, usual = float(observed.now.sum()), float(np.median(recent))
-    used = latest if latest > PARTIAL_PERIOD * usual else usual
-    return max(rounded(used, settings), from_units(1, settings))
+    recent, now = per_period[per_period > 0][-RECENT_PERIODS:], float(observed.now @ observed.active)
+    usual = float(np.median(recent) if len(recent) else BUDGET_WITHOUT_RESULTS)
+    is_sound = now > (0 if settings.goal.is_money else PARTIAL_PERIOD * usual)
+    return max(rounded(now if is_sound else usual, settings), from_units(1, settings))

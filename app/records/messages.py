@@ -38,7 +38,7 @@ Text = Message | str
 
 
 def say(code: str, /, **args: Text | Figure) -> Message:
-    return Message(code, args)
+    return Message(str(code), args)
 
 
 def code_of(text: Text) -> str:

@@ -113,6 +113,7 @@ class PlanRow:
     curve: Curve | None = None
     beyond_seen: bool = False  # `amount` is far above anything that it has lately used
     has_budgets_inside: bool = False  # its ads are known to have several holders, so it has no budget to set
+    holds: bool = False  # any difference from `now` is too small to act on
 
     @property
     def change(self) -> Decimal:
@@ -157,7 +158,8 @@ class Plan:
     @property
     def changes(self) -> list[PlanRow]:
         """The rows whose amount is to change, the largest change first."""
-        return sorted((row for row in self.rows if row.change), key=lambda row: (-abs(row.change), row.name))
+        moving = (row for row in self.rows if row.change and not row.holds)
+        return sorted(moving, key=lambda row: (-abs(row.change), row.name))
 
     @property
     def amounts(self) -> dict[str, Decimal]:

@@ -129,7 +129,7 @@ class Settings:
     cut_level: float = 0.5
 
     limits: tuple[Limit, ...] = ()
-    max_change: float | None = None  # a fraction of last period's actual amount
+    max_change: float | None = None  # a fraction of what a row has now
     min_amount: Decimal | None = None  # less than this is not worth giving to an ad
     min_change: Decimal | None = None  # less than this is not worth moving
     target: Decimal | None = None  # cost per success or, for revenue, return on spend
@@ -138,3 +138,13 @@ class Settings:
     day_weights: tuple[DayWeight, ...] = ()
     adjustments: tuple[Adjustment, ...] = ()
     tracking_marks: tuple[TrackingMark, ...] = ()
+
+    @property
+    def unit(self) -> str:
+        """What amounts are counted in: a currency's code, or a kind of trial."""
+        return self.currency if self.goal.is_money else str(self.goal.cost)
+
+    @property
+    def takes_small_steps(self) -> bool:
+        """Whether the method starts from the present budgets, and moves them only when that pays."""
+        return self.goal.is_money and self.method is Method.ADAPTIVE and self.aim is Aim.EARN

@@ -1,10 +1,24 @@
 """Plans, as they were issued. A plan never changes, except for being marked as applied."""
 
+import zlib
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
+from functools import cached_property
 
-from sqlalchemy import ForeignKey, Index, ScalarResult, Select, func, select
+import msgspec
+from sqlalchemy import (
+    ForeignKey,
+    Index,
+    ScalarResult,
+    Select,
+    String,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 from sqlalchemy.orm import Mapped, mapped_column, undefer
 
 from app.records.messages import Text
@@ -24,7 +38,8 @@ class StoredPlan(Model):
     issued_in: Mapped[int]  # the number of the change that led to it
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
     applied_at: Mapped[datetime | None]
-    # What was really set, by the row's key, in the plan's own unit. Empty unless the plan is applied.
+    applied_unit: Mapped[str | None] = mapped_column(String(16))  # as `Settings.unit` was
+    # What was really set, by the row's key and in the rows' order. Empty unless the plan is applied.
     applied_amounts: Mapped[dict[str, Decimal]] = mapped_column(
         Document(dict[str, Decimal]), default=dict, server_default="{}", deferred=True
     )
@@ -35,22 +50,39 @@ class StoredPlan(Model):
     has_results: Mapped[bool]
     shares: Mapped[dict[str, float]] = mapped_column(Document(dict[str, float]), deferred=True)
 
-    plan: Mapped[Plan] = mapped_column(Document(Plan), deferred=True)
+    # The plan as JSON, deflated: most of it is the same field names over again.
+    document: Mapped[bytes] = mapped_column(deferred=True)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return msgspec.json.decode(zlib.decompress(self.document), type=Plan)
 
 
-_IS_APPLIED = StoredPlan.applied_at.is_not(None)
+class StoredFit(Model):
+    """What the engine believed at a campaign's latest plan. It can always be made again from the results."""
+
+    __tablename__ = "fits"
+
+    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True)
+    data: Mapped[bytes]
 
 
-def add_plan(campaign: Campaign, plan: Plan) -> StoredPlan:
+def packed(plan: Plan) -> StoredPlan:
+    """Ready to be added. This is the slow part, and needs no lock."""
     stored = StoredPlan(
-        campaign_id=campaign.id,
-        issued_in=campaign.version,
         period=plan.period,
         headline=plan.headline,
         has_results=plan.forecast is not None,
         shares={row.key: row.share for row in plan.rows},
-        plan=plan,
+        document=zlib.compress(msgspec.json.encode(plan), 1),
     )
+    stored.plan = plan
+    return stored
+
+
+def add_plan(campaign: Campaign, plan: Plan | StoredPlan) -> StoredPlan:
+    stored = packed(plan) if isinstance(plan, Plan) else plan
+    stored.campaign_id, stored.issued_in = campaign.id, campaign.version
     db.session.add(stored)
     return stored
 
@@ -59,16 +91,40 @@ def record_applied(
     stored: StoredPlan, at: datetime | None, amounts: dict[str, Decimal] | None = None
 ) -> None:
     """Rows that `amounts` leaves out were set as planned. Without a time, the plan is not applied."""
-    stored.applied_at = at
+    stored.applied_at, stored.applied_unit = at, stored.plan.settings.unit if at else None
     stored.applied_amounts = stored.plan.amounts | (amounts or {}) if at else {}
 
 
-def applied_amounts(campaign: Campaign) -> dict[Period, dict[str, Decimal]]:
-    """For each period that had a plan applied, the amounts of the last one."""
-    query = select(StoredPlan.period, StoredPlan.applied_amounts).where(
-        StoredPlan.campaign_id == campaign.id, _IS_APPLIED
+def take_back_applied(stored: StoredPlan) -> None:
+    """For this plan, and for those of its period that were marked along with it."""
+    together = update(StoredPlan).filter_by(
+        campaign_id=stored.campaign_id, period=stored.period, applied_at=stored.applied_at
     )
-    return {period: amounts for period, amounts in db.session.execute(query.order_by(StoredPlan.id))}  # noqa: C416
+    db.session.execute(together.values(applied_at=None, applied_unit=None, applied_amounts={}))
+
+
+def applied_amounts(
+    campaign: Campaign, unit: str | None = None, *, latest: int | None = None
+) -> dict[Period, dict[str, Decimal]]:
+    """For each period that had a plan applied, the amounts of the last one. By default, in today's unit."""
+    last = _applied_in(campaign, unit or campaign.settings.unit).with_only_columns(func.max(StoredPlan.id))
+    ids = last.group_by(StoredPlan.period).order_by(None)
+    query = select(StoredPlan.period, StoredPlan.applied_amounts).where(StoredPlan.id.in_(ids))
+    return dict(db.session.execute(query.order_by(StoredPlan.id.desc()).limit(latest)).all()[::-1])
+
+
+def last_applied_plan(campaign: Campaign, unit: str) -> StoredPlan | None:
+    query = _applied_in(campaign, unit).options(undefer(StoredPlan.applied_amounts))
+    return db.session.scalars(query.limit(1)).first()
+
+
+def stored_fit(campaign: Campaign) -> bytes | None:
+    return db.session.scalar(select(StoredFit.data).filter_by(campaign_id=campaign.id))
+
+
+def save_fit(campaign: Campaign, data: bytes) -> None:
+    db.session.execute(delete(StoredFit).filter_by(campaign_id=campaign.id))
+    db.session.execute(insert(StoredFit).values(campaign_id=campaign.id, data=data))
 
 
 def find_plan(campaign: Campaign, plan_id: int) -> StoredPlan | None:
@@ -104,13 +160,16 @@ def plans_of(campaign: Campaign, *, limit: int, offset: int = 0) -> list[StoredP
 def all_plans(campaign: Campaign) -> Iterator[StoredPlan]:
     """Oldest first, with their rows, and only a few in memory at a time."""
     query = select(StoredPlan).where(StoredPlan.campaign_id == campaign.id).order_by(StoredPlan.id)
-    return iter(db.session.scalars(query.options(undefer(StoredPlan.plan)).execution_options(yield_per=20)))
+    return iter(
+        db.session.scalars(query.options(undefer(StoredPlan.document)).execution_options(yield_per=20))
+    )
 
 
 def planned_shares(campaign: Campaign, wanted: Iterable[Period]) -> dict[Period, dict[str, float]]:
     """For each of these periods that had a plan: the shares of the last applied one, or else of the last."""
+    last_applied = func.max(StoredPlan.id).filter(StoredPlan.applied_at.is_not(None))
     last = (
-        select(func.coalesce(func.max(StoredPlan.id).filter(_IS_APPLIED), func.max(StoredPlan.id)))
+        select(func.coalesce(last_applied, func.max(StoredPlan.id)))
         .where(StoredPlan.campaign_id == campaign.id, StoredPlan.period.in_(wanted))
         .group_by(StoredPlan.period)
     )
@@ -122,6 +181,10 @@ def _newest_first(campaign: Campaign) -> Select[StoredPlan]:
     return select(StoredPlan).where(StoredPlan.campaign_id == campaign.id).order_by(StoredPlan.id.desc())
 
 
+def _applied_in(campaign: Campaign, unit: str) -> Select[StoredPlan]:
+    return _newest_first(campaign).where(StoredPlan.applied_unit == unit)
+
+
 def _top(query: Select[StoredPlan]) -> ScalarResult[StoredPlan]:
     """The query's first plan, with its rows."""
-    return db.session.scalars(query.options(undefer(StoredPlan.plan)).limit(1))
+    return db.session.scalars(query.options(undefer(StoredPlan.document)).limit(1))

@@ -1,119 +1,155 @@
-"""The method's shares become amounts that keep the campaign's limits."""
+"""The method's split becomes amounts that keep the campaign's limits."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from app.engine import money
 from app.engine.limits import constrain, merit
-from app.engine.limits.problem import CHANGE_CAP, SMALLEST_AMOUNT, SMALLEST_CHANGE, Infeasible, Limits, Target
-from app.planner.allocating.constraints import as_percent, constraints_on
-from app.planner.allocating.estimates import Outlook
-from app.planner.phrases import LEVEL_NOUNS, exactly, listed, period_noun, roughly, sentence
+from app.engine.limits.problem import CHANGE_CAP, SMALLEST_AMOUNT, Constraint, Infeasible, Limits, Target
+from app.planner.allocating.constraints import constraints_on
+from app.planner.allocating.estimates import Estimates
+from app.planner.allocating.responses import SpendResponse
+from app.planner.phrases import exactly, listed, noun_for, paragraph, roughly
 from app.planner.units import from_units, to_units, unit_digits
 from app.records.arrays import Floats, Ints
+from app.records.messages import Text, say
 from app.records.settings import Method, Settings
 
-MOST_NAMES_IN_A_CLASH = 6
-MOST_CLASHES_TOLD = 3
+MOST_NAMES_IN_A_CONFLICT = 6
+MOST_CONFLICTS_TOLD = 3
+# One over one less a typical elasticity: sharing by this power of the marginal returns levels them.
+SURPLUS_POWER = 4
+LAST_RESORT = 50  # of merit, below every other row's
 
 
 @dataclass(frozen=True, eq=False)
-class Placed:
-    units: Ints  # rows: whole trials or minor units
-    amounts: Floats  # rows: the same in the budget's own unit
-    shares: Floats  # rows
-    set_by: list[str]  # rows: the limit that set the amount, in words
-    problem: str
+class Proposal:
+    """What the method would give each row."""
+
+    amounts: Floats
+    moves: Ints | None  # each a `money.Move`, where the method takes small steps
+
+
+@dataclass(frozen=True, eq=False)
+class Allocated:
+    """Arrays are rows."""
+
+    proposal: Proposal  # around any locks, but before the other limits
+    units: Ints  # whole trials or minor units
+    amounts: Floats  # the same in the budget's own unit
+    shares: Floats
+    set_by: list[Text]  # the limit that set the amount
+    problem: Text
     budget_jumped: bool
-    unapplied: tuple[str, ...]
+    unapplied: tuple[Text, ...]
 
 
-def place_budget(outlook: Outlook, settings: Settings) -> Placed:
-    observed, scale = outlook.observed, 10 ** unit_digits(settings)
+def allocate_budget(estimates: Estimates, settings: Settings) -> Allocated:
+    observed, scale, rows = estimates.observed, 10 ** unit_digits(settings), len(estimates.now)
     # In order of key, so that the order of the ads cannot decide a tie.
     at = sorted(np.flatnonzero(observed.active).tolist(), key=lambda row: observed.rows[row].key)
-    total = to_units(outlook.pace.budget, settings)
-    fencing = constraints_on(outlook.results.ads, [observed.rows[row] for row in at], settings, total)
+    total = to_units(estimates.pace.budget, settings)
+    results, open_rows = estimates.results, [observed.rows[row] for row in at]
+    found = constraints_on(results.ads, open_rows, settings, total, results.holders)
     limits = Limits(
-        fencing.constraints,
-        now=outlook.now[at] * scale,
+        found.constraints,
+        now=estimates.now[at] * scale,
         max_change=settings.max_change,
         smallest_amount=to_units(settings.min_amount, settings),
-        smallest_change=to_units(settings.min_change, settings) if outlook.now.any() else 0,
-        waited=_waited(outlook)[at],
+        smallest_change=to_units(settings.min_change, settings) if estimates.now.any() else 0,
+        waited=_waited(estimates)[at],
     )
-    wanted = outlook.assessment.shares[at]
-    allocation = constrain(Target(wanted / wanted.sum(), _merit(outlook, settings)[at], total), limits)
+    proposal = propose(estimates, {at[row]: units / scale for row, units in _locks(found.constraints)})
+    wanted = proposal.amounts[at]
+    allocation = constrain(
+        Target(wanted / wanted.sum(), _merit(estimates, proposal, settings)[at], total), limits
+    )
 
-    words = _threshold_words(settings)
-    rows = len(observed.rows)
-    units, shares, set_by = np.zeros(rows, np.int64), np.zeros(rows), [""] * rows
+    units, shares = np.zeros(rows, np.int64), np.zeros(rows)
     units[at], shares[at] = allocation.amounts, allocation.shares
-    for row, name in zip(at, allocation.set_by, strict=True):
-        set_by[row] = words.get(name, name)
-    conflicts = [_explained(conflict, outlook, settings) for conflict in _most_telling(allocation.conflicts)]
-    jumped = {frozenset(conflict.names) for conflict in allocation.conflicts} == {frozenset([CHANGE_CAP])}
-    problem = " ".join(dict.fromkeys(conflicts))
-    return Placed(units, units / scale, shares, set_by, problem, jumped, fencing.unapplied)
-
-
-def _merit(outlook: Outlook, settings: Settings) -> Floats:
-    """An even split stays as even as the limits let it."""
-    assessment = outlook.assessment
-    is_even = (
-        settings.method in (Method.EVEN, Method.SPLIT) and assessment.shares[outlook.observed.active].all()
+    set_by = dict(zip(at, allocation.set_by, strict=True))
+    told = [
+        _explained(each, found.names, estimates, settings) for each in _most_telling(allocation.conflicts)
+    ]
+    return Allocated(
+        proposal=proposal,
+        units=units,
+        amounts=units / scale,
+        shares=shares,
+        set_by=[found.names.get(set_by.get(row, ""), "") for row in range(rows)],
+        problem=paragraph(*(text for index, text in enumerate(told) if text not in told[:index])),
+        budget_jumped={frozenset(each.names) for each in allocation.conflicts} == {frozenset([CHANGE_CAP])},
+        unapplied=found.unapplied,
     )
-    return np.zeros(len(assessment.shares)) if is_even else merit(assessment.belief)
 
 
-def _waited(outlook: Outlook) -> Floats:
+def propose(estimates: Estimates, locks: dict[int, float]) -> Proposal:
+    """Small steps are taken around the locked rows, so that no other row moves for one that cannot."""
+    free, fixed = estimates.observed.competing, estimates.kept.copy()
+    budget, response = float(estimates.pace.budget), estimates.response
+    if estimates.assessment:
+        return Proposal(fixed + estimates.assessment.shares * (budget - fixed.sum()), None)
+    assert isinstance(response, SpendResponse)
+    free[list(locks)], fixed[list(locks)] = False, list(locks.values())
+    if locks and not (free.any() and fixed.sum() < budget):
+        return propose(estimates, {})
+    rest = (budget - fixed.sum()) / response.part
+    advice = money.advise(response.model, free, rest, estimates.pace.periods_left)
+    return Proposal(fixed + advice.amounts * response.part, advice.moves)
+
+
+def _locks(constraints: Iterable[Constraint]) -> list[tuple[int, float]]:
+    return [(each.ads[0], each.low) for each in constraints if len(each.ads) == 1 and each.low == each.high]
+
+
+def _merit(estimates: Estimates, proposal: Proposal, settings: Settings) -> Floats:
+    """Rows: their claim on what a limit frees. An even split stays as even as the limits let it."""
+    competing, amounts = estimates.observed.competing, proposal.amounts
+    if not estimates.assessment:
+        returns = estimates.worth * estimates.response.marginal(amounts)
+        claims = np.log(amounts + 1e-9) + SURPLUS_POWER * np.log(returns / (returns.max() or 1) + 1e-9)
+    elif settings.method in (Method.EVEN, Method.SPLIT) and amounts[competing].all():
+        claims = np.zeros(len(amounts))
+    else:
+        claims = merit(estimates.assessment.belief)
+    return np.where(competing, claims, claims[competing].min() - LAST_RESORT)
+
+
+def _waited(estimates: Estimates) -> Floats:
     """Rows: the periods since each last ran."""
-    ran = outlook.observed.observations.exposure > 0
-    return (ran[::-1].cumsum(axis=0) == 0).sum(axis=0).astype(float)
-
-
-def _threshold_words(settings: Settings) -> dict[str, str]:
-    return {
-        CHANGE_CAP: f"the change cap of {as_percent(settings.max_change or 0)}",
-        SMALLEST_AMOUNT: f"the smallest amount of {exactly(settings.min_amount or 0, settings)}",
-        SMALLEST_CHANGE: f"the smallest change of {exactly(settings.min_change or 0, settings)}",
-    }
+    ran = estimates.observed.observations.exposure[::-1] > 0
+    return np.vstack([ran, np.ones(ran.shape[1], bool)]).argmax(axis=0).astype(float)
 
 
 def _most_telling(conflicts: tuple[Infeasible, ...]) -> tuple[Infeasible, ...]:
     """The first few, and the last, which is the one that says what cannot be placed."""
-    return conflicts[: MOST_CLASHES_TOLD - 1] + conflicts[MOST_CLASHES_TOLD - 1 :][-1:]
+    return conflicts[: MOST_CONFLICTS_TOLD - 1] + conflicts[MOST_CONFLICTS_TOLD - 1 :][-1:]
 
 
-def _explained(conflict: Infeasible, outlook: Outlook, settings: Settings) -> str:
-    words = _threshold_words(settings)
-    budget = exactly(outlook.pace.budget, settings)
+def _explained(
+    conflict: Infeasible, names: dict[str, Text], estimates: Estimates, settings: Settings
+) -> Text:
+    observed, budget = estimates.observed, estimates.pace.budget
 
-    def named(names: set[str]) -> str:
-        return listed(sorted(words.get(name, name) for name in names), MOST_NAMES_IN_A_CLASH)
+    def named(chosen: set[str]) -> Text:
+        return listed([text for name, text in names.items() if name in chosen], MOST_NAMES_IN_A_CONFLICT)
 
     if not conflict.is_certain:
-        return (
-            f"No split was found in time that keeps {named(conflict.names)} together with the other limits."
-        )
+        return say("problem.out_of_time", limits=named(conflict.names))
     if CHANGE_CAP in conflict.names:
-        return _cap_explained(named(conflict.names - {CHANGE_CAP}), outlook, settings)
+        cap, noun, now = names[CHANGE_CAP], noun_for(observed.rows), estimates.now[observed.active].sum()
+        if others := named(conflict.names - {CHANGE_CAP}):
+            return say("problem.cap_conflict", cap=cap, noun=noun, others=others)
+        code = "problem.far_above" if float(budget) > now else "problem.far_below"
+        return say(code, cap=cap, noun=noun, budget=exactly(budget, settings), now=roughly(now, settings))
     if not conflict.minimums:
-        left = exactly(outlook.pace.budget - from_units(conflict.room, settings), settings)
-        return f"{left} of the budget of {budget} cannot be placed, because of {named(conflict.maximums)}."
-    dropped = {SMALLEST_AMOUNT} & conflict.minimums or conflict.minimums
-    others = named(conflict.names - dropped)
-    obstacle = f"together with {others}" if others else f"within the budget of {budget}"
-    return sentence(f"{named(dropped)} cannot be met {obstacle}, so this plan gives less")
-
-
-def _cap_explained(others: str, outlook: Outlook, settings: Settings) -> str:
-    cap, noun = _threshold_words(settings)[CHANGE_CAP], LEVEL_NOUNS[settings.level]
-    if others:
-        return sentence(f"{cap} conflicts with {others}, so some {noun}s change by more than the cap")
-    budget, used = outlook.pace.budget, outlook.now[outlook.observed.active].sum()
-    return (
-        f"The budget of {exactly(budget, settings)} is well {'above' if float(budget) > used else 'below'} "
-        f"the {roughly(used, settings)} that these {noun}s used the {period_noun(settings)} before, "
-        f"so {cap} applies to their shares instead of their amounts."
-    )
+        left = exactly(budget - from_units(conflict.room, settings), settings)
+        return say(
+            "problem.no_room", left=left, budget=exactly(budget, settings), limits=named(conflict.maximums)
+        )
+    lowered = {SMALLEST_AMOUNT} & conflict.minimums or conflict.minimums
+    if others := named(conflict.names - lowered):
+        return say("problem.conflict", limits=named(lowered), others=others)
+    return say("problem.over_budget", limits=named(lowered), budget=exactly(budget, settings))

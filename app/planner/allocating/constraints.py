@@ -3,49 +3,55 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from math import inf
 
-from app import formats
-from app.engine.limits.problem import Constraint
+from app.engine.limits.problem import CHANGE_CAP, SMALLEST_AMOUNT, SMALLEST_CHANGE, Constraint
 from app.planner.observing.rows import Row, subjects
-from app.planner.phrases import LEVEL_NOUNS, exactly, sentence
+from app.planner.phrases import LEVEL_NOUNS, exactly, noun_for
 from app.planner.units import unit_digits
-from app.records.ads import Ad
+from app.records.ads import Ad, BudgetHolder
+from app.records.messages import Text, percent, say
 from app.records.settings import Bound, Limit, Settings
-
-BOUND_NOUNS = {Bound.MIN: "minimum of", Bound.MAX: "maximum of", Bound.LOCK: "lock at"}
 
 
 @dataclass(frozen=True)
 class Constraints:
     constraints: tuple[Constraint, ...]  # over the positions of the rows that may be given budget
-    unapplied: tuple[str, ...]  # a sentence for each limit that could not be applied
+    names: dict[str, Text]  # by the engine's name for a limit
+    unapplied: tuple[Text, ...]  # an alert for each limit that could not be applied
 
 
 def constraints_on(
-    ads: Sequence[Ad], open_rows: Sequence[Row], settings: Settings, total: int
+    ads: Sequence[Ad],
+    open_rows: Sequence[Row],
+    settings: Settings,
+    total: int,
+    holders: Sequence[BudgetHolder] = (),
 ) -> Constraints:
     """`open_rows` are those that may be given budget, and `total` is the budget in whole units."""
     position = {member: at for at, row in enumerate(open_rows) for member in row.members}
-    by_level = {level: subjects(ads, level) for level in {limit.level for limit in settings.limits}}
-    constraints, unapplied = [], []
-    for limit in settings.limits:
-        known = by_level[limit.level]
+    levels = {limit.level for limit in settings.limits}
+    by_level = {level: subjects(ads, level, holders) for level in levels}
+    constraints, names, unapplied = [], _threshold_names(settings), []
+    for number, limit in enumerate(settings.limits):
+        known, noun = by_level[limit.level], LEVEL_NOUNS[limit.level]
         if limit.key and limit.key not in known:
-            noun = LEVEL_NOUNS[limit.level]
-            unapplied.append(f"A {_in_words(limit, settings)} is not applied: its {noun} is no longer here.")
+            unapplied.append(
+                say("alert.limit_gone", limit=_name(limit, say("limit.gone", noun=noun), settings))
+            )
             continue
         covered = [known[limit.key]] if limit.key else _without_own_limit(known, limit, settings)
-        subject = covered[0].name if limit.key else f"each {LEVEL_NOUNS[limit.level]}"
-        name = f"the {_in_words(limit, settings)} for {subject}"
+        subject = covered[0].name if limit.key else say("limit.each", noun=noun)
+        name = names[str(number)] = _name(limit, subject, settings)
         sets = [_whole_rows(row, position, open_rows) for row in covered]
         if None in sets:
-            unapplied.append(sentence(f"{name} is not applied: the plan is by {LEVEL_NOUNS[settings.level]}"))
+            unapplied.append(say("alert.limit_too_fine", limit=name, noun=noun_for(open_rows)))
         elif limit.key and sets == [()] and limit.bound is not Bound.MAX and limit.value:
-            unapplied.append(sentence(f"{name} is not applied: it is paused or has stopped running"))
-        constraints += [Constraint(name, rows, *_bounds(limit, settings, total)) for rows in sets if rows]
-    return Constraints(tuple(constraints), tuple(unapplied))
+            unapplied.append(say("alert.limit_inactive", limit=name))
+        constraints += [
+            Constraint(str(number), rows, *_bounds(limit, settings, total)) for rows in sets if rows
+        ]
+    return Constraints(tuple(constraints), names, tuple(unapplied))
 
 
 def _without_own_limit(known: dict[str, Row], general: Limit, settings: Settings) -> list[Row]:
@@ -73,10 +79,14 @@ def _bounds(limit: Limit, settings: Settings, total: int) -> tuple[float, float]
     return 0 if limit.bound is Bound.MAX else units, inf if limit.bound is Bound.MIN else units
 
 
-def _in_words(limit: Limit, settings: Settings) -> str:
-    value = as_percent(limit.value) if limit.is_share else exactly(limit.value, settings)
-    return f"{BOUND_NOUNS[limit.bound]} {value}"
+def _name(limit: Limit, subject: Text, settings: Settings) -> Text:
+    value = percent(limit.value, places=2) if limit.is_share else exactly(limit.value, settings)
+    return say(f"limit.{limit.bound}", value=value, subject=subject)
 
 
-def as_percent(fraction: Decimal | float) -> str:
-    return f"{formats.number(100 * fraction)}%"
+def _threshold_names(settings: Settings) -> dict[str, Text]:
+    return {
+        CHANGE_CAP: say("limit.change_cap", value=percent(settings.max_change or 0, places=2)),
+        SMALLEST_AMOUNT: say("limit.smallest_amount", value=exactly(settings.min_amount or 0, settings)),
+        SMALLEST_CHANGE: say("limit.smallest_change", value=exactly(settings.min_change or 0, settings)),
+    }

@@ -5,59 +5,68 @@ from functools import cached_property
 
 import numpy as np
 
-from app.engine import assess, thompson
-from app.engine.assessment import Assessment, Ranges
+from app.engine import assess, money, thompson
+from app.engine.assessment import Assessment, Learned
 from app.engine.evidence import gather
-from app.engine.forecast import rates
-from app.engine.observations import Choice
+from app.engine.observations import Choice, Observations
+from app.planner.allocating.fitting import Fitted, evidence_of, marked_broken, without
 from app.planner.allocating.pacing import Pace
-from app.planner.observing.observe import Observed, observe
-from app.records.ads import Level
-from app.records.arrays import Flags, Floats
-from app.records.plans import Plan
-from app.records.results import History, Results
-from app.records.settings import Method, Settings
+from app.planner.allocating.responses import Response, SpendResponse, TrialResponse
+from app.planner.observing.observe import Observed
+from app.records.arrays import Flags, Floats, Ints
+from app.records.results import Results
+from app.records.settings import Aim, Method, Settings
 
-# Of an even share. Diminishing returns would make any ad look cheap on a few cents.
-LEAST_QUOTED = 0.25
+# Rows with another objective keep their amounts, until the budget is less than this part of what all have.
+KEPT_DOWN_TO = 0.9
 
 
 @dataclass(frozen=True, eq=False)
-class Outlook:
+class Estimates:
+    """Arrays are rows, and amounts are for the planned period."""
+
     results: Results
     observed: Observed
     pace: Pace
-    assessment: Assessment  # of the rows
-    classic_shares: Floats  # rows
-    ad_by_ad: "Outlook | None" = None  # where rows hold several ads
+    evidence: Observations  # of the rows that can be compared
+    fit: money.Fit | None  # for money, whatever the method
+    assessment: Assessment | None  # unless the method takes small steps, which depend on the locks
+    response: Response
+    now: Floats
+    kept: Floats  # by the active rows that do not compete
+    p_best: Floats
+    classic_shares: Floats
+    trend: Floats
+    learned: Learned
 
     @cached_property
-    def used(self) -> Floats:
-        """Rows: the budget behind all their results."""
-        return self.observed.observations.exposure.sum(axis=0)
+    def set_aside(self) -> Ints:
+        """Periods × rows, as in `money.Fit`."""
+        return self.fit.set_aside if self.fit else -1 * marked_broken(self.evidence)
 
     @cached_property
-    def successes(self) -> Floats:
-        return self.observed.observations.successes.sum(axis=0)
+    def finished(self) -> int:
+        """How many periods there are before any at the end that are empty or have only begun."""
+        ran = np.flatnonzero(self.evidence.exposure.any(axis=1))
+        return int(ran[: -1 if self.fit and self.fit.unfinished else None].max(initial=-1)) + 1
+
+    @cached_property
+    def sound(self) -> Observations:
+        """The evidence of the finished periods, without broken tracking."""
+        return without(self.evidence, self.set_aside != 0).during(slice(self.finished))
 
     @cached_property
     def tested(self) -> Flags:
-        return self.used > 0
+        return self.evidence.exposure.sum(axis=0) > 0
 
     @property
     def one_success(self) -> float:
         """One, or the revenue that says about as much as one conversion would."""
-        return self.assessment.belief.success_size if self.observed.observations.is_revenue else 1.0
+        return self.response.success_size if self.evidence.is_revenue else 1.0
 
-    @cached_property
-    def now(self) -> Floats:
-        """Rows: last period's actual amounts, scaled to a last period that the end date cuts short."""
-        return self.observed.now * min(self.pace.period.length / self.observed.span, 1)
-
-    def rates_at(self, amounts: Floats) -> Ranges:
-        """Rows: successes per unit of budget. One given nothing is quoted at an even share."""
-        belief = self.assessment.belief
-        return rates(belief, np.maximum(amounts, LEAST_QUOTED * belief.reference) * (amounts > 0))
+    @property
+    def worth(self) -> Floats:
+        return np.ones(len(self.now)) if self.evidence.worth is None else self.evidence.worth
 
 
 def choice_for(
@@ -76,19 +85,51 @@ def choice_for(
     )
 
 
-def look_ahead(
-    history: History, settings: Settings, previous: Plan | None, observed: Observed, pace: Pace
-) -> Outlook:
+def estimate(
+    results: Results, observed: Observed, fitted: Fitted, pace: Pace, settings: Settings
+) -> Estimates:
     """At least one row must be active."""
-    choice = choice_for(settings, observed.active, float(pace.budget), pace.periods_left)
-    assessment = assess(observed.observations, choice)
-    if (settings.method, settings.aim) == (Method.THOMPSON, Settings.aim):
-        classic_shares = assessment.shares
+    part, budget = min(pace.period.length / observed.span, 1), float(pace.budget)
+    now, competing, evidence = observed.now * part, observed.competing, evidence_of(observed)
+    kept = _kept(now * observed.active, competing, budget)
+    choice = choice_for(settings, competing, budget - kept.sum(), pace.periods_left)
+    counted = _counted(evidence)
+    fit, assessment = fitted.for_money, None if settings.takes_small_steps else assess(counted, choice)
+    if fit:
+        response: Response = SpendResponse(replace(fit.model, level=observed.now), part)
+        p_best = assessment.p_best if assessment else money.chance_of_best(fit.model, competing)
     else:
-        classic_shares = thompson.shares(gather(observed.observations, choice))
-    outlook = Outlook(history.results, observed, pace, assessment, classic_shares)
-    if settings.level is Level.AD:
-        return outlook
-    by_ad = replace(settings, level=Level.AD)
-    ads = observe(history, by_ad, previous)
-    return replace(outlook, ad_by_ad=look_ahead(history, by_ad, previous, ads, pace))
+        assert assessment
+        response, p_best = TrialResponse(assessment.belief), assessment.p_best
+    is_classic = (settings.method, settings.aim) == (Method.THOMPSON, Aim.EARN)
+    findings = assessment or fit
+    assert findings
+    return Estimates(
+        results=results,
+        observed=observed,
+        pace=pace,
+        evidence=evidence,
+        fit=fit,
+        assessment=assessment,
+        response=response,
+        now=now,
+        kept=kept,
+        p_best=p_best,
+        classic_shares=p_best if is_classic else thompson.shares(gather(counted, choice)),
+        trend=findings.trend,
+        learned=findings.learned,
+    )
+
+
+def _kept(now: Floats, competing: Flags, budget: float) -> Floats:
+    others = now * ~competing
+    fits = others.sum() < budget and KEPT_DOWN_TO * now.sum() <= budget
+    return others if fits or not others.any() else others * min(budget / now.sum(), KEPT_DOWN_TO)
+
+
+def _counted(evidence: Observations) -> Observations:
+    """For the methods that know nothing of marks and multipliers."""
+    sound = without(evidence, marked_broken(evidence))
+    if evidence.worth is None:
+        return sound
+    return replace(sound, successes=sound.successes * evidence.worth, worth=None)

@@ -1,54 +1,72 @@
 """Inside a row that holds several ads: which of them to pause, and which to revive."""
 
-from math import hypot
+from dataclasses import replace
 
-from app.planner.allocating.estimates import Outlook
+import numpy as np
+
+from app.engine.creatives import WORTH_PAUSING, Standings, standings
+from app.planner.allocating.estimates import Estimates
+from app.planner.allocating.fitting import marked_broken, without
+from app.planner.explaining.reasons import inactive_reason
 from app.planner.observing.activity import State
-from app.planner.observing.rows import Row
-from app.planner.phrases import performance
+from app.planner.observing.observe import Observed, latest_by_ad
+from app.planner.observing.rows import row_of_ads, rows_at
 from app.records.ads import Level
-from app.records.arrays import Floats
+from app.records.messages import Text, percent, say
 from app.records.plans import AdAdvice
-from app.records.settings import Method, Settings
+from app.records.results import Results
+from app.records.settings import Method, Settings, TrackingMark
 
-# In standard deviations behind the row's best ad. The gap between them stops ads flickering on and off.
-PAUSE_BEHIND = 2.0
-REVIVE_BEHIND = 1.0
-WORTH_PAUSING = 0.9  # of the best ad's rate: with millions of results, a trifling gap is certain too
+WINDOW = 28  # days, or numbered periods
 
 
-def advise(rows: tuple[Row, ...], ads: Outlook, settings: Settings) -> list[tuple[AdAdvice, ...]]:
-    """For each row, its ads that may run or still do. `ads` has a row for each of the campaign's ads."""
-    rate = ads.rates_at(ads.now * 0).estimate  # on equal budgets
-    return [_within(row, ads, rate, settings) if row.level is not Level.AD else () for row in rows]
+def advise(
+    estimates: Estimates, set_aside: tuple[TrackingMark, ...], settings: Settings
+) -> list[tuple[AdAdvice, ...]]:
+    """For each row above the ad level, its ads that may run or still do."""
+    results, observed = estimates.results, estimates.observed
+    if all(row.level is Level.AD for row in observed.rows):
+        return [()] * len(observed.rows)
+    states, running = observed.activity.states, observed.activity.delivering.tolist()
+    found = ad_standings(results, observed, replace(settings, tracking_marks=set_aside))
+
+    def advice(ad: int) -> AdAdvice:
+        if states[ad] is State.PAUSED:
+            return AdAdvice(results.ads[ad], True, False, inactive_reason(State.PAUSED))
+        return AdAdvice(results.ads[ad], running[ad], *_verdict(ad, running[ad], found, settings))
+
+    shown = [state is State.ACTIVE or runs for state, runs in zip(states, running, strict=True)]
+    return [
+        tuple(advice(ad) for ad in row.members if shown[ad] and row.level is not Level.AD)
+        for row in observed.rows
+    ]
 
 
-def _within(row: Row, ads: Outlook, rate: Floats, settings: Settings) -> tuple[AdAdvice, ...]:
-    observed, belief = ads.observed, ads.assessment.belief
-    rivals = [ad for ad in row.members if observed.active[ad] and ads.tested[ad]]
-    # The one that is surely good, not the one with a lucky start.
-    best = max(rivals, key=lambda ad: belief.log_rate[ad] - belief.log_rate_sd[ad], default=0)
-    return tuple(
-        AdAdvice(observed.rows[ad].ad, bool(ads.now[ad]), *_verdict(ad, best, ads, rate, settings))
-        for ad in row.members
-        if observed.active[ad] or (ads.now[ad] and observed.states[ad] is State.PAUSED)
+def ad_standings(results: Results, observed: Observed, settings: Settings) -> Standings:
+    """Each ad against those that share both its budget and its ad set, and so its audience."""
+    ads, states = results.ads, observed.activity.states
+    holders = observed.rows if settings.level is Level.HOLDER else rows_at(ads, Level.HOLDER, results.holders)
+    groups = rows_at(ads, Level.GROUP)
+    group_numbers = np.array([at if group.level is Level.GROUP else -1 for at, group in enumerate(groups)])
+    places = row_of_ads(holders) * (len(groups) + 1) + group_numbers[row_of_ads(groups)]
+    compared = [
+        state is State.ACTIVE and ad.objective in ("", observed.objective)
+        for ad, state in zip(ads, states, strict=True)
+    ]
+    latest = latest_by_ad(results, settings, WINDOW)
+    return standings(
+        without(latest, marked_broken(latest)), np.unique(places, return_inverse=True)[1], np.array(compared)
     )
 
 
-def _verdict(ad: int, best: int, ads: Outlook, rate: Floats, settings: Settings) -> tuple[bool, str]:
-    """Whether the ad should run, and why."""
-    if not ads.observed.active[ad]:
-        return False, "You have paused it."
-    if not ads.tested[ad]:
-        return True, "It has no results yet, so it gets a fair trial."
-    standing = f"Expect {performance(rate[ad], settings)}"
+def _verdict(ad: int, is_running: bool, found: Standings, settings: Settings) -> tuple[bool, Text]:
+    """Whether the ad should run, and why. It takes less to keep one off, so that none flickers."""
+    if not found.has_rivals[ad]:
+        return True, say("advice.alone")
     if settings.method is Method.EVEN:
-        return True, f"{standing}; in an even split every ad keeps running."
-    if rate[ad] >= rate[best]:
-        return True, f"{standing}, as good as any ad here."
-    mean, sd = ads.assessment.belief.log_rate, ads.assessment.belief.log_rate_sd
-    allowed = (PAUSE_BEHIND if ads.now[ad] else REVIVE_BEHIND) * hypot(sd[ad], sd[best])
-    rival = ads.observed.rows[best].name
-    if mean[best] - mean[ad] > allowed and rate[ad] < WORTH_PAUSING * rate[best]:
-        return False, f"{standing}, against {performance(rate[best], settings)} for {rival}."
-    return True, f"{standing}; it is not clearly behind {rival}."
+        return True, say("advice.even")
+    if found.should_pause[ad] or (not is_running and found.ratio[ad] < WORTH_PAUSING):
+        return False, say("advice.behind", shortfall=percent(1 - found.ratio[ad]))
+    if not is_running:
+        return True, say("advice.revive")
+    return True, say("advice.untried" if found.is_untried[ad] else "advice.keep")

@@ -1,111 +1,153 @@
-"""What deserves a marketer's attention in the results behind a plan."""
+"""What deserves a marketer's attention in a plan and the results behind it, the most urgent first."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 
 import numpy as np
 
 from app import formats
-from app.planner.allocating.estimates import Outlook
-from app.planner.explaining.typos import typo_alerts
+from app.planner.allocating.estimates import Estimates
+from app.planner.explaining.recent import most_seen
 from app.planner.observing.activity import State
 from app.planner.observing.observe import Observed, complete_rows
-from app.planner.phrases import LEVEL_NOUNS, listed, quantity
+from app.planner.observing.rows import for_rows
+from app.planner.phrases import exactly, listed, noun_for, period_noun, quantity, roughly
+from app.planner.units import rounded
 from app.records.arrays import Flags
-from app.records.plans import Plan
+from app.records.messages import Text, count, say
+from app.records.plans import Alert, Plan
 from app.records.results import Period
 from app.records.settings import Settings
 
-# With this many expected, none at all is less than a 1 in 50 event even on a day that is 60% incomplete.
-SURELY_SOME = 10
 ENOUGH_PER_ROW = 10  # successes: with fewer, even an ad that is twice as good is hard to spot
 CLEAR_LEADER = 0.8  # chance of being best
+WELL_ABOVE = 1.15  # times the budget
+FAR_ABOVE = 1.6  # times what was seen
+MUCH_UNSPENT = Decimal("0.1")  # of the budget
+# A row that spent this part of its amount in each of so many periods does not miss one by chance.
+STEADY_PART, STEADY_RUN = 0.3, 5
 
 
-def alerts_for(outlook: Outlook, settings: Settings, previous: Plan | None) -> list[str]:
-    breaks = list(_tracking_breaks(outlook, settings))
+def suggested_budget(observed: Observed, settings: Settings) -> Decimal | None:
+    """What the rows have now, if a budget for one period would cut that sharply."""
+    now = rounded(observed.now[observed.active].sum(), settings)
+    is_plain = settings.goal.is_money and not (settings.budget_is_total or settings.monthly)
+    return now if is_plain and now > Decimal(WELL_ABOVE) * settings.budget else None
+
+
+def budget_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
+    """The budget as a whole is too small or too large for the rows."""
+    settings, active = plan.settings, estimates.observed.active
+    noun, budget = noun_for(plan.rows), exactly(plan.budget, settings)
+    if plan.suggested_budget:
+        now, budget = exactly(plan.suggested_budget, settings), exactly(settings.budget, settings)
+        yield say(Alert.RAISE_BUDGET, noun=noun, now=now, budget=budget, period=period_noun(settings))
+    seen = most_seen(estimates) * active
+    if (
+        settings.goal.is_money
+        and 0 < seen.sum() <= np.maximum(seen, estimates.now).sum() < float(plan.budget) / FAR_ABOVE
+    ):
+        yield say(Alert.BEYOND_SEEN, noun=noun, budget=budget, seen=roughly(seen.sum(), settings))
+    if plan.unspent > MUCH_UNSPENT * plan.budget:
+        left = {row.name: float(row.amount) - (row.expected_spend or 0) for row in plan.rows}
+        most = sorted(
+            (name for name in left if left[name] > max(left.values()) / 5), key=lambda name: -left[name]
+        )
+        yield say(Alert.UNSPENT, unspent=roughly(plan.unspent, settings), budget=budget, names=listed(most))
+
+
+def result_alerts(estimates: Estimates, settings: Settings, previous: Plan | None) -> list[Text]:
+    observed = estimates.observed
     return [
-        *(breaks or typo_alerts(outlook, settings)),
-        *_left_out(outlook, settings),
-        *_late_channels(outlook),
-        *_newly_stopped(outlook.observed, previous),
-        *_tiring(outlook),
-        *_too_few(outlook, settings),
+        *_not_running(estimates),
+        *_left_out(estimates, settings),
+        *_late_channels(estimates),
+        *_newly_idle(estimates),
+        *_newly_stopped(observed, previous),
+        *_other_objectives(observed),
+        *_tiring(estimates),
+        *_too_few(estimates, settings),
     ]
 
 
-def _names(observed: Observed, which: Flags) -> list[str]:
-    return sorted(observed.rows[at].name for at in np.flatnonzero(which))
+def _names(observed: Observed, which: Flags) -> Text:
+    """The largest first."""
+    rows = sorted(np.flatnonzero(which).tolist(), key=lambda at: (-observed.now[at], observed.rows[at].name))
+    return listed([observed.rows[at].name for at in rows])
 
 
-def _tracking_breaks(outlook: Outlook, settings: Settings) -> Iterator[str]:
-    """Successes have stopped everywhere or, failing that, on a whole channel."""
-    channels = np.array([row.ad.channel for row in outlook.observed.rows])
-    if everywhere := _silence(outlook, np.ones(len(channels), bool), "", settings):
-        yield everywhere
-        return
-    for channel in filter(None, sorted(set(channels.tolist()))):
-        if alert := _silence(outlook, channels == channel, f" on {channel}", settings):
-            yield alert
+def _not_running(estimates: Estimates) -> Iterator[Text]:
+    observed = estimates.observed
+    ran = np.flatnonzero(estimates.evidence.exposure.any(axis=1))
+    if observed.activity.is_all_off:
+        yield say("alert.all_off")
+    elif len(ran) and ran[-1] >= estimates.finished:
+        yield say("alert.unfinished", period=formats.period(observed.periods[ran[-1]]))
+    elif len(ran) and observed.activity.end < observed.periods[-1].last:
+        yield say("alert.nothing_ran", period=formats.period(observed.periods[ran[-1]]))
 
 
-def _silence(outlook: Outlook, rows: Flags, where: str, settings: Settings) -> str:
-    observations, goal = outlook.observed.observations, settings.goal
-    used, successes = observations.exposure @ rows, observations.successes @ rows
-    since = int(np.flatnonzero(successes).max(initial=-1)) + 1
-    if not used[:since].any() or not used[since:].any():
-        return ""
-    usual = used[since:].sum() * successes.sum() / used[:since].sum()
-    if usual < SURELY_SOME * outlook.one_success:
-        return ""
-    first, last = (outlook.observed.periods[since + at] for at in np.flatnonzero(used[since:])[[0, -1]])
-    return (
-        f"Check your tracking{where}: {quantity(used[since:].sum(), goal.cost, settings)} brought no "
-        f"{goal.success} for {formats.period(Period(first.first, last.last, last.dated))}, where about "
-        f"{quantity(round(usual), goal.success, settings)} would be usual."
-    )
-
-
-def _left_out(outlook: Outlook, settings: Settings) -> Iterator[str]:
-    results, goal = outlook.results, settings.goal
+def _left_out(estimates: Estimates, settings: Settings) -> Iterator[Text]:
+    results, goal = estimates.results, settings.goal
     lacking = ~complete_rows(results, goal)
     lacking &= (results.column(goal.cost) > 0) | (results.column(goal.success) > 0)
-    if count := int(lacking.sum()):
-        names = sorted({results.ads[ad].name for ad in np.unique(results.ad_index[lacking])})
-        yield (
-            f"The plan leaves out {formats.count(count, 'result')} of {listed(names)}, with {goal.success} "
-            f"or {goal.cost} blank. If there were none, enter 0."
-        )
+    lacking &= estimates.observed.comparable[estimates.observed.row_of_ad][results.ad_index]
+    if how_many := int(lacking.sum()):
+        names = listed(sorted({results.ads[ad].name for ad in np.unique(results.ad_index[lacking])}))
+        about = {"success": str(goal.success), "cost": str(goal.cost)}
+        yield say("alert.blanks", results=count(how_many, "result"), names=names, **about)
 
 
-def _late_channels(outlook: Outlook) -> Iterator[str]:
-    activity = outlook.observed.activity
-    ads = zip(outlook.results.ads, activity.lag.tolist(), activity.states, strict=True)
-    for channel, lag in sorted(
-        {(ad.channel, lag) for ad, lag, state in ads if lag and state is State.ACTIVE}
-    ):
-        latest = outlook.observed.periods[-1]
-        last = formats.period(Period(latest.last - lag, latest.last - lag, latest.dated))
-        yield f"Results for {channel or 'ads without a channel'} end at {last}, so the plan uses older ones."
+def _late_channels(estimates: Estimates) -> Iterator[Text]:
+    activity, periods = estimates.observed.activity, estimates.observed.periods
+    ads = zip(estimates.results.ads, activity.lag.tolist(), activity.states, strict=True)
+    late = {(ad.channel, ad.account, lag) for ad, lag, state in ads if lag and state is State.ACTIVE}
+    for channel, account, lag in sorted(late):
+        last = formats.period(Period(activity.end - lag, activity.end - lag, periods[-1].dated))
+        where = f"{channel} {account}".strip() or say("alert.no_channel")
+        yield say(Alert.LATE_CHANNEL, channel=where, period=last)
 
 
-def _newly_stopped(observed: Observed, previous: Plan | None) -> Iterator[str]:
-    funded = {row.key for row in previous.rows if row.amount} if previous else set()
-    rows = zip(observed.rows, observed.states, strict=True)
-    if names := sorted(row.name for row, state in rows if state is State.STOPPED and row.key in funded):
-        yield f"{listed(names)} seem{'s' * (len(names) == 1)} to have stopped running, and got no budget."
+def _newly_idle(estimates: Estimates) -> Iterator[Text]:
+    """Rows that have missed the last period: too soon to take their budget, but they may have finished."""
+    observed, spend = estimates.observed, estimates.evidence.spend
+    if spend is None or len(spend) <= STEADY_RUN or estimates.finished < len(spend):
+        return
+    activity = observed.activity
+    still_runs = (
+        np.bincount(observed.row_of_ad, activity.delivering & (activity.idle == 0), spend.shape[1]) > 0
+    )
+    steady = spend[-STEADY_RUN - 1 : -1].min(axis=0) > STEADY_PART * observed.now
+    if names := _names(observed, observed.active & steady & ~still_runs):
+        yield say("alert.idle", names=names, period=formats.period(observed.periods[-1]))
 
 
-def _tiring(outlook: Outlook) -> Iterator[str]:
-    running = outlook.observed.active & (outlook.now > 0)
-    if names := _names(outlook.observed, running & (outlook.assessment.trend < 0)):
-        yield f"{listed(names)} {'is' if len(names) == 1 else 'are'} tiring. Have something fresh ready."
+def _newly_stopped(observed: Observed, previous: Plan | None) -> Iterator[Text]:
+    if previous and not observed.active.all():
+        funded = for_rows(observed.rows, previous.amounts)
+        stopped = [
+            bool(amount) and state is not State.PAUSED
+            for amount, state in zip(funded, observed.states, strict=True)
+        ]
+        if names := _names(observed, ~observed.active & stopped):
+            yield say("alert.stopped", names=names)
 
 
-def _too_few(outlook: Outlook, settings: Settings) -> Iterator[str]:
-    rivals = outlook.observed.active & outlook.tested
-    successes, count = outlook.successes[rivals].sum(), int(rivals.sum())
-    enough = ENOUGH_PER_ROW * count * outlook.one_success
-    if count > 1 and successes < enough and outlook.assessment.p_best.max() < CLEAR_LEADER:
+def _other_objectives(observed: Observed) -> Iterator[Text]:
+    if names := _names(observed, observed.active & ~observed.comparable):
+        yield say("alert.objectives", noun=noun_for(observed.rows), main=observed.objective, names=names)
+
+
+def _tiring(estimates: Estimates) -> Iterator[Text]:
+    running = estimates.observed.active & (estimates.now > 0)
+    if names := _names(estimates.observed, running & (estimates.trend < 0)):
+        yield say("alert.tiring", names=names)
+
+
+def _too_few(estimates: Estimates, settings: Settings) -> Iterator[Text]:
+    rivals = estimates.observed.competing & estimates.tested
+    successes, rows = estimates.evidence.successes.sum(axis=0) @ rivals, int(rivals.sum())
+    enough = ENOUGH_PER_ROW * rows * estimates.one_success
+    if rows > 1 and successes < enough and estimates.p_best.max() < CLEAR_LEADER:
         so_far = quantity(successes, settings.goal.success, settings)
-        rows = formats.count(count, LEVEL_NOUNS[settings.level])
-        yield f"With {so_far} so far, it is too early to tell {rows} apart. Expect the split to keep moving."
+        yield say("alert.too_few", successes=so_far, rows=count(rows, noun_for(estimates.observed.rows)))

@@ -6,70 +6,72 @@ from decimal import Decimal
 from itertools import accumulate
 from typing import NamedTuple
 
-from app import formats
-from app.planner.phrases import LEVEL_NOUNS, exactly, listed, roughly
-from app.records.plans import PlanRow
-from app.records.settings import Settings
+from app.planner.phrases import exactly, listed, noun_for, roughly
+from app.records.messages import Figure, Text, count, say
+from app.records.plans import Plan, PlanRow
 
-WORTH_MOVING = Decimal("0.02")  # of the budget
+EVENLY = 0.02  # of the largest share
 WORTH_MENTIONING = Decimal("0.1")  # of the budget: actual spend is often a few per cent off its budget
 MOST_OF_A_MOVE = Decimal("0.85")
-MOST_NAMES = 3
-LONGEST_NAMES = 70  # characters on each side of a move; past that, the names bury the sentence
-MOST_TO_SAMPLE = 10  # rows; two names say nothing about more
+MOST_NAMES = 2
+LONGEST_NAMES = 36  # characters on each side of a move; past that, the names bury the sentence
 
 
 class Side(NamedTuple):
     """The rows that a headline mentions on one side of a move."""
 
-    names: str
+    names: Text | Figure
     moved: Decimal
 
 
-def headline_of(rows: Sequence[PlanRow], settings: Settings) -> str:
-    rises, falls = _movers(rows, 1), _movers(rows, -1)
-    up, down = (sum((abs(row.amount - row.now) for row in side), Decimal(0)) for side in (rises, falls))
-    if not any(row.now for row in rows):
-        return _opening(rises, settings)
-    total = sum(row.amount for row in rows)
-    losers, gainers = _side(falls, settings), _side(rises, settings)
-    net = roughly(abs(up - down), settings) if abs(up - down) > WORTH_MENTIONING * total else ""
-    if min(up, down) > WORTH_MOVING * total:
+def headline_of(plan: Plan) -> Text:
+    settings, changes = plan.settings, plan.changes
+    rises, falls = [row for row in changes if row.change > 0], [row for row in changes if row.change < 0]
+    if not any(row.now for row in plan.rows):
+        return _opening(rises, plan)
+    gainers, losers = _side(rises), _side(falls)
+    if rises and falls:
         # No more than the named rows give and take, so that the table bears the sentence out.
-        moved = roughly(min(losers.moved, gainers.moved), settings)
-        move = f"Move {moved} from {losers.names} to {gainers.names}"
-        return f"{move}, and use {net} {'more' if up > down else 'less'} in all" if net else move
-    if net:
-        return f"Add {net} to {gainers.names}" if up > down else f"Take {net} from {losers.names}"
-    switches = [advice for row in rows if row.amount for advice in row.ads if advice.run != advice.running]
-    if switches:
-        return f"Keep the budgets as they are, and switch {formats.count(len(switches), 'ad')} on or off"
-    return "No change worth making"
+        amount = roughly(min(losers.moved, gainers.moved), settings)
+        move = say("headline.move", amount=amount, losers=losers.names, gainers=gainers.names)
+        net = sum((row.change for row in changes), Decimal(0))
+        if abs(net) <= WORTH_MENTIONING * plan.budget:
+            return move
+        return say(
+            f"headline.move_and_{'add' if net > 0 else 'cut'}", **move.args, net=roughly(abs(net), settings)
+        )
+    if rises:
+        return say("headline.add", amount=roughly(gainers.moved, settings), gainers=gainers.names)
+    if falls:
+        return say("headline.take", amount=roughly(losers.moved, settings), losers=losers.names)
+    switches = sum(advice.run != advice.running for row in plan.rows if row.amount for advice in row.ads)
+    return say("headline.switch", ads=count(switches, "ad")) if switches else say("headline.no_change")
 
 
-def _movers(rows: Sequence[PlanRow], direction: int) -> list[PlanRow]:
-    """The rows that move one way, furthest first."""
-    moving = [row for row in rows if direction * (row.amount - row.now) > 0]
-    return sorted(moving, key=lambda row: (-abs(row.amount - row.now), row.name))
-
-
-def _side(rows: Sequence[PlanRow], settings: Settings) -> Side:
+def _side(rows: Sequence[PlanRow]) -> Side:
     """The rows that make up most of a move, by name, or else all by number. They come furthest first."""
-    moved = list(accumulate((abs(row.amount - row.now) for row in rows), initial=Decimal(0)))
-    needed = bisect_left(moved, MOST_OF_A_MOVE * moved[-1])
-    names = listed([row.name for row in rows[:needed]], MOST_NAMES)
-    if needed > MOST_TO_SAMPLE or (needed > 1 and len(names) > LONGEST_NAMES):
-        return Side(formats.count(len(rows), LEVEL_NOUNS[settings.level]), moved[-1])
-    return Side(names, moved[needed])
+    moved = list(accumulate((abs(row.change) for row in rows), initial=Decimal(0)))
+    names = [row.name for row in rows[: bisect_left(moved, MOST_OF_A_MOVE * moved[-1])]]
+    if len(names) == 1:
+        return Side(_shortened(names[0]), moved[1])
+    if len(names) > MOST_NAMES or len("".join(names)) > LONGEST_NAMES:
+        return Side(count(len(rows), noun_for(rows)), moved[-1])
+    return Side(listed(names), moved[len(names)])
 
 
-def _opening(funded: Sequence[PlanRow], settings: Settings) -> str:
+def _shortened(name: str) -> str:
+    """Long names tend to differ at their ends."""
+    half = LONGEST_NAMES // 2
+    return name if len(name) <= LONGEST_NAMES + 1 else f"{name[:half].rstrip()}…{name[-half:].lstrip()}"
+
+
+def _opening(funded: Sequence[PlanRow], plan: Plan) -> Text:
     if not funded:
-        return "The limits leave no room for any budget"
-    total = exactly(sum(row.amount for row in funded), settings)
+        return say("headline.no_room")
+    total, most = exactly(sum(row.amount for row in funded), plan.settings), funded[0]
     if len(funded) == 1:
-        return f"Give {total} to {funded[0].name}"
-    between = f"between {formats.count(len(funded), LEVEL_NOUNS[settings.level])}"
-    if funded[0].share - funded[-1].share < WORTH_MOVING * Decimal(funded[0].share):
-        return f"Start by splitting {total} evenly {between}"
-    return f"Split {total} {between}, with the most for {funded[0].name}"
+        return say("headline.give", total=total, name=_shortened(most.name))
+    rows = count(len(funded), noun_for(funded))
+    if most.share - funded[-1].share < EVENLY * most.share:
+        return say("headline.start_evenly", total=total, rows=rows)
+    return say("headline.split", total=total, rows=rows, name=_shortened(most.name))

@@ -1,145 +1,195 @@
-"""Each row's label, and the one sentence that defends it."""
+"""Each row's label, and the reason that defends it: first what was observed, then what follows."""
 
 from dataclasses import dataclass
-from math import expm1
+from typing import NamedTuple
 
-from app import formats
+from app.engine.money import Move
+from app.planner.explaining.recent import Record
 from app.planner.observing.activity import State
-from app.planner.phrases import LEVEL_NOUNS, performance, period_noun, quantity, sentence
+from app.planner.phrases import RATE_NAMES, paragraph, quantity, rate_figure, roughly
+from app.records.messages import Text, chance, percent, say
 from app.records.plans import Label
 from app.records.settings import Aim, Method, Settings
 
-NOTICEABLE = 0.05  # a smaller change of budget, or gap to the average, is not worth a word
-TRIFLE = 0.05  # of an even share
-TOKEN = 4  # trifles: an amount that only keeps a row under watch
-FEW_SUCCESSES = 5  # with fewer, the rate could easily be half or double
-FAIR_CHANCE = 0.5  # of an even chance of being best: enough to call an ad a contender
+TOKEN = 0.2  # of an even share: an amount that only keeps a row under watch
 
-INACTIVE_REASONS = {
-    State.PAUSED: "You have paused it.",
-    State.STOPPED: "It has stopped running; resume it to give it budget again.",
-    State.NEVER_RAN: "It is listed in the results but has never run; resume it to try it.",
-}
+
+class Rival(NamedTuple):
+    """The row that gives most to this one, or takes most from it."""
+
+    name: str
+    step_rate: float
+    underspends: bool
 
 
 @dataclass(frozen=True)
 class Facts:
-    """What is known about one active row. Amounts are in the budget's unit."""
+    """What is known about one active row. Amounts are in the budget's unit, and rates are per unit."""
 
     now: float
     amount: float
     wanted: float  # by the method, before limits
-    growth: float  # the whole budget, as a multiple of last period's
-    trifle: float  # a change too small to deserve a label
-    saturates: bool  # each further unit of budget brings less
-    rate: float | None  # at about `now`
-    average_rate: float  # of the campaign, as its budget is split now
-    used: float
-    successes: float
+    even: float  # an even share of the budget
+    growth: float  # the whole budget, as a multiple of what the rows have now
+    direction: int  # up, down, or zero where it holds
+    move: Move | None  # where the method takes small steps
+    record: Record | None  # None without results
+    spends: float | None  # what it spends of `now`, if that is a budget and it clearly spends less
+    step_rate: float  # estimated, on what it gains or loses, or else on one more unit
+    rival: Rival | None
     is_new: bool  # has only a few successes, and has not had the budget for more
+    is_ahead: bool  # of the campaign's average
     p_best: float
     is_contender: bool
     is_favourite: bool  # no other is likelier to be the best
     trend: float
-    set_by: str
+    worth: float
+    set_by: Text
+    objectives: tuple[str, str] | None  # its own and the campaign's, if they differ
+    beyond_seen: bool
     misses_target: bool
+
+    @property
+    def is_pushed(self) -> bool:
+        """Whether other rows' limits, rather than the method, moved it."""
+        return bool(self.direction) and (self.amount - self.wanted) / (self.amount - self.now) > 0.5
+
+    @property
+    def follows_total(self) -> bool:
+        return self.move is Move.SCALED or abs(self.amount - self.now * self.growth) < 0.02 * self.amount
+
+    @property
+    def rises_to_learn(self) -> bool:
+        if self.direction <= 0 or self.is_pushed or self.follows_total or self.objectives:
+            return False
+        if self.move is None:
+            return self.is_new or not self.is_ahead
+        return self.is_new or self.move in (Move.EXPLORING, Move.RETEST, Move.TRIAL)
+
+
+def inactive_reason(state: State) -> Text:
+    return say(f"inactive.{state.name.lower()}")
 
 
 def label_of(facts: Facts) -> Label:
+    """Scale rises, Reduce falls and Hold does neither. Learning never falls, and Tiring never rises."""
     if not facts.amount:
         return Label.PAUSE
-    if facts.rate is None:
-        return Label.LEARNING
+    if facts.direction > 0:
+        return Label.LEARNING if facts.rises_to_learn or not facts.now else Label.SCALE
     if facts.trend < 0:
         return Label.TIRING
-    # Against both its amount and its share, so that a larger budget does not make every ad a winner.
-    low, high = sorted([facts.now, facts.now * facts.growth])
-    if low - facts.amount > max(NOTICEABLE * low, facts.trifle):
+    if facts.direction < 0:
         return Label.REDUCE
-    if facts.is_new:
-        return Label.LEARNING
-    rises = facts.amount - high > max(NOTICEABLE * high, facts.trifle)
-    is_wanted = facts.wanted > high  # rather than just given what a limit frees
-    if rises and is_wanted and facts.rate < (1 - NOTICEABLE) * facts.average_rate:
-        return Label.LEARNING  # it gets more to be tried again, not because it does well
-    return Label.SCALE if rises and (is_wanted or facts.rate >= facts.average_rate) else Label.HOLD
+    return Label.LEARNING if facts.is_new and not facts.objectives else Label.HOLD
 
 
-def reason_for(label: Label, facts: Facts, settings: Settings) -> str:
-    if facts.rate is None:
-        return f"It has no results yet, {_first_trial(facts)}."
-    if label is Label.LEARNING and facts.is_new:
-        successes = quantity(facts.successes, settings.goal.success, settings)
-        used = quantity(facts.used, settings.goal.cost, settings)
-        rises = facts.amount > max(facts.now, facts.now * facts.growth) + facts.trifle
-        then = ", so it gets more" if rises else ""
-        return f"With {successes} from {used}, it is too early to judge{then}."
-    standing = f"{'running at' if facts.now else 'expect'} {performance(facts.rate, settings)}"
-    comparison = _against_average(facts, facts.rate, settings)
-    consequence = _consequence(label, facts, facts.rate > facts.average_rate, settings)
-    target = ", and it will probably miss your target" if facts.misses_target else ""
-    return sentence(f"{standing}, {comparison}; {consequence}{target}")
+def reason_for(facts: Facts, settings: Settings) -> Text:
+    return paragraph(
+        "" if facts.objectives else _observed(facts.record, settings),
+        _why(facts, settings),
+        say("why.tiring") if label_of(facts) is Label.TIRING else "",
+        say("why.adjusted", multiplier=percent(facts.worth)) if round(facts.worth, 2) != 1 else "",
+        say("why.beyond_seen") if facts.beyond_seen else "",
+        say("why.misses_target") if facts.misses_target else "",
+    )
 
 
-def _first_trial(facts: Facts) -> str:
-    if not facts.amount:
-        return "and has to wait for room in the budget"
-    return f"and {facts.set_by} sets its first trial" if facts.set_by else "so it gets a fair trial"
+def _observed(record: Record | None, settings: Settings) -> Text:
+    goal = settings.goal
+    if record is None:
+        return say("seen.no_results")
+    if not record.used:
+        return say("seen.idle", when=record.when)
+    if not record.successes:
+        return say(
+            "seen.no_successes",
+            used=roughly(record.used, settings),
+            when=record.when,
+            metric=str(goal.success),
+        )
+    seen = say(
+        "seen.rate",
+        rate_name=RATE_NAMES[goal],
+        rate=rate_figure(record.successes / record.used, settings),
+        when=record.when,
+        successes=quantity(record.successes, goal.success, settings),
+    )
+    if record.overall is None:
+        return seen
+    return say("seen.rate_against", **seen.args, overall=rate_figure(record.overall, settings))
 
 
-def _against_average(facts: Facts, rate: float, settings: Settings) -> str:
-    ratio = facts.average_rate / rate if settings.goal.is_cost else rate / facts.average_rate
-    if abs(ratio - 1) < NOTICEABLE:
-        return "about average"
-    if ratio >= 2:
-        times = formats.significant(ratio, digits=2)
-        return f"{'twice' if times == '2' else f'{times} times'} the average"
-    is_better = rate > facts.average_rate
-    return f"{formats.percent(abs(ratio - 1))} {'better' if is_better else 'worse'} than average"
-
-
-def _consequence(label: Label, facts: Facts, is_ahead: bool, settings: Settings) -> str:
-    others = f"other {LEVEL_NOUNS[settings.level]}s"
-    if label is Label.TIRING:
-        return f"it is falling behind the {others} by {_fall(facts.trend)} a {period_noun(settings)}"
+def _why(facts: Facts, settings: Settings) -> Text:
     if facts.set_by:
-        return _limited(facts)
-    if label is not Label.REDUCE and facts.amount > facts.wanted + facts.trifle:
-        return f"it holds budget that your limits keep from {others}"
+        return say(_limit_code(facts), limit=facts.set_by)
+    if facts.objectives:
+        return say("why.other_objective", own=facts.objectives[0], main=facts.objectives[1])
+    if facts.is_pushed:
+        return say("why.takes_freed" if facts.direction > 0 else "why.gives_to_limits")
     if settings.method is Method.EVEN:
-        return "the budget is split evenly whatever the results"
-    if label in (Label.SCALE, Label.LEARNING):
-        return _why_more(facts, is_ahead and settings.aim is Aim.EARN)
-    if label is not Label.HOLD:
-        return _why_less(facts, is_ahead, others)
-    is_token = facts.amount < TOKEN * facts.trifle and not is_ahead
-    return "it keeps a little, in case it improves" if is_token else "its share is about right"
+        return say("why.even")
+    if facts.amount and (facts.record is None or facts.move is Move.TRIAL):
+        return say("why.trial" if facts.record is None else "why.another_trial")
+    if facts.spends is not None:
+        return _underspending(facts, facts.spends, settings)
+    if facts.direction and facts.follows_total:
+        return say("why.follows_total")
+    if facts.is_new and facts.direction >= 0 and facts.amount:
+        return say("why.too_early_more" if facts.direction else "why.too_early")
+    return _by_chances(facts, settings) if facts.move is None else _by_returns(facts, settings)
 
 
-def _why_more(facts: Facts, to_earn: bool) -> str:
-    if not facts.is_contender:
-        return "it should make good use of more" if to_earn else "it is worth another look"
-    chance = f"its chance of being the best is {formats.chance(facts.p_best)}"
-    return chance if to_earn else f"more results will show how good it is, and {chance}"
-
-
-def _why_less(facts: Facts, is_ahead: bool, others: str) -> str:
-    if not (facts.is_contender and facts.amount):
-        return f"{others} should do {'better still' if is_ahead else 'better'} with the budget"
-    if facts.saturates:
-        return f"at this size extra budget brings less, so some should do better on {others}"
-    if facts.is_favourite:
-        return f"{others} need room to prove themselves"
-    return f"its chance of being the best is only {formats.chance(facts.p_best)}"
-
-
-def _limited(facts: Facts) -> str:
+def _limit_code(facts: Facts) -> str:
     if not facts.amount:
-        return f"it gets nothing because of {facts.set_by}"
-    if facts.amount > max(facts.wanted, facts.now, facts.now * facts.growth):
-        return f"it rises to {facts.set_by}"
-    return f"it would get {'less' if facts.amount > facts.wanted else 'more'} but for {facts.set_by}"
+        return "why.limit_nothing"
+    if facts.amount >= facts.wanted and (facts.direction > 0 or facts.amount == round(facts.wanted, 3)):
+        return "why.limit_sets"
+    return "why.limit_less" if facts.amount > facts.wanted else "why.limit_more"
 
 
-def _fall(trend: float) -> str:
-    return f"about {formats.significant(-100 * expm1(trend), digits=1)}%"
+def _underspending(facts: Facts, spends: float, settings: Settings) -> Text:
+    about = {"spent": roughly(spends, settings), "budget": roughly(facts.now, settings)}
+    if facts.direction < 0:
+        return say("why.underspends_less", **about, amount=roughly(facts.now - facts.amount, settings))
+    if facts.direction > 0:
+        return say("why.underspends_retest" if facts.rises_to_learn else "why.underspends_anyway", **about)
+    return say("why.underspends", **about)
+
+
+def _by_returns(facts: Facts, settings: Settings) -> Text:
+    """Why a method that compares what the next unit of budget earns moved a row, or did not."""
+    own = {"rate_name": RATE_NAMES[settings.goal], "rate": rate_figure(facts.step_rate, settings)}
+    amount, rival, rises = roughly(abs(facts.amount - facts.now), settings), facts.rival, facts.direction > 0
+    if not facts.direction:
+        return say("why.holds", **own)
+    if facts.rises_to_learn:
+        return say("why.explores", amount=amount)
+    if rival and rises and rival.underspends:
+        return say("why.takes_unspent", **own, amount=amount, rival=rival.name)
+    if rival:
+        other = rate_figure(rival.step_rate, settings)
+        return say(
+            "why.buys_more" if rises else "why.buys_less", **own, amount=amount, rival=rival.name, other=other
+        )
+    return say("why.gets_more" if rises else "why.makes_room", **own, amount=amount)
+
+
+def _by_chances(facts: Facts, settings: Settings) -> Text:
+    """The same for a method that goes by each row's chance of being the best."""
+    if facts.direction > 0:
+        to_earn = facts.is_ahead and settings.aim is Aim.EARN
+        if not (facts.is_contender or to_earn):
+            return say("why.another_look")
+        return say("why.likely_best" if to_earn else "why.learns", chance=chance(facts.p_best))
+    if facts.amount and not facts.direction:
+        return say(
+            "why.token" if facts.amount < TOKEN * facts.even and not facts.is_ahead else "why.about_right"
+        )
+    if not (facts.is_contender and facts.amount):
+        return say("why.others_better")
+    return (
+        say("why.room_to_prove")
+        if facts.is_favourite
+        else say("why.unlikely_best", chance=chance(facts.p_best))
+    )

@@ -1,14 +1,18 @@
-"""A plan against the campaign's target cost per result or return on spend."""
+"""A plan against the campaign's target cost per result or return on spend. Results count at their worth."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from app.engine.assessment import Belief, Ranges
-from app.engine.forecast import expected
-from app.planner.phrases import performance, roughly
+from app.engine.assessment import Ranges
+from app.planner.allocating.estimates import Estimates
+from app.planner.allocating.responses import SpendResponse
+from app.planner.phrases import RATE_NAMES, rate_figure, roughly
 from app.records.arrays import Flags, Floats
+from app.records.messages import Text, say
 from app.records.settings import Settings
 
-SMALLER_BUDGETS = np.linspace(0.05, 1, 96)[:, None]  # as fractions of the planned one
+BUDGETS = np.linspace(0.05, 1, 20)[:, None]  # as fractions of the planned one, which comes last
 
 
 def target_rate(settings: Settings) -> float:
@@ -18,28 +22,30 @@ def target_rate(settings: Settings) -> float:
     return float(1 / settings.target if settings.goal.is_cost else settings.target)
 
 
-def missing_target(rates: Ranges, settings: Settings) -> Flags:
+def missing_target(rates: Ranges, worth: Floats, settings: Settings) -> Flags:
     """The rows whose whole range falls short, which leaves them one chance in ten at most."""
-    return rates.high < target_rate(settings)
+    return rates.high * worth < target_rate(settings)
 
 
-def budget_alert(belief: Belief, amounts: Floats, settings: Settings) -> str:
-    """Nothing, unless the plan as a whole is expected to miss the target."""
-    target, budget = target_rate(settings), amounts.sum()
-    successes = expected(belief, amounts).sum()
-    if successes >= target * budget:
-        return ""
-    miss = f"expect {performance(successes / budget, settings)}, against your target of "
-    miss += performance(target, settings).removeprefix("a return on spend of ")
-    if enough := _largest_budget_on_target(belief, amounts, target):
-        return f"The budget is too large: {miss}. About {roughly(enough, settings)} would meet it."
-    return f"A smaller budget would not meet the target either: {miss}."
-
-
-def _largest_budget_on_target(belief: Belief, amounts: Floats, target: float) -> float:
-    """By giving every row less, by leaving out the worst rows, or both."""
-    best_first = np.argsort(-expected(belief, amounts) / np.where(amounts > 0, amounts, 1))
-    smaller = SMALLER_BUDGETS * amounts  # budgets × rows
-    successes = expected(belief, smaller)[:, best_first].cumsum(axis=1)
-    budgets = smaller[:, best_first].cumsum(axis=1)
-    return float(budgets[successes >= target * budgets].max(initial=0))
+def target_alerts(estimates: Estimates, amounts: Floats, settings: Settings) -> Iterator[Text]:
+    """One, if the plan as a whole is expected to miss the target."""
+    response, target = estimates.response, target_rate(settings)
+    if not (target and isinstance(response, SpendResponse) and estimates.tested.any()):
+        return
+    budgets = BUDGETS * amounts * estimates.observed.comparable  # budgets × rows
+    spend, expected = response.expected(budgets)
+    successes = expected.estimate * estimates.worth
+    if successes[-1].sum() >= target * spend[-1].sum():
+        return
+    miss = {
+        "rate_name": RATE_NAMES[settings.goal],
+        "rate": rate_figure(successes[-1].sum() / spend[-1].sum(), settings),
+        "target": rate_figure(target, settings),
+    }
+    # A budget can shrink by giving every row less, by leaving out the worst rows, or both.
+    best_first = np.argsort(-successes[-1] / np.where(spend[-1] > 0, spend[-1], 1))
+    budgets, spend, successes = (each[:, best_first].cumsum(axis=1) for each in (budgets, spend, successes))
+    if enough := budgets[successes >= target * spend].max(initial=0):
+        yield say("alert.target_too_large", **miss, enough=roughly(enough + estimates.kept.sum(), settings))
+    else:
+        yield say("alert.target_out_of_reach", **miss)

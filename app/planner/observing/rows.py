@@ -10,7 +10,7 @@ import numpy as np
 
 from app.records.adjustments import Adjustment
 from app.records.ads import Ad, BudgetHolder, Level, Status, account_key, holders_of, platform_of
-from app.records.arrays import Floats
+from app.records.arrays import Floats, Ints
 
 T = TypeVar("T")
 
@@ -66,6 +66,14 @@ def rows_at(ads: Sequence[Ad], level: Level, holders: Sequence[BudgetHolder] = (
     )
 
 
+def row_of_ads(rows: Sequence[Row]) -> Ints:
+    """For each ad, the position of its row."""
+    found = np.zeros(sum(len(row.members) for row in rows), np.int64)
+    for at, row in enumerate(rows):
+        found[list(row.members)] = at
+    return found
+
+
 def by_key(rows: Sequence[Row]) -> dict[str, Row]:
     """By every key that the rows have had. One that several have had goes to the oldest."""
     return {key: row for row in reversed(rows) for key in row.keys} | {row.key: row for row in rows}
@@ -105,7 +113,7 @@ def ad_key(ad: Ad) -> str:
 
 def _holder_levels(ads: Sequence[Ad], holders: Sequence[BudgetHolder]) -> list[Level]:
     """Where each ad's budget is set: as the results say, or else as is usual on its platform."""
-    known = [holder and holder.level for holder in holders_of(ads, holders)]
+    known = [holder.level if holder else None for holder in holders_of(ads, holders)]
     campaigns = _keys_at(ads, Level.CAMPAIGN)
     # A campaign's budget is set on it or on its groups, never both, so one ad speaks for the others.
     said = {keys: level for keys, level in zip(campaigns, known, strict=True) if keys and level}

@@ -1,0 +1,69 @@
+"""A stored campaign's next plan, from its history and what its earlier plans left behind."""
+
+from typing import NamedTuple
+
+from app.planner.allocating.fitting import Fitted, fit
+from app.planner.calendar import first_planned_period
+from app.planner.observing.observe import Observed, observe
+from app.planner.plans import plan_for
+from app.records.plans import Plan
+from app.records.results import History
+from app.records.settings import Settings
+from app.store import plans as store
+from app.store.campaigns import Campaign
+
+APPLIED_PLANS = 30  # the engine judges demand by the last few weeks
+
+
+class Draft(NamedTuple):
+    """A plan and its fit, packed but not yet stored."""
+
+    stored: store.StoredPlan
+    fit: bytes
+
+
+def fitted_campaign(campaign: Campaign, history: History, settings: Settings) -> tuple[Observed, Fitted]:
+    """Nothing is fitted again, unless the results or the way to count them differ from the latest plan's."""
+    return _fitted(campaign, history, settings, store.previous_plan(campaign))
+
+
+def plan_with_fit(campaign: Campaign, history: History, settings: Settings) -> tuple[Plan, Fitted]:
+    previous, first_period = (
+        store.previous_plan(campaign),
+        first_planned_period(settings.cadence, campaign.today()),
+    )
+    observed, fitted = _fitted(campaign, history, settings, previous)
+    return plan_for(history.results, observed, fitted, settings, previous, first_period), fitted
+
+
+def draft_plan(campaign: Campaign, history: History) -> Draft:
+    """Writes nothing. The plan counts as applied if it asks for nothing that has not been set."""
+    plan, fitted = plan_with_fit(campaign, history, campaign.settings)
+    stored, earlier = store.packed(plan), store.last_applied_plan(campaign, plan.settings.unit)
+    if earlier and _asks_for_the_same(plan, earlier):
+        amounts = dict(zip(plan.amounts, earlier.applied_amounts.values(), strict=True))
+        store.record_applied(stored, earlier.applied_at, amounts)
+    return Draft(stored, fitted.to_bytes())
+
+
+def issue_plan(campaign: Campaign, draft: Draft) -> None:
+    store.add_plan(campaign, draft.stored)
+    store.save_fit(campaign, draft.fit)
+
+
+def _fitted(
+    campaign: Campaign, history: History, settings: Settings, previous: Plan | None
+) -> tuple[Observed, Fitted]:
+    applied = store.applied_amounts(campaign, settings.unit, latest=APPLIED_PLANS)
+    observed = observe(history, settings, previous, applied)
+    return observed, fit(observed, store.stored_fit(campaign))
+
+
+def _asks_for_the_same(plan: Plan, earlier: store.StoredPlan) -> bool:
+    """Rows keep their order when they are renamed, though not always their keys."""
+    amounts = list(plan.amounts.values())
+    if not amounts or plan.period.length != earlier.period.length:
+        return False
+    if amounts == list(earlier.applied_amounts.values()):
+        return True
+    return plan.period == earlier.period and amounts == list(earlier.plan.amounts.values())

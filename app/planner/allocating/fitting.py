@@ -1,0 +1,88 @@
+"""The slow part of a plan: fitting the engine's model. A fit can be stored, and used while it still holds."""
+
+import zlib
+from dataclasses import dataclass, fields, replace
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from app.engine import money
+from app.engine.observations import Mark, Observations
+from app.planner.observing.observe import Observed
+from app.records.arrays import Flags
+
+ENGINE_VERSION = "2"  # raised whenever the same results and settings would give another split
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    digest: str  # of all that it was fitted to
+    for_money: money.Fit | None = None
+
+    def to_bytes(self) -> bytes:
+        return zlib.compress(msgspec.msgpack.encode(self, enc_hook=_from_numpy), 1)
+
+
+def fit(observed: Observed, stored: bytes | None = None) -> Fitted:
+    """The stored fit if it is of these very results, and otherwise a new one."""
+    evidence = evidence_of(observed)
+    digest = _digest(evidence)
+    if stored and (earlier := _from_bytes(stored)) and earlier.digest == digest:
+        return earlier
+    return Fitted(digest, money.fit(evidence) if evidence.spend is not None and observed.rows else None)
+
+
+def evidence_of(observed: Observed) -> Observations:
+    """The results that can be compared: those of other objectives count other things."""
+    reported = observed.observations
+    if observed.other_successes is None:
+        return reported
+    own = replace(reported, successes=np.maximum(reported.successes - observed.other_successes, 0))
+    return without(own, ~observed.comparable)
+
+
+def without(observations: Observations, cells: Flags) -> Observations:
+    """As if the rows had not run in these cells, which are periods × rows, or whole rows."""
+    if not cells.any():
+        return observations
+    blanks = dict.fromkeys(("trials", "successes", "spend", "clicks", "orders"), 0.0) | {"budgets": np.nan}
+    kept: dict[str, Any] = {
+        name: np.where(cells, blank, values)
+        for name, blank in blanks.items()
+        if (values := getattr(observations, name)) is not None
+    }
+    return replace(observations, **kept)
+
+
+def marked_broken(observations: Observations) -> Flags:
+    """Periods × rows."""
+    marks = observations.marks
+    return np.zeros(observations.successes.shape, bool) if marks is None else marks == Mark.BROKEN
+
+
+def _digest(observations: Observations) -> str:
+    digest = sha256(ENGINE_VERSION.encode())
+    for field in fields(observations):
+        value = getattr(observations, field.name)
+        digest.update(f"{field.name}{np.shape(value)}".encode())
+        digest.update(b"" if value is None else np.ascontiguousarray(value).data)
+    return digest.hexdigest()
+
+
+def _from_bytes(stored: bytes) -> Fitted | None:
+    """None for a fit that an earlier engine stored in another shape."""
+    try:
+        return msgspec.msgpack.decode(zlib.decompress(stored), type=Fitted, dec_hook=_to_numpy)
+    except msgspec.ValidationError:
+        return None
+
+
+def _from_numpy(value: np.ndarray | np.generic) -> object:
+    return (value.dtype.str, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value.item()
+
+
+def _to_numpy(_: type, stored: Any) -> np.ndarray:
+    dtype, shape, data = stored
+    return np.frombuffer(data, dtype).reshape(shape)

@@ -1,0 +1,111 @@
+"""What each row was observed to do lately, with nothing estimated."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.planner.allocating.estimates import Estimates
+from app.planner.observing.activity import WEEK
+from app.records.arrays import Flags, Floats
+from app.records.messages import Text, count, say
+from app.records.plans import Recent
+from app.records.results import METRICS, Period
+from app.records.settings import Settings
+
+SERIES_PERIODS = 14
+WINDOWS = (WEEK, 2 * WEEK, 4 * WEEK)  # a reason quotes the shortest in which the row has enough successes
+ENOUGH_SUCCESSES = 15  # their rate is then good to about a quarter
+SEEN_PERIODS = 90
+
+
+class Record(NamedTuple):
+    """A row's results in the time that its reason quotes, without broken tracking."""
+
+    when: Text
+    used: float
+    successes: float
+    overall: float | None  # the rate of all rows in that time; None if there are no others, or no successes
+
+
+def records_of(estimates: Estimates, settings: Settings) -> list[Record | None]:
+    """For each row. Small steps go by recent results, and the other methods by all."""
+    sound, records = estimates.sound, dict[int, Record]()
+    windows = WINDOWS if settings.takes_small_steps else (np.inf,)
+    for days in windows if estimates.finished else ():
+        inside, period = _last(estimates, days)
+        used, successes = sound.exposure[inside].sum(0), sound.successes[inside].sum(0)
+        overall = (
+            float(successes.sum() / used.sum()) if np.count_nonzero(used) > 1 and successes.any() else None
+        )
+        length = count(period.length, "day" if period.dated else "period")
+        when = say("seen.so_far") if inside.all() else say("seen.lately", length=length)
+        has_gaps = estimates.set_aside[: estimates.finished][inside].any(axis=0)
+        will_do = (successes >= ENOUGH_SUCCESSES * estimates.one_success) | (days == windows[-1])
+        for row in np.flatnonzero(will_do & estimates.tested).tolist():
+            when_sound = say("seen.while_sound", when=when) if has_gaps[row] else when
+            records.setdefault(row, Record(when_sound, float(used[row]), float(successes[row]), overall))
+    return [records.get(row) for row in range(len(estimates.now))]
+
+
+def recent_period(estimates: Estimates) -> Period | None:
+    return _last(estimates, WEEK)[1] if estimates.finished else None
+
+
+def series_periods(estimates: Estimates) -> tuple[Period, ...]:
+    return estimates.observed.periods[: estimates.finished][-SERIES_PERIODS:]
+
+
+def recents_of(estimates: Estimates) -> list[Recent | None]:
+    """For each row, as reported."""
+    results, observed, rows = estimates.results, estimates.observed, len(estimates.now)
+    if not (week := recent_period(estimates)):
+        return [None] * rows
+    inside = np.array([period.overlaps(week) for period in results.periods])[results.period_index]
+    values, row_of = results.values[inside].T, observed.row_of_ad[results.ad_index[inside]]
+    sums = np.array([np.bincount(row_of, np.nan_to_num(each), rows) for each in values]).T.round(2).tolist()
+    known = np.array([np.bincount(row_of, ~np.isnan(each), rows) for each in values]).T.tolist()
+    shown, reported = (
+        slice(max(estimates.finished - SERIES_PERIODS, 0), estimates.finished),
+        observed.observations,
+    )
+    used, successes = (each[shown].T.round(2).tolist() for each in (reported.exposure, reported.successes))
+    return [
+        Recent(
+            {
+                metric: total
+                for metric, total, is_known in zip(METRICS, sums[row], known[row], strict=True)
+                if is_known
+            },
+            tuple(used[row]),
+            tuple(successes[row]),
+        )
+        for row in range(rows)
+    ]
+
+
+def usual_spend(estimates: Estimates) -> Floats:
+    """Rows: what each spent lately, on average over the days that it ran, for the planned period."""
+    if not estimates.finished:
+        return np.zeros(len(estimates.now))
+    inside, _ = _last(estimates, WEEK)
+    spend = estimates.evidence.exposure[: estimates.finished][inside]
+    days = _lengths(estimates)[: estimates.finished][inside] @ (spend > 0)
+    return spend.sum(0) / np.maximum(days, 1) * estimates.pace.period.length
+
+
+def most_seen(estimates: Estimates) -> Floats:
+    """Rows: the most that each has lately used, for as long as the planned period."""
+    used = estimates.observed.observations.exposure[-SEEN_PERIODS:]
+    a_day = used / _lengths(estimates)[-SEEN_PERIODS:, None]
+    return a_day.max(axis=0, initial=0) * estimates.pace.period.length
+
+
+def _lengths(estimates: Estimates) -> Floats:
+    return np.array([period.length for period in estimates.observed.periods], float)
+
+
+def _last(estimates: Estimates, days: float) -> tuple[Flags, Period]:
+    """Which of the finished periods end in their last so many days, and the time that those cover."""
+    periods = estimates.observed.periods[: estimates.finished]
+    inside = np.array([period.last > periods[-1].last - days for period in periods])
+    return inside, Period(periods[inside.argmax()].first, periods[-1].last, periods[-1].dated)
