@@ -66,8 +66,9 @@ def edit(campaign_id: int) -> ResponseReturnValue:
 @blueprint.post("/<int:campaign_id>/archive")
 def archive(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    update_campaign(campaign, signed_in_user().email, {"is_archived": "restore" not in request.form})
-    flash(f"“{campaign.name}” is {'archived' if campaign.is_archived else 'back'}.")
+    change = update_campaign(campaign, signed_in_user().email, {"is_archived": "restore" not in request.form})
+    state = "archived" if campaign.is_archived else "back"
+    flash(f"“{campaign.name}” is {state}." if change else "Nothing changed.")
     return redirect(url_for("overview.show"))
 
 

@@ -71,8 +71,9 @@ def undo_change(campaign_id: int, number: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     change = find_change(campaign, number) or abort(404)
     try:
+        was_undone = change.is_undone
         undo(campaign, signed_in_user().email, change)
-        flash("Undone. The plan is up to date.")
+        flash("That was already undone." if was_undone else "Undone. The plan is up to date.")
     except Refusal as refusal:
         flash(str(refusal), "error")
     return redirect(url_for(".changes", campaign_id=campaign_id))
