@@ -15,7 +15,7 @@ import numpy as np
 import openpyxl
 
 from app.campaigns.campaigns import create_campaign, starting_settings
-from app.readers import read
+from app.readers import limits, read
 from app.records.settings import Goal
 from benchmarks.inputs import shop_results
 from benchmarks.installation import EMAIL, TEAM_ID, Installation, installation
@@ -26,9 +26,11 @@ CASES = (
     (15_000, "csv"),
     (150_000, "csv"),
     (500_000, "csv"),
+    (590_000, "wide.csv"),  # at the limits of rows and of bytes
     (15_000, "xlsx"),
     (50_000, "xlsx"),
 )
+PLAIN = {"Accept-Encoding": "identity"}
 HEADER = (
     *("Day", "Ad set name", "Ad name", "Ad ID", "Reach", "Impressions", "Amount spent (EUR)"),
     *("Link clicks", "Purchases", "Cost per purchase", "Purchases conversion value", "Reporting starts"),
@@ -67,8 +69,21 @@ def as_workbook(export: bytes) -> bytes:
     return file.getvalue()
 
 
+def padded(export: bytes) -> bytes:
+    """With as many more columns of figures as the limit of bytes has room for."""
+    header, *lines = export.splitlines()
+    more = min((limits.MAX_BYTES - len(export) - 1000) // len(lines) // 5, 20)
+    figures = np.random.default_rng(1).integers(1000, 10_000, (len(lines), more)).tolist()
+    header += b"".join(b",Video plays at %d%%" % (5 * (at + 1)) for at in range(more))
+    return b"\r\n".join(
+        [header, *(line + b",%d" * more % tuple(row) for line, row in zip(lines, figures, strict=True))]
+    )
+
+
 def write_export(rows: int, path: Path) -> None:
     export = meta_export(rows)
+    if path.name.endswith("wide.csv"):
+        export = padded(export)
     path.write_bytes(as_workbook(export) if path.suffix == ".xlsx" else export)
 
 
@@ -82,9 +97,15 @@ def through_pages(site: Installation, path: Path) -> list[float]:
     def preview() -> None:
         nonlocal address
         address = site.user.post(f"/campaigns/{campaign_id}/imports", data={"file": path.open("rb")}).location
-        site.request("GET", address)
+        site.request("GET", address, follow_redirects=True)  # with no server, a job runs within its request
 
-    return [seconds(preview), seconds(lambda: site.request("POST", address, 303, data={"confirm": ""}))]
+    def confirm() -> None:
+        if b"Imported " not in site.request(
+            "POST", address, data={"confirm": ""}, follow_redirects=True, headers=PLAIN
+        ):
+            raise SystemExit(f"{path.name} was not imported")
+
+    return [seconds(preview), seconds(confirm)]
 
 
 def measured(path: Path, warm_up: Path) -> list[str]:
@@ -109,7 +130,10 @@ def main() -> None:
             path, warm_up = Path(folder, f"export.{kind}"), Path(folder, f"small.{kind}")
             write_export(100, warm_up)
             fresh_process.submit(write_export, rows, path).result()
-            return [f"{rows:,} rows, {kind.upper()}", *fresh_process.submit(measured, path, warm_up).result()]
+            return [
+                f"{rows:,} rows, {kind.upper().replace('.', ' ')}",
+                *fresh_process.submit(measured, path, warm_up).result(),
+            ]
 
         header = [
             "Export",

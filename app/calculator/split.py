@@ -24,7 +24,7 @@ from app.records.ads import Ad
 from app.records.errors import Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.results import METRICS, History, Metric, Period, Results
-from app.records.settings import Goal, Method, Settings
+from app.records.settings import UNKNOWN_CURRENCY, Goal, Method, Settings
 from app.records.verdicts import Verdict
 from app.wording import words
 
@@ -66,8 +66,8 @@ class Calculation:
     weights: dict[str, float] | None = None  # as they were used
 
     def is_active(self, row: PlanRow) -> bool:
-        """A share that starts from an ad's spend says little of its worth, so there the bandit decides."""
-        return (row.classic_share if self.takes_steps else row.share) * self._running >= ACTIVE_FROM
+        """A share that starts from an ad's spend may be small although the ad looks best."""
+        return max(row.share, row.classic_share * self.takes_steps) * self._running >= ACTIVE_FROM
 
     @property
     def takes_steps(self) -> bool:
@@ -118,7 +118,7 @@ def from_text(text: str, answers: ImportAnswers, wishes: Wishes) -> Calculation:
         has_engagements = key(reading.header_of(Meaning.REVENUE)) == ENGAGEMENTS
         engagements = results.grid(Metric.REVENUE) * has_engagements
         results, weights = weighted_results(results, engagements, wishes.weights)
-    calculation = _calculate(results, reading.currency or Settings.currency, wishes)
+    calculation = _calculate(results, reading.currency or UNKNOWN_CURRENCY, wishes)
     notes = (*reading.warnings, *reading.notes)
     return replace(calculation, currency=reading.currency, notes=notes, weights=weights)
 

@@ -1,6 +1,6 @@
 """Importing files into a campaign: they are examined once, then previewed, then stored as one change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
@@ -26,9 +26,10 @@ from app.ingest.files import (
     readings_of,
 )
 from app.ingest.merging import Merge, MergeAnswers
+from app.planner.phrases import LEVEL_NOUNS
 from app.planner.suggestions import suggest_settings
 from app.readers import Habit, Meaning, Reading
-from app.records.ads import accounts_of
+from app.records.ads import Ad, Level, accounts_of, level_of
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period, Results
 from app.records.settings import Goal, Settings
@@ -84,6 +85,10 @@ class Outcome:
             return None
         return replace(periods[0], last=max(period.last for period in periods))
 
+    @property
+    def noun(self) -> str:
+        return noun_of(ad for results in self.merge.incoming for ad in results.ads)
+
     def remarks(self, kind: str) -> list[str]:
         """The readings' `notes`, `confirmations` or `warnings`, with the files' names unless all agree."""
         said: dict[str, list[str]] = {}
@@ -114,7 +119,7 @@ class Outcome:
         ads = len(self.results.ads if len(self.files) == 1 else np.unique(self.results.ad_index))
         parts = [
             formats.count(sum(reading.rows for reading in self.readings), "row", locale),
-            formats.count(ads, "ad", locale),
+            formats.count(ads, self.noun, locale),
         ]
         if self.span:
             parts.append(formats.period(self.span, year=True))
@@ -147,6 +152,12 @@ class Outcome:
             PurePath(self.files[0].name).stem.replace("_", " "),
         )
         return next(filter(None, names), "My ads")[:MAX_NAME_LENGTH]
+
+
+def noun_of(ads: Iterable[Ad]) -> str:
+    """What to call them: in a report on whole groups or platform campaigns, those stand as the ads."""
+    levels = set(map(level_of, ads))
+    return LEVEL_NOUNS[levels.pop() if len(levels) == 1 else Level.AD]
 
 
 def _amount(value: float | Decimal, currency: str, locale: str) -> str:

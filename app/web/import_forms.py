@@ -36,7 +36,7 @@ MEANINGS = {
     Meaning.END: "Last day",
     Meaning.AD: "Ad",
     Meaning.AD_ID: "Ad ID",
-    Meaning.GROUP: "Ad set or ad group",
+    Meaning.GROUP: "Ad set or group",
     Meaning.GROUP_ID: "Ad set ID",
     Meaning.CAMPAIGN: "Platform campaign",
     Meaning.CAMPAIGN_ID: "Campaign ID",

@@ -8,6 +8,7 @@ from flask.typing import ResponseReturnValue
 
 from app import formats
 from app.campaigns.entry import MAX_PERIOD_NUMBER, StaleCells, cells_of, delete_results, enter_results
+from app.campaigns.imports import noun_of
 from app.engine.checks import option
 from app.ingest.overlaps import Overlap
 from app.planner import calendar
@@ -163,7 +164,9 @@ def _render(campaign: Campaign, period: Period, grid: Grid, refusal: Refusal | N
         refusal=refusal,
         rows=rows,
         is_folded=len(rows) > MOST_ADS_TYPED and "start" not in request.values,
+        noun=noun_of(row.ad for row in rows),
         is_stored=period in stored,
+        latest=max(stored, default=None),
         earlier=earlier if earlier.first > 0 else None,
         later=later if not later.dated or later.start <= campaign.today() else None,
         gaps=calendar.gaps(stored),

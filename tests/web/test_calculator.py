@@ -111,7 +111,7 @@ def test_what_cannot_be_worked_out_is_refused_with_its_cause(anonymous, fields, 
     ],
 )
 def test_the_old_apps_csv_is_split_by_its_weights(anonymous, choices, favourite):
-    response = calculate(anonymous, text=OLD_APP, **choices)
+    response = calculate(anonymous, text=OLD_APP, method="thompson", **choices)
     assert headline(response).startswith(f"Give {favourite} ")
     assert re.findall(r">(ACTIVE|PAUSED)<", response.text) == ["ACTIVE", "PAUSED", "PAUSED"]
     assert "By channel" in response.text
@@ -162,10 +162,11 @@ def test_a_typed_total_gets_no_share(anonymous):
     assert "“Total” is left out" in page
 
 
-def test_a_small_spender_that_converts_best_is_not_paused(anonymous):
+def test_with_spend_the_default_is_a_step_towards_the_better_ad_and_pauses_neither(anonymous):
     days = "".join(f"2026-03-{day},Big,1000,10\n2026-03-{day},Small,50,5\n" for day in range(13, 27))
-    page = calculate(anonymous, text=f"date,ad,spend,conversions\n{days}").text
-    assert dict(re.findall(r'scope="row">(\w+).*?>(ACTIVE|PAUSED)<', page, re.DOTALL))["Small"] == "ACTIVE"
+    page = calculate(anonymous, text=f"date,ad,spend,conversions\n{days}")
+    assert re.fullmatch(r"Move [\d.]+ from Big to Small", headline(page))
+    assert re.findall(r">(ACTIVE|PAUSED)<", page.text) == ["ACTIVE", "ACTIVE"]
 
 
 def test_a_visitor_pastes_a_block_into_the_first_page_and_gets_the_split(page):
@@ -180,4 +181,4 @@ def test_a_visitor_pastes_a_block_into_the_first_page_and_gets_the_split(page):
 
     paste_into(page.get_by_label("Name of ad 1"), OLD_APP)
     page.get_by_role("button", name="Read it as a whole table").click()
-    page.get_by_text("Give seller").wait_for()
+    page.get_by_text("By channel").wait_for()
