@@ -189,12 +189,10 @@ def _examined(
 ) -> tuple[list[Examined], ImportAnswers]:
     sent = _part("answers", Answers)
     answers, own = sent.as_answers(), {name: each.as_answers() for name, each in sent.files.items()}
-    files = unpack(sent_files(text_field="file"))
+    files = with_own_answers(unpack(sent_files(text_field="file")), own)
     if not any(file.content for file in files):
         raise Refusal("Send a form (multipart/form-data) with the file in its part “file”.", "file")
-    examined = imports.examine_files(
-        campaign, with_own_answers(files, own), answers, afresh=sent.afresh, goal=goal
-    )
+    examined = imports.examine_files(campaign, files, answers, afresh=sent.afresh, goal=goal)
     check_named(own, examined)
     return examined, answers
 

@@ -12,11 +12,9 @@ from msgspec import UNSET, Meta, Struct
 from app.records.errors import Refusal
 from app.records.results import Period
 from app.store.documents import without_nul
-from app.web.protection import MEGABYTE
 
 T = TypeVar("T")
 
-MAX_JSON_BODY = 20 * MEGABYTE  # about 150,000 results
 MAX_AMOUNT = 10**14
 AMOUNT_PATTERN = r"^[0-9]{1,14}(\.[0-9]{1,20})?$"
 PLACES = 6  # as many as are stored. What lies beyond is a float's rounding error

@@ -1,7 +1,7 @@
 """The calculator: a split from typed totals or pasted results, with nothing stored."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -20,7 +20,7 @@ from app.planner.observing.observe import observe
 from app.planner.plans import make_plan
 from app.planner.suggestions import possible_goals, recent_budget, suggest_settings
 from app.readers import Answers, Limits, Meaning, is_plain_total, key, read
-from app.records.ads import Ad
+from app.records.ads import Ad, fold
 from app.records.errors import Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.results import METRICS, History, Metric, Period, Results
@@ -90,7 +90,7 @@ class Calculation:
 
 def from_totals(totals: Sequence[Total], wishes: Wishes) -> Calculation:
     notes = tuple(f"The row “{total.name}” is left out." for total in totals if is_plain_total(total.name))
-    totals = [total for total in totals if not is_plain_total(total.name)]
+    totals = _added_up(total for total in totals if not is_plain_total(total.name))
     if len(totals) < 2:
         raise Refusal("Enter the numbers of at least two ads, or paste your results.")
     values = np.full((len(totals), len(METRICS)), np.nan)
@@ -101,6 +101,15 @@ def from_totals(totals: Sequence[Total], wishes: Wishes) -> Calculation:
     results = merge_batches(Results.empty(), [Batch(results)]).results
     wishes = replace(wishes, goal=Goal.CONVERSIONS_PER_IMPRESSION)
     return replace(_calculate(results, Settings.currency, wishes), notes=notes)
+
+
+def _added_up(totals: Iterable[Total]) -> list[Total]:
+    """As in a file, rows of one name are one ad."""
+    sums: dict[str, Total] = {}
+    for name, trials, successes in totals:
+        earlier = sums.get(fold(name), Total(name, 0, 0))
+        sums[fold(name)] = Total(earlier.name, earlier.trials + trials, earlier.successes + successes)
+    return list(sums.values())
 
 
 def from_text(text: str, answers: ImportAnswers, wishes: Wishes) -> Calculation:

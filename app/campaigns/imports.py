@@ -24,6 +24,7 @@ from app.ingest.files import (
     no_progress,
     oldest_first,
     readings_of,
+    unpack,
 )
 from app.ingest.merging import Merge, MergeAnswers
 from app.planner.phrases import LEVEL_NOUNS
@@ -170,16 +171,16 @@ def _some_of(names: Sequence[str]) -> str:
 
 def examine_files(
     campaign: Campaign | None,
-    files: Sequence[File],
+    files: list[File],
     answers: ImportAnswers = NO_ANSWERS,
     *,
     afresh: bool = False,
     goal: Goal | None = None,
     progress: Progress = no_progress,
 ) -> list[Examined]:
-    """The slow part, which stores nothing. `afresh` leaves aside what the campaign remembers.
+    """The slow part. It uses up `files`, and stores nothing.
 
-    Without a campaign, the files are to start one, which may already have a `goal`.
+    `afresh` leaves aside what the campaign remembers. Without one, the files are to start one with `goal`.
     """
     goal = campaign.settings.goal if campaign else goal
     habits = _habits(campaign) if campaign and not afresh else {}
@@ -217,7 +218,7 @@ def import_files(
     campaign: Campaign, author: str, files: Sequence[File], answers: ImportAnswers = NO_ANSWERS
 ) -> Outcome:
     """Both steps, for where nobody looks at a preview."""
-    return store_import(campaign, author, examine_files(campaign, files, answers), answers)
+    return store_import(campaign, author, examine_files(campaign, unpack(files), answers), answers)
 
 
 def start_campaign(

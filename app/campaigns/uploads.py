@@ -59,8 +59,8 @@ def keep_files(team_id: int, campaign: Campaign | None, sent: Iterable[File]) ->
     files = unpack(sent)
     if not any(file.content or file.name for file in files):
         raise Refusal("Choose a file, or paste a table.")
-    readings = _packed_readings(campaign, files, Choices()) if _is_quick(files) else None
     packed = [(file.name, store.pack(file.content)) for file in files]
+    readings = _packed_readings(campaign, files, Choices()) if _is_quick(files) else None
     check_quota(team_id, adding=sum(len(content) for _, content in packed) + len(readings or b""))
     with transaction():
         upload = store.add_upload(team_id, campaign.id if campaign else None, packed)
@@ -180,14 +180,14 @@ def _is_quick(files: Sequence[File]) -> bool:
 
 
 def _packed_readings(
-    campaign: Campaign | None, files: Sequence[File], choices: Choices, progress: Progress = no_progress
+    campaign: Campaign | None, files: list[File], choices: Choices, progress: Progress = no_progress
 ) -> bytes:
     examined = imports.examine_files(
         campaign, files, choices.answers, afresh=choices.is_fresh, progress=progress
     )
     for file in examined:
         if file.obstacle and file.obstacle.choices is None and not file.columns:  # nothing left to choose
-            raise file.obstacle.as_error(file.name if len(files) > 1 else "")
+            raise file.obstacle.as_error(file.name if len(examined) > 1 else "")
     return store.pack(msgspec.msgpack.encode(examined, enc_hook=_array_bytes))
 
 

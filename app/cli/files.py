@@ -73,7 +73,8 @@ class Files:
         with click.open_file(path, "rb") as stream:
             name = "standard input" if path == "-" else click.format_filename(path)
             files = unpack([File(stream.read(limits.MAX_BYTES + 1), name)])
-        examined = examine(with_own_answers(files, self.own_answers), self.answers, habits, needs)
+        files = with_own_answers(files, self.own_answers)
+        examined = examine(files, self.answers, habits, needs)
         if len(self.paths) == 1 and examined[-1].columns:
             self._check_columns(examined)
         for file, reading in zip(examined, readings_of(examined, named=True), strict=True):

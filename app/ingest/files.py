@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import Self
 
 from app.ingest.merging import Batch
-from app.readers import Answers, Column, Habit, Limits, Reading, finish, limits, prepare, tidy
+from app.readers import Answers, Column, Habit, Reading, finish, limits, prepare, tidy
 from app.records.errors import Question, Refusal
 from app.records.results import Metric
 
@@ -157,25 +157,28 @@ def check_named(own: Mapping[str, Answers], files: Sequence[Examined]) -> None:
 
 
 def examine(
-    files: Sequence[File],
+    files: list[File],
     answers: Answers,
     habits: dict[str, Habit],
     needs: Collection[Metric] = (),
     progress: Progress = no_progress,
 ) -> list[Examined]:
-    """Each file adds to `habits`, for the later ones. So those after an obstacle are left unread."""
+    """Takes each file out of the list, since the reader needs its memory once the rows are loaded.
+
+    Each adds to `habits`, for the later ones. So those after an obstacle are left unread.
+    """
     examined: list[Examined] = []
-    rows = 0
-    for at, file in enumerate(files):
-        file = replace(file, answers=file.answers.over(answers))
-        examined.append(_examine(file, habits, needs, partial(_report, progress, file.name, at, len(files))))
+    count, rows = len(files), 0
+    while files:
+        loading = partial(_report, progress, files[0].name, len(examined), count)
+        examined.append(_examine(files.pop(0), answers, habits, needs, loading))
         if not (reading := examined[-1].reading):
-            return examined + [Examined(unread.name) for unread in files[at + 1 :]]
-        if (rows := rows + len(reading.results)) > Limits.rows:
-            raise _too_much(f"{Limits.rows:,} results")
+            break
+        if (rows := rows + len(reading.results)) > limits.MAX_ROWS:
+            raise _too_much(f"{limits.MAX_ROWS:,} results")
         habits.pop(reading.signature, None)  # the latest goes last
         habits[reading.signature] = reading.habits
-    return examined
+    return examined + [Examined(unread.name) for unread in files]
 
 
 def _report(progress: Progress, name: str, done: int, files: int, loaded: float) -> None:
@@ -183,13 +186,18 @@ def _report(progress: Progress, name: str, done: int, files: int, loaded: float)
 
 
 def _examine(
-    file: File, habits: Mapping[str, Habit], needs: Collection[Metric], loading: Callable[[float], None]
+    file: File,
+    answers: Answers,
+    habits: Mapping[str, Habit],
+    needs: Collection[Metric],
+    loading: Callable[[float], None],
 ) -> Examined:
     known = Examined(file.name)
     try:
-        draft = prepare(file.content, file.name, file.answers, habits, progress=loading)
-        known = Examined(
-            file.name,
+        draft = prepare(file.content, file.name, file.answers.over(answers), habits, progress=loading)
+        del file
+        known = replace(
+            known,
             first_rows=draft.first_rows,
             columns=draft.columns,
             campaigns=tuple(draft.campaigns),

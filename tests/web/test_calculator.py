@@ -155,8 +155,8 @@ def test_a_block_is_read_as_a_file_would_be_in_the_grid_and_in_the_box(anonymous
     assert "96.6%" in calculate(anonymous, text=text, method="thompson").text
 
 
-def test_a_typed_total_gets_no_share(anonymous):
-    grid = {"name": ["A", "B", "Total"], "trials": [1000, 1000, 2000], "successes": [10, 20, 30]}
+def test_a_typed_total_gets_no_share_and_rows_of_one_name_are_added_up(anonymous):
+    grid = {"name": ["A", "B", "a", "Total"], "trials": [600, 1000, 400, 2000], "successes": [3, 20, 7, 30]}
     page = calculate(anonymous, **grid, method="thompson").text
     assert "96.6%" in page
     assert "“Total” is left out" in page
