@@ -122,12 +122,12 @@ function numberAxis(axis = {}) {
     max: axis.max,
     title: title(axis),
     border: { display: false },
-    ticks: { maxTicksLimit: 7, maxRotation: 0, callback: (value) => write(value) },
+    ticks: { maxTicksLimit: 7, maxRotation: 0, autoSkipPadding: 12, callback: (value) => write(value) },
   };
 }
 
 function formatter({ format, currency } = {}) {
   const style = { percent: "percent", money: "currency" }[format] ?? "decimal";
   const digits = { maximumSignificantDigits: 3, maximumFractionDigits: 0, roundingPriority: "morePrecision" };
-  return new Intl.NumberFormat(locale, { style, currency, ...digits }).format;
+  return new Intl.NumberFormat(locale, { style, currency, currencyDisplay: "narrowSymbol", ...digits }).format;
 }

@@ -77,10 +77,11 @@ def response_chart(row: PlanRow, settings: Settings) -> Spec:
     curve, goal, money = row.curve, settings.goal, {"format": "money", "currency": settings.currency}
     name = f"Expected {goal.success}"
     values = {"x": curve.amounts, "values": curve.estimate, "low": curve.low, "high": curve.high}
-    marks = [{"x": float(row.amount), "text": "Planned"}, {"x": curve.seen, "text": "Most spent"}]
+    marked = {"Planned": float(row.amount), "Most spent": curve.seen}
+    marks = [{"x": x, "text": text} for text, x in marked.items() if x <= curve.amounts[-1]]
     return {
         "series": [{"name": name, "plain": True} | {key: points(each) for key, each in values.items()}],
-        "x": {"title": "Budget", "min": 0, "max": curve.amounts[-1]} | (money if goal.is_money else {}),
+        "x": {"title": "Budget", "min": 0} | (money if goal.is_money else {}),
         "y": {"title": name, "min": 0} | (money if goal.success.is_money else {}),
         "marks": marks,
     }
