@@ -13,6 +13,7 @@ from app.api.paging import Page, Paging, page_of
 from app.api.sources import count_remote_call
 from app.api.wire import Amount, Id, Input
 from app.campaigns.connected import approving
+from app.campaigns.connected.reviewing import review_plan
 from app.jobs.sources import start_update
 from app.records.sources import BudgetChange, Progress
 from app.store import budget_updates as store
@@ -51,15 +52,17 @@ class LeftOut(Struct):
 
 class BudgetReview(Struct):
     plan_id: int
+    last_update_id: int
     changes: list[DailyBudgetChange]
     left_out: Annotated[list[LeftOut], Meta(description="The plan’s changes that must be made by hand.")]
     net_change: Annotated[Decimal, Meta(description="To the daily total, in the campaign’s currency.")]
 
 
 class Approval(Input):
-    EXAMPLE: ClassVar = {"plan_id": 1, "changes": {"1-120210-": "50.00"}}
+    EXAMPLE: ClassVar = {"plan_id": 1, "last_update_id": 0, "changes": {"1-120210-": "50.00"}}
 
     plan_id: Id
+    last_update_id: Annotated[int, Meta(description="The review’s. It tells a retry from a new approval.")]
     changes: Annotated[
         dict[str, Amount], Meta(description="The review’s `before`, by the `key` of each change to make.")
     ]
@@ -106,9 +109,10 @@ def review_budgets(campaign: Campaign) -> BudgetReview:
     The answer is 400 if the plan is out of date, or a platform cannot be read.
     """
     count_remote_call()
-    review = approving.review_plan(campaign)
+    review = review_plan(campaign)
     return BudgetReview(
         review.stored.id,
+        review.last_update_id,
         [DailyBudgetChange.of(offer.change) for offer in review.offers],
         [LeftOut(row.key, row.name, reason) for row, reason in review.left_out],
         review.net_change,
@@ -123,7 +127,7 @@ def apply_budgets(campaign: Campaign, body: Approval) -> BudgetUpdate:
     """
     stored = find_plan(campaign, body.plan_id) or abort(404)
     seen = {key: Decimal(amount) for key, amount in body.changes.items()}
-    return _started(campaign, approving.approve(campaign, caller().author, stored, seen))
+    return _started(campaign, approving.approve(campaign, caller().author, stored, body.last_update_id, seen))
 
 
 @blueprint.operation("GET", UPDATES)

@@ -119,17 +119,12 @@ class Connector(ABC):
         writes: bool = False,
         **content: Any,
     ) -> Answer:
-        """A read is repeated after any passing fault, a write only if it is known not to have happened."""
+        """A read is repeated after a passing fault. A write is not, as the budget may change meanwhile."""
 
-        def wait_after(error: BaseException) -> bool | float:
-            if not isinstance(error, Throttled if writes else Unavailable):
-                return False
-            return True if error.wait is None else error.wait <= LONGEST_WAIT_SECONDS and error.wait
-
-        @stamina.retry(on=wait_after, attempts=ATTEMPTS, timeout=None, wait_initial=1, wait_max=20)
-        def attempt() -> Answer:
+        def once() -> Answer:
             return self.decode(self.send(method, url, self.headers(account), **content), answer)
 
+        attempt = once if writes else retrying(once, Unavailable)
         try:
             return attempt()
         except TokenExpired:
@@ -215,10 +210,21 @@ class RefreshingConnector(Connector):
             raise self.ended()
         if grant.error and not reply.is_passing_fault:
             raise self.refusal(grant.error_description or grant.error)
-        if not grant.access_token:
+        if not (grant.access_token and (grant.refresh_token or held.token)):
             raise self.unreadable()
         self.access_token = grant.access_token
         self.credentials = replace(held, token=grant.refresh_token or held.token)
+
+
+def retrying(action: Callable[..., Answer], kind: type[Unavailable]) -> Callable[..., Answer]:
+    """With the wait that the platform asks for, or else with exponential backoff."""
+
+    def wait_after(error: BaseException) -> bool | float:
+        if not isinstance(error, kind):
+            return False
+        return True if error.wait is None else error.wait <= LONGEST_WAIT_SECONDS and error.wait
+
+    return stamina.retry(on=wait_after, attempts=ATTEMPTS, timeout=None, wait_initial=1, wait_max=20)(action)
 
 
 def parse(reply: Reply, shape: Any) -> Any:

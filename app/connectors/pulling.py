@@ -45,7 +45,7 @@ def pull(connector: Connector, selection: Selection, budgets: list[LiveBudget], 
             budget.budget_id,
         )
         for budget in budgets
-        if not selection.campaign_ids or budget.place.campaign_id in selection.campaign_ids
+        if selection.includes(budget.place.campaign_id)
     )
     record = AdAccount(connector.channel, account.id, account.name, account.currency, account.time_zone)
     table = _table(rows, {key: place(ad) for key, ad in ads.items()})
@@ -59,9 +59,9 @@ def _key(ad: Ad) -> _Key:
 
 
 def _chosen(rows: Iterable[Row], selection: Selection) -> list[Row]:
-    wanted, chosen = set(selection.campaign_ids), []
+    chosen = []
     for row in rows:
-        if not wanted or row.ad.campaign_id in wanted:
+        if selection.includes(row.ad.campaign_id):
             chosen.append(row)
         if len(chosen) > MAX_ROWS:
             raise RemoteError(f"That is more than {MAX_ROWS:,} daily results. Choose fewer campaigns.")

@@ -55,6 +55,9 @@ class Selection:
     conversion_name: str = ""
     campaign_ids: tuple[str, ...] = ()  # none for all, including those made later
 
+    def includes(self, campaign_id: str) -> bool:
+        return campaign_id in self.campaign_ids or not self.campaign_ids
+
 
 @dataclass(frozen=True)
 class OpenQuestion:
@@ -127,3 +130,8 @@ class BudgetChange:
     @property
     def difference(self) -> Decimal:
         return self.after - self.before
+
+    @property
+    def turn(self) -> tuple[bool, str]:
+        """Sorts decreases first, so that stopping halfway never spends more than was planned."""
+        return self.difference > 0, self.name

@@ -83,6 +83,10 @@ class Source(Leased, Model):
     def time_zone(self) -> str:
         return self.selection.account.time_zone if self.selection else self.campaign.time_zone
 
+    def on_platform(self) -> tuple[Connection, Selection]:
+        assert self.connection and self.selection, "This source is an address"
+        return self.connection, self.selection
+
 
 def find_connection(connection_id: int) -> Connection | None:
     return db.session.get(Connection, connection_id, populate_existing=True)

@@ -10,6 +10,7 @@ from flask_wtf import FlaskForm
 from app import formats
 from app.campaigns.connected import approving, automatic
 from app.campaigns.connected.attention import source_troubles
+from app.campaigns.connected.reviewing import review_plan
 from app.jobs.sources import start_update
 from app.records.errors import Refusal
 from app.store.budget_updates import BudgetUpdate, find_auto_apply, find_update, latest_update, updates_of
@@ -47,7 +48,7 @@ def review(campaign_id: int) -> ResponseReturnValue:
         return _shown(last)
     count_remote_call()
     try:
-        found = approving.review_plan(campaign)
+        found = review_plan(campaign)
     except Refusal as refusal:
         problem = refusal
     return render_template(
@@ -65,12 +66,12 @@ def review(campaign_id: int) -> ResponseReturnValue:
 def approve(campaign_id: int) -> ResponseReturnValue:
     """Each ticked box holds a change's key, and the live budget that was shown beside it."""
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    plan_id = request.form.get("plan_id", 0, type=int)
+    plan_id, last_update_id = (request.form.get(name, 0, type=int) for name in ("plan_id", "last_update_id"))
     stored = (0 < plan_id < 2**31 and find_plan(campaign, plan_id)) or abort(400, "Review the plan first.")
     try:
         ticked = (value.partition(" ") for value in request.form.getlist("changes"))
         seen = {key: formats.parse_number(amount) for key, _, amount in ticked}
-        update = approving.approve(campaign, signed_in_user().email, stored, seen)
+        update = approving.approve(campaign, signed_in_user().email, stored, last_update_id, seen)
     except Refusal as refusal:
         flash(f"Nothing was changed. {refusal}", "warning")
         return redirect(url_for(".review", campaign_id=campaign_id))

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from app.connectors.connector import ATTEMPTS, AccessEnded
+from app.connectors.connector import ATTEMPTS, AccessEnded, Throttled
 from app.connectors.http import Http, RemoteError, Unavailable
 from app.connectors.microsoft import TIME_ZONES
 from app.connectors.platforms import CONNECTORS
@@ -324,10 +324,11 @@ def test_a_write_that_times_out_is_not_sent_again(connector, reviews, world, mon
     assert (connector.reread(account, budget).latest, len(world.writes)) == (80, 1)
 
 
-def test_a_write_that_was_turned_away_is_sent_again(connector, reviews, world):
+def test_a_write_that_is_turned_away_says_so(connector, reviews, world):
     world.on("write", "throttled")
-    connector.write(*reviews(), Decimal(80))
-    assert world.writes == [("Reviews", 80)]
+    with pytest.raises(Throttled):
+        connector.write(*reviews(), Decimal(80))
+    assert world.writes == []
 
 
 @only(META, TIKTOK, MICROSOFT)

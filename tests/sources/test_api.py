@@ -66,6 +66,7 @@ def test_a_review_is_approved_once_and_put_back(shop, connect, writing_key, read
     )
     body = {
         "plan_id": review["plan_id"],
+        "last_update_id": review["last_update_id"],
         "changes": {each["key"]: each["before"] for each in review["changes"]},
     }
     first, second = (writing_key.post(path, json=body).json for _ in range(2))

@@ -1,5 +1,6 @@
 """Setting budgets on a platform, with a failure between every two steps."""
 
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
@@ -7,10 +8,11 @@ import pytest
 
 from app.campaigns.campaigns import move_campaign, update_campaign
 from app.campaigns.connected import writing
-from app.campaigns.connected.approving import approve, can_apply, can_revert, revert, review_plan
+from app.campaigns.connected.approving import approve, can_revert, revert
 from app.campaigns.connected.attention import apply_troubles
 from app.campaigns.connected.automatic import allow_auto_apply
 from app.campaigns.connected.connections import allow_applying
+from app.campaigns.connected.reviewing import can_apply, review_plan
 from app.campaigns.connected.schedule import Lease
 from app.campaigns.connected.sources import add_address
 from app.campaigns.connected.writing import carry_out
@@ -45,11 +47,9 @@ def ready(shop, connect):
     return ready
 
 
-def approved(campaign):
-    review = review_plan(campaign)
-    return approve(
-        campaign, AUTHOR, review.stored, {each.change.key: each.change.before for each in review.offers}
-    )
+def approved(campaign, review=None):
+    review = review or review_plan(campaign)
+    return approve(campaign, AUTHOR, review.stored, review.last_update_id, review.seen)
 
 
 def done(update):
@@ -89,7 +89,7 @@ def test_a_plan_is_applied_decreases_first_recorded_and_put_back(shop, ready, wo
 
 def test_nothing_can_be_applied_until_an_owner_allows_it(shop, ready, world):
     connection = ready().connection
-    seen = {offer.change.key: offer.change.before for offer in review_plan(shop).offers}
+    earlier = review_plan(shop)
     allow_applying(connection, False)
     review = review_plan(shop)
     assert (review.offers, {reason for _, reason in review.left_out}) == (
@@ -97,7 +97,7 @@ def test_nothing_can_be_applied_until_an_owner_allows_it(shop, ready, world):
         {"Its connection may only read."},
     )
     with pytest.raises(Conflict):
-        approve(shop, AUTHOR, latest_plan(shop), seen)
+        approved(shop, earlier)
     assert not can_apply(shop, latest_plan(shop))
 
 
@@ -114,11 +114,13 @@ def test_turning_it_off_stops_an_update_that_is_under_way(app, shop, ready, worl
 
 def test_a_plan_that_has_been_replaced_is_refused(shop, ready, world):
     ready()
-    review, update = review_plan(shop), approved(shop)
+    review = review_plan(shop)
     lock(shop, reviews=120, winter=90, carousel=90)
-    assert ("newer plan" in done(update).problem, world.writes) == (True, [])
     with pytest.raises(Conflict, match="newer plan"):
-        approve(shop, AUTHOR, review.stored, {each.change.key: each.change.before for each in review.offers})
+        approved(shop, review)
+    update = approved(shop)
+    lock(shop, reviews=110, winter=95, carousel=95)
+    assert ("newer plan" in done(update).problem, world.writes) == (True, [])
 
 
 def test_a_plan_for_a_day_that_is_over_is_refused(shop, connect, world, monkeypatch):
@@ -254,18 +256,48 @@ def test_an_approval_is_carried_out_by_the_schedule_but_not_hours_later(shop, re
 def test_approving_or_putting_back_twice_does_it_once(shop, ready, world):
     ready()
     review = review_plan(shop)
-    seen = {offer.change.key: offer.change.before for offer in review.offers}
-    first, second = (approve(shop, AUTHOR, review.stored, seen) for _ in range(2))
-    assert done(first) is done(second) is done(approve(shop, AUTHOR, review.stored, seen))
+    first, second = approved(shop, review), approved(shop, review)
+    assert done(first) is done(second) is done(approved(shop, review))
     assert done(revert(shop, AUTHOR, first)) is done(revert(shop, AUTHOR, first))
+    with pytest.raises(Conflict, match="since this review"):
+        approved(shop, review)
     assert len(world.writes) == 6
+
+
+def test_after_a_reset_by_hand_a_retry_does_nothing_and_a_new_approval_applies(shop, ready, world):
+    ready()
+    review = review_plan(shop)
+    done(approved(shop, review))
+    for campaign in world.campaigns:
+        campaign.amount = Decimal(100)
+    done(approved(shop, review))
+    assert world.amounts == BEFORE
+    done(approved(shop))
+    assert world.amounts == PLANNED
+
+
+def test_after_waiting_out_a_rate_limit_the_budget_is_read_again(shop, ready, world, waits):
+    ready()
+    world.on("write", "throttled")
+    world.on("write", set_by_hand(world, "12", 150), skip=2)
+    world.on("write", "throttled", skip=2)
+    assert "Winter sale meanwhile" in done(approved(shop)).problem
+    assert (waits, world.writes) == ([60, 60], [("Carousel", 80)])
+
+
+def test_a_campaign_that_was_not_chosen_is_not_changed(shop, ready, world):
+    source = ready()
+    source.selection = replace(source.selection, campaign_ids=("11", "12"))
+    assert [(row.name, why) for row, why in review_plan(shop).left_out] == [
+        ("Carousel", "No connected source pulls it.")
+    ]
 
 
 def test_only_one_update_runs_at_a_time_and_the_campaign_cannot_move_meanwhile(shop, owner, ready):
     ready()
-    change = approved(shop).changes[0]
+    approved(shop)
     with pytest.raises(Conflict, match="just now"):
-        approve(shop, AUTHOR, latest_plan(shop), {change.key: change.before})
+        approved(shop)
     with pytest.raises(Conflict, match="just now"):
         move_campaign(shop, AUTHOR, add_team("Client", owner.user))
 

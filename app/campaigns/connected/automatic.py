@@ -4,7 +4,8 @@ from datetime import timedelta
 from decimal import Decimal
 
 from app import formats
-from app.campaigns.connected.approving import Review, approve, review_plan
+from app.campaigns.connected.approving import approve
+from app.campaigns.connected.reviewing import Review, review_plan
 from app.records.errors import Refusal
 from app.records.messages import code_of
 from app.records.plans import Alert, Plan
@@ -78,9 +79,7 @@ def _approve(campaign: Campaign, bounds: AutoApply) -> int | None:
         lock_campaign(campaign)
         if not review.offers or _had_its_turn(campaign, plan) or find_auto_apply(campaign) is None:
             return None
-        update = approve(
-            campaign, AUTHOR, stored, {offer.change.key: offer.change.before for offer in review.offers}
-        )
+        update = approve(campaign, AUTHOR, stored, review.last_update_id, review.seen)
     return update.id
 
 

@@ -1,7 +1,7 @@
 """When work is next due, and holding it against other workers meanwhile."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -12,6 +12,9 @@ from app.store.leases import RELEASED, Leased, take_lease, write_under_lease
 
 MAX_ATTEMPTS = 3  # work that kills its process, as by running out of memory, must not do so for ever
 RENEW_SECONDS = 20
+OUR_FAULT = "Something went wrong. The fault is ours, and it has been logged."
+
+Report = Callable[[float, str], None]  # how far the work has come, from 0 to 1, and what it is doing
 
 
 def next_morning(hour: int, time_zone: str) -> datetime:

@@ -2,13 +2,20 @@
 
 import logging
 import threading
-from collections.abc import Callable
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from typing import Any
 
 from app import formats
 from app.campaigns.connected.connections import using
-from app.campaigns.connected.schedule import MAX_ATTEMPTS, Lease, LeaseLost, leasing, next_morning
+from app.campaigns.connected.schedule import (
+    MAX_ATTEMPTS,
+    OUR_FAULT,
+    Lease,
+    LeaseLost,
+    Report,
+    leasing,
+    next_morning,
+)
 from app.campaigns.connected.sources import answers_of, files_at
 from app.campaigns.connected.writing import settle
 from app.campaigns.imports import examine_files, store_import
@@ -29,8 +36,6 @@ FIRST_DAYS = 90
 RETRY_AFTER = timedelta(hours=1)
 AUTHOR = "Sync"
 NOTHING_NEW = "Nothing new."
-
-Report = Callable[[float, str], None]
 
 # Many pulls wait on HTTP at once, but reading and planning take a core and much memory.
 _computing = threading.Lock()
@@ -140,8 +145,8 @@ class _Sync:
         remedy, question, message = self._remedy(error), _question(error), str(error)
         if not isinstance(error, Refusal):
             log.error("Source %d could not be pulled", self.lease.row_id, exc_info=error)
-            message = "Something went wrong. The fault is ours, and it has been logged."
-        due_at: datetime = next_morning(MORNING_HOUR, self.time_zone)
+            message = OUR_FAULT
+        due_at = next_morning(MORNING_HOUR, self.time_zone)
         if remedy is Remedy.WAIT:
             asked = timedelta(seconds=min(getattr(error, "wait", None) or 0, 86_400))
             due_at = utc_now() + max(asked, RETRY_AFTER)

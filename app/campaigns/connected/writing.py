@@ -6,17 +6,17 @@ Each step is stored before and after its write, and the first doubt stops all th
 
 import logging
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
 
 from app import formats
-from app.campaigns.connected.approving import why_stale
 from app.campaigns.connected.connections import using
-from app.campaigns.connected.schedule import MAX_ATTEMPTS, Lease, LeaseLost, leasing
-from app.connectors.connector import Connector, Throttled
+from app.campaigns.connected.reviewing import why_stale
+from app.campaigns.connected.schedule import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, Report, leasing
+from app.connectors.connector import Connector, Throttled, retrying
 from app.connectors.http import RemoteError, Unavailable
 from app.records.ads import BudgetKind
 from app.records.errors import Refusal
@@ -41,9 +41,7 @@ class _Link:
     budgets: dict[str, LiveBudget]  # as they were at the start
 
 
-def carry_out(
-    update_id: int, job_id: str | None = None, report: Callable[[float, str], None] = lambda *_: None
-) -> None:
+def carry_out(update_id: int, job_id: str | None = None, report: Report = lambda *_: None) -> None:
     """Does nothing if the update is finished, or another worker has it."""
     with leasing(BudgetUpdate, update_id, job_id) as lease:
         if lease and (update := find_update(update_id)):
@@ -56,13 +54,13 @@ def carry_out(
                 problem = str(refusal)
             except Exception:
                 log.exception("Budget update %d failed", update_id)
-                problem = "Something went wrong. The fault is ours, and it has been logged."
+                problem = OUR_FAULT
             db.session.rollback()
             _finish(update_id, lease, problem)
 
 
 class _Writer:
-    def __init__(self, update: BudgetUpdate, lease: Lease, report: Callable[[float, str], None]) -> None:
+    def __init__(self, update: BudgetUpdate, lease: Lease, report: Report) -> None:
         self.update, self.lease, self.report = update, lease, report
         self.changes = list(update.changes)
         self.links: dict[int, _Link] = {}
@@ -75,12 +73,13 @@ class _Writer:
             for source_id in {self.changes[at].source_id for at in open_steps}:
                 self.links[source_id] = self._link(source_id, stack)
             for at in open_steps:
-                self._rehearse(self.changes[at])
+                with _naming(self.changes[at]):
+                    self._rehearse(self.changes[at])
             for at in open_steps:
-                self.report(
-                    0.2 + 0.8 * at / len(self.changes), f"Setting the budget of {self.changes[at].name}"
-                )
-                self._make(at)
+                change = self.changes[at]
+                self.report(0.2 + 0.8 * at / len(self.changes), f"Setting the budget of {change.name}")
+                with _naming(change):
+                    retrying(self._make, Throttled)(at)
 
     def _check_still_wanted(self) -> None:
         update = self.update
@@ -92,10 +91,8 @@ class _Writer:
                 raise Refusal(reason)
 
     def _link(self, source_id: int, stack: ExitStack) -> _Link:
-        source = _permitted(source_id)
-        assert source.connection and source.selection
-        selection = source.selection
-        connector = stack.enter_context(using(source.connection, self.lease.keep))
+        connection, selection = _permitted(source_id).on_platform()
+        connector = stack.enter_context(using(connection, self.lease.keep))
         budgets = connector.budgets(selection.account, selection.campaign_ids)
         return _Link(connector, selection.account, {budget.key: budget for budget in budgets})
 
@@ -103,10 +100,7 @@ class _Writer:
         link = self.links[change.source_id]
         budget = _as_approved(change, link.budgets.get(change.holder_key))
         if budget.latest != change.after:
-            try:
-                link.connector.rehearse(link.account, budget, change.after)
-            except RemoteError as error:
-                raise Refusal(f"{change.name}: {error}") from None
+            link.connector.rehearse(link.account, budget, change.after)
 
     def _make(self, at: int) -> None:
         change = self.changes[at]
@@ -130,7 +124,7 @@ class _Writer:
         except RemoteError as error:
             if isinstance(error, Throttled) or not isinstance(error, Unavailable):
                 self._note(at, progress=Progress.NOT_MADE)
-                raise Refusal(f"{change.name}: {error}") from None
+                raise
             cause = f" {error}"
         try:
             for seconds in READ_BACK_SECONDS:
@@ -147,6 +141,14 @@ class _Writer:
         change = self.changes[at]
         self.changes[at] = replace(change, progress=progress, after=change.after if after is None else after)
         self.lease.save(changes=tuple(self.changes))
+
+
+@contextmanager
+def _naming(change: BudgetChange) -> Iterator[None]:
+    try:
+        yield
+    except RemoteError as error:
+        raise Refusal(f"{change.name}: {error}") from None
 
 
 def _permitted(source_id: int) -> Source:
@@ -213,9 +215,6 @@ def _record(update: BudgetUpdate, made: list[BudgetChange]) -> None:
     is_applied = not update.is_revert or amounts != before
     record_applied(stored, (stored.applied_at or utc_now()) if is_applied else None, amounts)
     count, period = formats.count(len(made), "budget"), formats.period(plan.period)
-    summary = (
-        f"Put back {count} from before the plan for {period}"
-        if update.is_revert
-        else f"Set {count} as planned for {period}"
-    )
+    what = f"Put back {count} from before" if update.is_revert else f"Set {count} according to"
+    summary = f"{what} the plan for {period}"
     add_change(campaign, update.author, Kind.APPLIED, summary)

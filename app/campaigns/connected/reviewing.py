@@ -1,0 +1,165 @@
+"""Which budgets a plan would change on the platforms, and from what they are now. Nothing here writes."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from app import formats
+from app.campaigns.connected.connections import using
+from app.connectors.platforms import CONNECTORS
+from app.exports.plans import daily_budget
+from app.records.ads import Ad, BudgetKind, Delivery, account_key
+from app.records.errors import Refusal
+from app.records.plans import Plan, PlanRow
+from app.records.sources import BudgetChange, LiveBudget, holder_key
+from app.store.budget_updates import latest_update
+from app.store.campaigns import Campaign
+from app.store.plans import StoredPlan, latest_plan
+from app.store.sources import Source, sources_of
+
+LeftOut = list[tuple[PlanRow, str]]  # changes that must be made by hand, each with the reason
+
+_KINDS_LEFT_ALONE = {
+    BudgetKind.LIFETIME: "It has a lifetime budget.",
+    BudgetKind.SHARED: "It shares its budget with other campaigns.",
+}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A change from the live budget, which the user can approve."""
+
+    change: BudgetChange
+    planned_from: Decimal  # the budget that the plan knew of
+    starts_tomorrow: bool
+    rate: Decimal  # to the campaign's currency
+
+    @property
+    def has_drifted(self) -> bool:
+        return self.change.before != self.planned_from
+
+    @property
+    def difference(self) -> Decimal:
+        """In the campaign's currency."""
+        return self.change.difference * self.rate
+
+
+@dataclass(frozen=True)
+class Review:
+    stored: StoredPlan
+    last_update_id: int  # at the time, or 0. It tells an approval that is sent again from a new one
+    offers: list[Offer]  # in the order in which they would be written
+    left_out: LeftOut
+
+    @property
+    def seen(self) -> dict[str, Decimal]:
+        """The live budgets, by the key of each change."""
+        return {offer.change.key: offer.change.before for offer in self.offers}
+
+    @property
+    def net_change(self) -> Decimal:
+        """To the daily total."""
+        return sum((offer.difference for offer in self.offers), Decimal(0))
+
+    @property
+    def overlap(self) -> Decimal:
+        """What is added today while the decreases that pay for it wait for midnight."""
+        later = [offer.difference for offer in self.offers if offer.starts_tomorrow]
+        return max(self.net_change - sum(later), Decimal(0)) if min(later, default=0) < 0 else Decimal(0)
+
+
+def can_apply(campaign: Campaign, stored: StoredPlan) -> bool:
+    """Whether any of the plan's changes could be set from here. It asks no platform."""
+    sources = sources_of([campaign])
+    return bool(sources and planned_changes(stored.plan, sources)[0]) and not why_stale(campaign, stored)
+
+
+def why_stale(campaign: Campaign, stored: StoredPlan) -> str:
+    if campaign.is_archived:
+        return "This campaign is archived."
+    if stored.id != latest_plan(campaign).id:
+        return "A newer plan has been made since. Review that one."
+    accounts = [source.selection.account for source in sources_of([campaign]) if source.selection]
+    today = min([campaign.today(), *(account.today() for account in accounts)])
+    if stored.period.dated and stored.period.end < today:
+        return f"This plan was for {formats.period(stored.period)}. Bring the results up to date first."
+    return ""
+
+
+def review_plan(campaign: Campaign) -> Review:
+    """The latest plan's changes, each from the budget that its platform has now."""
+    stored, sources, last = latest_plan(campaign), sources_of([campaign]), latest_update(campaign)
+    if reason := why_stale(campaign, stored):
+        raise Refusal(reason)
+    changes, left_out = planned_changes(stored.plan, sources)
+    needed = {change.source_id for change in changes}
+    live = {source.id: _live_budgets(source) for source in sources if source.id in needed}
+    rows, offers = {row.key: row for row in stored.plan.rows}, []
+    for change in changes:
+        budget = live[change.source_id].get(change.holder_key)
+        if budget is None or (budget.kind, budget.delivery) != (BudgetKind.DAILY, Delivery.ACTIVE):
+            reason = "The platform no longer runs it on a daily budget of its own."
+            left_out += [(rows[key], reason) for key in change.row_keys if rows[key].change]
+        elif budget.latest != change.after:
+            account = rows[change.row_keys[0]].account
+            rate = account.rate if account and account.rate else Decimal(1)
+            from_live = replace(change, before=budget.latest)
+            offers.append(Offer(from_live, change.before, budget.changes_at_midnight, rate))
+    offers.sort(key=lambda offer: offer.change.turn)
+    return Review(stored, last.id if last else 0, offers, left_out)
+
+
+def _live_budgets(source: Source) -> dict[str, LiveBudget]:
+    connection, selection = source.on_platform()
+    with using(connection) as connector:
+        return {each.key: each for each in connector.budgets(selection.account, selection.campaign_ids)}
+
+
+def planned_changes(plan: Plan, sources: list[Source]) -> tuple[list[BudgetChange], LeftOut]:
+    """Each is from the budget that the plan knew of."""
+    if not (plan.settings.goal.is_money and plan.period.dated):
+        return [], [(row, "The plan does not split money by the day.") for row in plan.changes]
+    by_account = {_account_of(source): source for source in sources if source.selection}
+    by_holder = defaultdict(list)
+    for row in plan.rows:
+        place = row.holder.place if row.holder else row.ad
+        by_holder[account_key(place), holder_key(place) if row.holder else row.key].append(row)
+    changes, left_out = [], []
+    for (account, _), rows in by_holder.items():
+        if sum(row.change for row in rows):
+            try:
+                changes.append(_change(plan, rows, by_account.get(account)))
+            except Refusal as reason:
+                left_out += [(row, str(reason)) for row in rows if row.change]
+    return changes, left_out
+
+
+def _account_of(source: Source) -> object:
+    connection, selection = source.on_platform()
+    return account_key(Ad("", CONNECTORS[connection.platform].channel, account_id=selection.account.id))
+
+
+def _change(plan: Plan, rows: list[PlanRow], source: Source | None) -> BudgetChange:
+    holder = rows[0].holder
+    if holder is None:
+        raise Refusal("It has no budget of its own that we know of.")
+    if not (source and source.selection and source.selection.includes(holder.place.campaign_id)):
+        raise Refusal("No connected source pulls it.")
+    connection, selection = source.on_platform()
+    if not connection.may_apply:
+        raise Refusal("Its connection may only read.")
+    if holder.kind is not BudgetKind.DAILY or holder.amount is None:
+        raise Refusal(_KINDS_LEFT_ALONE.get(holder.kind, "It has no daily budget."))
+    planned = daily_budget(rows, plan)
+    if not (after := selection.account.settable(planned)):
+        raise Refusal("It is to be paused, and only budgets are set from here.")
+    return BudgetChange(
+        source.id,
+        holder_key(holder.place),
+        rows[0].name if len(rows) == 1 else holder.place.name,
+        tuple(row.key for row in rows),
+        selection.account.currency,
+        planned,
+        holder.amount,
+        after,
+    )
