@@ -228,11 +228,11 @@ def test_a_worker_that_is_killed_at_any_step_applies_everything_just_once(
     ready()
     update, save, left = approved(shop), Lease.save, [saves]
 
-    def save_until_killed(lease, **values):
+    def save_until_killed(self, **values):
         if not left[0]:
             raise Killed
         left[0] -= 1
-        save(lease, **values)
+        save(self, **values)
 
     with monkeypatch.context() as patched, pytest.raises(Killed):
         patched.setattr(Lease, "save", save_until_killed)

@@ -99,7 +99,7 @@ def review_plan(campaign: Campaign) -> Review:
         budget = live[change.source_id].get(change.holder_key)
         if budget is None or (budget.kind, budget.delivery) != (BudgetKind.DAILY, Delivery.ACTIVE):
             reason = "The platform no longer runs it on a daily budget of its own."
-            left_out += [(rows[key], reason) for key in change.row_keys if rows[key].change]
+            left_out += [(rows[key], reason) for key in change.row_keys if not rows[key].holds]
         elif budget.latest != change.after:
             account = rows[change.row_keys[0]].account
             rate = account.rate if account and account.rate else Decimal(1)
@@ -126,11 +126,11 @@ def planned_changes(plan: Plan, sources: list[Source]) -> tuple[list[BudgetChang
         by_holder[account_key(place), holder_key(place) if row.holder else row.key].append(row)
     changes, left_out = [], []
     for (account, _), rows in by_holder.items():
-        if sum(row.change for row in rows):
+        if sum(row.change for row in rows if not row.holds):
             try:
                 changes.append(_change(plan, rows, by_account.get(account)))
             except Refusal as reason:
-                left_out += [(row, str(reason)) for row in rows if row.change]
+                left_out += [(row, str(reason)) for row in rows if not row.holds]
     return changes, left_out
 
 
