@@ -5,17 +5,21 @@ from enum import IntEnum
 import msgspec
 import pytest
 from flask import current_app
+from sqlalchemy import null
 
 from app.campaigns.campaigns import create_campaign
 from app.campaigns.uploads import keep_files
 from app.ingest.files import File
 from app.records.ads import Ad
+from app.records.sources import Platform, PlatformAccount, Selection
+from app.store.budget_updates import BudgetUpdate
 from app.store.changes import changes_of
 from app.store.database import db
 from app.store.keys import keys_of
 from app.store.plans import latest_plan
 from app.store.report_links import links_of
 from app.store.schema import all_tables
+from app.store.sources import Connection, Source
 from app.store.teams import Membership, Role
 from app.store.transient import remember
 from app.users.confirmations import LIFETIME, Confirmation
@@ -61,6 +65,16 @@ ROUTES = {
     "api_docs.show": ANYONE,
     "api_optimizer.ping": ANYONE,
     "api_optimizer.split_budget_without_key": ANYONE,
+    "applying.approve": EDITOR,
+    "applying.automate": OWNER,
+    "applying.progress": EDITOR,
+    "applying.revert": EDITOR,
+    "applying.review": EDITOR,
+    "applying.show": EDITOR,
+    "applying.stop_automating": EDITOR,
+    "budgets.index": VIEWER,
+    "budgets.save": EDITOR,
+    "budgets.save_account": EDITOR,
     "calculator.calculate": ANYONE,
     "calculator.paste": ANYONE,
     "campaigns.archive": EDITOR,
@@ -69,7 +83,16 @@ ROUTES = {
     "campaigns.edit": EDITOR,
     "confirmations.pending": ANYONE,
     "confirmations.show": ANYONE,
+    "connections.allow_applying": OWNER,
+    "connections.callback": SIGNED_IN,
+    "connections.connect": OWNER,
+    "connections.consent": OWNER,
+    "connections.index": OWNER,
+    "connections.remove": OWNER,
     "creatives.show": VIEWER,
+    "digests.set_mail": SIGNED_IN,
+    "digests.set_webhook": OWNER,
+    "digests.show": SIGNED_IN,
     "downloads.plan": VIEWER,
     "downloads.plans": VIEWER,
     "downloads.results": VIEWER,
@@ -123,6 +146,13 @@ ROUTES = {
     "security.reset_password": ANYONE,
     "sharing.move": OWNER,
     "sharing.show": EDITOR,
+    "sources.answer": EDITOR,
+    "sources.choose": OWNER,
+    "sources.import_by_hand": EDITOR,
+    "sources.index": EDITOR,
+    "sources.progress": EDITOR,
+    "sources.remove": EDITOR,
+    "sources.sync": EDITOR,
     "spending.show": VIEWER,
     "static": ANYONE,
     "teams.delete": OWNER,
@@ -154,6 +184,15 @@ KEY_ROUTES = {
     "api_ads.read_ad": READ,
     "api_ads.remove_ad": WRITE,
     "api_ads.update_ad": WRITE,
+    "api_applying.apply_budgets": WRITE,
+    "api_applying.list_budget_updates": READ,
+    "api_applying.read_budget_update": READ,
+    "api_applying.revert_budgets": WRITE,
+    "api_applying.review_budgets": READ,
+    "api_budgets.list_accounts": READ,
+    "api_budgets.list_budgets": READ,
+    "api_budgets.set_budgets": WRITE,
+    "api_budgets.update_account": WRITE,
     "api_campaigns.create_campaign": WRITE,
     "api_campaigns.delete_campaign": WRITE,
     "api_campaigns.list_campaigns": READ,
@@ -181,6 +220,15 @@ KEY_ROUTES = {
     "api_results.list_results": READ,
     "api_results.put_period": WRITE,
     "api_results.submit_rows": WRITE,
+    "api_sources.add_source": WRITE,
+    "api_sources.answer_source": WRITE,
+    "api_sources.list_connected_accounts": WRITE,
+    "api_sources.list_connections": READ,
+    "api_sources.list_sources": READ,
+    "api_sources.read_connected_account": WRITE,
+    "api_sources.read_source": READ,
+    "api_sources.remove_source": WRITE,
+    "api_sources.sync_source": WRITE,
     "api_spending.read_curve": READ,
     "api_verdicts.read_report": READ,
     "api_verdicts.read_verdict": READ,
@@ -192,6 +240,7 @@ class Things:
 
     def __init__(self, team, owner, campaign):
         self.team, self.owner, self.campaign = team, owner, campaign
+        self.source_id(None), self.update_id(None)  # now, so that making an address stores nothing
 
     def team_id(self, _endpoint):
         return self.team.id
@@ -250,6 +299,27 @@ class Things:
     def job_id(self, _endpoint):
         return add.start(1, 2, team_id=self.team.id)
 
+    def connection_id(self, _endpoint):
+        """It has no token, so nothing that is tried with it reaches a platform."""
+        return stored(
+            Connection, {"team_id": self.team.id}, platform=Platform.META, label="Meta", is_pasted=True
+        )
+
+    def source_id(self, endpoint):
+        selection = Selection(PlatformAccount("1", "Shop", "EUR", "UTC"), "lead")
+        through = {"connection_id": self.connection_id(endpoint), "selection": selection}
+        return stored(Source, {"campaign_id": self.campaign.id}, name="Shop", **through)
+
+    def update_id(self, endpoint):
+        finished = {"plan_id": self.plan_id(endpoint), "author": AUTHOR, "changes": (), "due_at": null()}
+        return stored(BudgetUpdate, {"campaign_id": self.campaign.id}, **finished)
+
+    def platform(self, _endpoint):
+        return "meta"
+
+    def account_id(self, _endpoint):
+        return "1"
+
     def kind(self, _endpoint):
         return "csv"
 
@@ -259,6 +329,14 @@ class Things:
     def address(self, rule, **given):
         values = {name: getattr(self, name)(rule.endpoint) for name in rule.arguments - given.keys()}
         return current_app.url_map.bind("").build(rule.endpoint, values | given, method=methods_of(rule)[0])
+
+
+def stored(table, owner, **fields):
+    """The ID of the owner's one row in that table, which is added if need be."""
+    row = db.session.query(table).filter_by(**owner).first() or table(**owner, **fields)
+    db.session.add(row)
+    db.session.commit()
+    return row.id
 
 
 def add_campaign(team_id, settings):
@@ -287,5 +365,6 @@ def stored_rows():
 
 
 @pytest.fixture
-def things(team, owner, new_campaign):
+def things(team, owner, new_campaign, monkeypatch):
+    monkeypatch.setattr("requests.Session.send", lambda *_, **__: pytest.fail("A walk called another server"))
     return Things(team, owner.user, add_campaign(team.id, new_campaign.settings))

@@ -106,7 +106,7 @@ def outcome_for(caller, rule):
         return 401
     if caller == "reading_key" and KEY_ROUTES[rule.endpoint] == WRITE:
         return 403
-    return 404 if caller == "foreign_key" and "campaign_id" in rule.arguments else "let in"
+    return 404 if caller == "foreign_key" and rule.arguments & {"campaign_id", "connection_id"} else "let in"
 
 
 @pytest.mark.parametrize("caller", [*(caller.name.lower() for caller in Caller), *KEYS])
@@ -132,10 +132,10 @@ def test_a_key_opens_no_page(app, things, writing_key):
 def test_a_key_cannot_reach_another_teams_things_through_its_own_campaign(app, things, foreign_key):
     settings = {"goal": "clicks_per_spend", "budget": 9}
     theirs = foreign_key.post("campaigns", json={"name": "Theirs", "settings": settings}).json["id"]
-    bodies = {"merge_ads": {"merged_id": 1}, "mark_plan": {"applied": True}}
+    bodies = {"merge_ads": {"merged_id": 1}, "mark_plan": {"applied": True}, "answer_source": {"answer": "1"}}
     before = stored_rows()
     for rule, method in requests_in(app, table=KEY_ROUTES):
-        if rule.arguments & {"id", "plan_id"}:
+        if rule.arguments & {"id", "plan_id", "source_id", "update_id"}:
             address, body = (
                 things.address(rule, campaign_id=theirs),
                 bodies.get(rule.endpoint.split(".")[1], {}),
