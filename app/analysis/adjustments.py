@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from app.analysis.spans import extent, joined
 from app.analysis.sums import figures_by, latest_results, together
+from app.planner.explaining.advice import WINDOW
 from app.planner.observing.rows import Row, multipliers, rows_at
 from app.records.adjustments import Adjustment, Role
 from app.records.ads import Level
@@ -12,7 +13,6 @@ from app.records.reports import Figures
 from app.records.results import Period, Results
 from app.records.settings import Settings
 
-WINDOW = 28  # days, or numbered periods
 # Starting points for the user's own judgement. They are not measured.
 USUAL_MULTIPLIERS = {Role.PROSPECTING: 1.0, Role.BRAND: 0.3, Role.RETARGETING: 0.5}
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from app import formats
 from app.analysis.gains import Issued, gains_of
-from app.analysis.spans import as_reported, cut, extent, positions
+from app.analysis.spans import comparable, cut, extent, positions
 from app.analysis.sums import (
     adjusted_successes,
     figures_by,
@@ -44,7 +44,7 @@ def make_report(
 
     The latest plan, as `previous`, tells an ad that was rested from one that has stopped.
     """
-    observed = as_reported(history, settings, previous)
+    observed = comparable(history, settings, previous)
     span = span or _usual_span(observed, settings)
     each = totals_by_period(history.results, settings.goal, observed.periods)
     totals = total_of(each, span) if span else None

@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 
-from app.engine.observations import Mark
 from app.ingest.answers import parse_period
+from app.planner.allocating.fitting import evidence_of, marked_broken, without
 from app.planner.observing.observe import Observed, join_overlaps, observe
 from app.records.errors import Refusal
 from app.records.plans import Plan
@@ -41,17 +41,17 @@ def positions(periods: Sequence[Period], span: Period) -> slice:
     return slice(bisect_left(ends, span.first), bisect_right(ends, span.last))
 
 
-def as_reported(history: History, settings: Settings, previous: Plan | None) -> Observed:
-    """Without the user's multipliers, and without the results that the plan set aside as broken tracking."""
-    marks = previous.set_aside if previous else settings.tracking_marks
-    observed = observe(history, replace(settings, adjustments=(), tracking_marks=marks), previous)
-    seen = observed.observations
-    if seen.marks is None:
-        return observed
-    sound = seen.marks != Mark.BROKEN
-    cells = {name: getattr(seen, name) for name in ("trials", "successes", "spend", "orders")}
-    kept = {name: values * sound for name, values in cells.items() if values is not None}
-    return replace(observed, observations=replace(seen, **kept))
+def reporting(settings: Settings, previous: Plan | None) -> Settings:
+    """Without the user's multipliers, and with what the latest plan set aside as broken tracking."""
+    found = previous.set_aside if previous else ()
+    return replace(settings, adjustments=(), tracking_marks=found + settings.tracking_marks)
+
+
+def comparable(history: History, settings: Settings, previous: Plan | None) -> Observed:
+    """The results on which ads can be compared: with sound tracking, and of the goal's own objective."""
+    observed = observe(history, reporting(settings, previous), previous)
+    evidence = evidence_of(observed)
+    return replace(observed, observations=without(evidence, marked_broken(evidence)))
 
 
 def cut(observed: Observed, kept: slice) -> Observed:

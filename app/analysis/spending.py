@@ -7,20 +7,25 @@ import numpy as np
 
 from app.engine import money
 from app.engine.forecast import RANGE_SDS
+from app.planner.allocating.fitting import evidence_of
+from app.planner.observing.observe import Observed
+from app.planner.observing.rows import Row, for_rows
 from app.records.arrays import Flags, Floats
-from app.records.plans import PlanRow, Range
+from app.records.plans import Plan, Range
 
 SHOWN = np.r_[1 / 16, np.arange(1, 17) / 8, 2.25, 2.5, 2.75, 3]  # multiples of the present budget
 SEARCHED = np.r_[SHOWN, 4, 6, 10]  # for the most that meets a target
+RECENT_PERIODS = 90
 
 
 @dataclass(frozen=True, eq=False)
 class Account:
-    """What a plan believed. Amounts are for one planned period."""
+    """Arrays are the model's rows, and amounts are for one planned period."""
 
     model: money.Model
-    rows: Sequence[PlanRow]  # the model's
+    rows: Sequence[Row]
     active: Flags
+    amounts: Floats  # as planned; zero where not active
     most_spent: float  # by all rows together, in any recent period
 
 
@@ -74,12 +79,22 @@ class BudgetCurve:
     rows: tuple[Marginal, ...]  # where the last unit earns most first
 
 
+def account_of(model: money.Model, observed: Observed, plan: Plan) -> Account | None:
+    """None unless running rows have had successes. Without a plan, they keep their present amounts."""
+    seen, active = evidence_of(observed), observed.competing
+    planned = np.array([float(amount or 0) for amount in for_rows(observed.rows, plan.amounts)])
+    amounts = active * (planned * observed.span / plan.period.length if planned.any() else observed.now)
+    if not (amounts.any() and seen.successes[:, active].any()):
+        return None
+    spent = seen.exposure.sum(1) / (1 if seen.lengths is None else seen.lengths)
+    return Account(model, observed.rows, active, amounts, float(spent[-RECENT_PERIODS:].max()))
+
+
 def budget_curve(
     account: Account, more: float, target_rate: float = 0.0, periods: float = 1.0
 ) -> BudgetCurve:
     """`more` and the whole answer are for so many planned periods."""
-    model = account.model
-    amounts = np.array([float(row.amount) for row in account.rows]) * account.active
+    model, amounts = account.model, account.amounts
     budgets = np.append(SEARCHED * amounts.sum(), amounts.sum() + more / periods)
     splits = money.best_split(model, account.active, budgets)
     expected = money.expected(model, splits)
@@ -95,7 +110,7 @@ def budget_curve(
         data_ends_at=periods * account.most_spent,
         more=Step(more, max(float(table[-1, 1] - table[now, 1]), 0.0), added),
         most_on_target=_most_on_target(table[:-1], target_rate) if target_rate else None,
-        rows=_marginals(account, amounts, periods),
+        rows=_marginals(account, periods),
     )
 
 
@@ -111,8 +126,8 @@ def _most_on_target(table: Floats, target_rate: float) -> MostOnTarget:
     return MostOnTarget(target_rate, crossing(budgets, rates[0]), spends, bool(rates[0, -1] >= target_rate))
 
 
-def _marginals(account: Account, amounts: Floats, periods: float) -> tuple[Marginal, ...]:
-    model = account.model
+def _marginals(account: Account, periods: float) -> tuple[Marginal, ...]:
+    model, amounts = account.model, account.amounts
     spend = money.expected(model, amounts).spend
     average, marginal = money.rates(model, amounts).estimate, model.slope(spend)
     is_capped = model.chance_of_spending(amounts) < 0.5

@@ -8,7 +8,7 @@ import numpy as np
 from app.analysis.spans import positions
 from app.planner.allocating.daily_spend import WEEK
 from app.planner.observing.observe import complete_rows
-from app.planner.observing.rows import Row, multipliers
+from app.planner.observing.rows import multipliers
 from app.records.arrays import Floats, Ints
 from app.records.reports import Figures, Totals
 from app.records.results import METRICS, Metric, Period, Results
@@ -107,14 +107,6 @@ def latest_results(results: Results, length: int) -> Results:
     """Those that end in the last so many days, or numbered periods."""
     last = max((period.last for period in results.periods), default=0)
     return results_in(results, Period(last - length + 1, last))
-
-
-def row_of_ads(rows: Sequence[Row]) -> Ints:
-    """For each ad, the position of the row that holds it."""
-    found = np.zeros(sum(len(row.members) for row in rows), np.int64)
-    for at, row in enumerate(rows):
-        found[list(row.members)] = at
-    return found
 
 
 def adjusted_successes(results: Results, settings: Settings) -> Floats:

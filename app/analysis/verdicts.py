@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from app.analysis.spans import as_reported, cut, extent, positions
+from app.analysis.spans import comparable, cut, extent, positions
 from app.analysis.verdict_words import explain
 from app.engine import verdict as engine
 from app.engine.evidence import gather
@@ -36,7 +36,6 @@ def judge(
     *,
     margin: float = USUAL_MARGIN,
     span: Period | None = None,
-    final: bool = False,
 ) -> Verdict:
     """Compare the running ads, and any that did better than them, over `span` or else over all the results.
 
@@ -44,7 +43,7 @@ def judge(
     """
     if not 0 < margin <= WIDEST_MARGIN:
         raise Refusal(f"The margin must be above 0 and at most {WIDEST_MARGIN:g}.", "margin")
-    observed = as_reported(history, settings, previous)
+    observed = comparable(history, settings, previous)
     if span is not None:
         observed = cut(observed, positions(observed.periods, span))
     return verdict_on(observed, settings, margin)

@@ -1,18 +1,14 @@
 """Roles and multipliers on what the platforms report."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Self
-
-from msgspec import Meta
+from typing import ClassVar, Self
 
 from app.analysis import adjustments
 from app.api.access import caller
 from app.api.operations import CAMPAIGN, Blueprint
-from app.api.settings import RowKey
+from app.api.settings import NewAdjustment
 from app.api.wire import Input, Span, recast
 from app.campaigns.reviewing import adjusted_figures_of, set_adjustments
-from app.records.adjustments import LEAST_MULTIPLIER, MOST_MULTIPLIER, Adjustment, Role
-from app.records.ads import Level
 from app.store.campaigns import Campaign
 
 blueprint = Blueprint("adjustments", "How much of what the platforms report the ads really caused.", CAMPAIGN)
@@ -28,15 +24,6 @@ class Adjusted(adjustments.Adjusted):
     def of(cls, campaign: Campaign) -> Self:
         found = adjusted_figures_of(campaign)
         return recast(found, cls, span=found.span and Span.of(found.span))
-
-
-class NewAdjustment(Input):
-    """`multiplier` is the part of the reported successes that would not have come anyway."""
-
-    level: Level
-    key: RowKey
-    multiplier: Annotated[float, Meta(ge=LEAST_MULTIPLIER, le=MOST_MULTIPLIER)]
-    role: Role | None = None
 
 
 class NewAdjustments(Input):
@@ -57,5 +44,5 @@ def replace_adjustments(campaign: Campaign, body: NewAdjustments) -> Adjusted:
 
     Each names a `level` and a `key` as the lines do. A change makes a new plan.
     """
-    set_adjustments(campaign, caller().author, [Adjustment(**each.given()) for each in body.adjustments])
+    set_adjustments(campaign, caller().author, [each.as_record() for each in body.adjustments])
     return Adjusted.of(campaign)

@@ -1,25 +1,19 @@
-"""A campaign's spend against its budget, and how that budget is spread."""
+"""A campaign's spend against its budget."""
 
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from math import isnan
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Self
 
 from flask import abort
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 
-from app.api.access import caller
 from app.api.operations import CAMPAIGN, Blueprint
-from app.api.wire import Amount, Input, Span, recast
-from app.campaigns.campaigns import update_campaign
+from app.api.wire import Input, Span, recast
 from app.campaigns.pacing import pacing_of
-from app.planner.allocating.pacing import MOST_MARKS, WEIGHT_RANGE
 from app.records import overview
-from app.records.errors import Refusal
-from app.records.pacing import DayWeight, MonthBudget, Monthly
 from app.records.plans import Range
-from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
 
@@ -60,33 +54,6 @@ class InMonth(Input):
     )
 
 
-class NewMonthBudget(Input):
-    month: Annotated[date, Meta(description="Its first day.")]
-    amount: Amount
-
-
-class NewDayWeight(Input):
-    """These days get so many times as much as their weekdays usually do."""
-
-    first: date
-    last: date
-    weight: Annotated[float, Meta(ge=WEIGHT_RANGE[0], le=WEIGHT_RANGE[1])]
-
-
-class NewPacing(Input):
-    """`months` and `carry_over_from`, a month’s first day, are for a budget per month."""
-
-    EXAMPLE: ClassVar = {"budget": "9000.00", "per": "month"}
-
-    budget: Amount
-    per: Literal["period", "month", "total"]
-    start_date: date | None = None
-    end_date: date | None = None
-    carry_over_from: date | None = None
-    months: Annotated[list[NewMonthBudget], Meta(max_length=MOST_MARKS)] = field(default_factory=list)
-    day_weights: Annotated[list[NewDayWeight], Meta(max_length=MOST_MARKS)] = field(default_factory=list)
-
-
 @blueprint.operation("GET", "/pacing")
 def read_pacing(campaign: Campaign, query: InMonth) -> PacingByDay:
     """Read a month’s pacing, or a total budget’s
@@ -113,21 +80,3 @@ def read_pacing(campaign: Campaign, query: InMonth) -> PacingByDay:
         )
     ]
     return recast(Pacing.of(pacing), PacingByDay, planned=plan.budget, days=days)
-
-
-@blueprint.operation("PUT", "/pacing")
-def set_pacing(campaign: Campaign, body: NewPacing) -> Settings:
-    """Set the budget, and how it is spread
-
-    This replaces the budget, its dates, and any months and days that differ. A change makes a new plan.
-    """
-    if body.per != "month" and (body.months or body.carry_over_from):
-        raise Refusal("Only a budget per month has `months` and `carry_over_from`.", "per")
-    months = tuple(MonthBudget(**each.given()) for each in body.months)
-    changes = body.given() | {
-        "budget_is_total": body.per == "total",
-        "monthly": Monthly(body.carry_over_from, months) if body.per == "month" else None,
-        "day_weights": tuple(DayWeight(**each.given()) for each in body.day_weights),
-    }
-    update_campaign(campaign, caller().author, changes)
-    return campaign.settings

@@ -20,13 +20,14 @@ MAX_COMMENT_LENGTH, MAX_COMMENT_LINES = 500, 4  # what fits on the sheet
 MAX_COMMENTS = 500
 
 
-def set_brand(team_id: int, name: str, logo: bytes | None, *, keep_logo: bool = True) -> None:
-    """Without a new logo, the old one stays or goes as `keep_logo` says."""
+def set_brand(team_id: int, name: str, logo: bytes | None, *, keep_logo: bool = True) -> bool:
+    """Return whether anything changed. Without a new logo, the old one stays or goes as `keep_logo` says."""
     name = tidy_name(name, "name", MAX_BRAND_NAME_LENGTH)
     old = brand_of(team_id) or Brand()
     brand = Brand(name, as_logo(logo) if logo else old.logo if keep_logo else None)
     with transaction():
         save_brand(team_id, brand)
+    return brand != old
 
 
 def as_logo(picture: bytes) -> bytes:
@@ -48,14 +49,16 @@ def as_logo(picture: bytes) -> bytes:
     return stored.getvalue()
 
 
-def set_comment(campaign: Campaign, span: Period, text: str) -> None:
-    """An empty text removes it."""
+def set_comment(campaign: Campaign, span: Period, text: str) -> bool:
+    """Return whether anything changed. An empty text removes it."""
     lines = [line for each in text.splitlines() if (line := tidy_name(each, "text", len(each)))]
     comment = Comment(span, "\n".join(lines))
     if len(comment.text) > MAX_COMMENT_LENGTH or len(lines) > MAX_COMMENT_LINES:
         most = f"{MAX_COMMENT_LENGTH} characters in {MAX_COMMENT_LINES} paragraphs"
         raise Refusal(f"To fit on the sheet, a comment can have up to {most}.", "text")
-    if lines and sum(other.span != span for other in comments_of(campaign)) >= MAX_COMMENTS:
+    stored = {other.span: other.text for other in comments_of(campaign)}
+    if lines and span not in stored and len(stored) >= MAX_COMMENTS:
         raise Refusal(f"A campaign can have {MAX_COMMENTS} comments. Empty an old one first.", "text")
     with transaction():
         save_comment(campaign, comment)
+    return comment.text != stored.get(span, "")

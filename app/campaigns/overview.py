@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.analysis.overview import summarise, tasks_for
+from app.campaigns.connected.attention import apply_troubles, source_troubles
 from app.records.overview import Action, Summary, Task
 from app.store.campaigns import Campaign
 from app.store.database import transaction
@@ -32,11 +33,14 @@ class Item:
 def overview_of(campaigns: Sequence[Campaign]) -> list[Item]:
     """What needs attention comes first, then each by name. Archived ones come last, with no tasks."""
     plans, summaries = latest_plans(campaigns), summaries_of(campaigns)
+    stopped, failed = apply_troubles(campaigns), source_troubles(campaigns)
     items = []
     for campaign in campaigns:
         plan, summary = plans[campaign.id], summaries.get(campaign.id) or _first_summary(campaign)
         is_applied = plan.applied_at is not None
-        tasks = tasks_for(
+        tasks = [Task(Action.FINISH_APPLYING, stopped[campaign.id])] if campaign.id in stopped else []
+        tasks += [Task(Action.FIX_SOURCE, trouble) for trouble in failed.get(campaign.id, ())]
+        tasks += tasks_for(
             summary, campaign.settings, plan.period, plan.headline, is_applied, campaign.today()
         )
         items.append(Item(campaign, plan, summary, () if campaign.is_archived else tuple(tasks)))

@@ -47,11 +47,11 @@ def adjusted_figures_of(campaign: Campaign) -> Adjusted:
 
 def set_adjustments(
     campaign: Campaign, author: str, adjustments: Sequence[Adjustment], seen: str = ""
-) -> None:
-    """One that names nothing is refused, since it would silently adjust nothing."""
+) -> int | None:
+    """Return the change's number, if any. One that names nothing is refused."""
     ads = load_ads(campaign.id)
     known = {level: subjects(ads, level) for level in {each.level for each in adjustments} - {Level.HOLDER}}
     for at, each in enumerate(adjustments):
         if each.key not in known.get(each.level, ()):
             raise Refusal(f"This campaign has no {each.level} with that key.", f"adjustments[{at}].key")
-    update_campaign(campaign, author, {"adjustments": tuple(adjustments)}, seen)
+    return update_campaign(campaign, author, {"adjustments": tuple(adjustments)}, seen)

@@ -3,10 +3,9 @@
 from dataclasses import replace
 from decimal import Decimal
 
-from app.analysis.spending import Account, BudgetCurve, budget_curve
-from app.engine import money
+from app.analysis.spending import Account, BudgetCurve, account_of, budget_curve
+from app.campaigns.planning import fitted_campaign
 from app.planner.explaining.targets import target_rate
-from app.planner.observing.observe import observe
 from app.records.errors import Refusal
 from app.records.settings import Cadence, Settings
 from app.store.campaigns import Campaign
@@ -32,7 +31,7 @@ def curve_of(
     if adjusted:
         account = replace(account, model=account.model.adjusted())
     periods = _periods_in_month(settings) if per_month else 1
-    present = periods * float(sum(row.amount for row in account.rows))
+    present = periods * float(account.amounts.sum())
     step = float(f"{present / 4:.1g}") if more is None else float(more)
     if not 0 < step <= MOST_MORE * present:
         raise Refusal(
@@ -52,10 +51,9 @@ def _periods_in_month(settings: Settings) -> float:
 
 
 def _account(campaign: Campaign) -> Account | None:
-    plan = latest_plan(campaign).plan
-    if not (plan.forecast and campaign.settings.goal.is_money):
+    if not campaign.settings.goal.is_money:
         return None
-    observed = observe(load_history(campaign), campaign.settings, plan)
-    rows, seen = {row.key: row for row in plan.rows}, observed.observations
-    planned = [rows[row.key] for row in observed.rows]
-    return Account(money.fit(seen).model, planned, observed.active, float(seen.exposure[-90:].sum(1).max()))
+    observed, fitted = fitted_campaign(campaign, load_history(campaign), campaign.settings)
+    return (
+        account_of(fitted.for_money.model, observed, latest_plan(campaign).plan) if fitted.for_money else None
+    )

@@ -50,6 +50,7 @@ class Summary:
 class Action(StrEnum):
     """What to do next, the most urgent first."""
 
+    FINISH_APPLYING = "finish_applying"  # setting the budgets stopped halfway
     FIX_SOURCE = "fix_source"
     CHECK_TRACKING = "check_tracking"
     FIX_PLAN = "fix_plan"  # limits conflict, or there is no budget or nobody to give it to

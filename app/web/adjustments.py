@@ -36,11 +36,13 @@ def save(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     figures, seen = adjusted_figures_of(campaign), request.form.get("seen", "")
     try:
-        set_adjustments(campaign, signed_in_user().email, list(filter(None, map(_read, figures.lines))), seen)
+        change = set_adjustments(
+            campaign, signed_in_user().email, list(filter(None, map(_read, figures.lines))), seen
+        )
     except Refusal as refusal:
         seen = fingerprint(campaign) if isinstance(refusal, Conflict) else seen
         return _render(campaign, figures, seen, refusal), status_of(refusal)
-    flash("Adjustments saved. The plan is up to date.")
+    flash("Adjustments saved. The plan is up to date." if change else "Nothing changed.")
     return redirect(url_for(".show", campaign_id=campaign_id))
 
 

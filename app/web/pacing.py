@@ -39,8 +39,8 @@ def save(campaign_id: int) -> ResponseReturnValue:
     form, status = PacingForm.of(campaign, plan), 400
     if form.validate():
         try:
-            update_campaign(campaign, signed_in_user().email, form.changes(), form.seen.data)
-            flash("Budget saved. The plan is up to date.")
+            change = update_campaign(campaign, signed_in_user().email, form.changes(), form.seen.data)
+            flash("Budget saved. The plan is up to date." if change else "Nothing changed.")
             return redirect(url_for(".show", campaign_id=campaign_id))
         except Refusal as refusal:
             status = show_refusal(form, refusal)

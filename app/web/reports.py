@@ -66,10 +66,10 @@ def comment(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     span = _chosen_span() or abort(400, "Choose the report’s span first.")
     try:
-        set_comment(campaign, span, request.form.get("text", ""))
+        has_changed = set_comment(campaign, span, request.form.get("text", ""))
     except Refusal as refusal:
         return _render(campaign, report_of(campaign, span), refusal=refusal), 400
-    return _saved(campaign, span)
+    return _saved(campaign, span, has_changed)
 
 
 @blueprint.post("/campaigns/<int:campaign_id>/report/brand")
@@ -79,10 +79,12 @@ def brand(campaign_id: int) -> ResponseReturnValue:
     logo = request.files["logo"].read(MAX_LOGO_BYTES + 1) if "logo" in request.files else None
     try:
         keep_logo = "remove_logo" not in request.form
-        set_brand(campaign.team_id or abort(404), request.form.get("name", ""), logo, keep_logo=keep_logo)
+        has_changed = set_brand(
+            campaign.team_id or abort(404), request.form.get("name", ""), logo, keep_logo=keep_logo
+        )
     except Refusal as refusal:
         return _render(campaign, report_of(campaign, span), refusal=refusal), 400
-    return _saved(campaign, span)
+    return _saved(campaign, span, has_changed)
 
 
 @blueprint.get("/reports/<secret>")
@@ -97,8 +99,8 @@ def _chosen_span() -> Period | None:
     return parse_span(request.values.get("from", ""), request.values.get("to", ""))
 
 
-def _saved(campaign: Campaign, span: Period | None) -> ResponseReturnValue:
-    flash("Saved. It shows on shared links too.")
+def _saved(campaign: Campaign, span: Period | None, has_changed: bool) -> ResponseReturnValue:
+    flash("Saved. It shows on shared links too." if has_changed else "Nothing changed.")
     ends: dict[str, Any] = dict(zip(("from", "to"), span.as_text(), strict=True)) if span else {}
     return redirect(url_for(".show", campaign_id=campaign.id, **ends))
 

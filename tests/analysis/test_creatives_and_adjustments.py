@@ -78,3 +78,9 @@ def test_a_suggestion_changes_nothing_and_a_rows_own_multiplier_overrules_its_ch
     found = adjusted_figures(results, money_settings(adjustments=chosen))
     assert (found.reported.successes, found.adjusted.successes) == (150, 25 + 40)
     assert not any(line.suggested_role for line in found.lines)
+
+
+def test_an_ad_that_stopped_long_ago_is_not_listed():
+    rows = steady({in_group("A"): 5, in_group("B"): 5}, length=40) + steady({in_group("Old"): 5}, length=3)
+    (holder,) = creatives_of(History(results_of(*rows)), money_settings()).holders
+    assert [ad.name for ad in holder.ads] == ["A", "B"]

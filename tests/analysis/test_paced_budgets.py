@@ -87,6 +87,16 @@ def test_noise_alone_gives_a_nearly_flat_week():
     assert daily_spend(results_of(*spent(amounts)), money_settings()).weekdays == pytest.approx(1, abs=0.06)
 
 
+@pytest.mark.parametrize(("were_set", "expected"), [(100, 100), (110, 110), (300, 125)])
+def test_budgets_that_go_unspent_get_bounded_headroom(were_set, expected):
+    results, settings = results_of(*spent([100] * 11)), money_settings(**MONTHLY)
+    observed = observe(History(results), settings)
+    observed = replace(
+        observed, observations=replace(observed.observations, budgets=np.full((11, 1), were_set))
+    )
+    assert pace(results, observed, settings, None).budget == expected
+
+
 def test_a_small_correction_waits_and_a_large_one_does_not():
     assert paced(spent([97] * 11), previous=100, **MONTHLY).budget == 100
     assert paced(spent([80] * 11), previous=100, **MONTHLY).budget == 111

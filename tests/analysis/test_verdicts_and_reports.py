@@ -8,6 +8,7 @@ import pytest
 from app.analysis.reports import make_report
 from app.analysis.spans import parse_span
 from app.analysis.verdicts import judge
+from app.planner.plans import make_plan
 from app.planner.suggestions import suggest_settings
 from app.readers import read
 from app.records.ads import Level, Status
@@ -119,7 +120,7 @@ def test_a_senseless_span_is_refused(ends):
 def test_the_report_sets_a_span_against_the_one_before():
     even = {"Best": (100, 30), "Middle": (100, 20), "Worst": (100, 8)}
     report = make_report(history(*[even] * 10, *[CLEAR] * 12), SETTINGS, span=march(11, 20))
-    assert words(report.headline) == "€3,000 brought 740 conversions, at €4.05 per conversion."
+    assert words(report.headline) == "€3,000 brought 740 conversions, at a CPA of €4.05."
     assert (report.before.period, report.before.successes) == (march(1, 10), 580)
     assert len(report.periods) == 10
     assert report.gain.estimate == pytest.approx(160, rel=0.05)
@@ -204,3 +205,12 @@ def test_a_budget_that_never_moved_claims_no_gain():
     report = make_report(history(*[{"A": (150, 15), "B": (50, 1)}] * 14), SETTINGS)
     assert (report.gain_from_plans, report.gain_if_followed) == (None, None)
     assert "gained" not in words(report.gain_summary)
+
+
+def test_broken_tracking_is_noted_and_crowns_nobody():
+    alike = [{"A": (100, 10), "B": (100, 10)}] * 12
+    results = history(*alike, *[{"A": (100, 1000), "B": (100, 10)}] * 6, *alike)
+    report = make_report(results, SETTINGS, make_plan(results, SETTINGS))
+    assert report.verdict.ads[0].p_best == pytest.approx(0.5, abs=0.05)
+    assert report.totals.successes == 6540
+    assert "broken on 13–18 Mar" in words(report.notes[0])

@@ -76,12 +76,11 @@ def test_a_half_filled_form_is_refused_at_its_field_and_kept(editor, campaign, t
 
 def test_the_api_sets_and_reads_pacing(writing_key, campaign):
     address = f"campaigns/{campaign.id}/pacing"
-    assert writing_key.put(address, json={"budget": "6200", "per": "month"}).json["monthly"]["months"] == []
+    writing_key.patch(f"campaigns/{campaign.id}", json={"settings": {"budget": "6200", "monthly": {}}})
     pacing = writing_key.get(address).json
     assert (pacing["budget"], pacing["spent"], pacing["status"]) == ("6000.00", "900.00", "over")
     assert [each["spent"] for each in pacing["days"][:4]] == [300, 600, 900, None]
     assert writing_key.get(f"{address}?month=2025-01-01").status_code == 404
-    assert writing_key.put(address, json={"budget": "1", "per": "total"}).status_code == 400
 
 
 def test_the_curve_rises_ever_more_slowly_and_answers_the_three_questions(reading_key, campaign):

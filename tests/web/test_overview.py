@@ -89,5 +89,5 @@ def test_the_page_is_accessible_and_sorts(page, owner, clients, team):
     assert_accessible(page)
     page.get_by_role("button", name="Spend").click()
     assert page.locator("tbody th > a").all_inner_texts()[-1] == "Empty"
-    page.get_by_role("link", name="Review the plan: Waiting").click()
+    page.get_by_role("row", name="Waiting").get_by_role("link", name="Review the plan").click()
     assert page.url.endswith(f"/campaigns/{clients[1].id}")

@@ -18,7 +18,7 @@ from app.planner.observing.observe import Observed
 from app.planner.phrases import exactly, roughly
 from app.planner.units import from_units, rounded
 from app.records.errors import Refusal
-from app.records.messages import Text, count, say
+from app.records.messages import Figure, Text, count, say
 from app.records.pacing import Monthly
 from app.records.plans import Plan
 from app.records.results import Period, Results
@@ -94,7 +94,7 @@ def _spread(
 
     budget, alerts = rounded(needed, settings), _gap_alerts(spend, window, settings)
     kind = "month" if settings.monthly else "total"
-    about = {
+    about: dict[str, Text | Figure] = {
         "budget": exactly(rounded(window.budget, settings), settings),
         "end": formats.day(window.period.end, year=True),
     }
