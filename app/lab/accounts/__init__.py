@@ -1,0 +1,1 @@
+"""Simulated ad accounts, on which budget advice is compared with leaving the budgets alone."""

@@ -1,0 +1,201 @@
+"""Kinds of account. Each run draws its sizes from wide ranges, so no two accounts are alike."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from app.lab.accounts.market import PAST, Account, factors
+from app.records.arrays import Flags, Floats
+
+DAYS = PAST + 56
+TOTAL = 1000.0
+UNLIMITED = (50, 50)
+
+
+class Row(NamedTuple):
+    """The ranges of a kind of row."""
+
+    size: tuple[float, float]
+    merit: tuple[float, float]  # conversions per spend, against the account's
+    elasticity: tuple[float, float]
+    demand: tuple[float, float]  # over size
+
+
+BRAND = Row((0.15, 0.9), (1.6, 6), (0.85, 0.995), (0.45, 1.4))
+GENERIC = Row((0.5, 2.2), (0.7, 1.25), (0.75, 0.995), (0.6, 3.5))
+SHOPPING = Row((0.5, 2.8), (0.8, 1.3), (0.5, 0.8), UNLIMITED)
+PROSPECTING = Row((0.4, 2.2), (0.7, 1.2), (0.8, 0.99), UNLIMITED)
+RETARGETING = Row((0.12, 0.8), (1.3, 3.2), (0.18, 0.6), (2, 10))
+ANYTHING = Row((0.2, 3), (0.7, 1.4), (0.35, 0.99), (0.7, 30))
+STRAIGHT = Row((1, 1), (1, 1), (0.9999, 0.9999), (1e4, 1e4))
+
+SEARCH = {BRAND: 1, GENERIC: 3, SHOPPING: 1.5}
+SOCIAL = {RETARGETING: 1, PROSPECTING: 3.5}
+MIXED = {BRAND: 1, GENERIC: 2, SHOPPING: 2.5, PROSPECTING: 3.5, RETARGETING: 1.7, ANYTHING: 1}
+
+
+def between(rng: Generator, low: Floats | float, high: Floats | float, shape: tuple[int, ...]) -> Floats:
+    """Uniform on the log scale."""
+    return low * (high / low) ** rng.random(shape)
+
+
+def account(
+    rng: Generator,
+    runs: int,
+    mix: dict[Row, float],
+    rows: int = 10,
+    conversions: tuple[float, float] = (12, 100),
+) -> Account:
+    """`mix` gives the odds of each kind of row, and `conversions` the range of the account's a day."""
+    each_run, each_row, shape = (runs, 1), (runs, rows), (DAYS, runs, rows)
+    odds = np.array(list(mix.values()))
+    ranges = np.array(list(mix))[rng.choice(len(mix), each_row, p=odds / odds.sum())]
+    low, high = ranges.transpose(3, 2, 0, 1)
+    size, merit, _, demand = between(rng, low, high, low.shape)
+    size *= TOTAL / size.sum(-1, keepdims=True)
+    cheapness = factors(rng, rng.uniform(0.25, 0.6, each_run), each_row)
+    merit *= factors(rng, rng.uniform(0.15, 0.42, each_run), each_row) * cheapness ** rng.uniform(
+        -0.15, 0.3, each_run
+    )
+    daily = between(rng, *conversions, each_run)
+    won = size * merit * daily / (size * merit).sum(-1, keepdims=True)
+    clicks = size * cheapness * daily / between(rng, 0.012, 0.06, each_run) / TOTAL
+
+    def wandering() -> Floats:
+        own = rng.normal(0, between(rng, 0.007, 0.028, each_run), shape)
+        season = rng.normal(0, rng.uniform(0, 0.015, each_run), (DAYS, runs, 1))
+        return np.exp((own + season).cumsum(0)) * factors(
+            rng, rng.uniform(0.04, 0.14, each_run), (DAYS, runs, 1)
+        )
+
+    return Account(
+        size=size,
+        total=np.full((DAYS, runs, 1), TOTAL),
+        live=np.ones(shape, bool),
+        clicks=clicks * wandering(),
+        conversion_rate=won / clicks * wandering(),
+        demand=size * demand * wandering(),
+        counted=np.ones(shape),
+        elasticity=rng.uniform(low[2], high[2]),
+        bend=rng.uniform(0.25, 0.9, each_row),
+        dilution=rng.uniform(0, 0.16, each_row),
+        price_part=rng.uniform(0.25, 1, each_row),
+        noise=between(rng, 0.75, 1.4, each_run),
+        pacing_noise=rng.uniform(0.06, 0.17, each_run),
+    )
+
+
+def _days() -> Floats:
+    return np.arange(DAYS, dtype=float)[:, None, None]
+
+
+def _spell(
+    rng: Generator, shape: tuple[int, ...], chance: float, days: tuple[int, int] = (DAYS, DAYS)
+) -> Flags:
+    """Days × shape: with this chance, a spell of so many days that starts at a random time."""
+    since = _days() - rng.integers(PAST - 12, DAYS - 14, shape)
+    return (since >= 0) & (since < rng.integers(*days, shape, endpoint=True)) & (rng.random(shape) < chance)
+
+
+def with_quiet_weekends(rng: Generator, base: Account) -> Account:
+    weekend = (_days() + rng.integers(7, size=base.noise.shape)) % 7 >= 5
+    return replace(base, demand=base.demand * np.where(weekend, rng.uniform(0.2, 0.7, base.noise.shape), 1))
+
+
+def well_set(base: Account) -> Account:
+    """The person's budgets are the best ones on the day of the takeover."""
+    marginal = base.expected(PAST, base.size) - base.expected(PAST, 0.99 * base.size)
+    marginal = marginal / base.size
+    return replace(base, conversion_rate=base.conversion_rate * marginal.mean(-1, keepdims=True) / marginal)
+
+
+def with_turnover(rng: Generator, base: Account) -> Account:
+    """Some rows start late, some pause, and all wear out."""
+    shape = base.size.shape
+    steady = np.arange(shape[1]) < shape[1] // 2
+    age = _days() - np.where(steady, 0, rng.integers(PAST - 5, DAYS - 10, shape))
+    paused = _spell(rng, shape, 0.2, (4, 30)) & (np.arange(shape[1]) >= 2)
+    wear = np.exp(-np.maximum(age, 0) * rng.uniform(0, 0.022, shape))
+    return replace(base, live=(age >= 0) & ~paused, clicks=base.clicks * wear, relearning=0.12)
+
+
+def with_new_total(rng: Generator, base: Account) -> Account:
+    change = rng.choice([0.4, 0.6, 1.5, 2.2], base.noise.shape)
+    return replace(base, total=base.total * np.where(_spell(rng, change.shape, 1), change, 1))
+
+
+def with_jumps(rng: Generator, base: Account) -> Account:
+    """Some rows' prices or conversion rates change overnight, for good."""
+    shape = base.size.shape
+    price, rate = (np.where(_spell(rng, shape, 0.22), between(rng, 0.3, 2.5, shape), 1) for _ in range(2))
+    return replace(base, clicks=base.clicks * price, conversion_rate=base.conversion_rate * rate)
+
+
+def with_shifting_demand(rng: Generator, base: Account) -> Account:
+    shape = base.size.shape
+    shifted = np.where(
+        base.demand < 2 * base.size, base.demand * 3, base.size * rng.uniform(0.25, 0.9, shape)
+    )
+    return replace(base, demand=np.where(_spell(rng, shape, 0.4, (14, DAYS)), shifted, base.demand))
+
+
+def with_sale(rng: Generator, base: Account) -> Account:
+    """For a week or so everything converts better, some rows more than others, and costs more."""
+    sale, shape = _spell(rng, base.noise.shape, 1, (4, 12)), base.size.shape
+    lift = between(rng, 1.5, 3, base.noise.shape) * factors(rng, 0.25, shape)
+    season = np.exp(rng.normal(0, 0.15, shape) * np.sin(_days() / 10 + rng.uniform(0, 7, shape)))
+    return replace(
+        base,
+        conversion_rate=base.conversion_rate * np.where(sale, lift, 1) * season,
+        clicks=base.clicks * np.where(sale, 0.75, 1),
+        demand=base.demand * np.where(sale, 1.8, 1),
+    )
+
+
+def with_broken_tracking(rng: Generator, base: Account) -> Account:
+    """Single rows, and sometimes all of them, count far too much or nothing for some days."""
+    counted = base.counted
+    for shape, chance in ((base.size.shape, 0.2), (base.noise.shape, 0.4)):
+        fault = rng.choice([0, 0, 0.1, 4, 15, 80], shape)
+        counted = np.where(_spell(rng, shape, chance, (2, 10)), fault, counted)
+    return replace(base, counted=counted)
+
+
+def split_test(rng: Generator, runs: int) -> Account:
+    """Equal ads that spend exactly what they are given, at nearly straight returns."""
+    base = account(rng, runs, {STRAIGHT: 1}, 12, (5, 60))
+    return replace(
+        base, pacing_noise=0 * base.noise, dilution=0 * base.size, reports=("impressions", "clicks")
+    )
+
+
+KINDS: dict[str, Callable[[Generator, int], Account]] = {
+    "search": lambda rng, runs: account(rng, runs, SEARCH, 7),
+    "quiet_weekends": lambda rng, runs: with_quiet_weekends(
+        rng, account(rng, runs, {BRAND: 1, GENERIC: 4}, 6, (5, 40))
+    ),
+    "shopping": lambda rng, runs: account(rng, runs, {SHOPPING: 1}, 7, (6, 60)),
+    "social": lambda rng, runs: replace(account(rng, runs, SOCIAL, 9), relearning=0.15),
+    "prospecting": lambda rng, runs: account(rng, runs, {PROSPECTING: 1}, 7),
+    "mixed": lambda rng, runs: replace(account(rng, runs, MIXED, 12), relearning=0.08, lingering=0.55),
+    "unrelated_rows": lambda rng, runs: account(rng, runs, {ANYTHING: 1}, 9),
+    "tiny": lambda rng, runs: account(rng, runs, MIXED, 3, (1.5, 8)),
+    "large": lambda rng, runs: account(rng, runs, MIXED, 30, (100, 800)),
+    "well_set": lambda rng, runs: well_set(account(rng, runs, {SHOPPING: 3, PROSPECTING: 4, RETARGETING: 2})),
+    "turnover": lambda rng, runs: with_turnover(
+        rng, account(rng, runs, {RETARGETING: 1, PROSPECTING: 8}, 12)
+    ),
+    "new_total": lambda rng, runs: with_new_total(rng, account(rng, runs, MIXED)),
+    "jumps": lambda rng, runs: with_jumps(rng, account(rng, runs, MIXED)),
+    "shifting_demand": lambda rng, runs: with_shifting_demand(rng, account(rng, runs, SEARCH, 8)),
+    "sale": lambda rng, runs: with_sale(rng, account(rng, runs, MIXED)),
+    "broken_tracking": lambda rng, runs: with_broken_tracking(rng, account(rng, runs, MIXED)),
+    "no_clicks": lambda rng, runs: replace(account(rng, runs, MIXED), reports=("impressions", "budgets")),
+    "spend_only": lambda rng, runs: replace(account(rng, runs, MIXED), reports=("budgets",)),
+    "late_conversions": lambda rng, runs: replace(account(rng, runs, MIXED), lingering=0.87),
+    "touchy_platform": lambda rng, runs: replace(account(rng, runs, SOCIAL), relearning=0.35, threshold=0.25),
+    "split_test": split_test,
+}
