@@ -27,9 +27,10 @@ from app.records.arrays import Floats
 
 FIRST_SEED = 1000  # the benchmarks use lower ones
 RESULTS_A_DAY = 240  # runs × rows in a batch
-NUDGE, LEARNING_RATE = 0.22, 0.25  # on the log scale
+NUDGE, LEARNING_RATE = 0.22, 0.15  # on the log scale
+RIDGE = 0.01  # keeps a constant that matters little where it was
 # What counts as much as 1% more regret:
-MOVED = 0.0006  # this much more of the budget moved a day
+MOVED = 0.0012  # this much more of the budget moved a day
 HARM = 0.0005  # this much more lost, on average, against leaving the budgets alone
 
 
@@ -84,7 +85,8 @@ def fitted(
         up, down = (
             loss(constants_at(path[-1] + each), account, seed, left_alone) for each in (nudge, -nudge)
         )
-        path.append(path[-1] - LEARNING_RATE * np.clip(up - down, -0.25, 0.25) / (2 * nudge) / 2)
+        gradient = np.clip(up - down, -0.25, 0.25) / (2 * nudge) + RIDGE * (path[-1] - point)
+        path.append(path[-1] - LEARNING_RATE * gradient)
         mean = constants_at(np.mean(path[len(path) // 2 :], axis=0))
         if process_time() > end:
             return mean

@@ -36,6 +36,16 @@ class Constants:
     unseen_hazard: float = 0.15  # of meeting a ceiling, per e-fold beyond the most that was spent
     level_memory: float = 4.0
 
+    # Delivery, where budgets are not known
+    suspected_odds: float = 0.2
+    suspected_room: float = 1.15  # a suspected ceiling, over the row's recent spend
+    suspected_scale: float = 0.08
+    demand_scatter: float = 0.16
+    scatter_memory: float = 20.0
+    scatter_weight: float = 0.6
+    advantage_weight: float = 1.5
+    growth_weight: float = 5.0
+
     # Decision. Prices are fractions of what the account's next unit of budget earns.
     move_price: float = 0.04
     step_price: float = 0.3  # more for each e-fold of the step

@@ -19,7 +19,8 @@ from app.records.arrays import Flags, Floats, Ints
 # start learning afresh after a change of more than a fifth.
 STEPS = np.array([0, 0.3, 0.5, 0.62, 0.73, 0.825, 0.88, 0.94, 1, 1.06, 1.13, 1.2, 1.3, 1.4, 1.5])
 SMALL_STEP = 0.2
-SAME_TOTAL = 1.1  # a total within this factor of the budgets' sum is reached by changing few rows
+SAME_TOTAL = 0.1  # a total this near the budgets' sum is reached by changing few rows
+SLACK = 1.2  # times its ceiling, which a held row can still use on a good day
 MOST_FOR_TRIALS = 0.3  # of the budget, while other rows have results
 FULL_HORIZON = 20  # days left from which learning is worth its full bonus
 STEADY_STEPS = np.append(0, np.geomspace(1e-3, 1, 96))  # as parts of the total
@@ -117,10 +118,20 @@ def _starting_point(
         level.any(-1, keepdims=True), np.minimum(sum_of_rows(trials), MOST_FOR_TRIALS * budget), budget
     )
     trials = ratio(trials, sum_of_rows(trials)) * room
-    growth = ratio(budget - room, sum_of_rows(level) + ~level.any(-1, keepdims=True))
+    return trials + _scaled(model, level, budget - room, constants), is_trial
+
+
+def _scaled(model: Model, level: Floats, total: Floats, constants: Constants) -> Floats:
+    """The levels at a new total. A rise goes to rows that can spend it, and a cut first takes what is unspent."""
+    now = sum_of_rows(level)
+    room = level * (model.chance_of_spending(level * ratio(total + now, 2 * now), constants) + 0.01)
+    raised = level + (total - now) * ratio(room, sum_of_rows(room))
+    slack = np.maximum(level - SLACK * model.ceiling, 0)
+    trimmed = level - slack * ratio(np.minimum(abs(now - total), sum_of_rows(slack)), sum_of_rows(slack))
+    lowered = total * ratio(trimmed, sum_of_rows(trimmed))
     budgets_known = (model.is_budget | (level == 0)).all(-1, keepdims=True)
-    tolerance = np.where(budgets_known, SAME_TOTAL, 1 + 1e-9)
-    return trials + level * np.where((growth < tolerance) & (growth > 1 / tolerance), 1, growth), is_trial
+    is_near = abs(total - now) <= np.where(budgets_known, SAME_TOTAL, 1e-9) * now
+    return np.where(is_near, level, np.where(total > now, raised, lowered))
 
 
 def _bonus(model: Model, amounts: Floats, periods_left: int | None, constants: Constants) -> Floats:

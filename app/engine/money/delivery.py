@@ -25,6 +25,10 @@ from app.records.arrays import Flags, Floats
 CEILINGS = np.array([0.15, 0.35, 0.55, 0.7, 0.82, 0.91, 0.99, 1.07, 1.16, 1.27, 1.4, 1.6, 1.9])
 WINDOW = 3 * WEEK  # days of evidence on demand
 QUIET = 0.8  # a quiet weekday delivers less than this part of what the others do, week after week
+PACING_SDS = np.array(
+    [0.01, 0.05, 0.08, 0.115, 0.16, 0.23, 0.35]
+)  # of spend around a budget, in some account
+PACING_ODDS = np.array([0.3, 0.5, 1, 2, 1, 0.4, 0.2])
 FREAK = 0.01  # the likelihood of a day that fits neither budget nor demand
 
 
@@ -60,10 +64,12 @@ def estimate_ceilings(panel: Panel, constants: Constants) -> Ceilings:
     spend, budgets = panel.spend[window], panel.budgets[window]
     quiet, quiet_part = _quiet_days(panel)
     quiet = quiet[window]
-    known = budgets > 0
     weights = np.stack([~quiet, quiet]) * panel.by_period(panel.discounts(constants.demand_memory)[window])
-    counted = weights * (known | (spend > 0))
+    counted = weights * ((budgets > 0) | (spend > 0))
     usual = np.maximum(ratio((counted * spend).sum(1), counted.sum(1)), 0.01 * panel.usual_spend)
+    # A budget that is not known was at least what the row spends on a full day.
+    budgets = np.where(np.isnan(budgets) & quiet & (spend > 0), usual[0], budgets)
+    known = budgets > 0
     relative = np.clip(spend / np.where(quiet, usual[1], usual[0]), 0.1, 10)
 
     # Demand and pacing are log-logistic. The density of their minimum is survival times the sum of hazards.
@@ -94,14 +100,58 @@ def estimate_ceilings(panel: Panel, constants: Constants) -> Ceilings:
     )
 
 
+def suspect_ceilings(panel: Panel, ceilings: Ceilings, advantage: Floats, constants: Constants) -> Ceilings:
+    """Add ceilings on full days for the rows whose budgets are not known.
+
+    Demand scatters more than pacing does. And a row that has not grown, though its marginal return is
+    `advantage` times the account's, probably could not.
+    """
+    unknown = ceilings.chance[0] == 0
+    if not unknown.any():
+        return ceilings
+    window = panel.ages < max(2 * WINDOW, 6 * panel.period_days)
+    counted = (panel.ran & ~_quiet_days(panel)[0])[window]
+    log_spend, discounts = (
+        np.log(panel.relative_spend[window]),
+        panel.discounts(constants.scatter_memory)[window],
+    )
+    pairs = counted[1:] & counted[:-1]
+    days = weighted_sum(discounts[1:], pairs * 1.0)
+    steps = weighted_sum(discounts[1:], np.minimum(np.diff(log_spend, axis=0) ** 2, 1) * pairs)
+    paced = along_first(PACING_SDS**2, days.ndim)
+    free, held = (
+        -(np.log(variance) * days + steps / 2 / variance) / 2 * constants.scatter_weight
+        for variance in (paced, paced + constants.demand_scatter**2)
+    )
+    recent, earlier = (
+        ratio(weighted_sum(weights, log_spend * counted), weighted_sum(weights, counted * 1.0))
+        for weights in (panel.discounts(WEEK / 2)[window], discounts)
+    )
+    held += np.log(constants.suspected_odds) + constants.advantage_weight * np.log(advantage + TINY).clip(
+        -0.3, 1.5
+    )
+    held -= constants.growth_weight * np.abs(recent - earlier)
+    either = np.logaddexp(free, held)
+    kinds = normalised(sum_of_rows(either) + along_first(np.log(PACING_ODDS), days.ndim))
+    suspected = (
+        (kinds * np.exp(held - either)).sum(0) * (days > 0),
+        constants.suspected_room * np.exp(recent) * panel.usual_spend,
+        constants.suspected_scale,
+    )
+    chance, median, scale = (
+        np.stack([np.where(unknown, new, old[0]), old[1]])
+        for new, old in zip(suspected, ceilings, strict=False)
+    )
+    return Ceilings(chance, median, scale, ceilings.quiet_part)
+
+
 def _quiet_days(panel: Panel) -> tuple[Flags, Floats]:
     """Periods × 1: whether each falls on a quiet weekday. And the part of the week that is quiet."""
     recent = (panel.ages < 4 * WEEK) & (panel.lengths * panel.period_days == 1)
     weekdays = (np.arange(WEEK)[:, None] == panel.ages % WEEK) * 1.0
-    known = panel.budgets[recent] > 0
-    delivered = ratio(
-        sum_of_rows(panel.spend[recent] * known), sum_of_rows(np.where(known, panel.budgets[recent], 0))
-    )
+    spend, budgets = panel.spend[recent], panel.budgets[recent]
+    budgets = np.where(np.isnan(budgets), panel.usual_spend * (spend > 0), budgets)
+    delivered = ratio(sum_of_rows(spend), sum_of_rows(budgets))
     members = weekdays[:, recent]
     if (members.sum(1) < 2).any():
         return np.zeros((*panel.spend.shape[:-1], 1), bool), np.zeros((*panel.spend.shape[1:-1], 1))

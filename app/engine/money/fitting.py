@@ -98,7 +98,14 @@ def _set_aside(observations: Observations) -> Ints:
     spend, timeline = observations.exposure, timeline_of(observations)
     marks = np.zeros(spend.shape) if observations.marks is None else observations.marks
     tallies = tally(observations, spend)
-    counts = tallies.counts if tallies.lumps is not None else observations.successes / tallies.unit
+    # Overcounts can make plain counts look as lumpy as revenue.
+    some = observations.successes[observations.successes > 0]
+    unit = (
+        tallies.unit
+        if observations.is_revenue or not len(some)
+        else np.clip(np.median(some), 1, tallies.unit)
+    )
+    counts = tallies.counts if tallies.lumps is not None else observations.successes / unit
     too_many = tracking.overcounts(counts, spend)
     exposure = spend * ~too_many * (marks != Mark.BROKEN)
     counts = counts * (exposure > 0)

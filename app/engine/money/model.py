@@ -7,9 +7,9 @@ import numpy as np
 
 from app.engine.money import curve
 from app.engine.money.constants import FITTED, Constants
-from app.engine.money.delivery import estimate_ceilings, recent_spend
+from app.engine.money.delivery import estimate_ceilings, recent_spend, suspect_ceilings
 from app.engine.money.elasticity import estimate_elasticities
-from app.engine.money.panel import TINY, Panel
+from app.engine.money.panel import TINY, Panel, mean_of_rows, ratio
 from app.engine.money.rates import estimate_curves
 from app.records.arrays import Flags, Floats
 
@@ -103,6 +103,8 @@ def fit_model(panel: Panel, levels: Floats, constants: Constants = FITTED) -> Mo
     seen = panel.spend[panel.ages < max(SEEN_DAYS, 8 * panel.period_days)]
     held = ceilings.chance[0] * (1 - _survival(1.5 * recent, ceilings.median[0], ceilings.scale[0]))
     curves = estimate_curves(panel, estimate_elasticities(panel, constants), held, constants)
+    marginal = curves.counts / curves.anchor * curves.elasticity
+    ceilings = suspect_ceilings(panel, ceilings, ratio(marginal, mean_of_rows(marginal, recent)), constants)
     return Model(
         level=level,
         is_budget=is_budget,
