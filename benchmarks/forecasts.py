@@ -16,7 +16,7 @@ import numpy as np
 from scipy import stats
 
 from app.engine import assess
-from app.engine.forecast import TAIL, doubt, expected
+from app.engine.forecast import TAIL, expected, relative_variance
 from app.engine.observations import Choice, Observations
 from app.planner.observing.observe import observe
 from app.readers import read
@@ -33,7 +33,7 @@ Forecaster = Callable[[Observations, Floats], tuple[Floats, Floats]]
 
 def by_method(method: Method, past: Observations, spend: Floats) -> tuple[Floats, Floats]:
     belief = assess(past, Choice(spend > 0, spend.sum(), method=method)).belief
-    return expected(belief, spend), doubt(belief)
+    return expected(belief, spend), relative_variance(belief)
 
 
 def by_last_week(past: Observations, spend: Floats) -> tuple[Floats, Floats]:

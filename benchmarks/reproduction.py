@@ -11,7 +11,7 @@ from app.lab.experiment import Experiment
 from app.lab.outcome import Figure
 from app.lab.parameters import PARAMETERS
 from app.lab.presets import FIRST_ARTICLE, PRESETS, SECOND_ARTICLE
-from app.lab.spelling import write_number
+from app.lab.serialization import write_number
 from app.lab.summary import Row, summarise
 from app.records.plans import Range
 from benchmarks.measure import print_table
@@ -47,12 +47,12 @@ def fifty() -> Iterator[list[str]]:
     variants = [simulate("fifty"), simulate("fifty", rounded=False), simulate("drift")]
     reported = PRESETS["fifty"].reported
     for at, row in enumerate(variants[0]):
-        article = reported[row.entrant.name]["successes"]
+        article = reported[row.variant.name]["successes"]
         over_even = row.figures[Figure.SUCCESSES] / variants[0][1].figures[Figure.SUCCESSES]
         ratio = Range(over_even.mean(), *np.quantile(over_even, [0.1, 0.9]))
         ours = [_span(rows[at].successes) for rows in variants]
         ratios = [f"{article / reported['even']['successes']:.2f}", _span(ratio, places=2)]
-        yield [row.entrant.strategy.title, f"{article:,}", ours[0], *ratios, *ours[1:]]
+        yield [row.variant.strategy.title, f"{article:,}", ours[0], *ratios, *ours[1:]]
     _, even, split, _ = (row.figures[Figure.SUCCESSES] for row in variants[2])
     yield ["Runs with the split test below even", "", "", "", "", "", f"{(split < even).mean():.0%}"]
 
@@ -60,7 +60,7 @@ def fifty() -> Iterator[list[str]]:
 def visitors() -> Iterator[list[str]]:
     for name, preset in SECOND_ARTICLE.items():
         for row in simulate(name) if preset.reported else ():
-            article = preset.reported[row.entrant.name]
+            article = preset.reported[row.variant.name]
             rate, decided = (formats.percent(article.get(key), places=places) for key, places in PLACES)
             percentages = Range(*(100 * end for end in vars(row.rate).values()))
             times = [f"{article['time']:,}", _span(row.time)]
@@ -71,17 +71,17 @@ def visitors() -> Iterator[list[str]]:
                 f"{row.decided:.0%}",
                 f"{row.wrong:.0%}",
             ]
-            yield [f"`{name}`", row.entrant.strategy.title, *times, *rest]
+            yield [f"`{name}`", row.variant.strategy.title, *times, *rest]
 
 
 def readers() -> Iterator[list[str]]:
     for row in simulate("readers"):
-        yield [row.entrant.strategy.title, _span(row.regret)]
+        yield [row.variant.strategy.title, _span(row.regret)]
 
 
 def false_winners() -> Iterator[list[str]]:
     for row in simulate("false-winners"):
-        yield [f"{row.entrant.value}", f"{row.wrong:.0%}"]
+        yield [f"{row.variant.value}", f"{row.wrong:.0%}"]
 
 
 def _span(span: Range, places: int = 0, unit: str = "") -> str:

@@ -5,7 +5,7 @@ import sys
 import click
 
 from app.exports.cells import csv_text
-from app.lab import spelling
+from app.lab import serialization
 from app.lab.conclusion import conclude
 from app.lab.experiment import Experiment
 from app.lab.outcome import Outcome
@@ -20,7 +20,7 @@ def _option(parameter: Parameter) -> click.Option:
     flag, text = parameter.name.replace("_", "-"), f"{parameter.label}. {parameter.hint}"
     if parameter.kind is Kind.SWITCH:
         return click.Option([f"--{flag}/--no-{flag}"], default=None, help=text)
-    default = spelling.write(Scenario())[parameter.name]
+    default = serialization.write(Scenario())[parameter.name]
     metavar = "LIST" if parameter.is_list else "N"
     return click.Option([f"--{flag}"], metavar=metavar, help=f"{text}  [default: {default or 'none'}]")
 
@@ -33,7 +33,7 @@ def _option(parameter: Parameter) -> click.Option:
 def simulate(preset: str | None, **options: str | bool | None) -> None:
     """Compare strategies on simulated campaigns. Other options change the preset, if there is one."""
     texts = {name: str(value) for name, value in options.items() if value is not None}
-    experiment = Experiment(spelling.read(texts, PRESETS[preset].scenario if preset else Scenario()))
+    experiment = Experiment(serialization.read(texts, PRESETS[preset].scenario if preset else Scenario()))
     outcome = _run_with_progress(experiment)
     click.echo(csv_text(csv_rows(experiment, outcome)), nl=False)
     if sys.stderr.isatty():

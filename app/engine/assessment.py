@@ -17,7 +17,7 @@ class Belief:
     """
 
     log_rate: Floats  # ads: successes per unit of budget, at the reference amount
-    log_rate_sd: Floats  # ads: the doubt that is the ad's own, leaving out what all ads share
+    log_rate_sd: Floats  # ads: the uncertainty that is the ad's own, leaving out what all ads share
     reference: float  # an amount, in the budget's unit
     elasticity: Floats  # ads: 1 without diminishing returns
     noise_sd: float = 0.0  # one ad in one period, beyond counting noise

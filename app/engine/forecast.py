@@ -9,7 +9,7 @@ from app.records.arrays import Floats
 TAIL = 0.1  # left outside an 80% range on each side
 RANGE_SDS = float(-ndtri(TAIL))
 MANY = 1e4  # past this many successes, whole numbers no longer matter to a range
-LEAST_DOUBT = 1e-6  # keeps the negative binomial defined where a rate is all but certain
+LEAST_VARIANCE = 1e-6  # keeps the negative binomial defined where a rate is all but certain
 
 
 def expected(belief: Belief, amounts: Floats) -> Floats:
@@ -32,11 +32,11 @@ def rate_ranges(mean: Floats, log_sd: Floats) -> Ranges:
 
 def forecast(belief: Belief, amounts: Floats) -> Ranges:
     """Each ad's successes next period, with counting noise."""
-    return count_ranges(expected(belief, amounts), doubt(belief), belief.success_size)
+    return count_ranges(expected(belief, amounts), relative_variance(belief), belief.success_size)
 
 
 def total_forecast(belief: Belief, amounts: Floats) -> Ranges:
-    """All ads' successes together, as scalars. Their own doubts average out; the shared one does not."""
+    """All ads' successes together, as scalars. Their own errors average out; the shared one does not."""
     means = expected(belief, amounts)
     parts = means / (means.sum() or 1.0)
     own = parts**2 @ np.expm1(belief.log_rate_sd**2 + belief.noise_sd**2)
@@ -44,13 +44,14 @@ def total_forecast(belief: Belief, amounts: Floats) -> Ranges:
     return count_ranges(means.sum(), together, belief.success_size)
 
 
-def doubt(belief: Belief) -> Floats:
+def relative_variance(belief: Belief) -> Floats:
     """The variance of each ad's rate next period, as a fraction of its squared mean."""
     return np.expm1(belief.log_rate_sd**2 + belief.noise_sd**2 + belief.shared_sd**2)
 
 
-def count_ranges(mean: Floats, relative_variance: Floats, size: float) -> Ranges:
-    shape = 1 / np.maximum(relative_variance, LEAST_DOUBT)
+def count_ranges(mean: Floats, variance: Floats, size: float) -> Ranges:
+    """Negative binomial ranges. `variance` is that of the rate, over its squared mean."""
+    shape = 1 / np.maximum(variance, LEAST_VARIANCE)
     low, high = (size * _count_quantile(level, mean / size, shape) for level in (TAIL, 1 - TAIL))
     if size <= 1:
         low, high = np.round(low), np.round(high)

@@ -9,7 +9,7 @@ from app import formats
 from app.lab.outcome import Figure
 from app.lab.parameters import PARAMETERS
 from app.lab.scenario import Scenario
-from app.lab.spelling import write_number
+from app.lab.serialization import write_number
 from app.lab.summary import Row
 
 SURE = 0.975  # that a lead is not luck
@@ -18,13 +18,13 @@ IN_A_SENTENCE = {"optimum": "the optimum", "even": "an even split", "split": "th
 
 def conclude(scenario: Scenario, rows: list[Row], locale: str = formats.ENGLISH) -> str:
     sentence = _finding(
-        scenario, [row for row in rows if not row.entrant.strategy.knows_truth] or rows, locale
+        scenario, [row for row in rows if not row.variant.strategy.knows_truth] or rows, locale
     )
     return sentence[0].upper() + sentence[1:]
 
 
 def _finding(scenario: Scenario, rows: list[Row], locale: str) -> str:
-    if len({row.entrant.name for row in rows}) == 1:
+    if len({row.variant.name for row in rows}) == 1:
         return _alone(scenario, rows, locale)
     if scenario.sweep:
         return _across_a_sweep(scenario, rows)
@@ -33,7 +33,7 @@ def _finding(scenario: Scenario, rows: list[Row], locale: str) -> str:
 
 def _by_period(rows: list[Row], locale: str) -> str:
     first, second, *others = _ranked(rows)
-    over_even = [_lead(first, row, locale) for row in others if row.entrant.name == "even"]
+    over_even = [_lead(first, row, locale) for row in others if row.variant.name == "even"]
     if _is_ahead(first, second):
         return f"{_name(first)} earns most: {', and '.join([_lead(first, second, locale), *over_even])}."
     return ", at about ".join([f"{_name(first)} and {_name(second)} are too close to call", *over_even]) + "."
@@ -52,7 +52,7 @@ def _by_visitor(rows: list[Row], locale: str) -> str:
 def _across_a_sweep(scenario: Scenario, rows: list[Row]) -> str:
     parameter, values_by_finding = PARAMETERS[scenario.sweep], defaultdict(list)
     for value in scenario.values:
-        first, second, *_ = _ranked([row for row in rows if row.entrant.value == value])
+        first, second, *_ = _ranked([row for row in rows if row.variant.value == value])
         finding = f"{_name(first)} earns most" if _is_ahead(first, second) else "it is too close to call"
         values_by_finding[finding].append(write_number(parameter, value))
     findings = [
@@ -69,7 +69,7 @@ def _alone(scenario: Scenario, rows: list[Row], locale: str) -> str:
         )
 
     earned = f"{_name(rows[0])} earns {span([row.relative.estimate for row in rows])} of the optimum"
-    if rows[0].entrant.strategy.knows_truth:
+    if rows[0].variant.strategy.knows_truth:
         return f"{earned}."
     return f"{earned}, and the test names a wrong winner in {span([row.wrong for row in rows])} of runs."
 
@@ -82,7 +82,7 @@ def _is_ahead(first: Row, second: Row) -> bool:
     """A paired t-test: both met the same worlds."""
     leads = first.expected_rates - second.expected_rates
     if len(leads) == 1:
-        return bool(first.entrant.scenario.rounded and leads[0] > 0)
+        return bool(first.variant.scenario.rounded and leads[0] > 0)
     error = leads.std(ddof=1) / np.sqrt(len(leads))
     return bool(leads.mean() > stdtrit(len(leads) - 1, SURE) * error + 1e-9 * first.expected_rates.mean())
 
@@ -95,7 +95,7 @@ def _lead(first: Row, other: Row, locale: str) -> str:
 
 
 def _name(row: Row) -> str:
-    return IN_A_SENTENCE.get(row.entrant.name, row.entrant.strategy.title)
+    return IN_A_SENTENCE.get(row.variant.name, row.variant.strategy.title)
 
 
 def _listed(words: list[str]) -> str:

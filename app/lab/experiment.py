@@ -8,9 +8,9 @@ from time import monotonic
 import numpy as np
 
 from app.lab import by_period, by_visitor, effort
-from app.lab.entrants import Entrant, enter
 from app.lab.outcome import Outcome
 from app.lab.scenario import Scenario
+from app.lab.variants import Variant, variants_of
 from app.records.errors import Refusal
 
 BATCH_SECONDS = 0.5
@@ -32,8 +32,8 @@ ON_THE_COMMAND_LINE = Allowance(run_seconds=3600, seconds=4 * 3600, results=2_00
 class Experiment:
     def __init__(self, scenario: Scenario, allowance: Allowance = ON_THE_COMMAND_LINE) -> None:
         self.scenario = scenario
-        self.entrants = enter(scenario)
-        per_batch, per_run = np.sum([effort.seconds(entrant) for entrant in self.entrants], axis=0)
+        self.variants = variants_of(scenario)
+        per_batch, per_run = np.sum([effort.seconds(variant) for variant in self.variants], axis=0)
         # A batch is never so small that most of its time goes on setting it up.
         self.batch_runs = max(1, int(max(BATCH_SECONDS, per_batch) / per_run))
         self._check_size(allowance, per_batch + per_run, per_run + per_batch / self.batch_runs)
@@ -44,16 +44,16 @@ class Experiment:
                 f"One run of this would take about {first_seconds:,.0f} seconds, and the limit is "
                 f"{allowance.run_seconds:,}. Take fewer ads, periods, strategies or values."
             )
-        most = min(int(allowance.seconds / run_seconds), allowance.results // len(self.entrants))
+        most = min(int(allowance.seconds / run_seconds), allowance.results // len(self.variants))
         if self.scenario.runs > most:
             raise Refusal(
                 f"That is too much to simulate. This scenario can have up to {most:,} runs.", "runs"
             )
 
     def progress(self, so_far: Outcome | None = None) -> Iterator[Outcome]:
-        """All runs so far (entrants × …), after each further batch."""
+        """All runs so far (variants × …), after each further batch."""
         for first in range(so_far.runs if so_far else 0, self.scenario.runs, self.batch_runs):
-            batch = Outcome.side_by_side([self._play(entrant, first) for entrant in self.entrants])
+            batch = Outcome.side_by_side([self._play(variant, first) for variant in self.variants])
             so_far = so_far + batch if so_far else batch
             yield so_far
 
@@ -67,9 +67,9 @@ class Experiment:
         assert so_far is not None
         return so_far
 
-    def _play(self, entrant: Entrant, first_run: int) -> Outcome:
-        """Every entrant starts from the same random state, and so meets the same worlds."""
+    def _play(self, variant: Variant, first_run: int) -> Outcome:
+        """Every variant starts from the same random state, and so meets the same worlds."""
         truth, luck = np.random.default_rng([self.scenario.seed, first_run]).spawn(2)
         runs = min(self.batch_runs, self.scenario.runs - first_run)
         play = by_visitor.play if self.scenario.by_visitor else by_period.play
-        return play(entrant.scenario, entrant.strategy, runs, truth, luck)
+        return play(variant.scenario, variant.strategy, runs, truth, luck)

@@ -1,4 +1,4 @@
-"""An outcome as a table: a row for each entrant, with means and the range between runs."""
+"""An outcome as a table: a row for each variant, with means and the range between runs."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from app.exports.cells import number_cell
 from app.lab import presets
-from app.lab.entrants import Entrant
 from app.lab.experiment import Experiment
 from app.lab.outcome import Figure, Outcome
+from app.lab.variants import Variant
 from app.records.arrays import Floats
 from app.records.plans import Range
 
@@ -18,7 +18,7 @@ NO_RANGE = Range(np.nan, np.nan, np.nan)
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    entrant: Entrant
+    variant: Variant
     figures: Floats  # Figure × runs
     successes: Range
     rate: Range  # successes per trial
@@ -36,19 +36,19 @@ class Row:
     @property
     def wait(self) -> float:
         """The mean time to a decision, with the whole length of each run that reached none."""
-        scenario = self.entrant.scenario
+        scenario = self.variant.scenario
         length = scenario.visitors if scenario.by_visitor else scenario.periods
         return float(np.nan_to_num(self.figures[Figure.TIME], nan=length).mean())
 
 
 def summarise(experiment: Experiment, outcome: Outcome) -> list[Row]:
-    return [_row(*pair) for pair in zip(experiment.entrants, outcome.figures, strict=True)]
+    return [_row(*pair) for pair in zip(experiment.variants, outcome.figures, strict=True)]
 
 
-def _row(entrant: Entrant, figures: Floats) -> Row:
+def _row(variant: Variant, figures: Floats) -> Row:
     successes, expected, possible, trials, time, wrong = (figures[figure] for figure in Figure)
     return Row(
-        entrant,
+        variant,
         figures,
         successes=_range(successes),
         rate=_range(successes / trials),
@@ -72,16 +72,16 @@ def csv_rows(experiment: Experiment, outcome: Outcome) -> list[list[str]]:
     rows, sweep = summarise(experiment, outcome), experiment.scenario.sweep
     reported = presets.reported(experiment.scenario)
     tables = [
-        ({sweep: row.entrant.value} if sweep else {})
+        ({sweep: row.variant.value} if sweep else {})
         | _numbers(row)
         | {
-            f"article_{name}": by_strategy.get(row.entrant.name, np.nan)
+            f"article_{name}": by_strategy.get(row.variant.name, np.nan)
             for name, by_strategy in reported.items()
         }
         for row in rows
     ]
     body = [
-        [row.entrant.name, *map(number_cell, table.values())] for row, table in zip(rows, tables, strict=True)
+        [row.variant.name, *map(number_cell, table.values())] for row, table in zip(rows, tables, strict=True)
     ]
     return [["strategy", *tables[0]], *body]
 

@@ -13,10 +13,10 @@ from itsdangerous import BadSignature, Signer
 
 from app.campaigns.fitted import fit_campaign
 from app.exports.cells import csv_file
-from app.lab import parameters, presets, spelling
+from app.lab import parameters, presets, serialization
 from app.lab.conclusion import conclude
 from app.lab.experiment import ON_THE_PAGE, Experiment
-from app.lab.likeness import scenario_like
+from app.lab.from_campaign import scenario_like
 from app.lab.outcome import Outcome
 from app.lab.scenario import Scenario
 from app.lab.strategies import STRATEGIES
@@ -40,7 +40,9 @@ bench = BoundedSemaphore(1)
 def show() -> str:
     mine = campaigns_of(team.id for team in my_teams()) if current_user() else []
     campaigns = [each for each in mine if not each.is_archived]
-    return _render("lab/index.html", spelling.write(Scenario()), presets=presets.GROUPS, campaigns=campaigns)
+    return _render(
+        "lab/index.html", serialization.write(Scenario()), presets=presets.GROUPS, campaigns=campaigns
+    )
 
 
 @blueprint.route("/lab/run", methods=["GET", "POST"])
@@ -50,7 +52,7 @@ def run() -> ResponseReturnValue:
         experiment = _experiment()
         outcome = _runs_so_far(experiment)
     except Refusal as refusal:
-        typed = spelling.write(Scenario()) | _typed()
+        typed = serialization.write(Scenario()) | _typed()
         return _render("lab/refused.html", typed, refusal=refusal), 400
     if has_turn := bench.acquire(blocking=False):
         try:
@@ -98,11 +100,11 @@ def _experiment() -> Experiment:
     if "preset" in texts and texts["preset"] not in presets.PRESETS:
         raise Refusal(f"There is no preset “{texts['preset']}”.")
     base = presets.PRESETS[texts["preset"]].scenario if "preset" in texts else Scenario()
-    return Experiment(spelling.read(texts, base, current_locale()), ON_THE_PAGE)
+    return Experiment(serialization.read(texts, base, current_locale()), ON_THE_PAGE)
 
 
 def _query(scenario: Scenario) -> dict[str, Any]:
-    return {name: text.replace(" ", "") for name, text in spelling.write_briefly(scenario).items()}
+    return {name: text.replace(" ", "") for name, text in serialization.write_briefly(scenario).items()}
 
 
 def _signer(experiment: Experiment) -> Signer:
@@ -125,7 +127,7 @@ def _result_page(experiment: Experiment, outcome: Outcome | None, *, is_waiting:
     scenario = experiment.scenario
     return _render(
         "lab/result.html",
-        spelling.write(scenario),
+        serialization.write(scenario),
         scenario=scenario,
         preset=presets.PRESETS.get(presets.matching(scenario) or ""),
         query=_query(scenario),
@@ -149,14 +151,14 @@ def _findings(experiment: Experiment, outcome: Outcome) -> dict[str, Any]:
 
 def _render(template: str, texts: dict[str, str], **context: Any) -> str:
     """Every page has the form, filled with `texts`."""
-    chosen = spelling.strategy_names(texts["strategies"])
+    chosen = serialization.strategy_names(texts["strategies"])
     return render_template(
         template,
         texts=texts,
-        defaults=spelling.write(Scenario()),
+        defaults=serialization.write(Scenario()),
         parameters=parameters,
         strategies=STRATEGIES,
         chosen=chosen,
-        write_number=spelling.write_number,
+        write_number=serialization.write_number,
         **context,
     )

@@ -8,7 +8,7 @@ import numpy as np
 from app.lab.outcome import Figure, Outcome, Path
 from app.lab.parameters import PARAMETERS
 from app.lab.scenario import Scenario
-from app.lab.spelling import write_number
+from app.lab.serialization import write_number
 from app.lab.summary import Row
 from app.records.arrays import Floats
 from app.web.charts import Spec, points
@@ -81,28 +81,28 @@ def _of_a_sweep(scenario: Scenario, rows: list[Row], means: Floats) -> list[Char
     labels = [write_number(parameter, value) for value in scenario.values]
     places: dict[str, list[int]] = defaultdict(list)
     for place, row in enumerate(rows):
-        places[row.entrant.name].append(place)
+        places[row.variant.name].append(place)
 
     def across(figures: list[float], axis: Spec) -> Spec:
         series = []
         for own in places.values():
-            by_value = {rows[place].entrant.value: figures[place] for place in own}
+            by_value = {rows[place].variant.value: figures[place] for place in own}
             values = points(by_value.get(value, np.nan) for value in scenario.values)
             series.append(_look(rows[own[0]], rows) | {"values": values})
         return {"labels": labels, "series": series, "x": {"title": parameter.label}, "y": axis}
 
     earned = across([row.relative.estimate for row in rows], PERCENT)
-    waited = across([np.nan if row.entrant.strategy.knows_truth else row.wait for row in rows], {"min": 0})
+    waited = across([np.nan if row.variant.strategy.knows_truth else row.wait for row in rows], {"min": 0})
     charts = [
         Chart("Against the optimum", "Expected successes in the whole run.", earned),
         Chart(_time_title(scenario), "A run without a decision counts in full.", waited),
     ]
     for name, own in places.items():
         if name not in ("optimum", "even") and not scenario.by_visitor:
-            looks = [{"name": write_number(parameter, rows[place].entrant.value)} for place in own]
+            looks = [{"name": write_number(parameter, rows[place].variant.value)} for place in own]
             note = "Expected successes so far against the optimum, at each value."
             charts.append(
-                _over_time(rows[own[0]].entrant.strategy.title, note, looks, _relative(means[own]), PERCENT)
+                _over_time(rows[own[0]].variant.strategy.title, note, looks, _relative(means[own]), PERCENT)
             )
     return charts
 
@@ -114,15 +114,15 @@ def _relative(means: Floats) -> Floats:
 
 def _look(row: Row, rows: list[Row]) -> Spec:
     """A strategy has one colour in every chart. The optimum is grey, and limits are dashed."""
-    entrant = row.entrant
-    if entrant.strategy.knows_truth:
-        return {"name": entrant.strategy.title, "colour": GREY, "dashed": True}
-    names = list(dict.fromkeys(each.entrant.name for each in _tested(rows)))
-    return {"name": entrant.strategy.title, "colour": names.index(entrant.name), "dashed": entrant.is_limited}
+    variant = row.variant
+    if variant.strategy.knows_truth:
+        return {"name": variant.strategy.title, "colour": GREY, "dashed": True}
+    names = list(dict.fromkeys(each.variant.name for each in _tested(rows)))
+    return {"name": variant.strategy.title, "colour": names.index(variant.name), "dashed": variant.is_limited}
 
 
 def _tested(rows: list[Row]) -> list[Row]:
-    return [row for row in rows if not row.entrant.strategy.knows_truth]
+    return [row for row in rows if not row.variant.strategy.knows_truth]
 
 
 def _time_title(scenario: Scenario) -> str:

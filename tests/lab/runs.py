@@ -3,7 +3,7 @@
 from app.lab.experiment import Experiment
 from app.lab.presets import PRESETS
 from app.lab.scenario import Scenario
-from app.lab.spelling import read
+from app.lab.serialization import read
 from app.lab.summary import summarise
 
 
@@ -16,4 +16,4 @@ def rows_of(preset=None, **options):
     """By strategy or, in a sweep, by strategy and value."""
     experiment = Experiment(scenario_of(preset, **options))
     rows, is_swept = summarise(experiment, experiment.run()), experiment.scenario.sweep
-    return {(row.entrant.name, row.entrant.value) if is_swept else row.entrant.name: row for row in rows}
+    return {(row.variant.name, row.variant.value) if is_swept else row.variant.name: row for row in rows}

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from app.campaigns.fitted import fit_campaign
 from app.cli import main
 from app.lab import experiment
-from app.lab.likeness import scenario_like
+from app.lab.from_campaign import scenario_like
 from app.lab.presets import PRESETS
 from app.records.ads import Level
 from app.records.settings import Bound, Limit

@@ -161,7 +161,7 @@ def test_limits_add_a_row_that_keeps_them():
     )
     experiment = Experiment(replace(scenario, runs=1))
     best_shares = experiment.run().paths[:, Path.BEST_SHARE]
-    assert [entrant.name for entrant in experiment.entrants] == ["even", "thompson", "thompson+limits"]
+    assert [variant.name for variant in experiment.variants] == ["even", "thompson", "thompson+limits"]
     assert best_shares[2, [0, 1, -1]] == pytest.approx([0.5, 0.6, 0.8], abs=1e-6)
 
 

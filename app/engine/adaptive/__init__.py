@@ -1,6 +1,7 @@
-"""The adaptive method, which learns its own prior and discount. `docs/adaptive.md` explains it.
+"""The adaptive method for goals counted in trials: a bandit that learns its own prior and discount.
 
-`funnel` fits the campaign, `decision` turns the fit into shares, and `findings` says what was learned.
+`docs/adaptive.md` explains it. `funnel` fits the campaign, `decision` turns the fit into shares,
+and `findings` says what was learned.
 """
 
 import numpy as np
@@ -40,13 +41,13 @@ def rate_paths(observations: Observations) -> Ranges:
 
 def _belief(funnel: Funnel) -> Belief:
     own_var = funnel.level_var[-1]
-    noise_var = sum(step.mean(step.guesses.noise) for step in funnel.steps)
-    shared_var = sum(step.mean(step.guesses.day + step.tracker.shared_var) for step in funnel.steps)
+    noise_var = sum(step.mean(step.candidates.noise) for step in funnel.steps)
+    shared_var = sum(step.mean(step.candidates.day + step.kalman.shared_var) for step in funnel.steps)
     return Belief(
         log_rate=funnel.level[-1] - own_var / 2,
         log_rate_sd=np.sqrt(own_var),
         reference=funnel.reference,
-        elasticity=funnel.saturation.elasticity,
+        elasticity=np.ones(len(own_var)),
         noise_sd=float(np.sqrt(noise_var)),
         shared_sd=float(np.sqrt(shared_var)),
         success_size=funnel.success_size,

@@ -14,12 +14,12 @@ LASTING_SHOCK = 0.5  # the part of a shock that is expected to stay
 
 @dataclass(frozen=True, eq=False)
 class Day:
-    """One value per guess."""
+    """One value per candidate."""
 
     lift: Floats  # above the shared level
     lift_var: Floats
     lasting: Floats  # the part of the lift that will still be there next period
-    lasting_var: Floats  # doubt about the shared level, were the lift known
+    lasting_var: Floats  # variance of the shared level, were the lift known
     log_likelihood: Floats
 
 
@@ -34,7 +34,7 @@ def estimate_day(residuals: Residuals, shared_var: Floats, day_var: Floats) -> D
 
 def _shock(residuals: Residuals, usual_var: Floats) -> Floats:
     """Extra variance for a period far out of the ordinary, unless a single ad accounts for it."""
-    seen, due = residuals.counts * residuals.trust, residuals.weight
+    seen, due = residuals.counts * residuals.shrinkage, residuals.information
     all_seen, all_due = seen.sum(0), due.sum(0)
     lift = np.log((all_seen + 1) / (all_due + 1))
     shock = np.maximum(lift**2 - SHOCK_SDS**2 * (usual_var + 1 / (all_due + 1)), 0)
@@ -47,13 +47,13 @@ def _shock(residuals: Residuals, usual_var: Floats) -> Floats:
 def _likeliest_lift(residuals: Residuals, prior: Floats) -> tuple[Floats, Floats]:
     """The lift and its variance: a rough value, then one of Newton's steps. `prior` is a precision.
 
-    An average of logs overstates a fall to zero, and a ratio of totals one ad's freak rise,
+    An average of logs overstates a fall to zero, and a ratio of totals one ad's outlying rise,
     so the rough value is the lower of the two.
     """
-    precision = residuals.weight.sum(0) + prior
-    by_logs = (residuals.log_ratio() / residuals.doubt).sum(0) / precision
-    by_totals = np.log((residuals.counts[:, 0] @ residuals.trust + prior) / precision)
+    precision = residuals.information.sum(0) + prior
+    by_logs = (residuals.log_ratio() / residuals.relative_variance).sum(0) / precision
+    by_totals = np.log((residuals.counts[:, 0] @ residuals.shrinkage + prior) / precision)
     rough = np.minimum(by_logs, by_totals)
     residuals = residuals.lifted(rough)
-    variance = 1 / (residuals.weight.sum(0) + prior)
-    return rough + np.tanh(variance * (residuals.pull().sum(0) - rough * prior)), variance
+    variance = 1 / (residuals.information.sum(0) + prior)
+    return rough + np.tanh(variance * (residuals.score().sum(0) - rough * prior)), variance

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from app.engine.adaptive.delay import incomplete_periods
 from app.engine.adaptive.fitting import Fit
 from app.engine.adaptive.funnel import Funnel
 from app.engine.assessment import Learned
+from app.engine.delay import incomplete_periods
 from app.records.arrays import Floats
 
 SURE = 0.95
-LIVELY = 0.015  # own change per period from which a guess counts as drifting
-NOTICEABLE_ELASTICITY = 0.95
+DRIFTING = 0.015  # own change per period from which a candidate counts as drifting
 TREND_WINDOW = 14  # periods over which a trend is measured
 SETTLING = 3  # an ad's first results move its estimate without its having changed
 TREND_SDS = 2.0
@@ -18,7 +17,7 @@ NOTICEABLE_CHANGE = 0.12  # in log rate, over the window
 
 
 def learned(funnel: Funnel) -> Learned:
-    return Learned(_half_life(funnel), *incomplete_periods(funnel.delay), _doubling_gain(funnel))
+    return Learned(_half_life(funnel), *incomplete_periods(funnel.delay))
 
 
 def trend(funnel: Funnel) -> Floats:
@@ -45,9 +44,9 @@ def _against_the_rest(change: Floats, weight: Floats) -> Floats:
 
 def _half_life(funnel: Funnel) -> float | None:
     """That of a Kalman filter in its steady state, for the ad that an average unit of budget went to."""
-    if max(step.mean(np.heaviside(step.guesses.drift - LIVELY**2, 1)) for step in funnel.steps) < SURE:
+    if max(step.mean(np.heaviside(step.candidates.drift - DRIFTING**2, 1)) for step in funnel.steps) < SURE:
         return None
-    drift = sum(step.mean(step.guesses.drift) for step in funnel.steps)
+    drift = sum(step.mean(step.candidates.drift) for step in funnel.steps)
     ratio = drift / sum(map(_typical_error, funnel.steps))
     gain = (np.sqrt(ratio**2 + 4 * ratio) - ratio) / 2
     half_life = float(np.log(0.5) / np.log1p(-gain))
@@ -58,10 +57,4 @@ def _typical_error(fit: Fit) -> float:
     """The variance with which one period measures an ad's log rate."""
     exposure, counts = fit.step.exposure, fit.step.counts
     typical_count = (exposure * counts).sum() / exposure.sum()
-    return float(fit.mean(fit.guesses.noise) + 1 / (typical_count + 0.1))
-
-
-def _doubling_gain(funnel: Funnel) -> float | None:
-    elasticity = float(funnel.saturation.elasticity.mean())
-    is_clear = funnel.saturation.chance >= SURE and elasticity < NOTICEABLE_ELASTICITY
-    return 2**elasticity - 1 if is_clear else None
+    return float(fit.mean(fit.candidates.noise) + 1 / (typical_count + 0.1))

@@ -1,34 +1,31 @@
-"""Running the tracker through a campaign's history, and averaging its guesses."""
+"""Running the Kalman filter through a campaign's history, with Bayesian model averaging."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine.adaptive.guesses import Guesses
-from app.engine.adaptive.timeline import Timeline
-from app.engine.adaptive.tracker import Tracker
+from app.engine.adaptive.hyperparameters import Hyperparameters
+from app.engine.adaptive.kalman import KalmanFilter
+from app.engine.timeline import Timeline
 from app.records.arrays import Floats
 
 ENOUGH_TO_START = 10.0  # successes that place the first shared level
 NEGLECTED = 0.1  # of an even share
-SPIKE = 3.0  # a first result this many times the next ones is a freak
+SPIKE = 3.0  # a first result this many times the next ones is an outlier
 SPIKE_WITNESSES = 5
-MOST_KEPT = {2: 18, 4: 12, 8: 8, 16: 6, 32: 4, 64: 3}  # guesses for each motion, by periods seen
+MOST_KEPT = {2: 18, 4: 12, 8: 8, 16: 6, 32: 4, 64: 3}  # candidates for each motion, by periods seen
 FEWEST_KEPT = 2
-HOPELESS = 7.0  # log odds behind the motion's best guess
+HOPELESS = 7.0  # log odds behind the motion's best candidate
 MANY_RESULTS = 8  # a period with fewer results says too little to count in full towards pruning
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One step of the funnel, such as clicks per spend. Arrays are periods × ads."""
+    """One step of the funnel, such as orders per trial. Arrays are periods × ads."""
 
     exposure: Floats
     counts: Floats
-    guesses: Guesses
-    # Handicaps: the log rate is lower by these, times the guess's tilt.
-    crowding: Floats | float = 0.0  # the log of each amount over the reference; not part of the ad's rate
-    cheapness: Floats | float = 0.0  # ads: of their clicks; part of the ad's rate
+    candidates: Hyperparameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,36 +34,35 @@ class Fit:
 
     step: Step
     level: Floats  # periods + 1 × ads: the log of the mean rate
-    level_var: Floats  # periods + 1 × ads. Without suspicion, which is a reason to look, not a belief
+    level_var: Floats  # periods + 1 × ads. Without `unseen_var`, which only prompts exploring
     shared: Floats  # periods + 1: the part of `level` that all ads share
-    tracker: Tracker  # as it stands for the planned period
+    kalman: KalmanFilter  # as it stands for the planned period
 
     @property
-    def guesses(self) -> Guesses:
-        """Those that are still in the running."""
-        return self.tracker.guesses
+    def candidates(self) -> Hyperparameters:
+        """Those that have not been pruned."""
+        return self.kalman.candidates
 
     def mean(self, values: Floats) -> Floats:
-        """Values whose last axis is guesses, averaged by how probable each guess is."""
-        return values @ self.tracker.weights()
+        """Values whose last axis is candidates, averaged by how probable each candidate is."""
+        return values @ self.kalman.weights()
 
 
 def fit(step: Step, timeline: Timeline) -> Fit:
-    tracker = Tracker(step.guesses, step.counts.shape[1], _first_level(step))
-    handicap = np.broadcast_to(step.crowding + step.cheapness, step.counts.shape)
+    kalman = KalmanFilter(step.candidates, step.counts.shape[1], _first_level(step))
     exposure = _without_launch_spikes(step)
     neglect = _neglect(step.exposure)
     pruning = _pruning_schedule(exposure)
     path = []
     for period, (wait, length) in enumerate(zip(timeline.waits, timeline.lengths, strict=True)):
-        tracker.observe(exposure[period], step.counts[period], handicap[period], length)
+        kalman.observe(exposure[period], step.counts[period], length)
         if period in pruning:
-            _prune(tracker, pruning[period])
-        path.append(_average(tracker))
-        tracker.advance(wait, neglect[period])
-    own, variance, shared, tilt = map(np.array, zip(*path, _average(tracker), strict=True))
-    variance[-1] += _disagreement(tracker, step.cheapness)
-    return Fit(step, own + shared[:, None] - tilt[:, None] * step.cheapness, variance, shared, tracker)
+            _prune(kalman, pruning[period])
+        path.append(_average(kalman))
+        kalman.advance(wait, neglect[period])
+    own, variance, shared = map(np.array, zip(*path, _average(kalman), strict=True))
+    variance[-1] += _disagreement(kalman)
+    return Fit(step, own + shared[:, None], variance, shared, kalman)
 
 
 def _first_level(step: Step) -> float:
@@ -76,9 +72,9 @@ def _first_level(step: Step) -> float:
 
 
 def _without_launch_spikes(step: Step) -> Floats:
-    """The exposure, less each first result that the following ones show to be a freak.
+    """The exposure, less each first result that the following ones show to be an outlier.
 
-    The tracker knows a freak by what came before, and nothing comes before a first result.
+    The filter knows an outlier by what came before, and nothing comes before a first result.
     """
     ran = step.exposure > 0
     number = ran.cumsum(0) * ran
@@ -100,33 +96,32 @@ def _neglect(exposure: Floats) -> Floats:
 
 
 def _pruning_schedule(exposure: Floats) -> dict[int, int]:
-    """The periods after which to prune, and the most guesses to keep for each motion."""
+    """The periods after which to prune, and the most candidates to keep for each motion."""
     seen = np.minimum((exposure > 0).sum(1) / MANY_RESULTS, 1).cumsum()
     return {int(np.searchsorted(seen, after)): most for after, most in MOST_KEPT.items()}
 
 
-def _prune(tracker: Tracker, most: int) -> None:
-    """Save time by dropping the worst guesses. Every motion stays, since a calm campaign may stir later."""
-    scores = tracker.scores().round(6).reshape(tracker.guesses.motions, -1)  # rounded, so that ties stay ties
+def _prune(kalman: KalmanFilter, most: int) -> None:
+    """Drop the worst candidates, for speed. Every motion stays, since a calm campaign may stir later."""
+    # Rounded, so that ties stay ties.
+    scores = kalman.scores().round(6).reshape(kalman.candidates.motions, -1)
     hopeful = (scores > scores.max(1, keepdims=True) - HOPELESS).sum(1).max()
     best = np.argsort(-scores, axis=1, kind="stable")[:, : np.clip(hopeful, FEWEST_KEPT, most)]
-    tracker.keep(np.take_along_axis(np.arange(scores.size).reshape(scores.shape), best, 1).ravel())
+    kalman.keep(np.take_along_axis(np.arange(scores.size).reshape(scores.shape), best, 1).ravel())
 
 
-def _average(tracker: Tracker) -> tuple[Floats, Floats, Floats, Floats]:
-    """The ads' levels and variances, the shared level and the tilt, each averaged over the guesses."""
-    weights = tracker.weights()
+def _average(kalman: KalmanFilter) -> tuple[Floats, Floats, Floats]:
+    """The ads' levels and variances, and the shared level, each averaged over the candidates."""
+    weights = kalman.weights()
     return (
-        tracker.level @ weights,
-        (tracker.level_var - tracker.suspicion) @ weights,
-        tracker.shared @ weights,
-        tracker.guesses.tilt @ weights,
+        kalman.level @ weights,
+        (kalman.level_var - kalman.unseen_var) @ weights,
+        kalman.shared @ weights,
     )
 
 
-def _disagreement(tracker: Tracker, cheapness: Floats | float) -> Floats:
-    """The variance between guesses of each ad's level, leaving out what moves all ads alike."""
-    weights = tracker.weights()
-    level = tracker.level - np.outer(cheapness, tracker.guesses.tilt)
-    level -= np.average(level, axis=0, weights=1 / (tracker.level_var @ weights))
+def _disagreement(kalman: KalmanFilter) -> Floats:
+    """The variance between candidates of each ad's level, leaving out what moves all ads alike."""
+    weights = kalman.weights()
+    level = kalman.level - np.average(kalman.level, axis=0, weights=1 / (kalman.level_var @ weights))
     return (level - (level @ weights)[:, None]) ** 2 @ weights

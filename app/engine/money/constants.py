@@ -9,32 +9,32 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Constants:
     # Elasticity
-    smoothing_days: float = 9.0  # slower changes are put down to the market, not to spend
-    elasticity_memory: float = 150.0
-    elasticity_weight: float = 0.9  # of the likelihood, since no regression is exactly right
-    typical_loss: float = 0.24  # one minus the elasticity of traffic
-    loss_spread: float = 0.8  # between the rows of an account
-    price_part: float = 0.68  # of the loss, which shows in the price of an impression
-    dilution: float = 0.05  # further loss, because added traffic converts worse
-    small_row_loss: float = 0.2  # how much likelier a small row is to be saturated
+    smoothing_days: float = 16.2  # slower changes are put down to the market, not to spend
+    elasticity_memory: float = 184.0
+    elasticity_weight: float = 1.19  # of the likelihood, since no regression is exactly right
+    typical_loss: float = 0.211  # one minus the elasticity of traffic
+    loss_spread: float = 1.01  # between the rows of an account
+    price_part: float = 0.501  # of the loss, which shows in the price of an impression
+    dilution: float = 0.0659  # further loss, because added traffic converts worse
+    small_row_loss: float = 0.162  # how much likelier a small row is to be saturated
 
     # Rates
-    spread: float = 0.3  # between rows, in successes per spend
-    saturated_premium: float = 1.0  # a saturated row's average return is above the others'
-    held_premium: float = 0.3  # and so is that of a row held by demand
-    click_quality: float = 0.1  # how much of a cheaper click carries through to cheaper successes
-    traffic_drift: float = 0.016
-    conversion_drift: float = 0.015
-    jump_chance: float = 0.002  # a day
+    spread: float = 0.347  # between rows, in successes per spend
+    saturated_premium: float = 0.966  # a saturated row's average return is above the others'
+    held_premium: float = 0.463  # and so is that of a row held by demand
+    click_quality: float = 0.0547  # how much of a cheaper click carries through to cheaper successes
+    traffic_drift: float = 0.0124
+    conversion_drift: float = 0.0135
+    jump_chance: float = 0.00214  # a day
 
     # Delivery
-    demand_memory: float = 8.0
-    demand_noise: float = 0.13  # scales of logistic distributions
-    pacing_noise: float = 0.08
-    ceiling_odds: float = 0.35  # that demand is under twice a row's spend, before any evidence
-    ceiling_blur: float = 0.06
-    unseen_hazard: float = 0.15  # of meeting a ceiling, per e-fold beyond the most that was spent
-    level_memory: float = 4.0
+    demand_memory: float = 18.2
+    demand_noise: float = 0.137  # scales of logistic distributions
+    pacing_noise: float = 0.0805
+    ceiling_odds: float = 0.263  # that demand is under twice a row's spend, before any evidence
+    ceiling_blur: float = 0.0426
+    unseen_hazard: float = 0.217  # of meeting a ceiling, per e-fold beyond the most that was spent
+    level_memory: float = 3.53
 
     # Delivery, where budgets are not known
     suspected_odds: float = 0.2
@@ -47,14 +47,14 @@ class Constants:
     growth_weight: float = 5.0
 
     # Decision. Prices are fractions of what the account's next unit of budget earns.
-    move_price: float = 0.04
-    step_price: float = 0.3  # more for each e-fold of the step
-    relearning_price: float = 0.15  # more for the part of a step beyond a fifth
-    least_gain: float = 0.001  # of the account's results, for a plan to change anything
-    rate_optimism: float = 0.3  # standard deviations
-    curve_optimism: float = 0.3
-    trial_share: float = 0.7  # of an even share
-    least_stride: float = 0.15  # of an even share: a smaller row may rise as if it were this large
+    move_price: float = 0.0283
+    step_price: float = 0.162  # more for each e-fold of the step
+    relearning_price: float = 0.137  # more for the part of a step beyond a fifth
+    least_gain: float = 0.000771  # of the account's results, for a plan to change anything
+    rate_optimism: float = 0.52  # standard deviations
+    curve_optimism: float = 0.523
+    trial_share: float = 0.838  # of an even share
+    least_stride: float = 0.13  # of an even share: a smaller row may rise as if it were this large
 
 
 FITTED = Constants()

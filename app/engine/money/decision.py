@@ -122,7 +122,7 @@ def _starting_point(
 
 
 def _scaled(model: Model, level: Floats, total: Floats, constants: Constants) -> Floats:
-    """The levels at a new total. A rise goes to rows that can spend it, and a cut first takes what is unspent."""
+    """The levels at a new total. A rise goes where it can be spent, and a cut first takes the unspent."""
     now = sum_of_rows(level)
     room = level * (model.chance_of_spending(level * ratio(total + now, 2 * now), constants) + 0.01)
     raised = level + (total - now) * ratio(room, sum_of_rows(room))

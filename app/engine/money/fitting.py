@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.engine.adaptive.delay import estimate_delay, incomplete_periods
-from app.engine.adaptive.tallies import Tallies, tally
-from app.engine.adaptive.timeline import Timeline, timeline_of
 from app.engine.assessment import Learned
+from app.engine.delay import estimate_delay, incomplete_periods
+from app.engine.dispersion import Counts, as_counts, clicks_before
 from app.engine.money import tracking
 from app.engine.money.constants import FITTED
 from app.engine.money.delivery import recent_spend
 from app.engine.money.model import Model, fit_model
 from app.engine.money.panel import WEEK, Panel, ratio
 from app.engine.observations import Mark, Observations
+from app.engine.timeline import Timeline, timeline_of
 from app.records.arrays import Flags, Floats, Ints
 
 MOST_PERIODS = 180  # older results say next to nothing about the next period
@@ -48,10 +48,10 @@ def fit(observations: Observations) -> Fit:
     latest = slice(max(periods - MOST_PERIODS, 0), periods)
     observations, sound = observations.during(latest), set_aside[latest] == 0
     timeline, exposure = timeline_of(observations), observations.exposure * sound
-    tallies = tally(_only(observations, sound), exposure)
-    delay = estimate_delay(observations, exposure, tallies, timeline)
-    panel = _panel(observations, timeline, tallies, sound * delay.complete[:, None])
-    model = _in_successes(fit_model(panel, levels), tallies, observations)
+    counts = as_counts(_only(observations, sound), exposure)
+    delay = estimate_delay(observations, exposure, counts, timeline)
+    panel = _panel(observations, timeline, counts, sound * delay.complete[:, None])
+    model = _in_successes(fit_model(panel, levels), counts, observations)
     learned = Learned(None, *incomplete_periods(delay), _doubling_gain(model))
     return Fit(model, set_aside, _trend(model), learned, unfinished)
 
@@ -62,7 +62,7 @@ def levels(observations: Observations) -> Floats:
     if not periods:
         return np.nan_to_num(budgets)
     finished = observations.during(slice(max(periods - MOST_PERIODS, 0), periods))
-    panel = _panel(finished, timeline_of(finished), Tallies(finished.successes, 1, 1), np.ones(1))
+    panel = _panel(finished, timeline_of(finished), Counts(finished.successes), np.ones(1))
     return np.where(np.isnan(budgets), recent_spend(panel, FITTED), budgets)
 
 
@@ -97,22 +97,14 @@ def _finished_periods(observations: Observations) -> int:
 def _set_aside(observations: Observations) -> Ints:
     spend, timeline = observations.exposure, timeline_of(observations)
     marks = np.zeros(spend.shape) if observations.marks is None else observations.marks
-    tallies = tally(observations, spend)
-    # Overcounts can make plain counts look as lumpy as revenue.
-    some = observations.successes[observations.successes > 0]
-    unit = (
-        tallies.unit
-        if observations.is_revenue or not len(some)
-        else np.clip(np.median(some), 1, tallies.unit)
-    )
-    counts = tallies.counts if tallies.lumps is not None else observations.successes / unit
-    too_many = tracking.overcounts(counts, spend)
+    counts = as_counts(observations, spend)
+    # As counted, since `as_counts` trims outlying revenue.
+    events = observations.successes / counts.unit if counts.revenue is None else counts.events
+    too_many = tracking.overcounts(events, spend)
     exposure = spend * ~too_many * (marks != Mark.BROKEN)
-    counts = counts * (exposure > 0)
-    complete = estimate_delay(
-        observations, exposure, Tallies(counts, 1, tallies.success_size), timeline
-    ).complete
-    too_few = tracking.outages(counts, exposure * complete[:, None], timeline.ages * observations.period_days)
+    events = events * (exposure > 0)
+    complete = estimate_delay(observations, exposure, replace(counts, events=events), timeline).complete
+    too_few = tracking.outages(events, exposure * complete[:, None], timeline.ages * observations.period_days)
     above = observations.successes > spend * ratio(
         (observations.successes * (exposure > 0)).sum(0), exposure.sum(0)
     )
@@ -124,7 +116,7 @@ def _only(observations: Observations, sound: Flags) -> Observations:
     return replace(observations, successes=observations.successes * sound, orders=orders)
 
 
-def _panel(observations: Observations, timeline: Timeline, tallies: Tallies, reported: Floats) -> Panel:
+def _panel(observations: Observations, timeline: Timeline, counts: Counts, reported: Floats) -> Panel:
     lengths, spend = timeline.lengths[:, None], observations.exposure
     budgets = np.full(spend.shape, np.nan) if observations.budgets is None else observations.budgets
     impressions = np.where(observations.trials > 0, observations.trials, np.nan)
@@ -134,27 +126,27 @@ def _panel(observations: Observations, timeline: Timeline, tallies: Tallies, rep
         period_days=observations.period_days,
         spend=spend / lengths,
         budgets=budgets / lengths,
-        counts=tallies.counts,
+        counts=counts.events,
         reported=reported,
         impressions=impressions if observations.trials.any() else None,
-        clicks=tallies.clicks,
+        clicks=clicks_before(observations, counts.events),
         lost_share=observations.lost_share,
     )
 
 
-def _in_successes(model: Model, tallies: Tallies, observations: Observations) -> Model:
+def _in_successes(model: Model, counts: Counts, observations: Observations) -> Model:
     """The model of counts, in the goal's own unit. Each row's order value is shrunk to the account's."""
-    value, variance = np.float64(tallies.unit), np.float64(0)
-    if tallies.lumps is not None:
-        usual, prior = tallies.lumps.sum() / tallies.counts.sum(), ORDER_VALUE_SD**-2
-        lumps = tallies.lumps.sum(0) + prior
-        value, variance = value * lumps / (tallies.counts.sum(0) + prior / usual), 1 / lumps
+    value, variance = np.float64(counts.unit), np.float64(0)
+    if counts.revenue is not None:
+        usual, prior = counts.revenue.sum() / counts.events.sum(), ORDER_VALUE_SD**-2
+        revenue = counts.revenue.sum(0) + prior
+        value, variance = value * revenue / (counts.events.sum(0) + prior / usual), 1 / revenue
     return replace(
         model,
         successes=model.successes * value,
         variance=model.variance + variance,
         worth=model.worth if observations.worth is None else observations.worth,
-        success_size=tallies.success_size,
+        success_size=counts.success_size,
     )
 
 

@@ -17,9 +17,7 @@ NEWCOMER = 4.0  # times that of the established rows
 OUTAGE = 0.12  # of the usual count, at most
 OUTAGE_EVIDENCE = 9.0  # the log odds against so long a silence by chance
 NOISE = 0.3**2  # of a row's rate in one period. Generous, since a false alarm costs trust
-LONGEST_ESTABLISHED = 14  # periods. Until then, a row's usual rate is at most
-NEWCOMER = 4.0  # times that of the established rows
-OUTAGE = 14  # days. A silence that still lasts after this is believed
+LONGEST_OUTAGE = 14  # days. A silence that still lasts after this is believed
 
 
 def overcounts(counts: Floats, spend: Floats) -> Flags:

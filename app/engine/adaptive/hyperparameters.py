@@ -1,4 +1,4 @@
-"""The kinds of campaign that the method weighs against each other. All sizes are on the log scale."""
+"""The grid of hyperparameters that the method averages over. All sizes are on the log scale."""
 
 from dataclasses import dataclass, fields
 from itertools import product
@@ -15,8 +15,8 @@ Options = dict[tuple[float, ...], float]
 
 
 @dataclass(frozen=True, eq=False)
-class Guesses:
-    """One value of each setting per guess. Guesses with the same motion lie together, in equal blocks."""
+class Hyperparameters:
+    """One value of each per candidate. Candidates with the same motion lie together, in equal blocks."""
 
     motions: int
     log_prior: Floats
@@ -27,7 +27,6 @@ class Guesses:
     noise: Floats  # variance of one ad in one period, beyond counting noise
     day: Floats  # variance of what lifts all ads for one period
     season: Floats  # variance of the step that all ads take together, per period
-    tilt: Floats  # how far the rate falls per unit of the step's handicap
 
     @property
     def drift(self) -> Floats:
@@ -38,14 +37,14 @@ class Guesses:
         return type(self)(self.motions, *(getattr(self, each.name)[kept] for each in fields(self)[1:]))
 
 
-def combine(motion: Options, spread: Options, noise: Options, shared: Options, tilt: Options) -> Guesses:
-    """Every combination of the options, which give standard deviations where `Guesses` has variances."""
-    axes = (motion, spread, noise, shared, tilt)
+def combine(motion: Options, spread: Options, noise: Options, shared: Options) -> Hyperparameters:
+    """Every combination of the options. They give standard deviations, which become variances."""
+    axes = (motion, spread, noise, shared)
     columns = np.array([sum(values, ()) for values in product(*axes)]).T.copy()
-    walk, trend, fatigue, spreads, noises, day, season, tilts = columns
+    walk, trend, fatigue, spreads, noises, day, season = columns
     log_prior = np.log(list(product(*(axis.values() for axis in axes)))).sum(1)
-    return Guesses(
-        len(motion), log_prior, walk**2, trend**2, fatigue, spreads**2, noises**2, day**2, season**2, tilts
+    return Hyperparameters(
+        len(motion), log_prior, walk**2, trend**2, fatigue, spreads**2, noises**2, day**2, season**2
     )
 
 
@@ -61,33 +60,16 @@ MOTION: Options = {
     (0.012, 0.008, 0.012): 1.5,  # tiring
     (0.02, 0.02, 0.035): 0.3,
 }
-UNTILTED: Options = {(0.0,): 1}
 
 PER_TRIAL = combine(
     MOTION,
     spread={(0.08,): 1, (0.2,): 3, (0.38,): 3, (0.8,): 1},
     noise={(0.015,): 2, (0.11,): 3.5, (0.22,): 3, (0.48,): 2},
     shared={(0.005, 0.002): 1, (0.11, 0.025): 1},  # day, season
-    tilt=UNTILTED,
-)
-PER_SPEND = combine(
-    MOTION,
-    spread={(0.15,): 1, (0.33,): 2, (0.75,): 0.6},
-    noise={(0.06,): 1, (0.18,): 2, (0.42,): 0.7},
-    shared={(0.12, 0.018): 1},
-    tilt={(0.0,): 25, (0.15,): 1, (0.35,): 1},  # saturation that the price of impressions does not show
-)
-PER_CLICK = combine(
-    motion={(0.008, 0.0, 0.0): 4, (0.03, 0.0, 0.0): 1, (0.015, 0.015, 0.005): 0.3},
-    spread={(0.12,): 1, (0.26,): 2.7, (0.6,): 1.2},
-    noise={(0.08,): 3, (0.3,): 1},
-    shared={(0.1, 0.018): 1},
-    tilt={(0.0,): 1.2, (0.35,): 1.7, (0.65,): 2, (0.95,): 1.4, (1.3,): 0.8},  # cheap clicks convert worse
 )
 PER_ORDER = combine(
     motion={(0.005, 0.0, 0.0): 1},
     spread={(0.05,): 2, (0.2,): 2, (0.6,): 1},
     noise={(0.05,): 2, (0.3,): 1},
     shared={(0.08, 0.018): 1},
-    tilt=UNTILTED,
 )

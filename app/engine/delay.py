@@ -10,9 +10,9 @@ from itertools import product
 import numpy as np
 from scipy.special import softmax
 
-from app.engine.adaptive.tallies import Tallies
-from app.engine.adaptive.timeline import Timeline
+from app.engine.dispersion import Counts
 from app.engine.observations import Observations
+from app.engine.timeline import Timeline
 from app.records.arrays import Floats
 
 _LATE = list(product((0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85), (0.01, 0.3, 0.5, 0.65, 0.8, 0.9)))
@@ -35,16 +35,13 @@ class Delay:
     chance: float  # that there is any delay, by restatements alone: a shortfall may be just a bad day
 
 
-def estimate_delay(
-    observations: Observations, exposure: Floats, tallies: Tallies, timeline: Timeline
-) -> Delay:
+def estimate_delay(observations: Observations, exposure: Floats, counts: Counts, timeline: Timeline) -> Delay:
     chance = CHANCE_PER_TRIAL if observations.spend is None else CHANCE_PER_SPEND
     score = np.log([1 - chance, *[chance / len(_LATE)] * len(_LATE)])
     if observations.restatements is not None:
-        score += _fit_to_restatements(observations.restatements, tallies.success_size)
-    before = exposure if tallies.clicks is None else tallies.clicks
+        score += _fit_to_restatements(observations.restatements, counts.success_size)
     shortfall = _fit_to_shortfall(
-        before[-RECENT:], tallies.counts[-RECENT:], timeline.reported_ages[-RECENT:]
+        exposure[-RECENT:], counts.events[-RECENT:], timeline.reported_ages[-RECENT:]
     )
     complete = softmax(score + shortfall) @ _curves(timeline.reported_ages)
     return Delay(complete / complete.max(), float(1 - softmax(score)[0]))

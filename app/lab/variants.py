@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from app.lab.parameters import BY_VISITOR, MOST_ADS, ONLY_BY_VISITOR, PARAMETERS
 from app.lab.scenario import Scenario
-from app.lab.spelling import read_number, write_number
+from app.lab.serialization import read_number, write_number
 from app.lab.strategies import STRATEGIES, Strategy
 from app.records.errors import Refusal
 
@@ -15,7 +15,7 @@ MOST_ADS_BY_VISITOR = 10  # every pair is tested after every visitor
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Variant:
     name: str  # as the command spells it
     strategy: Strategy
     scenario: Scenario  # without a sweep
@@ -23,18 +23,18 @@ class Entrant:
     is_limited: bool = False
 
 
-def enter(scenario: Scenario) -> list[Entrant]:
+def variants_of(scenario: Scenario) -> list[Variant]:
     """Refuses a scenario whose fields do not go together."""
     _check(scenario)
     return [
-        replace(entrant, value=value)
+        replace(variant, value=value)
         for value, point in zip(scenario.values or [0.0], scenario.points(), strict=True)
         for name in scenario.strategies
-        for entrant in _variants(name, point)
+        for variant in _of_strategy(name, point)
     ]
 
 
-def _variants(name: str, scenario: Scenario) -> Iterator[Entrant]:
+def _of_strategy(name: str, scenario: Scenario) -> Iterator[Variant]:
     """`epsilon_greedy:25%` has an epsilon of its own."""
     key, _, epsilon = name.partition(":")
     if key not in STRATEGIES or (epsilon and key != "epsilon_greedy"):
@@ -49,9 +49,9 @@ def _variants(name: str, scenario: Scenario) -> Iterator[Entrant]:
         scenario = replace(scenario, epsilon=read_number(PARAMETERS["epsilon"], epsilon))
         title = f"{strategy.title} {write_number(PARAMETERS['epsilon'], scenario.epsilon)}"
         strategy = replace(strategy, title=title)
-    yield Entrant(name, strategy, scenario)
+    yield Variant(name, strategy, scenario)
     if scenario.has_limits and strategy.settings:
-        yield Entrant(f"{name}+limits", strategy.within_limits(), scenario, is_limited=True)
+        yield Variant(f"{name}+limits", strategy.within_limits(), scenario, is_limited=True)
 
 
 def _check(scenario: Scenario) -> None:
