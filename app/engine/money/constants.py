@@ -9,18 +9,22 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Constants:
     # Elasticity
-    smoothing_days: float = 16.2  # slower changes are put down to the market, not to spend
-    elasticity_memory: float = 184.0
-    elasticity_weight: float = 1.19  # of the likelihood, since no regression is exactly right
-    typical_loss: float = 0.211  # one minus the elasticity of traffic
-    loss_spread: float = 1.01  # between the rows of an account
-    price_part: float = 0.501  # of the loss, which shows in the price of an impression
-    dilution: float = 0.0659  # further loss, because added traffic converts worse
-    small_row_loss: float = 0.162  # how much likelier a small row is to be saturated
+    price_days: float = 8.0  # slower changes in price are put down to the market, not to spend
+    click_rate_days: float = 45.0
+    success_days: float = 30.0
+    elasticity_weight: float = 1.0  # of the likelihood
+    loss_scale: float = 1.0  # of the prior's clusters
+    loss_spread: float = 1.0
+    price_part: float = 0.63  # of the loss, which shows in the price of an impression
+    price_part_sd: float = 0.2
+    dilution: float = 0.06  # further loss, because added traffic converts worse
+    dilution_sd: float = 0.05
+    shared_dilution_sd: float = 0.05
+    small_row_loss: float = 0.8  # how much likelier a small row is to be saturated
 
     # Rates
     spread: float = 0.347  # between rows, in successes per spend
-    saturated_premium: float = 0.966  # a saturated row's average return is above the others'
+    saturated_premium: float = 0.95  # a saturated row's average return is above the others'
     held_premium: float = 0.463  # and so is that of a row held by demand
     click_quality: float = 0.0547  # how much of a cheaper click carries through to cheaper successes
     traffic_drift: float = 0.0124

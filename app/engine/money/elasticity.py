@@ -1,7 +1,8 @@
 """How each row's results follow its spend: a posterior over a grid of elasticities.
 
 Impressions and clicks are plentiful, so they show the curve long before successes do. Each is
-regressed on spend, with the row's slow drift and each day's shared lift taken out.
+regressed on spend, with the row's slow drift and each day's shared lift taken out. A row's *loss* is
+one minus its elasticity.
 """
 
 from typing import NamedTuple
@@ -10,47 +11,49 @@ import numpy as np
 
 from app.engine.money import curve
 from app.engine.money.constants import Constants
-from app.engine.money.panel import (
-    Panel,
-    along_first,
-    normalised,
-    pooled_prior,
-    ratio,
-    sum_of_rows,
-    weighted_sum,
-)
+from app.engine.money.panel import Panel, along_first, normalised, pooled_prior, ratio, sum_of_rows, weighted_sum
 from app.records.arrays import Floats
 
-LOSSES = np.array([0.005, 0.05, 0.11, 0.18, 0.26, 0.35, 0.46, 0.58, 0.72])  # one minus the elasticity
-# Kinds of account: their typical loss and its spread, as multiples of the usual ones, and their odds.
+LOSSES = np.array([0.005, 0.05, 0.11, 0.18, 0.26, 0.35, 0.46, 0.58, 0.72])
+# The prior is a mixture of rows that are straight, that bend a little, that bend, and that are saturated.
+CLUSTER_MEANS, CLUSTER_SDS = np.array([[0, 0.09, 0.33, 0.6], [0.015, 0.08, 0.1, 0.14]])[..., None]
+# Kinds of account: their rows' parts in each cluster, then the odds of the kind.
 KINDS = np.array(
-    [(0.03, 1, 0.1), (0.4, 0.7, 0.5), (0.8, 0.4, 0.3), (1.5, 0.4, 0.5), (0.7, 1, 1), (1, 1, 2), (1.5, 1, 1)]
+    [
+        [30, 1, 0.1, 0.1, 0.1],
+        [1, 30, 1, 0.5, 0.7],
+        [0.1, 1, 30, 1, 0.5],
+        [0.5, 15, 1, 5, 1],
+        [0.5, 12, 9, 1, 1],
+        [0.5, 11, 6, 4, 2],
+        [0.2, 4, 8, 7, 0.4],
+    ]
 )
 NOISE = 0.15**2  # of a row's traffic on one day, until the data says otherwise
 NOISE_WEIGHT = 8.0  # how many days that assumption is worth
 DAY_VARIANCE = 0.1**2  # of the lift that all rows share
 FEWEST_COUNTS = 3.0  # the log of a smaller expected count is too biased to regress on
 OUTLIER_SDS = 3.0
-PRICE_PART_SD = 0.2
-DILUTION_SD = 0.07
+ROUGH_LOSS, ROUGH_PRECISION = 0.15, 10.0  # a prior for the first pass of a regression
 
 
 class Elasticities(NamedTuple):
-    """Of clicks, at each row's usual spend."""
-
-    log_posterior: Floats  # grid × rows, up to a constant
+    log_posterior: Floats  # grid × rows, up to a constant: of clicks, at each row's usual spend
     dilution: Floats  # what the elasticity of successes is lower by
+    dispersion: Floats  # rows: how much more than assumed the successes scatter; at least one
 
 
 class Regression(NamedTuple):
-    """Of a log count on log spend. Arrays are rows, but for the residuals."""
+    """Of a log shortfall on log spend. Arrays are rows unless marked."""
 
     loss: Floats
     precision: Floats
     centre: Floats  # the relative spend at which the loss was measured
-    residuals: Floats  # standardised
+    scatter: Floats  # the residual variance, over what the weights assumed
+    residuals: Floats  # periods × rows, standardised
+    regressor: Floats  # periods × rows, detrended and weighted
 
-    def expected_loss(self) -> Floats:
+    def grid_loss(self) -> Floats:
         """Grid × rows: the loss of each curve on the grid, where this one was measured."""
         return 1 - curve.elasticity_at(self.centre, 1 - along_first(LOSSES, self.loss.ndim))
 
@@ -59,65 +62,79 @@ def estimate_elasticities(panel: Panel, constants: Constants) -> Elasticities:
     evidence = constants.elasticity_weight * _traffic_evidence(panel, constants)
     rough = mean_elasticity(evidence + _log_prior(evidence, panel, constants))
     successes = _regress_successes(panel, rough, constants)
-    excess = successes.loss - (1 - curve.elasticity_at(successes.centre, rough)) - constants.dilution
-    precision = successes.precision / (1 + successes.precision * DILUTION_SD**2)
-    dilution = constants.dilution + sum_of_rows(precision * excess) / (
-        sum_of_rows(precision) + DILUTION_SD**-2
-    )
-    if panel.clicks is None:
-        dilution = np.full_like(dilution, constants.dilution)
-    evidence = evidence - precision * (successes.loss - dilution - successes.expected_loss()) ** 2 / 2
-    return Elasticities(evidence + _log_prior(evidence, panel, constants), dilution)
+    precision = successes.precision / (1 + successes.precision * constants.dilution_sd**2)
+    dilution = np.full(1, constants.dilution)
+    if panel.clicks is not None:
+        excess = successes.loss - (1 - curve.elasticity_at(successes.centre, rough)) - dilution
+        dilution = dilution + sum_of_rows(precision * excess) / (sum_of_rows(precision) + constants.shared_dilution_sd**-2)
+    evidence = evidence - precision * (successes.loss - dilution - successes.grid_loss()) ** 2 / 2
+    return Elasticities(evidence + _log_prior(evidence, panel, constants), dilution, successes.scatter)
 
 
 def mean_elasticity(log_posterior: Floats) -> Floats:
     return 1 - weighted_sum(LOSSES, normalised(log_posterior))
 
 
+def saturation(axes: int) -> Floats:
+    """Grid × 1: near zero for most curves, and near one for a saturated one."""
+    return along_first(1 / (1 + (0.48 / LOSSES) ** 4), axes)
+
+
 def _log_prior(evidence: Floats, panel: Panel, constants: Constants) -> Floats:
-    """Log-normal in the loss, within each kind of account."""
-    typical, spread = KINDS[:, :1] * constants.typical_loss, KINDS[:, 1:2] * constants.loss_spread
-    density = np.exp(-0.5 * (np.log(LOSSES / typical) / spread) ** 2) / LOSSES * np.gradient(LOSSES)
-    priors = density / density.sum(1, keepdims=True) + 0.002
-    size = np.log(panel.usual_spend)
+    """People keep a saturated row small, so a small row is likelier to be one."""
+    scores = (LOSSES - CLUSTER_MEANS * constants.loss_scale) / (CLUSTER_SDS * constants.loss_spread)
+    clusters = np.exp(-(scores**2) / 2) * np.gradient(LOSSES)
+    priors = KINDS[:, :-1] @ (clusters / clusters.sum(1, keepdims=True))
+    size = np.log(panel.first_spend)
     smallness = (size.mean(-1, keepdims=True) - size).clip(-1.5, 1.5)
-    tilt = constants.small_row_loss * smallness * along_first((LOSSES / 0.5) ** 2, size.ndim)
-    return np.log(pooled_prior(evidence + tilt, priors, KINDS[:, 2])) + tilt
+    tilt = constants.small_row_loss * smallness * saturation(size.ndim)
+    return np.log(pooled_prior(evidence + tilt, priors, KINDS[:, -1])) + tilt
 
 
 def _traffic_evidence(panel: Panel, constants: Constants) -> Floats:
-    """Grid × rows: the log likelihood of the regressions of clicks and impressions, which share noise."""
-    evidence = np.zeros((len(LOSSES), *panel.usual_spend.shape))
-    if panel.clicks is not None:
-        clicks = _regress_traffic(panel, panel.clicks, constants)
-        click_error = (clicks.loss - clicks.expected_loss()) * np.sqrt(clicks.precision)
-        evidence -= click_error**2 / 2
-    if panel.impressions is not None:
-        shown = _regress_traffic(panel, panel.impressions, constants)
-        loss = shown.expected_loss()
-        error = (shown.loss - constants.price_part * loss) * np.sqrt(shown.precision)
-        variance = 1 + shown.precision * (PRICE_PART_SD * loss) ** 2
-        if panel.clicks is not None:
-            correlation = _correlation(clicks.residuals, shown.residuals)
-            error, variance = error - correlation * click_error, variance - correlation**2
-        evidence -= (error**2 / variance + np.log(variance)) / 2
-    return evidence
+    """Grid × rows: the log likelihood. Part of a loss shows in impressions, and the rest in the click rate."""
+    straight = panel.relative_spend * panel.duration
+    if panel.impressions is None:
+        if panel.clicks is None:
+            return np.zeros((len(LOSSES), *panel.usual_spend.shape))
+        clicks = _regress_traffic(panel, panel.clicks, straight, 1.5 * constants.price_days)
+        return -clicks.precision * (clicks.loss - clicks.grid_loss()) ** 2 / 2
+
+    price = _regress_traffic(panel, panel.impressions, straight, constants.price_days)
+    loss, root = price.grid_loss(), np.sqrt(price.precision)
+    error, stray = root * (price.loss - constants.price_part * loss), root * constants.price_part_sd * loss
+    variance = 1 + stray**2
+    evidence = -(error**2 / variance + np.log(variance)) / 2
+    if panel.clicks is None:
+        return evidence
+
+    # The click rate's regression, given the price's: they share noise, and one part's gain is the other's loss.
+    rate = _regress_traffic(panel, panel.clicks, np.nan_to_num(panel.impressions), constants.click_rate_days)
+    loss, root = rate.grid_loss(), np.sqrt(rate.precision)
+    rate_error, rate_stray = root * (rate.loss - (1 - constants.price_part) * loss), root * constants.price_part_sd * loss
+    covariance = _error_correlation(price, rate) - stray * rate_stray
+    rate_error, rate_variance = rate_error - covariance / variance * error, 1 + rate_stray**2 - covariance**2 / variance
+    return evidence - (rate_error**2 / rate_variance + np.log(rate_variance)) / 2
 
 
-def _correlation(first: Floats, second: Floats) -> Floats:
-    both, one, other = (
-        sum_of_rows(np.einsum("p...,p...->...", *pair))
-        for pair in ((first, second), (first, first), (second, second))
-    )
-    return ((both + NOISE_WEIGHT / 2) / np.sqrt((one + NOISE_WEIGHT) * (other + NOISE_WEIGHT))).clip(0, 0.9)
+def _error_correlation(first: Regression, second: Regression) -> Floats:
+    """That of the account's residuals, times that of each row's regressors."""
+
+    def products(one: Floats, other: Floats) -> Floats:
+        return np.einsum("ip...,ip...->i...", [one, one, other], [other, one, other])
+
+    both, one, other = sum_of_rows(products(first.residuals, second.residuals))
+    shared, own, others = products(first.regressor, second.regressor)
+    correlation = both / np.sqrt((one + NOISE_WEIGHT) * (other + NOISE_WEIGHT))
+    return correlation.clip(-0.9, 0.9) * shared / np.sqrt(own * others + 1e-12)
 
 
-def _regress_traffic(panel: Panel, counts: Floats, constants: Constants) -> Regression:
-    exposure = panel.relative_spend * panel.duration * ~np.isnan(counts)
+def _regress_traffic(panel: Panel, counts: Floats, exposure: Floats, days: float) -> Regression:
+    exposure = exposure * (panel.ran & ~np.isnan(counts))
     counts = np.where(exposure > 0, counts, 0)
     expected = exposure * ratio(counts.sum(0), exposure.sum(0))
     weights = expected / (1 + NOISE * expected) * (expected > FEWEST_COUNTS)
-    return _regress(panel, np.log((expected + 0.5) / (counts + 0.5)), weights, constants, least_scatter=0.05)
+    return _regress(panel, np.log((expected + 0.5) / (counts + 0.5)), weights, days, is_log=True)
 
 
 def _regress_successes(panel: Panel, elasticity: Floats, constants: Constants) -> Regression:
@@ -126,35 +143,37 @@ def _regress_successes(panel: Panel, elasticity: Floats, constants: Constants) -
     exposure, counts = shape * panel.duration * panel.reported, panel.counts
     expected = exposure * ratio(counts.sum(0), exposure.sum(0))
     shortfall = np.log(panel.relative_spend / shape) + 1 - ratio(counts, expected)
-    return _regress(panel, shortfall, expected / (1 + 2 * NOISE * expected), constants, least_scatter=1.0)
+    weights = expected / (1 + 2 * NOISE * expected)
+    return _regress(panel, shortfall, weights, constants.success_days, is_log=False)
 
 
 def _regress(
-    panel: Panel, shortfall: Floats, weights: Floats, constants: Constants, least_scatter: float
+    panel: Panel, shortfall: Floats, weights: Floats, days: float, *, is_log: bool
 ) -> Regression:
-    """Weighted least squares of the log shortfall against straight returns. `weights` are precisions."""
-    kernel, discounts = panel.kernel(constants.smoothing_days), panel.discounts(constants.elasticity_memory)
-    log_spend = np.log(panel.relative_spend)
+    """Weighted least squares, less whatever changes more slowly than in `days`. `weights` are precisions."""
+    kernel, log_spend = panel.kernel(days), np.log(panel.relative_spend)
     nearby, same_day = weighted_sum(kernel, weights), sum_of_rows(weights) + 1 / DAY_VARIANCE
+    root = np.sqrt(weights)
 
     def detrended(values: Floats) -> Floats:
         values = values - ratio(weighted_sum(kernel, weights * values), nearby)
-        return values - sum_of_rows(weights * values) / same_day
+        return root * (values - sum_of_rows(weights * values) / same_day)
 
-    x, y, root = detrended(log_spend), detrended(shortfall), np.sqrt(weights)
-    x, y = x * root, y * root
-    information = weighted_sum(discounts, x * x)
-    rough = (weighted_sum(discounts, x * y) + constants.typical_loss * 10) / (information + 10)
+    x, y = detrended(log_spend), detrended(shortfall)
+    information = (x * x).sum(0)
+    rough = ((x * y).sum(0) + ROUGH_LOSS * ROUGH_PRECISION) / (information + ROUGH_PRECISION)
     residuals = y - rough * x
-    scatter = np.maximum(_scatter(residuals, (weights > 0).sum(0)), least_scatter)
-    if least_scatter < 1:
+    scatter = np.maximum(_scatter(residuals, (weights > 0).sum(0)), 0.05 if is_log else 1)
+    if is_log:
         limit = OUTLIER_SDS * np.sqrt(scatter)
         residuals = np.minimum(np.maximum(residuals, -limit), limit)
     return Regression(
-        loss=rough + weighted_sum(discounts, x * residuals) / (information + 1e-6),
+        loss=rough + (x * residuals).sum(0) / (information + 1e-6),
         precision=information / scatter,
-        centre=np.exp(ratio(weighted_sum(discounts, x * x * log_spend), information)),
+        centre=np.exp((x * x * log_spend).sum(0) / (information + 1e-6)),
+        scatter=scatter,
         residuals=residuals / np.sqrt(scatter),
+        regressor=x,
     )
 
 

@@ -38,6 +38,12 @@ class Panel:
         return np.where(own > 0, own, np.maximum(mean_of_rows(own, own > 0), TINY))
 
     @cached_property
+    def first_spend(self) -> Floats:
+        """Rows: the mean over the first periods in which each ran, before any plan can have moved it."""
+        first = self.ran & (self.ran.cumsum(0) <= 4 * WEEK)
+        return np.where(first.any(0), ratio((self.spend * first).sum(0), first.sum(0)), self.usual_spend)
+
+    @cached_property
     def relative_spend(self) -> Floats:
         """Spend over the row's usual spend, and one where it did not run."""
         return np.where(self.ran, self.spend / self.usual_spend, 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from app.engine.money import curve
 from app.engine.money.constants import Constants
-from app.engine.money.elasticity import LOSSES, Elasticities, mean_elasticity
+from app.engine.money.elasticity import LOSSES, Elasticities, mean_elasticity, saturation
 from app.engine.money.panel import (
     Panel,
     along_first,
@@ -167,7 +167,7 @@ def _pool_rows(
 
     People keep a saturated row small, so a high average return is itself evidence of saturation.
     """
-    premium = constants.saturated_premium * along_first(LOSSES**2 / 0.5, counts.ndim)
+    premium = constants.saturated_premium * saturation(counts.ndim)
     premium = premium + constants.held_premium * held
     known = (normalised(elasticities.log_posterior) * premium).sum(0) + constants.click_quality * cheapness
     trust = exposure / (1 + constants.spread**2 * (counts + exposure) / 2)
