@@ -20,7 +20,8 @@ class Constants:
     dilution: float = 0.06  # further loss, because added traffic converts worse
     dilution_sd: float = 0.05
     shared_dilution_sd: float = 0.05
-    small_row_loss: float = 0.8  # how much likelier a small row is to be saturated
+    held_straightness: float = 5.0
+    small_row_loss: float = 1.3  # how much likelier a small row is to be saturated
 
     # Rates
     spread: float = 0.347  # between rows, in successes per spend
@@ -29,10 +30,14 @@ class Constants:
     click_quality: float = 0.0547  # how much of a cheaper click carries through to cheaper successes
     traffic_drift: float = 0.0124
     conversion_drift: float = 0.0135
+    evened_odds: float = 1.0
+    evened_spread: float = 0.08
+    anchor_memory: float = 10.0
     jump_chance: float = 0.00214  # a day
 
     # Delivery
     demand_memory: float = 18.2
+    demand_jump_chance: float = 0.006
     demand_noise: float = 0.137  # scales of logistic distributions
     pacing_noise: float = 0.0805
     ceiling_odds: float = 0.263  # that demand is under twice a row's spend, before any evidence
@@ -57,6 +62,9 @@ class Constants:
     least_gain: float = 0.000771  # of the account's results, for a plan to change anything
     rate_optimism: float = 0.52  # standard deviations
     curve_optimism: float = 0.523
+    optimism_decay: float = 0.1
+    cut_discount: float = 1.0
+    uncertain_price: float = 0.01
     trial_share: float = 0.838  # of an even share
     least_stride: float = 0.13  # of an even share: a smaller row may rise as if it were this large
 

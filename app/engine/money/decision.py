@@ -62,7 +62,7 @@ def next_amounts(
     returns = model.worth * model.slope(middles) * model.chance_of_spending(middles, constants)
     returns = returns * np.exp(_bonus(model, middles, periods_left, constants))
     going_rate = mean_of_rows(model.worth * model.slope(start), start) + TINY
-    values = returns / going_rate - _prices(constants, start.ndim) * np.where(is_trial, 0.5, 1)
+    values = np.log(returns / going_rate + 1e-3) - _prices(constants, start.ndim) * np.where(is_trial, 0.5, 1) * (np.sqrt(model.variance) / 0.15) ** constants.uncertain_price
     values[0] = np.inf
     values = np.minimum.accumulate(values)
     bought = _buy(values, widths, budget)
@@ -140,7 +140,7 @@ def _bonus(model: Model, amounts: Floats, periods_left: int | None, constants: C
     curve_sd = np.sqrt(model.elasticity_variance) / model.elasticity
     distance = np.log(amounts / model.anchor + TINY).clip(-1, 1)
     return horizon * (
-        constants.rate_optimism * np.sqrt(model.variance) + constants.curve_optimism * curve_sd * distance
+        constants.rate_optimism * np.sqrt(model.variance) * np.exp(-constants.optimism_decay * distance) + constants.curve_optimism * curve_sd * distance
     )
 
 
@@ -152,7 +152,7 @@ def _prices(constants: Constants, axes: int) -> Floats:
         + constants.step_price * abs(size)
         + constants.relearning_price * (abs(size) > SMALL_STEP)
     )
-    return along_first(np.sign(size) * price, axes)
+    return along_first(np.sign(size) * price * np.where(size < 0, constants.cut_discount, 1), axes)
 
 
 def _buy(values: Floats, widths: Floats, budget: Floats) -> Floats:

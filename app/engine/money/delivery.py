@@ -23,7 +23,8 @@ from app.records.arrays import Flags, Floats
 
 # Where a ceiling may lie, as multiples of the row's recent spend.
 CEILINGS = np.array([0.15, 0.35, 0.55, 0.7, 0.82, 0.91, 0.99, 1.07, 1.16, 1.27, 1.4, 1.6, 1.9])
-WINDOW = 3 * WEEK  # days of evidence on demand
+WINDOW = 4 * WEEK  # days of evidence on demand
+CHANGES = np.array([2, 5, 11])  # days ago, at which demand may have jumped
 QUIET = 0.8  # a quiet weekday delivers less than this part of what the others do, week after week
 PACING_SDS = np.array(
     [0.01, 0.05, 0.08, 0.115, 0.16, 0.23, 0.35]
@@ -83,13 +84,11 @@ def estimate_ceilings(panel: Panel, constants: Constants) -> Ceilings:
     sharpness = 1 / constants.demand_noise
     survival = 1 / (1 + relative**sharpness * along_first(CEILINGS**-sharpness, spend.ndim))
     likelihood = survival * (budget_hazard + sharpness * (1 - survival)) + FREAK
-    evidence = np.einsum("kp...,gp...->gk...", weights * known, np.log(likelihood / (budget_hazard + FREAK)))
-
+    ratios = np.log(likelihood / (budget_hazard + FREAK)) * known  # against there being no ceiling
     widths = np.gradient(np.log(CEILINGS)) * np.minimum(CEILINGS, 1) ** 2
-    prior = along_first(np.log(constants.ceiling_odds * widths / widths.sum()), usual.ndim)
-    evidence = evidence + prior
-    posterior = normalised(evidence)
-    odds = np.exp(evidence.clip(max=30)).sum(0)
+    prior = along_first(constants.ceiling_odds * widths / widths.sum(), usual.ndim)
+    odds = _odds_since_a_change(ratios, weights, panel.ages[window], prior, constants)
+    posterior, odds = odds / odds.sum(0), odds.sum(0)
     mean = weighted_sum(np.log(CEILINGS), posterior)
     variance = np.maximum(weighted_sum(np.log(CEILINGS) ** 2, posterior) - mean**2, 0)
     return Ceilings(
@@ -98,6 +97,18 @@ def estimate_ceilings(panel: Panel, constants: Constants) -> Ceilings:
         scale=np.sqrt(variance * 3 / np.pi**2 + constants.ceiling_blur**2),
         quiet_part=quiet_part,
     )
+
+
+def _odds_since_a_change(ratios: Floats, weights: Floats, ages: Floats, prior: Floats, constants: Constants) -> Floats:
+    """Grid × kinds of day × rows: the odds of each ceiling against none, averaged over when demand last jumped."""
+    since = (ages < np.append(CHANGES, np.inf)[:, None]) * 1.0  # hypotheses × periods
+    ratios = np.moveaxis(ratios, 0, 1)[:, :, None] * np.moveaxis(weights, 0, 1)[:, None]
+    recent = weighted_sum(since, ratios)
+    after, before = (prior * np.exp(each.clip(-100, 100)) for each in (recent, recent[-1] - recent))
+    chances = along_first(np.append(constants.demand_jump_chance * np.diff(CHANGES, prepend=0), 1), prior.ndim)
+    return (after * chances * (1 + before.sum(1, keepdims=True))).sum(0) / (
+        chances * (1 + before.sum(1, keepdims=True))
+    ).sum(0)
 
 
 def suspect_ceilings(panel: Panel, ceilings: Ceilings, advantage: Floats, constants: Constants) -> Ceilings:
@@ -109,7 +120,7 @@ def suspect_ceilings(panel: Panel, ceilings: Ceilings, advantage: Floats, consta
     unknown = ceilings.chance[0] == 0
     if not unknown.any():
         return ceilings
-    window = panel.ages < max(2 * WINDOW, 6 * panel.period_days)
+    window = panel.ages < max(1.5 * WINDOW, 6 * panel.period_days)
     counted = (panel.ran & ~_quiet_days(panel)[0])[window]
     log_spend, discounts = (
         np.log(panel.relative_spend[window]),

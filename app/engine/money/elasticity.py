@@ -58,17 +58,18 @@ class Regression(NamedTuple):
         return 1 - curve.elasticity_at(self.centre, 1 - along_first(LOSSES, self.loss.ndim))
 
 
-def estimate_elasticities(panel: Panel, constants: Constants) -> Elasticities:
+def estimate_elasticities(panel: Panel, held: Floats, constants: Constants) -> Elasticities:
+    """`held` is each row's chance of being held by demand."""
     evidence = constants.elasticity_weight * _traffic_evidence(panel, constants)
-    rough = mean_elasticity(evidence + _log_prior(evidence, panel, constants))
+    rough = mean_elasticity(evidence + _log_prior(evidence, panel, held, constants))
     successes = _regress_successes(panel, rough, constants)
     precision = successes.precision / (1 + successes.precision * constants.dilution_sd**2)
-    dilution = np.full(1, constants.dilution)
+    dilution = np.full(rough.shape, constants.dilution)
     if panel.clicks is not None:
         excess = successes.loss - (1 - curve.elasticity_at(successes.centre, rough)) - dilution
         dilution = dilution + sum_of_rows(precision * excess) / (sum_of_rows(precision) + constants.shared_dilution_sd**-2)
     evidence = evidence - precision * (successes.loss - dilution - successes.grid_loss()) ** 2 / 2
-    return Elasticities(evidence + _log_prior(evidence, panel, constants), dilution, successes.scatter)
+    return Elasticities(evidence + _log_prior(evidence, panel, held, constants), dilution, successes.scatter)
 
 
 def mean_elasticity(log_posterior: Floats) -> Floats:
@@ -80,14 +81,15 @@ def saturation(axes: int) -> Floats:
     return along_first(1 / (1 + (0.48 / LOSSES) ** 4), axes)
 
 
-def _log_prior(evidence: Floats, panel: Panel, constants: Constants) -> Floats:
-    """People keep a saturated row small, so a small row is likelier to be one."""
+def _log_prior(evidence: Floats, panel: Panel, held: Floats, constants: Constants) -> Floats:
+    """People keep a saturated row small, so a small row is likelier to be one, unless demand keeps it so."""
     scores = (LOSSES - CLUSTER_MEANS * constants.loss_scale) / (CLUSTER_SDS * constants.loss_spread)
     clusters = np.exp(-(scores**2) / 2) * np.gradient(LOSSES)
     priors = KINDS[:, :-1] @ (clusters / clusters.sum(1, keepdims=True))
     size = np.log(panel.first_spend)
     smallness = (size.mean(-1, keepdims=True) - size).clip(-1.5, 1.5)
     tilt = constants.small_row_loss * smallness * saturation(size.ndim)
+    tilt = tilt - constants.held_straightness * held * along_first(LOSSES, size.ndim)
     return np.log(pooled_prior(evidence + tilt, priors, KINDS[:, -1])) + tilt
 
 

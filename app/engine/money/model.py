@@ -102,7 +102,7 @@ def fit_model(panel: Panel, levels: Floats, constants: Constants = FITTED) -> Mo
     level = np.where(is_budget, levels, recent)
     seen = panel.spend[panel.ages < max(SEEN_DAYS, 8 * panel.period_days)]
     held = ceilings.chance[0] * (1 - _survival(1.5 * recent, ceilings.median[0], ceilings.scale[0]))
-    curves = estimate_curves(panel, estimate_elasticities(panel, constants), held, constants)
+    curves = estimate_curves(panel, estimate_elasticities(panel, held, constants), held, constants)
     marginal = curves.counts / curves.anchor * curves.elasticity
     ceilings = suspect_ceilings(panel, ceilings, ratio(marginal, mean_of_rows(marginal, recent)), constants)
     return Model(

@@ -5,6 +5,7 @@ Arrays are periods × rows. Any axes between the two hold separate accounts, as 
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def along_first(values: Floats, axes: int) -> Floats:
 
 def weighted_sum(weights: Floats, values: Floats) -> Floats:
     """A matrix or vector times the first axis of the values."""
-    return (weights @ values.reshape(len(values), -1)).reshape(weights.shape[:-1] + values.shape[1:])
+    return (weights @ values.reshape(len(values), prod(values.shape[1:]))).reshape(weights.shape[:-1] + values.shape[1:])
 
 
 def sum_of_rows(values: Floats | Flags) -> Floats:

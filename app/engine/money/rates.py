@@ -29,9 +29,13 @@ DRIFTS = np.array([0.4, 1.0, 2.8])  # multiples of the usual drift
 DRIFT_PRIORS = np.array([[8, 2, 0.2], [1.5, 8, 0.7], [0.5, 3, 6]])  # in calm, usual and restless accounts
 DRIFT_ODDS = np.array([1, 2.5, 0.5])
 JUMP_VARIANCE = 0.6**2
-SPREADS = np.array([0.5, 1.0, 1.7, 3.2])  # multiples of the usual spread between rows
-SPREAD_PRIORS = np.array([[8, 2, 0.3, 0.1], [1, 8, 1, 0.4], [0.5, 3, 6, 1], [0.5, 1, 3, 6]])
-SPREAD_ODDS = np.array([0.7, 3, 1, 0.3])
+# Hypotheses on a row's return. The first is that somebody has already evened out the marginal returns.
+# The others are multiples of the usual spread between average returns.
+SPREADS = np.array([0.5, 1.0, 1.7, 3.2])
+SPREAD_PRIORS = np.array(
+    [[20, 1, 0.5, 0.3, 0.3], [1, 8, 2, 0.3, 0.1], [0.2, 1, 8, 1, 0.4], [0.1, 0.5, 3, 6, 1], [0.1, 0.5, 1, 3, 6]]
+)
+SPREAD_ODDS = np.array([0.7, 3, 1, 0.3])  # of all kinds of account but the first
 CLICK_QUALITY_SD = 0.15
 TRAFFIC_NOISE, CONVERSION_NOISE = 0.15**2, 0.11**2  # one row on one day, beyond counting noise
 DAY_VARIANCE = 0.12**2  # of what lifts all rows for one day
@@ -81,13 +85,14 @@ def estimate_curves(panel: Panel, elasticities: Elasticities, held: Floats, cons
     exposure = exposure * account_rate
     noise = CONVERSION_NOISE + (TRAFFIC_NOISE if panel.clicks is None else 0)
     season, weights = _shared_lifts(panel, counts, exposure, noise)
+    weights = weights / elasticities.dispersion
     counts, exposure = counts * weights, exposure * weights * season.lifts
     posterior, shape, rate = _pool_rows(
         counts.sum(0), exposure.sum(0), elasticities, held, cheapness, constants
     )
     conversion = _filter(panel, counts, exposure, shape, rate, constants.conversion_drift, constants)
 
-    recent = panel.discounts(SEASON_DAYS * 1.5) + 1e-9
+    recent = panel.discounts(constants.anchor_memory) + 1e-9
     anchor = (weighted_sum(recent, panel.relative_spend * panel.duration) + 1e-15) / (
         weighted_sum(recent, panel.duration) + 1e-15
     )
@@ -167,20 +172,27 @@ def _pool_rows(
 
     People keep a saturated row small, so a high average return is itself evidence of saturation.
     """
-    premium = constants.saturated_premium * saturation(counts.ndim)
-    premium = premium + constants.held_premium * held
-    known = (normalised(elasticities.log_posterior) * premium).sum(0) + constants.click_quality * cheapness
+    chances, losses = normalised(elasticities.log_posterior), along_first(LOSSES, counts.ndim)
     trust = exposure / (1 + constants.spread**2 * (counts + exposure) / 2)
-    own = (counts + 1e-9) / (exposure + 1e-9) * np.exp(-known)
-    account = (sum_of_rows(trust * own) + 0.5) / (sum_of_rows(trust) + 0.5)
-    pull = sum_of_rows(trust * cheapness * (own / account - 1).clip(-1, 2))
-    quality = constants.click_quality + pull / (sum_of_rows(trust * cheapness**2) + CLICK_QUALITY_SD**-2)
 
-    shape = along_first((SPREADS * constants.spread) ** -2.0, premium.ndim)  # spreads × grid × rows
-    rate = shape / (account * np.exp(premium + quality * cheapness))
+    def centred(premium: Floats) -> Floats:
+        """Grid × rows: the prior mean, at the level that suits the account."""
+        own = ratio(counts, exposure) / (chances * premium).sum(0)
+        return premium * (sum_of_rows(trust * own) + 0.5) / (sum_of_rows(trust) + 0.5)
+
+    usual = centred(np.exp(constants.saturated_premium * saturation(counts.ndim) + constants.held_premium * held))
+    surprise = (ratio(counts, exposure) / (chances * usual).sum(0) - 1).clip(-1, 2)
+    carry = (sum_of_rows(trust * cheapness * surprise) + constants.click_quality / CLICK_QUALITY_SD**2) / (
+        sum_of_rows(trust * cheapness**2) + CLICK_QUALITY_SD**-2
+    )
+    usual = usual * np.exp(carry * cheapness)
+    means = np.stack([centred(1 / _diluted(1 - losses, elasticities.dilution)), *[usual] * len(SPREADS)])
+    spreads = np.append(constants.evened_spread, SPREADS * constants.spread)
+    shape = along_first(spreads**-2, usual.ndim)  # hypotheses × grid × rows
+    rate = shape / means
     joint = _log_evidence(shape, rate, counts, exposure) + elasticities.log_posterior
     joint = np.exp(joint - joint.max((0, 1))) + 1e-300
-    joint *= pooled_prior(np.log(joint.sum(1)), SPREAD_PRIORS, SPREAD_ODDS)[:, None]
+    joint *= pooled_prior(np.log(joint.sum(1)), SPREAD_PRIORS, np.append(constants.evened_odds, SPREAD_ODDS))[:, None]
     joint /= joint.sum((0, 1))
     by_return = (joint * (shape + counts) / (rate + exposure)).sum(0)
     mean = by_return.sum(0)
