@@ -34,7 +34,7 @@ MOVED = 0.0012  # this much more of the budget moved a day
 HARM = 0.0005  # this much more lost, on average, against leaving the budgets alone
 
 
-def in_one_batch(constants: Constants, report: Report, _last: Floats) -> Floats:
+def in_one_batch(constants: Constants, report: Report, _last: Floats, left=None) -> Floats:
     """What `allocate` does, for many accounts at once. It makes no allowance for late conversions."""
     spend, days = report.spend, len(report.spend)
     ages = np.arange(days, dtype=float)[::-1]
@@ -46,7 +46,7 @@ def in_one_batch(constants: Constants, report: Report, _last: Floats) -> Floats:
         ages, np.ones(days), 1, spend, budgets, counts, sound * 1.0, report.impressions, report.clicks
     )
     return next_amounts(
-        fit_model(panel, budgets[-1], constants), report.active, report.total, None, constants
+        fit_model(panel, budgets[-1], constants), report.active, report.total, left, constants
     )[0]
 
 

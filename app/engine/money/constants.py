@@ -65,6 +65,10 @@ class Constants:
     optimism_decay: float = 0.1
     cut_discount: float = 1.0
     uncertain_price: float = 0.01
+    exact_price: float = 0.1
+    exact_optimism: float = 1.8
+    exact_quality: float = 0.2
+    click_quality_sd: float = 0.12
     trial_share: float = 0.838  # of an even share
     least_stride: float = 0.13  # of an even share: a smaller row may rise as if it were this large
 

@@ -62,14 +62,14 @@ def next_amounts(
     returns = model.worth * model.slope(middles) * model.chance_of_spending(middles, constants)
     returns = returns * np.exp(_bonus(model, middles, periods_left, constants))
     going_rate = mean_of_rows(model.worth * model.slope(start), start) + TINY
-    values = np.log(returns / going_rate + 1e-3) - _prices(constants, start.ndim) * np.where(is_trial, 0.5, 1) * (np.sqrt(model.variance) / 0.15) ** constants.uncertain_price
+    values = np.log(returns / going_rate + 1e-3) - _prices(constants, start.ndim) * np.where(is_trial, 0.5, 1) * (np.sqrt(model.variance) / 0.15) ** constants.uncertain_price * constants.exact_price**model.exactness
     values[0] = np.inf
     values = np.minimum.accumulate(values)
     bought = _buy(values, widths, budget)
     unchanged = _buy(np.where(steps[1:] <= 1, values + 1e6, values), widths, budget)
 
     gain = sum_of_rows(((bought - unchanged)[1:] * values[1:] * widths[1:]).sum(0))
-    bought = np.where(gain > constants.least_gain * budget, bought, unchanged)
+    bought = np.where(gain > constants.least_gain * budget * constants.exact_price**model.exactness, bought, unchanged)
     return start + ((bought - (steps[1:] <= 1)) * widths).sum(0), start
 
 
@@ -139,7 +139,7 @@ def _bonus(model: Model, amounts: Floats, periods_left: int | None, constants: C
     horizon = 1.0 if periods_left is None else min((periods_left - 1) * model.period_days / FULL_HORIZON, 1)
     curve_sd = np.sqrt(model.elasticity_variance) / model.elasticity
     distance = np.log(amounts / model.anchor + TINY).clip(-1, 1)
-    return horizon * (
+    return horizon * constants.exact_optimism**model.exactness * (
         constants.rate_optimism * np.sqrt(model.variance) * np.exp(-constants.optimism_decay * distance) + constants.curve_optimism * curve_sd * distance
     )
 

@@ -45,17 +45,11 @@ class Ceilings(NamedTuple):
 def recent_spend(panel: Panel, constants: Constants) -> Floats:
     """Each row's spend over about a week, or zero if it had none.
 
-    Where the total is steady while rows change, the changes were meant, and older days count for little.
+    Where spend is exactly what was set, its changes were meant, and older days count for little.
     """
     week = panel.ages < max(WEEK, panel.period_days)
     spend, duration = panel.spend[week], panel.duration[week]
-    unsteady = np.ones(1)
-    if len(spend) > 1:
-        steps = np.diff(spend, axis=0)
-        unsteady = ratio((sum_of_rows(steps) ** 2).sum(0), sum_of_rows((steps**2).sum(0))) + (
-            sum_of_rows(abs(steps).sum(0)) == 0
-        )
-    memory = constants.level_memory * np.clip(10 * unsteady, 0.02, 1)
+    memory = constants.level_memory * panel.period_days * (1.02 - panel.exactness)
     weights = duration * np.exp(-panel.by_period(panel.ages[week]) / memory)
     return ratio((weights * spend).sum(0), weights.sum(0))
 
@@ -145,7 +139,7 @@ def suspect_ceilings(panel: Panel, ceilings: Ceilings, advantage: Floats, consta
     either = np.logaddexp(free, held)
     kinds = normalised(sum_of_rows(either) + along_first(np.log(PACING_ODDS), days.ndim))
     suspected = (
-        (kinds * np.exp(held - either)).sum(0) * (days > 0),
+        (kinds * np.exp(held - either)).sum(0) * (days > 0) * (1 - panel.exactness),
         constants.suspected_room * np.exp(recent) * panel.usual_spend,
         constants.suspected_scale,
     )

@@ -42,6 +42,7 @@ class Model:
 
     # One value for all rows.
     quiet_part: Floats  # of the week
+    exactness: Floats  # as in `Panel`
     shared_variance: Floats
     period_days: float = 1.0
     success_size: float = 1.0  # the counting variance per unit of success: 1 for counts, more for revenue
@@ -71,7 +72,7 @@ class Model:
     def chance_of_spending(self, amounts: Floats, constants: Constants = FITTED) -> Floats:
         """That demand is above these amounts, on a day of the week picked at random."""
         seen = np.maximum(self.most_seen, self.anchor)
-        unseen = np.maximum(amounts / seen, 1) ** -constants.unseen_hazard
+        unseen = np.maximum(amounts / seen, 1) ** (-constants.unseen_hazard * (1 - 0.9 * self.exactness))
         full, quiet = (
             chance * _survival(amounts, median, scale) + (1 - chance) * unseen
             for chance, median, scale in zip(
@@ -123,6 +124,7 @@ def fit_model(panel: Panel, levels: Floats, constants: Constants = FITTED) -> Mo
         ceiling_median=ceilings.median,
         ceiling_scale=ceilings.scale,
         quiet_part=ceilings.quiet_part,
+        exactness=panel.exactness,
         shared_variance=curves.shared_variance,
         period_days=panel.period_days,
     )

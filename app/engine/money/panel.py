@@ -13,6 +13,7 @@ from app.records.arrays import Flags, Floats
 
 TINY = 1e-12
 WEEK = 7
+EXACT = 0.0002  # of the total
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,20 @@ class Panel:
     def duration(self) -> Floats:
         """Each period's length where the row ran, and zero elsewhere."""
         return self.ran * self.by_period(self.lengths)
+
+    @cached_property
+    def exactness(self) -> Floats:
+        """One where rows spend exactly what is set, as in a split test, and zero where a platform paces them.
+
+        The sign is that money moves between rows while the total stays the same to the cent.
+        """
+        spend = self.spend[-2 * WEEK :]
+        if len(spend) < 2:
+            return np.zeros((*spend.shape[1:-1], 1))
+        steps, totals = np.diff(spend, axis=0), sum_of_rows(spend[1:] + spend[:-1])
+        strays = ratio(np.abs(sum_of_rows(steps)), totals)
+        stray = np.maximum(strays[-1], np.sort(strays, axis=0)[len(strays) * 2 // 3])
+        return 1.0 * ((stray < EXACT) & (ratio(sum_of_rows(np.abs(steps)), totals).max(0) > 20 * EXACT))
 
     def by_period(self, values: Floats) -> Floats:
         """One value for each period, shaped to broadcast against the results."""

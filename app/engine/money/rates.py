@@ -36,7 +36,6 @@ SPREAD_PRIORS = np.array(
     [[20, 1, 0.5, 0.3, 0.3], [1, 8, 2, 0.3, 0.1], [0.2, 1, 8, 1, 0.4], [0.1, 0.5, 3, 6, 1], [0.1, 0.5, 1, 3, 6]]
 )
 SPREAD_ODDS = np.array([0.7, 3, 1, 0.3])  # of all kinds of account but the first
-CLICK_QUALITY_SD = 0.15
 TRAFFIC_NOISE, CONVERSION_NOISE = 0.15**2, 0.11**2  # one row on one day, beyond counting noise
 DAY_VARIANCE = 0.12**2  # of what lifts all rows for one day
 SEASON_DRIFT = 0.025**2  # variance a day of the level that all rows share
@@ -88,7 +87,7 @@ def estimate_curves(panel: Panel, elasticities: Elasticities, held: Floats, cons
     weights = weights / elasticities.dispersion
     counts, exposure = counts * weights, exposure * weights * season.lifts
     posterior, shape, rate = _pool_rows(
-        counts.sum(0), exposure.sum(0), elasticities, held, cheapness, constants
+        counts.sum(0), exposure.sum(0), elasticities, held, cheapness, panel.exactness, constants
     )
     conversion = _filter(panel, counts, exposure, shape, rate, constants.conversion_drift, constants)
 
@@ -112,7 +111,7 @@ def estimate_curves(panel: Panel, elasticities: Elasticities, held: Floats, cons
 
 
 def _diluted(elasticity: Floats, dilution: Floats) -> Floats:
-    return np.clip(elasticity - dilution, 0.1, 1)
+    return np.clip(elasticity - dilution * np.minimum((1 - elasticity) / 0.05, 1), 0.1, 1)
 
 
 def _track_traffic(
@@ -166,6 +165,7 @@ def _pool_rows(
     elasticities: Elasticities,
     held: Floats,
     cheapness: Floats,
+    exactness: Floats,
     constants: Constants,
 ) -> tuple[Floats, Floats, Floats]:
     """The posterior over elasticities, and the shape and rate of the gamma prior that it leaves each row.
@@ -182,8 +182,9 @@ def _pool_rows(
 
     usual = centred(np.exp(constants.saturated_premium * saturation(counts.ndim) + constants.held_premium * held))
     surprise = (ratio(counts, exposure) / (chances * usual).sum(0) - 1).clip(-1, 2)
-    carry = (sum_of_rows(trust * cheapness * surprise) + constants.click_quality / CLICK_QUALITY_SD**2) / (
-        sum_of_rows(trust * cheapness**2) + CLICK_QUALITY_SD**-2
+    quality_sd = constants.click_quality_sd * 2**exactness
+    carry = (sum_of_rows(trust * cheapness * surprise) + (constants.click_quality + constants.exact_quality * exactness) / quality_sd**2) / (
+        sum_of_rows(trust * cheapness**2) + quality_sd**-2
     )
     usual = usual * np.exp(carry * cheapness)
     means = np.stack([centred(1 / _diluted(1 - losses, elasticities.dilution)), *[usual] * len(SPREADS)])
@@ -191,6 +192,7 @@ def _pool_rows(
     shape = along_first(spreads**-2, usual.ndim)  # hypotheses × grid × rows
     rate = shape / means
     joint = _log_evidence(shape, rate, counts, exposure) + elasticities.log_posterior
+    joint[0] += np.log(1.001 - exactness)
     joint = np.exp(joint - joint.max((0, 1))) + 1e-300
     joint *= pooled_prior(np.log(joint.sum(1)), SPREAD_PRIORS, np.append(constants.evened_odds, SPREAD_ODDS))[:, None]
     joint /= joint.sum((0, 1))
