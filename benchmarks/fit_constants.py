@@ -30,7 +30,7 @@ RESULTS_A_DAY = 240  # runs × rows in a batch
 NUDGE, LEARNING_RATE = 0.22, 0.15  # on the log scale
 RIDGE = 0.01  # keeps a constant that matters little where it was
 # What counts as much as 1% more regret:
-MOVED = 0.0012  # this much more of the budget moved a day
+MOVED = 0.002  # this much more of the budget moved a day
 HARM = 0.0005  # this much more lost, on average, against leaving the budgets alone
 
 

@@ -4,30 +4,46 @@
 and `findings` says what was learned.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from app.engine.adaptive.decision import shares
+from app.engine.adaptive.decision import StepEstimate, latest_estimate, shares
 from app.engine.adaptive.findings import learned, trend
 from app.engine.adaptive.funnel import Funnel, fit_funnel
-from app.engine.assessment import Assessment, Belief, Ranges
+from app.engine.assessment import Assessment, Belief, Learned, Ranges
 from app.engine.best import normal_chance_of_best
 from app.engine.forecast import rate_ranges
 from app.engine.observations import Choice, Observations
+from app.records.arrays import Floats
 
 
-def assess(observations: Observations, choice: Choice) -> Assessment:
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """All that a split needs. It can be stored, so that another budget needs no new fit."""
+
+    belief: Belief
+    trend: Floats
+    learned: Learned
+    steps: tuple[StepEstimate, ...] = ()  # none before there are results
+
+
+def fit(observations: Observations) -> Fit:
     if not observations.exposure.any():
-        return _without_results(choice)
+        zeros = np.zeros(observations.successes.shape[1])
+        return Fit(Belief(zeros, zeros + 1, 1.0, zeros + 1), zeros, Learned())
     funnel = fit_funnel(observations)
-    belief = _belief(funnel)
-    budget = choice.budget or observations.recent_budget
-    return Assessment(
-        shares=shares(funnel, choice.active, budget, choice.periods_left),
-        p_best=normal_chance_of_best(belief.log_rate, belief.log_rate_sd, choice.active),
-        belief=belief,
-        trend=trend(funnel),
-        learned=learned(funnel),
-    )
+    return Fit(_belief(funnel), trend(funnel), learned(funnel), tuple(map(latest_estimate, funnel.steps)))
+
+
+def assess(observations: Observations, choice: Choice, fitted: Fit | None = None) -> Assessment:
+    fitted = fitted or fit(observations)
+    belief, split = fitted.belief, choice.active / choice.active.sum()
+    if fitted.steps:
+        exposure = (choice.budget or observations.recent_budget) / belief.reference
+        split = shares(fitted.steps, choice.active, exposure, choice.periods_left)
+    p_best = normal_chance_of_best(belief.log_rate, belief.log_rate_sd, choice.active)
+    return Assessment(split, p_best, belief, fitted.trend, fitted.learned)
 
 
 def rate_paths(observations: Observations) -> Ranges:
@@ -52,9 +68,3 @@ def _belief(funnel: Funnel) -> Belief:
         shared_sd=float(np.sqrt(shared_var)),
         success_size=funnel.success_size,
     )
-
-
-def _without_results(choice: Choice) -> Assessment:
-    even = choice.active / choice.active.sum()
-    zeros, ones = np.zeros(len(even)), np.ones(len(even))
-    return Assessment(even, even, Belief(zeros, ones, 1.0, ones), trend=zeros)

@@ -2,14 +2,15 @@
 
 Each slice of the budget goes to the ad where it is worth most: its expected return, plus a bonus for
 what it would teach. The bonus falls as an ad gets more, so the split is where all worths are equal
-(water-filling).
-Worth is a log return, and arrays of it are shares × ads.
+(water-filling). Worth is a log return, and arrays of it are shares × ads.
 """
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine.adaptive.fitting import Fit
-from app.engine.adaptive.funnel import Funnel
+from app.engine.adaptive.fitting import StepFit
 from app.records.arrays import Flags, Floats
 
 LOG_SHARES = np.linspace(np.log(1e-5), 0, 47)[:, None]  # where worth is worked out
@@ -29,31 +30,53 @@ NOISE_CROWDING, VARIANCE_CROWDING, CROWDING_POWER = 0.65, 1.15, 4  # how soon a 
 HEDGE = 0.07  # standard deviations per e-fold of share, so that near ties are split
 
 
-def shares(funnel: Funnel, active: Flags, budget: float, periods_left: int | None) -> Floats:
+@dataclass(frozen=True, eq=False)
+class StepEstimate:
+    """One step of the funnel in the planned period. Arrays are ads, and rates are logs."""
+
+    level: Floats
+    level_var: Floats
+    unseen_var: Floats  # more variance, from having had next to no budget
+    untried: Flags
+    noise: float
+    drift: float
+
+
+def latest_estimate(step: StepFit) -> StepEstimate:
+    return StepEstimate(
+        level=step.level[-1],
+        level_var=step.level_var[-1],
+        unseen_var=step.mean(step.kalman.unseen_var),
+        untried=step.step.exposure.sum(0) == 0,
+        noise=float(step.mean(step.candidates.noise)),
+        drift=float(step.mean(step.candidates.drift)),
+    )
+
+
+def shares(steps: Sequence[StepEstimate], active: Flags, exposure: float, periods_left: int | None) -> Floats:
+    """`exposure` is the budget over the reference amount."""
     later_periods = OPEN_HORIZON if periods_left is None else periods_left - 1
-    log_counts = np.full(active.sum(), np.log(budget / funnel.reference))  # were an ad given the whole budget
+    log_counts = np.full(active.sum(), np.log(exposure))  # were an ad given the whole budget
     squared_bonus = np.zeros((len(SHARES), len(log_counts)))
-    for step in funnel.steps:
-        log_counts = log_counts + step.level[-1, active]
+    for step in steps:
+        log_counts = log_counts + step.level[active]
         squared_bonus += _bonus(step, active, np.exp(log_counts), later_periods) ** 2
-    hedge = -HEDGE * np.sqrt(funnel.level_var[-1, active]) * LOG_SHARES
-    untried = funnel.steps[0].step.exposure[:, active].sum(0) == 0
+    hedge = -HEDGE * np.sqrt(sum(step.level_var[active] for step in steps)) * LOG_SHARES
     split = np.zeros(len(active))
-    split[active] = _water_fill(log_counts + np.sqrt(squared_bonus) + hedge + _fair_trial(untried))
+    split[active] = _water_fill(
+        log_counts + np.sqrt(squared_bonus) + hedge + _fair_trial(steps[0].untried[active])
+    )
     return split
 
 
-def _bonus(step: Fit, active: Flags, counts: Floats, later_periods: float) -> Floats:
+def _bonus(step: StepEstimate, active: Flags, counts: Floats, later_periods: float) -> Floats:
     """The worth of what one more slice teaches about this step. `counts` is for the whole budget.
 
     It grows with the variance, and with the periods in which it can be used. It falls once the
     share is so large that more would only measure the period's noise, or settle nothing new.
     """
-    variance = step.level_var[-1, active] + step.mean(step.kalman.unseen_var[active])
-    noise = step.mean(step.candidates.noise)
-    useful_periods = later_periods / (
-        1 + later_periods * OBSOLESCENCE * step.mean(step.candidates.drift) / variance
-    )
+    variance, noise = (step.level_var + step.unseen_var)[active], step.noise
+    useful_periods = later_periods / (1 + later_periods * OBSOLESCENCE * step.drift / variance)
     learnable_sd = variance * np.sqrt(useful_periods / (useful_periods * variance + NOISE_BLUR * noise))
     crowding = 1 + SHARES * counts * (NOISE_CROWDING * noise + VARIANCE_CROWDING * variance)
     information = INFORMATION * useful_periods * variance * counts / crowding**CROWDING_POWER

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.engine.adaptive.fitting import Fit
+from app.engine.adaptive.fitting import StepFit
 from app.engine.adaptive.funnel import Funnel
 from app.engine.assessment import Learned
 from app.engine.delay import incomplete_periods
@@ -53,7 +53,7 @@ def _half_life(funnel: Funnel) -> float | None:
     return half_life if half_life < funnel.timeline.ages[0] else None
 
 
-def _typical_error(fit: Fit) -> float:
+def _typical_error(fit: StepFit) -> float:
     """The variance with which one period measures an ad's log rate."""
     exposure, counts = fit.step.exposure, fit.step.counts
     typical_count = (exposure * counts).sum() / exposure.sum()

@@ -29,7 +29,7 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class StepFit:
     """One step's rates. Paths have a row after each period, and a last one for the planned period."""
 
     step: Step
@@ -48,7 +48,7 @@ class Fit:
         return values @ self.kalman.weights()
 
 
-def fit(step: Step, timeline: Timeline) -> Fit:
+def fit_step(step: Step, timeline: Timeline) -> StepFit:
     kalman = KalmanFilter(step.candidates, step.counts.shape[1], _first_level(step))
     exposure = _without_launch_spikes(step)
     neglect = _neglect(step.exposure)
@@ -62,7 +62,7 @@ def fit(step: Step, timeline: Timeline) -> Fit:
         kalman.advance(wait, neglect[period])
     own, variance, shared = map(np.array, zip(*path, _average(kalman), strict=True))
     variance[-1] += _disagreement(kalman)
-    return Fit(step, own + shared[:, None], variance, shared, kalman)
+    return StepFit(step, own + shared[:, None], variance, shared, kalman)
 
 
 def _first_level(step: Step) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.engine.adaptive import hyperparameters
-from app.engine.adaptive.fitting import Fit, Step, fit
+from app.engine.adaptive.fitting import Step, StepFit, fit_step
 from app.engine.delay import Delay, estimate_delay
 from app.engine.dispersion import as_counts
 from app.engine.observations import Observations
@@ -19,7 +19,7 @@ NEGLIGIBLE = 1e-12  # of the reference amount; less counts as not having run
 class Funnel:
     """Paths have a row after each period, and a last one for the planned period."""
 
-    steps: list[Fit]
+    steps: list[StepFit]
     level: Floats  # periods + 1 × ads: the log of the mean successes per unit of budget
     level_var: Floats  # periods + 1 × ads
     reference: float  # the amount that counts as an exposure of one
@@ -39,7 +39,7 @@ def fit_funnel(observations: Observations) -> Funnel:
     steps = [Step(exposure * delay.complete[:, None], counts.events, hyperparameters.PER_TRIAL)]
     if counts.revenue is not None:
         steps.append(Step(counts.events, counts.revenue, hyperparameters.PER_ORDER))
-    fits = [fit(step, timeline) for step in steps]
+    fits = [fit_step(step, timeline) for step in steps]
     level = np.sum([each.level for each in fits], 0) + np.log(counts.unit / reference)
     level_var = np.sum([each.level_var for each in fits], 0)
     return Funnel(fits, level, level_var, reference, counts.success_size, delay, timeline)

@@ -17,8 +17,17 @@ from app.records.arrays import Flags, Floats, Ints
 
 # The amounts that a row may be given, as multiples of what it has. Ad platforms are said to
 # start learning afresh after a change of more than a fifth.
-STEPS = np.array([0, 0.3, 0.5, 0.62, 0.73, 0.825, 0.88, 0.94, 1, 1.06, 1.13, 1.2, 1.3, 1.4, 1.5])
+STEPS = np.array([0, 0.3, 0.5, 0.62, 0.73, 0.825, 0.9, 1, 1.1, 1.2, 1.3, 1.4, 1.5])
 SMALL_STEP = 0.2
+# What changing one row, and changing anything, must bring, as parts of the budget's worth.
+# The first is divided by the root of the number of rows.
+EDIT_GAIN, PLAN_GAIN = 0.0007, 0.0007
+BLIND_PRICE = 4.0  # multiplies those and a step's price, where the budget is only estimated from spend
+FARTHEST = 1.55  # times its mean spend over all days of the week, to which such a row may rise
+LEAST_RETURN = 1e-3  # of the going rate: any less counts as nothing
+FIRM = 100.0  # a price that no return outweighs
+# Where rows spend exactly what is set, no platform has to relearn, and lessons can be used at once.
+EXACT_PRICE, EXACT_OPTIMISM = 0.05, 1.8
 SAME_TOTAL = 0.1  # a total this near the budgets' sum is reached by changing few rows
 SLACK = 1.2  # times its ceiling, which a held row can still use on a good day
 MOST_FOR_TRIALS = 0.3  # of the budget, while other rows have results
@@ -62,15 +71,30 @@ def next_amounts(
     returns = model.worth * model.slope(middles) * model.chance_of_spending(middles, constants)
     returns = returns * np.exp(_bonus(model, middles, periods_left, constants))
     going_rate = mean_of_rows(model.worth * model.slope(start), start) + TINY
-    values = np.log(returns / going_rate + 1e-3) - _prices(constants, start.ndim) * np.where(is_trial, 0.5, 1) * (np.sqrt(model.variance) / 0.15) ** constants.uncertain_price * constants.exact_price**model.exactness
-    values[0] = np.inf
-    values = np.minimum.accumulate(values)
-    bought = _buy(values, widths, budget)
-    unchanged = _buy(np.where(steps[1:] <= 1, values + 1e6, values), widths, budget)
+    is_blind = ~model.is_budget & (model.exactness == 0) & ~is_trial
+    caution = EXACT_PRICE**model.exactness
+    values = np.log(returns / going_rate + LEAST_RETURN) - caution * _prices(is_blind, is_trial, constants)
+    values[0] = FIRM**2
+    too_far = is_blind & (edges[1:] > start * np.maximum(FARTHEST * model.running, 1 + TINY))
+    values = np.minimum.accumulate(values - FIRM * too_far)
+    least_gains = caution * np.where(is_blind, BLIND_PRICE, 1) * budget
+    changes = _worthwhile_changes(values, widths, steps[1:] <= 1, budget, least_gains)
+    return start + (changes * widths).sum(0), start
 
-    gain = sum_of_rows(((bought - unchanged)[1:] * values[1:] * widths[1:]).sum(0))
-    bought = np.where(gain > constants.least_gain * budget * constants.exact_price**model.exactness, bought, unchanged)
-    return start + ((bought - (steps[1:] <= 1)) * widths).sum(0), start
+
+def _worthwhile_changes(
+    values: Floats, widths: Floats, owned: Flags, budget: Floats, scale: Floats
+) -> Floats:
+    """The part of each slice to add or, negative, to take away. Each edit must pay, and so must the plan."""
+    holding = FIRM * np.where(owned, 1, -1)
+    bought, cutoff = _buy(values, widths, budget)
+    surplus = ((bought - owned) * (values - cutoff) * widths).sum(0)
+    rows = sum_of_rows(widths.any(0))
+    trifling = (surplus < EDIT_GAIN * scale / np.sqrt(rows)) & ~(abs(values - cutoff) < 1e-8).any(0)
+    bought, _ = _buy(values + holding * trifling, widths, budget)
+    unchanged, _ = _buy(values + holding, widths, budget)
+    gain = sum_of_rows(((bought - unchanged) * values * widths).sum(0))
+    return np.where(gain > PLAN_GAIN * mean_of_rows(scale, widths.sum(0)), bought, unchanged) - owned
 
 
 def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
@@ -81,7 +105,8 @@ def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
         middles = (edges[1:] + edges[:-1]) / 2
         values = model.worth * model.slope(middles) * model.chance_of_spending(middles)
         widths = np.diff(edges, axis=0)
-        splits.append((_buy(values / (values.max() + 1e-300), widths, np.array([total])) * widths).sum(0))
+        bought, _ = _buy(ratio(values, values.max()), widths, np.array([total]))
+        splits.append((bought * widths).sum(0))
     return np.reshape(splits, (*np.shape(totals), -1))
 
 
@@ -117,21 +142,28 @@ def _starting_point(
     room = np.where(
         level.any(-1, keepdims=True), np.minimum(sum_of_rows(trials), MOST_FOR_TRIALS * budget), budget
     )
-    trials = ratio(trials, sum_of_rows(trials)) * room
+    trials = _parts(trials) * room
     return trials + _scaled(model, level, budget - room, constants), is_trial
 
 
 def _scaled(model: Model, level: Floats, total: Floats, constants: Constants) -> Floats:
-    """The levels at a new total. A rise goes where it can be spent, and a cut first takes the unspent."""
-    now = sum_of_rows(level)
-    room = level * (model.chance_of_spending(level * ratio(total + now, 2 * now), constants) + 0.01)
-    raised = level + (total - now) * ratio(room, sum_of_rows(room))
-    slack = np.maximum(level - SLACK * model.ceiling, 0)
-    trimmed = level - slack * ratio(np.minimum(abs(now - total), sum_of_rows(slack)), sum_of_rows(slack))
-    lowered = total * ratio(trimmed, sum_of_rows(trimmed))
-    budgets_known = (model.is_budget | (level == 0)).all(-1, keepdims=True)
-    is_near = abs(total - now) <= np.where(budgets_known, SAME_TOTAL, 1e-9) * now
-    return np.where(is_near, level, np.where(total > now, raised, lowered))
+    """The levels at a new total. A rise goes where it can be spent, and a cut first takes the unspent.
+
+    A small difference falls on the estimated levels, or else is left for a few rows to make up.
+    """
+    gap, estimated = total - sum_of_rows(level), level * ~model.is_budget
+    movable = np.where(abs(gap) <= SAME_TOTAL * sum_of_rows(estimated), estimated, level)
+    halfway = level + np.maximum(gap, 0) * _parts(movable) / 2
+    rises = gap * _parts(movable * (model.chance_of_spending(halfway, constants) + 0.01))
+    slack = np.maximum(movable - SLACK * model.ceiling, 0)
+    trims = np.minimum(-gap, sum_of_rows(slack)) * _parts(slack)
+    cuts = trims - (gap + sum_of_rows(trims)) * _parts(movable - trims)
+    is_left = (abs(gap) <= SAME_TOTAL * sum_of_rows(movable * model.is_budget)) | (abs(gap) <= 1e-9 * total)
+    return np.where(is_left, level, level + np.where(gap > 0, rises, -cuts))
+
+
+def _parts(values: Floats) -> Floats:
+    return ratio(values, sum_of_rows(values))
 
 
 def _bonus(model: Model, amounts: Floats, periods_left: int | None, constants: Constants) -> Floats:
@@ -139,24 +171,25 @@ def _bonus(model: Model, amounts: Floats, periods_left: int | None, constants: C
     horizon = 1.0 if periods_left is None else min((periods_left - 1) * model.period_days / FULL_HORIZON, 1)
     curve_sd = np.sqrt(model.elasticity_variance) / model.elasticity
     distance = np.log(amounts / model.anchor + TINY).clip(-1, 1)
-    return horizon * constants.exact_optimism**model.exactness * (
-        constants.rate_optimism * np.sqrt(model.variance) * np.exp(-constants.optimism_decay * distance) + constants.curve_optimism * curve_sd * distance
+    return (
+        horizon
+        * EXACT_OPTIMISM**model.exactness
+        * (constants.rate_optimism * np.sqrt(model.variance) + constants.curve_optimism * curve_sd * distance)
     )
 
 
-def _prices(constants: Constants, axes: int) -> Floats:
-    """Slices × 1: the price of adding each slice or, negative, of taking it away."""
-    size = np.log((STEPS[1:] + STEPS[:-1]) / 2)
+def _prices(is_blind: Flags, is_trial: Flags, constants: Constants) -> Floats:
+    """Slices × rows: the price of adding each slice or, negative, of taking it away."""
+    size = along_first(np.log((STEPS[1:] + STEPS[:-1]) / 2), is_trial.ndim)
+    step_price = constants.step_price * np.where(is_blind, BLIND_PRICE, 1)
     price = (
-        constants.move_price
-        + constants.step_price * abs(size)
-        + constants.relearning_price * (abs(size) > SMALL_STEP)
+        constants.move_price + step_price * abs(size) + constants.relearning_price * (abs(size) > SMALL_STEP)
     )
-    return along_first(np.sign(size) * price * np.where(size < 0, constants.cut_discount, 1), axes)
+    return price * np.where(size < 0, -constants.cut_discount, 1) * np.where(is_trial, 0.5, 1)
 
 
-def _buy(values: Floats, widths: Floats, budget: Floats) -> Floats:
-    """Slices × rows: the part of each slice that is bought, best first. Equal slices share what is left."""
+def _buy(values: Floats, widths: Floats, budget: Floats) -> tuple[Floats, Floats]:
+    """The part of each slice that is bought, best first, and the last one's value. Equal slices share."""
     values = values.round(9)
     flat_values, flat_widths = (
         np.moveaxis(each, 0, -2).reshape(*each.shape[1:-1], -1) for each in (values, widths)
@@ -167,4 +200,4 @@ def _buy(values: Floats, widths: Floats, budget: Floats) -> Floats:
     cutoff = np.take_along_axis(flat_values, np.take_along_axis(order, last, -1), -1)
     above, tied = values > cutoff, values == cutoff
     part = ratio(budget - sum_of_rows((widths * above).sum(0)), sum_of_rows((widths * tied).sum(0)))
-    return above + tied * np.where(abs(part - 1) < 1e-9, 1, part)
+    return above + tied * np.where(abs(part - 1) < 1e-9, 1, part), cutoff

@@ -42,16 +42,14 @@ class Ceilings(NamedTuple):
     quiet_part: Floats  # one value for all rows: the part of the week that is quiet
 
 
-def recent_spend(panel: Panel, constants: Constants) -> Floats:
-    """Each row's spend over about a week, or zero if it had none.
+def recent_spend(panel: Panel) -> Floats:
+    """Each row's mean over the last week's periods in which it ran, or zero if there are none.
 
-    Where spend is exactly what was set, its changes were meant, and older days count for little.
+    Where spend is exactly what was set, the last period's is the budget.
     """
-    week = panel.ages < max(WEEK, panel.period_days)
-    spend, duration = panel.spend[week], panel.duration[week]
-    memory = constants.level_memory * panel.period_days * (1.02 - panel.exactness)
-    weights = duration * np.exp(-panel.by_period(panel.ages[week]) / memory)
-    return ratio((weights * spend).sum(0), weights.sum(0))
+    earlier = panel.by_period(panel.ages[panel.last_week]) > 0
+    weights = panel.duration[panel.last_week] * (1 - earlier * panel.exactness * (1 - TINY))
+    return ratio((weights * panel.spend[panel.last_week]).sum(0), weights.sum(0))
 
 
 def estimate_ceilings(panel: Panel, constants: Constants) -> Ceilings:
@@ -93,13 +91,17 @@ def estimate_ceilings(panel: Panel, constants: Constants) -> Ceilings:
     )
 
 
-def _odds_since_a_change(ratios: Floats, weights: Floats, ages: Floats, prior: Floats, constants: Constants) -> Floats:
-    """Grid × kinds of day × rows: the odds of each ceiling against none, averaged over when demand last jumped."""
+def _odds_since_a_change(
+    ratios: Floats, weights: Floats, ages: Floats, prior: Floats, constants: Constants
+) -> Floats:
+    """Grid × kinds of day × rows: each ceiling's odds against none, averaged over when demand jumped."""
     since = (ages < np.append(CHANGES, np.inf)[:, None]) * 1.0  # hypotheses × periods
     ratios = np.moveaxis(ratios, 0, 1)[:, :, None] * np.moveaxis(weights, 0, 1)[:, None]
     recent = weighted_sum(since, ratios)
     after, before = (prior * np.exp(each.clip(-100, 100)) for each in (recent, recent[-1] - recent))
-    chances = along_first(np.append(constants.demand_jump_chance * np.diff(CHANGES, prepend=0), 1), prior.ndim)
+    chances = along_first(
+        np.append(constants.demand_jump_chance * np.diff(CHANGES, prepend=0), 1), prior.ndim
+    )
     return (after * chances * (1 + before.sum(1, keepdims=True))).sum(0) / (
         chances * (1 + before.sum(1, keepdims=True))
     ).sum(0)

@@ -11,7 +11,15 @@ import numpy as np
 
 from app.engine.money import curve
 from app.engine.money.constants import Constants
-from app.engine.money.panel import Panel, along_first, normalised, pooled_prior, ratio, sum_of_rows, weighted_sum
+from app.engine.money.panel import (
+    Panel,
+    along_first,
+    normalised,
+    pooled_prior,
+    ratio,
+    sum_of_rows,
+    weighted_sum,
+)
 from app.records.arrays import Floats
 
 LOSSES = np.array([0.005, 0.05, 0.11, 0.18, 0.26, 0.35, 0.46, 0.58, 0.72])
@@ -67,7 +75,9 @@ def estimate_elasticities(panel: Panel, held: Floats, constants: Constants) -> E
     dilution = np.full(rough.shape, constants.dilution)
     if panel.clicks is not None:
         excess = successes.loss - (1 - curve.elasticity_at(successes.centre, rough)) - dilution
-        dilution = dilution + sum_of_rows(precision * excess) / (sum_of_rows(precision) + constants.shared_dilution_sd**-2)
+        dilution = dilution + sum_of_rows(precision * excess) / (
+            sum_of_rows(precision) + constants.shared_dilution_sd**-2
+        )
     evidence = evidence - precision * (successes.loss - dilution - successes.grid_loss()) ** 2 / 2
     return Elasticities(evidence + _log_prior(evidence, panel, held, constants), dilution, successes.scatter)
 
@@ -94,7 +104,7 @@ def _log_prior(evidence: Floats, panel: Panel, held: Floats, constants: Constant
 
 
 def _traffic_evidence(panel: Panel, constants: Constants) -> Floats:
-    """Grid × rows: the log likelihood. Part of a loss shows in impressions, and the rest in the click rate."""
+    """Grid × rows: the log likelihood. Part of a loss shows in the price, the rest in the click rate."""
     straight = panel.relative_spend * panel.duration
     if panel.impressions is None:
         if panel.clicks is None:
@@ -110,12 +120,18 @@ def _traffic_evidence(panel: Panel, constants: Constants) -> Floats:
     if panel.clicks is None:
         return evidence
 
-    # The click rate's regression, given the price's: they share noise, and one part's gain is the other's loss.
+    # The click rate's regression, given the price's: they share noise, and their parts add up to one.
     rate = _regress_traffic(panel, panel.clicks, np.nan_to_num(panel.impressions), constants.click_rate_days)
     loss, root = rate.grid_loss(), np.sqrt(rate.precision)
-    rate_error, rate_stray = root * (rate.loss - (1 - constants.price_part) * loss), root * constants.price_part_sd * loss
+    rate_error, rate_stray = (
+        root * (rate.loss - (1 - constants.price_part) * loss),
+        root * constants.price_part_sd * loss,
+    )
     covariance = _error_correlation(price, rate) - stray * rate_stray
-    rate_error, rate_variance = rate_error - covariance / variance * error, 1 + rate_stray**2 - covariance**2 / variance
+    rate_error, rate_variance = (
+        rate_error - covariance / variance * error,
+        1 + rate_stray**2 - covariance**2 / variance,
+    )
     return evidence - (rate_error**2 / rate_variance + np.log(rate_variance)) / 2
 
 
@@ -149,9 +165,7 @@ def _regress_successes(panel: Panel, elasticity: Floats, constants: Constants) -
     return _regress(panel, shortfall, weights, constants.success_days, is_log=False)
 
 
-def _regress(
-    panel: Panel, shortfall: Floats, weights: Floats, days: float, *, is_log: bool
-) -> Regression:
+def _regress(panel: Panel, shortfall: Floats, weights: Floats, days: float, *, is_log: bool) -> Regression:
     """Weighted least squares, less whatever changes more slowly than in `days`. `weights` are precisions."""
     kernel, log_spend = panel.kernel(days), np.log(panel.relative_spend)
     nearby, same_day = weighted_sum(kernel, weights), sum_of_rows(weights) + 1 / DAY_VARIANCE

@@ -8,7 +8,6 @@ from app.engine.assessment import Learned
 from app.engine.delay import estimate_delay, incomplete_periods
 from app.engine.dispersion import Counts, as_counts, clicks_before
 from app.engine.money import tracking
-from app.engine.money.constants import FITTED
 from app.engine.money.delivery import recent_spend
 from app.engine.money.model import Model, fit_model
 from app.engine.money.panel import WEEK, Panel, ratio
@@ -63,7 +62,7 @@ def levels(observations: Observations) -> Floats:
         return np.nan_to_num(budgets)
     finished = observations.during(slice(max(periods - MOST_PERIODS, 0), periods))
     panel = _panel(finished, timeline_of(finished), Counts(finished.successes), np.ones(1))
-    return np.where(np.isnan(budgets), recent_spend(panel, FITTED), budgets)
+    return np.where(np.isnan(budgets), recent_spend(panel), budgets)
 
 
 def _budgets_now(observations: Observations) -> Floats:

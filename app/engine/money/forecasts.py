@@ -59,10 +59,13 @@ def forecast(model: Model, amounts: Floats, periods: int = 1, *, spent: bool = F
         DAY_NOISE / days + SEASON_DRIFT * days / 3,
     )
     mean = moments.mean * periods
+    clumping = (model.dispersion - 1) * model.success_size * mean  # a variance
     return Forecast(
         moments.spend * periods,
-        count_ranges(mean, np.expm1(own + shared), model.success_size),
-        count_ranges(mean.sum(-1), np.expm1(total), model.success_size),
+        count_ranges(mean, np.expm1(own + shared) + ratio(clumping, mean**2), model.success_size),
+        count_ranges(
+            mean.sum(-1), np.expm1(total) + ratio(clumping.sum(-1), mean.sum(-1) ** 2), model.success_size
+        ),
     )
 
 

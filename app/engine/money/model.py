@@ -1,7 +1,7 @@
 """What is believed about an account: all that plans and forecasts need, with no results in it."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -22,7 +22,8 @@ class Model:
 
     level: Floats  # the budget if it is known, and otherwise `recent_spend`
     is_budget: Flags  # whether `level` is a known budget
-    recent_spend: Floats  # over about a week
+    recent_spend: Floats  # over about a week, in the periods in which the row ran
+    running: Floats  # the part of that week in which it did
     least_seen: Floats  # the range of spend that the curve rests on; zero for a row that never ran
     most_seen: Floats
 
@@ -32,6 +33,7 @@ class Model:
     drift: Floats  # what `variance` grows by in a period
     elasticity: Floats  # at the anchor
     elasticity_variance: Floats
+    dispersion: Floats  # how much more than a count the row's successes scatter
     change: Floats  # of the log rate against the row's long-run rate, leaving out what all rows share
     worth: Floats  # of one success, for splitting a budget
 
@@ -85,31 +87,23 @@ class Model:
         """The same account, with each row's successes counted at their worth."""
         return replace(self, successes=self.successes * self.worth, worth=np.ones(self.worth.shape))
 
-    def to_json(self) -> dict[str, Any]:
-        return {field.name: np.asarray(getattr(self, field.name)).tolist() for field in fields(self)}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        values: dict[str, Any] = {
-            name: np.array(value) if isinstance(value, list) else value for name, value in stored.items()
-        }
-        return cls(**values)
-
 
 def fit_model(panel: Panel, levels: Floats, constants: Constants = FITTED) -> Model:
     """The model of a panel's counts. `levels` are the budgets that are set now, NaN where not known."""
     ceilings = estimate_ceilings(panel, constants)
-    recent, is_budget = recent_spend(panel, constants), ~np.isnan(levels)
+    recent, is_budget = recent_spend(panel), ~np.isnan(levels)
     level = np.where(is_budget, levels, recent)
     seen = panel.spend[panel.ages < max(SEEN_DAYS, 8 * panel.period_days)]
     held = ceilings.chance[0] * (1 - _survival(1.5 * recent, ceilings.median[0], ceilings.scale[0]))
-    curves = estimate_curves(panel, estimate_elasticities(panel, held, constants), held, constants)
+    elasticities = estimate_elasticities(panel, held, constants)
+    curves = estimate_curves(panel, elasticities, held, constants)
     marginal = curves.counts / curves.anchor * curves.elasticity
     ceilings = suspect_ceilings(panel, ceilings, ratio(marginal, mean_of_rows(marginal, recent)), constants)
     return Model(
         level=level,
         is_budget=is_budget,
         recent_spend=recent,
+        running=panel.ran[panel.last_week].mean(0),
         least_seen=np.where(seen > 0, seen, seen.max(0)).min(0),
         most_seen=seen.max(0),
         anchor=curves.anchor,
@@ -118,6 +112,7 @@ def fit_model(panel: Panel, levels: Floats, constants: Constants = FITTED) -> Mo
         drift=curves.drift * panel.period_days,
         elasticity=curves.elasticity,
         elasticity_variance=curves.elasticity_variance,
+        dispersion=elasticities.dispersion,
         change=curves.change,
         worth=np.ones(level.shape),
         ceiling_chance=ceilings.chance,

@@ -34,6 +34,11 @@ class Panel:
         return self.spend > 0
 
     @cached_property
+    def last_week(self) -> Flags:
+        """Periods."""
+        return self.ages < max(WEEK, self.period_days)
+
+    @cached_property
     def usual_spend(self) -> Floats:
         """Rows: the mean while running. A row that never ran is like the others."""
         own = ratio(self.spend.sum(0), self.ran.sum(0))
@@ -57,7 +62,7 @@ class Panel:
 
     @cached_property
     def exactness(self) -> Floats:
-        """One where rows spend exactly what is set, as in a split test, and zero where a platform paces them.
+        """One where rows spend exactly what is set, as in a split test; zero where a platform paces them.
 
         The sign is that money moves between rows while the total stays the same to the cent.
         """
@@ -88,7 +93,9 @@ def along_first(values: Floats, axes: int) -> Floats:
 
 def weighted_sum(weights: Floats, values: Floats) -> Floats:
     """A matrix or vector times the first axis of the values."""
-    return (weights @ values.reshape(len(values), prod(values.shape[1:]))).reshape(weights.shape[:-1] + values.shape[1:])
+    return (weights @ values.reshape(len(values), prod(values.shape[1:]))).reshape(
+        weights.shape[:-1] + values.shape[1:]
+    )
 
 
 def sum_of_rows(values: Floats | Flags) -> Floats:

@@ -25,21 +25,30 @@ from app.records.arrays import Floats
 
 # The filter steps through blocks of days, which grow with age. These are the ages at which they begin.
 BLOCK_AGES = np.array([0, 2, 4, 7, 11, 16, 22, 30, 42, 60, 90, 135])
-DRIFTS = np.array([0.4, 1.0, 2.8])  # multiples of the usual drift
-DRIFT_PRIORS = np.array([[8, 2, 0.2], [1.5, 8, 0.7], [0.5, 3, 6]])  # in calm, usual and restless accounts
-DRIFT_ODDS = np.array([1, 2.5, 0.5])
+DRIFTS = np.array([0.4, 1.0, 2.8, 9.0])  # multiples of the usual drift
+DRIFT_PRIORS = np.array([[8, 2, 0.2, 0.05], [1.5, 8, 0.7, 0.1], [0.5, 3, 6, 0.6], [0.2, 1, 4, 5]])
+DRIFT_ODDS = np.array([1, 2.5, 0.5, 0.15])  # of calm, usual, restless and wild accounts
 JUMP_VARIANCE = 0.6**2
 # Hypotheses on a row's return. The first is that somebody has already evened out the marginal returns.
 # The others are multiples of the usual spread between average returns.
 SPREADS = np.array([0.5, 1.0, 1.7, 3.2])
 SPREAD_PRIORS = np.array(
-    [[20, 1, 0.5, 0.3, 0.3], [1, 8, 2, 0.3, 0.1], [0.2, 1, 8, 1, 0.4], [0.1, 0.5, 3, 6, 1], [0.1, 0.5, 1, 3, 6]]
+    [
+        [20, 1, 0.5, 0.3, 0.3],
+        [1, 8, 2, 0.3, 0.1],
+        [0.2, 1, 8, 1, 0.4],
+        [0.1, 0.5, 3, 6, 1],
+        [0.1, 0.5, 1, 3, 6],
+    ]
 )
 SPREAD_ODDS = np.array([0.7, 3, 1, 0.3])  # of all kinds of account but the first
+CLICK_QUALITY_SD = 0.12
+EXACT_QUALITY = 0.2  # more, in a split test, whose ads reach the same people
 TRAFFIC_NOISE, CONVERSION_NOISE = 0.15**2, 0.11**2  # one row on one day, beyond counting noise
 DAY_VARIANCE = 0.12**2  # of what lifts all rows for one day
 SEASON_DRIFT = 0.025**2  # variance a day of the level that all rows share
 SEASON_DAYS = 7.0
+ANCHOR_MEMORY = 10.0  # days
 
 
 class Path(NamedTuple):
@@ -91,7 +100,7 @@ def estimate_curves(panel: Panel, elasticities: Elasticities, held: Floats, cons
     )
     conversion = _filter(panel, counts, exposure, shape, rate, constants.conversion_drift, constants)
 
-    recent = panel.discounts(constants.anchor_memory) + 1e-9
+    recent = panel.discounts(ANCHOR_MEMORY) + 1e-9
     anchor = (weighted_sum(recent, panel.relative_spend * panel.duration) + 1e-15) / (
         weighted_sum(recent, panel.duration) + 1e-15
     )
@@ -180,12 +189,15 @@ def _pool_rows(
         own = ratio(counts, exposure) / (chances * premium).sum(0)
         return premium * (sum_of_rows(trust * own) + 0.5) / (sum_of_rows(trust) + 0.5)
 
-    usual = centred(np.exp(constants.saturated_premium * saturation(counts.ndim) + constants.held_premium * held))
-    surprise = (ratio(counts, exposure) / (chances * usual).sum(0) - 1).clip(-1, 2)
-    quality_sd = constants.click_quality_sd * 2**exactness
-    carry = (sum_of_rows(trust * cheapness * surprise) + (constants.click_quality + constants.exact_quality * exactness) / quality_sd**2) / (
-        sum_of_rows(trust * cheapness**2) + quality_sd**-2
+    usual = centred(
+        np.exp(constants.saturated_premium * saturation(counts.ndim) + constants.held_premium * held)
     )
+    surprise = (ratio(counts, exposure) / (chances * usual).sum(0) - 1).clip(-1, 2)
+    quality_sd = CLICK_QUALITY_SD * 2**exactness
+    carry = (
+        sum_of_rows(trust * cheapness * surprise)
+        + (constants.click_quality + EXACT_QUALITY * exactness) / quality_sd**2
+    ) / (sum_of_rows(trust * cheapness**2) + quality_sd**-2)
     usual = usual * np.exp(carry * cheapness)
     means = np.stack([centred(1 / _diluted(1 - losses, elasticities.dilution)), *[usual] * len(SPREADS)])
     spreads = np.append(constants.evened_spread, SPREADS * constants.spread)
@@ -194,7 +206,9 @@ def _pool_rows(
     joint = _log_evidence(shape, rate, counts, exposure) + elasticities.log_posterior
     joint[0] += np.log(1.001 - exactness)
     joint = np.exp(joint - joint.max((0, 1))) + 1e-300
-    joint *= pooled_prior(np.log(joint.sum(1)), SPREAD_PRIORS, np.append(constants.evened_odds, SPREAD_ODDS))[:, None]
+    joint *= pooled_prior(np.log(joint.sum(1)), SPREAD_PRIORS, np.append(constants.evened_odds, SPREAD_ODDS))[
+        :, None
+    ]
     joint /= joint.sum((0, 1))
     by_return = (joint * (shape + counts) / (rate + exposure)).sum(0)
     mean = by_return.sum(0)
