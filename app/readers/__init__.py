@@ -194,6 +194,7 @@ def _habit(rows: Rows, spans: Spans, narrowing: Habit) -> Habit:
         result_types=answers.result_types,
         channel=answers.channel,
         only_currency=answers.only_currency,
+        repeats=Repeats.ONCE if answers.repeats is Repeats.ONCE else None,  # to add up unasked is not safe
         without=answers.without,
         money_unit=money_unit(draft),
         layout=draft.layout,

@@ -31,7 +31,8 @@ _WITH_UNIT = re.compile(
 def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
     # Groups of two before the last are Indian: 12,34,567.
     groups = rf"[1-9]\d{{0,2}}(?P<by>[{thousands} '’])(?:(?:\d{{3}}(?P=by))*|(?:\d\d(?P=by))+)\d{{3}}"
-    return re.compile(rf"[+-]?(?:(?:\d+|{groups})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?")
+    plain = rf"(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?"
+    return re.compile(rf"[+-]?(?:{plain}|{groups}(?:[{decimal}]\d*)?)")
 
 
 _SPELLINGS = (

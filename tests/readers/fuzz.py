@@ -13,8 +13,7 @@ import numpy as np
 with atheris.instrument_imports(include=["app"]):
     from app.exports.results import results_csv
     from app.ingest.merging import merge
-    from app.readers import Answers, read
-    from app.readers.reading import DateOrder, DecimalMark, Repeats
+    from app.readers import Answers, DateOrder, DecimalMark, Repeats, read
     from app.records.errors import Refusal
     from app.records.results import Metric
 
@@ -46,6 +45,17 @@ CELLS = [
     *("Ad ID", "Ad set", "Campaign", "Channel", "Headline 1", "Age", "Metric", "Currency", "Result type"),
     *("Clicks", "Impressions", "Results", "Sales", "Spend", "Amount spent (EUR)", "A clicks", "B clicks"),
     *("Account", "Audience", "Device", "Successes", "Failures", "Value", "A cost per ad", "1772323200"),
+    *(
+        "Budget",
+        "Ad set budget",
+        "Status",
+        "ROAS",
+        "CPC",
+        "User ID",
+        "Converted",
+        "Row Labels",
+        "Lost IS (budget)",
+    ),
     *("", "", "", "--", "A", "B", "All", "Total", "Total: Account", "Average", "NA", "EUR", "$", "1.2E+17"),
     *("0", "1", "2", "100", "200", "300", "1.234", "1,5", "$5", "-1", "1e99", "46095", "Week 2", "Feb-26"),
     *("2026-03-01", "2026-03-02", "2026-03-08", "03/04/2026", "13/04/26", "29 Feb", "1-7 March 2026"),

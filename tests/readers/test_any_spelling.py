@@ -7,8 +7,7 @@ from datetime import date, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.readers import Answers, Question, read
-from app.readers.reading import DateOrder, DecimalMark
+from app.readers import Answers, DateOrder, DecimalMark, Question, read
 from tests.readers.reading import cells
 
 METRICS = ("impressions", "clicks", "conversions", "spend")

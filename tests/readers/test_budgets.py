@@ -36,6 +36,14 @@ def test_metas_report_on_campaigns_has_their_budgets_under_the_ad_sets_header():
     assert holders(text) == [(Level.CAMPAIGN, "Sale", BudgetKind.DAILY, 50)]
 
 
+@pytest.mark.parametrize(
+    ("level", "words"), [("Ad set", "Using campaign budget"), ("Campaign", "Using ad set budget")]
+)
+def test_a_budget_may_be_set_on_something_that_the_file_does_not_name(level, words):
+    [holder] = holders(f"{level} name,Amount spent (EUR),Purchases,Ad set budget\nBroad,40,2,{words}")
+    assert holder[1:] == ("Broad", BudgetKind.ELSEWHERE, None)
+
+
 def test_a_platforms_export_has_holders_without_amounts_but_a_sheet_has_none():
     assert holders(f"{GOOGLE}\n2026-03-01,Brand,EUR,30,900,40,1") == [
         (Level.CAMPAIGN, "Brand", BudgetKind.UNKNOWN, None)

@@ -207,3 +207,30 @@ def test_a_table_below_with_a_new_metric_is_no_summary():
 def test_translated_headers_are_known(header):
     meanings = [column.meaning for column in read_text(f"{header}\nKite;40;3;12;90").columns]
     assert meanings == [Meaning.AD, Meaning.CLICKS, Meaning.CONVERSIONS, Meaning.SPEND, Meaning.REVENUE]
+
+
+def test_an_exponent_follows_a_decimal_mark_and_no_thousands():
+    assert totals(read_text("Ad,Clicks,Spend (KRW)\nA,4.100e+03,4.130e+03").results) == {
+        "clicks": 4100,
+        "spend": 4130,
+    }
+
+
+def test_an_id_that_is_formatted_as_a_number_is_the_same_id():
+    assert read_text('Ad ID,Clicks\n"180,000,000,011",4').results.ads[0].ad_id == "180000000011"
+
+
+def test_headers_with_a_word_before_their_metric_name_no_ads():
+    results = read_text("Date,Actual_Spend,Link_Clicks\n2026-03-01,14.5,13").results
+    assert (names(results), totals(results)) == (["All ads"], {"clicks": 13, "spend": 14.5})
+
+
+def test_a_kind_of_result_in_an_unknown_language_is_no_row_of_a_wide_sheet():
+    text = "Zqa,Zqb,Zqc,Zqd\nKite,actions:lead,4,12.5\nSail,actions:link_click,90,9.5"
+    assert question_of(text).field == "columns"
+
+
+@pytest.mark.parametrize("header", ["Pontuação de otimização", "Mainosjoukon budjetti", "Zqa"])
+def test_a_score_or_a_setting_is_not_asked_about(header):
+    text = f"Ad,Impressions,Clicks,Leads,Spend,{header}\nA,90,4,1,12.5,20\nB,80,3,2,9.5,20\nC,70,2,1,7.5,20"
+    assert "revenue" not in totals(read_text(text).results)

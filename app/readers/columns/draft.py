@@ -154,7 +154,7 @@ def prepare(
             evidence.roas or "",
             *action_lists(source.samples),
         ]
-        table = with_action_columns(with_unix_dates(source.load(wanted, limits)))
+        table = with_action_columns(with_unix_dates(source.load(wanted, limits)), merged.columns)
         stated = () if is_ours else stated_range(table.titles, filename)
         platform = "" if table.sources or is_ours else platform
         if is_ours:

@@ -1,7 +1,7 @@
 """Adds the columns that a table implies but does not have."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,8 +28,11 @@ def action_lists(samples: Mapping[str, Sequence[Cell]]) -> list[str]:
     return [header for header in lists if any("action_type" in str(cell) for cell in samples[header])]
 
 
-def with_action_columns(table: Table) -> Table:
-    """Gives each kind of conversion in such a list a column, such as "actions.purchase"."""
+def with_action_columns(table: Table, chosen: Collection[str]) -> Table:
+    """Gives each kind of conversion in such a list a column, such as "actions.purchase".
+
+    One that was `chosen` before has its column even on a day without any.
+    """
     columns, samples = dict(table.columns), dict(table.samples)
     for header in action_lists(table.samples):
         cells = columns.pop(header)
@@ -37,7 +40,9 @@ def with_action_columns(table: Table) -> Table:
         values = [
             {f"{header}.{each.get('action_type')}": each.get("value", "0") for each in row} for row in actions
         ]
-        for name in sorted({name for row in values for name in row}):
+        for name in sorted(
+            {name for row in (*values, chosen) for name in row if name.startswith(f"{header}.")}
+        ):
             if metric_of(name) in (Metric.CONVERSIONS, Metric.REVENUE):
                 columns[name] = Cells(name, [row.get(name, "0") for row in values], cells.codes).mapped(str)
                 samples[name] = list(columns[name].distinct[:SAMPLE_ROWS])

@@ -19,6 +19,7 @@ from app.records.errors import Refusal
 
 # Microsoft brackets its IDs, Meta's bulk editor prefixes them, and scripts make floats of them.
 _WRAPPED_ID = re.compile(r"""(?:\[|="|'|(?:a|c|cg):)?(\d+)(?:\]|"|\.0)?""")
+_IN_THOUSANDS = re.compile(r"\d{1,3}([,. ])\d{3}(?:\1\d{3}){2,}").fullmatch  # formatted as a number
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+").fullmatch
 _DIGITS_KEPT = 15  # by a spreadsheet, which turns the rest into zeros
 _ESCAPED = re.compile(r"""(?:^|(?<=[;\t\r\n]))'(?=['"]*[=+@-])""")
@@ -64,7 +65,7 @@ def _unless_blank(text: str) -> str:
 
 
 def _bare_id(text: str) -> str:
-    found = _WRAPPED_ID.fullmatch(text)
+    found = _WRAPPED_ID.fullmatch(text.replace(marked[1], "") if (marked := _IN_THOUSANDS(text)) else text)
     return found[1] if found else _unless_blank(text)
 
 
