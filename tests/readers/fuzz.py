@@ -12,10 +12,10 @@ import numpy as np
 
 with atheris.instrument_imports(include=["app"]):
     from app.exports.results import results_csv
-    from app.ingest.merging import merge
+    from app.ingest.merging import Batch, merge_batches
     from app.readers import Answers, DateOrder, DecimalMark, Repeats, read
     from app.records.errors import Refusal
-    from app.records.results import Metric
+    from app.records.results import Metric, Results
 
 # These let the fuzzer past the questions.
 ANSWERED = Answers(
@@ -76,6 +76,7 @@ def check(raw):
         raw = as_table(raw[1:])
     try:
         results = read(raw, answers=answers).results
+        stored = merge_batches(Results.empty(), [Batch(results)]).results
     except Refusal:
         return
     known = results.values[~np.isnan(results.values)]
@@ -83,7 +84,7 @@ def check(raw):
     assert all(ad.name and "\0" not in ad.name for ad in results.ads)
     assert all(period.length > 0 for period in results.periods)
     assert len(set(zip(results.ad_index, results.period_index, strict=True))) == len(results)
-    assert not merge(results, results).changes_anything
+    assert not merge_batches(stored, [Batch(results)]).changes_anything
     assert results_csv(results, "EUR")
 
 

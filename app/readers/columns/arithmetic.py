@@ -14,6 +14,7 @@ from app.records.arrays import Floats
 _ROWS = 32
 _MOST_COLUMNS = 100  # the search takes the cube of this
 _MOST_DECIMALS = 8
+_LARGEST = 1e15
 _FLOAT_NOISE = 2e-6  # relative; some pipelines keep single precision
 _WHOLE_ROUNDING = 0.005  # relative; an amount may be rounded to whole units, but a count is exact
 _ROWS_SCREENED = 3
@@ -69,7 +70,7 @@ def sample_figures(samples: Mapping[str, Sequence[Cell]]) -> dict[str, Figures]:
     for index, header in enumerate(samples):
         mark = usual if faults[index, usual] == faults[index].min() else 1 - usual
         column = read[:, index, mark]
-        values = np.where(np.isfinite(column), column, 0)
+        values = np.where((np.abs(column) > 1 / _LARGEST) & (np.abs(column) < _LARGEST), column, 0)
         if values.any() and 2 * faults[index, mark] < (column != BLANK).sum():
             is_percent = any("%" in str(row[index]) for row in rows)
             found[header] = Figures(values, _step(values), is_percent)

@@ -22,6 +22,7 @@ _MOST_TRIES = 50_000
 _LIKE_SIZE = 30  # times as many, or as few
 _MOST_AMISS = 0.3  # of the rows
 _MOST_COUNTED = 1e9  # more is an ID
+_WILDEST_ROAS = 1_000
 _UNITS = {0: MoneyUnit.WHOLE, -2: MoneyUnit.CENTS, -6: MoneyUnit.MICROS}  # by the power of ten that each adds
 
 
@@ -174,7 +175,7 @@ def has_shape(role: str, column: Figures, others: Mapping[str, Figures]) -> bool
         return bool((column.values[clicked] == 0).sum() <= _MOST_AMISS * clicked.sum())
     barren = others.get(CONVERSIONS, column).values == 0  # and revenue comes with conversions
     spent = totals.get(SPEND, column.total)
-    is_in_proportion = spent / _LIKE_SIZE <= column.total <= spent * _LIKE_SIZE
+    is_in_proportion = spent / _WILDEST_ROAS <= column.total <= spent * _WILDEST_ROAS
     return is_in_proportion and bool((column.values[barren] > 0).sum() <= _MOST_AMISS * barren.sum())
 
 

@@ -91,40 +91,50 @@ def _delivery(statuses: list[Cells], row: int) -> Delivery:
 
 def read_holders(placed: Placed, remarks: Remarks) -> tuple[BudgetHolder, ...]:
     """A platform's export has holders even where it shows no amounts. Other files have those shown."""
-    draft = placed.draft
-    columns = {cells: read_amounts(cells, placed.decimal_mark) for cells in draft.budget_columns}
+    draft, columns = placed.draft, placed.draft.budget_columns
     if not (draft.platform or columns or draft.table.of_kind("budget_level")):
         return ()
-    holders: dict[tuple[Level, Key], int] = {}
-    holder_of_ad, latest = np.full(len(placed.ads), -1), {}
-    statuses = {level: _statuses(draft, level) for level in _LEVELS}
     amounts, setters = np.full(len(placed.ad_index), np.nan), np.zeros(len(placed.ad_index), np.int64)
-    for index, values in reversed(list(enumerate(columns.values()))):
+    for index, cells in reversed(list(enumerate(columns))):
+        values = read_amounts(cells, placed.decimal_mark)
         amounts[values > 0], setters[values > 0] = values[values > 0], index
-    usual = _usual_level(placed, amounts)
-    for ad, row in sorted(placed.latest.items(), key=lambda pair: placed.spans.last[pair[1]]):
-        setter = list(columns)[setters[row]] if amounts[row] > 0 else None
-        level, kind = _level_and_kind(draft, placed.ads[ad], row, setter, usual, list(columns))
-        if level is not None:
-            place = place_of(placed.ads[ad], level)
-            holder = holder_of_ad[ad] = holders.setdefault((level, identity(place)), len(holders))
-            latest[holder] = BudgetHolder(level, place, kind, _delivery(statuses[level], row))
-    holder_index = holder_of_ad[placed.ad_index]
-    is_daily = np.array([holder.kind is not BudgetKind.LIFETIME for holder in latest.values()] + [False])
-    if not _fit_the_spend(placed, holder_index, np.where(is_daily[holder_index], amounts, np.nan)):
-        header = quoted(next(iter(columns)).header)
+    holders, holder_index = _holders(placed, columns, amounts, setters)
+    # The last entry is for the rows that have no holder.
+    is_daily = np.array([*(holder.kind is not BudgetKind.LIFETIME for holder in holders), False])
+    if columns and not _fit_the_spend(
+        placed, holder_index, np.where(is_daily[holder_index], amounts, np.nan)
+    ):
+        header = quoted(columns[0].header)
         remarks.notes.append(f"{header} is not read, as its amounts do not look like budgets for a day.")
-        if not draft.platform:
-            return ()
-        amounts[:] = np.nan
-    budgets = _budgets(placed, holder_index, amounts)
+        return tuple(holders) if draft.platform else ()
+    budgets = _budgets(placed, holder_index, amounts) if columns else {}
     lost = _lost_shares(placed, holder_index)
     return tuple(
-        holder
-        if holder.kind is BudgetKind.ELSEWHERE
-        else replace(holder, budgets=(*budgets.get(each, ()),), lost_shares=(*lost.get(each, ()),))
-        for each, holder in latest.items()
+        replace(holder, budgets=(*budgets.get(each, ()),), lost_shares=(*lost.get(each, ()),))
+        if holder.kind is not BudgetKind.ELSEWHERE
+        else holder
+        for each, holder in enumerate(holders)
     )
+
+
+def _holders(
+    placed: Placed, columns: list[Cells], amounts: Floats, setters: Ints
+) -> tuple[list[BudgetHolder], Ints]:
+    """Each holder as its latest row describes it, and each row's holder, or -1."""
+    usual = _usual_level(placed, amounts)
+    statuses = {level: _statuses(placed.draft, level) for level in _LEVELS}
+    numbers: dict[tuple[Level, Key], int] = {}
+    described: dict[int, tuple[int, BudgetHolder]] = {}
+    holder_of_ad = np.full(len(placed.ads), -1)
+    for ad, row in placed.latest.items():
+        setter = columns[setters[row]] if amounts[row] > 0 else None
+        level, kind = _level_and_kind(placed.draft, placed.ads[ad], row, setter, usual, columns)
+        if level is not None:
+            place, day = place_of(placed.ads[ad], level), placed.spans.last[row]
+            number = holder_of_ad[ad] = numbers.setdefault((level, identity(place)), len(numbers))
+            if number not in described or described[number][0] < day:
+                described[number] = day, BudgetHolder(level, place, kind, _delivery(statuses[level], row))
+    return [holder for _, holder in described.values()], holder_of_ad[placed.ad_index]
 
 
 def _has(ad: Ad, level: Level) -> bool:

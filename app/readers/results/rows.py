@@ -51,7 +51,7 @@ def result_rows(draft: Draft, remarks: Remarks) -> Rows:
     if not draft.is_ours:
         draft = _filled_down(draft.take(~_asides(draft, remarks)))
     # A platform leaves a zero blank. In someone's own sheet, a blank has not been filled in.
-    blank = 0.0 if draft.platform else np.nan
+    blank = 0.0 if draft.platform or draft.result_types else np.nan
     mark = DecimalMark.POINT if draft.is_ours else draft.answers.decimal_mark
     rows = Rows(draft, *read_figures(draft.table, draft.figure_columns, mark, blank))
     to_whole_units(draft, rows.figures, remarks)
@@ -63,10 +63,10 @@ def result_rows(draft: Draft, remarks: Remarks) -> Rows:
     )
     stated = stated[totals & ~_of_one_ad(draft, totals)]
     rows = rows.take(~totals)
-    if not draft.is_ours and len(rows.figures):
-        rows = _without_segments(_without_headings(rows, remarks), remarks)
     _check_complete(rows)
     check_figures(rows.draft.table, rows.draft.figure_columns, rows.figures)
+    if not draft.is_ours:
+        rows = _without_segments(_without_headings(rows, remarks), remarks)
     unknown = np.isnan(rows.figures[:, [METRICS.index(metric) for metric in draft.figure_columns]])
     if unknown.any() and not (draft.is_ours or draft.table.sources):
         remarks.notes.append(f"{count(int(unknown.sum()), 'cell')} without a figure left missing, not zero.")
@@ -87,7 +87,7 @@ def _of_one_ad(draft: Draft, totals: Flags) -> Flags:
 def _without_headings(rows: Rows, remarks: Remarks) -> Rows:
     """A compact pivot table's headings become the ads' parents, if that tells ads of one name apart."""
     draft, keys = rows.draft, _keys(rows.draft)
-    levels = find_headings(keys, np.where(rows.figures == UNREADABLE, np.nan, rows.figures))
+    levels = find_headings(keys, rows.figures)
     if not levels:
         return rows
     heads, names = np.any(levels, axis=0), keys.names[0]

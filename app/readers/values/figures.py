@@ -79,7 +79,9 @@ def read_amounts(cells: Cells, mark: DecimalMark | None) -> Floats:
     """Each row's amount in a column that must not stop an import, such as budgets. Words are NaN."""
     column = _Column.of(Metric.SPEND, cells)
     marks = [mark] if mark in column.marks else column.marks or _MARKS
-    values = np.where(np.isfinite(column.values), column.values, np.nan)[:, list(map(_MARKS.index, marks))]
+    values = np.where(np.abs(column.values) < limits.MAX_FIGURE, column.values, np.nan)[
+        :, list(map(_MARKS.index, marks))
+    ]
     return np.asarray(np.fmax.reduce(values, axis=1)[cells.codes] / DIVISORS[unit_of(cells.header)])
 
 
