@@ -25,7 +25,7 @@ from benchmarks.measure import print_table
 SAMPLES = Path(__file__).parents[1] / "tests/readers/samples"
 LAYOUTS = 300
 FIGURE_KINDS = {*METRICS, "sales", "value"}
-# Header, numerator, denominator and factor. The last five are decoys.
+# Header, numerator, denominator and factor. The last five are none of the reader's identities.
 RATES = (
     ("CTR", "Clicks", "Impressions", 100),
     ("CPC", "Spend", "Clicks", 1),

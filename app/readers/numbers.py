@@ -4,8 +4,6 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from itertools import repeat
-from operator import contains
 
 import numpy as np
 
@@ -57,7 +55,7 @@ def readings_of(cells: Sequence[Cell], is_money: bool) -> Floats:
     if lines.count("\n") != len(cells) or not _ALL_PLAIN(lines) or float in set(map(type, cells)):
         return np.fromiter((readings(cell, is_money) for cell in cells), (float, 2), len(cells))
     values = np.fromiter((float(cell or BLANK) for cell in cells), float, len(cells))
-    has_point = np.fromiter(map(contains, cells, repeat(".")), bool, len(cells))
+    has_point = np.array(["." in line for line in lines.split("\n")[:-1]], bool)
     return np.column_stack([values, np.where(has_point, UNREADABLE, values)])
 
 

@@ -118,6 +118,11 @@ def test_the_account_is_read_with_its_currency():
     assert reading.results.accounts == (AdAccount("Microsoft", "777", currency="GBP"),)
 
 
+def test_googles_customer_is_an_account():
+    text = "Day,Customer ID,Campaign,Cost,Conversions\n2026-03-01,123-456-7890,Brand,9,5"
+    assert read_text(text).results.ads[0].account_id == "123-456-7890"
+
+
 def test_a_translated_export_has_its_budgets_and_objectives():
     holder = read_text(sample("google_pt_campaign.csv")).results.holders[0]
     assert (holder.amount, holder.kind, holder.delivery) == (520, BudgetKind.DAILY, Delivery.ACTIVE)

@@ -15,9 +15,9 @@ from app.readers.limits import Limits
 from app.readers.reading import IDENTITY, LEVELS, Answers, Column, FirstRows, Habit, Meaning
 from app.readers.results.totals import is_plain_total
 from app.readers.table.layout import find_table, showing
-from app.readers.table.table import Table
+from app.readers.table.table import Source, Table
 from app.readers.table.titles import stated_range
-from app.readers.vocabulary import platform_of
+from app.readers.vocabulary import metric_of, platform_of
 from app.records.arrays import Flags
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric
@@ -133,11 +133,7 @@ def prepare(
     progress: Progress = lambda _: None,
 ) -> Draft:
     """Opens a file and gives its columns their meanings. The arguments are those of `read`."""
-    habits = {
-        signature: each if isinstance(each, Habit) else each.over(Habit())
-        for signature, each in habits.items()
-    }
-    sheets = [each.sheet for each in (answers, *reversed(habits.values())) if each.sheet]
+    sheets = [each.sheet for each in (answers, *reversed([*habits.values()])) if each.sheet]
     found = find_table(raw, sheets, header, limits, progress)
     if answers.sheet and found.sheet.name not in ("", answers.sheet):
         raise Refusal(f"The workbook has no table on a sheet called {quoted(answers.sheet)}.", "sheet")
@@ -154,7 +150,9 @@ def prepare(
             evidence.roas or "",
             *action_lists(source.samples),
         ]
-        table = with_action_columns(with_unix_dates(source.load(wanted, limits)), merged.columns)
+        table = with_action_columns(
+            with_unix_dates(source.load(wanted, _amounts_and_trials(source, merged), limits)), merged.columns
+        )
         stated = () if is_ours else stated_range(table.titles, filename)
         platform = "" if table.sources or is_ours else platform
         if is_ours:
@@ -181,6 +179,13 @@ def prepare(
         is_ours=is_ours,
         stated=stated,
     )
+
+
+def _amounts_and_trials(source: Source, answers: Answers) -> list[str]:
+    """The columns that can have as many different figures as rows."""
+    said = by_header(source.samples, answers.columns)
+    large = {Metric.IMPRESSIONS, Metric.SPEND, Metric.REVENUE}
+    return [header for header in source.samples if said.get(header, metric_of(header)) in large]
 
 
 def _our_columns(table: Table) -> dict[str, Meaning]:

@@ -1,5 +1,6 @@
 """Decides which columns name the ads and the periods, from their headers or else their cells."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
@@ -23,6 +24,7 @@ from app.records.errors import Question
 
 Roles = dict[Meaning, str]  # the header of the column that has each meaning
 
+_is_google_customer = re.compile(r"\d{3}-?\d{3}-?\d{4}").fullmatch
 _CELLS_TO_JUDGE = 50
 _RECURRING = 1.2  # dates for each ad; a few ads may merely share a name
 
@@ -43,7 +45,10 @@ def assign_meanings(
     for meaning in set(ACCOUNT) - set(roles):
         # A customer is an ad account to Google, and a visitor to everybody else.
         accounts = [
-            cells for cells in offer.of_kind(meaning) if platform or "visitor" not in kinds_of(cells.header)
+            cells
+            for cells in offer.of_kind(meaning)
+            if "visitor" not in kinds_of(cells.header)
+            or (Meaning.SPEND in roles and _mostly(cells, _is_google_customer))
         ]
         roles |= offer.take(meaning, next(filter(is_filled, accounts), None))
     if Meaning.DATE not in roles:

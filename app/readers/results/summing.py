@@ -49,7 +49,7 @@ def add_up(
 def _copies(draft: Draft, figures: Floats, remarks: Remarks) -> Flags:
     """The rows that repeat an earlier one in every cell, if they are to count once."""
     table = draft.table
-    group, firsts = grouped([cells.codes for cells in table.columns.values()], len(table))
+    group, firsts = grouped([key for cells in table.columns.values() for key in cells.keys], len(table))
     telling = ((figures > 0).sum(axis=1) > 1) & (figures >= _TOO_LARGE_FOR_CHANCE).any(axis=1)
     repeated = firsts[group] != np.arange(len(table))
     if draft.answers.repeats is Repeats.ADD or not (repeated & telling).any():

@@ -1,6 +1,7 @@
 """Loads the rows under a header into columns."""
 
 import heapq
+import re
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from itertools import chain, count, islice, zip_longest
 import numpy as np
 
 from app.readers import limits
-from app.readers.cells import Cell, Cells, Row, batches, has_digit, is_blank, quoted, tidy
+from app.readers.cells import Cell, Cells, Codes, Row, batches, has_digit, is_blank, quoted, tidy
 from app.readers.files.header import is_figure
 from app.readers.limits import Limits
 from app.readers.reading import Remarks
@@ -22,6 +23,9 @@ from app.records.results import Metric
 
 SAMPLE_ROWS = 200
 _CELLS_SEARCHED = 12_000  # for varied rows
+_MOST_FIGURES_AS_TEXT = 50_000  # different ones in a column
+_PLAIN = re.compile(r"[0-9]{1,11}(?:([.,])(?:[0-9]{1,2}|[0-9]{4,20}))?").fullmatch
+_STAND_INS = ("1", "1.0", "1.5", "1,0", "1,5")
 _LONG_ID = 12  # digits
 _MOST_TEXT_COLUMNS = 12  # unknown ones, kept to explain repeated rows
 
@@ -102,11 +106,14 @@ class Source:
         )
         return cls(titles, dict(zip(headers, map(list, columns), strict=False)), chain(head, rows))
 
-    def load(self, wanted: Collection[str], most: Limits) -> Table:
-        """Loads the columns that are known, `wanted` or hold names. Of the rest, a sample is enough."""
+    def load(self, wanted: Collection[str], figures: Collection[str], most: Limits) -> Table:
+        """Loads the columns that are known, `wanted` or hold names. Of the rest, a sample is enough.
+
+        Of the columns under `figures`, only the values are needed.
+        """
         headers, is_wide = list(self.samples), self.left_out is not None
         kept = _worth_keeping(self.samples, {key(header) for header in (*wanted, *WORDS["total"])})
-        columns, numbers, short = _load(headers, {*kept, *headers[-1:] * is_wide}, self.rows, most)
+        columns, numbers, short = _load(headers, {*kept, *headers[-1:] * is_wide}, figures, self.rows, most)
         sources = columns.pop(headers[-1]) if is_wide else None
         samples = {header: self.samples[header] for header in headers[: len(headers) - is_wide]}
         return Table(
@@ -115,7 +122,7 @@ class Source:
 
 
 def _load(
-    headers: list[str], kept: set[str], rows: Iterator[Row], most: Limits
+    headers: list[str], kept: set[str], figures: Collection[str], rows: Iterator[Row], most: Limits
 ) -> tuple[dict[str, Cells], Ints, Flags]:
     coders: dict[int, dict[Cell, int]] = {
         index: defaultdict(count().__next__) for index, each in enumerate(headers) if each in kept
@@ -131,14 +138,46 @@ def _load(
         by_column = list(zip_longest(*lines, fillvalue=""))
         by_column += [("",) * len(batch)] * (len(headers) - len(by_column))
         for index, coder in coders.items():
+            if (
+                len(coder) > _MOST_FIGURES_AS_TEXT
+                and headers[index] in figures
+                and type(coder) is not _Packer
+            ):
+                coder = coders[index] = _Packer(coder)
             codes[index].append(np.fromiter(map(coder.__getitem__, by_column[index]), np.int32, len(batch)))
         if sum(map(len, coders.values())) > limits.MAX_DISTINCT:
             raise limits.too_large(f"{limits.MAX_DISTINCT:,} different cells")
     columns = {
-        headers[index]: Cells(headers[index], list(coder), np.concatenate(codes.pop(index)))
+        headers[index]: _column(headers[index], coder, np.concatenate(codes.pop(index)))
         for index, coder in coders.items()
     }
     return columns, np.array(numbers), np.array(widths) < len(headers)
+
+
+class _Packer(dict[Cell, int]):
+    """Codes a column with too many different figures to keep as text, which takes twenty times the memory.
+
+    A new plain figure is kept as a number, and its row gets a stand-in that is spelled in the same way.
+    """
+
+    def __init__(self, known: Mapping[Cell, int]) -> None:
+        super().__init__(known)
+        self.figures = array("d")
+
+    def __missing__(self, cell: Cell) -> int:
+        if not (isinstance(cell, str) and (plain := _PLAIN(cell))):
+            return self.setdefault(cell, len(self))
+        self.figures.append(value := float(plain[0].replace(",", ".")))
+        return ~_STAND_INS.index(f"1{plain[1]}{0 if value.is_integer() else 5}" if plain[1] else "1")
+
+
+def _column(header: str, coder: dict[Cell, int], codes: Codes) -> Cells:
+    if not isinstance(coder, _Packer):
+        return Cells(header, list(coder), codes)
+    packed = np.full(len(codes), np.nan)
+    packed[codes < 0] = coder.figures
+    codes = np.where(codes < 0, len(coder) + ~codes, codes)
+    return Cells(header, [*coder, *_STAND_INS], codes, packed).take(np.ones(len(codes), bool))
 
 
 def _distinct_headers(names: Sequence[str]) -> list[str]:
