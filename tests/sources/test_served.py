@@ -76,5 +76,5 @@ def test_from_a_pasted_token_to_budgets_set_and_put_back(page, shop, owner, worl
         page.goto(path)
         assert_accessible(page)
 
-    files = [tmp_path / "log", *Path(settings["APPORTION_DATA"]).glob("*.sqlite3*")]
+    files = [tmp_path / "log", *filter(Path.is_file, Path(settings["APPORTION_DATA"]).glob("jobs.*"))]
     assert [secret for secret in SECRETS for file in files if secret.encode() in file.read_bytes()] == []

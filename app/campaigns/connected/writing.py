@@ -25,7 +25,7 @@ from app.store.budget_updates import BudgetUpdate, find_update, latest_update
 from app.store.campaigns import Campaign, lock_campaign
 from app.store.changes import Kind, add_change
 from app.store.database import db, transaction, utc_now
-from app.store.plans import StoredPlan, record_applied
+from app.store.plans import StoredPlan, record_applied, take_back_applied
 from app.store.sources import Source, find_source
 
 APPROVAL_LASTS = timedelta(hours=1)  # a server that was down for longer must not wake up and move money
@@ -212,8 +212,10 @@ def _record(update: BudgetUpdate, made: list[BudgetChange]) -> None:
         for key in change.row_keys:
             really_set = round(rows[key].amount * change.after / change.planned, digits)
             amounts[key] = before[key] if update.is_revert else really_set
-    is_applied = not update.is_revert or amounts != before
-    record_applied(stored, (stored.applied_at or utc_now()) if is_applied else None, amounts)
+    if update.is_revert and amounts == before:
+        take_back_applied(stored)
+    else:
+        record_applied(stored, stored.applied_at or utc_now(), amounts)
     count, period = formats.count(len(made), "budget"), formats.period(plan.period)
     what = f"Put back {count} from before" if update.is_revert else f"Set {count} according to"
     summary = f"{what} the plan for {period}"
