@@ -163,7 +163,8 @@ class Connector(ABC):
         return Unavailable(f"{self.name} has a fault of its own: {self.quote(message)}")
 
     def throttled(self, wait: float | None) -> Throttled:
-        return Throttled(f"{self.name} is limiting how often we may ask.", wait)
+        how_long = f" for about {round(wait / 60)} minutes" if wait and wait > 2 * 60 else ""
+        return Throttled(f"{self.name} is limiting how often we may ask{how_long}.", wait)
 
     def unreadable(self) -> Unavailable:
         return Unavailable(f"{self.name} sent an answer that is incomplete or cannot be read.")

@@ -12,6 +12,7 @@ from app.campaigns.uploads import keep_files
 from app.config import current_config
 from app.connectors.addresses import describe, fetch_file
 from app.connectors.http import Http
+from app.connectors.platforms import CONNECTORS
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File, unpack
 from app.readers import tidy
@@ -93,7 +94,8 @@ def choose_account(campaign: Campaign, author: str, connection: Connection, sele
             raise Conflict("This campaign has just been moved to another team.")
         source = source_for(campaign, connection, account.id)
         if source is None:
-            source = Source(name=tidy(account.name or account.id)[:MAX_NAME_LENGTH])
+            name = f"{CONNECTORS[connection.platform].name} · {tidy(account.name) or account.id}"
+            source = Source(name=name[:MAX_NAME_LENGTH])
             _add(campaign, author, source)
         else:
             add_change(campaign, author, Kind.SETTINGS, f"Changed the source “{source.name}”")

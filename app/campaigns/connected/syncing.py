@@ -175,7 +175,7 @@ def _summary(merge: Merge) -> str:
     counts = {
         "new result": merge.added,
         "restated result": merge.updated,
-        "changed budget": len(merge.budget_changes),
+        "new budget": len(merge.budget_changes),
     }
     return (
         ", ".join(formats.count(count, noun) for noun, count in counts.items() if count)
