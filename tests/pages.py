@@ -18,7 +18,7 @@ class _Fields(HTMLParser):
         elif tag == "select":
             self.select = name
         elif tag == "option" and ("selected" in given or self.select not in self.values):
-            self.values[self.select] = given["value"]
+            self.values[self.select] = given.get("value", "")
         self.textarea = name if tag == "textarea" else None
 
     def handle_data(self, data):

@@ -207,7 +207,6 @@ KEY_ROUTES = {
     "api_optimizer.split_budget": READ,
     "api_overview.read_overview": READ,
     "api_pacing.read_pacing": READ,
-    "api_pacing.set_pacing": WRITE,
     "api_plans.download_plan": READ,
     "api_plans.download_plans": READ,
     "api_plans.latest_plan": READ,
