@@ -28,7 +28,7 @@ from app.ingest.files import (
 )
 from app.ingest.merging import Merge, MergeAnswers
 from app.planner.phrases import LEVEL_NOUNS
-from app.planner.suggestions import suggest_settings
+from app.planner.suggestions import natural_level, suggest_settings
 from app.readers import Habit, Meaning, Reading
 from app.records.ads import Ad, Level, accounts_of, level_of
 from app.records.errors import Refusal
@@ -244,10 +244,11 @@ def start_campaign(
 
 def _settings_for(merge: Merge, chosen: Mapping[str, Any]) -> Settings:
     suggested = suggest_settings(merge.results, merge.currency or Settings.currency)
-    if "budget" not in chosen and chosen.get("goal", suggested.goal).cost is not suggested.goal.cost:
+    goal = chosen.get("goal", suggested.goal)
+    if "budget" not in chosen and goal.cost is not suggested.goal.cost:
         raise Refusal("That goal needs a budget.", "budget")
-    defaults = {name: getattr(suggested, name) for name in ("goal", "budget", "currency", "cadence", "level")}
-    return starting_settings(**{**defaults, **chosen})
+    defaults = {name: getattr(suggested, name) for name in ("goal", "budget", "currency", "cadence")}
+    return starting_settings(**{**defaults, "level": natural_level(merge.results, goal), **chosen})
 
 
 def _goes_without_a_period(campaign: Campaign | None, files: Sequence[Examined]) -> bool:
@@ -270,7 +271,3 @@ def _remember(campaign: Campaign, files: Sequence[Examined], change: int | None)
     for signature, habit in {each.signature: each.habits for each in readings_of(files)}.items():
         if signature not in known or habit != replace(known[signature], latest_day=habit.latest_day):
             save_layout(campaign, signature, msgspec.to_builtins(habit), change)
-
-
-def import_file(campaign: Campaign, author: str, file: File) -> Outcome:
-    return import_files(campaign, author, [file])

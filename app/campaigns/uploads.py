@@ -200,7 +200,3 @@ def _array_bytes(array: np.ndarray) -> object:
 
 def _array(_: Any, content: bytes) -> np.ndarray:
     return np.load(io.BytesIO(content))
-
-
-def keep_file(team_id: int, campaign: Campaign | None, filename: str, content: bytes) -> Upload:
-    return keep_files(team_id, campaign, [File(content, filename)])

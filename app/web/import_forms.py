@@ -1,6 +1,6 @@
 """The import's forms: the files, the answers about them, and the campaign that they may start."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from decimal import Decimal
 from typing import Any
@@ -15,6 +15,7 @@ from app import formats
 from app.campaigns.campaigns import time_zones
 from app.campaigns.imports import NO_ANSWERS, NewCampaign, Outcome
 from app.campaigns.uploads import Choices
+from app.ingest.accounts import RateQuestion
 from app.ingest.answers import ImportAnswers, parse_period
 from app.ingest.files import MAX_FILES, Examined, File
 from app.planner.suggestions import possible_goals, recent_budget, suggest_settings
@@ -74,7 +75,7 @@ _SETTINGS = ("goal", "budget", "currency", "level")
 
 def sent_files(text_field: str) -> Iterator[File]:
     """The request's files, or else its text. Each is only read when those before it have proved to fit."""
-    uploads = [upload for upload in request.files.getlist("file") if upload.filename]
+    uploads = request.files.getlist("file")
     for upload in uploads:
         yield File(upload.read(limits.MAX_BYTES + 1), upload.filename or "")
     if not uploads:
@@ -102,6 +103,8 @@ def changed_answers(form: MultiDict[str, str], earlier: ImportAnswers) -> Import
         raise Refusal("Tick at least one campaign.", "campaigns")
     if len(given.get("campaigns", ())) == form.get("campaign_count", type=int):
         given["campaigns"] = []  # all of them, and those that later files add
+    if "without" in given:  # the metrics are asked about one at a time
+        given["without"] += earlier.without or ()
     if "channel" in changed:
         given["channel"] = tidy(changed["channel"])[:_LONGEST_CHANNEL]
     if "trust_rows" in changed:
@@ -138,6 +141,15 @@ def typed_over(form: MultiDict[str, str]) -> dict[str, str]:
     """The fields of `StartForm` in which the user has replaced the suggestion."""
     changed = _changed(form)
     return {name: changed[name] for name in ("name", "team_id", "time_zone", *_SETTINGS) if changed.get(name)}
+
+
+def file_in_question(files: Sequence[Examined], problem: Refusal) -> Examined | None:
+    """None where it is about how several files meet the stored results."""
+    code = problem.currency if isinstance(problem, RateQuestion) else None
+    concerned = (
+        file for file in files if file.obstacle or (file.reading and code in file.reading.currencies)
+    )
+    return next(concerned, files[0] if len(files) == 1 else None)
 
 
 def labelled(names: Iterable[str]) -> dict[str, str]:

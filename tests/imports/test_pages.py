@@ -84,6 +84,11 @@ def test_correcting_one_column_keeps_the_other_answers(editor, campaign):
     assert ("Reviews", "2026-03-05", "clicks") not in stored
 
 
+def test_a_file_can_go_without_both_metrics_of_the_goal(editor, campaign):
+    page = paste(editor, campaign, "date,ad,impressions,clicks", "2026-03-05,Reviews,900,9")
+    assert "Adds 1 result" in page.send(without="conversions").send(without="spend").text
+
+
 def test_a_changed_answer_is_shown_before_it_is_imported(editor, campaign):
     page = paste(editor, campaign, *NEXT_DAY).send({"column:spend": "revenue"}, confirm="")
     assert "spend" in page.question

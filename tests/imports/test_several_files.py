@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from itertools import product
 
 import pytest
 from click.testing import CliRunner
@@ -86,6 +87,11 @@ def test_one_bad_file_is_named_and_nothing_is_stored(send, new_campaign):
     assert conversions(new_campaign) == []
 
 
+def test_a_question_about_a_rate_shows_the_file_in_that_currency(editor, new_campaign):
+    dollars = {"us.csv": table("date,ad,spend (USD),orders", "2026-03-01,B,100,5")}
+    assert "How us.csv starts" in drop(editor, new_campaign, dollars | EXPORTS).text
+
+
 def test_an_answer_holds_for_the_later_files_of_that_layout(editor, new_campaign):
     files = {f"{day}.csv": table(HEADER, f"0{day}/03/2026,A,100,{day}") for day in (4, 5)}
     page = drop(editor, new_campaign, files)
@@ -154,3 +160,16 @@ def stating(size, archive):
 def test_what_is_too_large_or_cannot_be_unpacked_is_refused(contents, cause):
     with pytest.raises(Refusal, match=cause):
         unpack(File(content, "sent") for content in contents)
+
+
+def test_a_zip_file_with_any_byte_changed_is_unpacked_or_refused():
+    whole, refused = ZIP["both.zip"], 0
+    for at, byte in product(range(len(whole)), (0, 0x7F, 0xFF)):
+        try:
+            files = unpack([File(whole[:at] + bytes([byte]) + whole[at + 1 :], "sent")])
+            assert all(
+                file.content in (*EXPORTS.values(), b"\0\5", b"") or file.name == "sent" for file in files
+            )
+        except Refusal:
+            refused += 1
+    assert refused > 100

@@ -1,24 +1,30 @@
 """What is kept of an upload, the team's quota, and the jobs that large uploads are left to."""
 
 import os
+import zlib
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
-from sqlalchemy import func, select
+from alembic import command
+from sqlalchemy import create_engine, func, select, text
 
 from app.campaigns import uploads
 from app.campaigns.changes import undo
+from app.campaigns.imports import NewCampaign, examine_files
+from app.config import MEGABYTE, read_config
 from app.ingest import files as ingested
 from app.jobs.imports import discard_old_uploads
 from app.store.campaigns import campaigns_of
 from app.store.changes import changes_of
-from app.store.database import db
-from app.store.imports import Upload, UploadPart
+from app.store.database import db, utc_now
+from app.store.imports import Upload, UploadPart, find_upload
 from app.store.results import load_results
+from app.store.schema import alembic_config
 from app.store.usage import used_bytes
 from tests.campaigns import AUTHOR
 from tests.imports.previews import HEADER, drop, parts, paste, table
+from tests.readers.reading import SAMPLES, periods
 
 DAY = (HEADER, "2026-03-05,Reviews,110,13")
 
@@ -72,6 +78,18 @@ def test_a_file_is_only_read_again_when_an_answer_bears_on_that(editor, campaign
     assert len(reads) == 2
 
 
+def test_what_any_sample_was_read_as_comes_back_unchanged(team):
+    def described(file):
+        results = file.reading and file.reading.results
+        arrays = (results.ad_index, results.period_index, results.values) if results else ()
+        return repr(file), [array.tobytes() for array in arrays]
+
+    for path in sorted(SAMPLES.glob("*.[cx][sl]*")):
+        file = ingested.File(path.read_bytes(), path.name)
+        (kept_file,) = uploads.examined_files(uploads.keep_files(team.id, None, [file]))
+        assert described(kept_file) == described(*examine_files(None, [file])), path.name
+
+
 def test_a_new_campaign_gets_what_was_typed(editor, team, anywhere):
     page = paste(editor, None, *DAY).send({"channel": "Mail"}, name="Bikes", budget="77.5", team_id=team.id)
     assert "Plan for 6 Mar" in page.confirm().text
@@ -83,6 +101,36 @@ def test_what_storing_refuses_is_shown_in_the_preview(editor, anywhere):
     page = paste(editor, None, *DAY).confirm(budget="0", name="Bikes")
     assert "more than zero" in page.text
     assert page.form.values["name"] == "Bikes"
+
+
+def test_of_two_confirmations_at_once_the_second_starts_no_campaign(team):
+    upload = uploads.keep_files(team.id, None, [ingested.File(table(*DAY))])
+    confirming = (upload, uploads.Confirmation(AUTHOR, NewCampaign(team.id)), uploads.examined_files(upload))
+    uploads.confirm(*confirming)
+    with pytest.raises(uploads.AlreadyImported):
+        uploads.confirm(*confirming)
+    assert len(campaigns_of([team.id])) == 1
+
+
+def test_an_upload_that_waited_in_release_1_0_keeps_its_file_and_answers(environment, make_app):
+    content = table(HEADER, "05/03/2026,A,110,13")
+    old = {"id": "a" * 32, "packed": zlib.compress(content), "answers": '{"date_order": "day-first"}'}
+    config = read_config(environment)
+    config.data_folder.mkdir(exist_ok=True)
+    with (engine := create_engine(config.database_url)).begin() as connection:
+        command.upgrade(alembic_config(connection), "0001")
+        connection.execute(
+            text("INSERT INTO teams (id, name, created_at) VALUES (1, 'Acme', :now)"), {"now": str(utc_now())}
+        )
+        connection.execute(
+            text("INSERT INTO uploads VALUES (:id, 1, NULL, 'a.csv', :packed, :answers, false, false, :now)"),
+            old | {"now": str(utc_now())},
+        )
+    engine.dispose()
+    with make_app().app_context():
+        uploads.read_upload(upload := find_upload(old["id"]), ingested.no_progress)
+        (file,) = uploads.examined_files(upload)
+        assert (file.name, periods(file.reading.results)) == ("a.csv", ["2026-03-05"])
 
 
 def test_reading_reports_its_progress_through_each_file(app):
@@ -113,7 +161,7 @@ def test_a_full_team_takes_no_results_but_can_undo_and_others_go_on(
     before = used_bytes(campaign.team_id)
     paste(editor, campaign, *DAY).confirm()
     assert 0 < before < used_bytes(campaign.team_id)
-    campaign.stored_bytes = 2_000_000
+    campaign.stored_bytes = MEGABYTE + 1
     row = {"ad": "Reviews", "start": "2026-03-06", "spend": "9"}
     refused = [
         writing_key.post(f"campaigns/{campaign.id}/results", json={"results": [row]}),
