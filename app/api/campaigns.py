@@ -11,11 +11,10 @@ from app.api.access import caller
 from app.api.ads import NewAd
 from app.api.operations import Blueprint
 from app.api.paging import Page, Paging, page_among
-from app.api.settings import NewSettings, SettingsChanges
+from app.api.settings import NewSettings, SettingsChanges, ShownSettings
 from app.api.wire import Input
 from app.campaigns import campaigns
 from app.records.errors import Refusal
-from app.records.settings import Settings
 from app.store import campaigns as store
 
 blueprint = Blueprint("campaigns", "Ads that share one budget and one goal.", "/campaigns")
@@ -29,7 +28,7 @@ class Campaign(Struct):
     id: int
     name: str
     time_zone: TimeZone
-    settings: Settings
+    settings: ShownSettings
     is_archived: bool
     is_simulated: bool
     created_at: datetime
@@ -41,7 +40,7 @@ class Campaign(Struct):
             stored.id,
             stored.name,
             stored.time_zone,
-            stored.settings,
+            ShownSettings.of(stored.settings),
             stored.is_archived,
             stored.is_simulated,
             stored.created_at.replace(tzinfo=UTC),

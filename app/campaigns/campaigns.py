@@ -23,6 +23,7 @@ from app.planner.suggestions import DEFAULT_MIN_AMOUNT, starting_limits
 from app.records.ads import Ad
 from app.records.errors import Conflict, Question, Refusal
 from app.records.settings import Settings
+from app.store.budget_updates import drop_platform_access
 from app.store.campaigns import (
     MAX_NAME_LENGTH,
     Campaign,
@@ -88,6 +89,7 @@ def move_campaign(campaign: Campaign, author: str, team: Team) -> None:
     lock_campaign(campaign)
     campaign.team_id = team.id
     drop_links(campaign)
+    drop_platform_access(campaign)
     drop_uploads(campaign)
     forget_outsiders(campaign.id, team)
     add_change(campaign, author, Kind.SETTINGS, MOVED)

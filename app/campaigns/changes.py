@@ -9,28 +9,24 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-import msgspec
 import numpy as np
 
 from app.analysis.overview import summarise
+from app.campaigns.planning import draft_plan, issue_plan
 from app.ingest.capacity import check_capacity
 from app.ingest.overlaps import clashes
 from app.ingest.revisions import reverted, revisions
-from app.planner.calendar import first_planned_period
-from app.planner.plans import make_plan
 from app.records.arrays import Flags, Ints
 from app.records.errors import Conflict, Refusal
-from app.records.plans import Plan
-from app.records.results import History, Results, shared_periods
+from app.records.results import Results, shared_periods
 from app.records.settings import Settings
 from app.store import ads as ad_store
 from app.store import saving
 from app.store.campaigns import Campaign, add_campaign, advance_version, queue_for
 from app.store.changes import Change, Kind, later_changes_relying_on, new_change
 from app.store.database import db, transaction
-from app.store.plans import add_plan, previous_plan
 from app.store.result_tables import Unpacked
-from app.store.results import Stored, assembled, history_of, load_reports, load_stored, replaced_by_changes
+from app.store.results import Stored, assembled, load_reports, load_stored, replaced_by_changes
 from app.store.summaries import save_summary
 
 
@@ -76,63 +72,34 @@ def _store(edit: Edit, author: str, old_settings: Settings) -> None:
     undone, written_in = edit.undone or (None, change.number)
     reports = load_reports(campaign, without=undone.number if undone else 0)
     after = replace(edit.results, ads=ad_store.with_ids(edit.results.ads))
-    ads = ad_store.AdDifference.between(before.ads, after.ads)
-    if after.values is before.values:
-        rows = saving.Difference(after)
-    else:
-        rows = saving.difference(edit.stored, after, written_in, edit.reported, reports)
-    are_budgets_new = (after.accounts, after.holders) != (before.accounts, before.holders)
-    is_campaign_new = not campaign.version or db.session.is_modified(campaign)
-    if not (is_campaign_new or undone or ads or rows.periods or rows.blocks or are_budgets_new):
+    found = saving.difference(edit.stored, after, written_in, edit.reported, reports)
+    if not (found or undone or not campaign.version or db.session.is_modified(campaign)):
         return
-
     if change.is_reversible:
-        change.repeats, change.revisions = (
-            rows.repeats,
-            revisions(before, after, old_settings, campaign.settings),
-        )
-    else:
-        rows.replaced = ()
-    edit.results = rows.results
-    del edit.stored, before, after  # their memory is needed for planning
-    plan = plan_from(campaign, reports.followed_by(rows.reports).history(edit.results), campaign.settings)
-    summary = summarise(edit.results, plan, campaign.settings)
-    grown = len(msgspec.json.encode(plan))
+        change.repeats = found.repeats
+        change.revisions = revisions(before, after, old_settings, campaign.settings)
+    edit.results, edit.number = found.results, change.number
+    draft = draft_plan(campaign, reports.followed_by(found.reports).history(edit.results))
+    summary = summarise(edit.results, draft.stored.plan, campaign.settings)
 
+    # Others wait from here on.
     if not campaign.id:
         add_campaign(campaign)
     advance_version(campaign)
     change.campaign_id = campaign.id
-    if undone:
-        undone.is_undone = True
-        grown -= saving.forget_change(campaign.id, undone.number)
+    campaign.stored_bytes += len(draft.stored.document) + saving.write(change, found, undone)
     if edit.is_final:
-        grown -= saving.forget_all_changes(campaign.id)
-    if are_budgets_new:
-        ad_store.save_accounts_and_holders(campaign.id, edit.results.accounts, edit.results.holders)
-    ad_store.write_ads(change, ads, undone)
-    campaign.stored_bytes += grown + saving.write_difference(campaign.id, change.number, rows)
-    db.session.add(change)
-    add_plan(campaign, plan)
+        campaign.stored_bytes -= saving.forget_all_changes(campaign.id)
+    issue_plan(campaign, draft)
     save_summary(campaign, summary)
-    edit.number = change.number
 
 
-def next_plan(campaign: Campaign, results: Results, settings: Settings) -> Plan:
-    return plan_from(campaign, history_of(campaign, results), settings)
-
-
-def plan_from(campaign: Campaign, history: History, settings: Settings) -> Plan:
-    first_period = first_planned_period(settings.cadence, campaign.today())
-    return make_plan(history, settings, previous_plan(campaign), first_period)
-
-
-def undo(campaign: Campaign, author: str, change: Change) -> None:
-    """Put back what a change replaced. Undoing it again does nothing."""
+def undo(campaign: Campaign, author: str, change: Change) -> bool:
+    """Put back what a change replaced. False if it had been undone already."""
     with changing(campaign, author, Kind.UNDO, f"Undid “{change.summary}”") as edit:
         db.session.refresh(change)
         if change.is_undone:
-            return
+            return False
         if not change.is_reversible:
             raise Refusal(
                 "Only merges, and typed, imported or deleted results and budgets, can be undone; "
@@ -145,6 +112,7 @@ def undo(campaign: Campaign, author: str, change: Change) -> None:
         if not (cadence := campaign.settings.cadence).fits(results.periods):
             kind = "numbered rounds" if cadence.is_dated else "days"
             raise Conflict(f"Those results are for {kind}. Set the campaign’s periods back to that first.")
+    return True
 
 
 def _before(campaign: Campaign, change: Change, stored: Stored) -> Stored:

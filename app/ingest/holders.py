@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from itertools import groupby
-from operator import attrgetter
+from operator import attrgetter, eq
 from typing import NamedTuple
 
 from app.records.ads import (
@@ -50,13 +50,16 @@ def following(
     holders: Sequence[BudgetHolder], before: Sequence[Ad], after: Sequence[Ad]
 ) -> list[BudgetHolder]:
     """The holders once each ad has become its counterpart in `after`. A holder moves if all its ads do."""
+    if not holders or all(map(eq, before, after)):
+        return list(holders)
     stays: set[int] = set()
     moves: dict[int, Ad] = {}
     for old, new, holder in zip(before, after, holders_of(before, holders), strict=False):
-        if holder and (old is new or (place := place_of(new, holder.level)) == place_of(old, holder.level)):
-            stays.add(id(holder))
-        elif holder and place.name:
-            moves[id(holder)] = place
+        if holder and id(holder) not in stays:
+            if (place := place_of(new, holder.level)) == place_of(old, holder.level):
+                stays.add(id(holder))
+            elif place.name:
+                moves[id(holder)] = place
     moving = moves.keys() - stays
     moved = [replace(each, place=moves[id(each)]) for each in holders if id(each) in moving]
     if not moved:

@@ -21,6 +21,7 @@ _SETTLED = [METRICS.index(metric) for metric in (Metric.SPEND, Metric.IMPRESSION
 _CONVERSIONS = METRICS.index(Metric.CONVERSIONS)
 _RESTATED_BY = 0.03
 _CONVERSIONS_RESTATED_BY = 0.3
+_DAYS_COMPARED = 20
 _DAYS_PER_MISFIT = 10
 _TOO_SMALL_TO_TELL = 10
 # A day that fits scores 2 if its spend or impressions are the very same, 1 for a second figure, and 2 more
@@ -46,11 +47,9 @@ class LookAlike(NamedTuple):
 
 def compare(old: Results, new: Results, partners: Ints) -> Likeness:
     """`partners` has a stored ad, or -1, for each new one. Both tables have the same periods."""
-    new = new.rows(partners[new.ad_index] >= 0)
-    keys, wanted = old.keys(), replace(new, ad_index=partners[new.ad_index]).keys()
-    order = keys.argsort()
-    found = np.isin(wanted, keys)
-    new, was = new.rows(found), old.values[order[keys.searchsorted(wanted[found], sorter=order)]]
+    found = old.find(replace(new, ad_index=partners[new.ad_index]).keys())
+    rows = _sample(new, np.flatnonzero(found >= 0))
+    new, was = new.rows(rows), old.values[found[rows]]
 
     gap, size = np.abs(new.values - was), np.maximum(new.values, was)  # NaN unless both have the figure
     counts = (size[:, _SETTLED] > 0).any(axis=1)
@@ -64,6 +63,14 @@ def compare(old: Results, new: Results, partners: Ints) -> Likeness:
     days, misfits = by_ad(counts), by_ad(counts & ~fits & ~was_unfinished)
     differs = (misfits > days // _DAYS_PER_MISFIT) | ((days > 0) & (by_ad(fits) == 0))
     return Likeness(differs, by_ad(fits * _points(gap, size)) * ~differs)
+
+
+def _sample(table: Results, rows: Ints) -> Ints:
+    """Of each ad's rows among these: the first, and others evenly spread. That bounds the memory."""
+    rows = rows[table.ad_index[rows].argsort(kind="stable")]
+    ads = table.ad_index[rows]
+    rank = np.arange(len(rows)) - ads.searchsorted(ads)
+    return rows[rank % -(-np.bincount(ads)[ads] // _DAYS_COMPARED) == 0]
 
 
 def _points(gap: Floats, size: Floats) -> Ints:
@@ -80,13 +87,13 @@ def _significant_digits(values: Floats) -> Ints:
     return np.log10(cents).astype(np.int64) + 1 - sum(cents % 10**places == 0 for places in range(1, 15))
 
 
-def look_alikes(old: Results, new: Results) -> list[LookAlike]:
-    """The surest first. Both tables have the same periods, and only the rows that might count twice."""
-    old = old.rows(np.isin(old.period_index, new.period_index))
-    new = new.rows(np.isin(new.period_index, old.period_index))
-    if not len(old):
+def look_alikes(old: Results, old_rows: Flags, new: Results, new_rows: Flags) -> list[LookAlike]:
+    """Among the rows that might count twice, the surest first. Both tables have the same periods."""
+    old_rows = old_rows & np.isin(old.period_index, new.period_index[new_rows])
+    new_rows = new_rows & np.isin(new.period_index, old.period_index[old_rows])
+    if not old_rows.any():
         return []
-    (old_sums, old_members), (new_sums, new_members) = _bundled(old), _bundled(new)
+    (old_sums, old_members), (new_sums, new_members) = _bundled(old, old_rows), _bundled(new, new_rows)
     found: dict[tuple[int, int], int] = {}
     for partners in _candidates(old_sums, new_sums):
         points = compare(old_sums, new_sums, partners).points
@@ -108,26 +115,23 @@ def look_alikes(old: Results, new: Results) -> list[LookAlike]:
     return [LookAlike(new_members[one], old_members[other]) for one, other in likely]
 
 
-def _bundled(results: Results) -> tuple[Results, list[list[int]]]:
+def _bundled(results: Results, rows: Flags) -> tuple[Results, list[list[int]]]:
     """Each ad, then the sum of each account's ads; and the ads that each of those stands for."""
     accounts = defaultdict(list)
-    for at in np.unique(results.ad_index).tolist():
+    for at in np.unique(results.ad_index[rows]).tolist():
         accounts[account_key(results.ads[at])].append(at)
     bundles = [members for members in accounts.values() if len(members) > 1]
     bundle_of = np.full(len(results.ads), -1)
     for number, members in enumerate(bundles, len(results.ads)):
         bundle_of[members] = number
-    inside = results.rows(bundle_of[results.ad_index] >= 0)
-    inside = replace(inside, ad_index=bundle_of[inside.ad_index])
-    _, firsts, row = np.unique(inside.keys(), return_index=True, return_inverse=True)
-    sums = np.column_stack([np.bincount(row, column) for column in inside.values.T])
+    inside = np.flatnonzero(rows & (bundle_of[results.ad_index] >= 0))
+    bundle_index, period_index = bundle_of[results.ad_index[inside]], results.period_index[inside]
+    _, firsts, row = np.unique(period_index << 32 | bundle_index, return_index=True, return_inverse=True)
+    sums = np.column_stack([np.bincount(row, column[inside]) for column in results.values.T])
     faces = [results.ads[members[0]] for members in bundles]
-    both = Results(
-        (*results.ads, *(Ad("", ad.channel, account=ad.account, account_id=ad.account_id) for ad in faces)),
-        results.periods,
-        np.r_[results.ad_index, inside.ad_index[firsts]],
-        np.r_[results.period_index, inside.period_index[firsts]],
-        np.vstack([results.values, sums]),
+    ads = (*results.ads, *(Ad("", ad.channel, account=ad.account, account_id=ad.account_id) for ad in faces))
+    both = Results(ads, results.periods, bundle_index[firsts], period_index[firsts], sums).plus(
+        results.rows(rows)
     )
     return both, [*([at] for at in range(len(results.ads))), *bundles]
 
@@ -137,7 +141,7 @@ def _candidates(old: Results, new: Results) -> Iterator[Ints]:
     by_name = {fold(old.ads[at].name): at for at in np.unique(old.ad_index).tolist()}
     yield np.array([by_name.get(fold(ad.name), -1) for ad in new.ads])
     metrics = [at for at in _SETTLED if METRICS[at] in set(old.metrics) & set(new.metrics)]
-    old_sizes, new_sizes = (np.nansum(np.log1p(each.values[:, metrics]), axis=1) for each in (old, new))
+    old_sizes, new_sizes = (_sizes(each, metrics) for each in (old, new))
     span = max(old_sizes.max(), new_sizes.max()) + 1
     old_marks, new_marks = old.period_index * span + old_sizes, new.period_index * span + new_sizes
     by_mark = old_marks.argsort()
@@ -152,3 +156,7 @@ def _candidates(old: Results, new: Results) -> Iterator[Ints]:
             partners[ads[is_near]] = old.ad_index[rows[is_near]]
             if is_near.any():
                 yield partners
+
+
+def _sizes(table: Results, metrics: Sequence[int]) -> Floats:
+    return sum((np.log1p(np.nan_to_num(table.values[:, metric])) for metric in metrics), np.zeros(len(table)))

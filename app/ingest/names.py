@@ -2,12 +2,14 @@
 
 import unicodedata
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from app.records.ads import TEXT_FIELDS, Ad
 from app.records.errors import Refusal
 
 MAX_TEXT_LENGTH = 1000
+_texts = attrgetter(*TEXT_FIELDS)
 
 
 def tidy_name(text: str, field: str, longest: int, *, required: bool = False) -> str:
@@ -23,14 +25,13 @@ def tidy_name(text: str, field: str, longest: int, *, required: bool = False) ->
 
 def tidy_ad(ad: Ad) -> Ad:
     """The same object, if there was nothing to tidy."""
-    texts: dict[str, Any] = {
-        field: tidy_name(text, field, MAX_TEXT_LENGTH)
-        for field in TEXT_FIELDS
-        if not (text := getattr(ad, field)).isprintable()
-        or text != text.strip()
-        or len(text) > MAX_TEXT_LENGTH
-    }
-    tidy = replace(ad, **texts) if texts else ad
-    if not (tidy.name or tidy.ad_id):
+    if not all(
+        text.isprintable() and text == text.strip() and len(text) <= MAX_TEXT_LENGTH for text in _texts(ad)
+    ):
+        texts: dict[str, Any] = {
+            name: tidy_name(getattr(ad, name), name, MAX_TEXT_LENGTH) for name in TEXT_FIELDS
+        }
+        ad = replace(ad, **texts)
+    if not (ad.name or ad.ad_id):
         raise Refusal("A name is needed.", "name")
-    return tidy
+    return ad

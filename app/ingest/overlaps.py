@@ -19,7 +19,7 @@ from app.ingest.matching import Matches, Pair
 from app.records.ads import Ad, identity
 from app.records.arrays import Flags, Ints
 from app.records.errors import Question
-from app.records.results import Results
+from app.records.results import Period, Results, ends_of, shared_rows
 
 _DAY_RANGE = 2**32  # one integer holds an ad's index and a day
 
@@ -79,12 +79,11 @@ def _look_alikes(old: Results, new: Results, matches: Matches) -> tuple[Matches,
     """New ads that may be stored ones renamed, and links between any others that have the same figures."""
     is_left = np.ones(len(old.ads), bool)
     is_left[list(matches.values())] = False
-    left = old.rows(is_left[old.ad_index])
-    if not len(left):
+    is_described = np.array([ad.id is None for ad in new.ads], bool)
+    if not (is_left.any() and is_described.any()):
         return {}, []
-    is_stored = np.isin(replace(new, ad_index=_partners(new, matches)[new.ad_index]).keys(), old.keys())
-    is_described = np.array([ad.id is None for ad in new.ads], bool)[new.ad_index]
-    alikes = look_alikes(left, new.rows(is_described & ~is_stored))
+    is_new = old.find(replace(new, ad_index=_partners(new, matches)[new.ad_index]).keys()) < 0
+    alikes = look_alikes(old, is_left[old.ad_index], new, is_described[new.ad_index] & is_new)
     renamed: Matches = {}
     taken: set[int] = set()
     for ones, others in alikes:
@@ -127,9 +126,9 @@ def settle_overlaps(
     old: Results, new: Results, kin: list[Pair], answer: Overlap | None
 ) -> tuple[Flags, Flags]:
     """The stored rows that give way, and the new ones that do. Both tables have the same ads and periods."""
-    old_keys, new_keys = old.keys(), new.keys()
-    old_owners = np.where(np.isin(old_keys, new_keys), -1, old.ad_index)
-    new_owners = np.where(np.isin(new_keys, old_keys), -1, new.ad_index)
+    old_owners, new_owners = old.ad_index.copy(), new.ad_index.copy()
+    replaced, replacing = shared_rows(old, new)
+    old_owners[replaced] = new_owners[replacing] = -1
     old_rows, new_rows = clashes(old, old_owners, new, new_owners)
     if answer not in _CHOICES and old_rows.any() and not _supersedes(new, old, old_rows):
         raise Question(_describe(old, old_rows, new, new_rows), "overlap", _CHOICES)
@@ -177,9 +176,20 @@ def _families(kin: Iterable[Pair], ads: int) -> Ints:
 
 def clashes(old: Results, old_owners: Ints, new: Results, new_owners: Ints) -> tuple[Flags, Flags]:
     """The rows on each side that share a day with one of the same owner on the other. -1 owns nothing."""
-    old_days = [old_owners * _DAY_RANGE + days for days in old.bounds()]
-    new_days = [new_owners * _DAY_RANGE + days for days in new.bounds()]
-    return _touch(*old_days, *new_days) & (old_owners >= 0), _touch(*new_days, *old_days) & (new_owners >= 0)
+    old_rows, old_days = _days_in_reach(old, old_owners, new.periods, new.period_index[new_owners >= 0])
+    new_rows, new_days = _days_in_reach(new, new_owners, old.periods, old.period_index[old_rows])
+    old_rows[old_rows], new_rows[new_rows] = _touch(*old_days, *new_days), _touch(*new_days, *old_days)
+    return old_rows, new_rows
+
+
+def _days_in_reach(
+    table: Results, owners: Ints, periods: Sequence[Period], used: Ints
+) -> tuple[Flags, list[Ints]]:
+    """The owned rows whose period meets one that the other side uses; and their ends, set apart by owner."""
+    ends = ends_of(table.periods)
+    is_met = _touch(*ends.T, *ends_of(periods)[np.bincount(used, minlength=len(periods)) > 0].T)
+    rows = (owners >= 0) & is_met[table.period_index]
+    return rows, [owners[rows] * _DAY_RANGE + days[table.period_index[rows]] for days in ends.T]
 
 
 def _touch(first: Ints, last: Ints, other_first: Ints, other_last: Ints) -> Flags:

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 
@@ -138,6 +139,13 @@ TEXT_FIELDS = (
     "account",
     "account_id",
 )
+_ACCOUNT = ("channel", "account", "account_id", "currency")
+_SHARED_FIELDS = {
+    Level.AD: (*TEXT_FIELDS, "currency"),
+    Level.GROUP: (*_ACCOUNT, "campaign", "campaign_id", "group", "group_id"),
+    Level.CAMPAIGN: (*_ACCOUNT, "campaign", "campaign_id"),
+}
+_PATHS = {level: attrgetter(*names) for level, names in _SHARED_FIELDS.items()}
 _OTHER_NAMES = {
     "Meta": ("facebook", "fb", "facebookmarketing"),
     "Google": ("adwords", "googleadwords"),
@@ -157,6 +165,7 @@ _PLATFORMS = {
 }
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """Names are the same if they differ only in case, spacing or the encoding of an accent."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
@@ -185,9 +194,8 @@ def account_key(ad: Ad) -> Key:
 
 def identity(ad: Ad) -> Key:
     """Equal for two descriptions of one ad: its account, parents and itself, each by ID or else by name."""
-    return *account_key(ad), *(
-        getattr(ad, id) or f" {fold(getattr(ad, name))}" for name, id in NAMES_AND_IDS.values()
-    )
+    parents = ad.campaign_id or f" {fold(ad.campaign)}", ad.group_id or f" {fold(ad.group)}"
+    return *account_key(ad), *parents, ad.ad_id or f" {fold(ad.name)}"  # no ID begins with a space
 
 
 def level_of(ad: Ad) -> Level:
@@ -201,28 +209,34 @@ def level_of(ad: Ad) -> Level:
 
 def place_of(ad: Ad, level: Level) -> Ad:
     """What stands for the ad itself, its group or its platform campaign. Nameless if there is none."""
-    levels = list(NAMES_AND_IDS)
-    names = [field for each in levels[levels.index(level) :] for field in NAMES_AND_IDS[each]]
-    shared: dict[str, Any] = {
-        field: getattr(ad, field) for field in (*names, "channel", "account", "account_id", "currency")
-    }
-    return Ad(**shared | {"name": shared[names[0]] or shared[names[1]]})
+    name, its_id = (getattr(ad, field) for field in NAMES_AND_IDS[level])
+    shared: dict[str, Any] = dict(zip(_SHARED_FIELDS[level], _PATHS[level](ad), strict=True))
+    return Ad(**shared | {"name": name or its_id})
 
 
 def holders_of(ads: Sequence[Ad], holders: Sequence[BudgetHolder]) -> list[BudgetHolder | None]:
     """For each ad, the nearest holder above it. An ad that lacks its parent's ID finds it by name."""
     found: list[BudgetHolder | None] = [None] * len(ads)
-    for level, (_, id_field) in NAMES_AND_IDS.items():
-        placed = [(holder, *_keys(holder.place, level)) for holder in holders if holder.level is level]
-        by_id = {id_key: holder for holder, id_key, _ in placed if id_key}
-        by_name = {name_key: holder for holder, _, name_key in placed if name_key}
-        for at, ad in enumerate(ads if placed else ()):
-            if found[at] is None:
-                id_key, name_key = _keys(ad, level)
-                namesake = by_name.get(name_key)
-                is_another = id_key and namesake and getattr(namesake.place, id_field)
-                found[at] = by_id.get(id_key) or (None if is_another else namesake)
+    for level, path in _PATHS.items():
+        if at_level := [holder for holder in holders if holder.level is level]:
+            paths = list(map(path, ads))
+            find = _finder(at_level, level)
+            under = {shared: find(ad) for shared, ad in dict(zip(paths, ads, strict=True)).items()}
+            found = [nearer or under[shared] for nearer, shared in zip(found, paths, strict=True)]
     return found
+
+
+def _finder(holders: Sequence[BudgetHolder], level: Level) -> Callable[[Ad], BudgetHolder | None]:
+    placed = [(holder, *_keys(holder.place, level)) for holder in holders]
+    by_id = {id_key: holder for holder, id_key, _ in placed if id_key}
+    by_name = {name_key: (holder, id_key) for holder, id_key, name_key in placed if name_key}
+
+    def find(ad: Ad) -> BudgetHolder | None:
+        id_key, name_key = _keys(ad, level)
+        namesake, its_id = by_name.get(name_key, (None, ()))
+        return by_id.get(id_key) or (None if id_key and its_id else namesake)
+
+    return find
 
 
 def _keys(ad: Ad, level: Level) -> tuple[Key, Key]:

@@ -1,5 +1,6 @@
 """Periods, and the ads' results in them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date
 from enum import StrEnum
@@ -66,6 +67,11 @@ class Period:
         return str(self.first), str(self.last)
 
 
+def ends_of(periods: Iterable[Period]) -> Ints:
+    """periods × their first and last day"""
+    return np.array([(period.first, period.last) for period in periods], np.int64).reshape(-1, 2)
+
+
 @dataclass(frozen=True, eq=False)
 class Results:
     """A long table with at most one row for each ad in each period.
@@ -109,12 +115,19 @@ class Results:
 
     def bounds(self) -> tuple[Ints, Ints]:
         """Each row's first and last day."""
-        days = np.array([(period.first, period.last) for period in self.periods], np.int64).reshape(-1, 2)
+        days = ends_of(self.periods)
         return days[self.period_index, 0], days[self.period_index, 1]
 
     def keys(self) -> Ints:
         """For each row, one number that stands for its period and its ad, and sorts by them."""
         return self.period_index << 32 | self.ad_index
+
+    def find(self, keys: Ints) -> Ints:
+        """The row that has each key, or -1."""
+        own = self.keys()
+        order = np.r_[own.argsort(kind="stable"), -1]  # which is quick for rows that are nearly in order
+        rows = order[own[order[:-1]].searchsorted(keys)]
+        return np.where(np.r_[own, -1][rows] == keys, rows, -1)
 
     def rows(self, rows: Flags | Ints) -> "Results":
         """The same ads and periods, with just these rows."""
@@ -161,8 +174,8 @@ def shared_periods(one: Results, other: Results) -> tuple[Results, Results]:
 
 def shared_rows(one: Results, other: Results) -> tuple[Ints, Ints]:
     """The rows of each table that are about the same ad and period. Both must number those alike."""
-    _, ones, others = np.intersect1d(one.keys(), other.keys(), assume_unique=True, return_indices=True)
-    return ones, others
+    found = one.find(other.keys())
+    return found[found >= 0], np.flatnonzero(found >= 0)
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import BigInteger, Boolean, CheckConstraint, Column, ForeignKey, Integer, LargeBinary, Table
 
-from app.records.arrays import Flags, Floats, Ints
+from app.records.arrays import Floats, Ints
 from app.records.results import METRICS, Period
 from app.store.database import Model
 
 # Every metric is a whole number of millionths, so that money is never a float.
-MILLION = 1_000_000
+PLACES = 6
+MILLION = 10**PLACES
 MISSING = -1
 WIDTH = 2 + len(METRICS)  # of a result: its ad's ID, the change that wrote it, and its metrics
 _FASTEST = 1  # which still shrinks results to a quarter
@@ -69,11 +70,6 @@ class Unpacked(NamedTuple):
         for block, end in zip(blocks, sizes.cumsum().tolist(), strict=True):
             rows[end - block.size : end] = block.rows()
         return cls(tuple(block.period for block in blocks), np.arange(len(blocks)).repeat(sizes), rows)
-
-    def blocks(self, wanted: Flags) -> Iterator[Block]:
-        """The wanted results, packed."""
-        for index, members in groups(self.period_index, np.flatnonzero(wanted)):
-            yield Block.of(self.periods[index], self.rows[members])
 
 
 def groups(keys: Ints, members: Ints) -> Iterator[tuple[int, Ints]]:

@@ -13,6 +13,7 @@ from app.store.campaigns import Campaign
 from app.store.changes import Change
 from app.store.copying import see_one_moment
 from app.store.database import db
+from app.store.plans import StoredPlan
 from app.store.teams import Team
 
 
@@ -50,6 +51,7 @@ def insert_changes(campaign: Campaign, rows: Sequence[dict[str, Any]]) -> None:
         db.session.execute(insert(Change), [row | {"campaign_id": campaign.id} for row in rows])
 
 
-def write_pending() -> None:
-    """So that the session does not keep every plan in memory."""
-    db.session.flush()
+def insert_plans(campaign: Campaign, plans: Sequence[StoredPlan]) -> None:
+    for stored in plans:
+        stored.campaign_id = campaign.id
+    db.session.add_all(plans)

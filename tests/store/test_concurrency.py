@@ -51,7 +51,7 @@ def test_results_that_are_entered_at_once_are_all_stored_and_all_in_the_latest_p
 
 def while_planning(monkeypatch, action):
     """Has another request do this while the next change makes its plan."""
-    plan = changes.plan_from
+    plan = changes.draft_plan
 
     def interrupted(*arguments):
         monkeypatch.undo()
@@ -59,7 +59,7 @@ def while_planning(monkeypatch, action):
             thread.submit(action).result(timeout=60)
         return plan(*arguments)
 
-    monkeypatch.setattr(changes, "plan_from", interrupted)
+    monkeypatch.setattr(changes, "draft_plan", interrupted)
 
 
 def test_another_campaign_can_be_changed_while_one_is_planned(app, team, campaign, monkeypatch):

@@ -39,7 +39,16 @@ RESTATING = b"Day,Ad name,Ad set name,Purchases,Amount spent (EUR)\n" + b"".join
 )
 # Tables that hold nothing of a campaign's own: people, secrets, and what is only passing through.
 NOT_CARRIED = {"users", "teams", "memberships", "invitations", "tokens", "secrets"}
-NOT_CARRIED |= {"api_keys", "idempotency_keys", "report_links", "uploads", "upload_parts", "summaries"}
+NOT_CARRIED |= {
+    "api_keys",
+    "idempotency_keys",
+    "report_links",
+    "uploads",
+    "upload_parts",
+    "summaries",
+    "fits",
+}
+NOT_CARRIED |= {"connections", "sources", "budget_updates", "auto_applies", "mail_digests", "webhook_digests"}
 OUR_IDS = ("id", "campaign_id", "team_id", "period_id")
 
 
@@ -83,7 +92,7 @@ def carried_rows():
         holds_ids = (
             *OUR_IDS,
             "settings",
-            "plan",
+            "document",
             "shares",
             "version",
             "packed",

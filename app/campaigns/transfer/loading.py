@@ -4,7 +4,6 @@ The whole file is read and checked before anything is written. Then each campaig
 transaction of its own, so that other teams never wait for more than one.
 """
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +32,7 @@ from app.store.campaigns import add_campaign, has_campaign_from
 from app.store.changes import Kind, add_change
 from app.store.database import transaction
 from app.store.imports import save_layout
-from app.store.plans import add_plan, record_applied
+from app.store.plans import StoredPlan, packed, record_applied
 from app.store.result_tables import (
     REPORT_COLUMNS,
     WIDTH,
@@ -124,7 +123,7 @@ class CampaignLoader:
         self.reports: list[Ints] = [np.zeros((0, len(REPORT_COLUMNS)), np.int64)]
         self.changes: list[lines.ChangeRow] = []
         self.comments: dict[Period, Comment] = {}
-        self.plans: list[bytes] = []
+        self.plans: list[StoredPlan] = []
         self.size = 0  # in bytes, once stored
 
     def add(self, line: lines.AnyLine) -> None:
@@ -174,9 +173,7 @@ class CampaignLoader:
             case lines.PlanLine():
                 self._check_numbers([line.issued_in])
                 checking.check_plan(line)
-                text = msgspec.json.encode(renumbered_line(line, self._new_id))
-                self.plans.append(zlib.compress(text, 1))
-                self.size += len(text)
+                self._add_plan(renumbered_line(line, self._new_id))
 
     def finish(self) -> None:
         """Its results pass the checks of every other way in."""
@@ -221,12 +218,7 @@ class CampaignLoader:
         transfer.insert_changes(campaign, [_change_columns(change) for change in self.changes])
         for comment in self.comments.values():
             save_comment(campaign, comment)
-        for text in map(zlib.decompress, self.plans):
-            issued = msgspec.json.decode(text, type=lines.PlanLine)
-            stored = add_plan(campaign, issued.plan)
-            stored.issued_in, stored.created_at = issued.issued_in, issued.created_at
-            record_applied(stored, issued.applied_at, issued.applied_amounts)
-            transfer.write_pending()
+        transfer.insert_plans(campaign, self.plans)
         add_change(campaign, author, Kind.SETTINGS, "Loaded the campaign and its history from a download")
 
     def _add_ads(self, rows: Sequence[tuple[Ad, int, int | None]]) -> None:
@@ -240,6 +232,14 @@ class CampaignLoader:
         self.ads += [
             (replace(ad, id=self.ids[ad.id]), added_in, merged_in) for ad, added_in, merged_in in rows
         ]
+
+    def _add_plan(self, line: lines.PlanLine) -> None:
+        stored = packed(line.plan)
+        stored.issued_in, stored.created_at = line.issued_in, line.created_at
+        record_applied(stored, line.applied_at, line.applied_amounts)
+        del stored.plan  # only its packed form stays in memory
+        self.plans.append(stored)
+        self.size += len(stored.document)
 
     def _add_rows(self, rows: Sequence[tuple[int, ...]]) -> None:
         self.rows.append(added := np.array(rows, np.int64).reshape(-1, 2 + WIDTH))
