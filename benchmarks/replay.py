@@ -18,11 +18,12 @@ from app.readers import read
 from app.records.ads import BudgetHolder
 from app.records.messages import code_of
 from app.records.plans import Plan
-from app.records.results import Metric, Results
+from app.records.results import Results
 from app.records.settings import UNKNOWN_CURRENCY
 from benchmarks.measure import print_table
 
 FIRST_PLAN = 28  # days of results
+WEEK = 7
 FAR = 1.6
 HEADER = [
     "Account",
@@ -54,9 +55,9 @@ def daily_plans(path: Path) -> Iterator[tuple[Plan, dict[str, float]]]:
     reading = read(path.read_bytes())
     for period in reading.results.periods[FIRST_PLAN - 1 :]:
         plan = plan_of(until(reading.results, period.last), reading.currency or UNKNOWN_CURRENCY, {})
-        if plan.recent_period:
-            spent = {row.key: row.recent.totals.get(Metric.SPEND, 0) for row in plan.rows if row.recent}
-            yield plan, {key: total / plan.recent_period.length for key, total in spent.items()}
+        week = np.array([each.last > period.last - WEEK for each in plan.series_periods])
+        if week.any():
+            yield plan, {row.key: np.dot(row.recent.used, week) / week.sum() for row in plan.rows}
 
 
 def measures(path: Path) -> list[str]:

@@ -1,43 +1,78 @@
-"""A simulated bicycle shop that has followed its plans for three weeks."""
+"""A simulated bicycle shop on Meta and Google: four weeks on its own budgets, then two with plans."""
 
-from datetime import date, timedelta
+from collections.abc import Sequence
+from datetime import timedelta
 from decimal import Decimal
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from app.campaigns.ads import add_ads, add_to
+from app.campaigns.applying import mark_applied
 from app.campaigns.campaigns import creating, starting_settings
-from app.campaigns.entry import enter_results
-from app.records.ads import Ad
-from app.records.results import METRICS, Period
+from app.campaigns.recording import record, record_results
+from app.ingest.merging import Batch, MergeAnswers
+from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, BudgetKind, Delivery, Level, place_of
+from app.records.arrays import Floats
+from app.records.results import Period, Results
 from app.records.settings import Goal
 from app.store.campaigns import Campaign, delete_public_campaigns, find_public_campaign
-from app.store.database import db, utc_now
+from app.store.database import transaction, utc_now
 from app.store.plans import latest_plan
 
 
-class Truth(NamedTuple):
-    click_rate: float
-    conversion_rate: float
+class Creative(NamedTuple):
+    name: str
+    appeal: float = 1.0  # its click rate, relative to its holder's
     appeal_kept: float = 1.0  # from one day to the next
 
 
+class Holder(NamedTuple):
+    """An ad set with a budget or, without a group, a platform campaign with one."""
+
+    channel: str
+    campaign: str
+    group: str
+    budget: int
+    cpa: float  # at that budget
+    elasticity: float
+    creatives: tuple[Creative, ...]
+    demand: float = inf  # the most that it can spend on a usual day
+
+
 AUTHOR = "Simulation"
-DAYS = 21
-BUDGET = 1500
+DAYS_ALONE, DAYS_WITH_PLANS = 28, 14
+APPLIED_EVERY = 4  # days
 ORDER_VALUE = 64
-IMPRESSIONS_PER_EURO = 110  # at an even split
-ELASTICITY = 0.85  # twice the spend buys about 80% more impressions
-FIRST_ADS = {
-    Ad("Reviews", "Meta", "Spring", "Lookalikes"): Truth(0.019, 0.042),
-    Ad("Winter sale", "Meta", "Spring", "Lookalikes"): Truth(0.034, 0.040, 0.96),
-    Ad("Carousel", "Meta", "Spring", "Broad"): Truth(0.016, 0.032),
-    Ad("Free delivery", "Google", "Search", "Gravel bikes"): Truth(0.014, 0.047),
-    Ad("Test ride", "Google", "Search", "Gravel bikes"): Truth(0.010, 0.030),
+IMPRESSIONS_PER_EURO, CLICK_RATE = 110, 0.015
+ACCOUNTS = {
+    channel: AdAccount(channel, account_id, "Bicycle shop", "EUR")
+    for channel, account_id in [("Meta", "1001"), ("Google", "2002")]
 }
-NEW_AD, NEW_AD_DAY = Ad("Workshop video", "Meta", "Spring", "Broad"), DAYS - 2
-TRUTHS = {ad.name: truth for ad, truth in (FIRST_ADS | {NEW_AD: Truth(0.025, 0.040)}).items()}
+HOLDERS = (
+    Holder(
+        "Meta",
+        "Prospecting",
+        "Lookalikes",
+        250,
+        17,
+        0.85,
+        (Creative("Reviews"), Creative("Winter sale", 1.3, 0.98)),
+    ),
+    Holder(
+        "Meta",
+        "Prospecting",
+        "Broad",
+        450,
+        33,
+        0.8,
+        (Creative("Workshop video", 1.3), Creative("Carousel", 0.7)),
+    ),
+    Holder("Meta", "Retargeting", "", 200, 19, 0.5, (Creative("Free delivery"), Creative("Still looking?"))),
+    Holder("Google", "Brand search", "", 150, 7, 0.9, (Creative("Official shop"),), demand=90),
+    Holder("Google", "Gravel bikes", "", 300, 27, 0.7, (Creative("Test ride"), Creative("In stock today"))),
+    Holder("Google", "Shopping", "", 150, 14, 0.8, (Creative("All products"),)),
+)
 
 
 def public_demo() -> Campaign:
@@ -51,34 +86,79 @@ def public_demo() -> Campaign:
 
 def create_demo(team_id: int | None) -> Campaign:
     """It stays archived until it is whole, so that nobody is sent to a half-made one."""
-    settings = starting_settings(goal=Goal.CONVERSIONS_PER_SPEND, budget=Decimal(BUDGET), currency="EUR")
+    rng, budgets = np.random.default_rng(1), [Decimal(holder.budget) for holder in HOLDERS]
+    settings = starting_settings(
+        goal=Goal.CONVERSIONS_PER_SPEND, budget=sum(budgets), currency="EUR", level=Level.HOLDER
+    )
     with creating(team_id, AUTHOR, "Demo: bicycle shop", settings) as edit:
         campaign = edit.campaign
         campaign.is_simulated = campaign.is_archived = True
-        add_to(edit, list(FIRST_ADS))
-    rng, first_day = np.random.default_rng(1), campaign.today() - timedelta(DAYS)
-    for day in range(DAYS):
-        if day == NEW_AD_DAY:
-            add_ads(campaign, AUTHOR, [NEW_AD])
-        _live_a_day(campaign, first_day + timedelta(day), day, rng)
-    campaign.is_archived = False
-    db.session.commit()
+        first_day = campaign.today().toordinal() - DAYS_ALONE - DAYS_WITH_PLANS
+        record(edit, [_export(first_day, range(DAYS_ALONE), budgets, rng)], MergeAnswers())
+    for day in range(DAYS_WITH_PLANS):
+        if day % APPLIED_EVERY == 0 and day + APPLIED_EVERY <= DAYS_WITH_PLANS:
+            stored = latest_plan(campaign)
+            mark_applied(campaign, AUTHOR, stored)
+            budgets = [row.amount for row in stored.plan.rows]
+        export = _export(first_day, [DAYS_ALONE + day], budgets, rng)
+        record_results(campaign, AUTHOR, [export], MergeAnswers(), lambda _: "Imported a day’s results")
+    with transaction():
+        campaign.is_archived = False
     return campaign
 
 
-def _live_a_day(campaign: Campaign, day: date, age: int, rng: np.random.Generator) -> None:
-    rows = latest_plan(campaign).plan.rows
-    click_rate, conversion_rate, appeal_kept = np.array([TRUTHS[row.ad.name] for row in rows]).T
-    spend = (np.array([float(row.amount) for row in rows]) * rng.uniform(0.96, 1.04, len(rows))).round(2)
-    even = BUDGET / len(TRUTHS)
-    impressions = rng.poisson(IMPRESSIONS_PER_EURO * even * (spend / even) ** ELASTICITY)
-    clicks = rng.binomial(impressions, click_rate * appeal_kept**age * rng.lognormal(0, 0.08, len(rows)))
-    conversions = rng.binomial(clicks, conversion_rate)
-    revenue = (conversions * ORDER_VALUE * rng.lognormal(0, 0.15, len(rows))).round(2)
-    values = np.column_stack([impressions, clicks, conversions, spend, revenue]).tolist()
-    cells = {
-        (row.ad.id or 0, metric): value
-        for row, numbers in zip(rows, values, strict=True)
-        for metric, value in zip(METRICS, numbers, strict=True)
-    }
-    enter_results(campaign, AUTHOR, Period.of_days(day), cells)
+def _export(
+    first_day: int, ages: Sequence[int], budgets: Sequence[Decimal], rng: np.random.Generator
+) -> Batch:
+    """What the platforms would report for these days."""
+    periods = tuple(Period(first_day + age, first_day + age) for age in ages)
+    ads, holders, values = [], [], []
+    for number, (holder, budget) in enumerate(zip(HOLDERS, budgets, strict=True)):
+        ads += (inside := _ads_of(holder, number))
+        level = Level.GROUP if holder.group else Level.CAMPAIGN
+        was_set = (Budget(periods[0].first, periods[-1].last, budget),)
+        holders.append(
+            BudgetHolder(level, place_of(inside[0], level), BudgetKind.DAILY, Delivery.ACTIVE, was_set)
+        )
+        values.append(_results_of(holder, float(budget), np.array(ages), rng))
+    ad_index, period_index = np.indices((len(ads), len(periods))).reshape(2, -1)
+    accounts = tuple(ACCOUNTS.values())
+    return Batch(
+        Results(tuple(ads), periods, ad_index, period_index, np.vstack(values), accounts, tuple(holders))
+    )
+
+
+def _ads_of(holder: Holder, number: int) -> list[Ad]:
+    account = ACCOUNTS[holder.channel]
+    campaign_number = [each.campaign for each in HOLDERS].index(holder.campaign)
+    return [
+        Ad(
+            creative.name,
+            holder.channel,
+            holder.campaign,
+            holder.group or "Everyone",
+            ad_id=f"30{number}{at}",
+            group_id=f"20{number}",
+            campaign_id=f"10{campaign_number}",
+            account=account.name,
+            account_id=account.account_id,
+        )
+        for at, creative in enumerate(holder.creatives)
+    ]
+
+
+def _results_of(holder: Holder, budget: float, ages: Floats, rng: np.random.Generator) -> Floats:
+    """A row for each of its ads on each day, with a column for each metric."""
+    _, appeal, appeal_kept = (np.array(each)[:, None] for each in zip(*holder.creatives, strict=True))
+    shape, usual = (len(appeal), len(ages)), min(holder.budget, holder.demand)
+    spent = np.minimum(
+        budget * rng.uniform(0.96, 1.04, len(ages)), holder.demand * rng.lognormal(0, 0.1, len(ages))
+    )
+    parts = rng.dirichlet(np.full(len(appeal), 60), len(ages)).T
+    impressions = rng.poisson(parts * IMPRESSIONS_PER_EURO * usual * (spent / usual) ** holder.elasticity)
+    clicks = rng.binomial(
+        impressions, CLICK_RATE * appeal * appeal_kept**ages * rng.lognormal(0, 0.08, shape)
+    )
+    conversions = rng.binomial(clicks, 1 / (holder.cpa * IMPRESSIONS_PER_EURO * CLICK_RATE))
+    revenue = conversions * ORDER_VALUE * rng.lognormal(0, 0.15, shape)
+    return np.stack([impressions, clicks, conversions, parts * spent, revenue], -1).reshape(-1, 5).round(2)

@@ -11,7 +11,6 @@ from app.planner.observing.observe import DAYS_IN_WEEK, Observed, complete_rows,
 from app.planner.units import from_units, rounded
 from app.records.ads import Level
 from app.records.errors import Refusal
-from app.records.plans import Basis
 from app.records.results import METRICS, History, Results
 from app.records.settings import Cadence, Goal, Settings
 
@@ -42,7 +41,7 @@ def suggest_settings(results: Results, currency: str) -> Settings:
     )
     observed = observe(History(results), settings)
     budget = steady_budget(observed, settings)
-    if Basis.BUDGET not in observed.bases:  # budgets that are set must add up exactly, to stay as they are
+    if not observed.is_set.any():  # budgets that are set must add up exactly, to stay as they are
         budget = rounded(float(f"{budget:.2g}"), settings)
     return replace(settings, budget=budget)
 

@@ -151,7 +151,7 @@ class Plan:
     budget_jumped: bool = False  # the only problem is a budget beyond the change cap's reach: no fault
     unspent: Decimal = Decimal(0)  # the part of the budget that the rows are likely not to spend
     suggested_budget: Decimal | None = None  # for the settings, where an alert offers one
-    recent_period: Period | None = None  # about the last week
+    recent_period: Period | None = None  # the last week or, where successes are few, two or four
     series_periods: tuple[Period, ...] = ()
     set_aside: tuple[TrackingMark, ...] = ()  # the days left out as broken tracking, whether found or marked
 

@@ -13,7 +13,7 @@ from app.planner.allocating.estimates import Estimates
 from app.planner.allocating.responses import SpendResponse
 from app.planner.phrases import exactly, listed, noun_for, paragraph, roughly
 from app.planner.units import from_units, to_units, unit_digits
-from app.records.arrays import Floats, Ints
+from app.records.arrays import Flags, Floats, Ints
 from app.records.messages import Text, say
 from app.records.settings import Method, Settings
 
@@ -21,6 +21,7 @@ MOST_NAMES_IN_A_CONFLICT = 6
 MOST_CONFLICTS_TOLD = 3
 # One over one less a typical elasticity: sharing by this power of the marginal returns levels them.
 SURPLUS_POWER = 4
+WHOLE_FROM = 10  # a smaller amount would change too much by being rounded
 LAST_RESORT = 50  # of merit, below every other row's
 
 
@@ -97,7 +98,17 @@ def propose(estimates: Estimates, locks: dict[int, float]) -> Proposal:
         return propose(estimates, {})
     rest = (budget - fixed.sum()) / response.part
     advice = money.advise(response.model, free, rest, estimates.pace.periods_left)
-    return Proposal(fixed + advice.amounts * response.part, advice.moves)
+    return Proposal(_kept_whole(fixed + advice.amounts * response.part, free, estimates), advice.moves)
+
+
+def _kept_whole(amounts: Floats, free: Flags, estimates: Estimates) -> Floats:
+    """A budget that was set in whole euros changes to whole euros. One row takes any cents that are left."""
+    now, observed = estimates.now, estimates.observed
+    chosen = observed.is_set & free & (now % 1 == 0) & (amounts != now) & (amounts >= WHOLE_FROM)
+    at = sorted(np.flatnonzero(chosen), key=lambda row: (-round(amounts[row] % 1, 6), observed.rows[row].key))
+    whole = amounts.copy()
+    whole[at] = np.floor(amounts[at]) + np.clip((amounts[at] % 1).sum() - np.arange(len(at)), 0, 1)
+    return whole
 
 
 def _locks(constraints: Iterable[Constraint]) -> list[tuple[int, float]]:

@@ -7,20 +7,20 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from app.planner.phrases import exactly, listed, noun_for, roughly
-from app.records.messages import Figure, Text, count, say
+from app.records.messages import Text, count, say
 from app.records.plans import Plan, PlanRow
 
 EVENLY = 0.02  # of the largest share
 WORTH_MENTIONING = Decimal("0.1")  # of the budget: actual spend is often a few per cent off its budget
 MOST_OF_A_MOVE = Decimal("0.85")
 MOST_NAMES = 2
-LONGEST_NAMES = 36  # characters on each side of a move; past that, the names bury the sentence
+LONGEST_NAMES = 44  # characters on each side of a move; past that, the names bury the sentence
 
 
 class Side(NamedTuple):
     """The rows that a headline mentions on one side of a move."""
 
-    names: Text | Figure
+    names: Text
     moved: Decimal
 
 
@@ -49,20 +49,18 @@ def headline_of(plan: Plan) -> Text:
 
 
 def _side(rows: Sequence[PlanRow]) -> Side:
-    """The rows that make up most of a move, by name, or else all by number. They come furthest first."""
+    """The one or two rows that make up most of a move, or else the first and a count. Largest come first."""
     moved = list(accumulate((abs(row.change) for row in rows), initial=Decimal(0)))
-    names = [row.name for row in rows[: bisect_left(moved, MOST_OF_A_MOVE * moved[-1])]]
-    if len(names) == 1:
-        return Side(_shortened(names[0]), moved[1])
-    if len(names) > MOST_NAMES or len("".join(names)) > LONGEST_NAMES:
-        return Side(count(len(rows), noun_for(rows)), moved[-1])
-    return Side(listed(names), moved[len(names)])
+    needed = bisect_left(moved, MOST_OF_A_MOVE * moved[-1])
+    named = rows[:needed] if needed <= MOST_NAMES else rows
+    longest = LONGEST_NAMES // min(len(named) or 1, MOST_NAMES)
+    return Side(listed([_shortened(row.name, longest) for row in named], MOST_NAMES), moved[len(named)])
 
 
-def _shortened(name: str) -> str:
+def _shortened(name: str, longest: int = LONGEST_NAMES) -> str:
     """Long names tend to differ at their ends."""
-    half = LONGEST_NAMES // 2
-    return name if len(name) <= LONGEST_NAMES + 1 else f"{name[:half].rstrip()}…{name[-half:].lstrip()}"
+    half = longest // 2
+    return name if len(name) <= longest + 1 else f"{name[:half].rstrip()}…{name[-half:].lstrip()}"
 
 
 def _opening(funded: Sequence[PlanRow], plan: Plan) -> Text:

@@ -20,7 +20,7 @@ from app.planner.observing.budgets import Funding
 from app.planner.observing.rows import FINEST_FIRST, rows_at
 from app.planner.units import from_units, rounded
 from app.records.arrays import Flags, Floats, Ints
-from app.records.plans import Basis, Curve, Label, PlanRow, Range, Subtotal
+from app.records.plans import Curve, Label, PlanRow, Range, Subtotal
 from app.records.results import Period
 from app.records.settings import Settings, TrackingMark
 
@@ -136,7 +136,7 @@ def _facts(
     weights = now * tested if (now * tested).any() else used
     average = rates.estimate @ weights / (weights.sum() or 1)
     is_new = np.maximum(successes, used * average) < FEW_SUCCESSES * estimates.one_success
-    is_set = np.array([basis is not Basis.USED for basis in observed.bases])
+    is_set = observed.is_set
     directions = _directions(now, amounts, is_set if moves is None else is_set & (moves != Move.SCALED), even)
 
     spends = recent.usual_spend(estimates)

@@ -59,6 +59,13 @@ class Facts:
         return self.move is Move.SCALED or abs(self.amount - self.now * self.growth) < 0.02 * self.amount
 
     @property
+    def goes_against_record(self) -> bool:
+        """Whether it rises though it did worse than the others, or falls though it did better."""
+        if not (self.record and self.record.overall):
+            return False
+        return self.direction * (self.record.successes - self.record.overall * self.record.used) < 0
+
+    @property
     def rises_to_learn(self) -> bool:
         if self.direction <= 0 or self.is_pushed or self.follows_total or self.objectives:
             return False
@@ -168,10 +175,8 @@ def _by_returns(facts: Facts, settings: Settings) -> Text:
     if rival and rises and rival.underspends:
         return say("why.takes_unspent", **own, amount=amount, rival=rival.name)
     if rival:
-        other = rate_figure(rival.step_rate, settings)
-        return say(
-            "why.buys_more" if rises else "why.buys_less", **own, amount=amount, rival=rival.name, other=other
-        )
+        code = f"why.buys_{'more' if rises else 'less'}{'_even_so' if facts.goes_against_record else ''}"
+        return say(code, **own, amount=amount, rival=rival.name, other=rate_figure(rival.step_rate, settings))
     return say("why.gets_more" if rises else "why.makes_room", **own, amount=amount)
 
 

@@ -1,5 +1,6 @@
 """What each row was observed to do lately, with nothing estimated."""
 
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ from app.records.plans import Recent
 from app.records.results import METRICS, Period
 from app.records.settings import Settings
 
-SERIES_PERIODS = 14
-WINDOWS = (WEEK, 2 * WEEK, 4 * WEEK)  # a reason quotes the shortest in which the row has enough successes
-ENOUGH_SUCCESSES = 15  # their rate is then good to about a quarter
+SERIES_PERIODS = 28
+WINDOWS = (WEEK, 2 * WEEK, 4 * WEEK)  # a plan quotes the shortest in which the rows have enough successes
+ENOUGH_SUCCESSES = 15  # for each row, on average: its rate is then good to about a quarter
 SEEN_PERIODS = 90
 
 
@@ -29,26 +30,21 @@ class Record(NamedTuple):
 
 def records_of(estimates: Estimates, settings: Settings) -> list[Record | None]:
     """For each row. Small steps go by recent results, and the other methods by all."""
-    sound, records = estimates.sound, dict[int, Record]()
-    windows = WINDOWS if settings.takes_small_steps else (np.inf,)
-    for days in windows if estimates.finished else ():
-        inside, period = _last(estimates, days)
-        used, successes = sound.exposure[inside].sum(0), sound.successes[inside].sum(0)
-        overall = (
-            float(successes.sum() / used.sum()) if np.count_nonzero(used) > 1 and successes.any() else None
-        )
-        length = count(period.length, "day" if period.dated else "period")
-        when = say("seen.so_far") if inside.all() else say("seen.lately", length=length)
-        has_gaps = estimates.set_aside[: estimates.finished][inside].any(axis=0)
-        will_do = (successes >= ENOUGH_SUCCESSES * estimates.one_success) | (days == windows[-1])
-        for row in np.flatnonzero(will_do & estimates.tested).tolist():
-            when_sound = say("seen.while_sound", when=when) if has_gaps[row] else when
-            records.setdefault(row, Record(when_sound, float(used[row]), float(successes[row]), overall))
-    return [records.get(row) for row in range(len(estimates.now))]
+    if not estimates.finished:
+        return [None] * len(estimates.now)
+    inside, period = _lately(estimates) if settings.takes_small_steps else _last(estimates, np.inf)
+    used, successes = estimates.sound.exposure[inside].sum(0), estimates.sound.successes[inside].sum(0)
+    overall = float(successes.sum() / used.sum()) if np.count_nonzero(used) > 1 and successes.any() else None
+    length = count(period.length, "day" if period.dated else "period")
+    when = say("seen.so_far") if inside.all() else say("seen.lately", length=length)
+    has_gaps = estimates.set_aside[: estimates.finished][inside].any(axis=0)
+    whens = [say("seen.while_sound", when=when) if gaps else when for gaps in has_gaps]
+    records = map(Record, whens, used.tolist(), successes.tolist(), repeat(overall))
+    return [record if tested else None for record, tested in zip(records, estimates.tested, strict=True)]
 
 
 def recent_period(estimates: Estimates) -> Period | None:
-    return _last(estimates, WEEK)[1] if estimates.finished else None
+    return _lately(estimates)[1] if estimates.finished else None
 
 
 def series_periods(estimates: Estimates) -> tuple[Period, ...]:
@@ -58,9 +54,9 @@ def series_periods(estimates: Estimates) -> tuple[Period, ...]:
 def recents_of(estimates: Estimates) -> list[Recent | None]:
     """For each row, as reported."""
     results, observed, rows = estimates.results, estimates.observed, len(estimates.now)
-    if not (week := recent_period(estimates)):
+    if not (lately := recent_period(estimates)):
         return [None] * rows
-    inside = np.array([period.overlaps(week) for period in results.periods])[results.period_index]
+    inside = np.array([period.overlaps(lately) for period in results.periods])[results.period_index]
     values, row_of = results.values[inside].T, observed.row_of_ad[results.ad_index[inside]]
     sums = np.array([np.bincount(row_of, np.nan_to_num(each), rows) for each in values]).T.round(2).tolist()
     known = np.array([np.bincount(row_of, ~np.isnan(each), rows) for each in values]).T.tolist()
@@ -102,6 +98,13 @@ def most_seen(estimates: Estimates) -> Floats:
 
 def _lengths(estimates: Estimates) -> Floats:
     return np.array([period.length for period in estimates.observed.periods], float)
+
+
+def _lately(estimates: Estimates) -> tuple[Flags, Period]:
+    enough = ENOUGH_SUCCESSES * estimates.one_success * estimates.observed.competing.sum()
+    successes = estimates.sound.successes.sum(axis=1)
+    windows = [_last(estimates, days) for days in WINDOWS]
+    return next((window for window in windows if successes[window[0]].sum() >= enough), windows[-1])
 
 
 def _last(estimates: Estimates, days: float) -> tuple[Flags, Period]:

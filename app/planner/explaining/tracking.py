@@ -18,6 +18,8 @@ from app.records.results import Metric, Period
 from app.records.settings import Settings, TrackingMark
 
 LATEST_PERIODS = 3  # older faults have been pointed out already
+USUAL_PERIODS = 14  # before those, which say what is usual
+HABIT = 2  # odd results among them, which make another no surprise
 MOST_TOLD = 3
 TOLD_FOR = 60  # days, after which a plan no longer mentions what it set aside
 MOST_SET_ASIDE = 100  # runs of periods that a plan lists
@@ -114,9 +116,10 @@ def _silence(
 ) -> Text:
     used, successes, goal = results.exposure @ rows, results.successes @ rows, settings.goal
     since = int(np.flatnonzero(successes).max(initial=-1)) + 1
-    if not used[:since].any() or not used[since:][-LATEST_PERIODS:].any():
+    if not used[since - 1 : since].any() or not used[since:][-LATEST_PERIODS:].any():
         return ""
-    usual = used[since:].sum() * successes.sum() / used[:since].sum()
+    before = slice(max(since - USUAL_PERIODS, 0), since)
+    usual = used[since:].sum() * successes[before].sum() / used[before].sum()
     if usual < SURELY_SOME * estimates.one_success:
         return ""
     return say(
@@ -137,8 +140,11 @@ def _typos(estimates: Estimates, results: Observations, settings: Settings) -> l
         spend = np.where(results.trials > 0, results.spend, 0)
         checks.insert(0, (Metric.IMPRESSIONS, results.trials, Metric.SPEND, spend, IMPRESSIONS_PER_COUNT))
     alerts: dict[tuple[int, str], Text] = {}
+    window = slice(-USUAL_PERIODS - LATEST_PERIODS, None)
     for metric, counts, base_metric, base, one_count in checks:
-        usual, odd = _far_from_usual(counts, base, one_count)
+        usual, odd = _far_from_usual(counts[window], base[window], one_count)
+        if metric is Metric.IMPRESSIONS:  # their price may really jump, so the spend itself must be odd too
+            odd &= _is_unusual(base[window])
         for age, row in np.argwhere(odd[::-1]).tolist():
             name, at = observed.rows[row].name, (-1 - age, row)
             alert = say(
@@ -153,18 +159,24 @@ def _typos(estimates: Estimates, results: Observations, settings: Settings) -> l
     return [alerts[key] for key in sorted(alerts)[:MOST_TOLD]]
 
 
+def _is_unusual(spend: Floats) -> Flags:
+    """For the latest periods × rows: whether it is far from the row's mean in its other periods."""
+    others = (spend.sum(axis=0) - spend) / np.maximum((spend > 0).sum(axis=0) - 1, 1)
+    return (np.maximum(spend, others) > SLIP / 2 * np.minimum(spend, others))[-LATEST_PERIODS:]
+
+
 def _far_from_usual(counts: Floats, base: Floats, size: float) -> tuple[Floats, Flags]:
     """For the latest periods × rows: what the row's other periods suggest, and whether it is far off.
 
     A row starts from one count at the rate of all other results, so that a first period is checked too.
     """
-    recent, recent_base = counts[-LATEST_PERIODS:], base[-LATEST_PERIODS:]
     with np.errstate(divide="ignore", invalid="ignore"):
-        overall = (counts.sum() - recent) / (base.sum() - recent_base)
-        own = (counts.sum(axis=0) - recent + size) / (base.sum(axis=0) - recent_base + size / overall)
-        usual = own * recent_base
+        overall = (counts.sum() - counts) / (base.sum() - base)
+        usual = base * (counts.sum(axis=0) - counts + size) / (base.sum(axis=0) - base + size / overall)
     usual[~np.isfinite(usual)] = 0  # there is nothing to compare with
-    high = recent > SLIP * np.maximum(usual, size)
+    high = counts > SLIP * np.maximum(usual, size)
     # One slip upwards makes the row's other periods look low.
-    low = (recent * SLIP < usual) & ~high.any(axis=0)
-    return usual, (high | low) & (np.abs(recent - usual) > SURE_COUNT * size) & (usual > 0)
+    low = (counts * SLIP < usual) & ~high.any(axis=0)
+    is_erratic = (high | low)[:-LATEST_PERIODS].sum(axis=0) >= HABIT
+    odd = (high | low) & ~is_erratic & (np.abs(counts - usual) > SURE_COUNT * size) & (usual > 0)
+    return usual[-LATEST_PERIODS:], odd[-LATEST_PERIODS:]

@@ -45,6 +45,11 @@ class Observed:
         """The rows that the method splits the budget between."""
         return self.active & self.comparable
 
+    @property
+    def is_set(self) -> Flags:
+        """The rows whose `now` is known to have been set, rather than taken from what they used."""
+        return np.array([basis is not Basis.USED for basis in self.bases], bool)
+
 
 def observe(
     history: History, settings: Settings, previous: Plan | None = None, applied: Applied | None = None

@@ -1,0 +1,19 @@
+from app.campaigns.demo import create_demo
+from app.exports.formats import offered
+from app.records.ads import Level
+from app.records.plans import Basis
+from app.store.plans import applied_amounts, latest_plan
+from app.wording import words
+
+
+def test_the_demo_is_an_account_with_budgets_that_has_followed_some_plans(team):
+    campaign = create_demo(team.id)
+    stored = latest_plan(campaign)
+    rows = {row.name: row for row in stored.plan.rows}
+    assert {row.level for row in rows.values()} == {Level.GROUP, Level.CAMPAIGN}
+    assert {row.basis for row in rows.values()} == {Basis.BUDGET}
+    assert "spends only" in words(rows["Brand search"].reason)
+    assert stored.plan.changes and not stored.applied_at and not stored.plan.has_tracking_alert
+    assert stored.period.start == campaign.today() and not campaign.is_archived
+    assert len(applied_amounts(campaign)) >= 3
+    assert {"meta", "google"} <= {each.kind for each in offered(stored.plan)}
