@@ -37,12 +37,13 @@ class Holder(NamedTuple):
     cpa: float  # at that budget
     elasticity: float
     creatives: tuple[Creative, ...]
-    demand: float = inf  # the most that it can spend on a usual day
+    demand: float = inf  # the most that it can spend on a usual day, at first
 
 
 AUTHOR = "Simulation"
 DAYS_ALONE, DAYS_WITH_PLANS = 28, 14
-APPLIED_EVERY = 4  # days
+APPLIED_EVERY = 3  # days
+DEMAND_KEPT = 0.985  # from one day to the next, as the season ends
 ORDER_VALUE = 64
 IMPRESSIONS_PER_EURO, CLICK_RATE = 110, 0.015
 ACCOUNTS = {
@@ -69,7 +70,7 @@ HOLDERS = (
         (Creative("Workshop video", 1.3), Creative("Carousel", 0.7)),
     ),
     Holder("Meta", "Retargeting", "", 200, 19, 0.5, (Creative("Free delivery"), Creative("Still looking?"))),
-    Holder("Google", "Brand search", "", 150, 7, 0.9, (Creative("Official shop"),), demand=90),
+    Holder("Google", "Brand search", "", 150, 7, 0.9, (Creative("Official shop"),), demand=120),
     Holder("Google", "Gravel bikes", "", 300, 27, 0.7, (Creative("Test ride"), Creative("In stock today"))),
     Holder("Google", "Shopping", "", 150, 14, 0.8, (Creative("All products"),)),
 )
@@ -152,7 +153,8 @@ def _results_of(holder: Holder, budget: float, ages: Floats, rng: np.random.Gene
     _, appeal, appeal_kept = (np.array(each)[:, None] for each in zip(*holder.creatives, strict=True))
     shape, usual = (len(appeal), len(ages)), min(holder.budget, holder.demand)
     spent = np.minimum(
-        budget * rng.uniform(0.96, 1.04, len(ages)), holder.demand * rng.lognormal(0, 0.1, len(ages))
+        budget * rng.uniform(0.96, 1.04, len(ages)),
+        holder.demand * DEMAND_KEPT**ages * rng.lognormal(0, 0.1, len(ages)),
     )
     parts = rng.dirichlet(np.full(len(appeal), 60), len(ages)).T
     impressions = rng.poisson(parts * IMPRESSIONS_PER_EURO * usual * (spent / usual) ** holder.elasticity)

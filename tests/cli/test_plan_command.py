@@ -3,6 +3,7 @@ import io
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +11,7 @@ from click.testing import CliRunner
 from app.cli import main
 from app.engine import allocate
 
+SAMPLES = Path(__file__).parent.parent / "planner" / "samples"
 PERIODS = "period,ad,trials,successes\n1,A,1000,10\n1,B,1000,20\n2,A,1000,14\n2,B,1000,13\n"
 SHOP = "date,ad,group,impressions,clicks,conversions,spend\n" + "".join(
     f"2026-03-{day},{ad},{group},9000,200,{conversions},100\n"
@@ -72,14 +74,13 @@ def test_limits_apply_only_when_asked_for(options, amounts):
 @pytest.mark.parametrize(
     ("text", "options", "cause"),
     [
-        (SHOP, ["--min-share", "0.4"], "minimum of 40% for each ad cannot be met"),
+        (SHOP, ["--min-share", "0.4"], "minimum of 40% for each ad, which cannot be met"),
         (SHOP, ["--max-share", "0.2"], "120 of the budget of 300 cannot be placed"),
         (SHOP, ["--max-share", "40"], "fraction from 0 to 1"),
-        (SHOP, ["--max-change", "0.1", "--budget", "900"], "change cap of 10%"),
         (SHOP, ["--budget", "-5"], "below zero"),
         (SHOP, ["--budget", "nan"], "not a number"),
         (PERIODS, ["--budget", "10.5"], "whole number"),
-        (PERIODS, ["--goal", "revenue_per_spend"], "They allow conversions_per_impression"),
+        (PERIODS, ["--goal", "revenue_per_spend"], "has no spend, which the goal needs"),
     ],
 )
 def test_the_command_fails_and_names_the_cause(text, options, cause):
@@ -107,3 +108,72 @@ def test_an_ad_that_has_stopped_gets_nothing_unless_it_is_said_to_be_running():
     assert float(column("share", rested, "--running", "b")["B"]) > 0.5
     assert "--running" not in run(rested, "--running", "B").stderr
     assert "no ad called “C”" in run(rested, "--running", "C").stderr
+
+
+def sample(name):
+    return (SAMPLES / f"{name}.csv").read_text("utf-8")
+
+
+def amounts(text, *options):
+    return {name: float(amount) for name, amount in column("amount", text, *options).items()}
+
+
+def test_for_money_the_shares_are_the_librarys_with_no_option_given():
+    conversions = [[20, 10, 3]] * 14
+    shares = allocate([[9000] * 3] * 14, conversions, spend=[[100] * 3] * 14, clicks=[[200] * 3] * 14)
+    assert list(column("share", SHOP).values()) == [f"{share:.6f}" for share in shares]
+
+
+def test_an_export_is_planned_between_budget_holders_unless_ads_are_asked_for():
+    export = "Day,Campaign name,Ad set name,Ad name,Amount spent (EUR),Purchases,Ad set budget\n" + "".join(
+        f"2026-03-01,{row}\n"
+        for row in [
+            "Sales,Broad,Video,50,2,100",
+            "Sales,Broad,Photo,50,3,100",
+            "Winback,Cart,Coupon,30,2,Using campaign budget",
+            "Winback,Lapsed,Letter,30,1,Using campaign budget",
+        ]
+    )
+    assert column("now", export) == {"Broad": "100.00", "Winback": "60.00"}
+    assert list(column("now", export, "--level", "ad")) == ["Video", "Photo", "Coupon", "Letter"]
+    assert min(amounts(export, "--budget", "200", "--min-share", "0.45").values()) == 90
+
+
+def test_a_budget_beyond_the_caps_reach_is_a_note_and_no_error():
+    options = ["--budget", "20000", "--max-change", "0.5"]
+    assert set(column("label", sample("budget_jump"), *options).values()) <= {"Scale", "Learning"}
+    assert "Note: The budget of 20,000 is well above" in run(sample("budget_jump"), *options).stderr
+
+
+def test_an_early_burst_does_not_win_the_budget():
+    assert amounts(sample("plan_burst_then_nothing"))["Video"] < 3 * 9.6
+
+
+def test_an_ad_that_is_too_early_to_judge_does_not_take_the_budget():
+    split = amounts(sample("plan_learning_takes_all"))
+    assert split["Lantern"] < 0.4 * sum(split.values())
+
+
+def test_later_rows_of_zeros_leave_the_plan_of_the_last_days_with_spend():
+    text = sample("plan_trailing_zero_rows")
+    assert amounts(text) == amounts(text.replace("2026-03-10,Lantern,0,0,0,0", ""))
+    assert "Nothing has run since 4 Mar" in run(text).stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--budget", "300", "--max-change", "0.3"]])
+def test_a_day_that_has_only_begun_changes_nothing(options):
+    text = sample("plan_unfinished_day")
+    assert amounts(text, *options) == amounts(text[: text.index("2026-03-15")], *options)
+    assert "15 Mar look unfinished" in run(text, *options).stderr
+
+
+def test_a_blank_spend_is_not_taken_for_nothing_spent():
+    text, options = sample("plan_blank_spend"), ["--budget", "300", "--max-change", "0.3"]
+    assert column("now", text, *options)["Good"] == "100.00"
+    assert amounts(text, *options)["Good"] > 100
+
+
+def test_an_ad_whose_purchases_an_export_leaves_blank_is_judged_on_none():
+    text = sample("meta_ko_blank_purchases")
+    assert "with no conversions" in column("reason", text)["Harbour"]
+    assert amounts(text)["Harbour"] < 0.6 * float(column("now", text)["Harbour"])

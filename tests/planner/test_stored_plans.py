@@ -1,19 +1,26 @@
 """What one stored plan hands on to the next."""
 
+import zlib
+from dataclasses import replace
 from decimal import Decimal
 
+import msgspec
 import pytest
 
-from app.campaigns.applying import preview_plan
+from app.campaigns.applying import mark_applied, preview_plan
 from app.campaigns.campaigns import create_campaign, starting_settings, update_campaign
 from app.campaigns.changes import undo
+from app.engine import money
+from app.planner.plans import make_plan
 from app.records.ads import Ad
 from app.records.errors import Refusal
+from app.records.plans import Basis
 from app.records.results import Period
 from app.records.settings import Goal, Method
 from app.store.changes import changes_of
-from app.store.plans import latest_plan
-from tests.campaigns import AUTHOR, day, enter
+from app.store.plans import applied_amounts, latest_plan, save_fit
+from app.store.results import load_history
+from tests.campaigns import AUTHOR, USUAL_DAY, day, enter
 
 EVERY_AD = {"Reviews", "Winter sale", "Carousel"}
 
@@ -72,3 +79,62 @@ def test_an_amount_of_money_never_becomes_an_amount_of_impressions(campaign):
 def test_a_period_cannot_end_years_from_now(campaign):
     with pytest.raises(Refusal, match="Check the year"):
         enter(campaign, Period(day(3).first, campaign.today().toordinal() + 3650), {"Reviews": (9, 1)})
+
+
+def apply(campaign, **amounts):
+    stored = latest_plan(campaign)
+    keys = {row.name: row.key for row in stored.plan.rows}
+    mark_applied(
+        campaign, AUTHOR, stored, amounts={keys[name]: Decimal(each) for name, each in amounts.items()}
+    )
+    return stored
+
+
+def test_marking_a_plan_keeps_its_amounts_which_can_be_corrected(campaign):
+    stored = apply(campaign)
+    assert applied_amounts(campaign) == {day(3): stored.plan.amounts}
+    apply(campaign, Reviews=111)
+    assert stored.applied_amounts == stored.plan.amounts | {stored.plan.rows[0].key: 111}
+    assert changes_of(campaign, limit=1)[0].summary == "Corrected the applied amounts of the plan for 5 Mar"
+
+
+def test_a_plan_stays_applied_through_a_change_that_gives_the_same_amounts(campaign):
+    first = apply(campaign, Reviews=111)
+    update_campaign(campaign, AUTHOR, {"name": "Renamed"})
+    second = latest_plan(campaign)
+    assert second.id != first.id
+    assert (second.applied_at, second.applied_amounts) == (first.applied_at, first.applied_amounts)
+    update_campaign(campaign, AUTHOR, {"budget": Decimal(400)})
+    assert latest_plan(campaign).applied_at is None
+
+
+def test_taking_the_mark_back_takes_it_from_the_earlier_copies_too(campaign):
+    apply(campaign)
+    update_campaign(campaign, AUTHOR, {"name": "Renamed"})
+    mark_applied(campaign, AUTHOR, latest_plan(campaign), applied=False)
+    assert (latest_plan(campaign).applied_at, applied_amounts(campaign)) == (None, {})
+
+
+def test_the_next_plan_starts_from_what_was_applied(campaign):
+    apply(campaign, Reviews=111)
+    enter(campaign, day(3), USUAL_DAY)
+    row = latest_plan(campaign).plan.rows[0]
+    assert (row.now, row.basis) == (111, Basis.APPLIED)
+
+
+def test_applied_amounts_of_money_are_never_taken_for_impressions(campaign):
+    apply(campaign)
+    update_campaign(campaign, AUTHOR, {"goal": Goal.CLICKS_PER_IMPRESSION, "budget": Decimal(3000)})
+    assert (applied_amounts(campaign), latest_plan(campaign).applied_at) == ({}, None)
+
+
+def test_a_preview_fits_nothing_again_and_gives_what_a_new_fit_would(campaign, monkeypatch):
+    settings = replace(campaign.settings, budget=Decimal(450))
+    afresh = make_plan(load_history(campaign), settings, latest_plan(campaign).plan)
+    monkeypatch.delattr(money, "fit")
+    assert preview_plan(campaign, settings) == afresh
+
+
+def test_a_fit_that_another_engine_stored_is_made_again(campaign):
+    save_fit(campaign, zlib.compress(msgspec.msgpack.encode({"digest": "", "for_money": {"model": 1}})))
+    assert preview_plan(campaign, campaign.settings).amounts == latest_plan(campaign).plan.amounts

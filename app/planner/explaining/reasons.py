@@ -171,7 +171,7 @@ def _by_returns(facts: Facts, settings: Settings) -> Text:
     if not facts.direction:
         return say("why.holds", **own)
     if facts.rises_to_learn:
-        return say("why.explores", amount=amount)
+        return say("why.retests" if facts.move is Move.RETEST else "why.explores", amount=amount)
     if rival and rises and rival.underspends:
         return say("why.takes_unspent", **own, amount=amount, rival=rival.name)
     if rival:
