@@ -31,19 +31,29 @@ def add_up(
     draft: Draft, ads: tuple[Ad, ...], ad_index: Ints, spans: Spans, figures: Floats, remarks: Remarks
 ) -> Results:
     """`ad_index` has an entry for each row, and `figures` is rows × METRICS."""
-    counted = ~np.isnan(figures).all(axis=1) & ~_copies(draft, figures, remarks)
+    counted = ~np.isnan(figures).all(axis=1)
+    # In the order of the results: by period, then by ad.
+    pairs = spans.first * len(ads) + ad_index
+    has_repeats = not np.diff(np.sort(pairs)).all()
+    if has_repeats:
+        counted &= ~_copies(draft, figures, remarks)
     spans = _without_overlaps(draft, ad_index, spans, counted)
-    # Numbered in the order of the results: by period, then by ad.
-    pairs = spans.first[counted] * len(ads) + ad_index[counted]
-    _, firsts, group = np.unique(pairs, return_index=True, return_inverse=True)
-    figures = figures if counted.all() else figures[counted]
-    if len(firsts) < len(group) and not draft.table.sources:
-        figures = _explained(draft.take(counted), group, firsts, figures, spans.dated, remarks)
-    rows = np.flatnonzero(counted)[firsts]
-    packed, period_index = np.unique(spans.first[rows] << 32 | spans.last[rows], return_inverse=True)
+    rows = np.flatnonzero(counted)
+    if has_repeats:
+        _, firsts, group = np.unique(pairs[rows], return_index=True, return_inverse=True)
+        values, rows = figures[rows], rows[firsts]
+        if len(firsts) < len(group) and not draft.table.sources:
+            values = _explained(draft.take(counted), group, firsts, values, spans.dated, remarks)
+        values = sum_by(group, values, len(firsts))
+    else:
+        rows = rows[np.argsort(pairs[rows])]
+        values = figures[rows]
+    ends = spans.first[rows] << 32 | spans.last[rows]
+    packed = np.unique(ends)
     periods = tuple(Period(each >> 32, each & 0xFFFFFFFF, spans.dated) for each in packed.tolist())
-    values = sum_by(group, figures, len(firsts))
-    return Results(ads, periods, ad_index[rows], period_index, values.round(_DECIMALS, out=values))
+    return Results(
+        ads, periods, ad_index[rows], packed.searchsorted(ends), values.round(_DECIMALS, out=values)
+    )
 
 
 def _copies(draft: Draft, figures: Floats, remarks: Remarks) -> Flags:
