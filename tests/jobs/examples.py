@@ -8,10 +8,19 @@ from pathlib import Path
 from app.jobs import Pool, job, report_progress
 from app.records.errors import Refusal
 
+HOARDED = []
+
 
 @job(Pool.COMPUTING)
 def add(first, second):
     return first + second
+
+
+@job(Pool.COMPUTING)
+def hoard(size):
+    """Keeps that many bytes for good, and returns its process."""
+    HOARDED.append(b"x" * size)
+    return os.getpid()
 
 
 @job(Pool.WAITING)

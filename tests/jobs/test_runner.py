@@ -2,16 +2,18 @@ import os
 import signal
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from flask import current_app
 
 from app.cli import main
+from app.cli.workers import MAX_RESIDENT_BYTES, MEMORY_FILE
 from app.config import current_config
 from app.jobs import MAX_ATTEMPTS, Status, job_status
 from app.jobs.runner import Runner
-from tests.jobs.examples import add, fail, wait_for
+from tests.jobs.examples import add, fail, hoard, wait_for
 from tests.servers import serving
 
 
@@ -71,6 +73,14 @@ def test_a_job_reports_its_progress_and_outcome_and_outlives_its_process(start_s
     eventually(lambda: len(numbers_in(tmp_path / "runs")) == 2)
     (tmp_path / "go").touch()
     assert finished(waiting).error is None and len(numbers_in(tmp_path / "runs")) == 2
+
+
+@pytest.mark.skipif(not MEMORY_FILE.exists(), reason="needs Linux")
+def test_a_process_that_has_grown_is_replaced_once_it_is_idle(start_server):
+    start_server("log")
+    grown = finished(hoard.start(MAX_RESIDENT_BYTES, team_id=1)).result
+    eventually(lambda: not Path(f"/proc/{grown}").exists())
+    assert finished(hoard.start(0, team_id=1)).result not in (grown, None)
 
 
 def test_a_restore_drops_the_jobs_that_were_waiting(start_server, environment, tmp_path):

@@ -157,3 +157,21 @@ def test_the_browser_sends_a_double_click_once(page, owner):
     }""")
     page.wait_for_url("**/teams/*")
     assert sent == 1 and len(memberships_of(owner.user.id)) == 2
+
+
+def test_without_that_guard_a_double_click_on_a_slow_line_still_shows_the_recovery_codes(page, owner):
+    sign_in_as(page, owner)
+    page.route("**/forms.js", lambda route: route.fulfill(content_type="text/javascript"))
+    page.goto("/account/two-factor")
+    page.get_by_label("Your password").fill(PASSWORD)
+    page.get_by_label("Code").fill(pyotp.TOTP(page.inner_text("figure code").replace(" ", "")).now())
+    slow = {"offline": False, "latency": 400, "downloadThroughput": -1, "uploadThroughput": -1}
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Network.enable")
+    devtools.send("Network.emulateNetworkConditions", slow)
+    page.get_by_role("button", name="Turn on").evaluate(
+        "(it) => { it.click(); setTimeout(() => it.click(), 150); }"
+    )
+    page.wait_for_selector(".recovery-codes li")
+    page.goto("/account")
+    assert "8 recovery codes left" in page.inner_text("main")
