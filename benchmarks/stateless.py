@@ -64,6 +64,10 @@ SHAPES: dict[str, Callable[[int], Request]] = {
     "/json: 10 MB in another field": lambda tenths: to_json([rows(1, 1)[0] | {"x": [[]] * 300_000 * tenths}]),
     "/json, adaptive: 5,000 × 20": lambda tenths: to_json(rows(500 * tenths, 20), "adaptive"),
     "/json, adaptive: 1,100 × 90": lambda tenths: to_json(rows(110 * tenths, 90), "adaptive"),
+    "/json: 10 MB of names to respell": lambda tenths: (
+        "/json",
+        {"data": b"{" + b'"Day":0,' * 120_000 * tenths, "content_type": "application/json"},
+    ),
     "Calculator: 1,000 typed ads": lambda tenths: typed(100 * tenths),
     "Calculator: 19,000 typed ads": lambda tenths: typed(1_900 * tenths),
     "Calculator: 1,000 × 100": lambda tenths: pasted(rows(100 * tenths, 100)),

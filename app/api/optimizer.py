@@ -69,6 +69,8 @@ _OTHER_SPELLING = re.compile(
     % "|".join(AdDay.__struct_fields__).replace("_", "[ _]").encode()
 )
 _NOT_A_NUMBER = re.compile(rb'(?<=[a-z]")\s*:\s*NaN')  # how Python writes an empty cell of a data frame
+# Replacing takes some 300 bytes for each match, so it is done in pieces, which end at a comma.
+_PIECE = re.compile(rb".{1,100000}[^,]{0,100000}", re.DOTALL)
 
 
 class SplitRequest(Struct):
@@ -158,8 +160,12 @@ def _read_request(most_rows: int) -> SplitRequest:
     text = json_body()
     if text.count(b"{") > 1 + most_rows:
         raise Refusal(f"The limit here is {most_rows:,} rows, counting any objects inside them.", "stats")
-    text = _OTHER_SPELLING.sub(lambda name: b'"%s"' % name[1].lower().replace(b" ", b"_"), text)
-    return read_json(_NOT_A_NUMBER.sub(b":null", text) if b"NaN" in text else text, SplitRequest)
+    return read_json(_PIECE.sub(_respelt, text), SplitRequest)
+
+
+def _respelt(piece: re.Match[bytes]) -> bytes:
+    text = _OTHER_SPELLING.sub(lambda name: b'"%s"' % name[1].lower().replace(b" ", b"_"), piece[0])
+    return _NOT_A_NUMBER.sub(b":null", text) if b"NaN" in text else text
 
 
 def _stats(rows: list[AdDay]) -> list[Stat]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import dropwhile
 from math import isnan
 
 from babel.numbers import get_decimal_symbol
@@ -20,6 +21,7 @@ from app.records.results import METRICS, Metric, Period, Results
 MOST = Limits(bytes=1_000_000, rows=10_001)  # a row for each ad of the largest campaign
 _NAMING = {Meaning.AD, Meaning.AD_ID, Meaning.GROUP, Meaning.GROUP_ID, Meaning.CAMPAIGN, Meaning.CAMPAIGN_ID}
 _MOST_NAMED = 5
+_ONE_HEADER, _MORE_THAN_FIGURES = re.compile(r"[^\d\t;|,\n]*\n"), re.compile(r"[\t;|]|[^\W\d]")
 
 Answer = dict[str, object]
 
@@ -77,13 +79,15 @@ def _read(text: str, headers: Sequence[Sequence[str]], locale: str) -> tuple[Rea
     """Also whether it names its rows. If it has no header, it is given the first of `headers` that fits."""
     mark = DecimalMark.COMMA if get_decimal_symbol(locale) == "," else DecimalMark.POINT
     answers = Answers(decimal_mark=mark)
-    is_one_column = re.match(r"[^\d\t;|,\n]*$", text, re.MULTILINE)  # the reader takes no table of one
-    draft = _prepared(_numbered(text) if is_one_column else text, answers, headers)
+    is_one_column = not _MORE_THAN_FIGURES.search(text.partition("\n")[2]) and _ONE_HEADER.match(text)
+    draft = _prepared(_numbered(text) if is_one_column else text, answers, headers)  # a table needs two
     # Saying what the columns hold lets spend stand alone, which in a file would be a question.
     columns = {column.header: column.meaning for column in draft.columns if column.meaning != Meaning.IGNORE}
     has_names = not (is_one_column or _NAMING.isdisjoint(columns.values()))
     answers = replace(answers, columns=columns)
-    return finish(_prepared(text if has_names else _numbered(text), answers, headers)), has_names
+    return finish(
+        _prepared(text if has_names else _numbered(text, draft.first_rows[0][-1]), answers, headers)
+    ), has_names
 
 
 def _prepared(text: str, answers: Answers, headers: Sequence[Sequence[str]]) -> Draft:
@@ -95,8 +99,9 @@ def _prepared(text: str, answers: Answers, headers: Sequence[Sequence[str]]) -> 
         return _prepared(text, answers, headers[1:])
 
 
-def _numbered(text: str) -> str:
-    header, *lines = text.splitlines() or [""]
+def _numbered(text: str, a_header: str = "") -> str:
+    """With a name for each row under the header, and without any title above it."""
+    header, *lines = list(dropwhile(lambda line: a_header not in line, text.splitlines())) or [""]
     separator = next((each for each in "\t;|," if each in header), "\t")
     rows = (f"Row {number}{separator}{line}" for number, line in enumerate(lines, 1))
     return "\n".join([f"ad{separator}{header}", *rows])

@@ -94,6 +94,7 @@ def two_ads(names=(), **more):
         (two_ads({"conversions": "Post engagement", "cost": "Amount spent (USD)"}), "engagements"),
         (two_ads({"date": "Reporting ends"}, reporting_starts="2026-03-01", currency="EUR"), "conversions"),
         (two_ads(clicks="", impressions=float("nan"), cost="10000", date="2026-3-2"), "conversions"),
+        (two_ads({"conversions": "Purchases", "date": "Day"}) * 3000, "conversions"),
         (two_ads(purchases=5, actions=[{"Cost": "none"}]), "conversions"),
         (two_ads() + two_ads(date=None) + two_ads(ad_id=None) + two_ads(ad_id=""), "conversions"),
     ],

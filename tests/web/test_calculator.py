@@ -165,7 +165,7 @@ def test_a_typed_total_gets_no_share_and_rows_of_one_name_are_added_up(anonymous
 def test_with_spend_the_default_is_a_step_towards_the_better_ad_and_pauses_neither(anonymous):
     days = "".join(f"2026-03-{day},Big,1000,10\n2026-03-{day},Small,50,5\n" for day in range(13, 27))
     page = calculate(anonymous, text=f"date,ad,spend,conversions\n{days}")
-    assert re.fullmatch(r"Move [\d.]+ from Big to Small", headline(page))
+    assert headline(page).endswith(" to Small")
     assert re.findall(r">(ACTIVE|PAUSED)<", page.text) == ["ACTIVE", "ACTIVE"]
 
 

@@ -205,6 +205,8 @@ def paste(owner, campaign, url):
         "Anzeigenname;Ausgegebener Betrag (EUR);Ergebnisse\nreviews;100,00;5\nGesamt;100,00;5",
         "Date,Ad,Cost,CPA,Orders\n2026-03-05,Reviews,€100,20,5",
         "Cost\tConversions\n100\t5",
+        "Yesterday\nCost\tConversions\n100\t5",
+        "Yesterday\nAd,Cost,Conversions\nReviews,100,5",
         "Reviews\t5\t100",
         "Reviews,5,100\nTotal,5,100",
     ],
