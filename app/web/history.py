@@ -71,9 +71,8 @@ def undo_change(campaign_id: int, number: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     change = find_change(campaign, number) or abort(404)
     try:
-        was_undone = change.is_undone
-        undo(campaign, signed_in_user().email, change)
-        flash("That was already undone." if was_undone else "Undone. The plan is up to date.")
+        is_undone_now = undo(campaign, signed_in_user().email, change)
+        flash("Undone. The plan is up to date." if is_undone_now else "That was already undone.")
     except Refusal as refusal:
         flash(str(refusal), "error")
     return redirect(url_for(".changes", campaign_id=campaign_id))

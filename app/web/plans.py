@@ -9,8 +9,8 @@ from flask.typing import ResponseReturnValue
 from app import formats
 from app.campaigns.applying import locked_amounts, mark_applied, preview_plan, with_locks
 from app.campaigns.campaigns import fingerprint, update_campaign
-from app.campaigns.connected.approving import can_apply
 from app.campaigns.connected.attention import source_troubles
+from app.campaigns.connected.reviewing import can_apply
 from app.exports.bulk import bulk_files
 from app.exports.formats import FORMATS
 from app.planner.calendar import overdue

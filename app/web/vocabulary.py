@@ -1,12 +1,12 @@
 """What the pages call each setting, and how they show a campaign's rates."""
 
-from collections.abc import Iterable
 from decimal import Decimal
 from math import inf, isnan
 
 from app import formats
+from app.planner.phrases import LEVEL_NOUNS, RATE_NAMES, noun_for
 from app.records.ads import Level
-from app.records.plans import Basis, PlanRow
+from app.records.plans import Basis
 from app.records.results import Metric
 from app.records.settings import Aim, Cadence, Discount, Goal, Method, Settings
 
@@ -41,32 +41,14 @@ LEVELS = {
     Level.CAMPAIGN: "Platform campaigns",
     Level.CHANNEL: "Channels",
 }
-NOUNS = {
-    Level.HOLDER: "budget",
-    Level.AD: "ad",
-    Level.GROUP: "ad set",
-    Level.CAMPAIGN: "platform campaign",
-    Level.CHANNEL: "channel",
-}
+NOUNS = LEVEL_NOUNS
 BASES = {
     Basis.BUDGET: "Its budget is now {}.",
     Basis.APPLIED: "The last plan that was applied gave it {}.",
     Basis.USED: "Its budget is not known, so the plan starts from what it has been spending: {}.",
 }
 CADENCES = {Cadence.DAY: "Days", Cadence.WEEK: "Weeks", Cadence.NUMBER: "Numbered rounds"}
-RATE_TITLES = {
-    Goal.CONVERSIONS_PER_SPEND: "CPA",
-    Goal.REVENUE_PER_SPEND: "ROAS",
-    Goal.CLICKS_PER_SPEND: "CPC",
-    Goal.CLICKS_PER_IMPRESSION: "CTR",
-    Goal.CONVERSIONS_PER_CLICK: "Conversion rate",
-    Goal.CONVERSIONS_PER_IMPRESSION: "Conversion rate",
-}
-
-
-def row_noun(rows: Iterable[PlanRow]) -> str:
-    levels = {row.level for row in rows}
-    return NOUNS[levels.pop() if len(levels) == 1 else Level.HOLDER]
+row_noun = noun_for
 
 
 def budget_title(settings: Settings) -> str:
@@ -86,14 +68,12 @@ def target_text(target: Decimal, settings: Settings, locale: str) -> str:
     return rate_text(shown_rate(float(target), settings.goal), settings, locale)
 
 
-def rate_title(goal: Goal) -> str:
-    return RATE_TITLES[goal]
-
-
 def rate_noun(goal: Goal) -> str:
-    """The title as it stands inside a sentence."""
-    title = rate_title(goal)
-    return title if title.isupper() else title.lower()
+    return RATE_NAMES[goal]
+
+
+def rate_title(goal: Goal) -> str:
+    return RATE_NAMES[goal][0].upper() + RATE_NAMES[goal][1:]
 
 
 def shown_rate(rate: float, goal: Goal) -> float:

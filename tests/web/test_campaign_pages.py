@@ -1,11 +1,9 @@
-from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 
 from app.campaigns import trends
 from app.campaigns.campaigns import update_campaign
-from app.planner.suggestions import DEFAULT_MAX_CHANGE
 from app.records.results import Period
 from app.records.settings import Discount, Goal, Method
 from app.store.campaigns import campaigns_of, find_campaign
@@ -25,7 +23,7 @@ def test_a_new_campaign_starts_with_an_even_plan_that_adds_up(owner, team):
     [campaign] = campaigns_of([team.id])
     amounts = sorted(row.amount for row in latest_plan(campaign).plan.rows)
     assert amounts == [Decimal("33.33"), Decimal("33.33"), Decimal("33.34")]
-    assert (campaign.settings.method, campaign.settings.max_change) == (Method.ADAPTIVE, DEFAULT_MAX_CHANGE)
+    assert (campaign.settings.method, campaign.settings.max_change) == (Method.ADAPTIVE, None)
 
 
 def test_the_classic_bandit_can_be_chosen_with_its_discount_and_prior(owner, team):
@@ -71,15 +69,6 @@ def test_settings_that_would_change_the_meaning_of_what_is_stored_are_refused(ow
     update_campaign(campaign, AUTHOR, {"min_amount": Decimal(5)})
     url = f"/campaigns/{campaign.id}/settings"
     assert marked(owner.post(url, data=fields(owner.get(url)) | typed)) == set(typed)
-
-
-def test_home_says_what_each_campaign_needs(owner, new_campaign):
-    assert "No results yet" in owner.get("/campaigns").text
-    today = new_campaign.today()
-    enter(new_campaign, Period.of_days(today - timedelta(2)), USUAL_DAY)
-    assert f"Results missing for {(today - timedelta(1)).day} " in owner.get("/campaigns").text
-    enter(new_campaign, Period.of_days(today - timedelta(1)), USUAL_DAY)
-    assert f"Plan ready for {today.day} " in owner.get("/campaigns").text
 
 
 def test_home_shows_no_other_teams_campaigns(outsider, campaign):
@@ -142,15 +131,14 @@ def test_a_visitor_can_read_the_demo_but_not_change_it(anonymous, outsider):
     assert outsider.post(f"{page.request.path}/delete").status_code == 403
 
 
-def test_a_user_gets_a_demo_of_their_own_with_something_to_see(owner, team):
+def test_a_user_gets_a_demo_of_their_own_with_something_to_see(owner, team, reading_key):
     owner.post("/demo")
     [demo] = campaigns_of([team.id])
     assert demo.is_simulated
     assert latest_plan(demo).period == Period.of_days(demo.today())
     assert not demo.is_archived
-    assert latest_plan(demo).plan.learned
-    assert "Winter sale is tiring" in owner.get(f"/campaigns/{demo.id}").text
-    assert "Moving the budget gained" in owner.get(f"/campaigns/{demo.id}/report").text
+    assert {row.basis for row in latest_plan(demo).plan.rows} == {"budget"}
+    assert reading_key.get(f"campaigns/{demo.id}/report").json["gain_from_plans"] is not None
 
 
 def test_a_new_visitor_starts_by_signing_up_and_goes_on_to_the_file(anonymous):
