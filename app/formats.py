@@ -36,6 +36,7 @@ def _can_be_written(value: Number | None) -> TypeGuard[Number]:
     return value is not None and abs(float(value)) < _LARGEST
 
 
+@lru_cache(maxsize=64)
 def minor_digits(currency: str) -> int:
     """The decimal places of a currency: 2 for EUR, 0 for JPY."""
     return numbers.get_currency_precision(currency)

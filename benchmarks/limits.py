@@ -40,7 +40,11 @@ def timings(ads: int, days: int) -> Iterator[tuple[str, float]]:
     settings = suggest_settings(history.results, "EUR")
     observed = observe(history, settings)
     estimates = estimate(
-        history.results, observed, fit(observed), pace(history.results, observed, settings, None), settings
+        history.results,
+        observed,
+        fit(observed, settings),
+        pace(history.results, observed, settings, None),
+        settings,
     )
     plan = plan_from(estimates, settings)
     actions = {

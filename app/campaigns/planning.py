@@ -56,7 +56,7 @@ def _fitted(
 ) -> tuple[Observed, Fitted]:
     applied = store.applied_amounts(campaign, settings.unit, latest=APPLIED_PLANS)
     observed = observe(history, settings, previous, applied)
-    return observed, fit(observed, store.stored_fit(campaign))
+    return observed, fit(observed, settings, store.stored_fit(campaign))
 
 
 def _asks_for_the_same(plan: Plan, earlier: store.StoredPlan) -> bool:

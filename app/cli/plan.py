@@ -120,7 +120,7 @@ def plan_of(results: Results, currency: str, given: dict[str, Any]) -> Plan:
     if "budget" not in given:
         settings = replace(settings, budget=steady_budget(observed, settings))
     check_settings(settings)
-    return plan_for(results, observed, fit(observed), settings)
+    return plan_for(results, observed, fit(observed, settings), settings)
 
 
 def _set_running(results: Results, names: tuple[str, ...]) -> Results:

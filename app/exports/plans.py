@@ -5,8 +5,6 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-import numpy as np
-
 from app import formats
 from app.exports.cells import csv_file, csv_lines, csv_text, id_cell, text_cell
 from app.records.ads import Ad, Level
@@ -110,4 +108,4 @@ def _parents(ad: Ad) -> Iterator[str]:
 
 
 def _six_digits(value: float | None) -> str:
-    return "" if value is None else np.format_float_positional(value, 6, fractional=False, trim="-")
+    return "" if value is None else format(Decimal(f"{value:.6g}"), "f")

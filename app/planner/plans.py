@@ -29,7 +29,7 @@ def make_plan(
 ) -> Plan:
     """The plan for the period after the latest, or for `first_period` if there are no results yet."""
     observed = observe(history, settings, previous)
-    return plan_for(history.results, observed, fit(observed), settings, previous, first_period)
+    return plan_for(history.results, observed, fit(observed, settings), settings, previous, first_period)
 
 
 def plan_for(

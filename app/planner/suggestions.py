@@ -25,6 +25,9 @@ MOST_NATURAL_FIRST = (
 )
 RECENT_PERIODS = 7
 PARTIAL_PERIOD = 0.7  # of a usual one: a latest period that used less was probably exported before its end
+# Times its usual spend: room for a row's busy days. Any more is not money that its owner is spending.
+HEADROOM = 1.4
+MOST_OF_A_WEEK = 5  # days
 BUDGET_WITHOUT_RESULTS = Decimal(1000)
 
 
@@ -89,9 +92,22 @@ def recent_budget(results: Results, settings: Settings) -> Decimal:
 
 
 def steady_budget(observed: Observed, settings: Settings) -> Decimal:
-    """What the running rows have now. For trials, that is the latest period's, unless it looks cut short."""
+    """What the running rows have now, less what they leave unspent. For trials, the latest whole period's."""
     per_period = observed.observations.exposure.sum(axis=1) / observed.observations.lengths
-    recent, now = per_period[per_period > 0][-RECENT_PERIODS:], float(observed.now @ observed.active)
+    recent, now = per_period[per_period > 0][-RECENT_PERIODS:], usable_budget(observed, HEADROOM)
     usual = float(np.median(recent) if len(recent) else BUDGET_WITHOUT_RESULTS)
     is_sound = now > (0 if settings.goal.is_money else PARTIAL_PERIOD * usual)
     return max(rounded(now if is_sound else usual, settings), from_units(1, settings))
+
+
+def usable_budget(observed: Observed, headroom: float = 1.0) -> float:
+    """What the running rows have now, but of a budget no more than so many times what they spend of it."""
+    now, results = observed.now * observed.active, observed.observations
+    if results.budgets is None:
+        return float(now.sum())
+    lengths = np.array([period.length for period in observed.periods])
+    week = lengths[::-1].cumsum()[::-1] - lengths < DAYS_IN_WEEK
+    budgets = np.nan_to_num(results.budgets[week])
+    is_known = lengths[week] @ (budgets > 0) >= MOST_OF_A_WEEK
+    spent = (results.exposure[week] * (budgets > 0)).sum(axis=0) / np.where(is_known, budgets.sum(axis=0), 1)
+    return float(now @ np.where(is_known, np.minimum(headroom * spent, 1), 1))

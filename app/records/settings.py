@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
+from functools import cached_property
 
 from app.records.adjustments import Adjustment
 from app.records.ads import Level
@@ -24,21 +25,21 @@ class Goal(StrEnum):
     CONVERSIONS_PER_SPEND = "conversions_per_spend"
     REVENUE_PER_SPEND = "revenue_per_spend"
 
-    @property
+    @cached_property
     def success(self) -> Metric:
         return Metric(self.partition("_per_")[0])
 
-    @property
+    @cached_property
     def cost(self) -> Metric:
         """What the budget is counted in."""
         unit = self.partition("_per_")[2]
         return Metric.SPEND if unit == "spend" else Metric(f"{unit}s")
 
-    @property
+    @cached_property
     def is_money(self) -> bool:
         return self.cost is Metric.SPEND
 
-    @property
+    @cached_property
     def is_cost(self) -> bool:
         """Whether marketers think of its rate the other way up: as a cost per result."""
         return self.is_money and not self.success.is_money

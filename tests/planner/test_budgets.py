@@ -11,6 +11,7 @@ from app.planner.observing.activity import State
 from app.planner.observing.observe import observe
 from app.planner.observing.rows import for_rows, rows_at
 from app.planner.plans import make_plan
+from app.planner.suggestions import recent_budget
 from app.records.adjustments import Adjustment
 from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, BudgetKind, Delivery, Level, Status, place_of
 from app.records.plans import Basis, Label
@@ -103,6 +104,14 @@ def test_a_row_that_underspends_gets_no_more_and_the_plan_says_what_will_go_unsp
 @pytest.mark.parametrize("kind", [BudgetKind.LIFETIME, BudgetKind.SHARED])
 def test_a_budget_that_is_not_the_rows_own_for_a_day_is_not_its_level(kind):
     assert levels(EQUAL, holder(BROAD, 5000, kind=kind))[0] == (100, Basis.USED)
+
+
+def test_by_default_budget_that_goes_unspent_is_not_handed_to_the_other_rows():
+    found = history(steady({BROAD: 5}, spend=50) + steady({WARM: 5}), holder(BROAD, 1000), holder(WARM, 100))
+    budget = recent_budget(found.results, settings())
+    plan = make_plan(found, settings(budget))
+    assert (budget, plan.suggested_budget) == (170, None)
+    assert plan.rows[0].amount >= 50 and 80 <= plan.rows[1].amount <= 120
 
 
 def test_todays_budget_is_a_level_but_no_history():
@@ -210,7 +219,7 @@ def test_ads_in_other_ad_sets_of_one_budget_are_not_rivals():
 def test_one_account_whose_file_is_late_has_not_stopped():
     rows = steady({replace(BRAND, account="UK"): 5}, 24) + steady({replace(BRAND, account="US", id=4): 5})
     plan = plan_of(rows)
-    assert [row.amount for row in plan.rows] == [100, 100]
+    assert [(row.active, row.now) for row in plan.rows] == [(True, 100)] * 2
     assert "Results for Google US end at 15 Mar, so the plan uses older ones." in plan.alerts
 
 

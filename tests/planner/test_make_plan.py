@@ -114,11 +114,19 @@ def test_a_week_that_the_end_date_cuts_short_gets_its_part_of_the_budget():
     assert (plan.period, plan.budget, plan.rows[0].now) == (days(14, 16), 900, 300)
 
 
-def test_a_maximum_sends_the_rest_to_the_next_best_and_shows_its_cost():
+def test_a_maximum_sends_the_rest_to_the_next_best():
     plan = plan_of(THREE, limits=(limit(None, Level.AD, Bound.MAX, 0.6),))
     assert amounts(plan) == [180, 120, 0]
     assert by_name(plan, "limit") == {"Best": "the maximum of 60% for each ad", "Next": "", "Worst": ""}
-    assert 0 < plan.limits_cost < 120 * (0.10 - 0.05)  # returns diminish
+
+
+def test_a_plan_says_what_its_limits_cost():
+    rows = daily("Best", range(14), impressions=10_000, clicks=300) + daily(
+        "Next", range(14), impressions=10_000, clicks=100
+    )
+    limits = (limit(None, Level.AD, Bound.MAX, 0.6),)
+    plan = plan_of(rows, goal=Goal.CLICKS_PER_IMPRESSION, budget=20_000, limits=limits)
+    assert plan.limits_cost == pytest.approx(8000 * (0.03 - 0.01), rel=0.02)
 
 
 def test_limits_on_ads_groups_and_channels_hold_together():
@@ -213,7 +221,7 @@ def test_above_the_ad_level_the_plan_says_which_ads_to_pause_and_revive():
         (BEST, True, True),
         (NEXT, True, False),
     ]
-    slump = daily(BEST, range(14, 40), spend=300, conversions=6)
+    slump = daily(BEST, range(14, 42), spend=300, conversions=6)
     revived = plan_of([*SHOP, *slump], first, level=Level.GROUP).rows[0].ads[1]
     assert (revived.ad, revived.running, revived.run) == (NEXT, False, True)
 

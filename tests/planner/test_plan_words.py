@@ -34,7 +34,9 @@ def plan_believing(shares=None, **estimated):
     """The plan for THREE, had the method assessed it otherwise."""
     results, settings = results_of(*THREE), money_settings()
     observed = observe(History(results), settings)
-    estimates = estimate(results, observed, fit(observed), pace(results, observed, settings, None), settings)
+    estimates = estimate(
+        results, observed, fit(observed, settings), pace(results, observed, settings, None), settings
+    )
     if shares:
         estimated["assessment"] = replace(estimates.assessment, shares=np.array(shares))
     return worded(plan_from(replace(estimates, **estimated), settings))
@@ -195,7 +197,7 @@ def test_a_budget_far_above_what_was_seen_is_flagged_and_its_range_widens():
     )
     assert alert_about("€20,000 is far above the €200", large)
     assert all(row.beyond_seen and "is a guess" in row.reason for row in large.rows)
-    assert large.forecast.high / large.forecast.low > 2 * usual.forecast.high / usual.forecast.low
+    assert large.forecast.high / large.forecast.estimate > 1.5 * usual.forecast.high / usual.forecast.estimate
 
 
 def test_a_budget_that_would_cut_every_row_comes_with_an_offer_to_raise_it():

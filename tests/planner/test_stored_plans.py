@@ -10,7 +10,7 @@ import pytest
 from app.campaigns.applying import mark_applied, preview_plan
 from app.campaigns.campaigns import create_campaign, starting_settings, update_campaign
 from app.campaigns.changes import undo
-from app.engine import money
+from app.engine import adaptive, money
 from app.planner.plans import make_plan
 from app.records.ads import Ad
 from app.records.errors import Refusal
@@ -66,7 +66,7 @@ def test_an_undo_also_takes_back_what_the_mistake_did_to_the_plan(resting):
 def test_the_limits_that_a_campaign_started_with_do_not_tie_it_to_its_goal(team):
     settings = starting_settings(goal=Goal.CONVERSIONS_PER_SPEND, budget=Decimal(300))
     campaign = create_campaign(team.id, AUTHOR, "Shop", settings, ads=[Ad("A"), Ad("B")])
-    update_campaign(campaign, AUTHOR, {"goal": Goal.CLICKS_PER_IMPRESSION})
+    update_campaign(campaign, AUTHOR, {"goal": Goal.CLICKS_PER_IMPRESSION, "budget": Decimal(9000)})
     assert (campaign.settings.goal, campaign.settings.min_amount) == (Goal.CLICKS_PER_IMPRESSION, None)
 
 
@@ -128,10 +128,14 @@ def test_applied_amounts_of_money_are_never_taken_for_impressions(campaign):
     assert (applied_amounts(campaign), latest_plan(campaign).applied_at) == ({}, None)
 
 
-def test_a_preview_fits_nothing_again_and_gives_what_a_new_fit_would(campaign, monkeypatch):
+@pytest.mark.parametrize(
+    ("goal", "engine"), [(Goal.REVENUE_PER_SPEND, money), (Goal.CLICKS_PER_IMPRESSION, adaptive)]
+)
+def test_a_preview_fits_nothing_again_and_gives_what_a_new_fit_would(campaign, monkeypatch, goal, engine):
+    update_campaign(campaign, AUTHOR, {"goal": goal, "budget": Decimal(400)})
     settings = replace(campaign.settings, budget=Decimal(450))
     afresh = make_plan(load_history(campaign), settings, latest_plan(campaign).plan)
-    monkeypatch.delattr(money, "fit")
+    monkeypatch.delattr(engine, "fit")
     assert preview_plan(campaign, settings) == afresh
 
 

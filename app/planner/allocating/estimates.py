@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from app.engine import assess, money, thompson
+from app.engine import adaptive, assess, money, thompson
 from app.engine.assessment import Assessment, Learned
 from app.engine.evidence import gather
 from app.engine.observations import Choice, Observations
-from app.planner.allocating.fitting import Fitted, evidence_of, marked_broken, without
+from app.planner.allocating.fitting import Fitted, as_counted, evidence_of, marked_broken, without
 from app.planner.allocating.pacing import Pace
 from app.planner.allocating.responses import Response, SpendResponse, TrialResponse
 from app.planner.observing.observe import Observed
@@ -93,17 +93,21 @@ def estimate(
     now, competing, evidence = observed.now * part, observed.competing, evidence_of(observed)
     kept = _kept(now * observed.active, competing, budget)
     choice = choice_for(settings, competing, budget - kept.sum(), pace.periods_left)
-    counted = _counted(evidence)
-    fit, assessment = fitted.for_money, None if settings.takes_small_steps else assess(counted, choice)
-    if fit:
-        response: Response = SpendResponse(replace(fit.model, level=observed.now), part)
-        p_best = assessment.p_best if assessment else money.chance_of_best(fit.model, competing)
+    counted, fit = as_counted(evidence), fitted.for_money
+    if fit and settings.takes_small_steps:
+        assessment, p_best = None, money.chance_of_best(fit.model, competing)
+        trend, learned = fit.trend, fit.learned
     else:
-        assert assessment
-        response, p_best = TrialResponse(assessment.belief), assessment.p_best
+        assessment = (
+            adaptive.assess(counted, choice, fitted.for_trials)
+            if fitted.for_trials
+            else assess(counted, choice)
+        )
+        p_best, trend, learned = assessment.p_best, assessment.trend, assessment.learned
+        response: Response = TrialResponse(assessment.belief)
+    if fit:
+        response = SpendResponse(replace(fit.model, level=observed.now), part)
     is_classic = (settings.method, settings.aim) == (Method.THOMPSON, Aim.EARN)
-    findings = assessment or fit
-    assert findings
     return Estimates(
         results=results,
         observed=observed,
@@ -116,8 +120,8 @@ def estimate(
         kept=kept,
         p_best=p_best,
         classic_shares=p_best if is_classic else thompson.shares(gather(counted, choice)),
-        trend=findings.trend,
-        learned=findings.learned,
+        trend=trend,
+        learned=learned,
     )
 
 
@@ -125,11 +129,3 @@ def _kept(now: Floats, competing: Flags, budget: float) -> Floats:
     others = now * ~competing
     fits = others.sum() < budget and KEPT_DOWN_TO * now.sum() <= budget
     return others if fits or not others.any() else others * min(budget / now.sum(), KEPT_DOWN_TO)
-
-
-def _counted(evidence: Observations) -> Observations:
-    """For the methods that know nothing of marks and multipliers."""
-    sound = without(evidence, marked_broken(evidence))
-    if evidence.worth is None:
-        return sound
-    return replace(sound, successes=sound.successes * evidence.worth, worth=None)

@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from app.engine import money
+from app.engine import adaptive, money
 from app.engine.observations import Mark, Observations
 from app.planner.observing.observe import Observed
 from app.records.arrays import Flags
+from app.records.settings import Aim, Method, Settings
 
 ENGINE_VERSION = "2"  # raised whenever the same results and settings would give another split
 
@@ -19,19 +20,25 @@ ENGINE_VERSION = "2"  # raised whenever the same results and settings would give
 @dataclass(frozen=True, eq=False)
 class Fitted:
     digest: str  # of all that it was fitted to
-    for_money: money.Fit | None = None
+    for_money: money.Fit | None = None  # whatever the method, since forecasts rest on it too
+    for_trials: adaptive.Fit | None = None
 
     def to_bytes(self) -> bytes:
         return zlib.compress(msgspec.msgpack.encode(self, enc_hook=_from_numpy), 1)
 
 
-def fit(observed: Observed, stored: bytes | None = None) -> Fitted:
+def fit(observed: Observed, settings: Settings, stored: bytes | None = None) -> Fitted:
     """The stored fit if it is of these very results, and otherwise a new one."""
+    is_bandit = (settings.method, settings.aim) == (Method.ADAPTIVE, Aim.EARN)
+    if not (observed.rows and (settings.goal.is_money or is_bandit)):
+        return Fitted("")
     evidence = evidence_of(observed)
     digest = _digest(evidence)
     if stored and (earlier := _from_bytes(stored)) and earlier.digest == digest:
         return earlier
-    return Fitted(digest, money.fit(evidence) if evidence.spend is not None and observed.rows else None)
+    if settings.goal.is_money:
+        return Fitted(digest, for_money=money.fit(evidence))
+    return Fitted(digest, for_trials=adaptive.fit(as_counted(evidence)))
 
 
 def evidence_of(observed: Observed) -> Observations:
@@ -41,6 +48,14 @@ def evidence_of(observed: Observed) -> Observations:
         return reported
     own = replace(reported, successes=np.maximum(reported.successes - observed.other_successes, 0))
     return without(own, ~observed.comparable)
+
+
+def as_counted(evidence: Observations) -> Observations:
+    """For the methods that know nothing of marks and multipliers."""
+    sound = without(evidence, marked_broken(evidence))
+    if evidence.worth is None:
+        return sound
+    return replace(sound, successes=sound.successes * evidence.worth, worth=None)
 
 
 def without(observations: Observations, cells: Flags) -> Observations:

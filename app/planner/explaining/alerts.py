@@ -12,7 +12,7 @@ from app.planner.observing.activity import State
 from app.planner.observing.observe import Observed, complete_rows
 from app.planner.observing.rows import for_rows
 from app.planner.phrases import exactly, listed, noun_for, period_noun, quantity, roughly
-from app.planner.units import rounded
+from app.planner.suggestions import steady_budget, usable_budget
 from app.records.arrays import Flags
 from app.records.messages import Text, count, say
 from app.records.plans import Alert, Plan
@@ -29,10 +29,10 @@ STEADY_PART, STEADY_RUN = 0.3, 5
 
 
 def suggested_budget(observed: Observed, settings: Settings) -> Decimal | None:
-    """What the rows have now, if a budget for one period would cut that sharply."""
-    now = rounded(observed.now[observed.active].sum(), settings)
+    """The rows' steady level, if a budget for one period would cut their spend sharply."""
     is_plain = settings.goal.is_money and not (settings.budget_is_total or settings.monthly)
-    return now if is_plain and now > Decimal(WELL_ABOVE) * settings.budget else None
+    cuts = is_plain and usable_budget(observed) > WELL_ABOVE * float(settings.budget)
+    return steady_budget(observed, settings) if cuts else None
 
 
 def budget_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
