@@ -28,6 +28,7 @@ from app.store.database import db, transaction
 from app.store.result_tables import Unpacked
 from app.store.results import Stored, assembled, load_reports, load_stored, replaced_by_changes
 from app.store.summaries import save_summary
+from app.store.usage import check_quota
 
 
 class Edit:
@@ -75,6 +76,7 @@ def _store(edit: Edit, author: str, old_settings: Settings) -> None:
     found = saving.difference(edit.stored, after, written_in, edit.reported, reports)
     if not (found or undone or not campaign.version or db.session.is_modified(campaign)):
         return
+    check_quota(campaign.team_id, with_reserve=edit.kind not in (Kind.IMPORT, Kind.ENTRY))
     if change.is_reversible:
         change.repeats = found.repeats
         change.revisions = revisions(before, after, old_settings, campaign.settings)

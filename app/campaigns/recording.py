@@ -11,7 +11,6 @@ from app.records.results import Results
 from app.store.campaigns import Campaign
 from app.store.changes import Kind
 from app.store.results import load_results
-from app.store.usage import check_quota
 
 
 class Recorded(NamedTuple):
@@ -37,7 +36,6 @@ def record_results(
 def record(edit: Edit, batches: Sequence[Batch], answers: MergeAnswers) -> Merge:
     """The same, as part of a wider change, such as the one that creates the campaign."""
     campaign = edit.campaign
-    check_quota(campaign.team_id)
     merge = _merged(campaign, edit.results, batches, answers)
     if merge.changes_anything:
         edit.save(merge.results, merge.reported)
