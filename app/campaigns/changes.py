@@ -81,6 +81,7 @@ def _store(edit: Edit, author: str, old_settings: Settings) -> None:
         change.repeats = found.repeats
         change.revisions = revisions(before, after, old_settings, campaign.settings)
     edit.results, edit.number = found.results, change.number
+    del edit.stored, before  # their memory is needed for planning
     draft = draft_plan(campaign, reports.followed_by(found.reports).history(edit.results))
     summary = summarise(edit.results, draft.stored.plan, campaign.settings)
 

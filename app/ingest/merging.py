@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
-from functools import cached_property
 from operator import ne
 from typing import NamedTuple
 
@@ -62,39 +61,20 @@ class MergeAnswers:
 
 @dataclass(frozen=True, eq=False)
 class Merge:
-    before: Results
+    before: Results  # its ads, accounts and holders; the rows are not kept
     results: Results  # all of them, afterwards. The stored ads come first
     reported: Flags  # rows; those that were given
     currency: str  # empty if nothing says
     incoming: tuple[Results, ...] = ()  # each batch, in that currency
     skipped: int = 0  # new results that gave way to overlapping ones
     rates: Mapping[str, Decimal] = field(default_factory=dict)  # those that were used
-
-    @cached_property
-    def _shared_rows(self) -> tuple[Ints, Ints]:
-        return shared_rows(*shared_periods(self.before, self.results))
-
-    @property
-    def added(self) -> int:
-        return len(self.results) - len(self._shared_rows[1])
-
-    @cached_property
-    def updated(self) -> int:
-        old_rows, new_rows = self._shared_rows
-        old_rows, new_rows = old_rows[self.reported[new_rows]], new_rows[self.reported[new_rows]]
-        is_updated = np.zeros(len(new_rows), bool)
-        for was, now in zip(self.before.values.T, self.results.values.T, strict=True):  # to spare memory
-            is_updated |= ~np.isclose(now[new_rows], was[old_rows], rtol=0, atol=_SAME_FIGURE, equal_nan=True)
-        return int(is_updated.sum())
+    added: int = 0
+    updated: int = 0
+    removed: int = 0  # stored results that gave way to overlapping ones
 
     @property
     def unchanged(self) -> int:
         return int(self.reported.sum()) - self.added - self.updated
-
-    @property
-    def removed(self) -> int:
-        """Stored results that gave way to overlapping ones."""
-        return len(self.before) - len(self._shared_rows[0])
 
     @property
     def new_ads(self) -> int:
@@ -167,7 +147,23 @@ def merge_batches(
         joined = join_accounts(merged.results, incoming, batch.currencies, merged.currency, answers.rates)
         merged = _merge(merged, joined, answers)
         check_capacity(merged.results)
-    return merged
+    return _counted(merged)
+
+
+def _counted(merged: Merge) -> Merge:
+    before, after = merged.before, merged.results
+    old_rows, new_rows = shared_rows(*shared_periods(before, after))
+    is_updated = np.zeros(len(new_rows), bool)
+    for was, now in zip(before.values.T, after.values.T, strict=True):  # by metric, to spare memory
+        was, now = was[old_rows], now[new_rows]
+        is_updated |= (np.abs(now - was) > _SAME_FIGURE) | (np.isnan(was) > np.isnan(now))
+    return replace(
+        merged,
+        before=before.only(np.zeros(len(before), bool)),
+        added=len(after) - len(new_rows),
+        updated=int(is_updated.sum()),
+        removed=len(before) - len(old_rows),
+    )
 
 
 def as_reference(stored: Ad) -> Ad:

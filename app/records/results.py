@@ -156,12 +156,16 @@ class Results:
 
     def on_periods(self, periods: tuple[Period, ...]) -> "Results":
         """The same rows, numbered by other periods, which include theirs."""
+        if periods == self.periods:
+            return self
         numbers = {period: number for number, period in enumerate(periods)}
         places = np.array([numbers[period] for period in self.periods], np.int64)
         return replace(self, periods=periods, period_index=places[self.period_index])
 
     def without_empty_periods(self) -> "Results":
         used = np.bincount(self.period_index, minlength=len(self.periods)) > 0
+        if used.all():
+            return self
         periods = tuple(compress(self.periods, used))
         return replace(self, periods=periods, period_index=(used.cumsum() - 1)[self.period_index])
 

@@ -48,7 +48,7 @@ class Difference:
 def difference(
     stored: Stored, after: Results, written_in: int | Ints, reported: Flags | None, reports: Reports
 ) -> Difference:
-    """`after` holds all of the campaign's results, and every ad has its ID.
+    """`after` holds all of the campaign's results, and every ad has its ID. Its figures are rounded in place.
 
     `reported` marks its rows that the change stated, even if it left them as they were.
     """
@@ -58,7 +58,7 @@ def difference(
     if after.values is before.values:
         return found
     old, new = (_by_ad_id(each) for each in shared_periods(before, after))
-    new = replace(new, values=new.values.round(PLACES))
+    new.values.round(PLACES, out=new.values)
     old_rows, new_rows = shared_rows(old, new)
     same = np.ones(len(old_rows), bool)
     for was, now in zip(old.values.T, new.values.T, strict=True):  # by metric, to spare memory
@@ -70,7 +70,7 @@ def difference(
     is_replaced, is_written = np.ones(len(old), bool), np.ones(len(new), bool)
     is_replaced[old_rows[same]] = is_written[new_rows[same]] = False
     is_changed = _periods_of(old, is_replaced) | _periods_of(new, is_written)
-    found.results = replace(after, values=new.values).without_empty_periods()
+    found.results = after.without_empty_periods()
     found.periods = list(compress(old.periods, is_changed & _periods_of(old, slice(None))))
     found.blocks = _blocks(new, writers, is_changed[new.period_index])
     found.replaced = _blocks(old, stored.written_in, is_replaced)
