@@ -40,7 +40,7 @@ GOOD = {
         (NEXT_DAY, NEXT_DAY, "a", 9, 4, 0, 1, 0),
     ],
 }
-# Each with words of which its refusal has one. A file's cells and the API's types are checked where they are read.
+# Each with the words that name its cause. A file's cells and the API's types are checked as they are read.
 BAD = {
     "below zero": ([(DAY, DAY, "A", 900, 40, 5, -100, 0), B], ("negative", "below zero", "from 0", ">= -1")),
     "half a click": (
