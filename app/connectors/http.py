@@ -8,6 +8,7 @@ import logging
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ from app.records.errors import Refusal
 
 MEGABYTE = 1_000_000
 MAX_BYTES = 50 * MEGABYTE  # once unpacked
-MAX_SECONDS = 60.0  # for one reply, however it trickles in
+MAX_SECONDS = 60.0  # for one reply with its redirects, however it trickles in
 CONNECT_SECONDS = 10.0
 MAX_REDIRECTS = 5
 MAX_URL_LENGTH = 2_000
@@ -91,12 +92,28 @@ class Http:
 
     def send(self, method: str, url: str, headers: Mapping[str, str] | None = None, **content: Any) -> Reply:
         """One request, with `params`, `data` or `json` as in Requests. A redirect is not followed."""
+        return self._send(method, url, time.monotonic() + MAX_SECONDS, headers, **content)
+
+    def download(self, url: str) -> Reply:
+        """Follows redirects, and holds each to the same rules as the first address."""
+        deadline = time.monotonic() + MAX_SECONDS
+        for _ in range(MAX_REDIRECTS + 1):
+            reply = self._send("GET", url, deadline)
+            if reply.status not in _REDIRECTS or "Location" not in reply.headers:
+                return reply
+            with _as_address():
+                url = urljoin(url, reply.headers["Location"])
+        raise RemoteError(f"The address redirects more than {MAX_REDIRECTS} times.")
+
+    def _send(
+        self, method: str, url: str, deadline: float, headers: Mapping[str, str] | None = None, **content: Any
+    ) -> Reply:
         if self.gateway:
             url = f"{self.gateway.rstrip('/')}/{url.partition('://')[2]}"
         request = _prepared(method, url, headers=_HEADERS | dict(headers or {}), **content)
         destination = self._destination(request)
         try:
-            with self._connect(destination) as connected, _deadline(connected):
+            with self._connect(destination) as connected, _cut_off_at(deadline, connected):
                 return _exchange(connected, destination, request)
         except socket.gaierror:
             problem = "could not be found. Check the address"
@@ -108,16 +125,6 @@ class Http:
             problem = "could not be reached, or broke off its answer"
         # Raised out here, as the error that caused it may quote the address.
         raise Unavailable(f"{destination.host} {problem}.")
-
-    def download(self, url: str) -> Reply:
-        """Follows redirects, and holds each to the same rules as the first address."""
-        for _ in range(MAX_REDIRECTS + 1):
-            reply = self.send("GET", url)
-            if reply.status not in _REDIRECTS or "Location" not in reply.headers:
-                return reply
-            with _as_address():
-                url = urljoin(url, reply.headers["Location"])
-        raise RemoteError(f"The address redirects more than {MAX_REDIRECTS} times.")
 
     def _is_listed(self, url: Url) -> bool:
         return bool(self.gateway) or any(name in self.private_hosts for name in (_host(url), url.netloc))
@@ -195,7 +202,7 @@ def _tls() -> ssl.SSLContext:
 
 
 @contextmanager
-def _deadline(connected: socket.socket) -> Iterator[None]:
+def _cut_off_at(deadline: float, connected: socket.socket) -> Iterator[None]:
     """A socket's own timeout starts anew with every byte, so it would never end a slow drip."""
     is_late = threading.Event()
 
@@ -204,7 +211,7 @@ def _deadline(connected: socket.socket) -> Iterator[None]:
         with suppress(OSError):
             socket.socket.shutdown(connected, socket.SHUT_RDWR)  # beneath TLS, which another thread is using
 
-    timer = threading.Timer(MAX_SECONDS, cut_off)
+    timer = threading.Timer(deadline - time.monotonic(), cut_off)
     timer.daemon = True
     timer.start()
     try:

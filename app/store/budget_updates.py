@@ -46,7 +46,7 @@ class AutoApply(Grant, Model):
     __tablename__ = "auto_applies"
     __table_args__ = ({"sqlite_autoincrement": True},)
 
-    kind = "automatic apply"
+    kind = "automatic-apply rule"
     least_role = Role.OWNER
 
     id: Mapped[int] = mapped_column(primary_key=True)

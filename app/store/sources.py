@@ -1,7 +1,7 @@
 """Where results are pulled from, and the connections through which platforms are reached."""
 
 from collections.abc import Iterable, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
@@ -140,6 +140,8 @@ def _active() -> Select[int, int | None]:
     )
 
 
-def make_due(source_ids: Iterable[int]) -> None:
-    later = update(Source).where(Source.id.in_(source_ids), Source.due_at > utc_now())
-    db.session.execute(later.values(due_at=utc_now(), job_id=None))
+def make_due(source_ids: Iterable[int], within: timedelta = timedelta(0)) -> None:
+    due_at = utc_now() + within
+    db.session.execute(
+        update(Source).where(Source.id.in_(source_ids), Source.due_at > due_at).values(due_at=due_at)
+    )

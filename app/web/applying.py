@@ -126,6 +126,6 @@ def automate(campaign_id: int) -> ResponseReturnValue:
 @blueprint.post("/automatic/stop")
 def stop_automating(campaign_id: int) -> ResponseReturnValue:
     """Any editor may pull the brake."""
-    automatic.stop_auto_apply(load_campaign(campaign_id, Role.EDITOR), signed_in_user().email)
-    flash("Plans now wait for your approval.")
+    was_on = automatic.stop_auto_apply(load_campaign(campaign_id, Role.EDITOR), signed_in_user().email)
+    flash("Plans now wait for your approval." if was_on else "Nothing changed.")
     return redirect(url_for("sources.index", campaign_id=campaign_id))

@@ -136,8 +136,8 @@ def callback() -> ResponseReturnValue:
 def allow_applying(team_id: int, connection_id: int) -> ResponseReturnValue:
     connection = load_connection(load_team(team_id, Role.OWNER).id, connection_id)
     allowed = request.form.get("allowed") == "yes"
-    connections.allow_applying(connection, allowed)
-    flash("Editors can now apply plans through it." if allowed else "It now only reads.")
+    done = "Editors can now apply plans through it." if allowed else "It now only reads."
+    flash(done if connections.allow_applying(connection, allowed) else "Nothing changed.")
     if campaign_id := request.form.get("campaign", type=int):
         return redirect(url_for("sources.index", campaign_id=campaign_id))
     return redirect(url_for(".index", team_id=team_id))

@@ -39,8 +39,9 @@ def show() -> str:
 def set_mail() -> ResponseReturnValue:
     user = signed_in_user()
     if "stop" in request.form:
-        digests.unsubscribe(mail_digest_of(user.id))
-        flash("You get no more digests.")
+        flash(
+            "You get no more digests." if digests.unsubscribe(mail_digest_of(user.id)) else "Nothing changed."
+        )
     else:
         digests.subscribe(user, request.form.get("time_zone", ""))
         flash(f"The digest will come to {user.email} each morning.")
@@ -51,8 +52,11 @@ def set_mail() -> ResponseReturnValue:
 def set_webhook(team_id: int) -> ResponseReturnValue:
     team, form = load_team(team_id, Role.OWNER), request.form
     if "stop" in form:
-        digests.unsubscribe(webhook_digest_of(team_id))
-        flash("The webhook is removed.")
+        flash(
+            "The webhook is removed."
+            if digests.unsubscribe(webhook_digest_of(team_id))
+            else "Nothing changed."
+        )
     else:
         count_remote_call()
         try:

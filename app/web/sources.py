@@ -16,7 +16,7 @@ from app.store.campaigns import Campaign
 from app.store.sources import Source, find_source, sources_of
 from app.store.teams import Role
 from app.web.access import load_campaign, my_teams, signed_in_user
-from app.web.fields import conflict_flashed, show_refusal
+from app.web.fields import show_refusal
 from app.web.remote import count_remote_call, load_connection, progress_of
 from app.web.templating import current_locale
 
@@ -145,7 +145,6 @@ def import_by_hand(campaign_id: int, source_id: int) -> ResponseReturnValue:
 @blueprint.post("/<int:source_id>/remove")
 def remove(campaign_id: int, source_id: int) -> ResponseReturnValue:
     source = load_source(campaign_id, source_id)
-    with conflict_flashed():
-        sources.remove_source(source, signed_in_user().email)
-        flash("The source is removed. Its results stay.")
+    sources.remove_source(source, signed_in_user().email)
+    flash("The source is removed. Its results stay.")
     return _back(campaign_id)

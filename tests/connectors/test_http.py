@@ -128,6 +128,12 @@ def test_a_redirect_loop_ends(serve):
         fetch_file(LISTED, serve(redirect("/")))
 
 
+def test_redirects_share_one_deadline(serve, monkeypatch):
+    monkeypatch.setattr(http, "MAX_SECONDS", 0.25)
+    with pytest.raises(Unavailable, match="took too long"):
+        fetch_file(LISTED, serve(lambda _: time.sleep(0.1) or redirect("/")))
+
+
 def test_a_proxy_in_the_environment_is_not_used(serve, monkeypatch):
     monkeypatch.setenv("http_proxy", serve(Response("from the proxy")))
     monkeypatch.setenv("no_proxy", "")

@@ -87,6 +87,15 @@ def test_a_plan_is_applied_decreases_first_recorded_and_put_back(shop, ready, wo
     assert (applied(shop), can_revert(shop, back), can_revert(shop, update)) == (None, False, False)
 
 
+def test_the_next_sync_starts_from_what_was_applied(shop, ready):
+    source = ready()
+    update = done(approved(shop))
+    sync(source)
+    assert {row.name: row.now for row in latest_plan(shop).plan.rows} == PLANNED
+    done(revert(shop, AUTHOR, update))
+    assert applied(shop) is None
+
+
 def test_nothing_can_be_applied_until_an_owner_allows_it(shop, ready, world):
     connection = ready().connection
     earlier = review_plan(shop)

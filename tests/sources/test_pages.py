@@ -4,9 +4,13 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from app.campaigns.connected.sources import add_address
+from app.campaigns.connected.sources import TIME_TO_IMPORT, add_address
+from app.campaigns.imports import import_files
+from app.ingest.answers import ImportAnswers
+from app.ingest.files import File
+from app.readers import DateOrder
 from app.records.sources import Platform
-from app.store.database import db
+from app.store.database import utc_now
 from app.store.encryption import decrypt
 from app.store.sources import connections_of, sources_of
 from app.store.teams import Role, memberships_of
@@ -93,4 +97,7 @@ def test_a_sheet_that_needs_a_choice_is_imported_by_hand_once(shop, editor, shee
     assert "Import it by hand" in editor.get(f"/campaigns/{shop.id}/sources").text
     preview = editor.post(f"/campaigns/{shop.id}/sources/{source.id}/import", follow_redirects=True)
     assert "01/02/2026" in preview.text
-    db.session.rollback()
+    assert source.due_at <= utc_now() + TIME_TO_IMPORT
+    import_files(shop, AUTHOR, [File(sheet.text.encode())], ImportAnswers(date_order=DateOrder.DAY_FIRST))
+    sheet.text += "02/02/2026,Reviews,100,9\n"
+    assert (sync(source).remedy, str(source.covers_until)) == (None, "2026-02-02")

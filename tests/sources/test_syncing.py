@@ -18,6 +18,7 @@ from app.campaigns.connected.sources import add_address, answer_question, remove
 from app.campaigns.connected.syncing import sync_source
 from app.campaigns.imports import import_files
 from app.ingest.files import File
+from app.ingest.overlaps import Overlap
 from app.jobs.sources import start_what_is_due
 from app.records.errors import Refusal
 from app.records.results import Metric
@@ -83,6 +84,14 @@ def test_the_first_pull_goes_back_90_days_and_later_ones_as_far_as_is_restated(s
             1, 1, 0, Decimal(100 + ago), Decimal(0)
         )
     assert (sync(source).outcome, spend(shop)) == ("1 restated result.", 90 * 300 + 28)
+
+
+def test_a_first_pull_that_was_undone_is_made_again_in_full(shop, connect, world):
+    world.days = 90
+    source = sync(connect())
+    undo(shop, AUTHOR, changes_of(shop, limit=1)[0])
+    sync(source)
+    assert spend(shop) == 90 * 300
 
 
 def test_the_days_missed_during_a_long_failure_are_caught_up(shop, connect, world):
@@ -153,12 +162,26 @@ def test_ads_that_were_imported_from_a_file_are_the_same_ads(shop, connect, worl
     import_files(
         shop, AUTHOR, [File(f"{header},Amount spent (EUR),Purchases\n{line}\n".encode(), "meta.csv")]
     )
-    source = sync(connect())
-    if source.question:
-        assert source.question.field == "identity"
-        answer_question(source, "same")
-        sync(source)
+    assert sync(connect()).question is None
     assert (len(load_results(shop).ads), spend(shop)) == (4, 14 * 300)
+
+
+@pytest.mark.parametrize(("choice", "extra"), [(Overlap.REPLACE, 0), (Overlap.KEEP, 0), (Overlap.BOTH, 700)])
+def test_a_report_on_whole_weeks_is_asked_about_once(shop, connect, world, choice, extra):
+    first, last = (world.today() - timedelta(ago) for ago in (14, 8))
+    header = (
+        "Reporting starts,Reporting ends,Account ID,Campaign name,Campaign ID,Amount spent (EUR),Purchases"
+    )
+    text = f"{header}\n{first},{last},{fake.ACCOUNT_ID},Carousel,13,700,14\n"
+    import_files(shop, AUTHOR, [File(text.encode(), "meta.csv")])
+    source = sync(connect())
+    assert (source.question.field, spend(shop)) == ("overlap", 700)
+    answer_question(source, choice)
+    assert (sync(source).remedy, spend(shop), sync(source).outcome) == (
+        None,
+        14 * 300 + extra,
+        "Nothing new.",
+    )
 
 
 def test_each_source_is_next_due_on_its_accounts_morning(connect, world):

@@ -42,11 +42,13 @@ def allow_auto_apply(campaign: Campaign, user: User, max_change: Decimal, max_da
 
 
 @transaction()
-def stop_auto_apply(campaign: Campaign, author: str) -> None:
-    if find_auto_apply(campaign):
+def stop_auto_apply(campaign: Campaign, author: str) -> bool:
+    """Whether it was on."""
+    if was_on := find_auto_apply(campaign) is not None:
         lock_campaign(campaign)
         drop_auto_apply(campaign)
         add_change(campaign, author, Kind.SETTINGS, "Stopped plans from applying by themselves")
+    return was_on
 
 
 def approve_by_itself(campaign: Campaign) -> int | None:

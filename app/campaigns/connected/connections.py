@@ -90,8 +90,10 @@ def _keep(connection: Connection, user: User, connector: Connector, is_pasted: b
 
 
 @transaction()
-def allow_applying(connection: Connection, allowed: bool) -> None:
-    connection.can_apply = allowed
+def allow_applying(connection: Connection, allowed: bool) -> bool:
+    """Whether that changed anything."""
+    was_allowed, connection.can_apply = connection.can_apply, allowed
+    return allowed != was_allowed
 
 
 @transaction()

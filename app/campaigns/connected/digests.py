@@ -56,9 +56,11 @@ def set_webhook(team: Team, user: User, url: str, time_zone: str) -> None:
 
 
 @transaction()
-def unsubscribe(digest: Digest | None) -> None:
+def unsubscribe(digest: Digest | None) -> bool:
+    """Whether there was one."""
     if digest:
         db.session.delete(digest)
+    return digest is not None
 
 
 def _schedule(digest: Digest, time_zone: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import msgspec
@@ -29,6 +30,7 @@ from app.store.leases import RELEASED
 from app.store.sources import Connection, Source, make_due, sources_of
 
 MAX_SOURCES = 250  # for one campaign
+TIME_TO_IMPORT = timedelta(minutes=10)  # by hand, after which the source is tried again
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,10 @@ def fetch_as_upload(source: Source) -> Upload:
     campaign = source.campaign
     if source.address is None or campaign.team_id is None:
         raise Refusal("Only a sheet or file can be imported by hand.")
-    return keep_files(campaign.team_id, campaign, files_at(decrypt(source.address), source.name))
+    upload = keep_files(campaign.team_id, campaign, files_at(decrypt(source.address), source.name))
+    with transaction():
+        make_due([source.id], within=TIME_TO_IMPORT)
+    return upload
 
 
 def answers_of(answers: dict[str, Any]) -> ImportAnswers:

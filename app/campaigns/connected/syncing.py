@@ -24,9 +24,12 @@ from app.connectors.connector import AccessEnded
 from app.connectors.http import RemoteError, Unavailable
 from app.connectors.pulling import pull
 from app.ingest.merging import Batch, Merge, RateQuestion
+from app.ingest.overlaps import Overlap
+from app.records.ads import bare_account_id
 from app.records.errors import Conflict, Question, Refusal
 from app.records.results import Period
 from app.records.sources import OpenQuestion, Selection
+from app.store.ads import load_ads
 from app.store.database import db, transaction, utc_now
 from app.store.encryption import WrongKey, decrypt
 from app.store.sources import Connection, Remedy, Source, find_source
@@ -63,7 +66,7 @@ class _Sync:
             if source.attempts > MAX_ATTEMPTS:
                 raise RemoteError(f"The pull was interrupted {MAX_ATTEMPTS} times. It may be too large.")
             if source.connection and source.selection:
-                self._pull_account(source.connection, source.selection, source.covers_until)
+                self._pull_account(source.connection, source.selection, _covered(source))
             else:
                 self._pull_address(decrypt(str(source.address)))
         except LeaseLost:
@@ -129,8 +132,8 @@ class _Sync:
 
     def _succeed(self, outcome: str, covers_until: date | None) -> None:
         """In the transaction that stores the results, so that a source removed meanwhile stores none."""
-        # The same days overlap again tomorrow. Any other answer is remembered, or was for this once.
-        answers = {field: answer for field, answer in self.answers.items() if field == "overlap"}
+        # What was left out comes again tomorrow. Any other answer is remembered, or was for this once.
+        answers = {"overlap": Overlap.KEEP} if self.answers.get("overlap") == Overlap.KEEP else {}
         self.lease.release(
             outcome=outcome,
             remedy=None,
@@ -161,6 +164,13 @@ class _Sync:
             return Remedy.WAIT
         is_unreadable = self.is_address and not isinstance(error, RemoteError | WrongKey)
         return Remedy.IMPORT if is_unreadable else Remedy.CHECK
+
+
+def _covered(source: Source) -> date | None:
+    """None also if its results have been undone, so that they are pulled from the beginning again."""
+    account_id = source.on_platform()[1].account.id
+    is_stored = any(bare_account_id(ad.account_id) == account_id for ad in load_ads(source.campaign_id))
+    return source.covers_until if is_stored else None
 
 
 def _question(error: Exception) -> OpenQuestion | None:
