@@ -24,7 +24,7 @@ from app.records.sources import Platform, Progress
 from app.store.budget_updates import find_auto_apply, find_update, latest_update
 from app.store.changes import changes_of
 from app.store.database import db, utc_now
-from app.store.plans import latest_plan
+from app.store.plans import applied_amounts, latest_plan
 from app.store.sources import find_connection
 from app.store.teams import add_team
 from tests.campaigns import AUTHOR
@@ -87,13 +87,29 @@ def test_a_plan_is_applied_decreases_first_recorded_and_put_back(shop, ready, wo
     assert (applied(shop), can_revert(shop, back), can_revert(shop, update)) == (None, False, False)
 
 
-def test_the_next_sync_starts_from_what_was_applied(shop, ready):
+def test_a_plan_stays_applied_after_a_sync_until_it_is_put_back(shop, ready):
     source = ready()
     update = done(approved(shop))
     sync(source)
-    assert {row.name: row.now for row in latest_plan(shop).plan.rows} == PLANNED
+    assert (applied(shop), can_apply(shop, latest_plan(shop))) == (PLANNED, False)
     done(revert(shop, AUTHOR, update))
     assert applied(shop) is None
+
+
+@pytest.mark.parametrize("is_synced", [False, True])
+def test_a_second_plan_for_the_day_also_takes_back_what_the_first_raised(shop, ready, world, is_synced):
+    source = ready()
+    done(approved(shop))
+    if is_synced:
+        sync(source)
+    lock(shop, reviews=100, winter=120, carousel=80)
+    assert not any(offer.has_drifted for offer in review_plan(shop).offers)
+    second = done(approved(shop))
+    assert world.writes[3:] == [("Reviews", 100), ("Winter sale", 120)]
+    assert applied(shop) == world.amounts
+    done(revert(shop, AUTHOR, second))
+    assert world.amounts == PLANNED
+    assert [sorted(each.values()) for each in applied_amounts(shop).values()] == [[80, 90, 130]]
 
 
 def test_nothing_can_be_applied_until_an_owner_allows_it(shop, ready, world):

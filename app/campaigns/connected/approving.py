@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 
-from app.campaigns.connected.reviewing import can_apply as can_apply
 from app.campaigns.connected.reviewing import planned_changes, why_stale
 from app.records.errors import Conflict, Refusal
 from app.records.sources import BudgetChange, Progress

@@ -10,7 +10,7 @@ from app.connectors.platforms import CONNECTORS
 from app.exports.plans import daily_budget
 from app.records.ads import Ad, BudgetKind, Delivery, account_key
 from app.records.errors import Refusal
-from app.records.plans import Plan, PlanRow
+from app.records.plans import Basis, Plan, PlanRow
 from app.records.sources import BudgetChange, LiveBudget, holder_key
 from app.store.budget_updates import latest_update
 from app.store.campaigns import Campaign
@@ -19,6 +19,7 @@ from app.store.sources import Source, sources_of
 
 LeftOut = list[tuple[PlanRow, str]]  # changes that must be made by hand, each with the reason
 
+ROUNDING = Decimal("0.001")  # a budget that went to another currency and back may be off by so much
 _KINDS_LEFT_ALONE = {
     BudgetKind.LIFETIME: "It has a lifetime budget.",
     BudgetKind.SHARED: "It shares its budget with other campaigns.",
@@ -30,7 +31,7 @@ class Offer:
     """A change from the live budget, which the user can approve."""
 
     change: BudgetChange
-    planned_from: Decimal  # the budget that the plan knew of
+    planned_from: Decimal  # the budget that the plan knew of, or that we have set since
     starts_tomorrow: bool
     rate: Decimal  # to the campaign's currency
 
@@ -71,7 +72,12 @@ class Review:
 def can_apply(campaign: Campaign, stored: StoredPlan) -> bool:
     """Whether any of the plan's changes could be set from here. It asks no platform."""
     sources = sources_of([campaign])
-    return bool(sources and planned_changes(stored.plan, sources)[0]) and not why_stale(campaign, stored)
+    changes = planned_changes(stored.plan, sources)[0] if sources else []
+    return any(_is_worth_making(change) for change in changes) and not why_stale(campaign, stored)
+
+
+def _is_worth_making(change: BudgetChange) -> bool:
+    return abs(change.difference) > ROUNDING * change.before
 
 
 def why_stale(campaign: Campaign, stored: StoredPlan) -> str:
@@ -94,17 +100,18 @@ def review_plan(campaign: Campaign) -> Review:
     changes, left_out = planned_changes(stored.plan, sources)
     needed = {change.source_id for change in changes}
     live = {source.id: _live_budgets(source) for source in sources if source.id in needed}
+    ours = {change.key: change.after for change in last.changes} if last else {}
     rows, offers = {row.key: row for row in stored.plan.rows}, []
     for change in changes:
         budget = live[change.source_id].get(change.holder_key)
         if budget is None or (budget.kind, budget.delivery) != (BudgetKind.DAILY, Delivery.ACTIVE):
             reason = "The platform no longer runs it on a daily budget of its own."
             left_out += [(rows[key], reason) for key in change.row_keys if not rows[key].holds]
-        elif budget.latest != change.after:
+        elif _is_worth_making(from_live := replace(change, before=budget.latest)):
             account = rows[change.row_keys[0]].account
             rate = account.rate if account and account.rate else Decimal(1)
-            from_live = replace(change, before=budget.latest)
-            offers.append(Offer(from_live, change.before, budget.changes_at_midnight, rate))
+            known = budget.latest if ours.get(change.key) == budget.latest else change.before
+            offers.append(Offer(from_live, known, budget.changes_at_midnight, rate))
     offers.sort(key=lambda offer: offer.change.turn)
     return Review(stored, last.id if last else 0, offers, left_out)
 
@@ -116,7 +123,10 @@ def _live_budgets(source: Source) -> dict[str, LiveBudget]:
 
 
 def planned_changes(plan: Plan, sources: list[Source]) -> tuple[list[BudgetChange], LeftOut]:
-    """Each is from the budget that the plan knew of."""
+    """Each is from the budget that the plan knew of.
+
+    Those that are to stay as they are come too: an earlier plan for the same day may have moved them.
+    """
     if not (plan.settings.goal.is_money and plan.period.dated):
         return [], [(row, "The plan does not split money by the day.") for row in plan.changes]
     by_account = {_account_of(source): source for source in sources if source.selection}
@@ -126,7 +136,7 @@ def planned_changes(plan: Plan, sources: list[Source]) -> tuple[list[BudgetChang
         by_holder[account_key(place), holder_key(place) if row.holder else row.key].append(row)
     changes, left_out = [], []
     for (account, _), rows in by_holder.items():
-        if sum(row.change for row in rows if not row.holds):
+        if any(not row.holds or row.basis is not Basis.USED for row in rows):
             try:
                 changes.append(_change(plan, rows, by_account.get(account)))
             except Refusal as reason:

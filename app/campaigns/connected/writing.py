@@ -25,7 +25,7 @@ from app.store.budget_updates import BudgetUpdate, find_update, latest_update
 from app.store.campaigns import Campaign, lock_campaign
 from app.store.changes import Kind, add_change
 from app.store.database import db, transaction, utc_now
-from app.store.plans import StoredPlan, record_applied, take_back_applied
+from app.store.plans import StoredPlan, applied_amounts, record_applied, take_back_applied
 from app.store.sources import Source, find_source
 
 APPROVAL_LASTS = timedelta(hours=1)  # a server that was down for longer must not wake up and move money
@@ -175,7 +175,7 @@ def _campaign_and_plan(update: BudgetUpdate) -> tuple[Campaign, StoredPlan]:
 @transaction()
 def _finish(update_id: int, lease: Lease, problem: str) -> None:
     if update := find_update(update_id):
-        _record(update, [change for change in update.changes if change.progress is Progress.MADE])
+        _record(update, update.changes)
         lease.release(due_at=None, problem=problem)
 
 
@@ -184,37 +184,35 @@ def settle(source: Source, budgets: Iterable[LiveBudget]) -> None:
     update = latest_update(source.campaign)
     if not (update and update.is_finished):
         return
-    live = {budget.key: budget.latest for budget in budgets}
-    decided = {
-        change.key: replace(change, progress=Progress.MADE if is_made else Progress.NOT_MADE)
-        for change in update.changes
-        if change.progress is Progress.SENT and change.source_id == source.id
-        for is_made in [live.get(change.holder_key) == change.after]
-    }
+    live, decided = {budget.key: budget.latest for budget in budgets}, {}
+    for change in update.changes:
+        if change.progress is Progress.SENT and change.source_id == source.id:
+            is_made = live.get(change.holder_key) == change.after
+            decided[change.key] = replace(change, progress=Progress.MADE if is_made else Progress.NOT_MADE)
     if decided:
         with transaction():
-            _record(update, [change for change in decided.values() if change.progress is Progress.MADE])
             update.changes = tuple(decided.get(change.key, change) for change in update.changes)
+            _record(update, decided.values())
 
 
-def _record(update: BudgetUpdate, made: list[BudgetChange]) -> None:
-    """As the plan's applied amounts. A row that nobody has changed counts at what it had."""
-    if not made:
+def _record(update: BudgetUpdate, changes: Iterable[BudgetChange]) -> None:
+    """Those that were made, as the plan's applied amounts. Any other row counts at what it has."""
+    if not (made := [change for change in changes if change.progress is Progress.MADE]):
         return
     campaign, stored = _campaign_and_plan(update)
     lock_campaign(campaign)
     db.session.refresh(stored)
     plan = stored.plan
-    rows, digits = {row.key: row for row in plan.rows}, formats.minor_digits(plan.settings.currency)
-    before = {row.key: row.now for row in plan.rows}
-    amounts = before | stored.applied_amounts
-    for change in made:
-        for key in change.row_keys:
-            really_set = round(rows[key].amount * change.after / change.planned, digits)
-            amounts[key] = before[key] if update.is_revert else really_set
-    if update.is_revert and amounts == before:
+    if update.is_revert and all(change.progress is Progress.MADE for change in update.changes):
         take_back_applied(stored)
     else:
+        earlier = stored.applied_amounts or applied_amounts(campaign, latest=1).get(plan.period, {})
+        amounts, planned = {row.key: earlier.get(row.key, row.now) for row in plan.rows}, plan.amounts
+        digits = formats.minor_digits(plan.settings.currency)
+        for change in made:
+            amounts |= {
+                key: round(planned[key] * change.after / change.planned, digits) for key in change.row_keys
+            }
         record_applied(stored, stored.applied_at or utc_now(), amounts)
     count, period = formats.count(len(made), "budget"), formats.period(plan.period)
     what = f"Put back {count} from before" if update.is_revert else f"Set {count} according to"
