@@ -31,9 +31,10 @@ POLL_SECONDS = 0.2
 HEARTBEAT_SECONDS = 5
 SILENCE_UNTIL_DEAD = timedelta(seconds=30)
 SECONDS_TO_FINISH = 15
+# How many run at once in each instance, and for one team in all of them.
 QUEUES: dict[Pool, dict[str, Any]] = {
     Pool.COMPUTING: {"worker_concurrency": 1, "partition_concurrency": 1},
-    Pool.WAITING: {"worker_concurrency": 12},
+    Pool.WAITING: {"worker_concurrency": 14, "partition_concurrency": 10},
 }
 
 log = logging.getLogger(__name__)
@@ -53,8 +54,7 @@ class Runner:
 
     def enqueue(self, job: Job, status: Status, arguments: tuple[Any, ...], key: str | None) -> str:
         options = EnqueueOptions(workflow_name="run", queue_name=job.pool, workflow_id=status.id)
-        if job.pool is Pool.COMPUTING:
-            options["queue_partition_key"] = str(status.team_id)
+        options["queue_partition_key"] = str(status.team_id)
         if key:
             options["deduplication_id"] = f"{job.name} {key}"
             options["duplication_policy"] = "return-existing"

@@ -11,8 +11,8 @@ from flask import current_app
 from app.cli import main
 from app.cli.workers import MAX_RESIDENT_BYTES, MEMORY_FILE
 from app.config import current_config
-from app.jobs import MAX_ATTEMPTS, Status, job_status
-from app.jobs.runner import Runner
+from app.jobs import MAX_ATTEMPTS, Pool, Status, job_status
+from app.jobs.runner import QUEUES, Runner
 from tests.jobs.examples import add, fail, hoard, wait_for
 from tests.servers import serving
 
@@ -81,6 +81,17 @@ def test_a_process_that_has_grown_is_replaced_once_it_is_idle(start_server):
     grown = finished(hoard.start(MAX_RESIDENT_BYTES, team_id=1)).result
     eventually(lambda: not Path(f"/proc/{grown}").exists())
     assert finished(hoard.start(0, team_id=1)).result not in (grown, None)
+
+
+def test_one_teams_slow_jobs_leave_room_for_anothers(start_server, tmp_path):
+    limits = QUEUES[Pool.WAITING]
+    for _ in range(limits["worker_concurrency"]):
+        wait_for.start(str(tmp_path), team_id=1)
+    start_server("log")
+    eventually(lambda: len(numbers_in(tmp_path / "runs")) >= limits["partition_concurrency"])
+    assert finished(fail.start("It had its turn.", team_id=2)).error == "It had its turn."
+    assert len(numbers_in(tmp_path / "runs")) == limits["partition_concurrency"]
+    (tmp_path / "go").touch()
 
 
 def test_a_restore_drops_the_jobs_that_were_waiting(start_server, environment, tmp_path):
