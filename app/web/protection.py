@@ -10,7 +10,6 @@ from flask_wtf import CSRFProtect
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter
 
-from app.config import MEGABYTE as MEGABYTE
 from app.config import Config, current_config
 from app.users.sessions import SESSION_LIFETIME
 from app.web import allowances, resends
