@@ -20,6 +20,7 @@ from app.jobs.sources import start_what_is_due
 from app.records.ads import Level
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan
+from app.records.settings import Cadence
 from app.records.sources import Platform, Progress
 from app.store.budget_updates import find_auto_apply, find_update, latest_update
 from app.store.changes import changes_of
@@ -360,6 +361,17 @@ def test_a_plan_between_ads_sets_the_sum_on_their_holder(shop, connect, world):
     done(approved(shop))
     reviews = sum(row.amount for row in plan.rows if row.ad.campaign == "Reviews")
     assert (world.amounts["Reviews"], latest_plan(shop).applied_amounts) == (reviews, plan.amounts)
+
+
+@pytest.mark.parametrize("cadence", [Cadence.DAY, Cadence.WEEK])
+def test_the_methods_own_plan_is_set_as_daily_budgets_that_keep_the_total(shop, connect, world, cadence):
+    update_campaign(
+        shop, AUTHOR, {"cadence": cadence, "budget": Decimal(300 if cadence is Cadence.DAY else 2_100)}
+    )
+    sync(connect(can_apply=True))
+    assert done(approved(shop)).problem == ""
+    assert world.amounts["Reviews"] > 100 > world.amounts["Carousel"]
+    assert sum(world.amounts.values()) == pytest.approx(300, abs=Decimal("0.02"))
 
 
 def test_an_account_in_yen_is_set_in_whole_yen(shop, connect, world):

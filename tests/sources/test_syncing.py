@@ -3,6 +3,7 @@
 import gzip
 import json
 import logging
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -13,8 +14,16 @@ import pytest
 from app.campaigns.campaigns import delete_campaign, move_campaign, update_campaign
 from app.campaigns.changes import undo
 from app.campaigns.connected.attention import source_troubles
+from app.campaigns.connected.connections import connect_by_token
 from app.campaigns.connected.schedule import MAX_ATTEMPTS, next_morning
-from app.campaigns.connected.sources import add_address, answer_question, remove_source
+from app.campaigns.connected.sources import (
+    accounts_in,
+    add_address,
+    answer_question,
+    choices_in,
+    choose_account,
+    remove_source,
+)
 from app.campaigns.connected.syncing import sync_source
 from app.campaigns.imports import import_files
 from app.ingest.files import File
@@ -34,7 +43,7 @@ from app.users.teams import delete_team
 from tests.campaigns import AUTHOR
 from tests.connectors.fakes import world as fake
 from tests.security.routes import stored_rows
-from tests.sources.connected import SECRETS, sync
+from tests.sources.connected import CREDENTIALS, SECRETS, sync
 
 
 def spend(campaign):
@@ -137,6 +146,28 @@ def test_a_sheet_that_goes_bad_leaves_its_results(shop, address, sheet, text, st
     sync(address)
     sheet.text, sheet.status = text, status
     assert (sync(address).remedy, spend(shop)) == (remedy, 200)
+
+
+@pytest.mark.parametrize("days_behind", [1, 10])
+@pytest.mark.parametrize("other", [Platform.GOOGLE, Platform.META])
+def test_a_failed_sources_budgets_do_not_go_to_the_one_that_works(
+    shop, owner, connect, world, monkeypatch, days_behind, other
+):
+    update_campaign(shop, AUTHOR, {"budget": Decimal(600)})
+    earlier = world.today() - timedelta(days_behind + 1)
+    with monkeypatch.context() as patched:
+        patched.setattr(world, "today", lambda: earlier)
+        sync(connect())
+    monkeypatch.setattr("tests.connectors.fakes.meta.ACCOUNT_ID", "5550002")
+    connection = connect_by_token(shop.team_id, owner.user, other, CREDENTIALS)
+    world.campaigns = [
+        replace(each, id=f"2{each.id}", ads={f"2{ad}": day for ad, day in each.ads.items()})
+        for each in world.campaigns
+    ]
+    selection = choices_in(connection, accounts_in(connection)[0].id).select()
+    sync(choose_account(shop, AUTHOR, connection, selection))
+    rows = latest_plan(shop).plan.rows
+    assert [(row.active, row.now) for row in rows] == [(True, 100)] * 6
 
 
 def test_a_fault_of_ours_is_logged_and_tried_again(address, monkeypatch, caplog):

@@ -15,7 +15,7 @@ from app.connectors.addresses import describe, fetch_file
 from app.connectors.http import Http
 from app.connectors.platforms import CONNECTORS
 from app.ingest.answers import ImportAnswers
-from app.ingest.files import File, unpack
+from app.ingest.files import File
 from app.readers import tidy
 from app.records.ads import Delivery, Level
 from app.records.errors import Conflict, Refusal
@@ -137,9 +137,8 @@ def remove_source(source: Source, author: str) -> None:
     db.session.delete(source)
 
 
-def files_at(url: str, name: str) -> list[File]:
-    """Several, if it is a ZIP."""
-    return list(unpack([File(fetch_file(guarded_http(), url), name)]))
+def file_at(url: str, name: str) -> File:
+    return File(fetch_file(guarded_http(), url), name)
 
 
 def fetch_as_upload(source: Source) -> Upload:
@@ -147,7 +146,7 @@ def fetch_as_upload(source: Source) -> Upload:
     campaign = source.campaign
     if source.address is None or campaign.team_id is None:
         raise Refusal("Only a sheet or file can be imported by hand.")
-    upload = keep_files(campaign.team_id, campaign, files_at(decrypt(source.address), source.name))
+    upload = keep_files(campaign.team_id, campaign, [file_at(decrypt(source.address), source.name)])
     with transaction():
         make_due([source.id], within=TIME_TO_IMPORT)
     return upload

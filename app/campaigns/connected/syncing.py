@@ -16,13 +16,14 @@ from app.campaigns.connected.schedule import (
     leasing,
     next_morning,
 )
-from app.campaigns.connected.sources import answers_of, files_at
+from app.campaigns.connected.sources import answers_of, file_at
 from app.campaigns.connected.writing import settle
 from app.campaigns.imports import examine_files, store_import
 from app.campaigns.recording import record_results
 from app.connectors.connector import AccessEnded
 from app.connectors.http import RemoteError, Unavailable
 from app.connectors.pulling import pull
+from app.ingest.files import unpack
 from app.ingest.merging import Batch, Merge, RateQuestion
 from app.ingest.overlaps import Overlap
 from app.records.ads import bare_account_id
@@ -80,11 +81,11 @@ class _Sync:
     def _pull_address(self, url: str) -> None:
         self.report(0.1, "Fetching the file")
         self.lease.keep()
-        fetched = files_at(url, self.name)
+        file = file_at(url, self.name)
         self.report(0.5, "Reading the file")
         with _computing:
             campaign, answers = self._still_there().campaign, answers_of(self.answers)
-            files = examine_files(campaign, fetched, answers)
+            files = examine_files(campaign, unpack([file]), answers)
             self.report(0.8, "Making the plan")
             with transaction():
                 outcome = store_import(campaign, AUTHOR, files, answers)
@@ -99,9 +100,8 @@ class _Sync:
 
         with using(connection, before_call) as connector:
             last = selection.account.today() - timedelta(1)  # today's figures are only a part of a day
-            first = min(covered or last, last) - timedelta(
-                (connector.restated_days if covered else FIRST_DAYS) - 1
-            )
+            days = connector.restated_days if covered else FIRST_DAYS
+            first = min(covered or last, last) - timedelta(days - 1)
             budgets = connector.budgets(selection.account, selection.campaign_ids)
             results = pull(connector, selection, budgets, Period.of_days(first, last))
         self.report(0.8, "Making the plan")
@@ -111,17 +111,12 @@ class _Sync:
             with transaction():
                 found = NOTHING_NEW if covered else f"No results in the last {FIRST_DAYS} days."
                 if len(results):
-                    merge, change = record_results(
-                        source.campaign,
-                        AUTHOR,
-                        [Batch(results)],
-                        answers_of(self.answers),
-                        self._history_line,
-                    )
+                    batches, answers = [Batch(results)], answers_of(self.answers)
+                    merge, change = record_results(source.campaign, AUTHOR, batches, answers, self._describe)
                     found = f"{_summary(merge)}." if change else NOTHING_NEW
                 self._succeed(found, last)
 
-    def _history_line(self, merge: Merge) -> str:
+    def _describe(self, merge: Merge) -> str:
         return f"Pulled from “{self.name}”: {_summary(merge)}"
 
     def _still_there(self) -> Source:
