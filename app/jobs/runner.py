@@ -9,6 +9,7 @@ import pkgutil
 import secrets
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
 from typing import Any
@@ -50,6 +51,10 @@ class Runner:
         for module in pkgutil.iter_modules(app.jobs.__path__, "app.jobs."):
             import_module(module.name)
         self.engine, self.client = _open_queues(config)
+        # Each pool keeps its own threads. The memory that one import has freed is of use only to its thread.
+        self.threads = {
+            pool: ThreadPoolExecutor(limits["worker_concurrency"]) for pool, limits in QUEUES.items()
+        }
         flask_app.extensions["jobs"] = self
 
     def enqueue(self, job: Job, status: Status, arguments: tuple[Any, ...], key: str | None) -> str:
@@ -116,8 +121,11 @@ class Runner:
                 yield self.id not in busy
 
     def _run(self, job_id: str, name: str, team_id: int | None, arguments: tuple[Any, ...]) -> None:
-        with self.app.app_context():
-            JOBS[name].run(job_status(job_id) or Status(job_id, team_id), arguments)
+        def work() -> None:
+            with self.app.app_context():
+                JOBS[name].run(job_status(job_id) or Status(job_id, team_id), arguments)
+
+        self.threads[JOBS[name].pool].submit(work).result()
 
     def _start_scheduled(self, name: str) -> None:
         if self.runs_schedules and name in JOBS:
