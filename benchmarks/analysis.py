@@ -9,27 +9,29 @@ from app.store.database import db, transaction, utc_now
 from app.store.plans import add_plan, latest_plan, record_applied
 from app.store.results import periods_with_results
 from app.store.teams import Team
+from app.store.users import find_user
 from app.users.keys import create_key
 from benchmarks.inputs import SIZES, shop_results
 from benchmarks.installation import EMAIL, TEAM_ID, Installation, installation, print_costs
 
 CAMPAIGNS = 50
-PLANNED_PERIODS = 60
 PAGES = {"pacing": "pacing", "spending": "curve", "creatives": "creatives", "adjustments": "adjustments"}
 
 
 def getter(site: Installation) -> Callable[[str], Callable[[], object]]:
     with site.app.app_context():
-        secret = create_key(db.session.get_one(Team, TEAM_ID), EMAIL, f"Key {utc_now()}", can_write=False)
+        secret = create_key(
+            db.session.get_one(Team, TEAM_ID), find_user(EMAIL), f"Key {utc_now()}", can_write=False
+        )
     return lambda path: partial(site.request, "GET", path, headers={"Authorization": f"Bearer {secret}"})
 
 
 def with_past_plans(site: Installation, campaign_id: int) -> None:
-    """The latest plan, as if issued and applied on each recent day, so that there is a gain to find."""
+    """The latest plan, as if issued and applied on each day, so that there is a gain to find."""
     with site.app.app_context(), transaction():
         campaign = find_campaign(campaign_id)
         plan = latest_plan(campaign).plan
-        for period in periods_with_results(campaign)[7:][-PLANNED_PERIODS:]:
+        for period in periods_with_results(campaign)[7:]:
             record_applied(add_plan(campaign, replace(plan, period=period)), utc_now())
 
 

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cache
 
 import numpy as np
 from scipy.special import ndtri
@@ -15,7 +16,7 @@ from app.engine.observations import Observations
 from app.engine.verdict import can_judge
 from app.planner.observing.observe import Observed
 from app.planner.observing.rows import by_key
-from app.records.arrays import Flags, Floats
+from app.records.arrays import Flags, Floats, Ints
 from app.records.reports import Gain, GainFromPlans, PlanFollowed
 from app.records.results import Period
 
@@ -74,10 +75,14 @@ def _by_period(observed: Observed, issued: Issued) -> tuple[Floats, Floats]:
     position = {row.key: at for at, row in enumerate(observed.rows)}
     columns = {key: position[row.key] for key, row in by_key(observed.rows).items()}
 
-    def by_row(parts: Mapping[str, float] | Mapping[str, Decimal]) -> Floats:
+    @cache  # most plans have the same rows as the one before
+    def places(keys: tuple[str, ...]) -> Ints:
         """Rows that are gone land in a last column, which is dropped."""
-        at = np.array([columns.get(key, len(position)) for key in parts], np.int64)
-        return np.bincount(at, list(map(float, parts.values())), len(position) + 1)[:-1].astype(float)
+        return np.array([columns.get(key, len(position)) for key in keys], np.int64)
+
+    def by_row(parts: Mapping[str, float] | Mapping[str, Decimal]) -> Floats:
+        amounts = np.fromiter(parts.values(), float, len(parts))
+        return np.bincount(places(tuple(parts)), amounts, len(position) + 1)[:-1].astype(float)
 
     ends = [period.last for period in observed.periods]
     planned, applied = np.zeros((2, len(ends), len(position)))
