@@ -25,6 +25,7 @@ TINY = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Following:
+    are_budgets: Flags  # periods: whether the shares are of budgets, rather than of what was used
     totals: Floats  # periods: all budgets together, or what was used where they are not known
     actual: Floats  # periods × rows: shares
     planned: Floats  # likewise; the actual ones where there was no plan
@@ -76,7 +77,9 @@ def follow(observations: Observations, planned: Floats, applied: Floats) -> Foll
     adherence = np.where(is_applied & ~splits.are_budgets & (seen >= stated / 2), stated, seen).clip(0, 1)
     adherence[_moved(asked) < LEAST_ASKED] = np.nan
     planned = np.where(has_plan[:, None], before + asked, splits.actual)
-    return Following(splits.totals, splits.actual, planned, before, began, size, adherence)
+    return Following(
+        splits.are_budgets, splits.totals, splits.actual, planned, before, began, size, adherence
+    )
 
 
 def _splits(observations: Observations, since: Ints) -> Splits:

@@ -21,9 +21,13 @@ from app.records.reports import Gain, GainFromPlans, PlanFollowed
 from app.records.results import Period
 
 RANGE_SCORE = float(ndtri(0.95))
-# The plans were chosen by the very curves that judge them, which flatters them: the optimiser's curse.
-# These are its bias and its scatter in simulated accounts, as parts of the budget that was moved.
-OPTIMISM, MODEL_ERROR = 0.04, 0.03
+# These come from simulated accounts. The plans were chosen by the very curves that judge them, which
+# flatters them (the optimiser's curse) by this part of the budget that was moved.
+OPTIMISM = 0.04
+# The curves' own error is that of forecasting, and is smaller for amounts that have since been tried.
+HINDSIGHT = 0.7
+# A further error for each part of the budget that was moved. Spend alone hides the rows' ceilings.
+ERROR_WITH_BUDGETS, ERROR_WITH_SPEND = 0.035, 0.1
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,8 @@ def gain_between(
     # The curves give the gain as a part of all successes, and the successes that were counted give its size.
     expected = money.expected(model, actual).total.estimate.sum() + TINY
     moved = np.abs(actual - other).sum() / 2 / actual.sum()
-    part, sd = mean / expected - OPTIMISM * moved, np.hypot(sd / expected, MODEL_ERROR * moved)
+    error = np.where(following.are_budgets[counted], ERROR_WITH_BUDGETS, ERROR_WITH_SPEND).mean()
+    part, sd = mean / expected - OPTIMISM * moved, np.hypot(HINDSIGHT * sd / expected, error * moved)
     return Gain(
         *(observations.successes[counted].sum() * (part + RANGE_SCORE * sd * np.array([0, -1, 1]))).tolist()
     )

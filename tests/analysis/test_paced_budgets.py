@@ -102,6 +102,10 @@ def test_a_small_correction_waits_and_a_large_one_does_not():
     assert paced(spent([80] * 11), previous=100, **MONTHLY).budget == 111
 
 
+def test_the_last_day_does_not_jump_for_a_trifle():
+    assert paced(spent([99] * 30), previous=100, **MONTHLY).budget == 100
+
+
 def test_a_steady_budget_never_exceeds_what_is_left():
     assert paced(spent([100.1] * 30), previous=100, **MONTHLY).budget == 97
 

@@ -25,6 +25,7 @@ from app.records.results import Period, Results
 from app.records.settings import Settings
 
 STEADY_WITHIN = 0.05  # a smaller correction waits until it has grown
+SHORTFALL = 0.01  # of the whole budget: leaving this unspent is better than a jump on the last days
 MOST_CATCH_UP = 2  # times a month's usual day: what is left beyond that would be spent badly
 LEAST_DELIVERY = 0.8  # more headroom than this would only go to rows that cannot spend it either
 WEIGHT_RANGE = (0.1, 10)
@@ -85,12 +86,15 @@ def _spread(
     left = window.budget - spend.total(window.period)
     delivery = _delivery(observed, spend)
     needed = sum(_part_for(period, each, spend, delivery, settings) for each in windows)
-    if (
-        previous
-        and previous.settings == settings
-        and abs(float(previous.budget) - needed) <= STEADY_WITHIN * needed
-    ):
-        needed = min(float(previous.budget), max(left, needed))
+    days_left = window.period.last - period.first + 1
+    if previous and previous.settings == settings:
+        harmless = SHORTFALL * window.budget * period.length / days_left
+        if (
+            -STEADY_WITHIN * needed
+            <= needed - float(previous.budget)
+            <= max(STEADY_WITHIN * needed, harmless)
+        ):
+            needed = min(float(previous.budget), max(left, needed))
 
     budget, alerts = rounded(needed, settings), _gap_alerts(spend, window, settings)
     kind = "month" if settings.monthly else "total"
@@ -100,7 +104,7 @@ def _spread(
     }
     if budget <= 0:
         return Pace(period, Decimal(0), problem=say(f"pacing.{kind}_used_up", **about), alerts=alerts)
-    days = count(window.period.last - period.first + 1, "day")
+    days = count(days_left, "day")
     shown = exactly(rounded(max(left, 0), settings), settings)
     return Pace(
         period, budget, note=say(f"pacing.{kind}_left", left=shown, days=days, **about), alerts=alerts
