@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -29,11 +30,46 @@ _DIGITS = re.compile(r"\d[\d.,]*|[.,]\d+")
 # Meta counts these in whole units (an "offset" of 1), whatever minor units they officially have.
 _WHOLE_BUDGETS = {"CLP", "COP", "CRC", "HUF", "IDR", "ISK", "JPY", "KRW", "PYG", "TWD", "VND"}
 
+_SEVENS, _ONLY_DIGITS = str.maketrans("0123456789", "7" * 10), str.maketrans("", "", "-.")
+
 _locale = lru_cache(maxsize=64)(Locale.parse)
 
 
 def _can_be_written(value: Number | None) -> TypeGuard[Number]:
     return value is not None and abs(float(value)) < _LARGEST
+
+
+def _written(plain: str, write: Callable[..., str], *options: object) -> str:
+    """Babel is too slow for a page of 500 rows, so it writes one number of each shape: all sevens."""
+    return _layout(plain.translate(_SEVENS), write, *options).format(*plain.translate(_ONLY_DIGITS))
+
+
+@lru_cache(maxsize=4096)
+def _layout(sevens: str, write: Callable[..., str], *options: object) -> str:
+    return write(Decimal(sevens), *options).replace("7", "{}")
+
+
+def _as_number(value: Decimal, locale: str) -> str:
+    return numbers.format_decimal(value, locale=_locale(locale), decimal_quantization=False)
+
+
+def _as_typed(value: Decimal, locale: str) -> str:
+    return numbers.format_decimal(value, "0.######", _locale(locale))
+
+
+def _as_percent(value: Decimal, locale: str, places: int) -> str:
+    pattern = "#,##0." + "0" * places + "%" if places else "#,##0%"
+    return numbers.format_percent(value.scaleb(-2), pattern, _locale(locale))
+
+
+def _as_money(value: Decimal, locale: str, currency: str, whole: bool) -> str:
+    pattern = _locale(locale).currency_formats["standard"].pattern.replace(".00", "") if whole else None
+    return numbers.format_currency(value, currency, pattern, _locale(locale), currency_digits=not whole)
+
+
+def _trimmed(text: str) -> str:
+    """Without an exponent, or zeros after the last decimal."""
+    return f"{Decimal(text).normalize():f}"
 
 
 @lru_cache(maxsize=64)
@@ -51,9 +87,7 @@ def number(value: Number | None, locale: str = ENGLISH, places: int = 2) -> str:
     """`1,234.5`, with at most so many decimal places."""
     if not _can_be_written(value):
         return MISSING
-    return numbers.format_decimal(
-        round(float(value), places), locale=_locale(locale), decimal_quantization=False
-    )
+    return _written(_trimmed(str(round(float(value), places))), _as_number, locale)
 
 
 def significant(value: Number | None, locale: str = ENGLISH, digits: int = 3) -> str:
@@ -66,8 +100,7 @@ def significant(value: Number | None, locale: str = ENGLISH, digits: int = 3) ->
 def percent(fraction: float | None, locale: str = ENGLISH, places: int = 0) -> str:
     if not _can_be_written(fraction):
         return MISSING
-    pattern = "#,##0." + "0" * places + "%" if places else "#,##0%"
-    return numbers.format_percent(float(fraction), pattern, _locale(locale))
+    return _written(f"{Decimal(str(fraction)).scaleb(2):.{places}f}", _as_percent, locale, places)
 
 
 def chance(probability: float, locale: str = ENGLISH) -> str:
@@ -81,8 +114,8 @@ def money(value: Number | None, currency: str, locale: str = ENGLISH, *, whole: 
     """`€1,234.50`, or `€1,234` if `whole`."""
     if not _can_be_written(value):
         return MISSING
-    pattern = _locale(locale).currency_formats["standard"].pattern.replace(".00", "") if whole else None
-    return numbers.format_currency(value, currency, pattern, _locale(locale), currency_digits=not whole)
+    plain = f"{Decimal(str(value)):.{0 if whole else minor_digits(currency)}f}"
+    return _written(plain, _as_money, locale, currency, whole)
 
 
 def amount(value: Number | None, settings: Settings, locale: str = ENGLISH) -> str:
@@ -96,7 +129,7 @@ def typed(value: Number | None, locale: str = ENGLISH) -> str:
     """A value for an input field, which `parse_number` reads back unchanged."""
     if not _can_be_written(value):
         return ""
-    return numbers.format_decimal(value, "0.######", _locale(locale))
+    return _written(_trimmed(f"{Decimal(str(value)):.6f}"), _as_typed, locale)
 
 
 def day(value: date, *, year: bool = False) -> str:

@@ -1,7 +1,9 @@
 from datetime import date
 from decimal import Decimal
+from random import Random
 
 import pytest
+from babel import numbers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -78,3 +80,22 @@ def test_a_period_names_its_month_once():
 def test_an_absurd_estimate_never_stops_a_plan_from_being_written(value):
     texts = [formats.significant(value), formats.percent(value, places=3), formats.money(value, "KWD")]
     assert [text == formats.MISSING for text in texts] == [abs(value) > 1e20] * 3
+
+
+@pytest.mark.parametrize("locale", ["en", "de", "de_CH", "en_IN", "fr", "ar", "he", "ja", "sv"])
+def test_numbers_are_written_just_as_babel_would(locale):
+    random = Random(locale)
+    for _ in range(100):
+        value = random.choice([1, 1, -1]) * round(10 ** random.uniform(-4, 13), random.randrange(5))
+        currency = random.choice(["EUR", "JPY", "KWD", "INR"])
+        assert formats.money(value, currency, locale) == numbers.format_currency(
+            value, currency, locale=locale
+        )
+        assert formats.number(value, locale) == numbers.format_decimal(round(value, 2), locale=locale)
+        assert formats.typed(value, locale) == numbers.format_decimal(value, "0.######", locale)
+        assert formats.percent(value, locale, 1) == numbers.format_percent(value, "#,##0.0%", locale)
+
+
+@pytest.mark.parametrize(("currency", "digits"), [("EUR", 2), ("KWD", 3), ("JPY", 0), ("TWD", 0), ("HUF", 0)])
+def test_a_budget_has_only_the_decimals_that_the_platforms_take(currency, digits):
+    assert formats.budget_digits(currency) == digits

@@ -1,11 +1,14 @@
 """What follows a plan: trying other settings on it, and marking it as applied."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
 from app import formats
 from app.campaigns.planning import plan_with_fit
 from app.planner.checking import check_amount, check_settings
+from app.planner.observing.rows import subjects
+from app.records.ads import Level
 from app.records.errors import Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.settings import Bound, Limit, Settings
@@ -24,25 +27,30 @@ def preview_plan(campaign: Campaign, settings: Settings) -> Plan:
     return plan_with_fit(campaign, load_history(campaign), settings)[0]
 
 
-def locked_amounts(settings: Settings) -> dict[str, Decimal]:
-    """By the row's key."""
-    return {limit.key: limit.value for limit in settings.limits if _is_row_lock(limit)}
+def locked_amounts(settings: Settings, rows: Sequence[PlanRow] = ()) -> dict[str, Decimal]:
+    """By the key that each row has now."""
+    return {key: limit.value for limit, key in _row_locks(settings, rows).items()}
 
 
-def with_locks(settings: Settings, rows: tuple[PlanRow, ...], amounts: dict[str, Decimal]) -> Settings:
+def with_locks(settings: Settings, rows: Sequence[PlanRow], amounts: dict[str, Decimal]) -> Settings:
     """The settings with just these of the plan's rows locked, and every other limit as it was."""
-    levels = {row.key: row.level for row in rows}
-    locks = {key: Limit(levels[key], key, Bound.LOCK, amount) for key, amount in amounts.items()}
-    kept = [
-        limit
-        for limit in settings.limits
-        if not (_is_row_lock(limit) and limit.key in levels) or limit == locks.get(limit.key)
-    ]
-    return replace(settings, limits=(*kept, *(lock for lock in locks.values() if lock not in kept)))
+    levels, old = {row.key: row.level for row in rows}, _row_locks(settings, rows)
+    changed = {limit for limit, key in old.items() if key in levels and amounts.get(key) != limit.value}
+    still = {key for limit, key in old.items() if limit not in changed}
+    new = [Limit(levels[key], key, Bound.LOCK, amount) for key, amount in amounts.items() if key not in still]
+    return replace(settings, limits=(*(limit for limit in settings.limits if limit not in changed), *new))
 
 
-def _is_row_lock(limit: Limit) -> bool:
-    return limit.bound is Bound.LOCK and not limit.is_share and bool(limit.key)
+def _row_locks(settings: Settings, rows: Sequence[PlanRow]) -> dict[Limit, str]:
+    """Each with its row's key, which differs from its own if an ID or an account has since become known."""
+    locks = [each for each in settings.limits if each.bound is Bound.LOCK and each.key and not each.is_share]
+    levels = {lock.level for lock in locks} - {Level.AD}
+    known = {
+        key: subject.key
+        for level in levels
+        for key, subject in subjects([row.ad for row in rows], level).items()
+    }
+    return {lock: known.get(lock.key, lock.key) for lock in locks}
 
 
 @transaction()

@@ -1,6 +1,10 @@
 """A stored campaign's next plan, from its history and what its earlier plans left behind."""
 
-from typing import NamedTuple
+import zlib
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
 
 from app.planner.allocating.fitting import Fitted, fit
 from app.planner.calendar import first_planned_period
@@ -43,7 +47,7 @@ def draft_plan(campaign: Campaign, history: History) -> Draft:
     if earlier and _asks_for_the_same(plan, earlier):
         amounts = dict(zip(plan.amounts, earlier.applied_amounts.values(), strict=True))
         store.record_applied(stored, earlier.applied_at, amounts)
-    return Draft(stored, fitted.to_bytes())
+    return Draft(stored, _to_bytes(fitted))
 
 
 def issue_plan(campaign: Campaign, draft: Draft) -> None:
@@ -56,7 +60,8 @@ def _fitted(
 ) -> tuple[Observed, Fitted]:
     applied = store.applied_amounts(campaign, settings.unit, latest=APPLIED_PLANS)
     observed = observe(history, settings, previous, applied)
-    return observed, fit(observed, settings, store.stored_fit(campaign))
+    stored = store.stored_fit(campaign)
+    return observed, fit(observed, settings, _from_bytes(stored) if stored else None)
 
 
 def _asks_for_the_same(plan: Plan, earlier: store.StoredPlan) -> bool:
@@ -67,3 +72,24 @@ def _asks_for_the_same(plan: Plan, earlier: store.StoredPlan) -> bool:
     if amounts == list(earlier.applied_amounts.values()):
         return True
     return plan.period == earlier.period and amounts == list(earlier.plan.amounts.values())
+
+
+def _to_bytes(fitted: Fitted) -> bytes:
+    return zlib.compress(msgspec.msgpack.encode(fitted, enc_hook=_from_numpy), 1)
+
+
+def _from_bytes(stored: bytes) -> Fitted | None:
+    """None for a fit that an earlier engine stored in another shape."""
+    try:
+        return msgspec.msgpack.decode(zlib.decompress(stored), type=Fitted, dec_hook=_to_numpy)
+    except msgspec.ValidationError:
+        return None
+
+
+def _from_numpy(value: np.ndarray | np.generic) -> object:
+    return (value.dtype.str, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value.item()
+
+
+def _to_numpy(_: type, stored: Any) -> np.ndarray:
+    dtype, shape, data = stored
+    return np.frombuffer(data, dtype).reshape(shape)

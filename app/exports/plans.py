@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from app import formats
 from app.exports.cells import csv_file, csv_lines, csv_text, id_cell, text_cell
-from app.records.ads import Ad, Level
+from app.records.ads import Ad, Delivery, Level
 from app.records.plans import Plan, PlanRow
 from app.records.settings import UNKNOWN_CURRENCY
 from app.wording import words
@@ -16,6 +16,7 @@ COLUMNS = (
     *("ad", "share", "amount", "p_best", "now", "change", "unit", "label", "reason", "limit"),
     *("cost_per_result", "rate", "rate_low", "rate_high", "forecast", "forecast_low", "forecast_high"),
     *("classic_share", "start", "end", "channel", "campaign", "group", "id"),
+    *("level", "account", "account_amount", "account_currency"),
 )
 STATUS_COLUMNS = ("channel", "campaign", "group", "ad_id", "ad", "status")
 
@@ -55,10 +56,12 @@ def status_csv(plan: Plan) -> bytes:
 
 
 def switches(row: PlanRow) -> list[tuple[Ad, bool]]:
-    """A row's ads, and whether each should run."""
-    if row.level is Level.AD:
-        return [(row.ad, row.amount > 0)]
-    return [(advice.ad, advice.run and row.amount > 0) for advice in row.ads]
+    """A row's ads, and whether each should run. One that is off stays so, unless the plan revives it."""
+    advised = [(each.ad, each.running, each.run) for each in row.ads]
+    return [
+        (ad, run and row.amount > 0 and not (running and ad.delivery in (Delivery.PAUSED, Delivery.ENDED)))
+        for ad, running, run in ([(row.ad, row.now > 0, True)] if row.level is Level.AD else advised)
+    ]
 
 
 def daily_budget(rows: Sequence[PlanRow], plan: Plan) -> Decimal:
@@ -100,6 +103,8 @@ def _rows(plan: Plan, spell_id: Callable[[str], str]) -> Iterator[tuple[object, 
             *map(_six_digits, estimates),
             *(f"{row.classic_share:.6f}", *plan.period.as_text()),
             *(*_parents(row.ad), spell_id(platform_id(row))),
+            *(row.level, text_cell(row.ad.account) or spell_id(row.ad.account_id), row.account_amount),
+            row.account.currency if row.account and row.account_amount is not None else "",
         )
 
 

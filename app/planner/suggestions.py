@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from app.planner.observing.observe import DAYS_IN_WEEK, Observed, complete_rows, observe
+from app.planner.observing.activity import WEEK
+from app.planner.observing.observe import Observed, complete_rows, observe
 from app.planner.units import from_units, rounded
 from app.records.ads import Level
 from app.records.errors import Refusal
@@ -78,7 +79,7 @@ def natural_cadence(results: Results) -> Cadence:
     if not results.periods[0].dated:
         return Cadence.NUMBER
     usual_length = median_low(period.length for period in results.periods[-RECENT_PERIODS:])
-    return Cadence.WEEK if usual_length == DAYS_IN_WEEK else Cadence.DAY
+    return Cadence.WEEK if usual_length == WEEK else Cadence.DAY
 
 
 def natural_level(results: Results, goal: Goal) -> Level:
@@ -106,7 +107,7 @@ def usable_budget(observed: Observed, headroom: float = 1.0) -> float:
     if results.budgets is None:
         return float(now.sum())
     lengths = np.array([period.length for period in observed.periods])
-    week = lengths[::-1].cumsum()[::-1] - lengths < DAYS_IN_WEEK
+    week = lengths[::-1].cumsum()[::-1] - lengths < WEEK
     budgets = np.nan_to_num(results.budgets[week])
     is_known = lengths[week] @ (budgets > 0) >= MOST_OF_A_WEEK
     spent = (results.exposure[week] * (budgets > 0)).sum(axis=0) / np.where(is_known, budgets.sum(axis=0), 1)

@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
+from app.campaigns.applying import locked_amounts, with_locks
 from app.exports.plans import daily_budget
 from app.planner.observing.activity import State
 from app.planner.observing.observe import observe
@@ -75,6 +76,15 @@ def test_namesakes_in_two_accounts_are_two_rows_and_the_older_answers_to_the_key
 def test_a_limit_that_was_stored_before_accounts_were_known_still_binds(key):
     rows = steady({replace(BROAD, group_id="21", account_id="9"): 5, replace(WARM, account_id="9"): 5})
     assert plan_of(rows, limits=(Limit(Level.GROUP, key, Bound.LOCK, Decimal(70)),)).rows[0].amount == 70
+
+
+def test_a_lock_under_a_former_key_can_be_seen_and_changed():
+    locked = settings(limits=(Limit(Level.GROUP, "group:Meta/Sales/Broad", Bound.LOCK, Decimal(70)),))
+    rows = make_plan(history(steady({replace(BROAD, account_id="9"): 5, WARM: 5})), locked).rows
+    key = rows[0].key
+    assert locked_amounts(locked, rows) == {key: 70}
+    assert with_locks(locked, rows, {key: Decimal(70)}) == locked
+    assert with_locks(locked, rows, {key: Decimal(80)}).limits == (Limit(Level.GROUP, key, Bound.LOCK, 80),)
 
 
 def test_budgets_that_are_about_right_stay_exactly_as_they_are():

@@ -1,11 +1,9 @@
 """The slow part of a plan: fitting the engine's model. A fit can be stored, and used while it still holds."""
 
-import zlib
 from dataclasses import dataclass, fields, replace
 from hashlib import sha256
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from app.engine import adaptive, money
@@ -23,18 +21,15 @@ class Fitted:
     for_money: money.Fit | None = None  # whatever the method, since forecasts rest on it too
     for_trials: adaptive.Fit | None = None
 
-    def to_bytes(self) -> bytes:
-        return zlib.compress(msgspec.msgpack.encode(self, enc_hook=_from_numpy), 1)
 
-
-def fit(observed: Observed, settings: Settings, stored: bytes | None = None) -> Fitted:
-    """The stored fit if it is of these very results, and otherwise a new one."""
+def fit(observed: Observed, settings: Settings, earlier: Fitted | None = None) -> Fitted:
+    """The earlier fit if it is of these very results, and otherwise a new one."""
     is_bandit = (settings.method, settings.aim) == (Method.ADAPTIVE, Aim.EARN)
     if not (observed.rows and (settings.goal.is_money or is_bandit)):
         return Fitted("")
     evidence = evidence_of(observed)
     digest = _digest(evidence)
-    if stored and (earlier := _from_bytes(stored)) and earlier.digest == digest:
+    if earlier and earlier.digest == digest:
         return earlier
     if settings.goal.is_money:
         return Fitted(digest, for_money=money.fit(evidence))
@@ -84,20 +79,3 @@ def _digest(observations: Observations) -> str:
         digest.update(f"{field.name}{np.shape(value)}".encode())
         digest.update(b"" if value is None else np.ascontiguousarray(value).data)
     return digest.hexdigest()
-
-
-def _from_bytes(stored: bytes) -> Fitted | None:
-    """None for a fit that an earlier engine stored in another shape."""
-    try:
-        return msgspec.msgpack.decode(zlib.decompress(stored), type=Fitted, dec_hook=_to_numpy)
-    except msgspec.ValidationError:
-        return None
-
-
-def _from_numpy(value: np.ndarray | np.generic) -> object:
-    return (value.dtype.str, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value.item()
-
-
-def _to_numpy(_: type, stored: Any) -> np.ndarray:
-    dtype, shape, data = stored
-    return np.frombuffer(data, dtype).reshape(shape)

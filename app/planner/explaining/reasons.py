@@ -11,6 +11,7 @@ from app.records.messages import Text, chance, percent, say
 from app.records.plans import Label
 from app.records.settings import Aim, Method, Settings
 
+CLEARLY = 0.1  # better or worse than the others
 TOKEN = 0.2  # of an even share: an amount that only keeps a row under watch
 
 
@@ -63,7 +64,8 @@ class Facts:
         """Whether it rises though it did worse than the others, or falls though it did better."""
         if not (self.record and self.record.overall):
             return False
-        return self.direction * (self.record.successes - self.record.overall * self.record.used) < 0
+        usual = self.record.overall * self.record.used
+        return self.direction * (usual - self.record.successes) > CLEARLY * usual
 
     @property
     def rises_to_learn(self) -> bool:

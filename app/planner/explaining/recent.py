@@ -37,8 +37,8 @@ def records_of(estimates: Estimates, settings: Settings) -> list[Record | None]:
     overall = float(successes.sum() / used.sum()) if np.count_nonzero(used) > 1 and successes.any() else None
     length = count(period.length, "day" if period.dated else "period")
     when = say("seen.so_far") if inside.all() else say("seen.lately", length=length)
-    has_gaps = estimates.set_aside[: estimates.finished][inside].any(axis=0)
-    whens = [say("seen.while_sound", when=when) if gaps else when for gaps in has_gaps]
+    set_aside = estimates.set_aside[: estimates.finished][inside] != 0
+    whens = [say("seen.while_sound", when=when) if gaps.any() else when for gaps in set_aside.T]
     records = map(Record, whens, used.tolist(), successes.tolist(), repeat(overall))
     return [record if tested else None for record, tested in zip(records, estimates.tested, strict=True)]
 

@@ -19,7 +19,6 @@ from app.records.plans import Basis, Plan
 from app.records.results import METRICS, History, Metric, Period, Results
 from app.records.settings import Cadence, Goal, Settings
 
-DAYS_IN_WEEK = WEEK
 AWARENESS = {"reach", "views", "engagement"}  # objectives that no goal counts
 
 
@@ -126,7 +125,7 @@ def complete_rows(results: Results, goal: Goal) -> Flags:
 
 def _span(results: Results, settings: Settings) -> int:
     dated = not results.periods or results.periods[0].dated
-    return DAYS_IN_WEEK if dated and settings.cadence is Cadence.WEEK else 1
+    return WEEK if dated and settings.cadence is Cadence.WEEK else 1
 
 
 def join_overlaps(periods: tuple[Period, ...]) -> tuple[tuple[Period, ...], Ints]:

@@ -170,17 +170,15 @@ def _face(members: list[Ad], level: Level) -> Ad:
     """What stands for a row's ads."""
     if level is Level.AD:
         return members[0]
-    shared: dict[str, Any] = {
-        field: _latest(getattr(ad, field) for ad in members) for field in SHARED_FIELDS[level]
-    }
+    shared: dict[str, Any] = {field: _latest(members, field) for field in SHARED_FIELDS[level]}
     paused = all(ad.status is Status.PAUSED for ad in members)
     name = shared[level] or shared[f"{level}_id"]
     return Ad(name, status=Status.PAUSED if paused else Status.AUTO, id=None, **shared)
 
 
-def _latest(values: Iterable[str]) -> str:
+def _latest(ads: list[Ad], field: str) -> str:
     """A parent that was renamed goes by the name that its newest ad knows."""
-    return next(filter(None, reversed(list(values))), "")
+    return next(filter(None, map(attrgetter(field), reversed(ads))), "")
 
 
 def _unique_names(faces: list[Ad], keys: list[str]) -> list[str]:
