@@ -53,8 +53,12 @@ def compare(old: Results, new: Results, partners: Ints) -> Likeness:
 
     gap, size = np.abs(new.values - was), np.maximum(new.values, was)  # NaN unless both have the figure
     counts = (size[:, _SETTLED] > 0).any(axis=1)
-    fits = counts & ~(gap > _RESTATED_BY * size)[:, _SETTLED].any(axis=1)
-    fits &= ~(gap > np.maximum(1, _CONVERSIONS_RESTATED_BY * size))[:, _CONVERSIONS]
+    points, is_telling = _points(gap, size)
+    is_restated = gap <= _RESTATED_BY * size
+    # Figures that cannot be equal by chance outweigh any number of late conversions.
+    late = np.maximum(1, _CONVERSIONS_RESTATED_BY * size[:, _CONVERSIONS])
+    is_restated[:, _CONVERSIONS] = is_telling | (gap[:, _CONVERSIONS] <= late)
+    fits = counts & (is_restated | np.isnan(gap))[:, [*_SETTLED, _CONVERSIONS]].all(axis=1)
     was_unfinished = (new.period_index == old.period_index.max(initial=0)) & ~(new.values < was).any(axis=1)
 
     def by_ad(values: ArrayLike) -> Ints:
@@ -62,7 +66,7 @@ def compare(old: Results, new: Results, partners: Ints) -> Likeness:
 
     days, misfits = by_ad(counts), by_ad(counts & ~fits & ~was_unfinished)
     differs = (misfits > days // _DAYS_PER_MISFIT) | ((days > 0) & (by_ad(fits) == 0))
-    return Likeness(differs, by_ad(fits * _points(gap, size)) * ~differs)
+    return Likeness(differs, by_ad(fits * points) * ~differs)
 
 
 def _sample(table: Results, rows: Ints) -> Ints:
@@ -73,13 +77,15 @@ def _sample(table: Results, rows: Ints) -> Ints:
     return rows[rank % -(-np.bincount(ads)[ads] // _DAYS_COMPARED) == 0]
 
 
-def _points(gap: Floats, size: Floats) -> Ints:
+def _points(gap: Floats, size: Floats) -> tuple[Ints, Flags]:
+    """Each day's, and whether it has the many digits."""
     is_equal, tells = (gap < 0.005) & (size > 0), size[:, _SETTLED] >= _TOO_SMALL_TO_TELL
     is_exact = (is_equal[:, _SETTLED] & tells)[:, :2].any(axis=1)
     has_second = tells.sum(axis=1) + is_equal[:, _CONVERSIONS] > 1
     digits = np.zeros(size.shape, np.int64)
     digits[is_equal] = _significant_digits(size[is_equal])
-    return 2 * is_exact + has_second + 2 * (is_exact & (digits.sum(axis=1) >= _TELLING_DIGITS))
+    is_telling = is_exact & (digits.sum(axis=1) >= _TELLING_DIGITS)
+    return 2 * is_exact + has_second + 2 * is_telling, is_telling
 
 
 def _significant_digits(values: Floats) -> Ints:
@@ -93,30 +99,38 @@ def look_alikes(old: Results, old_rows: Flags, new: Results, new_rows: Flags) ->
     new_rows = new_rows & np.isin(new.period_index, old.period_index[old_rows])
     if not old_rows.any():
         return []
-    (old_sums, old_members), (new_sums, new_members) = _bundled(old, old_rows), _bundled(new, new_rows)
+    olds, news = _bundled(old, old_rows), _bundled(new, new_rows)
     found: dict[tuple[int, int], int] = {}
-    for partners in _candidates(old_sums, new_sums):
-        points = compare(old_sums, new_sums, partners).points
+    for partners in _candidates(olds.sums, news.sums):
+        points = compare(olds.sums, news.sums, partners).points
         for one in np.flatnonzero(points).tolist():
             found[one, int(partners[one])] = int(points[one])
 
     def is_likely(one: int, other: int) -> bool:
-        sides = [[new.ads[at] for at in new_members[one]], [old.ads[at] for at in old_members[other]]]
-        wholes = [all(level_of(ad) is not Level.AD for ad in side) for side in sides]
         # An ad set that equals the sum of some ads needs no more evidence.
-        holds_the_others = wholes[0] != wholes[1] and len(sides[wholes[0]]) > 1
+        parts = olds.members[other] if news.is_whole[one] else news.members[one]
+        holds_the_others = news.is_whole[one] != olds.is_whole[other] and len(parts) > 1
         is_enough = holds_the_others or found[one, other] >= _ENOUGH_POINTS
-        return is_enough and may_be_renamed(new_sums.ads[one], old_sums.ads[other])
+        return is_enough and may_be_renamed(news.sums.ads[one], olds.sums.ads[other])
 
     def rank(pair: tuple[int, int]) -> tuple[bool, int]:
-        return fold(new_sums.ads[pair[0]].name) != fold(old_sums.ads[pair[1]].name), -found[pair]
+        return fold(news.sums.ads[pair[0]].name) != fold(olds.sums.ads[pair[1]].name), -found[pair]
 
     likely = sorted((pair for pair in found if is_likely(*pair)), key=rank)
-    return [LookAlike(new_members[one], old_members[other]) for one, other in likely]
+    surest = {other: one for one, other in reversed(likely)}  # a sum is paired once, or the work is quadratic
+    likely = [(one, other) for one, other in likely if len(olds.members[other]) == 1 or surest[other] == one]
+    return [LookAlike(news.members[one], olds.members[other]) for one, other in likely]
 
 
-def _bundled(results: Results, rows: Flags) -> tuple[Results, list[list[int]]]:
-    """Each ad, then the sum of each account's ads; and the ads that each of those stands for."""
+class _Bundles(NamedTuple):
+    """Each ad by itself, then the sum of each account's ads."""
+
+    sums: Results
+    members: list[list[int]]
+    is_whole: list[bool]  # whether its members are whole groups or platform campaigns
+
+
+def _bundled(results: Results, rows: Flags) -> _Bundles:
     accounts = defaultdict(list)
     for at in np.unique(results.ad_index[rows]).tolist():
         accounts[account_key(results.ads[at])].append(at)
@@ -133,7 +147,9 @@ def _bundled(results: Results, rows: Flags) -> tuple[Results, list[list[int]]]:
     both = Results(ads, results.periods, bundle_index[firsts], period_index[firsts], sums).plus(
         results.rows(rows)
     )
-    return both, [*([at] for at in range(len(results.ads))), *bundles]
+    all_members = [*([at] for at in range(len(results.ads))), *bundles]
+    is_whole = [all(level_of(results.ads[at]) is not Level.AD for at in members) for members in all_members]
+    return _Bundles(both, all_members, is_whole)
 
 
 def _candidates(old: Results, new: Results) -> Iterator[Ints]:
