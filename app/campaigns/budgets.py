@@ -13,7 +13,7 @@ from app import formats
 from app.campaigns.ads import position
 from app.campaigns.campaigns import checked_time_zone
 from app.campaigns.changes import changing
-from app.ingest.accounts import in_use, moved_to
+from app.ingest.accounts import described_accounts, in_use, moved_to
 from app.ingest.checks import check_holder, check_period, check_rate
 from app.ingest.holders import holder_above, key_of, laid_over, says_the_same, updated_holder
 from app.ingest.names import MAX_TEXT_LENGTH, tidy_name
@@ -27,7 +27,6 @@ from app.records.ads import (
     Key,
     Level,
     account_key,
-    accounts_of,
     holders_of,
     level_of,
     place_of,
@@ -67,7 +66,7 @@ class TypedBudget:
 def accounts_in(results: Results) -> list[Account]:
     """Every ad is in one, even if no more is known of it than its channel."""
     accounts: dict[Key, Account] = {}
-    for ad, account in zip(results.ads, _each_account(results), strict=True):
+    for ad, account in zip(results.ads, described_accounts(results), strict=True):
         accounts.setdefault(account_key(ad), Account(account, [])).ads.append(ad)
     return list(accounts.values())
 
@@ -78,15 +77,10 @@ def budgets_of(results: Results, level: Level, *, only: bool = False) -> list[He
         results = replace(results, holders=tuple(each for each in results.holders if each.level is level))
     held: dict[Key, Held] = {}
     for ad, holder, account in zip(
-        results.ads, _each_holder(results, level), _each_account(results), strict=True
+        results.ads, _each_holder(results, level), described_accounts(results), strict=True
     ):
         held.setdefault(key_of(holder), Held(holder, account, [])).ads.append(ad)
     return list(held.values())
-
-
-def _each_account(results: Results) -> list[AdAccount]:
-    known = zip(results.ads, accounts_of(results.ads, results.accounts), strict=True)
-    return [account or AdAccount(ad.channel, ad.account_id, ad.account) for ad, account in known]
 
 
 def _each_holder(results: Results, level: Level) -> list[BudgetHolder]:
@@ -157,7 +151,7 @@ def update_account(campaign: Campaign, author: str, ad_id: int, changes: Mapping
     """`changes` may hold `account_id`, `currency`, `rate` and `time_zone`. Stored results do not change."""
     with changing(campaign, author, Kind.BUDGETS) as edit:
         table = edit.results
-        old, home = _each_account(table)[at := position(table.ads, ad_id)], account_key(table.ads[at])
+        old, home = described_accounts(table)[at := position(table.ads, ad_id)], account_key(table.ads[at])
         new = _checked(replace(old, **changes), old, campaign.settings.currency)
         if new == old:
             return None

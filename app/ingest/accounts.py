@@ -1,6 +1,6 @@
 """Finds the ad accounts of new results among the stored ones, and brings their money into one currency."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
@@ -28,59 +28,65 @@ class Joined(NamedTuple):
 
     stored: Results
     incoming: Results  # with its results in the campaign's currency
-    currencies: list[str]  # what each new ad's amounts were said to be in; empty if nothing said
-    rates: dict[str, Decimal]  # those that were used
+    # For each new ad: what its amounts were said to be in, if anything, and the rate that converted them.
+    currencies: list[tuple[str, Decimal | None]]
 
 
 def join_accounts(
     stored: Results, incoming: Results, stated: Sequence[str], currency: str, rates: Mapping[str, float]
 ) -> Joined:
     """`stated` is what the new amounts may be in, likeliest first, where their account does not say."""
-    told = [
-        account or AdAccount(ad.channel, ad.account_id, ad.account)
-        for ad, account in zip(incoming.ads, accounts_of(incoming.ads, incoming.accounts), strict=True)
-    ]
+    told = described_accounts(incoming)
     earlier = _stored_accounts(stored.accounts, list(dict.fromkeys(told)))
-    known_rates = {account.currency: account.rate for account in stored.accounts if account.rate}
-    currencies = [
-        _currency(account, earlier.get(account), stated, [currency, *known_rates]) for account in told
-    ]
+    remembered = {account.currency: account.rate for account in stored.accounts if account.rate}
+    given = {code: Decimal(str(rate)) for code, rate in rates.items()}
     with_money = {told[at] for at in _ads_with_money(incoming)}
 
-    joined: dict[tuple[AdAccount, str], AdAccount] = {}
-    for account, code in dict.fromkeys(zip(told, currencies, strict=True)):
+    codes: dict[AdAccount, str] = {}
+    joined: dict[AdAccount, AdAccount] = {}
+    for account in dict.fromkeys(told):
         old = earlier.get(account) or replace(account, currency="", rate=None)
+        code = codes[account] = account.currency or _likeliest(stated, old.currency, [currency, *remembered])
         new = _updated(old, account)
-        if code in ("", currency) or account not in with_money:
-            new = replace(new, currency=old.currency or (code if code == currency else ""))
-        else:
-            given = Decimal(str(rates[code])) if code in rates else account.rate
-            rate = given or (old.rate if old.currency == code else None) or known_rates.get(code)
-            if not rate:
+        if code == currency:
+            new = replace(new, currency=old.currency or code)
+        elif code and account in with_money:
+            own_rate = old.rate if old.currency == code else None
+            if not (rate := given.get(code) or account.rate or own_rate or remembered.get(code)):
                 raise RateQuestion(code, currency)
             new = replace(new, currency=code, rate=rate)
-        joined[account, code] = new
+        joined[account] = new
 
-    own = [joined[pair] for pair in zip(told, currencies, strict=True)]
-    used = [
-        account.rate if code == account.currency else None
-        for account, code in zip(own, currencies, strict=True)
-    ]
-    renewed = {earlier[account]: new for (account, _), new in joined.items() if account in earlier}
-    accounts = [*(renewed.get(account, account) for account in stored.accounts), *joined.values()]
-    worth_keeping = {
-        account_key(each.place): each for each in accounts if each.is_named or each.rate or each.time_zone
-    }
-    stored = moved_to(
-        stored, [each and renewed.get(each) for each in accounts_of(stored.ads, stored.accounts)]
-    )
-    incoming = converted(moved_to(incoming, own), used)
+    renewed = {old: joined[account] for account, old in earlier.items()}
+    accounts = _worth_keeping([*(renewed.get(each, each) for each in stored.accounts), *joined.values()])
+    homes = [account and renewed.get(account) for account in accounts_of(stored.ads, stored.accounts)]
+    used = [joined[each].rate if codes[each] == joined[each].currency else None for each in told]
+    incoming = converted(moved_to(incoming, [joined[each] for each in told]), used)
     return Joined(
-        replace(stored, accounts=tuple(worth_keeping.values())),
-        replace(incoming, accounts=tuple(worth_keeping.values())),
-        currencies,
-        {code: rate for code, rate in zip(currencies, used, strict=True) if rate},
+        replace(moved_to(stored, homes), accounts=accounts),
+        replace(incoming, accounts=accounts),
+        [(codes[each], rate) for each, rate in zip(told, used, strict=True)],
     )
+
+
+def on_their_channels(joined: Joined, stored: Sequence[Ad], incoming: Sequence[Ad]) -> Joined:
+    """An account that named no channel is on that of the ads which its own have turned out to be."""
+    accounts = joined.stored.accounts
+    if all(account.channel or not account.is_named for account in accounts):
+        return joined
+    homes = [*accounts_of(joined.stored.ads, accounts), *accounts_of(joined.incoming.ads, accounts)]
+    pairs = zip(homes, [*stored[: len(joined.stored.ads)], *incoming], strict=True)
+    placed = {replace(home, channel=ad.channel): None for home, ad in pairs if home and home.is_named}
+    accounts = _worth_keeping([*accounts, *placed, *accounts])
+    return joined._replace(
+        stored=replace(joined.stored, accounts=accounts), incoming=replace(joined.incoming, accounts=accounts)
+    )
+
+
+def described_accounts(results: Results) -> list[AdAccount]:
+    """For each ad: its account's record, or else what the ad itself says of it."""
+    known = zip(results.ads, accounts_of(results.ads, results.accounts), strict=True)
+    return [account or AdAccount(ad.channel, ad.account_id, ad.account) for ad, account in known]
 
 
 def converted(results: Results, rates: Sequence[Decimal | None]) -> Results:
@@ -120,9 +126,17 @@ def in_use(results: Results) -> Results:
 
 def _in(ad: Ad, account: AdAccount) -> Ad:
     currency = account.currency if account.rate and not account.is_named else ""
-    if (ad.account, ad.account_id, ad.currency) == (account.name, account.account_id, currency):
+    channel = ad.channel or account.channel
+    if (ad.channel, ad.account, ad.account_id, ad.currency) == (
+        channel,
+        account.name,
+        account.account_id,
+        currency,
+    ):
         return ad
-    return replace(ad, account=account.name, account_id=account.account_id, currency=currency)
+    return replace(
+        ad, channel=channel, account=account.name, account_id=account.account_id, currency=currency
+    )
 
 
 def _stored_accounts(stored: Sequence[AdAccount], told: Sequence[AdAccount]) -> dict[AdAccount, AdAccount]:
@@ -139,20 +153,22 @@ def _bare_id(account: AdAccount) -> str:
 def _updated(old: AdAccount, new: AdAccount) -> AdAccount:
     return replace(
         old,
+        channel=old.channel or new.channel,
         account_id=old.account_id or new.account_id,
         name=new.name or old.name,
         time_zone=new.time_zone or old.time_zone,
     )
 
 
-def _currency(told: AdAccount, stored: AdAccount | None, stated: Sequence[str], usual: list[str]) -> str:
-    """A report that names an account and no currency is in that account's."""
-    own = stored.currency if stored else ""
-    if told.currency:
-        return told.currency
-    if stated:
-        return next((code for code in (own, *usual) if code in stated), stated[0])
-    return own
+def _likeliest(stated: Sequence[str], own: str, usual: list[str]) -> str:
+    """A report that names an account and no currency is in that account's own."""
+    return next((code for code in (own, *usual) if code in stated), stated[0]) if stated else own
+
+
+def _worth_keeping(accounts: Iterable[AdAccount]) -> tuple[AdAccount, ...]:
+    """The last of each. Nothing needs the record of a nameless one in the campaign's currency."""
+    telling = (each for each in accounts if each.is_named or each.rate or each.time_zone)
+    return tuple({account_key(each.place): each for each in telling}.values())
 
 
 def _ads_with_money(results: Results) -> list[int]:

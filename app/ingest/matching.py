@@ -14,6 +14,7 @@ from app.records.ads import (
     NAMES_AND_IDS,
     TEXT_FIELDS,
     Ad,
+    Key,
     Level,
     account_key,
     bare_account_id,
@@ -86,7 +87,7 @@ def updated_ad(old: Ad, new: Ad, is_newer: bool) -> Ad:
     """The stored ad with what a report adds. Only one that is no older may change what it has."""
     if new == old:
         return old
-    told = {field: getattr(new, field) for field in (*TEXT_FIELDS, "objective", "delivery", "currency")}
+    told = {field: getattr(new, field) for field in (*TEXT_FIELDS, "objective", "delivery")}
     is_retyped = not (new.channel or new.campaign or new.group) and fold(new.name) == fold(old.name)
     if is_retyped or new.name == new.ad_id:  # the latter where the report has no names
         del told["name"]
@@ -99,47 +100,51 @@ def updated_ad(old: Ad, new: Ad, is_newer: bool) -> Ad:
         if value not in (getattr(blank, field), getattr(old, field))
         and (is_newer or getattr(old, field) == getattr(blank, field))
     }
-    ad = replace(old, **news) if news else old
-    return replace(ad, currency="") if ad.currency and (ad.account or ad.account_id) else ad
+    # A currency stands in for the name of an account, and so holds only on that account's channel.
+    currency = (
+        new.currency
+        if "channel" in news or (new.currency and (new.channel or not old.channel))
+        else old.currency
+    )
+    if any((old.account, old.account_id, new.account, new.account_id)):
+        currency = ""
+    return replace(old, **news, currency=currency) if news or currency != old.currency else old
 
 
 def with_siblings_updated(before: Sequence[Ad], after: Sequence[Ad]) -> list[Ad]:
     """What some ads have learned of their parents holds for the others in them: an account, or a new name."""
-    homes: dict[Hashable, dict[tuple[str, ...], None]] = defaultdict(dict)
-    names: dict[Hashable, str] = {}
+    homes: dict[Key, set[tuple[str, str, str]]] = defaultdict(set)
+    names: dict[Key, str] = {}
     for old, new in zip(before, after, strict=False):
-        if old is not new:
-            for key in _parents(old) if account_key(old) != account_key(new) else ():
-                homes[key][_home(new)] = None
-            for level in (Level.GROUP, Level.CAMPAIGN):
-                name, its_id = NAMES_AND_IDS[level]
-                if getattr(new, its_id) and getattr(old, name) != getattr(new, name):
-                    names[name, account_key(new), getattr(new, its_id)] = getattr(new, name)
-
-    def updated(ad: Ad) -> Ad:
-        home = next((list(homes[key]) for key in _parents(ad) if key in homes), [])
-        if len(home) == 1 and not (ad.account or ad.account_id or ad.currency):
-            ad = replace(ad, **dict[str, Any](zip(_HOME, home[0], strict=True)))
-        for name, its_id in (NAMES_AND_IDS[Level.GROUP], NAMES_AND_IDS[Level.CAMPAIGN]):
-            if new_name := names.get((name, account_key(ad), getattr(ad, its_id))):
-                is_itself = level_of(ad) == name
-                ad = replace(ad, **dict[str, Any]({name: new_name}), name=new_name if is_itself else ad.name)
-        return ad
-
+        if old is not new and account_key(old) != account_key(new) and old.channel == new.channel:
+            homes[_widest_parent(old)].add((new.account, new.account_id, new.currency))
+        for name, key in _parent_ids(new) if old is not new else ():
+            if getattr(old, name) != getattr(new, name):
+                names[key] = getattr(new, name)
+    homes.pop((), None)
     if not (homes or names):
         return list(after)
+
+    def updated(ad: Ad) -> Ad:
+        if len(home := homes.get(_widest_parent(ad), ())) == 1 and not account_key(ad)[1]:
+            ((account, account_id, currency),) = home
+            ad = replace(ad, account=account, account_id=account_id, currency=currency)
+        news: dict[str, Any] = {name: names[key] for name, key in _parent_ids(ad) if key in names}
+        return replace(ad, **news, name=news.get(level_of(ad), ad.name)) if news else ad
+
     siblings = [updated(new) if old is new else new for old, new in zip(before, after, strict=False)]
     return [*siblings, *after[len(before) :]]
 
 
-_HOME = ("account", "account_id", "currency")
-_home = attrgetter(*_HOME)
-
-
-def _parents(ad: Ad) -> list[Hashable]:
-    """The key of the ad's widest parent, if it has one."""
+def _widest_parent(ad: Ad) -> Key:
     parent = ad.campaign_id or ad.campaign or ad.group_id or ad.group
-    return [(account_key(ad), parent)] if parent else []
+    return (*account_key(ad), parent) if parent else ()
+
+
+def _parent_ids(ad: Ad) -> list[tuple[str, Key]]:
+    """For each parent that has an ID: the field with its name, and its key."""
+    ids = {"group": ad.group_id, "campaign": ad.campaign_id}
+    return [(name, (*account_key(ad), name, its_id)) for name, its_id in ids.items() if its_id]
 
 
 def _same_as_far_as_known(shared: frozenset[str]) -> Sequence[str]:

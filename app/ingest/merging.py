@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
 from operator import ne
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from app import formats
 from app.ingest import holders as holding
-from app.ingest.accounts import Joined, in_use, join_accounts
+from app.ingest.accounts import Joined, in_use, join_accounts, on_their_channels
 from app.ingest.accounts import RateQuestion as RateQuestion
 from app.ingest.capacity import check_capacity
 from app.ingest.checks import check_period, check_rate, check_results
@@ -31,12 +31,12 @@ from app.records.ads import (
 )
 from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal
-from app.records.results import Metric, Results, shared_periods, shared_rows
+from app.records.results import Metric, Results, ends_of, shared_periods, shared_rows
 from app.records.settings import Cadence
 
 _RENAMES_NAMED = 3
-_STOPPED = (Delivery.PAUSED, Delivery.ENDED)
 _SAME_FIGURE = 5e-7  # figures are stored to six places
+AdOrHolder = TypeVar("AdOrHolder", Ad, BudgetHolder)
 
 
 class Batch(NamedTuple):
@@ -203,90 +203,97 @@ def _each_ad_once(results: Results) -> Results:
 def _merge(so_far: Merge, joined: Joined, answers: MergeAnswers) -> Merge:
     old, new = shared_periods(joined.stored, joined.incoming)
     matches, kin = identify(old, new, answers.identity)
-    ads, places = _all_ads(old, new, matches)
-    holders = _all_holders(so_far.results, joined, ads, places, so_far.currency)
-    old, new = replace(old, ads=ads), replace(new, ads=ads, ad_index=places[new.ad_index])
-    gives_way, left_out = settle_overlaps(old, new, [(places[one], at) for one, at in kin], answers.overlap)
-    new = new.rows(~left_out) if left_out.any() else new
+    ads, places, resumed = _all_ads(old, new, matches)
+    concerned = [ads[place] for place in places]
+    joined = on_their_channels(joined, ads, concerned)
+    stored_holders = _stored_holders(so_far, joined.stored, ads, resumed)
+    old, new = (
+        replace(old, ads=ads, accounts=joined.stored.accounts),
+        replace(new, ads=ads, ad_index=places[new.ad_index]),
+    )
+    is_older = 0 < _latest_days(new).max(initial=0) < _latest_days(old)[places].max(initial=0)
+    holders = holding.laid_over(
+        stored_holders, _new_holders(joined, concerned, so_far.currency), concerned, not is_older
+    )
 
-    old_rows, new_rows = shared_rows(old, new)
-    is_kept = ~gives_way
-    is_kept[old_rows] = False
-    values = np.concatenate([old.values[is_kept], new.values])
-    for was, now in zip(old.values.T, values[is_kept.sum() :].T, strict=True):  # by metric, to spare memory
-        now[new_rows] = np.where(np.isnan(now[new_rows]), was[old_rows], now[new_rows])
-    indexes = np.r_[old.ad_index[is_kept], new.ad_index], np.r_[old.period_index[is_kept], new.period_index]
+    gives_way, left_out = settle_overlaps(old, new, [(places[one], at) for one, at in kin], answers.overlap)
+    results, is_kept = _overlaid(old, ~gives_way, new.rows(~left_out) if left_out.any() else new)
     return replace(
         so_far,
-        results=in_use(
-            Results(ads, old.periods, *indexes, values, old.accounts, holders)
-        ).without_empty_periods(),
-        reported=np.r_[so_far.reported[is_kept], np.ones(len(new), bool)],
+        results=in_use(replace(results, holders=tuple(holders))).without_empty_periods(),
+        reported=np.r_[so_far.reported[is_kept], np.ones((~left_out).sum(), bool)],
         incoming=(*so_far.incoming, joined.incoming),
         skipped=so_far.skipped + int(left_out.sum()),
-        rates={**so_far.rates, **joined.rates},
+        rates={**so_far.rates, **{code: rate for code, rate in joined.currencies if rate}},
     )
 
 
-def _all_ads(stored: Results, incoming: Results, matches: Matches) -> tuple[tuple[Ad, ...], Ints]:
-    """The stored ads and then the new ones, and where each incoming one is among them."""
+def _overlaid(old: Results, is_kept: Flags, new: Results) -> tuple[Results, Flags]:
+    """The stored rows that stay, and then the new ones, with stored figures where theirs are missing."""
+    old_rows, new_rows = shared_rows(old, new)
+    is_kept[old_rows] = False
+    both = old.rows(is_kept).plus(new)
+    for was, now in zip(
+        old.values.T, both.values[is_kept.sum() :].T, strict=True
+    ):  # by metric, to spare memory
+        now[new_rows] = np.where(np.isnan(now[new_rows]), was[old_rows], now[new_rows])
+    return both, is_kept
+
+
+def _all_ads(stored: Results, incoming: Results, matches: Matches) -> tuple[tuple[Ad, ...], Ints, set[int]]:
+    """The stored ads and then the new ones; where each incoming one is; and those that have run since."""
+    stored_ends, ends = _latest_days(stored), _latest_days(incoming)
+    is_active = (incoming.column(Metric.IMPRESSIONS) > 0) | (incoming.column(Metric.SPEND) > 0)
+    active_ends = _latest_days(incoming, is_active)
+    resumed = {place for index, place in matches.items() if active_ends[index] > stored_ends[place]}
     ads, places = list(stored.ads), []
-    stored_ends, ends, active_ends = (
-        _latest_days(stored),
-        _latest_days(incoming),
-        _latest_days(_active(incoming)),
-    )
     for index, ad in enumerate(incoming.ads):
-        place = matches.get(index, len(ads))
+        places.append(place := matches.get(index, len(ads)))
         if index in matches:
-            old = ads[place]
-            if active_ends[index] > stored_ends[place] and old.delivery in _STOPPED:
-                old = replace(old, delivery=Delivery.UNKNOWN)  # it has run since
+            old = _no_longer_stopped(ads[place]) if place in resumed else ads[place]
             ads[place] = updated_ad(old, ad, not 0 < ends[index] < stored_ends[place])
         else:
             ads.append(ad)
-        places.append(place)
-    return tuple(with_siblings_updated(stored.ads, ads)), np.array(places, np.int64)
+    return tuple(with_siblings_updated(stored.ads, ads)), np.array(places, np.int64), resumed
 
 
-def _all_holders(
-    before: Results, joined: Joined, ads: tuple[Ad, ...], places: Ints, currency: str
-) -> tuple[BudgetHolder, ...]:
-    stored, incoming = joined.stored, joined.incoming
-    if not (stored.holders or incoming.holders):
-        return ()
-    accounts = [account or AdAccount() for account in accounts_of(ads, stored.accounts)]
-    stored_ends = np.r_[_latest_days(stored), np.zeros(len(ads) - len(stored.ads), np.int64)]
-    has_run = set(places[_latest_days(_active(incoming)) > stored_ends[places]].tolist())
-
-    kept = {id(holder): holder for holder in stored.holders}
-    were_in = accounts_of(before.ads, before.accounts)
-    for at, (holder, was_in) in enumerate(zip(holders_of(stored.ads, stored.holders), were_in, strict=True)):
-        if holder and ((was_in and was_in.currency) or currency) != (accounts[at].currency or currency):
-            kept[id(holder)] = replace(kept[id(holder)], budgets=())  # they were in another currency
-        if holder and at in has_run and holder.delivery in _STOPPED:
-            kept[id(holder)] = replace(kept[id(holder)], delivery=Delivery.UNKNOWN)
-
-    told = {id(holder): holder for holder in incoming.holders}
-    for place, code, holder in zip(
-        places, joined.currencies, holders_of(incoming.ads, incoming.holders), strict=True
-    ):
-        if holder and code == currency and (rate := accounts[place].rate):
-            told[id(holder)] = holding.scaled(holder, 1 / rate)
-
-    concerned = [ads[place] for place in places]
-    old = holding.following(list(kept.values()), stored.ads, ads)
-    new = holding.following(list(told.values()), incoming.ads, concerned)
-    is_older = 0 < _latest_days(incoming).max(initial=0) < stored_ends[places].max(initial=0)
-    return tuple(holding.laid_over(old, new, concerned, not is_older))
+def _stored_holders(
+    so_far: Merge, stored: Results, ads: Sequence[Ad], resumed: set[int]
+) -> list[BudgetHolder]:
+    """Under the ads' new names. Budgets in another currency than their account's are dropped."""
+    if not stored.holders:
+        return []
+    before, holders = so_far.results, {id(holder): holder for holder in stored.holders}
+    were, are = (
+        [(account and account.currency) or so_far.currency for account in accounts]
+        for accounts in (accounts_of(before.ads, before.accounts), accounts_of(ads, stored.accounts))
+    )
+    for at, holder in enumerate(holders_of(stored.ads, stored.holders)):
+        if holder and were[at] != are[at]:
+            holders[id(holder)] = replace(holders[id(holder)], budgets=())
+        if holder and at in resumed:
+            holders[id(holder)] = _no_longer_stopped(holders[id(holder)])
+    return holding.following(list(holders.values()), stored.ads, ads)
 
 
-def _active(results: Results) -> Results:
-    return results.rows((results.column(Metric.IMPRESSIONS) > 0) | (results.column(Metric.SPEND) > 0))
+def _new_holders(joined: Joined, ads: Sequence[Ad], currency: str) -> list[BudgetHolder]:
+    """Under the names of the stored `ads`, and in the currencies of those ads' accounts."""
+    incoming, holders = joined.incoming, {id(holder): holder for holder in joined.incoming.holders}
+    found = holders_of(incoming.ads, incoming.holders), accounts_of(ads, incoming.accounts), joined.currencies
+    for holder, account, (code, rate) in zip(*found, strict=True):
+        own_code, own_rate = (account.currency, account.rate) if account else ("", None)
+        if holder and code and code != (own_code or currency):
+            holders[id(holder)] = holding.scaled(holder, (rate or Decimal(1)) / (own_rate or 1))
+    return holding.following(list(holders.values()), incoming.ads, ads)
 
 
-def _latest_days(results: Results) -> Ints:
-    """For each ad; zero if it has no results."""
+def _no_longer_stopped(record: AdOrHolder) -> AdOrHolder:
+    is_stopped = record.delivery in (Delivery.PAUSED, Delivery.ENDED)
+    return replace(record, delivery=Delivery.UNKNOWN) if is_stopped else record
+
+
+def _latest_days(results: Results, rows: Flags | slice = slice(None)) -> Ints:
+    """For each ad; zero if it has no results among these rows."""
     latest = np.zeros(len(results.ads), np.int64)
-    np.maximum.at(latest, results.ad_index, results.bounds()[1])
+    np.maximum.at(latest, results.ad_index[rows], ends_of(results.periods)[results.period_index[rows], 1])
     return latest
