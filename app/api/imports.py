@@ -133,7 +133,7 @@ class FileContents(Struct):
             ],
             confirmations=outcome.remarks("confirmations"),
             notes=[*outcome.remarks("notes"), *merge.side_effects],
-            warnings=outcome.remarks("warnings"),
+            warnings=outcome.warnings,
         )
 
 

@@ -26,7 +26,7 @@ from app.ingest.files import (
     readings_of,
     unpack,
 )
-from app.ingest.merging import Merge, MergeAnswers
+from app.ingest.merging import Batch, Merge, MergeAnswers
 from app.planner.phrases import LEVEL_NOUNS
 from app.planner.suggestions import natural_level, suggest_settings
 from app.readers import Habit, Meaning, Reading
@@ -89,6 +89,17 @@ class Outcome:
     @property
     def noun(self) -> str:
         return noun_of(ad for results in self.merge.incoming for ad in results.ads)
+
+    @property
+    def warnings(self) -> list[str]:
+        held = sum(map(len, self.merge.incoming)) - self.merge.skipped
+        if len(self.files) == 1 or not (twice := held - len(self.results)):
+            return self.remarks("warnings")
+        repeated = (
+            f"More than one file has {formats.count(twice, 'result')} for the same ad and period. "
+            "They are not added up: the file whose dates reach further counts, or else the later one."
+        )
+        return [*self.remarks("warnings"), repeated]
 
     def remarks(self, kind: str) -> list[str]:
         """The readings' `notes`, `confirmations` or `warnings`, with the files' names unless all agree."""
@@ -190,7 +201,7 @@ def examine_files(
 
 def preview_import(campaign: Campaign | None, files: Sequence[Examined], answers: MergeAnswers) -> Outcome:
     """Stores nothing. Without a campaign, it is the preview of a new one."""
-    return Outcome(files, preview_results(campaign, batches_of(oldest_first(readings_of(files))), answers))
+    return Outcome(files, preview_results(campaign, _batches(files), answers))
 
 
 def store_import(
@@ -201,7 +212,7 @@ def store_import(
     progress: Progress = no_progress,
 ) -> Outcome:
     """All or nothing. Files that change nothing leave no trace, so sending them twice is safe."""
-    batches = batches_of(oldest_first(readings_of(files)))
+    batches = _batches(files)
     progress(*_MATCHING)
 
     def describe(merge: Merge) -> str:
@@ -229,7 +240,7 @@ def start_campaign(
     progress: Progress = no_progress,
 ) -> Campaign:
     """A campaign whose first change is the import, so that it can be undone like any other."""
-    batches = batches_of(oldest_first(readings_of(files)))
+    batches = _batches(files)
     progress(*_MATCHING)
     suggested = Outcome(files, preview_results(None, batches, answers, new.settings.get("currency", "")))
     name, settings = new.name or suggested.suggested_name, _settings_for(suggested.merge, new.settings)
@@ -240,6 +251,10 @@ def start_campaign(
             progress(*_PLANNING)
         _remember(edit.campaign, files, edit.number)
     return edit.campaign
+
+
+def _batches(files: Sequence[Examined]) -> list[Batch]:
+    return batches_of(oldest_first(readings_of(files)))
 
 
 def _settings_for(merge: Merge, chosen: Mapping[str, Any]) -> Settings:

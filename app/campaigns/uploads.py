@@ -7,6 +7,7 @@ import io
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -41,6 +42,11 @@ class Choices:
     @property
     def for_reading(self) -> tuple[object, ...]:
         return self.answers.over(Answers()), self.own, self.is_fresh
+
+    @property
+    def fingerprint(self) -> str:
+        """A preview carries it, to tell when another tab or a teammate has changed the choices since."""
+        return sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from app.ingest.files import Examined
 from app.jobs import Job
 from app.jobs.imports import read_upload, store_upload
 from app.planner.calendar import period_to_enter
-from app.records.errors import Refusal
+from app.records.errors import Conflict, Refusal
 from app.store.campaigns import Campaign
 from app.store.imports import Upload, find_upload
 from app.store.results import periods_with_results
@@ -87,6 +87,8 @@ def answer(upload_id: str) -> ResponseReturnValue:
     try:
         if (choices := changed_choices(request.form, earlier)) != earlier:
             uploads.choose(kept, choices)  # what is imported must be what was shown
+        elif request.form.get("seen", earlier.fingerprint) != earlier.fingerprint:
+            raise Conflict("The answers were changed after you opened this page. Look it over again.")
         elif "confirm" in request.form and (files := uploads.examined_files(kept)):
             return _confirm(kept, campaign, files)
     except Refusal as refusal:

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 from decimal import Decimal
 
@@ -20,6 +21,7 @@ from tests.browsers import assert_accessible, sign_in_as
 from tests.campaigns import AUTHOR
 from tests.imports.previews import HEADER, drop, paste, table
 from tests.readers.reading import SAMPLES, cells, sample, totals
+from tests.servers import CHECKOUT
 
 NEXT_DAY = (HEADER, "2026-03-05,Reviews,110,13", "2026-03-04,Carousel,100,6")
 AD_SETS = "Day,Campaign name,Ad set name,Ad set ID,Ad name,Ad set budget,Amount spent (EUR),Purchases"
@@ -87,6 +89,13 @@ def test_correcting_one_column_keeps_the_other_answers(editor, campaign):
 def test_a_file_can_go_without_both_metrics_of_the_goal(editor, campaign):
     page = paste(editor, campaign, "date,ad,impressions,clicks", "2026-03-05,Reviews,900,9")
     assert "Adds 1 result" in page.send(without="conversions").send(without="spend").text
+
+
+def test_a_preview_that_another_tab_has_changed_is_shown_again(editor, campaign):
+    page = paste(editor, campaign, *NEXT_DAY)
+    page.send(channel="Mail")
+    assert page.confirm().status == 409
+    assert len(load_results(campaign).periods) == 3
 
 
 def test_a_changed_answer_is_shown_before_it_is_imported(editor, campaign):
@@ -203,6 +212,18 @@ def test_what_was_typed_for_a_new_campaign_outlasts_a_question(editor):
 def test_an_export_is_planned_between_budget_holders_and_a_sheet_between_ads(editor, team, lines, level):
     paste(editor, None, *lines).confirm(team_id=team.id)
     assert campaigns_of([team.id])[0].settings.level is level
+
+
+def test_the_meta_columns_that_the_manual_lists_are_enough_for_a_bulk_file(editor, reading_key, team):
+    listed = re.search(
+        r"^\| Meta \|.*\| (.*) or Leads \|$", (CHECKOUT / "docs/importing.md").read_text(), re.M
+    )
+    header = f"Day,Ad name,{listed[1]}".replace(", ", ",").replace("spent", "spent (EUR)")
+    rows = (f"2026-03-01,Ad {n},1{n},Set {n},2{n},Shop,30,50,Daily,active,48,9000,90,{n}" for n in (1, 9))
+    paste(editor, None, header, *rows).confirm(team_id=team.id)
+    plans = f"campaigns/{campaigns_of([team.id])[0].id}/plans"
+    bulk = reading_key.get(f"{plans}/{reading_key.get(f'{plans}/latest').json['id']}/files/meta")
+    assert "c:29" in bulk.data.decode("utf-16")
 
 
 def test_a_goal_of_clicks_is_not_suggested_silently(editor):

@@ -60,6 +60,7 @@ def command(tmp_path, monkeypatch):
 def test_they_are_previewed_together_and_stored_and_undone_as_one_change(editor, new_campaign, files):
     page = drop(editor, new_campaign, files)
     assert "Adds 3 results 4 rows, 1 ad, 1–3 Mar 2026, €270.00, 14 conversions" in page.text
+    assert "More than one file has 1 result for the same ad and period" in page.text
     page.confirm()
     assert conversions(new_campaign) == [5, 6, 3]
     (change,) = changes_of(new_campaign, limit=1)
