@@ -46,7 +46,7 @@ class Choices:
     @property
     def fingerprint(self) -> str:
         """A preview carries it, to tell when another tab or a teammate has changed the choices since."""
-        return sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:16]
+        return sha256(msgspec.json.encode(self)).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
