@@ -18,7 +18,7 @@ from app.ingest.merging import Batch, merge_batches
 from app.planner.checking import check_settings
 from app.planner.observing.observe import observe
 from app.planner.plans import make_plan
-from app.planner.suggestions import possible_goals, recent_budget, suggest_settings
+from app.planner.suggestions import natural_level, possible_goals, recent_budget, suggest_settings
 from app.readers import Answers, Limits, Meaning, is_plain_total, key, read
 from app.records.ads import Ad, fold
 from app.records.errors import Refusal
@@ -146,7 +146,8 @@ def _calculate(results: Results, currency: str, wishes: Wishes) -> Calculation:
     if wishes.goal and wishes.goal not in possible_goals(results):
         raise Refusal(f"That goal needs both {wishes.goal.success} and {wishes.goal.cost}.", "goal")
     settings = suggest_settings(results, currency)
-    settings = replace(settings, goal=wishes.goal or settings.goal, method=wishes.method, max_change=None)
+    goal = wishes.goal or settings.goal
+    settings = replace(settings, goal=goal, level=natural_level(results, goal), method=wishes.method)
     settings = replace(
         settings, budget=recent_budget(results, settings) if wishes.budget is None else wishes.budget
     )
