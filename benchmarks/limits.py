@@ -16,7 +16,7 @@ from app.planner.allocating.estimates import estimate
 from app.planner.allocating.fitting import fit
 from app.planner.allocating.pacing import pace
 from app.planner.observing.observe import observe
-from app.planner.plans import make_plan, plan_from
+from app.planner.plans import make_plan, plan_for, plan_from
 from app.planner.suggestions import suggest_settings
 from app.records.ads import Level
 from app.records.results import History
@@ -39,10 +39,11 @@ def timings(ads: int, days: int) -> Iterator[tuple[str, float]]:
     history = History(shop_results(ads, days))
     settings = suggest_settings(history.results, "EUR")
     observed = observe(history, settings)
+    fitted = fit(observed, settings)
     estimates = estimate(
         history.results,
         observed,
-        fit(observed, settings),
+        fitted,
         pace(history.results, observed, settings, None),
         settings,
     )
@@ -57,6 +58,9 @@ def timings(ads: int, days: int) -> Iterator[tuple[str, float]]:
             constrain, *crossing(np.array([row.share for row in plan.rows]))
         ),
         "Placing and explaining": partial(plan_from, estimates, settings),
+        "A plan from the stored fit, as in a preview": lambda: plan_for(
+            history.results, seen := observe(history, settings), fit(seen, settings, fitted), settings
+        ),
         "A whole plan, with the adaptive method": partial(make_plan, history, settings),
         "The plan as CSV": partial(FORMATS["csv"].write, plan),
         "The plan as XLSX": partial(FORMATS["xlsx"].write, plan),

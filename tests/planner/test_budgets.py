@@ -16,7 +16,7 @@ from app.planner.suggestions import recent_budget
 from app.records.adjustments import Adjustment
 from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, BudgetKind, Delivery, Level, Status, place_of
 from app.records.plans import Basis, Label
-from app.records.results import History, Metric
+from app.records.results import History, Metric, Period
 from app.records.settings import Bound, Cadence, Limit, Method
 from app.wording import worded
 from tests.histories import by_name, daily, days, money_settings, results_of, steady
@@ -134,6 +134,12 @@ def test_a_known_budget_that_spend_has_outgrown_is_out_of_date():
     assert levels(EQUAL, holder(BROAD, 60, known=(0, 5)))[0] == (100, Basis.USED)
 
 
+@pytest.mark.parametrize(("spend", "level"), [(95, (100, Basis.BUDGET)), (700, (700, Basis.USED))])
+def test_a_daily_budget_is_not_taken_for_that_of_a_longer_period_without_dates(spend, level):
+    rows = [(BROAD, Period.numbered(1), {"spend": spend, "conversions": 9})]
+    assert levels(rows, holder(BROAD, budgets=(Budget(1, 1, Decimal(100)),))) == [level]
+
+
 def test_budgets_and_lost_share_reach_the_engine_for_whole_periods():
     lost = tuple((days(day).first, 0.25) for day in range(7, 14))
     rows = [(BROAD, days(first, first + 6), {"spend": 700, "conversions": 30}) for first in (0, 7)]
@@ -147,6 +153,10 @@ def test_the_later_of_a_known_budget_and_an_applied_plan_is_the_level():
     applied = {days(12): {key_of(BROAD): Decimal(110), key_of(WARM): Decimal(90)}}
     holders = holder(BROAD, 100, known=(0, 5)), holder(WARM, 95)
     assert levels(EQUAL, *holders, applied=applied) == [(110, Basis.APPLIED), (95, Basis.BUDGET)]
+
+
+def test_a_row_that_runs_though_it_was_given_nothing_goes_by_its_spend():
+    assert levels(EQUAL, applied={days(13): {key_of(BROAD): Decimal(0)}})[0] == (100, Basis.USED)
 
 
 def test_applying_a_plan_does_not_make_the_next_one_for_its_period_take_another_step():

@@ -98,11 +98,8 @@ def estimate(
         assessment, p_best = None, money.chance_of_best(fit.model, competing)
         trend, learned = fit.trend, fit.learned
     else:
-        assessment = (
-            adaptive.assess(counted, choice, fitted.for_trials)
-            if fitted.for_trials
-            else assess(counted, choice)
-        )
+        bandit = fitted.for_trials
+        assessment = adaptive.assess(counted, choice, bandit) if bandit else assess(counted, choice)
         p_best, trend, learned = assessment.p_best, assessment.trend, assessment.learned
         response: Response = TrialResponse(assessment.belief)
     if fit:
@@ -126,6 +123,7 @@ def estimate(
 
 
 def _kept(now: Floats, competing: Flags, budget: float) -> Floats:
+    """What the rows that do not compete get. It always leaves something for the others."""
     others = now * ~competing
     fits = others.sum() < budget and KEPT_DOWN_TO * now.sum() <= budget
     return others if fits or not others.any() else others * min(budget / now.sum(), KEPT_DOWN_TO)

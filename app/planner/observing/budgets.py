@@ -93,6 +93,7 @@ def budgets_of(
     position = _positions(rows) if applied else {}
     for period in sorted(period for period in applied if period.first <= end):
         at, amounts = _by_position(applied[period], position, period)
+        amounts[amounts == 0] = np.nan  # a row that was given nothing and still runs has some other budget
         daily[days(period.first, period.last), at] = amounts
         if period.last > end - APPLIED_FOR:
             now[at], known_until[at] = amounts, period.first
@@ -111,6 +112,8 @@ def budgets_of(
 
     if previous and previous.period in applied and previous.period.first > end:
         _undo_applying(now, applied[previous.period], previous, position)
+    if periods and not periods[-1].dated and spend[-1] @ (now > 0) > OVERSPEND * np.nansum(now):
+        now[:] = daily[:] = np.nan  # they are for a day, and a numbered period is clearly longer
     now[_overspent(now, known_until, periods, spend)] = np.nan
     bases = [Basis.USED if np.isnan(amount) else basis for amount, basis in zip(now, bases, strict=True)]
     lengths = np.array([period.length for period in periods])[:, None]

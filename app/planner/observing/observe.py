@@ -55,10 +55,8 @@ def observe(
 ) -> Observed:
     """The previous plan tells an ad that was rested from one that has stopped."""
     results, goal = history.results, settings.goal
-    rows, holders = (
-        rows_at(results.ads, settings.level, results.holders),
-        holders_of(results.ads, results.holders),
-    )
+    rows = rows_at(results.ads, settings.level, results.holders)
+    holders = holders_of(results.ads, results.holders)
     row_of_ad = row_of_ads(rows)
 
     def by_row(of_ads: Floats | Flags) -> Floats:
@@ -71,21 +69,18 @@ def observe(
     observations = _observations(history, settings, row_of_ad)
     funding, now, bases = funding_of(results, rows, holders), by_row(activity.now), (Basis.USED,) * len(rows)
     if goal.is_money:
-        delivering = by_row(activity.delivering) > 0
         budgets = budgets_of(rows, funding, periods, observations.exposure, applied or {}, previous)
-        # The engine takes a level from the last days' results, which a late or incomplete file lacks.
-        is_unseen = (now > 0) & ~observations.exposure[-WEEK // 2 :].any(axis=0)
-        levels = np.where(is_unseen & np.isnan(budgets.now), now, budgets.now * span)
+        delivering = by_row(activity.delivering) > 0
         observations = replace(
             observations,
             budgets=budgets.history,
             lost_share=None if np.isnan(budgets.lost_share).all() else budgets.lost_share,
-            levels=np.where(delivering, levels, 0),
+            levels=np.where(delivering, _known_levels(budgets.now * span, now, observations.exposure), 0),
             worth=_worth(results, settings, row_of_ad),
         )
         now = money.levels(observations).round(unit_digits(settings))
         bases = tuple(
-            basis if amount else Basis.USED for basis, amount in zip(budgets.bases, now, strict=True)
+            basis if runs else Basis.USED for basis, runs in zip(budgets.bases, delivering, strict=True)
         )
 
     objective = _main_objective(results, goal, activity)
@@ -185,6 +180,12 @@ def _grids(results: Results, goal: Goal, cells: Ints, shape: tuple[int, int]) ->
     if goal.success is Metric.REVENUE and Metric.CONVERSIONS in known:
         grids["orders"] = summed(Metric.CONVERSIONS)
     return grids
+
+
+def _known_levels(budgets: Floats, used_lately: Floats, spend: Floats) -> Floats:
+    """Rows. NaN leaves one to the engine, which needs results from the last few days to go by."""
+    is_unseen = (used_lately > 0) & ~spend[-(WEEK // 2 + 1) :].any(axis=0)
+    return np.where(is_unseen & np.isnan(budgets), used_lately, budgets)
 
 
 def _marks(
