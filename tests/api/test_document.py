@@ -42,7 +42,7 @@ def test_every_example_of_a_request_is_accepted(document, writing_key, campaign)
         "plan_id": latest_plan(campaign).id,
         "start": "2026-03-02",
     }
-    statuses = {}
+    answers = {}
     for path, entries in document["paths"].items():
         for method in entries.keys() & {"post", "put", "patch"}:
             if entries[method].get("operationId") in NEED_A_PLATFORM:
@@ -56,8 +56,8 @@ def test_every_example_of_a_request_is_accepted(document, writing_key, campaign)
                 answer = writing_key.open(
                     path.format(**real), method=method, data=body, mimetype="application/json"
                 )
-                statuses[method, path] = answer.status_code
-    assert set(statuses.values()) == {200, 201}, statuses
+                answers[method, path] = answer.status_code, answer.text
+    assert {request: answer for request, answer in answers.items() if answer[0] not in (200, 201)} == {}
 
 
 def test_every_answer_fits_the_document(server, document, writing_key, campaign):

@@ -35,7 +35,10 @@ FAULTS = {
     "throttled": _error(429, 117),
     "internal": _error(500, 0),
     "refused": _error(403, 106, f"Not allowed with {TOKEN}."),
-    "refused in a 200": (200, {"PartialErrors": [{"Code": 1106, "Index": 0, "Message": "Not allowed."}]}),
+    "refused in a 200": (
+        200,
+        {"PartialErrors": [{"Type": "BatchError", "Code": 1106, "Index": 0, "Message": "Not allowed."}]},
+    ),
     "blocked": _operation_error(2004),
     "pending": (200, {"ReportRequestStatus": {"Status": "Pending"}}),
     "report failed": (200, {"ReportRequestStatus": {"Status": "Error"}}),
@@ -174,9 +177,8 @@ def check(exchange, _platforms):
     _check_model(package, f"{operation}_request", sent)
     if fault := exchange.body.get("Type"):
         _check_model("reporting", re.sub(r"(?<!^)(?=[A-Z])", "_", fault).lower(), exchange.body)
-    elif errors := exchange.body.get("PartialErrors"):  # which the SDK reads, but cannot write
-        read = _class("models.campaign", "update_campaigns_response").from_dict(exchange.body)
-        _check_within(errors, [each.model_dump(by_alias=True) for each in read.partial_errors])
+    elif exchange.body.get("PartialErrors"):
+        _check_model("campaign", "update_campaigns_response", exchange.body)
     else:
         _check_model(package, f"{operation}_response", exchange.body)
 
