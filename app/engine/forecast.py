@@ -1,7 +1,7 @@
 """What a belief says about next period, given the amounts that the ads will get."""
 
 import numpy as np
-from scipy.special import gammaincinv, nbdtrik, ndtri
+from scipy.special import betainc, gammaincinv, nbdtrik, ndtri
 
 from app.engine.assessment import Belief, Ranges
 from app.records.arrays import Floats
@@ -59,8 +59,14 @@ def count_ranges(mean: Floats, variance: Floats, size: float) -> Ranges:
 
 
 def _count_quantile(level: float, mean: Floats, shape: Floats) -> Floats:
-    """A quantile of the negative binomial or, for large counts, of the gamma that it tends to."""
-    few = np.clip(mean, 1e-9, MANY)
-    exact = np.ceil(nbdtrik(level, shape, shape / (shape + few)))
+    """The end of a negative binomial's range or, for large counts, of the gamma that it tends to.
+
+    Counts are whole, so it is the one that leaves outside the range most nearly the tail that it should.
+    """
+    chance = shape / (shape + np.clip(mean, 1e-9, MANY))
+    count = np.ceil(nbdtrik(level, shape, chance))
+    below, up_to = betainc(shape, count + 1e-12, chance), betainc(shape, count + 1, chance)
+    is_nearer_below = level - below < up_to - level
+    exact = count - is_nearer_below + (level < 0.5)
     smooth_shape = 1 / (1 / shape + 1 / np.maximum(mean, MANY))
     return np.where(mean < MANY, exact, mean * gammaincinv(smooth_shape, level) / smooth_shape)[()]

@@ -15,7 +15,6 @@ from app.records.arrays import Flags, Floats
 PARTS = np.linspace(0, 1, 25)  # of an amount: the spends over which demand is integrated
 ROW_NOISE = 0.2**2  # one row on one day, beyond counting noise
 DAY_NOISE = 0.15**2  # all rows together on one day
-SEASON_DRIFT = 0.03**2  # variance a day of the level that all rows share
 SHARED_ELASTICITY_SD = 0.08  # the error that all curves have in common
 UNSEEN_SD = 0.2  # for each e-fold beyond the spend that was seen: the curve's very shape may be wrong
 
@@ -56,7 +55,7 @@ def forecast(model: Model, amounts: Floats, periods: int = 1, *, spent: bool = F
         model,
         moments,
         ROW_NOISE / days + model.drift * periods / 3,
-        DAY_NOISE / days + SEASON_DRIFT * days / 3,
+        DAY_NOISE / days + model.shared_drift.item() * (periods + 3 / model.period_days) / 2,
     )
     mean = moments.mean * periods
     clumping = (model.dispersion - 1) * model.success_size * mean  # a variance

@@ -46,6 +46,7 @@ class Model:
     quiet_part: Floats  # of the week
     exactness: Floats  # as in `Panel`
     shared_variance: Floats
+    shared_drift: Floats  # what `shared_variance` grows by in a period
     period_days: float = 1.0
     success_size: float = 1.0  # the counting variance per unit of success: 1 for counts, more for revenue
 
@@ -120,6 +121,7 @@ def fit_model(panel: Panel, levels: Floats, constants: Constants = FITTED) -> Mo
         ceiling_scale=ceilings.scale,
         quiet_part=ceilings.quiet_part,
         exactness=panel.exactness,
+        shared_drift=curves.shared_drift * panel.period_days,
         shared_variance=curves.shared_variance,
         period_days=panel.period_days,
     )

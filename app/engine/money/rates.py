@@ -12,6 +12,7 @@ from app.engine.money import curve
 from app.engine.money.constants import Constants
 from app.engine.money.elasticity import LOSSES, Elasticities, mean_elasticity, saturation
 from app.engine.money.panel import (
+    WEEK,
     Panel,
     along_first,
     mean_of_rows,
@@ -48,6 +49,7 @@ TRAFFIC_NOISE, CONVERSION_NOISE = 0.15**2, 0.11**2  # one row on one day, beyond
 DAY_VARIANCE = 0.12**2  # of what lifts all rows for one day
 SEASON_DRIFT = 0.025**2  # variance a day of the level that all rows share
 SEASON_DAYS = 7.0
+SEASON_WEEKS = 13  # over which that variance is measured
 ANCHOR_MEMORY = 10.0  # days
 
 
@@ -77,6 +79,7 @@ class Curves(NamedTuple):
     elasticity: Floats  # at the anchor
     elasticity_variance: Floats
     shared_variance: Floats
+    shared_drift: Floats  # variance a day
     change: Floats  # in the log rate, against the row's long-run rate
 
 
@@ -85,7 +88,8 @@ def estimate_curves(panel: Panel, elasticities: Elasticities, held: Floats, cons
     of_clicks = mean_elasticity(elasticities.log_posterior)
     elasticity = _diluted(of_clicks, elasticities.dilution)
     exposure = curve.response(panel.relative_spend, elasticity) * panel.duration
-    traffic, cheapness, luck = _track_traffic(panel, exposure, of_clicks, constants)
+    shared_drift = _shared_drift(panel, exposure * panel.reported)
+    traffic, cheapness, luck = _track_traffic(panel, of_clicks, constants)
     exposure = exposure * luck * panel.reported * panel.usual_spend
 
     counts = panel.counts
@@ -114,6 +118,7 @@ def estimate_curves(panel: Panel, elasticities: Elasticities, held: Floats, cons
         drift=traffic.drift + conversion.drift,
         elasticity=mean,
         elasticity_variance=(posterior * (grid - mean) ** 2).sum(0),
+        shared_drift=shared_drift,
         shared_variance=season.variance,
         change=np.log(traffic.now * conversion.now * (rate + exposure.sum(0)) / (shape + counts.sum(0))),
     )
@@ -123,9 +128,7 @@ def _diluted(elasticity: Floats, dilution: Floats) -> Floats:
     return np.clip(elasticity - dilution * np.minimum((1 - elasticity) / 0.05, 1), 0.1, 1)
 
 
-def _track_traffic(
-    panel: Panel, exposure: Floats, of_clicks: Floats, constants: Constants
-) -> tuple[Path, Floats, Floats]:
+def _track_traffic(panel: Panel, of_clicks: Floats, constants: Constants) -> tuple[Path, Floats, Floats]:
     """Traffic per spend now, how cheap each row's traffic is, and how much each period had, all relative."""
     traffic, elasticity = panel.clicks, of_clicks
     if traffic is None:
@@ -166,6 +169,19 @@ def _shared_lifts(panel: Panel, counts: Floats, exposure: Floats, noise: float) 
     level = (weighted_sum(kernel, seen * trust) + prior) / information
     lifts = (day_variance * seen + 1) / (day_variance * due + 1 / level)
     return Season(lifts, level[-1], 1 / information[-1] + 1 / (seen.sum(0) + 1)), weights
+
+
+def _shared_drift(panel: Panel, exposure: Floats) -> Floats:
+    """The variance a day of the account's rate, from its changes between weeks less their counting noise."""
+    days = max(WEEK, panel.period_days)
+    weeks = (np.arange(SEASON_WEEKS)[:, None] == panel.ages // days) * 1.0
+    expected = exposure * ratio(panel.counts.sum(0), exposure.sum(0))
+    seen, due = (weighted_sum(weeks, sum_of_rows(each)) for each in (panel.counts, expected))
+    noise = 1 / (due[1:] + 1e-9) + 1 / (due[:-1] + 1e-9)
+    excess = np.minimum(np.diff(np.log((seen + 1) / (due + 1)), axis=0) ** 2, 1) - noise
+    usual = SEASON_DRIFT * days
+    weights = (4 * usual / (4 * usual + noise)) ** 2
+    return np.maximum(((weights * excess).sum(0) + usual) / (weights.sum(0) + 1), usual) / days
 
 
 def _pool_rows(

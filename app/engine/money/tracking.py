@@ -43,8 +43,9 @@ def outages(counts: Floats, exposure: Floats, ages: Floats) -> Flags:
     """Runs of periods in which a row, or the whole account, fell silent. `ages` are in days."""
     expected = np.empty(counts.shape)
     for judged, around in _spans(len(counts)):
-        # Less a standard error, so that an early burst does not make the rest an outage.
-        total = counts[around].sum(0)
+        rate = ratio(counts[around].sum(0), exposure[around].sum(0))
+        # Bursts are trimmed and a standard error is taken off, so that a quiet spell is not an outage.
+        total = np.minimum(counts[around], 2 * rate * exposure[around] + 1).sum(0)
         rate = ratio(np.maximum(total - np.sqrt(total), 0), exposure[around].sum(0))
         expected[judged] = rate * exposure[judged]
     whole = _silences(sum_of_rows(counts), sum_of_rows(expected), ages)
