@@ -22,7 +22,8 @@ SMALL_STEP = 0.2
 # What changing one row, and changing anything, must bring, as parts of the budget's worth.
 # The first is divided by the root of the number of rows.
 EDIT_GAIN, PLAN_GAIN = 0.0007, 0.0007
-BLIND_PRICE = 4.0  # multiplies those and a step's price, where the budget is only estimated from spend
+BLIND_PRICE = 2.0  # multiplies those and a step's price, where the budget is only estimated from spend
+BLIND_STEPS = (0.62, 1.4)  # the range of such a row's steps
 FARTHEST = 1.55  # times its mean spend over all days of the week, to which such a row may rise
 LEAST_RETURN = 1e-3  # of the going rate: any less counts as nothing
 FIRM = 100.0  # a price that no return outweighs
@@ -63,7 +64,8 @@ def next_amounts(
 ) -> tuple[Floats, Floats]:
     """The amounts for the next period, and those that would have meant no change."""
     start, is_trial = _starting_point(model, active, budget, constants)
-    stride = np.maximum(start, constants.least_stride * budget / sum_of_rows(active) * active)
+    is_blind = ~model.is_budget & (model.exactness == 0) & ~is_trial
+    stride = np.maximum(start, constants.least_stride * budget / sum_of_rows(active) * (active & ~is_blind))
     steps = along_first(STEPS, start.ndim)
     edges = start + (steps - 1) * np.where(steps > 1, stride, start)
     widths, middles = np.diff(edges, axis=0), (edges[1:] + edges[:-1]) / 2
@@ -71,12 +73,12 @@ def next_amounts(
     returns = model.worth * model.slope(middles) * model.chance_of_spending(middles, constants)
     returns = returns * np.exp(_bonus(model, middles, periods_left, constants))
     going_rate = mean_of_rows(model.worth * model.slope(start), start) + TINY
-    is_blind = ~model.is_budget & (model.exactness == 0) & ~is_trial
     caution = EXACT_PRICE**model.exactness
     values = np.log(returns / going_rate + LEAST_RETURN) - caution * _prices(is_blind, is_trial, constants)
     values[0] = FIRM**2
-    too_far = is_blind & (edges[1:] > start * np.maximum(FARTHEST * model.running, 1 + TINY))
-    values = np.minimum.accumulate(values - FIRM * too_far)
+    highest = np.clip(FARTHEST * model.running, 1, BLIND_STEPS[1])
+    too_far = 1 * (steps[1:] > highest) - (steps[:-1] < BLIND_STEPS[0])
+    values = np.minimum.accumulate(values - FIRM * too_far * is_blind)
     least_gains = caution * np.where(is_blind, BLIND_PRICE, 1) * budget
     changes = _worthwhile_changes(values, widths, steps[1:] <= 1, budget, least_gains)
     return start + (changes * widths).sum(0), start
