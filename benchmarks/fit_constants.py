@@ -8,7 +8,7 @@ directions (simultaneous perturbation stochastic approximation). It prints what 
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import count
@@ -16,13 +16,10 @@ from time import process_time
 
 import numpy as np
 
-from app.engine.money import tracking
 from app.engine.money.constants import FITTED, Constants
-from app.engine.money.decision import next_amounts
-from app.engine.money.model import fit_model
-from app.engine.money.panel import Panel
+from app.lab.accounts.comparison import apportion
 from app.lab.accounts.kinds import KINDS
-from app.lab.accounts.market import Account, Report, leave_alone, play
+from app.lab.accounts.market import Account, leave_alone, play
 from app.records.arrays import Floats
 
 FIRST_SEED = 1000  # the benchmarks use lower ones
@@ -34,42 +31,23 @@ MOVED = 0.002  # this much more of the budget moved a day
 HARM = 0.0005  # this much more lost, on average, against leaving the budgets alone
 
 
-def in_one_batch(constants: Constants, report: Report, _last: Floats, left=None) -> Floats:
-    """What `allocate` does, for many accounts at once. It makes no allowance for late conversions."""
-    spend, days = report.spend, len(report.spend)
-    ages = np.arange(days, dtype=float)[::-1]
-    sound = ~tracking.overcounts(report.conversions, spend)
-    sound &= ~tracking.outages(report.conversions * sound, spend * sound, ages)
-    budgets = np.full(spend.shape, np.nan) if report.budgets is None else report.budgets
-    counts = report.conversions * sound
-    panel = Panel(
-        ages, np.ones(days), 1, spend, budgets, counts, sound * 1.0, report.impressions, report.clicks
-    )
-    return next_amounts(
-        fit_model(panel, budgets[-1], constants), report.active, report.total, left, constants
-    )[0]
-
-
 def batches(seed: int) -> Iterator[Account]:
     """Every kind in turn, a quarter of them with the budgets hidden."""
     rng = np.random.default_rng(seed)
     while True:
         for kind in KINDS.values():
-            account = kind(rng, RESULTS_A_DAY // kind(rng, 1).size.size)
-            shown = tuple(name for name in account.reports if name != "budgets" or rng.random() > 0.25)
-            yield replace(account, reports=shown)
+            account = kind.draw(rng, RESULTS_A_DAY // kind.draw(rng, 1).size.size)
+            yield replace(account, unreported=account.unreported + ("budgets",) * (rng.random() < 0.25))
 
 
 def loss(constants: Constants, account: Account, seed: int, left_alone: Floats) -> float:
-    outcome = play(account, partial(in_one_batch, constants), np.random.default_rng(seed))
+    outcome = play(account, partial(apportion, constants=constants), np.random.default_rng(seed))
     won = outcome.conversions.sum(0)
-    regret, harm = 1 - (won / account.best_possible).mean(), np.maximum(1 - won / left_alone, 0).mean()
+    regret, harm = 1 - (won / account.best_possible.sum(0)).mean(), np.maximum(1 - won / left_alone, 0).mean()
     return float(np.log(max(regret, 0) + 0.005) + (outcome.moved.mean() / MOVED + harm / HARM) / 100)
 
 
-def fitted(
-    start: Constants, accounts: Iterator[Account], seconds: float, show: Callable = print
-) -> Constants:
+def fitted(start: Constants, accounts: Iterator[Account], seconds: float) -> Constants:
     """The mean of the second half of the path (Polyak–Ruppert averaging)."""
     names, point = list(asdict(start)), np.log(list(asdict(start).values()))
 
@@ -91,7 +69,7 @@ def fitted(
         if process_time() > end:
             return mean
         if len(path) % 100 == 0:
-            show(len(path), mean, flush=True)
+            print(len(path), mean, flush=True)
     return mean
 
 

@@ -6,6 +6,8 @@ import click
 
 from app.exports.cells import csv_text
 from app.lab import serialization
+from app.lab.accounts import comparison
+from app.lab.accounts.kinds import KINDS
 from app.lab.conclusion import conclude
 from app.lab.experiment import Experiment
 from app.lab.outcome import Outcome
@@ -14,6 +16,7 @@ from app.lab.presets import PRESETS
 from app.lab.scenario import Scenario
 from app.lab.strategies import STRATEGIES
 from app.lab.summary import csv_rows, summarise
+from app.records.errors import Refusal
 
 
 def _option(parameter: Parameter) -> click.Option:
@@ -30,14 +33,30 @@ def _option(parameter: Parameter) -> click.Option:
 @click.option("--sweep", metavar="OPTION", help="Repeat with several values of one option, such as max-p.")
 @click.option("--values", metavar="LIST", help="The values to sweep.")
 @click.option("--preset", type=click.Choice(PRESETS), metavar="NAME", help=f"One of {', '.join(PRESETS)}.")
-def simulate(preset: str | None, **options: str | bool | None) -> None:
+@click.option("--account", metavar="KIND", help=f"Simulate ad accounts instead. One of {', '.join(KINDS)}.")
+def simulate(preset: str | None, account: str | None, **options: str | bool | None) -> None:
     """Compare strategies on simulated campaigns. Other options change the preset, if there is one."""
     texts = {name: str(value) for name, value in options.items() if value is not None}
-    experiment = Experiment(serialization.read(texts, PRESETS[preset].scenario if preset else Scenario()))
+    if account:
+        _simulate_accounts(account, texts | ({"preset": preset} if preset else {}))
+    else:
+        _simulate_campaigns(serialization.read(texts, PRESETS[preset].scenario if preset else Scenario()))
+
+
+def _simulate_campaigns(scenario: Scenario) -> None:
+    experiment = Experiment(scenario)
     outcome = _run_with_progress(experiment)
     click.echo(csv_text(csv_rows(experiment, outcome)), nl=False)
     if sys.stderr.isatty():
         click.echo(conclude(experiment.scenario, summarise(experiment, outcome)), err=True)
+
+
+def _simulate_accounts(kind: str, texts: dict[str, str]) -> None:
+    if others := sorted(texts.keys() - {"runs", "seed"}):
+        raise Refusal(f"--account takes only --runs and --seed, not --{others[0].replace('_', '-')}.")
+    scenario = serialization.read(texts, Scenario(runs=comparison.RUNS))
+    scores = comparison.compare(kind.replace("-", "_"), scenario.runs, scenario.seed)
+    click.echo(csv_text(comparison.csv_rows(scores)), nl=False)
 
 
 def _run_with_progress(experiment: Experiment) -> Outcome:

@@ -43,7 +43,7 @@ def _assess_money(observations: Observations, choice: Choice) -> Assessment:
         success_size=model.success_size,
     )
     p_best = money.chance_of_best(model, choice.active)
-    return Assessment(advice.amounts / budget, p_best, belief, fit.trend, fit.learned, fit, advice)
+    return Assessment(advice.amounts / budget, p_best, belief, fit.trend, fit.learned)
 
 
 def allocate(

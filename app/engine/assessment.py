@@ -1,12 +1,8 @@
 """What the engine answers: a split, and the beliefs behind it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from app.records.arrays import Floats
-
-if TYPE_CHECKING:
-    from app.engine.money import Advice, Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +38,6 @@ class Assessment:
     belief: Belief
     trend: Floats  # ads: change in log rate per period against the other ads; 0 unless it is clear
     learned: Learned = Learned()
-    fit: "Fit | None" = None  # both are there for the adaptive method on money
-    advice: "Advice | None" = None
 
 
 @dataclass(frozen=True, eq=False)

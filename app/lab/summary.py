@@ -50,17 +50,17 @@ def _row(variant: Variant, figures: Floats) -> Row:
     return Row(
         variant,
         figures,
-        successes=_range(successes),
-        rate=_range(successes / trials),
-        relative=_range(np.divide(expected, possible, out=np.ones(len(possible)), where=possible > 0)),
-        regret=_range(np.maximum(possible - expected, 0)),
-        time=_range(time[~np.isnan(time)]),
+        successes=range_of(successes),
+        rate=range_of(successes / trials),
+        relative=range_of(np.divide(expected, possible, out=np.ones(len(possible)), where=possible > 0)),
+        regret=range_of(np.maximum(possible - expected, 0)),
+        time=range_of(time[~np.isnan(time)]),
         decided=float((~np.isnan(time)).mean()),
         wrong=float(wrong.mean()),
     )
 
 
-def _range(values: Floats) -> Range:
+def range_of(values: Floats) -> Range:
     if not len(values):
         return NO_RANGE
     low, high = np.quantile(values, RANGE)

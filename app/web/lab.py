@@ -4,16 +4,20 @@ So any instance can carry on, nothing is stored, and no request holds a worker f
 """
 
 from base64 import b64decode, b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
 from threading import BoundedSemaphore
 from typing import Any
 
-from flask import Blueprint, Response, current_app, flash, redirect, render_template, request, url_for
+from flask import Blueprint, Response, abort, current_app, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from itsdangerous import BadSignature, Signer
 
 from app.campaigns.fitted import fit_campaign
 from app.exports.cells import csv_file
 from app.lab import parameters, presets, serialization
+from app.lab.accounts.comparison import RUNS, compare
+from app.lab.accounts.kinds import KINDS
 from app.lab.conclusion import conclude
 from app.lab.experiment import ON_THE_PAGE, Experiment
 from app.lab.from_campaign import scenario_like
@@ -24,9 +28,8 @@ from app.lab.summary import csv_rows, summarise
 from app.records.errors import Refusal
 from app.store.campaigns import campaigns_of
 from app.web.access import current_user, load_campaign, my_teams
-from app.web.lab_charts import charts_of
+from app.web.lab_charts import charts_of, gain_chart
 from app.web.links import public_url
-from app.web.rate_limits import rate_limited
 from app.web.templating import current_locale
 
 blueprint = Blueprint("lab", __name__)
@@ -41,12 +44,15 @@ def show() -> str:
     mine = campaigns_of(team.id for team in my_teams()) if current_user() else []
     campaigns = [each for each in mine if not each.is_archived]
     return _render(
-        "lab/index.html", serialization.write(Scenario()), presets=presets.GROUPS, campaigns=campaigns
+        "lab/index.html",
+        serialization.write(Scenario()),
+        presets=presets.GROUPS,
+        kinds=KINDS,
+        campaigns=campaigns,
     )
 
 
 @blueprint.route("/lab/run", methods=["GET", "POST"])
-@rate_limited("lab")
 def run() -> ResponseReturnValue:
     try:
         experiment = _experiment()
@@ -54,12 +60,30 @@ def run() -> ResponseReturnValue:
     except Refusal as refusal:
         typed = serialization.write(Scenario()) | _typed()
         return _render("lab/refused.html", typed, refusal=refusal), 400
-    if has_turn := bench.acquire(blocking=False):
-        try:
+    with _turn() as has_turn:
+        if has_turn:
             outcome = experiment.run(outcome, STEP_SECONDS)
-        finally:
-            bench.release()
     return _result_page(experiment, outcome, is_waiting=not has_turn)
+
+
+@blueprint.get("/lab/account")
+def account() -> ResponseReturnValue:
+    name = request.args.get("kind", "mixed")
+    if name not in KINDS:
+        abort(404)
+    seed = serialization.read({"seed": request.args.get("seed", "")}, Scenario()).seed
+    with _turn() as has_turn:
+        scores = compare(name, RUNS, seed) if has_turn else []
+    return render_template(
+        "lab/account.html",
+        name=name,
+        kind=KINDS[name],
+        kinds=KINDS,
+        seed=seed,
+        runs=RUNS,
+        scores=scores,
+        spec=scores and gain_chart(scores),
+    )
 
 
 @blueprint.post("/lab/run.csv")
@@ -73,7 +97,6 @@ def download() -> Response:
 
 
 @blueprint.get("/campaigns/<int:campaign_id>/simulate")
-@rate_limited("lab")
 def campaign(campaign_id: int) -> ResponseReturnValue:
     real = load_campaign(campaign_id)
     try:
@@ -86,6 +109,17 @@ def campaign(campaign_id: int) -> ResponseReturnValue:
         f"The lab counts the budget in trials, and calls {real.settings.goal.success} successes."
     )
     return redirect(url_for("lab.run", **_query(scenario)))
+
+
+@contextmanager
+def _turn() -> Iterator[bool]:
+    """Whether this request may simulate. It never waits."""
+    has_turn = bench.acquire(blocking=False)
+    try:
+        yield has_turn
+    finally:
+        if has_turn:
+            bench.release()
 
 
 def _typed() -> dict[str, str]:

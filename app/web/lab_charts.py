@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.lab.accounts.comparison import Score
 from app.lab.outcome import Figure, Outcome, Path
 from app.lab.parameters import PARAMETERS
 from app.lab.scenario import Scenario
@@ -46,6 +47,15 @@ def charts_of(scenario: Scenario, rows: list[Row], outcome: Outcome) -> list[Cha
         ),
         *([_trade_off(scenario, rows)] if _tested(rows) else []),
     ]
+
+
+def gain_chart(scores: list[Score]) -> Spec:
+    """Against the first of the scores, which is the chart's zero."""
+    *policies, optimum = scores[1:]
+    series: list[Spec] = [{"name": each.title, "values": points(each.path)} for each in policies]
+    series.append({"name": optimum.title, "values": points(optimum.path), "colour": GREY, "dashed": True})
+    labels = [str(day + 1) for day in range(len(optimum.path))]
+    return {"labels": labels, "series": series, "x": {"title": "Day"}, "y": PERCENT}
 
 
 def _over_time(title: str, note: str, looks: list[Spec], lines: Floats, axis: Spec) -> Chart:

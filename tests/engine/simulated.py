@@ -1,5 +1,7 @@
 """Seeded campaigns with known rates, for the adaptive method's tests."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from app.engine import assess
@@ -24,6 +26,19 @@ def shop(clicks_per_spend, closing, periods=28, spend=100.0, elasticity=1.0, see
     )
     clicks = rng.binomial(impressions, 0.01)
     return Observations(impressions * 1.0, rng.binomial(clicks, closing) * 1.0, spend, clicks * 1.0)
+
+
+def account(rates, budgets=100.0, demand=1e9, elasticity=0.9, periods=28, seed=0):
+    """Rows that spend about the lesser of budget and demand. `rates` are conversions per spend, at 100."""
+    rates, budgets, demand = _tables(periods, rates, budgets, demand)
+    pacing, market = np.random.default_rng([seed, 1]).lognormal(0, 0.1, (2, *rates.shape))
+    spend = np.minimum(budgets * pacing, demand * market)
+    return replace(shop(10 * rates, 0.1, periods, spend, elasticity, seed), budgets=budgets)
+
+
+def with_revenue(seen, values, seed=0):
+    revenue = np.random.default_rng(seed).gamma(2 * seen.successes, 0.5) * values
+    return replace(seen, successes=revenue.round(2), is_revenue=True, orders=seen.successes)
 
 
 def assessed(observations, **choice):

@@ -22,6 +22,7 @@ SMALL_STEP = 0.2
 # What changing one row, and changing anything, must bring, as parts of the budget's worth.
 # The first is divided by the root of the number of rows.
 EDIT_GAIN, PLAN_GAIN = 0.0007, 0.0007
+SLIGHT, SLIGHT_PRICE = 0.02, 2.5  # a plan that moves less of the budget must bring so many times more
 BLIND_PRICE = 2.0  # multiplies those and a step's price, where the budget is only estimated from spend
 BLIND_STEPS = (0.62, 1.4)  # the range of such a row's steps
 FARTHEST = 1.55  # times its mean spend over all days of the week, to which such a row may rise
@@ -91,12 +92,16 @@ def _worthwhile_changes(
     holding = FIRM * np.where(owned, 1, -1)
     bought, cutoff = _buy(values, widths, budget)
     surplus = ((bought - owned) * (values - cutoff) * widths).sum(0)
-    rows = sum_of_rows(widths.any(0))
+    rows = np.maximum(sum_of_rows(widths.any(0)), 1)
     trifling = (surplus < EDIT_GAIN * scale / np.sqrt(rows)) & ~(abs(values - cutoff) < 1e-8).any(0)
     bought, _ = _buy(values + holding * trifling, widths, budget)
     unchanged, _ = _buy(values + holding, widths, budget)
     gain = sum_of_rows(((bought - unchanged) * values * widths).sum(0))
-    return np.where(gain > PLAN_GAIN * mean_of_rows(scale, widths.sum(0)), bought, unchanged) - owned
+    moved = sum_of_rows((abs(bought - unchanged) * widths).sum(0)) / 2
+    needed = (
+        PLAN_GAIN * mean_of_rows(scale, widths.sum(0)) * np.where(moved < SLIGHT * budget, SLIGHT_PRICE, 1)
+    )
+    return np.where(gain > needed, bought, unchanged) - owned
 
 
 def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
@@ -157,11 +162,11 @@ def _scaled(model: Model, level: Floats, total: Floats, constants: Constants) ->
     movable = np.where(abs(gap) <= SAME_TOTAL * sum_of_rows(estimated), estimated, level)
     halfway = level + np.maximum(gap, 0) * _parts(movable) / 2
     rises = gap * _parts(movable * (model.chance_of_spending(halfway, constants) + 0.01))
-    slack = np.maximum(movable - SLACK * model.ceiling, 0)
-    trims = np.minimum(-gap, sum_of_rows(slack)) * _parts(slack)
-    cuts = trims - (gap + sum_of_rows(trims)) * _parts(movable - trims)
+    fixed, usable = level - movable, np.minimum(movable, SLACK * model.ceiling)
+    rest = total - sum_of_rows(fixed)
+    kept = usable + np.maximum(rest - sum_of_rows(usable), 0) * _parts(movable - usable)
     is_left = (abs(gap) <= SAME_TOTAL * sum_of_rows(movable * model.is_budget)) | (abs(gap) <= 1e-9 * total)
-    return np.where(is_left, level, level + np.where(gap > 0, rises, -cuts))
+    return np.where(is_left, level, np.where(gap > 0, level + rises, fixed + rest * _parts(kept)))
 
 
 def _parts(values: Floats) -> Floats:

@@ -97,8 +97,7 @@ def _set_aside(observations: Observations) -> Ints:
     spend, timeline = observations.exposure, timeline_of(observations)
     marks = np.zeros(spend.shape) if observations.marks is None else observations.marks
     counts = as_counts(observations, spend)
-    # As counted, since `as_counts` trims outlying revenue.
-    events = observations.successes / counts.unit if counts.revenue is None else counts.events
+    events = _untrimmed(observations, counts) if counts.revenue is None else counts.events
     too_many = tracking.overcounts(events, spend)
     exposure = spend * ~too_many * (marks != Mark.BROKEN)
     events = events * (exposure > 0)
@@ -108,6 +107,15 @@ def _set_aside(observations: Observations) -> Ints:
         (observations.successes * (exposure > 0)).sum(0), exposure.sum(0)
     )
     return np.select([marks == Mark.SOUND, marks == Mark.BROKEN], [0, 2 * above - 1], 1 * too_many - too_few)
+
+
+def _untrimmed(observations: Observations, counts: Counts) -> Floats:
+    """Successes as counts, outliers and all. Overcounts inflate the dispersion, so the median result bounds it."""
+    results = observations.successes[observations.exposure > 0]
+    if not results.any():
+        return observations.successes
+    bound = np.median(results[results > 0]) * (0.2 + 5 * np.mean(results == 0))
+    return observations.successes / min(counts.unit, bound if observations.is_revenue else max(bound, 1))
 
 
 def _only(observations: Observations, sound: Flags) -> Observations:

@@ -1,6 +1,8 @@
 """What a model expects of given amounts. Amounts are rows, or anything × rows, per planned period."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,34 +40,12 @@ class Moments(NamedTuple):
 
 def expected(model: Model, amounts: Floats) -> Forecast:
     """One period's expected successes, with 80% ranges for that expectation."""
-    moments = _moments(model, amounts)
-    own, shared, total = _variances(model, moments, 0, 0)
-    return Forecast(
-        moments.spend,
-        rate_ranges(moments.mean, np.sqrt(own + shared)),
-        rate_ranges(moments.mean.sum(-1), np.sqrt(total)),
-    )
+    return _no_worse_than_seen(partial(_expected, model), model, amounts)
 
 
 def forecast(model: Model, amounts: Floats, periods: int = 1, *, spent: bool = False) -> Forecast:
     """The successes that will be counted over so many periods. With `spent`, the amounts are sure to be."""
-    moments = _moments(model, amounts, spent)
-    days = periods * model.period_days
-    own, shared, total = _variances(
-        model,
-        moments,
-        ROW_NOISE / days + model.drift * periods / 3,
-        DAY_NOISE / days + model.shared_drift.item() * (periods + 3 / model.period_days) / 2,
-    )
-    mean = moments.mean * periods
-    clumping = (model.dispersion - 1) * model.success_size * mean  # a variance
-    return Forecast(
-        moments.spend * periods,
-        count_ranges(mean, np.expm1(own + shared) + ratio(clumping, mean**2), model.success_size),
-        count_ranges(
-            mean.sum(-1), np.expm1(total) + ratio(clumping.sum(-1), mean.sum(-1) ** 2), model.success_size
-        ),
-    )
+    return _no_worse_than_seen(partial(_counted, model, periods, spent), model, amounts)
 
 
 def rates(model: Model, amounts: Floats) -> Ranges:
@@ -98,6 +78,49 @@ def difference(model: Model, amounts: Floats, other: Floats) -> tuple[float, flo
     own += UNSEEN_SD**2 * (change(first.unseen, second.unseen) ** 2).sum()
     shared = gains.sum() ** 2 * model.shared_variance.item() + (SHARED_ELASTICITY_SD * bends.sum()) ** 2
     return float(gains.sum()), float(np.sqrt(own + shared))
+
+
+def _no_worse_than_seen(predict: Callable[[Floats], Forecast], model: Model, amounts: Floats) -> Forecast:
+    """However little is known of larger amounts, they bring no less than those that were seen."""
+    whole, known = predict(amounts), np.minimum(amounts, np.maximum(model.most_seen, model.anchor))
+    if (known == amounts).all():
+        return whole
+    floor = predict(known)
+    rows, total = (
+        replace(ranges, low=np.maximum(ranges.low, least.low))
+        for ranges, least in ((whole.rows, floor.rows), (whole.total, floor.total))
+    )
+    return Forecast(whole.spend, rows, total)
+
+
+def _expected(model: Model, amounts: Floats) -> Forecast:
+    moments = _moments(model, amounts)
+    own, shared, total = _variances(model, moments, 0, 0)
+    return Forecast(
+        moments.spend,
+        rate_ranges(moments.mean, np.sqrt(own + shared)),
+        rate_ranges(moments.mean.sum(-1), np.sqrt(total)),
+    )
+
+
+def _counted(model: Model, periods: int, spent: bool, amounts: Floats) -> Forecast:
+    moments = _moments(model, amounts, spent)
+    days = periods * model.period_days
+    own, shared, total = _variances(
+        model,
+        moments,
+        ROW_NOISE / days + model.drift * periods / 3,
+        DAY_NOISE / days + model.shared_drift.item() * (periods + 3 / model.period_days) / 2,
+    )
+    mean = moments.mean * periods
+    clumping = (model.dispersion - 1) * model.success_size * mean  # a variance
+    return Forecast(
+        moments.spend * periods,
+        count_ranges(mean, np.expm1(own + shared) + ratio(clumping, mean**2), model.success_size),
+        count_ranges(
+            mean.sum(-1), np.expm1(total) + ratio(clumping.sum(-1), mean.sum(-1) ** 2), model.success_size
+        ),
+    )
 
 
 def _moments(model: Model, amounts: Floats, spent: bool = False) -> Moments:

@@ -72,7 +72,8 @@ class Panel:
         steps, totals = np.diff(spend, axis=0), sum_of_rows(spend[1:] + spend[:-1])
         strays = ratio(np.abs(sum_of_rows(steps)), totals)
         stray = np.maximum(strays[-1], np.sort(strays, axis=0)[len(strays) * 2 // 3])
-        return 1.0 * ((stray < EXACT) & (ratio(sum_of_rows(np.abs(steps)), totals).max(0) > 20 * EXACT))
+        moved = ratio(sum_of_rows(np.abs(steps)), totals) * (strays < EXACT)
+        return 1.0 * ((stray < EXACT) & (moved.max(0) > 20 * EXACT))
 
     def by_period(self, values: Floats) -> Floats:
         """One value for each period, shaped to broadcast against the results."""
@@ -107,8 +108,8 @@ def mean_of_rows(values: Floats, weights: Floats | Flags) -> Floats:
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
-    """Zero where both are zero."""
-    return top / (bottom + 1e-300)
+    """Zero where the bottom is."""
+    return top / np.where(bottom > 0, bottom, np.inf)
 
 
 def normalised(log_weights: Floats) -> Floats:

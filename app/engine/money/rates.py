@@ -93,7 +93,9 @@ def estimate_curves(panel: Panel, elasticities: Elasticities, held: Floats, cons
     exposure = exposure * luck * panel.reported * panel.usual_spend
 
     counts = panel.counts
-    account_rate = (sum_of_rows(counts.sum(0)) + 0.5) / (sum_of_rows(exposure.sum(0)) + 1e-300)
+    account_rate = (sum_of_rows(counts.sum(0)) + 0.5) / sum_of_rows(
+        exposure.sum(0) + 1e-9 * panel.usual_spend
+    )
     exposure = exposure * account_rate
     noise = CONVERSION_NOISE + (TRAFFIC_NOISE if panel.clicks is None else 0)
     season, weights = _shared_lifts(panel, counts, exposure, noise)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -37,19 +37,23 @@ SOCIAL = {RETARGETING: 1, PROSPECTING: 3.5}
 MIXED = {BRAND: 1, GENERIC: 2, SHOPPING: 2.5, PROSPECTING: 3.5, RETARGETING: 1.7, ANYTHING: 1}
 
 
+class Base(NamedTuple):
+    mix: dict[Row, float]  # the odds of each kind of row
+    rows: int = 10
+    conversions: tuple[float, float] = (12, 100)  # the range of the account's, a day
+
+
+Change = Callable[[Generator, Account], Account]
+
+
 def between(rng: Generator, low: Floats | float, high: Floats | float, shape: tuple[int, ...]) -> Floats:
     """Uniform on the log scale."""
     return low * (high / low) ** rng.random(shape)
 
 
 def account(
-    rng: Generator,
-    runs: int,
-    mix: dict[Row, float],
-    rows: int = 10,
-    conversions: tuple[float, float] = (12, 100),
+    rng: Generator, runs: int, mix: dict[Row, float], rows: int, conversions: tuple[float, float]
 ) -> Account:
-    """`mix` gives the odds of each kind of row, and `conversions` the range of the account's a day."""
     each_run, each_row, shape = (runs, 1), (runs, rows), (DAYS, runs, rows)
     odds = np.array(list(mix.values()))
     ranges = np.array(list(mix))[rng.choice(len(mix), each_row, p=odds / odds.sum())]
@@ -105,7 +109,7 @@ def with_quiet_weekends(rng: Generator, base: Account) -> Account:
     return replace(base, demand=base.demand * np.where(weekend, rng.uniform(0.2, 0.7, base.noise.shape), 1))
 
 
-def well_set(base: Account) -> Account:
+def well_set(_rng: Generator, base: Account) -> Account:
     """The person's budgets are the best ones on the day of the takeover."""
     marginal = base.expected(PAST, base.size) - base.expected(PAST, 0.99 * base.size)
     marginal = marginal / base.size
@@ -119,7 +123,7 @@ def with_turnover(rng: Generator, base: Account) -> Account:
     age = _days() - np.where(steady, 0, rng.integers(PAST - 5, DAYS - 10, shape))
     paused = _spell(rng, shape, 0.2, (4, 30)) & (np.arange(shape[1]) >= 2)
     wear = np.exp(-np.maximum(age, 0) * rng.uniform(0, 0.022, shape))
-    return replace(base, live=(age >= 0) & ~paused, clicks=base.clicks * wear, relearning=0.12)
+    return replace(base, live=(age >= 0) & ~paused, clicks=base.clicks * wear)
 
 
 def with_new_total(rng: Generator, base: Account) -> Account:
@@ -164,38 +168,120 @@ def with_broken_tracking(rng: Generator, base: Account) -> Account:
     return replace(base, counted=counted)
 
 
-def split_test(rng: Generator, runs: int) -> Account:
-    """Equal ads that spend exactly what they are given, at nearly straight returns."""
-    base = account(rng, runs, {STRAIGHT: 1}, 12, (5, 60))
-    return replace(
-        base, pacing_noise=0 * base.noise, dilution=0 * base.size, reports=("impressions", "clicks")
-    )
+def with_exact_spend(_rng: Generator, base: Account) -> Account:
+    return replace(base, pacing_noise=0 * base.noise, dilution=0 * base.size)
 
 
-KINDS: dict[str, Callable[[Generator, int], Account]] = {
-    "search": lambda rng, runs: account(rng, runs, SEARCH, 7),
-    "quiet_weekends": lambda rng, runs: with_quiet_weekends(
-        rng, account(rng, runs, {BRAND: 1, GENERIC: 4}, 6, (5, 40))
+class Kind(NamedTuple):
+    title: str
+    note: str
+    draw: Callable[[Generator, int], Account]  # so many runs
+
+
+def _kind(title: str, note: str, base: Base, change: Change | None = None, **traits: Any) -> Kind:
+    def draw(rng: Generator, runs: int) -> Account:
+        drawn = account(rng, runs, *base)
+        return replace(change(rng, drawn) if change else drawn, **traits)
+
+    return Kind(title, note, draw)
+
+
+USUAL = Base(MIXED)
+KINDS = {
+    "mixed": _kind(
+        "Search and social",
+        "Twelve rows of every kind, with conversions a day or two late.",
+        Base(MIXED, 12),
+        relearning=0.08,
+        lingering=0.55,
     ),
-    "shopping": lambda rng, runs: account(rng, runs, {SHOPPING: 1}, 7, (6, 60)),
-    "social": lambda rng, runs: replace(account(rng, runs, SOCIAL, 9), relearning=0.15),
-    "prospecting": lambda rng, runs: account(rng, runs, {PROSPECTING: 1}, 7),
-    "mixed": lambda rng, runs: replace(account(rng, runs, MIXED, 12), relearning=0.08, lingering=0.55),
-    "unrelated_rows": lambda rng, runs: account(rng, runs, {ANYTHING: 1}, 9),
-    "tiny": lambda rng, runs: account(rng, runs, MIXED, 3, (1.5, 8)),
-    "large": lambda rng, runs: account(rng, runs, MIXED, 30, (100, 800)),
-    "well_set": lambda rng, runs: well_set(account(rng, runs, {SHOPPING: 3, PROSPECTING: 4, RETARGETING: 2})),
-    "turnover": lambda rng, runs: with_turnover(
-        rng, account(rng, runs, {RETARGETING: 1, PROSPECTING: 8}, 12)
+    "search": _kind(
+        "Search", "Brand and generic keywords that run out of demand, and some shopping.", Base(SEARCH, 7)
     ),
-    "new_total": lambda rng, runs: with_new_total(rng, account(rng, runs, MIXED)),
-    "jumps": lambda rng, runs: with_jumps(rng, account(rng, runs, MIXED)),
-    "shifting_demand": lambda rng, runs: with_shifting_demand(rng, account(rng, runs, SEARCH, 8)),
-    "sale": lambda rng, runs: with_sale(rng, account(rng, runs, MIXED)),
-    "broken_tracking": lambda rng, runs: with_broken_tracking(rng, account(rng, runs, MIXED)),
-    "no_clicks": lambda rng, runs: replace(account(rng, runs, MIXED), reports=("impressions", "budgets")),
-    "spend_only": lambda rng, runs: replace(account(rng, runs, MIXED), reports=("budgets",)),
-    "late_conversions": lambda rng, runs: replace(account(rng, runs, MIXED), lingering=0.87),
-    "touchy_platform": lambda rng, runs: replace(account(rng, runs, SOCIAL), relearning=0.35, threshold=0.25),
-    "split_test": split_test,
+    "quiet_weekends": _kind(
+        "Quiet weekends",
+        "Keywords whose demand falls away on two days a week.",
+        Base({BRAND: 1, GENERIC: 4}, 6, (5, 40)),
+        with_quiet_weekends,
+    ),
+    "shopping": _kind(
+        "Shopping",
+        "Campaigns that spend anything, at quickly falling returns.",
+        Base({SHOPPING: 1}, 7, (6, 60)),
+    ),
+    "social": _kind(
+        "Social",
+        "Prospecting and retargeting, which relearn after a large change.",
+        Base(SOCIAL, 9),
+        relearning=0.15,
+    ),
+    "prospecting": _kind(
+        "Prospecting", "Broad audiences, at slowly falling returns.", Base({PROSPECTING: 1}, 7)
+    ),
+    "unrelated_rows": _kind(
+        "Unrelated rows",
+        "A row’s size, curve, demand and CPA say nothing of each other.",
+        Base({ANYTHING: 1}, 9),
+    ),
+    "tiny": _kind("Tiny", "Three rows, and a few conversions a day.", Base(MIXED, 3, (1.5, 8))),
+    "large": _kind("Large", "Thirty rows, and hundreds of conversions a day.", Base(MIXED, 30, (100, 800))),
+    "well_set": _kind(
+        "Already well set",
+        "The budgets are right when the plans begin.",
+        Base({SHOPPING: 3, PROSPECTING: 4, RETARGETING: 2}),
+        well_set,
+    ),
+    "turnover": _kind(
+        "Launches and pauses",
+        "Ad sets start, pause and wear out.",
+        Base({RETARGETING: 1, PROSPECTING: 8}, 12),
+        with_turnover,
+        relearning=0.12,
+    ),
+    "new_total": _kind("A new total", "The budget is cut or raised by a large step.", USUAL, with_new_total),
+    "jumps": _kind("Sudden shifts", "Some prices and conversion rates change overnight.", USUAL, with_jumps),
+    "shifting_demand": _kind(
+        "Shifting demand",
+        "Demand collapses in some rows and opens up in others.",
+        Base(SEARCH, 8),
+        with_shifting_demand,
+    ),
+    "sale": _kind(
+        "Seasons and a sale",
+        "Rows rise and fall with the season, and a sale lifts them unevenly.",
+        USUAL,
+        with_sale,
+    ),
+    "broken_tracking": _kind(
+        "Broken tracking",
+        "For days, rows or the whole account count far too much or nothing.",
+        USUAL,
+        with_broken_tracking,
+    ),
+    "no_clicks": _kind(
+        "No clicks", "The exports have impressions, but no clicks.", USUAL, unreported=("clicks",)
+    ),
+    "spend_only": _kind(
+        "No traffic figures",
+        "The exports have neither impressions nor clicks.",
+        USUAL,
+        unreported=("impressions", "clicks"),
+    ),
+    "late_conversions": _kind(
+        "Late conversions", "They are reported a week late, on average.", USUAL, lingering=0.87
+    ),
+    "touchy_platform": _kind(
+        "A touchy platform",
+        "Large changes cost much, and small budgets work poorly.",
+        Base(SOCIAL),
+        relearning=0.35,
+        threshold=0.25,
+    ),
+    "split_test": _kind(
+        "A split test",
+        "Ads spend exactly what they are given, at straight returns.",
+        Base({STRAIGHT: 1}, 12, (5, 60)),
+        with_exact_spend,
+        unreported=("budgets",),
+    ),
 }

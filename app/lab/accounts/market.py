@@ -40,7 +40,7 @@ class Account:
     threshold: float = 0.0  # of `size`: at this spend a row converts half as well
     relearning: float = 0.0  # conversions lost on the day after a budget doubles
     lingering: float = 0.0  # this ** (age + 1) of a day's conversions is still unreported
-    reports: tuple[str, ...] = ("impressions", "clicks", "budgets")
+    unreported: tuple[str, ...] = ()  # the fields of `Report` that its exports lack
 
     def traffic(self, spend: Floats) -> Floats:
         """Clicks at this spend, over those at `size`."""
@@ -56,8 +56,8 @@ class Account:
         spend = np.minimum(budgets, self.demand[day]) * self.live[day]
         return self.clicks[day] * self.conversion_rate[day] * self.traffic(spend) * self.quality(spend)
 
-    def best(self, day: int) -> tuple[Floats, Floats]:
-        """Runs: the most that the day's total could bring, by Lagrangian duality. And the budgets for it."""
+    def _best(self, day: int) -> Floats:
+        """Runs: the most that the day's total could bring, by Lagrangian duality."""
         total = self.total[day]
         budgets = np.linspace(0, 1, 81)[:, None, None] ** 2 * np.minimum(self.demand[day], total)
         results = self.expected(day, budgets)
@@ -68,12 +68,12 @@ class Account:
             chosen = np.take_along_axis(budgets, profit.argmax(0)[None], 0)[0]
             too_much = chosen.sum(-1, keepdims=True) > total
             low, high = np.where(too_much, price, low), np.where(too_much, high, price)
-        return profit.max(0).sum(-1) + (price * total)[:, 0], chosen
+        return profit.max(0).sum(-1) + (price * total)[:, 0]
 
     @cached_property
     def best_possible(self) -> Floats:
-        """Runs: the conversions of the best budgets on every day after the takeover."""
-        return np.sum([self.best(day)[0] for day in range(PAST, len(self.total))], axis=0)
+        """Days after the takeover × runs: the conversions of the best budgets."""
+        return np.array([self._best(day) for day in range(PAST, len(self.total))])
 
 
 class Report(NamedTuple):
@@ -88,12 +88,12 @@ class Report(NamedTuple):
     total: Floats  # runs × 1, for the next day
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Outcome:
     """Days after the takeover × runs."""
 
     conversions: Floats  # expected ones
     moved: Floats  # the part of the total that changed hands
-    budgets: Floats  # × rows
 
 
 # From a report, and the budgets that were last set, to the next day's. Only a person sees the latter.
@@ -126,9 +126,15 @@ def play(account: Account, policy: Policy, rng: Generator) -> Outcome:
         if day >= PAST:
             complete = 1 - account.lingering ** np.arange(day, 0, -1.0)[:, None, None]
             reported = np.floor(conversions[:day] * complete + reporting_luck[:day])
-            columns = {"impressions": impressions, "clicks": clicks, "budgets": budgets}
-            told = (column[:day] if name in account.reports else None for name, column in columns.items())
-            report = Report(spend[:day], reported, *told, account.live[day], account.total[day])  # type: ignore[call-arg,arg-type]
+            report = Report(
+                spend[:day],
+                reported,
+                impressions[:day],
+                clicks[:day],
+                budgets[:day],
+                account.live[day],
+                account.total[day],
+            )._replace(**dict.fromkeys(account.unreported))
             budgets[day] = policy(report, budgets[day - 1])
         crumb = account.total[day] / 1000
         change = np.abs(np.log((budgets[day] + crumb) / (budgets[max(day - 1, 0)] + crumb)))
@@ -146,7 +152,7 @@ def play(account: Account, policy: Policy, rng: Generator) -> Outcome:
         rate = account.conversion_rate[day] * account.quality(spend[day]) * efficiency * closed[day]
         conversions[day] = _poisson(clicks[day] * rate * account.counted[day], conversion_luck[day])
     moved = np.abs(np.diff(budgets / account.total, axis=0)).sum(-1) / 2
-    return Outcome(won[PAST:].sum(-1), moved[PAST - 1 :], budgets[PAST:])
+    return Outcome(won[PAST:].sum(-1), moved[PAST - 1 :])
 
 
 def _set_by_hand(account: Account, rng: Generator) -> Floats:

@@ -1,0 +1,84 @@
+"""Simulated ad accounts: the simulator, the page and the command."""
+
+import csv
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from app.cli import main
+from app.engine import allocate
+from app.lab.accounts.comparison import apportion, compare
+from app.lab.accounts.kinds import KINDS
+from app.lab.accounts.market import PAST, leave_alone, play
+from app.web import lab
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_split_beats_the_optimum(kind):
+    rng = np.random.default_rng(0)
+    account = KINDS[kind].draw(rng, 1)
+    splits = rng.dirichlet(np.full(account.size.size, 3), (200, 1)) * account.total[PAST]
+    assert account.expected(PAST, splits).sum(-1).max() <= account.best_possible[0, 0] * 1.001
+
+
+def test_the_optimum_can_be_reached():
+    account = KINDS["tiny"].draw(np.random.default_rng(0), 3)
+    splits = np.random.default_rng(0).dirichlet(np.ones(3), (20_000, 1)) * account.total[PAST]
+    assert account.expected(PAST, splits).sum(-1).max(0) == pytest.approx(account.best_possible[0], rel=0.005)
+
+
+def test_the_lab_plays_what_allocate_advises():
+    gaps = []
+
+    def checked(report, last):
+        if len(report.spend) % 7 == 0:
+            spend, conversions, impressions, clicks, budgets = (each[:, 0] for each in report[:5])
+            shares = allocate(impressions, conversions, spend=spend, clicks=clicks, budgets=budgets)
+            gaps.append(abs(shares - apportion(report, last)[0] / report.total[0]).sum() / 2)
+        return leave_alone(report, last)
+
+    rng = np.random.default_rng(0)
+    play(KINDS["search"].draw(rng, 2), checked, rng)
+    assert np.median(gaps) < 1e-9
+
+
+def test_following_the_plans_clearly_beats_leaving_the_budgets_alone():
+    leave, adaptive, optimum = compare("mixed", runs=6)
+    assert adaptive.regret < leave.regret / 2
+    assert 0 == leave.gain.estimate < adaptive.gain.estimate < optimum.gain.estimate
+    assert adaptive.moved < 0.025
+    assert adaptive.quiet > 0.25
+
+
+def test_budgets_that_are_already_right_come_to_little_harm():
+    assert compare("well_set", runs=6)[1].gain.estimate > -0.015
+
+
+def test_the_page_and_the_command_agree(anonymous):
+    printed = CliRunner().invoke(main, ["simulate", "--account", "tiny", "--seed", "3"]).stdout
+    gain = float(list(csv.DictReader(printed.splitlines()))[1]["gain"])
+    page = anonymous.get("/lab/account?kind=tiny&seed=3").text
+    assert f"brings {gain:.1%} more" in page
+    assert "Leave the budgets alone" in page
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("bogus", "no kind of account"),
+        ("tiny --drift 0.1", "not --drift"),
+        ("tiny --runs 5000", "up to 1,000"),
+    ],
+)
+def test_the_command_names_what_is_wrong(options, message):
+    result = CliRunner().invoke(main, ["simulate", "--account", *options.split()])
+    assert result.exit_code == 1
+    assert message in result.stderr
+
+
+def test_the_page_refuses_an_unknown_kind_or_seed_and_never_waits(anonymous):
+    assert anonymous.get("/lab/account?kind=bogus").status_code == 404
+    assert anonymous.get("/lab/account?seed=x").status_code == 400
+    with lab.bench:
+        assert "The lab is busy" in anonymous.get("/lab/account").text
