@@ -110,7 +110,7 @@ def _set_aside(observations: Observations) -> Ints:
 
 
 def _untrimmed(observations: Observations, counts: Counts) -> Floats:
-    """Successes as counts, outliers and all. Overcounts inflate the dispersion, so the median result bounds it."""
+    """Successes as counts, outliers and all. Overcounts inflate the dispersion, so the median bounds it."""
     results = observations.successes[observations.exposure > 0]
     if not results.any():
         return observations.successes
