@@ -44,6 +44,13 @@ def test_a_cheap_row_that_cannot_spend_its_budget_gets_no_more():
     assert advice.moves[0] == Move.UNDERSPENDS
 
 
+@pytest.mark.parametrize("spent", [31, 42])
+def test_a_row_that_has_not_come_near_todays_budget_gets_no_more(spent):
+    advice = advised(replace(flat([8, 3], [spent, 50]), levels=np.array([50.0, 50])))
+    assert advice.amounts[0] <= 50
+    assert advice.unspent > 0
+
+
 def test_rows_are_compared_by_what_the_next_unit_earns():
     budgets = np.random.default_rng(0).lognormal(np.log(100), 0.4, (56, 2))
     budgets[-7:] = 100

@@ -114,7 +114,6 @@ ROUTES = {
     "join.show": ANYONE,
     "keys.index": OWNER,
     "keys.revoke": OWNER,
-    "lab.account": ANYONE,
     "lab.campaign": VIEWER,
     "lab.download": ANYONE,
     "lab.run": ANYONE,

@@ -21,11 +21,12 @@ STEPS = np.array([0, 0.3, 0.5, 0.62, 0.73, 0.825, 0.9, 1, 1.1, 1.2, 1.3, 1.4, 1.
 SMALL_STEP = 0.2
 # What changing one row, and changing anything, must bring, as parts of the budget's worth.
 # The first is divided by the root of the number of rows.
-EDIT_GAIN, PLAN_GAIN = 0.0007, 0.0007
+EDIT_GAIN, PLAN_GAIN = 0.0005, 0.0005
 SLIGHT, SLIGHT_PRICE = 0.02, 2.5  # a plan that moves less of the budget must bring so many times more
 BLIND_PRICE = 2.0  # multiplies those and a step's price, where the budget is only estimated from spend
 BLIND_STEPS = (0.62, 1.4)  # the range of such a row's steps
 FARTHEST = 1.55  # times its mean spend over all days of the week, to which such a row may rise
+NEAR_BUDGET = 0.88
 LEAST_RETURN = 1e-3  # of the going rate: any less counts as nothing
 FIRM = 100.0  # a price that no return outweighs
 # Where rows spend exactly what is set, no platform has to relearn, and lessons can be used at once.
@@ -77,9 +78,8 @@ def next_amounts(
     caution = EXACT_PRICE**model.exactness
     values = np.log(returns / going_rate + LEAST_RETURN) - caution * _prices(is_blind, is_trial, constants)
     values[0] = FIRM**2
-    highest = np.clip(FARTHEST * model.running, 1, BLIND_STEPS[1])
-    too_far = 1 * (steps[1:] > highest) - (steps[:-1] < BLIND_STEPS[0])
-    values = np.minimum.accumulate(values - FIRM * too_far * is_blind)
+    lowest, highest = _bounds(model, is_blind, is_trial)
+    values = np.minimum.accumulate(values - FIRM * (steps[1:] > highest) + FIRM * (steps[:-1] < lowest))
     least_gains = caution * np.where(is_blind, BLIND_PRICE, 1) * budget
     changes = _worthwhile_changes(values, widths, steps[1:] <= 1, budget, least_gains)
     return start + (changes * widths).sum(0), start
@@ -171,6 +171,13 @@ def _scaled(model: Model, level: Floats, total: Floats, constants: Constants) ->
 
 def _parts(values: Floats) -> Floats:
     return ratio(values, sum_of_rows(values))
+
+
+def _bounds(model: Model, is_blind: Flags, is_trial: Flags) -> tuple[Floats, Floats]:
+    """Each row's least and greatest step. A row that has not come near its budget gets no more."""
+    has_room = model.is_budget & ~is_trial & (model.recent_peak < NEAR_BUDGET * model.level)
+    blind_highest = np.clip(FARTHEST * model.running, 1, BLIND_STEPS[1])
+    return is_blind * BLIND_STEPS[0], np.select([has_room, is_blind], [1, blind_highest], np.inf)
 
 
 def _bonus(model: Model, amounts: Floats, periods_left: int | None, constants: Constants) -> Floats:

@@ -124,8 +124,14 @@ def _only(observations: Observations, sound: Flags) -> Observations:
 
 
 def _panel(observations: Observations, timeline: Timeline, counts: Counts, reported: Floats) -> Panel:
+    """A budget that is known only as of now is taken to have held for the last period."""
     lengths, spend = timeline.lengths[:, None], observations.exposure
     budgets = np.full(spend.shape, np.nan) if observations.budgets is None else observations.budgets
+    if observations.levels is not None:
+        last = np.where(
+            np.isnan(budgets[-1]) & (spend[-1] > 0), observations.levels * lengths[-1], budgets[-1]
+        )
+        budgets = np.vstack([budgets[:-1], last])
     impressions = np.where(observations.trials > 0, observations.trials, np.nan)
     return Panel(
         ages=timeline.ages * observations.period_days,

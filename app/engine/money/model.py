@@ -24,6 +24,7 @@ class Model:
     is_budget: Flags  # whether `level` is a known budget
     recent_spend: Floats  # over about a week, in the periods in which the row ran
     running: Floats  # the part of that week in which it did
+    recent_peak: Floats  # the most that it spent in one of them
     least_seen: Floats  # the range of spend that the curve rests on; zero for a row that never ran
     most_seen: Floats
 
@@ -104,6 +105,7 @@ def fit_model(panel: Panel, levels: Floats, constants: Constants = FITTED) -> Mo
         level=level,
         is_budget=is_budget,
         recent_spend=recent,
+        recent_peak=panel.spend[panel.last_week].max(0),
         running=panel.ran[panel.last_week].mean(0),
         least_seen=np.where(seen > 0, seen, seen.max(0)).min(0),
         most_seen=seen.max(0),
