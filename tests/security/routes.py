@@ -114,6 +114,7 @@ ROUTES = {
     "join.show": ANYONE,
     "keys.index": OWNER,
     "keys.revoke": OWNER,
+    "lab.account": ANYONE,
     "lab.campaign": VIEWER,
     "lab.download": ANYONE,
     "lab.run": ANYONE,
