@@ -15,7 +15,7 @@ document.addEventListener("input", ({ target }) => {
 
 /** With some ticked, only those count as applied. */
 function countTicks(form) {
-  const all = document.querySelectorAll("[name=done]").length;
+  const all = form.dataset.changes;
   const ticked = new FormData(form).getAll("done").length;
   form.querySelector("button").textContent = ticked && ticked < all ? `Mark ${ticked} of ${all} as applied` : "Mark as applied";
 }

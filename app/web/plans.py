@@ -1,7 +1,9 @@
 """The plan page: the latest plan, a past one, trying another budget, and saying what was applied."""
 
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -29,12 +31,14 @@ from app.web.templating import current_locale
 
 blueprint = Blueprint("plans", __name__, url_prefix="/campaigns/<int:campaign_id>")
 
+FIRST_ROWS = 40  # of the changes, and of the rows that hold
+
 
 @blueprint.get("")
 def latest(campaign_id: int) -> str:
     campaign = load_campaign(campaign_id)
     stored = latest_plan(campaign)
-    return _render_latest(campaign, stored, stored.plan, _fields_of(campaign))
+    return _render_latest(campaign, stored, stored.plan, _fields_of(campaign, stored.plan))
 
 
 @blueprint.post("")
@@ -119,8 +123,19 @@ def _render(template: str, campaign: Campaign, stored: StoredPlan, plan: Plan, *
         formats=FORMATS.values(),
         bulk_files={kind: bulk_files(each.editor, plan) for kind, each in FORMATS.items() if each.editor},
         charts=charts,
+        rows_to_show=partial(_rows_to_show, locked_amounts(plan.settings, plan.rows)),
         **more,
     )
+
+
+def _rows_to_show(locks: Container[str], rows: Sequence[PlanRow]) -> set[str]:
+    """Their keys. A row with a lock is always there, as the form would otherwise lift it."""
+    most = len(rows) if "all" in request.args else FIRST_ROWS
+    return {
+        row.key
+        for at, row in enumerate(rows)
+        if at < most or row.key in locks or request.form.get(f"lock:{row.key}")
+    }
 
 
 def _render_latest(
@@ -147,8 +162,9 @@ def _render_applied(campaign: Campaign, stored: StoredPlan, refusal: Refusal | N
     return render_template("plans/applied.html", campaign=campaign, plan=stored.plan, **state)
 
 
-def _fields_of(campaign: Campaign) -> dict[str, str]:
-    numbers = {f"lock:{key}": amount for key, amount in locked_amounts(campaign.settings).items()}
+def _fields_of(campaign: Campaign, plan: Plan) -> dict[str, str]:
+    locks = locked_amounts(campaign.settings, plan.rows)
+    numbers = {f"lock:{key}": amount for key, amount in locks.items()}
     numbers["budget"] = campaign.settings.budget
     fields = {name: formats.typed(value, current_locale()) for name, value in numbers.items()}
     return fields | {"seen": fingerprint(campaign)}

@@ -6,6 +6,7 @@ import pytest
 from app.campaigns.campaigns import update_campaign
 from app.store.changes import changes_of
 from app.store.plans import latest_plan
+from app.web import plans
 from app.wording import words
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
 from tests.pages import fields, marked
@@ -131,3 +132,12 @@ def test_days_can_be_marked_as_broken_and_unmarked(owner, campaign, url):
     assert latest_plan(campaign).plan.forecast != before
     assert "No day is set aside" in owner.post(tracking, data=days, follow_redirects=True).text
     assert owner.post(tracking, data=days | {"to": "2026-03-01", "tracking": "broken"}).status_code == 400
+
+
+def test_a_long_plan_shows_its_first_rows_and_every_lock_until_all_are_asked_for(
+    owner, campaign, url, lock, monkeypatch
+):
+    owner.post(url, data=fields(owner.get(url)) | {lock: "100", "save": ""})
+    monkeypatch.setattr(plans, "FIRST_ROWS", 0)
+    assert [name for name in fields(owner.get(url)) if name.startswith("lock:")] == [lock]
+    assert sum(name.startswith("lock:") for name in fields(owner.get(f"{url}?all"))) == 3
