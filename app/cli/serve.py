@@ -3,6 +3,7 @@
 import gc
 import os
 import socket
+import sys
 from collections.abc import Mapping
 from logging.config import dictConfig
 from pathlib import Path
@@ -22,6 +23,8 @@ from app.web.logs import LOGGING
 
 # A fixed default, since a container reports its host's cores and not its own share.
 WORKERS = 2
+# After each query, a thread waits this long to get the interpreter back from a busy one. The default is 5 ms.
+SWITCH_SECONDS = 0.0005
 OPTIONS = {
     # With threads, a worker goes on serving pages, and showing that it is alive, during a long import.
     "worker_class": "gthread",
@@ -78,6 +81,7 @@ def serve(host: str, port: int, hosted: bool) -> None:
     start_encrypting(app, config, may_make_key=key_file_lasts(config, host, hosted))
     JobWorker.runner = runner = Runner(app, config)
     disconnect(app)
+    sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # or collecting garbage would make each process copy the memory that they share
     bind = address_to_bind(host, port)
     url = config.public_url.geturl() if config.public_url else f"http://{bind}"

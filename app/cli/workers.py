@@ -51,8 +51,10 @@ def watch_job_worker(worker: Any) -> None:
     Thread(target=watch, daemon=True).start()
 
 
-def note_request(_worker: Any, request: object) -> None:
+def note_request(worker: Any, request: Any) -> None:
     _requests_in_hand.add(request)
+    if len(_requests_in_hand) >= worker.cfg.threads:
+        request.force_close()  # so that the client's next request may go to a worker that is less busy
 
 
 def retire_if_grown(worker: Any, request: object, _environ: object, _response: object) -> None:

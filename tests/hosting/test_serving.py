@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 from urllib.request import Request, urlopen
 
 import pytest
@@ -50,7 +51,7 @@ def test_the_procfile_refuses_to_start_with_nowhere_to_keep_data(tmp_path):
 
 @pytest.mark.skipif(not workers.MEMORY_FILE.exists(), reason="needs Linux")
 def test_a_worker_that_has_grown_retires_but_not_while_it_has_work(monkeypatch):
-    worker = SimpleNamespace(alive=True, log=logging.getLogger())
+    worker = SimpleNamespace(alive=True, log=logging.getLogger(), cfg=SimpleNamespace(threads=4))
     monkeypatch.setattr(workers, "MAX_RESIDENT_BYTES", 10**12)
     workers.retire_if_grown(worker, "a small request", None, None)
     monkeypatch.setattr(workers, "MAX_RESIDENT_BYTES", 10**7)
@@ -60,6 +61,14 @@ def test_a_worker_that_has_grown_retires_but_not_while_it_has_work(monkeypatch):
     assert worker.alive
     workers.retire_if_grown(worker, "an import", None, None)
     assert not worker.alive
+
+
+def test_a_worker_with_no_thread_to_spare_lets_its_client_go_elsewhere(monkeypatch):
+    monkeypatch.setattr(workers, "_requests_in_hand", set())
+    worker, requests = SimpleNamespace(cfg=SimpleNamespace(threads=2)), [Mock(), Mock()]
+    for request in requests:
+        workers.note_request(worker, request)
+    assert [request.force_close.called for request in requests] == [False, True]
 
 
 def test_the_log_has_request_ids_and_no_tokens(server, server_log, owner, team):
