@@ -149,7 +149,10 @@ def test_new_and_paused_ads_say_so():
     rows = [*THREE, *daily("Fresh", [13], spend=8, conversions=1)]
     fresh, new, off = plan_of(rows, ads=[Ad("New"), Ad("Off", status=Status.PAUSED)]).rows[3:]
     assert fresh.label is Label.LEARNING and "It is too early to judge, so it gets more." in fresh.reason
-    assert (new.label, new.reason) == (Label.LEARNING, "It has no results yet. It gets a fair trial.")
+    assert (new.label, new.reason) == (
+        Label.LEARNING,
+        "It has no results to go by yet. It gets a fair trial.",
+    )
     assert (off.label, off.reason) == (Label.PAUSE, "You have paused it.")
 
 
@@ -265,6 +268,11 @@ def test_overcounted_days_are_set_aside_and_said_until_the_user_has_spoken():
     believed = histories.plan_of(rows, budget=200, tracking_marks=marks, **ADAPTIVE)
     assert (believed.set_aside, believed.has_tracking_alert) == ((), False)
     assert believed.rows[1].amount > 100
+
+
+def test_with_every_day_marked_as_broken_the_budgets_stay_and_nothing_is_forecast():
+    plan = plan_of(THREE, tracking_marks=(TrackingMark(Level.AD, "", days(0, 99), True),), **ADAPTIVE)
+    assert (plan.changes, plan.forecast, len(plan.set_aside)) == ([], None, 1)
 
 
 @pytest.mark.parametrize("goal", [Goal.CLICKS_PER_SPEND, Goal.CLICKS_PER_IMPRESSION])

@@ -105,9 +105,8 @@ def _kept_whole(amounts: Floats, free: Flags, estimates: Estimates) -> Floats:
     """A budget that was set in whole euros changes to whole euros. One row takes any cents that are left."""
     now, observed = estimates.now, estimates.observed
     chosen = observed.is_set & free & (now % 1 == 0) & (amounts != now) & (amounts >= WHOLE_FROM)
-    at = sorted(
-        np.flatnonzero(chosen).tolist(), key=lambda row: (-round(amounts[row] % 1, 6), observed.rows[row].key)
-    )
+    remainders = (amounts % 1).round(6)
+    at = sorted(np.flatnonzero(chosen).tolist(), key=lambda row: (-remainders[row], observed.rows[row].key))
     whole = amounts.copy()
     whole[at] = np.floor(amounts[at]) + np.clip((amounts[at] % 1).sum() - np.arange(len(at)), 0, 1)
     return whole

@@ -42,7 +42,8 @@ class Estimates:
     @cached_property
     def set_aside(self) -> Ints:
         """Periods × rows, as in `money.Fit`."""
-        return self.fit.set_aside if self.fit else -1 * marked_broken(self.evidence)
+        found = self.fit.set_aside if self.fit else 0
+        return np.where(found, found, -1 * marked_broken(self.evidence))
 
     @cached_property
     def finished(self) -> int:
@@ -57,7 +58,8 @@ class Estimates:
 
     @cached_property
     def tested(self) -> Flags:
-        return self.evidence.exposure.sum(axis=0) > 0
+        """Whether each has results. None has while all are set aside."""
+        return (self.evidence.exposure.sum(axis=0) > 0) & self.sound.exposure.any()
 
     @property
     def one_success(self) -> float:

@@ -31,9 +31,11 @@ def fit(observed: Observed, settings: Settings, earlier: Fitted | None = None) -
     digest = _digest(evidence)
     if earlier and earlier.digest == digest:
         return earlier
-    if settings.goal.is_money:
-        return Fitted(digest, for_money=money.fit(evidence))
-    return Fitted(digest, for_trials=adaptive.fit(as_counted(evidence)))
+    counted = as_counted(evidence)
+    if not settings.goal.is_money:
+        return Fitted(digest, for_trials=adaptive.fit(counted))
+    # Broken periods still show what was spent, unless there are no others.
+    return Fitted(digest, for_money=money.fit(evidence if counted.exposure.any() else counted))
 
 
 def evidence_of(observed: Observed) -> Observations:

@@ -138,7 +138,7 @@ def _why(facts: Facts, settings: Settings) -> Text:
         return say("why.takes_freed" if facts.direction > 0 else "why.gives_to_limits")
     if settings.method is Method.EVEN:
         return say("why.even")
-    if facts.amount and (facts.record is None or facts.move is Move.TRIAL):
+    if facts.direction > 0 and (facts.record is None or facts.move is Move.TRIAL):
         return say("why.trial" if facts.record is None else "why.another_trial")
     if facts.spends is not None:
         return _underspending(facts, facts.spends, settings)

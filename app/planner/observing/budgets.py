@@ -93,7 +93,6 @@ def budgets_of(
     position = _positions(rows) if applied else {}
     for period in sorted(period for period in applied if period.first <= end):
         at, amounts = _by_position(applied[period], position, period)
-        amounts[amounts == 0] = np.nan  # a row that was given nothing and still runs has some other budget
         daily[days(period.first, period.last), at] = amounts
         if period.last > end - APPLIED_FOR:
             now[at], known_until[at] = amounts, period.first
@@ -114,11 +113,14 @@ def budgets_of(
         _undo_applying(now, applied[previous.period], previous, position)
     if periods and not periods[-1].dated and spend[-1] @ (now > 0) > OVERSPEND * np.nansum(now):
         now[:] = daily[:] = np.nan  # they are for a day, and a numbered period is clearly longer
-    now[_overspent(now, known_until, periods, spend)] = np.nan
+    # A row that is said to have nothing, and still runs, has some other budget.
+    now[(now == 0) | _overspent(now, known_until, periods, spend)] = np.nan
     bases = [Basis.USED if np.isnan(amount) else basis for amount, basis in zip(now, bases, strict=True)]
     lengths = np.array([period.length for period in periods])[:, None]
     history = _means(daily, periods, start) * lengths
-    return Budgets(np.where(spend > 0, history, np.nan), _means(lost, periods, start), now, tuple(bases))
+    return Budgets(
+        np.where(spend * history > 0, history, np.nan), _means(lost, periods, start), now, tuple(bases)
+    )
 
 
 def _positions(rows: Sequence[Row]) -> dict[str, int]:
