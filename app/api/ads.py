@@ -64,7 +64,7 @@ class AdChanges(Input):
 
 
 class AdToMerge(Input):
-    EXAMPLE: ClassVar = {"merged_id": 2}
+    EXAMPLE: ClassVar = {"merged_id": 2, "overlap": "keep"}
 
     merged_id: Id
     overlap: Annotated[ads.Shared | None, Meta(description="For periods in which their results differ.")] = (
