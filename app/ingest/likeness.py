@@ -66,7 +66,9 @@ def compare(old: Results, new: Results, partners: Ints) -> Likeness:
 
     days, misfits = by_ad(counts), by_ad(counts & ~fits & ~was_unfinished)
     differs = (misfits > days // _DAYS_PER_MISFIT) | ((days > 0) & (by_ad(fits) == 0))
-    return Likeness(differs, by_ad(fits * points) * ~differs)
+    # Steady ads may be near each other for months. Two reports of one are the very same on some day.
+    total = np.where(by_ad(fits & (points > 1)) > 0, by_ad(fits * points), by_ad(fits * points).clip(max=1))
+    return Likeness(differs, total * ~differs)
 
 
 def _sample(table: Results, rows: Ints) -> Ints:

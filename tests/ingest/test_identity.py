@@ -153,6 +153,14 @@ def test_equal_figures_on_one_of_several_days_are_a_coincidence(equal_day):
     assert (names(outcome.results), totals(outcome.results)["conversions"]) == (["Blue", "Red"], 22)
 
 
+def test_ads_that_are_only_near_each_other_are_different_ads():
+    days = range(1, 29)
+    assert (
+        spend(merged(table(RICH, "A,4000,80,50,3", days=days), table(RICH, "B,4030,81,51,3", days=days)))
+        == 28 * 101
+    )
+
+
 def test_a_new_name_that_later_brings_the_old_names_days_is_a_question():
     tables = [
         table(SHEET, f"{name},50,3", days=days)
