@@ -46,7 +46,7 @@ def actions(site: Installation, ads: int, days: int) -> dict[str, Callable[[], o
         values = {"impressions": 3000, "clicks": 40, "conversions": 1, "spend": (3000 + next(cents)) / 100}
         cells = [(ad, metric, value) for ad in ad_ids for metric, value in values.items()]
         form = {f"{metric}-{ad}": value for ad, metric, value in cells}
-        shown = json.dumps([[str(new_day)] * 2, seen])
+        shown = json.dumps([str(new_day), seen])
         site.request("POST", f"{url}/results", 302, data=form | {"start": new_day, "seen": shown})
         seen[:] = cells
 
