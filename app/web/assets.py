@@ -4,7 +4,7 @@ import hashlib
 from datetime import timedelta
 from pathlib import Path
 
-from flask import Flask
+from flask import Flask, current_app, request
 from flask_compress import Compress
 
 
@@ -16,6 +16,12 @@ def versioned_path(folder: Path) -> str:
     return f"/static/{version.hexdigest()[:10]}"
 
 
+def static_url(filename: str) -> str:
+    """As `url_for` would give it. A page has dozens of icons, and routing each would show in its time."""
+    return f"{request.script_root}{current_app.static_url_path}/{filename}"
+
+
 def install(app: Flask) -> None:
     app.config["SEND_FILE_MAX_AGE_DEFAULT"] = timedelta(days=365)
+    app.add_template_global(static_url)
     Compress(app)
