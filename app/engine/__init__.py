@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from app.engine import adaptive, checks, classic, money, winner
-from app.engine.assessment import Assessment, Belief
+from app.engine.assessment import Assessment
 from app.engine.observations import Choice, Observations
 from app.records.arrays import Floats
 from app.records.settings import Aim, Discount, Method
@@ -31,19 +31,8 @@ def _assess_money(observations: Observations, choice: Choice) -> Assessment:
     model = fit.model
     budget = choice.budget or float(model.level @ choice.active) or observations.recent_budget
     advice = money.advise(model, choice.active, budget, choice.periods_left)
-    reference = float(model.anchor.mean())
-    rate = model.successes * (reference / model.anchor) ** model.elasticity / reference
-    belief = Belief(
-        log_rate=np.log(rate + 1e-100) - model.variance / 2,
-        log_rate_sd=np.sqrt(model.variance),
-        reference=reference,
-        elasticity=model.elasticity,
-        noise_sd=0.2,
-        shared_sd=0.15,
-        success_size=model.success_size,
-    )
     p_best = money.chance_of_best(model, choice.active)
-    return Assessment(advice.amounts / budget, p_best, belief, fit.trend, fit.learned)
+    return Assessment(advice.amounts / budget, p_best, money.as_belief(model), fit.trend, fit.learned)
 
 
 def allocate(

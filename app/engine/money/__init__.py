@@ -9,6 +9,7 @@ from app.engine.money.decision import Advice, Move, best_split, explain, next_am
 from app.engine.money.fitting import Fit, fit, levels
 from app.engine.money.forecasts import (
     Forecast,
+    as_belief,
     chance_of_best,
     difference,
     expected,
@@ -26,6 +27,7 @@ __all__ = [
     "Model",
     "Move",
     "advise",
+    "as_belief",
     "best_split",
     "chance_of_best",
     "difference",

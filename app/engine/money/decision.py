@@ -13,28 +13,29 @@ import numpy as np
 from app.engine.money.constants import FITTED, Constants
 from app.engine.money.model import Model
 from app.engine.money.panel import TINY, along_first, mean_of_rows, ratio, sum_of_rows
+from app.engine.money.start import Start, starting_point
 from app.records.arrays import Flags, Floats, Ints
 
 # The amounts that a row may be given, as multiples of what it has. Ad platforms are said to
 # start learning afresh after a change of more than a fifth.
 STEPS = np.array([0, 0.3, 0.5, 0.62, 0.73, 0.825, 0.9, 1, 1.1, 1.2, 1.3, 1.4, 1.5])
 SMALL_STEP = 0.2
-# What changing one row, and changing anything, must bring, as parts of the budget's worth.
-# The first is divided by the root of the number of rows.
-EDIT_GAIN, PLAN_GAIN = 0.0005, 0.0005
-SLIGHT, SLIGHT_PRICE = 0.02, 2.5  # a plan that moves less of the budget must bring so many times more
-BLIND_PRICE = 2.0  # multiplies those and a step's price, where the budget is only estimated from spend
-BLIND_STEPS = (0.62, 1.4)  # the range of such a row's steps
-FARTHEST = 1.55  # times its mean spend over all days of the week, to which such a row may rise
-NEAR_BUDGET = 0.88
 LEAST_RETURN = 1e-3  # of the going rate: any less counts as nothing
 FIRM = 100.0  # a price that no return outweighs
-# Where rows spend exactly what is set, no platform has to relearn, and lessons can be used at once.
-EXACT_PRICE, EXACT_OPTIMISM = 0.05, 1.8
-SAME_TOTAL = 0.1  # a total this near the budgets' sum is reached by changing few rows
-SLACK = 1.2  # times its ceiling, which a held row can still use on a good day
-MOST_FOR_TRIALS = 0.3  # of the budget, while other rows have results
 FULL_HORIZON = 20  # days left from which learning is worth its full bonus
+
+# The user's time. Changing a row, and changing anything, must each gain this part of the budget's worth.
+LEAST_GAIN = 0.0005  # for a row, it is divided by the root of the number of rows
+SLIGHT, SLIGHT_FACTOR = 0.02, 2.5  # a plan that moves less of the budget must gain so many times more
+
+# A budget that is only estimated from spend is moved with more care.
+ESTIMATE_FACTOR = 2.0  # on the least gains and on a step's price
+ESTIMATE_STEPS = (0.62, 1.4)
+FARTHEST = 1.55  # times its mean spend over all days of the week, idle ones too
+
+# Where rows spend exactly what is set, no platform has to relearn, and what is learned can be used at once.
+EXACT_PRICE, EXACT_OPTIMISM = 0.05, 1.8
+
 STEADY_STEPS = np.append(0, np.geomspace(1e-3, 1, 96))  # as parts of the total
 
 
@@ -65,43 +66,22 @@ def next_amounts(
     constants: Constants = FITTED,
 ) -> tuple[Floats, Floats]:
     """The amounts for the next period, and those that would have meant no change."""
-    start, is_trial = _starting_point(model, active, budget, constants)
-    is_blind = ~model.is_budget & (model.exactness == 0) & ~is_trial
-    stride = np.maximum(start, constants.least_stride * budget / sum_of_rows(active) * (active & ~is_blind))
-    steps = along_first(STEPS, start.ndim)
-    edges = start + (steps - 1) * np.where(steps > 1, stride, start)
+    start = starting_point(model, active, budget, constants)
+    least_stride = constants.least_stride * budget / sum_of_rows(active) * (active & ~start.is_estimate)
+    steps = along_first(STEPS, active.ndim)
+    edges = start.amounts + (steps - 1) * np.maximum(start.amounts, least_stride * (steps > 1))
     widths, middles = np.diff(edges, axis=0), (edges[1:] + edges[:-1]) / 2
 
-    returns = model.worth * model.slope(middles) * model.chance_of_spending(middles, constants)
-    returns = returns * np.exp(_bonus(model, middles, periods_left, constants))
-    going_rate = mean_of_rows(model.worth * model.slope(start), start) + TINY
+    returns = _returns(model, middles, constants) * np.exp(_bonus(model, middles, periods_left, constants))
+    going_rate = mean_of_rows(model.worth * model.slope(start.amounts), start.amounts) + TINY
     caution = EXACT_PRICE**model.exactness
-    values = np.log(returns / going_rate + LEAST_RETURN) - caution * _prices(is_blind, is_trial, constants)
+    values = np.log(returns / going_rate + LEAST_RETURN) - caution * _prices(start, constants)
     values[0] = FIRM**2
-    lowest, highest = _bounds(model, is_blind, is_trial)
+    lowest, highest = _bounds(model, start)
     values = np.minimum.accumulate(values - FIRM * (steps[1:] > highest) + FIRM * (steps[:-1] < lowest))
-    least_gains = caution * np.where(is_blind, BLIND_PRICE, 1) * budget
+    least_gains = LEAST_GAIN * budget * caution * np.where(start.is_estimate, ESTIMATE_FACTOR, 1)
     changes = _worthwhile_changes(values, widths, steps[1:] <= 1, budget, least_gains)
-    return start + (changes * widths).sum(0), start
-
-
-def _worthwhile_changes(
-    values: Floats, widths: Floats, owned: Flags, budget: Floats, scale: Floats
-) -> Floats:
-    """The part of each slice to add or, negative, to take away. Each edit must pay, and so must the plan."""
-    holding = FIRM * np.where(owned, 1, -1)
-    bought, cutoff = _buy(values, widths, budget)
-    surplus = ((bought - owned) * (values - cutoff) * widths).sum(0)
-    rows = np.maximum(sum_of_rows(widths.any(0)), 1)
-    trifling = (surplus < EDIT_GAIN * scale / np.sqrt(rows)) & ~(abs(values - cutoff) < 1e-8).any(0)
-    bought, _ = _buy(values + holding * trifling, widths, budget)
-    unchanged, _ = _buy(values + holding, widths, budget)
-    gain = sum_of_rows(((bought - unchanged) * values * widths).sum(0))
-    moved = sum_of_rows((abs(bought - unchanged) * widths).sum(0)) / 2
-    needed = (
-        PLAN_GAIN * mean_of_rows(scale, widths.sum(0)) * np.where(moved < SLIGHT * budget, SLIGHT_PRICE, 1)
-    )
-    return np.where(gain > needed, bought, unchanged) - owned
+    return start.amounts + (changes * widths).sum(0), start.amounts
 
 
 def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
@@ -110,7 +90,7 @@ def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
     for total in np.ravel(totals):
         edges = STEADY_STEPS[:, None] * total * active
         middles = (edges[1:] + edges[:-1]) / 2
-        values = model.worth * model.slope(middles) * model.chance_of_spending(middles)
+        values = _returns(model, middles)
         widths = np.diff(edges, axis=0)
         bought, _ = _buy(ratio(values, values.max()), widths, np.array([total]))
         splits.append((bought * widths).sum(0))
@@ -119,7 +99,7 @@ def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
 
 def explain(model: Model, amounts: Floats, start: Floats) -> Ints:
     """One `Move` for each row."""
-    returns = model.worth * model.slope(start) * model.chance_of_spending(start)
+    returns = _returns(model, start)
     up, down = amounts > start, amounts < start
     paid_with = mean_of_rows(returns, (start - amounts) * down)
     return np.select(
@@ -136,48 +116,16 @@ def explain(model: Model, amounts: Floats, start: Floats) -> Ints:
     )
 
 
-def _starting_point(
-    model: Model, active: Flags, budget: Floats, constants: Constants
-) -> tuple[Floats, Flags]:
-    """Each row's level, brought near the total, with a bounded trial for an active row that has none."""
-    level = model.level * active
-    is_trial = active & (level == 0)
-    even = budget / sum_of_rows(active)
-    trials = is_trial * np.where(
-        model.most_seen > 0, np.minimum(model.anchor, even), constants.trial_share * even
-    )
-    room = np.where(
-        level.any(-1, keepdims=True), np.minimum(sum_of_rows(trials), MOST_FOR_TRIALS * budget), budget
-    )
-    trials = _parts(trials) * room
-    return trials + _scaled(model, level, budget - room, constants), is_trial
+def _returns(model: Model, amounts: Floats, constants: Constants = FITTED) -> Floats:
+    """The worth of one more unit of budget."""
+    return model.worth * model.slope(amounts) * model.chance_of_spending(amounts, constants)
 
 
-def _scaled(model: Model, level: Floats, total: Floats, constants: Constants) -> Floats:
-    """The levels at a new total. A rise goes where it can be spent, and a cut first takes the unspent.
-
-    A small difference falls on the estimated levels, or else is left for a few rows to make up.
-    """
-    gap, estimated = total - sum_of_rows(level), level * ~model.is_budget
-    movable = np.where(abs(gap) <= SAME_TOTAL * sum_of_rows(estimated), estimated, level)
-    halfway = level + np.maximum(gap, 0) * _parts(movable) / 2
-    rises = gap * _parts(movable * (model.chance_of_spending(halfway, constants) + 0.01))
-    fixed, usable = level - movable, np.minimum(movable, SLACK * model.ceiling)
-    rest = total - sum_of_rows(fixed)
-    kept = usable + np.maximum(rest - sum_of_rows(usable), 0) * _parts(movable - usable)
-    is_left = (abs(gap) <= SAME_TOTAL * sum_of_rows(movable * model.is_budget)) | (abs(gap) <= 1e-9 * total)
-    return np.where(is_left, level, np.where(gap > 0, level + rises, fixed + rest * _parts(kept)))
-
-
-def _parts(values: Floats) -> Floats:
-    return ratio(values, sum_of_rows(values))
-
-
-def _bounds(model: Model, is_blind: Flags, is_trial: Flags) -> tuple[Floats, Floats]:
-    """Each row's least and greatest step. A row that has not come near its budget gets no more."""
-    has_room = model.is_budget & ~is_trial & (model.recent_peak < NEAR_BUDGET * model.level)
-    blind_highest = np.clip(FARTHEST * model.running, 1, BLIND_STEPS[1])
-    return is_blind * BLIND_STEPS[0], np.select([has_room, is_blind], [1, blind_highest], np.inf)
+def _bounds(model: Model, start: Start) -> tuple[Floats, Floats]:
+    """Each row's least and greatest step. One that has not come near its budget gets no more."""
+    least, most = ESTIMATE_STEPS
+    highest = np.where(start.is_estimate, np.clip(FARTHEST * model.running, 1, most), np.inf)
+    return np.where(start.is_estimate, least, 0), np.where(model.has_room, 1, highest)
 
 
 def _bonus(model: Model, amounts: Floats, periods_left: int | None, constants: Constants) -> Floats:
@@ -185,21 +133,35 @@ def _bonus(model: Model, amounts: Floats, periods_left: int | None, constants: C
     horizon = 1.0 if periods_left is None else min((periods_left - 1) * model.period_days / FULL_HORIZON, 1)
     curve_sd = np.sqrt(model.elasticity_variance) / model.elasticity
     distance = np.log(amounts / model.anchor + TINY).clip(-1, 1)
-    return (
-        horizon
-        * EXACT_OPTIMISM**model.exactness
-        * (constants.rate_optimism * np.sqrt(model.variance) + constants.curve_optimism * curve_sd * distance)
-    )
+    bonus = constants.rate_optimism * np.sqrt(model.variance) + constants.curve_optimism * curve_sd * distance
+    return horizon * EXACT_OPTIMISM**model.exactness * bonus
 
 
-def _prices(is_blind: Flags, is_trial: Flags, constants: Constants) -> Floats:
+def _prices(start: Start, constants: Constants) -> Floats:
     """Slices × rows: the price of adding each slice or, negative, of taking it away."""
-    size = along_first(np.log((STEPS[1:] + STEPS[:-1]) / 2), is_trial.ndim)
-    step_price = constants.step_price * np.where(is_blind, BLIND_PRICE, 1)
-    price = (
-        constants.move_price + step_price * abs(size) + constants.relearning_price * (abs(size) > SMALL_STEP)
-    )
-    return price * np.where(size < 0, -constants.cut_discount, 1) * np.where(is_trial, 0.5, 1)
+    step = along_first(np.log((STEPS[1:] + STEPS[:-1]) / 2), start.amounts.ndim)
+    price = constants.move_price + constants.relearning_price * (abs(step) > SMALL_STEP)
+    price = price + constants.step_price * abs(step) * np.where(start.is_estimate, ESTIMATE_FACTOR, 1)
+    return price * np.where(step < 0, -constants.cut_discount, 1) * np.where(start.is_trial, 0.5, 1)
+
+
+def _worthwhile_changes(
+    values: Floats, widths: Floats, owned: Flags, budget: Floats, least_gains: Floats
+) -> Floats:
+    """The part of each slice to add or, negative, to take away. Each edit must pay, and so must the plan."""
+    bought, cutoff = _buy(values, widths, budget)
+    surplus = ((bought - owned) * (values - cutoff) * widths).sum(0)
+    rows = np.maximum(sum_of_rows(widths.sum(0) > 0), 1)
+    balances = (abs(values - cutoff) < 1e-8).any(0)  # such a row has no surplus, but the others need it
+    is_trifling = (surplus < least_gains / np.sqrt(rows)) & ~balances
+
+    holding = FIRM * np.where(owned, 1, -1)
+    bought, _ = _buy(values + holding * is_trifling, widths, budget)
+    unchanged, _ = _buy(values + holding, widths, budget)
+    change = (bought - unchanged) * widths
+    gain, moved = sum_of_rows((change * values).sum(0)), sum_of_rows(abs(change).sum(0)) / 2
+    needed = mean_of_rows(least_gains, widths.sum(0)) * np.where(moved < SLIGHT * budget, SLIGHT_FACTOR, 1)
+    return np.where(gain > needed, bought, unchanged) - owned
 
 
 def _buy(values: Floats, widths: Floats, budget: Floats) -> tuple[Floats, Floats]:

@@ -26,11 +26,11 @@ CEILINGS = np.array([0.15, 0.35, 0.55, 0.7, 0.82, 0.91, 0.99, 1.07, 1.16, 1.27, 
 WINDOW = 4 * WEEK  # days of evidence on demand
 CHANGES = np.array([2, 5, 11])  # days ago, at which demand may have jumped
 QUIET = 0.8  # a quiet weekday delivers less than this part of what the others do, week after week
-PACING_SDS = np.array(
-    [0.01, 0.05, 0.08, 0.115, 0.16, 0.23, 0.35]
-)  # of spend around a budget, in some account
+# How far spend strays from a budget in some account, on the log scale, and the odds of each.
+PACING_SDS = np.array([0.01, 0.05, 0.08, 0.115, 0.16, 0.23, 0.35])
 PACING_ODDS = np.array([0.3, 0.5, 1, 2, 1, 0.4, 0.2])
-FREAK = 0.01  # the likelihood of a day that fits neither budget nor demand
+LOST_IN_SIGHT = 0.4  # a greater lost impression share puts demand beyond the grid
+OUTLIER = 0.01  # the likelihood of a day that fits neither budget nor demand
 
 
 class Ceilings(NamedTuple):
@@ -54,29 +54,19 @@ def recent_spend(panel: Panel) -> Floats:
 
 def estimate_ceilings(panel: Panel, constants: Constants) -> Ceilings:
     window = panel.ages < max(WINDOW, 3 * panel.period_days)
-    spend, budgets = panel.spend[window], panel.budgets[window]
     quiet, quiet_part = _quiet_days(panel)
-    quiet = quiet[window]
+    spend, budgets, quiet = panel.spend[window], panel.budgets[window], quiet[window]
     weights = np.stack([~quiet, quiet]) * panel.by_period(panel.discounts(constants.demand_memory)[window])
     counted = weights * ((budgets > 0) | (spend > 0))
     usual = np.maximum(ratio((counted * spend).sum(1), counted.sum(1)), 0.01 * panel.usual_spend)
     # A budget that is not known was at least what the row spends on a full day.
     budgets = np.where(np.isnan(budgets) & quiet & (spend > 0), usual[0], budgets)
-    known = budgets > 0
-    relative = np.clip(spend / np.where(quiet, usual[1], usual[0]), 0.1, 10)
+    lost = np.nan if panel.lost_share is None else panel.lost_share[window]
+    lost = np.where(spend > 0, lost, np.nan)
+    known = (budgets > 0) | ~np.isnan(lost)
 
-    # Demand and pacing are log-logistic. The density of their minimum is survival times the sum of hazards.
-    used = np.clip(ratio(spend, np.where(known, budgets, 1)), 0.01, 10)
-    budget_hazard = 1 / (1 + used ** (-1 / constants.pacing_noise)) / constants.pacing_noise
-    if panel.lost_share is not None:
-        lost = panel.lost_share[window]
-        told = ~np.isnan(lost) & (spend > 0)
-        relative = np.where(told, relative / (1 - np.minimum(lost, 0.9)), relative)
-        budget_hazard, known = np.where(told, np.where(lost < 0.4, 0, 1), budget_hazard), known | told
-    sharpness = 1 / constants.demand_noise
-    survival = 1 / (1 + relative**sharpness * along_first(CEILINGS**-sharpness, spend.ndim))
-    likelihood = survival * (budget_hazard + sharpness * (1 - survival)) + FREAK
-    ratios = np.log(likelihood / (budget_hazard + FREAK)) * known  # against there being no ceiling
+    relative = np.clip(spend / np.where(quiet, usual[1], usual[0]), 0.1, 10)
+    ratios = _log_likelihood_ratios(relative, ratio(spend, budgets), lost, constants) * known
     widths = np.gradient(np.log(CEILINGS)) * np.minimum(CEILINGS, 1) ** 2
     prior = along_first(constants.ceiling_odds * widths / widths.sum(), usual.ndim)
     odds = _odds_since_a_change(ratios, weights, panel.ages[window], prior, constants)
@@ -91,20 +81,31 @@ def estimate_ceilings(panel: Panel, constants: Constants) -> Ceilings:
     )
 
 
+def _log_likelihood_ratios(relative: Floats, used: Floats, lost: Floats, constants: Constants) -> Floats:
+    """Grid × periods × rows: each ceiling against none, given spend and the part of the budget used.
+
+    Demand and pacing are log-logistic, and the density of their minimum is survival times the sum of the
+    hazards. A lost impression share tells the demand outright.
+    """
+    pacing_hazard = 1 / (1 + used.clip(0.01, 10) ** (-1 / constants.pacing_noise)) / constants.pacing_noise
+    pacing_hazard = np.where(np.isnan(lost), pacing_hazard, lost >= LOST_IN_SIGHT)
+    demand, sharpness = relative / (1 - np.nan_to_num(lost).clip(0, 0.9)), 1 / constants.demand_noise
+    survival = 1 / (1 + demand**sharpness * along_first(CEILINGS**-sharpness, demand.ndim))
+    likelihood = survival * (pacing_hazard + sharpness * (1 - survival))
+    return np.log((likelihood + OUTLIER) / (pacing_hazard + OUTLIER))
+
+
 def _odds_since_a_change(
     ratios: Floats, weights: Floats, ages: Floats, prior: Floats, constants: Constants
 ) -> Floats:
     """Grid × kinds of day × rows: each ceiling's odds against none, averaged over when demand jumped."""
-    since = (ages < np.append(CHANGES, np.inf)[:, None]) * 1.0  # hypotheses × periods
+    since = (ages < np.append(CHANGES, np.inf)[:, None]).astype(float)  # hypotheses × periods
     ratios = np.moveaxis(ratios, 0, 1)[:, :, None] * np.moveaxis(weights, 0, 1)[:, None]
     recent = weighted_sum(since, ratios)
     after, before = (prior * np.exp(each.clip(-100, 100)) for each in (recent, recent[-1] - recent))
-    chances = along_first(
-        np.append(constants.demand_jump_chance * np.diff(CHANGES, prepend=0), 1), prior.ndim
-    )
-    return (after * chances * (1 + before.sum(1, keepdims=True))).sum(0) / (
-        chances * (1 + before.sum(1, keepdims=True))
-    ).sum(0)
+    chances = np.append(constants.demand_jump_chance * np.diff(CHANGES, prepend=0), 1)
+    chances = along_first(chances, prior.ndim) * (1 + before.sum(1, keepdims=True))
+    return (after * chances).sum(0) / chances.sum(0)
 
 
 def suspect_ceilings(panel: Panel, ceilings: Ceilings, advantage: Floats, constants: Constants) -> Ceilings:
@@ -118,38 +119,42 @@ def suspect_ceilings(panel: Panel, ceilings: Ceilings, advantage: Floats, consta
         return ceilings
     window = panel.ages < max(1.5 * WINDOW, 6 * panel.period_days)
     counted = (panel.ran & ~_quiet_days(panel)[0])[window]
-    log_spend, discounts = (
-        np.log(panel.relative_spend[window]),
-        panel.discounts(constants.scatter_memory)[window],
+    log_spend = np.log(panel.relative_spend[window])
+    lately, longer = (panel.discounts(days)[window] for days in (WEEK / 2, constants.scatter_memory))
+    recent, earlier = (
+        ratio(weighted_sum(each, log_spend * counted), weighted_sum(each, counted))
+        for each in (lately, longer)
     )
+    log_odds = np.log(constants.suspected_odds) - constants.growth_weight * np.abs(recent - earlier)
+    log_odds += constants.advantage_weight * np.log(advantage + TINY).clip(-0.3, 1.5)
+    chance = _chance_by_scatter(log_spend, counted, longer, log_odds, constants) * (1 - panel.exactness)
+
+    def on_full_days(suspected: Floats | float, known: Floats) -> Floats:
+        return np.stack([np.where(unknown, suspected, known[0]), known[1]])
+
+    return Ceilings(
+        chance=on_full_days(chance, ceilings.chance),
+        median=on_full_days(constants.suspected_room * np.exp(recent) * panel.usual_spend, ceilings.median),
+        scale=on_full_days(constants.suspected_scale, ceilings.scale),
+        quiet_part=ceilings.quiet_part,
+    )
+
+
+def _chance_by_scatter(
+    log_spend: Floats, counted: Flags, discounts: Floats, log_odds: Floats, constants: Constants
+) -> Floats:
+    """That each row is held, from its daily changes in spend, averaged over how well the account is paced."""
     pairs = counted[1:] & counted[:-1]
-    days = weighted_sum(discounts[1:], pairs * 1.0)
-    steps = weighted_sum(discounts[1:], np.minimum(np.diff(log_spend, axis=0) ** 2, 1) * pairs)
+    days = weighted_sum(discounts[1:], pairs)
+    squares = weighted_sum(discounts[1:], np.minimum(np.diff(log_spend, axis=0) ** 2, 1) * pairs) / 2
     paced = along_first(PACING_SDS**2, days.ndim)
     free, held = (
-        -(np.log(variance) * days + steps / 2 / variance) / 2 * constants.scatter_weight
+        -constants.scatter_weight * (np.log(variance) * days + squares / variance) / 2
         for variance in (paced, paced + constants.demand_scatter**2)
     )
-    recent, earlier = (
-        ratio(weighted_sum(weights, log_spend * counted), weighted_sum(weights, counted * 1.0))
-        for weights in (panel.discounts(WEEK / 2)[window], discounts)
-    )
-    held += np.log(constants.suspected_odds) + constants.advantage_weight * np.log(advantage + TINY).clip(
-        -0.3, 1.5
-    )
-    held -= constants.growth_weight * np.abs(recent - earlier)
-    either = np.logaddexp(free, held)
+    either = np.logaddexp(free, held + log_odds)
     kinds = normalised(sum_of_rows(either) + along_first(np.log(PACING_ODDS), days.ndim))
-    suspected = (
-        (kinds * np.exp(held - either)).sum(0) * (days > 0) * (1 - panel.exactness),
-        constants.suspected_room * np.exp(recent) * panel.usual_spend,
-        constants.suspected_scale,
-    )
-    chance, median, scale = (
-        np.stack([np.where(unknown, new, old[0]), old[1]])
-        for new, old in zip(suspected, ceilings, strict=False)
-    )
-    return Ceilings(chance, median, scale, ceilings.quiet_part)
+    return (kinds * np.exp(held + log_odds - either)).sum(0) * (days > 0)
 
 
 def _quiet_days(panel: Panel) -> tuple[Flags, Floats]:
@@ -165,4 +170,4 @@ def _quiet_days(panel: Panel) -> tuple[Flags, Floats]:
     means = weighted_sum(members / members.sum(1, keepdims=True), delivered)
     scatter = ((delivered - weighted_sum(members.T, means)) ** 2).sum(0) / (len(delivered) - WEEK)
     quiet = means + np.sqrt(scatter * WEEK / len(delivered)) < QUIET * np.median(means, axis=0)
-    return weighted_sum(weekdays.T, quiet * 1.0) > 0, quiet.mean(0)
+    return weighted_sum(weekdays.T, quiet) > 0, quiet.mean(0)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.assessment import Ranges
+from app.engine.assessment import Belief, Ranges
 from app.engine.best import normal_chance_of_best
 from app.engine.forecast import count_ranges, rate_ranges
 from app.engine.money.model import Model
@@ -29,7 +29,7 @@ class Forecast:
 
 
 class Moments(NamedTuple):
-    """Of each row's successes in one period, without noise. The last two are log sds times `mean`."""
+    """Of each row's successes in one period, without noise."""
 
     spend: Floats
     mean: Floats
@@ -63,6 +63,21 @@ def chance_of_best(model: Model, active: Flags) -> Floats:
     """That each row has the most successes per spend, at what it has been spending."""
     log_rate = np.log(model.worth * model.successes / model.anchor + 1e-300) - model.variance / 2
     return normal_chance_of_best(log_rate, np.sqrt(model.variance), active)
+
+
+def as_belief(model: Model) -> Belief:
+    """The curves as power laws without ceilings, in the form that every method shares."""
+    reference = float(model.anchor.mean())
+    rate = model.successes * (reference / model.anchor) ** model.elasticity / reference
+    return Belief(
+        log_rate=np.log(rate + 1e-100) - model.variance / 2,
+        log_rate_sd=np.sqrt(model.variance),
+        reference=reference,
+        elasticity=model.elasticity,
+        noise_sd=ROW_NOISE**0.5,
+        shared_sd=DAY_NOISE**0.5,
+        success_size=model.success_size,
+    )
 
 
 def difference(model: Model, amounts: Floats, other: Floats) -> tuple[float, float]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import expit
 
 from app.engine.money import curve
 from app.engine.money.constants import FITTED, Constants
@@ -13,6 +14,7 @@ from app.engine.money.panel import TINY, Panel, mean_of_rows, ratio
 from app.engine.money.rates import estimate_curves
 from app.records.arrays import Flags, Floats
 
+NEAR_BUDGET = 0.88
 SEEN_DAYS = 90  # older amounts no longer vouch for a curve
 
 
@@ -55,10 +57,13 @@ class Model:
     def held(self) -> Flags:
         """Whether demand, not budget, most likely limits the row on a full day."""
         return (
-            self.ceiling_chance[0]
-            * (1 - _survival(self.level, self.ceiling_median[0], self.ceiling_scale[0]))
-            > 0.5
+            self.ceiling_chance[0] * _below(self.level, self.ceiling_median[0], self.ceiling_scale[0]) > 0.5
         )
+
+    @property
+    def has_room(self) -> Flags:
+        """Whether the row has a known budget, and came nowhere near it on any day of the last week."""
+        return self.is_budget & (self.recent_peak < NEAR_BUDGET * self.level)
 
     @property
     def ceiling(self) -> Floats:
@@ -77,11 +82,10 @@ class Model:
         """That demand is above these amounts, on a day of the week picked at random."""
         seen = np.maximum(self.most_seen, self.anchor)
         unseen = np.maximum(amounts / seen, 1) ** (-constants.unseen_hazard * (1 - 0.9 * self.exactness))
+        ceilings = zip(self.ceiling_chance, self.ceiling_median, self.ceiling_scale, strict=True)
         full, quiet = (
-            chance * _survival(amounts, median, scale) + (1 - chance) * unseen
-            for chance, median, scale in zip(
-                self.ceiling_chance, self.ceiling_median, self.ceiling_scale, strict=True
-            )
+            chance * (1 - _below(amounts, median, scale)) + (1 - chance) * unseen
+            for chance, median, scale in ceilings
         )
         return full + self.quiet_part * (quiet - full)
 
@@ -96,7 +100,7 @@ def fit_model(panel: Panel, levels: Floats, constants: Constants = FITTED) -> Mo
     recent, is_budget = recent_spend(panel), ~np.isnan(levels)
     level = np.where(is_budget, levels, recent)
     seen = panel.spend[panel.ages < max(SEEN_DAYS, 8 * panel.period_days)]
-    held = ceilings.chance[0] * (1 - _survival(1.5 * recent, ceilings.median[0], ceilings.scale[0]))
+    held = ceilings.chance[0] * _below(1.5 * recent, ceilings.median[0], ceilings.scale[0])
     elasticities = estimate_elasticities(panel, held, constants)
     curves = estimate_curves(panel, elasticities, held, constants)
     marginal = curves.counts / curves.anchor * curves.elasticity
@@ -129,6 +133,6 @@ def fit_model(panel: Panel, levels: Floats, constants: Constants = FITTED) -> Mo
     )
 
 
-def _survival(amounts: Floats, median: Floats, scale: Floats) -> Floats:
-    """Of the log-logistic distribution."""
-    return 1 / (1 + np.exp(np.minimum(np.log((amounts + TINY * median) / median) / scale, 50)))
+def _below(amounts: Floats, median: Floats, scale: Floats) -> Floats:
+    """The chance that a log-logistic ceiling is below these amounts."""
+    return expit(np.log(amounts / median + TINY) / scale)

@@ -92,7 +92,7 @@ def along_first(values: Floats, axes: int) -> Floats:
     return values.reshape(values.shape + (1,) * axes)
 
 
-def weighted_sum(weights: Floats, values: Floats) -> Floats:
+def weighted_sum(weights: Floats, values: Floats | Flags) -> Floats:
     """A matrix or vector times the first axis of the values."""
     return (weights @ values.reshape(len(values), prod(values.shape[1:]))).reshape(
         weights.shape[:-1] + values.shape[1:]

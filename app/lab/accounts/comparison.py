@@ -42,7 +42,7 @@ def apportion(report: Report, _last: Floats, constants: Constants = FITTED) -> F
     budgets = np.full(spend.shape, np.nan) if report.budgets is None else report.budgets
     counts = report.conversions * sound
     panel = Panel(
-        ages, np.ones(days), 1, spend, budgets, counts, sound * 1.0, report.impressions, report.clicks
+        ages, np.ones(days), 1, spend, budgets, counts, sound.astype(float), report.impressions, report.clicks
     )
     model = fit_model(panel, budgets[-1], constants)
     return next_amounts(model, report.active, report.total, None, constants)[0]

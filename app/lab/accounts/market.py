@@ -7,7 +7,7 @@ or runs × rows: each run is a separate account.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -121,6 +121,7 @@ def play(account: Account, policy: Policy, rng: Generator) -> Outcome:
     reporting_luck = ndtr(reporting_luck)
     budgets = _set_by_hand(account, rng)
     spend, impressions, clicks, conversions, won = np.zeros((5, *shape))
+    unreported: dict[str, Any] = dict.fromkeys(account.unreported)
     setback = np.zeros(shape[1:])
     for day in range(shape[0]):
         if day >= PAST:
@@ -134,7 +135,7 @@ def play(account: Account, policy: Policy, rng: Generator) -> Outcome:
                 budgets[:day],
                 account.live[day],
                 account.total[day],
-            )._replace(**dict.fromkeys(account.unreported))
+            )._replace(**unreported)
             budgets[day] = policy(report, budgets[day - 1])
         crumb = account.total[day] / 1000
         change = np.abs(np.log((budgets[day] + crumb) / (budgets[max(day - 1, 0)] + crumb)))
