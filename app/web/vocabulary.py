@@ -35,7 +35,7 @@ DISCOUNTS = {
 }
 AIMS = {Aim.EARN: "Earn the most", Aim.FIND_WINNER: "Find the winner soonest"}
 LEVELS = {
-    Level.HOLDER: "Whatever holds a budget",
+    Level.HOLDER: "Ad sets and campaigns",
     Level.AD: "Ads",
     Level.GROUP: "Ad sets",
     Level.CAMPAIGN: "Platform campaigns",
