@@ -198,7 +198,11 @@ def _check_fit(edit: Edit, old: Settings, new: Settings) -> None:
     amounts = any(not limit.is_share for limit in new.limits) or new.min_amount or new.min_change
     if new.goal.cost != old.goal.cost and amounts:
         raise Refusal(f"Some limits are amounts of {old.goal.cost}. Remove them first, under Limits.", "goal")
-    if new.goal.cost != old.goal.cost and (new.budget == old.budget or (new.monthly and new.monthly.months)):
+    if new.goal.cost != old.goal.cost and new.monthly and new.monthly.months:
+        raise Refusal(
+            f"Some months have their own amounts of {old.goal.cost}. Remove them first, under Pacing.", "goal"
+        )
+    if new.goal.cost != old.goal.cost and new.budget == old.budget:
         was, now = (each.currency if each.goal.is_money else each.goal.cost for each in (old, new))
         budget = formats.amount(old.budget, old)
         raise Refusal(

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from app.analysis.overview import summarise
@@ -84,13 +85,14 @@ def _store(edit: Edit, author: str, old_settings: Settings) -> None:
     del edit.stored, before  # their memory is needed for planning
     draft = draft_plan(campaign, reports.followed_by(found.reports).history(edit.results))
     summary = summarise(edit.results, draft.stored.plan, campaign.settings)
+    size = len(draft.stored.document) + len(msgspec.json.encode(change.revisions))
 
     # Others wait from here on.
     if not campaign.id:
         add_campaign(campaign)
     advance_version(campaign)
     change.campaign_id = campaign.id
-    campaign.stored_bytes += len(draft.stored.document) + saving.write(change, found, undone)
+    campaign.stored_bytes += size + saving.write(change, found, undone)
     if edit.is_final:
         campaign.stored_bytes -= saving.forget_all_changes(campaign.id)
     issue_plan(campaign, draft)

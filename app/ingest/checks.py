@@ -7,7 +7,7 @@ import numpy as np
 
 from app import formats
 from app.ingest.capacity import MAX_VALUE, check_capacity
-from app.records.ads import AdAccount, BudgetHolder
+from app.records.ads import NAMES_AND_IDS, AdAccount, BudgetHolder
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period, Results
 from app.records.settings import Cadence
@@ -67,7 +67,7 @@ def check_period(period: Period, cadence: Cadence | None = None, today: date | N
 
 
 def check_rate(rate: float | Decimal, field: str) -> None:
-    if not RATES[0] <= float(rate) <= RATES[1]:
+    if not (Decimal(rate).is_finite() and RATES[0] <= float(rate) <= RATES[1]):
         raise Refusal("An exchange rate must be above zero, and at most a billion.", field)
 
 
@@ -91,12 +91,14 @@ def _check_account(account: AdAccount) -> None:
 
 
 def check_holder(holder: BudgetHolder) -> None:
+    if holder.level not in NAMES_AND_IDS:
+        raise Refusal("A budget is set on an ad, a group or a campaign.", "level")
     known_until = -1
     for budget in holder.budgets:
-        if not 0 <= float(budget.amount) <= MAX_VALUE:
+        if not (budget.amount.is_finite() and 0 <= budget.amount <= MAX_VALUE):
             raise Refusal(f"A budget must be between 0 and {MAX_VALUE:,}.", "amount")
         if not known_until < budget.first <= budget.last <= MAX_PERIOD_NUMBER:
             raise Refusal(f"“{holder.place.name}” has two budgets for one day, or one for no day.", "amount")
         known_until = budget.last
-    if not all(0 <= share <= 1 for _, share in holder.lost_shares):
-        raise Refusal("The share of impressions lost to a budget must be between 0 and 1.")
+    if not all(0 <= day <= MAX_PERIOD_NUMBER and 0 <= share <= 1 for day, share in holder.lost_shares):
+        raise Refusal("The share of impressions lost to a budget must be between 0 and 1, and of a day.")

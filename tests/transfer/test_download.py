@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
-from app.campaigns.ads import add_ads, remove_ad, update_ad
+from app.campaigns.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
 from app.campaigns.applying import mark_applied, preview_plan
 from app.campaigns.branding import set_brand, set_comment
 from app.campaigns.budgets import TypedBudget, set_budgets
@@ -24,6 +24,7 @@ from app.campaigns.transfer.writing import write_download
 from app.ingest.files import File
 from app.records.ads import Ad, Level
 from app.records.errors import Refusal
+from app.records.results import Metric
 from app.records.settings import Bound, Limit
 from app.store.campaigns import campaigns_of
 from app.store.changes import Kind, changes_of
@@ -33,6 +34,7 @@ from app.store.results import load_results
 from app.store.schema import all_tables
 from app.store.teams import memberships_of
 from tests.campaigns import AUTHOR, ad_ids, day
+from tests.ingest.tables import import_into, table
 
 RESTATING = b"Day,Ad name,Ad set name,Purchases,Amount spent (EUR)\n" + b"".join(
     b"2026-03-0%d,%s,Broad,14,100.01\n" % (day, name) for day in (4, 5) for name in (b"Reviews", b"Video")
@@ -88,7 +90,7 @@ def load(team, content):
 def carried_rows():
     """Each carried table's rows, without what holds one of our IDs."""
     rows = {}
-    for name, table in all_tables().tables.items():
+    for name, stored in all_tables().tables.items():
         holds_ids = (
             *OUR_IDS,
             "settings",
@@ -103,7 +105,7 @@ def carried_rows():
         )
         if name not in NOT_CARRIED:
             found = db.session.execute(
-                select(*(column for column in table.c if column.name not in holds_ids))
+                select(*(column for column in stored.c if column.name not in holds_ids))
             )
             rows[name] = sorted(repr(row) for row in found if "from a download" not in repr(row))
     return rows
@@ -145,6 +147,19 @@ def test_the_copy_plans_alike_and_its_import_can_still_be_undone(download, lived
         ads = [replace(ad, id=None) for ad in results.ads]
         states.append(([row.amount for row in plan.rows], ads, sorted(map(repr, results.values.tolist()))))
     assert states[0] == states[1]
+
+
+def test_accounts_budgets_and_a_merge_that_can_be_undone_come_along(new_campaign, team, other_team):
+    header = "Day,Account name,Campaign,Currency code,Cost,Conversions,Budget"
+    import_into(new_campaign, table(header, "US,Old,USD,40,5,50", "US,New,USD,55,4,60"), rates={"USD": 0.5})
+    before, ids = load_results(new_campaign), ad_ids(new_campaign)
+    merge_ads(new_campaign, AUTHOR, ids["Old"], ids["New"], Shared.ADD)
+    load(other_team, b"".join(write_download(team.id)))
+    (copy,) = campaigns_of([other_team.id])
+    undo(copy, AUTHOR, changes_of(copy, limit=2)[1])
+    after = load_results(copy)
+    assert (after.accounts, set(after.holders)) == (before.accounts, set(before.holders))
+    assert after.grid(Metric.SPEND)[0, 3:].tolist() == [20, 27.5]
 
 
 def test_loading_it_again_adds_nothing(download, other_team):
@@ -205,6 +220,11 @@ SPOILT = [
     ("after its last", setting("campaign.last_change", 1)),
     ("two results", setting("periods.rows.0.1.last", lambda day: day + 1)),
     ("out of range", setting("periods.rows.0.1.first", -1)),
+    ("budget must be between", setting("holders.rows.0.budgets.0.amount", "sNaN")),
+    ("two budgets for one day", setting("holders.rows.0.budgets", lambda budgets: budgets * 2)),
+    ("is set on an ad", setting("holders.rows.0.level", "channel")),
+    ("no greater", setting("restatements.rows.0.4", 99)),
+    ("same record twice", setting("restatements.rows", lambda rows: rows * 2)),
     ("not a time zone", setting("campaign.time_zone", "../../etc")),
     ("budget must be", setting("campaign.settings.budget", "NaN")),
     ("time is out of range", setting("campaign.created_at", "0001-01-01T00:00:00")),
