@@ -24,10 +24,8 @@ _CONVERSIONS_RESTATED_BY = 0.3
 _DAYS_COMPARED = 20
 _DAYS_PER_MISFIT = 10
 _TOO_SMALL_TO_TELL = 10
-# A day that fits scores 2 if its spend or impressions are the very same, 1 for a second figure, and 2 more
-# if the equal figures have so many digits that chance is unlikely. So round figures need two days.
-_ENOUGH_POINTS = 5
-_TELLING_DIGITS = 5
+_TELLING_DIGITS = 5  # so many, over all of a day's equal figures, are unlikely to be equal by chance
+_ENOUGH_DAYS = 2
 _NEIGHBOURS = (-1, 0, -2, 1)
 
 
@@ -35,7 +33,8 @@ class Likeness(NamedTuple):
     """For each new ad, against the stored ad that it was compared with."""
 
     differs: Flags  # on days that both cover
-    points: Ints  # zero if it differs
+    near_days: Ints  # on which the figures fit and are not tiny; zero if it differs
+    equal_days: Ints  # those of them with the very same spend or impressions. A telling one is enough alone
 
 
 class LookAlike(NamedTuple):
@@ -43,6 +42,7 @@ class LookAlike(NamedTuple):
 
     new: Sequence[int]
     old: Sequence[int]
+    days: int  # on which they do
 
 
 def compare(old: Results, new: Results, partners: Ints) -> Likeness:
@@ -53,7 +53,7 @@ def compare(old: Results, new: Results, partners: Ints) -> Likeness:
 
     gap, size = np.abs(new.values - was), np.maximum(new.values, was)  # NaN unless both have the figure
     counts = (size[:, _SETTLED] > 0).any(axis=1)
-    points, is_telling = _points(gap, size)
+    is_sizable, is_equal, is_telling = _evidence(gap, size)
     is_restated = gap <= _RESTATED_BY * size
     # Figures that cannot be equal by chance outweigh any number of late conversions.
     late = np.maximum(1, _CONVERSIONS_RESTATED_BY * size[:, _CONVERSIONS])
@@ -66,9 +66,10 @@ def compare(old: Results, new: Results, partners: Ints) -> Likeness:
 
     days, misfits = by_ad(counts), by_ad(counts & ~fits & ~was_unfinished)
     differs = (misfits > days // _DAYS_PER_MISFIT) | ((days > 0) & (by_ad(fits) == 0))
-    # Steady ads may be near each other for months. Two reports of one are the very same on some day.
-    total = np.where(by_ad(fits & (points > 1)) > 0, by_ad(fits * points), by_ad(fits * points).clip(max=1))
-    return Likeness(differs, total * ~differs)
+    fits &= ~differs[new.ad_index]
+    return Likeness(
+        differs, by_ad(fits & is_sizable), by_ad(fits * np.where(is_telling, _ENOUGH_DAYS, is_equal))
+    )
 
 
 def _sample(table: Results, rows: Ints) -> Ints:
@@ -79,15 +80,13 @@ def _sample(table: Results, rows: Ints) -> Ints:
     return rows[rank % -(-np.bincount(ads)[ads] // _DAYS_COMPARED) == 0]
 
 
-def _points(gap: Floats, size: Floats) -> tuple[Ints, Flags]:
-    """Each day's, and whether it has the many digits."""
-    is_equal, tells = (gap < 0.005) & (size > 0), size[:, _SETTLED] >= _TOO_SMALL_TO_TELL
-    is_exact = (is_equal[:, _SETTLED] & tells)[:, :2].any(axis=1)
-    has_second = tells.sum(axis=1) + is_equal[:, _CONVERSIONS] > 1
+def _evidence(gap: Floats, size: Floats) -> tuple[Flags, Flags, Flags]:
+    """Whether each day is sizable; has equal spend or impressions; and has telling digits besides."""
+    is_same, is_large = (gap < 0.005) & (size > 0), size[:, _SETTLED] >= _TOO_SMALL_TO_TELL
+    is_equal = (is_same[:, _SETTLED] & is_large)[:, :2].sum(axis=1) > 0
     digits = np.zeros(size.shape, np.int64)
-    digits[is_equal] = _significant_digits(size[is_equal])
-    is_telling = is_exact & (digits.sum(axis=1) >= _TELLING_DIGITS)
-    return 2 * is_exact + has_second + 2 * is_telling, is_telling
+    digits[is_same] = _significant_digits(size[is_same])
+    return is_large.sum(axis=1) > 0, is_equal, is_equal & (digits.sum(axis=1) >= _TELLING_DIGITS)
 
 
 def _significant_digits(values: Floats) -> Ints:
@@ -102,26 +101,29 @@ def look_alikes(old: Results, old_rows: Flags, new: Results, new_rows: Flags) ->
     if not old_rows.any():
         return []
     olds, news = _bundled(old, old_rows), _bundled(new, new_rows)
-    found: dict[tuple[int, int], int] = {}
+    found: dict[tuple[int, int], tuple[int, int]] = {}
     for partners in _candidates(olds.sums, news.sums):
-        points = compare(olds.sums, news.sums, partners).points
-        for one in np.flatnonzero(points).tolist():
-            found[one, int(partners[one])] = int(points[one])
+        _, near_days, equal_days = compare(olds.sums, news.sums, partners)
+        for one in np.flatnonzero(near_days).tolist():
+            found[one, int(partners[one])] = int(equal_days[one]), int(near_days[one])
 
     def is_likely(one: int, other: int) -> bool:
+        equal_days, near_days = found[one, other]
+        # Steady ads may be near each other for months, but then one does not go on where the other stops.
+        takes_over = near_days >= _ENOUGH_DAYS and news.last_periods[one] > olds.last_periods[other]
         # An ad set that equals the sum of some ads needs no more evidence.
         parts = olds.members[other] if news.is_whole[one] else news.members[one]
         holds_the_others = news.is_whole[one] != olds.is_whole[other] and len(parts) > 1
-        is_enough = holds_the_others or found[one, other] >= _ENOUGH_POINTS
+        is_enough = equal_days >= _ENOUGH_DAYS or takes_over or holds_the_others
         return is_enough and may_be_renamed(news.sums.ads[one], olds.sums.ads[other])
 
-    def rank(pair: tuple[int, int]) -> tuple[bool, int]:
-        return fold(news.sums.ads[pair[0]].name) != fold(olds.sums.ads[pair[1]].name), -found[pair]
+    def rank(pair: tuple[int, int]) -> tuple[int, ...]:
+        return fold(news.sums.ads[pair[0]].name) == fold(olds.sums.ads[pair[1]].name), *found[pair]
 
-    likely = sorted((pair for pair in found if is_likely(*pair)), key=rank)
+    likely = sorted((pair for pair in found if is_likely(*pair)), key=rank, reverse=True)
     surest = {other: one for one, other in reversed(likely)}  # a sum is paired once, or the work is quadratic
     likely = [(one, other) for one, other in likely if len(olds.members[other]) == 1 or surest[other] == one]
-    return [LookAlike(news.members[one], olds.members[other]) for one, other in likely]
+    return [LookAlike(news.members[one], olds.members[other], found[one, other][1]) for one, other in likely]
 
 
 class _Bundles(NamedTuple):
@@ -130,6 +132,7 @@ class _Bundles(NamedTuple):
     sums: Results
     members: list[list[int]]
     is_whole: list[bool]  # whether its members are whole groups or platform campaigns
+    last_periods: list[int]  # the index of the last in which a member has any result
 
 
 def _bundled(results: Results, rows: Flags) -> _Bundles:
@@ -151,7 +154,11 @@ def _bundled(results: Results, rows: Flags) -> _Bundles:
     )
     all_members = [*([at] for at in range(len(results.ads))), *bundles]
     is_whole = [all(level_of(results.ads[at]) is not Level.AD for at in members) for members in all_members]
-    return _Bundles(both, all_members, is_whole)
+    last_periods = np.zeros(len(results.ads), np.int64)
+    np.maximum.at(last_periods, results.ad_index, results.period_index)
+    return _Bundles(
+        both, all_members, is_whole, [int(last_periods[members].max()) for members in all_members]
+    )
 
 
 def _candidates(old: Results, new: Results) -> Iterator[Ints]:

@@ -83,7 +83,9 @@ def _look_alikes(old: Results, new: Results, matches: Matches) -> tuple[Matches,
     if not (is_left.any() and is_described.any()):
         return {}, []
     is_new = old.find(replace(new, ad_index=_partners(new, matches)[new.ad_index]).keys()) < 0
-    alikes = look_alikes(old, is_left[old.ad_index], new, is_described[new.ad_index] & is_new)
+    found = look_alikes(old, is_left[old.ad_index], new, is_described[new.ad_index] & is_new)
+    # Known ads bring a new day every day, so one day of theirs would sooner or later match by chance.
+    alikes = [(ones, others) for ones, others, days in found if days > 1 or not matches.keys() >= set(ones)]
     renamed: Matches = {}
     taken: set[int] = set()
     for ones, others in alikes:
@@ -220,8 +222,11 @@ def _describe(old: Results, old_rows: Flags, new: Results, new_rows: Flags) -> s
     whose = (
         "its earlier result" if own.any() else f"the earlier result of “{old.ads[old.ad_index[other]].name}”"
     )
+    when, earlier = (
+        formats.period(each, year=True) for each in (period, old.periods[old.period_index[other]])
+    )
     return (
-        f"The new result of “{ad.name}” for {formats.period(period)} overlaps {whose} for "
-        f"{formats.period(old.periods[old.period_index[other]])}, so the same days would count twice. "
-        f"{formats.count(int(old_rows.sum()), 'earlier result')} overlapped in all. Which should stay?"
+        f"The new result of “{ad.name}” for {when} overlaps {whose} for {earlier}, so the same days would "
+        f"count twice. {formats.count(int(old_rows.sum()), 'earlier result')} overlapped in all. "
+        "Which should stay?"
     )

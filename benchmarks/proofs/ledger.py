@@ -1,5 +1,6 @@
 """Sends results that can each be told apart, and then compares the database with what was acknowledged."""
 
+import random
 import uuid
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -59,7 +60,8 @@ class Ledger:
 
     def _row(self, ad: str, day: int) -> Row:
         serial = next(self.serials)
-        figures = (3000 + serial, 40 + serial % 23, serial % 4, (3000 + serial % 997) / 100)
+        rng = random.Random(serial)  # or ads with nearly the same figures would be taken for one, renamed
+        figures = (3000 + serial, rng.randrange(40, 120), serial % 4, rng.randrange(2000, 6000) / 100)
         return (str(FIRST_DAY + timedelta(day)), ad, *figures)
 
     @property

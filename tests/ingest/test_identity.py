@@ -132,6 +132,18 @@ def test_a_rename_without_ids_is_a_question_and_never_a_sum(header, old, new):
     assert spend(merged(*tables, identity=Identity.DIFFERENT)) == 250
 
 
+@pytest.mark.parametrize(
+    ("header", "old", "new"),
+    [
+        (SHEET, ["Video,50,3"], ["Video2,50,4"]),
+        (RICH, ["Video,1000,20,50,3"], ["Video2,1004,20,50.2,4"]),
+        (SHEET, ["Video,50,3", "X,20,1"], ["Video2,50.2,4", "X,20,1"]),
+    ],
+)
+def test_a_rename_is_noticed_although_every_day_was_restated(header, old, new):
+    assert question(table(header, *old, days=(1, 2)), table(header, *new, days=(1, 2, 3))).field == "identity"
+
+
 def test_one_day_is_enough_to_ask_if_its_figures_are_unlikely_to_recur():
     assert (
         question(table(RICH, "Old,5123,37,40.17,3"), table(RICH, "New,5123,37,40.17,4")).field == "identity"
@@ -168,6 +180,12 @@ def test_a_new_name_that_later_brings_the_old_names_days_is_a_question():
     ]
     assert question(*tables).field == "overlap"
     assert spend(merged(*tables, overlap=Overlap.REPLACE)) == 150
+
+
+def test_one_equal_day_of_two_ads_that_are_both_known_is_a_coincidence():
+    earlier = table(RICH, "A,900,9,20,1", "B,7000,70,80,5")
+    later = (table(RICH, f"{name},5123,37,40.17,3", days=[2]) for name in "AB")
+    assert spend(merged(earlier, *later)) == 180.34
 
 
 def test_many_renamed_ads_are_each_found_again():

@@ -55,7 +55,7 @@ def test_a_typed_ad_takes_on_the_files_parents_and_keeps_its_status():
 
 def test_a_range_over_stored_days_is_never_counted_silently():
     tables = DAYS, RANGE.format(2, 5, 100)
-    with pytest.raises(Question, match="2–5 Mar overlaps its earlier result for 2 Mar"):
+    with pytest.raises(Question, match="2–5 Mar 2026 overlaps its earlier result for 2 Mar"):
         merged(*tables)
     assert totals(merged(*tables, overlap=Overlap.REPLACE).results) == {"clicks": 1 + 100 + 8}
     assert totals(merged(*tables, overlap=Overlap.KEEP).results) == {"clicks": 15}
