@@ -7,8 +7,7 @@ is sane and steady, not what it would have earned.
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from decimal import Decimal
-from itertools import pairwise
+from itertools import pairwise, starmap
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +27,7 @@ FAR = 1.6
 HEADER = [
     "Account",
     "Plans",
-    "Beyond 1.6 × a row’s week",
-    "The same, counting a known budget as seen",
+    "Budget beyond 1.6 × a row’s week",
     "Changes hands overnight",
     "Moved by a plan",
     "No change worth making",
@@ -61,23 +59,21 @@ def daily_plans(path: Path) -> Iterator[tuple[Plan, dict[str, float]]]:
 
 
 def measures(path: Path) -> list[str]:
-    plans = list(daily_plans(path))
-    beyond = [_beyond(plan, week) for plan, week in plans]
-    unseen = [
-        _beyond(plan, {row.key: max(week[row.key], float(row.now) * bool(row.holder)) for row in plan.rows})
-        for plan, week in plans
-    ]
-    overnight = [_changed_hands(one, next_one) for (one, _), (next_one, _) in pairwise(plans)]
-    moved = [
-        float(sum((abs(row.change) for row in plan.changes), Decimal(0)) / 2 / plan.budget)
-        for plan, _ in plans
-    ]
-    quiet = [code_of(plan.headline) == "headline.no_change" for plan, _ in plans]
-    return [
-        path.name,
-        str(len(plans)),
-        *(f"{np.mean(each):.1%}" for each in (beyond, unseen, overnight, moved, quiet)),
-    ]
+    """In brackets: the same for leaving every row as it is."""
+    plans, weeks = zip(*daily_plans(path), strict=True)
+    both = plans, list(map(_left_alone, plans))
+    beyond = [np.mean(list(map(_beyond, each, weeks))) for each in both]
+    overnight = [np.mean(list(starmap(_changed_hands, pairwise(each)))) for each in both]
+    moved = np.mean([float(sum(abs(row.change) for row in plan.changes) / plan.budget) / 2 for plan in plans])
+    quiet = np.mean([code_of(plan.headline) == "headline.no_change" for plan in plans])
+    compared = (f"{ours:.1%} ({alone:.1%})" for ours, alone in (beyond, overnight))
+    return [path.name, str(len(plans)), *compared, f"{moved:.1%}", f"{quiet:.1%}"]
+
+
+def _left_alone(plan: Plan) -> Plan:
+    total = sum(row.now for row in plan.rows)
+    rows = tuple(replace(row, amount=row.now, share=float(row.now / total)) for row in plan.rows)
+    return replace(plan, budget=total, rows=rows)
 
 
 def _beyond(plan: Plan, usual: dict[str, float]) -> float:

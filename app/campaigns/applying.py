@@ -27,7 +27,7 @@ def preview_plan(campaign: Campaign, settings: Settings) -> Plan:
     return plan_with_fit(campaign, load_history(campaign), settings)[0]
 
 
-def locked_amounts(settings: Settings, rows: Sequence[PlanRow] = ()) -> dict[str, Decimal]:
+def locked_amounts(settings: Settings, rows: Sequence[PlanRow]) -> dict[str, Decimal]:
     """By the key that each row has now."""
     return {key: limit.value for limit, key in _row_locks(settings, rows).items()}
 

@@ -1,8 +1,9 @@
+from app.campaigns import demo
 from app.campaigns.demo import create_demo
 from app.exports.formats import offered
 from app.records.ads import Level
 from app.records.plans import Basis
-from app.store.plans import applied_amounts, latest_plan
+from app.store.plans import all_plans, applied_amounts, latest_plan
 from app.wording import words
 
 
@@ -17,3 +18,10 @@ def test_the_demo_is_an_account_with_budgets_that_has_followed_some_plans(team):
     assert stored.period.start == campaign.today() and not campaign.is_archived
     assert len(applied_amounts(campaign)) >= 3
     assert {"meta", "google"} <= {each.kind for each in offered(stored.plan)}
+
+
+def test_an_account_that_follows_its_plans_soon_has_many_days_without_a_change(team, monkeypatch):
+    for name, value in {"APPLIED_EVERY": 1, "DAYS_WITH_PLANS": 28, "DEMAND_KEPT": 1}.items():
+        monkeypatch.setattr(demo, name, value)
+    changes = [bool(stored.plan.changes) for stored in all_plans(create_demo(team.id))]
+    assert changes[0] and sum(changes[-14:]) <= 7
