@@ -11,6 +11,7 @@ import numpy as np
 
 from app.engine.gain import as_shares
 from app.engine.observations import Observations
+from app.planner.observing.activity import NEXT_TO_NOTHING
 from app.records.arrays import Flags, Floats, Ints
 
 WEEK = 7  # periods: spend is noisy, so it is pooled over so many
@@ -71,7 +72,9 @@ def follow(observations: Observations, planned: Floats, applied: Floats) -> Foll
     splits = splits._replace(before=_with_newcomers(splits.before, splits.actual, began))
     before, asked, compared = compare(splits)
     size, made = _dot(asked, asked), _dot(splits.actual - before, asked)
-    seen = np.where(splits.are_budgets, made / (size + TINY), _pooled(made) / (_pooled(size) + TINY))
+    seen = np.where(
+        splits.are_budgets, made / (size + TINY), _pooled(made, began) / (_pooled(size, began) + TINY)
+    )
     # A row may not spend what it was given, so the user's word counts where the spend bears it out.
     stated = _dot(_among(applied, splits.actual, compared) - before, asked) / (size + TINY)
     adherence = np.where(is_applied & ~splits.are_budgets & (seen >= stated / 2), stated, seen).clip(0, 1)
@@ -99,7 +102,8 @@ def _stopped_by_user(used: Floats, planned: Floats, has_plan: Flags) -> Flags:
     """Rows that are idle although, when they fell idle, no plan had asked for that."""
     period = np.arange(len(used))[:, None]
     fell_idle = np.maximum.accumulate(np.where(used > 0, period + 1, 0)).clip(max=len(used) - 1)
-    was_rested = np.take_along_axis((planned == 0) & has_plan[:, None], fell_idle, 0)
+    little = NEXT_TO_NOTHING * planned.sum(1) / np.maximum((planned > 0).sum(1), 1)
+    was_rested = np.take_along_axis((planned <= little[:, None]) & has_plan[:, None], fell_idle, 0)
     return (used == 0) & ~was_rested
 
 
@@ -132,6 +136,9 @@ def _turning_points(
     # The noise is that of the rows that the plans move, weighted by how far they move them.
     error = np.sqrt(over_week(_dot(asked**2, (made - asked) ** 2)))
     is_clear = over_week(along) > np.maximum(FOLLOWED * over_week(size), CLEAR_SCORE * error)
+    is_clear &= (
+        np.sum([_ahead(is_applied * 1.0, step) for step in range(WEEK)], 0) == 0
+    )  # a mark dates it better
     is_seen = (slope >= FOLLOWED) & (are_budgets | is_clear) & ~is_own
     return (_moved(asked) >= LEAST_ASKED) & (is_applied | is_seen), is_own
 
@@ -157,6 +164,8 @@ def _ahead(values: Floats, steps: int) -> Floats:
     return np.append(values, np.zeros(steps))[steps:]
 
 
-def _pooled(values: Floats) -> Floats:
-    """Summed over the week around each period."""
-    return np.convolve(values, np.ones(WEEK))[WEEK // 2 :][: len(values)]
+def _pooled(values: Floats, began: Ints) -> Floats:
+    """Summed over the week around each period, as far as that lies in the same run."""
+    near = np.arange(len(values))[:, None] + np.arange(WEEK) - WEEK // 2
+    inside = near.clip(0, len(values) - 1)
+    return (values[inside] * ((near == inside) & (began[inside] == began[:, None]))).sum(1)

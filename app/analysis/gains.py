@@ -112,6 +112,8 @@ def gain_between(
         gain = gain_over(observations, np.where(counted[:, None], other, as_shares(observations.trials)))
         return gain if is_real else Gain(-gain.estimate, -gain.high, -gain.low)
     model = money.fit(observations).model
+    counted_successes = (observations.successes @ model.worth)[counted].sum()
+    model = model.adjusted()  # plans aim at successes after the user's multipliers
     lengths = np.ones(len(counted)) if observations.lengths is None else observations.lengths
     actual, other = (
         (shares * (following.totals / lengths)[:, None])[counted] for shares in (following.actual, other)
@@ -122,6 +124,4 @@ def gain_between(
     moved = np.abs(actual - other).sum() / 2 / actual.sum()
     error = np.where(following.are_budgets[counted], ERROR_WITH_BUDGETS, ERROR_WITH_SPEND).mean()
     part, sd = mean / expected - OPTIMISM * moved, np.hypot(HINDSIGHT * sd / expected, error * moved)
-    return Gain(
-        *(observations.successes[counted].sum() * (part + RANGE_SCORE * sd * np.array([0, -1, 1]))).tolist()
-    )
+    return Gain(*(counted_successes * (part + RANGE_SCORE * sd * np.array([0, -1, 1]))).tolist())

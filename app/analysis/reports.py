@@ -7,7 +7,7 @@ import numpy as np
 
 from app import formats
 from app.analysis.gains import Issued, gains_of
-from app.analysis.spans import comparable, cut, extent, positions
+from app.analysis.spans import comparable, cut, extent, joined, positions
 from app.analysis.sums import (
     adjusted_successes,
     figures_by,
@@ -21,7 +21,7 @@ from app.engine.verdict import can_judge, scores_against_average
 from app.planner import phrases
 from app.planner.calendar import shifted
 from app.planner.observing.observe import Observed
-from app.records.messages import Text, say
+from app.records.messages import Figure, Text, say
 from app.records.plans import Plan
 from app.records.reports import Gain, Grade, Report, ReportRow, Totals
 from app.records.results import History, Period, Results
@@ -55,6 +55,9 @@ def make_report(
     verdict, gain = verdict_on(inside, settings), _gain_over_even(so_far, kept.start)
     gains = gains_of(so_far, issued or Issued(), kept.start)
     results = results_in(history.results, replace(inside.periods[0], last=inside.periods[-1].last))
+    shown = replace(span, first=shifted(span, -1).first)
+    marks = previous.set_aside if previous else ()
+    broken = joined(sorted(mark.period for mark in marks if mark.period.overlaps(shown)))
     return Report(
         settings=settings,
         headline=_headline(totals, settings),
@@ -68,10 +71,11 @@ def make_report(
         gain_from_plans=gains.from_plans,
         gain_if_followed=gains.if_followed,
         plans=gains.plans,
+        has_broken_tracking=bool(broken),
         adjusted_successes=float(adjusted_successes(results, settings).sum())
         if settings.adjustments
         else None,
-        notes=tuple(_notes(totals, settings, previous)),
+        notes=tuple(_notes(totals, broken, settings)),
     )
 
 
@@ -115,7 +119,7 @@ def _grade(score: float, has_won: bool) -> Grade:
 
 def _headline(totals: Totals, settings: Settings) -> Text:
     used = phrases.roughly(totals.exposure, settings)
-    won = phrases.quantity(totals.successes, settings.goal.success, settings)
+    won = _roughly_won(totals.successes, settings)
     if totals.exposure_alone or totals.successes_alone:
         code = "brought_at_least" if totals.exposure_alone else "brought_on_at_least"
         return say(f"report.{code}", used=used, won=won)
@@ -124,7 +128,7 @@ def _headline(totals: Totals, settings: Settings) -> Text:
     return say("report.brought", used=used, won=won, performance=phrases.performance(totals.rate, settings))
 
 
-def _notes(totals: Totals, settings: Settings, previous: Plan | None) -> Iterator[Text]:
+def _notes(totals: Totals, broken: list[Period], settings: Settings) -> Iterator[Text]:
     goal = settings.goal
     if totals.exposure_alone:
         used = phrases.roughly(totals.exposure_alone, settings)
@@ -132,9 +136,8 @@ def _notes(totals: Totals, settings: Settings, previous: Plan | None) -> Iterato
     if totals.successes_alone:
         won = phrases.quantity(totals.successes_alone, goal.success, settings)
         yield say("report.blank_exposure", metric=goal.cost.value, won=won)
-    marks = previous.set_aside if previous else ()
-    if days := sorted({mark.period for mark in marks if mark.period.overlaps(totals.period)}):
-        yield say("report.set_aside", days=phrases.listed([formats.period(each) for each in days]))
+    if broken:
+        yield say("report.set_aside", days=phrases.listed([formats.period(each) for each in broken]))
 
 
 def _even_summary(gain: Gain | None, settings: Settings) -> Text:
@@ -144,6 +147,11 @@ def _even_summary(gain: Gain | None, settings: Settings) -> Text:
         return say("report.even")
     if gain.low <= 0 <= gain.high:
         return say("report.near_even")
-    size = abs(gain.estimate)
-    amount = phrases.quantity(round(size) if size >= 10 else size, settings.goal.success, settings)
+    amount = _roughly_won(abs(gain.estimate), settings)
     return say("report.above_even" if gain.low > 0 else "report.below_even", amount=amount)
+
+
+def _roughly_won(successes: float, settings: Settings) -> Text | Figure:
+    return phrases.quantity(
+        round(successes) if successes >= 10 else successes, settings.goal.success, settings
+    )

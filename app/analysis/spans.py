@@ -42,9 +42,9 @@ def positions(periods: Sequence[Period], span: Period) -> slice:
 
 
 def reporting(settings: Settings, previous: Plan | None) -> Settings:
-    """Without the user's multipliers, and with what the latest plan set aside as broken tracking."""
+    """With what the latest plan set aside as broken tracking."""
     found = previous.set_aside if previous else ()
-    return replace(settings, adjustments=(), tracking_marks=found + settings.tracking_marks)
+    return replace(settings, tracking_marks=found + settings.tracking_marks)
 
 
 def comparable(history: History, settings: Settings, previous: Plan | None) -> Observed:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.analysis.sums import rolling
 from app.engine import money
 from app.engine.forecast import RANGE_SDS
 from app.planner.allocating.fitting import evidence_of
@@ -26,7 +27,7 @@ class Account:
     rows: Sequence[Row]
     active: Flags
     amounts: Floats  # as planned; zero where not active
-    most_spent: float  # by all rows together, in any recent period
+    most_spent: float  # by all rows together, on average over the busiest recent week
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Marginal:
 class BudgetCurve:
     present: Point
     points: tuple[Point, ...]  # rising
-    data_ends_at: float  # the most that was lately spent
+    data_ends_at: float  # the rate of spend in the busiest recent week
     more: Step
     most_on_target: MostOnTarget | None
     rows: tuple[Marginal, ...]  # where the last unit earns most first
@@ -86,7 +87,8 @@ def account_of(model: money.Model, observed: Observed, plan: Plan) -> Account | 
     amounts = active * (planned * observed.span / plan.period.length if planned.any() else observed.now)
     if not (amounts.any() and seen.successes[:, active].any()):
         return None
-    spent = seen.exposure.sum(1) / (1 if seen.lengths is None else seen.lengths)
+    lengths = np.array([period.length / observed.span for period in observed.periods])
+    spent = rolling(seen.exposure.sum(1), observed.periods) / rolling(lengths, observed.periods)
     return Account(model, observed.rows, active, amounts, float(spent[-RECENT_PERIODS:].max()))
 
 
@@ -100,15 +102,19 @@ def budget_curve(
     expected = money.expected(model, splits)
     total = expected.total
     table = periods * np.column_stack([budgets, expected.spend.sum(1), total.estimate, total.low, total.high])
+    # A larger budget can always be left unspent, so nothing may fall as it grows.
+    rising = budgets.argsort()
+    table[rising] = np.maximum.accumulate(table[rising])
     now = int(np.searchsorted(SHOWN, 1))
-    mean, sd = money.difference(model, splits[-1], splits[now])
-    added = Range(*(periods * (mean + RANGE_SDS * sd * np.array([0, -1, 1])).clip(0)).tolist())
+    _, extra_spend, extra_results = (table[-1, :3] - table[now, :3]).tolist()
+    sd = periods * money.difference(model, splits[-1], splits[now])[1]
+    added = Range(*(extra_results + RANGE_SDS * sd * np.array([0, -1, 1])).clip(0).tolist())
     points = tuple(Point(*row) for row in table[: len(SHOWN)].tolist())
     return BudgetCurve(
         present=points[now],
         points=points,
         data_ends_at=periods * account.most_spent,
-        more=Step(more, max(float(table[-1, 1] - table[now, 1]), 0.0), added),
+        more=Step(more, extra_spend, added),
         most_on_target=_most_on_target(table[:-1], target_rate) if target_rate else None,
         rows=_marginals(account, periods),
     )

@@ -95,6 +95,7 @@ class Report:
     gain_if_followed: Gain | None = None  # an estimate, where there were plans and none was followed
     plans: tuple[PlanFollowed, ...] = ()
     adjusted_successes: float | None = None  # after the user's multipliers, if there are any
+    has_broken_tracking: bool = False  # in this span or the one before, so that they cannot be compared
     notes: tuple[Text, ...] = ()  # what a reader must know about the figures
 
 

@@ -165,7 +165,7 @@ def test_the_report_claims_a_gain_only_for_plans_that_were_followed(reading_key,
         team.id, AUTHOR, "Shop", Settings(goal, Decimal(300)), ads=list(map(Ad, rates))
     )
     power = 0.75 if goal.is_money else 1
-    amounts, won = dict.fromkeys(rates, 100), 0
+    amounts, won, moved = dict.fromkeys(rates, 100), 0, 0
     for number in range(14):
         if follows and number >= 7:
             mark_applied(campaign, AUTHOR, latest_plan(campaign))
@@ -174,13 +174,14 @@ def test_the_report_claims_a_gain_only_for_plans_that_were_followed(reading_key,
             name: (50 * used, used, 100 * (used / 100) ** power * rates[name], used)
             for name, used in amounts.items()
         }
+        moved += amounts["Reviews"] != 100
         won += sum(result[2] for result in results.values())
         enter(campaign, day(number), results)
     report = reading_key.get(f"campaigns/{campaign.id}/report").json
     page, gain = viewer.get(f"/campaigns/{campaign.id}/report").text, report["gain_from_plans"]
     if follows:
         assert 0 < gain["low"] < won - 14 * 60 < gain["high"]
-        assert (gain["periods"], gain["since"]["start"]) == (7, "2026-03-09")
+        assert (gain["periods"], gain["adherence"]) == (moved, pytest.approx(1))
         assert "From following the plans" in page
     else:
         assert gain is None
