@@ -111,17 +111,21 @@ def gain_between(
     if observations.spend is None:
         gain = gain_over(observations, np.where(counted[:, None], other, as_shares(observations.trials)))
         return gain if is_real else Gain(-gain.estimate, -gain.high, -gain.low)
-    model = money.fit(observations).model
-    counted_successes = (observations.successes @ model.worth)[counted].sum()
-    model = model.adjusted()  # plans aim at successes after the user's multipliers
+    fit = money.fit(observations)
+    model = fit.model.adjusted()  # plans aim at successes after the user's multipliers
     lengths = np.ones(len(counted)) if observations.lengths is None else observations.lengths
     actual, other = (
         (shares * (following.totals / lengths)[:, None])[counted] for shares in (following.actual, other)
     )
     mean, sd = money.difference(model, *((actual, other) if is_real else (other, actual)))
-    # The curves give the gain as a part of all successes, and the successes that were counted give its size.
-    expected = money.expected(model, actual).total.estimate.sum() + TINY
+    expected = money.expected(model, actual).rows.estimate
     moved = np.abs(actual - other).sum() / 2 / actual.sum()
     error = np.where(following.are_budgets[counted], ERROR_WITH_BUDGETS, ERROR_WITH_SPEND).mean()
-    part, sd = mean / expected - OPTIMISM * moved, np.hypot(HINDSIGHT * sd / expected, error * moved)
-    return Gain(*(counted_successes * (part + RANGE_SCORE * sd * np.array([0, -1, 1]))).tolist())
+    mean, sd = (
+        mean - OPTIMISM * moved * expected.sum(),
+        np.hypot(HINDSIGHT * sd, error * moved * expected.sum()),
+    )
+    # The curves are those of the span's end, so they are scaled to what was counted while tracking was sound.
+    sound = fit.set_aside[counted] == 0
+    scale = (observations.successes * fit.model.worth)[counted][sound].sum() / (expected[sound].sum() + TINY)
+    return Gain(*(scale * (mean + RANGE_SCORE * sd * np.array([0, -1, 1]))).tolist())

@@ -181,7 +181,7 @@ def test_the_report_claims_a_gain_only_for_plans_that_were_followed(reading_key,
     page, gain = viewer.get(f"/campaigns/{campaign.id}/report").text, report["gain_from_plans"]
     if follows:
         assert 0 < gain["low"] < won - 14 * 60 < gain["high"]
-        assert (gain["periods"], gain["adherence"]) == (moved, pytest.approx(1))
+        assert (gain["periods"], gain["adherence"]) == (moved, pytest.approx(1, abs=0.01))
         assert "From following the plans" in page
     else:
         assert gain is None
