@@ -27,7 +27,7 @@ OPTIMISM = 0.04
 # The curves' own error is that of forecasting, and is smaller for amounts that have since been tried.
 HINDSIGHT = 0.7
 # A further error for each part of the budget that was moved. Spend alone hides the rows' ceilings.
-ERROR_WITH_BUDGETS, ERROR_WITH_SPEND = 0.035, 0.1
+ERROR_WITH_BUDGETS, ERROR_WITH_SPEND = 0.05, 0.09
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from app.engine.verdict import can_judge, scores_against_average
 from app.planner import phrases
 from app.planner.calendar import shifted
 from app.planner.observing.observe import Observed
-from app.records.messages import Figure, Text, say
+from app.records.messages import Figure, Text, money, say
 from app.records.plans import Plan
 from app.records.reports import Gain, Grade, Report, ReportRow, Totals
 from app.records.results import History, Period, Results
@@ -108,7 +108,17 @@ def _rows(results: Results, inside: Observed, verdict: Verdict, settings: Settin
         for row, score, its in zip(inside.rows, scores.tolist(), figures, strict=True)
         if any(its.values())
     ]
-    return tuple(sorted(rows, key=lambda row: (list(Grade).index(row.grade), -row.successes, row.name)))
+    return tuple(
+        sorted(
+            rows,
+            key=lambda row: (
+                list(Grade).index(row.grade),
+                row.name != verdict.winner,
+                -(row.rate or 0),
+                row.name,
+            ),
+        )
+    )
 
 
 def _grade(score: float, has_won: bool) -> Grade:
@@ -125,6 +135,12 @@ def _headline(totals: Totals, settings: Settings) -> Text:
         return say(f"report.{code}", used=used, won=won)
     if not totals.rate:
         return say("report.brought_none", used=used, metric=settings.goal.success.value)
+    if settings.goal.is_cost:
+        price, one = (
+            money(round(1 / totals.rate, 2), settings.currency),
+            settings.goal.success.removesuffix("s"),
+        )
+        return say("report.brought_at_cost", used=used, won=won, price=price, one=one)
     return say("report.brought", used=used, won=won, performance=phrases.performance(totals.rate, settings))
 
 

@@ -10,6 +10,8 @@ WORTH_SWITCHING = 0.7  # the part of the wait that must be left, at most, for an
 
 def explain(verdict: Verdict, settings: Settings) -> tuple[str, str]:
     headline, advice = _by_outcome(verdict, settings)
+    if verdict.challenger and verdict.outcome is not Outcome.OVERTAKEN:
+        advice += f" In the latest {period_noun(settings)}s, though, {verdict.challenger} has done better."
     return headline, advice if verdict.ads[0].is_running else f"{advice} {verdict.leader} is not running now."
 
 

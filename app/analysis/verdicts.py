@@ -80,6 +80,7 @@ def _verdict(observed: Observed, judgement: engine.Judgement, settings: Settings
         span=extent(observed.periods),
         winner=ads[0].name if outcome is Outcome.WINNER else None,
         leader=ads[0].name,
+        challenger=None if judgement.challenger is None else observed.rows[judgement.challenger].name,
         value_remaining=judgement.risk.value_remaining,
         periods_needed=judgement.periods_needed.at_this_split if waiting else None,
         periods_needed_seeking=judgement.periods_needed.at_best_split if waiting else None,
@@ -99,7 +100,8 @@ def _outcome(judgement: engine.Judgement, margin: float) -> Outcome:
         return Outcome.WINNER
     if judgement.test.overtakers.any():
         return Outcome.OVERTAKEN
-    return Outcome.CLOSE_ENOUGH if judgement.risk.value_remaining <= margin else Outcome.OPEN
+    is_safe = judgement.risk.value_remaining <= margin and judgement.challenger is None
+    return Outcome.CLOSE_ENOUGH if is_safe else Outcome.OPEN
 
 
 def _rank(judgement: engine.Judgement) -> Ints:

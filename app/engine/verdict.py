@@ -9,6 +9,7 @@ from app.engine.assessment import Ranges
 from app.engine.comparison.counts import count
 from app.engine.comparison.expected_loss import Risk, risk_of_choosing
 from app.engine.comparison.fit import Fit, fit
+from app.engine.comparison.pairwise import pairwise_tests
 from app.engine.comparison.rates import Rates, posterior
 from app.engine.comparison.sample_size import PeriodsNeeded, periods_needed
 from app.engine.comparison.sequential_test import SequentialTest, among
@@ -16,6 +17,8 @@ from app.engine.observations import Observations
 from app.records.arrays import Flags, Floats
 
 RANGE_SCORE = ndtri(0.9)  # four times in five, like every `Ranges`
+LATEST_PERIODS = 7
+CHALLENGE_ALPHA = 0.05  # lenient, since a challenge only withholds “close enough”
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,7 @@ class Judgement:
     estimates: Ranges  # ads: successes per unit of budget, in the campaign's average period
     risk: Risk
     periods_needed: PeriodsNeeded
+    challenger: int | None  # a rival that has likely done better than the leader in the last few periods
 
 
 def can_judge(observations: Observations, active: Flags) -> bool:
@@ -52,7 +56,11 @@ def judge(observations: Observations, active: Flags, margin: float, days: int = 
     lifts *= counts.successes.sum() / (counts.exposure @ lifts).sum()
     risk = risk_of_choosing(rates, test.contenders, test.leader.item(), margin)
     return Judgement(
-        test, _estimates(test.fitted, rates, lifts), risk, periods_needed(test, rates, lifts, days)
+        test,
+        _estimates(test.fitted, rates, lifts),
+        risk,
+        periods_needed(test, rates, lifts, days),
+        _challenger(test),
     )
 
 
@@ -61,6 +69,12 @@ def scores_against_average(observations: Observations, days: int = 1) -> Floats:
     rates, ran = posterior(_fit(observations, days)), observations.exposure.sum(0) > 0
     weights = ran / ran.sum()
     return ran * (rates.mean - weights @ rates.mean) / np.sqrt(rates.variance_about(weights))
+
+
+def _challenger(test: SequentialTest) -> int | None:
+    latest = pairwise_tests(test.fitted.counts.latest(LATEST_PERIODS), test.leader, test.fitted)
+    p_values = np.where(test.rivals, (1 - latest.p_value) * test.rivals.sum(), 1)  # Bonferroni's
+    return int(p_values.argmin()) if p_values.min() < CHALLENGE_ALPHA else None
 
 
 def _fit(observations: Observations, days: int) -> Fit:

@@ -58,6 +58,7 @@ class Verdict:
     span: Period | None = None  # the periods that were judged
     winner: str | None = None
     leader: str | None = None
+    challenger: str | None = None  # it has likely done better than the leader in the last seven periods
     value_remaining: float | None = None  # another ad is unlikely (1 in 20) to beat the leader by more
     periods_needed: int | None = None  # at the present split. None: decided, or more than 365
     periods_needed_seeking: int | None = None  # with the aim of finding the winner

@@ -77,6 +77,13 @@ def test_a_lead_that_changed_hands_is_settled_by_the_latest_span():
     assert judge(tired, SETTINGS, span=march(18, 31)).winner == "B"
 
 
+def test_a_leader_that_lost_the_last_week_is_no_safe_choice():
+    turned = history(*[{"A": (100, 8), "B": (100, 4)}] * 14, *[{"A": (100, 4), "B": (100, 7)}] * 7)
+    verdict = judge(turned, SETTINGS)
+    assert (verdict.outcome, verdict.leader, verdict.challenger) == (Outcome.OPEN, "A", "B")
+    assert verdict.advice.endswith("In the latest days, though, B has done better.")
+
+
 def test_a_stopped_ad_is_left_out_unless_that_leaves_nobody_to_compare():
     both = {"A": (100, 30), "B": (100, 10)}
     verdict = judge(history(*[both | {"Old": (100, 20)}] * 5, *[both] * 15), SETTINGS)
@@ -120,7 +127,7 @@ def test_a_senseless_span_is_refused(ends):
 def test_the_report_sets_a_span_against_the_one_before():
     even = {"Best": (100, 30), "Middle": (100, 20), "Worst": (100, 8)}
     report = make_report(history(*[even] * 10, *[CLEAR] * 12), SETTINGS, span=march(11, 20))
-    assert words(report.headline) == "€3,000 brought 740 conversions, at a CPA of €4.05."
+    assert words(report.headline) == "€3,000 brought 740 conversions, at €4.05 per conversion."
     assert (report.before.period, report.before.successes) == (march(1, 10), 580)
     assert len(report.periods) == 10
     assert report.gain.estimate == pytest.approx(160, rel=0.05)

@@ -11,7 +11,7 @@ from app.records.ads import Ad
 from app.records.overview import Action
 from app.records.pacing import Monthly
 from app.records.results import Period
-from app.records.settings import Goal, Settings
+from app.records.settings import Cadence, Goal, Settings
 from app.store.database import db
 from app.store.plans import latest_plan
 from app.store.summaries import StoredSummary
@@ -91,3 +91,14 @@ def test_the_page_is_accessible_and_sorts(page, owner, clients, team):
     assert page.locator("tbody th > a").all_inner_texts()[-1] == "Empty"
     page.get_by_role("row", name="Waiting").get_by_role("link", name="Review the plan").click()
     assert page.url.endswith(f"/campaigns/{clients[1].id}")
+
+
+@pytest.mark.parametrize(
+    "goal", [Goal.CLICKS_PER_IMPRESSION, Goal.REVENUE_PER_SPEND, Goal.CONVERSIONS_PER_SPEND]
+)
+def test_numbered_rounds_and_rounds_without_successes_are_listed(viewer, team, goal):
+    settings = Settings(goal, Decimal(300), cadence=Cadence.NUMBER)
+    campaign = create_campaign(team.id, AUTHOR, "Test", settings, ads=[Ad(name) for name in USUAL_DAY])
+    for number, rows in enumerate([USUAL_DAY, UNTRACKED_DAY, USUAL_DAY], 1):
+        enter(campaign, Period.numbered(number), rows)
+        assert f"Period {number}" in viewer.get("/campaigns").text

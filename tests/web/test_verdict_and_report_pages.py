@@ -186,3 +186,9 @@ def test_an_unfit_logo_is_refused(editor, campaign, team, logo, cause):
     response = set_brand(editor, campaign, logo)
     assert (response.status_code, brand_of(team.id)) == (400, None)
     assert cause in response.text
+
+
+def test_a_blank_is_not_shown_as_zero(viewer, new_campaign):
+    enter(new_campaign, day(0), {"Reviews": (None, None, 5, 100), "Carousel": (None, None, None, 100)})
+    page = viewer.get(f"/campaigns/{new_campaign.id}/report").text
+    assert re.findall(r'data-label="Conversions">([^<]*)', page) == ["5", "–"]
