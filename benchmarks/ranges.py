@@ -83,9 +83,9 @@ def main(runs: int, seed: int) -> None:
     }
     found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for case, options in cases.items():
-        for number, make in enumerate(list(KINDS.values()) * runs):
+        for number, kind in enumerate(list(KINDS.values()) * runs):
             # Relearning is left out, so that the true gain is that of the split alone.
-            account = replace(make(np.random.default_rng([seed, number]), 1), relearning=0.0)
+            account = replace(kind.draw(np.random.default_rng([seed, number]), 1), relearning=0.0)
             for name, value in measure(account, *options, number):
                 found[name][case].append(float(value))
     rows = (

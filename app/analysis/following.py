@@ -65,7 +65,7 @@ def follow(observations: Observations, planned: Floats, applied: Floats) -> Foll
     steps = _splits(observations, periods)
     before, asked, _ = compare(steps)
     begins, ends = _turning_points(asked, steps.actual - before, steps.are_budgets, is_applied)
-    began = _runs(begins, ends & ~is_applied)
+    began = _runs(begins, ends & (steps.are_budgets | ~is_applied))
 
     # Then each against the split before the first of its run.
     splits = _splits(observations, np.where(began >= 0, began, periods))
@@ -131,14 +131,12 @@ def _turning_points(
     is_own = np.where(are_budgets, _moved(unasked) > OWN_CHANGE_IN_BUDGETS, lasting > OWN_CHANGE_IN_SPEND)
 
     def over_week(values: Floats) -> Floats:
-        return np.sum([_ahead(values * (size > 0), step) for step in range(WEEK)], axis=0)
+        return np.sum([_ahead(values, step) for step in range(WEEK)], axis=0)
 
     # The noise is that of the rows that the plans move, weighted by how far they move them.
     error = np.sqrt(over_week(_dot(asked**2, (made - asked) ** 2)))
     is_clear = over_week(along) > np.maximum(FOLLOWED * over_week(size), CLEAR_SCORE * error)
-    is_clear &= (
-        np.sum([_ahead(is_applied * 1.0, step) for step in range(WEEK)], 0) == 0
-    )  # a mark dates it better
+    is_clear &= over_week(is_applied.astype(float)) == 0  # a mark dates the start better than spend can
     is_seen = (slope >= FOLLOWED) & (are_budgets | is_clear) & ~is_own
     return (_moved(asked) >= LEAST_ASKED) & (is_applied | is_seen), is_own
 
