@@ -16,9 +16,10 @@ from app.records.ads import Ad
 from app.records.sources import Credentials, LiveBudget, PlatformAccount, Selection
 
 ATTEMPTS = 4
-LONGEST_WAIT_SECONDS = 60  # for a longer one the pull fails, and the schedule takes it up again
+LONGEST_WAIT_SECONDS = 60  # a longer one is left to `sit_out`
 MAX_CALLS = 5_000  # by one connector, so that paging without an end does end
 _LONGEST_QUOTE = 300
+_WHOLE_CURRENCIES = {"CLP", "COP", "CRC", "HUF", "IDR", "ISK", "JPY", "KRW", "PYG", "TWD", "VND"}
 
 Answer = TypeVar("Answer")
 
@@ -63,6 +64,7 @@ class Connector(ABC):
         self.http = http
         self.credentials = credentials  # replaced whenever the platform hands out a new token
         self.before_call = before_call
+        self.sit_out: Callable[[Throttled], bool] = lambda _: False  # whether it has waited for its end
         self.calls = 0
         self.access_token = ""  # the short-lived one, on platforms that have one
 
@@ -124,7 +126,15 @@ class Connector(ABC):
         def once() -> Answer:
             return self.decode(self.send(method, url, self.headers(account), **content), answer)
 
-        attempt = once if writes else retrying(once, Unavailable)
+        def patiently() -> Answer:
+            while True:
+                try:
+                    return retrying(once, Unavailable)()
+                except Throttled as limit:
+                    if not self.sit_out(limit):
+                        raise
+
+        attempt = once if writes else patiently
         try:
             return attempt()
         except TokenExpired:
@@ -239,6 +249,11 @@ def parse(reply: Reply, shape: Any) -> Any:
 def windows(first: date, last: date, days: int) -> Iterator[tuple[date, date]]:
     for offset in range(0, (last - first).days + 1, days):
         yield first + timedelta(offset), min(last, first + timedelta(offset + days - 1))
+
+
+def budget_unit(currency: str) -> Decimal:
+    """Meta and TikTok count budgets in hundredths of all but a few currencies, whatever ISO 4217 says."""
+    return Decimal(1) if currency in _WHOLE_CURRENCIES else Decimal("0.01")
 
 
 def whole_campaign(name: str, campaign_id: str) -> Ad:

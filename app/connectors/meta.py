@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 from msgspec import Struct, field
 
-from app.connectors.connector import Connector, Row, parse, whole_campaign, windows
+from app.connectors.connector import Connector, Row, budget_unit, parse, whole_campaign, windows
 from app.connectors.http import RemoteError, Reply
 from app.records.ads import Ad, BudgetKind, Delivery, Level
 from app.records.sources import LiveBudget, PlatformAccount, Selection
@@ -20,8 +20,6 @@ VERSION = "v27.0"
 GRAPH = f"https://graph.facebook.com/{VERSION}"
 PAGE_SIZE = 1_000
 
-# Meta counts budgets in hundredths of every currency but these, whatever ISO 4217 says.
-_WHOLE_CURRENCIES = {"CLP", "COP", "CRC", "HUF", "IDR", "ISK", "JPY", "KRW", "PYG", "TWD", "VND"}
 # One type for each event: `purchase`, `omni_purchase` and the pixel's own type count the same sales.
 _CONVERSIONS = {
     "omni_purchase": "Purchases",
@@ -159,11 +157,7 @@ class Meta(Connector):
     def accounts(self) -> list[PlatformAccount]:
         return [
             PlatformAccount(
-                each.account_id,
-                each.name,
-                each.currency,
-                each.timezone_name,
-                Decimal(1) if each.currency in _WHOLE_CURRENCIES else Decimal("0.01"),
+                each.account_id, each.name, each.currency, each.timezone_name, budget_unit(each.currency)
             )
             for each in self._list("me/adaccounts", _Account)
         ]

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 from msgspec import Struct, field
 
-from app.connectors.connector import Connector, Row, parse, whole_campaign, windows
+from app.connectors.connector import Connector, Row, budget_unit, parse, whole_campaign, windows
 from app.connectors.http import RemoteError, Reply
 from app.records.ads import Ad, BudgetKind, Delivery, Level
 from app.records.sources import LiveBudget, PlatformAccount, Selection
@@ -23,16 +23,12 @@ MOST_IDS = 100  # in one filter
 # The metric that counts each, with its name and the metric for its value.
 _CONVERSIONS = {
     "conversion": ("What each ad group optimises for", ""),
-    "complete_payment": (
-        "Purchases on the website",
-        "total_complete_payment_rate",
-    ),  # a sum, despite its name
+    "complete_payment": ("Purchases on the website", "total_complete_payment_rate"),  # a sum, not a rate
     "total_purchase": ("Purchases in the app", "total_purchase_value"),
     "onsite_shopping": ("Purchases in TikTok Shop", "total_onsite_shopping_value"),
     "app_install": ("App installs", ""),
 }
 _NAMES = ("ad_name", "adgroup_id", "adgroup_name", "campaign_id", "campaign_name")
-_WHOLE_CURRENCIES = {"CLP", "COP", "CRC", "HUF", "IDR", "ISK", "JPY", "KRW", "PYG", "TWD", "VND"}
 _KINDS = {
     "BUDGET_MODE_DAY": BudgetKind.DAILY,
     "BUDGET_MODE_DYNAMIC_DAILY_BUDGET": BudgetKind.DAILY,
@@ -125,11 +121,7 @@ class TikTok(Connector):
         ids = [each.advertiser_id for each in allowed]
         return [
             PlatformAccount(
-                each.advertiser_id,
-                each.name,
-                each.currency,
-                each.timezone,
-                Decimal(1) if each.currency in _WHOLE_CURRENCIES else Decimal("0.01"),
+                each.advertiser_id, each.name, each.currency, each.timezone, budget_unit(each.currency)
             )
             for at in range(0, len(ids), MOST_IDS)
             for each in self._get(

@@ -53,7 +53,8 @@ class AutoApply(Grant, Model):
     team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), index=True)
     campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), unique=True)
     max_change: Mapped[Decimal] = mapped_column(Document(Decimal))  # a fraction of any one budget
-    max_daily_total: Mapped[Decimal] = mapped_column(Document(Decimal))  # in the campaign's currency
+    max_daily_total: Mapped[Decimal] = mapped_column(Document(Decimal))
+    currency: Mapped[str] = mapped_column(Text)  # the campaign's, when that total was set
     held_back: Mapped[str] = mapped_column(Text, default="")  # why the latest plan waits for a person
 
     campaign: Mapped[Campaign] = relationship()
@@ -108,6 +109,10 @@ def updates_to_carry_out() -> Sequence[tuple[int, int | None]]:
 def find_auto_apply(campaign: Campaign) -> AutoApply | None:
     query = select(AutoApply).filter_by(campaign_id=campaign.id)
     return db.session.scalar(query.execution_options(populate_existing=True))
+
+
+def auto_applying_campaign_ids() -> list[int]:
+    return list(db.session.scalars(select(AutoApply.campaign_id).join(Campaign).where(~Campaign.is_archived)))
 
 
 def drop_auto_apply(campaign: Campaign) -> None:

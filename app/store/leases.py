@@ -15,9 +15,7 @@ LEASE = timedelta(minutes=4)  # longer than the slowest call and the wait before
 class Leased:
     """A mixin for a table of such work, which also has an `id`."""
 
-    due_at: Mapped[datetime | None] = mapped_column(
-        default=utc_now, index=True
-    )  # None: nothing is left to do
+    due_at: Mapped[datetime | None] = mapped_column(default=utc_now, index=True)  # None once all is done
     lease: Mapped[str | None] = mapped_column(String(32))
     leased_until: Mapped[datetime | None]
     job_id: Mapped[str | None] = mapped_column(String(64))  # the job that holds the lease, or last did

@@ -70,9 +70,7 @@ class Source(Leased, Model):
 
     synced_at: Mapped[datetime | None]  # when a pull last succeeded
     covers_until: Mapped[date | None]
-    outcome: Mapped[str] = mapped_column(
-        Text, default=""
-    )  # of the latest pull: what it found, or why it failed
+    outcome: Mapped[str] = mapped_column(Text, default="")  # what the latest pull found, or why it failed
     remedy: Mapped[Remedy | None] = mapped_column(Enum(Remedy, native_enum=False, length=16))  # if it failed
     question: Mapped[OpenQuestion | None] = mapped_column(Document(OpenQuestion | None))
 

@@ -106,15 +106,15 @@ def revert(campaign_id: int, update_id: int) -> ResponseReturnValue:
 def automate(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.OWNER)
     bounds, plan = find_auto_apply(campaign), latest_plan(campaign).plan
+    total = Decimal(ceil(plan.budget / plan.period.length))
+    if bounds and bounds.currency == campaign.settings.currency:
+        total = bounds.max_daily_total
     form = BoundsForm(
-        max_change=100 * (bounds.max_change if bounds else USUAL_MAX_CHANGE),
-        max_daily_total=bounds.max_daily_total if bounds else Decimal(ceil(plan.budget / plan.period.length)),
+        max_change=100 * (bounds.max_change if bounds else USUAL_MAX_CHANGE), max_daily_total=total
     )
     if form.validate_on_submit():
         with refusals_shown_in(form):
-            max_change, total = (
-                field.data or Decimal(0) for field in (form.max_change, form.max_daily_total)
-            )
+            max_change, total = form.max_change.data or Decimal(0), form.max_daily_total.data or Decimal(0)
             automatic.allow_auto_apply(campaign, signed_in_user(), max_change / 100, total)
             flash("From the next sync on, plans within these bounds are applied by themselves.")
             return redirect(url_for("sources.index", campaign_id=campaign_id))

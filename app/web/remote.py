@@ -15,7 +15,7 @@ def count_remote_call() -> None:
 
 
 def load_connection(team_id: int | None, connection_id: int | None) -> Connection:
-    connection = find_connection(connection_id) if connection_id and connection_id < 2**31 else None
+    connection = find_connection(connection_id) if connection_id and 0 < connection_id < 2**31 else None
     return connection if connection and connection.team_id == team_id else abort(404)
 
 

@@ -54,6 +54,7 @@ def upgrade() -> None:
         _grantor(),
         sa.Column("max_change", sa.Text, nullable=False),
         sa.Column("max_daily_total", sa.Text, nullable=False),
+        sa.Column("currency", sa.Text, nullable=False),
         sa.Column("held_back", sa.Text, nullable=False),
     )
     _create("mail_digests", _belongs_to("user", unique=True), *_digest())

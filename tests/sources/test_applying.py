@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 
+from app.campaigns.budgets import update_account
 from app.campaigns.campaigns import move_campaign, update_campaign
 from app.campaigns.connected import writing
 from app.campaigns.connected.approving import approve, can_revert, revert
@@ -16,19 +17,25 @@ from app.campaigns.connected.reviewing import can_apply, review_plan
 from app.campaigns.connected.schedule import Lease
 from app.campaigns.connected.sources import add_address
 from app.campaigns.connected.writing import carry_out
+from app.campaigns.imports import import_files
+from app.ingest.answers import ImportAnswers
+from app.ingest.files import File
 from app.jobs.sources import start_what_is_due
 from app.records.ads import Level
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan
 from app.records.settings import Cadence
 from app.records.sources import Platform, Progress
+from app.store.ads import load_ads
 from app.store.budget_updates import find_auto_apply, find_update, latest_update
+from app.store.campaigns import find_campaign
 from app.store.changes import changes_of
-from app.store.database import db, utc_now
+from app.store.database import db, transaction, utc_now
 from app.store.plans import applied_amounts, latest_plan
 from app.store.sources import find_connection
 from app.store.teams import add_team
 from tests.campaigns import AUTHOR
+from tests.connectors.fakes.world import ACCOUNT_ID
 from tests.sources.connected import lock, sync
 
 BEFORE = {"Reviews": 100, "Winter sale": 100, "Carousel": 100}
@@ -178,6 +185,15 @@ def test_a_budget_changed_after_the_review_stops_everything(shop, ready, world):
     assert (world.writes, applied(shop), can_revert(shop, update)) == ([], None, False)
 
 
+def test_a_budget_that_we_never_changed_is_not_put_back_to_what_the_approval_claimed(shop, ready, world):
+    ready()
+    review = review_plan(shop)
+    set_by_hand(world, "11", 130)()
+    in_cents = {review.offers[-1].change.key: Decimal(10_000)}
+    update = done(approve(shop, AUTHOR, review.stored, review.last_update_id, in_cents))
+    assert ("meanwhile" in update.problem, can_revert(shop, update)) == (True, False)
+
+
 def test_a_budget_changed_between_two_writes_is_not_overwritten(shop, ready, world):
     ready()
     world.on("written", set_by_hand(world, "12", 150))
@@ -225,6 +241,20 @@ def test_an_unconfirmed_decrease_stops_the_increases_until_a_sync_tells(shop, re
     sync(source)
     assert progress(update)[0] is (MADE if lands_late else NOT_MADE)
     assert sorted(stored.applied_amounts.values()) == ([80, 100, 100] if lands_late else [])
+
+
+def test_a_write_is_not_judged_by_budgets_that_were_read_before_it(app, shop, ready, world):
+    source = ready()
+    update_id = approved(shop).id
+
+    def write_meanwhile():
+        world.on("written", lambda: world.on("budgets", "revoked"))
+        with app.app_context():
+            carry_out(update_id)
+
+    world.on("results", write_meanwhile)
+    sync(source)
+    assert (world.amounts["Carousel"], progress(find_update(update_id))[0]) == (80, SENT)
 
 
 def test_a_write_that_cannot_be_read_back_can_still_be_put_back(shop, ready, world):
@@ -390,6 +420,28 @@ def test_an_account_in_yen_is_set_in_whole_yen(shop, connect, world):
     assert applied(shop) == PLANNED
 
 
+def test_amounts_are_never_set_in_another_currency_than_they_were_planned_in(shop, connect, world):
+    header = (
+        "Reporting starts,Reporting ends,Account ID,Campaign name,Campaign ID,Amount spent (USD),Purchases"
+    )
+    day = world.today() - timedelta(20)
+    export = File(f"{header}\n{day},{day},{ACCOUNT_ID},Carousel,13,200,2\n".encode(), "meta.csv")
+    import_files(shop, AUTHOR, [export], ImportAnswers(rates={"USD": 0.5}))
+    update_campaign(shop, AUTHOR, {"level": Level.HOLDER})
+    source = sync(connect(can_apply=True))
+    lock(shop, reviews=130, winter=90, carousel=80)
+    review = review_plan(shop)
+    assert [offer.change.after for offer in review.offers] == []
+    assert {why for _, why in review.left_out} == {
+        "Its ad account is in EUR, not USD. Correct that under Budgets."
+    }
+
+    update_account(shop, AUTHOR, load_ads(shop.id)[0].id, {"currency": "EUR", "rate": None})
+    sync(source)
+    done(approved(shop))
+    assert world.amounts == PLANNED
+
+
 @pytest.fixture
 def automated(shop, owner, ready):
     def automated(platform=Platform.META, max_change="0.3", max_daily_total=300):
@@ -429,6 +481,23 @@ def held_back(shop, source, world):
 )
 def test_a_plan_beyond_a_bound_waits_whole(shop, automated, world, bounds, words):
     assert words in held_back(shop, automated(**bounds), world)
+
+
+def test_a_bound_does_not_pass_into_another_currency(shop, automated, world):
+    source = automated(max_daily_total=299)
+    update_campaign(shop, AUTHOR, {"currency": "GBP", "rate": Decimal("0.5")})
+    assert "set in EUR" in held_back(shop, source, world)
+
+
+def test_bounds_that_are_tightened_while_the_budgets_are_read_hold(app, shop, automated, world):
+    source, campaign_id = automated(), shop.id
+
+    def tighten():
+        with app.app_context(), transaction():
+            find_auto_apply(find_campaign(campaign_id)).max_change = Decimal("0.1")
+
+    world.on("results", lambda: world.on("budgets", tighten))
+    assert "more than 10%" in held_back(shop, source, world)
 
 
 def test_a_tracking_alert_stops_it(shop, automated, world, monkeypatch):

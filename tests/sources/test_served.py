@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
+from app.campaigns.connected.automatic import allow_auto_apply
 from app.campaigns.connected.sources import add_address
 from app.store.database import db
 from app.store.plans import latest_plan
@@ -14,7 +16,7 @@ from tests.browsers import assert_accessible, sign_in_as
 from tests.campaigns import AUTHOR
 from tests.connectors.fakes import world as fake
 from tests.servers import CHECKOUT, serving
-from tests.sources.connected import SECRETS, lock, operators_settings
+from tests.sources.connected import SECRETS, lock, operators_settings, sync
 
 
 @pytest.fixture
@@ -44,6 +46,16 @@ def test_the_command_pulls_every_source_and_fails_if_one_does(shop, connect, she
     listed = run_sync(settings)
     assert (listed.returncode, len(sheet.requests)) == (0, 1), listed.stderr
     assert listed.stdout.endswith("2 of 2 sources pulled.\n")
+
+
+def test_the_command_fails_if_the_budgets_that_it_sets_stop_halfway(shop, owner, connect, settings, world):
+    sync(connect(can_apply=True))
+    lock(shop, reviews=130, winter=90, carousel=80)
+    allow_auto_apply(shop, owner.user, Decimal(1), Decimal(300))
+    world.on("write", "refused", skip=1)
+    run = run_sync(settings)
+    assert (run.returncode, world.writes) == (1, [("Carousel", 80)])
+    assert "Bike shop / Budgets: FAILED. Winter sale: Meta refused" in run.stderr
 
 
 def test_from_a_pasted_token_to_budgets_set_and_put_back(page, shop, owner, world, settings, tmp_path):

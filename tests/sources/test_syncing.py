@@ -15,7 +15,7 @@ from app.campaigns.campaigns import delete_campaign, move_campaign, update_campa
 from app.campaigns.changes import undo
 from app.campaigns.connected.attention import source_troubles
 from app.campaigns.connected.connections import connect_by_token
-from app.campaigns.connected.schedule import MAX_ATTEMPTS, next_morning
+from app.campaigns.connected.schedule import MAX_ATTEMPTS, Lease, LeaseLost, next_morning
 from app.campaigns.connected.sources import (
     accounts_in,
     add_address,
@@ -139,6 +139,29 @@ def test_a_pull_that_fails_halfway_stores_nothing_and_says_why(shop, connect, wo
 
 
 @pytest.mark.parametrize(
+    ("pages_read", "limits", "waits_taken", "is_pulled"),
+    [(20, 2, 2, True), (2, 1, 0, False), (20, 13, 12, False)],
+    ids=["large", "small", "for over an hour"],
+)
+def test_a_large_pull_sits_out_a_long_rate_limit(
+    shop, connect, world, monkeypatch, pages_read, limits, waits_taken, is_pulled
+):
+    source, slept = connect(), []
+    monkeypatch.setattr(Lease, "sleep", lambda _, seconds: slept.append(seconds))
+    world.page_size = 2
+    world.on("results", "blocked", skip=pages_read, times=limits)
+    assert sync(source).remedy is (None if is_pulled else Remedy.WAIT)
+    assert (slept, spend(shop)) == ([300] * waits_taken, 14 * 300 if is_pulled else 0)
+
+
+def test_a_pull_stops_waiting_once_its_source_is_removed(address, monkeypatch):
+    with pytest.raises(LeaseLost), transaction():
+        lease = Lease(Source, address.id, take_lease(Source, address.id, None))
+        monkeypatch.setattr("time.sleep", lambda _: remove_source(address, AUTHOR))
+        lease.sleep(300)
+
+
+@pytest.mark.parametrize(
     ("text", "status", "remedy"),
     [("", 200, Remedy.IMPORT), ("<html>Sign in", 200, Remedy.CHECK), ("", 503, Remedy.WAIT)],
 )
@@ -213,6 +236,12 @@ def test_a_report_on_whole_weeks_is_asked_about_once(shop, connect, world, choic
         14 * 300 + extra,
         "Nothing new.",
     )
+
+
+def test_an_account_whose_time_zone_we_do_not_know_cannot_be_chosen(connect, world):
+    world.time_zone = "Mars/Olympus"
+    with pytest.raises(Refusal, match="Mars/Olympus"):
+        connect()
 
 
 def test_each_source_is_next_due_on_its_accounts_morning(connect, world):

@@ -32,10 +32,11 @@ def allow_auto_apply(campaign: Campaign, user: User, max_change: Decimal, max_da
         raise Refusal("The highest daily total must be an amount above zero.", "max_daily_total")
     lock_campaign(campaign)
     bounds = find_auto_apply(campaign) or AutoApply(team_id=campaign.team_id, campaign_id=campaign.id)
-    bounds.max_change, bounds.max_daily_total, bounds.held_back = max_change, max_daily_total, ""
+    bounds.max_change, bounds.max_daily_total = max_change, max_daily_total
+    bounds.currency, bounds.held_back = campaign.settings.currency, ""
     grant(bounds, user)
     db.session.add(bounds)
-    total = formats.money(max_daily_total, campaign.settings.currency)
+    total = formats.money(max_daily_total, bounds.currency)
     share = formats.percent(float(max_change))
     summary = f"Let plans apply by themselves, up to {share} a budget and {total} a day"
     add_change(campaign, user.email, Kind.SETTINGS, summary)
@@ -53,12 +54,11 @@ def stop_auto_apply(campaign: Campaign, author: str) -> bool:
 
 def approve_by_itself(campaign: Campaign) -> int | None:
     """The ID of the update to carry out, if any. Only one a period, or the bounds would compound."""
-    bounds = find_auto_apply(campaign)
-    if bounds is None or bounds.is_stopped:
+    if _bounds_in_force(campaign) is None:
         return None
     update_id, held_back = None, ""
     try:
-        update_id = _approve(campaign, bounds)
+        update_id = _approve(campaign)
     except Refusal as reason:
         held_back = str(reason)
     with transaction():
@@ -67,7 +67,12 @@ def approve_by_itself(campaign: Campaign) -> int | None:
     return update_id
 
 
-def _approve(campaign: Campaign, bounds: AutoApply) -> int | None:
+def _bounds_in_force(campaign: Campaign) -> AutoApply | None:
+    bounds = find_auto_apply(campaign)
+    return bounds if bounds and not bounds.is_stopped else None
+
+
+def _approve(campaign: Campaign) -> int | None:
     stored = latest_plan(campaign)
     plan = stored.plan
     if not plan.changes or stored.applied_at or _had_its_turn(campaign, plan):
@@ -76,10 +81,13 @@ def _approve(campaign: Campaign, bounds: AutoApply) -> int | None:
     review = review_plan(campaign)
     if review.stored is not stored:
         raise Refusal("A newer plan was made meanwhile.")
-    _check_changes(review, bounds)
     with transaction():
         lock_campaign(campaign)
-        if not review.offers or _had_its_turn(campaign, plan) or find_auto_apply(campaign) is None:
+        bounds = _bounds_in_force(campaign)  # as they are now that the platforms have answered
+        if bounds is None or _had_its_turn(campaign, plan):
+            return None
+        _check_changes(review, bounds)
+        if not review.offers:
             return None
         update = approve(campaign, AUTHOR, stored, review.last_update_id, review.seen)
     return update.id
@@ -107,8 +115,10 @@ def _check_changes(review: Review, bounds: AutoApply) -> None:
     if review.left_out:
         row, reason = review.left_out[0]
         raise Refusal(f"{row.name} must be changed by hand. {reason}")
+    if bounds.currency != plan.settings.currency:
+        raise Refusal(f"The bounds were set in {bounds.currency}. An owner must set them again.")
     if sum(plan.amounts.values()) > bounds.max_daily_total * plan.period.length:
-        total = formats.money(bounds.max_daily_total, plan.settings.currency)
+        total = formats.money(bounds.max_daily_total, bounds.currency)
         raise Refusal(f"The budgets would come to more than {total} a day.")
     if review.overlap:
         raise Refusal("An increase would start today, and the decrease that pays for it only at midnight.")

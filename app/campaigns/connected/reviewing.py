@@ -160,6 +160,11 @@ def _change(plan: Plan, rows: list[PlanRow], source: Source | None) -> BudgetCha
         raise Refusal("Its connection may only read.")
     if holder.kind is not BudgetKind.DAILY or holder.amount is None:
         raise Refusal(_KINDS_LEFT_ALONE.get(holder.kind, "It has no daily budget."))
+    account, real_currency = rows[0].account, selection.account.currency
+    if (
+        currency := account.currency if account and account.rate else plan.settings.currency
+    ) != real_currency:
+        raise Refusal(f"Its ad account is in {real_currency}, not {currency}. Correct that under Budgets.")
     planned = daily_budget(rows, plan)
     if not (after := selection.account.settable(planned)):
         raise Refusal("It is to be paused, and only budgets are set from here.")
@@ -168,7 +173,7 @@ def _change(plan: Plan, rows: list[PlanRow], source: Source | None) -> BudgetCha
         holder_key(holder.place),
         rows[0].name if len(rows) == 1 else holder.place.name,
         tuple(row.key for row in rows),
-        selection.account.currency,
+        currency,
         planned,
         holder.amount,
         after,

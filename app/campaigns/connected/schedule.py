@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from math import ceil
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -44,6 +45,11 @@ class Lease:
         with transaction():
             if time.monotonic() - self.renewed_at > RENEW_SECONDS:
                 self.save()
+
+    def sleep(self, seconds: float) -> None:
+        for _ in range(ceil(seconds / RENEW_SECONDS)):
+            self.save()
+            time.sleep(RENEW_SECONDS)
 
     def release(self, **values: Any) -> None:
         self.save(**RELEASED, **values)

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from app.campaigns.campaigns import update_campaign
+from app.campaigns.campaigns import checked_time_zone, update_campaign
 from app.campaigns.connected.connections import using
 from app.campaigns.uploads import keep_files
 from app.config import current_config
@@ -67,6 +67,7 @@ def choices_in(connection: Connection, account_id: str) -> Choices:
         account = next((each for each in connector.accounts() if each.id == account_id), None)
         if account is None:
             raise Refusal("This connection cannot see that ad account.", "account_id")
+        checked_time_zone(account.time_zone)  # without it, no pull could tell which day it is
         budgets, conversions = connector.budgets(account), connector.conversions(account)
     budgets.sort(key=lambda each: (each.delivery is not Delivery.ACTIVE, each.place.campaign.casefold()))
     return Choices(account, {each.place.campaign_id: each.place.campaign for each in budgets}, conversions)

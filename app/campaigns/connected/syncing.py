@@ -3,6 +3,8 @@
 import logging
 import threading
 from datetime import date, timedelta
+from functools import partial
+from math import inf
 from typing import Any
 
 from app import formats
@@ -17,10 +19,10 @@ from app.campaigns.connected.schedule import (
     next_morning,
 )
 from app.campaigns.connected.sources import answers_of, file_at
-from app.campaigns.connected.writing import settle
+from app.campaigns.connected.writing import finished_update_id, settle
 from app.campaigns.imports import examine_files, store_import
 from app.campaigns.recording import record_results
-from app.connectors.connector import AccessEnded
+from app.connectors.connector import AccessEnded, Connector, Throttled
 from app.connectors.http import RemoteError, Unavailable
 from app.connectors.pulling import pull
 from app.ingest.files import unpack
@@ -38,11 +40,15 @@ from app.store.sources import Connection, Remedy, Source, find_source
 MORNING_HOUR = 6  # the platforms need about three hours to finish counting a day
 FIRST_DAYS = 90
 RETRY_AFTER = timedelta(hours=1)
+CALLS_WORTH_KEEPING = 20  # a pull that has made fewer simply starts again after a long rate limit
+PATIENCE_SECONDS = 3_600  # for all of one pull's long rate limits
 AUTHOR = "Sync"
 NOTHING_NEW = "Nothing new."
 
 # Many pulls wait on HTTP at once, but reading and planning take a core and much memory.
 _computing = threading.Lock()
+# A pull that waits keeps its worker, and most of those must stay free for other teams.
+_sitting_out = threading.BoundedSemaphore(3)
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +65,7 @@ class _Sync:
     def __init__(self, source: Source, lease: Lease, report: Report) -> None:
         self.source, self.lease, self.report = source, lease, report
         self.name, self.time_zone, self.answers = source.name, source.time_zone, source.answers
-        self.is_address = source.address is not None
+        self.is_address, self.seconds_waited = source.address is not None, 0.0
 
     def run(self) -> bool:
         source = self.source
@@ -95,10 +101,11 @@ class _Sync:
     def _pull_account(self, connection: Connection, selection: Selection, covered: date | None) -> None:
         def before_call() -> None:
             self.lease.keep()
-            # How many pages there are is not known, so the bar only approaches the end of this stage.
-            self.report(0.8 * connector.calls / (connector.calls + 8), f"Reading from {connector.name}")
+            self.report(0.8 * _share_read(connector), f"Reading from {connector.name}")
 
+        update_id = finished_update_id(self.source.campaign)
         with using(connection, before_call) as connector:
+            connector.sit_out = partial(self._sit_out, connector)
             last = selection.account.today() - timedelta(1)  # today's figures are only a part of a day
             days = connector.restated_days if covered else FIRST_DAYS
             first = min(covered or last, last) - timedelta(days - 1)
@@ -107,7 +114,7 @@ class _Sync:
         self.report(0.8, "Making the plan")
         with _computing:
             source = self._still_there()
-            settle(source, budgets)
+            settle(source, update_id, budgets)
             with transaction():
                 found = NOTHING_NEW if covered else f"No results in the last {FIRST_DAYS} days."
                 if len(results):
@@ -115,6 +122,20 @@ class _Sync:
                     merge, change = record_results(source.campaign, AUTHOR, batches, answers, self._describe)
                     found = f"{_summary(merge)}." if change else NOTHING_NEW
                 self._succeed(found, last)
+
+    def _sit_out(self, connector: Connector, limit: Throttled) -> bool:
+        """A large account needs more calls than a limit allows, so starting again would never finish."""
+        seconds = limit.wait or inf
+        self.seconds_waited += seconds
+        is_worth_it = connector.calls >= CALLS_WORTH_KEEPING and self.seconds_waited <= PATIENCE_SECONDS
+        if not (is_worth_it and _sitting_out.acquire(blocking=False)):
+            return False
+        try:
+            self.report(0.8 * _share_read(connector), str(limit))
+            self.lease.sleep(seconds)
+        finally:
+            _sitting_out.release()
+        return True
 
     def _describe(self, merge: Merge) -> str:
         return f"Pulled from “{self.name}”: {_summary(merge)}"
@@ -159,6 +180,11 @@ class _Sync:
             return Remedy.WAIT
         is_unreadable = self.is_address and not isinstance(error, RemoteError | WrongKey)
         return Remedy.IMPORT if is_unreadable else Remedy.CHECK
+
+
+def _share_read(connector: Connector) -> float:
+    """How many pages there are is not known, so this only approaches 1."""
+    return connector.calls / (connector.calls + 8)
 
 
 def _covered(source: Source) -> date | None:

@@ -62,7 +62,7 @@ def carry_out(update_id: int, job_id: str | None = None, report: Report = lambda
 class _Writer:
     def __init__(self, update: BudgetUpdate, lease: Lease, report: Report) -> None:
         self.update, self.lease, self.report = update, lease, report
-        self.changes = list(update.changes)
+        self.changes, self.is_revert = list(update.changes), update.is_revert
         self.links: dict[int, _Link] = {}
 
     def run(self) -> None:
@@ -98,14 +98,15 @@ class _Writer:
 
     def _rehearse(self, change: BudgetChange) -> None:
         link = self.links[change.source_id]
-        budget = _as_approved(change, link.budgets.get(change.holder_key))
+        budget = self._as_approved(change, link.budgets.get(change.holder_key))
         if budget.latest != change.after:
             link.connector.rehearse(link.account, budget, change.after)
 
     def _make(self, at: int) -> None:
         change = self.changes[at]
         link = self.links[change.source_id]
-        budget = _as_approved(change, link.connector.reread(link.account, link.budgets[change.holder_key]))
+        live = link.connector.reread(link.account, link.budgets[change.holder_key])
+        budget = self._as_approved(change, live)
         found = budget.latest
         if found != change.after:
             _permitted(change.source_id)
@@ -137,6 +138,16 @@ class _Writer:
             f"The change to {change.name} was sent, but not confirmed.{cause} The next sync will tell."
         )
 
+    def _as_approved(self, change: BudgetChange, budget: LiveBudget | None) -> LiveBudget:
+        """`before` is the approver's word and may later be put back, so the platform must confirm it."""
+        if budget is None or budget.kind is not BudgetKind.DAILY:
+            raise Refusal(f"{change.name} no longer has a daily budget of its own.")
+        may_be_made = change.progress is Progress.SENT or self.is_revert
+        if budget.latest != change.before and not (may_be_made and budget.latest == change.after):
+            old, new = (formats.money(amount, change.currency) for amount in (change.before, budget.latest))
+            raise Refusal(f"Somebody changed the budget of {change.name} meanwhile, from {old} to {new}.")
+        return budget
+
     def _note(self, at: int, progress: Progress, after: Decimal | None = None) -> None:
         change = self.changes[at]
         self.changes[at] = replace(change, progress=progress, after=change.after if after is None else after)
@@ -159,15 +170,6 @@ def _permitted(source_id: int) -> Source:
     return source
 
 
-def _as_approved(change: BudgetChange, budget: LiveBudget | None) -> LiveBudget:
-    if budget is None or budget.kind is not BudgetKind.DAILY:
-        raise Refusal(f"{change.name} no longer has a daily budget of its own.")
-    if budget.latest not in (change.before, change.after):
-        old, new = (formats.money(amount, change.currency) for amount in (change.before, budget.latest))
-        raise Refusal(f"Somebody changed the budget of {change.name} meanwhile, from {old} to {new}.")
-    return budget
-
-
 def _campaign_and_plan(update: BudgetUpdate) -> tuple[Campaign, StoredPlan]:
     return db.session.get_one(Campaign, update.campaign_id), db.session.get_one(StoredPlan, update.plan_id)
 
@@ -179,10 +181,15 @@ def _finish(update_id: int, lease: Lease, problem: str) -> None:
         lease.release(due_at=None, problem=problem)
 
 
-def settle(source: Source, budgets: Iterable[LiveBudget]) -> None:
-    """A write that could not be confirmed is decided by the budgets of the next pull."""
+def finished_update_id(campaign: Campaign) -> int | None:
+    update = latest_update(campaign)
+    return update.id if update and update.is_finished else None
+
+
+def settle(source: Source, update_id: int | None, budgets: Iterable[LiveBudget]) -> None:
+    """Decides the writes that could not be confirmed, by budgets that were read after their update ended."""
     update = latest_update(source.campaign)
-    if not (update and update.is_finished):
+    if not (update and update.id == update_id):
         return
     live, decided = {budget.key: budget.latest for budget in budgets}, {}
     for change in update.changes:
