@@ -38,6 +38,11 @@ def test_money_moves_to_the_better_row_by_a_bounded_step():
     assert advice.moves[[0, 2]].tolist() == [Move.GAIN] * 2
 
 
+def test_a_much_better_row_is_never_left_without_a_donor():
+    for poorer in np.linspace(6, 14, 60):
+        assert advised(flat([40, poorer, poorer + 0.5], [100] * 3, days=7)).amounts[0] > 100
+
+
 def test_a_cheap_row_that_cannot_spend_its_budget_gets_no_more():
     advice = advised(account([0.5, 0.1, 0.1], demand=[40, 1000, 1000]))
     assert 40 < advice.amounts[0] < 80

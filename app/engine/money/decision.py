@@ -152,8 +152,12 @@ def _worthwhile_changes(
     bought, cutoff = _buy(values, widths, budget)
     surplus = ((bought - owned) * (values - cutoff) * widths).sum(0)
     rows = np.maximum(sum_of_rows(widths.sum(0) > 0), 1)
-    balances = (abs(values - cutoff) < 1e-8).any(0)  # such a row has no surplus, but the others need it
-    is_trifling = (surplus < least_gains / np.sqrt(rows)) & ~balances
+    # The rows at the margin have little surplus, but the others need them, as each side needs one row.
+    change = ((bought - owned) * widths).sum(0)
+    is_needed = (
+        (abs(values - cutoff) < 1e-8).any(0) | _leads(surplus * (change > 0)) | _leads(surplus * (change < 0))
+    )
+    is_trifling = (surplus < least_gains / np.sqrt(rows)) & ~is_needed
 
     holding = FIRM * np.where(owned, 1, -1)
     bought, _ = _buy(values + holding * is_trifling, widths, budget)
@@ -162,6 +166,10 @@ def _worthwhile_changes(
     gain, moved = sum_of_rows((change * values).sum(0)), sum_of_rows(abs(change).sum(0)) / 2
     needed = mean_of_rows(least_gains, widths.sum(0)) * np.where(moved < SLIGHT * budget, SLIGHT_FACTOR, 1)
     return np.where(gain > needed, bought, unchanged) - owned
+
+
+def _leads(values: Floats) -> Flags:
+    return (values > 0) & (values >= (1 - 1e-6) * values.max(-1, keepdims=True))
 
 
 def _buy(values: Floats, widths: Floats, budget: Floats) -> tuple[Floats, Floats]:
