@@ -22,6 +22,7 @@ STEPS = np.array([0, 0.3, 0.5, 0.62, 0.73, 0.825, 0.9, 1, 1.1, 1.2, 1.3, 1.4, 1.
 SMALL_STEP = 0.2
 LEAST_RETURN = 1e-3  # of the going rate: any less counts as nothing
 FIRM = 100.0  # a price that no return outweighs
+YOUTH = 10.0  # days in which a new row's bonus fades to a third
 FULL_HORIZON = 20  # days left from which learning is worth its full bonus
 
 # The user's time. Changing a row, and changing anything, must each gain this part of the budget's worth.
@@ -134,6 +135,8 @@ def _bonus(model: Model, amounts: Floats, periods_left: int | None, constants: C
     curve_sd = np.sqrt(model.elasticity_variance) / model.elasticity
     distance = np.log(amounts / model.anchor + TINY).clip(-1, 1)
     bonus = constants.rate_optimism * np.sqrt(model.variance) + constants.curve_optimism * curve_sd * distance
+    is_newcomer = model.days_run < model.days_run.max(-1, keepdims=True) / 2
+    bonus += constants.newcomer_optimism * is_newcomer * np.exp(-model.days_run / YOUTH)
     return horizon * EXACT_OPTIMISM**model.exactness * bonus
 
 

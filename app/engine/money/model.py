@@ -27,6 +27,7 @@ class Model:
     recent_spend: Floats  # over about a week, in the periods in which the row ran
     running: Floats  # the part of that week in which it did
     recent_peak: Floats  # the most that it spent in one of them
+    days_run: Floats
     least_seen: Floats  # the range of spend that the curve rests on; zero for a row that never ran
     most_seen: Floats
 
@@ -110,6 +111,7 @@ def fit_model(panel: Panel, levels: Floats, constants: Constants = FITTED) -> Mo
         is_budget=is_budget,
         recent_spend=recent,
         recent_peak=panel.spend[panel.last_week].max(0),
+        days_run=panel.duration.sum(0) * panel.period_days,
         running=panel.ran[panel.last_week].mean(0),
         least_seen=np.where(seen > 0, seen, seen.max(0)).min(0),
         most_seen=seen.max(0),
