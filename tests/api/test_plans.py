@@ -67,3 +67,14 @@ def test_pacing_adjustments_and_marks_are_settings_that_can_be_sent_back(campaig
 def test_a_mark_without_a_real_date_is_refused_at_its_field(campaign, writing_key):
     answer = change(writing_key, campaign, tracking_marks=[{"start": "soon"}])
     assert answer.status_code == 400 and "settings.tracking_marks" in str(answer.json)
+
+
+def test_a_plan_stays_applied_when_an_ad_is_renamed(campaign, writing_key):
+    address = f"campaigns/{campaign.id}"
+    before = writing_key.patch(
+        f"{address}/plans/{latest(writing_key, campaign)['id']}", json={"applied": True}
+    )
+    writing_key.patch(f"{address}/ads/{ad_ids(campaign)['Reviews']}", json={"name": "Praise"})
+    after = latest(writing_key, campaign)
+    assert after["plan"]["rows"][0]["name"] == "Praise"
+    assert after["applied_at"] == before.json["applied_at"] is not None
