@@ -81,10 +81,13 @@ def performance(rate: float, settings: Settings) -> Text:
     return say("figure.performance", rate_name=RATE_NAMES[settings.goal], rate=rate_figure(rate, settings))
 
 
-def rate_figure(rate: float, settings: Settings) -> Text | Figure:
-    """Successes per unit of budget, as a marketer quotes them: `€31`, `3.2×` or `2.14%`."""
+def rate_figure(rate: float, settings: Settings, *, observed: bool = False) -> Text | Figure:
+    """Successes per unit of budget, as a marketer quotes them: `€31`, `3.2×` or `2.14%`.
+
+    An observed cost keeps its cents, to agree with the tables beside it.
+    """
     if settings.goal.is_cost:
-        return roughly(1 / max(rate, LEAST_RATE), settings)
+        return (exactly if observed else roughly)(1 / max(rate, LEAST_RATE), settings)
     if settings.goal.is_money:
         return say("figure.times", number=number(rate, 2))
     return percent(float(f"{rate:.3g}"), places=6)

@@ -146,7 +146,10 @@ def test_a_budget_beyond_the_caps_reach_is_a_note_and_no_error():
 
 
 def test_an_early_burst_does_not_win_the_budget():
-    assert amounts(sample("plan_burst_then_nothing"))["Video"] < 3 * 9.6
+    text = sample("plan_burst_then_nothing")
+    assert amounts(text)["Video"] < 3 * 9.6
+    assert "It has had no conversions for 8 days." in column("reason", text)["Video"]
+    assert "broken for Video: 18 conversions for 3–4 Mar" in run(text).stderr
 
 
 def test_an_ad_that_is_too_early_to_judge_does_not_take_the_budget():

@@ -155,6 +155,17 @@ def test_the_later_of_a_known_budget_and_an_applied_plan_is_the_level():
     assert levels(EQUAL, *holders, applied=applied) == [(110, Basis.APPLIED), (95, Basis.BUDGET)]
 
 
+@pytest.mark.parametrize(("next_morning", "in_force"), [(80, 80), (100, 100)])
+def test_an_applied_amount_is_that_days_budget_if_the_next_morning_bears_it_out(next_morning, in_force):
+    read = (
+        Budget(days(0).first, days(13).last, Decimal(100)),
+        Budget(days(14).first, days(14).last, Decimal(next_morning)),
+    )
+    applied = {days(13): {key_of(BROAD): Decimal(80)}}
+    observed = observe(history(EQUAL, holder(BROAD, budgets=read)), settings(), None, applied)
+    assert observed.observations.budgets[-2:, 0].tolist() == [100, in_force]
+
+
 def test_a_row_that_runs_though_it_was_given_nothing_goes_by_its_spend():
     assert levels(EQUAL, applied={days(13): {key_of(BROAD): Decimal(0)}})[0] == (100, Basis.USED)
 

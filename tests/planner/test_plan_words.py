@@ -86,7 +86,7 @@ def test_the_headline_moves_no_more_than_the_rows_that_it_names():
 def test_a_reason_gives_the_observed_figure_and_then_an_estimate_that_is_called_one():
     best, _, worst = plan_of(THREE, **ADAPTIVE).rows
     assert re.fullmatch(
-        r"Its CPA was €10 in the last 7 days \(70 conversions\), against €17 overall. "
+        r"Its CPA was €10 in the last 7 days \(70 conversions\), against €16.67 overall. "
         r"The next €\d+ should buy more here than in Carousel: an estimated CPA of €\d+, against €\d+.",
         best.reason,
     )
@@ -106,7 +106,7 @@ def test_a_limit_that_sets_an_amount_is_named():
     plan = plan_of(THREE, max_change=0.2)
     assert list(by_name(plan, "label").values()) == [Label.SCALE, Label.HOLD, Label.REDUCE]
     assert plan.rows[0].reason == (
-        "Its CPA was €10 so far (140 conversions), against €17 overall. "
+        "Its CPA was €10 so far (140 conversions), against €16.67 overall. "
         "It would get more but for the change cap of 20%."
     )
     assert plan.rows[2].reason.endswith("It would get less but for the change cap of 20%.")
@@ -313,6 +313,19 @@ def test_dear_impressions_on_usual_spend_are_no_typo():
 def test_a_result_with_nothing_to_compare_it_with_is_no_typo():
     rows = daily("A", [0], impressions=1, spend=0.01, conversions=0)
     assert not alert_about("typo", plan_of(rows + daily("B", [0], impressions=1, spend=0, conversions=0)))
+
+
+def test_without_any_conversion_no_cpa_is_quoted():
+    plan = plan_of(steady({"A": 0, "B": 0}, 6), budget=200, target=Decimal(20), **ADAPTIVE)
+    [alert] = plan.alerts
+    assert alert.startswith("There have been no conversions from €1,200 of spend")
+    assert not any("CPA" in row.reason for row in plan.rows)
+
+
+def test_a_move_names_both_its_ends_though_it_is_small_for_one():
+    plan = plan_believing([106 / 300, 96 / 300, 98 / 300])
+    assert plan.headline == "Move €4 from Winter sale to Reviews"
+    assert [row.label for row in plan.rows] == [Label.SCALE, Label.REDUCE, Label.HOLD]
 
 
 def test_too_few_conversions_are_flagged():

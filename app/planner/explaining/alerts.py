@@ -148,6 +148,9 @@ def _too_few(estimates: Estimates, settings: Settings) -> Iterator[Text]:
     rivals = estimates.observed.competing & estimates.tested
     successes, rows = estimates.evidence.successes.sum(axis=0) @ rivals, int(rivals.sum())
     enough = ENOUGH_PER_ROW * rows * estimates.one_success
-    if rows > 1 and successes < enough and estimates.p_best.max() < CLEAR_LEADER:
+    if rows and not successes:
+        used = quantity(estimates.evidence.exposure.sum(axis=0) @ rivals, settings.goal.cost, settings)
+        yield say("alert.none_yet", used=used, metric=str(settings.goal.success))
+    elif rows > 1 and successes < enough and estimates.p_best.max() < CLEAR_LEADER:
         so_far = quantity(successes, settings.goal.success, settings)
         yield say("alert.too_few", successes=so_far, rows=count(rows, noun_for(estimates.observed.rows)))

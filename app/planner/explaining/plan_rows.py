@@ -189,7 +189,13 @@ def _is_held(estimates: Estimates) -> Flags | bool:
 def _directions(now: Floats, amounts: Floats, is_exact: Flags, even: float) -> Ints:
     """Rows: 1 for a rise, -1 for a fall, and 0 where the difference is too small to act on."""
     least = np.where(is_exact, 1e-4, np.maximum(NOTICEABLE * now, TRIFLE * even * (amounts * now > 0)))
-    return np.sign(amounts - now).astype(np.int64) * (abs(amounts - now) > least)
+    changes = amounts - now
+    directions = np.sign(changes).astype(np.int64) * (abs(changes) > least)
+    # A move within the same total has two ends, however small it is for the larger row.
+    way = int(np.sign(directions.sum()))
+    if way and not (directions == -way).any() and abs(changes.sum()) < abs(changes @ directions) / 2:
+        directions[np.argmin(way * changes)] = -way
+    return directions
 
 
 def _step_rates(estimates: Estimates, amounts: Floats, directions: Ints) -> Floats:

@@ -94,8 +94,10 @@ def label_of(facts: Facts) -> Label:
 
 
 def reason_for(facts: Facts, settings: Settings) -> Text:
+    dry = facts.record and facts.record.dry_spell
     return paragraph(
         "" if facts.objectives else _observed(facts.record, settings),
+        say("seen.dry_spell", metric=str(settings.goal.success), length=dry) if dry else "",
         _why(facts, settings),
         say("why.tiring") if label_of(facts) is Label.TIRING else "",
         say("why.adjusted", multiplier=percent(facts.worth)) if round(facts.worth, 2) != 1 else "",
@@ -120,13 +122,13 @@ def _observed(record: Record | None, settings: Settings) -> Text:
     seen = say(
         "seen.rate",
         rate_name=RATE_NAMES[goal],
-        rate=rate_figure(record.successes / record.used, settings),
+        rate=rate_figure(record.successes / record.used, settings, observed=True),
         when=record.when,
         successes=quantity(record.successes, goal.success, settings),
     )
     if record.overall is None:
         return seen
-    return say("seen.rate_against", **seen.args, overall=rate_figure(record.overall, settings))
+    return say("seen.rate_against", **seen.args, overall=rate_figure(record.overall, settings, observed=True))
 
 
 def _why(facts: Facts, settings: Settings) -> Text:

@@ -8,7 +8,7 @@ import numpy as np
 from app.planner.allocating.estimates import Estimates
 from app.planner.observing.activity import WEEK
 from app.records.arrays import Flags, Floats
-from app.records.messages import Text, count, say
+from app.records.messages import Figure, Text, count, say
 from app.records.plans import Recent
 from app.records.results import METRICS, Period
 from app.records.settings import Settings
@@ -16,6 +16,7 @@ from app.records.settings import Settings
 SERIES_PERIODS = 28
 WINDOWS = (WEEK, 2 * WEEK, 4 * WEEK)  # a plan quotes the shortest in which the rows have enough successes
 ENOUGH_SUCCESSES = 15  # for each row, on average: its rate is then good to about a quarter
+SURPRISING = 4  # successes: with so many to expect, none at all is a 1 in 50 event
 SEEN_PERIODS = 90
 
 
@@ -26,6 +27,7 @@ class Record(NamedTuple):
     used: float
     successes: float
     overall: float | None  # the rate of all rows in that time; None if there are no others, or no successes
+    dry_spell: Figure | None  # how long it has had no successes, if that is surprisingly long
 
 
 def records_of(estimates: Estimates, settings: Settings) -> list[Record | None]:
@@ -35,11 +37,13 @@ def records_of(estimates: Estimates, settings: Settings) -> list[Record | None]:
     inside, period = _lately(estimates) if settings.takes_small_steps else _last(estimates, np.inf)
     used, successes = estimates.sound.exposure[inside].sum(0), estimates.sound.successes[inside].sum(0)
     overall = float(successes.sum() / used.sum()) if np.count_nonzero(used) > 1 and successes.any() else None
-    length = count(period.length, "day" if period.dated else "period")
+    unit = "day" if period.dated else "period"
+    length = count(period.length, unit)
     when = say("seen.so_far") if inside.all() else say("seen.lately", length=length)
     set_aside = estimates.set_aside[: estimates.finished][inside] != 0
     whens = [say("seen.while_sound", when=when) if gaps.any() else when for gaps in set_aside.T]
-    records = map(Record, whens, used.tolist(), successes.tolist(), repeat(overall))
+    dry_spells = _dry_spells(estimates, successes / np.where(used > 0, used, np.inf), unit)
+    records = map(Record, whens, used.tolist(), successes.tolist(), repeat(overall), dry_spells)
     return [record if tested else None for record, tested in zip(records, estimates.tested, strict=True)]
 
 
@@ -98,6 +102,14 @@ def most_seen(estimates: Estimates) -> Floats:
 
 def _lengths(estimates: Estimates) -> Floats:
     return np.array([period.length for period in estimates.observed.periods], float)
+
+
+def _dry_spells(estimates: Estimates, rates: Floats, unit: str) -> list[Figure | None]:
+    sound = estimates.sound.during(slice(-SERIES_PERIODS, None))
+    is_dry = np.logical_and.accumulate(sound.successes[::-1] == 0)[::-1] & (sound.exposure > 0)
+    lengths = _lengths(estimates)[: estimates.finished][-SERIES_PERIODS:] @ is_dry
+    surprising = (sound.exposure * is_dry).sum(axis=0) * rates > SURPRISING * estimates.one_success
+    return [count(length, unit) if odd else None for length, odd in zip(lengths, surprising, strict=True)]
 
 
 def _lately(estimates: Estimates) -> tuple[Flags, Period]:

@@ -30,7 +30,7 @@ def missing_target(rates: Ranges, worth: Floats, settings: Settings) -> Flags:
 def target_alerts(estimates: Estimates, amounts: Floats, settings: Settings) -> Iterator[Text]:
     """One, if the plan as a whole is expected to miss the target."""
     response, target = estimates.response, target_rate(settings)
-    if not (target and isinstance(response, SpendResponse) and estimates.tested.any()):
+    if not (target and isinstance(response, SpendResponse) and estimates.sound.successes.any()):
         return
     budgets = BUDGETS * amounts * estimates.observed.comparable  # budgets × rows
     spend, expected = response.expected(budgets)

@@ -78,17 +78,18 @@ def _extent(estimates: Estimates, first: int, last: int) -> Period:
 
 
 def _set_aside_alerts(estimates: Estimates, cells: Flags, settings: Settings) -> Iterator[Text]:
-    """One for all the rows that have such cells lately, about their last two weeks."""
+    """One for the rows with such cells in the latest periods or, failing that, in the last four weeks."""
     cells, sound = cells[: estimates.finished].copy(), estimates.sound
-    cells[: -2 * WEEK] = False
-    cells &= cells[-LATEST_PERIODS:].any(axis=0)
+    cells[: -4 * WEEK] = False
+    is_current = cells[-LATEST_PERIODS:].any(axis=0)
+    cells &= is_current | ~is_current.any()
     if not cells.any():
         return
     reported, metric = estimates.evidence.during(slice(estimates.finished)), settings.goal.success
     rates = sound.successes.sum(0) / np.maximum(sound.exposure.sum(0), 1e-9)
     first, last = np.flatnonzero(cells.any(axis=1))[[0, -1]]
     yield say(
-        Alert.TRACKING_SET_ASIDE,
+        Alert.TRACKING_SET_ASIDE if is_current.any() else "alert.earlier_set_aside",
         names=listed([estimates.observed.rows[at].name for at in np.flatnonzero(cells.any(axis=0))]),
         successes=quantity(reported.successes[cells].sum(), metric, settings),
         period=formats.period(_extent(estimates, first, last)),

@@ -80,7 +80,7 @@ def budgets_of(
     """`spend` is periods × rows."""
     end = periods[-1].last if periods else 0
     start = max(periods[0].first, end - MOST_DAYS) if periods else 0
-    daily, lost = np.full((2, end - start + 1, len(rows)), np.nan)  # days × rows
+    daily, lost = np.full((2, end - start + 2, len(rows)), np.nan)  # days × rows, to the day after the end
     now, known_until, bases = (
         np.full(len(rows), np.nan),
         np.full(len(rows), -np.inf),
@@ -99,6 +99,7 @@ def budgets_of(
     for row in np.flatnonzero(~np.isnan(now)).tolist():
         bases[row] = Basis.APPLIED
 
+    as_applied = daily[:-1].copy()
     for row, each in enumerate(funding):
         if not (each.holder and each.is_holder):
             continue
@@ -109,6 +110,8 @@ def budgets_of(
             if budget.last >= known_until[row]:
                 now[row], known_until[row], bases[row] = amount, budget.last, Basis.BUDGET
 
+    # A budget that was read in the morning is not that day's, if the next day's shows the applied amount.
+    np.copyto(daily[:-1], as_applied, where=abs(daily[1:] - as_applied) < SAME_AMOUNT * as_applied)
     if previous and previous.period in applied and previous.period.first > end:
         _undo_applying(now, applied[previous.period], previous, position)
     if periods and not periods[-1].dated and spend[-1] @ (now > 0) > OVERSPEND * np.nansum(now):
