@@ -1,7 +1,8 @@
 """Addresses that users give us: a sheet or file to fetch, or a webhook to post to."""
 
 import re
-from urllib.parse import urlsplit
+
+from urllib3.util import parse_url
 
 from app.connectors.http import Http, RemoteError, Reply, Unavailable
 
@@ -28,7 +29,7 @@ def file_address(url: str) -> str:
 
 def describe(url: str) -> str:
     """What may be shown of an address. Its path and query can be all that it takes to read the file."""
-    host = urlsplit(url).hostname or ""
+    host = parse_url(url).host or ""
     return "Google Sheet" if host == "docs.google.com" else host
 
 

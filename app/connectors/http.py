@@ -148,9 +148,10 @@ class Http:
         if not (self._is_listed(url) or all(is_public(ip_address(each)) for each in addresses)):
             raise _private(url)
         connected = _first_to_answer(addresses, port)
-        return (
-            _tls().wrap_socket(connected, server_hostname=_host(url)) if url.scheme == "https" else connected
-        )
+        if url.scheme != "https":
+            return connected
+        # A reply of unstated length is whole only if TLS was closed properly (RFC 9112, 9.8).
+        return _tls().wrap_socket(connected, server_hostname=_host(url), suppress_ragged_eofs=False)
 
 
 @contextmanager
@@ -198,7 +199,9 @@ def _first_to_answer(addresses: list[str], port: int) -> socket.socket:
 
 @cache
 def _tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
+    context = ssl.create_default_context()
+    context.options &= ~getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)  # some builds of Python turn it on
+    return context
 
 
 @contextmanager

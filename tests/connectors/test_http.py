@@ -5,7 +5,7 @@ import socket
 import ssl
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from ipaddress import ip_address
 
 import pytest
@@ -183,6 +183,31 @@ def test_a_file_that_breaks_off_is_no_file(reply):
     ):
         fetch_file(LISTED, url)
     assert raised.value.__context__ is None  # which would quote the address
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_file_of_unstated_length_is_whole_only_if_tls_says_so(is_whole, monkeypatch):
+    authority, server, client = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), http._tls.__wrapped__()
+    authority.issue_cert("127.0.0.1").configure_cert(server)
+    authority.configure_trust(client)
+    monkeypatch.setattr(http, "_tls", lambda: client)
+
+    def answer():
+        with server.wrap_socket(listener.accept()[0], server_side=True) as peer, suppress(OSError):
+            peer.recv(65_536)
+            peer.sendall(b"HTTP/1.1 200 OK\r\n\r\n" + TABLE)
+            if is_whole:
+                peer.unwrap()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, daemon=True).start()
+        with nullcontext() if is_whole else pytest.raises(Unavailable, match="broke off"):
+            assert fetch_file(LISTED, f"https://127.0.0.1:{listener.getsockname()[1]}/") == TABLE
+
+
+def test_an_address_with_a_password_is_described_by_its_host():
+    Http().check(url := "https://me:pass]word@files.example.com/a.csv")
+    assert describe(url) == "files.example.com"
 
 
 def test_a_malformed_reply_does_not_log_the_address(caplog):
