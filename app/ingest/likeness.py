@@ -146,7 +146,7 @@ def _bundled(results: Results, rows: Flags) -> _Bundles:
     inside = np.flatnonzero(rows & (bundle_of[results.ad_index] >= 0))
     bundle_index, period_index = bundle_of[results.ad_index[inside]], results.period_index[inside]
     _, firsts, row = np.unique(period_index << 32 | bundle_index, return_index=True, return_inverse=True)
-    sums = np.column_stack([np.bincount(row, column[inside]) for column in results.values.T])
+    sums = np.column_stack([np.bincount(row, column[inside]) for column in results.values.T]).astype(float)
     faces = [results.ads[members[0]] for members in bundles]
     ads = (*results.ads, *(Ad("", ad.channel, account=ad.account, account_id=ad.account_id) for ad in faces))
     both = Results(ads, results.periods, bundle_index[firsts], period_index[firsts], sums).plus(

@@ -126,7 +126,7 @@ def with_siblings_updated(before: Sequence[Ad], after: Sequence[Ad]) -> list[Ad]
         return list(after)
 
     def updated(ad: Ad) -> Ad:
-        if len(home := homes.get(_widest_parent(ad), ())) == 1 and not account_key(ad)[1]:
+        if len(home := homes.get(_widest_parent(ad), set())) == 1 and not account_key(ad)[1]:
             ((account, account_id, currency),) = home
             ad = replace(ad, account=account, account_id=account_id, currency=currency)
         news: dict[str, Any] = {name: names[key] for name, key in _parent_ids(ad) if key in names}
