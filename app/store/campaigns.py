@@ -13,7 +13,7 @@ from app.store.database import Model, db, utc_now, wait_for_turn
 from app.store.documents import Document
 
 MAX_NAME_LENGTH = 100
-_DELETED = "This campaign has been deleted."
+_DELETED = "This campaign has been deleted, or moved to another team."
 
 
 class Campaign(Model):
@@ -68,9 +68,10 @@ def add_campaign(campaign: Campaign) -> None:
 
 def queue_for(campaign: Campaign) -> None:
     """Wait for the changes to it that are under way, and read it afresh. Other campaigns do not wait."""
-    campaign_id = campaign.id
+    campaign_id, team_id = campaign.id, campaign.team_id
     wait_for_turn(campaign_id)
-    if db.session.get(Campaign, campaign_id, populate_existing=True) is None:
+    found = db.session.get(Campaign, campaign_id, populate_existing=True)
+    if found is None or found.team_id != team_id:  # the caller's right to it was checked for that team
         raise Gone(_DELETED)
 
 

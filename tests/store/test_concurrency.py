@@ -7,14 +7,15 @@ import pytest
 from sqlalchemy import event
 
 from app.campaigns import changes
-from app.campaigns.campaigns import create_campaign, delete_campaign, update_campaign
+from app.campaigns.campaigns import create_campaign, delete_campaign, move_campaign, update_campaign
 from app.records.ads import Ad
-from app.records.errors import Conflict
+from app.records.errors import Conflict, Gone
 from app.records.settings import Aim
 from app.store.campaigns import advance_version, find_campaign
 from app.store.database import db, transaction
 from app.store.plans import latest_plan
 from app.store.results import load_results
+from app.store.teams import Team
 from tests.campaigns import AUTHOR, USUAL_DAY, day, enter
 from tests.ingest.tables import SHEET, import_into, table
 
@@ -110,3 +111,12 @@ def test_a_change_is_refused_if_the_campaign_was_changed_out_of_turn(app, campai
     with pytest.raises(Conflict, match="same moment"):
         enter(campaign, day(9), USUAL_DAY)
     assert day(9) not in load_results(campaign).periods
+
+
+def test_a_change_that_waited_while_its_campaign_was_moved_is_not_made(app, campaign):
+    db.session.add(other := Team(name="Other"))
+    db.session.commit()
+    other_id, campaign_id = other.id, campaign.id
+    elsewhere(app, campaign_id, lambda same: move_campaign(same, AUTHOR, db.session.get(Team, other_id)))
+    with pytest.raises(Gone):
+        update_campaign(campaign, AUTHOR, {"name": "Late"})
