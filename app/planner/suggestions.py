@@ -27,7 +27,7 @@ MOST_NATURAL_FIRST = (
 RECENT_PERIODS = 7
 PARTIAL_PERIOD = 0.7  # of a usual one: a latest period that used less was probably exported before its end
 # Times its usual spend: room for a row's busy days. Any more is not money that its owner is spending.
-HEADROOM = 1.4
+HEADROOM = 1.3
 MOST_OF_A_WEEK = 5  # days
 BUDGET_WITHOUT_RESULTS = Decimal(1000)
 

@@ -120,7 +120,7 @@ def test_by_default_budget_that_goes_unspent_is_not_handed_to_the_other_rows():
     found = history(steady({BROAD: 5}, spend=50) + steady({WARM: 5}), holder(BROAD, 1000), holder(WARM, 100))
     budget = recent_budget(found.results, settings())
     plan = make_plan(found, settings(budget))
-    assert (budget, plan.suggested_budget) == (170, None)
+    assert (budget, plan.suggested_budget) == (165, None)
     assert plan.rows[0].amount >= 50 and 80 <= plan.rows[1].amount <= 120
 
 

@@ -214,12 +214,16 @@ def _rivals(
     """For each row, the largest move the other way that bears its own out."""
     order = np.argsort(-abs(changes), kind="stable")
     order = order[(changes * estimates.tested)[order] != 0]
-    bears_out = (changes[:, None] * changes[order] < 0) & (
-        changes[:, None] * (step_rates[:, None] - step_rates[order]) > 0
-    )
-    rows = estimates.observed.rows
-    named = [reasons.Rival(rows[at].name, float(step_rates[at]), bool(underspends[at])) for at in order]
-    return [named[each.argmax()] if each.any() else None for each in bears_out]
+    rows, rivals = estimates.observed.rows, dict[int, reasons.Rival]()
+    for way in (1, -1):
+        movers, others = np.flatnonzero(way * changes > 0), order[way * changes[order] < 0]
+        # The first that bears it out is where the running extreme of their rates passes its own.
+        extremes = np.maximum.accumulate(-way * step_rates[others])
+        firsts = extremes.searchsorted(-way * step_rates[movers], "right")
+        is_found = firsts < len(others)
+        for at, other in zip(movers[is_found].tolist(), others[firsts[is_found]].tolist(), strict=True):
+            rivals[at] = reasons.Rival(rows[other].name, float(step_rates[other]), bool(underspends[other]))
+    return [rivals.get(at) for at in range(len(rows))]
 
 
 def subtotals_of(rows: tuple[PlanRow, ...]) -> Iterator[Subtotal]:
