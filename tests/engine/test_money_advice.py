@@ -111,6 +111,22 @@ def test_an_early_burst_followed_by_nothing_wins_little():
     assert result.p_best[0] < 0.9
 
 
+def test_a_row_that_plainly_fails_is_cut_at_once_but_not_to_nothing():
+    advice = advised(flat([3, 0], [100, 100], days=5))
+    assert advice.amounts == pytest.approx([188, 12])
+    assert advice.moves.tolist() == [Move.GAIN] * 2
+
+
+def test_a_row_whose_tracking_has_just_gone_silent_is_not_taken_to_fail():
+    seen = flat([8, 8], [100, 100], days=28)
+    seen.successes[-5:, 1] = 0
+    assert advised(seen).amounts[1] >= 90
+
+
+def test_a_much_larger_total_keeps_the_order_of_rows_that_began_equal():
+    assert np.argsort(advised(flat([5, 10, 7], [100] * 3), budget=20_000).amounts).tolist() == [0, 2, 1]
+
+
 def test_five_conversions_decide_little():
     seen = flat([0] * 4, [500] * 4, days=7)
     seen.successes[[0, 3, 6], 0] = seen.successes[[2], 1] = seen.successes[[4], 2] = 1

@@ -171,6 +171,11 @@ def test_the_level_is_the_budget_or_else_a_weeks_spend_on_the_days_that_ran():
     assert money.levels(replace(seen, levels=np.array([np.nan, 70, np.nan])))[:2].tolist() == [100, 70]
 
 
+def test_an_on_and_off_row_has_the_level_that_it_uses_and_a_new_one_its_pace():
+    spend = np.array([[100.0, 60, 0], [90, 0, 0]] * 3 + [[100, 0, 50], [90, 60, 70]])
+    assert money.levels(Observations(0 * spend, spend / 10, spend))[1:] == pytest.approx([36, 60])
+
+
 def test_where_spend_is_exactly_what_was_set_the_level_is_the_last_periods():
     spend = np.array([[100.0, 100]] * 5 + [[120, 80], [140, 60]])
     assert money.levels(Observations(0 * spend, spend / 10, spend)) == pytest.approx([140, 60])

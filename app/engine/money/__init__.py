@@ -42,6 +42,7 @@ __all__ = [
 
 def advise(model: Model, active: Flags, budget: float, periods_left: int | None = None) -> Advice:
     """The next period's amounts, and why."""
-    amounts, start = next_amounts(model, active, np.array([budget]), periods_left)
+    total = np.array([budget])
+    amounts = next_amounts(model, active, total, periods_left)
     unspent = max(budget - float(expected(model, amounts).spend.sum()), 0.0)
-    return Advice(amounts, explain(model, amounts, start), unspent)
+    return Advice(amounts, explain(model, active, amounts, total), unspent)

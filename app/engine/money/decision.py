@@ -5,7 +5,7 @@ the successes that it is expected to bring, plus a bonus for what it may teach. 
 price, and so has taking one away, which is why a row often keeps exactly what it has.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -27,11 +27,12 @@ FULL_HORIZON = 20  # days left from which learning is worth its full bonus
 
 # The user's time. Changing a row, and changing anything, must each gain this part of the budget's worth.
 LEAST_GAIN = 0.0005  # for a row, it is divided by the root of the number of rows
+REMAINDER = 0.06  # of a row: a smaller change is not worth typing
 SLIGHT, SLIGHT_FACTOR = 0.02, 2.5  # a plan that moves less of the budget must gain so many times more
 
 # A budget that is only estimated from spend is moved with more care.
-ESTIMATE_FACTOR = 2.0  # on the least gains and on a step's price
-ESTIMATE_STEPS = (0.62, 1.4)
+ESTIMATE_FACTOR = 3.0  # on the least gains and on a step's price
+ESTIMATE_STEPS = (0.73, 1.3)
 FARTHEST = 1.55  # times its mean spend over all days of the week, idle ones too
 
 # Where rows spend exactly what is set, no platform has to relearn, and what is learned can be used at once.
@@ -65,8 +66,7 @@ def next_amounts(
     budget: Floats,
     periods_left: int | None = None,
     constants: Constants = FITTED,
-) -> tuple[Floats, Floats]:
-    """The amounts for the next period, and those that would have meant no change."""
+) -> Floats:
     start = starting_point(model, active, budget, constants)
     least_stride = constants.least_stride * budget / sum_of_rows(active) * (active & ~start.is_estimate)
     steps = along_first(STEPS, active.ndim)
@@ -82,7 +82,7 @@ def next_amounts(
     values = np.minimum.accumulate(values - FIRM * (steps[1:] > highest) + FIRM * (steps[:-1] < lowest))
     least_gains = LEAST_GAIN * budget * caution * np.where(start.is_estimate, ESTIMATE_FACTOR, 1)
     changes = _worthwhile_changes(values, widths, steps[1:] <= 1, budget, least_gains)
-    return start.amounts + (changes * widths).sum(0), start.amounts
+    return start.amounts + _without_remainders((changes * widths).sum(0), start.amounts)
 
 
 def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
@@ -98,8 +98,10 @@ def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
     return np.reshape(splits, (*np.shape(totals), -1))
 
 
-def explain(model: Model, amounts: Floats, start: Floats) -> Ints:
-    """One `Move` for each row."""
+def explain(model: Model, active: Flags, amounts: Floats, budget: Floats) -> Ints:
+    """One `Move` for each row, against what only following the total would have given it."""
+    unjudged = replace(model, is_failing=np.zeros_like(model.is_failing))
+    start = starting_point(unjudged, active, budget, FITTED).amounts
     returns = _returns(model, start)
     up, down = amounts > start, amounts < start
     paid_with = mean_of_rows(returns, (start - amounts) * down)
@@ -126,7 +128,8 @@ def _bounds(model: Model, start: Start) -> tuple[Floats, Floats]:
     """Each row's least and greatest step. One that has not come near its budget gets no more."""
     least, most = ESTIMATE_STEPS
     highest = np.where(start.is_estimate, np.clip(FARTHEST * model.running, 1, most), np.inf)
-    return np.where(start.is_estimate, least, 0), np.where(model.has_room, 1, highest)
+    lowest = np.select([model.is_failing, start.is_estimate], [1, least], 0)
+    return lowest, np.where(model.has_room | model.is_failing, 1, highest)
 
 
 def _bonus(model: Model, amounts: Floats, periods_left: int | None, constants: Constants) -> Floats:
@@ -169,6 +172,15 @@ def _worthwhile_changes(
     gain, moved = sum_of_rows((change * values).sum(0)), sum_of_rows(abs(change).sum(0)) / 2
     needed = mean_of_rows(least_gains, widths.sum(0)) * np.where(moved < SLIGHT * budget, SLIGHT_FACTOR, 1)
     return np.where(gain > needed, bought, unchanged) - owned
+
+
+def _without_remainders(changes: Floats, amounts: Floats) -> Floats:
+    """A row that would only make up a small difference holds, and the other side moves that much less."""
+    is_small = abs(changes) < REMAINDER * amounts
+    remainder = sum_of_rows(changes * is_small)
+    opposed = abs(changes) * (changes * remainder < 0) * ~is_small
+    absorbed = changes * ~is_small + remainder * ratio(opposed, sum_of_rows(opposed))
+    return np.where(sum_of_rows(opposed) > 2 * abs(remainder), absorbed, changes)
 
 
 def _leads(values: Floats) -> Flags:

@@ -43,13 +43,17 @@ class Ceilings(NamedTuple):
 
 
 def recent_spend(panel: Panel) -> Floats:
-    """Each row's mean over the last week's periods in which it ran, or zero if there are none.
+    """Each row's mean over the last week, from its first period in it. Zero if it did not run.
 
-    Where spend is exactly what was set, the last period's is the budget.
+    One idle period is overlooked, since it may be a blank. Where spend is exactly what was set, the
+    last period's is the budget.
     """
-    earlier = panel.by_period(panel.ages[panel.last_week]) > 0
-    weights = panel.duration[panel.last_week] * (1 - earlier * panel.exactness * (1 - TINY))
-    return ratio((weights * panel.spend[panel.last_week]).sum(0), weights.sum(0))
+    week = panel.last_week
+    spend, duration, lengths = panel.spend[week], panel.duration[week], panel.by_period(panel.lengths[week])
+    is_idle = (duration.cumsum(0) > 0) & (duration == 0) & (sum_of_rows(spend) > 0)
+    idle = np.maximum((lengths * is_idle).sum(0) - 1, 0)
+    mean = ratio((duration * spend).sum(0), duration.sum(0) + idle)
+    return np.where((panel.exactness > 0) & (spend[-1] > 0), spend[-1], mean)
 
 
 def estimate_ceilings(panel: Panel, constants: Constants) -> Ceilings:
@@ -126,7 +130,7 @@ def suspect_ceilings(panel: Panel, ceilings: Ceilings, advantage: Floats, consta
         for each in (lately, longer)
     )
     log_odds = np.log(constants.suspected_odds) - constants.growth_weight * np.abs(recent - earlier)
-    log_odds += constants.advantage_weight * np.log(advantage + TINY).clip(-0.3, 1.5)
+    log_odds += constants.advantage_weight * panel.deliberateness * np.log(advantage + TINY).clip(-0.3, 1.5)
     chance = _chance_by_scatter(log_spend, counted, longer, log_odds, constants) * (1 - panel.exactness)
 
     def on_full_days(suspected: Floats | float, known: Floats) -> Floats:

@@ -18,6 +18,7 @@ PARTS = np.linspace(0, 1, 25)  # of an amount: the spends over which demand is i
 ROW_NOISE = 0.2**2  # one row on one day, beyond counting noise
 DAY_NOISE = 0.15**2  # all rows together on one day
 SHARED_ELASTICITY_SD = 0.08  # the error that all curves have in common
+BEST_DAYS = 7  # of drift, in the chance of being best
 UNSEEN_SD = 0.2  # for each e-fold beyond the spend that was seen: the curve's very shape may be wrong
 
 
@@ -60,9 +61,10 @@ def marginal_returns(model: Model, amounts: Floats) -> Floats:
 
 
 def chance_of_best(model: Model, active: Flags) -> Floats:
-    """That each row has the most successes per spend, at what it has been spending."""
-    log_rate = np.log(model.worth * model.successes / model.anchor + 1e-300) - model.variance / 2
-    return normal_chance_of_best(log_rate, np.sqrt(model.variance), active)
+    """That each row will have the most successes per spend in the coming weeks, at its present spend."""
+    variance = model.variance + model.drift * BEST_DAYS / model.period_days
+    log_rate = np.log(model.worth * model.successes / model.anchor + 1e-300) - variance / 2
+    return normal_chance_of_best(log_rate, np.sqrt(variance), active)
 
 
 def as_belief(model: Model) -> Belief:

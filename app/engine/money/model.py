@@ -11,7 +11,7 @@ from app.engine.money.constants import FITTED, Constants
 from app.engine.money.delivery import estimate_ceilings, recent_spend, suspect_ceilings
 from app.engine.money.elasticity import estimate_elasticities
 from app.engine.money.panel import TINY, Panel, mean_of_rows, ratio
-from app.engine.money.rates import estimate_curves
+from app.engine.money.rates import estimate_curves, failing_rows
 from app.records.arrays import Flags, Floats
 
 NEAR_BUDGET = 0.88
@@ -24,10 +24,11 @@ class Model:
 
     level: Floats  # the budget if it is known, and otherwise `recent_spend`
     is_budget: Flags  # whether `level` is a known budget
-    recent_spend: Floats  # over about a week, in the periods in which the row ran
-    running: Floats  # the part of that week in which it did
-    recent_peak: Floats  # the most that it spent in one of them
+    recent_spend: Floats  # over about a week
+    running: Floats  # the part of that week in which the row ran
+    recent_peak: Floats  # the most that it spent in one period of it
     days_run: Floats
+    is_failing: Flags  # it lately brought next to nothing, on spend that should have brought much
     least_seen: Floats  # the range of spend that the curve rests on; zero for a row that never ran
     most_seen: Floats
 
@@ -112,6 +113,7 @@ def fit_model(panel: Panel, levels: Floats, constants: Constants = FITTED) -> Mo
         recent_spend=recent,
         recent_peak=panel.spend[panel.last_week].max(0),
         days_run=panel.duration.sum(0) * panel.period_days,
+        is_failing=failing_rows(panel),
         running=panel.ran[panel.last_week].mean(0),
         least_seen=np.where(seen > 0, seen, seen.max(0)).min(0),
         most_seen=seen.max(0),

@@ -13,6 +13,7 @@ from app.records.arrays import Flags, Floats
 
 TINY = 1e-12
 WEEK = 7
+CHOSEN_SPREAD = 0.25  # between rows' sizes, on the log scale
 EXACT = 0.0002  # of the total
 
 
@@ -74,6 +75,12 @@ class Panel:
         stray = np.maximum(strays[-1], np.sort(strays, axis=0)[len(strays) * 2 // 3])
         moved = ratio(sum_of_rows(np.abs(steps)), totals) * (strays < EXACT)
         return 1.0 * ((stray < EXACT) & (moved.max(0) > 20 * EXACT))
+
+    @cached_property
+    def deliberateness(self) -> Floats:
+        """From zero if the rows began with equal budgets, to one if somebody clearly chose their sizes."""
+        spread = np.log(self.first_spend).std(-1, keepdims=True)
+        return np.minimum(spread / CHOSEN_SPREAD, 1) * (1 - self.exactness)
 
     def by_period(self, values: Floats) -> Floats:
         """One value for each period, shaped to broadcast against the results."""

@@ -18,7 +18,7 @@ from app.engine.money.panel import (
     sum_of_rows,
     weighted_sum,
 )
-from app.records.arrays import Floats
+from app.records.arrays import Flags, Floats
 
 # Hypotheses on a row's return. The first is that somebody has already evened out the marginal returns.
 # The others are these multiples of the usual spread between average returns.
@@ -37,6 +37,7 @@ CLICK_QUALITY_SD = 0.12  # between accounts
 EXACT_QUALITY = 0.2  # more in a split test, whose ads reach the same people
 TRAFFIC_NOISE, CONVERSION_NOISE = 0.15**2, 0.11**2  # one row on one day, beyond counting noise
 UNDILUTED = 0.05  # below this loss a row's traffic hardly gets dearer, and so hardly gets poorer
+FAILING, FAILING_DUE, FAILING_DAYS = 0.05, 10, 28  # at most this part, of at least so many, in so many days
 ANCHOR_MEMORY = 10.0  # days
 
 
@@ -88,7 +89,7 @@ def estimate_curves(panel: Panel, elasticities: Elasticities, held: Floats, cons
     weights = weights / elasticities.dispersion
     counts, exposure = panel.counts * weights, exposure * account_rate * weights * season.lifts
     evidence = Evidence(counts.sum(0), exposure.sum(0), elasticities, held, traffic.cheapness)
-    posterior, prior = _pool_rows(evidence, panel.exactness, constants)
+    posterior, prior = _pool_rows(evidence, panel, constants)
     conversion = track(panel, counts, exposure, prior, constants.conversion_drift, constants.jump_chance)
 
     anchor, level = _anchor(panel), traffic.now.mean * conversion.mean
@@ -105,6 +106,16 @@ def estimate_curves(panel: Panel, elasticities: Elasticities, held: Floats, cons
         shared_drift=season_drift(panel, reach),
         change=np.log(level / traffic.season / prior.after(evidence.counts, evidence.exposure).mean()),
     )
+
+
+def failing_rows(panel: Panel) -> Flags:
+    """Those that lately brought next to nothing, on spend that brought the other rows much."""
+    recent = panel.ages < max(FAILING_DAYS, 2 * panel.period_days)
+    counts, spend = panel.counts[recent], (panel.spend * panel.duration * panel.reported)[recent]
+    due = (
+        spend * ratio(sum_of_rows(counts) - counts, np.maximum(sum_of_rows(spend) - spend, spend / 4))
+    ).sum(0)
+    return (due >= FAILING_DUE) & (counts.sum(0) <= FAILING * due)
 
 
 def _anchor(panel: Panel) -> Floats:
@@ -149,14 +160,14 @@ def _track_traffic(panel: Panel, of_clicks: Floats, constants: Constants) -> Tra
     )
 
 
-def _pool_rows(evidence: Evidence, exactness: Floats, constants: Constants) -> tuple[Floats, Gamma]:
+def _pool_rows(evidence: Evidence, panel: Panel, constants: Constants) -> tuple[Floats, Gamma]:
     """The posterior over elasticities, weighted by return, and the prior that is left for each row's rate."""
     counts, exposure = evidence.counts, evidence.exposure
-    evened, usual = _prior_means(evidence, exactness, constants)
+    evened, usual = _prior_means(evidence, panel, constants)
     shapes = along_first(np.append(constants.evened_spread, SPREADS * constants.spread) ** -2, usual.ndim)
     priors = Gamma(shapes, shapes / np.stack([evened, *[usual] * len(SPREADS)]))  # hypotheses × grid × rows
     joint = priors.log_evidence(counts, exposure) + evidence.elasticities.log_posterior
-    joint[0] += np.log(1.001 - exactness)  # nobody has evened out a split test
+    joint[0] += np.log(panel.deliberateness + 0.001)
     joint = np.exp(joint - joint.max((0, 1))) + 1e-300
     odds = np.append(constants.evened_odds, SPREAD_ODDS)
     joint *= pooled_prior(np.log(joint.sum(1)), SPREAD_PRIORS, odds)[:, None]
@@ -167,7 +178,7 @@ def _pool_rows(evidence: Evidence, exactness: Floats, constants: Constants) -> t
     return by_return / mean, Gamma(shape, np.maximum((shape + counts) / mean - exposure, shape / mean / 3))
 
 
-def _prior_means(evidence: Evidence, exactness: Floats, constants: Constants) -> tuple[Floats, Floats]:
+def _prior_means(evidence: Evidence, panel: Panel, constants: Constants) -> tuple[Floats, Floats]:
     """Grid × rows: each row's return if the marginal returns are even, and in a usual account.
 
     People keep a saturated row small, so a high average return is itself evidence of saturation.
@@ -182,11 +193,11 @@ def _prior_means(evidence: Evidence, exactness: Floats, constants: Constants) ->
     def centred(means: Floats) -> Floats:
         return means * (sum_of_rows(precision * excess(means)) + 0.5) / (sum_of_rows(precision) + 0.5)
 
-    premium = constants.saturated_premium * saturation(counts.ndim) + constants.held_premium * held
-    usual = centred(np.exp(premium))
+    premium = constants.saturated_premium * panel.deliberateness * saturation(counts.ndim)
+    usual = centred(np.exp(premium + constants.held_premium * held))
     # A ridge regression says how far this account's cheaper clicks mean cheaper successes.
-    ridge = (CLICK_QUALITY_SD * (1 + exactness)) ** -2
+    ridge = (CLICK_QUALITY_SD * (1 + panel.exactness)) ** -2
     score = sum_of_rows(precision * cheapness * (excess(usual) - 1).clip(-1, 2))
-    score += ridge * (constants.click_quality + EXACT_QUALITY * exactness)
+    score += ridge * (constants.click_quality + EXACT_QUALITY * panel.exactness)
     quality = score / (sum_of_rows(precision * cheapness**2) + ridge)
     return centred(1 / _grid(elasticities)), usual * np.exp(quality * cheapness)

@@ -11,6 +11,7 @@ from app.records.arrays import Flags, Floats
 
 SAME_TOTAL = 0.1  # a total this near the levels' sum is reached without scaling every row
 SLACK = 1.2  # times its ceiling, which a held row can still use on a good day
+TRICKLE = 0.12  # of the most that it spent: what a failing row keeps, to show if it recovers
 MOST_FOR_TRIALS = 0.3  # of the budget, while other rows have a level
 
 
@@ -23,9 +24,13 @@ class Start(NamedTuple):
 
 
 def starting_point(model: Model, active: Flags, budget: Floats, constants: Constants) -> Start:
-    """A row that resumes is tried at what it had, and a new one at part of an even share."""
+    """A row that resumes is tried at what it had, and a new one at part of an even share.
+
+    A failing row is cut at once, and the others take its budget as they would a larger total.
+    """
     level = model.level * active
     is_trial, even = active & (level == 0), budget / sum_of_rows(active)
+    level = np.where(model.is_failing, np.minimum(level, TRICKLE * model.most_seen), level)
     wanted = np.where(model.most_seen > 0, np.minimum(model.anchor, even), constants.trial_share * even)
     for_trials = np.minimum(sum_of_rows(wanted * is_trial), MOST_FOR_TRIALS * budget)
     for_trials = np.where(sum_of_rows(level) > 0, for_trials, budget)
@@ -47,7 +52,9 @@ def _scaled(model: Model, level: Floats, total: Floats, constants: Constants) ->
 def _parts_of_a_rise(model: Model, level: Floats, rise: Floats, constants: Constants) -> Floats:
     """It goes where it can be spent."""
     halfway = level + rise * _parts(level) / 2
-    hopeful = level * (model.chance_of_spending(halfway, constants) + 0.01) * ~model.has_room
+    is_settled = model.is_budget | (model.running == 1)
+    hopeful = level * (model.chance_of_spending(halfway, constants) + 0.01)
+    hopeful = hopeful * (is_settled & ~model.has_room & ~model.is_failing)
     return _parts(np.where(sum_of_rows(hopeful) > 0, hopeful, level))
 
 

@@ -45,7 +45,7 @@ def apportion(report: Report, _last: Floats, constants: Constants = FITTED) -> F
         ages, np.ones(days), 1, spend, budgets, counts, sound.astype(float), report.impressions, report.clicks
     )
     model = fit_model(panel, budgets[-1], constants)
-    return next_amounts(model, report.active, report.total, None, constants)[0]
+    return next_amounts(model, report.active, report.total, None, constants)
 
 
 def without_budgets(policy: Policy) -> Policy:
