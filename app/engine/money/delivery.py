@@ -104,8 +104,8 @@ def _odds_since_a_change(
 ) -> Floats:
     """Grid × kinds of day × rows: each ceiling's odds against none, averaged over when demand jumped."""
     since = (ages < np.append(CHANGES, np.inf)[:, None]).astype(float)  # hypotheses × periods
-    ratios = np.moveaxis(ratios, 0, 1)[:, :, None] * np.moveaxis(weights, 0, 1)[:, None]
-    recent = weighted_sum(since, ratios)
+    by_period = np.moveaxis(ratios, 0, 1)
+    recent = np.stack([weighted_sum(since, by_period * each[:, None]) for each in weights], axis=2)
     after, before = (prior * np.exp(each.clip(-100, 100)) for each in (recent, recent[-1] - recent))
     chances = np.append(constants.demand_jump_chance * np.diff(CHANGES, prepend=0), 1)
     chances = along_first(chances, prior.ndim) * (1 + before.sum(1, keepdims=True))
