@@ -103,9 +103,16 @@ def _rows(results: Results, inside: Observed, verdict: Verdict, settings: Settin
         # One is above their average only if it beats the other, which is the verdict's to say.
         scores = np.sign(scores) * CLEAR_SCORE * (verdict.winner is not None)
     figures = figures_by(results, settings.goal, inside.row_of_ad[results.ad_index], len(inside.rows))
+    adjusted = np.bincount(inside.row_of_ad, adjusted_successes(results, settings), len(inside.rows)).tolist()
     rows = [
-        ReportRow(key=row.key, name=row.name, grade=_grade(score, row.name == verdict.winner), **its)
-        for row, score, its in zip(inside.rows, scores.tolist(), figures, strict=True)
+        ReportRow(
+            key=row.key,
+            name=row.name,
+            grade=_grade(score, row.name == verdict.winner),
+            multiplier=round(won / its["successes"], 6) if its["successes"] else 1.0,
+            **its,
+        )
+        for row, score, its, won in zip(inside.rows, scores.tolist(), figures, adjusted, strict=True)
         if any(its.values())
     ]
     return tuple(

@@ -49,7 +49,8 @@ class ReportRow(Figures):
 
     key: str  # as in `PlanRow.key`
     name: str
-    grade: Grade
+    grade: Grade  # by the reported figures
+    multiplier: float = 1.0  # the user's, for its ads together
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Pacing, spending, creatives and adjustments, on their pages and in the API."""
 
+import re
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
@@ -132,7 +133,9 @@ def test_a_suggested_role_is_applied_only_when_asked_and_then_moves_the_plan(edi
     assert search.settings.adjustments == ()
     post(editor, search, "adjustments", {"use_suggestions": "1"})
     assert [(each.role, each.multiplier) for each in search.settings.adjustments] == [(Role.BRAND, 0.3)]
-    assert "Adjusted conversions" in editor.get(f"/campaigns/{search.id}/report").text
+    report = editor.get(f"/campaigns/{search.id}/report").text
+    assert re.findall(r'data-label="Adjusted">([^<]*)', report) == ["€25.00", "€12.50"]
+    assert "the best" not in report
     assert max(latest_plan(search).plan.rows, key=lambda row: row.amount).name == "Generic"
 
 

@@ -192,3 +192,13 @@ def test_a_blank_is_not_shown_as_zero(viewer, new_campaign):
     enter(new_campaign, day(0), {"Reviews": (None, None, 5, 100), "Carousel": (None, None, None, 100)})
     page = viewer.get(f"/campaigns/{new_campaign.id}/report").text
     assert re.findall(r'data-label="Conversions">([^<]*)', page) == ["5", "–"]
+
+
+def test_broken_tracking_earns_no_arrow(viewer, new_campaign):
+    for number in range(14):
+        broken = {"Reviews": (10_000, 150, 1200, 100, 720)} if number > 10 else {}
+        enter(new_campaign, day(number), USUAL_DAY | broken)
+    page = viewer.get(f"/campaigns/{new_campaign.id}/report?from=2026-03-09&to=2026-03-15").text
+    assert "Tracking seems to have been broken" in page
+    assert "▲" not in page
+    assert "▼" not in page
