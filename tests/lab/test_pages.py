@@ -133,6 +133,13 @@ def test_a_visitor_types_a_scenario_and_downloads_its_table(page):
     assert float(rows[0]["successes"]) == pytest.approx(0.03 * 2000 * 28, rel=0.01)
 
 
+def test_a_visitor_simulates_an_ad_account(page):
+    page.goto("/lab")
+    page.get_by_role("link", name="Simulate an account").click()
+    expect(page.locator(".headline")).to_contain_text("more conversions", timeout=WAIT_MILLISECONDS)
+    assert_accessible(page)
+
+
 def test_a_long_run_shows_partial_results_and_can_be_paused(page, owner, campaign):
     sign_in_as(page, owner)
     page.goto("/lab")
