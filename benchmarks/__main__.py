@@ -4,7 +4,10 @@ import os
 import subprocess
 import sys
 
-TIMINGS = ("engine", "limits", "pages", "api", "commands", "imports", "lab")
+TIMINGS = (
+    *("engine", "limits", "pages", "analysis", "api", "commands"),
+    *("imports", "large_files", "stateless", "sources", "lab"),
+)
 
 for name in TIMINGS:
     print(f"## {name}\n", flush=True)
