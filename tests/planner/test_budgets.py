@@ -116,6 +116,33 @@ def test_a_budget_that_is_not_the_rows_own_for_a_day_is_not_its_level(kind):
     assert levels(EQUAL, holder(BROAD, 5000, kind=kind))[0] == (100, Basis.USED)
 
 
+@pytest.mark.parametrize("kind", [BudgetKind.LIFETIME, BudgetKind.SHARED])
+def test_a_row_that_takes_no_daily_amount_holds_and_the_others_trade_among_themselves(kind):
+    rows, by_hand = steady({BROAD: 1, WARM: 9, BRAND: 3}), holder(BROAD, 500, kind=kind)
+    assert by_name(plan_of(rows, budget=300), "amount")["Broad"] < 100
+    plan = plan_of(rows, by_hand, budget=300)
+    assert by_name(plan, "amount")["Broad"] == 100 < by_name(plan, "amount")["Warm"]
+    assert "the platform decides" in by_name(plan, "reason")["Broad"]
+    assert by_name(plan_of(rows, by_hand, budget=150), "amount")["Broad"] < 100
+
+
+def test_cents_go_to_a_row_that_has_them_anyway():
+    plan = plan_of(steady({BROAD: 1, WARM: 9}), holder(WARM, 100), budget=Decimal("200.36"))
+    amounts = by_name(plan, "amount")
+    assert amounts["Warm"] > 100 and (amounts["Warm"] % 1, amounts["Broad"] % 1) == (0, Decimal("0.36"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "advice"), [(BudgetKind.LIFETIME, "change that by hand"), (BudgetKind.SHARED, "one of its own")]
+)
+def test_a_move_that_no_file_can_make_says_so(kind, advice):
+    plan = plan_of(steady({BROAD: 1, WARM: 9}), *(holder(ad, 500, kind=kind) for ad in (BROAD, WARM)))
+    assert [(row.label, advice in row.reason) for row in plan.rows] == [
+        (Label.REDUCE, True),
+        (Label.SCALE, True),
+    ]
+
+
 def test_by_default_budget_that_goes_unspent_is_not_handed_to_the_other_rows():
     found = history(steady({BROAD: 5}, spend=50) + steady({WARM: 5}), holder(BROAD, 1000), holder(WARM, 100))
     budget = recent_budget(found.results, settings())

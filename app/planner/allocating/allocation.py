@@ -9,8 +9,9 @@ from app.engine import money
 from app.engine.limits import constrain, merit
 from app.engine.limits.problem import CHANGE_CAP, SMALLEST_AMOUNT, Constraint, Infeasible, Limits, Target
 from app.planner.allocating.constraints import constraints_on
-from app.planner.allocating.estimates import Estimates
+from app.planner.allocating.estimates import KEPT_DOWN_TO, Estimates
 from app.planner.allocating.responses import SpendResponse
+from app.planner.observing.budgets import BY_HAND_KINDS
 from app.planner.phrases import exactly, listed, noun_for, paragraph, roughly
 from app.planner.units import from_units, to_units, unit_digits
 from app.records.arrays import Flags, Floats, Ints
@@ -96,19 +97,36 @@ def propose(estimates: Estimates, locks: dict[int, float]) -> Proposal:
     free[list(locks)], fixed[list(locks)] = False, list(locks.values())
     if locks and not (free.any() and fixed.sum() < budget):
         return propose(estimates, {})
+    held = _held(estimates, free, budget - fixed.sum())
+    free, fixed = free & ~held, fixed + estimates.now * held
     rest = (budget - fixed.sum()) / response.part
     advice = money.advise(response.model, free, rest, estimates.pace.periods_left)
     return Proposal(_kept_whole(fixed + advice.amounts * response.part, free, estimates), advice.moves)
 
 
+def _held(estimates: Estimates, free: Flags, budget: float) -> Flags:
+    """The rows whose budgets take no daily amount, if the other rows can do with the rest of `budget`."""
+    now, funding = estimates.now, estimates.observed.funding
+    held = free & (now > 0) & np.array([each.kind in BY_HAND_KINDS for each in funding], bool)
+    has_room = (free & ~held).any() and now @ held < budget and KEPT_DOWN_TO * (now @ free) <= budget
+    return held & has_room
+
+
 def _kept_whole(amounts: Floats, free: Flags, estimates: Estimates) -> Floats:
-    """A budget that was set in whole euros changes to whole euros. One row takes any cents that are left."""
+    """A budget that was set in whole euros changes to whole euros.
+
+    One row takes the cents that are left: if possible, one that has cents anyway.
+    """
     now, observed = estimates.now, estimates.observed
-    chosen = observed.is_set & free & (now % 1 == 0) & (amounts != now) & (amounts >= WHOLE_FROM)
+    moving = free & (amounts != now) & (amounts >= WHOLE_FROM)
+    chosen = moving & observed.is_set & (now % 1 == 0)
     remainders = (amounts % 1).round(6)
     at = sorted(np.flatnonzero(chosen).tolist(), key=lambda row: (-remainders[row], observed.rows[row].key))
-    whole = amounts.copy()
-    whole[at] = np.floor(amounts[at]) + np.clip((amounts[at] % 1).sum() - np.arange(len(at)), 0, 1)
+    whole, left = amounts.copy(), (amounts[at] % 1).sum()
+    if with_cents := np.flatnonzero(moving & ~chosen).tolist():
+        whole[min(with_cents, key=lambda row: observed.rows[row].key)] += left - round(left)
+        left = round(left)
+    whole[at] = np.floor(amounts[at]) + np.clip(left - np.arange(len(at)), 0, 1)
     return whole
 
 

@@ -170,6 +170,7 @@ def _facts(
             trend=float(estimates.trend[at]),
             worth=float(worth[at]),
             set_by=allocated.set_by[at],
+            budget_kind=observed.funding[at].kind,
             objectives=(own, observed.objective) if own else None,
             beyond_seen=bool(beyond[at]),
             misses_target=bool(misses[at]),

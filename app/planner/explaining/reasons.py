@@ -6,7 +6,9 @@ from typing import NamedTuple
 from app.engine.money import Move
 from app.planner.explaining.recent import Record
 from app.planner.observing.activity import State
+from app.planner.observing.budgets import BY_HAND_KINDS
 from app.planner.phrases import RATE_NAMES, paragraph, quantity, rate_figure, roughly
+from app.records.ads import BudgetKind
 from app.records.messages import Text, chance, percent, say
 from app.records.plans import Label
 from app.records.settings import Aim, Method, Settings
@@ -46,6 +48,7 @@ class Facts:
     trend: float
     worth: float
     set_by: Text
+    budget_kind: BudgetKind
     objectives: tuple[str, str] | None  # its own and the campaign's, if they differ
     beyond_seen: bool
     misses_target: bool
@@ -95,10 +98,12 @@ def label_of(facts: Facts) -> Label:
 
 def reason_for(facts: Facts, settings: Settings) -> Text:
     dry = facts.record and facts.record.dry_spell
+    is_by_hand = facts.direction and facts.budget_kind in BY_HAND_KINDS
     return paragraph(
         "" if facts.objectives else _observed(facts.record, settings),
         say("seen.dry_spell", metric=str(settings.goal.success), length=dry) if dry else "",
         _why(facts, settings),
+        say(f"why.change_{facts.budget_kind}") if is_by_hand else "",
         say("why.tiring") if label_of(facts) is Label.TIRING else "",
         say("why.adjusted", multiplier=percent(facts.worth)) if round(facts.worth, 2) != 1 else "",
         say("why.beyond_seen") if facts.beyond_seen else "",
@@ -136,6 +141,8 @@ def _why(facts: Facts, settings: Settings) -> Text:
         return say(_limit_code(facts), limit=facts.set_by)
     if facts.objectives:
         return say("why.other_objective", own=facts.objectives[0], main=facts.objectives[1])
+    if facts.budget_kind in BY_HAND_KINDS and not facts.direction:
+        return say(f"why.holds_{facts.budget_kind}")
     if facts.is_pushed:
         return say("why.takes_freed" if facts.direction > 0 else "why.gives_to_limits")
     if settings.method is Method.EVEN:

@@ -20,6 +20,10 @@ from app.records.results import Period, Results
 Applied = Mapping[Period, Mapping[str, Decimal]]  # what was set for a planned period, by the row's key
 
 DAILY_KINDS = (BudgetKind.DAILY, BudgetKind.UNKNOWN)
+BY_HAND_KINDS = (
+    BudgetKind.LIFETIME,
+    BudgetKind.SHARED,
+)  # no file or connection sets a daily amount for these
 MOST_DAYS = 1100  # of history
 APPLIED_FOR = 14  # days, after which an applied amount may well have been changed unsaid
 # A row that has since spent this many times a known amount, on average, has had it raised.
@@ -39,6 +43,11 @@ class Funding:
     @property
     def rate(self) -> Decimal:
         return (self.account and self.account.rate) or Decimal(1)
+
+    @property
+    def kind(self) -> BudgetKind:
+        """Of the row's own budget."""
+        return self.holder.kind if self.holder and self.is_holder else BudgetKind.UNKNOWN
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +114,7 @@ def budgets_of(
             continue
         for day, share in each.holder.lost_shares:
             lost[days(day, day), row] = share
-        for budget in each.holder.budgets if each.holder.kind in DAILY_KINDS else ():
+        for budget in each.holder.budgets if each.kind in DAILY_KINDS else ():
             daily[days(budget.first, budget.last), row] = amount = float(budget.amount * each.rate)
             if budget.last >= known_until[row]:
                 now[row], known_until[row], bases[row] = amount, budget.last, Basis.BUDGET
