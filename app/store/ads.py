@@ -13,16 +13,15 @@ from sqlalchemy import (
     Integer,
     Table,
     Text,
-    bindparam,
     delete,
     func,
-    insert,
     select,
     text,
     update,
 )
 
 from app.records.ads import Ad, AdAccount, BudgetHolder, Delivery, Status
+from app.store.bulk import execute_many
 from app.store.changes import Change
 from app.store.database import Model, db, dialect_insert, is_writing
 from app.store.documents import Document
@@ -30,7 +29,10 @@ from app.store.documents import Document
 # Its campaign_id is the platform's, and the table's is ours.
 _RENAMED = {"campaign": "platform_campaign", "campaign_id": "platform_campaign_id", "group": "group_name"}
 AD_COLUMNS = tuple(_RENAMED.get(field.name, field.name) for field in fields(Ad))
-_fields_of = attrgetter(*(field.name for field in fields(Ad)))
+# An enum's column holds its member's name.
+_values = attrgetter(
+    *(f"{each.name}.name" if each.type in (Status, Delivery) else each.name for each in fields(Ad))
+)
 
 
 def _described_by() -> list[Column[Any]]:
@@ -163,9 +165,10 @@ def write_ads(change: Change, found: AdDifference, undone: Change | None) -> Non
     else:
         insert_ads(change.campaign_id, [(ad, change.number, None) for ad in found.added])
         insert_earlier_ads([(old, change.number) for old, _ in found.edited])
-    if found.edited:
-        rows = [_row(new, edited_id=new.id) for _, new in found.edited]
-        db.session.execute(update(ads).where(ads.c.id == bindparam("edited_id")), rows)
+    assignments = ", ".join(f"{name} = ?" for name in AD_COLUMNS)
+    execute_many(
+        f"UPDATE ads SET {assignments} WHERE id = ?", [(*_values(ad), ad.id) for _, ad in found.edited]
+    )
     if found.gone:
         removal = update(ads).values(merged_in=change.number) if change.is_reversible else delete(ads)
         db.session.execute(removal.where(ads.c.id.in_(found.gone)))
@@ -173,17 +176,13 @@ def write_ads(change: Change, found: AdDifference, undone: Change | None) -> Non
 
 def insert_ads(campaign_id: int, dated: Sequence[tuple[Ad, int, int | None]]) -> None:
     """Each with the changes that added it and that merged it away."""
-    if dated:
-        rows = [
-            _row(ad, campaign_id=campaign_id, added_in=added, merged_in=merged) for ad, added, merged in dated
-        ]
-        db.session.execute(insert(ads), rows)
+    rows = [(*_values(ad), campaign_id, added_in, merged_in) for ad, added_in, merged_in in dated]
+    _insert(ads, ("campaign_id", "added_in", "merged_in"), rows)
 
 
 def insert_earlier_ads(dated: Sequence[tuple[Ad, int]]) -> None:
     """Each with the change that replaced it."""
-    if dated:
-        db.session.execute(insert(earlier_ads), [_row(ad, replaced_in=number) for ad, number in dated])
+    _insert(earlier_ads, ("replaced_in",), [(*_values(ad), number) for ad, number in dated])
 
 
 def ads_before(change: Change) -> list[Ad]:
@@ -205,5 +204,8 @@ def ads_added_in(change: Change) -> set[int]:
     )
 
 
-def _row(ad: Ad, **more: object) -> dict[str, object]:
-    return dict(zip(AD_COLUMNS, _fields_of(ad), strict=True), **more)
+def _insert(table: Table, more: Sequence[str], rows: Sequence[tuple[object, ...]]) -> None:
+    columns = (*AD_COLUMNS, *more)
+    execute_many(
+        f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows
+    )

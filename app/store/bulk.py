@@ -1,4 +1,4 @@
-"""Many rows of integers at once, straight through the driver. SQLAlchemy's rows take five times as long."""
+"""Many rows at once, straight through the driver. SQLAlchemy's rows take five times as long."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -20,6 +20,14 @@ def fetch_integers(query: Select[Any]) -> Ints:
         rows = iter(result.cursor.fetchone, None)
         flat = np.fromiter(chain.from_iterable(rows), np.int64)
     return flat.reshape(-1, len(query.selected_columns))
+
+
+def execute_many(statement: str, rows: Sequence[tuple[object, ...]]) -> None:
+    """The statement has a `?` for each of a row's values."""
+    connection = db.session.connection()
+    if rows:
+        marked = statement if connection.dialect.name == "sqlite" else statement.replace("?", "%s")
+        connection.exec_driver_sql(marked, list(rows))
 
 
 def insert_integers(table: Table, columns: Sequence[str], rows: Ints) -> None:
