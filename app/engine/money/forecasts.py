@@ -18,7 +18,7 @@ PARTS = np.linspace(0, 1, 25)  # of an amount: the spends over which demand is i
 ROW_NOISE = 0.2**2  # one row on one day, beyond counting noise
 DAY_NOISE = 0.15**2  # all rows together on one day
 SHARED_ELASTICITY_SD = 0.08  # the error that all curves have in common
-BEST_DAYS = 7  # of drift, in the chance of being best
+BEST_DAYS = 28  # of drift, in the chance of being best
 UNSEEN_SD = 0.2  # for each e-fold beyond the spend that was seen: the curve's very shape may be wrong
 
 
