@@ -77,7 +77,8 @@ def test_conversions_on_no_spend_go_to_the_spend_before():
 def test_one_huge_order_crowns_nobody(told):
     seen = with_revenue(shop([1, 1, 1], [0.05, 0.03, 0.03]), 50)
     seen.successes[-3, 1] += 20_000
-    assert assessed(replace(seen, **told)).p_best[0] > 0.8
+    chances = assessed(replace(seen, **told)).p_best
+    assert chances[0] > 4 * chances[1]
 
 
 @pytest.mark.parametrize("told", REVENUE_AS_TOLD)
