@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 
 from app import formats
+from app.planner.allocating.daily_spend import WEEK, weights_of
 from app.planner.allocating.estimates import Estimates
 from app.planner.explaining.recent import most_seen
 from app.planner.observing.activity import State
@@ -28,10 +29,12 @@ MUCH_UNSPENT = Decimal("0.1")  # of the budget
 STEADY_PART, STEADY_RUN = 0.3, 5
 
 
-def suggested_budget(observed: Observed, settings: Settings) -> Decimal | None:
+def suggested_budget(observed: Observed, planned: Period, settings: Settings) -> Decimal | None:
     """The rows' steady level, if a budget for one period would cut their spend sharply."""
     is_plain = settings.goal.is_money and not (settings.budget_is_total or settings.monthly)
-    cuts = is_plain and usable_budget(observed) > WELL_ABOVE * float(settings.budget)
+    # Around a heavier or lighter day, what the rows have is no guide to the usual budget.
+    is_usual = (weights_of(settings.day_weights, Period(planned.first - WEEK, planned.last)) == 1).all()
+    cuts = is_plain and is_usual and usable_budget(observed) > WELL_ABOVE * float(settings.budget)
     return steady_budget(observed, settings) if cuts else None
 
 
