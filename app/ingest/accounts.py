@@ -48,7 +48,9 @@ def join_accounts(
         old = earlier.get(account) or replace(account, currency="", rate=None)
         code = codes[account] = account.currency or _likeliest(stated, old.currency, [currency, *remembered])
         new = _updated(old, account)
-        if code == currency:
+        if account.currency == currency and not stated:
+            new = replace(new, currency=code, rate=None)  # the platform's word; a file may be converted
+        elif code == currency:
             new = replace(new, currency=old.currency or code)
         elif code and account in with_money:
             own_rate = old.rate if old.currency == code else None

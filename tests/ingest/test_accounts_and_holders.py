@@ -84,6 +84,15 @@ def test_a_report_that_names_its_account_and_no_currency_is_in_the_accounts():
     assert spend(outcome) == 100
 
 
+def test_a_converted_report_does_not_change_its_accounts_currency():
+    header = "Day,Account name,Campaign,Cost ({}),Conversions"
+    tables = (
+        table(header.format("USD"), "US,Brand,100,5"),
+        table(header.format("EUR"), "US,Brand,50,5", days=[2]),
+    )
+    assert [account.currency for account in merged(*tables, rates={"USD": 0.5}).results.accounts] == ["USD"]
+
+
 def test_ads_in_the_campaigns_currency_do_not_fall_into_a_foreign_account_of_their_channel():
     tables = table(GOOGLE, "Home,EUR,100,900,40,5"), table(GOOGLE, "Abroad,USD,400,2000,70,5")
     results = merged(*tables, rates={"USD": 0.5}).results

@@ -429,6 +429,9 @@ def test_amounts_are_never_set_in_another_currency_than_they_were_planned_in(sho
     import_files(shop, AUTHOR, [export], ImportAnswers(rates={"USD": 0.5}))
     update_campaign(shop, AUTHOR, {"level": Level.HOLDER})
     source = sync(connect(can_apply=True))
+    assert {row.account.currency for row in latest_plan(shop).plan.rows} == {"EUR"}
+
+    update_account(shop, AUTHOR, load_ads(shop.id)[0].id, {"currency": "USD", "rate": Decimal("0.5")})
     lock(shop, reviews=130, winter=90, carousel=80)
     review = review_plan(shop)
     assert [offer.change.after for offer in review.offers] == []
@@ -436,7 +439,6 @@ def test_amounts_are_never_set_in_another_currency_than_they_were_planned_in(sho
         "Its ad account is in EUR, not USD. Correct that under Budgets."
     }
 
-    update_account(shop, AUTHOR, load_ads(shop.id)[0].id, {"currency": "EUR", "rate": None})
     sync(source)
     done(approved(shop))
     assert world.amounts == PLANNED
