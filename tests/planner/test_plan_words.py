@@ -220,6 +220,12 @@ def test_heavier_days_bring_no_offer_to_raise_the_usual_budget(first, last):
     assert plan.suggested_budget is None
 
 
+def test_a_row_with_another_objective_is_not_said_to_keep_a_budget_that_is_cut():
+    plan = plan_of(steady({Ad("A", objective="sales"): 5, Ad("C", objective="reach"): 0}), budget=80)
+    assert plan.rows[1].amount < plan.rows[1].now
+    assert alert_about("That leaves out C", plan)
+
+
 def test_a_row_that_suddenly_spends_nothing_is_flagged_and_gets_no_more():
     rows = steady({"A": 5}, 8) + steady({"B": 5}, 7) + daily("B", [7], spend=0, conversions=0)
     plan = plan_of(rows, budget=200, **ADAPTIVE)

@@ -20,7 +20,7 @@ from app.records.settings import Method, Settings
 
 MOST_NAMES_IN_A_CONFLICT = 6
 MOST_CONFLICTS_TOLD = 3
-# One over one less a typical elasticity: sharing by this power of the marginal returns levels them.
+# 1 / (1 - elasticity), at a typical 0.75: shares in this power of the marginal returns make those equal.
 SURPLUS_POWER = 4
 WHOLE_FROM = 10  # a smaller amount would change too much by being rounded
 LAST_RESORT = 50  # of merit, below every other row's

@@ -183,7 +183,7 @@ def _objective_of(estimates: Estimates, members: tuple[int, ...]) -> str:
 
 
 def _is_held(estimates: Estimates) -> Flags | bool:
-    """By demand. A budget that was just raised has not been spent either."""
+    """Rows: whether demand limits their spend. Low spend alone may only mean a newly raised budget."""
     return isinstance(estimates.response, SpendResponse) and estimates.response.model.held
 
 
@@ -212,13 +212,13 @@ def _step_rates(estimates: Estimates, amounts: Floats, directions: Ints) -> Floa
 def _rivals(
     estimates: Estimates, changes: Floats, step_rates: Floats, underspends: Flags
 ) -> list[reasons.Rival | None]:
-    """For each row, the largest move the other way that bears its own out."""
+    """For each row that rises, the largest faller with a worse rate; for one that falls, the reverse."""
     order = np.argsort(-abs(changes), kind="stable")
     order = order[(changes * estimates.tested)[order] != 0]
     rows, rivals = estimates.observed.rows, dict[int, reasons.Rival]()
     for way in (1, -1):
         movers, others = np.flatnonzero(way * changes > 0), order[way * changes[order] < 0]
-        # The first that bears it out is where the running extreme of their rates passes its own.
+        # The first such row is where the running extreme of their rates passes its own.
         extremes = np.maximum.accumulate(-way * step_rates[others])
         firsts = extremes.searchsorted(-way * step_rates[movers], "right")
         is_found = firsts < len(others)

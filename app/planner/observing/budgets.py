@@ -20,10 +20,8 @@ from app.records.results import Period, Results
 Applied = Mapping[Period, Mapping[str, Decimal]]  # what was set for a planned period, by the row's key
 
 DAILY_KINDS = (BudgetKind.DAILY, BudgetKind.UNKNOWN)
-BY_HAND_KINDS = (
-    BudgetKind.LIFETIME,
-    BudgetKind.SHARED,
-)  # no file or connection sets a daily amount for these
+# No file or connection sets a daily amount for these.
+BY_HAND_KINDS = (BudgetKind.LIFETIME, BudgetKind.SHARED)
 MOST_DAYS = 1100  # of history
 APPLIED_FOR = 14  # days, after which an applied amount may well have been changed unsaid
 # A row that has since spent this many times a known amount, on average, has had it raised.
@@ -119,7 +117,7 @@ def budgets_of(
             if budget.last >= known_until[row]:
                 now[row], known_until[row], bases[row] = amount, budget.last, Basis.BUDGET
 
-    # A budget that was read in the morning is not that day's, if the next day's shows the applied amount.
+    # A budget may be read before that day's plan is applied. If the next reading agrees, trust the plan.
     np.copyto(daily[:-1], as_applied, where=abs(daily[1:] - as_applied) < SAME_AMOUNT * as_applied)
     if previous and previous.period in applied and previous.period.first > end:
         _undo_applying(now, applied[previous.period], previous, position)
