@@ -14,7 +14,7 @@ from app.exports.cells import csv_file, csv_text, text_cell
 from app.exports.plans import daily_budget
 from app.records.ads import Ad, BudgetHolder, BudgetKind, Delivery, Level, Status, platform_of
 from app.records.errors import Refusal
-from app.records.plans import Plan, PlanRow
+from app.records.plans import Basis, Plan, PlanRow
 
 PLACEMENTS = {"instagram": "Meta", "youtube": "Google"}
 NOT_DAILY = {
@@ -22,6 +22,7 @@ NOT_DAILY = {
     BudgetKind.SHARED: "It shares a budget with other campaigns.",
     BudgetKind.ELSEWHERE: "Its budget is on a campaign or ad set that the export does not name.",
 }
+SAME_TOTAL = Decimal("0.05")  # of several rows' spend: within this, they only trade money with each other
 
 Line = dict[str, object]  # by column; what is absent is left empty, which changes nothing
 
@@ -32,7 +33,7 @@ class Update:
 
     level: Level
     place: Ad
-    daily_budget: Decimal | None  # None for nothing: no platform accepts a budget of zero
+    daily_budget: Decimal | None  # None to leave it, and for nothing: no platform accepts a budget of zero
     runs: bool | None  # None unless the plan switches it on or off
     switched_ads: list[tuple[Ad, bool]]
 
@@ -139,7 +140,18 @@ def _update(rows: list[PlanRow], editor: Editor, plan: Plan) -> Update:
         raise Refusal("Its budgets are set on its ad sets. Split between budget holders, under Settings.")
     amount = daily_budget(rows, plan)
     ads = [switch for row in rows for switch in _switched_ads(row)] if amount else []
-    return Update(*_holder_of(latest, editor), amount or None, _switch(rows, bool(amount)), ads)
+    runs, keeps_budget = _switch(rows, bool(amount)), _keeps_unknown_budget(rows)
+    if keeps_budget and runs is None and not ads:
+        raise Refusal("Its budget is to stay as it is.")
+    return Update(*_holder_of(latest, editor), None if keeps_budget else amount or None, runs, ads)
+
+
+def _keeps_unknown_budget(rows: list[PlanRow]) -> bool:
+    """Their amounts may be an average of spend, and setting that would cut the real budget."""
+    if any(row.basis is Basis.BUDGET for row in rows):
+        return False
+    change, now = sum((row.change for row in rows), Decimal(0)), sum(row.now for row in rows)
+    return all(row.holds for row in rows) or (len(rows) > 1 and abs(change) < SAME_TOTAL * now)
 
 
 def _switch(rows: list[PlanRow], runs: bool) -> bool | None:

@@ -15,6 +15,7 @@ from app.campaigns.connected.attention import source_troubles
 from app.campaigns.connected.reviewing import can_apply
 from app.exports.bulk import bulk_files
 from app.exports.formats import FORMATS
+from app.exports.plans import daily_budget
 from app.planner.calendar import overdue
 from app.planner.checking import check_amount
 from app.records.errors import Conflict, Refusal
@@ -123,6 +124,7 @@ def _render(template: str, campaign: Campaign, stored: StoredPlan, plan: Plan, *
         formats=FORMATS.values(),
         bulk_files={kind: bulk_files(each.editor, plan) for kind, each in FORMATS.items() if each.editor},
         charts=charts,
+        daily_budget=daily_budget,
         rows_to_show=partial(_rows_to_show, locked_amounts(plan.settings, plan.rows)),
         **more,
     )

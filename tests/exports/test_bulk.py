@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 
@@ -62,16 +63,34 @@ def shop(writing_key):
 
 
 def test_a_budget_is_in_its_accounts_currency_and_no_status_is_set_unasked(shop):
-    campaign = shop().imports(GOOGLE, "Räder,USD,400,900,40,5", rates={"USD": 0.5})
+    campaign = shop().imports(GOOGLE, "Räder,USD,300,900,40,5", rates={"USD": 0.5})
     assert campaign.table("google") == [
         ["Campaign", "Campaign daily budget", "Campaign Status"],
         ["Räder", "400.00", ""],
     ]
 
 
-def test_a_weeks_amount_is_divided_into_days(shop):
-    campaign = shop(budget="1400", cadence="week").imports(GOOGLE, "Brand,EUR,200,900,40,5")
+def test_a_weeks_amount_is_divided_into_days(shop, owner):
+    campaign = shop(budget="1400", cadence="week").imports(GOOGLE, "Brand,EUR,150,900,40,5")
     assert campaign.table("google")[1] == ["Brand", "200.00", ""]
+    assert re.search(r'a day: <button[^>]*data-copy="200(.00)?"', owner.get(f"/{campaign.path}").text)
+
+
+def test_average_spend_is_never_set_as_the_budget_of_a_row_that_holds(shop, writing_key):
+    campaign = shop(budget="31").imports(GOOGLE, "Brand,EUR,31,900,40,5")
+    assert "stay as it is" in campaign.refusal("google")
+    applied = writing_key.patch(f"{campaign.path}/plans/{campaign.plan['id']}", json={"applied": True})
+    assert applied.status_code == 200
+    campaign.imports(GOOGLE, "Brand,EUR,31,800,30,4", day="2026-03-02")
+    assert "stay as it is" in campaign.refusal("google")
+
+
+def test_ads_that_only_trade_money_leave_their_ad_sets_budget_alone(shop):
+    rows = "Sales,31,Warm,21,100,9,Good,11", "Sales,31,Warm,21,100,1,Poor,12"
+    campaign = shop(level="ad").imports(f"{META},Ad name,Ad ID", *rows)
+    [key] = [row["key"] for row in campaign.plan["plan"]["rows"] if row["name"] == "Poor"]
+    campaign.change(limits=[{"level": "ad", "key": key, "bound": "lock", "value": "0"}])
+    assert campaign.table("meta")[1:] == [["cg:31", "c:21", "", "", "a:12", "PAUSED"]]
 
 
 def test_a_numbered_period_gives_no_daily_budget(shop):
@@ -81,9 +100,7 @@ def test_a_numbered_period_gives_no_daily_budget(shop):
 
 
 def test_ad_sets_that_use_their_campaigns_budget_set_that_budget(shop):
-    rows = [
-        f"Sales,31,{name},{number},100,5,Using campaign budget" for name, number in (("A", 21), ("B", 22))
-    ]
+    rows = [f"Sales,31,{name},{number},80,5,Using campaign budget" for name, number in (("A", 21), ("B", 22))]
     assert shop().imports(f"{META},Ad set budget", *rows).table("meta") == [
         ["Campaign ID", "Campaign Status", "Campaign Daily Budget", "Ad ID", "Ad Status"],
         ["cg:31", "", "200.00", "", ""],
@@ -91,7 +108,7 @@ def test_ad_sets_that_use_their_campaigns_budget_set_that_budget(shop):
 
 
 def test_one_file_sets_budgets_on_campaigns_and_on_ad_sets(shop):
-    rows = "Sales,31,A,21,100,5,Using campaign budget", "Leads,32,B,22,100,5,100"
+    rows = "Sales,31,A,21,80,5,Using campaign budget", "Leads,32,B,22,80,5,80"
     header, *lines = shop(level="holder").imports(f"{META},Ad set budget", *rows).table("meta")
     assert [{name: cell for name, cell in zip(header, line, strict=True) if cell} for line in lines] == [
         {"Campaign ID": "cg:31", "Campaign Daily Budget": "100.00"},
@@ -108,7 +125,7 @@ def test_a_campaign_whose_ad_sets_hold_the_budgets_gets_none(shop):
 
 def test_a_lifetime_budget_is_left_out_and_the_page_says_so(shop, owner):
     campaign = shop().imports(
-        f"{META},Ad set budget type", "Sales,31,A,21,100,5,Daily", "Sales,31,Once,22,100,5,Lifetime"
+        f"{META},Ad set budget type", "Sales,31,A,21,50,5,Daily", "Sales,31,Once,22,100,5,Lifetime"
     )
     assert [line[1] for line in campaign.table("meta")] == ["Ad Set ID", "c:21"]
     assert "<strong>Once.</strong> It has a lifetime budget" in owner.get(f"/{campaign.path}").text
@@ -135,7 +152,7 @@ def test_what_the_plan_gives_nothing_is_paused_and_gets_no_budget_of_zero(shop):
 
 
 def test_each_ad_account_has_a_file_of_its_own_with_the_platforms_names(shop):
-    campaign = shop().imports(f"{GOOGLE},Account", "Brand,EUR,100,900,40,5,UK", "Brand,EUR,100,900,40,5,US")
+    campaign = shop().imports(f"{GOOGLE},Account", "Brand,EUR,80,900,40,5,UK", "Brand,EUR,80,900,40,5,US")
     assert "“UK”, “US”" in campaign.refusal("google")
     assert campaign.table("google", account="UK")[1:] == [["Brand", "100.00", ""]]
 
@@ -143,8 +160,8 @@ def test_each_ad_account_has_a_file_of_its_own_with_the_platforms_names(shop):
 def test_a_merged_campaign_goes_by_the_name_that_the_platform_has_now(shop, writing_key):
     campaign = (
         shop()
-        .imports(GOOGLE, "Old,EUR,200,900,40,5")
-        .imports(GOOGLE, "New,EUR,200,800,30,4", day="2026-03-02")
+        .imports(GOOGLE, "Old,EUR,150,900,40,5")
+        .imports(GOOGLE, "New,EUR,150,800,30,4", day="2026-03-02")
     )
     old, new = (ad["id"] for ad in writing_key.get(f"{campaign.path}/ads").json["items"])
     assert writing_key.post(f"{campaign.path}/ads/{old}/merge", json={"merged_id": new}).status_code == 200
@@ -152,7 +169,7 @@ def test_a_merged_campaign_goes_by_the_name_that_the_platform_has_now(shop, writ
 
 
 def test_microsoft_is_told_its_format_version_and_the_account(shop):
-    assert shop().imports(MICROSOFT, "777,Brand,200,5").table("microsoft")[1:] == [
+    assert shop().imports(MICROSOFT, "777,Brand,150,5").table("microsoft")[1:] == [
         ["Format Version", "", "", "", "", "", "", "6.0"],
         ["Campaign", "", "", "777", "Brand", "200.00", "", ""],
     ]
@@ -164,7 +181,7 @@ def test_microsoft_gets_no_daily_amount_for_a_shared_or_lifetime_budget(shop):
 
 
 def test_a_currency_that_meta_counts_in_whole_units_gets_whole_amounts(shop):
-    rows = [f"Sales,31,Set {number},{number},333,5" for number in (21, 22, 23)]
+    rows = [f"Sales,31,Set {number},{number},250,5" for number in (21, 22, 23)]
     campaign = shop(budget="1000", currency="TWD").imports(META.replace("EUR", "TWD"), *rows)
     assert sorted(line[3] for line in campaign.table("meta")[1:]) == ["333", "333", "334"]
 
@@ -194,7 +211,7 @@ def test_no_file_is_offered_for_a_plan_that_sets_no_platforms_budget(shop, setti
 
 def test_a_campaign_that_stopped_long_ago_is_left_alone(shop):
     campaign = (
-        shop().imports(GOOGLE, "Old,EUR,5,90,4,0", day="2026-01-01").imports(GOOGLE, "Brand,EUR,200,900,40,5")
+        shop().imports(GOOGLE, "Old,EUR,5,90,4,0", day="2026-01-01").imports(GOOGLE, "Brand,EUR,150,900,40,5")
     )
     assert [line[0] for line in campaign.table("google")[1:]] == ["Brand"]
 
@@ -202,12 +219,19 @@ def test_a_campaign_that_stopped_long_ago_is_left_alone(shop):
 @pytest.mark.parametrize(
     ("kind", "header", "row", "cause"),
     [
-        ("meta", "Day,Ad set name,Amount spent (EUR),Purchases", "Broad,200,5", "Ad set ID"),
-        ("meta", META, "Sales,31,Broad,x21,200,5", "all digits"),
-        ("google", GOOGLE, "=cmd,EUR,200,900,40,5", "formula"),
-        ("google", "date,channel,ad,spend,conversions", "Google,Brand,200,5", "needs its “Campaign”"),
+        ("meta", "Day,Ad set name,Amount spent (EUR),Purchases", "Broad,150,5", "Ad set ID"),
+        ("meta", META, "Sales,31,Broad,x21,150,5", "all digits"),
+        ("google", GOOGLE, "=cmd,EUR,150,900,40,5", "formula"),
+        ("google", "date,channel,ad,spend,conversions", "Google,Brand,150,5", "needs its “Campaign”"),
         ("microsoft", GOOGLE, "Brand,EUR,200,900,40,5", "any Microsoft campaign"),
     ],
 )
 def test_a_file_that_could_miss_its_mark_is_refused(shop, kind, header, row, cause):
     assert cause in shop().imports(header, row).refusal(kind)
+
+
+def test_the_expected_cpa_leaves_out_the_budget_of_a_row_with_another_objective(shop, owner):
+    rows = "Sales,31,A,21,1000,50,Sales", "Sales,31,B,22,1000,50,Sales", "Brand,32,C,23,1000,0,Reach"
+    campaign = shop(budget="3000").imports(f"{META},Objective", *rows)
+    shown = re.search(r"Expected CPA.*?€([\d.]+)", owner.get(f"/{campaign.path}").text, re.S)
+    assert float(shown[1]) == pytest.approx(20, rel=0.15)
