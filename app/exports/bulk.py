@@ -140,15 +140,16 @@ def _update(rows: list[PlanRow], editor: Editor, plan: Plan) -> Update:
         raise Refusal("Its budgets are set on its ad sets. Split between budget holders, under Settings.")
     amount = daily_budget(rows, plan)
     ads = [switch for row in rows for switch in _switched_ads(row)] if amount else []
-    runs, keeps_budget = _switch(rows, bool(amount)), _keeps_unknown_budget(rows)
+    runs, keeps_budget = _switch(rows, bool(amount)), _keeps_unknown_budget(rows, plan)
     if keeps_budget and runs is None and not ads:
         raise Refusal("Its budget is to stay as it is.")
     return Update(*_holder_of(latest, editor), None if keeps_budget else amount or None, runs, ads)
 
 
-def _keeps_unknown_budget(rows: list[PlanRow]) -> bool:
+def _keeps_unknown_budget(rows: list[PlanRow], plan: Plan) -> bool:
     """Their amounts may be an average of spend, and setting that would cut the real budget."""
-    if any(row.basis is Basis.BUDGET for row in rows):
+    is_users_figure = sum(row.amount for row in rows) == plan.budget
+    if is_users_figure or any(row.basis is Basis.BUDGET for row in rows):
         return False
     change, now = sum((row.change for row in rows), Decimal(0)), sum(row.now for row in rows)
     return all(row.holds for row in rows) or (len(rows) > 1 and abs(change) < SAME_TOTAL * now)

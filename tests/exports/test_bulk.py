@@ -63,7 +63,7 @@ def shop(writing_key):
 
 
 def test_a_budget_is_in_its_accounts_currency_and_no_status_is_set_unasked(shop):
-    campaign = shop().imports(GOOGLE, "Räder,USD,300,900,40,5", rates={"USD": 0.5})
+    campaign = shop().imports(GOOGLE, "Räder,USD,400,900,40,5", rates={"USD": 0.5})
     assert campaign.table("google") == [
         ["Campaign", "Campaign daily budget", "Campaign Status"],
         ["Räder", "400.00", ""],
@@ -77,19 +77,24 @@ def test_a_weeks_amount_is_divided_into_days(shop, owner):
 
 
 def test_average_spend_is_never_set_as_the_budget_of_a_row_that_holds(shop, writing_key):
-    campaign = shop(budget="31").imports(GOOGLE, "Brand,EUR,31,900,40,5")
+    rows = "Brand,EUR,31,900,40,5", "Shoes,EUR,31,900,40,5"
+    campaign = shop(budget="62").imports(GOOGLE, *rows)
     assert "stay as it is" in campaign.refusal("google")
     applied = writing_key.patch(f"{campaign.path}/plans/{campaign.plan['id']}", json={"applied": True})
     assert applied.status_code == 200
-    campaign.imports(GOOGLE, "Brand,EUR,31,800,30,4", day="2026-03-02")
+    campaign.imports(GOOGLE, *rows, day="2026-03-02")
     assert "stay as it is" in campaign.refusal("google")
 
 
 def test_ads_that_only_trade_money_leave_their_ad_sets_budget_alone(shop):
     rows = "Sales,31,Warm,21,100,9,Good,11", "Sales,31,Warm,21,100,1,Poor,12"
-    campaign = shop(level="ad").imports(f"{META},Ad name,Ad ID", *rows)
-    [key] = [row["key"] for row in campaign.plan["plan"]["rows"] if row["name"] == "Poor"]
-    campaign.change(limits=[{"level": "ad", "key": key, "bound": "lock", "value": "0"}])
+    other = "Sales,31,Cold,22,100,5,Other,13"
+    campaign = shop(level="ad", budget="300").imports(f"{META},Ad name,Ad ID", *rows, other)
+    keys = {row["name"]: row["key"] for row in campaign.plan["plan"]["rows"]}
+    locks = {keys["Poor"]: "0", keys["Other"]: "100"}
+    campaign.change(
+        limits=[{"level": "ad", "key": key, "bound": "lock", "value": at} for key, at in locks.items()]
+    )
     assert campaign.table("meta")[1:] == [["cg:31", "c:21", "", "", "a:12", "PAUSED"]]
 
 

@@ -54,7 +54,7 @@ def assert_is_the_same_and_goes_on(environment, original, campaign_id):
     with inside(environment):
         assert everything() == original
         campaign = find_campaign(campaign_id)
-        (added,) = add_ads(campaign, AUTHOR, [Ad("Video")])
+        (added,) = add_ads(campaign, AUTHOR, [Ad("Video")]).ads
         assert added.id > ad_ids(campaign)["Winter sale"] + 1, "the removed ad's ID was used again"
         enter(campaign, day(3), {"Video": USUAL_DAY["Reviews"]})
 
@@ -96,7 +96,7 @@ def test_a_backup_taken_during_writes_holds_whole_changes(app, shared_environmen
     writer.join()
     for outcome in outcomes:
         with closing(sqlite3.connect(outcome.stdout.strip())) as copy:
-            counts = "SELECT version, (SELECT count(*) FROM plans), (SELECT count(*) / 3 + 1 FROM results)"
+            counts = "SELECT version, (SELECT count(*) FROM plans), (SELECT count(*) + 1 FROM result_blocks)"
             assert len(set(copy.execute(f"{counts} FROM campaigns").fetchone())) == 1
 
 
