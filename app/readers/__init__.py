@@ -38,7 +38,13 @@ from app.readers.results.summing import add_up
 from app.readers.results.totals import is_plain_total
 from app.readers.table.layout import showing
 from app.readers.values.conversions import counted_conversions
-from app.readers.values.money import check_prices, money_unit, read_currency, work_out_revenue
+from app.readers.values.money import (
+    money_unit,
+    read_currency,
+    to_whole_units,
+    unit_from_prices,
+    work_out_revenue,
+)
 from app.readers.values.periods import Spans, one_period, read_periods
 from app.readers.vocabulary import key, kinds_of
 from app.records.arrays import Floats
@@ -106,7 +112,8 @@ def _finish(draft: Draft, needs: Collection[Metric]) -> Reading:
         remarks.notes.append(f"{count(int((~in_currency).sum()), 'row')} in another currency left out.")
         rows = rows.take(in_currency)
     figures = rows.figures
-    check_prices(rows.draft, figures, currencies)
+    unit = unit_from_prices(rows.draft, figures, currencies)
+    to_whole_units(rows.draft, figures, unit, remarks)
     work_out_revenue(rows.draft, figures, rows.decimal_mark, remarks)
     figures[:, _CONVERSIONS] = counted_conversions(rows.draft, figures, remarks)
     _check_needs(figures, set(needs) - set(draft.answers.without or ()))
@@ -145,7 +152,7 @@ def _check_columns(draft: Draft, needs: Collection[Metric], remarks: Remarks) ->
     chosen = draft.metric_headers
     if draft.table.sources:
         mention_left_out(draft.table, chosen, remarks)
-    elif not draft.is_ours:
+    elif not (draft.is_ours or draft.is_test):
         # An empty column is a true reading, so it is doubted only where it decides the plan.
         decisive = needs or (Metric.CLICKS, Metric.CONVERSIONS, Metric.SPEND)
         doubted = {*decisive, *set(METRICS) - set(chosen)} - set(draft.answers.without or ())

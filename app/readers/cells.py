@@ -31,6 +31,7 @@ _Item = TypeVar("_Item")
 ROWS_AT_ONCE = 200  # more would outlive the garbage collector's first pass, which doubles the time
 
 has_digit = re.compile(r"\d").search
+has_figure = re.compile(r"[1-9]").search  # other than zero
 
 
 @dataclass(frozen=True)
@@ -130,3 +131,17 @@ def grouped(keys: Sequence[Codes], rows: int) -> tuple[Ints, Ints]:
     _, firsts, group = np.unique(group, return_index=True, return_inverse=True)
     order = np.argsort(firsts)
     return np.argsort(order)[group], firsts[order]
+
+
+def tells_apart(codes: Codes, keys: Sequence[Codes], rows: Flags) -> bool:
+    """Whether some of those rows differ in `codes` although they agree in every key."""
+    group, firsts = grouped([key[rows] for key in keys], int(rows.sum()))
+    return bool((codes[rows] != codes[rows][firsts][group]).any())
+
+
+def anywhere(flags: Sequence[Flags], rows: int) -> Flags:
+    return np.any(flags, axis=0) if flags else np.zeros(rows, bool)
+
+
+def everywhere(flags: Sequence[Flags], rows: int) -> Flags:
+    return np.all(flags, axis=0) if flags else np.ones(rows, bool)

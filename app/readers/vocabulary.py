@@ -4,7 +4,7 @@ import re
 import tomllib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cache, lru_cache
 from itertools import filterfalse
@@ -23,6 +23,8 @@ _LONGEST_HEADER = 120
 _MONEY_KINDS = {"spend", "revenue", "sales", "value", "budget", "group_budget", "campaign_budget"}
 _FIGURE_KINDS = {*METRICS, "results", "sales", "failures"}
 _LAST = 1000  # a place after every header in a list
+_LISTED = re.compile(r"[^|\s][^|\n]*").findall
+_is_other_script = re.compile(r"[^\0-\u036f\u1e00-\u20ff]").search
 _SPELLING = re.compile(r"[^\w%/{}]+|_")
 _NAME = re.compile(r"[ _]name$", re.I)
 _QUALIFIED = re.compile(r"([^(\[,]+)([(\[][^()\[\]]+[)\]]|, .+)")
@@ -30,14 +32,16 @@ is_rate = re.compile(rf"%|/|\b(?:{'|'.join(WORDS['rate'])})\b", re.I).search
 _is_scaled = re.compile(rf"000|\b(?:{'|'.join(WORDS['scale'])})\b", re.I).search
 _API_PREFIX = re.compile(r"^(?:metrics?|dimensions?|segments)[._]+|^ad_group_ad[._](?=ad[._])", re.I)
 _FILLER = re.compile(
-    r"^(?:(?:#|no\.?|number|num|sum|count)[ _]+(?:of[ _]+)?|total[ _]*|[总總총] ?|合計)"
+    r"^(?:(?:#|no\.?|number|num|sum|count)[ _]+(?:of[ _]+)?|total[ _]*|[总總총] ?|合計|实际)"
     r"|[ _](?:total|count|sum|всего)$",
     re.I,
 )
 _WORD_SEAM = re.compile(r"(?<=[a-z])(?=[A-Z])|[¹²³]")  # in camelCase, or before the mark of a footnote
 _NEUTRAL = "|".join(WORDS["neutral"])
-# Or an attribution window, as in purchases7d.
-_NEUTRAL_ENDS = re.compile(rf"^(?:(?:{_NEUTRAL})[ _.:]+)+|(?:[ _.]+(?:{_NEUTRAL})|[ _]?\d+d)+$")
+_NEUTRAL_ENDS = re.compile(
+    rf"^(?:(?:{_NEUTRAL})[ _.:,]+)+|(?:[ _.]+(?:{_NEUTRAL})|[ _]?\d+d)+$"
+)  # as in sales7d
+_WORTH = re.compile("^(?:{0}) | (?:{0})$".format("|".join(WORDS["worth"])))
 _LINKING = re.compile(rf"(?<= )(?:{'|'.join(WORDS['linking'])}) ")
 _UNIT = re.compile(r"(.+?)[ _,.]*?(?:[ _(\[]in)?(?:[ _.(\[]([^\s_.()\[\]]{1,3}\$?)|([$€£]))[)\]_.]{0,2}")
 _SMALL_UNIT = re.compile(r"[ _(\[]+(?:in[ _])?(?:(micros?)|cents?)[)\]]?$|(micro)(?!soft)", re.I)
@@ -87,20 +91,22 @@ def _unlinked(header: str) -> str:
     return _LINKING.sub("", folded(header))
 
 
-def _index() -> dict[str, dict[str, Rank]]:
+@cache
+def _index(is_ascii: bool) -> dict[str, dict[str, Rank]]:
+    """The kinds of each key. Headers in other scripts wait for a file that needs them."""
     index: dict[str, dict[str, Rank]] = defaultdict(dict)
     for kind, tiers in _TABLE["headers"].items():
-        for tier, headers in tiers.items():
-            for place, header in enumerate(headers):
-                for each in _keys_listed(header):
-                    index[each].setdefault(kind, Rank(Tier[tier.upper()], place))
+        for name, listed in tiers.items():
+            tier = Tier[name.upper()]
+            for place, header in enumerate(map(str.strip, _LISTED(listed))):
+                for each in () if is_ascii and _is_other_script(header) else _keys_listed(header):
+                    index[each].setdefault(kind, Rank(tier, place))
     for kinds in index.values():
         if "results" in kinds:
             kinds[Metric.CONVERSIONS] = Rank(Tier.FALLBACK, -1)
     return dict(index)
 
 
-_INDEX = _index()
 _SYMBOLS = {symbol.casefold(): tuple(codes) for symbol, codes in _TABLE["symbols"].items()}
 
 
@@ -136,12 +142,16 @@ def is_altered(text: str) -> bool:
     return bool(is_rate(text) or _is_scaled(text))
 
 
+def is_yes_or_no(texts: Iterable[str]) -> bool:
+    return all(text.casefold() in WORDS["yes"] or text.casefold() in WORDS["no"] for text in texts)
+
+
 def _keys(header: str) -> tuple[str, str]:
     return key(header), re.sub(r"\d+", "{n}", key(header))
 
 
 def _ranks(header: str, among: Collection[str] | None = None) -> dict[str, Rank]:
-    ranks = next((_INDEX[each] for each in _keys(header) if each in _INDEX), {})
+    ranks = next(filter(None, (_index(each.isascii()).get(each) for each in _keys(header))), {})
     return {kind: rank for kind, rank in ranks.items() if among is None or kind in among}
 
 
@@ -164,7 +174,12 @@ def _lookups(header: str) -> Iterator[dict[str, Rank]]:
     qualified = _QUALIFIED.fullmatch(bare)
     if qualified and not is_altered(qualified[2]):
         yield _as_last_resort(_ranks(qualified[1]))
-    yield _as_last_resort(_figure_ranks(_NEUTRAL_ENDS.sub("", folded(_WORD_SEAM.sub(" ", bare)).strip())))
+    name, currencies = split_unit(bare)
+    words = _NEUTRAL_ENDS.sub("", folded(_WORD_SEAM.sub(" ", name)).strip())
+    yield _as_last_resort(_ranks(words, _MONEY_KINDS) if currencies else _figure_ranks(words))
+    counted, is_worth = _WORTH.subn("", _unlinked(words.replace("_", " ")))
+    if is_worth and (rank := _ranks(counted).get(Metric.CONVERSIONS)):
+        yield _as_last_resort({Metric.REVENUE: rank})
 
 
 @lru_cache(maxsize=4096)

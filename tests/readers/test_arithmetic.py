@@ -90,9 +90,23 @@ def test_the_rates_show_the_unit(unit):
 
 
 def test_a_click_that_costs_thousands_is_a_question():
-    raw = sample("reddit_fivetran_micros.csv")
-    assert question_of(raw).field == "money_unit"
-    assert totals(read_text(raw, money_unit=MoneyUnit.MICROS).results)["spend"] == 301.02
+    text = "Ad,Clicks,Spend\nA,61,41312345\nB,74,52712345"
+    assert question_of(text).field == "money_unit"
+    assert totals(read_text(text, money_unit=MoneyUnit.MICROS).results)["spend"] == 94.02469
+
+
+@pytest.mark.parametrize(
+    ("text", "spend"),
+    [
+        (sample("reddit_fivetran_micros.csv"), 301.02),
+        ("Ad,Clicks,Spend (USD)\nA,61,41312345", 41.312345),
+        ("Ad,Clicks,Spend\nA,61,41310000", 41.31),
+        ("Ad,Clicks,Spend,_fivetran_synced\nA,61,41312345,2026-03-02", 41.312345),
+        ("Ad,Clicks,Spend (VND)\nA,61,41310000", 41310000),
+    ],
+)
+def test_amounts_that_can_only_be_micros_are_read_as_micros(text, spend):
+    assert totals(read_text(text).results)["spend"] == spend
 
 
 def test_what_a_click_may_cost_depends_on_the_currency():

@@ -19,16 +19,22 @@ def test_a_metric_that_the_goal_needs_must_be_there():
 
 
 def test_a_budget_may_be_the_spend():
-    raw = sample("meta_ru_leads.csv")
-    assert "Бюджет=spend" in question_of(raw).choices
-    results = read_text(raw, columns={"Бюджет": Meaning.SPEND}).results
+    text = "Кампания,Клики,Бюджет\nВесна,61,410\nЛето,74,520"
+    assert "Бюджет=spend" in question_of(text).choices
+    assert totals(read_text(text, columns={"Бюджет": Meaning.SPEND}).results)["spend"] == 930
+
+
+def test_a_budget_that_differs_by_cents_in_every_row_is_the_spend():
+    results = read_text(sample("meta_ru_leads.csv")).results
     assert (totals(results), results.holders) == (DELIVERED | {"conversions": 20}, ())
 
 
 def test_reach_is_not_taken_for_conversions():
     raw = sample("meta_reach_as_conversions.csv")
-    assert list(question_of(raw).choices) == ["Reach", "none"]
-    assert "conversions" not in totals(read_text(raw, result_types=("none",)).results)
+    assert "conversions" not in totals(read_text(raw).results)
+    assert "conversions" in totals(read_text(raw, result_types=("Reach",)).results)
+    nothing_else = "Ad name,Result type,Results,Amount spent (USD)\nA,Reach,9000,20.4"
+    assert list(question_of(nothing_else).choices) == ["Reach", "none"]
     unlabelled = "Ad name,Results,Impressions,Amount spent (USD)\nA,9000,11000,20.4"
     assert "as reach or views would" in str(question_of(unlabelled))
 
@@ -58,8 +64,10 @@ def test_a_breakdown_is_added_up_unasked(header, one, other):
 
 def test_figures_that_repeat_for_each_action_count_once():
     raw = sample("meta_actions_long.csv")
-    assert "lead" in question_of(raw).choices
-    assert totals(read_text(raw, result_types=("lead",)).results) == DELIVERED | {"conversions": 20}
+    assert totals(read_text(raw).results) == DELIVERED | {"conversions": 20}
+    custom = raw.replace(b",lead,", b",quiz,")
+    assert "quiz" in question_of(custom).choices
+    assert totals(read_text(custom, result_types=("quiz",)).results) == DELIVERED | {"conversions": 20}
 
 
 def test_figures_that_repeat_under_an_unknown_column_are_a_question():

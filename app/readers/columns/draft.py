@@ -57,6 +57,12 @@ class Draft:
         return replace(self, table=self.table.take(rows))
 
     @property
+    def is_test(self) -> bool:
+        """Whether the trials are implied by a row for each visitor, or by a column of failures."""
+        trials = self.roles.get(Meaning.IMPRESSIONS)
+        return trials is not None and trials not in self.table.samples
+
+    @property
     def said_columns(self) -> dict[str, Meaning]:
         return by_header(self.table.samples, self.answers.columns)
 

@@ -11,7 +11,7 @@ from app.readers.cells import Cell
 from app.readers.columns.arithmetic import Figures, Ratio, find_ratios, sample_figures
 from app.readers.reading import Meaning, MoneyUnit
 from app.readers.table.table import holds_ids
-from app.readers.vocabulary import classify, key, kinds_of
+from app.readers.vocabulary import classify, is_altered, key, kinds_of
 from app.records.results import METRICS, Metric
 
 IMPRESSIONS, CLICKS, CONVERSIONS, SPEND, REVENUE = METRICS
@@ -42,9 +42,7 @@ IDENTITIES = {
     "cpm": Identity("CPM", SPEND, IMPRESSIONS, (3,), is_telling=True),  # little else is by the thousand
     "cpa": Identity("cost per result", SPEND, CONVERSIONS, (0,)),
     "cvr": Identity("conversion rate", CONVERSIONS, CLICKS, (0, 2), (0, 0.5)),
-    "roas": Identity(
-        "ROAS", REVENUE, SPEND, (0, 2), (0.2, 50), is_telling=True
-    ),  # and little else is divided by spend
+    "roas": Identity("ROAS", REVENUE, SPEND, (0, 2), (0.2, 50), is_telling=True),  # or divided by spend
     "frequency": Identity("frequency", IMPRESSIONS, _REACH, (0,), (1, 10)),
 }
 _RATES = {*IDENTITIES, "rate"}
@@ -123,11 +121,31 @@ def weigh(samples: Mapping[str, Sequence[Cell]], said: Mapping[str, Meaning]) ->
         or [each for each in unknown if not known[role] and classify("header", each) in ("", role)]
         for role in _ROLES
     }
+    pools[REVENUE] += [each for each in vague if each in columns and "sales" in kinds[each]]
     ratios = list(find_ratios(columns, rates, terms))
     links = [link for ratio in ratios for link in _as_links(ratio, columns, pools)]
     open_roles = [role for role in _ROLES if not known[role]]
     counts = {header: columns[header] for header in pools[CLICKS] if columns[header].is_whole}
-    return Evidence(columns, unknown, ratios, links, _named(links, open_roles, counts))
+    named = _named(links, open_roles, counts)
+    if CONVERSIONS in open_roles:
+        funnel = {
+            role: pools[role][0] for role in (IMPRESSIONS, CLICKS) if known[role] and pools[role]
+        } | named
+        free = {header: columns[header] for header in unknown if header not in named.values()}
+        named = _only_conversions(free, {role: columns[header] for role, header in funnel.items()}) | named
+    return Evidence(columns, unknown, ratios, links, named)
+
+
+def _only_conversions(free: Mapping[str, Figures], others: Mapping[str, Figures]) -> dict[str, str]:
+    """Orders and leads go by many names, so the only header with such a word needs just a count to match."""
+    worded = [header for header in free if classify("header", header) == CONVERSIONS]
+    if len(worded) != 1 or is_altered(worded[0].replace("_", " ")) or not {IMPRESSIONS, CLICKS} & set(others):
+        return {}
+    most = (
+        others[CLICKS].total if CLICKS in others else others[IMPRESSIONS].total * IDENTITIES["ctr"].usual[1]
+    )
+    figures = free[worded[0]]
+    return {CONVERSIONS: worded[0]} if figures.is_whole and 0 < figures.total <= most else {}
 
 
 def _are_labels(header: str, cells: Sequence[Cell]) -> bool:
@@ -180,10 +198,8 @@ def has_shape(role: str, column: Figures, others: Mapping[str, Figures]) -> bool
 
 
 def _ends(link: Link) -> tuple[tuple[str, str], ...]:
-    return (link.identity.numerator, link.ratio.numerator), (
-        link.identity.denominator,
-        link.ratio.denominator,
-    )
+    identity, ratio = link.identity, link.ratio
+    return (identity.numerator, ratio.numerator), (identity.denominator, ratio.denominator)
 
 
 def _explanations(links: list[Link]) -> list[list[Link]]:

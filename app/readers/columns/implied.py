@@ -7,17 +7,19 @@ from dataclasses import replace
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import Cell, Cells, grouped, has_digit, quoted
-from app.readers.columns.meanings import Roles
-from app.readers.dates import is_period, stamps_in
+from app.readers.cells import Cell, Cells, grouped, has_digit, has_figure, quoted, tells_apart
+from app.readers.columns.meanings import Roles, codes_of
+from app.readers.dates import is_period, stamps_in, without_time
 from app.readers.numbers import readings
 from app.readers.reading import FIGURES, IDENTITY, Meaning, Repeats
 from app.readers.table.table import SAMPLE_ROWS, Table
-from app.readers.vocabulary import WORDS, key, metric_of
+from app.readers.vocabulary import WORDS, Tier, is_yes_or_no, key, kinds_of, metric_of
 from app.records.arrays import Flags
 from app.records.errors import Question, Refusal
 from app.records.results import Metric
 
+_OUTCOMES = (Meaning.CLICKS, Meaning.CONVERSIONS)
+_VISITORS_IN_RESULT = 3  # rows for each ad and day, at least, in a log that names no visitors
 _ACTION = re.compile(r"\{[^{}]*\}").findall
 _FIELDS = re.compile(r"""['"](action_type|value)['"]: ?['"]?([\w.]+)""").findall
 
@@ -58,20 +60,31 @@ def _added(table: Table, roles: Roles, meaning: Meaning, cells: Cells) -> tuple[
 
 
 def _with_visitors(table: Table, roles: Roles, repeats: Repeats | None) -> tuple[Table, Roles]:
-    """Where each row is a visitor who did or did not convert, each row is one trial."""
-    if set(roles) & set(FIGURES) - {Meaning.REVENUE} != {Meaning.CONVERSIONS}:
+    """Where each row is a visitor who did or did not act, each row is one trial."""
+    outcomes = {each: table.columns[roles[each]] for each in _OUTCOMES if each in roles}
+    if Meaning.SPEND in roles or not _is_log(table, roles, list(outcomes.values())):
         return table, roles
-    outcomes = table.columns[roles[Meaning.CONVERSIONS]]
-    is_yes_or_no = all(text.casefold() in (*WORDS["yes"], *WORDS["no"]) for text in outcomes.texts)
-    if not (is_yes_or_no and (table.of_kind("visitor") or key(outcomes.header) == "converted")):
-        return table, roles
-    counted = outcomes.mapped(lambda text: str(int(text.casefold() in WORDS["yes"])))
-    table, roles = _added(table, roles, Meaning.CONVERSIONS, counted)
+    for meaning, cells in outcomes.items():
+        counted = cells.mapped(lambda text: str(int(text.casefold() in WORDS["yes"])))
+        table, roles = _added(table, roles, meaning, counted)
     if repeats is not Repeats.ADD and (visitors := table.of_kind("visitor")):
         table = _one_row_each(table, roles, visitors[0], repeats)
-    return _added(
-        table, roles, Meaning.IMPRESSIONS, Cells("One for each row", ["1"], np.zeros(len(table), np.int32))
-    )
+    trials = Cells("One for each row", ["1"], np.zeros(len(table), np.int32))
+    return _added(table, roles, Meaning.IMPRESSIONS, trials)
+
+
+def _is_log(table: Table, roles: Roles, outcomes: list[Cells]) -> bool:
+    if not all(is_yes_or_no(cells.texts) for cells in outcomes):
+        return False
+    has_visitors = bool(table.of_kind("visitor"))
+    if Meaning.IMPRESSIONS in roles:  # the pages that one visitor viewed are no trials
+        rank = kinds_of(roles[Meaning.IMPRESSIONS]).get(Meaning.IMPRESSIONS)
+        return bool(has_visitors and outcomes and rank and rank.tier is Tier.HOMEMADE)
+    if has_visitors or not outcomes:
+        return has_visitors and bool(outcomes or Meaning.REVENUE in roles)
+    days = [table.columns[roles[Meaning.DATE]].mapped(without_time).codes] if Meaning.DATE in roles else []
+    results = len(grouped([*days, *codes_of(table, roles, IDENTITY)], len(table))[1])
+    return key(outcomes[-1].header).endswith("converted") or len(table) >= _VISITORS_IN_RESULT * results
 
 
 def _one_row_each(table: Table, roles: Roles, visitors: Cells, repeats: Repeats | None) -> Table:
@@ -81,18 +94,18 @@ def _one_row_each(table: Table, roles: Roles, visitors: Cells, repeats: Repeats 
     repeated = int((np.bincount(visitor) > 1).sum())
     if not repeated:
         return table
-    variants = [table.columns[roles[meaning]].codes for meaning in IDENTITY if meaning in roles]
+    variants = codes_of(table, roles, IDENTITY)
     in_several = np.bincount(visitor[grouped([visitor, *variants], len(table))[1]]) > 1
     facts = f"Under {quoted(visitors.header)}, {count(repeated, 'visitor')} came more than once"
     facts += f", and {in_several.sum():,} saw both variants, or several" if in_several.any() else ""
     if repeats is None:
-        once = "Count each visitor once" + ", and leave out those in several variants" * bool(
-            in_several.any()
-        )
+        once = "Count each visitor once"
+        once += ", and leave out those in several variants" if in_several.any() else ""
         choices = {Repeats.ONCE.value: once, Repeats.ADD.value: "Count each row"}
         raise Question(f"{facts}. Is a trial a visitor, or a row?", "repeats", choices)
     table.remarks.notes.append(f"{facts}. Each counts once, or not at all if in several variants.")
-    converted_first = np.argsort(~table.columns[roles[Meaning.CONVERSIONS]].where("1".__eq__), kind="stable")
+    acted = [table.columns[roles[each]].where(has_figure) for each in FIGURES[1:] if each in roles]
+    converted_first = np.lexsort([~each for each in acted])
     kept = np.zeros(len(table), bool)
     kept[converted_first[np.unique(visitor[converted_first], return_index=True)[1]]] = True
     if not (kept := kept & ~in_several[visitor]).any():
@@ -181,13 +194,10 @@ def _sections(table: Table, first: Cells, heads: Flags) -> Cells:
 def _meaning_of(sections: Cells, body: Table, roles: Roles) -> Meaning | None:
     """A heading may be a mere remark. It counts only if the sections would be mixed up without it."""
     dates = body.columns.get(roles.get(Meaning.DATE, ""))
-    names = [body.columns[roles[meaning]] for meaning in IDENTITY if meaning in roles]
     results = dates.where(has_digit) if dates else np.ones(len(body), bool)
-    keys = [cells.codes[results] for cells in (dates, *names) if cells]
-    mixed, apart = (grouped(each, results.sum())[1] for each in (keys, [*keys, sections.codes[results]]))
-    if len(apart) == len(mixed):
+    if not tells_apart(sections.codes, codes_of(body, roles, (Meaning.DATE, *IDENTITY)), results):
         return None
     if dates is None and any(times := list(map(_is_only_a_time, sections.texts))):
         return Meaning.DATE if all(times) else None
-    options = (Meaning.CAMPAIGN, Meaning.CHANNEL) if names else (Meaning.AD,)
+    options = (Meaning.CAMPAIGN, Meaning.CHANNEL) if set(IDENTITY) & set(roles) else (Meaning.AD,)
     return next((meaning for meaning in options if meaning not in roles), None)

@@ -6,18 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from app.readers.cells import Cells, grouped, has_digit, is_blank, quoted
+from app.readers.cells import Cells, Codes, everywhere, grouped, has_digit, is_blank, quoted, tells_apart
 from app.readers.columns.evidence import Evidence
 from app.readers.columns.metrics import choose_metrics, is_filled
 from app.readers.dates import Stamp, is_period, period_number, serial_stamps, span, stamps_in
-from app.readers.reading import (
-    ACCOUNT,
-    IDENTITY,
-    LEVELS,
-    SEVERAL_COLUMNS,
-    DateOrder,
-    Meaning,
-)
+from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, SEVERAL_COLUMNS, DateOrder, Meaning
 from app.readers.table.table import Table, holds_ids, holds_text
 from app.readers.vocabulary import Tier, classify, key, kinds_of
 from app.records.errors import Question
@@ -55,6 +48,10 @@ def assign_meanings(
         roles = _dates(offer, roles, stated) | roles
     roles |= _unknown_date(offer, roles)
     return roles | _audience(offer, roles)
+
+
+def codes_of(table: Table, roles: Roles, meanings: Iterable[Meaning]) -> list[Codes]:
+    return [table.columns[roles[meaning]].codes for meaning in meanings if meaning in roles]
 
 
 def budget_headers(table: Table, roles: Roles, said: Mapping[str, Meaning]) -> list[str]:
@@ -190,7 +187,7 @@ def _finest_names(offer: _Offer) -> Roles:
         return offer.take(Meaning.AD, words[0])
     names = [cells for cells in words if not is_breakdown(cells)]
     ids = [cells for cells in unknown if _are_ids(cells) and cells not in words]
-    named = ~np.all([cells.blank for cells in names + ids] or [np.ones(len(offer.table), bool)], axis=0)
+    named = ~everywhere([cells.blank for cells in names + ids], len(offer.table))
     apart = len(grouped([cells.codes[named] for cells in names + ids], named.sum())[1])
     finest = [
         [cells for cells in each if len(np.unique(cells.codes[named])) == apart] for each in (names, ids)
@@ -223,10 +220,8 @@ def _audience(offer: _Offer, roles: Roles) -> Roles:
     audience = next(iter(offer.of_kind("audience")), None)
     if audience is None or offer.platform or {*LEVELS[0], *LEVELS[1]} & set(roles):
         return {}
-    table, named = offer.table, ~audience.blank
-    keys = [table.columns[roles[each]].codes[named] for each in (Meaning.DATE, *IDENTITY) if each in roles]
-    mixed, apart = (grouped(each, named.sum())[1] for each in (keys, [*keys, audience.codes[named]]))
-    return offer.take(Meaning.GROUP, audience if len(apart) > len(mixed) else None)
+    keys = codes_of(offer.table, roles, (Meaning.DATE, *IDENTITY))
+    return offer.take(Meaning.GROUP, audience if tells_apart(audience.codes, keys, ~audience.blank) else None)
 
 
 def _unknown_date(offer: _Offer, roles: Roles) -> Roles:
@@ -235,8 +230,10 @@ def _unknown_date(offer: _Offer, roles: Roles) -> Roles:
         return {}
     dates = [cells for cells in offer.unknown() if _mostly(cells, stamps_in) and _mostly(cells, has_digit)]
     start = next((cells for cells in dates if _recur(offer.table, roles, cells)), None)
-    if start is None and len(once := [cells for cells in dates if len(cells.distinct) == 1]) == 2:
-        start = once[0] if _ends_periods(*once) else None  # one range for the whole report
+    once = [cells for cells in dates if len(cells.distinct) == 1]
+    come_first = len(once) > 2 and [cells.header for cells in once[:2]] == [*offer.table.samples][:2]
+    if start is None and (len(once) == 2 or come_first):
+        start = once[0] if _ends_periods(*once[:2]) else None  # one range for the whole report
     ends = (cells for cells in dates if start and cells is not start and _ends_periods(start, cells))
     return offer.take(Meaning.DATE, start) | offer.take(Meaning.END, next(ends, None))
 
@@ -256,6 +253,6 @@ def _ends_periods(start: Cells, end: Cells) -> bool:
 
 def _recur(table: Table, roles: Roles, dates: Cells) -> bool:
     """Whether ads have rows under several of these dates, as they would not under the day they began."""
-    identity = [table.columns[roles[meaning]].codes for meaning in IDENTITY if meaning in roles]
+    identity = codes_of(table, roles, IDENTITY)
     ads, with_dates = (len(grouped(keys, len(table))[1]) for keys in (identity, [*identity, dates.codes]))
     return with_dates > _RECURRING * ads

@@ -3,31 +3,31 @@
 What the user said comes first, then the vocabulary, then the file's own arithmetic.
 """
 
-import re
 from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from app.readers.cells import Cells, is_blank, quoted
-from app.readers.columns.arithmetic import sample_figures
+from app.readers.cells import Cells, has_figure, is_blank, quoted
+from app.readers.columns.arithmetic import Figures, sample_figures
 from app.readers.columns.evidence import CLICKS, CONVERSIONS, IMPRESSIONS, REVENUE, SPEND, Evidence, has_shape
 from app.readers.numbers import readings
 from app.readers.reading import Meaning, Remarks
 from app.readers.table.table import Table, labelled_metrics
-from app.readers.vocabulary import Tier, classify, is_altered, kinds_of, mentions, split_unit
+from app.readers.vocabulary import Tier, classify, is_altered, is_yes_or_no, kinds_of, mentions, split_unit
 from app.records.errors import Question
 from app.records.results import METRICS, Metric
 
 Headers = dict[Metric, str]
 
-_not_zero = re.compile(r"[1-9]").search
 _MOST_RIVALS = 3  # that are asked about
+_ROWS_TO_JUDGE = 6
+_LEAST_CORRELATION = 0.3
 _NEARLY_EMPTY = 0.1  # of a rival's total
 _ASKED_FIRST = (SPEND, CONVERSIONS, CLICKS, IMPRESSIONS, REVENUE)
 
 
 def has_figures(cells: Cells) -> bool:
-    return any(_not_zero(str(cell)) for cell in cells.distinct)
+    return any(has_figure(str(cell)) for cell in cells.distinct)
 
 
 def is_filled(cells: Cells) -> bool:
@@ -42,13 +42,13 @@ def choose_metrics(table: Table, evidence: Evidence, platform: str, said: Mappin
         return [cells for cells in found if not (platform and _tier(cells, kind) is Tier.HOMEMADE)]
 
     for metric in METRICS:
-        if metric not in chosen and (candidates := free(metric)):
-            chosen[metric] = _best(metric, candidates, evidence)
-    for cells in free("sales"):
-        is_count = CONVERSIONS not in chosen and _are_counts(cells, table.columns.get(chosen.get(CLICKS, "")))
-        if (CONVERSIONS if is_count else REVENUE) not in chosen:
-            chosen[CONVERSIONS if is_count else REVENUE] = cells.header
-            break
+        candidates = [cells for cells in free(metric) if metric.is_money or not _is_rate(cells, platform)]
+        if metric not in chosen and candidates:
+            chosen[metric] = _best(metric, candidates, evidence, table)
+    for cells in free("sales")[:1]:
+        chosen.setdefault(
+            CONVERSIONS if _are_counts(cells, table, chosen, evidence) else REVENUE, cells.header
+        )
     for cells in (cells for cells in free("value") if cells.header in evidence.columns):
         # Beside a type of action it counts those. Otherwise it is revenue, where it cannot be what was spent.
         if table.of_kind("result_type"):
@@ -56,6 +56,10 @@ def choose_metrics(table: Table, evidence: Evidence, platform: str, said: Mappin
         elif not platform and (SPEND in chosen or (CONVERSIONS in chosen and not _tier(cells, "value"))):
             chosen.setdefault(REVENUE, cells.header)
     others = {} if platform else _labelled(table)
+    for cells in () if platform else free("budget"):  # nobody sets a new budget to the cent for every row
+        figures = evidence.columns.get(cells.header)
+        if figures and len(figures.values) >= _ROWS_TO_JUDGE and not (figures.is_whole or figures.is_setting):
+            others.setdefault(SPEND, cells.header)
     others |= {Metric(role): header for role, header in evidence.named.items() if role in METRICS}
     chosen = {
         each: header for each, header in others.items() if header not in (*said, *chosen.values())
@@ -70,17 +74,30 @@ def _tier(cells: Cells, kind: str) -> Tier | None:
     return rank.tier if rank else None
 
 
-def _best(metric: Metric, candidates: list[Cells], evidence: Evidence) -> str:
-    """The best header, unless its column is next to empty and the file works its rates out from another."""
+def _is_rate(cells: Cells, platform: str) -> bool:
+    """People write "Conversion" over a rate too."""
+    below_one = (str(cell).startswith(("0.", "0,")) for cell in cells.distinct if has_figure(str(cell)))
+    return _is_percent(cells) or (not platform and has_figures(cells) and all(below_one))
+
+
+def _is_percent(cells: Cells) -> bool:
+    return has_figures(cells) and all("%" in str(cell) for cell in cells.distinct if has_figure(str(cell)))
+
+
+def _best(metric: Metric, candidates: list[Cells], evidence: Evidence, table: Table) -> str:
+    """The best header, unless its column is next to empty and the file itself goes by another."""
     filled = list(filter(is_filled, candidates))
+    rivals = [cells.header for cells in candidates if evidence.is_linked(cells.header, metric)]
     if metric is CONVERSIONS:
         # A lead campaign leaves Purchases at zero. But a 0 under Conversions is not overruled by All conv.
         usual = [cells for cells in filled if _tier(cells, metric) is Tier.USUAL]
-        return (list(filter(has_figures, usual or filled)) or filled or candidates)[0].header
+        filled = list(filter(has_figures, usual or filled)) or filled
+        aims = {classify("objective", text) for cells in table.of_kind("result_type") for text in cells.texts}
+        is_one_aim = aims - {""} in ({"leads"}, {"messages"})
+        rivals = [cells.header for cells in candidates if is_one_aim and "results" in kinds_of(cells.header)]
     best = (filled or candidates)[0].header
-    total = evidence.columns[best].total if best in evidence.columns else 0
-    proven = (cells.header for cells in candidates if evidence.is_linked(cells.header, metric))
-    return next((header for header in proven if total < _NEARLY_EMPTY * evidence.columns[header].total), best)
+    totals = {header: figures.total for header, figures in evidence.columns.items()}
+    return next((each for each in rivals if totals.get(best, 0) < _NEARLY_EMPTY * totals.get(each, 0)), best)
 
 
 def _labelled(table: Table) -> Headers:
@@ -99,9 +116,13 @@ def _are_visits(table: Table, chosen: Headers) -> bool:
     return bool(trials and clicks and is_homemade and _largest(trials) < _largest(clicks))
 
 
-def _are_counts(sales: Cells, clicks: Cells | None) -> bool:
-    """Sales are conversions if they are whole, bare and no more than the clicks. Otherwise they are money."""
-    return not split_unit(sales.header)[1] and _largest(sales) <= (_largest(clicks) if clicks else 1e9)
+def _are_counts(sales: Cells, table: Table, chosen: Headers, evidence: Evidence) -> bool:
+    """Sales are money unless they are whole, bare, and few beside the leads or else the clicks."""
+    if split_unit(sales.header)[1] or evidence.is_linked(sales.header, REVENUE):
+        return False
+    if CONVERSIONS in chosen:
+        return 0 < _largest(sales) <= _largest(table.columns[chosen[CONVERSIONS]]) < np.inf
+    return _largest(sales) <= (_largest(table.columns[chosen[CLICKS]]) / 2 if CLICKS in chosen else 1e9)
 
 
 def _largest(cells: Cells) -> float:
@@ -117,11 +138,14 @@ def confirm(evidence: Evidence, chosen: Headers, remarks: Remarks) -> None:
         remarks.confirmations.append(
             f"{first.capitalize()} and {second} agree with the file’s own {link.identity.name}."
         )
-    proven = [
-        f"{quoted(header)} as {each}" for each, header in chosen.items() if evidence.named.get(each) == header
-    ]
-    if proven:
-        remarks.notes.append(f"The file’s own rates show how to read {', '.join(proven)}.")
+    inferred = {
+        f"{quoted(header)} as {metric}": evidence.is_linked(header, metric)
+        for metric, header in chosen.items()
+        if evidence.named.get(metric) == header or "budget" in kinds_of(header)
+    }
+    if inferred:
+        signs = "own rates" if all(inferred.values()) else "figures"
+        remarks.notes.append(f"The file’s {signs} show how to read {', '.join(inferred)}.")
 
 
 def ask_about_metrics(
@@ -133,14 +157,22 @@ def ask_about_metrics(
     from_platform: bool,
 ) -> None:
     """Asks about a metric that is missing or empty while another column may hold it."""
+    if CONVERSIONS in needs and set(chosen) <= {REVENUE}:  # as in a log of visitors
+        unread = (header for header in table.samples if not (kinds_of(header) or header in said))
+        if outcomes := [header for header in unread if is_yes_or_no(map(str, table.samples[header]))]:
+            raise _which_column(CONVERSIONS, None, outcomes[:_MOST_RIVALS])
     for metric in _ASKED_FIRST:
         header = chosen.get(metric)
         if metric in needs and header not in said and not (header and has_figures(table.columns[header])):
-            known = [cells.header for cells in table.of_kind(metric) if has_figures(cells)]
+            known = [
+                cells.header
+                for cells in table.of_kind(metric)
+                if has_figures(cells)
+                and not _is_percent(cells)
+                and not (metric is IMPRESSIONS and _tier(cells, metric) is Tier.HOMEMADE)  # views, or visits
+            ]
             suspects = _suspects(metric, evidence, chosen, from_platform)
             rivals = [each for each in dict.fromkeys(known + suspects) if each not in chosen.values()]
-            if metric is IMPRESSIONS and not from_platform:  # visits that follow clicks were passed over
-                rivals = [each for each in rivals if each not in known]
             if open_rivals := [each for each in rivals[:_MOST_RIVALS] if each not in said]:
                 raise _which_column(metric, header, open_rivals)
 
@@ -174,16 +206,24 @@ def _suspects(metric: Metric, evidence: Evidence, chosen: Headers, from_platform
         for header, figures in evidence.columns.items()
         if header not in explained and is_like(header) and has_shape(metric, figures, shapes)
     }
-    # It takes a sign to doubt an empty column, or to take what looks like a budget or a bid for an amount.
-    found = (
-        header
-        for header in signs
-        if signs[header]
-        or not (metric in chosen or (metric.is_money and evidence.columns[header].is_setting))
-    )
-    return sorted(
-        found, key=lambda header: (-signs[header], evidence.columns[header].is_whole == metric.is_money)
-    )
+
+    def needs_a_sign(figures: Figures) -> bool:
+        """To doubt an empty column takes one, as does taking a likely budget or bid for an amount."""
+        if metric is REVENUE and kinds_of(chosen.get(CONVERSIONS, "")):  # most files have no revenue
+            return from_platform or figures.is_setting or not _rise_together(figures, shapes.get(CONVERSIONS))
+        return metric in chosen or (metric.is_money and figures.is_setting)
+
+    found = (header for header in signs if signs[header] or not needs_a_sign(evidence.columns[header]))
+    return sorted(found, key=lambda each: (-signs[each], evidence.columns[each].is_whole == metric.is_money))
+
+
+def _rise_together(revenue: Figures, conversions: Figures | None) -> bool:
+    """Or may do so, where the rows are too few or too alike to tell."""
+    if conversions is None or revenue.total <= conversions.total:
+        return False
+    if len(revenue.values) < _ROWS_TO_JUDGE or not (np.ptp(conversions.values) and np.ptp(revenue.values)):
+        return True
+    return bool(np.corrcoef(revenue.values, conversions.values)[0, 1] >= _LEAST_CORRELATION)
 
 
 def _which_column(metric: Metric, empty: str | None, rivals: list[str]) -> Question:

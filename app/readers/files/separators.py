@@ -25,7 +25,7 @@ def split_lines(lines: Iterator[str], name: str = "") -> Sheet:
         head.append(line)
         size += len(line)
     sample = "".join(head)[:SAMPLE_CHARACTERS]
-    fits = {separator: _fit(sample, separator) for separator in SEPARATORS}
+    fits = {each: _fit(sample, each) if each in sample else _NO_FIT for each in SEPARATORS}
     separator = max(fits, key=fits.__getitem__)
     width = max(fits[separator][1], _FEWEST_CELLS)
     if fits[separator] == _NO_FIT:  # typed by hand, with spaces

@@ -7,8 +7,6 @@ import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-import chardet
-
 from app.readers import limits
 from app.readers.cells import Progress, Sheet
 from app.readers.files.separators import SAMPLE_CHARACTERS, split_lines
@@ -71,10 +69,17 @@ def _text_sheet(raw: bytes, most: Limits, progress: Progress) -> Sheet:
             raise _not_a_table(what)
     if max(raw.count(b"\n"), raw.count(b"\r")) > most.rows:
         raise limits.too_large(f"{most.rows:,} lines")
-    encoding = chardet.detect(_telling_part(raw))["encoding"]
-    if encoding is None:
+    return split_lines(chain.from_iterable(_chunks(raw, _encoding(raw), progress)))
+
+
+def _encoding(raw: bytes) -> str:
+    if not (words := _telling_part(raw)):
+        return "utf-8"
+    import chardet  # slow to load
+
+    if (encoding := chardet.detect(words)["encoding"]) is None:
         raise _not_a_table("not a table")
-    return split_lines(chain.from_iterable(_chunks(raw, encoding, progress)))
+    return encoding
 
 
 def _telling_part(raw: bytes) -> bytes:

@@ -35,10 +35,15 @@ def identify_ads(draft: Draft, starts: Ints, remarks: Remarks) -> tuple[tuple[Ad
     """
     columns = _identity_columns(draft, remarks)
     texts = [cells.mapped(_unless_blank) for cells in draft.text_columns]
-    spelling, firsts = grouped([cells.codes for cells in (*columns.values(), *texts)], len(starts))
+    pins = [cells.mapped(_unless_blank) for cells in draft.table.of_kind("pin") if texts]
+    spelling, firsts = grouped([cells.codes for cells in (*columns.values(), *texts, *pins)], len(starts))
     spelled = [_ad(draft, columns, texts, row) for row in firsts.tolist()]
     if texts:
         spelled = _told_apart(spelled, [[cells.text(row) for cells in texts] for row in firsts.tolist()])
+    if pins:
+        spelled = _told_apart(
+            spelled, [[cells.text(row) or "-" for cells in pins] for row in firsts.tolist()]
+        )
     index = _index(spelled, _reused_ids(spelled, spelling, starts))
     latest = np.full(len(spelled), -1)
     np.maximum.at(latest, spelling, starts)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from app.readers.cells import Cells, grouped, has_digit, is_blank, quoted
+from app.readers.cells import Cells, grouped, has_digit, is_blank, quoted, tells_apart
 from app.readers.columns.draft import Draft
 from app.readers.reading import DecimalMark, Meaning, Remarks
 from app.readers.values.figures import read_amounts
@@ -146,13 +146,12 @@ def _usual_level(placed: Placed, amounts: Floats) -> Level:
     if placed.draft.platform:
         return Level.GROUP if placed.draft.platform in WORDS["budgets_on_groups"] else Level.CAMPAIGN
     shown = amounts > 0
-    codes = np.unique(amounts[shown], return_inverse=True)[1]
+    codes = np.unique(amounts, return_inverse=True)[1]
     for level in (Level.CAMPAIGN, Level.GROUP):
         if all(_has(ad, level) for ad in placed.ads):
             places: dict[Ad, int] = {}
             place_of_ad = np.array([places.setdefault(place_of(ad, level), len(places)) for ad in placed.ads])
-            keys = [place_of_ad[placed.ad_index[shown]], placed.spans.first[shown]]
-            if len(grouped(keys, len(codes))[1]) == len(grouped([*keys, codes], len(codes))[1]):
+            if not tells_apart(codes, [place_of_ad[placed.ad_index], placed.spans.first], shown):
                 return level
     return Level.AD
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import Cells, grouped, has_digit, quoted
+from app.readers.cells import Cells, anywhere, grouped, has_digit, quoted
 from app.readers.columns.draft import Draft
 from app.readers.dates import is_period, period_number, serial_stamps
 from app.readers.numbers import UNREADABLE
@@ -17,24 +17,14 @@ from app.readers.results.sums import check_totals
 from app.readers.results.totals import Keys, find_derived, find_totals, is_total_label
 from app.readers.table.table import SAMPLE_ROWS, holds_text
 from app.readers.values.figures import check_figures, read_figures
-from app.readers.values.money import to_whole_units
+from app.readers.values.money import money_unit, to_whole_units
 from app.readers.vocabulary import STATUS_KINDS, kinds_of, metric_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.results import METRICS
 
 _NOTE = re.compile(r"^[#*©`]|: |\.$|.{80}").search
-_DIMENSIONS = {
-    "breakdown",
-    "account",
-    "account_id",
-    "audience",
-    "channel",
-    "thing",
-    "ad",
-    "objective",
-    *STATUS_KINDS,
-}
+_DIMENSIONS = {*ACCOUNT, *STATUS_KINDS, "breakdown", "audience", "channel", "thing", "ad", "objective"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +44,11 @@ def result_rows(draft: Draft, remarks: Remarks) -> Rows:
     blank = 0.0 if draft.platform or draft.result_types else np.nan
     mark = DecimalMark.POINT if draft.is_ours else draft.answers.decimal_mark
     rows = Rows(draft, *read_figures(draft.table, draft.figure_columns, mark, blank))
-    to_whole_units(draft, rows.figures, remarks)
+    to_whole_units(draft, rows.figures, money_unit(draft), remarks)
     stated = _as_stated(rows)
-    totals = (
-        np.zeros(len(stated), bool)
-        if draft.is_ours
-        else find_totals(_keys(draft), stated, bool(draft.platform))
-    )
+    totals = np.zeros(len(stated), bool)
+    if not draft.is_ours:
+        totals = find_totals(_keys(draft), stated, bool(draft.platform))
     stated = stated[totals & ~_of_one_ad(draft, totals)]
     rows = rows.take(~totals)
     _check_complete(rows)
@@ -182,7 +170,7 @@ def _filled_down(draft: Draft) -> Draft:
     """Repeats a date or a name that is written once for a block of rows, as merged cells are."""
     keys = _keys(draft)
     rows = len(draft.table)
-    labelled = np.any([cells.where(is_total_label) for cells in keys.all] or [np.zeros(rows, bool)], axis=0)
+    labelled = anywhere([cells.where(is_total_label) for cells in keys.all], rows)
     results = ~labelled & ~(keys.unnamed(rows) & (keys.undated(rows) | (keys.date is None)))
     columns = dict(draft.table.columns)
     meanings = (Meaning.DATE, *(name for name, _ in LEVELS), Meaning.CHANNEL, *ACCOUNT)

@@ -12,7 +12,7 @@ from app.readers.reading import LEVELS, Meaning, Remarks, Repeats
 from app.readers.results.sums import sum_by
 from app.readers.table.table import SAMPLE_ROWS, holds_ids, holds_names
 from app.readers.values.periods import Spans
-from app.readers.vocabulary import TIME_KINDS, kinds_of
+from app.readers.vocabulary import TIME_KINDS, classify, kinds_of, mentions
 from app.records.ads import Ad
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Question, Refusal
@@ -32,12 +32,12 @@ def add_up(
 ) -> Results:
     """`ad_index` has an entry for each row, and `figures` is rows × METRICS."""
     counted = ~np.isnan(figures).all(axis=1)
-    # In the order of the results: by period, then by ad.
-    pairs = spans.first * len(ads) + ad_index
+    pairs = spans.first * len(ads) + ad_index  # in the order of the results: by period, then by ad
     has_repeats = not np.diff(np.sort(pairs)).all()
     if has_repeats:
         counted &= ~_copies(draft, figures, remarks)
-    spans = _without_overlaps(draft, ad_index, spans, counted)
+    if (mended := _without_overlaps(draft, ad_index, spans, counted, remarks)) is not spans:
+        spans, pairs, has_repeats = mended, mended.first * len(ads) + ad_index, True
     rows = np.flatnonzero(counted)
     if has_repeats:
         _, firsts, group = np.unique(pairs[rows], return_index=True, return_inverse=True)
@@ -76,26 +76,37 @@ def _copies(draft: Draft, figures: Floats, remarks: Remarks) -> Flags:
     return repeated
 
 
-def _without_overlaps(draft: Draft, ad_index: Ints, spans: Spans, counted: Flags) -> Spans:
-    """Refuses an ad whose periods overlap, unless each merely ends as the next begins."""
-    order = np.lexsort((spans.last, spans.first, ad_index))
-    order = order[counted[order]]
-    earlier, later = order[:-1], order[1:]
-    same_period = (spans.first[earlier] == spans.first[later]) & (spans.last[earlier] == spans.last[later])
-    overlapping = (
-        (ad_index[earlier] == ad_index[later]) & ~same_period & (spans.first[later] <= spans.last[earlier])
-    )
-    if not overlapping.any():
+def _without_overlaps(draft: Draft, ad_index: Ints, spans: Spans, counted: Flags, remarks: Remarks) -> Spans:
+    """Refuses an ad whose periods overlap, unless each ends as the next begins or is about another part."""
+    earlier, later = _overlapping(ad_index, spans, counted)
+    if not len(earlier):
         return spans
-    if (spans.last > spans.first)[counted].all() and (spans.first[later] == spans.last[earlier])[
-        overlapping
-    ].all():
+    if (spans.last > spans.first)[counted].all() and (spans.first[later] == spans.last[earlier]).all():
         return replace(spans, last=spans.last - 1)
-    one, other = sorted(draft.table.numbers[rows[overlapping.argmax()]] for rows in (earlier, later))
+    # Amazon gives each search term the first and the last day on which it had a click.
+    splits = [
+        cells for cells in draft.table.columns.values() if classify("header", cells.header) == "breakdown"
+    ]
+    parts = grouped([ad_index, *(cells.codes for cells in splits)], len(ad_index))[0]
+    if not len(_overlapping(parts, spans, counted)[0]):
+        remarks.notes.append("The parts of an ad have overlapping dates, so the file is read as one period.")
+        first, last = np.full_like(parts, spans.first.min()), np.full_like(parts, spans.last.max())
+        return replace(spans, first=first, last=last)
+    one, other = sorted(draft.table.numbers[[earlier[0], later[0]]])
     raise Refusal(
         f"Rows {one} and {other} are about the same ad, and their dates overlap, so some days would count "
         "twice. Delete one of them."
     )
+
+
+def _overlapping(ad_index: Ints, spans: Spans, counted: Flags) -> tuple[Ints, Ints]:
+    """The earlier and the later row of each such pair."""
+    order = np.lexsort((spans.last, spans.first, ad_index))
+    order = order[counted[order]]
+    earlier, later = order[:-1], order[1:]
+    differ = (spans.first[earlier] != spans.first[later]) | (spans.last[earlier] != spans.last[later])
+    found = (ad_index[earlier] == ad_index[later]) & differ & (spans.first[later] <= spans.last[earlier])
+    return earlier[found], later[found]
 
 
 def _explained(
@@ -124,10 +135,12 @@ def _explained(
         choices = {f"{cells.header}=ad": quoted(cells.header) for cells in telling or varying}
         message = "No column names the ads, so the rows cannot be told apart. Say which one does."
         raise Question(message, "columns", choices)
-    if telling and Meaning.AD_ID not in draft.roles:
+    if telling and Meaning.AD_ID not in draft.roles and not draft.is_test:
         raise _same_ad(draft, max(telling, key=lambda cells: len(cells.distinct)))
     summed = f"{count(len(group), 'row')} are added up into {count(len(firsts), 'result')}"
-    if across := [cells.header for cells in varying if "result_type" not in kinds_of(cells.header)]:
+    # Rows that differ only in a ranking or a link are ads of one name.
+    across = [each.header for each in varying if "result_type" not in kinds_of(each.header)]
+    if across := [header for header in across if not mentions("trait", header)]:
         remarks.notes.append(f"{summed}, across {', '.join(map(quoted, across[:_BREAKDOWNS_NAMED]))}.")
     else:
         remarks.warnings.append(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.readers.cells import Cells, grouped, has_digit, is_blank
+from app.readers.cells import Cells, anywhere, everywhere, grouped, has_digit, is_blank
 from app.readers.results.sums import DIGITS_OF_PROOF, GROSS_EXCESS, agree, significant_digits, slack, sum_by
 from app.readers.vocabulary import WORDS, folded, kinds_of
 from app.records.arrays import Flags, Floats
@@ -36,18 +36,10 @@ class Keys:
         return [*filter(None, [self.date]), *self.names, *self.parents, *self.others]
 
     def unnamed(self, rows: int) -> Flags:
-        return _everywhere([cells.blank for cells in self.names], rows) & bool(self.names)
+        return everywhere([cells.blank for cells in self.names], rows) & bool(self.names)
 
     def undated(self, rows: int) -> Flags:
         return ~self.date.where(has_digit) if self.date else np.zeros(rows, bool)
-
-
-def _everywhere(flags: Sequence[Flags], rows: int) -> Flags:
-    return np.all(flags, axis=0) if flags else np.ones(rows, bool)
-
-
-def _anywhere(flags: Sequence[Flags], rows: int) -> Flags:
-    return np.any(flags, axis=0) if flags else np.zeros(rows, bool)
 
 
 def is_total_label(text: str) -> bool:
@@ -62,7 +54,7 @@ def is_plain_total(text: str) -> bool:
 
 def find_derived(keys: Keys, rows: int) -> Flags:
     """Rows labelled as an average or a difference where their date should be, or at the foot of the table."""
-    labelled = _anywhere(
+    labelled = anywhere(
         [cells.where(lambda text: _ONLY_DERIVED(folded(text[:20]))) for cells in keys.all[:2]], rows
     )
     return labelled & (keys.undated(rows) if keys.date else np.arange(rows) >= max(2, rows - 2))
@@ -77,8 +69,8 @@ def find_totals(keys: Keys, figures: Floats, from_platform: bool) -> Flags:
     rows = len(figures)
     labels = {cells: cells.where(is_total_label) for cells in keys.all}
     lacking = keys.unnamed(rows) | keys.undated(rows)
-    totals = _anywhere(list(labels.values()), rows) & lacking | _plainly_labelled(keys, labels, rows)
-    anonymous = keys.unnamed(rows) & _everywhere([cells.blank for cells in keys.parents], rows)
+    totals = anywhere(list(labels.values()), rows) & lacking | _plainly_labelled(keys, labels, rows)
+    anonymous = keys.unnamed(rows) & everywhere([cells.blank for cells in keys.parents], rows)
     if from_platform:
         totals |= anonymous & _cover_their_day(keys, figures, totals | anonymous)
     totals |= _adding_up(keys, labels, figures, totals)
@@ -129,7 +121,7 @@ def _at_an_edge(flags: Flags) -> Flags:
 
 def _plainly_labelled(keys: Keys, labels: Mapping[Cells, Flags], rows: int) -> Flags:
     totals = np.zeros(rows, bool)
-    edge = _at_an_edge(_anywhere(list(labels.values()), rows))
+    edge = _at_an_edge(anywhere(list(labels.values()), rows))
     for cells, labelled in labels.items():
         if not labelled.any() or labelled.all():
             continue
@@ -140,7 +132,7 @@ def _plainly_labelled(keys: Keys, labels: Mapping[Cells, Flags], rows: int) -> F
         among_results = np.isin(cells.codes, cells.codes[~edge])
         # Microsoft puts a dash in every other column that results have words in.
         wordy = [other.blank for other in keys.all if other is not cells and not other.blank[~edge].any()]
-        alone = _everywhere(wordy, rows) & (len(wordy) > 1)
+        alone = everywhere(wordy, rows) & (len(wordy) > 1)
         totals |= labelled & ~among_results & (alone | cells.where(is_plain_total))
     return totals
 
@@ -157,7 +149,7 @@ def _adding_up(keys: Keys, labels: Mapping[Cells, Flags], figures: Floats, known
     rows = len(figures)
     opens = {cells: labelled | cells.where(_is_open) for cells, labelled in labels.items()}
     # A name is open only with the ID and the text beside it: a responsive ad leaves some headlines empty.
-    opens |= dict.fromkeys(keys.names, _everywhere([opens[cells] for cells in keys.names], rows))
+    opens |= dict.fromkeys(keys.names, everywhere([opens[cells] for cells in keys.names], rows))
     opens = {cells: flags for cells, flags in opens.items() if not flags[~known].all()}
     pattern, firsts = grouped([flags.astype(np.int8) for flags in opens.values() if flags.any()], rows)
     open_keys = [[cells for cells, flags in opens.items() if flags[row]] for row in firsts[:_MOST_PATTERNS]]
@@ -166,7 +158,7 @@ def _adding_up(keys: Keys, labels: Mapping[Cells, Flags], figures: Floats, known
     for each, left_open in sorted(enumerate(open_keys), key=lambda pair: len(pair[1])):
         suspects = (pattern == each) & ~known
         if left_open and suspects.any():
-            members = ~totals & ~_everywhere([opens[cells] for cells in left_open], rows)
+            members = ~totals & ~everywhere([opens[cells] for cells in left_open], rows)
             # Two rows may be alike by chance, and a status or a parent is often blank.
             merely_blank = all(cells.blank[firsts[each]] and cells not in keys.names for cells in left_open)
             tries = _ways_to_sum(keys, left_open, [cells for cells in opens if cells not in left_open])
@@ -192,7 +184,7 @@ def _all_add_up(
     """Whether each suspect is the sum of the members with its keys, and one at least of `fewest` of them."""
     stated = figures[suspects]
     largest = np.flatnonzero(suspects)[np.nansum(stated, axis=1).argmax()]
-    its_members = members & _everywhere(
+    its_members = members & everywhere(
         [cells.codes == cells.codes[largest] for cells in shared], len(figures)
     )
     if np.nansum(stated) < _SMALLEST_PROOF or not its_members.any():  # the usual case, and a cheap one

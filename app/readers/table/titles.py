@@ -21,4 +21,6 @@ def stated_range(titles: Sequence[str], filename: str) -> tuple[Stamp, ...]:
 
 
 def _dated(text: str) -> tuple[Stamp, ...]:
-    return tuple(stamp for stamp in stamps_in(text) if stamp.year and stamp.orders)
+    """Of two ranges that are compared, a report names its own first."""
+    stamps = tuple(stamp for stamp in stamps_in(text) if stamp.year and stamp.orders)
+    return stamps[:2] if len(stamps) == 4 else stamps

@@ -1,12 +1,14 @@
 """Makes sure that the conversions are conversions, and all of one kind."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from app.readers.cells import is_blank, quoted
 from app.readers.columns.draft import Draft
 from app.readers.columns.metrics import has_figures
 from app.readers.reading import EVERY_KIND, NO_KIND, Meaning, Remarks
-from app.readers.vocabulary import classify, kinds_of
+from app.readers.vocabulary import classify, key, kinds_of, metric_of
 from app.records.arrays import Floats
 from app.records.errors import Question
 from app.records.results import METRICS, Metric
@@ -29,10 +31,13 @@ def counted_conversions(draft: Draft, figures: Floats, remarks: Remarks) -> Floa
     kinds = types.mapped(lambda text: "" if is_blank(text) else text)
     sums = np.bincount(kinds.codes, np.nan_to_num(conversions), len(kinds.texts))
     found = {kinds.texts[code]: sums[code] for code in np.argsort(-sums) if sums[code] and kinds.texts[code]}
-    wanted = draft.answers.result_types
+    wanted = draft.answers.result_types or _plain_choice(draft, types.header, found)
     if not wanted and (len(found) > 1 or any(classify("objective", kind) == "reach" for kind in found)):
         raise _which_kinds(cells.header, found)
     if wanted and NO_KIND in wanted:
+        remarks.notes.append(
+            f"{quoted(cells.header)} is not read: it counts {', '.join(map(quoted, found))}."
+        )
         return np.full_like(conversions, np.nan)
     counted = [kind for kind in found if not wanted or kind in wanted or EVERY_KIND in wanted]
     if counted:
@@ -41,6 +46,17 @@ def counted_conversions(draft: Draft, figures: Floats, remarks: Remarks) -> Floa
         said = remarks.notes if counted else remarks.warnings
         said.append(f"Results of another kind are not counted: {', '.join(map(quoted, left_out))}.")
     return np.where(kinds.where(left_out.__contains__), 0.0, conversions)
+
+
+def _plain_choice(draft: Draft, header: str, found: Collection[str]) -> tuple[str, ...]:
+    """The kinds to count where that is no matter of opinion."""
+    aims = {classify("objective", kind) for kind in found}
+    known = [kind for kind in found if metric_of(kind) is Metric.CONVERSIONS]
+    if key(header).endswith("actiontype"):  # each ad has a row for every action, so they rank as headers do
+        return tuple(sorted(known, key=lambda kind: kinds_of(kind)[Metric.CONVERSIONS])[:1])
+    if aims == {"reach"} and Meaning.CLICKS in draft.roles:
+        return (NO_KIND,)
+    return (EVERY_KIND,) if aims == {"leads"} or (aims == {"purchases"} and known == [*found]) else ()
 
 
 def _which_kinds(header: str, found: dict[str, float]) -> Question:

@@ -1,7 +1,7 @@
 """Settles whether 03/04 is in March or in April, from all that a file shows."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from app.readers.cells import Cells, quoted, tidy
@@ -11,6 +11,7 @@ from app.readers.table.table import Table
 from app.records.errors import Question, Refusal
 from app.records.results import Period
 
+_DAYS_IN_A_ROW = 5
 _NUMERIC_DATE = re.compile(r"\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b").match
 
 
@@ -26,13 +27,20 @@ def order_of(
     fewest = min(periods.count(None) for periods in spans.values())
     readings = {order: periods for order, periods in spans.items() if periods.count(None) == fewest}
     inside = {order: periods for order, periods in readings.items() if _within(periods, span(stated, order))}
+    daily = {order: periods for order, periods in readings.items() if _are_days_in_a_row(periods)}
     if fewest:  # no order fits, and reading the cells will say where
         return next(iter(readings))
     code = next((code for code, cell in enumerate(stamps[0]) if _depends_on_order(cell)), 0)
     example = f"The dates under {quoted(columns[0].header)}, such as {quoted(columns[0].texts[code])},"
-    return settle_order(
-        table, inside or readings, [*(each for cell in cells for each in cell), *stated], answers, example
-    )
+    shown = [*(each for cell in cells for each in cell), *stated]
+    return settle_order(table, inside or readings, shown, answers, example, likely=daily)
+
+
+def _are_days_in_a_row(periods: Iterable[Period | None]) -> bool:
+    """In the other order they would be one day of each month, which is likely only of the first."""
+    starts = {period.start for period in periods if period}
+    is_run = len(starts) >= _DAYS_IN_A_ROW and (max(starts) - min(starts)).days == len(starts) - 1
+    return is_run and min(starts).month != 1
 
 
 def refuse_swapped(table: Table, cells: Cells, stamps: list[tuple[Stamp, ...]]) -> None:
@@ -72,6 +80,7 @@ def settle_order(
     stamps: Sequence[Stamp],
     answers: Answers,
     subject: str,
+    likely: Collection[DateOrder] = (),
 ) -> DateOrder:
     """The order of day and month, from all that the file shows of it."""
     if readings.get(DateOrder.DAY_FIRST) == readings.get(DateOrder.MONTH_FIRST) or len(readings) == 1:
@@ -86,6 +95,8 @@ def settle_order(
         return shown.pop()
     if answers.date_order:
         return answers.date_order
+    if len(likely) == 1:
+        return next(iter(likely))
     if {stamp.mark for stamp in stamps} <= {".", ""}:  # no country puts the month first with full stops
         return DateOrder.DAY_FIRST
     example = next(stamp for stamp in stamps if _depends_on_order([stamp]))

@@ -19,6 +19,7 @@ _BARE = re.compile(r"[\d.,]*").fullmatch
 _SPEND, _REVENUE = METRICS.index(Metric.SPEND), METRICS.index(Metric.REVENUE)
 _DEAREST = {Metric.CLICKS: 1_000, Metric.IMPRESSIONS: 15, Metric.CONVERSIONS: 100_000}  # in dollars, for one
 _FEWEST_PRICED = 20
+_MICROS_IN_CENT = 10_000
 _HIGHEST_ROAS = 50  # more is in per cent, without saying so
 
 
@@ -28,44 +29,42 @@ def money_unit(draft: Draft) -> MoneyUnit | None:
     return next((link.unit for link in links if link.unit is not MoneyUnit.WHOLE), draft.answers.money_unit)
 
 
-def to_whole_units(draft: Draft, figures: Floats, remarks: Remarks) -> None:
+def to_whole_units(draft: Draft, figures: Floats, unit: MoneyUnit | None, remarks: Remarks) -> None:
     """Divides the amounts whose header gives no unit. `figures` is rows × METRICS."""
-    unit, headers = money_unit(draft) or MoneyUnit.WHOLE, draft.metric_headers
     spend, revenue = figures[:, _SPEND], figures[:, _REVENUE]
-    if unit is MoneyUnit.WHOLE or unit_of(headers.get(Metric.SPEND, "")) is not MoneyUnit.WHOLE:
+    has_unit = {each: unit_of(header) is not MoneyUnit.WHOLE for each, header in draft.metric_headers.items()}
+    if unit is None or unit is MoneyUnit.WHOLE or has_unit.get(Metric.SPEND):
         return
     spent, earned = (np.sum(column, where=np.isfinite(column)) for column in (spend, revenue))
-    if (
-        unit_of(headers.get(Metric.REVENUE, "")) is MoneyUnit.WHOLE
-        and not earned % 1
-        and earned > spent / 1000
-    ):
+    if not (has_unit.get(Metric.REVENUE) or earned % 1) and earned > spent / 1000:
         revenue /= DIVISORS[unit]
     spend /= DIVISORS[unit]
     remarks.notes.append(f"Amounts are in {unit}, and are divided by {DIVISORS[unit]:,}.")
 
 
-def check_prices(draft: Draft, figures: Floats, currencies: Sequence[str]) -> None:
-    """Asks for the unit where a click costs thousands of dollars."""
+def unit_from_prices(draft: Draft, figures: Floats, currencies: Sequence[str]) -> MoneyUnit | None:
+    """Where a click costs thousands of dollars, the amounts are in micros, or else that is a question."""
     if money_unit(draft) or draft.is_ours:
-        return
-    to_dollar = 1 if set(currencies[:1]) & set(WORDS["dear"]) else 100
-    to_dollar *= 30 if set(currencies) & set(WORDS["without_cents"]) else 1
+        return None
+    is_dear = bool(set(currencies[:1]) & set(WORDS["dear"]))
+    to_dollar = 1 if is_dear else 3_000 if set(currencies) & set(WORDS["without_cents"]) else 100
     totals = dict(zip(METRICS, (np.nansum(column) for column in figures.T), strict=True))
     for metric, dearest in _DEAREST.items():
-        if (
-            totals[metric] >= _FEWEST_PRICED
-            and (price := totals[Metric.SPEND] / totals[metric]) > dearest * to_dollar
-        ):
-            raise Question(
-                f"Under {quoted(draft.roles[Meaning.SPEND])}, one {metric[:-1]} costs {price:,.0f}. "
-                "What are the amounts in?",
-                "money_unit",
-                {
-                    unit.value: f"{unit.capitalize()}: it costs {price / DIVISORS[unit]:,.2f}"
-                    for unit in reversed(MoneyUnit)
-                },
-            )
+        price = totals[Metric.SPEND] / totals[metric] if totals[metric] >= _FEWEST_PRICED else 0
+        if price > dearest * to_dollar:
+            # Without a currency they may be dong or rupiah, unless they are whole cents or an API's.
+            spend = np.nan_to_num(figures[:, _SPEND])
+            is_machine_made = not (spend % _MICROS_IN_CENT).any() or draft.table.of_kind("pipeline")
+            is_sure = (is_dear or (is_machine_made and not currencies)) and not (spend % 1).any()
+            if is_sure and price > dearest * DIVISORS[MoneyUnit.CENTS]:
+                return MoneyUnit.MICROS
+            choices = {
+                unit.value: f"{unit.capitalize()}: it costs {price / DIVISORS[unit]:,.2f}"
+                for unit in reversed(MoneyUnit)
+            }
+            facts = f"Under {quoted(draft.roles[Meaning.SPEND])}, one {metric[:-1]} costs {price:,.0f}"
+            raise Question(f"{facts}. What are the amounts in?", "money_unit", choices)
+    return None
 
 
 def work_out_revenue(draft: Draft, figures: Floats, mark: DecimalMark | None, remarks: Remarks) -> None:
@@ -73,15 +72,12 @@ def work_out_revenue(draft: Draft, figures: Floats, mark: DecimalMark | None, re
     header = draft.evidence.roas
     if header is None or Meaning.REVENUE in draft.roles or Meaning.SPEND not in draft.roles:
         return
-    cells, is_percent = (
-        draft.table.columns[header],
-        draft.evidence.columns[header].is_percent or "%" in header,
-    )
+    cells = draft.table.columns[header]
+    is_percent = draft.evidence.columns[header].is_percent or "%" in header
     roas = read_amounts(cells.mapped(lambda text: text.rstrip("%x× ")), mark) / (100 if is_percent else 1)
     if (roas > 0).any() and np.median(roas[roas > 0]) <= _HIGHEST_ROAS:
-        figures[:, _REVENUE] = (figures[:, _SPEND] * (np.nan_to_num(roas) if draft.platform else roas)).round(
-            2
-        )
+        roas = np.nan_to_num(roas) if draft.platform else roas
+        figures[:, _REVENUE] = (figures[:, _SPEND] * roas).round(2)
         remarks.notes.append(f"The file has no revenue, so it is worked out as {quoted(header)} × spend.")
 
 
