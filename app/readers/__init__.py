@@ -96,12 +96,13 @@ def read(
     return finish(prepare(raw, filename, answers, habits or {}, header=header, limits=limits), needs)
 
 
-def finish(draft: Draft, needs: Collection[Metric] = ()) -> Reading:
+def finish(draft: Draft, needs: Collection[Metric] = (), currency: str = "") -> Reading:
+    """`currency` is what amounts will be taken to be in, should the file not say."""
     with showing(draft.first_rows):
-        return _finish(draft, needs)
+        return _finish(draft, needs, currency)
 
 
-def _finish(draft: Draft, needs: Collection[Metric]) -> Reading:
+def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
     remarks = deepcopy(draft.table.remarks)
     _check_columns(draft, needs, remarks)
     rows = result_rows(draft, remarks)
@@ -112,10 +113,10 @@ def _finish(draft: Draft, needs: Collection[Metric]) -> Reading:
         remarks.notes.append(f"{count(int((~in_currency).sum()), 'row')} in another currency left out.")
         rows = rows.take(in_currency)
     figures = rows.figures
-    unit = unit_from_prices(rows.draft, figures, currencies)
+    unit = unit_from_prices(rows.draft, figures, currencies, currency)
     to_whole_units(rows.draft, figures, unit, remarks)
     work_out_revenue(rows.draft, figures, rows.decimal_mark, remarks)
-    figures[:, _CONVERSIONS] = counted_conversions(rows.draft, figures, remarks)
+    figures[:, _CONVERSIONS], kinds = counted_conversions(rows.draft, figures, remarks)
     _check_needs(figures, set(needs) - set(draft.answers.without or ()))
     dated = _spans(rows.draft, remarks)
     spans = dated or Spans(np.ones(len(figures), np.int64), np.ones(len(figures), np.int64), dated=False)
@@ -131,7 +132,7 @@ def _finish(draft: Draft, needs: Collection[Metric]) -> Reading:
         currencies=currencies,
         columns=draft.columns,
         signature=draft.signature,
-        habits=_habit(rows, spans, narrowing),
+        habits=replace(_habit(rows, spans, narrowing), counted_kinds=(*kinds,) or draft.habit.counted_kinds),
         platform=draft.platform,
         first_rows=draft.first_rows,
         rows=rows.draft.table.file_rows,

@@ -108,6 +108,7 @@ class Habit(Answers):
     platform: str = ""
     seen_campaigns: tuple[str, ...] = ()  # chosen or not, while the files are narrowed
     campaign_ids: tuple[str, ...] = ()  # of the chosen ones, which outlast their names
+    counted_kinds: tuple[str, ...] = ()  # of Meta's results, so that another kind is not added unasked
     latest_day: int | None = None  # as an ordinal; dates without a year lie near it
 
 

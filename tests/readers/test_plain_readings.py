@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.readers import Answers, Question, finish, prepare, read
 from tests.readers.reading import names, periods, question_of, read_text, refusal_of, totals
 
 META = "Ad name,Amount spent (USD),Result type,Results"
@@ -36,6 +37,7 @@ def test_such_a_header_is_a_question_beside_a_rival_or_over_other_figures(text):
         ("Complete payment value", "revenue"),
         ("Valor de conversão de leads (BRL)", "revenue"),
         ("conversion_amount", "revenue"),
+        ("Purchases - sale amount", "revenue"),
         ("Gesamtumsatz in 14 Tagen", "revenue"),
         ("14 Tage, Bestellungen gesamt", "conversions"),
         ("Расход без НДС, RUB", "spend"),
@@ -152,3 +154,31 @@ def test_rows_that_differ_only_in_a_ranking_are_added_up_with_a_warning():
 def test_a_range_under_unknown_headers_is_found_beside_another_date():
     text = "Alku,Loppu,Ad,Päättyy,Clicks\n2026-03-01,2026-03-07,Kite,2026-06-30,4"
     assert periods(read_text(text).results) == ["2026-03-01..2026-03-07"]
+
+
+def _read_after(earlier, text):
+    return read(text.encode(), habits={earlier.signature: earlier.habits})
+
+
+def test_another_kind_of_result_than_in_earlier_files_is_a_question():
+    earlier = read_text(f"{META}\nKite,9,Website purchases,3")
+    assert totals(_read_after(earlier, f"{META}\nKite,9,Website purchases,2").results)["conversions"] == 2
+    with pytest.raises(Question, match="“Link clicks”, “Website purchases”"):
+        _read_after(earlier, f"{META}\nKite,9,Link clicks,300")
+
+
+def test_chosen_campaigns_are_asked_about_in_a_quite_different_layout():
+    earlier = read_text("campaign,ad,spend,conversions\nShoes,A,100,5\nHats,B,900,5", campaigns=("Shoes",))
+    with pytest.raises(Question, match="narrowed to “Shoes”"):
+        _read_after(earlier, "Campaign name,Ad name,Cost,Purchases\nShoes,A,100,5\nHats,B,900,5")
+
+
+def test_prices_without_a_currency_are_judged_in_the_one_assumed():
+    draft = prepare(b"ad,spend,clicks\nA,4000001,50", "", Answers(), {})
+    assert totals(finish(draft, currency="IDR").results)["spend"] == 4000001
+    with pytest.raises(Question, match="What are the amounts in"):
+        finish(draft, currency="EUR")
+
+
+def test_a_sheet_whose_last_row_alone_is_short_may_be_cut_off():
+    assert "cut off" in read_text("ad,spend,conversions\nA,100,5\nB,1").warnings[0]

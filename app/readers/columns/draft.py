@@ -37,7 +37,7 @@ class Draft:
     said: Answers  # of this file
     habit: Habit  # from earlier files like it
     answers: Habit  # both together
-    chosen_before: set[str]  # platform campaigns, for files whose layout and platform were not recorded
+    chosen_before: set[str]  # platform campaigns, in earlier files if none is like this one
     is_known_layout: bool
     layout: tuple[str, ...]
     sheet: str
@@ -168,7 +168,7 @@ def prepare(
             table, roles = with_implied_columns(table, roles, merged.repeats)
     if any(len(table.columns[roles[each]].distinct) > limits.names for each in IDENTITY if each in roles):
         raise Refusal(f"The file has more than {limits.names:,} different names or IDs in one column.")
-    unplaced = [each for each in habits.values() if not each.layout and not habit]
+    unplaced = [each for each in habits.values() if not (habit or (each.platform and platform))]
     return Draft(
         table=table,
         roles=roles,

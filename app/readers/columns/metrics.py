@@ -13,7 +13,17 @@ from app.readers.columns.evidence import CLICKS, CONVERSIONS, IMPRESSIONS, REVEN
 from app.readers.numbers import readings
 from app.readers.reading import Meaning, Remarks
 from app.readers.table.table import Table, labelled_metrics
-from app.readers.vocabulary import Tier, classify, is_altered, is_yes_or_no, kinds_of, mentions, split_unit
+from app.readers.vocabulary import (
+    WORDS,
+    Tier,
+    classify,
+    is_altered,
+    is_yes_or_no,
+    key,
+    kinds_of,
+    mentions,
+    split_unit,
+)
 from app.records.errors import Question
 from app.records.results import METRICS, Metric
 
@@ -77,7 +87,8 @@ def _tier(cells: Cells, kind: str) -> Tier | None:
 def _is_rate(cells: Cells, platform: str) -> bool:
     """People write "Conversion" over a rate too."""
     below_one = (str(cell).startswith(("0.", "0,")) for cell in cells.distinct if has_figure(str(cell)))
-    return _is_percent(cells) or (not platform and has_figures(cells) and all(below_one))
+    may_be_rate = not platform and key(cells.header) in map(key, WORDS["count_or_rate"])
+    return _is_percent(cells) or (may_be_rate and has_figures(cells) and all(below_one))
 
 
 def _is_percent(cells: Cells) -> bool:

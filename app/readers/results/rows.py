@@ -51,7 +51,7 @@ def result_rows(draft: Draft, remarks: Remarks) -> Rows:
         totals = find_totals(_keys(draft), stated, bool(draft.platform))
     stated = stated[totals & ~_of_one_ad(draft, totals)]
     rows = rows.take(~totals)
-    _check_complete(rows)
+    _check_complete(rows, remarks)
     check_figures(rows.draft.table, rows.draft.figure_columns, rows.figures)
     if not draft.is_ours:
         rows = _without_segments(_without_headings(rows, remarks), remarks)
@@ -191,16 +191,16 @@ def _heads_blocks(cells: Cells, results: Flags) -> bool:
     return len(set(written.tolist())) == len(written) and 2 * followed_by_blank.sum() > len(written)
 
 
-def _check_complete(rows: Rows) -> None:
+def _check_complete(rows: Rows, remarks: Remarks) -> None:
     """Refuses a row whose figures belong to no ad or to no period."""
     draft, table = rows.draft, rows.draft.table
     if not len(table):
         raise Refusal("The file has totals, but no rows of results.")
-    if draft.platform and len(table) > 1 and table.short[-1] and not table.short[:-1].any():
-        raise Refusal(
-            f"Row {table.numbers[-1]} has fewer cells than the header. "
-            "The file may have been cut off: download it again."
-        )
+    if len(table) > 1 and table.short[-1] and not table.short[:-1].any():
+        cut = f"Row {table.numbers[-1]} has fewer cells than the header. The file may have been cut off"
+        if draft.platform:
+            raise Refusal(f"{cut}: download it again.")
+        remarks.warnings.append(f"{cut}.")  # or was typed
     keys = _keys(draft)
     unnamed = keys.unnamed(len(table)) & (not draft.is_ours)
     if keys.parents and unnamed.any():  # some kinds of campaign have no ads of their own

@@ -31,7 +31,7 @@ def add_up(
     draft: Draft, ads: tuple[Ad, ...], ad_index: Ints, spans: Spans, figures: Floats, remarks: Remarks
 ) -> Results:
     """`ad_index` has an entry for each row, and `figures` is rows × METRICS."""
-    counted = ~np.isnan(figures).all(axis=1)
+    counted = np.asarray(~np.isnan(figures).all(axis=1))
     pairs = spans.first * len(ads) + ad_index  # in the order of the results: by period, then by ad
     has_repeats = not np.diff(np.sort(pairs)).all()
     if has_repeats:

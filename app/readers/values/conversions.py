@@ -18,34 +18,35 @@ _MOST_PER_IMPRESSION = 0.2
 _MANY = 500  # fewer may be chance
 
 
-def counted_conversions(draft: Draft, figures: Floats, remarks: Remarks) -> Floats:
-    """Each row's conversions. Meta's Results may be purchases in one row and clicks in the next."""
+def counted_conversions(draft: Draft, figures: Floats, remarks: Remarks) -> tuple[Floats, list[str]]:
+    """Each row's conversions, and their kinds. Meta's Results may be purchases here and clicks there."""
     cells, conversions = draft.column(Meaning.CONVERSIONS), figures[:, METRICS.index(Metric.CONVERSIONS)]
     if cells is None:
-        return conversions
+        return conversions, []
     _mention_rivals(draft, cells.header, remarks)
     types, known = draft.result_types, kinds_of(cells.header)
     if not types or not ({"results", "value"} & set(known) or not (known or kinds_of(types.header))):
         _check_size(draft, cells.header, figures)
-        return conversions
+        return conversions, []
     kinds = types.mapped(lambda text: "" if is_blank(text) else text)
     sums = np.bincount(kinds.codes, np.nan_to_num(conversions), len(kinds.texts))
     found = {kinds.texts[code]: sums[code] for code in np.argsort(-sums) if sums[code] and kinds.texts[code]}
-    wanted = draft.answers.result_types or _plain_choice(draft, types.header, found)
-    if not wanted and (len(found) > 1 or any(classify("objective", kind) == "reach" for kind in found)):
-        raise _which_kinds(cells.header, found)
+    in_all = found | {kind: 0.0 for kind in draft.habit.counted_kinds if kind not in found}  # files so far
+    wanted = draft.answers.result_types or _plain_choice(draft, types.header, in_all)
+    if not wanted and (len(in_all) > 1 or any(classify("objective", kind) == "reach" for kind in found)):
+        raise _which_kinds(cells.header, in_all)
     if wanted and NO_KIND in wanted:
         remarks.notes.append(
             f"{quoted(cells.header)} is not read: it counts {', '.join(map(quoted, found))}."
         )
-        return np.full_like(conversions, np.nan)
+        return np.full_like(conversions, np.nan), []
     counted = [kind for kind in found if not wanted or kind in wanted or EVERY_KIND in wanted]
     if counted:
         remarks.notes.append(f"{quoted(cells.header)} counts {', '.join(map(quoted, counted))}.")
     if left_out := [kind for kind in found if kind not in counted]:
         said = remarks.notes if counted else remarks.warnings
         said.append(f"Results of another kind are not counted: {', '.join(map(quoted, left_out))}.")
-    return np.where(kinds.where(left_out.__contains__), 0.0, conversions)
+    return np.where(kinds.where(left_out.__contains__), 0.0, conversions), counted
 
 
 def _plain_choice(draft: Draft, header: str, found: Collection[str]) -> tuple[str, ...]:

@@ -42,11 +42,12 @@ def to_whole_units(draft: Draft, figures: Floats, unit: MoneyUnit | None, remark
     remarks.notes.append(f"Amounts are in {unit}, and are divided by {DIVISORS[unit]:,}.")
 
 
-def unit_from_prices(draft: Draft, figures: Floats, currencies: Sequence[str]) -> MoneyUnit | None:
+def unit_from_prices(draft: Draft, figures: Floats, stated: Sequence[str], assumed: str) -> MoneyUnit | None:
     """Where a click costs thousands of dollars, the amounts are in micros, or else that is a question."""
     if money_unit(draft) or draft.is_ours:
         return None
-    is_dear = bool(set(currencies[:1]) & set(WORDS["dear"]))
+    currencies = stated or [assumed]
+    is_dear = currencies[0] in WORDS["dear"]
     to_dollar = 1 if is_dear else 3_000 if set(currencies) & set(WORDS["without_cents"]) else 100
     totals = dict(zip(METRICS, (np.nansum(column) for column in figures.T), strict=True))
     for metric, dearest in _DEAREST.items():
@@ -55,7 +56,7 @@ def unit_from_prices(draft: Draft, figures: Floats, currencies: Sequence[str]) -
             # Without a currency they may be dong or rupiah, unless they are whole cents or an API's.
             spend = np.nan_to_num(figures[:, _SPEND])
             is_machine_made = not (spend % _MICROS_IN_CENT).any() or draft.table.of_kind("pipeline")
-            is_sure = (is_dear or (is_machine_made and not currencies)) and not (spend % 1).any()
+            is_sure = (is_dear if stated else is_machine_made) and not (spend % 1).any()
             if is_sure and price > dearest * DIVISORS[MoneyUnit.CENTS]:
                 return MoneyUnit.MICROS
             choices = {
