@@ -27,11 +27,10 @@ def throttle(name: str, subject: object) -> None:
     limit, counter, now = current_config().rate_limits[name], f"{name} {subject}", time.monotonic()
     if not limit.requests:
         return
-    batch = _batches.get(counter)
-    if batch and batch.left > 0 and batch.expires_at > now:
+    size, batch = max(1, int(limit.requests * BATCH_SHARE)), _batches.get(counter)
+    if size > 1 and batch and batch.left > 0 and batch.expires_at > now:
         batch.left -= 1
         return
-    size = max(1, int(limit.requests * BATCH_SHARE))
     hits, seconds_left = count_hits(counter, limit.window, size)
     if hits > limit.requests:
         seconds = math.ceil(seconds_left)

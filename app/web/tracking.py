@@ -40,7 +40,8 @@ def mark(campaign_id: int) -> ResponseReturnValue:
 
 def _typed_mark(plan: Plan, marks: tuple[TrackingMark, ...]) -> TrackingMark:
     form = request.form
-    levels = {"": plan.settings.level} | {each.key: each.level for each in (*marks, *plan.rows)}
+    levels = {"": plan.settings.level} | {mark.key: mark.level for mark in marks}
+    levels |= {row.key: row.level for row in plan.rows}
     if (key := form.get("key", "")) not in levels:
         raise Conflict("That row is no longer in the plan. Choose another.")
     period = parse_period(form.get("from", ""), form.get("to", ""))

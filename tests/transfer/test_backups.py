@@ -110,7 +110,7 @@ def test_accounts_are_replaced_only_when_asked_and_are_backed_up_first(backup, c
     assert_is_the_same_and_goes_on(environment, original, campaign_id)
     (kept,) = Path(environment["APPORTION_DATA"]).glob("backups/*before-restore*")
     with closing(sqlite3.connect(kept)) as copy:
-        assert copy.execute("SELECT count(*) FROM results").fetchone() == (7,)
+        assert copy.execute("SELECT count(*) FROM result_blocks").fetchone() == (4,)
 
 
 def executing(statement):
