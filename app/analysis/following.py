@@ -75,7 +75,7 @@ def follow(observations: Observations, planned: Floats, applied: Floats) -> Foll
     seen = np.where(
         splits.are_budgets, made / (size + TINY), _pooled(made, began) / (_pooled(size, began) + TINY)
     )
-    # A row may not spend what it was given, so the user's word counts where the spend bears it out.
+    # A row may not spend what it was given, so applied amounts count if spend shows half their move.
     stated = _dot(_among(applied, splits.actual, compared) - before, asked) / (size + TINY)
     adherence = np.where(is_applied & ~splits.are_budgets & (seen >= stated / 2), stated, seen).clip(0, 1)
     adherence[_moved(asked) < LEAST_ASKED] = np.nan

@@ -1,6 +1,8 @@
 """A stored campaign's next plan, from its history and what its earlier plans left behind."""
 
 import zlib
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,7 +11,9 @@ import numpy as np
 from app.planner.allocating.fitting import Fitted, fit
 from app.planner.calendar import first_planned_period
 from app.planner.observing.observe import Observed, observe
+from app.planner.phrases import exactly, listed
 from app.planner.plans import plan_for
+from app.records.messages import Text, say
 from app.records.plans import Plan
 from app.records.results import History
 from app.records.settings import Settings
@@ -17,6 +21,7 @@ from app.store import plans as store
 from app.store.campaigns import Campaign
 
 APPLIED_PLANS = 30  # the engine judges demand by the last few weeks
+NOTICEABLE = Decimal("0.05")  # of a row's amount
 
 
 class Draft(NamedTuple):
@@ -43,7 +48,10 @@ def plan_with_fit(campaign: Campaign, history: History, settings: Settings) -> t
 def draft_plan(campaign: Campaign, history: History) -> Draft:
     """Writes nothing. The plan counts as applied if it asks for nothing that has not been set."""
     plan, fitted = plan_with_fit(campaign, history, campaign.settings)
-    stored, earlier = store.packed(plan), store.last_applied_plan(campaign, plan.settings.unit)
+    earlier = store.last_applied_plan(campaign, plan.settings.unit)
+    if earlier and earlier.period == plan.period and not _asks_for_the_same(plan, earlier):
+        plan = replace(plan, alerts=(*_moves_to_take_back(plan, earlier), *plan.alerts))
+    stored = store.packed(plan)
     if earlier and _asks_for_the_same(plan, earlier):
         amounts = dict(zip(plan.amounts, earlier.applied_amounts.values(), strict=True))
         store.record_applied(stored, earlier.applied_at, amounts)
@@ -72,6 +80,18 @@ def _asks_for_the_same(plan: Plan, earlier: store.StoredPlan) -> bool:
     if amounts == list(earlier.applied_amounts.values()):
         return True
     return plan.period == earlier.period and amounts == list(earlier.plan.amounts.values())
+
+
+def _moves_to_take_back(plan: Plan, earlier: store.StoredPlan) -> list[Text]:
+    """Both plans start from the same amounts, so the first may have moved a row that now holds."""
+    moved = [
+        say("alert.row_at", name=row.name, amount=exactly(row.amount, plan.settings))
+        for row in plan.rows
+        if row.active
+        and row.holds
+        and abs(earlier.applied_amounts.get(row.key, row.amount) - row.amount) > NOTICEABLE * row.amount
+    ]
+    return [say("alert.take_back", rows=listed(moved, len(moved)))] if moved else []
 
 
 def _to_bytes(fitted: Fitted) -> bytes:

@@ -86,7 +86,8 @@ def laid_over(
     for old, new in zip(holders_of(ads, stored), holders_of(ads, incoming), strict=True):
         if old and new and old.level is not new.level:
             loser, winner = (old, new) if is_newer and _displaces(new, old) else (new, old)
-            if _LEVELS.index(loser.level) < _LEVELS.index(winner.level):  # or it would hide the winner
+            # An ad belongs to its nearest holder, so a finer one must go for a coarser one to count.
+            if _LEVELS.index(loser.level) < _LEVELS.index(winner.level):
                 beaten.add(id(loser))
     holders = {id(holder): holder for holder in stored if id(holder) not in beaten}
     for level in _LEVELS:
@@ -152,7 +153,7 @@ def scaled(holder: BudgetHolder, factor: Decimal) -> BudgetHolder:
 
 
 def says_the_same(old: Sequence[BudgetHolder], new: Sequence[BudgetHolder]) -> bool:
-    """It is no news that a budget still stands."""
+    """Whether they differ in nothing but the day up to which an amount is known."""
 
     def gist(holder: BudgetHolder) -> object:
         steps = [(next(run).first, amount) for amount, run in groupby(holder.budgets, attrgetter("amount"))]

@@ -34,7 +34,7 @@ class Likeness(NamedTuple):
 
     differs: Flags  # on days that both cover
     near_days: Ints  # on which the figures fit and are not tiny; zero if it differs
-    equal_days: Ints  # those of them with the very same spend or impressions. A telling one is enough alone
+    equal_days: Ints  # those with the very same spend or impressions; one with many digits counts as enough
 
 
 class LookAlike(NamedTuple):
@@ -109,7 +109,7 @@ def look_alikes(old: Results, old_rows: Flags, new: Results, new_rows: Flags) ->
 
     def is_likely(one: int, other: int) -> bool:
         equal_days, near_days = found[one, other]
-        # Steady ads may be near each other for months, but then one does not go on where the other stops.
+        # Two steady ads may be alike for months. Only after a rename does one outlast the other.
         takes_over = near_days >= _ENOUGH_DAYS and news.last_periods[one] > olds.last_periods[other]
         # An ad set that equals the sum of some ads needs no more evidence.
         parts = olds.members[other] if news.is_whole[one] else news.members[one]
