@@ -195,7 +195,9 @@ def examine_files(
     """
     goal = campaign.settings.goal if campaign else goal
     habits = _habits(campaign) if campaign and not afresh else {}
-    examined = examine(files, answers, habits, (goal.success, goal.cost) if goal else (), progress)
+    needs = (goal.success, goal.cost) if goal else ()
+    currency = campaign.settings.currency if campaign and campaign.settings.goal.is_money else ""
+    examined = examine(files, answers, habits, needs, progress, currency)
     return examined if _goes_without_a_period(campaign, examined) else asking_for_periods(examined)
 
 

@@ -162,16 +162,18 @@ def examine(
     habits: dict[str, Habit],
     needs: Collection[Metric] = (),
     progress: Progress = no_progress,
+    currency: str = "",
 ) -> list[Examined]:
     """Takes each file out of the list, since the reader needs its memory once the rows are loaded.
 
     Each adds to `habits`, for the later ones. So those after an obstacle are left unread.
+    `currency` is taken for that of a file which names none, to judge whether its prices are plausible.
     """
     examined: list[Examined] = []
     count, rows = len(files), 0
     while files:
         loading = partial(_report, progress, files[0].name, len(examined), count)
-        examined.append(_examine(files.pop(0), answers, habits, needs, loading))
+        examined.append(_examine(files.pop(0), answers, habits, needs, currency, loading))
         if not (reading := examined[-1].reading):
             break
         if (rows := rows + len(reading.results)) > limits.MAX_ROWS:
@@ -190,6 +192,7 @@ def _examine(
     answers: Answers,
     habits: Mapping[str, Habit],
     needs: Collection[Metric],
+    currency: str,
     loading: Callable[[float], None],
 ) -> Examined:
     known = Examined(file.name)
@@ -206,7 +209,7 @@ def _examine(
             platform=draft.platform,
             is_known_layout=draft.is_known_layout,
         )
-        return replace(known, reading=finish(draft, needs))
+        return replace(known, reading=finish(draft, needs, currency))
     except Question as question:
         return replace(known, obstacle=Obstacle.of(question), first_rows=question.rows)
     except Refusal as refusal:

@@ -124,6 +124,13 @@ def test_a_changed_answer_is_shown_before_it_is_imported(editor, campaign):
             70,
         ),
         (
+            ("date,ad,spend,clicks,orders", "2026-03-05,Reviews,70000,20,1"),
+            "one click costs 3,500",
+            {"money_unit": "cents"},
+            "2026-03-05",
+            700,
+        ),
+        (
             ("date,ad,spend,Won", "2026-03-05,Reviews,70,9"),
             "Won",
             {"columns": "Won=conversions"},
