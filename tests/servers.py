@@ -53,8 +53,9 @@ def server_log(tmp_path_factory):
     return tmp_path_factory.mktemp("server") / "log"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared_server(shared_app, shared_environment, server_log):
+    """It runs any job in its database, so it must be gone before a test starts one with other settings."""
     with serving(shared_environment, server_log) as address:
         yield address
 
