@@ -15,7 +15,6 @@ from app.api.paging import Page, Paging, page_of
 from app.api.settings import MarkedDays, RowKey, SettingsChanges, ShownSettings
 from app.api.wire import Amount, Input, Span, recast
 from app.campaigns import applying
-from app.exports.bulk import bulk_files
 from app.exports.formats import FORMATS, offered
 from app.records import plans as records
 from app.records.ads import BudgetHolder, BudgetKind, Delivery, Level
@@ -136,9 +135,8 @@ class IssuedPlan(ListedPlan):
         formats = offered(stored.plan)
         left_out = [
             NotInFile(each.kind, file.account, *row)
-            for each in formats
-            if each.editor
-            for file in bulk_files(each.editor, stored.plan)
+            for each, bulk_files in formats.items()
+            for file in bulk_files
             for row in file.left_out
         ]
         files = [each.kind for each in formats]

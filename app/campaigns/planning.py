@@ -49,10 +49,11 @@ def draft_plan(campaign: Campaign, history: History) -> Draft:
     """Writes nothing. The plan counts as applied if it asks for nothing that has not been set."""
     plan, fitted = plan_with_fit(campaign, history, campaign.settings)
     earlier = store.last_applied_plan(campaign, plan.settings.unit)
-    if earlier and earlier.period == plan.period and not _asks_for_the_same(plan, earlier):
+    is_the_same = earlier and _asks_for_the_same(plan, earlier)
+    if earlier and earlier.period == plan.period and not is_the_same:
         plan = replace(plan, alerts=(*_moves_to_take_back(plan, earlier), *plan.alerts))
     stored = store.packed(plan)
-    if earlier and _asks_for_the_same(plan, earlier):
+    if earlier and is_the_same:
         amounts = dict(zip(plan.amounts, earlier.applied_amounts.values(), strict=True))
         store.record_applied(stored, earlier.applied_at, amounts)
     return Draft(stored, _to_bytes(fitted))

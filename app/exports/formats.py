@@ -18,14 +18,17 @@ class Format:
     label: str
     suffix: str  # ends the file's name
     content_type: str
-    write: Callable[[Plan], bytes]  # raises a `Refusal` if the plan lacks what the file needs
-    editor: bulk.Editor | None = None  # for a platform's bulk file
+    writer: Callable[[Plan], bytes] | bulk.Editor
 
+    @property
+    def editor(self) -> bulk.Editor | None:
+        return self.writer if isinstance(self.writer, bulk.Editor) else None
 
-def _for_editor(kind: str, label: str, suffix: str, content_type: str, editor: bulk.Editor) -> Format:
-    return Format(
-        kind, label, suffix, content_type, lambda plan: bulk.bulk_file(editor, plan).content(), editor
-    )
+    def write(self, plan: Plan, account: str = "") -> bytes:
+        """A bulk file is for one ad account, and raises a `Refusal` if it would be empty."""
+        if isinstance(self.writer, bulk.Editor):
+            return bulk.bulk_file(self.writer, plan, account).content()
+        return self.writer(plan)
 
 
 def _plan_xlsx(plan: Plan) -> bytes:
@@ -40,13 +43,14 @@ FORMATS = {
         Format("csv", "CSV", ".csv", CSV, plan_csv),
         Format("xlsx", "Excel workbook", ".xlsx", XLSX, _plan_xlsx),
         Format("status", "Ads to run or pause", "-status.csv", CSV, status_csv),
-        _for_editor("meta", "For Meta Ads Manager", "-meta.txt", UNICODE_TEXT, bulk.META),
-        _for_editor("google", "For Google Ads Editor", "-google.csv", UNICODE_TEXT, bulk.GOOGLE),
-        _for_editor("microsoft", "For Microsoft Advertising", "-microsoft.csv", CSV, bulk.MICROSOFT),
+        Format("meta", "For Meta Ads Manager", "-meta.txt", UNICODE_TEXT, bulk.META),
+        Format("google", "For Google Ads Editor", "-google.csv", UNICODE_TEXT, bulk.GOOGLE),
+        Format("microsoft", "For Microsoft Advertising", "-microsoft.csv", CSV, bulk.MICROSOFT),
     )
 }
 
 
-def offered(plan: Plan) -> list[Format]:
-    """A platform's file is offered only for a plan that has budgets on that platform."""
-    return [each for each in FORMATS.values() if not each.editor or bulk.bulk_files(each.editor, plan)]
+def offered(plan: Plan) -> dict[Format, list[bulk.BulkFile]]:
+    """Each with its bulk files. A platform's is offered only for a plan that has budgets on that platform."""
+    files = {each: bulk.bulk_files(each.editor, plan) if each.editor else [] for each in FORMATS.values()}
+    return {each: found for each, found in files.items() if found or not each.editor}

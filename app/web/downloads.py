@@ -6,7 +6,6 @@ from flask import Blueprint, abort, flash, redirect, request, stream_with_contex
 from werkzeug import Response
 from werkzeug.utils import secure_filename
 
-from app.exports.bulk import bulk_file
 from app.exports.formats import CSV, FORMATS, Format
 from app.exports.plans import Issued, all_plans_csv
 from app.exports.results import results_csv
@@ -44,9 +43,8 @@ def results(campaign_id: int) -> Response:
 def plan_file(campaign: Campaign, plan: Plan, wanted: Format) -> Response:
     """A bulk file is for the ad account that the query names. Raises a `Refusal` if it would be empty."""
     account = request.args.get("account", "")
-    content = bulk_file(wanted.editor, plan, account).content() if wanted.editor else wanted.write(plan)
     ending = f"plan-{plan.period.as_text()[0]}{account and '-'}{account}{wanted.suffix}"
-    return _attachment(content, wanted.content_type, campaign, ending)
+    return _attachment(wanted.write(plan, account), wanted.content_type, campaign, ending)
 
 
 def plans_file(campaign: Campaign) -> Response:

@@ -13,8 +13,7 @@ from app.campaigns.applying import locked_amounts, mark_applied, preview_plan, w
 from app.campaigns.campaigns import fingerprint, update_campaign
 from app.campaigns.connected.attention import source_troubles
 from app.campaigns.connected.reviewing import can_apply
-from app.exports.bulk import bulk_files
-from app.exports.formats import FORMATS
+from app.exports.formats import offered
 from app.exports.plans import daily_budget
 from app.planner.calendar import overdue
 from app.planner.checking import check_amount
@@ -53,23 +52,23 @@ def adjust(campaign_id: int) -> ResponseReturnValue:
             plan = stored.plan if settings == campaign.settings else preview_plan(campaign, settings)
             return _render_latest(campaign, stored, plan, typed)
         changes = {"budget": settings.budget, "limits": settings.limits}
-        update_campaign(campaign, signed_in_user().email, changes, typed.get("seen", ""))
+        change = update_campaign(campaign, signed_in_user().email, changes, typed.get("seen", ""))
     except Refusal as refusal:
         if isinstance(refusal, Conflict):
             typed["seen"] = fingerprint(campaign)
         # A preview is asked for at every keystroke, so a half-typed number is no failed request.
         status = status_of(refusal) if "save" in typed else 200
         return _render_latest(campaign, stored, stored.plan, typed, refusal), status
-    return _to_latest(campaign, stored)
+    return _to_latest(campaign, change)
 
 
 @blueprint.post("/plans/<int:plan_id>/suggestion")
 def take_suggestion(campaign_id: int, plan_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    stored = latest_plan(campaign)
+    stored, change = latest_plan(campaign), None
     if stored.id == plan_id and stored.plan.suggested_budget:
-        update_campaign(campaign, signed_in_user().email, {"budget": stored.plan.suggested_budget})
-    return _to_latest(campaign, stored)
+        change = update_campaign(campaign, signed_in_user().email, {"budget": stored.plan.suggested_budget})
+    return _to_latest(campaign, change)
 
 
 @blueprint.get("/plans/<int:plan_id>")
@@ -108,21 +107,20 @@ def _applied_amounts(plan: Plan) -> dict[str, Decimal]:
     return skipped | {row.key: _typed_amount("amount", row, plan.settings) for row in typed}
 
 
-def _to_latest(campaign: Campaign, before: StoredPlan) -> ResponseReturnValue:
-    flash("Nothing changed." if latest_plan(campaign).id == before.id else "Saved. This is the new plan.")
+def _to_latest(campaign: Campaign, change: int | None) -> ResponseReturnValue:
+    flash("Saved. This is the new plan." if change else "Nothing changed.")
     return redirect(url_for(".latest", campaign_id=campaign.id))
 
 
 def _render(template: str, campaign: Campaign, stored: StoredPlan, plan: Plan, **more: object) -> str:
-    is_applied = stored.applied_at and plan is stored.plan
+    is_issued = plan is stored.plan  # a preview cannot be downloaded or applied
     return render_template(
         template,
         campaign=campaign,
         stored=stored,
         plan=plan,
-        applied=plan.amounts | stored.applied_amounts if is_applied else None,
-        formats=FORMATS.values(),
-        bulk_files={kind: bulk_files(each.editor, plan) for kind, each in FORMATS.items() if each.editor},
+        applied=plan.amounts | stored.applied_amounts if is_issued and stored.applied_at else None,
+        formats=offered(plan) if is_issued else {},
         charts=charts,
         daily_budget=daily_budget,
         rows_to_show=partial(_rows_to_show, locked_amounts(plan.settings, plan.rows)),
