@@ -7,7 +7,10 @@ from typing import Self
 from app.records.arrays import Flags, Floats, Ints
 from app.records.settings import Aim, Discount, Method
 
-BY_PERIOD = ("trials", "successes", "spend", "clicks", "orders", "lengths", "budgets", "lost_share", "marks")
+BY_PERIOD = (
+    *("trials", "successes", "spend", "clicks", "orders", "earlier_stage"),
+    *("lengths", "lifts", "budgets", "lost_share", "marks"),
+)
 
 
 class Mark(IntEnum):
@@ -43,6 +46,10 @@ class Observations:
     lost_share: Floats | None = None  # impression share lost to budget, from 0 to 1; NaN where not known
     marks: Ints | None = None  # each a `Mark`
     worth: Floats | None = None  # ads: what one reported success counts for
+    # A commoner outcome that leads to the successes, such as leads before sales; NaN where not known.
+    earlier_stage: Floats | None = None
+    lifts: Floats | None = None  # periods: the demand that was announced, over a usual period's. None: all 1
+    split_test: bool = False  # every ad spends exactly what it is given, on the same audience
 
     def during(self, periods: slice) -> Self:
         """These periods alone, with ages counted from the last of them."""
@@ -82,3 +89,9 @@ class Choice:
     cut_level: float = 0.5
     epsilon: float = 0.1  # the part of the budget that epsilon-greedy splits evenly
     max_p: float = 0.05  # the p-value below which the split test and the hybrid act
+    # Only the adaptive method on money reads the rest. With any of the first three, the budget is a most.
+    value: float | None = None  # of one success: spend only while the next unit of spend pays
+    target: float | None = None  # successes per spend that the whole plan must average
+    hold_spend: bool = False  # the plan may not be expected to spend more than the present amounts do
+    lift: float = 1.0  # the demand that is expected in the planned period, over a usual period's
+    edit_every: float = 1.0  # periods until the amounts will next be changed
