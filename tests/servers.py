@@ -1,4 +1,4 @@
-"""Real gunicorn on loopback, started as users start it."""
+"""Real gunicorn on loopback, started as users start it, and the list of servers that tests may reach."""
 
 import os
 import socket
@@ -6,18 +6,44 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
 CHECKOUT = Path(__file__).parent.parent
+NETWORK_GUARD = CHECKOUT / "tests/network"
 START_SECONDS = 120
+
+
+def pytest_configure(config):
+    if "TEST_ALLOWED_PORTS" in os.environ:
+        return  # a worker of pytest-xdist has inherited the guard
+    folder = TemporaryDirectory()
+    config.add_cleanup(folder.cleanup)
+    os.environ["TEST_ALLOWED_PORTS"] = folder.name
+    os.environ |= guarded(*filter(None, [os.environ.get("PYTHONPATH")]))
+    import_module("tests.network.sitecustomize")
+
+
+def guarded(*import_paths):
+    """The variables with which a new Python process reaches only the allowed ports."""
+    paths = os.pathsep.join(map(str, (NETWORK_GUARD, *import_paths)))
+    return {"PYTHONPATH": paths, "TEST_ALLOWED_PORTS": os.environ["TEST_ALLOWED_PORTS"]}
+
+
+def allow(port):
+    """Lets this process and its children connect to a port on 127.0.0.1, and returns it."""
+    if folder := os.environ.get("TEST_ALLOWED_PORTS"):  # the benchmarks use these servers without a guard
+        Path(folder, str(port)).touch()
+    return port
 
 
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+        return allow(probe.getsockname()[1])
 
 
 def is_listening(port):

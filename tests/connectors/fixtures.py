@@ -1,24 +1,10 @@
 """Fixtures for tests that talk to other servers. All of those are on loopback, and started by the test."""
 
-import socket
-
 import pytest
 import stamina
 from stamina.instrumentation import set_on_retry_hooks
 
 from tests.connectors.fakes.server import platforms_served
-
-
-@pytest.fixture
-def only_loopback(monkeypatch):
-    """Should a guard or a gateway fail, the test ends before any other host is even looked up."""
-    resolve = socket.getaddrinfo
-
-    def resolve_loopback(host, *arguments, **options):
-        assert host in ("127.0.0.1", "localhost"), f"A test tried to reach {host}"
-        return resolve("127.0.0.1", *arguments, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
 
 
 @pytest.fixture
@@ -33,7 +19,7 @@ def waits(monkeypatch):
 
 
 @pytest.fixture
-def platforms(only_loopback, waits):
+def platforms(waits):
     with platforms_served() as served:
         yield served
 

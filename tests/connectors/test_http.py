@@ -17,8 +17,8 @@ from app.connectors import http
 from app.connectors.addresses import describe, fetch_file, file_address, post_message
 from app.connectors.http import Http, RemoteError, Unavailable, is_public
 from tests.connectors.fakes.server import serving
+from tests.servers import allow
 
-pytestmark = pytest.mark.usefixtures("only_loopback")
 LISTED = Http({"127.0.0.1"})
 TABLE = b"ad,clicks\nReviews,3\n"
 
@@ -54,7 +54,7 @@ def raw_server(start, drip=b""):
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=answer, daemon=True).start()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}/secret-path"
+        yield f"http://127.0.0.1:{allow(listener.getsockname()[1])}/secret-path"
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_a_file_of_unstated_length_is_whole_only_if_tls_says_so(is_whole, monkey
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=answer, daemon=True).start()
         with nullcontext() if is_whole else pytest.raises(Unavailable, match="broke off"):
-            assert fetch_file(LISTED, f"https://127.0.0.1:{listener.getsockname()[1]}/") == TABLE
+            assert fetch_file(LISTED, f"https://127.0.0.1:{allow(listener.getsockname()[1])}/") == TABLE
 
 
 def test_an_address_with_a_password_is_described_by_its_host():

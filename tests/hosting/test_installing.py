@@ -10,7 +10,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from tests.servers import CHECKOUT, free_port, running
+from tests.servers import CHECKOUT, free_port, guarded, running
 
 # The libraries are already here, so nothing is downloaded.
 PIP_OPTIONS = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]
@@ -56,7 +56,7 @@ def test_an_installed_copy_plans_and_serves(package, environment, tmp_path):
     elsewhere.mkdir()
     (elsewhere / "app.py").write_text("raise SystemExit('This is somebody else’s app.')")
     (elsewhere / "results.csv").write_text("period,ad,trials,successes\n1,A,100,10\n1,B,100,10\n")
-    apportion, variables, port = site / "bin/apportion", environment | {"PYTHONPATH": str(site)}, free_port()
+    apportion, variables, port = site / "bin/apportion", environment | guarded(site), free_port()
     assert "A,0.500000," in run(apportion, "plan", "results.csv", cwd=elsewhere, env=variables)
     with running(
         [apportion, "serve", "--port", str(port)], port, variables, tmp_path / "log", elsewhere

@@ -14,7 +14,7 @@ from app.cli.serve import address_to_bind
 from app.store.teams import Role
 from app.users.invitations import invite
 from app.users.passwords import start_reset
-from tests.servers import CHECKOUT, free_port, running
+from tests.servers import CHECKOUT, free_port, guarded, running
 
 
 def procfile_command():
@@ -43,7 +43,7 @@ def test_every_address_means_ipv6_too_where_there_is_any(monkeypatch, has_ipv6, 
 
 
 def test_the_procfile_refuses_to_start_with_nowhere_to_keep_data(tmp_path):
-    variables = host_variables(free_port()) | {"HOME": str(tmp_path)}
+    variables = host_variables(free_port()) | guarded() | {"HOME": str(tmp_path)}
     result = subprocess.run(procfile_command(), cwd=CHECKOUT, env=variables, capture_output=True, timeout=120)
     assert result.returncode == 1 and b"Set DATABASE_URL" in result.stderr
     assert list(tmp_path.rglob("*.sqlite3")) == []

@@ -12,6 +12,7 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 
 from tests.connectors.fakes import google, meta, microsoft, tiktok
 from tests.connectors.fakes.world import Fault, World
+from tests.servers import allow
 
 FAKES = {"meta": meta, "google": google, "tiktok": tiktok, "microsoft": microsoft}
 
@@ -29,7 +30,7 @@ def serving(answer, tls=None):
     )
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     try:
-        yield f"{'https' if tls else 'http'}://127.0.0.1:{server.port}"
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{allow(server.port)}"
     finally:
         server.shutdown()
 
