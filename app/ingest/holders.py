@@ -122,6 +122,10 @@ def updated_holder(old: BudgetHolder, new: BudgetHolder, is_newer: bool = True) 
         if new.lost_shares
         else old.lost_shares,
         later.budget_id or earlier.budget_id,
+        later.budget_name or earlier.budget_name,
+        later.bidding or earlier.bidding,
+        later.minimum or earlier.minimum,
+        later.ends_on or (None if later.delivery is Delivery.ACTIVE else earlier.ends_on),
     )
 
 

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import StrEnum
 from functools import lru_cache
 from operator import attrgetter
+from statistics import fmean
 from typing import Any
 
 
@@ -100,6 +101,21 @@ class Budget:
     amount: Decimal  # in the ad account's currency; for a day, unless the budget is for a lifetime
 
 
+class BidStrategy(StrEnum):
+    MANUAL = "manual"
+    MAXIMISE = "maximise"  # as many results as the budget buys, without a target
+    TARGET_CPA = "target_cpa"  # also Meta's and TikTok's cost cap
+    TARGET_ROAS = "target_roas"
+    BID_CAP = "bid_cap"
+
+
+@dataclass(frozen=True)
+class Bidding:
+    strategy: BidStrategy
+    target: Decimal | None = None  # a CPA or a bid in the ad account's currency, or a ROAS such as 4.5
+    is_limited: bool = False  # the platform itself says that the target holds it back
+
+
 @dataclass(frozen=True)
 class BudgetHolder:
     """The platform campaign or group on which a budget is set. In a home-made sheet it may be an ad."""
@@ -112,6 +128,10 @@ class BudgetHolder:
     # By day: the fraction of the possible impressions that was lost for lack of budget.
     lost_shares: tuple[tuple[int, float], ...] = ()
     budget_id: str = ""  # the platform's, where a budget is a thing of its own
+    budget_name: str = ""  # likewise. A file may know a shared budget by nothing else
+    bidding: Bidding | None = None
+    minimum: Decimal | None = None  # the lowest daily budget that the platform accepts
+    ends_on: int | None = None  # its last day, counted as in `Period`
 
     @property
     def amount(self) -> Decimal | None:
@@ -224,6 +244,45 @@ def holders_of(ads: Sequence[Ad], holders: Sequence[BudgetHolder]) -> list[Budge
             under = {shared: find(ad) for shared, ad in dict(zip(paths, ads, strict=True)).items()}
             found = [nearer or under[shared] for nearer, shared in zip(found, paths, strict=True)]
     return found
+
+
+def payers_of(ads: Sequence[Ad], holders: Sequence[BudgetHolder]) -> list[BudgetHolder | None]:
+    """Like `holders_of`, but the platform campaigns that share a budget have one holder between them."""
+    sharing: dict[Key, list[BudgetHolder]] = {}
+    for holder in holders:
+        if holder.kind is BudgetKind.SHARED and (budget := fold(holder.budget_name) or holder.budget_id):
+            sharing.setdefault((*account_key(holder.place), budget), []).append(holder)
+    pools: dict[int, BudgetHolder] = {}
+    for members in sharing.values():
+        pools |= dict.fromkeys(map(id, members), _pooled(members))
+    return [pools.get(id(holder), holder) for holder in holders_of(ads, holders)]
+
+
+def shared_place(member: Ad, budget_id: str, budget_name: str) -> Ad:
+    """A shared budget stands as a platform campaign, under an ID that no real one has."""
+    name = budget_name or f"Shared budget {budget_id}"
+    return replace(member, name=name, campaign=name, campaign_id=f"shared:{budget_id or fold(name)}")
+
+
+def best_delivery(deliveries: Iterable[Delivery]) -> Delivery:
+    """A shared budget is spent as long as any of its platform campaigns runs."""
+    return min(deliveries, key=(Delivery.ACTIVE, Delivery.UNKNOWN, Delivery.PAUSED, Delivery.ENDED).index)
+
+
+def _pooled(members: Sequence[BudgetHolder]) -> BudgetHolder:
+    """Each member reports the whole shared amount, so that of the member seen last is taken."""
+    latest = max(members, key=lambda each: (each.budgets[-1].last, len(each.budgets)) if each.budgets else ())
+    shares: dict[int, list[float]] = {}
+    for day, share in (pair for each in members for pair in each.lost_shares):
+        shares.setdefault(day, []).append(share)
+    return replace(
+        latest,
+        place=shared_place(latest.place, latest.budget_id, latest.budget_name),
+        delivery=best_delivery(each.delivery for each in members),
+        lost_shares=tuple((day, fmean(each)) for day, each in sorted(shares.items())),
+        bidding=latest.bidding if all(each.bidding == latest.bidding for each in members) else None,
+        ends_on=None,
+    )
 
 
 def _finder(holders: Sequence[BudgetHolder], level: Level) -> Callable[[Ad], BudgetHolder | None]:

@@ -6,7 +6,7 @@ from decimal import ROUND_DOWN, Decimal
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
-from app.records.ads import Ad, BudgetKind, Delivery, Level
+from app.records.ads import Ad, Bidding, BudgetKind, Delivery, Level
 
 
 class Platform(StrEnum):
@@ -81,6 +81,29 @@ class LiveBudget:
     changes_at_midnight: bool = False  # a new amount is only scheduled, for the account's next day
     scheduled: Decimal | None = None
     is_smart_plus: bool = False  # TikTok sets these by other calls
+    budget_name: str = ""
+    members: tuple["LiveBudget", ...] = ()  # the platform campaigns that draw on a shared budget
+    bidding: Bidding | None = None
+    minimum: Decimal | None = None
+    maximum: Decimal | None = None  # on TikTok, a campaign can cap its ad groups
+    ends_on: date | None = None
+    by_hand: str = ""  # why its platform's API can neither set nor pause it
+
+    @property
+    def is_daily(self) -> bool:
+        return self.kind in (BudgetKind.DAILY, BudgetKind.SHARED)
+
+    @property
+    def parts(self) -> tuple["LiveBudget", ...]:
+        """The platform campaigns or the group that spend it."""
+        return self.members or (self,)
+
+    @property
+    def switches(self) -> tuple[Ad, ...]:
+        """What must be switched off so that it stops spending."""
+        return tuple(
+            each.place for each in self.parts if each.delivery is Delivery.ACTIVE and not each.by_hand
+        )
 
     @property
     def id(self) -> str:
