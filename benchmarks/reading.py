@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from app.readers import Limits, read
-from app.readers.table.layout import find_table
+from app.readers.layouts import find_table
 from app.readers.vocabulary import kinds_of
 from app.records.errors import Refusal
 from app.records.results import METRICS

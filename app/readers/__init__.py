@@ -13,11 +13,15 @@ import numpy as np
 
 from app.formats import count
 from app.readers import limits
+from app.readers.ads import identify_ads, list_accounts, narrow
+from app.readers.budgets import Placed, read_holders, with_delivery
 from app.readers.cells import tidy
-from app.readers.columns.draft import Draft, prepare
-from app.readers.columns.metrics import ask_about_metrics, confirm, mention_left_out
 from app.readers.dates import YEARS
+from app.readers.draft import Draft, prepare
+from app.readers.layouts import showing
 from app.readers.limits import Limits
+from app.readers.metrics import ask_about_metrics, confirm, mention_left_out
+from app.readers.periods import Spans, one_period, read_periods
 from app.readers.reading import (
     Answers,
     Column,
@@ -30,22 +34,17 @@ from app.readers.reading import (
     Remarks,
     Repeats,
 )
-from app.readers.results.ads import identify_ads, list_accounts
-from app.readers.results.budgets import Placed, read_holders, with_delivery
-from app.readers.results.narrowing import narrow
-from app.readers.results.rows import Rows, result_rows
-from app.readers.results.summing import add_up
-from app.readers.results.totals import is_plain_total
-from app.readers.table.layout import showing
-from app.readers.values.conversions import counted_conversions
-from app.readers.values.money import (
+from app.readers.rows import Rows, result_rows
+from app.readers.summing import add_up
+from app.readers.totals import is_plain_total
+from app.readers.values import (
+    counted_conversions,
     money_unit,
     read_currency,
     to_whole_units,
     unit_from_prices,
     work_out_revenue,
 )
-from app.readers.values.periods import Spans, one_period, read_periods
 from app.readers.vocabulary import key, kinds_of
 from app.records.arrays import Floats
 from app.records.errors import Question, Refusal

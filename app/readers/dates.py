@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cache, lru_cache
+from pathlib import PurePath
 
 from app.readers.cells import has_digit
 from app.readers.reading import DateOrder
@@ -68,6 +69,8 @@ _SHORT_RANGES = [
     )
 ]
 _NUMBERED = re.compile(r"(?:[^\W\d]{1,14}\.? ?|#)?(\d{1,6})(?:\.0+)?(?:[eE]\+?0+)?")
+_MADE = re.compile(rf"\b(?:{'|'.join(map(folded, WORDS['made']))})\b.*")
+_DOWNLOAD_TIME = re.compile(r"\d{4}-?\d\d-?\d\d[ _T-]+(?:at )?[0-2]\d([._:-]?)[0-5]\d\1[0-5]\d(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -210,3 +213,18 @@ def is_period(text: str) -> bool:
     if period_number(text) is not None and (not words or TIME_KINDS & set(kinds_of(words))):
         return True
     return bool(stamps_in(text)) and bool(has_digit(text)) and len(text) <= _LONGEST_PERIOD
+
+
+def stated_range(titles: Sequence[str], filename: str) -> tuple[Stamp, ...]:
+    """The first and last day that the title names or, failing that, the file's name."""
+    lines = [_dated(_MADE.sub("", folded(title))) for title in titles]
+    name = _dated(_DOWNLOAD_TIME.sub("", PurePath(filename).stem))
+    together = tuple(stamp for stamps in lines for stamp in stamps)
+    ranges = (stamps for stamps in (*lines, together, name) if len(stamps) == 2)
+    return next(ranges, None) or next((stamps for stamps in (together, name) if len(stamps) == 1), ())
+
+
+def _dated(text: str) -> tuple[Stamp, ...]:
+    """Of two ranges that are compared, a report names its own first."""
+    stamps = tuple(stamp for stamp in stamps_in(text) if stamp.year and stamp.orders)
+    return stamps[:2] if len(stamps) == 4 else stamps

@@ -1,15 +1,21 @@
-"""Reads the number in one cell, under either decimal mark."""
+"""Reads figures: the number in one cell, and whole columns under the file’s decimal mark."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from app.readers.cells import DASHES, Cell, tidy
-from app.readers.vocabulary import WORDS, currencies_of
+from app.readers import limits
+from app.readers.cells import DASHES, Cell, Cells, tidy
+from app.readers.reading import DecimalMark, MoneyUnit
+from app.readers.table import SAMPLE_ROWS, Table
+from app.readers.vocabulary import WORDS, currencies_of, split_unit, unit_of
 from app.records.arrays import Floats
+from app.records.errors import Question, Refusal
+from app.records.results import METRICS, Metric
 
 UNREADABLE = math.inf
 BLANK = -math.inf
@@ -24,6 +30,11 @@ _WITH_UNIT = re.compile(
     r"([+-]?) ?([^\d\s.,+-]{1,4}(?:(?<=[a-z])\.)?)? ?"  # a sign, and a unit such as $ or Rs.
     r"([+-]?[\d.,'’ ]*(?:\d[eE][+-]?\d{1,3})?)(?:,-)? ?(\D{0,5})"  # the number, and a unit after it
 )
+_MARKS = tuple(DecimalMark)
+_WHOLE = (Metric.IMPRESSIONS, Metric.CLICKS)
+_DIGITS_IN_GROUP = 3
+_PADDED = re.compile(r"(?:0|\d{4,})[.,]000").fullmatch
+DIVISORS = {MoneyUnit.WHOLE: 1, MoneyUnit.CENTS: 100, MoneyUnit.MICROS: 1_000_000}
 
 
 def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -79,3 +90,137 @@ def readings(cell: Cell, is_money: bool = False) -> tuple[float, float]:
         for spelling, to_plain in _SPELLINGS
     )
     return point, comma
+
+
+@dataclass(frozen=True, eq=False)
+class _Column:
+    cells: Cells
+    values: Floats  # distinct cells × decimal marks
+    is_money: bool
+
+    @classmethod
+    def of(cls, metric: Metric, cells: Cells, padded: bool = False) -> "_Column":
+        is_money = metric.is_money
+        values = readings_of(cells.distinct, is_money)
+        if metric in _WHOLE:  # so 1.234 clicks can only be over a thousand
+            values[np.isfinite(values) & (values != np.floor(values))] = UNREADABLE
+            if not padded:  # and so is 1.000, unless the file gives whole numbers three decimals
+                both = np.isfinite(values).all(axis=1, keepdims=True)
+                values[both & (values < values[:, ::-1])] = UNREADABLE
+        return cls(cells, values, is_money)
+
+    @property
+    def marks(self) -> list[DecimalMark]:
+        """The marks under which every cell is a number, leaving aside those that never are."""
+        unreadable = self.values == UNREADABLE
+        faults = unreadable[~unreadable.all(axis=1)].any(axis=0)
+        return [mark for mark, fault in zip(_MARKS, faults, strict=True) if not fault]
+
+    @property
+    def doubtful(self) -> list[int]:
+        """The distinct cells that are numbers under both marks, but not the same one."""
+        point, comma = self.values.T
+        return np.flatnonzero(np.isfinite(self.values).all(axis=1) & (point != comma)).tolist()
+
+
+def read_figures(
+    table: Table, columns: Mapping[Metric, Cells], answer: DecimalMark | None, blank: float
+) -> tuple[Floats, DecimalMark | None]:
+    """The figures as rows × METRICS, and the file's decimal mark if it shows one.
+
+    `blank` is the value of an empty cell. A cell that cannot be read is UNREADABLE.
+    """
+    padded = any(_PADDED(str(cell)) for cells in columns.values() for cell in cells.distinct[:SAMPLE_ROWS])
+    read = {metric: _Column.of(metric, cells, padded) for metric, cells in columns.items()}
+    shown = {column.marks[0] for column in read.values() if len(column.marks) == 1}
+    figures = np.full((len(table), len(METRICS)), np.nan)
+    for metric, column in read.items():
+        mark = _mark(table, column, shown, answer)
+        values = column.values[:, _MARKS.index(mark)] + 0.0  # turns −0 into 0
+        scale = DIVISORS[unit_of(column.cells.header)] if metric.is_money else 1
+        by_row = np.where(values == BLANK, blank, values)[column.cells.codes]
+        if (packed := column.cells.packed) is not None:
+            by_row = np.where(np.isnan(packed) | (by_row == UNREADABLE), by_row, packed)
+        figures[:, METRICS.index(metric)] = by_row / scale
+    return figures, shown.pop() if len(shown) == 1 else answer
+
+
+def read_amounts(cells: Cells, mark: DecimalMark | None) -> Floats:
+    """Each row's amount in a column that must not stop an import, such as budgets. Words are NaN."""
+    column = _Column.of(Metric.SPEND, cells)
+    marks = [mark] if mark in column.marks else column.marks or _MARKS
+    values = np.where(np.abs(column.values) < limits.MAX_FIGURE, column.values, np.nan)[
+        :, list(map(_MARKS.index, marks))
+    ]
+    return np.asarray(np.fmax.reduce(values, axis=1)[cells.codes] / DIVISORS[unit_of(cells.header)])
+
+
+def _mark(table: Table, column: _Column, shown: set[DecimalMark], answer: DecimalMark | None) -> DecimalMark:
+    cells = column.cells
+    if not column.marks:
+        unreadable = column.values == UNREADABLE
+        point, comma = (
+            cells.first_row(int(np.argmax(unreadable[:, 1 - i] & ~unreadable[:, i]))) for i in (0, 1)
+        )
+        raise Refusal(
+            f"{table.place(cells, point)} and {table.place(cells, comma)} use points and commas in "
+            "different ways. Write the column’s numbers in one way."
+        )
+    if len(column.marks) == 1 or not column.doubtful:
+        return column.marks[0]
+    evidence = shown or _marks_elsewhere(table)
+    if len(evidence) == 1:
+        return next(iter(evidence))
+    if answer:
+        return answer
+    if _cannot_have_three_decimals(table, column):
+        return _MARKS[int(np.abs(column.values[column.doubtful[0]]).argmax())]
+    code = column.doubtful[0]
+    by_point, by_comma = (f"{value:.15g}" for value in column.values[code])
+    raise Question(
+        f"{table.place(cells, cells.first_row(code))} can be read as {by_point} or as {by_comma}. "
+        "Is the decimal mark a point or a comma?",
+        "decimal_mark",
+        {DecimalMark.POINT: f"A point: it is {by_point}", DecimalMark.COMMA: f"A comma: it is {by_comma}"},
+    )
+
+
+def _cannot_have_three_decimals(table: Table, column: _Column) -> bool:
+    """Whether "$1,250" is over a thousand: it is written as money, or its currency has no use for cents."""
+    from babel.numbers import get_currency_precision
+
+    texts = [column.cells.texts[code] for code in column.doubtful]
+    if "," in "".join(texts) and "." in "".join(texts):
+        return False
+    if beside := currencies_of(split_amount(texts[0])[1]):
+        return get_currency_precision(beside[0]) < _DIGITS_IN_GROUP
+    stated = [*split_unit(column.cells.header)[1][:1]]
+    stated += [text for cells in table.of_kind("currency")[:1] for text in cells.texts if currencies_of(text)]
+    return column.is_money and bool(stated) and set(stated) <= set(WORDS["without_cents"])
+
+
+def _marks_elsewhere(table: Table) -> set[DecimalMark]:
+    """The marks that the columns of rates and averages show."""
+    marks: set[DecimalMark] = set()
+    for header, cells in table.samples.items():
+        if header not in table.columns:
+            texts = [cell.rstrip("% \xa0") for cell in set(cells) if isinstance(cell, str)]
+            fitting = _Column.of(Metric.SPEND, Cells(header, texts, np.arange(len(texts)))).marks
+            marks.update(fitting if len(fitting) == 1 else ())
+    return marks
+
+
+def check_figures(table: Table, columns: Mapping[Metric, Cells], figures: Floats) -> None:
+    """Refuses the first cell that is no figure. `figures` is rows × METRICS."""
+    faulty = (figures < 0) | (figures >= limits.MAX_FIGURE)
+    if not faulty.any():
+        return
+    row, index = np.argwhere(faulty)[0].tolist()
+    metric, value = METRICS[index], figures[row, index]
+    if value == UNREADABLE:
+        fault = "is not a whole number" if metric in _WHOLE else "is not a number"
+    else:
+        fault = "is below zero" if value < 0 else f"is too large to be {metric}"
+    others = int(faulty.sum()) - 1
+    more = f" {others:,} more cells cannot be read either." if others > 1 else ""
+    raise Refusal(f"{table.place(columns[metric], row)} {fault}.{more}")

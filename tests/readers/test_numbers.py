@@ -1,7 +1,6 @@
 import pytest
 
-from app.readers import DecimalMark
-from app.readers.table import table
+from app.readers import DecimalMark, table
 from tests.readers.reading import cells, question_of, read_text, refusal_of, totals, workbook
 
 

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.readers.cells import Cells, anywhere, everywhere, grouped, has_digit, is_blank
-from app.readers.results.sums import DIGITS_OF_PROOF, GROSS_EXCESS, agree, significant_digits, slack, sum_by
-from app.readers.vocabulary import WORDS, folded, kinds_of
-from app.records.arrays import Flags, Floats
+from app.readers.cells import Cells, anywhere, everywhere, grouped, has_digit, is_blank, quoted
+from app.readers.dates import is_period, stamps_in
+from app.readers.reading import Remarks
+from app.readers.vocabulary import WORDS, folded, key, kinds_of
+from app.records.arrays import Flags, Floats, Ints
+from app.records.errors import Question, Refusal
+from app.records.results import METRICS, Metric
 
 _TOTAL = "|".join(map(folded, WORDS["total"]))
 _DERIVED = "|".join(map(folded, WORDS["derived"]))
@@ -20,6 +23,12 @@ _ONLY_DERIVED = re.compile(rf"(?:{_DERIVED})\W*").fullmatch
 _SMALLEST_PROOF = 20  # smaller figures agree by chance
 _FEWEST_SUMMED = 2  # rows; two ads may be alike
 _MOST_PATTERNS = 32  # of open keys; a pivot table has one for each level
+_ROUNDING = 0.005  # of each row's figure, where figures have fractions
+DIGITS_OF_PROOF = 8  # round figures add up by design: a control may have half the trials and successes
+GROSS_EXCESS = 1.02  # more than rounding or a late correction explains
+_MOST_LEVELS = 3  # of headings
+_PIVOT_HEADERS = set(map(key, WORDS["row_labels"]))
+_SEGMENTS = set(map(key, WORDS["segments"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,3 +205,161 @@ def _all_add_up(
     # A row of zeros adds nothing, so with it any row would be the sum of two.
     busy = np.bincount(group[members & (figures > 0).any(axis=1)], minlength=len(firsts))[group[suspects]]
     return bool(agrees.all() and busy.max() >= fewest)
+
+
+def sum_by(group: Ints, figures: Floats, groups: int) -> Floats:
+    """Each group's sums, as groups × METRICS. A sum of nothing but missing figures is missing."""
+    sums = np.full((groups, figures.shape[1]), np.nan)
+    for index, column in enumerate(figures.T):
+        known = ~np.isnan(column)
+        present = np.bincount(group[known], minlength=groups) > 0
+        sums[present, index] = np.bincount(group[known], column[known], groups)[present]
+    return sums
+
+
+def slack(figures: Floats, rows: Ints | int) -> Floats:
+    """How far each metric's sum over that many rows may be from a total of the unrounded figures."""
+    has_fractions = [(np.floor(column) < column).any() for column in figures.T]
+    whole = [0.5 if metric.is_money else 0.0 for metric in METRICS]
+    return np.where(has_fractions, _ROUNDING, whole) * (rows + 1) + 1e-6
+
+
+def agree(stated: Floats, ours: Floats, allowed: Floats) -> Flags:
+    return ~(np.abs(stated - ours) > allowed)
+
+
+def significant_digits(figures: Floats) -> int:
+    return sum(len(f"{figure:.2f}".replace(".", "").strip("0")) for figure in figures[figures > 0])
+
+
+def check_totals(
+    stated: Floats, results: Floats, headers: Mapping[Metric, str], trust_rows: bool, remarks: Remarks
+) -> None:
+    """Compares the results with the file's total rows. Both are rows × METRICS.
+
+    A file may total the listed rows, the whole account and each kind of campaign, so it is enough
+    that one of its totals agrees, or all of them together.
+    """
+    stated = np.where(np.isfinite(stated), stated, np.nan)
+    stated = stated[~np.isnan(stated).all(axis=1)]
+    if not len(stated):
+        return
+    ours = np.array([np.nansum(column) for column in results.T]).round(6)
+    largest = np.fmax.reduce(stated)
+    together = sum_by(np.zeros(len(stated), np.int64), stated, 1)[0]
+    candidates = np.vstack([stated, together, largest])
+    agrees = agree(candidates, ours, slack(results, len(results)))
+    if agrees.all(axis=1).any():
+        remarks.confirmations.append("Our sums agree with the file’s own total.")
+        return
+    closest = int(np.nansum(np.abs(candidates - ours) / np.maximum(ours, 1), axis=1).argmin())
+    differences = " and ".join(
+        f"{ours[index]:,.15g} under “{headers[METRICS[index]]}”, "
+        f"where its total is {candidates[closest, index]:,.15g}"
+        for index in np.flatnonzero(~agrees[closest])[:2]
+    )
+    if (ours > together * GROSS_EXCESS).any() and not trust_rows:
+        raise Question(
+            f"The file’s rows come to {differences}. "
+            "Some may be in it twice, or the total may be out of date.",
+            "trust_rows",
+            {"yes": "The rows are right"},
+        )
+    remarks.warnings.append(
+        f"The file’s rows come to {differences}. The total may include ads that are deleted or filtered out."
+    )
+
+
+def find_headings(keys: Keys, figures: Floats) -> list[Flags]:
+    """The headings of each level, highest first. `figures` is rows × METRICS.
+
+    Every row must have its place in the pattern, and the sums must be too exact for chance.
+    """
+    if not keys.names:
+        return []
+    for depth in range(_MOST_LEVELS, 0, -1):
+        levels: list[Flags] = []
+        rest, digits = np.ones(len(figures), bool), 0
+        while len(levels) < depth and (found := _level(keys, figures, rest, depth - len(levels))):
+            levels.append(found[0])
+            rest, digits = rest & ~found[0], digits + found[1]
+        says_so = key(keys.names[0].header) in _PIVOT_HEADERS
+        if len(levels) == depth and digits >= (1 if says_so else DIGITS_OF_PROOF):
+            _refuse_dates_among_names(keys.names[0])
+            return levels
+    return []
+
+
+def _level(keys: Keys, figures: Floats, among: Flags, depth: int) -> tuple[Flags, int] | None:
+    """The rows that each head a block, and the digits that prove it.
+
+    Each of the `depth` levels under a heading comes to the heading's figures once.
+    """
+    rows = np.flatnonzero(among)
+    heads, digits, start = np.zeros(len(figures), bool), 0, 0
+    while start < len(rows):
+        stated, size = figures[rows[start]], _block_size(figures, rows[start:], depth)
+        block = rows[start : start + size + 1]
+        if not size or (keys.date and len(set(keys.date.codes[block].tolist())) > 1):
+            return None
+        # Two ads may be alike, and a row of zeros adds nothing.
+        if (figures[block[1:]] > 0).any(axis=1).sum() > depth:
+            digits += significant_digits(stated)
+        heads[rows[start]] = True
+        start += size + 1
+    return heads, digits
+
+
+def _block_size(figures: Floats, rows: np.ndarray, depth: int) -> int:
+    """How many rows after the first come to `depth` times its figures, with any zeros at their end."""
+    stated, reach = depth * figures[rows[0]], 16
+    while True:
+        below = np.nan_to_num(figures[rows[1:reach]])
+        sums, allowed = below.cumsum(axis=0), slack(below, np.arange(1, len(below) + 1)[:, None])
+        if reach >= len(rows) or (sums[-1] > stated + allowed[-1]).any():
+            return int(np.flatnonzero(agree(stated, sums, allowed).all(axis=1)).max(initial=-1)) + 1
+        reach *= 8
+
+
+def _refuse_dates_among_names(names: Cells) -> None:
+    if names.where(lambda text: is_period(text) and stamps_in(text)).any():
+        raise Refusal(
+            f"Column {quoted(names.header)} holds both names and dates, as a compact pivot table does. "
+            "Show the table in tabular form, so that each has a column of its own."
+        )
+
+
+def find_segments(keys: Keys, figures: Floats) -> tuple[Cells, Flags] | None:
+    """The column that splits parent rows, and the rows that it splits them into.
+
+    A parent leaves that column blank. It is the parent that is kept, as segments may lack the
+    metrics that cannot be split. `figures` is rows × METRICS.
+    """
+    partly_blank = [cells for cells in keys.others if cells.blank.any() and not cells.blank.all()]
+    if not partly_blank:
+        return None
+    identity = [cells.codes for cells in keys.all if cells not in keys.others]
+    result, firsts = grouped(identity, len(figures))
+    for cells in partly_blank if len(firsts) < len(figures) else ():
+        shared = [other.codes for other in keys.others if not other.blank[cells.blank].all()]
+        family = grouped([result, *shared], len(figures))[0]
+        if (segments := _under_parents(cells, family, figures)).any():
+            return cells, segments
+    return None
+
+
+def _under_parents(cells: Cells, family: Ints, figures: Floats) -> Flags:
+    families = int(family.max()) + 1
+    segments = ~cells.blank & (np.bincount(family[cells.blank], minlength=families) > 0)[family]
+    sizes = np.bincount(family[segments], minlength=families)
+    whole, parts = (
+        np.nan_to_num(sum_by(family[rows], figures[rows], families)[sizes > 0])
+        for rows in (cells.blank, segments)
+    )
+    allowed = slack(figures, sizes[sizes > 0, None])
+    if key(cells.header) in _SEGMENTS:
+        return segments & (parts <= whole + allowed).all()
+    # Any other column may be a remark, so the figures must prove it.
+    is_split = parts.any(axis=0)
+    is_proven = segments.sum() > 1 and is_split.any() and whole[:, ~is_split].any()
+    return segments & (is_proven and agree(whole, parts, allowed)[:, is_split].all())

@@ -8,11 +8,20 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 
 from app.readers.cells import Cells, has_figure, is_blank, quoted
-from app.readers.columns.arithmetic import Figures, sample_figures
-from app.readers.columns.evidence import CLICKS, CONVERSIONS, IMPRESSIONS, REVENUE, SPEND, Evidence, has_shape
 from app.readers.numbers import readings
+from app.readers.rates import (
+    CLICKS,
+    CONVERSIONS,
+    IMPRESSIONS,
+    REVENUE,
+    SPEND,
+    Evidence,
+    Figures,
+    has_shape,
+    sample_figures,
+)
 from app.readers.reading import Meaning, Remarks
-from app.readers.table.table import Table, labelled_metrics
+from app.readers.table import Table, labelled_metrics
 from app.readers.vocabulary import (
     WORDS,
     Tier,

@@ -6,12 +6,12 @@ import numpy as np
 
 from app.formats import count
 from app.readers.cells import Cells, grouped, quoted
-from app.readers.columns.draft import Draft
-from app.readers.columns.meanings import is_breakdown
+from app.readers.columns import is_breakdown
+from app.readers.draft import Draft
+from app.readers.periods import Spans
 from app.readers.reading import LEVELS, Meaning, Remarks, Repeats
-from app.readers.results.sums import sum_by
-from app.readers.table.table import SAMPLE_ROWS, holds_ids, holds_names
-from app.readers.values.periods import Spans
+from app.readers.table import SAMPLE_ROWS, holds_ids, holds_names
+from app.readers.totals import sum_by
 from app.readers.vocabulary import TIME_KINDS, classify, kinds_of, mentions
 from app.records.ads import Ad
 from app.records.arrays import Flags, Floats, Ints

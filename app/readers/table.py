@@ -13,9 +13,9 @@ import numpy as np
 
 from app.readers import limits
 from app.readers.cells import Cell, Cells, Codes, Row, batches, has_digit, is_blank, quoted, tidy
-from app.readers.files.header import is_figure
 from app.readers.limits import Limits
 from app.readers.reading import Remarks
+from app.readers.sheets import is_figure
 from app.readers.vocabulary import WORDS, classify, is_rate, key, kinds_of, metric_of, split_metric
 from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal

@@ -7,21 +7,22 @@ from itertools import chain, islice
 from operator import itemgetter
 
 from app.readers.cells import Progress, Row, Sheet, batches, quoted, tidy
-from app.readers.files.header import HEAD_ROWS, Header, find_header, is_figure
-from app.readers.files.separators import split_lines
-from app.readers.files.sheets import open_sheets
+from app.readers.dates import is_period
 from app.readers.limits import Limits
-from app.readers.reading import FIGURES, Answers, FirstRows, Remarks
-from app.readers.table.blocks import find_blocks
-from app.readers.table.summaries import without_summaries
-from app.readers.table.table import Source
-from app.readers.table.wide import find_wide_layout
-from app.readers.vocabulary import key, kinds_of, metric_of
+from app.readers.reading import FIGURES, IDENTITY, Answers, FirstRows, Remarks
+from app.readers.sheets import HEAD_ROWS, Header, find_header, is_figure, open_sheets, split_lines
+from app.readers.table import Source
+from app.readers.totals import is_total_label
+from app.readers.vocabulary import TIME_KINDS, is_rate, key, kinds_of, metric_of
+from app.readers.wide import find_wide_layout
 from app.records.errors import Question, Refusal
+from app.records.results import Metric
 
 # Meta puts this sheet beside a formatted copy of the same results.
 _PLAIN_SHEET = "Raw Data Report"
 _ROWS_SHOWN = 5
+_OPENING_ROWS = 2  # a summary may have a title over its header
+_LEVELS = (TIME_KINDS | {"start"}, {"ad", "ad_id"}, set(IDENTITY))
 
 
 @dataclass(frozen=True)
@@ -159,3 +160,88 @@ def _body(rows: Iterator[Row], header: Row, is_text: bool) -> Iterator[Iterable[
             yield batch
         else:
             yield mended(batch)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    names: Sequence[str]
+    columns: list[slice]
+    labels: list[list[str]]  # for each block, the cell that its heading adds to each row, if any
+
+    def stacked(self, rows: Iterator[Row]) -> Iterator[Row]:
+        for number, cells in rows:
+            for columns, label in zip(self.columns, self.labels, strict=True):
+                if any(cells[columns]):
+                    yield number, [*label, *cells[columns]]
+
+
+def find_blocks(head: list[Row], header: Header) -> Blocks | None:
+    """Each block must have its own column of ads or dates. If it names no ads, its heading does."""
+    filled = [name for name in header.names if name]
+    starts = [index for index, name in enumerate(header.names) if name and name == filled[0]]
+    if len(starts) < 2:
+        return None
+    names = filled[: len(filled) // len(starts)]
+    columns = [slice(start, start + len(names)) for start in starts]
+    if any(list(header.names[each]) != names for each in columns) or not any(map(metric_of, names)):
+        return None
+    kinds = {kind for name in names for kind in kinds_of(name)}
+    above = head[header.position - 1][1] if header.position else []
+    headings = [" ".join(filter(None, map(tidy, above[each]))) for each in columns]
+    has_ads = bool(kinds & set(IDENTITY))
+    if all(headings) and len(set(headings)) > 1:
+        if has_ads and all(map(is_period, headings)):
+            return Blocks(["Date", *names], columns, [[heading] for heading in headings])
+        if has_ads or "date" in kinds:
+            return Blocks(
+                ["Group" if has_ads else "Ad", *names], columns, [[heading] for heading in headings]
+            )
+    return Blocks(names, columns, [[] for _ in columns]) if has_ads else None
+
+
+def without_summaries(rows: Iterator[Row], names: Sequence[str], remarks: Remarks) -> Iterator[list[Row]]:
+    """`names` is the table's header. A summary ends at the first empty row after its figures."""
+    metrics = set(filter(None, map(metric_of, names)))
+    previous = block = summary_header = 0  # row numbers
+    in_summary = False
+    for batch in batches(rows):
+        has_no_gap = (
+            batch[-1][0] <= (previous or batch[0][0] - 1) + len(batch)
+            and batch[0][0] >= block + _OPENING_ROWS
+        )
+        if has_no_gap and not in_summary:
+            previous = batch[-1][0]
+            yield batch
+            continue
+        for number, cells in batch:
+            if number > previous + 1 and previous not in (0, summary_header):
+                block, in_summary = number, False
+            previous = number
+            if block and number < block + _OPENING_ROWS and not in_summary:
+                texts = list(filter(None, map(tidy, cells)))
+                summary_header = number if _is_coarser_header(texts, names, metrics) else 0
+                in_summary = bool(summary_header) or (len(names) > 2 and _is_labelled_figure(texts, metrics))
+                if in_summary:
+                    remarks.warnings.append(
+                        f"The table that starts in row {number} is left out, as a summary."
+                    )
+            if not in_summary:
+                yield [(number, cells)]
+
+
+def _is_labelled_figure(texts: list[str], metrics: set[Metric]) -> bool:
+    """Such as "Total spend, 36.75"."""
+    return len(texts) == 2 and bool(is_figure(texts[1])) and metric_of(texts[0]) in metrics
+
+
+def _is_coarser_header(texts: list[str], names: Sequence[str], metrics: set[Metric]) -> bool:
+    """Whether a row is the table's header again, without its dates or its ads."""
+    if any(map(is_figure, texts)) or not metrics & set(map(metric_of, texts)):
+        return False
+    known = set(map(key, names))
+    is_nothing_new = all(
+        key(text) in known or metric_of(text) in metrics or is_rate(text) or is_total_label(text)
+        for text in texts
+    )
+    above, below = ({kind for name in each for kind in kinds_of(name)} for each in (names, texts))
+    return is_nothing_new and any(level & above and not level & below for level in _LEVELS)

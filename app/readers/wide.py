@@ -10,9 +10,9 @@ from itertools import accumulate, islice, zip_longest
 from app.readers import limits
 from app.readers.cells import Cell, Row, is_blank, quoted, tidy
 from app.readers.dates import is_period
-from app.readers.files.header import Header, is_figure
 from app.readers.reading import IDENTITY
-from app.readers.table.table import SAMPLE_ROWS, Source, holds_text
+from app.readers.sheets import Header, is_figure
+from app.readers.table import SAMPLE_ROWS, Source, holds_text
 from app.readers.vocabulary import (
     WORDS,
     folded,

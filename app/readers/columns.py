@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from app.readers.cells import Cells, Codes, everywhere, grouped, has_digit, is_blank, quoted, tells_apart
-from app.readers.columns.evidence import Evidence
-from app.readers.columns.metrics import choose_metrics, is_filled
 from app.readers.dates import Stamp, is_period, period_number, serial_stamps, span, stamps_in
+from app.readers.metrics import choose_metrics, is_filled
+from app.readers.rates import Evidence
 from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, SEVERAL_COLUMNS, DateOrder, Meaning
-from app.readers.table.table import Table, holds_ids, holds_text
+from app.readers.table import Table, holds_ids, holds_text
 from app.readers.vocabulary import Tier, classify, key, kinds_of
 from app.records.errors import Question
 

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from app.readers.cells import Cells, grouped, has_digit, is_blank, quoted, tells_apart
-from app.readers.columns.draft import Draft
+from app.readers.draft import Draft
+from app.readers.numbers import read_amounts
+from app.readers.periods import Spans
 from app.readers.reading import DecimalMark, Meaning, Remarks
-from app.readers.values.figures import read_amounts
-from app.readers.values.periods import Spans
 from app.readers.vocabulary import WORDS, classify, kinds_of
 from app.records.ads import (
     NAMES_AND_IDS,

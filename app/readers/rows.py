@@ -7,17 +7,21 @@ import numpy as np
 
 from app.formats import count
 from app.readers.cells import Cells, anywhere, grouped, has_digit, quoted
-from app.readers.columns.draft import Draft
 from app.readers.dates import is_period, period_number, serial_stamps
-from app.readers.numbers import UNREADABLE
+from app.readers.draft import Draft
+from app.readers.numbers import UNREADABLE, check_figures, read_figures
 from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, DecimalMark, Meaning, Remarks
-from app.readers.results.pivots import find_headings
-from app.readers.results.segments import find_segments
-from app.readers.results.sums import check_totals
-from app.readers.results.totals import Keys, find_derived, find_totals, is_total_label
-from app.readers.table.table import SAMPLE_ROWS, holds_text
-from app.readers.values.figures import check_figures, read_figures
-from app.readers.values.money import money_unit, to_whole_units
+from app.readers.table import SAMPLE_ROWS, holds_text
+from app.readers.totals import (
+    Keys,
+    check_totals,
+    find_derived,
+    find_headings,
+    find_segments,
+    find_totals,
+    is_total_label,
+)
+from app.readers.values import money_unit, to_whole_units
 from app.readers.vocabulary import STATUS_KINDS, kinds_of, metric_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal

@@ -1,1 +1,0 @@
-"""From a table to a draft: what each column means."""

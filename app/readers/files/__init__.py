@@ -1,1 +1,0 @@
-"""From bytes to sheets of rows: encodings, separators and workbooks."""

@@ -1,1 +1,0 @@
-"""From a sheet's rows to one table, whatever shape the sheet has."""

@@ -1,1 +1,0 @@
-"""From a column's cells to figures, periods and a currency."""
