@@ -7,11 +7,11 @@ from types import ModuleType
 
 from flask import Blueprint, Flask
 
-from app import api, web
+from app import features
 from app.config import Config, read_config, resource_folder
+from app.http import access, api, assets, errors, health, logs, progress, protection, templating
 from app.store.encryption import load_keys
 from app.store.startup import open_database
-from app.web import access, assets, errors, logs, protection, templating
 
 
 def create_app(config: Config | None = None) -> Flask:
@@ -27,15 +27,15 @@ def create_app(config: Config | None = None) -> Flask:
     protection.install(app, config)
     access.install(app)
     templating.install(app)
-    for blueprint in _blueprints_in(web):
+    for blueprint in (health.blueprint, progress.blueprint, *_blueprints_in(features)):
         app.register_blueprint(blueprint)
-    api.install(app, _blueprints_in(api))
+    api.install(app)
     errors.install(app)
     return app
 
 
 def _blueprints_in(package: ModuleType) -> list[Blueprint]:
-    """A topic is a module that has a `blueprint`."""
-    found = pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
-    modules = (import_module(each.name) for each in found)
-    return [module.blueprint for module in modules if hasattr(module, "blueprint")]
+    """Imports all of the package, which also declares its jobs, and gives the blueprints found."""
+    found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+    values = (value for module in found for value in vars(import_module(module.name)).values())
+    return list(dict.fromkeys(value for value in values if isinstance(value, Blueprint)))

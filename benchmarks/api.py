@@ -7,9 +7,9 @@ from datetime import timedelta
 from functools import partial
 from itertools import count
 
-from app.campaigns.changes import changing
-from app.campaigns.transfer.loading import load_download
 from app.config import read_config
+from app.features.campaigns.service.changes import changing
+from app.features.teams.service.loading import load_download
 from app.store.ads import load_ads
 from app.store.backups import back_up
 from app.store.campaigns import find_campaign

@@ -15,7 +15,7 @@ import numpy as np
 from app.engine import money
 from app.engine.assessment import Ranges
 from app.engine.observations import Observations
-from app.planner.observing.observe import observe
+from app.planner.observing import observe
 from app.readers import read
 from app.records.arrays import Flags, Floats
 from app.records.results import History

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import openpyxl
 
-from app.campaigns.campaigns import create_campaign, starting_settings
+from app.features.campaigns.service.settings import create_campaign, starting_settings
 from app.readers import limits, read
 from app.records.settings import Goal
 from benchmarks.inputs import shop_results

@@ -11,11 +11,10 @@ from app.engine.limits import constrain
 from app.engine.limits.problem import Constraint, Limits, Target
 from app.exports.formats import FORMATS
 from app.exports.results import results_csv
-from app.planner.allocating.allocation import allocate_budget
-from app.planner.allocating.estimates import estimate
-from app.planner.allocating.fitting import fit
-from app.planner.allocating.pacing import pace
-from app.planner.observing.observe import observe
+from app.planner.allocating import allocate_budget
+from app.planner.estimates import estimate, fit
+from app.planner.observing import observe
+from app.planner.pacing import pace
 from app.planner.plans import make_plan, plan_for, plan_from
 from app.planner.suggestions import suggest_settings
 from app.records.ads import Level

@@ -7,10 +7,9 @@ from dataclasses import replace
 import click
 import numpy as np
 
-from app.analysis.following import follow
-from app.analysis.gains import gain_between
 from app.engine import money
 from app.engine.observations import Observations
+from app.features.reports.service.gains import follow, gain_between
 from app.lab.accounts.kinds import KINDS
 from app.lab.accounts.market import PAST, Account, Report, leave_alone, play
 from app.records.arrays import Floats

@@ -9,9 +9,8 @@ import numpy as np
 from app import formats
 from app.lab.experiment import Experiment
 from app.lab.outcome import Figure
-from app.lab.parameters import PARAMETERS
+from app.lab.parameters import PARAMETERS, write_number
 from app.lab.presets import FIRST_ARTICLE, PRESETS, SECOND_ARTICLE
-from app.lab.serialization import write_number
 from app.lab.summary import Row, summarise
 from app.records.plans import Range
 from benchmarks.measure import print_table

@@ -15,14 +15,14 @@ from tempfile import TemporaryDirectory
 import requests
 from flask import Flask
 
-from app.campaigns.campaigns import create_campaign
-from app.campaigns.connected.connections import connect_by_token
-from app.campaigns.connected.sources import ask_to_sync, choices_in, choose_account
-from app.campaigns.connected.syncing import sync_source
 from app.config import read_config
 from app.factory import create_app
+from app.features.campaigns.service.settings import create_campaign
+from app.features.sources.service.connections import connect_by_token
+from app.features.sources.service.jobs import start_what_is_due
+from app.features.sources.service.sources import ask_to_sync, choices_in, choose_account
+from app.features.sources.service.syncing import sync_source
 from app.jobs.runner import Runner
-from app.jobs.sources import start_what_is_due
 from app.records.ads import Level
 from app.records.settings import Goal, Settings
 from app.records.sources import Credentials, Platform

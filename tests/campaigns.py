@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from app.campaigns.campaigns import create_campaign
-from app.campaigns.entry import enter_results
+from app.features.campaigns.service.settings import create_campaign
+from app.features.results.service.recording import enter_results
 from app.records.ads import Ad
 from app.records.results import METRICS, Period
 from app.records.settings import Goal, Settings

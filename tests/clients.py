@@ -6,11 +6,11 @@ from flask import has_app_context, session
 from flask.testing import FlaskClient
 from flask_wtf.csrf import generate_csrf
 
+from app.features.teams.service.teams import ensure_own_team
+from app.http.credentials import open_session
 from app.store.database import db
 from app.store.teams import Membership, Role, Team, add_team
 from app.store.users import User
-from app.users.sessions import open_session
-from app.users.teams import ensure_own_team
 
 PASSWORD = "seven tall lamps hum"
 PASSWORD_HASH = PasswordHasher.from_parameters(profiles.CHEAPEST).hash(PASSWORD)

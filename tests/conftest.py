@@ -15,5 +15,5 @@ pytest_plugins = [
     "tests.browsers",
     "tests.mailboxes",
     "tests.connectors.fixtures",
-    "tests.security.routes",
+    "tests.http.routes",
 ]

@@ -3,9 +3,9 @@
 import pytest
 from flask.testing import FlaskClient
 
+from app.http.credentials import create_key
 from app.store.database import db
 from app.store.teams import Role, Team, members_of
-from app.users.keys import create_key
 from tests.clients import member
 
 

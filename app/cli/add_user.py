@@ -4,8 +4,8 @@ import click
 
 from app.cli.reset_password import print_reset_link
 from app.factory import create_app
-from app.store.tokens import new_secret
-from app.users.users import create_account
+from app.features.teams.service.users import create_account
+from app.store.users import new_secret
 
 
 @click.command()

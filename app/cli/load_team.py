@@ -4,8 +4,8 @@ from typing import BinaryIO
 
 import click
 
-from app.campaigns.transfer.loading import load_download
 from app.factory import create_app
+from app.features.teams.service.loading import load_download
 from app.records.errors import Refusal
 from app.store.database import db
 from app.store.teams import Team

@@ -12,9 +12,9 @@ import click
 from app import formats
 from app.cli.files import Files, file_options
 from app.exports.plans import plan_text
-from app.planner.allocating.fitting import fit
 from app.planner.checking import check_settings
-from app.planner.observing.observe import observe
+from app.planner.estimates import fit
+from app.planner.observing import observe
 from app.planner.phrases import listed
 from app.planner.plans import plan_for
 from app.planner.suggestions import (

@@ -5,12 +5,12 @@ from flask import current_app
 
 from app.config import current_config
 from app.factory import create_app
+from app.features.teams.service.two_factor import turn_off
+from app.features.teams.service.users import start_reset
+from app.http.protection import public_url
+from app.mail import clean_email
 from app.records.errors import Refusal
 from app.store.users import User, find_user
-from app.users.mail import clean_email
-from app.users.passwords import start_reset
-from app.users.two_factor import turn_off
-from app.web.links import public_url
 
 DEFAULT_ADDRESS = "http://127.0.0.1:8000"
 

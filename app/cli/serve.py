@@ -15,11 +15,11 @@ from gunicorn.app.base import BaseApplication
 from app.cli.workers import JobWorker, note_request, retire_if_grown, watch_job_worker
 from app.config import LOOPBACK_HOSTS, Config, read_config, whole_number
 from app.factory import create_app
+from app.http.logs import LOGGING
 from app.jobs.runner import Runner
 from app.records.errors import Refusal
 from app.store.encryption import start_encrypting
 from app.store.startup import disconnect
-from app.web.logs import LOGGING
 
 # A fixed default, since a container reports its host's cores and not its own share.
 WORKERS = 2

@@ -5,17 +5,16 @@ import sys
 import click
 
 from app.exports.cells import csv_text
-from app.lab import serialization
+from app.lab import parameters
 from app.lab.accounts import comparison
 from app.lab.accounts.kinds import KINDS
-from app.lab.conclusion import conclude
 from app.lab.experiment import Experiment
 from app.lab.outcome import Outcome
 from app.lab.parameters import PARAMETERS, Kind, Parameter
 from app.lab.presets import PRESETS
 from app.lab.scenario import Scenario
 from app.lab.strategies import STRATEGIES
-from app.lab.summary import csv_rows, summarise
+from app.lab.summary import conclude, csv_rows, summarise
 from app.records.errors import Refusal
 
 
@@ -23,7 +22,7 @@ def _option(parameter: Parameter) -> click.Option:
     flag, text = parameter.name.replace("_", "-"), f"{parameter.label}. {parameter.hint}"
     if parameter.kind is Kind.SWITCH:
         return click.Option([f"--{flag}/--no-{flag}"], default=None, help=text)
-    default = serialization.write(Scenario())[parameter.name]
+    default = parameters.write(Scenario())[parameter.name]
     metavar = "LIST" if parameter.is_list else "N"
     return click.Option([f"--{flag}"], metavar=metavar, help=f"{text}  [default: {default or 'none'}]")
 
@@ -40,7 +39,7 @@ def simulate(preset: str | None, account: str | None, **options: str | bool | No
     if account:
         _simulate_accounts(account, texts | ({"preset": preset} if preset else {}))
     else:
-        _simulate_campaigns(serialization.read(texts, PRESETS[preset].scenario if preset else Scenario()))
+        _simulate_campaigns(parameters.read(texts, PRESETS[preset].scenario if preset else Scenario()))
 
 
 def _simulate_campaigns(scenario: Scenario) -> None:
@@ -54,7 +53,7 @@ def _simulate_campaigns(scenario: Scenario) -> None:
 def _simulate_accounts(kind: str, texts: dict[str, str]) -> None:
     if others := sorted(texts.keys() - {"runs", "seed"}):
         raise Refusal(f"--account takes only --runs and --seed, not --{others[0].replace('_', '-')}.")
-    scenario = serialization.read(texts, Scenario(runs=comparison.RUNS))
+    scenario = parameters.read(texts, Scenario(runs=comparison.RUNS))
     scores = comparison.compare(kind.replace("-", "_"), scenario.runs, scenario.seed)
     click.echo(csv_text(comparison.csv_rows(scores)), nl=False)
 

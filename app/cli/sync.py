@@ -12,18 +12,18 @@ import click
 from flask import Flask
 
 from app import formats
-from app.campaigns.connected.automatic import approve_by_itself
-from app.campaigns.connected.sources import ask_to_sync
-from app.campaigns.connected.syncing import sync_source
-from app.campaigns.connected.writing import carry_out
 from app.config import read_config
 from app.factory import create_app
+from app.features.sources.service.automatic import approve_by_itself
+from app.features.sources.service.sources import ask_to_sync
+from app.features.sources.service.syncing import sync_source
+from app.features.sources.service.writing import carry_out
+from app.http.logs import LOGGING
 from app.store.budget_updates import auto_applying_campaign_ids, find_auto_apply, find_update
 from app.store.campaigns import find_campaign
 from app.store.database import db
 from app.store.leases import Leased
 from app.store.sources import active_source_ids, find_source
-from app.web.logs import LOGGING
 
 AT_ONCE = 12
 POLL_SECONDS = 1

@@ -5,8 +5,8 @@ from dataclasses import replace
 import click
 import msgspec
 
-from app.analysis.verdicts import USUAL_MARGIN, judge
 from app.cli.files import Files, file_options
+from app.features.ads.service.verdicts import USUAL_MARGIN, judge
 from app.planner.suggestions import possible_goals, suggest_settings
 from app.records.ads import Level
 from app.records.errors import Refusal

@@ -1,6 +1,6 @@
 """Work that takes too long for a request, or that nobody asks for.
 
-A job is a function in a module of this package, marked with `@job`. It takes IDs, never data or secrets, and
+A job is a function in a feature, marked with `@job`. It takes IDs, never data or secrets, and
 calls one use case. It is run again if its process is killed, so it must be safe to repeat.
 
 `start` hands it to the server's runner. Where there is none, as in a command or a test, it runs at once.

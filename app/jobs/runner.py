@@ -5,13 +5,11 @@ them out.
 """
 
 import logging
-import pkgutil
 import secrets
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from importlib import import_module
 from typing import Any
 
 from dbos import DBOS, DBOSClient, EnqueueOptions
@@ -19,7 +17,6 @@ from flask import Flask
 from sqlalchemy import Engine, create_engine
 from sqlalchemy.exc import DBAPIError
 
-import app.jobs
 from app.config import Config
 from app.jobs import JOBS, STATUS_LIFETIME, Job, Pool, Status, job_status
 from app.records.errors import Refusal
@@ -48,8 +45,6 @@ class Runner:
         self.app, self.runs_schedules = flask_app, config.runs_schedules
         # A process that replaces a killed one has the same ID, so DBOS gives it that one's jobs at once.
         self.id = secrets.token_hex(8)
-        for module in pkgutil.iter_modules(app.jobs.__path__, "app.jobs."):
-            import_module(module.name)
         self.engine, self.client = _open_queues(config)
         # Each pool keeps its own threads. The memory that one import has freed is of use only to its thread.
         self.threads = {

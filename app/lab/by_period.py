@@ -6,12 +6,10 @@ from numpy.random import Generator
 from app.engine import classic
 from app.engine.comparison.sequential_test import sequential_test
 from app.engine.observations import Observations
-from app.lab.ledger import Ledger
 from app.lab.outcome import Outcome
 from app.lab.scenario import Scenario
-from app.lab.situation import Situation
 from app.lab.strategies import Strategy
-from app.lab.world import World, draw_world
+from app.lab.world import Ledger, Situation, World, draw_world
 from app.records.arrays import Flags, Floats
 
 

@@ -14,9 +14,8 @@ from app.engine.significance import z_score
 from app.lab.by_period import is_wrong
 from app.lab.outcome import Outcome, Path
 from app.lab.scenario import Scenario
-from app.lab.situation import Situation
 from app.lab.strategies import Strategy
-from app.lab.world import draw_rates
+from app.lab.world import Situation, draw_rates
 from app.records.arrays import Flags, Floats, Ints
 
 SIGNIFICANT_LOOKS = 10  # that end a run

@@ -1,4 +1,9 @@
-"""A scenario cut into seeded batches of runs, so that any process can carry on where another stopped."""
+"""A scenario is cut into seeded batches of runs, whose cost is known before they start.
+
+About how long a simulation takes on one core, known before it starts.
+
+The batches are sized by it, so a change here changes which runs a seed gives.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,11 +12,50 @@ from time import monotonic
 
 import numpy as np
 
-from app.lab import by_period, by_visitor, effort
+from app.lab import by_period, by_visitor
 from app.lab.outcome import Outcome
 from app.lab.scenario import Scenario
 from app.lab.variants import Variant, variants_of
 from app.records.errors import Refusal
+from app.records.settings import Method
+
+# All in microseconds, from timings of each part.
+PERIOD = 150  # whatever the number of runs
+CELL = 0.3  # one ad in one period of one run, split evenly
+LOOK_BACK, LATE_LOOK_BACK = 0.003, 0.02  # each period of history behind that cell
+VERDICT, VERDICT_LOOK_BACK = 1000, 0.3
+CLASSIC_PLAN, ADAPTIVE_PLAN = 300, 2000  # one run's, where the engine takes runs one by one
+ADAPTIVE_PERIOD, ADAPTIVE_CELL = 200, 5  # of that run's history
+LIMITS, LIMITED_AD = 500, 30
+# One visitor: for the batch, and for one ad in one run. Some strategies change their mind all the
+# time, which keeps the blocks of visitors short.
+VISITOR = (2, 0.06)
+RESTLESS_VISITOR = {"ucb": (100, 0.3), "thompson": (20, 0.8), "hybrid": (30, 1.0)}
+
+
+def seconds(variant: Variant) -> tuple[float, float]:
+    """The time for a batch however few its runs, and the time that each run adds."""
+    per_batch, per_run = _by_visitor(variant) if variant.scenario.by_visitor else _by_period(variant)
+    return per_batch / 1e6, per_run / 1e6
+
+
+def _by_period(variant: Variant) -> tuple[float, float]:
+    scenario, settings = variant.scenario, variant.strategy.settings or {}
+    ads, history = scenario.ad_count, scenario.periods / 2
+    look_back = LOOK_BACK + LATE_LOOK_BACK * bool(scenario.delay) + VERDICT_LOOK_BACK * scenario.verdict
+    per_run = ads * (CELL * variant.strategy.effort + look_back * history)
+    if settings.get("method") is Method.ADAPTIVE:
+        per_run += ADAPTIVE_PLAN + history * (ADAPTIVE_PERIOD + ads * ADAPTIVE_CELL)
+    if variant.is_limited:
+        per_run += CLASSIC_PLAN + LIMITS + ads * LIMITED_AD
+    return scenario.periods * (PERIOD + VERDICT * scenario.verdict), scenario.periods * per_run
+
+
+def _by_visitor(variant: Variant) -> tuple[float, float]:
+    scenario = variant.scenario
+    per_batch, per_run = RESTLESS_VISITOR.get(variant.name, VISITOR)
+    return scenario.visitors * per_batch, scenario.visitors * per_run * scenario.ad_count**1.5
+
 
 BATCH_SECONDS = 0.5
 
@@ -33,7 +77,7 @@ class Experiment:
     def __init__(self, scenario: Scenario, allowance: Allowance = ON_THE_COMMAND_LINE) -> None:
         self.scenario = scenario
         self.variants = variants_of(scenario)
-        per_batch, per_run = np.sum([effort.seconds(variant) for variant in self.variants], axis=0)
+        per_batch, per_run = np.sum([seconds(variant) for variant in self.variants], axis=0)
         # A batch is never so small that most of its time goes on setting it up.
         self.batch_runs = max(1, int(max(BATCH_SECONDS, per_batch) / per_run))
         self._check_size(allowance, per_batch + per_run, per_run + per_batch / self.batch_runs)

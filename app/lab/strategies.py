@@ -11,7 +11,7 @@ from app import engine
 from app.engine import classic, limits, thompson
 from app.engine.assessment import Assessment
 from app.engine.evidence import gather
-from app.lab.situation import Situation
+from app.lab.world import Situation
 from app.records.arrays import Floats
 from app.records.settings import Aim, Discount, Method
 

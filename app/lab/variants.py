@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from app.lab.parameters import BY_VISITOR, MOST_ADS, ONLY_BY_VISITOR, PARAMETERS
+from app.lab.parameters import BY_VISITOR, MOST_ADS, ONLY_BY_VISITOR, PARAMETERS, read_number, write_number
 from app.lab.scenario import Scenario
-from app.lab.serialization import read_number, write_number
 from app.lab.strategies import STRATEGIES, Strategy
 from app.records.errors import Refusal
 

@@ -1,11 +1,15 @@
-"""The truth behind a batch of simulated campaigns, which no strategy but the optimum may see."""
+"""The truth behind a batch of simulated campaigns, what they have bought, and what a strategy knows of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from app.engine.classic import evenly, highest
+from app.engine.evidence import Evidence, gather
+from app.engine.observations import Choice, Observations
 from app.lab.scenario import Scenario
 from app.records.arrays import Flags, Floats
 
@@ -80,3 +84,95 @@ def _launches(scenario: Scenario, runs: int, rng: Generator) -> Floats:
 def _factors(log_sd: float, shape: tuple[int, ...], rng: Generator) -> Floats:
     """Log-normal, with a mean of one."""
     return rng.lognormal(-(log_sd**2) / 2, log_sd, shape)
+
+
+RESTATED_AGES = 14  # of which the restatements are kept
+
+
+class Ledger:
+    """Arrays are periods × runs × ads."""
+
+    def __init__(self, world: World, luck: Generator) -> None:
+        self.world, self.scenario, self.luck = world, world.scenario, luck
+        self.periods = 0
+        self.spend, self.trials, self.won, self.reported = np.zeros((4, *world.rates.shape))
+        # ages × runs × 6, as in `Observations`, summed over the periods that have reached each age
+        self.restatements = np.zeros((RESTATED_AGES, world.rates.shape[1], 6))
+        self.restatements[..., [0, 3]] = np.arange(RESTATED_AGES)[:, None, None] + np.array([0, 1])
+
+    def observations(self) -> Observations:
+        past = np.s_[: self.periods]
+        return Observations(
+            self.trials[past],
+            self.reported[past],
+            self.spend[past] if self.scenario.is_money else None,
+            restatements=self.restatements[: max(self.periods - 1, 0)] if self.scenario.delay else None,
+        )
+
+    def play(self, shares: Floats) -> None:
+        """Run one more period with these shares (runs × ads)."""
+        now = self.periods
+        self.periods += 1
+        self.spend[now] = self.scenario.trials * shares
+        self.trials[now] = self._whole(self.world.bought(shares))
+        self.won[now] = self._successes(self.trials[now], self.world.noisy_rates[now])
+        if self.scenario.delay:
+            self._report_late(now)
+        else:
+            self.reported[now] = self.won[now]
+
+    def _report_late(self, now: int) -> None:
+        """In each period, every success that is still missing has the same chance of turning up."""
+        past, restated = np.s_[: now + 1], np.arange(now)[::-1][:RESTATED_AGES]
+        before = self.reported[restated].sum(-1)
+        self.reported[past] += self._successes(
+            (self.won[past] - self.reported[past]), 1 / (1 + self.scenario.delay)
+        )
+        exposure = self.observations().exposure[restated].sum(-1)
+        counts = np.stack([exposure, before, exposure, self.reported[restated].sum(-1)], -1)
+        self.restatements[: len(restated), :, [1, 2, 4, 5]] += counts
+
+    def _whole(self, trials: Floats) -> Floats:
+        return np.rint(trials) if self.scenario.rounded else np.floor(trials + self.luck.random(trials.shape))
+
+    def _successes(self, trials: Floats, rates: Floats | float) -> Floats:
+        if self.scenario.rounded:
+            return np.rint(trials * rates)
+        return np.asarray(self.luck.binomial(trials.astype(np.int64), rates), float)
+
+
+@dataclass(frozen=True, eq=False)
+class Situation:
+    scenario: Scenario
+    observations: Observations  # with an axis for runs after the first
+    active: Flags  # runs × ads
+    winners: Flags  # runs × ads: those that the test crowned when it first decided, if it has
+    last: Floats | None = None  # runs × ads: the shares in the period before
+    world: World | None = None  # for the optimum alone
+
+    @property
+    def period(self) -> int:
+        return len(self.observations.trials)
+
+    @cached_property
+    def choice(self) -> Choice:
+        scenario = self.scenario
+        return Choice(
+            self.active,
+            budget=scenario.trials,
+            periods_left=scenario.periods - self.period,
+            cutoff=scenario.cutoff,
+            cut_level=scenario.cut_level,
+            epsilon=scenario.epsilon,
+            max_p=scenario.max_p / (max(self.period, 1) if scenario.tighten else 1),
+        )
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return gather(self.observations, self.choice)
+
+    def part(self, index: Any) -> Observations:
+        """The observations, with every array cut by the same index."""
+        fields = vars(self.observations).items()
+        parts: dict = {name: array[index] for name, array in fields if isinstance(array, np.ndarray)}
+        return replace(self.observations, **parts)

@@ -8,7 +8,7 @@ from babel.numbers import is_currency
 
 from app import formats
 from app.engine.checks import PRIOR_RANGE
-from app.planner.allocating.pacing import check_pacing
+from app.planner.pacing import check_pacing
 from app.records.adjustments import LEAST_MULTIPLIER, MOST_MULTIPLIER
 from app.records.ads import Level
 from app.records.errors import Refusal

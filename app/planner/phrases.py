@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from app import formats
-from app.planner.observing.rows import Row
+from app.planner.rows import Row
 from app.records.ads import Level, level_of
 from app.records.messages import Figure, Text, count, money, number, percent, say
 from app.records.plans import PlanRow

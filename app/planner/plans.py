@@ -4,17 +4,15 @@ from dataclasses import replace
 from decimal import Decimal
 
 from app.engine.money import Forecast
-from app.planner.allocating.allocation import Allocated, allocate_budget, propose
-from app.planner.allocating.estimates import Estimates, estimate
-from app.planner.allocating.fitting import ENGINE_VERSION, Fitted, fit
-from app.planner.allocating.pacing import pace
-from app.planner.explaining import alerts, recent, tracking
-from app.planner.explaining.headline import headline_of
-from app.planner.explaining.learned import lessons
-from app.planner.explaining.plan_rows import explained_rows, subtotals_of
-from app.planner.explaining.targets import target_alerts
-from app.planner.observing.observe import Observed, observe
+from app.planner import alerts, recent, tracking
+from app.planner.alerts import lessons, target_alerts
+from app.planner.allocating import Allocated, allocate_budget, propose
+from app.planner.estimates import ENGINE_VERSION, Estimates, Fitted, estimate, fit
+from app.planner.headline import headline_of
+from app.planner.observing import Observed, observe
+from app.planner.pacing import pace
 from app.planner.phrases import noun_for
+from app.planner.plan_rows import explained_rows, subtotals_of
 from app.planner.units import rounded
 from app.records.messages import Text, say
 from app.records.plans import Plan, Range

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from app.planner.observing.activity import WEEK
-from app.planner.observing.observe import Observed, complete_rows, observe
+from app.planner.activity import WEEK
+from app.planner.observing import Observed, complete_rows, observe
 from app.planner.units import from_units, rounded
 from app.records.ads import Level
 from app.records.errors import Refusal

@@ -13,11 +13,10 @@ from app.records.sources import BudgetChange
 from app.store.campaigns import Campaign
 from app.store.database import Model, db, utc_now
 from app.store.documents import Document
-from app.store.grants import Grant
 from app.store.leases import Leased
 from app.store.plans import StoredPlan
 from app.store.sources import Source
-from app.store.teams import Role
+from app.store.teams import Grant, Role
 
 UNDER_WAY = "This campaign’s budgets are being set just now. Wait until that has finished."
 

@@ -7,8 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from app.store.database import Model, db, utc_now
 from app.store.encryption import encrypted_column
-from app.store.grants import Grant
-from app.store.teams import Role
+from app.store.teams import Grant, Role
 
 
 class Digest:

@@ -11,12 +11,12 @@ from statistics import median
 
 import click
 
+from app.http.credentials import create_key
 from app.readers import limits
 from app.records.results import Results
 from app.store.database import db
 from app.store.teams import add_team
 from app.store.users import User
-from app.users.keys import create_key
 from benchmarks.inputs import LAST_DAY, shop_results
 from benchmarks.measure import duration, seconds
 from benchmarks.proofs.checks import Row, database_option, failing, report

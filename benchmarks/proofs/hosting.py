@@ -16,16 +16,15 @@ from tempfile import TemporaryDirectory
 
 from flask import Flask
 
-from app.campaigns.campaigns import create_campaign, starting_settings
 from app.config import read_config
 from app.factory import create_app
+from app.features.campaigns.service.settings import create_campaign, starting_settings
+from app.http.credentials import create_key, open_session
 from app.records.settings import Goal
 from app.store.database import db
 from app.store.startup import disconnect
 from app.store.teams import add_team
 from app.store.users import User
-from app.users.keys import create_key
-from app.users.sessions import open_session
 from benchmarks.proofs.postgresql import Cluster, free_port, postgresql
 
 DATABASES = ("SQLite", "PostgreSQL")

@@ -10,9 +10,9 @@ import click
 import numpy as np
 from sqlalchemy import func, select
 
-from app.campaigns.changes import changing
-from app.campaigns.transfer.loading import load_download
-from app.campaigns.transfer.writing import write_download
+from app.features.campaigns.service.changes import changing
+from app.features.teams.service.download import write_download
+from app.features.teams.service.loading import load_download
 from app.store.ads import load_ads
 from app.store.campaigns import find_campaign
 from app.store.changes import Kind

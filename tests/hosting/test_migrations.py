@@ -12,13 +12,13 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import inspect, text
 
+from app.features.teams.service.teams import create_team
+from app.features.teams.service.users import create_account
 from app.records.errors import Refusal
 from app.store import schema
 from app.store.database import db
 from app.store.transient import TRANSIENT
 from app.store.users import find_user
-from app.users.teams import create_team
-from app.users.users import create_account
 from tests.clients import PASSWORD
 from tests.databases import POSTGRESQL
 from tests.servers import CHECKOUT

@@ -11,9 +11,9 @@ import pytest
 
 from app.cli import workers
 from app.cli.serve import address_to_bind
+from app.features.teams.service.teams import invite
+from app.features.teams.service.users import start_reset
 from app.store.teams import Role
-from app.users.invitations import invite
-from app.users.passwords import start_reset
 from tests.servers import CHECKOUT, free_port, guarded, running
 
 

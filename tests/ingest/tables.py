@@ -1,6 +1,6 @@
 """Short ways to write files, and to lay them over each other."""
 
-from app.campaigns.recording import record_results
+from app.features.results.service.recording import record_results
 from app.ingest.merging import Batch, MergeAnswers, merge_batches
 from app.records.results import Results
 from tests.campaigns import AUTHOR

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.campaigns.ads import merge_ads, remove_ad, update_ad
-from app.campaigns.campaigns import create_campaign, update_campaign
-from app.campaigns.changes import undo
+from app.features.ads.service.ads import merge_ads, remove_ad, update_ad
+from app.features.campaigns.service.changes import undo
+from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.ingest.holders import overlaid
 from app.ingest.merging import RateQuestion
 from app.records.ads import Budget, BudgetKind, Delivery, Level, accounts_of, holders_of

@@ -6,9 +6,9 @@ import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from app.campaigns.campaigns import create_campaign
-from app.campaigns.changes import undo
-from app.campaigns.recording import record_results
+from app.features.campaigns.service.changes import undo
+from app.features.campaigns.service.settings import create_campaign
+from app.features.results.service.recording import record_results
 from app.ingest.checks import check_results
 from app.ingest.holders import key_of
 from app.ingest.merging import Batch, MergeAnswers, merge_batches

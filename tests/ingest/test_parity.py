@@ -9,10 +9,10 @@ from html import unescape
 
 import pytest
 
-from app.calculator import split
-from app.campaigns.campaigns import create_campaign
-from app.campaigns.transfer.loading import load_download
-from app.campaigns.transfer.writing import write_download
+from app.features.calculator import service as split
+from app.features.campaigns.service.settings import create_campaign
+from app.features.teams.service.download import write_download
+from app.features.teams.service.loading import load_download
 from app.ingest.answers import ImportAnswers
 from app.records.ads import Ad
 from app.records.errors import Refusal
@@ -23,7 +23,7 @@ from app.store.database import db
 from app.store.results import load_results
 from app.store.teams import Team
 from tests.campaigns import AUTHOR, ad_ids
-from tests.imports.previews import paste
+from tests.features.imports.previews import paste
 from tests.readers.reading import cells
 
 COLUMNS = ("start", "end", "ad", *METRICS)

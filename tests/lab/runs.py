@@ -1,9 +1,9 @@
 """Running scenarios in tests."""
 
 from app.lab.experiment import Experiment
+from app.lab.parameters import read
 from app.lab.presets import PRESETS
 from app.lab.scenario import Scenario
-from app.lab.serialization import read
 from app.lab.summary import summarise
 
 

@@ -8,10 +8,10 @@ from click.testing import CliRunner
 
 from app.cli import main
 from app.engine import allocate
+from app.features.lab import views
 from app.lab.accounts.comparison import apportion, compare
 from app.lab.accounts.kinds import KINDS
 from app.lab.accounts.market import PAST, leave_alone, play
-from app.web import lab
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -80,5 +80,5 @@ def test_the_command_names_what_is_wrong(options, message):
 def test_the_page_refuses_an_unknown_kind_or_seed_and_never_waits(anonymous):
     assert anonymous.get("/lab/account?kind=bogus").status_code == 404
     assert anonymous.get("/lab/account?seed=x").status_code == 400
-    with lab.bench:
+    with views.bench:
         assert "The lab is busy" in anonymous.get("/lab/account").text

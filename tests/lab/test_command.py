@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from app.cli import main
-from app.lab import serialization
+from app.lab import parameters
 from app.lab.experiment import ON_THE_PAGE, Experiment
 from app.lab.presets import PRESETS, matching
 from app.lab.scenario import Scenario
@@ -54,21 +54,21 @@ def test_a_sweep_has_a_column_for_its_value():
     ],
 )
 def test_rates_are_read_however_they_are_spelled(text):
-    assert serialization.read({"rates": text}, Scenario()).rates == (0.01, 0.015)
+    assert parameters.read({"rates": text}, Scenario()).rates == (0.01, 0.015)
 
 
 @pytest.mark.parametrize(
     ("text", "locale"), [("2,000", "en"), ("2.000", "de"), ("2 000", "fr"), ("2e3", "en")]
 )
 def test_whole_numbers_are_read_as_the_locale_writes_them(text, locale):
-    assert serialization.read({"trials": text}, Scenario(trials=1), locale).trials == 2000
+    assert parameters.read({"trials": text}, Scenario(trials=1), locale).trials == 2000
 
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_preset_fits_the_page_and_its_link_reads_back_in_any_locale(name):
     scenario = Experiment(PRESETS[name].scenario, ON_THE_PAGE).scenario
-    for texts in (serialization.write(scenario), serialization.write_briefly(scenario)):
-        assert serialization.read(texts, Scenario(), "de") == scenario
+    for texts in (parameters.write(scenario), parameters.write_briefly(scenario)):
+        assert parameters.read(texts, Scenario(), "de") == scenario
     assert matching(scenario) == name
 
 

@@ -8,12 +8,11 @@ import pytest
 from app.engine import allocate
 from app.engine.significance import pairwise_z
 from app.lab import by_period, by_visitor
-from app.lab.conclusion import conclude
 from app.lab.experiment import Experiment
-from app.lab.ledger import Ledger
 from app.lab.outcome import Figure, Outcome, Path
 from app.lab.strategies import STRATEGIES
-from app.lab.world import draw_world
+from app.lab.summary import conclude
+from app.lab.world import Ledger, draw_world
 from tests.lab.runs import rows_of, scenario_of
 
 EVERYTHING = {

@@ -6,12 +6,12 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from app.campaigns.applying import locked_amounts, with_locks
 from app.exports.plans import daily_budget
-from app.planner.observing.activity import State
-from app.planner.observing.observe import observe
-from app.planner.observing.rows import for_rows, rows_at
+from app.features.plans.service import locked_amounts, with_locks
+from app.planner.activity import State
+from app.planner.observing import observe
 from app.planner.plans import make_plan
+from app.planner.rows import for_rows, rows_at
 from app.planner.suggestions import recent_budget
 from app.records.adjustments import Adjustment
 from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, BudgetKind, Delivery, Level, Status, place_of

@@ -7,8 +7,8 @@ from random import Random
 import msgspec
 import pytest
 
-from app.analysis.reports import make_report
-from app.analysis.verdicts import judge
+from app.features.ads.service.verdicts import judge
+from app.features.reports.service.reports import make_report
 from app.planner.plans import make_plan
 from app.records.ads import Ad, Level
 from app.records.results import METRICS, History

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.engine import allocate
-from app.planner.observing.rows import rows_at
 from app.planner.plans import make_plan
+from app.planner.rows import rows_at
 from app.records.ads import Ad, Level, Status
 from app.records.results import METRICS, History, Period, Results
 from app.records.settings import Aim, Bound, Cadence, Goal, Limit, Method

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.planner.observing.activity import State
-from app.planner.observing.observe import observe
-from app.planner.observing.rows import rows_at
+from app.planner.activity import State
+from app.planner.observing import observe
+from app.planner.rows import rows_at
 from app.records.ads import Ad, Level, Status
 from app.records.results import History, Period, Restatement
 from app.records.settings import Cadence, Goal

@@ -8,11 +8,10 @@ import pytest
 
 import app
 from app.engine.assessment import Learned
-from app.planner.allocating.estimates import estimate
-from app.planner.allocating.fitting import fit
-from app.planner.allocating.pacing import pace
-from app.planner.explaining.learned import lessons
-from app.planner.observing.observe import observe
+from app.planner.alerts import lessons
+from app.planner.estimates import estimate, fit
+from app.planner.observing import observe
+from app.planner.pacing import pace
 from app.planner.plans import plan_from
 from app.records.ads import Ad, Level, Status
 from app.records.pacing import DayWeight

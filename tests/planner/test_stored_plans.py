@@ -7,10 +7,10 @@ from decimal import Decimal
 import msgspec
 import pytest
 
-from app.campaigns.applying import mark_applied, preview_plan
-from app.campaigns.campaigns import create_campaign, starting_settings, update_campaign
-from app.campaigns.changes import undo
 from app.engine import adaptive, money
+from app.features.campaigns.service.changes import undo
+from app.features.campaigns.service.settings import create_campaign, starting_settings, update_campaign
+from app.features.plans.service import mark_applied, preview_plan
 from app.planner.plans import make_plan
 from app.records.ads import Ad
 from app.records.errors import Refusal

@@ -6,8 +6,13 @@ from decimal import Decimal
 import pytest
 from sqlalchemy import event
 
-from app.campaigns import changes
-from app.campaigns.campaigns import create_campaign, delete_campaign, move_campaign, update_campaign
+from app.features.campaigns.service import changes
+from app.features.campaigns.service.settings import (
+    create_campaign,
+    delete_campaign,
+    move_campaign,
+    update_campaign,
+)
 from app.records.ads import Ad
 from app.records.errors import Conflict, Gone
 from app.records.settings import Aim

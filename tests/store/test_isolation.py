@@ -6,9 +6,9 @@ from decimal import Decimal
 
 import numpy as np
 
-from app.campaigns.campaigns import create_campaign
-from app.campaigns.changes import changing, undo
-from app.campaigns.transfer.writing import write_download
+from app.features.campaigns.service.changes import changing, undo
+from app.features.campaigns.service.settings import create_campaign
+from app.features.teams.service.download import write_download
 from app.records.ads import Ad
 from app.records.settings import Goal, Method, Settings
 from app.store.changes import Kind, changes_of

@@ -4,8 +4,8 @@ import gzip
 import io
 from pathlib import Path
 
-from app.campaigns.transfer.loading import load_download
 from app.config import read_config
+from app.features.teams.service.loading import load_download
 from app.store.backups import restore
 from app.store.campaigns import campaigns_of, find_campaign
 from app.store.database import db

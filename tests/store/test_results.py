@@ -6,9 +6,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import func, select
 
-from app.campaigns.ads import merge_ads, update_ad
-from app.campaigns.campaigns import delete_campaign, update_campaign
-from app.campaigns.changes import changing, undo
+from app.features.ads.service.ads import merge_ads, update_ad
+from app.features.campaigns.service.changes import changing, undo
+from app.features.campaigns.service.settings import delete_campaign, update_campaign
 from app.records.ads import Ad
 from app.records.errors import Conflict, Refusal
 from app.records.results import METRICS, Metric, Period, Results

@@ -1,1 +1,0 @@
-"""Looking back on a campaign: its history, its verdict and its report."""

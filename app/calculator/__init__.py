@@ -1,1 +1,0 @@
-"""Splits for callers without a campaign. Nothing is stored."""

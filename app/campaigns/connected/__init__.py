@@ -1,1 +1,0 @@
-"""Use cases that reach other servers: pulling results, setting budgets, and the daily digest."""

@@ -1,1 +1,0 @@
-"""A team downloads all its data, and loads it into another installation."""

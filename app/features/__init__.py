@@ -1,0 +1,1 @@
+"""One package for each feature. Its `service` has the use cases, which other features may import."""

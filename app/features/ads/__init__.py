@@ -1,0 +1,1 @@
+"""A campaign's ads: which to pause, and whether one has won."""

@@ -1,0 +1,142 @@
+"""A campaign's ads, and how those that share a budget compare."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+from flask import abort
+from msgspec import UNSET, Meta, UnsetType
+
+from app.features.ads.service import ads, creatives
+from app.features.reports.service.reviewing import creatives_in
+from app.http.api.access import caller
+from app.http.api.operations import CAMPAIGN, Blueprint
+from app.http.api.wire import Id, Input, Page, Paging, Span, page_among, recast
+from app.ingest.capacity import MAX_ADS
+from app.ingest.names import MAX_TEXT_LENGTH
+from app.records.ads import Ad, Delivery, Status
+from app.store.ads import load_ads
+from app.store.campaigns import Campaign
+
+blueprint = Blueprint(
+    "ads", "Whatever can be given budget. `id` is ours; the other IDs are the platform’s.", f"{CAMPAIGN}/ads"
+)
+
+Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
+
+
+class NewAd(Input):
+    """It needs a name or an `ad_id`. `campaign` and the IDs are the platform’s."""
+
+    name: Text = ""
+    channel: Text = ""
+    campaign: Text = ""
+    group: Text = ""
+    ad_id: Text = ""
+    group_id: Text = ""
+    campaign_id: Text = ""
+    status: Status = Status.AUTO
+    account: Text = ""
+    account_id: Text = ""
+    delivery: Delivery = Delivery.UNKNOWN
+
+    def as_ad(self) -> Ad:
+        return Ad(**self.given())
+
+
+class NewAds(Input):
+    EXAMPLE: ClassVar = {"ads": [{"name": "Video", "channel": "Meta", "group": "Broad"}]}
+
+    ads: Annotated[list[NewAd], Meta(min_length=1, max_length=MAX_ADS)]
+
+
+class AdChanges(Input):
+    EXAMPLE: ClassVar = {"status": "paused"}
+
+    name: Text | UnsetType = UNSET
+    channel: Text | UnsetType = UNSET
+    campaign: Text | UnsetType = UNSET
+    group: Text | UnsetType = UNSET
+    ad_id: Text | UnsetType = UNSET
+    group_id: Text | UnsetType = UNSET
+    campaign_id: Text | UnsetType = UNSET
+    status: Status | UnsetType = UNSET
+    account: Text | UnsetType = UNSET
+    account_id: Text | UnsetType = UNSET
+
+
+class AdToMerge(Input):
+    EXAMPLE: ClassVar = {"merged_id": 2, "overlap": "keep"}
+
+    merged_id: Id
+    overlap: Annotated[ads.Shared | None, Meta(description="For periods in which their results differ.")] = (
+        None
+    )
+
+
+@blueprint.operation("GET")
+def list_ads(campaign: Campaign, query: Paging) -> Page[Ad]:
+    """List the ads, oldest first"""
+    return page_among(load_ads(campaign.id), query, lambda ad: ad)
+
+
+@blueprint.operation("POST", status=201)
+def add_ads(campaign: Campaign, body: NewAds) -> Page[Ad]:
+    """Add ads
+
+    They come back in the order sent. One that the campaign already has is not added again.
+    """
+    return Page(list(ads.add_ads(campaign, caller().author, [ad.as_ad() for ad in body.ads]).ads), None)
+
+
+@blueprint.operation("GET", "/<int:id>")
+def read_ad(campaign: Campaign, id: int) -> Ad:
+    """Read an ad"""
+    return next((ad for ad in load_ads(campaign.id) if ad.id == id), None) or abort(404)
+
+
+@blueprint.operation("PATCH", "/<int:id>")
+def update_ad(campaign: Campaign, id: int, body: AdChanges) -> Ad:
+    """Edit, pause or resume an ad
+
+    An ad whose status is `auto` is given budget unless its results show that it has stopped running.
+    """
+    read_ad(campaign, id)
+    return ads.update_ad(campaign, caller().author, id, body.given()).ad
+
+
+@blueprint.operation("DELETE", "/<int:id>", 204)
+def remove_ad(campaign: Campaign, id: int) -> None:
+    """Remove an ad with its results and limits, for good"""
+    read_ad(campaign, id)
+    ads.remove_ad(campaign, caller().author, id)
+
+
+@blueprint.operation("POST", "/<int:id>/merge")
+def merge_ads(campaign: Campaign, id: int, body: AdToMerge) -> Ad:
+    """Merge another ad into this one
+
+    Where their results for a period differ, `overlap` must say whether to add them or keep this one’s.
+    A merge can be undone.
+    """
+    read_ad(campaign, id)
+    return ads.merge_ads(campaign, caller().author, id, body.merged_id, body.overlap).ad
+
+
+creatives_api = Blueprint("creatives", "How the ads that share a budget compare.", CAMPAIGN)
+
+
+@dataclass(frozen=True)
+class Creatives(creatives.Creatives):
+    """A `series` and its `weekly_decline` are of the rate that `trend_of` names."""
+
+    span: Span | None  # type: ignore[assignment]
+
+
+@creatives_api.operation("GET", "/creatives")
+def read_creatives(campaign: Campaign) -> Creatives:
+    """See which ads to pause, which are tiring, and which have not had a fair chance
+
+    The running ads of each budget holder, over the last four weeks.
+    """
+    found = creatives_in(campaign)
+    return recast(found, Creatives, span=found.span and Span.of(found.span))

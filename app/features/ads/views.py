@@ -1,0 +1,171 @@
+"""A campaign's ads, and the page of each."""
+
+from dataclasses import asdict
+
+from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf import FlaskForm
+from wtforms import StringField, TextAreaField
+from wtforms.validators import DataRequired
+
+from app import formats
+from app.features.ads.service.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
+from app.features.results.service import trends
+from app.http import charts
+from app.http.access import load_campaign, signed_in_user
+from app.http.forms import show_refusal
+from app.planner import sums
+from app.planner.observing import observe
+from app.planner.rows import rows_at
+from app.records.ads import TEXT_FIELDS, Ad, Level, Status
+from app.records.errors import Question, Refusal
+from app.records.results import History
+from app.store.ads import load_ads
+from app.store.campaigns import Campaign
+from app.store.plans import previous_plan
+from app.store.results import load_results
+from app.store.teams import Role
+
+blueprint = Blueprint("ads", __name__, url_prefix="/campaigns/<int:campaign_id>/ads")
+
+
+class ParentsForm(FlaskForm):
+    channel = StringField("Channel", default="")
+    campaign = StringField("Platform campaign", default="")
+    group = StringField("Group (ad set)", default="")
+    account = StringField("Ad account", default="")
+
+
+class NewAdsForm(ParentsForm):
+    name = TextAreaField("Names", [DataRequired("Type at least one name.")], description="One on each line.")
+
+
+class AdForm(ParentsForm):
+    name = StringField("Name", default="")
+    ad_id = StringField("Ad ID", default="")
+    group_id = StringField("Group ID", default="")
+    campaign_id = StringField("Platform campaign ID", default="")
+    account_id = StringField("Ad account ID", default="")
+
+
+@blueprint.get("")
+def index(campaign_id: int) -> str:
+    return _render_index(load_campaign(campaign_id), NewAdsForm())
+
+
+@blueprint.post("")
+def add(campaign_id: int) -> ResponseReturnValue:
+    campaign, form, status = load_campaign(campaign_id, Role.EDITOR), NewAdsForm(), 400
+    if form.validate():
+        parents = (form.channel.data, form.campaign.data, form.group.data)
+        names = filter(str.strip, form.name.data.splitlines())
+        ads = [Ad(name, *parents, account=form.account.data) for name in names]
+        try:
+            added = add_ads(campaign, signed_in_user().email, ads)
+            flash(_added(added.new, len(set(added.ads)) - added.new))
+            return redirect(url_for(".index", campaign_id=campaign_id))
+        except Refusal as refusal:
+            status = show_refusal(form, refusal)
+    return _render_index(campaign, form), status
+
+
+@blueprint.get("/<int:ad_id>")
+def show(campaign_id: int, ad_id: int) -> str:
+    campaign = load_campaign(campaign_id)
+    ad = _load_ad(campaign, ad_id)
+    return _render_ad(campaign, ad, AdForm(data=asdict(ad)))
+
+
+@blueprint.post("/<int:ad_id>")
+def edit(campaign_id: int, ad_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    ad = _load_ad(campaign, ad_id)
+    form = AdForm(data=asdict(ad))
+    try:
+        edited = update_ad(
+            campaign, signed_in_user().email, ad_id, {name: form[name].data for name in TEXT_FIELDS}
+        )
+    except Refusal as refusal:
+        status = show_refusal(form, refusal)
+        return _render_ad(campaign, ad, form), status
+    flash("Saved." if edited.change else "Nothing changed.")
+    return redirect(url_for(".show", campaign_id=campaign_id, ad_id=ad_id))
+
+
+@blueprint.post("/status")
+def set_status(campaign_id: int) -> ResponseReturnValue:
+    """The button that was pressed is named for the new status, and holds the ad's ID."""
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    for status in Status:
+        if ad_id := request.form.get(status, type=int):
+            ad, change = update_ad(campaign, signed_in_user().email, ad_id, {"status": status})
+            state = "paused" if status is Status.PAUSED else "back in the plan"
+            flash(f"“{ad.name}” is {state}." if change else "Nothing changed.")
+    return redirect(url_for(".index", campaign_id=campaign_id))
+
+
+@blueprint.post("/<int:ad_id>/merge")
+def merge(campaign_id: int, ad_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    merged_id = request.form.get("merged_id", type=int) or abort(400, "Choose the ad to merge into this one.")
+    try:
+        merged = merge_ads(
+            campaign, signed_in_user().email, ad_id, merged_id, request.form.get("overlap", type=Shared)
+        )
+    except Question as question:
+        return render_template(
+            "ads/merge.html", campaign=campaign, ad_id=ad_id, merged_id=merged_id, question=question
+        ), 409
+    left_out = (
+        f" {formats.count(merged.left_out, 'result')} of the other ad left out." if merged.left_out else ""
+    )
+    flash(f"Merged.{left_out} You can undo this under History › Changes.")
+    return redirect(url_for(".show", campaign_id=campaign_id, ad_id=ad_id))
+
+
+@blueprint.post("/<int:ad_id>/delete")
+def delete(campaign_id: int, ad_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    ad = _load_ad(campaign, ad_id)
+    remove_ad(campaign, signed_in_user().email, ad_id)
+    flash(f"“{ad.name}” is removed.")
+    return redirect(url_for(".index", campaign_id=campaign_id))
+
+
+def _added(new: int, known: int) -> str:
+    if not new:
+        return f"Nothing changed: the campaign already has {'that ad' if known == 1 else 'those ads'}."
+    skipped = f" The campaign already had {known:,}." if known else ""
+    return f"Added {formats.count(new, 'ad')}.{skipped} The plan is up to date."
+
+
+def _load_ad(campaign: Campaign, ad_id: int) -> Ad:
+    return next((ad for ad in load_ads(campaign.id) if ad.id == ad_id), None) or abort(404)
+
+
+def _render_index(campaign: Campaign, form: NewAdsForm) -> str:
+    results, settings = load_results(campaign), campaign.settings
+    return render_template(
+        "ads/index.html",
+        campaign=campaign,
+        form=form,
+        results=results,
+        sums=sums.by_ad(results, settings.goal),
+        states=observe(History(results), settings, previous_plan(campaign)).activity.states,
+    )
+
+
+def _render_ad(campaign: Campaign, ad: Ad, form: AdForm) -> str:
+    results, goal = load_results(campaign, ad_id=ad.id), campaign.settings.goal
+    return render_template(
+        "ads/show.html",
+        campaign=campaign,
+        ad=ad,
+        form=form,
+        results=results,
+        sums=sums.by_period(results, goal),
+        total=sums.overall(results, goal),
+        paths=trends.rates_of_ad(campaign, ad.id) if len(results) and ad.id else None,
+        others=[row for row in rows_at(results.ads, Level.AD) if row.ad.id != ad.id],
+        charts=charts,
+    )

@@ -1,0 +1,188 @@
+"""Budgets and ad accounts as the user types them. Each is named by any one of its ads."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import reduce
+from typing import Any, NamedTuple
+
+from babel.numbers import is_currency
+
+from app import formats
+from app.features.ads.service.ads import position
+from app.features.campaigns.service.changes import changing
+from app.features.campaigns.service.settings import checked_time_zone
+from app.ingest.accounts import described_accounts, in_use, moved_to
+from app.ingest.checks import check_holder, check_period, check_rate
+from app.ingest.holders import holder_above, key_of, laid_over, says_the_same, updated_holder
+from app.ingest.names import MAX_TEXT_LENGTH, tidy_name
+from app.records.ads import (
+    Ad,
+    AdAccount,
+    Budget,
+    BudgetHolder,
+    BudgetKind,
+    Delivery,
+    Key,
+    Level,
+    account_key,
+    holders_of,
+    level_of,
+    place_of,
+)
+from app.records.errors import Refusal
+from app.records.results import Period, Results
+from app.store.campaigns import Campaign
+from app.store.changes import Kind
+
+_FIELDS: dict[str | None, str] = {"period": "start"}  # as the API calls them
+
+
+class Held(NamedTuple):
+    holder: BudgetHolder
+    account: AdAccount
+    ads: list[Ad]
+
+
+class Account(NamedTuple):
+    account: AdAccount
+    ads: list[Ad]
+
+
+@dataclass(frozen=True)
+class TypedBudget:
+    """What is unknown leaves what is stored."""
+
+    ad_id: int
+    level: Level | None = None  # by default, as `budgets_of` lists it
+    amount: Decimal | None = None  # in the ad account's currency
+    kind: BudgetKind = BudgetKind.UNKNOWN
+    delivery: Delivery = Delivery.UNKNOWN
+    period: Period | None = None  # by default today, or the next numbered period
+    forgets: bool = False  # the amounts that are stored
+
+
+def accounts_in(results: Results) -> list[Account]:
+    """Every ad is in one, even if no more is known of it than its channel."""
+    accounts: dict[Key, Account] = {}
+    for ad, account in zip(results.ads, described_accounts(results), strict=True):
+        accounts.setdefault(account_key(ad), Account(account, [])).ads.append(ad)
+    return list(accounts.values())
+
+
+def budgets_of(results: Results, level: Level, *, only: bool = False) -> list[Held]:
+    """Every ad is under one. Where none is known, or `only` this level's count, it is a blank one near it."""
+    if only:
+        results = replace(results, holders=tuple(each for each in results.holders if each.level is level))
+    held: dict[Key, Held] = {}
+    for ad, holder, account in zip(
+        results.ads, _each_holder(results, level), described_accounts(results), strict=True
+    ):
+        held.setdefault(key_of(holder), Held(holder, account, [])).ads.append(ad)
+    return list(held.values())
+
+
+def _each_holder(results: Results, level: Level) -> list[BudgetHolder]:
+    nearest = {Level.AD: [], Level.CAMPAIGN: [Level.CAMPAIGN, Level.GROUP]}.get(
+        level, [Level.GROUP, Level.CAMPAIGN]
+    )
+
+    def blank(ad: Ad) -> BudgetHolder:
+        return holder_above(ad, next((each for each in nearest if place_of(ad, each).name), level_of(ad)))
+
+    known = zip(results.ads, holders_of(results.ads, results.holders), strict=True)
+    return [holder or blank(ad) for ad, holder in known]
+
+
+def set_budgets(campaign: Campaign, author: str, typed: Sequence[TypedBudget]) -> int | None:
+    """Note what is set on the platforms. Return the change's number, if anything changed."""
+    with changing(campaign, author, Kind.BUDGETS) as edit:
+        table = edit.results
+        listed = dict(
+            zip((ad.id for ad in table.ads), _each_holder(table, campaign.settings.level), strict=True)
+        )
+        ads, today = {ad.id: ad for ad in table.ads}, _today(campaign, table)
+        told: dict[Key, list[BudgetHolder]] = defaultdict(list)
+        forgotten = set()
+        for at, each in enumerate(typed):
+            try:
+                if each.ad_id not in ads:
+                    raise Refusal(f"This campaign has no ad with the ID {each.ad_id}.", "ad")
+                holder = _holder(campaign, each, ads[each.ad_id], listed[each.ad_id], today)
+            except Refusal as refusal:
+                raise Refusal(
+                    str(refusal), f"budgets[{at}].{_FIELDS.get(refusal.field, refusal.field)}"
+                ) from None
+            told[key_of(holder)].append(holder)
+            forgotten |= {key_of(holder)} if each.forgets else set()
+        stored = [replace(each, budgets=()) if key_of(each) in forgotten else each for each in table.holders]
+        new = [reduce(updated_holder, holders) for holders in told.values()]
+        after = in_use(replace(table, holders=tuple(laid_over(stored, new, table.ads))))
+        if not says_the_same(table.holders, after.holders):
+            edit.save(after)
+        which = f"“{new[0].place.name}”" if len(new) == 1 else formats.count(len(new), "budget holder")
+        edit.summary = f"Noted the budget of {which}"
+    return edit.number
+
+
+def _holder(
+    campaign: Campaign, typed: TypedBudget, ad: Ad, listed: BudgetHolder, today: Period
+) -> BudgetHolder:
+    known = listed if typed.level in (None, listed.level) else holder_above(ad, typed.level or listed.level)
+    period = typed.period or today
+    check_period(period, campaign.settings.cadence, campaign.today())
+    budgets = () if typed.amount is None else (Budget(period.first, period.last, typed.amount),)
+    kind = known.kind if typed.kind is BudgetKind.UNKNOWN else typed.kind
+    if budgets and kind in (BudgetKind.UNKNOWN, BudgetKind.ELSEWHERE):
+        kind = BudgetKind.DAILY
+    holder = BudgetHolder(known.level, known.place, kind, typed.delivery, budgets)
+    check_holder(holder)
+    return holder
+
+
+def _today(campaign: Campaign, results: Results) -> Period:
+    if campaign.settings.cadence.is_dated:
+        return Period.of_days(campaign.today())
+    return Period.numbered(max((period.last for period in results.periods), default=0) + 1)
+
+
+def update_account(campaign: Campaign, author: str, ad_id: int, changes: Mapping[str, Any]) -> int | None:
+    """`changes` may hold `account_id`, `currency`, `rate` and `time_zone`. Stored results do not change."""
+    with changing(campaign, author, Kind.BUDGETS) as edit:
+        table = edit.results
+        old, home = described_accounts(table)[at := position(table.ads, ad_id)], account_key(table.ads[at])
+        new = _checked(replace(old, **changes), old, campaign.settings.currency)
+        if new == old:
+            return None
+        others = {account_key(ad) for ad in table.ads} - {home}
+        if account_key(new.place) in others:
+            raise Refusal(
+                "Another of this campaign’s ad accounts could not be told from this one.", "account_id"
+            )
+        moved = moved_to(table, [new if account_key(ad) == home else None for ad in table.ads])
+        edit.save(in_use(replace(moved, accounts=(*(each for each in table.accounts if each != old), new))))
+        edit.summary = (
+            f"Edited the ad account “{new.name or new.account_id or new.channel or 'without a name'}”"
+        )
+    return edit.number
+
+
+def _checked(account: AdAccount, old: AdAccount, campaign_currency: str) -> AdAccount:
+    currency = account.currency.strip().upper()
+    if currency and not is_currency(currency):
+        raise Refusal(f"“{currency[:20]}” is not a currency code, such as EUR or USD.", "currency")
+    is_foreign = currency not in ("", campaign_currency)
+    if is_foreign and (account.rate is None or (currency != old.currency and account.rate == old.rate)):
+        raise Refusal(f"Say how many {campaign_currency} 1 {currency} is worth.", "rate")
+    if is_foreign and account.rate is not None:
+        check_rate(account.rate, "rate")
+    return replace(
+        account,
+        account_id=tidy_name(account.account_id, "account_id", MAX_TEXT_LENGTH),
+        currency=currency,
+        rate=account.rate if is_foreign else None,
+        time_zone=account.time_zone
+        if account.time_zone in ("", old.time_zone)
+        else checked_time_zone(account.time_zone),
+    )

@@ -1,0 +1,120 @@
+"""Spend so far against the budget, and where it will end at the present rate."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+from scipy.special import stdtrit
+
+from app.planner.pacing import WEEK, DailySpend, daily_spend, window_on
+from app.planner.units import rounded
+from app.records.arrays import Floats, Ints
+from app.records.overview import PaceStatus, Pacing
+from app.records.plans import Plan, Range
+from app.records.results import Period
+from app.records.settings import Settings
+from app.store.campaigns import Campaign
+from app.store.results import load_results
+
+SMOOTHING: Floats = np.float64(0.7) ** np.arange(
+    2 * WEEK
+)  # each day's weight in the present rate, the latest first
+BACKTEST_DAYS = 90
+LONGEST_BACKTEST = 2 * WEEK  # days ahead; longer forecasts leave too few errors to measure
+# Student's t, since neighbouring errors overlap, and a quarter holds only about four independent ones.
+RANGE_SCORE = float(stdtrit(4, 0.9))
+# The error on the log scale that is assumed of a new account, and the days of its own that this is worth.
+PRIOR_ERROR, PRIOR_DAYS = 0.2, 7
+LARGEST_ERROR = 0.7  # a pause or a launch counts as no more than a doubling
+MOST_POINTS = 400
+SURE_MISS, LIKELY_MISS = 0.05, 0.1  # of the budget
+
+
+@dataclass(frozen=True, eq=False)
+class PacingCurves:
+    """Running totals, for each day of the period or, in a long one, for evenly spaced days."""
+
+    days: Ints  # ordinals
+    due: Floats
+    spent: Floats  # NaN after the latest results
+    projected: Floats  # days × estimate, low and high; NaN before the latest results, and without any
+
+
+def pacing_on(day: int, spend: DailySpend, settings: Settings) -> tuple[Pacing, PacingCurves] | None:
+    """For the month that holds this day, or for a total budget. None if the campaign does not run then."""
+    window = window_on(day, spend, settings)
+    period = window.period
+    if period.length < 1:
+        return None
+    profile = spend.profile(period)
+    due = window.budget * profile.cumsum() / profile.sum()
+    gone = int(np.clip(spend.days.last - period.first + 1, 0, period.length))
+    known = spend.amounts[spend.within(period)]
+    spent = np.append(np.zeros(gone - len(known)), known).cumsum()
+    so_far = float(known.sum())
+
+    projected = np.full((period.length, 3), np.nan)
+    if len(spend.amounts):
+        rate, error = _present_rate(spend, period.length - gone)
+        ahead = np.append(0, rate * profile[gone:].cumsum())[:, None]
+        totals = so_far + ahead * np.exp(error * np.array([0, -1, 1]))
+        projected[max(gone - 1, 0) :] = totals[not gone :]
+    end = Range(*projected[-1].tolist()) if len(spend.amounts) else None
+    pacing = Pacing(
+        period=period,
+        status=_status(end, window.budget) if period.first <= spend.days.last + 1 else PaceStatus.NOT_STARTED,
+        budget=rounded(window.budget, settings),
+        carried_over=rounded(window.carried_over, settings),
+        spent=rounded(so_far, settings),
+        estimated=rounded(spend.estimated[spend.within(period)].sum(), settings),
+        due=rounded(due[gone - 1] if gone else 0, settings),
+        days_left=period.length - gone,
+        projected=end,
+    )
+    spent = np.append(spent, np.full(pacing.days_left, np.nan))
+    shown = np.union1d(np.linspace(0, period.length - 1, MOST_POINTS).astype(int), max(gone - 1, 0))
+    return pacing, PacingCurves(period.first + shown, due[shown], spent[shown], projected[shown])
+
+
+def _present_rate(spend: DailySpend, horizon: int) -> tuple[float, float]:
+    """The spend for each unit of the profile, by exponential smoothing, and half of its 80% range in logs.
+
+    The range comes from a backtest: the errors of the same forecast on the account's recent days.
+    """
+    days = Period(max(spend.first, spend.days.last - BACKTEST_DAYS + 1), spend.days.last)
+    amounts, profile = spend.amounts[spend.within(days)], spend.profile(days)
+    rates = _smoothed(amounts, SMOOTHING) / _smoothed(profile, SMOOTHING)
+    ahead = np.ones(np.clip(horizon, 1, LONGEST_BACKTEST))
+    actual = _smoothed(amounts, ahead)[len(ahead) :]
+    forecast = rates[: len(actual)] * _smoothed(profile, ahead)[len(ahead) :]
+    ran = (actual > 0) & (forecast > 0)
+    errors = np.log(actual[ran] / forecast[ran]).clip(-LARGEST_ERROR, LARGEST_ERROR)
+    variance = (errors @ errors + PRIOR_DAYS * PRIOR_ERROR**2) / (len(errors) + PRIOR_DAYS)
+    return float(rates[-1]), float(RANGE_SCORE * np.sqrt(variance))
+
+
+def _smoothed(values: Floats, weights: Floats) -> Floats:
+    """For each day, the weighted sum of it and the days before."""
+    return np.convolve(values, weights)[: len(values)]
+
+
+def _status(end: Range | None, budget: float) -> PaceStatus:
+    """Off pace needs a large miss, or a smaller one that the whole range bears out."""
+    if end is None:
+        return PaceStatus.NOT_STARTED
+    miss = end.estimate - budget
+    if abs(miss) <= (LIKELY_MISS if end.low <= budget <= end.high else SURE_MISS) * budget:
+        return PaceStatus.ON_PACE
+    return PaceStatus.OVER if miss > 0 else PaceStatus.UNDER
+
+
+def pacing_of(
+    campaign: Campaign, plan: Plan, month: date | None = None
+) -> tuple[Pacing, PacingCurves] | None:
+    """For that month, or else for the plan's. None for numbered periods, or if it does not run then."""
+    settings = campaign.settings
+    if not plan.period.dated:
+        return None
+    planned = min(plan.period.start, settings.end_date or date.max)
+    day = min(month or planned, planned)
+    return pacing_on(day.toordinal(), daily_spend(load_results(campaign), settings), settings)

@@ -1,0 +1,329 @@
+"""Splits for callers without a campaign. Nothing is stored."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine import assess
+from app.engine.observations import Choice, Observations
+from app.features.ads.service.verdicts import judge
+from app.ingest.answers import ImportAnswers
+from app.ingest.files import batches_of
+from app.ingest.merging import Batch, merge_batches
+from app.planner.checking import check_settings
+from app.planner.observing import observe
+from app.planner.plans import make_plan
+from app.planner.suggestions import natural_level, possible_goals, recent_budget, suggest_settings
+from app.planner.trends import BetaCurves, curves_of
+from app.readers import Answers, Limits, Meaning, is_plain_total, key, read
+from app.records.ads import Ad, fold
+from app.records.arrays import Flags, Floats, Ints
+from app.records.errors import Refusal
+from app.records.plans import Plan, PlanRow
+from app.records.results import METRICS, History, Metric, Period, Results
+from app.records.settings import UNKNOWN_CURRENCY, Discount, Goal, Method, Settings
+from app.records.verdicts import Verdict
+from app.wording import words
+
+FUNNEL = ("impressions", "engagements", "clicks", "conversions")  # each is nearer a sale than the last
+IMPRESSIONS, _, CLICKS, CONVERSIONS = range(len(FUNNEL))
+RECENT_DAYS = 14  # what the classic methods remember, and how long an ad may be idle before it has stopped
+ADAPTIVE_DAYS = 90
+LARGEST_VALUE = 1e15
+
+# A weight for each metric that counts. None leaves the weight to `_resolve_weights`.
+Weights = Mapping[str, float | None]
+
+
+class Stat(NamedTuple):
+    """One ad on one day. Rows of the same ad and day are added up."""
+
+    date: date
+    ad_id: str
+    channel: str | None = None
+    cost: float = 0
+    impressions: float = 0
+    engagements: float = 0
+    clicks: float = 0
+    conversions: float = 0
+
+
+class AdShare(NamedTuple):
+    channel: str | None
+    ad_id: str
+    ad_share: float
+
+
+class Size(NamedTuple):
+    """How much work a caller may ask for. Ads that have stopped, and days that are too old, cost none."""
+
+    ads: int
+    cells: int  # ads × days
+
+
+@dataclass(frozen=True, eq=False)
+class Funnel:
+    cost: Floats  # periods × ads
+    metrics: Floats  # periods × ads × FUNNEL
+    ages: Floats | None = None  # periods
+
+
+def split_by_weights(stats: Sequence[Stat], weights: Weights, method: Method, most: Size) -> list[AdShare]:
+    """Each ad's share of the next day's budget, in order of first appearance."""
+    if not stats:
+        raise Refusal("There are no results to split a budget by.", "stats")
+    positions: dict[tuple[str | None, str], int] = {}
+    ad_index = np.array([positions.setdefault((row.channel, row.ad_id), len(positions)) for row in stats])
+    days = np.array([row.date.toordinal() for row in stats])
+    ages = days.max() - days
+    values = np.fromiter(chain.from_iterable(row[3:] for row in stats), float).reshape(len(stats), -1)
+    _check_values(values)
+    running = _running(ad_index, ages, values.sum(axis=1) > 0)
+    kept = running[ad_index] & (ages < (ADAPTIVE_DAYS if method is Method.ADAPTIVE else RECENT_DAYS))
+    funnel = _tabulate(ad_index[kept], ages[kept], values[kept], most)
+    choice = Choice(np.ones(running.sum(), bool), method=method, discount=Discount.LINEAR, cutoff=RECENT_DAYS)
+    shares = np.zeros(len(positions))
+    shares[running] = assess(_as_observations(funnel, _resolve_weights(funnel, weights)), choice).shares
+    return [AdShare(*key, share) for key, share in zip(positions, shares.tolist(), strict=True)]
+
+
+def weighted_results(
+    results: Results, engagements: Floats, weights: Weights
+) -> tuple[Results, dict[str, float]]:
+    """Results whose conversions stand for the weighted value, and the weights that were used.
+
+    As in the rows of the API, a count that is left out is zero.
+    """
+    impressions, clicks, conversions, cost = (
+        results.grid(metric)
+        for metric in (Metric.IMPRESSIONS, Metric.CLICKS, Metric.CONVERSIONS, Metric.SPEND)
+    )
+    metrics = np.stack([impressions, engagements, clicks, conversions], -1)
+    funnel = Funnel(np.nan_to_num(cost), np.nan_to_num(metrics))
+    worth = _resolve_weights(funnel, weights)
+    observations, missing = _as_observations(funnel, worth), np.full_like(cost, np.nan)
+    grids = {
+        Metric.IMPRESSIONS: impressions,
+        Metric.CLICKS: missing if observations.clicks is None else clicks,
+        Metric.CONVERSIONS: observations.successes,
+        Metric.SPEND: missing if observations.spend is None else cost,
+    }
+    values = np.stack([grids.get(metric, missing) for metric in METRICS], -1)
+    used = dict(zip(FUNNEL, worth.tolist(), strict=True))
+    return replace(results, values=values[results.period_index, results.ad_index]), used
+
+
+def _resolve_weights(funnel: Funnel, weights: Weights) -> Floats:
+    """FUNNEL: what one of each is worth, in the unit of the cost.
+
+    A blank weight is the total cost over the metric's total, but only for the last metric in the
+    funnel that counts and has any results. Blank weights before it are zero: paying for impressions
+    and clicks as well would send the budget to cheap traffic that does not convert.
+    """
+    for name, weight in weights.items():
+        if name not in FUNNEL:
+            raise Refusal(f"There is no metric “{name}”. Choose from {', '.join(FUNNEL)}.", "optimize")
+        if weight is not None and not 0 <= weight <= LARGEST_VALUE:
+            raise Refusal(f"The weight of {name} must be from 0 to {LARGEST_VALUE:g}.", name)
+    given = np.array([weights.get(name, 0) for name in FUNNEL], float)  # None becomes NaN
+    if (given == 0).all():
+        raise Refusal("At least one metric needs a weight that is blank or above zero.", "optimize")
+    totals = funnel.metrics.sum((0, 1))
+    for last in np.flatnonzero((given != 0) & (totals > 0))[-1:]:
+        if np.isnan(given[last]):
+            given[last] = (funnel.cost.sum() or 1) / totals[last]
+    return np.nan_to_num(given)
+
+
+def _as_observations(funnel: Funnel, worth: Floats) -> Observations:
+    """Value, scaled to be as noisy as a count, so that no unit of cost or weight adds certainty."""
+    totals = funnel.metrics.sum((0, 1))
+    worth = worth / (worth.max() or 1)  # a single metric's counts stay exactly as they are
+    size = (worth**2 @ totals) / (worth @ totals) if worth @ totals else 1.0
+    successes = funnel.metrics @ (worth / size)
+    impressions = funnel.metrics[..., IMPRESSIONS]
+    if not funnel.cost.any():
+        return Observations(impressions, successes, ages=funnel.ages)
+    # While conversions are few, clicks help to foresee them, as far as the results bear that out.
+    only_conversions = worth[CONVERSIONS] > 0 and not worth[:CONVERSIONS].any()
+    clicks = funnel.metrics[..., CLICKS] if only_conversions and totals[CLICKS] else None
+    return Observations(impressions, successes, funnel.cost, clicks, ages=funnel.ages)
+
+
+def _check_values(values: Floats) -> None:
+    if not ((values >= 0) & (values <= LARGEST_VALUE)).all():
+        raise Refusal(f"Costs and counts must be numbers from 0 to {LARGEST_VALUE:g}.", "stats")
+    cost, impressions, *results = values.sum(axis=0)
+    if any(results) and not (cost or impressions):
+        raise Refusal("No row has a cost or impressions, so the results cannot be compared.", "stats")
+
+
+def _running(ad_index: Ints, ages: Ints, has_figures: Flags) -> Flags:
+    """The ads that are listed lately, less those that used to have figures and now have only zeros."""
+    listed, ran_lately, ever_ran = (
+        np.bincount(ad_index, rows) > 0
+        for rows in (ages < RECENT_DAYS, has_figures & (ages < RECENT_DAYS), has_figures)
+    )
+    running = ran_lately | (listed & ~ever_ran)
+    return running if running.any() else listed
+
+
+def _tabulate(ad_index: Ints, ages: Ints, values: Floats, most: Size) -> Funnel:
+    (days, rows), (ads, columns) = (np.unique(each, return_inverse=True) for each in (-ages, ad_index))
+    if len(ads) > most.ads or len(ads) * len(days) > most.cells:
+        raise Refusal(
+            f"That is {len(ads):,} running ads over {len(days):,} days. "
+            f"The limit here is {most.ads:,} ads, and {most.cells:,} ads × days.",
+            "stats",
+        )
+    table = np.zeros((len(days), len(ads), values.shape[1]))
+    np.add.at(table, (rows, columns), values)
+    return Funnel(table[..., 0], table[..., 1:], (days[-1] - days).astype(float))
+
+
+# Anybody may ask, so an answer must not take much more than a second.
+MAX_TEXT = 5_000_000
+MAX_ADS = 1_000
+MAX_CELLS = 100_000  # ads × periods
+MAX_PERIODS = 1_100
+MOST_READ = Limits(rows=150_000, cells=3_000_000, names=MAX_ADS + 100)  # with room for totals and breakdowns
+GRID_HEADER = ("ad", "trials", "successes")
+MOST_CURVES = 8
+ENGAGEMENTS = "engagements"
+# Where ads can only be switched on or off, one that deserves less of an even share than this is off.
+ACTIVE_FROM = 0.5
+
+
+class Total(NamedTuple):
+    name: str
+    trials: float
+    successes: float
+
+
+@dataclass(frozen=True)
+class Wishes:
+    method: Method = Settings.method
+    budget: Decimal | None = None  # None: as much as the latest period used
+    goal: Goal | None = None  # None: the natural one
+    weights: Weights | None = None  # makes the goal the metrics' weighted value
+
+
+@dataclass(frozen=True, eq=False)
+class Calculation:
+    plan: Plan
+    verdict: Verdict
+    rows: list[PlanRow]  # largest share first
+    beta: BetaCurves | None  # of the first few rows that have results
+    currency: str = ""  # empty where the results do not say
+    notes: tuple[str, ...] = ()
+    weights: dict[str, float] | None = None  # as they were used
+
+    def is_active(self, row: PlanRow) -> bool:
+        """A share that starts from an ad's spend may be small although the ad looks best."""
+        return max(row.share, row.classic_share * self.takes_steps) * self._running >= ACTIVE_FROM
+
+    @property
+    def takes_steps(self) -> bool:
+        """Whether the shares start from what the ads have been spending."""
+        settings = self.plan.settings
+        return settings.goal.is_money and settings.method is Method.ADAPTIVE
+
+    @property
+    def channel_shares(self) -> dict[str, float]:
+        """Empty unless the ads are on several channels."""
+        shares: dict[str, float] = defaultdict(float)
+        for row in self.rows:
+            shares[row.ad.channel] += row.share
+        return shares if len(shares) > 1 else {}
+
+    @cached_property
+    def _running(self) -> int:
+        return sum(row.active for row in self.rows)
+
+
+def from_totals(totals: Sequence[Total], wishes: Wishes) -> Calculation:
+    notes = tuple(f"The row “{total.name}” is left out." for total in totals if is_plain_total(total.name))
+    totals = _added_up(total for total in totals if not is_plain_total(total.name))
+    if len(totals) < 2:
+        raise Refusal("Enter the numbers of at least two ads, or paste your results.")
+    values = np.full((len(totals), len(METRICS)), np.nan)
+    values[:, METRICS.index(Metric.IMPRESSIONS)] = [total.trials for total in totals]
+    values[:, METRICS.index(Metric.CONVERSIONS)] = [total.successes for total in totals]
+    ads, rows = tuple(Ad(total.name) for total in totals), np.arange(len(totals))
+    results = Results(ads, (Period.numbered(1),), rows, np.zeros_like(rows), values)
+    results = merge_batches(Results.empty(), [Batch(results)]).results
+    wishes = replace(wishes, goal=Goal.CONVERSIONS_PER_IMPRESSION)
+    return replace(_calculate(results, Settings.currency, wishes), notes=notes)
+
+
+def _added_up(totals: Iterable[Total]) -> list[Total]:
+    """As in a file, rows of one name are one ad."""
+    sums: dict[str, Total] = {}
+    for name, trials, successes in totals:
+        earlier = sums.get(fold(name), Total(name, 0, 0))
+        sums[fold(name)] = Total(earlier.name, earlier.trials + trials, earlier.successes + successes)
+    return list(sums.values())
+
+
+def from_text(text: str, answers: ImportAnswers, wishes: Wishes) -> Calculation:
+    """Raises the reader's `Question` where the text leaves something open."""
+    if len(text) > MAX_TEXT:
+        raise Refusal(f"The calculator takes {MAX_TEXT:,} characters. Import more into a campaign.", "text")
+    if wishes.weights is not None:
+        # Results have no engagements, and a weighted goal has no use for their revenue.
+        answers = Answers(columns={ENGAGEMENTS: Meaning.REVENUE}).over(answers)
+    # The byte order mark says that it is text, and in which encoding.
+    reading = read(text.encode("utf-8-sig"), answers=answers, header=GRID_HEADER, limits=MOST_READ)
+    _check_size(reading.results)
+    results, weights = merge_batches(Results.empty(), batches_of([reading]), answers).results, None
+    if wishes.weights is not None:
+        has_engagements = key(reading.header_of(Meaning.REVENUE)) == ENGAGEMENTS
+        engagements = results.grid(Metric.REVENUE) * has_engagements
+        results, weights = weighted_results(results, engagements, wishes.weights)
+    calculation = _calculate(results, reading.currency or UNKNOWN_CURRENCY, wishes)
+    notes = (*reading.warnings, *reading.notes)
+    return replace(calculation, currency=reading.currency, notes=notes, weights=weights)
+
+
+def _check_size(results: Results) -> None:
+    ads, periods = len(results.ads), len(results.periods)
+    if ads > MAX_ADS or periods > MAX_PERIODS or ads * periods > MAX_CELLS:
+        raise Refusal(
+            f"That is {ads:,} ads over {periods:,} periods. The calculator takes {MAX_ADS:,} ads, "
+            f"{MAX_PERIODS:,} periods and {MAX_CELLS:,} of both multiplied. Import more into a campaign.",
+            "text",
+        )
+
+
+def _calculate(results: Results, currency: str, wishes: Wishes) -> Calculation:
+    if wishes.goal and wishes.goal not in possible_goals(results):
+        raise Refusal(f"That goal needs both {wishes.goal.success} and {wishes.goal.cost}.", "goal")
+    settings = suggest_settings(results, currency)
+    goal = wishes.goal or settings.goal
+    settings = replace(settings, goal=goal, level=natural_level(results, goal), method=wishes.method)
+    settings = replace(
+        settings, budget=recent_budget(results, settings) if wishes.budget is None else wishes.budget
+    )
+    check_settings(settings)
+    history = History(results)
+    plan = make_plan(history, settings)
+    if not plan.rows:
+        raise Refusal(words(plan.problem))
+    rows = sorted(plan.rows, key=lambda row: -row.share)
+    return Calculation(plan, judge(history, settings), rows, _curves(history, settings, rows))
+
+
+def _curves(history: History, settings: Settings, rows: list[PlanRow]) -> BetaCurves | None:
+    drawn = [row for row in rows if row.active and row.rate][:MOST_CURVES]
+    if not drawn:
+        return None
+    observed = observe(history, settings)
+    keys = [row.key for row in observed.rows]
+    return curves_of(observed, settings, np.array([keys.index(row.key) for row in drawn]))

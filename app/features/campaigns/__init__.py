@@ -1,0 +1,1 @@
+"""Creating a campaign and changing its settings."""

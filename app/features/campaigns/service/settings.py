@@ -1,0 +1,239 @@
+"""Creating a campaign, and changing what it is for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from decimal import Decimal
+from functools import cache
+from hashlib import sha256
+from typing import Any
+from zoneinfo import available_timezones
+
+from babel.numbers import is_currency
+
+from app import formats
+from app.features.ads.service.ads import add_to
+from app.features.campaigns.service.changes import Edit, changing
+from app.ingest.checks import check_rate
+from app.ingest.currencies import results_in, settings_in
+from app.ingest.names import tidy_name
+from app.planner.checking import check_settings
+from app.planner.pacing import keep_past_months
+from app.planner.suggestions import DEFAULT_MIN_AMOUNT, starting_limits
+from app.records.ads import Ad
+from app.records.errors import Conflict, Question, Refusal
+from app.records.settings import Settings
+from app.store.budget_updates import drop_platform_access
+from app.store.campaigns import (
+    MAX_NAME_LENGTH,
+    Campaign,
+    count_campaigns,
+    drop_campaign,
+    lock_campaign,
+)
+from app.store.changes import Kind, add_change
+from app.store.database import transaction
+from app.store.imports import drop_uploads
+from app.store.reports import drop_links
+from app.store.teams import Team, forget_outsiders
+
+MAX_CAMPAIGNS_PER_TEAM = 2000
+MOVED = "Moved the campaign to another team"
+
+
+@cache
+def time_zones() -> list[str]:
+    return sorted(available_timezones() - {"localtime", "Factory"})
+
+
+def starting_settings(**chosen: Any) -> Settings:
+    """What the user chose, and the limits that a new campaign starts with unless they chose otherwise."""
+    return Settings(**starting_limits(chosen["goal"]) | chosen)
+
+
+def create_campaign(
+    team_id: int, author: str, name: str, settings: Settings, time_zone: str = "UTC", ads: Sequence[Ad] = ()
+) -> Campaign:
+    with creating(team_id, author, name, settings, time_zone) as edit:
+        add_to(edit, ads)
+    return edit.campaign
+
+
+@contextmanager
+def creating(
+    team_id: int | None,
+    author: str,
+    name: str,
+    settings: Settings,
+    time_zone: str = "UTC",
+    kind: Kind = Kind.SETTINGS,
+) -> Iterator[Edit]:
+    """A new campaign's first change. It has no ID until the block ends, and none if that fails."""
+    check_room(team_id)
+    campaign = new_campaign(team_id, name, settings, time_zone)
+    with changing(campaign, author, kind, "Created the campaign") as edit:
+        yield edit
+
+
+def new_campaign(team_id: int | None, name: str, settings: Settings, time_zone: str) -> Campaign:
+    """Checked, but not stored."""
+    check_settings(settings)
+    details = {"name": _name(name), "time_zone": checked_time_zone(time_zone), "settings": settings}
+    return Campaign(team_id=team_id, version=0, stored_bytes=0, **details)
+
+
+@transaction()
+def move_campaign(campaign: Campaign, author: str, team: Team) -> None:
+    """The plan stays as it is. Each team's members can read the history, so it names neither team."""
+    check_room(team.id)
+    lock_campaign(campaign)
+    campaign.team_id = team.id
+    drop_links(campaign)
+    drop_platform_access(campaign)
+    drop_uploads(campaign)
+    forget_outsiders(campaign.id, team)
+    add_change(campaign, author, Kind.SETTINGS, MOVED)
+
+
+@transaction()
+def delete_campaign(campaign: Campaign) -> None:
+    drop_campaign(campaign)
+
+
+def check_room(team_id: int | None, more: int = 1) -> None:
+    if count_campaigns(team_id) + more > MAX_CAMPAIGNS_PER_TEAM:
+        raise Refusal(f"A team holds up to {MAX_CAMPAIGNS_PER_TEAM:,} campaigns. Delete some first.")
+
+
+def fingerprint(campaign: Campaign) -> str:
+    """Differs after any change to the campaign's settings. A form carries it, to tell when it is stale."""
+    return sha256(repr((campaign.name, campaign.time_zone, campaign.settings)).encode()).hexdigest()[:16]
+
+
+def update_campaign(
+    campaign: Campaign, author: str, changes: Mapping[str, Any], seen: str = ""
+) -> int | None:
+    """Return the change's number, if anything changed.
+
+    `changes` may hold `name`, `time_zone`, `is_archived`, any field of `Settings`, and with a new currency
+    its `rate`: how many of it one unit of the old currency is worth.
+    """
+    with changing(campaign, author, Kind.SETTINGS) as edit:
+        is_stale = seen and seen != fingerprint(campaign)
+        done = _apply_details(campaign, changes) + _apply_settings(edit, changes)
+        if done and is_stale:
+            raise Conflict(
+                "Someone changed this campaign’s settings after you opened this page. "
+                "See the history for what they did, or save again to replace it."
+            )
+        summary = "; ".join(done)
+        edit.summary = summary[:1].upper() + summary[1:]
+    return edit.number
+
+
+def _apply_details(campaign: Campaign, changes: Mapping[str, Any]) -> list[str]:
+    done = []
+    if (name := _name(changes.get("name", campaign.name))) != campaign.name:
+        campaign.name = name
+        done.append(f"renamed the campaign to “{name}”")
+    if (zone := checked_time_zone(changes.get("time_zone", campaign.time_zone))) != campaign.time_zone:
+        campaign.time_zone = zone
+        done.append(f"set the time zone to {zone}")
+    if (is_archived := changes.get("is_archived", campaign.is_archived)) != campaign.is_archived:
+        campaign.is_archived = is_archived
+        done.append("archived the campaign" if is_archived else "restored the campaign")
+    return done
+
+
+def _apply_settings(edit: Edit, changes: Mapping[str, Any]) -> list[str]:
+    old = edit.campaign.settings
+    names = [field.name for field in fields(Settings)]
+    differing = {
+        name: changes[name] for name in names if name in changes and changes[name] != getattr(old, name)
+    }
+    if not differing:
+        return []
+    if (currency := differing.get("currency")) and is_currency(currency):
+        old = _in_currency(edit, currency, changes.get("rate"))
+    new = replace(old, **differing)
+    if old.goal.is_money and not new.goal.is_money and new.min_amount == DEFAULT_MIN_AMOUNT:
+        new = replace(new, min_amount=None)  # nobody chose it, so it must not stand in the way
+    new = keep_past_months(old, new, edit.campaign.today())
+    check_settings(new)
+    _check_fit(edit, old, new)
+    edit.campaign.settings = new
+    return [_describe(name, new) for name in differing]
+
+
+def _in_currency(edit: Edit, currency: str, rate: Decimal | float | None) -> Settings:
+    """Converts all that is stored, and returns the settings. What past changes replaced is dropped."""
+    old, results = edit.campaign.settings, edit.results
+    has_money = results.has_money or any(holder.budgets for holder in results.holders)
+    if rate is None and (has_money or any(account.rate for account in results.accounts) or _has_amounts(old)):
+        raise Question(
+            f"This campaign has amounts in {old.currency}. How many {currency} is 1 {old.currency} worth? "
+            f"Give 1 if they were in {currency} all along.",
+            "rate",
+        )
+    edit.is_final = True
+    if rate is None:
+        return old
+    check_rate(rate, "rate")
+    edit.save(results_in(results, old.currency, currency, exact := Decimal(str(rate))))
+    return settings_in(old, currency, exact)
+
+
+def _has_amounts(settings: Settings) -> bool:
+    """Besides the budget, which stands beside the currency wherever that is chosen."""
+    limits = any(not limit.is_share for limit in settings.limits)
+    chosen = settings.min_amount not in (None, DEFAULT_MIN_AMOUNT) or settings.min_change
+    return settings.goal.is_money and bool(limits or chosen or (settings.target and settings.goal.is_cost))
+
+
+def _check_fit(edit: Edit, old: Settings, new: Settings) -> None:
+    """Refuse settings under which what is stored would take on another meaning."""
+    if not new.cadence.fits(edit.results.periods):
+        kind = "numbers" if new.cadence.is_dated else "dates"
+        raise Refusal(f"This campaign’s results have {kind}, so its periods must too.", "cadence")
+    amounts = any(not limit.is_share for limit in new.limits) or new.min_amount or new.min_change
+    if new.goal.cost != old.goal.cost and amounts:
+        raise Refusal(f"Some limits are amounts of {old.goal.cost}. Remove them first, under Limits.", "goal")
+    if new.goal.cost != old.goal.cost and new.monthly and new.monthly.months:
+        raise Refusal(
+            f"Some months have their own amounts of {old.goal.cost}. Remove them first, under Pacing.", "goal"
+        )
+    if new.goal.cost != old.goal.cost and new.budget == old.budget:
+        was, now = (each.currency if each.goal.is_money else each.goal.cost for each in (old, new))
+        budget = formats.amount(old.budget, old)
+        raise Refusal(
+            f"The budget of {budget} is in {was}. With this goal, give a new one in {now}.", "budget"
+        )
+    if new.goal != old.goal and new.target is not None and new.target == old.target:
+        raise Refusal("The target was set for the old goal. Remove it first, under Limits.", "goal")
+
+
+def _describe(name: str, settings: Settings) -> str:
+    value = getattr(settings, name)
+    if name == "budget":
+        return f"set the budget to {formats.amount(value, settings)}"
+    if isinstance(value, str):
+        return f"set the {name} to {value.replace('_', ' ')}"
+    return f"changed the {_WORDS.get(name, name.replace('_', ' '))}"
+
+
+_WORDS = {
+    "budget_is_total": "kind of budget",
+    "max_change": "cap on changes",
+    "min_amount": "smallest useful amount",
+    "min_change": "smallest change",
+}
+
+
+def _name(text: str) -> str:
+    return tidy_name(text, "name", MAX_NAME_LENGTH, required=True)
+
+
+def checked_time_zone(name: str) -> str:
+    if name not in time_zones():
+        raise Refusal(f"“{name[:40]}” is not a time zone. One looks like Europe/Berlin.", "time_zone")
+    return name

@@ -1,0 +1,205 @@
+"""Importing a platform's export: its preview, and then the same request for good."""
+
+from decimal import Decimal
+from typing import Annotated, Self, TypeVar
+
+from flask import request
+from msgspec import UNSET, Meta, Struct, UnsetType, field
+
+from app.features.ads.api import Text
+from app.features.campaigns.api import Campaign, SettingsChanges, TimeZone, settings_named_in_full
+from app.features.imports import service
+from app.features.imports.forms import sent_files
+from app.features.results.api import End, Saved, exact
+from app.http.api import describing
+from app.http.api.access import caller
+from app.http.api.operations import CAMPAIGN, Blueprint
+from app.http.api.wire import Input, Moment, Span, read_json
+from app.ingest.answers import ImportAnswers, parse_period
+from app.ingest.files import Examined, check_named, unpack, with_own_answers
+from app.ingest.overlaps import Identity, Overlap
+from app.readers import YEARS, Column, DateOrder, DecimalMark, Meaning, MoneyUnit, Repeats
+from app.records.errors import Refusal
+from app.records.results import Metric
+from app.records.settings import Goal
+from app.store import campaigns as store
+
+Part = TypeVar("Part", bound=Input)
+
+blueprint = Blueprint("imports", "Any platform’s export, as it is. Undo an import under its change’s number.")
+
+
+class StatedPeriod(Input):
+    start: Moment
+    end: End = ""
+
+
+class FileAnswers(Input):
+    """What a file leaves open. An error’s `field` names the answer that is needed, with its `choices`.
+
+    A choice for `columns` is spelt `HEADER=MEANING`, and is sent as `{"HEADER": "MEANING"}`.
+    """
+
+    columns: dict[str, Meaning] | UnsetType = UNSET
+    date_order: DateOrder | UnsetType = UNSET
+    decimal_mark: DecimalMark | UnsetType = UNSET
+    period: StatedPeriod | UnsetType = UNSET
+    year: Annotated[int, Meta(ge=YEARS[0], le=YEARS[-1])] | UnsetType = UNSET
+    sheet: str | UnsetType = UNSET
+    values: Metric | UnsetType = UNSET
+    result_types: tuple[str, ...] | UnsetType = UNSET
+    channel: Text | UnsetType = UNSET
+    campaigns: tuple[str, ...] | UnsetType = UNSET
+    only_currency: str | UnsetType = UNSET
+    repeats: Repeats | UnsetType = UNSET
+    trust_rows: bool | UnsetType = UNSET
+    without: tuple[Metric, ...] | UnsetType = UNSET
+    money_unit: MoneyUnit | UnsetType = UNSET
+
+    def as_answers(self) -> ImportAnswers:
+        given = {name: value for name, value in self.given().items() if name not in ("files", "afresh")}
+        if self.period:
+            given["period"] = parse_period(self.period.start, self.period.end)
+        return ImportAnswers(**given)
+
+
+class Answers(FileAnswers):
+    """The answers for all the files, and those on how they meet the stored results."""
+
+    overlap: Overlap | UnsetType = UNSET
+    identity: Identity | UnsetType = UNSET
+    rates: dict[str, float] | UnsetType = UNSET
+    files: Annotated[dict[str, FileAnswers], Meta(description="For one file only, by its name.")] = {}  # noqa: RUF012
+    afresh: Annotated[bool, Meta(description="Leave aside what the campaign remembers.")] = False
+
+
+class CampaignChoices(Input):
+    """What is left out is suggested by the file."""
+
+    name: str = ""
+    time_zone: TimeZone = "UTC"
+    settings: SettingsChanges = field(default_factory=SettingsChanges)
+
+
+class FileColumns(Struct):
+    name: str
+    platform: str
+    columns: tuple[Column, ...]
+
+
+class BudgetChange(Struct):
+    """In the ad account’s currency."""
+
+    name: str
+    before: Decimal | None
+    after: Decimal | None
+
+
+class FileContents(Struct):
+    """What the files hold, and how many results they add, update, leave as they were and remove."""
+
+    summary: str
+    span: Span | None
+    currency: str
+    totals: dict[Metric, Decimal | None]
+    columns: Annotated[tuple[Column, ...], Meta(description="Those of the first file.")]
+    files: list[FileColumns]
+    added: int
+    updated: int
+    unchanged: int
+    removed: int
+    new_ads: int
+    new_accounts: int
+    budget_changes: list[BudgetChange]
+    confirmations: Annotated[list[str], Meta(description="What the files’ own arithmetic bears out.")]
+    notes: list[str]
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, outcome: service.Outcome) -> Self:
+        merge = outcome.merge
+        return cls(
+            outcome.summary(),
+            Span.of(outcome.span) if outcome.span else None,
+            merge.currency,
+            {metric: exact(total) for metric, total in outcome.totals.items()},
+            outcome.files[0].columns,
+            [FileColumns(file.name, file.platform, file.columns) for file in outcome.files],
+            *(merge.added, merge.updated, merge.unchanged, merge.removed, merge.new_ads),
+            new_accounts=len(merge.new_accounts),
+            budget_changes=[
+                BudgetChange(holder.place.name, *amounts) for holder, *amounts in merge.budget_changes
+            ],
+            confirmations=outcome.remarks("confirmations"),
+            notes=[*outcome.remarks("notes"), *merge.side_effects],
+            warnings=outcome.warnings,
+        )
+
+
+class Imported(Saved):
+    file: FileContents
+
+
+def _form(**parts: type[Input]) -> describing.Json:
+    file = {"type": "string", "format": "binary", "description": "CSV, TSV, XLSX or ZIP. It may be repeated."}
+    properties: describing.Json = {"file": file} | {
+        name: describing.schema(shape) | {"examples": [{}]} for name, shape in parts.items()
+    }
+    form = {
+        "schema": {"type": "object", "properties": properties, "required": ["file"]},
+        "encoding": {name: {"contentType": "application/json"} for name in parts},
+    }
+    return {"required": True, "content": {"multipart/form-data": form}}
+
+
+@blueprint.operation("POST", f"{CAMPAIGN}/imports/preview", stores=False, requestBody=_form(answers=Answers))
+def preview_import(campaign: store.Campaign) -> FileContents:
+    """See what importing a file would do
+
+    Nothing is stored, so a key that can only read will do.
+    """
+    return FileContents.of(service.preview_import(campaign, *_examined(campaign)))
+
+
+@blueprint.operation("POST", f"{CAMPAIGN}/imports", requestBody=_form(answers=Answers))
+def import_file(campaign: store.Campaign) -> Imported:
+    """Import files, as one change
+
+    Their figures replace the stored ones of the same ad and period, so sending them again changes nothing.
+    """
+    outcome = service.store_import(campaign, caller().author, *_examined(campaign))
+    return Imported(outcome.change, Saved.of(campaign, outcome.change).latest_plan, FileContents.of(outcome))
+
+
+@blueprint.operation(
+    "POST", "/campaigns/import", 201, requestBody=_form(answers=Answers, campaign=CampaignChoices)
+)
+def create_campaign_from_file() -> Campaign:
+    """Create a campaign from a file"""
+    choices = _part("campaign", CampaignChoices)
+    new = service.NewCampaign(caller().team_id, choices.name, choices.time_zone, choices.settings.given())
+    files, answers = _examined(None, new.settings.get("goal"))
+    with settings_named_in_full():
+        return Campaign.of(service.start_campaign(new, caller().author, files, answers))
+
+
+def _examined(
+    campaign: store.Campaign | None, goal: Goal | None = None
+) -> tuple[list[Examined], ImportAnswers]:
+    sent = _part("answers", Answers)
+    answers, own = sent.as_answers(), {name: each.as_answers() for name, each in sent.files.items()}
+    files = with_own_answers(unpack(sent_files(text_field="file")), own)
+    if not any(file.content for file in files):
+        raise Refusal("Send a form (multipart/form-data) with the file in its part “file”.", "file")
+    examined = service.examine_files(campaign, files, answers, afresh=sent.afresh, goal=goal)
+    check_named(own, examined)
+    return examined, answers
+
+
+def _part(name: str, shape: type[Part]) -> Part:
+    """Some clients send a part that holds JSON as a file."""
+    text = request.files[name].read() if name in request.files else request.form.get(name, "").encode()
+    try:
+        return read_json(text or b"{}", shape)
+    except Refusal as refusal:
+        raise Refusal(str(refusal), refusal.field or name) from None

@@ -1,0 +1,225 @@
+"""The import's forms: the files, the answers about them, and the campaign that they may start."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, replace
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+from flask import request
+from flask_wtf import FlaskForm
+from werkzeug.datastructures import MultiDict
+from wtforms import SelectField, StringField
+
+from app import formats
+from app.features.campaigns.forms import NEEDED, currencies
+from app.features.campaigns.service.settings import time_zones
+from app.features.imports.service import NO_ANSWERS, Choices, NewCampaign, Outcome
+from app.http import vocabulary
+from app.http.access import my_teams
+from app.http.forms import NumberField, enum_field
+from app.http.templating import current_locale
+from app.ingest.accounts import RateQuestion
+from app.ingest.answers import ImportAnswers, parse_period
+from app.ingest.files import MAX_FILES, Examined, File
+from app.planner.suggestions import possible_goals, recent_budget, suggest_settings
+from app.readers import Meaning, limits, tidy
+from app.records.ads import Level
+from app.records.errors import Refusal
+from app.records.results import Results
+from app.records.settings import Goal, Settings
+from app.store.teams import Role
+
+MEANINGS = {
+    Meaning.IGNORE: "Not used",
+    Meaning.DATE: "Date or period",
+    Meaning.END: "Last day",
+    Meaning.AD: "Ad",
+    Meaning.AD_ID: "Ad ID",
+    Meaning.GROUP: "Ad set or group",
+    Meaning.GROUP_ID: "Ad set ID",
+    Meaning.CAMPAIGN: "Platform campaign",
+    Meaning.CAMPAIGN_ID: "Campaign ID",
+    Meaning.ACCOUNT: "Ad account",
+    Meaning.ACCOUNT_ID: "Account ID",
+    Meaning.CHANNEL: "Channel",
+    Meaning.IMPRESSIONS: "Impressions",
+    Meaning.CLICKS: "Clicks",
+    Meaning.CONVERSIONS: "Conversions",
+    Meaning.SPEND: "Spend",
+    Meaning.REVENUE: "Revenue",
+    Meaning.BUDGET: "Budget",
+    Meaning.CURRENCY: "Currency",
+}
+# The answers that can be changed once they are settled: a label, and the choices unless it is typed.
+SETTLED: dict[str, tuple[str, dict[str, str]]] = {
+    "sheet": ("Sheet", {}),
+    "year": ("Year of the latest date", {}),
+    "date_order": ("Dates such as 03/04", {"day-first": "Day first", "month-first": "Month first"}),
+    "decimal_mark": ("Decimal mark", {"point": "Point: 1,234.50", "comma": "Comma: 1.234,50"}),
+    "money_unit": ("Amounts are in", {"whole": "Whole units", "cents": "Cents", "micros": "Millionths"}),
+    "only_currency": ("Only rows in the currency", {}),
+    "repeats": ("Repeated rows", {"add": "Are added up", "once": "Count once"}),
+}
+SEVERAL_CHOICES = ("result_types", "campaigns", "without")
+_ONE_CHOICE = {each.name for each in fields(ImportAnswers)} - {
+    *SEVERAL_CHOICES,
+    *("columns", "period", "channel", "trust_rows", "rates"),
+}
+_SHOWN = "was:"  # before the name of a hidden field that holds what an input showed
+_LONGEST_CHANNEL = 60
+_COLUMNS_SHOWN = 12
+_SETTINGS = ("goal", "budget", "currency", "level")
+
+
+def sent_files(text_field: str) -> Iterator[File]:
+    """The request's files, or else its text. Each is only read when those before it have proved to fit."""
+    uploads = request.files.getlist("file")
+    for upload in uploads:
+        yield File(upload.read(limits.MAX_BYTES + 1), upload.filename or "")
+    if not uploads:
+        yield File(request.form.get(text_field, "").encode())
+
+
+def changed_choices(form: MultiDict[str, str], earlier: Choices) -> Choices:
+    """Where there are several files, the inputs about one have names such as `file2:year`."""
+    if "afresh" in form:
+        return Choices(is_fresh=True)
+    own = dict(earlier.own)
+    positions = {name[4:].partition(":")[0] for name in form if name.startswith("file")}
+    for at in (at for at in range(MAX_FILES) if str(at) in positions):
+        own[at] = changed_answers(_under(f"file{at}:", form), own.get(at, NO_ANSWERS))
+    own = {at: answers for at, answers in own.items() if answers != NO_ANSWERS}
+    return replace(earlier, answers=changed_answers(form, earlier.answers), own=own)
+
+
+def changed_answers(form: MultiDict[str, str], earlier: ImportAnswers) -> ImportAnswers:
+    """The earlier answers, with whatever the user has changed on the page."""
+    changed = _changed(form)
+    given: dict[str, Any] = {name: changed[name].strip() for name in _ONE_CHOICE if changed.get(name)}
+    given |= {name: form.getlist(name) for name in SEVERAL_CHOICES if name in changed}
+    if not given.get("campaigns", True) and _SHOWN + "campaigns" in form:
+        raise Refusal("Tick at least one campaign.", "campaigns")
+    if len(given.get("campaigns", ())) == form.get("campaign_count", type=int):
+        given["campaigns"] = []  # all of them, and those that later files add
+    if "without" in given:  # the metrics are asked about one at a time
+        given["without"] += earlier.without or ()
+    if "channel" in changed:
+        given["channel"] = tidy(changed["channel"])[:_LONGEST_CHANNEL]
+    if "trust_rows" in changed:
+        given["trust_rows"] = True
+    if form.get("first") and ("first" in changed or "last" in changed):
+        given["period"] = msgspec.to_builtins(parse_period(form["first"], form.get("last", "")))
+    rates = {code: text for code, text in _under("rate:", changed).items() if text}
+    given["rates"] = {**earlier.rates} | {
+        code: float(formats.parse_number(text, current_locale())) for code, text in rates.items()
+    }
+    chosen = (choice.rpartition("=")[::2] for choice in form.getlist("columns"))
+    given["columns"] = _under("column:", changed).to_dict() | dict(chosen)
+    try:
+        answers = msgspec.convert(msgspec.to_builtins(earlier) | given, ImportAnswers, strict=False)
+    except msgspec.ValidationError as error:
+        raise Refusal(f"That answer cannot be used. {error}") from error
+    return replace(answers, columns=answers.over(earlier).columns)
+
+
+def _changed(form: MultiDict[str, str]) -> MultiDict[str, str]:
+    """The inputs that differ from what they showed. One of boxes that have all been unticked is empty."""
+    names = dict.fromkeys(name.removeprefix(_SHOWN) for name in form)
+    return MultiDict(
+        (name, form.get(name, "")) for name in names if form.getlist(name) != form.getlist(_SHOWN + name)
+    )
+
+
+def _under(prefix: str, form: MultiDict[str, str]) -> MultiDict[str, str]:
+    pairs = form.items(multi=True)
+    return MultiDict((name.removeprefix(prefix), value) for name, value in pairs if name.startswith(prefix))
+
+
+def typed_over(form: MultiDict[str, str]) -> dict[str, str]:
+    """The fields of `StartForm` in which the user has replaced the suggestion."""
+    changed = _changed(form)
+    return {name: changed[name] for name in ("name", "team_id", "time_zone", *_SETTINGS) if changed.get(name)}
+
+
+def file_in_question(files: Sequence[Examined], problem: Refusal) -> Examined | None:
+    """None where it is about how several files meet the stored results."""
+    code = problem.currency if isinstance(problem, RateQuestion) else None
+    concerned = (
+        file for file in files if file.obstacle or (file.reading and code in file.reading.currencies)
+    )
+    return next(concerned, files[0] if len(files) == 1 else None)
+
+
+def labelled(names: Iterable[str]) -> dict[str, str]:
+    return {name: name for name in names}
+
+
+def columns_to_show(file: Examined, message: str) -> dict[int, bool]:
+    """The places of the columns that matter most, each with whether the message names it."""
+    headers = file.first_rows[0] if file.first_rows else ()
+    read = {column.header for column in file.columns if column.meaning is not Meaning.IGNORE}
+    named = {at for at, header in enumerate(headers) if f"“{header}”" in message}
+    ranked = sorted(range(len(headers)), key=lambda at: (at not in named, headers[at] not in read))
+    return {at: at in named for at in sorted(ranked[:_COLUMNS_SHOWN])}
+
+
+class StartForm(FlaskForm):
+    name = StringField("Name", NEEDED)
+    team_id = SelectField("Team", coerce=int)
+    goal = enum_field("Goal", vocabulary.GOALS)
+    budget = NumberField("Budget", NEEDED)
+    currency = SelectField("Currency", choices=lambda: list(currencies().items()), validate_choice=False)
+    level = enum_field("Split the budget between", vocabulary.LEVELS, default=Level.AD)
+    time_zone = SelectField("Time zone", choices=time_zones, default="UTC")
+
+    def __init__(self, typed: MultiDict[str, str]) -> None:
+        super().__init__(formdata=typed)
+        self.team_id.choices = [(team.id, team.name) for team in my_teams(Role.EDITOR)]
+
+    def new_campaign(self) -> NewCampaign:
+        if not self.validate():
+            field, errors = next(iter(self.errors.items()))
+            raise Refusal(errors[0], field)
+        settings = {name: self[name].data for name in _SETTINGS if self[name].raw_data}
+        return NewCampaign(self.team_id.data, self.name.data, self.time_zone.data, settings)
+
+
+class Suggestion:
+    """The campaign that files suggest. Raises a `Refusal` if their results fit no goal."""
+
+    def __init__(self, outcome: Outcome, usual_currency: str) -> None:
+        results, found = outcome.merge.results, outcome.merge.currency
+        self.currencies = next((each.currencies for each in outcome.readings if found in each.currencies), ())
+        currency = usual_currency if usual_currency in self.currencies or not found else found
+        self.settings: Settings = suggest_settings(results, currency)
+        self.name = outcome.suggested_name
+        by_cost = {goal.cost: goal for goal in reversed(possible_goals(results))}
+        budgets = {cost: self._budget(results, goal) for cost, goal in by_cost.items()}
+        self.budgets: dict[Goal, Decimal] = {goal: budgets[goal.cost] for goal in possible_goals(results)}
+        parents = {Level.GROUP: "group", Level.CAMPAIGN: "campaign", Level.CHANNEL: "channel"}
+        sizes = {level: len({getattr(ad, name) for ad in results.ads}) for level, name in parents.items()}
+        splitting = (level for level, size in sizes.items() if 1 < size < len(results.ads))
+        self.levels = list(dict.fromkeys((self.settings.level, Level.AD, *splitting)))
+
+    def _budget(self, results: Results, goal: Goal) -> Decimal:
+        if goal.cost is self.settings.goal.cost:
+            return self.settings.budget
+        return recent_budget(results, replace(self.settings, goal=goal))
+
+    def form(self, typed: dict[str, str]) -> StartForm:
+        """The suggestions, except where the user has typed over them."""
+        form = StartForm(MultiDict(self.values | typed))
+        form.goal.choices = [(goal, vocabulary.GOALS[goal]) for goal in self.budgets]
+        form.level.choices = [(level, vocabulary.LEVELS[level]) for level in self.levels]
+        if self.currencies:
+            form.currency.choices = [(code, currencies().get(code, code)) for code in self.currencies]
+        return form
+
+    @property
+    def values(self) -> dict[str, str]:
+        return {name: getattr(self.settings, name) for name in _SETTINGS} | {
+            "name": self.name,
+            "budget": formats.typed(self.settings.budget, current_locale()),
+            "team_id": str(my_teams(Role.EDITOR)[0].id),
+        }

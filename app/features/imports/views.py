@@ -1,0 +1,178 @@
+"""Uploading or pasting files, their preview, and confirming it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from app.features.campaigns.views import local_currency
+from app.features.imports import forms, service
+from app.features.imports.forms import StartForm, Suggestion, changed_choices, sent_files, typed_over
+from app.features.imports.jobs import read_upload, store_upload
+from app.features.imports.service import preview_import
+from app.http.access import load_campaign, load_team, my_teams, signed_in_user
+from app.http.forms import show_refusal, status_of
+from app.http.progress import load_job
+from app.http.templating import current_locale
+from app.ingest.files import Examined
+from app.jobs import Job
+from app.planner.calendar import period_to_enter
+from app.records.errors import Conflict, Refusal
+from app.store.campaigns import Campaign
+from app.store.imports import Upload, find_upload
+from app.store.results import periods_with_results
+from app.store.teams import Role
+
+blueprint = Blueprint("imports", __name__)
+blueprint.record_once(lambda state: state.app.jinja_env.globals.update(import_forms=forms))
+
+_LONGEST_TEXT_SHOWN = 200_000  # pasted text comes back for mending, unless it would freeze the page
+
+
+@blueprint.route("/campaigns/import", methods=["GET", "POST"])
+def start() -> ResponseReturnValue:
+    return _receive(my_teams(Role.EDITOR)[0].id, None)
+
+
+@blueprint.route("/campaigns/<int:campaign_id>/imports", methods=["GET", "POST"])
+def upload(campaign_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    return _receive(campaign.team_id or abort(404), campaign)
+
+
+def _receive(team_id: int, campaign: Campaign | None) -> ResponseReturnValue:
+    if request.method != "POST":
+        return render_template("imports/upload.html", campaign=campaign)
+    try:
+        kept = service.keep_files(team_id, campaign, sent_files(text_field="text"))
+    except Refusal as refusal:
+        text = _if_short(request.form.get("text", ""))
+        return render_template("imports/upload.html", campaign=campaign, problem=refusal, text=text), 400
+    address = url_for(".preview", upload_id=kept.id)
+    # The script that shows an upload's progress opens the preview itself.
+    return ("", 201, {"Location": address}) if "X-Upload" in request.headers else redirect(address, 303)
+
+
+@blueprint.get("/imports/<upload_id>")
+def preview(upload_id: str) -> ResponseReturnValue:
+    """The address carries the job that is at work on the upload, and what was typed for a new campaign."""
+    job = load_job(request.args["job"]) if "job" in request.args else None
+    failure = Refusal(job.error) if job and job.error else None
+    kept, campaign = _load_upload(upload_id, failure)
+    if job and not job.finished:
+        return render_template("imports/working.html", campaign=campaign, job=job)
+    if kept.is_imported:
+        return _to_plan(kept, job.result if job else None)
+    if files := service.examined_files(kept):
+        return _show(kept, campaign, files, failure)
+    if failure:
+        raise failure
+    return _start(read_upload, kept)
+
+
+@blueprint.post("/imports/<upload_id>")
+def answer(upload_id: str) -> ResponseReturnValue:
+    kept, campaign = _load_upload(upload_id)
+    if kept.is_imported:
+        return _to_plan(kept)
+    if "cancel" in request.form:
+        service.discard(kept)
+        return redirect(
+            url_for("results.enter", campaign_id=campaign.id) if campaign else url_for(".start"), 303
+        )
+    earlier = service.choices_of(kept)
+    try:
+        if (choices := changed_choices(request.form, earlier)) != earlier:
+            service.choose(kept, choices)  # what is imported must be what was shown
+        elif request.form.get("seen", earlier.fingerprint) != earlier.fingerprint:
+            raise Conflict("The answers were changed after you opened this page. Look it over again.")
+        elif "confirm" in request.form and (files := service.examined_files(kept)):
+            return _confirm(kept, campaign, files)
+    except Refusal as refusal:
+        if not (files := service.examined_files(kept)):
+            raise
+        return _show(kept, campaign, files, refusal), status_of(refusal)
+    return _to_preview(kept)
+
+
+def _load_upload(upload_id: str, failure: Refusal | None = None) -> tuple[Upload, Campaign | None]:
+    signed_in_user()
+    kept = find_upload(upload_id) if upload_id.isalnum() else None
+    if kept is None:
+        if failure:
+            raise failure  # a job found the files unreadable, and dropped them
+        abort(404, "Files are kept for a day until they are imported. Upload them again.")
+    if kept.campaign_id:
+        return kept, load_campaign(kept.campaign_id, Role.EDITOR)
+    load_team(kept.team_id, Role.EDITOR)
+    return kept, None
+
+
+def _confirm(kept: Upload, campaign: Campaign | None, files: Sequence[Examined]) -> ResponseReturnValue:
+    new_campaign = None if campaign else StartForm(request.form).new_campaign()
+    confirmation = service.Confirmation(signed_in_user().email, new_campaign)
+    with suppress(service.AlreadyImported):
+        if not service.is_quick_to_store(files):
+            service.confirm_later(kept, confirmation)
+            return _start(store_upload, kept, current_locale())
+        outcome = service.confirm(kept, confirmation, files)
+        return _to_plan(kept, outcome.message(current_locale()) if outcome else None)
+    return _to_preview(kept)
+
+
+def _start(job: Job, kept: Upload, *arguments: str) -> ResponseReturnValue:
+    job_id = job.start(kept.id, *arguments, team_id=kept.team_id, key=f"{job.name} {kept.id}")
+    return _to_preview(kept, job=job_id)
+
+
+def _to_preview(kept: Upload, **more: str) -> ResponseReturnValue:
+    query: dict[str, Any] = _typed() | more
+    return redirect(url_for(".preview", upload_id=kept.id, **query), 303)
+
+
+def _to_plan(kept: Upload, message: str | None = None) -> ResponseReturnValue:
+    if message:
+        flash(message)
+    return redirect(url_for("plans.latest", campaign_id=kept.campaign_id), 303)
+
+
+def _typed() -> dict[str, str]:
+    return typed_over(request.form if request.method == "POST" else request.args)
+
+
+def _show(kept: Upload, campaign: Campaign | None, files: Sequence[Examined], refusal: Refusal | None) -> str:
+    choices = service.choices_of(kept)
+    outcome = problem = suggestion = form = None
+    try:
+        outcome = preview_import(campaign, files, choices.answers)
+        if campaign is None:
+            suggestion = Suggestion(outcome, local_currency())
+            form = suggestion.form(_typed())
+    except Refusal as error:
+        problem = error
+    if form and refusal:
+        show_refusal(form, refusal)
+    return render_template(
+        "imports/preview.html",
+        campaign=campaign,
+        upload=kept,
+        files=files,
+        choices=choices,
+        has_chosen=choices != service.Choices(),
+        outcome=outcome,
+        problem=problem,
+        refusal=refusal if form is None and str(refusal) != str(problem) else None,
+        suggestion=suggestion,
+        form=form,
+        typed=_typed(),
+        due=problem
+        and campaign
+        and period_to_enter(periods_with_results(campaign), campaign.settings.cadence, campaign.today()),
+        text=_if_short(service.pasted_text(kept)) if problem and not files[0].name else "",
+    )
+
+
+def _if_short(text: str) -> str:
+    return text if len(text) < _LONGEST_TEXT_SHOWN else ""

@@ -1,0 +1,197 @@
+"""The lab's pages. Each request simulates for a moment, and hands the runs so far back to the browser.
+
+So any instance can carry on, nothing is stored, and no request holds a worker for long.
+"""
+
+from base64 import b64decode, b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import BoundedSemaphore
+from typing import Any
+
+from flask import Blueprint, Response, abort, current_app, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from itsdangerous import BadSignature, Signer
+
+from app.exports.cells import csv_file
+from app.features.lab.charts import charts_of, gain_chart
+from app.features.lab.service import fit_campaign
+from app.http.access import current_user, load_campaign, my_teams
+from app.http.protection import public_url
+from app.http.templating import current_locale
+from app.lab import parameters, presets
+from app.lab.accounts.comparison import RUNS, compare
+from app.lab.accounts.kinds import KINDS
+from app.lab.experiment import ON_THE_PAGE, Experiment
+from app.lab.from_campaign import scenario_like
+from app.lab.outcome import Outcome
+from app.lab.scenario import Scenario
+from app.lab.strategies import STRATEGIES
+from app.lab.summary import conclude, csv_rows, summarise
+from app.records.errors import Refusal
+from app.store.campaigns import campaigns_of
+
+blueprint = Blueprint("lab", __name__)
+
+STEP_SECONDS = 0.5  # after which a request starts no further batch
+# One of a worker's threads at a time may simulate. The others stay free for campaigns.
+bench = BoundedSemaphore(1)
+
+
+@blueprint.get("/lab")
+def show() -> str:
+    mine = campaigns_of(team.id for team in my_teams()) if current_user() else []
+    campaigns = [each for each in mine if not each.is_archived]
+    return _render(
+        "lab/index.html",
+        parameters.write(Scenario()),
+        presets=presets.GROUPS,
+        kinds=KINDS,
+        campaigns=campaigns,
+    )
+
+
+@blueprint.route("/lab/run", methods=["GET", "POST"])
+def run() -> ResponseReturnValue:
+    try:
+        experiment = _experiment()
+        outcome = _runs_so_far(experiment)
+    except Refusal as refusal:
+        typed = parameters.write(Scenario()) | _typed()
+        return _render("lab/refused.html", typed, refusal=refusal), 400
+    with _turn() as has_turn:
+        if has_turn:
+            outcome = experiment.run(outcome, STEP_SECONDS)
+    return _result_page(experiment, outcome, is_waiting=not has_turn)
+
+
+@blueprint.get("/lab/account")
+def account() -> ResponseReturnValue:
+    name = request.args.get("kind", "mixed")
+    if name not in KINDS:
+        abort(404)
+    seed = parameters.read({"seed": request.args.get("seed", "")}, Scenario()).seed
+    with _turn() as has_turn:
+        scores = compare(name, RUNS, seed) if has_turn else []
+    return render_template(
+        "lab/account.html",
+        name=name,
+        kind=KINDS[name],
+        kinds=KINDS,
+        seed=seed,
+        runs=RUNS,
+        scores=scores,
+        spec=scores and gain_chart(scores),
+    )
+
+
+@blueprint.post("/lab/run.csv")
+def download() -> Response:
+    experiment = _experiment()
+    outcome = _runs_so_far(experiment)
+    if outcome is None:
+        raise Refusal("There are no runs to download. Simulate first.")
+    headers = {"Content-Disposition": "attachment; filename=simulation.csv"}
+    return Response(csv_file(csv_rows(experiment, outcome)), mimetype="text/csv", headers=headers)
+
+
+@blueprint.get("/campaigns/<int:campaign_id>/simulate")
+def campaign(campaign_id: int) -> ResponseReturnValue:
+    real = load_campaign(campaign_id)
+    try:
+        scenario = scenario_like(*fit_campaign(real), real.settings)
+    except Refusal as refusal:
+        flash(str(refusal), "error")
+        return redirect(url_for("plans.latest", campaign_id=real.id))
+    flash(
+        f"These campaigns are like “{real.name}”: its rates, noise and budget, run again from the first day. "
+        f"The lab counts the budget in trials, and calls {real.settings.goal.success} successes."
+    )
+    return redirect(url_for("lab.run", **_query(scenario)))
+
+
+@contextmanager
+def _turn() -> Iterator[bool]:
+    """Whether this request may simulate. It never waits."""
+    has_turn = bench.acquire(blocking=False)
+    try:
+        yield has_turn
+    finally:
+        if has_turn:
+            bench.release()
+
+
+def _typed() -> dict[str, str]:
+    """The form has a tick box for each strategy, and a link has them all in one list."""
+    return request.args.to_dict() | {
+        name: ",".join(request.args.getlist(name)) for name in ["strategies"] if name in request.args
+    }
+
+
+def _experiment() -> Experiment:
+    texts = _typed()
+    if "preset" in texts and texts["preset"] not in presets.PRESETS:
+        raise Refusal(f"There is no preset “{texts['preset']}”.")
+    base = presets.PRESETS[texts["preset"]].scenario if "preset" in texts else Scenario()
+    return Experiment(parameters.read(texts, base, current_locale()), ON_THE_PAGE)
+
+
+def _query(scenario: Scenario) -> dict[str, Any]:
+    return {name: text.replace(" ", "") for name, text in parameters.write_briefly(scenario).items()}
+
+
+def _signer(experiment: Experiment) -> Signer:
+    """Runs are taken back only as they were handed out, and only for the same question."""
+    return Signer(
+        current_app.secret_key or b"", salt=f"lab {_query(experiment.scenario)} {experiment.batch_runs}"
+    )
+
+
+def _runs_so_far(experiment: Experiment) -> Outcome | None:
+    if not (signed := request.form.get("so_far")):
+        return None
+    try:
+        return Outcome.from_bytes(b64decode(_signer(experiment).unsign(signed)))
+    except BadSignature:
+        raise Refusal("The runs so far do not belong to this scenario. Simulate it again.") from None
+
+
+def _result_page(experiment: Experiment, outcome: Outcome | None, *, is_waiting: bool) -> str:
+    scenario = experiment.scenario
+    return _render(
+        "lab/result.html",
+        parameters.write(scenario),
+        scenario=scenario,
+        preset=presets.PRESETS.get(presets.matching(scenario) or ""),
+        query=_query(scenario),
+        link=public_url("lab.run", **_query(scenario)),
+        is_waiting=is_waiting,
+        **(_findings(experiment, outcome) if outcome else {"runs": 0}),
+    )
+
+
+def _findings(experiment: Experiment, outcome: Outcome) -> dict[str, Any]:
+    scenario, rows = experiment.scenario, summarise(experiment, outcome)
+    return {
+        "runs": outcome.runs,
+        "so_far": _signer(experiment).sign(b64encode(outcome.to_bytes())).decode(),
+        "rows": rows,
+        "reported": presets.reported(scenario),
+        "conclusion": conclude(scenario, rows, current_locale()),
+        "charts": charts_of(scenario, rows, outcome),
+    }
+
+
+def _render(template: str, texts: dict[str, str], **context: Any) -> str:
+    """Every page has the form, filled with `texts`."""
+    chosen = parameters.strategy_names(texts["strategies"])
+    return render_template(
+        template,
+        texts=texts,
+        defaults=parameters.write(Scenario()),
+        parameters=parameters,
+        strategies=STRATEGIES,
+        chosen=chosen,
+        write_number=parameters.write_number,
+        **context,
+    )

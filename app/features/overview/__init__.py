@@ -1,0 +1,1 @@
+"""Home and the digest: what to do across all campaigns."""

@@ -1,0 +1,131 @@
+"""The daily digest: what needs attention and what waits for approval, by mail or at a team's webhook."""
+
+from collections.abc import Callable, Sequence
+
+from app import formats
+from app.config import current_config
+from app.connectors.addresses import describe, post_message
+from app.features.campaigns.service.settings import time_zones
+from app.features.overview.service.queue import Item, overview_of
+from app.features.sources.service.schedule import next_morning
+from app.features.sources.service.sources import guarded_http
+from app.records.errors import Refusal
+from app.records.overview import Action
+from app.store.budget_updates import find_auto_apply
+from app.store.campaigns import Campaign, campaigns_of
+from app.store.database import db, transaction
+from app.store.digests import (
+    TABLES,
+    Digest,
+    MailDigest,
+    WebhookDigest,
+    claim_digest,
+    mail_digest_of,
+    note_delivery,
+    webhook_digest_of,
+)
+from app.store.encryption import decrypt, encrypt
+from app.store.teams import Team, grant, memberships_of
+from app.store.users import User
+from app.wording import words
+
+DIGEST_HOUR = 8  # two hours after the morning's pulls
+MOST_LINES = 25  # under each heading
+
+SendMail = Callable[[str, str, str], bool]  # recipient, subject and text; whether it was taken
+
+
+@transaction()
+def subscribe(user: User, time_zone: str) -> None:
+    _schedule(mail_digest_of(user.id) or MailDigest(user_id=user.id), time_zone)
+
+
+def set_webhook(team: Team, user: User, url: str, time_zone: str) -> None:
+    """An address is kept only once a message has arrived there."""
+    url = url.strip()
+    _check_zone(time_zone)
+    guarded_http().check(url)
+    sealed = encrypt(url)
+    post_message(guarded_http(), url, f"Apportion will post the daily digest of {team.name} here.")
+    with transaction():
+        digest = webhook_digest_of(team.id) or WebhookDigest(team_id=team.id)
+        digest.label, digest.address = describe(url), sealed
+        grant(digest, user)
+        _schedule(digest, time_zone)
+
+
+@transaction()
+def unsubscribe(digest: Digest | None) -> bool:
+    """Whether there was one."""
+    if digest:
+        db.session.delete(digest)
+    return digest is not None
+
+
+def _schedule(digest: Digest, time_zone: str) -> None:
+    _check_zone(time_zone)
+    digest.time_zone, digest.due_at, digest.problem = time_zone, next_morning(DIGEST_HOUR, time_zone), ""
+    db.session.add(digest)
+
+
+def _check_zone(time_zone: str) -> None:
+    if time_zone not in time_zones():
+        raise Refusal("Choose a time zone from the list.", "time_zone")
+
+
+def send_digest(way: str, digest_id: int, send_mail: SendMail) -> None:
+    """The day's turn is taken before anything is sent, so it is sent at most once."""
+    digest = db.session.get(TABLES[way], digest_id)
+    with transaction():
+        if not (digest and claim_digest(digest, next_morning(DIGEST_HOUR, digest.time_zone))):
+            return
+    problem = ""
+    try:
+        if isinstance(digest, MailDigest):
+            _mail(digest, send_mail)
+        elif isinstance(digest, WebhookDigest) and not digest.is_stopped:
+            subject, text = compose(campaigns_of([digest.team_id]))
+            post_message(guarded_http(), decrypt(digest.address), f"{subject}\n\n{text}")
+    except Refusal as refusal:
+        problem = str(refusal)
+    with transaction():
+        note_delivery(TABLES[way], digest_id, problem)
+
+
+def _mail(digest: MailDigest, send_mail: SendMail) -> None:
+    user = db.session.get_one(User, digest.user_id)
+    campaigns = campaigns_of(membership.team_id for membership in memberships_of(user.id))
+    if not send_mail(user.email, *compose(campaigns)):
+        raise Refusal("The mail server did not take the message.")
+
+
+def compose(campaigns: Sequence[Campaign]) -> tuple[str, str]:
+    """The subject and the text."""
+    items = overview_of([campaign for campaign in campaigns if not campaign.is_archived])
+    attention = [entry for item in items if (entry := _entry(item, waiting=False))]
+    waiting = [entry for item in items if (entry := _entry(item, waiting=True))]
+    if not (attention or waiting):
+        return (
+            "Apportion: nothing to do today",
+            f"All is in order in {formats.count(len(items), 'campaign')}.",
+        )
+    counts = {"to look at": len(attention), "to approve": len(waiting)}
+    subject = "Apportion: " + ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    sections = (_section("Needs attention", attention), _section("Waiting for approval", waiting))
+    return subject, "\n\n".join(filter(None, sections))
+
+
+def _entry(item: Item, waiting: bool) -> str:
+    causes = [words(task.cause) for task in item.tasks if (task.action is Action.APPLY_PLAN) == waiting]
+    if not causes:
+        return ""
+    if waiting and (bounds := find_auto_apply(item.campaign)) and bounds.held_back:
+        causes.append(f"Not applied by itself: {bounds.held_back}")
+    site = current_config().public_url
+    link = [f"{site.geturl()}/campaigns/{item.campaign.id}"] if site else []
+    return "\n  ".join([f"• {item.campaign.name}", *causes, *link])
+
+
+def _section(heading: str, entries: list[str]) -> str:
+    rest = [f"… and {len(entries) - MOST_LINES} more on the overview."] if len(entries) > MOST_LINES else []
+    return "\n".join([heading, *entries[:MOST_LINES], *rest]) if entries else ""

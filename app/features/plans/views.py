@@ -1,0 +1,191 @@
+"""The plan page: the latest plan, a past one, trying another budget, and saying what was applied."""
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
+
+from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from app import formats
+from app.exports.formats import offered
+from app.exports.plans import daily_budget
+from app.features.campaigns.service.settings import fingerprint, update_campaign
+from app.features.plans.service import locked_amounts, mark_applied, preview_plan, with_locks
+from app.features.sources.service.attention import source_troubles
+from app.features.sources.service.reviewing import can_apply
+from app.http import charts
+from app.http.access import can_edit, load_campaign, signed_in_user
+from app.http.forms import status_of
+from app.http.templating import current_locale
+from app.planner.calendar import overdue
+from app.planner.checking import check_amount
+from app.records.errors import Conflict, Refusal
+from app.records.plans import Plan, PlanRow
+from app.records.settings import Settings
+from app.store.budget_updates import latest_update
+from app.store.campaigns import Campaign
+from app.store.plans import StoredPlan, find_plan, latest_plan
+from app.store.teams import Role
+
+blueprint = Blueprint("plans", __name__, url_prefix="/campaigns/<int:campaign_id>")
+
+FIRST_ROWS = 40  # of the changes, and of the rows that hold
+
+
+@blueprint.get("")
+def latest(campaign_id: int) -> str:
+    campaign = load_campaign(campaign_id)
+    stored = latest_plan(campaign)
+    return _render_latest(campaign, stored, stored.plan, _fields_of(campaign, stored.plan))
+
+
+@blueprint.post("")
+def adjust(campaign_id: int) -> ResponseReturnValue:
+    """Show the plan under another budget and other locks, or save those."""
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    stored, typed = latest_plan(campaign), request.form.to_dict()
+    try:
+        settings = _adjusted(campaign.settings, stored.plan, typed)
+        if "save" not in typed:
+            plan = stored.plan if settings == campaign.settings else preview_plan(campaign, settings)
+            return _render_latest(campaign, stored, plan, typed)
+        changes = {"budget": settings.budget, "limits": settings.limits}
+        change = update_campaign(campaign, signed_in_user().email, changes, typed.get("seen", ""))
+    except Refusal as refusal:
+        if isinstance(refusal, Conflict):
+            typed["seen"] = fingerprint(campaign)
+        # A preview is asked for at every keystroke, so a half-typed number is no failed request.
+        status = status_of(refusal) if "save" in typed else 200
+        return _render_latest(campaign, stored, stored.plan, typed, refusal), status
+    return _to_latest(campaign, change)
+
+
+@blueprint.post("/plans/<int:plan_id>/suggestion")
+def take_suggestion(campaign_id: int, plan_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    stored, change = latest_plan(campaign), None
+    if stored.id == plan_id and stored.plan.suggested_budget:
+        change = update_campaign(campaign, signed_in_user().email, {"budget": stored.plan.suggested_budget})
+    return _to_latest(campaign, change)
+
+
+@blueprint.get("/plans/<int:plan_id>")
+def show(campaign_id: int, plan_id: int) -> str:
+    campaign = load_campaign(campaign_id)
+    stored = find_plan(campaign, plan_id) or abort(404)
+    return _render("plans/past.html", campaign, stored, stored.plan)
+
+
+@blueprint.get("/plans/<int:plan_id>/figures")
+def figures(campaign_id: int, plan_id: int) -> str:
+    campaign = load_campaign(campaign_id)
+    stored = find_plan(campaign, plan_id) or abort(404)
+    return render_template("plans/figures.html", campaign=campaign, plan=stored.plan)
+
+
+@blueprint.route("/plans/<int:plan_id>/applied", methods=["GET", "POST"])
+def set_applied(campaign_id: int, plan_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    stored = find_plan(campaign, plan_id) or abort(404)
+    if request.method != "POST":
+        return _render_applied(campaign, stored)
+    try:
+        amounts = _applied_amounts(stored.plan)
+        mark_applied(campaign, signed_in_user().email, stored, "undo" not in request.form, amounts)
+    except Refusal as refusal:
+        return _render_applied(campaign, stored, refusal), status_of(refusal)
+    return redirect(url_for(".latest", campaign_id=campaign_id))
+
+
+def _applied_amounts(plan: Plan) -> dict[str, Decimal]:
+    """Those that were typed. Where only some changes were ticked, the others stayed as they were."""
+    ticked = set(request.form.getlist("done"))
+    skipped = {row.key: row.now for row in plan.changes if ticked and row.key not in ticked}
+    typed = (row for row in plan.rows if f"amount:{row.key}" in request.form)
+    return skipped | {row.key: _typed_amount("amount", row, plan.settings) for row in typed}
+
+
+def _to_latest(campaign: Campaign, change: int | None) -> ResponseReturnValue:
+    flash("Saved. This is the new plan." if change else "Nothing changed.")
+    return redirect(url_for(".latest", campaign_id=campaign.id))
+
+
+def _render(template: str, campaign: Campaign, stored: StoredPlan, plan: Plan, **more: object) -> str:
+    is_issued = plan is stored.plan  # a preview cannot be downloaded or applied
+    return render_template(
+        template,
+        campaign=campaign,
+        stored=stored,
+        plan=plan,
+        applied=plan.amounts | stored.applied_amounts if is_issued and stored.applied_at else None,
+        formats=offered(plan) if is_issued else {},
+        charts=charts,
+        daily_budget=daily_budget,
+        rows_to_show=partial(_rows_to_show, locked_amounts(plan.settings, plan.rows)),
+        **more,
+    )
+
+
+def _rows_to_show(locks: Container[str], rows: Sequence[PlanRow]) -> set[str]:
+    """Their keys. A row with a lock is always there, as the form would otherwise lift it."""
+    most = len(rows) if "all" in request.args else FIRST_ROWS
+    return {
+        row.key
+        for at, row in enumerate(rows)
+        if at < most or row.key in locks or request.form.get(f"lock:{row.key}")
+    }
+
+
+def _render_latest(
+    campaign: Campaign, stored: StoredPlan, plan: Plan, typed: dict[str, str], refusal: Refusal | None = None
+) -> str:
+    return _render(
+        "plans/latest.html",
+        campaign,
+        stored,
+        plan,
+        typed=typed if can_edit(campaign) else {},
+        refusal=refusal,
+        is_preview=plan is not stored.plan,
+        missing=overdue(plan.period, campaign.today()),
+        source_troubles=source_troubles([campaign]).get(campaign.id, []),
+        can_apply=can_apply(campaign, stored),
+        update=latest_update(campaign),
+    )
+
+
+def _render_applied(campaign: Campaign, stored: StoredPlan, refusal: Refusal | None = None) -> str:
+    amounts = stored.plan.amounts | stored.applied_amounts
+    state = {"amounts": amounts, "typed": request.form, "refusal": refusal}
+    return render_template("plans/applied.html", campaign=campaign, plan=stored.plan, **state)
+
+
+def _fields_of(campaign: Campaign, plan: Plan) -> dict[str, str]:
+    locks = locked_amounts(campaign.settings, plan.rows)
+    numbers = {f"lock:{key}": amount for key, amount in locks.items()}
+    numbers["budget"] = campaign.settings.budget
+    fields = {name: formats.typed(value, current_locale()) for name, value in numbers.items()}
+    return fields | {"seen": fingerprint(campaign)}
+
+
+def _adjusted(settings: Settings, plan: Plan, typed: dict[str, str]) -> Settings:
+    rows = tuple(row for row in plan.rows if row.active)
+    locked = (row for row in rows if typed.get(f"lock:{row.key}", "").strip())
+    locks = {row.key: _typed_amount("lock", row, settings) for row in locked}
+    try:
+        budget = formats.parse_number(typed.get("budget", ""), current_locale())
+    except Refusal as refusal:
+        raise Refusal(str(refusal), "budget") from None
+    return with_locks(replace(settings, budget=budget), rows, locks)
+
+
+def _typed_amount(kind: str, row: PlanRow, settings: Settings) -> Decimal:
+    field = f"{kind}:{row.key}"
+    try:
+        amount = formats.parse_number(request.form[field], current_locale())
+        check_amount(amount, "It", field, settings)
+    except Refusal as refusal:
+        raise Refusal(f"The {kind} for {row.name}: {refusal}", field) from None
+    return amount

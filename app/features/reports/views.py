@@ -1,0 +1,130 @@
+"""The report, what a team adds to it, and the links that share it."""
+
+from base64 import b64encode
+from typing import Any
+
+from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from app.features.reports.service.reports import (
+    MAX_LOGO_BYTES,
+    revoke_link,
+    set_brand,
+    set_comment,
+    share_report,
+)
+from app.features.reports.service.reviewing import report_of
+from app.http.access import can_edit, load_campaign, signed_in_user
+from app.http.forms import conflict_flashed
+from app.http.protection import public_url
+from app.planner.pacing import months_in
+from app.planner.sums import parse_span, together
+from app.records.errors import Refusal
+from app.records.reports import Brand, Report
+from app.records.results import Period
+from app.store.campaigns import Campaign
+from app.store.reports import brand_of, comments_of, follow_link, links_of
+from app.store.teams import Role
+
+blueprint = Blueprint("reports", __name__)
+
+# The address is the secret, so it must reach no other page and no search engine.
+SHARED_HEADERS = {"Referrer-Policy": "no-referrer", "X-Robots-Tag": "noindex, nofollow"}
+MONTHS_OFFERED_DAYS = 180
+
+
+@blueprint.get("/campaigns/<int:campaign_id>/report")
+def show(campaign_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id)
+    try:
+        return _render(campaign, report=report_of(campaign, _chosen_span()))
+    except Refusal as refusal:
+        return _render(campaign, refusal=refusal), 400
+
+
+@blueprint.post("/campaigns/<int:campaign_id>/report/links")
+def share(campaign_id: int) -> ResponseReturnValue:
+    """Shows the new link on this response alone, since only its hash is kept."""
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    try:
+        report = report_of(campaign, _chosen_span())
+        if report is None:
+            raise Refusal("There are no results in that span, so there is no report to share.")
+        secret = share_report(campaign, report.totals.period, signed_in_user())
+    except Refusal as refusal:
+        return _render(campaign, refusal=refusal), 400
+    return _render(campaign, report=report, new_link=public_url(".shared", secret=secret))
+
+
+@blueprint.post("/campaigns/<int:campaign_id>/report/links/<int:link_id>/revoke")
+def revoke(campaign_id: int, link_id: int) -> ResponseReturnValue:
+    with conflict_flashed():
+        revoke_link(load_campaign(campaign_id, Role.EDITOR), link_id)
+        flash("Revoked. That link no longer opens the report.")
+    return redirect(url_for(".show", campaign_id=campaign_id))
+
+
+@blueprint.post("/campaigns/<int:campaign_id>/report/comment")
+def comment(campaign_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    span = _chosen_span() or abort(400, "Choose the report’s span first.")
+    try:
+        has_changed = set_comment(campaign, span, request.form.get("text", ""))
+    except Refusal as refusal:
+        return _render(campaign, report_of(campaign, span), refusal=refusal), 400
+    return _saved(campaign, span, has_changed)
+
+
+@blueprint.post("/campaigns/<int:campaign_id>/report/brand")
+def brand(campaign_id: int) -> ResponseReturnValue:
+    """It is the team's, so it shows on all of the team's reports."""
+    campaign, span = load_campaign(campaign_id, Role.EDITOR), _chosen_span()
+    logo = request.files["logo"].read(MAX_LOGO_BYTES + 1) if "logo" in request.files else None
+    try:
+        keep_logo = "remove_logo" not in request.form
+        has_changed = set_brand(
+            campaign.team_id or abort(404), request.form.get("name", ""), logo, keep_logo=keep_logo
+        )
+    except Refusal as refusal:
+        return _render(campaign, report_of(campaign, span), refusal=refusal), 400
+    return _saved(campaign, span, has_changed)
+
+
+@blueprint.get("/reports/<secret>")
+def shared(secret: str) -> ResponseReturnValue:
+    campaign, span = follow_link(secret) or abort(404, "This link has been revoked, or was not copied whole.")
+    return render_template(
+        "reports/shared.html", **_sheet(campaign, report_of(campaign, span))
+    ), SHARED_HEADERS
+
+
+def _chosen_span() -> Period | None:
+    return parse_span(request.values.get("from", ""), request.values.get("to", ""))
+
+
+def _saved(campaign: Campaign, span: Period | None, has_changed: bool) -> ResponseReturnValue:
+    flash("Saved. It shows on shared links too." if has_changed else "Nothing changed.")
+    ends: dict[str, Any] = dict(zip(("from", "to"), span.as_text(), strict=True)) if span else {}
+    return redirect(url_for(".show", campaign_id=campaign.id, **ends))
+
+
+def _render(campaign: Campaign, report: Report | None = None, **page: object) -> str:
+    links = links_of(campaign) if can_edit(campaign) else []
+    today = campaign.today().toordinal()
+    months = months_in(Period(today - MONTHS_OFFERED_DAYS, today))[::-1]
+    return render_template(
+        "reports/show.html", links=links, months=months, **_sheet(campaign, report), **page
+    )
+
+
+def _sheet(campaign: Campaign, report: Report | None) -> dict[str, Any]:
+    """The logo travels inside the page, so it needs no address that an outsider could ask for."""
+    brand = brand_of(campaign.team_id) or Brand()
+    return {
+        "campaign": campaign,
+        "report": report,
+        "together": together,
+        "brand_name": brand.name,
+        "logo_url": brand.logo and f"data:image/png;base64,{b64encode(brand.logo).decode()}",
+        "comments": {comment.span: comment.text for comment in comments_of(campaign)},
+    }

@@ -1,0 +1,1 @@
+"""Typing, correcting and looking back on results."""

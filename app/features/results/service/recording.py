@@ -1,0 +1,259 @@
+"""Results are recorded here, whether they come from files, the grid, the API or sources."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import date
+from decimal import Decimal
+from math import isnan
+from typing import NamedTuple
+
+import numpy as np
+
+from app import formats
+from app.features.campaigns.service.changes import Edit, changing
+from app.ingest.checks import MAX_PERIOD_NUMBER as MAX_PERIOD_NUMBER
+from app.ingest.checks import RowRefusal, check_period
+from app.ingest.checks import check_value as check_value
+from app.ingest.holders import holder_above, key_of, overlaid, within
+from app.ingest.matching import match_ads, namesakes, updated_ad
+from app.ingest.merging import Batch, Merge, MergeAnswers, as_reference, currencies_of, merge_batches
+from app.ingest.names import tidy_ad
+from app.ingest.overlaps import Overlap
+from app.records.ads import Ad, Budget, BudgetHolder, BudgetKind, Key, Level, holders_of, identity, level_of
+from app.records.arrays import Flags, Floats
+from app.records.errors import Conflict, Refusal
+from app.records.results import METRICS, Metric, Period, Results
+from app.store.campaigns import Campaign
+from app.store.changes import Kind
+from app.store.results import load_results
+
+
+class Recorded(NamedTuple):
+    merge: Merge
+    change: int | None  # its number in the history; None if nothing was new
+
+
+def record_results(
+    campaign: Campaign,
+    author: str,
+    batches: Sequence[Batch],
+    answers: MergeAnswers,
+    summary: Callable[[Merge], str],
+    kind: Kind = Kind.IMPORT,
+) -> Recorded:
+    """Store the batches as one change. What changes nothing leaves no trace, so sending it twice is safe."""
+    with changing(campaign, author, kind) as edit:
+        merge = record(edit, batches, answers)
+        edit.summary = summary(merge)
+    return Recorded(merge, edit.number)
+
+
+def record(edit: Edit, batches: Sequence[Batch], answers: MergeAnswers) -> Merge:
+    """The same, as part of a wider change, such as the one that creates the campaign."""
+    campaign = edit.campaign
+    merge = _merged(campaign, edit.results, batches, answers)
+    if merge.changes_anything:
+        edit.save(merge.results, merge.reported)
+        campaign.settings = replace(campaign.settings, currency=merge.currency)
+    return merge
+
+
+def preview_results(
+    campaign: Campaign | None, batches: Sequence[Batch], answers: MergeAnswers, currency: str = ""
+) -> Merge:
+    """What recording them would do. Without a campaign, it is the preview of a new one in `currency`."""
+    if campaign is None:
+        return merge_batches(Results.empty(), batches, answers, currency, today=date.today())
+    return _merged(campaign, load_results(campaign), batches, answers)
+
+
+def _merged(campaign: Campaign, stored: Results, batches: Sequence[Batch], answers: MergeAnswers) -> Merge:
+    settings = campaign.settings
+    named = [code for batch in batches for code in currencies_of(batch)]
+    # A campaign that has had nothing to do with money takes the currency of the first that comes.
+    is_open = named and settings.currency not in named and not (settings.goal.is_money or stored.has_money)
+    currency = named[0] if is_open else settings.currency
+    return merge_batches(stored, batches, answers, currency, cadence=settings.cadence, today=campaign.today())
+
+
+Cell = tuple[int, Metric]  # an ad's ID, and one of its metrics
+Cells = Mapping[Cell, float | None]  # None is missing
+
+
+class StaleCells(Conflict):
+    """Cells that someone else has changed since the user saw them."""
+
+    def __init__(self, stored: Cells) -> None:
+        super().__init__(
+            "Someone saved other numbers after you opened this page. Check the marked cells, "
+            "and save again to replace theirs with yours."
+        )
+        self.stored = stored
+
+
+def cells_of(table: Results, period: Period) -> dict[Cell, float]:
+    """The values that are stored for exactly this period."""
+    rows = table.rows(_rows_in(table, period))
+    return {
+        (rows.ads[ad].id or 0, metric): value
+        for ad, values in zip(rows.ad_index.tolist(), rows.values.tolist(), strict=True)
+        for metric, value in zip(METRICS, values, strict=True)
+        if not isnan(value)
+    }
+
+
+def enter_results(
+    campaign: Campaign,
+    author: str,
+    period: Period,
+    cells: Cells,
+    seen: Cells | None = None,
+    *,
+    moved_from: Period | None = None,
+    overlap: Overlap | None = None,
+) -> int | None:
+    """Store these cells, and leave all others alone. Return the change's number, if anything changed.
+
+    `seen` is what the user was shown. With it, a cell that someone else has changed since is a conflict.
+    With `moved_from`, the cells and `seen` are that period's, and all its results move to `period`.
+    """
+    source, when = moved_from or period, formats.period(period, year=True)
+    with changing(campaign, author, Kind.ENTRY) as edit:
+        stored = cells_of(edit.results, source)
+        new = {cell: value for cell, value in cells.items() if value != stored.get(cell)}
+        if seen is not None and (stale := [cell for cell in new if stored.get(cell) != seen.get(cell)]):
+            raise StaleCells({cell: stored.get(cell) for cell in stale})
+        if source != period and period in edit.results.periods:
+            raise Conflict(f"There are already results for {when}. Delete those first.", "period")
+        if source != period:
+            edit.summary = f"Moved the results for {formats.period(source)} to {when}"
+        elif new:
+            verb = "Corrected" if any(cell in stored for cell in new) else "Entered"
+            edit.summary = f"{verb} results of {formats.count(len({ad for ad, _ in new}), 'ad')} for {when}"
+        else:
+            return None
+        typed = Batch(_table(edit.results, period, {**stored, **new}), [campaign.settings.currency])
+        edit.save(edit.results.only(~_rows_in(edit.results, source)))
+        record(edit, [typed], MergeAnswers(overlap))
+    return edit.number
+
+
+def delete_results(campaign: Campaign, author: str, period: Period) -> int | None:
+    """Return the change's number, if there was anything to delete."""
+    summary = f"Deleted the results for {formats.period(period, year=True)}"
+    with changing(campaign, author, Kind.DELETION, summary) as edit:
+        edit.save(edit.results.only(~_rows_in(edit.results, period)))
+    return edit.number
+
+
+def _rows_in(table: Results, period: Period) -> Flags:
+    return table.period_index == (table.periods.index(period) if period in table.periods else -1)
+
+
+def _table(stored: Results, period: Period, cells: Cells) -> Results:
+    ads = {ad.id: ad for ad in stored.ads}
+    rows = {ad_id: at for at, ad_id in enumerate(dict.fromkeys(ad_id for ad_id, _ in cells))}
+    if rows.keys() - ads.keys():
+        raise Conflict("One of these ads is not in this campaign. It may just have been removed.")
+    values = np.full((len(rows), len(METRICS)), np.nan)
+    for (ad_id, metric), value in cells.items():
+        values[rows[ad_id], METRICS.index(metric)] = np.nan if value is None else value
+    named, index = tuple(as_reference(ads[ad_id]) for ad_id in rows), np.arange(len(rows))
+    return Results(named, (period,), index, np.zeros_like(index), values)
+
+
+Named = int | Ad  # our ID, or what a file would say of the ad
+
+
+class RowBudget(NamedTuple):
+    amount: Decimal
+    level: Level | None = None  # by default, where the ad's budget is known to be set, or else on the ad
+    kind: BudgetKind = BudgetKind.DAILY
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    ads: Sequence[Named]  # rows
+    periods: Sequence[Period]  # rows
+    values: Floats  # rows × METRICS; NaN leaves what is stored
+    budgets: Mapping[int, RowBudget] = field(default_factory=dict)  # by row
+    currency: str = ""  # of all its money; by default the campaign's
+
+
+def submit_results(campaign: Campaign, author: str, rows: Rows, answers: MergeAnswers) -> int | None:
+    """Lay rows over the stored results, as a file would be. Return the change's number, if there is one."""
+    span = replace(min(rows.periods), last=max(period.last for period in rows.periods))
+    with changing(campaign, author, Kind.ENTRY) as edit:
+        table = _submitted_table(campaign, edit.results, rows)
+        try:
+            record(edit, [Batch(table, [rows.currency or campaign.settings.currency])], answers)
+        except RowRefusal as refusal:
+            raise Refusal(str(refusal), f"results[{refusal.row}]") from None
+        ads = formats.count(len(set(table.ads)), "ad")
+        edit.summary = f"Entered results of {ads} for {formats.period(span, year=True)}"
+    return edit.number
+
+
+def _submitted_table(campaign: Campaign, stored: Results, rows: Rows) -> Results:
+    periods = {period: at for at, period in enumerate(sorted(set(rows.periods)))}
+    for period in sorted(periods.keys() - set(stored.periods)):
+        with _blaming(rows.periods.index, period, "start"):
+            check_period(period, campaign.settings.cadence, campaign.today())
+    named = {ad: at for at, ad in enumerate(dict.fromkeys(rows.ads))}
+    ads = _ads(stored.ads, list(named), rows.ads)
+    indexes = np.array([named[ad] for ad in rows.ads]), np.array([periods[each] for each in rows.periods])
+    table = Results(ads, tuple(periods), *indexes, rows.values)
+    return replace(table, holders=_holders(stored, table, rows.budgets))
+
+
+def _ads(stored: Sequence[Ad], distinct: list[Named], rows: Sequence[Named]) -> tuple[Ad, ...]:
+    by_id, ads = {ad.id: ad for ad in stored}, []
+    for ad in distinct:
+        with _blaming(rows.index, ad, "ad"):
+            if not (isinstance(ad, Ad) or ad in by_id):
+                raise Refusal(f"This campaign has no ad with the ID {ad}.")
+            ads.append(tidy_ad(ad) if isinstance(ad, Ad) else as_reference(by_id[ad]))
+    described = {identity(ad): ad for ad in reversed(ads) if ad.id is None}
+    found = dict(zip(described, _looked_up(stored, list(described.values())), strict=True))
+    return tuple(ad if ad.id else found[identity(ad)] for ad in ads)
+
+
+def _looked_up(stored: Sequence[Ad], ads: list[Ad]) -> list[Ad]:
+    """A program that names an ad means the stored one, unless it puts it on a channel or in an account."""
+    matches = match_ads(stored, ads)
+    for one, _ in namesakes(stored, ads, matches):
+        if one not in matches:
+            message = f"“{ads[one].name}” fits more than one ad. Give its ID, or its group and campaign."
+            raise Refusal(message, "results")
+
+    def looked_up(ad: Ad, known: Ad) -> Ad:
+        adds_account = (ad.account or ad.account_id) and not (known.account or known.account_id)
+        is_moved = adds_account or (ad.channel and not known.channel)
+        return ad if is_moved else updated_ad(as_reference(known), ad, is_newer=True)
+
+    return [looked_up(ad, stored[matches[at]]) if at in matches else ad for at, ad in enumerate(ads)]
+
+
+def _holders(stored: Results, table: Results, budgets: Mapping[int, RowBudget]) -> tuple[BudgetHolder, ...]:
+    known = holders_of(table.ads, stored.holders if budgets else ())
+    levels = [holder.level if holder else level_of(ad) for ad, holder in zip(table.ads, known, strict=True)]
+    holders: dict[Key, BudgetHolder] = {}
+    for row, (amount, level, kind) in budgets.items():
+        at, period = table.ad_index[row], table.periods[table.period_index[row]]
+        with _blaming(int, row, "budget"):
+            new = holder_above(table.ads[at], level or levels[at])
+            holder = holders.get(key := key_of(new), new)
+            if any(each.amount != amount for each in within(holder.budgets, period.first, period.last)):
+                raise Refusal(f"An earlier row gives “{holder.place.name}” another budget for these days.")
+        amounts = overlaid(holder.budgets, [Budget(period.first, period.last, amount)])
+        holders[key] = replace(holder, kind=kind, budgets=amounts)
+    return tuple(holders.values())
+
+
+@contextmanager
+def _blaming(row_of: Callable[..., int], value: object, field: str) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal(str(refusal), f"results[{row_of(value)}].{field}") from None

@@ -1,0 +1,257 @@
+"""The results page, where one period is typed, corrected or deleted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+
+from flask import Blueprint, abort, flash, json, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from app import formats
+from app.engine.checks import option
+from app.features.imports.service import noun_of
+from app.features.results import pasting
+from app.features.results.service.recording import (
+    MAX_PERIOD_NUMBER,
+    Cell,
+    Cells,
+    StaleCells,
+    cells_of,
+    check_value,
+    delete_results,
+    enter_results,
+)
+from app.http.access import load_campaign, signed_in_user
+from app.http.forms import status_of
+from app.http.templating import current_locale
+from app.ingest.overlaps import Overlap
+from app.planner import calendar
+from app.planner.rows import rows_at
+from app.records.ads import Level
+from app.records.errors import Question, Refusal
+from app.records.results import METRICS, Metric, Period
+from app.records.settings import Goal
+from app.store.ads import load_ads
+from app.store.campaigns import Campaign
+from app.store.results import load_results, periods_with_results
+from app.store.teams import Role
+
+
+@dataclass
+class Grid:
+    start: str  # of the period that the user was shown, which they may since have changed
+    seen: dict[Cell, float | None]  # what was stored for it then
+    texts: dict[Cell, str]
+    errors: dict[Cell, str] = field(default_factory=dict)
+
+    @classmethod
+    def showing(cls, period: Period, stored: Cells, locale: str) -> "Grid":
+        texts = {cell: formats.typed(value, locale) for cell, value in stored.items()}
+        return cls(period.as_text()[0], dict(stored), texts)
+
+    @classmethod
+    def posted(cls, form: Mapping[str, str]) -> "Grid":
+        texts = {cell: text for name, text in form.items() if (cell := cell_named(name))}
+        try:
+            start, seen_cells = json.loads(form.get("seen", ""))
+            seen = {(int(ad), Metric(metric)): value and float(value) for ad, metric, value in seen_cells}
+        except (ValueError, TypeError):
+            return cls("", {}, texts)
+        return cls(str(start), seen, texts)
+
+    @property
+    def seen_field(self) -> str:
+        return json.dumps([self.start, [[*cell, value] for cell, value in self.seen.items()]])
+
+    def take_to(self, period: Period) -> None:
+        """For numbers that go to another period than was shown, of which the user has seen nothing."""
+        if (start := period.as_text()[0]) != self.start:
+            self.start, self.seen = start, {}
+
+    def changed_cells(self, locale: str) -> dict[Cell, float | None]:
+        """What the user changed. A cell that cannot be read goes into `errors` instead."""
+        changed = {}
+        for cell, text in self.texts.items():
+            try:
+                value = float(formats.parse_number(text, locale)) if text.strip() else None
+                if value != self.seen.get(cell):
+                    check_value(cell[1], value or 0)
+                    changed[cell] = value
+            except Refusal as refusal:
+                self.errors[cell] = str(refusal)
+        return changed
+
+    def mark_stale(self, stored: Cells, locale: str) -> None:
+        self.seen.update(stored)
+        for cell, value in stored.items():
+            self.errors[cell] = f"Someone saved {formats.typed(value, locale) or 'nothing'} here."
+
+    def columns(self, goal: Goal) -> list[Metric]:
+        """What the goal needs, what helps it, and whatever else has a value."""
+        wanted = {goal.success, goal.cost, *(cell[1] for cell, text in self.texts.items() if text)}
+        if goal.is_money:
+            wanted |= set(METRICS[: METRICS.index(goal.success)])
+        return [metric for metric in METRICS if metric in wanted]
+
+    def half_filled(self, goal: Goal) -> int:
+        """How many ads have only one of the goal's two numbers."""
+        filled = [
+            {ad for (ad, metric), text in self.texts.items() if metric is needed and text.strip()}
+            for needed in (goal.success, goal.cost)
+        ]
+        return len(filled[0] ^ filled[1])
+
+
+def cell_named(name: str) -> Cell | None:
+    """The cell of a field such as `clicks-12`."""
+    metric, _, ad_id = name.partition("-")
+    return (
+        (int(ad_id), Metric(metric)) if metric in METRICS and ad_id.isdecimal() and len(ad_id) < 12 else None
+    )
+
+
+blueprint = Blueprint("results", __name__, url_prefix="/campaigns/<int:campaign_id>/results")
+
+MOST_ADS_TYPED = 50  # with more, results come in a file, and the grid would only slow the page
+
+
+@blueprint.get("")
+def enter(campaign_id: int) -> str:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    period = _period(campaign, request.args) if "start" in request.args else _period_due(campaign)
+    stored = cells_of(load_results(campaign, during=period), period)
+    return _render(campaign, period, Grid.showing(period, stored, current_locale()))
+
+
+@blueprint.post("")
+def save(campaign_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    grid = Grid.posted(request.form)
+    try:
+        period = _period(campaign, request.form)
+    except Refusal as refusal:
+        return _render(campaign, _period_due(campaign), grid, refusal), status_of(refusal)
+    try:
+        if not (moved_from := _moved_from(campaign, grid, period)):
+            grid.take_to(period)
+        cells = grid.changed_cells(current_locale())
+        if grid.errors:
+            raise Refusal("Nothing is saved yet. Correct the marked cells.")
+        if not cells and not grid.seen:
+            raise Refusal("Type at least one number first.")
+        overlap = option(Overlap, request.form["overlap"]) if "overlap" in request.form else None
+        author = signed_in_user().email
+        change = enter_results(
+            campaign, author, period, cells, grid.seen, moved_from=moved_from, overlap=overlap
+        )
+    except Refusal as refusal:
+        if isinstance(refusal, StaleCells):
+            grid.mark_stale(refusal.stored, current_locale())
+        return _render(campaign, period, grid, refusal), status_of(refusal)
+    if change is None:
+        flash(f"Nothing changed: these were already the results for {formats.period(period)}.", "info")
+    else:
+        _confirm(campaign, period, grid, moved_from)
+    if "another" in request.form:
+        another = calendar.another_to_enter(period, periods_with_results(campaign), campaign.today())
+        return redirect(results_url(campaign, another))
+    return redirect(url_for("plans.latest", campaign_id=campaign_id))
+
+
+@blueprint.post("/paste")
+def paste(campaign_id: int) -> pasting.Answer:
+    """What a pasted block would put into the grid. Nothing is stored."""
+    campaign, form = load_campaign(campaign_id, Role.EDITOR), request.form
+    cell = cell_named(form.get("cell", "")) or abort(400)
+    columns = [metric for _, metric in filter(None, map(cell_named, form.getlist("columns")))]
+    rows, period = rows_at(load_ads(campaign.id), Level.AD), _period(campaign, form)
+    return pasting.for_results(
+        form.get("text", ""), cell, columns, rows, period, campaign.settings.currency, current_locale()
+    )
+
+
+@blueprint.post("/delete")
+def delete(campaign_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    period = _period(campaign, request.form)
+    if delete_results(campaign, signed_in_user().email, period):
+        flash(f"The results for {formats.period(period)} are deleted. You can undo that here.")
+    else:
+        flash(f"Nothing changed: there were no results for {formats.period(period)}.", "info")
+    return redirect(url_for("history.changes", campaign_id=campaign_id))
+
+
+@blueprint.app_template_global()
+def results_url(campaign: Campaign, period: Period) -> str:
+    return url_for("results.enter", campaign_id=campaign.id, start=period.as_text()[0], length=period.length)
+
+
+def _period(campaign: Campaign, values: Mapping[str, str]) -> Period:
+    dated, start = campaign.settings.cadence.is_dated, values.get("start", "").strip()
+    try:
+        first = date.fromisoformat(start).toordinal() if dated else int(start)
+        length = int(values.get("length") or _period_due(campaign).length)
+    except ValueError:
+        raise Refusal(f"“{start[:40]}” is not a {'date' if dated else 'whole number'}.", "period") from None
+    if (
+        not 0 < length <= MAX_PERIOD_NUMBER
+        or not (length if dated else -1) < first < date.max.toordinal() - 2 * length
+    ):
+        raise Refusal(f"“{start[:40]}” is out of range.", "period")
+    return Period(first, first + length - 1, dated)
+
+
+def _period_due(campaign: Campaign) -> Period:
+    return calendar.period_to_enter(
+        periods_with_results(campaign), campaign.settings.cadence, campaign.today()
+    )
+
+
+def _moved_from(campaign: Campaign, grid: Grid, period: Period) -> Period | None:
+    """Giving a saved period another date may correct the date, or use its numbers as a start."""
+    origin = grid.seen and _period(campaign, {"start": grid.start, "length": str(period.length)})
+    if not origin or origin == period:
+        return None
+    if request.form.get("move") not in ("yes", "no"):
+        old, new = formats.period(origin), formats.period(period)
+        choices = {
+            "yes": f"Move them: they were for {new} all along",
+            "no": f"Keep {old} too, as it was saved",
+        }
+        raise Question(f"These are the saved results for {old}, and the date is now {new}.", "move", choices)
+    return origin if request.form["move"] == "yes" else None
+
+
+def _confirm(campaign: Campaign, period: Period, grid: Grid, moved_from: Period | None) -> None:
+    goal, when = campaign.settings.goal, formats.period(period)
+    flash(
+        f"Moved the results from {formats.period(moved_from)} to {when}."
+        if moved_from
+        else f"Saved the results for {when}."
+    )
+    if half := grid.half_filled(goal):
+        flash(
+            f"For {formats.count(half, 'ad')}, either {goal.cost} or {goal.success} is empty. "
+            "Empty is not zero, so the plan leaves that result out. Type 0 where there was none.",
+            "warning",
+        )
+
+
+def _render(campaign: Campaign, period: Period, grid: Grid, refusal: Refusal | None = None) -> str:
+    stored, rows = periods_with_results(campaign), rows_at(load_ads(campaign.id), Level.AD)
+    earlier, later = calendar.shifted(period, -1), calendar.shifted(period, 1)
+    return render_template(
+        "results/enter.html",
+        campaign=campaign,
+        period=period,
+        grid=grid,
+        refusal=refusal,
+        rows=rows,
+        is_folded=len(rows) > MOST_ADS_TYPED and "start" not in request.values,
+        noun=noun_of(row.ad for row in rows),
+        is_stored=period in stored,
+        latest=max(stored, default=None),
+        earlier=earlier if earlier.first > 0 else None,
+        later=later if not later.dated or later.start <= campaign.today() else None,
+        gaps=calendar.gaps(stored),
+    )

@@ -1,0 +1,1 @@
+"""Pulling results from platforms, and setting budgets on them."""

@@ -1,0 +1,219 @@
+"""A campaign's sources, and the team's connections that they can use."""
+
+from datetime import UTC, date, datetime
+from typing import Annotated, ClassVar, Literal, Self
+
+from flask import abort
+from msgspec import Meta, Struct
+
+from app.features.sources.service import sources
+from app.features.sources.service.attention import trouble_with
+from app.features.sources.service.jobs import start_sync
+from app.http.api.access import caller
+from app.http.api.operations import CAMPAIGN, Blueprint
+from app.http.api.wire import Id, Input, Page, Paging, page_among
+from app.http.throttling import throttle
+from app.records.errors import Refusal
+from app.records.sources import OpenQuestion, Platform
+from app.store import sources as store
+from app.store.campaigns import MAX_NAME_LENGTH, Campaign
+
+blueprint = Blueprint("sources", "Where results are pulled from each morning.")
+
+SOURCES = f"{CAMPAIGN}/sources"
+Kind = Literal["url", "meta", "google", "tiktok", "microsoft"]
+
+
+def count_remote_call() -> None:
+    throttle("remote", f"key {caller().key_id}")
+
+
+def _utc(stored: datetime | None) -> datetime | None:
+    return stored and stored.replace(tzinfo=UTC)
+
+
+class Source(Struct):
+    """Its address is never shown, since it may be all that it takes to read the file."""
+
+    id: int
+    kind: Kind
+    name: str
+    status: Literal["syncing", "ok", "failed"]
+    outcome: Annotated[str, Meta(description="What the latest pull found, or why it failed.")]
+    problem: Annotated[str | None, Meta(description="What needs attention, and what to do about it.")]
+    question: OpenQuestion | None
+    synced_at: Annotated[datetime | None, Meta(description="When a pull last succeeded.")]
+    next_sync_at: datetime | None
+    covers_until: date | None
+    connection_id: int | None
+    account_id: str | None
+    conversion: str | None
+    campaign_ids: tuple[str, ...]
+
+    @classmethod
+    def of(cls, source: store.Source) -> Self:
+        selection = source.selection
+        return cls(
+            source.id,
+            source.connection.platform.value if source.connection else "url",
+            source.name,
+            "syncing" if source.is_due else "failed" if source.remedy else "ok",
+            source.outcome,
+            trouble_with(source) or None,
+            source.question,
+            _utc(source.synced_at),
+            _utc(source.due_at),
+            source.covers_until,
+            source.connection_id,
+            selection.account.id if selection else None,
+            selection.conversion if selection else None,
+            selection.campaign_ids if selection else (),
+        )
+
+
+class NewSource(Input):
+    """A `url` source takes `url` and perhaps `name`. A platform's takes `connection_id` and `account_id`."""
+
+    EXAMPLE: ClassVar = {"kind": "url", "url": "https://example.com/results.csv", "name": "Weekly sheet"}
+
+    kind: Kind
+    url: str = ""
+    name: Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] = ""
+    connection_id: Id | None = None
+    account_id: str = ""
+    conversion: Annotated[
+        str, Meta(description="A key from the account’s `conversions`. The first by default.")
+    ] = ""
+    campaign_ids: Annotated[tuple[str, ...], Meta(description="The platform’s. None for all.")] = ()
+
+
+class SourceAnswer(Input):
+    EXAMPLE: ClassVar = {"answer": "0.92"}
+
+    answer: Annotated[
+        str, Meta(description="One of the question’s `choices`, or the rate of its `currency`.")
+    ]
+
+
+class Connection(Struct):
+    id: int
+    platform: Platform
+    name: str
+    is_stopped: bool
+    can_apply: bool
+    expires_at: datetime | None
+
+    @classmethod
+    def of(cls, each: store.Connection) -> Self:
+        return cls(each.id, each.platform, each.label, each.is_stopped, each.may_apply, _utc(each.expires_at))
+
+
+class ConnectedAccount(Struct):
+    account_id: str
+    name: str
+    currency: str
+    time_zone: str
+
+
+class AccountChoices(Struct):
+    campaigns: Annotated[dict[str, str], Meta(description="Names by the platform’s ID.")]
+    conversions: Annotated[dict[str, str], Meta(description="Names by key.")]
+
+
+def _source(campaign: Campaign, source_id: int) -> store.Source:
+    source = store.find_source(source_id)
+    return source if source and source.campaign_id == campaign.id else abort(404)
+
+
+def _connection(connection_id: int) -> store.Connection:
+    """For a request that is about to use it."""
+    connection = store.find_connection(connection_id)
+    if not (connection and connection.team_id == caller().team_id):
+        abort(404)
+    count_remote_call()
+    return connection
+
+
+@blueprint.operation("GET", SOURCES)
+def list_sources(campaign: Campaign, query: Paging) -> Page[Source]:
+    """List the sources, oldest first"""
+    return page_among(store.sources_of([campaign]), query, Source.of)
+
+
+@blueprint.operation("POST", SOURCES, 201)
+def add_source(campaign: Campaign, body: NewSource) -> Source:
+    """Add a source
+
+    It is first pulled within a minute. Adding an ad account a second time changes its source.
+    """
+    if body.kind == "url":
+        return Source.of(sources.add_address(campaign, caller().author, body.url, body.name))
+    if body.connection_id is None:
+        raise Refusal(
+            "A platform’s source needs a connection. An owner makes one under Sources.", "connection_id"
+        )
+    connection = _connection(body.connection_id)
+    if connection.platform != body.kind:
+        raise Refusal(f"That connection’s platform is {connection.platform}.", "kind")
+    selection = sources.choices_in(connection, body.account_id).select(body.conversion, body.campaign_ids)
+    return Source.of(sources.choose_account(campaign, caller().author, connection, selection))
+
+
+@blueprint.operation("GET", f"{SOURCES}/<int:source_id>")
+def read_source(campaign: Campaign, source_id: int) -> Source:
+    """Read a source"""
+    return Source.of(_source(campaign, source_id))
+
+
+@blueprint.operation("DELETE", f"{SOURCES}/<int:source_id>", 204)
+def remove_source(campaign: Campaign, source_id: int) -> None:
+    """Remove a source. Its results stay"""
+    sources.remove_source(_source(campaign, source_id), caller().author)
+
+
+@blueprint.operation("POST", f"{SOURCES}/<int:source_id>/sync", 202)
+def sync_source(campaign: Campaign, source_id: int) -> Source:
+    """Pull a source now
+
+    Read the source until its `status` is no longer `syncing`.
+    """
+    _source(campaign, source_id)
+    count_remote_call()
+    sources.ask_to_sync([source_id])
+    start_sync(source_id, campaign.team_id)
+    return read_source(campaign, source_id)
+
+
+@blueprint.operation("POST", f"{SOURCES}/<int:source_id>/answer", 202)
+def answer_source(campaign: Campaign, source_id: int, body: SourceAnswer) -> Source:
+    """Answer a source’s `question`, and pull it again"""
+    sources.answer_question(_source(campaign, source_id), body.answer)
+    return sync_source(campaign, source_id)
+
+
+@blueprint.operation("GET", "/connections")
+def list_connections(query: Paging) -> Page[Connection]:
+    """List the team’s connections
+
+    An owner makes them on the pages. Their tokens cannot be read.
+    """
+    return page_among(store.connections_of(caller().team_id), query, Connection.of)
+
+
+@blueprint.operation("GET", "/connections/<int:connection_id>/accounts", stores=True)
+def list_connected_accounts(connection_id: int, query: Paging) -> Page[ConnectedAccount]:
+    """List the ad accounts that a connection can see
+
+    It needs a key that can write, since these may be other clients’ too.
+    """
+    accounts = sources.accounts_in(_connection(connection_id))
+    return page_among(
+        accounts, query, lambda each: ConnectedAccount(each.id, each.name, each.currency, each.time_zone)
+    )
+
+
+@blueprint.operation("GET", "/connections/<int:connection_id>/accounts/<account_id>", stores=True)
+def read_connected_account(connection_id: int, account_id: str) -> AccountChoices:
+    """List the campaigns and conversions of an ad account"""
+    choices = sources.choices_in(_connection(connection_id), account_id)
+    return AccountChoices(choices.campaigns, choices.conversions)

@@ -1,0 +1,131 @@
+"""Reviewing a plan against the live budgets, applying it, and putting the earlier budgets back."""
+
+from decimal import Decimal
+from math import ceil
+
+from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf import FlaskForm
+
+from app import formats
+from app.features.sources.remote import count_remote_call, progress_of
+from app.features.sources.service import automatic, reviewing
+from app.features.sources.service.attention import source_troubles
+from app.features.sources.service.jobs import start_update
+from app.features.sources.service.reviewing import review_plan
+from app.http.access import load_campaign, signed_in_user
+from app.http.forms import NumberField, conflict_flashed, form_status, refusals_shown_in
+from app.records.errors import Refusal
+from app.store.budget_updates import BudgetUpdate, find_auto_apply, find_update, latest_update, updates_of
+from app.store.campaigns import Campaign
+from app.store.plans import find_plan, latest_plan
+from app.store.teams import Role
+
+blueprint = Blueprint("applying", __name__, url_prefix="/campaigns/<int:campaign_id>/apply")
+
+LISTED = 10
+USUAL_MAX_CHANGE = Decimal("0.2")
+
+
+class BoundsForm(FlaskForm):
+    max_change = NumberField("Largest change to any one budget, in %")
+    max_daily_total = NumberField("Highest total for a day")
+
+
+def load_update(campaign: Campaign, update_id: int) -> BudgetUpdate:
+    update = find_update(update_id)
+    return update if update and update.campaign_id == campaign.id else abort(404)
+
+
+def _shown(update: BudgetUpdate) -> ResponseReturnValue:
+    return redirect(url_for(".show", campaign_id=update.campaign_id, update_id=update.id))
+
+
+@blueprint.get("")
+def review(campaign_id: int) -> ResponseReturnValue:
+    campaign, found, problem = load_campaign(campaign_id, Role.EDITOR), None, None
+    if (last := latest_update(campaign)) and not last.is_finished:
+        return _shown(last)
+    count_remote_call()
+    try:
+        found = review_plan(campaign)
+    except Refusal as refusal:
+        problem = refusal
+    return render_template(
+        "sources/review.html",
+        campaign=campaign,
+        review=found,
+        problem=problem,
+        troubles=source_troubles([campaign]).get(campaign_id, []),
+        bounds=find_auto_apply(campaign),
+        updates=updates_of(campaign, limit=LISTED),
+    )
+
+
+@blueprint.post("")
+def approve(campaign_id: int) -> ResponseReturnValue:
+    """Each ticked box holds a change's key, and the live budget that was shown beside it."""
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    plan_id, last_update_id = (request.form.get(name, 0, type=int) for name in ("plan_id", "last_update_id"))
+    stored = (0 < plan_id < 2**31 and find_plan(campaign, plan_id)) or abort(400, "Review the plan first.")
+    try:
+        ticked = (value.partition(" ") for value in request.form.getlist("changes"))
+        seen = {key: formats.parse_number(amount) for key, _, amount in ticked}
+        update = reviewing.approve(campaign, signed_in_user().email, stored, last_update_id, seen)
+    except Refusal as refusal:
+        flash(f"Nothing was changed. {refusal}", "warning")
+        return redirect(url_for(".review", campaign_id=campaign_id))
+    start_update(update.id, campaign.team_id)
+    return _shown(update)
+
+
+@blueprint.get("/<int:update_id>")
+def show(campaign_id: int, update_id: int) -> str:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    update = load_update(campaign, update_id)
+    can_revert = reviewing.can_revert(campaign, update)
+    return render_template("sources/update.html", campaign=campaign, update=update, can_revert=can_revert)
+
+
+@blueprint.get("/<int:update_id>/progress")
+def progress(campaign_id: int, update_id: int) -> dict[str, object]:
+    return progress_of(load_update(load_campaign(campaign_id, Role.EDITOR), update_id))
+
+
+@blueprint.post("/<int:update_id>/revert")
+def revert(campaign_id: int, update_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    update = load_update(campaign, update_id)
+    with conflict_flashed():
+        update = reviewing.revert(campaign, signed_in_user().email, update)
+        start_update(update.id, campaign.team_id)
+    return _shown(update)
+
+
+@blueprint.route("/automatic", methods=["GET", "POST"])
+def automate(campaign_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.OWNER)
+    bounds, plan = find_auto_apply(campaign), latest_plan(campaign).plan
+    total = Decimal(ceil(plan.budget / plan.period.length))
+    if bounds and bounds.currency == campaign.settings.currency:
+        total = bounds.max_daily_total
+    form = BoundsForm(
+        max_change=100 * (bounds.max_change if bounds else USUAL_MAX_CHANGE), max_daily_total=total
+    )
+    if form.validate_on_submit():
+        with refusals_shown_in(form):
+            max_change, total = form.max_change.data or Decimal(0), form.max_daily_total.data or Decimal(0)
+            automatic.allow_auto_apply(campaign, signed_in_user(), max_change / 100, total)
+            flash("From the next sync on, plans within these bounds are applied by themselves.")
+            return redirect(url_for("sources.index", campaign_id=campaign_id))
+    return render_template(
+        "sources/automatic.html", campaign=campaign, form=form, bounds=bounds
+    ), form_status(form)
+
+
+@blueprint.post("/automatic/stop")
+def stop_automating(campaign_id: int) -> ResponseReturnValue:
+    """Any editor may pull the brake."""
+    was_on = automatic.stop_auto_apply(load_campaign(campaign_id, Role.EDITOR), signed_in_user().email)
+    flash("Plans now wait for your approval." if was_on else "Nothing changed.")
+    return redirect(url_for("sources.index", campaign_id=campaign_id))

@@ -1,0 +1,319 @@
+"""The format of a team's download: gzipped JSON, a record on each line. docs/backups.md describes it.
+
+Every later release must load what this one writes. Add a field with a default, or raise VERSION.
+"""
+
+import gzip
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from decimal import Decimal
+from typing import IO, Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from app.features.reports.service.reports import MAX_COMMENT_LENGTH
+from app.ingest.capacity import MAX_VALUE
+from app.readers import Habit
+from app.readers.limits import MEGABYTE
+from app.records.ads import Ad, AdAccount, BudgetHolder
+from app.records.changes import Revisions
+from app.records.errors import Refusal
+from app.records.plans import Plan
+from app.records.results import Period
+from app.records.settings import Settings
+from app.store import transfer
+from app.store.ads import load_accounts_and_holders
+from app.store.bulk import fetch_integers
+from app.store.campaigns import Campaign, campaigns_of
+from app.store.changes import Kind
+from app.store.database import utc_now
+from app.store.documents import without_nul
+from app.store.imports import load_layouts
+from app.store.plans import all_plans
+from app.store.reports import MAX_BRAND_NAME_LENGTH, brand_of, comments_of
+from app.store.result_tables import MILLION, MISSING, Block, Unpacked
+from app.store.results import all_reports, blocks_of, replaced_by_changes
+from app.store.teams import Team, members_of
+
+FORMAT = "apportion-team"
+VERSION = 2
+ITEMS_ON_A_LINE = 1000
+
+Id = Annotated[int, Meta(ge=1, lt=2**31)]
+Number = Annotated[int, Meta(ge=0, le=10**9)]  # of a change
+Time = Annotated[datetime, Meta(tz=False)]  # UTC
+Age = Annotated[int, Meta(ge=MISSING, le=10**7)]
+Day = Annotated[int, Meta(ge=0, le=10**7)]
+Figure = Annotated[int, Meta(ge=MISSING, le=MAX_VALUE * MILLION)]  # millionths
+Sum = Annotated[int, Meta(ge=MISSING, le=2**63 - 1)]
+
+
+class Heading(Struct):
+    """The start of the first line, which every version shares."""
+
+    format: str
+    version: int
+
+
+class TeamLine(Heading):
+    name: str
+    downloaded_at: Time
+    members: dict[str, str]  # each one's role. They are listed for the record, and not loaded
+
+
+class Line(Struct, tag_field="line", forbid_unknown_fields=True):
+    """A line after the first. All belong to the latest campaign line above them."""
+
+
+class BrandLine(Line, tag="brand"):
+    """The team's own, so it comes before the campaigns."""
+
+    name: Annotated[str, Meta(max_length=MAX_BRAND_NAME_LENGTH)]
+    logo: bytes | None
+
+
+class CampaignLine(Line, tag="campaign"):
+    name: str
+    time_zone: str
+    settings: Settings
+    is_archived: bool
+    is_simulated: bool
+    last_change: Number
+    created_at: Time
+    layouts: dict[Annotated[str, Meta(max_length=32)], Habit]
+
+
+class AdsLine(Line, tag="ads"):
+    rows: list[tuple[Ad, Number]]  # and the change that added it
+
+
+class MergedAdsLine(Line, tag="merged_ads"):
+    rows: list[tuple[Ad, Number, Number]]  # and the changes that added it and merged it away
+
+
+class AccountsLine(Line, tag="accounts"):
+    rows: list[AdAccount]
+
+
+class HoldersLine(Line, tag="holders"):
+    rows: list[BudgetHolder]
+
+
+class EarlierAdsLine(Line, tag="earlier_ads"):
+    rows: list[tuple[Ad, Number]]  # and the change that replaced it
+
+
+class PeriodsLine(Line, tag="periods"):
+    rows: list[tuple[Id, Period]]
+
+
+class ResultsLine(Line, tag="results"):
+    # period, ad, written in, and the metrics
+    rows: list[tuple[Id, Id, Number, Figure, Figure, Figure, Figure, Figure]]
+
+
+class EarlierResultsLine(Line, tag="earlier_results"):
+    # period, ad, replaced in, written in, and the metrics
+    rows: list[tuple[Id, Id, Number, Number, Figure, Figure, Figure, Figure, Figure]]
+
+
+class RestatementsLine(Line, tag="restatements"):
+    # first and last day, seen in, its age then and at the report before, and the metrics' sums in the two
+    rows: list[tuple[Day, Day, Number, Age, Age, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum]]
+
+
+class SightingsLine(Line, tag="sightings"):
+    """Version 1's restatements, with a period's ID in place of its days."""
+
+    rows: list[tuple[Id, Number, Age, Age, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum]]
+
+
+class ChangeRow(Struct, forbid_unknown_fields=True):
+    number: Number
+    kind: Kind
+    summary: str
+    author: str
+    created_at: Time
+    is_undone: bool
+    repeats: tuple[Number, ...] = ()  # the earlier changes whose results it stated again
+    is_reversible: bool | None = None  # version 1 did not say
+    revisions: Revisions = Revisions()
+
+
+class ChangesLine(Line, tag="changes"):
+    rows: list[ChangeRow]
+
+
+class CommentsLine(Line, tag="comments"):
+    rows: list[tuple[Period, Annotated[str, Meta(max_length=MAX_COMMENT_LENGTH)]]]
+
+
+class PlanLine(Line, tag="plan"):
+    issued_in: Number
+    created_at: Time
+    applied_at: Time | None
+    plan: Plan
+    applied_amounts: dict[str, Decimal] = {}
+
+
+class EndLine(Line, tag="end"):
+    """Without it, the file was cut short."""
+
+
+AnyLine = (
+    BrandLine
+    | CampaignLine
+    | AdsLine
+    | MergedAdsLine
+    | AccountsLine
+    | HoldersLine
+    | EarlierAdsLine
+    | PeriodsLine
+    | ResultsLine
+    | EarlierResultsLine
+    | RestatementsLine
+    | SightingsLine
+    | ChangesLine
+    | CommentsLine
+    | PlanLine
+    | EndLine
+)
+
+
+_HOLDERS_ON_A_LINE = 20  # one may have years of days
+_GZIP = 31  # zlib's code for that wrapping
+_LEVEL = 3  # within a fifth of the default's size, in a third of its time
+
+
+def write_download(team_id: int) -> Iterator[bytes]:
+    """The team as it was at one moment, piece by piece, while others go on changing it."""
+    packer = zlib.compressobj(_LEVEL, wbits=_GZIP)
+    with transfer.one_moment_of(team_id) as team:
+        for line in _team_lines(team):
+            if piece := packer.compress(msgspec.json.encode(line) + b"\n"):
+                yield piece
+    yield packer.flush()
+
+
+def _team_lines(team: Team) -> Iterator[msgspec.Struct]:
+    members = {member.user.email: member.role.label for member in members_of(team)}
+    yield TeamLine(FORMAT, VERSION, team.name, utc_now(), members)
+    if brand := brand_of(team.id):
+        yield BrandLine(brand.name, brand.logo)
+    for campaign in campaigns_of([team.id]):
+        yield from _campaign_lines(campaign)
+    yield EndLine()
+
+
+def _campaign_lines(campaign: Campaign) -> Iterator[Line]:
+    yield CampaignLine(
+        campaign.name,
+        campaign.time_zone,
+        campaign.settings,
+        campaign.is_archived,
+        campaign.is_simulated,
+        campaign.version,
+        campaign.created_at,
+        msgspec.convert(load_layouts(campaign), dict[str, Habit]),
+    )
+    ads, (accounts, holders) = transfer.dated_ads(campaign), load_accounts_and_holders(campaign.id)
+    yield from map(AdsLine, _batches([(ad, added_in) for ad, added_in, merged_in in ads if not merged_in]))
+    yield from map(MergedAdsLine, _batches([dated for dated in ads if dated[2]]))
+    yield from map(EarlierAdsLine, _batches(transfer.dated_earlier_ads(campaign)))
+    yield from map(AccountsLine, _batches(accounts))
+    yield from map(HoldersLine, _batches(holders, _HOLDERS_ON_A_LINE))
+    period_ids: dict[Period, int] = {}
+    yield from _result_lines(ResultsLine, blocks_of(campaign), period_ids)
+    for number, blocks in replaced_by_changes(campaign, range(campaign.version + 1)):
+        yield from _result_lines(EarlierResultsLine, blocks, period_ids, number)
+    yield from (RestatementsLine(rows.tolist()) for rows in _batches(fetch_integers(all_reports(campaign))))
+    for change in transfer.all_changes(campaign):
+        yield ChangesLine([msgspec.convert(change, ChangeRow, from_attributes=True)])
+    yield from map(CommentsLine, _batches([(each.span, each.text) for each in comments_of(campaign)]))
+    for each in all_plans(campaign):
+        yield PlanLine(each.issued_in, each.created_at, each.applied_at, each.plan, each.applied_amounts)
+
+
+def _result_lines(
+    line: Callable[[Any], Line], blocks: list[Block], period_ids: dict[Period, int], *replaced_in: int
+) -> Iterator[Line]:
+    """They begin with those of their periods that have no ID yet."""
+    new = list(
+        enumerate((each.period for each in blocks if each.period not in period_ids), len(period_ids) + 1)
+    )
+    period_ids.update((period, its_id) for its_id, period in new)
+    yield from map(PeriodsLine, _batches(new))
+    periods, period_index, rows = Unpacked.of(blocks)
+    ids = np.array([period_ids[period] for period in periods], np.int64)[period_index]
+    for some_ids, some in zip(_batches(ids), _batches(rows), strict=True):
+        numbers = (np.full(len(some), number) for number in replaced_in)
+        yield line(np.column_stack([some_ids, some[:, 0], *numbers, some[:, 1:]]).tolist())
+
+
+def _batches(rows: Any, size: int = ITEMS_ON_A_LINE) -> Iterator[Any]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+MAX_LINE_BYTES = 32 * MEGABYTE  # a plan for 10,000 ads takes about 7
+# On the page.
+MAX_UNPACKED_BYTES = 1000 * MEGABYTE
+MAX_SECONDS = 60
+
+NOT_A_DOWNLOAD = "That is not a team’s download. Its name ends in .jsonl.gz."
+_decode = msgspec.json.Decoder(AnyLine).decode
+
+
+def read_lines(file: IO[bytes], *, limited: bool) -> Iterator[AnyLine]:
+    """Those after the heading, up to and with the end."""
+    texts, line = _texts(file, limited), None
+    _check_heading(next(texts, b""))
+    for number, text in enumerate(texts, 2):
+        if isinstance(line, EndLine):
+            raise Refusal(f"Line {number} comes after the file’s end.")
+        try:
+            line = _decode(without_nul(text))
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise Refusal(f"Line {number} is damaged: {str(error)[:200]}.") from None
+        yield line
+    if not isinstance(line, EndLine):
+        raise Refusal("The file was cut short. Download it again.")
+
+
+def _check_heading(text: bytes) -> None:
+    try:
+        heading = msgspec.json.decode(text, type=Heading)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise Refusal(NOT_A_DOWNLOAD) from None
+    if heading.format != FORMAT or heading.version < 1:
+        raise Refusal(NOT_A_DOWNLOAD)
+    if heading.version > VERSION:
+        raise Refusal("That file is from a later release of Apportion. Ask the operator to upgrade.")
+
+
+def _texts(file: IO[bytes], limited: bool) -> Iterator[bytes]:
+    deadline, unpacked, stream = time.monotonic() + MAX_SECONDS, 0, _unpacked(file)
+    while text := _next_text(stream):
+        unpacked += len(text)
+        if len(text) > MAX_LINE_BYTES:
+            raise Refusal(f"The file has a line of more than {MAX_LINE_BYTES // MEGABYTE} MB.")
+        if limited and (unpacked > MAX_UNPACKED_BYTES or time.monotonic() > deadline):
+            raise Refusal("The file is too large to load here. The operator can, with “apportion load-team”.")
+        yield text
+
+
+def _unpacked(file: IO[bytes]) -> IO[bytes] | gzip.GzipFile:
+    """Safari unpacks a download by itself."""
+    is_packed = file.read(2) == b"\x1f\x8b"
+    file.seek(0)
+    return gzip.GzipFile(fileobj=file, mode="rb") if is_packed else file
+
+
+def _next_text(stream: IO[bytes] | gzip.GzipFile) -> bytes:
+    try:
+        return stream.readline(MAX_LINE_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise Refusal("The file is damaged or was cut short. Download it again.") from None

@@ -1,0 +1,430 @@
+"""Checks a team's download, and adds its campaigns to a team.
+
+Adds the campaigns of a download to a team.
+
+The whole file is read and checked before anything is written. Then each campaign is stored whole, in a
+transaction of its own, so that other teams never wait for more than one.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import chain
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+from msgspec import structs
+
+from app import formats, wording
+from app.features.campaigns.service.settings import MOVED, check_room, new_campaign
+from app.features.reports.service.reports import MAX_COMMENTS, as_logo
+from app.features.teams.service import download
+from app.features.teams.service.download import ChangeRow, PlanLine, read_lines
+from app.ingest.capacity import MAX_ADS, MAX_CELLS
+from app.ingest.checks import MAX_PERIOD_NUMBER, check_results
+from app.ingest.names import MAX_TEXT_LENGTH
+from app.planner.checking import check_settings
+from app.records.ads import TEXT_FIELDS, Ad, AdAccount, BudgetHolder, Level
+from app.records.arrays import Ints
+from app.records.errors import Refusal
+from app.records.plans import PlanRow
+from app.records.reports import Brand, Comment
+from app.records.results import Period, Results
+from app.records.settings import Settings
+from app.store import ads as ad_store
+from app.store import saving, transfer
+from app.store.campaigns import add_campaign, has_campaign_from
+from app.store.changes import Kind, add_change
+from app.store.database import transaction
+from app.store.imports import save_layout
+from app.store.plans import StoredPlan, packed, record_applied
+from app.store.reports import brand_of, save_brand, save_comment
+from app.store.result_tables import (
+    MISSING,
+    REPORT_COLUMNS,
+    WIDTH,
+    Block,
+    Unpacked,
+    earlier_blocks,
+    groups,
+    result_blocks,
+)
+from app.store.results import assembled
+from app.store.teams import Team, lock_members
+from app.store.usage import check_quota
+
+# Wide enough for anything stored, and narrow enough for dates to be shifted without overflow.
+_YEARS = range(1900, 2500)
+_DAYS = range(datetime(_YEARS[0], 1, 1).toordinal(), datetime(_YEARS[-1], 1, 1).toordinal())
+_NUMBERS = range(10 * MAX_PERIOD_NUMBER)
+_LONGEST_TEXT = 10 * MAX_TEXT_LENGTH
+_MOST_DIGITS = 40  # on either side of an amount's decimal point
+
+
+def check_ads(ads: Iterable[Ad]) -> None:
+    if any(len(getattr(ad, field)) > _LONGEST_TEXT for ad in ads for field in TEXT_FIELDS):
+        raise Refusal(f"An ad has a name or an ID of more than {_LONGEST_TEXT:,} characters.")
+
+
+def check_period(period: Period) -> None:
+    possible = _DAYS if period.dated else _NUMBERS
+    if not (period.first in possible and period.last in possible and period.first <= period.last):
+        raise Refusal("A period is out of range, or ends before it starts.")
+
+
+def check_times(*times: datetime | None) -> None:
+    if any(time and time.year not in _YEARS for time in times):
+        raise Refusal("A time is out of range.")
+
+
+def check_stored_settings(settings: Settings) -> None:
+    try:
+        check_settings(settings)
+    except ArithmeticError:
+        raise Refusal("A setting is not a number, or is out of range.") from None
+
+
+def checked_change(change: ChangeRow) -> ChangeRow:
+    """What an undo would put back must be as sound as what is there."""
+    check_times(change.created_at)
+    revised = change.revisions
+    for settings in revised.settings or ():
+        check_stored_settings(settings)
+    accounts = tuple(filter(None, chain.from_iterable(revised.accounts)))
+    holders = tuple(filter(None, chain.from_iterable(revised.holders)))
+    if accounts or holders:
+        check_results(replace(Results.empty(), accounts=accounts, holders=holders))
+    return change
+
+
+def check_plan(line: PlanLine) -> None:
+    plan = line.plan
+    check_times(line.created_at, line.applied_at)
+    for period in (plan.period, *plan.series_periods, *filter(None, [plan.recent_period])):
+        check_period(period)
+    check_stored_settings(plan.settings)
+    amounts = [each for part in (*plan.rows, *plan.subtotals) for each in (part.now, part.amount)]  # type: ignore[attr-defined]
+    for amount in (plan.budget, plan.unspent, *amounts, *line.applied_amounts.values()):
+        if not (amount.is_finite() and abs(amount.adjusted()) < _MOST_DIGITS):
+            raise Refusal("A plan has an amount that is out of range.")
+    try:
+        wording.worded(plan)
+    except (KeyError, ValueError):
+        raise Refusal("A plan has a message that this release cannot word.") from None
+
+
+def check_reports(rows: Ints) -> None:
+    first, last, _, age, age_before = rows.T[:5]
+    if (first > last).any() or (age < 0).any() or ((age_before != MISSING) & (age_before >= age)).any():
+        raise Refusal("A period was reported again at an age that is no greater.")
+
+
+NewId = Callable[[int], int]
+_ID = re.compile(r"[1-9][0-9]{0,9}")
+
+
+def renumbered_line(line: PlanLine, new_id: NewId) -> PlanLine:
+    plan = line.plan
+    rows = tuple(_row(row, new_id) for row in plan.rows)
+    keys = {old.key: new.key for old, new in zip(plan.rows, rows, strict=True)}
+    settings, set_aside = renumbered_settings(plan.settings, new_id), _keyed(plan.set_aside, new_id)
+    return structs.replace(
+        line,
+        plan=replace(plan, settings=settings, rows=rows, set_aside=set_aside),
+        applied_amounts={keys[key]: amount for key, amount in line.applied_amounts.items() if key in keys},
+    )
+
+
+def renumbered_change(change: ChangeRow, new_id: NewId) -> ChangeRow:
+    if not change.revisions.settings:
+        return change
+    before, after = (renumbered_settings(each, new_id) for each in change.revisions.settings)
+    return structs.replace(change, revisions=replace(change.revisions, settings=(before, after)))
+
+
+def renumbered_settings(settings: Settings, new_id: NewId) -> Settings:
+    return replace(
+        settings,
+        limits=_keyed(settings.limits, new_id),
+        adjustments=_keyed(settings.adjustments, new_id),
+        tracking_marks=_keyed(settings.tracking_marks, new_id),
+    )
+
+
+def _keyed(items: tuple[Any, ...], new_id: NewId) -> tuple[Any, ...]:
+    return tuple(replace(item, key=_key(item.level, item.key, new_id)) for item in items)
+
+
+def _row(row: PlanRow, new_id: NewId) -> PlanRow:
+    ads = tuple(replace(advice, ad=_ad(advice.ad, new_id)) for advice in row.ads)
+    return replace(row, key=_key(row.level, row.key, new_id), ad=_ad(row.ad, new_id), ads=ads)
+
+
+def _ad(ad: Ad, new_id: NewId) -> Ad:
+    return ad if ad.id is None else replace(ad, id=new_id(ad.id))
+
+
+def _key(level: Level, key: str, new_id: NewId) -> str:
+    """An ad's key is its ID. Those of its parents are made of names and the platform's IDs."""
+    return str(new_id(int(key))) if level is Level.AD and _ID.fullmatch(key) else key
+
+
+_ROWS_UNPACKED = 500_000
+_CURRENT = -1  # in place of the change that replaced a result
+
+
+@dataclass(frozen=True)
+class Loaded:
+    added: int
+    skipped: int
+
+    @property
+    def summary(self) -> str:
+        skipped = f" Left out {self.skipped:,} that the team already has." if self.skipped else ""
+        return f"Loaded {formats.count(self.added, 'campaign')}.{skipped}"
+
+
+def load_download(team: Team, author: str, file: IO[bytes], *, limited: bool = True) -> Loaded:
+    """A campaign that was created at the same instant as one of the team's is that one, and is left out."""
+    brand, loaders = _read(team, read_lines(file, limited=limited))
+    new = [loader for loader in loaders if loader]
+    check_room(team.id, len(new))
+    if limited and new:
+        check_quota(team.id, sum(loader.size for loader in new))
+    added = 0
+    for loader in new:
+        with transaction():
+            lock_members(team)  # the same file may be loading in another request
+            if not _has(team, loader.line):
+                loader.write(author)
+                added += 1
+    if brand and not brand_of(team.id):
+        with transaction():
+            save_brand(team.id, brand)
+    return Loaded(added, len(loaders) - added)
+
+
+def _has(team: Team, line: download.CampaignLine) -> bool:
+    return has_campaign_from(team.id, line.created_at)
+
+
+def _read(
+    team: Team, found: Iterable[download.AnyLine]
+) -> tuple[Brand | None, list["CampaignLoader | None"]]:
+    """None stands for each campaign that the team has."""
+    brand, loaders = None, list[CampaignLoader | None]()
+    for line in found:
+        loader = loaders[-1] if loaders else None
+        if loader and isinstance(line, download.CampaignLine | download.EndLine):
+            loader.finish()
+        if isinstance(line, download.CampaignLine):
+            loaders.append(None if _has(team, line) else CampaignLoader(team, line))
+        elif isinstance(line, download.BrandLine):
+            brand = Brand(line.name, as_logo(line.logo) if line.logo else None)
+        elif loader:
+            loader.add(line)
+        elif not loaders and not isinstance(line, download.EndLine):
+            raise Refusal("The file has data that belongs to no campaign.")
+    return brand, loaders
+
+
+class CampaignLoader:
+    """Holds one campaign's lines, packed and under new IDs, until they are written."""
+
+    def __init__(self, team: Team, line: download.CampaignLine) -> None:
+        check_times(line.created_at)
+        check_stored_settings(line.settings)
+        self.line = line
+        self.campaign = new_campaign(team.id, line.name, line.settings, line.time_zone)
+        self.ids: dict[int | None, int] = {}  # of ads, by the file's
+        self.removed_ids: dict[int, int] = {}  # such ads live on in plans, and among replaced results
+        self.ads: list[tuple[Ad, int, int | None]] = []
+        self.earlier_ads: list[tuple[Ad, int]] = []
+        self.accounts: list[AdAccount] = []
+        self.holders: list[BudgetHolder] = []
+        self.periods: dict[int, Period] = {}
+        self.rows: list[Ints] = []  # × the change that replaced it, its period's ID, and WIDTH
+        self.blocks: dict[int, dict[Period, Block]] = defaultdict(dict)  # by that change
+        self.reports: list[Ints] = [np.zeros((0, len(REPORT_COLUMNS)), np.int64)]
+        self.changes: list[download.ChangeRow] = []
+        self.comments: dict[Period, Comment] = {}
+        self.plans: list[StoredPlan] = []
+        self.size = 0  # in bytes, once stored
+
+    def add(self, line: download.AnyLine) -> None:
+        match line:
+            case download.AdsLine(rows):
+                self._add_ads([(ad, added_in, None) for ad, added_in in rows])
+            case download.MergedAdsLine(rows):
+                self._add_ads(rows)
+            case download.EarlierAdsLine(rows):
+                check_ads(ad for ad, _ in rows)
+                self._check_numbers(number for _, number in rows)
+                self.earlier_ads += [(replace(ad, id=_known(self.ids, ad.id)), number) for ad, number in rows]
+            case download.AccountsLine(rows):
+                self.accounts += rows
+            case download.HoldersLine(rows):
+                self.holders += rows
+            case download.PeriodsLine(rows):
+                for _, period in rows:
+                    check_period(period)
+                _note_ids(self.periods, rows)
+            case download.ResultsLine(rows):
+                self._add_rows(
+                    [(_CURRENT, period, _known(self.ids, ad), *rest) for period, ad, *rest in rows]
+                )
+            case download.EarlierResultsLine(rows):
+                self._add_rows(
+                    [(number, period, self._new_id(ad), *rest) for period, ad, number, *rest in rows]
+                )
+            case download.SightingsLine(rows):
+                periods = (_known(self.periods, row[0]) for row in rows)
+                self._add_reports(
+                    [(each.first, each.last, *row[1:]) for each, row in zip(periods, rows, strict=True)]
+                )
+            case download.RestatementsLine(rows):
+                self._add_reports(rows)
+            case download.ChangesLine(rows):
+                self._check_numbers(change.number for change in rows)
+                self.changes += [renumbered_change(checked_change(each), self._new_id) for each in rows]
+            case download.CommentsLine(rows):
+                for span, text in rows:
+                    check_period(span)
+                    self.comments[span] = Comment(span, text)
+                if len(self.comments) > MAX_COMMENTS:
+                    raise Refusal(f"A campaign can have {MAX_COMMENTS} comments.")
+            case download.PlanLine():
+                self._check_numbers([line.issued_in])
+                check_plan(line)
+                self._add_plan(renumbered_line(line, self._new_id))
+
+    def finish(self) -> None:
+        """Its results pass the checks of every other way in."""
+        if not self.plans:
+            raise Refusal(f"“{self.campaign.name}” has no plan.")
+        self._pack()
+        self.size += sum(len(block.packed) for blocks in self.blocks.values() for block in blocks.values())
+        blocks = [self.blocks[_CURRENT][period] for period in sorted(self.blocks[_CURRENT])]
+        if sum(block.size for block in blocks) > MAX_CELLS:
+            raise Refusal(f"A campaign holds up to {MAX_CELLS:,} results.")
+        ads = tuple(ad for ad, _, merged_in in self.ads if merged_in is None)
+        results = assembled(ads, unpacked := Unpacked.of(blocks)).results
+        if len(results) < len(unpacked.rows):
+            raise Refusal("The file has results of an ad that was merged into another.")
+        check_results(replace(results, accounts=tuple(self.accounts), holders=tuple(self.holders)))
+        check_ads(each.place for each in (*self.accounts, *self.holders))  # type: ignore[attr-defined]
+        check_reports(np.vstack(self.reports))
+        _check_distinct(
+            [(ad.id, number) for ad, number in self.earlier_ads], [each.number for each in self.changes]
+        )
+        _check_distinct(map(tuple, np.vstack(self.reports)[:, :3].tolist()))
+        self.campaign.settings = renumbered_settings(self.campaign.settings, self._new_id)
+
+    def write(self, author: str) -> None:
+        campaign, line = self.campaign, self.line
+        campaign.is_archived, campaign.is_simulated = line.is_archived, line.is_simulated
+        campaign.version, campaign.created_at = line.last_change + 1, line.created_at
+        campaign.stored_bytes = self.size
+        add_campaign(campaign)
+        for signature, habits in line.layouts.items():
+            save_layout(campaign, signature, msgspec.to_builtins(habits))
+        ad_store.insert_ads(campaign.id, self.ads)
+        ad_store.insert_earlier_ads(self.earlier_ads)
+        if self.accounts or self.holders:
+            ad_store.save_accounts_and_holders(campaign.id, self.accounts, self.holders)
+        for number, blocks in self.blocks.items():
+            table, keys = (
+                (result_blocks, {}) if number == _CURRENT else (earlier_blocks, {"replaced_in": number})
+            )
+            saving.insert_blocks(table, list(blocks.values()), campaign_id=campaign.id, **keys)
+        saving.insert_reports(campaign.id, np.vstack(self.reports))
+        transfer.insert_changes(campaign, [_change_columns(change) for change in self.changes])
+        for comment in self.comments.values():
+            save_comment(campaign, comment)
+        transfer.insert_plans(campaign, self.plans)
+        add_change(campaign, author, Kind.SETTINGS, "Loaded the campaign and its history from a download")
+
+    def _add_ads(self, rows: Sequence[tuple[Ad, int, int | None]]) -> None:
+        check_ads(ad for ad, *_ in rows)
+        self._check_numbers(number or 0 for _, *numbers in rows for number in numbers)
+        if len(self.ads) + len(rows) > 2 * MAX_ADS:
+            raise Refusal(f"A campaign holds up to {MAX_ADS:,} ads.")
+        _note_ids(
+            self.ids, list(zip((ad.id for ad, *_ in rows), ad_store.reserve_ad_ids(len(rows)), strict=True))
+        )
+        self.ads += [
+            (replace(ad, id=self.ids[ad.id]), added_in, merged_in) for ad, added_in, merged_in in rows
+        ]
+
+    def _add_plan(self, line: download.PlanLine) -> None:
+        stored = packed(line.plan)
+        stored.issued_in, stored.created_at = line.issued_in, line.created_at
+        record_applied(stored, line.applied_at, line.applied_amounts)
+        del stored.plan  # only its packed form stays in memory
+        self.plans.append(stored)
+        self.size += len(stored.document)
+
+    def _add_rows(self, rows: Sequence[tuple[int, ...]]) -> None:
+        self.rows.append(added := np.array(rows, np.int64).reshape(-1, 2 + WIDTH))
+        self._check_numbers([added[:, [0, 3]].max(initial=0)])
+        if (
+            len(self.rows) * download.ITEMS_ON_A_LINE >= _ROWS_UNPACKED
+            or len(added) > download.ITEMS_ON_A_LINE
+        ):
+            self._pack()
+
+    def _pack(self) -> None:
+        rows, self.rows = np.vstack([np.zeros((0, 2 + WIDTH), np.int64), *self.rows]), []
+        for _, members in groups(rows[:, 0] << 32 | rows[:, 1], np.arange(len(rows))):
+            number, period_id = rows[members[0], :2].tolist()
+            blocks, period, added = self.blocks[number], _known(self.periods, period_id), rows[members, 2:]
+            together = np.vstack([blocks[period].rows(), added]) if period in blocks else added
+            _check_distinct(together[:, 0].tolist())
+            blocks[period] = Block.of(period, together)
+
+    def _add_reports(self, rows: Sequence[tuple[int, ...]]) -> None:
+        self._check_numbers(row[2] for row in rows)
+        self.reports.append(np.array(rows, np.int64).reshape(-1, len(REPORT_COLUMNS)))
+
+    def _new_id(self, old_id: int) -> int:
+        if old_id not in self.ids and old_id not in self.removed_ids:
+            if len(self.removed_ids) >= MAX_ADS:
+                raise Refusal(f"A campaign’s plans name more than {MAX_ADS:,} ads that were removed.")
+            (self.removed_ids[old_id],) = ad_store.reserve_ad_ids(1)
+        return self.ids.get(old_id) or self.removed_ids[old_id]
+
+    def _check_numbers(self, numbers: Iterable[int]) -> None:
+        """A later change would otherwise take such a number, and be mistaken for its writer."""
+        if max(numbers, default=0) > self.line.last_change:
+            raise Refusal(f"“{self.campaign.name}” refers to a change after its last one.")
+
+
+def _change_columns(change: download.ChangeRow) -> dict[str, Any]:
+    """Version 1 named the team that a campaign was moved to, and kept nothing of a merge."""
+    columns = msgspec.structs.asdict(change)
+    if change.kind is Kind.SETTINGS and change.summary.startswith("Moved the campaign to "):
+        columns["summary"] = MOVED
+    if change.is_reversible is None:
+        columns["is_reversible"] = change.kind in (Kind.ENTRY, Kind.IMPORT, Kind.DELETION)
+    return columns
+
+
+def _note_ids(known: dict[Any, Any], new: Sequence[tuple[Any, Any]]) -> None:
+    expected = len(known) + len(new)
+    known.update(new)
+    if len(known) != expected:
+        raise Refusal("The file gives two ads or two periods the same ID.")
+
+
+def _known(known: dict[Any, Any], old_id: int | None) -> Any:
+    if old_id not in known:
+        raise Refusal("The file refers to an ad or a period that its campaign does not have.")
+    return known[old_id]
+
+
+def _check_distinct(*key_lists: Iterable[Any]) -> None:
+    if any(len(set(keys)) < len(keys) for keys in map(list, key_lists)):
+        raise Refusal("The file has the same record twice.")

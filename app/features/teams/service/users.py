@@ -1,0 +1,253 @@
+"""Opening, changing and deleting an account, with its password and its confirmed address.
+
+Proving an email address by a link that is mailed to it, before it gets an account.
+
+The asker is told the same whether or not the address has an account. Only its inbox learns which.
+"""
+
+import hmac
+from collections.abc import Callable
+from datetime import timedelta
+
+import msgspec
+from argon2 import PasswordHasher
+from argon2.exceptions import VerifyMismatchError
+from flask import current_app
+from sqlalchemy.exc import IntegrityError
+from zxcvbn import zxcvbn
+
+from app.features.teams.service.teams import accept, ensure_own_team, is_only_owner
+from app.http.throttling import forgive, throttle
+from app.mail import MailFailed, clean_email, mailable_email, notify, send_mail
+from app.records.errors import Refusal
+from app.store.database import db, transaction
+from app.store.teams import Invitation, current_invitation, drop_team, lock_members, memberships_of
+from app.store.transient import forget, recall, remember
+from app.store.users import (
+    Purpose,
+    User,
+    digest,
+    find_user,
+    issue_token,
+    new_secret,
+    rename_author,
+    revoke_tokens,
+    spend_token,
+)
+
+MIN_LENGTH, MAX_LENGTH = 8, 256
+MIN_GUESSES = 1e6  # by zxcvbn's estimate; at the rate limit, that many take months
+ESTIMATED_LENGTH = 40  # zxcvbn slows down steeply with length, so it sees only the start
+RESET_LIFETIME = timedelta(hours=1)
+
+# OWASP's Argon2id parameters. The library's own take 64 MB a thread, too much for a worker.
+hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
+
+
+def hash_new_password(password: str, email: str) -> str:
+    if not MIN_LENGTH <= len(password) <= MAX_LENGTH:
+        raise Refusal(f"Use between {MIN_LENGTH} and {MAX_LENGTH} characters.", "password")
+    guessable = [email, *email.split("@"), "apportion"]
+    if zxcvbn(password[:ESTIMATED_LENGTH], guessable)["guesses"] < MIN_GUESSES:
+        raise Refusal("That password is too easy to guess. A few unrelated words work well.", "password")
+    return hasher.hash(password)
+
+
+def authenticate(email: str, password: str, address: str) -> User:
+    """An unknown address gets the same answer as a wrong password, after the same work."""
+    email = clean_email(email)
+    throttle("password", (email, address))  # first, so that one address cannot lock an account
+    throttle("account", email)
+    user = find_user(email)
+    if user is None:
+        hasher.hash(password)
+    if user is None or not matches(user.password_hash, password):
+        raise Refusal("That email and password do not match.", "password")
+    forgive("password", (email, address))
+    forgive("account", email)
+    return user
+
+
+def confirm_password(user: User, password: str) -> None:
+    """Asked before each change that would let somebody at an unattended screen take over the account."""
+    throttle("password", user.id)
+    if not matches(user.password_hash, password):
+        raise Refusal("That is not your current password.", "current_password")
+    forgive("password", user.id)
+
+
+@transaction()
+def change_password(user: User, password: str, new_password: str) -> None:
+    confirm_password(user, password)
+    _replace_password(user, hash_new_password(new_password, user.email))
+
+
+@transaction()
+def start_reset(user: User) -> str:
+    """The token of a link that sets a new password."""
+    return issue_token(user, Purpose.RESET, RESET_LIFETIME)
+
+
+def mail_reset_link(email: str, start_of_link: str) -> None:
+    if user := find_user(email):
+        send_mail(
+            email, "Reset your Apportion password", "reset", link=f"{start_of_link}/{start_reset(user)}"
+        )
+
+
+@transaction()
+def finish_reset(user: User, token: str, new_password: str) -> None:
+    password_hash = hash_new_password(new_password, user.email)
+    if not spend_token(user, Purpose.RESET, token):
+        raise Refusal("That link has just been used.")
+    _replace_password(user, password_hash)
+
+
+def _replace_password(user: User, password_hash: str) -> None:
+    """Also ends all that the old password began."""
+    user.password_hash = password_hash
+    revoke_tokens(user, Purpose.SESSION, Purpose.AWAITING_CODE, Purpose.RESET)
+    notify(user.email, "Your Apportion password was changed", "Your password was changed")
+
+
+def matches(password_hash: str, password: str) -> bool:
+    try:
+        return hasher.verify(password_hash, password)
+    except VerifyMismatchError:
+        return False
+
+
+DELETED_AUTHOR = "A deleted account"
+
+
+def create_account(email: str, password: str, invitation: Invitation | None = None) -> User:
+    """Takes the address on trust. `app.users.confirmations` proves it first."""
+    email = mailable_email(email)
+    return open_account(email, hash_new_password(password, email), invitation)
+
+
+@transaction()
+def open_account(email: str, password_hash: str, invitation: Invitation | None) -> User:
+    user = User(password_hash=password_hash)
+    _claim_email(user, email)
+    ensure_own_team(user)
+    if invitation:
+        accept(invitation, user)
+    return user
+
+
+def change_email(user: User, password: str, email: str) -> None:
+    """Takes the address on trust."""
+    email = mailable_email(email)
+    confirm_password(user, password)
+    set_email(user, email)
+
+
+@transaction()
+def set_email(user: User, email: str) -> None:
+    old = user.email
+    if email == old:
+        raise Refusal("That is your email already.", "email")
+    _claim_email(user, email)
+    rename_author(old, email)
+    revoke_tokens(user, Purpose.RESET)  # those links went to the old address
+    notify(old, "Your Apportion email was changed", f"Your email was changed to {email}")
+
+
+@transaction()
+def delete_account(user: User, password: str) -> None:
+    """Teams with no other member go too. In the others, history stays but loses the user's name."""
+    confirm_password(user, password)
+    for team in [membership.team for membership in memberships_of(user.id)]:
+        members = lock_members(team)
+        if len(members) == 1:
+            drop_team(team)
+        elif is_only_owner(user.id, members):
+            raise Refusal(
+                f"You are the only owner of “{team.name}”. Make somebody else its owner first, or delete it.",
+                "current_password",
+            )
+    rename_author(user.email, DELETED_AUTHOR)
+    db.session.delete(user)  # the database stops their grants
+
+
+def _claim_email(user: User, email: str) -> None:
+    user.email = email
+    db.session.add(user)
+    try:
+        db.session.flush()
+    except IntegrityError as error:
+        raise Refusal("There is already an account with that email.", "email") from error
+
+
+LIFETIME = timedelta(days=1)
+
+
+class Confirmation(msgspec.Struct, frozen=True):
+    """What is done once the address is proved."""
+
+    email: str
+    password_hash: str  # of the account to open, or of the one to change: a new password ends the link
+    user_id: int | None = None  # whose address to change
+    invitation_id: int | None = None
+    browser: str = ""  # a hash of the secret that the asker's browser holds
+
+
+def ask_to_sign_up(
+    email: str, password: str, invitation: Invitation | None, browser: str, link_to: Callable[[str], str]
+) -> None:
+    email = mailable_email(email)
+    invitation_id = invitation.id if invitation else None
+    _mail(
+        Confirmation(email, hash_new_password(password, email), None, invitation_id, digest(browser)), link_to
+    )
+
+
+def ask_to_change_email(user: User, password: str, email: str, link_to: Callable[[str], str]) -> None:
+    email = mailable_email(email)
+    confirm_password(user, password)
+    _mail(Confirmation(email, user.password_hash, user.id), link_to)
+
+
+def find_confirmation(token: str) -> Confirmation | None:
+    stored = recall(f"confirmation {token}")
+    return msgspec.json.decode(stored, type=Confirmation) if stored else None
+
+
+def finish_sign_up(token: str, confirmation: Confirmation, password: str | None) -> User:
+    """Give the password unless this is the asker's browser. Or anybody could choose another's password."""
+    if password is not None:
+        throttle("password", token)
+        if not matches(confirmation.password_hash, password):
+            raise Refusal("That is not the password that was chosen at sign-up.", "current_password")
+    invitation = current_invitation(confirmation.invitation_id) if confirmation.invitation_id else None
+    if confirmation.invitation_id and not invitation:
+        raise Refusal("The invitation has expired, or has been used or withdrawn. Ask for a new one.")
+    user = open_account(confirmation.email, confirmation.password_hash, invitation)
+    forget(f"confirmation {token}")
+    return user
+
+
+def finish_email_change(token: str, confirmation: Confirmation, user: User) -> None:
+    if (user.id, user.password_hash) != (confirmation.user_id, confirmation.password_hash):
+        raise Refusal("This link is for another account, or the password has changed since it was sent.")
+    set_email(user, confirmation.email)
+    forget(f"confirmation {token}")
+
+
+def proof_of_inbox(invitation: Invitation) -> str:
+    """Goes in the mailed link alone, not in the one that the inviter sees, so it proves the address."""
+    message = f"{invitation.digest} {invitation.email}".encode()
+    return hmac.new(str(current_app.secret_key).encode(), message, "sha256").hexdigest()[:32]
+
+
+def _mail(confirmation: Confirmation, link_to: Callable[[str], str]) -> None:
+    email, token = confirmation.email, new_secret()
+    throttle("reset-mail", email)
+    remember(f"confirmation {token}", msgspec.json.encode(confirmation), LIFETIME)
+    if find_user(email):
+        sent = send_mail(email, "You already have an Apportion account", "taken")
+    else:
+        sent = send_mail(email, "Confirm your email for Apportion", "confirmation", link=link_to(token))
+    if not sent:
+        raise MailFailed

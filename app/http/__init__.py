@@ -1,0 +1,1 @@
+"""What every page and API operation shares: access, limits, forms, errors and requests sent twice."""

@@ -1,0 +1,71 @@
+"""Who may see or change what. Every view gets its campaign or team from a loader here.
+
+A visitor is sent to sign in. An outsider gets 404, as if the thing did not exist. A member whose role is
+too low gets 403.
+"""
+
+from flask import Flask, abort, g, session
+from werkzeug.exceptions import Unauthorized
+
+from app.store.campaigns import Campaign, find_campaign
+from app.store.teams import Membership, Role, Team, memberships_of
+from app.store.users import Purpose, User, token_holder
+
+
+class SignInNeeded(Unauthorized):
+    description = "You are no longer signed in."
+
+
+def install(app: Flask) -> None:
+    app.jinja_env.globals.update(can_edit=can_edit, current_user=current_user, Role=Role)
+
+
+def current_user() -> User | None:
+    if "user" not in g:
+        g.user = None  # what the error page finds, should the database fail to answer
+        g.user = token_holder(Purpose.SESSION, session["token"]) if "token" in session else None
+    return g.user
+
+
+def signed_in_user() -> User:
+    if user := current_user():
+        return user
+    raise SignInNeeded
+
+
+def load_campaign(campaign_id: int, role: Role = Role.VIEWER) -> Campaign:
+    campaign = find_campaign(campaign_id)
+    if campaign and campaign.team_id is None and role is Role.VIEWER:
+        return campaign  # the public demo
+    signed_in_user()
+    if campaign is None:
+        abort(404)
+    if campaign.team_id is None:
+        abort(403, "The demo cannot be changed.")
+    load_team(campaign.team_id, role)
+    return campaign
+
+
+def load_team(team_id: int, role: Role = Role.VIEWER) -> Team:
+    membership = my_memberships().get(team_id) or abort(404)
+    if membership.role < role:
+        allowed = "owners" if role is Role.OWNER else "editors and owners"
+        abort(403, f"Only this team’s {allowed} can do that.")
+    return membership.team
+
+
+def my_teams(role: Role = Role.VIEWER) -> list[Team]:
+    """The teams in which the user has at least that role, oldest first."""
+    return [membership.team for membership in my_memberships().values() if membership.role >= role]
+
+
+def my_memberships() -> dict[int, Membership]:
+    """The user's memberships by team ID, read once per request."""
+    if "memberships" not in g:
+        g.memberships = {membership.team_id: membership for membership in memberships_of(signed_in_user().id)}
+    return g.memberships
+
+
+def can_edit(campaign: Campaign) -> bool:
+    membership = my_memberships().get(campaign.team_id) if campaign.team_id and current_user() else None
+    return membership is not None and membership.role >= Role.EDITOR

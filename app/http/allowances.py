@@ -1,0 +1,158 @@
+"""How much work each route may cause: the size of a request, how often it may come, and its processor time.
+
+All are checked before the view runs. A request that takes long counts as many, so the time that a caller has
+used decides whether their next request is let in.
+"""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import IPv6Address, ip_address, ip_network
+
+from flask import Flask, abort, g, request
+
+from app.config import MEGABYTE
+from app.http.access import current_user
+from app.http.throttling import charge, throttle
+from app.store.faults import DATABASE_FAULTS, is_disk_full
+
+FORM = MEGABYTE
+TABLE = 20 * MEGABYTE  # about 150,000 results
+FILE = 110 * MEGABYTE  # room for the largest file that the reader takes, even once a form has encoded it
+MAX_VISITOR_BODY = 10 * MEGABYTE  # anybody can send these, and forms are read into memory
+MAX_FORM_FIELDS = 60_000  # room for five results, or three limits, for each ad of the largest campaign
+
+FREE_SECONDS = 0.25  # of processor time, for each request
+# The part of one core that would use up a whole allowance. A member may keep more than one busy.
+VISITOR_SHARE, MEMBER_SHARE = 0.5, 1.5
+
+
+@dataclass(frozen=True)
+class Allowance:
+    body: int = FORM  # in bytes
+    rate: str | None = "page"  # one of `app.config.RATE_LIMITS`, or None where there is no work to count
+
+
+API_JSON, API_FILE = Allowance(TABLE, "api"), Allowance(FILE, "api")
+
+# By endpoint, or else by blueprint.
+ALLOWANCES = {
+    "account": Allowance(),
+    "adjustments": Allowance(TABLE),
+    "ads": Allowance(),
+    "api_adjustments": API_JSON,
+    "api_ads": API_JSON,
+    "api_applying": API_JSON,
+    "api_budgets": API_JSON,
+    "api_campaigns": API_JSON,
+    "api_changes": API_JSON,
+    "api_creatives": API_JSON,
+    "api_docs": Allowance(),
+    "api_imports": API_FILE,
+    "api_optimizer.ping": Allowance(rate=None),
+    "api_optimizer.split_budget": API_JSON,
+    "api_optimizer.split_budget_without_key": Allowance(MAX_VISITOR_BODY, "json"),
+    "api_overview": API_JSON,
+    "api_pacing": API_JSON,
+    "api_plans": API_JSON,
+    "api_results": API_JSON,
+    "api_sources": API_JSON,
+    "api_spending": API_JSON,
+    "api_verdicts": API_JSON,
+    "applying": Allowance(),
+    "budgets": Allowance(TABLE),
+    "calculator": Allowance(TABLE, "calculator"),
+    "campaigns": Allowance(),
+    "confirmations": Allowance(),
+    "connections": Allowance(),
+    "creatives": Allowance(),
+    "digests": Allowance(),
+    "downloads": Allowance(),
+    "grants": Allowance(),
+    "health": Allowance(rate=None),
+    "history": Allowance(),
+    "imports": Allowance(FILE),
+    "jobs": Allowance(),
+    "join": Allowance(),
+    "keys": Allowance(),
+    "lab": Allowance(TABLE, "lab"),
+    "limits": Allowance(TABLE),
+    "overview": Allowance(),
+    "pacing": Allowance(),
+    "plans": Allowance(TABLE),
+    "reports": Allowance(),
+    "reports.brand": Allowance(TABLE),
+    "reports.shared": Allowance(rate="report"),
+    "results": Allowance(TABLE),
+    "security": Allowance(),
+    "sharing": Allowance(),
+    "sources": Allowance(),
+    "spending": Allowance(),
+    "static": Allowance(rate=None),
+    "teams": Allowance(),
+    "tracking": Allowance(),
+    "transfer": Allowance(FILE),
+    "verdicts": Allowance(),
+    "welcome": Allowance(),
+    "welcome.demo": Allowance(rate="demo"),
+}
+
+
+def install(app: Flask) -> None:
+    app.config.update(MAX_FORM_MEMORY_SIZE=FILE, MAX_FORM_PARTS=MAX_FORM_FIELDS)
+    app.before_request(_check_allowance)
+    app.teardown_request(_charge_for_time)
+
+
+def allowance_of(endpoint: str) -> Allowance | None:
+    return ALLOWANCES.get(endpoint) or ALLOWANCES.get(endpoint.partition(".")[0])
+
+
+def admit(rate: str, subject: str, share: float = MEMBER_SHARE) -> None:
+    """Counts this request, and later its time. On a full disk nothing can be counted, but all can be read."""
+    try:
+        throttle(rate, subject)
+    except DATABASE_FAULTS as error:
+        if not is_disk_full(error):
+            raise
+    g.meter = rate, subject, share, time.thread_time()
+
+
+def caller() -> str:
+    """The caller's address or, since one IPv6 subscriber has a whole /64 of them, its network."""
+    text = request.remote_addr or ""
+    if text.count(":") == 1:
+        text = text.partition(":")[0]  # some proxies add the port
+    try:
+        address = ip_address(text)
+    except ValueError:
+        return text
+    if isinstance(address, IPv6Address):
+        return str(address.ipv4_mapped or ip_network((address, 64), strict=False))
+    return text
+
+
+def _check_allowance() -> None:
+    allowance = (allowance_of(request.endpoint) or Allowance()) if request.endpoint else Allowance(rate=None)
+    request.max_content_length = allowance.body
+    if allowance.rate in (None, "api"):
+        return  # the API counts by key, and checks that before it reads a body
+    user = current_user()
+    if not user:
+        request.max_content_length = min(allowance.body, MAX_VISITOR_BODY)
+    # Werkzeug counts the fields of multipart forms only.
+    is_encoded_form = request.mimetype == "application/x-www-form-urlencoded"
+    if is_encoded_form and request.get_data().count(b"&") >= MAX_FORM_FIELDS:
+        abort(413)
+    if user:
+        admit(allowance.rate, f"user {user.id}")
+    else:
+        admit("visitor" if allowance.rate == "page" else allowance.rate, caller(), VISITOR_SHARE)
+
+
+def _charge_for_time(_error: BaseException | None) -> None:
+    if meter := g.pop("meter", None):
+        rate, subject, share, started = meter
+        if (seconds := time.thread_time() - started - FREE_SECONDS) > 0:
+            with suppress(*DATABASE_FAULTS):
+                charge(rate, subject, seconds / share)

@@ -1,0 +1,87 @@
+"""Turns a typed function into an operation: its key is checked, its input read, and all of it documented.
+
+A view's parameters say what it takes. `campaign` is loaded from the address, `query` and `body` are read
+into their types, and any other comes from the address as it is. What it returns is sent as JSON.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, get_type_hints
+
+import flask
+from flask import request
+from werkzeug import Response
+
+from app.http.allowances import API_JSON
+from app.http.api import describing
+from app.http.api.access import authenticate, load_campaign
+from app.http.api.errors import error_response
+from app.http.api.retries import at_most_once
+from app.http.api.wire import json_response, read_body, read_query
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+CAMPAIGN = "/campaigns/<int:campaign_id>"
+
+
+class Blueprint(flask.Blueprint):
+    def __init__(self, topic: str, description: str, prefix: str = "", *, root: str = "/api/v1") -> None:
+        super().__init__(f"api_{topic}", __name__, url_prefix=root + prefix)
+        self.tag = {"name": topic, "description": description}
+        self.paths: dict[str, describing.Json] = {}  # its part of the OpenAPI document
+        self.register_error_handler(Exception, error_response)
+
+    def described(self, method: str, rule: str, entry: describing.Json) -> Callable[[View], View]:
+        """Serves a plain view. `entry` and its docstring describe it."""
+
+        def register(view: View) -> View:
+            self.add_url_rule(rule, view_func=view, methods=[method])
+            path, item = describing.path_item(f"{self.url_prefix}{rule}")
+            operation = describing.summary(view) | entry | {"tags": [self.tag["name"]]}
+            self.paths.setdefault(path, item)[method.lower()] = operation
+            return view
+
+        return register
+
+    def operation(
+        self, method: str, rule: str = "", status: int = 200, *, stores: bool | None = None, **doc: Any
+    ) -> Callable[[View], View]:
+        """Unless `stores` says otherwise, all methods but GET do. `doc` adds to the OpenAPI operation."""
+        writes = method != "GET" if stores is None else stores
+
+        def register(view: View) -> View:
+            hints = get_type_hints(view)
+
+            @wraps(view)
+            def serve(**path: Any) -> Response:
+                authenticate(to_write=writes)
+                if "body" in hints:
+                    request.max_content_length = API_JSON.body  # even beside routes that take files
+
+                def answer() -> Response:
+                    return _response(view(**_arguments(hints, path)), status)
+
+                return at_most_once(answer) if writes else answer()
+
+            self.described(method, rule, describing.operation(view.__name__, hints, status, writes) | doc)(
+                serve
+            )
+            return view
+
+        return register
+
+
+def _arguments(hints: dict[str, Any], path: dict[str, Any]) -> dict[str, Any]:
+    if "campaign" in hints:
+        path["campaign"] = load_campaign(path.pop("campaign_id"))
+    if "query" in hints:
+        path["query"] = read_query(hints["query"])
+    if "body" in hints:
+        path["body"] = read_body(hints["body"])
+    return path
+
+
+def _response(value: object, status: int) -> Response:
+    if isinstance(value, Response):
+        return value
+    return Response(status=status) if value is None else json_response(value, status)

@@ -1,0 +1,95 @@
+"""The specs that `static/charts.js` draws."""
+
+from collections.abc import Iterable, Sequence
+from math import isfinite
+from typing import Any
+
+from app import formats
+from app.http import vocabulary
+from app.planner.sums import Sums
+from app.planner.trends import OTHERS, BetaCurves, RatePaths, Splits
+from app.records.arrays import Floats
+from app.records.plans import PlanRow
+from app.records.results import Metric, Period
+from app.records.settings import Settings
+
+Spec = dict[str, Any]
+
+MOST_FOR_OTHERS = 0.7  # of a bar
+
+
+def metric_chart(periods: Sequence[Period], sums: Sums, metric: Metric, settings: Settings) -> Spec:
+    series = {"name": metric.capitalize(), "values": points(sums.of(metric))}
+    axis = {"format": "money", "currency": settings.currency} if metric.is_money else {}
+    return {"type": "bar", "labels": _labels(periods), "series": [series], "y": axis}
+
+
+def rates_chart(paths: RatePaths, settings: Settings) -> Spec:
+    def shown(rates: Floats) -> list[float | None]:
+        return points(vocabulary.shown_rate(rate, settings.goal) for rate in rates.tolist())
+
+    series = [
+        {"name": name, "values": shown(estimate), "low": shown(low), "high": shown(high)}
+        for name, estimate, low, high in zip(
+            paths.names, paths.rates.estimate.T, paths.rates.low.T, paths.rates.high.T, strict=True
+        )
+    ]
+    axis: Spec = {"title": vocabulary.rate_title(settings.goal)}
+    if settings.goal.is_cost:
+        # One dear ad would otherwise squash the lines of all the others.
+        axis |= {"format": "money", "currency": settings.currency, "log": len(series) > 1}
+    elif not settings.goal.is_money:
+        axis["format"] = "percent"
+    return {"labels": _labels(paths.periods), "series": series, "y": axis}
+
+
+def split_chart(splits: Splits, shares: Floats) -> Spec:
+    series: list[Spec] = [
+        {"name": name, "values": points(column)} for name, column in zip(splits.names, shares.T, strict=True)
+    ]
+    axis = {"format": "percent", "min": 0, "max": 1}
+    if others_dwarf(splits):
+        del series[-1], axis["max"]
+    elif splits.names[-1:] == [OTHERS]:
+        series[-1]["colour"] = -1
+    return {"type": "stacked", "labels": _labels(splits.periods), "series": series, "y": axis}
+
+
+def others_dwarf(splits: Splits) -> bool:
+    """The rest together would leave the named rows only slivers of every bar."""
+    return splits.names[-1:] == [OTHERS] and not (splits.actual[:, -1] < MOST_FOR_OTHERS).any()
+
+
+def curves_chart(beta: BetaCurves, settings: Settings) -> Spec:
+    goal, rates = settings.goal, points(beta.curves.rates)
+    series = [
+        {"name": name, "x": rates, "values": points(density)}
+        for name, density in zip(beta.names, beta.curves.densities, strict=True)
+    ]
+    per = settings.currency if goal.is_money else goal.cost.removesuffix("s")
+    axis = {"title": f"{goal.success.capitalize()} per {per}", "format": None if goal.is_money else "percent"}
+    return {"series": series, "x": axis, "y": {"hidden": True, "min": 0}}
+
+
+def response_chart(row: PlanRow, settings: Settings) -> Spec:
+    """The row must have a curve."""
+    assert row.curve
+    curve, goal, money = row.curve, settings.goal, {"format": "money", "currency": settings.currency}
+    name = f"Expected {goal.success}"
+    values = {"x": curve.amounts, "values": curve.estimate, "low": curve.low, "high": curve.high}
+    marked = {"Planned": float(row.amount), "Most spent": curve.seen}
+    marks = [{"x": x, "text": text} for text, x in marked.items() if x <= curve.amounts[-1]]
+    return {
+        "series": [{"name": name, "plain": True} | {key: points(each) for key, each in values.items()}],
+        "x": {"title": "Budget", "min": 0} | (money if goal.is_money else {}),
+        "y": {"title": name, "min": 0} | (money if goal.success.is_money else {}),
+        "marks": marks,
+    }
+
+
+def _labels(periods: Sequence[Period]) -> list[str]:
+    return [formats.period(period) for period in periods]
+
+
+def points(values: Iterable[float]) -> list[float | None]:
+    return [float(f"{value:.6g}") if isfinite(value) else None for value in values]

@@ -1,0 +1,228 @@
+"""What deserves a marketer's attention in a plan and the results behind it, the most urgent first."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+import numpy as np
+
+from app import formats
+from app.engine.assessment import Learned, Ranges
+from app.planner.activity import State
+from app.planner.estimates import Estimates, SpendResponse
+from app.planner.observing import Observed, complete_rows
+from app.planner.pacing import WEEK, weights_of
+from app.planner.phrases import (
+    RATE_NAMES,
+    exactly,
+    listed,
+    noun_for,
+    period_noun,
+    quantity,
+    rate_figure,
+    roughly,
+)
+from app.planner.recent import most_seen
+from app.planner.rows import for_rows
+from app.planner.suggestions import steady_budget, usable_budget
+from app.records.arrays import Flags, Floats
+from app.records.messages import Figure, Text, count, percent, say
+from app.records.plans import Alert, Plan
+from app.records.results import Period
+from app.records.settings import Settings
+
+ENOUGH_PER_ROW = 10  # successes: with fewer, even an ad that is twice as good is hard to spot
+CLEAR_LEADER = 0.8  # chance of being best
+WELL_ABOVE = 1.15  # times the budget
+FAR_ABOVE = 1.6  # times what was seen
+MUCH_UNSPENT = Decimal("0.1")  # of the budget
+# A row that spent this part of its amount in each of so many periods does not miss one by chance.
+STEADY_PART, STEADY_RUN = 0.3, 5
+
+
+def suggested_budget(observed: Observed, planned: Period, settings: Settings) -> Decimal | None:
+    """The rows' steady level, if a budget for one period would cut their spend sharply."""
+    is_plain = settings.goal.is_money and not (settings.budget_is_total or settings.monthly)
+    # Around a heavier or lighter day, what the rows have is no guide to the usual budget.
+    is_usual = (weights_of(settings.day_weights, Period(planned.first - WEEK, planned.last)) == 1).all()
+    cuts = is_plain and is_usual and usable_budget(observed) > WELL_ABOVE * float(settings.budget)
+    return steady_budget(observed, settings) if cuts else None
+
+
+def budget_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
+    """The budget as a whole is too small or too large for the rows."""
+    settings, active = plan.settings, estimates.observed.active
+    noun, budget = noun_for(plan.rows), exactly(plan.budget, settings)
+    if plan.suggested_budget:
+        now, budget = exactly(plan.suggested_budget, settings), exactly(settings.budget, settings)
+        yield say(Alert.RAISE_BUDGET, noun=noun, now=now, budget=budget, period=period_noun(settings))
+    seen = most_seen(estimates) * active
+    if (
+        settings.goal.is_money
+        and 0 < seen.sum() <= np.maximum(seen, estimates.now).sum() < float(plan.budget) / FAR_ABOVE
+    ):
+        yield say(Alert.BEYOND_SEEN, noun=noun, budget=budget, seen=roughly(seen.sum(), settings))
+    if plan.unspent > MUCH_UNSPENT * plan.budget:
+        left = {row.name: float(row.amount) - (row.expected_spend or 0) for row in plan.rows}
+        most = sorted(
+            (name for name in left if left[name] > max(left.values()) / 5), key=lambda name: -left[name]
+        )
+        yield say(Alert.UNSPENT, unspent=roughly(plan.unspent, settings), budget=budget, names=listed(most))
+
+
+def result_alerts(estimates: Estimates, settings: Settings, previous: Plan | None) -> list[Text]:
+    observed = estimates.observed
+    return [
+        *_not_running(estimates),
+        *_left_out(estimates, settings),
+        *_late_channels(estimates),
+        *_newly_idle(estimates),
+        *_newly_stopped(observed, previous),
+        *_other_objectives(observed),
+        *_tiring(estimates),
+        *_too_few(estimates, settings),
+    ]
+
+
+def _names(observed: Observed, which: Flags) -> Text:
+    """The largest first."""
+    rows = sorted(np.flatnonzero(which).tolist(), key=lambda at: (-observed.now[at], observed.rows[at].name))
+    return listed([observed.rows[at].name for at in rows])
+
+
+def _not_running(estimates: Estimates) -> Iterator[Text]:
+    observed = estimates.observed
+    ran = np.flatnonzero(estimates.evidence.exposure.any(axis=1))
+    if observed.activity.is_all_off:
+        yield say("alert.all_off")
+    elif len(ran) and ran[-1] >= estimates.finished:
+        yield say("alert.unfinished", period=formats.period(observed.periods[ran[-1]]))
+    elif len(ran) and observed.activity.end < observed.periods[-1].last:
+        yield say("alert.nothing_ran", period=formats.period(observed.periods[ran[-1]]))
+
+
+def _left_out(estimates: Estimates, settings: Settings) -> Iterator[Text]:
+    results, goal = estimates.results, settings.goal
+    lacking = ~complete_rows(results, goal)
+    lacking &= (results.column(goal.cost) > 0) | (results.column(goal.success) > 0)
+    lacking &= estimates.observed.comparable[estimates.observed.row_of_ad][results.ad_index]
+    if how_many := int(lacking.sum()):
+        names = listed(sorted({results.ads[ad].name for ad in np.unique(results.ad_index[lacking])}))
+        about = {"success": str(goal.success), "cost": str(goal.cost)}
+        yield say("alert.blanks", results=count(how_many, "result"), names=names, **about)
+
+
+def _late_channels(estimates: Estimates) -> Iterator[Text]:
+    activity, periods = estimates.observed.activity, estimates.observed.periods
+    ads = zip(estimates.results.ads, activity.lag.tolist(), activity.states, strict=True)
+    late = {(ad.channel, ad.account, lag) for ad, lag, state in ads if lag and state is State.ACTIVE}
+    for channel, account, lag in sorted(late):
+        last = formats.period(Period(activity.end - lag, activity.end - lag, periods[-1].dated))
+        where = f"{channel} {account}".strip() or say("alert.no_channel")
+        yield say(Alert.LATE_CHANNEL, channel=where, period=last)
+
+
+def _newly_idle(estimates: Estimates) -> Iterator[Text]:
+    """Rows that have missed the last period: too soon to take their budget, but they may have finished."""
+    observed, spend = estimates.observed, estimates.evidence.spend
+    if spend is None or len(spend) <= STEADY_RUN or estimates.finished < len(spend):
+        return
+    activity = observed.activity
+    still_runs = (
+        np.bincount(observed.row_of_ad, activity.delivering & (activity.idle == 0), spend.shape[1]) > 0
+    )
+    steady = spend[-STEADY_RUN - 1 : -1].min(axis=0) > STEADY_PART * observed.now
+    if names := _names(observed, observed.active & steady & ~still_runs):
+        yield say("alert.idle", names=names, period=formats.period(observed.periods[-1]))
+
+
+def _newly_stopped(observed: Observed, previous: Plan | None) -> Iterator[Text]:
+    if previous and not observed.active.all():
+        funded = for_rows(observed.rows, previous.amounts)
+        stopped = [
+            bool(amount) and state is not State.PAUSED
+            for amount, state in zip(funded, observed.states, strict=True)
+        ]
+        if names := _names(observed, ~observed.active & stopped):
+            yield say("alert.stopped", names=names)
+
+
+def _other_objectives(observed: Observed) -> Iterator[Text]:
+    if names := _names(observed, observed.active & ~observed.comparable):
+        yield say("alert.objectives", noun=noun_for(observed.rows), main=observed.objective, names=names)
+
+
+def _tiring(estimates: Estimates) -> Iterator[Text]:
+    running = estimates.observed.active & (estimates.now > 0)
+    if names := _names(estimates.observed, running & (estimates.trend < 0)):
+        yield say("alert.tiring", names=names)
+
+
+def _too_few(estimates: Estimates, settings: Settings) -> Iterator[Text]:
+    rivals = estimates.observed.competing & estimates.tested
+    successes, rows = estimates.evidence.successes.sum(axis=0) @ rivals, int(rivals.sum())
+    enough = ENOUGH_PER_ROW * rows * estimates.one_success
+    if rows and not successes:
+        used = quantity(estimates.evidence.exposure.sum(axis=0) @ rivals, settings.goal.cost, settings)
+        yield say("alert.none_yet", used=used, metric=str(settings.goal.success))
+    elif rows > 1 and successes < enough and estimates.p_best.max() < CLEAR_LEADER:
+        so_far = quantity(successes, settings.goal.success, settings)
+        yield say("alert.too_few", successes=so_far, rows=count(rows, noun_for(estimates.observed.rows)))
+
+
+BUDGETS = np.linspace(0.05, 1, 20)[:, None]  # as fractions of the planned one, which comes last
+
+
+def target_rate(settings: Settings) -> float:
+    """The successes per unit of budget that meet the target. Without a target, any rate does."""
+    if not settings.target:
+        return 0.0
+    return float(1 / settings.target if settings.goal.is_cost else settings.target)
+
+
+def missing_target(rates: Ranges, worth: Floats, settings: Settings) -> Flags:
+    """The rows whose whole range falls short, which leaves them one chance in ten at most."""
+    return rates.high * worth < target_rate(settings)
+
+
+def target_alerts(estimates: Estimates, amounts: Floats, settings: Settings) -> Iterator[Text]:
+    """One, if the plan as a whole is expected to miss the target."""
+    response, target = estimates.response, target_rate(settings)
+    if not (target and isinstance(response, SpendResponse) and estimates.sound.successes.any()):
+        return
+    budgets = BUDGETS * amounts * estimates.observed.comparable  # budgets × rows
+    spend, expected = response.expected(budgets)
+    successes = expected.estimate * estimates.worth
+    if successes[-1].sum() >= target * spend[-1].sum():
+        return
+    miss = {
+        "rate_name": RATE_NAMES[settings.goal],
+        "rate": rate_figure(successes[-1].sum() / spend[-1].sum(), settings),
+        "target": rate_figure(target, settings),
+    }
+    # A budget can shrink by giving every row less, by leaving out the worst rows, or both.
+    best_first = np.argsort(-successes[-1] / np.where(spend[-1] > 0, spend[-1], 1))
+    budgets, spend, successes = (each[:, best_first].cumsum(axis=1) for each in (budgets, spend, successes))
+    if enough := budgets[successes >= target * spend].max(initial=0):
+        yield say("alert.target_too_large", **miss, enough=roughly(enough + estimates.kept.sum(), settings))
+    else:
+        yield say("alert.target_out_of_reach", **miss)
+
+
+def lessons(learned: Learned, noun: str, settings: Settings) -> Iterator[Text]:
+    """A sentence for each finding. The method gives none that the data does not support."""
+    period, metric = period_noun(settings), str(settings.goal.success)
+    if learned.half_life is not None:
+        yield say("learned.half_life", age=count(max(round(learned.half_life), 1), period))
+    if learned.incomplete_periods and learned.incomplete_share is not None:
+        share, periods = _round_percent(learned.incomplete_share), learned.incomplete_periods
+        if periods == 1:
+            yield say("learned.last_incomplete", period=period, share=share, metric=metric)
+        else:
+            yield say("learned.latest_incomplete", periods=count(periods, period), share=share, metric=metric)
+    if learned.doubling_gain is not None:
+        yield say("learned.doubling", noun=noun, gain=_round_percent(learned.doubling_gain), metric=metric)
+
+
+def _round_percent(fraction: float) -> Figure:
+    """To the nearest five points: the estimates are no finer than that."""
+    return percent(max(round(fraction * 20), 1) / 20)

@@ -1,0 +1,264 @@
+"""The engine's model is fitted to the results, and says what each row would bring for an amount.
+
+What the rows are expected to bring for given amounts, whichever method chose those.
+
+Amounts are rows, or anything × rows, for the planned period.
+"""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from app.engine import adaptive, assess, forecast, money, thompson
+from app.engine.assessment import Assessment, Belief, Learned, Ranges
+from app.engine.evidence import gather
+from app.engine.observations import Choice, Mark, Observations
+from app.planner.observing import Observed
+from app.planner.pacing import Pace
+from app.records.arrays import Flags, Floats, Ints
+from app.records.results import Results
+from app.records.settings import Aim, Method, Settings
+
+ENGINE_VERSION = "2"  # raised whenever the same results and settings would give another split
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    digest: str  # of all that it was fitted to
+    for_money: money.Fit | None = None  # whatever the method, since forecasts rest on it too
+    for_trials: adaptive.Fit | None = None
+
+
+def fit(observed: Observed, settings: Settings, earlier: Fitted | None = None) -> Fitted:
+    """The earlier fit if it is of these very results, and otherwise a new one."""
+    is_bandit = (settings.method, settings.aim) == (Method.ADAPTIVE, Aim.EARN)
+    if not (observed.rows and (settings.goal.is_money or is_bandit)):
+        return Fitted("")
+    evidence = evidence_of(observed)
+    digest = _digest(evidence)
+    if earlier and earlier.digest == digest:
+        return earlier
+    counted = as_counted(evidence)
+    if not settings.goal.is_money:
+        return Fitted(digest, for_trials=adaptive.fit(counted))
+    # Broken periods still show what was spent, unless there are no others.
+    return Fitted(digest, for_money=money.fit(evidence if counted.exposure.any() else counted))
+
+
+def evidence_of(observed: Observed) -> Observations:
+    """The results that can be compared: those of other objectives count other things."""
+    reported = observed.observations
+    if observed.other_successes is None:
+        return reported
+    own = replace(reported, successes=np.maximum(reported.successes - observed.other_successes, 0))
+    return without(own, ~observed.comparable)
+
+
+def as_counted(evidence: Observations) -> Observations:
+    """For the methods that know nothing of marks and multipliers."""
+    sound = without(evidence, marked_broken(evidence))
+    if evidence.worth is None:
+        return sound
+    return replace(sound, successes=sound.successes * evidence.worth, worth=None)
+
+
+def without(observations: Observations, cells: Flags) -> Observations:
+    """As if the rows had not run in these cells, which are periods × rows, or whole rows."""
+    if not cells.any():
+        return observations
+    blanks = dict.fromkeys(("trials", "successes", "spend", "clicks", "orders"), 0.0) | {"budgets": np.nan}
+    kept: dict[str, Any] = {
+        name: np.where(cells, blank, values)
+        for name, blank in blanks.items()
+        if (values := getattr(observations, name)) is not None
+    }
+    return replace(observations, **kept)
+
+
+def marked_broken(observations: Observations) -> Flags:
+    """Periods × rows."""
+    marks = observations.marks
+    return np.zeros(observations.successes.shape, bool) if marks is None else marks == Mark.BROKEN
+
+
+def _digest(observations: Observations) -> str:
+    digest = sha256(ENGINE_VERSION.encode())
+    for field in fields(observations):
+        value = getattr(observations, field.name)
+        digest.update(f"{field.name}{np.shape(value)}".encode())
+        digest.update(b"" if value is None else np.ascontiguousarray(value).data)
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class SpendResponse:
+    """For money, which has diminishing returns and may go unspent."""
+
+    model: money.Model
+    part: float  # of a whole planned period; less than one where the end date cuts a week short
+
+    @property
+    def success_size(self) -> float:
+        return self.model.success_size
+
+    def forecast(self, amounts: Floats) -> money.Forecast:
+        return money.forecast(self.model, amounts / self.part, self.part)  # type: ignore[arg-type]
+
+    def expected(self, amounts: Floats) -> tuple[Floats, Ranges]:
+        """The spend, and the successes without the noise of counting them."""
+        whole = money.expected(self.model, amounts / self.part)
+        successes = (self.part * each for each in (whole.rows.estimate, whole.rows.low, whole.rows.high))
+        return whole.spend * self.part, Ranges(*successes)
+
+    def mean(self, amounts: Floats) -> Floats:
+        return self.expected(amounts)[1].estimate
+
+    def rates(self, amounts: Floats) -> Ranges:
+        return money.rates(self.model, amounts / self.part)
+
+    def marginal(self, amounts: Floats) -> Floats:
+        return money.marginal_returns(self.model, amounts / self.part)
+
+
+@dataclass(frozen=True, eq=False)
+class TrialResponse:
+    """For trials, which are all used, and each as good as the last."""
+
+    belief: Belief
+
+    @property
+    def success_size(self) -> float:
+        return self.belief.success_size
+
+    def forecast(self, amounts: Floats) -> money.Forecast:
+        rows, total = forecast.forecast(self.belief, amounts), forecast.total_forecast(self.belief, amounts)
+        return money.Forecast(amounts, rows, total)
+
+    def mean(self, amounts: Floats) -> Floats:
+        return forecast.expected(self.belief, amounts)
+
+    def rates(self, amounts: Floats) -> Ranges:
+        return forecast.rates(self.belief, amounts)
+
+    def marginal(self, amounts: Floats) -> Floats:
+        return self.rates(amounts).estimate
+
+
+Response = SpendResponse | TrialResponse
+
+
+# Rows with another objective keep their amounts, until the budget is less than this part of what all have.
+KEPT_DOWN_TO = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Arrays are rows, and amounts are for the planned period."""
+
+    results: Results
+    observed: Observed
+    pace: Pace
+    evidence: Observations  # of the rows that can be compared
+    fit: money.Fit | None  # for money, whatever the method
+    assessment: Assessment | None  # unless the method takes small steps, which depend on the locks
+    response: Response
+    now: Floats
+    kept: Floats  # by the active rows that do not compete
+    p_best: Floats
+    classic_shares: Floats
+    trend: Floats
+    learned: Learned
+
+    @cached_property
+    def set_aside(self) -> Ints:
+        """Periods × rows, as in `money.Fit`."""
+        found = self.fit.set_aside if self.fit else 0
+        return np.where(found, found, -1 * marked_broken(self.evidence))
+
+    @cached_property
+    def finished(self) -> int:
+        """How many periods there are before any at the end that are empty or have only begun."""
+        ran = np.flatnonzero(self.evidence.exposure.any(axis=1))
+        return int(ran[: -1 if self.fit and self.fit.unfinished else None].max(initial=-1)) + 1
+
+    @cached_property
+    def sound(self) -> Observations:
+        """The evidence of the finished periods, without broken tracking."""
+        return without(self.evidence, self.set_aside != 0).during(slice(self.finished))
+
+    @cached_property
+    def tested(self) -> Flags:
+        """Whether each has results. None has while all are set aside."""
+        return (self.evidence.exposure.sum(axis=0) > 0) & self.sound.exposure.any()
+
+    @property
+    def one_success(self) -> float:
+        """One, or the revenue that says about as much as one conversion would."""
+        return self.response.success_size if self.evidence.is_revenue else 1.0
+
+    @property
+    def worth(self) -> Floats:
+        return np.ones(len(self.now)) if self.evidence.worth is None else self.evidence.worth
+
+
+def choice_for(
+    settings: Settings, active: Flags, budget: float | None = None, periods_left: int | None = None
+) -> Choice:
+    return Choice(
+        active=active,
+        budget=budget,
+        periods_left=periods_left,
+        method=settings.method,
+        aim=settings.aim,
+        prior=settings.prior,
+        discount=settings.discount,
+        cutoff=settings.cutoff,
+        cut_level=settings.cut_level,
+    )
+
+
+def estimate(
+    results: Results, observed: Observed, fitted: Fitted, pace: Pace, settings: Settings
+) -> Estimates:
+    """At least one row must be active."""
+    part, budget = min(pace.period.length / observed.span, 1), float(pace.budget)
+    now, competing, evidence = observed.now * part, observed.competing, evidence_of(observed)
+    kept = _kept(now * observed.active, competing, budget)
+    choice = choice_for(settings, competing, budget - kept.sum(), pace.periods_left)
+    counted, fit = as_counted(evidence), fitted.for_money
+    if fit and settings.takes_small_steps:
+        assessment, p_best = None, money.chance_of_best(fit.model, competing)
+        trend, learned = fit.trend, fit.learned
+    else:
+        bandit = fitted.for_trials
+        assessment = adaptive.assess(counted, choice, bandit) if bandit else assess(counted, choice)
+        p_best, trend, learned = assessment.p_best, assessment.trend, assessment.learned
+        response: Response = TrialResponse(assessment.belief)
+    if fit:
+        response = SpendResponse(replace(fit.model, level=observed.now), part)
+    is_classic = (settings.method, settings.aim) == (Method.THOMPSON, Aim.EARN)
+    return Estimates(
+        results=results,
+        observed=observed,
+        pace=pace,
+        evidence=evidence,
+        fit=fit,
+        assessment=assessment,
+        response=response,
+        now=now,
+        kept=kept,
+        p_best=p_best,
+        classic_shares=p_best if is_classic else thompson.shares(gather(counted, choice)),
+        trend=trend,
+        learned=learned,
+    )
+
+
+def _kept(now: Floats, competing: Flags, budget: float) -> Floats:
+    """What the rows that do not compete get. It always leaves something for the others."""
+    others = now * ~competing
+    fits = others.sum() < budget and KEPT_DOWN_TO * now.sum() <= budget
+    return others if fits or not others.any() else others * min(budget / now.sum(), KEPT_DOWN_TO)

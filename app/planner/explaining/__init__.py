@@ -1,1 +1,0 @@
-"""The last step to a plan: labels, reasons and alerts, in plain words."""

@@ -1,0 +1,251 @@
+"""A campaign's history becomes what the engine sees: periods × rows, for one goal."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from app.engine import money
+from app.engine.observations import Mark, Observations
+from app.planner.activity import WEEK, Activity, State, activity_of
+from app.planner.amounts import Applied, Funding, budgets_of, funding_of
+from app.planner.rows import Row, multipliers, row_of_ads, rows_at, subjects
+from app.planner.units import unit_digits
+from app.records.ads import holders_of
+from app.records.arrays import Flags, Floats, Ints
+from app.records.plans import Basis, Plan
+from app.records.results import METRICS, History, Metric, Period, Results
+from app.records.settings import Cadence, Goal, Settings
+
+AWARENESS = {"reach", "views", "engagement"}  # objectives that no goal counts
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    rows: tuple[Row, ...]
+    periods: tuple[Period, ...]  # oldest first; those that overlapped are joined
+    observations: Observations  # periods × rows, as reported
+    active: Flags  # rows: those that may be given budget
+    states: tuple[State, ...]  # rows
+    now: Floats  # rows: what each has at present, for a planned period
+    bases: tuple[Basis, ...]  # rows: where that was taken from
+    funding: tuple[Funding, ...]  # rows
+    span: int  # the days in a planned period; 1 for numbered periods
+    activity: Activity  # of each ad, whatever the level
+    row_of_ad: Ints
+    objective: str  # the one that the goal counts; empty if the results name none
+    comparable: Flags  # rows: those with that objective, or with none
+    other_successes: Floats | None  # periods × rows: those of ads with another objective, if there are any
+
+    @property
+    def competing(self) -> Flags:
+        """The rows that the method splits the budget between."""
+        return self.active & self.comparable
+
+    @property
+    def is_set(self) -> Flags:
+        """The rows whose `now` is known to have been set, rather than taken from what they used."""
+        return np.array([basis is not Basis.USED for basis in self.bases], bool)
+
+
+def observe(
+    history: History, settings: Settings, previous: Plan | None = None, applied: Applied | None = None
+) -> Observed:
+    """The previous plan tells an ad that was rested from one that has stopped."""
+    results, goal = history.results, settings.goal
+    rows = rows_at(results.ads, settings.level, results.holders)
+    holders = holders_of(results.ads, results.holders)
+    row_of_ad = row_of_ads(rows)
+
+    def by_row(of_ads: Floats | Flags) -> Floats:
+        return np.bincount(row_of_ad, of_ads, len(rows)).astype(float)
+
+    span = _span(results, settings)
+    activity = activity_of(results, holders, goal, span, previous)
+    states = tuple(State(min(activity.states[ad].value for ad in row.members)) for row in rows)
+    periods, _ = join_overlaps(results.periods)
+    observations = _observations(history, settings, row_of_ad)
+    funding, now, bases = funding_of(results, rows, holders), by_row(activity.now), (Basis.USED,) * len(rows)
+    if goal.is_money:
+        budgets = budgets_of(rows, funding, periods, observations.exposure, applied or {}, previous)
+        delivering = by_row(activity.delivering) > 0
+        observations = replace(
+            observations,
+            budgets=budgets.history,
+            lost_share=None if np.isnan(budgets.lost_share).all() else budgets.lost_share,
+            levels=np.where(delivering, _known_levels(budgets.now * span, now, observations.exposure), 0),
+            worth=_worth(results, settings, row_of_ad),
+        )
+        now = money.levels(observations).round(unit_digits(settings))
+        bases = tuple(
+            basis if runs else Basis.USED for basis, runs in zip(budgets.bases, delivering, strict=True)
+        )
+
+    objective = _main_objective(results, goal, activity)
+    is_other = np.array([ad.objective not in ("", objective) for ad in results.ads], bool)
+    is_active = np.array([state is State.ACTIVE for state in activity.states], bool)
+    # A row goes by its active ads, if it has any.
+    speaks = is_active | (by_row(is_active) == 0)[row_of_ad]
+    return Observed(
+        rows=rows,
+        periods=periods,
+        observations=observations,
+        active=by_row(is_active) > 0,
+        states=states,
+        now=now,
+        bases=bases,
+        funding=tuple(funding),
+        span=span,
+        activity=activity,
+        row_of_ad=row_of_ad,
+        objective=objective,
+        comparable=by_row(speaks & ~is_other) > 0,
+        other_successes=_successes_of(is_other, results, settings, row_of_ad) if is_other.any() else None,
+    )
+
+
+def latest_by_ad(results: Results, settings: Settings, days: int) -> Observations:
+    """The periods that end in the last so many days, × ads."""
+    ends = np.array([period.last for period in results.periods], np.int64)
+    latest = results.only((ends > ends.max(initial=0) - days)[results.period_index])
+    return _observations(History(latest), settings, np.arange(len(results.ads)))
+
+
+def complete_rows(results: Results, goal: Goal) -> Flags:
+    """The results that have both of the goal's numbers. Missing is not zero, so the rest are left out."""
+    return ~np.isnan(results.column(goal.success) + results.column(goal.cost))
+
+
+def _span(results: Results, settings: Settings) -> int:
+    dated = not results.periods or results.periods[0].dated
+    return WEEK if dated and settings.cadence is Cadence.WEEK else 1
+
+
+def join_overlaps(periods: tuple[Period, ...]) -> tuple[tuple[Period, ...], Ints]:
+    """Periods that do not overlap, and for each given period the one that holds it."""
+    joined: list[Period] = []
+    index = []
+    for period in periods:
+        if joined and joined[-1].overlaps(period):
+            joined[-1] = Period(joined[-1].first, max(joined[-1].last, period.last), period.dated)
+        else:
+            joined.append(period)
+        index.append(len(joined) - 1)
+    return tuple(joined), np.array(index, np.int64)
+
+
+def _observations(history: History, settings: Settings, row_of_ad: Ints) -> Observations:
+    results, goal, span = history.results, settings.goal, _span(history.results, settings)
+    periods, joined_index = join_overlaps(results.periods)
+    shape = len(periods), int(row_of_ad.max(initial=-1)) + 1
+    cells = joined_index[results.period_index] * shape[1] + row_of_ad[results.ad_index]
+    return Observations(
+        **_grids(results, goal, cells, shape),
+        is_revenue=goal.success is Metric.REVENUE,
+        ages=np.array([periods[-1].last - period.last for period in periods]) / span,
+        lengths=np.array([period.length for period in periods]) / span,
+        reported_ages=_reported_ages(history, joined_index, span),
+        restatements=_restatements(history, goal, span),
+        period_days=span,
+        marks=_marks(results, settings, periods, row_of_ad, shape),
+    )
+
+
+def _successes_of(ads: Flags, results: Results, settings: Settings, row_of_ad: Ints) -> Floats:
+    """Periods × rows."""
+    theirs = replace(results, values=results.values * ads[results.ad_index, None])
+    return _observations(History(theirs), settings, row_of_ad).successes
+
+
+def _grids(results: Results, goal: Goal, cells: Ints, shape: tuple[int, int]) -> dict[str, Any]:
+    """The fields of `Observations` that are periods × rows. `cells` places each result in them."""
+    complete = complete_rows(results, goal)
+    cells = cells[complete]
+    idle = results.column(goal.cost)[complete] == 0
+
+    def summed(metric: Metric) -> Floats:
+        values = results.column(metric)[complete]
+        values[idle & np.isnan(values)] = 0
+        return np.bincount(cells, values, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
+
+    grids = {"successes": summed(goal.success)}
+    if not goal.is_money:
+        return grids | {"trials": summed(goal.cost)}
+    grids |= {"spend": summed(Metric.SPEND), "trials": np.nan_to_num(summed(Metric.IMPRESSIONS))}
+    known = results.metrics
+    if goal.success is not Metric.CLICKS and Metric.CLICKS in known:
+        grids["clicks"] = summed(Metric.CLICKS)
+    if goal.success is Metric.REVENUE and Metric.CONVERSIONS in known:
+        grids["orders"] = summed(Metric.CONVERSIONS)
+    return grids
+
+
+def _known_levels(budgets: Floats, used_lately: Floats, spend: Floats) -> Floats:
+    """Rows. NaN leaves one to the engine, which needs results from the last few days to go by."""
+    is_unseen = (used_lately > 0) & ~spend[-(WEEK // 2 + 1) :].any(axis=0)
+    return np.where(is_unseen & np.isnan(budgets), used_lately, budgets)
+
+
+def _marks(
+    results: Results, settings: Settings, periods: Sequence[Period], row_of_ad: Ints, shape: tuple[int, int]
+) -> Ints | None:
+    """Periods × rows. A mark on one ad covers its whole row, and a later mark overrules an earlier one."""
+    if not settings.tracking_marks or not periods:
+        return None
+    marks = np.full(shape, Mark.NONE, np.int64)
+    first, last = np.array([(period.first, period.last) for period in periods]).T
+    levels = {mark.level for mark in settings.tracking_marks if mark.key}
+    known = {level: subjects(results.ads, level, results.holders) for level in levels}
+    for mark in settings.tracking_marks:
+        if not mark.key or mark.key in known[mark.level]:
+            rows = row_of_ad[list(known[mark.level][mark.key].members)] if mark.key else row_of_ad
+            during = (first <= mark.period.last) & (mark.period.first <= last)
+            marks[np.ix_(during, rows)] = Mark.BROKEN if mark.is_broken else Mark.SOUND
+    return marks
+
+
+def _worth(results: Results, settings: Settings, row_of_ad: Ints) -> Floats | None:
+    """Rows: their ads' multipliers, weighted by the ads' successes."""
+    if not settings.adjustments:
+        return None
+    successes = np.nan_to_num(results.column(settings.goal.success))
+    weights = np.bincount(results.ad_index, successes, len(results.ads)) + 1e-9
+    worth = np.bincount(row_of_ad, weights * multipliers(results.ads, settings.adjustments))
+    return worth / np.bincount(row_of_ad, weights)
+
+
+def _main_objective(results: Results, goal: Goal, activity: Activity) -> str:
+    """Of the active ads' objectives, the one with the most budget among those that fit the goal best."""
+    budgets: dict[str, float] = defaultdict(float)
+    for ad, state, now in zip(results.ads, activity.states, activity.now.tolist(), strict=True):
+        if ad.objective and state is State.ACTIVE:
+            budgets[ad.objective] += now
+
+    def rank(objective: str) -> tuple[bool, bool, float, str]:
+        fits = (objective == "clicks") == (goal.success is Metric.CLICKS)
+        return objective not in AWARENESS, fits, budgets[objective], objective
+
+    return max(budgets, key=rank, default="")
+
+
+def _reported_ages(history: History, joined_index: Ints, span: int) -> Floats | None:
+    if not history.reported_ages:
+        return None
+    starts = np.flatnonzero(np.diff(joined_index, prepend=-1))
+    return np.minimum.reduceat(np.array(history.reported_ages, float), starts) / span
+
+
+def _restatements(history: History, goal: Goal, span: int) -> Floats | None:
+    cost, success = METRICS.index(goal.cost), METRICS.index(goal.success)
+    table = np.array(
+        [
+            (age / span, values[cost], values[success])
+            for report in history.restatements
+            for age, values in ((report.age_before, report.before), (report.age_after, report.after))
+        ],
+        float,
+    ).reshape(-1, 6)
+    table = table[~np.isnan(table).any(axis=1)]
+    return table if len(table) else None

@@ -1,1 +1,0 @@
-"""The first step to a plan: results become the rows and arrays that the engine takes."""

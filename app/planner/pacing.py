@@ -1,0 +1,368 @@
+"""A budget for many days is spread over them, which gives the next period's budget.
+
+The period to plan for, and its budget. Time comes from the results, never from the clock.
+
+A monthly or total budget gives one steady daily amount, at which the account's weekday pattern would use
+what is left. A budget that followed the pattern itself would need changing every day.
+"""
+
+from calendar import monthrange
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
+from math import ceil
+
+import numpy as np
+
+from app import formats
+from app.planner.activity import CHANNEL_STOPPED_AFTER
+from app.planner.observing import Observed
+from app.planner.phrases import exactly, roughly
+from app.planner.units import from_units, rounded
+from app.records.arrays import Flags, Floats, Ints
+from app.records.errors import Refusal
+from app.records.messages import Figure, Text, count, say
+from app.records.pacing import DayWeight, MonthBudget, Monthly
+from app.records.plans import Plan
+from app.records.results import Period, Results
+from app.records.settings import Cadence, Settings
+
+WEEK = 7
+PATTERN_WEEKS = 8
+LEAST_WEEKDAY = 0.02  # of the median one, so that any run of days has some weight
+
+
+@dataclass(frozen=True, eq=False)
+class DailySpend:
+    """From the first day with results to the latest. For a goal counted in trials, spend is trials."""
+
+    first: int  # an ordinal; 0 without results
+    amounts: Floats  # days, estimates included
+    estimated: Floats  # days: the part that stands in for missing results
+    weekdays: Floats  # by ordinal modulo 7: the usual spend, as a multiple of the median weekday's
+    day_weights: tuple[DayWeight, ...]
+
+    @property
+    def days(self) -> Period:
+        return Period(self.first, self.first + len(self.amounts) - 1)
+
+    def within(self, period: Period) -> slice:
+        return slice(max(period.first - self.first, 0), max(period.last - self.first + 1, 0))
+
+    def total(self, period: Period) -> float:
+        return float(self.amounts[self.within(period)].sum())
+
+    def profile(self, period: Period) -> Floats:
+        """For each day, the spend that is expected at a steady budget of one."""
+        return self.weekdays[_ordinals(period) % WEEK] * weights_of(self.day_weights, period)
+
+
+def weights_of(day_weights: tuple[DayWeight, ...], period: Period) -> Floats:
+    """For each day. Where two of the user's marks overlap, the later one in the list counts."""
+    days, weights = _ordinals(period), np.ones(max(period.length, 0))
+    for marked in day_weights:
+        weights[(marked.first.toordinal() <= days) & (days <= marked.last.toordinal())] = marked.weight
+    return weights
+
+
+def daily_spend(results: Results, settings: Settings) -> DailySpend:
+    """The periods must be dated. Missing is not zero: such a day is put at the rate of those around it."""
+    if not results.periods:
+        return DailySpend(0, np.zeros(0), np.zeros(0), np.ones(WEEK), settings.day_weights)
+    days = Period(results.periods[0].first, max(period.last for period in results.periods))
+    spend, reported = _by_account(results, settings, days)
+    missing = _missing(reported)
+    weights = weights_of(settings.day_weights, days)
+    complete = np.where(missing.any(1), np.nan, spend.sum(1) / weights)
+    weekdays = np.roll(_seasonal_indices(complete), days.last + 1)
+    profile = weekdays[_ordinals(days) % WEEK] * weights
+    estimated = np.zeros(days.length)
+    for account in np.flatnonzero(missing.any(0)):
+        gaps, known = np.flatnonzero(missing[:, account]), np.flatnonzero(reported[:, account])
+        estimated[gaps] += profile[gaps] * _rate_around(gaps, known, spend[:, account], profile)
+    return DailySpend(days.first, spend.sum(1) + estimated, estimated, weekdays, settings.day_weights)
+
+
+def _ordinals(period: Period) -> Ints:
+    return np.arange(period.first, period.last + 1)
+
+
+def _by_account(results: Results, settings: Settings, days: Period) -> tuple[Floats, Flags]:
+    """Days × ad accounts, as each has files of its own. A longer period is spread evenly over its days."""
+    places: dict[tuple[str, str], int] = {}
+    accounts = [
+        places.setdefault((ad.channel, ad.account_id or ad.account), len(places)) for ad in results.ads
+    ]
+    cells = results.period_index * len(places) + np.array(accounts)[results.ad_index]
+    cost = results.column(settings.goal.cost)
+    shape = (len(results.periods), len(places))
+    sums, counts = (
+        np.bincount(cells, each, shape[0] * shape[1]).reshape(shape)
+        for each in (np.nan_to_num(cost), ~np.isnan(cost))
+    )
+    spend, reported = np.zeros((days.length, len(places))), np.zeros((days.length, len(places)), bool)
+    for period, used, listed in zip(results.periods, sums, counts > 0, strict=True):
+        covered = slice(period.first - days.first, period.last - days.first + 1)
+        spend[covered] += used / period.length
+        reported[covered] |= listed
+    return spend, reported
+
+
+def _missing(reported: Flags) -> Flags:
+    """Days × accounts without results, but for a weekday on which an account never runs, and a long pause."""
+    day = np.arange(len(reported))[:, None]
+    before = np.maximum.accumulate(np.where(reported, day, -1))
+    after = np.minimum.accumulate(np.where(reported, day, len(day))[::-1])[::-1]
+    is_short = after - before <= CHANNEL_STOPPED_AFTER
+    is_everywhere = ~reported.any(1, keepdims=True) & (after < len(day))
+    ever_runs = np.array([reported[weekday::WEEK].any(0) for weekday in range(WEEK)])
+    # Two whole weeks of the same days off are a schedule. Fewer, or nearly all days off, are gaps.
+    has_schedule = reported.sum(0) >= 2 * np.maximum(ever_runs.sum(0), 4)
+    is_day_off = (has_schedule & ~ever_runs)[day[:, 0] % WEEK]
+    return ~reported & (before >= 0) & (is_short | is_everywhere) & ~is_day_off
+
+
+def _seasonal_indices(amounts: Floats) -> Floats:
+    """For the latest seven days: each weekday's ratio to its week's mean, shrunk by how much it scatters.
+
+    The shrinkage is James and Stein's, so noise alone gives a flat week. Days that are NaN do not count.
+    """
+    weeks = min(len(amounts) // WEEK, PATTERN_WEEKS)
+    table = amounts[len(amounts) - weeks * WEEK :].reshape(weeks, WEEK)
+    table = table[table.sum(1) > 0]
+    if len(table) < 2:
+        return np.ones(WEEK)
+    ratios = table / table.mean(1, keepdims=True)
+    indices = ratios.mean(0)
+    noise = ratios.var(0, ddof=1).mean() / len(ratios)
+    indices = 1 + (indices - 1) * max(1 - noise / max(indices.var(), 1e-12), 0)
+    indices = np.maximum(indices, LEAST_WEEKDAY)
+    return indices / np.median(indices[indices > LEAST_WEEKDAY])
+
+
+def _rate_around(gaps: Ints, known: Ints, spend: Floats, profile: Floats) -> Floats:
+    """For each of `gaps`: the spend for each unit of the profile, in the known week on either side."""
+    place = known.searchsorted(gaps)
+    start, stop = np.maximum(place - WEEK, 0), np.minimum(place + WEEK, len(known))
+    used, due = (np.append(0, each[known].cumsum()) for each in (spend, profile))
+    return (used[stop] - used[start]) / (due[stop] - due[start])
+
+
+@dataclass(frozen=True)
+class Window:
+    period: Period
+    budget: float  # with what was carried over
+    carried_over: float = 0.0  # below zero where the months before overspent
+
+
+def month_of(day: int) -> Period:
+    start = date.fromordinal(day).replace(day=1)
+    return Period.of_days(start, start.replace(day=monthrange(start.year, start.month)[1]))
+
+
+def months_in(period: Period) -> list[Period]:
+    months, day = [], period.first
+    while day <= period.last:
+        months.append(month_of(day))
+        day = months[-1].last + 1
+    return months
+
+
+def window_on(day: int, spend: DailySpend, settings: Settings) -> Window:
+    """The one that holds this day. The months before it must be over."""
+    if settings.budget_is_total and settings.end_date:
+        first = settings.start_date.toordinal() if settings.start_date else spend.first or day
+        return Window(Period(first, settings.end_date.toordinal()), float(settings.budget))
+    window = month_window(month_of(day), spend.first or day, settings)
+    since = settings.monthly.carry_over_from if settings.monthly else None
+    if since is None or not spend.first:
+        return window
+    earlier = months_in(Period(max(since.toordinal(), spend.first), month_of(day).first - 1))
+    closed = [month_window(month, spend.first, settings) for month in earlier]
+    carried_over = sum(each.budget - spend.total(each.period) for each in closed)
+    return Window(window.period, window.budget + carried_over, carried_over)
+
+
+def month_window(month: Period, first_day: int, settings: Settings) -> Window:
+    """A month in which the campaign starts or ends gets its part of the usual amount."""
+    first = max(month.first, first_day, (settings.start_date or date.min).toordinal())
+    days = Period(first, max(min(month.last, (settings.end_date or date.max).toordinal()), first - 1))
+    if settings.monthly is None:
+        daily = float(settings.budget) / (WEEK if settings.cadence is Cadence.WEEK else 1)
+        return Window(days, daily * weights_of(settings.day_weights, days).sum())
+    own = [each.amount for each in settings.monthly.months if each.month == month.start and days.length]
+    return Window(days, float(own[0] if own else settings.budget * days.length / month.length))
+
+
+def keep_past_months(old: Settings, new: Settings, today: date) -> Settings:
+    """A new usual amount is for this month on. The months that carry over into it keep the old one."""
+    if not (old.monthly and new.monthly and new.monthly.carry_over_from) or old.budget == new.budget:
+        return new
+    past = months_in(Period(new.monthly.carry_over_from.toordinal(), today.replace(day=1).toordinal() - 1))
+    amounts = {month.start: old.budget for month in past}
+    amounts |= {each.month: each.amount for each in new.monthly.months}
+    months = tuple(MonthBudget(month, amount) for month, amount in sorted(amounts.items()))
+    return replace(new, monthly=replace(new.monthly, months=months))
+
+
+STEADY_WITHIN = 0.05  # a smaller correction waits until it has grown
+SHORTFALL = 0.01  # of the whole budget: leaving this unspent is better than a jump on the last days
+MOST_CATCH_UP = 2  # times a month's usual day: what is left beyond that would be spent badly
+LEAST_DELIVERY = 0.8  # more headroom than this would only go to rows that cannot spend it either
+WEIGHT_RANGE = (0.1, 10)
+MOST_MARKS = 240  # of months with their own amount, and of heavier days
+MOST_AMOUNT = 10**12
+YEARS = range(1990, 2101)
+
+
+@dataclass(frozen=True)
+class Pace:
+    period: Period
+    budget: Decimal
+    periods_left: int | None = None  # the planned one included
+    note: Text = ""  # how a monthly or total budget gave this period's
+    problem: Text = ""  # why there is nothing to split
+    alerts: tuple[Text, ...] = ()
+
+
+def pace(
+    results: Results,
+    observed: Observed,
+    settings: Settings,
+    first_period: Period | None,
+    previous: Plan | None = None,
+) -> Pace:
+    period = _after(observed) if observed.periods else first_period or Period.numbered(1)
+    if not period.dated:
+        return Pace(period, rounded(float(settings.budget), settings))
+    wait = max((settings.start_date or date.min).toordinal() - period.first, 0)
+    period, periods_left = Period(period.first + wait, period.last + wait), None
+    if settings.end_date:
+        days_left = settings.end_date.toordinal() - period.first + 1
+        if days_left < 1:
+            ended = say("pacing.ended", end=formats.day(settings.end_date, year=True))
+            return Pace(period, Decimal(0), problem=ended)
+        period = replace(period, last=min(period.last, settings.end_date.toordinal()))
+        periods_left = ceil(days_left / observed.span)
+    if settings.monthly or settings.budget_is_total:
+        paced = _spread(period, daily_spend(results, settings), observed, settings, previous)
+        return replace(paced, periods_left=periods_left)
+    part = weights_of(settings.day_weights, period).sum() / max(observed.span, period.length)
+    budget = rounded(float(settings.budget) * part, settings)
+    return Pace(period, max(budget, from_units(1, settings)), periods_left)
+
+
+def _after(observed: Observed) -> Period:
+    latest = observed.periods[-1]
+    return Period(latest.last + 1, latest.last + observed.span, latest.dated)
+
+
+def _spread(
+    period: Period, spend: DailySpend, observed: Observed, settings: Settings, previous: Plan | None
+) -> Pace:
+    window = window_on(period.first, spend, settings)
+    windows = [window]
+    if settings.monthly:  # a week may reach into the next month
+        windows += [month_window(month, period.first, settings) for month in months_in(period)[1:]]
+    left = window.budget - spend.total(window.period)
+    delivery = _delivery(observed, spend)
+    needed = sum(_part_for(period, each, spend, delivery, settings) for each in windows)
+    days_left = window.period.last - period.first + 1
+    if previous and previous.settings == settings:
+        harmless = SHORTFALL * window.budget * period.length / days_left
+        if (
+            -STEADY_WITHIN * needed
+            <= needed - float(previous.budget)
+            <= max(STEADY_WITHIN * needed, harmless)
+        ):
+            needed = min(float(previous.budget), max(left, needed))
+
+    budget, alerts = rounded(needed, settings), _gap_alerts(spend, window, settings)
+    kind = "month" if settings.monthly else "total"
+    about: dict[str, Text | Figure] = {
+        "budget": exactly(rounded(window.budget, settings), settings),
+        "end": formats.day(window.period.end, year=True),
+    }
+    if budget <= 0:
+        return Pace(period, Decimal(0), problem=say(f"pacing.{kind}_used_up", **about), alerts=alerts)
+    days = count(days_left, "day")
+    shown = exactly(rounded(max(left, 0), settings), settings)
+    return Pace(
+        period, budget, note=say(f"pacing.{kind}_left", left=shown, days=days, **about), alerts=alerts
+    )
+
+
+def _part_for(
+    period: Period, window: Window, spend: DailySpend, delivery: float, settings: Settings
+) -> float:
+    """The budget for those of the period's days that lie in the window."""
+    left = window.budget - spend.total(window.period)
+    rest = replace(window.period, first=max(period.first, window.period.first))
+    daily = left / spend.profile(rest).sum()
+    if settings.monthly:
+        daily = min(daily, MOST_CATCH_UP * window.budget / spend.profile(window.period).sum())
+    days = weights_of(settings.day_weights, replace(rest, last=min(period.last, rest.last))).sum()
+    return max(float(min(daily * days / delivery, left)), 0.0)
+
+
+def _delivery(observed: Observed, spend: DailySpend) -> float:
+    """The part of their budgets that the rows spent in the last week, beyond what the weekdays explain."""
+    budgets = observed.observations.budgets
+    if budgets is None:
+        return 1.0
+    recent = [period for period in observed.periods[-WEEK:] if period.last > spend.days.last - WEEK]
+    budgets, used = budgets[-len(recent) :], observed.observations.exposure[-len(recent) :]
+    weekdays = [spend.weekdays[np.arange(each.first, each.last + 1) % WEEK].mean() for each in recent]
+    expected = np.where(np.isnan(budgets), used, budgets * np.array(weekdays)[:, None]).sum()
+    return float(np.clip(used.sum() / expected, LEAST_DELIVERY, 1)) if expected else 1.0
+
+
+def _gap_alerts(spend: DailySpend, window: Window, settings: Settings) -> tuple[Text, ...]:
+    counted = spend.within(window.period)
+    days = np.flatnonzero(spend.estimated[counted]) + spend.first + counted.start
+    if not len(days):
+        return ()
+    alert = say(
+        "alert.gap",
+        days=count(len(days), "day"),
+        period=formats.period(Period(int(days[0]), int(days[-1]))),
+        amount=roughly(rounded(spend.estimated[counted].sum(), settings), settings),
+    )
+    return (alert,)
+
+
+def check_pacing(settings: Settings) -> None:
+    """Raise a `Refusal` whose `field` is the setting at fault."""
+    if (settings.monthly or settings.day_weights) and not settings.cadence.is_dated:
+        raise Refusal("Numbered periods have no months or days. Remove those first, under Pacing.", "cadence")
+    if settings.monthly and settings.budget_is_total:
+        raise Refusal(
+            "A budget is either for each month or a total. Choose one, under Pacing.", "budget_is_total"
+        )
+    _check_day_weights(settings)
+    if settings.monthly:
+        _check_months(settings.monthly)
+
+
+def _check_day_weights(settings: Settings) -> None:
+    least, most = WEIGHT_RANGE
+    if len(settings.day_weights) > MOST_MARKS:
+        raise Refusal(f"Up to {MOST_MARKS} runs of days can be marked. Remove old ones.", "day_weights")
+    for marked in settings.day_weights:
+        if marked.first > marked.last:
+            raise Refusal(f"The days from {formats.day(marked.first)} end before they begin.", "day_weights")
+        if not least <= marked.weight <= most:
+            raise Refusal(f"A day can count from {least} to {most} times as much as usual.", "day_weights")
+
+
+def _check_months(monthly: Monthly) -> None:
+    months = [each.month for each in monthly.months]
+    if len(months) > MOST_MARKS:
+        raise Refusal(f"Up to {MOST_MARKS} months can have an amount of their own.", "months")
+    if len(set(months)) < len(months):
+        raise Refusal("A month is listed twice.", "months")
+    if not all(each.amount.is_finite() and 0 <= each.amount <= MOST_AMOUNT for each in monthly.months):
+        raise Refusal(f"A month’s amount must be from 0 to {MOST_AMOUNT:,}.", "months")
+    for month in filter(None, [*months, monthly.carry_over_from]):
+        if month.day != 1 or month.year not in YEARS:
+            raise Refusal(f"A month is given by its first day, from {YEARS[0]} to {YEARS[-1]}.", "months")

@@ -1,0 +1,126 @@
+"""What each row was observed to do lately, with nothing estimated."""
+
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from app.planner.activity import WEEK
+from app.planner.estimates import Estimates
+from app.records.arrays import Flags, Floats
+from app.records.messages import Figure, Text, count, say
+from app.records.plans import Recent
+from app.records.results import METRICS, Period
+from app.records.settings import Settings
+
+SERIES_PERIODS = 28
+WINDOWS = (WEEK, 2 * WEEK, 4 * WEEK)  # a plan quotes the shortest in which the rows have enough successes
+ENOUGH_SUCCESSES = 15  # for each row, on average: its rate is then good to about a quarter
+SURPRISING = 4  # successes: with so many to expect, none at all is a 1 in 50 event
+SEEN_PERIODS = 90
+
+
+class Record(NamedTuple):
+    """A row's results in the time that its reason quotes, without broken tracking."""
+
+    when: Text
+    used: float
+    successes: float
+    overall: float | None  # the rate of all rows in that time; None if there are no others, or no successes
+    dry_spell: Figure | None  # how long it has had no successes, if that is surprisingly long
+
+
+def records_of(estimates: Estimates, settings: Settings) -> list[Record | None]:
+    """For each row. Small steps go by recent results, and the other methods by all."""
+    if not estimates.finished:
+        return [None] * len(estimates.now)
+    inside, period = _lately(estimates) if settings.takes_small_steps else _last(estimates, np.inf)
+    used, successes = estimates.sound.exposure[inside].sum(0), estimates.sound.successes[inside].sum(0)
+    overall = float(successes.sum() / used.sum()) if np.count_nonzero(used) > 1 and successes.any() else None
+    unit = "day" if period.dated else "period"
+    length = count(period.length, unit)
+    when = say("seen.so_far") if inside.all() else say("seen.lately", length=length)
+    set_aside = estimates.set_aside[: estimates.finished][inside] != 0
+    whens = [say("seen.while_sound", when=when) if gaps.any() else when for gaps in set_aside.T]
+    dry_spells = _dry_spells(estimates, successes / np.where(used > 0, used, np.inf), unit)
+    records = map(Record, whens, used.tolist(), successes.tolist(), repeat(overall), dry_spells)
+    return [record if tested else None for record, tested in zip(records, estimates.tested, strict=True)]
+
+
+def recent_period(estimates: Estimates) -> Period | None:
+    return _lately(estimates)[1] if estimates.finished else None
+
+
+def series_periods(estimates: Estimates) -> tuple[Period, ...]:
+    return estimates.observed.periods[: estimates.finished][-SERIES_PERIODS:]
+
+
+def recents_of(estimates: Estimates) -> list[Recent | None]:
+    """For each row, as reported."""
+    results, observed, rows = estimates.results, estimates.observed, len(estimates.now)
+    if not (lately := recent_period(estimates)):
+        return [None] * rows
+    inside = np.array([period.overlaps(lately) for period in results.periods])[results.period_index]
+    values, row_of = results.values[inside].T, observed.row_of_ad[results.ad_index[inside]]
+    sums = np.array([np.bincount(row_of, np.nan_to_num(each), rows) for each in values]).T.round(2).tolist()
+    known = np.array([np.bincount(row_of, ~np.isnan(each), rows) for each in values]).T.tolist()
+    shown, reported = (
+        slice(max(estimates.finished - SERIES_PERIODS, 0), estimates.finished),
+        observed.observations,
+    )
+    used, successes = (each[shown].T.round(2).tolist() for each in (reported.exposure, reported.successes))
+    return [
+        Recent(
+            {
+                metric: total
+                for metric, total, is_known in zip(METRICS, sums[row], known[row], strict=True)
+                if is_known
+            },
+            tuple(used[row]),
+            tuple(successes[row]),
+        )
+        for row in range(rows)
+    ]
+
+
+def usual_spend(estimates: Estimates) -> Floats:
+    """Rows: what each spent lately, on average over the days that it ran, for the planned period."""
+    if not estimates.finished:
+        return np.zeros(len(estimates.now))
+    inside, _ = _last(estimates, WEEK)
+    spend = estimates.evidence.exposure[: estimates.finished][inside]
+    days = _lengths(estimates)[: estimates.finished][inside] @ (spend > 0)
+    return spend.sum(0) / np.maximum(days, 1) * estimates.pace.period.length
+
+
+def most_seen(estimates: Estimates) -> Floats:
+    """Rows: the most that each has lately used, for as long as the planned period."""
+    used = estimates.observed.observations.exposure[-SEEN_PERIODS:]
+    a_day = used / _lengths(estimates)[-SEEN_PERIODS:, None]
+    return a_day.max(axis=0, initial=0) * estimates.pace.period.length
+
+
+def _lengths(estimates: Estimates) -> Floats:
+    return np.array([period.length for period in estimates.observed.periods], float)
+
+
+def _dry_spells(estimates: Estimates, rates: Floats, unit: str) -> list[Figure | None]:
+    sound = estimates.sound.during(slice(-SERIES_PERIODS, None))
+    is_dry = np.logical_and.accumulate(sound.successes[::-1] == 0)[::-1] & (sound.exposure > 0)
+    lengths = _lengths(estimates)[: estimates.finished][-SERIES_PERIODS:] @ is_dry
+    surprising = (sound.exposure * is_dry).sum(axis=0) * rates > SURPRISING * estimates.one_success
+    return [count(length, unit) if odd else None for length, odd in zip(lengths, surprising, strict=True)]
+
+
+def _lately(estimates: Estimates) -> tuple[Flags, Period]:
+    enough = ENOUGH_SUCCESSES * estimates.one_success * estimates.observed.competing.sum()
+    successes = estimates.sound.successes.sum(axis=1)
+    windows = [_last(estimates, days) for days in WINDOWS]
+    return next((window for window in windows if successes[window[0]].sum() >= enough), windows[-1])
+
+
+def _last(estimates: Estimates, days: float) -> tuple[Flags, Period]:
+    """Which of the finished periods end in their last so many days, and the time that those cover."""
+    periods = estimates.observed.periods[: estimates.finished]
+    inside = np.array([period.last > periods[-1].last - days for period in periods])
+    return inside, Period(periods[inside.argmax()].first, periods[-1].last, periods[-1].dated)

@@ -1,0 +1,126 @@
+"""What a team adds to its reports, and the links that share them."""
+
+from datetime import datetime
+from typing import Self
+
+from sqlalchemy import ForeignKey, LargeBinary, Select, String, Text, delete, select
+from sqlalchemy.orm import Mapped, contains_eager, mapped_column, relationship
+
+from app import formats
+from app.records.reports import Brand, Comment
+from app.records.results import Period
+from app.store.campaigns import Campaign
+from app.store.database import Model, db, dialect_insert, utc_now
+from app.store.teams import Grant, Role
+from app.store.users import digest
+
+MAX_BRAND_NAME_LENGTH = 60
+
+
+class StoredBrand(Model):
+    __tablename__ = "brands"
+
+    team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), primary_key=True)
+    name: Mapped[str] = mapped_column(String(MAX_BRAND_NAME_LENGTH))
+    logo: Mapped[bytes | None] = mapped_column(LargeBinary)
+
+
+class StoredComment(Model):
+    __tablename__ = "report_comments"
+
+    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True)
+    span_first: Mapped[int] = mapped_column(primary_key=True)
+    span_last: Mapped[int] = mapped_column(primary_key=True)
+    span_dated: Mapped[bool] = mapped_column(primary_key=True)
+    text: Mapped[str] = mapped_column(Text)
+
+
+def brand_of(team_id: int | None) -> Brand | None:
+    found = db.session.execute(select(StoredBrand.name, StoredBrand.logo).filter_by(team_id=team_id)).first()
+    return Brand(*found) if found else None
+
+
+def save_brand(team_id: int, brand: Brand) -> None:
+    insert = dialect_insert(StoredBrand).values(team_id=team_id, **vars(brand))
+    db.session.execute(insert.on_conflict_do_update(index_elements=["team_id"], set_=vars(brand)))
+
+
+def comments_of(campaign: Campaign) -> list[Comment]:
+    """The latest span first."""
+    query = select(*StoredComment.__table__.c).filter_by(campaign_id=campaign.id)
+    rows = db.session.execute(query.order_by(StoredComment.span_last.desc(), StoredComment.span_first))
+    return [Comment(Period(row.span_first, row.span_last, row.span_dated), row.text) for row in rows]
+
+
+def save_comment(campaign: Campaign, comment: Comment) -> None:
+    """An empty one is removed."""
+    span = comment.span
+    key = {
+        "campaign_id": campaign.id,
+        "span_first": span.first,
+        "span_last": span.last,
+        "span_dated": span.dated,
+    }
+    if comment.text:
+        insert = dialect_insert(StoredComment).values(**key, text=comment.text)
+        db.session.execute(
+            insert.on_conflict_do_update(index_elements=list(key), set_={"text": comment.text})
+        )
+    else:
+        db.session.execute(delete(StoredComment).filter_by(**key))
+
+
+class ReportLink(Grant, Model):
+    kind, least_role = "report link", Role.EDITOR
+
+    __tablename__ = "report_links"
+    # An ID is never used again, so a stale form cannot revoke a newer link.
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), index=True)
+    digest: Mapped[str] = mapped_column(String(64), unique=True)
+    span_first: Mapped[int]
+    span_last: Mapped[int]
+    span_dated: Mapped[bool]
+    author: Mapped[str] = mapped_column(Text)
+    created_at: Mapped[datetime] = mapped_column(default=utc_now)
+
+    campaign: Mapped[Campaign] = relationship()
+
+    @property
+    def span(self) -> Period:
+        return Period(self.span_first, self.span_last, self.span_dated)
+
+    @property
+    def team_id(self) -> int | None:
+        return self.campaign.team_id
+
+    @property
+    def label(self) -> str:
+        return f"{self.campaign.name}, {formats.period(self.span, year=True)}"
+
+    @classmethod
+    def of_team(cls, team_id: int) -> Select[Self]:
+        links = select(cls).join(Campaign).options(contains_eager(cls.campaign))
+        return links.where(Campaign.team_id == team_id)
+
+
+def links_of(campaign: Campaign) -> list[ReportLink]:
+    """Newest first."""
+    links = select(ReportLink).filter_by(campaign_id=campaign.id)
+    return list(db.session.scalars(links.order_by(ReportLink.id.desc())))
+
+
+def follow_link(secret: str) -> tuple[Campaign, Period] | None:
+    link = db.session.scalar(select(ReportLink).filter_by(digest=digest(secret)))
+    return (link.campaign, link.span) if link and not link.is_stopped else None
+
+
+def drop_link(campaign: Campaign, link_id: int) -> bool:
+    link = delete(ReportLink).filter_by(campaign_id=campaign.id, id=link_id)
+    return db.session.scalar(link.returning(ReportLink.id)) is not None
+
+
+def drop_links(campaign: Campaign) -> None:
+    db.session.execute(delete(ReportLink).filter_by(campaign_id=campaign.id))

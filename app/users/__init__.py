@@ -1,1 +1,0 @@
-"""Use cases of accounts, teams and invitations."""

@@ -1,1 +1,0 @@
-"""The pages. A view parses its input, calls one use case and renders."""

@@ -1,0 +1,1 @@
+from tests.features.sources.connected import connect, gateway, sheet, shop  # noqa: F401

@@ -1,0 +1,368 @@
+"""Who may use each route, and the things that its address names. A new route must be added here."""
+
+from enum import IntEnum
+
+import msgspec
+import pytest
+from flask import current_app
+from sqlalchemy import null
+
+from app.features.campaigns.service.settings import create_campaign
+from app.features.imports.service import keep_files
+from app.features.reports.service.reports import share_report
+from app.features.teams.service.teams import invite
+from app.features.teams.service.users import LIFETIME, Confirmation, start_reset
+from app.http.credentials import create_key
+from app.ingest.files import File
+from app.records.ads import Ad
+from app.records.sources import Platform, PlatformAccount, Selection
+from app.store.budget_updates import BudgetUpdate
+from app.store.changes import changes_of
+from app.store.database import db
+from app.store.plans import latest_plan
+from app.store.reports import links_of
+from app.store.schema import all_tables
+from app.store.sources import Connection, Source
+from app.store.teams import Membership, Role, keys_of
+from app.store.transient import remember
+from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
+from tests.clients import add_user
+from tests.jobs.examples import add
+
+
+class Caller(IntEnum):
+    """Each is named after its fixture, and may do all that the ones before it may."""
+
+    ANONYMOUS = 0
+    OUTSIDER = 1
+    VIEWER = 2
+    EDITOR = 3
+    OWNER = 4
+
+
+ANYONE, SIGNED_IN, VIEWER, EDITOR, OWNER = Caller
+
+# The least that a caller must be, for each of an endpoint's methods.
+ROUTES = {
+    "account.change_email": SIGNED_IN,
+    "account.change_password": SIGNED_IN,
+    "account.delete": SIGNED_IN,
+    "account.show": SIGNED_IN,
+    "account.turn_off_two_factor": SIGNED_IN,
+    "account.turn_on_two_factor": SIGNED_IN,
+    "adjustments.save": EDITOR,
+    "adjustments.show": VIEWER,
+    "ads.add": EDITOR,
+    "ads.delete": EDITOR,
+    "ads.edit": EDITOR,
+    "ads.index": VIEWER,
+    "ads.merge": EDITOR,
+    "ads.set_status": EDITOR,
+    "ads.show": VIEWER,
+    "api_docs.document": ANYONE,
+    "api_docs.show": ANYONE,
+    "api_optimizer.ping": ANYONE,
+    "api_optimizer.split_budget_without_key": ANYONE,
+    "applying.approve": EDITOR,
+    "applying.automate": OWNER,
+    "applying.progress": EDITOR,
+    "applying.revert": EDITOR,
+    "applying.review": EDITOR,
+    "applying.show": EDITOR,
+    "applying.stop_automating": EDITOR,
+    "budgets.index": VIEWER,
+    "budgets.save": EDITOR,
+    "budgets.save_account": EDITOR,
+    "calculator.calculate": ANYONE,
+    "calculator.paste": ANYONE,
+    "campaigns.archive": EDITOR,
+    "campaigns.create": SIGNED_IN,
+    "campaigns.delete": EDITOR,
+    "campaigns.edit": EDITOR,
+    "confirmations.pending": ANYONE,
+    "confirmations.show": ANYONE,
+    "connections.allow_applying": OWNER,
+    "connections.callback": SIGNED_IN,
+    "connections.connect": OWNER,
+    "connections.consent": OWNER,
+    "connections.index": OWNER,
+    "connections.remove": OWNER,
+    "creatives.show": VIEWER,
+    "digests.set_mail": SIGNED_IN,
+    "digests.set_webhook": OWNER,
+    "digests.show": SIGNED_IN,
+    "downloads.plan": VIEWER,
+    "downloads.plans": VIEWER,
+    "downloads.results": VIEWER,
+    "grants.change": OWNER,
+    "grants.index": OWNER,
+    "health.check": ANYONE,
+    "history.changes": VIEWER,
+    "history.curves": VIEWER,
+    "history.plans": VIEWER,
+    "history.rates": VIEWER,
+    "history.show": VIEWER,
+    "history.split": VIEWER,
+    "history.undo_change": EDITOR,
+    "imports.answer": EDITOR,
+    "imports.preview": EDITOR,
+    "imports.start": SIGNED_IN,
+    "imports.upload": EDITOR,
+    "jobs.show": VIEWER,
+    "join.show": ANYONE,
+    "keys.index": OWNER,
+    "keys.revoke": OWNER,
+    "lab.account": ANYONE,
+    "lab.campaign": VIEWER,
+    "lab.download": ANYONE,
+    "lab.run": ANYONE,
+    "lab.show": ANYONE,
+    "limits.edit": EDITOR,
+    "overview.show": SIGNED_IN,
+    "pacing.save": EDITOR,
+    "pacing.show": VIEWER,
+    "plans.adjust": EDITOR,
+    "plans.figures": VIEWER,
+    "plans.latest": VIEWER,
+    "plans.set_applied": EDITOR,
+    "plans.show": VIEWER,
+    "plans.take_suggestion": EDITOR,
+    "reports.brand": EDITOR,
+    "reports.comment": EDITOR,
+    "reports.revoke": EDITOR,
+    "reports.share": EDITOR,
+    "reports.shared": ANYONE,
+    "reports.show": VIEWER,
+    "results.delete": EDITOR,
+    "results.enter": EDITOR,
+    "results.paste": EDITOR,
+    "results.save": EDITOR,
+    "security.enter_code": ANYONE,
+    "security.forgot_password": ANYONE,
+    "security.login": ANYONE,
+    "security.logout": ANYONE,
+    "security.register": ANYONE,
+    "security.reset_password": ANYONE,
+    "sharing.move": OWNER,
+    "sharing.show": EDITOR,
+    "sources.answer": EDITOR,
+    "sources.choose": OWNER,
+    "sources.import_by_hand": EDITOR,
+    "sources.index": EDITOR,
+    "sources.progress": EDITOR,
+    "sources.remove": EDITOR,
+    "sources.sync": EDITOR,
+    "spending.show": VIEWER,
+    "static": ANYONE,
+    "teams.delete": OWNER,
+    "teams.index": SIGNED_IN,
+    "teams.invite": OWNER,
+    "teams.leave": VIEWER,
+    "teams.remove": OWNER,
+    "teams.rename": OWNER,
+    "teams.set_role": OWNER,
+    "teams.show": VIEWER,
+    "teams.withdraw": OWNER,
+    "tracking.mark": EDITOR,
+    "tracking.show": VIEWER,
+    "transfer.download": OWNER,
+    "transfer.load": OWNER,
+    "verdicts.show": VIEWER,
+    "welcome.demo": ANYONE,
+    "welcome.show": ANYONE,
+}
+
+# These take a key, and no cookie. The least that the key must be allowed.
+READ, WRITE = "read", "write"
+KEY_ROUTES = {
+    "api_adjustments.read_adjustments": READ,
+    "api_adjustments.replace_adjustments": WRITE,
+    "api_ads.add_ads": WRITE,
+    "api_ads.list_ads": READ,
+    "api_ads.merge_ads": WRITE,
+    "api_ads.read_ad": READ,
+    "api_ads.remove_ad": WRITE,
+    "api_ads.update_ad": WRITE,
+    "api_applying.apply_budgets": WRITE,
+    "api_applying.list_budget_updates": READ,
+    "api_applying.read_budget_update": READ,
+    "api_applying.revert_budgets": WRITE,
+    "api_applying.review_budgets": READ,
+    "api_budgets.list_accounts": READ,
+    "api_budgets.list_budgets": READ,
+    "api_budgets.set_budgets": WRITE,
+    "api_budgets.update_account": WRITE,
+    "api_campaigns.create_campaign": WRITE,
+    "api_campaigns.delete_campaign": WRITE,
+    "api_campaigns.list_campaigns": READ,
+    "api_campaigns.read_campaign": READ,
+    "api_campaigns.update_campaign": WRITE,
+    "api_changes.list_changes": READ,
+    "api_changes.undo_change": WRITE,
+    "api_creatives.read_creatives": READ,
+    "api_imports.create_campaign_from_file": WRITE,
+    "api_imports.import_file": WRITE,
+    "api_imports.preview_import": READ,
+    "api_optimizer.split_budget": READ,
+    "api_overview.read_overview": READ,
+    "api_pacing.read_pacing": READ,
+    "api_plans.download_plan": READ,
+    "api_plans.download_plans": READ,
+    "api_plans.latest_plan": READ,
+    "api_plans.list_plans": READ,
+    "api_plans.mark_plan": WRITE,
+    "api_plans.preview_plan": READ,
+    "api_plans.read_plan": READ,
+    "api_results.delete_period": WRITE,
+    "api_results.download_results": READ,
+    "api_results.list_results": READ,
+    "api_results.put_period": WRITE,
+    "api_results.submit_rows": WRITE,
+    "api_sources.add_source": WRITE,
+    "api_sources.answer_source": WRITE,
+    "api_sources.list_connected_accounts": WRITE,
+    "api_sources.list_connections": READ,
+    "api_sources.list_sources": READ,
+    "api_sources.read_connected_account": WRITE,
+    "api_sources.read_source": READ,
+    "api_sources.remove_source": WRITE,
+    "api_sources.sync_source": WRITE,
+    "api_spending.read_curve": READ,
+    "api_verdicts.read_report": READ,
+    "api_verdicts.read_verdict": READ,
+}
+
+
+class Things:
+    """Makes what an address refers to, in one team. Each method is named after an argument of a route."""
+
+    def __init__(self, team, owner, campaign):
+        self.team, self.owner, self.campaign = team, owner, campaign
+        self.source_id(None), self.update_id(None)  # now, so that making an address stores nothing
+
+    def team_id(self, _endpoint):
+        return self.team.id
+
+    def user_id(self, _endpoint):
+        user = add_user(f"member{len(stored_rows()['users'])}@example.com")
+        db.session.add(Membership(team=self.team, user=user, role=Role.VIEWER))
+        db.session.commit()
+        return user.id
+
+    def invitation_id(self, _endpoint):
+        return invite(self.team, self.owner, Role.VIEWER, None)[0].id
+
+    def token(self, endpoint):
+        if endpoint == "confirmations.show":
+            confirmation = Confirmation("guest@example.com", self.owner.password_hash)
+            remember("confirmation a-token", msgspec.json.encode(confirmation), LIFETIME)
+            return "a-token"
+        if endpoint == "join.show":
+            return invite(self.team, self.owner, Role.VIEWER, None)[1]
+        return start_reset(self.owner)
+
+    def campaign_id(self, _endpoint):
+        return self.campaign.id
+
+    def ad_id(self, _endpoint):
+        return ad_ids(self.campaign)["Reviews"]
+
+    id = ad_id
+
+    def start(self, _endpoint):
+        return "2026-03-02"
+
+    def key_id(self, _endpoint):
+        create_key(self.team, self.owner, f"Key {len(keys_of(self.team))}", can_write=False)
+        return keys_of(self.team)[-1].id
+
+    def plan_id(self, _endpoint):
+        return latest_plan(self.campaign).id
+
+    def number(self, _endpoint):
+        return changes_of(self.campaign, limit=1)[0].number
+
+    def upload_id(self, _endpoint):
+        return keep_files(self.team.id, self.campaign, [File(b"date,ad,spend,orders\n2026-03-03,A,9,1")]).id
+
+    def secret(self, _endpoint):
+        return share_report(self.campaign, day(0), self.owner)
+
+    def link_id(self, endpoint):
+        if self.campaign.team_id is None:
+            return 1  # the demo has none
+        self.secret(endpoint)
+        return links_of(self.campaign)[0].id
+
+    def job_id(self, _endpoint):
+        return add.start(1, 2, team_id=self.team.id)
+
+    def connection_id(self, _endpoint):
+        """It has no token, so nothing that is tried with it reaches a platform."""
+        return stored(
+            Connection, {"team_id": self.team.id}, platform=Platform.META, label="Meta", is_pasted=True
+        )
+
+    def source_id(self, endpoint):
+        selection = Selection(PlatformAccount("1", "Shop", "EUR", "UTC"), "lead")
+        through = {"connection_id": self.connection_id(endpoint), "selection": selection}
+        return stored(Source, {"campaign_id": self.campaign.id}, name="Shop", **through)
+
+    def update_id(self, endpoint):
+        finished = {"plan_id": self.plan_id(endpoint), "author": AUTHOR, "changes": (), "due_at": null()}
+        return stored(BudgetUpdate, {"campaign_id": self.campaign.id}, **finished)
+
+    def platform(self, _endpoint):
+        return "meta"
+
+    def account_id(self, _endpoint):
+        return "1"
+
+    def kind(self, _endpoint):
+        return "csv"
+
+    def filename(self, _endpoint):
+        return "app.css"
+
+    def address(self, rule, **given):
+        values = {name: getattr(self, name)(rule.endpoint) for name in rule.arguments - given.keys()}
+        return current_app.url_map.bind("").build(rule.endpoint, values | given, method=methods_of(rule)[0])
+
+
+def stored(table, owner, **fields):
+    """The ID of the owner's one row in that table, which is added if need be."""
+    row = db.session.query(table).filter_by(**owner).first() or table(**owner, **fields)
+    db.session.add(row)
+    db.session.commit()
+    return row.id
+
+
+def add_campaign(team_id, settings):
+    campaign = create_campaign(team_id, AUTHOR, "Shop", settings, ads=[Ad(name) for name in USUAL_DAY])
+    enter(campaign, day(0), USUAL_DAY)
+    return campaign
+
+
+def methods_of(rule):
+    return sorted(rule.methods - {"HEAD", "OPTIONS"})
+
+
+def least_caller(rule, method):
+    entry = ROUTES[rule.endpoint]
+    return entry[method] if isinstance(entry, dict) else entry
+
+
+def requests_in(app, argument=None, table=ROUTES):
+    rules = [rule for rule in app.url_map.iter_rules() if rule.endpoint in table]
+    wanted = [rule for rule in rules if argument is None or argument in rule.arguments]
+    return [(rule, method) for rule in wanted for method in methods_of(rule)]
+
+
+def stored_rows():
+    return {name: set(map(repr, db.session.execute(t.select()))) for name, t in all_tables().tables.items()}
+
+
+@pytest.fixture
+def things(team, owner, new_campaign, monkeypatch):
+    monkeypatch.setattr("requests.Session.send", lambda *_, **__: pytest.fail("A walk called another server"))
+    return Things(team, owner.user, add_campaign(team.id, new_campaign.settings))

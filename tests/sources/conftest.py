@@ -1,1 +1,0 @@
-from tests.sources.connected import connect, gateway, sheet, shop  # noqa: F401
