@@ -22,7 +22,7 @@ from app.planner.units import from_units, rounded
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal
 from app.records.messages import Figure, Text, count, say
-from app.records.pacing import DayWeight, MonthBudget, Monthly
+from app.records.pacing import Event, MonthBudget, Monthly
 from app.records.plans import Plan
 from app.records.results import Period, Results
 from app.records.settings import Cadence, Settings
@@ -40,7 +40,7 @@ class DailySpend:
     amounts: Floats  # days, estimates included
     estimated: Floats  # days: the part that stands in for missing results
     weekdays: Floats  # by ordinal modulo 7: the usual spend, as a multiple of the median weekday's
-    day_weights: tuple[DayWeight, ...]
+    day_weights: tuple[Event, ...]
 
     @property
     def days(self) -> Period:
@@ -57,7 +57,7 @@ class DailySpend:
         return self.weekdays[_ordinals(period) % WEEK] * weights_of(self.day_weights, period)
 
 
-def weights_of(day_weights: tuple[DayWeight, ...], period: Period) -> Floats:
+def weights_of(day_weights: tuple[Event, ...], period: Period) -> Floats:
     """For each day. Where two of the user's marks overlap, the later one in the list counts."""
     days, weights = _ordinals(period), np.ones(max(period.length, 0))
     for marked in day_weights:

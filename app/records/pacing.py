@@ -21,9 +21,9 @@ class Monthly:
 
 
 @dataclass(frozen=True)
-class DayWeight:
-    """Days that should get more, or less, than their weekday usually does."""
+class Event:
+    """Days on which demand is expected to differ, such as a sale. Budgets and forecasts follow it."""
 
     first: date
     last: date
-    weight: float
+    weight: float  # the lift: demand as a multiple of that of a usual day

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from app.records.ads import Ad, AdAccount, BudgetHolder, Level
 from app.records.messages import Text, code_of
+from app.records.pacing import Event
 from app.records.results import Metric, Period
 from app.records.settings import Settings, TrackingMark
 
@@ -37,6 +38,9 @@ class Alert(StrEnum):
     RAISE_BUDGET = "alert.raise_budget"  # to `Plan.suggested_budget`
     UNSPENT = "alert.unspent"
     BEYOND_SEEN = "alert.beyond_seen"
+    ASK_TARGET = "alert.ask_target"  # answered with `Settings.target_moves_money`
+    BID_TARGET = "alert.bid_target"  # see `PlanRow.bid_target`
+    EVENT = "alert.event"  # offers `Plan.suggested_event`
 
 
 TRACKING_ALERTS = {Alert.TRACKING_BREAK, Alert.TRACKING_SET_ASIDE, Alert.TYPO}
@@ -114,6 +118,9 @@ class PlanRow:
     beyond_seen: bool = False  # `amount` is far above anything that it has lately used
     has_budgets_inside: bool = False  # its ads are known to have several holders, so it has no budget to set
     holds: bool = False  # any difference from `now` is too small to act on
+    worth: float = 0.0  # of making this change, for the planned period, in the budget's unit
+    notes: Text = ""  # what else to know about the row, beyond the one line of `reason`
+    bid_target: Decimal | None = None  # a looser target to try, where the present one holds the row back
 
     @property
     def change(self) -> Decimal:
@@ -154,12 +161,22 @@ class Plan:
     recent_period: Period | None = None  # the last week or, where successes are few, two or four
     series_periods: tuple[Period, ...] = ()
     set_aside: tuple[TrackingMark, ...] = ()  # the days left out as broken tracking, whether found or marked
+    gain: Range | None = None  # the successes to expect over changing nothing; below zero where spend is cut
+    spend: float | None = None  # expected of the plan, in a plan for money
+    spend_now: float | None = None  # expected if nothing is changed
+    outlook: Text = ""  # `gain` and the change in spend, as a sentence
+    suggested_event: Event | None = None  # coming days on which demand was unusual a year ago
 
     @property
     def changes(self) -> list[PlanRow]:
-        """The rows whose amount is to change, the largest change first."""
+        """The rows whose amount is to change, the one that is worth most first."""
         moving = (row for row in self.rows if row.change and not row.holds)
-        return sorted(moving, key=lambda row: (-abs(row.change), row.name))
+        return sorted(moving, key=lambda row: (-row.worth, -abs(row.change), row.name))
+
+    @property
+    def worth(self) -> float:
+        """What making all the changes is worth for the planned period, in the budget's unit."""
+        return sum(row.worth for row in self.changes)
 
     @property
     def amounts(self) -> dict[str, Decimal]:

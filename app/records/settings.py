@@ -9,7 +9,7 @@ from functools import cached_property
 
 from app.records.adjustments import Adjustment
 from app.records.ads import Level
-from app.records.pacing import DayWeight, Monthly
+from app.records.pacing import Event, Monthly
 from app.records.results import Metric, Period
 
 UNKNOWN_CURRENCY = "XXX"  # as in ISO 4217, for files that do not say
@@ -136,9 +136,15 @@ class Settings:
     target: Decimal | None = None  # cost per success or, for revenue, return on spend
     start_date: date | None = None  # what was used before it does not count against a total budget
     monthly: Monthly | None = None  # makes `budget` the amount for each calendar month
-    day_weights: tuple[DayWeight, ...] = ()
+    day_weights: tuple[Event, ...] = ()
     adjustments: tuple[Adjustment, ...] = ()
     tracking_marks: tuple[TrackingMark, ...] = ()
+
+    value: Decimal | None = None  # what one success is worth or, for revenue, the margin on it
+    target_moves_money: bool | None = None  # None: the target is older than this choice, and nobody has said
+    budget_is_guessed: bool = False  # it was suggested from the results, so it is no leave to spend more
+    split_test: bool = False  # the ads share one audience, and each spends exactly what it is given
+    edits_weekly: bool = False  # budgets are changed once a week, though results come in daily
 
     @property
     def unit(self) -> str:

@@ -14,7 +14,7 @@ from app.planner.observing import observe
 from app.planner.pacing import pace
 from app.planner.plans import plan_from
 from app.records.ads import Ad, Level, Status
-from app.records.pacing import DayWeight
+from app.records.pacing import Event
 from app.records.plans import Label
 from app.records.results import History
 from app.records.settings import Bound, Cadence, Goal, Limit, Method, TrackingMark
@@ -214,7 +214,7 @@ def test_a_budget_that_would_cut_every_row_comes_with_an_offer_to_raise_it():
 
 @pytest.mark.parametrize(("first", "last"), [(14, 14), (9, 13)])
 def test_heavier_days_bring_no_offer_to_raise_the_usual_budget(first, last):
-    heavier = (DayWeight(days(first).start, days(last).start, 2),)
+    heavier = (Event(days(first).start, days(last).start, 2),)
     plan = plan_of(steady({"A": 5, "B": 3}), budget=100, day_weights=heavier, **ADAPTIVE)
     assert plan.suggested_budget is None
 

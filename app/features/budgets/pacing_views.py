@@ -20,7 +20,7 @@ from app.planner.pacing import MOST_MARKS
 from app.planner.phrases import period_noun
 from app.records.errors import Conflict, Refusal
 from app.records.overview import Pacing
-from app.records.pacing import DayWeight, MonthBudget, Monthly
+from app.records.pacing import Event, MonthBudget, Monthly
 from app.records.plans import Plan
 from app.records.settings import Settings
 from app.store.campaigns import Campaign
@@ -96,8 +96,7 @@ class PacingForm(FlaskForm):
             "budget_is_total": self.per.data == "total",
             "monthly": monthly if self.per.data == "month" else None,
             "day_weights": tuple(
-                DayWeight(each["first"], each["last"] or each["first"], float(each["weight"]))
-                for each in days
+                Event(each["first"], each["last"] or each["first"], float(each["weight"])) for each in days
             ),
         }
 

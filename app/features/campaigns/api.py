@@ -20,7 +20,7 @@ from app.planner.pacing import WEIGHT_RANGE
 from app.records.adjustments import LEAST_MULTIPLIER, MOST_MULTIPLIER, Adjustment, Role
 from app.records.ads import Level
 from app.records.errors import Refusal
-from app.records.pacing import DayWeight, MonthBudget, Monthly
+from app.records.pacing import Event, MonthBudget, Monthly
 from app.records.settings import Aim, Bound, Cadence, Discount, Goal, Limit, Method, Settings, TrackingMark
 from app.store import campaigns as store
 
@@ -71,8 +71,8 @@ class NewDayWeight(Input):
     last: date
     weight: Annotated[float, Meta(ge=WEIGHT_RANGE[0], le=WEIGHT_RANGE[1])]
 
-    def as_record(self) -> DayWeight:
-        return DayWeight(**self.given())
+    def as_record(self) -> Event:
+        return Event(**self.given())
 
 
 class NewAdjustment(Input):

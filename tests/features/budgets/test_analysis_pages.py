@@ -12,7 +12,7 @@ from app.features.campaigns.service.settings import create_campaign
 from app.features.plans.service import mark_applied
 from app.records.adjustments import Role
 from app.records.ads import Ad
-from app.records.pacing import DayWeight, MonthBudget, Monthly
+from app.records.pacing import Event, MonthBudget, Monthly
 from app.records.settings import Cadence, Goal, Settings
 from app.store.plans import latest_plan
 from tests.browsers import assert_accessible, sign_in_as
@@ -58,7 +58,7 @@ def test_the_form_sets_a_monthly_budget_and_the_plan_follows(editor, campaign):
     }
     assert post(editor, campaign, "pacing", typed).status_code == 302
     assert campaign.settings.monthly == Monthly(date(2026, 3, 1), (MonthBudget(date(2026, 4, 1), 12000),))
-    assert campaign.settings.day_weights == (DayWeight(date(2026, 3, 27), date(2026, 3, 27), 2),)
+    assert campaign.settings.day_weights == (Event(date(2026, 3, 27), date(2026, 3, 27), 2),)
     assert latest_plan(campaign).plan.budget == round(Decimal(9000 - 900) / 28, 2)
     assert "At this rate it ends" in editor.get(f"/campaigns/{campaign.id}/pacing").text
 

@@ -10,7 +10,7 @@ from app.planner.observing import observe
 from app.planner.pacing import check_pacing, daily_spend, keep_past_months, pace
 from app.records.ads import Ad
 from app.records.errors import Refusal
-from app.records.pacing import DayWeight, MonthBudget, Monthly
+from app.records.pacing import Event, MonthBudget, Monthly
 from app.records.results import History, Period
 from app.records.settings import Cadence
 from app.wording import words
@@ -110,13 +110,13 @@ def test_a_steady_budget_never_exceeds_what_is_left():
 
 @pytest.mark.parametrize(("gone", "expected"), [(0, 50), (1, 150)])
 def test_heavier_days_get_more_and_the_others_less(gone, expected):
-    sale = (DayWeight(date(2026, 3, 23), date(2026, 3, 27), 3),)
+    sale = (Event(date(2026, 3, 23), date(2026, 3, 27), 3),)
     rows = spent([100] * 21 + [50] * gone)
     assert paced(rows, budget=3100, monthly=Monthly(), day_weights=sale).budget == expected
 
 
 def test_heavier_days_raise_a_daily_budget_too():
-    sale = (DayWeight(date(2026, 3, 4), date(2026, 3, 4), 1.5),)
+    sale = (Event(date(2026, 3, 4), date(2026, 3, 4), 1.5),)
     assert paced(spent([100] * 3), budget=100, day_weights=sale).budget == 150
 
 
@@ -168,8 +168,8 @@ def test_a_new_usual_amount_leaves_the_months_that_carry_over():
         {"monthly": Monthly(date(2026, 3, 2))},
         {"monthly": Monthly(months=(MonthBudget(MARCH, Decimal(1)),) * 2)},
         {"monthly": Monthly(months=(MonthBudget(MARCH, Decimal(-1)),))},
-        {"day_weights": (DayWeight(APRIL, MARCH, 2),)},
-        {"day_weights": (DayWeight(MARCH, APRIL, float("nan")),)},
+        {"day_weights": (Event(APRIL, MARCH, 2),)},
+        {"day_weights": (Event(MARCH, APRIL, float("nan")),)},
     ],
 )
 def test_senseless_pacing_is_refused(changes):
