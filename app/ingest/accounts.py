@@ -10,7 +10,7 @@ import numpy as np
 from app.ingest.matching import match_ads
 from app.records.ads import Ad, AdAccount, account_key, accounts_of, holders_of
 from app.records.errors import Question
-from app.records.results import IS_MONEY, Results
+from app.records.results import Results
 
 
 class RateQuestion(Question):
@@ -92,11 +92,11 @@ def described_accounts(results: Results) -> list[AdAccount]:
 
 
 def converted(results: Results, rates: Sequence[Decimal | None]) -> Results:
-    """With each ad's spend and revenue multiplied by its rate."""
+    """With each ad's money multiplied by its rate."""
     if not any(rates):
         return results
     values = results.values.copy()
-    values[:, IS_MONEY] *= np.array([float(rate or 1) for rate in rates])[results.ad_index, None]
+    values[:, results.is_money] *= np.array([float(rate or 1) for rate in rates])[results.ad_index, None]
     return replace(results, values=values)
 
 
@@ -174,6 +174,8 @@ def _worth_keeping(accounts: Iterable[AdAccount]) -> tuple[AdAccount, ...]:
 
 
 def _ads_with_money(results: Results) -> list[int]:
-    spending = np.unique(results.ad_index[(results.values[:, IS_MONEY] > 0).any(axis=1)]).tolist()
+    spending = np.unique(
+        results.ad_index[(np.abs(results.values[:, results.is_money]) > 0).any(axis=1)]
+    ).tolist()
     holders = holders_of(results.ads, results.holders)
     return [*spending, *(at for at, holder in enumerate(holders) if holder and holder.budgets)]

@@ -73,7 +73,7 @@ def recents_of(estimates: Estimates) -> list[Recent | None]:
         Recent(
             {
                 metric: total
-                for metric, total, is_known in zip(METRICS, sums[row], known[row], strict=True)
+                for metric, total, is_known in zip(METRICS, sums[row], known[row], strict=False)
                 if is_known
             },
             tuple(used[row]),

@@ -70,7 +70,7 @@ def cut(observed: Observed, kept: slice) -> Observed:
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    values: Floats  # groups × METRICS; NaN where no result in the group has the metric
+    values: Floats  # groups × `Results.columns`; NaN where no result in the group has the metric
     rates: Floats  # groups: successes per unit of budget, over the results that have both; else NaN
 
     def of(self, metric: Metric) -> Floats:
@@ -90,7 +90,7 @@ def overall(results: Results, goal: Goal) -> Sums:
 
 
 def _summed(results: Results, goal: Goal, group: Ints, groups: int) -> Sums:
-    values = np.full((groups, len(METRICS)), np.nan)
+    values = np.full((groups, len(results.columns)), np.nan)
     for at, column in enumerate(results.values.T):
         known = ~np.isnan(column)
         present = np.bincount(group[known], minlength=groups) > 0

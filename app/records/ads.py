@@ -71,6 +71,16 @@ class Ad:
 
 
 @dataclass(frozen=True)
+class Alias:
+    """What an ad was called before a merge, so that results which still call it that find it."""
+
+    number: int  # within the campaign
+    ad_id: int  # ours
+    former: Ad
+    is_added: bool = True  # whether its results add to the ad's own for the same period, or repeat them
+
+
+@dataclass(frozen=True)
 class AdAccount:
     """Where ads live on a channel. What is not known is empty text."""
 

@@ -1,6 +1,7 @@
 """Periods, and the ads' results in them."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from enum import StrEnum
@@ -9,7 +10,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from app.records.ads import Ad, AdAccount, BudgetHolder
+from app.records.ads import Ad, AdAccount, Alias, BudgetHolder, fold
 from app.records.arrays import Flags, Floats, Ints
 
 
@@ -26,7 +27,24 @@ class Metric(StrEnum):
 
 
 METRICS = tuple(Metric)
-IS_MONEY = [metric.is_money for metric in METRICS]
+BY_HAND = 0  # in place of a source's ID, for a figure that was typed or imported
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A thing that a campaign counts or values beside the five metrics, such as qualified leads."""
+
+    name: str
+    is_money: bool = False  # it is then in the campaign's currency, and may be negative, as profit is
+
+    @property
+    def key(self) -> str:
+        """What settings, SQL and the API call it: `qualified_leads`."""
+        return outcome_key(self.name)
+
+
+def outcome_key(name: str) -> str:
+    return re.sub(r"[\s_]+", "_", fold(name))
 
 
 @dataclass(frozen=True, order=True)
@@ -83,9 +101,12 @@ class Results:
     periods: tuple[Period, ...]  # sorted
     ad_index: Ints  # rows
     period_index: Ints  # rows
-    values: Floats  # rows × METRICS; NaN is missing, which is not zero
+    values: Floats  # rows × `columns`; NaN is missing, which is not zero
     accounts: tuple[AdAccount, ...] = ()
     holders: tuple[BudgetHolder, ...] = ()
+    outcomes: tuple[Outcome, ...] = ()
+    sources: Ints | None = None  # rows × `columns`: the ID of each figure's source. None if all are BY_HAND
+    aliases: tuple[Alias, ...] = ()
 
     @classmethod
     def empty(cls, ads: tuple[Ad, ...] = ()) -> "Results":
@@ -95,8 +116,28 @@ class Results:
     def __len__(self) -> int:
         return len(self.values)
 
-    def column(self, metric: Metric) -> Floats:
-        return self.values[:, METRICS.index(metric)]
+    @property
+    def columns(self) -> tuple[Metric | Outcome, ...]:
+        return *METRICS, *self.outcomes
+
+    @property
+    def column_keys(self) -> tuple[str, ...]:
+        return *METRICS, *(outcome.key for outcome in self.outcomes)
+
+    @property
+    def is_money(self) -> list[bool]:
+        """For each column."""
+        return [column.is_money for column in self.columns]
+
+    @property
+    def source_ids(self) -> Ints:
+        """`sources`, also where that is None. It may be read-only."""
+        return np.broadcast_to(BY_HAND, self.values.shape) if self.sources is None else self.sources
+
+    def column(self, which: Outcome | str) -> Floats:
+        """The figures of a metric, an outcome or an outcome's key. All are missing for an unknown one."""
+        key, keys = which.key if isinstance(which, Outcome) else which, self.column_keys
+        return self.values[:, keys.index(key)] if key in keys else np.full(len(self), np.nan)
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -111,7 +152,7 @@ class Results:
 
     @property
     def has_money(self) -> bool:
-        return bool((self.values[:, IS_MONEY] > 0).any())
+        return bool((self.values[:, self.is_money] > 0).any())
 
     def bounds(self) -> tuple[Ints, Ints]:
         """Each row's first and last day."""
@@ -132,7 +173,11 @@ class Results:
     def rows(self, rows: Flags | Ints) -> "Results":
         """The same ads and periods, with just these rows."""
         return replace(
-            self, ad_index=self.ad_index[rows], period_index=self.period_index[rows], values=self.values[rows]
+            self,
+            ad_index=self.ad_index[rows],
+            period_index=self.period_index[rows],
+            values=self.values[rows],
+            sources=None if self.sources is None else self.sources[rows],
         )
 
     def only(self, rows: Flags) -> "Results":
@@ -140,12 +185,28 @@ class Results:
         return self.rows(rows).without_empty_periods()
 
     def plus(self, other: "Results") -> "Results":
-        """With the rows of a table that has the same ads and periods."""
+        """With the rows of a table that has the same ads, periods and outcomes."""
+        has_sources = self.sources is not None or other.sources is not None
         return replace(
             self,
             ad_index=np.r_[self.ad_index, other.ad_index],
             period_index=np.r_[self.period_index, other.period_index],
             values=np.vstack([self.values, other.values]),
+            sources=np.vstack([self.source_ids, other.source_ids]) if has_sources else None,
+        )
+
+    def on_outcomes(self, outcomes: Sequence[Outcome]) -> "Results":
+        """The same rows, with a column for each of these outcomes and for no other."""
+        if tuple(outcomes) == self.outcomes:
+            return self
+        keys = self.column_keys
+        wanted = (*METRICS, *(outcome.key for outcome in outcomes))
+        places = np.array([keys.index(key) if key in keys else -1 for key in wanted])
+        return replace(
+            self,
+            outcomes=tuple(outcomes),
+            values=np.where(places < 0, np.nan, self.values[:, places]),
+            sources=None if self.sources is None else np.where(places < 0, BY_HAND, self.sources[:, places]),
         )
 
     def on_ads(self, ads: tuple[Ad, ...]) -> "Results":
@@ -192,8 +253,8 @@ class Restatement:
 
     age_before: int
     age_after: int
-    before: tuple[float, ...]  # METRICS
-    after: tuple[float, ...]  # METRICS
+    before: tuple[float, ...]  # `Results.columns`
+    after: tuple[float, ...]  # likewise
 
 
 @dataclass(frozen=True, eq=False)
