@@ -122,7 +122,7 @@ def in_use(results: Results) -> Results:
     return replace(
         results,
         accounts=tuple(account for account in results.accounts if id(account) in accounts),
-        holders=tuple(holder for holder in results.holders if id(holder) in holders),
+        holders=tuple(holder for holder in results.holders if id(holder) in holders or holder.row_key),
     )
 
 

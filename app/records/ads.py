@@ -102,6 +102,16 @@ class AdAccount:
         return Ad("", self.channel, account=self.name, account_id=self.account_id, currency=currency)
 
 
+class Origin(StrEnum):
+    """How an amount came to be known."""
+
+    FILE = "file"
+    PLATFORM = "platform"
+    TYPED = "typed"
+    TICKED = "ticked"  # as applied, on a plan
+    WRITTEN = "written"  # by us, through a connection
+
+
 @dataclass(frozen=True, order=True)
 class Budget:
     """An amount that is known to have been set from one day to another, counted as in `Period`."""
@@ -109,6 +119,10 @@ class Budget:
     first: int
     last: int
     amount: Decimal  # in the ad account's currency; for a day, unless the budget is for a lifetime
+    origin: Origin = Origin.FILE
+    # Where it is a plan's step: the first day of that plan, and the amount before the step, if it was known.
+    planned_for: int | None = None
+    before: Decimal | None = None
 
 
 class BidStrategy(StrEnum):
@@ -128,7 +142,10 @@ class Bidding:
 
 @dataclass(frozen=True)
 class BudgetHolder:
-    """The platform campaign or group on which a budget is set. In a home-made sheet it may be an ad."""
+    """The platform campaign or group on which a budget is set. In a home-made sheet it may be an ad.
+
+    A plan's row that is no such thing has a holder with `row_key` and a nameless place, for what was applied.
+    """
 
     level: Level
     place: Ad  # its name, and the fields that its ads share
@@ -142,6 +159,8 @@ class BudgetHolder:
     bidding: Bidding | None = None
     minimum: Decimal | None = None  # the lowest daily budget that the platform accepts
     ends_on: int | None = None  # its last day, counted as in `Period`
+    row_key: str = ""
+    unit: str = ""  # of a row's amounts: a kind of trial, or empty for the campaign's currency
 
     @property
     def amount(self) -> Decimal | None:
