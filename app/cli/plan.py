@@ -22,7 +22,6 @@ from app.planner.suggestions import (
     natural_goal,
     natural_level,
     possible_goals,
-    starting_limits,
     steady_budget,
 )
 from app.records.ads import Level, Status
@@ -153,8 +152,7 @@ def _settings(results: Results, currency: str, given: dict[str, Any]) -> Setting
     settings = Settings(
         goal, Decimal(0), currency=currency, cadence=natural_cadence(results), level=level, limits=limits
     )
-    settings = replace(settings, **terms)
-    return replace(settings, **starting_limits(goal) | terms) if settings.takes_small_steps else settings
+    return replace(settings, **terms)
 
 
 def _share_limits(given: dict[str, Any], level: Level) -> tuple[Limit, ...]:

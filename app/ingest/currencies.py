@@ -38,7 +38,11 @@ def settings_in(settings: Settings, currency: str, rate: Decimal) -> Settings:
     def amount(value: Decimal) -> Decimal:
         return round(value * rate, formats.minor_digits(currency))
 
-    monthly, target = settings.monthly, settings.target
+    def price(value: Decimal | None) -> Decimal | None:
+        """A return on spend or a margin is the same in any currency."""
+        return round(value * rate, 6).normalize() if value and settings.goal.is_cost else value
+
+    monthly = settings.monthly
     months = tuple(replace(month, amount=amount(month.amount)) for month in monthly.months) if monthly else ()
     return replace(
         settings,
@@ -48,6 +52,7 @@ def settings_in(settings: Settings, currency: str, rate: Decimal) -> Settings:
         ),
         min_amount=settings.min_amount and (amount(settings.min_amount) or None),
         min_change=settings.min_change and (amount(settings.min_change) or None),
-        target=round(target * rate, 6).normalize() if target and settings.goal.is_cost else target,
+        target=price(settings.target),
+        value=price(settings.value),
         monthly=monthly and replace(monthly, months=months),
     )

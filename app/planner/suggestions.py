@@ -15,7 +15,6 @@ from app.records.errors import Refusal
 from app.records.results import METRICS, History, Results
 from app.records.settings import Cadence, Goal, Settings
 
-DEFAULT_MIN_AMOUNT = Decimal(1)  # no platform takes a budget of a few cents
 MOST_NATURAL_FIRST = (
     Goal.CONVERSIONS_PER_SPEND,
     Goal.REVENUE_PER_SPEND,
@@ -41,7 +40,6 @@ def suggest_settings(results: Results, currency: str) -> Settings:
         currency=currency,
         cadence=natural_cadence(results),
         level=natural_level(results, goal),
-        **starting_limits(goal),
     )
     observed = observe(History(results), settings)
     budget = steady_budget(observed, settings)
@@ -50,9 +48,14 @@ def suggest_settings(results: Results, currency: str) -> Settings:
     return replace(settings, budget=budget)
 
 
-def starting_limits(goal: Goal) -> dict[str, Any]:
-    """The limits that a new campaign has, as fields of `Settings`."""
-    return {"min_amount": DEFAULT_MIN_AMOUNT} if goal.is_money else {}
+def with_implied(chosen: dict[str, Any], old: Settings | None = None) -> dict[str, Any]:
+    """Add the settings that a choice implies: a new target moves money, and a typed budget is no guess."""
+    implied: dict[str, Any] = {}
+    if chosen.get("target") and not (old and old.target):
+        implied["target_moves_money"] = True
+    if chosen.keys() & {"budget", "monthly", "budget_is_total"}:
+        implied["budget_is_guessed"] = False
+    return implied | chosen
 
 
 def possible_goals(results: Results) -> list[Goal]:

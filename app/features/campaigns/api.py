@@ -147,6 +147,11 @@ class SettingsChanges(Input, kw_only=True):
     day_weights: list[NewDayWeight] | UnsetType = UNSET
     adjustments: list[NewAdjustment] | UnsetType = UNSET
     tracking_marks: list[MarkedDays] | UnsetType = UNSET
+    value: Amount | UnsetType | None = UNSET
+    target_moves_money: bool | UnsetType | None = UNSET
+    budget_is_guessed: bool | UnsetType = UNSET
+    split_test: bool | UnsetType = UNSET
+    edits_weekly: bool | UnsetType = UNSET
 
     def given(self) -> dict[str, Any]:
         """As fields of `Settings`."""

@@ -19,7 +19,7 @@ from app.ingest.currencies import results_in, settings_in
 from app.ingest.names import tidy_name
 from app.planner.checking import check_settings
 from app.planner.pacing import keep_past_months
-from app.planner.suggestions import DEFAULT_MIN_AMOUNT, starting_limits
+from app.planner.suggestions import with_implied
 from app.records.ads import Ad
 from app.records.errors import Conflict, Question, Refusal
 from app.records.settings import Settings
@@ -47,8 +47,8 @@ def time_zones() -> list[str]:
 
 
 def starting_settings(**chosen: Any) -> Settings:
-    """What the user chose, and the limits that a new campaign starts with unless they chose otherwise."""
-    return Settings(**starting_limits(chosen["goal"]) | chosen)
+    """What the user chose, and what that implies."""
+    return Settings(**with_implied(chosen))
 
 
 def create_campaign(
@@ -155,9 +155,7 @@ def _apply_settings(edit: Edit, changes: Mapping[str, Any]) -> list[str]:
         return []
     if (currency := differing.get("currency")) and is_currency(currency):
         old = _in_currency(edit, currency, changes.get("rate"))
-    new = replace(old, **differing)
-    if old.goal.is_money and not new.goal.is_money and new.min_amount == DEFAULT_MIN_AMOUNT:
-        new = replace(new, min_amount=None)  # nobody chose it, so it must not stand in the way
+    new = replace(old, **with_implied(differing, old))
     new = keep_past_months(old, new, edit.campaign.today())
     check_settings(new)
     _check_fit(edit, old, new)
@@ -186,8 +184,10 @@ def _in_currency(edit: Edit, currency: str, rate: Decimal | float | None) -> Set
 def _has_amounts(settings: Settings) -> bool:
     """Besides the budget, which stands beside the currency wherever that is chosen."""
     limits = any(not limit.is_share for limit in settings.limits)
-    chosen = settings.min_amount not in (None, DEFAULT_MIN_AMOUNT) or settings.min_change
-    return settings.goal.is_money and bool(limits or chosen or (settings.target and settings.goal.is_cost))
+    chosen = settings.min_amount or settings.min_change
+    return settings.goal.is_money and bool(
+        limits or chosen or ((settings.target or settings.value) and settings.goal.is_cost)
+    )
 
 
 def _check_fit(edit: Edit, old: Settings, new: Settings) -> None:
@@ -210,6 +210,8 @@ def _check_fit(edit: Edit, old: Settings, new: Settings) -> None:
         )
     if new.goal != old.goal and new.target is not None and new.target == old.target:
         raise Refusal("The target was set for the old goal. Remove it first, under Limits.", "goal")
+    if new.goal != old.goal and new.value is not None and new.value == old.value:
+        raise Refusal("The value of a result was set for the old goal. Remove it first.", "goal")
 
 
 def _describe(name: str, settings: Settings) -> str:
