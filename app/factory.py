@@ -9,7 +9,7 @@ from flask import Blueprint, Flask
 
 from app import features
 from app.config import Config, read_config, resource_folder
-from app.http import access, api, assets, errors, health, logs, progress, protection, templating
+from app.http import access, api, assets, errors, health, logs, progress, protection, redirects, templating
 from app.store.encryption import load_keys
 from app.store.startup import open_database
 
@@ -27,7 +27,7 @@ def create_app(config: Config | None = None) -> Flask:
     protection.install(app, config)
     access.install(app)
     templating.install(app)
-    for blueprint in (health.blueprint, progress.blueprint, *_blueprints_in(features)):
+    for blueprint in (health.blueprint, progress.blueprint, redirects.blueprint, *_blueprints_in(features)):
         app.register_blueprint(blueprint)
     api.install(app)
     errors.install(app)

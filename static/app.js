@@ -47,8 +47,13 @@ for (const select of document.querySelectorAll("select[data-local-time-zone]")) 
   if ([...select.options].some(({ value }) => value === timeZone)) select.value = timeZone;
 }
 
-// On a phone the sections are one row, which is wider than the screen.
-const section = document.querySelector(".sections [aria-current]");
-section?.parentElement.scrollTo(section.offsetLeft - (innerWidth - section.offsetWidth) / 2, 0);
+// An address that names a folded part of the page opens it.
+function openNamedPart() {
+  const part = document.getElementById(location.hash.slice(1));
+  for (let fold = part?.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  part?.scrollIntoView();
+}
+addEventListener("hashchange", openNamedPart);
+openNamedPart();
 
 enhance(document);

@@ -1,4 +1,4 @@
-// The plan page: previews as the budget or a lock is typed, and counts the changes that are ticked.
+// The plan page: previews as a lock is typed, and counts the changes that are ticked.
 
 import { enhance } from "./app.js";
 

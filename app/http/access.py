@@ -7,7 +7,7 @@ too low gets 403.
 from flask import Flask, abort, g, session
 from werkzeug.exceptions import Unauthorized
 
-from app.store.campaigns import Campaign, find_campaign
+from app.store.campaigns import Campaign, campaign_names, find_campaign
 from app.store.teams import Membership, Role, Team, memberships_of
 from app.store.users import Purpose, User, token_holder
 
@@ -17,7 +17,9 @@ class SignInNeeded(Unauthorized):
 
 
 def install(app: Flask) -> None:
-    app.jinja_env.globals.update(can_edit=can_edit, current_user=current_user, Role=Role)
+    app.jinja_env.globals.update(
+        can_edit=can_edit, my_campaigns=my_campaigns, current_user=current_user, Role=Role
+    )
 
 
 def current_user() -> User | None:
@@ -57,6 +59,14 @@ def load_team(team_id: int, role: Role = Role.VIEWER) -> Team:
 def my_teams(role: Role = Role.VIEWER) -> list[Team]:
     """The teams in which the user has at least that role, oldest first."""
     return [membership.team for membership in my_memberships().values() if membership.role >= role]
+
+
+def my_campaigns(limit: int) -> dict[Team, list[tuple[int, str]]]:
+    """The IDs and names of each team's campaigns, for the switcher."""
+    found: dict[Team, list[tuple[int, str]]] = {}
+    for team_id, campaign_id, name in campaign_names(my_memberships(), limit=limit):
+        found.setdefault(my_memberships()[team_id].team, []).append((campaign_id, name))
+    return found
 
 
 def my_memberships() -> dict[int, Membership]:

@@ -94,7 +94,7 @@ ALLOWANCES = {
     "transfer": Allowance(FILE),
     "verdicts": Allowance(),
     "welcome": Allowance(),
-    "welcome.demo": Allowance(rate="demo"),
+    "overview.demo": Allowance(rate="demo"),
 }
 
 

@@ -68,6 +68,23 @@ def install(app: Flask) -> None:
         app.jinja_env.filters[write.__name__] = _localised(write)
 
 
+PAGE_SIZE = 50
+LAST_PAGE = 1_000_000
+
+
+class Listing(NamedTuple):
+    items: list[Any]
+    page: int
+    has_more: bool
+
+
+def paged(find: Callable[..., list[Any]]) -> Listing:
+    """The page of a list that the address asks for. `find` takes `limit` and `offset`."""
+    page = min(max(request.args.get("page", 1, type=int), 1), LAST_PAGE)
+    found = find(limit=PAGE_SIZE + 1, offset=(page - 1) * PAGE_SIZE)
+    return Listing(found[:PAGE_SIZE], page, len(found) > PAGE_SIZE)
+
+
 class Paths(NamedTuple):
     line: str
     area: str

@@ -334,10 +334,10 @@ def _gap_alerts(spend: DailySpend, window: Window, settings: Settings) -> tuple[
 def check_pacing(settings: Settings) -> None:
     """Raise a `Refusal` whose `field` is the setting at fault."""
     if (settings.monthly or settings.day_weights) and not settings.cadence.is_dated:
-        raise Refusal("Numbered periods have no months or days. Remove those first, under Pacing.", "cadence")
+        raise Refusal("Numbered periods have no months or days. Remove those first, under Budget.", "cadence")
     if settings.monthly and settings.budget_is_total:
         raise Refusal(
-            "A budget is either for each month or a total. Choose one, under Pacing.", "budget_is_total"
+            "A budget is either for each month or a total. Choose one, under Budget.", "budget_is_total"
         )
     _check_day_weights(settings)
     if settings.monthly:

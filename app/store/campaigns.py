@@ -51,6 +51,13 @@ def campaigns_of(team_ids: Iterable[int]) -> list[Campaign]:
     )
 
 
+def campaign_names(team_ids: Iterable[int], *, limit: int) -> list[tuple[int, int, str]]:
+    """The team's ID, the campaign's ID and its name, for those that are not archived, by team and name."""
+    query = select(Campaign.team_id, Campaign.id, Campaign.name).filter_by(is_archived=False)
+    query = query.where(Campaign.team_id.in_(team_ids)).order_by(Campaign.team_id, func.lower(Campaign.name))
+    return [tuple(row) for row in db.session.execute(query.limit(limit))]
+
+
 def count_campaigns(team_id: int | None) -> int:
     return db.session.scalars(select(func.count()).where(Campaign.team_id == team_id)).one()
 

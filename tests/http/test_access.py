@@ -51,7 +51,7 @@ def test_a_caller_is_let_in_to_all_the_rest(app, things, caller, request):
     allowed = [(rule, method) for rule, method in requests_in(app) if least_caller(rule, method) <= caller]
     ends_access = {"teams.leave": 1, "security.logout": 2}
     for rule, method in sorted(allowed, key=lambda each: ends_access.get(each[0].endpoint, 0)):
-        if rule.endpoint == "welcome.demo" and caller > Caller.OUTSIDER:
+        if rule.endpoint == "overview.demo" and caller > Caller.OUTSIDER:
             continue  # a role makes no difference to it, and it is slow
         outcomes[rule.endpoint, method] = outcome(client, method, things.address(rule))
         if method != "GET" and rule.arguments & {"campaign_id", "upload_id"}:

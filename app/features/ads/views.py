@@ -1,4 +1,4 @@
-"""A campaign's ads, and the page of each."""
+"""The Ads page: which to pause, whether a test has a winner, and each ad by itself."""
 
 from dataclasses import asdict
 
@@ -10,6 +10,8 @@ from wtforms.validators import DataRequired
 
 from app import formats
 from app.features.ads.service.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
+from app.features.ads.service.verdicts import USUAL_MARGIN, is_test
+from app.features.reports.service.reviewing import creatives_in, verdict_of
 from app.features.results.service import trends
 from app.http import charts
 from app.http.access import load_campaign, signed_in_user
@@ -17,6 +19,7 @@ from app.http.forms import show_refusal
 from app.planner import sums
 from app.planner.observing import observe
 from app.planner.rows import rows_at
+from app.planner.sums import parse_span
 from app.records.ads import TEXT_FIELDS, Ad, Level, Status
 from app.records.errors import Question, Refusal
 from app.records.results import History
@@ -26,7 +29,9 @@ from app.store.plans import previous_plan
 from app.store.results import load_results
 from app.store.teams import Role
 
-blueprint = Blueprint("ads", __name__, url_prefix="/campaigns/<int:campaign_id>/ads")
+blueprint = Blueprint("ads", __name__, url_prefix="/campaigns/<int:campaign_id>")
+
+MARGINS = (0.01, 0.02, USUAL_MARGIN, 0.1, 0.2)
 
 
 class ParentsForm(FlaskForm):
@@ -48,12 +53,12 @@ class AdForm(ParentsForm):
     account_id = StringField("Ad account ID", default="")
 
 
-@blueprint.get("")
+@blueprint.get("/ads")
 def index(campaign_id: int) -> str:
     return _render_index(load_campaign(campaign_id), NewAdsForm())
 
 
-@blueprint.post("")
+@blueprint.post("/ads")
 def add(campaign_id: int) -> ResponseReturnValue:
     campaign, form, status = load_campaign(campaign_id, Role.EDITOR), NewAdsForm(), 400
     if form.validate():
@@ -69,14 +74,14 @@ def add(campaign_id: int) -> ResponseReturnValue:
     return _render_index(campaign, form), status
 
 
-@blueprint.get("/<int:ad_id>")
+@blueprint.get("/ads/<int:ad_id>")
 def show(campaign_id: int, ad_id: int) -> str:
     campaign = load_campaign(campaign_id)
     ad = _load_ad(campaign, ad_id)
     return _render_ad(campaign, ad, AdForm(data=asdict(ad)))
 
 
-@blueprint.post("/<int:ad_id>")
+@blueprint.post("/ads/<int:ad_id>")
 def edit(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     ad = _load_ad(campaign, ad_id)
@@ -92,7 +97,7 @@ def edit(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     return redirect(url_for(".show", campaign_id=campaign_id, ad_id=ad_id))
 
 
-@blueprint.post("/status")
+@blueprint.post("/ads/status")
 def set_status(campaign_id: int) -> ResponseReturnValue:
     """The button that was pressed is named for the new status, and holds the ad's ID."""
     campaign = load_campaign(campaign_id, Role.EDITOR)
@@ -104,7 +109,7 @@ def set_status(campaign_id: int) -> ResponseReturnValue:
     return redirect(url_for(".index", campaign_id=campaign_id))
 
 
-@blueprint.post("/<int:ad_id>/merge")
+@blueprint.post("/ads/<int:ad_id>/merge")
 def merge(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     merged_id = request.form.get("merged_id", type=int) or abort(400, "Choose the ad to merge into this one.")
@@ -119,17 +124,30 @@ def merge(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     left_out = (
         f" {formats.count(merged.left_out, 'result')} of the other ad left out." if merged.left_out else ""
     )
-    flash(f"Merged.{left_out} You can undo this under History › Changes.")
+    flash(f"Merged.{left_out} You can undo this under Results › Who changed what.")
     return redirect(url_for(".show", campaign_id=campaign_id, ad_id=ad_id))
 
 
-@blueprint.post("/<int:ad_id>/delete")
+@blueprint.post("/ads/<int:ad_id>/delete")
 def delete(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     ad = _load_ad(campaign, ad_id)
     remove_ad(campaign, signed_in_user().email, ad_id)
     flash(f"“{ad.name}” is removed.")
     return redirect(url_for(".index", campaign_id=campaign_id))
+
+
+@blueprint.get("/verdict")
+def show_verdict(campaign_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id)
+    margin = request.args.get("margin", USUAL_MARGIN, type=float)
+    page = {"campaign": campaign, "margins": MARGINS}
+    try:
+        span = parse_span(request.args.get("from", ""), request.args.get("to", ""))
+        verdict = verdict_of(campaign, span, margin)
+    except Refusal as refusal:
+        return render_template("ads/verdict.html", **page, refusal=refusal), 400
+    return render_template("ads/verdict.html", **page, verdict=verdict)
 
 
 def _added(new: int, known: int) -> str:
@@ -149,6 +167,8 @@ def _render_index(campaign: Campaign, form: NewAdsForm) -> str:
         "ads/index.html",
         campaign=campaign,
         form=form,
+        creatives=creatives_in(campaign),
+        verdict=verdict_of(campaign, None, USUAL_MARGIN) if is_test(campaign.settings, results) else None,
         results=results,
         sums=sums.by_ad(results, settings.goal),
         states=observe(History(results), settings, previous_plan(campaign)).activity.states,

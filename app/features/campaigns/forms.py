@@ -1,33 +1,45 @@
-"""The form that creates a campaign and edits its settings."""
+"""The forms of the Settings page: the campaign itself, its limits and its adjustments."""
 
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
 from babel.core import get_global
 from babel.numbers import get_currency_name, get_territory_currencies
+from flask import request
 from flask_wtf import FlaskForm
 from wtforms import (
-    BooleanField,
-    DateField,
     HiddenField,
     IntegerField,
     SelectField,
     StringField,
     TextAreaField,
 )
-from wtforms.validators import InputRequired, Optional
+from wtforms.validators import InputRequired
 
+from app import formats
 from app.features.campaigns.service.settings import fingerprint, time_zones
+from app.features.reports.service.adjustments import USUAL_MULTIPLIERS
+from app.features.reports.service.adjustments import Line as AdjustedLine
 from app.http import vocabulary
 from app.http.forms import NumberField, enum_field
-from app.records.settings import Goal, Settings
+from app.http.templating import current_locale
+from app.planner.checking import check_limit
+from app.planner.rows import FINEST_FIRST, subjects
+from app.records import adjustments
+from app.records.adjustments import Adjustment
+from app.records.ads import Ad, Level
+from app.records.errors import Refusal
+from app.records.plans import Plan
+from app.records.settings import Bound, Goal, Limit, Settings
 from app.store.campaigns import Campaign
 
 NEEDED = [InputRequired("This is needed.")]
 # The fields whose data is a setting of the same name, as it is.
 _PLAIN_SETTINGS = (
-    *("goal", "budget", "budget_is_total", "start_date", "end_date", "currency", "cadence"),
+    *("goal", "budget", "target", "currency", "cadence"),
     *("level", "aim", "method", "discount", "cutoff"),
 )
 
@@ -45,15 +57,13 @@ class CampaignForm(FlaskForm):
     ads = TextAreaField("Ads", description="One name on each line. You can add more later.")
     goal = enum_field("Goal", vocabulary.GOALS, default=Goal.CONVERSIONS_PER_SPEND)
     budget = NumberField("Budget", NEEDED)
+    target = NumberField("Target")
     currency = SelectField("Currency", default=Settings.currency)
     rate = NumberField("Exchange rate")
     cadence = enum_field("Periods", vocabulary.CADENCES, default=Settings.cadence)
     time_zone = SelectField("Time zone", choices=time_zones, default="UTC")
     level = enum_field("Split the budget between", vocabulary.LEVELS, default=Settings.level)
     aim = enum_field("Aim", vocabulary.AIMS, default=Settings.aim)
-    budget_is_total = BooleanField("The budget is a total, to be spread over these dates")
-    start_date = DateField("Start date", [Optional()])
-    end_date = DateField("End date", [Optional()], description="Near the end, plans try less and earn more.")
     method = enum_field("Method", vocabulary.METHODS, default=Settings.method)
     discount = enum_field("Discount old results", vocabulary.DISCOUNTS, default=Settings.discount)
     cutoff = IntegerField(
@@ -64,8 +74,8 @@ class CampaignForm(FlaskForm):
     prior_beta = NumberField("Prior failures", default=Settings.prior[1])
     seen = HiddenField()
 
-    def __init__(self, campaign: Campaign | None = None, **defaults: Any) -> None:
-        super().__init__(data=_values_of(campaign) if campaign else defaults)
+    def __init__(self, campaign: Campaign | None = None, **options: Any) -> None:
+        super().__init__(data=_values_of(campaign) if campaign else None, **options)
         stored = {campaign.settings.currency: campaign.settings.currency} if campaign else {}
         self.currency.choices = [
             (code, name, {"data-stored": code in stored}) for code, name in (stored | currencies()).items()
@@ -85,3 +95,144 @@ def _values_of(campaign: Campaign) -> dict[str, Any]:
     alpha, beta = campaign.settings.prior
     details = {"name": campaign.name, "time_zone": campaign.time_zone, "seen": fingerprint(campaign)}
     return asdict(campaign.settings) | details | {"prior_alpha": alpha, "prior_beta": beta}
+
+
+class ThresholdsForm(FlaskForm):
+    seen = HiddenField()
+    max_change = NumberField("Change cap (%)")
+    min_amount = NumberField("Smallest amount")
+    min_change = NumberField("Smallest change")
+
+    @classmethod
+    def of(cls, settings: Settings, seen: str, **options: Any) -> "ThresholdsForm":
+        return cls(
+            **options,
+            seen=seen,
+            max_change=settings.max_change and 100 * Decimal(str(settings.max_change)),
+            min_amount=settings.min_amount,
+            min_change=settings.min_change,
+        )
+
+    def changes(self) -> dict[str, Any]:
+        cap = self.max_change.data
+        amounts = {name: self[name].data or None for name in ("min_amount", "min_change")}
+        return {
+            "max_change": None if cap is None else float(cap / 100),
+            **amounts,
+        }
+
+
+@dataclass(frozen=True)
+class Line:
+    """One row of a level's table."""
+
+    level: Level
+    key: str  # empty for each one at the level
+    name: str
+    keys: tuple[str, ...]  # all that its stored limits may go by
+    planned: Decimal | None = None
+
+    def field(self, bound: Bound) -> str:
+        return f"{self.level}:{bound}:{self.key}"
+
+
+def tables_for(ads: tuple[Ad, ...], settings: Settings, plan: Plan) -> dict[Level, list[Line]]:
+    """The levels that can be limited, widest first. Every stored limit has a line, so it can be removed."""
+    tables: dict[Level, list[Line]] = {}
+    lines_above, row_levels = 1, {row.level for row in plan.rows}
+    for level in (*reversed(FINEST_FIRST), Level.HOLDER):
+        limited = {limit.key for limit in settings.limits if limit.level is level}
+        lines = list(_lines(ads, level, limited, plan))
+        # A level that divides the ads no further than the one above would only repeat it.
+        if limited or len(lines) > lines_above or level in row_levels:
+            tables[level] = [Line(level, "", "", ("",)), *lines]
+        lines_above = max(lines_above, len(lines))
+    return tables
+
+
+def _lines(ads: tuple[Ad, ...], level: Level, limited: set[str], plan: Plan) -> Iterator[Line]:
+    known = subjects(ads, level)
+    keys: dict[str, list[str]] = {row.key: [] for row in known.values()}
+    for key, row in known.items():
+        keys[row.key].append(key)
+    planned = _planned(level, plan)
+    for key, aliases in keys.items():
+        if key in planned or limited.intersection(aliases):
+            yield Line(level, key, known[key].name, tuple(aliases), planned.get(key))
+    for key in sorted(limited - {"", *known}):
+        yield Line(level, key, "No longer in this campaign", (key,))
+
+
+def _planned(level: Level, plan: Plan) -> dict[str, Decimal]:
+    """What the plan gives each subject at a level that is made of whole, active rows."""
+    if level is Level.HOLDER:  # each holder is listed at its own level
+        return {}
+    own = {row.key: row.amount for row in plan.rows if row.active and row.level is level}
+    finer = [
+        row for row in plan.rows if row.active and FINEST_FIRST.index(row.level) < FINEST_FIRST.index(level)
+    ]
+    parents = subjects([row.ad for row in finer], level) if finer else {}
+    return own | {
+        key: sum((finer[at].amount for at in row.members), Decimal(0)) for key, row in parents.items()
+    }
+
+
+def typed_limits(settings: Settings, tables: dict[Level, list[Line]]) -> dict[str, str]:
+    """The stored limits as the text of their fields."""
+    lines = {(line.level, key): line for table in tables.values() for line in table for key in line.keys}
+    return {lines[limit.level, limit.key].field(limit.bound): _as_typed(limit) for limit in settings.limits}
+
+
+def read_limits(
+    typed: Mapping[str, str], settings: Settings, tables: dict[Level, list[Line]]
+) -> tuple[tuple[Limit, ...], dict[str, str]]:
+    """The limits that were typed, and a message for each field at fault."""
+    limits, errors = [], {}
+    for line in (line for table in tables.values() for line in table):
+        for bound in Bound:
+            if text := typed.get(line.field(bound), "").strip():
+                try:
+                    limits.append(_parsed(text, line, bound, settings))
+                except Refusal as refusal:
+                    errors[line.field(bound)] = str(refusal)
+    # In their stored order if nothing changed, so that saving makes no needless plan.
+    return settings.limits if set(limits) == set(settings.limits) else tuple(limits), errors
+
+
+def _as_typed(limit: Limit) -> str:
+    if limit.is_share:
+        return formats.typed(100 * limit.value, current_locale()) + "%"
+    return formats.typed(limit.value, current_locale())
+
+
+def _parsed(text: str, line: Line, bound: Bound, settings: Settings) -> Limit:
+    number, is_share = formats.parse_number(text.strip("%"), current_locale()), "%" in text
+    limit = Limit(line.level, line.key, bound, number / 100 if is_share else number, is_share)
+    check_limit(limit, settings)
+    return limit
+
+
+ROLE_NAMES = {
+    adjustments.Role.PROSPECTING: "Prospecting",
+    adjustments.Role.BRAND: "Brand search",
+    adjustments.Role.RETARGETING: "Retargeting",
+}
+
+
+def read_adjustment(line: AdjustedLine) -> Adjustment | None:
+    """A role without a multiplier gets the role's usual one. A line that was not sent stays as it is."""
+    name = f"{line.level}:{line.key}"
+    if f"multiplier:{name}" not in request.form:
+        return line.own
+    role = request.form.get(f"role:{name}", type=adjustments.Role)
+    role = role or (line.suggested_role if "use_suggestions" in request.form else None)
+    if not (typed := request.form[f"multiplier:{name}"].strip()):
+        return Adjustment(line.level, line.key, USUAL_MULTIPLIERS[role], role) if role else None
+    try:
+        number = formats.parse_number(typed.strip("%×x "), current_locale())
+        multiplier = float(number / 100 if "%" in typed else number)
+        if not adjustments.LEAST_MULTIPLIER <= multiplier <= adjustments.MOST_MULTIPLIER:
+            raise Refusal(f"it must be from {adjustments.LEAST_MULTIPLIER} to {adjustments.MOST_MULTIPLIER}.")
+    except Refusal as refusal:
+        raise Refusal(f"The multiplier of “{line.name}”: {refusal}", f"multiplier:{name}") from None
+    return Adjustment(line.level, line.key, multiplier, role)

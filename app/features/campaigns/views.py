@@ -1,24 +1,34 @@
-"""A campaign's life: create, edit, archive, delete."""
+"""Creating a campaign, and its Settings page."""
+
+from typing import Any
 
 from babel import Locale
 from babel.numbers import get_territory_currencies
-from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
+from flask_wtf import FlaskForm
 
+from app.features.campaigns import forms
 from app.features.campaigns.forms import CampaignForm
 from app.features.campaigns.service.settings import (
     create_campaign,
     delete_campaign,
     fingerprint,
+    move_campaign,
     starting_settings,
     update_campaign,
 )
-from app.http.access import load_campaign, load_team, my_teams, signed_in_user
-from app.http.forms import choices_of, show_refusal
+from app.features.reports.service.adjustments import USUAL_MULTIPLIERS
+from app.features.reports.service.reviewing import adjusted_figures_of, set_adjustments
+from app.http.access import can_edit, load_campaign, load_team, my_teams, signed_in_user
+from app.http.forms import choices_of, show_refusal, status_of
 from app.http.templating import current_locale
 from app.records.ads import Ad
-from app.records.errors import Refusal
-from app.records.settings import Settings
+from app.records.errors import Conflict, Refusal
+from app.records.settings import Bound, Settings
+from app.store.ads import load_ads
+from app.store.campaigns import Campaign
+from app.store.plans import latest_plan
 from app.store.teams import Role
 
 blueprint = Blueprint("campaigns", __name__, url_prefix="/campaigns")
@@ -44,23 +54,64 @@ def create() -> ResponseReturnValue:
     return render_template("campaigns/new.html", form=form), status
 
 
-@blueprint.route("/<int:campaign_id>/settings", methods=["GET", "POST"])
-def edit(campaign_id: int) -> ResponseReturnValue:
+@blueprint.get("/<int:campaign_id>/settings")
+def edit(campaign_id: int) -> str:
+    return _render(load_campaign(campaign_id))
+
+
+@blueprint.post("/<int:campaign_id>/settings")
+def save(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    form = CampaignForm(campaign)
+    form, status = CampaignForm(campaign), 400
     del form.team_id, form.ads
-    status = 400 if form.is_submitted() else 200
-    if form.validate_on_submit():
+    if form.validate():
         changes = form.settings() | {name: form[name].data for name in ("name", "time_zone", "rate")}
-        try:
-            change = update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
-            flash("Settings saved." if change else "Nothing changed.")
+        if not (status := _save(campaign, form, changes)):
             return redirect(url_for("plans.latest", campaign_id=campaign_id))
-        except Refusal as refusal:
-            status = show_refusal(form, refusal)
-            if status == 409:
-                form.seen.data = fingerprint(campaign)
-    return render_template("campaigns/edit.html", campaign=campaign, form=form), status
+    return _render(campaign, form=form), status
+
+
+@blueprint.post("/<int:campaign_id>/settings/limits")
+def save_limits(campaign_id: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    form, status = forms.ThresholdsForm.of(campaign.settings, ""), 400
+    tables = forms.tables_for(load_ads(campaign.id), campaign.settings, latest_plan(campaign).plan)
+    limits, errors = forms.read_limits(request.form, campaign.settings, tables)
+    if (
+        form.validate()
+        and not errors
+        and not (status := _save(campaign, form, form.changes() | {"limits": limits}))
+    ):
+        return redirect(url_for("plans.latest", campaign_id=campaign_id))
+    return _render(
+        campaign, thresholds=form, typed_limits=request.form, limit_errors=errors, limits_failed=True
+    ), status
+
+
+@blueprint.post("/<int:campaign_id>/settings/adjustments")
+def save_adjustments(campaign_id: int) -> ResponseReturnValue:
+    campaign, seen = load_campaign(campaign_id, Role.EDITOR), request.form.get("seen", "")
+    try:
+        typed = filter(None, map(forms.read_adjustment, adjusted_figures_of(campaign).lines))
+        change = set_adjustments(campaign, signed_in_user().email, list(typed), seen)
+    except Refusal as refusal:
+        seen = fingerprint(campaign) if isinstance(refusal, Conflict) else seen
+        return _render(campaign, seen=seen, adjustment_refusal=refusal), status_of(refusal)
+    flash("Adjustments saved. The plan is up to date." if change else "Nothing changed.")
+    return redirect(url_for(".edit", campaign_id=campaign_id, _anchor="adjustments"))
+
+
+@blueprint.post("/<int:campaign_id>/settings/team")
+def move(campaign_id: int) -> ResponseReturnValue:
+    """For owners only, because it decides who can read the campaign."""
+    campaign = load_campaign(campaign_id, Role.OWNER)
+    team = load_team(request.form.get("team_id", type=int) or abort(400, "Choose a team."), Role.EDITOR)
+    if team.id == campaign.team_id:
+        flash(f"“{campaign.name}” is already in {team.name}.")
+    else:
+        move_campaign(campaign, signed_in_user().email, team)
+        flash(f"“{campaign.name}” is now in {team.name}.")
+    return redirect(url_for(".edit", campaign_id=campaign_id, _anchor="sharing"))
 
 
 @blueprint.post("/<int:campaign_id>/archive")
@@ -84,3 +135,38 @@ def delete(campaign_id: int) -> ResponseReturnValue:
 def local_currency() -> str:
     territory = Locale.parse(current_locale()).territory
     return next(iter(get_territory_currencies(territory) if territory else ()), Settings.currency)
+
+
+def _save(campaign: Campaign, form: FlaskForm, changes: dict[str, Any]) -> int | None:
+    """Store the form's changes. If they are refused, show why in the form and return the HTTP status."""
+    try:
+        change = update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
+    except Refusal as refusal:
+        if isinstance(refusal, Conflict):
+            form.seen.data = fingerprint(campaign)
+        return show_refusal(form, refusal)
+    flash("Settings saved." if change else "Nothing changed.")
+    return None
+
+
+def _render(campaign: Campaign, **refused: object) -> str:
+    """The Settings page as it is stored, but for the part that was just refused."""
+    settings, plan, seen = campaign.settings, latest_plan(campaign).plan, fingerprint(campaign)
+    tables = forms.tables_for(load_ads(campaign.id), settings, plan)
+    page: dict[str, object] = {
+        "form": CampaignForm(campaign, formdata=None),
+        "thresholds": forms.ThresholdsForm.of(settings, seen, formdata=None),
+        "tables": tables,
+        "typed_limits": forms.typed_limits(settings, tables),
+        "limit_errors": {},
+        "bounds": list(Bound),
+        "figures": adjusted_figures_of(campaign) if settings.goal.is_money else None,
+        "roles": forms.ROLE_NAMES,
+        "usual": USUAL_MULTIPLIERS,
+        "seen": seen,
+    }
+    if campaign.team_id and can_edit(campaign):
+        team = load_team(campaign.team_id)
+        others = [other for other in my_teams(Role.EDITOR) if other is not team]
+        page |= {"team": team, "is_owner": team in my_teams(Role.OWNER), "others": others}
+    return render_template("campaigns/edit.html", campaign=campaign, plan=plan, **page | refused)

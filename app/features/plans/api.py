@@ -11,7 +11,8 @@ from werkzeug import Response
 
 from app.exports.formats import FORMATS, offered
 from app.features.campaigns.api import MarkedDays, RowKey, SettingsChanges, ShownSettings
-from app.features.plans import download_views, service
+from app.features.plans import service
+from app.http import downloads
 from app.http.api.access import caller
 from app.http.api.operations import CAMPAIGN, Blueprint
 from app.http.api.wire import Amount, Input, Page, Paging, Span, page_of, recast
@@ -178,7 +179,7 @@ def preview_plan(campaign: Campaign, body: SettingsChanges) -> Plan:
 @blueprint.operation("GET", "/file")
 def download_plans(campaign: Campaign) -> Response:
     """Download every plan as one CSV file"""
-    return download_views.plans_file(campaign)
+    return downloads.plans_file(campaign)
 
 
 @blueprint.operation("GET", "/<int:plan_id>")
@@ -199,9 +200,7 @@ def mark_plan(campaign: Campaign, plan_id: int, body: PlanChanges) -> IssuedPlan
 @blueprint.operation("GET", "/<int:plan_id>/files/<kind>", parameters=[FILE_KIND, ACCOUNT])
 def download_plan(campaign: Campaign, plan_id: int, kind: str) -> Response:
     """Download a plan for a spreadsheet or a platform’s bulk editor"""
-    return download_views.plan_file(
-        campaign, _load_plan(campaign, plan_id).plan, FORMATS.get(kind) or abort(404)
-    )
+    return downloads.plan_file(campaign, _load_plan(campaign, plan_id).plan, FORMATS.get(kind) or abort(404))
 
 
 def _load_plan(campaign: Campaign, plan_id: int) -> store.StoredPlan:

@@ -1,7 +1,6 @@
-"""The plan page: the latest plan, a past one, trying another budget, and saying what was applied."""
+"""The plan page: the latest plan, a past one, trying locks, and saying what was applied."""
 
 from collections.abc import Container, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 
@@ -9,7 +8,7 @@ from flask import Blueprint, abort, flash, redirect, render_template, request, u
 from flask.typing import ResponseReturnValue
 
 from app import formats
-from app.exports.formats import offered
+from app.exports.formats import FORMATS, offered
 from app.exports.plans import daily_budget
 from app.features.campaigns.service.settings import fingerprint, update_campaign
 from app.features.plans.service import locked_amounts, mark_applied, preview_plan, with_locks
@@ -17,8 +16,9 @@ from app.features.sources.service.attention import source_troubles
 from app.features.sources.service.reviewing import can_apply
 from app.http import charts
 from app.http.access import can_edit, load_campaign, signed_in_user
+from app.http.downloads import plan_file, plans_file
 from app.http.forms import status_of
-from app.http.templating import current_locale
+from app.http.templating import current_locale, paged
 from app.planner.calendar import overdue
 from app.planner.checking import check_amount
 from app.records.errors import Conflict, Refusal
@@ -26,7 +26,7 @@ from app.records.plans import Plan, PlanRow
 from app.records.settings import Settings
 from app.store.budget_updates import latest_update
 from app.store.campaigns import Campaign
-from app.store.plans import StoredPlan, find_plan, latest_plan
+from app.store.plans import StoredPlan, find_plan, latest_plan, plans_of
 from app.store.teams import Role
 
 blueprint = Blueprint("plans", __name__, url_prefix="/campaigns/<int:campaign_id>")
@@ -43,7 +43,7 @@ def latest(campaign_id: int) -> str:
 
 @blueprint.post("")
 def adjust(campaign_id: int) -> ResponseReturnValue:
-    """Show the plan under another budget and other locks, or save those."""
+    """Show the plan under other locks, or save those."""
     campaign = load_campaign(campaign_id, Role.EDITOR)
     stored, typed = latest_plan(campaign), request.form.to_dict()
     try:
@@ -51,7 +51,7 @@ def adjust(campaign_id: int) -> ResponseReturnValue:
         if "save" not in typed:
             plan = stored.plan if settings == campaign.settings else preview_plan(campaign, settings)
             return _render_latest(campaign, stored, plan, typed)
-        changes = {"budget": settings.budget, "limits": settings.limits}
+        changes = {"limits": settings.limits}
         change = update_campaign(campaign, signed_in_user().email, changes, typed.get("seen", ""))
     except Refusal as refusal:
         if isinstance(refusal, Conflict):
@@ -59,16 +59,14 @@ def adjust(campaign_id: int) -> ResponseReturnValue:
         # A preview is asked for at every keystroke, so a half-typed number is no failed request.
         status = status_of(refusal) if "save" in typed else 200
         return _render_latest(campaign, stored, stored.plan, typed, refusal), status
-    return _to_latest(campaign, change)
+    flash("Saved. This is the new plan." if change else "Nothing changed.")
+    return redirect(url_for(".latest", campaign_id=campaign_id))
 
 
-@blueprint.post("/plans/<int:plan_id>/suggestion")
-def take_suggestion(campaign_id: int, plan_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
-    stored, change = latest_plan(campaign), None
-    if stored.id == plan_id and stored.plan.suggested_budget:
-        change = update_campaign(campaign, signed_in_user().email, {"budget": stored.plan.suggested_budget})
-    return _to_latest(campaign, change)
+@blueprint.get("/plans")
+def index(campaign_id: int) -> str:
+    campaign = load_campaign(campaign_id)
+    return render_template("plans/index.html", campaign=campaign, found=paged(partial(plans_of, campaign)))
 
 
 @blueprint.get("/plans/<int:plan_id>")
@@ -99,17 +97,28 @@ def set_applied(campaign_id: int, plan_id: int) -> ResponseReturnValue:
     return redirect(url_for(".latest", campaign_id=campaign_id))
 
 
+@blueprint.get("/download/plan/<int:plan_id>/<kind>")
+def download(campaign_id: int, plan_id: int, kind: str) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id)
+    stored = find_plan(campaign, plan_id) or abort(404)
+    try:
+        return plan_file(campaign, stored.plan, FORMATS.get(kind) or abort(404))
+    except Refusal as refusal:
+        flash(str(refusal), "error")
+        return redirect(url_for(".latest", campaign_id=campaign.id))
+
+
+@blueprint.get("/download/plans")
+def download_all(campaign_id: int) -> ResponseReturnValue:
+    return plans_file(load_campaign(campaign_id))
+
+
 def _applied_amounts(plan: Plan) -> dict[str, Decimal]:
     """Those that were typed. Where only some changes were ticked, the others stayed as they were."""
     ticked = set(request.form.getlist("done"))
     skipped = {row.key: row.now for row in plan.changes if ticked and row.key not in ticked}
     typed = (row for row in plan.rows if f"amount:{row.key}" in request.form)
     return skipped | {row.key: _typed_amount("amount", row, plan.settings) for row in typed}
-
-
-def _to_latest(campaign: Campaign, change: int | None) -> ResponseReturnValue:
-    flash("Saved. This is the new plan." if change else "Nothing changed.")
-    return redirect(url_for(".latest", campaign_id=campaign.id))
 
 
 def _render(template: str, campaign: Campaign, stored: StoredPlan, plan: Plan, **more: object) -> str:
@@ -165,7 +174,6 @@ def _render_applied(campaign: Campaign, stored: StoredPlan, refusal: Refusal | N
 def _fields_of(campaign: Campaign, plan: Plan) -> dict[str, str]:
     locks = locked_amounts(campaign.settings, plan.rows)
     numbers = {f"lock:{key}": amount for key, amount in locks.items()}
-    numbers["budget"] = campaign.settings.budget
     fields = {name: formats.typed(value, current_locale()) for name, value in numbers.items()}
     return fields | {"seen": fingerprint(campaign)}
 
@@ -174,11 +182,7 @@ def _adjusted(settings: Settings, plan: Plan, typed: dict[str, str]) -> Settings
     rows = tuple(row for row in plan.rows if row.active)
     locked = (row for row in rows if typed.get(f"lock:{row.key}", "").strip())
     locks = {row.key: _typed_amount("lock", row, settings) for row in locked}
-    try:
-        budget = formats.parse_number(typed.get("budget", ""), current_locale())
-    except Refusal as refusal:
-        raise Refusal(str(refusal), "budget") from None
-    return with_locks(replace(settings, budget=budget), rows, locks)
+    return with_locks(settings, rows, locks)
 
 
 def _typed_amount(kind: str, row: PlanRow, settings: Settings) -> Decimal:

@@ -13,9 +13,9 @@ from werkzeug import Response
 
 from app.features.ads.api import NewAd
 from app.features.campaigns.service.changes import undo
-from app.features.plans import download_views
 from app.features.plans.api import IssuedPlan
 from app.features.results.service import recording
+from app.http import downloads
 from app.http.api.access import caller
 from app.http.api.operations import CAMPAIGN, Blueprint
 from app.http.api.wire import Amount, Id, Input, Moment, Page, Paging, page_of
@@ -178,7 +178,7 @@ def submit_rows(campaign: Campaign, body: Rows) -> Saved:
 @blueprint.operation("GET", "/file")
 def download_results(campaign: Campaign) -> Response:
     """Download all the results as a CSV file that can be imported again"""
-    return download_views.results_file(campaign)
+    return downloads.results_file(campaign)
 
 
 @blueprint.operation("PUT", "/periods/<start>", parameters=[START])

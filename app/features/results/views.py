@@ -1,16 +1,20 @@
-"""The results page, where one period is typed, corrected or deleted."""
+"""The Results page: typing a period, what happened so far, broken tracking, and the log of changes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 
 from flask import Blueprint, abort, flash, json, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app import formats
 from app.engine.checks import option
+from app.features.campaigns.service.changes import undo
+from app.features.campaigns.service.settings import update_campaign
 from app.features.imports.service import noun_of
 from app.features.results import pasting
+from app.features.results.service import trends
 from app.features.results.service.recording import (
     MAX_PERIOD_NUMBER,
     Cell,
@@ -21,18 +25,24 @@ from app.features.results.service.recording import (
     delete_results,
     enter_results,
 )
+from app.http import charts
 from app.http.access import load_campaign, signed_in_user
+from app.http.downloads import results_file
 from app.http.forms import status_of
-from app.http.templating import current_locale
+from app.http.templating import current_locale, paged
+from app.ingest.answers import parse_period
 from app.ingest.overlaps import Overlap
-from app.planner import calendar
+from app.planner import calendar, sums
 from app.planner.rows import rows_at
 from app.records.ads import Level
-from app.records.errors import Question, Refusal
+from app.records.errors import Conflict, Question, Refusal
+from app.records.plans import Plan
 from app.records.results import METRICS, Metric, Period
-from app.records.settings import Goal
+from app.records.settings import Goal, TrackingMark
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign
+from app.store.changes import changes_of, find_change
+from app.store.plans import latest_plan
 from app.store.results import load_results, periods_with_results
 from app.store.teams import Role
 
@@ -110,20 +120,19 @@ def cell_named(name: str) -> Cell | None:
     )
 
 
-blueprint = Blueprint("results", __name__, url_prefix="/campaigns/<int:campaign_id>/results")
+blueprint = Blueprint("results", __name__, url_prefix="/campaigns/<int:campaign_id>")
 
 MOST_ADS_TYPED = 50  # with more, results come in a file, and the grid would only slow the page
 
 
-@blueprint.get("")
+@blueprint.get("/results")
 def enter(campaign_id: int) -> str:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+    campaign = load_campaign(campaign_id)
     period = _period(campaign, request.args) if "start" in request.args else _period_due(campaign)
-    stored = cells_of(load_results(campaign, during=period), period)
-    return _render(campaign, period, Grid.showing(period, stored, current_locale()))
+    return _render(campaign, period)
 
 
-@blueprint.post("")
+@blueprint.post("/results")
 def save(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     grid = Grid.posted(request.form)
@@ -158,7 +167,7 @@ def save(campaign_id: int) -> ResponseReturnValue:
     return redirect(url_for("plans.latest", campaign_id=campaign_id))
 
 
-@blueprint.post("/paste")
+@blueprint.post("/results/paste")
 def paste(campaign_id: int) -> pasting.Answer:
     """What a pasted block would put into the grid. Nothing is stored."""
     campaign, form = load_campaign(campaign_id, Role.EDITOR), request.form
@@ -170,7 +179,7 @@ def paste(campaign_id: int) -> pasting.Answer:
     )
 
 
-@blueprint.post("/delete")
+@blueprint.post("/results/delete")
 def delete(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     period = _period(campaign, request.form)
@@ -178,7 +187,61 @@ def delete(campaign_id: int) -> ResponseReturnValue:
         flash(f"The results for {formats.period(period)} are deleted. You can undo that here.")
     else:
         flash(f"Nothing changed: there were no results for {formats.period(period)}.", "info")
-    return redirect(url_for("history.changes", campaign_id=campaign_id))
+    return redirect(url_for("results.changes", campaign_id=campaign_id))
+
+
+@blueprint.post("/results/tracking")
+def mark_tracking(campaign_id: int) -> ResponseReturnValue:
+    """`tracking` is "broken" or "sound", or empty to leave those days to the method again."""
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    old = campaign.settings.tracking_marks
+    try:
+        new = _typed_mark(latest_plan(campaign).plan, old)
+        marks = [each for each in old if (each.key, each.period) != (new.key, new.period)]
+        marks += [new] if request.form.get("tracking") else []
+        update_campaign(campaign, signed_in_user().email, {"tracking_marks": tuple(marks)})
+    except Refusal as refusal:
+        return _render(campaign, _period_due(campaign), tracking_refusal=refusal), status_of(refusal)
+    flash("Nothing changed." if campaign.settings.tracking_marks == old else "Saved. The plan is up to date.")
+    return redirect(url_for(".enter", campaign_id=campaign_id, _anchor="tracking"))
+
+
+@blueprint.get("/results/trends")
+def show_trends(campaign_id: int) -> str:
+    campaign = load_campaign(campaign_id)
+    return render_template(
+        "results/trends.html",
+        campaign=campaign,
+        paths=trends.leading_rates(campaign),
+        splits=trends.splits(campaign),
+        beta=trends.beta_curves(campaign),
+        charts=charts,
+    )
+
+
+@blueprint.get("/results/changes")
+def changes(campaign_id: int) -> str:
+    campaign = load_campaign(campaign_id)
+    return render_template(
+        "results/changes.html", campaign=campaign, found=paged(partial(changes_of, campaign))
+    )
+
+
+@blueprint.post("/results/changes/<int:number>/undo")
+def undo_change(campaign_id: int, number: int) -> ResponseReturnValue:
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    change = find_change(campaign, number) or abort(404)
+    try:
+        is_undone_now = undo(campaign, signed_in_user().email, change)
+        flash("Undone. The plan is up to date." if is_undone_now else "That was already undone.")
+    except Refusal as refusal:
+        flash(str(refusal), "error")
+    return redirect(url_for(".changes", campaign_id=campaign_id))
+
+
+@blueprint.get("/download/results")
+def download(campaign_id: int) -> ResponseReturnValue:
+    return results_file(load_campaign(campaign_id))
 
 
 @blueprint.app_template_global()
@@ -237,14 +300,44 @@ def _confirm(campaign: Campaign, period: Period, grid: Grid, moved_from: Period 
         )
 
 
-def _render(campaign: Campaign, period: Period, grid: Grid, refusal: Refusal | None = None) -> str:
+def _typed_mark(plan: Plan, marks: tuple[TrackingMark, ...]) -> TrackingMark:
+    form = request.form
+    levels = {"": plan.settings.level} | {mark.key: mark.level for mark in marks}
+    levels |= {row.key: row.level for row in plan.rows}
+    if (key := form.get("key", "")) not in levels:
+        raise Conflict("That row is no longer in the plan. Choose another.")
+    period = parse_period(form.get("from", ""), form.get("to", ""))
+    return TrackingMark(levels[key], key, period, form.get("tracking") == "broken")
+
+
+def _found_broken(plan: Plan, marks: tuple[TrackingMark, ...]) -> list[TrackingMark]:
+    """The days that the method set aside, without those that the user marked."""
+    return [
+        days
+        for days in plan.set_aside
+        if not any(
+            mark.is_broken and mark.key in ("", days.key) and mark.period.overlaps(days.period)
+            for mark in marks
+        )
+    ]
+
+
+def _render(
+    campaign: Campaign,
+    period: Period,
+    grid: Grid | None = None,
+    refusal: Refusal | None = None,
+    tracking_refusal: Refusal | None = None,
+) -> str:
+    results, plan, goal = load_results(campaign), latest_plan(campaign).plan, campaign.settings.goal
     stored, rows = periods_with_results(campaign), rows_at(load_ads(campaign.id), Level.AD)
     earlier, later = calendar.shifted(period, -1), calendar.shifted(period, 1)
     return render_template(
         "results/enter.html",
         campaign=campaign,
         period=period,
-        grid=grid,
+        grid=grid
+        or Grid.showing(period, cells_of(load_results(campaign, during=period), period), current_locale()),
         refusal=refusal,
         rows=rows,
         is_folded=len(rows) > MOST_ADS_TYPED and "start" not in request.values,
@@ -254,4 +347,11 @@ def _render(campaign: Campaign, period: Period, grid: Grid, refusal: Refusal | N
         earlier=earlier if earlier.first > 0 else None,
         later=later if not later.dated or later.start <= campaign.today() else None,
         gaps=calendar.gaps(stored),
+        results=results,
+        sums=sums.by_period(results, goal),
+        total=sums.overall(results, goal),
+        charts=charts,
+        found=_found_broken(plan, campaign.settings.tracking_marks),
+        names={"": "Everywhere"} | {row.key: row.name for row in plan.rows},
+        tracking_refusal=tracking_refusal,
     )

@@ -23,7 +23,9 @@ blueprint = Blueprint("account", __name__, url_prefix="/account")
 @blueprint.get("")
 def show() -> ResponseReturnValue:
     user = signed_in_user()
-    return render_template("account/show.html", user=user, codes_left=count_tokens(user, Purpose.RECOVERY))
+    return render_template(
+        "teams/account/show.html", user=user, codes_left=count_tokens(user, Purpose.RECOVERY)
+    )
 
 
 @blueprint.route("/password", methods=["GET", "POST"])
@@ -60,7 +62,7 @@ def turn_on_two_factor() -> ResponseReturnValue:
         with refusals_shown_in(form):
             codes = two_factor.turn_on(user, form.current_password.data, key, form.code.data)
             start_session(user)
-            return render_template("account/recovery_codes.html", codes=codes)
+            return render_template("teams/account/recovery_codes.html", codes=codes)
     qr_code = segno.make(two_factor.setup_uri(user, key)).svg_data_uri(scale=4, light="white")
     return _page("two_factor_on", form, key=key, qr_code=qr_code)
 
@@ -86,13 +88,13 @@ def delete() -> ResponseReturnValue:
             users.delete_account(user, form.current_password.data)
             session.clear()
             flash("Your account is deleted.")
-            return redirect(url_for("welcome.show"))
+            return redirect(url_for("overview.welcome"))
     mine = (each for team in my_teams() for each in grants_in(team.id) if each.grantor_id == user.id)
     return _page("delete", form, grants=summary_of(mine))
 
 
 def _page(name: str, form: FlaskForm, **values: str) -> ResponseReturnValue:
-    return render_template(f"account/{name}.html", form=form, **values), form_status(form)
+    return render_template(f"teams/account/{name}.html", form=form, **values), form_status(form)
 
 
 def _done(message: str) -> ResponseReturnValue:

@@ -16,7 +16,7 @@ blueprint = Blueprint("confirmations", __name__)
 
 @blueprint.get("/confirm")
 def pending() -> str:
-    return render_template("security/check_mail.html", email=session.get("mailed_to", "your address"))
+    return render_template("teams/security/check_mail.html", email=session.get("mailed_to", "your address"))
 
 
 @blueprint.route("/confirm/<token>", methods=["GET", "POST"])
@@ -35,4 +35,6 @@ def show(token: str) -> ResponseReturnValue:
             start_session(finish_sign_up(token, confirmation, form.data.get("current_password")))
             flash("Your account is ready.")
             return carry_on()
-    return render_template("security/confirm.html", form=form, email=confirmation.email), form_status(form)
+    return render_template("teams/security/confirm.html", form=form, email=confirmation.email), form_status(
+        form
+    )

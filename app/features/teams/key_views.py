@@ -27,8 +27,8 @@ def index(team_id: int) -> ResponseReturnValue:
         with refusals_shown_in(form):
             can_write = form.access.data == "write"
             secret = create_key(team, signed_in_user(), form.name.data, can_write=can_write)
-            return render_template("keys/made.html", team=team, secret=secret, can_write=can_write)
-    page = render_template("keys/index.html", team=team, keys=keys_of(team), form=form, access=ACCESS)
+            return render_template("teams/keys/made.html", team=team, secret=secret, can_write=can_write)
+    page = render_template("teams/keys/index.html", team=team, keys=keys_of(team), form=form, access=ACCESS)
     return page, form_status(form)
 
 

@@ -36,7 +36,7 @@ def register() -> ResponseReturnValue:
         throttle("sign-up", caller())
         with refusals_shown_in(form):
             return sign_up(form) or carry_on()
-    return render_template("security/register.html", form=form, next=next_page()), form_status(form)
+    return render_template("teams/security/register.html", form=form, next=next_page()), form_status(form)
 
 
 @blueprint.route("/login", methods=["GET", "POST"])
@@ -49,7 +49,7 @@ def login() -> ResponseReturnValue:
         with refusals_shown_in(form):
             return _admit(users.authenticate(form.email.data, form.password.data, caller()))
     can_sign_up = current_config().sign_up_open
-    page = render_template("security/login.html", form=form, next=next_page(), can_sign_up=can_sign_up)
+    page = render_template("teams/security/login.html", form=form, next=next_page(), can_sign_up=can_sign_up)
     return page, form_status(form)
 
 
@@ -64,7 +64,7 @@ def enter_code() -> ResponseReturnValue:
             two_factor.check_code(user, form.code.data)
             start_session(user)
             return carry_on()
-    return render_template("security/code.html", form=form), form_status(form)
+    return render_template("teams/security/code.html", form=form), form_status(form)
 
 
 @blueprint.post("/logout")
@@ -72,7 +72,7 @@ def logout() -> ResponseReturnValue:
     if user := current_user():
         credentials.close_session(user, session["token"])
     session.clear()
-    return redirect(url_for("welcome.show"))
+    return redirect(url_for("overview.welcome"))
 
 
 @blueprint.route("/reset", methods=["GET", "POST"])
@@ -87,7 +87,9 @@ def forgot_password() -> ResponseReturnValue:
             mail_reset_link.start(email, public_url(".forgot_password"), team_id=None)
             flash("If that address has an account, a link is on its way to it. It works for an hour.")
             return redirect(request.path)
-    return render_template("security/forgot.html", form=form, by_mail=can_send_mail()), form_status(form)
+    return render_template("teams/security/forgot.html", form=form, by_mail=can_send_mail()), form_status(
+        form
+    )
 
 
 @blueprint.route("/reset/<token>", methods=["GET", "POST"])
@@ -103,7 +105,7 @@ def reset_password(token: str) -> ResponseReturnValue:
             users.finish_reset(user, token, form.password.data)
             flash("Your new password is set.")
             return _admit(user)
-    return render_template("security/reset.html", form=form, email=user.email), form_status(form)
+    return render_template("teams/security/reset.html", form=form, email=user.email), form_status(form)
 
 
 def sign_up(

@@ -27,11 +27,13 @@ def download(team_id: int) -> Response:
 def load(team_id: int) -> ResponseReturnValue:
     team = load_team(team_id, Role.OWNER)
     if request.method != "POST":
-        return render_template("transfer/load.html", team=team)
+        return render_template("teams/transfer/load.html", team=team)
     try:
         if not (file := request.files.get("file")):
             raise Refusal("Choose a file first.")
         flash(load_download(team, signed_in_user().email, file.stream).summary)
     except Refusal as refusal:
-        return render_template("transfer/load.html", team=team, problem=f"Nothing was loaded. {refusal}"), 400
+        return render_template(
+            "teams/transfer/load.html", team=team, problem=f"Nothing was loaded. {refusal}"
+        ), 400
     return redirect(url_for("overview.show"))

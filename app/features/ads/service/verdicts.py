@@ -12,12 +12,14 @@ from app.engine.observations import Choice, Observations
 from app.engine.significance import chi_squared, pairwise_z
 from app.planner.observing import Observed
 from app.planner.phrases import period_noun
+from app.planner.rows import rows_at
 from app.planner.sums import comparable, cut, extent, positions
+from app.records.ads import Level
 from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal
 from app.records.plans import Plan, Range
-from app.records.results import History, Period
-from app.records.settings import Aim, Settings
+from app.records.results import History, Period, Results
+from app.records.settings import Aim, Method, Settings
 from app.records.verdicts import AdVerdict, Outcome, PairTest, Standing, Verdict
 
 WORTH_SWITCHING = 0.7  # the part of the wait that must be left, at most, for another aim to be suggested
@@ -87,6 +89,16 @@ DAYS_IN_TOTALS = 5
 DAYS_IN_LONE_DAY = 2
 
 
+def is_test(settings: Settings, results: Results) -> bool:
+    """Whether the campaign is after a winner: by its settings, or because its ads share a single budget."""
+    seeks_winner = settings.aim is Aim.FIND_WINNER or settings.method in (Method.SPLIT, Method.HYBRID)
+    return seeks_winner or not settings.goal.is_money or _has_one_row(settings, results)
+
+
+def _has_one_row(settings: Settings, results: Results) -> bool:
+    return len(results.ads) > 1 and len(rows_at(results.ads, settings.level, results.holders)) == 1
+
+
 def judge(
     history: History,
     settings: Settings,
@@ -101,6 +113,8 @@ def judge(
     """
     if not 0 < margin <= WIDEST_MARGIN:
         raise Refusal(f"The margin must be above 0 and at most {WIDEST_MARGIN:g}.", "margin")
+    if _has_one_row(settings, history.results):
+        settings = replace(settings, level=Level.AD)
     observed = comparable(history, settings, previous)
     if span is not None:
         observed = cut(observed, positions(observed.periods, span))

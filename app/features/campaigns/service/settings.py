@@ -200,7 +200,7 @@ def _check_fit(edit: Edit, old: Settings, new: Settings) -> None:
         raise Refusal(f"Some limits are amounts of {old.goal.cost}. Remove them first, under Limits.", "goal")
     if new.goal.cost != old.goal.cost and new.monthly and new.monthly.months:
         raise Refusal(
-            f"Some months have their own amounts of {old.goal.cost}. Remove them first, under Pacing.", "goal"
+            f"Some months have their own amounts of {old.goal.cost}. Remove them first, under Budget.", "goal"
         )
     if new.goal.cost != old.goal.cost and new.budget == old.budget:
         was, now = (each.currency if each.goal.is_money else each.goal.cost for each in (old, new))
@@ -209,7 +209,7 @@ def _check_fit(edit: Edit, old: Settings, new: Settings) -> None:
             f"The budget of {budget} is in {was}. With this goal, give a new one in {now}.", "budget"
         )
     if new.goal != old.goal and new.target is not None and new.target == old.target:
-        raise Refusal("The target was set for the old goal. Remove it first, under Limits.", "goal")
+        raise Refusal("The target was set for the old goal. Empty it, or give a new one.", "goal")
     if new.goal != old.goal and new.value is not None and new.value == old.value:
         raise Refusal("The value of a result was set for the old goal. Remove it first.", "goal")
 

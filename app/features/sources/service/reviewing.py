@@ -166,7 +166,7 @@ def _change(plan: Plan, rows: list[PlanRow], source: Source | None) -> BudgetCha
     if (
         currency := account.currency if account and account.rate else plan.settings.currency
     ) != real_currency:
-        raise Refusal(f"Its ad account is in {real_currency}, not {currency}. Correct that under Budgets.")
+        raise Refusal(f"Its ad account is in {real_currency}, not {currency}. Correct that under Budget.")
     planned = daily_budget(rows, plan)
     if not (after := selection.account.settable(planned)):
         raise Refusal("It is to be paused, and only budgets are set from here.")
