@@ -13,7 +13,7 @@ class _Fields(HTMLParser):
         name = given.get("name")
         if "aria-invalid" in given:
             self.invalid.add(name)
-        if tag == "input" and name and (given.get("type") != "checkbox" or "checked" in given):
+        if tag == "input" and name and (given.get("type") not in ("checkbox", "radio") or "checked" in given):
             self.values[name] = given.get("value", "")
         elif tag == "select":
             self.select = name

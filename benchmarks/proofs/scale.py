@@ -31,7 +31,7 @@ PAGES = {
     "Home": "/campaigns",
     "Results grid": "/campaigns/{}/results",
     "Plan": "/campaigns/{}",
-    "History": "/campaigns/{}/history",
+    "Trends": "/campaigns/{}/results/trends",
 }
 SAVING = "Saving a result (API)"
 

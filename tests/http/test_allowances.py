@@ -46,7 +46,7 @@ def test_a_visitor_may_send_less_and_is_told_so(anonymous):
 def test_a_form_may_have_many_fields_but_not_any_number(owner, new_campaign, kind):
     def send(count):
         cells = MultiDict([("cell", "1")] * count)
-        return owner.post(f"/campaigns/{new_campaign.id}/limits", data=cells, content_type=kind)
+        return owner.post(f"/campaigns/{new_campaign.id}/settings/limits", data=cells, content_type=kind)
 
     assert send(MAX_FORM_FIELDS - 1).status_code < 413
     assert "60,000 fields" in send(MAX_FORM_FIELDS + 1).text

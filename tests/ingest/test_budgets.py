@@ -18,7 +18,7 @@ META_ADS = "Day,Campaign name,Ad set name,Ad name,Amount spent (EUR),Purchases"
 
 @pytest.fixture
 def address(campaign):
-    return f"/campaigns/{campaign.id}/budgets"
+    return f"/campaigns/{campaign.id}/budget"
 
 
 @pytest.fixture
@@ -35,7 +35,11 @@ def known(campaign):
 
 def save(client, address, **edits):
     typed = {name.replace("_", "-"): value for name, value in edits.items()}
-    return client.post(address, data=fields(client.get(address)) | typed, follow_redirects=True)
+    return client.post(
+        address.replace("budget", "budget/set"),
+        data=fields(client.get(address)) | typed,
+        follow_redirects=True,
+    )
 
 
 def test_a_typed_budget_is_where_the_plan_starts_and_can_be_undone(editor, campaign, address, writing_key):
@@ -52,7 +56,7 @@ def test_a_page_that_was_left_open_saves_only_what_was_edited_on_it(editor, camp
     reviews, winter, _ = ad_ids(campaign).values()
     stale = fields(editor.get(address))
     save(editor, address, **{f"amount_{reviews}": "70"})
-    editor.post(address, data=stale | {f"amount-{winter}": "80", f"delivery-{winter}": "paused"})
+    editor.post(f"{address}/set", data=stale | {f"amount-{winter}": "80", f"delivery-{winter}": "paused"})
     holders = known(campaign)
     assert (holders["Reviews"].amount, holders["Winter sale"].delivery) == (70, Delivery.PAUSED)
 

@@ -19,12 +19,12 @@ from tests.browsers import assert_accessible, sign_in_as
 from tests.campaigns import AUTHOR, USUAL_DAY, day, enter
 from tests.pages import fields, marked
 
-TABS = ["pacing", "spending", "creatives", "adjustments"]
+TABS = ["results", "budget", "ads", "settings"]
 
 
 def post(client, campaign, tab, changes):
     address = f"/campaigns/{campaign.id}/{tab}"
-    return client.post(address, data=fields(client.get(address)) | changes)
+    return client.post(address, data=fields(client.get(address.removesuffix("/adjustments"))) | changes)
 
 
 @pytest.mark.parametrize("tab", TABS)
@@ -56,11 +56,11 @@ def test_the_form_sets_a_monthly_budget_and_the_plan_follows(editor, campaign):
         "marked_days-0-first": "2026-03-27",
         "marked_days-0-weight": "2",
     }
-    assert post(editor, campaign, "pacing", typed).status_code == 302
+    assert post(editor, campaign, "budget", typed).status_code == 302
     assert campaign.settings.monthly == Monthly(date(2026, 3, 1), (MonthBudget(date(2026, 4, 1), 12000),))
     assert campaign.settings.day_weights == (Event(date(2026, 3, 27), date(2026, 3, 27), 2),)
     assert latest_plan(campaign).plan.budget == round(Decimal(9000 - 900) / 28, 2)
-    assert "At this rate it ends" in editor.get(f"/campaigns/{campaign.id}/pacing").text
+    assert "At this rate it ends" in editor.get(f"/campaigns/{campaign.id}/budget").text
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_the_form_sets_a_monthly_budget_and_the_plan_follows(editor, campaign):
     ],
 )
 def test_a_half_filled_form_is_refused_at_its_field_and_kept(editor, campaign, typed, field):
-    response = post(editor, campaign, "pacing", typed | {"budget": "777"})
+    response = post(editor, campaign, "budget", typed | {"budget": "777"})
     assert (response.status_code, marked(response), fields(response)["budget"]) == (400, {field}, "777")
 
 
@@ -113,8 +113,8 @@ def test_the_curve_can_be_for_a_month_and_is_missing_without_results(reading_key
 
 @pytest.mark.parametrize("query", ["more=lots", "more=0", "more=999999999", "target=0"])
 def test_a_senseless_question_is_refused_beside_the_curve(viewer, campaign, query):
-    response = viewer.get(f"/campaigns/{campaign.id}/spending?{query}")
-    assert response.status_code == 400
+    response = viewer.get(f"/campaigns/{campaign.id}/budget?{query}")
+    assert 'role="alert"' in response.text
     assert "At its best split" in response.text
 
 
@@ -128,10 +128,10 @@ def search(team, campaign):
 
 
 def test_a_suggested_role_is_applied_only_when_asked_and_then_moves_the_plan(editor, search):
-    assert "Looks like brand search" in editor.get(f"/campaigns/{search.id}/adjustments").text
-    post(editor, search, "adjustments", {})
+    assert "Looks like brand search" in editor.get(f"/campaigns/{search.id}/settings").text
+    post(editor, search, "settings/adjustments", {})
     assert search.settings.adjustments == ()
-    post(editor, search, "adjustments", {"use_suggestions": "1"})
+    post(editor, search, "settings/adjustments", {"use_suggestions": "1"})
     assert [(each.role, each.multiplier) for each in search.settings.adjustments] == [(Role.BRAND, 0.3)]
     report = editor.get(f"/campaigns/{search.id}/report").text
     assert re.findall(r'data-label="Adjusted">([^<]*)', report) == ["€25.00", "€12.50"]
@@ -142,7 +142,7 @@ def test_a_suggested_role_is_applied_only_when_asked_and_then_moves_the_plan(edi
 @pytest.mark.parametrize(("typed", "stored"), [("0.4", [0.4]), ("40%", [0.4]), ("40", []), ("half", [])])
 def test_a_multiplier_is_read_as_typed_or_refused_at_its_field(editor, search, typed, stored):
     name = "multiplier:channel:channel:Google"
-    response = post(editor, search, "adjustments", {name: typed})
+    response = post(editor, search, "settings/adjustments", {name: typed})
     assert [each.multiplier for each in search.settings.adjustments] == stored
     assert stored or (marked(response), fields(response)[name]) == ({name}, typed)
 

@@ -12,7 +12,7 @@ from tests.campaigns import AUTHOR, ad_ids
 
 @pytest.fixture
 def address(campaign):
-    return f"/campaigns/{campaign.id}/limits"
+    return f"/campaigns/{campaign.id}/settings/limits"
 
 
 def planned(campaign):
@@ -23,7 +23,7 @@ def test_saved_limits_make_a_new_plan_that_keeps_them(editor, campaign, address)
     typed = {f"ad:lock:{ad_ids(campaign)['Carousel']}": "€40", "ad:max:": "50 %", "min_amount": "5"}
     assert editor.post(address, data=typed).status_code == 302
     assert planned(campaign) == {"Reviews": 150, "Winter sale": 110, "Carousel": 40}
-    assert 'value="50%"' in editor.get(address).text
+    assert 'value="50%"' in editor.get(address.removesuffix("/limits")).text
 
 
 def test_numbers_are_read_as_the_user_writes_them(editor, campaign, address):
@@ -57,16 +57,16 @@ def test_a_stale_form_does_not_overwrite_a_teammates_limits(editor, campaign, ad
 
 def test_a_limit_whose_ad_has_gone_can_be_removed(editor, campaign, address):
     update_campaign(campaign, AUTHOR, {"limits": (Limit(Level.GROUP, "group:gone", Bound.MIN, Decimal(9)),)})
-    assert "No longer in this campaign" in editor.get(address).text
+    assert "No longer in this campaign" in editor.get(address.removesuffix("/limits")).text
     editor.post(address, data={"group:min:group:gone": ""})
     assert campaign.settings.limits == ()
 
 
-def test_a_limit_is_set_in_the_browser(page, editor, campaign, address):
+def test_a_limit_is_set_in_the_browser(page, editor, campaign):
     sign_in_as(page, editor)
-    page.goto(address)
+    page.goto(f"/campaigns/{campaign.id}/limits")
     assert_accessible(page)
     page.get_by_label("Reviews: at most").fill("40%")
-    page.get_by_role("button", name="Save and see the plan").click()
-    page.locator(".plan summary", has_text="Reviews").click()
+    page.get_by_role("button", name="Save limits").click()
+    page.locator(".plan summary strong", has_text="Reviews").click()
     page.get_by_text("the maximum of 40% for Reviews").first.wait_for()

@@ -84,7 +84,7 @@ def test_a_campaign_can_be_archived_restored_and_deleted(owner, team, campaign):
 
 
 def pages_of(campaign):
-    history = (f"/history{page}" for page in ("", "/rates", "/split", "/curves", "/plans", "/changes"))
+    history = ("/results", "/results/trends", "/results/changes", "/plans")
     own = (f"/ads/{ad_ids(campaign)['Reviews']}", f"/plans/{latest_plan(campaign).id}")
     return [
         f"/campaigns/{campaign.id}{page}" for page in ("", "/results", "/ads", "/settings", *history, *own)
@@ -120,7 +120,7 @@ def test_an_ad_that_last_ran_before_the_charted_periods_has_totals_but_no_chart(
 
 
 def test_the_history_adds_up_the_results(viewer, campaign):
-    page = viewer.get(f"/campaigns/{campaign.id}/history").text
+    page = viewer.get(f"/campaigns/{campaign.id}/results").text
     assert all(figure in page for figure in ("90,000", "1,110", "€900.00", "€3,780.00", "€14.29"))
 
 

@@ -32,10 +32,10 @@ def test_the_plan_leads_with_one_sentence_and_favours_the_best_ad(viewer, campai
     assert max(amounts(campaign), key=amounts(campaign).get) == "Reviews"
 
 
-def test_a_preview_shows_another_budget_and_stores_nothing(owner, campaign, url, lock):
+def test_a_preview_shows_a_lock_and_stores_nothing(owner, campaign, url, lock):
     plan_id = latest_plan(campaign).id
-    page = owner.post(url, data=fields(owner.get(url)) | {"budget": "1,000", lock: "123"}).text
-    assert all(text in page for text in ("Preview for 5 Mar", "€1,000.00", "€123.00"))
+    page = owner.post(url, data=fields(owner.get(url)) | {lock: "123"}).text
+    assert all(text in page for text in ("Preview for 5 Mar", "€123.00"))
     assert (latest_plan(campaign).id, campaign.settings.budget) == (plan_id, 300)
 
 
@@ -47,17 +47,10 @@ def test_a_saved_lock_holds_in_later_plans_until_it_is_emptied(owner, campaign, 
     assert campaign.settings.limits == ()
 
 
-def test_a_budget_that_is_no_number_is_named_and_kept(owner, url):
-    page = owner.post(url, data=fields(owner.get(url)) | {"budget": "much", "save": ""})
-    assert (page.status_code, fields(page)["budget"]) == (400, "much")
-    assert "“much” is not a number" in page.text
-
-
 @pytest.mark.parametrize("text", ["much", "-5", "1.2345"])
-def test_a_refused_budget_or_lock_is_marked_in_its_own_field(owner, url, lock, text):
-    for name in ("budget", lock):
-        page = owner.post(url, data=fields(owner.get(url)) | {name: text, "save": ""})
-        assert (page.status_code, marked(page)) == (400, {name})
+def test_a_refused_lock_is_marked_in_its_own_field(owner, url, lock, text):
+    page = owner.post(url, data=fields(owner.get(url)) | {lock: text, "save": ""})
+    assert (page.status_code, marked(page)) == (400, {lock})
     assert "The lock for Carousel" in page.text
 
 
@@ -66,7 +59,7 @@ def test_a_much_larger_budget_gets_an_alert(owner, campaign, url):
     assert 'aria-label="Alerts"' in owner.get(url).text
 
 
-def test_saving_the_same_budget_says_that_nothing_changed(owner, url):
+def test_saving_the_same_locks_says_that_nothing_changed(owner, url):
     assert (
         "Nothing changed."
         in owner.post(url, data=fields(owner.get(url)) | {"save": ""}, follow_redirects=True).text
@@ -122,7 +115,7 @@ def test_all_figures_has_the_classic_bandits_share_of_each_row(viewer, campaign,
 
 
 def test_days_can_be_marked_as_broken_and_unmarked(owner, campaign, url):
-    tracking = f"{url}/history/tracking"
+    tracking = f"{url}/results/tracking"
     days = {"key": ad_ids(campaign)["Reviews"], "from": "2026-03-02", "to": "2026-03-03"}
     before = latest_plan(campaign).plan.forecast
     assert (

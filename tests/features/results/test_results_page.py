@@ -146,7 +146,7 @@ def test_a_deleted_period_can_be_brought_back(owner, campaign, url):
     page = owner.post(f"{url}/delete", data={"start": "2026-03-03", "length": 1}, follow_redirects=True)
     assert "Deleted the results for 3 Mar 2026" in page.text
     assert load_results(campaign).periods == (day(0), day(2))
-    owner.post(f"/campaigns/{campaign.id}/history/changes/{campaign.version}/undo")
+    owner.post(f"/campaigns/{campaign.id}/results/changes/{campaign.version}/undo")
     assert len(load_results(campaign)) == 9
 
 
@@ -169,7 +169,7 @@ def test_another_date_for_a_saved_day_asks_whether_to_move_it(owner, campaign, u
     owner.post(url, data=fields(asked) | {"move": answer})
     assert load_results(campaign).periods == tuple(map(day, days))
     assert cells_of(load_results(campaign), day(3)) == before | {(reviews, Metric.SPEND): 7}
-    owner.post(f"/campaigns/{campaign.id}/history/changes/{campaign.version}/undo")
+    owner.post(f"/campaigns/{campaign.id}/results/changes/{campaign.version}/undo")
     assert load_results(campaign).periods == (day(0), day(1), day(2))
 
 

@@ -174,7 +174,7 @@ def test_the_pages_download_and_load_it(lived_in, owner, team, outsider, other_t
     assert (refused.status_code, "Nothing was loaded" in refused.text) == (400, True)
     outsider.post(address, data={"file": (io.BytesIO(gzip.decompress(content)), "team.jsonl")})
     (copy,) = campaigns_of([other_team.id])
-    for page in ("", "/history", "/history/split", "/history/changes", "/limits", "/verdict", "/report"):
+    for page in ("", "/results", "/results/trends", "/results/changes", "/settings", "/verdict", "/report"):
         assert outsider.get(f"/campaigns/{copy.id}{page}").status_code == 200
 
 

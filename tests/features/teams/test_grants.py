@@ -86,7 +86,7 @@ def test_another_teams_owner_cannot(outsider, editor, team, working):
 
 def test_a_campaign_that_moves_leaves_its_links_and_its_old_team_behind(editor, campaign, working):
     other = create_team(editor.user, "Client X")
-    editor.post(f"/campaigns/{campaign.id}/sharing", data={"team_id": other.id})
+    editor.post(f"/campaigns/{campaign.id}/settings/team", data={"team_id": other.id})
     history = repr([(change.author, change.summary) for change in changes_of(campaign, limit=100)])
     assert working()[1] == 404 and grants_in(other.id) == []
     assert "editor@" in history and not any(name in history for name in ("owner@", "Acme", "Client X"))
