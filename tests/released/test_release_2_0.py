@@ -1,0 +1,77 @@
+"""What release 2.0 (commit f2d410b) stored opens whole.
+
+Campaign 1 is pulled from Meta, had a plan applied there, and may apply by itself. Campaign 2 has a monthly
+budget, and imports in dollars with budgets and late conversions. Campaign 3 is pulled from a sheet, and has
+a correction, a removed ad, an undone entry, a merge and a deleted day.
+"""
+
+import pytest
+
+from app.store.campaigns import find_campaign
+from app.store.results import load_history
+from tests.features.sources.connected import operators_settings
+from tests.programs import Program
+from tests.released.opening import WAYS, Release, assert_answers, assert_every_page_opens, like
+
+RELEASE = Release("2.0")
+
+
+@pytest.fixture(params=WAYS)
+def upgraded(request, environment, make_app, tmp_path, platforms):
+    RELEASE.install(request.param, environment, tmp_path)
+    with (app := make_app(**operators_settings(platforms))).app_context():
+        yield app
+
+
+def by_name(answers):
+    """One campaign's answers, with each ad's name in place of its ID, which loading a download changes."""
+    ads, results, accounts, budgets = (answer["items"] for answer in answers.values())
+    names = {ad["id"]: ad["name"] for ad in ads}
+    return [
+        {ad["name"]: ad | {"id": None} for ad in ads},
+        {(row["start"], names[row["ad"]]): row | {"ad": None} for row in results},
+        *(
+            {",".join(sorted(map(names.get, each["ads"]))): each | {"ads": None} for each in part}
+            for part in (accounts, budgets)
+        ),
+    ]
+
+
+def assert_history_works(key):
+    """Conversions still come late, and each change is undone to just what 2.0 undid it to."""
+    restated = load_history(find_campaign(2)).restatements
+    assert sorted((each.age_before, each.age_after, each.after[2] - each.before[2]) for each in restated) == [
+        (0, 2, 0),
+        (0, 3, 6),
+        (1, 4, 6),
+    ]
+    for step in RELEASE.facts["undoing"]:
+        assert key.post(step["path"]).status_code == 200, step["path"]
+        now, then = by_name({path: key.get(path).json for path in step["answers"]}), by_name(step["answers"])
+        assert [part.keys() for part in now] == [part.keys() for part in then], step["path"]
+        assert like(now, then) == then, step["path"]
+
+
+def test_results_budgets_pacing_plans_sources_and_undo_survive_the_upgrade(upgraded):
+    key = Program(upgraded, RELEASE.facts["key"])
+    assert_answers(key, RELEASE.facts["answers"])
+    assert_history_works(key)
+
+
+def test_every_page_of_an_upgraded_campaign_opens(upgraded):
+    assert_every_page_opens(upgraded)
+
+
+def test_the_team_download_loads_whole(environment, make_app):
+    with (app := make_app()).app_context():
+        key = RELEASE.load_download(app, environment)
+        assert_answers(key, RELEASE.answers("/ads", "/results", "/accounts", "/budgets"))
+        for number in (1, 2, 3):
+            then = RELEASE.facts["answers"]["campaigns"]["items"][number - 1]
+            assert_answers(key, {f"campaigns/{number}": {"settings": then["settings"]}})
+            plans = RELEASE.facts["answers"][f"campaigns/{number}/plans"]["items"]
+            loaded = key.get(f"campaigns/{number}/plans").json["items"][-len(plans) :]
+            assert [(each["headline"], each["applied_at"]) for each in loaded] == [
+                (each["headline"], each["applied_at"]) for each in plans
+            ]
+        assert_history_works(key)
