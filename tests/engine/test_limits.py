@@ -159,9 +159,18 @@ def test_the_change_cap_lets_a_new_ad_in():
     assert amounts([0.7, 0, 0.3], now=[500, 500, 0], max_change=0.2, total=1000) == [420, 400, 180]
 
 
+def test_the_change_cap_holds_for_an_ad_with_a_sliver_of_the_budget():
+    assert amounts([1, 0], now=[9880, 120], max_change=0.2, total=10_000) == [9904, 96]
+    assert amounts([0, 1], now=[9950, 50], max_change=0.2, total=10_000) == [9940, 60]
+
+
+def test_each_ad_can_have_a_smallest_amount_of_its_own():
+    assert amounts([0.9, 0.05, 0.05], smallest_amount=np.array([1, 2, 20])) == [95, 5, 0]
+
+
 def test_the_change_cap_lets_a_loser_reach_zero_in_the_end():
     now, path = [5000, 5000], []
-    for _ in range(30):
+    for _ in range(50):
         now = amounts([1, 0], now=now, max_change=0.2, total=10_000)
         path.append(now[1])
     assert path[:2] == [4000, 3200]

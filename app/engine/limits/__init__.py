@@ -80,8 +80,7 @@ def _relaxed(target: Target, limits: Limits) -> tuple[Limits, Split, list[str], 
             if SMALLEST_AMOUNT in conflict.minimums:
                 limits = replace(limits, smallest_amount=0)
             elif conflict.minimums:
-                limits, further = _with_lower_minimums(target, limits, conflict)
-                conflicts += further
+                limits, conflicts[-1:] = _with_lower_minimums(target, limits, conflict)
             else:
                 target = replace(target, total=conflict.room)
 
@@ -89,7 +88,7 @@ def _relaxed(target: Target, limits: Limits) -> tuple[Limits, Split, list[str], 
 def _with_lower_minimums(
     target: Target, limits: Limits, first: Infeasible
 ) -> tuple[Limits, list[Infeasible]]:
-    """Lower those in conflict by one fraction, as little as will do. Also returns any further conflicts."""
+    """Lower those in conflict by one fraction, as little as will do. Also returns the conflicts."""
     locks = {each.name for each in limits.constraints if each.low == each.high}
     names: set[str] = set()
 
@@ -114,7 +113,9 @@ def _with_lower_minimums(
             break
         conflicts.append(remaining)
     steps = bisect_left(range(RELAXATION_STEPS), True, lo=1, key=lambda steps: not conflict_at(steps))
-    return replace(limits, constraints=lowered(steps)), conflicts[1:]
+    # A lock that was kept is not among what gave way.
+    told = [Infeasible(each.minimums & names, each.maximums) for each in conflicts]
+    return replace(limits, constraints=lowered(steps)), told
 
 
 def _allocation(target: Target, split: Split, set_by: list[str], conflicts: list[Infeasible]) -> Allocation:

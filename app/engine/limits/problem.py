@@ -35,7 +35,7 @@ class Limits:
     constraints: tuple[Constraint, ...] = ()
     now: Floats | None = None  # ads: last period's actual amounts
     max_change: float | None = None  # a fraction of `now`
-    smallest_amount: int = 0
+    smallest_amount: Ints | int = 0  # for each ad, or for all
     smallest_change: int = 0
     waited: Floats | None = None  # ads: the periods since each last ran, for taking turns
 

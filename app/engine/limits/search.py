@@ -16,7 +16,7 @@ WHOLE_ENOUGH = 0.01  # of a unit
 MOST_NAMES_TO_SIFT = 20  # each costs one search
 
 
-def keeps(amounts: Ints, constraints: tuple[Constraint, ...], smallest: int = 0) -> bool:
+def keeps(amounts: Ints, constraints: tuple[Constraint, ...], smallest: Ints | int = 0) -> bool:
     listed = amounts.tolist()
     inside = all(
         constraint.low <= sum(listed[ad] for ad in constraint.ads) <= constraint.high
@@ -25,7 +25,7 @@ def keeps(amounts: Ints, constraints: tuple[Constraint, ...], smallest: int = 0)
     return inside and not ((amounts > 0) & (amounts < smallest)).any()
 
 
-def nearest(target: Target, constraints: tuple[Constraint, ...], smallest: int = 0) -> Ints | None:
+def nearest(target: Target, constraints: tuple[Constraint, ...], smallest: Ints | int = 0) -> Ints | None:
     """Move as little of the target as the limits allow, and move it to the best ads."""
     behind = (target.merit.max() - target.merit) / (np.ptp(target.merit) or 1)
     whole = Constraint("", tuple(range(len(behind))), target.total, target.total)
@@ -53,7 +53,11 @@ def _room(target: Target, constraints: tuple[Constraint, ...]) -> int | None:
 
 
 def _cheapest(
-    target: Target, constraints: tuple[Constraint, ...], smallest: int, rise_cost: Floats, fall_cost: Floats
+    target: Target,
+    constraints: tuple[Constraint, ...],
+    smallest: Ints | int,
+    rise_cost: Floats,
+    fall_cost: Floats,
 ) -> Ints | None:
     """The unknowns are each ad's rise above its target, its fall below it, and whether it runs."""
     # Slow to import, and few plans need it.
@@ -68,20 +72,20 @@ def _cheapest(
         np.array([(constraint.low, constraint.high) for constraint in constraints], float).T - members @ start
     )
     linear = [LinearConstraint(sparse.hstack([members, -members, 0 * members]), low, high)]
-    if smallest:
+    if chooses := np.any(smallest):
         linear += [
-            LinearConstraint(sparse.hstack([eye, -eye, -smallest * eye]), lb=-start),
+            LinearConstraint(sparse.hstack([eye, -eye, -eye.multiply(smallest)]), lb=-start),
             LinearConstraint(sparse.hstack([eye, -eye, -target.total * eye]), ub=-start),
         ]
     # Sets that cross two ways have a whole answer without being asked for one, and that is far quicker.
-    for whole in (1,) if smallest else (0, 1):
+    for whole in (1,) if chooses else (0, 1):
         found = milp(
             np.r_[rise_cost, fall_cost, np.zeros(ads)],
             integrality=whole,
             bounds=Bounds(0, np.r_[target.total - start, start, np.ones(ads)]),
             constraints=linear,
             options={"time_limit": MOST_SECONDS, "mip_rel_gap": CLOSE_ENOUGH}
-            if smallest
+            if chooses
             else {"mip_rel_gap": 0},
         )
         if found.x is None and found.status == OUT_OF_TIME:

@@ -54,7 +54,7 @@ def _solve_whole(target: Target, limits: Limits) -> tuple[Split, list[str]]:
     kept = loose and _without_small_amounts(target, limits, within, loose)
     if loose is None or kept is None:
         raise search.conflict_among(target, limits.constraints)
-    if limits.smallest_amount:
+    if np.any(limits.smallest_amount):
         within = thresholds.running_or_not(within, kept.amounts > 0, limits.smallest_amount)
     final = _without_small_changes(target, limits, within, kept)
     return final, _set_by(target, limits, loose, kept, final)

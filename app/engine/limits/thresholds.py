@@ -6,26 +6,30 @@ from app.engine.limits.nesting import HIGH, Nest
 from app.engine.limits.problem import CHANGE_CAP, Constraint, Limits, Split, Target
 from app.records.arrays import Flags, Floats, Ints
 
-# A percentage never takes an ad to zero or away from it, so an ad below both of these is let go or let in.
-SLIVER_OF_BUDGET = 0.01
-SLIVER_OF_EVEN_SHARE = 0.1
 DUST = 1e-6  # of a unit: the floating-point error that must not move a bound
+
+
+def change_bounds(target: Target, limits: Limits, now: Floats) -> tuple[Floats, Floats]:
+    """Each ad's least and most under the change cap.
+
+    A percentage never leaves zero, so an ad that has less than the smallest amount may stop, or come in
+    with up to an even share.
+    """
+    step, is_out = np.maximum((limits.max_change or 0) * now, 1), now < np.maximum(limits.smallest_amount, 1)
+    entry = np.ceil(np.minimum(target.shares, 1 / len(now)) * target.total).clip(limits.smallest_amount)
+    low = np.where(is_out, 0, np.ceil(now - step - DUST).clip(0))
+    return low, np.maximum(np.floor(now + step + DUST), entry * is_out)
 
 
 def change_constraints(target: Target, limits: Limits, now: Floats) -> tuple[Constraint, ...]:
     """Keep each ad near to `now`. A locked ad is exempt."""
-    even = target.total / len(now)
-    sliver = max(min(SLIVER_OF_BUDGET * target.total, SLIVER_OF_EVEN_SHARE * even), limits.smallest_amount)
-    step = np.maximum((limits.max_change or 0) * now, 1)
-    low = np.where(now - step < sliver, 0, np.ceil(now - step - DUST))
-    entry = np.ceil(np.minimum(target.shares * target.total, even)).clip(limits.smallest_amount)
-    high = np.maximum(np.floor(now + step + DUST), entry * (now < sliver))
+    low, high = change_bounds(target, limits, now)
     locked = {constraint.ads for constraint in limits.constraints if constraint.low == constraint.high}
     bounds = enumerate(zip(low.tolist(), high.tolist(), strict=True))
     return tuple(Constraint(CHANGE_CAP, (ad,), *pair) for ad, pair in bounds if (ad,) not in locked)
 
 
-def running_or_not(within: Nest, running: Flags, smallest: int) -> Nest:
+def running_or_not(within: Nest, running: Flags, smallest: Ints | int) -> Nest:
     return within.narrowed(smallest * running * 1.0, np.where(running, np.inf, 0))
 
 
@@ -34,14 +38,14 @@ def taking_turns(target: Target, limits: Limits, within: Nest, split: Split) -> 
 
     An ad's claim grows while it waits. None if no such choice keeps the other limits.
     """
-    smallest = limits.smallest_amount
+    smallest = np.broadcast_to(limits.smallest_amount, len(split.amounts))
     claims = split.exact * (1 if limits.waited is None else 1 + limits.waited)
     queue = np.lexsort((-target.merit.round(6), -claims.round(6)))
-    queue = queue[within.bounds[HIGH, queue] >= smallest]
+    queue = queue[within.bounds[HIGH, queue] >= smallest[queue]]
     certain = _with_one_for_each_minimum(split.amounts >= smallest, queue, limits.constraints)
     queue = queue[~certain[queue]]
-    paid_for = round(split.exact[~certain].sum() / smallest)
-    for turns in sorted(range(len(queue) + 1), key=lambda turns: abs(turns - paid_for)):
+    costs = np.append(0, smallest[queue].cumsum())
+    for turns in np.argsort(abs(costs - split.exact[~certain].sum()).round(6), kind="stable"):
         running = certain.copy()
         running[queue[:turns]] = True
         if (narrowed := running_or_not(within, running, smallest)).can_hold():
