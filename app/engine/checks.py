@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from app.engine.observations import Choice
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
+from app.records.settings import PRIOR_RANGE
 
 LARGEST_VALUE = 1e18  # far above any count or amount, and far below where squares overflow
-PRIOR_RANGE = (0.01, 1e9)  # a smaller prior has tails too long to integrate
 
 Option = TypeVar("Option", bound=StrEnum)
 

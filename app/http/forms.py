@@ -2,18 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import date
 from decimal import Decimal
 from enum import StrEnum
-from typing import Any
+from types import NoneType
+from typing import Any, ClassVar, get_args
 
 from flask import flash
 from flask_wtf import FlaskForm
-from wtforms import Field, SelectChoice, SelectField
+from wtforms import BooleanField, DateField, Field, IntegerField, SelectChoice, SelectField, StringField
+from wtforms.validators import InputRequired, Optional
 from wtforms.widgets import TextInput
 
 from app import formats
+from app.http import vocabulary
 from app.http.templating import current_locale
+from app.records.ads import Level
+from app.records.declaring import Unit, declared
 from app.records.errors import Conflict, Gone, Refusal
+from app.records.settings import Aim, Cadence, Discount, Goal, Method, Settings
 from app.store.database import db
 
 
@@ -44,6 +51,73 @@ def enum_field(label: str, names: dict[Any, str], **options: Any) -> SelectField
     """A choice between members of one enum, each under its name for people."""
     kind: type[StrEnum] = type(next(iter(names)))
     return SelectField(label, choices=choices_of(names), coerce=kind, **options)
+
+
+NEEDED = [InputRequired("This is needed.")]
+_CHOICES: dict[type, dict[Any, str]] = {
+    Goal: vocabulary.GOALS,
+    Cadence: vocabulary.CADENCES,
+    Level: vocabulary.LEVELS,
+    Aim: vocabulary.AIMS,
+    Method: vocabulary.METHODS,
+    Discount: vocabulary.DISCOUNTS,
+}
+
+
+class PercentField(NumberField):
+    """A fraction, which is shown and typed as a percentage."""
+
+    def _value(self) -> str:
+        if self.raw_data or self.data is None:
+            return super()._value()
+        return formats.typed(100 * Decimal(str(self.data)), current_locale())
+
+    def process_formdata(self, valuelist: list[str]) -> None:
+        super().process_formdata([text.strip(" %") for text in valuelist])
+        if valuelist and self.data is not None:
+            self.data /= 100
+
+
+class SettingsForm(FlaskForm):
+    """Has a field for each of `SETTINGS`, made from its declaration unless the class defines its own."""
+
+    SETTINGS: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        for name in cls.SETTINGS:
+            if not hasattr(cls, name):
+                setattr(cls, name, _setting_field(name))
+
+    def settings(self) -> dict[str, Any]:
+        """What was typed, as fields of `Settings`. An empty field gives the default."""
+        found = {}
+        for name in filter(self.__contains__, self.SETTINGS):
+            value = self[name].data
+            if value in (None, ""):
+                found[name] = getattr(Settings, name, None)
+            else:
+                found[name] = float(value) if _kind_of(name) is float else value
+        return found
+
+
+def _kind_of(setting: str) -> Any:
+    hint = declared(Settings)[setting].type
+    return get_args(hint)[0] if NoneType in get_args(hint) else hint
+
+
+def _setting_field(name: str) -> Field:
+    kind, about = _kind_of(name), declared(Settings)[name].about
+    assert about
+    options = {"description": about.description, "default": getattr(Settings, name, None)}
+    if issubclass(kind, StrEnum):
+        names = _CHOICES.get(kind) or {each: each.replace("_", " ").capitalize() for each in kind}
+        return enum_field(about.label, names, **options)
+    if about.unit is Unit.FRACTION:
+        return PercentField(f"{about.label} (%)", **options)
+    if kind in (Decimal, float):
+        return NumberField(about.label, [] if hasattr(Settings, name) else NEEDED, **options)
+    plain = {bool: BooleanField, int: IntegerField, date: DateField, str: StringField}
+    return plain[kind](about.label, [Optional()], **options)
 
 
 def status_of(refusal: Refusal) -> int:

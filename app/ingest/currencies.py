@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from decimal import Decimal
+from typing import Any
 
 from app import formats
 from app.ingest.accounts import converted, in_use, moved_to
 from app.ingest.holders import scaled
 from app.records.ads import AdAccount, accounts_of
+from app.records.declaring import About, Unit, rewritten
 from app.records.results import Results
 from app.records.settings import Settings
 
@@ -32,27 +34,11 @@ def results_in(results: Results, old: str, new: str, rate: Decimal) -> Results:
 
 
 def settings_in(settings: Settings, currency: str, rate: Decimal) -> Settings:
-    if not settings.goal.is_money:
-        return settings
+    def convert(about: About, value: Any) -> Any:
+        if not settings.is_in_currency(about.unit):
+            return value
+        if about.unit is Unit.BUDGET:
+            return round(value * rate, formats.minor_digits(currency))
+        return Decimal(f"{round(value * rate, 6).normalize():f}")
 
-    def amount(value: Decimal) -> Decimal:
-        return round(value * rate, formats.minor_digits(currency))
-
-    def price(value: Decimal | None) -> Decimal | None:
-        """A return on spend or a margin is the same in any currency."""
-        return round(value * rate, 6).normalize() if value and settings.goal.is_cost else value
-
-    monthly = settings.monthly
-    months = tuple(replace(month, amount=amount(month.amount)) for month in monthly.months) if monthly else ()
-    return replace(
-        settings,
-        budget=amount(settings.budget),
-        limits=tuple(
-            each if each.is_share else replace(each, value=amount(each.value)) for each in settings.limits
-        ),
-        min_amount=settings.min_amount and (amount(settings.min_amount) or None),
-        min_change=settings.min_change and (amount(settings.min_change) or None),
-        target=price(settings.target),
-        value=price(settings.value),
-        monthly=monthly and replace(monthly, months=months),
-    )
+    return rewritten(settings, convert)

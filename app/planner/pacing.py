@@ -209,9 +209,6 @@ STEADY_WITHIN = 0.05  # a smaller correction waits until it has grown
 SHORTFALL = 0.01  # of the whole budget: leaving this unspent is better than a jump on the last days
 MOST_CATCH_UP = 2  # times a month's usual day: what is left beyond that would be spent badly
 LEAST_DELIVERY = 0.8  # more headroom than this would only go to rows that cannot spend it either
-WEIGHT_RANGE = (0.1, 10)
-MOST_MARKS = 240  # of months with their own amount, and of heavier days
-MOST_AMOUNT = 10**12
 YEARS = range(1990, 2101)
 
 
@@ -345,24 +342,15 @@ def check_pacing(settings: Settings) -> None:
 
 
 def _check_day_weights(settings: Settings) -> None:
-    least, most = WEIGHT_RANGE
-    if len(settings.day_weights) > MOST_MARKS:
-        raise Refusal(f"Up to {MOST_MARKS} runs of days can be marked. Remove old ones.", "day_weights")
     for marked in settings.day_weights:
         if marked.first > marked.last:
             raise Refusal(f"The days from {formats.day(marked.first)} end before they begin.", "day_weights")
-        if not least <= marked.weight <= most:
-            raise Refusal(f"A day can count from {least} to {most} times as much as usual.", "day_weights")
 
 
 def _check_months(monthly: Monthly) -> None:
     months = [each.month for each in monthly.months]
-    if len(months) > MOST_MARKS:
-        raise Refusal(f"Up to {MOST_MARKS} months can have an amount of their own.", "months")
     if len(set(months)) < len(months):
         raise Refusal("A month is listed twice.", "months")
-    if not all(each.amount.is_finite() and 0 <= each.amount <= MOST_AMOUNT for each in monthly.months):
-        raise Refusal(f"A month’s amount must be from 0 to {MOST_AMOUNT:,}.", "months")
     for month in filter(None, [*months, monthly.carry_over_from]):
         if month.day != 1 or month.year not in YEARS:
             raise Refusal(f"A month is given by its first day, from {YEARS[0]} to {YEARS[-1]}.", "months")

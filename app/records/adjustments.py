@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Annotated
 
-from app.records.ads import Level
-
-LEAST_MULTIPLIER, MOST_MULTIPLIER = 0.01, 2  # above one, a platform misses sales that it caused
+from app.records.declaring import About, ForRow
 
 
 class Role(StrEnum):
@@ -15,8 +14,10 @@ class Role(StrEnum):
 
 
 @dataclass(frozen=True)
-class Adjustment:
-    level: Level
-    key: str  # as a limit would name it
-    multiplier: float  # the fraction of the reported results that would not have come anyway
+class Adjustment(ForRow):
+    # Above one, a platform misses sales that it caused.
+    multiplier: Annotated[
+        float,
+        About("Multiplier", "The part of the results that would not have come anyway.", range=(0.01, 2)),
+    ]
     role: Role | None = None

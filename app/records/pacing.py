@@ -3,21 +3,28 @@
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from typing import Annotated
+
+from app.records.declaring import About, Unit
+
+MOST_MARKS = 240  # of months with their own amount, and of runs of marked days
 
 
 @dataclass(frozen=True)
 class MonthBudget:
-    month: date  # its first day
-    amount: Decimal
+    month: Annotated[date, About("Month", "Its first day.")]
+    amount: Annotated[Decimal, About("Amount for a month", unit=Unit.BUDGET, range=(0, 1e12))]
 
 
 @dataclass(frozen=True)
 class Monthly:
     """A budget that renews itself on the first of each month."""
 
-    # From this month on, what a month leaves or overspends goes to the next. None: it does not.
-    carry_over_from: date | None = None
-    months: tuple[MonthBudget, ...] = ()  # those that differ from the usual amount
+    carry_over_from: Annotated[
+        date | None,
+        About("Carry over from", "From this month on, what is left or overspent goes to the next."),
+    ] = None
+    months: Annotated[tuple[MonthBudget, ...], About("Months with their own amount", most=MOST_MARKS)] = ()
 
 
 @dataclass(frozen=True)
@@ -26,4 +33,4 @@ class Event:
 
     first: date
     last: date
-    weight: float  # the lift: demand as a multiple of that of a usual day
+    weight: Annotated[float, About("Lift", "Demand as a multiple of that of a usual day.", range=(0.1, 10))]

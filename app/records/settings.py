@@ -1,4 +1,4 @@
-"""What a campaign is for, and how its budget may be split."""
+"""What a campaign is for, and how its budget may be split. `declaring` explains how to add a setting."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,13 +6,16 @@ from datetime import date
 from decimal import Decimal
 from enum import StrEnum
 from functools import cached_property
+from typing import Annotated
 
 from app.records.adjustments import Adjustment
 from app.records.ads import Level
-from app.records.pacing import Event, Monthly
+from app.records.declaring import About, ForRow, Unit
+from app.records.pacing import MOST_MARKS, Event, Monthly
 from app.records.results import Metric, Period
 
 UNKNOWN_CURRENCY = "XXX"  # as in ISO 4217, for files that do not say
+PRIOR_RANGE = (0.01, 1e9)  # a smaller prior has tails too long to integrate
 
 
 class Goal(StrEnum):
@@ -89,62 +92,97 @@ class Bound(StrEnum):
 
 
 @dataclass(frozen=True)
-class Limit:
+class Limit(ForRow):
     """A bound on the budget of one ad, group, platform campaign or channel."""
 
-    level: Level
-    key: str  # as in `PlanRow.key`; empty for each one at this level
     bound: Bound
-    value: Decimal
-    is_share: bool = False  # a fraction of the budget, rather than an amount
+    value: Annotated[Decimal, About("Limit", unit=Unit.BUDGET, unless="is_share")]
+    is_share: Annotated[bool, About("Share", "The value is a fraction of the budget, from 0 to 1.")] = False
 
 
 @dataclass(frozen=True)
-class TrackingMark:
+class TrackingMark(ForRow):
     """The user's word on whether tracking worked, which overrules what the method would find."""
 
-    level: Level
-    key: str  # as in `PlanRow.key`; empty for every row
     period: Period
     is_broken: bool
+
+    @property
+    def subject(self) -> Period:
+        return self.period
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Amounts are in the budget's unit: the currency for a per-spend goal, otherwise trials."""
+    """Amounts are money for a goal per spend, and otherwise trials."""
 
-    goal: Goal
-    budget: Decimal
-    budget_is_total: bool = False  # for the whole run to `end_date`, rather than for one period
-    end_date: date | None = None
-    currency: str = "USD"
-    cadence: Cadence = Cadence.DAY
-    level: Level = Level.AD
-    aim: Aim = Aim.EARN
-    method: Method = Method.ADAPTIVE
+    goal: Annotated[Goal, About("Goal")]
+    budget: Annotated[Decimal, About("Budget", unit=Unit.BUDGET)]
+    budget_is_total: Annotated[
+        bool, About("Total budget", "The budget is spread over the run, from the start date to the end date.")
+    ] = False
+    end_date: Annotated[date | None, About("End date", "Near the end, plans try less and earn more.")] = None
+    currency: Annotated[str, About("Currency")] = "USD"
+    cadence: Annotated[Cadence, About("Periods")] = Cadence.DAY
+    level: Annotated[Level, About("Level", "What the budget is split between.")] = Level.AD
+    aim: Annotated[Aim, About("Aim")] = Aim.EARN
+    method: Annotated[Method, About("Method")] = Method.ADAPTIVE
 
     # The classic beta bandit.
-    prior: tuple[float, float] = (1.0, 1.0)
-    discount: Discount = Discount.NONE
-    cutoff: int = 14
-    cut_level: float = 0.5
+    prior: Annotated[tuple[float, float], About("Prior", "Successes and failures.", range=PRIOR_RANGE)] = (
+        1.0,
+        1.0,
+    )
+    discount: Annotated[Discount, About("Discount", "How old results fade.")] = Discount.NONE
+    cutoff: Annotated[int, About("Cutoff", "Periods. Older results do not count.", range=(1, 10_000))] = 14
+    cut_level: Annotated[float, About("Cut level", "The weight at the cutoff.", range=(0, 1))] = 0.5
 
-    limits: tuple[Limit, ...] = ()
-    max_change: float | None = None  # a fraction of what a row has now
-    min_amount: Decimal | None = None  # less than this is not worth giving to an ad
-    min_change: Decimal | None = None  # less than this is not worth moving
-    target: Decimal | None = None  # cost per success or, for revenue, return on spend
-    start_date: date | None = None  # what was used before it does not count against a total budget
-    monthly: Monthly | None = None  # makes `budget` the amount for each calendar month
-    day_weights: tuple[Event, ...] = ()
-    adjustments: tuple[Adjustment, ...] = ()
-    tracking_marks: tuple[TrackingMark, ...] = ()
+    limits: Annotated[tuple[Limit, ...], About("Limits", most=10_000)] = ()
+    max_change: Annotated[
+        float | None, About("Change cap", "The most that a plan moves a budget.", Unit.FRACTION, (0.01, 10))
+    ] = None
+    min_amount: Annotated[
+        Decimal | None, About("Smallest amount", "Less is not worth giving to an ad.", Unit.BUDGET)
+    ] = None
+    min_change: Annotated[
+        Decimal | None, About("Smallest change", "Less is not worth moving.", Unit.BUDGET)
+    ] = None
+    target: Annotated[
+        Decimal | None,
+        About("Target", "A cost per result or, for revenue, a ROAS.", Unit.PER_RESULT, (1e-14, 1e14)),
+    ] = None
+    start_date: Annotated[
+        date | None, About("Start date", "Earlier spend does not count against a total budget.")
+    ] = None
+    monthly: Annotated[
+        Monthly | None, About("Monthly budget", "Makes the budget the amount for each calendar month.")
+    ] = None
+    day_weights: Annotated[tuple[Event, ...], About("Events", most=MOST_MARKS)] = ()
+    adjustments: Annotated[tuple[Adjustment, ...], About("Adjustments", most=10_000)] = ()
+    tracking_marks: Annotated[tuple[TrackingMark, ...], About("Tracking marks", most=1_000)] = ()
 
-    value: Decimal | None = None  # what one success is worth or, for revenue, the margin on it
-    target_moves_money: bool | None = None  # None: the target is older than this choice, and nobody has said
-    budget_is_guessed: bool = False  # it was suggested from the results, so it is no leave to spend more
-    split_test: bool = False  # the ads share one audience, and each spends exactly what it is given
-    edits_weekly: bool = False  # budgets are changed once a week, though results come in daily
+    value: Annotated[
+        Decimal | None,
+        About(
+            "Value of a result", "For revenue, the margin on it: 0.4 is 40%.", Unit.PER_RESULT, (1e-14, 1e14)
+        ),
+    ] = None
+    # None: the target is older than this choice, and nobody has said.
+    target_moves_money: Annotated[bool | None, About("Spend less to meet the target")] = None
+    budget_is_guessed: Annotated[
+        bool, About("Suggested budget", "It was taken from the results, so it is no leave to spend more.")
+    ] = False
+    split_test: Annotated[
+        bool, About("Split test", "The ads share one audience, and each spends exactly what it is given.")
+    ] = False
+    edits_weekly: Annotated[
+        bool, About("Weekly edits", "Budgets are changed once a week, though results come in daily.")
+    ] = False
+
+    def is_in_currency(self, unit: Unit | None) -> bool:
+        """Whether a setting in this unit must be converted when the currency changes."""
+        by_goal = {Unit.BUDGET: self.goal.is_money, Unit.PER_RESULT: self.goal.is_cost}
+        return unit is Unit.MONEY or (unit in by_goal and by_goal[unit])
 
     @property
     def unit(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date, datetime
+from hashlib import sha256
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import BigInteger, ForeignKey, String, delete, func, select, update
@@ -35,6 +36,11 @@ class Campaign(Model):
     @property
     def is_public(self) -> bool:
         return self.team_id is None
+
+    @property
+    def revision(self) -> str:
+        """Differs after any change to the settings. A form carries it, to tell when it is stale."""
+        return sha256(repr((self.name, self.time_zone, self.settings)).encode()).hexdigest()[:16]
 
     def today(self) -> date:
         return datetime.now(ZoneInfo(self.time_zone)).date()

@@ -1,46 +1,25 @@
 """A campaign's ads, and how those that share a budget compare."""
 
-from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 from flask import abort
-from msgspec import UNSET, Meta, UnsetType
+from msgspec import Meta
 
 from app.features.ads.service import ads, creatives
 from app.features.reports.service.reviewing import creatives_in
 from app.http.api.access import caller
 from app.http.api.operations import CAMPAIGN, Blueprint
-from app.http.api.wire import Id, Input, Page, Paging, Span, page_among, recast
+from app.http.api.shapes import Id, NewAd
+from app.http.api.spelling import Input, SomeFields
+from app.http.api.wire import Page, Paging, page_among
 from app.ingest.capacity import MAX_ADS
-from app.ingest.names import MAX_TEXT_LENGTH
-from app.records.ads import Ad, Delivery, Status
+from app.records.ads import Ad
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 
 blueprint = Blueprint(
     "ads", "Whatever can be given budget. `id` is ours; the other IDs are the platform’s.", f"{CAMPAIGN}/ads"
 )
-
-Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
-
-
-class NewAd(Input):
-    """It needs a name or an `ad_id`. `campaign` and the IDs are the platform’s."""
-
-    name: Text = ""
-    channel: Text = ""
-    campaign: Text = ""
-    group: Text = ""
-    ad_id: Text = ""
-    group_id: Text = ""
-    campaign_id: Text = ""
-    status: Status = Status.AUTO
-    account: Text = ""
-    account_id: Text = ""
-    delivery: Delivery = Delivery.UNKNOWN
-
-    def as_ad(self) -> Ad:
-        return Ad(**self.given())
 
 
 class NewAds(Input):
@@ -49,19 +28,10 @@ class NewAds(Input):
     ads: Annotated[list[NewAd], Meta(min_length=1, max_length=MAX_ADS)]
 
 
-class AdChanges(Input):
+class AdChanges(SomeFields):
+    RECORD = Ad
+    ONLY = tuple(name for name in NewAd.__struct_fields__ if name != "delivery")
     EXAMPLE: ClassVar = {"status": "paused"}
-
-    name: Text | UnsetType = UNSET
-    channel: Text | UnsetType = UNSET
-    campaign: Text | UnsetType = UNSET
-    group: Text | UnsetType = UNSET
-    ad_id: Text | UnsetType = UNSET
-    group_id: Text | UnsetType = UNSET
-    campaign_id: Text | UnsetType = UNSET
-    status: Status | UnsetType = UNSET
-    account: Text | UnsetType = UNSET
-    account_id: Text | UnsetType = UNSET
 
 
 class AdToMerge(Input):
@@ -76,7 +46,7 @@ class AdToMerge(Input):
 @blueprint.operation("GET")
 def list_ads(campaign: Campaign, query: Paging) -> Page[Ad]:
     """List the ads, oldest first"""
-    return page_among(load_ads(campaign.id), query, lambda ad: ad)
+    return page_among(load_ads(campaign.id), query)
 
 
 @blueprint.operation("POST", status=201)
@@ -101,7 +71,7 @@ def update_ad(campaign: Campaign, id: int, body: AdChanges) -> Ad:
     An ad whose status is `auto` is given budget unless its results show that it has stopped running.
     """
     read_ad(campaign, id)
-    return ads.update_ad(campaign, caller().author, id, body.given()).ad
+    return ads.update_ad(campaign, caller().author, id, body).ad
 
 
 @blueprint.operation("DELETE", "/<int:id>", 204)
@@ -125,18 +95,11 @@ def merge_ads(campaign: Campaign, id: int, body: AdToMerge) -> Ad:
 creatives_api = Blueprint("creatives", "How the ads that share a budget compare.", CAMPAIGN)
 
 
-@dataclass(frozen=True)
-class Creatives(creatives.Creatives):
-    """A `series` and its `weekly_decline` are of the rate that `trend_of` names."""
-
-    span: Span | None  # type: ignore[assignment]
-
-
 @creatives_api.operation("GET", "/creatives")
-def read_creatives(campaign: Campaign) -> Creatives:
+def read_creatives(campaign: Campaign) -> creatives.Creatives:
     """See which ads to pause, which are tiring, and which have not had a fair chance
 
-    The running ads of each budget holder, over the last four weeks.
+    The running ads of each budget holder, over the last four weeks. A `series` and its `weekly_decline`
+    are of the rate that `trend_of` names.
     """
-    found = creatives_in(campaign)
-    return recast(found, Creatives, span=found.span and Span.of(found.span))
+    return creatives_in(campaign)

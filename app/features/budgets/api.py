@@ -9,21 +9,22 @@ from typing import Annotated, ClassVar, Literal, Self
 from flask import abort
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from app.features.ads.api import Text, read_ad
 from app.features.budgets.service import amounts
 from app.features.budgets.service.pacing import pacing_of
 from app.features.budgets.service.spending import BudgetCurve, curve_of
-from app.features.results.api import Saved
 from app.http.api.access import caller
 from app.http.api.operations import CAMPAIGN, Blueprint
-from app.http.api.wire import MAX_AMOUNT, Amount, Id, Input, Moment, Page, Paging, Span, page_among, recast
+from app.http.api.shapes import Id, Name, Saved
+from app.http.api.spelling import Amount, Input, Moment, recast
+from app.http.api.wire import MAX_AMOUNT, Page, Paging, page_among
 from app.ingest.answers import parse_period
 from app.ingest.capacity import MAX_ADS
-from app.records import overview
 from app.records.ads import Ad, AdAccount, BudgetKind, Delivery, Level
 from app.records.errors import Refusal
+from app.records.overview import Pacing
 from app.records.plans import Range
 from app.records.results import Period
+from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
 from app.store.results import load_places
@@ -64,9 +65,7 @@ class KnownBudget(Struct):
             for each in holder.budgets
         ]
         currency, ads = held.account.currency or campaign.settings.currency, [ad.id for ad in held.ads]
-        return cls(
-            holder.level, holder.place, holder.kind, holder.delivery, holder.amount, currency, history, ads
-        )
+        return recast(holder, cls, currency=currency, history=history, ads=ads)
 
 
 class NewBudget(Input):
@@ -86,7 +85,7 @@ class NewBudget(Input):
     end: Annotated[str, Meta(description="The last. By default the same as `start`.")] = ""
 
     def typed(self) -> amounts.TypedBudget:
-        amount = Decimal(self.amount) if isinstance(self.amount, Amount) else None
+        amount = None if self.amount is UNSET else self.amount
         period = parse_period(self.start, self.end) if self.start or self.end else None
         return amounts.TypedBudget(
             self.ad, self.level, amount, self.kind, self.delivery, period, self.amount is None
@@ -102,12 +101,12 @@ class NewBudgets(Input):
 class AccountChanges(Input):
     EXAMPLE: ClassVar = {"currency": "USD", "rate": "0.92"}
 
-    account_id: Text | UnsetType = UNSET
-    currency: Text | UnsetType = UNSET
+    account_id: Name | UnsetType = UNSET
+    currency: Name | UnsetType = UNSET
     rate: Annotated[Amount | UnsetType, Meta(description="What a unit of it is worth in the campaign’s.")] = (
         UNSET
     )
-    time_zone: Text | UnsetType = UNSET
+    time_zone: Name | UnsetType = UNSET
 
 
 @blueprint.operation("GET", "/budgets")
@@ -145,22 +144,12 @@ def update_account(campaign: Campaign, id: int, body: AccountChanges) -> Saved:
 
     A new rate is for the results that come in from now on.
     """
-    read_ad(campaign, id)
+    if all(ad.id != id for ad in load_ads(campaign.id)):
+        abort(404)
     return Saved.of(campaign, amounts.update_account(campaign, caller().author, id, body.given()))
 
 
 pacing_api = Blueprint("pacing", "Spend against a daily, monthly or total budget.", CAMPAIGN)
-
-
-@dataclass(frozen=True)
-class Pacing(overview.Pacing):
-    """`due` would have been spent by now, exactly on pace. `projected` is the end at the present rate."""
-
-    period: Span  # type: ignore[assignment]
-
-    @classmethod
-    def of(cls, pacing: overview.Pacing) -> Self:
-        return recast(pacing, cls, period=Span.of(pacing.period))
 
 
 class PacingDay(Struct):
@@ -174,7 +163,7 @@ class PacingDay(Struct):
 
 @dataclass(frozen=True)
 class PacingByDay(Pacing):
-    """`planned` is the latest plan's budget."""
+    """`due` would have been spent by now, exactly on pace. `planned` is the latest plan’s budget."""
 
     planned: Decimal
     days: list[PacingDay]
@@ -211,7 +200,7 @@ def read_pacing(campaign: Campaign, query: InMonth) -> PacingByDay:
             strict=True,
         )
     ]
-    return recast(Pacing.of(pacing), PacingByDay, planned=plan.budget, days=days)
+    return recast(pacing, PacingByDay, planned=plan.budget, days=days)
 
 
 spending_api = Blueprint("spending", "What other total budgets would bring.", CAMPAIGN)

@@ -38,12 +38,11 @@ from app.http.access import load_campaign, signed_in_user
 from app.http.charts import Spec, points
 from app.http.forms import NumberField, choices_of, show_refusal, status_of
 from app.http.templating import current_locale
-from app.planner.pacing import MOST_MARKS
 from app.planner.phrases import period_noun
 from app.records.ads import NAMES_AND_IDS, BudgetKind, Delivery, Level, place_of
 from app.records.errors import Conflict, Refusal
 from app.records.overview import Pacing
-from app.records.pacing import Event, MonthBudget, Monthly
+from app.records.pacing import MOST_MARKS, Event, MonthBudget, Monthly
 from app.records.plans import Plan
 from app.records.results import Period
 from app.records.settings import Settings

@@ -1,76 +1,54 @@
 """Importing a platform's export: its preview, and then the same request for good."""
 
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Self, TypeVar
 
 from flask import request
-from msgspec import UNSET, Meta, Struct, UnsetType, field
+from msgspec import Meta, Struct, field
 
-from app.features.ads.api import Text
-from app.features.campaigns.api import Campaign, SettingsChanges, TimeZone, settings_named_in_full
+from app import readers
 from app.features.imports import service
 from app.features.imports.forms import sent_files
-from app.features.results.api import End, Saved, exact
 from app.http.api import describing
 from app.http.api.access import caller
 from app.http.api.operations import CAMPAIGN, Blueprint
-from app.http.api.wire import Input, Moment, Span, read_json
-from app.ingest.answers import ImportAnswers, parse_period
+from app.http.api.shapes import Campaign, Saved, SettingsChanges, TimeZone, settings_named_in_full
+from app.http.api.spelling import Input, SomeFields, exact, recast, taken
+from app.http.api.wire import read_json
+from app.ingest.answers import ImportAnswers
 from app.ingest.files import Examined, check_named, unpack, with_own_answers
-from app.ingest.overlaps import Identity, Overlap
-from app.readers import YEARS, Column, DateOrder, DecimalMark, Meaning, MoneyUnit, Repeats
+from app.readers import Column
+from app.records.declaring import About
 from app.records.errors import Refusal
-from app.records.results import Metric
+from app.records.results import Metric, Period
 from app.records.settings import Goal
 from app.store import campaigns as store
 
-Part = TypeVar("Part", bound=Input)
+Part = TypeVar("Part")
 
 blueprint = Blueprint("imports", "Any platform’s export, as it is. Undo an import under its change’s number.")
 
 
-class StatedPeriod(Input):
-    start: Moment
-    end: End = ""
-
-
-class FileAnswers(Input):
+class FileAnswers(SomeFields):
     """What a file leaves open. An error’s `field` names the answer that is needed, with its `choices`.
 
     A choice for `columns` is spelt `HEADER=MEANING`, and is sent as `{"HEADER": "MEANING"}`.
     """
 
-    columns: dict[str, Meaning] | UnsetType = UNSET
-    date_order: DateOrder | UnsetType = UNSET
-    decimal_mark: DecimalMark | UnsetType = UNSET
-    period: StatedPeriod | UnsetType = UNSET
-    year: Annotated[int, Meta(ge=YEARS[0], le=YEARS[-1])] | UnsetType = UNSET
-    sheet: str | UnsetType = UNSET
-    values: Metric | UnsetType = UNSET
-    result_types: tuple[str, ...] | UnsetType = UNSET
-    channel: Text | UnsetType = UNSET
-    campaigns: tuple[str, ...] | UnsetType = UNSET
-    only_currency: str | UnsetType = UNSET
-    repeats: Repeats | UnsetType = UNSET
-    trust_rows: bool | UnsetType = UNSET
-    without: tuple[Metric, ...] | UnsetType = UNSET
-    money_unit: MoneyUnit | UnsetType = UNSET
-
-    def as_answers(self) -> ImportAnswers:
-        given = {name: value for name, value in self.given().items() if name not in ("files", "afresh")}
-        if self.period:
-            given["period"] = parse_period(self.period.start, self.period.end)
-        return ImportAnswers(**given)
+    RECORD = readers.Answers
 
 
-class Answers(FileAnswers):
+@dataclass(frozen=True)
+class _AllAnswers(ImportAnswers):
+    files: Annotated[dict[str, FileAnswers] | None, About("Files", "For one file only, by its name.")] = None
+    afresh: Annotated[bool, About("Afresh", "Leave aside what the campaign remembers.")] = False
+
+
+class Answers(SomeFields):
     """The answers for all the files, and those on how they meet the stored results."""
 
-    overlap: Overlap | UnsetType = UNSET
-    identity: Identity | UnsetType = UNSET
-    rates: dict[str, float] | UnsetType = UNSET
-    files: Annotated[dict[str, FileAnswers], Meta(description="For one file only, by its name.")] = {}  # noqa: RUF012
-    afresh: Annotated[bool, Meta(description="Leave aside what the campaign remembers.")] = False
+    RECORD = _AllAnswers
 
 
 class CampaignChoices(Input):
@@ -99,7 +77,7 @@ class FileContents(Struct):
     """What the files hold, and how many results they add, update, leave as they were and remove."""
 
     summary: str
-    span: Span | None
+    span: Period | None
     currency: str
     totals: dict[Metric, Decimal | None]
     columns: Annotated[tuple[Column, ...], Meta(description="Those of the first file.")]
@@ -120,7 +98,7 @@ class FileContents(Struct):
         merge = outcome.merge
         return cls(
             outcome.summary(),
-            Span.of(outcome.span) if outcome.span else None,
+            outcome.span,
             merge.currency,
             {metric: exact(total) for metric, total in outcome.totals.items()},
             outcome.files[0].columns,
@@ -140,10 +118,10 @@ class Imported(Saved):
     file: FileContents
 
 
-def _form(**parts: type[Input]) -> describing.Json:
+def _form(**parts: type) -> describing.Json:
     file = {"type": "string", "format": "binary", "description": "CSV, TSV, XLSX or ZIP. It may be repeated."}
     properties: describing.Json = {"file": file} | {
-        name: describing.schema(shape) | {"examples": [{}]} for name, shape in parts.items()
+        name: describing.schema(taken(shape).type) | {"examples": [{}]} for name, shape in parts.items()
     }
     form = {
         "schema": {"type": "object", "properties": properties, "required": ["file"]},
@@ -177,21 +155,23 @@ def import_file(campaign: store.Campaign) -> Imported:
 def create_campaign_from_file() -> Campaign:
     """Create a campaign from a file"""
     choices = _part("campaign", CampaignChoices)
-    new = service.NewCampaign(caller().team_id, choices.name, choices.time_zone, choices.settings.given())
+    new = service.NewCampaign(caller().team_id, choices.name, choices.time_zone, choices.settings)
     files, answers = _examined(None, new.settings.get("goal"))
     with settings_named_in_full():
-        return Campaign.of(service.start_campaign(new, caller().author, files, answers))
+        return recast(service.start_campaign(new, caller().author, files, answers), Campaign)
 
 
 def _examined(
     campaign: store.Campaign | None, goal: Goal | None = None
 ) -> tuple[list[Examined], ImportAnswers]:
     sent = _part("answers", Answers)
-    answers, own = sent.as_answers(), {name: each.as_answers() for name, each in sent.files.items()}
+    own = {name: ImportAnswers(**each) for name, each in (sent.pop("files", None) or {}).items()}
+    afresh = sent.pop("afresh", False)
+    answers = ImportAnswers(**sent)
     files = with_own_answers(unpack(sent_files(text_field="file")), own)
     if not any(file.content for file in files):
         raise Refusal("Send a form (multipart/form-data) with the file in its part “file”.", "file")
-    examined = service.examine_files(campaign, files, answers, afresh=sent.afresh, goal=goal)
+    examined = service.examine_files(campaign, files, answers, afresh=afresh, goal=goal)
     check_named(own, examined)
     return examined, answers
 

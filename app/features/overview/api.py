@@ -5,23 +5,18 @@ from typing import Self
 
 from msgspec import Struct
 
-from app.features.budgets.api import Pacing
 from app.features.overview.service import queue
-from app.features.reports.api import Totals
 from app.http.api.access import caller
 from app.http.api.operations import Blueprint
-from app.http.api.wire import Span
-from app.records.overview import Action
+from app.http.api.spelling import recast
+from app.records.messages import Text
+from app.records.overview import Action, Pacing, Task
+from app.records.reports import Totals
+from app.records.results import Period
 from app.records.settings import Goal
 from app.store.campaigns import campaigns_of
-from app.wording import words
 
 blueprint = Blueprint("overview", "Every campaign at a glance, with what needs attention first.")
-
-
-class Task(Struct):
-    action: Action
-    cause: str
 
 
 class OverviewItem(Struct):
@@ -33,41 +28,38 @@ class OverviewItem(Struct):
     goal: Goal
     currency: str
     target: Decimal | None
-    latest_results: Span | None
+    latest_results: Period | None
     recent: Totals | None
     before: Totals | None
     series: tuple[float, ...]
     pacing: Pacing | None
     plan_id: int
-    plan_period: Span
-    headline: str
+    plan_period: Period
+    headline: Text
     is_applied: bool
-    alerts: list[str]
+    alerts: list[Text]
     next_action: Action
     tasks: list[Task]
 
     @classmethod
     def of(cls, item: queue.Item) -> Self:
         campaign, summary, settings = item.campaign, item.summary, item.campaign.settings
-        return cls(
+        return recast(
+            summary,
+            cls,
             id=campaign.id,
             name=campaign.name,
             is_archived=campaign.is_archived,
             goal=settings.goal,
             currency=settings.currency,
             target=settings.target,
-            latest_results=Span.of(summary.latest) if summary.latest else None,
-            recent=Totals.of(summary.recent) if summary.recent else None,
-            before=Totals.of(summary.before) if summary.before else None,
-            series=summary.series,
-            pacing=Pacing.of(summary.pacing) if summary.pacing else None,
+            latest_results=summary.latest,
             plan_id=item.plan.id,
-            plan_period=Span.of(item.plan.period),
-            headline=words(item.plan.headline),
+            plan_period=item.plan.period,
+            headline=item.plan.headline,
             is_applied=item.plan.applied_at is not None,
-            alerts=[words(alert) for alert in summary.alerts],
             next_action=item.action,
-            tasks=[Task(task.action, words(task.cause)) for task in item.tasks],
+            tasks=item.tasks,
         )
 
 

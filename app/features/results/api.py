@@ -1,36 +1,34 @@
 """A campaign's results, and its history of changes."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
 from functools import cache
 from math import isnan
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar
 
 import numpy as np
 from flask import abort
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 from werkzeug import Response
 
-from app.features.ads.api import NewAd
 from app.features.campaigns.service.changes import undo
-from app.features.plans.api import IssuedPlan
 from app.features.results.service import recording
 from app.http import downloads
 from app.http.api.access import caller
 from app.http.api.operations import CAMPAIGN, Blueprint
-from app.http.api.wire import Amount, Id, Input, Moment, Page, Paging, page_of
+from app.http.api.shapes import Between, Id, NewAd, Saved
+from app.http.api.spelling import Amount, Input, Moment, exact, recast
+from app.http.api.wire import Page, Paging, page_of
 from app.ingest.answers import parse_period
 from app.ingest.capacity import MAX_VALUE
 from app.ingest.merging import MergeAnswers
 from app.ingest.overlaps import Identity, Overlap
 from app.planner.calendar import first_planned_period
-from app.planner.sums import parse_span
 from app.records.ads import Ad, BudgetKind, Level
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period
 from app.store import changes as store
 from app.store.campaigns import Campaign
-from app.store.plans import latest_plan
 from app.store.results import page_of_results
 
 blueprint = Blueprint("results", "One ad in one period. Missing is not zero.", f"{CAMPAIGN}/results")
@@ -58,15 +56,6 @@ class Result(Struct):
     conversions: float | None
     spend: Decimal | None
     revenue: Decimal | None
-
-
-class Saved(Struct):
-    change: Annotated[int | None, Meta(description="Its number, to undo it by. Null if nothing was new.")]
-    latest_plan: IssuedPlan
-
-    @classmethod
-    def of(cls, campaign: Campaign, change: int | None) -> Self:
-        return cls(change, IssuedPlan.of(latest_plan(campaign)))
 
 
 class Figures(Input, kw_only=True):
@@ -121,17 +110,6 @@ class Rows(Input):
     rates: dict[str, float] = field(default_factory=dict)
 
 
-class Between(Input):
-    start: Annotated[str, Meta(description="With `end`: the first date, or period number, that counts.")] = ""
-    end: Annotated[str, Meta(description="The last.")] = ""
-
-    @property
-    def span(self) -> Period | None:
-        if bool(self.start) != bool(self.end):
-            raise Refusal("Give both start and end, or neither.", "end" if self.start else "start")
-        return parse_span(self.start, self.end)
-
-
 class Which(Paging):
     start: Annotated[str, Meta(description="Only periods that overlap the days from here to `end`.")] = ""
     end: Annotated[str, Meta(description="By default the same as `start`.")] = ""
@@ -166,7 +144,7 @@ def submit_rows(campaign: Campaign, body: Rows) -> Saved:
     figures = [(row.impressions, row.clicks, row.conversions, row.spend, row.revenue) for row in rows]
     values = np.array([[None if each is UNSET else each for each in row] for row in figures], float)
     budgets = {
-        at: recording.RowBudget(Decimal(row.budget), row.budget_level, row.budget_kind)
+        at: recording.RowBudget(row.budget, row.budget_level, row.budget_kind)
         for at, row in enumerate(rows)
         if row.budget is not None
     }
@@ -230,11 +208,6 @@ def _count(value: float) -> float | None:
     return int(value) if value.is_integer() else value
 
 
-def exact(money: float) -> Decimal | None:
-    """A float holds 15 digits without fail, which is every cent up to the largest value that is stored."""
-    return None if isnan(money) else Decimal(f"{round(money, 6):.15g}")
-
-
 changes_api = Blueprint("changes", "Who changed what, and undoing it.", f"{CAMPAIGN}/changes")
 
 
@@ -247,23 +220,11 @@ class Change(Struct):
     is_undone: bool
     can_be_undone: bool
 
-    @classmethod
-    def of(cls, stored: store.Change) -> Self:
-        return cls(
-            stored.number,
-            stored.kind,
-            stored.summary,
-            stored.author,
-            stored.created_at.replace(tzinfo=UTC),
-            stored.is_undone,
-            stored.can_be_undone,
-        )
-
 
 @changes_api.operation("GET")
 def list_changes(campaign: Campaign, query: Paging) -> Page[Change]:
     """List the changes, newest first"""
-    return page_of(store.changes_of(campaign, **query.probe), query, Change.of)
+    return page_of(store.changes_of(campaign, **query.probe), query, lambda each: recast(each, Change))
 
 
 @changes_api.operation("POST", "/<int:number>/undo")
@@ -274,4 +235,4 @@ def undo_change(campaign: Campaign, number: int) -> Change:
     """
     change = store.find_change(campaign, number) or abort(404)
     undo(campaign, caller().author, change)
-    return Change.of(change)
+    return recast(change, Change)

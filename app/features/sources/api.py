@@ -1,6 +1,6 @@
 """A campaign's sources, and the team's connections that they can use."""
 
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import Annotated, ClassVar, Literal, Self
 
 from flask import abort
@@ -11,7 +11,9 @@ from app.features.sources.service.attention import trouble_with
 from app.features.sources.service.jobs import start_sync
 from app.http.api.access import caller
 from app.http.api.operations import CAMPAIGN, Blueprint
-from app.http.api.wire import Id, Input, Page, Paging, page_among
+from app.http.api.shapes import Id
+from app.http.api.spelling import Input
+from app.http.api.wire import Page, Paging, page_among
 from app.http.throttling import throttle
 from app.records.errors import Refusal
 from app.records.sources import OpenQuestion, Platform
@@ -26,10 +28,6 @@ Kind = Literal["url", "meta", "google", "tiktok", "microsoft"]
 
 def count_remote_call() -> None:
     throttle("remote", f"key {caller().key_id}")
-
-
-def _utc(stored: datetime | None) -> datetime | None:
-    return stored and stored.replace(tzinfo=UTC)
 
 
 class Source(Struct):
@@ -61,8 +59,8 @@ class Source(Struct):
             source.outcome,
             trouble_with(source) or None,
             source.question,
-            _utc(source.synced_at),
-            _utc(source.due_at),
+            source.synced_at,
+            source.due_at,
             source.covers_until,
             source.connection_id,
             selection.account.id if selection else None,
@@ -105,7 +103,7 @@ class Connection(Struct):
 
     @classmethod
     def of(cls, each: store.Connection) -> Self:
-        return cls(each.id, each.platform, each.label, each.is_stopped, each.may_apply, _utc(each.expires_at))
+        return cls(each.id, each.platform, each.label, each.is_stopped, each.may_apply, each.expires_at)
 
 
 class ConnectedAccount(Struct):

@@ -1,6 +1,6 @@
 """Setting a plan's budgets on the platforms."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -13,8 +13,10 @@ from app.features.sources.service.jobs import start_update
 from app.features.sources.service.reviewing import review_plan
 from app.http.api.access import caller
 from app.http.api.operations import CAMPAIGN, Blueprint
-from app.http.api.wire import Amount, Id, Input, Page, Paging, page_of
-from app.records.sources import BudgetChange, Progress
+from app.http.api.shapes import Id
+from app.http.api.spelling import Amount, Input, recast
+from app.http.api.wire import Page, Paging, page_of
+from app.records.sources import Progress
 from app.store import budget_updates as store
 from app.store.campaigns import Campaign
 from app.store.plans import find_plan
@@ -37,10 +39,6 @@ class DailyBudgetChange(Struct):
     before: Decimal
     after: Decimal
     progress: Annotated[Progress, Meta(description="`sent` means that the platform has not confirmed it.")]
-
-    @classmethod
-    def of(cls, change: BudgetChange) -> Self:
-        return cls(change.key, change.name, change.currency, change.before, change.after, change.progress)
 
 
 class LeftOut(Struct):
@@ -79,16 +77,9 @@ class BudgetUpdate(Struct):
 
     @classmethod
     def of(cls, update: store.BudgetUpdate) -> Self:
-        return cls(
-            update.id,
-            update.plan_id,
-            update.is_revert,
-            "stopped" if update.problem else "done" if update.is_finished else "running",
-            update.problem or None,
-            [DailyBudgetChange.of(change) for change in update.changes],
-            update.author,
-            update.created_at.replace(tzinfo=UTC),
-        )
+        status = "stopped" if update.problem else "done" if update.is_finished else "running"
+        changes = [recast(change, DailyBudgetChange) for change in update.changes]
+        return recast(update, cls, status=status, problem=update.problem or None, changes=changes)
 
 
 def _update(campaign: Campaign, update_id: int) -> store.BudgetUpdate:
@@ -112,7 +103,7 @@ def review_budgets(campaign: Campaign) -> BudgetReview:
     return BudgetReview(
         review.stored.id,
         review.last_update_id,
-        [DailyBudgetChange.of(offer.change) for offer in review.offers],
+        [recast(offer.change, DailyBudgetChange) for offer in review.offers],
         [LeftOut(row.key, row.name, reason) for row, reason in review.left_out],
         review.net_change,
     )
@@ -125,8 +116,8 @@ def apply_budgets(campaign: Campaign, body: Approval) -> BudgetUpdate:
     Read the update until its `status` is no longer `running`. Sending the same again gives the same update.
     """
     stored = find_plan(campaign, body.plan_id) or abort(404)
-    seen = {key: Decimal(amount) for key, amount in body.changes.items()}
-    return _started(campaign, reviewing.approve(campaign, caller().author, stored, body.last_update_id, seen))
+    update = reviewing.approve(campaign, caller().author, stored, body.last_update_id, body.changes)
+    return _started(campaign, update)
 
 
 @blueprint.operation("GET", UPDATES)

@@ -12,6 +12,7 @@ from werkzeug import Response
 
 from app.http.api.errors import Problem
 from app.http.api.retries import HEADER, LABEL_PATTERN
+from app.http.api.spelling import shown, taken
 from app.http.api.wire import AMOUNT_PATTERN, MAX_AMOUNT
 
 Json = dict[str, Any]
@@ -77,7 +78,7 @@ def operation(name: str, hints: Json, status: int, writes: bool) -> Json:
 
 def body(shape: Any) -> Json:
     """A type shows the reference a request that works, as its `EXAMPLE`."""
-    content = {"schema": schema(shape), "example": shape.EXAMPLE}
+    content = {"schema": schema(taken(shape).type), "example": shape.EXAMPLE}
     return {"required": True, "content": {"application/json": content}}
 
 
@@ -86,7 +87,10 @@ def answer(description: str, shape: Any) -> Json:
         return {"description": description}
     if shape is Response:
         return {"description": "The file.", "content": {"*/*": {}}}
-    return {"description": description, "content": {"application/json": {"schema": schema(shape)}}}
+    return {
+        "description": description,
+        "content": {"application/json": {"schema": schema(shown(shape).type)}},
+    }
 
 
 def schema(shape: Any) -> Json:

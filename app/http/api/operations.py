@@ -17,6 +17,7 @@ from app.http.api import describing
 from app.http.api.access import authenticate, load_campaign
 from app.http.api.errors import error_response
 from app.http.api.retries import at_most_once
+from app.http.api.spelling import shown
 from app.http.api.wire import json_response, read_body, read_query
 
 View = TypeVar("View", bound=Callable[..., Any])
@@ -59,7 +60,7 @@ class Blueprint(flask.Blueprint):
                     request.max_content_length = API_JSON.body  # even beside routes that take files
 
                 def answer() -> Response:
-                    return _response(view(**_arguments(hints, path)), status)
+                    return _response(view(**_arguments(hints, path)), hints["return"], status)
 
                 return at_most_once(answer) if writes else answer()
 
@@ -81,7 +82,10 @@ def _arguments(hints: dict[str, Any], path: dict[str, Any]) -> dict[str, Any]:
     return path
 
 
-def _response(value: object, status: int) -> Response:
+def _response(value: object, shape: Any, status: int) -> Response:
     if isinstance(value, Response):
         return value
-    return Response(status=status) if value is None else json_response(value, status)
+    if value is None:
+        return Response(status=status)
+    convert = shown(shape).convert
+    return json_response(convert(value) if convert else value, status)

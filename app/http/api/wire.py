@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cache
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
 from flask import Response, abort, request
-from msgspec import UNSET, Meta, Struct
+from msgspec import Meta, Struct
 
+from app.http.api.spelling import Input, taken
 from app.records.errors import Refusal
-from app.records.results import Period
 from app.store.documents import without_nul
 
 T = TypeVar("T")
@@ -23,38 +23,6 @@ PLACES = 6  # as many as are stored. What lies beyond is a float's rounding erro
 # msgspec ends its messages with the path, and names a missing or unknown field in them.
 _COMPLAINT = re.compile(r"(?P<text>.*?)(?: - at (?:`key` in )?`\$\.?(?P<path>[^`]*)`)?", re.DOTALL)
 _NAMED_FIELD = re.compile(r"(?:required|unknown) field `(.*)`", re.DOTALL)
-
-Id = Annotated[int, Meta(ge=1, le=999_999_999)]
-Moment = Annotated[str, Meta(description="An ISO date, or a period’s number.", examples=["2026-03-02"])]
-
-
-class Amount(Decimal):
-    """Money, or a count of trials. It may come as text or as a number, and is never read as a float."""
-
-
-class Input(Struct, forbid_unknown_fields=True):
-    """A misspelt field is refused, where ignoring it would lose what it held."""
-
-    def given(self) -> dict[str, Any]:
-        """The fields that were sent."""
-        values = msgspec.structs.asdict(self).items()
-        return {name: _plain(value) for name, value in values if value is not UNSET}
-
-
-class Span(Struct):
-    """A period. Both ends are included."""
-
-    start: Moment
-    end: Moment
-
-    @classmethod
-    def of(cls, period: Period) -> Self:
-        return cls(*period.as_text())
-
-
-def recast(record: object, shape: type[T], **respelt: Any) -> T:
-    """A record as its subclass that spells some of its fields as the API does."""
-    return shape(**vars(record) | respelt)
 
 
 def json_response(value: object, status: int = 200) -> Response:
@@ -72,14 +40,16 @@ def json_body() -> bytes:
 
 
 def read_json(text: bytes, shape: type[T]) -> T:
+    spelling = taken(shape)  # type: ignore[arg-type]
     try:
-        return _decoder(shape).decode(without_nul(text))  # type: ignore[arg-type]
+        sent = _decoder(spelling.type).decode(without_nul(text))
     except msgspec.ValidationError as error:
         raise _refusal(error) from None
     except msgspec.DecodeError as error:
         raise Refusal(f"That is not JSON: {str(error).removeprefix('JSON is malformed: ')}.") from None
     except (UnicodeError, RecursionError, ArithmeticError):
         raise Refusal("That JSON is not UTF-8, is nested too deeply, or has a number out of range.") from None
+    return spelling.convert(sent) if spelling.convert else sent
 
 
 def read_query(shape: type[T]) -> T:
@@ -97,16 +67,12 @@ def _decoder(shape: type[T]) -> msgspec.json.Decoder[T]:
     return msgspec.json.Decoder(shape, dec_hook=_read_amount, float_hook=Decimal)
 
 
-def _read_amount(_: type, value: object) -> Amount:
+def _read_amount(_: type, value: object) -> Decimal:
     if isinstance(value, str) and re.fullmatch(AMOUNT_PATTERN, value):
         value = Decimal(value)
     if not (isinstance(value, Decimal | int) and not isinstance(value, bool) and 0 <= value <= MAX_AMOUNT):
         raise ValueError(f'Expected an amount from 0 to {MAX_AMOUNT:,}, such as "12.50"')
-    return Amount(f"{round(abs(Decimal(value)), PLACES).normalize():f}")
-
-
-def _plain(value: object) -> object:
-    return Decimal(value) if isinstance(value, Amount) else value
+    return Decimal(f"{round(abs(Decimal(value)), PLACES).normalize():f}")
 
 
 def _refusal(error: msgspec.ValidationError) -> Refusal:
@@ -117,7 +83,6 @@ def _refusal(error: msgspec.ValidationError) -> Refusal:
     return Refusal(complaint["text"][:200] + ".", field or None)
 
 
-Found = TypeVar("Found")
 Item = TypeVar("Item")
 
 MAX_PAGE_SIZE = 10_000
@@ -138,12 +103,16 @@ class Page(Struct, Generic[Item]):
     next: Annotated[str | None, Meta(description="The path of the next page, if there is one.")]
 
 
-def page_of(probed: Sequence[Found], paging: Paging, show: Callable[[Found], Item]) -> Page[Item]:
+def page_of(
+    probed: Sequence[Any], paging: Paging, show: Callable[[Any], Item] = lambda each: each
+) -> Page[Item]:
     """From what the store gave for `paging.probe`."""
     following = request.args.to_dict() | {"offset": str(paging.offset + paging.limit)}
     link = f"{request.path}?{urlencode(following)}" if len(probed) > paging.limit else None
     return Page([show(each) for each in probed[: paging.limit]], link)
 
 
-def page_among(everything: Sequence[Found], paging: Paging, show: Callable[[Found], Item]) -> Page[Item]:
+def page_among(
+    everything: Sequence[Any], paging: Paging, show: Callable[[Any], Item] = lambda each: each
+) -> Page[Item]:
     return page_of(everything[paging.offset : paging.offset + paging.limit + 1], paging, show)

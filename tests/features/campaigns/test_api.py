@@ -1,12 +1,9 @@
 """Campaigns, ads, plans, verdicts and changes through the API."""
 
-from dataclasses import fields
 from decimal import Decimal
 
 import pytest
 
-from app.features.campaigns.api import SettingsChanges
-from app.records.settings import Settings
 from app.store.plans import latest_plan
 from tests.campaigns import ad_ids
 
@@ -24,10 +21,6 @@ def test_a_campaign_is_created_with_its_ads_and_a_first_plan(writing_key):
     assert writing_key.get("campaigns").json == {"items": [made.json], "next": None}
     plan = writing_key.get(f"campaigns/{made.json['id']}/plans/latest").json["plan"]
     assert [(row["name"], row["amount"]) for row in plan["rows"]] == [("A", "150.05"), ("B", "150.05")]
-
-
-def test_every_setting_can_be_sent():
-    assert set(SettingsChanges.__struct_fields__) == {field.name for field in fields(Settings)}
 
 
 def test_a_campaigns_own_settings_can_be_sent_back_and_change_nothing(writing_key, campaign):

@@ -14,11 +14,11 @@ from app.ingest.holders import following
 from app.ingest.matching import match_ads, updated_ad
 from app.ingest.names import tidy_ad
 from app.ingest.overlaps import clashes
-from app.records.ads import Ad, Key, Level, Status, identity
+from app.records.ads import Ad, Key, Status, identity
 from app.records.arrays import Flags
+from app.records.declaring import handed_over
 from app.records.errors import Conflict, Question, Refusal
 from app.records.results import Results, shared_rows
-from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.changes import Kind
 
@@ -97,7 +97,7 @@ def remove_ad(campaign: Campaign, author: str, ad_id: int) -> None:
         ad = table.ads[at := position(table.ads, ad_id)]
         edit.summary = f"Removed “{ad.name}” and its results"
         edit.save(_without(table.only(table.ad_index != at), ad))
-        campaign.settings = _handed_over(campaign.settings, ad, None)
+        campaign.settings = handed_over(campaign.settings, ad.id, None)
 
 
 def merge_ads(
@@ -119,7 +119,7 @@ def merge_ads(
         holders = tuple(following(table.holders, table.ads, ads))
         ads[merged] = table.ads[merged]
         edit.save(_without(replace(united, ads=tuple(ads), holders=holders), ads[merged]))
-        campaign.settings = _handed_over(campaign.settings, ads[merged], ads[kept])
+        campaign.settings = handed_over(campaign.settings, merged_id, kept_id)
     return Merged(ads[kept], left_out)
 
 
@@ -168,27 +168,6 @@ def _question(kept: Ad, merged: Ad, lost: Results, can_add: bool) -> Question:
 
 def _without(table: Results, ad: Ad) -> Results:
     return in_use(table.on_ads(tuple(each for each in table.ads if each.id != ad.id)))
-
-
-def _handed_over(settings: Settings, gone: Ad, heir: Ad | None) -> Settings:
-    """The limits and the like of an ad that is gone pass to its heir, unless that has its own."""
-
-    def handed(items: tuple[Any, ...], kind: str) -> tuple[Any, ...]:
-        def of(ad: Ad | None) -> list[Any]:
-            return [item for item in items if ad and (item.level, item.key) == (Level.AD, str(ad.id))]
-
-        own, theirs = {getattr(item, kind) for item in of(heir)}, of(gone)
-        inherited = [
-            replace(item, key=str(heir.id)) for item in theirs if heir and getattr(item, kind) not in own
-        ]
-        return (*(item for item in items if item not in theirs), *inherited)
-
-    return replace(
-        settings,
-        limits=handed(settings.limits, "level"),
-        adjustments=handed(settings.adjustments, "level"),
-        tracking_marks=handed(settings.tracking_marks, "period"),
-    )
 
 
 def position(ads: Sequence[Ad], ad_id: int) -> int:

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import fields, replace
 from decimal import Decimal
 from functools import cache
-from hashlib import sha256
 from typing import Any
 from zoneinfo import available_timezones
 
@@ -21,6 +20,7 @@ from app.planner.checking import check_settings
 from app.planner.pacing import keep_past_months
 from app.planner.suggestions import with_implied
 from app.records.ads import Ad
+from app.records.declaring import Unit, Value, declared, values_in
 from app.records.errors import Conflict, Question, Refusal
 from app.records.settings import Settings
 from app.store.budget_updates import drop_platform_access
@@ -107,7 +107,7 @@ def check_room(team_id: int | None, more: int = 1) -> None:
 
 def fingerprint(campaign: Campaign) -> str:
     """Differs after any change to the campaign's settings. A form carries it, to tell when it is stale."""
-    return sha256(repr((campaign.name, campaign.time_zone, campaign.settings)).encode()).hexdigest()[:16]
+    return campaign.revision
 
 
 def update_campaign(
@@ -183,11 +183,13 @@ def _in_currency(edit: Edit, currency: str, rate: Decimal | float | None) -> Set
 
 def _has_amounts(settings: Settings) -> bool:
     """Besides the budget, which stands beside the currency wherever that is chosen."""
-    limits = any(not limit.is_share for limit in settings.limits)
-    chosen = settings.min_amount or settings.min_change
-    return settings.goal.is_money and bool(
-        limits or chosen or ((settings.target or settings.value) and settings.goal.is_cost)
-    )
+    return any(settings.is_in_currency(each.about.unit) for each in _chosen_amounts(settings))
+
+
+def _chosen_amounts(settings: Settings) -> list[Value]:
+    return [
+        each for each in values_in(settings) if each.about.unit and each.value and each.setting != "budget"
+    ]
 
 
 def _check_fit(edit: Edit, old: Settings, new: Settings) -> None:
@@ -195,23 +197,19 @@ def _check_fit(edit: Edit, old: Settings, new: Settings) -> None:
     if not new.cadence.fits(edit.results.periods):
         kind = "numbers" if new.cadence.is_dated else "dates"
         raise Refusal(f"This campaign’s results have {kind}, so its periods must too.", "cadence")
-    amounts = any(not limit.is_share for limit in new.limits) or new.min_amount or new.min_change
-    if new.goal.cost != old.goal.cost and amounts:
-        raise Refusal(f"Some limits are amounts of {old.goal.cost}. Remove them first, under Limits.", "goal")
-    if new.goal.cost != old.goal.cost and new.monthly and new.monthly.months:
-        raise Refusal(
-            f"Some months have their own amounts of {old.goal.cost}. Remove them first, under Budget.", "goal"
-        )
+    for setting, about, _ in _chosen_amounts(new):
+        name = _label(setting)
+        if about.unit is Unit.BUDGET and new.goal.cost != old.goal.cost:
+            raise Refusal(f"There are amounts of {old.goal.cost} in the {name}. Remove them first.", "goal")
+        is_kept = getattr(new, setting) == getattr(old, setting)
+        if about.unit is Unit.PER_RESULT and new.goal != old.goal and is_kept:
+            raise Refusal(f"The {name} was set for the old goal. Remove it first.", "goal")
     if new.goal.cost != old.goal.cost and new.budget == old.budget:
         was, now = (each.currency if each.goal.is_money else each.goal.cost for each in (old, new))
         budget = formats.amount(old.budget, old)
         raise Refusal(
             f"The budget of {budget} is in {was}. With this goal, give a new one in {now}.", "budget"
         )
-    if new.goal != old.goal and new.target is not None and new.target == old.target:
-        raise Refusal("The target was set for the old goal. Empty it, or give a new one.", "goal")
-    if new.goal != old.goal and new.value is not None and new.value == old.value:
-        raise Refusal("The value of a result was set for the old goal. Remove it first.", "goal")
 
 
 def _describe(name: str, settings: Settings) -> str:
@@ -220,15 +218,12 @@ def _describe(name: str, settings: Settings) -> str:
         return f"set the budget to {formats.amount(value, settings)}"
     if isinstance(value, str):
         return f"set the {name} to {value.replace('_', ' ')}"
-    return f"changed the {_WORDS.get(name, name.replace('_', ' '))}"
+    return f"changed the {_label(name)}"
 
 
-_WORDS = {
-    "budget_is_total": "kind of budget",
-    "max_change": "cap on changes",
-    "min_amount": "smallest useful amount",
-    "min_change": "smallest change",
-}
+def _label(setting: str) -> str:
+    about = declared(Settings)[setting].about
+    return about.label.lower() if about else setting
 
 
 def _name(text: str) -> str:

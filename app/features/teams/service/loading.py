@@ -29,6 +29,7 @@ from app.ingest.names import MAX_TEXT_LENGTH
 from app.planner.checking import check_settings
 from app.records.ads import TEXT_FIELDS, Ad, AdAccount, BudgetHolder, Level
 from app.records.arrays import Ints
+from app.records.declaring import with_new_keys
 from app.records.errors import Refusal
 from app.records.plans import PlanRow
 from app.records.reports import Brand, Comment
@@ -146,12 +147,7 @@ def renumbered_change(change: ChangeRow, new_id: NewId) -> ChangeRow:
 
 
 def renumbered_settings(settings: Settings, new_id: NewId) -> Settings:
-    return replace(
-        settings,
-        limits=_keyed(settings.limits, new_id),
-        adjustments=_keyed(settings.adjustments, new_id),
-        tracking_marks=_keyed(settings.tracking_marks, new_id),
-    )
+    return with_new_keys(settings, lambda level, key: _key(level, key, new_id))
 
 
 def _keyed(items: tuple[Any, ...], new_id: NewId) -> tuple[Any, ...]:
