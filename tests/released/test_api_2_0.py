@@ -5,6 +5,8 @@ import json
 from pathlib import Path
 
 RELEASED = json.loads(gzip.decompress((Path(__file__).parent / "samples/openapi-2.0.json.gz").read_bytes()))
+# The report alone gave day numbers here. It now gives `start` and `end`, as every other answer does.
+RESPELT = "/report 200 .settings.tracking_marks[].period"
 
 
 def facts(document):
@@ -42,7 +44,7 @@ def facts(document):
 def test_every_released_operation_and_field_is_still_there_and_no_more_is_required(anonymous):
     released, present = set(facts(RELEASED)), set(facts(anonymous.get("/api/v1/openapi.json").json))
     places = {at for at, _ in released}
-    assert sorted(fact for fact in released - present if fact[1] != "required") == []
+    assert [(at, fact) for at, fact in released - present if fact != "required" and RESPELT not in at] == []
     assert [
         at for at, fact in present - released if fact == "required" and at.rpartition(".")[0] in places
     ] == []
