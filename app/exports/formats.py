@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from app.exports import bulk
-from app.exports.plans import plan_csv, status_csv
+from app.exports.plans import plan_csv, short_csv, status_csv
 from app.records.plans import Plan
 
 CSV = "text/csv; charset=utf-8"
@@ -40,7 +40,8 @@ def _plan_xlsx(plan: Plan) -> bytes:
 FORMATS = {
     each.kind: each
     for each in (
-        Format("csv", "CSV", ".csv", CSV, plan_csv),
+        Format("csv", "CSV with every figure", ".csv", CSV, plan_csv),
+        Format("short", "Short CSV", "-short.csv", CSV, short_csv),
         Format("xlsx", "Excel workbook", ".xlsx", XLSX, _plan_xlsx),
         Format("status", "Ads to run or pause", "-status.csv", CSV, status_csv),
         Format("meta", "For Meta Ads Manager", "-meta.txt", UNICODE_TEXT, bulk.META),

@@ -37,6 +37,17 @@ def plan_csv(plan: Plan) -> bytes:
     return csv_file([COLUMNS, *_rows(plan, id_cell)])
 
 
+def short_csv(plan: Plan) -> bytes:
+    """What a person needs to set the budgets: the rows that run or are to stop, with the changes first."""
+    rows = [*plan.changes, *(row for row in plan.rows if row.active and (row.holds or not row.change))]
+    extra = ("lifetime_amount",) if any(row.lifetime_amount for row in rows) else ()
+    lines = (
+        (text_cell(row.name), row.now, row.amount, row.change, *(getattr(row, name) for name in extra))
+        for row in rows
+    )
+    return csv_file([("name", "now", "amount", "change", *extra), *lines])
+
+
 def all_plans_csv(plans: Iterable[Issued]) -> Iterator[bytes]:
     """A piece at a time: years of plans are large."""
     yield csv_file([("plan", "issued_utc", "applied", *COLUMNS)])

@@ -1,4 +1,4 @@
-"""A plan as an Excel workbook, laid out to be read."""
+"""A plan, or a plain table, as an Excel workbook that is laid out to be read."""
 
 import io
 import re
@@ -49,6 +49,23 @@ def plan_xlsx(plan: Plan) -> bytes:
     if any(row.ads for row in plan.rows):
         columns = [Column("Ad", 32), Column("In", 32), Column("ID", 22), Column("Do"), Column("Why", 90)]
         _fill(book.create_sheet("Ads"), columns, _advice(plan))
+    return _saved(book)
+
+
+def table_xlsx(name: str, titles: Sequence[str], rows: Sequence[Sequence[object]]) -> bytes:
+    """One sheet. A column is for text if any of its cells is text, and otherwise for amounts."""
+    book = Workbook()
+    book.worksheets[0].title = name
+    is_text = [any(isinstance(row[at], str) for row in rows) for at in range(len(titles))]
+    columns = [
+        Column(title, 24) if text else Column(title, 15, "#,##0.00")
+        for title, text in zip(titles, is_text, strict=True)
+    ]
+    _fill(book.worksheets[0], columns, rows)
+    return _saved(book)
+
+
+def _saved(book: Workbook) -> bytes:
     file = io.BytesIO()
     book.save(file)
     return file.getvalue()

@@ -1,12 +1,11 @@
-"""A budget for many days is spread over them, which gives the next period's budget.
-
-The period to plan for, and its budget. Time comes from the results, never from the clock.
+"""The period to plan for, and its budget. Time comes from the results, never from the clock.
 
 A monthly or total budget gives one steady daily amount, at which the account's weekday pattern would use
 what is left. A budget that followed the pattern itself would need changing every day.
 """
 
 from calendar import monthrange
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -16,19 +15,23 @@ import numpy as np
 
 from app import formats
 from app.planner.activity import CHANNEL_STOPPED_AFTER
-from app.planner.observing import Observed
+from app.planner.calendar import gaps
+from app.planner.observing import Observed, join_overlaps
 from app.planner.phrases import exactly, roughly
 from app.planner.units import from_units, rounded
+from app.records.ads import BudgetKind
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal
 from app.records.messages import Figure, Text, count, say
 from app.records.pacing import Event, MonthBudget, Monthly
-from app.records.plans import Plan
-from app.records.results import Period, Results
+from app.records.plans import Plan, PlanRow
+from app.records.results import History, Period, Results
 from app.records.settings import Cadence, Settings
 
 WEEK = 7
 PATTERN_WEEKS = 8
+FAR_BEHIND = 14  # days
+KEPT_MONTHS = 120
 LEAST_WEEKDAY = 0.02  # of the median one, so that any run of days has some weight
 
 
@@ -40,7 +43,7 @@ class DailySpend:
     amounts: Floats  # days, estimates included
     estimated: Floats  # days: the part that stands in for missing results
     weekdays: Floats  # by ordinal modulo 7: the usual spend, as a multiple of the median weekday's
-    day_weights: tuple[Event, ...]
+    events: tuple[Event, ...]
 
     @property
     def days(self) -> Period:
@@ -54,33 +57,55 @@ class DailySpend:
 
     def profile(self, period: Period) -> Floats:
         """For each day, the spend that is expected at a steady budget of one."""
-        return self.weekdays[_ordinals(period) % WEEK] * weights_of(self.day_weights, period)
+        return _profile(self.weekdays, self.events, period)
 
 
-def weights_of(day_weights: tuple[Event, ...], period: Period) -> Floats:
-    """For each day. Where two of the user's marks overlap, the later one in the list counts."""
+def weights_of(events: tuple[Event, ...], period: Period) -> Floats:
+    """Each day's lift. Where two events overlap, the later one in the list counts."""
     days, weights = _ordinals(period), np.ones(max(period.length, 0))
-    for marked in day_weights:
-        weights[(marked.first.toordinal() <= days) & (days <= marked.last.toordinal())] = marked.weight
+    for event in events:
+        inside = (event.first.toordinal() <= days) & (days <= event.last.toordinal())
+        weights[inside & np.isin((days - 1) % WEEK, event.weekdays or range(WEEK))] = event.weight
     return weights
 
 
-def daily_spend(results: Results, settings: Settings) -> DailySpend:
+def _profile(weekdays: Floats, events: tuple[Event, ...], period: Period) -> Floats:
+    """An event's day spends its own budget, unless its weekday usually lacks the demand for that.
+
+    So an event on days that already spend more does not count their pattern twice.
+    """
+    usual, lifts = weekdays[_ordinals(period) % WEEK], weights_of(events, period)
+    return np.where(lifts == 1, usual, np.minimum(lifts, usual * np.maximum(lifts, 1)))
+
+
+def daily_spend(history: History, settings: Settings) -> DailySpend:
     """The periods must be dated. Missing is not zero: such a day is put at the rate of those around it."""
+    results, events = history.results, settings.day_weights
     if not results.periods:
-        return DailySpend(0, np.zeros(0), np.zeros(0), np.ones(WEEK), settings.day_weights)
+        return DailySpend(0, np.zeros(0), np.zeros(0), np.ones(WEEK), events)
     days = Period(results.periods[0].first, max(period.last for period in results.periods))
     spend, reported = _by_account(results, settings, days)
-    missing = _missing(reported)
-    weights = weights_of(settings.day_weights, days)
-    complete = np.where(missing.any(1), np.nan, spend.sum(1) / weights)
+    missing = _missing(reported) & ~_paused(history, days)[:, None]
+    complete = np.where(missing.any(1), np.nan, spend.sum(1) / weights_of(events, days))
     weekdays = np.roll(_seasonal_indices(complete), days.last + 1)
-    profile = weekdays[_ordinals(days) % WEEK] * weights
-    estimated = np.zeros(days.length)
+    profile, estimated = _profile(weekdays, events, days), np.zeros(days.length)
     for account in np.flatnonzero(missing.any(0)):
-        gaps, known = np.flatnonzero(missing[:, account]), np.flatnonzero(reported[:, account])
-        estimated[gaps] += profile[gaps] * _rate_around(gaps, known, spend[:, account], profile)
-    return DailySpend(days.first, spend.sum(1) + estimated, estimated, weekdays, settings.day_weights)
+        lacking, known = np.flatnonzero(missing[:, account]), np.flatnonzero(reported[:, account])
+        estimated[lacking] += profile[lacking] * _rate_around(lacking, known, spend[:, account], profile)
+    return DailySpend(days.first, spend.sum(1) + estimated, estimated, weekdays, events)
+
+
+def _paused(history: History, days: Period) -> Flags:
+    """Days without results inside one export. A platform writes no rows for a pause, unlike a person."""
+    results, paused = history.results, np.zeros(days.length, bool)
+    if all(ad.channel or ad.campaign or ad.group or ad.ad_id for ad in results.ads):
+        ages = history.reported_ages or [days.length] * len(results.periods)
+        seen_until = {
+            period.last: period.last + age for period, age in zip(results.periods, ages, strict=True)
+        }
+        for gap in gaps(results.periods):
+            paused[gap.first - days.first : gap.last - days.first + 1] = seen_until[gap.first - 1] > gap.last
+    return paused
 
 
 def _ordinals(period: Period) -> Ints:
@@ -140,9 +165,9 @@ def _seasonal_indices(amounts: Floats) -> Floats:
     return indices / np.median(indices[indices > LEAST_WEEKDAY])
 
 
-def _rate_around(gaps: Ints, known: Ints, spend: Floats, profile: Floats) -> Floats:
-    """For each of `gaps`: the spend for each unit of the profile, in the known week on either side."""
-    place = known.searchsorted(gaps)
+def _rate_around(lacking: Ints, known: Ints, spend: Floats, profile: Floats) -> Floats:
+    """For each day in `lacking`: the spend for each unit of the profile, in the known week on either side."""
+    place = known.searchsorted(lacking)
     start, stop = np.maximum(place - WEEK, 0), np.minimum(place + WEEK, len(known))
     used, due = (np.append(0, each[known].cumsum()) for each in (spend, profile))
     return (used[stop] - used[start]) / (due[stop] - due[start])
@@ -194,21 +219,39 @@ def month_window(month: Period, first_day: int, settings: Settings) -> Window:
     return Window(days, float(own[0] if own else settings.budget * days.length / month.length))
 
 
-def keep_past_months(old: Settings, new: Settings, today: date) -> Settings:
-    """A new usual amount is for this month on. The months that carry over into it keep the old one."""
-    if not (old.monthly and new.monthly and new.monthly.carry_over_from) or old.budget == new.budget:
+def keep_past_months(old: Settings, new: Settings, periods: Sequence[Period], today: date) -> Settings:
+    """Give the past months their old amounts, so that a new usual amount is for this month on.
+
+    For a campaign whose results are far behind the calendar, this month is the one that it plans for.
+    """
+    if not (old.monthly and new.monthly and periods) or old.budget == new.budget:
         return new
-    past = months_in(Period(new.monthly.carry_over_from.toordinal(), today.replace(day=1).toordinal() - 1))
-    amounts = {month.start: old.budget for month in past}
+    planned = max(period.last for period in periods) + 1
+    now = planned if today.toordinal() - planned > FAR_BEHIND else today.toordinal()
+    past = months_in(Period(periods[0].first, month_of(now).first - 1))[-KEPT_MONTHS:]
+    amounts = {month.start: rounded(month_window(month, periods[0].first, old).budget, old) for month in past}
     amounts |= {each.month: each.amount for each in new.monthly.months}
+    return _with_months(new, amounts)
+
+
+def with_month_budget(settings: Settings, month: date, amount: Decimal) -> Settings:
+    """Set one month's amount. A daily or weekly budget becomes a monthly one of that amount."""
+    if not settings.monthly:
+        settings = replace(settings, budget=amount, budget_is_total=False)
+    own = {each.month: each.amount for each in (settings.monthly or Monthly()).months}
+    return _with_months(settings, own | {month: amount})
+
+
+def _with_months(settings: Settings, amounts: dict[date, Decimal]) -> Settings:
     months = tuple(MonthBudget(month, amount) for month, amount in sorted(amounts.items()))
-    return replace(new, monthly=replace(new.monthly, months=months))
+    return replace(settings, monthly=replace(settings.monthly or Monthly(), months=months))
 
 
 STEADY_WITHIN = 0.05  # a smaller correction waits until it has grown
 SHORTFALL = 0.01  # of the whole budget: leaving this unspent is better than a jump on the last days
 MOST_CATCH_UP = 2  # times a month's usual day: what is left beyond that would be spent badly
 LEAST_DELIVERY = 0.8  # more headroom than this would only go to rows that cannot spend it either
+UNSEEN_START = 0.1  # of a lifetime budget
 YEARS = range(1990, 2101)
 
 
@@ -242,11 +285,19 @@ def pace(
         period = replace(period, last=min(period.last, settings.end_date.toordinal()))
         periods_left = ceil(days_left / observed.span)
     if settings.monthly or settings.budget_is_total:
-        paced = _spread(period, daily_spend(results, settings), observed, settings, previous)
+        spend = daily_spend(History(results, reported_ages=_reported_ages(results, observed)), settings)
+        paced = _spread(period, spend, observed, settings, previous)
         return replace(paced, periods_left=periods_left)
     part = weights_of(settings.day_weights, period).sum() / max(observed.span, period.length)
     budget = rounded(float(settings.budget) * part, settings)
     return Pace(period, max(budget, from_units(1, settings)), periods_left)
+
+
+def _reported_ages(results: Results, observed: Observed) -> tuple[int, ...] | None:
+    """As `History` has them: in days, and for periods that may overlap."""
+    if (ages := observed.observations.reported_ages) is None:
+        return None
+    return tuple(round(age * observed.span) for age in ages[join_overlaps(results.periods)[1]])
 
 
 def _after(observed: Observed) -> Period:
@@ -328,6 +379,37 @@ def _gap_alerts(spend: DailySpend, window: Window, settings: Settings) -> tuple[
     return (alert,)
 
 
+def with_lifetime_amounts(
+    rows: Sequence[PlanRow], observed: Observed, period: Period, settings: Settings
+) -> tuple[PlanRow, ...]:
+    """Give each changed row that has a lifetime budget the total at which it spends its amount to its end."""
+    position = {row.key: at for at, row in enumerate(observed.rows)}
+
+    def lifetime_amount(row: PlanRow) -> Decimal | None:
+        funding, spend = (
+            observed.funding[position[row.key]],
+            observed.observations.exposure[:, position[row.key]],
+        )
+        if row.holds or funding.kind is not BudgetKind.LIFETIME or not (row.holder and row.holder.amount):
+            return None
+        end = row.holder.ends_on or (settings.end_date or date.min).toordinal()
+        if not (settings.goal.is_money and period.dated and row.amount and end >= period.first):
+            return None
+        periods_left, total = (
+            (end - period.first + 1) / period.length,
+            float(row.holder.amount * funding.rate),
+        )
+        spent, implied = float(spend.sum()), total - float(row.now) * periods_left
+        # It may have spent before the first results. Its pace then shows how much.
+        if spend[:1].any() and implied - spent > UNSEEN_START * total:
+            spent = implied
+        return Decimal(ceil((spent + float(row.amount) * periods_left) / float(funding.rate)))
+
+    return tuple(
+        replace(row, lifetime_amount=amount) if (amount := lifetime_amount(row)) else row for row in rows
+    )
+
+
 def check_pacing(settings: Settings) -> None:
     """Raise a `Refusal` whose `field` is the setting at fault."""
     if (settings.monthly or settings.day_weights) and not settings.cadence.is_dated:
@@ -345,6 +427,8 @@ def _check_day_weights(settings: Settings) -> None:
     for marked in settings.day_weights:
         if marked.first > marked.last:
             raise Refusal(f"The days from {formats.day(marked.first)} end before they begin.", "day_weights")
+        if not set(marked.weekdays) <= set(range(WEEK)):
+            raise Refusal("Weekdays are numbered from 0 for Monday to 6 for Sunday.", "day_weights")
 
 
 def _check_months(monthly: Monthly) -> None:

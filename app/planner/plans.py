@@ -10,7 +10,7 @@ from app.planner.allocating import Allocated, allocate_budget, propose
 from app.planner.estimates import ENGINE_VERSION, Estimates, Fitted, estimate, fit
 from app.planner.headline import headline_of
 from app.planner.observing import Observed, observe
-from app.planner.pacing import pace
+from app.planner.pacing import pace, with_lifetime_amounts
 from app.planner.phrases import noun_for
 from app.planner.plan_rows import explained_rows, subtotals_of
 from app.planner.units import rounded
@@ -64,6 +64,7 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
     forecast = estimates.response.forecast(compared) if estimates.tested.any() else None
     set_aside = tracking.set_aside_runs(estimates, settings)
     rows = tuple(explained_rows(estimates, allocated, forecast, set_aside, settings))
+    rows = with_lifetime_amounts(rows, observed, estimates.pace.period, settings)
     plan = Plan(
         period=estimates.pace.period,
         settings=settings,

@@ -15,6 +15,7 @@ class PaceStatus(StrEnum):
     OVER = "over"  # at the present rate, it ends well above its budget
     UNDER = "under"
     NOT_STARTED = "not_started"
+    NO_BUDGET = "no_budget"  # it was only guessed from the results
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,23 @@ class Pacing:
 
     period: Period
     status: PaceStatus
-    budget: Decimal  # with what was carried over
+    budget: Decimal | None  # with what was carried over
     carried_over: Decimal
     spent: Decimal  # to the latest results, `estimated` included
     estimated: Decimal  # for days whose results are missing
-    due: Decimal  # what would have been spent by then, exactly on pace
+    due: Decimal | None  # what would have been spent by then, exactly on pace
     days_left: int
     projected: Range | None  # the spend by the end, at the present rate
+
+    @property
+    def left(self) -> Decimal | None:
+        return None if self.budget is None else self.budget - self.spent
+
+    @property
+    def needed_a_day(self) -> Decimal | None:
+        return (
+            max(self.left, Decimal(0)) / self.days_left if self.left is not None and self.days_left else None
+        )
 
 
 @dataclass(frozen=True)

@@ -34,3 +34,4 @@ class Event:
     first: date
     last: date
     weight: Annotated[float, About("Lift", "Demand as a multiple of that of a usual day.", range=(0.1, 10))]
+    weekdays: tuple[int, ...] = ()  # if it is only on these, from 0 for Monday

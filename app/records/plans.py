@@ -120,6 +120,7 @@ class PlanRow:
     holds: bool = False  # any difference from `now` is too small to act on
     worth: float = 0.0  # of making this change, for the planned period, in the budget's unit
     notes: Text = ""  # what else to know about the row, beyond the one line of `reason`
+    lifetime_amount: Decimal | None = None  # to type for a lifetime budget, in the ad account's currency
     bid_target: Decimal | None = None  # a looser target to try, where the present one holds the row back
 
     @property

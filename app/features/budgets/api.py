@@ -11,7 +11,13 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from app.features.budgets.service import amounts
 from app.features.budgets.service.pacing import pacing_of
-from app.features.budgets.service.spending import BudgetCurve, curve_of
+from app.features.budgets.service.spending import (
+    BudgetCurve,
+    account_of,
+    budget_curve,
+    checked_more,
+    checked_target,
+)
 from app.http.api.access import caller
 from app.http.api.operations import CAMPAIGN, Blueprint
 from app.http.api.shapes import Id, Name, Saved
@@ -156,7 +162,7 @@ class PacingDay(Struct):
     """Running totals, at the end of the day."""
 
     date: date
-    due: float
+    due: float | None
     spent: float | None
     projected: Range | None
 
@@ -188,7 +194,7 @@ def read_pacing(campaign: Campaign, query: InMonth) -> PacingByDay:
     days = [
         PacingDay(
             date.fromordinal(day),
-            due,
+            None if isnan(due) else due,
             None if isnan(spent) else spent,
             None if isnan(end[0]) else Range(*end),
         )
@@ -222,11 +228,11 @@ class CurveQuestions(Input):
 def read_curve(campaign: Campaign, query: CurveQuestions) -> BudgetCurve:
     """Read expected results against the total budget
 
-    Each point is at its best split, whatever the limits, with an 80% range. The answer is 404 until a
+    It passes through the latest plan, and has an 80% range. The answer is 404 until a
     campaign with a goal per spend has results and a plan.
     """
     more, target = (None if value is None else Decimal(value) for value in (query.more, query.target))
-    curve = curve_of(
-        campaign, more=more, target=target, per_month=query.per == "month", adjusted=query.adjusted
+    account = account_of(campaign, per_month=query.per == "month", adjusted=query.adjusted) or abort(
+        404, "A curve needs a goal per spend, some results, and rows that are running."
     )
-    return curve or abort(404, "A curve needs a goal per spend, some results, and rows that are running.")
+    return budget_curve(account, checked_more(account, more), checked_target(campaign.settings, target))

@@ -1,9 +1,10 @@
 """The Budget page: the pace, the budget itself, what other budgets would bring, and what is set now."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from typing import Any, Self
 
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
@@ -11,14 +12,15 @@ from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 from werkzeug.datastructures import MultiDict
 from wtforms import (
-    BooleanField,
     DateField,
+    Field,
     FieldList,
     Form,
     FormField,
     HiddenField,
     MonthField,
     RadioField,
+    SelectField,
     StringField,
 )
 from wtforms.validators import InputRequired, Optional
@@ -32,12 +34,19 @@ from app.features.budgets.service.amounts import (
     update_account,
 )
 from app.features.budgets.service.pacing import PacingCurves, pacing_of
-from app.features.budgets.service.spending import BudgetCurve, curve_of
+from app.features.budgets.service.spending import (
+    BudgetCurve,
+    account_of,
+    budget_curve,
+    checked_more,
+    checked_target,
+)
 from app.features.campaigns.service.settings import fingerprint, update_campaign
 from app.http.access import load_campaign, signed_in_user
 from app.http.charts import Spec, points
 from app.http.forms import NumberField, choices_of, show_refusal, status_of
 from app.http.templating import current_locale
+from app.planner.pacing import months_in
 from app.planner.phrases import period_noun
 from app.records.ads import NAMES_AND_IDS, BudgetKind, Delivery, Level, place_of
 from app.records.errors import Conflict, Refusal
@@ -48,7 +57,7 @@ from app.records.results import Period
 from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
-from app.store.results import load_places
+from app.store.results import load_places, periods_with_results
 from app.store.teams import Role
 
 blueprint = Blueprint("budgets", __name__, url_prefix="/campaigns/<int:campaign_id>/budget")
@@ -77,19 +86,27 @@ class AccountForm(FlaskForm):
     time_zone = StringField("Time zone", default="")
 
 
+WEEKDAYS = {"": "Every day", "56": "Weekends", "01234": "Monday to Friday"}
+FOR_EVER = date(2100, 12, 31)
+CARRY_OVER_DAYS = 730  # how far back it is offered
+
+
 class _Line(Form):
     """One line of a list. An empty line is no entry, but a half-filled one is a mistake."""
 
     def validate(self, extra_validators: Any = None) -> bool:
         if super().validate(extra_validators) and self.is_filled:
-            for field in self:
-                if field.data is None and field.short_name != "last":
+            for field in self.needed():
+                if field.data is None:
                     field.errors = ["This is needed too."]
         return not self.errors
 
+    def needed(self) -> list[Field]:
+        return list(self)
+
     @property
     def is_filled(self) -> bool:
-        return any(field.data is not None for field in self)
+        return any(field.data not in (None, "") for field in self)
 
 
 class MonthLine(_Line):
@@ -97,56 +114,86 @@ class MonthLine(_Line):
     amount = NumberField("Budget")
 
 
-class DaysLine(_Line):
+class EventLine(_Line):
     first = DateField("From", [Optional()])
     last = DateField("To", [Optional()])
+    days = SelectField("On", choices=choices_of(WEEKDAYS), default="", validate_choice=False)
     weight = NumberField("Times the usual")
+
+    def needed(self) -> list[Field]:
+        return [self.weight] if self.days.data else [self.first, self.weight]
+
+    def event(self, planned: date) -> Event:
+        """One that recurs needs no dates: it runs from the planned day on."""
+        first, weekdays = (
+            self.first.data or planned,
+            tuple(int(day) for day in self.days.data or "" if day in "0123456"),
+        )
+        return Event(
+            first, self.last.data or (FOR_EVER if weekdays else first), float(self.weight.data or 0), weekdays
+        )
 
 
 class PacingForm(FlaskForm):
     budget = NumberField("Budget", [InputRequired("This is needed.")])
-    per = RadioField("The budget is")
-    carries_over = BooleanField("Carry what a month leaves, or overspends, over to the next")
+    per = RadioField("The budget is", default="period")
+    carry_over_from = SelectField(
+        "Carry over what is left or overspent",
+        coerce=lambda day: date.fromisoformat(str(day)) if day else None,
+    )
     start_date = DateField("Start date", [Optional()])
     end_date = DateField("End date", [Optional()])
     own_months = FieldList(FormField(MonthLine), max_entries=MOST_MARKS + 1)
-    marked_days = FieldList(FormField(DaysLine), max_entries=MOST_MARKS + 1)
+    events = FieldList(FormField(EventLine), max_entries=MOST_MARKS + 1)
     seen = HiddenField()
 
-    carry_over_from: date  # if it is turned on: as before, or else from the planned month
-
     @classmethod
-    def of(cls, campaign: Campaign, plan: Plan) -> Self:
+    def of(cls, campaign: Campaign, plan: Plan, **options: Any) -> Self:
         settings, monthly = campaign.settings, campaign.settings.monthly or Monthly()
+        events = [
+            asdict(each)
+            | {"days": "".join(map(str, each.weekdays)), "last": None if each.last == FOR_EVER else each.last}
+            for each in settings.day_weights
+        ]
         form = cls(
-            **({} if request.endpoint == "budgets.save" else {"formdata": None}),
             budget=settings.budget,
             per="month" if settings.monthly else "total" if settings.budget_is_total else "period",
-            carries_over=monthly.carry_over_from is not None,
+            carry_over_from=monthly.carry_over_from,
             start_date=settings.start_date,
             end_date=settings.end_date,
             own_months=[*map(asdict, monthly.months), {}],
-            marked_days=[*map(asdict, settings.day_weights), {}],
+            events=[*events, {}],
             seen=fingerprint(campaign),
+            **options,
         )
         kinds = {"period": f"For each {period_noun(settings)}", "month": "For each month", "total": "A total"}
         form.per.choices = choices_of(kinds)
-        form.carry_over_from = monthly.carry_over_from or plan.period.start.replace(day=1)
+        for line in form.events:
+            if line.days.data not in WEEKDAYS:  # the API takes any weekdays
+                line.days.choices = choices_of(WEEKDAYS | {line.days.data: "The weekdays that were set"})
+        starts = {monthly.carry_over_from} if monthly.carry_over_from else set()
+        if plan.period.dated:
+            since = min(periods_with_results(campaign), default=plan.period).first
+            since = max(since, plan.period.first - CARRY_OVER_DAYS)
+            starts |= {month.start for month in months_in(Period(since, plan.period.first))}
+        offered = {str(start): f"From {start:%B %Y} on" for start in sorted(starts, reverse=True)}
+        form.carry_over_from.choices = choices_of({"": "No"} | offered)
         return form
 
-    def changes(self) -> dict[str, Any]:
-        """As fields of `Settings`."""
-        months = [MonthBudget(**line.data) for line in self.own_months if line.is_filled]
-        days = [line.data for line in self.marked_days if line.is_filled]
-        monthly = Monthly(
-            self.carry_over_from if self.carries_over.data else None,
-            tuple(sorted(months, key=lambda each: each.month)),
+    def changes(self, plan: Plan) -> dict[str, Any]:
+        """The fields of `Settings` that it holds."""
+        months = sorted(
+            (MonthBudget(**line.data) for line in self.own_months if line.is_filled),
+            key=lambda each: each.month,
         )
         return {name: self[name].data for name in ("budget", "start_date", "end_date")} | {
             "budget_is_total": self.per.data == "total",
-            "monthly": monthly if self.per.data == "month" else None,
+            "budget_is_guessed": False,
+            "monthly": Monthly(self.carry_over_from.data, tuple(months))
+            if self.per.data == "month"
+            else None,
             "day_weights": tuple(
-                Event(each["first"], each["last"] or each["first"], float(each["weight"])) for each in days
+                line.form.event(plan.period.start) for line in self.events if line.is_filled
             ),
         }
 
@@ -163,7 +210,7 @@ def save(campaign_id: int) -> ResponseReturnValue:
     form, status = PacingForm.of(campaign, plan), 400
     if form.validate():
         try:
-            change = update_campaign(campaign, signed_in_user().email, form.changes(), form.seen.data)
+            change = update_campaign(campaign, signed_in_user().email, form.changes(plan), form.seen.data)
             flash("Budget saved. The plan is up to date." if change else "Nothing changed.")
             return redirect(url_for(".show", campaign_id=campaign_id))
         except Refusal as refusal:
@@ -258,7 +305,7 @@ def _render(
         errors=errors or {},
         problem=problem,
         plan=plan,
-        form=form or PacingForm.of(campaign, plan),
+        form=form or PacingForm.of(campaign, plan, formdata=None),
         date=date,
         **_pacing(campaign, plan),
         **_spending(campaign),
@@ -273,7 +320,7 @@ def _pacing(campaign: Campaign, plan: Plan) -> dict[str, Any]:
     if not (paced := pacing_of(campaign, plan, request.args.get("month", type=date.fromisoformat))):
         return {}
     pacing, curves = paced
-    return {"pacing": pacing, "curves": curves, "pace_chart": _pace_chart(pacing, curves, campaign.settings)}
+    return {"pacing": pacing, "pace_chart": _pace_chart(pacing, curves, campaign.settings)}
 
 
 def _pace_chart(pacing: Pacing, curves: PacingCurves, settings: Settings) -> Spec:
@@ -285,6 +332,8 @@ def _pace_chart(pacing: Pacing, curves: PacingCurves, settings: Settings) -> Spe
     ]
     if not (pacing.days_left and pacing.projected):
         del series[1]
+    if pacing.budget is None:
+        del series[-1]
     axis = {"format": "money", "currency": settings.currency} if settings.goal.is_money else {}
     return {
         "labels": [formats.day(date.fromordinal(day)) for day in curves.days.tolist()],
@@ -294,24 +343,36 @@ def _pace_chart(pacing: Pacing, curves: PacingCurves, settings: Settings) -> Spe
 
 
 def _spending(campaign: Campaign) -> dict[str, Any]:
-    settings, refusal = campaign.settings, None
-    per = request.args.get("per", "month" if settings.monthly else "period")
-    view = {"per_month": per == "month" and settings.cadence.is_dated, "adjusted": "adjusted" in request.args}
-    try:
-        curve = curve_of(campaign, more=_amount("more"), target=_amount("target"), **view)
-    except Refusal as error:
-        curve, refusal = curve_of(campaign, more=None, target=None, **view), error
+    """Each of the two questions is answered, or refused, by itself."""
+    settings, query = campaign.settings, request.args
+    per_month = (
+        query.get("per", "month" if settings.monthly else "period") == "month" and settings.cadence.is_dated
+    )
+    adjusted = bool(settings.adjustments) and "reported" not in query
+    if not (account := account_of(campaign, per_month=per_month, adjusted=adjusted)):
+        return {}
+    unanswered = {}
+
+    def asked(name: str, check: Callable[[Decimal | None], float]) -> float:
+        try:
+            typed = query.get(name, "").strip(" ×x")
+            return check(formats.parse_number(typed, current_locale()) if typed else None)
+        except Refusal as refusal:
+            unanswered[name] = str(refusal)
+            return check(None)
+
+    curve = budget_curve(
+        account,
+        asked("more", partial(checked_more, account)),
+        asked("target", partial(checked_target, settings)),
+    )
     return {
         "curve": curve,
-        "curve_chart": curve and _curve_chart(curve, settings),
-        "refusal": refusal,
-        **view,
+        "curve_chart": _curve_chart(curve, settings),
+        "unanswered": unanswered,
+        "per_month": per_month,
+        "adjusted": adjusted,
     }
-
-
-def _amount(name: str) -> Decimal | None:
-    typed = request.args.get(name, "").strip(" ×x")
-    return formats.parse_number(typed, current_locale()) if typed else None
 
 
 def _curve_chart(curve: BudgetCurve, settings: Settings) -> Spec:

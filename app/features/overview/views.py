@@ -1,15 +1,21 @@
-"""The first page and the demo, Home, and turning the daily digest on and off."""
+"""The first page and the demo, Home, the pacing board, and turning the daily digest on and off."""
 
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from app import formats
 from app.config import current_config
+from app.exports.cells import csv_file, text_cell
+from app.exports.formats import CSV, XLSX
 from app.features.campaigns.service.demo import create_demo, public_demo
 from app.features.campaigns.service.settings import time_zones
 from app.features.overview.service import digests
+from app.features.overview.service.board import AMOUNTS, COLUMNS, Board, board_of, set_month_budgets
 from app.features.overview.service.queue import overview_of
 from app.features.sources.remote import count_remote_call
-from app.http.access import current_user, load_team, my_teams, signed_in_user
+from app.http.access import can_edit, current_user, load_team, my_teams, signed_in_user
+from app.http.downloads import attachment
+from app.http.templating import current_locale
 from app.mail import can_send_mail
 from app.records.errors import Refusal
 from app.store.campaigns import campaigns_of
@@ -26,6 +32,55 @@ def show() -> str:
     items = overview_of([campaign for campaign in campaigns if not campaign.is_archived])
     archived = [campaign for campaign in campaigns if campaign.is_archived]
     return render_template("overview/show.html", teams=teams, items=items, archived=archived)
+
+
+@blueprint.get("/pacing")
+def board() -> str:
+    return _board_page()
+
+
+@blueprint.post("/pacing")
+def save_board() -> ResponseReturnValue:
+    """Each box carries what it showed, so that only edits are saved. Each campaign is a change of its own."""
+    errors, saved = {}, 0
+    for rows in _board().clients.values():
+        for row in (row for row in rows if can_edit(row.campaign)):
+            names = {month: f"{row.campaign.id}:{month}" for month in row.stated}
+            typed = {month: request.form.get(name, "").strip() for month, name in names.items()}
+            edited = {
+                month: text
+                for month, text in typed.items()
+                if text not in ("", request.form.get(f"shown:{names[month]}"))
+            }
+            try:
+                amounts = {
+                    month: formats.parse_number(text, current_locale()) for month, text in edited.items()
+                }
+                saved += bool(amounts and set_month_budgets(row.campaign, signed_in_user().email, amounts))
+            except Refusal as refusal:
+                errors[row.campaign.id] = str(refusal)
+    if saved or not errors:
+        flash(f"Saved the budgets of {formats.count(saved, 'campaign')}." if saved else "Nothing changed.")
+    return (_board_page(errors), 400) if errors else redirect(url_for(".board"))
+
+
+@blueprint.get("/pacing.<any(csv, xlsx):kind>")
+def download_board(kind: str) -> ResponseReturnValue:
+    rows = list(_board().table())
+    if kind == "csv":
+        cells = ([text_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+        return attachment(csv_file([COLUMNS, *cells]), CSV, "pacing.csv")
+    from app.exports.workbook import table_xlsx  # openpyxl adds 10 MB to a worker that may never need it
+
+    return attachment(table_xlsx("Pacing", COLUMNS, rows), XLSX, "pacing.xlsx")
+
+
+def _board() -> Board:
+    return board_of(my_teams(), campaigns_of(team.id for team in my_teams()))
+
+
+def _board_page(errors: dict[int, str] | None = None) -> str:
+    return render_template("overview/board.html", board=_board(), errors=errors or {}, titles=AMOUNTS)
 
 
 @blueprint.get("/")

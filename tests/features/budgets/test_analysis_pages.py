@@ -50,11 +50,11 @@ def test_the_form_sets_a_monthly_budget_and_the_plan_follows(editor, campaign):
     typed = {
         "per": "month",
         "budget": "9,300",
-        "carries_over": "y",
+        "carry_over_from": "2026-03-01",
         "own_months-0-month": "2026-04",
         "own_months-0-amount": "12000",
-        "marked_days-0-first": "2026-03-27",
-        "marked_days-0-weight": "2",
+        "events-0-first": "2026-03-27",
+        "events-0-weight": "2",
     }
     assert post(editor, campaign, "budget", typed).status_code == 302
     assert campaign.settings.monthly == Monthly(date(2026, 3, 1), (MonthBudget(date(2026, 4, 1), 12000),))
@@ -67,7 +67,7 @@ def test_the_form_sets_a_monthly_budget_and_the_plan_follows(editor, campaign):
     ("typed", "field"),
     [
         ({"per": "total"}, "end_date"),
-        ({"per": "period", "marked_days-0-first": "2026-03-27"}, "marked_days-0-weight"),
+        ({"per": "period", "events-0-first": "2026-03-27"}, "events-0-weight"),
     ],
 )
 def test_a_half_filled_form_is_refused_at_its_field_and_kept(editor, campaign, typed, field):
@@ -115,7 +115,7 @@ def test_the_curve_can_be_for_a_month_and_is_missing_without_results(reading_key
 def test_a_senseless_question_is_refused_beside_the_curve(viewer, campaign, query):
     response = viewer.get(f"/campaigns/{campaign.id}/budget?{query}")
     assert 'role="alert"' in response.text
-    assert "At its best split" in response.text
+    assert "should bring about" in response.text
 
 
 @pytest.fixture

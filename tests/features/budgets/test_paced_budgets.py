@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from app.planner.checking import check_settings
 from app.planner.observing import observe
-from app.planner.pacing import check_pacing, daily_spend, keep_past_months, pace
+from app.planner.pacing import daily_spend, keep_past_months, pace
 from app.records.ads import Ad
 from app.records.errors import Refusal
 from app.records.pacing import Event, MonthBudget, Monthly
@@ -82,7 +83,9 @@ def test_quiet_weekends_leave_one_steady_budget_that_ends_the_month_on_target():
 
 def test_noise_alone_gives_a_nearly_flat_week():
     amounts = np.random.default_rng(0).lognormal(4, 0.2, 56)
-    assert daily_spend(results_of(*spent(amounts)), money_settings()).weekdays == pytest.approx(1, abs=0.06)
+    assert daily_spend(History(results_of(*spent(amounts))), money_settings()).weekdays == pytest.approx(
+        1, abs=0.06
+    )
 
 
 @pytest.mark.parametrize(("were_set", "expected"), [(100, 100), (110, 110), (300, 125)])
@@ -154,10 +157,22 @@ def test_weekends_that_never_run_are_no_gap():
     assert found.alerts == ()
 
 
-def test_a_new_usual_amount_leaves_the_months_that_carry_over():
-    old = money_settings(3000, monthly=Monthly(MARCH))
-    new = keep_past_months(old, replace(old, budget=Decimal(5000)), date(2026, 5, 9))
-    assert new.monthly.months == (MonthBudget(MARCH, 3000), MonthBudget(APRIL, 3000))
+@pytest.mark.parametrize(("today", "kept"), [(date(2026, 5, 2), [MARCH, APRIL]), (date(2027, 1, 1), [MARCH])])
+def test_a_new_usual_amount_leaves_past_months_as_they_were(today, kept):
+    old = money_settings(3000, monthly=Monthly())
+    new = keep_past_months(old, replace(old, budget=Decimal(5000)), [days(-1), days(56)], today)
+    assert new.monthly.months == tuple(MonthBudget(month, 3000) for month in kept)
+
+
+@pytest.mark.parametrize("since", [date(2026, 1, 1), MARCH])
+@pytest.mark.parametrize(("gone", "expected"), [(5, 200), (6, 400)])
+def test_weekends_that_already_spend_double_are_not_doubled_again_by_an_event(since, gone, expected):
+    amounts = [400 if days(at).start.weekday() > 4 else 200 for at in range(-57, gone - 1)]
+    weekends = (Event(since, date(2100, 1, 1), 2, (5, 6)),)
+    assert (
+        paced(spent(amounts, first=-57), budget=8000, monthly=Monthly(), day_weights=weekends).budget
+        == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -174,4 +189,4 @@ def test_a_new_usual_amount_leaves_the_months_that_carry_over():
 )
 def test_senseless_pacing_is_refused(changes):
     with pytest.raises(Refusal):
-        check_pacing(money_settings(**changes))
+        check_settings(money_settings(**changes))

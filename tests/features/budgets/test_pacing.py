@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from app.features.budgets.service.pacing import pacing_on
-from app.planner.pacing import daily_spend
 from app.records.overview import PaceStatus
 from app.records.pacing import Monthly
+from app.records.results import History
 from tests.histories import days, money_settings, results_of
 
 MONTHLY = money_settings(3100, monthly=Monthly())
@@ -15,7 +15,7 @@ MONTHLY = money_settings(3100, monthly=Monthly())
 def pacing(amounts, settings=MONTHLY, first=-1, on=date(2026, 3, 15)):
     """A day for each amount, from 1 March."""
     rows = [("A", days(first + at), {"spend": spend, "conversions": 1}) for at, spend in enumerate(amounts)]
-    return pacing_on(on.toordinal(), daily_spend(results_of(*rows), settings), settings)
+    return pacing_on(on.toordinal(), History(results_of(*rows)), settings)
 
 
 @pytest.mark.parametrize(

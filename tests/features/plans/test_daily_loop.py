@@ -53,7 +53,7 @@ def test_a_new_user_types_three_days_and_downloads_tomorrows_split(page):
     with page.expect_download() as download:
         page.get_by_role("link", name="Download CSV").click()
     with download.value.path().open(encoding="utf-8-sig") as file:
-        amounts = {row["ad"]: int(row["amount"]) for row in csv.DictReader(file)}
+        amounts = {row["name"]: int(row["amount"]) for row in csv.DictReader(file)}
     assert amounts["'=Bold"] > 1500
     assert sum(amounts.values()) == 2000
 

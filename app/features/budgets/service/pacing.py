@@ -8,17 +8,17 @@ from scipy.special import stdtrit
 
 from app.planner.pacing import WEEK, DailySpend, daily_spend, window_on
 from app.planner.units import rounded
+from app.records.ads import Ad, BudgetHolder, Delivery, Level, Status, holders_of, level_of
 from app.records.arrays import Floats, Ints
 from app.records.overview import PaceStatus, Pacing
 from app.records.plans import Plan, Range
-from app.records.results import Period
+from app.records.results import History, Period, Results
 from app.records.settings import Settings
 from app.store.campaigns import Campaign
-from app.store.results import load_results
+from app.store.results import load_history
 
-SMOOTHING: Floats = np.float64(0.7) ** np.arange(
-    2 * WEEK
-)  # each day's weight in the present rate, the latest first
+DECAY = 0.7  # of a day's weight in the present rate, for each day of its age
+SMOOTHING: Floats = np.float64(DECAY) ** np.arange(2 * WEEK)
 BACKTEST_DAYS = 90
 LONGEST_BACKTEST = 2 * WEEK  # days ahead; longer forecasts leave too few errors to measure
 # Student's t, since neighbouring errors overlap, and a quarter holds only about four independent ones.
@@ -27,7 +27,8 @@ RANGE_SCORE = float(stdtrit(4, 0.9))
 PRIOR_ERROR, PRIOR_DAYS = 0.2, 7
 LARGEST_ERROR = 0.7  # a pause or a launch counts as no more than a doubling
 MOST_POINTS = 400
-SURE_MISS, LIKELY_MISS = 0.05, 0.1  # of the budget
+# Parts of the budget. Overspending costs a client's trust, so it is called sooner.
+OVER_BY, UNDER_BY, SURELY_UNDER_BY = 0.05, 0.1, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +36,14 @@ class PacingCurves:
     """Running totals, for each day of the period or, in a long one, for evenly spaced days."""
 
     days: Ints  # ordinals
-    due: Floats
+    due: Floats  # NaN without a budget
     spent: Floats  # NaN after the latest results
     projected: Floats  # days × estimate, low and high; NaN before the latest results, and without any
 
 
-def pacing_on(day: int, spend: DailySpend, settings: Settings) -> tuple[Pacing, PacingCurves] | None:
+def pacing_on(day: int, history: History, settings: Settings) -> tuple[Pacing, PacingCurves] | None:
     """For the month that holds this day, or for a total budget. None if the campaign does not run then."""
+    spend = daily_spend(history, settings)
     window = window_on(day, spend, settings)
     period = window.period
     if period.length < 1:
@@ -56,24 +58,31 @@ def pacing_on(day: int, spend: DailySpend, settings: Settings) -> tuple[Pacing, 
     projected = np.full((period.length, 3), np.nan)
     if len(spend.amounts):
         rate, error = _present_rate(spend, period.length - gone)
-        ahead = np.append(0, rate * profile[gone:].cumsum())[:, None]
+        rates = _rates_ahead(
+            rate, np.arange(period.first + gone, period.last + 1), history.results, spend, settings
+        )
+        ahead = np.append(0, (rates * profile[gone:]).cumsum())[:, None]
         totals = so_far + ahead * np.exp(error * np.array([0, -1, 1]))
         projected[max(gone - 1, 0) :] = totals[not gone :]
     end = Range(*projected[-1].tolist()) if len(spend.amounts) else None
+    is_stated, has_started = not settings.budget_is_guessed, period.first <= spend.days.last + 1
+    status = _status(end, window.budget) if has_started else PaceStatus.NOT_STARTED
     pacing = Pacing(
         period=period,
-        status=_status(end, window.budget) if period.first <= spend.days.last + 1 else PaceStatus.NOT_STARTED,
-        budget=rounded(window.budget, settings),
+        status=status if is_stated else PaceStatus.NO_BUDGET,
+        budget=rounded(window.budget, settings) if is_stated else None,
         carried_over=rounded(window.carried_over, settings),
         spent=rounded(so_far, settings),
         estimated=rounded(spend.estimated[spend.within(period)].sum(), settings),
-        due=rounded(due[gone - 1] if gone else 0, settings),
+        due=rounded(due[gone - 1] if gone else 0, settings) if is_stated else None,
         days_left=period.length - gone,
         projected=end,
     )
     spent = np.append(spent, np.full(pacing.days_left, np.nan))
     shown = np.union1d(np.linspace(0, period.length - 1, MOST_POINTS).astype(int), max(gone - 1, 0))
-    return pacing, PacingCurves(period.first + shown, due[shown], spent[shown], projected[shown])
+    return pacing, PacingCurves(
+        period.first + shown, due[shown] * (1 if is_stated else np.nan), spent[shown], projected[shown]
+    )
 
 
 def _present_rate(spend: DailySpend, horizon: int) -> tuple[float, float]:
@@ -93,19 +102,46 @@ def _present_rate(spend: DailySpend, horizon: int) -> tuple[float, float]:
     return float(rates[-1]), float(RANGE_SCORE * np.sqrt(variance))
 
 
+def _rates_ahead(rate: float, days: Ints, results: Results, spend: DailySpend, settings: Settings) -> Floats:
+    """For each coming day, the present rate without the budgets that are off or have ended."""
+    last_days = np.array(list(map(_last_day, results.ads, holders_of(results.ads, results.holders))))
+    first, last = np.array([(each.first, each.last) for each in results.periods])[results.period_index].T
+    cost, age = np.nan_to_num(results.column(settings.goal.cost)), spend.days.last - last
+    smoothed, latest = (
+        np.bincount(results.ad_index, part, len(results.ads))
+        for part in (cost * DECAY**age, cost * (age == 0) / (last - first + 1))
+    )
+    order = np.argsort(last_days)
+    stopped = last_days[order].searchsorted(days)
+    smoothed_left, latest_left = (
+        np.append(each[order][::-1].cumsum()[::-1], 0)[stopped] for each in (smoothed, latest)
+    )
+    # What has taken the place of a stopped ad is still light in the smoothing, but the latest day shows it.
+    replaced = latest_left / spend.profile(Period(spend.days.last, spend.days.last))[0]
+    return np.maximum(np.minimum(replaced, rate), rate * smoothed_left / (smoothed.sum() or 1))
+
+
+def _last_day(ad: Ad, holder: BudgetHolder | None) -> float:
+    """An ad that is off inside a larger budget leaves its money to the others."""
+    is_shared_out = holder is not None and level_of(ad) is Level.AD and holder.level is not Level.AD
+    said = {holder and holder.delivery, None if is_shared_out else ad.delivery}
+    if said & {Delivery.PAUSED, Delivery.ENDED} and ad.status is not Status.RUNNING:
+        return -np.inf
+    return holder.ends_on if holder and holder.ends_on else np.inf
+
+
 def _smoothed(values: Floats, weights: Floats) -> Floats:
     """For each day, the weighted sum of it and the days before."""
     return np.convolve(values, weights)[: len(values)]
 
 
 def _status(end: Range | None, budget: float) -> PaceStatus:
-    """Off pace needs a large miss, or a smaller one that the whole range bears out."""
     if end is None:
         return PaceStatus.NOT_STARTED
-    miss = end.estimate - budget
-    if abs(miss) <= (LIKELY_MISS if end.low <= budget <= end.high else SURE_MISS) * budget:
-        return PaceStatus.ON_PACE
-    return PaceStatus.OVER if miss > 0 else PaceStatus.UNDER
+    if end.estimate > (1 + OVER_BY) * budget:
+        return PaceStatus.OVER
+    leeway = SURELY_UNDER_BY if end.high < budget else UNDER_BY
+    return PaceStatus.UNDER if end.estimate < (1 - leeway) * budget else PaceStatus.ON_PACE
 
 
 def pacing_of(
@@ -117,4 +153,4 @@ def pacing_of(
         return None
     planned = min(plan.period.start, settings.end_date or date.max)
     day = min(month or planned, planned)
-    return pacing_on(day.toordinal(), daily_spend(load_results(campaign), settings), settings)
+    return pacing_on(day.toordinal(), load_history(campaign), settings)

@@ -1,6 +1,9 @@
-"""How much should we spend? What the response curves expect of other budgets, each at its best split."""
+"""How much should we spend? What the response curves expect of other budgets.
 
-from collections.abc import Sequence
+The curve passes through the latest plan, so that the two agree. From there, more money goes to the rows
+that are furthest below their best amounts, and less comes from those furthest above.
+"""
+
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -9,22 +12,23 @@ import numpy as np
 from app.engine import money
 from app.engine.forecast import RANGE_SDS
 from app.features.plans.service import fitted_campaign
-from app.planner.alerts import target_rate
-from app.planner.estimates import evidence_of
-from app.planner.observing import Observed
-from app.planner.rows import Row, for_rows
+from app.planner.estimates import evidence_of, marked_broken, without
+from app.planner.pacing import month_of, month_window, weights_of
+from app.planner.rows import for_rows
 from app.planner.sums import rolling
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.plans import Plan, Range
-from app.records.settings import Cadence, Settings
+from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
 from app.store.results import load_history
 
 SHOWN = np.r_[1 / 16, np.arange(1, 17) / 8, 2.25, 2.5, 2.75, 3]  # multiples of the present budget
-SEARCHED = np.r_[SHOWN, 4, 6, 10]  # for the most that meets a target
+PRESENT = int(np.searchsorted(SHOWN, 1))
 RECENT_PERIODS = 90
+DAYS_IN_MONTH = 365.25 / 12
+MOST_MORE = 100  # times the present budget
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +36,11 @@ class Account:
     """Arrays are the model's rows, and amounts are for one planned period."""
 
     model: money.Model
-    rows: Sequence[Row]
     active: Flags
-    amounts: Floats  # as planned; zero where not active
+    amounts: Floats  # zero where not active
+    periods: float  # that the answers are for
     most_spent: float  # by all rows together, on average over the busiest recent week
+    rows: tuple["Marginal", ...]
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Step:
-    """What a larger budget adds, with both at their best split."""
+    """What a larger budget adds."""
 
     budget: float
     spend: float
@@ -58,7 +63,10 @@ class Step:
 
 @dataclass(frozen=True)
 class MostOnTarget:
-    """The largest spend that meets a target on average. Zero where none does."""
+    """The largest spend that meets a target on average. Zero where none does.
+
+    Its range is that of how results change from the present budget's, which are taken as they are expected.
+    """
 
     target_rate: float  # successes for each unit of spend
     budget: float
@@ -68,7 +76,7 @@ class MostOnTarget:
 
 @dataclass(frozen=True)
 class Marginal:
-    """One row, at its planned amount."""
+    """One row at its planned amount, with the plan's own figures."""
 
     key: str
     name: str
@@ -88,50 +96,107 @@ class BudgetCurve:
     rows: tuple[Marginal, ...]  # where the last unit earns most first
 
 
-def account_of(model: money.Model, observed: Observed, plan: Plan) -> Account | None:
-    """None unless running rows have had successes. Without a plan, they keep their present amounts."""
-    seen, active = evidence_of(observed), observed.competing
-    planned = np.array([float(amount or 0) for amount in for_rows(observed.rows, plan.amounts)])
-    amounts = active * (planned * observed.span / plan.period.length if planned.any() else observed.now)
-    if not (amounts.any() and seen.successes[:, active].any()):
+def account_of(campaign: Campaign, *, per_month: bool = False, adjusted: bool = False) -> Account | None:
+    """None unless the latest plan splits money between rows that have had successes."""
+    settings, plan = campaign.settings, latest_plan(campaign).plan
+    if per_month and not settings.cadence.is_dated:
+        raise Refusal("Numbered periods have no months.", "per")
+    if not settings.goal.is_money:
         return None
+    observed, fitted = fitted_campaign(campaign, load_history(campaign), settings)
+    if not fitted.for_money:
+        return None
+    model, seen, active = fitted.for_money.model, evidence_of(observed), observed.competing
+    rows = for_rows(observed.rows, {row.key: row for row in plan.rows})
+    planned = (
+        np.array([float(row.amount) if row else 0.0 for row in rows]) * observed.span / plan.period.length
+    )
+    planned = planned if planned.any() else observed.now
+    sound = without(seen, marked_broken(seen))
+    if not (planned @ active and sound.successes[:, active].any()):
+        return None
+    lift = float(weights_of(settings.day_weights, plan.period).mean()) if plan.period.dated else 1.0
+    periods, amounts = 1.0, planned
+    if per_month:
+        periods, amounts = _usual_month(plan, planned / lift, observed.span)
+    worth = model.worth if adjusted else np.ones(len(rows))
+    marginals = [
+        Marginal(
+            row.key, row.name, periods * amount, each * row.rate.estimate, each * row.marginal, is_capped
+        )
+        for row, amount, each, is_capped in zip(
+            rows,
+            (active * amounts).tolist(),
+            worth.tolist(),
+            (model.chance_of_spending(planned / lift) < 0.5).tolist(),
+            strict=True,
+        )
+        if amount and row and row.rate and row.marginal is not None
+    ]
+    marginals.sort(key=lambda row: -row.marginal_rate)
     lengths = np.array([period.length / observed.span for period in observed.periods])
     spent = rolling(seen.exposure.sum(1), observed.periods) / rolling(lengths, observed.periods)
-    return Account(model, observed.rows, active, amounts, float(spent[-RECENT_PERIODS:].max()))
+    model = model.adjusted() if adjusted else model
+    return Account(
+        model, active, active * amounts, periods, float(spent[-RECENT_PERIODS:].max()), tuple(marginals)
+    )
 
 
-def budget_curve(
-    account: Account, more: float, target_rate: float = 0.0, periods: float = 1.0
-) -> BudgetCurve:
-    """`more` and the whole answer are for so many planned periods."""
-    model, amounts = account.model, account.amounts
-    budgets = np.append(SEARCHED * amounts.sum(), amounts.sum() + more / periods)
-    splits = money.best_split(model, account.active, budgets)
+def _usual_month(plan: Plan, amounts: Floats, span: int) -> tuple[float, Floats]:
+    """The usual periods that a month is worth, and the amounts for one, scaled to any monthly budget."""
+    settings, month = plan.settings, month_of(plan.period.first)
+    if not settings.monthly:
+        return DAYS_IN_MONTH / span, amounts
+    periods = float(weights_of(settings.day_weights, month).sum()) / span
+    budget = month_window(month, 0, replace(settings, start_date=None, end_date=None)).budget
+    return periods, amounts * (budget or float(settings.budget)) / periods / amounts.sum()
+
+
+def budget_curve(account: Account, more: float, target_rate: float = 0.0) -> BudgetCurve:
+    """`more` and the whole answer are for the account's `periods`."""
+    model, amounts, periods = account.model, account.amounts, account.periods
+    budgets = np.append(SHOWN * amounts.sum(), amounts.sum() + more / periods)
+    splits = _splits(account, budgets)
     expected = money.expected(model, splits)
     total = expected.total
     table = periods * np.column_stack([budgets, expected.spend.sum(1), total.estimate, total.low, total.high])
     # A larger budget can always be left unspent, so nothing may fall as it grows.
     rising = budgets.argsort()
-    table[rising] = np.maximum.accumulate(table[rising])
-    now = int(np.searchsorted(SHOWN, 1))
-    _, extra_spend, extra_results = (table[-1, :3] - table[now, :3]).tolist()
-    sd = periods * money.difference(model, splits[-1], splits[now])[1]
-    added = Range(*(extra_results + RANGE_SDS * sd * np.array([0, -1, 1])).clip(0).tolist())
-    points = tuple(Point(*row) for row in table[: len(SHOWN)].tolist())
+    table[rising] = np.maximum.accumulate(
+        np.where((budgets < amounts.sum())[:, None], np.minimum(table, table[PRESENT]), table)[rising]
+    )
+
+    def change(at: int) -> Floats:
+        """The results over the present ones: the estimate, and its range."""
+        sd = periods * money.difference(model, splits[at], amounts)[1]
+        return table[at, 2] - table[PRESENT, 2] + RANGE_SDS * sd * np.array([0, -1, 1])
+
+    most = None
+    if target_rate:
+        results = table[PRESENT, 2] + np.array([change(at) for at in range(len(SHOWN))])
+        most = _most_on_target(table[:-1, 0], table[:-1, 1], results, target_rate)
+    points = tuple(Point(*row) for row in table[:-1].tolist())
     return BudgetCurve(
-        present=points[now],
+        present=points[PRESENT],
         points=points,
         data_ends_at=periods * account.most_spent,
-        more=Step(more, extra_spend, added),
-        most_on_target=_most_on_target(table[:-1], target_rate) if target_rate else None,
-        rows=_marginals(account, periods),
+        more=Step(more, float(table[-1, 1] - table[PRESENT, 1]), Range(*change(-1).clip(0).tolist())),
+        most_on_target=most,
+        rows=account.rows,
     )
 
 
-def _most_on_target(table: Floats, target_rate: float) -> MostOnTarget:
-    """`table` has the fields of a `Point` for rising budgets, along which the average rate falls."""
-    budgets, spend = table[:, :2].T
-    rates = np.minimum.accumulate(table[:, 2:] / spend[:, None]).T  # estimate, low and high × budgets
+def _splits(account: Account, budgets: Floats) -> Floats:
+    """Budgets × rows: from the present amounts towards the best split, only by adding or only by taking."""
+    steps = budgets[:, None] - account.amounts.sum()
+    best = money.best_split(account.model, account.active, budgets)
+    room = (np.sign(steps) * (best - account.amounts)).clip(0) + 1e-9 * account.amounts
+    return (account.amounts + steps * room / room.sum(1, keepdims=True)).clip(0)
+
+
+def _most_on_target(budgets: Floats, spend: Floats, results: Floats, target_rate: float) -> MostOnTarget:
+    """`results` is rising budgets × an estimate and its range. The last crossing of the target counts."""
+    rates = np.maximum.accumulate((results / spend[:, None])[::-1])[::-1].T
 
     def crossing(values: Floats, rate: Floats) -> float:
         return float(np.interp(-target_rate, -rate, values, left=0))
@@ -140,68 +205,20 @@ def _most_on_target(table: Floats, target_rate: float) -> MostOnTarget:
     return MostOnTarget(target_rate, crossing(budgets, rates[0]), spends, bool(rates[0, -1] >= target_rate))
 
 
-def _marginals(account: Account, periods: float) -> tuple[Marginal, ...]:
-    model, amounts = account.model, account.amounts
-    spend = money.expected(model, amounts).spend
-    average, marginal = money.rates(model, amounts).estimate, model.slope(spend)
-    is_capped = model.chance_of_spending(amounts) < 0.5
-    rows = [
-        Marginal(row.key, row.name, periods * amount, *rates)
-        for row, amount, *rates in zip(
-            account.rows,
-            amounts.tolist(),
-            average.tolist(),
-            marginal.tolist(),
-            is_capped.tolist(),
-            strict=True,
-        )
-        if amount
-    ]
-    return tuple(sorted(rows, key=lambda row: (row.is_capped, -row.marginal_rate)))
-
-
-DAYS_IN_MONTH = 365.25 / 12
-MOST_MORE = 100  # times the present budget
-
-
-def curve_of(
-    campaign: Campaign,
-    *,
-    more: Decimal | None = None,
-    target: Decimal | None = None,
-    per_month: bool = False,
-    adjusted: bool = False,
-) -> BudgetCurve | None:
-    """None without results and a plan for money. By default, for a quarter more and its own target."""
-    settings, account = campaign.settings, _account(campaign)
-    if account is None:
-        return None
-    if adjusted:
-        account = replace(account, model=account.model.adjusted())
-    periods = _periods_in_month(settings) if per_month else 1
-    present = periods * float(account.amounts.sum())
+def checked_more(account: Account, more: Decimal | None) -> float:
+    """The extra budget to price: by default about a quarter more."""
+    present = account.periods * float(account.amounts.sum())
     step = float(f"{present / 4:.1g}") if more is None else float(more)
     if not 0 < step <= MOST_MORE * present:
         raise Refusal(
             f"The extra budget must be above zero, and at most {MOST_MORE} times the present one.", "more"
         )
+    return step
+
+
+def checked_target(settings: Settings, target: Decimal | None) -> float:
+    """The successes per spend that a target, or else the campaign's, asks for. Zero for none."""
     if target is not None and not 1e-9 < target < 1e15:
         raise Refusal("The target must be more than zero, and at most 15 digits long.", "target")
-    return budget_curve(
-        account, step, target_rate(replace(settings, target=target or settings.target)), periods
-    )
-
-
-def _periods_in_month(settings: Settings) -> float:
-    if settings.cadence is Cadence.NUMBER:
-        raise Refusal("Numbered periods have no months.", "per")
-    return DAYS_IN_MONTH / (7 if settings.cadence is Cadence.WEEK else 1)
-
-
-def _account(campaign: Campaign) -> Account | None:
-    if not campaign.settings.goal.is_money:
-        return None
-    observed, fitted = fitted_campaign(campaign, load_history(campaign), campaign.settings)
-    return (
-        account_of(fitted.for_money.model, observed, latest_plan(campaign).plan) if fitted.for_money else None
-    )
+    target = target or settings.target
+    return float(1 / target if settings.goal.is_cost else target) if target else 0.0

@@ -83,8 +83,9 @@ def _store(edit: Edit, author: str, old_settings: Settings) -> None:
         change.revisions = revisions(before, after, old_settings, campaign.settings)
     edit.results, edit.number = found.results, change.number
     del edit.stored, before  # their memory is needed for planning
-    draft = draft_plan(campaign, reports.followed_by(found.reports).history(edit.results))
-    summary = summarise(edit.results, draft.stored.plan, campaign.settings)
+    history = reports.followed_by(found.reports).history(edit.results)
+    draft = draft_plan(campaign, history)
+    summary = summarise(history, draft.stored.plan, campaign.settings)
     size = len(draft.stored.document) + len(msgspec.json.encode(change.revisions))
 
     # Others wait from here on.

@@ -156,7 +156,7 @@ def _apply_settings(edit: Edit, changes: Mapping[str, Any]) -> list[str]:
     if (currency := differing.get("currency")) and is_currency(currency):
         old = _in_currency(edit, currency, changes.get("rate"))
     new = replace(old, **with_implied(differing, old))
-    new = keep_past_months(old, new, edit.campaign.today())
+    new = keep_past_months(old, new, edit.results.periods, edit.campaign.today())
     check_settings(new)
     _check_fit(edit, old, new)
     edit.campaign.settings = new

@@ -9,7 +9,7 @@ from app.records.overview import Action, Summary, Task
 from app.store.campaigns import Campaign
 from app.store.database import transaction
 from app.store.plans import StoredPlan, latest_plan, latest_plans
-from app.store.results import load_results
+from app.store.results import load_history
 from app.store.summaries import add_missing_summary, summaries_of
 
 
@@ -32,11 +32,11 @@ class Item:
 
 def overview_of(campaigns: Sequence[Campaign]) -> list[Item]:
     """What needs attention comes first, then each by name. Archived ones come last, with no tasks."""
-    plans, summaries = latest_plans(campaigns), summaries_of(campaigns)
+    plans, summaries = latest_plans(campaigns), summaries_for(campaigns)
     stopped, failed = apply_troubles(campaigns), source_troubles(campaigns)
     items = []
     for campaign in campaigns:
-        plan, summary = plans[campaign.id], summaries.get(campaign.id) or _first_summary(campaign)
+        plan, summary = plans[campaign.id], summaries[campaign.id]
         is_applied = plan.applied_at is not None
         tasks = [Task(Action.FINISH_APPLYING, stopped[campaign.id])] if campaign.id in stopped else []
         tasks += [Task(Action.FIX_SOURCE, trouble) for trouble in failed.get(campaign.id, ())]
@@ -49,9 +49,15 @@ def overview_of(campaigns: Sequence[Campaign]) -> list[Item]:
     )
 
 
+def summaries_for(campaigns: Sequence[Campaign]) -> dict[int, Summary]:
+    """By campaign ID."""
+    stored = summaries_of(campaigns)
+    return {campaign.id: stored.get(campaign.id) or _first_summary(campaign) for campaign in campaigns}
+
+
 def _first_summary(campaign: Campaign) -> Summary:
     """For a campaign from an earlier release or a team's download, which has not been changed since."""
-    summary = summarise(load_results(campaign), latest_plan(campaign).plan, campaign.settings)
+    summary = summarise(load_history(campaign), latest_plan(campaign).plan, campaign.settings)
     with transaction():
         add_missing_summary(campaign, summary)
     return summary

@@ -8,21 +8,22 @@ import numpy as np
 from app import formats
 from app.features.budgets.service.pacing import pacing_on
 from app.planner.calendar import overdue, shifted
-from app.planner.pacing import WEEK, daily_spend
+from app.planner.pacing import WEEK
 from app.planner.phrases import roughly
 from app.planner.sums import joined, results_in, rolling, total_of, totals_by_period
 from app.records.messages import Text, code_of, say
 from app.records.overview import Action, PaceStatus, Summary, Task
 from app.records.plans import TRACKING_ALERTS, Plan
 from app.records.reports import Totals
-from app.records.results import Period, Results
+from app.records.results import History, Period
 from app.records.settings import Settings
 
 SERIES_PERIODS = 28
 MOST_ALERTS = 10
 
 
-def summarise(results: Results, plan: Plan, settings: Settings) -> Summary:
+def summarise(history: History, plan: Plan, settings: Settings) -> Summary:
+    results = history.results
     periods = joined(results.periods)[-SERIES_PERIODS - WEEK :]
     each: tuple[Totals, ...] = ()
     recent = before = None
@@ -32,9 +33,7 @@ def summarise(results: Results, plan: Plan, settings: Settings) -> Summary:
         length = WEEK if periods[-1].dated else 1
         recent = total_of(each, replace(periods[-1], first=periods[-1].last - length + 1))
         before = total_of(each, shifted(recent.period, -1)) if recent else None
-    paced = (
-        pacing_on(plan.period.first, daily_spend(results, settings), settings) if plan.period.dated else None
-    )
+    paced = pacing_on(plan.period.first, history, settings) if plan.period.dated else None
     won, days = rolling(np.array([(part.successes, part.length) for part in each]).reshape(-1, 2), periods).T
     return Summary(
         latest=periods[-1] if periods else None,
@@ -74,7 +73,12 @@ def tasks_for(
 def _off_pace(summary: Summary, settings: Settings) -> Text:
     """A daily budget may have changed during the month, so only a monthly or total one can be missed."""
     pacing = summary.pacing
-    if not (pacing and pacing.projected and (settings.monthly or settings.budget_is_total)):
+    if not (
+        pacing
+        and pacing.projected
+        and pacing.budget is not None
+        and (settings.monthly or settings.budget_is_total)
+    ):
         return ""
     if pacing.status not in (PaceStatus.OVER, PaceStatus.UNDER):
         return ""

@@ -1,0 +1,124 @@
+"""The pacing board: every campaign's month in one grid, with totals for each currency."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+
+from app import formats
+from app.features.campaigns.service.settings import update_campaign
+from app.features.overview.service.queue import summaries_for
+from app.planner.pacing import month_of, month_window, with_month_budget
+from app.planner.units import rounded
+from app.records.overview import Pacing
+from app.store.campaigns import Campaign
+from app.store.teams import Team
+
+AMOUNTS = ("Budget", "Spent", "Left", "Needed a day", "Projected end")
+COLUMNS = ("Client", "Campaign", "Period", "Currency", *AMOUNTS, "Pace", "Next month")
+WHOLE_RUNS = "Own dates"
+
+
+@dataclass(frozen=True)
+class BoardRow:
+    """A campaign in the month that it plans for, or in the run of its total budget."""
+
+    campaign: Campaign
+    pacing: Pacing
+
+    @property
+    def month(self) -> date:
+        return self.pacing.period.start.replace(day=1)
+
+    @property
+    def next_month(self) -> date:
+        return date.fromordinal(month_of(self.month.toordinal()).last + 1)
+
+    @property
+    def period_name(self) -> str:
+        is_total = self.campaign.settings.budget_is_total
+        return formats.period(self.pacing.period, year=True) if is_total else f"{self.month:%B %Y}"
+
+    @property
+    def amounts(self) -> tuple[Decimal | None, ...]:
+        """As `AMOUNTS` names them."""
+        pacing, settings = self.pacing, self.campaign.settings
+        needed, end = pacing.needed_a_day, pacing.projected and pacing.projected.estimate
+        estimates = (None if each is None else rounded(float(each), settings) for each in (needed, end))
+        return pacing.budget, pacing.spent, pacing.left, *estimates
+
+    @property
+    def stated(self) -> dict[date, Decimal | None]:
+        """The amounts of this month and the next, or a total. None where nobody has stated one."""
+        settings, pacing = self.campaign.settings, self.pacing
+        if settings.budget_is_total:
+            return {self.month: pacing.budget}
+        if not settings.monthly or pacing.budget is None:
+            return dict.fromkeys((self.month, self.next_month))
+        following = month_window(month_of(self.next_month.toordinal()), 0, settings).budget
+        return {
+            self.month: pacing.budget - pacing.carried_over,
+            self.next_month: rounded(following, settings),
+        }
+
+
+@dataclass(frozen=True)
+class Total:
+    currency: str
+    period_name: str
+    amounts: tuple[Decimal | None, ...]  # each over the campaigns that have it
+
+
+@dataclass(frozen=True)
+class Board:
+    clients: dict[Team, list[BoardRow]]
+    totals: list[Total]
+
+    def table(self) -> Iterator[tuple[str | Decimal | None, ...]]:
+        """The lines under `COLUMNS`, for a download."""
+        for team, rows in self.clients.items():
+            for row in rows:
+                named = (team.name, row.campaign.name, row.period_name, row.campaign.settings.currency)
+                yield (
+                    *named,
+                    *row.amounts,
+                    row.pacing.status.replace("_", " "),
+                    row.stated.get(row.next_month),
+                )
+        for total in self.totals:
+            yield "Total", None, total.period_name, total.currency, *total.amounts, None, None
+
+
+def board_of(teams: Sequence[Team], campaigns: Sequence[Campaign]) -> Board:
+    """Running campaigns that split money over dated periods. Different months are never added up."""
+    paced = [each for each in campaigns if each.settings.goal.is_money and not each.is_archived]
+    summaries, by_id = summaries_for(paced), {team.id: team for team in teams}
+    clients, alike = defaultdict(list), defaultdict(list)
+    for campaign in sorted(
+        paced, key=lambda each: (by_id[each.team_id or 0].name.casefold(), each.name.casefold())
+    ):
+        if pacing := summaries[campaign.id].pacing:
+            clients[by_id[campaign.team_id or 0]].append(row := BoardRow(campaign, pacing))
+            period = WHOLE_RUNS if campaign.settings.budget_is_total else row.period_name
+            alike[campaign.settings.currency, period].append(row.amounts)
+    totals = [
+        Total(*key, tuple(map(_sum_of_known, zip(*rows, strict=True)))) for key, rows in sorted(alike.items())
+    ]
+    return Board(dict(clients), totals)
+
+
+def _sum_of_known(amounts: Sequence[Decimal | None]) -> Decimal | None:
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known, Decimal(0)) if known else None
+
+
+def set_month_budgets(campaign: Campaign, author: str, amounts: Mapping[date, Decimal]) -> int | None:
+    """Set these months' amounts, or a total budget. Return the change's number, if any."""
+    settings = campaign.settings
+    if settings.budget_is_total:
+        return update_campaign(campaign, author, {"budget": amounts[min(amounts)]})
+    seen = campaign.revision
+    for month, amount in sorted(amounts.items()):
+        settings = with_month_budget(settings, month, amount)
+    return update_campaign(campaign, author, {"budget": settings.budget, "monthly": settings.monthly}, seen)

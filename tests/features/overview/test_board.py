@@ -1,0 +1,85 @@
+import csv
+import io
+from dataclasses import replace
+from decimal import Decimal
+
+import pytest
+from openpyxl import load_workbook
+
+from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.records.ads import Ad
+from app.records.pacing import Monthly
+from app.store.plans import latest_plan
+from tests.browsers import assert_accessible, sign_in_as
+from tests.campaigns import AUTHOR, USUAL_DAY, day, enter
+from tests.pages import fields, marked
+
+
+@pytest.fixture
+def others(team, campaign):
+    """Beside `campaign`, each with 900 spent in March: 6,000 a month in euros and in dollars."""
+    made = []
+    for name, currency in (("=Hats", "EUR"), ("Shoes", "USD")):
+        settings = replace(campaign.settings, budget=Decimal(6200), monthly=Monthly(), currency=currency)
+        made.append(create_campaign(team.id, AUTHOR, name, settings, ads=list(map(Ad, USUAL_DAY))))
+        for number in range(3):
+            enter(made[-1], day(number), USUAL_DAY)
+    return made
+
+
+def lines(client):
+    return list(csv.DictReader(io.StringIO(client.get("/pacing.csv").data.decode("utf-8-sig"))))
+
+
+def test_the_downloads_have_each_campaign_and_a_total_for_each_currency(viewer, others):
+    found = [(line["Campaign"], line["Currency"], line["Budget"], line["Left"]) for line in lines(viewer)]
+    assert found == [
+        ("'=Hats", "EUR", "6000.00", "5100.00"),
+        ("Bike shop", "EUR", "9000.00", "8100.00"),
+        ("Shoes", "USD", "6000.00", "5100.00"),
+        ("", "EUR", "15000.00", "13200.00"),
+        ("", "USD", "6000.00", "5100.00"),
+    ]
+    first = load_workbook(io.BytesIO(viewer.get("/pacing.xlsx").data)).active[2]
+    assert (first[1].value, first[1].data_type) == ("=Hats", "s")
+    assert [cell.value for cell in first[4:9]] == [6000, 900, 5100, 188.89, 9000]
+
+
+def test_only_the_edited_months_change_and_the_plan_follows(editor, campaign, others):
+    hats, shoes = others
+    stale = fields(editor.get("/pacing"))
+    update_campaign(shoes, AUTHOR, {"budget": Decimal(9300)})
+    editor.post(
+        "/pacing", data=stale | {f"{campaign.id}:2026-03-01": "3,600", f"{hats.id}:2026-04-01": "500"}
+    )
+    assert latest_plan(campaign).plan.budget == 100
+    assert [(line["Budget"], line["Next month"]) for line in lines(editor)[:3]] == [
+        ("6000.00", "500.00"),
+        ("3600.00", "3600.00"),
+        ("9000.00", "9300.00"),
+    ]
+
+
+def test_a_mistake_is_marked_and_kept_while_the_other_campaigns_are_saved(editor, campaign, others):
+    wrong, right = (f"{each.id}:2026-03-01" for each in others)
+    page = editor.post("/pacing", data=fields(editor.get("/pacing")) | {wrong: "lots", right: "100"})
+    assert (page.status_code, marked(page), fields(page)[wrong], fields(page)[right]) == (
+        400,
+        {wrong},
+        "lots",
+        "100",
+    )
+
+
+def test_a_viewer_or_an_outsider_changes_nothing(viewer, outsider, campaign):
+    for client in (viewer, outsider):
+        client.post("/pacing", data={f"{campaign.id}:2026-03-01": "1"})
+    assert (campaign.settings.monthly, fields(viewer.get("/pacing"))) == (None, {})
+
+
+def test_the_board_is_accessible_on_a_phone(page, editor, others):
+    sign_in_as(page, editor)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto("/pacing")
+    assert_accessible(page)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
