@@ -41,7 +41,7 @@ from app.features.budgets.service.spending import (
     checked_more,
     checked_target,
 )
-from app.features.campaigns.service.settings import fingerprint, update_campaign
+from app.features.campaigns.service.settings import update_campaign
 from app.http.access import load_campaign, signed_in_user
 from app.http.charts import Spec, points
 from app.http.forms import NumberField, choices_of, show_refusal, status_of
@@ -163,7 +163,7 @@ class PacingForm(FlaskForm):
             end_date=settings.end_date,
             own_months=[*map(asdict, monthly.months), {}],
             events=[*events, {}],
-            seen=fingerprint(campaign),
+            seen=campaign.revision,
             **options,
         )
         kinds = {"period": f"For each {period_noun(settings)}", "month": "For each month", "total": "A total"}
@@ -216,7 +216,7 @@ def save(campaign_id: int) -> ResponseReturnValue:
         except Refusal as refusal:
             status = show_refusal(form, refusal)
             if isinstance(refusal, Conflict):
-                form.seen.data = fingerprint(campaign)
+                form.seen.data = campaign.revision
     return _render(campaign, form=form), status
 
 
