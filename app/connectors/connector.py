@@ -1,10 +1,13 @@
-"""What every platform's connector offers, and how it makes a call."""
+"""How a platform is called, and what every ad platform's connector offers."""
 
+import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 from decimal import Decimal
+from operator import add
 from typing import Any, ClassVar, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
@@ -12,12 +15,24 @@ import msgspec
 import stamina
 
 from app.connectors.http import Http, RemoteError, Reply, Unavailable
-from app.records.ads import Ad
-from app.records.sources import Credentials, LiveBudget, PlatformAccount, Selection
+from app.formats import money
+from app.records.ads import (
+    NAMES_AND_IDS,
+    Ad,
+    BudgetKind,
+    Delivery,
+    Level,
+    best_delivery,
+    level_of,
+    shared_place,
+)
+from app.records.results import Period
+from app.records.sources import Credentials, LiveBudget, PlatformAccount, Selection, Simulation
 
 ATTEMPTS = 4
 LONGEST_WAIT_SECONDS = 60  # a longer one is left to `sit_out`
 MAX_CALLS = 5_000  # by one connector, so that paging without an end does end
+POLL_SECONDS = (0, 1, 2, 4, 10, 10, *[30] * 40)
 _LONGEST_QUOTE = 300
 _WHOLE_CURRENCIES = {"CLP", "COP", "CRC", "HUF", "IDR", "ISK", "JPY", "KRW", "PYG", "TWD", "VND"}
 
@@ -37,7 +52,7 @@ class Throttled(Unavailable):
 
 
 class Row(NamedTuple):
-    """One ad on one day, with its figures in the order of `METRICS`."""
+    """One ad or platform campaign on one day."""
 
     ad: Ad
     day: date
@@ -48,13 +63,26 @@ class Row(NamedTuple):
     revenue: float = 0
     lost_share: float | None = None  # only in a row for a whole platform campaign
 
+    @property
+    def figures(self) -> tuple[float, ...]:
+        """In the order of `METRICS`."""
+        return self[2:7]
 
-class Connector(ABC):
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return (
+            self.ad.campaign_id,
+            self.ad.group_id,
+            self.ad.ad_id,
+        )  # on Google, one ad can be in several groups
+
+
+class Client(ABC):
     """One user's access to one platform, for the length of one job or request."""
 
     name: ClassVar[str]
-    channel: ClassVar[str]  # as the reader names it, so that pulled and imported ads are the same ads
     restated_days: ClassVar[int]  # how far back the platform may still change its figures
+    corrects_at: ClassVar[int | None] = None  # the hour in UTC after which yesterday is worth pulling again
     token_name: ClassVar[str] = "Access token"
     needs: ClassVar[tuple[str, ...]] = ("client_id", "client_secret")  # beside a pasted token
 
@@ -66,6 +94,7 @@ class Connector(ABC):
         self.before_call = before_call
         self.sit_out: Callable[[Throttled], bool] = lambda _: False  # whether it has waited for its end
         self.calls = 0
+        self.notes: list[str] = []  # what the user should know that it could not read
         self.access_token = ""  # the short-lived one, on platforms that have one
 
     @abstractmethod
@@ -82,26 +111,6 @@ class Connector(ABC):
     @abstractmethod
     def conversions(self, account: PlatformAccount) -> dict[str, str]:
         """The names of what can be counted, by key. The first is the usual choice."""
-
-    @abstractmethod
-    def budgets(self, account: PlatformAccount, campaign_ids: Sequence[str] = ()) -> list[LiveBudget]:
-        """The budget holders of at least these platform campaigns, or of all."""
-
-    @abstractmethod
-    def rows(self, selection: Selection, first: date, last: date) -> Iterable[Row]:
-        """The results of at least the chosen platform campaigns. It raises rather than leave any out."""
-
-    @abstractmethod
-    def write(self, account: PlatformAccount, budget: LiveBudget, amount: Decimal) -> None:
-        """Set a daily budget. After `Unavailable`, only reading it back tells whether that happened."""
-
-    def rehearse(self, account: PlatformAccount, budget: LiveBudget, amount: Decimal) -> None:  # noqa: B027
-        """Raise what `write` would, and change nothing. Not every platform can."""
-
-    def reread(self, account: PlatformAccount, budget: LiveBudget) -> LiveBudget | None:
-        """None if it no longer holds a budget."""
-        found = self.budgets(account, [budget.place.campaign_id])
-        return next((each for each in found if each.key == budget.key), None)
 
     @abstractmethod
     def headers(self, account: PlatformAccount | None) -> dict[str, str]:
@@ -159,6 +168,13 @@ class Connector(ABC):
             raise self.unreadable()
         return decoded
 
+    def polls(self) -> Iterator[None]:
+        """Yields whenever it is time to look at an ordered report again, until patience runs out."""
+        for seconds in POLL_SECONDS:
+            time.sleep(seconds)
+            yield
+        raise Unavailable(f"{self.name} did not finish its report.")
+
     def quote(self, message: str) -> str:
         """A platform's own words, made safe to keep and show: some repeat the token that they were sent."""
         held = self.credentials
@@ -183,6 +199,87 @@ class Connector(ABC):
         return kind(f"{self.name} does not accept the token: it has expired or been revoked. Connect again.")
 
 
+class Connector(Client):
+    """An ad platform's client: it reports results, and sets and pauses budgets."""
+
+    channel: ClassVar[str]  # as the reader names it, so that pulled and imported ads are the same ads
+    lists_ended: ClassVar[bool] = True  # if not, an ad without a holder has been archived or deleted
+
+    @abstractmethod
+    def holders(self, account: PlatformAccount, campaign_ids: Sequence[str]) -> Iterable[LiveBudget]:
+        """Those of at least these platform campaigns, or of all. Each that shares a budget comes singly."""
+
+    @abstractmethod
+    def rows(self, selection: Selection, days: Period, by_ad: bool) -> Iterable[Row]:
+        """The daily results of at least the chosen platform campaigns, or of their ads."""
+
+    @abstractmethod
+    def write(self, account: PlatformAccount, budget: LiveBudget, amount: Decimal) -> None:
+        """Set a daily budget. After `Unavailable`, only reading it back tells whether that happened."""
+
+    @abstractmethod
+    def switch(self, account: PlatformAccount, place: Ad, on: bool) -> None:
+        """Pause or resume an ad, a group or a platform campaign. It fails as `write` does."""
+
+    @abstractmethod
+    def is_on(self, account: PlatformAccount, place: Ad) -> bool | None:
+        """Its own switch, whatever its parents' are. None once it has been archived or deleted."""
+
+    def budgets(self, account: PlatformAccount, campaign_ids: Sequence[str] = ()) -> list[LiveBudget]:
+        """Those that pay for these platform campaigns, or for all. A shared budget comes once."""
+        found: list[LiveBudget] = []
+        sharing: dict[str, list[LiveBudget]] = defaultdict(list)
+        for holder in (unless_over(each, account) for each in self.holders(account, campaign_ids)):
+            (sharing[holder.budget_id] if holder.kind is BudgetKind.SHARED else found).append(holder)
+        found += map(_shared, sharing.values())
+        wanted = set(campaign_ids)
+        return [
+            each for each in found if not wanted or wanted & {part.place.campaign_id for part in each.parts}
+        ]
+
+    def reread(self, account: PlatformAccount, budget: LiveBudget) -> LiveBudget | None:
+        """None if it no longer holds a budget."""
+        found = self.budgets(account, [each.place.campaign_id for each in budget.parts])
+        return next((each for each in found if each.key == budget.key), None)
+
+    def lowest(self, account: PlatformAccount, budget: LiveBudget) -> Decimal:
+        """The lowest daily budget that can be set just now, as far as the platform says."""
+        return budget.minimum or account.budget_unit
+
+    def rehearse(self, account: PlatformAccount, budget: LiveBudget, amount: Decimal) -> None:
+        """Raise what `write` would, as far as that can be known, and change nothing."""
+        if budget.by_hand:
+            raise RemoteError(budget.by_hand)
+        if amount < budget.latest and amount < (lowest := self.lowest(account, budget)):
+            raise RemoteError(f"{self.name} accepts no less than {money(lowest, account.currency)} today.")
+        if budget.maximum and amount > max(budget.maximum, budget.latest):
+            raise RemoteError(f"Its campaign is capped at {money(budget.maximum, account.currency)} a day.")
+
+    def simulations(self, selection: Selection, campaign_ids: Sequence[str]) -> Iterable[Simulation]:
+        """The platform's own, where it offers any that count the chosen conversion."""
+        return ()
+
+
+def unless_over(budget: LiveBudget, account: PlatformAccount) -> LiveBudget:
+    """A platform may call a holder active although its last day has passed."""
+    is_over = budget.ends_on and budget.ends_on < account.today()
+    return replace(budget, delivery=Delivery.ENDED) if is_over else budget
+
+
+def _shared(members: list[LiveBudget]) -> LiveBudget:
+    first = members[0]
+    return LiveBudget(
+        Level.CAMPAIGN,
+        shared_place(first.place, first.budget_id, first.budget_name),
+        BudgetKind.SHARED,
+        best_delivery(each.delivery for each in members),
+        first.amount,
+        first.budget_id,
+        budget_name=first.budget_name,
+        members=tuple(members),
+    )
+
+
 class _Grant(msgspec.Struct):
     access_token: str = ""
     refresh_token: str = ""
@@ -190,7 +287,7 @@ class _Grant(msgspec.Struct):
     error_description: str = ""
 
 
-class RefreshingConnector(Connector):
+class RefreshingClient(Client):
     """For platforms that follow RFC 6749: a lasting refresh token buys access tokens for an hour each."""
 
     token_name = "Refresh token"
@@ -246,9 +343,23 @@ def parse(reply: Reply, shape: Any) -> Any:
         return None
 
 
-def windows(first: date, last: date, days: int) -> Iterator[tuple[date, date]]:
-    for offset in range(0, (last - first).days + 1, days):
-        yield first + timedelta(offset), min(last, first + timedelta(offset + days - 1))
+def windows(days: Period, length: int) -> Iterator[Period]:
+    for first in range(days.first, days.last + 1, length):
+        yield Period(first, min(days.last, first + length - 1))
+
+
+def batches(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
+    return (ids[at : at + size] for at in range(0, len(ids), size))
+
+
+def finest(place: Ad) -> tuple[Level, str]:
+    """Whether the place is an ad, a group or a platform campaign, and its ID."""
+    level = level_of(place)
+    its_id = getattr(place, NAMES_AND_IDS[level][1])
+    # IDs also come from users' files, and end up in addresses and queries.
+    if not (its_id and f"{place.campaign_id}{place.group_id}{its_id}".isdecimal()):
+        raise RemoteError(f"The platform’s ID of {place.name} is not known.")
+    return level, its_id
 
 
 def budget_unit(currency: str) -> Decimal:
@@ -260,24 +371,12 @@ def whole_campaign(name: str, campaign_id: str) -> Ad:
     return Ad(name, campaign=name, campaign_id=campaign_id)
 
 
-def ads_or_campaigns(ad_rows: Iterable[Row], campaign_rows: Iterable[Row]) -> Iterator[Row]:
-    """Results by ad where there are any. Performance Max reports none, so it stands as one ad.
-
-    Of the other campaigns' own rows only the lost share is kept. Rows for the same day are added up.
-    """
-    by_ad = _summed(ad_rows)
-    yield from by_ad
-    with_ads = {row.ad.campaign_id for row in by_ad}
-    for row in _summed(campaign_rows):
-        yield Row(row.ad, row.day, lost_share=row.lost_share) if row.ad.campaign_id in with_ads else row
-
-
-def _summed(rows: Iterable[Row]) -> list[Row]:
-    totals: dict[tuple[object, ...], Row] = {}
+def summed(rows: Iterable[Row]) -> list[Row]:
+    """One row for each ad and day, where two reports each have some of the figures."""
+    totals: dict[object, Row] = {}
     for row in rows:
-        key = (row.ad.campaign_id, row.ad.group_id, row.ad.ad_id, row.day)
-        if earlier := totals.get(key):
-            figures = (one + other for one, other in zip(earlier[2:7], row[2:7], strict=True))
+        if earlier := totals.get((row.key, row.day)):
+            figures = map(add, earlier.figures, row.figures)
             row = Row._make((earlier.ad, earlier.day, *figures, earlier.lost_share))
-        totals[key] = row
+        totals[row.key, row.day] = row
     return list(totals.values())

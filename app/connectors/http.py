@@ -54,6 +54,10 @@ class Unavailable(RemoteError):
         self.wait = wait  # seconds, if the other side named them
 
 
+class TimedOut(Unavailable):
+    pass
+
+
 @dataclass(frozen=True)
 class Reply:
     status: int
@@ -112,6 +116,7 @@ class Http:
             url = f"{self.gateway.rstrip('/')}/{url.partition('://')[2]}"
         request = _prepared(method, url, headers=_HEADERS | dict(headers or {}), **content)
         destination = self._destination(request)
+        kind = Unavailable
         try:
             with self._connect(destination) as connected, _cut_off_at(deadline, connected):
                 return _exchange(connected, destination, request)
@@ -120,11 +125,11 @@ class Http:
         except ssl.SSLCertVerificationError:
             problem = "has no valid certificate, so nothing was sent to it"
         except TimeoutError:
-            problem = "took too long to answer"
+            kind, problem = TimedOut, "took too long to answer"
         except (OSError, HTTPError, HTTPException):
             problem = "could not be reached, or broke off its answer"
         # Raised out here, as the error that caused it may quote the address.
-        raise Unavailable(f"{destination.host} {problem}.")
+        raise kind(f"{destination.host} {problem}.")
 
     def _is_listed(self, url: Url) -> bool:
         return bool(self.gateway) or any(name in self.private_hosts for name in (_host(url), url.netloc))

@@ -2,11 +2,11 @@
 
 import csv
 import io
-import time
 import tomllib
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from importlib.resources import files
@@ -14,31 +14,58 @@ from itertools import chain, count
 from types import MappingProxyType
 from typing import Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, defstruct
+from msgspec.structs import astuple
 
 from app.connectors.connector import (
-    RefreshingConnector,
+    Connector,
+    RefreshingClient,
     Row,
     TokenExpired,
-    ads_or_campaigns,
+    batches,
+    finest,
     parse,
+    summed,
     whole_campaign,
 )
 from app.connectors.http import MAX_BYTES, RemoteError, Reply, Unavailable
-from app.records.ads import Ad, BudgetKind, Delivery, Level
-from app.records.sources import LiveBudget, PlatformAccount, Selection
+from app.records.ads import Ad, Bidding, BidStrategy, BudgetKind, Delivery, Level
+from app.records.results import Period
+from app.records.sources import LiveBudget, PlatformAccount, Selection, SimulatedDay, Simulation
 
+INSIGHT = "https://adinsight.api.bingads.microsoft.com/AdInsight/v13"
 CAMPAIGNS = "https://campaign.api.bingads.microsoft.com/CampaignManagement/v13"
 CUSTOMERS = "https://clientcenter.api.bingads.microsoft.com/CustomerManagement/v13"
 REPORTS = "https://reporting.api.bingads.microsoft.com/Reporting/v13/GenerateReport"
 PAGE_SIZE = 1_000
-POLL_SECONDS = (0, 1, 2, 4, *[10] * 60)  # before each look at a report
 PRIMARY = "primary"  # what the Conversions column counts
 TIME_ZONES = tomllib.loads((files(__package__) / "microsoft_time_zones.toml").read_text("utf-8"))
+# Reports spell four of them differently.
+REPORT_TIME_ZONES = {zone: name for name, zone in TIME_ZONES.items()} | {
+    "Europe/Athens": "AthensIslandanbulMinsk",
+    "Asia/Karachi": "IslandamabadKarachiTashkent",
+    "Pacific/Pago_Pago": "MidwayIslandandSamoa",
+    "Pacific/Guadalcanal": "MagadanSolomonIslandNewCaledonia",
+    "UTC": "GreenwichMeanTimeDublinEdinburghLisbonLondon",
+}
 
-# Unless they are named, only Search campaigns are listed.
-_CAMPAIGN_TYPES = "Search, Shopping, DynamicSearchAds, Audience, Hotel, PerformanceMax, App"
-_GOAL_TYPES = "Url, Duration, PagesViewedPerVisit, Event, AppInstall, OfflineConversion, InStoreTransaction"
+# Unless these are named, only Search campaigns are listed, and not those with newer budgets or bids.
+_CAMPAIGN_TYPES = "Search, Shopping, DynamicSearchAds, Audience, Hotel, PerformanceMax, App, ObjectiveBased"
+_NEWER_FIELDS = (
+    "LifetimeBudgetFields, CpvCpmBiddingScheme, MaxConversionValueBiddingScheme, TargetCpaInMaxConversion, "
+    "TargetImpressionShareBiddingScheme, CostPerSaleBiddingScheme"
+)
+_AD_TYPES = (
+    *("Text", "Image", "Product", "AppInstall", "ExpandedText", "DynamicSearch"),
+    *("ResponsiveAd", "ResponsiveSearch", "Hotel"),
+)
+_GOAL_TYPES = (
+    "Url, Duration, PagesViewedPerVisit, Event, AppInstall, AppDownload, OfflineConversion, "
+    "InStoreTransaction"
+)
+_SIMULATED = {"TargetCpa": "target CPA", "TargetRoas": "target ROAS"}
+_OWN_BUDGET = "of-"  # before the ID of a campaign whose budget an experiment shares
+_INHERITED = "It is an experiment, which takes its budget and status from its base campaign."
 _CAMPAIGN = ("TimePeriod", "CampaignId", "CampaignName")
 _AD = (*_CAMPAIGN, "AdGroupId", "AdGroupName", "AdId")
 _LOST_SHARE = "ImpressionLostToBudgetPercent"
@@ -74,12 +101,10 @@ class _Account(_Message):
     time_zone: str | None = None
 
 
-class _Accounts(_Message):
-    accounts: list[_Account] | None
-
-
-class _Goals(_Message):
-    conversion_goals: list[_Named | None] | None
+class _Scheme(_Message):
+    type: str = ""
+    target_cpa: Decimal | None = None
+    target_roas: Decimal | None = None
 
 
 class _Campaign(_Message):
@@ -89,10 +114,39 @@ class _Campaign(_Message):
     daily_budget: Decimal | None = None
     budget_type: str | None = None
     budget_id: str | None = None
+    experiment_id: str | None = None
+    bidding_scheme: _Scheme | None = None
 
 
-class _Campaigns(_Message):
-    campaigns: list[_Campaign] | None
+class _Experiment(_Message):
+    base_campaign_id: str
+    experiment_campaign_id: str | None = None
+
+
+class _Switch(_Message):
+    status: str
+    type: str | None = None  # of an ad
+
+
+class _Day(_Message):
+    year: int
+    month: int
+    day: int
+
+
+class _Point(_Message):
+    cost: float | None = None
+    clicks: float | None = None
+    conversions: float | None = None
+    conversion_values: float | None = None
+
+
+class _Landscape(_Message):
+    campaign_id: str
+    campaign_bid_landscape_type: str | None = None
+    start_date: _Day | None = None
+    end_date: _Day | None = None
+    campaign_bid_landscape_points: list[_Point] | None = None
 
 
 class _Ordered(_Message):
@@ -120,7 +174,7 @@ class _Faults(_Message):
     partial_errors: list[_Error] | None = None  # these come with status 200
 
 
-class Microsoft(RefreshingConnector):
+class Microsoft(RefreshingClient, Connector):
     name = "Microsoft Advertising"
     channel = "Microsoft"
     restated_days = 90
@@ -133,15 +187,7 @@ class Microsoft(RefreshingConnector):
     def accounts(self) -> list[PlatformAccount]:
         user = self._post(f"{CUSTOMERS}/User/Query", _Me, None, UserId=None).user
         mine = [{"Field": "UserId", "Operator": "Equals", "Value": user.id}]
-        found: list[_Account] = []
-        for index in count():
-            paging = {"Index": index, "Size": PAGE_SIZE}
-            page = self._post(
-                f"{CUSTOMERS}/Accounts/Search", _Accounts, None, Predicates=mine, PageInfo=paging
-            )
-            found += page.accounts or []
-            if len(page.accounts or []) < PAGE_SIZE:
-                break
+        found = self._pages(f"{CUSTOMERS}/Accounts/Search", "Accounts", _Account, None, Predicates=mine)
         return [
             PlatformAccount(
                 each.id,
@@ -156,40 +202,63 @@ class Microsoft(RefreshingConnector):
     def conversions(self, account: PlatformAccount) -> dict[str, str]:
         """Reports know a goal only by its name."""
         url = f"{CAMPAIGNS}/ConversionGoals/QueryByIds"
-        goals = self._post(url, _Goals, account, ConversionGoalTypes=_GOAL_TYPES).conversion_goals or []
+        goals = self._list(url, "ConversionGoals", _Named, account, ConversionGoalTypes=_GOAL_TYPES)
         return {PRIMARY: "All goals that count as conversions"} | {
-            f"goal:{goal.name}": str(goal.name) for goal in goals if goal
+            f"goal:{goal.name}": str(goal.name) for goal in goals
         }
 
-    def budgets(self, account: PlatformAccount, campaign_ids: Sequence[str] = ()) -> list[LiveBudget]:
-        url = f"{CAMPAIGNS}/Campaigns/QueryByAccountId"
-        found = self._post(url, _Campaigns, account, AccountId=account.id, CampaignType=_CAMPAIGN_TYPES)
-        return [_budget(each) for each in found.campaigns or []]
-
-    def rows(self, selection: Selection, first: date, last: date) -> Iterator[Row]:
-        return ads_or_campaigns(
-            self._report(selection, first, last, "Ad", _AD),
-            self._report(selection, first, last, "Campaign", _CAMPAIGN, _LOST_SHARE),
+    def holders(self, account: PlatformAccount, campaign_ids: Sequence[str]) -> list[LiveBudget]:
+        """A running experiment splits the budget of its base campaign, so the two share it."""
+        query = {
+            "AccountId": account.id,
+            "CampaignType": _CAMPAIGN_TYPES,
+            "ReturnAdditionalFields": _NEWER_FIELDS,
+        }
+        campaigns = self._list(
+            f"{CAMPAIGNS}/Campaigns/QueryByAccountId", "Campaigns", _Campaign, account, **query
         )
+        found = {each.id: _budget(each) for each in campaigns}
+        if any(each.budget_id for each in found.values()):
+            shared = self._list(f"{CAMPAIGNS}/Budgets/QueryByIds", "Budgets", _Named, account)
+            names = {each.id: each.name for each in shared}
+            found = {
+                key: replace(each, budget_name=names.get(each.budget_id, "")) for key, each in found.items()
+            }
+        if any(each.by_hand and each.delivery is Delivery.ACTIVE for each in found.values()):
+            for pair in self._pages(
+                f"{CAMPAIGNS}/Experiments/QueryByIds", "Experiments", _Experiment, account
+            ):
+                base, trial = found.get(pair.base_campaign_id), found.get(pair.experiment_campaign_id or "")
+                if base and trial and base.is_daily and trial.delivery is Delivery.ACTIVE:
+                    for each in (base, trial):
+                        found[each.id] = replace(
+                            each,
+                            kind=BudgetKind.SHARED,
+                            amount=base.amount,
+                            budget_id=_OWN_BUDGET + base.id,
+                            budget_name=f"{base.place.name} and its experiment",
+                        )
+        return list(found.values())
 
-    def _report(
-        self, selection: Selection, first: date, last: date, level: str, names: tuple[str, ...], *extra: str
-    ) -> Iterator[Row]:
+    def rows(self, selection: Selection, days: Period, by_ad: bool) -> list[Row]:
         """`Goal` splits the rows, and cannot stand beside a lost share, so one goal takes a second report."""
+        level, names, extra = ("Ad", _AD, ()) if by_ad else ("Campaign", _CAMPAIGN, (_LOST_SHARE,))
         delivery = (*names, "Impressions", "Clicks", "Spend", *extra)
         reports = [(*delivery, "ConversionsQualified", "Revenue")]
         if selection.conversion != PRIMARY:
             reports = [delivery, (*names, "Goal", "AllConversionsQualified", "AllRevenue")]
-        for columns in reports:
-            url = self._order(selection.account, first, last, level, columns)
-            for line in self._download(url, columns) if url else ():
-                if "Goal" not in line or f"goal:{line['Goal']}" == selection.conversion:
-                    yield self._row(line)
+        lines = (
+            line for columns in reports for line in self._report(selection.account, days, level, columns)
+        )
+        return summed(
+            self._row(line)
+            for line in lines
+            if "Goal" not in line or f"goal:{line['Goal']}" == selection.conversion
+        )
 
-    def _order(
-        self, account: PlatformAccount, first: date, last: date, level: str, columns: tuple[str, ...]
-    ) -> str | None:
-        """The finished report's address, or None if it has no rows."""
+    def _report(
+        self, account: PlatformAccount, days: Period, level: str, columns: tuple[str, ...]
+    ) -> list[dict[str, str]]:
         request = {
             "Type": f"{level}PerformanceReportRequest",
             "Format": "Csv",
@@ -200,19 +269,23 @@ class Microsoft(RefreshingConnector):
             "Aggregation": "Daily",
             "Columns": columns,
             "Scope": {"AccountIds": [account.id]},
-            "Time": {"CustomDateRangeStart": _date(first), "CustomDateRangeEnd": _date(last)},
+            "Time": {
+                "CustomDateRangeStart": _date(days.start),
+                "CustomDateRangeEnd": _date(days.end),
+                # Without it, yesterday is not over until it is in California.
+                "ReportTimeZone": REPORT_TIME_ZONES[account.time_zone],
+            },
         }
         ticket = self._post(f"{REPORTS}/Submit", _Ordered, account, ReportRequest=request).report_request_id
-        for seconds in POLL_SECONDS:
-            time.sleep(seconds)
-            report = self._post(
-                f"{REPORTS}/Poll", _Polled, account, ReportRequestId=ticket
-            ).report_request_status
-            if report.status == "Success":
-                return report.report_download_url
-            if report.status != "Pending":
-                break
-        raise Unavailable(f"{self.name} did not finish its report.")
+        polled = (
+            self._post(f"{REPORTS}/Poll", _Polled, account, ReportRequestId=ticket) for _ in self.polls()
+        )
+        report = next(
+            each.report_request_status for each in polled if each.report_request_status.status != "Pending"
+        )
+        if report.status != "Success":
+            raise Unavailable(f"{self.name} did not finish its report.")
+        return self._download(report.report_download_url, columns) if report.report_download_url else []
 
     def _download(self, url: str, columns: tuple[str, ...]) -> list[dict[str, str]]:
         try:
@@ -249,9 +322,71 @@ class Microsoft(RefreshingConnector):
         except ValueError:
             raise self.unreadable() from None
 
+    def simulations(self, selection: Selection, campaign_ids: Sequence[str]) -> Iterator[Simulation]:
+        url = f"{INSIGHT}/BidLandscape/queryByCampaignIds"
+        for batch in batches(campaign_ids, 100) if selection.conversion == PRIMARY else ():
+            found = self._list(url, "BidLandscape", _Landscape, selection.account, CampaignIds=batch)
+            yield from filter(None, map(_simulation, found))
+
     def write(self, account: PlatformAccount, budget: LiveBudget, amount: Decimal) -> None:
-        body = {"AccountId": account.id, "Campaigns": [{"Id": budget.id, "DailyBudget": float(amount)}]}
-        self.call("PUT", f"{CAMPAIGNS}/Campaigns", _Faults, account, writes=True, json=body)
+        if budget.budget_id.isdecimal():
+            self._put(account, "Budgets", {"Id": budget.budget_id, "Amount": float(amount)})
+        else:
+            campaign = {
+                "Id": budget.budget_id.removeprefix(_OWN_BUDGET) or budget.id,
+                "DailyBudget": float(amount),
+            }
+            self._put(account, "Campaigns", campaign, AccountId=account.id)
+
+    def switch(self, account: PlatformAccount, place: Ad, on: bool) -> None:
+        kind, its_id, parent = _entity(account, place)
+        new = {"Id": its_id, "Status": "Active" if on else "Paused"}
+        if kind == "Ad" and (ad := self._switch_of(account, place)):
+            new["Type"] = str(ad.type)
+        self._put(account, f"{kind}s", new, **parent)
+
+    def is_on(self, account: PlatformAccount, place: Ad) -> bool | None:
+        found = self._switch_of(account, place)
+        if not found or found.status in ("Deleted", "Expired"):
+            return None
+        return found.status not in ("Paused", "BudgetAndManualPaused")
+
+    def _switch_of(self, account: PlatformAccount, place: Ad) -> _Switch | None:
+        kind, its_id, parent = _entity(account, place)
+        query: dict[str, Any] = {f"{kind}Ids": [its_id], **parent}
+        if kind == "Campaign":
+            query |= {"CampaignType": _CAMPAIGN_TYPES, "ReturnAdditionalFields": _NEWER_FIELDS}
+        if kind == "Ad":
+            query["AdTypes"] = _AD_TYPES
+        return next(
+            iter(self._list(f"{CAMPAIGNS}/{kind}s/QueryByIds", f"{kind}s", _Switch, account, **query)), None
+        )
+
+    def _put(self, account: PlatformAccount, collection: str, new: dict[str, Any], **parent: str) -> None:
+        self.call(
+            "PUT",
+            f"{CAMPAIGNS}/{collection}",
+            _Faults,
+            account,
+            writes=True,
+            json={collection: [new], **parent},
+        )
+
+    def _pages(
+        self, url: str, name: str, item: type[Answer], account: PlatformAccount | None, **body: Any
+    ) -> Iterator[Answer]:
+        for index in count():
+            page = self._list(url, name, item, account, PageInfo={"Index": index, "Size": PAGE_SIZE}, **body)
+            yield from page
+            if len(page) < PAGE_SIZE:
+                return
+
+    def _list(
+        self, url: str, name: str, item: type[Answer], account: PlatformAccount | None, **body: Any
+    ) -> list[Answer]:
+        """The reply's list of that name, which may be null or hold nulls."""
+        shape = defstruct(name, [(name, list[item | None] | None)])  # type: ignore[valid-type]
+        return list(filter(None, getattr(self._post(url, shape, account, **body), name) or ()))
 
     def _post(self, url: str, answer: type[Answer], account: PlatformAccount | None, **body: Any) -> Answer:
         return self.call("POST", url, answer, account, json=body)
@@ -276,6 +411,9 @@ class Microsoft(RefreshingConnector):
         )
 
 
+CLIENT = Microsoft
+
+
 def _date(day: date) -> dict[str, int]:
     return {"Year": day.year, "Month": day.month, "Day": day.day}
 
@@ -290,4 +428,38 @@ def _budget(campaign: _Campaign) -> LiveBudget:
         _DELIVERY.get(campaign.status, Delivery.PAUSED),
         campaign.daily_budget or Decimal(0),
         shared_id,
+        bidding=_bidding(campaign.bidding_scheme) if campaign.bidding_scheme else None,
+        by_hand=_INHERITED if campaign.experiment_id else "",
     )
+
+
+def _bidding(scheme: _Scheme) -> Bidding:
+    if scheme.target_cpa:
+        return Bidding(BidStrategy.TARGET_CPA, scheme.target_cpa)
+    if scheme.target_roas:
+        return Bidding(BidStrategy.TARGET_ROAS, scheme.target_roas)
+    return Bidding(BidStrategy.MAXIMISE if scheme.type.startswith("Max") else BidStrategy.MANUAL)
+
+
+def _entity(account: PlatformAccount, place: Ad) -> tuple[str, str, dict[str, str]]:
+    """Its kind and ID, and the field that names its parent."""
+    level, its_id = finest(place)
+    if level is Level.AD:
+        return "Ad", its_id, {"AdGroupId": place.group_id}
+    if level is Level.GROUP:
+        return "AdGroup", its_id, {"CampaignId": place.campaign_id}
+    return "Campaign", its_id, {"AccountId": account.id}
+
+
+def _simulation(landscape: _Landscape) -> Simulation | None:
+    if not (landscape.start_date and landscape.end_date):
+        return None
+    first, last = (
+        date(each.year, each.month, each.day) for each in (landscape.start_date, landscape.end_date)
+    )
+    points = sorted(
+        SimulatedDay(*((total or 0) / ((last - first).days + 1) for total in astuple(point)))
+        for point in landscape.campaign_bid_landscape_points or ()
+    )
+    varies = _SIMULATED.get(landscape.campaign_bid_landscape_type or "", "bids")
+    return Simulation(landscape.campaign_id, varies, last, tuple(points))

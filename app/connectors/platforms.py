@@ -1,15 +1,11 @@
-"""The connector for each platform."""
+"""Each platform's client. A member of `Platform` has a module of its name, whose `CLIENT` this finds."""
 
-from app.connectors.connector import Connector
-from app.connectors.google import Google
-from app.connectors.meta import Meta
-from app.connectors.microsoft import Microsoft
-from app.connectors.tiktok import TikTok
+from importlib import import_module
+
+from app.connectors.connector import Client, Connector
 from app.records.sources import Platform
 
-CONNECTORS: dict[Platform, type[Connector]] = {
-    Platform.META: Meta,
-    Platform.GOOGLE: Google,
-    Platform.TIKTOK: TikTok,
-    Platform.MICROSOFT: Microsoft,
+CLIENTS: dict[Platform, type[Client]] = {
+    each: import_module(f"app.connectors.{each}").CLIENT for each in Platform
 }
+CONNECTORS = {platform: client for platform, client in CLIENTS.items() if issubclass(client, Connector)}

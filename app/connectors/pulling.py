@@ -1,86 +1,141 @@
-"""From a connector's rows and budgets to `Results`."""
+"""Pulls an ad account's results, and holds their sum to the platform's own totals."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import date
+from operator import sub
 
 import numpy as np
 
-from app.connectors.connector import Connector, Row
-from app.connectors.http import RemoteError
-from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, Level
+from app.connectors.connector import AccessEnded, Connector, Row
+from app.connectors.http import RemoteError, Unavailable
+from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, Delivery, Level
 from app.records.results import METRICS, Period, Results
-from app.records.sources import LiveBudget, Selection
+from app.records.sources import LiveBudget, PlatformAccount, Selection, Simulation
 
 MAX_ROWS = 500_000
-
-_Key = tuple[str, str, str]
+REMAINDER = "Not reported by ad"
+MOST_EXCESS = 0.05  # of the total: the two reports are read at different moments
 
 
 def pull(connector: Connector, selection: Selection, budgets: list[LiveBudget], days: Period) -> Results:
-    """Everything or an error. Money is in the account's currency."""
-    rows = _chosen(connector.rows(selection, days.start, days.end), selection)
-    lost_shares = defaultdict(list)
-    for row in rows:
-        if row.lost_share is not None:
-            lost_shares[row.ad.campaign_id].append((row.day.toordinal(), row.lost_share))
-    # A whole campaign's row without figures only carries its lost share.
-    rows = [row for row in rows if row.ad.ad_id or any(row[2:7])]
-    account, today = selection.account, selection.account.today().toordinal()
+    """Returns everything or raises. Money is in the account's currency."""
+    by_ad, totals = read_reports(connector, selection, budgets, days)
+    if spend_of(by_ad) > spend_of(totals) * (1 + MOST_EXCESS) + 1:
+        raise Unavailable(f"{connector.name} reports more spend for its ads than for their campaigns.")
+    account, holders = selection.account, [part for budget in budgets for part in budget.parts]
+    held = {each.id for each in holders}
 
     def place(ad: Ad) -> Ad:
         name = ad.name or f"Ad {ad.ad_id}"  # most search ads have none
+        if not (connector.lists_ended or held & {ad.campaign_id, ad.group_id}) and ad.ad_id:
+            ad = replace(ad, delivery=Delivery.ENDED)
         return replace(ad, name=name, channel=connector.channel, account=account.name, account_id=account.id)
 
-    ads = {_key(row.ad): row.ad for row in rows}
-    holders = tuple(
-        BudgetHolder(
-            budget.level,
-            place(budget.place),
-            budget.kind,
-            budget.delivery,
-            (Budget(today, today, budget.amount),) if budget.amount else (),
-            tuple(sorted(lost_shares[budget.id])) if budget.level is Level.CAMPAIGN else (),
-            budget.budget_id,
-        )
-        for budget in budgets
-        if selection.includes(budget.place.campaign_id)
+    lost_shares = defaultdict(list)
+    for row in totals:
+        if row.lost_share is not None:
+            lost_shares[row.ad.campaign_id].append((row.day.toordinal(), row.lost_share))
+    table = _table([*by_ad, *remainders(by_ad, totals, account)])
+    return replace(
+        table,
+        ads=tuple(map(place, table.ads)),
+        accounts=(
+            AdAccount(connector.channel, account.id, account.name, account.currency, account.time_zone),
+        ),
+        holders=tuple(_holder(each, place(each.place), account, lost_shares) for each in holders),
     )
-    record = AdAccount(connector.channel, account.id, account.name, account.currency, account.time_zone)
-    table = _table(rows, {key: place(ad) for key, ad in ads.items()})
-    if not _is_sound(table, days):
-        raise connector.unreadable()
-    return replace(table, accounts=(record,), holders=holders)
 
 
-def _key(ad: Ad) -> _Key:
-    return ad.campaign_id, ad.group_id, ad.ad_id  # on Google, one ad can be in several groups
+def read_reports(
+    connector: Connector, selection: Selection, budgets: list[LiveBudget], days: Period
+) -> tuple[list[Row], list[Row]]:
+    """Returns the rows by ad and by platform campaign, also of those that share a chosen one's budget."""
+    if selection.campaign_ids:
+        sharing = (member.place.campaign_id for budget in budgets for member in budget.members)
+        selection = replace(selection, campaign_ids=tuple(sorted({*selection.campaign_ids, *sharing})))
+    return _checked(connector, selection, days, by_ad=True), _checked(connector, selection, days, by_ad=False)
 
 
-def _chosen(rows: Iterable[Row], selection: Selection) -> list[Row]:
-    chosen = []
-    for row in rows:
-        if selection.includes(row.ad.campaign_id):
-            chosen.append(row)
-        if len(chosen) > MAX_ROWS:
+def _checked(connector: Connector, selection: Selection, days: Period, by_ad: bool) -> list[Row]:
+    """A row that comes twice means that the pages shifted while they were read, so another is missing."""
+    rows: dict[object, Row] = {}
+    for row in connector.rows(selection, days, by_ad):
+        if not selection.includes(row.ad.campaign_id):
+            continue
+        if rows.setdefault((row.key, row.day), row) is not row or not days.start <= row.day <= days.end:
+            raise connector.unreadable()
+        if len(rows) > MAX_ROWS:
             raise RemoteError(f"That is more than {MAX_ROWS:,} daily results. Choose fewer campaigns.")
-    return chosen
+    return list(rows.values())
 
 
-def _table(rows: list[Row], ads: dict[_Key, Ad]) -> Results:
-    days: list[date] = sorted({row.day for row in rows})
+def spend_of(rows: Iterable[Row]) -> float:
+    return sum(row.spend for row in rows)
+
+
+def remainders(by_ad: list[Row], totals: list[Row], account: PlatformAccount) -> Iterator[Row]:
+    """What the totals have beyond the ads. Performance Max reports no ads, so it stands as one itself."""
+    inside = defaultdict(list)
+    for row in by_ad:
+        inside[row.ad.campaign_id, row.day].append(row.figures)
+    with_ads = {campaign_id for campaign_id, _ in inside}
+    for total in totals:
+        if total.ad.campaign_id not in with_ads:
+            if any(figure > 0 for figure in total.figures):
+                yield total
+            continue
+        ads = inside[total.ad.campaign_id, total.day]
+        sums = map(sum, zip([0.0] * len(METRICS), *ads, strict=True))
+        figures = (round(max(each, 0), 6) for each in map(sub, total.figures, sums))  # NaN stays NaN
+        rest = Row(replace(total.ad, name=REMAINDER), total.day, *figures)
+        if rest.spend > float(account.budget_unit) * len(ads):  # each ad's spend is rounded
+            yield rest
+
+
+def pull_simulations(
+    connector: Connector, selection: Selection, budgets: list[LiveBudget]
+) -> list[Simulation]:
+    """Returns at most one for each running platform campaign. They are extras, so a failure gives none."""
+    running = [each.id for each in budgets if each.delivery is Delivery.ACTIVE and not each.members]
+    found: dict[str, Simulation] = {}
+    try:
+        for each in connector.simulations(selection, running) if running else ():
+            if len(each.points) > 1:
+                found.setdefault(each.campaign_id, each)
+    except AccessEnded:
+        raise
+    except RemoteError:
+        return []
+    return list(found.values())
+
+
+def _holder(
+    budget: LiveBudget, place: Ad, account: PlatformAccount, lost_shares: dict[str, list[tuple[int, float]]]
+) -> BudgetHolder:
+    today = account.today().toordinal()
+    return BudgetHolder(
+        budget.level,
+        place,
+        budget.kind,
+        budget.delivery,
+        (Budget(today, today, budget.amount),) if budget.amount else (),
+        tuple(sorted(lost_shares[budget.id])) if budget.level is Level.CAMPAIGN else (),
+        budget.budget_id,
+        budget.budget_name,
+        budget.bidding,
+        budget.minimum,
+        budget.ends_on.toordinal() if budget.ends_on else None,
+    )
+
+
+def _table(rows: list[Row]) -> Results:
+    ads, days = {row.key: row.ad for row in rows}, sorted({row.day for row in rows})
     ad_at, day_at = {key: at for at, key in enumerate(ads)}, {day: at for at, day in enumerate(days)}
     return Results(
         tuple(ads.values()),
         tuple(map(Period.of_days, days)),
-        np.array([ad_at[_key(row.ad)] for row in rows], np.int64),
+        np.array([ad_at[row.key] for row in rows], np.int64),
         np.array([day_at[row.day] for row in rows], np.int64),
-        np.array([row[2:7] for row in rows], float).reshape(-1, len(METRICS)),
+        np.array([row.figures for row in rows], float).reshape(-1, len(METRICS)),
     )
-
-
-def _is_sound(table: Results, days: Period) -> bool:
-    """A row that comes twice means that the pages shifted while they were read, so another is missing."""
-    cells = table.ad_index * len(table.periods) + table.period_index
-    return len(np.unique(cells)) == len(cells) and all(days.overlaps(period) for period in table.periods)

@@ -59,6 +59,26 @@ class Selection:
         return campaign_id in self.campaign_ids or not self.campaign_ids
 
 
+@dataclass(frozen=True, order=True)
+class SimulatedDay:
+    """What a platform expects of one day, with money in the account's currency."""
+
+    spend: float
+    clicks: float
+    conversions: float
+    revenue: float
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A platform's own estimate of what one of its campaigns would bring at other budgets or bids."""
+
+    campaign_id: str
+    varies: str  # "budget", "target CPA", "target ROAS" or "bids"
+    last_day: date  # of those that it is based on
+    points: tuple[SimulatedDay, ...]  # by rising spend
+
+
 @dataclass(frozen=True)
 class OpenQuestion:
     """What a pull could not decide by itself. The answer is one of `choices`, or else a rate."""

@@ -11,7 +11,7 @@ from tests.connectors.fakes.server import platforms_served
 def waits(monkeypatch):
     """The seconds that the platform asked for before each retry. Nobody really waits."""
     asked = []
-    monkeypatch.setattr("app.connectors.microsoft.POLL_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("app.connectors.connector.POLL_SECONDS", (0, 0, 0))
     set_on_retry_hooks([lambda retry: asked.append(retry.caused_by.wait)])
     with stamina.set_testing(True, attempts=10, cap=True):
         yield asked

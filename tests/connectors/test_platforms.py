@@ -10,68 +10,22 @@ import numpy as np
 import pytest
 
 from app.connectors.connector import ATTEMPTS, AccessEnded, Throttled
-from app.connectors.http import Http, RemoteError, Unavailable
-from app.connectors.microsoft import TIME_ZONES
-from app.connectors.platforms import CONNECTORS
-from app.connectors.pulling import pull
+from app.connectors.http import RemoteError, Unavailable
+from app.connectors.microsoft import REPORT_TIME_ZONES, TIME_ZONES
 from app.records.ads import BudgetKind, Delivery, Level, holders_of
-from app.records.results import Metric, Period
-from app.records.sources import Credentials, Platform, Selection
-from tests.connectors.fakes import google
+from app.records.results import Metric
+from tests.connectors.calling import (
+    CREDENTIALS,
+    GOOGLE,
+    LEADS,
+    META,
+    MICROSOFT,
+    PURCHASES,
+    TIKTOK,
+    only,
+    totals,
+)
 from tests.connectors.fakes import world as fake
-
-pytestmark = pytest.mark.filterwarnings("ignore:`__get_validators__` is deprecated")  # in Microsoft's SDK
-
-META, GOOGLE, TIKTOK, MICROSOFT = Platform
-PURCHASES = {META: "omni_purchase", GOOGLE: "primary", TIKTOK: "complete_payment", MICROSOFT: "primary"}
-LEADS = {
-    META: "offsite_conversion.custom.77",
-    GOOGLE: google.LEADS,
-    TIKTOK: "conversion",
-    MICROSOFT: "goal:Test rides",
-}
-CREDENTIALS = Credentials(fake.TOKEN, fake.CLIENT_ID, fake.CLIENT_SECRET, fake.DEVELOPER_TOKEN)
-
-
-def only(*platforms):
-    return pytest.mark.parametrize("platform", platforms)
-
-
-@pytest.fixture(params=list(Platform))
-def platform(request):
-    return request.param
-
-
-@pytest.fixture
-def connector(platform, platforms):
-    yield CONNECTORS[platform](Http(gateway=platforms.url), CREDENTIALS)
-    platforms.hold_to_the_sdks()
-
-
-@pytest.fixture
-def pulled(platform, connector):
-    def pulled(days=14, conversion=PURCHASES[platform], campaign_ids=()):
-        (account,) = connector.accounts()
-        selection = Selection(account, conversion, campaign_ids=campaign_ids)
-        span = Period.of_days(account.today() - timedelta(days), account.today() - timedelta(1))
-        return pull(connector, selection, connector.budgets(account, campaign_ids), span)
-
-    return pulled
-
-
-@pytest.fixture
-def reviews(connector):
-    """The account and its first budget."""
-
-    def reviews():
-        (account,) = connector.accounts()
-        return account, next(each for each in connector.budgets(account) if each.place.campaign == "Reviews")
-
-    return reviews
-
-
-def totals(results):
-    return [round(each, 2) for each in results.values.sum(axis=0)]
 
 
 def test_an_account_has_its_currency_and_time_zone(connector):
@@ -147,9 +101,9 @@ def test_an_ad_set_can_hold_the_budget(pulled, world):
 def test_search_campaigns_have_lost_shares_shared_budgets_and_performance_max(pulled, world):
     world.campaigns[1].kind, world.campaigns[2].is_automated = "shared", True
     results = pulled()
-    reviews, shared, _ = results.holders
+    reviews, _, shared = results.holders
     assert [share for _, share in reviews.lost_shares] == [0.25] * 14
-    assert (shared.kind, shared.budget_id, shared.lost_shares) == (BudgetKind.SHARED, "912", ())
+    assert (shared.kind, shared.budget_id, shared.lost_shares) == (BudgetKind.SHARED, fake.SHARED_ID, ())
     assert [ad.name for ad in results.ads] == ["Ad 111", "Ad 112", "Ad 121", "Carousel"]
     assert totals(results)[3] == 14 * 300
 
@@ -253,10 +207,11 @@ def test_meta_is_asked_for_fewer_days_when_it_has_too_much(pulled, world):
         (MICROSOFT, "poll", "pending", "did not finish"),
         (MICROSOFT, "download", "garbled", "incomplete"),
         (META, "results", "too much", "even one day"),
+        (GOOGLE, "budgets", "retired", "must be upgraded"),
     ],
 )
 def test_each_platforms_own_faults_are_explained(pulled, world, step, fault, words):
-    world.on(step, fault, times=10)
+    world.on(step, fault, times=100)
     with pytest.raises(RemoteError, match=words):
         pulled()
 
@@ -269,9 +224,11 @@ def test_a_report_is_waited_for(pulled, world):
 
 def test_every_microsoft_time_zone_is_known():
     from openapi_client.models.customer.time_zone_type import TimeZoneType
+    from openapi_client.models.reporting.report_time_zone import ReportTimeZone
 
     assert TIME_ZONES.keys() == {each.value for each in TimeZoneType}
     assert all(ZoneInfo(zone) for zone in TIME_ZONES.values())
+    assert all(ReportTimeZone(REPORT_TIME_ZONES[zone]) for zone in (*TIME_ZONES.values(), "UTC"))
 
 
 @pytest.mark.parametrize(
@@ -286,7 +243,10 @@ def test_a_budget_is_rehearsed_written_and_read_back(
     assert world.writes == []
     connector.write(account, budget, Decimal("120.45"))
     assert world.writes == [("Reviews", Decimal("120.45"))]
-    found, is_deferred = connector.reread(account, budget), platform is TIKTOK and by_group
+    found, is_deferred = (
+        connector.reread(account, budget),
+        platform is TIKTOK and by_group and not is_automated,
+    )
     assert (found.latest, found.changes_at_midnight) == (Decimal("120.45"), is_deferred)
     assert found.amount == (100 if is_deferred else found.latest)
 
@@ -307,7 +267,12 @@ def test_a_currency_is_set_in_the_platforms_own_units(connector, reviews, world,
 
 
 @pytest.mark.parametrize(
-    ("platform", "fault", "words"), [(META, "refused", "Not allowed"), (GOOGLE, "too low", "minimum")]
+    ("platform", "fault", "words"),
+    [
+        (META, "refused", "Not allowed"),
+        (GOOGLE, "too low", "minimum"),
+        (GOOGLE, "undeclared", "EU political ads. Answer that"),
+    ],
 )
 def test_a_rehearsal_gives_the_refusal_that_a_write_would(connector, reviews, world, fault, words):
     world.on("rehearse", fault)
@@ -341,7 +306,7 @@ def test_a_write_that_fails_inside_a_200_is_a_refusal(connector, reviews, world)
 @pytest.mark.parametrize(
     ("platform", "name", "misspelt"),
     [
-        (META, "app.connectors.meta._CAMPAIGN_STATUSES", ["RUNNING"]),
+        (META, "app.connectors.meta._CAMPAIGN_STATUSES", ["ACTIVE", "RUNNING"]),
         (GOOGLE, "app.connectors.google._LOST_SHARES", "metrics.lost_share"),
         (MICROSOFT, "app.connectors.microsoft._CAMPAIGN_TYPES", "Search, Video"),
     ],

@@ -2,12 +2,12 @@
 
 import json
 import re
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from functools import reduce
 from importlib import import_module
 
-from tests.connectors.fakes.world import ACCOUNT_ID, MANAGER_ID, TOKEN, Fault, Figures
+from tests.connectors.fakes.world import ACCOUNT_ID, SHARED_ID, SHARED_NAME, TOKEN, Fault
 
 HOSTS = ("googleads.googleapis.com", "oauth2.googleapis.com")
 CLOSED_ID = "4440001"
@@ -43,6 +43,10 @@ FAULTS = {
     "unapproved": _error(
         403, "PERMISSION_DENIED", "authorizationError", "CLOUD_PROJECT_NOT_APPROVED_FOR_PRODUCTION"
     ),
+    "undeclared": _error(
+        400, "INVALID_ARGUMENT", "mutateError", "EU_POLITICAL_ADVERTISING_DECLARATION_REQUIRED"
+    ),
+    "retired": _error(400, "INVALID_ARGUMENT", "requestError", "UNSUPPORTED_VERSION"),
     "too low": _error(400, "INVALID_ARGUMENT", "campaignBudgetError", "BUDGET_BELOW_PER_DAY_MINIMUM"),
 }
 
@@ -52,8 +56,8 @@ def answer(world, request, host, path):
         return world.grant(request.form)
     world.check_bearer(request)
     if path.endswith(":listAccessibleCustomers"):
-        return 200, {"resourceNames": [f"customers/{CLOSED_ID}", f"customers/{MANAGER_ID}"]}
-    if request.headers["login-customer-id"] != MANAGER_ID:
+        return 200, {"resourceNames": [f"customers/{each}" for each in (CLOSED_ID, *world.managers)]}
+    if request.headers["login-customer-id"] not in world.managers:
         raise Fault("closed")
     if path.endswith(":mutate"):
         return _mutate(world, request.json)
@@ -68,7 +72,11 @@ def _mutate(world, body):
         world.reach("rehearse")
         return 200, {}
     (update,) = (each["update"] for each in body["operations"])
-    world.write(update["resourceName"].rpartition("/9")[2], Decimal(update["amountMicros"]) / 1_000_000)
+    its_id = re.split("[/~]", update["resourceName"])[-1]
+    if "status" in update:
+        world.switch(its_id, update["status"] == "ENABLED")
+    else:
+        world.write(its_id.removeprefix("9"), Decimal(update["amountMicros"]) / 1_000_000)
     return 200, {"results": [{"resourceName": update["resourceName"]}]}
 
 
@@ -92,6 +100,7 @@ def _under(prefix, **values):
 
 def _rows(world, resource, where, fields):
     if resource == "customer_client":
+        world.reach("accounts")
         settings = {"currency_code": world.currency, "time_zone": world.time_zone}
         return [_under(resource, id=ACCOUNT_ID, descriptive_name="Bike shop", **settings)]
     if resource == "currency_constant":
@@ -99,11 +108,24 @@ def _rows(world, resource, where, fields):
         return [_under(resource, code=code, billable_unit_micros=unit) for code, unit in units.items()]
     if resource == "conversion_action":
         return [_under(resource, resource_name=LEADS, name="Test rides")]
-    listed = re.search(r"campaign\.id IN \((.+?)\)", where)
+    if named := re.search(r"resource_name = '.*[/~](\d+)'", where):
+        world.reach("budgets")
+        status = (
+            "REMOVED"
+            if world.holder(named[1]).is_archived
+            else "ENABLED"
+            if world.is_on(named[1])
+            else "PAUSED"
+        )
+        return [_under(resource, status=status)]
+    listed = re.search(r"campaign[._]id IN \((.+?)\)", where)
     campaigns = [each for each in world.campaigns if not listed or each.id in listed[1].split(", ")]
+    if resource == "campaign_simulation":
+        world.reach("simulations")
+        return [_simulation(world, each) for each in campaigns]
     if "segments.date" not in fields:
         world.reach("budgets")
-        return map(_budget, campaigns)
+        return [_budget(world, each) for each in campaigns]
     world.reach("results")
     if "segments.conversion_action" in fields and "cost_micros" in fields:
         raise Fault("refused")
@@ -116,24 +138,54 @@ def reported(world, first, last, by_ad):
     """As the search platforms report: an automated campaign has no ads, and a campaign's row is a sum."""
     if by_ad:
         return [each for each in world.results(first, last) if not each[0].is_automated]
-    days = {}
-    for campaign, _, day, figures in world.results(first, last):
-        days.setdefault((campaign.id, day), []).append(figures)
-    return [
-        (world.holder(campaign_id), "", day, Figures(*map(sum, zip(*figures, strict=True))))
-        for (campaign_id, day), figures in days.items()
+    return list(world.totals(first, last))
+
+
+def _micros(amount):
+    return str(int(amount * 1_000_000)) if amount else None
+
+
+def _budget(world, campaign):
+    is_lifetime, is_shared = campaign.kind == "lifetime", campaign.kind == "shared"
+    roas = float(campaign.target_roas) if campaign.target_roas else None
+    return {
+        **_under(
+            "campaign",
+            id=campaign.id,
+            name=campaign.name,
+            primary_status="REMOVED"
+            if campaign.is_archived
+            else "PAUSED"
+            if campaign.is_paused
+            else "LIMITED",
+            primary_status_reasons=["BIDDING_STRATEGY_CONSTRAINED"] if campaign.target_cpa else None,
+            bidding_strategy_type="TARGET_ROAS" if roas else "MAXIMIZE_CONVERSIONS",
+            end_date_time=f"{campaign.ends_on} 23:59:59" if campaign.ends_on else None,
+        ),
+        "campaign.maximize_conversions.target_cpa_micros": _micros(campaign.target_cpa),
+        "accessible_bidding_strategy.target_roas.target_roas": roas,
+        **_under(
+            "campaign_budget",
+            id=SHARED_ID if is_shared else f"9{campaign.id}",
+            name=SHARED_NAME if is_shared else campaign.name,
+            period="CUSTOM_PERIOD" if is_lifetime else "DAILY",
+            reference_count=str(max(2, len(world.sharing))) if is_shared else "1",
+            **{"total_amount_micros" if is_lifetime else "amount_micros": _micros(campaign.amount)},
+        ),
+    }
+
+
+def _simulation(world, campaign):
+    points = [
+        {"costMicros": _micros(spend), "biddableConversions": count, "biddableConversionsValue": value}
+        for spend, count, value in world.simulated_weeks(campaign)
     ]
-
-
-def _budget(campaign):
-    micros, is_lifetime = str(int(campaign.amount * 1_000_000)), campaign.kind == "lifetime"
-    status = "PAUSED" if campaign.is_paused else "LIMITED"
-    return _under("campaign", id=campaign.id, name=campaign.name, primary_status=status) | _under(
-        "campaign_budget",
-        id=f"9{campaign.id}",
-        period="CUSTOM_PERIOD" if is_lifetime else "DAILY",
-        reference_count="2" if campaign.kind == "shared" else "1",
-        **{"total_amount_micros" if is_lifetime else "amount_micros": micros},
+    return _under(
+        "campaign_simulation",
+        campaign_id=campaign.id,
+        start_date=str(world.today() - timedelta(8)),
+        end_date=str(world.today() - timedelta(2)),
+        **{f"{'target_cpa' if campaign.target_cpa else 'budget'}_point_list.points": points},
     )
 
 
@@ -173,16 +225,23 @@ def check(exchange, _platforms):
         "/v26/customers:listAccessibleCustomers": ("customer_service", "ListAccessibleCustomers"),
         "/v26/customers/N/googleAds:searchStream": ("google_ads_service", "SearchGoogleAdsStream"),
         "/v26/customers/N/campaignBudgets:mutate": ("campaign_budget_service", "MutateCampaignBudgets"),
+        "/v26/customers/N/campaigns:mutate": ("campaign_service", "MutateCampaigns"),
+        "/v26/customers/N/adGroups:mutate": ("ad_group_service", "MutateAdGroups"),
+        "/v26/customers/N/adGroupAds:mutate": ("ad_group_ad_service", "MutateAdGroupAds"),
     }[re.sub(r"/\d+/", "/N/", path)]
     messages = _types(f"services.types.{module}")
     sent = getattr(messages, f"{name}Request").from_json(request.data or "{}")
     if module == "google_ads_service":
         _check_query(sent.query, messages.GoogleAdsRow.pb().DESCRIPTOR)
-    if module == "campaign_budget_service":
-        (operation,) = sent.operations
-        client = _types("services.services.campaign_budget_service").CampaignBudgetServiceClient
-        assert client.parse_campaign_budget_path(operation.update.resource_name)["customer_id"] == ACCOUNT_ID
-        assert list(operation.update_mask.paths) == ["amount_micros"]
+    if name.startswith("Mutate"):
+        (operation,), kind = sent.operations, module.removesuffix("_service")
+        client = getattr(_types(f"services.services.{module}"), f"{name[6:-1]}ServiceClient")
+        assert (
+            getattr(client, f"parse_{kind}_path")(operation.update.resource_name)["customer_id"] == ACCOUNT_ID
+        )
+        assert list(operation.update_mask.paths) == [
+            "amount_micros" if kind == "campaign_budget" else "status"
+        ]
     for part in exchange.body if isinstance(exchange.body, list) else [exchange.body]:
         if "error" not in part:
             getattr(messages, f"{name}Response").from_json(json.dumps(part))
@@ -201,7 +260,7 @@ def _check_query(query, row):
 
     fields, resource, where = QUERY.fullmatch(query).groups("")
     assert field_of(resource).message_type
-    assert not any(field_of(name).message_type for name in fields.split(", "))
+    assert all(field_of(name).is_repeated or not field_of(name).message_type for name in fields.split(", "))
     for name, operator, value in re.findall(r"(\w+(?:\.\w+)+) (\S+) (\S+)", where):
         assert operator in ("=", "IN", "BETWEEN")
         if choices := field_of(name).enum_type:

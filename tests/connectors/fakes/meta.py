@@ -2,13 +2,17 @@
 
 import hmac
 import json
-from datetime import date
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from math import inf
+from zoneinfo import ZoneInfo
 
 from tests.connectors.fakes.world import ACCOUNT_ID, CLIENT_ID, CLIENT_SECRET, CODE, TOKEN, Fault
 
 HOSTS = ("graph.facebook.com",)
 BRIEF_TOKEN = "two-hour-token"
+RUN = "run-"  # before the order itself, in the ID of an ordered report
 
 
 def _error(status, code, message, headers=None, **more):
@@ -25,6 +29,12 @@ FAULTS = {
     "refused": _error(400, 100, "Invalid parameter", error_user_msg=f"Not allowed with {TOKEN}."),
     "refused in a 200": _error(200, 100, "Not allowed."),
     "too much": _error(400, 100, "Please reduce the amount of data", error_subcode=1487534),
+    "timed out": _error(400, 100, "Your request timed out", error_subcode=1504018),
+    "timed out later": _error(500, 2, "Your request timed out", error_subcode=1504038, is_transient=True),
+    "long list": _error(
+        500, 1, "Please reduce the amount of data you're asking for, then retry your request"
+    ),
+    "pending": (200, {"async_status": "Job Running"}),
 }
 
 
@@ -39,21 +49,49 @@ def answer(world, request, _host, path):
     if values.get("appsecret_proof", proof) != proof:
         raise Fault("refused")
     if request.method == "POST":
-        if "validate_only" in json.loads(values.get("execution_options", "[]")):
-            world.reach("rehearse")
-        else:
-            world.write(node, Decimal(values["daily_budget"]) / _offset(world))
-        return 200, {"success": True}
+        return 200, _order(values) if edge else _update(world, node, values)
     if not edge:
-        world.reach("budgets")
-        return 200, _only(values, _holder(world, world.holder(node), node != world.holder(node).id))
-    items, start = _edge(world, edge, values), int(values.get("after", 0))
+        return 200, _only(values, _node(world, node))
+    items, start = _edge(world, node, edge, values), int(values.get("after", 0))
     end = start + min(int(values["limit"]), world.page_size)
     paging = {"cursors": {"before": str(start), "after": str(end)}}
     if end < len(items):
         paging["next"] = "https://graph.facebook.com/next"
     page = {"data": [_only(values, item) for item in items[start:end]]}
     return 200, page | ({"paging": paging} if items else {})
+
+
+def _order(values):
+    return {
+        "report_run_id": RUN + urlsafe_b64encode(json.dumps(values.to_dict()).encode()).decode().strip("=")
+    }
+
+
+def _ordered(node):
+    return json.loads(urlsafe_b64decode(node.removeprefix(RUN) + "=="))
+
+
+def _update(world, node, values):
+    if world.holder(node).is_old_advantage_plus:
+        raise Fault("refused")
+    if "validate_only" in json.loads(values.get("execution_options", "[]")):
+        world.reach("rehearse")
+    elif "status" in values:
+        world.switch(node, values["status"] == "ACTIVE")
+    else:
+        world.write(node, Decimal(values["daily_budget"]) / _offset(world))
+    return {"success": True}
+
+
+def _node(world, node):
+    if node.startswith(RUN):
+        world.reach("poll")
+        is_too_large = len(_insights(world, _ordered(node))) > world.most_rows.get("report", inf)
+        return {"async_status": "Job Failed" if is_too_large else "Job Completed"}
+    world.reach("budgets")
+    campaign = world.holder(node)
+    status = "ARCHIVED" if campaign.is_archived else "ACTIVE" if world.is_on(node) else "PAUSED"
+    return _holder(world, campaign, node != campaign.id) | {"status": status}
 
 
 def _token(world, values):
@@ -74,7 +112,7 @@ def _only(values, item):
     return {name: item[name] for name in values["fields"].split(",") if name in item}
 
 
-def _edge(world, edge, values):
+def _edge(world, node, edge, values):
     if edge == "adaccounts":
         account = {"account_id": ACCOUNT_ID, "name": "Bike shop", "currency": world.currency}
         return [account | {"timezone_name": world.time_zone}]
@@ -82,12 +120,26 @@ def _edge(world, edge, values):
         return [{"id": "77", "name": "Test rides"}]
     if edge != "insights":
         world.reach("budgets")
-        return [_holder(world, each, edge == "adsets") for each in world.campaigns]
+        if int(values["limit"]) > world.most_rows.get("budgets", inf):
+            raise Fault("long list")
+        holders = [_holder(world, each, edge == "adsets") for each in world.campaigns]
+        return [
+            each for each in holders if each["effective_status"] in json.loads(values["effective_status"])
+        ]
     world.reach("results")
+    if node.startswith(RUN):
+        return _insights(world, _ordered(node))
+    if len(found := _insights(world, values)) > world.most_rows.get("results", inf):
+        raise Fault("timed out")
+    return found
+
+
+def _insights(world, values):
     span = map(date.fromisoformat, json.loads(values["time_range"]).values())
     filters = {each["field"]: each["value"] for each in json.loads(values["filtering"])}
-    chosen = filters.get("campaign.id") or [each.id for each in world.campaigns]
-    return _Insights([each for each in world.results(*span) if each[0].id in chosen])
+    chosen = filters.get("campaign.id") or {each.id for each in world.campaigns}
+    results = world.results if values["level"] == "ad" else world.totals
+    return _Insights([each for each in results(*span) if each[0].id in chosen])
 
 
 class _Insights(list):
@@ -98,12 +150,24 @@ class _Insights(list):
 
 
 def _holder(world, campaign, is_group):
-    paused = "CAMPAIGN_PAUSED" if is_group else "PAUSED"
-    holder = {"id": campaign.id, "name": campaign.name}
+    """Whether it has ended shows only in its end."""
+    holder, status = {"id": campaign.id, "name": campaign.name}, "PAUSED" if campaign.is_paused else "ACTIVE"
     if is_group:
         holder = {"id": campaign.group_id, "name": f"{campaign.name} set", "campaign_id": campaign.id}
-    holder["effective_status"] = paused if campaign.is_paused else "ACTIVE"
+        status = "PAUSED" if campaign.is_group_paused else status.replace("PAUSED", "CAMPAIGN_PAUSED")
+        if campaign.ends_on:
+            end = datetime.combine(campaign.ends_on + timedelta(1), time(), ZoneInfo(world.time_zone))
+            holder["end_time"] = f"{end:%Y-%m-%dT%H:%M:%S%z}"
+        if campaign.target_cpa:
+            holder["bid_amount"] = int(campaign.target_cpa * _offset(world))
+        if campaign.target_roas:
+            holder["bid_constraints"] = {"roas_average_floor": int(campaign.target_roas * 10_000)}
+    elif campaign.is_old_advantage_plus:
+        holder["smart_promotion_type"] = "AUTOMATED_SHOPPING_ADS"
+    holder["effective_status"] = "ARCHIVED" if campaign.is_archived else status
     if is_group == campaign.by_group:
+        without_cap = "LOWEST_COST_WITH_MIN_ROAS" if campaign.target_roas else "LOWEST_COST_WITHOUT_CAP"
+        holder["bid_strategy"] = "COST_CAP" if campaign.target_cpa else without_cap
         holder |= {"daily_budget": "0", "lifetime_budget": "0"}
         holder[f"{campaign.kind}_budget"] = str(int(campaign.amount * _offset(world)))
     return holder
@@ -130,11 +194,12 @@ def _insight(campaign, ad_id, day, figures):
             {"action_type": "offsite_conversion.custom.77", "value": str(figures.leads)},
         ],
         "action_values": actions(figures.revenue),
+        "conversions": [{"action_type": "schedule_total", "value": str(figures.leads)}],
     }
 
 
 def check(exchange, platforms):
-    from facebook_business.adobjects import ad, adaccount, adset, campaign, user
+    from facebook_business.adobjects import ad, adaccount, adreportrun, adset, campaign, user
     from facebook_business.api import FacebookResponse
     from facebook_business.apiconfig import ads_api_config
     from facebook_business.session import FacebookSession
@@ -152,27 +217,34 @@ def check(exchange, platforms):
         token = exchange.request.headers["Authorization"].removeprefix("Bearer ")
         assert proof == FacebookSession(CLIENT_ID, CLIENT_SECRET, token).appsecret_proof
     fields = list(filter(None, sent.pop("fields", "").split(",")))
-    account = adaccount.AdAccount(node)
-    if edge:
+    account, method = adaccount.AdAccount(node), exchange.request.method
+    if node.startswith(RUN):
+        run = adreportrun.AdReportRun(node)
+        build = run.get_insights if edge else run.api_get
+    elif edge:
         build = {
             "adaccounts": user.User(node).get_ad_accounts,
             "customconversions": account.get_custom_conversions,
             "campaigns": account.get_campaigns,
             "adsets": account.get_ad_sets,
-            "insights": account.get_insights,
+            "insights": account.get_insights_async if method == "POST" else account.get_insights,
         }[edge]
     else:
-        holder = (campaign.Campaign if platforms.world.holder(node).id == node else adset.AdSet)(node)
-        build = holder.api_update if exchange.request.method == "POST" else holder.api_get
+        above = platforms.world.holder(node)
+        holder = {above.id: campaign.Campaign, above.group_id: adset.AdSet}.get(node, ad.Ad)(node)
+        build = holder.api_update if method == "POST" else holder.api_get
     official = build(pending=True)
-    assert (official._method, official._endpoint) == (exchange.request.method, edge)
-    assert set(fields) <= set(official._accepted_fields)
+    assert (official._method, official._endpoint) == (method, edge)
+    assert set(fields) <= set(
+        account.get_insights(pending=True)._accepted_fields if method == "POST" else official._accepted_fields
+    )
     for name in sent.keys() - {"limit", "after"}:  # the SDK's cursor adds these two
         kind = official._param_checker.get_type(name)
         value = sent[name] if kind == "string" or kind.endswith("_enum") else json.loads(sent[name])
         assert official._param_checker.is_valid_pair(name, value), (name, value)
-    if edge == "insights":
-        statuses = {value for name, value in vars(ad.Ad.EffectiveStatus).items() if name[0] != "_"}
+    if "filtering" in sent:
+        model = ad.Ad if sent["level"] == "ad" else campaign.Campaign
+        statuses = {value for name, value in vars(model.EffectiveStatus).items() if name[0] != "_"}
         assert set(json.loads(sent["filtering"])[0]["value"]) == statuses
     for item in exchange.body.get("data", [exchange.body] if fields and "id" in exchange.body else []):
         _check_object(official._target_class, item)
@@ -186,5 +258,7 @@ def _check_object(model, item):
         if kind == "list<AdsActionStats>":
             for action in value:
                 _check_object(AdsActionStats, action)
+        elif choices := model._get_field_enum_info().get(kind):
+            assert value in choices
         else:
-            assert value in model._get_field_enum_info()[kind] if kind != "string" else isinstance(value, str)
+            assert isinstance(value, {"string": str, "datetime": str, "unsigned int": int}.get(kind, dict))

@@ -6,18 +6,26 @@ import json
 import re
 import zipfile
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from importlib import import_module
 
 from tests.connectors.fakes.google import reported
-from tests.connectors.fakes.world import ACCOUNT_ID, DEVELOPER_TOKEN, MANAGER_ID, TOKEN, Fault
+from tests.connectors.fakes.world import (
+    ACCOUNT_ID,
+    DEVELOPER_TOKEN,
+    MANAGER_ID,
+    SHARED_ID,
+    SHARED_NAME,
+    TOKEN,
+    Fault,
+)
 
 LOGIN, FILES = "login.microsoftonline.com", "bingadsappsstorageprod.blob.core.windows.net"
 HOSTS = (
     LOGIN,
     FILES,
-    *(f"{each}.api.bingads.microsoft.com" for each in ("campaign", "clientcenter", "reporting")),
+    *(f"{each}.api.bingads.microsoft.com" for each in ("adinsight", "campaign", "clientcenter", "reporting")),
 )
 ZONES = {"Europe/Berlin": "AmsterdamBerlinBernRomeStockholmVienna", "Pacific/Auckland": "AucklandWellington"}
 
@@ -74,18 +82,37 @@ def _answer(world, call, body):
             return {"ConversionGoals": [{"Id": "77", "Name": "Test rides", "Type": "Event"}]}
         case "Campaigns/QueryByAccountId":
             world.reach("budgets")
-            types = body.get("CampaignType", "Search")
+            types, newer = body.get("CampaignType", "Search"), body.get("ReturnAdditionalFields", "")
+            listed = [
+                each for each in world.campaigns if each.kind != "lifetime" or "LifetimeBudgetFields" in newer
+            ]
+            return {"Campaigns": [each for each in map(_campaign, listed) if each["CampaignType"] in types]}
+        case "Budgets/QueryByIds":
+            return {"Budgets": [{"Id": SHARED_ID, "Name": SHARED_NAME}]}
+        case "Experiments/QueryByIds":
+            trials = [each for each in world.campaigns if each.experiment_of]
             return {
-                "Campaigns": [
-                    each for each in map(_campaign, world.campaigns) if each["CampaignType"] in types
+                "Experiments": [
+                    {"BaseCampaignId": each.experiment_of, "ExperimentCampaignId": each.id} for each in trials
                 ]
             }
-        case "Campaigns":
-            (campaign,) = body["Campaigns"]
-            world.write(campaign["Id"], Decimal(str(campaign["DailyBudget"])))
+        case "Campaigns/QueryByIds" | "AdGroups/QueryByIds" | "Ads/QueryByIds":
+            world.reach("budgets")
+            kind = call.removesuffix("s/QueryByIds")
+            (its_id,) = body[f"{kind}Ids"]
+            found = {"Id": its_id, "Status": "Active" if world.is_on(its_id) else "Paused"}
+            found |= {"Type": "ResponsiveSearch"} if kind == "Ad" else {}
+            return {f"{kind}s": [None if world.holder(its_id).is_archived else found]}
+        case "Campaigns" | "AdGroups" | "Ads" | "Budgets":
+            _update(world, call, *body[call])
             return {"PartialErrors": []}
+        case "BidLandscape/queryByCampaignIds":
+            world.reach("simulations")
+            return {"BidLandscape": [_landscape(world, world.holder(each)) for each in body["CampaignIds"]]}
         case "GenerateReport/Submit":
             world.reach("results")
+            if body["ReportRequest"]["Time"].get("ReportTimeZone") != ZONES[world.time_zone]:
+                raise Fault("blocked")  # as in the morning, when it is still yesterday in California
             return {"ReportRequestId": urlsafe_b64encode(json.dumps(body["ReportRequest"]).encode()).decode()}
     world.reach("poll")
     ticket = body["ReportRequestId"]
@@ -93,21 +120,52 @@ def _answer(world, call, body):
     return {"ReportRequestStatus": {"Status": "Success", "ReportDownloadUrl": url}}
 
 
+def _update(world, collection, new):
+    if collection == "Budgets":
+        return world.write(new["Id"], Decimal(str(new["Amount"])))
+    campaign = world.holder(new["Id"])
+    is_inherited = collection == "Campaigns" and campaign.experiment_of
+    if is_inherited or (campaign.kind == "shared" and "DailyBudget" in new):
+        raise Fault("refused in a 200")
+    if "Status" in new:
+        return world.switch(new["Id"], new["Status"] == "Active")
+    return world.write(new["Id"], Decimal(str(new["DailyBudget"])))
+
+
+def _landscape(world, campaign):
+    first, last = (world.today() - timedelta(ago) for ago in (8, 2))
+    return {
+        "CampaignId": campaign.id,
+        "CampaignBidLandscapeType": "TargetCpa" if campaign.target_cpa else "Ecpc_BidScaling",
+        "StartDate": {"Year": first.year, "Month": first.month, "Day": first.day},
+        "EndDate": {"Year": last.year, "Month": last.month, "Day": last.day},
+        "CampaignBidLandscapePoints": [
+            {"Cost": spend, "Conversions": count, "ConversionValues": value}
+            for spend, count, value in world.simulated_weeks(campaign)
+        ],
+    }
+
+
 def _campaign(campaign):
+    scheme = {"Type": "MaxConversions", "TargetCpa": campaign.target_cpa and float(campaign.target_cpa)}
+    if campaign.target_roas:
+        scheme = {"Type": "MaxConversionValueBiddingScheme", "TargetRoas": float(campaign.target_roas)}
     return {
         "Id": campaign.id,
         "Name": campaign.name,
-        "Status": "Paused" if campaign.is_paused else "BudgetPaused",
+        "Status": "Deleted" if campaign.is_archived else "Paused" if campaign.is_paused else "BudgetPaused",
         "CampaignType": "PerformanceMax" if campaign.is_automated else "Search",
         "DailyBudget": float(campaign.amount),
         "BudgetType": "LifetimeBudgetStandard" if campaign.kind == "lifetime" else "DailyBudgetStandard",
-        "BudgetId": f"9{campaign.id}" if campaign.kind == "shared" else None,
+        "BudgetId": SHARED_ID if campaign.kind == "shared" else None,
+        "ExperimentId": "70" if campaign.experiment_of else None,
+        "BiddingScheme": scheme,
     }
 
 
 def _lines(world, ticket):
     order = json.loads(urlsafe_b64decode(ticket))
-    days = (date(each["Year"], each["Month"], each["Day"]) for each in order["Time"].values())
+    days = (date(each["Year"], each["Month"], each["Day"]) for each in list(order["Time"].values())[:2])
     yield order["Columns"]
     for campaign, ad_id, day, figures in reported(world, *days, by_ad=order["Type"].startswith("Ad")):
         cells = {
@@ -144,8 +202,24 @@ _OPERATIONS = {
     "ConversionGoals/QueryByIds": ("campaign_management", "campaign", "get_conversion_goals_by_ids"),
     "Campaigns/QueryByAccountId": ("campaign_management", "campaign", "get_campaigns_by_account_id"),
     "Campaigns": ("campaign_management", "campaign", "update_campaigns"),
+    "Campaigns/QueryByIds": ("campaign_management", "campaign", "get_campaigns_by_ids"),
+    "AdGroups": ("campaign_management", "campaign", "update_ad_groups"),
+    "AdGroups/QueryByIds": ("campaign_management", "campaign", "get_ad_groups_by_ids"),
+    "Ads": ("campaign_management", "campaign", "update_ads"),
+    "Ads/QueryByIds": ("campaign_management", "campaign", "get_ads_by_ids"),
+    "Budgets": ("campaign_management", "campaign", "update_budgets"),
+    "Budgets/QueryByIds": ("campaign_management", "campaign", "get_budgets_by_ids"),
+    "Experiments/QueryByIds": ("campaign_management", "campaign", "get_experiments_by_ids"),
+    "BidLandscape/queryByCampaignIds": ("ad_insight", "adinsight", "get_bid_landscape_by_campaign_ids"),
     "GenerateReport/Submit": ("reporting", "reporting", "submit_generate_report"),
     "GenerateReport/Poll": ("reporting", "reporting", "poll_generate_report"),
+}
+
+
+_FLAGS = {
+    "CampaignType": "campaign_type",
+    "ConversionGoalTypes": "conversion_goal_type",
+    "ReturnAdditionalFields": "campaign_additional_field",
 }
 
 
@@ -169,7 +243,7 @@ def check(exchange, _platforms):
 
     sent = request.json
     # The SDK writes a set of flags in this way, but cannot read one back.
-    for name, flags in (("CampaignType", "campaign_type"), ("ConversionGoalTypes", "conversion_goal_type")):
+    for name, flags in _FLAGS.items():
         if name in sent:
             known = {str(flag) for flag in _class("models.campaign", flags)}
             assert set(sent[name].split(", ")) <= known
@@ -196,7 +270,7 @@ def _check_within(ours, theirs):
         for name, value in ours.items():
             _check_within(value, theirs[name])
     elif isinstance(ours, list):
-        for pair in zip(ours, theirs, strict=True):
+        for pair in zip(filter(None, ours), theirs, strict=True):
             _check_within(*pair)
     else:
         assert ours == theirs

@@ -1,0 +1,1 @@
+from tests.connectors.calling import account, connector, platform, pulled, reviews  # noqa: F401
