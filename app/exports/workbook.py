@@ -113,7 +113,7 @@ def _plan_cells(row: PlanRow, plan: Plan) -> Sequence[object]:
 
 def _notes(plan: Plan) -> list[tuple[object]]:
     budget = f"Budget: {formats.number(plan.budget, places=3)} {unit_of(plan)}"
-    notes = (plan.headline, budget, plan.pacing, plan.problem, *plan.alerts, *plan.learned)
+    notes = (plan.headline, plan.outlook, budget, plan.pacing, plan.problem, *plan.alerts, *plan.learned)
     return [(note,) for note in notes if note]
 
 

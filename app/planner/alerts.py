@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 
 from app import formats
-from app.engine.assessment import Learned, Ranges
+from app.engine.assessment import Learned
 from app.planner.activity import State
 from app.planner.estimates import Estimates, SpendResponse
 from app.planner.observing import Observed, complete_rows
@@ -26,8 +26,8 @@ from app.planner.rows import for_rows
 from app.planner.suggestions import steady_budget, usable_budget
 from app.records.arrays import Flags, Floats
 from app.records.messages import Figure, Text, count, percent, say
-from app.records.plans import Alert, Plan
-from app.records.results import Period
+from app.records.plans import Alert, Label, Plan
+from app.records.results import Metric, Period
 from app.records.settings import Settings
 
 ENOUGH_PER_ROW = 10  # successes: with fewer, even an ad that is twice as good is hard to spot
@@ -37,6 +37,8 @@ FAR_ABOVE = 1.6  # times what was seen
 MUCH_UNSPENT = Decimal("0.1")  # of the budget
 # A row that spent this part of its amount in each of so many periods does not miss one by chance.
 STEADY_PART, STEADY_RUN = 0.3, 5
+LATE_PERIODS = 3
+SURELY_SHORT = 3  # standard deviations of a count
 
 
 def suggested_budget(observed: Observed, planned: Period, settings: Settings) -> Decimal | None:
@@ -69,8 +71,8 @@ def budget_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
         yield say(Alert.UNSPENT, unspent=roughly(plan.unspent, settings), budget=budget, names=listed(most))
 
 
-def result_alerts(estimates: Estimates, settings: Settings, previous: Plan | None) -> list[Text]:
-    observed = estimates.observed
+def result_alerts(estimates: Estimates, plan: Plan, previous: Plan | None) -> list[Text]:
+    observed, settings = estimates.observed, plan.settings
     return [
         *_not_running(estimates),
         *_left_out(estimates, settings),
@@ -78,7 +80,9 @@ def result_alerts(estimates: Estimates, settings: Settings, previous: Plan | Non
         *_newly_idle(estimates),
         *_newly_stopped(observed, previous),
         *_other_objectives(observed),
-        *_tiring(estimates),
+        *_perhaps_late(estimates, plan),
+        *_bid_targets(plan),
+        *_tiring(plan),
         *_too_few(estimates, settings),
     ]
 
@@ -151,10 +155,32 @@ def _other_objectives(observed: Observed) -> Iterator[Text]:
         yield say("alert.objectives", noun=noun_for(observed.rows), main=observed.objective, names=names)
 
 
-def _tiring(estimates: Estimates) -> Iterator[Text]:
-    running = estimates.observed.active & (estimates.now > 0)
-    if names := _names(estimates.observed, running & (estimates.trend < 0)):
-        yield say("alert.tiring", names=names)
+def _perhaps_late(estimates: Estimates, plan: Plan) -> Iterator[Text]:
+    """Rows that are cut after a shortfall that deepens day by day. One export cannot show if it will fill."""
+    results, goal = estimates.sound, plan.settings.goal
+    is_known = results.restatements is not None or estimates.learned.incomplete_periods
+    if is_known or goal.success is Metric.CLICKS or len(results.successes) < LATE_PERIODS + WEEK:
+        return
+    before, latest = slice(-LATE_PERIODS - 4 * WEEK, -LATE_PERIODS), slice(-LATE_PERIODS, None)
+    rates = results.successes[before].sum(0) / np.maximum(results.exposure[before].sum(0), 1e-9)
+    usual, counted = results.exposure[latest] * rates, results.successes[latest]
+    deepens = (np.diff(counted / np.maximum(usual, 1e-9), axis=0) < 0).all(axis=0)
+    due = usual.sum(0)
+    is_sure = due - counted.sum(0) > np.maximum(SURELY_SHORT * np.sqrt(due * estimates.one_success), due / 3)
+    is_cut = np.array([row.change < 0 and not row.holds for row in plan.rows], bool)
+    if names := _names(estimates.observed, deepens & is_sure & is_cut & estimates.observed.active):
+        yield say("alert.perhaps_late", names=names, metric=str(goal.success))
+
+
+def _bid_targets(plan: Plan) -> Iterator[Text]:
+    if names := listed([row.name for row in plan.rows if row.bid_target]):
+        yield say(Alert.BID_TARGET, names=names)
+
+
+def _tiring(plan: Plan) -> Iterator[Text]:
+    tiring = sorted((row for row in plan.rows if row.label is Label.TIRING), key=lambda row: -row.now)
+    if tiring:
+        yield say("alert.tiring", names=listed([row.name for row in tiring]))
 
 
 def _too_few(estimates: Estimates, settings: Settings) -> Iterator[Text]:
@@ -172,21 +198,9 @@ def _too_few(estimates: Estimates, settings: Settings) -> Iterator[Text]:
 BUDGETS = np.linspace(0.05, 1, 20)[:, None]  # as fractions of the planned one, which comes last
 
 
-def target_rate(settings: Settings) -> float:
-    """The successes per unit of budget that meet the target. Without a target, any rate does."""
-    if not settings.target:
-        return 0.0
-    return float(1 / settings.target if settings.goal.is_cost else settings.target)
-
-
-def missing_target(rates: Ranges, worth: Floats, settings: Settings) -> Flags:
-    """The rows whose whole range falls short, which leaves them one chance in ten at most."""
-    return rates.high * worth < target_rate(settings)
-
-
 def target_alerts(estimates: Estimates, amounts: Floats, settings: Settings) -> Iterator[Text]:
     """One, if the plan as a whole is expected to miss the target."""
-    response, target = estimates.response, target_rate(settings)
+    response, target = estimates.response, settings.target_rate
     if not (target and isinstance(response, SpendResponse) and estimates.sound.successes.any()):
         return
     budgets = BUDGETS * amounts * estimates.observed.comparable  # budgets × rows

@@ -1,9 +1,7 @@
-"""The method's split becomes amounts that keep the campaign's limits."""
+"""The method's split becomes amounts that keep the campaign's limits, and are round enough to type."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from math import inf
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,107 +10,24 @@ from app.engine.limits import constrain, merit
 from app.engine.limits.problem import (
     CHANGE_CAP,
     SMALLEST_AMOUNT,
-    SMALLEST_CHANGE,
     Constraint,
-    Infeasible,
     Limits,
     Target,
 )
 from app.planner.amounts import BY_HAND_KINDS
 from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse
-from app.planner.phrases import LEVEL_NOUNS, exactly, listed, noun_for, paragraph, roughly
-from app.planner.rows import Row, subjects
-from app.planner.units import from_units, to_units, unit_digits
-from app.records.ads import Ad, BudgetHolder
+from app.planner.limits import conflicts_told, constraints_on, platform_minimum
+from app.planner.phrases import exactly
+from app.planner.rounding import Typed, round_amounts
+from app.planner.units import to_units, unit_digits
 from app.records.arrays import Flags, Floats, Ints
-from app.records.messages import Text, percent, say
-from app.records.settings import Bound, Limit, Method, Settings
+from app.records.messages import Text, say
+from app.records.settings import Method, Settings
 
-
-@dataclass(frozen=True)
-class Constraints:
-    constraints: tuple[Constraint, ...]  # over the positions of the rows that may be given budget
-    names: dict[str, Text]  # by the engine's name for a limit
-    unapplied: tuple[Text, ...]  # an alert for each limit that could not be applied
-
-
-def constraints_on(
-    ads: Sequence[Ad],
-    open_rows: Sequence[Row],
-    settings: Settings,
-    total: int,
-    holders: Sequence[BudgetHolder] = (),
-) -> Constraints:
-    """`open_rows` are those that may be given budget, and `total` is the budget in whole units."""
-    position = {member: at for at, row in enumerate(open_rows) for member in row.members}
-    levels = {limit.level for limit in settings.limits}
-    by_level = {level: subjects(ads, level, holders) for level in levels}
-    constraints, names, unapplied = [], _threshold_names(settings), []
-    for number, limit in enumerate(settings.limits):
-        known, noun = by_level[limit.level], LEVEL_NOUNS[limit.level]
-        if limit.key and limit.key not in known:
-            unapplied.append(
-                say("alert.limit_gone", limit=_name(limit, say("limit.gone", noun=noun), settings))
-            )
-            continue
-        covered = [known[limit.key]] if limit.key else _without_own_limit(known, limit, settings)
-        subject = covered[0].name if limit.key else say("limit.each", noun=noun)
-        name = names[str(number)] = _name(limit, subject, settings)
-        sets = [_whole_rows(row, position, open_rows) for row in covered]
-        if None in sets:
-            unapplied.append(say("alert.limit_too_fine", limit=name, noun=noun_for(open_rows)))
-        elif limit.key and sets == [()] and limit.bound is not Bound.MAX and limit.value:
-            unapplied.append(say("alert.limit_inactive", limit=name))
-        constraints += [
-            Constraint(str(number), rows, *_bounds(limit, settings, total)) for rows in sets if rows
-        ]
-    return Constraints(tuple(constraints), names, tuple(unapplied))
-
-
-def _without_own_limit(known: dict[str, Row], general: Limit, settings: Settings) -> list[Row]:
-    """A limit for each one gives way to a lock, or to a bound of the same kind, on a particular one."""
-    own = {
-        known[limit.key].key
-        for limit in settings.limits
-        if limit.level is general.level and limit.key in known and limit.bound in (general.bound, Bound.LOCK)
-    }
-    return [row for key, row in known.items() if key == row.key and key not in own]
-
-
-def _whole_rows(subject: Row, position: dict[int, int], open_rows: Sequence[Row]) -> tuple[int, ...] | None:
-    """The open rows that make up a limit's subject. None if it is only a part of one."""
-    inside: dict[int, int] = defaultdict(int)
-    for member in subject.members:
-        if member in position:
-            inside[position[member]] += 1
-    whole = all(count == len(open_rows[at].members) for at, count in inside.items())
-    return tuple(sorted(inside)) if whole else None
-
-
-def _bounds(limit: Limit, settings: Settings, total: int) -> tuple[float, float]:
-    units = float(limit.value * total if limit.is_share else limit.value.scaleb(unit_digits(settings)))
-    return 0 if limit.bound is Bound.MAX else units, inf if limit.bound is Bound.MIN else units
-
-
-def _name(limit: Limit, subject: Text, settings: Settings) -> Text:
-    value = percent(limit.value, places=2) if limit.is_share else exactly(limit.value, settings)
-    return say(f"limit.{limit.bound}", value=value, subject=subject)
-
-
-def _threshold_names(settings: Settings) -> dict[str, Text]:
-    return {
-        CHANGE_CAP: say("limit.change_cap", value=percent(settings.max_change or 0, places=2)),
-        SMALLEST_AMOUNT: say("limit.smallest_amount", value=exactly(settings.min_amount or 0, settings)),
-        SMALLEST_CHANGE: say("limit.smallest_change", value=exactly(settings.min_change or 0, settings)),
-    }
-
-
-MOST_NAMES_IN_A_CONFLICT = 6
-MOST_CONFLICTS_TOLD = 3
 # 1 / (1 - elasticity), at a typical 0.75: shares in this power of the marginal returns make those equal.
 SURPLUS_POWER = 4
-WHOLE_FROM = 10  # a smaller amount would change too much by being rounded
 LAST_RESORT = 50  # of merit, below every other row's
+ENDS_SOON = 2  # days after the planned period
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,37 +56,44 @@ def allocate_budget(estimates: Estimates, settings: Settings) -> Allocated:
     observed, scale, rows = estimates.observed, 10 ** unit_digits(settings), len(estimates.now)
     # In order of key, so that the order of the ads cannot decide a tie.
     at = sorted(np.flatnonzero(observed.active).tolist(), key=lambda row: observed.rows[row].key)
-    total = to_units(estimates.pace.budget, settings)
+    budget, total = estimates.pace.budget, to_units(estimates.pace.budget, settings)
     results, open_rows = estimates.results, [observed.rows[row] for row in at]
     found = constraints_on(results.ads, open_rows, settings, total, results.holders)
+    floors, smallest = (_floors(estimates, settings) * scale).round(), to_units(settings.min_amount, settings)
     limits = Limits(
         found.constraints,
         now=estimates.now[at] * scale,
         max_change=settings.max_change,
-        smallest_amount=to_units(settings.min_amount, settings),
+        smallest_amount=np.maximum(floors[at], smallest).astype(np.int64),
         smallest_change=to_units(settings.min_change, settings) if estimates.now.any() else 0,
         waited=_waited(estimates)[at],
     )
     proposal = propose(estimates, {at[row]: units / scale for row, units in _locks(found.constraints)})
     wanted = proposal.amounts[at]
-    allocation = constrain(
-        Target(wanted / wanted.sum(), _merit(estimates, proposal, settings)[at], total), limits
-    )
+    target = Target(wanted / wanted.sum(), _merit(estimates, proposal, settings)[at], total)
+    allocation = constrain(target, limits)
+    if settings.takes_small_steps:
+        days = np.array([estimates.pace.period.length if each.is_holder else 1 for each in observed.funding])
+        is_judged = (proposal.moves != money.Move.SCALED) & (estimates.now > 0)
+        typed = Typed(scale, days[at], observed.is_set[at], is_judged[at])
+        allocation = replace(allocation, amounts=round_amounts(allocation, target, limits, typed))
 
     units, shares = np.zeros(rows, np.int64), np.zeros(rows)
     units[at], shares[at] = allocation.amounts, allocation.shares
-    set_by = dict(zip(at, allocation.set_by, strict=True))
-    told = [
-        _explained(each, found.names, estimates, settings) for each in _most_telling(allocation.conflicts)
-    ]
+    set_by: list[Text] = [""] * rows
+    for row, name in zip(at, allocation.set_by, strict=True):
+        is_floor = name == SMALLEST_AMOUNT and floors[row] > smallest
+        floor = say("limit.lowest_budget", value=exactly(floors[row] / scale, settings)) if is_floor else ""
+        set_by[row] = floor or found.names.get(name, "")
+    conflicts, now = allocation.conflicts, estimates.now[at].sum()
     return Allocated(
         proposal=proposal,
         units=units,
         amounts=units / scale,
         shares=shares,
-        set_by=[found.names.get(set_by.get(row, ""), "") for row in range(rows)],
-        problem=paragraph(*(text for index, text in enumerate(told) if text not in told[:index])),
-        budget_jumped={frozenset(each.names) for each in allocation.conflicts} == {frozenset([CHANGE_CAP])},
+        set_by=set_by,
+        problem=conflicts_told(conflicts, found.names, observed.rows, budget, now, settings),
+        budget_jumped={frozenset(each.names) for each in conflicts} == {frozenset([CHANGE_CAP])},
         unapplied=found.unapplied,
     )
 
@@ -190,33 +112,31 @@ def propose(estimates: Estimates, locks: dict[int, float]) -> Proposal:
     free, fixed = free & ~held, fixed + estimates.now * held
     rest = (budget - fixed.sum()) / response.part
     advice = money.advise(response.model, free, rest, estimates.pace.periods_left)
-    return Proposal(_kept_whole(fixed + advice.amounts * response.part, free, estimates), advice.moves)
+    return Proposal(fixed + advice.amounts * response.part, advice.moves)
 
 
 def _held(estimates: Estimates, free: Flags, budget: float) -> Flags:
-    """The rows whose budgets take no daily amount, if the other rows can do with the rest of `budget`."""
+    """The rows that end soon or take no daily amount, if the others can do with the rest of `budget`."""
     now, funding = estimates.now, estimates.observed.funding
-    held = free & (now > 0) & np.array([each.kind in BY_HAND_KINDS for each in funding], bool)
+    is_by_hand = np.array([each.kind in BY_HAND_KINDS for each in funding], bool)
+    held = free & (now > 0) & (is_by_hand | np.isin(np.arange(len(now)), list(ending_soon(estimates))))
     has_room = (free & ~held).any() and now @ held < budget and KEPT_DOWN_TO * (now @ free) <= budget
     return held & has_room
 
 
-def _kept_whole(amounts: Floats, free: Flags, estimates: Estimates) -> Floats:
-    """A budget that was set in whole euros changes to whole euros.
+def ending_soon(estimates: Estimates) -> dict[int, int]:
+    """By row, the last day of those that end too soon for a change to pay."""
+    period, funding = estimates.pace.period, estimates.observed.funding
+    ends = (each.holder.ends_on or 0 if each.holder and period.dated else -1 for each in funding)
+    return {at: day for at, day in enumerate(ends) if period.first <= day <= period.last + ENDS_SOON}
 
-    One row takes the cents that are left: if possible, one that has cents anyway.
-    """
-    now, observed = estimates.now, estimates.observed
-    moving = free & (amounts != now) & (amounts >= WHOLE_FROM)
-    chosen = moving & observed.is_set & (now % 1 == 0)
-    remainders = (amounts % 1).round(6)
-    at = sorted(np.flatnonzero(chosen).tolist(), key=lambda row: (-remainders[row], observed.rows[row].key))
-    whole, left = amounts.copy(), (amounts[at] % 1).sum()
-    if with_cents := np.flatnonzero(moving & ~chosen).tolist():
-        whole[min(with_cents, key=lambda row: observed.rows[row].key)] += left - round(left)
-        left = round(left)
-    whole[at] = np.floor(amounts[at]) + np.clip(left - np.arange(len(at)), 0, 1)
-    return whole
+
+def _floors(estimates: Estimates, settings: Settings) -> Floats:
+    """Rows: the least that each can run on. A row that already runs on less has shown that it can."""
+    observed, now = estimates.observed, estimates.now
+    daily = [platform_minimum(*pair, settings) for pair in zip(observed.rows, observed.funding, strict=True)]
+    floors = np.maximum(np.array(daily) * estimates.pace.period.length, float(settings.takes_small_steps))
+    return np.where(now > 0, np.minimum(floors, now), floors)
 
 
 def _locks(constraints: Iterable[Constraint]) -> list[tuple[int, float]]:
@@ -240,35 +160,3 @@ def _waited(estimates: Estimates) -> Floats:
     """Rows: the periods since each last ran."""
     ran = estimates.observed.observations.exposure[::-1] > 0
     return np.vstack([ran, np.ones(ran.shape[1], bool)]).argmax(axis=0).astype(float)
-
-
-def _most_telling(conflicts: tuple[Infeasible, ...]) -> tuple[Infeasible, ...]:
-    """The first few, and the last, which is the one that says what cannot be placed."""
-    return conflicts[: MOST_CONFLICTS_TOLD - 1] + conflicts[MOST_CONFLICTS_TOLD - 1 :][-1:]
-
-
-def _explained(
-    conflict: Infeasible, names: dict[str, Text], estimates: Estimates, settings: Settings
-) -> Text:
-    observed, budget = estimates.observed, estimates.pace.budget
-
-    def named(chosen: set[str]) -> Text:
-        return listed([text for name, text in names.items() if name in chosen], MOST_NAMES_IN_A_CONFLICT)
-
-    if not conflict.is_certain:
-        return say("problem.out_of_time", limits=named(conflict.names))
-    if CHANGE_CAP in conflict.names:
-        cap, noun, now = names[CHANGE_CAP], noun_for(observed.rows), estimates.now[observed.active].sum()
-        if others := named(conflict.names - {CHANGE_CAP}):
-            return say("problem.cap_conflict", cap=cap, noun=noun, others=others)
-        code = "problem.far_above" if float(budget) > now else "problem.far_below"
-        return say(code, cap=cap, noun=noun, budget=exactly(budget, settings), now=roughly(now, settings))
-    if not conflict.minimums:
-        left = exactly(budget - from_units(conflict.room, settings), settings)
-        return say(
-            "problem.no_room", left=left, budget=exactly(budget, settings), limits=named(conflict.maximums)
-        )
-    lowered = {SMALLEST_AMOUNT} & conflict.minimums or conflict.minimums
-    if others := named(conflict.names - lowered):
-        return say("problem.conflict", limits=named(lowered), others=others)
-    return say("problem.over_budget", limits=named(lowered), budget=exactly(budget, settings))

@@ -1,6 +1,4 @@
-"""The engine's model is fitted to the results, and says what each row would bring for an amount.
-
-What the rows are expected to bring for given amounts, whichever method chose those.
+"""The engine's model is fitted to the results, and says what the rows would bring for given amounts.
 
 Amounts are rows, or anything × rows, for the planned period.
 """
@@ -119,8 +117,25 @@ class SpendResponse:
     def rates(self, amounts: Floats) -> Ranges:
         return money.rates(self.model, amounts / self.part)
 
+    def spend(self, amounts: Floats) -> Floats:
+        return self.expected(amounts)[0]
+
+    def slope(self, spend: Floats) -> Floats:
+        """The successes from one more unit spent, at this spend."""
+        return self.model.slope(np.where(spend > 0, spend / self.part, self.model.anchor))
+
+    def next_rates(self, amounts: Floats) -> Floats:
+        """The successes from one more unit spent, at what these amounts are expected to spend."""
+        return self.slope(self.spend(amounts))
+
     def marginal(self, amounts: Floats) -> Floats:
+        """The successes from one more unit of budget, which may go unspent."""
         return money.marginal_returns(self.model, amounts / self.part)
+
+    def difference(self, amounts: Floats, other: Floats) -> tuple[float, float]:
+        """The mean and standard deviation of the adjusted successes that `amounts` bring over `other`."""
+        mean, sd = money.difference(self.model.adjusted(), amounts / self.part, other / self.part)
+        return mean * self.part, sd * self.part
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,8 +158,17 @@ class TrialResponse:
     def rates(self, amounts: Floats) -> Ranges:
         return forecast.rates(self.belief, amounts)
 
-    def marginal(self, amounts: Floats) -> Floats:
+    def spend(self, amounts: Floats) -> Floats:
+        return amounts
+
+    def slope(self, amounts: Floats) -> Floats:
         return self.rates(amounts).estimate
+
+    next_rates = marginal = slope
+
+    def difference(self, amounts: Floats, other: Floats) -> tuple[float, float]:
+        gains = self.mean(amounts) - self.mean(other)
+        return float(gains.sum()), float(np.sqrt(gains**2 @ np.expm1(self.belief.log_rate_sd**2)))
 
 
 Response = SpendResponse | TrialResponse
@@ -202,6 +226,11 @@ class Estimates:
     @property
     def worth(self) -> Floats:
         return np.ones(len(self.now)) if self.evidence.worth is None else self.evidence.worth
+
+    def missing_target(self, amounts: Floats, settings: Settings) -> Flags:
+        """The rows whose whole range falls short at these amounts, which leaves them one chance in ten."""
+        is_short = self.response.rates(amounts).high * self.worth < settings.target_rate
+        return is_short & self.observed.competing & self.tested
 
 
 def choice_for(

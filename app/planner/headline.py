@@ -1,4 +1,4 @@
-"""A plan in one sentence."""
+"""A plan in two sentences: what to change, and what to expect of that."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -6,12 +6,13 @@ from decimal import Decimal
 from itertools import accumulate
 from typing import NamedTuple
 
-from app.planner.phrases import exactly, listed, noun_for, roughly
-from app.records.messages import Text, count, say
+from app.planner.phrases import exactly, listed, noun_for, period_noun, roughly
+from app.records.messages import Text, count, number, say
 from app.records.plans import Plan, PlanRow
 
 EVENLY = 0.02  # of the largest share
-WORTH_MENTIONING = Decimal("0.1")  # of the budget: actual spend is often a few per cent off its budget
+WORTH_MENTIONING = Decimal("0.05")  # of the budget: actual spend is often a few per cent off its budget
+SAME_SPEND = 0.01  # of what is spent now
 MOST_OF_A_MOVE = Decimal("0.85")
 MOST_NAMES = 2
 LONGEST_NAMES = 44  # characters on each side of a move; past that, the names bury the sentence
@@ -25,8 +26,9 @@ class Side(NamedTuple):
 
 
 def headline_of(plan: Plan) -> Text:
-    settings, changes = plan.settings, plan.changes
-    rises, falls = [row for row in changes if row.change > 0], [row for row in changes if row.change < 0]
+    """The headline is about spend, so it leaves out budget that is trimmed without ever having been spent."""
+    settings, changes = plan.settings, sorted(plan.changes, key=lambda row: (-abs(_moved(row)), row.name))
+    rises, falls = [row for row in changes if _moved(row) > 0], [row for row in changes if _moved(row) < 0]
     if not any(row.now for row in plan.rows):
         return _opening(rises, plan)
     gainers, losers = _side(rises), _side(falls)
@@ -34,7 +36,7 @@ def headline_of(plan: Plan) -> Text:
         # No more than the named rows give and take, so that the table bears the sentence out.
         amount = roughly(min(losers.moved, gainers.moved), settings)
         move = say("headline.move", amount=amount, losers=losers.names, gainers=gainers.names)
-        net = sum((row.change for row in changes), Decimal(0))
+        net = sum(map(_moved, changes), Decimal(0))
         if abs(net) <= WORTH_MENTIONING * plan.budget:
             return move
         return say(
@@ -44,13 +46,52 @@ def headline_of(plan: Plan) -> Text:
         return say("headline.add", amount=roughly(gainers.moved, settings), gainers=gainers.names)
     if falls:
         return say("headline.take", amount=roughly(losers.moved, settings), losers=losers.names)
+    if changes:
+        return say("headline.trim", names=listed([_shortened(row.name) for row in changes], MOST_NAMES))
     switches = sum(advice.run != advice.running for row in plan.rows if row.amount for advice in row.ads)
     return say("headline.switch", ads=count(switches, "ad")) if switches else say("headline.no_change")
 
 
+def outlook_of(plan: Plan) -> Text:
+    """What the changes are expected to bring and to cost, against changing nothing."""
+    settings, gain = plan.settings, plan.gain
+    if not (gain and plan.changes):
+        return ""
+    size = max(abs(gain.low), abs(gain.high))
+    places = 0 if size >= 10 or not size else 1 if size >= 1 else 2
+
+    def signed(value: float) -> Text:
+        shown = round(abs(value), places)
+        figure = roughly(shown, settings) if settings.goal.success.is_money else number(shown, places)
+        return say("figure.minus" if value < 0 and shown else "figure.plus", figure=figure)
+
+    more = (plan.spend or 0) - (plan.spend_now or 0)
+    if plan.spend is None:
+        cost: Text = ""
+    elif abs(more) <= SAME_SPEND * (plan.spend_now or 0):
+        cost = say("outlook.same_spend")
+    else:
+        cost = say(f"outlook.{'more' if more > 0 else 'less'}_spend", amount=roughly(abs(more), settings))
+    metric = str(settings.goal.success)
+    return say(
+        "outlook.gain",
+        **{name: signed(value) for name, value in vars(gain).items()},
+        metric=say("outlook.adjusted", metric=metric) if settings.adjustments else metric,
+        period=period_noun(settings),
+        cost=cost,
+    )
+
+
+def _moved(row: PlanRow) -> Decimal:
+    """A row's change, without any part of a cut that it was not spending."""
+    if row.spends is None or row.change > 0:
+        return row.change
+    return min(row.amount - Decimal(row.spends), Decimal(0))
+
+
 def _side(rows: Sequence[PlanRow]) -> Side:
     """The one or two rows that make up most of a move, or else the first and a count. Largest come first."""
-    moved = list(accumulate((abs(row.change) for row in rows), initial=Decimal(0)))
+    moved = list(accumulate((abs(_moved(row)) for row in rows), initial=Decimal(0)))
     needed = bisect_left(moved, MOST_OF_A_MOVE * moved[-1])
     named = rows[:needed] if needed <= MOST_NAMES else rows
     longest = LONGEST_NAMES // min(len(named) or 1, MOST_NAMES)

@@ -8,11 +8,12 @@ from app.planner import alerts, recent, tracking
 from app.planner.alerts import lessons, target_alerts
 from app.planner.allocating import Allocated, allocate_budget, propose
 from app.planner.estimates import ENGINE_VERSION, Estimates, Fitted, estimate, fit
-from app.planner.headline import headline_of
+from app.planner.explaining import explained_rows, subtotals_of
+from app.planner.gains import gains_of
+from app.planner.headline import headline_of, outlook_of
 from app.planner.observing import Observed, observe
 from app.planner.pacing import pace, with_lifetime_amounts
 from app.planner.phrases import noun_for
-from app.planner.plan_rows import explained_rows, subtotals_of
 from app.planner.units import rounded
 from app.records.messages import Text, say
 from app.records.plans import Plan, Range
@@ -63,7 +64,9 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
     compared = allocated.amounts * observed.comparable
     forecast = estimates.response.forecast(compared) if estimates.tested.any() else None
     set_aside = tracking.set_aside_runs(estimates, settings)
-    rows = tuple(explained_rows(estimates, allocated, forecast, set_aside, settings))
+    gains = gains_of(estimates, allocated, settings)
+    has_spend = forecast is not None and settings.goal.is_money
+    rows = tuple(explained_rows(estimates, allocated, gains, forecast, set_aside, settings))
     rows = with_lifetime_amounts(rows, observed, estimates.pace.period, settings)
     plan = Plan(
         period=estimates.pace.period,
@@ -87,6 +90,9 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
         recent_period=recent.recent_period(estimates),
         series_periods=recent.series_periods(estimates),
         set_aside=set_aside,
+        gain=gains.total if forecast and estimates.now.any() else None,
+        spend=gains.spend if has_spend else None,
+        spend_now=gains.spend_now if has_spend else None,
     )
     most_urgent_first = (
         *tracking.tracking_alerts(estimates, settings),
@@ -94,9 +100,9 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
         *estimates.pace.alerts,
         *allocated.unapplied,
         *target_alerts(estimates, allocated.amounts, settings),
-        *alerts.result_alerts(estimates, settings, previous),
+        *alerts.result_alerts(estimates, plan, previous),
     )
-    return replace(plan, headline=headline_of(plan), alerts=most_urgent_first)
+    return replace(plan, headline=headline_of(plan), outlook=outlook_of(plan), alerts=most_urgent_first)
 
 
 def _nobody_to_fund(observed: Observed) -> Text:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.planner.activity import WEEK
-from app.planner.estimates import Estimates
+from app.planner.estimates import Estimates, SpendResponse
 from app.records.arrays import Flags, Floats
 from app.records.messages import Figure, Text, count, say
 from app.records.plans import Recent
@@ -18,6 +18,7 @@ WINDOWS = (WEEK, 2 * WEEK, 4 * WEEK)  # a plan quotes the shortest in which the 
 ENOUGH_SUCCESSES = 15  # for each row, on average: its rate is then good to about a quarter
 SURPRISING = 4  # successes: with so many to expect, none at all is a 1 in 50 event
 SEEN_PERIODS = 90
+UNDERSPENDING = 0.85  # of its budget
 
 
 class Record(NamedTuple):
@@ -91,6 +92,13 @@ def usual_spend(estimates: Estimates) -> Floats:
     spend = estimates.evidence.exposure[: estimates.finished][inside]
     days = _lengths(estimates)[: estimates.finished][inside] @ (spend > 0)
     return spend.sum(0) / np.maximum(days, 1) * estimates.pace.period.length
+
+
+def underspends(estimates: Estimates) -> Flags:
+    """Rows: whether demand keeps each well below its budget. Low spend alone may only mean a new budget."""
+    spends, response = usual_spend(estimates), estimates.response
+    is_held = isinstance(response, SpendResponse) and response.model.held
+    return estimates.observed.is_set & (spends > 0) & (spends < UNDERSPENDING * estimates.now) & is_held
 
 
 def most_seen(estimates: Estimates) -> Floats:

@@ -140,9 +140,12 @@ def _typos(estimates: Estimates, results: Observations, settings: Settings) -> l
         spend = np.where(results.trials > 0, results.spend, 0)
         checks.insert(0, (Metric.IMPRESSIONS, results.trials, Metric.SPEND, spend, IMPRESSIONS_PER_COUNT))
     alerts: dict[tuple[int, str], Text] = {}
+    # A platform's rows differ widely and are not typed, so each is compared only with its own other periods.
+    is_typed = np.array([not (row.ad.campaign or row.ad.group or row.ad.ad_id) for row in observed.rows])
     window = slice(-USUAL_PERIODS - LATEST_PERIODS, None)
     for metric, counts, base_metric, base, one_count in checks:
         usual, odd = _far_from_usual(counts[window], base[window], one_count)
+        odd &= is_typed | (np.count_nonzero(base[window], axis=0) > 1)
         if metric is Metric.IMPRESSIONS:  # their price may really jump, so the spend itself must be odd too
             odd &= _is_unusual(base[window])
         for age, row in np.argwhere(odd[::-1]).tolist():

@@ -113,7 +113,7 @@ class PlanRow:
     account_amount: Decimal | None = None  # `amount` in the account's currency, if that is another
     recent: Recent | None = None
     expected_spend: float | None = None  # of `amount`, in a plan for money
-    marginal: float | None = None  # successes from one more unit of budget, at `amount`
+    marginal: float | None = None  # successes from one more unit spent, at what `amount` would spend
     curve: Curve | None = None
     beyond_seen: bool = False  # `amount` is far above anything that it has lately used
     has_budgets_inside: bool = False  # its ads are known to have several holders, so it has no budget to set
@@ -122,6 +122,8 @@ class PlanRow:
     notes: Text = ""  # what else to know about the row, beyond the one line of `reason`
     lifetime_amount: Decimal | None = None  # to type for a lifetime budget, in the ad account's currency
     bid_target: Decimal | None = None  # a looser target to try, where the present one holds the row back
+    spends: float | None = None  # what it spends of `now`, if demand keeps it well below that
+    multiplier: float = 1.0  # what one of its reported successes counts for
 
     @property
     def change(self) -> Decimal:

@@ -190,6 +190,13 @@ class Settings:
         return self.currency if self.goal.is_money else str(self.goal.cost)
 
     @property
+    def target_rate(self) -> float:
+        """The successes per unit of budget that meet the target. Without a target, any rate does."""
+        if not self.target:
+            return 0.0
+        return float(1 / self.target if self.goal.is_cost else self.target)
+
+    @property
     def takes_small_steps(self) -> bool:
         """Whether the method starts from the present budgets, and moves them only when that pays."""
         return self.goal.is_money and self.method is Method.ADAPTIVE and self.aim is Aim.EARN

@@ -28,6 +28,7 @@ def worded(plan: Plan, locale: str = formats.ENGLISH) -> Plan:
     return replace(
         plan,
         headline=words(plan.headline, locale),
+        outlook=words(plan.outlook, locale),
         rows=tuple(_worded_row(row, locale) for row in plan.rows),
         problem=words(plan.problem, locale),
         alerts=tuple(words(alert, locale) for alert in plan.alerts),
@@ -50,7 +51,8 @@ def sentences() -> dict[str, str]:
 
 def _worded_row(row: PlanRow, locale: str) -> PlanRow:
     ads = tuple(replace(advice, reason=words(advice.reason, locale)) for advice in row.ads)
-    return replace(row, reason=words(row.reason, locale), limit=words(row.limit, locale), ads=ads)
+    reason, notes, limit = (words(text, locale) for text in (row.reason, row.notes, row.limit))
+    return replace(row, reason=reason, notes=notes, limit=limit, ads=ads)
 
 
 @lru_cache(maxsize=4096)

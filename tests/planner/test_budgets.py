@@ -132,17 +132,6 @@ def test_cents_go_to_a_row_that_has_them_anyway():
     assert amounts["Warm"] > 100 and (amounts["Warm"] % 1, amounts["Broad"] % 1) == (0, Decimal("0.36"))
 
 
-@pytest.mark.parametrize(
-    ("kind", "advice"), [(BudgetKind.LIFETIME, "change that by hand"), (BudgetKind.SHARED, "one of its own")]
-)
-def test_a_move_that_no_file_can_make_says_so(kind, advice):
-    plan = plan_of(steady({BROAD: 1, WARM: 9}), *(holder(ad, 500, kind=kind) for ad in (BROAD, WARM)))
-    assert [(row.label, advice in row.reason) for row in plan.rows] == [
-        (Label.REDUCE, True),
-        (Label.SCALE, True),
-    ]
-
-
 def test_by_default_budget_that_goes_unspent_is_not_handed_to_the_other_rows():
     found = history(steady({BROAD: 5}, spend=50) + steady({WARM: 5}), holder(BROAD, 1000), holder(WARM, 100))
     budget = recent_budget(found.results, settings())
@@ -306,7 +295,7 @@ def test_a_multiplier_moves_budget_away_but_leaves_the_figures_as_reported(metho
     over_claims = (Adjustment(Level.GROUP, key_of(WARM), 0.3),)
     row = plan_of(EQUAL, adjustments=over_claims, method=method).rows[1]
     assert row.amount < 90
-    assert row.reason.startswith("Its CPA was €20") and "Its results count at 30%" in row.reason
+    assert row.reason.startswith("Its CPA was €20") and "Its results count at 30%" in row.notes
 
 
 def test_no_row_moves_for_the_sake_of_one_that_is_locked():

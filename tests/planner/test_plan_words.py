@@ -86,11 +86,11 @@ def test_the_headline_moves_no_more_than_the_rows_that_it_names():
 def test_a_reason_gives_the_observed_figure_and_then_an_estimate_that_is_called_one():
     best, _, worst = plan_of(THREE, **ADAPTIVE).rows
     assert re.fullmatch(
-        r"Its CPA was €10 in the last 7 days \(70 conversions\), against €16.67 overall. "
-        r"The next €\d+ should buy more here than in Carousel: an estimated CPA of €\d+, against €\d+.",
+        r"Its CPA was €10 in the last 7 days, against €16.67 overall. "
+        r"The extra €\d+ should bring a CPA of about €\d+, against €\d+ elsewhere.",
         best.reason,
     )
-    assert "should buy more in Reviews" in worst.reason
+    assert re.search(r"Its last €\d+ brings a CPA of about", worst.reason)
 
 
 def test_a_row_that_spent_next_to_nothing_yesterday_keeps_its_weeks_level_and_figure():
@@ -106,8 +106,7 @@ def test_a_limit_that_sets_an_amount_is_named():
     plan = plan_of(THREE, max_change=0.2)
     assert list(by_name(plan, "label").values()) == [Label.SCALE, Label.HOLD, Label.REDUCE]
     assert plan.rows[0].reason == (
-        "Its CPA was €10 so far (140 conversions), against €16.67 overall. "
-        "It would get more but for the change cap of 20%."
+        "Its CPA was €10 so far, against €16.67 overall. It would get more but for the change cap of 20%."
     )
     assert plan.rows[2].reason.endswith("It would get less but for the change cap of 20%.")
 
@@ -173,7 +172,7 @@ def test_rates_are_quoted_as_marketers_quote_them(goal, phrase):
 def test_a_plan_is_worded_in_the_readers_number_format():
     plan = histories.plan_of(steady({"A": 400, "B": 100}, spend=2500), budget=5000)
     assert words(plan.headline, "de") == "Move 2.500\xa0€ from B to A"
-    assert words(plan.rows[0].reason, "de").startswith("Its CPA was 6,25\xa0€ so far (5.600 conversions)")
+    assert words(plan.rows[0].reason, "de").startswith("Its CPA was 6,25\xa0€ so far")
 
 
 def test_every_code_that_is_written_out_in_the_source_has_a_sentence():
@@ -185,7 +184,7 @@ def test_every_code_that_is_written_out_in_the_source_has_a_sentence():
 def test_a_tiring_ad_is_flagged():
     plan = plan_believing([1 / 3] * 3, trend=np.array([-0.03, 0, 0]))
     assert plan.rows[0].label is Label.TIRING
-    assert "falling behind the others" in plan.rows[0].reason
+    assert "falling behind the others" in plan.rows[0].notes
     assert alert_about("Tiring: Reviews", plan)
 
 
@@ -199,7 +198,7 @@ def test_a_budget_far_above_what_was_seen_is_flagged_and_its_range_widens():
         plan_of(steady({"A": 50, "B": 50}, 7), budget=budget, **ADAPTIVE) for budget in (200, 20_000)
     )
     assert alert_about("€20,000 is far above the €200", large)
-    assert all(row.beyond_seen and "is a guess" in row.reason for row in large.rows)
+    assert all(row.beyond_seen and "is a guess" in row.notes for row in large.rows)
     assert large.forecast.high / large.forecast.estimate > 1.5 * usual.forecast.high / usual.forecast.estimate
 
 
@@ -356,7 +355,7 @@ def test_blanks_late_files_and_ads_that_have_just_stopped_are_flagged():
 def test_ads_that_will_probably_miss_the_target_are_flagged():
     plan = plan_of(THREE, target=Decimal(20), **ADAPTIVE)
     assert by_name(plan, "misses_target") == {"Reviews": False, "Winter sale": False, "Carousel": True}
-    assert "will probably miss your target" in plan.rows[2].reason
+    assert "will probably miss your target" in plan.rows[2].notes
     assert not alert_about("target", plan)
 
 

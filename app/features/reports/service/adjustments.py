@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from app.planner.reasons import WINDOW
+from app.planner.creatives import WINDOW
 from app.planner.rows import Row, multipliers, rows_at
 from app.planner.sums import extent, figures_by, joined, latest_results, together
 from app.records.adjustments import Adjustment, Role

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import date
 from decimal import Decimal
 
 import numpy as np
@@ -10,25 +11,23 @@ from app import formats
 from app.engine.assessment import Ranges
 from app.engine.money import Forecast, Move
 from app.planner import reasons, recent
-from app.planner.activity import State
-from app.planner.alerts import missing_target
-from app.planner.allocating import Allocated
+from app.planner.allocating import Allocated, ending_soon
 from app.planner.amounts import Funding
+from app.planner.bidding import BidAdvice, bid_advice
+from app.planner.creatives import advise
 from app.planner.estimates import Estimates, SpendResponse
-from app.planner.reasons import advise
+from app.planner.gains import NOTICEABLE, Gains
 from app.planner.rows import FINEST_FIRST, rows_at
 from app.planner.units import from_units, rounded
-from app.records.arrays import Flags, Floats, Ints
+from app.records.arrays import Floats
+from app.records.messages import say
 from app.records.plans import Curve, Label, PlanRow, Range, Subtotal
 from app.records.results import Period
 from app.records.settings import Settings, TrackingMark
 
 NO_FORECAST = Range(0.0, 0.0, 0.0)
-NOTICEABLE = 0.05  # spend is often this far from its budget, so a smaller change from spend is none
-TRIFLE = 0.01  # of an even share
 FEW_SUCCESSES = 5  # with fewer, the rate could easily be half or double
 FAIR_CHANCE = 0.5  # of an even chance of being best: enough to call a row a contender
-UNDERSPENDING = 0.85  # of its budget
 FAR_BEYOND = 2  # times the most that was seen
 CURVE_POINTS = np.array([0, 0.2, 0.5, 1, 1.5, 2])[:, None]  # as multiples of the row's size
 
@@ -36,21 +35,22 @@ CURVE_POINTS = np.array([0, 0.2, 0.5, 1, 1.5, 2])[:, None]  # as multiples of th
 def explained_rows(
     estimates: Estimates,
     allocated: Allocated,
+    gains: Gains,
     forecast: Forecast | None,
     set_aside: tuple[TrackingMark, ...],
     settings: Settings,
 ) -> Iterator[PlanRow]:
     observed, response, amounts = estimates.observed, estimates.response, allocated.amounts
     rates, tested = response.rates(estimates.now), estimates.tested.tolist()
-    seen = recent.most_seen(estimates)
-    facts = list(_facts(estimates, allocated, rates, seen, settings))
+    seen, bids = recent.most_seen(estimates), bid_advice(estimates, settings)
+    facts = list(_facts(estimates, allocated, gains, rates, bids, settings))
     rate_ranges, forecasts = _ranges(rates), _ranges(forecast.rows) if forecast else None
     advice, recents = advise(estimates, set_aside, settings), recent.recents_of(estimates)
-    marginal, curves = response.marginal(amounts).tolist(), _curves(estimates, amounts, seen)
+    marginal, curves = response.next_rates(amounts).tolist(), _curves(estimates, amounts, seen)
     for at, (row, funding, state, known) in enumerate(
         zip(observed.rows, observed.funding, observed.states, facts, strict=True)
     ):
-        active, comparable = state is State.ACTIVE, bool(observed.comparable[at])
+        active, comparable = bool(observed.active[at]), bool(observed.comparable[at])
         now, amount = rounded(known.now, settings), from_units(int(allocated.units[at]), settings)
         holder = funding.holder and replace(
             funding.holder, budgets=funding.holder.budgets[-1:], lost_shares=()
@@ -67,11 +67,13 @@ def explained_rows(
             rate=rate_ranges[at] if tested[at] else None,
             forecast=forecasts[at] if forecasts and comparable else NO_FORECAST,
             label=reasons.label_of(known) if active else Label.PAUSE,
-            reason=reasons.reason_for(known, settings) if active else reasons.inactive_reason(state),
+            reason=reasons.reason_for(known, settings) if active else say(f"inactive.{state.name.lower()}"),
+            notes=reasons.notes_on(known, settings) if active else "",
             limit=known.set_by,
             ads=advice[at],
             active=active,
-            misses_target=known.misses_target,
+            # A row that must take more all the same says so in its notes, and is not flagged as well.
+            misses_target=known.misses_target and known.direction <= 0,
             level=row.level,
             basis=observed.bases[at],
             holder=holder,
@@ -84,6 +86,10 @@ def explained_rows(
             beyond_seen=known.beyond_seen,
             has_budgets_inside=funding.has_budgets_inside,
             holds=not known.direction,
+            worth=float(gains.worths[at]) if forecast else 0.0,
+            bid_target=bids[at].target if at in bids and known.direction >= 0 else None,
+            spends=known.spends,
+            multiplier=known.multiplier,
         )
 
 
@@ -121,33 +127,27 @@ def _curves(estimates: Estimates, amounts: Floats, seen: Floats) -> list[Curve] 
 
 
 def _facts(
-    estimates: Estimates, allocated: Allocated, rates: Ranges, seen: Floats, settings: Settings
+    estimates: Estimates,
+    allocated: Allocated,
+    gains: Gains,
+    rates: Ranges,
+    bids: dict[int, BidAdvice],
+    settings: Settings,
 ) -> Iterator[reasons.Facts]:
-    observed, now, amounts, moves = (
-        estimates.observed,
-        estimates.now,
-        allocated.amounts,
-        allocated.proposal.moves,
-    )
+    observed, now, amounts = estimates.observed, estimates.now, allocated.amounts
     active, tested, budget = observed.active, estimates.tested, float(estimates.pace.budget)
     even, growth = budget / active.sum(), budget / (now[active].sum() or budget)
     used, successes = estimates.evidence.exposure.sum(0), estimates.evidence.successes.sum(0)
     weights = now * tested if (now * tested).any() else used
     average = rates.estimate @ weights / (weights.sum() or 1)
     is_new = np.maximum(successes, used * average) < FEW_SUCCESSES * estimates.one_success
-    is_set = observed.is_set
-    directions = _directions(now, amounts, is_set if moves is None else is_set & (moves != Move.SCALED), even)
-
-    spends = recent.usual_spend(estimates)
-    underspends = is_set & (spends > 0) & (spends < UNDERSPENDING * now) & _is_held(estimates)
-    step_rates = _step_rates(estimates, amounts, directions)
-    rivals = _rivals(estimates, directions * abs(amounts - now), step_rates, underspends)
-    planned = estimates.response.rates(np.where(amounts > 0, amounts, now))
-    misses = missing_target(planned, estimates.worth, settings) & active & tested
-    beyond = tested & (directions > 0) & (amounts > FAR_BEYOND * seen) & settings.goal.is_money
-    records, p_best, worth = recent.records_of(estimates, settings), estimates.p_best, estimates.worth
-    fair_chance, best_chance = FAIR_CHANCE / active.sum(), p_best.max()
-    for at, row in enumerate(observed.rows):
+    spends, underspends = recent.usual_spend(estimates), recent.underspends(estimates)
+    misses = estimates.missing_target(np.where(now > 0, now, amounts), settings)
+    ending, moves = ending_soon(estimates), allocated.proposal.moves
+    beyond = tested & (gains.directions > 0) & (amounts > FAR_BEYOND * recent.most_seen(estimates))
+    records, p_best = recent.records_of(estimates, settings), estimates.p_best
+    fair_chance, best_chance, multipliers = FAIR_CHANCE / active.sum(), p_best.max(), estimates.worth.tolist()
+    for at, (row, funding) in enumerate(zip(observed.rows, observed.funding, strict=True)):
         own = "" if observed.comparable[at] else _objective_of(estimates, row.members)
         yield reasons.Facts(
             now=float(now[at]),
@@ -155,23 +155,25 @@ def _facts(
             wanted=float(allocated.proposal.amounts[at]),
             even=even,
             growth=growth,
-            direction=int(directions[at]),
+            direction=int(gains.directions[at]),
             move=None if moves is None else Move(moves[at]),
             record=records[at],
             spends=float(spends[at]) if underspends[at] else None,
-            step_rate=float(step_rates[at]),
-            rival=rivals[at],
+            step_rate=float(gains.step_rates[at]),
+            other_rate=float(gains.other_rates[at]),
             is_new=bool(is_new[at]),
             is_ahead=bool(rates.estimate[at] > (1 - NOTICEABLE) * average),
             p_best=float(p_best[at]),
             is_contender=bool(p_best[at] > fair_chance),
             is_favourite=bool(p_best[at] == best_chance),
             trend=float(estimates.trend[at]),
-            worth=float(worth[at]),
+            multiplier=multipliers[at],
             set_by=allocated.set_by[at],
-            budget_kind=observed.funding[at].kind,
+            budget_kind=funding.kind,
+            ends_on=date.fromordinal(ending[at]) if at in ending else None,
+            bidding=bids[at].text if at in bids else "",
             objectives=(own, observed.objective) if own else None,
-            beyond_seen=bool(beyond[at]),
+            beyond_seen=bool(beyond[at]) and settings.goal.is_money,
             misses_target=bool(misses[at]),
         )
 
@@ -179,51 +181,6 @@ def _facts(
 def _objective_of(estimates: Estimates, members: tuple[int, ...]) -> str:
     objectives = {estimates.results.ads[ad].objective for ad in members}
     return min(objectives - {"", estimates.observed.objective})
-
-
-def _is_held(estimates: Estimates) -> Flags | bool:
-    """Rows: whether demand limits their spend. Low spend alone may only mean a newly raised budget."""
-    return isinstance(estimates.response, SpendResponse) and estimates.response.model.held
-
-
-def _directions(now: Floats, amounts: Floats, is_exact: Flags, even: float) -> Ints:
-    """Rows: 1 for a rise, -1 for a fall, and 0 where the difference is too small to act on."""
-    least = np.where(is_exact, 1e-4, np.maximum(NOTICEABLE * now, TRIFLE * even * (amounts * now > 0)))
-    changes = amounts - now
-    directions = np.sign(changes).astype(np.int64) * (abs(changes) > least)
-    # A move within the same total has two ends, however small it is for the larger row.
-    way = int(np.sign(directions.sum()))
-    if way and not (directions == -way).any() and abs(changes.sum()) < abs(changes @ directions) / 2:
-        directions[np.argmin(way * changes)] = -way
-    return directions
-
-
-def _step_rates(estimates: Estimates, amounts: Floats, directions: Ints) -> Floats:
-    """Rows: successes per unit of budget between `now` and the amount or, if it holds, on the next unit."""
-    response, now = estimates.response, estimates.now
-    before, after = response.mean(np.array([now, amounts]))
-    return (
-        np.divide(after - before, amounts - now, out=response.marginal(now), where=directions != 0)
-        * estimates.worth
-    )
-
-
-def _rivals(
-    estimates: Estimates, changes: Floats, step_rates: Floats, underspends: Flags
-) -> list[reasons.Rival | None]:
-    """For each row that rises, the largest faller with a worse rate; for one that falls, the reverse."""
-    order = np.argsort(-abs(changes), kind="stable")
-    order = order[(changes * estimates.tested)[order] != 0]
-    rows, rivals = estimates.observed.rows, dict[int, reasons.Rival]()
-    for way in (1, -1):
-        movers, others = np.flatnonzero(way * changes > 0), order[way * changes[order] < 0]
-        # The first such row is where the running extreme of their rates passes its own.
-        extremes = np.maximum.accumulate(-way * step_rates[others])
-        firsts = extremes.searchsorted(-way * step_rates[movers], "right")
-        is_found = firsts < len(others)
-        for at, other in zip(movers[is_found].tolist(), others[firsts[is_found]].tolist(), strict=True):
-            rivals[at] = reasons.Rival(rows[other].name, float(step_rates[other]), bool(underspends[other]))
-    return [rivals.get(at) for at in range(len(rows))]
 
 
 def subtotals_of(rows: tuple[PlanRow, ...]) -> Iterator[Subtotal]:

@@ -1,0 +1,174 @@
+"""A campaign's limits and the platforms' minimums as constraints, and their conflicts as sentences."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from math import inf
+
+from app.engine.limits.problem import CHANGE_CAP, SMALLEST_AMOUNT, SMALLEST_CHANGE, Constraint, Infeasible
+from app.planner.amounts import Funding
+from app.planner.phrases import LEVEL_NOUNS, exactly, listed, noun_for, paragraph, roughly
+from app.planner.rows import Row, subjects
+from app.planner.units import from_units, unit_digits
+from app.records.ads import Ad, BudgetHolder, Level, platform_of
+from app.records.messages import Text, percent, say
+from app.records.settings import Bound, Limit, Settings
+
+MOST_NAMES_IN_A_CONFLICT = 6
+MOST_CONFLICTS_TOLD = 3
+
+# The lowest daily budget in US dollars, for where no connection has read the account's own.
+PLATFORM_MINIMUMS = {
+    ("Meta", Level.GROUP): 1,
+    ("Meta", Level.CAMPAIGN): 1,
+    ("TikTok", Level.GROUP): 20,
+    ("TikTok", Level.CAMPAIGN): 50,
+}
+# Roughly what a dollar buys, rounded up, for the currencies in which that is more than one.
+_PER_DOLLAR = {
+    2: "AUD CAD NZD SGD",
+    5: "AED ILS MYR PEN PLN QAR RON SAR",
+    8: "BRL CNY DKK HKD",
+    12: "NOK SEK",
+    25: "CZK MXN ZAR",
+    40: "THB TWD",
+    60: "EGP PHP TRY UAH",
+    100: "INR RUB",
+    160: "BDT ISK JPY KES",
+    400: "HUF PKR",
+    1000: "CLP",
+    1600: "ARS KRW NGN",
+    4500: "COP",
+    17_000: "IDR",
+    27_000: "VND",
+}
+PER_DOLLAR = {code: units for units, codes in _PER_DOLLAR.items() for code in codes.split()}
+
+
+def platform_minimum(row: Row, funding: Funding, settings: Settings) -> float:
+    """The lowest daily budget that the row's platform takes, in the campaign's currency. Zero if unknown."""
+    if not (settings.goal.is_money and funding.holder and funding.is_holder):
+        return 0.0
+    if funding.holder.minimum:
+        return float(funding.holder.minimum * funding.rate)
+    dollars = PLATFORM_MINIMUMS.get((platform_of(row.ad.channel), funding.holder.level), 0)
+    return float(dollars * PER_DOLLAR.get(settings.currency, 1))
+
+
+@dataclass(frozen=True)
+class Constraints:
+    constraints: tuple[Constraint, ...]  # over the positions of the rows that may be given budget
+    names: dict[str, Text]  # by the engine's name for a limit
+    unapplied: tuple[Text, ...]  # an alert for each limit that could not be applied
+
+
+def constraints_on(
+    ads: Sequence[Ad],
+    open_rows: Sequence[Row],
+    settings: Settings,
+    total: int,
+    holders: Sequence[BudgetHolder] = (),
+) -> Constraints:
+    """`open_rows` are those that may be given budget, and `total` is the budget in whole units."""
+    position = {member: at for at, row in enumerate(open_rows) for member in row.members}
+    levels = {limit.level for limit in settings.limits}
+    by_level = {level: subjects(ads, level, holders) for level in levels}
+    constraints, names, unapplied = [], _threshold_names(settings), []
+    for number, limit in enumerate(settings.limits):
+        known, noun = by_level[limit.level], LEVEL_NOUNS[limit.level]
+        if limit.key and limit.key not in known:
+            unapplied.append(
+                say("alert.limit_gone", limit=_name(limit, say("limit.gone", noun=noun), settings))
+            )
+            continue
+        covered = [known[limit.key]] if limit.key else _without_own_limit(known, limit, settings)
+        subject = covered[0].name if limit.key else say("limit.each", noun=noun)
+        name = names[str(number)] = _name(limit, subject, settings)
+        sets = [_whole_rows(row, position, open_rows) for row in covered]
+        if None in sets:
+            unapplied.append(say("alert.limit_too_fine", limit=name, noun=noun_for(open_rows)))
+        elif limit.key and sets == [()] and limit.bound is not Bound.MAX and limit.value:
+            unapplied.append(say("alert.limit_inactive", limit=name))
+        constraints += [
+            Constraint(str(number), rows, *_bounds(limit, settings, total)) for rows in sets if rows
+        ]
+    return Constraints(tuple(constraints), names, tuple(unapplied))
+
+
+def _without_own_limit(known: dict[str, Row], general: Limit, settings: Settings) -> list[Row]:
+    """A limit for each one gives way to a lock, or to a bound of the same kind, on a particular one."""
+    own = {
+        known[limit.key].key
+        for limit in settings.limits
+        if limit.level is general.level and limit.key in known and limit.bound in (general.bound, Bound.LOCK)
+    }
+    return [row for key, row in known.items() if key == row.key and key not in own]
+
+
+def _whole_rows(subject: Row, position: dict[int, int], open_rows: Sequence[Row]) -> tuple[int, ...] | None:
+    """The open rows that make up a limit's subject. None if it is only a part of one."""
+    inside: dict[int, int] = defaultdict(int)
+    for member in subject.members:
+        if member in position:
+            inside[position[member]] += 1
+    whole = all(count == len(open_rows[at].members) for at, count in inside.items())
+    return tuple(sorted(inside)) if whole else None
+
+
+def _bounds(limit: Limit, settings: Settings, total: int) -> tuple[float, float]:
+    units = float(limit.value * total if limit.is_share else limit.value.scaleb(unit_digits(settings)))
+    return 0 if limit.bound is Bound.MAX else units, inf if limit.bound is Bound.MIN else units
+
+
+def _name(limit: Limit, subject: Text, settings: Settings) -> Text:
+    value = percent(limit.value, places=2) if limit.is_share else exactly(limit.value, settings)
+    return say(f"limit.{limit.bound}", value=value, subject=subject)
+
+
+def _threshold_names(settings: Settings) -> dict[str, Text]:
+    return {
+        CHANGE_CAP: say("limit.change_cap", value=percent(settings.max_change or 0, places=2)),
+        SMALLEST_AMOUNT: say("limit.smallest_amount", value=exactly(settings.min_amount, settings))
+        if settings.min_amount
+        else say("limit.platform_minimum"),
+        SMALLEST_CHANGE: say("limit.smallest_change", value=exactly(settings.min_change or 0, settings)),
+    }
+
+
+def conflicts_told(
+    conflicts: Sequence[Infeasible],
+    names: dict[str, Text],
+    rows: Sequence[Row],
+    budget: Decimal,
+    now: float,
+    settings: Settings,
+) -> Text:
+    """Say what gave way, for the first few conflicts and the last, which says what cannot be placed."""
+
+    def named(chosen: set[str]) -> Text:
+        return listed([text for name, text in names.items() if name in chosen], MOST_NAMES_IN_A_CONFLICT)
+
+    def told(conflict: Infeasible) -> Text:
+        total = exactly(budget, settings)
+        if not conflict.is_certain:
+            return say("problem.out_of_time", limits=named(conflict.names))
+        if CHANGE_CAP in conflict.names:
+            cap, noun = names[CHANGE_CAP], noun_for(rows)
+            if others := named(conflict.names - {CHANGE_CAP}):
+                return say("problem.cap_conflict", cap=cap, noun=noun, others=others)
+            code = "problem.far_above" if float(budget) > now else "problem.far_below"
+            return say(code, cap=cap, noun=noun, budget=total, now=roughly(now, settings))
+        if not conflict.minimums:
+            left = exactly(budget - from_units(conflict.room, settings), settings)
+            return say("problem.no_room", left=left, budget=total, limits=named(conflict.maximums))
+        lowered = {SMALLEST_AMOUNT} & conflict.minimums or conflict.minimums
+        if others := named(conflict.names - lowered):
+            return say("problem.conflict", limits=named(lowered), others=others)
+        has_locks = any(limit.bound is Bound.LOCK for limit in settings.limits)
+        code = "problem.too_little_left" if has_locks else "problem.over_budget"
+        return say(code, limits=named(lowered), budget=total)
+
+    first, rest = conflicts[: MOST_CONFLICTS_TOLD - 1], conflicts[MOST_CONFLICTS_TOLD - 1 :]
+    texts = [told(conflict) for conflict in (*first, *rest[-1:])]
+    return paragraph(*(text for at, text in enumerate(texts) if text not in texts[:at]))

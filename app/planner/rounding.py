@@ -1,0 +1,66 @@
+"""Amounts that change are rounded to figures that are quick to type, as far as the limits allow."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.limits.problem import CHANGE_CAP, SMALLEST_CHANGE, Allocation, Limits, Target
+from app.engine.limits.search import keeps
+from app.engine.limits.thresholds import change_constraints
+from app.records.arrays import Flags, Ints
+
+STEPS = np.array([each * 10**power for power in range(14) for each in (1, 5)])
+WITHIN = 0.05  # of an amount: the largest step to round it to
+WHOLE_FROM = 5  # euros: a smaller amount would change too much by being rounded to whole ones
+MOST_TRIES = 10
+
+
+class Typed(NamedTuple):
+    """How each row's amount is set. Amounts are in minor units."""
+
+    whole: int  # the minor units in a euro, or whatever the currency is
+    days: Ints  # a platform takes a budget for one day, and the amount is for so many
+    is_set: Flags  # its present amount is known, rather than estimated from its spend
+    is_judged: Flags  # it moves on its own merit. Rows that only follow the total stay in proportion
+
+
+def round_amounts(allocation: Allocation, target: Target, limits: Limits, typed: Typed) -> Ints:
+    """The total stays the same: one row that changes anyway takes what is left over."""
+    assert limits.now is not None
+    amounts, now = allocation.amounts, limits.now.round().astype(np.int64)
+    caps = change_constraints(target, limits, limits.now) if limits.max_change else ()
+    kept = tuple(each for each in (*limits.constraints, *caps) if keeps(amounts, (each,)))
+    way, set_by = np.sign(amounts - now), np.array(allocation.set_by)
+    is_free = np.isin(set_by, ("", CHANGE_CAP, SMALLEST_CHANGE))
+    is_moving = is_free & (way != 0) & (amounts > 0)
+
+    def is_allowed(others: Ints) -> bool:
+        moved = (way * (others - now))[is_moving & (others != amounts)]
+        is_enough = ((moved == 0) | (moved >= max(limits.smallest_change, 1))).all()
+        runs = (np.sign(others) == np.sign(amounts)).all()
+        return bool(is_enough and runs and keeps(others, kept, np.minimum(limits.smallest_amount, amounts)))
+
+    for step in _steps(amounts, now, typed):
+        towards_now = np.where(way > 0, np.floor(amounts / step), np.ceil(amounts / step))
+        nearest = step * np.where(set_by == CHANGE_CAP, towards_now, np.round(amounts / step))
+        rounded = np.select([~is_moving, way * (nearest - now) < 0], [amounts, now], nearest).astype(np.int64)
+        # Cents go where nobody has to type them: to a row that holds an amount which is only an estimate.
+        estimated = amounts * (is_free & ~is_moving & ~typed.is_set)
+        if estimated.max() > typed.whole / WITHIN:
+            left = amounts.sum() - rounded.sum()
+            rounded[estimated.argmax()] += left - round(left / typed.whole) * typed.whole
+        takers = np.lexsort((-abs(amounts - now), rounded % typed.whole == 0, typed.is_set))
+        for row in takers[is_moving[takers]][:MOST_TRIES]:
+            balanced = rounded.copy()
+            balanced[row] += amounts.sum() - rounded.sum()
+            if is_allowed(balanced):
+                return balanced
+    return amounts
+
+
+def _steps(amounts: Ints, now: Ints, typed: Typed) -> tuple[Ints, Ints]:
+    """What to round each amount to a multiple of: such as €5 or €50, and failing that whole euros."""
+    whole = np.where(amounts >= WHOLE_FROM * typed.whole * typed.days, typed.whole, 1)
+    largest = np.minimum(WITHIN * amounts, abs(amounts - now) / 2) / typed.days * typed.is_judged
+    coarse = STEPS[(STEPS.searchsorted(largest, "right") - 1).clip(0)]
+    return np.maximum(coarse, whole) * typed.days, whole * typed.days
