@@ -95,3 +95,5 @@ class Choice:
     hold_spend: bool = False  # the plan may not be expected to spend more than the present amounts do
     lift: float = 1.0  # the demand that is expected in the planned period, over a usual period's
     edit_every: float = 1.0  # periods until the amounts will next be changed
+    lowest: Floats | None = None  # ads: the least amount for each. None: zero
+    highest: Floats | None = None  # ads: the greatest. None: no bound
