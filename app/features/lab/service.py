@@ -8,7 +8,7 @@ import numpy as np
 
 from app.engine import assess
 from app.engine.assessment import Belief
-from app.planner.allocating import constraints_on
+from app.planner.limits import constraints_on
 from app.planner.estimates import choice_for
 from app.planner.observing import Observed, observe
 from app.planner.pacing import pace
