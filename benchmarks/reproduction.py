@@ -8,10 +8,10 @@ import numpy as np
 
 from app import formats
 from app.lab.experiment import Experiment
-from app.lab.outcome import Figure
-from app.lab.parameters import PARAMETERS, write_number
+from app.lab.playing import Figure
 from app.lab.presets import FIRST_ARTICLE, PRESETS, SECOND_ARTICLE
-from app.lab.summary import Row, summarise
+from app.lab.scenario import PARAMETERS, write_number
+from app.lab.summary import Summary, summarise
 from app.records.plans import Range
 from benchmarks.measure import print_table
 
@@ -19,7 +19,7 @@ RUNS = 2000
 PLACES = (("rate", 1), ("decided", 0))
 
 
-def simulate(name: str, **changes: Any) -> list[Row]:
+def simulate(name: str, **changes: Any) -> list[Summary]:
     experiment = Experiment(replace(PRESETS[name].scenario, **{"runs": RUNS} | changes))
     return summarise(experiment, experiment.run())
 
@@ -35,7 +35,7 @@ def sweeps() -> Iterator[list[str]]:
                 yield [f"`{name}`", write_number(parameter, value), *cells]
 
 
-def _duel(split: Row, bandit: Row) -> list[str]:
+def _duel(split: Summary, bandit: Summary) -> list[str]:
     """The split test's mean successes, and the bandit's lead with two standard errors."""
     leads = bandit.figures[Figure.EXPECTED] - split.figures[Figure.EXPECTED]
     error = f" ± {2 * leads.std() / RUNS**0.5:.1f}" if leads.std() else ""

@@ -5,14 +5,12 @@ import sys
 import click
 
 from app.exports.cells import csv_text
-from app.lab import parameters
 from app.lab.accounts import comparison
 from app.lab.accounts.kinds import KINDS
 from app.lab.experiment import Experiment
-from app.lab.outcome import Outcome
-from app.lab.parameters import PARAMETERS, Kind, Parameter
+from app.lab.playing import Tally
 from app.lab.presets import PRESETS
-from app.lab.scenario import Scenario
+from app.lab.scenario import PARAMETERS, Kind, Parameter, Scenario, read_scenario, write_scenario
 from app.lab.strategies import STRATEGIES
 from app.lab.summary import conclude, csv_rows, summarise
 from app.records.errors import Refusal
@@ -22,7 +20,7 @@ def _option(parameter: Parameter) -> click.Option:
     flag, text = parameter.name.replace("_", "-"), f"{parameter.label}. {parameter.hint}"
     if parameter.kind is Kind.SWITCH:
         return click.Option([f"--{flag}/--no-{flag}"], default=None, help=text)
-    default = parameters.write(Scenario())[parameter.name]
+    default = write_scenario(Scenario())[parameter.name]
     metavar = "LIST" if parameter.is_list else "N"
     return click.Option([f"--{flag}"], metavar=metavar, help=f"{text}  [default: {default or 'none'}]")
 
@@ -39,31 +37,31 @@ def simulate(preset: str | None, account: str | None, **options: str | bool | No
     if account:
         _simulate_accounts(account, texts | ({"preset": preset} if preset else {}))
     else:
-        _simulate_campaigns(parameters.read(texts, PRESETS[preset].scenario if preset else Scenario()))
+        _simulate_campaigns(read_scenario(texts, PRESETS[preset].scenario if preset else Scenario()))
 
 
 def _simulate_campaigns(scenario: Scenario) -> None:
     experiment = Experiment(scenario)
-    outcome = _run_with_progress(experiment)
-    click.echo(csv_text(csv_rows(experiment, outcome)), nl=False)
+    tally = _run_with_progress(experiment)
+    click.echo(csv_text(csv_rows(experiment, tally)), nl=False)
     if sys.stderr.isatty():
-        click.echo(conclude(experiment.scenario, summarise(experiment, outcome)), err=True)
+        click.echo(conclude(experiment.scenario, summarise(experiment, tally)), err=True)
 
 
 def _simulate_accounts(kind: str, texts: dict[str, str]) -> None:
     if others := sorted(texts.keys() - {"runs", "seed"}):
         raise Refusal(f"--account takes only --runs and --seed, not --{others[0].replace('_', '-')}.")
-    scenario = parameters.read(texts, Scenario(runs=comparison.RUNS))
+    scenario = read_scenario(texts, Scenario(runs=comparison.RUNS))
     scores = comparison.compare(kind.replace("-", "_"), scenario.runs, scenario.seed)
     click.echo(csv_text(comparison.csv_rows(scores)), nl=False)
 
 
-def _run_with_progress(experiment: Experiment) -> Outcome:
+def _run_with_progress(experiment: Experiment) -> Tally:
     runs = experiment.scenario.runs
     hidden = runs <= experiment.batch_runs or not sys.stderr.isatty()
     with click.progressbar(
         length=runs, label="Simulating", show_pos=True, file=sys.stderr, hidden=hidden
     ) as bar:
-        for outcome in experiment.progress():
-            bar.update(outcome.runs - bar.pos)
-    return outcome
+        for tally in experiment.progress():
+            bar.update(tally.runs - bar.pos)
+    return tally

@@ -1,8 +1,6 @@
 """A scenario is cut into seeded batches of runs, whose cost is known before they start.
 
-About how long a simulation takes on one core, known before it starts.
-
-The batches are sized by it, so a change here changes which runs a seed gives.
+The batches are sized by that estimate, so a change to it changes which runs a seed gives.
 """
 
 from collections.abc import Iterator
@@ -12,10 +10,10 @@ from time import monotonic
 
 import numpy as np
 
-from app.lab import by_period, by_visitor
-from app.lab.outcome import Outcome
+from app.lab import playing
+from app.lab.playing import Tally
 from app.lab.scenario import Scenario
-from app.lab.variants import Variant, variants_of
+from app.lab.strategies import Variant, variants_of
 from app.records.errors import Refusal
 from app.records.settings import Method
 
@@ -94,26 +92,26 @@ class Experiment:
                 f"That is too much to simulate. This scenario can have up to {most:,} runs.", "runs"
             )
 
-    def progress(self, so_far: Outcome | None = None) -> Iterator[Outcome]:
+    def progress(self, so_far: Tally | None = None) -> Iterator[Tally]:
         """All runs so far (variants × …), after each further batch."""
         for first in range(so_far.runs if so_far else 0, self.scenario.runs, self.batch_runs):
-            batch = Outcome.side_by_side([self._play(variant, first) for variant in self.variants])
+            batch = Tally.side_by_side([self._play(variant, first) for variant in self.variants])
             so_far = so_far + batch if so_far else batch
             yield so_far
 
-    def run(self, so_far: Outcome | None = None, seconds: float = inf) -> Outcome:
+    def run(self, so_far: Tally | None = None, seconds: float = inf) -> Tally:
         """Carry on to the end or, if that comes first, to the batch during which the time is up."""
         deadline = monotonic() + seconds
-        for outcome in self.progress(so_far):
-            so_far = outcome
+        for tally in self.progress(so_far):
+            so_far = tally
             if monotonic() >= deadline:
                 break
         assert so_far is not None
         return so_far
 
-    def _play(self, variant: Variant, first_run: int) -> Outcome:
+    def _play(self, variant: Variant, first_run: int) -> Tally:
         """Every variant starts from the same random state, and so meets the same worlds."""
         truth, luck = np.random.default_rng([self.scenario.seed, first_run]).spawn(2)
         runs = min(self.batch_runs, self.scenario.runs - first_run)
-        play = by_visitor.play if self.scenario.by_visitor else by_period.play
+        play = playing.play_by_visitor if self.scenario.by_visitor else playing.play_by_period
         return play(variant.scenario, variant.strategy, runs, truth, luck)

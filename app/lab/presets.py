@@ -10,7 +10,7 @@ class Preset:
     title: str
     note: str  # for an article's scenario, what the article says
     scenario: Scenario
-    # By strategy, the article's own figures, named like the fields of `app.lab.summary.Row`.
+    # By strategy, the article's own figures, named like the fields of `app.lab.summary.Summary`.
     reported: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @property

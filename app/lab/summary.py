@@ -1,4 +1,4 @@
-"""An outcome as a table: a row for each variant, with means and the range between runs."""
+"""A tally as a table: a row for each variant, with means and the range between runs."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -10,10 +10,9 @@ from app import formats
 from app.exports.cells import number_cell
 from app.lab import presets
 from app.lab.experiment import Experiment
-from app.lab.outcome import Figure, Outcome
-from app.lab.parameters import PARAMETERS, write_number
-from app.lab.scenario import Scenario
-from app.lab.variants import Variant
+from app.lab.playing import Figure, Tally
+from app.lab.scenario import PARAMETERS, Scenario, write_number
+from app.lab.strategies import Variant
 from app.records.arrays import Floats
 from app.records.plans import Range
 
@@ -22,7 +21,7 @@ NO_RANGE = Range(np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class Summary:
     variant: Variant
     figures: Floats  # Figure × runs
     successes: Range
@@ -46,13 +45,13 @@ class Row:
         return float(np.nan_to_num(self.figures[Figure.TIME], nan=length).mean())
 
 
-def summarise(experiment: Experiment, outcome: Outcome) -> list[Row]:
-    return [_row(*pair) for pair in zip(experiment.variants, outcome.figures, strict=True)]
+def summarise(experiment: Experiment, tally: Tally) -> list[Summary]:
+    return [_row(*pair) for pair in zip(experiment.variants, tally.figures, strict=True)]
 
 
-def _row(variant: Variant, figures: Floats) -> Row:
+def _row(variant: Variant, figures: Floats) -> Summary:
     successes, expected, possible, trials, time, wrong = (figures[figure] for figure in Figure)
-    return Row(
+    return Summary(
         variant,
         figures,
         successes=range_of(successes),
@@ -72,9 +71,9 @@ def range_of(values: Floats) -> Range:
     return Range(float(values.mean()), float(low), float(high))
 
 
-def csv_rows(experiment: Experiment, outcome: Outcome) -> list[list[str]]:
+def csv_rows(experiment: Experiment, tally: Tally) -> list[list[str]]:
     """A sweep's value comes first, and an article's figures last."""
-    rows, sweep = summarise(experiment, outcome), experiment.scenario.sweep
+    rows, sweep = summarise(experiment, tally), experiment.scenario.sweep
     reported = presets.reported(experiment.scenario)
     tables = [
         ({sweep: row.variant.value} if sweep else {})
@@ -91,7 +90,7 @@ def csv_rows(experiment: Experiment, outcome: Outcome) -> list[list[str]]:
     return [["strategy", *tables[0]], *body]
 
 
-def _numbers(row: Row) -> dict[str, float]:
+def _numbers(row: Summary) -> dict[str, float]:
     numbers: dict[str, float] = {}
     for name in ("successes", "rate", "relative", "regret", "time"):
         span: Range = getattr(row, name)
@@ -103,14 +102,14 @@ SURE = 0.975  # that a lead is not luck
 IN_A_SENTENCE = {"optimum": "the optimum", "even": "an even split", "split": "the split test"}
 
 
-def conclude(scenario: Scenario, rows: list[Row], locale: str = formats.ENGLISH) -> str:
+def conclude(scenario: Scenario, rows: list[Summary], locale: str = formats.ENGLISH) -> str:
     sentence = _finding(
         scenario, [row for row in rows if not row.variant.strategy.knows_truth] or rows, locale
     )
     return sentence[0].upper() + sentence[1:]
 
 
-def _finding(scenario: Scenario, rows: list[Row], locale: str) -> str:
+def _finding(scenario: Scenario, rows: list[Summary], locale: str) -> str:
     if len({row.variant.name for row in rows}) == 1:
         return _alone(scenario, rows, locale)
     if scenario.sweep:
@@ -118,7 +117,7 @@ def _finding(scenario: Scenario, rows: list[Row], locale: str) -> str:
     return _by_visitor(rows, locale) if scenario.by_visitor else _by_period(rows, locale)
 
 
-def _by_period(rows: list[Row], locale: str) -> str:
+def _by_period(rows: list[Summary], locale: str) -> str:
     first, second, *others = _ranked(rows)
     over_even = [_lead(first, row, locale) for row in others if row.variant.name == "even"]
     if _is_ahead(first, second):
@@ -126,7 +125,7 @@ def _by_period(rows: list[Row], locale: str) -> str:
     return ", at about ".join([f"{_name(first)} and {_name(second)} are too close to call", *over_even]) + "."
 
 
-def _by_visitor(rows: list[Row], locale: str) -> str:
+def _by_visitor(rows: list[Summary], locale: str) -> str:
     richest, quickest = _ranked(rows)[0], min(rows, key=lambda row: row.wait)
     rate, wait = formats.percent(richest.rate.estimate, locale, 1), formats.number(quickest.wait, locale, 0)
     earned = f"in these runs {_name(richest)} converts best, at {rate}"
@@ -136,7 +135,7 @@ def _by_visitor(rows: list[Row], locale: str) -> str:
     return f"{earned}; {soonest} ends soonest, after {wait} visitors."
 
 
-def _across_a_sweep(scenario: Scenario, rows: list[Row]) -> str:
+def _across_a_sweep(scenario: Scenario, rows: list[Summary]) -> str:
     parameter, values_by_finding = PARAMETERS[scenario.sweep], defaultdict(list)
     for value in scenario.values:
         first, second, *_ = _ranked([row for row in rows if row.variant.value == value])
@@ -149,7 +148,7 @@ def _across_a_sweep(scenario: Scenario, rows: list[Row]) -> str:
     return f"{parameter.label}: {'; '.join(findings)}."
 
 
-def _alone(scenario: Scenario, rows: list[Row], locale: str) -> str:
+def _alone(scenario: Scenario, rows: list[Summary], locale: str) -> str:
     def span(figures: list[float]) -> str:
         return " to ".join(
             dict.fromkeys(formats.percent(end, locale) for end in (min(figures), max(figures)))
@@ -161,11 +160,11 @@ def _alone(scenario: Scenario, rows: list[Row], locale: str) -> str:
     return f"{earned}, and the test names a wrong winner in {span([row.wrong for row in rows])} of runs."
 
 
-def _ranked(rows: list[Row]) -> list[Row]:
+def _ranked(rows: list[Summary]) -> list[Summary]:
     return sorted(rows, key=lambda row: -row.expected_rates.mean())
 
 
-def _is_ahead(first: Row, second: Row) -> bool:
+def _is_ahead(first: Summary, second: Summary) -> bool:
     """A paired t-test: both met the same worlds."""
     leads = first.expected_rates - second.expected_rates
     if len(leads) == 1:
@@ -174,14 +173,14 @@ def _is_ahead(first: Row, second: Row) -> bool:
     return bool(leads.mean() > stdtrit(len(leads) - 1, SURE) * error + 1e-9 * first.expected_rates.mean())
 
 
-def _lead(first: Row, other: Row, locale: str) -> str:
+def _lead(first: Summary, other: Summary, locale: str) -> str:
     ahead, behind = (row.figures[Figure.EXPECTED].mean() for row in (first, other))
     if not behind:
         return f"{formats.significant(ahead, locale)} successes more than {_name(other)}"
     return f"{formats.percent(ahead / behind - 1, locale, 1)} more than {_name(other)}"
 
 
-def _name(row: Row) -> str:
+def _name(row: Summary) -> str:
     return IN_A_SENTENCE.get(row.variant.name, row.variant.strategy.title)
 
 

@@ -106,6 +106,8 @@ class Ledger:
             self.trials[past],
             self.reported[past],
             self.spend[past] if self.scenario.is_money else None,
+            budgets=self.spend[past] if self.scenario.is_money else None,
+            split_test=True,  # each ad spends exactly what it is given
             restatements=self.restatements[: max(self.periods - 1, 0)] if self.scenario.delay else None,
         )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine import thompson
+from app.engine import discounts, thompson
 from app.engine.adaptive import rate_paths
 from app.engine.assessment import Ranges
 from app.planner.estimates import choice_for
@@ -38,8 +38,8 @@ class Splits:
 class BetaCurves:
     names: list[str]
     curves: thompson.Curves
-    successes: Floats  # names
-    used: Floats  # names: of the budget
+    successes: Floats  # names: discounted, as the curves count them
+    used: Floats  # names: of the budget, likewise
 
 
 def leading_rates(observed: Observed) -> RatePaths:
@@ -71,8 +71,10 @@ def beta_curves(observed: Observed, settings: Settings) -> BetaCurves | None:
 def curves_of(observed: Observed, settings: Settings, shown: Ints) -> BetaCurves:
     """`shown` holds positions among the rows."""
     results, among = observed.observations, np.isin(np.arange(len(observed.rows)), shown)
+    assert results.ages is not None
     rates, densities = thompson.curves(results, choice_for(settings, among))
-    totals = (grid.sum(axis=0)[shown] for grid in (results.successes, results.exposure))
+    weights = discounts.weights(results.ages, settings.discount, settings.cutoff, settings.cut_level)
+    totals = (weights @ grid[:, shown] for grid in (results.successes, results.exposure))
     return BetaCurves(_names(observed, shown), thompson.Curves(rates, densities[shown]), *totals)
 
 

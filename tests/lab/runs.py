@@ -1,15 +1,14 @@
 """Running scenarios in tests."""
 
 from app.lab.experiment import Experiment
-from app.lab.parameters import read
 from app.lab.presets import PRESETS
-from app.lab.scenario import Scenario
+from app.lab.scenario import Scenario, read_scenario
 from app.lab.summary import summarise
 
 
 def scenario_of(preset=None, **options):
     base = PRESETS[preset].scenario if preset else Scenario()
-    return read({name: str(value) for name, value in options.items()}, base)
+    return read_scenario({name: str(value) for name, value in options.items()}, base)
 
 
 def rows_of(preset=None, **options):

@@ -6,10 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from app.cli import main
-from app.lab import parameters
 from app.lab.experiment import ON_THE_PAGE, Experiment
 from app.lab.presets import PRESETS, matching
-from app.lab.scenario import Scenario
+from app.lab.scenario import Scenario, read_scenario, write_briefly, write_scenario
 
 
 def simulate(line):
@@ -54,21 +53,21 @@ def test_a_sweep_has_a_column_for_its_value():
     ],
 )
 def test_rates_are_read_however_they_are_spelled(text):
-    assert parameters.read({"rates": text}, Scenario()).rates == (0.01, 0.015)
+    assert read_scenario({"rates": text}, Scenario()).rates == (0.01, 0.015)
 
 
 @pytest.mark.parametrize(
     ("text", "locale"), [("2,000", "en"), ("2.000", "de"), ("2 000", "fr"), ("2e3", "en")]
 )
 def test_whole_numbers_are_read_as_the_locale_writes_them(text, locale):
-    assert parameters.read({"trials": text}, Scenario(trials=1), locale).trials == 2000
+    assert read_scenario({"trials": text}, Scenario(trials=1), locale).trials == 2000
 
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_preset_fits_the_page_and_its_link_reads_back_in_any_locale(name):
     scenario = Experiment(PRESETS[name].scenario, ON_THE_PAGE).scenario
-    for texts in (parameters.write(scenario), parameters.write_briefly(scenario)):
-        assert parameters.read(texts, Scenario(), "de") == scenario
+    for texts in (write_scenario(scenario), write_briefly(scenario)):
+        assert read_scenario(texts, Scenario(), "de") == scenario
     assert matching(scenario) == name
 
 

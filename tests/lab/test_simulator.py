@@ -7,9 +7,9 @@ import pytest
 
 from app.engine import allocate
 from app.engine.significance import pairwise_z
-from app.lab import by_period, by_visitor
+from app.lab import playing
 from app.lab.experiment import Experiment
-from app.lab.outcome import Figure, Outcome, Path
+from app.lab.playing import Figure, Path, Tally
 from app.lab.strategies import STRATEGIES
 from app.lab.summary import conclude
 from app.lab.world import Ledger, draw_world
@@ -45,7 +45,7 @@ def watched(name, runs=2, **options):
         return shares
 
     strategy = replace(STRATEGIES[name], decide=decide)
-    by_period.play(scenario_of(**options), strategy, runs, *np.random.default_rng(0).spawn(2))
+    playing.play_by_period(scenario_of(**options), strategy, runs, *np.random.default_rng(0).spawn(2))
     return seen
 
 
@@ -104,7 +104,7 @@ def test_carrying_on_from_stored_runs_gives_the_same_outcome():
     experiment = Experiment(scenario_of(runs=9))
     experiment.batch_runs = 4
     part = experiment.run(seconds=0)
-    whole, resumed = experiment.run(), experiment.run(Outcome.from_bytes(part.to_bytes()))
+    whole, resumed = experiment.run(), experiment.run(Tally.from_bytes(part.to_bytes()))
     assert (part.runs, resumed.runs) == (4, 9)
     assert np.array_equal(whole.figures, resumed.figures, equal_nan=True)
     assert len(set(whole.figures[-1, Figure.EXPECTED])) == 9
@@ -174,7 +174,7 @@ def test_daily_looks_inflate_false_winners_but_not_under_the_verdict():
 @pytest.mark.parametrize("method", ["even", "epsilon_greedy", "thompson"])
 def test_blocks_of_visitors_give_exactly_what_one_visitor_at_a_time_does(method):
     scenario, rates = scenario_of(rates="20%,50%", by_visitor="on", visitors=150), np.array([0.2, 0.5])
-    outcome = by_visitor.play(scenario, STRATEGIES[method], 4, *np.random.default_rng(0).spawn(2))
+    tally = playing.play_by_visitor(scenario, STRATEGIES[method], 4, *np.random.default_rng(0).spawn(2))
     draws = np.random.default_rng(0).spawn(2)[1].random((2, 4, 150), np.float32)
     for run, (picks, whims) in enumerate(draws.swapaxes(0, 1)):
         trials, successes, looks = np.zeros(2), np.zeros(2), 0
@@ -185,7 +185,7 @@ def test_blocks_of_visitors_give_exactly_what_one_visitor_at_a_time_does(method)
             looks += pairwise_z(successes, trials).p_value[0, 1] < 0.05
             if looks == 10:
                 break
-        assert list(outcome.figures[[Figure.TRIALS, Figure.SUCCESSES], run]) == [
+        assert list(tally.figures[[Figure.TRIALS, Figure.SUCCESSES], run]) == [
             trials.sum(),
             successes.sum(),
         ]

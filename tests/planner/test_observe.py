@@ -6,9 +6,10 @@ import pytest
 from app.planner.activity import State
 from app.planner.observing import observe
 from app.planner.rows import rows_at
+from app.planner.trends import beta_curves
 from app.records.ads import Ad, Level, Status
 from app.records.results import History, Period, Restatement
-from app.records.settings import Cadence, Goal
+from app.records.settings import Cadence, Discount, Goal
 from tests.histories import by_name, daily, days, money_settings, plan_of, results_of, steady
 
 RAN = {"spend": 10, "conversions": 1}
@@ -168,3 +169,9 @@ def test_a_stored_ad_keeps_its_key_when_it_is_renamed():
         "17",
         "17",
     ]
+
+
+def test_the_table_under_the_beta_curves_counts_results_as_the_discount_does():
+    settings = money_settings(discount=Discount.CONSTANT, cutoff=7)
+    beta = beta_curves(observe(History(results_of(*steady({"A": 5, "B": 3}))), settings), settings)
+    assert (beta.successes.tolist(), beta.used.tolist()) == ([35, 21], [700, 700])

@@ -221,6 +221,7 @@ class Calculation:
     verdict: Verdict
     rows: list[PlanRow]  # largest share first
     beta: BetaCurves | None  # of the first few rows that have results
+    rates: dict[str, float]  # as observed, by the key of each row that has results
     currency: str = ""  # empty where the results do not say
     notes: tuple[str, ...] = ()
     weights: dict[str, float] | None = None  # as they were used
@@ -317,13 +318,10 @@ def _calculate(results: Results, currency: str, wishes: Wishes) -> Calculation:
     if not plan.rows:
         raise Refusal(words(plan.problem))
     rows = sorted(plan.rows, key=lambda row: -row.share)
-    return Calculation(plan, judge(history, settings), rows, _curves(history, settings, rows))
-
-
-def _curves(history: History, settings: Settings, rows: list[PlanRow]) -> BetaCurves | None:
-    drawn = [row for row in rows if row.active and row.rate][:MOST_CURVES]
-    if not drawn:
-        return None
     observed = observe(history, settings)
-    keys = [row.key for row in observed.rows]
-    return curves_of(observed, settings, np.array([keys.index(row.key) for row in drawn]))
+    used, won = observed.observations.exposure.sum(axis=0), observed.observations.successes.sum(axis=0)
+    position = {row.key: at for at, row in enumerate(observed.rows) if used[at]}
+    drawn = [position[row.key] for row in rows if row.active and row.key in position][:MOST_CURVES]
+    beta = curves_of(observed, settings, np.array(drawn)) if drawn else None
+    rates = {key: float(won[at] / used[at]) for key, at in position.items()}
+    return Calculation(plan, judge(history, settings), rows, beta, rates)

@@ -7,10 +7,9 @@ import numpy as np
 
 from app.http.charts import Spec, points
 from app.lab.accounts.comparison import Score
-from app.lab.outcome import Figure, Outcome, Path
-from app.lab.parameters import PARAMETERS, write_number
-from app.lab.scenario import Scenario
-from app.lab.summary import Row
+from app.lab.playing import Figure, Path, Tally
+from app.lab.scenario import PARAMETERS, Scenario, write_number
+from app.lab.summary import Summary
 from app.records.arrays import Floats
 
 VISITOR_STEPS = 20
@@ -25,8 +24,8 @@ class Chart(NamedTuple):
     spec: Spec
 
 
-def charts_of(scenario: Scenario, rows: list[Row], outcome: Outcome) -> list[Chart]:
-    means = outcome.paths / outcome.runs  # rows × Path × periods
+def charts_of(scenario: Scenario, rows: list[Summary], tally: Tally) -> list[Chart]:
+    means = tally.paths / tally.runs  # rows × Path × periods
     if scenario.sweep:
         return _of_a_sweep(scenario, rows, means)
     if scenario.by_visitor:
@@ -63,7 +62,7 @@ def _over_time(title: str, note: str, looks: list[Spec], lines: Floats, axis: Sp
     return Chart(title, note, {"labels": labels, "series": series, "x": {"title": "Period"}, "y": axis})
 
 
-def _trade_off(scenario: Scenario, rows: list[Row]) -> Chart:
+def _trade_off(scenario: Scenario, rows: list[Summary]) -> Chart:
     series = [
         _look(row, rows) | {"x": points([row.wait]), "values": points([row.relative.estimate])}
         for row in _tested(rows)
@@ -73,7 +72,7 @@ def _trade_off(scenario: Scenario, rows: list[Row]) -> Chart:
     return Chart("Earning against learning", note, {"type": "scatter", "series": series, **axes})
 
 
-def _significance(scenario: Scenario, rows: list[Row]) -> Chart:
+def _significance(scenario: Scenario, rows: list[Summary]) -> Chart:
     longest = max(row.figures[Figure.TRIALS].max() for row in rows)
     step = np.ceil(longest / VISITOR_STEPS / 10) * 10
     visitors = step * np.arange(1, np.ceil(longest / step) + 1)
@@ -85,7 +84,7 @@ def _significance(scenario: Scenario, rows: list[Row]) -> Chart:
     return Chart("Significance", "The part of the runs that have reached it.", {"series": series, **axes})
 
 
-def _of_a_sweep(scenario: Scenario, rows: list[Row], means: Floats) -> list[Chart]:
+def _of_a_sweep(scenario: Scenario, rows: list[Summary], means: Floats) -> list[Chart]:
     parameter = PARAMETERS[scenario.sweep]
     labels = [write_number(parameter, value) for value in scenario.values]
     places: dict[str, list[int]] = defaultdict(list)
@@ -121,7 +120,7 @@ def _relative(means: Floats) -> Floats:
     return np.divide(expected, possible, out=np.full(possible.shape, np.nan), where=possible > 0)
 
 
-def _look(row: Row, rows: list[Row]) -> Spec:
+def _look(row: Summary, rows: list[Summary]) -> Spec:
     """A strategy has one colour in every chart. The optimum is grey, and limits are dashed."""
     variant = row.variant
     if variant.strategy.knows_truth:
@@ -130,7 +129,7 @@ def _look(row: Row, rows: list[Row]) -> Spec:
     return {"name": variant.strategy.title, "colour": names.index(variant.name), "dashed": variant.is_limited}
 
 
-def _tested(rows: list[Row]) -> list[Row]:
+def _tested(rows: list[Summary]) -> list[Summary]:
     return [row for row in rows if not row.variant.strategy.knows_truth]
 
 

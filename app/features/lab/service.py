@@ -1,36 +1,36 @@
-"""What a campaign's results say its ads are like, and the limits on them: enough to simulate it."""
+"""A scenario like a real campaign: its rates and their doubt, its noise, budget and limits."""
 
 from dataclasses import replace
 from decimal import Decimal
-from typing import NamedTuple
 
 import numpy as np
 
 from app.engine import assess
 from app.engine.assessment import Belief
-from app.planner.limits import constraints_on
+from app.engine.forecast import expected
+from app.lab.scenario import PARAMETERS, Scenario
 from app.planner.estimates import choice_for
+from app.planner.limits import constraints_on
 from app.planner.observing import Observed, observe
 from app.planner.pacing import pace
 from app.planner.units import to_units
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
-from app.records.results import History
+from app.records.results import History, Metric
 from app.records.settings import Aim, Method, Settings
 from app.store.campaigns import Campaign
 from app.store.plans import previous_plan
 from app.store.results import load_history
 
+STRATEGIES = ("optimum", "even", "split", "thompson", "adaptive")
+RUNS = 30
+MOST_ADS = 30  # a larger campaign is sampled, from its worst ad to its best
+MONEY_RATE = 0.01  # money is turned into as many trials as give its successes at this rate
+NEGLIGIBLE = 0.005
 
-class Fitted(NamedTuple):
-    belief: Belief
-    active: Flags  # rows
-    budget: float
-    bounds: Floats  # 2 × active rows: the least and the greatest share of each
 
-
-def fit_campaign(campaign: Campaign) -> Fitted:
-    """Always by the adaptive method, which alone measures noise and saturation."""
+def scenario_of(campaign: Campaign) -> Scenario:
+    """The campaign is fitted by the adaptive method, which alone measures noise and saturation."""
     history, settings = load_history(campaign), campaign.settings
     observed = observe(history, settings, previous_plan(campaign))
     seen, active = observed.observations, observed.active
@@ -38,7 +38,8 @@ def fit_campaign(campaign: Campaign) -> Fitted:
         raise Refusal("To be simulated, a campaign needs at least two running ads, and some successes.")
     budget = float(pace(history.results, observed, settings, None).budget) or seen.recent_budget
     choice = replace(choice_for(settings, active, budget), method=Method.ADAPTIVE, aim=Aim.EARN)
-    return Fitted(assess(seen, choice).belief, active, budget, _bounds(history, observed, settings, budget))
+    bounds = _bounds(history, observed, settings, budget)
+    return scenario_like(assess(seen, choice).belief, active, budget, bounds, settings)
 
 
 def _bounds(history: History, observed: Observed, settings: Settings, budget: float) -> Floats:
@@ -54,3 +55,47 @@ def _bounds(history: History, observed: Observed, settings: Settings, budget: fl
                 min(most[row], constraint.high / total),
             )
     return bounds.clip(0, 1)
+
+
+def scenario_like(
+    belief: Belief, active: Flags, budget: float, bounds: Floats, settings: Settings
+) -> Scenario:
+    """`bounds` is 2 × active ads: the least and the greatest share of each."""
+    ads = int(active.sum())
+    successes = expected(belief, np.full(len(active), budget / ads))[active]
+    if settings.goal.success is Metric.REVENUE:
+        successes = successes / belief.success_size
+    trials_each = budget / ads
+    if settings.goal.is_money or successes.max() > trials_each:
+        trials_each = successes.mean() / MONEY_RATE
+    kept = np.argsort(successes)[np.linspace(0, ads - 1, min(ads, MOST_ADS)).round().astype(int)]
+    scenario = Scenario(
+        rates=tuple(_within("rates", rate) for rate in successes[kept] / trials_each),
+        trials=int(_within("trials", trials_each * len(kept))),
+        runs=RUNS,
+        strategies=STRATEGIES,
+        doubt=_trait("doubt", np.median(belief.log_rate_sd[active])),
+        deviation=_trait("deviation", belief.noise_sd),
+        day_effect=_trait("day_effect", belief.shared_sd),
+        saturation=_trait("saturation", 1 - belief.elasticity[active].mean()),
+        max_change=_within("max_change", settings.max_change) if settings.max_change else 0.0,
+    )
+    return _bounded(scenario, *bounds[:, kept]) if len(kept) == ads else scenario
+
+
+def _bounded(scenario: Scenario, least: Floats, most: Floats) -> Scenario:
+    """Rounded down, so that locks that fill the budget do not overfill it."""
+    lows, highs = (tuple((np.floor(shares * 1e4 + 1e-6) / 1e4).tolist()) for shares in (least, most))
+    return replace(
+        scenario, min_share=lows if least.any() else (), max_share=highs if (most < 1).any() else ()
+    )
+
+
+def _trait(name: str, value: float) -> float:
+    return round(_within(name, value), 2) if value >= NEGLIGIBLE else 0.0
+
+
+def _within(name: str, value: float) -> float:
+    """To three digits, in the range that the parameter allows."""
+    parameter = PARAMETERS[name]
+    return float(f"{np.clip(value, parameter.least, parameter.most):.3g}")

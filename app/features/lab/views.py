@@ -15,17 +15,27 @@ from itsdangerous import BadSignature, Signer
 
 from app.exports.cells import csv_file
 from app.features.lab.charts import charts_of, gain_chart
-from app.features.lab.service import fit_campaign
+from app.features.lab.service import scenario_of
 from app.http.access import current_user, load_campaign, my_teams
 from app.http.protection import public_url
 from app.http.templating import current_locale
-from app.lab import parameters, presets
+from app.lab import presets
 from app.lab.accounts.comparison import RUNS, compare
 from app.lab.accounts.kinds import KINDS
 from app.lab.experiment import ON_THE_PAGE, Experiment
-from app.lab.from_campaign import scenario_like
-from app.lab.outcome import Outcome
-from app.lab.scenario import Scenario
+from app.lab.playing import Tally
+from app.lab.scenario import (
+    GROUPS,
+    PARAMETERS,
+    SWEEPABLE,
+    Kind,
+    Scenario,
+    read_scenario,
+    strategy_names,
+    write_briefly,
+    write_number,
+    write_scenario,
+)
 from app.lab.strategies import STRATEGIES
 from app.lab.summary import conclude, csv_rows, summarise
 from app.records.errors import Refusal
@@ -44,7 +54,7 @@ def show() -> str:
     campaigns = [each for each in mine if not each.is_archived]
     return _render(
         "lab/index.html",
-        parameters.write(Scenario()),
+        write_scenario(Scenario()),
         presets=presets.GROUPS,
         kinds=KINDS,
         campaigns=campaigns,
@@ -55,14 +65,14 @@ def show() -> str:
 def run() -> ResponseReturnValue:
     try:
         experiment = _experiment()
-        outcome = _runs_so_far(experiment)
+        tally = _runs_so_far(experiment)
     except Refusal as refusal:
-        typed = parameters.write(Scenario()) | _typed()
+        typed = write_scenario(Scenario()) | _typed()
         return _render("lab/refused.html", typed, refusal=refusal), 400
     with _turn() as has_turn:
         if has_turn:
-            outcome = experiment.run(outcome, STEP_SECONDS)
-    return _result_page(experiment, outcome, is_waiting=not has_turn)
+            tally = experiment.run(tally, STEP_SECONDS)
+    return _result_page(experiment, tally, is_waiting=not has_turn)
 
 
 @blueprint.get("/lab/account")
@@ -70,7 +80,7 @@ def account() -> ResponseReturnValue:
     name = request.args.get("kind", "mixed")
     if name not in KINDS:
         abort(404)
-    seed = parameters.read({"seed": request.args.get("seed", "")}, Scenario()).seed
+    seed = read_scenario({"seed": request.args.get("seed", "")}, Scenario()).seed
     with _turn() as has_turn:
         scores = compare(name, RUNS, seed) if has_turn else []
     return render_template(
@@ -88,18 +98,18 @@ def account() -> ResponseReturnValue:
 @blueprint.post("/lab/run.csv")
 def download() -> Response:
     experiment = _experiment()
-    outcome = _runs_so_far(experiment)
-    if outcome is None:
+    tally = _runs_so_far(experiment)
+    if tally is None:
         raise Refusal("There are no runs to download. Simulate first.")
     headers = {"Content-Disposition": "attachment; filename=simulation.csv"}
-    return Response(csv_file(csv_rows(experiment, outcome)), mimetype="text/csv", headers=headers)
+    return Response(csv_file(csv_rows(experiment, tally)), mimetype="text/csv", headers=headers)
 
 
 @blueprint.get("/campaigns/<int:campaign_id>/simulate")
 def campaign(campaign_id: int) -> ResponseReturnValue:
     real = load_campaign(campaign_id)
     try:
-        scenario = scenario_like(*fit_campaign(real), real.settings)
+        scenario = scenario_of(real)
     except Refusal as refusal:
         flash(str(refusal), "error")
         return redirect(url_for("plans.latest", campaign_id=real.id))
@@ -133,11 +143,11 @@ def _experiment() -> Experiment:
     if "preset" in texts and texts["preset"] not in presets.PRESETS:
         raise Refusal(f"There is no preset “{texts['preset']}”.")
     base = presets.PRESETS[texts["preset"]].scenario if "preset" in texts else Scenario()
-    return Experiment(parameters.read(texts, base, current_locale()), ON_THE_PAGE)
+    return Experiment(read_scenario(texts, base, current_locale()), ON_THE_PAGE)
 
 
 def _query(scenario: Scenario) -> dict[str, Any]:
-    return {name: text.replace(" ", "") for name, text in parameters.write_briefly(scenario).items()}
+    return {name: text.replace(" ", "") for name, text in write_briefly(scenario).items()}
 
 
 def _signer(experiment: Experiment) -> Signer:
@@ -147,51 +157,54 @@ def _signer(experiment: Experiment) -> Signer:
     )
 
 
-def _runs_so_far(experiment: Experiment) -> Outcome | None:
+def _runs_so_far(experiment: Experiment) -> Tally | None:
     if not (signed := request.form.get("so_far")):
         return None
     try:
-        return Outcome.from_bytes(b64decode(_signer(experiment).unsign(signed)))
+        return Tally.from_bytes(b64decode(_signer(experiment).unsign(signed)))
     except BadSignature:
         raise Refusal("The runs so far do not belong to this scenario. Simulate it again.") from None
 
 
-def _result_page(experiment: Experiment, outcome: Outcome | None, *, is_waiting: bool) -> str:
+def _result_page(experiment: Experiment, tally: Tally | None, *, is_waiting: bool) -> str:
     scenario = experiment.scenario
     return _render(
         "lab/result.html",
-        parameters.write(scenario),
+        write_scenario(scenario),
         scenario=scenario,
         preset=presets.PRESETS.get(presets.matching(scenario) or ""),
         query=_query(scenario),
         link=public_url("lab.run", **_query(scenario)),
         is_waiting=is_waiting,
-        **(_findings(experiment, outcome) if outcome else {"runs": 0}),
+        **(_findings(experiment, tally) if tally else {"runs": 0}),
     )
 
 
-def _findings(experiment: Experiment, outcome: Outcome) -> dict[str, Any]:
-    scenario, rows = experiment.scenario, summarise(experiment, outcome)
+def _findings(experiment: Experiment, tally: Tally) -> dict[str, Any]:
+    scenario, rows = experiment.scenario, summarise(experiment, tally)
     return {
-        "runs": outcome.runs,
-        "so_far": _signer(experiment).sign(b64encode(outcome.to_bytes())).decode(),
+        "runs": tally.runs,
+        "so_far": _signer(experiment).sign(b64encode(tally.to_bytes())).decode(),
         "rows": rows,
         "reported": presets.reported(scenario),
         "conclusion": conclude(scenario, rows, current_locale()),
-        "charts": charts_of(scenario, rows, outcome),
+        "charts": charts_of(scenario, rows, tally),
     }
 
 
 def _render(template: str, texts: dict[str, str], **context: Any) -> str:
     """Every page has the form, filled with `texts`."""
-    chosen = parameters.strategy_names(texts["strategies"])
+    chosen = strategy_names(texts["strategies"])
     return render_template(
         template,
         texts=texts,
-        defaults=parameters.write(Scenario()),
-        parameters=parameters,
+        defaults=write_scenario(Scenario()),
+        Kind=Kind,
+        GROUPS=GROUPS,
+        PARAMETERS=PARAMETERS,
+        SWEEPABLE=SWEEPABLE,
         strategies=STRATEGIES,
         chosen=chosen,
-        write_number=parameters.write_number,
+        write_number=write_number,
         **context,
     )

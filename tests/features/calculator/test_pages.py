@@ -182,3 +182,8 @@ def test_a_visitor_pastes_a_block_into_the_first_page_and_gets_the_split(page):
     paste_into(page.get_by_label("Name of ad 1"), OLD_APP)
     page.get_by_role("button", name="Read it as a whole table").click()
     page.get_by_text("By channel").wait_for()
+
+
+def test_the_rate_that_is_shown_is_the_observed_one_and_its_range_is_called_an_estimate(anonymous):
+    text = calculate(anonymous, **ARTICLE | {"method": "adaptive"}).text
+    assert re.findall(r">([\d.]+%)<small>Estimated: ", text) == ["2.00%", "1.00%"]

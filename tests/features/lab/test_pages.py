@@ -12,9 +12,8 @@ from playwright.sync_api import expect
 
 from app.cli import main
 from app.features.lab import views
-from app.features.lab.service import fit_campaign
+from app.features.lab.service import scenario_of
 from app.lab import experiment
-from app.lab.from_campaign import scenario_like
 from app.lab.presets import PRESETS
 from app.records.ads import Level
 from app.records.settings import Bound, Limit
@@ -107,7 +106,7 @@ def test_a_refusal_names_its_cause_and_keeps_what_was_typed(anonymous, query, ca
 def test_a_campaigns_scenario_has_its_successes_and_its_limits(campaign):
     lock = Limit(Level.AD, "", Bound.MAX, Decimal(150))
     campaign.settings = replace(campaign.settings, limits=(lock,), max_change=0.3)
-    scenario = scenario_like(*fit_campaign(campaign), campaign.settings)
+    scenario = scenario_of(campaign)
     assert sum(scenario.rates) * scenario.trials / 3 == pytest.approx(12 + 5 + 4, rel=0.15)
     assert max(scenario.rates) > 1.3 * min(scenario.rates)
     assert (scenario.max_share, scenario.max_change) == ((0.5, 0.5, 0.5), 0.3)
