@@ -19,6 +19,8 @@ LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 PLATFORMS = ("meta", "google", "tiktok", "microsoft")
 MEGABYTE = 1024 * 1024
 MIN_ENCRYPTION_KEY_LENGTH = 32
+WORKERS = 2  # a fixed default, since a container reports its host's cores and not its own share
+CONNECTIONS_PER_PROCESS = 5  # one for each thread, and one for transient values
 
 MINUTE, QUARTER_HOUR, HOUR = timedelta(minutes=1), timedelta(minutes=15), timedelta(hours=1)
 
@@ -66,6 +68,8 @@ class PlatformApp:
 class Config:
     data_folder: Path
     database_url: URL
+    workers: int
+    connections_per_process: int
     public_url: SplitResult | None
     proxies: int
     https_only: bool
@@ -105,9 +109,12 @@ def read_config(environ: Mapping[str, str], *, host: str = "127.0.0.1", hosted: 
     if smtp_url and not url:
         raise Refusal("APPORTION_SMTP_URL needs APPORTION_URL too: it is where the links in mail lead.")
     gateway = _url(environ, "APPORTION_PLATFORM_GATEWAY", "https", "http")
+    workers = max(1, whole_number(environ, "WEB_CONCURRENCY", WORKERS))
     return Config(
         data_folder=folder,
         database_url=database_url(environ.get("DATABASE_URL"), folder),
+        workers=workers,
+        connections_per_process=_connections_per_process(environ, workers),
         public_url=url,
         proxies=whole_number(environ, "APPORTION_PROXIES", default=int(hosted or https_only)),
         https_only=https_only,
@@ -146,6 +153,17 @@ def whole_number(environ: Mapping[str, str], name: str, default: int) -> int:
     if not text.isdecimal():
         raise Refusal(f"{name} must be a whole number, not “{text}”.")
     return int(text)
+
+
+def _connections_per_process(environ: Mapping[str, str], workers: int) -> int:
+    processes = workers + 1  # one more runs the jobs
+    total = whole_number(environ, "APPORTION_DATABASE_CONNECTIONS", CONNECTIONS_PER_PROCESS * processes)
+    if total < 2 * processes:
+        raise Refusal(
+            f"APPORTION_DATABASE_CONNECTIONS must be at least {2 * processes}: two for each of {processes} "
+            "processes. A lower WEB_CONCURRENCY needs fewer."
+        )
+    return total // processes
 
 
 def _url(environ: Mapping[str, str], name: str, *schemes: str) -> SplitResult | None:

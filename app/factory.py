@@ -20,7 +20,7 @@ def create_app(config: Config | None = None) -> Flask:
     static = resource_folder("static")
     app = Flask("app", assets.versioned_path(static), static, template_folder=resource_folder("templates"))
     app.config["APPORTION"] = config
-    open_database(app, config.database_url)
+    open_database(app, config)
     load_keys(app, config)
     logs.install(app)
     assets.install(app)  # earlier hooks see a response later, so compression comes last

@@ -22,7 +22,7 @@ from app.features.sources.service.connections import connect_by_token
 from app.features.sources.service.jobs import start_what_is_due
 from app.features.sources.service.sources import ask_to_sync, choices_in, choose_account
 from app.features.sources.service.syncing import sync_source
-from app.jobs.runner import Runner
+from app.jobs import Runner
 from app.records.ads import Level
 from app.records.settings import Goal, Settings
 from app.records.sources import Credentials, Platform
@@ -138,9 +138,9 @@ def many_sources() -> Iterator[list[str]]:
                 return [name, took, duration(median(times)), duration(quantiles(times, n=20)[-1])]
 
             yield row("No pulls", "", [open_plan() for _ in range(40)][20:])
-            Runner(app, read_config(settings))  # only to hand jobs to the server
+            Runner(app)  # only to hand jobs to the server, which finds them at its next poll
             started, times = time.perf_counter(), []
-            start_what_is_due.start(team_id=None)
+            start_what_is_due()
             while any(source.is_due for source in sources_of(campaigns_of([TEAM_ID]))):
                 db.session.rollback()
                 times += [open_plan() for _ in range(4)]

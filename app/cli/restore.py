@@ -7,9 +7,10 @@ import click
 
 from app.cli.backup import key_advice, write_backup
 from app.config import read_config
-from app.jobs.runner import discard_jobs
+from app.factory import create_app
 from app.records.errors import Refusal
 from app.store import backups
+from app.store.jobs import discard_jobs
 
 
 @click.command()
@@ -28,5 +29,6 @@ def restore(file: Path, replace: bool) -> None:
             )
         click.echo(f"What the database held is kept in {write_backup(config, note='before-restore')}")
     backups.restore(file, config.database_url, config.data_folder)
-    discard_jobs(config)
+    with create_app(config).app_context():
+        discard_jobs()
     click.echo(f"Restored. Start the app again.\n{key_advice(config)}")

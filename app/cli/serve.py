@@ -13,16 +13,14 @@ from flask import Flask
 from gunicorn.app.base import BaseApplication
 
 from app.cli.workers import JobWorker, note_request, retire_if_grown, watch_job_worker
-from app.config import LOOPBACK_HOSTS, Config, read_config, whole_number
+from app.config import LOOPBACK_HOSTS, Config, read_config
 from app.factory import create_app
 from app.http.logs import LOGGING
-from app.jobs.runner import Runner
+from app.jobs import Runner
 from app.records.errors import Refusal
 from app.store.encryption import start_encrypting
 from app.store.startup import disconnect
 
-# A fixed default, since a container reports its host's cores and not its own share.
-WORKERS = 2
 # After each query, a thread waits this long to get the interpreter back from a busy one. The default is 5 ms.
 SWITCH_SECONDS = 0.0005
 OPTIONS = {
@@ -73,13 +71,12 @@ class Server(BaseApplication):
 def serve(host: str, port: int, hosted: bool) -> None:
     """Serve the web app."""
     config = read_config(os.environ, host=host, hosted=hosted)
-    workers = max(1, whole_number(os.environ, "WEB_CONCURRENCY", WORKERS))
     if hosted:
         check_storage_lasts(config, os.environ)
     dictConfig(LOGGING)
     app = create_app(config)
     start_encrypting(app, config, may_make_key=key_file_lasts(config, host, hosted))
-    JobWorker.runner = runner = Runner(app, config)
+    JobWorker.runner = runner = Runner(app, config.runs_schedules)
     disconnect(app)
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # or collecting garbage would make each process copy the memory that they share
@@ -89,7 +86,7 @@ def serve(host: str, port: int, hosted: bool) -> None:
     greeting = f"Apportion is at {url} and keeps its data in {storage}"
     options = {
         "bind": bind,
-        "workers": workers,
+        "workers": config.workers,
         "when_ready": lambda _: click.echo(greeting),
         # Gunicorn stops the job worker of any other server of the same name, taking it for an orphan.
         "proc_name": f"apportion-{runner.id}",

@@ -4,20 +4,18 @@ import mmap
 import os
 import signal
 import sys
-import time
 from pathlib import Path
 from threading import Thread
 from typing import Any, ClassVar
 
 from gunicorn.dirty import DirtyApp
 
-from app.jobs.runner import Runner
+from app.jobs import Runner
 
 # Well above everyday use, since a worker that retires drops the idle connections that it held open.
 MAX_RESIDENT_BYTES = 300_000_000
 MEMORY_FILE = Path("/proc/self/statm")  # on Linux
 JOB_NICENESS = 10  # pages come first
-SECONDS_BEFORE_RETRY = 5
 
 _requests_in_hand: set[object] = set()
 
@@ -29,11 +27,6 @@ class JobWorker(DirtyApp):
 
     def init(self) -> None:
         os.nice(JOB_NICENESS)
-        try:
-            self.runner.launch()
-        except Exception:
-            time.sleep(SECONDS_BEFORE_RETRY)  # gunicorn replaces it at once, though the database may be down
-            raise
 
     def close(self) -> None:
         self.runner.stop()
@@ -41,7 +34,7 @@ class JobWorker(DirtyApp):
 
 def watch_job_worker(worker: Any) -> None:
     def watch() -> None:
-        for is_idle in JobWorker.runner.heartbeats():
+        for is_idle in JobWorker.runner.rounds():
             has_grown = is_idle and _resident_bytes() > MAX_RESIDENT_BYTES
             if has_grown or not worker.alive or os.getppid() != worker.ppid:
                 os.kill(worker.pid, signal.SIGTERM)

@@ -113,13 +113,17 @@ def dialect_insert(table: Any) -> sqlite.Insert | postgresql.Insert:
     return sqlite.insert(table) if db.engine.name == "sqlite" else postgresql.insert(table)
 
 
-def engine_options(url: URL) -> dict[str, Any]:
+def engine_options(url: URL, connections: int = 2) -> dict[str, Any]:
+    """`connections` is the most that the engine opens to PostgreSQL. Further users wait for one of them."""
     # Errors are logged, and their parameters would hold users' data.
     options = {"hide_parameters": True}
     if url.get_backend_name() == "sqlite":
         waiting = {"factory": QueuingConnection, "timeout": LOCK_WAIT_SECONDS, "isolation_level": "IMMEDIATE"}
         return options | {"connect_args": waiting}
-    return options | {"pool_pre_ping": True, "connect_args": {"connect_timeout": CONNECT_WAIT_SECONDS}}
+    # A pooler such as PgBouncer may run each transaction on another connection, so nothing is prepared.
+    connecting = {"connect_timeout": CONNECT_WAIT_SECONDS, "prepare_threshold": None}
+    pool = {"pool_size": connections, "max_overflow": 0, "pool_timeout": LOCK_WAIT_SECONDS}
+    return options | pool | {"pool_pre_ping": True, "connect_args": connecting}
 
 
 @event.listens_for(Engine, "connect")

@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from flask import Flask
-from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError
 
+from app.config import Config
 from app.records.errors import Refusal
 from app.store.database import db, engine_options, transaction
 from app.store.faults import DATABASE_FAULTS
@@ -14,11 +14,12 @@ from app.store.secrets import stored_secret
 from app.store.transient import BIND, transient_bind
 
 
-def open_database(app: Flask, url: URL) -> None:
+def open_database(app: Flask, config: Config) -> None:
     """Migrates the database, and gives the app the key that signs its cookies."""
+    url = config.database_url
     app.config.update(
         SQLALCHEMY_DATABASE_URI=url,
-        SQLALCHEMY_ENGINE_OPTIONS=engine_options(url),
+        SQLALCHEMY_ENGINE_OPTIONS=engine_options(url, config.connections_per_process - 1),
         SQLALCHEMY_BINDS={BIND: transient_bind(url)},
     )
     all_tables()

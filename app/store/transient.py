@@ -1,4 +1,4 @@
-"""Short-lived values that every worker and instance shares, such as a job's progress.
+"""Short-lived values that every worker and instance shares, such as the counts behind rate limits.
 
 They have their own connection, so that they never join a request's transaction or wait for its lock: a
 file of their own on SQLite, unlogged tables on PostgreSQL. They are not users' data, so migrations and
@@ -51,7 +51,7 @@ def transient_bind(url: URL) -> dict[str, Any]:
     """The options of their engine, beside the database at `url`."""
     if url.get_backend_name() == "sqlite":
         url = url.set(database=str(Path(str(url.database)).with_name("counters.sqlite3")))
-    return engine_options(url) | {"url": url, "isolation_level": "AUTOCOMMIT", "pool_size": 1}
+    return engine_options(url, connections=1) | {"url": url, "isolation_level": "AUTOCOMMIT"}
 
 
 def create_transient_tables(engine: Engine) -> None:
@@ -94,4 +94,5 @@ def forget(key: str) -> None:
 
 def forget_expired() -> None:
     with transient_connection() as connection:
-        connection.execute(cache.delete().where(cache.c.expires_at <= time.time()))
+        for table in TRANSIENT.tables.values():
+            connection.execute(table.delete().where(table.c.expires_at <= time.time()))

@@ -116,7 +116,7 @@ from app.store.startup import open_database
 from app.store.schema import all_tables
 all_tables()
 print(flush=True), input()
-open_database(app := Flask("app"), read_config({environment!r}).database_url)
+open_database(app := Flask("app"), read_config({environment!r}))
 print(app.secret_key)
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

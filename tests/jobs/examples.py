@@ -2,10 +2,11 @@
 
 import os
 import time
+from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
 
-from app.jobs import Pool, job, report_progress
+from app.jobs import Pool, job, periodic, report_progress
 from app.records.errors import Refusal
 
 HOARDED = []
@@ -38,19 +39,17 @@ def wait_for(folder):
         time.sleep(0.05)
 
 
-@job(Pool.WAITING, cron="* * * * * *")
+@periodic(timedelta(seconds=0.2))
 def note_the_time():
     with Path(os.environ["TICKS"]).open("a") as ticks:
-        print(int(time.time()), file=ticks)
+        print(os.getpid(), file=ticks)
 
 
 if __name__ == "__main__":
-    from datetime import timedelta
-
+    from app import jobs
     from app.cli import main
-    from app.jobs import JOBS, runner
 
-    JOBS.clear()
-    import_module("tests.jobs.examples")  # under the names that the tests know them by
-    runner.HEARTBEAT_SECONDS, runner.SILENCE_UNTIL_DEAD = 0.5, timedelta(seconds=5)
+    import_module("app.factory").create_app()  # declares the app's own periodic work, which is dropped
+    jobs.PERIODIC = {note_the_time: jobs.PERIODIC[note_the_time]}
+    jobs.BUSY_POLL_SECONDS, jobs.IDLE_POLL_SECONDS, jobs.CLAIM_SECONDS = 0.2, 0.2, 3
     main()

@@ -10,9 +10,8 @@ from flask import current_app
 
 from app.cli import main
 from app.cli.workers import MAX_RESIDENT_BYTES, MEMORY_FILE
-from app.config import current_config
-from app.jobs import MAX_ATTEMPTS, Pool, Status, job_status
-from app.jobs.runner import QUEUES, Runner
+from app.jobs import LIMITS, MAX_ATTEMPTS, Pool, Runner
+from app.store.jobs import claim_oldest, demand, job_status
 from tests.jobs.examples import add, fail, hoard, wait_for
 from tests.servers import serving
 
@@ -42,7 +41,7 @@ def start_server(make_app, environment, tmp_path):
     """The test can start jobs, which only the servers that it starts will run."""
     app = make_app()
     with app.app_context(), ExitStack() as servers:
-        Runner(app, current_config())
+        Runner(app)
         yield lambda name, **variables: servers.enter_context(
             serving(environment | variables, tmp_path / name, "tests.jobs.examples")
         )
@@ -56,9 +55,25 @@ def test_without_a_server_a_job_runs_at_once(app):
         fail.start("", team_id=None)
 
 
-def test_a_job_that_keeps_killing_its_process_is_given_up(app):
-    add.run(Status("a", None, attempts=MAX_ATTEMPTS), (1, 2))
-    assert "given up" in job_status("a").error and job_status("a").result is None
+def test_a_job_that_keeps_killing_its_process_is_given_up(make_app):
+    with make_app().app_context():
+        runner = Runner(current_app._get_current_object())
+        job_id = add.start(1, 2, team_id=1)
+        for _ in range(MAX_ATTEMPTS):
+            assert claim_oldest(Pool.COMPUTING, 1, "a runner that died", seconds=-1)
+        next(runner.rounds())
+        assert "given up" in finished(job_id).error and job_status(job_id).result is None
+
+
+def test_teams_take_turns_and_a_new_job_wakes_the_runner(make_app):
+    with make_app().app_context():
+        runner = Runner(current_app._get_current_object())
+        ids = [add.start(1, 2, team_id=team_id) for team_id in (1, 1, 1, 2)]
+        rounds, order = runner.rounds(), []
+        while len(order) < len(ids):
+            next(rounds)
+            order += [at for at, each in enumerate(ids) if job_status(each).attempts and at not in order]
+        assert order == [0, 3, 1, 2]
 
 
 def test_a_job_reports_its_progress_and_outcome_and_outlives_its_process(start_server, tmp_path):
@@ -84,32 +99,30 @@ def test_a_process_that_has_grown_is_replaced_once_it_is_idle(start_server):
 
 
 def test_one_teams_slow_jobs_leave_room_for_anothers(start_server, tmp_path):
-    limits = QUEUES[Pool.WAITING]
-    for _ in range(limits["worker_concurrency"]):
+    limits = LIMITS[Pool.WAITING]
+    for _ in range(limits.in_each_server):
         wait_for.start(str(tmp_path), team_id=1)
     start_server("log")
-    eventually(lambda: len(numbers_in(tmp_path / "runs")) >= limits["partition_concurrency"])
+    eventually(lambda: len(numbers_in(tmp_path / "runs")) >= limits.for_each_team)
     assert finished(fail.start("It had its turn.", team_id=2)).error == "It had its turn."
-    assert len(numbers_in(tmp_path / "runs")) == limits["partition_concurrency"]
+    assert len(numbers_in(tmp_path / "runs")) == limits.for_each_team
     (tmp_path / "go").touch()
 
 
 def test_a_restore_drops_the_jobs_that_were_waiting(start_server, environment, tmp_path):
     add.start(1, 2, team_id=1)
-    queues = current_app.extensions["jobs"].client
-    assert len(queues.list_workflows()) == 1
+    assert len(demand()) == 1
     for command in ("backup", "restore"):
         assert CliRunner().invoke(main, [command, str(tmp_path / "backup")], env=environment).exit_code == 0
-    assert queues.list_workflows() == []
+    assert demand() == []
 
 
 def test_two_instances_share_the_jobs_and_one_takes_over_from_the_other(start_server, tmp_path):
-    began, ticks = time.time(), tmp_path / "ticks"
+    ticks = tmp_path / "ticks"
     for name in ("first", "second"):
         start_server(name, APPORTION_SCHEDULES="on", TICKS=str(ticks))
     waiting = wait_for.start(str(tmp_path), team_id=1)
-    eventually(lambda: len(numbers_in(ticks)) >= 4)
-    assert len(numbers_in(ticks)) <= time.time() - began + 1  # one a second, not one for each instance
+    eventually(lambda: len(set(numbers_in(ticks))) == 2)
     (worker,) = eventually(lambda: numbers_in(tmp_path / "runs"))
 
     supervisor = parent_of(worker)

@@ -1,9 +1,10 @@
 """Reading and storing uploads that are too large for a request."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from app.features.imports import service
-from app.jobs import Pool, job, report_progress
+from app.jobs import Pool, job, periodic, report_progress
 from app.records.errors import Conflict, Gone
 from app.store.imports import Upload, find_upload
 
@@ -29,7 +30,7 @@ def store_upload(upload_id: str, locale: str) -> str | None:
     return None
 
 
-@job(Pool.WAITING, cron="17 * * * *")
+@periodic(timedelta(hours=1))
 def discard_old_uploads() -> None:
     service.discard_old_uploads()
 

@@ -14,7 +14,7 @@ from app.features.imports.jobs import read_upload, store_upload
 from app.features.imports.service import preview_import
 from app.http.access import load_campaign, load_team, my_teams, signed_in_user
 from app.http.forms import show_refusal, status_of
-from app.http.progress import load_job
+from app.http.progress import find_job
 from app.http.templating import current_locale
 from app.ingest.files import Examined
 from app.jobs import Job
@@ -58,7 +58,7 @@ def _receive(team_id: int, campaign: Campaign | None) -> ResponseReturnValue:
 @blueprint.get("/imports/<upload_id>")
 def preview(upload_id: str) -> ResponseReturnValue:
     """The address carries the job that is at work on the upload, and what was typed for a new campaign."""
-    job = load_job(request.args["job"]) if "job" in request.args else None
+    job = find_job(request.args.get("job", ""))
     failure = Refusal(job.error) if job and job.error else None
     kept, campaign = _load_upload(upload_id, failure)
     if job and not job.finished:

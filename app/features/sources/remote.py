@@ -4,7 +4,7 @@ from flask import abort
 
 from app.http.access import signed_in_user
 from app.http.throttling import throttle
-from app.jobs import job_status
+from app.store.jobs import job_status
 from app.store.leases import Leased
 from app.store.sources import Connection, find_connection
 

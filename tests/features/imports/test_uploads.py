@@ -65,7 +65,7 @@ def test_files_are_dropped_once_imported_cancelled_or_old(editor, campaign):
     assert kept() == [2, 2]
     for upload in db.session.scalars(select(Upload)):
         upload.created_at -= timedelta(hours=25)
-    discard_old_uploads.function()
+    discard_old_uploads()
     assert kept() == [0, 0]
 
 

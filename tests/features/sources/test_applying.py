@@ -304,7 +304,7 @@ def test_an_approval_is_carried_out_by_the_schedule_but_not_hours_later(shop, re
     late.created_at = utc_now() - writing.APPROVAL_LASTS
     assert ("too long" in done(late).problem, world.writes) == (True, [])
     approved(shop)
-    start_what_is_due.start(team_id=None)
+    start_what_is_due()
     assert world.amounts == PLANNED
 
 

@@ -26,7 +26,7 @@ def morning_comes(digest):
     digest.due_at = utc_now()
     db.session.commit()
     for _ in range(2):
-        start_what_is_due.start(team_id=None)
+        start_what_is_due()
 
 
 def test_a_user_who_asks_gets_one_mail_a_day_with_what_waits(shop, owner, connect, world, mailbox):

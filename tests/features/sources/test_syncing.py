@@ -17,7 +17,7 @@ from app.features.imports.service import import_files
 from app.features.sources.service.attention import source_troubles
 from app.features.sources.service.connections import connect_by_token
 from app.features.sources.service.jobs import start_what_is_due
-from app.features.sources.service.schedule import MAX_ATTEMPTS, Lease, LeaseLost, next_morning
+from app.features.sources.service.schedule import Lease, LeaseLost, next_morning
 from app.features.sources.service.sources import (
     accounts_in,
     add_address,
@@ -30,6 +30,7 @@ from app.features.sources.service.syncing import sync_source
 from app.features.teams.service.teams import delete_team
 from app.ingest.files import File
 from app.ingest.overlaps import Overlap
+from app.jobs import MAX_ATTEMPTS
 from app.records.errors import Refusal
 from app.records.results import Metric
 from app.records.sources import Platform
@@ -52,7 +53,7 @@ def spend(campaign):
 
 def tick():
     db.session.commit()
-    start_what_is_due.start(team_id=None)
+    start_what_is_due()
 
 
 @pytest.fixture

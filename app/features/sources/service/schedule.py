@@ -11,9 +11,7 @@ from zoneinfo import ZoneInfo
 from app.store.database import transaction, utc_now
 from app.store.leases import RELEASED, Leased, take_lease, write_under_lease
 
-MAX_ATTEMPTS = 3  # work that kills its process, as by running out of memory, must not do so for ever
 RENEW_SECONDS = 20
-OUR_FAULT = "Something went wrong. The fault is ours, and it has been logged."
 
 Report = Callable[[float, str], None]  # how far the work has come, from 0 to 1, and what it is doing
 

@@ -15,8 +15,6 @@ from app.features.imports.service import examine_files, store_import
 from app.features.results.service.recording import record_results
 from app.features.sources.service.connections import using
 from app.features.sources.service.schedule import (
-    MAX_ATTEMPTS,
-    OUR_FAULT,
     Lease,
     LeaseLost,
     Report,
@@ -28,6 +26,7 @@ from app.features.sources.service.writing import finished_update_id, settle
 from app.ingest.files import unpack
 from app.ingest.merging import Batch, Merge, RateQuestion
 from app.ingest.overlaps import Overlap
+from app.jobs import MAX_ATTEMPTS, OUR_FAULT
 from app.records.ads import bare_account_id
 from app.records.errors import Conflict, Question, Refusal
 from app.records.results import Period

@@ -17,7 +17,8 @@ from app.connectors.connector import Connector, Throttled, retrying
 from app.connectors.http import RemoteError, Unavailable
 from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import why_stale
-from app.features.sources.service.schedule import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, Report, leasing
+from app.features.sources.service.schedule import Lease, LeaseLost, Report, leasing
+from app.jobs import MAX_ATTEMPTS, OUR_FAULT
 from app.records.ads import BudgetKind
 from app.records.errors import Refusal
 from app.records.sources import BudgetChange, LiveBudget, PlatformAccount, Progress

@@ -1,0 +1,123 @@
+"""The queue of jobs: one row for each, with its progress and outcome.
+
+It uses the transient connection, so that reporting progress never waits for the job's own transaction.
+"""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    ColumnElement,
+    Double,
+    Integer,
+    String,
+    Table,
+    Text,
+    func,
+    select,
+)
+
+from app.store.database import dialect_insert
+from app.store.transient import TRANSIENT, transient_connection
+
+jobs = Table(
+    "jobs",
+    TRANSIENT,
+    Column("id", String(32), primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("arguments", JSON),
+    Column("pool", String(16), nullable=False),
+    Column("team_id", Integer),
+    Column("key", Text, unique=True),  # emptied when the job finishes
+    Column("created_at", Double, nullable=False),  # Unix time, as are the others
+    Column("runner", String(32)),
+    Column("claimed_until", Double, nullable=False, default=0),
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("progress", Double),
+    Column("stage", Text, nullable=False, default="Waiting for its turn"),
+    Column("finished", Boolean, nullable=False, default=False, index=True),
+    Column("result", JSON),
+    Column("error", Text),
+    Column("expires_at", Double, index=True),  # set when the job finishes
+)
+_UNFINISHED = jobs.c.finished == False  # noqa: E712  (SQLite uses the index only for a comparison)
+
+
+@dataclass
+class Status:
+    id: str
+    name: str
+    arguments: list[Any]
+    team_id: int | None  # whose members may see it
+    attempts: int
+    progress: float | None  # from 0 to 1, once the job has said
+    stage: str
+    finished: bool
+    result: Any  # what the function returned
+    error: str | None  # for the user
+
+
+_STATUS = jobs.c[tuple(Status.__annotations__)]
+
+
+def _rows(statement: Any) -> list[Any]:
+    with transient_connection() as connection:
+        result = connection.execute(statement)
+        return list(result) if result.returns_rows else []
+
+
+def enqueue(key: str | None, **values: Any) -> str:
+    """Returns the new job's ID, or that of the unfinished job that has the same key."""
+    new = dialect_insert(jobs).values(key=key, created_at=time.time(), **values)
+    either = new.on_conflict_do_update(index_elements=["key"], set_={"key": key})
+    return _rows(either.returning(jobs.c.id))[0].id
+
+
+def job_status(job_id: str) -> Status | None:
+    found = _rows(select(*_STATUS).filter_by(id=job_id)) if job_id.isalnum() else []
+    return Status(*found[0]) if found else None
+
+
+def demand() -> list[tuple[str, int | None, int, int]]:
+    """For each pool and team, oldest first: how many jobs are running, and how many wait."""
+    is_free = _is_free()
+    counts = (func.count().filter(~is_free), func.count().filter(is_free))
+    groups = select(jobs.c.pool, jobs.c.team_id, *counts).where(_UNFINISHED).group_by("pool", "team_id")
+    return _rows(groups.order_by(func.min(jobs.c.created_at)))
+
+
+def claim_oldest(pool: str, team_id: int | None, runner: str, seconds: float) -> Status | None:
+    """Of several runners that try at once, just one gets the job."""
+    free = select(jobs.c.id).filter_by(pool=pool, team_id=team_id).where(_UNFINISHED, _is_free())
+    oldest = free.order_by(jobs.c.created_at).limit(1).with_for_update(skip_locked=True).scalar_subquery()
+    claim = jobs.update().where(jobs.c.id == oldest, _UNFINISHED, _is_free())
+    values = {"runner": runner, "claimed_until": time.time() + seconds, "stage": "Working"}
+    found = _rows(claim.values(**values, attempts=jobs.c.attempts + 1).returning(*_STATUS))
+    return Status(*found[0]) if found else None
+
+
+def renew_claims(job_ids: Collection[str], seconds: float) -> None:
+    _rows(jobs.update().where(jobs.c.id.in_(job_ids)).values(claimed_until=time.time() + seconds))
+
+
+def give_up_claims(runner: str) -> None:
+    _rows(jobs.update().where(_UNFINISHED, jobs.c.runner == runner).values(claimed_until=0))
+
+
+def update_job(status: Status, **values: Any) -> None:
+    """Does nothing if the job has been claimed again since."""
+    _rows(jobs.update().filter_by(id=status.id, attempts=status.attempts).values(**values))
+
+
+def discard_jobs() -> None:
+    """For when the database has been replaced, so that their arguments would name other things."""
+    _rows(jobs.delete())
+
+
+def _is_free() -> ColumnElement[bool]:
+    return jobs.c.claimed_until < time.time()
