@@ -85,7 +85,10 @@ def start_encrypting(app: Flask, config: Config, *, may_make_key: bool) -> None:
             _make_key(key_file(config))
             load_keys(app, config)
         if not can_encrypt():
-            log.warning("Set APPORTION_ENCRYPTION_KEY, to encrypt two-factor keys and connect ad accounts")
+            log.warning(
+                "Set APPORTION_ENCRYPTION_KEY. Until then nobody can turn on two-factor sign-in, connect an "
+                "ad account or add a source, and two-factor keys from earlier releases stay unencrypted"
+            )
         if config.is_on_sqlite:
             db.session.execute(text("PRAGMA secure_delete=ON"))  # or the clear text lingers in the file
         with transaction():

@@ -1,11 +1,11 @@
 """Requests that are done once, however often they are sent. A repeat gets the first one's answer.
 
-The answer is the last thing written in the request's own transaction. So nothing is locked while the
-request works, and whoever can see what it did can see its answer too.
+A request's record is written in the transaction that does its work, so no crash can keep one without the
+other. It is written last, so nothing is locked while the request works.
 """
 
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import NamedTuple
 
 from sqlalchemy import Column, DateTime, Integer, LargeBinary, String, Table, delete, select, tuple_
@@ -24,66 +24,53 @@ idempotency_keys = Table(
     Column("fingerprint", String(64), nullable=False),
     Column("status", Integer, nullable=False),
     Column("body", LargeBinary, nullable=False),
-    Column("created_at", DateTime, nullable=False, index=True),
+    Column("expires_at", DateTime, nullable=False, index=True),
 )
+_COLUMNS = idempotency_keys.c
 
 
 class Answer(NamedTuple):
+    fingerprint: str  # a hash of the request
     status: int  # HTTP's
     body: bytes
-    is_replayed: bool = False
 
 
-class KeyReused(Conflict):
-    def __init__(self) -> None:
-        super().__init__("This was already used for a different request.")
+def find_answer(sender: str, key: str) -> Answer | None:
+    kept = select(*_COLUMNS[Answer._fields]).where(_COLUMNS.expires_at > utc_now())
+    row = db.session.execute(kept.filter_by(sender=sender, key=key)).first()
+    return Answer(*row) if row else None
 
 
-def once(sender: str, key: str, fingerprint: str, work: Callable[[], Answer]) -> Answer:
-    """Do the work, unless it was done under this key. `fingerprint` is a hash of the request.
+def keep_answer(sender: str, key: str, answer: Answer, lifetime: timedelta, *, replace: bool = True) -> bool:
+    """Whether it was stored. Of several transactions that will not `replace` an answer, just one succeeds."""
+    names = _COLUMNS["sender", "key"]
+    expired = select(*names).where(_COLUMNS.expires_at <= utc_now()).with_for_update(skip_locked=True)
+    db.session.execute(delete(idempotency_keys).where(tuple_(*names).in_(expired)))
+    values = answer._asdict() | {"expires_at": utc_now() + lifetime}
+    new = dialect_insert(idempotency_keys).values(sender=sender, key=key, **values)
+    new = (
+        new.on_conflict_do_update(index_elements=names, set_=values)
+        if replace
+        else new.on_conflict_do_nothing()
+    )
+    return db.session.scalar(new.returning(_COLUMNS.key)) is not None
+
+
+def once(sender: str, key: str, work: Callable[[], Answer]) -> tuple[Answer, bool]:
+    """Does the work in one transaction, unless it was done under this key. Also says whether it had been.
 
     A failure is not kept, so the request can be mended and sent again. Of two that run at once, the
     second is rolled back, even if it failed only because of what the first had done.
     """
-    if earlier := _earlier(sender, key, fingerprint):
-        return earlier
+    if earlier := find_answer(sender, key):
+        return earlier, True
     try:
         with transaction():
             answer = work()
-            if answer.status < 400:
-                _keep(sender, key, fingerprint, answer)
+            if not keep_answer(sender, key, answer, KEPT_FOR, replace=False):
+                raise Conflict("This request is being done already.")
     except Exception:
-        if earlier := _earlier(sender, key, fingerprint):
-            return earlier
+        if earlier := find_answer(sender, key):
+            return earlier, True
         raise
-    return answer if answer.status < 400 else _earlier(sender, key, fingerprint) or answer
-
-
-def _earlier(sender: str, key: str, fingerprint: str) -> Answer | None:
-    kept = select(idempotency_keys).where(idempotency_keys.c.created_at >= _oldest_kept())
-    row = db.session.execute(kept.filter_by(sender=sender, key=key)).first()
-    if row and row.fingerprint != fingerprint:
-        raise KeyReused
-    return Answer(row.status, row.body, is_replayed=True) if row else None
-
-
-def _keep(sender: str, key: str, fingerprint: str, answer: Answer) -> None:
-    names = idempotency_keys.c["sender", "key"]
-    old = select(*names).where(idempotency_keys.c.created_at < _oldest_kept())
-    db.session.execute(
-        delete(idempotency_keys).where(tuple_(*names).in_(old.with_for_update(skip_locked=True)))
-    )
-    new = dialect_insert(idempotency_keys).values(
-        sender=sender,
-        key=key,
-        fingerprint=fingerprint,
-        status=answer.status,
-        body=answer.body,
-        created_at=utc_now(),
-    )
-    if db.session.scalar(new.on_conflict_do_nothing().returning(idempotency_keys.c.key)) is None:
-        raise Conflict("This request is being done already.")
-
-
-def _oldest_kept() -> datetime:
-    return utc_now() - KEPT_FOR
+    return answer, False

@@ -167,8 +167,8 @@ def drop_invitation(team: Team, invitation_id: int) -> bool:
     return db.session.scalar(invitation.returning(Invitation.id)) is not None
 
 
-def drop_invitations_by(team: Team, inviter_id: int) -> None:
-    db.session.execute(delete(Invitation).filter_by(team_id=team.id, inviter_id=inviter_id))
+def drop_invitations(**values: object) -> None:
+    db.session.execute(delete(Invitation).filter_by(**values))
 
 
 def drop_expired_invitations() -> None:

@@ -37,10 +37,13 @@ def claim_totp_step(user: User, step: int) -> bool:
 
 
 def rename_author(old: str, new: str) -> None:
-    """Rewrites a name wherever history records it: in each table's `author` column."""
+    """Rewrites a name wherever it is recorded: as an `author`, or in a `label` such as “Meta, by NAME”."""
     for table in Model.metadata.sorted_tables:
         if "author" in table.c:
             db.session.execute(table.update().where(table.c.author == old).values(author=new))
+        if "label" in table.c:
+            theirs = table.update().where(table.c.label.endswith(f", by {old}", autoescape=True))
+            db.session.execute(theirs.values(label=func.replace(table.c.label, old, new)))
 
 
 class Purpose(StrEnum):

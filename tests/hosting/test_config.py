@@ -66,4 +66,4 @@ def test_the_docs_state_every_setting_and_limit():
     for name in set(re.findall(r'"(APPORTION_[A-Z_]+)"', (CHECKOUT / "app/config.py").read_text())):
         assert f"`{name}`" in settings
     for name, limit in RATE_LIMITS.items():
-        assert f"| `{name.upper().replace('-', '_')}` | {limit.requests:,} " in hosting
+        assert f"`{name.upper().replace('-', '_')}` {limit.requests:,} " in hosting

@@ -354,7 +354,8 @@ def requests_in(app, argument=None, table=ROUTES):
 
 
 def stored_rows():
-    return {name: set(map(repr, db.session.execute(t.select()))) for name, t in all_tables().tables.items()}
+    tables = [table for table in all_tables().sorted_tables if table.name != "idempotency_keys"]
+    return {table.name: set(map(repr, db.session.execute(table.select()))) for table in tables}
 
 
 @pytest.fixture

@@ -51,8 +51,8 @@ def test_a_label_serves_one_request_of_one_key(writing_key, foreign_key):
 
 
 def test_a_label_is_free_again_once_its_answer_is_old(writing_key, team, monkeypatch):
-    writing_key.post("campaigns", json=NEW, headers=LABEL)
     monkeypatch.setattr(idempotency, "KEPT_FOR", timedelta(0))
+    writing_key.post("campaigns", json=NEW, headers=LABEL)
     writing_key.post("campaigns", json=NEW, headers=LABEL)
     assert count_campaigns(team.id) == 2
 
@@ -63,7 +63,7 @@ def test_a_refused_request_can_be_mended_and_sent_again(writing_key):
 
 
 def test_the_work_is_not_stored_unless_its_answer_is(writing_key, team, monkeypatch):
-    monkeypatch.setattr(idempotency, "_keep", lambda *_: 1 / 0)
+    monkeypatch.setattr(idempotency, "keep_answer", lambda *_, **__: 1 / 0)
     assert writing_key.post("campaigns", json=NEW, headers=LABEL).status_code == 500
     assert count_campaigns(team.id) == 0
 

@@ -6,10 +6,13 @@ from urllib.request import Request, urlopen
 
 import pyotp
 import pytest
+from sqlalchemy import select
 
 from app.features.teams.service.teams import invite
+from app.http import resends
+from app.store.database import db
+from app.store.idempotency import idempotency_keys
 from app.store.teams import Role, keys_of, memberships_of
-from app.store.transient import cache, transient_connection
 from app.store.users import new_secret
 from tests.browsers import sign_in_as
 from tests.clients import PASSWORD, is_signed_in
@@ -98,8 +101,7 @@ def test_recovery_codes_are_shown_and_never_stored_in_the_clear(owner):
     form = {"current_password": PASSWORD, "code": pyotp.TOTP(key).now()}
     codes = re.findall(r"<li>([0-9a-f-]{31})</li>", send_twice(owner, "/account/two-factor", form)[1].text)
     assert len(codes) == 8 and is_signed_in(owner)
-    with transient_connection() as connection:
-        everything = b"".join(connection.scalars(cache.select().with_only_columns(cache.c.value)))
+    everything = b"".join(db.session.scalars(select(idempotency_keys.c.body)))
     assert everything and codes[0].encode() not in everything
 
 
@@ -112,6 +114,17 @@ def test_a_guest_who_joins_twice_is_welcomed(owner, anonymous, team):
 def test_signing_up_twice_sends_one_mail(anonymous, mailbox):
     send_twice(anonymous, "/register", {"email": "mia@example.com", "password": PASSWORD})
     assert len(mailbox) == 1
+
+
+def test_a_form_whose_worker_died_after_storing_is_not_done_again(owner, monkeypatch):
+    form = {"name": "Client", "form_id": "the same", "csrf_token": owner.csrf_token()}
+    with monkeypatch.context() as patch:
+        patch.setattr(resends, "transaction", lambda: 1 / 0)  # where the answer would be stored
+        with pytest.raises(ZeroDivisionError):
+            owner.post("/teams", data=form)
+    again = owner.post("/teams", data=form)
+    assert again.status_code == 409 and "cut short" in again.text
+    assert len(memberships_of(owner.user.id)) == 2
 
 
 def test_a_form_that_is_changed_and_sent_again_acts_again(owner, team):

@@ -14,6 +14,7 @@ from app.features.teams.sign_in_views import await_confirmation, confirmation_li
 from app.http.access import my_teams, signed_in_user
 from app.http.forms import form_status, refusals_shown_in
 from app.mail import can_send_mail
+from app.store.encryption import can_encrypt
 from app.store.teams import grants_in
 from app.store.users import Purpose, count_tokens
 
@@ -24,7 +25,10 @@ blueprint = Blueprint("account", __name__, url_prefix="/account")
 def show() -> ResponseReturnValue:
     user = signed_in_user()
     return render_template(
-        "teams/account/show.html", user=user, codes_left=count_tokens(user, Purpose.RECOVERY)
+        "teams/account/show.html",
+        user=user,
+        can_encrypt=can_encrypt(),
+        codes_left=count_tokens(user, Purpose.RECOVERY),
     )
 
 
@@ -57,6 +61,8 @@ def turn_on_two_factor() -> ResponseReturnValue:
     user, form = signed_in_user(), forms.TwoFactorForm()
     if user.totp_key:
         return _done("Two-factor sign-in is already on.")
+    if not can_encrypt():
+        return redirect(url_for(".show"))  # which says why
     key = session.setdefault("totp_key", two_factor.new_key())
     if form.validate_on_submit():
         with refusals_shown_in(form):

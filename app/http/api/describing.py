@@ -11,9 +11,9 @@ import msgspec
 from werkzeug import Response
 
 from app.http.api.errors import Problem
-from app.http.api.retries import HEADER, LABEL_PATTERN
 from app.http.api.spelling import shown, taken
 from app.http.api.wire import AMOUNT_PATTERN, MAX_AMOUNT
+from app.http.resends import HEADER, KEY_PATTERN
 
 Json = dict[str, Any]
 
@@ -43,7 +43,7 @@ IDEMPOTENCY_KEY = {
     "name": HEADER,
     "in": "header",
     "description": "Any unique text. A repeat of the request with the same text gets the first one’s answer.",
-    "schema": {"type": "string", "pattern": LABEL_PATTERN},
+    "schema": {"type": "string", "pattern": KEY_PATTERN},
 }
 
 

@@ -14,11 +14,11 @@ from werkzeug import Response
 
 from app.http.allowances import API_JSON
 from app.http.api import describing
-from app.http.api.access import authenticate, load_campaign
+from app.http.api.access import authenticate, caller, load_campaign
 from app.http.api.errors import error_response
-from app.http.api.retries import at_most_once
 from app.http.api.spelling import shown
 from app.http.api.wire import json_response, read_body, read_query
+from app.http.resends import at_most_once
 
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -62,7 +62,7 @@ class Blueprint(flask.Blueprint):
                 def answer() -> Response:
                     return _response(view(**_arguments(hints, path)), hints["return"], status)
 
-                return at_most_once(answer) if writes else answer()
+                return at_most_once(f"key {caller().key_id}", answer) if writes else answer()
 
             self.described(method, rule, describing.operation(view.__name__, hints, status, writes) | doc)(
                 serve

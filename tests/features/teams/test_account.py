@@ -2,9 +2,11 @@ from urllib.parse import urlsplit
 
 from app.features.teams.service.teams import create_team, invite, set_role
 from app.features.teams.service.users import DELETED_AUTHOR, start_reset
+from app.records.sources import Platform
 from app.store.changes import changes_of
-from app.store.database import db
+from app.store.database import db, transaction
 from app.store.schema import all_tables
+from app.store.sources import Connection
 from app.store.teams import Role, memberships_of
 from app.store.users import find_user
 from tests.clients import PASSWORD, is_signed_in, sign_in, signed_in
@@ -36,6 +38,10 @@ def test_deleting_a_teams_only_member_leaves_nothing_behind(app, owner, team, ca
 
 def test_a_shared_team_keeps_its_history_without_the_name(owner, editor, team, campaign):
     set_role(team, editor.user.id, Role.OWNER)
+    invite(create_team(editor.user, "Other"), editor.user, Role.VIEWER, owner.user.email)
+    label = f"Meta, by {owner.user.email}"
+    with transaction():
+        db.session.add(Connection(team_id=team.id, platform=Platform.META, label=label, is_pasted=True))
     delete_account(owner)
     assert authors(campaign) == {DELETED_AUTHOR}
     assert "owner@example.com" not in repr(everything_stored())

@@ -102,3 +102,11 @@ def test_a_removed_owner_cannot_come_back_by_a_link_that_they_kept(owner, editor
     link = path_in(invite(editor, team))
     owner.post(f"/teams/{team.id}/members/{editor.user.id}/remove")
     assert editor.post(link).status_code == 404
+
+
+@pytest.mark.parametrize("email", ["outsider@example.com", "their.other.address@example.com"])
+def test_a_second_invitation_does_not_let_a_removed_member_back_in(owner, outsider, team, email):
+    first, second = (path_in(invite(owner, team, email=email)) for _ in range(2))
+    outsider.post(first)
+    owner.post(f"/teams/{team.id}/members/{outsider.user.id}/remove")
+    assert outsider.post(second).status_code == 404 and role_of(team, outsider.user.email) is None

@@ -108,3 +108,10 @@ def test_turning_it_off_needs_the_password(owner, anonymous, phone):
     assert owner.user.totp_key
     owner.post("/account/two-factor/off", data={"current_password": PASSWORD})
     assert sign_in(anonymous, "owner@example.com").location == "/campaigns"
+
+
+def test_it_is_not_offered_where_its_key_could_not_be_encrypted(app, owner, monkeypatch):
+    key = scan(owner)
+    monkeypatch.setitem(app.extensions, "encryption", [])
+    assert "Not available until" in owner.get(turn_on(owner, key.at(NOW)).location).text
+    assert owner.user.totp_key is None

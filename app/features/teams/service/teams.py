@@ -19,7 +19,7 @@ from app.store.teams import (
     add_team,
     drop_expired_invitations,
     drop_invitation,
-    drop_invitations_by,
+    drop_invitations,
     drop_team,
     grant,
     grants_in,
@@ -107,8 +107,9 @@ def set_role(team: Team, user_id: int, role: Role | None) -> list[Grant] | None:
     if role is not Role.OWNER:
         if is_only_owner(user_id, members):
             raise Refusal("A team needs an owner. Make somebody else one first, or delete the team.")
-        drop_invitations_by(team, user_id)  # or they could let themselves back in
+        drop_invitations(team_id=team.id, inviter_id=user_id)  # or they could let themselves back in
     if role is None:
+        drop_invitations(team_id=team.id, email=member.user.email)
         db.session.delete(member)
     else:
         member.role = role
@@ -160,10 +161,12 @@ def withdraw(team: Team, invitation_id: int) -> None:
 @transaction()
 def accept(invitation: Invitation, user: User) -> bool:
     """False for a member, who keeps their role and leaves the invitation for its real guest."""
-    team, role = invitation.team, invitation.role
+    team, role, invited = invitation.team, invitation.role, invitation.email
     if any(member.user_id == user.id for member in lock_members(team)):
         return False
     if not drop_invitation(team, invitation.id):
         raise Conflict("This invitation has just been used or withdrawn.")
+    for email in filter(None, {invited, user.email}):  # or a second mail would let them in again
+        drop_invitations(team_id=team.id, email=email)
     db.session.add(Membership(team=team, user=user, role=role))
     return True

@@ -13,7 +13,7 @@ from app.http.throttling import forgive, throttle
 from app.mail import notify
 from app.records.errors import Refusal
 from app.store.database import transaction
-from app.store.encryption import WrongKey, can_encrypt, decrypt, encrypt
+from app.store.encryption import WrongKey, decrypt, encrypt
 from app.store.users import Purpose, User, add_token, claim_totp_step, revoke_tokens, spend_token
 
 RECOVERY_CODES = 8
@@ -36,7 +36,7 @@ def turn_on(user: User, password: str, key: str, code: str) -> list[str]:
     step = _step_of(key, _bare(code))
     if step is None:
         raise Refusal("That code is not right. Enter the one that your app shows now.", "code")
-    user.totp_key, user.totp_step = encrypt(key) if can_encrypt() else key, step
+    user.totp_key, user.totp_step = encrypt(key), step
     revoke_tokens(user, Purpose.SESSION)
     codes = _replace_recovery_codes(user)
     _notify(user, "on")

@@ -21,7 +21,14 @@ from app.http.throttling import forgive, throttle
 from app.mail import MailFailed, clean_email, mailable_email, notify, send_mail
 from app.records.errors import Refusal
 from app.store.database import db, transaction
-from app.store.teams import Invitation, current_invitation, drop_team, lock_members, memberships_of
+from app.store.teams import (
+    Invitation,
+    current_invitation,
+    drop_invitations,
+    drop_team,
+    lock_members,
+    memberships_of,
+)
 from app.store.transient import forget, recall, remember
 from app.store.users import (
     Purpose,
@@ -121,7 +128,7 @@ DELETED_AUTHOR = "A deleted account"
 
 
 def create_account(email: str, password: str, invitation: Invitation | None = None) -> User:
-    """Takes the address on trust. `app.users.confirmations` proves it first."""
+    """Takes the address on trust. `ask_to_sign_up` proves it first."""
     email = mailable_email(email)
     return open_account(email, hash_new_password(password, email), invitation)
 
@@ -168,6 +175,7 @@ def delete_account(user: User, password: str) -> None:
                 "current_password",
             )
     rename_author(user.email, DELETED_AUTHOR)
+    drop_invitations(email=user.email)
     db.session.delete(user)  # the database stops their grants
 
 
