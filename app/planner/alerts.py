@@ -7,10 +7,10 @@ import numpy as np
 
 from app import formats
 from app.engine.assessment import Learned
-from app.planner.activity import State
+from app.planner.activity import WEEK, State
 from app.planner.estimates import Estimates, SpendResponse
+from app.planner.events import weights_of
 from app.planner.observing import Observed, complete_rows
-from app.planner.pacing import WEEK, weights_of
 from app.planner.phrases import (
     RATE_NAMES,
     exactly,
@@ -69,6 +69,14 @@ def budget_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
             (name for name in left if left[name] > max(left.values()) / 5), key=lambda name: -left[name]
         )
         yield say(Alert.UNSPENT, unspent=roughly(plan.unspent, settings), budget=budget, names=listed(most))
+
+
+def setting_alerts(settings: Settings) -> Iterator[Text]:
+    """The user has a choice to make, or has made one that the method cannot follow."""
+    if settings.takes_small_steps and settings.target and settings.target_moves_money is None:
+        yield say(Alert.ASK_TARGET, target=rate_figure(settings.target_rate, settings, observed=True))
+    if settings.value and not settings.takes_small_steps:
+        yield say("alert.value_unused")
 
 
 def result_alerts(estimates: Estimates, plan: Plan, previous: Plan | None) -> list[Text]:

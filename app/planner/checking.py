@@ -15,6 +15,7 @@ from app.records.errors import Refusal
 from app.records.settings import Limit, Settings
 
 MOST_UNITS = 10**14  # whole units stay exact in floating point, with room to spare
+MOST_MARGIN = 5  # above one, it counts repeat orders too
 LAST_DAY = date(2500, 1, 1).toordinal()
 
 
@@ -27,8 +28,7 @@ def check_settings(settings: Settings) -> None:
         raise Refusal("The budget must be more than zero.", "budget")
     _check_dates(settings)
     check_pacing(settings)
-    if settings.target is not None and not settings.goal.is_money:
-        raise Refusal("A target needs a goal that is counted against spend.", "target")
+    _check_worth(settings)
     _check_limits(settings)
     _check_adjustments(settings)
     _check_marks(settings)
@@ -79,6 +79,14 @@ def _check_dates(settings: Settings) -> None:
         raise Refusal("A total budget needs an end date to be spread to.", "end_date")
     if settings.start_date and settings.end_date and settings.start_date > settings.end_date:
         raise Refusal("The end date is before the start date.", "end_date")
+
+
+def _check_worth(settings: Settings) -> None:
+    for name in ("target", "value"):
+        if getattr(settings, name) is not None and not settings.goal.is_money:
+            raise Refusal(f"A {name} needs a goal that is counted against spend.", name)
+    if settings.value and settings.goal.success.is_money and settings.value > MOST_MARGIN:
+        raise Refusal("For revenue, the value is the margin on it, such as 0.4 for 40%.", "value")
 
 
 def _check_limits(settings: Settings) -> None:

@@ -14,11 +14,12 @@ from app.engine import adaptive, assess, forecast, money, thompson
 from app.engine.assessment import Assessment, Belief, Learned, Ranges
 from app.engine.evidence import gather
 from app.engine.observations import Choice, Mark, Observations
+from app.planner.activity import WEEK
 from app.planner.observing import Observed
 from app.planner.pacing import Pace
 from app.records.arrays import Flags, Floats, Ints
 from app.records.results import Results
-from app.records.settings import Aim, Method, Settings
+from app.records.settings import Aim, Cadence, Method, Settings
 
 ENGINE_VERSION = "2"  # raised whenever the same results and settings would give another split
 
@@ -246,6 +247,9 @@ def choice_for(
         discount=settings.discount,
         cutoff=settings.cutoff,
         cut_level=settings.cut_level,
+        value=float(settings.value) if settings.value else None,
+        target=settings.target_rate if settings.target and settings.target_moves_money else None,
+        edit_every=WEEK if settings.edits_weekly and settings.cadence is Cadence.DAY else 1,
     )
 
 

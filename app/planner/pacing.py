@@ -16,6 +16,7 @@ import numpy as np
 from app import formats
 from app.planner.activity import CHANNEL_STOPPED_AFTER
 from app.planner.calendar import gaps
+from app.planner.events import weights_of
 from app.planner.observing import Observed, join_overlaps
 from app.planner.phrases import exactly, roughly
 from app.planner.units import from_units, rounded
@@ -58,15 +59,6 @@ class DailySpend:
     def profile(self, period: Period) -> Floats:
         """For each day, the spend that is expected at a steady budget of one."""
         return _profile(self.weekdays, self.events, period)
-
-
-def weights_of(events: tuple[Event, ...], period: Period) -> Floats:
-    """Each day's lift. Where two events overlap, the later one in the list counts."""
-    days, weights = _ordinals(period), np.ones(max(period.length, 0))
-    for event in events:
-        inside = (event.first.toordinal() <= days) & (days <= event.last.toordinal())
-        weights[inside & np.isin((days - 1) % WEEK, event.weekdays or range(WEEK))] = event.weight
-    return weights
 
 
 def _profile(weekdays: Floats, events: tuple[Event, ...], period: Period) -> Floats:

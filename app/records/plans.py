@@ -6,7 +6,6 @@ from enum import StrEnum
 
 from app.records.ads import Ad, AdAccount, BudgetHolder, Level
 from app.records.messages import Text, code_of
-from app.records.pacing import Event
 from app.records.results import Metric, Period
 from app.records.settings import Settings, TrackingMark
 
@@ -40,7 +39,6 @@ class Alert(StrEnum):
     BEYOND_SEEN = "alert.beyond_seen"
     ASK_TARGET = "alert.ask_target"  # answered with `Settings.target_moves_money`
     BID_TARGET = "alert.bid_target"  # see `PlanRow.bid_target`
-    EVENT = "alert.event"  # offers `Plan.suggested_event`
 
 
 TRACKING_ALERTS = {Alert.TRACKING_BREAK, Alert.TRACKING_SET_ASIDE, Alert.TYPO}
@@ -168,7 +166,6 @@ class Plan:
     spend: float | None = None  # expected of the plan, in a plan for money
     spend_now: float | None = None  # expected if nothing is changed
     outlook: Text = ""  # `gain` and the change in spend, as a sentence
-    suggested_event: Event | None = None  # coming days on which demand was unusual a year ago
 
     @property
     def changes(self) -> list[PlanRow]:
