@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from app.records.adjustments import Adjustment
 from app.records.ads import Ad, BudgetHolder, Level, Status, account_key, holders_of, platform_of
 from app.records.arrays import Floats, Ints
+from app.records.outcomes import Adjustment
 
 T = TypeVar("T")
 
@@ -96,7 +96,7 @@ def multipliers(ads: Sequence[Ad], adjustments: Sequence[Adjustment]) -> Floats:
     """For each ad, the multiplier of the nearest adjustment above it, or one."""
     found = np.ones(len(ads))
     for level in reversed(FINEST_FIRST):
-        here = [each for each in adjustments if each.level is level]
+        here = [each for each in adjustments if each.level is level and each.multiplier]
         known = subjects(ads, level) if here else {}
         for adjustment in here:
             if adjustment.key in known:

@@ -8,9 +8,9 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Annotated
 
-from app.records.adjustments import Adjustment
 from app.records.ads import Level
 from app.records.declaring import About, ForRow, Unit
+from app.records.outcomes import Adjustment
 from app.records.pacing import MOST_MARKS, Event, Monthly
 from app.records.results import Metric, Period
 

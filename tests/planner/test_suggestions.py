@@ -6,9 +6,9 @@ import pytest
 from app.planner.checking import check_settings
 from app.planner.suggestions import suggest_settings
 from app.readers import read
-from app.records.adjustments import Adjustment
 from app.records.ads import Level
 from app.records.errors import Refusal
+from app.records.outcomes import Adjustment
 from app.records.results import Period, Results
 from app.records.settings import Bound, Cadence, Goal, Limit, TrackingMark
 from tests.histories import daily, days, money_settings, results_of

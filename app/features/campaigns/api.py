@@ -12,7 +12,7 @@ from app.http.api.operations import CAMPAIGN, Blueprint
 from app.http.api.shapes import Campaign, NewAd, SettingsChanges, TimeZone, settings_named_in_full
 from app.http.api.spelling import Input, recast
 from app.http.api.wire import Page, Paging, page_among
-from app.records.adjustments import Adjustment
+from app.records.outcomes import Adjustment
 from app.store import campaigns as store
 
 blueprint = Blueprint("campaigns", "Ads that share one budget and one goal.", "/campaigns")

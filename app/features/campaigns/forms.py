@@ -28,10 +28,10 @@ from app.http.forms import NumberField, enum_field
 from app.http.templating import current_locale
 from app.planner.checking import check_limit
 from app.planner.rows import FINEST_FIRST, subjects
-from app.records import adjustments
-from app.records.adjustments import Adjustment
+from app.records import outcomes as adjustments
 from app.records.ads import Ad, Level
 from app.records.errors import Refusal
+from app.records.outcomes import Adjustment
 from app.records.plans import Plan
 from app.records.settings import Bound, Goal, Limit, Settings
 from app.store.campaigns import Campaign

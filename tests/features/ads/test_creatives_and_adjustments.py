@@ -2,8 +2,8 @@ import pytest
 
 from app.features.ads.service.creatives import Finding, creatives_of
 from app.features.reports.service.adjustments import adjusted_figures, role_in
-from app.records.adjustments import Adjustment, Role
 from app.records.ads import Ad, Level
+from app.records.outcomes import Adjustment, Role
 from app.records.results import History
 from tests.histories import daily, days, money_settings, results_of, steady
 

@@ -10,8 +10,8 @@ import pytest
 
 from app.features.campaigns.service.settings import create_campaign
 from app.features.plans.service import mark_applied
-from app.records.adjustments import Role
 from app.records.ads import Ad
+from app.records.outcomes import Role
 from app.records.pacing import Event, MonthBudget, Monthly
 from app.records.settings import Cadence, Goal, Settings
 from app.store.plans import latest_plan

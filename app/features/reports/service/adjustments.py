@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from app.planner.creatives import WINDOW
 from app.planner.rows import Row, multipliers, rows_at
 from app.planner.sums import extent, figures_by, joined, latest_results, together
-from app.records.adjustments import Adjustment, Role
 from app.records.ads import Level
+from app.records.outcomes import Adjustment, Role
 from app.records.reports import Figures
 from app.records.results import Period, Results
 from app.records.settings import Settings

@@ -10,9 +10,9 @@ from app.features.reports.service.gains import Issued
 from app.features.reports.service.reports import make_report
 from app.planner.pacing import WEEK
 from app.planner.rows import subjects
-from app.records.adjustments import Adjustment
 from app.records.ads import Level
 from app.records.errors import Refusal
+from app.records.outcomes import Adjustment
 from app.records.reports import Report
 from app.records.results import History, Period
 from app.records.verdicts import Verdict

@@ -1,0 +1,1 @@
+"""What the ads caused, learned from the business's own sales. `docs/outcomes.md` explains the method."""
