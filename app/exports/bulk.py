@@ -19,7 +19,7 @@ from app.records.plans import Basis, Plan, PlanRow
 PLACEMENTS = {"instagram": "Meta", "youtube": "Google"}
 NOT_DAILY = {
     BudgetKind.LIFETIME: "It has a lifetime budget, which a daily amount would replace.",
-    BudgetKind.SHARED: "It shares a budget with other campaigns.",
+    BudgetKind.SHARED: "It is a shared budget. Set it under Shared library on the platform.",
     BudgetKind.ELSEWHERE: "Its budget is on a campaign or ad set that the export does not name.",
 }
 SAME_TOTAL = Decimal("0.05")  # of several rows' spend: within this, they only trade money with each other

@@ -91,7 +91,7 @@ def _check_account(account: AdAccount) -> None:
 
 
 def check_holder(holder: BudgetHolder) -> None:
-    if holder.level not in NAMES_AND_IDS:
+    if holder.level not in NAMES_AND_IDS and not holder.row_key:
         raise Refusal("A budget is set on an ad, a group or a campaign.", "level")
     known_until = -1
     for budget in holder.budgets:

@@ -23,7 +23,7 @@ def results_in(results: Results, old: str, new: str, rate: Decimal) -> Results:
 
     homes = accounts_of([holder.place for holder in results.holders], results.accounts)
     holders = tuple(
-        holder if home and home.currency else scaled(holder, rate)
+        holder if holder.unit or (home and home.currency and not holder.row_key) else scaled(holder, rate)
         for holder, home in zip(results.holders, homes, strict=True)
     )
     accounts = [account and rerated(account) for account in accounts_of(results.ads, results.accounts)]

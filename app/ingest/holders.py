@@ -23,8 +23,10 @@ from app.records.ads import (
 )
 from app.records.errors import Refusal
 
+LAST_DAY = 2**31
+_ROUNDING = Decimal("0.005")  # of an amount that went to another currency and back
+_all_but_days = attrgetter("amount", "origin", "planned_for", "before")
 _LEVELS = list(NAMES_AND_IDS)  # finest first
-_PLACES = Decimal("0.000001")
 
 
 class BudgetChange(NamedTuple):
@@ -34,7 +36,7 @@ class BudgetChange(NamedTuple):
 
 
 def key_of(holder: BudgetHolder) -> Key:
-    return holder.level, *identity(holder.place)
+    return (holder.unit, holder.row_key) if holder.row_key else (holder.level, *identity(holder.place))
 
 
 def holder_above(ad: Ad, level: Level) -> BudgetHolder:
@@ -130,30 +132,39 @@ def updated_holder(old: BudgetHolder, new: BudgetHolder, is_newer: bool = True) 
 
 
 def overlaid(old: Sequence[Budget], new: Iterable[Budget]) -> tuple[Budget, ...]:
-    """The new amounts on their days, and the old ones on the others."""
+    """The new amounts on their days, and the old ones on the others. A plan's step stays known as one."""
     budgets = list(old)
     for budget in new:
         start = bisect_left(budgets, budget.first - 1, key=attrgetter("last"))
         end = bisect_right(budgets, budget.last + 1, key=attrgetter("first"))
         near = budgets[start:end]  # those that it overlaps or meets
-        before, after = within(near, 0, budget.first - 1), within(near, budget.last + 1, 2**31)
-        pieces = (list(run) for _, run in groupby((*before, budget, *after), attrgetter("amount")))
-        budgets[start:end] = [Budget(run[0].first, run[-1].last, run[0].amount) for run in pieces]
+        pieces = list(within(near, 0, budget.first - 1))
+        day = budget.first
+        for step in within(near, budget.first, budget.last) if budget.planned_for is None else ():
+            if step.planned_for is not None:
+                pieces += within([budget], day, step.first - 1)
+                is_same = abs(step.amount - budget.amount) < _ROUNDING
+                pieces.append(step if is_same else replace(step, amount=budget.amount, origin=budget.origin))
+                day = step.last + 1
+        pieces += (*within([budget], day, budget.last), *within(near, budget.last + 1, LAST_DAY))
+        runs = (list(run) for _, run in groupby(pieces, _all_but_days))
+        budgets[start:end] = [replace(run[0], last=run[-1].last) for run in runs]
     return tuple(budgets)
 
 
 def within(budgets: Iterable[Budget], first: int, last: int) -> tuple[Budget, ...]:
     """What they say of these days."""
     return tuple(
-        Budget(max(each.first, first), min(each.last, last), each.amount)
+        each
+        if first <= each.first and each.last <= last
+        else replace(each, first=max(each.first, first), last=min(each.last, last))
         for each in budgets
-        if each.first <= last and first <= each.last
+        if max(each.first, first) <= min(each.last, last)
     )
 
 
 def scaled(holder: BudgetHolder, factor: Decimal) -> BudgetHolder:
-    budgets = (replace(each, amount=(each.amount * factor).quantize(_PLACES)) for each in holder.budgets)
-    return replace(holder, budgets=tuple(budgets))
+    return replace(holder, budgets=tuple(budget.times(factor) for budget in holder.budgets))
 
 
 def says_the_same(old: Sequence[BudgetHolder], new: Sequence[BudgetHolder]) -> bool:

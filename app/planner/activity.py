@@ -3,17 +3,17 @@
 Results arrive one ad account at a time, so each ad is judged against its own account's latest.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
 
 from app.planner.rows import ad_key
-from app.records.ads import Ad, BudgetHolder, Delivery, Status, account_key
+from app.records.ads import Ad, BudgetHolder, Delivery, Status, account_key, holders_of
 from app.records.arrays import Flags, Floats, Ints
 from app.records.plans import Plan
-from app.records.results import Metric, Results
+from app.records.results import Metric, Results, ends_of
 from app.records.settings import Goal
 
 # Days or numbered periods. Ads often miss one without anyone having stopped them, but seldom two.
@@ -21,6 +21,8 @@ STOPPED_AFTER = 2
 WEEK = 7  # an ad that the platform calls active may stay idle for this long
 # Days or numbered periods. Until then a channel's file is taken to be late, not its ads to have stopped.
 CHANNEL_STOPPED_AFTER = 15
+LONG_BREAK = 15  # days without results, after which the spend before them says nothing of now
+UNFINISHED = 0.5  # of the least that an account used on any day of the week before
 # Of an even share. Nobody sets a budget this small, so an ad that was cut to less was given nothing.
 NEXT_TO_NOTHING = 0.1
 NEVER = np.iinfo(np.int32).min
@@ -46,17 +48,17 @@ class Activity:
     now: Floats  # what it lately used in a planned period, if it is delivering
     idle: Ints  # from its last delivery to its account's latest results; 0 if it never ran
     lag: Ints  # from its account's latest results to the campaign's
+    is_irregular: Flags  # its latest days say little of what it has: it rests each week, is late, or is back
     end: int  # the last day on which anything ran
     is_all_off: bool  # on the platform, which is then ignored: there would be nothing to plan
 
 
 def activity_of(
-    results: Results, holders: Sequence[BudgetHolder | None], goal: Goal, span: int, previous: Plan | None
+    results: Results, row_of_ad: Ints, is_funded: Flags, goal: Goal, span: int, previous: Plan | None
 ) -> Activity:
-    """`holders` has each ad's, and `span` is the length of a planned period."""
-    ads = results.ads
-    accounts: dict[tuple[str, ...], int] = {}
-    account = np.array([accounts.setdefault(account_key(ad), len(accounts)) for ad in ads], np.int64)
+    """`is_funded` marks the ads whose row has a budget now. `span` is a planned period's length."""
+    ads, holders = results.ads, holders_of(results.ads, results.holders)
+    account = _numbered(map(account_key, ads))
     ends = np.array([period.last for period in results.periods], np.int64)[results.period_index]
     delivered = _delivered(results, goal)
     last_listed = _latest(results.ad_index, ends, len(ads))
@@ -65,30 +67,65 @@ def activity_of(
     # Periods in which nothing at all ran say nothing about which ads have stopped.
     end = last_ran.max() if ran.any() else ends.max(initial=NEVER)
     account_end = np.minimum(_latest(account, last_listed, len(ads))[account], end)
-    idle = np.where(ran, account_end - last_ran, 0)
     lag = np.where(account_end > NEVER, end - account_end, 0)
+    used = _used_by_day(results, results.column(goal.cost), account, account_end, max(span, 3 * WEEK))
+    if goal.is_money and (unfinished := _unfinished_days(used, account)).any():
+        account_end = account_end - unfinished
+        used = _used_by_day(results, results.column(goal.cost), account, account_end, used.shape[1])
+    idle = np.where(ran, np.maximum(account_end - last_ran, 0), 0)
+    is_dated = bool(results.periods) and results.periods[0].dated
+    rests = _rest_days(used, account_end) & is_dated
+    missed = idle - (rests & (np.arange(WEEK) < idle[:, None])).sum(axis=1)
 
     said = list(map(_delivery, ads, holders))
-    is_on = np.array([each is Delivery.ACTIVE for each in said], bool)
-    is_off = np.array([each in (Delivery.PAUSED, Delivery.ENDED) for each in said], bool)
+    is_off = np.array([each.is_off for each in said], bool)
+    has_live_budget = is_funded | np.array(
+        [each and each.delivery is Delivery.ACTIVE for each in holders], bool
+    )
+    # A live budget speaks for the ads that it last paid for.
+    payer = _numbered(id(holder) if holder else -row for holder, row in zip(holders, row_of_ad, strict=True))
+    is_on = has_live_budget & (last_ran == _latest(payer, last_ran, len(ads))[payer])
+    is_on |= np.array([each is Delivery.ACTIVE for each in said], bool)
     alive = lag < max(CHANNEL_STOPPED_AFTER, STOPPED_AFTER * span + 1)
-    running = ran & alive & (idle < np.where(is_on, WEEK, max(STOPPED_AFTER, span)))
+    running = ran & alive & (idle < max(WEEK, span)) & (is_on | (missed < max(STOPPED_AFTER, span)))
     new = ~ran & ((last_listed == NEVER) | _announced(results, ends) | (not ran.any()))
-    is_all_off = bool(running.any() and is_off[running | new].all())
-    if is_all_off:
-        is_off &= ~running
-    delivering = (running | new) & ~is_off
     ended = np.array([each is Delivery.ENDED for each in said], bool)
+    is_all_off = bool((running & ~ended).any() and is_off[running | new].all())
+    if is_all_off:
+        is_off &= ~running | ended
+    delivering = (running | new) & ~is_off
     live = delivering | (alive & ~ended & _waiting(ads, delivering, account_end, previous))
     states = tuple(map(_state, ads, live.tolist(), ran.tolist(), said))
+
     window = max(span, WEEK) if goal.is_money else span
-    now = _used_a_day(results, goal.cost, window, account, account_end) * span * delivering
-    return Activity(states, delivering, now, idle, lag, int(end), is_all_off)
+    rests_weekly = rests.any(axis=1) & (span == 1) & goal.is_money
+    lately = used[:, :window].copy()
+    lately[:, :WEEK][(rests & rests_weekly[:, None])[:, :window]] = np.nan
+    now = np.nansum(lately, axis=1) / np.maximum((~np.isnan(lately)).sum(axis=1), 1) * span * delivering
+    is_irregular = rests_weekly | (lag > 0) | _is_after_break(ends[delivered], max(span, WEEK))
+    return Activity(states, delivering, now, idle, lag, is_irregular, int(end), is_all_off)
+
+
+def with_steps(activity: Activity, row_of_ad: Ints, is_started: Flags, is_at_zero: Flags) -> Activity:
+    """The record has the last word on rows that were set to nothing, or have just been given something."""
+    has_active_ad = np.bincount(row_of_ad, [state is State.ACTIVE for state in activity.states]) > 0
+    is_revived = (is_started[row_of_ad] & ~has_active_ad[row_of_ad]).tolist()
+    states = tuple(
+        State.ACTIVE if revived and state in (State.STOPPED, State.NEVER_RAN) else state
+        for state, revived in zip(activity.states, is_revived, strict=True)
+    )
+    delivering = activity.delivering & ~is_at_zero[row_of_ad]
+    return replace(activity, states=states, delivering=delivering, now=activity.now * delivering)
+
+
+def _numbered(keys: Iterable[Hashable]) -> Ints:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
 def _delivery(ad: Ad, holder: BudgetHolder | None) -> Delivery:
     """An ad runs only while its holder does, but a holder's running says nothing about one ad in it."""
-    return holder.delivery if holder and holder.delivery in (Delivery.PAUSED, Delivery.ENDED) else ad.delivery
+    return holder.delivery if holder and holder.delivery.is_off else ad.delivery
 
 
 def _state(ad: Ad, live: bool, ran: bool, delivery: Delivery) -> State:
@@ -140,15 +177,45 @@ def _waiting(ads: tuple[Ad, ...], delivering: Flags, account_end: Ints, previous
     return waiting
 
 
-def _used_a_day(results: Results, cost: Metric, window: int, account: Ints, account_end: Ints) -> Floats:
-    """Each ad's mean over those of its account's last `window` days that have results."""
-    bounds = np.array([(period.first, period.last) for period in results.periods], np.int64).reshape(-1, 2)
-    recent = bounds[results.period_index, 1] > (account_end - window)[results.ad_index]
-    recent &= ~np.isnan(results.column(cost))
+def _used_by_day(results: Results, cost: Floats, account: Ints, account_end: Ints, window: int) -> Floats:
+    """Ads × the days back from their account's end. NaN on a day for which the account has no results."""
+    bounds = ends_of(results.periods)
+    recent = (bounds[results.period_index, 1] > (account_end - window)[results.ad_index]) & ~np.isnan(cost)
     ad, (first, last) = results.ad_index[recent], bounds[results.period_index[recent]].T
-    days = account_end[ad, None] - np.arange(window)  # recent rows × window
-    covers = (first[:, None] <= days) & (days <= last[:, None])
-    reported = np.zeros((len(results.ads), window), bool)  # accounts × window
-    np.logical_or.at(reported, account[ad], covers)
-    used = results.column(cost)[recent] * covers.sum(axis=1) / (last - first + 1)
-    return np.bincount(ad, used, len(results.ads)) / np.maximum(reported.sum(axis=1), 1)[account]
+    days = account_end[ad, None] - np.arange(window)  # recent results × window
+    result, back = np.nonzero((first[:, None] <= days) & (days <= last[:, None]))
+    used, is_reported = np.zeros((len(account), window)), np.zeros((len(account), window), bool)
+    used[ad[result], back] = (cost[recent] / (last - first + 1))[result]
+    is_reported[account[ad[result]], back] = True
+    return np.where(is_reported[account], used, np.nan)
+
+
+def _unfinished_days(used: Floats, account: Ints) -> Ints:
+    """Ads: how far back their account's last whole day is, if the latest has only begun. Otherwise zero."""
+    totals = np.zeros((account.max(initial=-1) + 1, WEEK + 1))
+    np.add.at(totals, account, np.nan_to_num(used[:, : WEEK + 1]))
+    ran = totals[:, 1:] > 0
+    least = np.where(ran, totals[:, 1:], np.inf).min(axis=1)
+    has_only_begun = (ran.sum(axis=1) > 1) & (totals[:, 0] > 0) & (totals[:, 0] < UNFINISHED * least)
+    return np.where(has_only_begun, 1 + ran.argmax(axis=1), 0)[account]
+
+
+def _rest_days(used: Floats, account_end: Ints) -> Flags:
+    """Ads × the last week's days, latest first: those on which an ad rests by its own weekly schedule.
+
+    It was idle on that weekday a week earlier too, and came back. In its first week, only a weekend counts.
+    """
+    ran = used > 0
+    has_begun = np.logical_or.accumulate(ran[:, ::-1], axis=1)[:, ::-1]
+    came_back = np.logical_or.accumulate(ran, axis=1)
+    week, before = slice(WEEK), slice(WEEK, 2 * WEEK)
+    is_weekend = (account_end[:, None] - np.arange(WEEK) - 1) % WEEK >= 5  # day 1 was a Monday
+    has_worked_a_week = ran.sum(axis=1, keepdims=True) >= 5
+    is_usual = np.where(has_begun[:, before], (~ran & came_back)[:, before], is_weekend & has_worked_a_week)
+    return (used[:, week] == 0) & has_begun[:, week] & is_usual
+
+
+def _is_after_break(ends: Ints, days: int) -> bool:
+    """Whether the last few days with any delivery follow a long time without."""
+    ran = np.unique(ends)
+    return bool((np.diff(ran)[ran[1:] > ran.max(initial=0) - days] > LONG_BREAK + days).any())

@@ -1,42 +1,56 @@
-"""What the rows' budgets were, and are now: as set on the platform, or else as last applied.
+"""What each row is set to: the one reader of the record of budgets, and how a plan's step enters it.
 
-Amounts here are in the campaign's currency.
+The record is the holders' dated budgets. A row falls back on what it used only where the record is empty,
+or where its results have since disproved it.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
-from app.planner.activity import WEEK
-from app.planner.rows import Row, by_key
-from app.records.ads import AdAccount, BudgetHolder, BudgetKind, accounts_of
-from app.records.arrays import Flags, Floats
-from app.records.plans import Basis, Plan
-from app.records.results import Period, Results
+from app.ingest.holders import overlaid
+from app.planner.activity import LONG_BREAK, WEEK
+from app.planner.rows import Row, for_rows
+from app.records.ads import (
+    Ad,
+    AdAccount,
+    Budget,
+    BudgetHolder,
+    BudgetKind,
+    Origin,
+    accounts_of,
+    holders_of,
+    payers_of,
+)
+from app.records.arrays import Flags, Floats, Ints
+from app.records.plans import Basis
+from app.records.results import Period, Results, ends_of
+from app.records.settings import Settings
 
-Applied = Mapping[Period, Mapping[str, Decimal]]  # what was set for a planned period, by the row's key
-
-DAILY_KINDS = (BudgetKind.DAILY, BudgetKind.UNKNOWN)
-# No file or connection sets a daily amount for these.
-BY_HAND_KINDS = (BudgetKind.LIFETIME, BudgetKind.SHARED)
+DAILY_KINDS = (BudgetKind.DAILY, BudgetKind.SHARED, BudgetKind.UNKNOWN)
+BY_HAND_KINDS = (BudgetKind.LIFETIME,)  # no file or connection sets a daily amount for these
 MOST_DAYS = 1100  # of history
 APPLIED_FOR = 14  # days, after which an applied amount may well have been changed unsaid
-# A row that has since spent this many times a known amount, on average, has had it raised.
+# Platforms spend up to twice a daily budget on one day, but over several they stay below this many times it.
 OVERSPEND = 1.3
-SAME_AMOUNT = 0.01  # allows for rounding in another currency
 
 
 @dataclass(frozen=True)
 class Funding:
-    """Where a row's money is set."""
+    """Where a row's money is set, and the row's record."""
 
     account: AdAccount | None
     holder: BudgetHolder | None  # the one that all its ads share
     is_holder: bool  # whether that pays for this row and no other
     has_budgets_inside: bool
+    noted: BudgetHolder | None = None  # what was applied to it while it had no budget on a platform
+    counts_money: bool = True
+    parts: tuple["Funding", ...] = ()  # the several holders that pay for this row and no other
 
     @property
     def rate(self) -> Decimal:
@@ -44,127 +58,223 @@ class Funding:
 
     @property
     def kind(self) -> BudgetKind:
-        """Of the row's own budget."""
+        """The kind of the row's own budget."""
         return self.holder.kind if self.holder and self.is_holder else BudgetKind.UNKNOWN
+
+    @property
+    def daily_holder(self) -> BudgetHolder | None:
+        """The holder, if the row's amount is known to be its daily budget."""
+        is_daily = self.counts_money and self.is_holder and self.kind in DAILY_KINDS
+        return self.holder if self.holder and is_daily and _is_shown(self.holder) else None
+
+    @cached_property
+    def budgets(self) -> tuple[Budget, ...]:
+        """The row's record, for a day and in the campaign's unit."""
+        own = self.daily_holder.budgets if self.daily_holder else ()
+        if self.rate != 1:
+            own = tuple(budget.times(self.rate) for budget in own)
+        return overlaid(self.noted.budgets, own) if self.noted else own
 
 
 @dataclass(frozen=True, eq=False)
-class Budgets:
-    """NaN is not known."""
+class Amounts:
+    """What the record says of each row. NaN is not known, and zero is an amount."""
 
     history: Floats  # periods × rows: for the whole period
     lost_share: Floats  # periods × rows
     now: Floats  # rows: for a day
-    bases: tuple[Basis, ...]  # rows
+    start: Floats  # rows: the same, before any step that was taken for the coming period
+    bases: tuple[Basis, ...]  # rows: where `now` comes from
+    is_stepped: Flags  # rows: a plan for the coming period has been applied to it
+    is_current: Flags  # rows: `now` is known of a day after the results
 
 
-def funding_of(
-    results: Results, rows: Sequence[Row], holders: Sequence[BudgetHolder | None]
-) -> list[Funding]:
-    """For each row. `holders` has each ad's."""
-    accounts, sizes = accounts_of(results.ads, results.accounts), Counter(map(id, holders))
+def funding_of(results: Results, rows: Sequence[Row], settings: Settings) -> list[Funding]:
+    payers, accounts = payers_of(results.ads, results.holders), accounts_of(results.ads, results.accounts)
+    sizes, is_money, unit = Counter(map(id, payers)), settings.goal.is_money, _unit(settings)
+    notes = for_rows(rows, {each.row_key: each for each in results.holders if each.unit == unit})
     found = []
-    for row in rows:
-        first, *others = {id(holders[ad]): holders[ad] for ad in row.members}.values()
-        account, *elsewhere = {id(accounts[ad]): accounts[ad] for ad in row.members}.values()
-        holder = None if others else first
-        is_holder = holder is not None and sizes[id(holder)] == len(row.members)
-        shown = any(
-            each and (each.budgets or each.kind is not BudgetKind.UNKNOWN) for each in (first, *others)
+    for row, noted in zip(rows, notes, strict=True):
+        inside = {id(payers[ad]): (payers[ad], accounts[ad]) for ad in row.members}.values()
+        (first, account), *others = inside
+        is_whole = all(each for each, _ in inside) and sum(sizes[id(each)] for each, _ in inside) == len(
+            row.members
         )
-        found.append(Funding(None if elsewhere else account, holder, is_holder, bool(others) and shown))
+        if any(accounts[ad] is not account for ad in row.members):
+            account = None
+        if not others:
+            found.append(Funding(account, first, is_whole, False, noted, is_money))
+            continue
+        parts = tuple(Funding(home, each, True, False, None, is_money) for each, home in inside if is_whole)
+        shown = any(each and _is_shown(each) for each, _ in inside)
+        found.append(Funding(account, None, False, shown, noted, is_money, parts))
     return found
 
 
-def budgets_of(
-    rows: Sequence[Row],
-    funding: Sequence[Funding],
-    periods: Sequence[Period],
-    spend: Floats,
-    applied: Applied,
-    previous: Plan | None,
-) -> Budgets:
-    """`spend` is periods × rows."""
+def _is_shown(holder: BudgetHolder) -> bool:
+    """A report without budgets only guesses where they are set."""
+    return bool(holder.budgets) or holder.kind is not BudgetKind.UNKNOWN
+
+
+def _unit(settings: Settings) -> str:
+    return "" if settings.goal.is_money else settings.unit
+
+
+def amounts_of(funding: Sequence[Funding], periods: Sequence[Period], used: Floats) -> Amounts:
+    """`used` is periods × rows."""
     end = periods[-1].last if periods else 0
-    start = max(periods[0].first, end - MOST_DAYS) if periods else 0
-    daily, lost = np.full((2, end - start + 2, len(rows)), np.nan)  # days × rows, to the day after the end
-    now, known_until, bases = (
-        np.full(len(rows), np.nan),
-        np.full(len(rows), -np.inf),
-        [Basis.USED] * len(rows),
-    )
-
-    def days(first: int, last: int) -> slice:
-        return slice(max(first - start, 0), max(last - start + 1, 0))
-
-    position = _positions(rows) if applied else {}
-    for period in sorted(period for period in applied if period.first <= end):
-        at, amounts = _by_position(applied[period], position, period)
-        daily[days(period.first, period.last), at] = amounts
-        if period.last > end - APPLIED_FOR:
-            now[at], known_until[at] = amounts, period.first
-    for row in np.flatnonzero(~np.isnan(now)).tolist():
-        bases[row] = Basis.APPLIED
-
-    as_applied = daily[:-1].copy()
+    first_day = max(periods[0].first, end - MOST_DAYS) if periods else 0
+    bounds = ends_of(periods)
+    lengths = bounds[:, 1:] - bounds[:, :1] + 1
+    history, lost_share = np.full((2, *used.shape), np.nan)
+    now, start = np.full((2, len(funding)), np.nan)
+    is_stepped, is_current = np.zeros((2, len(funding)), bool)
+    bases = [Basis.USED] * len(funding)
     for row, each in enumerate(funding):
-        if not (each.holder and each.is_holder):
+        if each.holder and each.is_holder and each.holder.lost_shares:
+            shares = ((day, day, share) for day, share in each.holder.lost_shares)
+            lost_share[:, row] = _means(shares, bounds, first_day)
+        if not (budgets := _with_sum_of_parts(each)):
             continue
-        for day, share in each.holder.lost_shares:
-            lost[days(day, day), row] = share
-        for budget in each.holder.budgets if each.kind in DAILY_KINDS else ():
-            daily[days(budget.first, budget.last), row] = amount = float(budget.amount * each.rate)
-            if budget.last >= known_until[row]:
-                now[row], known_until[row], bases[row] = amount, budget.last, Basis.BUDGET
+        latest, step = budgets[-1], _step(budgets, end)
+        settled = [each for each in budgets if not step or each.first < step.first]
+        stands = not (settled and _is_disproved(settled[-1], bounds, used[:, row]))
+        history[:, row] = _means(_in_force(settled, stands), bounds, first_day)
+        before = _before_step(budgets, end)
+        if before is not None and (stands or before != settled[-1].amount):
+            start[row] = before
+        if stands or step:
+            now[row], is_stepped[row], is_current[row] = latest.amount, bool(step), latest.last > end
+            bases[row] = Basis.APPLIED if latest.origin is Origin.TICKED else Basis.BUDGET
+    history *= lengths
+    if periods and not periods[-1].dated and used[-1] @ (start > 0) > 2 * np.nansum(start):
+        # The budgets are for a day, and a numbered period is clearly longer.
+        is_read = np.array([basis is Basis.BUDGET for basis in bases], bool)
+        now[is_read] = start[is_read] = history[:, is_read] = np.nan
+        bases = [Basis.USED if basis is Basis.BUDGET else basis for basis in bases]
+    return Amounts(history, lost_share, now, start, tuple(bases), is_stepped, is_current)
 
-    # A budget may be read before that day's plan is applied. If the next reading agrees, trust the plan.
-    np.copyto(daily[:-1], as_applied, where=abs(daily[1:] - as_applied) < SAME_AMOUNT * as_applied)
-    if previous and previous.period in applied and previous.period.first > end:
-        _undo_applying(now, applied[previous.period], previous, position)
-    if periods and not periods[-1].dated and spend[-1] @ (now > 0) > OVERSPEND * np.nansum(now):
-        now[:] = daily[:] = np.nan  # they are for a day, and a numbered period is clearly longer
-    # A row that is said to have nothing, and still runs, has some other budget.
-    now[(now == 0) | _overspent(now, known_until, periods, spend)] = np.nan
-    bases = [Basis.USED if np.isnan(amount) else basis for amount, basis in zip(now, bases, strict=True)]
-    lengths = np.array([period.length for period in periods])[:, None]
-    history = _means(daily, periods, start) * lengths
-    return Budgets(
-        np.where(spend * history > 0, history, np.nan), _means(lost, periods, start), now, tuple(bases)
+
+def _step(budgets: Sequence[Budget], end: int) -> Budget | None:
+    """The first entry that a plan for the days after `end` made."""
+    later = (each for each in budgets if each.planned_for is not None and each.planned_for > end)
+    return next(later, None)
+
+
+def _before_step(budgets: Sequence[Budget], end: int) -> Decimal | None:
+    step = _step(budgets, end)
+    return step.before if step else budgets[-1].amount
+
+
+def _with_sum_of_parts(funding: Funding) -> tuple[Budget, ...]:
+    """A row over several budgets has their sum, if all that run are known and its own entry is no newer."""
+    running = [part.budgets for part in funding.parts if part.holder and not part.holder.delivery.is_off]
+    if not (running and all(running)):
+        return funding.budgets
+    day = max(budgets[-1].last for budgets in running)
+    if funding.budgets and funding.budgets[-1].last >= day:
+        return funding.budgets
+    total = sum((budgets[-1].amount for budgets in running), Decimal(0))
+    return (*funding.budgets, Budget(day, day, total))
+
+
+def _is_disproved(budget: Budget, bounds: Ints, used: Floats) -> bool:
+    """Whether what the row used in its last week shows that the amount has been changed unsaid."""
+    if not len(used):
+        return False
+    end, amount = bounds[-1, 1], float(budget.amount)
+    if not amount and budget.origin is Origin.FILE:  # a file shows zero for a budget that is set elsewhere
+        return bool(used[bounds[:, 1] >= budget.last].any())
+    since = (bounds[:, 1] > max(budget.last, end - WEEK)).nonzero()[0]
+    if not len(since):
+        return False
+    spent, expected = used[since].sum(), amount * (bounds[since, 1] - bounds[since, 0] + 1).sum()
+    # On the day of a change, the earlier amount is spent until it is made.
+    leeway = max(amount, float(budget.before or 0) * (bounds[since[0], 0] <= budget.last))
+    if spent > OVERSPEND * expected + leeway:
+        return True
+    later = bounds[bounds[:, 1] >= budget.last]
+    has_rested = (np.r_[later[:, 0], end] - np.r_[budget.last, later[:, 1]]).max() > LONG_BREAK
+    is_old = budget.origin is Origin.TICKED and budget.last <= end - APPLIED_FOR
+    return bool((is_old or has_rested) and spent * OVERSPEND < expected)
+
+
+def _in_force(budgets: Sequence[Budget], last_stands: bool) -> Iterator[tuple[int, int, float]]:
+    """First days, last days and amounts. What was set by hand or by us stays until the next entry."""
+    for budget, following in zip_longest(budgets, budgets[1:]):
+        stays = budget.origin not in (Origin.FILE, Origin.PLATFORM) and (following or last_stands)
+        last = budget.last + (APPLIED_FOR if stays else 0)
+        yield budget.first, min(last, following.first - 1) if following else last, float(budget.amount)
+
+
+def _means(spans: Iterator[tuple[int, int, float]], bounds: Ints, first_day: int) -> Floats:
+    """For each period, the mean of its days' values. NaN unless each day has one."""
+    if not len(bounds):
+        return np.zeros(0)
+    daily = np.full(bounds[-1, 1] - first_day + 1, np.nan)
+    for first, last, value in spans:
+        daily[max(first - first_day, 0) : max(last - first_day + 1, 0)] = value
+    first, last = (bounds - first_day).clip(0).T
+    means = daily[first]
+    for at in np.flatnonzero(last > first):
+        means[at] = daily[first[at] : last[at] + 1].mean()
+    return np.where(bounds[:, 0] < first_day, np.nan, means)
+
+
+def with_applied(
+    results: Results,
+    rows: Sequence[Row],
+    settings: Settings,
+    period: Period,
+    amounts: Mapping[str, Decimal | None],
+    origin: Origin = Origin.TICKED,
+    is_coming: bool = True,
+) -> tuple[BudgetHolder, ...]:
+    """The holders once a plan's rows are set to these amounts for its period. None takes a step back.
+
+    `is_coming` says that the period has no results yet, so that the amounts are the newest that are known.
+    """
+    holders = {id(holder): holder for holder in results.holders}
+    of_ads = holders_of(results.ads, results.holders)
+    given = for_rows(rows, {key: [amount] for key, amount in amounts.items()})
+    for row, funding, wanted in zip(rows, funding_of(results, rows, settings), given, strict=True):
+        if not wanted:
+            continue
+        noted = funding.noted or BudgetHolder(row.level, Ad(""), row_key=row.key, unit=_unit(settings))
+        own = (
+            {id(holder): holder for ad in row.members if (holder := of_ads[ad])}
+            if funding.daily_holder
+            else {}
+        )
+        if (amount := wanted[0]) is None:
+            for key, holder in (own | {id(noted): noted}).items():
+                holders[key] = replace(holder, budgets=without_step(holder.budgets, period.first))
+            continue
+        step = step_to(amount / period.length, _with_sum_of_parts(funding), period, origin, is_coming)
+        step = step.times(1 / funding.rate if own else Decimal(1))
+        for key, holder in (own or {id(funding.noted or row): noted}).items():
+            holders[key] = replace(holder, budgets=overlaid(holder.budgets, [step]))
+    return tuple(holder for holder in holders.values() if holder.budgets or not holder.row_key)
+
+
+def step_to(
+    amount: Decimal, record: Sequence[Budget], period: Period, origin: Origin, is_coming: bool = True
+) -> Budget:
+    """The entry by which a plan for `period` sets a daily amount."""
+    earlier = record if is_coming else [each for each in record if each.first <= period.first]
+    day = max(period.first, earlier[-1].last) if earlier and is_coming else period.first
+    return Budget(
+        day, day, amount, origin, period.first, _before_step(earlier, period.first - 1) if earlier else None
     )
 
 
-def _positions(rows: Sequence[Row]) -> dict[str, int]:
-    own = {row.key: at for at, row in enumerate(rows)}
-    return {key: own[row.key] for key, row in by_key(rows).items()}
-
-
-def _by_position(
-    amounts: Mapping[str, Decimal], position: dict[str, int], period: Period
-) -> tuple[list[int], Floats]:
-    """The rows that have an amount for the period, and their amounts for a day."""
-    known = {position[key]: float(amount) for key, amount in amounts.items() if key in position}
-    return list(known), np.array(list(known.values())) / period.length
-
-
-def _undo_applying(now: Floats, applied: Mapping[str, Decimal], plan: Plan, position: dict[str, int]) -> None:
-    """Start from where the applied plan did, or each new plan for its period would take another step."""
-    before = {row.key: row.now for row in plan.rows if row.key in applied}
-    at, started_from = _by_position(before, position, plan.period)
-    _, were_set = _by_position({key: applied[key] for key in before}, position, plan.period)
-    now[at] = np.where(np.isclose(now[at], were_set, rtol=SAME_AMOUNT), started_from, now[at])
-
-
-def _overspent(now: Floats, known_until: Floats, periods: Sequence[Period], spend: Floats) -> Flags:
-    """Rows: whether their last week's spend, since their amount was known, shows that it is out of date."""
-    first, last = np.array([(period.first, period.last) for period in periods[-WEEK:]]).reshape(-1, 2).T
-    since = first[:, None] > known_until
-    return (spend[-WEEK:] * since).sum(0) > OVERSPEND * now * ((last - first + 1) @ since)
-
-
-def _means(daily: Floats, periods: Sequence[Period], start: int) -> Floats:
-    """Periods × rows, from days × rows that begin on day `start`. NaN unless each day is known."""
-    means = np.full((len(periods), daily.shape[1]), np.nan)
-    for at, period in enumerate(periods):
-        if (first := period.first - start) >= 0:
-            means[at] = daily[first] if period.length == 1 else daily[first : first + period.length].mean(0)
-    return means
+def without_step(budgets: Sequence[Budget], planned_for: int) -> tuple[Budget, ...]:
+    """The record without what was ticked for that plan. What has since been read on a platform stays."""
+    ticks = [each for each in budgets if each.planned_for == planned_for and each.origin is Origin.TICKED]
+    kept = tuple(each for each in budgets if each not in ticks)
+    if not ticks or (before := ticks[0].before) is None:
+        return kept
+    earlier = [each for each in kept if each.first < ticks[0].first]
+    if earlier and earlier[-1].amount == before:
+        return kept
+    return overlaid(kept, [Budget(ticks[0].first, ticks[0].first, before, Origin.TYPED)])

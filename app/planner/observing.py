@@ -9,11 +9,10 @@ import numpy as np
 
 from app.engine import money
 from app.engine.observations import Mark, Observations
-from app.planner.activity import WEEK, Activity, State, activity_of
-from app.planner.amounts import Applied, Funding, budgets_of, funding_of
+from app.planner.activity import WEEK, Activity, State, activity_of, with_steps
+from app.planner.amounts import Amounts, Funding, amounts_of, funding_of
 from app.planner.rows import Row, multipliers, row_of_ads, rows_at, subjects
 from app.planner.units import unit_digits
-from app.records.ads import holders_of
 from app.records.arrays import Flags, Floats, Ints
 from app.records.plans import Basis, Plan
 from app.records.results import METRICS, History, Metric, Period, Results
@@ -29,7 +28,8 @@ class Observed:
     observations: Observations  # periods × rows, as reported
     active: Flags  # rows: those that may be given budget
     states: tuple[State, ...]  # rows
-    now: Floats  # rows: what each has at present, for a planned period
+    now: Floats  # rows: what each has for a planned period, before any step that was taken for the coming one
+    amounts: Amounts  # what the record says
     bases: tuple[Basis, ...]  # rows: where that was taken from
     funding: tuple[Funding, ...]  # rows
     span: int  # the days in a planned period; 1 for numbered periods
@@ -50,38 +50,45 @@ class Observed:
         return np.array([basis is not Basis.USED for basis in self.bases], bool)
 
 
-def observe(
-    history: History, settings: Settings, previous: Plan | None = None, applied: Applied | None = None
-) -> Observed:
+def observe(history: History, settings: Settings, previous: Plan | None = None) -> Observed:
     """The previous plan tells an ad that was rested from one that has stopped."""
     results, goal = history.results, settings.goal
     rows = rows_at(results.ads, settings.level, results.holders)
-    holders = holders_of(results.ads, results.holders)
     row_of_ad = row_of_ads(rows)
 
     def by_row(of_ads: Floats | Flags) -> Floats:
         return np.bincount(row_of_ad, of_ads, len(rows)).astype(float)
 
     span = _span(results, settings)
-    activity = activity_of(results, holders, goal, span, previous)
-    states = tuple(State(min(activity.states[ad].value for ad in row.members)) for row in rows)
     periods, _ = join_overlaps(results.periods)
-    observations = _observations(history, settings, row_of_ad)
-    funding, now, bases = funding_of(results, rows, holders), by_row(activity.now), (Basis.USED,) * len(rows)
+    observations, funding = _observations(history, settings, row_of_ad), funding_of(results, rows, settings)
+    amounts = amounts_of(funding, periods, observations.exposure)
+    is_funded = amounts.is_current & (amounts.start > 0)
+    activity = activity_of(results, row_of_ad, is_funded[row_of_ad], goal, span, previous)
+    activity = with_steps(activity, row_of_ad, amounts.is_stepped & (amounts.now > 0), amounts.start == 0)
+    states = tuple(State(min(activity.states[ad].value for ad in row.members)) for row in rows)
+    delivering, used = by_row(activity.delivering) > 0, by_row(activity.now)
+    now = np.where(delivering, amounts.start * span, 0)
+    is_known = (delivering & ~np.isnan(amounts.start)) | (amounts.start == 0)
+    bases = tuple(
+        basis if known else Basis.USED for basis, known in zip(amounts.bases, is_known, strict=True)
+    )
     if goal.is_money:
-        budgets = budgets_of(rows, funding, periods, observations.exposure, applied or {}, previous)
-        delivering = by_row(activity.delivering) > 0
+        spend = observations.exposure
+        # The engine needs results from the last few days to go by.
+        is_unseen = (used > 0) & (
+            ~spend[-(WEEK // 2 + 1) :].any(axis=0) | (by_row(activity.is_irregular) > 0)
+        )
         observations = replace(
             observations,
-            budgets=budgets.history,
-            lost_share=None if np.isnan(budgets.lost_share).all() else budgets.lost_share,
-            levels=np.where(delivering, _known_levels(budgets.now * span, now, observations.exposure), 0),
+            budgets=np.where(spend * amounts.history > 0, amounts.history, np.nan),
+            lost_share=None if np.isnan(amounts.lost_share).all() else amounts.lost_share,
+            levels=np.where(is_unseen & np.isnan(now), used, now),
             worth=_worth(results, settings, row_of_ad),
         )
         now = money.levels(observations).round(unit_digits(settings))
-        bases = tuple(
-            basis if runs else Basis.USED for basis, runs in zip(budgets.bases, delivering, strict=True)
-        )
+    else:
+        now = np.where(np.isnan(now), used, now)
 
     objective = _main_objective(results, goal, activity)
     is_other = np.array([ad.objective not in ("", objective) for ad in results.ads], bool)
@@ -95,6 +102,7 @@ def observe(
         active=by_row(is_active) > 0,
         states=states,
         now=now,
+        amounts=amounts,
         bases=bases,
         funding=tuple(funding),
         span=span,
@@ -180,12 +188,6 @@ def _grids(results: Results, goal: Goal, cells: Ints, shape: tuple[int, int]) ->
     if goal.success is Metric.REVENUE and Metric.CONVERSIONS in known:
         grids["orders"] = summed(Metric.CONVERSIONS)
     return grids
-
-
-def _known_levels(budgets: Floats, used_lately: Floats, spend: Floats) -> Floats:
-    """Rows. NaN leaves one to the engine, which needs results from the last few days to go by."""
-    is_unseen = (used_lately > 0) & ~spend[-(WEEK // 2 + 1) :].any(axis=0)
-    return np.where(is_unseen & np.isnan(budgets), used_lately, budgets)
 
 
 def _marks(

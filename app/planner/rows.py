@@ -2,13 +2,23 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
 
-from app.records.ads import Ad, BudgetHolder, Level, Status, account_key, holders_of, platform_of
+from app.records.ads import (
+    Ad,
+    BudgetHolder,
+    BudgetKind,
+    Level,
+    Status,
+    account_key,
+    holders_of,
+    payers_of,
+    platform_of,
+)
 from app.records.arrays import Floats, Ints
 from app.records.outcomes import Adjustment
 
@@ -48,6 +58,8 @@ class Row:
 
 def rows_at(ads: Sequence[Ad], level: Level, holders: Sequence[BudgetHolder] = ()) -> tuple[Row, ...]:
     """Every ad in one row, in order of first appearance. Without such a parent it goes a level down."""
+    if level in (Level.HOLDER, Level.CAMPAIGN) and any(each.kind is BudgetKind.SHARED for each in holders):
+        ads, holders = _with_shared_budgets_as_campaigns(ads, holders)
     wanted = _holder_levels(ads, holders) if level is Level.HOLDER else [level] * len(ads)
     keys: dict[Level, list[tuple[str, ...]]] = {}
     members: dict[tuple[Level, tuple[str, ...]], list[int]] = defaultdict(list)
@@ -89,7 +101,10 @@ def for_rows(rows: Sequence[Row], values: Mapping[str, T]) -> list[T | None]:
 
 def subjects(ads: Sequence[Ad], level: Level, holders: Sequence[BudgetHolder] = ()) -> dict[str, Row]:
     """What a limit, an adjustment or a mark at this level can name, by key."""
-    return by_key([row for row in rows_at(ads, level, holders) if level in (row.level, Level.HOLDER)])
+    rows = rows_at(ads, level, holders)
+    if level is Level.CAMPAIGN and any(each.kind is BudgetKind.SHARED for each in holders):
+        rows = (*rows_at(ads, level), *rows)  # a campaign in a shared budget can still be marked
+    return by_key([row for row in rows if level in (row.level, Level.HOLDER)])
 
 
 def multipliers(ads: Sequence[Ad], adjustments: Sequence[Adjustment]) -> Floats:
@@ -109,6 +124,20 @@ def ad_key(ad: Ad) -> str:
         return str(ad.id)
     parents = (ad.campaign_id or ad.campaign, ad.group_id or ad.group)
     return _key("ad", *account_key(ad), *parents, ad.ad_id, ad.name)
+
+
+def _with_shared_budgets_as_campaigns(
+    ads: Sequence[Ad], holders: Sequence[BudgetHolder]
+) -> tuple[list[Ad], list[BudgetHolder]]:
+    """The platform campaigns that share a budget stand as one, which has the budget's name."""
+    payers = payers_of(ads, holders)
+    pooled = [
+        replace(ad, campaign=payer.place.campaign, campaign_id=payer.place.campaign_id)
+        if payer and payer.kind is BudgetKind.SHARED
+        else ad
+        for ad, payer in zip(ads, payers, strict=True)
+    ]
+    return pooled, list({id(payer): payer for payer in payers if payer}.values())
 
 
 def _holder_levels(ads: Sequence[Ad], holders: Sequence[BudgetHolder]) -> list[Level]:

@@ -11,6 +11,8 @@ from operator import attrgetter
 from statistics import fmean
 from typing import Any
 
+_PLACES = 6  # decimals of a budget that was converted, or divided among days
+
 
 class Level(StrEnum):
     """What the budget is split between."""
@@ -37,6 +39,10 @@ class Delivery(StrEnum):
     ACTIVE = "active"
     PAUSED = "paused"  # also a draft, or one that was rejected
     ENDED = "ended"  # completed, archived or deleted
+
+    @property
+    def is_off(self) -> bool:
+        return self in (Delivery.PAUSED, Delivery.ENDED)
 
 
 class BudgetKind(StrEnum):
@@ -123,6 +129,10 @@ class Budget:
     # Where it is a plan's step: the first day of that plan, and the amount before the step, if it was known.
     planned_for: int | None = None
     before: Decimal | None = None
+
+    def times(self, factor: Decimal) -> "Budget":
+        before = self.before and round(self.before * factor, _PLACES)
+        return replace(self, amount=round(self.amount * factor, _PLACES), before=before)
 
 
 class BidStrategy(StrEnum):

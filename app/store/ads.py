@@ -20,11 +20,10 @@ from sqlalchemy import (
     update,
 )
 
-from app.records.ads import Ad, AdAccount, BudgetHolder, Delivery, Status
+from app.records.ads import Ad, Delivery, Status
 from app.store.bulk import execute_many
 from app.store.changes import Change
-from app.store.database import Model, db, dialect_insert, is_writing
-from app.store.documents import Document
+from app.store.database import Model, db, is_writing
 
 # Its campaign_id is the platform's, and the table's is ours.
 _RENAMED = {"campaign": "platform_campaign", "campaign_id": "platform_campaign_id", "group": "group_name"}
@@ -76,36 +75,11 @@ earlier_ads = Table(
     *_described_by(),
 )
 
-# They are only ever read together, and a daily import changes nearly every holder.
-accounts_and_holders = Table(
-    "accounts_and_holders",
-    Model.metadata,
-    Column("campaign_id", ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True),
-    Column("accounts", Document(tuple[AdAccount, ...]), nullable=False),
-    Column("holders", Document(tuple[BudgetHolder, ...]), nullable=False),
-)
-
 
 def load_ads(campaign_id: int, *, merged_in: int | None = None) -> tuple[Ad, ...]:
     """In the order in which they were added. With `merged_in`, those that this change merged away."""
     query = select(*ads.c[AD_COLUMNS]).filter_by(campaign_id=campaign_id, merged_in=merged_in)
     return tuple(Ad(*row) for row in db.session.execute(query.order_by(ads.c.id)))
-
-
-def load_accounts_and_holders(campaign_id: int) -> tuple[tuple[AdAccount, ...], tuple[BudgetHolder, ...]]:
-    query = select(*accounts_and_holders.c["accounts", "holders"]).filter_by(campaign_id=campaign_id)
-    accounts, holders = db.session.execute(query).first() or ((), ())
-    return accounts, holders
-
-
-def save_accounts_and_holders(
-    campaign_id: int, accounts: Sequence[AdAccount], holders: Sequence[BudgetHolder]
-) -> None:
-    new = dialect_insert(accounts_and_holders).values(
-        campaign_id=campaign_id, accounts=accounts, holders=holders
-    )
-    both = {name: new.excluded[name] for name in ("accounts", "holders")}
-    db.session.execute(new.on_conflict_do_update(index_elements=["campaign_id"], set_=both))
 
 
 def with_ids(described: Sequence[Ad]) -> tuple[Ad, ...]:

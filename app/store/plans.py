@@ -17,7 +17,6 @@ from sqlalchemy import (
     func,
     insert,
     select,
-    update,
 )
 from sqlalchemy.orm import Mapped, mapped_column, undefer
 
@@ -37,17 +36,21 @@ class StoredPlan(Model):
     campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"))
     issued_in: Mapped[int]  # the number of the change that led to it
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
-    applied_at: Mapped[datetime | None]
+    applied_at: Mapped[datetime | None]  # once all of its changes are made
     applied_unit: Mapped[str | None] = mapped_column(String(16))  # as `Settings.unit` was
-    # What was really set, by the row's key and in the rows' order. Empty unless the plan is applied.
+    # The rows that were ticked or written for this plan, by key. What is set now is in the budgets alone.
     applied_amounts: Mapped[dict[str, Decimal]] = mapped_column(
-        Document(dict[str, Decimal]), default=dict, server_default="{}", deferred=True
+        Document(dict[str, Decimal]), default=dict, server_default="{}"
     )
 
     # Copies of what lists and charts need, so that they do not have to read whole plans.
     period: Mapped[Period] = mapped_column(Document(Period))
     headline: Mapped[Text] = mapped_column(Document(Text))
     has_results: Mapped[bool]
+    # What each row that is to change had, by key.
+    changed_from: Mapped[dict[str, Decimal]] = mapped_column(
+        Document(dict[str, Decimal]), server_default="{}"
+    )
     shares: Mapped[dict[str, float]] = mapped_column(Document(dict[str, float]), deferred=True)
 
     # The plan as JSON, deflated: most of it is the same field names over again.
@@ -56,6 +59,15 @@ class StoredPlan(Model):
     @cached_property
     def plan(self) -> Plan:
         return msgspec.json.decode(zlib.decompress(self.document), type=Plan)
+
+    @property
+    def change_count(self) -> int:
+        return len(self.changed_from)
+
+    @property
+    def done(self) -> set[str]:
+        """The keys of the changes that have been made, whether or not to the planned amount."""
+        return {key for key, was in self.changed_from.items() if self.applied_amounts.get(key, was) != was}
 
 
 class StoredFit(Model):
@@ -73,6 +85,8 @@ def packed(plan: Plan) -> StoredPlan:
         period=plan.period,
         headline=plan.headline,
         has_results=plan.forecast is not None,
+        changed_from={row.key: row.now for row in plan.changes},
+        applied_amounts={},
         shares={row.key: row.share for row in plan.rows},
         document=zlib.compress(msgspec.json.encode(plan), 1),
     )
@@ -87,20 +101,16 @@ def add_plan(campaign: Campaign, plan: Plan | StoredPlan) -> StoredPlan:
     return stored
 
 
-def record_applied(
-    stored: StoredPlan, at: datetime | None, amounts: dict[str, Decimal] | None = None
-) -> None:
-    """Rows that `amounts` leaves out were set as planned. Without a time, the plan is not applied."""
-    stored.applied_at, stored.applied_unit = at, stored.plan.settings.unit if at else None
-    stored.applied_amounts = stored.plan.amounts | (amounts or {}) if at else {}
+def note_applied(stored: StoredPlan, amounts: dict[str, Decimal], at: datetime | None = None) -> None:
+    """`amounts` has every row that is set for the plan. It is applied once they include all its changes."""
+    stored.applied_amounts, stored.applied_unit = amounts, stored.plan.settings.unit if amounts else None
+    is_whole = bool(amounts) and len(stored.done) == stored.change_count
+    stored.applied_at = (stored.applied_at or at or utc_now()) if is_whole else None
 
 
-def take_back_applied(stored: StoredPlan) -> None:
-    """For this plan, and for those of its period that were marked along with it."""
-    together = update(StoredPlan).filter_by(
-        campaign_id=stored.campaign_id, period=stored.period, applied_at=stored.applied_at
-    )
-    db.session.execute(together.values(applied_at=None, applied_unit=None, applied_amounts={}))
+def applied_plans_for(campaign: Campaign, period: Period) -> list[StoredPlan]:
+    """Those of the period's plans of which any row was applied, newest first."""
+    return list(db.session.scalars(_applied_in(campaign, campaign.settings.unit).filter_by(period=period)))
 
 
 def applied_amounts(
@@ -111,11 +121,6 @@ def applied_amounts(
     ids = last.group_by(StoredPlan.period).order_by(None)
     query = select(StoredPlan.period, StoredPlan.applied_amounts).where(StoredPlan.id.in_(ids))
     return dict(db.session.execute(query.order_by(StoredPlan.id.desc()).limit(latest)).all()[::-1])
-
-
-def last_applied_plan(campaign: Campaign, unit: str) -> StoredPlan | None:
-    query = _applied_in(campaign, unit).options(undefer(StoredPlan.applied_amounts))
-    return db.session.scalars(query.limit(1)).first()
 
 
 def stored_fit(campaign: Campaign) -> bytes | None:

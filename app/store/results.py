@@ -11,7 +11,8 @@ from sqlalchemy import Select, func, select
 from app.records.ads import Ad
 from app.records.arrays import Ints
 from app.records.results import METRICS, History, Period, Restatement, Results
-from app.store.ads import load_accounts_and_holders, load_ads
+from app.store.ads import load_ads
+from app.store.budgets import load_accounts_and_holders
 from app.store.bulk import fetch_integers
 from app.store.campaigns import Campaign
 from app.store.database import db

@@ -9,7 +9,8 @@ from sqlalchemy import ColumnElement, Table, delete, func, insert, select, tuple
 
 from app.records.arrays import Flags, Ints
 from app.records.results import METRICS, Period, Results, ends_of, shared_periods, shared_rows
-from app.store.ads import AdDifference, save_accounts_and_holders, write_ads
+from app.store.ads import AdDifference, write_ads
+from app.store.budgets import save_accounts_and_holders
 from app.store.bulk import insert_integers
 from app.store.changes import Change
 from app.store.database import db

@@ -112,7 +112,12 @@ def test_the_api_lists_and_sets_budgets(writing_key, campaign, on_meta):
     assert writing_key.post(address, json={"budgets": sent}).json["change"] is None
     broad = next(each for each in writing_key.get(address).json["items"] if each["place"]["name"] == "Broad")
     assert (broad["level"], broad["amount"], broad["ads"]) == ("group", "110.5", [on_meta["A"], on_meta["B"]])
-    assert broad["history"][0] == {"start": "2026-03-01", "end": "2026-03-03", "amount": "90"}
+    assert broad["history"][0] == {
+        "start": "2026-03-01",
+        "end": "2026-03-03",
+        "amount": "90",
+        "origin": "typed",
+    }
 
 
 @pytest.mark.parametrize(

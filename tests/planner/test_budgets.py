@@ -44,8 +44,8 @@ def plan_of(rows, *holders, accounts=(), previous=None, **changes):
     return worded(make_plan(history(rows, *holders, accounts=accounts), settings(**changes), previous))
 
 
-def levels(rows, *holders, applied=None, previous=None):
-    observed = observe(history(rows, *holders), settings(), previous, applied)
+def levels(rows, *holders, previous=None):
+    observed = observe(history(rows, *holders), settings(), previous)
     return list(zip(observed.now.tolist(), observed.bases, strict=True))
 
 
@@ -111,13 +111,12 @@ def test_a_row_that_underspends_gets_no_more_and_the_plan_says_what_will_go_unsp
     )
 
 
-@pytest.mark.parametrize("kind", [BudgetKind.LIFETIME, BudgetKind.SHARED])
-def test_a_budget_that_is_not_the_rows_own_for_a_day_is_not_its_level(kind):
-    assert levels(EQUAL, holder(BROAD, 5000, kind=kind))[0] == (100, Basis.USED)
+def test_a_lifetime_budget_is_not_a_rows_level():
+    assert levels(EQUAL, holder(BROAD, 5000, kind=BudgetKind.LIFETIME))[0] == (100, Basis.USED)
 
 
-@pytest.mark.parametrize("kind", [BudgetKind.LIFETIME, BudgetKind.SHARED])
-def test_a_row_that_takes_no_daily_amount_holds_and_the_others_trade_among_themselves(kind):
+def test_a_row_that_takes_no_daily_amount_holds_and_the_others_trade_among_themselves():
+    kind = BudgetKind.LIFETIME
     rows, by_hand = steady({BROAD: 1, WARM: 9, BRAND: 3}), holder(BROAD, 500, kind=kind)
     assert by_name(plan_of(rows, budget=300), "amount")["Broad"] < 100
     plan = plan_of(rows, by_hand, budget=300)
@@ -165,38 +164,6 @@ def test_budgets_and_lost_share_reach_the_engine_for_whole_periods():
     assert observed.now.tolist() == [770]
 
 
-def test_the_later_of_a_known_budget_and_an_applied_plan_is_the_level():
-    applied = {days(12): {key_of(BROAD): Decimal(110), key_of(WARM): Decimal(90)}}
-    holders = holder(BROAD, 100, known=(0, 5)), holder(WARM, 95)
-    assert levels(EQUAL, *holders, applied=applied) == [(110, Basis.APPLIED), (95, Basis.BUDGET)]
-
-
-@pytest.mark.parametrize(("next_morning", "in_force"), [(80, 80), (100, 100)])
-def test_an_applied_amount_is_that_days_budget_if_the_next_morning_bears_it_out(next_morning, in_force):
-    read = (
-        Budget(days(0).first, days(13).last, Decimal(100)),
-        Budget(days(14).first, days(14).last, Decimal(next_morning)),
-    )
-    applied = {days(13): {key_of(BROAD): Decimal(80)}}
-    observed = observe(history(EQUAL, holder(BROAD, budgets=read)), settings(), None, applied)
-    assert observed.observations.budgets[-2:, 0].tolist() == [100, in_force]
-
-
-def test_a_row_that_runs_though_it_was_given_nothing_goes_by_its_spend():
-    assert levels(EQUAL, applied={days(13): {key_of(BROAD): Decimal(0)}})[0] == (100, Basis.USED)
-
-
-def test_applying_a_plan_does_not_make_the_next_one_for_its_period_take_another_step():
-    rows = steady({BROAD: 12, WARM: 3})
-    plan = plan_of(rows, holder(BROAD, 100), holder(WARM, 100))
-    as_set = [
-        holder(ad, row.amount, known=(14, 14)) for ad, row in zip((BROAD, WARM), plan.rows, strict=True)
-    ]
-    assert (
-        levels(rows, *as_set, applied={plan.period: plan.amounts}, previous=plan) == [(100, Basis.BUDGET)] * 2
-    )
-
-
 def test_an_account_in_another_currency_is_planned_in_the_campaigns_and_set_in_its_own():
     brand = replace(BRAND, account_id="7")
     dollars = AdAccount("Google", "7", currency="USD", rate=Decimal("0.5"))
@@ -208,7 +175,7 @@ def test_an_account_in_another_currency_is_planned_in_the_campaigns_and_set_in_i
 
 def test_a_row_knows_whether_it_has_a_budget_of_its_own():
     [row] = plan_of(EQUAL, holder(BROAD, 100), holder(WARM, 100), level=Level.CAMPAIGN).rows
-    assert (row.holder, row.has_budgets_inside, row.basis) == (None, True, Basis.USED)
+    assert (row.holder, row.has_budgets_inside, row.basis) == (None, True, Basis.BUDGET)
 
 
 def test_a_row_has_its_observed_figures_and_its_curve():

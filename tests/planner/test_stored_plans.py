@@ -8,19 +8,19 @@ import msgspec
 import pytest
 
 from app.engine import adaptive, money
+from app.features.budgets.service.ticking import mark_applied
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, starting_settings, update_campaign
-from app.features.plans.service import mark_applied, preview_plan
+from app.features.plans.service import preview_plan
 from app.planner.plans import make_plan
 from app.records.ads import Ad
 from app.records.errors import Refusal
 from app.records.plans import Basis
 from app.records.results import Period
-from app.records.settings import Bound, Goal, Limit, Method
+from app.records.settings import Goal, Method
 from app.store.changes import changes_of
 from app.store.plans import applied_amounts, latest_plan, save_fit
 from app.store.results import load_history
-from app.wording import words
 from tests.campaigns import AUTHOR, USUAL_DAY, day, enter
 
 EVERY_AD = {"Reviews", "Winter sale", "Carousel"}
@@ -100,7 +100,7 @@ def test_marking_a_plan_keeps_its_amounts_which_can_be_corrected(campaign):
 
 
 def test_a_plan_stays_applied_through_a_change_that_gives_the_same_amounts(campaign):
-    first = apply(campaign, Reviews=111)
+    first = apply(campaign)
     update_campaign(campaign, AUTHOR, {"name": "Renamed"})
     second = latest_plan(campaign)
     assert second.id != first.id
@@ -143,11 +143,3 @@ def test_a_preview_fits_nothing_again_and_gives_what_a_new_fit_would(campaign, m
 def test_a_fit_that_another_engine_stored_is_made_again(campaign):
     save_fit(campaign, zlib.compress(msgspec.msgpack.encode({"digest": "", "for_money": {"model": 1}})))
     assert preview_plan(campaign, campaign.settings).amounts == latest_plan(campaign).plan.amounts
-
-
-def test_a_plan_that_replaces_an_applied_one_says_what_to_put_back(campaign):
-    mark_applied(campaign, AUTHOR, latest_plan(campaign))
-    moved = latest_plan(campaign).plan.changes[0]
-    limits = tuple(Limit(row.level, row.key, Bound.LOCK, row.now) for row in latest_plan(campaign).plan.rows)
-    update_campaign(campaign, AUTHOR, {"limits": limits, "budget": sum(limit.value for limit in limits)})
-    assert f"{moved.name} to €{moved.now.normalize():f}" in words(latest_plan(campaign).plan.alerts[0])

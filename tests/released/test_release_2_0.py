@@ -5,6 +5,8 @@ budget, and imports in dollars with budgets and late conversions. Campaign 3 is 
 a correction, a removed ad, an undone entry, a merge and a deleted day.
 """
 
+from decimal import Decimal
+
 import pytest
 
 from app.store.campaigns import find_campaign
@@ -23,9 +25,27 @@ def upgraded(request, environment, make_app, tmp_path, platforms):
         yield app
 
 
+def as_read(budget):
+    """What was applied is among the budgets now. What was read before it must be as it was."""
+    read = [each for each in budget["history"] if each.get("origin", "file") == "file"]
+    return {
+        "amount": None,
+        "history": [(each["start"], each["end"], Decimal(each["amount"])) for each in read],
+    }
+
+
+def assert_budgets(key):
+    pulled, imported = (key.get(f"campaigns/{number}/budgets").json["items"] for number in (1, 2))
+    assert [Decimal(each["amount"]) for each in pulled] == [130, 90, 80]
+    assert [each["amount"] for each in imported[1:]] == ["56.67", "63.58", "75.56"]
+    then = RELEASE.facts["answers"]["campaigns/2/budgets"]["items"]
+    assert list(map(as_read, imported)) == list(map(as_read, then))
+
+
 def by_name(answers):
     """One campaign's answers, with each ad's name in place of its ID, which loading a download changes."""
     ads, results, accounts, budgets = (answer["items"] for answer in answers.values())
+    budgets = [each | as_read(each) for each in budgets]
     names = {ad["id"]: ad["name"] for ad in ads}
     return [
         {ad["name"]: ad | {"id": None} for ad in ads},
@@ -54,7 +74,10 @@ def assert_history_works(key):
 
 def test_results_budgets_pacing_plans_sources_and_undo_survive_the_upgrade(upgraded):
     key = Program(upgraded, RELEASE.facts["key"])
-    assert_answers(key, RELEASE.facts["answers"])
+    assert_answers(
+        key, {path: then for path, then in RELEASE.facts["answers"].items() if "/budgets" not in path}
+    )
+    assert_budgets(key)
     assert_history_works(key)
 
 
@@ -65,7 +88,8 @@ def test_every_page_of_an_upgraded_campaign_opens(upgraded):
 def test_the_team_download_loads_whole(environment, make_app):
     with (app := make_app()).app_context():
         key = RELEASE.load_download(app, environment)
-        assert_answers(key, RELEASE.answers("/ads", "/results", "/accounts", "/budgets"))
+        assert_answers(key, RELEASE.answers("/ads", "/results", "/accounts"))
+        assert_budgets(key)
         for number in (1, 2, 3):
             then = RELEASE.facts["answers"]["campaigns"]["items"][number - 1]
             assert_answers(key, {f"campaigns/{number}": {"settings": then["settings"]}})

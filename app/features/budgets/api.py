@@ -25,7 +25,7 @@ from app.http.api.spelling import Amount, Input, Moment, recast
 from app.http.api.wire import MAX_AMOUNT, Page, Paging, page_among
 from app.ingest.answers import parse_period
 from app.ingest.capacity import MAX_ADS
-from app.records.ads import Ad, AdAccount, BudgetKind, Delivery, Level
+from app.records.ads import Ad, AdAccount, BudgetKind, Delivery, Level, Origin
 from app.records.errors import Refusal
 from app.records.overview import Pacing
 from app.records.plans import Range
@@ -51,6 +51,7 @@ class PastBudget(Struct):
     start: Moment
     end: Moment
     amount: Decimal
+    origin: Origin
 
 
 class KnownBudget(Struct):
@@ -67,7 +68,7 @@ class KnownBudget(Struct):
     def of(cls, held: amounts.Held, campaign: Campaign) -> Self:
         holder, dated = held.holder, campaign.settings.cadence.is_dated
         history = [
-            PastBudget(*Period(each.first, each.last, dated).as_text(), each.amount)
+            PastBudget(*Period(each.first, each.last, dated).as_text(), each.amount, each.origin)
             for each in holder.budgets
         ]
         currency, ads = held.account.currency or campaign.settings.currency, [ad.id for ad in held.ads]
@@ -121,7 +122,7 @@ def list_budgets(campaign: Campaign, query: Paging) -> Page[KnownBudget]:
 
     Every ad is under one. Where none is known, it is listed without an amount.
     """
-    held = amounts.budgets_of(load_places(campaign), campaign.settings.level)
+    held = amounts.budgets_of(load_places(campaign), campaign.settings)
     return page_among(held, query, lambda each: KnownBudget.of(each, campaign))
 
 

@@ -292,7 +292,7 @@ def _render(
     return render_template(
         "budgets/show.html",
         campaign=campaign,
-        rows=budgets_of(places, level or campaign.settings.level, only=bool(level)),
+        rows=budgets_of(places, campaign.settings, level),
         accounts=accounts,
         level=level,
         levels=levels,

@@ -1,13 +1,14 @@
 """A campaign's plans: the latest, past ones, a preview, and their files."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from flask import abort
-from msgspec import field
+from msgspec import Meta, field
 from werkzeug import Response
 
 from app.exports.formats import FORMATS
+from app.features.budgets.service.ticking import mark_applied, tick
 from app.features.plans import service
 from app.http import downloads
 from app.http.api.access import caller
@@ -15,6 +16,7 @@ from app.http.api.operations import CAMPAIGN, Blueprint
 from app.http.api.shapes import IssuedPlan, ListedPlan, SettingsChanges
 from app.http.api.spelling import Amount, Input, RowKey
 from app.http.api.wire import Page, Paging, page_of
+from app.records.errors import Refusal
 from app.records.plans import Plan
 from app.store import plans as store
 from app.store.campaigns import Campaign
@@ -35,7 +37,13 @@ class PlanChanges(Input):
 
     EXAMPLE: ClassVar = {"applied": True}
 
-    applied: bool
+    applied: Annotated[bool | None, Meta(description="For all rows. Leave it out to name single ones.")] = (
+        None
+    )
+    done: Annotated[list[RowKey], Meta(description="Rows that were set as planned.")] = field(
+        default_factory=list
+    )
+    not_done: list[RowKey] = field(default_factory=list)
     amounts: dict[RowKey, Amount] = field(default_factory=dict)
 
 
@@ -78,9 +86,16 @@ def read_plan(campaign: Campaign, plan_id: int) -> IssuedPlan:
 
 @blueprint.operation("PATCH", "/<int:plan_id>")
 def mark_plan(campaign: Campaign, plan_id: int, body: PlanChanges) -> IssuedPlan:
-    """Mark a plan as applied or not, or correct the amounts that were applied"""
+    """Mark a plan or some of its rows as applied or not, or correct the amounts that were applied"""
     stored = _load_plan(campaign, plan_id)
-    service.mark_applied(campaign, caller().author, stored, body.applied, body.amounts)
+    if body.applied is not None and (body.done or body.not_done):
+        raise Refusal("Give either `applied` for all rows, or `done` and `not_done` for some.", "applied")
+    if body.applied is not None:
+        mark_applied(campaign, caller().author, stored, body.applied, body.amounts)
+    else:
+        planned = stored.plan.amounts
+        done = {key: planned.get(key) for key in body.done}
+        tick(campaign, caller().author, stored, dict.fromkeys(body.not_done) | done | body.amounts)
     return IssuedPlan.of(stored)
 
 

@@ -9,29 +9,20 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from app import formats
 from app.planner.calendar import first_planned_period
-from app.planner.checking import check_amount, check_settings
+from app.planner.checking import check_settings
 from app.planner.estimates import Fitted, fit
 from app.planner.observing import Observed, observe
-from app.planner.phrases import exactly, listed
 from app.planner.plans import plan_for
 from app.planner.rows import subjects
 from app.records.ads import Level
 from app.records.errors import Refusal
-from app.records.messages import Text, say
 from app.records.plans import Plan, PlanRow
 from app.records.results import History
 from app.records.settings import Bound, Limit, Settings
 from app.store import plans as store
-from app.store.campaigns import Campaign, advance_version, queue_for
-from app.store.changes import Kind, add_change
-from app.store.database import db, transaction, utc_now
-from app.store.plans import StoredPlan, record_applied, take_back_applied
+from app.store.campaigns import Campaign
 from app.store.results import load_history
-
-APPLIED_PLANS = 30  # the engine judges demand by the last few weeks
-NOTICEABLE = Decimal("0.05")  # of a row's amount
 
 
 class Draft(NamedTuple):
@@ -56,16 +47,13 @@ def plan_with_fit(campaign: Campaign, history: History, settings: Settings) -> t
 
 
 def draft_plan(campaign: Campaign, history: History) -> Draft:
-    """Writes nothing. The plan counts as applied if it asks for nothing that has not been set."""
+    """Writes nothing. What was applied for the period stays so, unless the plan changes it again."""
     plan, fitted = plan_with_fit(campaign, history, campaign.settings)
-    earlier = store.last_applied_plan(campaign, plan.settings.unit)
-    is_the_same = earlier and _asks_for_the_same(plan, earlier)
-    if earlier and earlier.period == plan.period and not is_the_same:
-        plan = replace(plan, alerts=(*_moves_to_take_back(plan, earlier), *plan.alerts))
     stored = store.packed(plan)
-    if earlier and is_the_same:
-        amounts = dict(zip(plan.amounts, earlier.applied_amounts.values(), strict=True))
-        store.record_applied(stored, earlier.applied_at, amounts)
+    for earlier in store.applied_plans_for(campaign, plan.period)[:1] if campaign.id else ():
+        holding = (row for row in plan.rows if row.key not in stored.changed_from)
+        kept = {row.key: row.now for row in holding if earlier.applied_amounts.get(row.key) == row.now}
+        store.note_applied(stored, kept, earlier.applied_at)
     return Draft(stored, _to_bytes(fitted))
 
 
@@ -77,32 +65,9 @@ def issue_plan(campaign: Campaign, draft: Draft) -> None:
 def _fitted(
     campaign: Campaign, history: History, settings: Settings, previous: Plan | None
 ) -> tuple[Observed, Fitted]:
-    applied = store.applied_amounts(campaign, settings.unit, latest=APPLIED_PLANS)
-    observed = observe(history, settings, previous, applied)
+    observed = observe(history, settings, previous)
     stored = store.stored_fit(campaign)
     return observed, fit(observed, settings, _from_bytes(stored) if stored else None)
-
-
-def _asks_for_the_same(plan: Plan, earlier: store.StoredPlan) -> bool:
-    """Rows keep their order when they are renamed, though not always their keys."""
-    amounts = list(plan.amounts.values())
-    if not amounts or plan.period.length != earlier.period.length:
-        return False
-    if amounts == list(earlier.applied_amounts.values()):
-        return True
-    return plan.period == earlier.period and amounts == list(earlier.plan.amounts.values())
-
-
-def _moves_to_take_back(plan: Plan, earlier: store.StoredPlan) -> list[Text]:
-    """Both plans start from the same amounts, so the first may have moved a row that now holds."""
-    moved = [
-        say("alert.row_at", name=row.name, amount=exactly(row.amount, plan.settings))
-        for row in plan.rows
-        if row.active
-        and row.holds
-        and abs(earlier.applied_amounts.get(row.key, row.amount) - row.amount) > NOTICEABLE * row.amount
-    ]
-    return [say("alert.take_back", rows=listed(moved, len(moved)))] if moved else []
 
 
 def _to_bytes(fitted: Fitted) -> bytes:
@@ -158,39 +123,3 @@ def _row_locks(settings: Settings, rows: Sequence[PlanRow]) -> dict[Limit, str]:
         for key, subject in subjects([row.ad for row in rows], level).items()
     }
     return {lock: known.get(lock.key, lock.key) for lock in locks}
-
-
-@transaction()
-def mark_applied(
-    campaign: Campaign,
-    author: str,
-    stored: StoredPlan,
-    applied: bool = True,
-    amounts: dict[str, Decimal] | None = None,
-) -> None:
-    """`amounts` has what was really set, by the row's key, where it differs from the plan."""
-    if amounts and not applied:
-        raise Refusal("A plan that is not applied has no applied amounts.", "amounts")
-    _check_applied(stored.plan, amounts or {})
-    queue_for(campaign)
-    db.session.refresh(stored, ["applied_at", "applied_amounts"])
-    was_applied, corrected = bool(stored.applied_at), stored.applied_amounts | (amounts or {})
-    if applied == was_applied and not (applied and corrected != stored.applied_amounts):
-        return
-    advance_version(campaign)
-    if applied:
-        record_applied(stored, stored.applied_at or utc_now(), corrected)
-    else:
-        take_back_applied(stored)
-    plan = f"the plan for {formats.period(stored.period)}"
-    marked = f"Marked {plan} as {'applied' if applied else 'not applied'}"
-    summary = f"Corrected the applied amounts of {plan}" if applied and was_applied else marked
-    add_change(campaign, author, Kind.APPLIED, summary)
-
-
-def _check_applied(plan: Plan, amounts: dict[str, Decimal]) -> None:
-    names = {row.key: row.name for row in plan.rows}
-    for key, amount in amounts.items():
-        if key not in names:
-            raise Refusal(f"The plan has no row with the key “{key[:100]}”.", "amounts")
-        check_amount(amount, f"The amount for {names[key]}", f"amounts.{key}", plan.settings)

@@ -10,8 +10,9 @@ from flask.typing import ResponseReturnValue
 from app import formats
 from app.exports.formats import FORMATS, offered
 from app.exports.plans import daily_budget
+from app.features.budgets.service.ticking import mark_applied, tick
 from app.features.campaigns.service.settings import fingerprint, update_campaign
-from app.features.plans.service import locked_amounts, mark_applied, preview_plan, with_locks
+from app.features.plans.service import locked_amounts, preview_plan, with_locks
 from app.features.sources.service.attention import source_troubles
 from app.features.sources.service.reviewing import can_apply
 from app.http import charts
@@ -90,10 +91,15 @@ def set_applied(campaign_id: int, plan_id: int) -> ResponseReturnValue:
     if request.method != "POST":
         return _render_applied(campaign, stored)
     try:
-        amounts = _applied_amounts(stored.plan)
-        mark_applied(campaign, signed_in_user().email, stored, "undo" not in request.form, amounts)
+        author, ticks = signed_in_user().email, _ticks(stored.plan)
+        if ticks:
+            is_outdated = tick(campaign, author, stored, ticks)
+        else:
+            is_outdated = mark_applied(campaign, author, stored, "undo" not in request.form)
     except Refusal as refusal:
         return _render_applied(campaign, stored, refusal), status_of(refusal)
+    if is_outdated:
+        flash("Noted, but a newer plan had been made since. This is what is left to change now.")
     return redirect(url_for(".latest", campaign_id=campaign_id))
 
 
@@ -113,12 +119,12 @@ def download_all(campaign_id: int) -> ResponseReturnValue:
     return plans_file(load_campaign(campaign_id))
 
 
-def _applied_amounts(plan: Plan) -> dict[str, Decimal]:
-    """Those that were typed. Where only some changes were ticked, the others stayed as they were."""
+def _ticks(plan: Plan) -> dict[str, Decimal | None]:
+    """The amounts that were typed, and the changes that were ticked."""
     ticked = set(request.form.getlist("done"))
-    skipped = {row.key: row.now for row in plan.changes if ticked and row.key not in ticked}
+    ticks: dict[str, Decimal | None] = {row.key: row.amount for row in plan.changes if row.key in ticked}
     typed = (row for row in plan.rows if f"amount:{row.key}" in request.form)
-    return skipped | {row.key: _typed_amount("amount", row, plan.settings) for row in typed}
+    return ticks | {row.key: _typed_amount("amount", row, plan.settings) for row in typed}
 
 
 def _render(template: str, campaign: Campaign, stored: StoredPlan, plan: Plan, **more: object) -> str:
@@ -166,7 +172,7 @@ def _render_latest(
 
 
 def _render_applied(campaign: Campaign, stored: StoredPlan, refusal: Refusal | None = None) -> str:
-    amounts = stored.plan.amounts | stored.applied_amounts
+    amounts = stored.plan.amounts | (stored.changed_from if stored.done else {}) | stored.applied_amounts
     state = {"amounts": amounts, "typed": request.form, "refusal": refusal}
     return render_template("plans/applied.html", campaign=campaign, plan=stored.plan, **state)
 

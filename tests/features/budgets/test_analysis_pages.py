@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import pytest
 
+from app.features.budgets.service.ticking import mark_applied
 from app.features.campaigns.service.settings import create_campaign
-from app.features.plans.service import mark_applied
 from app.records.ads import Ad
 from app.records.outcomes import Role
 from app.records.pacing import Event, MonthBudget, Monthly

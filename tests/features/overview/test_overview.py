@@ -4,9 +4,9 @@ from decimal import Decimal
 import pytest
 from sqlalchemy import delete
 
+from app.features.budgets.service.ticking import mark_applied
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.features.overview.service.queue import overview_of
-from app.features.plans.service import mark_applied
 from app.records.ads import Ad
 from app.records.overview import Action
 from app.records.pacing import Monthly

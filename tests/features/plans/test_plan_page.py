@@ -93,9 +93,9 @@ def test_a_plan_is_marked_as_applied_once(owner, campaign, url):
 def test_only_the_ticked_changes_count_as_applied(owner, campaign, url):
     done, *skipped = latest_plan(campaign).plan.changes
     owner.post(f"{url}/plans/{latest_plan(campaign).id}/applied", data={"done": done.key})
-    applied = latest_plan(campaign).applied_amounts
-    assert applied[done.key] == done.amount
-    assert [applied[row.key] for row in skipped] == [row.now for row in skipped] != []
+    stored = latest_plan(campaign)
+    assert (stored.applied_amounts, stored.applied_at) == ({done.key: done.amount}, None)
+    assert (stored.done, stored.change_count) == ({done.key}, 1 + len(skipped))
 
 
 def test_applied_amounts_can_be_corrected_and_a_slip_is_marked(owner, campaign, url):

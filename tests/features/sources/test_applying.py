@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.budgets.service.amounts import update_account
+from app.features.budgets.service.amounts import budgets_of, update_account
 from app.features.campaigns.service.settings import move_campaign, update_campaign
 from app.features.imports.service import import_files
 from app.features.sources.service import writing
@@ -31,6 +31,7 @@ from app.store.campaigns import find_campaign
 from app.store.changes import changes_of
 from app.store.database import db, transaction, utc_now
 from app.store.plans import applied_amounts, latest_plan
+from app.store.results import load_places
 from app.store.sources import find_connection
 from app.store.teams import add_team
 from tests.campaigns import AUTHOR
@@ -70,9 +71,12 @@ def progress(update):
 
 
 def applied(campaign):
-    stored = latest_plan(campaign)
+    """What the record has for each budget, or None while nothing is applied for the latest plan."""
+    held = budgets_of(load_places(campaign), campaign.settings)
     return (
-        {row.name: stored.applied_amounts[row.key] for row in stored.plan.rows} if stored.applied_at else None
+        {each.holder.place.name: each.holder.amount for each in held}
+        if latest_plan(campaign).applied_amounts
+        else None
     )
 
 
@@ -239,7 +243,7 @@ def test_an_unconfirmed_decrease_stops_the_increases_until_a_sync_tells(shop, re
         set_by_hand(world, "13", 80)()
     sync(source)
     assert progress(update)[0] is (MADE if lands_late else NOT_MADE)
-    assert sorted(stored.applied_amounts.values()) == ([80, 100, 100] if lands_late else [])
+    assert sorted(stored.applied_amounts.values()) == ([80] if lands_late else [])
 
 
 def test_a_write_is_not_judged_by_budgets_that_were_read_before_it(app, shop, ready, world):

@@ -12,11 +12,12 @@ import pytest
 from sqlalchemy import select
 
 from app.features.ads.service.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
-from app.features.budgets.service.amounts import TypedBudget, set_budgets
+from app.features.budgets.service.amounts import TypedBudget, set_budgets, update_account
+from app.features.budgets.service.ticking import mark_applied
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import update_campaign
 from app.features.imports.service import import_files
-from app.features.plans.service import mark_applied, preview_plan
+from app.features.plans.service import preview_plan
 from app.features.reports.service.reports import set_brand, set_comment
 from app.features.teams.service import download as reading
 from app.features.teams.service.download import write_download
@@ -51,7 +52,7 @@ NOT_CARRIED |= {
     "fits",
 }
 NOT_CARRIED |= {"connections", "sources", "budget_updates", "auto_applies", "mail_digests", "webhook_digests"}
-OUR_IDS = ("id", "campaign_id", "team_id", "period_id")
+OUR_IDS = ("id", "campaign_id", "team_id", "period_id", "holder_id", "row_key", "changed_from")
 
 
 @pytest.fixture
@@ -67,6 +68,7 @@ def lived_in(campaign):
     import_files(campaign, AUTHOR, [File(RESTATING, "meta.csv")])
     update_campaign(campaign, AUTHOR, {"level": Level.GROUP})
     set_budgets(campaign, AUTHOR, [TypedBudget(ids["Reviews"], amount=Decimal(90))])
+    update_account(campaign, AUTHOR, ids["Reviews"], {"time_zone": "Asia/Tokyo"})
     set_brand(campaign.team_id, "Acme", None)
     set_comment(campaign, day(0), "A quiet week")
     mark_applied(campaign, AUTHOR, latest_plan(campaign))

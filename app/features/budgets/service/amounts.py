@@ -15,8 +15,10 @@ from app.features.campaigns.service.changes import changing
 from app.features.campaigns.service.settings import checked_time_zone
 from app.ingest.accounts import described_accounts, in_use, moved_to
 from app.ingest.checks import check_holder, check_period, check_rate
-from app.ingest.holders import holder_above, key_of, laid_over, says_the_same, updated_holder
+from app.ingest.holders import holder_above, key_of, laid_over, overlaid, says_the_same, updated_holder
 from app.ingest.names import MAX_TEXT_LENGTH, tidy_name
+from app.planner.amounts import DAILY_KINDS, Funding, funding_of
+from app.planner.rows import rows_at
 from app.records.ads import (
     Ad,
     AdAccount,
@@ -26,13 +28,15 @@ from app.records.ads import (
     Delivery,
     Key,
     Level,
+    Origin,
     account_key,
-    holders_of,
     level_of,
+    payers_of,
     place_of,
 )
 from app.records.errors import Refusal
 from app.records.results import Period, Results
+from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.changes import Kind
 
@@ -43,6 +47,7 @@ class Held(NamedTuple):
     holder: BudgetHolder
     account: AdAccount
     ads: list[Ad]
+    noted: BudgetHolder | None = None  # where its row's ticks are kept
 
 
 class Account(NamedTuple):
@@ -71,16 +76,36 @@ def accounts_in(results: Results) -> list[Account]:
     return list(accounts.values())
 
 
-def budgets_of(results: Results, level: Level, *, only: bool = False) -> list[Held]:
-    """Every ad is under one. Where none is known, or `only` this level's count, it is a blank one near it."""
-    if only:
+def budgets_of(results: Results, settings: Settings, level: Level | None = None) -> list[Held]:
+    """Every ad is under one. Where none is known, or none at `level`, it is a blank one near it."""
+    if level:
         results = replace(results, holders=tuple(each for each in results.holders if each.level is level))
     held: dict[Key, Held] = {}
-    for ad, holder, account in zip(
-        results.ads, _each_holder(results, level), described_accounts(results), strict=True
-    ):
+    holders = _each_holder(results, level or settings.level)
+    for ad, holder, account in zip(results.ads, holders, described_accounts(results), strict=True):
         held.setdefault(key_of(holder), Held(holder, account, [])).ads.append(ad)
-    return list(held.values())
+    rows = rows_at(results.ads, settings.level, results.holders) if settings.goal.is_money else ()
+    noted = {
+        tuple(results.ads[at].id for at in row.members): funding
+        for row, funding in zip(rows, funding_of(results, rows, settings), strict=True)
+        if funding.noted
+    }
+    return [
+        _with_ticks(each, noted.get(tuple(ad.id for ad in each.ads)), settings.currency)
+        for each in held.values()
+    ]
+
+
+def _with_ticks(held: Held, funding: Funding | None, currency: str) -> Held:
+    """A holder that is a plan's row shows that row's whole record, as it could be typed on the platform."""
+    holder, digits = held.holder, formats.minor_digits(held.account.currency or currency)
+    noted = funding.noted if funding and holder.kind in DAILY_KINDS else None
+    ticks = [each.times(1 / funding.rate) for each in noted.budgets] if funding and noted else []
+    budgets = (
+        replace(each, amount=round(each.amount, digits)) if each.origin is Origin.TICKED else each
+        for each in (overlaid(ticks, holder.budgets) if ticks else holder.budgets)
+    )
+    return held._replace(holder=replace(holder, budgets=tuple(budgets)), noted=noted)
 
 
 def _each_holder(results: Results, level: Level) -> list[BudgetHolder]:
@@ -91,7 +116,7 @@ def _each_holder(results: Results, level: Level) -> list[BudgetHolder]:
     def blank(ad: Ad) -> BudgetHolder:
         return holder_above(ad, next((each for each in nearest if place_of(ad, each).name), level_of(ad)))
 
-    known = zip(results.ads, holders_of(results.ads, results.holders), strict=True)
+    known = zip(results.ads, payers_of(results.ads, results.holders), strict=True)
     return [holder or blank(ad) for ad, holder in known]
 
 
@@ -99,23 +124,22 @@ def set_budgets(campaign: Campaign, author: str, typed: Sequence[TypedBudget]) -
     """Note what is set on the platforms. Return the change's number, if anything changed."""
     with changing(campaign, author, Kind.BUDGETS) as edit:
         table = edit.results
-        listed = dict(
-            zip((ad.id for ad in table.ads), _each_holder(table, campaign.settings.level), strict=True)
-        )
-        ads, today = {ad.id: ad for ad in table.ads}, _today(campaign, table)
+        listed = {ad.id: (ad, held) for held in budgets_of(table, campaign.settings) for ad in held.ads}
         told: dict[Key, list[BudgetHolder]] = defaultdict(list)
-        forgotten = set()
+        forgotten, today = set(), _today(campaign, table)
         for at, each in enumerate(typed):
             try:
-                if each.ad_id not in ads:
+                if each.ad_id not in listed:
                     raise Refusal(f"This campaign has no ad with the ID {each.ad_id}.", "ad")
-                holder = _holder(campaign, each, ads[each.ad_id], listed[each.ad_id], today)
+                ad, held = listed[each.ad_id]
+                holders = _holders(campaign, each, ad, held, today)
             except Refusal as refusal:
                 raise Refusal(
                     str(refusal), f"budgets[{at}].{_FIELDS.get(refusal.field, refusal.field)}"
                 ) from None
-            told[key_of(holder)].append(holder)
-            forgotten |= {key_of(holder)} if each.forgets else set()
+            for holder in holders:
+                told[key_of(holder)].append(holder)
+            forgotten |= set(map(key_of, filter(None, (*holders, held.noted)))) if each.forgets else set()
         stored = [replace(each, budgets=()) if key_of(each) in forgotten else each for each in table.holders]
         new = [reduce(updated_holder, holders) for holders in told.values()]
         after = in_use(replace(table, holders=tuple(laid_over(stored, new, table.ads))))
@@ -126,19 +150,25 @@ def set_budgets(campaign: Campaign, author: str, typed: Sequence[TypedBudget]) -
     return edit.number
 
 
-def _holder(
-    campaign: Campaign, typed: TypedBudget, ad: Ad, listed: BudgetHolder, today: Period
-) -> BudgetHolder:
+def _holders(campaign: Campaign, typed: TypedBudget, ad: Ad, held: Held, today: Period) -> list[BudgetHolder]:
+    """What was typed, as one holder or, for a shared budget, as each of its platform campaigns."""
+    listed = held.holder
     known = listed if typed.level in (None, listed.level) else holder_above(ad, typed.level or listed.level)
-    period = typed.period or today
-    check_period(period, campaign.settings.cadence, campaign.today())
-    budgets = () if typed.amount is None else (Budget(period.first, period.last, typed.amount),)
+    check_period(typed.period or today, campaign.settings.cadence, campaign.today())
+    # What is typed now is the newest, even if tomorrow's plan has been ticked already.
+    day = max(today.last, known.budgets[-1].last if known.budgets and known.budgets[-1].planned_for else 0)
+    period = typed.period or Period(day, day)
+    budgets = () if typed.amount is None else (Budget(period.first, period.last, typed.amount, Origin.TYPED),)
     kind = known.kind if typed.kind is BudgetKind.UNKNOWN else typed.kind
     if budgets and kind in (BudgetKind.UNKNOWN, BudgetKind.ELSEWHERE):
         kind = BudgetKind.DAILY
     holder = BudgetHolder(known.level, known.place, kind, typed.delivery, budgets)
     check_holder(holder)
-    return holder
+    if known.kind is not BudgetKind.SHARED:
+        return [holder]
+    places = dict.fromkeys(place_of(each, known.level) for each in held.ads)
+    delivery = Delivery.UNKNOWN if typed.delivery is known.delivery else typed.delivery
+    return [replace(holder, place=place, delivery=delivery) for place in places]
 
 
 def _today(campaign: Campaign, results: Results) -> Period:

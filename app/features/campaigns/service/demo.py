@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.features.budgets.service.ticking import mark_applied
 from app.features.campaigns.service.settings import creating, starting_settings
-from app.features.plans.service import mark_applied
 from app.features.results.service.recording import record, record_results
 from app.ingest.merging import Batch, MergeAnswers
 from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, BudgetKind, Delivery, Level, place_of

@@ -15,18 +15,19 @@ from decimal import Decimal
 from app import formats
 from app.connectors.connector import Connector, Throttled, retrying
 from app.connectors.http import RemoteError, Unavailable
+from app.features.budgets.service.ticking import entered, save_set
 from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import why_stale
 from app.features.sources.service.schedule import Lease, LeaseLost, Report, leasing
 from app.jobs import MAX_ATTEMPTS, OUR_FAULT
-from app.records.ads import BudgetKind
+from app.records.ads import BudgetKind, Origin
 from app.records.errors import Refusal
 from app.records.sources import BudgetChange, LiveBudget, PlatformAccount, Progress
 from app.store.budget_updates import BudgetUpdate, find_update, latest_update
-from app.store.campaigns import Campaign, lock_campaign
-from app.store.changes import Kind, add_change
+from app.store.campaigns import Campaign, queue_for
 from app.store.database import db, transaction, utc_now
-from app.store.plans import StoredPlan, applied_amounts, record_applied, take_back_applied
+from app.store.plans import StoredPlan, latest_plan, note_applied
+from app.store.results import load_places
 from app.store.sources import Source, find_source
 
 APPROVAL_LASTS = timedelta(hours=1)  # a server that was down for longer must not wake up and move money
@@ -208,21 +209,20 @@ def _record(update: BudgetUpdate, changes: Iterable[BudgetChange]) -> None:
     if not (made := [change for change in changes if change.progress is Progress.MADE]):
         return
     campaign, stored = _campaign_and_plan(update)
-    lock_campaign(campaign)
+    queue_for(campaign)
     db.session.refresh(stored)
-    plan = stored.plan
-    if update.is_revert and all(change.progress is Progress.MADE for change in update.changes):
-        take_back_applied(stored)
-    else:
-        earlier = stored.applied_amounts or applied_amounts(campaign, latest=1).get(plan.period, {})
-        amounts, planned = {row.key: earlier.get(row.key, row.now) for row in plan.rows}, plan.amounts
-        digits = formats.minor_digits(plan.settings.currency)
-        for change in made:
-            amounts |= {
-                key: round(planned[key] * change.after / change.planned, digits) for key in change.row_keys
-            }
-        record_applied(stored, stored.applied_at or utc_now(), amounts)
+    plan, places = stored.plan, load_places(campaign)
+    planned, digits = plan.amounts, formats.minor_digits(plan.settings.currency)
+    amounts = {
+        key: planned[key] * change.after / change.planned for change in made for key in change.row_keys
+    }
+    applied = stored.applied_amounts | {key: round(amount, digits) for key, amount in amounts.items()}
+    note_applied(
+        stored, {key: each for key, each in applied.items() if not (update.is_revert and key in amounts)}
+    )
     count, period = formats.count(len(made), "budget"), formats.period(plan.period)
     what = f"Put back {count} from before" if update.is_revert else f"Set {count} according to"
-    summary = f"{what} the plan for {period}"
-    add_change(campaign, update.author, Kind.APPLIED, summary)
+    places = replace(places, holders=entered(places, plan, amounts, Origin.WRITTEN))
+    save_set(
+        campaign, update.author, f"{what} the plan for {period}", places, latest_plan(campaign) is not stored
+    )

@@ -26,7 +26,7 @@ from app.records.plans import Plan
 from app.records.results import Period
 from app.records.settings import Settings
 from app.store import transfer
-from app.store.ads import load_accounts_and_holders
+from app.store.budgets import load_accounts_and_holders
 from app.store.bulk import fetch_integers
 from app.store.campaigns import Campaign, campaigns_of
 from app.store.changes import Kind

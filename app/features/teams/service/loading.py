@@ -7,10 +7,11 @@ transaction of its own, so that other teams never wait for more than one.
 """
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from decimal import Decimal
 from itertools import chain
 from typing import IO, Any
 
@@ -19,6 +20,7 @@ import numpy as np
 from msgspec import structs
 
 from app import formats, wording
+from app.features.budgets.service.ticking import with_earlier_ticks
 from app.features.campaigns.service.settings import MOVED, check_room, new_campaign
 from app.features.reports.service.reports import MAX_COMMENTS, as_logo
 from app.features.teams.service import download
@@ -31,17 +33,18 @@ from app.records.ads import TEXT_FIELDS, Ad, AdAccount, BudgetHolder, Level
 from app.records.arrays import Ints
 from app.records.declaring import with_new_keys
 from app.records.errors import Refusal
-from app.records.plans import PlanRow
+from app.records.plans import Plan, PlanRow
 from app.records.reports import Brand, Comment
 from app.records.results import Period, Results
 from app.records.settings import Settings
 from app.store import ads as ad_store
 from app.store import saving, transfer
+from app.store.budgets import save_accounts_and_holders
 from app.store.campaigns import add_campaign, has_campaign_from
 from app.store.changes import Kind, add_change
 from app.store.database import transaction
 from app.store.imports import save_layout
-from app.store.plans import StoredPlan, packed, record_applied
+from app.store.plans import StoredPlan, note_applied, packed
 from app.store.reports import brand_of, save_brand, save_comment
 from app.store.result_tables import (
     MISSING,
@@ -241,6 +244,7 @@ class CampaignLoader:
         self.earlier_ads: list[tuple[Ad, int]] = []
         self.accounts: list[AdAccount] = []
         self.holders: list[BudgetHolder] = []
+        self.applied: deque[tuple[Plan, dict[str, Decimal]]] = deque(maxlen=30)  # a month of plans
         self.periods: dict[int, Period] = {}
         self.rows: list[Ints] = []  # × the change that replaced it, its period's ID, and WIDTH
         self.blocks: dict[int, dict[Period, Block]] = defaultdict(dict)  # by that change
@@ -263,7 +267,9 @@ class CampaignLoader:
             case download.AccountsLine(rows):
                 self.accounts += rows
             case download.HoldersLine(rows):
-                self.holders += rows
+                self.holders += [
+                    replace(each, row_key=_key(each.level, each.row_key, self._new_id)) for each in rows
+                ]
             case download.PeriodsLine(rows):
                 for _, period in rows:
                     check_period(period)
@@ -312,6 +318,8 @@ class CampaignLoader:
             raise Refusal("The file has results of an ad that was merged into another.")
         check_results(replace(results, accounts=tuple(self.accounts), holders=tuple(self.holders)))
         check_ads(each.place for each in (*self.accounts, *self.holders))  # type: ignore[attr-defined]
+        places = replace(results, accounts=tuple(self.accounts), holders=tuple(self.holders))
+        self.holders = list(with_earlier_ticks(places, self.applied).holders)
         check_reports(np.vstack(self.reports))
         _check_distinct(
             [(ad.id, number) for ad, number in self.earlier_ads], [each.number for each in self.changes]
@@ -330,7 +338,7 @@ class CampaignLoader:
         ad_store.insert_ads(campaign.id, self.ads)
         ad_store.insert_earlier_ads(self.earlier_ads)
         if self.accounts or self.holders:
-            ad_store.save_accounts_and_holders(campaign.id, self.accounts, self.holders)
+            save_accounts_and_holders(campaign.id, self.accounts, self.holders)
         for number, blocks in self.blocks.items():
             table, keys = (
                 (result_blocks, {}) if number == _CURRENT else (earlier_blocks, {"replaced_in": number})
@@ -358,7 +366,10 @@ class CampaignLoader:
     def _add_plan(self, line: download.PlanLine) -> None:
         stored = packed(line.plan)
         stored.issued_in, stored.created_at = line.issued_in, line.created_at
-        record_applied(stored, line.applied_at, line.applied_amounts)
+        applied = line.applied_amounts or (line.plan.amounts if line.applied_at else {})
+        note_applied(stored, applied, line.applied_at)
+        if applied and line.plan.settings.currency == self.campaign.settings.currency:
+            self.applied.append((line.plan, applied))
         del stored.plan  # only its packed form stays in memory
         self.plans.append(stored)
         self.size += len(stored.document)
