@@ -1,6 +1,6 @@
-"""Counts the files that are read right, asked about and read wrong once their headers mean nothing.
+"""Damages the reader's samples in seeded ways, and counts the files read right, asked about and read wrong.
 
-With --list, it also names each file that is read wrong. --seed gives other invented layouts.
+With --list, it also names each file that is not read right.
 """
 
 import argparse
@@ -8,163 +8,210 @@ import csv
 import io
 import json
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import date, timedelta
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations
 from pathlib import Path
+from random import Random
 
 import numpy as np
 
-from app.readers import Limits, read
+from app.readers import Limits, Meaning, read
 from app.readers.layouts import find_table
-from app.readers.vocabulary import kinds_of
+from app.readers.numbers import BLANK, readings
+from app.readers.vocabulary import is_total_label
 from app.records.errors import Refusal
 from app.records.results import METRICS
 from benchmarks.measure import print_table
 
 SAMPLES = Path(__file__).parents[1] / "tests/readers/samples"
-LAYOUTS = 300
-FIGURE_KINDS = {*METRICS, "sales", "value"}
-# Header, numerator, denominator and factor. The last five are none of the reader's identities.
-RATES = (
-    ("CTR", "Clicks", "Impressions", 100),
-    ("CPC", "Spend", "Clicks", 1),
-    ("CPM", "Spend", "Impressions", 1000),
-    ("Cost per conversion", "Spend", "Conversions", 1),
-    ("Conv. rate", "Conversions", "Clicks", 100),
-    ("ROAS", "Revenue", "Spend", 1),
-    ("Frequency", "Impressions", "Reach", 1),
-    ("Cost per 1,000 reached", "Spend", "Reach", 1000),
-    ("Video view rate", "Video views", "Impressions", 100),
-    ("Cost per video view", "Spend", "Video views", 1),
-    ("Cost per add to cart", "Spend", "Adds to cart", 1),
-    ("Average order value", "Revenue", "Conversions", 1),
-)
-# How often a layout has each column.
-CHANCES = {"Impressions": 0.95, "Clicks": 0.95, "Conversions": 0.85, "Spend": 1, "Revenue": 0.4}
-DECOYS = {"Reach": 0.4, "Video views": 0.2, "Adds to cart": 0.2, "Campaign budget": 0.15}
+SEEDS = 5  # for each sample and kind of damage
+LEVELS = (Meaning.CAMPAIGN, Meaning.GROUP, Meaning.AD)
+NAMING = (*LEVELS, Meaning.CAMPAIGN_ID, Meaning.GROUP_ID, Meaning.AD_ID)
+SUBTOTAL_LABELS = ("Total", "All", "", "Subtotal", "Kokku")  # the reader does not know the last
+BREAKDOWNS = {
+    "Device": ("Mobile", "Desktop", "Tablet"),
+    "Network": ("SEARCH", "SEARCH_PARTNERS"),
+    "Platform": ("facebook", "instagram", "audience_network"),
+    "Match type": ("Broad match", "Exact match"),
+    "Placement": ("Feed", "Stories", "Reels"),
+    "Labels": ("Sale", "Evergreen"),
+    "Advertised SKU": ("KT-1", "KT-2"),
+}
+
+Rows = list[list[str]]
 
 
 @dataclass(frozen=True)
 class Case:
+    """A table as text, with its right reading."""
+
     name: str
-    above: list[list[str]]
+    above: Rows
     header: list[str]
-    rows: list[list[str]]
+    rows: Rows  # of results
+    foot: Rows  # the file's own totals and notes
+    places: dict[str, int]  # of the columns, by their meaning
+    mark: int  # 0 for a decimal point, 1 for a comma
     totals: dict[str, float]
     ads: int
-    days: tuple[str, str] | None
+    shows_it: bool = True  # whether anything in the file, even to a person, speaks against the damage
+    note: str = ""  # how it is damaged
+    kept: float = 1  # the part of the last row that is left
 
-    def outcome(self, hidden: str) -> str:
-        header = [_nonsense(at) if _is_hidden(name, hidden) else name for at, name in enumerate(self.header)]
+    def value(self, row: list[str], metric: str) -> float:
+        value = readings(row[self.places[metric]], True)[self.mark]
+        return 0 if value == BLANK or np.isnan(value) else value
+
+    def spelled(self, value: float) -> str:
+        return f"{value:.4f}".rstrip("0").rstrip(".").replace(".", ".,"[self.mark])
+
+    @property
+    def metrics(self) -> list[str]:
+        return [metric for metric in METRICS if metric in self.places]
+
+    def outcome(self) -> str:
         text = io.StringIO()
-        csv.writer(text).writerows([*self.above, header, *self.rows])
+        csv.writer(text).writerows([*self.above, self.header, *self.rows, *self.foot])
+        *lines, last = text.getvalue().splitlines()
         try:
-            reading = read(text.getvalue().encode())
+            results = read(
+                "\n".join([*lines, last[: round(self.kept * len(last))]]).encode(), self.name
+            ).results
         except Refusal:
             return "asked"
-        results = reading.results
-        totals = {metric.value: np.nansum(results.column(metric)) for metric in results.metrics}
-        days = results.periods[0].as_text()[0], results.periods[-1].as_text()[1]
-        if self.days and reading.undated:  # an import then asks for the period
-            return "asked"
+        found = {metric.value: np.nansum(results.column(metric)) for metric in results.metrics}
         agree = all(
-            abs(totals.get(each, 0) - self.totals.get(each, 0))
-            <= 0.01 + 0.002 * self.totals.get(each, 0) * (each == "revenue")
-            for each in {*totals, *self.totals}
+            np.isclose(found.get(each, 0), self.totals.get(each, 0), 1e-3, 0.01)
+            for each in {*found, *self.totals}
         )
-        return "right" if agree and len(results.ads) == self.ads and self.days in (None, days) else "wrong"
+        return "right" if agree and len(results.ads) == self.ads else "wrong"
 
 
-def _is_hidden(header: str, hidden: str) -> bool:
-    is_metric = bool(FIGURE_KINDS & set(kinds_of(header)))
-    return {"none": False, "metrics": is_metric, "figures": is_metric or not kinds_of(header), "all": True}[
-        hidden
-    ]
-
-
-def _nonsense(column: int) -> str:
-    return "Zq" + "".join("bdfghjkvwz"[int(digit)] + "u" for digit in str(column))
-
-
-def samples() -> Iterator[Case]:
+@cache
+def samples() -> list[Case]:
+    """Those that have a row for each result, which is what the damage is done to."""
+    cases = []
     for name, expected in json.loads((SAMPLES / "expected.json").read_text(encoding="utf-8")).items():
-        if "totals" in expected and "+" not in name:
-            found = find_table((SAMPLES / name).read_bytes(), (), (), Limits(), lambda _: None)
-            rows = [list(map(str, cells)) for _, cells in (*found.head, *found.sheet.rows)]
-            at, first = found.header.position, expected.get("first_date")
-            days = (first, expected["last_date"]) if first else None
-            yield Case(name, rows[:at], rows[at], rows[at + 1 :], expected["totals"], expected["ads"], days)
+        if "totals" not in expected or "+" in name:
+            continue
+        raw = (SAMPLES / name).read_bytes()
+        found, reading = find_table(raw, (), (), Limits(), lambda _: None), read(raw, name)
+        header, at = list(found.header.names), found.header.position
+        table = [list(map(str, cells)) for _, cells in (*found.head, *found.sheet.rows)]
+        mark = int(reading.habits.decimal_mark == "comma")
+        places = {column.meaning.value: index for index, column in enumerate(reading.columns)}
+        rows: Rows = []
+        foot: Rows = []
+        for row in (row + [""] * (len(header) - len(row)) for row in table[at + 1 :]):
+            named = any(row[places[each]].strip(" -") for each in NAMING if each in places)
+            (rows if named and not any(map(is_total_label, row[:3])) else foot).append(row)
+        case = Case(name, table[:at], header, rows, foot, places, mark, expected["totals"], expected["ads"])
+        sums = {metric: sum(case.value(row, metric) for row in rows) for metric in case.metrics}
+        if len(sums) > 1 and all(np.isclose(sums[each], case.totals.get(each, 0)) for each in sums):
+            cases.append(case)
+    return cases
 
 
-def layout(seed: int) -> Case:
-    """An invented export with its own columns, order, rounding, currency and total row."""
-    rng = np.random.default_rng(seed)
-    ads, days = int(rng.integers(2, 9)), int(rng.integers(2, 15))
-    cents = int(rng.choice([2, 2, 2, 0]))
-    figures = _figures(rng, ads, days, cents)
-    shown = [header for header, chance in (CHANCES | DECOYS).items() if rng.random() < chance]
-    shown += [] if {"Clicks", "Conversions"} & set(shown) else ["Clicks"]
-    totals = {header.lower(): float(figures[header].sum()) for header in shown if header in CHANCES}
-    has_total = rng.random() < 0.3
-    figures = {header: np.r_[column, [column.sum()] * has_total] for header, column in figures.items()}
-    columns = {
-        header: [f"{value:.{cents * (header in ('Spend', 'Revenue'))}f}" for value in figures[header]]
-        for header in shown
-    }
-    decimals, percent, how_many = (
-        rng.choice([2, 2, 4, 8]),
-        rng.choice(["%", "", "fraction"]),
-        rng.uniform(0.3, 1),
+def with_subtotals(case: Case, random: Random) -> Case:
+    """Above or below each block of one level or of all, under one of several labels."""
+    levels = [case.places[each] for each in (Meaning.DATE, *LEVELS) if each in case.places]
+    label, is_above = random.choice(SUBTOTAL_LABELS), random.random() < 0.5
+    depths = random.choice([range(len(levels)), [random.randrange(len(levels))]])
+
+    def nested(rows: Rows, depth: int) -> Rows:
+        if depth == len(levels):
+            return rows
+        blocks: dict[str, Rows] = {}
+        for row in rows:
+            blocks.setdefault(row[levels[depth]], []).append(row)
+        inner = [row for block in blocks.values() for row in nested(block, depth + 1)]
+        if depth not in depths:
+            return inner
+        total = [""] * len(case.header)
+        shared = levels[:depth] + ([case.places[Meaning.END]] if depth and Meaning.END in case.places else [])
+        for at in levels + shared:
+            total[at] = rows[0][at] if at in shared else label
+        for metric in case.metrics:
+            total[case.places[metric]] = case.spelled(sum(case.value(row, metric) for row in rows))
+        return [total, *inner] if is_above else [*inner, total]
+
+    return replace(case, note=f"{label!r} {list(depths)}", rows=nested(case.rows, 0))
+
+
+def with_another_unit(case: Case, random: Random) -> Case:
+    """The spend in cents or micros, under the same header. Rates and totals stay as they were."""
+    if "spend" not in case.places:
+        return case
+    factor, at = random.choice([100, 1_000_000]), case.places["spend"]
+    rows = [[*row[:at], str(round(case.value(row, "spend") * factor)), *row[at + 1 :]] for row in case.rows]
+    return replace(case, note=f"×{factor}", rows=rows, shows_it=factor > 100 or _has_witness(case))
+
+
+def with_swapped_columns(case: Case, random: Random) -> Case:
+    """The cells of two metrics change places under their headers."""
+    pair = random.choice(list(combinations(case.metrics, 2)))
+    one, other = (case.places[metric] for metric in pair)
+    swap = {one: other, other: one}
+    rows, foot = (
+        [[row[swap.get(at, at)] for at in range(len(row))] for row in each] for each in (case.rows, case.foot)
     )
-    for header, top, bottom, factor in RATES:
-        if top in shown and bottom in shown and rng.random() < how_many:
-            rates = figures[top] / np.where(figures[bottom] > 0, figures[bottom], np.inf)
-            if factor == 100 and percent == "fraction":
-                columns[header] = [f"{rate:.{decimals + 2}f}" for rate in rates]
-            else:
-                columns[header] = [
-                    f"{rate * factor:.{decimals}f}{percent * (factor == 100)}" for rate in rates
-                ]
-    if rng.random() < 0.3:
-        columns = {header: [cell.replace(".", ",") for cell in cells] for header, cells in columns.items()}
-    dates = [str(date(2026, 3, 1) + timedelta(day)) for day in range(days)]
-    names = {
-        "Day": [each for each in dates for _ in range(ads)],
-        "Ad": [f"Kite {'ABCDEFGH'[ad]}" for ad in range(ads)] * days,
-    }
-    if rng.random() < 0.5:
-        names["Campaign"] = [("Spring sale", "Brand")[ad % 2] for ad in range(ads)] * days
-    columns = {header: columns[header] for header in map(str, rng.permutation(list(columns)))}
-    columns = {header: cells + [""] * has_total for header, cells in names.items()} | columns
-    rows = list(map(list, zip(*columns.values(), strict=True)))
-    return Case(
-        f"layout {seed}: {', '.join(columns)}", [], list(columns), rows, totals, ads, (dates[0], dates[-1])
+    shows_it = not {"spend", "revenue"} & set(pair) and case.totals.get(pair[0], 0) > 5 * case.totals.get(
+        pair[1], 0
+    )
+    return replace(
+        case,
+        note=f"{'/'.join(pair)}",
+        rows=rows,
+        foot=foot,
+        shows_it=shows_it or _has_witness(replace(case, foot=[])),
     )
 
 
-def _figures(rng: np.random.Generator, ads: int, days: int, cents: int) -> dict[str, np.ndarray]:
-    def around(typical: float) -> np.ndarray:
-        """Differs between accounts, between ads and between days."""
-        by_ad = np.tile(rng.lognormal(0, 0.4, ads), days)
-        return typical * rng.lognormal(0, 0.6) * by_ad * rng.lognormal(0, 0.2, ads * days)
+def _has_witness(case: Case) -> bool:
+    """Whether the undamaged file has a total or a price that bears its spend out."""
+    text = io.StringIO()
+    csv.writer(text).writerows([*case.above, case.header, *case.rows, *case.foot])
+    return any(
+        "spend" in each.lower() or "total" in each
+        for each in read(text.getvalue().encode(), case.name).confirmations
+    )
 
-    impressions = rng.poisson(around(5000)) * (rng.random(ads * days) > 0.05)
-    clicks = rng.binomial(impressions, around(0.015).clip(max=0.3))
-    conversions = rng.binomial(clicks, around(0.05).clip(max=0.6))
-    to_currency = 1 if cents else 150
-    spend = (impressions * around(0.01) * to_currency).round(cents)
-    return {
-        "Impressions": impressions,
-        "Clicks": clicks,
-        "Conversions": conversions,
-        "Spend": spend,
-        "Revenue": (conversions * around(50) * to_currency).round(cents),
-        "Reach": (impressions / (1 + around(0.3))).round(),
-        "Video views": rng.binomial(impressions, around(0.15).clip(max=0.8)),
-        "Adds to cart": conversions + rng.binomial(clicks - conversions, around(0.1).clip(max=0.8)),
-        "Campaign budget": np.full(ads * days, round(spend.max() * ads, -1)),
-    }
+
+def with_breakdown(case: Case, random: Random) -> Case:
+    """Each row is split at random between the values of a new column."""
+    header = random.choice([each for each in BREAKDOWNS if each not in case.header])
+    rows = []
+    for row in case.rows:
+        parts = [[*row, value] for value in BREAKDOWNS[header]]
+        for metric in case.metrics:
+            whole = case.value(row, metric)
+            cuts = sorted(min(whole, round(random.uniform(0, whole), 2 * (whole % 1 > 0))) for _ in parts[1:])
+            for part, low, high in zip(parts, [0, *cuts], [*cuts, whole], strict=True):
+                part[case.places[metric]] = case.spelled(high - low)
+        rows += parts
+    foot = [[*row, ""] for row in case.foot]
+    return replace(case, note=f"{header}", header=[*case.header, header], rows=rows, foot=foot)
+
+
+def cut_off(case: Case, random: Random) -> Case:
+    """The file ends within its last row of results, before the last cell."""
+    return replace(case, foot=[], kept=random.uniform(0.1, 0.7))
+
+
+DAMAGES: dict[str, Callable[[Case, Random], Case]] = {
+    "none": lambda case, _: case,
+    "subtotal rows": with_subtotals,
+    "another unit": with_another_unit,
+    "two columns swapped": with_swapped_columns,
+    "a breakdown added": with_breakdown,
+    "cut off": cut_off,
+}
+
+
+def damaged_samples(damage: str, seed: int) -> Iterator[Case]:
+    return (DAMAGES[damage](case, Random(f"{seed} {case.name}")) for case in samples())
 
 
 def main() -> None:
@@ -172,21 +219,17 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--list", action="store_true")
     options = parser.parse_args()
-    sets = {
-        "Samples": list(samples()),
-        "Invented": [layout(options.seed * LAYOUTS + each) for each in range(LAYOUTS)],
-    }
     rows = []
-    for title, cases in sets.items():
-        for hidden in ("none", "metrics", "figures", "all"):
-            outcomes = [case.outcome(hidden) for case in cases]
-            rows.append(
-                [title, hidden, *(str(Counter(outcomes)[each]) for each in ("right", "asked", "wrong"))]
-            )
-            for case, outcome in zip(cases, outcomes, strict=True):
-                if options.list and outcome == "wrong":
-                    print(f"{hidden}: {case.name}")
-    print_table(["Files", "Headers hidden", "Right", "Asked or refused", "Wrong"], rows)
+    for damage in DAMAGES:
+        seeds = range(options.seed * SEEDS, (options.seed + 1) * SEEDS)[: 1 if damage == "none" else None]
+        outcomes = [(case, case.outcome()) for seed in seeds for case in damaged_samples(damage, seed)]
+        counts = Counter(outcome for _, outcome in outcomes)
+        unseen = sum(outcome == "wrong" and not case.shows_it for case, outcome in outcomes)
+        rows.append([damage, *(str(counts[each]) for each in ("right", "asked", "wrong")), str(unseen)])
+        for case, outcome in outcomes:
+            if options.list and outcome != "right":
+                print(f"{damage}: {outcome}: {case.name} {case.note}")
+    print_table(["Damage", "Right", "Asked or refused", "Wrong", "Of those, with no sign in the file"], rows)
 
 
 if __name__ == "__main__":

@@ -4,9 +4,11 @@ import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
+from itertools import islice
 from typing import Any
 
 import click
+import numpy as np
 
 from app.ingest.answers import ImportAnswers, parse_period
 from app.ingest.files import (
@@ -18,16 +20,30 @@ from app.ingest.files import (
     examine,
     oldest_first,
     readings_of,
+    skipping_empty,
     unpack,
     with_own_answers,
 )
 from app.ingest.merging import merge_batches
 from app.ingest.overlaps import Identity, Overlap
-from app.readers import DateOrder, DecimalMark, Habit, Meaning, MoneyUnit, Reading, Repeats, key, limits
+from app.readers import (
+    DateOrder,
+    DateSpan,
+    DecimalMark,
+    Habit,
+    Meaning,
+    MoneyUnit,
+    Reading,
+    Repeats,
+    key,
+    limits,
+)
+from app.records.ads import BudgetKind
 from app.records.errors import Question, Refusal
-from app.records.results import Metric, Period, Results
+from app.records.results import METRICS, Metric, Period, Results
 
-_CHOICES_NAMED = 8
+_CHOICES_NAMED = 50
+_MOST_USE = 3  # times its daily budgets, which is more than a file can spend in one day
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,31 +59,45 @@ class Files:
     answers: ImportAnswers
     own_answers: Mapping[str, ImportAnswers]  # for one file, by its name
 
-    def read(self, needs: Collection[Metric] = ()) -> Loaded:
+    def read(self, needs: Collection[Metric] = (), *, to_plan: bool = False) -> Loaded:
         """What an import of the files, in their order, would store. Warnings go to standard error.
 
-        `needs` are the metrics of the goal, where one has been chosen.
+        `needs` are the metrics of the goal, where one has been chosen. `to_plan`, it must be known
+        how many days the results cover.
         """
         try:
-            readings = self._readings(needs)
+            readings = self._readings(needs, to_plan)
             merge = merge_batches(Results.empty(), batches_of(readings), self.answers)
         except Question as question:
-            raise click.ClickException(f"{question}\n{_how_to_answer(question)}") from question
+            asked = (f"{each}\n{_how_to_answer(each)}" for each in (question, *question.others))
+            raise click.ClickException("\n".join(asked)) from question
         except Refusal as refusal:
             raise click.ClickException(str(refusal)) from refusal
         for side_effect in merge.side_effects:
             click.echo(f"Warning: {side_effect}", err=True)
         return Loaded(merge.results, merge.currency, readings[0].undated)
 
-    def _readings(self, needs: Collection[Metric]) -> list[Reading]:
+    def _readings(self, needs: Collection[Metric], to_plan: bool) -> list[Reading]:
         """One path at a time, so that only a ZIP file's own files count together against the limits."""
         habits: dict[str, Habit] = {}
         by_path = [self._examine(path, habits, needs) for path in self.paths]
-        examined = [file for files in by_path for file in files]
-        check_named(self.own_answers, examined)
-        if not all(reading.undated for reading in readings_of(examined)):
-            readings_of(asking_for_periods(examined), named=True)
-        return [reading for files in by_path for reading in oldest_first(readings_of(files))]
+        files = skipping_empty([file for files in by_path for file in files])
+        check_named(self.own_answers, files)
+        read = [file for file in files if not file.skipped]
+        if not all(file.undated for file in read) or (to_plan and any(map(_covers_many_days, read))):
+            files = asking_for_periods(files)
+        readings_of(files, named=True)
+        for file in files:
+            for warning in file.reading.warnings if file.reading else ():
+                click.echo(f"Warning: {file.name}: {warning}", err=True)
+            if file.skipped:
+                click.echo(f"Warning: {file.skipped}", err=True)
+        in_turn = iter(files)
+        return [
+            each
+            for own in by_path
+            for each in oldest_first(list(islice(in_turn, len(own))), self.answers.newer)
+        ]
 
     def _examine(self, path: str, habits: dict[str, Habit], needs: Collection[Metric]) -> list[Examined]:
         with click.open_file(path, "rb") as stream:
@@ -77,15 +107,21 @@ class Files:
         examined = examine(files, self.answers, habits, needs)
         if len(self.paths) == 1 and examined[-1].columns:
             self._check_columns(examined)
-        for file, reading in zip(examined, readings_of(examined, named=True), strict=True):
-            for warning in reading.warnings:
-                click.echo(f"Warning: {file.name}: {warning}", err=True)
         return examined
 
     def _check_columns(self, files: Sequence[Examined]) -> None:
         headers = {key(column.header) for file in files for column in file.columns}
-        if missing := [header for header in self.answers.columns if key(header) not in headers]:
+        if missing := [header for header in self.answers.columns if key(header) not in (*headers, *METRICS)]:
             raise Refusal(f"{files[0].name}: The file has no column called “{missing[0]}”.")
+
+
+def _covers_many_days(file: Examined) -> bool:
+    """Whether a file's spend is far more than its daily budgets allow in one day."""
+    if file.reading is None:
+        return False
+    results = file.reading.results
+    budgets = sum(each.amount or 0 for each in results.holders if each.kind is not BudgetKind.LIFETIME)
+    return 0 < _MOST_USE * float(budgets) < float(np.nansum(results.column(Metric.SPEND)))
 
 
 def _pairs(texts: Sequence[str], kind: click.ParamType) -> dict[str, Any]:
@@ -123,6 +159,7 @@ _FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
         {"metavar": "HEADER=MEANING", "multiple": True, "callback": _columns},
     ),
     "date_order": ("--date-order", "How to read 03/04/2026.", _choice(DateOrder)),
+    "date_span": ("--date-span", "What a row’s single date stands for.", _choice(DateSpan)),
     "decimal_mark": ("--decimal-mark", "How to read 1.234.", _choice(DecimalMark)),
     "period": (
         "--period",
@@ -145,7 +182,11 @@ _FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "campaigns": ("--campaign", "Read only this platform campaign.", {"metavar": "NAME", "multiple": True}),
     "only_currency": ("--only-currency", "Read only the rows in this currency.", {"metavar": "CODE"}),
     "repeats": ("--repeats", "Whether identical rows are added up or count once.", _choice(Repeats)),
-    "trust_rows": ("--trust-rows", "Accept rows that come to more than the file’s total.", {"is_flag": True}),
+    "trust_rows": (
+        "--trust-rows",
+        "Accept rows that fail a check, such as against the file’s total.",
+        {"is_flag": True},
+    ),
     "without": (
         "--without",
         "Go on although a file lacks this metric of the goal.",
@@ -162,6 +203,11 @@ _FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
         "Whether a file replaces the earlier ranges that it overlaps.",
         _choice(Overlap),
     ),
+    "newer": (
+        "--newer",
+        "The later download, of two in a ZIP file that end on the same day.",
+        {"metavar": "FILE", "multiple": True},
+    ),
     "rates": (
         "--rate",
         "What one unit of another currency is worth in the first file’s.",
@@ -174,8 +220,13 @@ def _how_to_answer(question: Question) -> str:
     flag, _, settings = _FLAGS[str(question.field)]
     if not question.choices or settings.get("is_flag"):
         return f"Answer with {flag} {settings.get('metavar', '')}".rstrip() + "."
-    answers = [f"{flag} {shlex.quote(choice)}" for choice in list(question.choices)[-_CHOICES_NAMED:]]
-    return f"Answer with {' or '.join(answers)}."
+    choices = list(question.choices.items())
+    lines = [
+        f"  {flag} {shlex.quote(choice)}" + f"  ({label})" * (choice not in label)
+        for choice, label in choices
+    ]
+    more = [f"  and {len(lines) - _CHOICES_NAMED} more"] * (len(lines) > _CHOICES_NAMED)
+    return "\n".join(["Answer with one of:", *lines[:_CHOICES_NAMED], *more])
 
 
 def _with_flags(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -100,7 +100,7 @@ def plan(files: Files, running: tuple[str, ...], **options: Any) -> None:
     Alerts go to standard error. If limits conflict, the nearest split is printed and the command fails.
     """
     goal = options["goal"]
-    loaded = files.read(needs=(goal.success, goal.cost) if goal else ())
+    loaded = files.read(needs=(goal.success, goal.cost) if goal else (), to_plan=True)
     given = {name: value for name, value in options.items() if value is not None}
     issued = plan_of(_set_running(loaded.results, running), loaded.currency or UNKNOWN_CURRENCY, given)
     if issued.rows:

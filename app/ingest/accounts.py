@@ -54,7 +54,10 @@ def join_accounts(
             new = replace(new, currency=old.currency or code)
         elif code and account in with_money:
             own_rate = old.rate if old.currency == code else None
-            if not (rate := given.get(code) or account.rate or own_rate or remembered.get(code)):
+            told_rate = (
+                account.rate if currency in stated or not stated else None
+            )  # it is in the batch's currency
+            if not (rate := given.get(code) or told_rate or own_rate or remembered.get(code)):
                 raise RateQuestion(code, currency)
             new = replace(new, currency=code, rate=rate)
         joined[account] = new

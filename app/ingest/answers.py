@@ -13,6 +13,8 @@ from app.records.results import Period
 class ImportAnswers(Answers, MergeAnswers):
     """The reader's answers, and those on how the files meet earlier results."""
 
+    newer: tuple[str, ...] = ()  # the names of files that replace others which end on the same day
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.year is not None and self.year not in YEARS:

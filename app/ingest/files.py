@@ -7,13 +7,25 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 from pathlib import PurePosixPath
-from typing import Self
 
+from app.ingest.comparing import disagree
 from app.ingest.merging import Batch
-from app.readers import Answers, Column, Habit, Reading, finish, limits, prepare, tidy
+from app.readers import (
+    Answers,
+    Column,
+    Habit,
+    NoChosenCampaign,
+    NoResults,
+    Reading,
+    finish,
+    limits,
+    prepare,
+    tidy,
+)
 from app.records.errors import Question, Refusal
-from app.records.results import Metric
+from app.records.results import METRICS, Metric
 
 MAX_FILES = 200  # a file a day for half a year
 MAX_ZIP_ENTRIES = 5_000  # with folders and hidden files; a workbook has a few for each sheet
@@ -21,6 +33,7 @@ MAX_UNPACKED_BYTES = limits.UNPACKING * limits.MAX_BYTES
 _LONGEST_NAME = 255
 _LOADING = 0.8  # the part of a file's time that goes on loading its rows
 _ZIP, _ZIP_ENTRY = b"PK\x03\x04", b"PK\x01\x02"
+_SHEET_SUFFIXES = ("", ".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".gz", ".json", ".xml")
 _SHEET_PARTS = {"[Content_Types].xml", "mimetype"}  # show a ZIP file to be an Excel or OpenDocument sheet
 
 Progress = Callable[[float, str], None]  # is told the fraction that is done, and what is being done
@@ -49,21 +62,26 @@ class Obstacle:
     message: str
     field: str | None = None
     choices: dict[str, str] | None = None  # only a question has them
+    others: tuple["Obstacle", ...] = ()  # questions of the same round
 
     @classmethod
-    def of(cls, refusal: Refusal) -> Self:
-        return cls(str(refusal), refusal.field, refusal.choices if isinstance(refusal, Question) else None)
+    def of(cls, refusal: Refusal) -> "Obstacle":
+        if isinstance(refusal, Question):
+            return cls(str(refusal), refusal.field, refusal.choices, tuple(map(cls.of, refusal.others)))
+        return cls(str(refusal), refusal.field)
 
     def as_error(self, filename: str = "") -> Refusal:
         message = f"{filename}: {self.message}" if filename else self.message
-        if self.field and self.choices is not None:
-            return Question(message, self.field, self.choices)
-        return Refusal(message, self.field)
+        if not self.field or self.choices is None:
+            return Refusal(message, self.field)
+        question = Question(message, self.field, self.choices)
+        question.others = tuple(Question(each.message, str(each.field), each.choices) for each in self.others)
+        return question
 
 
 @dataclass(frozen=True, eq=False)
 class Examined:
-    """As much as is known of a file: its reading, the obstacle to one, or only its name."""
+    """As much as is known of a file: its reading, or the obstacle to one."""
 
     name: str
     reading: Reading | None = None
@@ -75,6 +93,21 @@ class Examined:
     signature: str = ""
     platform: str = ""
     is_known_layout: bool = False
+    undated: bool = False  # nothing says when its results are from
+    is_empty: bool = False  # it has no results, or none of the chosen campaigns
+    skipped: str = ""  # why, if it is empty and other files are not
+
+    def asking(self, question: Obstacle) -> "Examined":
+        """With one more question in its round."""
+        earlier = self.obstacle
+        return replace(
+            self, obstacle=replace(earlier, others=(*earlier.others, question)) if earlier else question
+        )
+
+    @property
+    def chosen_campaigns(self) -> tuple[str, ...]:
+        """Empty if all are read."""
+        return (self.reading.habits if self.reading else self.answers).campaigns or ()
 
 
 def unpack(files: Iterable[File]) -> list[File]:
@@ -93,7 +126,9 @@ def unpack(files: Iterable[File]) -> list[File]:
                 raise Refusal(f"“{each.name}” is a ZIP file inside a ZIP file. Unpack the outer one first.")
             if (unpacked_size := unpacked_size + each.unpacked_size) > MAX_UNPACKED_BYTES:
                 raise _too_much(f"{MAX_UNPACKED_BYTES // limits.MEGABYTE} MB once workbooks are unpacked")
-            found.append(replace(each, name=tidy(each.name)[-_LONGEST_NAME:]))
+            name = tidy(each.name)[-_LONGEST_NAME:]
+            is_taken = name and any(name == earlier.name for earlier in found)  # answers go by name
+            found.append(replace(each, name=f"{len(found) + 1}/{name}" if is_taken else name))
     return found
 
 
@@ -166,7 +201,7 @@ def examine(
 ) -> list[Examined]:
     """Takes each file out of the list, since the reader needs its memory once the rows are loaded.
 
-    Each adds to `habits`, for the later ones. So those after an obstacle are left unread.
+    Each that is read adds to `habits`, for the later ones.
     `currency` is taken for that of a file which names none, to judge whether its prices are plausible.
     """
     examined: list[Examined] = []
@@ -175,12 +210,12 @@ def examine(
         loading = partial(_report, progress, files[0].name, len(examined), count)
         examined.append(_examine(files.pop(0), answers, habits, needs, currency, loading))
         if not (reading := examined[-1].reading):
-            break
+            continue
         if (rows := rows + len(reading.results)) > limits.MAX_ROWS:
             raise _too_much(f"{limits.MAX_ROWS:,} results")
         habits.pop(reading.signature, None)  # the latest goes last
         habits[reading.signature] = reading.habits
-    return examined + [Examined(unread.name) for unread in files]
+    return examined
 
 
 def _report(progress: Progress, name: str, done: int, files: int, loaded: float) -> None:
@@ -208,19 +243,48 @@ def _examine(
             signature=draft.signature,
             platform=draft.platform,
             is_known_layout=draft.is_known_layout,
+            undated=draft.is_undated,
         )
-        return replace(known, reading=finish(draft, needs, currency))
-    except Question as question:
-        return replace(known, obstacle=Obstacle.of(question), first_rows=question.rows)
+        reading = finish(draft, needs, currency)
+        return replace(known, reading=reading, undated=reading.undated)
     except Refusal as refusal:
-        return replace(known, obstacle=Obstacle.of(refusal))
+        figures = "".join(text for each in known.columns if each.meaning in METRICS for text in each.examples)
+        is_no_sheet = (
+            not any(map(str.isdigit, figures))
+            and PurePosixPath(known.name).suffix.lower() not in _SHEET_SUFFIXES
+        )
+        return replace(
+            known,
+            obstacle=Obstacle.of(refusal),
+            first_rows=refusal.rows if isinstance(refusal, Question) else known.first_rows,
+            is_empty=is_no_sheet or isinstance(refusal, NoResults | NoChosenCampaign),
+        )
+
+
+def skipping_empty(files: Sequence[Examined]) -> list[Examined]:
+    """A file with nothing to import, such as a readme, holds up no other."""
+    if all(file.is_empty for file in files):
+        return list(files)
+    return [
+        replace(file, obstacle=None, skipped=_why_skipped(file)) if file.is_empty else file for file in files
+    ]
+
+
+def _why_skipped(file: Examined) -> str:
+    is_unchosen = file.obstacle and file.obstacle.field == "campaigns"
+    return (
+        f"“{file.name}” is skipped: it has {'none of the chosen campaigns' if is_unchosen else 'no results'}."
+    )
 
 
 def asking_for_periods(files: Sequence[Examined]) -> list[Examined]:
     """For where a file that does not say when its results are from cannot stand in period 1."""
     question = Obstacle("The file does not say which period its results are from.", "period", {})
     return [
-        replace(file, obstacle=question) if file.reading and file.reading.undated else file for file in files
+        file.asking(question)
+        if file.undated and not file.is_empty and (not file.obstacle or file.obstacle.choices is not None)
+        else file
+        for file in files
     ]
 
 
@@ -232,9 +296,31 @@ def readings_of(files: Sequence[Examined], *, named: bool = False) -> list[Readi
     return [file.reading for file in files if file.reading]
 
 
-def oldest_first(readings: Iterable[Reading]) -> list[Reading]:
-    """The file that reaches furthest was exported last, so its figures are the ones to keep."""
-    return sorted(readings, key=lambda reading: max(period.last for period in reading.results.periods))
+def oldest_first(files: Sequence[Examined], newer: Sequence[str] = ()) -> list[Reading]:
+    """The readings in the order in which they replace each other.
+
+    The file that reaches furthest was exported last. Of two that end together and disagree, nothing shows
+    which was, so `newer` must name it. A name that stands later there wins.
+    """
+    readings_of(files)
+    ranked = [
+        (
+            max(period.last for period in file.reading.results.periods),
+            {name: at for at, name in enumerate(newer)}.get(file.name, -1),
+            file,
+        )
+        for file in files
+        if file.reading
+    ]
+    for (*rank, one), (*other_rank, other) in combinations(ranked, 2):
+        if rank == other_rank and one.reading and other.reading and disagree(one.reading, other.reading):
+            raise Question(
+                f"“{one.name}” and “{other.name}” end on the same day, but have different figures for the "
+                "same ads. Which was downloaded later?",
+                "newer",
+                {file.name: file.name for file in (one, other)},
+            )
+    return readings_of([file for *_, file in sorted(ranked, key=lambda each: each[:2])])
 
 
 def batches_of(readings: Iterable[Reading]) -> list[Batch]:

@@ -3,64 +3,70 @@
 `read` does it in two steps, which the preview takes one at a time so that it can show the columns
 of a file that raises a question. `prepare` finds the table and gives each column its meaning.
 `finish` keeps the rows that are results, reads their figures, periods and ads, and adds them up.
+It checks the outcome against the file, and raises all its questions together.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 
 from app.formats import count
 from app.readers import limits
-from app.readers.ads import identify_ads, list_accounts, narrow
+from app.readers.ads import identify_ads, in_own_currencies, list_accounts, narrow
 from app.readers.budgets import Placed, read_holders, with_delivery
-from app.readers.cells import tidy
+from app.readers.cells import quoted, tidy
+from app.readers.checks import check_conversions, check_rates, check_sizes
 from app.readers.dates import YEARS
 from app.readers.draft import Draft, prepare
 from app.readers.layouts import showing
 from app.readers.limits import Limits
-from app.readers.metrics import ask_about_metrics, confirm, mention_left_out
+from app.readers.metrics import ask_about_metrics, mention_left_out
 from app.readers.periods import Spans, one_period, read_periods
 from app.readers.reading import (
+    TRUST_ROWS,
     Answers,
     Column,
     DateOrder,
+    DateSpan,
     DecimalMark,
     Habit,
     Meaning,
     MoneyUnit,
+    NoChosenCampaign,
+    NoResults,
     Reading,
-    Remarks,
     Repeats,
 )
 from app.readers.rows import Rows, result_rows
 from app.readers.summing import add_up
-from app.readers.totals import is_plain_total
 from app.readers.values import (
     counted_conversions,
-    money_unit,
     read_currency,
+    read_outcomes,
     to_whole_units,
-    unit_from_prices,
     work_out_revenue,
 )
-from app.readers.vocabulary import key, kinds_of
+from app.readers.vocabulary import is_plain_total, key, kinds_of, unit_of
 from app.records.arrays import Floats
-from app.records.errors import Question, Refusal
+from app.records.errors import Question
 from app.records.results import METRICS, Metric
 
 __all__ = [
+    "TRUST_ROWS",
     "YEARS",
     "Answers",
     "Column",
     "DateOrder",
+    "DateSpan",
     "DecimalMark",
     "Draft",
     "Habit",
     "Limits",
     "Meaning",
     "MoneyUnit",
+    "NoChosenCampaign",
+    "NoResults",
     "Question",
     "Reading",
     "Repeats",
@@ -97,85 +103,105 @@ def read(
 
 def finish(draft: Draft, needs: Collection[Metric] = (), currency: str = "") -> Reading:
     """`currency` is what amounts will be taken to be in, should the file not say."""
-    with showing(draft.first_rows):
-        return _finish(draft, needs, currency)
+    with showing(draft.first_rows), draft.remarks.one_round() as remarks:
+        return _finish(replace(draft, table=replace(draft.table, remarks=remarks)), needs, currency)
 
 
 def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
-    remarks = deepcopy(draft.table.remarks)
-    _check_columns(draft, needs, remarks)
-    rows = result_rows(draft, remarks)
-    chosen, narrowing = narrow(rows.draft, remarks)
+    remarks, asked = draft.remarks, _check_columns(draft, needs)
+    rows = result_rows(draft)
+    chosen, narrowing = narrow(rows.draft)
     rows = rows.take(chosen)
     currencies, in_currency = read_currency(rows.draft)
     if not in_currency.all():
         remarks.notes.append(f"{count(int((~in_currency).sum()), 'row')} in another currency left out.")
         rows = rows.take(in_currency)
-    figures = rows.figures
-    unit = unit_from_prices(rows.draft, figures, currencies, currency)
-    to_whole_units(rows.draft, figures, unit, remarks)
-    work_out_revenue(rows.draft, figures, rows.decimal_mark, remarks)
-    figures[:, _CONVERSIONS], kinds = counted_conversions(rows.draft, figures, remarks)
-    _check_needs(figures, set(needs) - set(draft.answers.without or ()))
-    dated = _spans(rows.draft, remarks)
+    draft, figures = rows.draft, rows.figures
+    unit = to_whole_units(draft, figures, currencies, currency)
+    work_out_revenue(draft, figures, rows.decimal_mark)
+    figures[:, _CONVERSIONS], kinds = counted_conversions(draft, figures)
+    _check_needs(draft, figures, set(needs) - draft.declined - asked)
+    if not draft.is_ours:
+        units = {unit or MoneyUnit.WHOLE, *map(unit_of, draft.metric_headers.values())}
+        check_rates(draft, is_in_whole_units=units == {MoneyUnit.WHOLE})
+        check_sizes(draft, figures)
+        check_conversions(draft, figures, kinds)
+    dated = _spans(draft)
     spans = dated or Spans(np.ones(len(figures), np.int64), np.ones(len(figures), np.int64), dated=False)
-    ads, ad_index = identify_ads(rows.draft, spans.first, remarks)
-    results = add_up(rows.draft, ads, ad_index, spans, figures, remarks)
+    ads, ad_index = identify_ads(draft, spans.first)
+    outcomes = read_outcomes(draft, rows.decimal_mark)
+    results = add_up(
+        draft, ads, ad_index, spans, np.column_stack([figures, *outcomes]) if outcomes else figures
+    )
     if not len(results):
-        raise Refusal("The file has a header, but no figures under it.")
-    placed = Placed(rows.draft, ads, ad_index, spans, figures[:, _SPEND], rows.decimal_mark)
-    accounts, holders = list_accounts(rows.draft, ads, currencies), read_holders(placed, remarks)
+        raise NoResults("The file has a header, but no figures under it.")
+    placed = Placed(draft, ads, ad_index, spans, figures[:, _SPEND], rows.decimal_mark)
+    accounts, holders = list_accounts(draft, ads, placed.latest, currencies), read_holders(placed)
+    results = replace(
+        results,
+        ads=with_delivery(placed),
+        accounts=accounts,
+        holders=holders,
+        outcomes=(*draft.outcome_columns,),
+    )
+    habit = _habit(rows, spans, narrowing)
     return Reading(
-        results=replace(results, ads=with_delivery(placed), accounts=accounts, holders=holders),
+        results=in_own_currencies(results),
         undated=dated is None,
         currencies=currencies,
         columns=draft.columns,
         signature=draft.signature,
-        habits=replace(_habit(rows, spans, narrowing), counted_kinds=(*kinds,) or draft.habit.counted_kinds),
+        habits=replace(habit, money_unit=unit, counted_kinds=tuple(kinds or draft.habit.counted_kinds)),
         platform=draft.platform,
         first_rows=draft.first_rows,
-        rows=rows.draft.table.file_rows,
+        rows=draft.table.file_rows,
         notes=tuple(remarks.notes),
-        confirmations=tuple(remarks.confirmations),
+        confirmations=tuple(dict.fromkeys(remarks.confirmations)),
         warnings=tuple(remarks.warnings),
     )
 
 
-def _check_needs(figures: Floats, needs: set[Metric]) -> None:
-    for metric, column in zip(METRICS, figures.T, strict=True):
-        if metric in needs and np.isnan(column).all():
-            message = f"The file has no {metric}, which the goal needs."
-            raise Question(message, "without", {metric: f"Import it without {metric}"})
+def _check_needs(draft: Draft, figures: Floats, needs: set[Metric]) -> None:
+    if lacking := [
+        each for each in METRICS if each in needs and np.isnan(figures[:, METRICS.index(each)]).all()
+    ]:
+        choices = {metric.value: f"Import it without {metric}" for metric in lacking}
+        draft.remarks.ask(
+            f"The file has no {' or '.join(lacking)}, which the goal needs.", "without", choices
+        )
 
 
-def _check_columns(draft: Draft, needs: Collection[Metric], remarks: Remarks) -> None:
-    chosen = draft.metric_headers
+def _check_columns(draft: Draft, needs: Collection[Metric]) -> set[Metric]:
+    """Returns the metrics whose columns are asked about."""
+    chosen, asked = draft.metric_headers, set()
     if draft.table.sources:
-        mention_left_out(draft.table, chosen, remarks)
+        mention_left_out(draft.table, chosen)
     elif not (draft.is_ours or draft.is_test):
         # An empty column is a true reading, so it is doubted only where it decides the plan.
         decisive = needs or (Metric.CLICKS, Metric.CONVERSIONS, Metric.SPEND)
-        doubted = {*decisive, *set(METRICS) - set(chosen)} - set(draft.answers.without or ())
-        ask_about_metrics(
-            draft.table, draft.evidence, chosen, draft.said_columns, doubted, bool(draft.platform)
+        doubted = {*decisive, *set(METRICS) - set(chosen)} - draft.declined
+        asked = ask_about_metrics(
+            draft.table, draft.sample, chosen, draft.said_columns, doubted, draft.platform
         )
-    confirm(draft.evidence, chosen, remarks)
     # A file needs something that ads achieve, unless the user has said that it holds only costs.
-    found = set(chosen)
-    said = draft.table.sources or any(Meaning(metric) in draft.answers.columns.values() for metric in found)
-    if not found or not (said or found - {Metric.SPEND, Metric.IMPRESSIONS}):
-        raise Question(
+    said = draft.table.sources or any(Meaning(metric) in draft.answers.columns.values() for metric in chosen)
+    if not asked and not (chosen and (said or set(chosen) - {Metric.SPEND, Metric.IMPRESSIONS})):
+        draft.remarks.ask(
             "No column of results was found: conversions, purchases, results, clicks or revenue. "
             "Export the report with one, or say which column holds them.",
             "columns",
         )
+    return asked
 
 
-def _spans(draft: Draft, remarks: Remarks) -> Spans | None:
-    start = draft.column(Meaning.DATE)
-    if start is None:
-        return one_period(draft.table, draft.stated, draft.answers, remarks)
-    return read_periods(draft.table, start, draft.column(Meaning.END), draft.stated, draft.answers)
+def _spans(draft: Draft) -> Spans | None:
+    if start := draft.column(Meaning.DATE):
+        return read_periods(draft.table, start, draft.column(Meaning.END), draft.stated, draft.answers)
+    spans = one_period(draft.table, draft.stated, draft.answers)
+    if not spans and (cells := draft.possible_date):
+        choices = {f"{cells.header}=date": "Yes", f"{cells.header}=ignore": "No"}
+        draft.remarks.ask(f"Is {quoted(cells.header)} the date of the results?", "columns", choices)
+    return spans
 
 
 def _habit(rows: Rows, spans: Spans, narrowing: Habit) -> Habit:
@@ -203,7 +229,8 @@ def _habit(rows: Rows, spans: Spans, narrowing: Habit) -> Habit:
         only_currency=answers.only_currency,
         repeats=Repeats.ONCE if answers.repeats is Repeats.ONCE else None,  # to add up unasked is not safe
         without=answers.without,
-        money_unit=money_unit(draft),
+        date_span=spans.date_span or answers.date_span,
+        has_larger_total=draft.habit.has_larger_total or bool(draft.said.trust_rows),
         layout=draft.layout,
         platform=draft.platform,
         latest_day=int(spans.last.max()) if spans.dated else None,

@@ -1,22 +1,27 @@
-"""Says which ad each row is about."""
+"""Says which ad and account each row is about, and keeps the rows of the chosen platform campaigns."""
 
 import hashlib
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
+from functools import cache
 from zoneinfo import available_timezones
 
 import numpy as np
 
 from app.formats import count
 from app.readers import limits
-from app.readers.cells import Cells, grouped, is_blank, quoted
+from app.readers.cells import Cells, grouped, is_blank, quoted, tidy
 from app.readers.draft import Draft
-from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, Habit, Meaning, Remarks
-from app.records.ads import Ad, AdAccount, Key, account_key, identity, platform_of
+from app.readers.numbers import readings
+from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, Habit, Meaning, NoChosenCampaign
+from app.readers.vocabulary import currencies_of
+from app.records.ads import Ad, AdAccount, Key, account_key, accounts_of, identity, platform_of
 from app.records.arrays import Flags, Ints
-from app.records.errors import Question, Refusal
+from app.records.errors import Refusal
+from app.records.results import Results
 
 # Microsoft brackets its IDs, Meta's bulk editor prefixes them, and scripts make floats of them.
 _WRAPPED_ID = re.compile(r"""(?:\[|="|'|(?:a|c|cg):)?(\d+)(?:\]|"|\.0)?""")
@@ -26,18 +31,27 @@ _DIGITS_KEPT = 15  # by a spreadsheet, which turns the rest into zeros
 _ESCAPED = re.compile(r"""(?:^|(?<=[;\t\r\n]))'(?=['"]*[=+@-])""")
 _HEADLINES_SHOWN = 3  # as in a search result
 _PLACE = (*IDENTITY, *ACCOUNT)
+_WHICH = "Which campaigns are to be read?"
+_CAMPAIGNS_NAMED = 2
+_OWN_CURRENCY = ("account_currency", "exchange_rate")
+_time_zones = cache(available_timezones)
 WHOLE_ACCOUNT = "All ads"
 
 
-def identify_ads(draft: Draft, starts: Ints, remarks: Remarks) -> tuple[tuple[Ad, ...], Ints]:
+def identify_ads(draft: Draft, starts: Ints) -> tuple[tuple[Ad, ...], Ints]:
     """The ads in order of appearance, and each row's ad. `starts` is when each row's period starts.
 
     Ads are told apart by ID if they have one, and otherwise by their parents and their name.
     """
-    columns = _identity_columns(draft, remarks)
+    columns = _identity_columns(draft)
     texts = [cells.mapped(_unless_blank) for cells in draft.text_columns]
     pins = [cells.mapped(_unless_blank) for cells in draft.table.of_kind("pin") if texts]
-    spelling, firsts = grouped([cells.codes for cells in (*columns.values(), *texts, *pins)], len(starts))
+    currencies = [
+        cells for header, cells in draft.table.columns.items() if draft.is_ours and header in _OWN_CURRENCY
+    ]
+    spelling, firsts = grouped(
+        [cells.codes for cells in (*columns.values(), *texts, *pins, *currencies)], len(starts)
+    )
     spelled = [_ad(draft, columns, texts, row) for row in firsts.tolist()]
     if texts:
         spelled = _told_apart(spelled, [[cells.text(row) for cells in texts] for row in firsts.tolist()])
@@ -53,17 +67,41 @@ def identify_ads(draft: Draft, starts: Ints, remarks: Remarks) -> tuple[tuple[Ad
     return tuple(ads[each] for each in sorted(ads)), np.array(index, np.int64)[spelling]
 
 
-def list_accounts(draft: Draft, ads: Sequence[Ad], currencies: Sequence[str]) -> tuple[AdAccount, ...]:
-    """The ads' accounts. A platform's export is of an account even where it names none."""
-    currency = currencies[0] if len(currencies) == 1 else ""
-    zones = {text for cells in draft.table.of_kind("time_zone") for text in cells.texts if "/" in text}
-    zone = zones.pop() if len(zones) == 1 and zones <= available_timezones() else ""
-    accounts = {
-        account_key(ad): AdAccount(ad.channel, ad.account_id, ad.account, currency, zone)
-        for ad in ads
-        if platform_of(ad.channel) or ad.account or ad.account_id
-    }
+def list_accounts(
+    draft: Draft, ads: Sequence[Ad], rows: Mapping[int, int], currencies: Sequence[str]
+) -> tuple[AdAccount, ...]:
+    """The ads' accounts, each as one of their `rows` has it. A platform's export always is of an account."""
+    accounts = {}
+    for ad, row in {account_key(ads[at]): (ads[at], row) for at, row in rows.items()}.values():
+        zones = (cells.text(row) for cells in draft.table.of_kind("time_zone"))
+        zone = next((each for each in zones if each in _time_zones()), "")
+        own, rate = _own_currency(draft, row)
+        if platform_of(ad.channel) or ad.account or ad.account_id or own:
+            currency = own or (currencies[0] if len(currencies) == 1 else "")
+            accounts[account_key(ad)] = AdAccount(ad.channel, ad.account_id, ad.account, currency, zone, rate)
     return tuple(accounts.values())
+
+
+def _own_currency(draft: Draft, row: int) -> tuple[str, Decimal | None]:
+    """In our own download, an account's currency and its worth in the file's, where they differ."""
+    columns = draft.table.columns if draft.is_ours else {}
+    currency, rate = (columns[header].text(row) if header in columns else "" for header in _OWN_CURRENCY)
+    if not (currency or rate):
+        return "", None
+    if currencies_of(currency) != (currency,) or not 0 < readings(rate)[0] < limits.MAX_FIGURE:
+        raise Refusal(
+            f"Row {draft.table.numbers[row]} needs a currency’s code and its exchange rate, or neither."
+        )
+    return currency, Decimal(f"{readings(rate)[0]:.15g}")
+
+
+def in_own_currencies(results: Results) -> Results:
+    """With each ad's money as its account has it, where our download has converted that."""
+    if not any(account.rate for account in results.accounts):
+        return results
+    rates = [float(each.rate or 1) if each else 1 for each in accounts_of(results.ads, results.accounts)]
+    divisors = np.where(results.is_money, np.array(rates)[results.ad_index, None], 1)
+    return replace(results, values=results.values / divisors)
 
 
 def _unless_blank(text: str) -> str:
@@ -83,7 +121,7 @@ def _our_id(text: str) -> str:
     return _bare_id(text) if text.startswith("[") else _unescaped(text)
 
 
-def _identity_columns(draft: Draft, remarks: Remarks) -> dict[Meaning, Cells]:
+def _identity_columns(draft: Draft) -> dict[Meaning, Cells]:
     ids = {identifier: name for name, identifier in (*LEVELS, ACCOUNT)}
     columns = {}
     for meaning in _PLACE:
@@ -93,11 +131,14 @@ def _identity_columns(draft: Draft, remarks: Remarks) -> dict[Meaning, Cells]:
                 place = draft.table.place(cells, cells.first_row(cells.texts.index(longest)))
                 raise Refusal(f"{place} is longer than {limits.MAX_NAME_LENGTH:,} characters.")
             if meaning in ids and _lost_digits(cells, draft):
-                _do_without(cells, draft, ids[meaning], remarks)
+                _do_without(cells, draft, ids[meaning])
             else:
                 tidied = _bare_id if meaning in ids else _unless_blank
                 ours = _our_id if meaning in ids else _unescaped
-                columns[meaning] = cells.mapped(ours if draft.is_ours else tidied)
+                spelled = (tidy(cell, is_name=meaning not in ids) for cell in cells.distinct)
+                columns[meaning] = replace(
+                    cells, distinct=list(map(ours if draft.is_ours else tidied, spelled))
+                )
     return columns
 
 
@@ -107,7 +148,7 @@ def _lost_digits(cells: Cells, draft: Draft) -> bool:
     return zeroed or any(map(_SCIENTIFIC, cells.texts))
 
 
-def _do_without(ids: Cells, draft: Draft, name: Meaning, remarks: Remarks) -> None:
+def _do_without(ids: Cells, draft: Draft, name: Meaning) -> None:
     example = next(filter(_SCIENTIFIC, ids.texts), max(ids.texts, key=len))
     damage = (
         f"The IDs under {quoted(ids.header)}, such as {quoted(example)}, have lost their last digits: "
@@ -118,11 +159,12 @@ def _do_without(ids: Cells, draft: Draft, name: Meaning, remarks: Remarks) -> No
             f"{damage} The ads cannot be told apart. Export the file again and do not save it in Excel, "
             "or export it with the ads’ names."
         )
-    remarks.warnings.append(f"{damage} Names are used instead.")
+    draft.remarks.warnings.append(f"{damage} Names are used instead.")
 
 
 def _ad(draft: Draft, columns: Mapping[Meaning, Cells], texts: list[Cells], row: int) -> Ad:
-    cell = {meaning: columns[meaning].text(row) if meaning in columns else "" for meaning in _PLACE}
+    cell = dict.fromkeys(_PLACE, "")
+    cell |= {meaning: str(cells.distinct[cells.codes[row]]) for meaning, cells in columns.items()}
     wording = [text for cells in texts if (text := cells.text(row))]
     cell[Meaning.AD] = cell[Meaning.AD] or " | ".join(wording[:_HEADLINES_SHOWN])
     channel = cell[Meaning.CHANNEL] or draft.answers.channel or draft.platform
@@ -139,6 +181,7 @@ def _ad(draft: Draft, columns: Mapping[Meaning, Cells], texts: list[Cells], row:
         campaign_id=cell[Meaning.CAMPAIGN_ID],
         account=cell[Meaning.ACCOUNT],
         account_id=cell[Meaning.ACCOUNT_ID],
+        currency="" if cell[Meaning.ACCOUNT] or cell[Meaning.ACCOUNT_ID] else _own_currency(draft, row)[0],
     )
 
 
@@ -179,44 +222,58 @@ def _index(ads: list[Ad], reused: set[tuple[str, str]]) -> list[int]:
     return [numbers.setdefault(identity(ad), len(numbers)) for ad in bare]
 
 
-def narrow(draft: Draft, remarks: Remarks) -> tuple[Flags, Habit]:
-    """The rows to keep, and what to remember of the choice."""
+def narrow(draft: Draft) -> tuple[Flags, Habit]:
+    """The rows of the chosen platform campaigns, and what to remember of the choice.
+
+    The choice is a list. Only the user adds to it, or a rename that an ID proves.
+    """
     habit, said = draft.habit, draft.said.campaigns
-    cells, names = draft.column(Meaning.CAMPAIGN), set(draft.campaigns)
-    ids = draft.column(Meaning.CAMPAIGN_ID)
-    wanted = set(draft.answers.campaigns or ())
-    if said is None and wanted and cells is None:
-        message = "Earlier files were narrowed to some platform campaigns, but this one names none."
-        raise Question(message, "campaigns", {"all": "Read the whole file"})
-    if said is None and not wanted and (earlier := names & draft.chosen_before):
-        raise _which(draft, f"An earlier file was narrowed to {quoted(min(earlier))}.")
-    if not wanted or cells is None:
-        return np.ones(len(draft.table), bool), Habit(campaigns=habit.campaigns if said is None else said)
+    cells, ids, names = (
+        draft.column(Meaning.CAMPAIGN),
+        draft.column(Meaning.CAMPAIGN_ID),
+        set(draft.campaigns),
+    )
+    wanted, every_row = set(draft.answers.campaigns or ()), np.ones(len(draft.table), bool)
+    if cells is None:
+        if wanted and said is None and not draft.was_read_before:
+            message = "Earlier files were narrowed to some platform campaigns, but this one names none."
+            draft.remarks.ask(message, "campaigns", {"all": "Read the whole file"})
+        return every_row, Habit(
+            campaigns=habit.campaigns, seen_campaigns=habit.seen_campaigns, campaign_ids=habit.campaign_ids
+        )
+    choices = {name: name for name in draft.campaigns}
+    if not wanted:
+        if said is None and (earlier := names & draft.chosen_before):
+            draft.remarks.ask(
+                f"An earlier file was narrowed to {quoted(min(earlier))}. {_WHICH}", "campaigns", choices
+            )
+        return every_row, Habit(campaigns=habit.campaigns if said is None else said)
     kept = cells.where(wanted.__contains__)
     if ids and said is None:
         kept |= ids.where(set(habit.campaign_ids).__contains__)
     chosen = set(cells.take(kept).texts)
-    gone, new = sorted(wanted - chosen), sorted(names - chosen - set(habit.seen_campaigns))
     if not chosen:
-        raise _which(draft, f"The file has no campaign called {quoted(gone[0])}.")
-    if said is None and new and gone and not (ids and habit.campaign_ids):
-        raise _which(draft, f"{quoted(gone[0])} is no longer in the file, and {quoted(new[0])} is new.")
-    if left_out := len(names - chosen):
-        remarks.notes.append(f"{count(left_out, 'other campaign')} in the file left out.")
-    if said is None and new and habit.seen_campaigns:
-        remarks.warnings.append(
-            f"{quoted(new[0])} is new in the file, and is not among the chosen campaigns."
+        some = " or ".join(map(quoted, sorted(wanted)[:_CAMPAIGNS_NAMED]))
+        raise NoChosenCampaign(
+            f"The file has no chosen campaign, such as {some}. {_WHICH}", "campaigns", choices
         )
+    gone, new = (wanted - chosen) & set(habit.seen_campaigns), names - chosen - set(habit.seen_campaigns)
+    if said is None and new and gone and not (ids and habit.campaign_ids):
+        cause = f"{quoted(min(gone))} is no longer in the file, and {quoted(min(new))} is new."
+        draft.remarks.ask(f"{cause} {_WHICH}", "campaigns", choices)
+    if said is None and new and habit.seen_campaigns:
+        draft.remarks.warnings.append(
+            f"{quoted(min(new))} is new in the file, and is not among the chosen campaigns."
+        )
+    if left_out := len(names - chosen):
+        draft.remarks.notes.append(f"{count(left_out, 'other campaign')} in the file left out.")
     # A chosen campaign that is idle today, or in another account's file, stays chosen.
     absent = set(habit.campaigns or ()) - names
-    chosen_ids = set(habit.campaign_ids) - set(ids.texts) | set(ids.take(kept).texts) if ids else set()
+    chosen_ids = set(habit.campaign_ids) - set(ids.texts if ids else ()) | set(
+        ids.take(kept).texts if ids else ()
+    )
     return kept, Habit(
         campaigns=tuple(sorted(wanted | chosen | absent)),
         seen_campaigns=tuple(sorted(names.union(habit.seen_campaigns))),
         campaign_ids=tuple(sorted(filter(None, chosen_ids))),
     )
-
-
-def _which(draft: Draft, cause: str) -> Question:
-    choices = {name: name for name in draft.campaigns}
-    return Question(f"{cause} Which campaigns are to be read?", "campaigns", choices)

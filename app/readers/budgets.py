@@ -7,15 +7,20 @@ from functools import cached_property
 
 import numpy as np
 
-from app.readers.cells import Cells, grouped, has_digit, is_blank, quoted, tells_apart
+from app.readers import limits
+from app.readers.cells import Cells, grouped, has_digit, has_figure, is_blank, quoted, tells_apart
+from app.readers.dates import span, stamps_in
 from app.readers.draft import Draft
-from app.readers.numbers import read_amounts
+from app.readers.numbers import read_amounts, readings
 from app.readers.periods import Spans
-from app.readers.reading import DecimalMark, Meaning, Remarks
+from app.readers.reading import DateOrder, DecimalMark, Meaning
+from app.readers.values import ask_for_unit
 from app.readers.vocabulary import WORDS, classify, kinds_of
 from app.records.ads import (
     NAMES_AND_IDS,
     Ad,
+    Bidding,
+    BidStrategy,
     Budget,
     BudgetHolder,
     BudgetKind,
@@ -30,7 +35,8 @@ from app.records.arrays import Floats, Ints
 
 _LEVELS = tuple(NAMES_AND_IDS)  # finest first
 _SURER = list(Delivery)  # of several statuses, the last in this order holds
-_LEAST_USE = 0.04  # if no budget is ever used this far in a day, they are in cents, or for a month
+_LEAST_USE = 0.04  # if few budgets are used this far in a day, they are in cents, or for a month
+_MOST_USE = 10  # a platform may spend twice a daily budget, and the budget may have been cut since
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +95,7 @@ def _delivery(statuses: list[Cells], row: int) -> Delivery:
     return max(found, key=_SURER.index, default=Delivery.UNKNOWN)
 
 
-def read_holders(placed: Placed, remarks: Remarks) -> tuple[BudgetHolder, ...]:
+def read_holders(placed: Placed) -> tuple[BudgetHolder, ...]:
     """A platform's export has holders even where it shows no amounts. Other files have those shown."""
     draft, columns = placed.draft, placed.draft.budget_columns
     if not (draft.platform or columns or draft.table.of_kind("budget_level")):
@@ -105,7 +111,9 @@ def read_holders(placed: Placed, remarks: Remarks) -> tuple[BudgetHolder, ...]:
         placed, holder_index, np.where(is_daily[holder_index], amounts, np.nan)
     ):
         header = quoted(columns[0].header)
-        remarks.notes.append(f"{header} is not read, as its amounts do not look like budgets for a day.")
+        draft.remarks.notes.append(
+            f"{header} is not read, as its amounts do not look like budgets for a day."
+        )
         return tuple(holders) if draft.platform else ()
     budgets = _budgets(placed, holder_index, amounts) if columns else {}
     lost = _lost_shares(placed, holder_index)
@@ -124,7 +132,7 @@ def _holders(
     usual = _usual_level(placed, amounts)
     statuses = {level: _statuses(placed.draft, level) for level in _LEVELS}
     numbers: dict[tuple[Level, Key], int] = {}
-    described: dict[int, tuple[int, BudgetHolder]] = {}
+    described: dict[int, tuple[int, int, BudgetHolder]] = {}
     holder_of_ad = np.full(len(placed.ads), -1)
     for ad, row in placed.latest.items():
         setter = columns[setters[row]] if amounts[row] > 0 else None
@@ -133,8 +141,60 @@ def _holders(
             place, day = place_of(placed.ads[ad], level), placed.spans.last[row]
             number = holder_of_ad[ad] = numbers.setdefault((level, identity(place)), len(numbers))
             if number not in described or described[number][0] < day:
-                described[number] = day, BudgetHolder(level, place, kind, _delivery(statuses[level], row))
-    return [holder for _, holder in described.values()], holder_of_ad[placed.ad_index]
+                described[number] = (
+                    day,
+                    row,
+                    BudgetHolder(level, place, kind, _delivery(statuses[level], row)),
+                )
+    holders = [_with_settings(placed, holder, row) for _, row, holder in described.values()]
+    return holders, holder_of_ad[placed.ad_index]
+
+
+def _with_settings(placed: Placed, holder: BudgetHolder, row: int) -> BudgetHolder:
+    """The holder with its budget's name, its bidding and its last day, from its latest row."""
+    draft, mark = placed.draft, int(placed.decimal_mark is DecimalMark.COMMA)
+    strategy = classify("bidding", _text(draft, "bid_strategy", row))
+    aims = {BidStrategy.TARGET_CPA: "target_cpa", BidStrategy.TARGET_ROAS: "target_roas", None: "bid"}
+    targets = {aim: text for aim, kind in aims.items() if has_figure(text := _text(draft, kind, row))}
+    if strategy in ("", BidStrategy.MAXIMISE):  # Google's "Maximize conversions" may have a target
+        strategy = next(filter(None, targets), strategy)
+    bidding = None
+    if strategy:
+        text = (
+            ""
+            if strategy in (BidStrategy.MANUAL, BidStrategy.MAXIMISE)
+            else targets.get(BidStrategy(strategy)) or targets.get(None, "")
+        )
+        values = readings(text.rstrip("% \xa0"), True)
+        amount = next(
+            (
+                each / (100 if "%" in text else 1)
+                for each in (values[mark], *values)
+                if 0 < each < limits.MAX_FIGURE
+            ),
+            None,
+        )
+        is_limited = classify("limit", _text(draft, "status_reasons", row)) == "target"
+        bidding = Bidding(BidStrategy(strategy), _decimal(amount) if amount else None, is_limited)
+    # An ad set's end says nothing of its campaign's.
+    has_own_end = holder.level is Level.GROUP or Meaning.GROUP not in draft.roles or draft.is_ours
+    stamps = [each for each in stamps_in(_text(draft, "last_day", row)) if each.year and has_own_end]
+    orders = [placed.spans.order] if placed.spans.order else DateOrder
+    ends = {period.last for order in orders if (period := span(stamps, order))}
+    return replace(
+        holder,
+        budget_id=_text(draft, "budget_id", row).strip("[]")
+        if holder.kind is BudgetKind.SHARED or draft.is_ours
+        else "",
+        budget_name=_text(draft, "shared_budget", row) if holder.kind is BudgetKind.SHARED else "",
+        bidding=bidding,
+        ends_on=ends.pop() if len(ends) == 1 else None,
+    )
+
+
+def _text(draft: Draft, kind: str, row: int) -> str:
+    """A row's first cell with something in it, among the columns of one kind."""
+    return next((text for cells in draft.table.of_kind(kind) if not is_blank(text := cells.text(row))), "")
 
 
 def _has(ad: Ad, level: Level) -> bool:
@@ -178,8 +238,7 @@ def _level_and_kind(
     if level is not None and not _has(ad, level):
         return next((each for each in _LEVELS[1:] if _has(ad, each)), None), BudgetKind.ELSEWHERE
     types = [cells.text(row) for cells in draft.table.of_kind("budget_type")]
-    names = [cells.text(row) for cells in draft.table.of_kind("shared_budget")]
-    is_shared = any(not is_blank(name) and name != ad.campaign for name in names)
+    is_shared = _text(draft, "shared_budget", row) not in ("", ad.campaign)
     named = (classify("budget", text) for text in (*types, setter.header if setter else ""))
     return level, BudgetKind.SHARED if is_shared else BudgetKind(
         next(filter(None, named), BudgetKind.UNKNOWN)
@@ -187,15 +246,31 @@ def _level_and_kind(
 
 
 def _fit_the_spend(placed: Placed, holder_index: Ints, amounts: Floats) -> bool:
-    """Whether amounts that the file does not call daily can be budgets for a day, in the spend's unit."""
-    shown, spans = amounts > 0, placed.spans
-    if placed.draft.is_ours or placed.draft.table.of_kind("budget_type") or not placed.spend[shown].any():
+    """Whether the amounts can be budgets for a day, in the spend's unit. It goes by a holder's usual day."""
+    draft, spans = placed.draft, placed.spans
+    shown = (amounts > 0) & (placed.spend > 0)
+    if draft.is_ours or not shown.any():
         return True
-    if not placed.draft.platform and (spans.last > spans.first).any():
+    is_called_daily = bool(draft.table.of_kind("budget_type"))
+    if not (draft.platform or is_called_daily) and (spans.last > spans.first).any():
         return False
     group, firsts = grouped([holder_index[shown], spans.first[shown]], int(shown.sum()))
-    spent = np.bincount(group, np.nan_to_num(placed.spend[shown]))
-    return bool((spent / amounts[shown][firsts]).max() >= _LEAST_USE)
+    days = (spans.last - spans.first + 1)[shown][firsts]
+    use = np.bincount(group, placed.spend[shown]) / amounts[shown][firsts]
+    daily_use = float(np.median(use / days))
+    if (
+        spans.dated
+        and daily_use > _MOST_USE
+        and not (draft.answers.money_unit or (placed.spend % 1 > 0).any())
+    ):
+        ask_for_unit(draft, "for each 1 of daily budget, a day’s spend is", daily_use)
+    elif (
+        spans.dated and daily_use > _MOST_USE and Meaning.DATE not in draft.roles and not draft.answers.period
+    ):
+        draft.remarks.ask(
+            f"The spend is {daily_use:,.0f} times the daily budgets. Which days is it from?", "period"
+        )
+    return is_called_daily or float(np.quantile(use, 0.75)) >= _LEAST_USE
 
 
 def _by_period(placed: Placed, holder_index: Ints, values: Floats) -> Iterator[tuple[int, int, int, float]]:

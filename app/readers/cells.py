@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import filterfalse, islice
 from operator import methodcaller
 from typing import TypeVar
 
@@ -26,6 +26,7 @@ Progress = Callable[[float], None]  # is told what fraction of a file has been r
 DASHES = " -–—−"
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff\ud800-\udfff]")
 _ODD_SPACE = re.compile(r"(?:[^\S ]|[\x00-\x1f\x7f-\x9f])+")
+_ODD_SPACE_IN_NAME = re.compile(r"(?:[^\S \xa0\u3000]|[\x00-\x1f\x7f-\x9f])+")
 _LONGEST_QUOTE = 60
 _Item = TypeVar("_Item")
 ROWS_AT_ONCE = 200  # more would outlive the garbage collector's first pass, which doubles the time
@@ -47,16 +48,25 @@ def batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
     return iter(lambda: list(islice(rest, ROWS_AT_ONCE)), [])
 
 
-def tidy(cell: Cell) -> str:
-    """A cell as one line of text, without what cannot be seen."""
+def tidy(cell: Cell, *, is_name: bool = False) -> str:
+    """A cell as one line of text, without what cannot be seen. A name keeps the spaces that platforms do."""
     text = str(cell)
     if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFC", _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text)))
+        odd_space = _ODD_SPACE_IN_NAME if is_name else _ODD_SPACE
+        text = unicodedata.normalize("NFC", odd_space.sub(" ", _INVISIBLE.sub("", text)))
     return text.strip()
 
 
 def is_blank(text: str) -> bool:
     return not text.strip(DASHES)
+
+
+def folded(text: str) -> str:
+    """Without case or accents."""
+    if text.isascii():
+        return text.lower()
+    letters = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i"))  # Turkish, in capitals
+    return "".join(filterfalse(unicodedata.combining, letters))
 
 
 def quoted(text: str) -> str:

@@ -1,18 +1,18 @@
 """Decides which columns name the ads and the periods, from their headers or else their cells."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from app.readers.cells import Cells, Codes, everywhere, grouped, has_digit, is_blank, quoted, tells_apart
-from app.readers.dates import Stamp, is_period, period_number, serial_stamps, span, stamps_in
+from app.readers.dates import Stamp, is_period, period_number, serial_stamps, span, stamps_in, without_time
 from app.readers.metrics import choose_metrics, is_filled
-from app.readers.rates import Evidence
+from app.readers.rates import Sample
 from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, SEVERAL_COLUMNS, DateOrder, Meaning
 from app.readers.table import Table, holds_ids, holds_text
-from app.readers.vocabulary import Tier, classify, key, kinds_of
+from app.readers.vocabulary import Tier, classify, key, kinds_of, mentions
 from app.records.errors import Question
 
 Roles = dict[Meaning, str]  # the header of the column that has each meaning
@@ -23,17 +23,19 @@ _RECURRING = 1.2  # dates for each ad; a few ads may merely share a name
 
 
 def assign_meanings(
-    table: Table, evidence: Evidence, platform: str, stated: Sequence[Stamp], said: Mapping[str, Meaning]
+    table: Table, sample: Sample, platform: str, stated: Sequence[Stamp], said: Mapping[str, Meaning]
 ) -> Roles:
     """`said` is what the user has said, and `stated` the range that the title or file name gives."""
     roles: Roles = {meaning: header for header, meaning in said.items() if meaning not in SEVERAL_COLUMNS}
-    roles |= {
-        Meaning(each): header for each, header in choose_metrics(table, evidence, platform, said).items()
-    }
+    roles |= {Meaning(each): header for each, header in choose_metrics(table, sample, platform, said).items()}
     offer = _Offer(table, platform, {*said, *roles.values()})
     for meaning in (*IDENTITY, Meaning.CURRENCY):
         if meaning not in roles:
-            roles |= offer.take(meaning, next(filter(is_filled, offer.of_kind(meaning)), None))
+            filled = (cells for cells in offer.of_kind(meaning) if is_filled(cells))
+            is_split = meaning is Meaning.CHANNEL and set(IDENTITY) & set(roles)
+            roles |= offer.take(
+                meaning, next((each for each in filled if not (is_split and _are_networks(each))), None)
+            )
     roles |= _unknown_ad(offer, roles)
     for meaning in set(ACCOUNT) - set(roles):
         # A customer is an ad account to Google, and a visitor to everybody else.
@@ -107,6 +109,17 @@ class _Offer:
 def _mostly(cells: Cells, test: Callable[[str], object]) -> bool:
     texts = [text for text in cells.texts[:_CELLS_TO_JUDGE] if not is_blank(text)]
     return 2 * sum(1 for text in texts if test(text)) >= len(texts) > 0
+
+
+def _are_networks(cells: Cells) -> bool:
+    """Whether a column that may hold channels has only the places where one platform shows its ads."""
+    is_vague = kinds_of(cells.header)[Meaning.CHANNEL].tier is Tier.HOMEMADE
+    places = {classify("network", text) for text in cells.texts[:_CELLS_TO_JUDGE] if not is_blank(text)} - {
+        "any"
+    }
+    return (
+        is_vague and "" not in places and len(places) == 1 and (len(cells.distinct) > 1 or places != {"meta"})
+    )
 
 
 def _is_date(text: str) -> bool:
@@ -209,7 +222,9 @@ def _is_stamp(text: str) -> bool:
 def is_breakdown(cells: Cells) -> bool:
     """Whether a column's header or cells show that it splits or describes an ad, and names none."""
     return (
-        classify("header", cells.header) not in ("", "id", "name")
+        mentions("breakdown", cells.header)
+        or classify("header", cells.header) not in ("", "id", "name")
+        or mentions("trait", cells.header)
         or not set(kinds_of(cells.header)) <= {"thing", "ad"}
         or _mostly(cells, lambda text: classify("segment", text) or _is_stamp(text))
     )
@@ -236,6 +251,19 @@ def _unknown_date(offer: _Offer, roles: Roles) -> Roles:
         start = once[0] if _ends_periods(*once[:2]) else None  # one range for the whole report
     ends = (cells for cells in dates if start and cells is not start and _ends_periods(start, cells))
     return offer.take(Meaning.DATE, start) | offer.take(Meaning.END, next(ends, None))
+
+
+def lone_date(table: Table, roles: Roles, said: Collection[str]) -> Cells | None:
+    """An unread column with one date throughout. It may be the results' day, or that of the download."""
+    unknown = _Offer(table, "", {*said, *roles.values()}).unknown()
+    return next(
+        (
+            cells
+            for cells in unknown
+            if len(cells.mapped(without_time).distinct) == 1 and _is_stamp(without_time(cells.texts[0]))
+        ),
+        None,
+    )
 
 
 def _ends_periods(start: Cells, end: Cells) -> bool:

@@ -9,9 +9,9 @@ from datetime import date, timedelta
 from functools import cache, lru_cache
 from pathlib import PurePath
 
-from app.readers.cells import has_digit
+from app.readers.cells import folded, has_digit
 from app.readers.reading import DateOrder
-from app.readers.vocabulary import TIME_KINDS, WORDS, folded, kinds_of
+from app.readers.vocabulary import TIME_KINDS, WORDS, kinds_of
 from app.records.results import Period
 
 YEARS = range(1990, 2100)
@@ -19,7 +19,7 @@ _LONGEST_TEXT = 300
 _LONGEST_PERIOD = 45
 _SERIALS = range(32_874, 73_051)  # a spreadsheet's day numbers in those years
 _SERIAL_ZERO = date(1899, 12, 30)
-_ANY_LEAP_YEAR = 2000
+ANY_LEAP_YEAR = 2000
 
 _GAP = r"[\s./_,-]*"
 _OF = rf"{_GAP}(?:(?:del?|of){_GAP})?"
@@ -83,7 +83,7 @@ class Stamp:
     mark: str = ""  # what parts day and month where both are numbers, and so might be swapped
     days: int = 1
 
-    def period(self, order: DateOrder, year: int = _ANY_LEAP_YEAR) -> Period | None:
+    def period(self, order: DateOrder, year: int = ANY_LEAP_YEAR) -> Period | None:
         """The days that it stands for, or nothing if there are no such days."""
         swap = self.mark and self.day is not None and order is DateOrder.MONTH_FIRST
         month, day = (self.day or 0, self.month) if swap else (self.month, self.day)

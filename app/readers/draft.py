@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice
 
 import numpy as np
@@ -20,28 +21,54 @@ from app.readers.cells import (
     tells_apart,
     tidy,
 )
-from app.readers.columns import Roles, assign_meanings, budget_headers, by_header, codes_of
+from app.readers.columns import Roles, assign_meanings, budget_headers, by_header, codes_of, lone_date
 from app.readers.dates import Stamp, is_period, stamps_in, stated_range, without_time
 from app.readers.habits import layout_of, recall, signature_of
 from app.readers.layouts import find_table, showing
 from app.readers.limits import Limits
-from app.readers.numbers import readings
-from app.readers.periods import with_unix_dates
-from app.readers.rates import Evidence, weigh
-from app.readers.reading import FIGURES, IDENTITY, LEVELS, Answers, Column, FirstRows, Habit, Meaning, Repeats
-from app.readers.table import SAMPLE_ROWS, Source, Table
-from app.readers.totals import is_plain_total
-from app.readers.vocabulary import WORDS, Tier, is_yes_or_no, key, kinds_of, metric_of, platform_of
+from app.readers.numbers import UNREADABLE, readings
+from app.readers.periods import with_instants_as_dates
+from app.readers.rates import Sample, rate_headers, sample_figures
+from app.readers.reading import (
+    ACCOUNT,
+    FIGURES,
+    IDENTITY,
+    LEVELS,
+    OUTCOMES,
+    Answers,
+    Column,
+    FirstRows,
+    Habit,
+    Meaning,
+    Remarks,
+    Repeats,
+)
+from app.readers.table import SAMPLE_ROWS, Source, Table, holds_ids, holds_text
+from app.readers.totals import Keys
+from app.readers.vocabulary import (
+    STATUS_KINDS,
+    WORDS,
+    Tier,
+    is_plain_total,
+    is_yes_or_no,
+    key,
+    kinds_of,
+    metric_of,
+    platform_of,
+    split_unit,
+)
 from app.records.arrays import Flags
 from app.records.errors import Question, Refusal
-from app.records.results import METRICS, Metric
+from app.records.results import METRICS, Metric, Outcome
 
 # The columns of `apportion read` and of the results export.
 OUR_HEADERS = ("start", "end", "channel", "campaign", "group", "ad_id", "ad", *METRICS)
 _OUR_MEANINGS = {"start": Meaning.DATE} | {meaning.value: meaning for meaning in Meaning}
+_DIMENSIONS = {*ACCOUNT, *STATUS_KINDS, "breakdown", "audience", "channel", "thing", "ad", "objective"}
+_OUR_OUTCOME = re.compile(r"(money )?outcome: (.+)").fullmatch
 _EXAMPLES = 3
 _KINDS_OF_RESULT = 20
-_OUTCOMES = (Meaning.CLICKS, Meaning.CONVERSIONS)
+_ACTS = (Meaning.CLICKS, Meaning.CONVERSIONS)
 _VISITORS_IN_RESULT = 3  # rows for each ad and day, at least, in a log that names no visitors
 _ACTION = re.compile(r"\{[^{}]*\}").findall
 _FIELDS = re.compile(r"""['"](action_type|value)['"]: ?['"]?([\w.]+)""").findall
@@ -51,12 +78,13 @@ _FIELDS = re.compile(r"""['"](action_type|value)['"]: ?['"]?([\w.]+)""").findall
 class Draft:
     table: Table
     roles: Roles
-    evidence: Evidence
+    sample: Sample  # of the columns of figures
     said: Answers  # of this file
     habit: Habit  # from earlier files like it
     answers: Habit  # both together
     chosen_before: set[str]  # platform campaigns, in earlier files if none is like this one
-    is_known_layout: bool
+    is_known_layout: bool  # or one like it
+    was_read_before: bool  # this very layout
     layout: tuple[str, ...]
     sheet: str
     first_rows: FirstRows
@@ -68,11 +96,34 @@ class Draft:
     def signature(self) -> str:
         return signature_of(self.layout)
 
+    @property
+    def remarks(self) -> Remarks:
+        return self.table.remarks
+
+    @property
+    def declined(self) -> set[Metric]:
+        """The metrics that, by the user's word, the file does not have."""
+        ignored = {name for name, meaning in self.answers.columns.items() if meaning is Meaning.IGNORE}
+        return {
+            *(self.answers.without or ()),
+            *(each for each in METRICS if each in ignored - set(self.table.samples)),
+        }
+
     def column(self, meaning: Meaning) -> Cells | None:
         return self.table.columns[self.roles[meaning]] if meaning in self.roles else None
 
     def take(self, rows: Flags) -> "Draft":
-        return replace(self, table=self.table.take(rows))
+        return self if rows.all() else replace(self, table=self.table.take(rows))
+
+    @property
+    def is_undated(self) -> bool:
+        """Whether neither the file nor the user gives a period, and no column may be the date."""
+        has_period = Meaning.DATE in self.roles or self.stated or self.answers.period
+        return not (has_period or self.possible_date)
+
+    @property
+    def possible_date(self) -> Cells | None:
+        return None if self.platform else lone_date(self.table, self.roles, self.said_columns)
 
     @property
     def is_test(self) -> bool:
@@ -116,16 +167,56 @@ class Draft:
         ]
 
     @property
+    def outcome_columns(self) -> dict[Outcome, Cells]:
+        """Outcomes beside the five metrics: those that the user named, and known ones beside spend."""
+        found: dict[str, tuple[Outcome, Cells]] = {}
+        said = self.said_columns
+        for header, cells in self.table.columns.items():
+            ours = _OUR_OUTCOME(header) if self.is_ours else None
+            known = next((each for each in OUTCOMES if each in kinds_of(header)), None)
+            is_free = Meaning.SPEND in self.roles and header not in self.roles.values()
+            is_free &= not self.platform or header in self.sample  # an export has many empty columns
+            meaning = (
+                OUTCOMES[bool(ours[1])]
+                if ours
+                else known
+                if known and is_free and _holds_amounts(cells)
+                else None
+            )
+            meaning = said.get(header, meaning)
+            outcome = Outcome(ours[2] if ours else split_unit(header)[0], meaning == Meaning.MONEY_OUTCOME)
+            if meaning in OUTCOMES and outcome.key not in METRICS:
+                found.setdefault(outcome.key, (outcome, cells))
+        return dict(found.values())
+
+    @property
     def name_columns(self) -> list[Cells]:
         """The columns that name the finest level in the file."""
         levels = [[cells for meaning in level if (cells := self.column(meaning))] for level in LEVELS]
         levels[0] += self.text_columns
         return next(filter(None, levels), list(filter(None, [self.column(Meaning.CHANNEL)])))
 
+    @cached_property
+    def keys(self) -> Keys:
+        names = self.name_columns
+        parents = [cells for meaning in IDENTITY if (cells := self.column(meaning)) and cells not in names]
+        first = next(iter(self.table.columns.values()))
+        taken = {header for meaning, header in self.roles.items() if meaning not in ACCOUNT}
+        others = [
+            cells
+            for cells in self.table.columns.values()
+            if cells.header not in taken
+            and cells not in names
+            and (cells is first or set(kinds_of(cells.header)) <= _DIMENSIONS)
+            and holds_text(cells.distinct[:SAMPLE_ROWS])
+        ]
+        return Keys(self.column(Meaning.DATE), names, parents, others)
+
     @property
     def columns(self) -> tuple[Column, ...]:
         meanings = {header: meaning for meaning, header in self.roles.items()}
         meanings |= {cells.header: Meaning.BUDGET for cells in self.budget_columns}
+        meanings |= {cells.header: OUTCOMES[each.is_money] for each, cells in self.outcome_columns.items()}
         return tuple(
             Column(header, meanings.get(header, Meaning.IGNORE), _examples(cells))
             for header, cells in self.table.samples.items()
@@ -139,6 +230,11 @@ class Draft:
             {text for text in cells.texts if not (is_blank(text) or is_plain_total(text))} if cells else set()
         )
         return sorted(names, key=str.casefold)
+
+
+def _holds_amounts(cells: Cells) -> bool:
+    values = np.array([readings(cell, True) for cell in cells.distinct[:SAMPLE_ROWS]])
+    return bool(np.isfinite(values).any() and (values != UNREADABLE).any(axis=1).all())
 
 
 def _examples(cells: Sequence[object]) -> tuple[str, ...]:
@@ -167,41 +263,53 @@ def prepare(
     merged = answers.over(habit or Habit())
     with showing(found.first_rows):
         source = found.source(merged, limits)
-        evidence = weigh(source.samples, merged.columns)
+        sample = sample_figures(
+            {each: cells for each, cells in source.samples.items() if not _are_labels(each, cells)}
+        )
         wanted = [
             *merged.columns,
-            *evidence.named.values(),
-            evidence.roas or "",
-            *action_lists(source.samples),
+            *rate_headers(sample, "roas")[:1],
+            *_action_lists(source.samples),
+            *(names if is_ours else ()),
         ]
-        table = with_action_columns(
-            with_unix_dates(source.load(wanted, _amounts_and_trials(source, merged), limits)), merged.columns
+        table = _with_action_columns(
+            with_instants_as_dates(source.load(wanted, _amounts_and_trials(source, merged), limits)),
+            merged.columns,
         )
         stated = () if is_ours else stated_range(table.titles, filename)
         platform = "" if table.sources or is_ours else platform
         if is_ours:
             merged = merged.over(Habit(columns=_our_columns(table)))
-        roles = assign_meanings(table, evidence, platform, stated, by_header(table.columns, merged.columns))
+        roles = assign_meanings(table, sample, platform, stated, by_header(table.columns, merged.columns))
         if not is_ours:
-            table, roles = with_implied_columns(table, roles, merged.repeats)
+            table, roles = _with_implied_columns(table, roles, merged.repeats)
     if any(len(table.columns[roles[each]].distinct) > limits.names for each in IDENTITY if each in roles):
         raise Refusal(f"The file has more than {limits.names:,} different names or IDs in one column.")
     unplaced = [each for each in habits.values() if not (habit or (each.platform and platform))]
     return Draft(
         table=table,
         roles=roles,
-        evidence=evidence,
+        sample=sample,
         said=answers,
         habit=habit or Habit(),
         answers=merged,
-        chosen_before={name for each in unplaced for name in each.campaigns or ()},
+        chosen_before=set() if is_ours else {name for each in unplaced for name in each.campaigns or ()},
         is_known_layout=habit is not None,
+        was_read_before=signature_of(layout) in habits,
         layout=layout,
         sheet=found.sheet.name if found.sheet.name in sheets else "",
         first_rows=found.first_rows,
         platform=platform,
         is_ours=is_ours,
         stated=stated,
+    )
+
+
+def _are_labels(header: str, cells: Sequence[Cell]) -> bool:
+    """IDs, or the rows' numbers."""
+    first = list(map(str, cells[:5]))
+    return not metric_of(header) and (
+        holds_ids(header, cells) or (len(first) > 1 and first == list("12345")[: len(first)])
     )
 
 
@@ -219,19 +327,19 @@ def _our_columns(table: Table) -> dict[str, Meaning]:
     return meanings | dict.fromkeys(("start", "end") if undated else (), Meaning.IGNORE)
 
 
-def action_lists(samples: Mapping[str, Sequence[Cell]]) -> list[str]:
+def _action_lists(samples: Mapping[str, Sequence[Cell]]) -> list[str]:
     """The columns in which Meta's API lists a row's actions, or their values, as JSON."""
     lists = (header for header in samples if key(header) in ("actions", "actionvalues"))
     return [header for header in lists if any("action_type" in str(cell) for cell in samples[header])]
 
 
-def with_action_columns(table: Table, chosen: Collection[str]) -> Table:
+def _with_action_columns(table: Table, chosen: Collection[str]) -> Table:
     """Gives each kind of conversion in such a list a column, such as "actions.purchase".
 
     One that was `chosen` before has its column even on a day without any.
     """
     columns, samples = dict(table.columns), dict(table.samples)
-    for header in action_lists(table.samples):
+    for header in _action_lists(table.samples):
         cells = columns.pop(header)
         actions = [[dict(_FIELDS(action)) for action in _ACTION(text)] for text in cells.texts]
         values = [
@@ -246,7 +354,7 @@ def with_action_columns(table: Table, chosen: Collection[str]) -> Table:
     return replace(table, columns=columns, samples=samples)
 
 
-def with_implied_columns(table: Table, roles: Roles, repeats: Repeats | None) -> tuple[Table, Roles]:
+def _with_implied_columns(table: Table, roles: Roles, repeats: Repeats | None) -> tuple[Table, Roles]:
     return _with_trials(*_with_visitors(*_with_headings(table, roles), repeats))
 
 
@@ -256,7 +364,7 @@ def _added(table: Table, roles: Roles, meaning: Meaning, cells: Cells) -> tuple[
 
 def _with_visitors(table: Table, roles: Roles, repeats: Repeats | None) -> tuple[Table, Roles]:
     """Where each row is a visitor who did or did not act, each row is one trial."""
-    outcomes = {each: table.columns[roles[each]] for each in _OUTCOMES if each in roles}
+    outcomes = {each: table.columns[roles[each]] for each in _ACTS if each in roles}
     if Meaning.SPEND in roles or not _is_log(table, roles, list(outcomes.values())):
         return table, roles
     for meaning, cells in outcomes.items():

@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from operator import itemgetter
 
-from app.readers.cells import Progress, Row, Sheet, batches, quoted, tidy
+from app.readers.cells import Cell, Progress, Row, Sheet, batches, quoted, tidy
 from app.readers.dates import is_period
 from app.readers.limits import Limits
 from app.readers.reading import FIGURES, IDENTITY, Answers, FirstRows, Remarks
 from app.readers.sheets import HEAD_ROWS, Header, find_header, is_figure, open_sheets, split_lines
 from app.readers.table import Source
-from app.readers.totals import is_total_label
-from app.readers.vocabulary import TIME_KINDS, is_rate, key, kinds_of, metric_of
+from app.readers.vocabulary import TIME_KINDS, is_rate, is_total_label, key, kinds_of, metric_of
 from app.readers.wide import find_wide_layout
 from app.records.errors import Question, Refusal
 from app.records.results import Metric
@@ -53,14 +52,17 @@ class Found:
         is_long = any(
             key(header) in unknown for header, meaning in answers.columns.items() if meaning in FIGURES
         )
-        if blocks := find_blocks(self.head, self.header):
+        if blocks := _find_blocks(self.head, self.header):
             return Source.of(self.titles, blocks.names, blocks.stacked(body))
         titles = [self.sheet.name, *self.titles]
         if not is_long and (wide := find_wide_layout(self.head, self.header, titles, answers.values)):
             return wide.source(self.titles, body, most)
-        remarks = Remarks()
-        body = chain.from_iterable(without_summaries(body, self.header.names, remarks))
-        return replace(Source.of(self.titles, self.header.names, body), remarks=remarks)
+        remarks, summary = (
+            Remarks(),
+            _labelled_figures([cells for _, cells in self.head[: self.header.position]]),
+        )
+        body = chain.from_iterable(_without_summaries(body, self.header.names, remarks, summary))
+        return replace(Source.of(self.titles, self.header.names, body), remarks=remarks, summary=summary)
 
 
 @contextmanager
@@ -175,7 +177,7 @@ class Blocks:
                     yield number, [*label, *cells[columns]]
 
 
-def find_blocks(head: list[Row], header: Header) -> Blocks | None:
+def _find_blocks(head: list[Row], header: Header) -> Blocks | None:
     """Each block must have its own column of ads or dates. If it names no ads, its heading does."""
     filled = [name for name in header.names if name]
     starts = [index for index, name in enumerate(header.names) if name and name == filled[0]]
@@ -199,7 +201,9 @@ def find_blocks(head: list[Row], header: Header) -> Blocks | None:
     return Blocks(names, columns, [[] for _ in columns]) if has_ads else None
 
 
-def without_summaries(rows: Iterator[Row], names: Sequence[str], remarks: Remarks) -> Iterator[list[Row]]:
+def _without_summaries(
+    rows: Iterator[Row], names: Sequence[str], remarks: Remarks, summary: list[tuple[str, Cell]]
+) -> Iterator[list[Row]]:
     """`names` is the table's header. A summary ends at the first empty row after its figures."""
     metrics = set(filter(None, map(metric_of, names)))
     previous = block = summary_header = 0  # row numbers
@@ -222,11 +226,27 @@ def without_summaries(rows: Iterator[Row], names: Sequence[str], remarks: Remark
                 summary_header = number if _is_coarser_header(texts, names, metrics) else 0
                 in_summary = bool(summary_header) or (len(names) > 2 and _is_labelled_figure(texts, metrics))
                 if in_summary:
-                    remarks.warnings.append(
-                        f"The table that starts in row {number} is left out, as a summary."
-                    )
+                    remarks.notes.append(f"The table that starts in row {number} is left out, as a summary.")
             if not in_summary:
                 yield [(number, cells)]
+            elif not summary_header:
+                summary += _labelled_figures([cells])
+
+
+def _labelled_figures(rows: Sequence[Sequence[Cell]]) -> list[tuple[str, Cell]]:
+    """Each figure that stands beside a metric's name or, in a summary of two rows, under it."""
+    beside = [pair for cells in rows for pair in pairwise(filter(None, cells))]
+    with_figures = [
+        at for at, cells in enumerate(rows) if sum(1 for cell in cells if is_figure(tidy(cell))) > 1
+    ]
+    under = (
+        zip(rows[with_figures[0] - 1], rows[with_figures[0]], strict=False) if len(with_figures) == 1 else ()
+    )
+    return [
+        (tidy(label), cell)
+        for label, cell in (*beside, *under)
+        if metric_of(tidy(label)) and is_figure(tidy(cell))
+    ]
 
 
 def _is_labelled_figure(texts: list[str], metrics: set[Metric]) -> bool:

@@ -1,27 +1,14 @@
-"""Decides which column holds each metric, and asks where the evidence leaves that open.
+"""Decides which column holds each metric, and asks where the headers leave that open."""
 
-What the user said comes first, then the vocabulary, then the file's own arithmetic.
-"""
-
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from app.readers.cells import Cells, has_figure, is_blank, quoted
 from app.readers.numbers import readings
-from app.readers.rates import (
-    CLICKS,
-    CONVERSIONS,
-    IMPRESSIONS,
-    REVENUE,
-    SPEND,
-    Evidence,
-    Figures,
-    has_shape,
-    sample_figures,
-)
-from app.readers.reading import Meaning, Remarks
-from app.readers.table import Table, labelled_metrics
+from app.readers.rates import Figures, Sample, confirmed_rates, sample_figures
+from app.readers.reading import Meaning
+from app.readers.table import SAMPLE_ROWS, Table, holds_text, labelled_metrics
 from app.readers.vocabulary import (
     WORDS,
     Tier,
@@ -33,16 +20,22 @@ from app.readers.vocabulary import (
     mentions,
     split_unit,
 )
-from app.records.errors import Question
 from app.records.results import METRICS, Metric
 
 Headers = dict[Metric, str]
+IMPRESSIONS, CLICKS, CONVERSIONS = Metric.IMPRESSIONS, Metric.CLICKS, Metric.CONVERSIONS
+SPEND, REVENUE = Metric.SPEND, Metric.REVENUE
 
-_MOST_RIVALS = 3  # that are asked about
-_ROWS_TO_JUDGE = 6
-_LEAST_CORRELATION = 0.3
-_NEARLY_EMPTY = 0.1  # of a rival's total
 _ASKED_FIRST = (SPEND, CONVERSIONS, CLICKS, IMPRESSIONS, REVENUE)
+_MOST_NAMED = 3  # columns, in the sentence of a question
+_ROWS_TO_JUDGE = 6
+_NEARLY_EMPTY = 0.1  # of a rival's total
+_MOST_AMISS = 0.3  # of the rows
+_MOST_COUNTED = 1e9  # more is an ID
+_HIGHEST_CTR, _MANY_IMPRESSIONS = 0.3, 1_000
+_WILDEST_ROAS = 1_000
+_CHEAPEST_ORDER = 5
+_LEAST_CORRELATION = 0.3
 
 
 def has_figures(cells: Cells) -> bool:
@@ -53,37 +46,43 @@ def is_filled(cells: Cells) -> bool:
     return not all(is_blank(str(cell)) for cell in cells.distinct)
 
 
-def choose_metrics(table: Table, evidence: Evidence, platform: str, said: Mapping[str, Meaning]) -> Headers:
+def choose_metrics(table: Table, sample: Sample, platform: str, said: Mapping[str, Meaning]) -> Headers:
+    """What the user said comes first, then the headers with one sense, then those with two."""
     chosen = {Metric(meaning): header for header, meaning in said.items() if meaning in METRICS}
 
     def free(kind: str) -> list[Cells]:
         found = [cells for cells in table.of_kind(kind) if cells.header not in (*said, *chosen.values())]
         return [cells for cells in found if not (platform and _tier(cells, kind) is Tier.HOMEMADE)]
 
-    for metric in METRICS:
+    for metric in (IMPRESSIONS, SPEND, CLICKS, CONVERSIONS, REVENUE):
         candidates = [cells for cells in free(metric) if metric.is_money or not _is_rate(cells, platform)]
         if metric not in chosen and candidates:
-            chosen[metric] = _best(metric, candidates, evidence, table)
+            chosen[metric] = _best(metric, candidates, chosen, sample, table)
+    for cells in free("interactions")[:1] if CLICKS not in chosen and platform != "Meta" else ():
+        if _include_views(cells, table, sample, chosen):
+            table.remarks.notes.append(f"{quoted(cells.header)} includes views, so it is not read as clicks.")
+        else:
+            chosen[CLICKS] = cells.header
     for cells in free("sales")[:1]:
-        chosen.setdefault(
-            CONVERSIONS if _are_counts(cells, table, chosen, evidence) else REVENUE, cells.header
-        )
-    for cells in (cells for cells in free("value") if cells.header in evidence.columns):
+        chosen.setdefault(CONVERSIONS if _are_counts(cells, table, chosen, sample) else REVENUE, cells.header)
+    for cells in (cells for cells in free("value") if cells.header in sample):
         # Beside a type of action it counts those. Otherwise it is revenue, where it cannot be what was spent.
         if table.of_kind("result_type"):
             chosen.setdefault(CONVERSIONS, cells.header)
         elif not platform and (SPEND in chosen or (CONVERSIONS in chosen and not _tier(cells, "value"))):
             chosen.setdefault(REVENUE, cells.header)
+    for cells in free("opens") if set(chosen) == {IMPRESSIONS} else ():  # a test of subject lines
+        chosen.setdefault(CONVERSIONS, cells.header)
     others = {} if platform else _labelled(table)
     for cells in () if platform else free("budget"):  # nobody sets a new budget to the cent for every row
-        figures = evidence.columns.get(cells.header)
+        figures = sample.get(cells.header)
         if figures and len(figures.values) >= _ROWS_TO_JUDGE and not (figures.is_whole or figures.is_setting):
             others.setdefault(SPEND, cells.header)
-    others |= {Metric(role): header for role, header in evidence.named.items() if role in METRICS}
-    chosen = {
-        each: header for each, header in others.items() if header not in (*said, *chosen.values())
-    } | chosen
-    if chosen.get(IMPRESSIONS) not in said and _are_visits(table, chosen):
+    for metric, header in (_worded(table, sample, others | chosen) | others).items():
+        if metric not in chosen and header not in (*said, *chosen.values()):
+            chosen[metric] = header
+            table.remarks.notes.append(f"The reader takes {quoted(header)} as {metric}.")
+    if IMPRESSIONS in chosen and chosen[IMPRESSIONS] not in said and _are_visits(table, chosen):
         del chosen[IMPRESSIONS]
     return chosen
 
@@ -104,20 +103,40 @@ def _is_percent(cells: Cells) -> bool:
     return has_figures(cells) and all("%" in str(cell) for cell in cells.distinct if has_figure(str(cell)))
 
 
-def _best(metric: Metric, candidates: list[Cells], evidence: Evidence, table: Table) -> str:
+def _best(metric: Metric, candidates: list[Cells], chosen: Headers, sample: Sample, table: Table) -> str:
     """The best header, unless its column is next to empty and the file itself goes by another."""
     filled = list(filter(is_filled, candidates))
-    rivals = [cells.header for cells in candidates if evidence.is_linked(cells.header, metric)]
-    if metric is CONVERSIONS:
+    rivals = [cells.header for cells in candidates if _is_confirmed(metric, cells.header, chosen, sample)]
+    if metric in (CONVERSIONS, REVENUE):
         # A lead campaign leaves Purchases at zero. But a 0 under Conversions is not overruled by All conv.
         usual = [cells for cells in filled if _tier(cells, metric) is Tier.USUAL]
         filled = list(filter(has_figures, usual or filled)) or filled
+    if metric is CONVERSIONS:
         aims = {classify("objective", text) for cells in table.of_kind("result_type") for text in cells.texts}
         is_one_aim = aims - {""} in ({"leads"}, {"messages"})
         rivals = [cells.header for cells in candidates if is_one_aim and "results" in kinds_of(cells.header)]
     best = (filled or candidates)[0].header
-    totals = {header: figures.total for header, figures in evidence.columns.items()}
+    totals = {header: figures.total for header, figures in sample.items()}
     return next((each for each in rivals if totals.get(best, 0) < _NEARLY_EMPTY * totals.get(each, 0)), best)
+
+
+def _is_confirmed(metric: Metric, header: str, chosen: Headers, sample: Sample) -> bool:
+    rates = confirmed_rates(sample, chosen | {metric: header})
+    return any(metric in (rate.numerator, rate.denominator) for rate in rates)
+
+
+def _include_views(interactions: Cells, table: Table, sample: Sample, chosen: Headers) -> bool:
+    """Google's interactions are clicks on a text ad, but views of a video."""
+    busy = interactions.where(has_figure)
+    videos = (cells.where(lambda text: mentions("video", text)) for cells in table.of_kind("campaign_type"))
+    if any((rows & busy).any() for rows in videos) or any(mentions("cpv", header) for header in sample):
+        return True
+    acted, shown = sample.get(interactions.header), sample.get(chosen.get(IMPRESSIONS, ""))
+    return bool(
+        acted
+        and shown
+        and (acted.values > _HIGHEST_CTR * shown.values)[shown.values > _MANY_IMPRESSIONS].any()
+    )
 
 
 def _labelled(table: Table) -> Headers:
@@ -129,20 +148,44 @@ def _labelled(table: Table) -> Headers:
     return {metric: header for header, (_, metric) in reversed(found.items())}
 
 
+def _worded(table: Table, sample: Sample, chosen: Headers) -> Headers:
+    """Orders, leads and their value go by many names. The only header with such a word is taken."""
+    found: Headers = {}
+    for metric in (CONVERSIONS, REVENUE) if {IMPRESSIONS, CLICKS, SPEND} & set(chosen) else ():
+        worded = [
+            header
+            for header, cells in table.columns.items()
+            if classify("header", header) == metric and not kinds_of(header) and has_figures(cells)
+        ]
+        if len(worded) != 1 or is_altered(worded[0].replace("_", " ")) or worded[0] not in sample:
+            continue
+        totals = {each: sample[header].total for each, header in chosen.items() if header in sample}
+        most = totals.get(CLICKS, totals.get(IMPRESSIONS, 0) * _HIGHEST_CTR)
+        is_count = sample[worded[0]].is_whole and sample[worded[0]].total <= most
+        if is_count if metric is CONVERSIONS else mentions(CONVERSIONS, worded[0]):
+            found[metric] = worded[0]
+    return found
+
+
 def _are_visits(table: Table, chosen: Headers) -> bool:
-    """Sessions or visitors are trials, unless they are fewer than the clicks, and so came after them."""
-    trials, clicks = (table.columns.get(chosen.get(each, "")) for each in (IMPRESSIONS, CLICKS))
-    is_homemade = trials and _tier(trials, IMPRESSIONS) is Tier.HOMEMADE
-    return bool(trials and clicks and is_homemade and _largest(trials) < _largest(clicks))
+    """Visitors are a test's trials. Where ads are paid for, they come after the clicks, and are far fewer."""
+    trials, clicks = table.columns[chosen[IMPRESSIONS]], table.columns.get(chosen.get(CLICKS, ""))
+    if _tier(trials, IMPRESSIONS) is not Tier.HOMEMADE:
+        return False
+    if SPEND in chosen and mentions("visits", trials.header):
+        return not clicks or _HIGHEST_CTR * _largest(trials) < _largest(clicks)
+    return bool(clicks and _largest(trials) < _largest(clicks))
 
 
-def _are_counts(sales: Cells, table: Table, chosen: Headers, evidence: Evidence) -> bool:
+def _are_counts(sales: Cells, table: Table, chosen: Headers, sample: Sample) -> bool:
     """Sales are money unless they are whole, bare, and few beside the leads or else the clicks."""
-    if split_unit(sales.header)[1] or evidence.is_linked(sales.header, REVENUE):
+    if split_unit(sales.header)[1] or _is_confirmed(REVENUE, sales.header, chosen, sample):
         return False
     if CONVERSIONS in chosen:
         return 0 < _largest(sales) <= _largest(table.columns[chosen[CONVERSIONS]]) < np.inf
-    return _largest(sales) <= (_largest(table.columns[chosen[CLICKS]]) / 2 if CLICKS in chosen else 1e9)
+    return _largest(sales) <= (
+        _largest(table.columns[chosen[CLICKS]]) / 2 if CLICKS in chosen else _MOST_COUNTED
+    )
 
 
 def _largest(cells: Cells) -> float:
@@ -151,115 +194,134 @@ def _largest(cells: Cells) -> float:
     return max((min(values) for values in wholes if values), default=0)
 
 
-def confirm(evidence: Evidence, chosen: Headers, remarks: Remarks) -> None:
-    """Says what the file's own rates bear out, and which columns are known by them alone."""
-    for link in evidence.links_of(chosen):
-        first, second = sorted(link.identity[1:3], key=[*METRICS, "reach"].index)
-        remarks.confirmations.append(
-            f"{first.capitalize()} and {second} agree with the file’s own {link.identity.name}."
-        )
-    inferred = {
-        f"{quoted(header)} as {metric}": evidence.is_linked(header, metric)
-        for metric, header in chosen.items()
-        if evidence.named.get(metric) == header or "budget" in kinds_of(header)
-    }
-    if inferred:
-        signs = "own rates" if all(inferred.values()) else "figures"
-        remarks.notes.append(f"The file’s {signs} show how to read {', '.join(inferred)}.")
-
-
 def ask_about_metrics(
     table: Table,
-    evidence: Evidence,
+    sample: Sample,
     chosen: Headers,
     said: Mapping[str, Meaning],
-    needs: Collection[Metric],
-    from_platform: bool,
-) -> None:
-    """Asks about a metric that is missing or empty while another column may hold it."""
-    if CONVERSIONS in needs and set(chosen) <= {REVENUE}:  # as in a log of visitors
+    doubted: Collection[Metric],
+    platform: str,
+) -> set[Metric]:
+    """Asks about each metric that is missing or empty while another column may hold it, and returns those."""
+    if CONVERSIONS in doubted and set(chosen) <= {REVENUE}:  # as in a log of visitors
         unread = (header for header in table.samples if not (kinds_of(header) or header in said))
         if outcomes := [header for header in unread if is_yes_or_no(map(str, table.samples[header]))]:
-            raise _which_column(CONVERSIONS, None, outcomes[:_MOST_RIVALS])
-    for metric in _ASKED_FIRST:
+            _ask_which_column(table, CONVERSIONS, None, outcomes)
+            return {CONVERSIONS}
+    asked = set()
+    for metric in (each for each in _ASKED_FIRST if each in doubted):
         header = chosen.get(metric)
-        if metric in needs and header not in said and not (header and has_figures(table.columns[header])):
-            known = [
-                cells.header
-                for cells in table.of_kind(metric)
-                if has_figures(cells)
-                and not _is_percent(cells)
-                and not (metric is IMPRESSIONS and _tier(cells, metric) is Tier.HOMEMADE)  # views, or visits
-            ]
-            suspects = _suspects(metric, evidence, chosen, from_platform)
-            rivals = [each for each in dict.fromkeys(known + suspects) if each not in chosen.values()]
-            if open_rivals := [each for each in rivals[:_MOST_RIVALS] if each not in said]:
-                raise _which_column(metric, header, open_rivals)
+        if header in said or (header and has_figures(table.columns[header])):
+            continue
+        rivals = _rivals(metric, table, sample, chosen, platform)
+        if rivals := [each for each in rivals if each not in (*said, *chosen.values())]:
+            _ask_which_column(table, metric, header, rivals)
+            asked.add(metric)
+    return asked
 
 
-def _suspects(metric: Metric, evidence: Evidence, chosen: Headers, from_platform: bool) -> list[str]:
-    """The unread columns that may hold a metric, likeliest first."""
-    columns = evidence.roles_with(chosen)
-    shapes = {
-        role: evidence.columns[header] for role, header in columns.items() if header in evidence.columns
-    }
-    explained = {*columns.values(), *evidence.rates_of(chosen.values())}
-    explained.update(link.ratio.rate for link in evidence.links_of(chosen))
-
-    def is_like(header: str) -> bool:
-        if kinds := kinds_of(header):  # people do call what they spent their budget
-            return ("value" in kinds and metric.is_money) or (
-                "budget" in kinds and metric is SPEND and not from_platform
-            )
-        if header in evidence.unknown:
-            return classify("header", header) in ("", metric)
-        word, is_whole = classify("header", header), evidence.columns[header].is_whole
-        if word == "rate":  # but not with whole figures, as in "Conversas por mensagem"
-            return metric is CONVERSIONS and is_whole and mentions(metric, header) and "%" not in header
-        # Such as "Social spend". A platform has many such figures, beside its plain ones.
-        return (
-            word == "other" and mentions(metric, header) and not (mentions("rate", header) or from_platform)
-        )
-
-    signs = {
-        header: 2 * mentions(metric, header) + evidence.is_linked(header, metric)
-        for header, figures in evidence.columns.items()
-        if header not in explained and is_like(header) and has_shape(metric, figures, shapes)
-    }
-
-    def needs_a_sign(figures: Figures) -> bool:
-        """To doubt an empty column takes one, as does taking a likely budget or bid for an amount."""
-        if metric is REVENUE and kinds_of(chosen.get(CONVERSIONS, "")):  # most files have no revenue
-            return from_platform or figures.is_setting or not _rise_together(figures, shapes.get(CONVERSIONS))
-        return metric in chosen or (metric.is_money and figures.is_setting)
-
-    found = (header for header in signs if signs[header] or not needs_a_sign(evidence.columns[header]))
-    return sorted(found, key=lambda each: (-signs[each], evidence.columns[each].is_whole == metric.is_money))
-
-
-def _rise_together(revenue: Figures, conversions: Figures | None) -> bool:
-    """Or may do so, where the rows are too few or too alike to tell."""
-    if conversions is None or revenue.total <= conversions.total:
-        return False
-    if len(revenue.values) < _ROWS_TO_JUDGE or not (np.ptp(conversions.values) and np.ptp(revenue.values)):
-        return True
-    return bool(np.corrcoef(revenue.values, conversions.values)[0, 1] >= _LEAST_CORRELATION)
-
-
-def _which_column(metric: Metric, empty: str | None, rivals: list[str]) -> Question:
+def _ask_which_column(table: Table, metric: Metric, empty: str | None, rivals: list[str]) -> None:
     choices = {f"{header}={metric}": quoted(header) for header in rivals}
     if empty:
         message = f"{quoted(empty)} has no figures, but {quoted(rivals[0])} has. Which holds the {metric}?"
-        return Question(message, "columns", choices | {f"{empty}={metric}": f"{quoted(empty)}: none so far"})
-    message = f"No {metric} column was found. Is it {_either(rivals)}?"
-    return Question(message, "columns", choices | {f"{rivals[0]}=ignore": f"Not {quoted(rivals[0])}"})
+        choices[f"{empty}={metric}"] = f"{quoted(empty)}: none so far"
+    else:
+        message = f"No {metric} column was found. Is it {_either(rivals)}?"
+        choices[f"{metric}={Meaning.IGNORE}"] = "None of these"
+    table.remarks.ask(message, "columns", choices)
 
 
-def _either(headers: Iterable[str]) -> str:
-    return " or ".join(map(quoted, headers))
+def _rivals(metric: Metric, table: Table, sample: Sample, chosen: Headers, platform: str) -> list[str]:
+    """The unread columns that may hold a metric, likeliest first."""
+    known = [
+        cells.header
+        for cells in table.of_kind(metric)
+        if has_figures(cells)
+        and not _is_percent(cells)
+        and not (metric is IMPRESSIONS and _tier(cells, metric) is Tier.HOMEMADE)  # views, or visits
+    ]
+    # A rare kind of conversion may have no figure in the sample.
+    rare = [
+        header
+        for header, cells in table.columns.items()
+        if header not in sample
+        and classify("header", header) == metric
+        and not kinds_of(header)
+        and has_figures(cells)
+        and not holds_text(cells.distinct[:SAMPLE_ROWS])
+    ]
+    others = {
+        each: sample[header] for each, header in chosen.items() if header in sample and each is not metric
+    }
+    likely = [
+        header
+        for header, figures in sample.items()
+        if _may_be_headed(metric, header, figures, platform)
+        and _has_shape(metric, figures, others)
+        and (
+            mentions(metric, header)
+            or (metric not in chosen and _needs_no_word(metric, figures, others, platform))
+        )
+    ]
+    likely.sort(key=lambda each: (not mentions(metric, each), sample[each].is_whole == metric.is_money))
+    return list(dict.fromkeys(known + rare + likely))
 
 
-def mention_left_out(table: Table, chosen: Headers, remarks: Remarks) -> None:
+def _may_be_headed(metric: Metric, header: str, figures: Figures, platform: str) -> bool:
+    if kinds := kinds_of(header):  # people do call what they spent their budget
+        return ("value" in kinds and metric.is_money) or (
+            "budget" in kinds and metric is SPEND and not platform
+        )
+    word = classify("header", header)
+    if word == "rate":  # but not with whole figures, as in "Conversas por mensagem"
+        return metric is CONVERSIONS and figures.is_whole and mentions(metric, header) and "%" not in header
+    if word == "other":  # such as "Social spend". A platform has many such figures, beside its plain ones
+        return mentions(metric, header) and not (mentions("rate", header) or platform)
+    return word in ("", metric) and not figures.is_percent
+
+
+def _has_shape(metric: Metric, column: Figures, others: Mapping[Metric, Figures]) -> bool:
+    """Whether a column's figures could be this metric, beside the columns of the others."""
+    totals = {each: figures.total for each, figures in others.items()}
+    if (column.values < 0).any() or (metric in (IMPRESSIONS, CLICKS) and not column.is_whole):
+        return False
+    if metric is IMPRESSIONS:
+        return column.total >= max(totals.get(CLICKS, 0), totals.get(CONVERSIONS, 0))
+    if metric is SPEND:  # clicks are paid for
+        clicked = others.get(CLICKS, column).values > 0
+        return bool((column.values[clicked] == 0).sum() <= _MOST_AMISS * clicked.sum())
+    if metric is REVENUE:
+        spent = totals.get(SPEND, column.total)
+        return spent / _WILDEST_ROAS <= column.total <= spent * _WILDEST_ROAS
+    # Conversions after a mere view may outnumber the clicks, but not by far.
+    clicks = totals.get(CLICKS, np.inf)
+    return column.total <= min(totals.get(IMPRESSIONS, _MOST_COUNTED), 3 * clicks)
+
+
+def _needs_no_word(metric: Metric, column: Figures, others: Mapping[Metric, Figures], platform: str) -> bool:
+    """Whether the figures alone are reason to ask. Most files have no revenue, so that takes the most."""
+    if (metric.is_money and column.is_setting) or (platform and metric not in (SPEND, CONVERSIONS)):
+        return False
+    if metric is not REVENUE:
+        return True
+    if (conversions := others.get(CONVERSIONS)) is None:
+        return SPEND not in others
+    barren = conversions.values == 0
+    if (
+        column.total < _CHEAPEST_ORDER * conversions.total
+        or column.values[barren].sum() > _MOST_AMISS * column.total
+    ):
+        return False
+    if len(barren) < _ROWS_TO_JUDGE or not (np.ptp(conversions.values) and np.ptp(column.values)):
+        return True
+    return bool(np.corrcoef(column.values, conversions.values)[0, 1] >= _LEAST_CORRELATION)
+
+
+def _either(headers: Sequence[str]) -> str:
+    return " or ".join(map(quoted, headers[:_MOST_NAMED])) + ", or another" * (len(headers) > _MOST_NAMED)
+
+
+def mention_left_out(table: Table, chosen: Headers) -> None:
     """A wide sheet's other columns cannot be given a meaning, so the user must rename them."""
     unread = [
         header
@@ -267,6 +329,6 @@ def mention_left_out(table: Table, chosen: Headers, remarks: Remarks) -> None:
         if classify("header", header) in ("", *METRICS) and sample_figures({header: cells})
     ]
     if unread and (missing := [metric for metric in _ASKED_FIRST if metric not in chosen]):
-        remarks.warnings.append(
-            f"No {missing[0]} column was found. If it is {_either(unread[:_MOST_RIVALS])}, rename it."
+        table.remarks.warnings.append(
+            f"No {missing[0]} column was found. If it is {_either(unread)}, rename it."
         )

@@ -12,9 +12,9 @@ from app.readers import limits
 from app.readers.cells import DASHES, Cell, Cells, tidy
 from app.readers.reading import DecimalMark, MoneyUnit
 from app.readers.table import SAMPLE_ROWS, Table
-from app.readers.vocabulary import WORDS, currencies_of, split_unit, unit_of
+from app.readers.vocabulary import WORDS, classify, currencies_of, split_unit, unit_of
 from app.records.arrays import Floats
-from app.records.errors import Question, Refusal
+from app.records.errors import Refusal
 from app.records.results import METRICS, Metric
 
 UNREADABLE = math.inf
@@ -177,12 +177,13 @@ def _mark(table: Table, column: _Column, shown: set[DecimalMark], answer: Decima
         return _MARKS[int(np.abs(column.values[column.doubtful[0]]).argmax())]
     code = column.doubtful[0]
     by_point, by_comma = (f"{value:.15g}" for value in column.values[code])
-    raise Question(
+    table.remarks.ask(
         f"{table.place(cells, cells.first_row(code))} can be read as {by_point} or as {by_comma}. "
         "Is the decimal mark a point or a comma?",
         "decimal_mark",
         {DecimalMark.POINT: f"A point: it is {by_point}", DecimalMark.COMMA: f"A comma: it is {by_comma}"},
     )
+    return DecimalMark.POINT
 
 
 def _cannot_have_three_decimals(table: Table, column: _Column) -> bool:
@@ -203,7 +204,7 @@ def _marks_elsewhere(table: Table) -> set[DecimalMark]:
     """The marks that the columns of rates and averages show."""
     marks: set[DecimalMark] = set()
     for header, cells in table.samples.items():
-        if header not in table.columns:
+        if header not in table.columns or classify("header", header) in METRICS:
             texts = [cell.rstrip("% \xa0") for cell in set(cells) if isinstance(cell, str)]
             fitting = _Column.of(Metric.SPEND, Cells(header, texts, np.arange(len(texts)))).marks
             marks.update(fitting if len(fitting) == 1 else ())

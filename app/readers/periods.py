@@ -3,29 +3,39 @@
 import calendar
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
-from itertools import pairwise
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 
 from app.readers.cells import Cells, grouped, has_digit, quoted, tidy
-from app.readers.dates import Stamp, in_words, period_number, serial_stamps, span, stamps_in, without_time
-from app.readers.reading import Answers, DateOrder, Habit, Remarks
+from app.readers.dates import (
+    ANY_LEAP_YEAR,
+    Stamp,
+    in_words,
+    period_number,
+    serial_stamps,
+    span,
+    stamps_in,
+    without_time,
+)
+from app.readers.reading import Answers, DateOrder, DateSpan, Habit
 from app.readers.table import Table
 from app.readers.vocabulary import TIME_KINDS, kinds_of
 from app.records.arrays import Ints
-from app.records.errors import Question, Refusal
+from app.records.errors import Refusal
 from app.records.results import Period
 
 _SHORT_YEAR = re.compile(r"(?<=[^\W\d])[-/ '’]+(?=\d\d$)")  # Excel shows a month as Feb-26
-_LAST_MINUTE = re.compile(r"(?:23|11):59").search
+_LAST_MINUTE = re.compile(r":59").search
 _DAYS_IN_A_ROW = 5
 _NUMERIC_DATE = re.compile(r"\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b").match
 # In seconds or milliseconds. But 2026031409 is a date with its hour.
 _UNIX_TIME = re.compile(r"(?!20\d\d[01]\d[0-3]\d)([12]\d{9})(?:\d{3})?(?:\.\d+)?").fullmatch
+_UTC_TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d[:.\d]*?) ?(?:Z|UTC|\+00(?::?00)?)").fullmatch
 _DAY, _HOUR = 86_400, 3_600
-_EPOCH = date(1970, 1, 1)
+_WEEK = 7
 _KINDS = TIME_KINDS | {"start", "end"}
 
 
@@ -37,9 +47,10 @@ class Spans:
     last: Ints  # rows
     dated: bool = True
     order: DateOrder | None = None  # if the file's dates could have had either
+    date_span: DateSpan | None = None  # if each row's single date stands for more than a day
 
 
-def one_period(table: Table, stated: Sequence[Stamp], answers: Answers, remarks: Remarks) -> Spans | None:
+def one_period(table: Table, stated: Sequence[Stamp], answers: Answers) -> Spans | None:
     """The period of a table that has no dates of its own."""
     period = answers.period
     if period is None and stated:
@@ -47,9 +58,9 @@ def one_period(table: Table, stated: Sequence[Stamp], answers: Answers, remarks:
         if not readings:
             return None
         period = readings[
-            settle_order(table, readings, stated, answers, "The dates in the title or the file’s name")
+            _settle_order(table, readings, stated, answers, "The dates in the title or the file’s name")
         ]
-        said = remarks.notes if len(stated) == 2 else remarks.warnings
+        said = table.remarks.notes if len(stated) == 2 else table.remarks.warnings
         said.append(f"The rows have no dates. The title or the file’s name gives {in_words(period)}.")
     if period is None:
         return None
@@ -65,18 +76,21 @@ def read_periods(
     if not any(stamps[0]):
         numbers = _numbers(table, start)
         return _checked(table, start, Spans(numbers, _numbers(table, end) if end else numbers, dated=False))
-    stamps = [_with_years(each, stated, answers, start.header) for each in stamps]
-    order = order_of(table, columns, stamps, stated, answers)
-    refuse_swapped(table, start, stamps[0])
+    stamps = [_with_years(table, each, stated, answers, start.header) for each in stamps]
+    order = _order_of(table, columns, stamps, stated, answers)
+    _refuse_swapped(table, start, stamps[0])
     first, last = _days(table, start, stamps[0], order)
+    date_span = None
     if end:
         last = _days(table, end, stamps[1], order)[1]
         if "time" in end.header.casefold():  # Snapchat ends a day at the next midnight
             last = last - ((last > first) & ~end.where(_LAST_MINUTE))
     elif (first == last).all():
-        first, last = _whole_periods(start.header, first, span(stated, order) if len(stated) == 2 else None)
+        date_span = _date_span(table, start.header, first, answers.date_span)
+        whole = span(stated, order) if len(stated) == 2 else None
+        first, last = _whole_periods(start.header, first, date_span, whole)
     is_open = any(stamp.mark and stamp.day != stamp.month for cell in stamps[0] for stamp in cell)
-    return _checked(table, start, Spans(first, last, order=order if is_open else None))
+    return _checked(table, start, Spans(first, last, order=order if is_open else None, date_span=date_span))
 
 
 def _put_together(table: Table, cells: Cells) -> Cells:
@@ -126,7 +140,7 @@ def _checked(table: Table, start: Cells, spans: Spans) -> Spans:
 
 
 def _with_years(
-    cells: list[tuple[Stamp, ...]], stated: Sequence[Stamp], answers: Habit, header: str
+    table: Table, cells: list[tuple[Stamp, ...]], stated: Sequence[Stamp], answers: Habit, header: str
 ) -> list[tuple[Stamp, ...]]:
     yearless = [stamp for stamps in cells for stamp in stamps if stamp.year is None]
     if not yearless:
@@ -145,7 +159,10 @@ def _with_years(
         last_month = max(each for each in months if each <= 6 or not over_new_year)
         latest = before.year + round((before.month - last_month) / 12)
     if latest is None:
-        raise Question(f"The dates under {quoted(header)} have no year. Which year is the latest in?", "year")
+        table.remarks.ask(
+            f"The dates under {quoted(header)} have no year. Which year is the latest in?", "year"
+        )
+        latest = ANY_LEAP_YEAR
     return [
         tuple(
             replace(each, year=each.year or latest - (over_new_year and month(each) > 6)) for each in stamps
@@ -169,30 +186,59 @@ def _days(table: Table, cells: Cells, stamps: list[tuple[Stamp, ...]], order: Da
     return first, last
 
 
-def _whole_periods(header: str, days: Ints, stated: Period | None) -> tuple[Ints, Ints]:
-    """The weeks, months or one long range of which a column gives a single day."""
-    kinds = kinds_of(header)
-    distinct, codes = np.unique(days, return_inverse=True)
-    starts = [date.fromordinal(day) for day in distinct.tolist()]
-    gaps = {later - earlier for earlier, later in pairwise(distinct.tolist())}
-    is_start = "start" in kinds
-    first = last = days
-    if "week_ending" in kinds:
-        first = days - 6
-    elif ("week" in kinds and min(gaps, default=7) >= 7) or (is_start and gaps == {7}):
-        last = days + 6
-    elif "month" in kinds or (is_start and gaps and all(day.day == 1 for day in starts[1:]) and gaps != {1}):
-        last = (
-            days + np.array([calendar.monthrange(day.year, day.month)[1] - day.day for day in starts])[codes]
+def _date_span(table: Table, header: str, days: Ints, answer: DateSpan | None) -> DateSpan | None:
+    """What a single date stands for, from its header, the user's word, or the spacing of the dates."""
+    kinds, distinct = kinds_of(header), np.unique(days)
+    gaps = np.diff(distinct)
+    may_be_weeks = gaps.min(initial=_WEEK) >= _WEEK
+    if "week_ending" in kinds or ("week" in kinds and may_be_weeks) or "month" in kinds:
+        return (
+            DateSpan.MONTH if "month" in kinds else DateSpan.WEEK if "week" in kinds else DateSpan.WEEK_ENDING
         )
-    elif is_start and not gaps and stated and distinct[0] == stated.first:  # LinkedIn, over a whole range
+    if answer or not may_be_weeks:
+        return answer if may_be_weeks else None
+    is_start = "start" in kinds
+    if len(gaps) < 2 - (is_start or len(days) > 3):  # two dates, of one ad, may be a week apart by chance
+        return None
+    starts = [date.fromordinal(day) for day in distinct.tolist()]
+    # A report may start within its first month.
+    ends_of_months = (
+        {each.day for each in starts[is_start:]},
+        {(each + timedelta(1)).day for each in starts},
+    )
+    if {1} in ends_of_months and gaps.min() <= 31:
+        found = DateSpan.MONTH
+    elif gaps.min() == _WEEK and not (gaps % _WEEK).any():
+        found = DateSpan.WEEK
+    else:
+        return None
+    table.remarks.notes.append(f"The dates are a {found} apart, so each row is read as a {found}.")
+    return found
+
+
+def _whole_periods(
+    header: str, days: Ints, date_span: DateSpan | None, stated: Period | None
+) -> tuple[Ints, Ints]:
+    """The weeks, months or one long range of which a column gives a single day."""
+    first = days - (_WEEK - 1) * (date_span is DateSpan.WEEK_ENDING)
+    last = days + (_WEEK - 1) * (date_span is DateSpan.WEEK)
+    if date_span is DateSpan.MONTH:
+        distinct, codes = np.unique(days, return_inverse=True)
+        dates = list(map(date.fromordinal, distinct.tolist()))
+        done, length = np.array(
+            [(each.day, calendar.monthrange(each.year, each.month)[1]) for each in dates]
+        )[codes].T
+        first, last = np.where(done == length, days - done + 1, days), days + length - done
+    elif (
+        "start" in kinds_of(header) and stated and (days == stated.first).all()
+    ):  # LinkedIn, over a whole range
         last = np.full_like(days, stated.last)
     if stated and ((first <= stated.last) & (last >= stated.first)).all():
         return np.maximum(first, stated.first), np.minimum(last, stated.last)
     return first, last
 
 
-def order_of(
+def _order_of(
     table: Table,
     columns: list[Cells],
     stamps: list[list[tuple[Stamp, ...]]],
@@ -210,7 +256,7 @@ def order_of(
     code = next((code for code, cell in enumerate(stamps[0]) if _depends_on_order(cell)), 0)
     example = f"The dates under {quoted(columns[0].header)}, such as {quoted(columns[0].texts[code])},"
     shown = [*(each for cell in cells for each in cell), *stated]
-    return settle_order(table, inside or readings, shown, answers, example, likely=daily)
+    return _settle_order(table, inside or readings, shown, answers, example, likely=daily)
 
 
 def _are_days_in_a_row(periods: Iterable[Period | None]) -> bool:
@@ -220,7 +266,7 @@ def _are_days_in_a_row(periods: Iterable[Period | None]) -> bool:
     return is_run and min(starts).month != 1
 
 
-def refuse_swapped(table: Table, cells: Cells, stamps: list[tuple[Stamp, ...]]) -> None:
+def _refuse_swapped(table: Table, cells: Cells, stamps: list[tuple[Stamp, ...]]) -> None:
     """Excel in another country swaps day and month up to the 12th, and leaves later dates as text."""
     single = {code: cell[0] for code, cell in enumerate(stamps) if len(cell) == 1}
     texts = [stamp for stamp in single.values() if stamp.mark]
@@ -251,7 +297,7 @@ def _within(periods: Iterable[Period | None], stated: Period | None) -> bool:
     return stated is not None and all(period and period.overlaps(stated) for period in periods)
 
 
-def settle_order(
+def _settle_order(
     table: Table,
     readings: Mapping[DateOrder, object],
     stamps: Sequence[Stamp],
@@ -278,11 +324,16 @@ def settle_order(
         return DateOrder.DAY_FIRST
     example = next(stamp for stamp in stamps if _depends_on_order([stamp]))
     choices = {
-        order.value: f"{order.replace('-', ' ').capitalize()}: {in_words(period)}"
+        order.value: f"{order.replace('-', ' ').capitalize()}: {in_words(period)}".removesuffix(
+            f" {ANY_LEAP_YEAR}"
+        )
         for order in DateOrder
         if (period := example.period(order))
     }
-    raise Question(f"{subject} can be read day first or month first. Which is right?", "date_order", choices)
+    table.remarks.ask(
+        f"{subject} can be read day first or month first. Which is right?", "date_order", choices
+    )
+    return DateOrder.DAY_FIRST
 
 
 def _other_stamps(table: Table) -> list[Stamp]:
@@ -295,20 +346,32 @@ def _other_stamps(table: Table) -> list[Stamp]:
     return [stamp for text in texts for stamp in stamps_in(text)]
 
 
-def with_unix_dates(table: Table) -> Table:
-    columns = dict(table.columns)
-    for header, cells in table.columns.items():
-        if _KINDS & set(kinds_of(header)) and _UNIX_TIME(next(filter(has_digit, cells.texts), "")):
-            columns[header] = _as_dates(cells)
-    return replace(table, columns=columns)
+def with_instants_as_dates(table: Table) -> Table:
+    """Turns Unix times and times in UTC into dates."""
+    columns = {
+        header: _as_dates(cells)
+        for header, cells in table.columns.items()
+        if _KINDS & set(kinds_of(header)) and _seconds(next(filter(has_digit, cells.texts), ""))
+    }
+    return replace(table, columns=table.columns | columns)
+
+
+def _seconds(text: str) -> int | None:
+    if found := _UNIX_TIME(text):
+        return int(found[1])
+    with suppress(ValueError):
+        if found := _UTC_TIME(text):
+            return int(datetime.fromisoformat(f"{found[1]}Z").timestamp())
+    return None
 
 
 def _as_dates(cells: Cells) -> Cells:
     """Days in UTC, unless the times show themselves to be midnights somewhere else."""
-    seconds = {text: int(found[1]) for text in cells.texts if (found := _UNIX_TIME(text))}
+    seconds = {text: found for text in cells.texts if (found := _seconds(text))}
     times = {each % _DAY for each in seconds.values()}
     one_time = len(times) == 1 or (len(times) == 2 and max(times) - min(times) in (_HOUR, _DAY - _HOUR))
     are_midnights = one_time and not any(time % (_HOUR // 4) for time in times)
     shift = _DAY // 2 - 1 if are_midnights else 0  # to the nearest day
-    days = {text: str(_EPOCH + timedelta((each + shift) // _DAY)) for text, each in seconds.items()}
+    spelling = "%Y-%m-%d" if are_midnights else "%Y-%m-%d %H:%M"
+    days = {text: f"{datetime.fromtimestamp(each + shift, UTC):{spelling}}" for text, each in seconds.items()}
     return cells.mapped(lambda text: days.get(text, text))

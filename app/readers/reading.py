@@ -1,10 +1,12 @@
 """What the reader is told, what it remembers, and what it hands back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from typing import TypeVar
 
+from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric, Period, Results
 
 
@@ -29,6 +31,8 @@ class Meaning(StrEnum):
     REVENUE = "revenue"
     BUDGET = "budget"
     CURRENCY = "currency"
+    OUTCOME = "outcome"  # a count that is kept under its own name, such as qualified leads
+    MONEY_OUTCOME = "money_outcome"  # likewise an amount, such as profit
     IGNORE = "ignore"
 
 
@@ -41,8 +45,11 @@ LEVELS = (
 )
 IDENTITY = (*(meaning for level in LEVELS for meaning in level), Meaning.CHANNEL)
 ACCOUNT = (Meaning.ACCOUNT, Meaning.ACCOUNT_ID)
-SEVERAL_COLUMNS = {Meaning.BUDGET, Meaning.IGNORE}  # may have these meanings at once
+OUTCOMES = (Meaning.OUTCOME, Meaning.MONEY_OUTCOME)
+SEVERAL_COLUMNS = {Meaning.BUDGET, Meaning.IGNORE, *OUTCOMES}  # may have these meanings at once
 EVERY_KIND, NO_KIND = "all", "none"  # as answers to `result_types`
+
+TRUST_ROWS = {"yes": "The rows are right: import them"}  # the one choice where a check fails
 
 FirstRows = tuple[tuple[str, ...], ...]  # a file's header, and a few rows under it
 
@@ -68,6 +75,23 @@ class MoneyUnit(StrEnum):
     MICROS = "micros"
 
 
+class DateSpan(StrEnum):
+    """What a row's single date stands for."""
+
+    DAY = "day"
+    WEEK = "week"
+    WEEK_ENDING = "week-ending"
+    MONTH = "month"
+
+
+class NoResults(Refusal):
+    """The file has nothing to import. Beside other files, it is skipped."""
+
+
+class NoChosenCampaign(Question):
+    """The file has only platform campaigns that were not chosen. Beside other files, it is skipped."""
+
+
 _Earlier = TypeVar("_Earlier", bound="Answers")
 
 
@@ -75,7 +99,7 @@ _Earlier = TypeVar("_Earlier", bound="Answers")
 class Answers:
     """What a file may leave open. What the file does settle is never overruled, except its columns."""
 
-    columns: Mapping[str, Meaning] = field(default_factory=dict)  # by header
+    columns: Mapping[str, Meaning] = field(default_factory=dict)  # by header; revenue=ignore: none has it
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
     period: Period | None = None  # of a table without dates
@@ -87,9 +111,10 @@ class Answers:
     campaigns: tuple[str, ...] | None = None  # read only these platform campaigns
     only_currency: str | None = None  # read only the rows in this currency
     repeats: Repeats | None = None
-    trust_rows: bool | None = None  # although they come to more than the file's own total
+    trust_rows: bool | None = None  # although they fail the last check
     without: tuple[Metric, ...] | None = None  # the file lacks these, although the goal needs them
     money_unit: MoneyUnit | None = None
+    date_span: DateSpan | None = None
 
     def over(self, earlier: _Earlier) -> _Earlier:
         """These answers, with the earlier ones where these are silent."""
@@ -109,6 +134,7 @@ class Habit(Answers):
     seen_campaigns: tuple[str, ...] = ()  # chosen or not, while the files are narrowed
     campaign_ids: tuple[str, ...] = ()  # of the chosen ones, which outlast their names
     counted_kinds: tuple[str, ...] = ()  # of Meta's results, so that another kind is not added unasked
+    has_larger_total: bool = False  # than its rows, which the user has accepted
     latest_day: int | None = None  # as an ordinal; dates without a year lie near it
 
 
@@ -121,11 +147,40 @@ class Column:
 
 @dataclass
 class Remarks:
-    """Sentences for the preview, collected on the way."""
+    """What the reader has to say of a file, collected on the way."""
 
     notes: list[str] = field(default_factory=list)  # what was skipped, added up or worked out
     confirmations: list[str] = field(default_factory=list)  # what the file's own arithmetic bears out
     warnings: list[str] = field(default_factory=list)  # what the user should look at
+    questions: list[Question] | None = None  # a list while they are collected for one round
+
+    def ask(self, message: str, answer: str, choices: Mapping[str, str] | None = None) -> None:
+        """Raises a question or, in `one_round`, keeps it. The caller then goes on with an assumption."""
+        if self.questions is None:
+            raise Question(message, answer, choices)
+        earlier = [at for at, each in enumerate(self.questions) if each.field == answer != "columns"]
+        if not earlier:
+            self.questions.append(Question(message, answer, choices))
+        elif answer == "trust_rows":  # one answer accepts all the findings, so it must show them all
+            self.questions[earlier[0]] = Question(f"{self.questions[earlier[0]]} {message}", answer, choices)
+
+    def is_open(self, *answers: str) -> bool:
+        return any(question.field in answers for question in self.questions or ())
+
+    @contextmanager
+    def one_round(self) -> Iterator["Remarks"]:
+        """Gives a copy that collects questions, and raises them together at the end."""
+        questions: list[Question] = []
+        try:
+            yield Remarks([*self.notes], [*self.confirmations], [*self.warnings], questions)
+        except Question as question:
+            questions.append(question)
+        except Refusal:
+            if not questions:  # else an assumption may be the cause
+                raise
+        if questions:
+            questions[0].others = tuple(questions[1:])
+            raise questions[0]
 
 
 @dataclass(frozen=True, eq=False)

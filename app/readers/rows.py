@@ -6,29 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import Cells, anywhere, grouped, has_digit, quoted
+from app.readers.cells import Cells, Codes, anywhere, grouped, has_digit, quoted
+from app.readers.checks import check_double_counting, check_last_row, check_summary, check_totals
 from app.readers.dates import is_period, period_number, serial_stamps
 from app.readers.draft import Draft
+from app.readers.metrics import is_filled
 from app.readers.numbers import UNREADABLE, check_figures, read_figures
-from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, DecimalMark, Meaning, Remarks
-from app.readers.table import SAMPLE_ROWS, holds_text
-from app.readers.totals import (
-    Keys,
-    check_totals,
-    find_derived,
-    find_headings,
-    find_segments,
-    find_totals,
-    is_total_label,
-)
-from app.readers.values import money_unit, to_whole_units
-from app.readers.vocabulary import STATUS_KINDS, kinds_of, metric_of
+from app.readers.reading import DecimalMark, Meaning, NoResults
+from app.readers.totals import find_derived, find_headings, find_segments, find_totals, splits_rows
+from app.readers.vocabulary import is_total_label, metric_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.results import METRICS
 
 _NOTE = re.compile(r"^[#*©`]|: |\.$|.{80}").search
-_DIMENSIONS = {*ACCOUNT, *STATUS_KINDS, "breakdown", "audience", "channel", "thing", "ad", "objective"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,30 +32,41 @@ class Rows:
         return self if rows.all() else replace(self, draft=self.draft.take(rows), figures=self.figures[rows])
 
 
-def result_rows(draft: Draft, remarks: Remarks) -> Rows:
-    if not draft.is_ours:
-        draft = _filled_down(draft.take(~_asides(draft, remarks)))
+def result_rows(draft: Draft) -> Rows:
+    """The rows of results. They are checked against the file's totals before any is left out by choice."""
+    if not any(map(is_filled, draft.figure_columns.values())):
+        raise NoResults("The file has no results: there are no figures under its header.")
+    if draft.is_ours:
+        rows = Rows(draft, *read_figures(draft.table, draft.figure_columns, DecimalMark.POINT, np.nan))
+        _check_complete(rows)
+        return rows
+    asides = _asides(draft)
+    check_last_row(draft, asides)
+    draft = _filled_down(draft.take(~asides))
     # A platform leaves a zero blank. In someone's own sheet, a blank has not been filled in.
     blank = 0.0 if draft.platform or draft.result_types else np.nan
-    mark = DecimalMark.POINT if draft.is_ours else draft.answers.decimal_mark
-    rows = Rows(draft, *read_figures(draft.table, draft.figure_columns, mark, blank))
-    to_whole_units(draft, rows.figures, money_unit(draft), remarks)
+    rows = Rows(draft, *read_figures(draft.table, draft.figure_columns, draft.answers.decimal_mark, blank))
     stated = _as_stated(rows)
-    totals = np.zeros(len(stated), bool)
-    if not draft.is_ours:
-        totals = find_totals(_keys(draft), stated, bool(draft.platform))
-    stated = stated[totals & ~_of_one_ad(draft, totals)]
+    totals, proven = find_totals(draft.keys, stated, bool(draft.platform))
+    whole = totals & ~_of_one_ad(draft, totals)
+    is_scoped = bool(totals.any()) and any(
+        is_total_label(text) and ":" in text for cells in draft.take(totals).keys.all for text in cells.texts
+    )
     rows = rows.take(~totals)
-    _check_complete(rows, remarks)
-    check_figures(rows.draft.table, rows.draft.figure_columns, rows.figures)
-    if not draft.is_ours:
-        rows = _without_segments(_without_headings(rows, remarks), remarks)
+    _check_complete(rows)
+    rows = _without_segments(_without_headings(rows))
     unknown = np.isnan(rows.figures[:, [METRICS.index(metric) for metric in draft.figure_columns]])
-    if unknown.any() and not (draft.is_ours or draft.table.sources):
-        remarks.notes.append(f"{count(int(unknown.sum()), 'cell')} without a figure left missing, not zero.")
+    if unknown.any() and not draft.table.sources:
+        draft.remarks.notes.append(
+            f"{count(int(unknown.sum()), 'cell')} without a figure left missing, not zero."
+        )
     if totals.any():
-        remarks.notes.append(f"{count(draft.table.take(totals).file_rows, 'total row')} skipped.")
-        check_totals(stated, rows.figures, draft.metric_headers, bool(draft.answers.trust_rows), remarks)
+        draft.remarks.notes.append(f"{count(draft.table.take(totals).file_rows, 'total row')} skipped.")
+    check_totals(
+        rows.draft, rows.figures, stated[whole], is_proven=bool(proven[whole].all()), is_scoped=is_scoped
+    )
+    check_summary(rows.draft, rows.figures)
+    check_double_counting(rows.draft, rows.figures)
     return rows
 
 
@@ -76,14 +78,14 @@ def _of_one_ad(draft: Draft, totals: Flags) -> Flags:
     )
 
 
-def _without_headings(rows: Rows, remarks: Remarks) -> Rows:
+def _without_headings(rows: Rows) -> Rows:
     """A compact pivot table's headings become the ads' parents, if that tells ads of one name apart."""
-    draft, keys = rows.draft, _keys(rows.draft)
+    draft, keys = rows.draft, rows.draft.keys
     levels = find_headings(keys, rows.figures)
     if not levels:
         return rows
     heads, names = np.any(levels, axis=0), keys.names[0]
-    remarks.notes.append(f"{count(int(heads.sum()), 'heading')} of a pivot table skipped.")
+    draft.remarks.notes.append(f"{count(int(heads.sum()), 'heading')} of a pivot table skipped.")
     if len(names.take(~heads).distinct) < (~heads).sum() and not (keys.parents or keys.date):
         for meaning, level in zip((Meaning.CAMPAIGN, Meaning.GROUP), levels, strict=False):
             above = np.maximum.accumulate(np.where(level, np.arange(len(level)), 0))
@@ -93,12 +95,12 @@ def _without_headings(rows: Rows, remarks: Remarks) -> Rows:
     return replace(rows, draft=draft).take(~heads)
 
 
-def _without_segments(rows: Rows, remarks: Remarks) -> Rows:
-    found = find_segments(_keys(rows.draft), rows.figures)
+def _without_segments(rows: Rows) -> Rows:
+    found = find_segments(rows.draft.keys, rows.figures)
     if found is None:
         return rows
     cells, segments = found
-    remarks.notes.append(
+    rows.draft.remarks.notes.append(
         f"{count(int(segments.sum()), 'row')} by {quoted(cells.header)} skipped, "
         "as the rows that leave it blank hold the same figures."
     )
@@ -113,25 +115,9 @@ def _as_stated(rows: Rows) -> Floats:
     return stated
 
 
-def _keys(draft: Draft) -> Keys:
-    names = draft.name_columns
-    parents = [cells for meaning in IDENTITY if (cells := draft.column(meaning)) and cells not in names]
-    first = next(iter(draft.table.columns.values()))
-    taken = {header for meaning, header in draft.roles.items() if meaning not in ACCOUNT}
-    others = [
-        cells
-        for cells in draft.table.columns.values()
-        if cells.header not in taken
-        and cells not in names
-        and (cells is first or set(kinds_of(cells.header)) <= _DIMENSIONS)
-        and holds_text(cells.distinct[:SAMPLE_ROWS])
-    ]
-    return Keys(draft.column(Meaning.DATE), names, parents, others)
-
-
-def _asides(draft: Draft, remarks: Remarks) -> Flags:
+def _asides(draft: Draft) -> Flags:
     """Footers, notes, averages and rows of units: all that is neither a result nor a total."""
-    table, keys = draft.table, _keys(draft)
+    table, keys = draft.table, draft.keys
     rows = len(table)
     empty = ~np.any([cells.where(has_digit) for cells in draft.figure_columns.values()], axis=0)
     if keys.date:
@@ -147,9 +133,9 @@ def _asides(draft: Draft, remarks: Remarks) -> Flags:
     _refuse_second_table(draft, asides)
     asides |= find_derived(keys, rows)
     if asides.all():
-        raise Refusal("The file has a header, but no results under it.")
+        raise NoResults("The file has a header, but no results under it.")
     if asides.any() and not table.sources:
-        remarks.notes.append(f"{count(int(asides.sum()), 'row')} without results skipped.")
+        draft.remarks.notes.append(f"{count(int(asides.sum()), 'row')} without results skipped.")
     return asides
 
 
@@ -172,21 +158,41 @@ def _is_when(text: str) -> bool:
 
 def _filled_down(draft: Draft) -> Draft:
     """Repeats a date or a name that is written once for a block of rows, as merged cells are."""
-    keys = _keys(draft)
-    rows = len(draft.table)
+    keys, headers, rows = draft.keys, list(draft.table.columns), len(draft.table)
+    figures_start = min(map(headers.index, draft.metric_headers.values()))
+    # A platform may repeat the report's range after the figures, in its total row too.
+    levels = [
+        cells
+        for at, cells in enumerate(draft.table.columns.values())
+        if cells in keys.all
+        and not (cells is keys.date and draft.platform and at > figures_start)
+        and (
+            cells not in keys.others
+            or cells.header in draft.roles.values()
+            or (at < figures_start and splits_rows(cells))
+        )
+    ]
+    if not any(cells.blank.any() for cells in levels):
+        return draft
     labelled = anywhere([cells.where(is_total_label) for cells in keys.all], rows)
-    results = ~labelled & ~(keys.unnamed(rows) & (keys.undated(rows) | (keys.date is None)))
-    columns = dict(draft.table.columns)
-    meanings = (Meaning.DATE, *(name for name, _ in LEVELS), Meaning.CHANNEL, *ACCOUNT)
-    for cells in map(draft.column, meanings):
-        if cells and _heads_blocks(cells, results):
-            above = np.maximum.accumulate(np.where(cells.blank | ~results, 0, np.arange(rows)))
-            codes = np.where(results, cells.codes[above], cells.codes)
-            columns[cells.header] = replace(cells, codes=codes).take(np.ones(rows, bool))
+    results = ~labelled & anywhere([~cells.blank for cells in levels], rows)
+    columns, inherited = dict(draft.table.columns), None  # the rows that took the level before from above
+    for at, cells in enumerate(levels):
+        has_finer = results & cells.blank & anywhere([~each.blank for each in levels[at + 1 :]], rows)
+        if cells.header in draft.roles.values() and _heads_blocks(cells, results):
+            inherited = results & cells.blank
+        elif inherited is not None or _is_outline(cells, levels[at + 1 :], results):
+            inherited = has_finer if inherited is None else has_finer & inherited
+        else:
+            continue
+        above = np.maximum.accumulate(np.where(inherited | ~results, 0, np.arange(rows)))
+        codes = np.where(inherited, cells.codes[above], cells.codes)
+        columns[cells.header] = replace(cells, codes=codes).take(np.ones(rows, bool))
     return replace(draft, table=replace(draft.table, columns=columns))
 
 
 def _heads_blocks(cells: Cells, results: Flags) -> bool:
+    """Whether each cell is written once, and mostly has blanks under it."""
     blank = cells.blank[results]
     written = cells.codes[results][~blank]
     if len(written) < 2 or blank[0] or not blank.any():
@@ -195,17 +201,23 @@ def _heads_blocks(cells: Cells, results: Flags) -> bool:
     return len(set(written.tolist())) == len(written) and 2 * followed_by_blank.sum() > len(written)
 
 
-def _check_complete(rows: Rows, remarks: Remarks) -> None:
-    """Refuses a row whose figures belong to no ad or to no period."""
+def _is_outline(cells: Cells, finer: list[Cells], results: Flags) -> bool:
+    """Whether a column never repeats the cell above, and the finer columns tell apart the rows under each."""
+    blank, codes = cells.blank[results], cells.codes[results]
+    if not finer or not blank.any() or blank[0] or (np.diff(codes[~blank]) == 0).any():
+        return False
+    if any(each.blank[results].any() for each in finer):  # which are then written once too
+        return True
+    blocks: list[Codes] = [np.cumsum(~blank), *(each.codes[results] for each in finer)]
+    return len(grouped(blocks, len(blank))[1]) == len(blank)
+
+
+def _check_complete(rows: Rows) -> None:
+    """Refuses a row whose figures belong to no ad or to no period, or are no figures."""
     draft, table = rows.draft, rows.draft.table
     if not len(table):
-        raise Refusal("The file has totals, but no rows of results.")
-    if len(table) > 1 and table.short[-1] and not table.short[:-1].any():
-        cut = f"Row {table.numbers[-1]} has fewer cells than the header. The file may have been cut off"
-        if draft.platform:
-            raise Refusal(f"{cut}: download it again.")
-        remarks.warnings.append(f"{cut}.")  # or was typed
-    keys = _keys(draft)
+        raise NoResults("The file has totals, but no rows of results.")
+    keys = draft.keys
     unnamed = keys.unnamed(len(table)) & (not draft.is_ours)
     if keys.parents and unnamed.any():  # some kinds of campaign have no ads of their own
         parent = grouped([cells.codes for cells in keys.parents], len(table))[0]
@@ -221,3 +233,4 @@ def _check_complete(rows: Rows, remarks: Remarks) -> None:
                 f"{quoted(cells.header)}, and is not the sum of other rows. "
                 "Fill that cell in, or delete the row."
             )
+    check_figures(table, draft.figure_columns, rows.figures)

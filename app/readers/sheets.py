@@ -14,6 +14,7 @@ from operator import itemgetter
 from app.readers import limits
 from app.readers.cells import ROWS_AT_ONCE, Progress, Row, Sheet, batches, has_digit, tidy
 from app.readers.limits import Limits
+from app.readers.reading import NoResults
 from app.readers.vocabulary import kinds_of, metric_of
 from app.records.errors import Refusal
 
@@ -76,7 +77,7 @@ def _not_a_table(what: str) -> Refusal:
 
 def _text_sheet(raw: bytes, most: Limits, progress: Progress) -> Sheet:
     if not raw or raw.isspace():
-        raise Refusal("The file is empty.")
+        raise NoResults("The file is empty.")
     for start, what in _OTHER_FORMATS.items():
         if raw.startswith(start):
             raise _not_a_table(what)

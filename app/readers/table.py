@@ -14,11 +14,10 @@ import numpy as np
 from app.readers import limits
 from app.readers.cells import Cell, Cells, Codes, Row, batches, has_digit, is_blank, quoted, tidy
 from app.readers.limits import Limits
-from app.readers.reading import Remarks
+from app.readers.reading import NoResults, Remarks
 from app.readers.sheets import is_figure
 from app.readers.vocabulary import WORDS, classify, is_rate, key, kinds_of, metric_of, split_metric
 from app.records.arrays import Flags, Ints
-from app.records.errors import Refusal
 from app.records.results import Metric
 
 SAMPLE_ROWS = 200
@@ -39,7 +38,8 @@ class Table:
     short: Flags  # rows; with fewer cells than the header
     sources: Cells | None = None  # in a wide sheet, the column that each row came from
     left_out: dict[str, list[Cell]] = field(default_factory=dict)  # of a wide sheet, as in `samples`
-    remarks: Remarks = field(default_factory=Remarks)  # on how the table was found
+    remarks: Remarks = field(default_factory=Remarks)
+    summary: Sequence[tuple[str, Cell]] = ()  # the labelled figures above and below the table
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -91,6 +91,7 @@ class Source:
     rows: Iterator[Row]
     left_out: dict[str, list[Cell]] | None = None  # only a wide sheet has this, and its sources come last
     remarks: Remarks = field(default_factory=Remarks)
+    summary: Sequence[tuple[str, Cell]] = ()  # it grows as the rows are loaded
 
     @classmethod
     def of(cls, titles: Sequence[str], names: Sequence[str], rows: Iterator[Row]) -> "Source":
@@ -98,7 +99,7 @@ class Source:
         headers = _distinct_headers(names)
         head = list(islice(rows, max(SAMPLE_ROWS, _CELLS_SEARCHED // len(headers))))
         if not head:
-            raise Refusal("The file has a header, but no rows under it.")
+            raise NoResults("The file has a header, but no rows under it.")
         first, later = head[: SAMPLE_ROWS // 2], head[SAMPLE_ROWS // 2 :]
         varied = heapq.nlargest(SAMPLE_ROWS // 2, later, key=lambda row: len(set(row[1])))
         columns = zip(
@@ -117,7 +118,15 @@ class Source:
         sources = columns.pop(headers[-1]) if is_wide else None
         samples = {header: self.samples[header] for header in headers[: len(headers) - is_wide]}
         return Table(
-            (*self.titles,), samples, columns, numbers, short, sources, self.left_out or {}, self.remarks
+            (*self.titles,),
+            samples,
+            columns,
+            numbers,
+            short,
+            sources,
+            self.left_out or {},
+            self.remarks,
+            self.summary,
         )
 
 
@@ -197,6 +206,9 @@ def _worth_keeping(samples: dict[str, list[Cell]], wanted: set[str]) -> list[str
     first = next(iter(samples))  # where total rows are labelled
     known = {header for header in samples if header == first or kinds_of(header) or key(header) in wanted}
     known.update(labelled_metrics(samples))
+    # Conversions and their value are rare, so a sample may not show that a column has any.
+    missing = {Metric.CONVERSIONS, Metric.REVENUE} - set(map(metric_of, samples))
+    known.update(header for header in samples if classify("header", header) in missing)
     texts = (
         header for header, cells in samples.items() if header not in known and holds_names(header, cells)
     )

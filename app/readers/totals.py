@@ -1,4 +1,4 @@
-"""Tells rows that sum others from rows of results."""
+"""Tells rows that sum others from rows of results: totals, subtotals, pivot headings and segments."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,23 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.readers.cells import Cells, anywhere, everywhere, grouped, has_digit, is_blank, quoted
+from app.readers.cells import Cells, anywhere, everywhere, folded, grouped, has_digit, is_blank, quoted
 from app.readers.dates import is_period, stamps_in
-from app.readers.reading import Remarks
-from app.readers.vocabulary import WORDS, folded, key, kinds_of
+from app.readers.vocabulary import WORDS, is_plain_total, is_total_label, key, kinds_of, mentions
 from app.records.arrays import Flags, Floats, Ints
-from app.records.errors import Question, Refusal
+from app.records.errors import Refusal
 from app.records.results import METRICS, Metric
 
-_TOTAL = "|".join(map(folded, WORDS["total"]))
 _DERIVED = "|".join(map(folded, WORDS["derived"]))
-_ONLY_TOTAL = re.compile(rf"\W*(?:{_TOTAL})(?: (?:of|de|von|des?) \d+ \w+| \(.*\))?\W*").fullmatch
-_TOTAL_OF = re.compile(rf"(?:{_TOTAL}) ?:").match  # "Total: Account", or an ad of that name
-_SOME_TOTAL = re.compile(rf"^(?:{_TOTAL})\b|\b(?:{_TOTAL})\W*$").search
 _ONLY_DERIVED = re.compile(rf"(?:{_DERIVED})\W*").fullmatch
 _SMALLEST_PROOF = 20  # smaller figures agree by chance
 _FEWEST_SUMMED = 2  # rows; two ads may be alike
 _MOST_PATTERNS = 32  # of open keys; a pivot table has one for each level
+_LARGEST_TRIED = 3  # suspects, before the rows are grouped, which is slow
+_LEAST_ADDING_UP = 0.9  # of one level's subtotals; a few may include deleted ads
+_ADDITIVE = [METRICS.index(Metric.IMPRESSIONS), METRICS.index(Metric.SPEND)]
 _ROUNDING = 0.005  # of each row's figure, where figures have fractions
 DIGITS_OF_PROOF = 8  # round figures add up by design: a control may have half the trials and successes
 GROSS_EXCESS = 1.02  # more than rounding or a late correction explains
@@ -51,16 +49,6 @@ class Keys:
         return ~self.date.where(has_digit) if self.date else np.zeros(rows, bool)
 
 
-def is_total_label(text: str) -> bool:
-    return bool(_SOME_TOTAL(folded(text[:200])))
-
-
-def is_plain_total(text: str) -> bool:
-    """Such as "Total", "Total of 24 results" or "Total: Account"."""
-    label = folded(text[:200])
-    return bool(_ONLY_TOTAL(label) or _TOTAL_OF(label))
-
-
 def find_derived(keys: Keys, rows: int) -> Flags:
     """Rows labelled as an average or a difference where their date should be, or at the foot of the table."""
     labelled = anywhere(
@@ -69,8 +57,8 @@ def find_derived(keys: Keys, rows: int) -> Flags:
     return labelled & (keys.undated(rows) if keys.date else np.arange(rows) >= max(2, rows - 2))
 
 
-def find_totals(keys: Keys, figures: Floats, from_platform: bool) -> Flags:
-    """The rows that sum others. `figures` is rows × METRICS.
+def find_totals(keys: Keys, figures: Floats, from_platform: bool) -> tuple[Flags, Flags]:
+    """The rows that sum others, and those of them that are proven to. `figures` is rows × METRICS.
 
     A label alone proves little, as a campaign may be called "Total bike care". It counts if the
     row also lacks a name or a date, or if its figures are the sum of the rows that it would cover.
@@ -82,30 +70,79 @@ def find_totals(keys: Keys, figures: Floats, from_platform: bool) -> Flags:
     anonymous = keys.unnamed(rows) & everywhere([cells.blank for cells in keys.parents], rows)
     if from_platform:
         totals |= anonymous & _cover_their_day(keys, figures, totals | anonymous)
-    totals |= _adding_up(keys, labels, figures, totals)
-    totals |= _named_grand_total(keys, figures, totals)
-    plain = ~totals & ~lacking
+    proven = _adding_up(keys, labels, figures, totals)
+    if unlabelled := _labels_by_figures(keys, figures, ~(totals | proven)):
+        labels |= {cells: labels[cells] | flags for cells, flags in unlabelled.items()}
+        proven |= _adding_up(keys, labels, figures, totals | proven)
+    plain = ~(totals | proven | lacking)
     # An unlabelled total need not agree with the rows, which may leave out deleted ads.
-    at_least_all = ~(figures < _sums(figures, plain) / GROSS_EXCESS).any(axis=1)
+    at_least_all = ~(figures < sums_of(figures, plain) / GROSS_EXCESS).any(axis=1)
     bare = (anonymous if keys.names else lacking) & _at_an_edge(~plain)
-    return totals | bare & (at_least_all | keys.undated(rows)) & plain.any()
+    return totals | proven | bare & (at_least_all | keys.undated(rows)) & plain.any(), proven
 
 
-def _named_grand_total(keys: Keys, figures: Floats, known: Flags) -> Flags:
-    """The first or last row, whatever it is called, if it sums all the others."""
-    found = np.zeros(len(figures), bool)
-    rows = np.flatnonzero(~known)
-    if not keys.names or ((figures > 0).any(axis=1) & ~known).sum() <= _FEWEST_SUMMED:
-        return found
-    sums, allowed = _sums(figures, ~known), slack(figures, len(rows) - 1)
-    for row in rows[[0, -1]]:
-        stated = figures[row]
-        first_word, _, rest = keys.names[0].text(row).casefold().partition(" ")
-        says_all = first_word in WORDS["every"] and bool(not rest or kinds_of(rest))  # "All ads"
-        is_telling = significant_digits(stated) >= DIGITS_OF_PROOF
-        is_unique = (keys.names[0].codes == keys.names[0].codes[row]).sum() == 1  # an ad has other days
-        found[row] = (says_all or (is_telling and is_unique)) and agree(stated, sums - stated, allowed).all()
+def _labels_by_figures(keys: Keys, figures: Floats, among: Flags) -> dict[Cells, Flags]:
+    """The cells that stand over sums of other rows, and so may mean "total" in words that no list has."""
+    figures = figures if among.all() else np.where(among[:, None], figures, 0)
+    found = {cells: half for cells in keys.all if (half := half_of_all(cells, figures)).any()}
+    if keys.names and (sums := sums_of_neighbours(figures)).any():
+        names = keys.names[0]
+        texts = np.array(names.texts, object)[names.codes]
+        found[names] = np.isin(names.codes, names.codes[sums])
+        for parent in keys.parents:  # a subtotal may be named after its campaign
+            as_parent = texts == np.array(parent.texts, object)[parent.codes]
+            found[names] |= as_parent & (as_parent & sums).any()
     return found
+
+
+def half_of_all(cells: Cells, figures: Floats) -> Flags:
+    """The rows with the one cell under which the figures equal those of all the other, more numerous rows."""
+    sums, sizes = sums_by_cell(cells, figures)
+    rest = sums.sum(axis=0) - sums
+    is_half = agree(sums, rest, slack(sums, len(figures))).all(axis=1) & (2 * sizes < sizes.sum())
+    proven = [code for code in np.flatnonzero(is_half & (sizes > 0)) if is_telling(sums[code])]
+    return np.isin(cells.codes, proven[:1])
+
+
+def sums_by_cell(cells: Cells, figures: Floats) -> tuple[Floats, Ints]:
+    """For each distinct cell, the sums of its rows and how many of those have figures."""
+    figures, size = np.nan_to_num(figures) if np.isnan(figures).any() else figures, len(cells.distinct)
+    sums = np.column_stack([np.bincount(cells.codes, column, size) for column in figures.T]).astype(float)
+    return sums, np.bincount(cells.codes[figures.any(axis=1)], minlength=size)
+
+
+def sums_of_neighbours(figures: Floats) -> Flags:
+    """The rows that equal the sum of several rows right above or below them, too exactly for chance."""
+    values = np.nan_to_num(figures)
+    running = np.vstack([np.zeros(values.shape[1]), values.cumsum(axis=0)])
+    busy = np.r_[0, values.any(axis=1).cumsum()]
+    # A count adds up exactly, so the largest one shows where such a run would have to end.
+    lead = max(
+        range(len(METRICS)),
+        key=lambda at: (running[-1, at] > 0 and not METRICS[at].is_money, running[-1, at]),
+    )
+    found, rows = np.zeros(len(values), bool), np.flatnonzero(values[:, lead] > 0)
+    for near, sign in ((rows, -1), (rows + 1, 1)):
+        target = running[near, lead] + sign * values[rows, lead]
+        far = running[:, lead].searchsorted(target - _ROUNDING).clip(max=len(values))
+        hits = (np.abs(running[far, lead] - target) < _ROUNDING) & (
+            np.abs(busy[far] - busy[near]) >= _FEWEST_SUMMED
+        )
+        sums = np.abs(running[far[hits]] - running[near[hits]])
+        allowed = slack(sums, np.abs(far - near)[hits, None])
+        for row in rows[hits][agree(figures[rows[hits]], sums, allowed).all(axis=1)].tolist():
+            found[row] |= is_telling(values[row], tries=len(values))
+    return found
+
+
+def is_telling(figures: Floats, tries: int = 1) -> bool:
+    """Whether figures have too many digits to agree with others by chance, in so many tries."""
+    return (figures > 0).sum() > 1 and significant_digits(figures) >= DIGITS_OF_PROOF + len(str(tries)) - 1
+
+
+def sums_of(figures: Floats, rows: Flags) -> Floats:
+    """Each metric's sum over those rows, without a copy of the figures, which would be large."""
+    return np.asarray(figures.sum(axis=0, where=rows[:, None] & ~np.isnan(figures)))
 
 
 def _cover_their_day(keys: Keys, figures: Floats, totals: Flags) -> Flags:
@@ -116,11 +153,6 @@ def _cover_their_day(keys: Keys, figures: Floats, totals: Flags) -> Flags:
     covers = ~totals
     covers[totals] = ~(figures[totals] < sums[keys.date.codes[totals]] / GROSS_EXCESS).any(axis=1)
     return covers
-
-
-def _sums(figures: Floats, rows: Flags) -> Floats:
-    """Without a copy of the figures, which would be large."""
-    return np.asarray(figures.sum(axis=0, where=rows[:, None] & ~np.isnan(figures)))
 
 
 def _at_an_edge(flags: Flags) -> Flags:
@@ -135,7 +167,7 @@ def _plainly_labelled(keys: Keys, labels: Mapping[Cells, Flags], rows: int) -> F
         if not labelled.any() or labelled.all():
             continue
         if cells not in keys.others or cells is keys.others[0]:
-            only = cells.where(lambda text: _ONLY_TOTAL(folded(text[:200])))
+            only = cells.where(lambda text: is_plain_total(text, alone=True))
             # "Total" as a campaign or a status, beside a named ad, is left to the arithmetic.
             totals |= only & (cells in keys.names or not keys.names)
         among_results = np.isin(cells.codes, cells.codes[~edge])
@@ -146,8 +178,16 @@ def _plainly_labelled(keys: Keys, labels: Mapping[Cells, Flags], rows: int) -> F
     return totals
 
 
+def splits_rows(cells: Cells) -> bool:
+    """Whether a column is a breakdown by its header, or by having rows for "All"."""
+    has_all = any(text.casefold() in WORDS["every"] for text in cells.texts)
+    return has_all or mentions("breakdown", cells.header) or "breakdown" in kinds_of(cells.header)
+
+
 def _is_open(text: str) -> bool:
-    return is_blank(text) or text.casefold() in WORDS["every"]
+    """Such as "All" and "All ads", but not "All weather"."""
+    first_word, _, rest = text.casefold().partition(" ")
+    return is_blank(text) or (first_word in WORDS["every"] and bool(not rest or kinds_of(rest)))
 
 
 def _adding_up(keys: Keys, labels: Mapping[Cells, Flags], figures: Floats, known: Flags) -> Flags:
@@ -171,15 +211,15 @@ def _adding_up(keys: Keys, labels: Mapping[Cells, Flags], figures: Floats, known
             # Two rows may be alike by chance, and a status or a parent is often blank.
             merely_blank = all(cells.blank[firsts[each]] and cells not in keys.names for cells in left_open)
             tries = _ways_to_sum(keys, left_open, [cells for cells in opens if cells not in left_open])
-            totals |= suspects & any(
-                _all_add_up(figures, suspects, members, by, 1 + merely_blank) for by in tries
-            )
+            found = (_adding_up_by(by, figures, suspects, members, 1 + merely_blank) for by in tries)
+            totals |= next((rows for rows in found if rows.any()), False)
     return totals & ~known
 
 
 def _ways_to_sum(keys: Keys, left_open: list[Cells], filled: list[Cells]) -> Iterator[list[Cells]]:
     """The keys that a subtotal may share with its rows. It may keep a status, or the report's first date."""
     yield filled
+    yield [cells for cells in filled if cells not in keys.others or splits_rows(cells)]
     over_ads = any(cells in keys.names for cells in left_open)
     if over_ads or keys.date in left_open:
         yield [cells for cells in filled if cells not in keys.others]
@@ -187,24 +227,29 @@ def _ways_to_sum(keys: Keys, left_open: list[Cells], filled: list[Cells]) -> Ite
         yield []
 
 
-def _all_add_up(
-    figures: Floats, suspects: Flags, members: Flags, shared: Sequence[Cells], fewest: int
-) -> bool:
-    """Whether each suspect is the sum of the members with its keys, and one at least of `fewest` of them."""
-    stated = figures[suspects]
-    largest = np.flatnonzero(suspects)[np.nansum(stated, axis=1).argmax()]
-    its_members = members & everywhere(
-        [cells.codes == cells.codes[largest] for cells in shared], len(figures)
-    )
-    if np.nansum(stated) < _SMALLEST_PROOF or not its_members.any():  # the usual case, and a cheap one
-        return False
+def _adding_up_by(
+    shared: Sequence[Cells], figures: Floats, suspects: Flags, members: Flags, fewest: int
+) -> Flags:
+    """The suspects, if nearly all equal the sum of the members with their keys, and one has `fewest`."""
+    found, stated = np.zeros(len(figures), bool), figures[suspects]
+    largest = np.flatnonzero(suspects)[np.argsort(-np.nansum(stated, axis=1))[:_LARGEST_TRIED]]
+    kin = (everywhere([cells.codes == cells.codes[row] for cells in shared], len(figures)) for row in largest)
+    if np.nansum(stated) < _SMALLEST_PROOF or not any(
+        (members & rows).any() for rows in kin
+    ):  # the usual case
+        return found
     group, firsts = grouped([cells.codes for cells in shared], len(figures))
-    sums = sum_by(group[members], figures[members], len(firsts))[group[suspects]]
+    sums = np.nan_to_num(sum_by(group[members], figures[members], len(firsts))[group[suspects]])
     counts = np.bincount(group[members], minlength=len(firsts))[group[suspects]]
-    agrees = agree(stated, np.nan_to_num(sums), slack(figures[members], counts[:, None]))
+    by_metric = agree(stated, sums, slack(figures[members], counts[:, None]))
+    # People who are reached or click in two places count once in a subtotal, but spend always adds up.
+    agrees = np.asarray(by_metric.all(axis=1) | (by_metric & (stated > 0))[:, _ADDITIVE].all(axis=1))
     # A row of zeros adds nothing, so with it any row would be the sum of two.
     busy = np.bincount(group[members & (figures > 0).any(axis=1)], minlength=len(firsts))[group[suspects]]
-    return bool(agrees.all() and busy.max() >= fewest)
+    judged = (counts > 0) & ((stated > 0).any(axis=1) | (busy > 0))
+    if judged.any() and agrees[judged].mean() >= _LEAST_ADDING_UP and busy.max() >= fewest:
+        found[suspects] = agrees | (counts > 0)
+    return found
 
 
 def sum_by(group: Ints, figures: Floats, groups: int) -> Floats:
@@ -230,44 +275,6 @@ def agree(stated: Floats, ours: Floats, allowed: Floats) -> Flags:
 
 def significant_digits(figures: Floats) -> int:
     return sum(len(f"{figure:.2f}".replace(".", "").strip("0")) for figure in figures[figures > 0])
-
-
-def check_totals(
-    stated: Floats, results: Floats, headers: Mapping[Metric, str], trust_rows: bool, remarks: Remarks
-) -> None:
-    """Compares the results with the file's total rows. Both are rows × METRICS.
-
-    A file may total the listed rows, the whole account and each kind of campaign, so it is enough
-    that one of its totals agrees, or all of them together.
-    """
-    stated = np.where(np.isfinite(stated), stated, np.nan)
-    stated = stated[~np.isnan(stated).all(axis=1)]
-    if not len(stated):
-        return
-    ours = np.array([np.nansum(column) for column in results.T]).round(6)
-    largest = np.fmax.reduce(stated)
-    together = sum_by(np.zeros(len(stated), np.int64), stated, 1)[0]
-    candidates = np.vstack([stated, together, largest])
-    agrees = agree(candidates, ours, slack(results, len(results)))
-    if agrees.all(axis=1).any():
-        remarks.confirmations.append("Our sums agree with the file’s own total.")
-        return
-    closest = int(np.nansum(np.abs(candidates - ours) / np.maximum(ours, 1), axis=1).argmin())
-    differences = " and ".join(
-        f"{ours[index]:,.15g} under “{headers[METRICS[index]]}”, "
-        f"where its total is {candidates[closest, index]:,.15g}"
-        for index in np.flatnonzero(~agrees[closest])[:2]
-    )
-    if (ours > together * GROSS_EXCESS).any() and not trust_rows:
-        raise Question(
-            f"The file’s rows come to {differences}. "
-            "Some may be in it twice, or the total may be out of date.",
-            "trust_rows",
-            {"yes": "The rows are right"},
-        )
-    remarks.warnings.append(
-        f"The file’s rows come to {differences}. The total may include ads that are deleted or filtered out."
-    )
 
 
 def find_headings(keys: Keys, figures: Floats) -> list[Flags]:

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from app.readers.cells import Cells, is_blank, quoted
+from app.readers.cells import Cells, has_digit, is_blank, quoted
 from app.readers.draft import Draft
 from app.readers.metrics import has_figures
 from app.readers.numbers import DIVISORS, read_amounts, split_amount
-from app.readers.reading import EVERY_KIND, NO_KIND, DecimalMark, Meaning, MoneyUnit, Remarks
+from app.readers.rates import fitting_rates, rate_headers
+from app.readers.reading import EVERY_KIND, NO_KIND, DecimalMark, Meaning, MoneyUnit
 from app.readers.vocabulary import (
     WORDS,
     classify,
@@ -21,77 +22,122 @@ from app.readers.vocabulary import (
     unit_of,
 )
 from app.records.arrays import Flags, Floats
-from app.records.errors import Question, Refusal
+from app.records.errors import Refusal
 from app.records.results import METRICS, Metric
 
 _BARE = re.compile(r"[\d.,]*").fullmatch
 _SPEND, _REVENUE = METRICS.index(Metric.SPEND), METRICS.index(Metric.REVENUE)
 _DEAREST = {Metric.CLICKS: 1_000, Metric.IMPRESSIONS: 15, Metric.CONVERSIONS: 100_000}  # in dollars, for one
+_DEAREST_WHOLE_CPM = 300  # in dollars, where amounts that are all whole may be cents
+_FEWEST_UNROUNDED = 5  # amounts; people type round ones
+_LOWEST_RETURN = {MoneyUnit.CENTS: 5, MoneyUnit.MICROS: 1_000}  # spend over revenue, if both have that unit
 _FEWEST_PRICED = 20
 _MICROS_IN_CENT = 10_000
 _HIGHEST_ROAS = 50  # more is in per cent, without saying so
 _KINDS_NAMED = 4
-_MOST_PER_IMPRESSION = 0.2
-_MANY = 500  # fewer may be chance
 
 
-def money_unit(draft: Draft) -> MoneyUnit | None:
-    """As the file's own CPC or CPM shows it, or else as the user said."""
-    links = draft.evidence.links_of(draft.metric_headers)
-    return next((link.unit for link in links if link.unit is not MoneyUnit.WHOLE), draft.answers.money_unit)
+def to_whole_units(draft: Draft, figures: Floats, stated: Sequence[str], assumed: str) -> MoneyUnit | None:
+    """Divides the amounts whose header gives no unit, and returns theirs. `figures` is rows × METRICS.
 
-
-def to_whole_units(draft: Draft, figures: Floats, unit: MoneyUnit | None, remarks: Remarks) -> None:
-    """Divides the amounts whose header gives no unit. `figures` is rows × METRICS."""
-    spend, revenue = figures[:, _SPEND], figures[:, _REVENUE]
+    `stated` is what the file says of its currency, and `assumed` the campaign's.
+    """
     has_unit = {each: unit_of(header) is not MoneyUnit.WHOLE for each, header in draft.metric_headers.items()}
-    if unit is None or unit is MoneyUnit.WHOLE or has_unit.get(Metric.SPEND):
-        return
-    spent, earned = (np.sum(column, where=np.isfinite(column)) for column in (spend, revenue))
-    if not (has_unit.get(Metric.REVENUE) or earned % 1) and earned > spent / 1000:
-        revenue /= DIVISORS[unit]
-    spend /= DIVISORS[unit]
-    remarks.notes.append(f"Amounts are in {unit}, and are divided by {DIVISORS[unit]:,}.")
-
-
-def unit_from_prices(draft: Draft, figures: Floats, stated: Sequence[str], assumed: str) -> MoneyUnit | None:
-    """Where a click costs thousands of dollars, the amounts are in micros, or else that is a question."""
-    if money_unit(draft) or draft.is_ours:
+    if has_unit.get(Metric.SPEND) or draft.is_ours:
         return None
+    unit = (
+        _unit_by_rates(draft) or draft.answers.money_unit or _unit_by_prices(draft, figures, stated, assumed)
+    )
+    if unit and unit is not MoneyUnit.WHOLE:
+        spend, revenue = figures[:, _SPEND], figures[:, _REVENUE]
+        spent, earned = np.nansum(spend), np.nansum(revenue)
+        if not (has_unit.get(Metric.REVENUE) or earned % 1) and earned > spent / _LOWEST_RETURN[unit]:
+            revenue /= DIVISORS[unit]
+        spend /= DIVISORS[unit]
+        draft.remarks.notes.append(f"Amounts are in {unit}, and are divided by {DIVISORS[unit]:,}.")
+    return unit
+
+
+def _unit_by_rates(draft: Draft) -> MoneyUnit | None:
+    """The unit in which the spend gives the file's own CPC, CPM or cost per result."""
+    rates = fitting_rates(draft.sample, draft.metric_headers)
+    shifts = {shift for rate, shift in rates.items() if rate.numerator is Metric.SPEND}
+    return (
+        None
+        if 0 in shifts
+        else MoneyUnit.MICROS
+        if -6 in shifts
+        else MoneyUnit.CENTS
+        if -2 in shifts
+        else None
+    )
+
+
+def _unit_by_prices(draft: Draft, figures: Floats, stated: Sequence[str], assumed: str) -> MoneyUnit | None:
+    """Where a click costs thousands of dollars, the amounts are in micros, or else that is a question."""
     currencies = stated or [assumed]
     is_dear = currencies[0] in WORDS["dear"]
     to_dollar = 1 if is_dear else 3_000 if set(currencies) & set(WORDS["without_cents"]) else 100
     totals = dict(zip(METRICS, (np.nansum(column) for column in figures.T), strict=True))
+    spend = np.nan_to_num(figures[:, _SPEND])
+    are_whole = not (spend % 1).any()
     for metric, dearest in _DEAREST.items():
-        price = totals[Metric.SPEND] / totals[metric] if totals[metric] >= _FEWEST_PRICED else 0
+        price = totals[Metric.SPEND] / max(totals[metric], _FEWEST_PRICED) if totals[metric] else 0
         if price > dearest * to_dollar:
             # Without a currency they may be dong or rupiah, unless they are whole cents or an API's.
-            spend = np.nan_to_num(figures[:, _SPEND])
             is_machine_made = not (spend % _MICROS_IN_CENT).any() or draft.table.of_kind("pipeline")
-            is_sure = (is_dear if stated else is_machine_made) and not (spend % 1).any()
-            if is_sure and price > dearest * DIVISORS[MoneyUnit.CENTS]:
+            if (
+                are_whole
+                and (is_dear if stated else is_machine_made)
+                and price > dearest * DIVISORS[MoneyUnit.CENTS]
+            ):
                 return MoneyUnit.MICROS
-            choices = {
-                unit.value: f"{unit.capitalize()}: it costs {price / DIVISORS[unit]:,.2f}"
-                for unit in reversed(MoneyUnit)
-            }
-            facts = f"Under {quoted(draft.roles[Meaning.SPEND])}, one {metric[:-1]} costs {price:,.0f}"
-            raise Question(f"{facts}. What are the amounts in?", "money_unit", choices)
+            return ask_for_unit(draft, f"one {metric[:-1]} costs", totals[Metric.SPEND] / totals[metric])
+    cpm = 1000 * totals[Metric.SPEND] / totals[Metric.IMPRESSIONS] if totals[Metric.IMPRESSIONS] > 1000 else 0
+    if (
+        is_dear
+        and are_whole
+        and cpm > _DEAREST_WHOLE_CPM
+        and np.count_nonzero(spend % 10) >= _FEWEST_UNROUNDED
+    ):
+        return ask_for_unit(draft, "no amount has cents, and a thousand impressions cost", cpm)
     return None
 
 
-def work_out_revenue(draft: Draft, figures: Floats, mark: DecimalMark | None, remarks: Remarks) -> None:
+def ask_for_unit(draft: Draft, subject: str, amount: float) -> MoneyUnit:
+    choices = {unit.value: f"{unit.capitalize()}: {amount / DIVISORS[unit]:,.2f}" for unit in MoneyUnit}
+    facts = f"Under {quoted(draft.roles[Meaning.SPEND])}, {subject} {amount:,.0f}"
+    draft.remarks.ask(f"{facts}. What are the amounts in?", "money_unit", choices)
+    return MoneyUnit.WHOLE
+
+
+def work_out_revenue(draft: Draft, figures: Floats, mark: DecimalMark | None) -> None:
     """Works revenue out from ROAS, in a file that has no column for it."""
-    header = draft.evidence.roas
+    header = next(iter(rate_headers(draft.sample, "roas")), None)
     if header is None or Meaning.REVENUE in draft.roles or Meaning.SPEND not in draft.roles:
         return
     cells = draft.table.columns[header]
-    is_percent = draft.evidence.columns[header].is_percent or "%" in header
+    is_percent = draft.sample[header].is_percent or "%" in header
     roas = read_amounts(cells.mapped(lambda text: text.rstrip("%x× ")), mark) / (100 if is_percent else 1)
     if (roas > 0).any() and np.median(roas[roas > 0]) <= _HIGHEST_ROAS:
         roas = np.nan_to_num(roas) if draft.platform else roas
         figures[:, _REVENUE] = (figures[:, _SPEND] * roas).round(2)
-        remarks.notes.append(f"The file has no revenue, so it is worked out as {quoted(header)} × spend.")
+        draft.remarks.notes.append(
+            f"The file has no revenue, so it is worked out as {quoted(header)} × spend."
+        )
+
+
+def read_outcomes(draft: Draft, mark: DecimalMark | None) -> list[Floats]:
+    """Each row's figure for each of the file's other outcomes. Only money may be below zero."""
+    columns = []
+    for outcome, cells in draft.outcome_columns.items():
+        values = read_amounts(cells, mark)
+        is_faulty = np.isnan(values) & cells.where(has_digit) | (values < 0) & (not outcome.is_money)
+        if is_faulty.any():
+            place = draft.table.place(cells, int(is_faulty.argmax()))
+            raise Refusal(f"{place} cannot be read. Mend it, or say that the column is not used.", "columns")
+        columns.append(values)
+    return columns
 
 
 def _row_currencies(draft: Draft) -> Cells | None:
@@ -114,7 +160,7 @@ def read_currency(draft: Draft) -> tuple[tuple[str, ...], Flags]:
     possible = _shared([currencies_of(unit) for unit in units])
     rows = np.ones(len(draft.table), bool)
     if cells and units and not possible:
-        chosen = _chosen(units, draft.answers.only_currency)
+        chosen = _chosen(draft, units)
         return (chosen,), cells.where(lambda unit: chosen in currencies_of(unit))
     # A header says what the amounts were converted to, whatever the account's own currency.
     return _shared([headed, possible]) or headed or possible or next(_titled(draft), ()), rows
@@ -145,16 +191,18 @@ def _agreed(headers: list[tuple[str, tuple[str, ...]]]) -> tuple[str, ...]:
     return shared
 
 
-def _chosen(units: list[str], answer: str | None) -> str:
+def _chosen(draft: Draft, units: list[str]) -> str:
+    answer = draft.answers.only_currency
     if answer and any(answer in currencies_of(unit) for unit in units):
         return answer
     codes = sorted({currencies_of(unit)[0] for unit in units})
-    raise Question(
+    draft.remarks.ask(
         f"The file has amounts in more than one currency ({', '.join(codes)}), which cannot be added up. "
         "Which currency’s rows are to be read?",
         "only_currency",
         {code: f"Only the rows in {code}" for code in codes},
     )
+    return codes[0]
 
 
 def _titled(draft: Draft) -> Iterator[tuple[str, ...]]:
@@ -165,33 +213,34 @@ def _titled(draft: Draft) -> Iterator[tuple[str, ...]]:
             yield currencies_of(unit)
 
 
-def counted_conversions(draft: Draft, figures: Floats, remarks: Remarks) -> tuple[Floats, list[str]]:
-    """Each row's conversions, and their kinds. Meta's Results may be purchases here and clicks there."""
+def counted_conversions(draft: Draft, figures: Floats) -> tuple[Floats, list[str] | None]:
+    """Each row's conversions, and their kinds if the file has any. Meta's Results may mix several."""
     cells, conversions = draft.column(Meaning.CONVERSIONS), figures[:, METRICS.index(Metric.CONVERSIONS)]
     if cells is None:
-        return conversions, []
-    _mention_rivals(draft, cells.header, remarks)
+        return conversions, None
+    _mention_rivals(draft, cells.header)
     types, known = draft.result_types, kinds_of(cells.header)
     if not types or not ({"results", "value"} & set(known) or not (known or kinds_of(types.header))):
-        _check_size(draft, cells.header, figures)
-        return conversions, []
+        return conversions, None
     kinds = types.mapped(lambda text: "" if is_blank(text) else text)
     sums = np.bincount(kinds.codes, np.nan_to_num(conversions), len(kinds.texts))
-    found = {kinds.texts[code]: sums[code] for code in np.argsort(-sums) if sums[code] and kinds.texts[code]}
+    spent = np.bincount(kinds.codes, np.nan_to_num(figures[:, _SPEND]), len(kinds.texts))
+    dearest_first = np.lexsort((-sums, -spent))
+    found = {kinds.texts[code]: sums[code] for code in dearest_first if sums[code] and kinds.texts[code]}
     in_all = found | {kind: 0.0 for kind in draft.habit.counted_kinds if kind not in found}  # files so far
     wanted = draft.answers.result_types or _plain_choice(draft, types.header, in_all)
     if not wanted and (len(in_all) > 1 or any(classify("objective", kind) == "reach" for kind in found)):
-        raise _which_kinds(cells.header, in_all)
+        _ask_for_kinds(draft, cells.header, in_all)
     if wanted and NO_KIND in wanted:
-        remarks.notes.append(
+        draft.remarks.notes.append(
             f"{quoted(cells.header)} is not read: it counts {', '.join(map(quoted, found))}."
         )
         return np.full_like(conversions, np.nan), []
     counted = [kind for kind in found if not wanted or kind in wanted or EVERY_KIND in wanted]
     if counted:
-        remarks.notes.append(f"{quoted(cells.header)} counts {', '.join(map(quoted, counted))}.")
+        draft.remarks.notes.append(f"{quoted(cells.header)} counts {', '.join(map(quoted, counted))}.")
     if left_out := [kind for kind in found if kind not in counted]:
-        said = remarks.notes if counted else remarks.warnings
+        said = draft.remarks.notes if counted else draft.remarks.warnings
         said.append(f"Results of another kind are not counted: {', '.join(map(quoted, left_out))}.")
     return np.where(kinds.where(left_out.__contains__), 0.0, conversions), counted
 
@@ -207,7 +256,7 @@ def _plain_choice(draft: Draft, header: str, found: Collection[str]) -> tuple[st
     return (EVERY_KIND,) if aims == {"leads"} or (aims == {"purchases"} and known == [*found]) else ()
 
 
-def _which_kinds(header: str, found: dict[str, float]) -> Question:
+def _ask_for_kinds(draft: Draft, header: str, found: dict[str, float]) -> None:
     named = ", ".join(map(quoted, list(found)[:_KINDS_NAMED]))
     choices = {kind: f"{kind} ({total:,.0f})" for kind, total in found.items()}
     if len(found) == 1:
@@ -220,23 +269,12 @@ def _which_kinds(header: str, found: dict[str, float]) -> Question:
             "Which count as conversions?"
         )
         choices[EVERY_KIND] = "All of them"
-    return Question(message, "result_types", choices | {NO_KIND: "None: read the file without conversions"})
+    draft.remarks.ask(
+        message, "result_types", choices | {NO_KIND: "None of these: read it without conversions"}
+    )
 
 
-def _check_size(draft: Draft, header: str, figures: Floats) -> None:
-    """Reach or views pass for conversions where nothing says what the results are."""
-    impressions, clicks, conversions, spend, _ = (np.nansum(column) for column in figures.T)
-    most = impressions * (_MOST_PER_IMPRESSION if "results" in kinds_of(header) else 1)
-    if spend and impressions and conversions > max(most, clicks, _MANY) and header not in draft.said_columns:
-        raise Question(
-            f"{quoted(header)} comes to {conversions:,.0f} on {impressions:,.0f} impressions, "
-            "as reach or views would. Does it hold conversions?",
-            "columns",
-            {f"{header}=conversions": "Yes", f"{header}=ignore": "No: leave it out"},
-        )
-
-
-def _mention_rivals(draft: Draft, header: str, remarks: Remarks) -> None:
+def _mention_rivals(draft: Draft, header: str) -> None:
     rivals = [cells.header for cells in draft.table.of_kind(Meaning.CONVERSIONS) if has_figures(cells)]
     if others := ", ".join(quoted(rival) for rival in rivals if rival not in draft.roles.values()):
-        remarks.notes.append(f"Conversions are read from {quoted(header)}. The file also has {others}.")
+        draft.remarks.notes.append(f"Conversions are read from {quoted(header)}. The file also has {others}.")

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cache, lru_cache
-from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
+from app.readers.cells import folded
 from app.readers.reading import MoneyUnit
 from app.records.results import METRICS, Metric
 
@@ -20,7 +20,16 @@ TIME_KINDS = {"date", "week", "month", "period"}
 STATUS_KINDS = ("ad_status", "group_status", "campaign_status", "status")
 
 _LONGEST_HEADER = 120
-_MONEY_KINDS = {"spend", "revenue", "sales", "value", "budget", "group_budget", "campaign_budget"}
+_MONEY_KINDS = {
+    "spend",
+    "revenue",
+    "sales",
+    "value",
+    "budget",
+    "group_budget",
+    "campaign_budget",
+    "money_outcome",
+}
 _FIGURE_KINDS = {*METRICS, "results", "sales", "failures"}
 _LAST = 1000  # a place after every header in a list
 _LISTED = re.compile(r"[^|\s][^|\n]*").findall
@@ -46,6 +55,10 @@ _LINKING = re.compile(rf"(?<= )(?:{'|'.join(WORDS['linking'])}) ")
 _UNIT = re.compile(r"(.+?)[ _,.]*?(?:[ _(\[]in)?(?:[ _.(\[]([^\s_.()\[\]]{1,3}\$?)|([$€£]))[)\]_.]{0,2}")
 _SMALL_UNIT = re.compile(r"[ _(\[]+(?:in[ _])?(?:(micros?)|cents?)[)\]]?$|(micro)(?!soft)", re.I)
 _WORD_BREAK = re.compile(r"[\s_:|()\[\]–—-]+")
+_TOTAL = "|".join(map(folded, WORDS["total"]))
+_ONLY_TOTAL = re.compile(rf"\W*(?:{_TOTAL})(?: (?:of|de|von|des?) \d+ \w+| \(.*\))?\W*").fullmatch
+_TOTAL_OF = re.compile(rf"(?:{_TOTAL}) ?:").match  # "Total: Account", or an ad of that name
+_SOME_TOTAL = re.compile(rf"^(?:{_TOTAL})\b|\b(?:{_TOTAL})\W*$").search
 _LONGEST_METRIC = 4  # words
 
 
@@ -61,14 +74,6 @@ class Rank(NamedTuple):
     tier: Tier
     place: int
     trimmed: bool = False  # "Total impressions" gives way to "Impressions"
-
-
-def folded(text: str) -> str:
-    """Without case or accents."""
-    if text.isascii():
-        return text.lower()
-    letters = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i"))  # Turkish, in capitals
-    return "".join(filterfalse(unicodedata.combining, letters))
 
 
 def key(header: str) -> str:
@@ -204,8 +209,9 @@ def classify(subject: str, text: str) -> str:
 
 
 def mentions(name: str, header: str) -> bool:
-    """Whether a header has a word from one list under [cells.header], whatever else it has."""
-    return bool(_patterns("header", (plain := _plain(header)).isascii())[name](plain))
+    """Whether a header has a word from one list under [cells.header] or [cells.words]."""
+    plain, subject = _plain(header), "header" if name in _TABLE["cells"]["header"] else "words"
+    return bool(_patterns(subject, plain.isascii())[name](plain))
 
 
 def _plain(text: str) -> str:
@@ -247,3 +253,13 @@ def platform_of(headers: Sequence[str]) -> str:
         if any(all(key(header) in present for header in sign) for sign in signs):
             return str(platform)
     return ""
+
+
+def is_total_label(text: str) -> bool:
+    return bool(_SOME_TOTAL(folded(text[:200])))
+
+
+def is_plain_total(text: str, *, alone: bool = False) -> bool:
+    """Such as "Total" and "Total of 24 results" or, unless the word must stand `alone`, "Total: Account"."""
+    label = folded(text[:200])
+    return bool(_ONLY_TOTAL(label) or (not alone and _TOTAL_OF(label)))

@@ -8,14 +8,13 @@ from functools import cache, cached_property
 from itertools import accumulate, islice, zip_longest
 
 from app.readers import limits
-from app.readers.cells import Cell, Row, is_blank, quoted, tidy
+from app.readers.cells import Cell, Row, folded, is_blank, quoted, tidy
 from app.readers.dates import is_period
 from app.readers.reading import IDENTITY
 from app.readers.sheets import Header, is_figure
 from app.readers.table import SAMPLE_ROWS, Source, holds_text
 from app.readers.vocabulary import (
     WORDS,
-    folded,
     is_altered,
     kinds_of,
     metric_of,

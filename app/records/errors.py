@@ -19,6 +19,7 @@ class Question(Refusal):
     """Input that can be taken in more than one way. The answer goes in `field`, as one of `choices`' keys."""
 
     rows: tuple[tuple[str, ...], ...] = ()  # the first of the file that it is about
+    others: tuple["Question", ...] = ()  # about the same input, to be answered in the same round
 
     def __init__(self, message: str, field: str, choices: Mapping[str, str] | None = None) -> None:
         super().__init__(message, field)

@@ -80,7 +80,7 @@ def test_limits_apply_only_when_asked_for(options, amounts):
         (SHOP, ["--budget", "-5"], "below zero"),
         (SHOP, ["--budget", "nan"], "not a number"),
         (PERIODS, ["--budget", "10.5"], "whole number"),
-        (PERIODS, ["--goal", "revenue_per_spend"], "has no spend, which the goal needs"),
+        (PERIODS, ["--goal", "revenue_per_spend"], "has no spend or revenue, which the goal needs"),
     ],
 )
 def test_the_command_fails_and_names_the_cause(text, options, cause):

@@ -37,8 +37,9 @@ def tables(draw):
     days = [first + timedelta(number) for number in range(draw(st.integers(1, 4)))]
     names = ["Red", "Green", *draw(st.lists(st.sampled_from(NAMES), max_size=3, unique=True))]
     # With so many impressions in each, no row is the sum of two others, which would make it a total.
+    # And with so many clicks, the conversions are possible.
     rows = {(day, name): draw(figures) for day in days for name in names}
-    return {place: (row[0] + 10_000_019, *row[1:]) for place, row in rows.items()}
+    return {place: (row[0] + 10_000_019, row[1] + 1_000, *row[2:]) for place, row in rows.items()}
 
 
 @st.composite

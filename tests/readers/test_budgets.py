@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.records.ads import AdAccount, Budget, BudgetKind, Delivery, Level, holders_of
+from app.records.ads import AdAccount, Bidding, BidStrategy, Budget, BudgetKind, Delivery, Level, holders_of
 from tests.readers.reading import read_text, sample, totals
 
 D1, D2, D3 = (date(2026, 3, day).toordinal() for day in (1, 2, 3))
@@ -83,6 +83,7 @@ def test_googles_status_shared_budget_and_lost_share_are_read():
     brand, sale = read_text("\n2026-03-01,".join([header, *rows])).results.holders
     assert (brand.delivery, brand.kind, brand.lost_shares) == ("paused", "daily", ((D1, 0.125),))
     assert (sale.delivery, sale.kind, sale.lost_shares) == ("active", "shared", ((D1, 0.9),))
+    assert (brand.budget_name, sale.budget_name) == ("", "Pool")
 
 
 @pytest.mark.parametrize(
@@ -129,3 +130,25 @@ def test_a_translated_export_has_its_budgets_and_objectives():
     results = read_text(sample("meta_fr_daily.csv")).results
     assert {ad.objective for ad in results.ads} == {"purchases"}
     assert "spend" in totals(results)
+
+
+@pytest.mark.parametrize(
+    ("cells", "bidding"),
+    [
+        ("Target CPA,40.00, --", Bidding(BidStrategy.TARGET_CPA, Decimal(40))),
+        ("Maximize conversion value, --,450%", Bidding(BidStrategy.TARGET_ROAS, Decimal("4.5"))),
+        ("Maximize conversions, --, --", Bidding(BidStrategy.MAXIMISE)),
+        ("Manual CPC, --, --", Bidding(BidStrategy.MANUAL)),
+        (" --, --, --", None),
+    ],
+)
+def test_the_bid_strategy_is_read_with_its_target(cells, bidding):
+    text = f"{GOOGLE},Bid strategy type,Target CPA,Target ROAS\n2026-03-01,Brand,EUR,30,900,40,1,{cells}"
+    assert read_text(text).results.holders[0].bidding == bidding
+
+
+def test_an_ad_sets_last_day_is_read():
+    rows = (
+        "2026-03-01,Sale,Broad,A,40,2,900,Lifetime,2026-03-03\n2026-03-01,Sale,Narrow,B,20,1,50,Daily,Ongoing"
+    )
+    assert [each.ends_on for each in read_text(f"{META[:-1]},Ends\n{rows}").results.holders] == [D3, None]

@@ -166,3 +166,7 @@ def test_a_platforms_status_or_breakdown_is_not_taken_for_its_ads():
     assert question_of(f"{header}2026-03-01,Active,5,2\n2026-03-01,Active,6,3").field == "columns"
     by_country = "Day,Country,Amount spent (USD),Link clicks\n2026-03-01,DE,5,2\n2026-03-01,FR,6,3"
     assert names(read_text(by_country).results) == ["All ads"]
+
+
+def test_a_name_keeps_the_wide_space_by_which_a_bulk_editor_finds_it():
+    assert names(read_text("Campaign,Clicks\n\u3000春\u3000セール,5").results) == ["春\u3000セール"]

@@ -178,7 +178,3 @@ def test_prices_without_a_currency_are_judged_in_the_one_assumed():
     assert totals(finish(draft, currency="IDR").results)["spend"] == 4000001
     with pytest.raises(Question, match="What are the amounts in"):
         finish(draft, currency="EUR")
-
-
-def test_a_sheet_whose_last_row_alone_is_short_may_be_cut_off():
-    assert "cut off" in read_text("ad,spend,conversions\nA,100,5\nB,1").warnings[0]

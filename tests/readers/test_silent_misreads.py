@@ -138,7 +138,7 @@ def test_failures_that_are_no_count_are_refused():
     ],
 )
 def test_figures_that_may_be_a_missing_metric_are_a_question(text, metric, header):
-    assert list(question_of(text).choices) == [f"{header}={metric}", f"{header}=ignore"]
+    assert list(question_of(text).choices) == [f"{header}={metric}", f"{metric}=ignore"]
     assert metric in totals(read_text(text, columns={header: Meaning(metric)}).results)
     assert metric not in totals(read_text(text, columns={header: Meaning.IGNORE}).results)
 
@@ -183,9 +183,9 @@ def test_unix_times_are_dates(times):
     ],
 )
 def test_a_summary_below_the_table_is_left_out(summary):
-    reading = read_text(f"{DAILY}\n{summary}\n\n2026-03-03,Sail,4,1")
-    assert totals(reading.results) == {"clicks": 100, "spend": 33.5}
-    assert "left out, as a summary" in reading.warnings[0]
+    reading = read_text(f"{DAILY}\n{summary}\n\n2026-03-03,Sail,4,0")
+    assert totals(reading.results) == {"clicks": 100, "spend": 32.5}
+    assert "left out, as a summary" in reading.notes[0]
 
 
 def test_a_table_below_with_a_new_metric_is_no_summary():

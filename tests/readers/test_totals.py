@@ -84,12 +84,6 @@ def test_googles_totals_for_each_day_are_dropped():
     assert (names(reading.results), reading.warnings) == (["A"], ())
 
 
-def test_a_larger_total_is_a_warning():
-    reading = read_text(f"{HEADER}{FIRST}{SECOND}Total,,,1500,100")
-    assert totals(reading.results) == SUMS
-    assert "1,000 under “Impressions”, where its total is 1,500" in reading.warnings[0]
-
-
 def test_rows_that_exceed_their_total_are_a_question():
     table = f"{HEADER}{FIRST}{SECOND}Total,,,500,50"
     assert question_of(table).field == "trust_rows"

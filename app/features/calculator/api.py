@@ -145,7 +145,9 @@ def _refuse_key(error: Unauthorized) -> Response:
 @blueprint.errorhandler(Refusal)
 def _refuse_input(refusal: Refusal) -> Response:
     errors = {refusal.field: str(refusal)} if refusal.field else {}
-    return json_response(FieldProblem(str(refusal), refusal.field, {}, errors), 400)
+    return json_response(
+        FieldProblem(message=str(refusal), field=refusal.field, choices={}, errors=errors), 400
+    )
 
 
 def _split(allowance: Allowance) -> Response:

@@ -94,14 +94,14 @@ class FileContents(Struct):
     warnings: list[str]
 
     @classmethod
-    def of(cls, outcome: service.Outcome) -> Self:
+    def of(cls, outcome: service.Import) -> Self:
         merge = outcome.merge
         return cls(
             outcome.summary(),
             outcome.span,
             merge.currency,
             {metric: exact(total) for metric, total in outcome.totals.items()},
-            outcome.files[0].columns,
+            outcome.imported[0].columns,
             [FileColumns(file.name, file.platform, file.columns) for file in outcome.files],
             *(merge.added, merge.updated, merge.unchanged, merge.removed, merge.new_ads),
             new_accounts=len(merge.new_accounts),

@@ -1,6 +1,6 @@
 """The import's forms: the files, the answers about them, and the campaign that they may start."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from decimal import Decimal
 from typing import Any
@@ -14,7 +14,7 @@ from wtforms import SelectField, StringField
 from app import formats
 from app.features.campaigns.forms import NEEDED, currencies
 from app.features.campaigns.service.settings import time_zones
-from app.features.imports.service import NO_ANSWERS, Choices, NewCampaign, Outcome
+from app.features.imports.service import NO_ANSWERS, Choices, Import, NewCampaign
 from app.http import vocabulary
 from app.http.access import my_teams
 from app.http.forms import NumberField, enum_field
@@ -23,9 +23,9 @@ from app.ingest.accounts import RateQuestion
 from app.ingest.answers import ImportAnswers, parse_period
 from app.ingest.files import MAX_FILES, Examined, File
 from app.planner.suggestions import possible_goals, recent_budget, suggest_settings
-from app.readers import Meaning, limits, tidy
+from app.readers import Answers, Meaning, limits, tidy
 from app.records.ads import Level
-from app.records.errors import Refusal
+from app.records.errors import Question, Refusal
 from app.records.results import Results
 from app.records.settings import Goal, Settings
 from app.store.teams import Role
@@ -48,6 +48,8 @@ MEANINGS = {
     Meaning.CONVERSIONS: "Conversions",
     Meaning.SPEND: "Spend",
     Meaning.REVENUE: "Revenue",
+    Meaning.OUTCOME: "Another count, such as qualified leads",
+    Meaning.MONEY_OUTCOME: "Another amount, such as profit",
     Meaning.BUDGET: "Budget",
     Meaning.CURRENCY: "Currency",
 }
@@ -56,6 +58,15 @@ SETTLED: dict[str, tuple[str, dict[str, str]]] = {
     "sheet": ("Sheet", {}),
     "year": ("Year of the latest date", {}),
     "date_order": ("Dates such as 03/04", {"day-first": "Day first", "month-first": "Month first"}),
+    "date_span": (
+        "Each date stands for",
+        {
+            "day": "That day",
+            "week": "The week that starts then",
+            "week-ending": "The week that ends then",
+            "month": "Its month",
+        },
+    ),
     "decimal_mark": ("Decimal mark", {"point": "Point: 1,234.50", "comma": "Comma: 1.234,50"}),
     "money_unit": ("Amounts are in", {"whole": "Whole units", "cents": "Cents", "micros": "Millionths"}),
     "only_currency": ("Only rows in the currency", {}),
@@ -64,7 +75,7 @@ SETTLED: dict[str, tuple[str, dict[str, str]]] = {
 SEVERAL_CHOICES = ("result_types", "campaigns", "without")
 _ONE_CHOICE = {each.name for each in fields(ImportAnswers)} - {
     *SEVERAL_CHOICES,
-    *("columns", "period", "channel", "trust_rows", "rates"),
+    *("columns", "period", "channel", "trust_rows", "rates", "newer"),
 }
 _SHOWN = "was:"  # before the name of a hidden field that holds what an input showed
 _LONGEST_CHANNEL = 60
@@ -98,12 +109,13 @@ def changed_answers(form: MultiDict[str, str], earlier: ImportAnswers) -> Import
     changed = _changed(form)
     given: dict[str, Any] = {name: changed[name].strip() for name in _ONE_CHOICE if changed.get(name)}
     given |= {name: form.getlist(name) for name in SEVERAL_CHOICES if name in changed}
-    if not given.get("campaigns", True) and _SHOWN + "campaigns" in form:
+    if "every_campaign" in form:
+        given["campaigns"] = []
+    elif not given.get("campaigns", True):
         raise Refusal("Tick at least one campaign.", "campaigns")
-    if len(given.get("campaigns", ())) == form.get("campaign_count", type=int):
-        given["campaigns"] = []  # all of them, and those that later files add
-    if "without" in given:  # the metrics are asked about one at a time
+    if "without" in given:
         given["without"] += earlier.without or ()
+    given["newer"] = [*earlier.newer, *form.getlist("newer")]
     if "channel" in changed:
         given["channel"] = tidy(changed["channel"])[:_LONGEST_CHANNEL]
     if "trust_rows" in changed:
@@ -114,7 +126,10 @@ def changed_answers(form: MultiDict[str, str], earlier: ImportAnswers) -> Import
     given["rates"] = {**earlier.rates} | {
         code: float(formats.parse_number(text, current_locale())) for code, text in rates.items()
     }
-    chosen = (choice.rpartition("=")[::2] for choice in form.getlist("columns"))
+    # Each question about columns has its own group of buttons: columns, columns2 and so on.
+    chosen = (
+        choice.rpartition("=")[::2] for name, choice in form.items(multi=True) if name.startswith("columns")
+    )
     given["columns"] = _under("column:", changed).to_dict() | dict(chosen)
     try:
         answers = msgspec.convert(msgspec.to_builtins(earlier) | given, ImportAnswers, strict=False)
@@ -151,8 +166,20 @@ def file_in_question(files: Sequence[Examined], problem: Refusal) -> Examined | 
     return next(concerned, files[0] if len(files) == 1 else None)
 
 
-def labelled(names: Iterable[str]) -> dict[str, str]:
-    return {name: name for name in names}
+def platform_campaigns(files: Sequence[Examined]) -> dict[str, bool]:
+    """The platform campaigns of all the files, each with whether it is imported."""
+    names = sorted({name for file in files for name in file.campaigns}, key=str.casefold)
+    chosen = {name for file in files for name in file.chosen_campaigns or file.campaigns}
+    return {name: name in chosen for name in names}
+
+
+def settled_answers(file: Examined) -> Answers:
+    """The answers that the preview shows, with what the reader has made of the dates' spacing."""
+    return replace(file.answers, date_span=file.reading.habits.date_span) if file.reading else file.answers
+
+
+def words_of(questions: Sequence[Question]) -> str:
+    return " ".join(text for question in questions for text in (str(question), *question.choices.values()))
 
 
 def columns_to_show(file: Examined, message: str) -> dict[int, bool]:
@@ -188,7 +215,7 @@ class StartForm(FlaskForm):
 class Suggestion:
     """The campaign that files suggest. Raises a `Refusal` if their results fit no goal."""
 
-    def __init__(self, outcome: Outcome, usual_currency: str) -> None:
+    def __init__(self, outcome: Import, usual_currency: str) -> None:
         results, found = outcome.merge.results, outcome.merge.currency
         self.currencies = next((each.currencies for each in outcome.readings if found in each.currencies), ())
         currency = usual_currency if usual_currency in self.currencies or not found else found

@@ -1,8 +1,7 @@
-"""Files are uploaded and examined once, then previewed, then stored.
+"""Importing files: they are examined once, then previewed, then stored as one change.
 
-Files that are kept between their upload and the confirmation of their preview.
-
-What they were read as is kept with them, so that they are only read again when an answer changes.
+An upload keeps its files until the preview is confirmed, and with them what they were read as, so that they
+are only read again when an answer changes.
 """
 
 import io
@@ -22,9 +21,11 @@ from app import formats
 from app.features.campaigns.service.settings import creating, starting_settings
 from app.features.results.service.recording import preview_results, record, record_results
 from app.ingest.answers import ImportAnswers
+from app.ingest.comparing import against_history
 from app.ingest.files import (
     Examined,
     File,
+    Obstacle,
     Progress,
     asking_for_periods,
     batches_of,
@@ -32,12 +33,13 @@ from app.ingest.files import (
     no_progress,
     oldest_first,
     readings_of,
+    skipping_empty,
     unpack,
 )
-from app.ingest.merging import Batch, Merge, MergeAnswers
+from app.ingest.merging import Batch, Merge
 from app.planner.phrases import LEVEL_NOUNS
 from app.planner.suggestions import natural_level, suggest_settings
-from app.readers import Answers, Habit, Meaning, Reading
+from app.readers import TRUST_ROWS, Answers, Habit, Meaning, Reading
 from app.records.ads import Ad, Level, accounts_of, level_of
 from app.records.errors import Conflict, Gone, Refusal
 from app.records.results import METRICS, Metric, Period, Results
@@ -47,7 +49,7 @@ from app.store.campaigns import MAX_NAME_LENGTH, Campaign, find_campaign
 from app.store.changes import Kind
 from app.store.database import transaction
 from app.store.imports import Upload, load_layouts, save_layout
-from app.store.results import periods_with_results
+from app.store.results import load_results, periods_with_results
 from app.store.usage import check_quota
 
 NO_ANSWERS = ImportAnswers()
@@ -67,7 +69,7 @@ class NewCampaign:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Import:
     """What an import does, or would do."""
 
     files: Sequence[Examined]
@@ -77,6 +79,10 @@ class Outcome:
     @property
     def readings(self) -> list[Reading]:
         return readings_of(self.files)
+
+    @property
+    def imported(self) -> list[Examined]:
+        return [file for file in self.files if not file.skipped]
 
     @cached_property
     def results(self) -> Results:
@@ -103,22 +109,23 @@ class Outcome:
     @property
     def warnings(self) -> list[str]:
         held = sum(map(len, self.merge.incoming)) - self.merge.skipped
-        if len(self.files) == 1 or not (twice := held - len(self.results)):
+        if len(self.imported) == 1 or not (twice := held - len(self.results)):
             return self.remarks("warnings")
         repeated = (
             f"More than one file has {formats.count(twice, 'result')} for the same ad and period. "
-            "They are not added up: the file whose dates reach further counts, or else the later one."
+            "They are not added up: the newer file counts."
         )
         return [*self.remarks("warnings"), repeated]
 
     def remarks(self, kind: str) -> list[str]:
         """The readings' `notes`, `confirmations` or `warnings`, with the files' names unless all agree."""
         said: dict[str, list[str]] = {}
-        for file in self.files:
+        for file in self.imported:
             for remark in getattr(file.reading, kind):
                 said.setdefault(remark, []).append(file.name)
-        return [
-            remark if len(names) >= len(self.files) else f"{_some_of(names)}: {remark}"
+        skipped = [file.skipped for file in self.files if file.skipped and kind == "notes"]
+        return skipped + [
+            remark if len(names) >= len(self.imported) else f"{_some_of(names)}: {remark}"
             for remark, names in said.items()
         ]
 
@@ -138,7 +145,7 @@ class Outcome:
     def summary(self, locale: str = formats.ENGLISH) -> str:
         """Such as "168 rows, 12 ads, 18–31 Dec 2026, €5,600.00, 212 purchases"."""
         totals, currency = self.totals, self.merge.currency
-        ads = len(self.results.ads if len(self.files) == 1 else np.unique(self.results.ad_index))
+        ads = len(self.results.ads if len(self.imported) == 1 else np.unique(self.results.ad_index))
         parts = [
             formats.count(sum(reading.rows for reading in self.readings), "row", locale),
             formats.count(ads, self.noun, locale),
@@ -159,7 +166,7 @@ class Outcome:
     @property
     def history_line(self) -> str:
         names = [
-            f"“{file.name[-_LONGEST_FILENAME:]}”" if file.name else "a pasted table" for file in self.files
+            f"“{file.name[-_LONGEST_FILENAME:]}”" if file.name else "a pasted table" for file in self.imported
         ]
         return f"Imported {_some_of(names)}: {self.summary()}"
 
@@ -171,7 +178,7 @@ class Outcome:
         names = (
             campaigns.pop() if len(campaigns) == 1 else "",
             f"{' and '.join(sorted(channels))} ads" if len(channels) <= 2 and all(channels) else "",
-            PurePath(self.files[0].name).stem.replace("_", " "),
+            PurePath(self.imported[0].name).stem.replace("_", " "),
         )
         return next(filter(None, names), "My ads")[:MAX_NAME_LENGTH]
 
@@ -207,39 +214,51 @@ def examine_files(
     habits = _habits(campaign) if campaign and not afresh else {}
     needs = (goal.success, goal.cost) if goal else ()
     currency = campaign.settings.currency if campaign and campaign.settings.goal.is_money else ""
-    examined = examine(files, answers, habits, needs, progress, currency)
+    trusted = [file.answers.over(answers).trust_rows for file in files]
+    examined = skipping_empty(examine(files, answers, habits, needs, progress, currency))
+    if campaign and not all(trusted):
+        stored = load_results(campaign)
+        for at, file in enumerate(examined):
+            if (
+                file.reading
+                and not trusted[at]
+                and (finding := against_history(stored, file.reading, campaign.settings.currency))
+            ):
+                examined[at] = file.asking(
+                    Obstacle(f"The file does not fit the stored results. {finding}", "trust_rows", TRUST_ROWS)
+                )
     return examined if _goes_without_a_period(campaign, examined) else asking_for_periods(examined)
 
 
-def preview_import(campaign: Campaign | None, files: Sequence[Examined], answers: MergeAnswers) -> Outcome:
+def preview_import(campaign: Campaign | None, files: Sequence[Examined], answers: ImportAnswers) -> Import:
     """Stores nothing. Without a campaign, it is the preview of a new one."""
-    return Outcome(files, preview_results(campaign, _batches(files), answers))
+    return Import(files, preview_results(campaign, _batches(files, answers), answers))
 
 
 def store_import(
     campaign: Campaign,
     author: str,
     files: Sequence[Examined],
-    answers: MergeAnswers,
+    answers: ImportAnswers,
     progress: Progress = no_progress,
-) -> Outcome:
+) -> Import:
     """All or nothing. Files that change nothing leave no trace, so sending them twice is safe."""
-    batches = _batches(files)
+    batches = _batches(files, answers)
     progress(*_MATCHING)
 
     def describe(merge: Merge) -> str:
         progress(*_PLANNING)
-        return Outcome(files, merge).history_line
+        return Import(files, merge).history_line
 
     with transaction():
         recorded = record_results(campaign, author, batches, answers, describe)
         _remember(campaign, files, recorded.change)
-    return Outcome(files, recorded.merge, recorded.change)
+    return Import(files, recorded.merge, recorded.change)
 
 
 def import_files(
     campaign: Campaign, author: str, files: Sequence[File], answers: ImportAnswers = NO_ANSWERS
-) -> Outcome:
+) -> Import:
     """Both steps, for where nobody looks at a preview."""
     return store_import(campaign, author, examine_files(campaign, unpack(files), answers), answers)
 
@@ -248,25 +267,25 @@ def start_campaign(
     new: NewCampaign,
     author: str,
     files: Sequence[Examined],
-    answers: MergeAnswers,
+    answers: ImportAnswers,
     progress: Progress = no_progress,
 ) -> Campaign:
     """A campaign whose first change is the import, so that it can be undone like any other."""
-    batches = _batches(files)
+    batches = _batches(files, answers)
     progress(*_MATCHING)
-    suggested = Outcome(files, preview_results(None, batches, answers, new.settings.get("currency", "")))
+    suggested = Import(files, preview_results(None, batches, answers, new.settings.get("currency", "")))
     name, settings = new.name or suggested.suggested_name, _settings_for(suggested.merge, new.settings)
     del suggested  # a large import's memory is needed for storing and planning
     with transaction():
         with creating(new.team_id, author, name, settings, new.time_zone, kind=Kind.IMPORT) as edit:
-            edit.summary = Outcome(files, record(edit, batches, answers)).history_line
+            edit.summary = Import(files, record(edit, batches, answers)).history_line
             progress(*_PLANNING)
         _remember(edit.campaign, files, edit.number)
     return edit.campaign
 
 
-def _batches(files: Sequence[Examined]) -> list[Batch]:
-    return batches_of(oldest_first(readings_of(files)))
+def _batches(files: Sequence[Examined], answers: ImportAnswers) -> list[Batch]:
+    return batches_of(oldest_first(files, answers.newer))
 
 
 def _settings_for(merge: Merge, chosen: Mapping[str, Any]) -> Settings:
@@ -280,11 +299,10 @@ def _settings_for(merge: Merge, chosen: Mapping[str, Any]) -> Settings:
 
 def _goes_without_a_period(campaign: Campaign | None, files: Sequence[Examined]) -> bool:
     """Only a first numbered period does, as when a test's counts start a campaign."""
-    readings = [file.reading for file in files if file.reading]
-    if not all(reading.undated for reading in readings):
+    if not all(file.undated for file in files if not file.skipped):
         return False
     if campaign is None:
-        return not any(Metric.SPEND in reading.results.metrics for reading in readings)
+        return not any(column.meaning is Meaning.SPEND for file in files for column in file.columns)
     return not campaign.settings.cadence.is_dated and not periods_with_results(campaign)
 
 
@@ -397,7 +415,7 @@ def is_quick_to_store(files: Sequence[Examined]) -> bool:
 
 def confirm(
     upload: Upload, confirmation: Confirmation, files: Sequence[Examined], progress: Progress = no_progress
-) -> Outcome | None:
+) -> Import | None:
     """Imports the files as they were previewed. There is no outcome where they start a campaign."""
     author, answers = confirmation.author, choices_of(upload).answers
     campaign, outcome = _campaign_of(upload), None

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from flask import Flask, Response, request
 from flask.typing import ResponseReturnValue
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from app.config import MEGABYTE
@@ -21,12 +21,22 @@ MESSAGES = {
 }
 
 
-class Problem(Struct):
+class OtherQuestion(Struct):
+    message: str
+    field: str | None
+    choices: dict[str, str]
+
+
+class Problem(Struct, kw_only=True):
     """Why a request failed."""
 
     message: str
     field: Annotated[str | None, Meta(description="The input at fault, such as `results[2].spend`.")]
     choices: Annotated[dict[str, str], Meta(description="Values that would do, each with its meaning.")]
+    other_questions: Annotated[
+        list[OtherQuestion] | UnsetType,
+        Meta(description="About the same file, to be answered with this one."),
+    ] = UNSET
 
 
 def install(app: Flask) -> None:
@@ -39,7 +49,11 @@ def error_response(cause: Exception) -> Response:
     choices = cause.choices if isinstance(cause, Question) else {}
     error = as_http_error(cause)
     roll_back()
-    problem = Problem(message_of(error), getattr(cause, "field", None), choices)
+    problem = Problem(message=message_of(error), field=getattr(cause, "field", None), choices=choices)
+    if isinstance(cause, Question) and cause.others:
+        problem.other_questions = [
+            OtherQuestion(str(each), each.field, each.choices) for each in cause.others
+        ]
     return with_headers(json_response(problem, error.code or 500), error)
 
 

@@ -42,7 +42,7 @@ def test_narrowing_holds_when_a_column_is_added_and_until_it_is_lifted(bring, ne
     bring(*wider).confirm()
     assert totals(load_results(new_campaign))["spend"] == 201
     assert bring(*wider).send(campaigns=[]).status == 400
-    bring(*wider).send(campaigns=["Hats", "Shoes"]).confirm()
+    bring(*wider).send(every_campaign="").confirm()
     assert "€16.00" in bring(wider[0], "2026-03-03,A,9,1,Shoes,9", "2026-03-03,C,7,1,Bags,9").text
 
 

@@ -47,7 +47,7 @@ def anywhere(request, monkeypatch):
     return request.param
 
 
-@pytest.mark.parametrize("files", [{"a.pdf": b"%PDF-1.7"}, {"a.csv": table(*DAY), "b.pdf": b"%PDF-1.7"}])
+@pytest.mark.parametrize("files", [{"a.pdf": b"%PDF-1.7"}, {"a.csv": table(*DAY), "b.csv": b"%PDF-1.7"}])
 def test_a_refused_upload_is_not_kept(editor, campaign, anywhere, files):
     page = drop(editor, campaign, files)
     assert (page.status, "is a PDF" in page.text, kept()) == (400, True, [0, 0])

@@ -1,9 +1,8 @@
-"""A file's own rates name its columns, choose between them and show their unit."""
+"""A file's own rates check its columns and show their unit."""
 
 import pytest
 
 from app.readers import Meaning, MoneyUnit, read
-from benchmarks.reading import layout
 from tests.readers.reading import names, periods, question_of, read_text, sample, totals
 
 # Impressions, clicks, conversions and spend.
@@ -22,13 +21,11 @@ CELLS = {
     "spend": lambda i, c, v, s: s,
     "cents": lambda i, c, v, s: round(s * 100),
     "micros": lambda i, c, v, s: round(s * 1e6),
-    "reach": lambda i, c, v, s: i - 9 * c,
-    "ctr": lambda i, c, v, s: f"{c / i:.2%}",
+    "thousands": lambda i, c, v, s: f"{s / 1000:.5f}",
+    "revenue": lambda i, c, v, s: 50.5 * v,
+    "micro_cpc": lambda i, c, v, s: round(s / c * 1e6),
     "cpc": lambda i, c, v, s: f"{s / c:.3f}",
-    "cpm": lambda i, c, v, s: f"{1000 * s / i:.2f}",
     "cpa": lambda i, c, v, s: f"{s / v:.2f}",
-    "cvr": lambda i, c, v, s: f"{v / c:.4f}",
-    "frequency": lambda i, c, v, s: f"{i / (i - 9 * c):.4f}",
     "roas": lambda i, c, v, s: f"{50 * v / s:.6f}",
     "roas_percent": lambda i, c, v, s: f"{50 * v / s:.4%}",
 }
@@ -54,33 +51,27 @@ def test_a_rate_of_something_else_confirms_nothing():
     ).confirmations
 
 
-def test_unknown_headers_are_named_by_the_rates():
-    hidden = (
-        "cpa",
-        "reach",
-        "spend",
-        "ctr",
-        "conversions",
-        "cpc",
-        "impressions",
-        "cvr",
-        "frequency",
-        "clicks",
+def test_unknown_columns_are_asked_about_and_then_checked_by_the_rates():
+    text = table(Clicks="clicks", Kulut="spend", CPC="cpc")
+    assert "Kulut=spend" in question_of(text).choices
+    assert read_text(text, columns={"Kulut": Meaning.SPEND}).confirmations
+
+
+def test_rates_that_fit_only_swapped_columns_are_a_question():
+    text = table(Clicks="clicks", Spend="revenue", Revenue="spend", CPC="cpc")
+    assert "CPC fits only if “Spend” holds the revenue" in str(question_of(text))
+    mended = read_text(text, columns={"Spend": Meaning.REVENUE, "Revenue": Meaning.SPEND})
+    assert totals(mended.results)["spend"] == SUMS["spend"]
+
+
+def test_a_rate_that_is_a_thousand_times_off_is_a_question():
+    assert "1,000 times off" in str(question_of(table(Clicks="clicks", Spend="thousands", CPC="cpc")))
+
+
+def test_a_price_in_micros_beside_whole_spend_is_no_fault():
+    assert (
+        totals(read_text(table(Clicks="clicks", Spend="spend", CPC="micro_cpc")).results)["spend"] == 301.98
     )
-    reading = read_text(table(**{f"Zq{'bdfghjkmvw'[at]}u": each for at, each in enumerate(hidden)}))
-    assert totals(reading.results) == SUMS
-    assert "“Zqfu” as spend" in reading.notes[0]
-    assert reading.habits.columns["Zqfu"] is Meaning.SPEND
-
-
-def test_one_rate_under_its_usual_name_is_enough():
-    assert totals(read_text(table(Clicks="clicks", Kulut="spend", CPC="cpc")).results)["spend"] == 301.98
-
-
-def test_rates_that_fit_two_readings_are_a_question():
-    """A rate and a cost may be CTR and CPC, or the conversion rate and the cost per result."""
-    text = table(Zqa="impressions", Zqb="clicks", Zqc="spend", Zqd="ctr", Zqe="cpc")
-    assert question_of(text).field == "columns"
 
 
 @pytest.mark.parametrize("unit", ["cents", "micros"])
@@ -119,12 +110,6 @@ def test_revenue_is_worked_out_from_roas(roas):
     reading = read_text(table(Purchases="conversions", Spend="spend", ROAS=roas))
     assert totals(reading.results)["revenue"] == 1050
     assert "worked out as “ROAS” × spend" in reading.notes[0]
-
-
-@pytest.mark.parametrize("hidden", ["metrics", "all"])
-def test_no_invented_layout_is_read_wrong(hidden):
-    outcomes = [layout(seed).outcome(hidden) for seed in range(25)]
-    assert set(outcomes) == {"right", "asked"}
 
 
 def test_unknown_names_and_ranges_are_known_by_their_cells():
