@@ -13,7 +13,7 @@ const PALETTE = ["#009e73", "#e69f00", "#0072b2", "#cc79a7", "#56b4e9", "#d55e00
 const MARKERS = ["circle", "rect", "triangle", "rectRot", "crossRot", "star", "cross", "rectRounded"];
 const GREY = "#98a19e";
 const MARKERS_PER_LINE = 10;
-const LEGEND_NAME_LENGTH = 32;
+const LEGEND_NAME_LENGTH = 48;
 
 const locale = document.documentElement.dataset.locale;
 
@@ -104,7 +104,7 @@ function optionsFor(spec) {
 }
 
 function legendEntries(chart) {
-  const shorten = (text) => (text.length > LEGEND_NAME_LENGTH ? `${text.slice(0, 14)}…${text.slice(-16)}` : text);
+  const shorten = (text) => (text.length > LEGEND_NAME_LENGTH ? `${text.slice(0, LEGEND_NAME_LENGTH)}…` : text);
   return Chart.defaults.plugins.legend.labels
     .generateLabels(chart)
     .filter(({ datasetIndex }) => chart.data.datasets[datasetIndex].inLegend)

@@ -122,7 +122,7 @@ def cell_named(name: str) -> Cell | None:
 
 blueprint = Blueprint("results", __name__, url_prefix="/campaigns/<int:campaign_id>")
 
-MOST_ADS_TYPED = 50  # with more, results come in a file, and the grid would only slow the page
+MOST_ADS_TYPED = 15  # with more, results usually come in a file, and the grid would bury the rest
 
 
 @blueprint.get("/results")

@@ -68,5 +68,5 @@ def test_a_limit_is_set_in_the_browser(page, editor, campaign):
     assert_accessible(page)
     page.get_by_label("Reviews: at most").fill("40%")
     page.get_by_role("button", name="Save limits").click()
-    page.locator(".plan summary strong", has_text="Reviews").click()
+    page.locator(f"#row-{ad_ids(campaign)['Reviews']} summary").click()
     page.get_by_text("the maximum of 40% for Reviews").first.wait_for()

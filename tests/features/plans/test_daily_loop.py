@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from app.features.campaigns.service.settings import create_campaign
 from app.records.ads import Ad
 from tests.browsers import assert_accessible, sign_in_as
-from tests.campaigns import AUTHOR
+from tests.campaigns import AUTHOR, ad_ids
 from tests.clients import PASSWORD
 from tests.histories import money_settings
 
@@ -73,7 +73,7 @@ def test_a_pasted_block_goes_by_its_names_and_header(page, owner, campaign):
 def test_typing_a_lock_previews_the_split_without_leaving_the_field(page, owner, campaign):
     sign_in_as(page, owner)
     page.goto(f"/campaigns/{campaign.id}")
-    page.locator(".plan summary strong", has_text="Carousel").click()
+    page.locator(f"#row-{ad_ids(campaign)['Carousel']} summary").click()
     page.get_by_label("Lock Carousel at").fill("12x")
     expect(page.get_by_label("Lock Carousel at")).to_have_attribute("aria-invalid", "true", timeout=30_000)
     page.get_by_label("Lock Carousel at").fill("123")
@@ -93,7 +93,7 @@ def test_on_a_phone_the_first_change_shows_without_scrolling_and_ticks_are_count
     expect(page.locator(".plan li").first).to_be_in_viewport(ratio=1)
     page.get_by_label("Done: Reviews").check()
     expect(page.locator("#applied")).to_contain_text("Mark 1 of")
-    page.locator(".plan summary strong", has_text="Reviews").click()
+    page.locator(f"#row-{ad_ids(campaign)['Reviews']} summary").click()
     assert_accessible(page)
 
 
