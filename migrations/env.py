@@ -11,8 +11,12 @@ def render_plain_type(kind, item, _context):
     return f"sa.{item.impl!r}" if kind == "type" and isinstance(item, TypeDecorator) else False
 
 
+connection = context.config.attributes["connection"]
+if connection.dialect.name == "sqlite":
+    # A table is altered by copying and renaming it, and a view over it would stop the renaming.
+    connection.exec_driver_sql("PRAGMA legacy_alter_table=ON")
 context.configure(
-    connection=context.config.attributes["connection"],
+    connection=connection,
     target_metadata=all_tables(),
     render_as_batch=True,
     render_item=render_plain_type,

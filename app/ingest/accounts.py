@@ -1,6 +1,6 @@
 """Finds the ad accounts of new results among the stored ones, and brings their money into one currency."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
@@ -127,6 +127,12 @@ def in_use(results: Results) -> Results:
         accounts=tuple(account for account in results.accounts if id(account) in accounts),
         holders=tuple(holder for holder in results.holders if id(holder) in holders or holder.row_key),
     )
+
+
+def without_ads(results: Results, ad_ids: Collection[int | None]) -> Results:
+    """Without these ads, which have no rows, and without their aliases."""
+    aliases = tuple(alias for alias in results.aliases if alias.ad_id not in ad_ids)
+    return replace(results.on_ads(tuple(ad for ad in results.ads if ad.id not in ad_ids)), aliases=aliases)
 
 
 def _in(ad: Ad, account: AdAccount) -> Ad:

@@ -9,7 +9,7 @@ from app import formats
 from app.ingest.capacity import MAX_VALUE, check_capacity
 from app.records.ads import NAMES_AND_IDS, AdAccount, BudgetHolder
 from app.records.errors import Refusal
-from app.records.results import METRICS, Metric, Period, Results
+from app.records.results import Metric, Outcome, Period, Results
 from app.records.settings import Cadence
 
 DAYS = range(date(1990, 1, 1).toordinal(), date(2100, 1, 1).toordinal())
@@ -29,10 +29,10 @@ class RowRefusal(Refusal):
 
 def check_results(results: Results) -> None:
     check_capacity(results)
-    for metric, column in zip(METRICS, results.values.T, strict=True):
-        is_wrong = (column < 0) | ((column % 1 > 0) if metric in _COUNTS else False)
+    for which, column in zip(results.columns, results.values.T, strict=True):
+        is_wrong = (column < _lowest(which)) | ((column % 1 > 0) if which in _COUNTS else False)
         if is_wrong.any():
-            check_value(metric, column[is_wrong][0])
+            check_value(which, column[is_wrong][0])
     _check_each_day_once(results)
     for account in results.accounts:
         _check_account(account)
@@ -40,11 +40,16 @@ def check_results(results: Results) -> None:
         check_holder(holder)
 
 
-def check_value(metric: Metric, value: float) -> None:
-    if not 0 <= value <= MAX_VALUE:
-        raise Refusal(f"{metric.capitalize()} must be between 0 and {MAX_VALUE:,}.", metric)
-    if metric in _COUNTS and value % 1:
-        raise Refusal(f"{metric.capitalize()} are a whole number.", metric)
+def check_value(which: Metric | Outcome, value: float) -> None:
+    name, key = (f"“{which.name}”", which.key) if isinstance(which, Outcome) else (which.capitalize(), which)
+    if not _lowest(which) <= value <= MAX_VALUE:
+        raise Refusal(f"{name} must be between {_lowest(which):,} and {MAX_VALUE:,}.", key)
+    if which in _COUNTS and value % 1:
+        raise Refusal(f"{name} are a whole number.", key)
+
+
+def _lowest(which: Metric | Outcome) -> int:
+    return -MAX_VALUE if isinstance(which, Outcome) and which.is_money else 0
 
 
 def check_period(period: Period, cadence: Cadence | None = None, today: date | None = None) -> None:

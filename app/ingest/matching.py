@@ -4,9 +4,9 @@ Every search is a hash join, so the time grows with the number of ads and not wi
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, product
 from operator import attrgetter
 from typing import Any
 
@@ -14,6 +14,7 @@ from app.records.ads import (
     NAMES_AND_IDS,
     TEXT_FIELDS,
     Ad,
+    Delivery,
     Key,
     Level,
     account_key,
@@ -35,10 +36,10 @@ _PATH = (("channel", "channel"), ("account", "account_id"), *reversed(NAMES_AND_
 _WHOLE_CAMPAIGN = "\0"  # as a group: known to be in none
 
 
-def match_ads(stored: Sequence[Ad], incoming: Sequence[Ad]) -> Matches:
+def match_ads(stored: Sequence[Ad], incoming: Sequence[Ad], preferred: Collection[int] = ()) -> Matches:
     """By our ID, by identity, by as much of it as both know, or by the platform's ID alone.
 
-    A match must be the only one for both ads.
+    A match must be the only one for both ads. The `preferred` stored ads are tried first.
     """
     matches: Matches = {}
     joins: list[Callable[[Side, Side], Iterable[Bucket]]] = [
@@ -48,9 +49,10 @@ def match_ads(stored: Sequence[Ad], incoming: Sequence[Ad]) -> Matches:
         lambda new, old: _agreeing(new, old, _same_as_far_as_known),
         lambda new, old: _agreeing(new, old, _same_id),
     ]
-    for join in joins:
-        if len(matches) < min(len(stored), len(incoming)):
-            matches |= _only_ones(list(join(_except(incoming, matches), _except(stored, matches.values()))))
+    for candidates, join in product((preferred, range(len(stored))), joins):
+        if new := _except(incoming, matches):
+            taken = set(matches.values())
+            matches |= _only_ones(list(join(new, {at: stored[at] for at in candidates if at not in taken})))
     return matches
 
 
@@ -81,6 +83,11 @@ def may_be_elsewhere(one: Ad, other: Ad) -> bool:
     """Whether two matched ads might only share a name, since just one names its channel or account."""
     origins = [(bool(ad.channel), bool(ad.account or ad.account_id), ad.currency) for ad in (one, other)]
     return one.id is None and not (one.ad_id and other.ad_id) and origins[0] != origins[1]
+
+
+def as_reference(stored: Ad) -> Ad:
+    """A stored ad as a batch names it, saying nothing of whether it still runs."""
+    return stored if stored.delivery is Delivery.UNKNOWN else replace(stored, delivery=Delivery.UNKNOWN)
 
 
 def updated_ad(old: Ad, new: Ad, is_newer: bool) -> Ad:

@@ -15,9 +15,10 @@ from app.ingest.accounts import Joined, in_use, join_accounts, on_their_channels
 from app.ingest.accounts import RateQuestion as RateQuestion
 from app.ingest.capacity import check_capacity
 from app.ingest.checks import check_period, check_rate, check_results
-from app.ingest.matching import Matches, updated_ad, with_siblings_updated
+from app.ingest.matching import Matches, match_ads, updated_ad, with_siblings_updated
 from app.ingest.names import tidy_ad
-from app.ingest.overlaps import Identity, Overlap, identify, settle_overlaps
+from app.ingest.overlaps import Identity, Overlap, identify, partners, settle_overlaps
+from app.ingest.uniting import under_present_names
 from app.records.ads import (
     Ad,
     AdAccount,
@@ -31,7 +32,16 @@ from app.records.ads import (
 )
 from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal
-from app.records.results import Metric, Results, ends_of, shared_periods, shared_rows
+from app.records.results import (
+    BY_HAND,
+    Metric,
+    Outcome,
+    Period,
+    Results,
+    ends_of,
+    shared_periods,
+    shared_rows,
+)
 from app.records.settings import Cadence
 
 _RENAMES_NAMED = 3
@@ -39,11 +49,20 @@ _SAME_FIGURE = 5e-7  # figures are stored to six places
 AdOrHolder = TypeVar("AdOrHolder", Ad, BudgetHolder)
 
 
+class Feed(NamedTuple):
+    """The source that gives a batch. It never replaces a figure that another source gave."""
+
+    source_id: int
+    name: str
+    covers: Period | None = None  # within these days, it takes back its figures that it no longer gives
+
+
 class Batch(NamedTuple):
     """What one file, request or source reports. An ad that has our `id` is that stored ad."""
 
     results: Results
     currencies: Sequence[str] = ()  # what its money may be in, likeliest first, where its accounts do not say
+    feed: Feed | None = None  # None for what is typed or imported by hand
 
 
 @dataclass(frozen=True)
@@ -71,6 +90,10 @@ class Merge:
     added: int = 0
     updated: int = 0
     removed: int = 0  # stored results that gave way to overlapping ones
+    taken_back: int = 0  # stored results that their source no longer gives
+    adopted: int = 0  # results that stayed as they were, and are now a source's
+    listed: frozenset[int] = frozenset()  # the ads that the batches name
+    emptied: frozenset[int | None] = frozenset()  # the IDs of others whose results were all taken back
 
     @property
     def unchanged(self) -> int:
@@ -103,7 +126,8 @@ class Merge:
     def changes_anything(self) -> bool:
         before, after = self.before, self.results
         return (
-            any((self.added, self.updated, self.removed, self.new_ads, *map(ne, before.ads, after.ads)))
+            any((self.added, self.updated, self.removed, self.taken_back, self.adopted, self.new_ads))
+            or any(map(ne, before.ads, after.ads))
             or before.accounts != after.accounts
             or not holding.says_the_same(before.holders, after.holders)
         )
@@ -122,6 +146,10 @@ class Merge:
         if self.removed:
             said.append(
                 f"This replaces {formats.count(self.removed, 'earlier result')} with other dates or ads."
+            )
+        if self.taken_back:
+            said.append(
+                f"This takes back {formats.count(self.taken_back, 'result')} that the source no longer has."
             )
         if self.skipped:
             said.append(f"{formats.count(self.skipped, 'result')} left out, for overlapping earlier ones.")
@@ -145,30 +173,33 @@ def merge_batches(
     for batch in batches:
         incoming = _checked(batch.results, merged.results, cadence, today)
         joined = join_accounts(merged.results, incoming, batch.currencies, merged.currency, answers.rates)
-        merged = _merge(merged, joined, answers)
+        merged = _merge(merged, joined, batch.feed, answers)
         check_capacity(merged.results)
-    return _counted(merged)
+    return _counted(merged, [batch.feed.source_id for batch in batches if batch.feed and batch.feed.covers])
 
 
-def _counted(merged: Merge) -> Merge:
-    before, after = merged.before, merged.results
+def _counted(merged: Merge, taking_back: Sequence[int]) -> Merge:
+    before, after = merged.before.on_outcomes(merged.results.outcomes), merged.results
     old_rows, new_rows = shared_rows(*shared_periods(before, after))
-    is_updated = np.zeros(len(new_rows), bool)
-    for was, now in zip(before.values.T, after.values.T, strict=True):  # by metric, to spare memory
-        was, now = was[old_rows], now[new_rows]
-        is_updated |= (np.abs(now - was) > _SAME_FIGURE) | (np.isnan(was) > np.isnan(now))
+    is_updated, is_adopted = np.zeros((2, len(new_rows)), bool)
+    for column in range(len(after.columns)):  # one at a time, to spare memory
+        was, now = before.values[old_rows, column], after.values[new_rows, column]
+        is_updated |= (np.abs(now - was) > _SAME_FIGURE) | (np.isnan(was) != np.isnan(now))
+        is_adopted |= before.source_ids[old_rows, column] != after.source_ids[new_rows, column]
+    is_gone = np.ones(len(before), bool)
+    is_gone[old_rows] = False
+    taken_back = int(np.isin(before.source_ids[is_gone], taking_back).any(axis=1).sum())
+    emptied = _ads_fed_by(taking_back, before) - merged.listed - set(np.unique(after.ad_index).tolist())
     return replace(
         merged,
         before=before.only(np.zeros(len(before), bool)),
         added=len(after) - len(new_rows),
         updated=int(is_updated.sum()),
-        removed=len(before) - len(old_rows),
+        removed=int(is_gone.sum()) - taken_back,
+        taken_back=taken_back,
+        adopted=int((is_adopted & ~is_updated).sum()),
+        emptied=frozenset(before.ads[at].id for at in emptied),
     )
-
-
-def as_reference(stored: Ad) -> Ad:
-    """A stored ad as a batch names it, saying nothing of whether it still runs."""
-    return stored if stored.delivery is Delivery.UNKNOWN else replace(stored, delivery=Delivery.UNKNOWN)
 
 
 def currencies_of(batch: Batch) -> list[str]:
@@ -187,6 +218,8 @@ def _checked(incoming: Results, stored: Results, cadence: Cadence | None, today:
         raise Refusal(f"The new periods are {kinds[0]}, but the earlier results’ are {kinds[1]}.", "period")
     incoming = _each_ad_once(incoming)
     check_results(incoming)
+    if stored.aliases:
+        incoming = _each_ad_once(under_present_names(incoming, stored))
     is_blank = np.isfinite(incoming.values).sum(axis=1) == 0
     return incoming.only(~is_blank) if is_blank.any() else incoming
 
@@ -200,9 +233,22 @@ def _each_ad_once(results: Results) -> Results:
     return replace(results, ads=tuple(ad for _, ad in firsts.values()), ad_index=ad_index)
 
 
-def _merge(so_far: Merge, joined: Joined, answers: MergeAnswers) -> Merge:
-    old, new = shared_periods(joined.stored, joined.incoming)
-    matches, kin = identify(old, new, answers.identity)
+def _merge(so_far: Merge, joined: Joined, feed: Feed | None, answers: MergeAnswers) -> Merge:
+    outcomes = _all_outcomes(joined.stored, joined.incoming)
+    old, new = shared_periods(joined.stored.on_outcomes(outcomes), joined.incoming.on_outcomes(outcomes))
+    new = replace(new, sources=feed and np.broadcast_to(feed.source_id, new.values.shape))
+    own = _ads_fed_by([feed.source_id], so_far.before) | _ads_fed_by([feed.source_id], old) if feed else set()
+    matches, reported = match_ads(old.ads, new.ads, own), so_far.reported
+    if feed and feed.covers:
+        old, stays = without_figures(old, _no_longer_given(old, new, matches, feed) & ~reported[:, None])
+        reported = reported[stays]
+    matches, kin, set_apart = identify(old, new, matches, own, answers.identity)
+    if feed and set_apart:  # the source stands in for the account that would tell them from their namesakes
+        named = (
+            replace(ad, account=ad.account or feed.name) if at in set_apart else ad
+            for at, ad in enumerate(new.ads)
+        )
+        new = replace(new, ads=tuple(named))
     ads, places, resumed = _all_ads(old, new, matches)
     concerned = [ads[place] for place in places]
     joined = on_their_channels(joined, ads, concerned)
@@ -221,22 +267,79 @@ def _merge(so_far: Merge, joined: Joined, answers: MergeAnswers) -> Merge:
     return replace(
         so_far,
         results=in_use(replace(results, holders=tuple(holders))).without_empty_periods(),
-        reported=np.r_[so_far.reported[is_kept], np.ones((~left_out).sum(), bool)],
+        reported=np.r_[reported[is_kept], np.ones((~left_out).sum(), bool)],
         incoming=(*so_far.incoming, joined.incoming),
+        listed=so_far.listed | set(places.tolist()),
         skipped=so_far.skipped + int(left_out.sum()),
         rates={**so_far.rates, **{code: rate for code, rate in joined.currencies if rate}},
     )
 
 
+def _all_outcomes(stored: Results, incoming: Results) -> list[Outcome]:
+    """The campaign's own, and then the new ones that have any figure."""
+    outcomes = {outcome.key: outcome for outcome in stored.outcomes}
+    for outcome in incoming.outcomes:
+        if not np.isnan(incoming.column(outcome)).all():
+            known = outcomes.setdefault(outcome.key, replace(outcome, number=0))
+            if known.is_money != outcome.is_money:
+                kind = "an amount of money" if known.is_money else "a count"
+                raise Refusal(
+                    f"This campaign has “{known.name}” as {kind}. Give the new outcome another name."
+                )
+    return list(outcomes.values())
+
+
+def _ads_fed_by(source_ids: Sequence[int], results: Results) -> set[int]:
+    if results.sources is None or not source_ids:
+        return set()
+    return set(
+        np.unique(results.ad_index[np.isin(results.sources, source_ids, kind="sort").any(axis=1)]).tolist()
+    )
+
+
+def _no_longer_given(old: Results, new: Results, matches: Matches, feed: Feed) -> Flags:
+    """Rows × columns: the source's stored figures within the days that it covers, but for those in `new`."""
+    stale = figures_of(old, feed.source_id, feed.covers)
+    old_rows, new_rows = shared_rows(old, replace(new, ad_index=partners(new, matches)[new.ad_index]))
+    stale[old_rows] &= np.isnan(new.values[new_rows])
+    return stale
+
+
+def figures_of(results: Results, source_id: int, during: Period | None) -> Flags:
+    """Rows × columns: the figures that a source gave, for periods that lie wholly within these days."""
+    first, last = results.bounds()
+    inside = (during.first <= first) & (last <= during.last) if during else np.ones(len(results), bool)
+    return (results.source_ids == source_id) & inside[:, None]
+
+
+def without_figures(results: Results, cells: Flags) -> tuple[Results, Flags]:
+    """The results with these rows × columns missing, and which of the rows have any figure left."""
+    if not cells.any():
+        return results, np.ones(len(results), bool)
+    values = np.where(cells, np.nan, results.values)
+    sources = None if results.sources is None else np.where(cells, BY_HAND, results.sources)
+    stays = ~np.isnan(values).all(axis=1)
+    return replace(results, values=values, sources=sources).rows(stays), stays
+
+
 def _overlaid(old: Results, is_kept: Flags, new: Results) -> tuple[Results, Flags]:
-    """The stored rows that stay, and then the new ones, with stored figures where theirs are missing."""
+    """The stored rows that stay, and then the new ones.
+
+    A stored figure stands where the new one is missing, where it is repeated by hand, and where one source
+    would replace another's.
+    """
     old_rows, new_rows = shared_rows(old, new)
     is_kept[old_rows] = False
-    both = old.rows(is_kept).plus(new)
-    for was, now in zip(
-        old.values.T, both.values[is_kept.sum() :].T, strict=True
-    ):  # by metric, to spare memory
-        now[new_rows] = np.where(np.isnan(now[new_rows]), was[old_rows], now[new_rows])
+    both, rows = old.rows(is_kept).plus(new), new_rows + is_kept.sum()
+    for column in range(len(old.columns)):  # one at a time, to spare memory
+        was, now = old.values[old_rows, column], new.values[new_rows, column]
+        giver, source = old.source_ids[old_rows, column], new.source_ids[new_rows, column]
+        is_anothers = (giver != BY_HAND) & (giver != source)
+        stands = np.isnan(now) | (is_anothers & ((source != BY_HAND) | (np.abs(now - was) <= _SAME_FIGURE)))
+        both.values[rows, column] = np.where(stands, was, now)
+        if both.sources is not None:
+            both.sources[rows, column] = np.where(stands, giver, source)
+            both.sources[np.isnan(both.values[:, column]), column] = BY_HAND
     return both, is_kept
 
 

@@ -5,7 +5,7 @@ or an ad set whole, and the other the ads inside it. Or an ad without an ID may 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from app.ingest.matching import Matches, Pair
 from app.records.ads import Ad, identity
 from app.records.arrays import Flags, Ints
 from app.records.errors import Question
-from app.records.results import Period, Results, ends_of, shared_rows
+from app.records.results import BY_HAND, Period, Results, ends_of, shared_rows
 
 _DAY_RANGE = 2**32  # one integer holds an ad's index and a day
 
@@ -43,35 +43,72 @@ _IDENTITIES: dict[str, str] = {
     Identity.SAME: "The same: the new figures replace the earlier ones",
     Identity.DIFFERENT: "Different: count both",
 }
+_CONTESTED = "has the name of {}, which another source gives"
+_DIFFERING = "has the name of {}, but other figures on the same days"
+_RENAMED = "has the figures of {} on the same days"
 
 
 class Identified(NamedTuple):
     matches: Matches
     kin: list[Pair]  # different ads of which one may hold the other's results
+    set_apart: set[int]  # new ads that are not the namesakes which another source gives
 
 
-def identify(old: Results, new: Results, answer: Identity | None) -> Identified:
-    """Which new ads are stored ones. It asks where names and figures disagree. Both have the same periods."""
-    matches = matching.match_ads(old.ads, new.ads)
-    doubted = _namesakes_that_differ(old, new, matches)
+def identify(
+    old: Results, new: Results, matches: Matches, own: Collection[int], answer: Identity | None
+) -> Identified:
+    """Confirms which new ads are stored ones, and asks where names and figures disagree.
+
+    Both tables have the same periods. `own` are the stored ads that the new results' source has fed before.
+    """
+    unsure = {one: at for one, at in matches.items() if at not in own}
+    contested = _fed_by_another(old, new, unsure)
+    doubted = contested | _namesakes_that_differ(old, new, unsure)
     renamed, same_spend = _look_alikes(old, new, matches)
     if answer is None and (doubted or renamed):
-        raise Question(_describe_doubts(old.ads, new.ads, doubted, renamed), "identity", _IDENTITIES)
+        relation = _CONTESTED if contested else _DIFFERING if doubted else _RENAMED
+        choices = _IDENTITIES | (
+            {Identity.SAME: "The same: keep the other source’s figures"} if contested else {}
+        )
+        raise Question(
+            _describe_doubts(old.ads, new.ads, {**doubted, **renamed}, relation), "identity", choices
+        )
     kin = [*matching.namesakes(old.ads, new.ads, matches), *same_spend]
+    kin = [(one, other) for one, other in kin if matches.get(one) not in own]
     kin += matching.wholes_and_parts(old.ads, new.ads, matches)
     if answer is Identity.SAME:
-        matches |= renamed
+        matches, contested = matches | renamed, {}
     else:
         matches = {one: other for one, other in matches.items() if one not in doubted}
     taken = set(matches.values())
-    return Identified(matches, [(one, other) for one, other in kin if other not in taken])
+    return Identified(matches, [(one, other) for one, other in kin if other not in taken], set(contested))
+
+
+def _fed_by_another(old: Results, new: Results, matches: Matches) -> Matches:
+    """The matches by name alone in which two sources give the same metric, as two shops' “Brand” would."""
+    if old.sources is None or new.sources is None:
+        return {}
+    fed, feeding = (
+        np.zeros((len(old.ads), len(old.columns)), bool),
+        np.zeros((len(new.ads), len(old.columns)), bool),
+    )
+    rows, columns = np.nonzero((old.sources != BY_HAND) & ~np.isnan(old.values))
+    fed[old.ad_index[rows], columns] = True
+    rows, columns = np.nonzero(~np.isnan(new.values))
+    feeding[new.ad_index[rows], columns] = True
+    return {
+        one: at
+        for one, at in matches.items()
+        if (feeding[one] & fed[at]).any()
+        and not (new.ads[one].id or (new.ads[one].ad_id and old.ads[at].ad_id))
+    }
 
 
 def _namesakes_that_differ(old: Results, new: Results, matches: Matches) -> Matches:
     unsure = {one: at for one, at in matches.items() if matching.may_be_elsewhere(new.ads[one], old.ads[at])}
     if not unsure:
         return {}
-    differs = compare(old, new, _partners(new, unsure)).differs
+    differs = compare(old, new, partners(new, unsure)).differs
     return {one: other for one, other in unsure.items() if differs[one]}
 
 
@@ -82,7 +119,7 @@ def _look_alikes(old: Results, new: Results, matches: Matches) -> tuple[Matches,
     is_described = np.array([ad.id is None for ad in new.ads], bool)
     if not (is_left.any() and is_described.any()):
         return {}, []
-    is_new = old.find(replace(new, ad_index=_partners(new, matches)[new.ad_index]).keys()) < 0
+    is_new = old.find(replace(new, ad_index=partners(new, matches)[new.ad_index]).keys()) < 0
     found = look_alikes(old, is_left[old.ad_index], new, is_described[new.ad_index] & is_new)
     # Known ads bring a new day every day, so one day of theirs would sooner or later match by chance.
     alikes = [(ones, others) for ones, others, days in found if days > 1 or not matches.keys() >= set(ones)]
@@ -101,17 +138,17 @@ def _look_alikes(old: Results, new: Results, matches: Matches) -> tuple[Matches,
     return renamed, [pair for rest in unexplained if all(rest) for pair in matching.links(*rest)]
 
 
-def _partners(new: Results, matches: Matches) -> Ints:
-    partners = np.full(len(new.ads), -1)
-    partners[list(matches)] = list(matches.values())
-    return partners
+def partners(new: Results, matches: Matches) -> Ints:
+    """For each new ad, the stored one that it matches, or -1."""
+    found = np.full(len(new.ads), -1)
+    found[list(matches)] = list(matches.values())
+    return found
 
 
-def _describe_doubts(old: Sequence[Ad], new: Sequence[Ad], doubted: Matches, renamed: Matches) -> str:
-    one, other = next(iter((doubted or renamed).items()))
-    relation = "has the name of {}, but other figures" if doubted else "has the figures of {}"
-    first = f"{_placed(new[one])} {relation.format('the earlier ' + _placed(old[other]))} on the same days."
-    if more := len(doubted) + len(renamed) - 1:
+def _describe_doubts(old: Sequence[Ad], new: Sequence[Ad], doubts: Matches, relation: str) -> str:
+    one, other = next(iter(doubts.items()))
+    first = f"{_placed(new[one])} {relation.format('the earlier ' + _placed(old[other]))}."
+    if more := len(doubts) - 1:
         return (
             f"{first} There is the same doubt about {formats.count(more, 'more ad')}. Are they the same ads?"
         )
@@ -209,7 +246,10 @@ def _supersedes(new: Results, old: Results, rows: Flags) -> bool:
     days_covered = np.r_[0, covered.cumsum()]
     whole = days_covered[last - start + 1] - days_covered[first - start] == last - first + 1
     lost_metrics = ~np.isnan(old.values[rows]).all(axis=0) & np.isnan(new.values).all(axis=0)
-    return bool((whole & (last > first)).all() and not lost_metrics.any())
+    are_anothers = (
+        new.sources is not None and not np.isin(old.source_ids[rows], [BY_HAND, new.sources.max()]).all()
+    )
+    return bool((whole & (last > first)).all() and not lost_metrics.any() and not are_anothers)
 
 
 def _describe(old: Results, old_rows: Flags, new: Results, new_rows: Flags) -> str:

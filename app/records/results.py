@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import StrEnum
 from itertools import compress
@@ -36,6 +36,7 @@ class Outcome:
 
     name: str
     is_money: bool = False  # it is then in the campaign's currency, and may be negative, as profit is
+    number: int = field(default=0, compare=False)  # within its campaign, once it is stored
 
     @property
     def key(self) -> str:

@@ -1,23 +1,36 @@
-"""Many rows at once, straight through the driver. SQLAlchemy's rows take five times as long."""
+"""Reads and writes tables of integers through the driver, five times as fast as SQLAlchemy's rows."""
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Select, Table
+from sqlalchemy import Boolean, Column, ColumnElement, Integer, Select, Table, cast, func
 
 from app.records.arrays import Ints
 from app.store.database import db
-from app.store.result_tables import MISSING
 
+NULL = -(2**62)  # stands for SQL's NULL in an array, far below any figure
 ROWS_AT_ONCE = 20_000  # bounds the memory that Python's integers take
 
 
+def own_columns(table: Table) -> list[Column[Any]]:
+    """The columns that an array of the table's rows has: all but the campaign's ID."""
+    return [column for column in table.c if column.name != "campaign_id"]
+
+
 def fetch_integers(query: Select[Any]) -> Ints:
-    """rows × columns, from a query that gives no NULL."""
-    with db.session.connection().execute(query) as result:
-        rows = iter(result.cursor.fetchone, None)
+    """Returns rows × columns."""
+
+    def integer(column: Any) -> ColumnElement[int]:
+        if isinstance(column.type, Boolean):
+            return cast(column, Integer)
+        return func.coalesce(column, NULL) if getattr(column, "nullable", False) else column
+
+    integers = query.with_only_columns(*map(integer, query.selected_columns))
+    with db.session.connection().execute(integers) as result:
+        rows = chain.from_iterable(iter(lambda: result.cursor.fetchmany(ROWS_AT_ONCE), []))
         flat = np.fromiter(chain.from_iterable(rows), np.int64)
     return flat.reshape(-1, len(query.selected_columns))
 
@@ -30,21 +43,79 @@ def execute_many(statement: str, rows: Sequence[tuple[object, ...]]) -> None:
         connection.exec_driver_sql(marked, list(rows))
 
 
-def insert_integers(table: Table, columns: Sequence[str], rows: Ints) -> None:
-    """MISSING is stored as NULL."""
-    target = f"{table.name} ({', '.join(columns)})"
-    connection = db.session.connection()
-    for start in range(0, len(rows), ROWS_AT_ONCE):
-        part = rows[start : start + ROWS_AT_ONCE]
-        if connection.dialect.name == "sqlite":
-            marks = ", ".join([f"nullif(?, {MISSING})"] * len(columns))
-            connection.exec_driver_sql(
-                f"INSERT INTO {target} VALUES ({marks})", list(map(tuple, part.tolist()))
-            )
+class Bulk:
+    """A statement over many rows, which is made before the write lock is taken and run under it.
+
+    SQLite has one lock for all teams, and most of the time goes to handing rows to the driver. So large
+    arrays first go to a temporary table, which needs no lock. Under it, SQLite only copies them.
+    """
+
+    def __init__(self, name: str, statement: str, columns: Sequence[Column[Any]], rows: Ints) -> None:
+        """`statement` has `{rows}` in place of a SELECT's list and source, and may have `{campaign_id}`."""
+        self.statement, self.columns, self.rows, self.count = statement, columns, rows, len(rows)
+        self.staged = f"temp.staged_{name}" if db.engine.name == "sqlite" and len(rows) > ROWS_AT_ONCE else ""
+        if self.staged:
+            self._stage()
+
+    @classmethod
+    def upsert(cls, table: Table, rows: Ints) -> "Bulk":
+        columns = own_columns(table)
+        names, key = [each.name for each in columns], table.primary_key.columns.keys()
+        target, owner = ("campaign_id, ", "{campaign_id}, ") if "campaign_id" in table.c else ("", "")
+        updates = ", ".join(f"{name} = excluded.{name}" for name in names if name not in key)
+        statement = (
+            f"INSERT INTO {table.name} ({target}{', '.join(names)}) SELECT {owner}{{rows}} WHERE true "
+            f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates}"
+        )
+        return cls(table.name, statement, columns, rows)
+
+    @classmethod
+    def delete(cls, table: Table, names: Sequence[str], keys: Ints) -> "Bulk":
+        statement = f"DELETE FROM {table.name} WHERE ({', '.join(names)}) IN (SELECT {{rows}})"
+        return cls(f"{table.name}_keys", statement, list(table.c[*names]), keys)
+
+    def run(self, campaign_id: int) -> None:
+        connection = db.session.connection()
+
+        def execute(rows: str, parameters: Any = ()) -> None:
+            connection.exec_driver_sql(self.statement.format(rows=rows, campaign_id=campaign_id), parameters)
+
+        names = [column.name for column in self.columns]
+        if self.staged:
+            execute(f"* FROM {self.staged}")
+            connection.exec_driver_sql(f"DELETE FROM {self.staged}")
+        elif connection.dialect.name == "sqlite":
+            for part in self._parts():
+                execute(self._values(["?"] * len(names)), list(map(tuple, part.tolist())))
         else:
-            values = ", ".join(f"nullif({name}, {MISSING})" for name in columns)
-            arrays = ", ".join(["%s::bigint[]"] * len(columns))
-            connection.exec_driver_sql(
-                f"INSERT INTO {target} SELECT {values} FROM unnest({arrays}) AS new ({', '.join(columns)})",
-                tuple("{" + ",".join(map(str, column)) + "}" for column in part.T.tolist()),
-            )
+            arrays = ", ".join(["%s::bigint[]"] * len(names))
+            source = f"{self._values(names)} FROM unnest({arrays}) AS new ({', '.join(names)})"
+            for part in self._parts():
+                execute(source, tuple("{" + ",".join(map(str, each)) + "}" for each in part.T.tolist()))
+
+    def _stage(self) -> None:
+        """A plain cursor does not queue for the lock, and in a savepoint the driver does not take it."""
+        cursor = sqlite3.Cursor(db.session.connection().connection.driver_connection)  # type: ignore[arg-type]
+        names = [column.name for column in self.columns]
+        cursor.execute("SAVEPOINT staging")
+        try:
+            cursor.execute(f"CREATE TABLE IF NOT EXISTS {self.staged} ({', '.join(names)})")
+            cursor.execute(f"DELETE FROM {self.staged}")
+            values = self._values(["?"] * len(names))
+            for part in self._parts():
+                cursor.executemany(f"INSERT INTO {self.staged} VALUES ({values})", part.tolist())
+        finally:
+            if cursor.connection.in_transaction:  # a full disk rolls it back
+                cursor.execute("RELEASE staging")
+        self.rows = self.rows[:0].copy()
+
+    def _values(self, integers: Sequence[str]) -> str:
+        def value(integer: str, column: Column[Any]) -> str:
+            if isinstance(column.type, Boolean):
+                return f"{integer} = 1"
+            return f"nullif({integer}, {NULL})" if column.nullable else integer
+
+        return ", ".join(map(value, integers, self.columns))
+
+    def _parts(self) -> Iterator[Ints]:
+        return (self.rows[start : start + ROWS_AT_ONCE] for start in range(0, len(self.rows), ROWS_AT_ONCE))

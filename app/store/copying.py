@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from alembic import command
-from sqlalchemy import Connection, MetaData, Row, Table, func, select, text
+from sqlalchemy import Connection, MetaData, Row, Table, func, inspect, select, text
 
+from app.store.result_tables import VIEWS
 from app.store.schema import alembic_config, all_tables
 from app.store.transient import TRANSIENT
 
@@ -43,6 +44,9 @@ def _reflected(connection: Connection) -> MetaData:
 
 
 def _drop(connection: Connection, names: set[str]) -> None:
+    for view in VIEWS:
+        if view in inspect(connection).get_view_names():
+            connection.exec_driver_sql(f"DROP VIEW {view}")
     tables = _reflected(connection)
     tables.drop_all(connection, [table for table in tables.sorted_tables if table.name in names])
 

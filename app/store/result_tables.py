@@ -1,120 +1,153 @@
-"""The tables that hold results. A column that ends in `_in` holds the number of a change.
+"""The tables that hold results. Other programs read the views `results` and `outcome_results` over them.
 
-A period's results are packed into one row. A row for each result made the largest import hold the write
-lock for seconds, and every plan reads them all anyway.
+Days are ordinals, or plain numbers, as in `Period`. A figure is a whole number of millionths, so that
+money is never a float. A column that ends in `_in` holds the number of a change.
 """
 
-import zlib
-from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import BigInteger, Boolean, CheckConstraint, Column, ForeignKey, Integer, LargeBinary, Table
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    UniqueConstraint,
+)
 
+from app.records.ads import Ad, Alias
 from app.records.arrays import Floats, Ints
-from app.records.results import METRICS, Period
+from app.records.results import METRICS, Outcome
+from app.store.bulk import NULL
 from app.store.database import Model
+from app.store.documents import Document
+from app.store.tables import campaign_column, record_table
 
-# Every metric is a whole number of millionths, so that money is never a float.
+VIEWS = ("results", "outcome_results")  # made by the migrations
 PLACES = 6
 MILLION = 10**PLACES
-MISSING = -1
-WIDTH = 2 + len(METRICS)  # of a result: its ad's ID, the change that wrote it, and its metrics
-_FASTEST = 1  # which still shrinks results to a quarter
+ROW_BYTES = 60  # what a result counts for in its team's quota
 
 
 def to_millionths(values: Floats) -> Ints:
     scaled = values * MILLION
-    return np.nan_to_num(np.rint(scaled, out=scaled), copy=False, nan=MISSING).astype(np.int64)
+    return np.nan_to_num(np.rint(scaled, out=scaled), copy=False, nan=NULL).astype(np.int64)
 
 
 def from_millionths(stored: Ints) -> Floats:
     values = stored / MILLION
-    values[stored == MISSING] = np.nan
+    values[stored == NULL] = np.nan
     return values
 
 
-class Block(NamedTuple):
-    """One period's results, as the tables hold them."""
-
-    first_day: int  # as in `Period`: an ordinal, or a plain number
-    last_day: int
-    dated: bool
-    size: int  # how many
-    packed: bytes
-
-    @property
-    def period(self) -> Period:
-        return Period(self.first_day, self.last_day, self.dated)
-
-    @classmethod
-    def of(cls, period: Period, rows: Ints) -> "Block":
-        """`rows` is results × WIDTH. They are kept by ad, column after column, as little-endian integers."""
-        columns = rows[rows[:, 0].argsort()].T.astype("<i8", order="C")
-        return cls(period.first, period.last, period.dated, len(rows), zlib.compress(columns.data, _FASTEST))
-
-    def rows(self) -> Ints:
-        return np.frombuffer(zlib.decompress(self.packed), "<i8").reshape(WIDTH, -1).T
-
-
-class Unpacked(NamedTuple):
-    periods: tuple[Period, ...]
-    period_index: Ints  # results
-    rows: Ints  # results × WIDTH
-
-    @classmethod
-    def of(cls, blocks: Iterable[Block]) -> "Unpacked":
-        blocks = list(blocks)
-        sizes = np.array([block.size for block in blocks], np.int64)
-        rows = np.empty((sizes.sum(), WIDTH), np.int64)
-        for block, end in zip(blocks, sizes.cumsum().tolist(), strict=True):
-            rows[end - block.size : end] = block.rows()
-        return cls(tuple(block.period for block in blocks), np.arange(len(blocks)).repeat(sizes), rows)
-
-
-def groups(keys: Ints, members: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each key that some of these positions have, with those positions."""
-    members = members[keys[members].argsort(kind="stable")]
-    distinct, starts = np.unique(keys[members], return_index=True)
-    return zip(distinct.tolist(), np.split(members, starts)[1:], strict=True)
-
-
-def _campaign() -> Column[int]:
-    return Column("campaign_id", ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True)
-
-
-def _days() -> list[Any]:
-    ends = (Column(name, Integer, primary_key=True) for name in ("first_day", "last_day"))
-    return [*ends, CheckConstraint("first_day <= last_day", "order")]
-
-
-def _block() -> list[Any]:
-    return [
-        *_days(),
-        Column("dated", Boolean, nullable=False),
-        Column("size", Integer, nullable=False),
-        Column("packed", LargeBinary, nullable=False),
-    ]
-
-
-result_blocks = Table("result_blocks", Model.metadata, _campaign(), *_block())
-
-# The results that a change replaced or deleted.
-earlier_blocks = Table(
-    "earlier_blocks", Model.metadata, _campaign(), Column("replaced_in", Integer, primary_key=True), *_block()
+outcomes = record_table(
+    "outcomes",
+    Outcome,
+    Column("number", Integer, autoincrement=False),
+    Column("key", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("is_money", Boolean, nullable=False),
+    UniqueConstraint("campaign_id", "key"),
+    key=("number",),
 )
+
+aliases = record_table(
+    "aliases",
+    Alias,
+    Column("number", Integer, autoincrement=False),
+    Column("ad_id", ForeignKey("ads.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("former", Document(Ad), nullable=False),
+    Column("is_added", Boolean, nullable=False),
+    key=("number",),
+)
+
+
+class Tables(NamedTuple):
+    figures: Table  # a row for each ad and period, with the five metrics
+    outcome_figures: Table  # a row for each own outcome that such a row has
+
+
+def _tables(prefix: str, *more: str) -> Tables:
+    key = (*more, "first_day")
+
+    def key_columns() -> list[Column[int]]:
+        return [Column(name, Integer, primary_key=True, autoincrement=False) for name in key]
+
+    def source(name: str) -> Column[int]:
+        """A source's ID, or BY_HAND. It has no foreign key, since figures outlive their source."""
+        return Column(name, Integer, nullable=False, server_default="0")
+
+    figures = Table(
+        f"{prefix}figures",
+        Model.metadata,
+        Column("ad_id", ForeignKey("ads.id", ondelete="CASCADE"), primary_key=True),
+        *key_columns(),
+        Column("last_day", Integer, nullable=False),
+        Column("dated", Boolean, nullable=False),
+        Column("written_in", Integer, nullable=False),
+        *(Column(metric.value, BigInteger) for metric in METRICS),
+        *(source(f"{metric}_source_id") for metric in METRICS),
+        CheckConstraint("first_day <= last_day", "order"),
+        CheckConstraint(" AND ".join(f"{metric} >= 0" for metric in METRICS), "not_negative"),
+        info={"download": True},
+        sqlite_with_rowid=False,
+    )
+    outcome_figures = Table(
+        f"{prefix}outcome_figures",
+        Model.metadata,
+        Column("campaign_id", Integer, nullable=False),
+        Column("ad_id", Integer, primary_key=True),
+        *key_columns(),
+        Column("outcome", Integer, primary_key=True),
+        Column("value", BigInteger, nullable=False),
+        source("source_id"),
+        ForeignKeyConstraint(
+            ["ad_id", *key],
+            figures.primary_key.columns.values(),
+            ondelete="CASCADE",
+            name=f"fk_{prefix}outcome_figures_result",
+        ),
+        ForeignKeyConstraint(
+            ["campaign_id", "outcome"], outcomes.primary_key.columns.values(), ondelete="CASCADE"
+        ),
+        Index(None, "campaign_id", "outcome"),
+        info={"download": True},
+        sqlite_with_rowid=False,
+    )
+    return Tables(figures, outcome_figures)
+
+
+CURRENT = _tables("")
+EARLIER = _tables("earlier_", "replaced_in")  # what each change replaced or deleted, so that it can be undone
 
 # Each time that a period was reported, and its age then. If it had been reported before, the row also
 # has the sums of the results that both reports held, from which the engine learns how late they come.
-SUM_COLUMNS = tuple(f"{metric}_{when}" for when in ("before", "after") for metric in METRICS)
+_DAYS: list[Any] = [Column(name, Integer, primary_key=True) for name in ("first_day", "last_day")]
 restatements = Table(
     "restatements",
     Model.metadata,
-    _campaign(),
-    *_days(),
+    campaign_column(primary_key=True),
+    *_DAYS,
     Column("seen_in", Integer, primary_key=True),
     Column("age", Integer, nullable=False),
     Column("age_before", Integer),
-    *(Column(name, BigInteger) for name in SUM_COLUMNS),
+    *(Column(f"{metric}_{when}", BigInteger) for when in ("before", "after") for metric in METRICS),
+    CheckConstraint("first_day <= last_day", "order"),
+    info={"download": True},
 )
-REPORT_COLUMNS = tuple(restatements.c.keys()[1:])
+
+# A large campaign's current rows as packed arrays, which load twenty times as fast. A row here can be
+# deleted at any time: the next change makes it again.
+result_cache = Table(
+    "result_cache",
+    Model.metadata,
+    campaign_column(primary_key=True),
+    Column("packed", LargeBinary, nullable=False),
+)

@@ -1,35 +1,28 @@
 """Reads a campaign's results."""
 
-from collections.abc import Iterator
+import io
 from dataclasses import replace
-from itertools import groupby, islice, starmap
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Select, func, select
+import zstandard
+from sqlalchemy import ColumnElement, Select, Table, func, select
 
-from app.records.ads import Ad
-from app.records.arrays import Ints
-from app.records.results import METRICS, History, Period, Restatement, Results
-from app.store.ads import load_ads
+from app.records.arrays import Floats, Ints
+from app.records.results import BY_HAND, METRICS, History, Outcome, Period, Restatement, Results, ends_of
+from app.store.ads import ads, load_ads
 from app.store.budgets import load_accounts_and_holders
-from app.store.bulk import fetch_integers
+from app.store.bulk import NULL, fetch_integers, own_columns
 from app.store.campaigns import Campaign
 from app.store.database import db
-from app.store.result_tables import (
-    MISSING,
-    REPORT_COLUMNS,
-    Block,
-    Unpacked,
-    earlier_blocks,
-    from_millionths,
-    restatements,
-    result_blocks,
-)
+from app.store.result_tables import CURRENT, EARLIER, Tables, from_millionths, restatements, result_cache
+from app.store.sources import Source
+from app.store.tables import RECORD_TABLES
 
 # Enough for months of daily imports that each restate four weeks.
 MOST_RESTATEMENTS = 3000
-_FIRST, _LAST, _SEEN_IN, _AGE, _AGE_BEFORE, _SUMS = range(6)  # in REPORT_COLUMNS
+_FIRST, _LAST, _SEEN_IN, _AGE, _AGE_BEFORE, _SUMS = range(6)  # in a row of `restatements`
 
 
 class Stored(NamedTuple):
@@ -37,102 +30,190 @@ class Stored(NamedTuple):
     written_in: Ints  # for each row, the number of the change that wrote it
 
 
-def load_results(campaign: Campaign, *, during: Period | None = None, ad_id: int | None = None) -> Results:
-    """Every ad, account and holder, with all the results, those that overlap a period, or those of one ad."""
-    results = load_stored(campaign, during).results
-    if ad_id is None:
-        return results
-    return results.only(np.array([ad.id == ad_id for ad in results.ads], bool)[results.ad_index])
+class Arrays(NamedTuple):
+    """Stored rows by themselves, in the order of their periods and then of their ads."""
+
+    periods: Ints  # × the first day, the last, and whether they are dates
+    period_index: Ints  # rows
+    ad_ids: Ints  # rows
+    written_in: Ints  # rows
+    outcomes: Ints  # the number of each outcome that has a column
+    values: Floats  # rows × the metrics and those outcomes
+    sources: Ints  # likewise, or empty if all are BY_HAND
+
+    @classmethod
+    def of_rows(cls, figures: Ints, outcome_figures: Ints) -> "Arrays":
+        """Takes the columns of `CURRENT`'s tables."""
+        figures = figures[np.lexsort(figures.T[[0, 2, 1]])]
+        is_first = np.diff(figures[:, 1:3], axis=0, prepend=-1).any(axis=1)
+        ad_ids, first_days, numbers, value, source = outcome_figures.T
+        outcomes, columns = np.unique(numbers, return_inverse=True)
+        metrics, sources = np.hsplit(figures[:, 5:], 2)
+        values, more = from_millionths(metrics), ((0, 0), (0, len(outcomes)))
+        if len(outcomes) and len(figures):
+            values, sources = np.pad(values, more, constant_values=np.nan), np.pad(sources, more)
+            keys, wanted = figures[:, 1] << 32 | figures[:, 0], first_days << 32 | ad_ids
+            order = keys.argsort()
+            rows = order[keys.searchsorted(wanted, sorter=order).clip(max=len(keys) - 1)]
+            found = keys[rows] == wanted  # a change may have come between the two queries
+            cells = rows[found], len(METRICS) + columns[found]
+            values[cells], sources[cells] = from_millionths(value[found]), source[found]
+        return cls(
+            figures[is_first, 1:4],
+            is_first.cumsum() - 1,
+            figures[:, 0].copy(),
+            figures[:, 4].copy(),
+            outcomes[: values.shape[1] - len(METRICS)],
+            values,
+            sources[: len(sources) * sources.any()].copy(),
+        )
+
+    @classmethod
+    def of_stored(cls, stored: Stored) -> "Arrays":
+        results = stored.results
+        ad_ids = np.array([ad.id for ad in results.ads], np.int64)[results.ad_index]
+        order = (results.period_index << 32 | ad_ids).argsort(kind="stable")
+        return cls(
+            np.column_stack([ends_of(results.periods), [period.dated for period in results.periods]]),
+            results.period_index[order],
+            ad_ids[order],
+            stored.written_in[order],
+            np.array([outcome.number for outcome in results.outcomes], np.int64),
+            results.values[order],
+            np.zeros(0, np.int64) if results.sources is None else results.sources[order],
+        )
+
+    def packed(self) -> bytes:
+        file = io.BytesIO()
+        with zstandard.ZstdCompressor(level=1).stream_writer(file, closefd=False) as stream:
+            for array in self:
+                np.lib.format.write_array(stream, array)
+        return file.getvalue()
+
+    @classmethod
+    def unpacked(cls, packed: bytes) -> "Arrays":
+        stream = zstandard.ZstdDecompressor().stream_reader(packed)
+        return cls._make(np.lib.format.read_array(stream) for _ in cls._fields)
+
+    def of_places(self, places: Results, campaign: Campaign) -> Stored:
+        """The rows of these ads, which are in the order of their IDs, with columns for these outcomes."""
+        ids, known = np.array([ad.id for ad in places.ads], np.int64), self.outcomes.tolist()
+        values, sources = self.values, self.sources if len(self.sources) else None
+        if sources is not None:  # what a removed source gave is anybody's to replace
+            living = db.session.scalars(select(Source.id).filter_by(campaign_id=campaign.id)).all()
+            sources = np.where(np.isin(sources, living, kind="sort"), sources, BY_HAND) if living else None
+        by_number = {outcome.number: outcome for outcome in places.outcomes}
+        table = replace(
+            places,
+            periods=tuple(Period(first, last, bool(dated)) for first, last, dated in self.periods.tolist()),
+            ad_index=ids.searchsorted(self.ad_ids),
+            period_index=self.period_index,
+            values=values,
+            sources=sources,
+            outcomes=tuple(by_number.get(number, Outcome("")) for number in known),
+        ).on_outcomes(places.outcomes)
+        if (is_known := np.r_[ids, 0][table.ad_index] == self.ad_ids).all():
+            return Stored(table, self.written_in)
+        return Stored(table.only(is_known), self.written_in[is_known])
+
+
+def rows_of(campaign: Campaign, table: Table) -> Select[Any]:
+    """Selects the campaign's rows of any table that names a campaign or an ad."""
+    query = select(*own_columns(table))
+    if "campaign_id" in table.c:
+        return query.where(table.c.campaign_id == campaign.id)
+    return query.where(table.c.ad_id.in_(select(ads.c.id).where(ads.c.campaign_id == campaign.id)))
+
+
+def _read(campaign: Campaign, tables: Tables, **which: int) -> Arrays:
+    def fetch(table: Table) -> Ints:
+        columns = (column for column in own_columns(table) if column.name not in which)
+        where = (table.c[name] == value for name, value in which.items())
+        return fetch_integers(rows_of(campaign, table).with_only_columns(*columns).where(*where))
+
+    return Arrays.of_rows(*map(fetch, tables))
 
 
 def load_places(campaign: Campaign) -> Results:
-    """Every ad, account and holder, and no results."""
+    """Loads every ad, account, holder and other record, and no results."""
     accounts, holders = load_accounts_and_holders(campaign.id)
-    return replace(Results.empty(load_ads(campaign.id)), accounts=accounts, holders=holders)
+    records: dict[str, Any] = {name: table.load(campaign.id) for name, table in RECORD_TABLES.items()}
+    empty = Results.empty(load_ads(campaign.id)).on_outcomes(records["outcomes"])
+    return replace(empty, accounts=accounts, holders=holders, **records)
 
 
-def load_stored(campaign: Campaign, during: Period | None = None) -> Stored:
-    unpacked = Unpacked.of(blocks_of(campaign, during))
+def load_stored(campaign: Campaign) -> Stored:
+    packed = db.session.scalar(select(result_cache.c.packed).filter_by(campaign_id=campaign.id))
+    arrays = Arrays.unpacked(packed) if packed else _read(campaign, CURRENT)
     # The ads are read after the rows, so the only ones missing are those removed in between.
-    places = load_places(campaign)
-    results, written_in = assembled(places.ads, unpacked)
-    return Stored(replace(results, accounts=places.accounts, holders=places.holders), written_in)
+    return arrays.of_places(load_places(campaign), campaign)
 
 
-def assembled(ads: tuple[Ad, ...], unpacked: Unpacked) -> Stored:
-    """The results of these ads, which are in the order of their IDs."""
-    ids, (periods, period_index, rows) = np.array([ad.id for ad in ads], np.int64), unpacked
-    if not (is_known := np.isin(rows[:, 0], ids)).all():
-        period_index, rows = period_index[is_known], rows[is_known]
-    table = Results(ads, periods, ids.searchsorted(rows[:, 0]), period_index, from_millionths(rows[:, 2:]))
-    return Stored(table.without_empty_periods(), rows[:, 1].copy())
-
-
-def blocks_of(campaign: Campaign, during: Period | None = None) -> list[Block]:
-    return [Block._make(row) for row in db.session.execute(_in_order(campaign, during, *Block._fields))]
-
-
-def _in_order(campaign: Campaign, during: Period | None, *columns: str) -> Select[Any]:
-    first, last = result_blocks.c["first_day", "last_day"]
-    query = select(*result_blocks.c[columns]).filter_by(campaign_id=campaign.id).order_by(first, last)
-    return query.where(first <= during.last, last >= during.first) if during else query
-
-
-def replaced_by_changes(campaign: Campaign, numbers: range) -> Iterator[tuple[int, list[Block]]]:
-    """What each of these changes replaced, the latest first, with one in memory at a time."""
-    number = earlier_blocks.c.replaced_in
-    query = (
-        select(number, *earlier_blocks.c[Block._fields])
-        .where(earlier_blocks.c.campaign_id == campaign.id, number >= numbers.start, number < numbers.stop)
-        .order_by(number.desc(), *earlier_blocks.c["first_day", "last_day"])
-    )
-    with db.session.execute(query.execution_options(yield_per=100)) as found:
-        for replaced_in, rows in groupby(found, lambda row: row[0]):
-            yield replaced_in, [Block(*row[1:]) for row in rows]
-
-
-def page_of_results(
-    campaign: Campaign, during: Period | None, ad_id: int | None, *, limit: int, offset: int
-) -> list[tuple[Period, int, list[float]]]:
-    """Each one's period, ad ID and METRICS, in the order of the first two."""
-    query = _in_order(campaign, during, *Block._fields)
-    if ad_id is None:
-        ends = np.cumsum([0, *db.session.scalars(_in_order(campaign, during, "size"))])
-        first, stop = int(ends.searchsorted(offset, "right")) - 1, int(ends.searchsorted(offset + limit))
-        query, offset = query.offset(first).limit(stop - first), offset - int(ends[first])
-
-    def results(block: Block) -> Iterator[tuple[Period, int, list[float]]]:
-        rows = block.rows()
-        rows = rows if ad_id is None else rows[rows[:, 0] == ad_id]
-        for ad, figures in zip(rows[:, 0].tolist(), from_millionths(rows[:, 2:]).tolist(), strict=True):
-            yield block.period, ad, figures
-
-    found = (result for row in db.session.execute(query).all() for result in results(Block._make(row)))
-    return list(islice(found, offset, offset + limit))
+def load_results(campaign: Campaign, *, during: Period | None = None, ad_id: int | None = None) -> Results:
+    """Loads every record, with all the results, those that overlap a period, or those of one ad."""
+    results = load_stored(campaign).results
+    if during:
+        results = results.only(
+            np.array([each.overlaps(during) for each in results.periods], bool)[results.period_index]
+        )
+    if ad_id is not None:
+        results = results.only(np.array([ad.id == ad_id for ad in results.ads], bool)[results.ad_index])
+    return results
 
 
 def periods_with_results(campaign: Campaign) -> list[Period]:
-    query = _in_order(campaign, None, "first_day", "last_day", "dated")
+    if packed := db.session.scalar(select(result_cache.c.packed).filter_by(campaign_id=campaign.id)):
+        periods = np.lib.format.read_array(zstandard.ZstdDecompressor().stream_reader(packed)).tolist()
+        return [Period(first, last, bool(dated)) for first, last, dated in periods]
+    days = CURRENT.figures.c["first_day", "last_day", "dated"]
+    query = rows_of(campaign, CURRENT.figures).with_only_columns(*days).distinct().order_by(*days)
     return list(starmap(Period, db.session.execute(query)))
+
+
+def replaced_in(campaign: Campaign, number: int, places: Results) -> Stored:
+    """Loads the results of these ads that a change replaced or deleted."""
+    return _read(campaign, EARLIER, replaced_in=number).of_places(places, campaign)
+
+
+class LaterChanges(NamedTuple):
+    """What the changes after a given one have replaced, and would bring back if they were undone."""
+
+    over_it: set[int]  # those that replaced results which it wrote
+    ad_ids: set[int]
+    outcomes: set[int]
+
+
+def replaced_after(campaign: Campaign, number: int) -> LaterChanges:
+    def distinct(column: Any, *where: ColumnElement[bool]) -> set[int]:
+        later = rows_of(campaign, column.table).where(column.table.c.replaced_in > number, *where)
+        return set(db.session.scalars(later.with_only_columns(column).distinct()))
+
+    figures = EARLIER.figures.c
+    return LaterChanges(
+        distinct(figures.replaced_in, figures.written_in == number),
+        distinct(figures.ad_id),
+        distinct(EARLIER.outcome_figures.c.outcome),
+    )
 
 
 class Reports(NamedTuple):
     """When a campaign's periods were reported."""
 
     ages: dict[tuple[int, int], int]  # the greatest at which each has been, by its first and last day
-    restated: Ints  # × REPORT_COLUMNS, newest first
+    restated: Ints  # rows of `restatements`, newest first
 
     def followed_by(self, rows: Ints) -> "Reports":
         ages = {(row[_FIRST], row[_LAST]): row[_AGE] for row in rows.tolist()}
         greatest = {days: max(age, self.ages.get(days, 0)) for days, age in ages.items()}
-        restated = np.vstack([rows[rows[:, _AGE_BEFORE] != MISSING], self.restated])
+        restated = np.vstack([rows[rows[:, _AGE_BEFORE] != NULL], self.restated])
         return Reports(self.ages | greatest, restated[:MOST_RESTATEMENTS])
 
     def history(self, results: Results) -> History:
         sums = from_millionths(self.restated[:, _SUMS:]).reshape(-1, 2, len(METRICS)).tolist()
         ages = self.restated[:, [_AGE_BEFORE, _AGE]].tolist()
+        unknown = (np.nan,) * len(results.outcomes)
         pairs = (
-            Restatement(age[0], age[1], tuple(before), tuple(after))
+            Restatement(age[0], age[1], (*before, *unknown), (*after, *unknown))
             for age, (before, after) in zip(ages, sums, strict=True)
         )
         return History(
@@ -145,18 +226,13 @@ class Reports(NamedTuple):
 def load_reports(campaign: Campaign, *, without: int = 0) -> Reports:
     """`without` is a change that is being undone."""
     days, seen_in = restatements.c["first_day", "last_day"], restatements.c.seen_in
-    ages = select(*days, func.max(restatements.c.age)).filter_by(campaign_id=campaign.id).group_by(*days)
-    restated = all_reports(campaign).where(restatements.c.age_before.is_not(None), seen_in != without)
+    reports = rows_of(campaign, restatements).where(seen_in != without)
+    ages = reports.with_only_columns(*days, func.max(restatements.c.age)).group_by(*days)
+    restated = reports.where(restatements.c.age_before.is_not(None)).order_by(seen_in.desc(), *days)
     return Reports(
-        {(first, last): age for first, last, age in fetch_integers(ages.where(seen_in != without)).tolist()},
+        {(first, last): age for first, last, age in fetch_integers(ages).tolist()},
         fetch_integers(restated.limit(MOST_RESTATEMENTS)),
     )
-
-
-def all_reports(campaign: Campaign) -> Select[Any]:
-    columns = (func.coalesce(column, MISSING) for column in restatements.c[REPORT_COLUMNS])
-    order = restatements.c.seen_in.desc(), *restatements.c["first_day", "last_day"]
-    return select(*columns).where(restatements.c.campaign_id == campaign.id).order_by(*order)
 
 
 def load_history(campaign: Campaign) -> History:
@@ -164,5 +240,5 @@ def load_history(campaign: Campaign) -> History:
 
 
 def history_of(campaign: Campaign, stored: Results) -> History:
-    """Results that are already at hand, with what is known of how they were reported."""
+    """Adds what is known of how they were reported to results that are already at hand."""
     return load_reports(campaign).history(stored)

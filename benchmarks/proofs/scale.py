@@ -17,7 +17,7 @@ from app.store.ads import load_ads
 from app.store.campaigns import find_campaign
 from app.store.changes import Kind
 from app.store.database import db
-from app.store.result_tables import result_blocks
+from app.store.result_tables import CURRENT
 from app.store.teams import Team
 from benchmarks.inputs import LAST_DAY, shop_results
 from benchmarks.measure import duration, seconds
@@ -71,7 +71,7 @@ def fill(installed: Installation, campaigns: int) -> int:
             db.session.add(team := Team(name=f"Team {number}"))
             db.session.flush()
             load_download(team, AUTHOR, io.BytesIO(download))
-        return db.session.scalar(select(func.sum(result_blocks.c.size)))
+        return db.session.scalar(select(func.count()).select_from(CURRENT.figures))
 
 
 def prove(database: str, campaigns: int, visits: int) -> Iterator[Row]:

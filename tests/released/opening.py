@@ -69,7 +69,18 @@ def like(now, then):
 def assert_answers(key, answers):
     assert answers
     for path, then in answers.items():
-        assert like(key.get(path).json, then) == then, path
+        assert list(differences(key.get(path).json, then, path)) == []
+
+
+def differences(now, then, where):
+    if isinstance(now, dict) and isinstance(then, dict):
+        for name in then:
+            yield from differences(now.get(name, "left out"), then[name], f"{where}.{name}")
+    elif isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        for at, pair in enumerate(zip(now, then, strict=True)):
+            yield from differences(*pair, f"{where}[{at}]")
+    elif now != then:
+        yield f"{where} was {then!r}, and is {now!r}"
 
 
 def assert_every_page_opens(app):

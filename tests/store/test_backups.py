@@ -96,7 +96,8 @@ def test_a_backup_taken_during_writes_holds_whole_changes(app, shared_environmen
     writer.join()
     for outcome in outcomes:
         with closing(sqlite3.connect(outcome.stdout.strip())) as copy:
-            counts = "SELECT version, (SELECT count(*) FROM plans), (SELECT count(*) + 1 FROM result_blocks)"
+            days = "SELECT count(DISTINCT first_day) + 1 FROM results"
+            counts = f"SELECT version, (SELECT count(*) FROM plans), ({days})"
             assert len(set(copy.execute(f"{counts} FROM campaigns").fetchone())) == 1
 
 
@@ -110,7 +111,7 @@ def test_accounts_are_replaced_only_when_asked_and_are_backed_up_first(backup, c
     assert_is_the_same_and_goes_on(environment, original, campaign_id)
     (kept,) = Path(environment["APPORTION_DATA"]).glob("backups/*before-restore*")
     with closing(sqlite3.connect(kept)) as copy:
-        assert copy.execute("SELECT count(*) FROM result_blocks").fetchone() == (4,)
+        assert copy.execute("SELECT count(DISTINCT first_day) FROM results").fetchone() == (4,)
 
 
 def executing(statement):

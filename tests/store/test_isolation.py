@@ -14,7 +14,7 @@ from app.records.settings import Goal, Method, Settings
 from app.store.changes import Kind, changes_of
 from app.store.database import db
 from app.store.plans import planned_shares
-from app.store.results import load_history, load_results, page_of_results, periods_with_results
+from app.store.results import load_history, load_results, periods_with_results
 from app.store.teams import Team
 from tests.campaigns import AUTHOR, day
 from tests.store.test_results import table
@@ -45,7 +45,6 @@ def all_about(campaign):
         "download": gzip.decompress(b"".join(write_download(campaign.team_id))).splitlines()[1:],
         "reports": (history.restatements, history.reported_ages),
         "periods": periods_with_results(campaign),
-        "page": page_of_results(campaign, None, None, limit=99, offset=0),
         "shares": planned_shares(campaign, history.results.periods),
         "changes": [(change.number, change.can_be_undone, change.repeats) for change in changes],
     }
@@ -56,7 +55,7 @@ def test_what_is_read_of_a_campaign_is_the_same_in_company(app):
     alone = all_about(ours)
     theirs = campaign_after("Theirs", THEIRS)
     assert all_about(ours) == alone
-    assert page_of_results(ours, None, load_results(theirs).ads[0].id, limit=99, offset=0) == []
+    assert len(load_results(ours, ad_id=load_results(theirs).ads[0].id)) == 0
 
 
 def test_undoing_everything_leaves_another_campaign_alone(app):

@@ -9,6 +9,8 @@ from sqlalchemy import func, select
 from app.features.ads.service.ads import merge_ads, update_ad
 from app.features.campaigns.service.changes import changing, undo
 from app.features.campaigns.service.settings import delete_campaign, update_campaign
+from app.features.imports.service import import_files
+from app.ingest.files import File
 from app.records.ads import Ad
 from app.records.errors import Conflict, Refusal
 from app.records.results import METRICS, Metric, Period, Results
@@ -16,8 +18,8 @@ from app.records.settings import Cadence
 from app.store.changes import Kind, changes_of, find_change
 from app.store.database import db
 from app.store.plans import plans_of
-from app.store.result_tables import to_millionths
-from app.store.results import blocks_of, load_history, load_results
+from app.store.result_tables import CURRENT, to_millionths
+from app.store.results import load_history, load_results
 from app.store.schema import all_tables
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
 
@@ -72,8 +74,7 @@ def test_what_is_saved_is_loaded_exactly_and_undoing_retraces_every_step(new_cam
 
 def test_money_is_a_whole_number_in_the_database_and_missing_is_not_zero(new_campaign):
     save(new_campaign, {(0, day(0)): (NAN, NAN, 0, 0.1 + 0.2, NAN)})
-    [block] = blocks_of(new_campaign)
-    assert block.rows()[0, 2:].tolist() == [-1, -1, 0, 300_000, -1]
+    assert db.session.execute(select(*CURRENT.figures.c[METRICS])).all() == [(None, None, 0, 300_000, None)]
 
 
 def test_no_amount_loses_a_millionth_to_floating_point():
@@ -178,21 +179,28 @@ def test_only_changes_to_results_can_be_undone(new_campaign):
 
 
 def test_a_restated_day_is_kept_with_both_ages_and_both_sums(campaign):
-    enter(campaign, day(0), {"Reviews": (10_000, 150, 20)})
+    import_files(
+        campaign, AUTHOR, [File(b"date,ad,spend,conversions\n2026-03-02,Reviews,100,20\n", "late.csv")]
+    )
     history = load_history(campaign)
     [restated] = history.restatements
     conversions = METRICS.index(Metric.CONVERSIONS)
     assert (restated.age_before, restated.age_after) == (0, 2)
-    assert (restated.before[conversions], restated.after[conversions]) == (21, 29)
+    assert (restated.before[conversions], restated.after[conversions]) == (12, 20)
     assert history.reported_ages == (2, 0, 0)
 
     undo(campaign, AUTHOR, changes_of(campaign, limit=1)[0])
     assert (load_history(campaign).restatements, load_history(campaign).reported_ages) == ((), (0, 0, 0))
 
 
-def test_correcting_the_latest_day_is_no_restatement(campaign):
-    enter(campaign, day(2), {"Reviews": (10_000, 150, 20)})
-    assert load_history(campaign).restatements == ()
+def test_a_typo_that_is_corrected_days_later_leaves_the_history_that_typing_it_right_gives(new_campaign):
+    for number in range(5):
+        enter(
+            new_campaign, day(number), USUAL_DAY | ({"Reviews": (10_000, 150, 1, 100)} if number == 2 else {})
+        )
+    enter(new_campaign, day(2), {"Reviews": USUAL_DAY["Reviews"]})
+    history = load_history(new_campaign)
+    assert (history.restatements, history.reported_ages) == ((), (0,) * 5)
 
 
 def test_one_period_or_one_ad_can_be_loaded_alone(campaign):

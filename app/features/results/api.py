@@ -1,8 +1,9 @@
 """A campaign's results, and its history of changes."""
 
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from math import isnan
 from typing import Annotated, ClassVar
 
@@ -18,23 +19,24 @@ from app.http.api.access import caller
 from app.http.api.operations import CAMPAIGN, Blueprint
 from app.http.api.shapes import Between, Id, NewAd, Saved
 from app.http.api.spelling import Amount, Input, Moment, exact, recast
-from app.http.api.wire import Page, Paging, page_of
+from app.http.api.wire import Page, Paging, page_among, page_of
 from app.ingest.answers import parse_period
-from app.ingest.capacity import MAX_VALUE
+from app.ingest.capacity import MAX_OUTCOMES, MAX_VALUE
 from app.ingest.merging import MergeAnswers
 from app.ingest.overlaps import Identity, Overlap
 from app.planner.calendar import first_planned_period
 from app.records.ads import Ad, BudgetKind, Level
 from app.records.errors import Refusal
-from app.records.results import METRICS, Metric, Period
+from app.records.results import METRICS, Outcome, Period, Results, outcome_key
 from app.store import changes as store
 from app.store.campaigns import Campaign
-from app.store.results import page_of_results
+from app.store.results import load_places, load_results
 
 blueprint = Blueprint("results", "One ad in one period. Missing is not zero.", f"{CAMPAIGN}/results")
 
 Count = Annotated[float, Meta(ge=0, le=MAX_VALUE, multiple_of=1)]
 Fractional = Annotated[float, Meta(ge=0, le=MAX_VALUE)]
+Signed = float | Annotated[str, Meta(pattern=r"^-?[0-9]{1,14}(\.[0-9]{1,20})?$")]
 End = Annotated[
     str, Meta(description="The last day. By default the period is a day or a week, as in the settings.")
 ]
@@ -56,6 +58,19 @@ class Result(Struct):
     conversions: float | None
     spend: Decimal | None
     revenue: Decimal | None
+    outcomes: Annotated[dict[str, Decimal], Meta(description="The campaign’s own, by key.")]
+    sources: Annotated[dict[str, int], Meta(description="The ID of the source of each figure that has one.")]
+
+
+class OwnOutcome(Struct):
+    key: str
+    name: str
+    is_money: bool
+
+
+class NewOutcome(Input):
+    name: str
+    is_money: bool = False
 
 
 class Figures(Input, kw_only=True):
@@ -64,6 +79,9 @@ class Figures(Input, kw_only=True):
     conversions: Fractional | UnsetType | None = UNSET
     spend: Amount | UnsetType | None = UNSET
     revenue: Amount | UnsetType | None = UNSET
+    outcomes: Annotated[dict[str, Signed | None], Meta(description="The campaign’s own, by key or name.")] = (
+        field(default_factory=dict)
+    )
 
 
 class AdFigures(Figures, kw_only=True):
@@ -105,6 +123,10 @@ class Rows(Input):
             pattern="^([A-Z]{3})?$", description="Of spend, revenue and budgets. By default the campaign’s."
         ),
     ] = ""
+    outcomes: Annotated[
+        list[NewOutcome],
+        Meta(max_length=MAX_OUTCOMES, description="Those that the campaign may not have yet."),
+    ] = field(default_factory=list)
     overlap: Overlap | None = None
     identity: Identity | None = None
     rates: dict[str, float] = field(default_factory=dict)
@@ -124,8 +146,14 @@ class Until(Input):
 def list_results(campaign: Campaign, query: Which) -> Page[Result]:
     """List results, by period and then by ad"""
     span = Between(query.start, query.end or query.start).span
-    found = page_of_results(campaign, span, query.ad or None, **query.probe)
-    return page_of(found, query, lambda row: _result(*row))
+    table = load_results(campaign, during=span, ad_id=query.ad or None)
+    return page_among(range(len(table)), query, partial(_result, table, table.column_keys))
+
+
+@blueprint.operation("GET", "/outcomes")
+def list_outcomes(campaign: Campaign, query: Paging) -> Page[OwnOutcome]:
+    """List the outcomes that the campaign has beside the five metrics"""
+    return page_among(load_places(campaign).outcomes, query, lambda each: recast(each, OwnOutcome))
 
 
 @blueprint.operation("POST")
@@ -143,12 +171,19 @@ def submit_rows(campaign: Campaign, body: Rows) -> Saved:
             raise Refusal(str(refusal), f"results[{at}].start") from None
     figures = [(row.impressions, row.clicks, row.conversions, row.spend, row.revenue) for row in rows]
     values = np.array([[None if each is UNSET else each for each in row] for row in figures], float)
+    outcomes = _outcomes_named(campaign, body)
+    values, keys = np.pad(values, ((0, 0), (0, len(outcomes))), constant_values=np.nan), list(outcomes)
+    for at, row in enumerate(rows):
+        for key, value in _own_figures(row, at, keys).items():
+            values[at, len(METRICS) + keys.index(key)] = value
     budgets = {
         at: recording.RowBudget(row.budget, row.budget_level, row.budget_kind)
         for at, row in enumerate(rows)
         if row.budget is not None
     }
-    sent = recording.Rows([_named(row.ad) for row in rows], periods, values, budgets, body.currency)
+    sent = recording.Rows(
+        [_named(row.ad) for row in rows], periods, values, budgets, body.currency, tuple(outcomes.values())
+    )
     answers = MergeAnswers(body.overlap, body.identity, body.rates)
     return Saved.of(campaign, recording.submit_results(campaign, caller().author, sent, answers))
 
@@ -166,12 +201,13 @@ def put_period(campaign: Campaign, start: str, query: Until, body: PeriodFigures
     Ads that are left out stay as they are.
     """
     cells: dict[recording.Cell, float | None] = {}
+    keys = _outcomes_named(campaign, body)
     for at, row in enumerate(body.results):
-        for name, value in row.given().items():
-            if name in METRICS:
-                if (row.ad, Metric(name)) in cells:
-                    raise Refusal(f"An earlier row already gives this ad’s {name}.", f"results[{at}].{name}")
-                cells[row.ad, Metric(name)] = None if value is None else float(value)
+        given = {name: value for name, value in row.given().items() if name in METRICS}
+        for name, value in (given | _own_figures(row, at, keys)).items():
+            if (row.ad, name) in cells:
+                raise Refusal(f"An earlier row already gives this ad’s {name}.", f"results[{at}].{name}")
+            cells[row.ad, name] = None if value is None else float(value)
     period = _period(campaign, start, query.end)
     return Saved.of(campaign, recording.enter_results(campaign, caller().author, period, cells))
 
@@ -195,10 +231,36 @@ def _named(ad: int | str | NewAd) -> recording.Named:
     return Ad(ad) if isinstance(ad, str) else ad
 
 
-def _result(period: Period, ad: int, figures: list[float]) -> Result:
-    (start, end), (impressions, clicks, conversions, spend, revenue) = period.as_text(), figures
+def _outcomes_named(campaign: Campaign, body: Rows | PeriodFigures) -> dict[str, Outcome]:
+    """The outcomes that the rows may give, by key."""
+    if not any(row.outcomes for row in body.results):
+        return {}
+    new = [Outcome(each.name, each.is_money) for each in body.outcomes] if isinstance(body, Rows) else []
+    return {outcome.key: outcome for outcome in (*load_places(campaign).outcomes, *new)}
+
+
+def _own_figures(row: Figures, at: int, keys: Collection[str]) -> dict[str, float | None]:
+    for name in row.outcomes:
+        if outcome_key(name) not in keys:
+            message = (
+                f"This campaign has no outcome “{name[:60]}”. To add it, POST it in the list `outcomes`."
+            )
+            raise Refusal(message, f"results[{at}].outcomes")
+    return {
+        outcome_key(name): None if value is None else float(value) for name, value in row.outcomes.items()
+    }
+
+
+def _result(table: Results, keys: Sequence[str], row: int) -> Result:
+    impressions, clicks, conversions, spend, revenue, *own = table.values[row].tolist()
+    outcomes = zip(keys[len(METRICS) :], map(exact, own), strict=True)
+    sources = () if table.sources is None else zip(map(str, keys), table.sources[row].tolist(), strict=True)
     return Result(
-        ad, start, end, _count(impressions), _count(clicks), _count(conversions), exact(spend), exact(revenue)
+        table.ads[table.ad_index[row]].id or 0,
+        *table.periods[table.period_index[row]].as_text(),
+        *(_count(impressions), _count(clicks), _count(conversions), exact(spend), exact(revenue)),
+        {key: value for key, value in outcomes if value is not None},
+        {key: source for key, source in sources if source},
     )
 
 

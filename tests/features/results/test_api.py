@@ -35,6 +35,7 @@ def test_a_period_is_put_corrected_and_deleted(writing_key, campaign, results):
 
     writing_key.put(period, json={"results": [{"ad": ad, "clicks": None, "revenue": 0.07}]})
     missing = {"impressions": None, "clicks": None, "start": "2026-03-05", "end": "2026-03-05"}
+    missing |= {"outcomes": {}, "sources": {}}
     assert stored(writing_key, results, start="2026-03-05") == [figures | missing | {"revenue": "0.07"}]
 
     deletion = writing_key.delete(period).json["change"]

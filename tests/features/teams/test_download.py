@@ -36,6 +36,7 @@ from app.store.schema import all_tables
 from app.store.teams import memberships_of
 from tests.campaigns import AUTHOR, ad_ids, day
 from tests.ingest.tables import import_into, table
+from tests.store.test_sources_and_outcomes import give
 
 RESTATING = b"Day,Ad name,Ad set name,Purchases,Amount spent (EUR)\n" + b"".join(
     b"2026-03-0%d,%s,Broad,14,100.01\n" % (day, name) for day in (4, 5) for name in (b"Reviews", b"Video")
@@ -50,9 +51,10 @@ NOT_CARRIED |= {
     "upload_parts",
     "summaries",
     "fits",
+    "result_cache",
 }
 NOT_CARRIED |= {"connections", "sources", "budget_updates", "auto_applies", "mail_digests", "webhook_digests"}
-OUR_IDS = ("id", "campaign_id", "team_id", "period_id", "holder_id", "row_key", "changed_from")
+OUR_IDS = ("id", "campaign_id", "team_id", "ad_id", "holder_id", "row_key", "changed_from")
 
 
 @pytest.fixture
@@ -66,6 +68,9 @@ def lived_in(campaign):
     remove_ad(campaign, AUTHOR, ids["Carousel"])
     update_ad(campaign, AUTHOR, ids["Winter sale"], {"name": "Soldes d’hiver \\u0000"})
     import_files(campaign, AUTHOR, [File(RESTATING, "meta.csv")])
+    for profit in (5, -7):
+        give(campaign, {("Reviews", 0): {"gross_profit": profit}, ("Twin", 9): {"spend": 1}})
+    merge_ads(campaign, AUTHOR, ids["Reviews"], ad_ids(campaign)["Twin"])
     update_campaign(campaign, AUTHOR, {"level": Level.GROUP})
     set_budgets(campaign, AUTHOR, [TypedBudget(ids["Reviews"], amount=Decimal(90))])
     update_account(campaign, AUTHOR, ids["Reviews"], {"time_zone": "Asia/Tokyo"})
@@ -142,9 +147,10 @@ def test_the_copy_plans_alike_and_its_import_can_still_be_undone(download, lived
     states = []
     for campaign in (lived_in, *campaigns_of([other_team.id])):
         plan = preview_plan(campaign, replace(campaign.settings, level=Level.AD))
-        undo(
-            campaign, AUTHOR, next(each for each in changes_of(campaign, limit=9) if each.kind is Kind.IMPORT)
-        )
+        for change in [
+            each for each in changes_of(campaign, limit=20) if each.kind in (Kind.MERGE, Kind.IMPORT)
+        ]:
+            undo(campaign, AUTHOR, change)
         results = load_results(campaign)
         ads = [replace(ad, id=None) for ad in results.ads]
         states.append(([row.amount for row in plan.rows], ads, sorted(map(repr, results.values.tolist()))))
@@ -165,7 +171,9 @@ def test_accounts_budgets_and_a_merge_that_can_be_undone_come_along(new_campaign
 
 
 def test_loading_it_again_adds_nothing(download, other_team):
-    assert load(other_team, download).summary == "Loaded 1 campaign."
+    assert load(other_team, download).summary.startswith(
+        "Loaded 1 campaign. Sources and connections stay behind"
+    )
     assert load(other_team, download).summary == "Loaded 0 campaigns. Left out 1 that the team already has."
 
 
@@ -192,7 +200,7 @@ def setting(path, value):
 
     def spoil(lines):
         kind, *steps, last = (int(step) if step.isdecimal() else step for step in path.split("."))
-        place = next(line for line in lines if line.get("line", "team") == kind)
+        place = next(line for line in lines if line.get("table", line.get("line", "team")) == kind)
         for step in steps:
             place = place[step]
         place[last] = value(place[last]) if callable(value) else value
@@ -207,21 +215,27 @@ def without(kind):
 
 SPOILT = [
     ("not a team’s download", setting("team.format", "other")),
-    ("later release", setting("team.version", 3)),
+    ("later release", setting("team.version", 4)),
     ("cut short", without("end")),
     ("after the file’s end", lambda lines: lines + lines[1:]),
     ("no campaign", without("campaign")),
     ("has no plan", without("plan")),
-    ("does not have", without("periods")),
-    ("does not have", setting("results.rows.0.1", 999_999)),
-    ("same record twice", setting("results.rows", lambda rows: rows * 2)),
+    ("does not have", setting("figures.rows.0.0", 999_999)),
+    ("does not have", setting("figures.table", "users")),
+    ("does not have", setting("aliases.rows.0.ad_id", 999_999)),
+    ("other columns", setting("figures.columns.0", "id")),
+    ("same record twice", setting("figures.rows", lambda rows: rows * 2)),
+    ("same record twice", setting("outcomes.rows", lambda rows: rows * 2)),
     ("same ID", setting("ads.rows", lambda rows: rows * 2)),
-    ("is damaged", setting("results.rows.0.3", -5)),
-    ("is damaged", setting("results.rows.0.3", 2**70)),
-    ("after its last", setting("results.rows.0.2", 999)),
+    ("must be between", setting("figures.rows.0.8", -5)),
+    ("is damaged", setting("figures.rows.0.8", 2**70)),
+    ("is damaged", setting("figures.rows.0.1", None)),
+    ("is damaged", setting("outcomes.rows.0.name", 7)),
+    ("do not fit together", setting("outcome_figures.rows.0.2", 99)),
+    ("after its last", setting("figures.rows.0.4", 999)),
     ("after its last", setting("campaign.last_change", 1)),
-    ("two results", setting("periods.rows.0.1.last", lambda day: day + 1)),
-    ("out of range", setting("periods.rows.0.1.first", -1)),
+    ("two results", setting("figures.rows.0.2", lambda day: day + 1)),
+    ("out of range", setting("figures.rows.0.1", 1)),
     ("budget must be between", setting("holders.rows.0.budgets.0.amount", "sNaN")),
     ("two budgets for one day", setting("holders.rows.0.budgets", lambda budgets: budgets * 2)),
     ("is set on an ad", setting("holders.rows.0.level", "channel")),

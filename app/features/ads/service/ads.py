@@ -2,23 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from enum import StrEnum
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from app import formats
 from app.features.campaigns.service.changes import Edit, changing
-from app.ingest.accounts import in_use
+from app.ingest.accounts import in_use, without_ads
 from app.ingest.holders import following
 from app.ingest.matching import match_ads, updated_ad
 from app.ingest.names import tidy_ad
-from app.ingest.overlaps import clashes
+from app.ingest.uniting import Shared as Shared
+from app.ingest.uniting import aliases_after_merge, united
 from app.records.ads import Ad, Key, Status, identity
-from app.records.arrays import Flags
 from app.records.declaring import handed_over
-from app.records.errors import Conflict, Question, Refusal
-from app.records.results import Results, shared_rows
+from app.records.errors import Conflict, Refusal
 from app.store.campaigns import Campaign
 from app.store.changes import Kind
 
@@ -33,13 +29,6 @@ class Added(NamedTuple):
 class Edited(NamedTuple):
     ad: Ad
     change: int | None  # its number; None if nothing changed
-
-
-class Shared(StrEnum):
-    """What becomes of the periods in which two merged ads both have results."""
-
-    ADD = "add"
-    KEEP = "keep"
 
 
 class Merged(NamedTuple):
@@ -96,7 +85,7 @@ def remove_ad(campaign: Campaign, author: str, ad_id: int) -> None:
         table = edit.results
         ad = table.ads[at := position(table.ads, ad_id)]
         edit.summary = f"Removed “{ad.name}” and its results"
-        edit.save(_without(table.only(table.ad_index != at), ad))
+        edit.save(in_use(without_ads(table.only(table.ad_index != at), {ad_id})))
         campaign.settings = handed_over(campaign.settings, ad.id, None)
 
 
@@ -110,7 +99,7 @@ def merge_ads(
         table, ads = edit.results, list(edit.results.ads)
         kept, merged = position(ads, kept_id), position(ads, merged_id)
         edit.summary = f"Merged “{ads[merged].name}” into “{ads[kept].name}”"
-        united, left_out = _united(table, kept, merged, shared)
+        together, left_out, is_added = united(table, kept, merged, shared)
         # The platform knows the ad by its latest name, which exports and bulk files must find.
         ends = [table.bounds()[1][table.ad_index == at].max(initial=0) for at in (kept, merged)]
         ads[kept] = ads[merged] = updated_ad(
@@ -118,56 +107,11 @@ def merge_ads(
         )
         holders = tuple(following(table.holders, table.ads, ads))
         ads[merged] = table.ads[merged]
-        edit.save(_without(replace(united, ads=tuple(ads), holders=holders), ads[merged]))
+        aliases = aliases_after_merge(table, table.ads[kept], ads[merged], ads[kept], is_added)
+        together = replace(together, ads=tuple(ads), holders=holders, aliases=aliases)
+        edit.save(in_use(without_ads(together, {merged_id})))
         campaign.settings = handed_over(campaign.settings, merged_id, kept_id)
     return Merged(ads[kept], left_out)
-
-
-def _united(table: Results, kept: int, merged: int, shared: Shared | None) -> tuple[Results, int]:
-    """With the merged ad's rows as the kept one's; and how many of them were left out."""
-    ours, theirs = table.rows(table.ad_index == kept), table.rows(table.ad_index == merged)
-    theirs = replace(theirs, ad_index=np.full(len(theirs), kept))
-    # A row of zeros only says that the name was listed.
-    ours = ours.rows(~(_overlapping(ours, theirs.rows(_has_figures(theirs))) & ~_has_figures(ours)))
-    theirs = theirs.rows(~(_overlapping(theirs, ours) & ~_has_figures(theirs)))
-
-    our_rows, their_rows = shared_rows(ours, theirs)
-    one, other = ours.values[our_rows], theirs.values[their_rows]
-    overlaps = _overlapping(theirs, ours)
-    can_add = overlaps.sum() == len(their_rows)
-    is_lost = overlaps.copy()
-    is_lost[their_rows] = (np.abs(one - other) > 0).any(axis=1)
-    if shared is Shared.ADD and can_add:
-        one, is_lost[:] = np.where(np.isnan(other), one, one + other), False
-    elif is_lost.any() and shared is not Shared.KEEP:
-        raise _question(table.ads[kept], table.ads[merged], theirs.only(is_lost), can_add)
-    ours.values[our_rows] = np.where(np.isnan(one), other, one)
-    rest = table.rows((table.ad_index != kept) & (table.ad_index != merged))
-    return rest.plus(ours).plus(theirs.rows(~overlaps)).without_empty_periods(), int(is_lost.sum())
-
-
-def _has_figures(rows: Results) -> Flags:
-    return np.nansum(rows.values, axis=1) > 0
-
-
-def _overlapping(rows: Results, others: Results) -> Flags:
-    return clashes(rows, rows.ad_index, others, others.ad_index)[0]
-
-
-def _question(kept: Ad, merged: Ad, lost: Results, can_add: bool) -> Question:
-    more = f" and {formats.count(len(lost) - 1, 'more period')}" if len(lost) > 1 else ""
-    choices = {Shared.ADD: "Add them up: both were really spent"} if can_add else {}
-    choices[Shared.KEEP] = f"Keep those of “{kept.name}”, and leave out those of “{merged.name}”"
-    when = formats.period(lost.periods[0]) + more
-    return Question(
-        f"“{kept.name}” and “{merged.name}” have different results for {when}. What should become of them?",
-        "overlap",
-        {str(choice): words for choice, words in choices.items()},
-    )
-
-
-def _without(table: Results, ad: Ad) -> Results:
-    return in_use(table.on_ads(tuple(each for each in table.ads if each.id != ad.id)))
 
 
 def position(ads: Sequence[Ad], ad_id: int) -> int:

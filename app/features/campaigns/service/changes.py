@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from app.features.overview.service.summaries import summarise
 from app.features.plans.service import draft_plan, issue_plan
+from app.ingest.accounts import without_ads
 from app.ingest.capacity import check_capacity
 from app.ingest.overlaps import clashes
 from app.ingest.revisions import reverted, revisions
@@ -26,9 +28,9 @@ from app.store import saving
 from app.store.campaigns import Campaign, add_campaign, advance_version, queue_for
 from app.store.changes import Change, Kind, later_changes_relying_on, new_change
 from app.store.database import db, transaction
-from app.store.result_tables import Unpacked
-from app.store.results import Stored, assembled, load_reports, load_stored, replaced_by_changes
+from app.store.results import Stored, load_reports, load_stored, replaced_after, replaced_in
 from app.store.summaries import save_summary
+from app.store.tables import RECORD_TABLES
 from app.store.usage import check_quota
 
 
@@ -38,7 +40,7 @@ class Edit:
     def __init__(self, campaign: Campaign, kind: Kind, summary: str) -> None:
         self.campaign, self.kind, self.summary = campaign, kind, summary
         self.number: int | None = None  # once it is stored. One that changes nothing leaves no trace
-        self.reported: Flags | None = None
+        self.report: saving.Report | None = None
         self.undone: tuple[Change, Ints] | None = None  # and the change that first wrote each row
         self.is_final = False  # set if no earlier change can be undone after it
 
@@ -51,10 +53,10 @@ class Edit:
         """All of the campaign's ads and results. New ads have their IDs once the change is stored."""
         return self.stored.results
 
-    def save(self, after: Results, reported: Flags | None = None) -> None:
-        """Put `after` in place of `results`. `reported` marks the rows that the user stated."""
+    def save(self, after: Results, reported: Flags | None = None, *, restates: bool = True) -> None:
+        """Put `after` in place of `results`. The other arguments are those of `saving.Report`."""
         check_capacity(after)
-        self.results, self.reported = after, reported
+        self.results, self.report = after, None if reported is None else saving.Report(reported, restates)
 
 
 @contextmanager
@@ -71,16 +73,17 @@ def changing(campaign: Campaign, author: str, kind: Kind, summary: str = "") -> 
 def _store(edit: Edit, author: str, old_settings: Settings) -> None:
     campaign, before = edit.campaign, edit.stored.results
     change = new_change(campaign.version + 1, author, edit.kind, edit.summary)
-    undone, written_in = edit.undone or (None, change.number)
+    undone, writers = edit.undone or (None, None)
     reports = load_reports(campaign, without=undone.number if undone else 0)
-    after = replace(edit.results, ads=ad_store.with_ids(edit.results.ads))
-    found = saving.difference(edit.stored, after, written_in, edit.reported, reports)
+    after = saving.numbered(edit.results, before)
+    found = saving.difference(edit.stored, after, change, writers, edit.report, reports)
     if not (found or undone or not campaign.version or db.session.is_modified(campaign)):
         return
     check_quota(campaign.team_id, with_reserve=edit.kind not in (Kind.IMPORT, Kind.ENTRY))
     if change.is_reversible:
         change.repeats = found.repeats
-        change.revisions = revisions(before, after, old_settings, campaign.settings)
+        revised = revisions(before, after, old_settings, campaign.settings)
+        change.revisions = replace(revised, rows=msgspec.to_builtins(found.records))
     edit.results, edit.number = found.results, change.number
     del edit.stored, before  # their memory is needed for planning
     history = reports.followed_by(found.reports).history(edit.results)
@@ -93,9 +96,10 @@ def _store(edit: Edit, author: str, old_settings: Settings) -> None:
         add_campaign(campaign)
     advance_version(campaign)
     change.campaign_id = campaign.id
-    campaign.stored_bytes += size + saving.write(change, found, undone)
+    campaign.stored_bytes += size
+    saving.write(campaign, change, found, undone)
     if edit.is_final:
-        campaign.stored_bytes -= saving.forget_all_changes(campaign.id)
+        saving.forget_all_changes(campaign)
     issue_plan(campaign, draft)
     save_summary(campaign, summary)
 
@@ -122,33 +126,49 @@ def undo(campaign: Campaign, author: str, change: Change) -> bool:
 
 
 def _before(campaign: Campaign, change: Change, stored: Stored) -> Stored:
-    """The stored ads and rows, with the change's own put back."""
+    """The stored ads, rows and records, with the change's own put back."""
     by_id = {ad.id: ad for ad in stored.results.ads}
     by_id |= {
         ad.id: ad
         for ad in (*ad_store.load_ads(campaign.id, merged_in=change.number), *ad_store.ads_before(change))
     }
     ads = tuple(sorted(by_id.values(), key=lambda ad: ad.id or 0))
-    blocks = dict(replaced_by_changes(campaign, range(change.number, change.number + 1))).get(
-        change.number, []
-    )
-    earlier = assembled(ads, Unpacked.of(blocks))
     stays = stored.written_in != change.number
-    kept, back = shared_periods(stored.results.rows(stays).on_ads(ads), earlier.results)
+    kept = stored.results.rows(stays).on_ads(ads)
+    earlier, later = replaced_in(campaign, change.number, kept), replaced_after(campaign, change.number)
+    kept, back = shared_periods(kept, earlier.results)
 
     in_the_way, _ = clashes(kept, kept.ad_index, back, back.ad_index)
-    obstacles = {*stored.written_in[stays][in_the_way].tolist(), *later_changes_relying_on(change)}
-    unused = ad_store.ads_added_in(change) - {ads[at].id for at in np.unique(kept.ad_index)}
-    for number, later in replaced_by_changes(campaign, range(change.number + 1, campaign.version + 1)):
-        ad_ids, writers = Unpacked.of(later).rows.T[:2]
-        unused -= set(np.unique(ad_ids).tolist())
-        if change.number in writers:
-            obstacles.add(number)
+    obstacles = {
+        *stored.written_in[stays][in_the_way].tolist(),
+        *later.over_it,
+        *later_changes_relying_on(change),
+    }
     if obstacles:
         raise Conflict(_why_not(change, db.session.get_one(Change, (campaign.id, max(obstacles)))))
 
-    results = kept.plus(back).on_ads(tuple(ad for ad in ads if ad.id not in unused)).without_empty_periods()
+    # An ad or an outcome that the change added stays if others have used it since.
+    unused = ad_store.ads_added_in(change) - {ads[at].id for at in np.unique(kept.ad_index)} - later.ad_ids
+    results = kept.plus(back)
+    records = _earlier_records(results, change)
+    earlier_outcomes = {outcome.number: outcome for outcome in records.pop("outcomes", results.outcomes)}
+    outcomes = [
+        outcome
+        for outcome in results.outcomes
+        if outcome.number in {*earlier_outcomes, *later.outcomes}
+        or not np.isnan(results.column(outcome)).all()
+    ]
+    results = without_ads(replace(results.on_outcomes(outcomes), **records), unused).without_empty_periods()
     return Stored(results, np.r_[stored.written_in[stays], earlier.written_in])
+
+
+def _earlier_records(results: Results, change: Change) -> dict[str, Any]:
+    journals = change.revisions.rows.items()
+    records = {name: RECORD_TABLES[name].reverted(getattr(results, name), pairs) for name, pairs in journals}
+    for name, reverted_records in records.items():
+        if reverted_records is None:
+            raise Conflict(f"A later change has altered the same {name}. Undo that first.")
+    return records
 
 
 def _why_not(change: Change, other: Change) -> str:

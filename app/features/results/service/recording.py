@@ -1,6 +1,6 @@
 """Results are recorded here, whether they come from files, the grid, the API or sources."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -12,18 +12,27 @@ import numpy as np
 
 from app import formats
 from app.features.campaigns.service.changes import Edit, changing
+from app.ingest.accounts import in_use, without_ads
 from app.ingest.checks import MAX_PERIOD_NUMBER as MAX_PERIOD_NUMBER
 from app.ingest.checks import RowRefusal, check_period
 from app.ingest.checks import check_value as check_value
 from app.ingest.holders import holder_above, key_of, overlaid, within
-from app.ingest.matching import match_ads, namesakes, updated_ad
-from app.ingest.merging import Batch, Merge, MergeAnswers, as_reference, currencies_of, merge_batches
+from app.ingest.matching import as_reference, match_ads, namesakes, updated_ad
+from app.ingest.merging import (
+    Batch,
+    Merge,
+    MergeAnswers,
+    currencies_of,
+    figures_of,
+    merge_batches,
+    without_figures,
+)
 from app.ingest.names import tidy_ad
 from app.ingest.overlaps import Overlap
 from app.records.ads import Ad, Budget, BudgetHolder, BudgetKind, Key, Level, holders_of, identity, level_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Conflict, Refusal
-from app.records.results import METRICS, Metric, Period, Results
+from app.records.results import Outcome, Period, Results
 from app.store.campaigns import Campaign
 from app.store.changes import Kind
 from app.store.results import load_results
@@ -54,9 +63,34 @@ def record(edit: Edit, batches: Sequence[Batch], answers: MergeAnswers) -> Merge
     campaign = edit.campaign
     merge = _merged(campaign, edit.results, batches, answers)
     if merge.changes_anything:
-        edit.save(merge.results, merge.reported)
+        # What is typed for days that are already there is a correction, and not a later count.
+        known = set(edit.stored.results.periods)
+        is_correction = edit.kind is Kind.ENTRY and all(
+            known.issuperset(each.periods) for each in merge.incoming
+        )
+        restates = not is_correction and any(each.metrics for each in merge.incoming)
+        results = in_use(without_ads(merge.results, merge.emptied)) if merge.emptied else merge.results
+        edit.save(results, merge.reported, restates=restates)
         campaign.settings = replace(campaign.settings, currency=merge.currency)
     return merge
+
+
+def take_back(
+    campaign: Campaign,
+    author: str,
+    source_id: int,
+    summary: str,
+    during: Period | None = None,
+    ad_ids: Collection[int] | None = None,
+) -> int | None:
+    """Delete a source's own figures, and the ads that have no others. Return the change's number, if any."""
+    with changing(campaign, author, Kind.DELETION, summary) as edit:
+        table = edit.results
+        is_chosen = np.array([ad_ids is None or ad.id in ad_ids for ad in table.ads], bool)[table.ad_index]
+        rest, _ = without_figures(table, figures_of(table, source_id, during) & is_chosen[:, None])
+        emptied = {table.ads[at].id for at in np.setdiff1d(table.ad_index, rest.ad_index).tolist()}
+        edit.save(in_use(without_ads(rest, emptied)).without_empty_periods())
+    return edit.number
 
 
 def preview_results(
@@ -77,7 +111,7 @@ def _merged(campaign: Campaign, stored: Results, batches: Sequence[Batch], answe
     return merge_batches(stored, batches, answers, currency, cadence=settings.cadence, today=campaign.today())
 
 
-Cell = tuple[int, Metric]  # an ad's ID, and one of its metrics
+Cell = tuple[int, str]  # an ad's ID, and a metric or an outcome's key
 Cells = Mapping[Cell, float | None]  # None is missing
 
 
@@ -96,9 +130,9 @@ def cells_of(table: Results, period: Period) -> dict[Cell, float]:
     """The values that are stored for exactly this period."""
     rows = table.rows(_rows_in(table, period))
     return {
-        (rows.ads[ad].id or 0, metric): value
+        (rows.ads[ad].id or 0, key): value
         for ad, values in zip(rows.ad_index.tolist(), rows.values.tolist(), strict=True)
-        for metric, value in zip(METRICS, values, strict=True)
+        for key, value in zip(table.column_keys, values, strict=True)
         if not isnan(value)
     }
 
@@ -134,7 +168,11 @@ def enter_results(
         else:
             return None
         typed = Batch(_table(edit.results, period, {**stored, **new}), [campaign.settings.currency])
-        edit.save(edit.results.only(~_rows_in(edit.results, source)))
+        # The cells that stay as they were stay their source's.
+        is_retyped = _rows_in(edit.results, source)[:, None] & _among(
+            edit.results, stored if source != period else new
+        )
+        edit.save(without_figures(edit.results, is_retyped)[0].without_empty_periods())
         record(edit, [typed], MergeAnswers(overlap))
     return edit.number
 
@@ -151,16 +189,29 @@ def _rows_in(table: Results, period: Period) -> Flags:
     return table.period_index == (table.periods.index(period) if period in table.periods else -1)
 
 
+def _among(table: Results, cells: Cells) -> Flags:
+    """Rows × columns: the figures of these ads and columns, in any period."""
+    places, marked = (
+        {ad.id: at for at, ad in enumerate(table.ads)},
+        np.zeros((len(table.ads), len(table.columns)), bool),
+    )
+    for ad_id, key in cells:
+        marked[places[ad_id], table.column_keys.index(key)] = True
+    return marked[table.ad_index]
+
+
 def _table(stored: Results, period: Period, cells: Cells) -> Results:
     ads = {ad.id: ad for ad in stored.ads}
     rows = {ad_id: at for at, ad_id in enumerate(dict.fromkeys(ad_id for ad_id, _ in cells))}
     if rows.keys() - ads.keys():
         raise Conflict("One of these ads is not in this campaign. It may just have been removed.")
-    values = np.full((len(rows), len(METRICS)), np.nan)
-    for (ad_id, metric), value in cells.items():
-        values[rows[ad_id], METRICS.index(metric)] = np.nan if value is None else value
+    values, keys = np.full((len(rows), len(stored.columns)), np.nan), stored.column_keys
+    for (ad_id, key), value in cells.items():
+        if key not in keys:
+            raise Refusal(f"This campaign has no outcome called “{key}”.", "outcomes")
+        values[rows[ad_id], keys.index(key)] = np.nan if value is None else value
     named, index = tuple(as_reference(ads[ad_id]) for ad_id in rows), np.arange(len(rows))
-    return Results(named, (period,), index, np.zeros_like(index), values)
+    return Results(named, (period,), index, np.zeros_like(index), values, outcomes=stored.outcomes)
 
 
 Named = int | Ad  # our ID, or what a file would say of the ad
@@ -176,9 +227,10 @@ class RowBudget(NamedTuple):
 class Rows:
     ads: Sequence[Named]  # rows
     periods: Sequence[Period]  # rows
-    values: Floats  # rows × METRICS; NaN leaves what is stored
+    values: Floats  # rows × the metrics and then `outcomes`; NaN leaves what is stored
     budgets: Mapping[int, RowBudget] = field(default_factory=dict)  # by row
     currency: str = ""  # of all its money; by default the campaign's
+    outcomes: tuple[Outcome, ...] = ()
 
 
 def submit_results(campaign: Campaign, author: str, rows: Rows, answers: MergeAnswers) -> int | None:
@@ -203,7 +255,7 @@ def _submitted_table(campaign: Campaign, stored: Results, rows: Rows) -> Results
     named = {ad: at for at, ad in enumerate(dict.fromkeys(rows.ads))}
     ads = _ads(stored.ads, list(named), rows.ads)
     indexes = np.array([named[ad] for ad in rows.ads]), np.array([periods[each] for each in rows.periods])
-    table = Results(ads, tuple(periods), *indexes, rows.values)
+    table = Results(ads, tuple(periods), *indexes, rows.values, outcomes=rows.outcomes)
     return replace(table, holders=_holders(stored, table, rows.budgets))
 
 

@@ -6,13 +6,12 @@ Every later release must load what this one writes. Add a field with a default, 
 import gzip
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import IO, Annotated, Any
 
 import msgspec
-import numpy as np
 from msgspec import Meta, Struct
 
 from app.features.reports.service.reports import MAX_COMMENT_LENGTH
@@ -26,8 +25,6 @@ from app.records.plans import Plan
 from app.records.results import Period
 from app.records.settings import Settings
 from app.store import transfer
-from app.store.budgets import load_accounts_and_holders
-from app.store.bulk import fetch_integers
 from app.store.campaigns import Campaign, campaigns_of
 from app.store.changes import Kind
 from app.store.database import utc_now
@@ -35,13 +32,16 @@ from app.store.documents import without_nul
 from app.store.imports import load_layouts
 from app.store.plans import all_plans
 from app.store.reports import MAX_BRAND_NAME_LENGTH, brand_of, comments_of
-from app.store.result_tables import MILLION, MISSING, Block, Unpacked
-from app.store.results import all_reports, blocks_of, replaced_by_changes
+from app.store.result_tables import MILLION
+from app.store.results import load_places
+from app.store.sources import sources_of
+from app.store.tables import RECORD_TABLES
 from app.store.teams import Team, members_of
 
 FORMAT = "apportion-team"
-VERSION = 2
+VERSION = 3
 ITEMS_ON_A_LINE = 1000
+MISSING = -1  # a figure, in versions 1 and 2
 
 Id = Annotated[int, Meta(ge=1, lt=2**31)]
 Number = Annotated[int, Meta(ge=0, le=10**9)]  # of a change
@@ -85,6 +85,7 @@ class CampaignLine(Line, tag="campaign"):
     last_change: Number
     created_at: Time
     layouts: dict[Annotated[str, Meta(max_length=32)], Habit]
+    sources: tuple[Annotated[str, Meta(max_length=1000)], ...] = ()  # their names. They are not loaded
 
 
 class AdsLine(Line, tag="ads"):
@@ -105,6 +106,24 @@ class HoldersLine(Line, tag="holders"):
 
 class EarlierAdsLine(Line, tag="earlier_ads"):
     rows: list[tuple[Ad, Number]]  # and the change that replaced it
+
+
+class RowsLine(Line, tag="rows"):
+    """Rows of one of the `carried_tables`, such as the results."""
+
+    table: str
+    columns: list[str]
+    rows: list[list[bool | Annotated[int, Meta(ge=-MAX_VALUE * MILLION, le=2**63 - 1)] | None]]
+
+
+class RecordsLine(Line, tag="records"):
+    """Rows of one of the RECORD_TABLES, such as a campaign's own outcomes."""
+
+    table: str
+    rows: list[dict[str, Any]]
+
+
+# Versions 1 and 2 had the next five in place of `RowsLine`.
 
 
 class PeriodsLine(Line, tag="periods"):
@@ -172,6 +191,8 @@ AnyLine = (
     | AccountsLine
     | HoldersLine
     | EarlierAdsLine
+    | RowsLine
+    | RecordsLine
     | PeriodsLine
     | ResultsLine
     | EarlierResultsLine
@@ -219,39 +240,26 @@ def _campaign_lines(campaign: Campaign) -> Iterator[Line]:
         campaign.version,
         campaign.created_at,
         msgspec.convert(load_layouts(campaign), dict[str, Habit]),
+        tuple(source.name for source in sources_of([campaign])),
     )
-    ads, (accounts, holders) = transfer.dated_ads(campaign), load_accounts_and_holders(campaign.id)
+    ads, places = transfer.dated_ads(campaign), load_places(campaign)
     yield from map(AdsLine, _batches([(ad, added_in) for ad, added_in, merged_in in ads if not merged_in]))
     yield from map(MergedAdsLine, _batches([dated for dated in ads if dated[2]]))
     yield from map(EarlierAdsLine, _batches(transfer.dated_earlier_ads(campaign)))
-    yield from map(AccountsLine, _batches(accounts))
-    yield from map(HoldersLine, _batches(holders, _HOLDERS_ON_A_LINE))
-    period_ids: dict[Period, int] = {}
-    yield from _result_lines(ResultsLine, blocks_of(campaign), period_ids)
-    for number, blocks in replaced_by_changes(campaign, range(campaign.version + 1)):
-        yield from _result_lines(EarlierResultsLine, blocks, period_ids, number)
-    yield from (RestatementsLine(rows.tolist()) for rows in _batches(fetch_integers(all_reports(campaign))))
+    yield from map(AccountsLine, _batches(places.accounts))
+    yield from map(HoldersLine, _batches(places.holders, _HOLDERS_ON_A_LINE))
+    for name in RECORD_TABLES:
+        yield from (RecordsLine(name, msgspec.to_builtins(some)) for some in _batches(getattr(places, name)))
+    for name, table in transfer.carried_tables().items():
+        columns = transfer.carried_columns(table)
+        yield from (
+            RowsLine(name, columns, rows) for rows in transfer.carried_rows(campaign, table, ITEMS_ON_A_LINE)
+        )
     for change in transfer.all_changes(campaign):
         yield ChangesLine([msgspec.convert(change, ChangeRow, from_attributes=True)])
     yield from map(CommentsLine, _batches([(each.span, each.text) for each in comments_of(campaign)]))
     for each in all_plans(campaign):
         yield PlanLine(each.issued_in, each.created_at, each.applied_at, each.plan, each.applied_amounts)
-
-
-def _result_lines(
-    line: Callable[[Any], Line], blocks: list[Block], period_ids: dict[Period, int], *replaced_in: int
-) -> Iterator[Line]:
-    """They begin with those of their periods that have no ID yet."""
-    new = list(
-        enumerate((each.period for each in blocks if each.period not in period_ids), len(period_ids) + 1)
-    )
-    period_ids.update((period, its_id) for its_id, period in new)
-    yield from map(PeriodsLine, _batches(new))
-    periods, period_index, rows = Unpacked.of(blocks)
-    ids = np.array([period_ids[period] for period in periods], np.int64)[period_index]
-    for some_ids, some in zip(_batches(ids), _batches(rows), strict=True):
-        numbers = (np.full(len(some), number) for number in replaced_in)
-        yield line(np.column_stack([some_ids, some[:, 0], *numbers, some[:, 1:]]).tolist())
 
 
 def _batches(rows: Any, size: int = ITEMS_ON_A_LINE) -> Iterator[Any]:
@@ -269,7 +277,7 @@ _decode = msgspec.json.Decoder(AnyLine).decode
 
 def read_lines(file: IO[bytes], *, limited: bool) -> Iterator[AnyLine]:
     """Those after the heading, up to and with the end."""
-    texts, line = _texts(file, limited), None
+    texts, line, older = _texts(file, limited), None, _OlderVersions()
     _check_heading(next(texts, b""))
     for number, text in enumerate(texts, 2):
         if isinstance(line, EndLine):
@@ -278,9 +286,47 @@ def read_lines(file: IO[bytes], *, limited: bool) -> Iterator[AnyLine]:
             line = _decode(without_nul(text))
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise Refusal(f"Line {number} is damaged: {str(error)[:200]}.") from None
-        yield line
+        yield from older.as_rows(line)
     if not isinstance(line, EndLine):
         raise Refusal("The file was cut short. Download it again.")
+
+
+class _OlderVersions:
+    """Turns the results of versions 1 and 2, which name their periods by ID, into plain rows."""
+
+    def __init__(self) -> None:
+        self.periods: dict[int, Period] = {}
+
+    def as_rows(self, line: AnyLine) -> Iterator[AnyLine]:
+        match line:
+            case CampaignLine():
+                self.periods = {}
+                yield line
+            case PeriodsLine(rows):
+                self.periods.update(rows)
+            case ResultsLine(rows):
+                yield _rows("figures", [(ad, *self._days(period), *rest) for period, ad, *rest in rows])
+            case EarlierResultsLine(rows):
+                earlier = [(ad, number, *self._days(period), *rest) for period, ad, number, *rest in rows]
+                yield _rows("earlier_figures", earlier)
+            case SightingsLine(rows):
+                yield _rows("restatements", [(*self._days(period)[:2], *rest) for period, *rest in rows])
+            case RestatementsLine(rows):
+                yield _rows("restatements", rows)
+            case _:
+                yield line
+
+    def _days(self, period_id: int) -> tuple[int, int, bool]:
+        if not (period := self.periods.get(period_id)):
+            raise Refusal("The file refers to a period that its campaign does not have.")
+        if not 0 <= period.first <= period.last < 2**31:
+            raise Refusal("A period is out of range, or ends before it starts.")
+        return period.first, period.last, period.dated
+
+
+def _rows(table: str, rows: Sequence[tuple[int, ...]]) -> RowsLine:
+    columns = transfer.carried_columns(transfer.carried_tables()[table])
+    return RowsLine(table, columns, [[None if each == MISSING else each for each in row] for row in rows])
 
 
 def _check_heading(text: bytes) -> None:

@@ -1,23 +1,23 @@
 """Checks a team's download, and adds its campaigns to a team.
 
-Adds the campaigns of a download to a team.
-
 The whole file is read and checked before anything is written. Then each campaign is stored whole, in a
 transaction of its own, so that other teams never wait for more than one.
 """
 
 import re
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from itertools import chain
+from operator import attrgetter
 from typing import IO, Any
 
 import msgspec
-import numpy as np
 from msgspec import structs
+from sqlalchemy.exc import DataError, IntegrityError
 
 from app import formats, wording
 from app.features.budgets.service.ticking import with_earlier_ticks
@@ -25,7 +25,7 @@ from app.features.campaigns.service.settings import MOVED, check_room, new_campa
 from app.features.reports.service.reports import MAX_COMMENTS, as_logo
 from app.features.teams.service import download
 from app.features.teams.service.download import ChangeRow, PlanLine, read_lines
-from app.ingest.capacity import MAX_ADS, MAX_CELLS
+from app.ingest.capacity import MAX_ADS
 from app.ingest.checks import MAX_PERIOD_NUMBER, check_results
 from app.ingest.names import MAX_TEXT_LENGTH
 from app.planner.checking import check_settings
@@ -38,25 +38,18 @@ from app.records.reports import Brand, Comment
 from app.records.results import Period, Results
 from app.records.settings import Settings
 from app.store import ads as ad_store
-from app.store import saving, transfer
+from app.store import transfer
 from app.store.budgets import save_accounts_and_holders
+from app.store.bulk import NULL, Bulk
 from app.store.campaigns import add_campaign, has_campaign_from
 from app.store.changes import Kind, add_change
 from app.store.database import transaction
 from app.store.imports import save_layout
 from app.store.plans import StoredPlan, note_applied, packed
 from app.store.reports import brand_of, save_brand, save_comment
-from app.store.result_tables import (
-    MISSING,
-    REPORT_COLUMNS,
-    WIDTH,
-    Block,
-    Unpacked,
-    earlier_blocks,
-    groups,
-    result_blocks,
-)
-from app.store.results import assembled
+from app.store.result_tables import ROW_BYTES
+from app.store.results import Arrays
+from app.store.tables import RECORD_TABLES
 from app.store.teams import Team, lock_members
 from app.store.usage import check_quota
 
@@ -65,6 +58,7 @@ _YEARS = range(1900, 2500)
 _DAYS = range(datetime(_YEARS[0], 1, 1).toordinal(), datetime(_YEARS[-1], 1, 1).toordinal())
 _NUMBERS = range(10 * MAX_PERIOD_NUMBER)
 _LONGEST_TEXT = 10 * MAX_TEXT_LENGTH
+_TWICE = "The file has the same record twice."
 _MOST_DIGITS = 40  # on either side of an amount's decimal point
 
 
@@ -122,7 +116,7 @@ def check_plan(line: PlanLine) -> None:
 
 def check_reports(rows: Ints) -> None:
     first, last, _, age, age_before = rows.T[:5]
-    if (first > last).any() or (age < 0).any() or ((age_before != MISSING) & (age_before >= age)).any():
+    if (first > last).any() or (age < 0).any() or ((age_before != NULL) & (age_before >= age)).any():
         raise Refusal("A period was reported again at an age that is no greater.")
 
 
@@ -171,19 +165,18 @@ def _key(level: Level, key: str, new_id: NewId) -> str:
     return str(new_id(int(key))) if level is Level.AD and _ID.fullmatch(key) else key
 
 
-_ROWS_UNPACKED = 500_000
-_CURRENT = -1  # in place of the change that replaced a result
-
-
 @dataclass(frozen=True)
 class Loaded:
     added: int
     skipped: int
+    sources: Sequence[str]  # which stayed behind. Files from before version 3 do not name theirs
 
     @property
     def summary(self) -> str:
         skipped = f" Left out {self.skipped:,} that the team already has." if self.skipped else ""
-        return f"Loaded {formats.count(self.added, 'campaign')}.{skipped}"
+        names = f" ({', '.join(dict.fromkeys(self.sources))})" if self.sources else ""
+        behind = f" Sources and connections stay behind{names}: nothing is pulled until you add them again."
+        return f"Loaded {formats.count(self.added, 'campaign')}.{skipped}{behind if self.added else ''}"
 
 
 def load_download(team: Team, author: str, file: IO[bytes], *, limited: bool = True) -> Loaded:
@@ -195,15 +188,21 @@ def load_download(team: Team, author: str, file: IO[bytes], *, limited: bool = T
         check_quota(team.id, sum(loader.size for loader in new))
     added = 0
     for loader in new:
-        with transaction():
-            lock_members(team)  # the same file may be loading in another request
-            if not _has(team, loader.line):
-                loader.write(author)
-                added += 1
+        try:
+            with transaction():
+                statements = loader.statements()
+                lock_members(team)  # the same file may be loading in another request
+                if not _has(team, loader.line):
+                    loader.write(author, statements)
+                    added += 1
+        except (IntegrityError, DataError):
+            raise Refusal(
+                f"The file is damaged: the rows of “{loader.line.name}” do not fit together."
+            ) from None
     if brand and not brand_of(team.id):
         with transaction():
             save_brand(team.id, brand)
-    return Loaded(added, len(loaders) - added)
+    return Loaded(added, len(loaders) - added, [name for each in new for name in each.line.sources])
 
 
 def _has(team: Team, line: download.CampaignLine) -> bool:
@@ -239,16 +238,14 @@ class CampaignLoader:
         self.line = line
         self.campaign = new_campaign(team.id, line.name, line.settings, line.time_zone)
         self.ids: dict[int | None, int] = {}  # of ads, by the file's
-        self.removed_ids: dict[int, int] = {}  # such ads live on in plans, and among replaced results
+        self.removed_ids: dict[int, int] = {}  # such ads live on in plans
         self.ads: list[tuple[Ad, int, int | None]] = []
         self.earlier_ads: list[tuple[Ad, int]] = []
         self.accounts: list[AdAccount] = []
         self.holders: list[BudgetHolder] = []
         self.applied: deque[tuple[Plan, dict[str, Decimal]]] = deque(maxlen=30)  # a month of plans
-        self.periods: dict[int, Period] = {}
-        self.rows: list[Ints] = []  # × the change that replaced it, its period's ID, and WIDTH
-        self.blocks: dict[int, dict[Period, Block]] = defaultdict(dict)  # by that change
-        self.reports: list[Ints] = [np.zeros((0, len(REPORT_COLUMNS)), np.int64)]
+        self.tables = {name: transfer.Arriving(table) for name, table in transfer.carried_tables().items()}
+        self.records: dict[str, list[Any]] = {name: [] for name in RECORD_TABLES}
         self.changes: list[download.ChangeRow] = []
         self.comments: dict[Period, Comment] = {}
         self.plans: list[StoredPlan] = []
@@ -270,28 +267,21 @@ class CampaignLoader:
                 self.holders += [
                     replace(each, row_key=_key(each.level, each.row_key, self._new_id)) for each in rows
                 ]
-            case download.PeriodsLine(rows):
-                for _, period in rows:
-                    check_period(period)
-                _note_ids(self.periods, rows)
-            case download.ResultsLine(rows):
-                self._add_rows(
-                    [(_CURRENT, period, _known(self.ids, ad), *rest) for period, ad, *rest in rows]
+            case download.RowsLine(table, columns, rows):
+                # What a change replaced may be of an ad that has since been removed.
+                new_id = (
+                    (lambda old: self.ids.get(old, 0))
+                    if "replaced_in" in columns
+                    else partial(_known, self.ids)
                 )
-            case download.EarlierResultsLine(rows):
-                self._add_rows(
-                    [(number, period, self._new_id(ad), *rest) for period, ad, number, *rest in rows]
+                _known(self.tables, table).add(columns, rows, new_id)
+            case download.RecordsLine(table, rows):
+                _known(self.records, table).extend(
+                    self._record(table, row, partial(_known, self.ids)) for row in rows
                 )
-            case download.SightingsLine(rows):
-                periods = (_known(self.periods, row[0]) for row in rows)
-                self._add_reports(
-                    [(each.first, each.last, *row[1:]) for each, row in zip(periods, rows, strict=True)]
-                )
-            case download.RestatementsLine(rows):
-                self._add_reports(rows)
             case download.ChangesLine(rows):
                 self._check_numbers(change.number for change in rows)
-                self.changes += [renumbered_change(checked_change(each), self._new_id) for each in rows]
+                self.changes += map(self._change, rows)
             case download.CommentsLine(rows):
                 for span, text in rows:
                     check_period(span)
@@ -307,27 +297,20 @@ class CampaignLoader:
         """Its results pass the checks of every other way in."""
         if not self.plans:
             raise Refusal(f"“{self.campaign.name}” has no plan.")
-        self._pack()
-        self.size += sum(len(block.packed) for blocks in self.blocks.values() for block in blocks.values())
-        blocks = [self.blocks[_CURRENT][period] for period in sorted(self.blocks[_CURRENT])]
-        if sum(block.size for block in blocks) > MAX_CELLS:
-            raise Refusal(f"A campaign holds up to {MAX_CELLS:,} results.")
-        ads = tuple(ad for ad, _, merged_in in self.ads if merged_in is None)
-        results = assembled(ads, unpacked := Unpacked.of(blocks)).results
-        if len(results) < len(unpacked.rows):
-            raise Refusal("The file has results of an ad that was merged into another.")
-        check_results(replace(results, accounts=tuple(self.accounts), holders=tuple(self.holders)))
+        results = self._checked_results()
+        results = replace(results, accounts=tuple(self.accounts), holders=tuple(self.holders))
+        check_results(results)
         check_ads(each.place for each in (*self.accounts, *self.holders))  # type: ignore[attr-defined]
-        places = replace(results, accounts=tuple(self.accounts), holders=tuple(self.holders))
-        self.holders = list(with_earlier_ticks(places, self.applied).holders)
-        check_reports(np.vstack(self.reports))
+        self.holders = list(with_earlier_ticks(results, self.applied).holders)
         _check_distinct(
             [(ad.id, number) for ad, number in self.earlier_ads], [each.number for each in self.changes]
         )
-        _check_distinct(map(tuple, np.vstack(self.reports)[:, :3].tolist()))
         self.campaign.settings = renumbered_settings(self.campaign.settings, self._new_id)
 
-    def write(self, author: str) -> None:
+    def statements(self) -> list[Bulk]:
+        return [Bulk.upsert(each.table, each.rows()) for each in self.tables.values()]
+
+    def write(self, author: str, statements: Sequence[Bulk]) -> None:
         campaign, line = self.campaign, self.line
         campaign.is_archived, campaign.is_simulated = line.is_archived, line.is_simulated
         campaign.version, campaign.created_at = line.last_change + 1, line.created_at
@@ -339,12 +322,10 @@ class CampaignLoader:
         ad_store.insert_earlier_ads(self.earlier_ads)
         if self.accounts or self.holders:
             save_accounts_and_holders(campaign.id, self.accounts, self.holders)
-        for number, blocks in self.blocks.items():
-            table, keys = (
-                (result_blocks, {}) if number == _CURRENT else (earlier_blocks, {"replaced_in": number})
-            )
-            saving.insert_blocks(table, list(blocks.values()), campaign_id=campaign.id, **keys)
-        saving.insert_reports(campaign.id, np.vstack(self.reports))
+        for name, records in self.records.items():
+            RECORD_TABLES[name].write(campaign.id, [(None, record) for record in records])
+        for statement in statements:
+            statement.run(campaign.id)
         transfer.insert_changes(campaign, [_change_columns(change) for change in self.changes])
         for comment in self.comments.values():
             save_comment(campaign, comment)
@@ -374,27 +355,44 @@ class CampaignLoader:
         self.plans.append(stored)
         self.size += len(stored.document)
 
-    def _add_rows(self, rows: Sequence[tuple[int, ...]]) -> None:
-        self.rows.append(added := np.array(rows, np.int64).reshape(-1, 2 + WIDTH))
-        self._check_numbers([added[:, [0, 3]].max(initial=0)])
-        if (
-            len(self.rows) * download.ITEMS_ON_A_LINE >= _ROWS_UNPACKED
-            or len(added) > download.ITEMS_ON_A_LINE
-        ):
-            self._pack()
+    def _record(self, table: str, row: dict[str, Any], new_id: NewId) -> Any:
+        record = _known(RECORD_TABLES, table).record
+        try:
+            found = msgspec.convert(
+                {name: value for name, value in row.items() if name != "source_id"}, record
+            )
+        except msgspec.ValidationError as error:
+            raise Refusal(f"The file is damaged, in “{table}”: {str(error)[:200]}.") from None
+        return replace(found, ad_id=new_id(found.ad_id)) if "ad_id" in row else found
 
-    def _pack(self) -> None:
-        rows, self.rows = np.vstack([np.zeros((0, 2 + WIDTH), np.int64), *self.rows]), []
-        for _, members in groups(rows[:, 0] << 32 | rows[:, 1], np.arange(len(rows))):
-            number, period_id = rows[members[0], :2].tolist()
-            blocks, period, added = self.blocks[number], _known(self.periods, period_id), rows[members, 2:]
-            together = np.vstack([blocks[period].rows(), added]) if period in blocks else added
-            _check_distinct(together[:, 0].tolist())
-            blocks[period] = Block.of(period, together)
+    def _change(self, change: ChangeRow) -> ChangeRow:
+        rows = {
+            table: [[row and self._record(table, row, self._new_id) for row in pair] for pair in pairs]
+            for table, pairs in checked_change(change).revisions.rows.items()
+        }
+        revisions = replace(change.revisions, rows=msgspec.to_builtins(rows))
+        return renumbered_change(structs.replace(change, revisions=revisions), self._new_id)
 
-    def _add_reports(self, rows: Sequence[tuple[int, ...]]) -> None:
-        self._check_numbers(row[2] for row in rows)
-        self.reports.append(np.array(rows, np.int64).reshape(-1, len(REPORT_COLUMNS)))
+    def _checked_results(self) -> Results:
+        for arriving in self.tables.values():
+            rows = arriving.rows()
+            self.size += ROW_BYTES * len(rows)
+            self._check_numbers([rows[:, [name.endswith("_in") for name in arriving.names]].max(initial=0)])
+            if arriving.has_a_key_twice():
+                raise Refusal(_TWICE)
+        _check_distinct(
+            *(map(attrgetter(*RECORD_TABLES[name].key), each) for name, each in self.records.items())
+        )
+        check_reports(self.tables["restatements"].rows())
+        arrays = Arrays.of_rows(self.tables["figures"].rows(), self.tables["outcome_figures"].rows())
+        ads = tuple(ad for ad, _, merged_in in self.ads if merged_in is None)
+        places = Results.empty(ads).on_outcomes(self.records["outcomes"])
+        results = arrays.of_places(places, self.campaign).results
+        if len(results) < len(arrays.values):
+            raise Refusal("The file has results of an ad that was merged into another.")
+        for period in results.periods:
+            check_period(period)
+        return results
 
     def _new_id(self, old_id: int) -> int:
         if old_id not in self.ids and old_id not in self.removed_ids:
@@ -423,15 +421,15 @@ def _note_ids(known: dict[Any, Any], new: Sequence[tuple[Any, Any]]) -> None:
     expected = len(known) + len(new)
     known.update(new)
     if len(known) != expected:
-        raise Refusal("The file gives two ads or two periods the same ID.")
+        raise Refusal("The file gives two ads the same ID.")
 
 
-def _known(known: dict[Any, Any], old_id: int | None) -> Any:
-    if old_id not in known:
-        raise Refusal("The file refers to an ad or a period that its campaign does not have.")
-    return known[old_id]
+def _known(known: dict[Any, Any], key: object) -> Any:
+    if key not in known:
+        raise Refusal("The file refers to an ad or a table that its campaign does not have.")
+    return known[key]
 
 
 def _check_distinct(*key_lists: Iterable[Any]) -> None:
     if any(len(set(keys)) < len(keys) for keys in map(list, key_lists)):
-        raise Refusal("The file has the same record twice.")
+        raise Refusal(_TWICE)

@@ -1,4 +1,4 @@
-"""Release 1.0 kept a row for each result. Its database and its download must come to the same blocks."""
+"""Release 1.0 kept a row for each result. Its database and its download must come to the same rows."""
 
 import gzip
 import io
@@ -9,7 +9,8 @@ from app.features.teams.service.loading import load_download
 from app.store.backups import restore
 from app.store.campaigns import campaigns_of, find_campaign
 from app.store.database import db
-from app.store.results import load_history, replaced_by_changes
+from app.store.result_tables import EARLIER
+from app.store.results import load_history, rows_of
 from app.store.teams import Team
 from tests.campaigns import AUTHOR
 
@@ -18,11 +19,7 @@ SAMPLES = Path(__file__).parents[1] / "released" / "samples" / "1.0"
 
 def kept_of(campaign):
     history = load_history(campaign)
-    replaced = [
-        (number, block.period, block.rows()[:, 1:].tolist())
-        for number, blocks in replaced_by_changes(campaign, range(campaign.version + 1))
-        for block in blocks
-    ]
+    replaced = sorted(repr(row[1:]) for row in db.session.execute(rows_of(campaign, EARLIER.figures)))
     return replaced, repr(history.restatements), history.reported_ages, repr(history.results.values.tolist())
 
 
