@@ -9,7 +9,8 @@ from flask import Blueprint, Flask
 
 from app import features
 from app.config import Config, read_config, resource_folder
-from app.http import access, api, assets, errors, health, logs, progress, protection, redirects, templating
+from app.http import access, api, errors, logs, protection, routes, templating
+from app.http import templating as assets
 from app.store.encryption import load_keys
 from app.store.startup import open_database
 
@@ -23,11 +24,10 @@ def create_app(config: Config | None = None) -> Flask:
     open_database(app, config)
     load_keys(app, config)
     logs.install(app)
-    assets.install(app)  # earlier hooks see a response later, so compression comes last
+    templating.install(app)  # earlier hooks see a response later, so compression comes last
     protection.install(app, config)
     access.install(app)
-    templating.install(app)
-    for blueprint in (health.blueprint, progress.blueprint, redirects.blueprint, *_blueprints_in(features)):
+    for blueprint in (routes.health, routes.progress, routes.redirects, *_blueprints_in(features)):
         app.register_blueprint(blueprint)
     api.install(app)
     errors.install(app)

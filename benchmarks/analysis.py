@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from app.http.credentials import create_key
+from app.features.teams.service.teams import create_key
 from app.store.campaigns import find_campaign
 from app.store.database import db, transaction, utc_now
 from app.store.plans import add_plan, latest_plan, record_applied

@@ -7,7 +7,7 @@ from flask.testing import FlaskClient
 from flask_wtf.csrf import generate_csrf
 
 from app.features.teams.service.teams import ensure_own_team
-from app.http.credentials import open_session
+from app.features.teams.service.users import open_session
 from app.store.database import db
 from app.store.teams import Membership, Role, Team, add_team
 from app.store.users import User

@@ -3,7 +3,7 @@
 import pytest
 from flask.testing import FlaskClient
 
-from app.http.credentials import create_key
+from app.features.teams.service.teams import create_key
 from app.store.database import db
 from app.store.teams import Role, Team, members_of
 from tests.clients import member

@@ -7,20 +7,20 @@ import click
 
 from app.records.errors import Refusal
 
-# `apportion some-name` is the click command `some_name` in app/cli/some_name.py.
-COMMANDS = [
-    "add-user",
-    "backup",
-    "load-team",
-    "restore",
-    "plan",
-    "reset-password",
-    "read",
-    "serve",
-    "simulate",
-    "sync",
-    "verdict",
-]
+# The module of each. `apportion some-name` is its click command `some_name`.
+COMMANDS = {
+    "add-user": "admin",
+    "backup": "admin",
+    "load-team": "admin",
+    "reset-password": "admin",
+    "restore": "admin",
+    "plan": "plan",
+    "read": "files",
+    "serve": "serve",
+    "simulate": "simulate",
+    "sync": "sync",
+    "verdict": "verdict",
+}
 
 
 class Commands(click.Group):
@@ -32,8 +32,7 @@ class Commands(click.Group):
             return None
         # Read once, as NumPy loads. Our arrays are small, and more threads would only fight over the cores.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        name = cmd_name.replace("-", "_")
-        return getattr(import_module(f"app.cli.{name}"), name)
+        return getattr(import_module(f"app.cli.{COMMANDS[cmd_name]}"), cmd_name.replace("-", "_"))
 
     def invoke(self, ctx: click.Context) -> object:
         try:

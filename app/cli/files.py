@@ -10,6 +10,7 @@ from typing import Any
 import click
 import numpy as np
 
+from app.exports.results import results_text
 from app.ingest.answers import ImportAnswers, parse_period
 from app.ingest.files import (
     Examined,
@@ -269,3 +270,11 @@ def file_options(command: Callable[..., None]) -> Callable[..., None]:
     path = click.Path(exists=True, dir_okay=False, allow_dash=True)
     paths = click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=path)
     return paths(_with_flags(own_option(with_files)))
+
+
+@click.command()
+@file_options
+def read(files: Files) -> None:
+    """Print what an import of these files, in this order, would store, as CSV."""
+    loaded = files.read()
+    click.echo(results_text(loaded.results, loaded.currency, undated=loaded.undated).encode(), nl=False)

@@ -22,7 +22,7 @@ from app.http.logs import LOGGING
 from app.store.budget_updates import auto_applying_campaign_ids, find_auto_apply, find_update
 from app.store.campaigns import find_campaign
 from app.store.database import db
-from app.store.leases import Leased
+from app.store.jobs import Leased
 from app.store.sources import active_source_ids, find_source
 
 AT_ONCE = 12

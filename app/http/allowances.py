@@ -4,17 +4,19 @@ All are checked before the view runs. A request that takes long counts as many, 
 used decides whether their next request is let in.
 """
 
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_address, ip_network
 
 from flask import Flask, abort, g, request
+from werkzeug.exceptions import TooManyRequests
 
-from app.config import MEGABYTE
+from app.config import MEGABYTE, current_config
 from app.http.access import current_user
-from app.http.throttling import charge, throttle
 from app.store.faults import DATABASE_FAULTS, is_disk_full
+from app.store.transient import count_hits, forget_hits
 
 FORM = MEGABYTE
 TABLE = 20 * MEGABYTE  # about 150,000 results
@@ -35,56 +37,25 @@ class Allowance:
 
 API_JSON, API_FILE = Allowance(TABLE, "api"), Allowance(FILE, "api")
 
-# By endpoint, or else by blueprint.
+# By endpoint, or else by blueprint. Any other page has `Allowance()`, and any other operation `API_JSON`.
 ALLOWANCES = {
-    "account": Allowance(),
-    "ads": Allowance(),
-    "api_adjustments": API_JSON,
-    "api_ads": API_JSON,
-    "api_applying": API_JSON,
-    "api_budgets": API_JSON,
-    "api_campaigns": API_JSON,
-    "api_changes": API_JSON,
-    "api_creatives": API_JSON,
     "api_docs": Allowance(),
     "api_imports": API_FILE,
     "api_optimizer.ping": Allowance(rate=None),
-    "api_optimizer.split_budget": API_JSON,
     "api_optimizer.split_budget_without_key": Allowance(MAX_VISITOR_BODY, "json"),
-    "api_overview": API_JSON,
-    "api_pacing": API_JSON,
-    "api_plans": API_JSON,
-    "api_results": API_JSON,
-    "api_sources": API_JSON,
-    "api_spending": API_JSON,
-    "api_verdicts": API_JSON,
-    "applying": Allowance(),
     "budgets": Allowance(TABLE),
     "calculator": Allowance(TABLE, "calculator"),
-    "campaigns": Allowance(),
     "campaigns.save_adjustments": Allowance(TABLE),
     "campaigns.save_limits": Allowance(TABLE),
-    "confirmations": Allowance(),
-    "connections": Allowance(),
-    "grants": Allowance(),
     "health": Allowance(rate=None),
     "imports": Allowance(FILE),
-    "jobs": Allowance(),
-    "join": Allowance(),
-    "keys": Allowance(),
     "lab": Allowance(TABLE, "lab"),
-    "overview": Allowance(),
     "plans": Allowance(TABLE),
-    "redirects": Allowance(),
-    "reports": Allowance(),
     "reports.brand": Allowance(TABLE),
     "reports.shared": Allowance(rate="report"),
     "results": Allowance(TABLE),
-    "security": Allowance(),
-    "sources": Allowance(),
     "static": Allowance(rate=None),
-    "teams": Allowance(),
-    "transfer": Allowance(FILE),
+    "teams.load": Allowance(FILE),
     "overview.demo": Allowance(rate="demo"),
 }
 
@@ -95,8 +66,14 @@ def install(app: Flask) -> None:
     app.teardown_request(_charge_for_time)
 
 
-def allowance_of(endpoint: str) -> Allowance | None:
-    return ALLOWANCES.get(endpoint) or ALLOWANCES.get(endpoint.partition(".")[0])
+def allowance_of(endpoint: str) -> Allowance:
+    usual = API_JSON if endpoint.startswith("api_") else Allowance()
+    return ALLOWANCES.get(endpoint) or ALLOWANCES.get(endpoint.partition(".")[0], usual)
+
+
+def count_remote_call() -> None:
+    """For a request that waits on another server, which takes a thread but no processor time."""
+    throttle("remote", g.meter[1])
 
 
 def admit(rate: str, subject: str, share: float = MEMBER_SHARE) -> None:
@@ -124,7 +101,7 @@ def caller() -> str:
 
 
 def _check_allowance() -> None:
-    allowance = (allowance_of(request.endpoint) or Allowance()) if request.endpoint else Allowance(rate=None)
+    allowance = allowance_of(request.endpoint) if request.endpoint else Allowance(rate=None)
     request.max_content_length = allowance.body
     if allowance.rate in (None, "api"):
         return  # the API counts by key, and checks that before it reads a body
@@ -147,3 +124,53 @@ def _charge_for_time(_error: BaseException | None) -> None:
         if (seconds := time.thread_time() - started - FREE_SECONDS) > 0:
             with suppress(*DATABASE_FAULTS):
                 charge(rate, subject, seconds / share)
+
+
+# Under a large limit, a process counts this part of it at once and spends it without asking the database.
+BATCH_SHARE, BATCH_SECONDS = 0.001, 1
+
+
+@dataclass
+class Batch:
+    left: int
+    expires_at: float
+
+
+_batches: dict[str, Batch] = {}
+
+
+def throttle(name: str, subject: object) -> None:
+    """Counts one request by `subject` (an address, an account, a key) against the limit of that name."""
+    limit, counter, now = current_config().rate_limits[name], f"{name} {subject}", time.monotonic()
+    if not limit.requests:
+        return
+    size, batch = max(1, int(limit.requests * BATCH_SHARE)), _batches.get(counter)
+    if size > 1 and batch and batch.left > 0 and batch.expires_at > now:
+        batch.left -= 1
+        return
+    hits, seconds_left = count_hits(counter, limit.window, size)
+    if hits > limit.requests:
+        seconds = math.ceil(seconds_left)
+        wait = f"{math.ceil(seconds / 60)} minutes" if seconds > 60 else "a minute"
+        raise TooManyRequests(f"That was too much in a short time. Try again in {wait}.", None, seconds)
+    if size > 1:
+        _keep_batch(counter, Batch(size - 1, now + BATCH_SECONDS))
+
+
+def charge(name: str, subject: object, seconds: float) -> None:
+    """Uses up as large a part of the limit as `seconds` is of its window."""
+    limit, counter = current_config().rate_limits[name], f"{name} {subject}"
+    if hits := int(limit.requests * seconds / limit.window.total_seconds()):
+        _batches.pop(counter, None)
+        count_hits(counter, limit.window, hits)
+
+
+def forgive(name: str, subject: object) -> None:
+    forget_hits(f"{name} {subject}")
+
+
+def _keep_batch(counter: str, new: Batch) -> None:
+    for other, batch in _batches.copy().items():
+        if batch.expires_at < new.expires_at - BATCH_SECONDS:
+            _batches.pop(other, None)
+    _batches[counter] = new

@@ -5,9 +5,13 @@ from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
+from functools import cache
 from types import NoneType
 from typing import Any, ClassVar, get_args
 
+from babel import Locale
+from babel.core import get_global
+from babel.numbers import get_currency_name, get_territory_currencies
 from flask import flash
 from flask_wtf import FlaskForm
 from wtforms import BooleanField, DateField, Field, IntegerField, SelectChoice, SelectField, StringField
@@ -41,6 +45,18 @@ class NumberField(Field):
             self.data = None
             if valuelist[0].strip() or self.flags.required:
                 self.data = formats.parse_number(valuelist[0], current_locale())
+
+
+@cache
+def currencies() -> dict[str, str]:
+    """Those in use today, by code."""
+    codes = {code for land in get_global("territory_currencies") for code in get_territory_currencies(land)}
+    return {code: f"{code} · {get_currency_name(code, locale='en')}" for code in sorted(codes)}
+
+
+def local_currency() -> str:
+    territory = Locale.parse(current_locale()).territory
+    return next(iter(get_territory_currencies(territory) if territory else ()), Settings.currency)
 
 
 def choices_of(names: Mapping[Any, str]) -> list[SelectChoice]:

@@ -19,9 +19,10 @@ from typing import Any
 
 import msgspec
 from cryptography.fernet import Fernet
-from flask import Flask, Response, abort, g, has_request_context, request, session
+from flask import Flask, abort, g, has_request_context, request, session
 from sqlalchemy import event
 from sqlalchemy.orm import Session
+from werkzeug import Response
 
 from app.records.errors import Conflict, Refusal
 from app.store.database import db, transaction

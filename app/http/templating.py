@@ -1,13 +1,17 @@
-"""What templates use: the visitor's locale, number filters, and sparklines."""
+"""What pages use: the visitor's locale, number filters, sparklines and static files."""
 
+import hashlib
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from functools import lru_cache
 from itertools import groupby
 from math import isfinite
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from babel import Locale, UnknownLocaleError
-from flask import Flask, g, request
+from flask import Flask, current_app, g, request
+from flask_compress import Compress
 
 from app import formats, wording
 from app.http import vocabulary
@@ -44,6 +48,9 @@ def _localised(write: Callable[..., str]) -> Callable[..., str]:
 
 
 def install(app: Flask) -> None:
+    app.config["SEND_FILE_MAX_AGE_DEFAULT"] = timedelta(days=365)
+    app.add_template_global(static_url)
+    Compress(app)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.globals.update(current_locale=current_locale, vocabulary=vocabulary)
     app.jinja_env.filters.update(
@@ -102,3 +109,16 @@ def sparkline_paths(series: Iterable[float | None]) -> Paths:
             line += f"M{corners}h0"  # h0 makes a lone point show
             area += f"M{points[0][0]},100 {corners}V100z"
     return Paths(line, area)
+
+
+def versioned_path(folder: Path) -> str:
+    """A URL prefix that changes with any file. Unlike a query string, it also covers what scripts import."""
+    version = hashlib.sha256()
+    for file in sorted(filter(Path.is_file, folder.rglob("*"))):
+        version.update(file.read_bytes())
+    return f"/static/{version.hexdigest()[:10]}"
+
+
+def static_url(filename: str) -> str:
+    """As `url_for` would give it. A page has dozens of icons, and routing each would show in its time."""
+    return f"{request.script_root}{current_app.static_url_path}/{filename}"

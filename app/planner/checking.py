@@ -12,7 +12,7 @@ from app.planner.pacing import check_pacing
 from app.records.ads import Level
 from app.records.declaring import About, Unit, values_in
 from app.records.errors import Refusal
-from app.records.settings import Limit, Settings
+from app.records.settings import Settings
 
 MOST_UNITS = 10**14  # whole units stay exact in floating point, with room to spare
 MOST_MARGIN = 5  # above one, it counts repeat orders too
@@ -23,7 +23,7 @@ def check_settings(settings: Settings) -> None:
     """Raise a `Refusal` whose `field` is the setting at fault."""
     if not is_currency(settings.currency):
         raise Refusal(f"“{settings.currency}” is not a currency code, such as EUR or USD.", "currency")
-    _check_declared(settings, settings)
+    check_declared(settings, settings)
     if not settings.budget:
         raise Refusal("The budget must be more than zero.", "budget")
     _check_dates(settings)
@@ -34,13 +34,9 @@ def check_settings(settings: Settings) -> None:
     _check_marks(settings)
 
 
-def check_limit(limit: Limit, settings: Settings) -> None:
-    _check_declared(limit, settings, "limits")
-
-
-def _check_declared(record: Any, settings: Settings, within: str = "") -> None:
-    """Hold each value to its `About`."""
-    for field, about, value in values_in(record, within):
+def check_declared(record: Any, settings: Settings) -> None:
+    """Hold each value of the settings, or of one record for them, to its `About`."""
+    for field, about, value in values_in(record):
         name = about.label.lower()
         if about.most and len(value) > about.most:
             too_many = f"at most {about.most:,} {name}" if isinstance(value, tuple) else f"no {name} so long"

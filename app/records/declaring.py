@@ -127,7 +127,7 @@ def _with_rows(record: Record, change: Callable[[tuple[ForRow, ...]], tuple[ForR
 
 
 def _fields_of(record: Any) -> Iterator[tuple[str, About | None, Any]]:
-    for name, (_, about) in declared(type(record)).items():
+    for name, (_, about) in declared(record.__class__).items():
         if about and about.unless and getattr(record, about.unless):
             about = About("Share", unit=Unit.FRACTION, range=(0, 1))
         if (value := getattr(record, name)) is not None:

@@ -13,7 +13,7 @@ from app.records.sources import BudgetChange
 from app.store.campaigns import Campaign
 from app.store.database import Model, db, utc_now
 from app.store.documents import Document
-from app.store.leases import Leased
+from app.store.jobs import Leased
 from app.store.plans import StoredPlan
 from app.store.sources import Source
 from app.store.teams import Grant, Role

@@ -61,7 +61,7 @@ def campaign_names(team_ids: Iterable[int], *, limit: int) -> list[tuple[int, in
     """The team's ID, the campaign's ID and its name, for those that are not archived, by team and name."""
     query = select(Campaign.team_id, Campaign.id, Campaign.name).filter_by(is_archived=False)
     query = query.where(Campaign.team_id.in_(team_ids)).order_by(Campaign.team_id, func.lower(Campaign.name))
-    return [tuple(row) for row in db.session.execute(query.limit(limit))]
+    return [(row.team_id, row.id, row.name) for row in db.session.execute(query.limit(limit))]
 
 
 def count_campaigns(team_id: int | None) -> int:

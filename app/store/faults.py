@@ -3,11 +3,10 @@
 import sqlite3
 from contextlib import suppress
 
-from sqlalchemy import exc, select
+from sqlalchemy import exc, text
 from sqlalchemy.orm.exc import ObjectDeletedError, StaleDataError
 
 from app.store.database import db
-from app.store.secrets import Secret
 
 DATABASE_FAULTS = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, exc.DataError)
 POSTGRESQL_DISK_FULL = "53100"
@@ -31,7 +30,7 @@ def is_bad_value(error: Exception) -> bool:
 
 def try_database() -> None:
     """Raises one of DATABASE_FAULTS unless a table can be read."""
-    db.session.execute(select(Secret.name).limit(1)).all()
+    db.session.execute(text("SELECT name FROM secrets LIMIT 1")).all()
 
 
 def roll_back() -> None:

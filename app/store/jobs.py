@@ -1,12 +1,16 @@
-"""The queue of jobs: one row for each, with its progress and outcome.
+"""The queue of jobs, and the leases that keep a second worker off the row that a job is working on.
+
+The queue of jobs: one row for each, with its progress and outcome.
 
 It uses the transient connection, so that reporting progress never waits for the job's own transaction.
 """
 
+import secrets
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import (
     JSON,
@@ -18,11 +22,14 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    false,
     func,
     select,
+    update,
 )
+from sqlalchemy.orm import Mapped, mapped_column
 
-from app.store.database import dialect_insert
+from app.store.database import db, dialect_insert, utc_now
 from app.store.transient import TRANSIENT, transient_connection
 
 jobs = Table(
@@ -121,3 +128,45 @@ def discard_jobs() -> None:
 
 def _is_free() -> ColumnElement[bool]:
     return jobs.c.claimed_until < time.time()
+
+
+LEASE = timedelta(minutes=4)  # longer than the slowest call and the wait before the next
+
+
+class Leased:
+    """A mixin for a table of such work, which also has an `id`."""
+
+    due_at: Mapped[datetime | None] = mapped_column(default=utc_now, index=True)  # None once all is done
+    lease: Mapped[str | None] = mapped_column(String(32))
+    leased_until: Mapped[datetime | None]
+    job_id: Mapped[str | None] = mapped_column(String(64))  # the job that holds the lease, or last did
+    attempts: Mapped[int] = mapped_column(default=0)  # since one last came to an end
+
+    if TYPE_CHECKING:
+        id: Any
+
+    @property
+    def is_due(self) -> bool:
+        """It stays due for as long as it is being worked on."""
+        return self.due_at is not None and self.due_at <= utc_now()
+
+    @classmethod
+    def waits_for_a_worker(cls, job_id: str | None = None) -> ColumnElement[bool]:
+        """A job that is taken up again after its process was killed need not wait for its own lease."""
+        is_own = cls.job_id == job_id if job_id else false()
+        return (cls.due_at <= utc_now()) & (cls.lease.is_(None) | (cls.leased_until < utc_now()) | is_own)
+
+
+RELEASED = {"lease": None, "leased_until": None, "attempts": 0}
+
+
+def take_lease(table: type[Leased], row_id: int, job_id: str | None) -> str | None:
+    taking = update(table).where(table.id == row_id, table.waits_for_a_worker(job_id))
+    values = {"lease": secrets.token_hex(16), "leased_until": utc_now() + LEASE, "job_id": job_id}
+    return db.session.scalar(taking.values(**values, attempts=table.attempts + 1).returning(table.lease))
+
+
+def write_under_lease(table: type[Leased], row_id: int, lease: str, values: dict[str, Any]) -> bool:
+    """Also renews the lease. False if it has passed to another, or the row is gone."""
+    writing = update(table).where(table.id == row_id, table.lease == lease).returning(table.id)
+    return db.session.scalar(writing.values({"leased_until": utc_now() + LEASE} | values)) is not None

@@ -13,7 +13,7 @@ from app.store.campaigns import MAX_NAME_LENGTH, Campaign
 from app.store.database import Model, db, utc_now
 from app.store.documents import Document
 from app.store.encryption import encrypted_column
-from app.store.leases import Leased
+from app.store.jobs import Leased
 from app.store.teams import Grant, Role
 
 

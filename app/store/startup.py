@@ -1,16 +1,18 @@
 """Connects an application to its database."""
 
+import secrets
 from contextlib import suppress
 
 from flask import Flask
+from sqlalchemy import String, Text
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Mapped, mapped_column
 
 from app.config import Config
 from app.records.errors import Refusal
-from app.store.database import db, engine_options, transaction
+from app.store.database import Model, db, dialect_insert, engine_options, transaction
 from app.store.faults import DATABASE_FAULTS
 from app.store.schema import all_tables, migrate
-from app.store.secrets import stored_secret
 from app.store.transient import BIND, transient_bind
 
 
@@ -45,3 +47,18 @@ def disconnect(app: Flask) -> None:
     with app.app_context():
         for engine in db.engines.values():
             engine.dispose()
+
+
+class Secret(Model):
+    __tablename__ = "secrets"
+
+    name: Mapped[str] = mapped_column(String(32), primary_key=True)
+    value: Mapped[str] = mapped_column(Text)
+
+
+def stored_secret(name: str) -> str:
+    """The secret of that name, made on first use. Of several instances that start at once, the first wins."""
+    if db.session.get(Secret, name) is None:
+        new = dialect_insert(Secret).values(name=name, value=secrets.token_urlsafe(32))
+        db.session.execute(new.on_conflict_do_nothing())
+    return db.session.get_one(Secret, name).value

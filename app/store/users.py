@@ -12,6 +12,7 @@ from app.store.database import Model, db, utc_now
 from app.store.encryption import encrypted_column
 
 MAX_EMAIL_LENGTH = 254
+SESSION_LIFETIME = timedelta(days=30)
 
 
 class User(Model):

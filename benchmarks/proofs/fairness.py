@@ -11,7 +11,7 @@ from statistics import median
 
 import click
 
-from app.http.credentials import create_key
+from app.features.teams.service.teams import create_key
 from app.readers import limits
 from app.records.results import Results
 from app.store.database import db

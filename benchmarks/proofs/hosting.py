@@ -19,7 +19,8 @@ from flask import Flask
 from app.config import read_config
 from app.factory import create_app
 from app.features.campaigns.service.settings import create_campaign, starting_settings
-from app.http.credentials import create_key, open_session
+from app.features.teams.service.teams import create_key
+from app.features.teams.service.users import open_session
 from app.records.settings import Goal
 from app.store.database import db
 from app.store.startup import disconnect

@@ -9,7 +9,7 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from app.cli import workers
+from app.cli import serve
 from app.cli.serve import address_to_bind
 from app.features.teams.service.teams import invite
 from app.features.teams.service.users import start_reset
@@ -49,25 +49,25 @@ def test_the_procfile_refuses_to_start_with_nowhere_to_keep_data(tmp_path):
     assert list(tmp_path.rglob("*.sqlite3")) == []
 
 
-@pytest.mark.skipif(not workers.MEMORY_FILE.exists(), reason="needs Linux")
+@pytest.mark.skipif(not serve.MEMORY_FILE.exists(), reason="needs Linux")
 def test_a_worker_that_has_grown_retires_but_not_while_it_has_work(monkeypatch):
     worker = SimpleNamespace(alive=True, log=logging.getLogger(), cfg=SimpleNamespace(threads=4))
-    monkeypatch.setattr(workers, "MAX_RESIDENT_BYTES", 10**12)
-    workers.retire_if_grown(worker, "a small request", None, None)
-    monkeypatch.setattr(workers, "MAX_RESIDENT_BYTES", 10**7)
+    monkeypatch.setattr(serve, "MAX_RESIDENT_BYTES", 10**12)
+    serve.retire_if_grown(worker, "a small request", None, None)
+    monkeypatch.setattr(serve, "MAX_RESIDENT_BYTES", 10**7)
     for request in ("an import", "a page"):
-        workers.note_request(worker, request)
-    workers.retire_if_grown(worker, "a page", None, None)
+        serve.note_request(worker, request)
+    serve.retire_if_grown(worker, "a page", None, None)
     assert worker.alive
-    workers.retire_if_grown(worker, "an import", None, None)
+    serve.retire_if_grown(worker, "an import", None, None)
     assert not worker.alive
 
 
 def test_a_worker_with_no_thread_to_spare_lets_its_client_go_elsewhere(monkeypatch):
-    monkeypatch.setattr(workers, "_requests_in_hand", set())
+    monkeypatch.setattr(serve, "_requests_in_hand", set())
     worker, requests = SimpleNamespace(cfg=SimpleNamespace(threads=2)), [Mock(), Mock()]
     for request in requests:
-        workers.note_request(worker, request)
+        serve.note_request(worker, request)
     assert [request.force_close.called for request in requests] == [False, True]
 
 

@@ -10,9 +10,8 @@ from sqlalchemy import null
 from app.features.campaigns.service.settings import create_campaign
 from app.features.imports.service import keep_files
 from app.features.reports.service.reports import share_report
-from app.features.teams.service.teams import invite
-from app.features.teams.service.users import LIFETIME, Confirmation, start_reset
-from app.http.credentials import create_key
+from app.features.teams.service.teams import create_key, invite
+from app.features.teams.service.users import CONFIRMATION_LIFETIME, Confirmation, start_reset
 from app.ingest.files import File
 from app.records.ads import Ad
 from app.records.sources import Platform, PlatformAccount, Selection
@@ -83,25 +82,25 @@ ROUTES = {
     "campaigns.save": EDITOR,
     "campaigns.save_adjustments": EDITOR,
     "campaigns.save_limits": EDITOR,
-    "confirmations.pending": ANYONE,
-    "confirmations.show": ANYONE,
+    "security.confirmation_pending": ANYONE,
+    "security.confirm": ANYONE,
     "connections.allow_applying": OWNER,
     "connections.callback": SIGNED_IN,
     "connections.connect": OWNER,
     "connections.consent": OWNER,
     "connections.index": OWNER,
     "connections.remove": OWNER,
-    "grants.change": OWNER,
-    "grants.index": OWNER,
+    "teams.change_grants": OWNER,
+    "teams.grants": OWNER,
     "health.check": ANYONE,
     "imports.answer": EDITOR,
     "imports.preview": EDITOR,
     "imports.start": SIGNED_IN,
     "imports.upload": EDITOR,
     "jobs.show": VIEWER,
-    "join.show": ANYONE,
-    "keys.index": OWNER,
-    "keys.revoke": OWNER,
+    "security.join": ANYONE,
+    "teams.keys": OWNER,
+    "teams.revoke_key": OWNER,
     "lab.account": ANYONE,
     "lab.campaign": VIEWER,
     "lab.download": ANYONE,
@@ -163,8 +162,8 @@ ROUTES = {
     "teams.set_role": OWNER,
     "teams.show": VIEWER,
     "teams.withdraw": OWNER,
-    "transfer.download": OWNER,
-    "transfer.load": OWNER,
+    "teams.download": OWNER,
+    "teams.load": OWNER,
 }
 
 # These take a key, and no cookie. The least that the key must be allowed.
@@ -248,11 +247,11 @@ class Things:
         return invite(self.team, self.owner, Role.VIEWER, None)[0].id
 
     def token(self, endpoint):
-        if endpoint == "confirmations.show":
+        if endpoint == "security.confirm":
             confirmation = Confirmation("guest@example.com", self.owner.password_hash)
-            remember("confirmation a-token", msgspec.json.encode(confirmation), LIFETIME)
+            remember("confirmation a-token", msgspec.json.encode(confirmation), CONFIRMATION_LIFETIME)
             return "a-token"
-        if endpoint == "join.show":
+        if endpoint == "security.join":
             return invite(self.team, self.owner, Role.VIEWER, None)[1]
         return start_reset(self.owner)
 

@@ -7,10 +7,9 @@ from urllib.request import Request, urlopen
 import pytest
 
 from app.http.allowances import caller
-from app.store.counters import count_hits, counters
 from app.store.database import db
 from app.store.teams import lock_members
-from app.store.transient import BIND
+from app.store.transient import BIND, count_hits, counters
 from tests.clients import PASSWORD, sign_in
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from app.http.redirects import MOVED
+from app.http.routes import MOVED
 
 
 @pytest.mark.parametrize("address", MOVED)

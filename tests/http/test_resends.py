@@ -41,7 +41,7 @@ def send_twice(client, address, data, *, dropping_the_first=True):
 
 def every_form(app, things):
     """The endpoint and address of each. Those that change who is signed in come last."""
-    last = ["account.change_email", "teams.leave", "account.delete", "confirmations.show", "security.logout"]
+    last = ["account.change_email", "teams.leave", "account.delete", "security.confirm", "security.logout"]
     settings, rules = (
         things.campaign.settings,
         [rule for rule, method in requests_in(app) if method == "POST"],
@@ -65,7 +65,7 @@ def test_every_form_acts_once_and_answers_the_same_twice(app, things, owner):
         if stored_rows() != before:
             acted.add(endpoint)
             assert second.text == first.text, address
-    assert acted >= {"campaigns.create", "campaigns.delete", "keys.index", "reports.share", "teams.invite"}
+    assert acted >= {"campaigns.create", "campaigns.delete", "teams.keys", "reports.share", "teams.invite"}
 
 
 def test_no_form_claims_success_for_what_was_done_already(app, things, owner):

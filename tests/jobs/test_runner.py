@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from flask import current_app
 
 from app.cli import main
-from app.cli.workers import MAX_RESIDENT_BYTES, MEMORY_FILE
+from app.cli.serve import MAX_RESIDENT_BYTES, MEMORY_FILE
 from app.jobs import LIMITS, MAX_ATTEMPTS, Pool, Runner
 from app.store.jobs import claim_oldest, demand, job_status
 from tests.jobs.examples import add, fail, hoard, wait_for

@@ -7,8 +7,7 @@ from msgspec import Meta
 
 from app.features.ads.service import ads, creatives
 from app.features.reports.service.reviewing import creatives_in
-from app.http.api.access import caller
-from app.http.api.operations import CAMPAIGN, Blueprint
+from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id, NewAd
 from app.http.api.spelling import Input, SomeFields
 from app.http.api.wire import Page, Paging, page_among

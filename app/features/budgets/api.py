@@ -18,8 +18,7 @@ from app.features.budgets.service.spending import (
     checked_more,
     checked_target,
 )
-from app.http.api.access import caller
-from app.http.api.operations import CAMPAIGN, Blueprint
+from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id, Name, Saved
 from app.http.api.spelling import Amount, Input, Moment, recast
 from app.http.api.wire import MAX_AMOUNT, Page, Paging, page_among

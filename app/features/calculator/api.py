@@ -12,10 +12,8 @@ from werkzeug.exceptions import Unauthorized
 
 from app.features.calculator.service import LARGEST_VALUE, Size, Stat, split_by_weights
 from app.http.api import describing
-from app.http.api.access import authenticate, presented_secret
-from app.http.api.errors import Problem, with_headers
-from app.http.api.operations import Blueprint
-from app.http.api.wire import json_body, json_response, read_json
+from app.http.api.operations import Blueprint, authenticate, presented_secret
+from app.http.api.wire import Problem, json_body, json_response, read_json, with_headers
 from app.records.errors import Refusal
 from app.records.settings import Method
 

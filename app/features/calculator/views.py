@@ -24,7 +24,7 @@ from app.features.calculator.service import (
     from_totals,
 )
 from app.features.imports.forms import changed_answers
-from app.features.results import pasting
+from app.features.results.service import pasting
 from app.http import charts
 from app.http.templating import current_locale
 from app.ingest.answers import ImportAnswers

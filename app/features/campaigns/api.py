@@ -7,8 +7,7 @@ from msgspec import UNSET, Meta, UnsetType, field
 from app.features.campaigns.service import settings as campaigns
 from app.features.reports.service.adjustments import Adjusted
 from app.features.reports.service.reviewing import adjusted_figures_of, set_adjustments
-from app.http.api.access import caller
-from app.http.api.operations import CAMPAIGN, Blueprint
+from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Campaign, NewAd, SettingsChanges, TimeZone, settings_named_in_full
 from app.http.api.spelling import Input, recast
 from app.http.api.wire import Page, Paging, page_among

@@ -3,30 +3,24 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from decimal import Decimal
-from functools import cache
 from typing import Any
 
-from babel.core import get_global
-from babel.numbers import get_currency_name, get_territory_currencies
 from flask import request
-from flask_wtf import FlaskForm
 from wtforms import (
     HiddenField,
-    IntegerField,
     SelectField,
     StringField,
     TextAreaField,
 )
-from wtforms.validators import InputRequired
 
 from app import formats
-from app.features.campaigns.service.settings import fingerprint, time_zones
+from app.features.campaigns.service.settings import time_zones
 from app.features.reports.service.adjustments import USUAL_MULTIPLIERS
 from app.features.reports.service.adjustments import Line as AdjustedLine
 from app.http import vocabulary
-from app.http.forms import NumberField, enum_field
+from app.http.forms import NEEDED, NumberField, SettingsForm, currencies, enum_field
 from app.http.templating import current_locale
-from app.planner.checking import check_limit
+from app.planner.checking import check_declared
 from app.planner.rows import FINEST_FIRST, subjects
 from app.records import outcomes as adjustments
 from app.records.ads import Ad, Level
@@ -36,40 +30,30 @@ from app.records.plans import Plan
 from app.records.settings import Bound, Goal, Limit, Settings
 from app.store.campaigns import Campaign
 
-NEEDED = [InputRequired("This is needed.")]
-# The fields whose data is a setting of the same name, as it is.
-_PLAIN_SETTINGS = (
-    *("goal", "budget", "target", "currency", "cadence"),
-    *("level", "aim", "method", "discount", "cutoff"),
-)
 
+class CampaignForm(SettingsForm):
+    SETTINGS = (
+        "goal",
+        "budget",
+        "target",
+        "currency",
+        "cadence",
+        "level",
+        "aim",
+        "method",
+        "discount",
+        "cutoff",
+        "cut_level",
+    )
 
-@cache
-def currencies() -> dict[str, str]:
-    """Those in use today, by code."""
-    codes = {code for land in get_global("territory_currencies") for code in get_territory_currencies(land)}
-    return {code: f"{code} · {get_currency_name(code, locale='en')}" for code in sorted(codes)}
-
-
-class CampaignForm(FlaskForm):
     name = StringField("Name", NEEDED)
     team_id = SelectField("Team", coerce=int, validate_choice=False)
     ads = TextAreaField("Ads", description="One name on each line. You can add more later.")
     goal = enum_field("Goal", vocabulary.GOALS, default=Goal.CONVERSIONS_PER_SPEND)
-    budget = NumberField("Budget", NEEDED)
-    target = NumberField("Target")
     currency = SelectField("Currency", default=Settings.currency)
     rate = NumberField("Exchange rate")
-    cadence = enum_field("Periods", vocabulary.CADENCES, default=Settings.cadence)
     time_zone = SelectField("Time zone", choices=time_zones, default="UTC")
     level = enum_field("Split the budget between", vocabulary.LEVELS, default=Settings.level)
-    aim = enum_field("Aim", vocabulary.AIMS, default=Settings.aim)
-    method = enum_field("Method", vocabulary.METHODS, default=Settings.method)
-    discount = enum_field("Discount old results", vocabulary.DISCOUNTS, default=Settings.discount)
-    cutoff = IntegerField(
-        "Cutoff", default=Settings.cutoff, description="Periods. Older results do not count."
-    )
-    cut_level = NumberField("Cut level", default=Settings.cut_level, description="The weight at the cutoff.")
     prior_alpha = NumberField("Prior successes", default=Settings.prior[0])
     prior_beta = NumberField("Prior failures", default=Settings.prior[1])
     seen = HiddenField()
@@ -82,44 +66,22 @@ class CampaignForm(FlaskForm):
         ]
 
     def settings(self) -> dict[str, Any]:
-        """The fields of `Settings` that this form holds."""
-        numbers = (self.prior_alpha, self.prior_beta, self.cut_level)
-        alpha, beta, cut_level = (float(n.default if n.data is None else n.data) for n in numbers)
-        return {name: self[name].data for name in _PLAIN_SETTINGS} | {
-            "prior": (alpha, beta),
-            "cut_level": cut_level,
+        numbers = (self.prior_alpha, self.prior_beta)
+        return super().settings() | {
+            "prior": tuple(float(n.default if n.data is None else n.data) for n in numbers)
         }
 
 
 def _values_of(campaign: Campaign) -> dict[str, Any]:
     alpha, beta = campaign.settings.prior
-    details = {"name": campaign.name, "time_zone": campaign.time_zone, "seen": fingerprint(campaign)}
+    details = {"name": campaign.name, "time_zone": campaign.time_zone, "seen": campaign.revision}
     return asdict(campaign.settings) | details | {"prior_alpha": alpha, "prior_beta": beta}
 
 
-class ThresholdsForm(FlaskForm):
+class ThresholdsForm(SettingsForm):
+    SETTINGS = ("max_change", "min_amount", "min_change")
+
     seen = HiddenField()
-    max_change = NumberField("Change cap (%)")
-    min_amount = NumberField("Smallest amount")
-    min_change = NumberField("Smallest change")
-
-    @classmethod
-    def of(cls, settings: Settings, seen: str, **options: Any) -> "ThresholdsForm":
-        return cls(
-            **options,
-            seen=seen,
-            max_change=settings.max_change and 100 * Decimal(str(settings.max_change)),
-            min_amount=settings.min_amount,
-            min_change=settings.min_change,
-        )
-
-    def changes(self) -> dict[str, Any]:
-        cap = self.max_change.data
-        amounts = {name: self[name].data or None for name in ("min_amount", "min_change")}
-        return {
-            "max_change": None if cap is None else float(cap / 100),
-            **amounts,
-        }
 
 
 @dataclass(frozen=True)
@@ -208,7 +170,7 @@ def _as_typed(limit: Limit) -> str:
 def _parsed(text: str, line: Line, bound: Bound, settings: Settings) -> Limit:
     number, is_share = formats.parse_number(text.strip("%"), current_locale()), "%" in text
     limit = Limit(line.level, line.key, bound, number / 100 if is_share else number, is_share)
-    check_limit(limit, settings)
+    check_declared(limit, settings)
     return limit
 
 
@@ -219,7 +181,7 @@ ROLE_NAMES = {
 }
 
 
-def read_adjustment(line: AdjustedLine) -> Adjustment | None:
+def read_adjustment(line: AdjustedLine, settings: Settings) -> Adjustment | None:
     """A role without a multiplier gets the role's usual one. A line that was not sent stays as it is."""
     name = f"{line.level}:{line.key}"
     if f"multiplier:{name}" not in request.form:
@@ -230,9 +192,8 @@ def read_adjustment(line: AdjustedLine) -> Adjustment | None:
         return Adjustment(line.level, line.key, USUAL_MULTIPLIERS[role], role) if role else None
     try:
         number = formats.parse_number(typed.strip("%×x "), current_locale())
-        multiplier = float(number / 100 if "%" in typed else number)
-        if not adjustments.LEAST_MULTIPLIER <= multiplier <= adjustments.MOST_MULTIPLIER:
-            raise Refusal(f"it must be from {adjustments.LEAST_MULTIPLIER} to {adjustments.MOST_MULTIPLIER}.")
+        adjustment = Adjustment(line.level, line.key, float(number / 100 if "%" in typed else number), role)
+        check_declared(adjustment, settings)
     except Refusal as refusal:
-        raise Refusal(f"The multiplier of “{line.name}”: {refusal}", f"multiplier:{name}") from None
-    return Adjustment(line.level, line.key, multiplier, role)
+        raise Refusal(f"“{line.name}”: {refusal}", f"multiplier:{name}") from None
+    return adjustment

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from babel import Locale
-from babel.numbers import get_territory_currencies
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
@@ -13,7 +11,6 @@ from app.features.campaigns.forms import CampaignForm
 from app.features.campaigns.service.settings import (
     create_campaign,
     delete_campaign,
-    fingerprint,
     move_campaign,
     starting_settings,
     update_campaign,
@@ -21,11 +18,10 @@ from app.features.campaigns.service.settings import (
 from app.features.reports.service.adjustments import USUAL_MULTIPLIERS
 from app.features.reports.service.reviewing import adjusted_figures_of, set_adjustments
 from app.http.access import can_edit, load_campaign, load_team, my_teams, signed_in_user
-from app.http.forms import choices_of, show_refusal, status_of
-from app.http.templating import current_locale
+from app.http.forms import choices_of, local_currency, show_refusal, status_of
 from app.records.ads import Ad
 from app.records.errors import Conflict, Refusal
-from app.records.settings import Bound, Settings
+from app.records.settings import Bound
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
@@ -74,13 +70,13 @@ def save(campaign_id: int) -> ResponseReturnValue:
 @blueprint.post("/<int:campaign_id>/settings/limits")
 def save_limits(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    form, status = forms.ThresholdsForm.of(campaign.settings, ""), 400
+    form, status = forms.ThresholdsForm(obj=campaign.settings), 400
     tables = forms.tables_for(load_ads(campaign.id), campaign.settings, latest_plan(campaign).plan)
     limits, errors = forms.read_limits(request.form, campaign.settings, tables)
     if (
         form.validate()
         and not errors
-        and not (status := _save(campaign, form, form.changes() | {"limits": limits}))
+        and not (status := _save(campaign, form, form.settings() | {"limits": limits}))
     ):
         return redirect(url_for("plans.latest", campaign_id=campaign_id))
     return _render(
@@ -91,11 +87,12 @@ def save_limits(campaign_id: int) -> ResponseReturnValue:
 @blueprint.post("/<int:campaign_id>/settings/adjustments")
 def save_adjustments(campaign_id: int) -> ResponseReturnValue:
     campaign, seen = load_campaign(campaign_id, Role.EDITOR), request.form.get("seen", "")
+    lines = adjusted_figures_of(campaign).lines
     try:
-        typed = filter(None, map(forms.read_adjustment, adjusted_figures_of(campaign).lines))
+        typed = filter(None, (forms.read_adjustment(line, campaign.settings) for line in lines))
         change = set_adjustments(campaign, signed_in_user().email, list(typed), seen)
     except Refusal as refusal:
-        seen = fingerprint(campaign) if isinstance(refusal, Conflict) else seen
+        seen = campaign.revision if isinstance(refusal, Conflict) else seen
         return _render(campaign, seen=seen, adjustment_refusal=refusal), status_of(refusal)
     flash("Adjustments saved. The plan is up to date." if change else "Nothing changed.")
     return redirect(url_for(".edit", campaign_id=campaign_id, _anchor="adjustments"))
@@ -132,30 +129,25 @@ def delete(campaign_id: int) -> ResponseReturnValue:
     return redirect(url_for("overview.show"))
 
 
-def local_currency() -> str:
-    territory = Locale.parse(current_locale()).territory
-    return next(iter(get_territory_currencies(territory) if territory else ()), Settings.currency)
-
-
-def _save(campaign: Campaign, form: FlaskForm, changes: dict[str, Any]) -> int | None:
-    """Store the form's changes. If they are refused, show why in the form and return the HTTP status."""
+def _save(campaign: Campaign, form: FlaskForm, changes: dict[str, Any]) -> int:
+    """Store the form's changes and return 0, or show why they are refused and return the HTTP status."""
     try:
         change = update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
     except Refusal as refusal:
         if isinstance(refusal, Conflict):
-            form.seen.data = fingerprint(campaign)
+            form.seen.data = campaign.revision
         return show_refusal(form, refusal)
     flash("Settings saved." if change else "Nothing changed.")
-    return None
+    return 0
 
 
 def _render(campaign: Campaign, **refused: object) -> str:
     """The Settings page as it is stored, but for the part that was just refused."""
-    settings, plan, seen = campaign.settings, latest_plan(campaign).plan, fingerprint(campaign)
+    settings, plan, seen = campaign.settings, latest_plan(campaign).plan, campaign.revision
     tables = forms.tables_for(load_ads(campaign.id), settings, plan)
     page: dict[str, object] = {
         "form": CampaignForm(campaign, formdata=None),
-        "thresholds": forms.ThresholdsForm.of(settings, seen, formdata=None),
+        "thresholds": forms.ThresholdsForm(formdata=None, obj=settings, seen=seen),
         "tables": tables,
         "typed_limits": forms.typed_limits(settings, tables),
         "limit_errors": {},

@@ -11,8 +11,7 @@ from app import readers
 from app.features.imports import service
 from app.features.imports.forms import sent_files
 from app.http.api import describing
-from app.http.api.access import caller
-from app.http.api.operations import CAMPAIGN, Blueprint
+from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Campaign, Saved, SettingsChanges, TimeZone, settings_named_in_full
 from app.http.api.spelling import Input, SomeFields, exact, recast, taken
 from app.http.api.wire import read_json

@@ -12,12 +12,11 @@ from werkzeug.datastructures import MultiDict
 from wtforms import SelectField, StringField
 
 from app import formats
-from app.features.campaigns.forms import NEEDED, currencies
 from app.features.campaigns.service.settings import time_zones
 from app.features.imports.service import NO_ANSWERS, Choices, Import, NewCampaign
 from app.http import vocabulary
 from app.http.access import my_teams
-from app.http.forms import NumberField, enum_field
+from app.http.forms import NEEDED, NumberField, currencies, enum_field
 from app.http.templating import current_locale
 from app.ingest.accounts import RateQuestion
 from app.ingest.answers import ImportAnswers, parse_period

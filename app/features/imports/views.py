@@ -7,14 +7,13 @@ from typing import Any
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.features.campaigns.views import local_currency
 from app.features.imports import forms, service
 from app.features.imports.forms import StartForm, Suggestion, changed_choices, sent_files, typed_over
 from app.features.imports.jobs import read_upload, store_upload
 from app.features.imports.service import preview_import
 from app.http.access import load_campaign, load_team, my_teams, signed_in_user
-from app.http.forms import show_refusal, status_of
-from app.http.progress import find_job
+from app.http.forms import local_currency, show_refusal, status_of
+from app.http.routes import find_job
 from app.http.templating import current_locale
 from app.ingest.files import Examined
 from app.jobs import Job

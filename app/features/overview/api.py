@@ -6,8 +6,7 @@ from typing import Self
 from msgspec import Struct
 
 from app.features.overview.service import queue
-from app.http.api.access import caller
-from app.http.api.operations import Blueprint
+from app.http.api.operations import Blueprint, caller
 from app.http.api.spelling import recast
 from app.records.messages import Text
 from app.records.overview import Action, Pacing, Task

@@ -12,8 +12,8 @@ from app.features.campaigns.service.settings import time_zones
 from app.features.overview.service import digests
 from app.features.overview.service.board import AMOUNTS, COLUMNS, Board, board_of, set_month_budgets
 from app.features.overview.service.queue import overview_of
-from app.features.sources.remote import count_remote_call
 from app.http.access import can_edit, current_user, load_team, my_teams, signed_in_user
+from app.http.allowances import count_remote_call
 from app.http.downloads import attachment
 from app.http.templating import current_locale
 from app.mail import can_send_mail

@@ -11,8 +11,7 @@ from app.exports.formats import FORMATS
 from app.features.budgets.service.ticking import mark_applied, tick
 from app.features.plans import service
 from app.http import downloads
-from app.http.api.access import caller
-from app.http.api.operations import CAMPAIGN, Blueprint
+from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import IssuedPlan, ListedPlan, SettingsChanges
 from app.http.api.spelling import Amount, Input, RowKey
 from app.http.api.wire import Page, Paging, page_of

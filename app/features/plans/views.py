@@ -11,7 +11,7 @@ from app import formats
 from app.exports.formats import FORMATS, offered
 from app.exports.plans import daily_budget
 from app.features.budgets.service.ticking import mark_applied, tick
-from app.features.campaigns.service.settings import fingerprint, update_campaign
+from app.features.campaigns.service.settings import update_campaign
 from app.features.plans.service import locked_amounts, preview_plan, with_locks
 from app.features.sources.service.attention import source_troubles
 from app.features.sources.service.reviewing import can_apply
@@ -56,7 +56,7 @@ def adjust(campaign_id: int) -> ResponseReturnValue:
         change = update_campaign(campaign, signed_in_user().email, changes, typed.get("seen", ""))
     except Refusal as refusal:
         if isinstance(refusal, Conflict):
-            typed["seen"] = fingerprint(campaign)
+            typed["seen"] = campaign.revision
         # A preview is asked for at every keystroke, so a half-typed number is no failed request.
         status = status_of(refusal) if "save" in typed else 200
         return _render_latest(campaign, stored, stored.plan, typed, refusal), status
@@ -181,7 +181,7 @@ def _fields_of(campaign: Campaign, plan: Plan) -> dict[str, str]:
     locks = locked_amounts(campaign.settings, plan.rows)
     numbers = {f"lock:{key}": amount for key, amount in locks.items()}
     fields = {name: formats.typed(value, current_locale()) for name, value in numbers.items()}
-    return fields | {"seen": fingerprint(campaign)}
+    return fields | {"seen": campaign.revision}
 
 
 def _adjusted(settings: Settings, plan: Plan, typed: dict[str, str]) -> Settings:

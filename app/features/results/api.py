@@ -15,8 +15,7 @@ from werkzeug import Response
 from app.features.campaigns.service.changes import undo
 from app.features.results.service import recording
 from app.http import downloads
-from app.http.api.access import caller
-from app.http.api.operations import CAMPAIGN, Blueprint
+from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Between, Id, NewAd, Saved
 from app.http.api.spelling import Amount, Input, Moment, exact, recast
 from app.http.api.wire import Page, Paging, page_among, page_of

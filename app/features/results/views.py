@@ -13,8 +13,7 @@ from app.engine.checks import option
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import update_campaign
 from app.features.imports.service import noun_of
-from app.features.results import pasting
-from app.features.results.service import trends
+from app.features.results.service import pasting, trends
 from app.features.results.service.recording import (
     MAX_PERIOD_NUMBER,
     Cell,

@@ -9,12 +9,11 @@ from msgspec import Meta, Struct
 from app.features.sources.service import sources
 from app.features.sources.service.attention import trouble_with
 from app.features.sources.service.jobs import start_sync
-from app.http.api.access import caller
-from app.http.api.operations import CAMPAIGN, Blueprint
+from app.http.allowances import count_remote_call
+from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id
 from app.http.api.spelling import Input
 from app.http.api.wire import Page, Paging, page_among
-from app.http.throttling import throttle
 from app.records.errors import Refusal
 from app.records.sources import OpenQuestion, Platform
 from app.store import sources as store
@@ -24,10 +23,6 @@ blueprint = Blueprint("sources", "Where results are pulled from each morning.")
 
 SOURCES = f"{CAMPAIGN}/sources"
 Kind = Literal["url", "meta", "google", "tiktok", "microsoft"]
-
-
-def count_remote_call() -> None:
-    throttle("remote", f"key {caller().key_id}")
 
 
 class Source(Struct):

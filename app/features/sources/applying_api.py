@@ -7,12 +7,11 @@ from typing import Annotated, ClassVar, Literal, Self
 from flask import abort
 from msgspec import Meta, Struct
 
-from app.features.sources.api import count_remote_call
 from app.features.sources.service import reviewing
 from app.features.sources.service.jobs import start_update
 from app.features.sources.service.reviewing import review_plan
-from app.http.api.access import caller
-from app.http.api.operations import CAMPAIGN, Blueprint
+from app.http.allowances import count_remote_call
+from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id
 from app.http.api.spelling import Amount, Input, recast
 from app.http.api.wire import Page, Paging, page_of

@@ -8,12 +8,13 @@ from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
 
 from app import formats
-from app.features.sources.remote import count_remote_call, progress_of
+from app.features.sources.remote import progress_of
 from app.features.sources.service import automatic, reviewing
 from app.features.sources.service.attention import source_troubles
 from app.features.sources.service.jobs import start_update
 from app.features.sources.service.reviewing import review_plan
 from app.http.access import load_campaign, signed_in_user
+from app.http.allowances import count_remote_call
 from app.http.forms import NumberField, conflict_flashed, form_status, refusals_shown_in
 from app.records.errors import Refusal
 from app.store.budget_updates import BudgetUpdate, find_auto_apply, find_update, latest_update, updates_of

@@ -9,10 +9,11 @@ from wtforms import PasswordField, StringField
 
 from app.config import current_config
 from app.connectors.platforms import CONNECTORS
-from app.features.sources.remote import count_remote_call, load_connection
+from app.features.sources.remote import load_connection
 from app.features.sources.service import connections
 from app.features.sources.service.jobs import start_sync
 from app.http.access import load_team, signed_in_user
+from app.http.allowances import count_remote_call
 from app.http.forms import show_refusal
 from app.records.errors import Refusal
 from app.records.sources import Credentials, Platform

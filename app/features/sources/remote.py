@@ -2,16 +2,8 @@
 
 from flask import abort
 
-from app.http.access import signed_in_user
-from app.http.throttling import throttle
-from app.store.jobs import job_status
-from app.store.leases import Leased
+from app.store.jobs import Leased, job_status
 from app.store.sources import Connection, find_connection
-
-
-def count_remote_call() -> None:
-    """For a request that waits on another server, which takes a thread but no processor time."""
-    throttle("remote", f"user {signed_in_user().id}")
 
 
 def load_connection(team_id: int | None, connection_id: int | None) -> Connection:

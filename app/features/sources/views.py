@@ -7,11 +7,12 @@ from wtforms import StringField
 
 from app import formats
 from app.connectors.platforms import CONNECTORS
-from app.features.sources.remote import count_remote_call, load_connection, progress_of
+from app.features.sources.remote import load_connection, progress_of
 from app.features.sources.service import sources
 from app.features.sources.service.attention import trouble_with
 from app.features.sources.service.jobs import start_sync
 from app.http.access import load_campaign, my_teams, signed_in_user
+from app.http.allowances import count_remote_call
 from app.http.forms import show_refusal
 from app.http.templating import current_locale
 from app.records.errors import Refusal

@@ -10,9 +10,8 @@ from typing import Any
 import msgspec
 from werkzeug import Response
 
-from app.http.api.errors import Problem
 from app.http.api.spelling import shown, taken
-from app.http.api.wire import AMOUNT_PATTERN, MAX_AMOUNT
+from app.http.api.wire import AMOUNT_PATTERN, MAX_AMOUNT, Problem
 from app.http.resends import HEADER, KEY_PATTERN
 
 Json = dict[str, Any]

@@ -5,20 +5,27 @@ into their types, and any other comes from the address as it is. What it returns
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, get_type_hints
 
 import flask
-from flask import request
+from flask import abort, g, request
 from werkzeug import Response
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import Unauthorized
 
-from app.http.allowances import API_JSON
+from app.http.allowances import API_JSON, VISITOR_SHARE, admit
+from app.http.allowances import caller as address
 from app.http.api import describing
-from app.http.api.access import authenticate, caller, load_campaign
-from app.http.api.errors import error_response
 from app.http.api.spelling import shown
-from app.http.api.wire import json_response, read_body, read_query
+from app.http.api.wire import error_response, json_response, read_body, read_query
 from app.http.resends import at_most_once
+from app.store.campaigns import Campaign, find_campaign
+from app.store.database import transaction, utc_now
+from app.store.faults import DATABASE_FAULTS
+from app.store.teams import KeyInUse, find_key, set_last_use
 
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -89,3 +96,53 @@ def _response(value: object, shape: Any, status: int) -> Response:
         return Response(status=status)
     convert = shown(shape).convert
     return json_response(convert(value) if convert else value, status)
+
+
+@dataclass(frozen=True)
+class Caller:
+    key_id: int
+    team_id: int
+    author: str  # as the history shows it
+    can_write: bool
+
+
+def presented_secret() -> str:
+    """`API-Key` also stands for `API_KEY`, since WSGI spells the two alike."""
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return request.headers.get("API-Key", token if scheme.lower() == "bearer" else "").strip()
+
+
+def authenticate(*, to_write: bool) -> None:
+    secret = presented_secret()
+    key = find_key(secret) if secret else None
+    if key is None:
+        admit("visitor", address(), VISITOR_SHARE)
+        missing = "Send a key in the header Authorization: Bearer KEY. An owner makes one on the team’s page."
+        message = (
+            "That key is not valid. It may have been revoked, or its maker may have left the team."
+            if secret
+            else missing
+        )
+        raise Unauthorized(message, www_authenticate=WWWAuthenticate("Bearer"))
+    g.caller = Caller(key.id, key.team_id, f"API key “{key.name}”", key.can_write)
+    admit("api", f"key {key.id}")
+    note_use(key)
+    if to_write and not caller().can_write:
+        abort(403, "This key can only read.")
+
+
+def caller() -> Caller:
+    return g.caller
+
+
+def load_campaign(campaign_id: int) -> Campaign:
+    campaign = find_campaign(campaign_id)
+    return campaign if campaign and campaign.team_id == caller().team_id else abort(404)
+
+
+def note_use(key: KeyInUse) -> None:
+    """Writes once a day, so that reading stays reading. A full disk must not stop a read either."""
+    today = utc_now().date()
+    if key.last_used_on != today:
+        with suppress(*DATABASE_FAULTS), transaction():
+            set_last_use(key.id, today)

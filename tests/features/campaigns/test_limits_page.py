@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.campaigns.service.settings import fingerprint, update_campaign
+from app.features.campaigns.service.settings import update_campaign
 from app.records.ads import Level
 from app.records.settings import Bound, Limit
 from app.store.plans import latest_plan
@@ -48,11 +48,11 @@ def test_a_mistake_is_marked_and_nothing_typed_is_lost(editor, campaign, address
 
 
 def test_a_stale_form_does_not_overwrite_a_teammates_limits(editor, campaign, address):
-    seen = fingerprint(campaign)
+    seen = campaign.revision
     update_campaign(campaign, AUTHOR, {"max_change": 0.5})
     response = editor.post(address, data={"seen": seen, "max_change": "10"})
     assert (response.status_code, campaign.settings.max_change) == (409, 0.5)
-    assert fingerprint(campaign) in response.text
+    assert campaign.revision in response.text
 
 
 def test_a_limit_whose_ad_has_gone_can_be_removed(editor, campaign, address):

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from app.cli import files as command_files
-from app.cli.read import read
+from app.cli.files import read
 from app.features.campaigns.service.changes import undo
 from app.features.imports.api import Answers
 from app.ingest.answers import ImportAnswers

@@ -36,7 +36,7 @@ from app.records.results import Metric
 from app.records.sources import Platform
 from app.store.changes import changes_of
 from app.store.database import db, transaction, utc_now
-from app.store.leases import take_lease
+from app.store.jobs import take_lease
 from app.store.plans import latest_plan
 from app.store.results import load_results
 from app.store.sources import Remedy, Source, find_connection, find_source, sources_of

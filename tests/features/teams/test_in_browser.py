@@ -1,7 +1,6 @@
 import pyotp
 
-from app.features.teams.service.teams import set_role
-from app.http.credentials import create_key
+from app.features.teams.service.teams import create_key, set_role
 from app.store.teams import Role
 from tests.browsers import assert_accessible, sign_in_as
 from tests.clients import PASSWORD

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pyotp
 import pytest
 
-from app.features.teams.service import two_factor
+from app.features.teams.service import users
 from app.features.teams.service.users import start_reset
 from tests.clients import PASSWORD, is_signed_in, sign_in, signed_in
 
@@ -14,7 +14,7 @@ NOW = int(time.time())
 
 @pytest.fixture(autouse=True)
 def stopped_clock(monkeypatch):
-    monkeypatch.setattr(two_factor, "time", SimpleNamespace(time=lambda: NOW))
+    monkeypatch.setattr(users, "time", SimpleNamespace(time=lambda: NOW))
 
 
 def scan(client):

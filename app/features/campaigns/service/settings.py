@@ -105,11 +105,6 @@ def check_room(team_id: int | None, more: int = 1) -> None:
         raise Refusal(f"A team holds up to {MAX_CAMPAIGNS_PER_TEAM:,} campaigns. Delete some first.")
 
 
-def fingerprint(campaign: Campaign) -> str:
-    """Differs after any change to the campaign's settings. A form carries it, to tell when it is stale."""
-    return campaign.revision
-
-
 def update_campaign(
     campaign: Campaign, author: str, changes: Mapping[str, Any], seen: str = ""
 ) -> int | None:
@@ -119,7 +114,7 @@ def update_campaign(
     its `rate`: how many of it one unit of the old currency is worth.
     """
     with changing(campaign, author, Kind.SETTINGS) as edit:
-        is_stale = seen and seen != fingerprint(campaign)
+        is_stale = seen and seen != campaign.revision
         done = _apply_details(campaign, changes) + _apply_settings(edit, changes)
         if done and is_stale:
             raise Conflict(

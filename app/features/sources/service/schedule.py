@@ -9,7 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from app.store.database import transaction, utc_now
-from app.store.leases import RELEASED, Leased, take_lease, write_under_lease
+from app.store.jobs import RELEASED, Leased, take_lease, write_under_lease
 
 RENEW_SECONDS = 20
 

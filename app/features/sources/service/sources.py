@@ -26,7 +26,7 @@ from app.store.changes import Kind, add_change
 from app.store.database import db, transaction, utc_now
 from app.store.encryption import decrypt, encrypt
 from app.store.imports import Upload
-from app.store.leases import RELEASED
+from app.store.jobs import RELEASED
 from app.store.sources import Connection, Source, make_due, sources_of
 
 MAX_SOURCES = 250  # for one campaign

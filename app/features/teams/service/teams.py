@@ -5,12 +5,14 @@ from collections.abc import Collection, Iterable
 from datetime import timedelta
 
 from app import formats
-from app.http.throttling import throttle
+from app.http.allowances import throttle
 from app.mail import mailable_email
 from app.records.errors import Conflict, Refusal
 from app.store.database import db, transaction, utc_now
 from app.store.teams import (
+    MAX_KEY_NAME_LENGTH,
     MAX_TEAM_NAME_LENGTH,
+    ApiKey,
     Grant,
     Invitation,
     Membership,
@@ -20,9 +22,11 @@ from app.store.teams import (
     drop_expired_invitations,
     drop_invitation,
     drop_invitations,
+    drop_key,
     drop_team,
     grant,
     grants_in,
+    keys_of,
     lock_members,
     members_of,
     memberships_of,
@@ -133,7 +137,7 @@ def clean_team_name(text: str) -> str:
     return name
 
 
-LIFETIME = timedelta(days=7)
+INVITATION_LIFETIME = timedelta(days=7)
 
 
 @transaction()
@@ -144,7 +148,7 @@ def invite(team: Team, inviter: User, role: Role, email: str | None) -> tuple[In
         raise Refusal(f"{email} is already in this team.", "email")
     throttle("invitation", inviter.id)
     drop_expired_invitations()
-    token, expires_at = new_secret(), utc_now() + LIFETIME
+    token, expires_at = new_secret(), utc_now() + INVITATION_LIFETIME
     invitation = Invitation(
         digest=digest(token), team=team, inviter_id=inviter.id, role=role, email=email, expires_at=expires_at
     )
@@ -170,3 +174,31 @@ def accept(invitation: Invitation, user: User) -> bool:
         drop_invitations(team_id=team.id, email=email)
     db.session.add(Membership(team=team, user=user, role=role))
     return True
+
+
+KEY_PREFIX = "apportion_"  # so that a scanner can find a key that has leaked
+MAX_KEYS_PER_TEAM = 100
+
+
+@transaction()
+def create_key(team: Team, maker: User, name: str, *, can_write: bool) -> str:
+    """Return the secret, which cannot be had again."""
+    name, others = " ".join(name.split()), keys_of(team)
+    if not (0 < len(name) <= MAX_KEY_NAME_LENGTH and name.isprintable()):
+        raise Refusal(f"Give the key a name of up to {MAX_KEY_NAME_LENGTH} characters.", "name")
+    if any(key.name == name for key in others):
+        raise Refusal("Another key has this name, and the history could not tell them apart.", "name")
+    if len(others) >= MAX_KEYS_PER_TEAM:
+        raise Refusal(f"A team has up to {MAX_KEYS_PER_TEAM} keys. Revoke one first.", "name")
+    secret = KEY_PREFIX + new_secret()
+    key = ApiKey(team_id=team.id, name=name, can_write=can_write, author=maker.email)
+    key.digest, key.ending = digest(secret), secret[-4:]
+    grant(key, maker)
+    db.session.add(key)
+    return secret
+
+
+@transaction()
+def revoke_key(team: Team, key_id: int) -> None:
+    if not drop_key(team, key_id):
+        raise Conflict("That key had been revoked already.")

@@ -6,21 +6,29 @@ The asker is told the same whether or not the address has an account. Only its i
 """
 
 import hmac
+import re
+import secrets
+import textwrap
+import time
 from collections.abc import Callable
 from datetime import timedelta
 
 import msgspec
+import pyotp
 from argon2 import PasswordHasher
 from argon2.exceptions import VerifyMismatchError
 from flask import current_app
+from pyotp.utils import strings_equal
 from sqlalchemy.exc import IntegrityError
 from zxcvbn import zxcvbn
 
 from app.features.teams.service.teams import accept, ensure_own_team, is_only_owner
-from app.http.throttling import forgive, throttle
+from app.http.allowances import forgive, throttle
+from app.jobs import Pool, job
 from app.mail import MailFailed, clean_email, mailable_email, notify, send_mail
 from app.records.errors import Refusal
 from app.store.database import db, transaction
+from app.store.encryption import WrongKey, decrypt, encrypt
 from app.store.teams import (
     Invitation,
     current_invitation,
@@ -31,8 +39,11 @@ from app.store.teams import (
 )
 from app.store.transient import forget, recall, remember
 from app.store.users import (
+    SESSION_LIFETIME,
     Purpose,
     User,
+    add_token,
+    claim_totp_step,
     digest,
     find_user,
     issue_token,
@@ -95,7 +106,9 @@ def start_reset(user: User) -> str:
     return issue_token(user, Purpose.RESET, RESET_LIFETIME)
 
 
+@job(Pool.WAITING)
 def mail_reset_link(email: str, start_of_link: str) -> None:
+    """It is sent after the answer, so that the time an answer takes does not tell who has an account."""
     if user := find_user(email):
         send_mail(
             email, "Reset your Apportion password", "reset", link=f"{start_of_link}/{start_reset(user)}"
@@ -188,7 +201,7 @@ def _claim_email(user: User, email: str) -> None:
         raise Refusal("There is already an account with that email.", "email") from error
 
 
-LIFETIME = timedelta(days=1)
+CONFIRMATION_LIFETIME = timedelta(days=1)
 
 
 class Confirmation(msgspec.Struct, frozen=True):
@@ -252,10 +265,107 @@ def proof_of_inbox(invitation: Invitation) -> str:
 def _mail(confirmation: Confirmation, link_to: Callable[[str], str]) -> None:
     email, token = confirmation.email, new_secret()
     throttle("reset-mail", email)
-    remember(f"confirmation {token}", msgspec.json.encode(confirmation), LIFETIME)
+    remember(f"confirmation {token}", msgspec.json.encode(confirmation), CONFIRMATION_LIFETIME)
     if find_user(email):
         sent = send_mail(email, "You already have an Apportion account", "taken")
     else:
         sent = send_mail(email, "Confirm your email for Apportion", "confirmation", link=link_to(token))
     if not sent:
         raise MailFailed
+
+
+TIME_TO_ENTER_CODE = timedelta(minutes=10)
+
+
+@transaction()
+def open_session(user: User) -> str:
+    return issue_token(user, Purpose.SESSION, SESSION_LIFETIME)
+
+
+@transaction()
+def close_session(user: User, token: str) -> None:
+    spend_token(user, Purpose.SESSION, token)
+
+
+@transaction()
+def await_code(user: User) -> str:
+    return issue_token(user, Purpose.AWAITING_CODE, TIME_TO_ENTER_CODE)
+
+
+RECOVERY_CODES = 8
+RECOVERY_CODE_BYTES = 14  # 112 bits, too many to guess even from a stolen hash
+STEPS_OF_DRIFT = 1  # a phone's clock may be off by this many 30-second steps
+
+
+def new_totp_key() -> str:
+    return pyotp.random_base32()
+
+
+def setup_uri(user: User, key: str) -> str:
+    return pyotp.TOTP(key).provisioning_uri(user.email, issuer_name="Apportion")
+
+
+@transaction()
+def turn_on_two_factor(user: User, password: str, key: str, code: str) -> list[str]:
+    """Returns the recovery codes, which cannot be shown again. Ends the sessions that began without it."""
+    confirm_password(user, password)
+    step = _step_of(key, _bare(code))
+    if step is None:
+        raise Refusal("That code is not right. Enter the one that your app shows now.", "code")
+    user.totp_key, user.totp_step = encrypt(key), step
+    revoke_tokens(user, Purpose.SESSION)
+    codes = _replace_recovery_codes(user)
+    _notify_of_two_factor(user, "on")
+    return codes
+
+
+@transaction()
+def turn_off_two_factor(user: User) -> None:
+    if not user.totp_key:
+        return
+    user.totp_key = user.totp_step = None
+    revoke_tokens(user, Purpose.RECOVERY)
+    _notify_of_two_factor(user, "off")
+
+
+@transaction()
+def check_code(user: User, code: str) -> None:
+    """Accepts a code from the app, or a recovery code, once."""
+    throttle("code", user.id)
+    if not (spend_token(user, Purpose.RECOVERY, _bare(code)) or _spend_app_code(user, _bare(code))):
+        raise Refusal("That code is not right, or has been used already.", "code")
+    revoke_tokens(user, Purpose.AWAITING_CODE)
+    forgive("code", user.id)
+
+
+def _spend_app_code(user: User, code: str) -> bool:
+    try:
+        step = _step_of(decrypt(user.totp_key), code) if user.totp_key else None
+    except WrongKey as error:
+        advice = "Enter a recovery code, or tell whoever runs this site that its encryption key is missing."
+        raise Refusal(f"Your app’s codes cannot be checked. {advice}", "code") from error
+    return step is not None and claim_totp_step(user, step)
+
+
+def _replace_recovery_codes(user: User) -> list[str]:
+    codes = [secrets.token_hex(RECOVERY_CODE_BYTES) for _ in range(RECOVERY_CODES)]
+    revoke_tokens(user, Purpose.RECOVERY)
+    for code in codes:
+        add_token(user, Purpose.RECOVERY, code, lifetime=None)
+    return ["-".join(textwrap.wrap(code, 7)) for code in codes]
+
+
+def _step_of(key: str, code: str) -> int | None:
+    totp = pyotp.TOTP(key)
+    now = int(time.time()) // totp.interval
+    steps = range(now - STEPS_OF_DRIFT, now + STEPS_OF_DRIFT + 1)
+    return next((step for step in steps if strings_equal(totp.generate_otp(step), code)), None)
+
+
+def _bare(code: str) -> str:
+    return re.sub(r"[\s-]", "", code).lower()
+
+
+def _notify_of_two_factor(user: User, state: str) -> None:
+    what = f"Two-factor sign-in was turned {state}"
+    notify(user.email, f"{what} at Apportion", what)

@@ -1,9 +1,38 @@
-"""Addresses of campaign pages that people have shared, and the page that now holds each."""
+"""The routes that belong to no feature: the health check, a job's progress, and pages that have moved."""
 
-from flask import Blueprint, redirect, request, url_for
+from flask import Blueprint, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.http.access import load_campaign
+from app.http.access import load_campaign, load_team, signed_in_user
+from app.store.faults import try_database
+from app.store.jobs import Status, job_status
+
+health = Blueprint("health", __name__)
+
+
+@health.get("/health")
+def check() -> dict[str, str]:
+    """Answers 503, as any page does, while the database does not."""
+    try_database()
+    return {"status": "ok"}
+
+
+progress = Blueprint("jobs", __name__)
+
+
+def find_job(job_id: str) -> Status | None:
+    """None once it has been forgotten, or was discarded by a restore."""
+    signed_in_user()
+    if status := job_status(job_id):
+        load_team(status.team_id or abort(404))
+    return status
+
+
+@progress.get("/jobs/<job_id>")
+def show(job_id: str) -> dict[str, object]:
+    status = find_job(job_id) or abort(404)
+    return {"finished": status.finished, "progress": status.progress, "stage": status.stage}
+
 
 PREFIX = "/campaigns/<int:campaign_id>/"
 MOVED = {  # to an endpoint, and a section of its page
@@ -23,7 +52,7 @@ MOVED = {  # to an endpoint, and a section of its page
     "sharing": ("campaigns.edit", "sharing"),
 }
 
-blueprint = Blueprint("redirects", __name__)
+redirects = Blueprint("redirects", __name__)
 
 
 def moved(campaign_id: int) -> ResponseReturnValue:
@@ -36,4 +65,4 @@ def moved(campaign_id: int) -> ResponseReturnValue:
 
 
 for address in MOVED:
-    blueprint.add_url_rule(PREFIX + address, view_func=moved)
+    redirects.add_url_rule(PREFIX + address, view_func=moved)
