@@ -12,7 +12,8 @@ from app.store.teams import Role, grants_in, memberships_of
 from tests.campaigns import day
 from tests.clients import PASSWORD
 from tests.programs import Program
-from tests.released.test_release_1_0 import FACTS, command, unpacked
+from tests.released.opening import command
+from tests.released.test_release_1_0 import FACTS, RELEASE
 
 
 @pytest.fixture
@@ -92,7 +93,7 @@ def test_a_campaign_that_moves_leaves_its_links_and_its_old_team_behind(editor, 
 
 
 def test_what_release_1_0_kept_for_people_who_had_left_stops_at_the_upgrade(environment, make_app, tmp_path):
-    (backup := tmp_path / "backup").write_bytes(unpacked("backup.sqlite3"))
+    (backup := tmp_path / "backup").write_bytes(RELEASE.unpacked("backup.sqlite3"))
     with closing(sqlite3.connect(backup)) as old, old:
         old.execute("UPDATE api_keys SET author = 'editor@example.com'")  # no longer an owner
         old.execute("UPDATE report_links SET author = 'A deleted account'")
