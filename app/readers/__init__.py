@@ -11,17 +11,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.formats import count
 from app.readers import limits
 from app.readers.ads import identify_ads, in_own_currencies, list_accounts, narrow
 from app.readers.budgets import Placed, read_holders, with_delivery
 from app.readers.cells import quoted, tidy
-from app.readers.checks import check_conversions, check_rates, check_sizes
+from app.readers.checks import check_conversions, check_needs, check_rates, check_sizes
 from app.readers.dates import YEARS
 from app.readers.draft import Draft, prepare
 from app.readers.layouts import showing
 from app.readers.limits import Limits
-from app.readers.metrics import ask_about_metrics, mention_left_out
+from app.readers.metrics import ask_about_metrics
 from app.readers.periods import Spans, one_period, read_periods
 from app.readers.reading import (
     TRUST_ROWS,
@@ -38,17 +37,16 @@ from app.readers.reading import (
     Reading,
     Repeats,
 )
-from app.readers.rows import Rows, result_rows
+from app.readers.rows import result_rows
 from app.readers.summing import add_up
 from app.readers.values import (
-    counted_conversions,
-    read_currency,
-    read_outcomes,
+    count_conversions,
+    in_one_currency,
     to_whole_units,
+    with_outcomes,
     work_out_revenue,
 )
-from app.readers.vocabulary import is_plain_total, key, kinds_of, unit_of
-from app.records.arrays import Floats
+from app.readers.vocabulary import is_plain_total, key, kinds_of
 from app.records.errors import Question
 from app.records.results import METRICS, Metric
 
@@ -80,7 +78,6 @@ __all__ = [
 ]
 
 NO_ANSWERS = Answers()
-_CONVERSIONS, _SPEND = METRICS.index(Metric.CONVERSIONS), METRICS.index(Metric.SPEND)
 
 
 def read(
@@ -108,75 +105,48 @@ def finish(draft: Draft, needs: Collection[Metric] = (), currency: str = "") -> 
 
 
 def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
-    remarks, asked = draft.remarks, _check_columns(draft, needs)
-    rows = result_rows(draft)
-    chosen, narrowing = narrow(rows.draft)
-    rows = rows.take(chosen)
-    currencies, in_currency = read_currency(rows.draft)
-    if not in_currency.all():
-        remarks.notes.append(f"{count(int((~in_currency).sum()), 'row')} in another currency left out.")
-        rows = rows.take(in_currency)
-    draft, figures = rows.draft, rows.figures
-    unit = to_whole_units(draft, figures, currencies, currency)
-    work_out_revenue(draft, figures, rows.decimal_mark)
-    figures[:, _CONVERSIONS], kinds = counted_conversions(draft, figures)
-    _check_needs(draft, figures, set(needs) - draft.declined - asked)
+    asked = _check_columns(draft, needs)
+    draft = result_rows(draft)
+    chosen, narrowing = narrow(draft)
+    draft, currencies = in_one_currency(draft.take(chosen))
+    unit = to_whole_units(draft, currencies, currency)
+    work_out_revenue(draft)
+    kinds = count_conversions(draft)
+    check_needs(draft, set(needs) - draft.declined - asked)
     if not draft.is_ours:
-        units = {unit or MoneyUnit.WHOLE, *map(unit_of, draft.metric_headers.values())}
-        check_rates(draft, is_in_whole_units=units == {MoneyUnit.WHOLE})
-        check_sizes(draft, figures)
-        check_conversions(draft, figures, kinds)
+        check_rates(draft, unit)
+        check_sizes(draft)
+        check_conversions(draft, kinds)
     dated = _spans(draft)
-    spans = dated or Spans(np.ones(len(figures), np.int64), np.ones(len(figures), np.int64), dated=False)
-    ads, ad_index = identify_ads(draft, spans.first)
-    outcomes = read_outcomes(draft, rows.decimal_mark)
-    results = add_up(
-        draft, ads, ad_index, spans, np.column_stack([figures, *outcomes]) if outcomes else figures
+    spans = dated or Spans(
+        np.ones(len(draft.table), np.int64), np.ones(len(draft.table), np.int64), dated=False
     )
+    placed = Placed(draft, *identify_ads(draft, spans.first), spans)
+    results = add_up(draft, with_delivery(placed), placed.ad_index, spans, with_outcomes(draft))
     if not len(results):
         raise NoResults("The file has a header, but no figures under it.")
-    placed = Placed(draft, ads, ad_index, spans, figures[:, _SPEND], rows.decimal_mark)
-    accounts, holders = list_accounts(draft, ads, placed.latest, currencies), read_holders(placed)
-    results = replace(
-        results,
-        ads=with_delivery(placed),
-        accounts=accounts,
-        holders=holders,
-        outcomes=(*draft.outcome_columns,),
-    )
-    habit = _habit(rows, spans, narrowing)
+    accounts = list_accounts(draft, placed.ads, placed.latest, currencies)
+    habit = replace(narrowing, money_unit=unit, counted_kinds=tuple(kinds or draft.habit.counted_kinds))
     return Reading(
-        results=in_own_currencies(results),
+        results=in_own_currencies(replace(results, accounts=accounts, holders=read_holders(placed))),
         undated=dated is None,
         currencies=currencies,
         columns=draft.columns,
         signature=draft.signature,
-        habits=replace(habit, money_unit=unit, counted_kinds=tuple(kinds or draft.habit.counted_kinds)),
+        habits=_habit(draft, spans, habit),
         platform=draft.platform,
         first_rows=draft.first_rows,
         rows=draft.table.file_rows,
-        notes=tuple(remarks.notes),
-        confirmations=tuple(dict.fromkeys(remarks.confirmations)),
-        warnings=tuple(remarks.warnings),
+        notes=tuple(draft.remarks.notes),
+        confirmations=tuple(dict.fromkeys(draft.remarks.confirmations)),
+        warnings=tuple(draft.remarks.warnings),
     )
-
-
-def _check_needs(draft: Draft, figures: Floats, needs: set[Metric]) -> None:
-    if lacking := [
-        each for each in METRICS if each in needs and np.isnan(figures[:, METRICS.index(each)]).all()
-    ]:
-        choices = {metric.value: f"Import it without {metric}" for metric in lacking}
-        draft.remarks.ask(
-            f"The file has no {' or '.join(lacking)}, which the goal needs.", "without", choices
-        )
 
 
 def _check_columns(draft: Draft, needs: Collection[Metric]) -> set[Metric]:
     """Returns the metrics whose columns are asked about."""
     chosen, asked = draft.metric_headers, set()
-    if draft.table.sources:
-        mention_left_out(draft.table, chosen)
-    elif not (draft.is_ours or draft.is_test):
+    if not (draft.table.sources or draft.is_ours or draft.is_test):
         # An empty column is a true reading, so it is doubted only where it decides the plan.
         decisive = needs or (Metric.CLICKS, Metric.CONVERSIONS, Metric.SPEND)
         doubted = {*decisive, *set(METRICS) - set(chosen)} - draft.declined
@@ -186,7 +156,7 @@ def _check_columns(draft: Draft, needs: Collection[Metric]) -> set[Metric]:
     # A file needs something that ads achieve, unless the user has said that it holds only costs.
     said = draft.table.sources or any(Meaning(metric) in draft.answers.columns.values() for metric in chosen)
     if not asked and not (chosen and (said or set(chosen) - {Metric.SPEND, Metric.IMPRESSIONS})):
-        draft.remarks.ask(
+        draft.ask(
             "No column of results was found: conversions, purchases, results, clicks or revenue. "
             "Export the report with one, or say which column holds them.",
             "columns",
@@ -200,13 +170,13 @@ def _spans(draft: Draft) -> Spans | None:
     spans = one_period(draft.table, draft.stated, draft.answers)
     if not spans and (cells := draft.possible_date):
         choices = {f"{cells.header}=date": "Yes", f"{cells.header}=ignore": "No"}
-        draft.remarks.ask(f"Is {quoted(cells.header)} the date of the results?", "columns", choices)
+        draft.ask(f"Is {quoted(cells.header)} the date of the results?", "columns", choices)
     return spans
 
 
-def _habit(rows: Rows, spans: Spans, narrowing: Habit) -> Habit:
+def _habit(draft: Draft, spans: Spans, learned: Habit) -> Habit:
     """What was answered or shown, so that tomorrow's file is read alike even if it shows less."""
-    draft, answers = rows.draft, rows.draft.answers
+    answers = draft.answers
     # A header that the vocabulary lacks got its meaning from cells that tomorrow's file may not have.
     shown = {
         header: meaning
@@ -215,13 +185,13 @@ def _habit(rows: Rows, spans: Spans, narrowing: Habit) -> Habit:
         and not draft.table.sources
         and set(kinds_of(header)) <= {"audience", "thing"}
     }
-    if np.nansum(rows.figures[:, _CONVERSIONS]):
+    if np.nansum(draft.figures[:, METRICS.index(Metric.CONVERSIONS)]):
         shown[draft.roles[Meaning.CONVERSIONS]] = Meaning.CONVERSIONS
     return replace(
-        narrowing,
+        learned,
         columns={} if draft.is_ours else {**answers.columns, **shown},
         date_order=spans.order or answers.date_order,
-        decimal_mark=rows.decimal_mark,
+        decimal_mark=draft.decimal_mark,
         sheet=draft.sheet or None,
         values=answers.values,
         result_types=answers.result_types,

@@ -32,7 +32,6 @@ _ESCAPED = re.compile(r"""(?:^|(?<=[;\t\r\n]))'(?=['"]*[=+@-])""")
 _HEADLINES_SHOWN = 3  # as in a search result
 _PLACE = (*IDENTITY, *ACCOUNT)
 _WHICH = "Which campaigns are to be read?"
-_CAMPAIGNS_NAMED = 2
 _OWN_CURRENCY = ("account_currency", "exchange_rate")
 _time_zones = cache(available_timezones)
 WHOLE_ACCOUNT = "All ads"
@@ -223,57 +222,42 @@ def _index(ads: list[Ad], reused: set[tuple[str, str]]) -> list[int]:
 
 
 def narrow(draft: Draft) -> tuple[Flags, Habit]:
-    """The rows of the chosen platform campaigns, and what to remember of the choice.
+    """The rows of the chosen platform campaigns, and the habit that remembers the choice.
 
     The choice is a list. Only the user adds to it, or a rename that an ID proves.
     """
-    habit, said = draft.habit, draft.said.campaigns
-    cells, ids, names = (
-        draft.column(Meaning.CAMPAIGN),
-        draft.column(Meaning.CAMPAIGN_ID),
-        set(draft.campaigns),
-    )
-    wanted, every_row = set(draft.answers.campaigns or ()), np.ones(len(draft.table), bool)
-    if cells is None:
-        if wanted and said is None and not draft.was_read_before:
-            message = "Earlier files were narrowed to some platform campaigns, but this one names none."
-            draft.remarks.ask(message, "campaigns", {"all": "Read the whole file"})
-        return every_row, Habit(
-            campaigns=habit.campaigns, seen_campaigns=habit.seen_campaigns, campaign_ids=habit.campaign_ids
-        )
-    choices = {name: name for name in draft.campaigns}
-    if not wanted:
-        if said is None and (earlier := names & draft.chosen_before):
-            draft.remarks.ask(
-                f"An earlier file was narrowed to {quoted(min(earlier))}. {_WHICH}", "campaigns", choices
-            )
-        return every_row, Habit(campaigns=habit.campaigns if said is None else said)
+    habit, said, names = draft.habit, draft.said.campaigns, set(draft.campaigns)
+    cells, ids = draft.column(Meaning.CAMPAIGN), draft.column(Meaning.CAMPAIGN_ID)
+    wanted, choices = set(draft.answers.campaigns or ()), {name: name for name in draft.campaigns}
+    if said is None and wanted and not cells and habit.layout != draft.layout:
+        message = "Earlier files were narrowed to some platform campaigns, but this one names none."
+        draft.ask(message, "campaigns", {"all": "Read the whole file"})
+    if said is None and not wanted and (earlier := names & draft.chosen_before):
+        draft.ask(f"An earlier file was narrowed to {quoted(min(earlier))}. {_WHICH}", "campaigns", choices)
+    if not (cells and wanted):
+        return np.ones(len(draft.table), bool), Habit(campaigns=said) if cells and said == () else habit
     kept = cells.where(wanted.__contains__)
     if ids and said is None:
         kept |= ids.where(set(habit.campaign_ids).__contains__)
-    chosen = set(cells.take(kept).texts)
-    if not chosen:
-        some = " or ".join(map(quoted, sorted(wanted)[:_CAMPAIGNS_NAMED]))
-        raise NoChosenCampaign(
-            f"The file has no chosen campaign, such as {some}. {_WHICH}", "campaigns", choices
-        )
-    gone, new = (wanted - chosen) & set(habit.seen_campaigns), names - chosen - set(habit.seen_campaigns)
+    if not (chosen := set(cells.take(kept).texts)):
+        message = f"The file has no chosen campaign, such as {quoted(min(wanted))}. {_WHICH}"
+        raise NoChosenCampaign(message, "campaigns", choices)
+    seen = set(habit.seen_campaigns)
+    gone, new = (wanted - chosen) & seen, names - chosen - seen
     if said is None and new and gone and not (ids and habit.campaign_ids):
         cause = f"{quoted(min(gone))} is no longer in the file, and {quoted(min(new))} is new."
-        draft.remarks.ask(f"{cause} {_WHICH}", "campaigns", choices)
-    if said is None and new and habit.seen_campaigns:
-        draft.remarks.warnings.append(
-            f"{quoted(min(new))} is new in the file, and is not among the chosen campaigns."
-        )
+        draft.ask(f"{cause} {_WHICH}", "campaigns", choices)
+    if said is None and new and seen:
+        draft.remarks.warnings.append(f"{quoted(min(new))} is new in the file, and has not been chosen.")
     if left_out := len(names - chosen):
-        draft.remarks.notes.append(f"{count(left_out, 'other campaign')} in the file left out.")
+        draft.note(f"{count(left_out, 'other campaign')} in the file left out.")
     # A chosen campaign that is idle today, or in another account's file, stays chosen.
-    absent = set(habit.campaigns or ()) - names
-    chosen_ids = set(habit.campaign_ids) - set(ids.texts if ids else ()) | set(
-        ids.take(kept).texts if ids else ()
+    chosen |= wanted | set(habit.campaigns or ()) - names
+    chosen_ids = (
+        set(habit.campaign_ids) - set(ids.texts) | set(ids.take(kept).texts) if ids else habit.campaign_ids
     )
     return kept, Habit(
-        campaigns=tuple(sorted(wanted | chosen | absent)),
-        seen_campaigns=tuple(sorted(names.union(habit.seen_campaigns))),
+        campaigns=tuple(sorted(chosen)),
+        seen_campaigns=tuple(sorted(names | seen)),
         campaign_ids=tuple(sorted(filter(None, chosen_ids))),
     )

@@ -7,13 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from app.readers import limits
 from app.readers.cells import Cells, grouped, has_digit, has_figure, is_blank, quoted, tells_apart
 from app.readers.dates import span, stamps_in
 from app.readers.draft import Draft
-from app.readers.numbers import read_amounts, readings
+from app.readers.numbers import read_amounts
 from app.readers.periods import Spans
-from app.readers.reading import DateOrder, DecimalMark, Meaning
+from app.readers.reading import LEVELS, DateOrder, Meaning
 from app.readers.values import ask_for_unit
 from app.readers.vocabulary import WORDS, classify, kinds_of
 from app.records.ads import (
@@ -32,8 +31,10 @@ from app.records.ads import (
     place_of,
 )
 from app.records.arrays import Floats, Ints
+from app.records.results import METRICS, Metric
 
 _LEVELS = tuple(NAMES_AND_IDS)  # finest first
+_TARGETS = (BidStrategy.TARGET_CPA, BidStrategy.TARGET_ROAS)  # each is also a kind of header
 _SURER = list(Delivery)  # of several statuses, the last in this order holds
 _LEAST_USE = 0.04  # if few budgets are used this far in a day, they are in cents, or for a month
 _MOST_USE = 10  # a platform may spend twice a daily budget, and the budget may have been cut since
@@ -47,8 +48,6 @@ class Placed:
     ads: Sequence[Ad]
     ad_index: Ints  # rows
     spans: Spans
-    spend: Floats  # rows
-    decimal_mark: DecimalMark | None
 
     @cached_property
     def latest(self) -> dict[int, int]:
@@ -70,28 +69,26 @@ def with_delivery(placed: Placed) -> tuple[Ad, ...]:
         objectives = {
             ad: named.text(row) for ad, row in placed.latest_among(np.flatnonzero(~named.blank)).items()
         }
-    statuses = _statuses(placed.draft, Level.AD)
     return tuple(
-        replace(placed.ads[ad], objective=objectives.get(ad, ""), delivery=_delivery(statuses, row))
+        replace(
+            placed.ads[ad], objective=objectives.get(ad, ""), delivery=_delivery(placed.draft, Level.AD, row)
+        )
         for ad, row in placed.latest.items()
     )
 
 
-def _statuses(draft: Draft, level: Level) -> list[Cells]:
-    """The columns that give the delivery at a level or above it. A plain "Status" is the finest level's."""
+def _delivery(draft: Draft, level: Level, row: int) -> Delivery:
+    """From the statuses at a level and above it. A plain "Status" is the finest level's."""
     kinds = [f"{each}_status" for each in _LEVELS[_LEVELS.index(level) :]]
-    finer = _LEVELS[: _LEVELS.index(level)]
-    if not any(Meaning(each) in draft.roles or Meaning(f"{each}_id") in draft.roles for each in finer):
+    if not any(each in draft.roles for finer in LEVELS[: _LEVELS.index(level)] for each in finer):
         kinds.append("status")
     if draft.is_ours:
         kinds = ["status" if level is Level.AD else "budget_status"]
-    ignored = [header for header, meaning in draft.answers.columns.items() if meaning is Meaning.IGNORE]
-    columns = (cells for kind in kinds for cells in draft.table.of_kind(kind) if cells.header not in ignored)
-    return [cells.mapped(lambda text: classify("delivery", text)) for cells in columns]
-
-
-def _delivery(statuses: list[Cells], row: int) -> Delivery:
-    found = (Delivery(text) for cells in statuses if (text := cells.text(row)))
+    columns = (cells for kind in kinds for cells in draft.table.of_kind(kind))
+    texts = (
+        cells.text(row) for cells in columns if draft.answers.columns.get(cells.header) is not Meaning.IGNORE
+    )
+    found = (Delivery(word) for text in texts if (word := classify("delivery", text)))
     return max(found, key=_SURER.index, default=Delivery.UNKNOWN)
 
 
@@ -102,18 +99,14 @@ def read_holders(placed: Placed) -> tuple[BudgetHolder, ...]:
         return ()
     amounts, setters = np.full(len(placed.ad_index), np.nan), np.zeros(len(placed.ad_index), np.int64)
     for index, cells in reversed(list(enumerate(columns))):
-        values = read_amounts(cells, placed.decimal_mark)
+        values = read_amounts(cells, placed.draft.decimal_mark)
         amounts[values > 0], setters[values > 0] = values[values > 0], index
     holders, holder_index = _holders(placed, columns, amounts, setters)
     # The last entry is for the rows that have no holder.
     is_daily = np.array([*(holder.kind is not BudgetKind.LIFETIME for holder in holders), False])
-    if columns and not _fit_the_spend(
-        placed, holder_index, np.where(is_daily[holder_index], amounts, np.nan)
-    ):
-        header = quoted(columns[0].header)
-        draft.remarks.notes.append(
-            f"{header} is not read, as its amounts do not look like budgets for a day."
-        )
+    daily = np.where(is_daily[holder_index], amounts, np.nan)
+    if columns and not _fit_the_spend(placed, holder_index, daily):
+        draft.note(f"{quoted(columns[0].header)} is not read: its amounts do not look like daily budgets.")
         return tuple(holders) if draft.platform else ()
     budgets = _budgets(placed, holder_index, amounts) if columns else {}
     lost = _lost_shares(placed, holder_index)
@@ -129,67 +122,56 @@ def _holders(
     placed: Placed, columns: list[Cells], amounts: Floats, setters: Ints
 ) -> tuple[list[BudgetHolder], Ints]:
     """Each holder as its latest row describes it, and each row's holder, or -1."""
-    usual = _usual_level(placed, amounts)
-    statuses = {level: _statuses(placed.draft, level) for level in _LEVELS}
+    usual, last = _usual_level(placed, amounts), placed.spans.last
     numbers: dict[tuple[Level, Key], int] = {}
-    described: dict[int, tuple[int, int, BudgetHolder]] = {}
+    latest: dict[int, tuple[Level, Ad, BudgetKind, int]] = {}
     holder_of_ad = np.full(len(placed.ads), -1)
     for ad, row in placed.latest.items():
         setter = columns[setters[row]] if amounts[row] > 0 else None
         level, kind = _level_and_kind(placed.draft, placed.ads[ad], row, setter, usual, columns)
         if level is not None:
-            place, day = place_of(placed.ads[ad], level), placed.spans.last[row]
+            place = place_of(placed.ads[ad], level)
             number = holder_of_ad[ad] = numbers.setdefault((level, identity(place)), len(numbers))
-            if number not in described or described[number][0] < day:
-                described[number] = (
-                    day,
-                    row,
-                    BudgetHolder(level, place, kind, _delivery(statuses[level], row)),
-                )
-    holders = [_with_settings(placed, holder, row) for _, row, holder in described.values()]
-    return holders, holder_of_ad[placed.ad_index]
+            if number not in latest or last[latest[number][-1]] < last[row]:
+                latest[number] = level, place, kind, row
+    return [_described(placed, *each) for each in latest.values()], holder_of_ad[placed.ad_index]
 
 
-def _with_settings(placed: Placed, holder: BudgetHolder, row: int) -> BudgetHolder:
-    """The holder with its budget's name, its bidding and its last day, from its latest row."""
-    draft, mark = placed.draft, int(placed.decimal_mark is DecimalMark.COMMA)
-    strategy = classify("bidding", _text(draft, "bid_strategy", row))
-    aims = {BidStrategy.TARGET_CPA: "target_cpa", BidStrategy.TARGET_ROAS: "target_roas", None: "bid"}
-    targets = {aim: text for aim, kind in aims.items() if has_figure(text := _text(draft, kind, row))}
-    if strategy in ("", BidStrategy.MAXIMISE):  # Google's "Maximize conversions" may have a target
-        strategy = next(filter(None, targets), strategy)
-    bidding = None
-    if strategy:
-        text = (
-            ""
-            if strategy in (BidStrategy.MANUAL, BidStrategy.MAXIMISE)
-            else targets.get(BidStrategy(strategy)) or targets.get(None, "")
-        )
-        values = readings(text.rstrip("% \xa0"), True)
-        amount = next(
-            (
-                each / (100 if "%" in text else 1)
-                for each in (values[mark], *values)
-                if 0 < each < limits.MAX_FIGURE
-            ),
-            None,
-        )
-        is_limited = classify("limit", _text(draft, "status_reasons", row)) == "target"
-        bidding = Bidding(BidStrategy(strategy), _decimal(amount) if amount else None, is_limited)
+def _described(placed: Placed, level: Level, place: Ad, kind: BudgetKind, row: int) -> BudgetHolder:
+    """A holder with its budget's name, its bidding and its last day, from its latest row."""
+    draft, is_shared = placed.draft, kind is BudgetKind.SHARED
     # An ad set's end says nothing of its campaign's.
-    has_own_end = holder.level is Level.GROUP or Meaning.GROUP not in draft.roles or draft.is_ours
+    has_own_end = level is Level.GROUP or Meaning.GROUP not in draft.roles or draft.is_ours
     stamps = [each for each in stamps_in(_text(draft, "last_day", row)) if each.year and has_own_end]
-    orders = [placed.spans.order] if placed.spans.order else DateOrder
-    ends = {period.last for order in orders if (period := span(stamps, order))}
-    return replace(
-        holder,
-        budget_id=_text(draft, "budget_id", row).strip("[]")
-        if holder.kind is BudgetKind.SHARED or draft.is_ours
-        else "",
-        budget_name=_text(draft, "shared_budget", row) if holder.kind is BudgetKind.SHARED else "",
-        bidding=bidding,
+    ends = {
+        found.last
+        for order in DateOrder
+        if placed.spans.order in (None, order) and (found := span(stamps, order))
+    }
+    return BudgetHolder(
+        level,
+        place,
+        kind,
+        _delivery(draft, level, row),
+        budget_id=_text(draft, "budget_id", row).strip("[]") if is_shared or draft.is_ours else "",
+        budget_name=_text(draft, "shared_budget", row) if is_shared else "",
+        bidding=_bidding(draft, row),
         ends_on=ends.pop() if len(ends) == 1 else None,
     )
+
+
+def _bidding(draft: Draft, row: int) -> Bidding | None:
+    strategy = classify("bidding", _text(draft, "bid_strategy", row))
+    if strategy in ("", BidStrategy.MAXIMISE):  # Google's "Maximize conversions" may have a target
+        strategy = next((each for each in _TARGETS if has_figure(_text(draft, each, row))), strategy)
+    if not strategy:
+        return None
+    has_target = strategy in (*_TARGETS, BidStrategy.BID_CAP)
+    text = (_text(draft, strategy, row) or _text(draft, "bid", row)) if has_target else ""
+    cells = Cells("", [text.rstrip("% ")], np.zeros(1, int))
+    target = read_amounts(cells, draft.decimal_mark)[0] / (100 if "%" in text else 1)
+    is_limited = classify("limit", _text(draft, "status_reasons", row)) == "target"
+    return Bidding(BidStrategy(strategy), _decimal(target) if target > 0 else None, is_limited)
 
 
 def _text(draft: Draft, kind: str, row: int) -> str:
@@ -248,7 +230,8 @@ def _level_and_kind(
 def _fit_the_spend(placed: Placed, holder_index: Ints, amounts: Floats) -> bool:
     """Whether the amounts can be budgets for a day, in the spend's unit. It goes by a holder's usual day."""
     draft, spans = placed.draft, placed.spans
-    shown = (amounts > 0) & (placed.spend > 0)
+    spend = draft.figures[:, METRICS.index(Metric.SPEND)]
+    shown = (amounts > 0) & (spend > 0)
     if draft.is_ours or not shown.any():
         return True
     is_called_daily = bool(draft.table.of_kind("budget_type"))
@@ -256,20 +239,14 @@ def _fit_the_spend(placed: Placed, holder_index: Ints, amounts: Floats) -> bool:
         return False
     group, firsts = grouped([holder_index[shown], spans.first[shown]], int(shown.sum()))
     days = (spans.last - spans.first + 1)[shown][firsts]
-    use = np.bincount(group, placed.spend[shown]) / amounts[shown][firsts]
+    use = np.bincount(group, spend[shown]) / amounts[shown][firsts]
     daily_use = float(np.median(use / days))
-    if (
-        spans.dated
-        and daily_use > _MOST_USE
-        and not (draft.answers.money_unit or (placed.spend % 1 > 0).any())
-    ):
+    if spans.dated and daily_use > _MOST_USE and not (draft.answers.money_unit or (spend % 1 > 0).any()):
         ask_for_unit(draft, "for each 1 of daily budget, a day’s spend is", daily_use)
     elif (
         spans.dated and daily_use > _MOST_USE and Meaning.DATE not in draft.roles and not draft.answers.period
     ):
-        draft.remarks.ask(
-            f"The spend is {daily_use:,.0f} times the daily budgets. Which days is it from?", "period"
-        )
+        draft.ask(f"The spend is {daily_use:,.0f} times the daily budgets. Which days is it from?", "period")
     return is_called_daily or float(np.quantile(use, 0.75)) >= _LEAST_USE
 
 
@@ -311,7 +288,7 @@ def _lost_shares(placed: Placed, holder_index: Ints) -> dict[int, list[tuple[int
     """From cells such as "12.5%", "> 90%" or "0.125"."""
     lost: dict[int, list[tuple[int, float]]] = {}
     for cells in placed.draft.table.of_kind("lost_share")[:1]:
-        shares = read_amounts(cells.mapped(lambda text: text.strip("<> %")), placed.decimal_mark)
+        shares = read_amounts(cells.mapped(lambda text: text.strip("<> %")), placed.draft.decimal_mark)
         in_percent = "%" in cells.header + "".join(cells.texts) or (shares > 1).any()
         for holder, _, last, share in _by_period(placed, holder_index, shares / (100 if in_percent else 1)):
             lost.setdefault(holder, []).append((last, round(share, 6)))

@@ -16,7 +16,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from app.records.arrays import Flags, Floats, Ints
+from app.records.arrays import Flags, Ints
 
 Cell = str | float  # a workbook's fractions stay numbers, so that no decimal mark is in doubt
 Codes = NDArray[np.signedinteger]
@@ -80,7 +80,6 @@ class Cells:
     header: str
     distinct: Sequence[Cell]
     codes: Codes  # rows; each an index into `distinct`
-    packed: Floats | None = None  # rows; the figure of each row whose cell is a mere stand-in, else NaN
 
     @cached_property
     def texts(self) -> list[str]:
@@ -93,8 +92,6 @@ class Cells:
         return ~self.where(methodcaller("strip", DASHES))
 
     def text(self, row: int) -> str:
-        if self.packed is not None and not np.isnan(self.packed[row]):
-            return f"{self.packed[row]:.15g}"
         return self.texts[self.codes[row]]
 
     def where(self, test: Callable[[str], object]) -> Flags:
@@ -106,22 +103,13 @@ class Cells:
         codes = self.codes[rows]
         used = np.bincount(codes, minlength=len(self.distinct)) > 0
         distinct = [self.distinct[code] for code in np.flatnonzero(used).tolist()]
-        packed = None if self.packed is None else self.packed[rows]
-        return Cells(self.header, distinct, (np.cumsum(used, dtype=np.int32) - 1)[codes], packed)
+        return Cells(self.header, distinct, (np.cumsum(used, dtype=np.int32) - 1)[codes])
 
     def mapped(self, change: Callable[[str], str]) -> "Cells":
         """The column with each text changed. Texts that become equal are held once."""
         index: dict[str, int] = {}
         codes = [index.setdefault(change(text), len(index)) for text in self.texts]
         return Cells(self.header, list(index), np.array(codes, np.int32)[self.codes])
-
-    @property
-    def keys(self) -> list[Codes]:
-        """Equal for the rows that have the same cell."""
-        return [
-            self.codes,
-            *([] if self.packed is None else [np.unique(self.packed, return_inverse=True)[1]]),
-        ]
 
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))

@@ -12,18 +12,17 @@ from app.readers.cells import quoted
 from app.readers.draft import Draft
 from app.readers.numbers import readings
 from app.readers.rates import confirmed_rates, fitting_rates
-from app.readers.reading import TRUST_ROWS
+from app.readers.reading import TRUST_ROWS, MoneyUnit
 from app.readers.totals import (
     GROSS_EXCESS,
     agree,
     is_telling,
     slack,
     sum_by,
-    sums_by_cell,
     sums_of,
     sums_of_neighbours,
 )
-from app.readers.vocabulary import classify, is_total_label, key, kinds_of, mentions, metric_of
+from app.readers.vocabulary import classify, is_total_label, key, kinds_of, mentions, metric_of, unit_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric
@@ -66,15 +65,13 @@ def check_last_row(draft: Draft, asides: Flags) -> None:
         doubt(draft, f"{cut}.")
 
 
-def check_totals(
-    draft: Draft, figures: Floats, stated: Floats, *, is_proven: bool = False, is_scoped: bool = False
-) -> None:
-    """Compares the results with the file's total rows. Both are rows × METRICS.
+def check_totals(draft: Draft, stated: Floats, proven: Flags, *, is_scoped: bool = False) -> None:
+    """Compares the results with the file's total rows, as rows × METRICS. Some are `proven` subtotals.
 
     A file may total the listed rows, the whole account and each kind of campaign, so it is enough that one
     of its totals agrees, or all together. A total that `is_scoped`, as "Total: Account" is, may be larger.
     """
-    stated = stated[~np.isnan(stated).all(axis=1)]
+    figures, stated = draft.figures, stated[~np.isnan(stated).all(axis=1)]
     if not len(stated):
         return
     ours = sums_of(figures, np.ones(len(figures), bool)).round(6)
@@ -83,7 +80,7 @@ def check_totals(
     agrees = agree(candidates, ours, slack(figures, len(figures)))
     if agrees.all(axis=1).any():
         draft.remarks.confirmations.append("Our sums agree with the file’s own total.")
-    if agrees.all(axis=1).any() or is_proven:
+    if agrees.all(axis=1).any() or proven.all():
         return
     closest = int(np.nansum(np.abs(candidates - ours) / np.maximum(ours, 1), axis=1).argmin())
     total, headers = candidates[closest], draft.metric_headers
@@ -98,7 +95,7 @@ def check_totals(
     elif (ours * GROSS_EXCESS < total)[adds_up].any() and not (is_scoped or draft.habit.has_larger_total):
         doubt(draft, f"{finding} Rows may be missing. {_LARGER_TOTAL}")
     else:
-        draft.remarks.notes.append(f"{finding} {_LARGER_TOTAL}")
+        draft.note(f"{finding} {_LARGER_TOTAL}")
 
 
 def _adds_up(header: str) -> bool:
@@ -106,7 +103,7 @@ def _adds_up(header: str) -> bool:
     return not ("results" in kinds_of(header) or mentions("unique", header))
 
 
-def check_summary(draft: Draft, figures: Floats) -> None:
+def check_summary(draft: Draft) -> None:
     """Compares the results with figures such as "Total spend, 36.75" above or below the table."""
     stated = np.full((len(draft.table.summary), len(METRICS)), np.nan)
     for at, (label, cell) in enumerate(draft.table.summary):
@@ -117,23 +114,24 @@ def check_summary(draft: Draft, figures: Floats) -> None:
             and (is_total_label(label) or key(label) == key(header))
         ):
             values = [value for value in readings(cell, True) if np.isfinite(value)] or [np.nan]
-            ours = np.nansum(figures[:, METRICS.index(metric)])
+            ours = np.nansum(draft.figures[:, METRICS.index(metric)])
             stated[at, METRICS.index(metric)] = min(values, key=lambda value: abs(value - ours))
     if len(stated):
-        check_totals(draft, figures, np.fmax.reduce(stated)[None])
+        check_totals(draft, np.fmax.reduce(stated)[None], np.zeros(1, bool))
 
 
-def check_double_counting(draft: Draft, figures: Floats) -> None:
+def check_double_counting(draft: Draft) -> None:
     """Looks for a row that is the sum of others, and for two sets of rows that hold the same results."""
-    if (sums := sums_of_neighbours(figures)).any():
+    if (sums := sums_of_neighbours(draft.figures)).any():
         row = draft.table.numbers[sums.argmax()]
         doubt(
             draft, f"Row {row} equals the sum of the rows next to it. If it is a subtotal, delete such rows."
         )
     for cells in (each for each in draft.keys.others if 1 < len(each.distinct) <= _MOST_PARTS):
-        parts, sizes = sums_by_cell(cells, figures)
+        parts = np.nan_to_num(sum_by(cells.codes, draft.figures, len(cells.distinct)))
+        sizes = np.bincount(cells.codes)
         for one, other in combinations(range(len(parts)), 2):
-            are_equal = agree(parts[one], parts[other], slack(parts, len(figures))).all()
+            are_equal = agree(parts[one], parts[other], slack(parts, len(draft.figures))).all()
             if are_equal and sizes[one] != sizes[other] and is_telling(parts[one]):
                 both = " and ".join(
                     quoted(cells.texts[code]) if cells.texts[code] else "nothing" for code in (one, other)
@@ -146,9 +144,18 @@ def check_double_counting(draft: Draft, figures: Floats) -> None:
     return None
 
 
-def check_rates(draft: Draft, is_in_whole_units: bool) -> None:
+def check_needs(draft: Draft, needs: set[Metric]) -> None:
+    empty = [
+        metric for metric, column in zip(METRICS, draft.figures.T, strict=True) if np.isnan(column).all()
+    ]
+    if lacking := {metric.value: f"Import it without {metric}" for metric in empty if metric in needs}:
+        draft.ask(f"The file has no {' or '.join(lacking)}, which the goal needs.", "without", lacking)
+
+
+def check_rates(draft: Draft, unit: MoneyUnit | None) -> None:
     """Says which of the file's rates bear the columns out, and asks if they fit other columns or units."""
     chosen, sample = draft.metric_headers, draft.sample
+    is_in_whole_units = {unit, *map(unit_of, chosen.values())} <= {None, MoneyUnit.WHOLE}
     confirmed = confirmed_rates(sample, chosen)
     sure = {metric for rate in confirmed for metric in (rate.numerator, rate.denominator)}
     for rate, shift in fitting_rates(sample, chosen).items():
@@ -180,14 +187,14 @@ def check_rates(draft: Draft, is_in_whole_units: bool) -> None:
     return None
 
 
-def check_sizes(draft: Draft, figures: Floats) -> None:
+def check_sizes(draft: Draft) -> None:
     """Asks about clicks that outnumber the impressions, and spend that follows the conversions."""
     headers = {
         metric: quoted(each)
         for metric, each in draft.metric_headers.items()
         if each not in draft.said_columns
     }
-    impressions, clicks, conversions, spend, revenue = figures.T
+    impressions, clicks, conversions, spend, revenue = draft.figures.T
     if Metric.CLICKS in headers and (excess := _excess(clicks, impressions, 1, _MANY)):
         doubt(draft, f"{headers[Metric.CLICKS]} comes to {excess} impressions. Two columns may be swapped.")
     barren = conversions == 0
@@ -199,14 +206,14 @@ def check_sizes(draft: Draft, figures: Floats) -> None:
         doubt(draft, f"{headers[Metric.SPEND]} is zero wherever nothing converts, as revenue would be.")
 
 
-def check_conversions(draft: Draft, figures: Floats, kinds: Sequence[str] | None) -> None:
+def check_conversions(draft: Draft, kinds: Sequence[str] | None) -> None:
     """Reach, views and money pass for conversions by their header. `kinds` are those that the file names."""
     headers = draft.metric_headers
     header = headers.get(Metric.CONVERSIONS)
     follow_clicks = {classify("objective", kind) for kind in kinds or ()} <= {"purchases", "leads"}
     if header is None or header in draft.said_columns or not follow_clicks:
         return
-    impressions, clicks, conversions, spend, _ = figures.T
+    impressions, clicks, conversions, spend, _ = draft.figures.T
     is_vague = "results" in kinds_of(header) and not kinds
     # An account may count several actions for a click, so a platform's header is trusted further.
     may_be_money = (conversions % 1 > 0).any() and not (draft.platform or Metric.REVENUE in headers)
@@ -224,7 +231,7 @@ def check_conversions(draft: Draft, figures: Floats, kinds: Sequence[str] | None
     choices = {f"{header}=conversions": "Yes", f"{header}=ignore": "No: leave it out"}
     if Metric.REVENUE not in headers:
         choices[f"{header}=revenue"] = "No: it is revenue"
-    draft.remarks.ask(f"{quoted(header)} comes to {finding}. Does it hold conversions?", "columns", choices)
+    draft.ask(f"{quoted(header)} comes to {finding}. Does it hold conversions?", "columns", choices)
 
 
 def _excess(counts: Floats, bases: Floats, most_each: float, fewest: int) -> str:

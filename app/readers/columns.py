@@ -4,9 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 
-import numpy as np
-
-from app.readers.cells import Cells, Codes, everywhere, grouped, has_digit, is_blank, quoted, tells_apart
+from app.readers.cells import Cells, Codes, grouped, has_digit, is_blank, quoted, tells_apart
 from app.readers.dates import Stamp, is_period, period_number, serial_stamps, span, stamps_in, without_time
 from app.readers.metrics import choose_metrics, is_filled
 from app.readers.rates import Sample
@@ -54,15 +52,6 @@ def assign_meanings(
 
 def codes_of(table: Table, roles: Roles, meanings: Iterable[Meaning]) -> list[Codes]:
     return [table.columns[roles[meaning]].codes for meaning in meanings if meaning in roles]
-
-
-def budget_headers(table: Table, roles: Roles, said: Mapping[str, Meaning]) -> list[str]:
-    """The columns of budgets. Without a column of spend, a known header may as well be that."""
-    kinds = ("group_budget", "campaign_budget", "budget") if Meaning.SPEND in roles else ()
-    known = [cells.header for kind in kinds for cells in table.of_kind(kind)]
-    return [header for header in said if said[header] is Meaning.BUDGET] + [
-        header for header in known if header not in said and header not in roles.values()
-    ]
 
 
 def by_header(samples: Mapping[str, object], chosen: Mapping[str, Meaning]) -> dict[str, Meaning]:
@@ -189,30 +178,16 @@ def _unknown_ad(offer: _Offer, roles: Roles) -> Roles:
     if Meaning.CHANNEL in roles:
         return {}
     accounts = (cells for kind in ACCOUNT for cells in offer.of_kind(kind) if len(cells.distinct) > 1)
-    return ({} if offer.platform else _finest_names(offer)) or offer.take(Meaning.AD, next(accounts, None))
+    return offer.take(Meaning.AD, (None if offer.platform else _only_names(offer)) or next(accounts, None))
 
 
-def _finest_names(offer: _Offer) -> Roles:
-    """A lone column of words, or the one from which all the others follow, as a campaign does from its ad."""
-    unknown = [cells for cells in offer.unknown() if is_filled(cells) and not _mostly(cells, _is_stamp)]
-    words = [cells for cells in unknown if holds_text(cells.distinct) and not _mostly(cells, is_period)]
-    if len(words) == 1 and not any(_are_ids(cells) for cells in unknown):
-        return offer.take(Meaning.AD, words[0])
-    names = [cells for cells in words if not is_breakdown(cells)]
-    ids = [cells for cells in unknown if _are_ids(cells) and cells not in words]
-    named = ~everywhere([cells.blank for cells in names + ids], len(offer.table))
-    apart = len(grouped([cells.codes[named] for cells in names + ids], named.sum())[1])
-    finest = [
-        [cells for cells in each if len(np.unique(cells.codes[named])) == apart] for each in (names, ids)
-    ]
-    if not words or len(finest[0]) > 1 or apart < 2:
-        return {}
-    name, identifier = (next(iter(each), None) for each in finest)
-    return offer.take(Meaning.AD, name) | offer.take(Meaning.AD_ID, identifier)
-
-
-def _are_ids(cells: Cells) -> bool:
-    return holds_ids(cells.header, cells.distinct)
+def _only_names(offer: _Offer) -> Cells | None:
+    """A lone column of words, or the only one that is no breakdown."""
+    unknown = [cells for cells in offer.unknown() if is_filled(cells) and not _mostly(cells, is_period)]
+    words = [cells for cells in unknown if holds_text(cells.distinct)]
+    names = words if len(words) == 1 else [cells for cells in words if not is_breakdown(cells)]
+    has_ids = any(holds_ids(cells.header, cells.distinct) for cells in unknown if cells not in names)
+    return names[0] if len(names) == 1 and not has_ids else None
 
 
 def _is_stamp(text: str) -> bool:

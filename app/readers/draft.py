@@ -1,4 +1,4 @@
-"""A file whose columns have their meanings, but whose cells have not been read yet."""
+"""A file on its way to a reading: its columns have their meanings, and the rest follows step by step."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -21,12 +21,12 @@ from app.readers.cells import (
     tells_apart,
     tidy,
 )
-from app.readers.columns import Roles, assign_meanings, budget_headers, by_header, codes_of, lone_date
+from app.readers.columns import Roles, assign_meanings, by_header, codes_of, lone_date
 from app.readers.dates import Stamp, is_period, stamps_in, stated_range, without_time
 from app.readers.habits import layout_of, recall, signature_of
 from app.readers.layouts import find_table, showing
 from app.readers.limits import Limits
-from app.readers.numbers import UNREADABLE, readings
+from app.readers.numbers import readings
 from app.readers.periods import with_instants_as_dates
 from app.readers.rates import Sample, rate_headers, sample_figures
 from app.readers.reading import (
@@ -37,13 +37,14 @@ from app.readers.reading import (
     OUTCOMES,
     Answers,
     Column,
+    DecimalMark,
     FirstRows,
     Habit,
     Meaning,
     Remarks,
     Repeats,
 )
-from app.readers.table import SAMPLE_ROWS, Source, Table, holds_ids, holds_text
+from app.readers.table import SAMPLE_ROWS, Table, holds_ids, holds_text
 from app.readers.totals import Keys
 from app.readers.vocabulary import (
     STATUS_KINDS,
@@ -57,15 +58,14 @@ from app.readers.vocabulary import (
     platform_of,
     split_unit,
 )
-from app.records.arrays import Flags
+from app.records.arrays import Flags, Floats
 from app.records.errors import Question, Refusal
-from app.records.results import METRICS, Metric, Outcome
+from app.records.results import METRICS, Metric, Outcome, outcome_key
 
 # The columns of `apportion read` and of the results export.
 OUR_HEADERS = ("start", "end", "channel", "campaign", "group", "ad_id", "ad", *METRICS)
 _OUR_MEANINGS = {"start": Meaning.DATE} | {meaning.value: meaning for meaning in Meaning}
 _DIMENSIONS = {*ACCOUNT, *STATUS_KINDS, "breakdown", "audience", "channel", "thing", "ad", "objective"}
-_OUR_OUTCOME = re.compile(r"(money )?outcome: (.+)").fullmatch
 _EXAMPLES = 3
 _KINDS_OF_RESULT = 20
 _ACTS = (Meaning.CLICKS, Meaning.CONVERSIONS)
@@ -84,36 +84,37 @@ class Draft:
     answers: Habit  # both together
     chosen_before: set[str]  # platform campaigns, in earlier files if none is like this one
     is_known_layout: bool  # or one like it
-    was_read_before: bool  # this very layout
+    signature: str
     layout: tuple[str, ...]
     sheet: str
     first_rows: FirstRows
     platform: str  # empty for a home-made sheet
     is_ours: bool  # written by this app, so that no rule for untidy files applies
     stated: tuple[Stamp, ...]  # the days that the title or the file's name gives
-
-    @property
-    def signature(self) -> str:
-        return signature_of(self.layout)
+    figures: Floats  # rows × METRICS, once they have been read
+    decimal_mark: DecimalMark | None = None  # likewise
 
     @property
     def remarks(self) -> Remarks:
         return self.table.remarks
 
+    def note(self, text: str) -> None:
+        self.remarks.notes.append(text)
+
+    def ask(self, message: str, answer: str, choices: Mapping[str, str] | None = None) -> None:
+        self.remarks.ask(message, answer, choices)
+
     @property
     def declined(self) -> set[Metric]:
         """The metrics that, by the user's word, the file does not have."""
-        ignored = {name for name, meaning in self.answers.columns.items() if meaning is Meaning.IGNORE}
-        return {
-            *(self.answers.without or ()),
-            *(each for each in METRICS if each in ignored - set(self.table.samples)),
-        }
+        ignored = {each for each in METRICS if self.answers.columns.get(each) is Meaning.IGNORE}
+        return {*(self.answers.without or ()), *(ignored - set(self.table.samples))}
 
     def column(self, meaning: Meaning) -> Cells | None:
         return self.table.columns[self.roles[meaning]] if meaning in self.roles else None
 
     def take(self, rows: Flags) -> "Draft":
-        return self if rows.all() else replace(self, table=self.table.take(rows))
+        return self if rows.all() else replace(self, table=self.table.take(rows), figures=self.figures[rows])
 
     @property
     def is_undated(self) -> bool:
@@ -137,7 +138,37 @@ class Draft:
 
     @property
     def metric_headers(self) -> dict[Metric, str]:
-        return {metric: cells.header for metric, cells in self.figure_columns.items()}
+        return {metric: self.roles[Meaning(metric)] for metric in METRICS if Meaning(metric) in self.roles}
+
+    @cached_property
+    def budget_columns(self) -> list[Cells]:
+        """Without a column of spend, a known header may as well be that."""
+        kinds = ("group_budget", "campaign_budget", "budget") if Meaning.SPEND in self.roles else ()
+        return self._columns_for(
+            Meaning.BUDGET, [cells for kind in kinds for cells in self.table.of_kind(kind)]
+        )
+
+    @cached_property
+    def outcome_columns(self) -> dict[Outcome, Cells]:
+        """Outcomes beside the five metrics: those that the user named, and known ones beside spend."""
+        found: dict[str, tuple[Outcome, Cells]] = {}
+        for meaning in OUTCOMES:
+            known = [cells for cells in self.table.of_kind(meaning) if cells.header in self.sample]
+            known = [
+                cells
+                for cells in known
+                if Meaning.SPEND in self.roles and not self.sample[cells.header].is_percent
+            ]
+            for cells in self._columns_for(meaning, known):
+                name = cells.header.partition("outcome: ")[2] or split_unit(cells.header)[0]
+                found.setdefault(outcome_key(name), (Outcome(name, meaning is Meaning.MONEY_OUTCOME), cells))
+        return dict(pair for each, pair in found.items() if each not in METRICS)
+
+    def _columns_for(self, meaning: Meaning, known: list[Cells]) -> list[Cells]:
+        """The columns that the user gave a meaning, and the known ones that have no other."""
+        said = self.said_columns
+        free = [cells for cells in known if cells.header not in (*said, *self.roles.values())]
+        return [self.table.columns[header] for header in said if said[header] is meaning] + free
 
     @property
     def figure_columns(self) -> dict[Metric, Cells]:
@@ -159,35 +190,6 @@ class Draft:
             if any(str(cell).startswith("actions:") for cell in cells.distinct[:_KINDS_OF_RESULT])
         )
         return next(chain(self.table.of_kind("result_type"), by_cells), None)
-
-    @property
-    def budget_columns(self) -> list[Cells]:
-        return [
-            self.table.columns[header] for header in budget_headers(self.table, self.roles, self.said_columns)
-        ]
-
-    @property
-    def outcome_columns(self) -> dict[Outcome, Cells]:
-        """Outcomes beside the five metrics: those that the user named, and known ones beside spend."""
-        found: dict[str, tuple[Outcome, Cells]] = {}
-        said = self.said_columns
-        for header, cells in self.table.columns.items():
-            ours = _OUR_OUTCOME(header) if self.is_ours else None
-            known = next((each for each in OUTCOMES if each in kinds_of(header)), None)
-            is_free = Meaning.SPEND in self.roles and header not in self.roles.values()
-            is_free &= not self.platform or header in self.sample  # an export has many empty columns
-            meaning = (
-                OUTCOMES[bool(ours[1])]
-                if ours
-                else known
-                if known and is_free and _holds_amounts(cells)
-                else None
-            )
-            meaning = said.get(header, meaning)
-            outcome = Outcome(ours[2] if ours else split_unit(header)[0], meaning == Meaning.MONEY_OUTCOME)
-            if meaning in OUTCOMES and outcome.key not in METRICS:
-                found.setdefault(outcome.key, (outcome, cells))
-        return dict(found.values())
 
     @property
     def name_columns(self) -> list[Cells]:
@@ -225,16 +227,10 @@ class Draft:
     @property
     def campaigns(self) -> list[str]:
         """The platform campaigns in the file, to which it can be narrowed."""
-        cells = self.column(Meaning.CAMPAIGN)
-        names = (
-            {text for text in cells.texts if not (is_blank(text) or is_plain_total(text))} if cells else set()
+        names = cells.texts if (cells := self.column(Meaning.CAMPAIGN)) else ()
+        return sorted(
+            {each for each in names if not (is_blank(each) or is_plain_total(each))}, key=str.casefold
         )
-        return sorted(names, key=str.casefold)
-
-
-def _holds_amounts(cells: Cells) -> bool:
-    values = np.array([readings(cell, True) for cell in cells.distinct[:SAMPLE_ROWS]])
-    return bool(np.isfinite(values).any() and (values != UNREADABLE).any(axis=1).all())
 
 
 def _examples(cells: Sequence[object]) -> tuple[str, ...]:
@@ -273,7 +269,7 @@ def prepare(
             *(names if is_ours else ()),
         ]
         table = _with_action_columns(
-            with_instants_as_dates(source.load(wanted, _amounts_and_trials(source, merged), limits)),
+            with_instants_as_dates(source.load(wanted, limits)),
             merged.columns,
         )
         stated = () if is_ours else stated_range(table.titles, filename)
@@ -295,13 +291,14 @@ def prepare(
         answers=merged,
         chosen_before=set() if is_ours else {name for each in unplaced for name in each.campaigns or ()},
         is_known_layout=habit is not None,
-        was_read_before=signature_of(layout) in habits,
+        signature=signature_of(layout),
         layout=layout,
         sheet=found.sheet.name if found.sheet.name in sheets else "",
         first_rows=found.first_rows,
         platform=platform,
         is_ours=is_ours,
         stated=stated,
+        figures=np.empty((len(table), 0)),
     )
 
 
@@ -313,18 +310,13 @@ def _are_labels(header: str, cells: Sequence[Cell]) -> bool:
     )
 
 
-def _amounts_and_trials(source: Source, answers: Answers) -> list[str]:
-    """The columns that can have as many different figures as rows."""
-    said = by_header(source.samples, answers.columns)
-    large = {Metric.IMPRESSIONS, Metric.SPEND, Metric.REVENUE}
-    return [header for header in source.samples if said.get(header, metric_of(header)) in large]
-
-
 def _our_columns(table: Table) -> dict[str, Meaning]:
-    """An undated file comes out with its dates empty."""
-    meanings = {header: _OUR_MEANINGS[header] for header in table.columns if header in _OUR_MEANINGS}
-    undated = table.columns["start"].blank.all()
-    return meanings | dict.fromkeys(("start", "end") if undated else (), Meaning.IGNORE)
+    """An undated file comes out with its dates empty. An outcome's header is "money outcome: Profit"."""
+    kinds = {header: header.partition(":")[0].replace(" ", "_") for header in table.columns}
+    meanings = {header: _OUR_MEANINGS[kind] for header, kind in kinds.items() if kind in _OUR_MEANINGS}
+    return meanings | dict.fromkeys(
+        ("start", "end") if table.columns["start"].blank.all() else (), Meaning.IGNORE
+    )
 
 
 def _action_lists(samples: Mapping[str, Sequence[Cell]]) -> list[str]:

@@ -6,9 +6,9 @@ import numpy as np
 
 from app.readers.cells import Cells, has_figure, is_blank, quoted
 from app.readers.numbers import readings
-from app.readers.rates import Figures, Sample, confirmed_rates, sample_figures
+from app.readers.rates import Figures, Sample, confirmed_rates
 from app.readers.reading import Meaning
-from app.readers.table import SAMPLE_ROWS, Table, holds_text, labelled_metrics
+from app.readers.table import SAMPLE_ROWS, Table, holds_text
 from app.readers.vocabulary import (
     WORDS,
     Tier,
@@ -18,6 +18,7 @@ from app.readers.vocabulary import (
     key,
     kinds_of,
     mentions,
+    split_metric,
     split_unit,
 )
 from app.records.results import METRICS, Metric
@@ -73,12 +74,12 @@ def choose_metrics(table: Table, sample: Sample, platform: str, said: Mapping[st
             chosen.setdefault(REVENUE, cells.header)
     for cells in free("opens") if set(chosen) == {IMPRESSIONS} else ():  # a test of subject lines
         chosen.setdefault(CONVERSIONS, cells.header)
-    others = {} if platform else _labelled(table)
+    others = _worded(table, sample, chosen)
     for cells in () if platform else free("budget"):  # nobody sets a new budget to the cent for every row
         figures = sample.get(cells.header)
         if figures and len(figures.values) >= _ROWS_TO_JUDGE and not (figures.is_whole or figures.is_setting):
             others.setdefault(SPEND, cells.header)
-    for metric, header in (_worded(table, sample, others | chosen) | others).items():
+    for metric, header in others.items():
         if metric not in chosen and header not in (*said, *chosen.values()):
             chosen[metric] = header
             table.remarks.notes.append(f"The reader takes {quoted(header)} as {metric}.")
@@ -139,32 +140,23 @@ def _include_views(interactions: Cells, table: Table, sample: Sample, chosen: He
     )
 
 
-def _labelled(table: Table) -> Headers:
-    """Metrics that all have one label, as fb_spend and fb_clicks do, are those metrics."""
-    found = labelled_metrics(table.samples)
-    labels = {label for label, _ in found.values()}
-    if len(found) < 2 or len(labels) > 1 or is_altered(labels.pop()):
-        return {}
-    return {metric: header for header, (_, metric) in reversed(found.items())}
-
-
 def _worded(table: Table, sample: Sample, chosen: Headers) -> Headers:
-    """Orders, leads and their value go by many names. The only header with such a word is taken."""
-    found: Headers = {}
-    for metric in (CONVERSIONS, REVENUE) if {IMPRESSIONS, CLICKS, SPEND} & set(chosen) else ():
-        worded = [
-            header
-            for header, cells in table.columns.items()
-            if classify("header", header) == metric and not kinds_of(header) and has_figures(cells)
-        ]
-        if len(worded) != 1 or is_altered(worded[0].replace("_", " ")) or worded[0] not in sample:
-            continue
-        totals = {each: sample[header].total for each, header in chosen.items() if header in sample}
-        most = totals.get(CLICKS, totals.get(IMPRESSIONS, 0) * _HIGHEST_CTR)
-        is_count = sample[worded[0]].is_whole and sample[worded[0]].total <= most
-        if is_count if metric is CONVERSIONS else mentions(CONVERSIONS, worded[0]):
-            found[metric] = worded[0]
-    return found
+    """The only unknown header with a word for a missing metric, where something else bears it out."""
+    sole: Headers = {}
+    for metric in (each for each in METRICS if each not in chosen):
+        headers = [each for each in sample if classify("header", each) == metric and not kinds_of(each)]
+        if len(headers) == 1 and headers[0] in table.columns and not is_altered(headers[0].replace("_", " ")):
+            sole[metric] = headers[0]
+    if len(sole) > 1 and len({(split_metric(each) or [each])[0].casefold() for each in sole.values()}) == 1:
+        return sole  # they share a label, as fb_spend and fb_clicks do
+    totals = {metric: sample[header].total for metric, header in chosen.items() if header in sample}
+    most = totals.get(CLICKS, totals.get(IMPRESSIONS, 0) * _HIGHEST_CTR)
+    return {
+        metric: header
+        for metric, header in sole.items()
+        if (metric is CONVERSIONS and sample[header].is_whole and sample[header].total <= most)
+        or (metric is REVENUE and totals and mentions(CONVERSIONS, header))
+    }
 
 
 def _are_visits(table: Table, chosen: Headers) -> bool:
@@ -319,16 +311,3 @@ def _needs_no_word(metric: Metric, column: Figures, others: Mapping[Metric, Figu
 
 def _either(headers: Sequence[str]) -> str:
     return " or ".join(map(quoted, headers[:_MOST_NAMED])) + ", or another" * (len(headers) > _MOST_NAMED)
-
-
-def mention_left_out(table: Table, chosen: Headers) -> None:
-    """A wide sheet's other columns cannot be given a meaning, so the user must rename them."""
-    unread = [
-        header
-        for header, cells in table.left_out.items()
-        if classify("header", header) in ("", *METRICS) and sample_figures({header: cells})
-    ]
-    if unread and (missing := [metric for metric in _ASKED_FIRST if metric not in chosen]):
-        table.remarks.warnings.append(
-            f"No {missing[0]} column was found. If it is {_either(unread)}, rename it."
-        )

@@ -139,8 +139,6 @@ def read_figures(
         values = column.values[:, _MARKS.index(mark)] + 0.0  # turns −0 into 0
         scale = DIVISORS[unit_of(column.cells.header)] if metric.is_money else 1
         by_row = np.where(values == BLANK, blank, values)[column.cells.codes]
-        if (packed := column.cells.packed) is not None:
-            by_row = np.where(np.isnan(packed) | (by_row == UNREADABLE), by_row, packed)
         figures[:, METRICS.index(metric)] = by_row / scale
     return figures, shown.pop() if len(shown) == 1 else answer
 

@@ -1,7 +1,7 @@
 """Keeps the rows that are results, and reads their figures."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,95 +22,71 @@ from app.records.results import METRICS
 _NOTE = re.compile(r"^[#*©`]|: |\.$|.{80}").search
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
-    draft: Draft  # with these rows alone
-    figures: Floats  # rows × METRICS
-    decimal_mark: DecimalMark | None
-
-    def take(self, rows: Flags) -> "Rows":
-        return self if rows.all() else replace(self, draft=self.draft.take(rows), figures=self.figures[rows])
-
-
-def result_rows(draft: Draft) -> Rows:
-    """The rows of results. They are checked against the file's totals before any is left out by choice."""
+def result_rows(draft: Draft) -> Draft:
+    """The rows of results, with their figures. They are checked before any is left out by choice."""
     if not any(map(is_filled, draft.figure_columns.values())):
         raise NoResults("The file has no results: there are no figures under its header.")
     if draft.is_ours:
-        rows = Rows(draft, *read_figures(draft.table, draft.figure_columns, DecimalMark.POINT, np.nan))
-        _check_complete(rows)
-        return rows
+        return _complete(_with_figures(draft, DecimalMark.POINT, blank=np.nan))
     asides = _asides(draft)
     check_last_row(draft, asides)
-    draft = _filled_down(draft.take(~asides))
     # A platform leaves a zero blank. In someone's own sheet, a blank has not been filled in.
     blank = 0.0 if draft.platform or draft.result_types else np.nan
-    rows = Rows(draft, *read_figures(draft.table, draft.figure_columns, draft.answers.decimal_mark, blank))
-    stated = _as_stated(rows)
+    draft = _with_figures(_filled_down(draft.take(~asides)), draft.answers.decimal_mark, blank)
+    stated = _as_stated(draft)
     totals, proven = find_totals(draft.keys, stated, bool(draft.platform))
-    whole = totals & ~_of_one_ad(draft, totals)
-    is_scoped = bool(totals.any()) and any(
-        is_total_label(text) and ":" in text for cells in draft.take(totals).keys.all for text in cells.texts
-    )
-    rows = rows.take(~totals)
-    _check_complete(rows)
-    rows = _without_segments(_without_headings(rows))
-    unknown = np.isnan(rows.figures[:, [METRICS.index(metric) for metric in draft.figure_columns]])
+    results = _without_segments(_without_headings(_complete(draft.take(~totals))))
+    unknown = np.isnan(results.figures[:, [METRICS.index(metric) for metric in draft.figure_columns]])
     if unknown.any() and not draft.table.sources:
-        draft.remarks.notes.append(
-            f"{count(int(unknown.sum()), 'cell')} without a figure left missing, not zero."
-        )
+        draft.note(f"{count(int(unknown.sum()), 'cell')} without a figure left missing, not zero.")
     if totals.any():
-        draft.remarks.notes.append(f"{count(draft.table.take(totals).file_rows, 'total row')} skipped.")
-    check_totals(
-        rows.draft, rows.figures, stated[whole], is_proven=bool(proven[whole].all()), is_scoped=is_scoped
-    )
-    check_summary(rows.draft, rows.figures)
-    check_double_counting(rows.draft, rows.figures)
-    return rows
+        skipped = draft.take(totals)
+        draft.note(f"{count(skipped.table.file_rows, 'total row')} skipped.")
+        labels = (text for cells in skipped.keys.all for text in cells.texts if is_total_label(text))
+        check_totals(results, stated[totals], proven[totals], is_scoped=any(":" in text for text in labels))
+    check_summary(results)
+    check_double_counting(results)
+    return results
 
 
-def _of_one_ad(draft: Draft, totals: Flags) -> Flags:
-    """Such subtotals say nothing of the whole: LinkedIn has one only for an ad in several placements."""
-    names = draft.name_columns[:1] if totals.any() else []
-    return np.any(
-        [np.isin(each.codes, each.codes[~totals & ~each.blank]) for each in names] or [~totals], axis=0
-    )
+def _with_figures(draft: Draft, mark: DecimalMark | None, blank: float) -> Draft:
+    figures, mark = read_figures(draft.table, draft.figure_columns, mark, blank)
+    return replace(draft, figures=figures, decimal_mark=mark)
 
 
-def _without_headings(rows: Rows) -> Rows:
+def _without_headings(draft: Draft) -> Draft:
     """A compact pivot table's headings become the ads' parents, if that tells ads of one name apart."""
-    draft, keys = rows.draft, rows.draft.keys
-    levels = find_headings(keys, rows.figures)
+    keys = draft.keys
+    levels = find_headings(keys, draft.figures)
     if not levels:
-        return rows
+        return draft
     heads, names = np.any(levels, axis=0), keys.names[0]
-    draft.remarks.notes.append(f"{count(int(heads.sum()), 'heading')} of a pivot table skipped.")
+    draft.note(f"{count(int(heads.sum()), 'heading')} of a pivot table skipped.")
     if len(names.take(~heads).distinct) < (~heads).sum() and not (keys.parents or keys.date):
         for meaning, level in zip((Meaning.CAMPAIGN, Meaning.GROUP), levels, strict=False):
             above = np.maximum.accumulate(np.where(level, np.arange(len(level)), 0))
             parents = Cells(f"{names.header} ({meaning})", names.distinct, names.codes[above])
             table = replace(draft.table, columns=draft.table.columns | {parents.header: parents})
             draft = replace(draft, table=table, roles=draft.roles | {meaning: parents.header})
-    return replace(rows, draft=draft).take(~heads)
+    return draft.take(~heads)
 
 
-def _without_segments(rows: Rows) -> Rows:
-    found = find_segments(rows.draft.keys, rows.figures)
+def _without_segments(draft: Draft) -> Draft:
+    found = find_segments(draft.keys, draft.figures)
     if found is None:
-        return rows
+        return draft
     cells, segments = found
-    rows.draft.remarks.notes.append(
+    draft.note(
         f"{count(int(segments.sum()), 'row')} by {quoted(cells.header)} skipped, "
         "as the rows that leave it blank hold the same figures."
     )
-    return rows.take(~segments)
+    return draft.take(~segments)
 
 
-def _as_stated(rows: Rows) -> Floats:
+def _as_stated(draft: Draft) -> Floats:
     """The figures that are written out. A total row leaves blank what it cannot add up."""
-    stated = np.where(rows.figures == UNREADABLE, np.nan, rows.figures)
-    for metric, cells in rows.draft.figure_columns.items():
+    stated = np.where(draft.figures == UNREADABLE, np.nan, draft.figures)
+    for metric, cells in draft.figure_columns.items():
         stated[cells.blank, METRICS.index(metric)] = np.nan
     return stated
 
@@ -135,7 +111,7 @@ def _asides(draft: Draft) -> Flags:
     if asides.all():
         raise NoResults("The file has a header, but no results under it.")
     if asides.any() and not table.sources:
-        draft.remarks.notes.append(f"{count(int(asides.sum()), 'row')} without results skipped.")
+        draft.note(f"{count(int(asides.sum()), 'row')} without results skipped.")
     return asides
 
 
@@ -212,9 +188,9 @@ def _is_outline(cells: Cells, finer: list[Cells], results: Flags) -> bool:
     return len(grouped(blocks, len(blank))[1]) == len(blank)
 
 
-def _check_complete(rows: Rows) -> None:
+def _complete(draft: Draft) -> Draft:
     """Refuses a row whose figures belong to no ad or to no period, or are no figures."""
-    draft, table = rows.draft, rows.draft.table
+    table = draft.table
     if not len(table):
         raise NoResults("The file has totals, but no rows of results.")
     keys = draft.keys
@@ -233,4 +209,5 @@ def _check_complete(rows: Rows) -> None:
                 f"{quoted(cells.header)}, and is not the sum of other rows. "
                 "Fill that cell in, or delete the row."
             )
-    check_figures(table, draft.figure_columns, rows.figures)
+    check_figures(table, draft.figure_columns, draft.figures)
+    return draft

@@ -3,8 +3,6 @@
 import csv
 import io
 import re
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +23,7 @@ _LINES_TO_JUDGE = 2_000
 _CHUNK = 50_000  # characters
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or one with a password",
+    b"PK\x03\x04": "an archive, an OpenDocument or Numbers sheet, or damaged",
     b"%PDF": "a PDF",
     b"\x1f\x8b": "compressed with gzip",
     b"<": "a web page or XML",
@@ -45,45 +44,21 @@ is_figure = re.compile(r"[^\w]{0,3}\d[\d.,'’ ]*(?:[eE][+-]?\d+)?[^\w]{0,3}").f
 def open_sheets(raw: bytes, most: Limits, progress: Progress) -> list[Sheet]:
     if len(raw) > most.bytes:
         raise limits.too_large(f"{most.bytes / limits.MEGABYTE:g} MB")
-    if raw.startswith(b"PK\x03\x04"):
-        return _unzipped(raw, most, progress)
-    return [_text_sheet(raw, most, progress)]
+    if raw.startswith(b"PK\x03\x04") and b"[Content_Types].xml" in raw:
+        from app.readers.workbooks import open_workbook  # openpyxl is slow to load
 
-
-def _unzipped(raw: bytes, most: Limits, progress: Progress) -> list[Sheet]:
-    """A workbook, or the one report that Microsoft sends in a ZIP file."""
-    try:
-        archive = zipfile.ZipFile(io.BytesIO(raw))
-        members = [member for member in archive.infolist() if not member.filename.startswith("__MACOSX")]
-        if any(member.filename == "[Content_Types].xml" for member in members):
-            from app.readers.workbooks import open_workbook
-
-            return open_workbook(raw, most, progress)
-        if len(members) != 1:
-            raise _not_a_table("an archive of several files, or an OpenDocument or Numbers sheet")
-        if members[0].file_size > most.bytes:
-            raise limits.too_large(f"{most.bytes / limits.MEGABYTE:g} MB when unpacked")
-        with archive.open(members[0]) as member:
-            return [_text_sheet(member.read(most.bytes), most, progress)]
-    except Refusal:
-        raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
-        raise Refusal("The file is damaged, and cannot be unpacked. Download it again.") from error
+        return open_workbook(raw, most, progress)
+    if not raw or raw.isspace():
+        raise NoResults("The file is empty.")
+    if what := next((what for start, what in _OTHER_FORMATS.items() if raw.startswith(start)), None):
+        raise _not_a_table(what)
+    if max(raw.count(b"\n"), raw.count(b"\r")) > most.rows:
+        raise limits.too_large(f"{most.rows:,} lines")
+    return [split_lines(chain.from_iterable(_chunks(raw, _encoding(raw), progress)))]
 
 
 def _not_a_table(what: str) -> Refusal:
     return Refusal(f"This file is {what}. Save or export it as CSV or XLSX.")
-
-
-def _text_sheet(raw: bytes, most: Limits, progress: Progress) -> Sheet:
-    if not raw or raw.isspace():
-        raise NoResults("The file is empty.")
-    for start, what in _OTHER_FORMATS.items():
-        if raw.startswith(start):
-            raise _not_a_table(what)
-    if max(raw.count(b"\n"), raw.count(b"\r")) > most.rows:
-        raise limits.too_large(f"{most.rows:,} lines")
-    return split_lines(chain.from_iterable(_chunks(raw, _encoding(raw), progress)))
 
 
 def _encoding(raw: bytes) -> str:

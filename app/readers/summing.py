@@ -49,28 +49,27 @@ def add_up(draft: Draft, ads: tuple[Ad, ...], ad_index: Ints, spans: Spans, figu
     ends = spans.first[rows] << 32 | spans.last[rows]
     packed = np.unique(ends)
     periods = tuple(Period(each >> 32, each & 0xFFFFFFFF, spans.dated) for each in packed.tolist())
-    return Results(
-        ads, periods, ad_index[rows], packed.searchsorted(ends), values.round(_DECIMALS, out=values)
-    )
+    values, outcomes = values.round(_DECIMALS, out=values), (*draft.outcome_columns,)
+    return Results(ads, periods, ad_index[rows], packed.searchsorted(ends), values, outcomes=outcomes)
 
 
 def _copies(draft: Draft, figures: Floats) -> Flags:
     """The rows that repeat an earlier one in every cell, if they are to count once."""
     table = draft.table
-    group, firsts = grouped([key for cells in table.columns.values() for key in cells.keys], len(table))
+    group, firsts = grouped([cells.codes for cells in table.columns.values()], len(table))
     telling = ((figures > 0).sum(axis=1) > 1) & (figures >= _TOO_LARGE_FOR_CHANCE).any(axis=1)
     repeated = firsts[group] != np.arange(len(table))
     if draft.answers.repeats is Repeats.ADD or not (repeated & telling).any():
         return np.zeros(len(table), bool)
     if draft.answers.repeats is None:
         row = int((repeated & telling).argmax())
-        draft.remarks.ask(
+        draft.ask(
             f"Row {table.numbers[row]} repeats row {table.numbers[firsts[group[row]]]}, with the same ad, "
             "period and figures. Should repeated rows count once, or be added up?",
             "repeats",
             _ONCE_OR_ADDED,
         )
-    draft.remarks.notes.append(f"{count(int(repeated.sum()), 'repeated row')} skipped.")
+    draft.note(f"{count(int(repeated.sum()), 'repeated row')} skipped.")
     return repeated
 
 
@@ -87,9 +86,7 @@ def _without_overlaps(draft: Draft, ad_index: Ints, spans: Spans, counted: Flags
     ]
     parts = grouped([ad_index, *(cells.codes for cells in splits)], len(ad_index))[0]
     if not len(_overlapping(parts, spans, counted)[0]):
-        draft.remarks.notes.append(
-            "The parts of an ad have overlapping dates, so the file is read as one period."
-        )
+        draft.note("The parts of an ad have overlapping dates, so the file is read as one period.")
         first, last = np.full_like(parts, spans.first.min()), np.full_like(parts, spans.last.max())
         return replace(spans, first=first, last=last)
     one, other = sorted(draft.table.numbers[[earlier[0], later[0]]])
@@ -123,9 +120,7 @@ def _explained(draft: Draft, group: Ints, firsts: Ints, figures: Floats, dated: 
             f"The period numbers start again with each {quoted(times[0].header)}. Add a column of dates."
         )
     if _count_once(draft, varying, figures, firsts[group]):
-        draft.remarks.notes.append(
-            f"The figures that repeat for each {quoted(varying[0].header)} count once."
-        )
+        draft.note(f"The figures that repeat for each {quoted(varying[0].header)} count once.")
         figures[np.ix_(firsts[group] != np.arange(len(group)), _DELIVERED)] = np.nan
         return figures
     breakdowns = [cells for cells in varying if cells.header in draft.said_columns or is_breakdown(cells)]
@@ -136,14 +131,14 @@ def _explained(draft: Draft, group: Ints, firsts: Ints, figures: Floats, dated: 
     if not draft.name_columns and (telling or not (draft.platform and len(segments) == len(group))):
         choices = {f"{cells.header}=ad": quoted(cells.header) for cells in telling or varying}
         message = "No column names the ads, so the rows cannot be told apart. Say which one does."
-        draft.remarks.ask(message, "columns", choices)
+        draft.ask(message, "columns", choices)
     elif telling and Meaning.AD_ID not in draft.roles and not draft.is_test:
         _ask_what_it_holds(draft, max(telling, key=lambda cells: len(cells.distinct)))
     summed = f"{count(len(group), 'row')} are added up into {count(len(firsts), 'result')}"
     # Rows that differ only in a ranking or a link are ads of one name.
     across = [each.header for each in varying if "result_type" not in kinds_of(each.header)]
     if across := [header for header in across if not mentions("trait", header)]:
-        draft.remarks.notes.append(f"{summed}, across {', '.join(map(quoted, across[:_BREAKDOWNS_NAMED]))}.")
+        draft.note(f"{summed}, across {', '.join(map(quoted, across[:_BREAKDOWNS_NAMED]))}.")
     else:
         draft.remarks.warnings.append(
             f"{summed}, because they have the same ad and period. If they are different ads, export the "
@@ -164,7 +159,7 @@ def _count_once(draft: Draft, varying: list[Cells], figures: Floats, first_rows:
     if any("result_type" in kinds_of(cells.header) for cells in varying):
         return True
     if draft.answers.repeats is None and not any("breakdown" in kinds_of(cells.header) for cells in varying):
-        draft.remarks.ask(
+        draft.ask(
             f"An ad’s impressions, clicks and spend are the same in its row for each "
             f"{quoted(varying[0].header)}. Should they count once, or be added up?",
             "repeats",
@@ -182,7 +177,7 @@ def _ask_what_it_holds(draft: Draft, cells: Cells) -> None:
     are_ids = holds_ids(cells.header, cells.distinct)
     levels = [level[are_ids] for level in LEVELS if level[are_ids] not in draft.roles] or [Meaning.AD_ID]
     choices = {f"{cells.header}={each}": f"It is the {each.replace('_id', ' ID')}" for each in levels}
-    draft.remarks.ask(
+    draft.ask(
         f"Some rows have the same ad and period, but differ under {quoted(cells.header)}. "
         "What does that column hold?",
         "columns",

@@ -84,7 +84,7 @@ def find_totals(keys: Keys, figures: Floats, from_platform: bool) -> tuple[Flags
 def _labels_by_figures(keys: Keys, figures: Floats, among: Flags) -> dict[Cells, Flags]:
     """The cells that stand over sums of other rows, and so may mean "total" in words that no list has."""
     figures = figures if among.all() else np.where(among[:, None], figures, 0)
-    found = {cells: half for cells in keys.all if (half := half_of_all(cells, figures)).any()}
+    found = {cells: half for cells in keys.all if (half := _half_of_all(cells, figures)).any()}
     if keys.names and (sums := sums_of_neighbours(figures)).any():
         names = keys.names[0]
         texts = np.array(names.texts, object)[names.codes]
@@ -95,43 +95,40 @@ def _labels_by_figures(keys: Keys, figures: Floats, among: Flags) -> dict[Cells,
     return found
 
 
-def half_of_all(cells: Cells, figures: Floats) -> Flags:
+def _half_of_all(cells: Cells, figures: Floats) -> Flags:
     """The rows with the one cell under which the figures equal those of all the other, more numerous rows."""
-    sums, sizes = sums_by_cell(cells, figures)
-    rest = sums.sum(axis=0) - sums
-    is_half = agree(sums, rest, slack(sums, len(figures))).all(axis=1) & (2 * sizes < sizes.sum())
-    proven = [code for code in np.flatnonzero(is_half & (sizes > 0)) if is_telling(sums[code])]
-    return np.isin(cells.codes, proven[:1])
+    lead = np.nan_to_num(figures[:, _lead(figures)])
+    halves = np.abs(2 * np.bincount(cells.codes, lead) - lead.sum()) <= _ROUNDING * len(lead)
+    for rows in (cells.codes == code for code in np.flatnonzero(halves)[:2]):
+        sums, rest = sums_of(figures, rows), sums_of(figures, ~rows)
+        is_fewer = np.count_nonzero(lead[rows]) < np.count_nonzero(lead[~rows])
+        if is_fewer and is_telling(sums) and agree(sums, rest, slack(figures, len(figures))).all():
+            return rows
+    return np.zeros(len(figures), bool)
 
 
-def sums_by_cell(cells: Cells, figures: Floats) -> tuple[Floats, Ints]:
-    """For each distinct cell, the sums of its rows and how many of those have figures."""
-    figures, size = np.nan_to_num(figures) if np.isnan(figures).any() else figures, len(cells.distinct)
-    sums = np.column_stack([np.bincount(cells.codes, column, size) for column in figures.T]).astype(float)
-    return sums, np.bincount(cells.codes[figures.any(axis=1)], minlength=size)
+def _lead(figures: Floats) -> int:
+    """The metric to search by: the first that has figures, since counts come first and add up exactly."""
+    return next((at for at, column in enumerate(figures.T) if (column > 0).any()), 0)
 
 
 def sums_of_neighbours(figures: Floats) -> Flags:
     """The rows that equal the sum of several rows right above or below them, too exactly for chance."""
-    values = np.nan_to_num(figures)
-    running = np.vstack([np.zeros(values.shape[1]), values.cumsum(axis=0)])
-    busy = np.r_[0, values.any(axis=1).cumsum()]
-    # A count adds up exactly, so the largest one shows where such a run would have to end.
-    lead = max(
-        range(len(METRICS)),
-        key=lambda at: (running[-1, at] > 0 and not METRICS[at].is_money, running[-1, at]),
-    )
-    found, rows = np.zeros(len(values), bool), np.flatnonzero(values[:, lead] > 0)
+    lead = np.nan_to_num(figures[:, _lead(figures)])
+    running, busy = np.r_[0, lead.cumsum()], np.r_[0, (lead > 0).cumsum()]
+    found, rows = np.zeros(len(figures), bool), np.flatnonzero(lead)
     for near, sign in ((rows, -1), (rows + 1, 1)):
-        target = running[near, lead] + sign * values[rows, lead]
-        far = running[:, lead].searchsorted(target - _ROUNDING).clip(max=len(values))
-        hits = (np.abs(running[far, lead] - target) < _ROUNDING) & (
+        target = running[near] + sign * lead[rows]
+        far = running.searchsorted(target - _ROUNDING).clip(max=len(lead))
+        hits = (np.abs(running[far] - target) < _ROUNDING) & (
             np.abs(busy[far] - busy[near]) >= _FEWEST_SUMMED
         )
-        sums = np.abs(running[far[hits]] - running[near[hits]])
-        allowed = slack(sums, np.abs(far - near)[hits, None])
-        for row in rows[hits][agree(figures[rows[hits]], sums, allowed).all(axis=1)].tolist():
-            found[row] |= is_telling(values[row], tries=len(values))
+        starts, ends = np.minimum(near, far)[hits], np.maximum(near, far)[hits]
+        totals = (np.r_[0, np.nancumsum(column)] for column in figures.T if hits.any())
+        if sums := [each[ends] - each[starts] for each in totals]:
+            allowed = slack(figures[rows[hits]], (ends - starts)[:, None])
+            for row in rows[hits][agree(figures[rows[hits]], np.column_stack(sums), allowed).all(axis=1)]:
+                found[row] |= is_telling(figures[row], tries=len(figures))
     return found
 
 
@@ -234,9 +231,7 @@ def _adding_up_by(
     found, stated = np.zeros(len(figures), bool), figures[suspects]
     largest = np.flatnonzero(suspects)[np.argsort(-np.nansum(stated, axis=1))[:_LARGEST_TRIED]]
     kin = (everywhere([cells.codes == cells.codes[row] for cells in shared], len(figures)) for row in largest)
-    if np.nansum(stated) < _SMALLEST_PROOF or not any(
-        (members & rows).any() for rows in kin
-    ):  # the usual case
+    if np.nansum(stated) < _SMALLEST_PROOF or not any((members & rows).any() for rows in kin):
         return found
     group, firsts = grouped([cells.codes for cells in shared], len(figures))
     sums = np.nan_to_num(sum_by(group[members], figures[members], len(firsts))[group[suspects]])

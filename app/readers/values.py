@@ -1,16 +1,17 @@
 """Settles what the figures are counted in: currency, unit of money and kind of conversion."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from app.formats import count
 from app.readers.cells import Cells, has_digit, is_blank, quoted
 from app.readers.draft import Draft
 from app.readers.metrics import has_figures
 from app.readers.numbers import DIVISORS, read_amounts, split_amount
 from app.readers.rates import fitting_rates, rate_headers
-from app.readers.reading import EVERY_KIND, NO_KIND, DecimalMark, Meaning, MoneyUnit
+from app.readers.reading import EVERY_KIND, NO_KIND, Meaning, MoneyUnit
 from app.readers.vocabulary import (
     WORDS,
     classify,
@@ -21,7 +22,7 @@ from app.readers.vocabulary import (
     split_unit,
     unit_of,
 )
-from app.records.arrays import Flags, Floats
+from app.records.arrays import Floats
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric
 
@@ -37,24 +38,22 @@ _HIGHEST_ROAS = 50  # more is in per cent, without saying so
 _KINDS_NAMED = 4
 
 
-def to_whole_units(draft: Draft, figures: Floats, stated: Sequence[str], assumed: str) -> MoneyUnit | None:
-    """Divides the amounts whose header gives no unit, and returns theirs. `figures` is rows × METRICS.
+def to_whole_units(draft: Draft, stated: Sequence[str], assumed: str) -> MoneyUnit | None:
+    """Divides the amounts whose header gives no unit, and returns theirs.
 
     `stated` is what the file says of its currency, and `assumed` the campaign's.
     """
     has_unit = {each: unit_of(header) is not MoneyUnit.WHOLE for each, header in draft.metric_headers.items()}
     if has_unit.get(Metric.SPEND) or draft.is_ours:
         return None
-    unit = (
-        _unit_by_rates(draft) or draft.answers.money_unit or _unit_by_prices(draft, figures, stated, assumed)
-    )
+    unit = _unit_by_rates(draft) or draft.answers.money_unit or _unit_by_prices(draft, stated, assumed)
     if unit and unit is not MoneyUnit.WHOLE:
-        spend, revenue = figures[:, _SPEND], figures[:, _REVENUE]
+        spend, revenue = draft.figures[:, _SPEND], draft.figures[:, _REVENUE]
         spent, earned = np.nansum(spend), np.nansum(revenue)
         if not (has_unit.get(Metric.REVENUE) or earned % 1) and earned > spent / _LOWEST_RETURN[unit]:
             revenue /= DIVISORS[unit]
         spend /= DIVISORS[unit]
-        draft.remarks.notes.append(f"Amounts are in {unit}, and are divided by {DIVISORS[unit]:,}.")
+        draft.note(f"Amounts are in {unit}, and are divided by {DIVISORS[unit]:,}.")
     return unit
 
 
@@ -73,13 +72,13 @@ def _unit_by_rates(draft: Draft) -> MoneyUnit | None:
     )
 
 
-def _unit_by_prices(draft: Draft, figures: Floats, stated: Sequence[str], assumed: str) -> MoneyUnit | None:
+def _unit_by_prices(draft: Draft, stated: Sequence[str], assumed: str) -> MoneyUnit | None:
     """Where a click costs thousands of dollars, the amounts are in micros, or else that is a question."""
     currencies = stated or [assumed]
     is_dear = currencies[0] in WORDS["dear"]
     to_dollar = 1 if is_dear else 3_000 if set(currencies) & set(WORDS["without_cents"]) else 100
-    totals = dict(zip(METRICS, (np.nansum(column) for column in figures.T), strict=True))
-    spend = np.nan_to_num(figures[:, _SPEND])
+    totals = dict(zip(METRICS, (np.nansum(column) for column in draft.figures.T), strict=True))
+    spend = np.nan_to_num(draft.figures[:, _SPEND])
     are_whole = not (spend % 1).any()
     for metric, dearest in _DEAREST.items():
         price = totals[Metric.SPEND] / max(totals[metric], _FEWEST_PRICED) if totals[metric] else 0
@@ -107,37 +106,37 @@ def _unit_by_prices(draft: Draft, figures: Floats, stated: Sequence[str], assume
 def ask_for_unit(draft: Draft, subject: str, amount: float) -> MoneyUnit:
     choices = {unit.value: f"{unit.capitalize()}: {amount / DIVISORS[unit]:,.2f}" for unit in MoneyUnit}
     facts = f"Under {quoted(draft.roles[Meaning.SPEND])}, {subject} {amount:,.0f}"
-    draft.remarks.ask(f"{facts}. What are the amounts in?", "money_unit", choices)
+    draft.ask(f"{facts}. What are the amounts in?", "money_unit", choices)
     return MoneyUnit.WHOLE
 
 
-def work_out_revenue(draft: Draft, figures: Floats, mark: DecimalMark | None) -> None:
+def work_out_revenue(draft: Draft) -> None:
     """Works revenue out from ROAS, in a file that has no column for it."""
     header = next(iter(rate_headers(draft.sample, "roas")), None)
     if header is None or Meaning.REVENUE in draft.roles or Meaning.SPEND not in draft.roles:
         return
     cells = draft.table.columns[header]
     is_percent = draft.sample[header].is_percent or "%" in header
-    roas = read_amounts(cells.mapped(lambda text: text.rstrip("%x× ")), mark) / (100 if is_percent else 1)
+    roas = read_amounts(cells.mapped(lambda text: text.rstrip("%x× ")), draft.decimal_mark) / (
+        100 if is_percent else 1
+    )
     if (roas > 0).any() and np.median(roas[roas > 0]) <= _HIGHEST_ROAS:
         roas = np.nan_to_num(roas) if draft.platform else roas
-        figures[:, _REVENUE] = (figures[:, _SPEND] * roas).round(2)
-        draft.remarks.notes.append(
-            f"The file has no revenue, so it is worked out as {quoted(header)} × spend."
-        )
+        draft.figures[:, _REVENUE] = (draft.figures[:, _SPEND] * roas).round(2)
+        draft.note(f"The file has no revenue, so it is worked out as {quoted(header)} × spend.")
 
 
-def read_outcomes(draft: Draft, mark: DecimalMark | None) -> list[Floats]:
-    """Each row's figure for each of the file's other outcomes. Only money may be below zero."""
+def with_outcomes(draft: Draft) -> Floats:
+    """The figures, with a column for each of the file's other outcomes. Only money may be below zero."""
     columns = []
     for outcome, cells in draft.outcome_columns.items():
-        values = read_amounts(cells, mark)
+        values = read_amounts(cells, draft.decimal_mark)
         is_faulty = np.isnan(values) & cells.where(has_digit) | (values < 0) & (not outcome.is_money)
         if is_faulty.any():
             place = draft.table.place(cells, int(is_faulty.argmax()))
             raise Refusal(f"{place} cannot be read. Mend it, or say that the column is not used.", "columns")
         columns.append(values)
-    return columns
+    return np.column_stack([draft.figures, *columns]) if columns else draft.figures
 
 
 def _row_currencies(draft: Draft) -> Cells | None:
@@ -152,18 +151,25 @@ def _row_currencies(draft: Draft) -> Cells | None:
     return None
 
 
-def read_currency(draft: Draft) -> tuple[tuple[str, ...], Flags]:
-    """What the file's money may be in, likeliest first, and the rows that are in it."""
-    headed = _agreed([(header, _headed(header)) for header in _money_headers(draft)])
+def in_one_currency(draft: Draft) -> tuple[Draft, tuple[str, ...]]:
+    """The rows that are in one currency, and what that may be, likeliest first."""
+    headers = [header for metric, header in draft.metric_headers.items() if metric.is_money]
+    headed = _shared(list(map(_headed, headers)))
+    if not headed and any(map(_headed, headers)):
+        names = " and ".join(map(quoted, headers))
+        raise Refusal(f"{names} are in different currencies. Convert one, or leave it out.")
     cells = _row_currencies(draft)
     units = [unit for unit in cells.texts if currencies_of(unit)] if cells else []
     possible = _shared([currencies_of(unit) for unit in units])
-    rows = np.ones(len(draft.table), bool)
     if cells and units and not possible:
         chosen = _chosen(draft, units)
-        return (chosen,), cells.where(lambda unit: chosen in currencies_of(unit))
+        rows = cells.where(lambda unit: chosen in currencies_of(unit))
+        draft.note(f"{count(int((~rows).sum()), 'row')} in another currency left out.")
+        return draft.take(rows), (chosen,)
+    titles = (title.rpartition(" ") for title in draft.table.titles)  # such as "Currency: EUR"
+    titled = _shared([currencies_of(unit) for label, _, unit in titles if "currency" in kinds_of(label)])
     # A header says what the amounts were converted to, whatever the account's own currency.
-    return _shared([headed, possible]) or headed or possible or next(_titled(draft), ()), rows
+    return draft, _shared([headed, possible]) or headed or possible or titled
 
 
 def _headed(header: str) -> tuple[str, ...]:
@@ -173,22 +179,10 @@ def _headed(header: str) -> tuple[str, ...]:
     )
 
 
-def _money_headers(draft: Draft) -> list[str]:
-    return [cells.header for metric, cells in draft.figure_columns.items() if metric.is_money]
-
-
 def _shared(options: list[tuple[str, ...]]) -> tuple[str, ...]:
     """The currencies that fit every mention."""
     mentions = list(filter(None, options))
     return tuple(code for code in mentions[0] if all(code in each for each in mentions)) if mentions else ()
-
-
-def _agreed(headers: list[tuple[str, tuple[str, ...]]]) -> tuple[str, ...]:
-    shared = _shared([codes for _, codes in headers])
-    if not shared and any(codes for _, codes in headers):
-        names = " and ".join(quoted(header) for header, _ in headers)
-        raise Refusal(f"{names} are in different currencies. Convert one, or leave it out.")
-    return shared
 
 
 def _chosen(draft: Draft, units: list[str]) -> str:
@@ -196,7 +190,7 @@ def _chosen(draft: Draft, units: list[str]) -> str:
     if answer and any(answer in currencies_of(unit) for unit in units):
         return answer
     codes = sorted({currencies_of(unit)[0] for unit in units})
-    draft.remarks.ask(
+    draft.ask(
         f"The file has amounts in more than one currency ({', '.join(codes)}), which cannot be added up. "
         "Which currency’s rows are to be read?",
         "only_currency",
@@ -205,26 +199,21 @@ def _chosen(draft: Draft, units: list[str]) -> str:
     return codes[0]
 
 
-def _titled(draft: Draft) -> Iterator[tuple[str, ...]]:
-    """From a line such as "Currency: EUR"."""
-    for title in draft.table.titles:
-        label, _, unit = title.rpartition(" ")
-        if "currency" in kinds_of(label) and currencies_of(unit):
-            yield currencies_of(unit)
-
-
-def counted_conversions(draft: Draft, figures: Floats) -> tuple[Floats, list[str] | None]:
-    """Each row's conversions, and their kinds if the file has any. Meta's Results may mix several."""
-    cells, conversions = draft.column(Meaning.CONVERSIONS), figures[:, METRICS.index(Metric.CONVERSIONS)]
+def count_conversions(draft: Draft) -> list[str] | None:
+    """Keeps the results that are conversions, and returns their kinds if the file names any."""
+    cells, conversions = (
+        draft.column(Meaning.CONVERSIONS),
+        draft.figures[:, METRICS.index(Metric.CONVERSIONS)],
+    )
     if cells is None:
-        return conversions, None
+        return None
     _mention_rivals(draft, cells.header)
     types, known = draft.result_types, kinds_of(cells.header)
     if not types or not ({"results", "value"} & set(known) or not (known or kinds_of(types.header))):
-        return conversions, None
+        return None
     kinds = types.mapped(lambda text: "" if is_blank(text) else text)
     sums = np.bincount(kinds.codes, np.nan_to_num(conversions), len(kinds.texts))
-    spent = np.bincount(kinds.codes, np.nan_to_num(figures[:, _SPEND]), len(kinds.texts))
+    spent = np.bincount(kinds.codes, np.nan_to_num(draft.figures[:, _SPEND]), len(kinds.texts))
     dearest_first = np.lexsort((-sums, -spent))
     found = {kinds.texts[code]: sums[code] for code in dearest_first if sums[code] and kinds.texts[code]}
     in_all = found | {kind: 0.0 for kind in draft.habit.counted_kinds if kind not in found}  # files so far
@@ -232,17 +221,17 @@ def counted_conversions(draft: Draft, figures: Floats) -> tuple[Floats, list[str
     if not wanted and (len(in_all) > 1 or any(classify("objective", kind) == "reach" for kind in found)):
         _ask_for_kinds(draft, cells.header, in_all)
     if wanted and NO_KIND in wanted:
-        draft.remarks.notes.append(
-            f"{quoted(cells.header)} is not read: it counts {', '.join(map(quoted, found))}."
-        )
-        return np.full_like(conversions, np.nan), []
+        draft.note(f"{quoted(cells.header)} is not read: it counts {', '.join(map(quoted, found))}.")
+        conversions[:] = np.nan
+        return []
     counted = [kind for kind in found if not wanted or kind in wanted or EVERY_KIND in wanted]
     if counted:
-        draft.remarks.notes.append(f"{quoted(cells.header)} counts {', '.join(map(quoted, counted))}.")
+        draft.note(f"{quoted(cells.header)} counts {', '.join(map(quoted, counted))}.")
     if left_out := [kind for kind in found if kind not in counted]:
         said = draft.remarks.notes if counted else draft.remarks.warnings
         said.append(f"Results of another kind are not counted: {', '.join(map(quoted, left_out))}.")
-    return np.where(kinds.where(left_out.__contains__), 0.0, conversions), counted
+    conversions[kinds.where(left_out.__contains__)] = 0
+    return counted
 
 
 def _plain_choice(draft: Draft, header: str, found: Collection[str]) -> tuple[str, ...]:
@@ -269,12 +258,10 @@ def _ask_for_kinds(draft: Draft, header: str, found: dict[str, float]) -> None:
             "Which count as conversions?"
         )
         choices[EVERY_KIND] = "All of them"
-    draft.remarks.ask(
-        message, "result_types", choices | {NO_KIND: "None of these: read it without conversions"}
-    )
+    draft.ask(message, "result_types", choices | {NO_KIND: "None of these: read it without conversions"})
 
 
 def _mention_rivals(draft: Draft, header: str) -> None:
     rivals = [cells.header for cells in draft.table.of_kind(Meaning.CONVERSIONS) if has_figures(cells)]
     if others := ", ".join(quoted(rival) for rival in rivals if rival not in draft.roles.values()):
-        draft.remarks.notes.append(f"Conversions are read from {quoted(header)}. The file also has {others}.")
+        draft.note(f"Conversions are read from {quoted(header)}. The file also has {others}.")

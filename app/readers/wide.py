@@ -12,10 +12,12 @@ from app.readers.cells import Cell, Row, folded, is_blank, quoted, tidy
 from app.readers.dates import is_period
 from app.readers.reading import IDENTITY
 from app.readers.sheets import Header, is_figure
-from app.readers.table import SAMPLE_ROWS, Source, holds_text
+from app.readers.table import SOURCE, Source, holds_text
 from app.readers.vocabulary import (
     WORDS,
+    classify,
     is_altered,
+    is_total_label,
     kinds_of,
     metric_of,
     platform_of,
@@ -25,7 +27,6 @@ from app.readers.vocabulary import (
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric
 
-_SOURCE = "Source column"
 _LONGEST_HEADER = 300
 # "Blue cost per ad" and "Cost per Blue ad" are no rates, but what Blue cost.
 _COST_PER_AD = re.compile(r"^(.*?)[ _]?(cost|spend)[ _]per[ _](.*?)[ _]?(?<![a-z])ad$", re.I)
@@ -59,20 +60,19 @@ class WideLayout:
             raise limits.too_large(f"{most.rows:,} figures")
         metrics = self._metrics(body)
         keys = [self.names[index] or ("Ad" if self.by_period else "Date") for index in self.keys]
-        names = [*keys, "Date" if self.by_period else "Ad", *metrics.values(), _SOURCE]
-        source = Source.of(titles, names, self._long_rows(body, list(metrics)))
-        return replace(source, left_out=self._left_out(body[:SAMPLE_ROWS]))
-
-    def _left_out(self, body: list[Row]) -> dict[str, list[Cell]]:
-        """The columns that are not read, and the rows that name no metric."""
+        names = [*keys, "Date" if self.by_period else "Ad", *metrics.values(), SOURCE]
+        source = Source.of(titles, names, self._long_rows(body, metrics))
         read = {*self.keys, self.metric_column, *(spread.index for spread in self.spreads)}
-        unread = {name: index for index, name in enumerate(self.names) if name and index not in read}
-        columns = {name: [_at(cells, index) for _, cells in body] for name, index in unread.items()}
-        return columns | {
-            name: [_at(row[1], spread.index) for spread in self.spreads]
-            for row in body
-            if (name := self._row_metric(row)) and not metric_of(name)
-        }
+        unread = [name for at, name in enumerate(self.names) if at not in read]
+        for name in dict.fromkeys([*unread, *map(self._row_metric, body)]):
+            if (
+                name
+                and not (metric_of(name) or is_total_label(name))
+                and classify("header", name) in ("", *METRICS)
+            ):
+                source.remarks.warnings.append(f"{quoted(name)} is not read. If it is a metric, rename it.")
+                break
+        return source
 
     def _metrics(self, body: list[Row]) -> dict[Metric, str]:
         """The spelling that is read for each metric: "Link clicks" rather than "Clicks (all)"."""
@@ -85,8 +85,11 @@ class WideLayout:
     def _row_metric(self, row: Row) -> str:
         return "" if self.metric_column is None else tidy(_at(row[1], self.metric_column))
 
-    def _long_rows(self, body: list[Row], metrics: list[Metric]) -> Iterator[Row]:
-        ranks = {metric: kinds_of(name)[metric] for metric, name in self._metrics(body).items()}
+    def _long_rows(self, body: list[Row], spellings: dict[Metric, str]) -> Iterator[Row]:
+        metrics, ranks = (
+            list(spellings),
+            {metric: kinds_of(name)[metric] for metric, name in spellings.items()},
+        )
 
         @cache
         def blanks_around(name: str) -> tuple[list[str], list[str]] | None:

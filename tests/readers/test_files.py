@@ -35,7 +35,6 @@ def test_the_encoding_is_found(encoding):
         TABLE.replace("\n", "\r").replace(";", "\t").encode(),
         b"| Ad | Clicks | Spend |\n|---|---:|---|\n| A | 12 | 1.5 |\n| B | 8 | 2.5 |",
         b'ad, clicks, spend,\n"A, B", 12, 1.5,\nC, 8, 2.5,',
-        zipped(report=TABLE),
     ],
 )
 def test_the_table_is_found_in_any_dress(raw):
@@ -52,7 +51,7 @@ def test_the_table_is_found_in_any_dress(raw):
         (bytes(range(256)) * 4, "not a table"),
         (b"PK\x03\x04 and no more", "damaged"),
         (zipped(**{"[Content_Types].xml": "<"}), "damaged"),
-        (zipped(one="a", two="b"), "several files"),
+        (zipped(one="a", two="b"), "an archive"),
         (b"just some words", "No table"),
         (b"A,100,5\nB,200,6", "no header row"),
         (b"ad,clicks\n", "no rows under it"),

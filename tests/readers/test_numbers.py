@@ -1,6 +1,6 @@
 import pytest
 
-from app.readers import DecimalMark, table
+from app.readers import DecimalMark
 from tests.readers.reading import cells, question_of, read_text, refusal_of, totals, workbook
 
 
@@ -128,14 +128,3 @@ def test_a_round_thousand_of_clicks_is_not_one_click():
 
 def test_the_currency_in_a_header_wins_over_the_accounts_own():
     assert read_text("Ad,Currency,Spend (EUR),Clicks\nA,USD,5,1").currency == "EUR"
-
-
-@pytest.mark.parametrize("mark", ".,")
-def test_a_column_with_too_many_different_figures_to_keep_as_text_reads_the_same(mark, monkeypatch):
-    rows = [f"Kite {at};{1000 + at}{mark}0;7;{at * 1.25:.2f}".replace(".", mark) for at in range(700)]
-    text = "\n".join(["Ad;Impressions;Clicks;Spend", *rows, "Sail;;1; --"])
-    expected = cells(read_text(text).results)
-    monkeypatch.setattr(table, "_MOST_FIGURES_AS_TEXT", 10)
-    assert cells(read_text(text).results) == expected
-    assert "Row 703 repeats row 601" in refusal_of(f"{text}\n{rows[599]}")
-    assert "“12.5” in row 703, column “Impressions”, is not a whole" in refusal_of(f"{text}\nRope;12.5;1;1")

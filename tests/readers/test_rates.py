@@ -113,11 +113,7 @@ def test_revenue_is_worked_out_from_roas(roas):
 
 
 def test_unknown_names_and_ranges_are_known_by_their_cells():
-    rows = [
-        f"2026-03-{day:02},2026-03-{day + 6:02},{campaign},{ad},{120200000000000011 + at},5"
-        for day in (2, 9)
-        for at, (campaign, ad) in enumerate([("Sale", "Kite"), ("Sale", "Sail"), ("Brand", "Rope")])
-    ]
-    results = read("\n".join(["Zqa,Zqb,Zqc,Zqd,Zqe,Clicks", *rows]).encode()).results
-    assert (names(results), results.ads[0].ad_id) == (["Kite", "Sail", "Rope"], "120200000000000011")
+    rows = [f"2026-03-{day:02},2026-03-{day + 6:02},{ad},5" for day in (2, 9) for ad in ("Kite", "Sail")]
+    results = read("\n".join(["Zqa,Zqb,Zqc,Clicks", *rows]).encode()).results
+    assert names(results) == ["Kite", "Sail"]
     assert periods(results) == ["2026-03-02..2026-03-08", "2026-03-09..2026-03-15"]

@@ -151,7 +151,7 @@ def test_figures_that_may_be_a_missing_metric_are_a_question(text, metric, heade
     ],
 )
 def test_a_wide_sheets_unread_figures_are_named(text, header):
-    assert f"No spend column was found. If it is “{header}”" in warnings_of(text)
+    assert f"“{header}” is not read" in warnings_of(text)
 
 
 def test_rates_and_reach_are_not_taken_for_a_missing_metric():
