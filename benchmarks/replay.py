@@ -1,36 +1,32 @@
 """Replays `apportion plan` day by day over real accounts: `python -m benchmarks.replay FOLDER`.
 
-Each CSV file in the folder is one account. No plan was followed, so this shows whether the advice
-is sane and steady, not what it would have earned.
+Each CSV file in the folder is one account. No plan was followed, so this shows whether the advice is sane
+and steady, not what it would have earned. It is replayed with the plans ignored, and with each ticked off.
 """
 
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise, starmap
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from app.cli.plan import plan_of
+from app.planner.amounts import with_applied
+from app.planner.rows import rows_at
 from app.readers import read
 from app.records.ads import BudgetHolder
-from app.records.messages import code_of
 from app.records.plans import Plan
 from app.records.results import Results
 from app.records.settings import UNKNOWN_CURRENCY
 from benchmarks.measure import print_table
 
 FIRST_PLAN = 28  # days of results
-WEEK = 7
-FAR = 1.6
+TRIFLE = 1  # in the account's currency
 HEADER = [
-    "Account",
-    "Plans",
-    "Budget beyond 1.6 × a row’s week",
-    "Changes hands overnight",
-    "Moved by a plan",
-    "No change worth making",
+    *("Account", "Plans were", "Plans", "Edits: median", "Nine in ten", "No change"),
+    *("Edits worth under 1 a day", "Edits reversed the next day", "Budget moved", "Spend rises over 2%"),
 ]
 
 
@@ -48,45 +44,47 @@ def _holder_until(holder: BudgetHolder, day: int) -> BudgetHolder:
     return replace(holder, budgets=tuple(budgets))
 
 
-def daily_plans(path: Path) -> Iterator[tuple[Plan, dict[str, float]]]:
-    """Each with what its rows spent a day in the week before it, by key."""
+def daily_plans(path: Path, is_ticked: bool, days: slice = slice(FIRST_PLAN - 1, None)) -> Iterator[Plan]:
+    """Ticks are kept only for rows whose budgets the file does not show."""
     reading = read(path.read_bytes())
-    for period in reading.results.periods[FIRST_PLAN - 1 :]:
-        plan = plan_of(until(reading.results, period.last), reading.currency or UNKNOWN_CURRENCY, {})
-        week = np.array([each.last > period.last - WEEK for each in plan.series_periods])
-        if week.any():
-            yield plan, {row.key: np.dot(row.recent.used, week) / week.sum() for row in plan.rows}
+    noted: tuple[BudgetHolder, ...] = ()
+    for period in reading.results.periods[days]:
+        results = until(reading.results, period.last)
+        results = replace(results, holders=results.holders + noted)
+        plan = plan_of(results, reading.currency or UNKNOWN_CURRENCY, {})
+        if is_ticked:
+            rows = rows_at(results.ads, plan.settings.level, results.holders)
+            changed = {row.key: row.amount for row in plan.changes}
+            holders = with_applied(results, rows, plan.settings, plan.period, changed)
+            noted = tuple(holder for holder in holders if holder.row_key)
+        if plan.rows:
+            yield plan
 
 
-def measures(path: Path) -> list[str]:
-    """In brackets: the same for leaving every row as it is."""
-    plans, weeks = zip(*daily_plans(path), strict=True)
-    both = plans, list(map(_left_alone, plans))
-    beyond = [np.mean(list(map(_beyond, each, weeks))) for each in both]
-    overnight = [np.mean(list(starmap(_changed_hands, pairwise(each)))) for each in both]
-    moved = np.mean([float(sum(abs(row.change) for row in plan.changes) / plan.budget) / 2 for plan in plans])
-    quiet = np.mean([code_of(plan.headline) == "headline.no_change" for plan in plans])
-    compared = (f"{ours:.1%} ({alone:.1%})" for ours, alone in (beyond, overnight))
-    return [path.name, str(len(plans)), *compared, f"{moved:.1%}", f"{quiet:.1%}"]
+def measures(path: Path, is_ticked: bool) -> list[str]:
+    plans = list(daily_plans(path, is_ticked))
+    counts = [len(plan.changes) for plan in plans]
+    edits = max(sum(counts), 1)
+    parts = (
+        np.mean(np.equal(counts, 0)),
+        sum(row.worth < TRIFLE for plan in plans for row in plan.changes) / edits,
+        sum(_reversed(*pair) for pair in pairwise(plans)) / edits,
+        np.mean([float(sum(abs(row.change) for row in plan.changes) / plan.budget) / 2 for plan in plans]),
+        np.mean([(plan.spend or 0) > 1.02 * (plan.spend_now or 0) for plan in plans]),
+    )
+    quantiles = (f"{each:.0f}" for each in np.quantile(counts, [0.5, 0.9]))
+    named = [path.stem, "ticked" if is_ticked else "ignored", str(len(plans))]
+    return [*named, *quantiles, *(f"{part:.1%}" for part in parts)]
 
 
-def _left_alone(plan: Plan) -> Plan:
-    total = sum(row.now for row in plan.rows)
-    rows = tuple(replace(row, amount=row.now, share=float(row.now / total)) for row in plan.rows)
-    return replace(plan, budget=total, rows=rows)
-
-
-def _beyond(plan: Plan, usual: dict[str, float]) -> float:
-    return sum(max(float(row.amount) - FAR * usual[row.key], 0) for row in plan.rows) / float(plan.budget)
-
-
-def _changed_hands(one: Plan, other: Plan) -> float:
-    before, after = ({row.key: row.share for row in plan.rows} for plan in (one, other))
-    return sum(abs(after.get(key, 0) - before.get(key, 0)) for key in before | after) / 2
+def _reversed(plan: Plan, following: Plan) -> int:
+    changes = {row.key: row.change for row in plan.changes}
+    return sum(row.change * changes.get(row.key, 0) < 0 for row in following.changes)
 
 
 def main() -> None:
-    print_table(HEADER, map(measures, sorted(Path(sys.argv[1]).glob("*.csv"))))
+    paths = sorted(Path(sys.argv[1]).glob("*.csv"))
+    print_table(HEADER, (measures(path, is_ticked) for path in paths for is_ticked in (False, True)))
 
 
 if __name__ == "__main__":
