@@ -12,8 +12,10 @@ import click
 from app import formats
 from app.cli.files import Files, file_options
 from app.exports.plans import plan_text
+from app.ingest.answers import parse_period
 from app.planner.checking import check_settings
 from app.planner.estimates import fit
+from app.planner.events import suggested_lift
 from app.planner.observing import observe
 from app.planner.phrases import listed
 from app.planner.plans import plan_for
@@ -23,11 +25,13 @@ from app.planner.suggestions import (
     natural_level,
     possible_goals,
     steady_budget,
+    with_implied,
 )
 from app.records.ads import Level, Status
 from app.records.errors import Refusal
+from app.records.pacing import Event
 from app.records.plans import Plan
-from app.records.results import History, Results
+from app.records.results import History, Period, Results
 from app.records.settings import (
     UNKNOWN_CURRENCY,
     Aim,
@@ -64,12 +68,25 @@ def _number(context: click.Context, option: click.Parameter, text: str | None) -
         raise click.BadParameter(str(refusal)) from refusal
 
 
+def _events(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> list[tuple[Period, Decimal | None]]:
+    """Each one's days and, if it is given, its lift."""
+    events = []
+    for text in texts:
+        dates, has_lift, lift = text.partition("=")
+        if not (days := parse_period(*dates.split("..", 1))).dated:
+            raise click.BadParameter(f"“{dates}” is not a date, such as 2026-11-27.")
+        events.append((days, _number(context, option, lift.rstrip("x×") if has_lift else None)))
+    return events
+
+
 def _number_option(flag: str, metavar: str, text: str) -> Any:
     return click.option(flag, metavar=metavar, callback=_number, help=text)
 
 
 @click.command()
-@_number_option("--budget", "N", "Money or trials to split. By default, the present budgets or recent spend.")
+@_number_option("--budget", "N", "Money or trials for a usual period. By default, what the rows have now.")
 @click.option("--goal", type=Word(Goal), help="By default, the one nearest to money that the files allow.")
 @click.option(
     "--level",
@@ -91,7 +108,18 @@ def _number_option(flag: str, metavar: str, text: str) -> Any:
 @_number_option("--max-change", "FRACTION", "The most that a row may move from what it has now.")
 @_number_option("--min-amount", "N", "Instead of getting less than this, rows pause or take turns.")
 @_number_option("--min-change", "N", "An amount stays as it is rather than move by less than this.")
-@_number_option("--target", "N", "A cost per result, or a return on spend, to check the plan against.")
+@_number_option("--target", "N", "A cost per result, or a return on spend. Spend is cut to meet it.")
+@_number_option("--value", "N", "What a result is worth or, for revenue, the margin. Spend only what pays.")
+@click.option(
+    "--event",
+    "events",
+    multiple=True,
+    metavar="START[..END][=LIFT]",
+    callback=_events,
+    help="Days with so many times the usual demand and budget. By default, as a year ago.",
+)
+@click.option("--split-test", is_flag=True, help="The ads share an audience, and spend what they are given.")
+@click.option("--edits-weekly", is_flag=True, help="Budgets are changed only once a week.")
 @click.option("--running", multiple=True, metavar="AD", help="A name or ID that may get budget, though idle.")
 @file_options
 def plan(files: Files, running: tuple[str, ...], **options: Any) -> None:
@@ -115,10 +143,10 @@ def plan(files: Files, running: tuple[str, ...], **options: Any) -> None:
 def plan_of(results: Results, currency: str, given: dict[str, Any]) -> Plan:
     """`given` has the options that were given, by name."""
     settings = _settings(results, currency, dict(given))
+    check_settings(replace(settings, budget=given.get("budget", Decimal(1))))
     observed = observe(History(results), settings)
     if "budget" not in given:
-        settings = replace(settings, budget=steady_budget(observed, settings))
-    check_settings(settings)
+        settings = replace(settings, budget=steady_budget(observed, settings), budget_is_guessed=True)
     return plan_for(results, observed, fit(observed, settings), settings)
 
 
@@ -148,11 +176,15 @@ def _settings(results: Results, currency: str, given: dict[str, Any]) -> Setting
         others = f" They allow {', '.join(possible)}." if possible else ""
         raise Refusal(f"The goal {goal} needs {goal.success} and {goal.cost}, which the files lack.{others}")
     level = given.pop("level", None) or natural_level(results, goal)
+    given["day_weights"] = tuple(
+        Event(days.start, days.end, suggested_lift(results, goal, days) if lift is None else float(lift))
+        for days, lift in given.pop("events", ())
+    )
     limits, terms = _share_limits(given, level), _in_settings_terms(given)
     settings = Settings(
         goal, Decimal(0), currency=currency, cadence=natural_cadence(results), level=level, limits=limits
     )
-    return replace(settings, **terms)
+    return replace(settings, **with_implied(terms))
 
 
 def _share_limits(given: dict[str, Any], level: Level) -> tuple[Limit, ...]:

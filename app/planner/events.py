@@ -15,6 +15,7 @@ from app.records.settings import Goal
 
 YEAR = 52 * WEEK  # so that a Friday is compared with a Friday
 AROUND = 4  # weeks on either side, which say what was usual
+LONGEST = 92  # days
 LEAST_LIFT, MOST_LIFT = 0.1, 10
 
 
@@ -42,6 +43,8 @@ def suggested_lift(results: Results, goal: Goal, days: Period) -> float:
 
     Demand grew by more than the spend did and by less than the successes, so it is their geometric mean.
     """
+    if not 1 <= days.length <= LONGEST:
+        raise _no_lift(days)
     weeks, start = 2 * AROUND + ceil(days.length / WEEK), days.first - YEAR - AROUND * WEEK
     daily = np.full((2, weeks * WEEK), np.nan)  # spend and successes × days
     first, last = results.bounds()
@@ -56,8 +59,12 @@ def suggested_lift(results: Results, goal: Goal, days: Period) -> float:
         seen = daily[:, during].sum(axis=1)
         if (seen > 0).all() and (usual > 0).all():
             return float(np.sqrt((seen / usual).prod()).round(1).clip(LEAST_LIFT, MOST_LIFT))
-    raise Refusal(
-        f"The event on {formats.period(days)} needs a lift, such as 2 for twice the usual demand. "
-        "There are no daily results from a year ago to suggest one.",
+    raise _no_lift(days)
+
+
+def _no_lift(days: Period) -> Refusal:
+    return Refusal(
+        f"The event from {formats.day(days.start)} needs a lift, such as 2 for twice the usual demand: "
+        "the daily results from a year ago do not suggest one.",
         "day_weights",
     )

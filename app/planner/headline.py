@@ -15,7 +15,7 @@ WORTH_MENTIONING = Decimal("0.05")  # of the budget: actual spend is often a few
 SAME_SPEND = 0.01  # of what is spent now
 MOST_OF_A_MOVE = Decimal("0.85")
 MOST_NAMES = 2
-LONGEST_NAMES = 44  # characters on each side of a move; past that, the names bury the sentence
+LONGEST_NAMES = 50  # characters on each side of a move; past that, the names bury the sentence
 
 
 class Side(NamedTuple):
@@ -47,7 +47,7 @@ def headline_of(plan: Plan) -> Text:
     if falls:
         return say("headline.take", amount=roughly(losers.moved, settings), losers=losers.names)
     if changes:
-        return say("headline.trim", names=listed([_shortened(row.name) for row in changes], MOST_NAMES))
+        return say("headline.trim", names=_named(changes))
     switches = sum(advice.run != advice.running for row in plan.rows if row.amount for advice in row.ads)
     return say("headline.switch", ads=count(switches, "ad")) if switches else say("headline.no_change")
 
@@ -94,14 +94,15 @@ def _side(rows: Sequence[PlanRow]) -> Side:
     moved = list(accumulate((abs(_moved(row)) for row in rows), initial=Decimal(0)))
     needed = bisect_left(moved, MOST_OF_A_MOVE * moved[-1])
     named = rows[:needed] if needed <= MOST_NAMES else rows
-    longest = LONGEST_NAMES // min(len(named) or 1, MOST_NAMES)
-    return Side(listed([_shortened(row.name, longest) for row in named], MOST_NAMES), moved[len(named)])
+    return Side(_named(named), moved[len(named)])
 
 
-def _shortened(name: str, longest: int = LONGEST_NAMES) -> str:
-    """Long names tend to differ at their ends."""
-    half = longest // 2
-    return name if len(name) <= longest + 1 else f"{name[:half].rstrip()}…{name[-half:].lstrip()}"
+def _named(rows: Sequence[PlanRow]) -> Text:
+    """Names are never cut. Several that would bury the sentence are counted instead."""
+    shown = rows[: MOST_NAMES if len(rows) <= MOST_NAMES else 1]
+    if len(rows) > 1 and sum(len(row.name) for row in shown) > LONGEST_NAMES:
+        return say("list.counted", rows=count(len(rows), noun_for(rows)))
+    return listed([row.name for row in rows], MOST_NAMES)
 
 
 def _opening(funded: Sequence[PlanRow], plan: Plan) -> Text:
@@ -109,8 +110,8 @@ def _opening(funded: Sequence[PlanRow], plan: Plan) -> Text:
         return say("headline.no_room")
     total, most = exactly(sum(row.amount for row in funded), plan.settings), funded[0]
     if len(funded) == 1:
-        return say("headline.give", total=total, name=_shortened(most.name))
+        return say("headline.give", total=total, name=most.name)
     rows = count(len(funded), noun_for(funded))
     if most.share - funded[-1].share < EVENLY * most.share:
         return say("headline.start_evenly", total=total, rows=rows)
-    return say("headline.split", total=total, rows=rows, name=_shortened(most.name))
+    return say("headline.split", total=total, rows=rows, name=most.name)

@@ -11,6 +11,8 @@ from app.engine import money
 from app.engine.observations import Mark, Observations
 from app.planner.activity import WEEK, Activity, State, activity_of, with_steps
 from app.planner.amounts import Amounts, Funding, amounts_of, funding_of
+from app.planner.events import lifts_of
+from app.planner.rounding import WHOLE_FROM
 from app.planner.rows import Row, multipliers, row_of_ads, rows_at, subjects
 from app.planner.units import unit_digits
 from app.records.arrays import Flags, Floats, Ints
@@ -85,8 +87,11 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
             lost_share=None if np.isnan(amounts.lost_share).all() else amounts.lost_share,
             levels=np.where(is_unseen & np.isnan(now), used, now),
             worth=_worth(results, settings, row_of_ad),
+            lifts=lifts_of(settings.day_weights, periods) if settings.day_weights else None,
+            split_test=settings.split_test,
         )
-        now = money.levels(observations).round(unit_digits(settings))
+        levels = money.levels(observations)
+        now = np.where(is_known, levels, _as_estimates(levels)).round(unit_digits(settings))
     else:
         now = np.where(np.isnan(now), used, now)
 
@@ -188,6 +193,12 @@ def _grids(results: Results, goal: Goal, cells: Ints, shape: tuple[int, int]) ->
     if goal.success is Metric.REVENUE and Metric.CONVERSIONS in known:
         grids["orders"] = summed(Metric.CONVERSIONS)
     return grids
+
+
+def _as_estimates(amounts: Floats) -> Floats:
+    """Spend says no more of a budget than this: three digits, and whole euros from five on."""
+    rough = np.array([float(f"{amount:.3g}") for amount in amounts.tolist()])
+    return np.where(amounts < WHOLE_FROM, rough, rough.round())
 
 
 def _marks(

@@ -110,6 +110,7 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
         *estimates.pace.alerts,
         *allocated.unapplied,
         *target_alerts(estimates, allocated.amounts, settings),
+        *alerts.setting_alerts(settings),
         *alerts.result_alerts(estimates, plan, previous),
     )
     return replace(plan, headline=headline_of(plan), outlook=outlook_of(plan), alerts=most_urgent_first)

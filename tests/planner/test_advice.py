@@ -2,6 +2,8 @@
 
 import csv
 import io
+from dataclasses import replace
+from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -9,11 +11,16 @@ import pytest
 from click.testing import CliRunner
 
 from app.cli import main
+from app.features.campaigns.service.settings import update_campaign
 from app.records.ads import Ad, Level
-from app.records.plans import Label
+from app.records.messages import code_of
+from app.records.plans import Alert, Label
 from app.records.settings import Bound, Limit, Method
+from app.store.database import db
+from app.store.plans import latest_plan
 from app.wording import worded
 from tests import histories
+from tests.campaigns import AUTHOR
 from tests.histories import by_name, steady
 
 FAULTS = Path(__file__).parent.parent / "faults"
@@ -109,3 +116,54 @@ def test_a_plan_states_its_gain_over_changing_nothing():
     assert plan.gain.estimate == pytest.approx(plan.forecast.estimate - unchanged.forecast.estimate, abs=0.01)
     assert plan.outlook.startswith(f"Against changing nothing, expect +{plan.gain.estimate:.1f}".rstrip("0."))
     assert (unchanged.outlook, unchanged.worth) == ("", 0)
+
+
+def a_year_with_a_sale():
+    """It ends on Thursday 26 November 2026. A year before, the next two days sold eight times as much."""
+    days = [date(2026, 11, 26) - timedelta(age) for age in range(400)]
+    sale = {date(2025, 11, 28), date(2025, 11, 29)}
+    lines = (
+        f"{day},{ad},{200 if day in sale else 100},{80 if day in sale else 10}" for day in days for ad in "AB"
+    )
+    return "\n".join(["date,ad,spend,conversions", *lines])
+
+
+def test_an_event_without_a_lift_takes_it_from_the_same_days_a_year_ago():
+    plan = Printed("--budget", "200", "--event", "2026-11-27..2026-11-28", text=a_year_with_a_sale())
+    assert sum(plan.amounts.values()) == 200 * 4  # between twice the spend and eight times the conversions
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--event", "2026-03-14"], "needs a lift"),
+        (["--event", "2026-03-14..2026-03-10=2"], "before"),
+        (["--event", "7=2"], "is not a date"),
+        (["--event", "2026-03-14=50"], "from 0.1 to 10"),
+        (["--event", "2026-03-14=big"], "not a number"),
+        (["--value", "0"], "more than zero"),
+        (["--value", "5", "--goal", "clicks_per_impression"], "counted against spend"),
+    ],
+)
+def test_an_event_or_a_value_that_cannot_be_used_is_refused(options, cause):
+    result = CliRunner().invoke(main, ["plan", str(FAULTS / "plan_spare.csv"), *options])
+    assert result.exit_code and cause in result.output
+
+
+def test_a_target_that_is_older_than_the_choice_is_asked_about_until_it_is_answered(campaign):
+    campaign.settings = replace(campaign.settings, target=Decimal(10))
+    db.session.commit()
+
+    def is_asked(changes):
+        update_campaign(campaign, AUTHOR, changes)
+        return Alert.ASK_TARGET in map(code_of, latest_plan(campaign).plan.alerts)
+
+    assert is_asked({"target": Decimal(11)})
+    assert sum(latest_plan(campaign).plan.amounts.values()) == 300
+    assert not is_asked({"target_moves_money": False})
+    assert not is_asked({"target": Decimal(12)}) and campaign.settings.target_moves_money is False
+
+
+def test_a_new_target_moves_money_without_a_question(campaign):
+    update_campaign(campaign, AUTHOR, {"target": Decimal(10)})
+    assert campaign.settings.target_moves_money

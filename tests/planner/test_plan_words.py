@@ -23,7 +23,7 @@ from tests import histories
 from tests.histories import by_name, daily, days, money_settings, results_of, steady
 
 THREE = steady({"Reviews": 10, "Winter sale": 5, "Carousel": 3})
-ADAPTIVE = {"method": Method.ADAPTIVE}
+ADAPTIVE = {"method": Method.ADAPTIVE, "target_moves_money": False}
 
 
 def plan_of(*args, **settings):
@@ -72,11 +72,10 @@ def test_the_headline_leaves_out_moves_that_hardly_matter():
     assert plan_of(rows, budget=205, method=Method.EPSILON_GREEDY).headline == "Move €91 from Poor to Best"
 
 
-def test_the_headline_shortens_names_that_would_bury_it():
-    rows = steady({"Best": 20} | {f"Spring | Lookalike 1% | video 9x16 | v{at}": 1 for at in range(2)})
-    assert (
-        plan_of(rows).headline == "Move €200 from Spring | Lo…o 9x16 | v0 and Spring | Lo…o 9x16 | v1 to Best"
-    )
+def test_the_headline_counts_names_that_would_bury_it_and_never_cuts_one():
+    names = [f"Spring | Lookalike 1% | video 9x16 | Europe, without France | v{at}" for at in range(3)]
+    rows = steady(dict(zip(names, [20, 1, 1], strict=True)))
+    assert plan_of(rows).headline == f"Move €200 from 2 ads to {names[0]}"
 
 
 def test_the_headline_moves_no_more_than_the_rows_that_it_names():

@@ -46,6 +46,7 @@ from app.http.access import load_campaign, signed_in_user
 from app.http.charts import Spec, points
 from app.http.forms import NumberField, choices_of, show_refusal, status_of
 from app.http.templating import current_locale
+from app.planner.events import suggested_lift
 from app.planner.pacing import months_in
 from app.planner.phrases import period_noun
 from app.records.ads import NAMES_AND_IDS, BudgetKind, Delivery, Level, place_of
@@ -57,7 +58,7 @@ from app.records.results import Period
 from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
-from app.store.results import load_places, periods_with_results
+from app.store.results import load_history, load_places, periods_with_results
 from app.store.teams import Role
 
 blueprint = Blueprint("budgets", __name__, url_prefix="/campaigns/<int:campaign_id>/budget")
@@ -118,20 +119,24 @@ class EventLine(_Line):
     first = DateField("From", [Optional()])
     last = DateField("To", [Optional()])
     days = SelectField("On", choices=choices_of(WEEKDAYS), default="", validate_choice=False)
-    weight = NumberField("Times the usual")
+    weight = NumberField("Lift")
 
     def needed(self) -> list[Field]:
-        return [self.weight] if self.days.data else [self.first, self.weight]
+        return [self.weight] if self.days.data else [self.first]
 
-    def event(self, planned: date) -> Event:
-        """One that recurs needs no dates: it runs from the planned day on."""
-        first, weekdays = (
-            self.first.data or planned,
-            tuple(int(day) for day in self.days.data or "" if day in "0123456"),
-        )
-        return Event(
-            first, self.last.data or (FOR_EVER if weekdays else first), float(self.weight.data or 0), weekdays
-        )
+    def event(self, campaign: Campaign, planned: date) -> Event:
+        """One that recurs needs no dates: it runs from the planned day on. Last year can give the lift."""
+        weekdays = tuple(int(day) for day in self.days.data or "" if day in "0123456")
+        first = self.first.data or planned
+        last, lift = self.last.data or (FOR_EVER if weekdays else first), self.weight.data
+        if lift is not None:
+            return Event(first, last, float(lift), weekdays)
+        results, days = load_history(campaign).results, Period.of_days(first, last)
+        try:
+            return Event(first, last, suggested_lift(results, campaign.settings.goal, days))
+        except Refusal:
+            self.weight.errors = ["This is needed too."]
+            raise
 
 
 class PacingForm(FlaskForm):
@@ -180,7 +185,7 @@ class PacingForm(FlaskForm):
         form.carry_over_from.choices = choices_of({"": "No"} | offered)
         return form
 
-    def changes(self, plan: Plan) -> dict[str, Any]:
+    def changes(self, campaign: Campaign, plan: Plan) -> dict[str, Any]:
         """The fields of `Settings` that it holds."""
         months = sorted(
             (MonthBudget(**line.data) for line in self.own_months if line.is_filled),
@@ -193,7 +198,7 @@ class PacingForm(FlaskForm):
             if self.per.data == "month"
             else None,
             "day_weights": tuple(
-                line.form.event(plan.period.start) for line in self.events if line.is_filled
+                line.form.event(campaign, plan.period.start) for line in self.events if line.is_filled
             ),
         }
 
@@ -210,7 +215,9 @@ def save(campaign_id: int) -> ResponseReturnValue:
     form, status = PacingForm.of(campaign, plan), 400
     if form.validate():
         try:
-            change = update_campaign(campaign, signed_in_user().email, form.changes(plan), form.seen.data)
+            change = update_campaign(
+                campaign, signed_in_user().email, form.changes(campaign, plan), form.seen.data
+            )
             flash("Budget saved. The plan is up to date." if change else "Nothing changed.")
             return redirect(url_for(".show", campaign_id=campaign_id))
         except Refusal as refusal:
