@@ -13,10 +13,10 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from app.records.errors import Refusal
+from app.records.sources import Credentials, Platform
 
 PACKAGE = Path(__file__).parent
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
-PLATFORMS = ("meta", "google", "tiktok", "microsoft")
 MEGABYTE = 1024 * 1024
 MIN_ENCRYPTION_KEY_LENGTH = 32
 WORKERS = 2  # a fixed default, since a container reports its host's cores and not its own share
@@ -57,14 +57,6 @@ RATE_LIMITS = {
 
 
 @dataclass(frozen=True)
-class PlatformApp:
-    """The OAuth client that the operator has registered with an ad platform."""
-
-    client_id: str
-    client_secret: str = field(repr=False)
-
-
-@dataclass(frozen=True)
 class Config:
     data_folder: Path
     database_url: URL
@@ -82,8 +74,7 @@ class Config:
     team_storage: int  # in bytes, or 0 for no limit
     runs_schedules: bool
     private_sources: frozenset[str]
-    platform_apps: Mapping[str, PlatformApp]
-    microsoft_developer_token: str = field(repr=False)
+    platform_apps: Mapping[Platform, Credentials]  # the OAuth clients that the operator has registered
     platform_gateway: str  # empty for none
 
     @property
@@ -127,8 +118,7 @@ def read_config(environ: Mapping[str, str], *, host: str = "127.0.0.1", hosted: 
         team_storage=whole_number(environ, "APPORTION_TEAM_STORAGE_MB", 5_000) * MEGABYTE,
         runs_schedules=_switch(environ, "APPORTION_SCHEDULES", "on", "off"),
         private_sources=frozenset(map(str.lower, _listed(environ, "APPORTION_PRIVATE_SOURCES"))),
-        platform_apps={name: app for name in PLATFORMS if (app := _platform_app(environ, name))},
-        microsoft_developer_token=environ.get("APPORTION_MICROSOFT_DEVELOPER_TOKEN", ""),
+        platform_apps={name: app for name in Platform if (app := _platform_app(environ, name))},
         platform_gateway=gateway.geturl() if gateway else "",
     )
 
@@ -222,12 +212,13 @@ def _encryption_keys(environ: Mapping[str, str]) -> tuple[str, ...]:
     return keys
 
 
-def _platform_app(environ: Mapping[str, str], platform: str) -> PlatformApp | None:
+def _platform_app(environ: Mapping[str, str], platform: str) -> Credentials | None:
     names = [f"APPORTION_{platform.upper()}_APP_{part}" for part in ("ID", "SECRET")]
     client_id, client_secret = (environ.get(name, "") for name in names)
     if bool(client_id) != bool(client_secret):
         raise Refusal(f"Set both {' and '.join(names)}, or neither.")
-    return PlatformApp(client_id, client_secret) if client_id else None
+    developer_token = environ.get(f"APPORTION_{platform.upper()}_DEVELOPER_TOKEN", "")
+    return Credentials("", client_id, client_secret, developer_token) if client_id else None
 
 
 def _rate_limits(environ: Mapping[str, str]) -> dict[str, RateLimit]:

@@ -1,4 +1,4 @@
-"""How a platform is called, and what every ad platform's connector offers."""
+"""How a platform is called, and what the connectors to ad platforms and to sales offer."""
 
 import time
 from abc import ABC, abstractmethod
@@ -26,6 +26,7 @@ from app.records.ads import (
     level_of,
     shared_place,
 )
+from app.records.outcomes import Sale
 from app.records.results import Period
 from app.records.sources import Credentials, LiveBudget, PlatformAccount, Selection, Simulation
 
@@ -34,6 +35,7 @@ LONGEST_WAIT_SECONDS = 60  # a longer one is left to `sit_out`
 MAX_CALLS = 5_000  # by one connector, so that paging without an end does end
 POLL_SECONDS = (0, 1, 2, 4, 10, 10, *[30] * 40)
 _LONGEST_QUOTE = 300
+_MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
 _WHOLE_CURRENCIES = {"CLP", "COP", "CRC", "HUF", "IDR", "ISK", "JPY", "KRW", "PYG", "TWD", "VND"}
 
 Answer = TypeVar("Answer")
@@ -83,8 +85,12 @@ class Client(ABC):
     name: ClassVar[str]
     restated_days: ClassVar[int]  # how far back the platform may still change its figures
     corrects_at: ClassVar[int | None] = None  # the hour in UTC after which yesterday is worth pulling again
+    first_days: ClassVar[int] = 90  # how far back the first pull goes
+    unfinished_days: ClassVar[int] = 1  # today's figures are only a part of a day
+    how_to_connect: ClassVar[str]  # without the operator's app
     token_name: ClassVar[str] = "Access token"
-    needs: ClassVar[tuple[str, ...]] = ("client_id", "client_secret")  # beside a pasted token
+    needs: ClassVar[tuple[str, ...]] = ("token", "client_id", "client_secret")  # of the `Credentials`
+    may_need: ClassVar[tuple[str, ...]] = ()
 
     def __init__(
         self, http: Http, credentials: Credentials, before_call: Callable[[], None] = lambda: None
@@ -93,20 +99,26 @@ class Client(ABC):
         self.credentials = credentials  # replaced whenever the platform hands out a new token
         self.before_call = before_call
         self.sit_out: Callable[[Throttled], bool] = lambda _: False  # whether it has waited for its end
+        self.only_reads = False
         self.calls = 0
         self.notes: list[str] = []  # what the user should know that it could not read
         self.access_token = ""  # the short-lived one, on platforms that have one
 
-    @abstractmethod
     def consent_url(self, redirect_uri: str, state: str) -> str:
-        """Where the user goes to give their permission."""
+        """Where the user goes to give their permission, on a platform that `needs` a token."""
+        raise NotImplementedError
 
-    @abstractmethod
     def redeem(self, code: str, redirect_uri: str) -> None:
         """Exchange the code that the user comes back with for `credentials`."""
+        raise NotImplementedError
 
     @abstractmethod
     def accounts(self) -> list[PlatformAccount]: ...
+
+    def account(self, account_id: str) -> PlatformAccount:
+        if found := next((each for each in self.accounts() if each.id == account_id), None):
+            return found
+        raise RemoteError("This connection cannot see that account.", "account_id")
 
     @abstractmethod
     def conversions(self, account: PlatformAccount) -> dict[str, str]:
@@ -143,6 +155,8 @@ class Client(ABC):
                     if not self.sit_out(limit):
                         raise
 
+        if writes and self.only_reads:
+            raise RemoteError("This connection may only read just now.")
         attempt = once if writes else patiently
         try:
             return attempt()
@@ -164,9 +178,12 @@ class Client(ABC):
         if reply.status != 200:
             kind = Unavailable if reply.is_passing_fault else RemoteError
             raise kind(f"{self.name} answered with an error (HTTP {reply.status}).")
-        if (decoded := parse(reply, answer)) is None:
-            raise self.unreadable()
-        return decoded
+        try:
+            return msgspec.json.decode(reply.body, type=answer, strict=False)
+        except _MALFORMED as error:
+            unreadable = self.unreadable()
+            unreadable.add_note(str(error))  # which names the field, and is for `check-connection`
+        raise unreadable
 
     def polls(self) -> Iterator[None]:
         """Yields whenever it is time to look at an ordered report again, until patience runs out."""
@@ -260,6 +277,16 @@ class Connector(Client):
         return ()
 
 
+class SalesConnector(Client):
+    """A client that reports the business's own sales, from all causes."""
+
+    first_days = 730
+
+    @abstractmethod
+    def sales(self, selection: Selection, days: Period) -> list[Sale]:
+        """One for each day, in order. The earliest days are left out if the platform no longer has them."""
+
+
 def unless_over(budget: LiveBudget, account: PlatformAccount) -> LiveBudget:
     """A platform may call a holder active although its last day has passed."""
     is_over = budget.ends_on and budget.ends_on < account.today()
@@ -339,7 +366,7 @@ def parse(reply: Reply, shape: Any) -> Any:
     """None unless the body is JSON of that shape. Numbers may come as text, as most platforms send them."""
     try:
         return msgspec.json.decode(reply.body, type=shape, strict=False)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except _MALFORMED:
         return None
 
 

@@ -214,13 +214,20 @@ class _Outcome(_Message):
     error: _Status | None = None
 
 
-class Google(RefreshingClient, Connector):
-    name = "Google Ads"
-    channel = "Google"
-    restated_days = 90  # a conversion is credited to the day of its click, for up to so long
+class GoogleSignIn(RefreshingClient):
     consent_page = "https://accounts.google.com/o/oauth2/v2/auth"
     consent_options = MappingProxyType({"access_type": "offline", "prompt": "consent"})
     token_url = "https://oauth2.googleapis.com/token"
+
+
+class Google(GoogleSignIn, Connector):
+    name = "Google Ads"
+    channel = "Google"
+    restated_days = 90  # a conversion is credited to the day of its click, for up to so long
+    how_to_connect = (
+        "In a Google Cloud project that has access to the Google Ads API, make an OAuth client, and get a "
+        "refresh token for it with the adwords scope."
+    )
     scope = "https://www.googleapis.com/auth/adwords"
 
     def accounts(self) -> list[PlatformAccount]:

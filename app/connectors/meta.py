@@ -180,7 +180,11 @@ class _TooMuchData(RemoteError):
 class Meta(Connector):
     name = channel = "Meta"
     restated_days = 28
-    needs = ()
+    how_to_connect = (
+        "In Business settings, add a system user, assign it the ad accounts, and generate a token with "
+        "ads_read, and ads_management to apply plans."
+    )
+    needs, may_need = ("token",), ("client_secret",)
     lists_ended = False
     orders_reports = False  # once the account has proved too large to be answered at once
 

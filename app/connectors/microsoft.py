@@ -178,7 +178,11 @@ class Microsoft(RefreshingClient, Connector):
     name = "Microsoft Advertising"
     channel = "Microsoft"
     restated_days = 90
-    needs = ("client_id", "client_secret", "developer_token")
+    how_to_connect = (
+        "Register an app in Microsoft Entra, get a refresh token for it with the msads.manage scope, and "
+        "copy your developer token from Microsoft Advertising."
+    )
+    needs = ("token", "client_id", "client_secret", "developer_token")
     consent_page = "https://login.microsoftonline.com/common/oauth2/v2.0/authorize"
     consent_options = MappingProxyType({"prompt": "select_account"})
     token_url = "https://login.microsoftonline.com/common/oauth2/v2.0/token"

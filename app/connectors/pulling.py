@@ -9,7 +9,7 @@ import numpy as np
 
 from app.connectors.connector import AccessEnded, Connector, Row
 from app.connectors.http import RemoteError, Unavailable
-from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, Delivery, Level
+from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, Delivery, Level, Origin
 from app.records.results import METRICS, Period, Results
 from app.records.sources import LiveBudget, PlatformAccount, Selection, Simulation
 
@@ -119,7 +119,7 @@ def _holder(
         place,
         budget.kind,
         budget.delivery,
-        (Budget(today, today, budget.amount),) if budget.amount else (),
+        (Budget(today, today, budget.latest, Origin.PLATFORM),) if budget.latest else (),
         tuple(sorted(lost_shares[budget.id])) if budget.level is Level.CAMPAIGN else (),
         budget.budget_id,
         budget.budget_name,

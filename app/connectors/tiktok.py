@@ -150,6 +150,10 @@ class TikTok(Connector):
     name = channel = "TikTok"
     restated_days = 28
     corrects_at = 12
+    how_to_connect = (
+        "In TikTok API for Business, make an app with reporting and ads management, have the advertiser "
+        "authorise it, and exchange the code for a token."
+    )
 
     def consent_url(self, redirect_uri: str, state: str) -> str:
         query = {"app_id": self.credentials.client_id, "redirect_uri": redirect_uri, "state": state}

@@ -12,6 +12,7 @@ from app.records.arrays import Floats
 from app.records.plans import PlanRow
 from app.records.results import Metric, Period
 from app.records.settings import Settings
+from app.records.sources import PlatformCurve
 
 Spec = dict[str, Any]
 
@@ -71,7 +72,7 @@ def curves_chart(beta: BetaCurves, settings: Settings) -> Spec:
     return {"series": series, "x": axis, "y": {"hidden": True, "min": 0}}
 
 
-def response_chart(row: PlanRow, settings: Settings) -> Spec:
+def response_chart(row: PlanRow, settings: Settings, theirs: PlatformCurve | None = None) -> Spec:
     """The row must have a curve."""
     assert row.curve
     curve, goal, money = row.curve, settings.goal, {"format": "money", "currency": settings.currency}
@@ -79,8 +80,18 @@ def response_chart(row: PlanRow, settings: Settings) -> Spec:
     values = {"x": curve.amounts, "values": curve.estimate, "low": curve.low, "high": curve.high}
     marked = {"Planned": float(row.amount), "Most spent": curve.seen}
     marks = [{"x": x, "text": text} for text, x in marked.items() if x <= curve.amounts[-1]]
+    series = [{"name": name, "plain": True} | {key: points(each) for key, each in values.items()}]
+    if theirs:
+        series.append(
+            {
+                "name": theirs.name,
+                "dashed": True,
+                "x": points(theirs.spends),
+                "values": points(theirs.successes),
+            }
+        )
     return {
-        "series": [{"name": name, "plain": True} | {key: points(each) for key, each in values.items()}],
+        "series": series,
         "x": {"title": "Budget", "min": 0} | (money if goal.is_money else {}),
         "y": {"title": name, "min": 0} | (money if goal.success.is_money else {}),
         "marks": marks,

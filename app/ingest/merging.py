@@ -211,6 +211,7 @@ def _first_currency(batches: Sequence[Batch]) -> str:
 
 
 def _checked(incoming: Results, stored: Results, cadence: Cadence | None, today: date | None) -> Results:
+    incoming = _without_days_to_come(incoming, today)
     for period in sorted(set(incoming.periods) - set(stored.periods)):
         check_period(period, cadence, today)
     if incoming.periods and stored.periods and incoming.periods[0].dated != stored.periods[0].dated:
@@ -222,6 +223,15 @@ def _checked(incoming: Results, stored: Results, cadence: Cadence | None, today:
         incoming = _each_ad_once(under_present_names(incoming, stored))
     is_blank = np.isfinite(incoming.values).sum(axis=1) == 0
     return incoming.only(~is_blank) if is_blank.any() else incoming
+
+
+def _without_days_to_come(results: Results, today: date | None) -> Results:
+    """A sheet that is laid out for the whole month has zeros for them, which are no results."""
+    if not (today and len(results) and results.periods[0].dated) or results.periods[-1].start < today:
+        return results
+    first, _ = results.bounds()
+    is_filled = (first < today.toordinal()) | np.nan_to_num(results.values).any(axis=1)
+    return results.only(first <= first[is_filled].max()) if is_filled.any() else results
 
 
 def _each_ad_once(results: Results) -> Results:

@@ -10,6 +10,8 @@ from app.records.ads import Ad, Bidding, BudgetKind, Delivery, Level
 
 
 class Platform(StrEnum):
+    """Each has a module of its name in `app.connectors`."""
+
     META = "meta"
     GOOGLE = "google"
     TIKTOK = "tiktok"
@@ -20,16 +22,17 @@ class Platform(StrEnum):
 class Credentials:
     """What opens a platform's API. It has no `repr`, so that no log or traceback can show it."""
 
-    token: str  # where access tokens last only an hour, the refresh token
+    token: str = ""  # where access tokens last only an hour, the refresh token
     client_id: str = ""
     client_secret: str = ""
     developer_token: str = ""
     expires_at: datetime | None = None  # in UTC, if the platform says
+    shop: str = ""  # the address of a Shopify shop
 
 
 @dataclass(frozen=True)
 class PlatformAccount:
-    """An ad account as its platform's API knows it."""
+    """An ad account, a shop or an analytics property, as its platform's API knows it."""
 
     id: str
     name: str
@@ -77,6 +80,15 @@ class Simulation:
     varies: str  # "budget", "target CPA", "target ROAS" or "bids"
     last_day: date  # of those that it is based on
     points: tuple[SimulatedDay, ...]  # by rising spend
+
+
+@dataclass(frozen=True)
+class PlatformCurve:
+    """A simulation in a plan's units: the successes to expect at each spend."""
+
+    name: str
+    spends: list[float]
+    successes: list[float]
 
 
 @dataclass(frozen=True)

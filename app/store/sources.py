@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 from sqlalchemy import Enum, ForeignKey, Select, String, Text, select, update
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.records.sources import OpenQuestion, Platform, Selection
+from app.records.sources import OpenQuestion, Platform, Selection, Simulation
 from app.store.campaigns import MAX_NAME_LENGTH, Campaign
 from app.store.database import Model, db, utc_now
 from app.store.documents import Document
@@ -50,11 +50,14 @@ class Remedy(StrEnum):
     CHECK = "check"
 
 
-class Source(Leased, Model):
-    """It has either an address, or a connection and a selection."""
+class Source(Grant, Leased, Model):
+    """It has either an address and a grantor, or a connection and a selection."""
 
     __tablename__ = "sources"
     __table_args__ = ({"sqlite_autoincrement": True},)
+
+    kind = "sheet"
+    least_role = Role.EDITOR
 
     id: Mapped[int] = mapped_column(primary_key=True)
     campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), index=True)
@@ -72,9 +75,28 @@ class Source(Leased, Model):
     outcome: Mapped[str] = mapped_column(Text, default="")  # what the latest pull found, or why it failed
     remedy: Mapped[Remedy | None] = mapped_column(Enum(Remedy, native_enum=False, length=16))  # if it failed
     question: Mapped[OpenQuestion | None] = mapped_column(Document(OpenQuestion | None))
+    simulations: Mapped[tuple[Simulation, ...] | None] = mapped_column(
+        Document(tuple[Simulation, ...] | None), deferred=True
+    )
 
     connection: Mapped[Connection | None] = relationship(lazy="joined")
     campaign: Mapped[Campaign] = relationship()
+
+    @property
+    def team_id(self) -> int | None:
+        return self.campaign.team_id
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}, in {self.campaign.name}"
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.connection.is_stopped if self.connection else super().is_stopped
+
+    @classmethod
+    def of_team(cls, team_id: int) -> Select[Self]:
+        return select(cls).join(Campaign).where(Campaign.team_id == team_id, cls.address.is_not(None))
 
     @property
     def time_zone(self) -> str:
@@ -119,6 +141,10 @@ def sources_through(connection: Connection) -> list[Source]:
     return list(db.session.scalars(select(Source).filter_by(connection_id=connection.id).order_by(Source.id)))
 
 
+def all_connections() -> list[Connection]:
+    return list(db.session.scalars(select(Connection).order_by(Connection.id)))
+
+
 def active_source_ids() -> list[int]:
     return list(db.session.scalars(_active().with_only_columns(Source.id)))
 
@@ -142,3 +168,8 @@ def make_due(source_ids: Iterable[int], within: timedelta = timedelta(0)) -> Non
     db.session.execute(
         update(Source).where(Source.id.in_(source_ids), Source.due_at > due_at).values(due_at=due_at)
     )
+
+
+def retry_unread_sheets(campaign: Campaign) -> None:
+    """An import by hand may have taught the campaign how to read them."""
+    make_due(source.id for source in sources_of([campaign]) if source.remedy is Remedy.IMPORT)

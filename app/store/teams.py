@@ -224,6 +224,10 @@ def find_key(secret: str) -> KeyInUse | None:
     return KeyInUse(*row) if row else None
 
 
+def maker_of_key(key_id: int) -> User:
+    return db.session.get_one(User, db.session.get_one(ApiKey, key_id).grantor_id)
+
+
 def keys_of(team: Team) -> list[ApiKey]:
     return list(db.session.scalars(select(ApiKey).filter_by(team_id=team.id).order_by(ApiKey.id)))
 

@@ -21,7 +21,9 @@ LEADS = {
     TIKTOK: "conversion",
     MICROSOFT: "goal:Test rides",
 }
-CREDENTIALS = Credentials(fake.TOKEN, fake.CLIENT_ID, fake.CLIENT_SECRET, fake.DEVELOPER_TOKEN)
+CREDENTIALS = Credentials(
+    fake.TOKEN, fake.CLIENT_ID, fake.CLIENT_SECRET, fake.DEVELOPER_TOKEN, shop=fake.SHOP
+)
 
 
 def only(*platforms):

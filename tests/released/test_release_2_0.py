@@ -11,6 +11,7 @@ import pytest
 
 from app.store.campaigns import find_campaign
 from app.store.results import load_history
+from app.store.sources import sources_of
 from tests.features.sources.connected import operators_settings
 from tests.programs import Program
 from tests.released.opening import WAYS, Release, assert_answers, assert_every_page_opens, like
@@ -79,6 +80,11 @@ def test_results_budgets_pacing_plans_sources_and_undo_survive_the_upgrade(upgra
     )
     assert_budgets(key)
     assert_history_works(key)
+
+
+def test_a_sheet_stays_in_the_name_of_whoever_added_it(upgraded):
+    (sheet,) = sources_of([find_campaign(3)])
+    assert (sheet.address is not None, sheet.is_stopped) == (True, False)
 
 
 def test_every_page_of_an_upgraded_campaign_opens(upgraded):

@@ -50,6 +50,7 @@ from app.store.changes import Kind
 from app.store.database import transaction
 from app.store.imports import Upload, load_layouts, save_layout
 from app.store.results import load_results, periods_with_results
+from app.store.sources import retry_unread_sheets
 from app.store.usage import check_quota
 
 NO_ANSWERS = ImportAnswers()
@@ -232,7 +233,7 @@ def examine_files(
 
 def preview_import(campaign: Campaign | None, files: Sequence[Examined], answers: ImportAnswers) -> Import:
     """Stores nothing. Without a campaign, it is the preview of a new one."""
-    return Import(files, preview_results(campaign, _batches(files, answers), answers))
+    return Import(files, preview_results(campaign, batches_in(files, answers), answers))
 
 
 def store_import(
@@ -243,7 +244,7 @@ def store_import(
     progress: Progress = no_progress,
 ) -> Import:
     """All or nothing. Files that change nothing leave no trace, so sending them twice is safe."""
-    batches = _batches(files, answers)
+    batches = batches_in(files, answers)
     progress(*_MATCHING)
 
     def describe(merge: Merge) -> str:
@@ -252,7 +253,7 @@ def store_import(
 
     with transaction():
         recorded = record_results(campaign, author, batches, answers, describe)
-        _remember(campaign, files, recorded.change)
+        remember(campaign, files, recorded.change)
     return Import(files, recorded.merge, recorded.change)
 
 
@@ -271,7 +272,7 @@ def start_campaign(
     progress: Progress = no_progress,
 ) -> Campaign:
     """A campaign whose first change is the import, so that it can be undone like any other."""
-    batches = _batches(files, answers)
+    batches = batches_in(files, answers)
     progress(*_MATCHING)
     suggested = Import(files, preview_results(None, batches, answers, new.settings.get("currency", "")))
     name, settings = new.name or suggested.suggested_name, _settings_for(suggested.merge, new.settings)
@@ -280,11 +281,11 @@ def start_campaign(
         with creating(new.team_id, author, name, settings, new.time_zone, kind=Kind.IMPORT) as edit:
             edit.summary = Import(files, record(edit, batches, answers)).history_line
             progress(*_PLANNING)
-        _remember(edit.campaign, files, edit.number)
+        remember(edit.campaign, files, edit.number)
     return edit.campaign
 
 
-def _batches(files: Sequence[Examined], answers: ImportAnswers) -> list[Batch]:
+def batches_in(files: Sequence[Examined], answers: ImportAnswers) -> list[Batch]:
     return batches_of(oldest_first(files, answers.newer))
 
 
@@ -310,7 +311,7 @@ def _habits(campaign: Campaign) -> dict[str, Habit]:
     return msgspec.convert(load_layouts(campaign), dict[str, Habit])
 
 
-def _remember(campaign: Campaign, files: Sequence[Examined], change: int | None) -> None:
+def remember(campaign: Campaign, files: Sequence[Examined], change: int | None) -> None:
     """With no change to be undone with, a habit is only kept if it holds a new choice."""
     known = _habits(campaign) if change is None else {}
     for signature, habit in {each.signature: each.habits for each in readings_of(files)}.items():
@@ -422,6 +423,7 @@ def confirm(
     with transaction():
         if campaign:
             outcome = store_import(campaign, author, files, answers, progress)
+            retry_unread_sheets(campaign)
         else:
             assert confirmation.new_campaign
             campaign = start_campaign(confirmation.new_campaign, author, files, answers, progress)

@@ -15,6 +15,7 @@ from app.features.campaigns.service.settings import update_campaign
 from app.features.plans.service import locked_amounts, preview_plan, with_locks
 from app.features.sources.service.attention import source_troubles
 from app.features.sources.service.reviewing import can_apply
+from app.features.sources.service.sources import simulations_beside
 from app.http import charts
 from app.http.access import can_edit, load_campaign, signed_in_user
 from app.http.downloads import plan_file, plans_file
@@ -165,6 +166,7 @@ def _render_latest(
         refusal=refusal,
         is_preview=plan is not stored.plan,
         missing=overdue(plan.period, campaign.today()),
+        simulations=simulations_beside(campaign, plan),
         source_troubles=source_troubles([campaign]).get(campaign.id, []),
         can_apply=can_apply(campaign, stored),
         update=latest_update(campaign),

@@ -1,6 +1,7 @@
 """A campaign's sources, and the team's connections that they can use."""
 
 from datetime import date, datetime
+from enum import StrEnum
 from typing import Annotated, ClassVar, Literal, Self
 
 from flask import abort
@@ -18,18 +19,19 @@ from app.records.errors import Refusal
 from app.records.sources import OpenQuestion, Platform
 from app.store import sources as store
 from app.store.campaigns import MAX_NAME_LENGTH, Campaign
+from app.store.teams import maker_of_key
 
 blueprint = Blueprint("sources", "Where results are pulled from each morning.")
 
 SOURCES = f"{CAMPAIGN}/sources"
-Kind = Literal["url", "meta", "google", "tiktok", "microsoft"]
+SourceKind = StrEnum("SourceKind", ["url", *Platform])  # type: ignore[misc]
 
 
 class Source(Struct):
     """Its address is never shown, since it may be all that it takes to read the file."""
 
     id: int
-    kind: Kind
+    kind: SourceKind
     name: str
     status: Literal["syncing", "ok", "failed"]
     outcome: Annotated[str, Meta(description="What the latest pull found, or why it failed.")]
@@ -48,7 +50,7 @@ class Source(Struct):
         selection = source.selection
         return cls(
             source.id,
-            source.connection.platform.value if source.connection else "url",
+            SourceKind(source.connection.platform if source.connection else "url"),
             source.name,
             "syncing" if source.is_due else "failed" if source.remedy else "ok",
             source.outcome,
@@ -69,7 +71,7 @@ class NewSource(Input):
 
     EXAMPLE: ClassVar = {"kind": "url", "url": "https://example.com/results.csv", "name": "Weekly sheet"}
 
-    kind: Kind
+    kind: SourceKind
     url: str = ""
     name: Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] = ""
     connection_id: Id | None = None
@@ -140,7 +142,8 @@ def add_source(campaign: Campaign, body: NewSource) -> Source:
     It is first pulled within a minute. Adding an ad account a second time changes its source.
     """
     if body.kind == "url":
-        return Source.of(sources.add_address(campaign, caller().author, body.url, body.name))
+        grantor = maker_of_key(caller().key_id)
+        return Source.of(sources.add_address(campaign, caller().author, grantor, body.url, body.name))
     if body.connection_id is None:
         raise Refusal(
             "A platform’s source needs a connection. An owner makes one under Sources.", "connection_id"

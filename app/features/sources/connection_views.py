@@ -1,4 +1,4 @@
-"""A team's connections to ad platforms: making them, letting them change budgets, and removing them."""
+"""A team's connections to platforms: making them, letting them change budgets, and removing them."""
 
 import secrets
 
@@ -8,7 +8,7 @@ from flask_wtf import FlaskForm
 from wtforms import PasswordField, StringField
 
 from app.config import current_config
-from app.connectors.platforms import CONNECTORS
+from app.connectors.platforms import CLIENTS, CONNECTORS
 from app.features.sources.remote import load_connection
 from app.features.sources.service import connections
 from app.features.sources.service.jobs import start_sync
@@ -33,6 +33,7 @@ class TokenForm(FlaskForm):
     client_id = StringField("App ID", default="")
     client_secret = PasswordField("App secret", default="")
     developer_token = PasswordField("Developer token", default="")
+    shop = StringField("Shop’s address", default="", render_kw={"placeholder": "name.myshopify.com"})
 
 
 def _purpose() -> dict[str, int]:
@@ -52,7 +53,7 @@ def _renewed(team_id: int, platform: str, purpose: dict[str, int]) -> Connection
 def _onward(connection: Connection, purpose: dict[str, int]) -> ResponseReturnValue:
     for source in sources_through(connection):
         start_sync(source.id, connection.team_id)
-    flash(f"{CONNECTORS[connection.platform].name} is connected.")
+    flash(f"{CLIENTS[connection.platform].name} is connected.")
     if "campaign" not in purpose:
         return redirect(url_for(".index", team_id=connection.team_id))
     if "connection" in purpose:
@@ -69,7 +70,9 @@ def _redirect_uri() -> str:
 def index(team_id: int) -> str:
     team = load_team(team_id, Role.OWNER)
     listed = [(connection, sources_through(connection)) for connection in connections_of(team_id)]
-    return render_template("sources/connections.html", team=team, connections=listed, platforms=CONNECTORS)
+    return render_template(
+        "sources/connections.html", team=team, connections=listed, platforms=CLIENTS, ad_platforms=CONNECTORS
+    )
 
 
 @blueprint.route(f"{TEAM}/{PLATFORM}", methods=["GET", "POST"])
@@ -91,7 +94,8 @@ def connect(team_id: int, platform: str) -> ResponseReturnValue:
         team=team,
         form=form,
         platform=platform,
-        connector=CONNECTORS[Platform(platform)],
+        connector=CLIENTS[Platform(platform)],
+        has_ads=platform in CONNECTORS,
         purpose=purpose,
         has_app=connections.operators_app(Platform(platform)) is not None,
         usable=[
@@ -123,7 +127,7 @@ def callback() -> ResponseReturnValue:
     count_remote_call()
     try:
         if not (code := request.args.get("auth_code") or request.args.get("code")):
-            raise Refusal(f"{CONNECTORS[platform].name} gave no permission, so nothing is connected.")
+            raise Refusal(f"{CLIENTS[platform].name} gave no permission, so nothing is connected.")
         renewed = _renewed(team_id, platform, purpose)
         return _onward(
             connections.connect_by_consent(team_id, user, platform, code, _redirect_uri(), renewed), purpose

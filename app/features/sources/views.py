@@ -6,7 +6,7 @@ from flask_wtf import FlaskForm
 from wtforms import StringField
 
 from app import formats
-from app.connectors.platforms import CONNECTORS
+from app.connectors.platforms import CLIENTS, CONNECTORS
 from app.features.sources.remote import load_connection, progress_of
 from app.features.sources.service import sources
 from app.features.sources.service.attention import trouble_with
@@ -50,7 +50,8 @@ def index(campaign_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         count_remote_call()
         try:
-            source = sources.add_address(campaign, signed_in_user().email, form.url.data, form.name.data)
+            user = signed_in_user()
+            source = sources.add_address(campaign, user.email, user, form.url.data, form.name.data)
             return _synced(campaign, [source.id])
         except Refusal as refusal:
             status = show_refusal(form, refusal)
@@ -59,7 +60,9 @@ def index(campaign_id: int) -> ResponseReturnValue:
         campaign=campaign,
         sources=[(source, trouble_with(source)) for source in sources_of([campaign])],
         form=form,
-        platforms=CONNECTORS,
+        platforms=CLIENTS,
+        ad_platforms=CONNECTORS,
+        origin_of=sources.origin_of,
         bounds=find_auto_apply(campaign),
         is_owner=any(team.id == campaign.team_id for team in my_teams(Role.OWNER)),
     )
@@ -74,7 +77,7 @@ def choose(campaign_id: int) -> ResponseReturnValue:
         return _back(campaign_id)
     connection = load_connection(campaign.team_id, request.args.get("connection", type=int))
     count_remote_call()
-    context = {"campaign": campaign, "connection": connection}
+    context = {"campaign": campaign, "connection": connection, "has_ads": connection.platform in CONNECTORS}
     try:
         if not (account_id := request.args.get("account")):
             accounts = sources.accounts_in(connection)

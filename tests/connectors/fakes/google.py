@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import reduce
 from importlib import import_module
 
+from tests.connectors.fakes import ga4
 from tests.connectors.fakes.world import ACCOUNT_ID, SHARED_ID, SHARED_NAME, TOKEN, Fault
 
 HOSTS = ("googleads.googleapis.com", "oauth2.googleapis.com")
@@ -217,8 +218,7 @@ def check(exchange, _platforms):
     if path == "/token":
         from google.ads.googleads import oauth2
 
-        assert [request.form["scope"]] == oauth2._SERVICE_ACCOUNT_SCOPES
-
+        assert request.form["scope"] in (*oauth2._SERVICE_ACCOUNT_SCOPES, *ga4.scopes())
         return
     assert "developer-token" not in request.headers
     module, name = {

@@ -1,20 +1,21 @@
-"""Real HTTP on loopback: any WSGI function, or the four platforms behind a gateway."""
+"""Real HTTP on loopback: any WSGI function, or the platforms behind a gateway."""
 
 import json
 import socket
 import threading
 import time
 from contextlib import contextmanager
+from importlib import import_module
 from typing import NamedTuple
 
 from werkzeug import Request, Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from tests.connectors.fakes import google, meta, microsoft, tiktok
+from app.records.sources import Platform
 from tests.connectors.fakes.world import Fault, World
 from tests.servers import allow
 
-FAKES = {"meta": meta, "google": google, "tiktok": tiktok, "microsoft": microsoft}
+FAKES = {each: import_module(f"tests.connectors.fakes.{each}") for each in Platform}
 
 
 class Quiet(WSGIRequestHandler):

@@ -11,6 +11,7 @@ TOKEN = "EAAB-lasting-token-4f1c9a7e"
 CLIENT_ID, CLIENT_SECRET, DEVELOPER_TOKEN = "1234567", "client-secret-8d2e61b0", "developer-token-77c3"
 CODE = "consent-code"
 ACCOUNT_ID, MANAGER_ID = "5550001", "9990001"
+SHOP = "bike-shop.myshopify.com"
 SHARED_ID, SHARED_NAME = "800", "Core shared"
 
 
@@ -81,6 +82,12 @@ class World:
     share_of_today: Decimal = Decimal("0.25")  # that TikTok has spent so far
     restated: dict[tuple[str, date], Figures] = field(default_factory=dict)
     managers: tuple[str, ...] = (MANAGER_ID,)  # on Google, through each of which the account is reached
+    order_values: tuple[Decimal, ...] = (
+        Decimal("40.50"),
+        Decimal("59.50"),
+    )  # what the business sells each day
+    closed_days: set[date] = field(default_factory=set)
+    shows_old_orders: bool = False  # on Shopify
     page_size: int = 1_000
     token: str = TOKEN
     access_tokens: list[str] = field(default_factory=list)  # the short-lived ones that are valid
@@ -109,6 +116,12 @@ class World:
             days.setdefault((campaign.id, day), (campaign, unlisted))[1].append(figures)
         for (_, day), (campaign, figures) in days.items():
             yield campaign, "", day, Figures(*map(sum, zip(*figures, strict=True)))
+
+    def sales(self):
+        """Yields (day, the values of its orders)."""
+        for day in (self.today() - timedelta(ago) for ago in range(self.days, -1, -1)):
+            if day not in self.closed_days:
+                yield day, self.order_values
 
     def holder(self, its_id):
         """The campaign with that ID, or with such a group or ad."""

@@ -8,17 +8,20 @@ from werkzeug import Response
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.features.sources.service import jobs
 from app.features.sources.service.connections import allow_applying, connect_by_token
-from app.features.sources.service.sources import ask_to_sync, choices_in, choose_account
+from app.features.sources.service.sources import add_address, ask_to_sync, choices_in, choose_account
 from app.records.settings import Bound, Goal, Limit, Settings
 from app.records.sources import Credentials, Platform
 from app.store.database import db
 from app.store.plans import latest_plan
 from app.store.sources import find_source
+from app.store.teams import Role, Team, members_of
 from tests.campaigns import AUTHOR
 from tests.connectors.fakes import world as fake
 from tests.connectors.fakes.server import serving
 
-CREDENTIALS = Credentials(fake.TOKEN, fake.CLIENT_ID, fake.CLIENT_SECRET, fake.DEVELOPER_TOKEN)
+CREDENTIALS = Credentials(
+    fake.TOKEN, fake.CLIENT_ID, fake.CLIENT_SECRET, fake.DEVELOPER_TOKEN, shop=fake.SHOP
+)
 SECRETS = (fake.TOKEN, fake.CLIENT_SECRET, fake.DEVELOPER_TOKEN, "brief-access-token", "secret-path")
 
 
@@ -33,6 +36,12 @@ def operators_settings(platforms):
         "APPORTION_PLATFORM_GATEWAY": platforms.url,
         "APPORTION_PRIVATE_SOURCES": "127.0.0.1",
     }
+
+
+def owner_of(campaign):
+    return next(
+        each.user for each in members_of(db.session.get(Team, campaign.team_id)) if each.role is Role.OWNER
+    )
 
 
 def sync(source):
@@ -83,7 +92,7 @@ def sheet():
 
 
 @pytest.fixture
-def shop(team):
+def shop(team, owner):
     settings = Settings(Goal.CONVERSIONS_PER_SPEND, Decimal(300), currency="EUR")
     return create_campaign(team.id, AUTHOR, "Bike shop", settings, "Europe/Berlin")
 
@@ -95,8 +104,17 @@ def connect(shop, owner):
     def connect(platform=Platform.META, can_apply=False, conversion=""):
         connection = connect_by_token(shop.team_id, owner.user, platform, CREDENTIALS)
         allow_applying(connection, can_apply)
-        return choose_account(
-            shop, AUTHOR, connection, choices_in(connection, fake.ACCOUNT_ID).select(conversion)
-        )
+        account_id = fake.SHOP if platform == "shopify" else fake.ACCOUNT_ID
+        return choose_account(shop, AUTHOR, connection, choices_in(connection, account_id).select(conversion))
 
     return connect
+
+
+@pytest.fixture
+def add_sheet(shop, owner):
+    return lambda url, name="": add_address(shop, AUTHOR, owner.user, url, name)
+
+
+@pytest.fixture
+def address(add_sheet, sheet):
+    return add_sheet(sheet.url)

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 
+from app.connectors.platforms import CONNECTORS
 from app.features.budgets.service.amounts import budgets_of, update_account
 from app.features.campaigns.service.settings import move_campaign, update_campaign
 from app.features.imports.service import import_files
@@ -36,7 +37,7 @@ from app.store.sources import find_connection
 from app.store.teams import add_team
 from tests.campaigns import AUTHOR
 from tests.connectors.fakes.world import ACCOUNT_ID
-from tests.features.sources.connected import lock, sync
+from tests.features.sources.connected import lock, owner_of, sync
 
 BEFORE = {"Reviews": 100, "Winter sale": 100, "Carousel": 100}
 PLANNED = {"Reviews": 130, "Winter sale": 90, "Carousel": 80}
@@ -84,7 +85,7 @@ def set_by_hand(world, campaign_id, amount):
     return lambda: setattr(world.holder(campaign_id), "amount", Decimal(amount))
 
 
-@pytest.mark.parametrize("platform", Platform)
+@pytest.mark.parametrize("platform", CONNECTORS)
 def test_a_plan_is_applied_decreases_first_recorded_and_put_back(shop, ready, world, platform):
     ready(platform)
     assert can_apply(shop, latest_plan(shop))
@@ -513,7 +514,7 @@ def test_a_tracking_alert_stops_it(shop, automated, world, monkeypatch):
 
 @pytest.mark.parametrize("state", ["never pulled", "failed", "behind"])
 def test_another_source_that_is_stale_stops_it(shop, automated, world, sheet, state):
-    source, other = automated(), add_address(shop, AUTHOR, sheet.url, "Sheet")
+    source, other = automated(), add_address(shop, AUTHOR, owner_of(shop), sheet.url, "Sheet")
     if state != "never pulled":
         other.synced_at, other.covers_until = (
             utc_now(),

@@ -1,21 +1,21 @@
 """Connecting, choosing and applying, as people do it."""
 
+import json
+import re
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from app.features.imports.service import import_files
-from app.features.sources.service.sources import TIME_TO_IMPORT, add_address
-from app.ingest.answers import ImportAnswers
-from app.ingest.files import File
+from app.connectors.platforms import CONNECTORS
+from app.features.sources.service.jobs import start_what_is_due
+from app.features.sources.service.sources import answer_question
 from app.readers import DateOrder
 from app.records.sources import Platform
-from app.store.database import utc_now
 from app.store.encryption import decrypt
 from app.store.sources import connections_of, sources_of
 from app.store.teams import Role, memberships_of
-from tests.campaigns import AUTHOR
 from tests.connectors.fakes import world as fake
+from tests.features.imports.previews import Page
 from tests.features.sources.connected import sync
 
 
@@ -24,7 +24,7 @@ def consent_state(owner, shop, platform):
     return parse_qs(urlsplit(away.location).query)["state"][0]
 
 
-@pytest.mark.parametrize("platform", Platform)
+@pytest.mark.parametrize("platform", CONNECTORS)
 def test_signing_in_leads_to_the_account_and_its_first_pull(shop, owner, platform):
     back = {"state": consent_state(owner, shop, platform), "code": fake.CODE}
     choosing = owner.get("/connections/callback", query_string=back, follow_redirects=True)
@@ -91,13 +91,39 @@ def test_a_refused_address_stays_in_the_form(shop, editor):
     )
 
 
-def test_a_sheet_that_needs_a_choice_is_imported_by_hand_once(shop, editor, sheet):
+def test_a_sheet_that_needs_a_choice_is_mended_by_importing_it_by_hand_once(shop, editor, sheet, address):
     sheet.text = "date,ad,spend,conversions\n01/02/2026,Reviews,100,12\n"
-    source = sync(add_address(shop, AUTHOR, sheet.url))
-    assert "Import it by hand" in editor.get(f"/campaigns/{shop.id}/sources").text
-    preview = editor.post(f"/campaigns/{shop.id}/sources/{source.id}/import", follow_redirects=True)
-    assert "01/02/2026" in preview.text
-    assert source.due_at <= utc_now() + TIME_TO_IMPORT
-    import_files(shop, AUTHOR, [File(sheet.text.encode())], ImportAnswers(date_order=DateOrder.DAY_FIRST))
+    sync(address)
+    sources = f"/campaigns/{shop.id}/sources"
+    assert "Import it by hand" in editor.get(sources).text
+    preview = Page(editor, editor.post(f"{sources}/{address.id}/import", follow_redirects=True))
+    preview.send(date_order=DateOrder.DAY_FIRST).confirm()
+    assert "Failed" not in editor.get(sources).text
+    start_what_is_due()
+    assert "Synced" in editor.get(sources).text
     sheet.text += "02/02/2026,Reviews,100,9\n"
-    assert (sync(source).remedy, str(source.covers_until)) == (None, "2026-02-02")
+    assert (sync(address).remedy, str(address.covers_until)) == (None, "2026-02-02")
+
+
+def test_a_sheet_shows_its_site_and_stops_when_whoever_added_it_leaves(shop, owner, editor, sheet):
+    page = editor.post(
+        f"/campaigns/{shop.id}/sources", data={"url": sheet.url, "name": "Mine"}, follow_redirects=True
+    )
+    assert ("From 127.0.0.1" in page.text, "secret-path" in page.text) == (True, False)
+    (source,), team = sources_of([shop]), f"/teams/{shop.team_id}"
+    assert "1 sheet" in owner.post(f"{team}/members/{editor.user.id}/remove", follow_redirects=True).text
+    assert ("take it over" in sync(source).outcome, len(sheet.requests)) == (True, 1)
+    owner.post(f"{team}/access", data={"grant": source.reference})
+    assert (sync(source).remedy, len(sheet.requests)) == (None, 2)
+
+
+@pytest.mark.parametrize("platform", ["google", "microsoft"])
+def test_a_platforms_own_simulation_is_drawn_beside_a_rows_curve(shop, viewer, connect, world, platform):
+    world.currency = "USD"
+    answer_question(source := sync(connect(Platform(platform))), "0.5")
+    sync(source)
+    page = viewer.get(f"/campaigns/{shop.id}").text
+    charts = map(json.loads, re.findall("data-chart='(.*?)'", page))
+    theirs = [each for chart in charts for each in chart["series"] if "estimate" in each["name"]]
+    assert (len(theirs), theirs[0]["x"]) == (3, [25, 50, 100])
+    assert {each["values"][1] for each in theirs} == {14, 3, 2}

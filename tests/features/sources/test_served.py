@@ -15,7 +15,7 @@ from app.store.plans import latest_plan
 from tests.browsers import assert_accessible, sign_in_as
 from tests.campaigns import AUTHOR
 from tests.connectors.fakes import world as fake
-from tests.features.sources.connected import SECRETS, lock, operators_settings, sync
+from tests.features.sources.connected import SECRETS, lock, operators_settings, owner_of, sync
 from tests.servers import CHECKOUT, serving
 
 
@@ -38,7 +38,7 @@ def run_sync(settings):
 
 def test_the_command_pulls_every_source_and_fails_if_one_does(shop, connect, sheet, settings, world):
     connect()
-    add_address(shop, AUTHOR, sheet.url, "Sheet")
+    add_address(shop, AUTHOR, owner_of(shop), sheet.url, "Sheet")
     unlisted = run_sync(settings | {"APPORTION_PRIVATE_SOURCES": ""})
     assert (unlisted.returncode, sheet.requests) == (1, [])
     assert "Bike shop / Sheet: FAILED. 127.0.0.1 is a private address" in unlisted.stderr

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
+from app.connectors.platforms import CONNECTORS
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import delete_campaign, move_campaign, update_campaign
 from app.features.imports.service import import_files
@@ -20,7 +21,6 @@ from app.features.sources.service.jobs import start_what_is_due
 from app.features.sources.service.schedule import Lease, LeaseLost, next_morning
 from app.features.sources.service.sources import (
     accounts_in,
-    add_address,
     answer_question,
     choices_in,
     choose_account,
@@ -56,11 +56,6 @@ def tick():
     start_what_is_due()
 
 
-@pytest.fixture
-def address(shop, sheet):
-    return add_address(shop, AUTHOR, sheet.url)
-
-
 def test_a_sheet_is_imported_and_can_be_undone(shop, address):
     source = sync(address)
     assert (spend(shop), source.remedy, str(source.covers_until)) == (200, None, "2026-03-02")
@@ -68,7 +63,7 @@ def test_a_sheet_is_imported_and_can_be_undone(shop, address):
     assert spend(shop) == 0
 
 
-@pytest.mark.parametrize("platform", Platform)
+@pytest.mark.parametrize("platform", CONNECTORS)
 def test_a_platform_gives_results_budgets_and_a_plan_for_today(shop, connect, world, platform):
     source = sync(connect(platform))
     plan = latest_plan(shop).plan
@@ -195,7 +190,7 @@ def test_a_failed_sources_budgets_do_not_go_to_the_one_that_works(
 
 
 def test_a_fault_of_ours_is_logged_and_tried_again(address, monkeypatch, caplog):
-    monkeypatch.setattr("app.features.sources.service.syncing.store_import", None)
+    monkeypatch.setattr("app.features.sources.service.syncing.feed", None)
     assert (sync(address).remedy, "TypeError" in caplog.text) == (Remedy.WAIT, True)
 
 
@@ -355,7 +350,7 @@ def test_no_secret_is_stored_in_clear_shown_logged_or_downloaded(
     shop, owner, writing_key, connect, address, world, caplog
 ):
     caplog.set_level(logging.DEBUG)
-    sources = [address, *map(connect, Platform)]
+    sources = [address, *map(connect, CONNECTORS)]
     world.on("results", "refused", times=4)  # each quotes the token
     assert [sync(source).remedy for source in sources] == [None, *[Remedy.CHECK] * 4]
     pages = ["/campaigns", f"/campaigns/{shop.id}/sources", f"/teams/{shop.team_id}/connections", "/digest"]
@@ -370,3 +365,16 @@ def test_no_secret_is_stored_in_clear_shown_logged_or_downloaded(
     ]
     assert "Not allowed with" in everything[0]
     assert [secret for secret in SECRETS if secret in "".join(everything)] == []
+
+
+@pytest.mark.parametrize(("now", "due"), [("05:00", "03-02 12:00"), ("12:01", "03-03 05:00")])
+def test_tiktok_is_pulled_again_once_it_has_corrected_yesterday(connect, monkeypatch, now, due):
+    moment = datetime.fromisoformat(f"2036-03-02 {now}")
+    monkeypatch.setattr("app.features.sources.service.schedule.utc_now", lambda: moment)
+    assert sync(connect(Platform.TIKTOK)).due_at == datetime.fromisoformat(f"2036-{due}")
+
+
+def test_what_a_platform_did_not_let_us_read_is_said(connect, world):
+    source = connect(Platform.TIKTOK)
+    world.on("shops", "no permission", times=10)
+    assert sync(source).outcome.count("GMV Max") == 1

@@ -12,6 +12,7 @@ from app.store.sources import Remedy, Source, sources_of
 
 LATE_AFTER = timedelta(hours=3)  # of being due, so that no server can be running the schedule
 EXPIRY_NOTICE = timedelta(days=10)
+STOPPED_SHEET = "Whoever added it can no longer edit here. An owner can take it over on the team’s page."
 _ADVICE = {
     Remedy.WAIT: " It will be tried again by itself.",
     Remedy.ANSWER: " Answer this under Sources.",
@@ -24,6 +25,8 @@ def trouble_with(source: Source) -> str:
     connection = source.connection
     if connection and connection.is_stopped:
         return "Whoever made its connection is no longer an owner of the team. Connect again."
+    if source.is_stopped:
+        return STOPPED_SHEET
     if source.remedy:
         return source.outcome + _ADVICE.get(source.remedy, "")
     if source.due_at and source.due_at < utc_now() - LATE_AFTER:

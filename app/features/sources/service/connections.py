@@ -8,9 +8,9 @@ from dataclasses import replace
 import msgspec
 
 from app.config import current_config
-from app.connectors.connector import AccessEnded, Connector
+from app.connectors.connector import AccessEnded, Client, Connector
 from app.connectors.http import Http
-from app.connectors.platforms import CONNECTORS
+from app.connectors.platforms import CLIENTS, CONNECTORS
 from app.records.errors import Refusal
 from app.records.sources import Credentials, Platform
 from app.store.database import db, transaction
@@ -32,18 +32,19 @@ CREDENTIAL_NAMES = {
     "client_id": "app ID",
     "client_secret": "app secret",
     "developer_token": "developer token",
+    "shop": "shop’s address",
 }
 _CREDENTIAL = re.compile(r"[!-~]{0,4000}")
 
 
 def operators_app(platform: Platform) -> Credentials | None:
-    """Without a token yet. None unless the operator has set up all that the platform needs."""
-    config = current_config()
-    app = config.platform_apps.get(platform)
-    developer_token = config.microsoft_developer_token if platform is Platform.MICROSOFT else ""
-    if app is None or (platform is Platform.MICROSOFT and not developer_token):
-        return None
-    return Credentials("", app.client_id, app.client_secret, developer_token)
+    """Returns credentials without a token yet, if the operator has set up all else that a sign-in needs."""
+    app = current_config().platform_apps.get(platform)
+    return (
+        app
+        if app and [name for name in CLIENTS[platform].needs if not getattr(app, name)] == ["token"]
+        else None
+    )
 
 
 def consent_url(platform: Platform, redirect_uri: str, state: str) -> str:
@@ -62,7 +63,7 @@ def connect_by_token(
     team_id: int, user: User, platform: Platform, credentials: Credentials, existing: Connection | None = None
 ) -> Connection:
     for field, name in CREDENTIAL_NAMES.items():
-        if not (value := getattr(credentials, field)) and field in ("token", *CONNECTORS[platform].needs):
+        if not (value := getattr(credentials, field)) and field in CLIENTS[platform].needs:
             raise Refusal(f"Paste the {name}.", field)
         if not _CREDENTIAL.fullmatch(value):
             raise Refusal(f"That cannot be the {name}, which has no spaces. Copy it again.", field)
@@ -70,12 +71,12 @@ def connect_by_token(
     return _keep(existing or Connection(team_id=team_id, platform=platform), user, connector, is_pasted=True)
 
 
-def _keep(connection: Connection, user: User, connector: Connector, is_pasted: bool) -> Connection:
+def _keep(connection: Connection, user: User, connector: Client, is_pasted: bool) -> Connection:
     """Only a token that works is stored. Leave to apply does not pass to another person's token."""
     if connection.id is None and len(connections_of(connection.team_id)) >= MAX_CONNECTIONS:
         raise Refusal(f"A team can have {MAX_CONNECTIONS} connections. Remove some first.")
     if not connector.accounts():
-        raise Refusal(f"{connector.name} lists no ad account for this sign-in. Use one that can see the ads.")
+        raise Refusal(f"{connector.name} lists no account for this sign-in. Use one that can see it.")
     expires_at, sealed = connector.credentials.expires_at, _sealed(connector.credentials, is_pasted)
     with transaction():
         connection.can_apply = bool(connection.can_apply) and connection.grantor_id == user.id
@@ -92,8 +93,8 @@ def _keep(connection: Connection, user: User, connector: Connector, is_pasted: b
 @transaction()
 def allow_applying(connection: Connection, allowed: bool) -> bool:
     """Whether that changed anything."""
-    was_allowed, connection.can_apply = connection.can_apply, allowed
-    return allowed != was_allowed
+    was_allowed, connection.can_apply = connection.can_apply, allowed and connection.platform in CONNECTORS
+    return connection.can_apply != was_allowed
 
 
 @transaction()
@@ -109,6 +110,14 @@ def erase_stopped_tokens() -> None:
 
 @contextmanager
 def using(connection: Connection, before_call: Callable[[], None] = lambda: None) -> Iterator[Connector]:
+    """For a connection to an ad platform."""
+    with calling(connection, before_call) as connector:
+        assert isinstance(connector, Connector)
+        yield connector
+
+
+@contextmanager
+def calling(connection: Connection, before_call: Callable[[], None] = lambda: None) -> Iterator[Client]:
     """If the platform hands out a new token meanwhile, it is stored, whatever else happens."""
     connection_id, sealed, is_pasted = connection.id, connection.credentials, connection.is_pasted
     credentials = _credentials_of(connection)
@@ -141,11 +150,11 @@ def _sealed(credentials: Credentials, is_pasted: bool) -> str:
     return encrypt(msgspec.json.encode(credentials if is_pasted else Credentials(credentials.token)).decode())
 
 
-def _with_operators_app(platform: Platform) -> Connector:
+def _with_operators_app(platform: Platform) -> Client:
     if app := operators_app(platform):
         return _connector(platform, app)
-    raise Refusal(f"This site has no {CONNECTORS[platform].name} app to sign in with. Paste a token instead.")
+    raise Refusal(f"This site has no {CLIENTS[platform].name} app to sign in with. Paste a token instead.")
 
 
-def _connector(platform: Platform, credentials: Credentials) -> Connector:
-    return CONNECTORS[platform](Http(gateway=current_config().platform_gateway), credentials)
+def _connector(platform: Platform, credentials: Credentials) -> Client:
+    return CLIENTS[platform](Http(gateway=current_config().platform_gateway), credentials)

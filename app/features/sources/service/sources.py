@@ -2,40 +2,44 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 import msgspec
 
 from app.config import current_config
 from app.connectors.addresses import describe, fetch_file
+from app.connectors.connector import Connector
 from app.connectors.http import Http
-from app.connectors.platforms import CONNECTORS
+from app.connectors.platforms import CLIENTS, CONNECTORS
 from app.features.campaigns.service.settings import checked_time_zone, update_campaign
 from app.features.imports.service import keep_files
-from app.features.sources.service.connections import using
+from app.features.sources.service.connections import calling
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File
 from app.readers import tidy
-from app.records.ads import Delivery, Level
+from app.records.ads import Ad, Delivery, Level, account_key
 from app.records.errors import Conflict, Refusal
-from app.records.sources import PlatformAccount, Selection
+from app.records.plans import Plan
+from app.records.results import Metric
+from app.records.sources import PlatformAccount, PlatformCurve, Selection
 from app.store.ads import load_ads
 from app.store.campaigns import MAX_NAME_LENGTH, Campaign, lock_campaign
 from app.store.changes import Kind, add_change
 from app.store.database import db, transaction, utc_now
-from app.store.encryption import decrypt, encrypt
+from app.store.encryption import WrongKey, decrypt, encrypt
 from app.store.imports import Upload
 from app.store.jobs import RELEASED
 from app.store.sources import Connection, Source, make_due, sources_of
+from app.store.teams import grant
+from app.store.users import User
 
 MAX_SOURCES = 250  # for one campaign
-TIME_TO_IMPORT = timedelta(minutes=10)  # by hand, after which the source is tried again
+_SIMULATED = (Metric.CLICKS, Metric.CONVERSIONS, Metric.REVENUE)
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What can be chosen in one ad account."""
+    """What can be chosen in one ad account, shop or analytics property."""
 
     account: PlatformAccount
     campaigns: dict[str, str]  # names by ID, those that run first
@@ -44,7 +48,7 @@ class Choices:
     def select(self, conversion: str = "", campaign_ids: Sequence[str] = ()) -> Selection:
         conversion = conversion or next(iter(self.conversions))
         if conversion not in self.conversions:
-            raise Refusal("This ad account has no such conversion.", "conversion")
+            raise Refusal("This account has no such conversion.", "conversion")
         if unknown := sorted(set(campaign_ids) - self.campaigns.keys()):
             raise Refusal(f"This ad account has no campaign with the ID {unknown[0][:40]}.", "campaign_ids")
         return Selection(
@@ -58,73 +62,88 @@ def guarded_http() -> Http:
 
 
 def accounts_in(connection: Connection) -> list[PlatformAccount]:
-    with using(connection) as connector:
-        return sorted(connector.accounts(), key=lambda account: account.name.casefold())
+    with calling(connection) as client:
+        return sorted(client.accounts(), key=lambda account: account.name.casefold())
 
 
 def choices_in(connection: Connection, account_id: str) -> Choices:
-    with using(connection) as connector:
-        account = next((each for each in connector.accounts() if each.id == account_id), None)
-        if account is None:
-            raise Refusal("This connection cannot see that ad account.", "account_id")
+    with calling(connection) as client:
+        account = client.account(account_id)
         checked_time_zone(account.time_zone)  # without it, no pull could tell which day it is
-        budgets, conversions = connector.budgets(account), connector.conversions(account)
-    budgets.sort(key=lambda each: (each.delivery is not Delivery.ACTIVE, each.place.campaign.casefold()))
-    return Choices(account, {each.place.campaign_id: each.place.campaign for each in budgets}, conversions)
+        budgets = client.budgets(account) if isinstance(client, Connector) else []
+        conversions = client.conversions(account)
+    parts = [part for budget in budgets for part in budget.parts]
+    parts.sort(key=lambda each: (each.delivery is not Delivery.ACTIVE, each.place.campaign.casefold()))
+    return Choices(account, {each.place.campaign_id: each.place.campaign for each in parts}, conversions)
 
 
-def add_address(campaign: Campaign, author: str, url: str, name: str = "") -> Source:
-    """Nothing is fetched yet: the source is due at once."""
+def add_address(campaign: Campaign, author: str, grantor: User, url: str, name: str = "") -> Source:
+    """Nothing is fetched yet: the source is due at once. It is pulled for as long as its grantor may edit."""
     url = url.strip()
     guarded_http().check(url)
-    source = Source(name=(tidy(name) or describe(url))[:MAX_NAME_LENGTH], address=encrypt(url))
     with transaction():
+        source = Source(
+            name=(tidy(name) or describe(url))[:MAX_NAME_LENGTH], address=encrypt(url), campaign=campaign
+        )
+        grant(source, grantor)
         lock_campaign(campaign)
         _add(campaign, author, source)
     return source
 
 
+def origin_of(source: Source) -> str:
+    """Where a sheet is, as far as that may be shown."""
+    try:
+        return describe(decrypt(source.address)) if source.address else ""
+    except WrongKey:
+        return ""
+
+
 def choose_account(campaign: Campaign, author: str, connection: Connection, selection: Selection) -> Source:
-    """A campaign has one source for each ad account, so choosing an account again changes that source."""
+    """Choosing an ad account again changes its source, and choosing any shop replaces the source of sales."""
     if not campaign.settings.cadence.is_dated:
         raise Refusal("This campaign’s periods are numbered, and a platform reports days. See its settings.")
-    account, settings = selection.account, campaign.settings
+    account, settings, has_ads = selection.account, campaign.settings, connection.platform in CONNECTORS
+    name = f"{CLIENTS[connection.platform].name} · {tidy(account.name) or account.id}"[:MAX_NAME_LENGTH]
     with transaction():
-        if settings.goal.is_money and settings.level is Level.AD and not load_ads(campaign.id):
+        if has_ads and settings.goal.is_money and settings.level is Level.AD and not load_ads(campaign.id):
             update_campaign(campaign, author, {"level": Level.HOLDER})  # as if it were made from an export
         lock_campaign(campaign)
         if connection.team_id != campaign.team_id:
             raise Conflict("This campaign has just been moved to another team.")
-        source = source_for(campaign, connection, account.id)
-        if source is None:
-            name = f"{CONNECTORS[connection.platform].name} · {tidy(account.name) or account.id}"
-            source = Source(name=name[:MAX_NAME_LENGTH])
-            _add(campaign, author, source)
-        else:
+        if source := source_for(campaign, connection, account.id):
             add_change(campaign, author, Kind.SETTINGS, f"Changed the source “{source.name}”")
+        else:
+            _add(campaign, author, source := Source(name=name))
         # A pull that is under way loses its lease, and the next starts from the beginning.
-        fresh = RELEASED | {"due_at": utc_now(), "covers_until": None}
+        fresh = RELEASED | {"due_at": utc_now(), "covers_until": None, "name": name}
         for field, value in (fresh | {"connection": connection, "selection": selection}).items():
             setattr(source, field, value)
     return source
 
 
 def source_for(campaign: Campaign, connection: Connection, account_id: str) -> Source | None:
-    """The one that pulls this ad account, through whichever connection."""
-    for source in sources_of([campaign]):
-        pulled = (
-            source.connection
-            and source.selection
-            and (source.connection.platform, source.selection.account.id)
-        )
-        if pulled == (connection.platform, account_id):
-            return source
-    return None
+    """The one that pulls this ad account, or else the campaign's sales, through whichever connection."""
+
+    def pulls(through: Connection, its_id: str) -> object:
+        return (through.platform, its_id) if through.platform in CONNECTORS else "sales"
+
+    pulled = {
+        pulls(each.connection, each.selection.account.id): each
+        for each in sources_of([campaign])
+        if each.connection and each.selection
+    }
+    return pulled.get(pulls(connection, account_id))
 
 
 def _add(campaign: Campaign, author: str, source: Source) -> None:
-    if len(sources_of([campaign])) >= MAX_SOURCES:
+    if len(others := sources_of([campaign])) >= MAX_SOURCES:
         raise Refusal(f"A campaign can have {MAX_SOURCES} sources. Remove some first.")
+    # A sheet's name may have to tell its ads from another's of the same name.
+    numbered = (f"{source.name[: MAX_NAME_LENGTH - 4]} {number}" for number in range(2, MAX_SOURCES + 2))
+    source.name = next(
+        name for name in (source.name, *numbered) if name not in {each.name for each in others}
+    )
     source.campaign_id = campaign.id
     db.session.add(source)
     add_change(campaign, author, Kind.SETTINGS, f"Added the source “{source.name}”")
@@ -147,10 +166,7 @@ def fetch_as_upload(source: Source) -> Upload:
     campaign = source.campaign
     if source.address is None or campaign.team_id is None:
         raise Refusal("Only a sheet or file can be imported by hand.")
-    upload = keep_files(campaign.team_id, campaign, [file_at(decrypt(source.address), source.name)])
-    with transaction():
-        make_due([source.id], within=TIME_TO_IMPORT)
-    return upload
+    return keep_files(campaign.team_id, campaign, [file_at(decrypt(source.address), source.name)])
 
 
 def answers_of(answers: dict[str, Any]) -> ImportAnswers:
@@ -181,3 +197,27 @@ def answer_question(source: Source, answer: str) -> None:
 @transaction()
 def ask_to_sync(source_ids: Sequence[int]) -> None:
     make_due(source_ids)
+
+
+def simulations_beside(campaign: Campaign, plan: Plan) -> dict[str, PlatformCurve]:
+    """Returns by row key the platforms' own curves, in the plan's currency and for its period."""
+    settings, found = plan.settings, {}
+    rows = {
+        (account_key(row.ad), row.ad.campaign_id): row for row in plan.rows if row.level is Level.CAMPAIGN
+    }
+    if not (rows and settings.goal.is_money and settings.goal.success in _SIMULATED):
+        return {}
+    for source in (each for each in sources_of([campaign]) if each.simulations and not each.remedy):
+        connection, selection = source.on_platform()
+        connector = CONNECTORS[connection.platform]
+        account = account_key(Ad("", connector.channel, account_id=selection.account.id))
+        for simulation in source.simulations or ():
+            if row := rows.get((account, simulation.campaign_id)):
+                rate = float(row.account.rate if row.account and row.account.rate else 1)
+                worth = row.multiplier * plan.period.length * (rate if settings.goal.success.is_money else 1)
+                found[row.key] = PlatformCurve(
+                    f"{connector.channel}’s estimate, by {simulation.varies}",
+                    [each.spend * plan.period.length * rate for each in simulation.points],
+                    [getattr(each, settings.goal.success) * worth for each in simulation.points],
+                )
+    return found

@@ -7,13 +7,13 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from app import formats
-from app.connectors.connector import AccessEnded, Connector, Throttled
+from app.connectors.connector import AccessEnded, Client, Connector, Throttled
 from app.connectors.http import RemoteError, Unavailable
-from app.connectors.pulling import pull
-from app.features.imports.service import examine_files, store_import
-from app.features.results.service.recording import record_results
-from app.features.sources.service.connections import using
+from app.connectors.pulling import pull, pull_simulations
+from app.features.imports.service import Import, batches_in, examine_files, remember
+from app.features.sources.service.attention import STOPPED_SHEET
+from app.features.sources.service.connections import calling
+from app.features.sources.service.feeding import feed
 from app.features.sources.service.schedule import (
     Lease,
     LeaseLost,
@@ -24,8 +24,8 @@ from app.features.sources.service.schedule import (
 from app.features.sources.service.sources import answers_of, file_at
 from app.features.sources.service.writing import finished_update_id, settle
 from app.ingest.files import unpack
-from app.ingest.merging import Batch, Merge, RateQuestion
-from app.ingest.overlaps import Overlap
+from app.ingest.merging import Batch, RateQuestion
+from app.ingest.overlaps import Identity, Overlap
 from app.jobs import MAX_ATTEMPTS, OUR_FAULT
 from app.records.ads import bare_account_id
 from app.records.errors import Conflict, Question, Refusal
@@ -34,15 +34,12 @@ from app.records.sources import OpenQuestion, Selection
 from app.store.ads import load_ads
 from app.store.database import db, transaction, utc_now
 from app.store.encryption import WrongKey, decrypt
-from app.store.sources import Connection, Remedy, Source, find_source
+from app.store.sources import Connection, Remedy, Source, find_source, sources_of
 
 MORNING_HOUR = 6  # the platforms need about three hours to finish counting a day
-FIRST_DAYS = 90
 RETRY_AFTER = timedelta(hours=1)
 CALLS_WORTH_KEEPING = 20  # a pull that has made fewer simply starts again after a long rate limit
 PATIENCE_SECONDS = 3_600  # for all of one pull's long rate limits
-AUTHOR = "Sync"
-NOTHING_NEW = "Nothing new."
 
 # Many pulls wait on HTTP at once, but reading and planning take a core and much memory.
 _computing = threading.Lock()
@@ -63,18 +60,21 @@ def sync_source(source_id: int, job_id: str | None = None, report: Report = lamb
 class _Sync:
     def __init__(self, source: Source, lease: Lease, report: Report) -> None:
         self.source, self.lease, self.report = source, lease, report
-        self.name, self.time_zone, self.answers = source.name, source.time_zone, source.answers
+        self.name, self.time_zone, self.answers = source.name, source.time_zone, dict(source.answers)
         self.is_address, self.seconds_waited = source.address is not None, 0.0
+        self.corrects_at: int | None = None
 
     def run(self) -> bool:
         source = self.source
         try:
             if source.attempts > MAX_ATTEMPTS:
                 raise RemoteError(f"The pull was interrupted {MAX_ATTEMPTS} times. It may be too large.")
-            if source.connection and source.selection:
-                self._pull_account(source.connection, source.selection, _covered(source))
+            if source.address is None:
+                self._pull_platform(*source.on_platform(), _covered(source))
+            elif source.is_stopped:
+                raise RemoteError(STOPPED_SHEET)
             else:
-                self._pull_address(decrypt(str(source.address)))
+                self._pull_address(decrypt(source.address))
         except LeaseLost:
             raise
         except Exception as error:
@@ -89,40 +89,45 @@ class _Sync:
         file = file_at(url, self.name)
         self.report(0.5, "Reading the file")
         with _computing:
-            campaign, answers = self._still_there().campaign, answers_of(self.answers)
-            files = examine_files(campaign, unpack([file]), answers)
+            source, answers = self._still_there(), answers_of(self.answers)
+            files = examine_files(source.campaign, unpack([file]), answers)
             self.report(0.8, "Making the plan")
             with transaction():
-                outcome = store_import(campaign, AUTHOR, files, answers)
-                last_day = outcome.span.end if outcome.span and outcome.span.dated else None
-                self._succeed(f"{outcome.summary()}." if outcome.change else NOTHING_NEW, last_day)
+                found, merge, change = feed(source, batches_in(files, answers), None, self.answers)
+                remember(source.campaign, files, change)
+                span = Import(files, merge).span
+                self._succeed(found, span.end if span and span.dated else None)
 
-    def _pull_account(self, connection: Connection, selection: Selection, covered: date | None) -> None:
+    def _pull_platform(self, connection: Connection, selection: Selection, covered: date | None) -> None:
         def before_call() -> None:
             self.lease.keep()
-            self.report(0.8 * _share_read(connector), f"Reading from {connector.name}")
+            self.report(0.8 * _share_read(client), f"Reading from {client.name}")
 
+        with calling(connection, before_call) as client:
+            client.sit_out, self.corrects_at = partial(self._sit_out, client), client.corrects_at
+            last = selection.account.today() - timedelta(client.unfinished_days)
+            length = client.restated_days if covered else client.first_days
+            days = Period.of_days(min(covered or last, last) - timedelta(length - 1), last)
+            if isinstance(client, Connector):
+                self._pull_ads(client, selection, days)
+
+    def _pull_ads(self, connector: Connector, selection: Selection, days: Period) -> None:
         update_id = finished_update_id(self.source.campaign)
-        with using(connection, before_call) as connector:
-            connector.sit_out = partial(self._sit_out, connector)
-            last = selection.account.today() - timedelta(1)  # today's figures are only a part of a day
-            days = connector.restated_days if covered else FIRST_DAYS
-            first = min(covered or last, last) - timedelta(days - 1)
-            budgets = connector.budgets(selection.account, selection.campaign_ids)
-            results = pull(connector, selection, budgets, Period.of_days(first, last))
+        budgets = connector.budgets(selection.account, selection.campaign_ids)
+        results, simulations = (
+            pull(connector, selection, budgets, days),
+            pull_simulations(connector, selection, budgets),
+        )
         self.report(0.8, "Making the plan")
         with _computing:
             source = self._still_there()
             settle(source, update_id, budgets)
             with transaction():
-                found = NOTHING_NEW if covered else f"No results in the last {FIRST_DAYS} days."
-                if len(results):
-                    batches, answers = [Batch(results)], answers_of(self.answers)
-                    merge, change = record_results(source.campaign, AUTHOR, batches, answers, self._describe)
-                    found = f"{_summary(merge)}." if change else NOTHING_NEW
-                self._succeed(found, last)
+                found = feed(source, [Batch(results)], days, self.answers)[0]
+                found = " ".join([found, *dict.fromkeys(connector.notes)])
+                self._succeed(found, days.end, simulations=tuple(simulations))
 
-    def _sit_out(self, connector: Connector, limit: Throttled) -> bool:
+    def _sit_out(self, connector: Client, limit: Throttled) -> bool:
         """A large account needs more calls than a limit allows, so starting again would never finish."""
         seconds = limit.wait or inf
         self.seconds_waited += seconds
@@ -136,19 +141,20 @@ class _Sync:
             _sitting_out.release()
         return True
 
-    def _describe(self, merge: Merge) -> str:
-        return f"Pulled from “{self.name}”: {_summary(merge)}"
-
     def _still_there(self) -> Source:
         self.lease.keep()
         if source := find_source(self.lease.row_id):
             return source
         raise LeaseLost
 
-    def _succeed(self, outcome: str, covers_until: date | None) -> None:
+    def _succeed(self, outcome: str, covers_until: date | None, **more: Any) -> None:
         """In the transaction that stores the results, so that a source removed meanwhile stores none."""
         # What was left out comes again tomorrow. Any other answer is remembered, or was for this once.
-        answers = {"overlap": Overlap.KEEP} if self.answers.get("overlap") == Overlap.KEEP else {}
+        lasting = {"overlap": Overlap.KEEP, "kept_until": self.answers.get("kept_until")}
+        if len(sources_of([self.source.campaign])) > 1:
+            lasting["identity"] = Identity.SAME
+        answers = {name: given for name, given in self.answers.items() if given == lasting.get(name)}
+        due_at = next_morning(MORNING_HOUR, self.time_zone)
         self.lease.release(
             outcome=outcome,
             remedy=None,
@@ -156,7 +162,8 @@ class _Sync:
             answers=answers,
             synced_at=utc_now(),
             covers_until=covers_until,
-            due_at=next_morning(MORNING_HOUR, self.time_zone),
+            due_at=min(due_at, next_morning(self.corrects_at, "UTC")) if self.corrects_at else due_at,
+            **more,
         )
 
     def _failure(self, error: Exception) -> dict[str, Any]:
@@ -181,7 +188,7 @@ class _Sync:
         return Remedy.IMPORT if is_unreadable else Remedy.CHECK
 
 
-def _share_read(connector: Connector) -> float:
+def _share_read(connector: Client) -> float:
     """How many pages there are is not known, so this only approaches 1."""
     return connector.calls / (connector.calls + 8)
 
@@ -196,18 +203,6 @@ def _covered(source: Source) -> date | None:
 def _question(error: Exception) -> OpenQuestion | None:
     if isinstance(error, RateQuestion):
         return OpenQuestion("rates", {}, error.currency)
-    if isinstance(error, Question) and error.choices and error.field in ("overlap", "identity"):
+    if isinstance(error, Question) and error.choices and error.field in ("overlap", "identity", "loss"):
         return OpenQuestion(error.field, error.choices)
     return None
-
-
-def _summary(merge: Merge) -> str:
-    counts = {
-        "new result": merge.added,
-        "restated result": merge.updated,
-        "new budget": len(merge.budget_changes),
-    }
-    return (
-        ", ".join(formats.count(count, noun) for noun, count in counts.items() if count)
-        or "Names or statuses"
-    )
