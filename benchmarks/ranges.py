@@ -9,7 +9,7 @@ import numpy as np
 
 from app.engine import money
 from app.engine.observations import Observations
-from app.features.reports.service.gains import follow, gain_between
+from app.features.reports.service.track_record import gain_between
 from app.lab.accounts.kinds import KINDS
 from app.lab.accounts.market import PAST, Account, Report, leave_alone, play
 from app.records.arrays import Floats
@@ -19,36 +19,33 @@ MULTIPLES = np.array([0.5, 1, 2])
 REPORTED_DAYS = 30
 
 
-def observations_of(report: Report, shows_budgets: bool) -> Observations:
+def observations_of(report: Report) -> Observations:
     """Of the only run."""
     spend, conversions, impressions, clicks, budgets = (
         None if each is None else each[:, 0] for each in report[:5]
     )
     trials = np.zeros_like(spend) if impressions is None else impressions
-    return Observations(trials, conversions, spend, clicks, budgets=budgets if shows_budgets else None)
+    return Observations(trials, conversions, spend, clicks, budgets=budgets)
 
 
-def live(
-    account: Account, shows_budgets: bool, follows: bool, seed: int
-) -> tuple[Observations, Floats, Floats, Floats]:
-    """The results, and days × rows of what was planned, what was set, and the budgets left alone."""
-    seen, (planned, actual, alone) = [], np.zeros((3, *account.live.shape))
+def live(account: Account, seed: int) -> tuple[Observations, Floats, Floats]:
+    """The results, and days × rows of what the plans set and the budgets left alone."""
+    seen, (actual, alone) = [], np.zeros((2, *account.live.shape))
 
     def policy(report: Report, last: Floats) -> Floats:
         day = len(report.spend)
-        seen.append(observations_of(report, shows_budgets))
-        planned[day] = money.advise(money.fit(seen[-1]).model, report.active[0], report.total.item()).amounts
+        seen.append(observations_of(report))
+        actual[day] = money.advise(money.fit(seen[-1]).model, report.active[0], report.total.item()).amounts
         alone[day] = leave_alone(report, last if day == PAST else alone[day - 1])
-        actual[day] = planned[day] if follows else alone[day]
         return actual[day]
 
     play(account, policy, np.random.default_rng(seed))
-    return seen[-1], planned[:-1, 0], actual[:-1, 0], alone[:-1, 0]
+    return seen[-1], actual[:-1, 0], alone[:-1, 0]
 
 
-def measure(account: Account, shows_budgets: bool, follows: bool, seed: int) -> Iterator[tuple[str, float]]:
-    observations, planned, actual, alone = live(account, shows_budgets, follows, seed)
-    today = len(planned) - 1
+def measure(account: Account, seed: int) -> Iterator[tuple[str, float]]:
+    observations, actual, alone = live(account, seed)
+    today = len(actual) - 1
     model = money.fit(observations).model
     splits = money.best_split(model, account.live[today, 0], MULTIPLES * account.total[today].item())
     said = money.expected(model, splits).total
@@ -56,42 +53,25 @@ def measure(account: Account, shows_budgets: bool, follows: bool, seed: int) -> 
     for multiple, held in zip(MULTIPLES, (said.low <= truth) & (truth <= said.high), strict=True):
         yield f"Curve holds, at {multiple:g}×", held
 
-    following = follow(observations, planned, np.zeros_like(planned))
-    days = np.arange(len(planned))[-REPORTED_DAYS:]
-    counted = following.followed & np.isin(np.arange(len(planned)), days)
-    yield "A gain is shown", counted.any()
-    if counted.any():
-        gain = gain_between(observations, following, counted)
-        won, kept = (
-            np.array([account.expected(day, each[day]).sum() for day in days]) for each in (actual, alone)
-        )
-        true_gain = (won - kept)[counted[days]].sum()
-        yield "True gain", true_gain / won.sum()
-        yield "Estimated", gain.estimate / won.sum()
-        yield "Its range holds", gain.low <= true_gain <= gain.high
+    days = np.arange(len(actual))[-REPORTED_DAYS:]
+    gain = gain_between(observations, actual, alone, np.isin(np.arange(len(actual)), days))
+    won, kept = (sum(account.expected(day, each[day]).sum() for day in days) for each in (actual, alone))
+    yield "True gain", (won - kept) / won
+    yield "Estimated", gain.estimate / won
+    yield "Its range holds", gain.low <= won - kept <= gain.high
 
 
 @click.command()
 @click.option("--runs", default=3, show_default=True, help="For each kind of account.")
 @click.option("--seed", default=0, show_default=True)
 def main(runs: int, seed: int) -> None:
-    cases = {
-        "Followed, budgets known": (True, True),
-        "Followed, spend only": (False, True),
-        "Not followed, spend only": (False, False),
-    }
-    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for case, options in cases.items():
-        for number, kind in enumerate(list(KINDS.values()) * runs):
-            # Relearning is left out, so that the true gain is that of the split alone.
-            account = replace(kind.draw(np.random.default_rng([seed, number]), 1), relearning=0.0)
-            for name, value in measure(account, *options, number):
-                found[name][case].append(float(value))
-    rows = (
-        [name, *(f"{np.mean(each[case]):.1%}" if each[case] else "–" for case in cases)]
-        for name, each in found.items()
-    )
-    print_table(["", *cases], rows)
+    found: dict[str, list[float]] = defaultdict(list)
+    for number, kind in enumerate(list(KINDS.values()) * runs):
+        # Relearning is left out, so that the true gain is that of the split alone.
+        account = replace(kind.draw(np.random.default_rng([seed, number]), 1), relearning=0.0)
+        for name, value in measure(account, number):
+            found[name].append(float(value))
+    print_table(["", "Plans followed"], ([name, f"{np.mean(each):.1%}"] for name, each in found.items()))
 
 
 if __name__ == "__main__":

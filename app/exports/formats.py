@@ -41,7 +41,6 @@ FORMATS = {
     each.kind: each
     for each in (
         Format("csv", "CSV with every figure", ".csv", CSV, plan_csv),
-        Format("short", "Short CSV", "-short.csv", CSV, short_csv),
         Format("xlsx", "Excel workbook", ".xlsx", XLSX, _plan_xlsx),
         Format("status", "Ads to run or pause", "-status.csv", CSV, status_csv),
         Format("meta", "For Meta Ads Manager", "-meta.txt", UNICODE_TEXT, bulk.META),
@@ -49,6 +48,8 @@ FORMATS = {
         Format("microsoft", "For Microsoft Advertising", "-microsoft.csv", CSV, bulk.MICROSOFT),
     )
 }
+
+SHORT_CSV = Format("short", "CSV", "-short.csv", CSV, short_csv)  # for people, so only on the page
 
 
 def offered(plan: Plan) -> dict[Format, list[bulk.BulkFile]]:

@@ -10,6 +10,7 @@ from app.planner.sums import Sums
 from app.planner.trends import OTHERS, BetaCurves, RatePaths, Splits
 from app.records.arrays import Floats
 from app.records.plans import PlanRow
+from app.records.reports import PastPlan, Report, Totals
 from app.records.results import Metric, Period
 from app.records.settings import Settings
 from app.records.sources import PlatformCurve
@@ -23,6 +24,43 @@ def metric_chart(periods: Sequence[Period], sums: Sums, metric: Metric, settings
     series = {"name": metric.capitalize(), "values": points(sums.of(metric))}
     axis = {"format": "money", "currency": settings.currency} if metric.is_money else {}
     return {"type": "bar", "labels": _labels(periods), "series": [series], "y": axis}
+
+
+def report_chart(report: Report, metric: Metric, with_before: bool) -> Spec:
+    """Each period's figure, and that of the period which lies as far into the span before."""
+    name = "exposure" if metric is report.settings.goal.cost else "successes"
+    shown: dict[str, Sequence[Totals | None]] = {formats.period(report.totals.period): report.periods}
+    if with_before and report.before:
+        first, earlier = report.totals.period.first, report.before.period
+        by_offset = {each.period.first - earlier.first: each for each in report.periods_before}
+        matched = [by_offset.get(each.period.first - first) for each in report.periods]
+        shown |= {formats.period(earlier): matched} if any(matched) else {}
+    series: list[Spec] = [
+        {"name": title, "values": [each and getattr(each, name) for each in totals], "plain": True}
+        | ({"colour": -1, "dashed": True} if at else {})
+        for at, (title, totals) in enumerate(shown.items())
+    ]
+    axis = {"format": "money", "currency": report.settings.currency} if metric.is_money else {}
+    return {
+        "labels": _labels([each.period for each in report.periods]),
+        "series": series,
+        "y": axis | {"min": 0},
+    }
+
+
+def track_chart(items: Sequence[PastPlan], settings: Settings) -> Spec:
+    """The forecasts that can be judged, oldest first, and what happened."""
+    judged = [(each, each.forecast) for each in reversed(items) if each.forecast and each.actual is not None]
+    ranges = {
+        key: points(getattr(forecast, name) for _, forecast in judged)
+        for key, name in (("values", "estimate"), ("low", "low"), ("high", "high"))
+    }
+    series = [
+        {"name": "Reported", "values": [each.actual for each, _ in judged], "plain": True},
+        {"name": "Forecast", "colour": 2, "dashed": True, "plain": True} | ranges,
+    ]
+    axis = {"format": "money", "currency": settings.currency} if settings.goal.success.is_money else {}
+    return {"labels": _labels([each.period for each, _ in judged]), "series": series, "y": axis | {"min": 0}}
 
 
 def rates_chart(paths: RatePaths, settings: Settings) -> Spec:

@@ -34,4 +34,6 @@ class Event:
     first: date
     last: date
     weight: Annotated[float, About("Lift", "Demand as a multiple of that of a usual day.", range=(0.1, 10))]
-    weekdays: tuple[int, ...] = ()  # if it is only on these, from 0 for Monday
+    weekdays: Annotated[
+        tuple[int, ...], About("Weekdays", "If it is only on these, from 0 for Monday.", most=7)
+    ] = ()

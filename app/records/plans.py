@@ -129,6 +129,29 @@ class PlanRow:
 
 
 @dataclass(frozen=True)
+class IssuedRow:
+    key: str
+    name: str
+    now: Decimal
+    amount: Decimal
+    forecast: Range
+    holds: bool = False
+    expected_spend: float | None = None
+
+
+@dataclass(frozen=True)
+class IssuedPlan:
+    """The few fields of a stored `Plan` that looking back needs. Reading only these is far quicker."""
+
+    period: Period
+    settings: Settings
+    headline: Text
+    rows: tuple[IssuedRow, ...]
+    forecast: Range | None
+    gain: Range | None = None
+
+
+@dataclass(frozen=True)
 class Subtotal:
     """The rows of one group, platform campaign or channel, added up."""
 

@@ -1,9 +1,11 @@
 """What a campaign achieved in a span of periods, for someone who does not run it."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import StrEnum
 
 from app.records.messages import Text
+from app.records.plans import Range
 from app.records.results import Period
 from app.records.settings import Settings
 from app.records.verdicts import Verdict
@@ -73,12 +75,77 @@ class GainFromPlans(Gain):
 
 @dataclass(frozen=True)
 class PlanFollowed:
-    """A period in which the plan differed from the user's own split."""
+    """A period whose plan asked for a change."""
 
     period: Period
     is_applied: bool  # marked so
-    adherence: float  # the part of that difference that the budgets, or else the spend, show was made
+    adherence: float  # the part of its changes that the record of what was set shows were made
     is_followed: bool
+
+
+@dataclass(frozen=True)
+class AppliedChange:
+    """A change that was made, beside its row's results. Much else changes too, so this is no experiment."""
+
+    key: str
+    name: str
+    now: Decimal  # what the row had
+    planned: Decimal
+    was_set: float
+    before: Totals | None  # up to a week, as reported; None without sound results
+    after: Totals | None  # likewise, and only until the row was changed again
+
+
+@dataclass(frozen=True)
+class PastPlan:
+    """A plan as it was issued, beside what was reported. What cannot be known is None."""
+
+    period: Period
+    plan_id: int
+    headline: Text
+    forecast: Range | None  # of successes, at the plan's amounts
+    actual: float | None
+    is_in_range: bool | None
+    left_out: Text  # why the forecast cannot be judged
+    expected_exposure: float  # the spend or the trials
+    actual_exposure: float | None
+    adherence: float | None  # None where it asked for no change
+    is_followed: bool
+    changes: tuple[AppliedChange, ...]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How many forecasts could be judged, and where the results fell. Four in five should be inside."""
+
+    judged: int
+    inside: int
+    above: int
+    below: int
+
+
+@dataclass(frozen=True)
+class TrackRecord:
+    items: tuple[PastPlan, ...]  # newest first
+    coverage: Coverage
+    coverage_as_planned: Coverage  # of the plans that were followed, or asked for no change
+
+
+class Section(StrEnum):
+    """The parts of a report that its sender may leave out."""
+
+    BUDGET = "budget"  # and the target
+    BEFORE = "before"
+    CHARTS = "charts"
+    CHANNELS = "channels"
+    ROWS = "rows"
+    GAIN = "gain"
+
+
+@dataclass(frozen=True)
+class ReportBudget:
+    amount: Decimal
+    period: Period | None  # the days that it is for; None if it is for each planned period
 
 
 @dataclass(frozen=True)
@@ -86,18 +153,30 @@ class Report:
     settings: Settings
     headline: Text
     totals: Totals
-    before: Totals | None  # the span of the same length before; None without results
+    before: Totals | None  # the month, or else as many periods, before; None without results
     periods: tuple[Totals, ...]
     rows: tuple[ReportRow, ...]  # those that ran, best first
     gain: Gain | None  # over an even split; None where no two ads ran together
     gain_summary: Text
     verdict: Verdict
     gain_from_plans: GainFromPlans | None = None  # None where no plan was followed
-    gain_if_followed: Gain | None = None  # an estimate, where there were plans and none was followed
+    gain_if_followed: Gain | None = None  # as the plans themselves expected, where none was followed
     plans: tuple[PlanFollowed, ...] = ()
     adjusted_successes: float | None = None  # after the user's multipliers, if there are any
     has_broken_tracking: bool = False  # in this span or the one before, so that they cannot be compared
     notes: tuple[Text, ...] = ()  # what a reader must know about the figures
+    periods_before: tuple[Totals, ...] = ()
+    channels: tuple[ReportRow, ...] = ()  # the largest first, if there are several
+    budget: ReportBudget | None = None  # None if nobody stated one for that span
+    plans_summary: Text = ""  # whether plans were followed, for the sender
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether the totals can be set against those before: both spans are whole, or about as full."""
+        if self.before is None:
+            return False
+        are_whole = all(each.length == each.period.length for each in (self.totals, self.before))
+        return are_whole or abs(self.before.length - self.totals.length) <= 1
 
 
 @dataclass(frozen=True)

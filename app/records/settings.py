@@ -197,6 +197,12 @@ class Settings:
         return float(1 / self.target if self.goal.is_cost else self.target)
 
     @property
+    def seeks_winner(self) -> bool:
+        """Whether it is a test between ads, rather than an account whose budgets serve different people."""
+        by_method = self.aim is Aim.FIND_WINNER or self.method in (Method.SPLIT, Method.HYBRID)
+        return by_method or self.split_test or not self.goal.is_money
+
+    @property
     def takes_small_steps(self) -> bool:
         """Whether the method starts from the present budgets, and moves them only when that pays."""
         return self.goal.is_money and self.method is Method.ADAPTIVE and self.aim is Aim.EARN

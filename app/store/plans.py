@@ -21,7 +21,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import Mapped, mapped_column, undefer
 
 from app.records.messages import Text
-from app.records.plans import Plan
+from app.records.plans import IssuedPlan, Plan
 from app.records.results import Period
 from app.store.campaigns import Campaign
 from app.store.database import Model, db, utc_now
@@ -113,16 +113,6 @@ def applied_plans_for(campaign: Campaign, period: Period) -> list[StoredPlan]:
     return list(db.session.scalars(_applied_in(campaign, campaign.settings.unit).filter_by(period=period)))
 
 
-def applied_amounts(
-    campaign: Campaign, unit: str | None = None, *, latest: int | None = None
-) -> dict[Period, dict[str, Decimal]]:
-    """For each period that had a plan applied, the amounts of the last one. By default, in today's unit."""
-    last = _applied_in(campaign, unit or campaign.settings.unit).with_only_columns(func.max(StoredPlan.id))
-    ids = last.group_by(StoredPlan.period).order_by(None)
-    query = select(StoredPlan.period, StoredPlan.applied_amounts).where(StoredPlan.id.in_(ids))
-    return dict(db.session.execute(query.order_by(StoredPlan.id.desc()).limit(latest)).all()[::-1])
-
-
 def stored_fit(campaign: Campaign) -> bytes | None:
     return db.session.scalar(select(StoredFit.data).filter_by(campaign_id=campaign.id))
 
@@ -168,6 +158,23 @@ def all_plans(campaign: Campaign) -> Iterator[StoredPlan]:
     return iter(
         db.session.scalars(query.options(undefer(StoredPlan.document)).execution_options(yield_per=20))
     )
+
+
+def standing_plans(campaign: Campaign, within: Period) -> list[tuple[StoredPlan, IssuedPlan]]:
+    """For each planned period that ends in the span: its last plan with a change made, or else its last."""
+    standing: dict[Period, StoredPlan] = {}
+    for stored in db.session.scalars(_newest_first(campaign)):
+        period = stored.period
+        is_wanted = period.dated == within.dated and within.first <= period.last <= within.last
+        if is_wanted and (period not in standing or (stored.done and not standing[period].done)):
+            standing[period] = stored
+    by_id = {stored.id: stored for stored in standing.values()}
+    documents = select(StoredPlan.id, StoredPlan.document).where(StoredPlan.id.in_(by_id))
+    found = [
+        (by_id[plan_id], msgspec.json.decode(zlib.decompress(document), type=IssuedPlan))
+        for plan_id, document in db.session.execute(documents.execution_options(yield_per=20))
+    ]
+    return sorted(found, key=lambda pair: pair[0].period)
 
 
 def planned_shares(campaign: Campaign, wanted: Iterable[Period]) -> dict[Period, dict[str, float]]:

@@ -1,16 +1,18 @@
 """What a team adds to its reports, and the links that share them."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Self
 
-from sqlalchemy import ForeignKey, LargeBinary, Select, String, Text, delete, select
+from sqlalchemy import ForeignKey, LargeBinary, Select, String, Text, delete, select, update
 from sqlalchemy.orm import Mapped, contains_eager, mapped_column, relationship
 
 from app import formats
-from app.records.reports import Brand, Comment
+from app.records.reports import Brand, Comment, Section
 from app.records.results import Period
 from app.store.campaigns import Campaign
 from app.store.database import Model, db, dialect_insert, utc_now
+from app.store.documents import Document
 from app.store.teams import Grant, Role
 from app.store.users import digest
 
@@ -33,6 +35,40 @@ class StoredComment(Model):
     span_last: Mapped[int] = mapped_column(primary_key=True)
     span_dated: Mapped[bool] = mapped_column(primary_key=True)
     text: Mapped[str] = mapped_column(Text)
+
+
+class ReportOptions(Model):
+    """What a campaign's reports leave out, and who gets one each month."""
+
+    __tablename__ = "report_options"
+
+    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True)
+    hidden: Mapped[tuple[Section, ...]] = mapped_column(Document(tuple[Section, ...]))
+    recipients: Mapped[tuple[str, ...]] = mapped_column(Document(tuple[str, ...]))
+    mailed_until: Mapped[int]  # the last day of the latest month that was mailed
+
+
+def options_of(campaigns: Sequence[Campaign]) -> dict[int, ReportOptions]:
+    """By campaign ID, for those that have any."""
+    wanted = ReportOptions.campaign_id.in_([campaign.id for campaign in campaigns])
+    return {each.campaign_id: each for each in db.session.scalars(select(ReportOptions).where(wanted))}
+
+
+def save_options(campaign: Campaign, **changes: object) -> None:
+    blank = {"campaign_id": campaign.id, "hidden": (), "recipients": (), "mailed_until": 0}
+    insert = dialect_insert(ReportOptions).values(blank | changes)
+    db.session.execute(insert.on_conflict_do_update(index_elements=["campaign_id"], set_=changes))
+
+
+def claim_month(campaign: Campaign, month: Period) -> bool:
+    """True for one caller only, so that a month is mailed once."""
+    unsent = update(ReportOptions).where(
+        ReportOptions.campaign_id == campaign.id, ReportOptions.mailed_until < month.last
+    )
+    return (
+        db.session.scalar(unsent.values(mailed_until=month.last).returning(ReportOptions.campaign_id))
+        is not None
+    )
 
 
 def brand_of(team_id: int | None) -> Brand | None:
@@ -123,4 +159,6 @@ def drop_link(campaign: Campaign, link_id: int) -> bool:
 
 
 def drop_links(campaign: Campaign) -> None:
+    """The monthly mail's recipients go too."""
+    db.session.execute(update(ReportOptions).filter_by(campaign_id=campaign.id).values(recipients=()))
     db.session.execute(delete(ReportLink).filter_by(campaign_id=campaign.id))

@@ -124,6 +124,8 @@ ROUTES = {
     "plans.set_applied": EDITOR,
     "plans.show": VIEWER,
     "redirects.moved": VIEWER,
+    "reports.approve": EDITOR,
+    "reports.options": EDITOR,
     "reports.brand": EDITOR,
     "reports.comment": EDITOR,
     "reports.revoke": EDITOR,
@@ -223,6 +225,7 @@ KEY_ROUTES = {
     "api_sources.sync_source": WRITE,
     "api_spending.read_curve": READ,
     "api_verdicts.read_report": READ,
+    "api_verdicts.read_track_record": READ,
     "api_verdicts.read_verdict": READ,
 }
 

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from app.features.ads.service.verdicts import judge
-from app.features.reports.service.reports import make_report
+from app.features.reports.service.figures import make_report
 from app.planner.plans import make_plan
 from app.records.ads import Ad, Level
 from app.records.results import METRICS, History

@@ -6,7 +6,7 @@ from flask import abort
 from msgspec import Meta
 
 from app.features.ads.service import ads, creatives
-from app.features.reports.service.reviewing import creatives_in
+from app.features.ads.service.creatives import creatives_in
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id, NewAd
 from app.http.api.spelling import Input, SomeFields

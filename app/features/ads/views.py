@@ -10,8 +10,8 @@ from wtforms.validators import DataRequired
 
 from app import formats
 from app.features.ads.service.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
-from app.features.ads.service.verdicts import USUAL_MARGIN, is_test
-from app.features.reports.service.reviewing import creatives_in, verdict_of
+from app.features.ads.service.creatives import creatives_in
+from app.features.ads.service.verdicts import USUAL_MARGIN, is_test, verdict_of
 from app.features.results.service import trends
 from app.http import charts
 from app.http.access import load_campaign, signed_in_user

@@ -8,11 +8,12 @@ from flask import Blueprint, abort, flash, redirect, render_template, request, u
 from flask.typing import ResponseReturnValue
 
 from app import formats
-from app.exports.formats import FORMATS, offered
+from app.exports.formats import FORMATS, SHORT_CSV, offered
 from app.exports.plans import daily_budget
 from app.features.budgets.service.ticking import mark_applied, tick
 from app.features.campaigns.service.settings import update_campaign
 from app.features.plans.service import locked_amounts, preview_plan, with_locks
+from app.features.reports.service.track_record import track_record_of
 from app.features.sources.service.attention import source_troubles
 from app.features.sources.service.reviewing import can_apply
 from app.features.sources.service.sources import simulations_beside
@@ -68,7 +69,8 @@ def adjust(campaign_id: int) -> ResponseReturnValue:
 @blueprint.get("/plans")
 def index(campaign_id: int) -> str:
     campaign = load_campaign(campaign_id)
-    return render_template("plans/index.html", campaign=campaign, found=paged(partial(plans_of, campaign)))
+    record, found = track_record_of(campaign), paged(partial(plans_of, campaign))
+    return render_template("plans/index.html", campaign=campaign, record=record, found=found, charts=charts)
 
 
 @blueprint.get("/plans/<int:plan_id>")
@@ -109,7 +111,9 @@ def download(campaign_id: int, plan_id: int, kind: str) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id)
     stored = find_plan(campaign, plan_id) or abort(404)
     try:
-        return plan_file(campaign, stored.plan, FORMATS.get(kind) or abort(404))
+        return plan_file(
+            campaign, stored.plan, (FORMATS | {SHORT_CSV.kind: SHORT_CSV}).get(kind) or abort(404)
+        )
     except Refusal as refusal:
         flash(str(refusal), "error")
         return redirect(url_for(".latest", campaign_id=campaign.id))

@@ -1,15 +1,16 @@
-"""A campaign's verdict and its report."""
+"""A campaign's verdict, its report and the track record of its plans."""
 
 from typing import Annotated
 
 from flask import abort
 from msgspec import Meta
 
-from app.features.ads.service.verdicts import USUAL_MARGIN, WIDEST_MARGIN
-from app.features.reports.service.reviewing import report_of, verdict_of
+from app.features.ads.service.verdicts import USUAL_MARGIN, WIDEST_MARGIN, verdict_of
+from app.features.reports.service.figures import report_of
+from app.features.reports.service.track_record import track_record_of
 from app.http.api.operations import CAMPAIGN, Blueprint
 from app.http.api.shapes import Between
-from app.records.reports import Report
+from app.records.reports import Report, TrackRecord
 from app.records.verdicts import Verdict
 from app.store.campaigns import Campaign
 
@@ -36,3 +37,12 @@ def read_report(campaign: Campaign, query: Between) -> Report:
     """
     report = report_of(campaign, query.span)
     return report or abort(404, "There are no results in that span, so there is no report.")
+
+
+@blueprint.operation("GET", "/track-record")
+def read_track_record(campaign: Campaign) -> TrackRecord:
+    """Read how the plans fared
+
+    One item for each past period that had a plan, with its forecast as it was issued beside what happened.
+    """
+    return track_record_of(campaign)

@@ -6,24 +6,32 @@ from typing import Any
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from app.features.reports.service.figures import report_of
 from app.features.reports.service.reports import (
     MAX_LOGO_BYTES,
+    mail_report,
+    month_to_mail,
     revoke_link,
     set_brand,
     set_comment,
+    set_recipients,
+    set_sections,
     share_report,
 )
-from app.features.reports.service.reviewing import report_of
+from app.http import charts
 from app.http.access import can_edit, load_campaign, signed_in_user
+from app.http.allowances import throttle
 from app.http.forms import conflict_flashed
 from app.http.protection import public_url
+from app.mail import can_send_mail, send_mail
 from app.planner.pacing import months_in
 from app.planner.sums import parse_span, together
 from app.records.errors import Refusal
-from app.records.reports import Brand, Report
+from app.records.reports import Brand, Report, Section
 from app.records.results import Period
 from app.store.campaigns import Campaign
-from app.store.reports import brand_of, comments_of, follow_link, links_of
+from app.store.reports import brand_of, comments_of, follow_link, links_of, options_of
+from app.store.results import periods_with_results
 from app.store.teams import Role
 
 blueprint = Blueprint("reports", __name__)
@@ -90,6 +98,51 @@ def brand(campaign_id: int) -> ResponseReturnValue:
     return _saved(campaign, span, has_changed)
 
 
+@blueprint.post("/campaigns/<int:campaign_id>/report/options")
+def options(campaign_id: int) -> ResponseReturnValue:
+    """One form has the sections, and another the recipients."""
+    campaign, span = load_campaign(campaign_id, Role.EDITOR), _chosen_span()
+    if "recipients" not in request.form:
+        set_sections(campaign, request.form.getlist("sections"))
+        return _saved(campaign, span, True)
+    try:
+        set_recipients(campaign, request.form["recipients"])
+    except Refusal as refusal:
+        return _render(campaign, report_of(campaign, span), refusal=refusal), 400
+    flash("Saved. Nothing is mailed until you approve each month’s report.")
+    return redirect(_address(campaign, span))
+
+
+@blueprint.post("/campaigns/<int:campaign_id>/report/mail")
+def approve(campaign_id: int) -> ResponseReturnValue:
+    """The form names the month and the recipients that were shown, so that nothing else is approved."""
+    campaign, user, span = load_campaign(campaign_id, Role.EDITOR), signed_in_user(), _chosen_span()
+    chosen, report = options_of([campaign]).get(campaign.id), report_of(campaign, span)
+    is_as_shown = chosen and " ".join(chosen.recipients) == request.form.get("recipients")
+    if not (chosen and report and span and is_as_shown and span == _month_due(campaign)):
+        flash(
+            "Nothing was mailed: that report is no longer waiting, or its recipients have changed.", "warning"
+        )
+        return redirect(_address(campaign, span))
+    throttle("invitation", user.id)
+    sheet, month = _sheet(campaign, report), f"{span.start:%B %Y}"
+    letter = {"campaign": campaign, "report": report, "month": month, "comment": sheet["comments"].get(span)}
+    letter["sender"] = f"{sheet['brand_name']} ({user.email})" if sheet["brand_name"] else user.email
+
+    def send(recipient: str, secret: str) -> bool:
+        link = public_url(".shared", secret=secret)
+        return send_mail(recipient, f"{campaign.name}: report for {month}", "report", link=link, **letter)
+
+    with conflict_flashed():
+        if refused := mail_report(campaign, chosen, span, user, send):
+            flash(
+                f"The report is mailed, but not to {', '.join(refused)}. Share a link with them.", "warning"
+            )
+        else:
+            flash(f"The report for {month} is mailed.")
+    return redirect(_address(campaign, span))
+
+
 @blueprint.get("/reports/<secret>")
 def shared(secret: str) -> ResponseReturnValue:
     campaign, span = follow_link(secret) or abort(404, "This link has been revoked, or was not copied whole.")
@@ -104,12 +157,25 @@ def _chosen_span() -> Period | None:
 
 def _saved(campaign: Campaign, span: Period | None, has_changed: bool) -> ResponseReturnValue:
     flash("Saved. It shows on shared links too." if has_changed else "Nothing changed.")
+    return redirect(_address(campaign, span))
+
+
+@blueprint.app_template_global("report_url")
+def _address(campaign: Campaign, span: Period | None, endpoint: str = "reports.show") -> str:
     ends: dict[str, Any] = dict(zip(("from", "to"), span.as_text(), strict=True)) if span else {}
-    return redirect(url_for(".show", campaign_id=campaign.id, **ends))
+    return url_for(endpoint, campaign_id=campaign.id, **ends)
+
+
+def _month_due(campaign: Campaign) -> Period | None:
+    latest = max(periods_with_results(campaign), default=None)
+    return month_to_mail(options_of([campaign]).get(campaign.id), latest, campaign.today())
 
 
 def _render(campaign: Campaign, report: Report | None = None, **page: object) -> str:
     links = links_of(campaign) if can_edit(campaign) else []
+    if can_edit(campaign) and can_send_mail():
+        chosen = options_of([campaign]).get(campaign.id)
+        page |= {"recipients": chosen.recipients if chosen else (), "month_due": _month_due(campaign)}
     today = campaign.today().toordinal()
     months = months_in(Period(today - MONTHS_OFFERED_DAYS, today))[::-1]
     return render_template(
@@ -119,11 +185,13 @@ def _render(campaign: Campaign, report: Report | None = None, **page: object) ->
 
 def _sheet(campaign: Campaign, report: Report | None) -> dict[str, Any]:
     """The logo travels inside the page, so it needs no address that an outsider could ask for."""
-    brand = brand_of(campaign.team_id) or Brand()
+    brand, chosen = brand_of(campaign.team_id) or Brand(), options_of([campaign]).get(campaign.id)
     return {
         "campaign": campaign,
         "report": report,
         "together": together,
+        "charts": charts,
+        "sections": set(Section).difference(chosen.hidden if chosen else ()),
         "brand_name": brand.name,
         "logo_url": brand.logo and f"data:image/png;base64,{b64encode(brand.logo).decode()}",
         "comments": {comment.span: comment.text for comment in comments_of(campaign)},

@@ -8,7 +8,6 @@ from itertools import pairwise
 
 import pytest
 
-from app.features.budgets.service.ticking import mark_applied
 from app.features.campaigns.service.settings import create_campaign
 from app.records.ads import Ad
 from app.records.outcomes import Role
@@ -158,39 +157,6 @@ def test_the_api_sets_multipliers_and_refuses_one_that_names_nothing(writing_key
 def test_the_api_lists_creatives(reading_key, campaign):
     (holder,) = reading_key.get(f"campaigns/{campaign.id}/creatives").json["holders"]
     assert {ad["name"] for ad in holder["ads"]} == set(USUAL_DAY)
-
-
-@pytest.mark.parametrize("goal", [Goal.CONVERSIONS_PER_SPEND, Goal.CONVERSIONS_PER_CLICK])
-@pytest.mark.parametrize("follows", [True, False])
-def test_the_report_claims_a_gain_only_for_plans_that_were_followed(reading_key, viewer, team, goal, follows):
-    rates = {"Reviews": 0.4, "Winter sale": 0.1, "Carousel": 0.1}
-    campaign = create_campaign(
-        team.id, AUTHOR, "Shop", Settings(goal, Decimal(300)), ads=list(map(Ad, rates))
-    )
-    power = 0.75 if goal.is_money else 1
-    amounts, won, moved = dict.fromkeys(rates, 100), 0, 0
-    for number in range(14):
-        if follows and number >= 7:
-            mark_applied(campaign, AUTHOR, latest_plan(campaign))
-            amounts = {row.name: round(row.amount) for row in latest_plan(campaign).plan.rows}
-        results = {
-            name: (50 * used, used, 100 * (used / 100) ** power * rates[name], used)
-            for name, used in amounts.items()
-        }
-        moved += amounts["Reviews"] != 100
-        won += sum(result[2] for result in results.values())
-        enter(campaign, day(number), results)
-    report = reading_key.get(f"campaigns/{campaign.id}/report").json
-    page, gain = viewer.get(f"/campaigns/{campaign.id}/report").text, report["gain_from_plans"]
-    if follows:
-        assert 0 < gain["low"] < won - 14 * 60 < gain["high"]
-        assert (gain["periods"], gain["adherence"]) == (moved, pytest.approx(1, abs=0.01))
-        assert "From following the plans" in page
-    else:
-        assert gain is None
-        assert report["gain_if_followed"]["estimate"] > 0
-        assert "As an estimate only" in page
-    assert ("Against an even split" in page) is not goal.is_money
 
 
 def test_the_pages_are_accessible(page, owner, search):

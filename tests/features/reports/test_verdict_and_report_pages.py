@@ -122,6 +122,7 @@ def test_both_pages_are_accessible_and_a_crowded_report_prints_on_one_sheet(page
         "\n".join(["Reviews did well, and we will try more like it. " * 2 + "More words follow here."] * 4)
     )
     page.get_by_role("button", name="Save the comment").click()
+    page.get_by_text("Name and logo", exact=True).click()
     page.get_by_label("Your name").fill("Northwind Media")
     page.get_by_label("Logo").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": picture()})
     page.get_by_role("button", name="Save name and logo").click()
@@ -133,7 +134,7 @@ def test_both_pages_are_accessible_and_a_crowded_report_prints_on_one_sheet(page
 
     page.context.clear_cookies()
     page.goto(link)
-    assert page.get_by_text("others").count() >= 2
+    assert page.get_by_text("others").count() == 1
     assert page.locator(".signature img").evaluate("logo => logo.naturalWidth") == 600
     assert_accessible(page)
 

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from app.features.ads.service.verdicts import judge
-from app.features.reports.service.reports import make_report
+from app.features.reports.service.figures import make_report
 from app.planner.plans import make_plan
 from app.planner.suggestions import suggest_settings
 from app.planner.sums import parse_span

@@ -19,8 +19,11 @@ from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal
 from app.records.plans import Plan, Range
 from app.records.results import History, Period, Results
-from app.records.settings import Aim, Method, Settings
+from app.records.settings import Aim, Settings
 from app.records.verdicts import AdVerdict, Outcome, PairTest, Standing, Verdict
+from app.store.campaigns import Campaign
+from app.store.plans import previous_plan
+from app.store.results import load_history
 
 WORTH_SWITCHING = 0.7  # the part of the wait that must be left, at most, for another aim to be suggested
 
@@ -91,12 +94,15 @@ DAYS_IN_LONE_DAY = 2
 
 def is_test(settings: Settings, results: Results) -> bool:
     """Whether the campaign is after a winner: by its settings, or because its ads share a single budget."""
-    seeks_winner = settings.aim is Aim.FIND_WINNER or settings.method in (Method.SPLIT, Method.HYBRID)
-    return seeks_winner or not settings.goal.is_money or _has_one_row(settings, results)
+    return settings.seeks_winner or _has_one_row(settings, results)
 
 
 def _has_one_row(settings: Settings, results: Results) -> bool:
     return len(results.ads) > 1 and len(rows_at(results.ads, settings.level, results.holders)) == 1
+
+
+def verdict_of(campaign: Campaign, span: Period | None, margin: float) -> Verdict:
+    return judge(load_history(campaign), campaign.settings, previous_plan(campaign), margin=margin, span=span)
 
 
 def judge(

@@ -1,0 +1,290 @@
+"""What a campaign spent, brought and gained in a span of periods."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, replace
+
+import numpy as np
+
+from app import formats
+from app.engine.gain import estimate_gain
+from app.engine.verdict import can_judge, scores_against_average
+from app.features.ads.service.verdicts import days_in_each, verdict_on
+from app.features.reports.service.track_record import Checked, checked_plans, gain_from_plans
+from app.planner import phrases
+from app.planner.calendar import shifted
+from app.planner.observing import Observed
+from app.planner.pacing import daily_spend, month_of, months_in, window_on
+from app.planner.rows import Row, row_of_ads, rows_at
+from app.planner.sums import (
+    adjusted_successes,
+    comparable,
+    cut,
+    extent,
+    figures_by,
+    joined,
+    positions,
+    results_in,
+    total_of,
+    totals_by_period,
+)
+from app.planner.units import rounded
+from app.records.ads import Level
+from app.records.messages import Figure, Text, money, number, say
+from app.records.plans import IssuedPlan, Plan
+from app.records.reports import (
+    Gain,
+    Grade,
+    PlanFollowed,
+    Report,
+    ReportBudget,
+    ReportRow,
+    Totals,
+)
+from app.records.results import History, Period, Results
+from app.records.settings import Cadence, Settings
+from app.records.verdicts import Verdict
+from app.store.campaigns import Campaign
+from app.store.plans import StoredPlan, previous_plan, standing_plans
+from app.store.results import load_history
+
+USUAL_LENGTHS = {Cadence.DAY: 30, Cadence.WEEK: 28, Cadence.NUMBER: 10}
+PLANS_BEFORE = 180  # days before the span, in which a change that still stands may have been made
+CLEAR_SCORE = 1.96  # 97.5% sure, on rates that already allow for luck
+
+
+def report_of(campaign: Campaign, span: Period | None) -> Report | None:
+    history, issued = load_history(campaign), []
+    if shown := span or extent(history.results.periods[-1:]):
+        issued = standing_plans(campaign, replace(shown, first=shown.first - PLANS_BEFORE))
+    return make_report(history, campaign.settings, previous_plan(campaign), span=span, issued=issued)
+
+
+def make_report(
+    history: History,
+    settings: Settings,
+    previous: Plan | None = None,
+    *,
+    span: Period | None = None,
+    issued: Sequence[tuple[StoredPlan, IssuedPlan]] = (),
+) -> Report | None:
+    """None if the span has no results. By default it is the latest month or so.
+
+    The latest plan, as `previous`, tells an ad that was rested from one that has stopped.
+    """
+    observed = comparable(history, settings, previous)
+    span = span or _usual_span(observed, settings)
+    each = totals_by_period(history.results, settings.goal, observed.periods)
+    totals = total_of(each, span) if span else None
+    if span is None or totals is None:
+        return None
+    kept = positions(observed.periods, span)
+    inside, so_far = cut(observed, kept), cut(observed, slice(kept.stop))
+    verdict, gain = verdict_on(inside, settings), _gain_over_even(so_far, kept.start)
+    plans = checked_plans(so_far, settings, issued)
+    own = [each for each in plans if each.plan.period.last >= span.first]
+    asked = [each for each in own if each.adherence is not None]
+    results = results_in(history.results, replace(inside.periods[0], last=inside.periods[-1].last))
+    earlier = _span_before(span)
+    shown = replace(span, first=earlier.first)
+    marks = previous.set_aside if previous else ()
+    broken = joined(sorted(mark.period for mark in marks if mark.period.overlaps(shown)))
+    return Report(
+        settings=settings,
+        headline=_headline(totals, settings),
+        totals=totals,
+        before=total_of(each, earlier),
+        periods=each[kept],
+        rows=_rows(results, inside, verdict, settings),
+        gain=gain,
+        gain_summary=_even_summary(gain, settings),
+        verdict=verdict,
+        gain_from_plans=gain_from_plans(so_far, plans, kept.start),
+        gain_if_followed=_gain_if_followed(asked),
+        plans=tuple(
+            PlanFollowed(
+                each.plan.period, bool(each.stored.applied_at), each.adherence or 0.0, each.is_followed
+            )
+            for each in asked
+        ),
+        plans_summary=_plans_summary(own, asked),
+        periods_before=each[positions(observed.periods, earlier)],
+        channels=_channels(results, settings),
+        budget=_budget(history, settings, totals.period, own),
+        has_broken_tracking=bool(broken),
+        adjusted_successes=float(adjusted_successes(results, settings).sum())
+        if settings.adjustments
+        else None,
+        notes=tuple(_notes(totals, broken, settings)),
+    )
+
+
+def _usual_span(observed: Observed, settings: Settings) -> Period | None:
+    whole = extent(observed.periods)
+    if whole is None:
+        return None
+    first = max(whole.first, whole.last - USUAL_LENGTHS[settings.cadence] + 1)
+    return extent(observed.periods[positions(observed.periods, replace(whole, first=first))])
+
+
+def _span_before(span: Period) -> Period:
+    """As many whole months, for a span of whole months. Otherwise as many days or periods."""
+    months = months_in(span) if span.dated else []
+    if not months or extent(months) != span or span.first <= 31 * len(months):
+        return shifted(span, -1)
+    earlier = months_in(Period(span.first - 31 * len(months), span.first - 1))[-len(months) :]
+    return Period(earlier[0].first, span.first - 1)
+
+
+def _budget(
+    history: History, settings: Settings, span: Period, plans: Sequence[Checked]
+) -> ReportBudget | None:
+    """A budget for each day or week is known only as the span's last plan had it, or as it is now."""
+    if settings.budget_is_guessed:
+        return None
+    if not (settings.monthly or settings.budget_is_total):
+        is_recent = span.last >= history.results.periods[-1].last
+        then = plans[-1].plan.settings if plans and not is_recent else settings
+        is_known = (plans or is_recent) and not (
+            then.monthly or then.budget_is_total or then.budget_is_guessed
+        )
+        return ReportBudget(then.budget, None) if is_known else None
+    spend = daily_spend(history, settings)
+    if settings.budget_is_total:
+        return ReportBudget(settings.budget, window_on(span.last, spend, settings).period)
+    # What is carried over counts once, so only the first month has it.
+    days = Period(max(span.first, spend.first), min(span.last, month_of(spend.days.last).last))
+    amount = 0.0
+    for at, month in enumerate(months_in(days)):
+        window = window_on(month.first, spend, settings)
+        inside = min(days.last, window.period.last) - max(days.first, window.period.first) + 1
+        amount += (
+            (window.budget - (window.carried_over if at else 0))
+            * max(inside, 0)
+            / max(window.period.length, 1)
+        )
+    return ReportBudget(rounded(amount, settings), days)
+
+
+def _plans_summary(plans: Sequence[Checked], asked: Sequence[Checked]) -> Text:
+    if not asked:
+        return say("report.no_change" if plans else "report.no_plans")
+    if followed := sum(each.is_followed for each in asked):
+        return say("report.followed", followed=number(followed), asked=number(len(asked)))
+    return say("report.not_followed")
+
+
+def _gain_if_followed(asked: Sequence[Checked]) -> Gain | None:
+    gains = [astuple(each.plan.gain) for each in asked if each.plan.gain]
+    return Gain(*np.sum(gains, 0).tolist()) if gains and not any(each.is_followed for each in asked) else None
+
+
+def _gain_over_even(so_far: Observed, since: int) -> Gain | None:
+    seen = so_far.observations
+    if seen.successes[since:].any() and can_judge(seen, np.ones_like(so_far.active)):
+        return estimate_gain(seen, so_far.active, since)
+    return None
+
+
+def _rows(results: Results, inside: Observed, verdict: Verdict, settings: Settings) -> tuple[ReportRow, ...]:
+    compared = np.count_nonzero(inside.observations.exposure.sum(0))
+    scores = np.zeros(len(inside.rows))
+    if compared > 1:
+        scores = scores_against_average(inside.observations, days_in_each(inside.periods))
+    if compared == 2:
+        # One is above their average only if it beats the other, which is the verdict's to say.
+        scores = np.sign(scores) * CLEAR_SCORE * (verdict.winner is not None)
+    grades = [
+        _grade(score, row.name == verdict.winner)
+        for row, score in zip(inside.rows, scores.tolist(), strict=True)
+    ]
+    rows = _summed(results, inside.rows, grades, settings)
+    return tuple(
+        sorted(
+            rows,
+            key=lambda row: (
+                list(Grade).index(row.grade),
+                row.name != verdict.winner,
+                -(row.rate or 0),
+                row.name,
+            ),
+        )
+    )
+
+
+def _channels(results: Results, settings: Settings) -> tuple[ReportRow, ...]:
+    channels = rows_at(results.ads, Level.CHANNEL)
+    summed = _summed(results, channels, [Grade.UNDECIDED] * len(channels), settings)
+    has_several = len(summed) > 1 and any(ad.channel for ad in results.ads)
+    return tuple(sorted(summed, key=lambda row: -row.exposure)) if has_several else ()
+
+
+def _summed(
+    results: Results, rows: Sequence[Row], grades: Sequence[Grade], settings: Settings
+) -> list[ReportRow]:
+    """The rows that have results."""
+    row_of_ad = row_of_ads(rows)
+    figures = figures_by(results, settings.goal, row_of_ad[results.ad_index], len(rows))
+    adjusted = np.bincount(row_of_ad, adjusted_successes(results, settings), len(rows)).tolist()
+    return [
+        ReportRow(
+            key=row.key,
+            name=row.name,
+            grade=grade,
+            multiplier=round(won / its["successes"], 6) if its["successes"] else 1.0,
+            **its,
+        )
+        for row, grade, its, won in zip(rows, grades, figures, adjusted, strict=True)
+        if any(its.values())
+    ]
+
+
+def _grade(score: float, has_won: bool) -> Grade:
+    if score <= -CLEAR_SCORE:
+        return Grade.LOSER
+    return Grade.WINNER if has_won or score >= CLEAR_SCORE else Grade.UNDECIDED
+
+
+def _headline(totals: Totals, settings: Settings) -> Text:
+    used = phrases.roughly(totals.exposure, settings)
+    won = _roughly_won(totals.successes, settings)
+    if totals.exposure_alone or totals.successes_alone:
+        code = "brought_at_least" if totals.exposure_alone else "brought_on_at_least"
+        return say(f"report.{code}", used=used, won=won)
+    if not totals.rate:
+        return say("report.brought_none", used=used, metric=settings.goal.success.value)
+    if settings.goal.is_cost:
+        price, one = (
+            money(round(1 / totals.rate, 2), settings.currency),
+            settings.goal.success.removesuffix("s"),
+        )
+        return say("report.brought_at_cost", used=used, won=won, price=price, one=one)
+    return say("report.brought", used=used, won=won, performance=phrases.performance(totals.rate, settings))
+
+
+def _notes(totals: Totals, broken: list[Period], settings: Settings) -> Iterator[Text]:
+    goal = settings.goal
+    if totals.exposure_alone:
+        used = phrases.roughly(totals.exposure_alone, settings)
+        yield say("report.blank_successes", metric=goal.success.value, used=used)
+    if totals.successes_alone:
+        won = phrases.quantity(totals.successes_alone, goal.success, settings)
+        yield say("report.blank_exposure", metric=goal.cost.value, won=won)
+    if broken:
+        yield say("report.set_aside", days=phrases.listed([formats.period(each) for each in broken]))
+
+
+def _even_summary(gain: Gain | None, settings: Settings) -> Text:
+    if gain is None:
+        return say("report.nothing_to_compare")
+    if gain.low == gain.high == 0:
+        return say("report.even")
+    if gain.low <= 0 <= gain.high:
+        return say("report.near_even")
+    amount = _roughly_won(abs(gain.estimate), settings)
+    return say("report.above_even" if gain.low > 0 else "report.below_even", amount=amount)
+
+
+def _roughly_won(successes: float, settings: Settings) -> Text | Figure:
+    return phrases.quantity(
+        round(successes) if successes >= 10 else successes, settings.goal.success, settings
+    )
