@@ -12,7 +12,7 @@ from app.planner.observing import Observed, complete_rows, observe
 from app.planner.units import from_units, rounded
 from app.records.ads import Level
 from app.records.errors import Refusal
-from app.records.results import METRICS, History, Results
+from app.records.results import METRICS, History, Metric, Results
 from app.records.settings import Cadence, Goal, Settings
 
 MOST_NATURAL_FIRST = (
@@ -28,6 +28,7 @@ PARTIAL_PERIOD = 0.7  # of a usual one: a latest period that used less was proba
 # Times its usual spend: room for a row's busy days. Any more is not money that its owner is spending.
 HEADROOM = 1.3
 MOST_OF_A_WEEK = 5  # days
+ALIKE = 0.05  # of the mean spend
 BUDGET_WITHOUT_RESULTS = Decimal(1000)
 
 
@@ -89,6 +90,15 @@ def natural_level(results: Results, goal: Goal) -> Level:
     """Budgets are set on a platform's ad sets and campaigns. A sheet or a split test is about its ads."""
     on_platform = any(holder.level is not Level.AD for holder in results.holders)
     return Level.HOLDER if goal.is_money and on_platform else Level.AD
+
+
+def looks_like_split_test(results: Results, settings: Settings) -> bool:
+    """Whether the ads spent alike in every period. It is only a reason to ask."""
+    if settings.level is not Level.AD or not settings.goal.is_money or len(results.ads) < 2:
+        return False
+    spend, periods = results.column(Metric.SPEND), results.period_index
+    means = np.bincount(periods, spend) / np.maximum(np.bincount(periods), 1)
+    return bool(len(spend) > len(means) and np.allclose(spend, means[periods], rtol=ALIKE))
 
 
 def recent_budget(results: Results, settings: Settings) -> Decimal:

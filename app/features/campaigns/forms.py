@@ -7,6 +7,7 @@ from typing import Any
 
 from flask import request
 from wtforms import (
+    BooleanField,
     HiddenField,
     SelectField,
     StringField,
@@ -33,17 +34,8 @@ from app.store.campaigns import Campaign
 
 class CampaignForm(SettingsForm):
     SETTINGS = (
-        "goal",
-        "budget",
-        "target",
-        "currency",
-        "cadence",
-        "level",
-        "aim",
-        "method",
-        "discount",
-        "cutoff",
-        "cut_level",
+        *("goal", "budget", "target", "target_moves_money", "value", "currency", "cadence", "level"),
+        *("aim", "method", "split_test", "edits_weekly", "discount", "cutoff", "cut_level"),
     )
 
     name = StringField("Name", NEEDED)
@@ -54,12 +46,15 @@ class CampaignForm(SettingsForm):
     rate = NumberField("Exchange rate")
     time_zone = SelectField("Time zone", choices=time_zones, default="UTC")
     level = enum_field("Split the budget between", vocabulary.LEVELS, default=Settings.level)
+    target_moves_money = BooleanField("Spend less rather than miss the target")
     prior_alpha = NumberField("Prior successes", default=Settings.prior[0])
     prior_beta = NumberField("Prior failures", default=Settings.prior[1])
     seen = HiddenField()
 
     def __init__(self, campaign: Campaign | None = None, **options: Any) -> None:
         super().__init__(data=_values_of(campaign) if campaign else None, **options)
+        if not (campaign and campaign.settings.target) or campaign.settings.target_moves_money is None:
+            del self.target_moves_money  # a new target does, and the plan asks about an older one
         stored = {campaign.settings.currency: campaign.settings.currency} if campaign else {}
         self.currency.choices = [
             (code, name, {"data-stored": code in stored}) for code, name in (stored | currencies()).items()

@@ -67,6 +67,14 @@ def save(campaign_id: int) -> ResponseReturnValue:
     return _render(campaign, form=form), status
 
 
+@blueprint.post("/<int:campaign_id>/settings/target")
+def answer_about_target(campaign_id: int) -> ResponseReturnValue:
+    campaign, moves_money = load_campaign(campaign_id, Role.EDITOR), request.form.get("answer") == "yes"
+    update_campaign(campaign, signed_in_user().email, {"target_moves_money": moves_money})
+    flash("Saved. You can change this under Settings.")
+    return redirect(url_for("plans.latest", campaign_id=campaign_id))
+
+
 @blueprint.post("/<int:campaign_id>/settings/limits")
 def save_limits(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)

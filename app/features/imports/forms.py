@@ -9,7 +9,7 @@ import msgspec
 from flask import request
 from flask_wtf import FlaskForm
 from werkzeug.datastructures import MultiDict
-from wtforms import SelectField, StringField
+from wtforms import BooleanField, SelectField, StringField
 
 from app import formats
 from app.features.campaigns.service.settings import time_zones
@@ -21,7 +21,7 @@ from app.http.templating import current_locale
 from app.ingest.accounts import RateQuestion
 from app.ingest.answers import ImportAnswers, parse_period
 from app.ingest.files import MAX_FILES, Examined, File
-from app.planner.suggestions import possible_goals, recent_budget, suggest_settings
+from app.planner.suggestions import looks_like_split_test, possible_goals, recent_budget, suggest_settings
 from app.readers import Answers, Meaning, limits, tidy
 from app.records.ads import Level
 from app.records.errors import Question, Refusal
@@ -79,7 +79,7 @@ _ONE_CHOICE = {each.name for each in fields(ImportAnswers)} - {
 _SHOWN = "was:"  # before the name of a hidden field that holds what an input showed
 _LONGEST_CHANNEL = 60
 _COLUMNS_SHOWN = 12
-_SETTINGS = ("goal", "budget", "currency", "level")
+_SETTINGS = ("goal", "budget", "currency", "level", "split_test")
 
 
 def sent_files(text_field: str) -> Iterator[File]:
@@ -198,9 +198,11 @@ class StartForm(FlaskForm):
     currency = SelectField("Currency", choices=lambda: list(currencies().items()), validate_choice=False)
     level = enum_field("Split the budget between", vocabulary.LEVELS, default=Level.AD)
     time_zone = SelectField("Time zone", choices=time_zones, default="UTC")
+    split_test = BooleanField("This is a split test", false_values=("", "False"))
 
     def __init__(self, typed: MultiDict[str, str]) -> None:
         super().__init__(formdata=typed)
+        self.budget_is_guessed = "budget" not in typed_over(typed)
         self.team_id.choices = [(team.id, team.name) for team in my_teams(Role.EDITOR)]
 
     def new_campaign(self) -> NewCampaign:
@@ -208,6 +210,7 @@ class StartForm(FlaskForm):
             field, errors = next(iter(self.errors.items()))
             raise Refusal(errors[0], field)
         settings = {name: self[name].data for name in _SETTINGS if self[name].raw_data}
+        settings["budget_is_guessed"] = self.budget_is_guessed
         return NewCampaign(self.team_id.data, self.name.data, self.time_zone.data, settings)
 
 
@@ -219,6 +222,7 @@ class Suggestion:
         self.currencies = next((each.currencies for each in outcome.readings if found in each.currencies), ())
         currency = usual_currency if usual_currency in self.currencies or not found else found
         self.settings: Settings = suggest_settings(results, currency)
+        self.may_be_split_test = looks_like_split_test(results, self.settings)
         self.name = outcome.suggested_name
         by_cost = {goal.cost: goal for goal in reversed(possible_goals(results))}
         budgets = {cost: self._budget(results, goal) for cost, goal in by_cost.items()}

@@ -295,6 +295,7 @@ def _settings_for(merge: Merge, chosen: Mapping[str, Any]) -> Settings:
     if "budget" not in chosen and goal.cost is not suggested.goal.cost:
         raise Refusal("That goal needs a budget.", "budget")
     defaults = {name: getattr(suggested, name) for name in ("goal", "budget", "currency", "cadence")}
+    defaults["budget_is_guessed"] = "budget" not in chosen
     return starting_settings(**{**defaults, "level": natural_level(merge.results, goal), **chosen})
 
 

@@ -158,3 +158,26 @@ def test_saving_the_same_settings_says_that_nothing_changed(owner, campaign):
     assert (
         "Nothing changed." in owner.post(address, data=fields(owner.get(address)), follow_redirects=True).text
     )
+
+
+def test_what_lets_a_plan_spend_less_or_step_further_is_set_on_the_settings_page(owner, campaign):
+    url = f"/campaigns/{campaign.id}/settings"
+    typed = {"target": "18", "value": "45,5", "edits_weekly": "y", "split_test": "y"}
+    owner.post(url, data=fields(owner.get(url)) | typed)
+    settings = find_campaign(campaign.id).settings
+    assert (settings.value, settings.edits_weekly, settings.split_test) == (Decimal("45.5"), True, True)
+    assert settings.target_moves_money
+
+    owner.post(url, data=fields(owner.get(url)) | {"target_moves_money": ""})
+    assert find_campaign(campaign.id).settings.target_moves_money is False
+
+
+@pytest.mark.parametrize(("answer", "moves_money"), [("yes", True), ("no", False)])
+def test_only_an_answer_decides_whether_an_older_target_moves_money(owner, campaign, answer, moves_money):
+    update_campaign(campaign, AUTHOR, {"target": Decimal(18), "target_moves_money": None})
+    update_campaign(campaign, AUTHOR, {"target_moves_money": None})
+    url = f"/campaigns/{campaign.id}/settings"
+    owner.post(url, data=fields(owner.get(url)) | {"name": "Renamed"})
+    assert find_campaign(campaign.id).settings.target_moves_money is None
+    owner.post(f"{url}/target", data={"answer": answer})
+    assert find_campaign(campaign.id).settings.target_moves_money is moves_money

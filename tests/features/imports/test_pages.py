@@ -317,3 +317,19 @@ def test_a_refused_file_is_answered_under_the_drop_zone_and_several_are_taken(pa
     page.get_by_role("button", name="Continue").click()
     page.get_by_text("Adds 2 results and updates 1").wait_for()
     assert_accessible(page)
+
+
+@pytest.mark.parametrize(("typed", "is_guessed"), [({}, True), ({"budget": "150"}, False)])
+def test_a_suggested_budget_is_a_guess_unless_it_is_typed_over(editor, team, typed, is_guessed):
+    page = paste(editor, None, HEADER, "2026-03-01,A,70,3", "2026-03-01,B,30,1")
+    assert "split test" not in page.text
+    page.confirm(**typed)
+    assert campaigns_of([team.id])[0].settings.budget_is_guessed is is_guessed
+
+
+@pytest.mark.parametrize("typed", [{}, {"split_test": "y"}])
+def test_ads_that_spend_alike_are_offered_as_a_split_test_but_never_taken_for_one(editor, team, typed):
+    page = paste(editor, None, HEADER, "2026-03-01,A,50,3", "2026-03-01,B,50,1")
+    assert "This is a split test" in page.text
+    page.confirm(**typed)
+    assert campaigns_of([team.id])[0].settings.split_test is bool(typed)
