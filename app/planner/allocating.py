@@ -72,7 +72,7 @@ def allocate_budget(estimates: Estimates, settings: Settings) -> Allocated:
     wanted = proposal.amounts[at]
     target = Target(wanted / wanted.sum(), _merit(estimates, proposal, settings)[at], total)
     allocation = constrain(target, limits)
-    if settings.takes_small_steps:
+    if settings.takes_small_steps and estimates.now.any():  # a first split stays exactly even
         days = np.array([estimates.pace.period.length if each.is_holder else 1 for each in observed.funding])
         is_judged = (proposal.moves != money.Move.SCALED) & (estimates.now > 0)
         typed = Typed(scale, days[at], observed.is_set[at], is_judged[at])
