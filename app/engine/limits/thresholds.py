@@ -30,7 +30,7 @@ def change_constraints(target: Target, limits: Limits, now: Floats) -> tuple[Con
 
 
 def running_or_not(within: Nest, running: Flags, smallest: Ints | int) -> Nest:
-    return within.narrowed(smallest * running * 1.0, np.where(running, np.inf, 0))
+    return within.narrowed(np.where(running, smallest, 0.0), np.where(running, np.inf, 0))
 
 
 def taking_turns(target: Target, limits: Limits, within: Nest, split: Split) -> Nest | None:
