@@ -72,6 +72,7 @@ class _Account(Struct):
     currency: str
     timezone_name: str
     name: str = ""
+    min_daily_budget: int = 0
 
 
 class _Named(Struct):
@@ -206,7 +207,12 @@ class Meta(Connector):
     def accounts(self) -> list[PlatformAccount]:
         return [
             PlatformAccount(
-                each.account_id, each.name, each.currency, each.timezone_name, budget_unit(each.currency)
+                each.account_id,
+                each.name,
+                each.currency,
+                each.timezone_name,
+                budget_unit(each.currency),
+                lowest_budget=each.min_daily_budget * budget_unit(each.currency),
             )
             for each in self._list("me/adaccounts", _Account)
         ]
@@ -371,12 +377,14 @@ def _budget(account: PlatformAccount, level: Level, place: Ad, holder: _Holder) 
         last_day = (end - timedelta(seconds=1)).astimezone(ZoneInfo(account.time_zone)).date()
     else:
         last_day = None
+    amount = (holder.daily_budget or holder.lifetime_budget) * account.budget_unit
     budget = LiveBudget(
         level,
         place,
         BudgetKind.DAILY if holder.daily_budget else BudgetKind.LIFETIME,
         _DELIVERY.get(holder.effective_status, Delivery.ACTIVE),
-        (holder.daily_budget or holder.lifetime_budget) * account.budget_unit,
+        amount,
+        minimum=min(account.lowest_budget, amount) or None,
         ends_on=last_day,
     )
     return unless_over(budget, account)

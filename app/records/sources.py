@@ -40,6 +40,7 @@ class PlatformAccount:
     time_zone: str
     budget_unit: Decimal = Decimal("0.01")  # every budget is a multiple of it
     manager_id: str = ""  # the account through which it is reached, where calls must name one
+    lowest_budget: Decimal = Decimal(0)  # for a day, where the account has one for all its budgets
 
     def today(self) -> date:
         return datetime.now(ZoneInfo(self.time_zone)).date()

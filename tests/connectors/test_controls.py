@@ -99,6 +99,11 @@ def test_a_holder_past_its_end_has_ended_whatever_its_status(reviews, world, by_
 
 
 @only(META)
+def test_metas_minimum_is_the_accounts(connector, reviews):
+    assert connector.lowest(*reviews()) == Decimal("0.87")
+
+
+@only(META)
 def test_an_old_advantage_plus_campaign_is_changed_by_hand(connector, reviews, world):
     world.campaigns[0].is_old_advantage_plus = True
     account, budget = reviews()

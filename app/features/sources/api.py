@@ -13,7 +13,7 @@ from app.features.sources.service.jobs import start_sync
 from app.http.allowances import count_remote_call
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id
-from app.http.api.spelling import Input
+from app.http.api.spelling import Input, recast
 from app.http.api.wire import Page, Paging, page_among
 from app.records.errors import Refusal
 from app.records.sources import OpenQuestion, Platform
@@ -48,21 +48,16 @@ class Source(Struct):
     @classmethod
     def of(cls, source: store.Source) -> Self:
         selection = source.selection
-        return cls(
-            source.id,
-            SourceKind(source.connection.platform if source.connection else "url"),
-            source.name,
-            "syncing" if source.is_due else "failed" if source.remedy else "ok",
-            source.outcome,
-            trouble_with(source) or None,
-            source.question,
-            source.synced_at,
-            source.due_at,
-            source.covers_until,
-            source.connection_id,
-            selection.account.id if selection else None,
-            selection.conversion if selection else None,
-            selection.campaign_ids if selection else (),
+        return recast(
+            source,
+            cls,
+            kind=SourceKind(source.connection.platform if source.connection else "url"),
+            status="syncing" if source.is_due else "failed" if source.remedy else "ok",
+            problem=trouble_with(source) or None,
+            next_sync_at=source.due_at,
+            account_id=selection and selection.account.id,
+            conversion=selection and selection.conversion,
+            campaign_ids=selection.campaign_ids if selection else (),
         )
 
 
@@ -100,7 +95,7 @@ class Connection(Struct):
 
     @classmethod
     def of(cls, each: store.Connection) -> Self:
-        return cls(each.id, each.platform, each.label, each.is_stopped, each.may_apply, each.expires_at)
+        return recast(each, cls, name=each.label, can_apply=each.may_apply)
 
 
 class ConnectedAccount(Struct):
@@ -203,13 +198,10 @@ def list_connected_accounts(connection_id: int, query: Paging) -> Page[Connected
     It needs a key that can write, since these may be other clients’ too.
     """
     accounts = sources.accounts_in(_connection(connection_id))
-    return page_among(
-        accounts, query, lambda each: ConnectedAccount(each.id, each.name, each.currency, each.time_zone)
-    )
+    return page_among(accounts, query, lambda each: recast(each, ConnectedAccount, account_id=each.id))
 
 
 @blueprint.operation("GET", "/connections/<int:connection_id>/accounts/<account_id>", stores=True)
 def read_connected_account(connection_id: int, account_id: str) -> AccountChoices:
     """List the campaigns and conversions of an ad account"""
-    choices = sources.choices_in(_connection(connection_id), account_id)
-    return AccountChoices(choices.campaigns, choices.conversions)
+    return recast(sources.choices_in(_connection(connection_id), account_id), AccountChoices)

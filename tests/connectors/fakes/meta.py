@@ -115,7 +115,7 @@ def _only(values, item):
 def _edge(world, node, edge, values):
     if edge == "adaccounts":
         account = {"account_id": ACCOUNT_ID, "name": "Bike shop", "currency": world.currency}
-        return [account | {"timezone_name": world.time_zone}]
+        return [account | {"timezone_name": world.time_zone, "min_daily_budget": 87}]
     if edge == "customconversions":
         return [{"id": "77", "name": "Test rides"}]
     if edge != "insights":
