@@ -139,7 +139,7 @@ def _update(rows: list[PlanRow], editor: Editor, plan: Plan) -> Update:
     if editor.has_ad_set_budgets and latest.has_budgets_inside:
         raise Refusal("Its budgets are set on its ad sets. Split between budget holders, under Settings.")
     amount = daily_budget(rows, plan)
-    ads = [switch for row in rows for switch in _switched_ads(row)] if amount else []
+    ads = [switch for row in rows for switch in switched_ads(row)] if amount else []
     runs, keeps_budget = _switch(rows, bool(amount)), _keeps_unknown_budget(rows, plan)
     if keeps_budget and runs is None and not ads:
         raise Refusal("Its budget is to stay as it is.")
@@ -162,7 +162,8 @@ def _switch(rows: list[PlanRow], runs: bool) -> bool | None:
     return None if runs == any(row.now for row in rows) else runs
 
 
-def _switched_ads(row: PlanRow) -> Iterator[tuple[Ad, bool]]:
+def switched_ads(row: PlanRow) -> Iterator[tuple[Ad, bool]]:
+    """The ads that the plan switches on or off, each with whether it is to run."""
     if row.level is Level.AD and bool(row.amount) != bool(row.now):
         yield row.ad, bool(row.amount)
     for advice in row.ads:

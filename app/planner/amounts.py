@@ -103,12 +103,23 @@ def funding_of(results: Results, rows: Sequence[Row], settings: Settings) -> lis
         if any(accounts[ad] is not account for ad in row.members):
             account = None
         if not others:
+            noted = noted if is_whole or not _is_superseded(noted, first) else None
             found.append(Funding(account, first, is_whole, False, noted, is_money))
             continue
         parts = tuple(Funding(home, each, True, False, None, is_money) for each, home in inside if is_whole)
         shown = any(each and _is_shown(each) for each, _ in inside)
         found.append(Funding(account, None, False, shown, noted, is_money, parts))
     return found
+
+
+def _is_superseded(noted: BudgetHolder | None, holder: BudgetHolder | None) -> bool:
+    """Whether the budget that a row shares with others has been changed since the row was last set."""
+    if not (noted and noted.budgets and holder):
+        return False
+    # A change that was ticked may be read only the next morning.
+    day = noted.budgets[-1].last
+    since = (each for each in holder.budgets if each.last > day or (each.last == day and each.planned_for))
+    return len({each.amount for each in since}) > 1
 
 
 def _is_shown(holder: BudgetHolder) -> bool:

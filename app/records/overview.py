@@ -9,6 +9,9 @@ from app.records.plans import Range
 from app.records.reports import Totals
 from app.records.results import Period
 
+SOON = 7  # days
+OVERRUN = Decimal("0.005")  # of a budget: by so much it may be passed unremarked
+
 
 class PaceStatus(StrEnum):
     ON_PACE = "on_pace"
@@ -35,6 +38,26 @@ class Pacing:
     @property
     def left(self) -> Decimal | None:
         return None if self.budget is None else self.budget - self.spent
+
+    @property
+    def rate(self) -> float:
+        """What it is expected to spend on each day that is left."""
+        return (
+            (self.projected.estimate - float(self.spent)) / self.days_left
+            if self.projected and self.days_left
+            else 0
+        )
+
+    @property
+    def runs_out_in(self) -> int | None:
+        """The whole days that the budget lasts at the present rate, if it is about to be used up early."""
+        if self.left is None or not self.is_overrun_by(Decimal(self.rate), self.left, self.days_left):
+            return None
+        return int(max(self.left, 0) / Decimal(self.rate))
+
+    def is_overrun_by(self, a_day: Decimal, left: Decimal, days: int) -> bool:
+        """Whether so much a day uses up what is left within a week, and before the last of the days."""
+        return a_day * min(days, SOON) > max(left + OVERRUN * (self.budget or 0), 0)
 
     @property
     def needed_a_day(self) -> Decimal | None:

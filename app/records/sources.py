@@ -1,6 +1,6 @@
 """What is pulled from a platform, and what is written back to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import ROUND_DOWN, Decimal
 from enum import StrEnum
@@ -165,9 +165,18 @@ class Progress(StrEnum):
     MADE = "made"  # and read back
 
 
+class Act(StrEnum):
+    SET = "set"
+    PAUSE = "pause"
+    RESUME = "resume"  # only ever what we paused
+
+
 @dataclass(frozen=True)
 class BudgetChange:
-    """One daily budget, from the amount on the platform to a new one, in the account's currency."""
+    """One daily budget, from the amount on the platform to a new one, in the account's currency.
+
+    A budget that is paused counts as zero. For a single ad, which has no budget, both amounts are zero.
+    """
 
     source_id: int
     holder_key: str
@@ -178,16 +187,37 @@ class BudgetChange:
     before: Decimal
     after: Decimal
     progress: Progress = Progress.NOT_MADE
+    act: Act = Act.SET
+    places: tuple[Ad, ...] = ()  # the campaigns, groups or ad that it switches
+    ad: str = ""  # tells apart the single ads of one holder
 
     @property
     def key(self) -> str:
-        return f"{self.source_id}-{self.holder_key}"
+        switch = "" if self.act is Act.SET else f"-switch{self.ad}"
+        return f"{self.source_id}-{self.holder_key}{switch}"
+
+    @property
+    def raises(self) -> bool:
+        return self.difference > 0
+
+    def reversed(self) -> "BudgetChange":
+        act = Act.SET if self.act is Act.SET else Act.RESUME
+        return replace(self, before=self.after, after=self.before, act=act, progress=Progress.NOT_MADE)
+
+    def made_to(self, budget: LiveBudget) -> LiveBudget:
+        """The budget as it will be once this is made."""
+        if self.act is not Act.SET:
+            delivery = Delivery.ACTIVE if self.act is Act.RESUME else Delivery.PAUSED
+            return budget if self.ad else replace(budget, delivery=delivery)
+        return replace(
+            budget, scheduled=self.after, amount=budget.amount if budget.changes_at_midnight else self.after
+        )
 
     @property
     def difference(self) -> Decimal:
         return self.after - self.before
 
     @property
-    def turn(self) -> tuple[bool, str]:
+    def turn(self) -> tuple[bool, bool, str]:
         """Sorts decreases first, so that stopping halfway never spends more than was planned."""
-        return self.difference > 0, self.name
+        return self.raises, self.act is Act.RESUME, self.name

@@ -38,9 +38,25 @@ def restore(backup: Path, database: URL, scratch: Path) -> None:
     with _failures_explained("Nothing was restored"), _staged_beside(scratch / "backup") as staged:
         copy_sqlite(backup, staged)
         _check_backup(staged)
+        _stop_applying(staged)
         if not _is_there(database):
             Path(str(database.database)).touch(mode=0o600)
         _copy(_sqlite(staged), database)
+
+
+def _stop_applying(file: Path) -> None:
+    """A backup knows nothing of the budgets that were set since, nor of a leave that was taken back."""
+    reason = "This site was restored from a backup. Nothing changes by itself until an owner allows it again."
+    with _connected(_sqlite(file)) as connection:
+        if inspect(connection).has_table("auto_applies"):
+            connection.execute(
+                text("UPDATE auto_applies SET grantor_id = NULL, held_back = :why"), {"why": reason}
+            )
+            connection.execute(
+                text("UPDATE budget_updates SET due_at = NULL, problem = :why WHERE due_at IS NOT NULL"),
+                {"why": "This site was restored from a backup meanwhile. Review what is left."},
+            )
+            connection.commit()
 
 
 def holds_accounts(database: URL) -> bool:

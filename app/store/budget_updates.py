@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
+from enum import StrEnum
 
-from sqlalchemy import ForeignKey, Text, delete, func, select
+from sqlalchemy import Enum, ForeignKey, Text, delete, false, func, select, update
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from app.records.ads import Key
 from app.records.errors import Conflict
 from app.records.results import Period
-from app.records.sources import BudgetChange
+from app.records.sources import BudgetChange, LiveBudget
 from app.store.campaigns import Campaign
-from app.store.database import Model, db, utc_now
+from app.store.database import Model, db, dialect_insert, utc_now
 from app.store.documents import Document
 from app.store.jobs import Leased
 from app.store.plans import StoredPlan
@@ -21,8 +23,16 @@ from app.store.teams import Grant, Role
 UNDER_WAY = "This campaign’s budgets are being set just now. Wait until that has finished."
 
 
+class Purpose(StrEnum):
+    """On whose word an update is made."""
+
+    APPROVED = "approved"  # by a person
+    AUTOMATIC = "automatic"  # a plan, within an owner's bounds
+    PROTECTION = "protection"  # of the month's budget, by an owner's leave
+
+
 class BudgetUpdate(Leased, Model):
-    """One approval: of a plan's changes, or of putting back the budgets from before it."""
+    """Changes that are made together: those of a plan, those that protect a month, or their putting back."""
 
     __tablename__ = "budget_updates"
     __table_args__ = ({"sqlite_autoincrement": True},)
@@ -35,6 +45,17 @@ class BudgetUpdate(Leased, Model):
     changes: Mapped[tuple[BudgetChange, ...]] = mapped_column(Document(tuple[BudgetChange, ...]))  # in order
     problem: Mapped[str] = mapped_column(Text, default="")  # why it stopped early
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
+    purpose: Mapped[Purpose] = mapped_column(
+        Enum(Purpose, native_enum=False, length=16), server_default="APPROVED"
+    )
+    # For those that protect a month, or try to end that: when the next month starts. None once it is over.
+    lasts_until: Mapped[datetime | None] = mapped_column(index=True)
+
+    plan: Mapped[StoredPlan] = relationship()
+
+    @property
+    def follows_plan(self) -> bool:
+        return not self.is_revert and self.purpose is not Purpose.PROTECTION
 
     @property
     def is_finished(self) -> bool:
@@ -51,8 +72,12 @@ class AutoApply(Grant, Model):
     id: Mapped[int] = mapped_column(primary_key=True)
     team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), index=True)
     campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), unique=True)
-    max_change: Mapped[Decimal] = mapped_column(Document(Decimal))  # a fraction of any one budget
-    max_daily_total: Mapped[Decimal] = mapped_column(Document(Decimal))
+    # Without these two, plans do not apply by themselves.
+    max_change: Mapped[Decimal | None] = mapped_column(
+        Document(Decimal | None), nullable=False
+    )  # of a budget
+    max_daily_total: Mapped[Decimal | None] = mapped_column(Document(Decimal | None), nullable=False)
+    protects_month: Mapped[bool] = mapped_column(server_default=false())
     currency: Mapped[str] = mapped_column(Text)  # the campaign's, when that total was set
     held_back: Mapped[str] = mapped_column(Text, default="")  # why the latest plan waits for a person
 
@@ -61,6 +86,62 @@ class AutoApply(Grant, Model):
     @property
     def label(self) -> str:
         return self.campaign.name
+
+    @property
+    def applies_plans(self) -> bool:
+        return self.max_change is not None
+
+
+class Claim(Model):
+    """The source through which a platform's budget is written. It lapses when that can write it no more."""
+
+    __tablename__ = "budget_claims"
+
+    account: Mapped[str] = mapped_column(Text, primary_key=True)
+    holder_key: Mapped[str] = mapped_column(Text, primary_key=True)
+    platform_campaign_id: Mapped[str] = mapped_column(Text)
+    source_id: Mapped[int | None] = mapped_column(ForeignKey("sources.id", ondelete="SET NULL"), index=True)
+    update_id: Mapped[int]  # the last that wrote it, which may since have been deleted
+    written_at: Mapped[datetime]
+
+    source: Mapped[Source | None] = relationship()
+
+    def excludes(self, other: Source) -> bool:
+        source = self.source
+        if not (source and source.selection and source.connection) or source.campaign_id == other.campaign_id:
+            return False
+        is_chosen = source.selection.includes(self.platform_campaign_id)
+        return is_chosen and source.connection.may_apply and not source.campaign.is_archived
+
+
+def _claims_in(account: Key) -> list[Claim]:
+    query = select(Claim).filter_by(account=" ".join(account))
+    return list(db.session.scalars(query.execution_options(populate_existing=True)))
+
+
+def rival_claims(source: Source, account: Key) -> set[str]:
+    """The keys of the account's budgets that another campaign writes, in any team."""
+    return {each.holder_key for each in _claims_in(account) if each.excludes(source)}
+
+
+def written_since(account: Key, moment: datetime, but_by: BudgetUpdate | None) -> set[str]:
+    """The keys of the account's budgets that any campaign has written since then."""
+    own = but_by.id if but_by else None
+    return {
+        each.holder_key for each in _claims_in(account) if each.written_at >= moment and each.update_id != own
+    }
+
+
+def claim(source: Source, account: Key, budget: LiveBudget, by: BudgetUpdate) -> bool:
+    """Whether the source may write the budget. Of two that ask at once, the second waits and is refused."""
+    key = {"account": " ".join(account), "holder_key": budget.key}
+    values = {"source_id": source.id, "update_id": by.id, "written_at": utc_now()}
+    values["platform_campaign_id"] = budget.parts[0].place.campaign_id
+    db.session.execute(dialect_insert(Claim).values(key | values).on_conflict_do_nothing())
+    if db.session.get_one(Claim, key, populate_existing=True, with_for_update=True).excludes(source):
+        return False
+    db.session.execute(update(Claim).filter_by(**key).values(values))
+    return True
 
 
 def find_update(update_id: int) -> BudgetUpdate | None:
@@ -79,9 +160,30 @@ def latest_update(campaign: Campaign) -> BudgetUpdate | None:
     return next(iter(updates_of(campaign, limit=1)), None)
 
 
-def updates_for_plan(plan_id: int) -> list[BudgetUpdate]:
-    """Oldest first."""
-    return list(db.session.scalars(select(BudgetUpdate).filter_by(plan_id=plan_id).order_by(BudgetUpdate.id)))
+def updates_put_back_with(one: BudgetUpdate) -> list[BudgetUpdate]:
+    """Those of its plan, or of its month's protection. Oldest first."""
+    query = select(BudgetUpdate).filter_by(campaign_id=one.campaign_id, lasts_until=one.lasts_until)
+    if one.lasts_until is None:
+        query = query.filter_by(plan_id=one.plan_id).where(BudgetUpdate.purpose != Purpose.PROTECTION)
+    return list(db.session.scalars(query.order_by(BudgetUpdate.id).execution_options(populate_existing=True)))
+
+
+def protections_of(campaigns: Iterable[Campaign]) -> list[BudgetUpdate]:
+    """The updates of protections that have not been put back. Oldest first."""
+    query = select(BudgetUpdate).where(BudgetUpdate.campaign_id.in_([each.id for each in campaigns]))
+    return list(
+        db.session.scalars(query.where(BudgetUpdate.lasts_until.is_not(None)).order_by(BudgetUpdate.id))
+    )
+
+
+def campaigns_to_put_back() -> list[Campaign]:
+    due = select(BudgetUpdate.campaign_id).where(BudgetUpdate.lasts_until <= utc_now())
+    return list(db.session.scalars(select(Campaign).where(Campaign.id.in_(due))))
+
+
+def end_protection(one: BudgetUpdate) -> None:
+    ended = update(BudgetUpdate).filter_by(campaign_id=one.campaign_id, lasts_until=one.lasts_until)
+    db.session.execute(ended.values(lasts_until=None, purpose=Purpose.PROTECTION))
 
 
 def has_update_since(campaign: Campaign, period: Period, moment: datetime) -> bool:
@@ -110,6 +212,11 @@ def find_auto_apply(campaign: Campaign) -> AutoApply | None:
     return db.session.scalar(query.execution_options(populate_existing=True))
 
 
+def auto_applies_of(campaigns: Iterable[Campaign]) -> list[AutoApply]:
+    query = select(AutoApply).where(AutoApply.campaign_id.in_([each.id for each in campaigns]))
+    return list(db.session.scalars(query))
+
+
 def auto_applying_campaign_ids() -> list[int]:
     return list(db.session.scalars(select(AutoApply.campaign_id).join(Campaign).where(~Campaign.is_archived)))
 
@@ -120,7 +227,9 @@ def drop_auto_apply(campaign: Campaign) -> None:
 
 def drop_platform_access(campaign: Campaign) -> None:
     """Before it moves to another team: its sources, the leave to apply, and the way to put budgets back."""
-    if (update := latest_update(campaign)) and not update.is_finished:
+    if (last := latest_update(campaign)) and not last.is_finished:
         raise Conflict(UNDER_WAY)
+    if protections_of([campaign]):
+        raise Conflict("Budgets have been lowered to protect the month. Put them back first.")
     for table in (Source, AutoApply, BudgetUpdate):
         db.session.execute(delete(table).filter_by(campaign_id=campaign.id))

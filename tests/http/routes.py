@@ -63,6 +63,7 @@ ROUTES = {
     "api_optimizer.split_budget_without_key": ANYONE,
     "applying.approve": EDITOR,
     "applying.automate": OWNER,
+    "applying.latest": EDITOR,
     "applying.progress": EDITOR,
     "applying.revert": EDITOR,
     "applying.review": EDITOR,

@@ -15,7 +15,7 @@ from app.features.campaigns.service.settings import update_campaign
 from app.features.plans.service import locked_amounts, preview_plan, with_locks
 from app.features.reports.service.track_record import track_record_of
 from app.features.sources.service.attention import source_troubles
-from app.features.sources.service.reviewing import can_apply
+from app.features.sources.service.reviewing import can_apply, update_for
 from app.features.sources.service.sources import simulations_beside
 from app.http import charts
 from app.http.access import can_edit, load_campaign, signed_in_user
@@ -27,7 +27,6 @@ from app.planner.checking import check_amount
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.settings import Settings
-from app.store.budget_updates import latest_update
 from app.store.campaigns import Campaign
 from app.store.plans import StoredPlan, find_plan, latest_plan, plans_of
 from app.store.teams import Role
@@ -173,7 +172,7 @@ def _render_latest(
         simulations=simulations_beside(campaign, plan),
         source_troubles=source_troubles([campaign]).get(campaign.id, []),
         can_apply=can_apply(campaign, stored),
-        update=latest_update(campaign),
+        update=update_for(campaign, stored),
     )
 
 

@@ -15,7 +15,7 @@ from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id
 from app.http.api.spelling import Amount, Input, recast
 from app.http.api.wire import Page, Paging, page_of
-from app.records.sources import Progress
+from app.records.sources import Act, Progress
 from app.store import budget_updates as store
 from app.store.campaigns import Campaign
 from app.store.plans import find_plan
@@ -37,6 +37,7 @@ class DailyBudgetChange(Struct):
     currency: str
     before: Decimal
     after: Decimal
+    act: Annotated[Act, Meta(description="A paused budget counts as 0. For a single ad, both amounts are 0.")]
     progress: Annotated[Progress, Meta(description="`sent` means that the platform has not confirmed it.")]
 
 
@@ -68,6 +69,8 @@ class BudgetUpdate(Struct):
     id: int
     plan_id: int
     is_revert: bool
+    purpose: store.Purpose
+    lasts_until: Annotated[datetime | None, Meta(description="When a month’s protection is put back.")]
     status: Literal["running", "done", "stopped"]
     problem: str | None
     changes: list[DailyBudgetChange]
@@ -133,5 +136,5 @@ def read_budget_update(campaign: Campaign, update_id: int) -> BudgetUpdate:
 
 @blueprint.operation("POST", f"{UPDATES}/<int:update_id>/revert", 202)
 def revert_budgets(campaign: Campaign, update_id: int) -> BudgetUpdate:
-    """Put back the budgets from before the latest update’s plan"""
+    """Put back what was changed for the latest update’s plan, or to protect the month"""
     return _started(campaign, reviewing.revert(campaign, caller().author, _update(campaign, update_id)))

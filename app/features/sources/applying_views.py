@@ -6,6 +6,7 @@ from math import ceil
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
+from wtforms import BooleanField
 
 from app import formats
 from app.features.sources.remote import progress_of
@@ -17,7 +18,14 @@ from app.http.access import load_campaign, signed_in_user
 from app.http.allowances import count_remote_call
 from app.http.forms import NumberField, conflict_flashed, form_status, refusals_shown_in
 from app.records.errors import Refusal
-from app.store.budget_updates import BudgetUpdate, find_auto_apply, find_update, latest_update, updates_of
+from app.store.budget_updates import (
+    BudgetUpdate,
+    find_auto_apply,
+    find_update,
+    latest_update,
+    protections_of,
+    updates_of,
+)
 from app.store.campaigns import Campaign
 from app.store.plans import find_plan, latest_plan
 from app.store.teams import Role
@@ -31,6 +39,7 @@ USUAL_MAX_CHANGE = Decimal("0.2")
 class BoundsForm(FlaskForm):
     max_change = NumberField("Largest change to any one budget, in %")
     max_daily_total = NumberField("Highest total for a day")
+    protects_month = BooleanField("Stop the campaign from overspending its monthly budget")
 
 
 def load_update(campaign: Campaign, update_id: int) -> BudgetUpdate:
@@ -80,6 +89,17 @@ def approve(campaign_id: int) -> ResponseReturnValue:
     return _shown(update)
 
 
+@blueprint.get("/latest")
+def latest(campaign_id: int) -> ResponseReturnValue:
+    """Where the overview leads: to what was last changed, or else to the leave that has stopped."""
+    campaign = load_campaign(campaign_id, Role.EDITOR)
+    last, leave = latest_update(campaign), find_auto_apply(campaign)
+    update = last if last and last.problem else next(reversed(protections_of([campaign])), None)
+    if update := update or (None if leave and leave.is_stopped else last):
+        return _shown(update)
+    return redirect(url_for("sources.index", campaign_id=campaign_id))
+
+
 @blueprint.get("/<int:update_id>")
 def show(campaign_id: int, update_id: int) -> str:
     campaign = load_campaign(campaign_id, Role.EDITOR)
@@ -108,16 +128,21 @@ def automate(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.OWNER)
     bounds, plan = find_auto_apply(campaign), latest_plan(campaign).plan
     total = Decimal(ceil(plan.budget / plan.period.length))
-    if bounds and bounds.currency == campaign.settings.currency:
-        total = bounds.max_daily_total
-    form = BoundsForm(
-        max_change=100 * (bounds.max_change if bounds else USUAL_MAX_CHANGE), max_daily_total=total
-    )
+    form = BoundsForm(max_change=100 * USUAL_MAX_CHANGE, max_daily_total=total)
+    if bounds:
+        is_in_force = bounds.currency == campaign.settings.currency or not bounds.applies_plans
+        form = BoundsForm(
+            max_change=bounds.max_change and 100 * bounds.max_change,
+            max_daily_total=bounds.max_daily_total if is_in_force else total,
+            protects_month=bounds.protects_month,
+        )
     if form.validate_on_submit():
         with refusals_shown_in(form):
-            max_change, total = form.max_change.data or Decimal(0), form.max_daily_total.data or Decimal(0)
-            automatic.allow_auto_apply(campaign, signed_in_user(), max_change / 100, total)
-            flash("From the next sync on, plans within these bounds are applied by themselves.")
+            share = form.max_change.data and form.max_change.data / 100
+            automatic.allow_auto_apply(
+                campaign, signed_in_user(), share, form.max_daily_total.data, form.protects_month.data
+            )
+            flash("Saved. It holds from the next sync on.")
             return redirect(url_for("sources.index", campaign_id=campaign_id))
     return render_template(
         "sources/automatic.html", campaign=campaign, form=form, bounds=bounds
@@ -128,5 +153,5 @@ def automate(campaign_id: int) -> ResponseReturnValue:
 def stop_automating(campaign_id: int) -> ResponseReturnValue:
     """Any editor may pull the brake."""
     was_on = automatic.stop_auto_apply(load_campaign(campaign_id, Role.EDITOR), signed_in_user().email)
-    flash("Plans now wait for your approval." if was_on else "Nothing changed.")
+    flash("Nothing changes without your approval now." if was_on else "Nothing changed.")
     return redirect(url_for("sources.index", campaign_id=campaign_id))

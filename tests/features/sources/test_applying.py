@@ -15,7 +15,14 @@ from app.features.sources.service.attention import apply_troubles
 from app.features.sources.service.automatic import allow_auto_apply
 from app.features.sources.service.connections import allow_applying
 from app.features.sources.service.jobs import start_what_is_due
-from app.features.sources.service.reviewing import approve, can_apply, can_revert, revert, review_plan
+from app.features.sources.service.reviewing import (
+    approve,
+    can_apply,
+    can_revert,
+    revert,
+    review_plan,
+    update_for,
+)
 from app.features.sources.service.schedule import Lease
 from app.features.sources.service.sources import add_address
 from app.features.sources.service.writing import carry_out
@@ -31,7 +38,7 @@ from app.store.budget_updates import find_auto_apply, find_update, latest_update
 from app.store.campaigns import find_campaign
 from app.store.changes import changes_of
 from app.store.database import db, transaction, utc_now
-from app.store.plans import applied_amounts, latest_plan
+from app.store.plans import latest_plan
 from app.store.results import load_places
 from app.store.sources import find_connection
 from app.store.teams import add_team
@@ -92,7 +99,7 @@ def test_a_plan_is_applied_decreases_first_recorded_and_put_back(shop, ready, wo
     update = done(approved(shop))
     assert (update.problem, world.writes) == ("", [("Carousel", 80), ("Winter sale", 90), ("Reviews", 130)])
     assert (applied(shop), review_plan(shop).offers) == (PLANNED, [])
-    assert changes_of(shop, limit=1)[0].summary.startswith("Set 3 budgets")
+    assert changes_of(shop, limit=1)[0].summary.startswith("Made 3 changes")
 
     back = done(revert(shop, AUTHOR, update))
     assert world.writes[3:] == [("Reviews", 100), ("Carousel", 100), ("Winter sale", 100)]
@@ -104,8 +111,9 @@ def test_a_plan_stays_applied_after_a_sync_until_it_is_put_back(shop, ready):
     update = done(approved(shop))
     sync(source)
     assert (applied(shop), can_apply(shop, latest_plan(shop))) == (PLANNED, False)
+    assert update_for(shop, latest_plan(shop)) is update
     done(revert(shop, AUTHOR, update))
-    assert applied(shop) is None
+    assert (applied(shop), can_apply(shop, latest_plan(shop))) == (None, True)
 
 
 @pytest.mark.parametrize("is_synced", [False, True])
@@ -121,7 +129,7 @@ def test_a_second_plan_for_the_day_also_takes_back_what_the_first_raised(shop, r
     assert applied(shop) == world.amounts
     done(revert(shop, AUTHOR, second))
     assert world.amounts == PLANNED
-    assert [sorted(each.values()) for each in applied_amounts(shop).values()] == [[80, 90, 130]]
+    assert applied(shop) == PLANNED
 
 
 def test_nothing_can_be_applied_until_an_owner_allows_it(shop, ready, world):
@@ -300,7 +308,7 @@ def test_a_worker_that_is_killed_at_any_step_applies_everything_just_once(
     assert sum(world.amounts.values()) <= 300
     done(update)
     assert (len(world.writes), world.amounts, applied(shop)) == (3, PLANNED, PLANNED)
-    assert sum(change.summary.startswith("Set 3") for change in changes_of(shop, limit=9)) == 1
+    assert sum(change.summary.startswith("Made 3") for change in changes_of(shop, limit=9)) == 1
 
 
 def test_an_approval_is_carried_out_by_the_schedule_but_not_hours_later(shop, ready, world):
@@ -362,30 +370,81 @@ def test_only_one_update_runs_at_a_time_and_the_campaign_cannot_move_meanwhile(s
         move_campaign(shop, AUTHOR, add_team("Client", owner.user))
 
 
-def test_putting_back_stops_at_a_later_change_by_hand_and_can_be_finished(shop, ready, world):
+def test_putting_back_leaves_a_later_change_by_hand_and_goes_on_with_the_rest(shop, ready, world):
     ready()
     update = done(approved(shop))
     set_by_hand(world, "11", 140)()
-    stopped = done(revert(shop, AUTHOR, update))
-    assert ("meanwhile" in stopped.problem, len(world.writes)) == (True, 3)
-    set_by_hand(world, "11", 130)()
     world.on("write", "refused", skip=1)
-    halfway = done(revert(shop, AUTHOR, stopped))
-    assert applied(shop) == world.amounts == PLANNED | {"Reviews": 100}
+    halfway = done(revert(shop, AUTHOR, update))
+    assert world.amounts == {"Reviews": 140, "Winter sale": 90, "Carousel": 100}
+    assert apply_troubles([shop])[shop.id].startswith("Not every budget was put back. Somebody changed")
     done(revert(shop, AUTHOR, halfway))
-    assert (world.amounts, applied(shop)) == (BEFORE, None)
+    assert world.amounts == BEFORE | {"Reviews": 140}
 
 
-def test_shared_budgets_and_pauses_are_left_to_be_done_by_hand(shop, connect, world):
-    world.campaigns[1].kind = "shared"
-    sync(connect(Platform.GOOGLE, can_apply=True))
-    lock(shop, reviews=210, winter=90, carousel=0)
-    review = review_plan(shop)
-    assert ([offer.change.name for offer in review.offers], review.net_change) == (["Reviews"], 110)
-    assert {row.name: reason.split()[-1] for row, reason in review.left_out} == {
-        "Winter sale": "campaigns.",
-        "Carousel": "here.",
-    }
+def test_a_campaign_that_is_paused_after_the_review_stops_everything(shop, ready, world):
+    ready()
+    update = approved(shop)
+    world.holder("11").is_paused = True
+    assert ("switched off" in done(update).problem, world.writes) == (True, [])
+
+
+@pytest.mark.parametrize("platform", CONNECTORS)
+def test_an_approved_plan_pauses_a_row_and_that_can_be_put_back(shop, ready, world, platform):
+    source = ready(platform)
+    lock(shop, reviews=200, winter=100, carousel=0)
+    update = done(approved(shop))
+    assert (world.switches, world.writes) == ([("13", False)], [("Reviews", 200)])
+    sync(source)
+    assert latest_plan(shop).applied_at
+    done(revert(shop, AUTHOR, update))
+    assert (world.switches[1:], world.amounts) == ([("13", True)], BEFORE)
+    assert {row.now for row in latest_plan(shop).plan.rows} == {100}
+
+
+def test_what_somebody_else_paused_first_is_never_switched_on(shop, ready, world):
+    ready()
+    lock(shop, reviews=200, winter=100, carousel=0)
+    update = approved(shop)
+    world.holder("13").is_paused = True
+    done(revert(shop, AUTHOR, done(update)))
+    assert (world.switches, world.amounts) == ([], BEFORE)
+
+
+def test_an_approved_plan_pauses_an_ad_and_that_can_be_put_back(shop, connect, world):
+    ads = world.holder("11").ads
+    ads["112"] = ads["112"]._replace(conversions=0)
+    sync(connect(can_apply=True))
+    update = done(approved(shop))
+    assert (world.switches, review_plan(shop).offers) == ([("112", False)], [])
+    assert not can_apply(shop, latest_plan(shop))
+    done(revert(shop, AUTHOR, update))
+    assert world.switches[1:] == [("112", True)]
+
+
+@pytest.mark.parametrize("platform", [Platform.GOOGLE, Platform.MICROSOFT])
+def test_a_shared_budget_is_set_once_as_one_row(shop, connect, world, platform):
+    for campaign in world.campaigns[1:]:
+        campaign.kind, campaign.amount = "shared", Decimal(200)
+    sync(connect(platform, can_apply=True))
+    lock(shop, reviews=130, core=170)
+    update = done(approved(shop))
+    assert world.writes == [("Core shared", 170), ("Reviews", 130)]
+    assert applied(shop) == {"Reviews": 130, "Core shared": 170}
+    done(revert(shop, AUTHOR, update))
+    assert world.amounts == {"Reviews": 100, "Winter sale": 200, "Carousel": 200}
+
+
+def test_a_shared_budget_that_also_pays_for_a_campaign_that_was_not_chosen_is_left_alone(
+    shop, connect, world
+):
+    for campaign in world.campaigns[1:]:
+        campaign.kind = "shared"
+    source = connect(Platform.GOOGLE, can_apply=True)
+    source.selection = replace(source.selection, campaign_ids=("11", "12"))
+    sync(source)
+    lock(shop, reviews=130, core=70)
+    assert ["does not pull" in reason for _, reason in review_plan(shop).left_out] == [True]
 
 
 def test_a_plan_between_ads_sets_the_sum_on_their_holder(shop, connect, world):
@@ -421,7 +480,7 @@ def test_an_account_in_yen_is_set_in_whole_yen(shop, connect, world):
         {name: amount / Decimal("0.0063") for name, amount in PLANNED.items()}, abs=1
     )
     assert all(amount == int(amount) for amount in world.amounts.values())
-    assert applied(shop) == PLANNED
+    assert applied(shop) == world.amounts
 
 
 def test_amounts_are_never_set_in_another_currency_than_they_were_planned_in(shop, connect, world):
@@ -440,7 +499,7 @@ def test_amounts_are_never_set_in_another_currency_than_they_were_planned_in(sho
     review = review_plan(shop)
     assert [offer.change.after for offer in review.offers] == []
     assert {why for _, why in review.left_out} == {
-        "Its ad account is in EUR, not USD. Correct that under Budgets."
+        "Its ad account is in EUR, not USD. Correct that under Budget."
     }
 
     sync(source)
@@ -539,7 +598,7 @@ def test_a_decrease_that_waits_for_midnight_does_not_pay_for_an_increase_now(sho
 
 
 def test_a_change_that_must_be_made_by_hand_stops_it(shop, automated, world):
-    world.campaigns[2].kind = "shared"
+    world.campaigns[2].kind = "lifetime"
     assert "by hand" in held_back(shop, automated(Platform.GOOGLE), world)
 
 

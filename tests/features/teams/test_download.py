@@ -53,7 +53,15 @@ NOT_CARRIED |= {
     "fits",
     "result_cache",
 }
-NOT_CARRIED |= {"connections", "sources", "budget_updates", "auto_applies", "mail_digests", "webhook_digests"}
+NOT_CARRIED |= {
+    "connections",
+    "sources",
+    "budget_updates",
+    "auto_applies",
+    "budget_claims",
+    "mail_digests",
+    "webhook_digests",
+}
 OUR_IDS = ("id", "campaign_id", "team_id", "ad_id", "holder_id", "row_key", "changed_from")
 
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from app import formats
-from app.store.budget_updates import stopped_updates
+from app.store.budget_updates import auto_applies_of, protections_of, stopped_updates
 from app.store.campaigns import Campaign
 from app.store.database import utc_now
 from app.store.sources import Remedy, Source, sources_of
 
 LATE_AFTER = timedelta(hours=3)  # of being due, so that no server can be running the schedule
+PUT_BACK_WITHIN = timedelta(minutes=10)
 EXPIRY_NOTICE = timedelta(days=10)
 STOPPED_SHEET = "Whoever added it can no longer edit here. An owner can take it over on the team’s page."
 _ADVICE = {
@@ -46,6 +47,17 @@ def source_troubles(campaigns: Sequence[Campaign]) -> dict[int, list[str]]:
 
 
 def apply_troubles(campaigns: Sequence[Campaign]) -> dict[int, str]:
-    """By campaign ID, in one query: where setting the budgets stopped early in the last day."""
-    stopped = stopped_updates(campaigns, utc_now() - timedelta(days=1))
-    return {update.campaign_id: f"Setting the budgets stopped. {update.problem}" for update in stopped}
+    """By campaign ID, in three queries: what we were to change on a platform, or did, that needs a person."""
+    now, troubles = utc_now(), {}
+    for leave in auto_applies_of(campaigns):
+        if leave.is_stopped and leave.held_back:
+            troubles[leave.campaign_id] = leave.held_back
+    for update in protections_of(campaigns):
+        if update.lasts_until and update.lasts_until < now - PUT_BACK_WITHIN:
+            troubles[update.campaign_id] = "The budgets that protected last month have not been put back."
+        elif update.created_at > now - timedelta(days=1):
+            troubles[update.campaign_id] = "Budgets were lowered or paused to protect the month’s budget."
+    for update in stopped_updates(campaigns, now - timedelta(days=1)):
+        what = "Not every budget was put back" if update.is_revert else "Setting the budgets stopped"
+        troubles[update.campaign_id] = f"{what}. {update.problem}"
+    return troubles

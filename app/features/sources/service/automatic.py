@@ -1,44 +1,94 @@
-"""Applying a plan without being asked, within an owner's bounds. Any doubt leaves it for a person."""
+"""What an owner can let a campaign do unasked: apply its plans within bounds, and protect the month's budget.
 
+Any doubt leaves the matter for a person. This only decides; the writer checks the leave and the bounds again.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 
 from app import formats
-from app.features.sources.service.reviewing import Review, approve, review_plan
+from app.features.budgets.service.pacing import pacing_on
+from app.features.sources.service import bounds
+from app.features.sources.service.connections import using
+from app.features.sources.service.reviewing import (
+    Live,
+    Review,
+    account_of,
+    ad_sources,
+    add_update,
+    approve,
+    live_budgets,
+    revert,
+    review_plan,
+)
 from app.records.errors import Refusal
 from app.records.messages import code_of
+from app.records.overview import Pacing
 from app.records.plans import Alert, Plan
-from app.store.budget_updates import AutoApply, drop_auto_apply, find_auto_apply, has_update_since
+from app.records.sources import Act, BudgetChange
+from app.store.budget_updates import (
+    AutoApply,
+    BudgetUpdate,
+    Purpose,
+    drop_auto_apply,
+    find_auto_apply,
+    has_update_since,
+    protections_of,
+    rival_claims,
+)
 from app.store.campaigns import Campaign, lock_campaign
 from app.store.changes import Kind, add_change
 from app.store.database import db, transaction, utc_now
 from app.store.plans import latest_plan
+from app.store.results import load_history
 from app.store.sources import Source, sources_of
 from app.store.teams import grant
 from app.store.users import User
+from app.wording import words
 
-AUTHOR = "Automatic apply"
+AUTHOR, PROTECTOR = "Automatic apply", "Month protection"
 FRESH_FOR = timedelta(days=1)
 LARGEST_TOTAL = Decimal(10**12)
+LEAST_PART = Decimal("0.05")  # of a budget: less than this would buy nothing, so it is paused
+PUT_BACK_TRIES, PUT_BACK_WAIT = 6, timedelta(hours=1)
 
 
 @transaction()
-def allow_auto_apply(campaign: Campaign, user: User, max_change: Decimal, max_daily_total: Decimal) -> None:
-    """It begins with the next pull."""
-    if not 0 < max_change <= 1:
+def allow_auto_apply(
+    campaign: Campaign,
+    user: User,
+    max_change: Decimal | None,
+    max_daily_total: Decimal | None,
+    protects_month: bool = False,
+) -> None:
+    """It begins with the next pull. Without bounds, plans do not apply by themselves."""
+    applies_plans, settings = max_change is not None or max_daily_total is not None, campaign.settings
+    if not (applies_plans or protects_month):
+        stop_auto_apply(campaign, user.email)
+        return
+    if applies_plans and not (max_change and 0 < max_change <= 1):
         raise Refusal("The largest change must be above 0% and at most 100%.", "max_change")
-    if not 0 < max_daily_total <= LARGEST_TOTAL:
+    if applies_plans and not (max_daily_total and 0 < max_daily_total <= LARGEST_TOTAL):
         raise Refusal("The highest daily total must be an amount above zero.", "max_daily_total")
+    if protects_month and not (settings.monthly and settings.goal.is_money):
+        raise Refusal("Give the campaign a budget for each month first, under Budget.", "protects_month")
     lock_campaign(campaign)
-    bounds = find_auto_apply(campaign) or AutoApply(team_id=campaign.team_id, campaign_id=campaign.id)
-    bounds.max_change, bounds.max_daily_total = max_change, max_daily_total
-    bounds.currency, bounds.held_back = campaign.settings.currency, ""
-    grant(bounds, user)
-    db.session.add(bounds)
-    total = formats.money(max_daily_total, bounds.currency)
-    share = formats.percent(float(max_change))
-    summary = f"Let plans apply by themselves, up to {share} a budget and {total} a day"
-    add_change(campaign, user.email, Kind.SETTINGS, summary)
+    leave = find_auto_apply(campaign) or AutoApply(team_id=campaign.team_id, campaign_id=campaign.id)
+    leave.max_change, leave.max_daily_total, leave.protects_month = (
+        max_change,
+        max_daily_total,
+        protects_month,
+    )
+    leave.currency, leave.held_back = settings.currency, ""
+    grant(leave, user)
+    db.session.add(leave)
+    allowed = ["the campaign protect its month"] if protects_month else []
+    if max_change and max_daily_total:
+        share, total = formats.percent(float(max_change)), formats.money(max_daily_total, leave.currency)
+        allowed.append(f"plans apply by themselves, up to {share} a budget and {total} a day")
+    add_change(campaign, user.email, Kind.SETTINGS, f"Let {', and '.join(allowed)}")
 
 
 @transaction()
@@ -47,60 +97,72 @@ def stop_auto_apply(campaign: Campaign, author: str) -> bool:
     if was_on := find_auto_apply(campaign) is not None:
         lock_campaign(campaign)
         drop_auto_apply(campaign)
-        add_change(campaign, author, Kind.SETTINGS, "Stopped plans from applying by themselves")
+        add_change(campaign, author, Kind.SETTINGS, "Stopped the campaign from changing budgets by itself")
     return was_on
 
 
 def approve_by_itself(campaign: Campaign) -> int | None:
-    """The ID of the update to carry out, if any. Only one a period, or the bounds would compound."""
-    if _bounds_in_force(campaign) is None:
+    """The ID of the update to carry out after a sync, if any. Why there is none is kept for the pages."""
+    leave = find_auto_apply(campaign)
+    if not leave or leave.is_stopped or campaign.is_archived:
         return None
-    update_id, held_back = None, ""
-    try:
-        update_id = _approve(campaign)
-    except Refusal as reason:
-        held_back = str(reason)
+    steps = [_put_back, _protect] if leave.protects_month else []
+    if leave.applies_plans:
+        steps.insert(1, _apply_plan)
+    update, reasons = None, []
+    for step in steps:
+        try:
+            update = update or step(campaign)
+        except Refusal as reason:
+            reasons.append(str(reason))
     with transaction():
-        if bounds := find_auto_apply(campaign):
-            bounds.held_back = held_back
-    return update_id
+        if (leave := find_auto_apply(campaign)) and not leave.is_stopped:
+            leave.held_back = " ".join(dict.fromkeys(reasons))
+    return update.id if update else None
 
 
-def _bounds_in_force(campaign: Campaign) -> AutoApply | None:
-    bounds = find_auto_apply(campaign)
-    return bounds if bounds and not bounds.is_stopped else None
+def put_back_by_itself(campaign: Campaign) -> None:
+    """Ask to end last month's protection, if that is due and allowed. The overview tells where it is not."""
+    with suppress(Refusal):
+        _put_back(campaign)
 
 
-def _approve(campaign: Campaign) -> int | None:
+def _apply_plan(campaign: Campaign) -> BudgetUpdate | None:
     stored = latest_plan(campaign)
     plan = stored.plan
-    if not plan.changes or stored.applied_at or _had_its_turn(campaign, plan):
+    if stored.applied_at or not (plan.changes or plan.problem) or _had_its_turn(campaign, plan):
         return None
+    if protections_of([campaign]):
+        raise Refusal("Budgets have been lowered to protect the month, and stay so until they are put back.")
     _check_results(plan, sources_of([campaign]))
     review = review_plan(campaign)
     if review.stored is not stored:
         raise Refusal("A newer plan was made meanwhile.")
     with transaction():
         lock_campaign(campaign)
-        bounds = _bounds_in_force(campaign)  # as they are now that the platforms have answered
-        if bounds is None or _had_its_turn(campaign, plan):
+        if _had_its_turn(campaign, plan):
             return None
-        _check_changes(review, bounds)
-        if not review.offers:
-            return None
-        update = approve(campaign, AUTHOR, stored, review.last_update_id, review.seen)
-    return update.id
+        changes = _checked_changes(campaign, review)
+        seen = {change.key: change.before for change in changes}
+        return (
+            approve(campaign, AUTHOR, stored, review.last_update_id, seen, Purpose.AUTOMATIC)
+            if seen
+            else None
+        )
 
 
 def _had_its_turn(campaign: Campaign, plan: Plan) -> bool:
-    return has_update_since(campaign, plan.period, utc_now() - timedelta(days=plan.period.length - 1))
+    """Only one update a period, or the bounds would compound."""
+    return has_update_since(campaign, plan.period, bounds.period_began(campaign))
 
 
 def _check_results(plan: Plan, sources: list[Source]) -> None:
     if plan.has_tracking_alert:
         raise Refusal("The plan has a tracking alert.")
-    if plan.problem or any(code_of(alert) == Alert.LATE_CHANNEL for alert in plan.alerts):
-        raise Refusal("The plan cannot keep to its limits, or a channel’s results are missing.")
+    if plan.problem:
+        raise Refusal(words(plan.problem))
+    if any(code_of(alert) == Alert.LATE_CHANNEL for alert in plan.alerts):
+        raise Refusal("A channel’s results are missing.")
     for source in sources:
         is_recent = source.synced_at and source.synced_at > utc_now() - FRESH_FOR and not source.remedy
         if not (
@@ -109,23 +171,93 @@ def _check_results(plan: Plan, sources: list[Source]) -> None:
             raise Refusal(f"The source “{source.name}” is not up to date.")
 
 
-def _check_changes(review: Review, bounds: AutoApply) -> None:
-    plan = review.stored.plan
+def _checked_changes(campaign: Campaign, review: Review) -> list[BudgetChange]:
+    """Single ads are left for a person to pause, and hold nothing up."""
     if review.left_out:
         row, reason = review.left_out[0]
         raise Refusal(f"{row.name} must be changed by hand. {reason}")
-    if bounds.currency != plan.settings.currency:
-        raise Refusal(f"The bounds were set in {bounds.currency}. An owner must set them again.")
-    if sum(plan.amounts.values()) > bounds.max_daily_total * plan.period.length:
-        total = formats.money(bounds.max_daily_total, bounds.currency)
-        raise Refusal(f"The budgets would come to more than {total} a day.")
     if review.overlap:
         raise Refusal("An increase would start today, and the decrease that pays for it only at midnight.")
-    for offer in review.offers:
-        change = offer.change
-        if offer.has_drifted:
-            raise Refusal(f"Somebody has changed the budget of {change.name} since the plan was made.")
-        if abs(change.difference) > bounds.max_change * change.before:
-            raise Refusal(
-                f"{change.name} would change by more than {formats.percent(float(bounds.max_change))}."
+    if drifted := [offer.change.name for offer in review.offers if offer.has_drifted]:
+        raise Refusal(f"Somebody has changed the budget of {drifted[0]} since the plan was made.")
+    changes = [offer.change for offer in review.offers if not offer.change.ad]
+    bounds.check_total(campaign, changes, review.live)
+    bounds.check_steps(campaign, changes)
+    return changes
+
+
+def _protect(campaign: Campaign) -> BudgetUpdate | None:
+    """Lower the live budgets so that what is left of the month's lasts to its end, or pause them."""
+    settings, today = campaign.settings, campaign.today()
+    paced = (
+        settings.monthly
+        and settings.goal.is_money
+        and pacing_on(today.toordinal(), load_history(campaign), settings)
+    )
+    if not paced or (pacing := paced[0]).runs_out_in is None or not (days := _days_left(campaign, pacing)):
+        return None
+    if any(each.lasts_until and each.lasts_until <= utc_now() for each in protections_of([campaign])):
+        raise Refusal("Last month’s budgets have not been put back yet.")
+    live: Live = {}
+    lowest = {}
+    for source in ad_sources(campaign):
+        connection, selection = source.on_platform()
+        with using(connection) as connector:
+            live[source.id] = live_budgets(connector, selection)
+            if connection.may_apply:
+                taken = rival_claims(source, account_of(source))
+                ours = (
+                    each
+                    for key, each in live[source.id].items()
+                    if each.switches and not each.by_hand and key not in taken
+                )
+                lowest |= {(source.id, each.key): connector.lowest(selection.account, each) for each in ours}
+    running = bounds.running_budgets(campaign, live)
+    ours_now = [each for each in running if (each.source.id, each.budget.key) in lowest]
+    others = bounds.unconnected_total(campaign) + sum(each.a_day for each in running if each not in ours_now)
+    left = (pacing.left or 0) - Decimal(pacing.rate) * (pacing.days_left - days)  # some days may lack results
+    total = sum((each.budget.latest * each.rate for each in ours_now if each.budget.is_daily), Decimal(0))
+    if not pacing.is_overrun_by(total + others, left, days):
+        return None
+    part = max(left / days - others, Decimal(0)) / (total or 1)
+    if not (changes := list(_lowered(ours_now, part, lowest, left < total + others))):
+        if others:
+            raise Refusal("The month’s budget is running out, and no budget can be lowered from here.")
+        return None
+    with transaction():
+        lock_campaign(campaign)
+        update = add_update(campaign, PROTECTOR, latest_plan(campaign).id, changes, Purpose.PROTECTION)
+        update.lasts_until = bounds.midnight((today.replace(day=1) + timedelta(31)).replace(day=1), campaign)
+    return update
+
+
+def _days_left(campaign: Campaign, pacing: Pacing) -> int:
+    return max(min(pacing.days_left, pacing.period.last - campaign.today().toordinal() + 1), 0)
+
+
+def _lowered(
+    running: list[bounds.Running], part: Decimal, lowest: dict[tuple[int, str], Decimal], is_urgent: bool
+) -> Iterator[BudgetChange]:
+    """Each at that part of its amount. One is paused if its platform cannot go so low, or not in time."""
+    for source, budget, _ in running:
+        account = source.on_platform()[1].account
+        after = account.settable(budget.latest * part)
+        is_too_low = after < lowest[source.id, budget.key] or (is_urgent and budget.changes_at_midnight)
+        pauses = part < LEAST_PART or (budget.is_daily and is_too_low)
+        if pauses or (budget.is_daily and after < budget.latest):
+            after, act = (Decimal(0), Act.PAUSE) if pauses else (after, Act.SET)
+            amounts = after, budget.latest, after
+            yield BudgetChange(
+                source.id, budget.key, budget.place.name, (), account.currency, *amounts, act=act
             )
+
+
+def _put_back(campaign: Campaign) -> BudgetUpdate | None:
+    """A platform that fails is asked again each hour, a few times. After that a person must look."""
+    now = utc_now()
+    due = [each for each in protections_of([campaign]) if each.lasts_until and each.lasts_until <= now]
+    tries = [each for each in due if each.is_revert and each.purpose is Purpose.PROTECTION]
+    if not due or len(tries) >= PUT_BACK_TRIES or (tries and tries[-1].created_at > now - PUT_BACK_WAIT):
+        return None
+    bounds.leave_for(campaign, Purpose.PROTECTION)
+    return revert(campaign, PROTECTOR, due[-1], by_itself=True)

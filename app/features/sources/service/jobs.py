@@ -6,13 +6,13 @@ A row's lease, not the queue, decides who does the work. So a job that comes twi
 from datetime import timedelta
 
 from app.features.overview.service.digests import send_digest
-from app.features.sources.service.automatic import approve_by_itself
+from app.features.sources.service.automatic import approve_by_itself, put_back_by_itself
 from app.features.sources.service.connections import erase_stopped_tokens
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.jobs import Pool, job, periodic, report_progress, running_job_id
 from app.mail import send_mail
-from app.store.budget_updates import updates_to_carry_out
+from app.store.budget_updates import campaigns_to_put_back, updates_to_carry_out
 from app.store.database import after_commit
 from app.store.digests import digests_to_send
 from app.store.sources import find_source, sources_to_pull
@@ -21,6 +21,8 @@ from app.store.sources import find_source, sources_to_pull
 @periodic(timedelta(minutes=1))
 def start_what_is_due() -> None:
     erase_stopped_tokens()
+    for campaign in campaigns_to_put_back():
+        put_back_by_itself(campaign)
     for update_id, team_id in updates_to_carry_out():
         start_update(update_id, team_id)
     for source_id, team_id in sources_to_pull():

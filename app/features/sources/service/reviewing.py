@@ -1,31 +1,38 @@
-"""Reviewing which budgets a plan would change on the platforms, and approving the changes."""
+"""Reviewing what a plan would change on the platforms, approving that, and asking to put it back."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from app import formats
+from app.connectors.connector import Connector
 from app.connectors.platforms import CONNECTORS
+from app.exports.bulk import switched_ads
 from app.exports.plans import daily_budget
 from app.features.sources.service.connections import using
-from app.records.ads import Ad, BudgetKind, Delivery, account_key
+from app.records.ads import Ad, BudgetKind, Delivery, Key, account_key
 from app.records.errors import Conflict, Refusal
-from app.records.plans import Basis, Plan, PlanRow
-from app.records.sources import BudgetChange, LiveBudget, Progress, holder_key
-from app.store.budget_updates import UNDER_WAY, BudgetUpdate, latest_update, updates_for_plan
+from app.records.plans import Plan, PlanRow
+from app.records.sources import Act, BudgetChange, LiveBudget, Progress, Selection, holder_key
+from app.store.budget_updates import (
+    UNDER_WAY,
+    BudgetUpdate,
+    Purpose,
+    latest_update,
+    rival_claims,
+    updates_put_back_with,
+)
 from app.store.campaigns import Campaign, lock_campaign
 from app.store.database import db, transaction
 from app.store.plans import StoredPlan, latest_plan
 from app.store.sources import Source, sources_of
 
 LeftOut = list[tuple[PlanRow, str]]  # changes that must be made by hand, each with the reason
+Live = dict[int, dict[str, LiveBudget]]  # by the source's ID, and then by the holder's key
 
 ROUNDING = Decimal("0.001")  # a budget that went to another currency and back may be off by so much
-_KINDS_LEFT_ALONE = {
-    BudgetKind.LIFETIME: "It has a lifetime budget.",
-    BudgetKind.SHARED: "It shares its budget with other campaigns.",
-}
+CLAIMED = "Another campaign sets this budget. Only one can: remove it from that campaign’s source first."
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,7 @@ class Review:
     last_update_id: int  # at the time, or 0. It tells an approval that is sent again from a new one
     offers: list[Offer]  # in the order in which they would be written
     left_out: LeftOut
+    live: Live
 
     @property
     def seen(self) -> dict[str, Decimal]:
@@ -71,11 +79,48 @@ class Review:
         return max(self.net_change - sum(later), Decimal(0)) if min(later, default=0) < 0 else Decimal(0)
 
 
-def can_apply(campaign: Campaign, stored: StoredPlan) -> bool:
-    """Whether any of the plan's changes could be set from here. It asks no platform."""
+def ad_sources(campaign: Campaign) -> list[Source]:
+    """The campaign's sources that are ad accounts."""
     sources = sources_of([campaign])
-    changes = planned_changes(stored.plan, sources)[0] if sources else []
-    return any(_is_worth_making(change) for change in changes) and not why_stale(campaign, stored)
+    return [each for each in sources if each.connection and each.connection.platform in CONNECTORS]
+
+
+def account_of(source: Source) -> Key:
+    connection, selection = source.on_platform()
+    return account_key(Ad("", CONNECTORS[connection.platform].channel, account_id=selection.account.id))
+
+
+def live_budgets(connector: Connector, selection: Selection) -> dict[str, LiveBudget]:
+    """By key. A shared budget that also pays for campaigns which were not chosen is not ours to set."""
+    found = connector.budgets(selection.account, selection.campaign_ids)
+    budgets = {budget.key: budget for budget in found}
+    if selection.campaign_ids and any(budget.members for budget in found):
+        for whole in connector.budgets(selection.account):
+            if whole.key in budgets and not all(
+                selection.includes(each.place.campaign_id) for each in whole.parts
+            ):
+                reason = "Its shared budget also pays for platform campaigns that this source does not pull."
+                budgets[whole.key] = replace(budgets[whole.key], by_hand=reason)
+    return budgets
+
+
+def update_for(campaign: Campaign, stored: StoredPlan) -> BudgetUpdate | None:
+    """The latest update, if it was for this plan's period. A sync makes a new plan but keeps the way back."""
+    update = latest_update(campaign)
+    return update if update and update.plan.period == stored.period else None
+
+
+def can_apply(campaign: Campaign, stored: StoredPlan) -> bool:
+    """Whether any of the plan's open changes could be set from here. It asks no platform."""
+    if not (sources := ad_sources(campaign)):
+        return False
+    last, done = update_for(campaign, stored), stored.done
+    paused = {each.key for each in last.changes if each.ad and not last.is_revert} if last else set()
+    is_open = (
+        change.key not in paused if change.ad else _is_worth_making(change) and not done & {*change.row_keys}
+        for change in planned_changes(stored.plan, sources)[0]
+    )
+    return any(is_open) and not why_stale(campaign, stored)
 
 
 def _is_worth_making(change: BudgetChange) -> bool:
@@ -87,8 +132,7 @@ def why_stale(campaign: Campaign, stored: StoredPlan) -> str:
         return "This campaign is archived."
     if stored.id != latest_plan(campaign).id:
         return "A newer plan has been made since. Review that one."
-    accounts = [source.selection.account for source in sources_of([campaign]) if source.selection]
-    today = min([campaign.today(), *(account.today() for account in accounts)])
+    today = min([campaign.today(), *(each.on_platform()[1].account.today() for each in ad_sources(campaign))])
     if stored.period.dated and stored.period.end < today:
         return f"This plan was for {formats.period(stored.period)}. Bring the results up to date first."
     return ""
@@ -96,97 +140,117 @@ def why_stale(campaign: Campaign, stored: StoredPlan) -> str:
 
 def review_plan(campaign: Campaign) -> Review:
     """The latest plan's changes, each from the budget that its platform has now."""
-    stored, sources, last = latest_plan(campaign), sources_of([campaign]), latest_update(campaign)
+    stored, sources, last = latest_plan(campaign), ad_sources(campaign), latest_update(campaign)
     if reason := why_stale(campaign, stored):
         raise Refusal(reason)
     changes, left_out = planned_changes(stored.plan, sources)
-    needed = {change.source_id for change in changes}
-    live = {source.id: _live_budgets(source) for source in sources if source.id in needed}
+    live: Live = {}
+    taken, off = set(), set()
+    for source in sources if changes else ():
+        connection, selection = source.on_platform()
+        with using(connection) as connector:
+            live[source.id] = live_budgets(connector, selection)
+            ads = [change for change in changes if change.ad and change.source_id == source.id]
+            off |= {each.key for each in ads if not connector.is_on(selection.account, each.places[0])}
+        taken |= {(source.id, key) for key in rival_claims(source, account_of(source))}
     ours = {change.key: change.after for change in last.changes} if last else {}
     rows, offers = {row.key: row for row in stored.plan.rows}, []
-    for change in changes:
+    for change in (each for each in changes if each.key not in off):
         budget = live[change.source_id].get(change.holder_key)
-        if budget is None or (budget.kind, budget.delivery) != (BudgetKind.DAILY, Delivery.ACTIVE):
-            reason = "The platform no longer runs it on a daily budget of its own."
+        if change.act is Act.PAUSE and not (budget and budget.delivery is Delivery.ACTIVE):
+            continue
+        if reason := CLAIMED if (change.source_id, change.holder_key) in taken else _why_not(change, budget):
             left_out += [(rows[key], reason) for key in change.row_keys if not rows[key].holds]
-        elif _is_worth_making(from_live := replace(change, before=budget.latest)):
+        elif change.ad:
+            offers.append(Offer(change, change.before, False, Decimal(1)))
+        elif budget and _is_worth_making(from_live := replace(change, before=budget.latest)):
             account = rows[change.row_keys[0]].account
-            rate = account.rate if account and account.rate else Decimal(1)
             known = budget.latest if ours.get(change.key) == budget.latest else change.before
-            offers.append(Offer(from_live, known, budget.changes_at_midnight, rate))
+            is_later = budget.changes_at_midnight and change.act is Act.SET
+            offers.append(Offer(from_live, known, is_later, (account and account.rate) or Decimal(1)))
     offers.sort(key=lambda offer: offer.change.turn)
-    return Review(stored, last.id if last else 0, offers, left_out)
+    return Review(stored, last.id if last else 0, offers, left_out, live)
 
 
-def _live_budgets(source: Source) -> dict[str, LiveBudget]:
-    connection, selection = source.on_platform()
-    with using(connection) as connector:
-        return {each.key: each for each in connector.budgets(selection.account, selection.campaign_ids)}
+def _why_not(change: BudgetChange, budget: LiveBudget | None) -> str:
+    if budget is None or budget.delivery is not Delivery.ACTIVE or not (budget.is_daily or change.ad):
+        return "The platform no longer runs it on a daily budget."
+    return budget.by_hand
 
 
-def planned_changes(plan: Plan, sources: list[Source]) -> tuple[list[BudgetChange], LeftOut]:
-    """Each is from the budget that the plan knew of.
-
-    Those that are to stay as they are come too: an earlier plan for the same day may have moved them.
-    """
+def planned_changes(plan: Plan, sources: Sequence[Source]) -> tuple[list[BudgetChange], LeftOut]:
+    """Each is from the budget that the plan knew of."""
     if not (plan.settings.goal.is_money and plan.period.dated):
         return [], [(row, "The plan does not split money by the day.") for row in plan.changes]
-    by_account = {_account_of(source): source for source in sources if source.selection}
     by_holder = defaultdict(list)
     for row in plan.rows:
         place = row.holder.place if row.holder else row.ad
         by_holder[account_key(place), holder_key(place) if row.holder else row.key].append(row)
     changes, left_out = [], []
-    for (account, _), rows in by_holder.items():
-        if any(not row.holds or row.basis is not Basis.USED for row in rows):
-            try:
-                changes.append(_change(plan, rows, by_account.get(account)))
-            except Refusal as reason:
-                left_out += [(row, str(reason)) for row in rows if not row.holds]
+    for rows in by_holder.values():
+        moving = [row for row in rows if row.change and not row.holds]
+        try:
+            source = _source_of(rows[0], sources)
+            changes += _ads_to_pause(plan, rows, source)
+            changes += [_change(plan, rows, source)] if moving else []
+        except Refusal as reason:
+            left_out += [(row, str(reason)) for row in moving]
     return changes, left_out
 
 
-def _account_of(source: Source) -> object:
-    connection, selection = source.on_platform()
-    return account_key(Ad("", CONNECTORS[connection.platform].channel, account_id=selection.account.id))
-
-
-def _change(plan: Plan, rows: list[PlanRow], source: Source | None) -> BudgetChange:
-    holder = rows[0].holder
-    if holder is None:
+def _source_of(row: PlanRow, sources: Sequence[Source]) -> Source:
+    if not (holder := row.holder):
         raise Refusal("It has no budget of its own that we know of.")
-    if not (source and source.selection and source.selection.includes(holder.place.campaign_id)):
-        raise Refusal("No connected source pulls it.")
-    connection, selection = source.on_platform()
-    if not connection.may_apply:
-        raise Refusal("Its connection may only read.")
-    if holder.kind is not BudgetKind.DAILY or holder.amount is None:
-        raise Refusal(_KINDS_LEFT_ALONE.get(holder.kind, "It has no daily budget."))
-    account, real_currency = rows[0].account, selection.account.currency
+    for source in (each for each in sources if account_of(each) == account_key(holder.place)):
+        connection, selection = source.on_platform()
+        if holder.kind is BudgetKind.SHARED or selection.includes(holder.place.campaign_id):
+            if not connection.may_apply:
+                raise Refusal("Its connection may only read.")
+            return source
+    raise Refusal("No connected source pulls it.")
+
+
+def _change(plan: Plan, rows: list[PlanRow], source: Source) -> BudgetChange:
+    holder, account, real = rows[0].holder, rows[0].account, source.on_platform()[1].account
+    if holder and holder.kind is BudgetKind.LIFETIME:
+        raise Refusal("It has a lifetime budget.")
+    if not holder or holder.kind not in (BudgetKind.DAILY, BudgetKind.SHARED) or holder.amount is None:
+        raise Refusal("It has no daily budget.")
     if (
         currency := account.currency if account and account.rate else plan.settings.currency
-    ) != real_currency:
-        raise Refusal(f"Its ad account is in {real_currency}, not {currency}. Correct that under Budget.")
+    ) != real.currency:
+        raise Refusal(f"Its ad account is in {real.currency}, not {currency}. Correct that under Budget.")
     planned = daily_budget(rows, plan)
-    if not (after := selection.account.settable(planned)):
-        raise Refusal("It is to be paused, and only budgets are set from here.")
-    return BudgetChange(
-        source.id,
-        holder_key(holder.place),
-        rows[0].name if len(rows) == 1 else holder.place.name,
-        tuple(row.key for row in rows),
-        currency,
-        planned,
-        holder.amount,
-        after,
+    after = real.settable(planned)
+    name, keys = rows[0].name if len(rows) == 1 else holder.place.name, tuple(row.key for row in rows)
+    change = BudgetChange(
+        source.id, holder_key(holder.place), name, keys, currency, planned, holder.amount, after
     )
+    return change if after else replace(change, act=Act.PAUSE)
+
+
+def _ads_to_pause(plan: Plan, rows: list[PlanRow], source: Source) -> Iterator[BudgetChange]:
+    """The ads that the plan switches off inside a budget that goes on, where they have IDs of their own."""
+    if not (rows[0].holder and any(row.amount for row in rows)):
+        return
+    key, zero = holder_key(rows[0].holder.place), Decimal(0)
+    for ad, runs in (switch for row in rows for switch in switched_ads(row)):
+        if not runs and ad.ad_id not in ("", ad.group_id, ad.campaign_id):
+            name = f"{ad.name} in {rows[0].holder.place.name}"
+            unchanged = BudgetChange(source.id, key, name, (), plan.settings.currency, zero, zero, zero)
+            yield replace(unchanged, act=Act.PAUSE, places=(ad,), ad=f"{ad.group_id}-{ad.ad_id}")
 
 
 @transaction()
 def approve(
-    campaign: Campaign, author: str, stored: StoredPlan, last_update_id: int, seen: Mapping[str, Decimal]
+    campaign: Campaign,
+    author: str,
+    stored: StoredPlan,
+    last_update_id: int,
+    seen: Mapping[str, Decimal],
+    purpose: Purpose = Purpose.APPROVED,
 ) -> BudgetUpdate:
-    """The last three are a `Review`'s, with only the approved changes in `seen`.
+    """The plan and the next two are a `Review`'s, with only the approved changes in `seen`.
 
     Approving the same review again gives the same update.
     """
@@ -194,57 +258,69 @@ def approve(
         raise Refusal("Choose at least one change.", "changes")
     lock_campaign(campaign)
     if (last := latest_update(campaign)) and last.id != last_update_id:
-        if last.plan_id == stored.id and not last.is_revert and seen == _befores(last):
+        befores = {change.key: change.before for change in last.changes}
+        if last.plan_id == stored.id and not last.is_revert and seen == befores:
             return last
         raise Conflict("Budgets have been set since this review. Review the plan again.")
     if reason := why_stale(campaign, stored):
         raise Conflict(reason)
-    planned = {change.key: change for change in planned_changes(stored.plan, sources_of([campaign]))[0]}
+    planned = {change.key: change for change in planned_changes(stored.plan, ad_sources(campaign))[0]}
     if seen.keys() - planned.keys():
         raise Conflict("One of those changes cannot be made from here any more. Review the plan again.")
-    changes = (replace(planned[key], before=amount) for key, amount in seen.items())
-    return _add_update(campaign, author, stored.id, changes)
-
-
-def _befores(update: BudgetUpdate) -> dict[str, Decimal]:
-    return {change.key: change.before for change in update.changes}
+    changes = (
+        replace(planned[key], before=Decimal(0) if planned[key].ad else each) for key, each in seen.items()
+    )
+    return add_update(campaign, author, stored.id, changes, purpose)
 
 
 def can_revert(campaign: Campaign, update: BudgetUpdate) -> bool:
-    return update is latest_update(campaign) and update.is_finished and bool(_way_back(update.plan_id))
+    """What protects the month can be put back for as long as it lasts, and a plan until the next is set."""
+    last = latest_update(campaign)
+    is_current = update.lasts_until is not None or (
+        update is last and update.purpose is not Purpose.PROTECTION
+    )
+    return is_current and bool(last and last.is_finished and way_back(update))
 
 
 @transaction()
-def revert(campaign: Campaign, author: str, update: BudgetUpdate) -> BudgetUpdate:
-    """Put back every budget that was changed for this update's plan. Asking again gives the same update."""
+def revert(campaign: Campaign, author: str, update: BudgetUpdate, by_itself: bool = False) -> BudgetUpdate:
+    """Put back all that was changed for this update's plan or month. Asking again gives the same update."""
     lock_campaign(campaign)
     last = latest_update(campaign)
-    if last and last is not update and last.is_revert and last.plan_id == update.plan_id:
+    if last and last is not update and last.is_revert and last.plan_id == update.plan_id and not last.problem:
         return last
     if not can_revert(campaign, update):
         raise Conflict("Only the latest budgets that were set can be put back.")
-    return _add_update(campaign, author, update.plan_id, _way_back(update.plan_id), is_revert=True)
+    purpose = Purpose.PROTECTION if by_itself else Purpose.APPROVED
+    back = add_update(campaign, author, update.plan_id, way_back(update), purpose)
+    back.is_revert, back.lasts_until = True, update.lasts_until
+    return back
 
 
-def _way_back(plan_id: int) -> list[BudgetChange]:
-    """From the last amount that we set for the plan to the one from before the first."""
+def way_back(update: BudgetUpdate) -> list[BudgetChange]:
+    """From the last amount that we set to the one from before our first, and on again for what we paused."""
     back: dict[str, BudgetChange] = {}
-    for update in updates_for_plan(plan_id):
-        if not update.is_revert:
-            for change in (each for each in update.changes if each.progress is not Progress.NOT_MADE):
-                original = back[change.key].after if change.key in back else change.before
-                back[change.key] = replace(change, before=change.after, after=original)
-        elif update.is_finished and not update.problem:
-            back.clear()
-    return [replace(change, progress=Progress.NOT_MADE) for change in back.values()]
+    for each in updates_put_back_with(update):
+        for change in each.changes:
+            if each.is_revert and change.progress is Progress.MADE:
+                back.pop(change.key, None)
+            elif not each.is_revert and change.progress is not Progress.NOT_MADE:
+                reverse, earlier = change.reversed(), back.get(change.key)
+                if earlier and change.act is Act.PAUSE:
+                    reverse = replace(reverse, places=tuple(dict.fromkeys((*earlier.places, *change.places))))
+                elif earlier and earlier.before == change.before:
+                    reverse = replace(reverse, after=earlier.after)
+                back[change.key] = reverse
+    return [each for each in back.values() if (each.places if each.act is Act.RESUME else each.difference)]
 
 
-def _add_update(
-    campaign: Campaign, author: str, plan_id: int, changes: Iterable[BudgetChange], is_revert: bool = False
+def add_update(
+    campaign: Campaign, author: str, plan_id: int, changes: Iterable[BudgetChange], purpose: Purpose
 ) -> BudgetUpdate:
+    """The campaign must be locked."""
     if (last := latest_update(campaign)) and not last.is_finished:
         raise Conflict(UNDER_WAY)
-    update = BudgetUpdate(campaign_id=campaign.id, plan_id=plan_id, author=author, is_revert=is_revert)
+    update = BudgetUpdate(campaign_id=campaign.id, plan_id=plan_id, author=author, purpose=purpose)
     update.changes = tuple(sorted(changes, key=lambda change: change.turn))
     db.session.add(update)
     return update

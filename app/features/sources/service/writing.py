@@ -1,32 +1,53 @@
-"""Carrying out an approved update: the only place from which a platform's budgets are changed.
+"""Carrying out an update: the only place from which anything on a platform is changed.
 
 A budget is written only while it still has the approved "before", so running this twice writes nothing twice.
-Each step is stored before and after its write, and the first doubt stops all that follow.
+Each step is stored before and after its write, and the first doubt stops all that follow. What no person
+approved is checked here against the owner's leave and bounds, whatever decided on it.
 """
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
+from functools import partial
 
 from app import formats
 from app.connectors.connector import Connector, Throttled, retrying
 from app.connectors.http import RemoteError, Unavailable
 from app.features.budgets.service.ticking import entered, save_set
+from app.features.sources.service import bounds
 from app.features.sources.service.connections import using
-from app.features.sources.service.reviewing import why_stale
+from app.features.sources.service.reviewing import (
+    CLAIMED,
+    account_of,
+    ad_sources,
+    live_budgets,
+    way_back,
+    why_stale,
+)
 from app.features.sources.service.schedule import Lease, LeaseLost, Report, leasing
+from app.ingest.holders import overlaid
 from app.jobs import MAX_ATTEMPTS, OUR_FAULT
-from app.records.ads import BudgetKind, Origin
+from app.planner.amounts import step_to
+from app.records.ads import Ad, Budget, BudgetHolder, Delivery, Origin, account_key, payers_of
 from app.records.errors import Refusal
-from app.records.sources import BudgetChange, LiveBudget, PlatformAccount, Progress
-from app.store.budget_updates import BudgetUpdate, find_update, latest_update
+from app.records.plans import Plan
+from app.records.sources import (
+    Act,
+    BudgetChange,
+    LiveBudget,
+    PlatformAccount,
+    Progress,
+    Selection,
+    holder_key,
+)
+from app.store.budget_updates import BudgetUpdate, Purpose, claim, end_protection, find_update, latest_update
 from app.store.campaigns import Campaign, queue_for
 from app.store.database import db, transaction, utc_now
-from app.store.plans import StoredPlan, latest_plan, note_applied
+from app.store.plans import latest_plan, note_applied
 from app.store.results import load_places
 from app.store.sources import Source, find_source
 
@@ -36,123 +57,212 @@ READ_BACK_SECONDS = (0, 2, 5)  # before each look, as a platform may take a mome
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+class ChangedMeanwhile(Refusal):
+    """It is no longer as we left it or as it was approved, so it is somebody else's decision now."""
+
+
+@dataclass
 class _Link:
     connector: Connector
-    account: PlatformAccount
-    budgets: dict[str, LiveBudget]  # as they were at the start
+    selection: Selection
+    budgets: dict[str, LiveBudget]  # as they were last read together
+
+    @property
+    def account(self) -> PlatformAccount:
+        return self.selection.account
 
 
 def carry_out(update_id: int, job_id: str | None = None, report: Report = lambda *_: None) -> None:
     """Does nothing if the update is finished, or another worker has it."""
     with leasing(BudgetUpdate, update_id, job_id) as lease:
         if lease and (update := find_update(update_id)):
-            writer, problem = _Writer(update, lease, report), ""
+            writer, is_settled = _Writer(update, lease, report), False
             try:
                 writer.run()
+                is_settled = True
             except LeaseLost:
                 raise
             except Refusal as refusal:
-                problem = str(refusal)
+                writer.problems.append(str(refusal))
             except Exception:
                 log.exception("Budget update %d failed", update_id)
-                problem = OUR_FAULT
+                writer.problems.append(OUR_FAULT)
             db.session.rollback()
-            _finish(update_id, lease, problem)
+            _finish(update_id, lease, " ".join(writer.problems), is_settled)
 
 
 class _Writer:
     def __init__(self, update: BudgetUpdate, lease: Lease, report: Report) -> None:
         self.update, self.lease, self.report = update, lease, report
-        self.changes, self.is_revert = list(update.changes), update.is_revert
+        self.campaign = db.session.get_one(Campaign, update.campaign_id)
+        self.changes, self.is_revert, self.purpose = list(update.changes), update.is_revert, update.purpose
+        self.open = [at for at, change in enumerate(self.changes) if change.progress is not Progress.MADE]
         self.links: dict[int, _Link] = {}
+        self.problems: list[str] = []
 
     def run(self) -> None:
         self._check_still_wanted()
-        open_steps = [at for at, change in enumerate(self.changes) if change.progress is not Progress.MADE]
         with ExitStack() as stack:
             self.report(0.05, "Checking the live budgets")
-            for source_id in {self.changes[at].source_id for at in open_steps}:
-                self.links[source_id] = self._link(source_id, stack)
-            for at in open_steps:
+            needed = {_permitted(self.changes[at].source_id).id for at in self.open}
+            for source in ad_sources(self.campaign):
+                if source.id in needed or self._has_total_to_keep():
+                    connection, selection = source.on_platform()
+                    connector = stack.enter_context(using(connection, self.lease.keep))
+                    self.links[source.id] = _Link(connector, selection, live_budgets(connector, selection))
+            self._each(self._rehearse)
+            self._check_bounds()
+            self._claim()
+            self._each(retrying(self._make, Throttled))
+
+    def _each(self, step: Callable[[int], None]) -> None:
+        """Putting back leaves alone what somebody has changed since, and goes on with the rest."""
+        for at in list(self.open):
+            try:
                 with _naming(self.changes[at]):
-                    self._rehearse(self.changes[at])
-            for at in open_steps:
-                change = self.changes[at]
-                self.report(0.2 + 0.8 * at / len(self.changes), f"Setting the budget of {change.name}")
-                with _naming(change):
-                    retrying(self._make, Throttled)(at)
+                    step(at)
+            except ChangedMeanwhile as refusal:
+                if not self.is_revert:
+                    raise
+                self.open.remove(at)
+                self.problems.append(f"{refusal} It was left so.")
 
     def _check_still_wanted(self) -> None:
         update = self.update
         if update.attempts > MAX_ATTEMPTS or update.created_at < utc_now() - APPROVAL_LASTS:
             raise Refusal("It was interrupted for too long. Review what is left.")
-        if not update.is_revert and all(change.progress is Progress.NOT_MADE for change in self.changes):
-            campaign, stored = _campaign_and_plan(update)
-            if reason := why_stale(campaign, stored):
-                raise Refusal(reason)
+        is_untouched = all(change.progress is Progress.NOT_MADE for change in self.changes)
+        if update.follows_plan and is_untouched and (reason := why_stale(self.campaign, update.plan)):
+            raise Refusal(reason)
 
-    def _link(self, source_id: int, stack: ExitStack) -> _Link:
-        connection, selection = _permitted(source_id).on_platform()
-        connector = stack.enter_context(using(connection, self.lease.keep))
-        budgets = connector.budgets(selection.account, selection.campaign_ids)
-        return _Link(connector, selection.account, {budget.key: budget for budget in budgets})
+    def _has_total_to_keep(self) -> bool:
+        return self.purpose is not Purpose.APPROVED and any(self.changes[at].raises for at in self.open)
 
-    def _rehearse(self, change: BudgetChange) -> None:
+    def _check_bounds(self) -> None:
+        if self.purpose is Purpose.APPROVED:
+            return
+        left = [self.changes[at] for at in self.open if self.changes[at].progress is not Progress.MADE]
+        bounds.leave_for(self.campaign, self.purpose)
+        if self.purpose is Purpose.AUTOMATIC:
+            bounds.check_steps(self.campaign, left, self.update)
+        elif not self.is_revert and any(change.raises for change in left):
+            raise Refusal("Protecting the month never raises a budget.")
+        bounds.check_total(self.campaign, left, {key: link.budgets for key, link in self.links.items()})
+
+    @transaction()
+    def _claim(self) -> None:
+        """Putting back our own change needs no claim, as the amount must still be the one that we set."""
+        for change in () if self.is_revert else (self.changes[at] for at in self.open):
+            source, budget = (
+                _permitted(change.source_id),
+                self.links[change.source_id].budgets[change.holder_key],
+            )
+            if not claim(source, account_of(source), budget, self.update):
+                raise Refusal(f"{change.name}: {CLAIMED}")
+
+    def _rehearse(self, at: int) -> None:
+        change = self.changes[at]
         link = self.links[change.source_id]
         budget = self._as_approved(change, link.budgets.get(change.holder_key))
-        if budget.latest != change.after:
+        if change.act is Act.SET and budget.latest != change.after:
             link.connector.rehearse(link.account, budget, change.after)
 
     def _make(self, at: int) -> None:
         change = self.changes[at]
+        self.report(0.2 + 0.8 * at / len(self.changes), f"Changing {change.name}")
         link = self.links[change.source_id]
-        live = link.connector.reread(link.account, link.budgets[change.holder_key])
+        if change.raises and self._has_total_to_keep():
+            for each in self.links.values():
+                each.budgets = live_budgets(each.connector, each.selection)
+            live = link.budgets.get(change.holder_key)
+        else:
+            live = link.connector.reread(link.account, link.budgets[change.holder_key])
         budget = self._as_approved(change, live)
-        found = budget.latest
-        if found != change.after:
-            _permitted(change.source_id)
-            self._note(at, progress=Progress.SENT)
-            found = self._write(at, link, budget)
-        self._note(at, progress=Progress.MADE, after=found)
-        if found != change.after:
-            asked, got = (formats.money(amount, change.currency) for amount in (change.after, found))
+        _permitted(change.source_id)
+        self._check_bounds()
+        (self._set if change.act is Act.SET else self._switch)(at, link, budget)
+        link.budgets[budget.key] = change.made_to(budget)
+
+    def _set(self, at: int, link: _Link, budget: LiveBudget) -> None:
+        change, found = self.changes[at], budget
+
+        def has_changed() -> bool:
+            nonlocal found
+            found = link.connector.reread(link.account, budget) or found
+            return found.latest != change.before
+
+        if budget.latest != change.after:
+            self._note(at, replace(change, progress=Progress.SENT))
+            self._send(
+                at, change, partial(link.connector.write, link.account, budget, change.after), has_changed
+            )
+        self._note(at, replace(change, progress=Progress.MADE, after=found.latest))
+        if found.latest != change.after:
+            asked, got = (formats.money(amount, change.currency) for amount in (change.after, found.latest))
             raise Refusal(f"{change.name} was set to {asked}, but its platform now shows {got}.")
 
-    def _write(self, at: int, link: _Link, budget: LiveBudget) -> Decimal:
-        """Returns the amount that the platform shows afterwards, once that is a new one."""
-        change, cause = self.changes[at], ""
+    def _switch(self, at: int, link: _Link, budget: LiveBudget) -> None:
+        """A pause keeps just the places that we switched off, so that no others are ever switched on."""
+        approved = change = self.changes[at]
+        on = change.act is Act.RESUME
+
+        def stands(place: Ad, is_on: bool) -> bool:
+            return link.connector.is_on(link.account, place) is is_on
+
+        wanted = change.places if on or change.ad else budget.switches
+        if not on and change.progress is Progress.NOT_MADE:
+            change = replace(change, places=())
+        for place in wanted:
+            if stands(place, not on):
+                unsent, places = change, tuple(dict.fromkeys((*change.places, place)))
+                self._note(at, change := replace(change, progress=Progress.SENT, places=places))
+                switch = partial(link.connector.switch, link.account, place, on)
+                self._send(at, unsent if unsent.places else approved, switch, partial(stands, place, on))
+        self._note(at, replace(change, progress=Progress.MADE))
+
+    def _send(
+        self, at: int, unsent: BudgetChange, write: Callable[[], None], is_shown: Callable[[], bool]
+    ) -> None:
+        """Returns once the platform shows the write, even if its answer was lost."""
+        cause = ""
         try:
-            link.connector.write(link.account, budget, change.after)
+            write()
         except RemoteError as error:
             if isinstance(error, Throttled) or not isinstance(error, Unavailable):
-                self._note(at, progress=Progress.NOT_MADE)
+                self._note(at, unsent)
                 raise
             cause = f" {error}"
         try:
             for seconds in READ_BACK_SECONDS:
                 time.sleep(seconds)
-                if (found := link.connector.reread(link.account, budget)) and found.latest != change.before:
-                    return found.latest
+                if is_shown():
+                    return
         except RemoteError as error:
             cause = f" {error}"
         raise Refusal(
-            f"The change to {change.name} was sent, but not confirmed.{cause} The next sync will tell."
+            f"The change to {unsent.name} was sent, but not confirmed.{cause} The next sync will tell."
         )
 
     def _as_approved(self, change: BudgetChange, budget: LiveBudget | None) -> LiveBudget:
         """`before` is the approver's word and may later be put back, so the platform must confirm it."""
-        if budget is None or budget.kind is not BudgetKind.DAILY:
-            raise Refusal(f"{change.name} no longer has a daily budget of its own.")
+        if budget is None or (change.act is Act.SET and not budget.is_daily):
+            raise ChangedMeanwhile(f"{change.name} no longer has its daily budget.")
+        if budget.by_hand and not self.is_revert:
+            raise Refusal(f"{change.name}: {budget.by_hand}")
+        if change.ad or change.act is Act.RESUME:
+            return budget
         may_be_made = change.progress is Progress.SENT or self.is_revert
+        if change.act is Act.SET and budget.delivery is not Delivery.ACTIVE and not self.is_revert:
+            raise ChangedMeanwhile(f"{change.name} has been switched off on the platform meanwhile.")
         if budget.latest != change.before and not (may_be_made and budget.latest == change.after):
             old, new = (formats.money(amount, change.currency) for amount in (change.before, budget.latest))
-            raise Refusal(f"Somebody changed the budget of {change.name} meanwhile, from {old} to {new}.")
+            raise ChangedMeanwhile(
+                f"Somebody changed the budget of {change.name} meanwhile, from {old} to {new}."
+            )
         return budget
 
-    def _note(self, at: int, progress: Progress, after: Decimal | None = None) -> None:
-        change = self.changes[at]
-        self.changes[at] = replace(change, progress=progress, after=change.after if after is None else after)
+    def _note(self, at: int, change: BudgetChange) -> None:
+        self.changes[at] = change
         self.lease.save(changes=tuple(self.changes))
 
 
@@ -172,14 +282,12 @@ def _permitted(source_id: int) -> Source:
     return source
 
 
-def _campaign_and_plan(update: BudgetUpdate) -> tuple[Campaign, StoredPlan]:
-    return db.session.get_one(Campaign, update.campaign_id), db.session.get_one(StoredPlan, update.plan_id)
-
-
 @transaction()
-def _finish(update_id: int, lease: Lease, problem: str) -> None:
+def _finish(update_id: int, lease: Lease, problem: str, is_settled: bool) -> None:
     if update := find_update(update_id):
         _record(update, update.changes)
+        if update.lasts_until and ((update.is_revert and is_settled) or not way_back(update)):
+            end_protection(update)
         lease.release(due_at=None, problem=problem)
 
 
@@ -189,13 +297,16 @@ def finished_update_id(campaign: Campaign) -> int | None:
 
 
 def settle(source: Source, update_id: int | None, budgets: Iterable[LiveBudget]) -> None:
-    """Decides the writes that could not be confirmed, by budgets that were read after their update ended."""
+    """Decides the writes that could not be confirmed, by budgets that were read after their update ended.
+
+    A switch stays in doubt, which is safe: putting it back first asks the platform how it stands.
+    """
     update = latest_update(source.campaign)
     if not (update and update.id == update_id):
         return
     live, decided = {budget.key: budget.latest for budget in budgets}, {}
     for change in update.changes:
-        if change.progress is Progress.SENT and change.source_id == source.id:
+        if (change.progress, change.act, change.source_id) == (Progress.SENT, Act.SET, source.id):
             is_made = live.get(change.holder_key) == change.after
             decided[change.key] = replace(change, progress=Progress.MADE if is_made else Progress.NOT_MADE)
     if decided:
@@ -205,24 +316,71 @@ def settle(source: Source, update_id: int | None, budgets: Iterable[LiveBudget])
 
 
 def _record(update: BudgetUpdate, changes: Iterable[BudgetChange]) -> None:
-    """Those that were made, as the plan's applied amounts. Any other row counts at what it has."""
+    """Enters the changes that were made in the record of what is set, and ticks their rows on the plan."""
     if not (made := [change for change in changes if change.progress is Progress.MADE]):
         return
-    campaign, stored = _campaign_and_plan(update)
+    campaign, stored = db.session.get_one(Campaign, update.campaign_id), update.plan
     queue_for(campaign)
     db.session.refresh(stored)
-    plan, places = stored.plan, load_places(campaign)
-    planned, digits = plan.amounts, formats.minor_digits(plan.settings.currency)
-    amounts = {
-        key: planned[key] * change.after / change.planned for change in made for key in change.row_keys
+    places, plan = load_places(campaign), stored.plan
+    if amounts := _row_amounts(plan, made):
+        ticked = {
+            key: round(each, formats.minor_digits(plan.settings.currency)) for key, each in amounts.items()
+        }
+        kept = {key: each for key, each in stored.applied_amounts.items() if key not in amounts}
+        note_applied(stored, kept if update.is_revert else kept | ticked)
+        places = replace(places, holders=entered(places, plan, amounts, Origin.WRITTEN))
+    places = replace(places, holders=tuple(_with_written(campaign, places.holders, made, plan)))
+    plans_again = latest_plan(campaign) is not stored or update.lasts_until is not None
+    save_set(campaign, update.author, _summary(update, len(made)), places, plans_again)
+
+
+def _row_amounts(plan: Plan, made: Sequence[BudgetChange]) -> dict[str, Decimal]:
+    """The rows that share a budget keep their planned parts of it. One that is resumed has what it had."""
+    rows = {row.key: row for row in plan.rows}
+    return {
+        key: rows[key].now
+        if change.act is Act.RESUME
+        else rows[key].amount * change.after / (change.planned or 1)
+        for change in made
+        for key in change.row_keys
     }
-    applied = stored.applied_amounts | {key: round(amount, digits) for key, amount in amounts.items()}
-    note_applied(
-        stored, {key: each for key, each in applied.items() if not (update.is_revert and key in amounts)}
-    )
-    count, period = formats.count(len(made), "budget"), formats.period(plan.period)
-    what = f"Put back {count} from before" if update.is_revert else f"Set {count} according to"
-    places = replace(places, holders=entered(places, plan, amounts, Origin.WRITTEN))
-    save_set(
-        campaign, update.author, f"{what} the plan for {period}", places, latest_plan(campaign) is not stored
-    )
+
+
+def _with_written(
+    campaign: Campaign, holders: Sequence[BudgetHolder], made: Sequence[BudgetChange], plan: Plan
+) -> Iterator[BudgetHolder]:
+    """Each budget with exactly the amount or the status that its platform now has."""
+    sources = {source.id: source for source in ad_sources(campaign)}
+    by_holder: dict[object, list[BudgetChange]] = {}
+    for change in (each for each in made if not each.ad and each.source_id in sources):
+        by_holder.setdefault((account_of(sources[change.source_id]), change.holder_key), []).append(change)
+    for holder, payer in zip(holders, payers_of([each.place for each in holders], holders), strict=True):
+        for change in by_holder.get((account_key(payer.place), holder_key(payer.place)), ()) if payer else ():
+            today = sources[change.source_id].on_platform()[1].account.today().toordinal()
+            day = max(today, holder.budgets[-1].last if holder.budgets else 0)
+            entry = Budget(day, day, change.after or change.before, Origin.WRITTEN)
+            if change.row_keys and plan.period.last >= today:
+                entry = replace(
+                    step_to(entry.amount, holder.budgets, plan.period, entry.origin), first=day, last=day
+                )
+            holder = replace(holder, budgets=overlaid(holder.budgets, [entry]))
+            if change.act is not Act.SET and any(
+                holder_key(each) == holder_key(holder.place) for each in change.places
+            ):
+                holder = replace(
+                    holder, delivery=Delivery.PAUSED if change.act is Act.PAUSE else Delivery.ACTIVE
+                )
+        yield holder
+
+
+def _summary(update: BudgetUpdate, made: int) -> str:
+    count = formats.count(made, "change")
+    if update.lasts_until:
+        return (
+            f"Put back {count} that protected the month"
+            if update.is_revert
+            else f"Made {count} to protect the month"
+        )
+    what = f"Put back {count} from" if update.is_revert else f"Made {count} according to"
+    return f"{what} the plan for {formats.period(update.plan.period)}"
