@@ -1,5 +1,6 @@
 """Invented campaigns of any size, for timing."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -29,6 +30,15 @@ def shop_results(ads: int, days: int, seed: int = 0) -> Results:
         period_index=period_index,
         values=np.stack([impressions, clicks, conversions, spend, revenue], axis=-1).reshape(-1, 5),
     )
+
+
+def replaced_weekly(results: Results) -> Results:
+    """The same rows, with a new ad in each one's place every week, on any day. Their groups last."""
+    places = len(results.ads)
+    weeks = (results.period_index + results.ad_index % 7) // 7
+    used, ad_index = np.unique(weeks * places + results.ad_index, return_inverse=True)
+    ads = (replace(results.ads[n % places], name=f"Ad {n + 1}", ad_id=str(10**17 + n)) for n in used.tolist())
+    return replace(results, ads=tuple(ads), ad_index=ad_index)
 
 
 def _ad(number: int) -> Ad:

@@ -6,6 +6,7 @@ from datetime import timedelta
 from functools import partial
 from itertools import count
 
+from app.records.results import Results
 from app.store.ads import load_ads
 from app.store.campaigns import find_campaign
 from app.store.plans import latest_plan
@@ -32,10 +33,13 @@ PAGES = {
 }
 
 
-def actions(site: Installation, ads: int, days: int) -> dict[str, Callable[[], object]]:
-    campaign_id = site.add_campaign(shop_results(ads, days))
+def actions(site: Installation, results: Results) -> dict[str, Callable[[], object]]:
+    campaign_id = site.add_campaign(results)
+    running = results.ad_index[results.period_index == len(results.periods) - 1].tolist()
+    ads = len(running)
     with site.app.app_context():
-        ad_ids, plan_id = [ad.id for ad in load_ads(campaign_id)], latest_plan(find_campaign(campaign_id)).id
+        stored, plan_id = load_ads(campaign_id), latest_plan(find_campaign(campaign_id)).id
+    ad_ids = [stored[at].id for at in running]
     url, new_day = f"/campaigns/{campaign_id}", LAST_DAY + timedelta(1)
     cents, seen = count(), []
 
@@ -59,7 +63,7 @@ def actions(site: Installation, ads: int, days: int) -> dict[str, Callable[[], o
 
 def main() -> None:
     with installation() as site:
-        print_costs("Page", {size: actions(site, *size) for size in SIZES})
+        print_costs("Page", {size: actions(site, shop_results(*size)) for size in SIZES})
 
 
 if __name__ == "__main__":
