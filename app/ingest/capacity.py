@@ -2,8 +2,9 @@
 
 from app.records.errors import Refusal
 from app.records.results import Results
+from app.records.retired import retired
 
-MAX_ADS = 10_000
+MAX_ADS = 10_000  # retired ones count towards no limit
 MAX_CELLS = 4_000_000  # ads × periods, which is what the engine keeps in memory
 MAX_OUTCOMES = 20
 MAX_OUTCOME_NAME_LENGTH = 60
@@ -11,12 +12,16 @@ MAX_VALUE = 10**12  # a column holds nine times as much
 
 
 def check_capacity(results: Results) -> None:
-    ads, periods = len(results.ads), len(results.periods)
+    periods = len(results.periods)
+    if len(results) > MAX_CELLS:
+        raise Refusal(f"A campaign holds up to {MAX_CELLS:,} results, and this would make {len(results):,}.")
+    if (ads := len(results.ads)) > MAX_ADS or ads * periods > MAX_CELLS:
+        ads -= int(retired(results).sum())
     if ads > MAX_ADS:
-        raise Refusal(f"A campaign holds up to {MAX_ADS:,} ads, and this would make {ads:,}.")
+        raise Refusal(f"A campaign holds up to {MAX_ADS:,} ads at a time, and this would make {ads:,}.")
     if ads * periods > MAX_CELLS:
         raise Refusal(
-            f"A campaign holds up to {MAX_CELLS:,} ads × periods, and this would make {ads:,} × {periods:,}."
+            f"A campaign holds up to {MAX_CELLS:,} running ads × periods, and this would make {ads:,} × {periods:,}."
         )
     if ((results.values > MAX_VALUE) | (results.values < -MAX_VALUE)).any():
         raise Refusal(f"A result cannot be above {MAX_VALUE:,}.")

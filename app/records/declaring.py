@@ -104,6 +104,18 @@ def with_new_keys(record: Record, new_key: Callable[[Level, str], str]) -> Recor
     )
 
 
+def keys_named(record: Any) -> set[tuple[Level, str]]:
+    """The levels and keys of all the rows that the record names."""
+    named: set[tuple[Level, str]] = set()
+
+    def note(level: Level, key: str) -> str:
+        named.add((level, key))
+        return key
+
+    with_new_keys(record, note)
+    return named
+
+
 def handed_over(record: Record, gone_id: int | None, heir_id: int | None) -> Record:
     """A copy in which the settings of an ad that is gone pass to its heir, or are dropped if it has none."""
 

@@ -11,6 +11,8 @@ from sqlalchemy import ColumnElement, Select, Table, func, select
 
 from app.records.arrays import Floats, Ints
 from app.records.results import BY_HAND, METRICS, History, Outcome, Period, Restatement, Results, ends_of
+from app.records.retired import with_retired_gathered
+from app.records.settings import Settings
 from app.store.ads import ads, load_ads
 from app.store.budgets import load_accounts_and_holders
 from app.store.bulk import NULL, fetch_integers, own_columns
@@ -208,7 +210,8 @@ class Reports(NamedTuple):
         restated = np.vstack([rows[rows[:, _AGE_BEFORE] != NULL], self.restated])
         return Reports(self.ages | greatest, restated[:MOST_RESTATEMENTS])
 
-    def history(self, results: Results) -> History:
+    def history(self, results: Results, settings: Settings, during: Period | None = None) -> History:
+        """Its retired ads are gathered, but for those that have results `during` a span."""
         sums = from_millionths(self.restated[:, _SUMS:]).reshape(-1, 2, len(METRICS)).tolist()
         ages = self.restated[:, [_AGE_BEFORE, _AGE]].tolist()
         unknown = (np.nan,) * len(results.outcomes)
@@ -217,7 +220,7 @@ class Reports(NamedTuple):
             for age, (before, after) in zip(ages, sums, strict=True)
         )
         return History(
-            results,
+            with_retired_gathered(results, settings, during),
             tuple(pairs),
             tuple(self.ages.get((each.first, each.last), 0) for each in results.periods),
         )
@@ -235,10 +238,10 @@ def load_reports(campaign: Campaign, *, without: int = 0) -> Reports:
     )
 
 
-def load_history(campaign: Campaign) -> History:
-    return history_of(campaign, load_results(campaign))
+def load_history(campaign: Campaign, during: Period | None = None) -> History:
+    return history_of(campaign, load_results(campaign), during)
 
 
-def history_of(campaign: Campaign, stored: Results) -> History:
+def history_of(campaign: Campaign, stored: Results, during: Period | None = None) -> History:
     """Adds what is known of how they were reported to results that are already at hand."""
-    return load_reports(campaign).history(stored)
+    return load_reports(campaign).history(stored, campaign.settings, during)

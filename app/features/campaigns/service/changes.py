@@ -86,7 +86,7 @@ def _store(edit: Edit, author: str, old_settings: Settings) -> None:
         change.revisions = replace(revised, rows=msgspec.to_builtins(found.records))
     edit.results, edit.number = found.results, change.number
     del edit.stored, before  # their memory is needed for planning
-    history = reports.followed_by(found.reports).history(edit.results)
+    history = reports.followed_by(found.reports).history(edit.results, campaign.settings)
     draft = draft_plan(campaign, history)
     summary = summarise(history, draft.stored.plan, campaign.settings)
     size = len(draft.stored.document) + len(msgspec.json.encode(change.revisions))

@@ -25,7 +25,7 @@ from app.features.campaigns.service.settings import MOVED, check_room, new_campa
 from app.features.reports.service.reports import MAX_COMMENTS, as_logo
 from app.features.teams.service import download
 from app.features.teams.service.download import ChangeRow, PlanLine, read_lines
-from app.ingest.capacity import MAX_ADS
+from app.ingest.capacity import MAX_ADS, MAX_CELLS
 from app.ingest.checks import MAX_PERIOD_NUMBER, check_results
 from app.ingest.names import MAX_TEXT_LENGTH
 from app.planner.checking import check_settings
@@ -335,8 +335,8 @@ class CampaignLoader:
     def _add_ads(self, rows: Sequence[tuple[Ad, int, int | None]]) -> None:
         check_ads(ad for ad, *_ in rows)
         self._check_numbers(number or 0 for _, *numbers in rows for number in numbers)
-        if len(self.ads) + len(rows) > 2 * MAX_ADS:
-            raise Refusal(f"A campaign holds up to {MAX_ADS:,} ads.")
+        if len(self.ads) + len(rows) > MAX_CELLS:
+            raise Refusal(f"A campaign holds up to {MAX_CELLS:,} ads.")
         _note_ids(
             self.ids, list(zip((ad.id for ad, *_ in rows), ad_store.reserve_ad_ids(len(rows)), strict=True))
         )

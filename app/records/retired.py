@@ -1,0 +1,85 @@
+"""Gathers the ads that have long stopped, so that a plan or a page costs what the running ones do.
+
+An account that replaces its ads every week has thousands within a year. Their results still count, for
+their group, their campaign and the whole account, but nobody needs a row for each.
+"""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from operator import attrgetter
+
+import numpy as np
+
+from app.records.ads import Ad, Delivery, Level, Status, holders_of
+from app.records.arrays import Flags
+from app.records.declaring import keys_named
+from app.records.results import Period, Results
+from app.records.settings import Settings
+
+NAME = "Earlier ads"
+FEW = 100  # so many retired ads are left as they are
+# Days or numbered periods without a result, after which no ad counts as running.
+BEHIND_ITS_ACCOUNT, BEHIND_THE_CAMPAIGN = 8, 30
+
+_ACCOUNT = ("channel", "account", "account_id", "currency")
+_PARENTS = (  # finest first
+    (*_ACCOUNT, "campaign", "campaign_id", "group", "group_id"),
+    (*_ACCOUNT, "campaign", "campaign_id"),
+    _ACCOUNT,
+)
+
+
+def retired(results: Results, during: Period | None = None) -> Flags:
+    """Marks the ads whose results ended long ago, unless they were resumed or have some `during` a span."""
+    (first, last), ads = results.bounds(), results.ads
+    numbers: dict[Hashable, int] = {}
+    account = np.array(
+        [numbers.setdefault(key, len(numbers)) for key in map(attrgetter(*_ACCOUNT), ads)], int
+    )
+    ends, account_ends = np.full(len(ads), -1), np.full(len(numbers), -1)
+    np.maximum.at(ends, results.ad_index, last)
+    np.maximum.at(account_ends, account, ends)
+    is_over = (ends <= account_ends[account] - BEHIND_ITS_ACCOUNT) | (
+        ends <= ends.max(initial=0) - BEHIND_THE_CAMPAIGN
+    )
+    if during:
+        is_over[results.ad_index[(first <= during.last) & (during.first <= last)]] = False
+    return is_over & (ends >= 0) & np.array([ad.status is not Status.RUNNING for ad in ads], bool)
+
+
+def with_retired_gathered(results: Results, settings: Settings, during: Period | None = None) -> Results:
+    """Makes one ended ad, without an ID, of the retired ones in each group, campaign or account that goes on.
+
+    Every row stays, so such an ad has many for one period: the table is for summing, never for storing.
+    """
+    if len(results.ads) <= FEW:
+        return results
+    named = keys_named(settings)
+    is_retired = retired(results, during) & [(Level.AD, str(ad.id)) not in named for ad in results.ads]
+    if is_retired.sum() <= FEW:
+        return results
+    paths = [attrgetter(*fields) for fields in _PARENTS]
+    # A multiplier may be on a parent that has ended too, and must still find the results in it.
+    has_multipliers = any(each.level is not Level.AD for each in settings.adjustments)
+    staying = [
+        ad for ad, gone in zip(results.ads, is_retired.tolist(), strict=True) if has_multipliers or not gone
+    ]
+    parents = {path(ad) for ad in staying for path in paths}
+
+    ads: list[Ad] = []
+    places, gathered = [], dict[Hashable, int]()
+    for ad, gone in zip(results.ads, is_retired.tolist(), strict=True):
+        parent = (
+            next((each for path in paths if (each := path(ad)) in parents), paths[-1](ad)) if gone else ()
+        )
+        places.append(gathered.setdefault((parent, ad.objective), len(ads)) if gone else len(ads))
+        if places[-1] == len(ads):
+            ads.append(_standing_for(ad, parent) if gone else ad)
+    paying = set(map(id, holders_of(ads, results.holders)))
+    holders = tuple(each for each in results.holders if id(each) in paying or each.row_key)
+    return replace(results, ads=tuple(ads), ad_index=np.array(places)[results.ad_index], holders=holders)
+
+
+def _standing_for(ad: Ad, parent: tuple[str, ...]) -> Ad:
+    shared = dict(zip(_PARENTS[0], parent, strict=False))
+    return replace(Ad(NAME, objective=ad.objective, delivery=Delivery.ENDED), **shared)  # type: ignore[arg-type]
