@@ -21,7 +21,8 @@ def check_capacity(results: Results) -> None:
         raise Refusal(f"A campaign holds up to {MAX_ADS:,} ads at a time, and this would make {ads:,}.")
     if ads * periods > MAX_CELLS:
         raise Refusal(
-            f"A campaign holds up to {MAX_CELLS:,} running ads × periods, and this would make {ads:,} × {periods:,}."
+            f"A campaign holds up to {MAX_CELLS:,} running ads × periods, "
+            f"and this would make {ads:,} × {periods:,}."
         )
     if ((results.values > MAX_VALUE) | (results.values < -MAX_VALUE)).any():
         raise Refusal(f"A result cannot be above {MAX_VALUE:,}.")

@@ -64,11 +64,11 @@ def namesakes(stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matches) ->
 
 def wholes_and_parts(stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matches) -> Iterator[Pair]:
     """Links a whole group or platform campaign on one side with what may be inside it on the other."""
-    new, old = dict(enumerate(incoming)), _except(stored, matches.values())
-    for level, finer in ((Level.GROUP, [Level.AD]), (Level.CAMPAIGN, [Level.AD, Level.GROUP])):
+    new, old = _by_level(dict(enumerate(incoming))), _by_level(_except(stored, matches.values()))
+    for level, finer in ((Level.GROUP, Level.AD), (Level.CAMPAIGN, Level.AD), (Level.CAMPAIGN, Level.GROUP)):
         rule = _same_parent(level)
-        yield from _links(_agreeing(_at(new, [level]), _at(old, finer), rule))
-        yield from _links(_agreeing(_at(new, finer), _at(old, [level]), rule))
+        yield from _links(_agreeing(new[level], old[finer], rule))
+        yield from _links(_agreeing(new[finer], old[level], rule))
 
 
 def may_be_renamed(one: Ad, other: Ad) -> bool:
@@ -232,5 +232,8 @@ def _except(ads: Sequence[Ad], taken: Iterable[int]) -> Side:
     return {index: ad for index, ad in enumerate(ads) if index not in taken}
 
 
-def _at(ads: Side, levels: Sequence[Level]) -> Side:
-    return {index: ad for index, ad in ads.items() if level_of(ad) in levels}
+def _by_level(ads: Side) -> dict[Level, Side]:
+    found: dict[Level, Side] = defaultdict(dict)
+    for index, ad in ads.items():
+        found[level_of(ad)][index] = ad
+    return found

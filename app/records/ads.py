@@ -259,10 +259,10 @@ def identity(ad: Ad) -> Key:
 
 def level_of(ad: Ad) -> Level:
     """`GROUP` or `CAMPAIGN` for what a report on those lists in the place of an ad."""
-    for level in (Level.GROUP, Level.CAMPAIGN):
-        name, its_id = (getattr(ad, field) for field in NAMES_AND_IDS[level])
-        if name or its_id:
-            return level if ad.name == (name or its_id) and ad.ad_id in ("", its_id) else Level.AD
+    is_in_group = ad.group or ad.group_id
+    name, its_id = (ad.group, ad.group_id) if is_in_group else (ad.campaign, ad.campaign_id)
+    if (name or its_id) and ad.name == (name or its_id) and ad.ad_id in ("", its_id):
+        return Level.GROUP if is_in_group else Level.CAMPAIGN
     return Level.AD
 
 

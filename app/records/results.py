@@ -185,6 +185,10 @@ class Results:
         """The same ads, with just these rows and their periods."""
         return self.rows(rows).without_empty_periods()
 
+    def of_ad(self, ad_id: int | None) -> "Results":
+        """The same ads, with just one's rows and their periods."""
+        return self.only(np.array([ad.id == ad_id for ad in self.ads], bool)[self.ad_index])
+
     def plus(self, other: "Results") -> "Results":
         """With the rows of a table that has the same ads, periods and outcomes."""
         has_sources = self.sources is not None or other.sources is not None

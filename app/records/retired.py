@@ -6,18 +6,20 @@ their group, their campaign and the whole account, but nobody needs a row for ea
 
 from collections.abc import Hashable
 from dataclasses import replace
+from itertools import compress
 from operator import attrgetter
 
 import numpy as np
 
 from app.records.ads import Ad, Delivery, Level, Status, holders_of
-from app.records.arrays import Flags
+from app.records.arrays import Flags, Ints
 from app.records.declaring import keys_named
 from app.records.results import Period, Results
 from app.records.settings import Settings
 
 NAME = "Earlier ads"
 FEW = 100  # so many retired ads are left as they are
+MOST_IN_A_SPAN = 1000  # the latest, where a report looks back on more
 # Days or numbered periods without a result, after which no ad counts as running.
 BEHIND_ITS_ACCOUNT, BEHIND_THE_CAMPAIGN = 8, 30
 
@@ -43,8 +45,27 @@ def retired(results: Results, during: Period | None = None) -> Flags:
         ends <= ends.max(initial=0) - BEHIND_THE_CAMPAIGN
     )
     if during:
-        is_over[results.ad_index[(first <= during.last) & (during.first <= last)]] = False
+        inside = np.unique(results.ad_index[(first <= during.last) & (during.first <= last)])
+        is_over[inside[ends[inside].argsort(kind="stable")[-MOST_IN_A_SPAN:]]] = False
     return is_over & (ends >= 0) & np.array([ad.status is not Status.RUNNING for ad in ads], bool)
+
+
+def _set_aside(results: Results, settings: Settings, during: Period | None) -> Flags:
+    """The retired ads, if they are many, but for those that a limit or another setting names."""
+    if len(results.ads) <= FEW:
+        return np.zeros(len(results.ads), bool)
+    is_retired = retired(results, during)
+    if named := {key for level, key in keys_named(settings) if level is Level.AD}:
+        is_retired &= [str(ad.id) not in named for ad in results.ads]
+    return is_retired & (is_retired.sum() > FEW)
+
+
+def without_retired(results: Results, settings: Settings, during: Period | None = None) -> Results:
+    """Leaves them out, with their results, for a page that has a line for each ad."""
+    if not (is_retired := _set_aside(results, settings, during)).any():
+        return results
+    ads = tuple(compress(results.ads, ~is_retired))
+    return _with_ads(results.only(~is_retired[results.ad_index]), ads, (~is_retired).cumsum() - 1)
 
 
 def with_retired_gathered(results: Results, settings: Settings, during: Period | None = None) -> Results:
@@ -52,11 +73,7 @@ def with_retired_gathered(results: Results, settings: Settings, during: Period |
 
     Every row stays, so such an ad has many for one period: the table is for summing, never for storing.
     """
-    if len(results.ads) <= FEW:
-        return results
-    named = keys_named(settings)
-    is_retired = retired(results, during) & [(Level.AD, str(ad.id)) not in named for ad in results.ads]
-    if is_retired.sum() <= FEW:
+    if not (is_retired := _set_aside(results, settings, during)).any():
         return results
     paths = [attrgetter(*fields) for fields in _PARENTS]
     # A multiplier may be on a parent that has ended too, and must still find the results in it.
@@ -75,9 +92,13 @@ def with_retired_gathered(results: Results, settings: Settings, during: Period |
         places.append(gathered.setdefault((parent, ad.objective), len(ads)) if gone else len(ads))
         if places[-1] == len(ads):
             ads.append(_standing_for(ad, parent) if gone else ad)
+    return _with_ads(results, tuple(ads), np.array(places))
+
+
+def _with_ads(results: Results, ads: tuple[Ad, ...], places: Ints) -> Results:
     paying = set(map(id, holders_of(ads, results.holders)))
     holders = tuple(each for each in results.holders if id(each) in paying or each.row_key)
-    return replace(results, ads=tuple(ads), ad_index=np.array(places)[results.ad_index], holders=holders)
+    return replace(results, ads=ads, ad_index=places[results.ad_index], holders=holders)
 
 
 def _standing_for(ad: Ad, parent: tuple[str, ...]) -> Ad:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 from typing import Any
 
+import msgspec
 from sqlalchemy import (
     Column,
     Connection,
@@ -27,7 +28,8 @@ from app.store.database import Model, db, is_writing
 
 # Its campaign_id is the platform's, and the table's is ours.
 _RENAMED = {"campaign": "platform_campaign", "campaign_id": "platform_campaign_id", "group": "group_name"}
-AD_COLUMNS = tuple(_RENAMED.get(field.name, field.name) for field in fields(Ad))
+_FIELDS = tuple(field.name for field in fields(Ad))
+AD_COLUMNS = tuple(_RENAMED.get(name, name) for name in _FIELDS)
 # An enum's column holds its member's name.
 _values = attrgetter(
     *(f"{each.name}.name" if each.type in (Status, Delivery) else each.name for each in fields(Ad))
@@ -78,8 +80,11 @@ earlier_ads = Table(
 
 def load_ads(campaign_id: int, *, merged_in: int | None = None) -> tuple[Ad, ...]:
     """In the order in which they were added. With `merged_in`, those that this change merged away."""
-    query = select(*ads.c[AD_COLUMNS]).filter_by(campaign_id=campaign_id, merged_in=merged_in)
-    return tuple(Ad(*row) for row in db.session.execute(query.order_by(ads.c.id)))
+    query = (
+        select(*ads.c[AD_COLUMNS]).filter_by(campaign_id=campaign_id, merged_in=merged_in).order_by(ads.c.id)
+    )
+    rows = [dict(zip(_FIELDS, row, strict=True)) for row in db.session.connection().execute(query).all()]
+    return msgspec.convert(rows, tuple[Ad, ...])  # a frozen dataclass's own constructor is slower
 
 
 def with_ids(described: Sequence[Ad]) -> tuple[Ad, ...]:

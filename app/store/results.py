@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Select, Table, func, select
 
 from app.records.arrays import Floats, Ints
 from app.records.results import BY_HAND, METRICS, History, Outcome, Period, Restatement, Results, ends_of
-from app.records.retired import with_retired_gathered
+from app.records.retired import with_retired_gathered, without_retired
 from app.records.settings import Settings
 from app.store.ads import ads, load_ads
 from app.store.budgets import load_accounts_and_holders
@@ -158,9 +158,12 @@ def load_results(campaign: Campaign, *, during: Period | None = None, ad_id: int
         results = results.only(
             np.array([each.overlaps(during) for each in results.periods], bool)[results.period_index]
         )
-    if ad_id is not None:
-        results = results.only(np.array([ad.id == ad_id for ad in results.ads], bool)[results.ad_index])
-    return results
+    return results if ad_id is None else results.of_ad(ad_id)
+
+
+def load_current(campaign: Campaign, during: Period | None = None) -> Results:
+    """Loads the results without those of the many ads that were retired before, or ran outside, a period."""
+    return without_retired(load_results(campaign), campaign.settings, during)
 
 
 def periods_with_results(campaign: Campaign) -> list[Period]:

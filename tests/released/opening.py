@@ -69,7 +69,8 @@ def like(now, then):
 def assert_answers(key, answers):
     assert answers
     for path, then in answers.items():
-        assert list(differences(key.get(path).json, then, path)) == []
+        found = list(differences(key.get(path).json, then, path))
+        assert not found, "\n".join(found)
 
 
 def differences(now, then, where):

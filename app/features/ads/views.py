@@ -10,23 +10,24 @@ from wtforms.validators import DataRequired
 
 from app import formats
 from app.features.ads.service.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
-from app.features.ads.service.creatives import creatives_in
+from app.features.ads.service.creatives import creatives_of
 from app.features.ads.service.verdicts import USUAL_MARGIN, is_test, verdict_of
 from app.features.results.service import trends
 from app.http import charts
 from app.http.access import load_campaign, signed_in_user
 from app.http.forms import show_refusal
 from app.planner import sums
+from app.planner.activity import State
 from app.planner.observing import observe
 from app.planner.rows import rows_at
 from app.planner.sums import parse_span
 from app.records.ads import TEXT_FIELDS, Ad, Level, Status
 from app.records.errors import Question, Refusal
-from app.records.results import History
+from app.records.retired import without_retired
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 from app.store.plans import previous_plan
-from app.store.results import load_results
+from app.store.results import history_of, load_results
 from app.store.teams import Role
 
 blueprint = Blueprint("ads", __name__, url_prefix="/campaigns/<int:campaign_id>")
@@ -162,21 +163,28 @@ def _load_ad(campaign: Campaign, ad_id: int) -> Ad:
 
 
 def _render_index(campaign: Campaign, form: NewAdsForm) -> str:
-    results, settings = load_results(campaign), campaign.settings
+    everything, settings = load_results(campaign), campaign.settings
+    history = history_of(campaign, everything)
+    previous, ad_ids = previous_plan(campaign), [ad.id for ad in history.results.ads]
+    states = dict(zip(ad_ids, observe(history, settings, previous).activity.states, strict=True))
+    results = everything if "all" in request.args else without_retired(everything, settings)
     return render_template(
         "ads/index.html",
         campaign=campaign,
         form=form,
-        creatives=creatives_in(campaign),
+        creatives=creatives_of(history, settings, previous),
         verdict=verdict_of(campaign, None, USUAL_MARGIN) if is_test(campaign.settings, results) else None,
         results=results,
         sums=sums.by_ad(results, settings.goal),
-        states=observe(History(results), settings, previous_plan(campaign)).activity.states,
+        states=[states.get(ad.id, State.STOPPED) for ad in results.ads],
+        retired=len(everything.ads) - len(results.ads),
     )
 
 
 def _render_ad(campaign: Campaign, ad: Ad, form: AdForm) -> str:
-    results, goal = load_results(campaign, ad_id=ad.id), campaign.settings.goal
+    everything, goal = load_results(campaign), campaign.settings.goal
+    results = everything.of_ad(ad.id)
+    near = without_retired(everything, campaign.settings, sums.extent(results.periods)).ads
     return render_template(
         "ads/show.html",
         campaign=campaign,
@@ -186,6 +194,6 @@ def _render_ad(campaign: Campaign, ad: Ad, form: AdForm) -> str:
         sums=sums.by_period(results, goal),
         total=sums.overall(results, goal),
         paths=trends.rates_of_ad(campaign, ad.id) if len(results) and ad.id else None,
-        others=[row for row in rows_at(results.ads, Level.AD) if row.ad.id != ad.id],
+        others=[row for row in rows_at(near, Level.AD) if row.ad.id != ad.id],
         charts=charts,
     )

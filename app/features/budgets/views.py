@@ -58,7 +58,7 @@ from app.records.results import Period
 from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
-from app.store.results import load_history, load_places, periods_with_results
+from app.store.results import load_current, load_history, periods_with_results
 from app.store.teams import Role
 
 blueprint = Blueprint("budgets", __name__, url_prefix="/campaigns/<int:campaign_id>/budget")
@@ -287,7 +287,7 @@ def _render(
     problem: str = "",
     failed: Mapping[int | None, AccountForm] | None = None,
 ) -> str:
-    places, plan = load_places(campaign), latest_plan(campaign).plan
+    places, plan = load_current(campaign), latest_plan(campaign).plan
     levels = [
         level for level in reversed(NAMES_AND_IDS) if any(place_of(ad, level).name for ad in places.ads)
     ]

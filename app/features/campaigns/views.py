@@ -22,9 +22,9 @@ from app.http.forms import choices_of, local_currency, show_refusal, status_of
 from app.records.ads import Ad
 from app.records.errors import Conflict, Refusal
 from app.records.settings import Bound
-from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
+from app.store.results import load_current
 from app.store.teams import Role
 
 blueprint = Blueprint("campaigns", __name__, url_prefix="/campaigns")
@@ -79,7 +79,7 @@ def answer_about_target(campaign_id: int) -> ResponseReturnValue:
 def save_limits(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     form, status = forms.ThresholdsForm(obj=campaign.settings), 400
-    tables = forms.tables_for(load_ads(campaign.id), campaign.settings, latest_plan(campaign).plan)
+    tables = forms.tables_for(load_current(campaign).ads, campaign.settings, latest_plan(campaign).plan)
     limits, errors = forms.read_limits(request.form, campaign.settings, tables)
     if (
         form.validate()
@@ -152,7 +152,7 @@ def _save(campaign: Campaign, form: FlaskForm, changes: dict[str, Any]) -> int:
 def _render(campaign: Campaign, **refused: object) -> str:
     """The Settings page as it is stored, but for the part that was just refused."""
     settings, plan, seen = campaign.settings, latest_plan(campaign).plan, campaign.revision
-    tables = forms.tables_for(load_ads(campaign.id), settings, plan)
+    tables = forms.tables_for(load_current(campaign).ads, settings, plan)
     page: dict[str, object] = {
         "form": CampaignForm(campaign, formdata=None),
         "thresholds": forms.ThresholdsForm(formdata=None, obj=settings, seen=seen),

@@ -37,12 +37,12 @@ from app.records.ads import Level
 from app.records.errors import Conflict, Question, Refusal
 from app.records.plans import Plan
 from app.records.results import METRICS, Metric, Period
+from app.records.retired import without_retired
 from app.records.settings import Goal, TrackingMark
-from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 from app.store.changes import changes_of, find_change
 from app.store.plans import latest_plan
-from app.store.results import load_results, periods_with_results
+from app.store.results import load_current, load_results, periods_with_results
 from app.store.teams import Role
 
 
@@ -55,8 +55,9 @@ class Grid:
 
     @classmethod
     def showing(cls, period: Period, stored: Cells, locale: str) -> "Grid":
-        texts = {cell: formats.typed(value, locale) for cell, value in stored.items()}
-        return cls(period.as_text()[0], dict(stored), texts)
+        seen = {cell: value for cell, value in stored.items() if cell[1] in METRICS}
+        texts = {cell: formats.typed(value, locale) for cell, value in seen.items()}
+        return cls(period.as_text()[0], seen, texts)
 
     @classmethod
     def posted(cls, form: Mapping[str, str]) -> "Grid":
@@ -172,7 +173,7 @@ def paste(campaign_id: int) -> pasting.Answer:
     campaign, form = load_campaign(campaign_id, Role.EDITOR), request.form
     cell = cell_named(form.get("cell", "")) or abort(400)
     columns = [metric for _, metric in filter(None, map(cell_named, form.getlist("columns")))]
-    rows, period = rows_at(load_ads(campaign.id), Level.AD), _period(campaign, form)
+    rows = rows_at(load_current(campaign, period := _period(campaign, form)).ads, Level.AD)
     return pasting.for_results(
         form.get("text", ""), cell, columns, rows, period, campaign.settings.currency, current_locale()
     )
@@ -329,14 +330,16 @@ def _render(
     tracking_refusal: Refusal | None = None,
 ) -> str:
     results, plan, goal = load_results(campaign), latest_plan(campaign).plan, campaign.settings.goal
-    stored, rows = periods_with_results(campaign), rows_at(load_ads(campaign.id), Level.AD)
+    stored, rows = (
+        list(results.periods),
+        rows_at(without_retired(results, campaign.settings, period).ads, Level.AD),
+    )
     earlier, later = calendar.shifted(period, -1), calendar.shifted(period, 1)
     return render_template(
         "results/enter.html",
         campaign=campaign,
         period=period,
-        grid=grid
-        or Grid.showing(period, cells_of(load_results(campaign, during=period), period), current_locale()),
+        grid=grid or Grid.showing(period, cells_of(results, period), current_locale()),
         refusal=refusal,
         rows=rows,
         is_folded=len(rows) > MOST_ADS_TYPED and "start" not in request.values,
