@@ -23,7 +23,7 @@ from app.records.results import History, Metric, Period, Results
 from app.records.settings import Goal, Settings
 from app.store.campaigns import Campaign
 from app.store.plans import previous_plan
-from app.store.results import load_results
+from app.store.results import load_history
 
 
 class Finding(StrEnum):
@@ -60,7 +60,7 @@ class Creatives:
 
 
 def creatives_in(campaign: Campaign) -> Creatives:
-    return creatives_of(History(load_results(campaign)), campaign.settings, previous_plan(campaign))
+    return creatives_of(load_history(campaign), campaign.settings, previous_plan(campaign))
 
 
 def creatives_of(history: History, settings: Settings, previous: Plan | None = None) -> Creatives:

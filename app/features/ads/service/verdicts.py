@@ -102,7 +102,16 @@ def _has_one_row(settings: Settings, results: Results) -> bool:
 
 
 def verdict_of(campaign: Campaign, span: Period | None, margin: float) -> Verdict:
-    return judge(load_history(campaign), campaign.settings, previous_plan(campaign), margin=margin, span=span)
+    history = load_history(campaign, span)
+    results = history.results  # retired ads that were gathered into one are no contender
+    contenders = results.rows(np.array([ad.id is not None for ad in results.ads], bool)[results.ad_index])
+    return judge(
+        replace(history, results=contenders),
+        campaign.settings,
+        previous_plan(campaign),
+        margin=margin,
+        span=span,
+    )
 
 
 def judge(

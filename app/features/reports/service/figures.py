@@ -45,7 +45,7 @@ from app.records.settings import Cadence, Settings
 from app.records.verdicts import Verdict
 from app.store.campaigns import Campaign
 from app.store.plans import StoredPlan, previous_plan, standing_plans
-from app.store.results import load_history
+from app.store.results import history_of, load_results
 
 USUAL_LENGTHS = {Cadence.DAY: 30, Cadence.WEEK: 28, Cadence.NUMBER: 10}
 PLANS_BEFORE = 180  # days before the span, in which a change that still stands may have been made
@@ -53,7 +53,9 @@ CLEAR_SCORE = 1.96  # 97.5% sure, on rates that already allow for luck
 
 
 def report_of(campaign: Campaign, span: Period | None) -> Report | None:
-    history, issued = load_history(campaign), []
+    results, issued = load_results(campaign), []
+    usual = extent(results.periods[-USUAL_LENGTHS[campaign.settings.cadence] :])
+    history = history_of(campaign, results, span or usual)
     if shown := span or extent(history.results.periods[-1:]):
         issued = standing_plans(campaign, replace(shown, first=shown.first - PLANS_BEFORE))
     return make_report(history, campaign.settings, previous_plan(campaign), span=span, issued=issued)

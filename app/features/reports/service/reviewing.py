@@ -10,11 +10,11 @@ from app.records.errors import Refusal
 from app.records.outcomes import Adjustment
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign
-from app.store.results import load_results
+from app.store.results import load_history
 
 
 def adjusted_figures_of(campaign: Campaign) -> Adjusted:
-    return adjusted_figures(load_results(campaign), campaign.settings)
+    return adjusted_figures(load_history(campaign).results, campaign.settings)
 
 
 def set_adjustments(
