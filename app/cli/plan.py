@@ -32,6 +32,7 @@ from app.records.errors import Refusal
 from app.records.pacing import Event
 from app.records.plans import Plan
 from app.records.results import History, Period, Results
+from app.records.retired import with_retired_gathered
 from app.records.settings import (
     UNKNOWN_CURRENCY,
     Aim,
@@ -144,6 +145,7 @@ def plan_of(results: Results, currency: str, given: dict[str, Any]) -> Plan:
     """`given` has the options that were given, by name."""
     settings = _settings(results, currency, dict(given))
     check_settings(replace(settings, budget=given.get("budget", Decimal(1))))
+    results = with_retired_gathered(results, settings)
     observed = observe(History(results), settings)
     if "budget" not in given:
         settings = replace(settings, budget=steady_budget(observed, settings), budget_is_guessed=True)

@@ -15,6 +15,7 @@ from tests.programs import program
 
 # On PostgreSQL, restoring the backup makes the release's own tables, which the app then migrates.
 WAYS = ["backup"] if POSTGRESQL else ["backup", "database"]
+SENTENCES = (".reason", ".notes", ".outlook")  # which a release may reword
 
 
 class Release:
@@ -80,6 +81,8 @@ def differences(now, then, where):
     elif isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
         for at, pair in enumerate(zip(now, then, strict=True)):
             yield from differences(*pair, f"{where}[{at}]")
+    elif where.endswith(SENTENCES) and now and then:
+        return
     elif now != then:
         yield f"{where} was {then!r}, and is {now!r}"
 
