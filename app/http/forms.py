@@ -140,29 +140,37 @@ def status_of(refusal: Refusal) -> int:
     return 404 if isinstance(refusal, Gone) else 409 if isinstance(refusal, Conflict) else 400
 
 
-def form_status(*forms: FlaskForm) -> int:
-    return 400 if any(form.errors for form in forms) else 200
+@contextmanager
+def refusals_shown_in(form: FlaskForm) -> Iterator[None]:
+    """Shows a refusal at the field that it names, or else above the page, and carries on after the block.
+
+    Every form is handled in this way:
+
+        if form.validate_on_submit():
+            with refusals_shown_in(form):
+                use_case(form.name.data)
+                return redirect(...)
+        return render_template(...), form_status(form)
+    """
+    try:
+        yield
+    except Gone:
+        raise
+    except Refusal as refusal:
+        db.session.rollback()
+        show_refusal(form, refusal)
 
 
-def show_refusal(form: FlaskForm, refusal: Refusal) -> int:
-    """Put the message at the field that it names, or else on the whole form. Return the HTTP status."""
+def show_refusal(form: FlaskForm, refusal: Refusal) -> None:
+    form.meta.status = status_of(refusal)
     if refusal.field in form:
         form[refusal.field].errors = [str(refusal)]
     else:
-        form.form_errors.append(str(refusal))
-    return status_of(refusal)
+        flash(str(refusal), "error")
 
 
-@contextmanager
-def refusals_shown_in(form: FlaskForm) -> Iterator[None]:
-    """Carries on after the block. A refusal that names none of the form's fields gets an error page."""
-    try:
-        yield
-    except Refusal as refusal:
-        if refusal.field not in form:
-            raise
-        db.session.rollback()
-        show_refusal(form, refusal)
+def form_status(*forms: FlaskForm) -> int:
+    return max((getattr(form.meta, "status", 400 if form.errors else 200) for form in forms), default=200)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from app.features.ads.service.verdicts import USUAL_MARGIN, is_test, verdict_of
 from app.features.results.service import trends
 from app.http import charts
 from app.http.access import load_campaign, signed_in_user
-from app.http.forms import show_refusal
+from app.http.forms import form_status, refusals_shown_in
 from app.planner import sums
 from app.planner.activity import State
 from app.planner.observing import observe
@@ -61,18 +61,16 @@ def index(campaign_id: int) -> str:
 
 @blueprint.post("/ads")
 def add(campaign_id: int) -> ResponseReturnValue:
-    campaign, form, status = load_campaign(campaign_id, Role.EDITOR), NewAdsForm(), 400
+    campaign, form = load_campaign(campaign_id, Role.EDITOR), NewAdsForm()
     if form.validate():
         parents = (form.channel.data, form.campaign.data, form.group.data)
         names = filter(str.strip, form.name.data.splitlines())
         ads = [Ad(name, *parents, account=form.account.data) for name in names]
-        try:
+        with refusals_shown_in(form):
             added = add_ads(campaign, signed_in_user().email, ads)
             flash(_added(added.new, len(set(added.ads)) - added.new))
             return redirect(url_for(".index", campaign_id=campaign_id))
-        except Refusal as refusal:
-            status = show_refusal(form, refusal)
-    return _render_index(campaign, form), status
+    return _render_index(campaign, form), form_status(form)
 
 
 @blueprint.get("/ads/<int:ad_id>")
@@ -87,15 +85,13 @@ def edit(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     ad = _load_ad(campaign, ad_id)
     form = AdForm(data=asdict(ad))
-    try:
+    with refusals_shown_in(form):
         edited = update_ad(
             campaign, signed_in_user().email, ad_id, {name: form[name].data for name in TEXT_FIELDS}
         )
-    except Refusal as refusal:
-        status = show_refusal(form, refusal)
-        return _render_ad(campaign, ad, form), status
-    flash("Saved." if edited.change else "Nothing changed.")
-    return redirect(url_for(".show", campaign_id=campaign_id, ad_id=ad_id))
+        flash("Saved." if edited.change else "Nothing changed.")
+        return redirect(url_for(".show", campaign_id=campaign_id, ad_id=ad_id))
+    return _render_ad(campaign, ad, form), form_status(form)
 
 
 @blueprint.post("/ads/status")

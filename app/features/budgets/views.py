@@ -5,6 +5,7 @@ from dataclasses import asdict
 from datetime import date
 from decimal import Decimal
 from functools import partial
+from http import HTTPStatus
 from typing import Any, Self
 
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
@@ -44,13 +45,13 @@ from app.features.budgets.service.spending import (
 from app.features.campaigns.service.settings import update_campaign
 from app.http.access import load_campaign, signed_in_user
 from app.http.charts import Spec, points
-from app.http.forms import NumberField, choices_of, show_refusal, status_of
+from app.http.forms import NumberField, choices_of, form_status, refusals_shown_in, status_of
 from app.http.templating import current_locale
 from app.planner.events import suggested_lift
 from app.planner.pacing import months_in
 from app.planner.phrases import period_noun
 from app.records.ads import NAMES_AND_IDS, BudgetKind, Delivery, Level, place_of
-from app.records.errors import Conflict, Refusal
+from app.records.errors import Refusal
 from app.records.overview import Pacing
 from app.records.pacing import MOST_MARKS, Event, MonthBudget, Monthly
 from app.records.plans import Plan
@@ -212,19 +213,17 @@ def show(campaign_id: int) -> str:
 def save(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     plan = latest_plan(campaign).plan
-    form, status = PacingForm.of(campaign, plan), 400
+    form = PacingForm.of(campaign, plan)
     if form.validate():
-        try:
+        with refusals_shown_in(form):
             change = update_campaign(
                 campaign, signed_in_user().email, form.changes(campaign, plan), form.seen.data
             )
             flash("Budget saved. The plan is up to date." if change else "Nothing changed.")
             return redirect(url_for(".show", campaign_id=campaign_id))
-        except Refusal as refusal:
-            status = show_refusal(form, refusal)
-            if isinstance(refusal, Conflict):
-                form.seen.data = campaign.revision
-    return _render(campaign, form=form), status
+        if form_status(form) == HTTPStatus.CONFLICT:
+            form.seen.data = campaign.revision
+    return _render(campaign, form=form), form_status(form)
 
 
 @blueprint.post("/set")
@@ -266,17 +265,15 @@ def _edited(row: str) -> list[TypedBudget]:
 @blueprint.post("/accounts/<int:ad_id>")
 def save_account(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     """The account is named by one of its ads."""
-    campaign, form, status = load_campaign(campaign_id, Role.EDITOR), AccountForm(prefix=f"{ad_id}-"), 400
+    campaign, form = load_campaign(campaign_id, Role.EDITOR), AccountForm(prefix=f"{ad_id}-")
     if form.validate():
-        try:
+        with refusals_shown_in(form):
             change = update_account(campaign, signed_in_user().email, ad_id, form.data)
             flash(
                 "Saved. Results that are already stored keep their amounts." if change else "Nothing changed."
             )
             return redirect(url_for(".show", campaign_id=campaign_id, _anchor="set"))
-        except Refusal as refusal:
-            status = show_refusal(form, refusal)
-    return _render(campaign, failed={ad_id: form}), status
+    return _render(campaign, failed={ad_id: form}), form_status(form)
 
 
 def _render(

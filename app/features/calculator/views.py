@@ -23,9 +23,9 @@ from app.features.calculator.service import (
     from_text,
     from_totals,
 )
-from app.features.imports.forms import changed_answers
 from app.features.results.service import pasting
 from app.http import charts
+from app.http.answers import changed_answers
 from app.http.templating import current_locale
 from app.ingest.answers import ImportAnswers
 from app.ingest.capacity import MAX_VALUE

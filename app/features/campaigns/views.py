@@ -1,5 +1,6 @@
 """Creating a campaign, and its Settings page."""
 
+from http import HTTPStatus
 from typing import Any
 
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
@@ -18,7 +19,7 @@ from app.features.campaigns.service.settings import (
 from app.features.reports.service.adjustments import USUAL_MULTIPLIERS
 from app.features.reports.service.reviewing import adjusted_figures_of, set_adjustments
 from app.http.access import can_edit, load_campaign, load_team, my_teams, signed_in_user
-from app.http.forms import choices_of, local_currency, show_refusal, status_of
+from app.http.forms import choices_of, form_status, local_currency, refusals_shown_in, status_of
 from app.records.ads import Ad
 from app.records.errors import Conflict, Refusal
 from app.records.settings import Bound
@@ -35,19 +36,16 @@ def create() -> ResponseReturnValue:
     teams = my_teams(Role.EDITOR)
     form = CampaignForm(team_id=teams[0].id, currency=local_currency())
     form.team_id.choices = choices_of({team.id: team.name for team in teams})
-    status = 400 if form.is_submitted() else 200
     if form.validate_on_submit():
         team = load_team(form.team_id.data, Role.EDITOR)
         ads = [Ad(name) for name in (form.ads.data or "").splitlines() if name.strip()]
         settings = starting_settings(**form.settings())
-        try:
+        with refusals_shown_in(form):
             campaign = create_campaign(
                 team.id, signed_in_user().email, form.name.data, settings, form.time_zone.data, ads
             )
             return redirect(url_for("results.enter", campaign_id=campaign.id))
-        except Refusal as refusal:
-            status = show_refusal(form, refusal)
-    return render_template("campaigns/new.html", form=form), status
+    return render_template("campaigns/new.html", form=form), form_status(form)
 
 
 @blueprint.get("/<int:campaign_id>/settings")
@@ -58,13 +56,13 @@ def edit(campaign_id: int) -> str:
 @blueprint.post("/<int:campaign_id>/settings")
 def save(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    form, status = CampaignForm(campaign), 400
+    form = CampaignForm(campaign)
     del form.team_id, form.ads
     if form.validate():
         changes = form.settings() | {name: form[name].data for name in ("name", "time_zone", "rate")}
-        if not (status := _save(campaign, form, changes)):
+        if _save(campaign, form, changes):
             return redirect(url_for("plans.latest", campaign_id=campaign_id))
-    return _render(campaign, form=form), status
+    return _render(campaign, form=form), form_status(form)
 
 
 @blueprint.post("/<int:campaign_id>/settings/target")
@@ -78,18 +76,14 @@ def answer_about_target(campaign_id: int) -> ResponseReturnValue:
 @blueprint.post("/<int:campaign_id>/settings/limits")
 def save_limits(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    form, status = forms.ThresholdsForm(obj=campaign.settings), 400
+    form = forms.ThresholdsForm(obj=campaign.settings)
     tables = forms.tables_for(load_current(campaign).ads, campaign.settings, latest_plan(campaign).plan)
     limits, errors = forms.read_limits(request.form, campaign.settings, tables)
-    if (
-        form.validate()
-        and not errors
-        and not (status := _save(campaign, form, form.settings() | {"limits": limits}))
-    ):
+    if form.validate() and not errors and _save(campaign, form, form.settings() | {"limits": limits}):
         return redirect(url_for("plans.latest", campaign_id=campaign_id))
     return _render(
         campaign, thresholds=form, typed_limits=request.form, limit_errors=errors, limits_failed=True
-    ), status
+    ), max(form_status(form), 400)
 
 
 @blueprint.post("/<int:campaign_id>/settings/adjustments")
@@ -137,16 +131,15 @@ def delete(campaign_id: int) -> ResponseReturnValue:
     return redirect(url_for("overview.show"))
 
 
-def _save(campaign: Campaign, form: FlaskForm, changes: dict[str, Any]) -> int:
-    """Store the form's changes and return 0, or show why they are refused and return the HTTP status."""
-    try:
+def _save(campaign: Campaign, form: FlaskForm, changes: dict[str, Any]) -> bool:
+    """Whether the changes were accepted. If not, the form shows why."""
+    with refusals_shown_in(form):
         change = update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
-    except Refusal as refusal:
-        if isinstance(refusal, Conflict):
-            form.seen.data = campaign.revision
-        return show_refusal(form, refusal)
-    flash("Settings saved." if change else "Nothing changed.")
-    return 0
+        flash("Settings saved." if change else "Nothing changed.")
+        return True
+    if form_status(form) == HTTPStatus.CONFLICT:
+        form.seen.data = campaign.revision
+    return False
 
 
 def _render(campaign: Campaign, **refused: object) -> str:

@@ -1,11 +1,9 @@
 """The import's forms: the files, the answers about them, and the campaign that they may start."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from decimal import Decimal
-from typing import Any
 
-import msgspec
 from flask import request
 from flask_wtf import FlaskForm
 from werkzeug.datastructures import MultiDict
@@ -16,13 +14,13 @@ from app.features.campaigns.service.settings import time_zones
 from app.features.imports.service import NO_ANSWERS, Choices, Import, NewCampaign
 from app.http import vocabulary
 from app.http.access import my_teams
+from app.http.answers import changed_answers, changed_inputs, inputs_under
 from app.http.forms import NEEDED, NumberField, currencies, enum_field
 from app.http.templating import current_locale
 from app.ingest.accounts import RateQuestion
-from app.ingest.answers import ImportAnswers, parse_period
 from app.ingest.files import MAX_FILES, Examined, File
 from app.planner.suggestions import looks_like_split_test, possible_goals, recent_budget, suggest_settings
-from app.readers import Answers, Meaning, limits, tidy
+from app.readers import Answers, Meaning, limits
 from app.records.ads import Level
 from app.records.errors import Question, Refusal
 from app.records.results import Results
@@ -71,13 +69,6 @@ SETTLED: dict[str, tuple[str, dict[str, str]]] = {
     "only_currency": ("Only rows in the currency", {}),
     "repeats": ("Repeated rows", {"add": "Are added up", "once": "Count once"}),
 }
-SEVERAL_CHOICES = ("result_types", "campaigns", "without")
-_ONE_CHOICE = {each.name for each in fields(ImportAnswers)} - {
-    *SEVERAL_CHOICES,
-    *("columns", "period", "channel", "trust_rows", "rates", "newer"),
-}
-_SHOWN = "was:"  # before the name of a hidden field that holds what an input showed
-_LONGEST_CHANNEL = 60
 _COLUMNS_SHOWN = 12
 _SETTINGS = ("goal", "budget", "currency", "level", "split_test")
 
@@ -98,61 +89,14 @@ def changed_choices(form: MultiDict[str, str], earlier: Choices) -> Choices:
     own = dict(earlier.own)
     positions = {name[4:].partition(":")[0] for name in form if name.startswith("file")}
     for at in (at for at in range(MAX_FILES) if str(at) in positions):
-        own[at] = changed_answers(_under(f"file{at}:", form), own.get(at, NO_ANSWERS))
+        own[at] = changed_answers(inputs_under(f"file{at}:", form), own.get(at, NO_ANSWERS))
     own = {at: answers for at, answers in own.items() if answers != NO_ANSWERS}
     return replace(earlier, answers=changed_answers(form, earlier.answers), own=own)
 
 
-def changed_answers(form: MultiDict[str, str], earlier: ImportAnswers) -> ImportAnswers:
-    """The earlier answers, with whatever the user has changed on the page."""
-    changed = _changed(form)
-    given: dict[str, Any] = {name: changed[name].strip() for name in _ONE_CHOICE if changed.get(name)}
-    given |= {name: form.getlist(name) for name in SEVERAL_CHOICES if name in changed}
-    if "every_campaign" in form:
-        given["campaigns"] = []
-    elif not given.get("campaigns", True):
-        raise Refusal("Tick at least one campaign.", "campaigns")
-    if "without" in given:
-        given["without"] += earlier.without or ()
-    given["newer"] = [*earlier.newer, *form.getlist("newer")]
-    if "channel" in changed:
-        given["channel"] = tidy(changed["channel"])[:_LONGEST_CHANNEL]
-    if "trust_rows" in changed:
-        given["trust_rows"] = True
-    if form.get("first") and ("first" in changed or "last" in changed):
-        given["period"] = msgspec.to_builtins(parse_period(form["first"], form.get("last", "")))
-    rates = {code: text for code, text in _under("rate:", changed).items() if text}
-    given["rates"] = {**earlier.rates} | {
-        code: float(formats.parse_number(text, current_locale())) for code, text in rates.items()
-    }
-    # Each question about columns has its own group of buttons: columns, columns2 and so on.
-    chosen = (
-        choice.rpartition("=")[::2] for name, choice in form.items(multi=True) if name.startswith("columns")
-    )
-    given["columns"] = _under("column:", changed).to_dict() | dict(chosen)
-    try:
-        answers = msgspec.convert(msgspec.to_builtins(earlier) | given, ImportAnswers, strict=False)
-    except msgspec.ValidationError as error:
-        raise Refusal(f"That answer cannot be used. {error}") from error
-    return replace(answers, columns=answers.over(earlier).columns)
-
-
-def _changed(form: MultiDict[str, str]) -> MultiDict[str, str]:
-    """The inputs that differ from what they showed. One of boxes that have all been unticked is empty."""
-    names = dict.fromkeys(name.removeprefix(_SHOWN) for name in form)
-    return MultiDict(
-        (name, form.get(name, "")) for name in names if form.getlist(name) != form.getlist(_SHOWN + name)
-    )
-
-
-def _under(prefix: str, form: MultiDict[str, str]) -> MultiDict[str, str]:
-    pairs = form.items(multi=True)
-    return MultiDict((name.removeprefix(prefix), value) for name, value in pairs if name.startswith(prefix))
-
-
 def typed_over(form: MultiDict[str, str]) -> dict[str, str]:
     """The fields of `StartForm` in which the user has replaced the suggestion."""
-    changed = _changed(form)
+    changed = changed_inputs(form)
     return {name: changed[name] for name in ("name", "team_id", "time_zone", *_SETTINGS) if changed.get(name)}
 
 

@@ -12,6 +12,7 @@ from app.features.imports.forms import StartForm, Suggestion, changed_choices, s
 from app.features.imports.jobs import read_upload, store_upload
 from app.features.imports.service import preview_import
 from app.http.access import load_campaign, load_team, my_teams, signed_in_user
+from app.http.answers import SEVERAL_CHOICES
 from app.http.forms import local_currency, show_refusal, status_of
 from app.http.routes import find_job
 from app.http.templating import current_locale
@@ -25,7 +26,9 @@ from app.store.results import periods_with_results
 from app.store.teams import Role
 
 blueprint = Blueprint("imports", __name__)
-blueprint.record_once(lambda state: state.app.jinja_env.globals.update(import_forms=forms))
+blueprint.record_once(
+    lambda state: state.app.jinja_env.globals.update(import_forms=forms, SEVERAL_CHOICES=SEVERAL_CHOICES)
+)
 
 _LONGEST_TEXT_SHOWN = 200_000  # pasted text comes back for mending, unless it would freeze the page
 

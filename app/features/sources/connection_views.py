@@ -14,7 +14,7 @@ from app.features.sources.service import connections
 from app.features.sources.service.jobs import start_sync
 from app.http.access import load_team, signed_in_user
 from app.http.allowances import count_remote_call
-from app.http.forms import show_refusal
+from app.http.forms import form_status, refusals_shown_in
 from app.records.errors import Refusal
 from app.records.sources import Credentials, Platform
 from app.store.sources import Connection, connections_of, sources_through
@@ -77,18 +77,16 @@ def index(team_id: int) -> str:
 
 @blueprint.route(f"{TEAM}/{PLATFORM}", methods=["GET", "POST"])
 def connect(team_id: int, platform: str) -> ResponseReturnValue:
-    team, form, status, purpose = load_team(team_id, Role.OWNER), TokenForm(), 200, _purpose()
+    team, form, purpose = load_team(team_id, Role.OWNER), TokenForm(), _purpose()
     renewed = _renewed(team_id, platform, purpose)
     if form.validate_on_submit():
         count_remote_call()
         pasted = Credentials(**{name: form[name].data.strip() for name in connections.CREDENTIAL_NAMES})
-        try:
+        with refusals_shown_in(form):
             connection = connections.connect_by_token(
                 team_id, signed_in_user(), Platform(platform), pasted, renewed
             )
             return _onward(connection, purpose)
-        except Refusal as refusal:
-            status = show_refusal(form, refusal)
     page = render_template(
         "sources/connect.html",
         team=team,
@@ -102,7 +100,7 @@ def connect(team_id: int, platform: str) -> ResponseReturnValue:
             each for each in connections_of(team_id) if each.platform == platform and not each.is_stopped
         ],
     )
-    return page, status
+    return page, form_status(form)
 
 
 @blueprint.get(f"{TEAM}/{PLATFORM}/consent")

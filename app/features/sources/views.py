@@ -13,7 +13,7 @@ from app.features.sources.service.attention import trouble_with
 from app.features.sources.service.jobs import start_sync
 from app.http.access import load_campaign, my_teams, signed_in_user
 from app.http.allowances import count_remote_call
-from app.http.forms import show_refusal
+from app.http.forms import form_status, refusals_shown_in
 from app.http.templating import current_locale
 from app.records.errors import Refusal
 from app.store.budget_updates import find_auto_apply
@@ -46,15 +46,13 @@ def _synced(campaign: Campaign, source_ids: list[int]) -> ResponseReturnValue:
 
 @blueprint.route("", methods=["GET", "POST"])
 def index(campaign_id: int) -> ResponseReturnValue:
-    campaign, form, status = load_campaign(campaign_id, Role.EDITOR), AddressForm(), 200
+    campaign, form = load_campaign(campaign_id, Role.EDITOR), AddressForm()
     if form.validate_on_submit():
         count_remote_call()
-        try:
+        with refusals_shown_in(form):
             user = signed_in_user()
             source = sources.add_address(campaign, user.email, user, form.url.data, form.name.data)
             return _synced(campaign, [source.id])
-        except Refusal as refusal:
-            status = show_refusal(form, refusal)
     page = render_template(
         "sources/index.html",
         campaign=campaign,
@@ -66,7 +64,7 @@ def index(campaign_id: int) -> ResponseReturnValue:
         bounds=find_auto_apply(campaign),
         is_owner=any(team.id == campaign.team_id for team in my_teams(Role.OWNER)),
     )
-    return page, status
+    return page, form_status(form)
 
 
 @blueprint.route("/account", methods=["GET", "POST"])

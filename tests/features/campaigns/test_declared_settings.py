@@ -96,3 +96,21 @@ def test_a_months_own_amount_needs_a_rate_for_a_new_currency(campaign):
         update_campaign(empty, "Ann", {"currency": "JPY"})
     update_campaign(empty, "Ann", {"currency": "JPY", "rate": 160})
     assert empty.settings.monthly.months[0].amount == 1_440_000
+
+
+# What the pages set through inputs of another name. Nobody types that a budget was only suggested.
+INPUTS = {
+    "prior": "prior_alpha",
+    "budget_is_total": "per",
+    "monthly": "own_months-",
+    "day_weights": "events-",
+}
+INPUTS |= {"limits": "ad:max:", "adjustments": "multiplier:", "tracking_marks": "tracking"}
+NOT_TYPED = {"budget_is_guessed"}
+
+
+def test_every_setting_has_an_input_on_a_page(owner, campaign):
+    pages = (owner.get(f"/campaigns/{campaign.id}/{page}").text for page in ("settings", "budget", "results"))
+    text = "".join(pages)
+    starts = {name: INPUTS.get(name, f'{name}"') for name in declared(Settings).keys() - NOT_TYPED}
+    assert [name for name, start in starts.items() if f'name="{start}' not in text] == []
