@@ -110,6 +110,7 @@ NOT_TYPED = {"budget_is_guessed"}
 
 
 def test_every_setting_has_an_input_on_a_page(owner, campaign):
+    update_campaign(campaign, "Ann", {"target": Decimal(20)})
     pages = (owner.get(f"/campaigns/{campaign.id}/{page}").text for page in ("settings", "budget", "results"))
     text = "".join(pages)
     starts = {name: INPUTS.get(name, f'{name}"') for name in declared(Settings).keys() - NOT_TYPED}

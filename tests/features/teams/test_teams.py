@@ -52,7 +52,7 @@ def test_a_user_can_own_only_so_many_teams(owner, monkeypatch):
 
 def test_a_new_role_applies_at_once(owner, editor, team, new_campaign):
     give_role(owner, team, editor, "VIEWER")
-    assert editor.get(f"/campaigns/{new_campaign.id}/results").status_code == 403
+    assert editor.post(f"/campaigns/{new_campaign.id}/results").status_code == 403
 
 
 def test_a_removed_member_loses_access_at_once_and_gets_a_team_of_their_own(
