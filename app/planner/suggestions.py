@@ -13,6 +13,7 @@ from app.planner.units import from_units, rounded
 from app.records.ads import Level
 from app.records.errors import Refusal
 from app.records.results import METRICS, History, Metric, Results
+from app.records.retired import with_retired_gathered
 from app.records.settings import Cadence, Goal, Settings
 
 MOST_NATURAL_FIRST = (
@@ -42,7 +43,7 @@ def suggest_settings(results: Results, currency: str) -> Settings:
         cadence=natural_cadence(results),
         level=natural_level(results, goal),
     )
-    observed = observe(History(results), settings)
+    observed = observe(History(with_retired_gathered(results, settings)), settings)
     budget = steady_budget(observed, settings)
     if not observed.is_set.any():  # budgets that are set must add up exactly, to stay as they are
         budget = rounded(float(f"{budget:.2g}"), settings)
@@ -102,7 +103,7 @@ def looks_like_split_test(results: Results, settings: Settings) -> bool:
 
 
 def recent_budget(results: Results, settings: Settings) -> Decimal:
-    return steady_budget(observe(History(results), settings), settings)
+    return steady_budget(observe(History(with_retired_gathered(results, settings)), settings), settings)
 
 
 def steady_budget(observed: Observed, settings: Settings) -> Decimal:

@@ -16,7 +16,7 @@ SQLITE_DISK_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 
 def is_disk_full(error: Exception) -> bool:
-    cause = getattr(error, "orig", None)
+    cause = getattr(error, "orig", error)
     return (
         getattr(cause, "sqlstate", None) == POSTGRESQL_DISK_FULL
         or getattr(cause, "sqlite_errorcode", None) in SQLITE_DISK_FULL

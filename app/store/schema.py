@@ -2,25 +2,30 @@
 
 import fcntl
 import pkgutil
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from importlib import import_module
+from math import ceil
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config as AlembicConfig
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, Engine, MetaData, func, select
+from sqlalchemy import Connection, Engine, MetaData, func, select, text
+from sqlalchemy.exc import DBAPIError
 
 import app.store
-from app.config import resource_folder
+from app.config import MEGABYTE, resource_folder
 from app.records.errors import Refusal
 from app.store.database import Model, utc_now
+from app.store.faults import is_disk_full
 from app.store.transient import create_transient_tables
 
 MIGRATIONS = resource_folder("migrations")
+ROOM_TO_UPGRADE = 3  # times an SQLite database's size: for its backup, its log, and its growth
 POSTGRESQL_LOCK = 0x4150504F  # any number that every instance agrees on
 
 
@@ -45,8 +50,10 @@ def migrate(engine: Engine, transient_engine: Engine) -> None:
         current = MigrationContext.configure(connection).get_current_revision()
         if current and current not in known:
             raise Refusal("This database was written by a later release of Apportion. Install that release.")
-        if current != known[0]:
-            _upgrade(connection, config, current)
+        if current and current != known[0] and engine.name == "sqlite":
+            _upgrade_sqlite(connection, config, current)
+        elif current != known[0]:
+            command.upgrade(config, "head")
 
 
 def copy_sqlite(source: Path, target: Path) -> None:
@@ -55,14 +62,47 @@ def copy_sqlite(source: Path, target: Path) -> None:
         original.backup(copy)
 
 
-def _upgrade(connection: Connection, config: AlembicConfig, current: str | None) -> None:
-    on_sqlite = connection.engine.name == "sqlite"
-    if on_sqlite and current:
-        _back_up(Path(str(connection.engine.url.database)), current)
-    with _ids_never_reused(connection) if on_sqlite and current else nullcontext():
-        command.upgrade(config, "head")
-    if on_sqlite and connection.exec_driver_sql("PRAGMA foreign_key_check").first():
-        raise RuntimeError("The migration would leave rows that refer to nothing.")
+def _upgrade_sqlite(connection: Connection, config: AlembicConfig, current: str) -> None:
+    """Backs the file up first. If the disk is too small, it leaves nothing behind."""
+    database = Path(str(connection.engine.url.database))
+    backup = database.with_name("backups") / f"{utc_now():%Y%m%d-%H%M%S}-schema-{current}.sqlite3"
+    partial = backup.with_name(".partial-upgrade")  # a copy that was killed is never taken for a backup
+    partial.unlink(missing_ok=True)
+
+    def size() -> int:
+        return connection.scalar(
+            text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        )
+
+    before = size()
+    _check_room(database, ROOM_TO_UPGRADE * before)
+    try:
+        backup.parent.mkdir(mode=0o700, exist_ok=True)
+        copy_sqlite(database, partial)
+        with _ids_never_reused(connection):
+            command.upgrade(config, "head")
+        if connection.exec_driver_sql("PRAGMA foreign_key_check").first():
+            raise RuntimeError("The migration would leave rows that refer to nothing.")
+        _check_room(database, size() - before)  # for the log's new pages to be copied into the file
+        partial.replace(backup)
+    except (DBAPIError, sqlite3.Error) as error:
+        if is_disk_full(error):
+            raise _no_room(database, "The disk filled up") from error
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _check_room(database: Path, needed: int) -> None:
+    if (lacking := needed - shutil.disk_usage(database.parent).free) > 0:
+        raise _no_room(database, f"It needs at least {ceil(lacking / MEGABYTE):,} MB more")
+
+
+def _no_room(database: Path, shortage: str) -> Refusal:
+    return Refusal(
+        f"There is too little room in {database.parent} to back up and upgrade the database. {shortage}. "
+        "Nothing was changed: make room and start again, or go on with the earlier release."
+    )
 
 
 @contextmanager
@@ -76,12 +116,6 @@ def _ids_never_reused(connection: Connection) -> Iterator[None]:
         "INSERT INTO sqlite_sequence SELECT name, max(seq) FROM given_out GROUP BY name",
     ):
         connection.exec_driver_sql(statement)
-
-
-def _back_up(database: Path, revision: str) -> None:
-    folder = database.with_name("backups")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    copy_sqlite(database, folder / f"{utc_now():%Y%m%d-%H%M%S}-schema-{revision}.sqlite3")
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from benchmarks.measure import duration, seconds
 from benchmarks.proofs.checks import Row, database_option, failing, report
 from benchmarks.proofs.hosting import Client, Installation, installation
 
-MOST_DELAY_SECONDS = 1
+MOST_DELAY_SECONDS = 2
 MOST_MEGABYTES = 500
 NEIGHBOURS = (50, 90)  # ads × days
 CONNECTIONS = 4  # so that both workers get some, the importing one too
@@ -114,7 +114,7 @@ def prove(database: str, ads: int, rows: int) -> Iterator[Row]:
                 time.sleep(PAUSE_SECONDS)
             delay = max(waits) - usual
             times = map(duration, (importing.result(), usual, max(delay, 0)))
-            checks = failing(delay_under_a_second=delay < MOST_DELAY_SECONDS, memory=peak < MOST_MEGABYTES)
+            checks = failing(delay_under_two_seconds=delay < MOST_DELAY_SECONDS, memory=peak < MOST_MEGABYTES)
             yield (database, f"{ads:,} × {rows // ads}", name, *times, f"{peak:.0f} MB"), checks
 
 

@@ -94,6 +94,29 @@ def test_sqlite_is_backed_up_before_a_migration_and_only_then(next_release, envi
         assert "motto" not in str(copy.execute("PRAGMA table_info(teams)").fetchall())
 
 
+@only_sqlite
+@pytest.mark.parametrize("when", ["beforehand", "midway"])
+def test_an_upgrade_on_too_small_a_disk_is_refused_and_leaves_nothing_behind(
+    next_release, environment, monkeypatch, when
+):
+    (backups := Path(environment["APPORTION_DATA"], "backups")).mkdir()
+    (backups / ".partial-upgrade").write_text("A copy that was killed")
+    upgrade = ALTER_TEAMS
+    with monkeypatch.context() as patch:
+        if when == "beforehand":
+            usage = shutil.disk_usage(backups)._replace(free=100_000)
+            patch.setattr(shutil, "disk_usage", lambda _: usage)
+        else:
+            upgrade += "    op.execute('PRAGMA max_page_count=1')\n"
+            upgrade += "    op.execute('CREATE TABLE large AS SELECT zeroblob(9000000)')"
+        for _ in range(3):
+            with pytest.raises(Refusal, match=r"too little room.*Nothing was changed"):
+                next_release(upgrade)
+    assert list(backups.iterdir()) == []
+    with next_release(ALTER_TEAMS).app_context():
+        assert count("memberships") == 1
+
+
 def test_the_id_of_a_deleted_row_is_not_given_out_again_after_a_migration(next_release):
     rebuild = ALTER_TEAMS.replace('"teams")', '"teams", table_kwargs={"sqlite_autoincrement": True})')
     with next_release(
