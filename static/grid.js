@@ -12,8 +12,8 @@ const rowOf = (target) => target.closest?.("table[data-grid] tbody tr");
 document.addEventListener("paste", async (event) => {
   const [input, row] = [event.target, rowOf(event.target)];
   const text = event.clipboardData.getData("text/plain").replace(/[\r\n]+$/, "");
-  const isTable = input.inputMode ? /\p{L}/u.test(text) : /\t|[,;|]\s*\d+\s*[,;|]/.test(text);
-  if (!row || !(/[\t\n]/.test(text) || (isTable && /[,;|]/.test(text)))) return;
+  const isTable = input.inputMode ? /\p{L}/u.test(text) : /\t|[,;| ]\s*\d+\s*[,;| ]\s*\d/.test(text);
+  if (!row || !(/[\t\n]/.test(text) || (isTable && /[,;|]|\d +\d/.test(text)))) return;
   event.preventDefault();
   const table = row.closest("table");
   if (!isTable) {

@@ -293,3 +293,9 @@ def _lost_shares(placed: Placed, holder_index: Ints) -> dict[int, list[tuple[int
         for holder, _, last, share in _by_period(placed, holder_index, shares / (100 if in_percent else 1)):
             lost.setdefault(holder, []).append((last, round(share, 6)))
     return lost
+
+
+def outspends_budgets(draft: Draft) -> bool:
+    """Whether the rows spent far more than their budgets allow in one day."""
+    budgets = sum(np.nansum(read_amounts(cells, draft.decimal_mark)) for cells in draft.budget_columns)
+    return bool(0 < _MOST_USE * budgets < np.nansum(draft.figures[:, METRICS.index(Metric.SPEND)]))

@@ -11,7 +11,7 @@ import numpy as np
 from app.readers.cells import quoted
 from app.readers.draft import Draft
 from app.readers.numbers import readings
-from app.readers.rates import confirmed_rates, fitting_rates
+from app.readers.rates import RATES, confirmed_rates, fitting_rates
 from app.readers.reading import TRUST_ROWS, MoneyUnit
 from app.readers.totals import (
     GROSS_EXCESS,
@@ -48,7 +48,8 @@ def doubt(draft: Draft, finding: str) -> None:
 def check_last_row(draft: Draft, asides: Flags) -> None:
     """A file whose last row alone is short has been cut off, or was typed. `asides` are notes."""
     table, keys = draft.table, draft.keys
-    if len(table) < 2 or not table.short[-1] or (table.short & ~asides)[:-1].any():
+    is_total = any(is_total_label(cells.text(-1)) for cells in keys.all)
+    if len(table) < 2 or not table.short[-1] or (table.short & ~asides)[:-1].any() or is_total:
         return
     # What is left of a row starts as the results do, and a footer does not.
     starts = ((cells.text(-1), cells.take(~asides).texts) for cells in keys.all if not cells.blank[-1])
@@ -160,13 +161,15 @@ def check_rates(draft: Draft, unit: MoneyUnit | None) -> None:
     sure = {metric for rate in confirmed for metric in (rate.numerator, rate.denominator)}
     for rate, shift in fitting_rates(sample, chosen).items():
         one, other = sorted((rate.numerator, rate.denominator), key=METRICS.index)
-        # An API gives its prices in cents or micros, whatever it gives the spend in.
-        is_small_price = rate.numerator is Metric.SPEND and shift in (2, 6)
+        # An API gives its prices in cents or micros, and Meta prices reach by the thousand.
+        is_usual = rate.numerator is Metric.SPEND and (
+            shift in (2, 6) or (rate is RATES["cpa"] and shift == 3)
+        )
         if not shift:
             draft.remarks.confirmations.append(
                 f"{one.capitalize()} and {other} agree with the file’s own {rate.name}."
             )
-        elif is_in_whole_units and not (is_small_price or {one, other} <= sure):
+        elif is_in_whole_units and not (is_usual or {one, other} <= sure):
             doubt(
                 draft,
                 f"The file’s own {rate.name} is {10 ** abs(shift):,} times off what {quoted(chosen[one])} "

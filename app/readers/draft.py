@@ -26,7 +26,7 @@ from app.readers.dates import Stamp, is_period, stamps_in, stated_range, without
 from app.readers.habits import layout_of, recall, signature_of
 from app.readers.layouts import find_table, showing
 from app.readers.limits import Limits
-from app.readers.numbers import readings
+from app.readers.numbers import read_amounts, readings
 from app.readers.periods import with_instants_as_dates
 from app.readers.rates import Sample, rate_headers, sample_figures
 from app.readers.reading import (
@@ -153,12 +153,11 @@ class Draft:
         """Outcomes beside the five metrics: those that the user named, and known ones beside spend."""
         found: dict[str, tuple[Outcome, Cells]] = {}
         for meaning in OUTCOMES:
-            known = [cells for cells in self.table.of_kind(meaning) if cells.header in self.sample]
-            known = [
-                cells
-                for cells in known
-                if Meaning.SPEND in self.roles and not self.sample[cells.header].is_percent
-            ]
+            known = (
+                list(filter(_holds_amounts, self.table.of_kind(meaning)))
+                if Meaning.SPEND in self.roles
+                else []
+            )
             for cells in self._columns_for(meaning, known):
                 name = cells.header.partition("outcome: ")[2] or split_unit(cells.header)[0]
                 found.setdefault(outcome_key(name), (Outcome(name, meaning is Meaning.MONEY_OUTCOME), cells))
@@ -231,6 +230,12 @@ class Draft:
         return sorted(
             {each for each in names if not (is_blank(each) or is_plain_total(each))}, key=str.casefold
         )
+
+
+def _holds_amounts(cells: Cells) -> bool:
+    """Whether every figure can be read, and they are more than a margin's fractions."""
+    amounts = read_amounts(cells, None)
+    return bool((np.abs(amounts) >= 1).any() and not (np.isnan(amounts) & cells.where(has_digit)).any())
 
 
 def _examples(cells: Sequence[object]) -> tuple[str, ...]:

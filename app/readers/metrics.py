@@ -29,6 +29,7 @@ SPEND, REVENUE = Metric.SPEND, Metric.REVENUE
 
 _ASKED_FIRST = (SPEND, CONVERSIONS, CLICKS, IMPRESSIONS, REVENUE)
 _MOST_NAMED = 3  # columns, in the sentence of a question
+_MOST_WORDS_IN_RATE = 5
 _ROWS_TO_JUDGE = 6
 _NEARLY_EMPTY = 0.1  # of a rival's total
 _MOST_AMISS = 0.3  # of the rows
@@ -265,8 +266,12 @@ def _may_be_headed(metric: Metric, header: str, figures: Figures, platform: str)
             "budget" in kinds and metric is SPEND and not platform
         )
     word = classify("header", header)
-    if word == "rate":  # but not with whole figures, as in "Conversas por mensagem"
-        return metric is CONVERSIONS and figures.is_whole and mentions(metric, header) and "%" not in header
+    if word == "rate":  # "por" also means "by", as in "Conversas por mensagem"
+        is_count = metric is CONVERSIONS and figures.is_whole
+        is_value = (
+            metric is REVENUE and len(header.split()) > _MOST_WORDS_IN_RATE and mentions(CONVERSIONS, header)
+        )
+        return (is_count or is_value) and mentions(metric, header) and not {"%", "/"} & set(header)
     if word == "other":  # such as "Social spend". A platform has many such figures, beside its plain ones
         return mentions(metric, header) and not (mentions("rate", header) or platform)
     return word in ("", metric) and not figures.is_percent

@@ -53,7 +53,7 @@ def test_budgets_in_cents_are_left_out_despite_one_day_of_high_spend():
 def test_spend_far_above_the_budgets_is_a_question():
     assert question_of("date,ad,clicks,spend,budget\n2026-03-01,A,61,4137,40").field == "money_unit"
     lifetime = "ad,clicks,spend,budget\nA,900,1080.7,3"
-    assert question_of(lifetime, filename="campaigns 2026-03-14.csv").field == "period"
+    assert read_text(lifetime, "campaigns 2026-03-14.csv").undated
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
@@ -198,3 +198,22 @@ def test_profit_and_qualified_leads_are_kept_beside_the_metrics():
 def test_subject_lines_are_tested_by_their_opens():
     results = read_text("Subject, Sent, Opened\nHello, 1000, 210\nHi, 1000, 250").results
     assert (names(results), totals(results)) == (["Hello", "Hi"], {"impressions": 2000, "conversions": 460})
+
+
+@pytest.mark.parametrize("cell", ["45%", "0.45", "#DIV/0!", "(3.50)"])
+def test_a_margin_that_is_no_plain_amount_holds_up_no_import(cell):
+    assert read_text(f"Ad,Spend,Leads,Gross margin\nA,12,5,{cell}").results.outcomes == ()
+
+
+def test_metas_cost_per_result_may_be_for_a_thousand_people_reached():
+    rows = [
+        "A,Reach,9137,61,41.37,4.527744",
+        "B,Reach,7413,74,52.71,7.110482",
+        "C,Reach,3313,81,55.87,16.863870",
+    ]
+    header = "Ad name,Result type,Results,Link clicks,Amount spent (EUR),Cost per result"
+    assert "conversions" not in totals(read_text("\n".join([header, *rows])).results)
+
+
+def test_a_total_row_may_be_short():
+    assert read_text("Campaign,Impr.,Clicks,Cost,CTR\nA,90,4,2,1%\nB,80,3,1,1%\nTotal,170,7,3").rows == 2
