@@ -146,7 +146,12 @@ def with_another_unit(case: Case, random: Random) -> Case:
         return case
     factor, at = random.choice([100, 1_000_000]), case.places["spend"]
     rows = [[*row[:at], str(round(case.value(row, "spend") * factor)), *row[at + 1 :]] for row in case.rows]
-    return replace(case, note=f"×{factor}", rows=rows, shows_it=factor > 100 or _has_witness(case))
+    return replace(
+        case,
+        note=f"×{factor}",
+        rows=rows,
+        shows_it=(factor > 100 and "clicks" in case.places) or _has_witness(case),
+    )
 
 
 def with_swapped_columns(case: Case, random: Random) -> Case:

@@ -12,10 +12,10 @@ from dataclasses import replace
 import numpy as np
 
 from app.readers import limits
-from app.readers.ads import identify_ads, in_own_currencies, list_accounts, narrow
+from app.readers.ads import add_up, identify_ads, in_own_currencies, list_accounts
 from app.readers.budgets import Placed, outspends_budgets, read_holders, with_delivery
 from app.readers.cells import quoted, tidy
-from app.readers.checks import check_conversions, check_needs, check_rates, check_sizes
+from app.readers.checks import against_rates, ask_about_conversions, ask_about_needs, doubt, impossible_sizes
 from app.readers.dates import YEARS
 from app.readers.draft import Draft, prepare
 from app.readers.layouts import showing
@@ -37,8 +37,7 @@ from app.readers.reading import (
     Reading,
     Repeats,
 )
-from app.readers.rows import result_rows
-from app.readers.summing import add_up
+from app.readers.rows import narrow, result_rows
 from app.readers.values import (
     count_conversions,
     in_one_currency,
@@ -112,11 +111,10 @@ def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
     unit = to_whole_units(draft, currencies, currency)
     work_out_revenue(draft)
     kinds = count_conversions(draft)
-    check_needs(draft, set(needs) - draft.declined - asked)
+    ask_about_needs(draft, set(needs) - draft.declined - asked)
     if not draft.is_ours:
-        check_rates(draft, unit)
-        check_sizes(draft)
-        check_conversions(draft, kinds)
+        doubt(draft, against_rates(draft, unit), impossible_sizes(draft))
+        ask_about_conversions(draft, kinds)
     dated = _spans(draft)
     spans = dated or Spans(
         np.ones(len(draft.table), np.int64), np.ones(len(draft.table), np.int64), dated=False
@@ -125,7 +123,7 @@ def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
     results = add_up(draft, with_delivery(placed), placed.ad_index, spans, with_outcomes(draft))
     if not len(results):
         raise NoResults("The file has a header, but no figures under it.")
-    accounts = list_accounts(draft, placed.ads, placed.latest, currencies)
+    accounts = list_accounts(placed, currencies)
     habit = replace(narrowing, money_unit=unit, counted_kinds=tuple(kinds or draft.habit.counted_kinds))
     return Reading(
         results=in_own_currencies(replace(results, accounts=accounts, holders=read_holders(placed))),
@@ -187,7 +185,7 @@ def _habit(draft: Draft, spans: Spans, learned: Habit) -> Habit:
         and not draft.table.sources
         and set(kinds_of(header)) <= {"audience", "thing"}
     }
-    if np.nansum(draft.figures[:, METRICS.index(Metric.CONVERSIONS)]):
+    if np.nansum(draft.figure(Metric.CONVERSIONS)):
         shown[draft.roles[Meaning.CONVERSIONS]] = Meaning.CONVERSIONS
     return replace(
         learned,

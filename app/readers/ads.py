@@ -1,4 +1,4 @@
-"""Says which ad and account each row is about, and keeps the rows of the chosen platform campaigns."""
+"""Says which ad and account each row is about, and adds up the rows of one ad in one period."""
 
 import hashlib
 import re
@@ -13,15 +13,20 @@ import numpy as np
 
 from app.formats import count
 from app.readers import limits
+from app.readers.budgets import Placed
 from app.readers.cells import Cells, grouped, is_blank, quoted, tidy
+from app.readers.columns import is_breakdown
 from app.readers.draft import Draft
 from app.readers.numbers import readings
-from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, Habit, Meaning, NoChosenCampaign
-from app.readers.vocabulary import currencies_of
+from app.readers.periods import Spans
+from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, Meaning, Repeats
+from app.readers.table import SAMPLE_ROWS, holds_ids, holds_names
+from app.readers.totals import sum_by
+from app.readers.vocabulary import TIME_KINDS, classify, currencies_of, kinds_of, mentions
 from app.records.ads import Ad, AdAccount, Key, account_key, accounts_of, identity, platform_of
-from app.records.arrays import Flags, Ints
+from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal
-from app.records.results import Results
+from app.records.results import METRICS, Metric, Period, Results
 
 # Microsoft brackets its IDs, Meta's bulk editor prefixes them, and scripts make floats of them.
 _WRAPPED_ID = re.compile(r"""(?:\[|="|'|(?:a|c|cg):)?(\d+)(?:\]|"|\.0)?""")
@@ -31,10 +36,16 @@ _DIGITS_KEPT = 15  # by a spreadsheet, which turns the rest into zeros
 _ESCAPED = re.compile(r"""(?:^|(?<=[;\t\r\n]))'(?=['"]*[=+@-])""")
 _HEADLINES_SHOWN = 3  # as in a search result
 _PLACE = (*IDENTITY, *ACCOUNT)
-_WHICH = "Which campaigns are to be read?"
 _OWN_CURRENCY = ("account_currency", "exchange_rate")
 _time_zones = cache(available_timezones)
 WHOLE_ACCOUNT = "All ads"
+_TIME_KINDS = TIME_KINDS | {"year"}
+_SPLITTING_KINDS = _TIME_KINDS | {"breakdown"}
+_DELIVERED = np.array([METRICS.index(each) for each in (Metric.IMPRESSIONS, Metric.CLICKS, Metric.SPEND)])
+_ONCE_OR_ADDED = {Repeats.ONCE.value: "Count them once", Repeats.ADD.value: "Add them up"}
+_BREAKDOWNS_NAMED = 3
+_DECIMALS = 9  # drops the noise of adding floats, and nothing that a file holds
+_TOO_LARGE_FOR_CHANCE = 100  # two breakdown rows may well both have 3 impressions and 1 click
 
 
 def identify_ads(draft: Draft, starts: Ints) -> tuple[tuple[Ad, ...], Ints]:
@@ -45,19 +56,12 @@ def identify_ads(draft: Draft, starts: Ints) -> tuple[tuple[Ad, ...], Ints]:
     columns = _identity_columns(draft)
     texts = [cells.mapped(_unless_blank) for cells in draft.text_columns]
     pins = [cells.mapped(_unless_blank) for cells in draft.table.of_kind("pin") if texts]
-    currencies = [
-        cells for header, cells in draft.table.columns.items() if draft.is_ours and header in _OWN_CURRENCY
-    ]
-    spelling, firsts = grouped(
-        [cells.codes for cells in (*columns.values(), *texts, *pins, *currencies)], len(starts)
-    )
+    keys = (*columns.values(), *texts, *pins, *(draft.table.of_kind("currency") if draft.is_ours else ()))
+    spelling, firsts = grouped([cells.codes for cells in keys], len(starts))
     spelled = [_ad(draft, columns, texts, row) for row in firsts.tolist()]
-    if texts:
-        spelled = _told_apart(spelled, [[cells.text(row) for cells in texts] for row in firsts.tolist()])
-    if pins:
-        spelled = _told_apart(
-            spelled, [[cells.text(row) or "-" for cells in pins] for row in firsts.tolist()]
-        )
+    for parts, empty in ((texts, ""), (pins, "-")) if texts else ():
+        wordings = [[cells.text(row) or empty for cells in parts] for row in firsts.tolist()]
+        spelled = _told_apart(spelled, wordings) if parts else spelled
     index = _index(spelled, _reused_ids(spelled, spelling, starts))
     latest = np.full(len(spelled), -1)
     np.maximum.at(latest, spelling, starts)
@@ -66,10 +70,9 @@ def identify_ads(draft: Draft, starts: Ints) -> tuple[tuple[Ad, ...], Ints]:
     return tuple(ads[each] for each in sorted(ads)), np.array(index, np.int64)[spelling]
 
 
-def list_accounts(
-    draft: Draft, ads: Sequence[Ad], rows: Mapping[int, int], currencies: Sequence[str]
-) -> tuple[AdAccount, ...]:
-    """The ads' accounts, each as one of their `rows` has it. A platform's export always is of an account."""
+def list_accounts(placed: Placed, currencies: Sequence[str]) -> tuple[AdAccount, ...]:
+    """The ads' accounts. A platform's export is of an account even where it names none."""
+    draft, ads, rows = placed.draft, placed.ads, placed.latest
     accounts = {}
     for ad, row in {account_key(ads[at]): (ads[at], row) for at, row in rows.items()}.values():
         zones = (cells.text(row) for cells in draft.table.of_kind("time_zone"))
@@ -88,9 +91,7 @@ def _own_currency(draft: Draft, row: int) -> tuple[str, Decimal | None]:
     if not (currency or rate):
         return "", None
     if currencies_of(currency) != (currency,) or not 0 < readings(rate)[0] < limits.MAX_FIGURE:
-        raise Refusal(
-            f"Row {draft.table.numbers[row]} needs a currency’s code and its exchange rate, or neither."
-        )
+        raise Refusal(f"Row {draft.table.numbers[row]} needs a currency and its exchange rate, or neither.")
     return currency, Decimal(f"{readings(rate)[0]:.15g}")
 
 
@@ -122,22 +123,21 @@ def _our_id(text: str) -> str:
 
 def _identity_columns(draft: Draft) -> dict[Meaning, Cells]:
     ids = {identifier: name for name, identifier in (*LEVELS, ACCOUNT)}
+    of_name, of_id = (_unescaped, _our_id) if draft.is_ours else (_unless_blank, _bare_id)
     columns = {}
-    for meaning in _PLACE:
-        if cells := draft.column(meaning):
-            longest = max(cells.texts, key=len)
-            if len(longest) > limits.MAX_NAME_LENGTH:
-                place = draft.table.place(cells, cells.first_row(cells.texts.index(longest)))
-                raise Refusal(f"{place} is longer than {limits.MAX_NAME_LENGTH:,} characters.")
-            if meaning in ids and _lost_digits(cells, draft):
-                _do_without(cells, draft, ids[meaning])
-            else:
-                tidied = _bare_id if meaning in ids else _unless_blank
-                ours = _our_id if meaning in ids else _unescaped
-                spelled = (tidy(cell, is_name=meaning not in ids) for cell in cells.distinct)
-                columns[meaning] = replace(
-                    cells, distinct=list(map(ours if draft.is_ours else tidied, spelled))
-                )
+    for meaning, cells in ((each, found) for each in _PLACE if (found := draft.column(each))):
+        longest = max(cells.texts, key=len)
+        if len(longest) > limits.MAX_NAME_LENGTH:
+            place = draft.table.place(cells, cells.first_row(cells.texts.index(longest)))
+            raise Refusal(f"{place} is longer than {limits.MAX_NAME_LENGTH:,} characters.")
+        if meaning not in ids:
+            columns[meaning] = replace(
+                cells, distinct=[of_name(tidy(each, is_name=True)) for each in cells.distinct]
+            )
+        elif _lost_digits(cells, draft):
+            _do_without(cells, draft, ids[meaning])
+        else:
+            columns[meaning] = cells.mapped(of_id)
     return columns
 
 
@@ -154,10 +154,7 @@ def _do_without(ids: Cells, draft: Draft, name: Meaning) -> None:
         "Excel rounds long numbers and writes them in scientific notation."
     )
     if name not in draft.roles and draft.name_columns == [ids]:
-        raise Refusal(
-            f"{damage} The ads cannot be told apart. Export the file again and do not save it in Excel, "
-            "or export it with the ads’ names."
-        )
+        raise Refusal(f"{damage} Export the file again, with the ads’ names, and do not save it in Excel.")
     draft.remarks.warnings.append(f"{damage} Names are used instead.")
 
 
@@ -198,17 +195,16 @@ def _told_apart(ads: list[Ad], wordings: list[list[str]]) -> list[Ad]:
 
 def _reused_ids(ads: list[Ad], spelling: Ints, starts: Ints) -> set[tuple[str, str]]:
     """The IDs that stand under different parents in one period, and so do not name one ad."""
-    places: dict[tuple[str, str], set[tuple[str, str]]] = {}
-    for ad in ads:
-        places.setdefault((ad.channel, ad.ad_id), set()).add((ad.campaign, ad.group))
-    moved = np.array([bool(ad.ad_id) and len(places[ad.channel, ad.ad_id]) > 1 for ad in ads])[spelling]
-    seen: dict[tuple[str, str, int], tuple[str, str]] = {}
-    reused = set()
-    for each, start in set(zip(spelling[moved].tolist(), starts[moved].tolist(), strict=True)):
-        ad = ads[each]
-        if seen.setdefault((ad.channel, ad.ad_id, start), (ad.campaign, ad.group)) != (ad.campaign, ad.group):
-            reused.add((ad.channel, ad.ad_id))
-    return reused
+    places = Counter(each[:2] for each in {(ad.channel, ad.ad_id, ad.campaign, ad.group) for ad in ads})
+    moved = np.array([bool(ad.ad_id) and places[ad.channel, ad.ad_id] > 1 for ad in ads])[spelling]
+    rows = (
+        (ads[each], start)
+        for each, start in zip(spelling[moved].tolist(), starts[moved].tolist(), strict=True)
+    )
+    dated = Counter(
+        each[:3] for each in {(ad.channel, ad.ad_id, start, ad.campaign, ad.group) for ad, start in rows}
+    )
+    return {(channel, ad_id) for (channel, ad_id, _), parents in dated.items() if parents > 1}
 
 
 def _index(ads: list[Ad], reused: set[tuple[str, str]]) -> list[int]:
@@ -221,43 +217,159 @@ def _index(ads: list[Ad], reused: set[tuple[str, str]]) -> list[int]:
     return [numbers.setdefault(identity(ad), len(numbers)) for ad in bare]
 
 
-def narrow(draft: Draft) -> tuple[Flags, Habit]:
-    """The rows of the chosen platform campaigns, and the habit that remembers the choice.
+def add_up(draft: Draft, ads: tuple[Ad, ...], ad_index: Ints, spans: Spans, figures: Floats) -> Results:
+    """`ad_index` has an entry for each row, and `figures` is rows × `Results.columns`."""
+    counted = np.asarray(~np.isnan(figures).all(axis=1))
+    pairs = spans.first * len(ads) + ad_index  # in the order of the results: by period, then by ad
+    has_repeats = not np.diff(np.sort(pairs)).all()
+    if has_repeats:
+        counted &= ~_copies(draft, figures)
+    if (mended := _without_overlaps(draft, ad_index, spans, counted)) is not spans:
+        spans, pairs, has_repeats = mended, mended.first * len(ads) + ad_index, True
+    rows = np.flatnonzero(counted)
+    if has_repeats:
+        _, firsts, group = np.unique(pairs[rows], return_index=True, return_inverse=True)
+        values, rows = figures[rows], rows[firsts]
+        if len(firsts) < len(group) and not draft.table.sources:
+            values = _explained(draft.take(counted), group, firsts, values, spans.dated)
+        values = sum_by(group, values, len(firsts))
+    else:
+        rows = rows[np.argsort(pairs[rows])]
+        values = figures[rows]
+    ends = spans.first[rows] << 32 | spans.last[rows]
+    packed = np.unique(ends)
+    periods = tuple(Period(each >> 32, each & 0xFFFFFFFF, spans.dated) for each in packed.tolist())
+    values, outcomes = values.round(_DECIMALS, out=values), (*draft.outcome_columns,)
+    return Results(ads, periods, ad_index[rows], packed.searchsorted(ends), values, outcomes=outcomes)
 
-    The choice is a list. Only the user adds to it, or a rename that an ID proves.
-    """
-    habit, said, names = draft.habit, draft.said.campaigns, set(draft.campaigns)
-    cells, ids = draft.column(Meaning.CAMPAIGN), draft.column(Meaning.CAMPAIGN_ID)
-    wanted, choices = set(draft.answers.campaigns or ()), {name: name for name in draft.campaigns}
-    if said is None and wanted and not cells and habit.layout != draft.layout:
-        message = "Earlier files were narrowed to some platform campaigns, but this one names none."
-        draft.ask(message, "campaigns", {"all": "Read the whole file"})
-    if said is None and not wanted and (earlier := names & draft.chosen_before):
-        draft.ask(f"An earlier file was narrowed to {quoted(min(earlier))}. {_WHICH}", "campaigns", choices)
-    if not (cells and wanted):
-        return np.ones(len(draft.table), bool), Habit(campaigns=said) if cells and said == () else habit
-    kept = cells.where(wanted.__contains__)
-    if ids and said is None:
-        kept |= ids.where(set(habit.campaign_ids).__contains__)
-    if not (chosen := set(cells.take(kept).texts)):
-        message = f"The file has no chosen campaign, such as {quoted(min(wanted))}. {_WHICH}"
-        raise NoChosenCampaign(message, "campaigns", choices)
-    seen = set(habit.seen_campaigns)
-    gone, new = (wanted - chosen) & seen, names - chosen - seen
-    if said is None and new and gone and not (ids and habit.campaign_ids):
-        cause = f"{quoted(min(gone))} is no longer in the file, and {quoted(min(new))} is new."
-        draft.ask(f"{cause} {_WHICH}", "campaigns", choices)
-    if said is None and new and seen:
-        draft.remarks.warnings.append(f"{quoted(min(new))} is new in the file, and has not been chosen.")
-    if left_out := len(names - chosen):
-        draft.note(f"{count(left_out, 'other campaign')} in the file left out.")
-    # A chosen campaign that is idle today, or in another account's file, stays chosen.
-    chosen |= wanted | set(habit.campaigns or ()) - names
-    chosen_ids = (
-        set(habit.campaign_ids) - set(ids.texts) | set(ids.take(kept).texts) if ids else habit.campaign_ids
+
+def _copies(draft: Draft, figures: Floats) -> Flags:
+    """The rows that repeat an earlier one in every cell, if they are to count once."""
+    table = draft.table
+    group, firsts = grouped([cells.codes for cells in table.columns.values()], len(table))
+    telling = ((figures > 0).sum(axis=1) > 1) & (figures >= _TOO_LARGE_FOR_CHANCE).any(axis=1)
+    repeated = firsts[group] != np.arange(len(table))
+    if draft.answers.repeats is Repeats.ADD or not (repeated & telling).any():
+        return np.zeros(len(table), bool)
+    if draft.answers.repeats is None:
+        row = int((repeated & telling).argmax())
+        draft.ask(
+            f"Row {table.numbers[row]} repeats row {table.numbers[firsts[group[row]]]}, with the same ad, "
+            "period and figures. Should repeated rows count once, or be added up?",
+            "repeats",
+            _ONCE_OR_ADDED,
+        )
+    draft.note(f"{count(int(repeated.sum()), 'repeated row')} skipped.")
+    return repeated
+
+
+def _without_overlaps(draft: Draft, ad_index: Ints, spans: Spans, counted: Flags) -> Spans:
+    """Refuses an ad whose periods overlap, unless each ends as the next begins or is about another part."""
+    earlier, later = _overlapping(ad_index, spans, counted)
+    if not len(earlier):
+        return spans
+    if (spans.last > spans.first)[counted].all() and (spans.first[later] == spans.last[earlier]).all():
+        return replace(spans, last=spans.last - 1)
+    # Amazon gives each search term the first and the last day on which it had a click.
+    splits = [
+        cells for cells in draft.table.columns.values() if classify("header", cells.header) == "breakdown"
+    ]
+    parts = grouped([ad_index, *(cells.codes for cells in splits)], len(ad_index))[0]
+    if not len(_overlapping(parts, spans, counted)[0]):
+        draft.note("The parts of an ad have overlapping dates, so the file is read as one period.")
+        first, last = np.full_like(parts, spans.first.min()), np.full_like(parts, spans.last.max())
+        return replace(spans, first=first, last=last)
+    one, other = sorted(draft.table.numbers[[earlier[0], later[0]]])
+    raise Refusal(
+        f"Rows {one} and {other} are about the same ad, and their dates overlap, so some days would count "
+        "twice. Delete one of them."
     )
-    return kept, Habit(
-        campaigns=tuple(sorted(chosen)),
-        seen_campaigns=tuple(sorted(names | seen)),
-        campaign_ids=tuple(sorted(filter(None, chosen_ids))),
+
+
+def _overlapping(ad_index: Ints, spans: Spans, counted: Flags) -> tuple[Ints, Ints]:
+    """The earlier and the later row of each such pair."""
+    order = np.lexsort((spans.last, spans.first, ad_index))
+    order = order[counted[order]]
+    earlier, later = order[:-1], order[1:]
+    differ = (spans.first[earlier] != spans.first[later]) | (spans.last[earlier] != spans.last[later])
+    found = (ad_index[earlier] == ad_index[later]) & differ & (spans.first[later] <= spans.last[earlier])
+    return earlier[found], later[found]
+
+
+def _explained(draft: Draft, group: Ints, firsts: Ints, figures: Floats, dated: bool) -> Floats:
+    """The figures to add up, once it is known why an ad has several rows in one period."""
+    varying = [
+        cells
+        for header, cells in draft.table.columns.items()
+        if (header not in draft.roles.values() or (dated and cells is draft.column(Meaning.DATE)))
+        and (holds_names(header, cells.distinct[:SAMPLE_ROWS]) or _SPLITTING_KINDS & set(kinds_of(header)))
+        and (cells.codes != cells.codes[firsts][group]).any()
+    ]
+    if not dated and (times := [cells for cells in varying if _TIME_KINDS & set(kinds_of(cells.header))]):
+        raise Refusal(
+            f"The period numbers start again with each {quoted(times[0].header)}. Add a column of dates."
+        )
+    if _count_once(draft, varying, figures, firsts[group]):
+        draft.note(f"The figures that repeat for each {quoted(varying[0].header)} count once.")
+        figures[np.ix_(firsts[group] != np.arange(len(group)), _DELIVERED)] = np.nan
+        return figures
+    breakdowns = [cells for cells in varying if cells.header in draft.said_columns or is_breakdown(cells)]
+    segment, segments = grouped([group, *(cells.codes for cells in breakdowns)], len(group))
+    telling = [cells for cells in varying if (cells.codes != cells.codes[segments][segment]).any()]
+    if draft.platform and draft.name_columns:  # a platform's other columns only split or describe its ads
+        telling = [cells for cells in telling if _may_name_ads(draft, cells)]
+    if not draft.name_columns and (telling or not (draft.platform and len(segments) == len(group))):
+        choices = {f"{cells.header}=ad": quoted(cells.header) for cells in telling or varying}
+        message = "No column names the ads, so the rows cannot be told apart. Say which one does."
+        draft.ask(message, "columns", choices)
+    elif telling and Meaning.AD_ID not in draft.roles and not draft.is_test:
+        _ask_what_it_holds(draft, max(telling, key=lambda cells: len(cells.distinct)))
+    summed = f"{count(len(group), 'row')} are added up into {count(len(firsts), 'result')}"
+    # Rows that differ only in a ranking or a link are ads of one name.
+    across = [each.header for each in varying if "result_type" not in kinds_of(each.header)]
+    if across := [header for header in across if not mentions("trait", header)]:
+        draft.note(f"{summed}, across {', '.join(map(quoted, across[:_BREAKDOWNS_NAMED]))}.")
+    else:
+        draft.remarks.warnings.append(
+            f"{summed}, because they have the same ad and period. If they are different ads, export the "
+            "file with ad IDs."
+        )
+    return figures
+
+
+def _count_once(draft: Draft, varying: list[Cells], figures: Floats, first_rows: Ints) -> bool:
+    """Whether each row of an ad repeats what it delivered, as where each type of action has a row."""
+    later = np.flatnonzero(first_rows != np.arange(len(first_rows)))
+    delivered, first = (
+        np.nan_to_num(figures[np.ix_(rows, _DELIVERED)]) for rows in (later, first_rows[later])
+    )
+    is_telling = (delivered >= _TOO_LARGE_FOR_CHANCE).any() or (delivered % 1).any()
+    if not (varying and is_telling and (delivered == first).all()):
+        return False
+    if any("result_type" in kinds_of(cells.header) for cells in varying):
+        return True
+    if draft.answers.repeats is None and not any("breakdown" in kinds_of(cells.header) for cells in varying):
+        draft.ask(
+            f"An ad’s impressions, clicks and spend are the same in its row for each "
+            f"{quoted(varying[0].header)}. Should they count once, or be added up?",
+            "repeats",
+            _ONCE_OR_ADDED,
+        )
+    return draft.answers.repeats is Repeats.ONCE
+
+
+def _may_name_ads(draft: Draft, cells: Cells) -> bool:
+    is_name = mentions("naming", cells.header) and Meaning.AD not in draft.roles
+    return (is_name or holds_ids(cells.header, cells.distinct)) and not cells.header.startswith("_")
+
+
+def _ask_what_it_holds(draft: Draft, cells: Cells) -> None:
+    are_ids = holds_ids(cells.header, cells.distinct)
+    levels = [level[are_ids] for level in LEVELS if level[are_ids] not in draft.roles] or [Meaning.AD_ID]
+    choices = {f"{cells.header}={each}": f"It is the {each.replace('_id', ' ID')}" for each in levels}
+    draft.ask(
+        f"Some rows have the same ad and period, but differ under {quoted(cells.header)}. "
+        "What does that column hold?",
+        "columns",
+        choices | {f"{cells.header}=ignore": "Parts of one ad: add them up"},
     )

@@ -31,7 +31,7 @@ from app.records.ads import (
     place_of,
 )
 from app.records.arrays import Floats, Ints
-from app.records.results import METRICS, Metric
+from app.records.results import Metric
 
 _LEVELS = tuple(NAMES_AND_IDS)  # finest first
 _TARGETS = (BidStrategy.TARGET_CPA, BidStrategy.TARGET_ROAS)  # each is also a kind of header
@@ -230,7 +230,7 @@ def _level_and_kind(
 def _fit_the_spend(placed: Placed, holder_index: Ints, amounts: Floats) -> bool:
     """Whether the amounts can be budgets for a day, in the spend's unit. It goes by a holder's usual day."""
     draft, spans = placed.draft, placed.spans
-    spend = draft.figures[:, METRICS.index(Metric.SPEND)]
+    spend = draft.figure(Metric.SPEND)
     shown = (amounts > 0) & (spend > 0)
     if draft.is_ours or not shown.any():
         return True
@@ -298,4 +298,4 @@ def _lost_shares(placed: Placed, holder_index: Ints) -> dict[int, list[tuple[int
 def outspends_budgets(draft: Draft) -> bool:
     """Whether the rows spent far more than their budgets allow in one day."""
     budgets = sum(np.nansum(read_amounts(cells, draft.decimal_mark)) for cells in draft.budget_columns)
-    return bool(0 < _MOST_USE * budgets < np.nansum(draft.figures[:, METRICS.index(Metric.SPEND)]))
+    return bool(0 < _MOST_USE * budgets < np.nansum(draft.figure(Metric.SPEND)))

@@ -1,7 +1,8 @@
 """Decides which columns name the ads and the periods, from their headers or else their cells."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 from app.readers.cells import Cells, Codes, grouped, has_digit, is_blank, quoted, tells_apart
@@ -26,28 +27,138 @@ def assign_meanings(
     """`said` is what the user has said, and `stated` the range that the title or file name gives."""
     roles: Roles = {meaning: header for header, meaning in said.items() if meaning not in SEVERAL_COLUMNS}
     roles |= {Meaning(each): header for each, header in choose_metrics(table, sample, platform, said).items()}
-    offer = _Offer(table, platform, {*said, *roles.values()})
+    free = _FreeColumns(table, platform, roles, said)
     for meaning in (*IDENTITY, Meaning.CURRENCY):
-        if meaning not in roles:
-            filled = (cells for cells in offer.of_kind(meaning) if is_filled(cells))
-            is_split = meaning is Meaning.CHANNEL and set(IDENTITY) & set(roles)
-            roles |= offer.take(
-                meaning, next((each for each in filled if not (is_split and _are_networks(each))), None)
-            )
-    roles |= _unknown_ad(offer, roles)
-    for meaning in set(ACCOUNT) - set(roles):
+        is_split = meaning is Meaning.CHANNEL and set(IDENTITY) & set(roles)
+        free.give(meaning, (each for each in free.of_kind(meaning) if not (is_split and _are_networks(each))))
+    free.give(Meaning.AD, _unknown_ads(free))
+    for meaning in ACCOUNT:
         # A customer is an ad account to Google, and a visitor to everybody else.
-        accounts = [
-            cells
-            for cells in offer.of_kind(meaning)
-            if "visitor" not in kinds_of(cells.header)
-            or (Meaning.SPEND in roles and _mostly(cells, _is_google_customer))
-        ]
-        roles |= offer.take(meaning, next(filter(is_filled, accounts), None))
+        google = _that_are(_is_google_customer, free.of_kind(meaning)) if Meaning.SPEND in roles else []
+        others = [cells for cells in free.of_kind(meaning) if "visitor" not in kinds_of(cells.header)]
+        free.give(meaning, others + google)
     if Meaning.DATE not in roles:
-        roles = _dates(offer, roles, stated) | roles
-    roles |= _unknown_date(offer, roles)
-    return roles | _audience(offer, roles)
+        starts, ends = next((pair for pair in _dates(free, stated) if pair[0]), ([], []))
+        free.give(Meaning.DATE, starts)
+        free.give(Meaning.END, ends)
+    if not (platform or {*LEVELS[0], *LEVELS[1]} & set(roles)):
+        # Budgets are set by audience, so a campaign's audiences in one period are its groups.
+        keys = codes_of(table, roles, (Meaning.DATE, *IDENTITY))
+        free.give(
+            Meaning.GROUP,
+            (each for each in free.of_kind("audience")[:1] if tells_apart(each.codes, keys, ~each.blank)),
+        )
+    return roles
+
+
+@dataclass(frozen=True)
+class _FreeColumns:
+    """The columns that have something in them, and no meaning yet."""
+
+    table: Table
+    platform: str
+    roles: Roles
+    said: Collection[str]
+
+    def of_kind(self, kind: str, tier: Tier | None = None) -> list[Cells]:
+        tiers = {tier} if tier is not None else set(Tier) - {Tier.HOMEMADE if self.platform else None}
+        return [
+            each for each in self._free(self.table.of_kind(kind)) if kinds_of(each.header)[kind].tier in tiers
+        ]
+
+    def unknown(self) -> list[Cells]:
+        return self._free(cells for cells in self.table.columns.values() if not kinds_of(cells.header))
+
+    def give(self, meaning: Meaning, candidates: Iterable[Cells]) -> None:
+        """Gives the meaning to the first candidate, unless a column has it already."""
+        for cells in candidates:
+            self.roles.setdefault(meaning, cells.header)
+
+    def _free(self, columns: Iterable[Cells]) -> list[Cells]:
+        return [
+            each
+            for each in columns
+            if each.header not in (*self.said, *self.roles.values()) and is_filled(each)
+        ]
+
+
+def _that_are(test: Callable[[str], object], columns: Iterable[Cells]) -> list[Cells]:
+    return [cells for cells in columns if _mostly(cells, test)]
+
+
+def _are_networks(cells: Cells) -> bool:
+    """Whether a column that may hold channels has only the places where one platform shows its ads."""
+    is_vague = kinds_of(cells.header)[Meaning.CHANNEL].tier is Tier.HOMEMADE
+    texts = [text for text in cells.texts[:_CELLS_TO_JUDGE] if not is_blank(text)]
+    places = {classify("network", text) for text in texts} - {"any"}
+    return is_vague and (places == {"search"} or (places == {"meta"} and len(texts) > 1))
+
+
+def _unknown_ads(free: _FreeColumns) -> list[Cells]:
+    """The columns that may hold the ads of a sheet which names them in no known way."""
+    named = set(IDENTITY) & set(free.roles)
+    if named - {Meaning.CHANNEL}:
+        is_open = Meaning.AD_ID not in named and not free.platform
+        return [cells for cells in free.of_kind("thing") if is_open and key(cells.header) == "name"]
+    if free.table.of_kind("headline") or named or free.of_kind("thing"):
+        return [] if free.table.of_kind("headline") else free.of_kind("thing")
+    # A lone column of words will do, or the only one that is no breakdown.
+    unknown = [cells for cells in free.unknown() if not (free.platform or _mostly(cells, is_period))]
+    words = [cells for cells in unknown if holds_text(cells.distinct)]
+    names = words if len(words) == 1 else [cells for cells in words if not is_breakdown(cells)]
+    if len(names) == 1 and not any(
+        holds_ids(each.header, each.distinct) for each in unknown if each not in names
+    ):
+        return names
+    return [cells for kind in ACCOUNT for cells in free.of_kind(kind) if len(cells.distinct) > 1]
+
+
+def _dates(free: _FreeColumns, stated: Sequence[Stamp]) -> Iterator[tuple[list[Cells], list[Cells]]]:
+    """Columns that may start and end the periods, likeliest first: days, ranges, weeks, months, numbers."""
+    days, usual_days = free.of_kind("date"), free.of_kind("date", Tier.USUAL)
+    longer = [cells for kind in ("week", "week_ending", "month", "period") for cells in free.of_kind(kind)]
+    ends = _that_are(_is_date, free.of_kind("end", Tier.USUAL))
+    yield _that_are(_is_date, days), []
+    yield _that_are(_is_date, free.of_kind("start", Tier.USUAL)), ends
+    if not _that_are(_is_number, days):
+        yield _that_are(_is_date, longer), ends
+    yield _that_are(_is_number, [*usual_days, *longer, *days]), []
+    # Start and End are the results' own, unless they show themselves to be the campaign's.
+    starts = _that_are(has_digit, free.of_kind("start", Tier.FALLBACK))[:1]
+    ends = [cells for cells in free.table.of_kind("end") if cells.header not in free.said][:1]
+    if starts and _are_periods(free, starts[0], ends, stated):
+        yield starts, ends
+    # A date column that cannot be read is still taken, so that its cells are reported and not added up.
+    yield [*usual_days, *longer], []
+    # Under an unknown header, dates are the periods if the ads recur under them, or two are the file's range.
+    dates = _that_are(has_digit, _that_are(stamps_in, free.unknown()))
+    once = [cells for cells in dates if len(cells.distinct) == 1]
+    is_range = len(once) == 2 or [cells.header for cells in once[:2]] == [*free.table.samples][:2]
+    starts = [cells for cells in dates if _recur(free, cells)] or once[
+        : is_range and _ends_periods(*once[:2])
+    ]
+    yield (
+        starts,
+        [cells for cells in dates if starts and cells is not starts[0] and _ends_periods(starts[0], cells)],
+    )
+
+
+def _are_periods(free: _FreeColumns, start: Cells, ends: list[Cells], stated: Sequence[Stamp]) -> bool:
+    if ends and (~start.blank & ~ends[0].where(has_digit)).any():
+        return False
+    if not ends and len(start.distinct) > 1 and not _recur(free, start):
+        return False
+    return len(stated) != 2 or any(_inside([start, *ends], stated, order) for order in DateOrder)
+
+
+def lone_date(table: Table, roles: Roles, said: Collection[str]) -> Cells | None:
+    """An unread column with one date throughout. It may be the results' day, or that of the download."""
+    unknown = (cells.mapped(without_time) for cells in _FreeColumns(table, "", roles, said).unknown())
+    return next((cells for cells in unknown if len(cells.distinct) == 1 and _is_stamp(cells.texts[0])), None)
+
+
+def _is_number(text: str) -> bool:
+    return period_number(text) is not None
 
 
 def codes_of(table: Table, roles: Roles, meanings: Iterable[Meaning]) -> list[Codes]:
@@ -57,42 +168,13 @@ def codes_of(table: Table, roles: Roles, meanings: Iterable[Meaning]) -> list[Co
 def by_header(samples: Mapping[str, object], chosen: Mapping[str, Meaning]) -> dict[str, Meaning]:
     """The choices that are about this table's columns, however they spell the header."""
     headers = {key(header): header for header in samples} | {header: header for header in samples}
-    said = {
-        header: meaning
-        for name, meaning in chosen.items()
-        if (header := headers.get(name) or headers.get(key(name)))
-    }
+    found = ((headers.get(name) or headers.get(key(name)), meaning) for name, meaning in chosen.items())
+    said = {header: meaning for header, meaning in found if header}
     for meaning in set(said.values()) - SEVERAL_COLUMNS:
-        rivals = [header for header in said if said[header] is meaning]
+        rivals = [quoted(header) for header in said if said[header] is meaning]
         if len(rivals) > 1:
-            raise Question(
-                f"{quoted(rivals[0])} and {quoted(rivals[1])} cannot both be the {meaning} column.", "columns"
-            )
+            raise Question(f"{rivals[0]} and {rivals[1]} cannot both be the {meaning} column.", "columns")
     return said
-
-
-class _Offer:
-    """The columns that have no meaning yet."""
-
-    def __init__(self, table: Table, platform: str, taken: set[str]) -> None:
-        self.table = table
-        self.taken = taken
-        self.platform = platform
-
-    def of_kind(self, kind: str, tier: Tier | None = None) -> list[Cells]:
-        tiers = {tier} if tier is not None else set(Tier) - {Tier.HOMEMADE if self.platform else None}
-        free = [cells for cells in self.table.of_kind(kind) if cells.header not in self.taken]
-        return [cells for cells in free if kinds_of(cells.header)[kind].tier in tiers]
-
-    def unknown(self) -> list[Cells]:
-        columns = self.table.columns.values()
-        return [cells for cells in columns if cells.header not in self.taken and not kinds_of(cells.header)]
-
-    def take(self, meaning: Meaning, cells: Cells | None) -> Roles:
-        if cells is None:
-            return {}
-        self.taken.add(cells.header)
-        return {meaning: cells.header}
 
 
 def _mostly(cells: Cells, test: Callable[[str], object]) -> bool:
@@ -100,60 +182,8 @@ def _mostly(cells: Cells, test: Callable[[str], object]) -> bool:
     return 2 * sum(1 for text in texts if test(text)) >= len(texts) > 0
 
 
-def _are_networks(cells: Cells) -> bool:
-    """Whether a column that may hold channels has only the places where one platform shows its ads."""
-    is_vague = kinds_of(cells.header)[Meaning.CHANNEL].tier is Tier.HOMEMADE
-    places = {classify("network", text) for text in cells.texts[:_CELLS_TO_JUDGE] if not is_blank(text)} - {
-        "any"
-    }
-    return (
-        is_vague and "" not in places and len(places) == 1 and (len(cells.distinct) > 1 or places != {"meta"})
-    )
-
-
 def _is_date(text: str) -> bool:
     return bool(stamps_in(text) or serial_stamps(text))
-
-
-def _first(candidates: Iterable[Cells], test: Callable[[str], object]) -> Cells | None:
-    return next((cells for cells in candidates if _mostly(cells, test)), None)
-
-
-def _dates(offer: _Offer, roles: Roles, stated: Sequence[Stamp]) -> Roles:
-    """A day wins over the report's range, which wins over weeks, months and numbers."""
-    days = offer.of_kind("date")
-    longer = [cells for kind in ("week", "week_ending", "month", "period") for cells in offer.of_kind(kind)]
-    if day := _first(days, _is_date):
-        return offer.take(Meaning.DATE, day)
-    if start := _first(offer.of_kind("start", Tier.USUAL), _is_date):
-        return offer.take(Meaning.DATE, start) | offer.take(
-            Meaning.END, _first(offer.of_kind("end", Tier.USUAL), _is_date)
-        )
-    day_number = _first(days, lambda text: period_number(text) is not None)
-    if not day_number and (period := _first(longer, _is_date)):
-        end = _first(offer.of_kind("end", Tier.USUAL), _is_date)
-        return offer.take(Meaning.DATE, period) | offer.take(Meaning.END, end)
-    if number := _first(
-        [*offer.of_kind("date", Tier.USUAL), *longer, *days], lambda text: period_number(text) is not None
-    ):
-        return offer.take(Meaning.DATE, number)
-    # A date column that cannot be read is still taken, so that its cells are reported and not added up.
-    unreadable = filter(is_filled, [*offer.of_kind("date", Tier.USUAL), *longer])
-    return _doubtful_range(offer, roles, stated) or offer.take(Meaning.DATE, next(unreadable, None))
-
-
-def _doubtful_range(offer: _Offer, roles: Roles, stated: Sequence[Stamp]) -> Roles:
-    """Start and End are the results' own, unless they show themselves to be the campaign's."""
-    start = _first(offer.of_kind("start", Tier.FALLBACK), has_digit)
-    ends = offer.of_kind("end")
-    if start is None or (ends and (~start.blank & ~ends[0].where(has_digit)).any()):
-        return {}
-    columns = [start, *ends[:1]]
-    if not ends and len(start.distinct) > 1 and not _recur(offer.table, roles, start):
-        return {}
-    if len(stated) == 2 and not any(_inside(columns, stated, order) for order in DateOrder):
-        return {}
-    return offer.take(Meaning.DATE, start) | offer.take(Meaning.END, ends[0] if ends else None)
 
 
 def _inside(columns: list[Cells], stated: Sequence[Stamp], order: DateOrder) -> bool:
@@ -161,33 +191,6 @@ def _inside(columns: list[Cells], stated: Sequence[Stamp], order: DateOrder) -> 
     periods = [span(stamps_in(text), order) for cells in columns for text in cells.texts]
     # The last end may be the next midnight.
     return bool(whole and all(whole.first <= each.first <= whole.last + 1 for each in periods if each))
-
-
-def _unknown_ad(offer: _Offer, roles: Roles) -> Roles:
-    """The ads of a sheet that names them in no known way."""
-    if any(meaning in roles for meaning in IDENTITY if meaning is not Meaning.CHANNEL):
-        if {Meaning.AD, Meaning.AD_ID} & set(roles) or offer.platform:
-            return {}
-        return offer.take(
-            Meaning.AD, next((each for each in offer.of_kind("thing") if key(each.header) == "name"), None)
-        )
-    if offer.table.of_kind("headline"):
-        return {}
-    if thing := next(filter(is_filled, offer.of_kind("thing")), None):
-        return offer.take(Meaning.AD, thing)
-    if Meaning.CHANNEL in roles:
-        return {}
-    accounts = (cells for kind in ACCOUNT for cells in offer.of_kind(kind) if len(cells.distinct) > 1)
-    return offer.take(Meaning.AD, (None if offer.platform else _only_names(offer)) or next(accounts, None))
-
-
-def _only_names(offer: _Offer) -> Cells | None:
-    """A lone column of words, or the only one that is no breakdown."""
-    unknown = [cells for cells in offer.unknown() if is_filled(cells) and not _mostly(cells, is_period)]
-    words = [cells for cells in unknown if holds_text(cells.distinct)]
-    names = words if len(words) == 1 else [cells for cells in words if not is_breakdown(cells)]
-    has_ids = any(holds_ids(cells.header, cells.distinct) for cells in unknown if cells not in names)
-    return names[0] if len(names) == 1 and not has_ids else None
 
 
 def _is_stamp(text: str) -> bool:
@@ -205,42 +208,6 @@ def is_breakdown(cells: Cells) -> bool:
     )
 
 
-def _audience(offer: _Offer, roles: Roles) -> Roles:
-    """Budgets are set by audience, so a campaign's audiences in one period are its groups."""
-    audience = next(iter(offer.of_kind("audience")), None)
-    if audience is None or offer.platform or {*LEVELS[0], *LEVELS[1]} & set(roles):
-        return {}
-    keys = codes_of(offer.table, roles, (Meaning.DATE, *IDENTITY))
-    return offer.take(Meaning.GROUP, audience if tells_apart(audience.codes, keys, ~audience.blank) else None)
-
-
-def _unknown_date(offer: _Offer, roles: Roles) -> Roles:
-    """A column of dates under an unknown header is the period if ads recur under it."""
-    if Meaning.DATE in roles:
-        return {}
-    dates = [cells for cells in offer.unknown() if _mostly(cells, stamps_in) and _mostly(cells, has_digit)]
-    start = next((cells for cells in dates if _recur(offer.table, roles, cells)), None)
-    once = [cells for cells in dates if len(cells.distinct) == 1]
-    come_first = len(once) > 2 and [cells.header for cells in once[:2]] == [*offer.table.samples][:2]
-    if start is None and (len(once) == 2 or come_first):
-        start = once[0] if _ends_periods(*once[:2]) else None  # one range for the whole report
-    ends = (cells for cells in dates if start and cells is not start and _ends_periods(start, cells))
-    return offer.take(Meaning.DATE, start) | offer.take(Meaning.END, next(ends, None))
-
-
-def lone_date(table: Table, roles: Roles, said: Collection[str]) -> Cells | None:
-    """An unread column with one date throughout. It may be the results' day, or that of the download."""
-    unknown = _Offer(table, "", {*said, *roles.values()}).unknown()
-    return next(
-        (
-            cells
-            for cells in unknown
-            if len(cells.mapped(without_time).distinct) == 1 and _is_stamp(without_time(cells.texts[0]))
-        ),
-        None,
-    )
-
-
 def _ends_periods(start: Cells, end: Cells) -> bool:
     """Whether each start has one end, which comes no later than the next start."""
     rows = grouped([start.codes, end.codes], len(start.codes))[1][: 2 * _CELLS_TO_JUDGE].tolist()
@@ -254,8 +221,10 @@ def _ends_periods(start: Cells, end: Cells) -> bool:
     return False
 
 
-def _recur(table: Table, roles: Roles, dates: Cells) -> bool:
+def _recur(free: _FreeColumns, dates: Cells) -> bool:
     """Whether ads have rows under several of these dates, as they would not under the day they began."""
-    identity = codes_of(table, roles, IDENTITY)
-    ads, with_dates = (len(grouped(keys, len(table))[1]) for keys in (identity, [*identity, dates.codes]))
+    identity = codes_of(free.table, free.roles, IDENTITY)
+    ads, with_dates = (
+        len(grouped(keys, len(free.table))[1]) for keys in (identity, [*identity, dates.codes])
+    )
     return with_dates > _RECURRING * ads

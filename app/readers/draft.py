@@ -113,6 +113,10 @@ class Draft:
     def column(self, meaning: Meaning) -> Cells | None:
         return self.table.columns[self.roles[meaning]] if meaning in self.roles else None
 
+    def figure(self, metric: Metric) -> Floats:
+        """One metric's figures, as a view through which they can be changed."""
+        return self.figures[:, METRICS.index(metric)]
+
     def take(self, rows: Flags) -> "Draft":
         return self if rows.all() else replace(self, table=self.table.take(rows), figures=self.figures[rows])
 
@@ -264,18 +268,11 @@ def prepare(
     merged = answers.over(habit or Habit())
     with showing(found.first_rows):
         source = found.source(merged, limits)
-        sample = sample_figures(
-            {each: cells for each, cells in source.samples.items() if not _are_labels(each, cells)}
-        )
-        wanted = [
-            *merged.columns,
-            *rate_headers(sample, "roas")[:1],
-            *_action_lists(source.samples),
-            *(names if is_ours else ()),
-        ]
+        figures = {each: cells for each, cells in source.samples.items() if not _are_labels(each, cells)}
+        sample, lists = sample_figures(figures), _action_lists(source.samples)
+        wanted = [*merged.columns, *rate_headers(sample, "roas")[:1], *lists, *names * is_ours]
         table = _with_action_columns(
-            with_instants_as_dates(source.load(wanted, limits)),
-            merged.columns,
+            with_instants_as_dates(source.load(wanted, limits)), lists, merged.columns
         )
         stated = () if is_ours else stated_range(table.titles, filename)
         platform = "" if table.sources or is_ours else platform
@@ -283,7 +280,7 @@ def prepare(
             merged = merged.over(Habit(columns=_our_columns(table)))
         roles = assign_meanings(table, sample, platform, stated, by_header(table.columns, merged.columns))
         if not is_ours:
-            table, roles = _with_implied_columns(table, roles, merged.repeats)
+            table, roles = _with_trials(*_with_visitors(*_with_headings(table, roles), merged.repeats))
     if any(len(table.columns[roles[each]].distinct) > limits.names for each in IDENTITY if each in roles):
         raise Refusal(f"The file has more than {limits.names:,} different names or IDs in one column.")
     unplaced = [each for each in habits.values() if not (habit or (each.platform and platform))]
@@ -309,19 +306,16 @@ def prepare(
 
 def _are_labels(header: str, cells: Sequence[Cell]) -> bool:
     """IDs, or the rows' numbers."""
-    first = list(map(str, cells[:5]))
-    return not metric_of(header) and (
-        holds_ids(header, cells) or (len(first) > 1 and first == list("12345")[: len(first)])
-    )
+    are_numbered = len(cells) > 1 and list(map(str, cells[:5])) == list("12345")[: len(cells)]
+    return not metric_of(header) and (are_numbered or holds_ids(header, cells))
 
 
 def _our_columns(table: Table) -> dict[str, Meaning]:
     """An undated file comes out with its dates empty. An outcome's header is "money outcome: Profit"."""
     kinds = {header: header.partition(":")[0].replace(" ", "_") for header in table.columns}
     meanings = {header: _OUR_MEANINGS[kind] for header, kind in kinds.items() if kind in _OUR_MEANINGS}
-    return meanings | dict.fromkeys(
-        ("start", "end") if table.columns["start"].blank.all() else (), Meaning.IGNORE
-    )
+    undated = ("start", "end") if table.columns["start"].blank.all() else ()
+    return meanings | dict.fromkeys(undated, Meaning.IGNORE)
 
 
 def _action_lists(samples: Mapping[str, Sequence[Cell]]) -> list[str]:
@@ -330,29 +324,24 @@ def _action_lists(samples: Mapping[str, Sequence[Cell]]) -> list[str]:
     return [header for header in lists if any("action_type" in str(cell) for cell in samples[header])]
 
 
-def _with_action_columns(table: Table, chosen: Collection[str]) -> Table:
+def _with_action_columns(table: Table, lists: list[str], chosen: Collection[str]) -> Table:
     """Gives each kind of conversion in such a list a column, such as "actions.purchase".
 
     One that was `chosen` before has its column even on a day without any.
     """
     columns, samples = dict(table.columns), dict(table.samples)
-    for header in _action_lists(table.samples):
+    for header in lists:
         cells = columns.pop(header)
         actions = [[dict(_FIELDS(action)) for action in _ACTION(text)] for text in cells.texts]
         values = [
             {f"{header}.{each.get('action_type')}": each.get("value", "0") for each in row} for row in actions
         ]
-        for name in sorted(
-            {name for row in (*values, chosen) for name in row if name.startswith(f"{header}.")}
-        ):
+        names = {name for row in (*values, chosen) for name in row if name.startswith(f"{header}.")}
+        for name in sorted(names):
             if metric_of(name) in (Metric.CONVERSIONS, Metric.REVENUE):
                 columns[name] = Cells(name, [row.get(name, "0") for row in values], cells.codes).mapped(str)
                 samples[name] = list(columns[name].distinct[:SAMPLE_ROWS])
     return replace(table, columns=columns, samples=samples)
-
-
-def _with_implied_columns(table: Table, roles: Roles, repeats: Repeats | None) -> tuple[Table, Roles]:
-    return _with_trials(*_with_visitors(*_with_headings(table, roles), repeats))
 
 
 def _added(table: Table, roles: Roles, meaning: Meaning, cells: Cells) -> tuple[Table, Roles]:
@@ -428,10 +417,8 @@ def _with_trials(table: Table, roles: Roles) -> tuple[Table, Roles]:
     sums = [_count_of_both(successes.text(row), failures.text(row)) for row in firsts.tolist()]
     trials = Cells(f"{successes.header} + {failures.header}", sums, codes)
     table.remarks.notes.append(f"The trials are {quoted(trials.header)}.")
-    table = replace(
-        table, columns={name: each for name, each in table.columns.items() if each is not failures}
-    )
-    return _added(table, roles, Meaning.IMPRESSIONS, trials)
+    columns = {name: each for name, each in table.columns.items() if each is not failures}
+    return _added(replace(table, columns=columns), roles, Meaning.IMPRESSIONS, trials)
 
 
 def _count_of_both(*texts: str) -> str:
@@ -455,13 +442,14 @@ def _with_headings(table: Table, roles: Roles) -> tuple[Table, Roles]:
     if not heads.any() or roles.get(Meaning.DATE, first.header) != first.header:
         return table, roles
     lone = first.take(heads)
-    times = lone.where(_names_a_time if Meaning.DATE in roles else _is_only_a_time)
+    times = lone.where(lambda text: _is_only_a_time(text) or (Meaning.DATE in roles and stamps_in(text)))
     among_names = Meaning.DATE not in roles and not times.any() and _stand_out(table, heads)
     # Among dates, a heading is what is not one. Among names, it is a date, or stands out.
     heads[heads] = ~times if Meaning.DATE in roles or among_names else times
     if not heads.any() or not (alone[: heads.argmax()].all() or table.titles):
         return table, roles
-    sections = _sections(table, first, heads).take(~alone)
+    headings = [*(table.titles[-1:] or [""]), *map(first.text, np.flatnonzero(heads).tolist())]
+    sections = Cells("Heading", headings, np.cumsum(heads)).mapped(str).take(~alone)
     body = table.take(~alone)
     if meaning := _meaning_of(sections, body, roles):
         return _added(body, roles, meaning, sections)
@@ -479,16 +467,6 @@ def _stand_out(table: Table, heads: Flags) -> bool:
 
 def _is_only_a_time(text: str) -> bool:
     return is_period(text) or bool(stamps_in(text) and not has_digit(text))
-
-
-def _names_a_time(text: str) -> bool:
-    return is_period(text) or bool(stamps_in(text))
-
-
-def _sections(table: Table, first: Cells, heads: Flags) -> Cells:
-    """Each row's heading. The first section's may stand above the header."""
-    headings = [*(table.titles[-1:] or [""]), *map(first.text, np.flatnonzero(heads).tolist())]
-    return Cells("Heading", headings, np.cumsum(heads)).mapped(str)
 
 
 def _meaning_of(sections: Cells, body: Table, roles: Roles) -> Meaning | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
 from operator import itemgetter
 
-from app.readers.cells import Cell, Progress, Row, Sheet, batches, quoted, tidy
+from app.readers.cells import Cell, Progress, Row, Sheet, batches, tidy
 from app.readers.dates import is_period
 from app.readers.limits import Limits
 from app.readers.reading import FIGURES, IDENTITY, Answers, FirstRows, Remarks
@@ -19,6 +19,7 @@ from app.records.results import Metric
 
 # Meta puts this sheet beside a formatted copy of the same results.
 _PLAIN_SHEET = "Raw Data Report"
+_NO_TABLE = "No table was found. It needs a header row, such as “date, ad, impressions, clicks”."
 _ROWS_SHOWN = 5
 _OPENING_ROWS = 2  # a summary may have a title over its header
 _LEVELS = (TIME_KINDS | {"start"}, {"ad", "ad_id"}, set(IDENTITY))
@@ -43,26 +44,20 @@ class Found:
         return (self.header.names, *(tuple(map(tidy, cells)) for _, cells in rows))
 
     def source(self, answers: Answers, most: Limits) -> Source:
-        rows = chain(self.head[self.header.position + 1 :], self.sheet.rows)
-        body: Iterator[Row] = chain.from_iterable(
-            _body(rows, self.head[self.header.position], self.sheet.is_text)
-        )
+        at, names = self.header.position, self.header.names
+        rows = chain(self.head[at + 1 :], self.sheet.rows)
+        body: Iterator[Row] = chain.from_iterable(_body(rows, self.head[at], self.sheet.is_text))
+        if stacked := _stacked(self.head, self.header, body):
+            return Source.of(self.titles, *stacked)
         # A user who says what an unknown header means has said that it names no ad.
-        unknown = {key(name) for name in self.header.names if not kinds_of(name)}
-        is_long = any(
-            key(header) in unknown for header, meaning in answers.columns.items() if meaning in FIGURES
-        )
-        if blocks := _find_blocks(self.head, self.header):
-            return Source.of(self.titles, blocks.names, blocks.stacked(body))
+        said = {key(header) for header, meaning in answers.columns.items() if meaning in FIGURES}
+        is_long = any(key(name) in said and not kinds_of(name) for name in names)
         titles = [self.sheet.name, *self.titles]
         if not is_long and (wide := find_wide_layout(self.head, self.header, titles, answers.values)):
             return wide.source(self.titles, body, most)
-        remarks, summary = (
-            Remarks(),
-            _labelled_figures([cells for _, cells in self.head[: self.header.position]]),
-        )
-        body = chain.from_iterable(_without_summaries(body, self.header.names, remarks, summary))
-        return replace(Source.of(self.titles, self.header.names, body), remarks=remarks, summary=summary)
+        remarks, summary = Remarks(), _labelled_figures([cells for _, cells in self.head[:at]])
+        body = chain.from_iterable(_without_summaries(body, names, remarks, summary))
+        return replace(Source.of(self.titles, names, body), remarks=remarks, summary=summary)
 
 
 @contextmanager
@@ -81,24 +76,17 @@ def find_table(
     """`sheets` are those that the user chose, latest first. `assumed` stands in for a missing header."""
     tables = [found for sheet in open_sheets(raw, most, progress) if (found := _open(sheet))]
     if not tables:
-        raise _no_table()
+        raise Refusal(_NO_TABLE)
     found = _choose(tables, sheets)
     names, position = found.header.names, found.header.position
     if found.header.known <= bool(assumed) and any(map(is_figure, names)):
         if len(names) > len(assumed):
-            raise Refusal(
-                "The table has no header row. Add one that names each column, "
-                "such as “ad, trials, successes”."
-            )
+            raise Refusal("The table has no header row. Add one, such as “ad, trials, successes”.")
         names = (*assumed[: len(names)],)
         return Found(found.sheet, [(0, names), *found.head[position:]], Header(0, names, len(names)))
     if not found.header.known and len(found.head) == position + 1:
-        raise _no_table()
+        raise Refusal(_NO_TABLE)
     return found
-
-
-def _no_table() -> Refusal:
-    return Refusal("No table was found. It needs a header row, such as “date, ad, impressions, clicks”.")
 
 
 def _open(sheet: Sheet) -> Found | None:
@@ -119,14 +107,9 @@ def _choose(tables: list[Found], sheets: Sequence[str]) -> Found:
         return chosen
     if len(likely) == 1 or _PLAIN_SHEET in named:
         return named.get(_PLAIN_SHEET, likely[0])
-    names = [found.sheet.name for found in likely]
-    question = Question(
-        f"The workbook has results on several sheets: {', '.join(map(quoted, names))}. Which is to be read?",
-        "sheet",
-        {name: name for name in names},
-    )
-    question.rows = likely[0].first_rows
-    raise question
+    names = {found.sheet.name: found.sheet.name for found in likely}
+    with showing(likely[0].first_rows):
+        raise Question("The workbook has results on several sheets. Which is to be read?", "sheet", names)
 
 
 def _has_results(names: Sequence[str]) -> bool:
@@ -164,41 +147,34 @@ def _body(rows: Iterator[Row], header: Row, is_text: bool) -> Iterator[Iterable[
             yield mended(batch)
 
 
-@dataclass(frozen=True)
-class Blocks:
-    names: Sequence[str]
-    columns: list[slice]
-    labels: list[list[str]]  # for each block, the cell that its heading adds to each row, if any
+def _stacked(head: list[Row], header: Header, rows: Iterator[Row]) -> tuple[list[str], Iterator[Row]] | None:
+    """The header and rows of tables that stand side by side under the same headers, one below the other.
 
-    def stacked(self, rows: Iterator[Row]) -> Iterator[Row]:
-        for number, cells in rows:
-            for columns, label in zip(self.columns, self.labels, strict=True):
-                if any(cells[columns]):
-                    yield number, [*label, *cells[columns]]
-
-
-def _find_blocks(head: list[Row], header: Header) -> Blocks | None:
-    """Each block must have its own column of ads or dates. If it names no ads, its heading does."""
+    Each must have its own column of ads or dates. If it names no ads, its heading does.
+    """
     filled = [name for name in header.names if name]
     starts = [index for index, name in enumerate(header.names) if name and name == filled[0]]
-    if len(starts) < 2:
-        return None
-    names = filled[: len(filled) // len(starts)]
-    columns = [slice(start, start + len(names)) for start in starts]
-    if any(list(header.names[each]) != names for each in columns) or not any(map(metric_of, names)):
+    names = filled[: len(filled) // max(len(starts), 1)]
+    blocks = [slice(start, start + len(names)) for start in starts]
+    if (
+        len(blocks) < 2
+        or any(list(header.names[each]) != names for each in blocks)
+        or not any(map(metric_of, names))
+    ):
         return None
     kinds = {kind for name in names for kind in kinds_of(name)}
     above = head[header.position - 1][1] if header.position else []
-    headings = [" ".join(filter(None, map(tidy, above[each]))) for each in columns]
+    headings = [" ".join(filter(None, map(tidy, above[each]))) for each in blocks]
     has_ads = bool(kinds & set(IDENTITY))
-    if all(headings) and len(set(headings)) > 1:
-        if has_ads and all(map(is_period, headings)):
-            return Blocks(["Date", *names], columns, [[heading] for heading in headings])
-        if has_ads or "date" in kinds:
-            return Blocks(
-                ["Group" if has_ads else "Ad", *names], columns, [[heading] for heading in headings]
-            )
-    return Blocks(names, columns, [[] for _ in columns]) if has_ads else None
+    is_headed = all(headings) and len(set(headings)) > 1 and (has_ads or "date" in kinds)
+    added = ["Ad" if not has_ads else "Date" if all(map(is_period, headings)) else "Group"] * is_headed
+    stacked = (
+        (number, [*[heading] * is_headed, *cells[block]])
+        for number, cells in rows
+        for block, heading in zip(blocks, headings, strict=True)
+        if any(cells[block])
+    )
+    return (added + names, stacked) if is_headed or has_ads else None
 
 
 def _without_summaries(
@@ -209,12 +185,10 @@ def _without_summaries(
     previous = block = summary_header = 0  # row numbers
     in_summary = False
     for batch in batches(rows):
-        has_no_gap = (
-            batch[-1][0] <= (previous or batch[0][0] - 1) + len(batch)
-            and batch[0][0] >= block + _OPENING_ROWS
-        )
+        first, last = batch[0][0], batch[-1][0]
+        has_no_gap = last <= (previous or first - 1) + len(batch) and first >= block + _OPENING_ROWS
         if has_no_gap and not in_summary:
-            previous = batch[-1][0]
+            previous = last
             yield batch
             continue
         for number, cells in batch:
@@ -235,18 +209,11 @@ def _without_summaries(
 
 def _labelled_figures(rows: Sequence[Sequence[Cell]]) -> list[tuple[str, Cell]]:
     """Each figure that stands beside a metric's name or, in a summary of two rows, under it."""
-    beside = [pair for cells in rows for pair in pairwise(filter(None, cells))]
-    with_figures = [
-        at for at, cells in enumerate(rows) if sum(1 for cell in cells if is_figure(tidy(cell))) > 1
-    ]
-    under = (
-        zip(rows[with_figures[0] - 1], rows[with_figures[0]], strict=False) if len(with_figures) == 1 else ()
-    )
-    return [
-        (tidy(label), cell)
-        for label, cell in (*beside, *under)
-        if metric_of(tidy(label)) and is_figure(tidy(cell))
-    ]
+    texts = [list(map(tidy, cells)) for cells in rows]
+    pairs = [pair for cells in texts for pair in pairwise(filter(None, cells))]
+    tables = [two for two in pairwise(texts) if sum(1 for text in two[1] if is_figure(text)) > 1]
+    pairs += zip(*tables[0], strict=False) if len(tables) == 1 else []
+    return [(label, text) for label, text in pairs if metric_of(label) and is_figure(text)]
 
 
 def _is_labelled_figure(texts: list[str], metrics: set[Metric]) -> bool:

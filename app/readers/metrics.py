@@ -66,7 +66,9 @@ def choose_metrics(table: Table, sample: Sample, platform: str, said: Mapping[st
         else:
             chosen[CLICKS] = cells.header
     for cells in free("sales")[:1]:
-        chosen.setdefault(CONVERSIONS if _are_counts(cells, table, chosen, sample) else REVENUE, cells.header)
+        metric = CONVERSIONS if _are_counts(cells, table, chosen, sample) else REVENUE
+        if metric not in chosen or (key(chosen[metric]) == "checkouts" and chosen[metric] not in said):
+            chosen[metric] = cells.header  # a checkout comes before the sale
     for cells in (cells for cells in free("value") if cells.header in sample):
         # Beside a type of action it counts those. Otherwise it is revenue, where it cannot be what was spent.
         if table.of_kind("result_type"):

@@ -57,9 +57,7 @@ def one_period(table: Table, stated: Sequence[Stamp], answers: Answers) -> Spans
         readings = {order: found for order in DateOrder if (found := span(stated, order))}
         if not readings:
             return None
-        period = readings[
-            _settle_order(table, readings, stated, answers, "The dates in the title or the file’s name")
-        ]
+        period = readings[_settle_order(table, readings, stated, answers, "The dates in the title or name")]
         said = table.remarks.notes if len(stated) == 2 else table.remarks.warnings
         said.append(f"The rows have no dates. The title or the file’s name gives {in_words(period)}.")
     if period is None:
@@ -77,18 +75,19 @@ def read_periods(
         numbers = _numbers(table, start)
         return _checked(table, start, Spans(numbers, _numbers(table, end) if end else numbers, dated=False))
     stamps = [_with_years(table, each, stated, answers, start.header) for each in stamps]
-    order = _order_of(table, columns, stamps, stated, answers)
+    order = _order_of(table, start, stamps, stated, answers)
     _refuse_swapped(table, start, stamps[0])
     first, last = _days(table, start, stamps[0], order)
-    date_span = None
+    date_span, whole = None, span(stated, order) if len(stated) == 2 else None
     if end:
         last = _days(table, end, stamps[1], order)[1]
         if "time" in end.header.casefold():  # Snapchat ends a day at the next midnight
             last = last - ((last > first) & ~end.where(_LAST_MINUTE))
+    elif whole and "start" in kinds_of(start.header) and (last == whole.first).all():
+        last = np.full_like(last, whole.last)  # LinkedIn gives only the start of a whole range
     elif (first == last).all():
         date_span = _date_span(table, start.header, first, answers.date_span)
-        whole = span(stated, order) if len(stated) == 2 else None
-        first, last = _whole_periods(start.header, first, date_span, whole)
+        first, last = _whole_periods(first, date_span, whole)
     is_open = any(stamp.mark and stamp.day != stamp.month for cell in stamps[0] for stamp in cell)
     return _checked(table, start, Spans(first, last, order=order if is_open else None, date_span=date_span))
 
@@ -159,16 +158,9 @@ def _with_years(
         last_month = max(each for each in months if each <= 6 or not over_new_year)
         latest = before.year + round((before.month - last_month) / 12)
     if latest is None:
-        table.remarks.ask(
-            f"The dates under {quoted(header)} have no year. Which year is the latest in?", "year"
-        )
-        latest = ANY_LEAP_YEAR
-    return [
-        tuple(
-            replace(each, year=each.year or latest - (over_new_year and month(each) > 6)) for each in stamps
-        )
-        for stamps in cells
-    ]
+        table.remarks.ask(f"The dates under {quoted(header)} have no year. Which is the latest in?", "year")
+    years = {each: (latest or ANY_LEAP_YEAR) - (over_new_year and month(each) > 6) for each in yearless}
+    return [tuple(replace(each, year=each.year or years[each]) for each in stamps) for stamps in cells]
 
 
 def _days(table: Table, cells: Cells, stamps: list[tuple[Stamp, ...]], order: DateOrder) -> tuple[Ints, Ints]:
@@ -177,9 +169,7 @@ def _days(table: Table, cells: Cells, stamps: list[tuple[Stamp, ...]], order: Da
         period = span(cell, order)
         if period is None:
             fits_other = any(span(cell, other) for other in DateOrder)
-            fault = (
-                "has day and month in another order than the other rows" if fits_other else "is not a date"
-            )
+            fault = "has day and month in another order than the rest" if fits_other else "is not a date"
             raise Refusal(f"{table.place(cells, cells.first_row(code))} {fault}.")
         bounds.append((period.first, period.last))
     first, last = np.array(bounds, np.int64)[cells.codes].T
@@ -191,10 +181,9 @@ def _date_span(table: Table, header: str, days: Ints, answer: DateSpan | None) -
     kinds, distinct = kinds_of(header), np.unique(days)
     gaps = np.diff(distinct)
     may_be_weeks = gaps.min(initial=_WEEK) >= _WEEK
-    if "week_ending" in kinds or ("week" in kinds and may_be_weeks) or "month" in kinds:
-        return (
-            DateSpan.MONTH if "month" in kinds else DateSpan.WEEK if "week" in kinds else DateSpan.WEEK_ENDING
-        )
+    for found in (DateSpan.MONTH, DateSpan.WEEK_ENDING, *[DateSpan.WEEK] * bool(may_be_weeks)):
+        if found.replace("-", "_") in kinds:
+            return found
     if answer or not may_be_weeks:
         return answer if may_be_weeks else None
     is_start = "start" in kinds
@@ -202,11 +191,8 @@ def _date_span(table: Table, header: str, days: Ints, answer: DateSpan | None) -
         return None
     starts = [date.fromordinal(day) for day in distinct.tolist()]
     # A report may start within its first month.
-    ends_of_months = (
-        {each.day for each in starts[is_start:]},
-        {(each + timedelta(1)).day for each in starts},
-    )
-    if {1} in ends_of_months and gaps.min() <= 31:
+    are_firsts = all(each.day == 1 for each in starts[is_start:])
+    if (are_firsts or all((each + timedelta(1)).day == 1 for each in starts)) and gaps.min() <= 31:
         found = DateSpan.MONTH
     elif gaps.min() == _WEEK and not (gaps % _WEEK).any():
         found = DateSpan.WEEK
@@ -216,23 +202,15 @@ def _date_span(table: Table, header: str, days: Ints, answer: DateSpan | None) -
     return found
 
 
-def _whole_periods(
-    header: str, days: Ints, date_span: DateSpan | None, stated: Period | None
-) -> tuple[Ints, Ints]:
-    """The weeks, months or one long range of which a column gives a single day."""
+def _whole_periods(days: Ints, date_span: DateSpan | None, stated: Period | None) -> tuple[Ints, Ints]:
+    """The weeks or months of which a column gives a single day, cut to the range that the file states."""
     first = days - (_WEEK - 1) * (date_span is DateSpan.WEEK_ENDING)
     last = days + (_WEEK - 1) * (date_span is DateSpan.WEEK)
     if date_span is DateSpan.MONTH:
-        distinct, codes = np.unique(days, return_inverse=True)
-        dates = list(map(date.fromordinal, distinct.tolist()))
-        done, length = np.array(
-            [(each.day, calendar.monthrange(each.year, each.month)[1]) for each in dates]
-        )[codes].T
+        dates = {day: date.fromordinal(day) for day in np.unique(days).tolist()}
+        lengths = [(each.day, calendar.monthrange(each.year, each.month)[1]) for each in dates.values()]
+        done, length = np.array(lengths)[np.searchsorted(list(dates), days)].T
         first, last = np.where(done == length, days - done + 1, days), days + length - done
-    elif (
-        "start" in kinds_of(header) and stated and (days == stated.first).all()
-    ):  # LinkedIn, over a whole range
-        last = np.full_like(days, stated.last)
     if stated and ((first <= stated.last) & (last >= stated.first)).all():
         return np.maximum(first, stated.first), np.minimum(last, stated.last)
     return first, last
@@ -240,7 +218,7 @@ def _whole_periods(
 
 def _order_of(
     table: Table,
-    columns: list[Cells],
+    start: Cells,
     stamps: list[list[tuple[Stamp, ...]]],
     stated: Sequence[Stamp],
     answers: Answers,
@@ -254,7 +232,7 @@ def _order_of(
     if fewest:  # no order fits, and reading the cells will say where
         return next(iter(readings))
     code = next((code for code, cell in enumerate(stamps[0]) if _depends_on_order(cell)), 0)
-    example = f"The dates under {quoted(columns[0].header)}, such as {quoted(columns[0].texts[code])},"
+    example = f"The dates under {quoted(start.header)}, such as {quoted(start.texts[code])},"
     shown = [*(each for cell in cells for each in cell), *stated]
     return _settle_order(table, inside or readings, shown, answers, example, likely=daily)
 
@@ -308,12 +286,7 @@ def _settle_order(
     """The order of day and month, from all that the file shows of it."""
     if readings.get(DateOrder.DAY_FIRST) == readings.get(DateOrder.MONTH_FIRST) or len(readings) == 1:
         return next(iter(readings))
-    shown = {
-        order
-        for stamp in (*stamps, *_other_stamps(table))
-        if len(stamp.orders) == 1
-        for order in stamp.orders
-    }
+    shown = {min(stamp.orders) for stamp in (*stamps, *_other_stamps(table)) if len(stamp.orders) == 1}
     if len(shown) == 1:
         return shown.pop()
     if answers.date_order:
@@ -323,16 +296,14 @@ def _settle_order(
     if {stamp.mark for stamp in stamps} <= {".", ""}:  # no country puts the month first with full stops
         return DateOrder.DAY_FIRST
     example = next(stamp for stamp in stamps if _depends_on_order([stamp]))
-    choices = {
-        order.value: f"{order.replace('-', ' ').capitalize()}: {in_words(period)}".removesuffix(
-            f" {ANY_LEAP_YEAR}"
-        )
+    assumed = f" {ANY_LEAP_YEAR}"  # while the year is asked about too
+    days = {
+        order: in_words(period).removesuffix(assumed)
         for order in DateOrder
         if (period := example.period(order))
     }
-    table.remarks.ask(
-        f"{subject} can be read day first or month first. Which is right?", "date_order", choices
-    )
+    choices = {order.value: f"{order.replace('-', ' ').capitalize()}: {day}" for order, day in days.items()}
+    table.remarks.ask(f"{subject} can be read day first or month first. Which is it?", "date_order", choices)
     return DateOrder.DAY_FIRST
 
 

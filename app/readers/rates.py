@@ -29,14 +29,16 @@ class Rate(NamedTuple):
     numerator: Metric
     denominator: Metric
     powers: tuple[int, ...]  # a rate may be in per cent
+    # Further powers that are no fault: an API has prices in cents or micros, and reach goes by the thousand.
+    harmless_shifts: tuple[int, ...] = ()
 
 
 # By the list under [cells.header] that holds the rate's usual headers.
 RATES = {
     "ctr": Rate("CTR", Metric.CLICKS, Metric.IMPRESSIONS, (0, 2)),
-    "cpc": Rate("CPC", Metric.SPEND, Metric.CLICKS, (0,)),
-    "cpm": Rate("CPM", Metric.SPEND, Metric.IMPRESSIONS, (3,)),
-    "cpa": Rate("cost per result", Metric.SPEND, Metric.CONVERSIONS, (0,)),
+    "cpc": Rate("CPC", Metric.SPEND, Metric.CLICKS, (0,), (2, 6)),
+    "cpm": Rate("CPM", Metric.SPEND, Metric.IMPRESSIONS, (3,), (2, 6)),
+    "cpa": Rate("cost per result", Metric.SPEND, Metric.CONVERSIONS, (0,), (2, 3, 6)),
     "cvr": Rate("conversion rate", Metric.CONVERSIONS, Metric.CLICKS, (0, 2)),
     "roas": Rate("ROAS", Metric.REVENUE, Metric.SPEND, (0, 2)),
 }

@@ -1,4 +1,4 @@
-"""Keeps the rows that are results, and reads their figures."""
+"""Keeps the rows that are results of the chosen platform campaigns, and reads their figures."""
 
 import re
 from dataclasses import replace
@@ -7,18 +7,19 @@ import numpy as np
 
 from app.formats import count
 from app.readers.cells import Cells, Codes, anywhere, grouped, has_digit, quoted
-from app.readers.checks import check_double_counting, check_last_row, check_summary, check_totals
+from app.readers.checks import against_summary, against_totals, cut_off, double_counting, doubt
 from app.readers.dates import is_period, period_number, serial_stamps
 from app.readers.draft import Draft
 from app.readers.metrics import is_filled
 from app.readers.numbers import UNREADABLE, check_figures, read_figures
-from app.readers.reading import DecimalMark, Meaning, NoResults
+from app.readers.reading import DecimalMark, Habit, Meaning, NoChosenCampaign, NoResults
 from app.readers.totals import find_derived, find_headings, find_segments, find_totals, splits_rows
 from app.readers.vocabulary import is_total_label, metric_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.results import METRICS
 
+_WHICH = "Which campaigns are to be read?"
 _NOTE = re.compile(r"^[#*©`]|: |\.$|.{80}").search
 
 
@@ -29,7 +30,7 @@ def result_rows(draft: Draft) -> Draft:
     if draft.is_ours:
         return _complete(_with_figures(draft, DecimalMark.POINT, blank=np.nan))
     asides = _asides(draft)
-    check_last_row(draft, asides)
+    doubt(draft, cut_off(draft, asides))
     # A platform leaves a zero blank. In someone's own sheet, a blank has not been filled in.
     blank = 0.0 if draft.platform or draft.result_types else np.nan
     draft = _with_figures(_filled_down(draft.take(~asides)), draft.answers.decimal_mark, blank)
@@ -42,10 +43,12 @@ def result_rows(draft: Draft) -> Draft:
     if totals.any():
         skipped = draft.take(totals)
         draft.note(f"{count(skipped.table.file_rows, 'total row')} skipped.")
-        labels = (text for cells in skipped.keys.all for text in cells.texts if is_total_label(text))
-        check_totals(results, stated[totals], proven[totals], is_scoped=any(":" in text for text in labels))
-    check_summary(results)
-    check_double_counting(results)
+        is_scoped = any(
+            is_total_label(text) and ":" in text for cells in skipped.keys.all for text in cells.texts
+        )
+        are_proven = bool(proven[totals].all())
+        doubt(results, against_totals(results, stated[totals], are_proven=are_proven, is_scoped=is_scoped))
+    doubt(results, against_summary(results), double_counting(results))
     return results
 
 
@@ -211,3 +214,43 @@ def _complete(draft: Draft) -> Draft:
             )
     check_figures(table, draft.figure_columns, draft.figures)
     return draft
+
+
+def narrow(draft: Draft) -> tuple[Flags, Habit]:
+    """The rows of the chosen platform campaigns, and the habit that remembers the choice.
+
+    The choice is a list. Only the user adds to it, or a rename that an ID proves.
+    """
+    habit, said, names = draft.habit, draft.said.campaigns, set(draft.campaigns)
+    cells, ids = draft.column(Meaning.CAMPAIGN), draft.column(Meaning.CAMPAIGN_ID)
+    wanted, choices = set(draft.answers.campaigns or ()), {name: name for name in draft.campaigns}
+    if said is None and wanted and not cells and habit.layout != draft.layout:
+        message = "Earlier files were narrowed to some platform campaigns, but this one names none."
+        draft.ask(message, "campaigns", {"all": "Read the whole file"})
+    if said is None and not wanted and (earlier := names & draft.chosen_before):
+        draft.ask(f"An earlier file was narrowed to {quoted(min(earlier))}. {_WHICH}", "campaigns", choices)
+    if not (cells and wanted):
+        return np.ones(len(draft.table), bool), Habit(campaigns=said) if cells and said == () else habit
+    kept = cells.where(wanted.__contains__)
+    if ids and said is None:
+        kept |= ids.where(set(habit.campaign_ids).__contains__)
+    if not (chosen := set(cells.take(kept).texts)):
+        message = f"The file has no chosen campaign, such as {quoted(min(wanted))}. {_WHICH}"
+        raise NoChosenCampaign(message, "campaigns", choices)
+    seen = set(habit.seen_campaigns)
+    gone, new = (wanted - chosen) & seen, names - chosen - seen
+    if said is None and new and gone and not (ids and habit.campaign_ids):
+        cause = f"{quoted(min(gone))} is no longer in the file, and {quoted(min(new))} is new."
+        draft.ask(f"{cause} {_WHICH}", "campaigns", choices)
+    if said is None and new and seen:
+        draft.remarks.warnings.append(f"{quoted(min(new))} is new in the file, and has not been chosen.")
+    if left_out := len(names - chosen):
+        draft.note(f"{count(left_out, 'other campaign')} in the file left out.")
+    # A chosen campaign that is idle today, or in another account's file, stays chosen.
+    chosen |= wanted | set(habit.campaigns or ()) - names
+    listed_ids, kept_ids = (ids.texts, ids.take(kept).texts) if ids else ([], [])
+    return kept, Habit(
+        campaigns=tuple(sorted(chosen)),
+        seen_campaigns=tuple(sorted(names | seen)),
+        campaign_ids=tuple(sorted(filter(None, set(habit.campaign_ids) - set(listed_ids) | set(kept_ids)))),
+    )

@@ -24,12 +24,11 @@ from app.readers.vocabulary import (
 )
 from app.records.arrays import Floats
 from app.records.errors import Refusal
-from app.records.results import METRICS, Metric
+from app.records.results import Metric
 
 _BARE = re.compile(r"[\d.,]*").fullmatch
-_SPEND, _REVENUE = METRICS.index(Metric.SPEND), METRICS.index(Metric.REVENUE)
 _DEAREST = {Metric.CLICKS: 1_000, Metric.IMPRESSIONS: 15, Metric.CONVERSIONS: 100_000}  # in dollars, for one
-_DEAREST_WHOLE_CPM = 300  # in dollars, where amounts that are all whole may be cents
+_TOO_DEAR_IF_WHOLE = 0.02  # of the dearest impression, so $300 for a thousand: such amounts may be cents
 _FEWEST_UNROUNDED = 5  # amounts; people type round ones
 _LOWEST_RETURN = {MoneyUnit.CENTS: 5, MoneyUnit.MICROS: 1_000}  # spend over revenue, if both have that unit
 _FEWEST_PRICED = 20
@@ -48,7 +47,7 @@ def to_whole_units(draft: Draft, stated: Sequence[str], assumed: str) -> MoneyUn
         return None
     unit = _unit_by_rates(draft) or draft.answers.money_unit or _unit_by_prices(draft, stated, assumed)
     if unit and unit is not MoneyUnit.WHOLE:
-        spend, revenue = draft.figures[:, _SPEND], draft.figures[:, _REVENUE]
+        spend, revenue = draft.figure(Metric.SPEND), draft.figure(Metric.REVENUE)
         spent, earned = np.nansum(spend), np.nansum(revenue)
         if not (has_unit.get(Metric.REVENUE) or earned % 1) and earned > spent / _LOWEST_RETURN[unit]:
             revenue /= DIVISORS[unit]
@@ -60,52 +59,33 @@ def to_whole_units(draft: Draft, stated: Sequence[str], assumed: str) -> MoneyUn
 def _unit_by_rates(draft: Draft) -> MoneyUnit | None:
     """The unit in which the spend gives the file's own CPC, CPM or cost per result."""
     rates = fitting_rates(draft.sample, draft.metric_headers)
-    shifts = {shift for rate, shift in rates.items() if rate.numerator is Metric.SPEND}
-    return (
-        None
-        if 0 in shifts
-        else MoneyUnit.MICROS
-        if -6 in shifts
-        else MoneyUnit.CENTS
-        if -2 in shifts
-        else None
-    )
+    divisors = {10**-shift for rate, shift in rates.items() if rate.numerator is Metric.SPEND}
+    return None if 1 in divisors else next((unit for unit in MoneyUnit if DIVISORS[unit] in divisors), None)
 
 
 def _unit_by_prices(draft: Draft, stated: Sequence[str], assumed: str) -> MoneyUnit | None:
     """Where a click costs thousands of dollars, the amounts are in micros, or else that is a question."""
-    currencies = stated or [assumed]
-    is_dear = currencies[0] in WORDS["dear"]
+    currencies, spend = stated or [assumed], np.nan_to_num(draft.figure(Metric.SPEND))
+    is_dear, are_whole = currencies[0] in WORDS["dear"], not (spend % 1).any()
     to_dollar = 1 if is_dear else 3_000 if set(currencies) & set(WORDS["without_cents"]) else 100
-    totals = dict(zip(METRICS, (np.nansum(column) for column in draft.figures.T), strict=True))
-    spend = np.nan_to_num(draft.figures[:, _SPEND])
-    are_whole = not (spend % 1).any()
+    # Without a currency they may be dong or rupiah, unless they are whole cents or an API's.
+    is_machine_made = not (spend % _MICROS_IN_CENT).any() or draft.table.of_kind("pipeline")
+    may_be_cents = is_dear and are_whole and np.count_nonzero(spend % 10) >= _FEWEST_UNROUNDED
     for metric, dearest in _DEAREST.items():
-        price = totals[Metric.SPEND] / max(totals[metric], _FEWEST_PRICED) if totals[metric] else 0
-        if price > dearest * to_dollar:
-            # Without a currency they may be dong or rupiah, unless they are whole cents or an API's.
-            is_machine_made = not (spend % _MICROS_IN_CENT).any() or draft.table.of_kind("pipeline")
-            if (
-                are_whole
-                and (is_dear if stated else is_machine_made)
-                and price > dearest * DIVISORS[MoneyUnit.CENTS]
-            ):
-                return MoneyUnit.MICROS
-            return ask_for_unit(draft, f"one {metric[:-1]} costs", totals[Metric.SPEND] / totals[metric])
-    cpm = 1000 * totals[Metric.SPEND] / totals[Metric.IMPRESSIONS] if totals[Metric.IMPRESSIONS] > 1000 else 0
-    if (
-        is_dear
-        and are_whole
-        and cpm > _DEAREST_WHOLE_CPM
-        and np.count_nonzero(spend % 10) >= _FEWEST_UNROUNDED
-    ):
-        return ask_for_unit(draft, "no amount has cents, and a thousand impressions cost", cpm)
+        bought = np.nansum(draft.figure(metric))
+        times_too_dear = spend.sum() / max(bought, _FEWEST_PRICED) / dearest if bought else 0
+        if are_whole and (is_dear if stated else is_machine_made) and times_too_dear > max(100, to_dollar):
+            return MoneyUnit.MICROS
+        if times_too_dear > (
+            _TOO_DEAR_IF_WHOLE if may_be_cents and metric is Metric.IMPRESSIONS else to_dollar
+        ):
+            return ask_for_unit(draft, f"one {metric[:-1]} costs", spend.sum() / bought)
     return None
 
 
 def ask_for_unit(draft: Draft, subject: str, amount: float) -> MoneyUnit:
     choices = {unit.value: f"{unit.capitalize()}: {amount / DIVISORS[unit]:,.2f}" for unit in MoneyUnit}
-    facts = f"Under {quoted(draft.roles[Meaning.SPEND])}, {subject} {amount:,.0f}"
+    facts = f"Under {quoted(draft.roles[Meaning.SPEND])}, {subject} {amount:,.2f}"
     draft.ask(f"{facts}. What are the amounts in?", "money_unit", choices)
     return MoneyUnit.WHOLE
 
@@ -115,14 +95,12 @@ def work_out_revenue(draft: Draft) -> None:
     header = next(iter(rate_headers(draft.sample, "roas")), None)
     if header is None or Meaning.REVENUE in draft.roles or Meaning.SPEND not in draft.roles:
         return
-    cells = draft.table.columns[header]
+    cells = draft.table.columns[header].mapped(lambda text: text.rstrip("%x× "))
     is_percent = draft.sample[header].is_percent or "%" in header
-    roas = read_amounts(cells.mapped(lambda text: text.rstrip("%x× ")), draft.decimal_mark) / (
-        100 if is_percent else 1
-    )
+    roas = read_amounts(cells, draft.decimal_mark) / (100 if is_percent else 1)
     if (roas > 0).any() and np.median(roas[roas > 0]) <= _HIGHEST_ROAS:
         roas = np.nan_to_num(roas) if draft.platform else roas
-        draft.figures[:, _REVENUE] = (draft.figures[:, _SPEND] * roas).round(2)
+        draft.figure(Metric.REVENUE)[:] = (draft.figure(Metric.SPEND) * roas).round(2)
         draft.note(f"The file has no revenue, so it is worked out as {quoted(header)} × spend.")
 
 
@@ -174,9 +152,7 @@ def in_one_currency(draft: Draft) -> tuple[Draft, tuple[str, ...]]:
 
 def _headed(header: str) -> tuple[str, ...]:
     """At the header's end, or among its remarks, as in "Cost, ₽, with VAT"."""
-    return split_unit(header)[1] or next(
-        filter(None, map(currencies_of, header.rstrip(")").split(",")[1:])), ()
-    )
+    return split_unit(header)[1] or _shared(list(map(currencies_of, header.rstrip(")").split(",")[1:])))
 
 
 def _shared(options: list[tuple[str, ...]]) -> tuple[str, ...]:
@@ -190,21 +166,16 @@ def _chosen(draft: Draft, units: list[str]) -> str:
     if answer and any(answer in currencies_of(unit) for unit in units):
         return answer
     codes = sorted({currencies_of(unit)[0] for unit in units})
-    draft.ask(
-        f"The file has amounts in more than one currency ({', '.join(codes)}), which cannot be added up. "
-        "Which currency’s rows are to be read?",
-        "only_currency",
-        {code: f"Only the rows in {code}" for code in codes},
+    message = (
+        f"The file has amounts in {' and '.join(codes)}, which cannot be added up. Which are to be read?"
     )
+    draft.ask(message, "only_currency", {code: f"Only the rows in {code}" for code in codes})
     return codes[0]
 
 
 def count_conversions(draft: Draft) -> list[str] | None:
     """Keeps the results that are conversions, and returns their kinds if the file names any."""
-    cells, conversions = (
-        draft.column(Meaning.CONVERSIONS),
-        draft.figures[:, METRICS.index(Metric.CONVERSIONS)],
-    )
+    cells, conversions = draft.column(Meaning.CONVERSIONS), draft.figure(Metric.CONVERSIONS)
     if cells is None:
         return None
     _mention_rivals(draft, cells.header)
@@ -213,7 +184,7 @@ def count_conversions(draft: Draft) -> list[str] | None:
         return None
     kinds = types.mapped(lambda text: "" if is_blank(text) else text)
     sums = np.bincount(kinds.codes, np.nan_to_num(conversions), len(kinds.texts))
-    spent = np.bincount(kinds.codes, np.nan_to_num(draft.figures[:, _SPEND]), len(kinds.texts))
+    spent = np.bincount(kinds.codes, np.nan_to_num(draft.figure(Metric.SPEND)), len(kinds.texts))
     dearest_first = np.lexsort((-sums, -spent))
     found = {kinds.texts[code]: sums[code] for code in dearest_first if sums[code] and kinds.texts[code]}
     in_all = found | {kind: 0.0 for kind in draft.habit.counted_kinds if kind not in found}  # files so far
@@ -248,17 +219,11 @@ def _plain_choice(draft: Draft, header: str, found: Collection[str]) -> tuple[st
 def _ask_for_kinds(draft: Draft, header: str, found: dict[str, float]) -> None:
     named = ", ".join(map(quoted, list(found)[:_KINDS_NAMED]))
     choices = {kind: f"{kind} ({total:,.0f})" for kind, total in found.items()}
-    if len(found) == 1:
-        message = (
-            f"{quoted(header)} counts {named}: people who saw an ad, not who acted. Are those conversions?"
-        )
-    else:
-        message = (
-            f"{quoted(header)} mixes different kinds of result ({named}), which cannot be compared. "
-            "Which count as conversions?"
-        )
+    message = f"counts {named}: people who saw an ad, not who acted. Are those conversions?"
+    if len(found) > 1:
+        message = f"mixes different kinds of result ({named}). Which count as conversions?"
         choices[EVERY_KIND] = "All of them"
-    draft.ask(message, "result_types", choices | {NO_KIND: "None of these: read it without conversions"})
+    draft.ask(f"{quoted(header)} {message}", "result_types", choices | {NO_KIND: "None of these"})
 
 
 def _mention_rivals(draft: Draft, header: str) -> None:
