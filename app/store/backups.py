@@ -56,7 +56,6 @@ def _stop_applying(file: Path) -> None:
                 text("UPDATE budget_updates SET due_at = NULL, problem = :why WHERE due_at IS NOT NULL"),
                 {"why": "This site was restored from a backup meanwhile. Review what is left."},
             )
-            connection.commit()
 
 
 def holds_accounts(database: URL) -> bool:
@@ -75,7 +74,6 @@ def _copy(source_url: URL, target_url: URL) -> None:
     with _connected(source_url) as source, _connected(target_url) as target:
         see_one_moment(source)
         copy_database(source, target, _known_revision(source))
-        target.commit()
 
 
 def _check_backup(file: Path) -> None:
@@ -111,7 +109,7 @@ def _sqlite(file: Path) -> URL:
 def _connected(url: URL) -> Iterator[Connection]:
     engine = create_engine(url, **engine_options(url))
     try:
-        with engine.connect() as connection:
+        with engine.begin() as connection:
             yield connection
     finally:
         engine.dispose()
