@@ -12,7 +12,7 @@ from app.config import Config, read_config, resource_folder
 from app.http import access, api, errors, logs, protection, routes, templating
 from app.http import templating as assets
 from app.store.encryption import load_keys
-from app.store.startup import open_database
+from app.store.schema import open_database
 
 
 def create_app(config: Config | None = None) -> Flask:

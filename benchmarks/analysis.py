@@ -9,8 +9,7 @@ from app.store.campaigns import find_campaign
 from app.store.database import db, transaction, utc_now
 from app.store.plans import add_plan, latest_plan, record_applied
 from app.store.results import periods_with_results
-from app.store.teams import Team
-from app.store.users import find_user
+from app.store.teams import Team, find_user
 from benchmarks.inputs import SIZES, shop_results
 from benchmarks.installation import EMAIL, TEAM_ID, Installation, installation, print_costs
 

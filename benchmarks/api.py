@@ -12,8 +12,7 @@ from app.features.campaigns.service.changes import changing
 from app.features.teams.service.loading import load_download
 from app.store.ads import load_ads
 from app.store.backups import back_up
-from app.store.campaigns import find_campaign
-from app.store.changes import Kind
+from app.store.campaigns import Kind, find_campaign
 from app.store.database import db
 from app.store.teams import Team
 from benchmarks.inputs import LAST_DAY, SIZES, shop_results

@@ -30,7 +30,7 @@ from app.records.sources import Credentials, Platform
 from app.store.campaigns import campaigns_of
 from app.store.database import db
 from app.store.sources import find_source, sources_of
-from app.store.users import User
+from app.store.teams import User
 from benchmarks.installation import EMAIL, HIGH_LIMITS, TEAM_ID
 from benchmarks.measure import duration, print_table, seconds
 from tests.connectors.fakes import world as fake

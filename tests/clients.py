@@ -9,8 +9,7 @@ from flask_wtf.csrf import generate_csrf
 from app.features.teams.service.teams import ensure_own_team
 from app.features.teams.service.users import open_session
 from app.store.database import db
-from app.store.teams import Membership, Role, Team, add_team
-from app.store.users import User
+from app.store.teams import Membership, Role, Team, User, add_team
 
 PASSWORD = "seven tall lamps hum"
 PASSWORD_HASH = PasswordHasher.from_parameters(profiles.CHEAPEST).hash(PASSWORD)

@@ -10,8 +10,7 @@ from sqlalchemy import create_engine, make_url
 from app.config import read_config
 from app.factory import create_app
 from app.store.database import db
-from app.store.schema import all_tables
-from app.store.startup import disconnect
+from app.store.schema import all_tables, disconnect
 from app.store.transient import TRANSIENT, transient_connection
 
 POSTGRESQL = os.environ.get("TEST_DATABASE_URL")

@@ -19,8 +19,7 @@ from app.store.backups import back_up
 from app.store.database import db, utc_now
 from app.store.encryption import key_file
 from app.store.jobs import discard_jobs
-from app.store.teams import Team
-from app.store.users import User, find_user, new_secret
+from app.store.teams import Team, User, find_user, new_secret
 
 
 @click.command()

@@ -23,7 +23,7 @@ from app.http.logs import LOGGING
 from app.jobs import Runner
 from app.records.errors import Refusal
 from app.store.encryption import start_encrypting
-from app.store.startup import disconnect
+from app.store.schema import disconnect
 
 # A worker that has grown is replaced, as Python keeps the memory of a large import. The limit is
 # well above everyday use, since a worker that retires drops the idle connections that it held open.

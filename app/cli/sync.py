@@ -19,11 +19,16 @@ from app.features.sources.service.sources import ask_to_sync
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.http.logs import LOGGING
-from app.store.budget_updates import auto_applying_campaign_ids, find_auto_apply, find_update
 from app.store.campaigns import find_campaign
 from app.store.database import db
 from app.store.jobs import Leased
-from app.store.sources import active_source_ids, find_source
+from app.store.sources import (
+    active_source_ids,
+    auto_applying_campaign_ids,
+    find_auto_apply,
+    find_source,
+    find_update,
+)
 
 AT_ONCE = 12
 POLL_SECONDS = 1

@@ -8,8 +8,7 @@ from flask import Flask, abort, g, session
 from werkzeug.exceptions import Unauthorized
 
 from app.store.campaigns import Campaign, campaign_names, find_campaign
-from app.store.teams import Membership, Role, Team, memberships_of
-from app.store.users import Purpose, User, token_holder
+from app.store.teams import Membership, Purpose, Role, Team, User, memberships_of, token_holder
 
 
 class SignInNeeded(Unauthorized):

@@ -15,7 +15,7 @@ from werkzeug.exceptions import TooManyRequests
 
 from app.config import MEGABYTE, current_config
 from app.http.access import current_user
-from app.store.faults import DATABASE_FAULTS, is_disk_full
+from app.store.database import DATABASE_FAULTS, is_disk_full
 from app.store.transient import count_hits, forget_hits
 
 FORM = MEGABYTE

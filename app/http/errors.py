@@ -18,7 +18,7 @@ from app.http.allowances import MAX_FORM_FIELDS, MAX_VISITOR_BODY
 from app.http.forms import status_of
 from app.http.logs import request_id
 from app.records.errors import Refusal
-from app.store.faults import DATABASE_FAULTS, is_bad_value, is_disk_full, is_gone, roll_back
+from app.store.database import DATABASE_FAULTS, is_bad_value, is_disk_full, is_gone, roll_back
 
 TITLES = {
     400: "That did not work",

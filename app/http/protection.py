@@ -14,7 +14,7 @@ from werkzeug.routing import IntegerConverter
 
 from app.config import Config, current_config
 from app.http import allowances, resends
-from app.store.users import SESSION_LIFETIME
+from app.store.teams import SESSION_LIFETIME
 
 HEADERS = {
     "Content-Security-Policy": (

@@ -25,12 +25,11 @@ from sqlalchemy.orm import Session
 from werkzeug import Response
 
 from app.records.errors import Conflict, Refusal
-from app.store.database import db, transaction
+from app.store.database import DATABASE_FAULTS, db, roll_back, transaction
 from app.store.encryption import fernet_of
-from app.store.faults import DATABASE_FAULTS, roll_back
 from app.store.idempotency import KEPT_FOR, MAX_KEY_LENGTH, Answer, find_answer, keep_answer, once
+from app.store.teams import digest, new_secret
 from app.store.transient import forget, remember
-from app.store.users import digest, new_secret
 
 HEADER = "Idempotency-Key"
 KEY_PATTERN = rf"^[!-~]{{1,{MAX_KEY_LENGTH}}}$"

@@ -4,7 +4,7 @@ from flask import Blueprint, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app.http.access import load_campaign, load_team, signed_in_user
-from app.store.faults import try_database
+from app.store.database import try_database
 from app.store.jobs import Status, job_status
 
 health = Blueprint("health", __name__)

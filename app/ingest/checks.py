@@ -1,16 +1,89 @@
-"""What results must be like, by whichever way they come in."""
+"""What results must be like, and how much a campaign holds, by whichever way they come in."""
 
+import unicodedata
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
 from app import formats
-from app.ingest.capacity import MAX_VALUE, check_capacity
-from app.records.ads import NAMES_AND_IDS, AdAccount, BudgetHolder
+from app.records.ads import NAMES_AND_IDS, TEXT_FIELDS, Ad, AdAccount, BudgetHolder
 from app.records.errors import Refusal
 from app.records.results import Metric, Outcome, Period, Results
+from app.records.retired import retired
 from app.records.settings import Cadence
+
+MAX_ADS = 10_000  # retired ones count towards no limit
+MAX_CELLS = 4_000_000  # ads × periods, which is what the engine keeps in memory
+MAX_OUTCOMES = 20
+MAX_OUTCOME_NAME_LENGTH = 60
+MAX_VALUE = 10**12  # a column holds nine times as much
+
+
+def check_capacity(results: Results) -> None:
+    periods = len(results.periods)
+    if len(results) > MAX_CELLS:
+        raise Refusal(f"A campaign holds up to {MAX_CELLS:,} results, and this would make {len(results):,}.")
+    if (ads := len(results.ads)) > MAX_ADS or ads * periods > MAX_CELLS:
+        ads -= int(retired(results).sum())
+    if ads > MAX_ADS:
+        raise Refusal(f"A campaign holds up to {MAX_ADS:,} ads at a time, and this would make {ads:,}.")
+    if ads * periods > MAX_CELLS:
+        raise Refusal(
+            f"A campaign holds up to {MAX_CELLS:,} running ads × periods, "
+            f"and this would make {ads:,} × {periods:,}."
+        )
+    if ((results.values > MAX_VALUE) | (results.values < -MAX_VALUE)).any():
+        raise Refusal(f"A result cannot be above {MAX_VALUE:,}.")
+    _check_outcomes(results)
+    if len({period.dated for period in results.periods}) > 1:
+        raise Refusal("A campaign’s periods are either dates or numbers, and this would mix the two.")
+
+
+def _check_outcomes(results: Results) -> None:
+    if len(results.outcomes) > MAX_OUTCOMES:
+        raise Refusal(f"A campaign has up to {MAX_OUTCOMES} outcomes of its own.", "outcomes")
+    for outcome in results.outcomes:
+        name = outcome.name
+        if not (name.strip() and name.isprintable() and len(name) <= MAX_OUTCOME_NAME_LENGTH):
+            raise Refusal(
+                f"An outcome’s name is one line of up to {MAX_OUTCOME_NAME_LENGTH} characters.", "outcomes"
+            )
+        if results.column_keys.count(outcome.key) > 1:
+            raise Refusal(f"A metric or another outcome is already called “{name}”.", "outcomes")
+
+
+MAX_TEXT_LENGTH = 1000
+_texts = attrgetter(*TEXT_FIELDS)
+
+
+def tidy_name(text: str, field: str, longest: int, *, required: bool = False) -> str:
+    """One line, without control characters or spaces at its ends."""
+    printable = "".join(" " if unicodedata.category(letter) in ("Cc", "Cs") else letter for letter in text)
+    name = printable.strip()
+    if required and not name:
+        raise Refusal("A name is needed.", field)
+    if len(name) > longest:
+        raise Refusal(f"“{name[:20]}…” has {len(name):,} characters, and the most is {longest}.", field)
+    return name
+
+
+def tidy_ad(ad: Ad) -> Ad:
+    """The same object, if there was nothing to tidy."""
+    if not all(
+        text.isprintable() and text == text.strip() and len(text) <= MAX_TEXT_LENGTH for text in _texts(ad)
+    ):
+        texts: dict[str, Any] = {
+            name: tidy_name(getattr(ad, name), name, MAX_TEXT_LENGTH) for name in TEXT_FIELDS
+        }
+        ad = replace(ad, **texts)
+    if not (ad.name or ad.ad_id):
+        raise Refusal("A name is needed.", "name")
+    return ad
+
 
 DAYS = range(date(1990, 1, 1).toordinal(), date(2100, 1, 1).toordinal())
 MOST_DAYS_AHEAD = 366  # a period that is under way may be this month, or this year

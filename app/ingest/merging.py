@@ -13,12 +13,9 @@ from app import formats
 from app.ingest import holders as holding
 from app.ingest.accounts import Joined, in_use, join_accounts, on_their_channels
 from app.ingest.accounts import RateQuestion as RateQuestion
-from app.ingest.capacity import check_capacity
-from app.ingest.checks import check_period, check_rate, check_results
+from app.ingest.checks import check_capacity, check_period, check_rate, check_results, tidy_ad
 from app.ingest.matching import Matches, match_ads, updated_ad, with_siblings_updated
-from app.ingest.names import tidy_ad
-from app.ingest.overlaps import Identity, Overlap, identify, partners, settle_overlaps
-from app.ingest.uniting import under_present_names
+from app.ingest.overlaps import Identity, Overlap, identify, partners, settle_overlaps, under_present_names
 from app.records.ads import (
     Ad,
     AdAccount,

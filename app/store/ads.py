@@ -22,9 +22,9 @@ from sqlalchemy import (
 )
 
 from app.records.ads import Ad, Delivery, Status
-from app.store.bulk import execute_many
-from app.store.changes import Change
+from app.store.campaigns import Change
 from app.store.database import Model, db, is_writing
+from app.store.tables import execute_many
 
 # Its campaign_id is the platform's, and the table's is ours.
 _RENAMED = {"campaign": "platform_campaign", "campaign_id": "platform_campaign_id", "group": "group_name"}

@@ -23,9 +23,8 @@ from sqlalchemy import (
 )
 
 from app.records.ads import Ad, AdAccount, Bidding, Budget, BudgetHolder, BudgetKind, Delivery, Level, Origin
-from app.store.bulk import execute_many
-from app.store.database import Model, db
-from app.store.documents import Document
+from app.store.database import Document, Model, db
+from app.store.tables import execute_many
 
 _AMOUNT = Numeric(20, 6, asdecimal=False)
 

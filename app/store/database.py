@@ -4,17 +4,20 @@ Both databases behave alike: a read sees the latest commit, and a write waits fo
 is because the driver opens a transaction only at the first write, so no read snapshot can have gone stale.
 """
 
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 from flask_sqlalchemy import SQLAlchemy
-from sqlalchemy import URL, Engine, MetaData, event, func, select
+from sqlalchemy import URL, Dialect, Engine, MetaData, Text, TypeDecorator, event, exc, func, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import DeclarativeBase
+from sqlalchemy.orm.exc import ObjectDeletedError, StaleDataError
 
 from app.store.sqlite import QueuingConnection
 
@@ -130,3 +133,69 @@ def engine_options(url: URL, connections: int = 2) -> dict[str, Any]:
 def _configure_sqlite(connection: object, _record: object) -> None:
     if isinstance(connection, sqlite3.Connection):
         connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON;")
+
+
+_ESCAPE = re.compile(rb"\\(?:\\|u0000)")
+
+
+class Document(TypeDecorator[Any]):
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, record_type: Any = Any) -> None:
+        super().__init__()
+        self.record_type = record_type
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str:
+        return msgspec.json.encode(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else msgspec.json.decode(value, type=self.record_type)
+
+
+def without_nul(json: bytes) -> bytes:
+    """JSON with a space for each NUL in its texts, since PostgreSQL cannot store one."""
+    if rb"\u0000" not in json:
+        return json
+    return _ESCAPE.sub(lambda escape: b" " if escape[0] == rb"\u0000" else escape[0], json)
+
+
+DATABASE_FAULTS = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, exc.DataError)
+POSTGRESQL_DISK_FULL = "53100"
+POSTGRESQL_NO_SUCH_PARENT = "23503"
+# SQLite reports a full disk under the second when it meets it while growing its log's index.
+SQLITE_DISK_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+
+
+def is_disk_full(error: Exception) -> bool:
+    cause = getattr(error, "orig", error)
+    return (
+        getattr(cause, "sqlstate", None) == POSTGRESQL_DISK_FULL
+        or getattr(cause, "sqlite_errorcode", None) in SQLITE_DISK_FULL
+    )
+
+
+def is_bad_value(error: Exception) -> bool:
+    """Such as a NUL character, which PostgreSQL cannot store in text."""
+    return isinstance(error, exc.DataError)
+
+
+def try_database() -> None:
+    """Raises one of DATABASE_FAULTS unless a table can be read."""
+    db.session.execute(text("SELECT name FROM secrets LIMIT 1")).all()
+
+
+def roll_back() -> None:
+    """For error handlers, which must not fail. A connection that has died has nothing to roll back."""
+    with suppress(*DATABASE_FAULTS):
+        db.session.rollback()
+
+
+def is_gone(error: Exception) -> bool:
+    """Whether a row that the request had read, or was about to refer to, has been deleted since."""
+    cause = getattr(error, "orig", None)
+    return (
+        isinstance(error, exc.NoResultFound | ObjectDeletedError | StaleDataError)
+        or getattr(cause, "sqlstate", None) == POSTGRESQL_NO_SUCH_PARENT
+        or getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_CONSTRAINT_FOREIGNKEY
+    )

@@ -1,4 +1,4 @@
-"""Files that wait for their preview to be confirmed, and what is remembered of each layout."""
+"""Files that wait to be imported, what is remembered of each layout, and the team's quota of storage."""
 
 import secrets
 from collections.abc import Sequence
@@ -6,13 +6,24 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import zstandard
-from sqlalchemy import BigInteger, ForeignKey, LargeBinary, String, Text, delete, func, select, update
+from sqlalchemy import (
+    BigInteger,
+    ForeignKey,
+    LargeBinary,
+    String,
+    Text,
+    bindparam,
+    delete,
+    func,
+    select,
+    update,
+)
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.store.campaigns import Campaign
-from app.store.changes import Change
-from app.store.database import Model, db, utc_now
-from app.store.documents import Document
+from app.config import MEGABYTE, current_config
+from app.records.errors import Refusal
+from app.store.campaigns import Campaign, Change
+from app.store.database import Document, Model, db, utc_now
 
 UPLOAD_LIFE = timedelta(days=1)
 MAX_UPLOADS_PER_TEAM = 40  # waiting at once; older ones give way
@@ -154,3 +165,30 @@ def save_layout(
     campaign: Campaign, signature: str, habits: dict[str, Any], learned_in: int | None = None
 ) -> None:
     db.session.add(Layout(campaign_id=campaign.id, signature=signature, habits=habits, learned_in=learned_in))
+
+
+RESERVE = 0.1  # of the quota: undoing and changing settings store a plan too, and may go this far past it
+
+# Built once, as every submission runs it.
+_SIZES = select(
+    select(func.sum(Campaign.stored_bytes)).where(Campaign.team_id == bindparam("team")).scalar_subquery(),
+    select(func.sum(Upload.size))
+    .where(Upload.team_id == bindparam("team"), Upload.created_at >= bindparam("since"))
+    .scalar_subquery(),
+)
+
+
+def used_bytes(team_id: int) -> int:
+    """Its campaigns' results and plans, with all that undoing needs, and the uploads that are waiting."""
+    sizes = db.session.execute(_SIZES, {"team": team_id, "since": oldest_kept()}).one()
+    return int(sum(filter(None, sizes)))
+
+
+def check_quota(team_id: int | None, adding: int = 0, *, with_reserve: bool = False) -> None:
+    quota = current_config().team_storage
+    if team_id is not None and quota and used_bytes(team_id) + adding > quota * (1 + RESERVE * with_reserve):
+        raise Refusal(
+            f"This would take the team past its {quota // MEGABYTE:,} MB of storage. Download and delete "
+            "campaigns that are over, or cancel uploads that wait to be imported: those go by themselves "
+            "after a day."
+        )

@@ -1,4 +1,4 @@
-"""Plans, as they were issued. A plan never changes, except for being marked as applied."""
+"""Plans as they were issued, the latest fit, and each campaign's summary for the overview."""
 
 import zlib
 from collections.abc import Iterable, Iterator
@@ -21,11 +21,11 @@ from sqlalchemy import (
 from sqlalchemy.orm import Mapped, mapped_column, undefer
 
 from app.records.messages import Text
+from app.records.overview import Summary
 from app.records.plans import IssuedPlan, Plan
 from app.records.results import Period
 from app.store.campaigns import Campaign
-from app.store.database import Model, db, utc_now
-from app.store.documents import Document
+from app.store.database import Document, Model, db, dialect_insert, utc_now
 
 
 class StoredPlan(Model):
@@ -200,3 +200,30 @@ def _applied_in(campaign: Campaign, unit: str) -> Select[StoredPlan]:
 def _top(query: Select[StoredPlan]) -> ScalarResult[StoredPlan]:
     """The query's first plan, with its rows."""
     return db.session.scalars(query.options(undefer(StoredPlan.document)).limit(1))
+
+
+class StoredSummary(Model):
+    __tablename__ = "summaries"
+
+    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True)
+    summary: Mapped[Summary] = mapped_column(Document(Summary))
+
+
+def summaries_of(campaigns: Iterable[Campaign]) -> dict[int, Summary]:
+    """By campaign ID."""
+    wanted = StoredSummary.campaign_id.in_([campaign.id for campaign in campaigns])
+    rows = db.session.execute(select(StoredSummary.campaign_id, StoredSummary.summary).where(wanted))
+    return {row.campaign_id: row.summary for row in rows}
+
+
+def save_summary(campaign: Campaign, summary: Summary) -> None:
+    insert = dialect_insert(StoredSummary).values(campaign_id=campaign.id, summary=summary)
+    db.session.execute(
+        insert.on_conflict_do_update(index_elements=["campaign_id"], set_={"summary": summary})
+    )
+
+
+def add_missing_summary(campaign: Campaign, summary: Summary) -> None:
+    """One that a change has stored meanwhile is newer, and stays."""
+    insert = dialect_insert(StoredSummary).values(campaign_id=campaign.id, summary=summary)
+    db.session.execute(insert.on_conflict_do_nothing())

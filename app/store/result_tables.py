@@ -25,10 +25,8 @@ from sqlalchemy import (
 from app.records.ads import Ad, Alias
 from app.records.arrays import Floats, Ints
 from app.records.results import METRICS, Outcome
-from app.store.bulk import NULL
-from app.store.database import Model
-from app.store.documents import Document
-from app.store.tables import campaign_column, record_table
+from app.store.database import Document, Model
+from app.store.tables import NULL, campaign_column, record_table
 
 VIEWS = ("results", "outcome_results")  # made by the migrations
 PLACES = 6

@@ -15,12 +15,11 @@ from app.records.retired import with_retired_gathered, without_retired
 from app.records.settings import Settings
 from app.store.ads import ads, load_ads
 from app.store.budgets import load_accounts_and_holders
-from app.store.bulk import NULL, fetch_integers, own_columns
 from app.store.campaigns import Campaign
 from app.store.database import db
 from app.store.result_tables import CURRENT, EARLIER, Tables, from_millionths, restatements, result_cache
 from app.store.sources import Source
-from app.store.tables import RECORD_TABLES
+from app.store.tables import NULL, RECORD_TABLES, fetch_integers, own_columns
 
 # Enough for months of daily imports that each restate four weeks.
 MOST_RESTATEMENTS = 3000

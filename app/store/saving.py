@@ -11,9 +11,7 @@ from app.records.arrays import Flags, Ints
 from app.records.results import METRICS, Results, ends_of, shared_periods, shared_rows
 from app.store.ads import AdDifference, with_ids, write_ads
 from app.store.budgets import save_accounts_and_holders
-from app.store.bulk import NULL, Bulk, own_columns
-from app.store.campaigns import Campaign
-from app.store.changes import Change
+from app.store.campaigns import Campaign, Change
 from app.store.database import db
 from app.store.result_tables import (
     CURRENT,
@@ -26,7 +24,7 @@ from app.store.result_tables import (
     to_millionths,
 )
 from app.store.results import Arrays, Reports, Stored, rows_of
-from app.store.tables import RECORD_TABLES, Pairs
+from app.store.tables import NULL, RECORD_TABLES, Bulk, Pairs, own_columns
 
 CACHED_FROM = 10_000  # results; fewer are read from their rows in under 30 ms
 _LARGEST_SUM = 9e12  # the most that fits in a column

@@ -1,11 +1,12 @@
-"""Brings a database up to this release's schema: all or nothing, and one instance at a time."""
+"""Opens the database and migrates it: all or nothing, and one instance at a time."""
 
 import fcntl
 import pkgutil
+import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib import import_module
 from math import ceil
 from pathlib import Path
@@ -14,15 +15,25 @@ from alembic import command
 from alembic.config import Config as AlembicConfig
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, Engine, MetaData, func, select, text
+from flask import Flask
+from sqlalchemy import Connection, Engine, MetaData, String, Text, func, select, text
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Mapped, mapped_column
 
 import app.store
-from app.config import MEGABYTE, resource_folder
+from app.config import MEGABYTE, Config, resource_folder
 from app.records.errors import Refusal
-from app.store.database import Model, utc_now
-from app.store.faults import is_disk_full
-from app.store.transient import create_transient_tables
+from app.store.database import (
+    DATABASE_FAULTS,
+    Model,
+    db,
+    dialect_insert,
+    engine_options,
+    is_disk_full,
+    transaction,
+    utc_now,
+)
+from app.store.transient import BIND, create_transient_tables, transient_bind
 
 MIGRATIONS = resource_folder("migrations")
 ROOM_TO_UPGRADE = 3  # times an SQLite database's size: for its backup, its log, and its growth
@@ -140,3 +151,51 @@ def _sole_use_of_sqlite(engine: Engine) -> Iterator[Connection]:
             connection.detach()  # so that the pool never lends it out in that state
             connection.exec_driver_sql("BEGIN")  # the driver would leave DDL outside any transaction
             yield connection
+
+
+def open_database(app: Flask, config: Config) -> None:
+    """Migrates the database, and gives the app the key that signs its cookies."""
+    url = config.database_url
+    app.config.update(
+        SQLALCHEMY_DATABASE_URI=url,
+        SQLALCHEMY_ENGINE_OPTIONS=engine_options(url, config.connections_per_process - 1),
+        SQLALCHEMY_BINDS={BIND: transient_bind(url)},
+    )
+    all_tables()
+    db.init_app(app)
+    app.teardown_appcontext(_close_session)  # runs before Flask-SQLAlchemy's own
+    try:
+        with app.app_context():
+            migrate(db.engine, db.engines[BIND])
+            with transaction():
+                app.secret_key = stored_secret("cookies")
+    except (DBAPIError, OSError) as error:
+        raise Refusal(f"The database cannot be opened: {getattr(error, 'orig', error)}") from error
+
+
+def _close_session(_error: BaseException | None) -> None:
+    """A connection that has died must not spoil an answer that is ready."""
+    with suppress(*DATABASE_FAULTS):
+        db.session.close()
+
+
+def disconnect(app: Flask) -> None:
+    """Closes the pooled connections, which must not be shared with a forked worker."""
+    with app.app_context():
+        for engine in db.engines.values():
+            engine.dispose()
+
+
+class Secret(Model):
+    __tablename__ = "secrets"
+
+    name: Mapped[str] = mapped_column(String(32), primary_key=True)
+    value: Mapped[str] = mapped_column(Text)
+
+
+def stored_secret(name: str) -> str:
+    """The secret of that name, made on first use. Of several instances that start at once, the first wins."""
+    if db.session.get(Secret, name) is None:
+        new = dialect_insert(Secret).values(name=name, value=secrets.token_urlsafe(32))
+        db.session.execute(new.on_conflict_do_nothing())
+    return db.session.get_one(Secret, name).value

@@ -1,17 +1,35 @@
-"""Tables whose rows are frozen records in a field of `Results`, such as a campaign's own outcomes.
+"""Two ways to keep plain rows: small tables of frozen records, and large tables of integers.
 
-Declaring one with `record_table` is all that it takes. It is then loaded with the results, saved as a
+Declaring a table with `record_table` is all that it takes. It is then loaded with the results, saved as a
 difference, undone row by row, and carried by the team's download.
 """
 
-from collections.abc import Iterable, Sequence
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 import msgspec
-from sqlalchemy import Column, ForeignKey, PrimaryKeyConstraint, Table, bindparam, delete, select
+import numpy as np
+from sqlalchemy import (
+    Boolean,
+    Column,
+    ColumnElement,
+    ForeignKey,
+    Integer,
+    PrimaryKeyConstraint,
+    Select,
+    Table,
+    bindparam,
+    cast,
+    delete,
+    func,
+    select,
+)
 
+from app.records.arrays import Ints
 from app.records.changes import RowPairs
 from app.store.database import Model, db, dialect_insert
 
@@ -85,3 +103,113 @@ def record_table(name: str, record: type, *columns: Any, key: tuple[str, ...]) -
     table = Table(name, Model.metadata, campaign_column(), *columns, primary_key)
     RECORD_TABLES[name] = RecordTable(table, record, key)
     return table
+
+
+NULL = -(2**62)  # stands for SQL's NULL in an array, far below any figure
+ROWS_AT_ONCE = 20_000  # bounds the memory that Python's integers take
+
+
+def own_columns(table: Table) -> list[Column[Any]]:
+    """The columns that an array of the table's rows has: all but the campaign's ID."""
+    return [column for column in table.c if column.name != "campaign_id"]
+
+
+def fetch_integers(query: Select[Any]) -> Ints:
+    """Returns rows × columns."""
+
+    def integer(column: Any) -> ColumnElement[int]:
+        if isinstance(column.type, Boolean):
+            return cast(column, Integer)
+        return func.coalesce(column, NULL) if getattr(column, "nullable", False) else column
+
+    integers = query.with_only_columns(*map(integer, query.selected_columns))
+    with db.session.connection().execute(integers) as result:
+        rows = chain.from_iterable(iter(lambda: result.cursor.fetchmany(ROWS_AT_ONCE), []))
+        flat = np.fromiter(chain.from_iterable(rows), np.int64)
+    return flat.reshape(-1, len(query.selected_columns))
+
+
+def execute_many(statement: str, rows: Sequence[tuple[object, ...]]) -> None:
+    """The statement has a `?` for each of a row's values."""
+    connection = db.session.connection()
+    if rows:
+        marked = statement if connection.dialect.name == "sqlite" else statement.replace("?", "%s")
+        connection.exec_driver_sql(marked, list(rows))
+
+
+class Bulk:
+    """A statement over many rows, which is made before the write lock is taken and run under it.
+
+    SQLite has one lock for all teams, and most of the time goes to handing rows to the driver. So large
+    arrays first go to a temporary table, which needs no lock. Under it, SQLite only copies them.
+    """
+
+    def __init__(self, name: str, statement: str, columns: Sequence[Column[Any]], rows: Ints) -> None:
+        """`statement` has `{rows}` in place of a SELECT's list and source, and may have `{campaign_id}`."""
+        self.statement, self.columns, self.rows, self.count = statement, columns, rows, len(rows)
+        self.staged = f"temp.staged_{name}" if db.engine.name == "sqlite" and len(rows) > ROWS_AT_ONCE else ""
+        if self.staged:
+            self._stage()
+
+    @classmethod
+    def upsert(cls, table: Table, rows: Ints) -> "Bulk":
+        columns = own_columns(table)
+        names, key = [each.name for each in columns], table.primary_key.columns.keys()
+        target, owner = ("campaign_id, ", "{campaign_id}, ") if "campaign_id" in table.c else ("", "")
+        updates = ", ".join(f"{name} = excluded.{name}" for name in names if name not in key)
+        statement = (
+            f"INSERT INTO {table.name} ({target}{', '.join(names)}) SELECT {owner}{{rows}} WHERE true "
+            f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates}"
+        )
+        return cls(table.name, statement, columns, rows)
+
+    @classmethod
+    def delete(cls, table: Table, names: Sequence[str], keys: Ints) -> "Bulk":
+        statement = f"DELETE FROM {table.name} WHERE ({', '.join(names)}) IN (SELECT {{rows}})"
+        return cls(f"{table.name}_keys", statement, list(table.c[*names]), keys)
+
+    def run(self, campaign_id: int) -> None:
+        connection = db.session.connection()
+
+        def execute(rows: str, parameters: Any = ()) -> None:
+            connection.exec_driver_sql(self.statement.format(rows=rows, campaign_id=campaign_id), parameters)
+
+        names = [column.name for column in self.columns]
+        if self.staged:
+            execute(f"* FROM {self.staged}")
+            connection.exec_driver_sql(f"DELETE FROM {self.staged}")
+        elif connection.dialect.name == "sqlite":
+            for part in self._parts():
+                execute(self._values(["?"] * len(names)), list(map(tuple, part.tolist())))
+        else:
+            arrays = ", ".join(["%s::bigint[]"] * len(names))
+            source = f"{self._values(names)} FROM unnest({arrays}) AS new ({', '.join(names)})"
+            for part in self._parts():
+                execute(source, tuple("{" + ",".join(map(str, each)) + "}" for each in part.T.tolist()))
+
+    def _stage(self) -> None:
+        """A plain cursor does not queue for the lock, and in a savepoint the driver does not take it."""
+        cursor = sqlite3.Cursor(db.session.connection().connection.driver_connection)  # type: ignore[arg-type]
+        names = [column.name for column in self.columns]
+        cursor.execute("SAVEPOINT staging")
+        try:
+            cursor.execute(f"CREATE TABLE IF NOT EXISTS {self.staged} ({', '.join(names)})")
+            cursor.execute(f"DELETE FROM {self.staged}")
+            values = self._values(["?"] * len(names))
+            for part in self._parts():
+                cursor.executemany(f"INSERT INTO {self.staged} VALUES ({values})", part.tolist())
+        finally:
+            if cursor.connection.in_transaction:  # a full disk rolls it back
+                cursor.execute("RELEASE staging")
+        self.rows = self.rows[:0].copy()
+
+    def _values(self, integers: Sequence[str]) -> str:
+        def value(integer: str, column: Column[Any]) -> str:
+            if isinstance(column.type, Boolean):
+                return f"{integer} = 1"
+            return f"nullif({integer}, {NULL})" if column.nullable else integer
+
+        return ", ".join(map(value, integers, self.columns))
+
+    def _parts(self) -> Iterator[Ints]:
+        return (self.rows[start : start + ROWS_AT_ONCE] for start in range(0, len(self.rows), ROWS_AT_ONCE))

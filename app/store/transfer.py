@@ -13,13 +13,12 @@ from app.records.ads import Ad
 from app.records.arrays import Ints
 from app.records.errors import Refusal
 from app.store.ads import AD_COLUMNS, ads, earlier_ads
-from app.store.bulk import NULL, own_columns
-from app.store.campaigns import Campaign
-from app.store.changes import Change
-from app.store.copying import see_one_moment
+from app.store.backups import see_one_moment
+from app.store.campaigns import Campaign, Change
 from app.store.database import Model, db
 from app.store.plans import StoredPlan
 from app.store.results import rows_of
+from app.store.tables import NULL, own_columns
 from app.store.teams import Team
 
 

@@ -15,8 +15,7 @@ from app.features.teams.service.teams import create_key
 from app.readers import limits
 from app.records.results import Results
 from app.store.database import db
-from app.store.teams import add_team
-from app.store.users import User
+from app.store.teams import User, add_team
 from benchmarks.inputs import LAST_DAY, shop_results
 from benchmarks.measure import duration, seconds
 from benchmarks.proofs.checks import Row, database_option, failing, report

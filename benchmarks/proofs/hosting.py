@@ -23,9 +23,8 @@ from app.features.teams.service.teams import create_key
 from app.features.teams.service.users import open_session
 from app.records.settings import Goal
 from app.store.database import db
-from app.store.startup import disconnect
-from app.store.teams import add_team
-from app.store.users import User
+from app.store.schema import disconnect
+from app.store.teams import User, add_team
 from benchmarks.proofs.postgresql import Cluster, free_port, postgresql
 
 DATABASES = ("SQLite", "PostgreSQL")

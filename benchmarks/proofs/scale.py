@@ -14,8 +14,7 @@ from app.features.campaigns.service.changes import changing
 from app.features.teams.service.download import write_download
 from app.features.teams.service.loading import load_download
 from app.store.ads import load_ads
-from app.store.campaigns import find_campaign
-from app.store.changes import Kind
+from app.store.campaigns import Kind, find_campaign
 from app.store.database import db
 from app.store.result_tables import CURRENT
 from app.store.teams import Team

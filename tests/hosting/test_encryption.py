@@ -9,7 +9,7 @@ from app.cli.serve import key_file_lasts
 from app.config import current_config, read_config
 from app.store.database import db
 from app.store.encryption import NoKey, encrypt, key_file, start_encrypting
-from app.store.users import Purpose, add_token, find_user
+from app.store.teams import Purpose, add_token, find_user
 from tests.clients import Client, add_user, is_signed_in, sign_in
 
 TOTP_KEY = "JBSWY3DPEHPK3PXPJBSWY3DPEHPK3PXP"

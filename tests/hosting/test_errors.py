@@ -8,8 +8,7 @@ from werkzeug.datastructures import MultiDict
 
 from app.records.errors import Conflict, Refusal
 from app.store.database import db
-from app.store.teams import Membership, Role, Team, memberships_of
-from app.store.users import find_user
+from app.store.teams import Membership, Role, Team, find_user, memberships_of
 from tests.clients import PASSWORD, sign_in
 from tests.databases import POSTGRESQL, needs_postgresql
 from tests.servers import free_port

@@ -17,8 +17,8 @@ from app.features.teams.service.users import create_account
 from app.records.errors import Refusal
 from app.store import schema
 from app.store.database import db
+from app.store.teams import find_user
 from app.store.transient import TRANSIENT
-from app.store.users import find_user
 from tests.clients import PASSWORD
 from tests.databases import POSTGRESQL
 from tests.servers import CHECKOUT

@@ -15,13 +15,12 @@ from app.features.teams.service.users import CONFIRMATION_LIFETIME, Confirmation
 from app.ingest.files import File
 from app.records.ads import Ad
 from app.records.sources import Platform, PlatformAccount, Selection
-from app.store.budget_updates import BudgetUpdate
-from app.store.changes import changes_of
+from app.store.campaigns import changes_of
 from app.store.database import db
 from app.store.plans import latest_plan
 from app.store.reports import links_of
 from app.store.schema import all_tables
-from app.store.sources import Connection, Source
+from app.store.sources import BudgetUpdate, Connection, Source
 from app.store.teams import Membership, Role, keys_of
 from app.store.transient import remember
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter

@@ -12,8 +12,7 @@ from app.features.teams.service.teams import invite
 from app.http import resends
 from app.store.database import db
 from app.store.idempotency import idempotency_keys
-from app.store.teams import Role, keys_of, memberships_of
-from app.store.users import new_secret
+from app.store.teams import Role, keys_of, memberships_of, new_secret
 from tests.browsers import sign_in_as
 from tests.clients import PASSWORD, is_signed_in
 from tests.http.routes import add_campaign, requests_in, stored_rows

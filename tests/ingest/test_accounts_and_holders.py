@@ -14,7 +14,7 @@ from app.ingest.merging import RateQuestion
 from app.records.ads import Budget, BudgetKind, Delivery, Level, accounts_of, holders_of
 from app.records.errors import Question, Refusal
 from app.records.settings import Bound, Goal, Limit, Settings
-from app.store.changes import find_change
+from app.store.campaigns import find_change
 from app.store.plans import latest_plan
 from app.store.results import load_results
 from tests.campaigns import AUTHOR, ad_ids

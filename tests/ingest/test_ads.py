@@ -10,7 +10,7 @@ from app.records.ads import Ad, Level, Status
 from app.records.errors import Conflict, Question, Refusal
 from app.records.results import Metric, Period
 from app.records.settings import Bound, Limit
-from app.store.changes import changes_of, find_change
+from app.store.campaigns import changes_of, find_change
 from app.store.plans import latest_plan
 from app.store.results import load_results
 from tests.campaigns import AUTHOR, ad_ids, cells, day, enter

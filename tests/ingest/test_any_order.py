@@ -16,7 +16,7 @@ from app.ingest.overlaps import Identity, Overlap
 from app.records.ads import Ad, Budget, BudgetHolder, Delivery, Level, accounts_of, identity, place_of
 from app.records.results import Results
 from app.records.settings import Goal, Method, Settings
-from app.store.changes import find_change
+from app.store.campaigns import find_change
 from app.store.results import load_results
 from tests.campaigns import AUTHOR, day
 from tests.readers.reading import totals

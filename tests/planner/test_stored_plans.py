@@ -18,7 +18,7 @@ from app.records.errors import Refusal
 from app.records.plans import Basis
 from app.records.results import Period
 from app.records.settings import Goal, Method
-from app.store.changes import changes_of
+from app.store.campaigns import changes_of
 from app.store.plans import applied_amounts, latest_plan, save_fit
 from app.store.results import load_history
 from tests.campaigns import AUTHOR, USUAL_DAY, day, enter

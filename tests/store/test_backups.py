@@ -15,8 +15,7 @@ from app.features.ads.service.ads import add_ads, remove_ad
 from app.records.ads import Ad
 from app.store.campaigns import find_campaign
 from app.store.database import db
-from app.store.schema import all_tables
-from app.store.startup import disconnect
+from app.store.schema import all_tables, disconnect
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
 from tests.databases import needs_postgresql, postgresql_database
 

@@ -11,7 +11,7 @@ from app.features.campaigns.service.settings import create_campaign
 from app.features.teams.service.download import write_download
 from app.records.ads import Ad
 from app.records.settings import Goal, Method, Settings
-from app.store.changes import Kind, changes_of
+from app.store.campaigns import Kind, changes_of
 from app.store.database import db
 from app.store.plans import planned_shares
 from app.store.results import load_history, load_results, periods_with_results

@@ -15,7 +15,7 @@ from app.records.ads import Ad
 from app.records.errors import Conflict, Refusal
 from app.records.results import METRICS, Metric, Period, Results
 from app.records.settings import Cadence
-from app.store.changes import Kind, changes_of, find_change
+from app.store.campaigns import Kind, changes_of, find_change
 from app.store.database import db
 from app.store.plans import plans_of
 from app.store.result_tables import CURRENT, to_millionths

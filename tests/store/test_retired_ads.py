@@ -7,7 +7,7 @@ import pytest
 
 from app.features.ads.service.ads import update_ad
 from app.features.campaigns.service.settings import creating
-from app.ingest import capacity
+from app.ingest import checks
 from app.planner.plans import make_plan
 from app.records.ads import Level, Status
 from app.records.errors import Refusal
@@ -67,8 +67,8 @@ def test_pages_leave_retired_ads_out_until_they_are_asked_for(old_campaign, owne
 
 
 def test_retired_ads_count_towards_no_limit(monkeypatch):
-    monkeypatch.setattr(capacity, "MAX_ADS", 3 * RUNNING)
-    monkeypatch.setattr(capacity, "MAX_CELLS", 3 * len(RESULTS))
-    capacity.check_capacity(RESULTS)
+    monkeypatch.setattr(checks, "MAX_ADS", 3 * RUNNING)
+    monkeypatch.setattr(checks, "MAX_CELLS", 3 * len(RESULTS))
+    checks.check_capacity(RESULTS)
     with pytest.raises(Refusal, match="ads at a time"):
-        capacity.check_capacity(shop_results(4 * RUNNING, 2))
+        checks.check_capacity(shop_results(4 * RUNNING, 2))

@@ -17,8 +17,7 @@ from app.ingest.overlaps import Identity
 from app.records.ads import Ad
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Outcome, Period, Results
-from app.store.campaigns import campaigns_of
-from app.store.changes import find_change
+from app.store.campaigns import campaigns_of, find_change
 from app.store.database import db
 from app.store.results import load_history, load_results
 from app.store.sources import Source

@@ -9,7 +9,7 @@ from sqlalchemy.exc import IntegrityError
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign
 from app.records.settings import Goal, Settings
-from app.store import bulk, saving
+from app.store import saving, tables
 from app.store.database import db, is_writing
 from app.store.result_tables import CURRENT, result_cache
 from app.store.results import load_stored, periods_with_results
@@ -75,7 +75,7 @@ def test_a_large_campaign_reads_the_same_from_its_cache_as_from_its_rows(new_cam
         db.session.rollback()
 
     monkeypatch.setattr(saving, "CACHED_FROM", 1)
-    monkeypatch.setattr(bulk, "ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(tables, "ROWS_AT_ONCE", 1)
     give(new_campaign, ROWS, feeds[0])
     assert_cache_is_true()
     change = give(
@@ -88,7 +88,7 @@ def test_a_large_campaign_reads_the_same_from_its_cache_as_from_its_rows(new_cam
 
 
 def test_many_rows_are_made_ready_without_the_write_lock(new_campaign, monkeypatch):
-    monkeypatch.setattr(bulk, "ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(tables, "ROWS_AT_ONCE", 1)
     give(new_campaign, ROWS)
-    bulk.Bulk.upsert(CURRENT.figures, bulk.fetch_integers(select(CURRENT.figures)))
+    tables.Bulk.upsert(CURRENT.figures, tables.fetch_integers(select(CURRENT.figures)))
     assert not is_writing()

@@ -11,7 +11,7 @@ from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id, NewAd
 from app.http.api.spelling import Input, SomeFields
 from app.http.api.wire import Page, Paging, page_among
-from app.ingest.capacity import MAX_ADS
+from app.ingest.checks import MAX_ADS
 from app.records.ads import Ad
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign

@@ -23,7 +23,7 @@ from app.http.api.shapes import Id, Name, Saved
 from app.http.api.spelling import Amount, Input, Moment, recast
 from app.http.api.wire import MAX_AMOUNT, Page, Paging, page_among
 from app.ingest.answers import parse_period
-from app.ingest.capacity import MAX_ADS
+from app.ingest.checks import MAX_ADS
 from app.records.ads import Ad, AdAccount, BudgetKind, Delivery, Level, Origin
 from app.records.errors import Refusal
 from app.records.overview import Pacing

@@ -27,9 +27,9 @@ from app.records.ads import Ad, fold
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal
 from app.records.plans import Plan, PlanRow
+from app.records.reports import Verdict
 from app.records.results import METRICS, History, Metric, Period, Results
 from app.records.settings import UNKNOWN_CURRENCY, Discount, Goal, Method, Settings
-from app.records.verdicts import Verdict
 from app.wording import words
 
 FUNNEL = ("impressions", "engagements", "clicks", "conversions")  # each is nearer a sale than the last

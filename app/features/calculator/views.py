@@ -28,12 +28,12 @@ from app.http import charts
 from app.http.answers import changed_answers
 from app.http.templating import current_locale
 from app.ingest.answers import ImportAnswers
-from app.ingest.capacity import MAX_VALUE
+from app.ingest.checks import MAX_VALUE
 from app.ingest.files import Examined
 from app.readers import tidy
 from app.records.errors import Question, Refusal
 from app.records.settings import Goal, Method
-from app.store.users import digest
+from app.store.teams import digest
 
 COLUMNS = ("name", "trials", "successes")
 FEWEST_ROWS = 3

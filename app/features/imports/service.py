@@ -45,13 +45,11 @@ from app.records.errors import Conflict, Gone, Refusal
 from app.records.results import METRICS, Metric, Period, Results
 from app.records.settings import Goal, Settings
 from app.store import imports as store
-from app.store.campaigns import MAX_NAME_LENGTH, Campaign, find_campaign
-from app.store.changes import Kind
+from app.store.campaigns import MAX_NAME_LENGTH, Campaign, Kind, find_campaign
 from app.store.database import transaction
-from app.store.imports import Upload, load_layouts, save_layout
+from app.store.imports import Upload, check_quota, load_layouts, save_layout
 from app.store.results import load_results, periods_with_results
 from app.store.sources import retry_unread_sheets
-from app.store.usage import check_quota
 
 NO_ANSWERS = ImportAnswers()
 _MATCHING, _PLANNING = (0.15, "Matching the ads"), (0.45, "Making the plan and storing the results")

@@ -19,7 +19,7 @@ from app.http.templating import current_locale
 from app.mail import can_send_mail
 from app.records.errors import Refusal
 from app.store.campaigns import campaigns_of
-from app.store.digests import mail_digest_of, webhook_digest_of
+from app.store.reports import mail_digest_of, webhook_digest_of
 from app.store.teams import Role
 
 blueprint = Blueprint("overview", __name__)

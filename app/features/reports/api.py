@@ -10,8 +10,7 @@ from app.features.reports.service.figures import report_of
 from app.features.reports.service.track_record import track_record_of
 from app.http.api.operations import CAMPAIGN, Blueprint
 from app.http.api.shapes import Between
-from app.records.reports import Report, TrackRecord
-from app.records.verdicts import Verdict
+from app.records.reports import Report, TrackRecord, Verdict
 from app.store.campaigns import Campaign
 
 blueprint = Blueprint("verdicts", "Whether there is a winner, and what a campaign has achieved.", CAMPAIGN)

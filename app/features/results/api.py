@@ -20,14 +20,14 @@ from app.http.api.shapes import Between, Id, NewAd, Saved
 from app.http.api.spelling import Amount, Input, Moment, exact, recast
 from app.http.api.wire import Page, Paging, page_among, page_of
 from app.ingest.answers import parse_period
-from app.ingest.capacity import MAX_OUTCOMES, MAX_VALUE
+from app.ingest.checks import MAX_OUTCOMES, MAX_VALUE
 from app.ingest.merging import MergeAnswers
 from app.ingest.overlaps import Identity, Overlap
 from app.planner.calendar import first_planned_period
 from app.records.ads import Ad, BudgetKind, Level
 from app.records.errors import Refusal
 from app.records.results import METRICS, Outcome, Period, Results, outcome_key
-from app.store import changes as store
+from app.store import campaigns as store
 from app.store.campaigns import Campaign
 from app.store.results import load_places, load_results
 

@@ -39,8 +39,7 @@ from app.records.plans import Plan
 from app.records.results import METRICS, Metric, Period
 from app.records.retired import without_retired
 from app.records.settings import Goal, TrackingMark
-from app.store.campaigns import Campaign
-from app.store.changes import changes_of, find_change
+from app.store.campaigns import Campaign, changes_of, find_change
 from app.store.plans import latest_plan
 from app.store.results import load_current, load_results, periods_with_results
 from app.store.teams import Role

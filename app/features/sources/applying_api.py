@@ -16,7 +16,7 @@ from app.http.api.shapes import Id
 from app.http.api.spelling import Amount, Input, recast
 from app.http.api.wire import Page, Paging, page_of
 from app.records.sources import Act, Progress
-from app.store import budget_updates as store
+from app.store import sources as store
 from app.store.campaigns import Campaign
 from app.store.plans import find_plan
 

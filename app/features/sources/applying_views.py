@@ -18,7 +18,9 @@ from app.http.access import load_campaign, signed_in_user
 from app.http.allowances import count_remote_call
 from app.http.forms import NumberField, conflict_flashed, form_status, refusals_shown_in
 from app.records.errors import Refusal
-from app.store.budget_updates import (
+from app.store.campaigns import Campaign
+from app.store.plans import find_plan, latest_plan
+from app.store.sources import (
     BudgetUpdate,
     find_auto_apply,
     find_update,
@@ -26,8 +28,6 @@ from app.store.budget_updates import (
     protections_of,
     updates_of,
 )
-from app.store.campaigns import Campaign
-from app.store.plans import find_plan, latest_plan
 from app.store.teams import Role
 
 blueprint = Blueprint("applying", __name__, url_prefix="/campaigns/<int:campaign_id>/apply")

@@ -16,9 +16,8 @@ from app.http.allowances import count_remote_call
 from app.http.forms import form_status, refusals_shown_in
 from app.http.templating import current_locale
 from app.records.errors import Refusal
-from app.store.budget_updates import find_auto_apply
 from app.store.campaigns import Campaign
-from app.store.sources import Source, find_source, sources_of
+from app.store.sources import Source, find_auto_apply, find_source, sources_of
 from app.store.teams import Role
 
 blueprint = Blueprint("sources", __name__, url_prefix="/campaigns/<int:campaign_id>/sources")

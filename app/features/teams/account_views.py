@@ -32,8 +32,18 @@ from app.http.forms import form_status, refusals_shown_in
 from app.http.protection import next_page, public_url
 from app.mail import can_send_mail, check_mail_server, clean_email
 from app.store.encryption import can_encrypt
-from app.store.teams import Invitation, Team, find_invitation, grants_in
-from app.store.users import Purpose, User, count_tokens, digest, new_secret, token_holder
+from app.store.teams import (
+    Invitation,
+    Purpose,
+    Team,
+    User,
+    count_tokens,
+    digest,
+    find_invitation,
+    grants_in,
+    new_secret,
+    token_holder,
+)
 
 
 def _email(label: str = "Email") -> Field:

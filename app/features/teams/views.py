@@ -29,6 +29,7 @@ from app.http.protection import public_url
 from app.mail import can_send_mail, send_mail
 from app.records.errors import Refusal
 from app.store.database import utc_now
+from app.store.imports import used_bytes
 from app.store.teams import (
     MAX_TEAM_NAME_LENGTH,
     Grant,
@@ -39,7 +40,6 @@ from app.store.teams import (
     keys_of,
     members_of,
 )
-from app.store.usage import used_bytes
 
 blueprint = Blueprint("teams", __name__, url_prefix="/teams")
 

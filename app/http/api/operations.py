@@ -23,8 +23,7 @@ from app.http.api.spelling import shown
 from app.http.api.wire import error_response, json_response, read_body, read_query
 from app.http.resends import at_most_once
 from app.store.campaigns import Campaign, find_campaign
-from app.store.database import transaction, utc_now
-from app.store.faults import DATABASE_FAULTS
+from app.store.database import DATABASE_FAULTS, transaction, utc_now
 from app.store.teams import KeyInUse, find_key, set_last_use
 
 View = TypeVar("View", bound=Callable[..., Any])

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from app.exports.formats import offered
 from app.http.api.spelling import Input, SomeFields, recast
-from app.ingest.names import MAX_TEXT_LENGTH
+from app.ingest.checks import MAX_TEXT_LENGTH
 from app.planner.sums import parse_span
 from app.records.ads import Ad, Delivery, Status
 from app.records.declaring import declared

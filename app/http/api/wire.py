@@ -18,8 +18,7 @@ from app.http.api.spelling import Input, taken
 from app.http.errors import as_http_error, error_page
 from app.readers import Question
 from app.records.errors import Refusal
-from app.store.documents import without_nul
-from app.store.faults import roll_back
+from app.store.database import roll_back, without_nul
 
 T = TypeVar("T")
 

@@ -12,8 +12,7 @@ from app.ingest.files import File
 from app.records.ads import Level
 from app.records.errors import Refusal
 from app.records.settings import Cadence, Goal, Settings
-from app.store.campaigns import campaigns_of
-from app.store.changes import changes_of
+from app.store.campaigns import campaigns_of, changes_of
 from app.store.database import db
 from app.store.imports import find_upload
 from app.store.results import load_results

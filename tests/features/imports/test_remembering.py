@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from app.features.campaigns.service.changes import undo
-from app.store.changes import changes_of
+from app.store.campaigns import changes_of
 from app.store.results import load_results
 from tests.campaigns import AUTHOR
 from tests.features.imports.previews import HEADER, drop, paste

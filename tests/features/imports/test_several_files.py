@@ -15,8 +15,7 @@ from app.ingest.answers import ImportAnswers
 from app.ingest.files import MAX_FILES, File, unpack
 from app.readers import limits
 from app.records.errors import Refusal
-from app.store.campaigns import campaigns_of
-from app.store.changes import changes_of
+from app.store.campaigns import campaigns_of, changes_of
 from app.store.results import load_results
 from tests.campaigns import AUTHOR
 from tests.features.imports.previews import HEADER, drop, parts, table, zipped

@@ -15,13 +15,11 @@ from app.features.imports import service as uploads
 from app.features.imports.jobs import discard_old_uploads
 from app.features.imports.service import NewCampaign, examine_files
 from app.ingest import files as ingested
-from app.store.campaigns import campaigns_of
-from app.store.changes import changes_of
+from app.store.campaigns import campaigns_of, changes_of
 from app.store.database import db, utc_now
-from app.store.imports import Upload, UploadPart, find_upload
+from app.store.imports import Upload, UploadPart, find_upload, used_bytes
 from app.store.results import load_results
 from app.store.schema import alembic_config
-from app.store.usage import used_bytes
 from tests.campaigns import AUTHOR
 from tests.features.imports.previews import HEADER, drop, parts, paste, table
 from tests.readers.reading import SAMPLES, periods

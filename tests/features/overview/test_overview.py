@@ -13,8 +13,7 @@ from app.records.pacing import Monthly
 from app.records.results import Period
 from app.records.settings import Cadence, Goal, Settings
 from app.store.database import db
-from app.store.plans import latest_plan
-from app.store.summaries import StoredSummary
+from app.store.plans import StoredSummary, latest_plan
 from benchmarks.installation import count_queries
 from tests.browsers import assert_accessible, sign_in_as
 from tests.campaigns import AUTHOR, USUAL_DAY, enter

@@ -5,7 +5,7 @@ import pytest
 
 from app.features.campaigns.service.settings import update_campaign
 from app.features.plans import views
-from app.store.changes import changes_of
+from app.store.campaigns import changes_of
 from app.store.plans import latest_plan
 from app.wording import words
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter

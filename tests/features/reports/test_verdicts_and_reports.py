@@ -13,10 +13,9 @@ from app.planner.sums import parse_span
 from app.readers import read
 from app.records.ads import Level, Status
 from app.records.errors import Refusal
-from app.records.reports import Grade
+from app.records.reports import Grade, Outcome, Standing
 from app.records.results import History, Results
 from app.records.settings import Aim, Goal, Settings
-from app.records.verdicts import Outcome, Standing
 from app.wording import words
 
 SETTINGS = Settings(Goal.CONVERSIONS_PER_SPEND, Decimal(300), currency="EUR")

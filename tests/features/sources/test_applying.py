@@ -34,13 +34,11 @@ from app.records.plans import Plan
 from app.records.settings import Cadence
 from app.records.sources import Platform, Progress
 from app.store.ads import load_ads
-from app.store.budget_updates import find_auto_apply, find_update, latest_update
-from app.store.campaigns import find_campaign
-from app.store.changes import changes_of
+from app.store.campaigns import changes_of, find_campaign
 from app.store.database import db, transaction, utc_now
 from app.store.plans import latest_plan
 from app.store.results import load_places
-from app.store.sources import find_connection
+from app.store.sources import find_auto_apply, find_connection, find_update, latest_update
 from app.store.teams import add_team
 from tests.campaigns import AUTHOR
 from tests.connectors.fakes.world import ACCOUNT_ID

@@ -20,12 +20,18 @@ from app.records.errors import Refusal
 from app.records.pacing import Monthly
 from app.records.settings import Cadence
 from app.records.sources import Platform
-from app.store.budget_updates import find_auto_apply, latest_update, protections_of, updates_of
 from app.store.campaigns import find_campaign
 from app.store.database import db, transaction
 from app.store.plans import latest_plan
-from app.store.sources import find_source, make_due
-from app.store.users import User
+from app.store.sources import (
+    find_auto_apply,
+    find_source,
+    latest_update,
+    make_due,
+    protections_of,
+    updates_of,
+)
+from app.store.teams import User
 from tests.campaigns import AUTHOR
 from tests.connectors.fakes.world import ACCOUNT_ID
 from tests.features.sources.connected import lock, sync

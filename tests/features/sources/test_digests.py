@@ -6,7 +6,7 @@ from app.features.overview.service.digests import compose
 from app.features.sources.service.jobs import start_what_is_due
 from app.features.sources.service.schedule import next_morning
 from app.store.database import db, utc_now
-from app.store.digests import mail_digest_of, webhook_digest_of
+from app.store.reports import mail_digest_of, webhook_digest_of
 from tests.features.sources.connected import lock, operators_settings, sync
 from tests.http.routes import stored_rows
 from tests.mailboxes import PUBLIC_URL, mail_server

@@ -34,7 +34,7 @@ from app.jobs import MAX_ATTEMPTS
 from app.records.errors import Refusal
 from app.records.results import Metric
 from app.records.sources import Platform
-from app.store.changes import changes_of
+from app.store.campaigns import changes_of
 from app.store.database import db, transaction, utc_now
 from app.store.jobs import take_lease
 from app.store.plans import latest_plan

@@ -10,7 +10,7 @@ from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import update_campaign
 from app.features.sources.service.sources import answer_question, choices_in, choose_account
 from app.records.results import Metric
-from app.store.changes import changes_of
+from app.store.campaigns import changes_of
 from app.store.plans import latest_plan
 from app.store.results import load_results
 from tests.campaigns import AUTHOR

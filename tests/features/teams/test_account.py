@@ -3,12 +3,11 @@ from urllib.parse import urlsplit
 from app.features.teams.service.teams import create_team, invite, set_role
 from app.features.teams.service.users import DELETED_AUTHOR, start_reset
 from app.records.sources import Platform
-from app.store.changes import changes_of
+from app.store.campaigns import changes_of
 from app.store.database import db, transaction
 from app.store.schema import all_tables
 from app.store.sources import Connection
-from app.store.teams import Role, memberships_of
-from app.store.users import find_user
+from app.store.teams import Role, find_user, memberships_of
 from tests.clients import PASSWORD, is_signed_in, sign_in, signed_in
 
 

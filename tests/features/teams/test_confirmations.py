@@ -2,8 +2,7 @@
 
 import re
 
-from app.store.teams import members_of
-from app.store.users import find_user
+from app.store.teams import find_user, members_of
 from tests.clients import PASSWORD, Client, is_signed_in, sign_in
 from tests.mailboxes import PUBLIC_URL
 

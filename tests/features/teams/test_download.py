@@ -27,8 +27,7 @@ from app.records.ads import Ad, Level
 from app.records.errors import Refusal
 from app.records.results import Metric
 from app.records.settings import Bound, Limit
-from app.store.campaigns import campaigns_of
-from app.store.changes import Kind, changes_of
+from app.store.campaigns import Kind, campaigns_of, changes_of
 from app.store.database import db
 from app.store.plans import all_plans, latest_plan
 from app.store.results import load_results

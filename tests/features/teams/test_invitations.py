@@ -5,8 +5,7 @@ import pytest
 from sqlalchemy import update
 
 from app.store.database import db, utc_now
-from app.store.teams import Invitation, Role, invitations_to, members_of
-from app.store.users import find_user
+from app.store.teams import Invitation, Role, find_user, invitations_to, members_of
 from tests.clients import is_signed_in, sign_in
 from tests.mailboxes import PUBLIC_URL
 from tests.servers import free_port

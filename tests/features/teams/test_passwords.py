@@ -5,7 +5,7 @@ from sqlalchemy import update
 
 from app.features.teams.service.users import start_reset
 from app.store.database import db, utc_now
-from app.store.users import Token
+from app.store.teams import Token
 from tests.clients import PASSWORD, is_signed_in, sign_in, signed_in
 from tests.mailboxes import PUBLIC_URL
 from tests.servers import free_port

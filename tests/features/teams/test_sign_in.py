@@ -7,8 +7,7 @@ from zxcvbn.frequency_lists import FREQUENCY_LISTS
 from app.features.teams.service.users import MIN_LENGTH, hash_new_password
 from app.records.errors import Refusal
 from app.store.database import db, utc_now
-from app.store.teams import Role, memberships_of
-from app.store.users import Token, find_user
+from app.store.teams import Role, Token, find_user, memberships_of
 from tests.clients import PASSWORD, is_signed_in, sign_in, signed_in
 
 

@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 from app import formats
 from app.features.campaigns.service.changes import Edit, changing
 from app.ingest.accounts import in_use, without_ads
+from app.ingest.checks import tidy_ad
 from app.ingest.holders import following
 from app.ingest.matching import match_ads, updated_ad
-from app.ingest.names import tidy_ad
-from app.ingest.uniting import Shared as Shared
-from app.ingest.uniting import aliases_after_merge, united
+from app.ingest.overlaps import Shared, aliases_after_merge, united
 from app.records.ads import Ad, Key, Status, identity
 from app.records.declaring import handed_over
 from app.records.errors import Conflict, Refusal
-from app.store.campaigns import Campaign
-from app.store.changes import Kind
+from app.store.campaigns import Campaign, Kind
 
 _STATUS_VERBS = {Status.PAUSED: "Paused", Status.RUNNING: "Resumed", Status.AUTO: "Resumed"}
 

@@ -18,9 +18,9 @@ from app.records.ads import Level
 from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal
 from app.records.plans import Plan, Range
+from app.records.reports import AdVerdict, Outcome, PairTest, Standing, Verdict
 from app.records.results import History, Period, Results
 from app.records.settings import Aim, Settings
-from app.records.verdicts import AdVerdict, Outcome, PairTest, Standing, Verdict
 from app.store.campaigns import Campaign
 from app.store.plans import previous_plan
 from app.store.results import load_history

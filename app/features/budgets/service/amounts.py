@@ -14,9 +14,8 @@ from app.features.ads.service.ads import position
 from app.features.campaigns.service.changes import changing
 from app.features.campaigns.service.settings import checked_time_zone
 from app.ingest.accounts import described_accounts, in_use, moved_to
-from app.ingest.checks import check_holder, check_period, check_rate
+from app.ingest.checks import MAX_TEXT_LENGTH, check_holder, check_period, check_rate, tidy_name
 from app.ingest.holders import holder_above, key_of, laid_over, overlaid, says_the_same, updated_holder
-from app.ingest.names import MAX_TEXT_LENGTH, tidy_name
 from app.planner.amounts import DAILY_KINDS, Funding, funding_of
 from app.planner.rows import rows_at
 from app.records.ads import (
@@ -37,8 +36,7 @@ from app.records.ads import (
 from app.records.errors import Refusal
 from app.records.results import Period, Results
 from app.records.settings import Settings
-from app.store.campaigns import Campaign
-from app.store.changes import Kind
+from app.store.campaigns import Campaign, Kind
 
 _FIELDS: dict[str | None, str] = {"period": "start"}  # as the API calls them
 

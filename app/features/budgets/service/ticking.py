@@ -14,8 +14,7 @@ from app.records.errors import Conflict, Refusal
 from app.records.plans import Basis, Plan
 from app.records.results import Results
 from app.store.budgets import save_accounts_and_holders
-from app.store.campaigns import Campaign, advance_version, queue_for
-from app.store.changes import Kind, add_change
+from app.store.campaigns import Campaign, Kind, add_change, advance_version, queue_for
 from app.store.database import db, transaction
 from app.store.plans import StoredPlan, applied_plans_for, latest_plan, note_applied
 from app.store.results import load_places

@@ -16,7 +16,7 @@ import numpy as np
 from app.features.overview.service.summaries import summarise
 from app.features.plans.service import draft_plan, issue_plan
 from app.ingest.accounts import without_ads
-from app.ingest.capacity import check_capacity
+from app.ingest.checks import check_capacity
 from app.ingest.overlaps import clashes
 from app.ingest.revisions import reverted, revisions
 from app.records.arrays import Flags, Ints
@@ -25,13 +25,21 @@ from app.records.results import Results, shared_periods
 from app.records.settings import Settings
 from app.store import ads as ad_store
 from app.store import saving
-from app.store.campaigns import Campaign, add_campaign, advance_version, queue_for
-from app.store.changes import Change, Kind, later_changes_relying_on, new_change
+from app.store.campaigns import (
+    Campaign,
+    Change,
+    Kind,
+    add_campaign,
+    advance_version,
+    later_changes_relying_on,
+    new_change,
+    queue_for,
+)
 from app.store.database import db, transaction
+from app.store.imports import check_quota
+from app.store.plans import save_summary
 from app.store.results import Stored, load_reports, load_stored, replaced_after, replaced_in
-from app.store.summaries import save_summary
 from app.store.tables import RECORD_TABLES
-from app.store.usage import check_quota
 
 
 class Edit:

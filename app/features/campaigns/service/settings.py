@@ -13,9 +13,8 @@ from babel.numbers import is_currency
 from app import formats
 from app.features.ads.service.ads import add_to
 from app.features.campaigns.service.changes import Edit, changing
-from app.ingest.checks import check_rate
+from app.ingest.checks import check_rate, tidy_name
 from app.ingest.currencies import results_in, settings_in
-from app.ingest.names import tidy_name
 from app.planner.checking import check_settings
 from app.planner.pacing import keep_past_months
 from app.planner.suggestions import with_implied
@@ -23,18 +22,19 @@ from app.records.ads import Ad
 from app.records.declaring import Unit, Value, declared, values_in
 from app.records.errors import Conflict, Question, Refusal
 from app.records.settings import Settings
-from app.store.budget_updates import drop_platform_access
 from app.store.campaigns import (
     MAX_NAME_LENGTH,
     Campaign,
+    Kind,
+    add_change,
     count_campaigns,
     drop_campaign,
     lock_campaign,
 )
-from app.store.changes import Kind, add_change
 from app.store.database import transaction
 from app.store.imports import drop_uploads
 from app.store.reports import drop_links
+from app.store.sources import drop_platform_access
 from app.store.teams import Team, forget_outsiders
 
 MAX_CAMPAIGNS_PER_TEAM = 2000

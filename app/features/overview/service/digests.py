@@ -11,10 +11,10 @@ from app.features.sources.service.schedule import next_morning
 from app.features.sources.service.sources import guarded_http
 from app.records.errors import Refusal
 from app.records.overview import Action
-from app.store.budget_updates import find_auto_apply
 from app.store.campaigns import Campaign, campaigns_of
 from app.store.database import db, transaction
-from app.store.digests import (
+from app.store.encryption import decrypt, encrypt
+from app.store.reports import (
     TABLES,
     Digest,
     MailDigest,
@@ -24,9 +24,8 @@ from app.store.digests import (
     note_delivery,
     webhook_digest_of,
 )
-from app.store.encryption import decrypt, encrypt
-from app.store.teams import Team, grant, memberships_of
-from app.store.users import User
+from app.store.sources import find_auto_apply
+from app.store.teams import Team, User, grant, memberships_of
 from app.wording import words
 
 DIGEST_HOUR = 8  # two hours after the morning's pulls

@@ -8,9 +8,8 @@ from app.features.sources.service.attention import apply_troubles, source_troubl
 from app.records.overview import Action, Summary, Task
 from app.store.campaigns import Campaign
 from app.store.database import transaction
-from app.store.plans import StoredPlan, latest_plan, latest_plans
+from app.store.plans import StoredPlan, add_missing_summary, latest_plan, latest_plans, summaries_of
 from app.store.results import load_history
-from app.store.summaries import add_missing_summary, summaries_of
 
 
 @dataclass(frozen=True)

@@ -39,10 +39,10 @@ from app.records.reports import (
     ReportBudget,
     ReportRow,
     Totals,
+    Verdict,
 )
 from app.records.results import History, Period, Results
 from app.records.settings import Cadence, Settings
-from app.records.verdicts import Verdict
 from app.store.campaigns import Campaign
 from app.store.plans import StoredPlan, previous_plan, standing_plans
 from app.store.results import history_of, load_results

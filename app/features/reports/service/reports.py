@@ -7,7 +7,7 @@ from io import BytesIO
 
 from PIL import Image, ImageOps
 
-from app.ingest.names import tidy_name
+from app.ingest.checks import tidy_name
 from app.mail import MailFailed, mailable_email
 from app.planner.pacing import month_of
 from app.records.errors import Conflict, Refusal
@@ -28,8 +28,7 @@ from app.store.reports import (
     save_comment,
     save_options,
 )
-from app.store.teams import grant
-from app.store.users import User, digest, new_secret
+from app.store.teams import User, digest, grant, new_secret
 
 LOGO_FORMATS = ("PNG", "JPEG", "WEBP")  # an SVG may hold scripts
 MAX_LOGO_BYTES = 2_000_000

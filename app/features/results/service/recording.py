@@ -14,7 +14,7 @@ from app import formats
 from app.features.campaigns.service.changes import Edit, changing
 from app.ingest.accounts import in_use, without_ads
 from app.ingest.checks import MAX_PERIOD_NUMBER as MAX_PERIOD_NUMBER
-from app.ingest.checks import RowRefusal, check_period
+from app.ingest.checks import RowRefusal, check_period, tidy_ad
 from app.ingest.checks import check_value as check_value
 from app.ingest.holders import holder_above, key_of, overlaid, within
 from app.ingest.matching import as_reference, match_ads, namesakes, updated_ad
@@ -27,14 +27,12 @@ from app.ingest.merging import (
     merge_batches,
     without_figures,
 )
-from app.ingest.names import tidy_ad
 from app.ingest.overlaps import Overlap
 from app.records.ads import Ad, Budget, BudgetHolder, BudgetKind, Key, Level, holders_of, identity, level_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Conflict, Refusal
 from app.records.results import Outcome, Period, Results
-from app.store.campaigns import Campaign
-from app.store.changes import Kind
+from app.store.campaigns import Campaign, Kind
 from app.store.results import load_results
 
 

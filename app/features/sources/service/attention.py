@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from app import formats
-from app.store.budget_updates import auto_applies_of, protections_of, stopped_updates
 from app.store.campaigns import Campaign
 from app.store.database import utc_now
-from app.store.sources import Remedy, Source, sources_of
+from app.store.sources import Remedy, Source, auto_applies_of, protections_of, sources_of, stopped_updates
 
 LATE_AFTER = timedelta(hours=3)  # of being due, so that no server can be running the schedule
 PUT_BACK_WITHIN = timedelta(minutes=10)

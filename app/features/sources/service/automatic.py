@@ -28,24 +28,23 @@ from app.records.messages import code_of
 from app.records.overview import Pacing
 from app.records.plans import Alert, Plan
 from app.records.sources import Act, BudgetChange
-from app.store.budget_updates import (
+from app.store.campaigns import Campaign, Kind, add_change, lock_campaign
+from app.store.database import db, transaction, utc_now
+from app.store.plans import latest_plan
+from app.store.results import load_history
+from app.store.sources import (
     AutoApply,
     BudgetUpdate,
     Purpose,
+    Source,
     drop_auto_apply,
     find_auto_apply,
     has_update_since,
     protections_of,
     rival_claims,
+    sources_of,
 )
-from app.store.campaigns import Campaign, lock_campaign
-from app.store.changes import Kind, add_change
-from app.store.database import db, transaction, utc_now
-from app.store.plans import latest_plan
-from app.store.results import load_history
-from app.store.sources import Source, sources_of
-from app.store.teams import grant
-from app.store.users import User
+from app.store.teams import User, grant
 from app.wording import words
 
 AUTHOR, PROTECTOR = "Automatic apply", "Month protection"

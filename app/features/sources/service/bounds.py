@@ -12,11 +12,10 @@ from app.records.ads import BudgetKind, Delivery, account_key
 from app.records.errors import Refusal
 from app.records.plans import PlanRow
 from app.records.sources import Act, BudgetChange, LiveBudget
-from app.store.budget_updates import AutoApply, BudgetUpdate, Purpose, find_auto_apply, written_since
 from app.store.budgets import load_accounts_and_holders
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan, previous_plan
-from app.store.sources import Source
+from app.store.sources import AutoApply, BudgetUpdate, Purpose, Source, find_auto_apply, written_since
 
 
 class Running(NamedTuple):

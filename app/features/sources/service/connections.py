@@ -23,8 +23,7 @@ from app.store.sources import (
     replace_credentials,
     sources_through,
 )
-from app.store.teams import grant
-from app.store.users import User
+from app.store.teams import User, grant
 
 MAX_CONNECTIONS = 100  # for one team
 CREDENTIAL_NAMES = {

@@ -15,7 +15,7 @@ from app.ingest.merging import Batch, Feed, Merge, figures_of
 from app.records.ads import BudgetHolder, Delivery, holders_of
 from app.records.errors import Question
 from app.records.results import METRICS, Period, Results
-from app.store.changes import Kind
+from app.store.campaigns import Kind
 from app.store.sources import Source
 
 AUTHOR = "Sync"

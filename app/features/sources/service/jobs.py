@@ -12,10 +12,9 @@ from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.jobs import Pool, job, periodic, report_progress, running_job_id
 from app.mail import send_mail
-from app.store.budget_updates import campaigns_to_put_back, updates_to_carry_out
 from app.store.database import after_commit
-from app.store.digests import digests_to_send
-from app.store.sources import find_source, sources_to_pull
+from app.store.reports import digests_to_send
+from app.store.sources import campaigns_to_put_back, find_source, sources_to_pull, updates_to_carry_out
 
 
 @periodic(timedelta(minutes=1))

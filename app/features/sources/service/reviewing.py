@@ -15,18 +15,19 @@ from app.records.ads import Ad, BudgetKind, Delivery, Key, account_key
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.sources import Act, BudgetChange, LiveBudget, Progress, Selection, holder_key
-from app.store.budget_updates import (
-    UNDER_WAY,
-    BudgetUpdate,
-    Purpose,
-    latest_update,
-    rival_claims,
-    updates_put_back_with,
-)
 from app.store.campaigns import Campaign, lock_campaign
 from app.store.database import db, transaction
 from app.store.plans import StoredPlan, latest_plan
-from app.store.sources import Source, sources_of
+from app.store.sources import (
+    UNDER_WAY,
+    BudgetUpdate,
+    Purpose,
+    Source,
+    latest_update,
+    rival_claims,
+    sources_of,
+    updates_put_back_with,
+)
 
 LeftOut = list[tuple[PlanRow, str]]  # changes that must be made by hand, each with the reason
 Live = dict[int, dict[str, LiveBudget]]  # by the source's ID, and then by the holder's key

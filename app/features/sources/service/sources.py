@@ -23,15 +23,13 @@ from app.records.plans import Plan
 from app.records.results import Metric
 from app.records.sources import PlatformAccount, PlatformCurve, Selection
 from app.store.ads import load_ads
-from app.store.campaigns import MAX_NAME_LENGTH, Campaign, lock_campaign
-from app.store.changes import Kind, add_change
+from app.store.campaigns import MAX_NAME_LENGTH, Campaign, Kind, add_change, lock_campaign
 from app.store.database import db, transaction, utc_now
 from app.store.encryption import WrongKey, decrypt, encrypt
 from app.store.imports import Upload
 from app.store.jobs import RELEASED
 from app.store.sources import Connection, Source, make_due, sources_of
-from app.store.teams import grant
-from app.store.users import User
+from app.store.teams import User, grant
 
 MAX_SOURCES = 250  # for one campaign
 _SIMULATED = (Metric.CLICKS, Metric.CONVERSIONS, Metric.REVENUE)

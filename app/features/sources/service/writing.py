@@ -44,12 +44,20 @@ from app.records.sources import (
     Selection,
     holder_key,
 )
-from app.store.budget_updates import BudgetUpdate, Purpose, claim, end_protection, find_update, latest_update
 from app.store.campaigns import Campaign, queue_for
 from app.store.database import db, transaction, utc_now
 from app.store.plans import latest_plan, note_applied
 from app.store.results import load_places
-from app.store.sources import Source, find_source
+from app.store.sources import (
+    BudgetUpdate,
+    Purpose,
+    Source,
+    claim,
+    end_protection,
+    find_source,
+    find_update,
+    latest_update,
+)
 
 APPROVAL_LASTS = timedelta(hours=1)  # a server that was down for longer must not wake up and move money
 READ_BACK_SECONDS = (0, 2, 5)  # before each look, as a platform may take a moment to show a write

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from app.features.reports.service.reports import MAX_COMMENT_LENGTH
-from app.ingest.capacity import MAX_VALUE
+from app.ingest.checks import MAX_VALUE
 from app.readers import Habit
 from app.readers.limits import MEGABYTE
 from app.records.ads import Ad, AdAccount, BudgetHolder
@@ -25,10 +25,8 @@ from app.records.plans import Plan
 from app.records.results import Period
 from app.records.settings import Settings
 from app.store import transfer
-from app.store.campaigns import Campaign, campaigns_of
-from app.store.changes import Kind
-from app.store.database import utc_now
-from app.store.documents import without_nul
+from app.store.campaigns import Campaign, Kind, campaigns_of
+from app.store.database import utc_now, without_nul
 from app.store.imports import load_layouts
 from app.store.plans import all_plans
 from app.store.reports import MAX_BRAND_NAME_LENGTH, brand_of, comments_of

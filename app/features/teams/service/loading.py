@@ -25,9 +25,7 @@ from app.features.campaigns.service.settings import MOVED, check_room, new_campa
 from app.features.reports.service.reports import MAX_COMMENTS, as_logo
 from app.features.teams.service import download
 from app.features.teams.service.download import ChangeRow, PlanLine, read_lines
-from app.ingest.capacity import MAX_ADS, MAX_CELLS
-from app.ingest.checks import MAX_PERIOD_NUMBER, check_results
-from app.ingest.names import MAX_TEXT_LENGTH
+from app.ingest.checks import MAX_ADS, MAX_CELLS, MAX_PERIOD_NUMBER, MAX_TEXT_LENGTH, check_results
 from app.planner.checking import check_settings
 from app.records.ads import TEXT_FIELDS, Ad, AdAccount, BudgetHolder, Level
 from app.records.arrays import Ints
@@ -40,18 +38,15 @@ from app.records.settings import Settings
 from app.store import ads as ad_store
 from app.store import transfer
 from app.store.budgets import save_accounts_and_holders
-from app.store.bulk import NULL, Bulk
-from app.store.campaigns import add_campaign, has_campaign_from
-from app.store.changes import Kind, add_change
+from app.store.campaigns import Kind, add_campaign, add_change, has_campaign_from
 from app.store.database import transaction
-from app.store.imports import save_layout
+from app.store.imports import check_quota, save_layout
 from app.store.plans import StoredPlan, note_applied, packed
 from app.store.reports import brand_of, save_brand, save_comment
 from app.store.result_tables import ROW_BYTES
 from app.store.results import Arrays
-from app.store.tables import RECORD_TABLES
+from app.store.tables import NULL, RECORD_TABLES, Bulk
 from app.store.teams import Team, lock_members
-from app.store.usage import check_quota
 
 # Wide enough for anything stored, and narrow enough for dates to be shifted without overflow.
 _YEARS = range(1900, 2500)

@@ -18,7 +18,9 @@ from app.store.teams import (
     Membership,
     Role,
     Team,
+    User,
     add_team,
+    digest,
     drop_expired_invitations,
     drop_invitation,
     drop_invitations,
@@ -30,8 +32,8 @@ from app.store.teams import (
     lock_members,
     members_of,
     memberships_of,
+    new_secret,
 )
-from app.store.users import User, digest, new_secret
 
 
 def stop_grants(team: Team, user_id: int, role: Role | None) -> list[Grant]:

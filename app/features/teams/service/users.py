@@ -30,28 +30,26 @@ from app.records.errors import Refusal
 from app.store.database import db, transaction
 from app.store.encryption import WrongKey, decrypt, encrypt
 from app.store.teams import (
-    Invitation,
-    current_invitation,
-    drop_invitations,
-    drop_team,
-    lock_members,
-    memberships_of,
-)
-from app.store.transient import forget, recall, remember
-from app.store.users import (
     SESSION_LIFETIME,
+    Invitation,
     Purpose,
     User,
     add_token,
     claim_totp_step,
+    current_invitation,
     digest,
+    drop_invitations,
+    drop_team,
     find_user,
     issue_token,
+    lock_members,
+    memberships_of,
     new_secret,
     rename_author,
     revoke_tokens,
     spend_token,
 )
+from app.store.transient import forget, recall, remember
 
 MIN_LENGTH, MAX_LENGTH = 8, 256
 MIN_GUESSES = 1e6  # by zxcvbn's estimate; at the rate limit, that many take months
