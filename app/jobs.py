@@ -13,18 +13,21 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from math import ceil
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 from flask import Flask, current_app
 
 from app.records.errors import Refusal
 from app.store import jobs as queue
-from app.store.jobs import Status
+from app.store.database import transaction, utc_now
+from app.store.jobs import RELEASED, Leased, Status, take_lease, write_under_lease
 from app.store.transient import forget_expired
 
 MAX_ATTEMPTS = 3  # a job that kills its process, as by running out of memory, must not do so for ever
@@ -221,3 +224,52 @@ class Runner:
                 function(*arguments)
         except Exception:
             log.exception("%s failed", function.__name__)
+
+
+RENEW_SECONDS = 20
+
+
+def next_morning(hour: int, time_zone: str) -> datetime:
+    """The next time that it is that hour there, in UTC."""
+    now = utc_now().replace(tzinfo=UTC).astimezone(ZoneInfo(time_zone))
+    day = now if now.hour < hour else now + timedelta(days=1)
+    return day.replace(hour=hour, minute=0, second=0, microsecond=0).astimezone(UTC).replace(tzinfo=None)
+
+
+class LeaseLost(Exception):
+    """The row has been deleted, changed or given to another worker, so this one must store nothing more."""
+
+
+class Lease:
+    def __init__(self, table: type[Leased], row_id: int, token: str) -> None:
+        self.table, self.row_id, self.token = table, row_id, token
+        self.renewed_at = time.monotonic()
+
+    def save(self, **values: Any) -> None:
+        with transaction():
+            if not write_under_lease(self.table, self.row_id, self.token, values):
+                raise LeaseLost
+        self.renewed_at = time.monotonic()
+
+    def keep(self) -> None:
+        """Called before each wait on another server. It also hands back the database connection."""
+        with transaction():
+            if time.monotonic() - self.renewed_at > RENEW_SECONDS:
+                self.save()
+
+    def sleep(self, seconds: float) -> None:
+        for _ in range(ceil(seconds / RENEW_SECONDS)):
+            self.save()
+            time.sleep(RENEW_SECONDS)
+
+    def release(self, **values: Any) -> None:
+        self.save(**RELEASED, **values)
+
+
+@contextmanager
+def leasing(table: type[Leased], row_id: int, job_id: str | None) -> Iterator[Lease | None]:
+    """None if the work is not due, or another worker has it. Losing the lease ends the block quietly."""
+    with transaction():
+        token = take_lease(table, row_id, job_id)
+    with suppress(LeaseLost):
+        yield Lease(table, row_id, token) if token else None

@@ -11,7 +11,7 @@ from app.records.errors import Refusal
 COMMANDS = {
     "add-user": "admin",
     "backup": "admin",
-    "check-connection": "check_connection",
+    "check-connection": "sync",
     "load-team": "admin",
     "reset-password": "admin",
     "restore": "admin",

@@ -25,7 +25,7 @@ from app.features.calculator.service import (
 )
 from app.features.results.service import pasting
 from app.http import charts
-from app.http.answers import changed_answers
+from app.http.forms import changed_answers
 from app.http.templating import current_locale
 from app.ingest.answers import ImportAnswers
 from app.ingest.checks import MAX_VALUE

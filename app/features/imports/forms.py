@@ -14,8 +14,15 @@ from app.features.campaigns.service.settings import time_zones
 from app.features.imports.service import NO_ANSWERS, Choices, Import, NewCampaign
 from app.http import vocabulary
 from app.http.access import my_teams
-from app.http.answers import changed_answers, changed_inputs, inputs_under
-from app.http.forms import NEEDED, NumberField, currencies, enum_field
+from app.http.forms import (
+    NEEDED,
+    NumberField,
+    changed_answers,
+    changed_inputs,
+    currencies,
+    enum_field,
+    inputs_under,
+)
 from app.http.templating import current_locale
 from app.ingest.accounts import RateQuestion
 from app.ingest.files import MAX_FILES, Examined, File

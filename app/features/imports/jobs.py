@@ -6,7 +6,8 @@ from datetime import timedelta
 from app.features.imports import service
 from app.jobs import Pool, job, periodic, report_progress
 from app.records.errors import Conflict, Gone
-from app.store.imports import Upload, find_upload
+from app.store.database import transaction
+from app.store.imports import Upload, delete_old_uploads, find_upload
 
 
 @job(Pool.COMPUTING)
@@ -31,8 +32,9 @@ def store_upload(upload_id: str, locale: str) -> str | None:
 
 
 @periodic(timedelta(hours=1))
+@transaction()
 def discard_old_uploads() -> None:
-    service.discard_old_uploads()
+    delete_old_uploads()
 
 
 def _upload(upload_id: str) -> Upload:

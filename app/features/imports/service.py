@@ -450,11 +450,6 @@ def discard(upload: Upload) -> None:
     store.delete_upload(upload)
 
 
-@transaction()
-def discard_old_uploads() -> None:
-    store.delete_old_uploads()
-
-
 def _lock(upload: Upload) -> None:
     if not store.lock_upload(upload):
         raise AlreadyImported("These files have already been imported or cancelled.")

@@ -12,8 +12,7 @@ from app.features.imports.forms import StartForm, Suggestion, changed_choices, s
 from app.features.imports.jobs import read_upload, store_upload
 from app.features.imports.service import preview_import
 from app.http.access import load_campaign, load_team, my_teams, signed_in_user
-from app.http.answers import SEVERAL_CHOICES
-from app.http.forms import local_currency, show_refusal, status_of
+from app.http.forms import SEVERAL_CHOICES, local_currency, show_refusal, status_of
 from app.http.routes import find_job
 from app.http.templating import current_locale
 from app.ingest.files import Examined

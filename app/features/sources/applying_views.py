@@ -9,7 +9,7 @@ from flask_wtf import FlaskForm
 from wtforms import BooleanField
 
 from app import formats
-from app.features.sources.remote import progress_of
+from app.features.sources.connection_views import progress_of
 from app.features.sources.service import automatic, reviewing
 from app.features.sources.service.attention import source_troubles
 from app.features.sources.service.jobs import start_update

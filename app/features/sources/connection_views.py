@@ -9,7 +9,6 @@ from wtforms import PasswordField, StringField
 
 from app.config import current_config
 from app.connectors.platforms import CLIENTS, CONNECTORS
-from app.features.sources.remote import load_connection
 from app.features.sources.service import connections
 from app.features.sources.service.jobs import start_sync
 from app.http.access import load_team, signed_in_user
@@ -17,7 +16,8 @@ from app.http.allowances import count_remote_call
 from app.http.forms import form_status, refusals_shown_in
 from app.records.errors import Refusal
 from app.records.sources import Credentials, Platform
-from app.store.sources import Connection, connections_of, sources_through
+from app.store.jobs import Leased, job_status
+from app.store.sources import Connection, connections_of, find_connection, sources_through
 from app.store.teams import Role
 
 blueprint = Blueprint("connections", __name__)
@@ -151,3 +151,15 @@ def remove(team_id: int, connection_id: int) -> ResponseReturnValue:
     connections.disconnect(load_connection(load_team(team_id, Role.OWNER).id, connection_id))
     flash("The connection and its token are deleted. You can also withdraw the permission on the platform.")
     return redirect(url_for(".index", team_id=team_id))
+
+
+def load_connection(team_id: int | None, connection_id: int | None) -> Connection:
+    connection = find_connection(connection_id) if connection_id and 0 < connection_id < 2**31 else None
+    return connection if connection and connection.team_id == team_id else abort(404)
+
+
+def progress_of(work: Leased) -> dict[str, object]:
+    """As a progress bar asks for it. The work may be done by a job, or by `apportion sync`."""
+    status = job_status(work.job_id) if work.lease and work.job_id else None
+    stage = status.stage if status else "Working" if work.lease else "Waiting for its turn"
+    return {"finished": not work.is_due, "progress": status and status.progress, "stage": stage}

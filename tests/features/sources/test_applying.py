@@ -23,11 +23,11 @@ from app.features.sources.service.reviewing import (
     review_plan,
     update_for,
 )
-from app.features.sources.service.schedule import Lease
 from app.features.sources.service.sources import add_address
 from app.features.sources.service.writing import carry_out
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File
+from app.jobs import Lease
 from app.records.ads import Level
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan

@@ -4,7 +4,7 @@ import pytest
 
 from app.features.overview.service.digests import compose
 from app.features.sources.service.jobs import start_what_is_due
-from app.features.sources.service.schedule import next_morning
+from app.jobs import next_morning
 from app.store.database import db, utc_now
 from app.store.reports import mail_digest_of, webhook_digest_of
 from tests.features.sources.connected import lock, operators_settings, sync

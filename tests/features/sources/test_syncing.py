@@ -18,7 +18,6 @@ from app.features.imports.service import import_files
 from app.features.sources.service.attention import source_troubles
 from app.features.sources.service.connections import connect_by_token
 from app.features.sources.service.jobs import start_what_is_due
-from app.features.sources.service.schedule import Lease, LeaseLost, next_morning
 from app.features.sources.service.sources import (
     accounts_in,
     answer_question,
@@ -30,7 +29,7 @@ from app.features.sources.service.syncing import sync_source
 from app.features.teams.service.teams import delete_team
 from app.ingest.files import File
 from app.ingest.overlaps import Overlap
-from app.jobs import MAX_ATTEMPTS
+from app.jobs import MAX_ATTEMPTS, Lease, LeaseLost, next_morning
 from app.records.errors import Refusal
 from app.records.results import Metric
 from app.records.sources import Platform
@@ -253,7 +252,7 @@ def test_each_source_is_next_due_on_its_accounts_morning(connect, world):
     ids=["just before", "the clocks go forward"],
 )
 def test_morning_follows_the_local_clock(monkeypatch, now, due):
-    monkeypatch.setattr("app.features.sources.service.schedule.utc_now", lambda: datetime.fromisoformat(now))
+    monkeypatch.setattr("app.jobs.utc_now", lambda: datetime.fromisoformat(now))
     assert next_morning(6, "Europe/Berlin") == datetime.fromisoformat(due)
 
 
@@ -370,7 +369,7 @@ def test_no_secret_is_stored_in_clear_shown_logged_or_downloaded(
 @pytest.mark.parametrize(("now", "due"), [("05:00", "03-02 12:00"), ("12:01", "03-03 05:00")])
 def test_tiktok_is_pulled_again_once_it_has_corrected_yesterday(connect, monkeypatch, now, due):
     moment = datetime.fromisoformat(f"2036-03-02 {now}")
-    monkeypatch.setattr("app.features.sources.service.schedule.utc_now", lambda: moment)
+    monkeypatch.setattr("app.jobs.utc_now", lambda: moment)
     assert sync(connect(Platform.TIKTOK)).due_at == datetime.fromisoformat(f"2036-{due}")
 
 

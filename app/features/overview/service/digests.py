@@ -7,8 +7,8 @@ from app.config import current_config
 from app.connectors.addresses import describe, post_message
 from app.features.campaigns.service.settings import time_zones
 from app.features.overview.service.queue import Item, overview_of
-from app.features.sources.service.schedule import next_morning
 from app.features.sources.service.sources import guarded_http
+from app.jobs import next_morning
 from app.records.errors import Refusal
 from app.records.overview import Action
 from app.store.campaigns import Campaign, campaigns_of

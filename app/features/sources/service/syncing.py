@@ -14,19 +14,12 @@ from app.features.imports.service import Import, batches_in, examine_files, reme
 from app.features.sources.service.attention import STOPPED_SHEET
 from app.features.sources.service.connections import calling
 from app.features.sources.service.feeding import feed
-from app.features.sources.service.schedule import (
-    Lease,
-    LeaseLost,
-    Report,
-    leasing,
-    next_morning,
-)
 from app.features.sources.service.sources import answers_of, file_at
 from app.features.sources.service.writing import finished_update_id, settle
 from app.ingest.files import unpack
 from app.ingest.merging import Batch, RateQuestion
 from app.ingest.overlaps import Identity, Overlap
-from app.jobs import MAX_ATTEMPTS, OUR_FAULT
+from app.jobs import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, leasing, next_morning, report_progress
 from app.records.ads import bare_account_id
 from app.records.errors import Conflict, Question, Refusal
 from app.records.results import Period
@@ -49,17 +42,17 @@ _sitting_out = threading.BoundedSemaphore(3)
 log = logging.getLogger(__name__)
 
 
-def sync_source(source_id: int, job_id: str | None = None, report: Report = lambda *_: None) -> bool:
+def sync_source(source_id: int, job_id: str | None = None) -> bool:
     """Whether it was pulled with success. Does nothing unless it is due and nobody else is pulling it."""
     with leasing(Source, source_id, job_id) as lease:
         if lease and (source := find_source(source_id)):
-            return _Sync(source, lease, report).run()
+            return _Sync(source, lease).run()
     return False
 
 
 class _Sync:
-    def __init__(self, source: Source, lease: Lease, report: Report) -> None:
-        self.source, self.lease, self.report = source, lease, report
+    def __init__(self, source: Source, lease: Lease) -> None:
+        self.source, self.lease = source, lease
         self.name, self.time_zone, self.answers = source.name, source.time_zone, dict(source.answers)
         self.is_address, self.seconds_waited = source.address is not None, 0.0
         self.corrects_at: int | None = None
@@ -84,14 +77,14 @@ class _Sync:
         return True
 
     def _pull_address(self, url: str) -> None:
-        self.report(0.1, "Fetching the file")
+        report_progress(0.1, "Fetching the file")
         self.lease.keep()
         file = file_at(url, self.name)
-        self.report(0.5, "Reading the file")
+        report_progress(0.5, "Reading the file")
         with _computing:
             source, answers = self._still_there(), answers_of(self.answers)
             files = examine_files(source.campaign, unpack([file]), answers)
-            self.report(0.8, "Making the plan")
+            report_progress(0.8, "Making the plan")
             with transaction():
                 found, merge, change = feed(source, batches_in(files, answers), None, self.answers)
                 remember(source.campaign, files, change)
@@ -101,7 +94,7 @@ class _Sync:
     def _pull_platform(self, connection: Connection, selection: Selection, covered: date | None) -> None:
         def before_call() -> None:
             self.lease.keep()
-            self.report(0.8 * _share_read(client), f"Reading from {client.name}")
+            report_progress(0.8 * _share_read(client), f"Reading from {client.name}")
 
         with calling(connection, before_call) as client:
             client.sit_out, self.corrects_at = partial(self._sit_out, client), client.corrects_at
@@ -118,7 +111,7 @@ class _Sync:
             pull(connector, selection, budgets, days),
             pull_simulations(connector, selection, budgets),
         )
-        self.report(0.8, "Making the plan")
+        report_progress(0.8, "Making the plan")
         with _computing:
             source = self._still_there()
             settle(source, update_id, budgets)
@@ -135,7 +128,7 @@ class _Sync:
         if not (is_worth_it and _sitting_out.acquire(blocking=False)):
             return False
         try:
-            self.report(0.8 * _share_read(connector), str(limit))
+            report_progress(0.8 * _share_read(connector), str(limit))
             self.lease.sleep(seconds)
         finally:
             _sitting_out.release()

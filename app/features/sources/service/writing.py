@@ -28,9 +28,8 @@ from app.features.sources.service.reviewing import (
     way_back,
     why_stale,
 )
-from app.features.sources.service.schedule import Lease, LeaseLost, Report, leasing
 from app.ingest.holders import overlaid
-from app.jobs import MAX_ATTEMPTS, OUR_FAULT
+from app.jobs import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, leasing, report_progress
 from app.planner.amounts import step_to
 from app.records.ads import Ad, Budget, BudgetHolder, Delivery, Origin, account_key, payers_of
 from app.records.errors import Refusal
@@ -80,11 +79,11 @@ class _Link:
         return self.selection.account
 
 
-def carry_out(update_id: int, job_id: str | None = None, report: Report = lambda *_: None) -> None:
+def carry_out(update_id: int, job_id: str | None = None) -> None:
     """Does nothing if the update is finished, or another worker has it."""
     with leasing(BudgetUpdate, update_id, job_id) as lease:
         if lease and (update := find_update(update_id)):
-            writer, is_settled = _Writer(update, lease, report), False
+            writer, is_settled = _Writer(update, lease), False
             try:
                 writer.run()
                 is_settled = True
@@ -100,8 +99,8 @@ def carry_out(update_id: int, job_id: str | None = None, report: Report = lambda
 
 
 class _Writer:
-    def __init__(self, update: BudgetUpdate, lease: Lease, report: Report) -> None:
-        self.update, self.lease, self.report = update, lease, report
+    def __init__(self, update: BudgetUpdate, lease: Lease) -> None:
+        self.update, self.lease = update, lease
         self.campaign = db.session.get_one(Campaign, update.campaign_id)
         self.changes, self.is_revert, self.purpose = list(update.changes), update.is_revert, update.purpose
         self.open = [at for at, change in enumerate(self.changes) if change.progress is not Progress.MADE]
@@ -111,7 +110,7 @@ class _Writer:
     def run(self) -> None:
         self._check_still_wanted()
         with ExitStack() as stack:
-            self.report(0.05, "Checking the live budgets")
+            report_progress(0.05, "Checking the live budgets")
             needed = {_permitted(self.changes[at].source_id).id for at in self.open}
             for source in ad_sources(self.campaign):
                 if source.id in needed or self._has_total_to_keep():
@@ -177,7 +176,7 @@ class _Writer:
 
     def _make(self, at: int) -> None:
         change = self.changes[at]
-        self.report(0.2 + 0.8 * at / len(self.changes), f"Changing {change.name}")
+        report_progress(0.2 + 0.8 * at / len(self.changes), f"Changing {change.name}")
         link = self.links[change.source_id]
         if change.raises and self._has_total_to_keep():
             for each in self.links.values():
