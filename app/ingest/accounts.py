@@ -130,9 +130,12 @@ def in_use(results: Results) -> Results:
 
 
 def without_ads(results: Results, ad_ids: Collection[int | None]) -> Results:
-    """Without these ads, which have no rows, and without their aliases."""
+    """Without these ads, which have no rows, and without their aliases and what was ticked for them."""
     aliases = tuple(alias for alias in results.aliases if alias.ad_id not in ad_ids)
-    return replace(results.on_ads(tuple(ad for ad in results.ads if ad.id not in ad_ids)), aliases=aliases)
+    keys = set(map(str, ad_ids))
+    holders = tuple(holder for holder in results.holders if holder.row_key not in keys)
+    kept = results.on_ads(tuple(ad for ad in results.ads if ad.id not in ad_ids))
+    return replace(kept, aliases=aliases, holders=holders)
 
 
 def _in(ad: Ad, account: AdAccount) -> Ad:

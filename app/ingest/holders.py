@@ -73,8 +73,26 @@ def following(
     return list(united.values())
 
 
+def after_merge(
+    holders: Sequence[BudgetHolder], kept: Ad, merged: Ad, is_added: bool
+) -> tuple[BudgetHolder, ...]:
+    """An ad that went on under another name keeps its latest amount. Two that ran side by side have none."""
+    own = {id(each) for each in holders_of([kept, merged], holders) if each and each.level is Level.AD}
+    united: dict[Key, BudgetHolder] = {}
+    for holder in holders:
+        is_noted = holder.row_key in (str(kept.id), str(merged.id))
+        if is_added and (is_noted or id(holder) in own):
+            continue
+        holder = replace(holder, row_key=str(kept.id)) if is_noted else holder
+        key = key_of(holder)
+        united[key] = _united(united[key], holder) if key in united else holder
+    return tuple(united.values())
+
+
 def _united(one: BudgetHolder, other: BudgetHolder) -> BudgetHolder:
-    older, newer = sorted((one, other), key=lambda holder: holder.budgets[-1].last if holder.budgets else 0)
+    older, newer = sorted(
+        (one, other), key=lambda each: (each.budgets[-1].last, each.amount) if each.budgets else ()
+    )
     return updated_holder(older, newer)
 
 
@@ -128,6 +146,8 @@ def updated_holder(old: BudgetHolder, new: BudgetHolder, is_newer: bool = True) 
         later.bidding or earlier.bidding,
         later.minimum or earlier.minimum,
         later.ends_on or (None if later.delivery is Delivery.ACTIVE else earlier.ends_on),
+        old.row_key,
+        old.unit,
     )
 
 

@@ -8,7 +8,7 @@ from app import formats
 from app.features.campaigns.service.changes import Edit, changing
 from app.ingest.accounts import in_use, without_ads
 from app.ingest.checks import tidy_ad
-from app.ingest.holders import following
+from app.ingest.holders import after_merge, following
 from app.ingest.matching import match_ads, updated_ad
 from app.ingest.overlaps import Shared, aliases_after_merge, united
 from app.records.ads import Ad, Key, Status, identity
@@ -103,7 +103,8 @@ def merge_ads(
         ads[kept] = ads[merged] = updated_ad(
             ads[kept], ads[merged], bool(ads[merged].channel) and ends[1] > ends[0]
         )
-        holders = tuple(following(table.holders, table.ads, ads))
+        holders = after_merge(table.holders, table.ads[kept], table.ads[merged], shared is Shared.ADD)
+        holders = tuple(following(holders, table.ads, ads))
         ads[merged] = table.ads[merged]
         aliases = aliases_after_merge(table, table.ads[kept], ads[merged], ads[kept], is_added)
         together = replace(together, ads=tuple(ads), holders=holders, aliases=aliases)
