@@ -1,7 +1,9 @@
 """Campaigns to test with."""
 
+import io
 from datetime import date, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,7 @@ from app.records.ads import Ad
 from app.records.results import METRICS, Period
 from app.records.settings import Goal, Settings
 from app.store.ads import load_ads
+from app.store.campaigns import find_campaign
 
 AUTHOR = "owner@example.com"
 FIRST_DAY = date(2026, 3, 2)
@@ -42,6 +45,15 @@ def cells(campaign, rows):
 
 def enter(campaign, period, rows):
     enter_results(campaign, AUTHOR, period, cells(campaign, rows))
+
+
+def from_file(key, name, **settings):
+    """A campaign that is started, through the API, from one of `tests/faults`."""
+    files = {"file": (io.BytesIO((Path(__file__).parent / "faults" / name).read_bytes()), name)}
+    made = key.post("campaigns/import", data=files).json
+    if settings:
+        assert key.patch(f"campaigns/{made['id']}", json={"settings": settings}).status_code == 200
+    return find_campaign(made["id"])
 
 
 @pytest.fixture

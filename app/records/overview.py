@@ -66,31 +66,19 @@ class Pacing:
         )
 
 
-@dataclass(frozen=True)
-class Summary:
-    """What the overview needs of a campaign's results and latest plan."""
-
-    latest: Period | None  # with results
-    recent: Totals | None  # about the last week with results
-    before: Totals | None  # the span of the same length before that
-    series: tuple[float, ...]  # the successes a day, as a rolling week's mean, in the latest periods
-    pacing: Pacing | None
-    changes: int  # the rows whose amount the plan changes
-    problem: Text
-    alerts: tuple[Text, ...]
-    has_tracking_alert: bool
-
-
 class Action(StrEnum):
-    """What to do next, the most urgent first."""
+    """What to do next. Between equal stakes, the earlier one comes first."""
 
     FINISH_APPLYING = "finish_applying"  # setting the budgets stopped halfway
     FIX_SOURCE = "fix_source"
     CHECK_TRACKING = "check_tracking"
+    CHECK_SPEND = "check_spend"  # it brings no results
     FIX_PLAN = "fix_plan"  # limits conflict, or there is no budget or nobody to give it to
     ADD_RESULTS = "add_results"
     CHECK_PACING = "check_pacing"
+    PAUSE_ADS = "pause_ads"
     APPLY_PLAN = "apply_plan"
+    APPROVE_REPORT = "approve_report"
     NONE = "none"
 
 
@@ -98,3 +86,20 @@ class Action(StrEnum):
 class Task:
     action: Action
     cause: Text
+    at_stake: float = 0.0  # in the campaign's currency, over the coming week or to the budget's end
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What the overview needs of a campaign's results and latest plan."""
+
+    latest: Period | None  # with results
+    recent: Totals | None  # about the last week with results
+    before: Totals | None  # the span of the same length before that
+    adjusted_rate: float | None  # in `recent`, if there are multipliers
+    series: tuple[float, ...]  # the successes a day, as a rolling week's mean, in the latest periods
+    pacing: Pacing | None
+    alerts: tuple[Text, ...]
+    daily_spend: float  # lately, or else as planned; zero where it is not known
+    findings: tuple[Task, ...]  # those that depend on neither the date nor what is ticked
+    plan_task: Task | None  # if the plan's changes are worth making

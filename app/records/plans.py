@@ -202,6 +202,17 @@ class Plan:
         return sum(row.worth for row in self.changes)
 
     @property
+    def expected_rates(self) -> tuple[float, float]:
+        """The successes for each unit that is used, as reported and as adjusted. Zero without a forecast."""
+        rows = [row for row in self.rows if row.forecast.high]  # one with another objective has none
+        used = sum(float(row.amount) if row.expected_spend is None else row.expected_spend for row in rows)
+        won = sum(row.forecast.estimate for row in rows)
+        if not (self.forecast and used and won):
+            return 0.0, 0.0
+        rate = self.forecast.estimate / used
+        return rate, rate * sum(row.forecast.estimate * row.multiplier for row in rows) / won
+
+    @property
     def amounts(self) -> dict[str, Decimal]:
         """By the row's key."""
         return {row.key: row.amount for row in self.rows}

@@ -12,7 +12,7 @@ from benchmarks.proofs.checks import Row, database_option, failing, report
 from benchmarks.proofs.hosting import Installation, installation
 from benchmarks.proofs.ledger import Ledger
 
-READS = ("/campaigns", "/campaigns/{}", "/campaigns/{}/history", "/api/v1/campaigns/{}/plans/latest")
+READS = ("/campaigns", "/campaigns/{}", "/campaigns/{}/results", "/api/v1/campaigns/{}/plans/latest")
 ADS_PER_CLIENT = 3
 
 

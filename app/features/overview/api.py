@@ -70,6 +70,6 @@ class Overview(Struct):
 def read_overview() -> Overview:
     """Read the overview
 
-    One item for each of the team’s campaigns. What needs attention comes first, and archived ones last.
+    One item for each of the team’s campaigns. The most money at stake comes first, and archived ones last.
     """
     return Overview([OverviewItem.of(item) for item in queue.overview_of(campaigns_of([caller().team_id]))])

@@ -11,7 +11,7 @@ from app.features.campaigns.service.demo import create_demo, public_demo
 from app.features.campaigns.service.settings import time_zones
 from app.features.overview.service import digests
 from app.features.overview.service.board import AMOUNTS, COLUMNS, Board, board_of, set_month_budgets
-from app.features.overview.service.queue import overview_of
+from app.features.overview.service.queue import overview_of, queue_of
 from app.http.access import can_edit, current_user, load_team, my_teams, signed_in_user
 from app.http.allowances import count_remote_call
 from app.http.downloads import attachment
@@ -31,7 +31,9 @@ def show() -> str:
     campaigns = campaigns_of(teams)
     items = overview_of([campaign for campaign in campaigns if not campaign.is_archived])
     archived = [campaign for campaign in campaigns if campaign.is_archived]
-    return render_template("overview/show.html", teams=teams, items=items, archived=archived)
+    return render_template(
+        "overview/show.html", teams=teams, items=items, queue=queue_of(items), archived=archived
+    )
 
 
 @blueprint.get("/pacing")

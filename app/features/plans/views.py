@@ -94,7 +94,7 @@ def set_applied(campaign_id: int, plan_id: int) -> ResponseReturnValue:
         return _render_applied(campaign, stored)
     try:
         author, ticks = signed_in_user().email, _ticks(stored.plan)
-        if ticks:
+        if ticks or "only_ticked" in request.form:
             is_outdated = tick(campaign, author, stored, ticks)
         else:
             is_outdated = mark_applied(campaign, author, stored, "undo" not in request.form)
@@ -124,9 +124,10 @@ def download_all(campaign_id: int) -> ResponseReturnValue:
 
 
 def _ticks(plan: Plan) -> dict[str, Decimal | None]:
-    """The amounts that were typed, and the changes that were ticked."""
+    """The amounts that were typed, and the changes that were ticked or unticked."""
     ticked = set(request.form.getlist("done"))
     ticks: dict[str, Decimal | None] = {row.key: row.amount for row in plan.changes if row.key in ticked}
+    ticks |= {row.key: None for row in plan.changes if row.key in request.form.getlist("not_done")}
     typed = (row for row in plan.rows if f"amount:{row.key}" in request.form)
     return ticks | {row.key: _typed_amount("amount", row, plan.settings) for row in typed}
 

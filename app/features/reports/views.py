@@ -45,7 +45,8 @@ MONTHS_OFFERED_DAYS = 180
 def show(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id)
     try:
-        return _render(campaign, report=report_of(campaign, _chosen_span()))
+        span = _chosen_span() or (_month_due(campaign) if can_edit(campaign) else None)
+        return _render(campaign, report=report_of(campaign, span))
     except Refusal as refusal:
         return _render(campaign, refusal=refusal), 400
 

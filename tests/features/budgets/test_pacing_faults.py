@@ -1,10 +1,8 @@
 """Pacing and spending on the files and steps that once went wrong."""
 
-import io
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
@@ -13,20 +11,9 @@ from app.records.ads import Level
 from app.records.pacing import Event, Monthly
 from app.records.results import Period
 from app.records.settings import TrackingMark
-from app.store.campaigns import find_campaign
 from app.store.plans import latest_plan
-from tests.campaigns import AUTHOR, USUAL_DAY, day, enter
+from tests.campaigns import AUTHOR, USUAL_DAY, day, enter, from_file
 from tests.pages import fields
-
-FAULTS = Path(__file__).parents[2] / "faults"
-
-
-def from_file(key, name, **settings):
-    files = {"file": (io.BytesIO((FAULTS / name).read_bytes()), name)}
-    made = key.post("campaigns/import", data=files).json
-    if settings:
-        assert key.patch(f"campaigns/{made['id']}", json={"settings": settings}).status_code == 200
-    return find_campaign(made["id"])
 
 
 def pacing(key, campaign):

@@ -1,31 +1,39 @@
+import re
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from playwright.sync_api import expect
 from sqlalchemy import delete
 
 from app.features.budgets.service.ticking import mark_applied
 from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.overview.service.digests import compose
 from app.features.overview.service.queue import overview_of
-from app.records.ads import Ad
+from app.records.ads import Ad, Level
+from app.records.outcomes import Adjustment
 from app.records.overview import Action
 from app.records.pacing import Monthly
 from app.records.results import Period
 from app.records.settings import Cadence, Goal, Settings
 from app.store.database import db
 from app.store.plans import StoredSummary, latest_plan
+from app.wording import words
 from benchmarks.installation import count_queries
 from tests.browsers import assert_accessible, sign_in_as
-from tests.campaigns import AUTHOR, USUAL_DAY, enter
+from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, enter, from_file
 
 SETTINGS = Settings(Goal.CONVERSIONS_PER_SPEND, Decimal(300), currency="EUR", target=Decimal(20))
 BETTER_DAY = USUAL_DAY | {"Reviews": (10_000, 150, 33, 100, 720)}
 UNTRACKED_DAY = dict.fromkeys(USUAL_DAY, (10_000, 150, 0, 100, 0))
 
 
-def running(team, name, days=(USUAL_DAY,) * 3):
+def running(team, name, days=(USUAL_DAY,) * 3, **changes):
     """Its results end yesterday."""
-    campaign = create_campaign(team.id, AUTHOR, name, SETTINGS, ads=[Ad(name) for name in USUAL_DAY])
+    campaign = create_campaign(
+        team.id, AUTHOR, name, replace(SETTINGS, **changes), ads=[Ad(name) for name in USUAL_DAY]
+    )
     for age, rows in enumerate(reversed(days), 1):
         enter(campaign, Period.of_days(campaign.today() - timedelta(age)), rows)
     return campaign
@@ -81,15 +89,70 @@ def test_a_campaign_without_a_summary_gets_one(reading_key, campaign):
     assert db.session.get(StoredSummary, campaign.id)
 
 
-def test_the_page_is_accessible_and_sorts(page, owner, clients, team):
+def test_plans_are_ranked_by_what_they_are_worth_across_currencies_and_trifles_need_nobody(team):
+    def scaled(name, factor, currency):
+        day = {ad: (*figures[:3], factor * figures[3]) for ad, figures in BETTER_DAY.items()}
+        return running(team, name, [day] * 7, budget=Decimal(300 * factor), currency=currency, target=None)
+
+    alike = running(team, "Alike", [dict.fromkeys(USUAL_DAY, USUAL_DAY["Reviews"])] * 7)
+    items = overview_of(
+        [alike, scaled("Yen", 20, "JPY"), scaled("Small", 1, "EUR"), scaled("Large", 10, "EUR")]
+    )
+    assert [(item.campaign.name, item.action) for item in items] == [
+        *((name, Action.APPLY_PLAN) for name in ("Large", "Small", "Yen")),
+        ("Alike", Action.NONE),
+    ]
+    assert re.findall(r"• (\w+)", compose([item.campaign for item in items])[1]) == ["Large", "Small", "Yen"]
+
+
+@pytest.mark.parametrize("target", [Decimal(30), None])
+def test_spend_that_never_brought_a_result_needs_attention(team, target):
+    (item,) = overview_of([running(team, "Barren", [UNTRACKED_DAY] * 8, target=target)])
+    assert (item.action, item.tasks[0].at_stake) == (Action.CHECK_SPEND, 2100)
+    assert words(item.tasks[0].cause) == "€2,400 has brought no conversions in 8 days."
+
+
+def test_a_test_inside_one_budget_has_ads_to_pause_and_a_verdict_on_them_all(writing_key):
+    campaign = from_file(writing_key, "creative_test.csv")
+    causes = {task.action: words(task.cause) for task in overview_of([campaign])[0].tasks}
+    assert causes[Action.PAUSE_ADS].startswith("2 ads to pause")
+    assert len(writing_key.get(f"campaigns/{campaign.id}/verdict").json["ads"]) == 6
+
+
+def test_a_budget_about_to_run_out_comes_first_and_in_the_digests_subject(team):
+    campaign = running(team, "Fast")
+    update_campaign(
+        campaign,
+        AUTHOR,
+        {"budget": Decimal(1500), "budget_is_total": True, "end_date": campaign.today() + timedelta(20)},
+    )
+    assert "€600 is left for 21 days" in words(overview_of([campaign])[0].tasks[0].cause)
+    assert compose([campaign])[0].startswith("Apportion: 1 about to overspend")
+
+
+def test_home_and_the_plan_judge_a_target_by_adjusted_figures_and_say_so(viewer, team):
+    campaign = running(team, "Brand")
+    halved = Adjustment(Level.AD, str(ad_ids(campaign)["Reviews"]), 0.25)
+    update_campaign(campaign, AUTHOR, {"adjustments": (halved,)})
+    assert "Missed: €25.00 adjusted" in viewer.get("/campaigns").text
+    assert "Expected CPA, adjusted" in viewer.get(f"/campaigns/{campaign.id}").text
+
+
+def test_a_plan_is_read_and_ticked_off_without_leaving_home(page, owner, clients, team):
     create_campaign(team.id, AUTHOR, "Empty", SETTINGS)
     sign_in_as(page, owner)
     page.goto("/campaigns")
+    entry = page.locator(".queue > li", has_text="Waiting")
+    entry.locator("> details > summary").click()
+    entry.get_by_label("Done: Reviews").check()
+    expect(entry.locator("> details > summary")).to_contain_text("1 of")
     assert_accessible(page)
+    entry.get_by_role("button", name="Mark the rest as applied").click()
+    expect(entry.get_by_role("button", name="Mark as not applied")).to_be_visible()
+    page.reload()
+    expect(entry).to_have_count(0)
     page.get_by_role("button", name="Spend").click()
     assert page.locator("tbody th > a").all_inner_texts()[-1] == "Empty"
-    page.get_by_role("row", name="Waiting").get_by_role("link", name="Review the plan").click()
-    assert page.url.endswith(f"/campaigns/{clients[1].id}")
 
 
 @pytest.mark.parametrize(

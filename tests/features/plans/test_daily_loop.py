@@ -92,7 +92,7 @@ def test_on_a_phone_the_first_change_shows_without_scrolling_and_ticks_are_count
     page.goto(f"/campaigns/{campaign.id}")
     expect(page.locator(".plan li").first).to_be_in_viewport(ratio=1)
     page.get_by_label("Done: Reviews").check()
-    expect(page.locator("#applied")).to_contain_text("Mark 1 of")
+    expect(page.locator(".changes h2")).to_contain_text("1 of")
     page.locator(f"#row-{ad_ids(campaign)['Reviews']} summary").click()
     assert_accessible(page)
 

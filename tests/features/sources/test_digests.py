@@ -38,7 +38,7 @@ def test_a_user_who_asks_gets_one_mail_a_day_with_what_waits(shop, owner, connec
     assert mail_digest_of(owner.user.id).due_at == next_morning(8, "Europe/Berlin")
     morning_comes(mail_digest_of(owner.user.id))
     (message,) = mailbox
-    attention, waiting = message.get_content().split("Waiting for approval")
+    attention, waiting = message.get_content().split("• Bike shop")[1:]
     assert (message["To"], message["Subject"]) == (owner.user.email, "Apportion: 1 to look at, 1 to approve")
     assert "Connect again" in attention and "Reviews" in waiting
     assert owner.get(mailbox.latest_link().removeprefix(PUBLIC_URL)).status_code == 200

@@ -1,4 +1,4 @@
-"""The daily digest: what needs attention and what waits for approval, by mail or at a team's webhook."""
+"""The daily digest: Home's queue, by mail or at a team's webhook."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,11 +6,12 @@ from app import formats
 from app.config import current_config
 from app.connectors.addresses import describe, post_message
 from app.features.campaigns.service.settings import time_zones
-from app.features.overview.service.queue import Item, overview_of
+from app.features.overview.service.queue import Item, overview_of, queue_of
 from app.features.sources.service.sources import guarded_http
 from app.jobs import next_morning
 from app.records.errors import Refusal
-from app.records.overview import Action
+from app.records.messages import code_of
+from app.records.overview import Action, Task
 from app.store.campaigns import Campaign, campaigns_of
 from app.store.database import db, transaction
 from app.store.encryption import decrypt, encrypt
@@ -29,7 +30,7 @@ from app.store.teams import Team, User, grant, memberships_of
 from app.wording import words
 
 DIGEST_HOUR = 8  # two hours after the morning's pulls
-MOST_LINES = 25  # under each heading
+MOST_TASKS = 40
 
 SendMail = Callable[[str, str, str], bool]  # recipient, subject and text; whether it was taken
 
@@ -101,30 +102,27 @@ def _mail(digest: MailDigest, send_mail: SendMail) -> None:
 def compose(campaigns: Sequence[Campaign]) -> tuple[str, str]:
     """The subject and the text."""
     items = overview_of([campaign for campaign in campaigns if not campaign.is_archived])
-    attention = [entry for item in items if (entry := _entry(item, waiting=False))]
-    waiting = [entry for item in items if (entry := _entry(item, waiting=True))]
-    if not (attention or waiting):
+    if not (queue := queue_of(items)):
         return (
             "Apportion: nothing to do today",
             f"All is in order in {formats.count(len(items), 'campaign')}.",
         )
-    counts = {"to look at": len(attention), "to approve": len(waiting)}
+    plans = sum(task.action in (Action.APPLY_PLAN, Action.APPROVE_REPORT) for _, task in queue)
+    overspending = sum(code_of(task.cause) in ("overview.runs_out", "overview.used_up") for _, task in queue)
+    counts = {
+        "about to overspend": overspending,
+        "to look at": len(queue) - plans - overspending,
+        "to approve": plans,
+    }
     subject = "Apportion: " + ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-    sections = (_section("Needs attention", attention), _section("Waiting for approval", waiting))
-    return subject, "\n\n".join(filter(None, sections))
+    rest = [f"… and {len(queue) - MOST_TASKS} more on Home."] if queue[MOST_TASKS:] else []
+    return subject, "\n".join([*(_entry(*each) for each in queue[:MOST_TASKS]), *rest])
 
 
-def _entry(item: Item, waiting: bool) -> str:
-    causes = [words(task.cause) for task in item.tasks if (task.action is Action.APPLY_PLAN) == waiting]
-    if not causes:
-        return ""
-    if waiting and (bounds := find_auto_apply(item.campaign)) and bounds.held_back:
-        causes.append(f"Not applied by itself: {bounds.held_back}")
-    site = current_config().public_url
-    link = [f"{site.geturl()}/campaigns/{item.campaign.id}"] if site else []
-    return "\n  ".join([f"• {item.campaign.name}", *causes, *link])
-
-
-def _section(heading: str, entries: list[str]) -> str:
-    rest = [f"… and {len(entries) - MOST_LINES} more on the overview."] if len(entries) > MOST_LINES else []
-    return "\n".join([heading, *entries[:MOST_LINES], *rest]) if entries else ""
+def _entry(item: Item, task: Task) -> str:
+    campaign, site = item.campaign, current_config().public_url
+    stake = formats.money(task.at_stake, campaign.settings.currency, whole=True)
+    lines = [f"• {campaign.name}" + (f" ({stake} at stake)" if task.at_stake >= 1 else ""), words(task.cause)]
+    if task.action is Action.APPLY_PLAN and (bounds := find_auto_apply(campaign)) and bounds.held_back:
+        lines.append(f"Not applied by itself: {bounds.held_back}")
+    return "\n  ".join([*lines, f"{site.geturl()}/campaigns/{campaign.id}"] if site else lines)

@@ -1,15 +1,46 @@
-"""Many campaigns at a glance, in a number of queries that does not grow with them."""
+"""What to do across many campaigns, ranked by the money at stake, in a fixed number of queries."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 
-from app.features.overview.service.summaries import summarise, tasks_for
+from app import formats
+from app.features.overview.service.summaries import summarise
+from app.features.reports.service.reports import month_to_mail
 from app.features.sources.service.attention import apply_troubles, source_troubles
-from app.records.overview import Action, Summary, Task
+from app.planner.calendar import overdue
+from app.planner.pacing import WEEK
+from app.planner.phrases import roughly
+from app.records.messages import count, say
+from app.records.overview import Action, PaceStatus, Summary, Task
+from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.database import transaction
 from app.store.plans import StoredPlan, add_missing_summary, latest_plan, latest_plans, summaries_of
+from app.store.reports import options_of
 from app.store.results import load_history
+
+# Roughly how many units make a dollar, to rank stakes across currencies. No figure is ever converted by it.
+UNITS_PER_DOLLAR = {
+    currency: units
+    for units, currencies in {
+        0.3: "KWD BHD OMR",
+        1.5: "AUD CAD NZD SGD",
+        4: "AED BRL ILS MYR PEN PLN QAR RON SAR",
+        8: "CNY DKK GTQ HKD",
+        10: "MAD NOK SEK",
+        20: "CZK MXN ZAR",
+        40: "EGP THB TRY TWD UAH UYU",
+        80: "DOP INR PHP RUB",
+        130: "BDT DZD ISK JPY KES RSD",
+        400: "CRC HUF KZT LKR PKR",
+        1200: "ARS CLP KRW NGN",
+        4000: "COP TZS UGX",
+        20_000: "IDR UZS VND",
+    }.items()
+    for currency in currencies.split()
+}
+ORDER = list(Action)
 
 
 @dataclass(frozen=True)
@@ -17,35 +48,92 @@ class Item:
     campaign: Campaign
     plan: StoredPlan  # the latest, without its rows
     summary: Summary
-    tasks: tuple[Task, ...]  # the most urgent first
+    tasks: tuple[Task, ...]  # the largest stake first
 
     @property
     def action(self) -> Action:
         return self.tasks[0].action if self.tasks else Action.NONE
 
-    @property
-    def urgency(self) -> int:
-        """The most urgent is 0."""
-        return list(Action).index(self.action)
-
 
 def overview_of(campaigns: Sequence[Campaign]) -> list[Item]:
-    """What needs attention comes first, then each by name. Archived ones come last, with no tasks."""
-    plans, summaries = latest_plans(campaigns), summaries_for(campaigns)
+    """The largest stake comes first, then each by name. Archived ones come last, with no tasks."""
+    plans, summaries, options = latest_plans(campaigns), summaries_for(campaigns), options_of(campaigns)
     stopped, failed = apply_troubles(campaigns), source_troubles(campaigns)
     items = []
     for campaign in campaigns:
-        plan, summary = plans[campaign.id], summaries[campaign.id]
-        is_applied = plan.applied_at is not None
-        tasks = [Task(Action.FINISH_APPLYING, stopped[campaign.id])] if campaign.id in stopped else []
-        tasks += [Task(Action.FIX_SOURCE, trouble) for trouble in failed.get(campaign.id, ())]
-        tasks += tasks_for(
-            summary, campaign.settings, plan.period, plan.headline, is_applied, campaign.today()
-        )
+        plan, summary, today = plans[campaign.id], summaries[campaign.id], campaign.today()
+        week = WEEK * summary.daily_spend
+        tasks = [Task(Action.FINISH_APPLYING, stopped[campaign.id], week)] if campaign.id in stopped else []
+        tasks += [Task(Action.FIX_SOURCE, trouble, week) for trouble in failed.get(campaign.id, ())]
+        tasks += _own_tasks(summary, campaign.settings, plan, today)
+        if month := month_to_mail(options.get(campaign.id), summary.latest, today):
+            tasks.append(Task(Action.APPROVE_REPORT, say("overview.report", month=f"{month.start:%B}")))
+        tasks.sort(key=lambda task: _rank(campaign, task))
         items.append(Item(campaign, plan, summary, () if campaign.is_archived else tuple(tasks)))
-    return sorted(
-        items, key=lambda item: (item.campaign.is_archived, item.urgency, item.campaign.name.casefold())
-    )
+
+    def place(item: Item) -> tuple[object, ...]:
+        first = item.tasks[0] if item.tasks else Task(Action.NONE, "")
+        return item.campaign.is_archived, _rank(item.campaign, first), item.campaign.name.casefold()
+
+    return sorted(items, key=place)
+
+
+def queue_of(items: Sequence[Item]) -> list[tuple[Item, Task]]:
+    """Every task, the largest stake first."""
+    tasks = [(item, task) for item in items for task in item.tasks]
+    return sorted(tasks, key=lambda pair: _rank(pair[0].campaign, pair[1]))
+
+
+def _rank(campaign: Campaign, task: Task) -> tuple[float, int]:
+    return -task.at_stake / UNITS_PER_DOLLAR.get(campaign.settings.currency, 1), ORDER.index(task.action)
+
+
+def _own_tasks(summary: Summary, settings: Settings, plan: StoredPlan, today: date) -> Iterator[Task]:
+    """A campaign that has ended asks for nothing, and a plan whose period is over is not offered."""
+    if settings.end_date and settings.end_date < today and plan.period.first > settings.end_date.toordinal():
+        return
+    yield from summary.findings
+    missing = overdue(plan.period, today)
+    if not summary.latest:
+        yield Task(Action.ADD_RESULTS, say("overview.no_results"))
+    elif missing:
+        unseen = min(missing.length, WEEK) * summary.daily_spend
+        yield Task(Action.ADD_RESULTS, say("overview.missing", period=formats.period(missing)), unseen)
+    waiting = None if missing or plan.applied_at else summary.plan_task
+    pace = _pace_task(summary, settings, today, is_being_corrected=waiting is not None)
+    if pace:
+        yield pace
+    if waiting:
+        left = waiting.at_stake * (1 - len(plan.done) / max(plan.change_count, 1))
+        yield replace(waiting, at_stake=left)
+
+
+def _pace_task(summary: Summary, settings: Settings, today: date, is_being_corrected: bool) -> Task | None:
+    """A daily budget may have changed during the month, so only a monthly or total one can be missed."""
+    pacing = summary.pacing
+    if not (pacing and pacing.projected and pacing.left is not None) or pacing.period.end < today:
+        return None
+    if not (settings.monthly or settings.budget_is_total):
+        return None
+    miss = abs(pacing.projected.estimate - float(pacing.left + pacing.spent))
+    about = {"miss": roughly(miss, settings), "left": roughly(abs(pacing.left), settings)}
+    end, stake = formats.day(pacing.period.end), miss if settings.goal.is_money else 0.0
+    if (days := pacing.runs_out_in) is not None:
+        day = formats.day(pacing.period.end - timedelta(pacing.days_left - 1 - days))
+        code = "overview.runs_out" if pacing.left > 0 else "overview.used_up"
+        cause = say(code, day=day, days=count(pacing.days_left, "day"), end=end, **about)
+        # From that day on, all spend is beyond the budget.
+        return Task(Action.CHECK_PACING, cause, max(stake, WEEK * summary.daily_spend))
+    if pacing.status is PaceStatus.OVER:
+        return Task(Action.CHECK_PACING, say("overview.over", end=end, **about), stake)
+    if pacing.status is PaceStatus.UNDER and not is_being_corrected:
+        # Money that is not spent is not lost, so only the coming week's part of it counts.
+        return Task(
+            Action.CHECK_PACING,
+            say("overview.under", end=end, **about),
+            stake * WEEK / max(pacing.days_left, WEEK),
+        )
+    return None
 
 
 def summaries_for(campaigns: Sequence[Campaign]) -> dict[int, Summary]:

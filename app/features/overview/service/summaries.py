@@ -1,89 +1,131 @@
-"""A campaign at a glance: its summary, and what to do about it."""
+"""A campaign at a glance, and what its results and its plan give somebody to do. Each change stores one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date
 
 import numpy as np
 
-from app import formats
 from app.features.budgets.service.pacing import pacing_on
-from app.planner.calendar import overdue, shifted
+from app.planner.calendar import shifted
 from app.planner.pacing import WEEK
-from app.planner.phrases import roughly
-from app.planner.sums import joined, results_in, rolling, total_of, totals_by_period
-from app.records.messages import Text, code_of, say
-from app.records.overview import Action, PaceStatus, Summary, Task
+from app.planner.phrases import listed, roughly
+from app.planner.sums import adjusted_successes, joined, results_in, rolling, total_of, totals_by_period
+from app.records.ads import Status
+from app.records.messages import code_of, count, say
+from app.records.overview import Action, Summary, Task
 from app.records.plans import TRACKING_ALERTS, Plan
 from app.records.reports import Totals
-from app.records.results import History, Period
+from app.records.results import History, Metric, Results
 from app.records.settings import Settings
 
 SERIES_PERIODS = 28
 MOST_ALERTS = 10
+WORTH_A_VISIT = 0.01  # of the plan's budget
+NEW_TOTAL = 0.05  # of the plan's budget: a change in spend that needs making, whatever the split is worth
+# Spend that should have brought this many results brings none by chance less than once in a hundred.
+OVERDUE_RESULTS = 5
 
 
 def summarise(history: History, plan: Plan, settings: Settings) -> Summary:
+    periods = joined(history.results.periods)[-SERIES_PERIODS - WEEK :]
     results = history.results
-    periods = joined(results.periods)[-SERIES_PERIODS - WEEK :]
     each: tuple[Totals, ...] = ()
-    recent = before = None
+    recent = before = adjusted_rate = None
     if periods:
-        latest = results_in(results, replace(periods[0], last=periods[-1].last))
-        each = totals_by_period(latest, settings.goal, periods)
+        results = results_in(results, replace(periods[0], last=periods[-1].last))
+        each = totals_by_period(results, settings.goal, periods)
         length = WEEK if periods[-1].dated else 1
         recent = total_of(each, replace(periods[-1], first=periods[-1].last - length + 1))
-        before = total_of(each, shifted(recent.period, -1)) if recent else None
+    daily_spend = float(plan.budget) / plan.period.length if settings.goal.is_money else 0.0
+    if recent:
+        before, results = total_of(each, shifted(recent.period, -1)), results_in(results, recent.period)
+        daily_spend = (recent.spend or 0) / recent.length
+    if recent and recent.rate and settings.adjustments:
+        adjusted_rate = recent.rate * float(adjusted_successes(results, settings).sum()) / recent.successes
     paced = pacing_on(plan.period.first, history, settings) if plan.period.dated else None
     won, days = rolling(np.array([(part.successes, part.length) for part in each]).reshape(-1, 2), periods).T
+    alerts = sorted(plan.alerts, key=lambda alert: code_of(alert) not in TRACKING_ALERTS)
+    findings = [*_ads_to_pause(results, plan, recent)] if recent else []
+    if plan.has_tracking_alert:
+        findings.append(Task(Action.CHECK_TRACKING, alerts[0], WEEK * daily_spend))
+    elif recent and settings.goal.is_money:
+        findings += _spend_without_results(each, recent, plan, daily_spend)
+    if plan.problem and not plan.budget_jumped:
+        findings.append(Task(Action.FIX_PLAN, plan.problem, daily_spend))
     return Summary(
         latest=periods[-1] if periods else None,
         recent=recent,
         before=before,
+        adjusted_rate=adjusted_rate,
         series=tuple((won / days)[-SERIES_PERIODS:].tolist()),
         pacing=paced[0] if paced else None,
-        changes=len(plan.changes),
-        problem="" if plan.budget_jumped else plan.problem,
-        alerts=tuple(
-            sorted(plan.alerts, key=lambda alert: code_of(alert) not in TRACKING_ALERTS)[:MOST_ALERTS]
-        ),
-        has_tracking_alert=plan.has_tracking_alert,
+        alerts=tuple(alerts[:MOST_ALERTS]),
+        daily_spend=daily_spend,
+        findings=tuple(findings),
+        plan_task=_plan_task(plan, daily_spend),
     )
 
 
-def tasks_for(
-    summary: Summary, settings: Settings, planned: Period, headline: Text, is_applied: bool, today: date
-) -> list[Task]:
-    """What there is to do, the most urgent first. A campaign that has ended asks for nothing."""
-    if settings.end_date and settings.end_date < today and planned.first > settings.end_date.toordinal():
-        return []
-    missing = overdue(planned, today)
-    is_waiting = summary.changes > 0 and not (is_applied or missing)
-    causes = {
-        Action.CHECK_TRACKING: summary.has_tracking_alert and summary.alerts[0],
-        Action.FIX_PLAN: summary.problem,
-        Action.ADD_RESULTS: (missing and say("overview.missing", period=formats.period(missing)))
-        if summary.latest
-        else say("overview.no_results"),
-        Action.CHECK_PACING: not is_waiting and _off_pace(summary, settings),
-        Action.APPLY_PLAN: is_waiting and headline,
-    }
-    return [Task(action, cause) for action, cause in causes.items() if cause]
+def _plan_task(plan: Plan, daily_spend: float) -> Task | None:
+    """Changes that a limit or a new total calls for need making even if they gain nothing."""
+    if not (plan.changes and plan.forecast):
+        return None
+    budget, total_change = float(plan.budget), abs(float(sum(row.change for row in plan.changes)))
+    if plan.spend is not None and plan.spend_now is not None:
+        total_change = abs(plan.spend - plan.spend_now)
+    worth = max(plan.worth, total_change if total_change > NEW_TOTAL * budget else 0)
+    # A test moves budget to learn, and the classic methods make no claim about what a move is worth.
+    is_priced = plan.settings.takes_small_steps and not any(row.limit for row in plan.changes)
+    if is_priced and worth < WORTH_A_VISIT * budget:
+        return None
+    a_day = worth / plan.period.length if plan.settings.goal.is_money else worth / budget * daily_spend
+    return Task(Action.APPLY_PLAN, plan.headline, WEEK * a_day)
 
 
-def _off_pace(summary: Summary, settings: Settings) -> Text:
-    """A daily budget may have changed during the month, so only a monthly or total one can be missed."""
-    pacing = summary.pacing
-    if not (
-        pacing
-        and pacing.projected
-        and pacing.budget is not None
-        and (settings.monthly or settings.budget_is_total)
-    ):
-        return ""
-    if pacing.status not in (PaceStatus.OVER, PaceStatus.UNDER):
-        return ""
-    return say(
-        f"overview.{pacing.status}",
-        miss=roughly(abs(pacing.projected.estimate - float(pacing.budget)), settings),
-        end=formats.day(pacing.period.end),
-    )
+def _spend_without_results(
+    each: tuple[Totals, ...], recent: Totals, plan: Plan, daily_spend: float
+) -> Iterator[Task]:
+    """The whole campaign's, or else that of rows which the plan leaves running as they are."""
+    settings = plan.settings
+    cost = float(settings.target) if settings.target and settings.goal.is_cost else 0.0
+    since = max((at + 1 for at, part in enumerate(each) if part.successes or part.exposure_alone), default=0)
+    spent, length = sum(part.exposure for part in each[since:]), sum(part.length for part in each[since:])
+    if since and settings.goal.is_cost:
+        cost = sum(part.exposure for part in each[:since]) / (sum(part.successes for part in each) or 1)
+    metric = settings.goal.success.value
+    if spent and (spent >= OVERDUE_RESULTS * cost if cost else length >= WEEK):
+        lasted = count(length, "day" if recent.period.dated else "period")
+        cause = say("overview.barren", spent=roughly(spent, settings), metric=metric, days=lasted)
+        yield Task(Action.CHECK_SPEND, cause, WEEK * daily_spend)
+        return
+    totals = {row.key: row.recent.totals for row in plan.rows if row.recent and row.forecast.high}
+    counted = Metric.CONVERSIONS if settings.goal.success is Metric.REVENUE else settings.goal.success
+    used, won = (sum(its.get(name, 0) for its in totals.values()) for name in (Metric.SPEND, counted))
+    barren = [
+        row
+        for row in plan.rows
+        if row.key in totals
+        and row.amount
+        and (row.holds or row.change > 0)
+        and totals[row.key].get(counted) == 0
+        if won and totals[row.key].get(Metric.SPEND, 0) >= OVERDUE_RESULTS * used / won
+    ]
+    if barren:
+        spent, names = (
+            sum(totals[row.key][Metric.SPEND] for row in barren),
+            listed([row.name for row in barren]),
+        )
+        cause = say("overview.barren_rows", names=names, spent=roughly(spent, settings), metric=metric)
+        yield Task(
+            Action.CHECK_SPEND, cause, WEEK * float(sum(row.amount for row in barren)) / plan.period.length
+        )
+
+
+def _ads_to_pause(results: Results, plan: Plan, recent: Totals) -> Iterator[Task]:
+    """`results` are the recent ones."""
+    advised = (each for row in plan.rows for each in row.ads if each.running and not each.run)
+    if ads := {each.ad.id: each.ad.name for each in advised if each.ad.status is not Status.PAUSED}:
+        theirs = np.array([ad.id in ads for ad in results.ads])[results.ad_index]
+        spent = float(np.nansum(results.column(Metric.SPEND)[theirs]))
+        cause = say("overview.pause", ads=count(len(ads), "ad"), names=listed(list(ads.values())))
+        yield Task(Action.PAUSE_ADS, cause, WEEK * spent / recent.length)
