@@ -98,11 +98,11 @@ def _size(row: IssuedRow) -> float:
 
 
 def _was_made(row: IssuedRow, was_set: float, is_ticked: bool) -> bool:
-    """A budget that merely moved the same way is the user's own doing, unless they ticked the change."""
+    """A budget that merely came near the planned amount is the user's own doing, unless they ticked the change."""
     now, amount = float(row.now), float(row.amount)
     if is_ticked:
         return (was_set - now) * np.sign(amount - now) > SAME_AMOUNT * _size(row)
-    return abs(was_set - amount) <= min(SAME_AMOUNT * amount, _size(row) / 10)
+    return abs(was_set - amount) <= min(max(amount / 1000, 0.5), _size(row) / 10)
 
 
 def track_record_of(campaign: Campaign) -> TrackRecord:
