@@ -395,7 +395,9 @@ def with_lifetime_amounts(
         # It may have spent before the first results. Its pace then shows how much.
         if spend[:1].any() and implied - spent > UNSEEN_START * total:
             spent = implied
-        return Decimal(ceil((spent + float(row.amount) * periods_left) / float(funding.rate)))
+        needed = Decimal(ceil((spent + float(row.amount) * periods_left) / float(funding.rate)))
+        # A row that is behind its pace may rise within the total that it has.
+        return max(needed, row.holder.amount) if row.change > 0 else min(needed, row.holder.amount)
 
     return tuple(
         replace(row, lifetime_amount=amount) if (amount := lifetime_amount(row)) else row for row in rows

@@ -9,9 +9,10 @@ import pytest
 from app.features.campaigns.service.settings import update_campaign
 from app.records.ads import Level
 from app.records.pacing import Event, Monthly
-from app.records.results import Period
+from app.records.results import Metric, Period
 from app.records.settings import TrackingMark
 from app.store.plans import latest_plan
+from app.store.results import load_results
 from tests.campaigns import AUTHOR, USUAL_DAY, day, enter, from_file
 from tests.pages import fields
 
@@ -108,3 +109,17 @@ def test_the_budget_page_says_why_it_has_no_curve_when_every_day_is_broken(viewe
     everything = TrackingMark(Level.AD, "", replace(day(0), last=day(2).last), True)
     update_campaign(campaign, AUTHOR, {"tracking_marks": (everything,)})
     assert "on days when tracking worked" in viewer.get(f"/campaigns/{campaign.id}/budget").text
+
+
+def test_a_lifetime_budget_gets_the_total_to_type_and_one_that_is_ending_holds(writing_key):
+    run = {"budget_is_total": True, "start_date": "2026-12-09", "end_date": "2027-01-22"}
+    campaign = from_file(writing_key, "lifetime_budgets.csv", budget=22850, **run)
+    rows = {row.name: row for row in latest_plan(campaign).plan.rows}
+    results, weak = load_results(campaign), rows["Festival - Interests"]
+    spent = results.column(Metric.SPEND)[
+        results.ad_index == [ad.name for ad in results.ads].index(weak.name)
+    ].sum()
+    assert float(weak.lifetime_amount) == pytest.approx(spent + 21 * float(weak.amount), abs=1)
+    assert (rows["Early bird push"].holds, rows["Early bird push"].lifetime_amount) == (True, None)
+    # Each ad set spends its own lifetime budget, and those add up to the total.
+    assert pacing(writing_key, campaign)["projected"]["estimate"] == pytest.approx(22850, rel=0.02)

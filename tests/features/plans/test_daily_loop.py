@@ -91,6 +91,8 @@ def test_on_a_phone_the_first_change_shows_without_scrolling_and_ticks_are_count
     page.set_viewport_size({"width": 375, "height": 667})
     page.goto(f"/campaigns/{campaign.id}")
     expect(page.locator(".plan li").first).to_be_in_viewport(ratio=1)
+    assert page.locator(".plan li .name").first.bounding_box()["width"] > 200
+    expect(page.locator(".plan li .amounts").first.get_by_text("€100.00")).to_be_visible()
     page.get_by_label("Done: Reviews").check()
     expect(page.locator(".changes h2")).to_contain_text("1 of")
     page.locator(f"#row-{ad_ids(campaign)['Reviews']} summary").click()

@@ -122,10 +122,14 @@ def _spend_without_results(
 
 
 def _ads_to_pause(results: Results, plan: Plan, recent: Totals) -> Iterator[Task]:
-    """`results` are the recent ones."""
+    """`results` are the recent ones. At stake is what the ads spend beyond the usual cost of their results."""
     advised = (each for row in plan.rows for each in row.ads if each.running and not each.run)
     if ads := {each.ad.id: each.ad.name for each in advised if each.ad.status is not Status.PAUSED}:
         theirs = np.array([ad.id in ads for ad in results.ads])[results.ad_index]
-        spent = float(np.nansum(results.column(Metric.SPEND)[theirs]))
+        spent, won = (
+            float(np.nansum(results.column(each)[theirs]))
+            for each in (Metric.SPEND, plan.settings.goal.success)
+        )
+        wasted = max(spent - won * (recent.spend or 0) / (recent.successes or 1), 0)
         cause = say("overview.pause", ads=count(len(ads), "ad"), names=listed(list(ads.values())))
-        yield Task(Action.PAUSE_ADS, cause, WEEK * spent / recent.length)
+        yield Task(Action.PAUSE_ADS, cause, WEEK * wasted / recent.length)

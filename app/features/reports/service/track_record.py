@@ -98,7 +98,7 @@ def _size(row: IssuedRow) -> float:
 
 
 def _was_made(row: IssuedRow, was_set: float, is_ticked: bool) -> bool:
-    """A budget that merely came near the planned amount is the user's own doing, unless they ticked the change."""
+    """A budget that merely came near the planned amount is the user's own doing, unless it was ticked."""
     now, amount = float(row.now), float(row.amount)
     if is_ticked:
         return (was_set - now) * np.sign(amount - now) > SAME_AMOUNT * _size(row)
