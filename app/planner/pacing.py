@@ -308,6 +308,9 @@ def _spread(
     delivery = _delivery(observed, spend)
     needed = sum(_part_for(period, each, spend, delivery, settings) for each in windows)
     days_left = window.period.last - period.first + 1
+    needed = (
+        min(needed + _freed_by_endings(observed, period, days_left), max(needed, left)) if needed else 0.0
+    )
     if previous and previous.settings == settings:
         harmless = SHORTFALL * window.budget * period.length / days_left
         if (
@@ -330,6 +333,14 @@ def _spread(
     return Pace(
         period, budget, note=say(f"pacing.{kind}_left", left=shown, days=days, **about), alerts=alerts
     )
+
+
+def _freed_by_endings(observed: Observed, period: Period, days_left: int) -> float:
+    """A row that ends early needs nothing for the days after, so the others need not make room for it."""
+    ends = np.array([each.holder.ends_on or np.inf if each.holder else np.inf for each in observed.funding])
+    days = ends - period.first + 1
+    is_ending = observed.active & (days > 0) & (days < days_left)
+    return float(observed.now[is_ending] @ (1 - days[is_ending] / days_left)) * period.length / observed.span
 
 
 def _part_for(

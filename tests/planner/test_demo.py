@@ -3,7 +3,7 @@ from app.features.campaigns.service import demo
 from app.features.campaigns.service.demo import create_demo
 from app.records.ads import Level
 from app.records.plans import Basis
-from app.store.plans import all_plans, applied_amounts, latest_plan
+from app.store.plans import all_plans, latest_plan
 from app.wording import words
 
 
@@ -16,7 +16,7 @@ def test_the_demo_is_an_account_with_budgets_that_has_followed_some_plans(team):
     assert "spends only" in words(rows["Brand search"].reason)
     assert stored.plan.changes and not stored.applied_at and not stored.plan.has_tracking_alert
     assert stored.period.start == campaign.today() and not campaign.is_archived
-    assert len(applied_amounts(campaign)) >= 3
+    assert sum(bool(each.applied_at) for each in all_plans(campaign)) >= 3
     assert {"meta", "google"} <= {each.kind for each in offered(stored.plan)}
 
 

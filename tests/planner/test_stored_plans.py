@@ -19,7 +19,7 @@ from app.records.plans import Basis
 from app.records.results import Period
 from app.records.settings import Goal, Method
 from app.store.campaigns import changes_of
-from app.store.plans import applied_amounts, latest_plan, save_fit
+from app.store.plans import all_plans, latest_plan, save_fit
 from app.store.results import load_history
 from tests.campaigns import AUTHOR, USUAL_DAY, day, enter
 
@@ -93,7 +93,7 @@ def apply(campaign, **amounts):
 
 def test_marking_a_plan_keeps_its_amounts_which_can_be_corrected(campaign):
     stored = apply(campaign)
-    assert applied_amounts(campaign) == {day(3): stored.plan.amounts}
+    assert stored.applied_amounts == stored.plan.amounts
     apply(campaign, Reviews=111)
     assert stored.applied_amounts == stored.plan.amounts | {stored.plan.rows[0].key: 111}
     assert changes_of(campaign, limit=1)[0].summary == "Corrected the applied amounts of the plan for 5 Mar"
@@ -113,7 +113,7 @@ def test_taking_the_mark_back_takes_it_from_the_earlier_copies_too(campaign):
     apply(campaign)
     update_campaign(campaign, AUTHOR, {"name": "Renamed"})
     mark_applied(campaign, AUTHOR, latest_plan(campaign), applied=False)
-    assert (latest_plan(campaign).applied_at, applied_amounts(campaign)) == (None, {})
+    assert not any(each.applied_at or each.applied_amounts for each in all_plans(campaign))
 
 
 def test_the_next_plan_starts_from_what_was_applied(campaign):
@@ -126,7 +126,7 @@ def test_the_next_plan_starts_from_what_was_applied(campaign):
 def test_applied_amounts_of_money_are_never_taken_for_impressions(campaign):
     apply(campaign)
     update_campaign(campaign, AUTHOR, {"goal": Goal.CLICKS_PER_IMPRESSION, "budget": Decimal(3000)})
-    assert (applied_amounts(campaign), latest_plan(campaign).applied_at) == ({}, None)
+    assert (latest_plan(campaign).applied_amounts, latest_plan(campaign).applied_at) == ({}, None)
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ def _spend_without_results(
 
 
 def _ads_to_pause(results: Results, plan: Plan, recent: Totals) -> Iterator[Task]:
-    """`results` are the recent ones. At stake is what the ads spend beyond the usual cost of their results."""
+    """At stake is what the ads spent, in the recent `results`, beyond the usual cost of theirs."""
     advised = (each for row in plan.rows for each in row.ads if each.running and not each.run)
     if ads := {each.ad.id: each.ad.name for each in advised if each.ad.status is not Status.PAUSED}:
         theirs = np.array([ad.id in ads for ad in results.ads])[results.ad_index]
