@@ -1,4 +1,4 @@
-"""A plan as the files that the platforms' bulk editors import. docs/exports.md has each layout's source.
+"""A plan as the files that the platforms' bulk editors import. docs/exports.md has their sources.
 
 A bulk editor may create whatever it cannot match, so a budget that is in any doubt is left out.
 """
