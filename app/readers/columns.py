@@ -144,7 +144,7 @@ def _dates(free: _FreeColumns, stated: Sequence[Stamp]) -> Iterator[tuple[list[C
 
 
 def _are_periods(free: _FreeColumns, start: Cells, ends: list[Cells], stated: Sequence[Stamp]) -> bool:
-    if ends and (~start.blank & ~ends[0].where(has_digit)).any():
+    if ends and (start.where(_is_date) & ~ends[0].where(has_digit)).any():
         return False
     if not ends and len(start.distinct) > 1 and not _recur(free, start):
         return False

@@ -350,9 +350,17 @@ def _added(table: Table, roles: Roles, meaning: Meaning, cells: Cells) -> tuple[
 
 def _with_visitors(table: Table, roles: Roles, repeats: Repeats | None) -> tuple[Table, Roles]:
     """Where each row is a visitor who did or did not act, each row is one trial."""
-    outcomes = {each: table.columns[roles[each]] for each in _ACTS if each in roles}
-    if Meaning.SPEND in roles or not _is_log(table, roles, list(outcomes.values())):
+    if Meaning.SPEND in roles:
         return table, roles
+    names = [table.columns[roles[each]] for each in IDENTITY if each in roles]
+    is_visit = ~np.all([cells.blank | cells.where(is_plain_total) for cells in names] or [False], axis=0)
+    log = table.take(is_visit) if is_visit.any() and not is_visit.all() else table
+    outcomes = {each: log.columns[roles[each]] for each in _ACTS if each in roles}
+    if not _is_log(log, roles, list(outcomes.values())):
+        return table, roles
+    if unnamed := len(table) - len(log):
+        table.remarks.notes.append(f"Left out: {count(unnamed, 'row')} without a variant.")
+    table = log
     for meaning, cells in outcomes.items():
         counted = cells.mapped(lambda text: str(int(text.casefold() in WORDS["yes"])))
         table, roles = _added(table, roles, meaning, counted)

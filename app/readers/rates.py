@@ -9,7 +9,7 @@ import numpy as np
 
 from app.readers.cells import Cell
 from app.readers.numbers import BLANK, UNREADABLE, readings
-from app.readers.vocabulary import classify, kinds_of
+from app.readers.vocabulary import classify, kinds_of, metric_of
 from app.records.arrays import Floats
 from app.records.results import Metric
 
@@ -86,6 +86,11 @@ def sample_figures(samples: Mapping[str, Sequence[Cell]]) -> dict[str, Figures]:
     for index, header in enumerate(samples):
         mark = usual if faults[index, usual] == faults[index].min() else 1 - usual
         column = read[:, index, mark]
+        if metric_of(header) in (
+            Metric.IMPRESSIONS,
+            Metric.CLICKS,
+        ):  # counts are whole, so 1,234 is thousands
+            column = np.where(np.isfinite(read[:, index]).all(axis=1), read[:, index].max(axis=1), column)
         values = np.where((np.abs(column) > 1 / _LARGEST) & (np.abs(column) < _LARGEST), column, 0)
         if values.any() and 2 * faults[index, mark] < (column != BLANK).sum():
             is_percent = any("%" in str(row[index]) for row in rows)

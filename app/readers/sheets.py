@@ -20,6 +20,9 @@ _FROM_ACCENT = re.compile(rb"[\x80-\xff][^\r\n]*").finditer
 _WORDS = re.compile(rb"[^,;\t\r\n]+").findall
 _ASCII_TAIL = re.compile(rb"[ -~]*\Z").findall
 _LINES_TO_JUDGE = 2_000
+# Code pages of DOS, which chardet can prefer to Windows-1252 for words in capitals. The common ones stay.
+_RARE_ENCODINGS = [f"cp{page}" for page in (737, 775, 855, 856, *range(860, 866), 869)]
+_LEADING_WORDS = re.compile(r'^([^\d"]*[^\d"\s])(?= +\d)').sub
 _CHUNK = 50_000  # characters
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or one with a password",
@@ -66,7 +69,7 @@ def _encoding(raw: bytes) -> str:
         return "utf-8"
     import chardet  # slow to load
 
-    if (encoding := chardet.detect(words)["encoding"]) is None:
+    if (encoding := chardet.detect(words, exclude_encodings=_RARE_ENCODINGS)["encoding"]) is None:
         raise _not_a_table("not a table")
     return encoding
 
@@ -104,9 +107,12 @@ def split_lines(lines: Iterator[str], name: str = "") -> Sheet:
     fits = {each: _fit(sample, each) if each in sample else _NO_FIT for each in SEPARATORS}
     separator = max(fits, key=fits.__getitem__)
     width = max(fits[separator][1], _FEWEST_CELLS)
+    lines = chain(head, lines)
     if fits[separator] == _NO_FIT:  # typed by hand, with spaces
         separator = " "
-    return Sheet(name, chain.from_iterable(_rows(chain(head, lines), separator, width)), is_text=True)
+        if all(line.rstrip()[-1].isdigit() for line in head if line.strip()):  # no header parts the words
+            lines = (_LEADING_WORDS(r'"\1"', line) for line in lines)
+    return Sheet(name, chain.from_iterable(_rows(lines, separator, width)), is_text=True)
 
 
 def _fit(sample: str, separator: str) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -117,6 +118,7 @@ def sums_of_neighbours(figures: Floats) -> Flags:
     lead = np.nan_to_num(figures[:, _lead(figures)])
     running, busy = np.r_[0, lead.cumsum()], np.r_[0, (lead > 0).cumsum()]
     found, rows = np.zeros(len(figures), bool), np.flatnonzero(lead)
+    running_sums = cache(lambda: [np.r_[0, np.nancumsum(column)] for column in figures.T])
     for near, sign in ((rows, -1), (rows + 1, 1)):
         target = running[near] + sign * lead[rows]
         far = running.searchsorted(target - _ROUNDING).clip(max=len(lead))
@@ -124,8 +126,8 @@ def sums_of_neighbours(figures: Floats) -> Flags:
             np.abs(busy[far] - busy[near]) >= _FEWEST_SUMMED
         )
         starts, ends = np.minimum(near, far)[hits], np.maximum(near, far)[hits]
-        totals = (np.r_[0, np.nancumsum(column)] for column in figures.T if hits.any())
-        if sums := [each[ends] - each[starts] for each in totals]:
+        if hits.any():
+            sums = [each[ends] - each[starts] for each in running_sums()]
             allowed = slack(figures[rows[hits]], (ends - starts)[:, None])
             for row in rows[hits][agree(figures[rows[hits]], np.column_stack(sums), allowed).all(axis=1)]:
                 found[row] |= is_telling(figures[row], tries=len(figures))

@@ -217,3 +217,37 @@ def test_metas_cost_per_result_may_be_for_a_thousand_people_reached():
 
 def test_a_total_row_may_be_short():
     assert read_text("Campaign,Impr.,Clicks,Cost,CTR\nA,90,4,2,1%\nB,80,3,1,1%\nTotal,170,7,3").rows == 2
+
+
+def test_a_total_row_does_not_hide_the_columns_of_start_and_end():
+    text = (
+        "Start,End,Ad,Impressions,Clicks\n2026-03-02,2026-03-08,A,4100,61\n2026-03-02,2026-03-08,B,5033,74\n"
+    )
+    assert read_text(f"{text}Total,,,9133,135\n").results.periods == read_text(text).results.periods != ()
+    assert not read_text(f"{text}Total,,,9133,135\n").undated
+
+
+@pytest.mark.parametrize("last", ["Total,,3", "Exported by Sam,,", ",Total,3"])
+def test_a_row_under_a_log_of_visitors_is_no_visitor(last):
+    visits = "".join(f"u{each},{'AB'[each % 2]},{int(each < 3)}\n" for each in range(10))
+    results = read_text(f"user_id,group,converted\n{visits}{last}\n").results
+    assert totals(results) == {"impressions": 10, "conversions": 3}
+
+
+def test_thousands_in_counts_beside_decimal_commas_raise_no_doubt():
+    rows = (
+        "A;4,100;61;1,49;41,37",
+        "B;5,033;74;1,47;52,71",
+        "C;7,413;98;1,32;64,47",
+        "D;3,313;81;2,44;55,87",
+    )
+    assert totals(read_text("\n".join(["Ad;Impressions;Clicks;CTR;Spend", *rows])).results) == pytest.approx(
+        SUMS
+    )
+
+
+def test_german_words_in_capitals_are_not_taken_for_a_page_of_dos():
+    header, rows = (
+        (FAULTS.parent / "readers/samples/meta_de_excel_cp1252.csv").read_text("cp1252").split("\n", 1)
+    )
+    assert "Straßenrenner" in names(read(f"{header.upper()}\n{rows}".encode("cp1252")).results)

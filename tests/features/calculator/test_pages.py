@@ -184,6 +184,15 @@ def test_a_visitor_pastes_a_block_into_the_first_page_and_gets_the_split(page):
     page.get_by_text("By channel").wait_for()
 
 
+def test_a_visitor_pastes_names_and_figures_that_only_spaces_part(page):
+    page.goto("/")
+    paste_into(page.get_by_label("Name of ad 1"), "Blue banner 1000 10\nRed 1000 30")
+    page.wait_for_function("() => [...document.querySelectorAll('input')].some(each => each.value === 'Red')")
+    assert page.get_by_label("Name of ad 1").input_value() == "Blue banner"
+    page.get_by_role("button", name="Work out the split").click()
+    assert "Give Red" in page.locator(".headline").inner_text()
+
+
 def test_the_rate_that_is_shown_is_the_observed_one_and_its_range_is_called_an_estimate(anonymous):
     text = calculate(anonymous, **ARTICLE | {"method": "adaptive"}).text
     assert re.findall(r">([\d.]+%)<small>Estimated: ", text) == ["2.00%", "1.00%"]
