@@ -135,7 +135,7 @@ def test_instances_that_start_at_once_on_an_empty_database_end_up_with_one_secre
     script = f"""
 from flask import Flask
 from app.config import read_config
-from app.store.startup import open_database
+from app.store.schema import open_database
 from app.store.schema import all_tables
 all_tables()
 print(flush=True), input()
