@@ -98,7 +98,7 @@ def activity_of(
     states = tuple(map(_state, ads, live.tolist(), ran.tolist(), said))
 
     window = max(span, WEEK) if goal.is_money else span
-    rests_weekly = rests.any(axis=1) & (span == 1) & goal.is_money
+    rests_weekly = (rests.sum(axis=1) > 0) & (span == 1) & goal.is_money
     lately = used[:, :window].copy()
     lately[:, :WEEK][(rests & rests_weekly[:, None])[:, :window]] = np.nan
     now = np.nansum(lately, axis=1) / np.maximum((~np.isnan(lately)).sum(axis=1), 1) * span * delivering

@@ -53,11 +53,11 @@ class Pacing:
         """The whole days that the budget lasts at the present rate, if it is about to be used up early."""
         if self.left is None or not self.is_overrun_by(Decimal(self.rate), self.left, self.days_left):
             return None
-        return int(max(self.left, 0) / Decimal(self.rate))
+        return int(max(self.left, Decimal(0)) / Decimal(self.rate))
 
     def is_overrun_by(self, a_day: Decimal, left: Decimal, days: int) -> bool:
         """Whether so much a day uses up what is left within a week, and before the last of the days."""
-        return a_day * min(days, SOON) > max(left + OVERRUN * (self.budget or 0), 0)
+        return a_day * min(days, SOON) > max(left + OVERRUN * (self.budget or 0), Decimal(0))
 
     @property
     def needed_a_day(self) -> Decimal | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 from decimal import Decimal
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import (
@@ -80,6 +81,7 @@ budgets = Table(
     CheckConstraint(f"origin IN ({', '.join(repr(each.value) for each in Origin)})", "origin"),
     CheckConstraint("amount_before IS NULL OR planned_for IS NOT NULL", "step"),
 )
+_ORIGINS = {each.value: each for each in Origin}
 _ACCOUNT_FIELDS = tuple(each.name for each in fields(AdAccount))
 _HOLDER_FIELDS = tuple(each.name for each in fields(BudgetHolder) if each.name != "budgets")
 
@@ -104,7 +106,7 @@ def _holders(campaign_id: int) -> dict[int, BudgetHolder]:
     ):
         exact_before = None if before is None else _exact(before)
         dated[holder_id].append(
-            Budget(first, last, _exact(amount), Origin(origin), planned_for, exact_before)
+            Budget(first, last, _exact(amount), _ORIGINS[origin], planned_for, exact_before)
         )
     return {
         row.id: BudgetHolder(
@@ -114,6 +116,7 @@ def _holders(campaign_id: int) -> dict[int, BudgetHolder]:
     }
 
 
+@lru_cache(maxsize=4096)
 def _exact(amount: float) -> Decimal:
     return Decimal(f"{amount:.6f}".rstrip("0").rstrip("."))
 

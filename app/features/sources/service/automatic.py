@@ -23,6 +23,7 @@ from app.features.sources.service.reviewing import (
     revert,
     review_plan,
 )
+from app.planner.pacing import month_of
 from app.records.errors import Refusal
 from app.records.messages import code_of
 from app.records.overview import Pacing
@@ -46,6 +47,9 @@ from app.store.sources import (
 )
 from app.store.teams import User, grant
 from app.wording import words
+
+# By the source's ID and the holder's key: the least that each running budget of ours can be set to.
+Lowest = dict[tuple[int, str], Decimal]
 
 AUTHOR, PROTECTOR = "Automatic apply", "Month protection"
 FRESH_FOR = timedelta(days=1)
@@ -187,55 +191,54 @@ def _checked_changes(campaign: Campaign, review: Review) -> list[BudgetChange]:
 
 def _protect(campaign: Campaign) -> BudgetUpdate | None:
     """Lower the live budgets so that what is left of the month's lasts to its end, or pause them."""
-    settings, today = campaign.settings, campaign.today()
-    paced = (
-        settings.monthly
-        and settings.goal.is_money
-        and pacing_on(today.toordinal(), load_history(campaign), settings)
-    )
-    if not paced or (pacing := paced[0]).runs_out_in is None or not (days := _days_left(campaign, pacing)):
+    today, pacing = campaign.today(), _month_so_far(campaign)
+    if not pacing or pacing.left is None or pacing.runs_out_in is None:
         return None
     if any(each.lasts_until and each.lasts_until <= utc_now() for each in protections_of([campaign])):
         raise Refusal("Last month’s budgets have not been put back yet.")
-    live: Live = {}
-    lowest = {}
-    for source in ad_sources(campaign):
-        connection, selection = source.on_platform()
-        with using(connection) as connector:
-            live[source.id] = live_budgets(connector, selection)
-            if connection.may_apply:
-                taken = rival_claims(source, account_of(source))
-                ours = (
-                    each
-                    for key, each in live[source.id].items()
-                    if each.switches and not each.by_hand and key not in taken
-                )
-                lowest |= {(source.id, each.key): connector.lowest(selection.account, each) for each in ours}
+    days = max(min(pacing.days_left, pacing.period.last - today.toordinal() + 1), 1)
+    left = pacing.left - Decimal(pacing.rate) * (pacing.days_left - days)  # some days may lack results
+    live, lowest = _read_live(campaign)
     running = bounds.running_budgets(campaign, live)
-    ours_now = [each for each in running if (each.source.id, each.budget.key) in lowest]
-    others = bounds.unconnected_total(campaign) + sum(each.a_day for each in running if each not in ours_now)
-    left = (pacing.left or 0) - Decimal(pacing.rate) * (pacing.days_left - days)  # some days may lack results
-    total = sum((each.budget.latest * each.rate for each in ours_now if each.budget.is_daily), Decimal(0))
+    ours = [each for each in running if (each.source.id, each.budget.key) in lowest]
+    others = bounds.unconnected_total(campaign) + sum(each.a_day for each in running if each not in ours)
+    total = sum((each.budget.latest * each.rate for each in ours if each.budget.is_daily), Decimal(0))
     if not pacing.is_overrun_by(total + others, left, days):
         return None
     part = max(left / days - others, Decimal(0)) / (total or 1)
-    if not (changes := list(_lowered(ours_now, part, lowest, left < total + others))):
-        if others:
-            raise Refusal("The month’s budget is running out, and no budget can be lowered from here.")
-        return None
+    if not (changes := list(_lowered(ours, part, lowest, is_urgent=left < total + others))):
+        raise Refusal("The month’s budget is running out, and no budget can be lowered from here.")
     with transaction():
         lock_campaign(campaign)
         update = add_update(campaign, PROTECTOR, latest_plan(campaign).id, changes, Purpose.PROTECTION)
-        update.lasts_until = bounds.midnight((today.replace(day=1) + timedelta(31)).replace(day=1), campaign)
+        update.lasts_until = bounds.midnight(month_of(today.toordinal()).end + timedelta(1), campaign)
     return update
 
 
-def _days_left(campaign: Campaign, pacing: Pacing) -> int:
-    return max(min(pacing.days_left, pacing.period.last - campaign.today().toordinal() + 1), 0)
+def _month_so_far(campaign: Campaign) -> Pacing | None:
+    settings = campaign.settings
+    if not (settings.monthly and settings.goal.is_money and settings.cadence.is_dated):
+        return None
+    paced = pacing_on(campaign.today().toordinal(), load_history(campaign), settings)
+    return paced[0] if paced else None
+
+
+def _read_live(campaign: Campaign) -> tuple[Live, Lowest]:
+    live: Live = {}
+    lowest: Lowest = {}
+    for source in ad_sources(campaign):
+        connection, selection = source.on_platform()
+        taken = rival_claims(source, account_of(source))
+        with using(connection) as connector:
+            live[source.id] = live_budgets(connector, selection)
+            for key, budget in live[source.id].items() if connection.may_apply else ():
+                if budget.switches and not budget.by_hand and key not in taken:
+                    lowest[source.id, key] = connector.lowest(selection.account, budget)
+    return live, lowest
 
 
 def _lowered(
-    running: list[bounds.Running], part: Decimal, lowest: dict[tuple[int, str], Decimal], is_urgent: bool
+    running: list[bounds.Running], part: Decimal, lowest: Lowest, is_urgent: bool
 ) -> Iterator[BudgetChange]:
     """Each at that part of its amount. One is paused if its platform cannot go so low, or not in time."""
     for source, budget, _ in running:

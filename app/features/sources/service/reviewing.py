@@ -187,7 +187,8 @@ def planned_changes(plan: Plan, sources: Sequence[Source]) -> tuple[list[BudgetC
     for row in plan.rows:
         place = row.holder.place if row.holder else row.ad
         by_holder[account_key(place), holder_key(place) if row.holder else row.key].append(row)
-    changes, left_out = [], []
+    changes: list[BudgetChange] = []
+    left_out: LeftOut = []
     for rows in by_holder.values():
         moving = [row for row in rows if row.change and not row.holds]
         try:
