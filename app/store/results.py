@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import zstandard
-from sqlalchemy import ColumnElement, Select, Table, func, select
+from sqlalchemy import ColumnElement, Select, Table, delete, func, insert, select
 
 from app.records.arrays import Floats, Ints
 from app.records.results import BY_HAND, METRICS, History, Outcome, Period, Restatement, Results, ends_of
@@ -21,6 +21,7 @@ from app.store.result_tables import CURRENT, EARLIER, Tables, from_millionths, r
 from app.store.sources import Source
 from app.store.tables import NULL, RECORD_TABLES, fetch_integers, own_columns
 
+CACHED_FROM = 10_000  # results; fewer are read from their rows in under 30 ms
 # Enough for months of daily imports that each restate four weeks.
 MOST_RESTATEMENTS = 3000
 _FIRST, _LAST, _SEEN_IN, _AGE, _AGE_BEFORE, _SUMS = range(6)  # in a row of `restatements`
@@ -84,7 +85,10 @@ class Arrays(NamedTuple):
             np.zeros(0, np.int64) if results.sources is None else results.sources[order],
         )
 
-    def packed(self) -> bytes:
+    def cached(self) -> bytes | None:
+        """Packs them for `result_cache`, if they are many."""
+        if len(self.values) < CACHED_FROM:
+            return None
         file = io.BytesIO()
         with zstandard.ZstdCompressor(level=1).stream_writer(file, closefd=False) as stream:
             for array in self:
@@ -141,6 +145,12 @@ def load_places(campaign: Campaign) -> Results:
     records: dict[str, Any] = {name: table.load(campaign.id) for name, table in RECORD_TABLES.items()}
     empty = Results.empty(load_ads(campaign.id)).on_outcomes(records["outcomes"])
     return replace(empty, accounts=accounts, holders=holders, **records)
+
+
+def save_cache(campaign: Campaign, packed: bytes | None) -> None:
+    db.session.execute(delete(result_cache).filter_by(campaign_id=campaign.id))
+    if packed:
+        db.session.execute(insert(result_cache).values(campaign_id=campaign.id, packed=packed))
 
 
 def load_stored(campaign: Campaign) -> Stored:

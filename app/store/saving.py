@@ -5,7 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import delete, insert, update
+from sqlalchemy import delete, update
 
 from app.records.arrays import Flags, Ints
 from app.records.results import METRICS, Results, ends_of, shared_periods, shared_rows
@@ -20,13 +20,11 @@ from app.store.result_tables import (
     ROW_BYTES,
     Tables,
     restatements,
-    result_cache,
     to_millionths,
 )
-from app.store.results import Arrays, Reports, Stored, rows_of
+from app.store.results import Arrays, Reports, Stored, rows_of, save_cache
 from app.store.tables import NULL, RECORD_TABLES, Bulk, Pairs, own_columns
 
-CACHED_FROM = 10_000  # results; fewer are read from their rows in under 30 ms
 _LARGEST_SUM = 9e12  # the most that fits in a column
 _KEY = ("ad_id", "first_day")
 
@@ -106,6 +104,7 @@ def difference(
     is_gone[old_rows] = is_replaced[old_rows[same]] = is_written[new_rows[same]] = False
     if not (is_replaced.any() or is_written.any()):
         return found
+    found.cache = Arrays.of_stored(Stored(found.results, writers)).cached()
     found.statements = [
         Bulk.delete(CURRENT.figures, _KEY, _keys(old, is_gone)),
         Bulk.delete(CURRENT.outcome_figures, _KEY, _keys(old, is_replaced & ~is_gone & bool(old.outcomes))),
@@ -115,8 +114,6 @@ def difference(
     if change.is_reversible:
         found.statements += _upserts(EARLIER, old, stored.written_in, is_replaced, change.number)
         found.growth += int(is_replaced.sum())
-    if len(new) >= CACHED_FROM:
-        found.cache = Arrays.of_stored(Stored(found.results, writers)).packed()
     if report and report.rows.any():
         again = report.rows[new_rows]
         found.repeats = tuple(np.unique(stored.written_in[old_rows[same & again]]).tolist())
@@ -214,9 +211,7 @@ def write(campaign: Campaign, change: Change, found: Difference, undone: Change 
     for statement in found.statements:
         statement.run(campaign.id)
     if found.statements or "outcomes" in found.records:
-        db.session.execute(delete(result_cache).filter_by(campaign_id=campaign.id))
-    if found.cache:
-        db.session.execute(insert(result_cache).values(campaign_id=campaign.id, packed=found.cache))
+        save_cache(campaign, found.cache)
     campaign.stored_bytes += ROW_BYTES * found.growth
     if undone:
         undone.is_undone = True

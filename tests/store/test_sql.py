@@ -9,7 +9,7 @@ from sqlalchemy.exc import IntegrityError
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign
 from app.records.settings import Goal, Settings
-from app.store import saving, tables
+from app.store import tables
 from app.store.database import db, is_writing
 from app.store.result_tables import CURRENT, result_cache
 from app.store.results import load_stored, periods_with_results
@@ -74,7 +74,7 @@ def test_a_large_campaign_reads_the_same_from_its_cache_as_from_its_rows(new_cam
         assert read() == cached
         db.session.rollback()
 
-    monkeypatch.setattr(saving, "CACHED_FROM", 1)
+    monkeypatch.setattr("app.store.results.CACHED_FROM", 1)
     monkeypatch.setattr(tables, "ROWS_AT_ONCE", 1)
     give(new_campaign, ROWS, feeds[0])
     assert_cache_is_true()

@@ -1,5 +1,6 @@
-"""The format of a team's download: gzipped JSON, a record on each line. docs/backups.md describes it.
+"""The format of a team's download: gzipped JSON, a record on each line.
 
+Figures are whole millionths, days are ordinals as in `Period`, and times are UTC.
 Every later release must load what this one writes. Add a field with a default, or raise VERSION.
 """
 

@@ -44,7 +44,7 @@ from app.store.imports import check_quota, save_layout
 from app.store.plans import StoredPlan, note_applied, packed
 from app.store.reports import brand_of, save_brand, save_comment
 from app.store.result_tables import ROW_BYTES
-from app.store.results import Arrays
+from app.store.results import Arrays, save_cache
 from app.store.tables import NULL, RECORD_TABLES, Bulk
 from app.store.teams import Team, lock_members
 
@@ -131,13 +131,6 @@ def renumbered_line(line: PlanLine, new_id: NewId) -> PlanLine:
     )
 
 
-def renumbered_change(change: ChangeRow, new_id: NewId) -> ChangeRow:
-    if not change.revisions.settings:
-        return change
-    before, after = (renumbered_settings(each, new_id) for each in change.revisions.settings)
-    return structs.replace(change, revisions=replace(change.revisions, settings=(before, after)))
-
-
 def renumbered_settings(settings: Settings, new_id: NewId) -> Settings:
     return with_new_keys(settings, lambda level, key: _key(level, key, new_id))
 
@@ -149,6 +142,10 @@ def _keyed(items: tuple[Any, ...], new_id: NewId) -> tuple[Any, ...]:
 def _row(row: PlanRow, new_id: NewId) -> PlanRow:
     ads = tuple(replace(advice, ad=_ad(advice.ad, new_id)) for advice in row.ads)
     return replace(row, key=_key(row.level, row.key, new_id), ad=_ad(row.ad, new_id), ads=ads)
+
+
+def _holder(holder: BudgetHolder, new_id: NewId) -> BudgetHolder:
+    return replace(holder, row_key=_key(holder.level, holder.row_key, new_id))
 
 
 def _ad(ad: Ad, new_id: NewId) -> Ad:
@@ -244,6 +241,7 @@ class CampaignLoader:
         self.changes: list[download.ChangeRow] = []
         self.comments: dict[Period, Comment] = {}
         self.plans: list[StoredPlan] = []
+        self.cache: bytes | None = None
         self.size = 0  # in bytes, once stored
 
     def add(self, line: download.AnyLine) -> None:
@@ -259,9 +257,7 @@ class CampaignLoader:
             case download.AccountsLine(rows):
                 self.accounts += rows
             case download.HoldersLine(rows):
-                self.holders += [
-                    replace(each, row_key=_key(each.level, each.row_key, self._new_id)) for each in rows
-                ]
+                self.holders += [_holder(each, self._new_id) for each in rows]
             case download.RowsLine(table, columns, rows):
                 # What a change replaced may be of an ad that has since been removed.
                 new_id = (
@@ -321,6 +317,7 @@ class CampaignLoader:
             RECORD_TABLES[name].write(campaign.id, [(None, record) for record in records])
         for statement in statements:
             statement.run(campaign.id)
+        save_cache(campaign, self.cache)
         transfer.insert_changes(campaign, [_change_columns(change) for change in self.changes])
         for comment in self.comments.values():
             save_comment(campaign, comment)
@@ -361,12 +358,18 @@ class CampaignLoader:
         return replace(found, ad_id=new_id(found.ad_id)) if "ad_id" in row else found
 
     def _change(self, change: ChangeRow) -> ChangeRow:
+        """Whatever its undo would put back gets the new IDs too."""
+        revised, new_id = checked_change(change).revisions, self._new_id
         rows = {
-            table: [[row and self._record(table, row, self._new_id) for row in pair] for pair in pairs]
-            for table, pairs in checked_change(change).revisions.rows.items()
+            table: [[row and self._record(table, row, new_id) for row in pair] for pair in pairs]
+            for table, pairs in revised.rows.items()
         }
-        revisions = replace(change.revisions, rows=msgspec.to_builtins(rows))
-        return renumbered_change(structs.replace(change, revisions=revisions), self._new_id)
+        renumbered: dict[str, Any] = {
+            "rows": msgspec.to_builtins(rows),
+            "settings": revised.settings and [renumbered_settings(each, new_id) for each in revised.settings],
+            "holders": [[each and _holder(each, new_id) for each in pair] for pair in revised.holders],
+        }
+        return structs.replace(change, revisions=replace(revised, **renumbered))
 
     def _checked_results(self) -> Results:
         for arriving in self.tables.values():
@@ -387,6 +390,7 @@ class CampaignLoader:
             raise Refusal("The file has results of an ad that was merged into another.")
         for period in results.periods:
             check_period(period)
+        self.cache = arrays.cached()
         return results
 
     def _new_id(self, old_id: int) -> int:
