@@ -1,4 +1,4 @@
-"""Times the overview, and the pages and routes on pacing, spending, creatives, adjustments and the gain."""
+"""Times Home, the pacing board, and the pages and routes that look back on a campaign."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,14 +7,15 @@ from functools import partial
 from app.features.teams.service.teams import create_key
 from app.store.campaigns import find_campaign
 from app.store.database import db, transaction, utc_now
-from app.store.plans import add_plan, latest_plan, record_applied
+from app.store.plans import add_plan, latest_plan, note_applied
 from app.store.results import periods_with_results
 from app.store.teams import Team, find_user
 from benchmarks.inputs import SIZES, shop_results
 from benchmarks.installation import EMAIL, TEAM_ID, Installation, installation, print_costs
 
 CAMPAIGNS = 50
-PAGES = {"pacing": "pacing", "spending": "curve", "creatives": "creatives", "adjustments": "adjustments"}
+PAGES = ("results", "budget", "ads", "settings")
+ROUTES = ("pacing", "curve", "creatives")
 
 
 def getter(site: Installation) -> Callable[[str], Callable[[], object]]:
@@ -26,12 +27,12 @@ def getter(site: Installation) -> Callable[[str], Callable[[], object]]:
 
 
 def with_past_plans(site: Installation, campaign_id: int) -> None:
-    """The latest plan, as if issued and applied on each day, so that there is a gain to find."""
+    """The latest plan, as if issued and applied on each day."""
     with site.app.app_context(), transaction():
         campaign = find_campaign(campaign_id)
         plan = latest_plan(campaign).plan
         for period in periods_with_results(campaign)[7:]:
-            record_applied(add_plan(campaign, replace(plan, period=period)), utc_now())
+            note_applied(add_plan(campaign, replace(plan, period=period)), plan.amounts)
 
 
 def actions(site: Installation, ads: int, days: int) -> dict[str, Callable[[], object]]:
@@ -40,8 +41,9 @@ def actions(site: Installation, ads: int, days: int) -> dict[str, Callable[[], o
     with_past_plans(site, planned)
     return {
         **{page.capitalize(): get(f"/campaigns/{plain}/{page}") for page in PAGES},
+        "Track record": get(f"/campaigns/{planned}/plans"),
         "Report, with applied plans": get(f"/campaigns/{planned}/report"),
-        **{f"API: {route}": get(f"/api/v1/campaigns/{plain}/{route}") for route in PAGES.values()},
+        **{f"API: {route}": get(f"/api/v1/campaigns/{plain}/{route}") for route in ROUTES},
     }
 
 
@@ -52,7 +54,11 @@ def main() -> None:
         for seed in range(CAMPAIGNS):
             site.add_campaign(shop_results(*SIZES[1], seed))
         get = getter(site)
-        overview = {"Overview": get("/campaigns"), "API: overview": get("/api/v1/overview")}
+        overview = {
+            "Home": get("/campaigns"),
+            "Pacing": get("/pacing"),
+            "API: overview": get("/api/v1/overview"),
+        }
         print_costs(f"{CAMPAIGNS} campaigns", {SIZES[1]: overview})
 
 

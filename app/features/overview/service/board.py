@@ -44,7 +44,7 @@ class BoardRow:
     def amounts(self) -> tuple[Decimal | None, ...]:
         """As `AMOUNTS` names them."""
         pacing, settings = self.pacing, self.campaign.settings
-        needed, end = pacing.needed_a_day, pacing.projected and pacing.projected.estimate
+        needed, end = pacing.needed_a_day, pacing.projected.estimate if pacing.projected else None
         estimates = (None if each is None else rounded(float(each), settings) for each in (needed, end))
         return pacing.budget, pacing.spent, pacing.left, *estimates
 
