@@ -47,15 +47,21 @@ class ReportOptions(Model):
     mailed_until: Mapped[int]  # the last day of the latest month that was mailed
 
 
-def options_of(campaigns: Sequence[Campaign]) -> dict[int, ReportOptions]:
+_NO_OPTIONS = {"hidden": (), "recipients": (), "mailed_until": 0}
+
+
+def options_of(campaign: Campaign) -> ReportOptions:
+    return db.session.get(ReportOptions, campaign.id) or ReportOptions(**_NO_OPTIONS)
+
+
+def stored_options(campaigns: Sequence[Campaign]) -> dict[int, ReportOptions]:
     """By campaign ID, for those that have any."""
     wanted = ReportOptions.campaign_id.in_([campaign.id for campaign in campaigns])
     return {each.campaign_id: each for each in db.session.scalars(select(ReportOptions).where(wanted))}
 
 
 def save_options(campaign: Campaign, **changes: object) -> None:
-    blank = {"campaign_id": campaign.id, "hidden": (), "recipients": (), "mailed_until": 0}
-    insert = dialect_insert(ReportOptions).values(blank | changes)
+    insert = dialect_insert(ReportOptions).values({"campaign_id": campaign.id} | _NO_OPTIONS | changes)
     db.session.execute(insert.on_conflict_do_update(index_elements=["campaign_id"], set_=changes))
 
 

@@ -58,7 +58,7 @@ def save_board() -> ResponseReturnValue:
                 amounts = {
                     month: formats.parse_number(text, current_locale()) for month, text in edited.items()
                 }
-                saved += bool(amounts and set_month_budgets(row.campaign, signed_in_user().email, amounts))
+                saved += bool(amounts and set_month_budgets(row, signed_in_user().email, amounts))
             except Refusal as refusal:
                 errors[row.campaign.id] = str(refusal)
     if saved or not errors:

@@ -104,13 +104,16 @@ def options(campaign_id: int) -> ResponseReturnValue:
     """One form has the sections, and another the recipients."""
     campaign, span = load_campaign(campaign_id, Role.EDITOR), _chosen_span()
     if "recipients" not in request.form:
-        set_sections(campaign, request.form.getlist("sections"))
-        return _saved(campaign, span, True)
+        return _saved(campaign, span, set_sections(campaign, request.form.getlist("sections")))
     try:
-        set_recipients(campaign, request.form["recipients"])
+        has_changed = set_recipients(campaign, request.form["recipients"])
     except Refusal as refusal:
         return _render(campaign, report_of(campaign, span), refusal=refusal), 400
-    flash("Saved. Nothing is mailed until you approve each month’s report.")
+    flash(
+        "Saved. Nothing is mailed until you approve each month’s report."
+        if has_changed
+        else "Nothing changed."
+    )
     return redirect(_address(campaign, span))
 
 
@@ -118,9 +121,9 @@ def options(campaign_id: int) -> ResponseReturnValue:
 def approve(campaign_id: int) -> ResponseReturnValue:
     """The form names the month and the recipients that were shown, so that nothing else is approved."""
     campaign, user, span = load_campaign(campaign_id, Role.EDITOR), signed_in_user(), _chosen_span()
-    chosen, report = options_of([campaign]).get(campaign.id), report_of(campaign, span)
-    is_as_shown = chosen and " ".join(chosen.recipients) == request.form.get("recipients")
-    if not (chosen and report and span and is_as_shown and span == _month_due(campaign)):
+    chosen, report = options_of(campaign), report_of(campaign, span)
+    is_as_shown = " ".join(chosen.recipients) == request.form.get("recipients")
+    if not (report and span and is_as_shown and span == _month_due(campaign)):
         flash(
             "Nothing was mailed: that report is no longer waiting, or its recipients have changed.", "warning"
         )
@@ -169,14 +172,13 @@ def _address(campaign: Campaign, span: Period | None, endpoint: str = "reports.s
 
 def _month_due(campaign: Campaign) -> Period | None:
     latest = max(periods_with_results(campaign), default=None)
-    return month_to_mail(options_of([campaign]).get(campaign.id), latest, campaign.today())
+    return month_to_mail(options_of(campaign), latest, campaign.today())
 
 
 def _render(campaign: Campaign, report: Report | None = None, **page: object) -> str:
     links = links_of(campaign) if can_edit(campaign) else []
     if can_edit(campaign) and can_send_mail():
-        chosen = options_of([campaign]).get(campaign.id)
-        page |= {"recipients": chosen.recipients if chosen else (), "month_due": _month_due(campaign)}
+        page |= {"recipients": options_of(campaign).recipients, "month_due": _month_due(campaign)}
     today = campaign.today().toordinal()
     months = months_in(Period(today - MONTHS_OFFERED_DAYS, today))[::-1]
     return render_template(
@@ -186,13 +188,13 @@ def _render(campaign: Campaign, report: Report | None = None, **page: object) ->
 
 def _sheet(campaign: Campaign, report: Report | None) -> dict[str, Any]:
     """The logo travels inside the page, so it needs no address that an outsider could ask for."""
-    brand, chosen = brand_of(campaign.team_id) or Brand(), options_of([campaign]).get(campaign.id)
+    brand, chosen = brand_of(campaign.team_id) or Brand(), options_of(campaign)
     return {
         "campaign": campaign,
         "report": report,
         "together": together,
         "charts": charts,
-        "sections": set(Section).difference(chosen.hidden if chosen else ()),
+        "sections": set(Section).difference(chosen.hidden),
         "brand_name": brand.name,
         "logo_url": brand.logo and f"data:image/png;base64,{b64encode(brand.logo).decode()}",
         "comments": {comment.span: comment.text for comment in comments_of(campaign)},

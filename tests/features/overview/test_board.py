@@ -71,6 +71,12 @@ def test_a_mistake_is_marked_and_kept_while_the_other_campaigns_are_saved(editor
     )
 
 
+def test_next_months_amount_alone_never_replaces_a_daily_budget(editor, campaign):
+    page = editor.post("/pacing", data={f"{campaign.id}:2026-04-01": "500"})
+    assert "Give the amount for March 2026 too" in page.text
+    assert (campaign.settings.budget, campaign.settings.monthly) == (300, None)
+
+
 def test_a_viewer_or_an_outsider_changes_nothing(viewer, outsider, campaign):
     for client in (viewer, outsider):
         client.post("/pacing", data={f"{campaign.id}:2026-03-01": "1"})

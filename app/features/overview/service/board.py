@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 
@@ -11,6 +11,7 @@ from app.features.campaigns.service.settings import update_campaign
 from app.features.overview.service.queue import summaries_for
 from app.planner.pacing import month_of, month_window, with_month_budget
 from app.planner.units import rounded
+from app.records.errors import Refusal
 from app.records.overview import Pacing
 from app.store.campaigns import Campaign
 from app.store.teams import Team
@@ -113,12 +114,15 @@ def _sum_of_known(amounts: Sequence[Decimal | None]) -> Decimal | None:
     return sum(known, Decimal(0)) if known else None
 
 
-def set_month_budgets(campaign: Campaign, author: str, amounts: Mapping[date, Decimal]) -> int | None:
+def set_month_budgets(row: BoardRow, author: str, amounts: Mapping[date, Decimal]) -> int | None:
     """Set these months' amounts, or a total budget. Return the change's number, if any."""
-    settings = campaign.settings
+    campaign, settings = row.campaign, row.campaign.settings
     if settings.budget_is_total:
-        return update_campaign(campaign, author, {"budget": amounts[min(amounts)]})
-    seen = campaign.revision
-    for month, amount in sorted(amounts.items()):
-        settings = with_month_budget(settings, month, amount)
-    return update_campaign(campaign, author, {"budget": settings.budget, "monthly": settings.monthly}, seen)
+        settings = replace(settings, budget=amounts[row.month])
+    elif row.stated[row.month] is None and row.month not in amounts:
+        raise Refusal(f"It has no monthly budget yet. Give the amount for {row.period_name} too.")
+    else:
+        for month, amount in sorted(amounts.items()):
+            settings = with_month_budget(settings, month, amount)
+    changes = {"budget": settings.budget, "monthly": settings.monthly, "budget_is_guessed": False}
+    return update_campaign(campaign, author, changes, campaign.revision)

@@ -17,7 +17,7 @@ from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.database import transaction
 from app.store.plans import StoredPlan, add_missing_summary, latest_plan, latest_plans, summaries_of
-from app.store.reports import options_of
+from app.store.reports import stored_options
 from app.store.results import load_history
 
 # Roughly how many units make a dollar, to rank stakes across currencies. No figure is ever converted by it.
@@ -57,7 +57,7 @@ class Item:
 
 def overview_of(campaigns: Sequence[Campaign]) -> list[Item]:
     """The largest stake comes first, then each by name. Archived ones come last, with no tasks."""
-    plans, summaries, options = latest_plans(campaigns), summaries_for(campaigns), options_of(campaigns)
+    plans, summaries, options = latest_plans(campaigns), summaries_for(campaigns), stored_options(campaigns)
     stopped, failed = apply_troubles(campaigns), source_troubles(campaigns)
     items = []
     for campaign in campaigns:

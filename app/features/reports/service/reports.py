@@ -24,6 +24,7 @@ from app.store.reports import (
     comments_of,
     drop_link,
     links_of,
+    options_of,
     save_brand,
     save_comment,
     save_options,
@@ -108,16 +109,22 @@ MAX_RECIPIENTS = 10
 
 
 @transaction()
-def set_sections(campaign: Campaign, shown: Iterable[str]) -> None:
-    save_options(campaign, hidden=tuple(sorted(set(Section).difference(shown))))
+def set_sections(campaign: Campaign, shown: Iterable[str]) -> bool:
+    """Return whether anything changed."""
+    hidden, old = tuple(sorted(set(Section).difference(shown))), options_of(campaign).hidden
+    save_options(campaign, hidden=hidden)
+    return hidden != old
 
 
 @transaction()
-def set_recipients(campaign: Campaign, typed: str) -> None:
+def set_recipients(campaign: Campaign, typed: str) -> bool:
+    """Return whether anything changed."""
     recipients = tuple(dict.fromkeys(map(mailable_email, re.findall(r"[^\s,;]+", typed))))
     if len(recipients) > MAX_RECIPIENTS:
         raise Refusal(f"A report can be mailed to up to {MAX_RECIPIENTS} addresses.", "recipients")
+    old = options_of(campaign).recipients
     save_options(campaign, recipients=recipients)
+    return recipients != old
 
 
 def month_to_mail(options: ReportOptions | None, latest: Period | None, today: date) -> Period | None:
