@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from itertools import islice
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from app.exports.results import results_text
 from app.ingest.answers import ImportAnswers, parse_period
+from app.ingest.currencies import in_currency
 from app.ingest.files import (
     Examined,
     File,
@@ -39,6 +40,7 @@ from app.readers import (
     key,
     limits,
 )
+from app.readers.business import Accept, read_business_files
 from app.records.ads import BudgetKind
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric, Period, Results
@@ -59,6 +61,7 @@ class Files:
     paths: Sequence[str]
     answers: ImportAnswers
     own_answers: Mapping[str, ImportAnswers]  # for one file, by its name
+    business_paths: Sequence[str] = ()  # of a shop's sales, or a CRM's leads
 
     def read(self, needs: Collection[Metric] = (), *, to_plan: bool = False) -> Loaded:
         """What an import of the files, in their order, would store. Warnings go to standard error.
@@ -69,6 +72,7 @@ class Files:
         try:
             readings = self._readings(needs, to_plan)
             merge = merge_batches(Results.empty(), batches_of(readings), self.answers)
+            results = self._with_business_data(merge.results, merge.currency)
         except Question as question:
             asked = (f"{each}\n{_how_to_answer(each)}" for each in (question, *question.others))
             raise click.ClickException("\n".join(asked)) from question
@@ -76,7 +80,18 @@ class Files:
             raise click.ClickException(str(refusal)) from refusal
         for side_effect in merge.side_effects:
             click.echo(f"Warning: {side_effect}", err=True)
-        return Loaded(merge.results, merge.currency, readings[0].undated)
+        return Loaded(results, merge.currency, readings[0].undated)
+
+    def _with_business_data(self, results: Results, currency: str) -> Results:
+        if not self.business_paths:
+            return results
+        files = [file.content for path in self.business_paths for file in _opened(path)]
+        data, _ = read_business_files(files, self.answers, Accept.ANY)
+        assert data
+        data = in_currency(data, currency or data.currency, self.answers.rates)
+        for note in data.notes:
+            click.echo(f"Note: {note}", err=True)
+        return replace(results, sales=data.sales, tallies=data.tallies)
 
     def _readings(self, needs: Collection[Metric], to_plan: bool) -> list[Reading]:
         """One path at a time, so that only a ZIP file's own files count together against the limits."""
@@ -101,10 +116,7 @@ class Files:
         ]
 
     def _examine(self, path: str, habits: dict[str, Habit], needs: Collection[Metric]) -> list[Examined]:
-        with click.open_file(path, "rb") as stream:
-            name = "standard input" if path == "-" else click.format_filename(path)
-            files = unpack([File(stream.read(limits.MAX_BYTES + 1), name)])
-        files = with_own_answers(files, self.own_answers)
+        files = with_own_answers(_opened(path), self.own_answers)
         examined = examine(files, self.answers, habits, needs)
         if len(self.paths) == 1 and examined[-1].columns:
             self._check_columns(examined)
@@ -114,6 +126,12 @@ class Files:
         headers = {key(column.header) for file in files for column in file.columns}
         if missing := [header for header in self.answers.columns if key(header) not in (*headers, *METRICS)]:
             raise Refusal(f"{files[0].name}: The file has no column called “{missing[0]}”.")
+
+
+def _opened(path: str) -> list[File]:
+    with click.open_file(path, "rb") as stream:
+        name = "standard input" if path == "-" else click.format_filename(path)
+        return unpack([File(stream.read(limits.MAX_BYTES + 1), name)])
 
 
 def _covers_many_days(file: Examined) -> bool:

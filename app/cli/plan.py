@@ -13,12 +13,14 @@ from app import formats
 from app.cli.files import Files, file_options
 from app.exports.plans import plan_text
 from app.ingest.answers import parse_period
-from app.planner.checking import check_settings
+from app.planner.checking import check_outcome, check_settings
 from app.planner.estimates import fit
 from app.planner.events import suggested_lift
 from app.planner.observing import observe
+from app.planner.outcomes import is_profit, sold_as, suggested_role
 from app.planner.phrases import listed
 from app.planner.plans import plan_for
+from app.planner.rows import rows_at
 from app.planner.suggestions import (
     natural_cadence,
     natural_goal,
@@ -29,9 +31,10 @@ from app.planner.suggestions import (
 )
 from app.records.ads import Level, Status
 from app.records.errors import Refusal
+from app.records.outcomes import Adjustment, Role
 from app.records.pacing import Event
 from app.records.plans import Plan
-from app.records.results import History, Period, Results
+from app.records.results import History, Outcome, Period, Results, outcome_key
 from app.records.retired import with_retired_gathered
 from app.records.settings import (
     UNKNOWN_CURRENCY,
@@ -44,8 +47,10 @@ from app.records.settings import (
     Method,
     Settings,
 )
+from app.records.stages import unexplained_stages, unmatched_tags, with_tallies_placed
 from app.wording import words
 
+BUSINESS_FILE: dict[str, Any] = {"multiple": True, "type": click.Path(exists=True, dir_okay=False)}
 CLASSIC_OPTIONS = {"prior", "discount", "cutoff", "cut_level"}
 
 
@@ -122,18 +127,27 @@ def _number_option(flag: str, metavar: str, text: str) -> Any:
 @click.option("--split-test", is_flag=True, help="The ads share an audience, and spend what they are given.")
 @click.option("--edits-weekly", is_flag=True, help="Budgets are changed only once a week.")
 @click.option("--running", multiple=True, metavar="AD", help="A name or ID that may get budget, though idle.")
+@click.option(
+    "--sales", **BUSINESS_FILE, help="The business’s own sales, from which multipliers are learned."
+)
+@click.option("--crm", **BUSINESS_FILE, help="A CRM’s leads, deals or daily counts.")
+@click.option("--outcome", metavar="NAME", help="An outcome to plan for.  [default: the CRM’s first]")
 @file_options
-def plan(files: Files, running: tuple[str, ...], **options: Any) -> None:
+def plan(
+    files: Files, running: tuple[str, ...], sales: tuple[str, ...], crm: tuple[str, ...], **options: Any
+) -> None:
     """Print the next period's split as CSV.
 
     Alerts go to standard error. If limits conflict, the nearest split is printed and the command fails.
     """
     goal = options["goal"]
-    loaded = files.read(needs=(goal.success, goal.cost) if goal else (), to_plan=True)
+    loaded = replace(files, business_paths=(*sales, *crm)).read(
+        needs=(goal.success, goal.cost) if goal else (), to_plan=True
+    )
     given = {name: value for name, value in options.items() if value is not None}
     issued = plan_of(_set_running(loaded.results, running), loaded.currency or UNKNOWN_CURRENCY, given)
     if issued.rows:
-        click.echo(plan_text(issued).encode(), nl=False)
+        click.echo(plan_text(issued, with_multipliers=bool(sales)).encode(), nl=False)
     notes = [*issued.alerts, *_left_out(issued), *[issued.problem] * issued.budget_jumped]
     for note in notes:
         click.echo(f"Note: {words(note)}", err=True)
@@ -144,12 +158,53 @@ def plan(files: Files, running: tuple[str, ...], **options: Any) -> None:
 def plan_of(results: Results, currency: str, given: dict[str, Any]) -> Plan:
     """`given` has the options that were given, by name."""
     settings = _settings(results, currency, dict(given))
+    results = with_tallies_placed(results, settings)
+    settings = _with_suggested_roles(results, _with_outcome(results, settings, "goal" in given))
     check_settings(replace(settings, budget=given.get("budget", Decimal(1))))
     results = with_retired_gathered(results, settings)
     observed = observe(History(results), settings)
     if "budget" not in given:
         settings = replace(settings, budget=steady_budget(observed, settings), budget_is_guessed=True)
     return plan_for(results, observed, fit(observed, settings), settings)
+
+
+def _with_outcome(results: Results, settings: Settings, has_goal: bool) -> Settings:
+    for each in unmatched_tags(results, settings):
+        click.echo(
+            f"Note: {formats.number(each.count)} of the CRM’s leads, tagged “{each.tag}”, count for no ad.",
+            err=True,
+        )
+    for name in unexplained_stages(results, settings):
+        click.echo(f"Note: Leads at the stage “{name}” are not counted as qualified.", err=True)
+    name = settings.outcome or (results.outcomes[0].name if results.tallies and results.outcomes else "")
+    if not name:
+        return settings
+    outcome = next((each for each in results.outcomes if each.key == outcome_key(name)), Outcome(name))
+    goal = Goal.REVENUE_PER_SPEND if outcome.is_money else Goal.CONVERSIONS_PER_SPEND
+    value = settings.value or (Decimal(1) if outcome.is_money and is_profit(name) else None)
+    settings = replace(settings, goal=settings.goal if has_goal else goal, outcome=outcome.name, value=value)
+    check_outcome(results, settings)
+    return settings
+
+
+def _with_suggested_roles(results: Results, settings: Settings) -> Settings:
+    if not results.sales:
+        return settings
+    roles = {
+        row: suggested_role(row) or Role.PROSPECTING
+        for row in rows_at(results.ads, settings.level, results.holders)
+    }
+    for role in (Role.BRAND, Role.RETARGETING):
+        if names := [row.name for row in roles if roles[row] is role]:
+            click.echo(f"Note: By name, the role of {words(listed(names, len(names)))} is {role}.", err=True)
+    click.echo("Note: Every row whose name suggests no other role is taken to be prospecting.", err=True)
+    if not sold_as(results, settings):
+        click.echo(
+            "Note: The sales teach nothing, since they and the results share no orders or revenue.", err=True
+        )
+    return replace(
+        settings, adjustments=tuple(Adjustment(row.level, row.key, role=roles[row]) for row in roles)
+    )
 
 
 def _set_running(results: Results, names: tuple[str, ...]) -> Results:

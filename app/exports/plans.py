@@ -8,7 +8,7 @@ from typing import NamedTuple
 from app import formats
 from app.exports.cells import csv_file, csv_lines, csv_text, id_cell, text_cell
 from app.records.ads import Ad, Delivery, Level
-from app.records.plans import Plan, PlanRow
+from app.records.plans import Plan, PlanRow, Range
 from app.records.settings import UNKNOWN_CURRENCY
 from app.wording import words
 
@@ -18,6 +18,7 @@ COLUMNS = (
     *("classic_share", "start", "end", "channel", "campaign", "group", "id"),
     *("level", "account", "account_amount", "account_currency"),
 )
+MULTIPLIER_COLUMNS = ("multiplier", "multiplier_low", "multiplier_high")
 STATUS_COLUMNS = ("channel", "campaign", "group", "ad_id", "ad", "status")
 
 
@@ -28,9 +29,14 @@ class Issued(NamedTuple):
     plan: Plan
 
 
-def plan_text(plan: Plan) -> str:
+def plan_text(plan: Plan, *, with_multipliers: bool = False) -> str:
     """What `apportion plan` prints."""
-    return csv_text([COLUMNS, *_rows(plan, text_cell)])
+    lines = [COLUMNS, *_rows(plan, text_cell)]
+    if with_multipliers:
+        ranges = (row.multiplier_range or Range(*[row.multiplier] * 3) for row in plan.rows)
+        more = [MULTIPLIER_COLUMNS, *([f"{end:.3f}" for end in vars(each).values()] for each in ranges)]
+        lines = [(*line, *added) for line, added in zip(lines, more, strict=True)]
+    return csv_text(lines)
 
 
 def plan_csv(plan: Plan) -> bytes:

@@ -88,7 +88,7 @@ def _plan_columns(plan: Plan, amount: str) -> list[Column]:
         *_amount_columns(plan, amount),
         Column("Chance of being best", 23, PERCENT),
         Column(_performance_title(plan), 26, "#,##0.00" if goal.is_money else "0.00%"),
-        Column(f"Expected {goal.success}", 23, "#,##0.0"),
+        Column(f"Expected {plan.settings.success}", 23, "#,##0.0"),
         Column("Label", 10),
         Column("Reason", 110),
         *(Column(title, 22) for title in ("Channel", "Campaign", "Group", "ID")),
@@ -98,7 +98,7 @@ def _plan_columns(plan: Plan, amount: str) -> list[Column]:
 def _performance_title(plan: Plan) -> str:
     goal = plan.settings.goal
     if goal.is_cost:
-        return f"Cost per {goal.success[:-1]}"
+        return f"Cost per {plan.settings.success.removesuffix('s')}"
     return goal.replace("_", " ").capitalize()
 
 

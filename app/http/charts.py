@@ -11,7 +11,7 @@ from app.planner.trends import OTHERS, BetaCurves, RatePaths, Splits
 from app.records.arrays import Floats
 from app.records.plans import PlanRow
 from app.records.reports import PastPlan, Report, Totals
-from app.records.results import Metric, Period
+from app.records.results import Metric, Period, Success
 from app.records.settings import Settings
 from app.records.sources import PlatformCurve
 
@@ -20,7 +20,7 @@ Spec = dict[str, Any]
 MOST_FOR_OTHERS = 0.7  # of a bar
 
 
-def metric_chart(periods: Sequence[Period], sums: Sums, metric: Metric, settings: Settings) -> Spec:
+def metric_chart(periods: Sequence[Period], sums: Sums, metric: Success, settings: Settings) -> Spec:
     series = {"name": metric.capitalize(), "values": points(sums.of(metric))}
     axis = {"format": "money", "currency": settings.currency} if metric.is_money else {}
     return {"type": "bar", "labels": _labels(periods), "series": [series], "y": axis}
@@ -106,7 +106,10 @@ def curves_chart(beta: BetaCurves, settings: Settings) -> Spec:
         for name, density in zip(beta.names, beta.curves.densities, strict=True)
     ]
     per = settings.currency if goal.is_money else goal.cost.removesuffix("s")
-    axis = {"title": f"{goal.success.capitalize()} per {per}", "format": None if goal.is_money else "percent"}
+    axis = {
+        "title": f"{settings.success.capitalize()} per {per}",
+        "format": None if goal.is_money else "percent",
+    }
     return {"series": series, "x": axis, "y": {"hidden": True, "min": 0}}
 
 
@@ -114,7 +117,7 @@ def response_chart(row: PlanRow, settings: Settings, theirs: PlatformCurve | Non
     """The row must have a curve."""
     assert row.curve
     curve, goal, money = row.curve, settings.goal, {"format": "money", "currency": settings.currency}
-    name = f"Expected {goal.success}"
+    name = f"Expected {settings.success}"
     values = {"x": curve.amounts, "values": curve.estimate, "low": curve.low, "high": curve.high}
     marked = {"Planned": float(row.amount), "Most spent": curve.seen}
     marks = [{"x": x, "text": text} for text, x in marked.items() if x <= curve.amounts[-1]]

@@ -48,7 +48,7 @@ MOVED = {  # to an endpoint, and a section of its page
     "budgets": ("budgets.show", "set"),
     "creatives": ("ads.index", None),
     "limits": ("campaigns.edit", "limits"),
-    "adjustments": ("campaigns.edit", "adjustments"),
+    "adjustments": ("outcomes.show", "adjustments"),
     "sharing": ("campaigns.edit", "sharing"),
 }
 

@@ -1,14 +1,18 @@
 """Converts all that a campaign holds, when its currency changes."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 from app import formats
 from app.ingest.accounts import converted, in_use, moved_to
+from app.ingest.checks import check_rate
 from app.ingest.holders import scaled
 from app.records.ads import AdAccount, accounts_of
 from app.records.declaring import About, Unit, rewritten
+from app.records.errors import Question
+from app.records.outcomes import BusinessData
 from app.records.results import Results
 from app.records.settings import Settings
 
@@ -30,7 +34,32 @@ def results_in(results: Results, old: str, new: str, rate: Decimal) -> Results:
     results = moved_to(
         replace(results, accounts=tuple(map(rerated, results.accounts)), holders=holders), accounts
     )
+    own = _at_rate(BusinessData(results.sales, results.tallies), rate)
+    results = replace(results, sales=own.sales, tallies=own.tallies)
     return in_use(converted(results, [rate] * len(results.ads)))
+
+
+def in_currency(data: BusinessData, currency: str, rates: Mapping[str, float]) -> BusinessData:
+    has_money = any(each.revenue for each in data.sales) or any(each.amount for each in data.tallies)
+    if not has_money or data.currency in ("", currency):
+        return data
+    if (rate := rates.get(data.currency)) is None:
+        raise Question(
+            f"The amounts are in {data.currency}. How many {currency} is 1 {data.currency} worth?", "rates"
+        )
+    check_rate(rate, "rates")
+    return replace(_at_rate(data, Decimal(str(rate))), currency=currency)
+
+
+def _at_rate(data: BusinessData, rate: Decimal) -> BusinessData:
+    def times(amount: float | None) -> float | None:
+        return amount and round(amount * float(rate), 6)
+
+    return replace(
+        data,
+        sales=tuple(replace(each, revenue=times(each.revenue)) for each in data.sales),
+        tallies=tuple(replace(each, amount=times(each.amount)) for each in data.tallies),
+    )
 
 
 def settings_in(settings: Settings, currency: str, rate: Decimal) -> Settings:

@@ -114,12 +114,12 @@ def _not_running(estimates: Estimates) -> Iterator[Text]:
 
 def _left_out(estimates: Estimates, settings: Settings) -> Iterator[Text]:
     results, goal = estimates.results, settings.goal
-    lacking = ~complete_rows(results, goal)
-    lacking &= (results.column(goal.cost) > 0) | (results.column(goal.success) > 0)
+    lacking = ~complete_rows(results, settings)
+    lacking &= (results.column(goal.cost) > 0) | (results.column(settings.success) > 0)
     lacking &= estimates.observed.comparable[estimates.observed.row_of_ad][results.ad_index]
     if how_many := int(lacking.sum()):
         names = listed(sorted({results.ads[ad].name for ad in np.unique(results.ad_index[lacking])}))
-        about = {"success": str(goal.success), "cost": str(goal.cost)}
+        about = {"success": str(settings.success), "cost": str(goal.cost)}
         yield say("alert.blanks", results=count(how_many, "result"), names=names, **about)
 
 
@@ -165,9 +165,9 @@ def _other_objectives(observed: Observed) -> Iterator[Text]:
 
 def _perhaps_late(estimates: Estimates, plan: Plan) -> Iterator[Text]:
     """Rows that are cut after a shortfall that deepens day by day. One export cannot show if it will fill."""
-    results, goal = estimates.sound, plan.settings.goal
+    results, settings = estimates.sound, plan.settings
     is_known = results.restatements is not None or estimates.learned.incomplete_periods
-    if is_known or goal.success is Metric.CLICKS or len(results.successes) < LATE_PERIODS + WEEK:
+    if is_known or settings.success is Metric.CLICKS or len(results.successes) < LATE_PERIODS + WEEK:
         return
     before, latest = slice(-LATE_PERIODS - 4 * WEEK, -LATE_PERIODS), slice(-LATE_PERIODS, None)
     rates = results.successes[before].sum(0) / np.maximum(results.exposure[before].sum(0), 1e-9)
@@ -177,7 +177,7 @@ def _perhaps_late(estimates: Estimates, plan: Plan) -> Iterator[Text]:
     is_sure = due - counted.sum(0) > np.maximum(SURELY_SHORT * np.sqrt(due * estimates.one_success), due / 3)
     is_cut = np.array([row.change < 0 and not row.holds for row in plan.rows], bool)
     if names := _names(estimates.observed, deepens & is_sure & is_cut & estimates.observed.active):
-        yield say("alert.perhaps_late", names=names, metric=str(goal.success))
+        yield say("alert.perhaps_late", names=names, metric=str(settings.success))
 
 
 def _bid_targets(plan: Plan) -> Iterator[Text]:
@@ -197,9 +197,9 @@ def _too_few(estimates: Estimates, settings: Settings) -> Iterator[Text]:
     enough = ENOUGH_PER_ROW * rows * estimates.one_success
     if rows and not successes:
         used = quantity(estimates.evidence.exposure.sum(axis=0) @ rivals, settings.goal.cost, settings)
-        yield say("alert.none_yet", used=used, metric=str(settings.goal.success))
+        yield say("alert.none_yet", used=used, metric=str(settings.success))
     elif rows > 1 and successes < enough and estimates.p_best.max() < CLEAR_LEADER:
-        so_far = quantity(successes, settings.goal.success, settings)
+        so_far = quantity(successes, settings.success, settings)
         yield say("alert.too_few", successes=so_far, rows=count(rows, noun_for(estimates.observed.rows)))
 
 
@@ -232,7 +232,7 @@ def target_alerts(estimates: Estimates, amounts: Floats, settings: Settings) -> 
 
 def lessons(learned: Learned, noun: str, settings: Settings) -> Iterator[Text]:
     """A sentence for each finding. The method gives none that the data does not support."""
-    period, metric = period_noun(settings), str(settings.goal.success)
+    period, metric = period_noun(settings), str(settings.success)
     if learned.half_life is not None:
         yield say("learned.half_life", age=count(max(round(learned.half_life), 1), period))
     if learned.incomplete_periods and learned.incomplete_share is not None:

@@ -5,6 +5,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 from babel.numbers import is_currency
 
 from app import formats
@@ -12,7 +13,8 @@ from app.planner.pacing import check_pacing
 from app.records.ads import Level
 from app.records.declaring import About, Unit, values_in
 from app.records.errors import Refusal
-from app.records.settings import Settings
+from app.records.results import Metric, Results, outcome_key
+from app.records.settings import Goal, Settings
 
 MOST_UNITS = 10**14  # whole units stay exact in floating point, with room to spare
 MOST_MARGIN = 5  # above one, it counts repeat orders too
@@ -94,12 +96,40 @@ def _check_limits(settings: Settings) -> None:
 
 def _check_adjustments(settings: Settings) -> None:
     adjustments = settings.adjustments
-    if adjustments and not settings.goal.is_money:
-        raise Refusal("Adjustments need a goal that is counted against spend.", "adjustments")
+    for name in ("adjustments", "outcome", "lift_tests", "holdouts"):
+        if getattr(settings, name) and not settings.goal.is_money:
+            raise Refusal(
+                f"The {name.replace('_', ' ')} can only go with a goal that is counted against spend.", name
+            )
+    if any(each.low >= each.high for each in settings.lift_tests):
+        raise Refusal("A lift test’s range must go from its low end up to its high end.", "lift_tests")
+    if any(each.weeks % 2 or not settings.cadence.is_dated for each in settings.holdouts):
+        raise Refusal("A holdout test needs dates, and an even number of weeks.", "holdouts")
     if any(each.level is Level.HOLDER or not each.key for each in adjustments):
         raise Refusal("An adjustment needs the level and the key of a row or a subtotal.", "adjustments")
     if len({(each.level, each.key) for each in adjustments}) < len(adjustments):
         raise Refusal("A row has two adjustments.", "adjustments")
+
+
+def check_outcome(results: Results, settings: Settings) -> None:
+    """The own outcome that is to be planned for must be there, and be of the goal's kind."""
+    known = {each.key: each for each in results.outcomes}
+    if not (outcome := known.get(outcome_key(settings.outcome))):
+        others = (
+            f"It has {', '.join(each.name for each in known.values())}."
+            if known
+            else "Import a CRM’s file first."
+        )
+        raise Refusal(f"The campaign has no outcome “{settings.outcome}”. {others}", "outcome")
+    if settings.goal is not (
+        goal := Goal.REVENUE_PER_SPEND if outcome.is_money else Goal.CONVERSIONS_PER_SPEND
+    ):
+        raise Refusal(f"To plan for {outcome.noun}, the goal must be {goal}.", "goal")
+    figures, spend = results.column(outcome), results.column(Metric.SPEND)
+    if ((spend > 0) & np.isclose(figures, -spend)).sum() > 1:
+        raise Refusal(
+            f"The ad spend has been taken off the {outcome.noun}. Give it before ad spend.", "outcome"
+        )
 
 
 def _check_marks(settings: Settings) -> None:

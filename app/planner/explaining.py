@@ -17,6 +17,7 @@ from app.planner.bidding import BidAdvice, bid_advice
 from app.planner.creatives import advise
 from app.planner.estimates import Estimates, SpendResponse
 from app.planner.gains import NOTICEABLE, Gains
+from app.planner.outcomes import RowWorth
 from app.planner.rows import FINEST_FIRST, rows_at
 from app.planner.units import from_units, rounded
 from app.records.arrays import Floats
@@ -89,7 +90,9 @@ def explained_rows(
             worth=float(gains.worths[at]) if forecast else 0.0,
             bid_target=bids[at].target if at in bids and known.direction >= 0 else None,
             spends=known.spends,
-            multiplier=known.multiplier,
+            multiplier=known.worth.multiplier,
+            multiplier_range=known.worth.learned,
+            margin=known.worth.margin,
         )
 
 
@@ -146,7 +149,7 @@ def _facts(
     ending, moves = ending_soon(estimates), allocated.proposal.moves
     beyond = tested & (gains.directions > 0) & (amounts > FAR_BEYOND * recent.most_seen(estimates))
     records, p_best = recent.records_of(estimates, settings), estimates.p_best
-    fair_chance, best_chance, multipliers = FAIR_CHANCE / active.sum(), p_best.max(), estimates.worth.tolist()
+    fair_chance, best_chance, worth = FAIR_CHANCE / active.sum(), p_best.max(), estimates.observed.worth
     for at, (row, funding) in enumerate(zip(observed.rows, observed.funding, strict=True)):
         own = "" if observed.comparable[at] else _objective_of(estimates, row.members)
         yield reasons.Facts(
@@ -167,7 +170,7 @@ def _facts(
             is_contender=bool(p_best[at] > fair_chance),
             is_favourite=bool(p_best[at] == best_chance),
             trend=float(estimates.trend[at]),
-            multiplier=multipliers[at],
+            worth=worth.of_row(at) if worth else RowWorth(),
             set_by=allocated.set_by[at],
             budget_kind=funding.kind,
             ends_on=date.fromordinal(ending[at]) if at in ending else None,

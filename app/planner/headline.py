@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from app.planner.phrases import exactly, listed, noun_for, period_noun, roughly
 from app.records.messages import Text, count, number, say
-from app.records.plans import Plan, PlanRow
+from app.records.plans import Plan, PlanRow, Range
 
 EVENLY = 0.02  # of the largest share
 WORTH_MENTIONING = Decimal("0.05")  # of the budget: actual spend is often a few per cent off its budget
@@ -57,6 +57,9 @@ def outlook_of(plan: Plan) -> Text:
     settings, gain = plan.settings, plan.gain
     if not (gain and plan.changes):
         return ""
+    more = (plan.spend or 0) - (plan.spend_now or 0)
+    if settings.plans_for_profit:
+        gain = Range(*(each * float(settings.value or 0) - more for each in vars(gain).values()))
     size = max(abs(gain.low), abs(gain.high))
     places = 0 if size >= 10 or not size else 1 if size >= 1 else 2
 
@@ -65,18 +68,21 @@ def outlook_of(plan: Plan) -> Text:
         figure = roughly(shown, settings) if settings.goal.success.is_money else number(shown, places)
         return say("figure.minus" if value < 0 and shown else "figure.plus", figure=figure)
 
-    more = (plan.spend or 0) - (plan.spend_now or 0)
     if plan.spend is None:
         cost: Text = ""
     elif abs(more) <= SAME_SPEND * (plan.spend_now or 0):
         cost = say("outlook.same_spend")
     else:
         cost = say(f"outlook.{'more' if more > 0 else 'less'}_spend", amount=roughly(abs(more), settings))
-    metric = str(settings.goal.success)
+    metric: Text = (
+        say("outlook.adjusted", metric=str(settings.success))
+        if settings.is_adjusted
+        else str(settings.success)
+    )
     return say(
         "outlook.gain",
         **{name: signed(value) for name, value in vars(gain).items()},
-        metric=say("outlook.adjusted", metric=metric) if settings.adjustments else metric,
+        metric=say("outlook.profit") if settings.plans_for_profit else metric,
         period=period_noun(settings),
         cost=cost,
     )

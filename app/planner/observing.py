@@ -12,8 +12,9 @@ from app.engine.observations import Mark, Observations
 from app.planner.activity import WEEK, Activity, State, activity_of, with_steps
 from app.planner.amounts import Amounts, Funding, amounts_of, funding_of
 from app.planner.events import lifts_of
+from app.planner.outcomes import Worth, sold_as, worth_of
 from app.planner.rounding import WHOLE_FROM
-from app.planner.rows import Row, multipliers, row_of_ads, rows_at, subjects
+from app.planner.rows import Row, row_of_ads, rows_at, subjects
 from app.planner.units import unit_digits
 from app.records.arrays import Flags, Floats, Ints
 from app.records.plans import Basis, Plan
@@ -40,6 +41,7 @@ class Observed:
     objective: str  # the one that the goal counts; empty if the results name none
     comparable: Flags  # rows: those with that objective, or with none
     other_successes: Floats | None  # periods × rows: those of ads with another objective, if there are any
+    worth: Worth | None  # where reported results are not all taken at face value
 
     @property
     def competing(self) -> Flags:
@@ -75,6 +77,7 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
     bases = tuple(
         basis if known else Basis.USED for basis, known in zip(amounts.bases, is_known, strict=True)
     )
+    worth = None
     if goal.is_money:
         spend = observations.exposure
         # The engine needs results from the last few days to go by.
@@ -86,10 +89,13 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
             budgets=np.where(spend * amounts.history > 0, amounts.history, np.nan),
             lost_share=None if np.isnan(amounts.lost_share).all() else amounts.lost_share,
             levels=np.where(is_unseen & np.isnan(now), used, now),
-            worth=_worth(results, settings, row_of_ad),
             lifts=lifts_of(settings.day_weights, periods) if settings.day_weights else None,
             split_test=settings.split_test,
         )
+        if settings.is_adjusted:
+            claims = _claims(history, settings, row_of_ad, observations, amounts.history)
+            worth = worth_of(results, settings, rows, periods, claims)
+            observations = replace(observations, worth=worth.factors(settings))
         levels = money.levels(observations)
         now = np.where(is_known, levels, _as_estimates(levels)).round(unit_digits(settings))
     else:
@@ -116,6 +122,7 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
         objective=objective,
         comparable=by_row(speaks & ~is_other) > 0,
         other_successes=_successes_of(is_other, results, settings, row_of_ad) if is_other.any() else None,
+        worth=worth,
     )
 
 
@@ -126,7 +133,7 @@ def latest_by_ad(results: Results, settings: Settings, days: int) -> Observation
     return _observations(History(latest), settings, np.arange(len(results.ads)))
 
 
-def complete_rows(results: Results, goal: Goal) -> Flags:
+def complete_rows(results: Results, goal: Goal | Settings) -> Flags:
     """The results that have both of the goal's numbers. Missing is not zero, so the rest are left out."""
     return ~np.isnan(results.column(goal.success) + results.column(goal.cost))
 
@@ -155,12 +162,12 @@ def _observations(history: History, settings: Settings, row_of_ad: Ints) -> Obse
     shape = len(periods), int(row_of_ad.max(initial=-1)) + 1
     cells = joined_index[results.period_index] * shape[1] + row_of_ad[results.ad_index]
     return Observations(
-        **_grids(results, goal, cells, shape),
+        **_grids(results, settings, cells, shape),
         is_revenue=goal.success is Metric.REVENUE,
         ages=np.array([periods[-1].last - period.last for period in periods]) / span,
         lengths=np.array([period.length for period in periods]) / span,
         reported_ages=_reported_ages(history, joined_index, span),
-        restatements=_restatements(history, goal, span),
+        restatements=None if settings.outcome else _restatements(history, goal, span),
         period_days=span,
         marks=_marks(results, settings, periods, row_of_ad, shape),
     )
@@ -172,25 +179,32 @@ def _successes_of(ads: Flags, results: Results, settings: Settings, row_of_ad: I
     return _observations(History(theirs), settings, row_of_ad).successes
 
 
-def _grids(results: Results, goal: Goal, cells: Ints, shape: tuple[int, int]) -> dict[str, Any]:
+def _grids(results: Results, settings: Settings, cells: Ints, shape: tuple[int, int]) -> dict[str, Any]:
     """The fields of `Observations` that are periods × rows. `cells` places each result in them."""
-    complete = complete_rows(results, goal)
+    goal = settings.goal
+    # An own outcome comes late, so spend counts before it is there.
+    complete = ~np.isnan(results.column(goal.cost)) if settings.outcome else complete_rows(results, goal)
     cells = cells[complete]
     idle = results.column(goal.cost)[complete] == 0
 
-    def summed(metric: Metric) -> Floats:
+    def summed(metric: str) -> Floats:
         values = results.column(metric)[complete]
         values[idle & np.isnan(values)] = 0
         return np.bincount(cells, values, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
 
-    grids = {"successes": summed(goal.success)}
+    grids = {"successes": summed(settings.success)}
     if not goal.is_money:
         return grids | {"trials": summed(goal.cost)}
     grids |= {"spend": summed(Metric.SPEND), "trials": np.nan_to_num(summed(Metric.IMPRESSIONS))}
     known = results.metrics
     if goal.success is not Metric.CLICKS and Metric.CLICKS in known:
         grids["clicks"] = summed(Metric.CLICKS)
-    if goal.success is Metric.REVENUE and Metric.CONVERSIONS in known:
+    if settings.outcome:
+        own = grids["successes"]
+        grids |= {"successes": np.nan_to_num(own).clip(0)}
+        if Metric.CONVERSIONS in known:
+            grids["earlier_stage"] = summed(Metric.CONVERSIONS)
+    elif goal.success is Metric.REVENUE and Metric.CONVERSIONS in known:
         grids["orders"] = summed(Metric.CONVERSIONS)
     return grids
 
@@ -219,14 +233,16 @@ def _marks(
     return marks
 
 
-def _worth(results: Results, settings: Settings, row_of_ad: Ints) -> Floats | None:
-    """Rows: their ads' multipliers, weighted by the ads' successes."""
-    if not settings.adjustments:
-        return None
-    successes = np.nan_to_num(results.column(settings.goal.success))
-    weights = np.bincount(results.ad_index, successes, len(results.ads)) + 1e-9
-    worth = np.bincount(row_of_ad, weights * multipliers(results.ads, settings.adjustments))
-    return worth / np.bincount(row_of_ad, weights)
+def _claims(
+    history: History, settings: Settings, row_of_ad: Ints, own: Observations, budgets: Floats
+) -> Observations:
+    """What the platforms report, in the unit of the business's sales, beside budgets that may be zero."""
+    metric = sold_as(history.results, settings)
+    if metric and metric != settings.success:
+        goal = Goal.REVENUE_PER_SPEND if metric.is_money else Goal.CONVERSIONS_PER_SPEND
+        reported = _observations(history, replace(settings, goal=goal, outcome=""), row_of_ad)
+        own = replace(own, successes=reported.successes, spend=reported.spend)
+    return replace(own, budgets=budgets)
 
 
 def _main_objective(results: Results, goal: Goal, activity: Activity) -> str:

@@ -8,7 +8,7 @@ from app.planner.rows import Row
 from app.records.ads import Level, level_of
 from app.records.messages import Figure, Text, count, money, number, percent, say
 from app.records.plans import PlanRow
-from app.records.results import Metric
+from app.records.results import Success
 from app.records.settings import Cadence, Goal, Settings
 
 LEVEL_NOUNS = {
@@ -69,11 +69,15 @@ def roughly(amount: formats.Number, settings: Settings) -> Figure:
     return exactly(amount if amount < PENNIES_MATTER_BELOW else round(amount), settings)
 
 
-def quantity(value: formats.Number, metric: Metric, settings: Settings) -> Text | Figure:
+def quantity(value: formats.Number, metric: Success, settings: Settings) -> Text | Figure:
     """`12 conversions`, or `€340 of revenue`."""
     if metric.is_money:
         return say("figure.money_of", money=roughly(value, settings), metric=str(metric))
-    return count(value, metric[:-1])
+    return (
+        count(value, metric.removesuffix("s"))
+        if metric.endswith("s")
+        else say("figure.of", number=number(value, 1), metric=str(metric))
+    )
 
 
 def performance(rate: float, settings: Settings) -> Text:

@@ -15,6 +15,7 @@ from app.planner.estimates import ENGINE_VERSION, Estimates, Fitted, estimate, f
 from app.planner.explaining import explained_rows, subtotals_of
 from app.planner.gains import gains_of
 from app.planner.headline import headline_of, outlook_of
+from app.planner.holdouts import under_test
 from app.planner.limits import constraints_on
 from app.planner.observing import Observed, observe
 from app.planner.pacing import pace, with_lifetime_amounts
@@ -48,7 +49,8 @@ def plan_for(
 ) -> Plan:
     """The same, from a fit that is already at hand. One fit serves any budget, limits and target."""
     paced = pace(results, observed, settings, first_period, previous)
-    if problem := paced.problem or _nobody_to_fund(observed):
+    test = under_test(observed, paced, settings)
+    if problem := paced.problem or _nobody_to_fund(test.observed):
         nothing = say("headline.nothing")
         return Plan(
             paced.period,
@@ -62,7 +64,8 @@ def plan_for(
             problem,
             paced.alerts,
         )
-    return plan_from(estimate(results, observed, fitted, paced, settings), settings, previous)
+    estimates = estimate(results, test.observed, fitted, test.pace, test.settings)
+    return test.explained(plan_from(estimates, test.settings, previous), settings)
 
 
 def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = None) -> Plan:

@@ -6,10 +6,11 @@ from datetime import date
 from app import formats
 from app.engine.money import Move
 from app.planner.amounts import BY_HAND_KINDS
+from app.planner.outcomes import RowWorth
 from app.planner.phrases import RATE_NAMES, paragraph, quantity, rate_figure, roughly
 from app.planner.recent import Record
 from app.records.ads import BudgetKind
-from app.records.messages import Figure, Text, chance, percent, say
+from app.records.messages import Figure, Text, chance, say
 from app.records.plans import Label
 from app.records.settings import Aim, Method, Settings
 
@@ -38,7 +39,7 @@ class Facts:
     is_contender: bool
     is_favourite: bool  # no other is likelier to be the best
     trend: float
-    multiplier: float
+    worth: RowWorth
     set_by: Text
     budget_kind: BudgetKind
     ends_on: date | None  # if that is too soon for a change to pay
@@ -80,7 +81,11 @@ def label_of(facts: Facts) -> Label:
 
 def reason_for(facts: Facts, settings: Settings) -> Text:
     """One line: what was observed, then why the row gets its amount."""
-    return paragraph("" if facts.objectives else _observed(facts.record, settings), _why(facts, settings))
+    return paragraph(
+        "" if facts.objectives else _observed(facts.record, settings),
+        facts.worth.in_words,
+        _why(facts, settings),
+    )
 
 
 def notes_on(facts: Facts, settings: Settings) -> Text:
@@ -88,10 +93,9 @@ def notes_on(facts: Facts, settings: Settings) -> Text:
     few = record.successes if record and record.successes < FEW and not goal.success.is_money else 0
     dry = record and record.successes and record.dry_spell
     return paragraph(
-        say("seen.few", successes=quantity(few, goal.success, settings)) if few else "",
-        say("seen.dry_spell", metric=str(goal.success), length=dry) if dry else "",
+        say("seen.few", successes=quantity(few, settings.success, settings)) if few else "",
+        say("seen.dry_spell", metric=str(settings.success), length=dry) if dry else "",
         say("why.tiring") if label_of(facts) is Label.TIRING else "",
-        say("why.adjusted", multiplier=percent(facts.multiplier)) if round(facts.multiplier, 2) != 1 else "",
         say("why.beyond_seen") if facts.beyond_seen else "",
         say("why.misses_target") if facts.misses_target else "",
     )
@@ -103,7 +107,7 @@ def _observed(record: Record | None, settings: Settings) -> Text:
     if not record.used:
         return say("seen.idle", when=record.when)
     if not record.successes:
-        used, metric = roughly(record.used, settings), str(settings.goal.success)
+        used, metric = roughly(record.used, settings), str(settings.success)
         return say("seen.no_successes", used=used, when=record.when, metric=metric)
     rate = rate_figure(record.successes / record.used, settings, observed=True)
     seen = say("seen.rate", rate_name=RATE_NAMES[settings.goal], rate=rate, when=record.when)
@@ -167,7 +171,7 @@ def _by_returns(facts: Facts, settings: Settings) -> Text:
     code = "why.extra_spend" if facts.direction > 0 else "why.last_spend"
     rate = rate_figure(facts.step_rate, settings)
     other = rate_figure(facts.other_rate, settings) if facts.other_rate > 0 else rate
-    own = say("figure.adjusted", rate=rate) if settings.adjustments else rate
+    own = say("figure.adjusted", rate=rate) if settings.is_adjusted else rate
     about: dict[str, Text | Figure] = {"amount": amount, "rate_name": RATE_NAMES[settings.goal], "rate": own}
     if facts.direction * (facts.step_rate - facts.other_rate) > 0 and other != rate:
         return say(f"{code}_against", **about, other=other)

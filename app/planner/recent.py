@@ -69,12 +69,13 @@ def recents_of(estimates: Estimates) -> list[Recent | None]:
         slice(max(estimates.finished - SERIES_PERIODS, 0), estimates.finished),
         observed.observations,
     )
+    names = [*map(str, METRICS), *(each.noun for each in results.outcomes)]
     used, successes = (each[shown].T.round(2).tolist() for each in (reported.exposure, reported.successes))
     return [
         Recent(
             {
                 metric: total
-                for metric, total, is_known in zip(METRICS, sums[row], known[row], strict=False)
+                for metric, total, is_known in zip(names, sums[row], known[row], strict=True)
                 if is_known
             },
             tuple(used[row]),

@@ -21,6 +21,8 @@ from app.records.ads import (
 )
 from app.records.arrays import Floats, Ints
 from app.records.outcomes import Adjustment
+from app.records.plans import Plan
+from app.records.settings import Settings
 
 T = TypeVar("T")
 
@@ -107,16 +109,24 @@ def subjects(ads: Sequence[Ad], level: Level, holders: Sequence[BudgetHolder] = 
     return by_key([row for row in rows if level in (row.level, Level.HOLDER)])
 
 
-def multipliers(ads: Sequence[Ad], adjustments: Sequence[Adjustment]) -> Floats:
-    """For each ad, the multiplier of the nearest adjustment above it, or one."""
-    found = np.ones(len(ads))
+def nearest_adjusted(ads: Sequence[Ad], adjustments: Sequence[Adjustment], field: str) -> list[Any]:
+    """For each ad, the multiplier, role or margin of the nearest adjustment above it that has one."""
+    found = [None] * len(ads)
     for level in reversed(FINEST_FIRST):
-        here = [each for each in adjustments if each.level is level and each.multiplier]
+        here = [each for each in adjustments if each.level is level and getattr(each, field)]
         known = subjects(ads, level) if here else {}
         for adjustment in here:
-            if adjustment.key in known:
-                found[list(known[adjustment.key].members)] = adjustment.multiplier
+            for at in known[adjustment.key].members if adjustment.key in known else ():
+                found[at] = getattr(adjustment, field)
     return found
+
+
+def multipliers(ads: Sequence[Ad], settings: Settings, plan: Plan | None) -> Floats:
+    """For each ad: the user's own multiplier, or else what the plan has learned for its row, or else one."""
+    rows = [row for row in plan.rows if row.multiplier_range] if plan else []
+    learned = [Adjustment(row.level, row.key, row.multiplier) for row in rows]
+    own, learned = (nearest_adjusted(ads, each, "multiplier") for each in (settings.adjustments, learned))
+    return np.array([mine or theirs or 1.0 for mine, theirs in zip(own, learned, strict=True)])
 
 
 def ad_key(ad: Ad) -> str:

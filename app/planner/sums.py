@@ -15,7 +15,7 @@ from app.records.arrays import Floats, Ints
 from app.records.errors import Refusal
 from app.records.plans import Plan
 from app.records.reports import Figures, Totals
-from app.records.results import METRICS, History, Metric, Period, Results
+from app.records.results import History, Metric, Period, Results, outcome_key
 from app.records.settings import Goal, Settings
 
 LATELY = 7  # periods. At the end of a past span, the ads that ran in these were the running ones
@@ -72,24 +72,26 @@ def cut(observed: Observed, kept: slice) -> Observed:
 class Sums:
     values: Floats  # groups × `Results.columns`; NaN where no result in the group has the metric
     rates: Floats  # groups: successes per unit of budget, over the results that have both; else NaN
+    keys: tuple[str, ...]  # of the columns
 
-    def of(self, metric: Metric) -> Floats:
-        return self.values[:, METRICS.index(metric)]
+    def of(self, metric: str) -> Floats:
+        key = outcome_key(metric)
+        return self.values[:, self.keys.index(key)] if key in self.keys else np.full(len(self.values), np.nan)
 
 
-def by_period(results: Results, goal: Goal) -> Sums:
+def by_period(results: Results, goal: Goal | Settings) -> Sums:
     return _summed(results, goal, results.period_index, len(results.periods))
 
 
-def by_ad(results: Results, goal: Goal) -> Sums:
+def by_ad(results: Results, goal: Goal | Settings) -> Sums:
     return _summed(results, goal, results.ad_index, len(results.ads))
 
 
-def overall(results: Results, goal: Goal) -> Sums:
+def overall(results: Results, goal: Goal | Settings) -> Sums:
     return _summed(results, goal, np.zeros(len(results), np.int64), 1)
 
 
-def _summed(results: Results, goal: Goal, group: Ints, groups: int) -> Sums:
+def _summed(results: Results, goal: Goal | Settings, group: Ints, groups: int) -> Sums:
     values = np.full((groups, len(results.columns)), np.nan)
     for at, column in enumerate(results.values.T):
         known = ~np.isnan(column)
@@ -97,10 +99,12 @@ def _summed(results: Results, goal: Goal, group: Ints, groups: int) -> Sums:
         values[present, at] = np.bincount(group[known], column[known], groups)[present]
     both = complete_rows(results, goal)
     won, used = (np.bincount(group[both], results.column(m)[both], groups) for m in (goal.success, goal.cost))
-    return Sums(values, np.divide(won, used, out=np.full(groups, np.nan), where=used > 0))
+    return Sums(
+        values, np.divide(won, used, out=np.full(groups, np.nan), where=used > 0), results.column_keys
+    )
 
 
-def figures_by(results: Results, goal: Goal, group: Ints, groups: int) -> list[dict[str, float]]:
+def figures_by(results: Results, goal: Goal | Settings, group: Ints, groups: int) -> list[dict[str, float]]:
     """The fields of `Figures` for each group. `group` has an entry for each result."""
     alone = ~complete_rows(results, goal)
     used, won = (np.nan_to_num(results.column(metric)) for metric in (goal.cost, goal.success))
@@ -114,7 +118,9 @@ def figures_by(results: Results, goal: Goal, group: Ints, groups: int) -> list[d
     return [dict(zip(columns, row, strict=True)) for row in table.T.tolist()]
 
 
-def totals_by_period(results: Results, goal: Goal, periods: Sequence[Period]) -> tuple[Totals, ...]:
+def totals_by_period(
+    results: Results, goal: Goal | Settings, periods: Sequence[Period]
+) -> tuple[Totals, ...]:
     """`periods` are in order and apart, and each result ends in one of them."""
     ends = [period.last for period in periods]
     group = np.searchsorted(ends, [period.last for period in results.periods])[results.period_index]
@@ -162,12 +168,10 @@ def latest_results(results: Results, length: int) -> Results:
     return results_in(results, Period(last - length + 1, last))
 
 
-def adjusted_successes(results: Results, settings: Settings) -> Floats:
-    """For each ad, its successes times the user's multiplier."""
-    won = np.bincount(
-        results.ad_index, np.nan_to_num(results.column(settings.goal.success)), len(results.ads)
-    )
-    return won * multipliers(results.ads, settings.adjustments)
+def adjusted_successes(results: Results, settings: Settings, plan: Plan | None) -> Floats:
+    """For each ad, its successes times its multiplier."""
+    won = np.bincount(results.ad_index, np.nan_to_num(results.column(settings.success)), len(results.ads))
+    return won * multipliers(results.ads, settings, plan)
 
 
 def rolling(values: Floats, periods: Sequence[Period]) -> Floats:

@@ -84,7 +84,7 @@ def _set_aside_alerts(estimates: Estimates, cells: Flags, settings: Settings) ->
     cells &= is_current | ~is_current.any()
     if not cells.any():
         return
-    reported, metric = estimates.evidence.during(slice(estimates.finished)), settings.goal.success
+    reported, metric = estimates.evidence.during(slice(estimates.finished)), settings.success
     rates = sound.successes.sum(0) / np.maximum(sound.exposure.sum(0), 1e-9)
     first, last = np.flatnonzero(cells.any(axis=1))[[0, -1]]
     yield say(
@@ -126,16 +126,16 @@ def _silence(
         Alert.TRACKING_BREAK,
         where=where,
         used=quantity(used[since:].sum(), goal.cost, settings),
-        metric=str(goal.success),
+        metric=str(settings.success),
         period=formats.period(_extent(estimates, *since + np.flatnonzero(used[since:])[[0, -1]])),
-        usual=quantity(round(usual), goal.success, settings),
+        usual=quantity(round(usual), settings.success, settings),
     )
 
 
 def _typos(estimates: Estimates, results: Observations, settings: Settings) -> list[Text]:
     """A digit too many or too few."""
     goal, observed = settings.goal, estimates.observed
-    checks = [(goal.success, results.successes, goal.cost, results.exposure, estimates.one_success)]
+    checks = [(settings.success, results.successes, goal.cost, results.exposure, estimates.one_success)]
     if results.spend is not None:
         spend = np.where(results.trials > 0, results.spend, 0)
         checks.insert(0, (Metric.IMPRESSIONS, results.trials, Metric.SPEND, spend, IMPRESSIONS_PER_COUNT))

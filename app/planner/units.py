@@ -18,6 +18,6 @@ def from_units(units: int, settings: Settings) -> Decimal:
     return Decimal(units).scaleb(-unit_digits(settings))
 
 
-def rounded(amount: float, settings: Settings) -> Decimal:
+def rounded(amount: float | Decimal, settings: Settings) -> Decimal:
     """To the nearest whole unit."""
     return from_units(to_units(Decimal(amount), settings), settings)

@@ -6,6 +6,7 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated
 
+from app.records.ads import Level
 from app.records.declaring import About, ForRow, Unit
 
 TAG_SEPARATOR = " › "
@@ -109,9 +110,10 @@ class StageMeaning:
 
 @dataclass(frozen=True)
 class TagMatch(ForRow):
-    """The row that a CRM's tag names. With an empty key, it names none of these ads."""
+    """What a CRM's tag names: the ad with this key, or the group, platform campaign or channel around it."""
 
     tag: Annotated[str, About("Tag", most=4_000)]
+    covers: Annotated[Level | None, About("Covers", "Null for no ad.")]
 
     @property
     def subject(self) -> str:

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from app.records.ads import Ad, AdAccount, BudgetHolder, Level
 from app.records.messages import Text, code_of
-from app.records.results import Metric, Period
+from app.records.results import Period
 from app.records.settings import Settings, TrackingMark
 
 
@@ -67,7 +67,7 @@ class AdAdvice:
 class Recent:
     """What a row really did lately, as reported."""
 
-    totals: dict[Metric, float]  # in `Plan.recent_period`; a metric that was not reported is absent
+    totals: dict[str, float]  # in `Plan.recent_period`, for each metric or outcome that was reported
     used: tuple[float, ...]  # of the budget, in each of `Plan.series_periods`
     successes: tuple[float, ...]  # likewise
 
@@ -121,7 +121,9 @@ class PlanRow:
     lifetime_amount: Decimal | None = None  # to type for a lifetime budget, in the ad account's currency
     bid_target: Decimal | None = None  # a looser target to try, where the present one holds the row back
     spends: float | None = None  # what it spends of `now`, if demand keeps it well below that
-    multiplier: float = 1.0  # what one of its reported successes counts for
+    multiplier: float = 1.0  # the part of its reported successes that it caused
+    multiplier_range: Range | None = None  # where that was learned, rather than given by the user
+    margin: float | None = None  # on its revenue, where rows differ in that
 
     @property
     def change(self) -> Decimal:

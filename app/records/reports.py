@@ -10,7 +10,7 @@ from app.records.results import Period
 from app.records.settings import Settings
 
 
-class Outcome(StrEnum):
+class Decision(StrEnum):
     WINNER = "winner"
     CLOSE_ENOUGH = "close_enough"  # no winner, but no ad is likely to beat the leader by the margin
     OVERTAKEN = "overtaken"  # the leader over all the periods is clearly behind in the latest ones
@@ -54,7 +54,7 @@ class PairTest:
 
 @dataclass(frozen=True)
 class Verdict:
-    outcome: Outcome
+    outcome: Decision
     headline: str
     advice: str
     margin: float

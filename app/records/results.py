@@ -12,6 +12,7 @@ import numpy as np
 
 from app.records.ads import Ad, AdAccount, Alias, BudgetHolder, fold
 from app.records.arrays import Flags, Floats, Ints
+from app.records.outcomes import Sale, Tally
 
 
 class Metric(StrEnum):
@@ -42,6 +43,26 @@ class Outcome:
     def key(self) -> str:
         """What settings, SQL and the API call it: `qualified_leads`."""
         return outcome_key(self.name)
+
+    @property
+    def noun(self) -> str:
+        """As it stands inside a sentence: `qualified leads`, but `SQLs`."""
+        return self.name if self.name[1:2].isupper() else self.name[:1].lower() + self.name[1:]
+
+
+class OwnSuccess(str):
+    """An outcome's noun, which stands for the goal's `Metric`: in sentences, and to pick a column."""
+
+    is_money: bool
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "OwnSuccess":
+        success = cls(outcome.noun)
+        success.is_money = outcome.is_money
+        return success
+
+
+Success = Metric | OwnSuccess
 
 
 def outcome_key(name: str) -> str:
@@ -108,6 +129,8 @@ class Results:
     outcomes: tuple[Outcome, ...] = ()
     sources: Ints | None = None  # rows × `columns`: the ID of each figure's source. None if all are BY_HAND
     aliases: tuple[Alias, ...] = ()
+    sales: tuple[Sale, ...] = ()  # the business's own, which belong to no ad
+    tallies: tuple[Tally, ...] = ()  # a CRM's, from which `stages` works out outcomes
 
     @classmethod
     def empty(cls, ads: tuple[Ad, ...] = ()) -> "Results":
@@ -137,7 +160,7 @@ class Results:
 
     def column(self, which: Outcome | str) -> Floats:
         """The figures of a metric, an outcome or an outcome's key. All are missing for an unknown one."""
-        key, keys = which.key if isinstance(which, Outcome) else which, self.column_keys
+        key, keys = which.key if isinstance(which, Outcome) else outcome_key(which), self.column_keys
         return self.values[:, keys.index(key)] if key in keys else np.full(len(self), np.nan)
 
     @property

@@ -10,9 +10,9 @@ from typing import Annotated
 
 from app.records.ads import Level
 from app.records.declaring import About, ForRow, Unit
-from app.records.outcomes import Adjustment
+from app.records.outcomes import Adjustment, Holdout, LiftTest, StageMeaning, TagMatch
 from app.records.pacing import MOST_MARKS, Event, Monthly
-from app.records.results import Metric, Period
+from app.records.results import Metric, Outcome, OwnSuccess, Period, Success
 
 UNKNOWN_CURRENCY = "XXX"  # as in ISO 4217, for files that do not say
 PRIOR_RANGE = (0.01, 1e9)  # a smaller prior has tails too long to integrate
@@ -178,6 +178,35 @@ class Settings:
     edits_weekly: Annotated[
         bool, About("Weekly edits", "Budgets are changed once a week, though results come in daily.")
     ] = False
+
+    outcome: Annotated[
+        str,
+        About("Outcome", "One of the campaign’s own, planned for in place of the goal’s results.", most=200),
+    ] = ""
+    stages: Annotated[tuple[StageMeaning, ...], About("Stages", most=1_000)] = ()
+    tag_matches: Annotated[tuple[TagMatch, ...], About("Matched tags", most=10_000)] = ()
+    lift_tests: Annotated[tuple[LiftTest, ...], About("Lift tests", most=20)] = ()
+    holdouts: Annotated[tuple[Holdout, ...], About("Holdout tests", "The latest is last.", most=50)] = ()
+
+    @property
+    def success(self) -> Success:
+        """What plans make the most of."""
+        reported = self.goal.success
+        return OwnSuccess.of(Outcome(self.outcome, reported.is_money)) if self.outcome else reported
+
+    @property
+    def cost(self) -> Metric:
+        return self.goal.cost
+
+    @property
+    def plans_for_profit(self) -> bool:
+        """Whether the value is a margin on money, so that plans make the most of what is left after spend."""
+        return self.goal.success.is_money and self.value is not None
+
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether plans count some results for more or less than is reported."""
+        return bool(self.adjustments or self.lift_tests)
 
     def is_in_currency(self, unit: Unit | None) -> bool:
         """Whether a setting in this unit must be converted when the currency changes."""

@@ -12,6 +12,7 @@ from sqlalchemy import (
     Boolean,
     CheckConstraint,
     Column,
+    Float,
     ForeignKey,
     ForeignKeyConstraint,
     Index,
@@ -24,6 +25,7 @@ from sqlalchemy import (
 
 from app.records.ads import Ad, Alias
 from app.records.arrays import Floats, Ints
+from app.records.outcomes import Sale, Tally
 from app.records.results import METRICS, Outcome
 from app.store.database import Document, Model
 from app.store.tables import NULL, campaign_column, record_table
@@ -54,6 +56,27 @@ outcomes = record_table(
     Column("is_money", Boolean, nullable=False),
     UniqueConstraint("campaign_id", "key"),
     key=("number",),
+)
+
+sales = record_table(
+    "sales",
+    Sale,
+    Column("day", Integer, autoincrement=False),
+    Column("orders", Float, CheckConstraint("orders >= 0", name="orders")),
+    Column("revenue", Float),
+    key=("day",),
+)
+
+tallies = record_table(
+    "tallies",
+    Tally,
+    Column("day", Integer, autoincrement=False),
+    Column("tag", Text),
+    Column("stage", Text),
+    Column("count", Float, CheckConstraint("count >= 0", name="count")),
+    Column("amount", Float),
+    Column("is_column", Boolean),
+    key=("day", "tag", "stage", "is_column"),
 )
 
 aliases = record_table(

@@ -13,6 +13,7 @@ from app.records.arrays import Floats, Ints
 from app.records.results import BY_HAND, METRICS, History, Outcome, Period, Restatement, Results, ends_of
 from app.records.retired import with_retired_gathered, without_retired
 from app.records.settings import Settings
+from app.records.stages import with_tallies_placed
 from app.store.ads import ads, load_ads
 from app.store.budgets import load_accounts_and_holders
 from app.store.campaigns import Campaign
@@ -162,7 +163,7 @@ def load_stored(campaign: Campaign) -> Stored:
 
 def load_results(campaign: Campaign, *, during: Period | None = None, ad_id: int | None = None) -> Results:
     """Loads every record, with all the results, those that overlap a period, or those of one ad."""
-    results = load_stored(campaign).results
+    results = with_tallies_placed(load_stored(campaign).results, campaign.settings)
     if during:
         results = results.only(
             np.array([each.overlaps(during) for each in results.periods], bool)[results.period_index]

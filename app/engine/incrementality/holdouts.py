@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from app.engine.assessment import Ranges
 from app.engine.incrementality.baseline import Series, regress
 from app.records.arrays import Floats
 
@@ -29,23 +28,18 @@ class Effect:
     estimate: float
     margin: float  # either way. It holds at every look together, 19 times in 20
 
-    @property
-    def range(self) -> Ranges:
-        return Ranges(*np.array([self.estimate, self.estimate - self.margin, self.estimate + self.margin]))
 
-
-def holdout_effect(before: Floats, during: Floats, switched_off: Floats, weeks: int) -> Effect | None:
+def holdout_effect(before: Floats, during: Floats, weeks: int) -> Effect | None:
     """None until there are enough weeks before, and a week with the rows off and one with them on.
 
     Args:
-        before: Daily sales up to the test's first day. NaN is not known, or not a usual day.
+        before: Daily sales up to the test's first day. NaN is not known, or not to be counted.
         during: The same, from its first day on.
-        switched_off: For each day of `during`, the part of the rows' usual spend that was not spent.
         weeks: The test's planned length.
     """
     earlier = _weekly(before[len(before) % WEEK :])[-MOST_WEEKS_BEFORE:]
     sales = np.r_[earlier, _weekly(during)[:weeks]]
-    off = np.r_[np.zeros(len(earlier)), np.nan_to_num(_weekly(switched_off)[:weeks])]
+    off = np.r_[np.zeros(len(earlier)), _weekly(schedule(len(during)))[:weeks]]
     is_sound, done = ~np.isnan(sales), len(sales) - len(earlier)
     if done < 2 or is_sound[: len(earlier)].sum() < FEWEST_WEEKS_BEFORE or not sales[is_sound].any():
         return None
@@ -60,9 +54,9 @@ def holdout_effect(before: Floats, during: Floats, switched_off: Floats, weeks: 
 
 def expected_margin(before: Floats, weeks: int) -> float | None:
     """The margin that a test of this length would end with, if the shop goes on as in its latest weeks."""
-    days = weeks * WEEK
-    repeated = np.resize(before[-(min(len(before), days) // WEEK * WEEK) :], days)
-    effect = holdout_effect(before, repeated, schedule(days), weeks)
+    known = _weekly(before[len(before) % WEEK :])
+    repeated = np.resize(known[~np.isnan(known)][-weeks:], weeks).repeat(WEEK)
+    effect = holdout_effect(before, repeated, weeks)
     return effect.margin if effect else None
 
 

@@ -36,10 +36,10 @@ ELASTICITY = 0.7  # of reported results to budget, before the row's own results 
 FIRST_STAGE_SD = 0.35  # of that correction
 # Prior standard deviations of what else moves sales.
 WEEKDAY_SD = 0.15  # of usual sales
-TOTAL_BUDGET_SD = 0.3  # of their elasticity to the total, which people raise when they expect demand
 LUCK_SD = 0.4  # of the sales that come with one unexplained reported result, around one
 LATE_SD, LATE_DAYS = 0.3, 3  # the part of an effect that comes late, and about how late
 
+NARROWED = 0.8  # of a prior variance
 ROUNDS = 12
 Z_80, Z_90 = ndtri(0.9), ndtri(0.95)
 
@@ -62,7 +62,7 @@ class Multipliers:
     covariances: Floats  # hypotheses × units × units
     unit_of_row: Ints
     reported: Floats  # rows: lately
-    narrowing: float = 0.0  # the largest part of a unit's prior variance that the evidence removed
+    is_measured: bool  # the evidence has clearly narrowed some unit's prior
 
     @property
     def expected(self) -> Floats:
@@ -111,8 +111,8 @@ def estimate_multipliers(
     priors = [_prior([key[:2] for key in numbers], by_role) for _, by_role in PRIORS]
     means, covariances, fits = zip(*(_posterior(*prior, precision, score) for prior in priors), strict=True)
     chances = softmax(np.log([chance for chance, _ in PRIORS]) + fits)
-    narrowing = float(1 - (covariances[0].diagonal() / priors[0][1].diagonal()).min())
-    belief = Multipliers(chances, np.array(means), np.array(covariances), unit_of_row, reported, narrowing)
+    is_measured = bool((covariances[0].diagonal() < NARROWED * priors[0][1].diagonal()).any())
+    belief = Multipliers(chances, np.array(means), np.array(covariances), unit_of_row, reported, is_measured)
     return belief if sales is None else _within_sales(belief, observations, sales)
 
 
@@ -143,17 +143,13 @@ def _evidence_in_sales(observations: Observations, sales: Floats, members: Float
     explained = _first_stage(
         _explained_by_budgets(budgets, spend, reported, days) @ members, reported @ members
     )
-    if not explained.any():
+    if np.allclose(explained, 0):
         return None
     total = explained.sum(1)
     luck = reported.sum(1) - total
     earlier = np.tril(np.exp(-abs(days[:, None] - days) / LATE_DAYS))
-    moves = np.nan_to_num(np.diff(budgets, axis=0)).sum(1) / (np.nansum(budgets, 1) + 1e-9)[1:].clip(
-        spend.sum(1).mean()
-    )
     nuisances = np.c_[
         WEEKDAY_SD * series.scale[:, None] * (days[:, None] % 7 == np.arange(7)),
-        TOTAL_BUDGET_SD * np.r_[0, (moves * series.scale[1:]).cumsum()],
         LUCK_SD * luck,
         LATE_SD * (earlier @ total / earlier.sum(1) - total),
     ]
@@ -174,7 +170,11 @@ def _explained_by_budgets(budgets: Floats, spend: Floats, reported: Floats, days
     weekly = local_mean(spend, days, 2, spend > 0)
     around = np.clip(np.arange(len(days))[:, None] + np.arange(-12, 13, 4), 0, len(days) - 1)
     most = weekly[around].max(1)[1:]
-    after, before = (np.minimum(each, most) ** ELASTICITY for each in (budgets[1:], budgets[:-1]))
+    # People raise all the budgets when they expect demand, so the change that the rows share is no evidence.
+    is_running = budgets[1:] * budgets[:-1] > 0
+    changes = np.ma.masked_array(budgets[1:] / np.where(is_running, budgets[:-1], 1), ~is_running)
+    shared = np.ma.median(changes, axis=1).filled(1)[:, None]
+    after, before = (np.minimum(each, most) ** ELASTICITY for each in (budgets[1:], budgets[:-1] * shared))
     return np.vstack([np.zeros(spend.shape[1]), np.nan_to_num(rate[1:] * (after - before)).cumsum(0)])
 
 

@@ -171,14 +171,14 @@ def _render_index(campaign: Campaign, form: NewAdsForm) -> str:
         creatives=creatives_of(history, settings, previous),
         verdict=verdict_of(campaign, None, USUAL_MARGIN) if is_test(campaign.settings, results) else None,
         results=results,
-        sums=sums.by_ad(results, settings.goal),
+        sums=sums.by_ad(results, settings),
         states=[states.get(ad.id, State.STOPPED) for ad in results.ads],
         retired=len(everything.ads) - len(results.ads),
     )
 
 
 def _render_ad(campaign: Campaign, ad: Ad, form: AdForm) -> str:
-    everything, goal = load_results(campaign), campaign.settings.goal
+    everything, settings = load_results(campaign), campaign.settings
     results = everything.of_ad(ad.id)
     near = without_retired(everything, campaign.settings, sums.extent(results.periods)).ads
     return render_template(
@@ -187,8 +187,8 @@ def _render_ad(campaign: Campaign, ad: Ad, form: AdForm) -> str:
         ad=ad,
         form=form,
         results=results,
-        sums=sums.by_period(results, goal),
-        total=sums.overall(results, goal),
+        sums=sums.by_period(results, settings),
+        total=sums.overall(results, settings),
         paths=trends.rates_of_ad(campaign, ad.id) if len(results) and ad.id else None,
         others=[row for row in rows_at(near, Level.AD) if row.ad.id != ad.id],
         charts=charts,

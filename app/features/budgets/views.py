@@ -352,7 +352,7 @@ def _spending(campaign: Campaign) -> dict[str, Any]:
     per_month = (
         query.get("per", "month" if settings.monthly else "period") == "month" and settings.cadence.is_dated
     )
-    adjusted = bool(settings.adjustments) and "reported" not in query
+    adjusted = settings.is_adjusted and "reported" not in query
     if not (account := account_of(campaign, per_month=per_month, adjusted=adjusted)):
         return {}
     unanswered = {}
@@ -383,7 +383,7 @@ def _curve_chart(curve: BudgetCurve, settings: Settings) -> Spec:
     def column(name: str) -> list[float | None]:
         return points([0, *(getattr(point, name) for point in curve.points)])
 
-    success, money = settings.goal.success, {"format": "money", "currency": settings.currency}
+    success, money = settings.success, {"format": "money", "currency": settings.currency}
     line = {"x": column("budget"), "values": column("results"), "low": column("low"), "high": column("high")}
     marks = {"Now": curve.present.budget, "Data ends": curve.data_ends_at}
     return {

@@ -5,13 +5,10 @@ from typing import Annotated, ClassVar
 from msgspec import UNSET, Meta, UnsetType, field
 
 from app.features.campaigns.service import settings as campaigns
-from app.features.reports.service.adjustments import Adjusted
-from app.features.reports.service.reviewing import adjusted_figures_of, set_adjustments
-from app.http.api.operations import CAMPAIGN, Blueprint, caller
+from app.http.api.operations import Blueprint, caller
 from app.http.api.shapes import Campaign, NewAd, SettingsChanges, TimeZone, settings_named_in_full
 from app.http.api.spelling import Input, recast
 from app.http.api.wire import Page, Paging, page_among
-from app.records.outcomes import Adjustment
 from app.store import campaigns as store
 
 blueprint = Blueprint("campaigns", "Ads that share one budget and one goal.", "/campaigns")
@@ -91,33 +88,3 @@ def update_campaign(campaign: store.Campaign, body: CampaignChanges) -> Campaign
 def delete_campaign(campaign: store.Campaign) -> None:
     """Delete a campaign with its results and plans, for good"""
     campaigns.delete_campaign(campaign)
-
-
-adjustments_api = Blueprint(
-    "adjustments", "How much of what the platforms report the ads really caused.", CAMPAIGN
-)
-
-
-class NewAdjustments(Input):
-    EXAMPLE: ClassVar[dict] = {"adjustments": []}
-
-    adjustments: list[Adjustment]
-
-
-@adjustments_api.operation("GET", "/adjustments")
-def read_adjustments(campaign: store.Campaign) -> Adjusted:
-    """Read reported and adjusted figures, for each channel and row
-
-    They are for the last four weeks. A `suggested_role` counts for nothing until it is set.
-    """
-    return adjusted_figures_of(campaign)
-
-
-@adjustments_api.operation("PUT", "/adjustments")
-def replace_adjustments(campaign: store.Campaign, body: NewAdjustments) -> Adjusted:
-    """Replace all the roles and multipliers
-
-    Each names a `level` and a `key` as the lines do. A change makes a new plan.
-    """
-    set_adjustments(campaign, caller().author, body.adjustments)
-    return adjusted_figures_of(campaign)

@@ -1,11 +1,10 @@
-"""The forms of the Settings page: the campaign itself, its limits and its adjustments."""
+"""The forms of the Settings page: the campaign itself, and its limits."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from decimal import Decimal
 from typing import Any
 
-from flask import request
 from wtforms import (
     BooleanField,
     HiddenField,
@@ -16,17 +15,13 @@ from wtforms import (
 
 from app import formats
 from app.features.campaigns.service.settings import time_zones
-from app.features.reports.service.adjustments import USUAL_MULTIPLIERS
-from app.features.reports.service.adjustments import Line as AdjustedLine
 from app.http import vocabulary
 from app.http.forms import NEEDED, NumberField, SettingsForm, currencies, enum_field
 from app.http.templating import current_locale
 from app.planner.checking import check_declared
 from app.planner.rows import FINEST_FIRST, subjects
-from app.records import outcomes as adjustments
 from app.records.ads import Ad, Level
 from app.records.errors import Refusal
-from app.records.outcomes import Adjustment
 from app.records.plans import Plan
 from app.records.settings import Bound, Goal, Limit, Settings
 from app.store.campaigns import Campaign
@@ -167,28 +162,3 @@ def _parsed(text: str, line: Line, bound: Bound, settings: Settings) -> Limit:
     limit = Limit(line.level, line.key, bound, number / 100 if is_share else number, is_share)
     check_declared(limit, settings)
     return limit
-
-
-ROLE_NAMES = {
-    adjustments.Role.PROSPECTING: "Prospecting",
-    adjustments.Role.BRAND: "Brand search",
-    adjustments.Role.RETARGETING: "Retargeting",
-}
-
-
-def read_adjustment(line: AdjustedLine, settings: Settings) -> Adjustment | None:
-    """A role without a multiplier gets the role's usual one. A line that was not sent stays as it is."""
-    name = f"{line.level}:{line.key}"
-    if f"multiplier:{name}" not in request.form:
-        return line.own
-    role = request.form.get(f"role:{name}", type=adjustments.Role)
-    role = role or (line.suggested_role if "use_suggestions" in request.form else None)
-    if not (typed := request.form[f"multiplier:{name}"].strip()):
-        return Adjustment(line.level, line.key, USUAL_MULTIPLIERS[role], role) if role else None
-    try:
-        number = formats.parse_number(typed.strip("%×x "), current_locale())
-        adjustment = Adjustment(line.level, line.key, float(number / 100 if "%" in typed else number), role)
-        check_declared(adjustment, settings)
-    except Refusal as refusal:
-        raise Refusal(f"“{line.name}”: {refusal}", f"multiplier:{name}") from None
-    return adjustment

@@ -16,12 +16,9 @@ from app.features.campaigns.service.settings import (
     starting_settings,
     update_campaign,
 )
-from app.features.reports.service.adjustments import USUAL_MULTIPLIERS
-from app.features.reports.service.reviewing import adjusted_figures_of, set_adjustments
 from app.http.access import can_edit, load_campaign, load_team, my_teams, signed_in_user
-from app.http.forms import choices_of, form_status, local_currency, refusals_shown_in, status_of
+from app.http.forms import choices_of, form_status, local_currency, refusals_shown_in
 from app.records.ads import Ad
-from app.records.errors import Conflict, Refusal
 from app.records.settings import Bound
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
@@ -86,20 +83,6 @@ def save_limits(campaign_id: int) -> ResponseReturnValue:
     ), max(form_status(form), 400)
 
 
-@blueprint.post("/<int:campaign_id>/settings/adjustments")
-def save_adjustments(campaign_id: int) -> ResponseReturnValue:
-    campaign, seen = load_campaign(campaign_id, Role.EDITOR), request.form.get("seen", "")
-    lines = adjusted_figures_of(campaign).lines
-    try:
-        typed = filter(None, (forms.read_adjustment(line, campaign.settings) for line in lines))
-        change = set_adjustments(campaign, signed_in_user().email, list(typed), seen)
-    except Refusal as refusal:
-        seen = campaign.revision if isinstance(refusal, Conflict) else seen
-        return _render(campaign, seen=seen, adjustment_refusal=refusal), status_of(refusal)
-    flash("Adjustments saved. The plan is up to date." if change else "Nothing changed.")
-    return redirect(url_for(".edit", campaign_id=campaign_id, _anchor="adjustments"))
-
-
 @blueprint.post("/<int:campaign_id>/settings/team")
 def move(campaign_id: int) -> ResponseReturnValue:
     """For owners only, because it decides who can read the campaign."""
@@ -153,9 +136,6 @@ def _render(campaign: Campaign, **refused: object) -> str:
         "typed_limits": forms.typed_limits(settings, tables),
         "limit_errors": {},
         "bounds": list(Bound),
-        "figures": adjusted_figures_of(campaign) if settings.goal.is_money else None,
-        "roles": forms.ROLE_NAMES,
-        "usual": USUAL_MULTIPLIERS,
         "seen": seen,
     }
     if campaign.team_id and can_edit(campaign):

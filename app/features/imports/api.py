@@ -10,6 +10,7 @@ from msgspec import Meta, Struct, field
 from app import readers
 from app.features.imports import service
 from app.features.imports.forms import sent_files
+from app.features.outcomes.service.recording import described, record_business_data, set_apart
 from app.http.api import describing
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Campaign, Saved, SettingsChanges, TimeZone, settings_named_in_full
@@ -20,9 +21,11 @@ from app.ingest.files import Examined, check_named, unpack, with_own_answers
 from app.readers import Column
 from app.records.declaring import About
 from app.records.errors import Refusal
+from app.records.outcomes import BusinessData
 from app.records.results import Metric, Period
 from app.records.settings import Goal
 from app.store import campaigns as store
+from app.store.database import transaction
 
 Part = TypeVar("Part")
 
@@ -135,7 +138,8 @@ def preview_import(campaign: store.Campaign) -> FileContents:
 
     Nothing is stored, so a key that can only read will do.
     """
-    return FileContents.of(service.preview_import(campaign, *_examined(campaign)))
+    own, files, answers = _examined(campaign)
+    return _contents(campaign, own, service.preview_import(campaign, files, answers) if files else None)
 
 
 @blueprint.operation("POST", f"{CAMPAIGN}/imports", requestBody=_form(answers=Answers))
@@ -143,9 +147,14 @@ def import_file(campaign: store.Campaign) -> Imported:
     """Import files, as one change
 
     Their figures replace the stored ones of the same ad and period, so sending them again changes nothing.
+    A shop’s sales and a CRM’s leads are kept as daily sums, in a change of their own.
     """
-    outcome = service.store_import(campaign, caller().author, *_examined(campaign))
-    return Imported(outcome.change, Saved.of(campaign, outcome.change).latest_plan, FileContents.of(outcome))
+    own, files, answers = _examined(campaign)
+    with transaction():
+        imported = service.store_import(campaign, caller().author, files, answers) if files else None
+        change = record_business_data(campaign, caller().author, own) if own else None
+    change = change or (imported.change if imported else None)
+    return Imported(change, Saved.of(campaign, change).latest_plan, _contents(campaign, own, imported))
 
 
 @blueprint.operation(
@@ -155,14 +164,14 @@ def create_campaign_from_file() -> Campaign:
     """Create a campaign from a file"""
     choices = _part("campaign", CampaignChoices)
     new = service.NewCampaign(caller().team_id, choices.name, choices.time_zone, choices.settings)
-    files, answers = _examined(None, new.settings.get("goal"))
+    _, files, answers = _examined(None, new.settings.get("goal"))
     with settings_named_in_full():
         return recast(service.start_campaign(new, caller().author, files, answers), Campaign)
 
 
 def _examined(
     campaign: store.Campaign | None, goal: Goal | None = None
-) -> tuple[list[Examined], ImportAnswers]:
+) -> tuple[BusinessData | None, list[Examined], ImportAnswers]:
     sent = _part("answers", Answers)
     own = {name: ImportAnswers(**each) for name, each in (sent.pop("files", None) or {}).items()}
     afresh = sent.pop("afresh", False)
@@ -170,9 +179,23 @@ def _examined(
     files = with_own_answers(unpack(sent_files(text_field="file")), own)
     if not any(file.content for file in files):
         raise Refusal("Send a form (multipart/form-data) with the file in its part “file”.", "file")
-    examined = service.examine_files(campaign, files, answers, afresh=afresh, goal=goal)
+    business, files = set_apart(campaign, files, answers)
+    examined = service.examine_files(campaign, files, answers, afresh=afresh, goal=goal) if files else []
     check_named(own, examined)
-    return examined, answers
+    return business, examined, answers
+
+
+def _contents(
+    campaign: store.Campaign, own: BusinessData | None, reports: service.Import | None
+) -> FileContents:
+    notes = [f"Holds {described(own, campaign)}.", *own.notes] if own else []
+    if reports:
+        contents = FileContents.of(reports)
+        contents.notes += notes
+        return contents
+    return FileContents(
+        notes[0], None, campaign.settings.currency, {}, (), [], 0, 0, 0, 0, 0, 0, [], [], notes[1:], []
+    )
 
 
 def _part(name: str, shape: type[Part]) -> Part:

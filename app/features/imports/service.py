@@ -351,10 +351,9 @@ class AlreadyImported(Conflict):
     """The same confirmation came twice."""
 
 
-def keep_files(team_id: int, campaign: Campaign | None, sent: Iterable[File]) -> Upload:
+def keep_files(team_id: int, campaign: Campaign | None, files: list[File]) -> Upload:
     """Reads them too, unless that is work for a job. Files that no answer could mend are not kept."""
     check_quota(team_id)
-    files = unpack(sent)
     if not any(file.content or file.name for file in files):
         raise Refusal("Choose a file, or paste a table.")
     packed = [(file.name, store.pack(file.content)) for file in files]

@@ -11,14 +11,15 @@ from app.features.imports import forms, service
 from app.features.imports.forms import StartForm, Suggestion, changed_choices, sent_files, typed_over
 from app.features.imports.jobs import read_upload, store_upload
 from app.features.imports.service import preview_import
+from app.features.outcomes.service.recording import import_business_data, set_apart
 from app.http.access import load_campaign, load_team, my_teams, signed_in_user
 from app.http.forms import SEVERAL_CHOICES, local_currency, show_refusal, status_of
 from app.http.routes import find_job
 from app.http.templating import current_locale
-from app.ingest.files import Examined
+from app.ingest.files import Examined, unpack
 from app.jobs import Job
 from app.planner.calendar import period_to_enter
-from app.records.errors import Conflict, Refusal
+from app.records.errors import Conflict, Question, Refusal
 from app.store.campaigns import Campaign
 from app.store.imports import Upload, find_upload
 from app.store.results import periods_with_results
@@ -47,11 +48,23 @@ def _receive(team_id: int, campaign: Campaign | None) -> ResponseReturnValue:
     if request.method != "POST":
         return render_template("imports/upload.html", campaign=campaign)
     try:
-        kept = service.keep_files(team_id, campaign, sent_files(text_field="text"))
+        # A shop's or a CRM's file is never kept, so it has no preview.
+        own, files = set_apart(campaign, unpack(sent_files(text_field="text")), service.NO_ANSWERS)
+        kept = service.keep_files(team_id, campaign, files) if files or not own else None
+        if own and campaign:
+            flash(import_business_data(campaign, signed_in_user().email, own, current_locale()))
     except Refusal as refusal:
+        if isinstance(refusal, Question):
+            refusal = Refusal(
+                f"{refusal} To answer, add the file in Settings, under “What the client really gets”."
+            )
         text = _if_short(request.form.get("text", ""))
         return render_template("imports/upload.html", campaign=campaign, problem=refusal, text=text), 400
-    address = url_for(".preview", upload_id=kept.id)
+    address = (
+        url_for(".preview", upload_id=kept.id)
+        if kept
+        else url_for("outcomes.show", campaign_id=campaign and campaign.id)
+    )
     # The script that shows an upload's progress opens the preview itself.
     return ("", 201, {"Location": address}) if "X-Upload" in request.headers else redirect(address, 303)
 

@@ -13,6 +13,7 @@ from app.engine.checks import option
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import update_campaign
 from app.features.imports.service import noun_of
+from app.features.outcomes.service.adjusting import claims_in
 from app.features.results.service import pasting, trends
 from app.features.results.service.recording import (
     MAX_PERIOD_NUMBER,
@@ -349,6 +350,7 @@ def _render(
         later=later if not later.dated or later.start <= campaign.today() else None,
         gaps=calendar.gaps(stored),
         results=results,
+        claims=claims_in(results, campaign.settings),
         sums=sums.by_period(results, goal),
         total=sums.overall(results, goal),
         charts=charts,

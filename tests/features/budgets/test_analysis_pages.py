@@ -8,22 +8,22 @@ from itertools import pairwise
 
 import pytest
 
-from app.features.campaigns.service.settings import create_campaign
-from app.records.ads import Ad
-from app.records.outcomes import Role
+from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.records.ads import Ad, Level
+from app.records.outcomes import Adjustment
 from app.records.pacing import Event, MonthBudget, Monthly
 from app.records.settings import Cadence, Goal, Settings
 from app.store.plans import latest_plan
 from tests.browsers import assert_accessible, sign_in_as
-from tests.campaigns import AUTHOR, USUAL_DAY, day, enter
+from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
 from tests.pages import fields, marked
 
-TABS = ["results", "budget", "ads", "settings"]
+TABS = ["results", "budget", "ads", "settings", "settings/outcomes"]
 
 
 def post(client, campaign, tab, changes):
     address = f"/campaigns/{campaign.id}/{tab}"
-    return client.post(address, data=fields(client.get(address.removesuffix("/adjustments"))) | changes)
+    return client.post(address, data=fields(client.get(address)) | changes)
 
 
 @pytest.mark.parametrize("tab", TABS)
@@ -126,24 +126,13 @@ def search(team, campaign):
     return search
 
 
-def test_a_suggested_role_is_applied_only_when_asked_and_then_moves_the_plan(editor, search):
-    assert "Looks like brand search" in editor.get(f"/campaigns/{search.id}/settings").text
-    post(editor, search, "settings/adjustments", {})
-    assert search.settings.adjustments == ()
-    post(editor, search, "settings/adjustments", {"use_suggestions": "1"})
-    assert [(each.role, each.multiplier) for each in search.settings.adjustments] == [(Role.BRAND, 0.3)]
+def test_an_own_multiplier_moves_the_plan_and_stands_in_the_report(editor, search):
+    brand = Adjustment(Level.AD, str(ad_ids(search)["Brand"]), 0.3)
+    update_campaign(search, AUTHOR, {"adjustments": (brand,)})
     report = editor.get(f"/campaigns/{search.id}/report").text
     assert re.findall(r'data-label="Adjusted">([^<]*)', report) == ["€25.00", "€12.50"]
     assert "the best" not in report
     assert max(latest_plan(search).plan.rows, key=lambda row: row.amount).name == "Generic"
-
-
-@pytest.mark.parametrize(("typed", "stored"), [("0.4", [0.4]), ("40%", [0.4]), ("40", []), ("half", [])])
-def test_a_multiplier_is_read_as_typed_or_refused_at_its_field(editor, search, typed, stored):
-    name = "multiplier:channel:channel:Google"
-    response = post(editor, search, "settings/adjustments", {name: typed})
-    assert [each.multiplier for each in search.settings.adjustments] == stored
-    assert stored or (marked(response), fields(response)[name]) == ({name}, typed)
 
 
 def test_the_api_sets_multipliers_and_refuses_one_that_names_nothing(writing_key, search):

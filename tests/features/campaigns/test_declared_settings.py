@@ -11,15 +11,18 @@ import msgspec
 import pytest
 
 from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.outcomes.service.recording import record_business_data
 from app.http.api.shapes import SettingsChanges
 from app.http.api.spelling import shown
 from app.http.api.wire import read_json
 from app.ingest.currencies import settings_in
 from app.records.declaring import ForRow, Unit, declared, handed_over, with_new_keys
 from app.records.errors import Question
+from app.records.outcomes import BusinessData, Tally
 from app.records.pacing import MonthBudget, Monthly
 from app.records.results import Period
 from app.records.settings import Goal, Settings
+from tests.campaigns import day
 
 
 def every_field(record=Settings):
@@ -98,7 +101,7 @@ def test_a_months_own_amount_needs_a_rate_for_a_new_currency(campaign):
     assert empty.settings.monthly.months[0].amount == 1_440_000
 
 
-# What the pages set through inputs of another name. Nobody types that a budget was only suggested.
+# What the pages set through inputs of another name. A guessed budget and a test are never typed.
 INPUTS = {
     "prior": "prior_alpha",
     "budget_is_total": "per",
@@ -106,12 +109,14 @@ INPUTS = {
     "day_weights": "events-",
 }
 INPUTS |= {"limits": "ad:max:", "adjustments": "multiplier:", "tracking_marks": "tracking"}
-NOT_TYPED = {"budget_is_guessed"}
+INPUTS |= {"outcome": "aim", "lift_tests": "low", "stages": "stage", "tag_matches": "match"}
+NOT_TYPED = {"budget_is_guessed", "holdouts"}
 
 
 def test_every_setting_has_an_input_on_a_page(owner, campaign):
     update_campaign(campaign, "Ann", {"target": Decimal(20)})
-    pages = (owner.get(f"/campaigns/{campaign.id}/{page}").text for page in ("settings", "budget", "results"))
-    text = "".join(pages)
+    record_business_data(campaign, "Ann", BusinessData(tallies=(Tally(day(0).first, "spring", "Warm", 1),)))
+    pages = ("settings", "settings/outcomes", "budget", "results")
+    text = "".join(owner.get(f"/campaigns/{campaign.id}/{page}").text for page in pages)
     starts = {name: INPUTS.get(name, f'{name}"') for name in declared(Settings).keys() - NOT_TYPED}
     assert [name for name, start in starts.items() if f'name="{start}' not in text] == []

@@ -13,7 +13,7 @@ from app.planner.sums import parse_span
 from app.readers import read
 from app.records.ads import Level, Status
 from app.records.errors import Refusal
-from app.records.reports import Grade, Outcome, Standing
+from app.records.reports import Decision, Grade, Standing
 from app.records.results import History, Results
 from app.records.settings import Aim, Goal, Settings
 from app.wording import words
@@ -41,7 +41,7 @@ CLEAR = {"Best": (200, 60), "Middle": (50, 10), "Worst": (50, 4)}
 def test_a_clear_winner_is_named_in_plain_words():
     verdict = judge(history(*[CLEAR] * 30), SETTINGS)
     assert (verdict.outcome, verdict.winner, verdict.headline) == (
-        Outcome.WINNER,
+        Decision.WINNER,
         "Best",
         "Best is the winner",
     )
@@ -53,7 +53,7 @@ def test_a_clear_winner_is_named_in_plain_words():
 
 def test_an_open_race_names_the_rival_and_the_wait():
     verdict = judge(history(*[{"A": (100, 12), "B": (100, 9), "C": (100, 1)}] * 4), SETTINGS)
-    assert (verdict.outcome, verdict.winner, verdict.leader) == (Outcome.OPEN, None, "A")
+    assert (verdict.outcome, verdict.winner, verdict.leader) == (Decision.OPEN, None, "A")
     assert verdict.advice.startswith("A is ahead, but B could still be better.")
     assert verdict.periods_needed_seeking <= verdict.periods_needed
     assert [ad.standing for ad in verdict.ads] == [Standing.LEADING, Standing.UNDECIDED, Standing.BEATEN]
@@ -66,20 +66,20 @@ def test_a_campaign_that_already_seeks_the_winner_is_not_told_to():
 
 def test_ads_that_are_known_to_be_alike_need_no_more_waiting():
     alike = history(*[{"A": (100, 201), "B": (100, 200)}] * 30)
-    assert judge(alike, SETTINGS).outcome is Outcome.CLOSE_ENOUGH
-    assert judge(alike, SETTINGS, margin=0.001).outcome is Outcome.OPEN
+    assert judge(alike, SETTINGS).outcome is Decision.CLOSE_ENOUGH
+    assert judge(alike, SETTINGS, margin=0.001).outcome is Decision.OPEN
 
 
 def test_a_lead_that_changed_hands_is_settled_by_the_latest_span():
     tired = history(*[{"A": (100, 90), "B": (100, 40)}] * 17, *[{"A": (100, 30), "B": (100, 50)}] * 14)
-    assert judge(tired, SETTINGS).outcome is Outcome.OVERTAKEN
+    assert judge(tired, SETTINGS).outcome is Decision.OVERTAKEN
     assert judge(tired, SETTINGS, span=march(18, 31)).winner == "B"
 
 
 def test_a_leader_that_lost_the_last_week_is_no_safe_choice():
     turned = history(*[{"A": (100, 8), "B": (100, 4)}] * 14, *[{"A": (100, 4), "B": (100, 7)}] * 7)
     verdict = judge(turned, SETTINGS)
-    assert (verdict.outcome, verdict.leader, verdict.challenger) == (Outcome.OPEN, "A", "B")
+    assert (verdict.outcome, verdict.leader, verdict.challenger) == (Decision.OPEN, "A", "B")
     assert verdict.advice.endswith("In the latest days, though, B has done better.")
 
 
@@ -105,7 +105,7 @@ def test_groups_are_compared_where_the_budget_is_split_between_them():
 )
 def test_with_nothing_to_compare_it_says_what_is_missing(known, cause):
     verdict = judge(known, SETTINGS)
-    assert verdict.outcome is Outcome.TOO_EARLY
+    assert verdict.outcome is Decision.TOO_EARLY
     assert cause in verdict.advice
 
 

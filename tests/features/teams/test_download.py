@@ -17,6 +17,7 @@ from app.features.budgets.service.ticking import mark_applied
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import update_campaign
 from app.features.imports.service import import_files
+from app.features.outcomes.service.recording import record_business_data
 from app.features.plans.service import preview_plan
 from app.features.reports.service.reports import set_brand, set_comment
 from app.features.teams.service import download as reading
@@ -25,6 +26,7 @@ from app.features.teams.service.loading import load_download
 from app.ingest.files import File
 from app.records.ads import Ad, Level
 from app.records.errors import Refusal
+from app.records.outcomes import BusinessData, Sale, Tally
 from app.records.results import Metric
 from app.records.settings import Bound, Limit
 from app.store.campaigns import Kind, campaigns_of, changes_of
@@ -81,6 +83,10 @@ def lived_in(campaign):
     update_campaign(campaign, AUTHOR, {"level": Level.GROUP})
     set_budgets(campaign, AUTHOR, [TypedBudget(ids["Reviews"], amount=Decimal(90))])
     update_account(campaign, AUTHOR, ids["Reviews"], {"time_zone": "Asia/Tokyo"})
+    first = day(0).first
+    record_business_data(
+        campaign, AUTHOR, BusinessData((Sale(first, 3, 90.5),), (Tally(first, "x", "New", 2),))
+    )
     set_brand(campaign.team_id, "Acme", None)
     set_comment(campaign, day(0), "A quiet week")
     mark_applied(campaign, AUTHOR, latest_plan(campaign))
@@ -133,7 +139,7 @@ def with_names(campaign, value):
 
 def test_every_row_of_every_table_comes_along(download, other_team):
     before = carried_rows()
-    assert all(before.values()), "a new table must be carried, or be listed as not carried"
+    assert [name for name in before if not before[name]] == [], "carry a new table, or list it as not carried"
     load(other_team, download)
     assert carried_rows() == {name: sorted(rows * 2) for name, rows in before.items()}
 

@@ -74,7 +74,7 @@ def creatives_of(history: History, settings: Settings, previous: Plan | None = N
     observed, periods = observe(history, settings, previous), joined(results.periods)
     found = ad_standings(results, observed, settings)
     decline, series = _trends(results, periods, replace(settings, goal=trend_of))
-    figures = figures_by(results, settings.goal, results.ad_index, len(results.ads))
+    figures = figures_by(results, settings, results.ad_index, len(results.ads))
     findings = np.select([found.should_pause, decline > 0, found.is_untried], [0, 1, 2], 3)
 
     def creative(at: int, together: float) -> Creative:

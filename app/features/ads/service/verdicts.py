@@ -18,7 +18,7 @@ from app.records.ads import Level
 from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal
 from app.records.plans import Plan, Range
-from app.records.reports import AdVerdict, Outcome, PairTest, Standing, Verdict
+from app.records.reports import AdVerdict, Decision, PairTest, Standing, Verdict
 from app.records.results import History, Period, Results
 from app.records.settings import Aim, Settings
 from app.store.campaigns import Campaign
@@ -30,20 +30,20 @@ WORTH_SWITCHING = 0.7  # the part of the wait that must be left, at most, for an
 
 def explain(verdict: Verdict, settings: Settings) -> tuple[str, str]:
     headline, advice = _by_outcome(verdict, settings)
-    if verdict.challenger and verdict.outcome is not Outcome.OVERTAKEN:
+    if verdict.challenger and verdict.outcome is not Decision.OVERTAKEN:
         advice += f" In the latest {period_noun(settings)}s, though, {verdict.challenger} has done better."
     return headline, advice if verdict.ads[0].is_running else f"{advice} {verdict.leader} is not running now."
 
 
 def _by_outcome(verdict: Verdict, settings: Settings) -> tuple[str, str]:
     match verdict.outcome:
-        case Outcome.WINNER:
+        case Decision.WINNER:
             advice = f"{_lead(verdict, settings)} That is more than luck can explain."
             return f"{verdict.leader} is the winner", advice
-        case Outcome.OVERTAKEN:
+        case Decision.OVERTAKEN:
             advice = f"{verdict.leader} did best overall, but another has clearly beaten it lately."
             return "No winner: the lead has changed hands", f"{advice} Judge the latest results alone."
-        case Outcome.CLOSE_ENOUGH:
+        case Decision.CLOSE_ENOUGH:
             advice = f"No other is likely to beat it by more than {formats.percent(verdict.margin)}"
             headline = f"No winner yet, but {verdict.leader} is a safe choice"
             return headline, f"{advice}, so waiting for proof would gain little."
@@ -57,7 +57,8 @@ def _lead(verdict: Verdict, settings: Settings) -> str:
     rival = f"{runner_up.name}, the next best" if len(verdict.ads) > 2 else runner_up.name
     if ratio >= 2.8:
         return f"It does about {round(ratio)} times as well as {rival}."
-    return f"It brings about {formats.percent(max(ratio - 1, 0.01))} more {goal.success} {unit} than {rival}."
+    more = formats.percent(max(ratio - 1, 0.01))
+    return f"It brings about {more} more {settings.success} {unit} than {rival}."
 
 
 def _state_of_play(verdict: Verdict) -> str:
@@ -149,7 +150,7 @@ def verdict_on(observed: Observed, settings: Settings, margin: float = USUAL_MAR
     for among in (observed.active, np.ones_like(observed.active)):
         if engine.can_judge(observations, among):
             return _verdict(observed, engine.judge(observations, among, margin, days), settings, margin)
-    return Verdict(Outcome.TOO_EARLY, "Too early to tell", _what_is_missing(observations, settings), margin)
+    return Verdict(Decision.TOO_EARLY, "Too early to tell", _what_is_missing(observations, settings), margin)
 
 
 def _verdict(observed: Observed, judgement: engine.Judgement, settings: Settings, margin: float) -> Verdict:
@@ -157,7 +158,7 @@ def _verdict(observed: Observed, judgement: engine.Judgement, settings: Settings
     ranked = _rank(judgement)
     ads = _ads(observed, judgement, ranked, settings)
     outcome = _outcome(judgement, margin)
-    waiting = outcome in (Outcome.OPEN, Outcome.CLOSE_ENOUGH)
+    waiting = outcome in (Decision.OPEN, Decision.CLOSE_ENOUGH)
     chi2, p_value, pairs = _classic_tests(observed, test.contenders, ranked)
     verdict = Verdict(
         outcome=outcome,
@@ -165,7 +166,7 @@ def _verdict(observed: Observed, judgement: engine.Judgement, settings: Settings
         advice="",
         margin=margin,
         span=extent(observed.periods),
-        winner=ads[0].name if outcome is Outcome.WINNER else None,
+        winner=ads[0].name if outcome is Decision.WINNER else None,
         leader=ads[0].name,
         challenger=None if judgement.challenger is None else observed.rows[judgement.challenger].name,
         value_remaining=judgement.risk.value_remaining,
@@ -182,13 +183,13 @@ def _verdict(observed: Observed, judgement: engine.Judgement, settings: Settings
     return replace(verdict, headline=headline, advice=advice)
 
 
-def _outcome(judgement: engine.Judgement, margin: float) -> Outcome:
+def _outcome(judgement: engine.Judgement, margin: float) -> Decision:
     if judgement.test.decided:
-        return Outcome.WINNER
+        return Decision.WINNER
     if judgement.test.overtakers.any():
-        return Outcome.OVERTAKEN
+        return Decision.OVERTAKEN
     is_safe = judgement.risk.value_remaining <= margin and judgement.challenger is None
-    return Outcome.CLOSE_ENOUGH if is_safe else Outcome.OPEN
+    return Decision.CLOSE_ENOUGH if is_safe else Decision.OPEN
 
 
 def _rank(judgement: engine.Judgement) -> Ints:
@@ -261,5 +262,5 @@ def _classic_tests(
 
 def _what_is_missing(observations: Observations, settings: Settings) -> str:
     if ((observations.exposure > 0).sum(1) > 1).any():
-        return f"No ad has brought any {settings.goal.success} yet."
+        return f"No ad has brought any {settings.success} yet."
     return "A verdict needs results for at least two ads that ran at the same time."

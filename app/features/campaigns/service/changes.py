@@ -23,6 +23,7 @@ from app.records.arrays import Flags, Ints
 from app.records.errors import Conflict, Refusal
 from app.records.results import Results, shared_periods
 from app.records.settings import Settings
+from app.records.stages import with_tallies_placed
 from app.store import ads as ad_store
 from app.store import saving
 from app.store.campaigns import (
@@ -94,7 +95,8 @@ def _store(edit: Edit, author: str, old_settings: Settings) -> None:
         change.revisions = replace(revised, rows=msgspec.to_builtins(found.records))
     edit.results, edit.number = found.results, change.number
     del edit.stored, before  # their memory is needed for planning
-    history = reports.followed_by(found.reports).history(edit.results, campaign.settings)
+    placed = with_tallies_placed(edit.results, campaign.settings)
+    history = reports.followed_by(found.reports).history(placed, campaign.settings)
     draft = draft_plan(campaign, history)
     summary = summarise(history, draft.stored.plan, campaign.settings)
     size = len(draft.stored.document) + len(msgspec.json.encode(change.revisions))

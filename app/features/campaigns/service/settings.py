@@ -15,13 +15,14 @@ from app.features.ads.service.ads import add_to
 from app.features.campaigns.service.changes import Edit, changing
 from app.ingest.checks import check_rate, tidy_name
 from app.ingest.currencies import results_in, settings_in
-from app.planner.checking import check_settings
+from app.planner.checking import check_outcome, check_settings
 from app.planner.pacing import keep_past_months
 from app.planner.suggestions import with_implied
 from app.records.ads import Ad
 from app.records.declaring import Unit, Value, declared, values_in
 from app.records.errors import Conflict, Question, Refusal
 from app.records.settings import Settings
+from app.records.stages import with_tallies_placed
 from app.store.campaigns import (
     MAX_NAME_LENGTH,
     Campaign,
@@ -192,12 +193,14 @@ def _check_fit(edit: Edit, old: Settings, new: Settings) -> None:
     if not new.cadence.fits(edit.results.periods):
         kind = "numbers" if new.cadence.is_dated else "dates"
         raise Refusal(f"This campaign’s results have {kind}, so its periods must too.", "cadence")
+    if new.outcome and (new.outcome, new.goal) != (old.outcome, old.goal):
+        check_outcome(with_tallies_placed(edit.results, new), new)
     for setting, about, _ in _chosen_amounts(new):
         name = _label(setting)
         if about.unit is Unit.BUDGET and new.goal.cost != old.goal.cost:
             raise Refusal(f"There are amounts of {old.goal.cost} in the {name}. Remove them first.", "goal")
         is_kept = getattr(new, setting) == getattr(old, setting)
-        if about.unit is Unit.PER_RESULT and new.goal != old.goal and is_kept:
+        if about.unit is Unit.PER_RESULT and new.success != old.success and is_kept:
             raise Refusal(f"The {name} was set for the old goal. Remove it first.", "goal")
     if new.goal.cost != old.goal.cost and new.budget == old.budget:
         was, now = (each.currency if each.goal.is_money else each.goal.cost for each in (old, new))

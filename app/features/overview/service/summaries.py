@@ -33,15 +33,17 @@ def summarise(history: History, plan: Plan, settings: Settings) -> Summary:
     recent = before = adjusted_rate = None
     if periods:
         results = results_in(results, replace(periods[0], last=periods[-1].last))
-        each = totals_by_period(results, settings.goal, periods)
+        each = totals_by_period(results, settings, periods)
         length = WEEK if periods[-1].dated else 1
         recent = total_of(each, replace(periods[-1], first=periods[-1].last - length + 1))
     daily_spend = float(plan.budget) / plan.period.length if settings.goal.is_money else 0.0
     if recent:
         before, results = total_of(each, shifted(recent.period, -1)), results_in(results, recent.period)
         daily_spend = (recent.spend or 0) / recent.length
-    if recent and recent.rate and settings.adjustments:
-        adjusted_rate = recent.rate * float(adjusted_successes(results, settings).sum()) / recent.successes
+    if recent and recent.rate and settings.is_adjusted:
+        adjusted_rate = (
+            recent.rate * float(adjusted_successes(results, settings, plan).sum()) / recent.successes
+        )
     paced = pacing_on(plan.period.first, history, settings) if plan.period.dated else None
     won, days = rolling(np.array([(part.successes, part.length) for part in each]).reshape(-1, 2), periods).T
     alerts = sorted(plan.alerts, key=lambda alert: code_of(alert) not in TRACKING_ALERTS)

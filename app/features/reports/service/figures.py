@@ -29,6 +29,7 @@ from app.planner.sums import (
 )
 from app.planner.units import rounded
 from app.records.ads import Level
+from app.records.arrays import Floats
 from app.records.messages import Figure, Text, money, number, say
 from app.records.plans import IssuedPlan, Plan
 from app.records.reports import (
@@ -75,7 +76,7 @@ def make_report(
     """
     observed = comparable(history, settings, previous)
     span = span or _usual_span(observed, settings)
-    each = totals_by_period(history.results, settings.goal, observed.periods)
+    each = totals_by_period(history.results, settings, observed.periods)
     totals = total_of(each, span) if span else None
     if span is None or totals is None:
         return None
@@ -86,7 +87,7 @@ def make_report(
     own = [each for each in plans if each.plan.period.last >= span.first]
     asked = [each for each in own if each.adherence is not None]
     results = results_in(history.results, replace(inside.periods[0], last=inside.periods[-1].last))
-    earlier = _span_before(span)
+    earlier, adjusted = _span_before(span), adjusted_successes(results, settings, previous)
     shown = replace(span, first=earlier.first)
     marks = previous.set_aside if previous else ()
     broken = joined(sorted(mark.period for mark in marks if mark.period.overlaps(shown)))
@@ -96,7 +97,7 @@ def make_report(
         totals=totals,
         before=total_of(each, earlier),
         periods=each[kept],
-        rows=_rows(results, inside, verdict, settings),
+        rows=_rows(results, adjusted, inside, verdict, settings),
         gain=gain,
         gain_summary=_even_summary(gain, settings),
         verdict=verdict,
@@ -110,12 +111,10 @@ def make_report(
         ),
         plans_summary=_plans_summary(own, asked),
         periods_before=each[positions(observed.periods, earlier)],
-        channels=_channels(results, settings),
+        channels=_channels(results, adjusted, settings),
         budget=_budget(history, settings, totals.period, own),
         has_broken_tracking=bool(broken),
-        adjusted_successes=float(adjusted_successes(results, settings).sum())
-        if settings.adjustments
-        else None,
+        adjusted_successes=float(adjusted.sum()) if settings.is_adjusted else None,
         notes=tuple(_notes(totals, broken, settings)),
     )
 
@@ -187,7 +186,9 @@ def _gain_over_even(so_far: Observed, since: int) -> Gain | None:
     return None
 
 
-def _rows(results: Results, inside: Observed, verdict: Verdict, settings: Settings) -> tuple[ReportRow, ...]:
+def _rows(
+    results: Results, adjusted: Floats, inside: Observed, verdict: Verdict, settings: Settings
+) -> tuple[ReportRow, ...]:
     compared = np.count_nonzero(inside.observations.exposure.sum(0))
     scores = np.zeros(len(inside.rows))
     if compared > 1:
@@ -199,7 +200,7 @@ def _rows(results: Results, inside: Observed, verdict: Verdict, settings: Settin
         _grade(score, row.name == verdict.winner)
         for row, score in zip(inside.rows, scores.tolist(), strict=True)
     ]
-    rows = _summed(results, inside.rows, grades, settings)
+    rows = _summed(results, adjusted, inside.rows, grades, settings)
     return tuple(
         sorted(
             rows,
@@ -213,20 +214,20 @@ def _rows(results: Results, inside: Observed, verdict: Verdict, settings: Settin
     )
 
 
-def _channels(results: Results, settings: Settings) -> tuple[ReportRow, ...]:
+def _channels(results: Results, adjusted: Floats, settings: Settings) -> tuple[ReportRow, ...]:
     channels = rows_at(results.ads, Level.CHANNEL)
-    summed = _summed(results, channels, [Grade.UNDECIDED] * len(channels), settings)
+    summed = _summed(results, adjusted, channels, [Grade.UNDECIDED] * len(channels), settings)
     has_several = len(summed) > 1 and any(ad.channel for ad in results.ads)
     return tuple(sorted(summed, key=lambda row: -row.exposure)) if has_several else ()
 
 
 def _summed(
-    results: Results, rows: Sequence[Row], grades: Sequence[Grade], settings: Settings
+    results: Results, adjusted: Floats, rows: Sequence[Row], grades: Sequence[Grade], settings: Settings
 ) -> list[ReportRow]:
     """The rows that have results."""
     row_of_ad = row_of_ads(rows)
-    figures = figures_by(results, settings.goal, row_of_ad[results.ad_index], len(rows))
-    adjusted = np.bincount(row_of_ad, adjusted_successes(results, settings), len(rows)).tolist()
+    figures = figures_by(results, settings, row_of_ad[results.ad_index], len(rows))
+    caused = np.bincount(row_of_ad, adjusted, len(rows)).tolist()
     return [
         ReportRow(
             key=row.key,
@@ -235,7 +236,7 @@ def _summed(
             multiplier=round(won / its["successes"], 6) if its["successes"] else 1.0,
             **its,
         )
-        for row, grade, its, won in zip(rows, grades, figures, adjusted, strict=True)
+        for row, grade, its, won in zip(rows, grades, figures, caused, strict=True)
         if any(its.values())
     ]
 
@@ -253,11 +254,11 @@ def _headline(totals: Totals, settings: Settings) -> Text:
         code = "brought_at_least" if totals.exposure_alone else "brought_on_at_least"
         return say(f"report.{code}", used=used, won=won)
     if not totals.rate:
-        return say("report.brought_none", used=used, metric=settings.goal.success.value)
+        return say("report.brought_none", used=used, metric=str(settings.success))
     if settings.goal.is_cost:
         price, one = (
             money(round(1 / totals.rate, 2), settings.currency),
-            settings.goal.success.removesuffix("s"),
+            settings.success.removesuffix("s"),
         )
         return say("report.brought_at_cost", used=used, won=won, price=price, one=one)
     return say("report.brought", used=used, won=won, performance=phrases.performance(totals.rate, settings))
@@ -267,9 +268,9 @@ def _notes(totals: Totals, broken: list[Period], settings: Settings) -> Iterator
     goal = settings.goal
     if totals.exposure_alone:
         used = phrases.roughly(totals.exposure_alone, settings)
-        yield say("report.blank_successes", metric=goal.success.value, used=used)
+        yield say("report.blank_successes", metric=str(settings.success), used=used)
     if totals.successes_alone:
-        won = phrases.quantity(totals.successes_alone, goal.success, settings)
+        won = phrases.quantity(totals.successes_alone, settings.success, settings)
         yield say("report.blank_exposure", metric=goal.cost.value, won=won)
     if broken:
         yield say("report.set_aside", days=phrases.listed([formats.period(each) for each in broken]))
@@ -287,6 +288,4 @@ def _even_summary(gain: Gain | None, settings: Settings) -> Text:
 
 
 def _roughly_won(successes: float, settings: Settings) -> Text | Figure:
-    return phrases.quantity(
-        round(successes) if successes >= 10 else successes, settings.goal.success, settings
-    )
+    return phrases.quantity(round(successes) if successes >= 10 else successes, settings.success, settings)

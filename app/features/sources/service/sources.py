@@ -203,7 +203,7 @@ def simulations_beside(campaign: Campaign, plan: Plan) -> dict[str, PlatformCurv
     rows = {
         (account_key(row.ad), row.ad.campaign_id): row for row in plan.rows if row.level is Level.CAMPAIGN
     }
-    if not (rows and settings.goal.is_money and settings.goal.success in _SIMULATED):
+    if not (rows and settings.goal.is_money and settings.success in _SIMULATED):
         return {}
     for source in (each for each in sources_of([campaign]) if each.simulations and not each.remedy):
         connection, selection = source.on_platform()

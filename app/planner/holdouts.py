@@ -1,0 +1,208 @@
+"""Holdout tests: which is worth running, what plans must do while one runs, and what it showed."""
+
+from dataclasses import dataclass, replace
+from datetime import date
+from enum import StrEnum
+
+import numpy as np
+
+from app.engine.incrementality import holdouts as statistics
+from app.planner.activity import WEEK, State
+from app.planner.observing import Observed
+from app.planner.outcomes import daily_sales, sold_as
+from app.planner.pacing import Pace, weights_of
+from app.planner.rows import for_rows, nearest_adjusted, subjects
+from app.planner.units import rounded
+from app.records.arrays import Flags, Floats
+from app.records.messages import Text, say
+from app.records.outcomes import HeldOut, Holdout, Role
+from app.records.plans import Plan, Range
+from app.records.results import Metric, Period, Results
+from app.records.settings import Bound, Limit, Settings
+
+LENGTHS = (6, 8, 12)  # weeks
+USUAL_DAYS = 28
+DAYS_BEFORE = statistics.MOST_WEEKS_BEFORE * WEEK
+DAYS_IN_A_MONTH = 30.4
+# Of what the rows report. With a wider margin, a test could not tell all of that from none of it.
+TELLING_MARGIN = 0.7
+FRESH_FOR = 180  # days, in which a role that was tested is not offered again
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A test of one role. Sales are counted in `metric`."""
+
+    role: Role
+    metric: Metric
+    rows: tuple[HeldOut, ...]
+    weeks: int | None  # None: no test of up to twelve weeks could tell
+    cost: float  # the sales that it is expected to lose
+    monthly_spend: float  # which is freed if the role turns out not to pay
+    has_history: bool  # enough weeks of sales to judge by
+
+
+class Conclusion(StrEnum):
+    TOO_EARLY = "too_early"
+    NOT_FOLLOWED = "not_followed"  # the rows went on spending, or the sales of those weeks are missing
+    UNDECIDED = "undecided"
+    CAUSES_SALES = "causes_sales"
+    CAUSES_SOME = "causes_some"  # more than nothing, and less than is reported
+    OVERCLAIMED = "overclaimed"  # less than is reported, and perhaps nothing
+
+
+@dataclass(frozen=True)
+class HoldoutVerdict:
+    holdout: Holdout
+    is_over: bool
+    conclusion: Conclusion
+    metric: Metric | None = None
+    reported: float | None = None  # by its rows in a week, before the test
+    caused: Range | None = None  # in a week. This range holds 19 times in 20, however often it is looked at
+
+
+def offers(results: Results, plan: Plan, settings: Settings) -> list[Offer]:
+    """For brand search and retargeting, the dearest first. None while a test runs."""
+    metric, start = sold_as(results, settings), plan.period.first
+    if not (metric and plan.period.dated) or any(each.end.toordinal() > start for each in settings.holdouts):
+        return []
+    tested = {
+        each.role
+        for each in settings.holdouts
+        if not each.stopped and each.end.toordinal() > start - FRESH_FOR
+    }
+    roles, own = (
+        nearest_adjusted(results.ads, settings.adjustments, name) for name in ("role", "multiplier")
+    )
+    known = {
+        level: subjects(results.ads, level, results.holders) for level in {row.level for row in plan.rows}
+    }
+    before = _usual_sales(results, settings, metric, Period(start - DAYS_BEFORE, start - 1))
+    margins = {weeks: statistics.expected_margin(before, weeks) for weeks in LENGTHS}
+    running, found = [row for row in plan.rows if row.now and row.key in known[row.level]], []
+    for role in {Role.BRAND, Role.RETARGETING} - tested:
+        rows = [
+            row
+            for row in running
+            if all(roles[ad] is role and not own[ad] for ad in known[row.level][row.key].members)
+        ]
+        held = tuple(
+            HeldOut(row.level, row.key, rounded(row.now / plan.period.length, settings)) for row in rows
+        )
+        reported, spend = (
+            _daily(results, held, each, Period(start - USUAL_DAYS, start - 1)).mean()
+            for each in (metric, Metric.SPEND)
+        )
+        if reported and len(rows) < len(running):
+            weeks = next(
+                (each for each, margin in margins.items() if margin and margin < TELLING_MARGIN * reported),
+                None,
+            )
+            multiplier = np.average(
+                [row.multiplier for row in rows], weights=[float(row.now) for row in rows]
+            )
+            cost = float(multiplier * reported * WEEK * (weeks or 0) / 2)
+            found.append(
+                Offer(role, metric, held, weeks, cost, float(spend) * DAYS_IN_A_MONTH, any(margins.values()))
+            )
+    return sorted(found, key=lambda each: (-each.monthly_spend, each.role))
+
+
+def verdict_on(holdout: Holdout, results: Results, settings: Settings) -> HoldoutVerdict:
+    start, end, metric = holdout.start.toordinal(), holdout.end.toordinal(), sold_as(results, settings)
+    latest = min(results.periods[-1].last, results.sales[-1].day) if metric and results.periods else 0
+    days, is_over = Period(start, min(latest, end - 1)), latest >= end - 1
+    if not metric or days.length < 2 * WEEK:
+        return HoldoutVerdict(holdout, is_over, Conclusion.TOO_EARLY)
+    usual = Period(start - USUAL_DAYS, start - 1)
+    reported, usual_spend = (
+        _daily(results, holdout.rows, each, usual).mean() for each in (metric, Metric.SPEND)
+    )
+    # Only the schedule says when the rows are off, since their spend also follows demand.
+    is_quiet = _daily(results, holdout.rows, Metric.SPEND, days) <= usual_spend / 10
+    schedule = statistics.schedule(days.length)
+    during = np.where(is_quiet == schedule, _usual_sales(results, settings, metric, days), np.nan)
+    before = _usual_sales(results, settings, metric, Period(start - DAYS_BEFORE, start - 1))
+    if not (effect := statistics.holdout_effect(before, during, holdout.weeks)):
+        return HoldoutVerdict(holdout, is_over, Conclusion.NOT_FOLLOWED)
+    low, high = effect.estimate - effect.margin, effect.estimate + effect.margin
+    conclusion = {
+        (True, False): Conclusion.CAUSES_SALES,
+        (True, True): Conclusion.CAUSES_SOME,
+        (False, True): Conclusion.OVERCLAIMED,
+    }.get((low > 0, high < reported), Conclusion.UNDECIDED)
+    caused = Range(*(WEEK * each for each in (effect.estimate, low, high)))
+    return HoldoutVerdict(holdout, is_over, conclusion, metric, float(WEEK * reported), caused)
+
+
+def _daily(results: Results, rows: tuple[HeldOut, ...], metric: Metric, days: Period) -> Floats:
+    """The rows' figures together, each spread evenly over its period."""
+    known = {level: subjects(results.ads, level, results.holders) for level in {each.level for each in rows}}
+    ads = [ad for each in rows if each.key in known[each.level] for ad in known[each.level][each.key].members]
+    theirs = np.isin(results.ad_index, ads)
+    sums = np.bincount(
+        results.period_index[theirs], np.nan_to_num(results.column(metric)[theirs]), len(results.periods)
+    )
+    found = np.zeros(days.length)
+    for period, total in zip(results.periods, sums, strict=True):
+        if period.overlaps(days):
+            found[max(period.first - days.first, 0) : period.last - days.first + 1] += total / period.length
+    return found
+
+
+def _usual_sales(results: Results, settings: Settings, metric: Metric, days: Period) -> Floats:
+    """NaN on the days of an event, unless it comes every week."""
+    events = tuple(each for each in settings.day_weights if not each.weekdays)
+    return np.where(weights_of(events, days) == 1, daily_sales(results, metric, days), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class UnderTest:
+    """What a plan is made from while a test holds some rows."""
+
+    observed: Observed
+    pace: Pace
+    settings: Settings
+    reasons: dict[str, Text]  # by the key of each row that is held
+
+    def explained(self, plan: Plan, settings: Settings) -> Plan:
+        """With the test as the reason for its rows, and the user's own settings."""
+        rows = (
+            replace(row, reason=self.reasons[row.key], limit="") if row.key in self.reasons else row
+            for row in plan.rows
+        )
+        return replace(plan, settings=settings, rows=tuple(rows))
+
+
+def under_test(observed: Observed, pace: Pace, settings: Settings) -> UnderTest:
+    """The rows are locked, and what they do not spend goes to no other row, which would blur the test."""
+    if not (settings.holdouts and pace.period.dated):
+        return UnderTest(observed, pace, settings, {})
+    test, day = settings.holdouts[-1], date.fromordinal(pace.period.first)
+    amounts = for_rows(observed.rows, {each.key: each.amount * pace.period.length for each in test.rows})
+    is_held: Flags = np.array([each is not None for each in amounts]) & np.array(
+        [each not in (State.PAUSED, State.ENDED) for each in observed.states]
+    )
+    if not test.start <= day < test.end:
+        # A test that was stopped in a week off still switches its rows back on.
+        is_held &= (observed.now == 0) & (0 <= (day - test.end).days < WEEK)
+    if not is_held.any():
+        return UnderTest(observed, pace, settings, {})
+    week = (day - test.start).days // WEEK + 1
+    is_off = day < test.end and week % 2 == 1
+    held = {observed.rows[at]: amounts[at] or 0 for at in np.flatnonzero(is_held)}
+    keys = {key for row in held for key in row.keys}
+    locks = [
+        Limit(row.level, row.key, Bound.LOCK, rounded(amount * (not is_off), settings))
+        for row, amount in held.items()
+    ]
+    code = "why.test_over" if day >= test.end else "why.test_off" if is_off else "why.test_on"
+    states = tuple(
+        State.ACTIVE if each else state for each, state in zip(is_held, observed.states, strict=True)
+    )
+    return UnderTest(
+        replace(observed, active=observed.active | is_held, states=states),
+        replace(pace, budget=max(pace.budget - sum(held.values()) * is_off, pace.budget / 2)),
+        replace(settings, limits=(*(each for each in settings.limits if each.key not in keys), *locks)),
+        {row.key: say(code, week=str(week), weeks=str(test.weeks)) for row in held},
+    )

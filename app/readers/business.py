@@ -1,0 +1,415 @@
+"""Reads a shop's or a CRM's file into daily sums.
+
+Such files hold customers' names and addresses. Only the columns named here are ever loaded, so nothing
+else can reach a message, a log or the database.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from enum import IntEnum
+from itertools import chain, groupby, islice
+
+import numpy as np
+
+from app.formats import count
+from app.readers.cells import Row, folded, has_digit, quoted, tidy
+from app.readers.limits import MAX_NAME_LENGTH, Limits
+from app.readers.numbers import UNREADABLE, read_figures, split_amount
+from app.readers.periods import read_periods
+from app.readers.reading import Answers, Habit
+from app.readers.sheets import HEAD_ROWS, open_sheets
+from app.readers.table import Source, Table
+from app.readers.vocabulary import (
+    TIME_KINDS,
+    currencies_of,
+    is_total_label,
+    key,
+    kinds_of,
+    metric_of,
+    split_unit,
+)
+from app.records.arrays import Flags, Floats, Ints
+from app.records.errors import Refusal
+from app.records.outcomes import TAG_SEPARATOR, BusinessData, Sale, Tally
+from app.records.results import METRICS, Metric
+
+NO_ANSWERS = Answers()
+MOST_DAYS = 20 * 366
+MOST_TALLIES = 50_000
+
+
+def _keys(*headers: str) -> tuple[str, ...]:
+    return tuple(map(key, headers))
+
+
+# Headers, the best first.
+_DAY = _keys(
+    "Create Date", "Created at", "Created Date", "Date created", "Created time", "Created", "Nth day"
+)
+_ORDERS = _keys("Orders", "Ecommerce purchases", "Purchases", "Transactions", "Key events", "Conversions")
+_REVENUE = _keys(
+    "Total sales",
+    "Net sales",
+    "Purchase revenue",
+    "Total revenue",
+    "Revenue",
+    "Gross sales",
+    "Sales",
+    "Turnover",
+)
+_STAGE = _keys("Deal Stage", "Stage", "Lifecycle Stage", "Pipeline stage", "Lead Status", "Status")
+_AMOUNT = _keys("Amount in company currency", "Amount", "Deal value", "Value", "Revenue")
+_RECORD = _keys("Record ID", "Deal ID", "Lead ID", "Opportunity ID", "Contact ID")
+_PERSON = _keys("Email", "Email address", "Phone", "Phone number", "Last name", "Full name", "Deal Name")
+_UTM = _keys("utm_campaign", "utm_id", "utm_content", "Campaign source", "Primary Campaign Source")
+_SOURCE = _keys("Original Traffic Source", "Original Source", "Original Source Type")
+_DRILL_DOWNS = [
+    _keys(f"Original Traffic Source Drill-Down {n}", f"Original Source Drill-Down {n}") for n in "12"
+]
+_NAMES = ("campaign", "campaign_id", "group", "group_id", "ad", "ad_id")
+_SHOPIFY = ("Name", "Financial Status", "Total", "Cancelled at", "Refunded Amount", "Currency")
+
+_is_later_stage = re.compile(
+    r"(?<!dis)(?<!un)qualif|\b[ms]qls?\b|opportunit|\bdeals?\b|\bwon\b|appointment|booked|\bdemos?\b|customers"
+    r"|profit|margin|pipeline"
+).search
+_is_money = re.compile(r"profit|margin|pipeline|value|amount|revenue").search
+_is_ratio = re.compile(r"%|/|\brate\b|\bper\b|\bavg\b|average").search
+_START_DATE = re.compile(r"#\s*Start date:\s*(\d{8})").match
+_NEVER_SOLD = {"voided", "refunded", "expired"}
+
+
+class Accept(IntEnum):
+    """Which files count as the business's. Each includes those before it."""
+
+    LISTS = 1  # of orders or leads
+    DAILY = 2  # daily figures whose headers say that they are sales or later stages
+    ANY = 3  # whatever can be read so, because the user has said that it is
+
+
+def read_business_files(
+    files: Sequence[bytes], answers: Answers = NO_ANSWERS, accept: Accept = Accept.DAILY
+) -> tuple[BusinessData | None, list[int]]:
+    """What the business's files hold, as the parts of one export, and the positions of the other files."""
+    found = [list(_parts_of(raw, answers, accept)) for raw in files]
+    others = [at for at, parts in enumerate(found) if not parts]
+    if others and accept is Accept.ANY:
+        raise Refusal(
+            "No table of sales or leads was found. Sales need a date, and orders or revenue. "
+            "Leads need a date, a campaign or UTM tag, and a stage or a column of counts."
+        )
+    return _together([part for parts in found for part in parts]) if any(found) else None, others
+
+
+@dataclass(frozen=True)
+class _Header:
+    names: Sequence[str]
+
+    def find(self, keys: Sequence[str]) -> str:
+        by_key = {key(split_unit(name)[0]): name for name in reversed(self.names)}
+        return next((by_key[each] for each in keys if each in by_key), "")
+
+    def of_kind(self, kinds: Iterable[str]) -> list[str]:
+        ranked = [
+            sorted((kinds_of(name)[kind], name) for name in self.names if kind in kinds_of(name))
+            for kind in kinds
+        ]
+        return list(dict.fromkeys(found[0][1] for found in ranked if found))
+
+    @property
+    def is_orders(self) -> bool:
+        return all(self.find([each]) for each in _keys("Financial Status", "Total"))
+
+    @property
+    def is_about_ads(self) -> bool:
+        bought = (Metric.SPEND, Metric.IMPRESSIONS, Metric.CLICKS)
+        names = (name for name in self.names if key(name) not in _AMOUNT)
+        return any(metric_of(name) in bought for name in names) and not (self.is_orders or self.find(_PERSON))
+
+    @property
+    def day(self) -> str:
+        return self.find(_DAY) or next(iter(self.of_kind(["date", *sorted(TIME_KINDS)])), "")
+
+    @property
+    def tags(self) -> list[str]:
+        """A bare “Name” is a person's, or an order's."""
+        named = [name for name in self.of_kind(_NAMES) if key(name) not in ("name", "id", "title", *_RECORD)]
+        return list(dict.fromkeys(filter(None, [*(self.find([each]) for each in _UTM), *named])))
+
+
+@dataclass(frozen=True, eq=False)
+class _Sheet:
+    """The columns of a table that are worth loading."""
+
+    table: Table
+    days: Ints  # rows
+    answers: Answers
+
+    def texts(self, header: str) -> list[str]:
+        cells = self.table.columns.get(header)
+        return (
+            [""] * len(self.days) if cells is None else [cells.texts[code] for code in cells.codes.tolist()]
+        )
+
+    def figures(self, header: str, blank: float = 0.0) -> Floats:
+        cells = self.table.columns[header]
+        figures, _ = read_figures(self.table, {Metric.REVENUE: cells}, self.answers.decimal_mark, blank)
+        column = figures[:, METRICS.index(Metric.REVENUE)]
+        if (unreadable := column == UNREADABLE).any():
+            raise Refusal(f"{self.table.place(cells, int(unreadable.argmax()))} is not a number.")
+        return np.where(np.isnan(column), blank, column)
+
+    def counts(self, header: str) -> Floats:
+        cells, counts = self.table.columns[header], self.figures(header)
+        if (counts < 0).any():
+            raise Refusal(f"{self.table.place(cells, int(counts.argmin()))} cannot be negative.")
+        return counts
+
+    def currency(self, header: str) -> str:
+        """As a column, the header or the amounts name it. A shared sign, such as $, says nothing."""
+        amounts = self.table.columns[header].texts if header else []
+        units = {*self.texts("Currency"), *(split_amount(text)[1] for text in amounts)} - {""}
+        codes = {each[0] for each in (split_unit(header)[1], *map(currencies_of, units)) if len(each) == 1}
+        if len(codes) > 1:
+            raise Refusal(f"The file has amounts in {' and '.join(sorted(codes))}. Export one currency.")
+        return "".join(codes)
+
+
+@dataclass(frozen=True)
+class _Part:
+    """What one table gave. Where parts overlap, entries with the same identity count once."""
+
+    sales: dict[object, Sale]
+    tallies: dict[object, Tally]
+    days: range
+    currency: str
+    notes: tuple[str, ...] = ()
+
+
+def _parts_of(raw: bytes, answers: Answers, accept: Accept) -> Iterator[_Part]:
+    try:
+        sheets = [
+            (row for row in sheet.rows if any(row[1])) for sheet in open_sheets(raw, Limits(), lambda _: None)
+        ]
+        heads = [list(islice(rows, HEAD_ROWS)) for rows in sheets]
+    except Refusal:
+        if accept is Accept.ANY:
+            raise
+        return  # the reader of reports says why, with the file's name
+    for head, rows in zip(heads, sheets, strict=True):
+        if accept >= Accept.DAILY and any(_START_DATE(tidy(cells[0])) for _, cells in head):
+            yield from _analytics_tables(chain(head, rows), answers)
+            return
+        for at, (_, cells) in enumerate(head):
+            header = _Header(list(map(tidy, cells)))
+            if header.is_about_ads:
+                return
+            if header.day and (part := _read(header, chain(head[at + 1 :], rows), answers, accept)):
+                yield part
+                return
+
+
+def _read(header: _Header, rows: Iterator[Row], answers: Answers, accept: Accept) -> _Part | None:
+    is_certain = accept is Accept.ANY
+    if header.is_orders:
+        return _orders(header, rows, answers)
+    has_stage = header.find(_STAGE if is_certain else _STAGE[:-1])
+    if has_stage or (header.tags and header.find((*_RECORD, *_PERSON))):
+        return _leads(header, rows, answers)
+    if accept < Accept.DAILY:
+        return None
+    if header.tags:
+        figures = [name for name in header.names if name and not _is_ratio(folded(name))]
+        outcomes = [name for name in figures if _is_later_stage(folded(name).replace("_", " "))]
+        if is_certain and not outcomes:
+            outcomes = [name for name in figures if metric_of(name) or not kinds_of(name)]
+        return _daily_outcomes(header, outcomes, rows, answers) if outcomes else None
+    says_sales = header.find((*_ORDERS[:-2], *_REVENUE)) and not header.of_kind(["thing", "audience", "ad"])
+    is_sales = header.find((*_ORDERS, *_REVENUE)) if is_certain else says_sales
+    return _daily_sales(header, rows, answers) if is_sales else None
+
+
+def _load(header: _Header, wanted: Iterable[str], rows: Iterable[Row], answers: Answers) -> _Sheet:
+    """Rows without a date, such as totals and notes, are left out."""
+    names = [name for name in dict.fromkeys([header.day, *wanted, header.find(_keys("Currency"))]) if name]
+    places = [header.names.index(name) for name in names]
+    names = ["Currency" if key(name) == "currency" else name for name in names]
+    cut = ((number, [cells[at] if at < len(cells) else "" for at in places]) for number, cells in rows)
+    dated = (row for row in cut if has_digit(day := tidy(row[1][0])) and not is_total_label(day))
+    table = Source.of((), names, dated).load(names, Limits())
+    spans = read_periods(table, table.columns[header.day], None, (), answers.over(Habit()))
+    if not spans.dated or (spans.first != spans.last).any():
+        raise Refusal(f"The rows under {quoted(header.day)} are not single days. Export the figures by day.")
+    if np.ptp(spans.first) > MOST_DAYS:
+        raise Refusal(f"The dates under {quoted(header.day)} span over 20 years. One may be mistyped.")
+    return _Sheet(table, spans.first, answers)
+
+
+def _span(sheet: _Sheet) -> range:
+    return range(int(sheet.days.min()), int(sheet.days.max()) + 1)
+
+
+def _orders(header: _Header, rows: Iterator[Row], answers: Answers) -> _Part:
+    """Shopify's orders: a row for each line item, of which only the order's first has its total."""
+    name, status, total, cancelled, refunded, _ = (header.find([each]) for each in _keys(*_SHOPIFY))
+    sheet = _load(header, [name, status, total, cancelled, refunded], rows, answers)
+    statuses, totals = [folded(text) for text in sheet.texts(status)], sheet.figures(total, np.nan)
+    if not any(statuses):
+        raise Refusal("No row has a financial status, so these are abandoned checkouts. Export the orders.")
+    amounts = totals - (sheet.figures(refunded) if refunded else 0)
+    is_sold: Flags = (
+        (amounts > 0) & ~np.isin(statuses, list(_NEVER_SOLD)) & (np.array(sheet.texts(cancelled)) == "")
+    )
+    names = sheet.texts(name)
+    sales = {
+        names[at] or object(): Sale(int(sheet.days[at]), 1, float(amounts[at]))
+        for at in np.flatnonzero(is_sold)
+    }
+    left_out = int((~np.isnan(totals) & ~is_sold).sum())
+    notes = [f"Left out {count(left_out, 'order')}: cancelled, refunded or free."] if left_out else []
+    return _Part(sales, {}, _span(sheet), sheet.currency(total), tuple(notes))
+
+
+def _daily_sales(header: _Header, rows: Iterable[Row], answers: Answers) -> _Part:
+    orders, revenue = header.find(_ORDERS), header.find(_REVENUE)
+    if key(revenue) == "sales" and not orders:
+        raise Refusal("“Sales” may be a count or an amount. Head the column “Orders” or “Revenue”.")
+    sheet, notes = _load(header, [orders, revenue], rows, answers), []
+    if orders and any(key(name).startswith(("product", "item")) for name in header.names):
+        if not revenue:
+            raise Refusal(
+                "The file is split by product, which counts an order once for each. Export it by day."
+            )
+        orders = ""
+        notes.append(
+            "The file is split by product, which counts an order once for each, so orders are left out."
+        )
+    notes.append(f"Read {' and '.join(quoted(name) for name in (orders, revenue) if name)}.")
+    days, places = np.unique(sheet.days, return_inverse=True)
+    counts, amounts = (
+        np.bincount(places, read(name)).tolist() if name else [None] * len(days)
+        for name, read in ((orders, sheet.counts), (revenue, sheet.figures))
+    )
+    sales = map(Sale, days.tolist(), counts, amounts)
+    by_column: dict[object, Sale] = {(sale.day, orders, revenue): sale for sale in sales}
+    return _Part(by_column, {}, _span(sheet), sheet.currency(revenue), tuple(notes))
+
+
+def _analytics_tables(rows: Iterator[Row], answers: Answers) -> Iterator[_Part]:
+    """GA4 puts several tables in a file, each under lines that start with #, and numbers its days."""
+    start, taken = date.min, set[str]()
+    for is_remark, lines in groupby(rows, lambda row: tidy(row[1][0]).startswith("#")):
+        (_, names), *body = block = list(lines)
+        if is_remark:
+            stated = filter(None, (_START_DATE(tidy(cells[0])) for _, cells in block))
+            start = next((date.fromisoformat(found[1]) for found in stated), start)
+            continue
+        # Of the tables that hold a measure, only the first is sure to be for the report's own range.
+        header = _Header(["" if key(name) in taken else name for name in map(tidy, names)])
+        if key(header.names[0]) == key("Nth day"):
+            body = [(number, [_nth_day(start, tidy(cells[0])), *cells[1:]]) for number, cells in body]
+        if header.day and body and (kinds := [kind for kind in (_ORDERS, _REVENUE) if header.find(kind)]):
+            taken.update(*kinds)
+            yield _daily_sales(header, body, answers)
+
+
+def _nth_day(start: date, offset: str) -> str:
+    return (
+        date.fromordinal(start.toordinal() + int(offset)).isoformat()
+        if offset.isdecimal() and len(offset) < 5
+        else ""
+    )
+
+
+def _tags(sheet: _Sheet, header: _Header) -> list[str]:
+    """HubSpot's drill-downs name a campaign only for paid traffic: the first for search, else the second."""
+    first, second = (sheet.texts(header.find(keys)) for keys in _DRILL_DOWNS)
+    sources = map(key, sheet.texts(header.find(_SOURCE)))
+    drilled = [
+        {"paidsearch": one, "paidsocial": two}.get(source, "")
+        for source, one, two in zip(sources, first, second, strict=True)
+    ]
+    parts = zip(drilled, *map(sheet.texts, header.tags), strict=True)
+    return [TAG_SEPARATOR.join(dict.fromkeys(filter(None, each)))[:MAX_NAME_LENGTH] for each in parts]
+
+
+def _leads(header: _Header, rows: Iterator[Row], answers: Answers) -> _Part:
+    stage, amount, record = header.find(_STAGE), header.find(_AMOUNT), header.find(_RECORD)
+    drilled = [header.find(keys) for keys in (_SOURCE, *_DRILL_DOWNS)]
+    sheet = _load(header, [stage, amount, record, *drilled, *header.tags], rows, answers)
+    tags = _tags(sheet, header)
+    if not any(tags):
+        raise Refusal("No lead names its campaign. Export them with the campaign, ad set or UTM tag.")
+    amounts = sheet.figures(amount).tolist() if amount else [None] * len(tags)
+    stages = [text[:MAX_NAME_LENGTH] or "No stage" for text in sheet.texts(stage)]
+    leads = map(Tally, sheet.days.tolist(), tags, stages, [1.0] * len(tags), amounts)
+    tallies = {each or object(): lead for each, lead in zip(sheet.texts(record), leads, strict=True)}
+    return _Part({}, tallies, _span(sheet), sheet.currency(amount))
+
+
+def _daily_outcomes(header: _Header, outcomes: list[str], rows: Iterator[Row], answers: Answers) -> _Part:
+    sheet = _load(header, [*outcomes, *header.tags], rows, answers)
+    days, tags, tallies, currency = sheet.days.tolist(), _tags(sheet, header), [], ""
+    for name in outcomes:
+        title, units = split_unit(name)
+        if units or _is_money(folded(name)):
+            currency = sheet.currency(name) or currency
+            figures = zip([None] * len(days), sheet.figures(name).tolist(), strict=True)
+        else:
+            figures = zip(sheet.counts(name).tolist(), [None] * len(days), strict=True)
+        tallies += [
+            Tally(day, tag, title.strip(), *pair, is_column=True)
+            for day, tag, pair in zip(days, tags, figures, strict=True)
+            if not is_total_label(tag)
+        ]
+    return _Part(
+        {}, {(each.day, each.tag, each.stage): each for each in _summed(tallies)}, _span(sheet), currency
+    )
+
+
+def _together(parts: list[_Part]) -> BusinessData:
+    """A day without a row between the first and the last had no sale."""
+    if len(currencies := {part.currency for part in parts} - {""}) > 1:
+        raise Refusal(f"The files have amounts in {' and '.join(sorted(currencies))}. Import one currency.")
+    entries = {identity: sale for part in parts for identity, sale in part.sales.items()}.values()
+    has_orders, has_revenue = (
+        any(getattr(each, name) is not None for each in entries) for name in ("orders", "revenue")
+    )
+    nothing = Sale(0, 0.0 if has_orders else None, 0.0 if has_revenue else None)
+    sales = {day: replace(nothing, day=day) for part in parts if part.sales for day in part.days}
+    for each in entries:
+        so_far = sales[each.day]
+        sales[each.day] = Sale(
+            each.day, _plus(so_far.orders, each.orders), _plus(so_far.revenue, each.revenue)
+        )
+    tallies = _summed({identity: each for part in parts for identity, each in part.tallies.items()}.values())
+    if len(tallies) > MOST_TALLIES:
+        raise Refusal(
+            f"The file has over {MOST_TALLIES:,} sums by day, tag and stage. Export fewer days or tags."
+        )
+    if not sales and not tallies:
+        raise Refusal("The file has no order that was paid for.")
+    notes = dict.fromkeys(note for part in parts for note in part.notes)
+    return BusinessData(tuple(sorted(sales.values())), tuple(tallies), "".join(currencies), tuple(notes))
+
+
+def _summed(tallies: Iterable[Tally]) -> list[Tally]:
+    alike = defaultdict(list)
+    for each in tallies:
+        alike[each.day, each.tag, each.stage].append(each)
+    return [
+        replace(
+            group[0],
+            count=_plus(*(each.count for each in group)),
+            amount=_plus(*(each.amount for each in group)),
+        )
+        for _, group in sorted(alike.items())
+    ]
+
+
+def _plus(*figures: float | None) -> float | None:
+    known = [figure for figure in figures if figure is not None]
+    return round(sum(known), 6) if known else None
