@@ -223,6 +223,10 @@ def save_summary(campaign: Campaign, summary: Summary) -> None:
     )
 
 
+def drop_summary(campaign: Campaign) -> None:
+    db.session.execute(delete(StoredSummary).filter_by(campaign_id=campaign.id))
+
+
 def add_missing_summary(campaign: Campaign, summary: Summary) -> None:
     """One that a change has stored meanwhile is newer, and stays."""
     insert = dialect_insert(StoredSummary).values(campaign_id=campaign.id, summary=summary)

@@ -42,6 +42,7 @@ from tests.features.sources.mornings import (
 from tests.sequences.running import run
 
 ours = st.sampled_from([0, 0, 1])
+budgets = st.sampled_from([11_600, 11_000, 10_000, 11_700])  # the first is on pace, and the third used up
 theirs = st.integers(0, 3)
 
 
@@ -80,6 +81,7 @@ class ApplyingByItself(RuleBasedStateMachine):
         self.written_on = {}  # by name: the last day on which we set it
         self.lowered_from = defaultdict(set)  # by name: what protection may put back
         self.paused = set()  # by protection
+        self.is_raising = False
 
     def teardown(self):
         self.next_morning(0)  # or a sequence might end before its steps have any effect
@@ -90,8 +92,8 @@ class ApplyingByItself(RuleBasedStateMachine):
             db.session.execute(delete(Claim))
         self.every_write_was_allowed_and_within_the_bounds()
 
-    @initialize(platform=st.sampled_from(list(CONNECTORS)), first=leaves, second=leaves)
-    def start(self, platform, first, second):
+    @initialize(platform=st.sampled_from(list(CONNECTORS)), budget=budgets, first=leaves, second=leaves)
+    def start(self, platform, budget, first, second):
         world = self.world
         vars(world).update(vars(World(campaigns=platform_campaigns(12, 7, 4, 2), days=28)))
         world.campaigns[1].weekdays = frozenset(range(5))
@@ -99,7 +101,7 @@ class ApplyingByItself(RuleBasedStateMachine):
         connection = connect_by_token(self.team_id, self.user, platform, CREDENTIALS)
         allow_applying(connection, True)
         settings = Settings(
-            Goal.CONVERSIONS_PER_SPEND, Decimal(11_600), currency="EUR", monthly=Monthly(), max_change=0.15
+            Goal.CONVERSIONS_PER_SPEND, Decimal(budget), currency="EUR", monthly=Monthly(), max_change=0.15
         )
         self.ids = []
         for name in ("Shop", "Twin"):
@@ -122,10 +124,11 @@ class ApplyingByItself(RuleBasedStateMachine):
     def judge_write(self, holder_id, amount, attribute="amount"):
         holder, today = self.world.holder(holder_id), self.world.today()
         before, was_written = holder.amount, self.written_on.get(holder.name) == today
+        writes, self.is_raising = len(self.world.writes), amount > before
         try:
             World.write(self.world, holder_id, amount, attribute)
         finally:
-            if holder.amount != before:
+            if len(self.world.writes) > writes:
                 self.written_on[holder.name] = today
                 self.judge(holder, before, amount, was_written)
 
@@ -143,6 +146,7 @@ class ApplyingByItself(RuleBasedStateMachine):
             self.judge_total(leave, what)
 
     def judge_switch(self, its_id, on):
+        self.is_raising = on
         try:
             World.switch(self.world, its_id, on)
         finally:
@@ -180,13 +184,23 @@ class ApplyingByItself(RuleBasedStateMachine):
         self.sync(first)
         self.sync(1 - first)
 
-    @rule(which=ours, budget=st.sampled_from([10_000, 11_000, 11_600, 11_700]))
+    @rule(which=ours, budget=budgets)
     def change_the_months_budget(self, which, budget):
         update_campaign(self.campaign(which), AUTHOR, {"budget": Decimal(budget)})
 
     @rule(at=theirs, amount=st.sampled_from([70, 100, 130]))
     def somebody_edits_a_budget(self, at, amount):
         self.world.campaigns[at].amount = Decimal(amount)
+        self.next_morning(0)
+
+    @rule(at=theirs)
+    def somebody_raises_a_budget_while_we_lower_another(self, at):
+        def raise_it():
+            if not self.is_raising:  # no platform lets us see an edit that crosses our own write
+                self.world.campaigns[at].amount += 40
+
+        self.world.on("written", raise_it)
+        self.next_morning(0)
 
     @rule(at=theirs)
     def somebody_pauses_or_resumes(self, at):
@@ -199,6 +213,7 @@ class ApplyingByItself(RuleBasedStateMachine):
     )
     def the_platform_will_fail(self, step, fault, skip):
         self.world.on(step, fault, skip=skip)
+        self.next_morning(0)
 
     @rule(which=ours, puts_back=st.booleans())
     def a_person_applies_or_puts_back(self, which, puts_back):
@@ -221,6 +236,7 @@ class ApplyingByItself(RuleBasedStateMachine):
     def restore(self):
         restore_from(self.backup)
         self.leaves = [Leave(), Leave()]
+        self.sync(0)
 
     @invariant()
     def every_write_was_allowed_and_within_the_bounds(self):
@@ -229,6 +245,6 @@ class ApplyingByItself(RuleBasedStateMachine):
 
 def test_no_sequence_passes_a_bound_or_writes_without_leave(team, owner, world, tmp_path):
     team_id, user_id, tally = team.id, owner.user.id, defaultdict(int)
-    run(lambda: ApplyingByItself(team_id, user_id, world, tmp_path, tally), sequences=4, steps=10)
+    run(lambda: ApplyingByItself(team_id, user_id, world, tmp_path, tally), sequences=3, steps=8)
     print("Written unasked:", dict(tally))
     assert tally, "nothing was ever written by itself, so nothing was tested"

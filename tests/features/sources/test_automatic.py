@@ -9,6 +9,7 @@ import time_machine
 
 from app.connectors.platforms import CONNECTORS
 from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.overview.service.queue import overview_of
 from app.features.sources.service import automatic
 from app.features.sources.service.attention import apply_troubles
 from app.features.sources.service.automatic import allow_auto_apply, approve_by_itself, stop_auto_apply
@@ -197,6 +198,7 @@ def test_a_month_whose_budget_is_lowered_is_protected_and_then_put_back_exactly(
     source = overspending(6000, bounds=("0.2", 300), protects=True)
     sync(source)
     assert "protect the month" in apply_troubles([shop])[shop.id]
+    assert overview_of([shop])[0].summary.pacing.projected.estimate == pytest.approx(6000, abs=1)
     mornings(17, world, clock, source)
     assert 5900 < spent_in_march(world) <= 6030
     april(clock)

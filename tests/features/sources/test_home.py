@@ -34,8 +34,8 @@ def test_finish_applying_leads_to_the_rest_and_goes_once_that_is_set(shop, owner
     lock(shop, reviews=130, winter=90, carousel=80)
     world.on("write", "refused", skip=1)
     approve()
-    stopped = owner.get(link(owner, "Finish applying"), follow_redirects=True).text
+    stopped = owner.get(link(owner, "See the budgets"), follow_redirects=True).text
     assert "Winter sale" in stopped and world.amounts["Reviews"] == 100
     approve()
     assert world.amounts == {"Reviews": 130, "Winter sale": 90, "Carousel": 80}
-    assert link(owner, "Finish applying") is None
+    assert link(owner, "See the budgets") is None

@@ -6,7 +6,9 @@ from datetime import date
 import numpy as np
 from scipy.special import stdtrit
 
+from app.planner.amounts import funding_of
 from app.planner.pacing import WEEK, DailySpend, daily_spend, window_on
+from app.planner.rows import rows_at
 from app.planner.units import rounded
 from app.records.ads import Ad, BudgetHolder, Delivery, Level, Status, holders_of, level_of
 from app.records.arrays import Floats, Ints
@@ -118,7 +120,20 @@ def _rates_ahead(rate: float, days: Ints, results: Results, spend: DailySpend, s
     )
     # What has taken the place of a stopped ad is still light in the smoothing, but the latest day shows it.
     replaced = latest_left / spend.profile(Period(spend.days.last, spend.days.last))[0]
-    return np.maximum(np.minimum(replaced, rate), rate * smoothed_left / (smoothed.sum() or 1))
+    rates = np.maximum(np.minimum(replaced, rate), rate * smoothed_left / (smoothed.sum() or 1))
+    return np.minimum(rates, _most_that_is_set(rate, smoothed, results, spend.days.last, settings))
+
+
+def _most_that_is_set(rate: float, by_ad: Floats, results: Results, end: int, settings: Settings) -> float:
+    """The sum of the budgets that are known since the results, and of the other rows' parts of the rate."""
+    if not any(holder.budgets and holder.budgets[-1].last > end for holder in results.holders):
+        return np.inf
+    rows, most = rows_at(results.ads, settings.level, results.holders), 0.0
+    for row, funding in zip(rows, funding_of(results, rows, settings), strict=True):
+        is_current = funding.budgets and funding.budgets[-1].last > end
+        share = by_ad[list(row.members)].sum() / (by_ad.sum() or 1)
+        most += float(funding.budgets[-1].amount) if is_current else rate * share
+    return most
 
 
 def _last_day(ad: Ad, holder: BudgetHolder | None) -> float:

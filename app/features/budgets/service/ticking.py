@@ -16,7 +16,7 @@ from app.records.results import Results
 from app.store.budgets import save_accounts_and_holders
 from app.store.campaigns import Campaign, Kind, add_change, advance_version, queue_for
 from app.store.database import db, transaction
-from app.store.plans import StoredPlan, applied_plans_for, latest_plan, note_applied
+from app.store.plans import StoredPlan, applied_plans_for, drop_summary, latest_plan, note_applied
 from app.store.results import load_places
 
 Ticks = Mapping[str, Decimal | None]  # by the row's key: what it was set to, or None to take that back
@@ -86,6 +86,7 @@ def save_set(campaign: Campaign, author: str, summary: str, places: Results, pla
         advance_version(campaign)
         save_accounts_and_holders(campaign.id, places.accounts, places.holders)
         add_change(campaign, author, Kind.APPLIED, summary)
+        drop_summary(campaign)  # the month's projection follows what is set
 
 
 def entered(
