@@ -1,6 +1,7 @@
 """Decides which column holds each metric, and asks where the headers leave that open."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -203,16 +204,23 @@ def ask_about_metrics(
         if outcomes := [header for header in unread if is_yes_or_no(map(str, table.samples[header]))]:
             _ask_which_column(table, CONVERSIONS, None, outcomes)
             return {CONVERSIONS}
-    asked = set()
+    asked: dict[Metric, list[str]] = {}
     for metric in (each for each in _ASKED_FIRST if each in doubted):
         header = chosen.get(metric)
         if header in said or (header and has_figures(table.columns[header])):
             continue
         rivals = _rivals(metric, table, sample, chosen, platform)
         if rivals := [each for each in rivals if each not in (*said, *chosen.values())]:
-            _ask_which_column(table, metric, header, rivals)
-            asked.add(metric)
-    return asked
+            asked[metric] = rivals
+    if len(lone := {*chain(*asked.values())}) == 1 < len(asked) and chosen.keys().isdisjoint(asked):
+        header = lone.pop()
+        meanings = {f"{header}={each}": each.capitalize() for each in asked}
+        message = f"No {next(iter(asked))} column was found. What does {quoted(header)} hold?"
+        table.remarks.ask(message, "columns", meanings | {f"{header}={Meaning.IGNORE}": "Something else"})
+    else:
+        for metric, rivals in asked.items():
+            _ask_which_column(table, metric, chosen.get(metric), rivals)
+    return set(asked)
 
 
 def _ask_which_column(table: Table, metric: Metric, empty: str | None, rivals: list[str]) -> None:

@@ -251,3 +251,8 @@ def test_german_words_in_capitals_are_not_taken_for_a_page_of_dos():
         (FAULTS.parent / "readers/samples/meta_de_excel_cp1252.csv").read_text("cp1252").split("\n", 1)
     )
     assert "Straßenrenner" in names(read(f"{header.upper()}\n{rows}".encode("cp1252")).results)
+
+
+def test_one_unknown_column_is_one_question_whatever_it_may_hold():
+    question = question_of("Ad,Impressions,Won,Spend\nA,4100,6,41.37\nB,5033,7,52.71\n")
+    assert ([*question.choices], question.others) == (["Won=conversions", "Won=clicks", "Won=ignore"], ())

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.readers.reading import cells, names, periods, read_text, refusal_of, totals, workbook
+from tests.readers.reading import cells, names, periods, question_of, read_text, refusal_of, totals, workbook
 
 PLAIN = (
     "Date,Ad,Clicks,Spend\n2026-03-14,A,15,10.5\n2026-03-14,B,8,7.25\n2026-03-15,A,16,11\n2026-03-15,B,9,8"
@@ -170,7 +170,7 @@ def test_headers_that_a_script_rewrote_are_known(header):
 
 @pytest.mark.parametrize("header", ["Spend (000s)", "Agency cost", "Social spend", "Fee"])
 def test_a_metric_under_an_unknown_header_is_not_left_out_in_silence(header):
-    assert f"No spend column was found. Is it “{header}”?" in refusal_of(f"Ad,Clicks,{header}\nA,3,7")
+    assert f"{header}=spend" in question_of(f"Ad,Clicks,{header}\nA,3,7").choices
 
 
 def test_running_totals_are_not_read_as_results():

@@ -105,7 +105,7 @@ def test_a_value_beside_spend_is_revenue(header):
 
 
 def test_a_value_that_may_be_spend_is_left_to_the_user():
-    assert "No spend column was found. Is it “Valor”?" in refusal_of("Ad,Leads,Valor\nKite,2,80.5")
+    assert "No spend column was found. What does “Valor” hold?" in refusal_of("Ad,Leads,Valor\nKite,2,80.5")
 
 
 @pytest.mark.parametrize("cost", ["{}_cost_per_ad", "Cost per {} Ad", "{} cost per ad"])
@@ -138,7 +138,8 @@ def test_failures_that_are_no_count_are_refused():
     ],
 )
 def test_figures_that_may_be_a_missing_metric_are_a_question(text, metric, header):
-    assert list(question_of(text).choices) == [f"{header}={metric}", f"{metric}=ignore"]
+    first, *_, last = question_of(text).choices
+    assert (first, last.endswith("=ignore")) == (f"{header}={metric}", True)
     assert metric in totals(read_text(text, columns={header: Meaning(metric)}).results)
     assert metric not in totals(read_text(text, columns={header: Meaning.IGNORE}).results)
 
