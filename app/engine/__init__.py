@@ -9,6 +9,7 @@ from app.engine import adaptive, checks, classic, money, winner
 from app.engine.assessment import Assessment
 from app.engine.observations import Choice, Observations
 from app.records.arrays import Floats
+from app.records.errors import Refusal
 from app.records.settings import Aim, Discount, Method
 
 
@@ -30,7 +31,7 @@ def _assess_money(observations: Observations, choice: Choice) -> Assessment:
     fit = money.fit(observations)
     model = fit.model
     budget = choice.budget or float(model.level @ choice.active) or observations.recent_budget
-    advice = money.advise(model, choice.active, budget, choice.periods_left)
+    advice = money.advise(model, replace(choice, budget=budget))
     p_best = money.chance_of_best(model, choice.active)
     return Assessment(advice.amounts / budget, p_best, money.as_belief(model), fit.trend, fit.learned)
 
@@ -45,6 +46,13 @@ def allocate(
     budget: float | None = None,
     budgets: ArrayLike | None = None,
     periods_left: int | None = None,
+    value: float | None = None,
+    target: float | None = None,
+    worth: ArrayLike | None = None,
+    lifts: ArrayLike | None = None,
+    lift: float = Choice.lift,
+    edit_every: float = Choice.edit_every,
+    split_test: bool = False,
     method: str = Choice.method,
     aim: str = Choice.aim,
     revenue: bool = False,
@@ -57,7 +65,7 @@ def allocate(
     epsilon: float = Choice.epsilon,
     max_p: float = Choice.max_p,
 ) -> Floats:
-    """Each ad's share of the next period's budget. The shares add up to one.
+    """Each ad's share of the next period's budget. The shares add up to one, unless it is only a most.
 
     >>> allocate([[1000, 1000]], [[10, 20]], method="thompson").round(4)
     array([0.0343, 0.9657])
@@ -74,6 +82,14 @@ def allocate(
         budgets: With `spend`, the budgets that were set; NaN where not known. They show which ads cannot
             spend more. Without them, an ad's present budget is taken to be about a week's mean spend.
         periods_left: The periods to the campaign's end, the next one included. By default, no end.
+        value: With `spend`, what one success is worth. The budget is then a most, and an ad gets more only
+            while its next unit of spend pays. This and the next six are for the adaptive method.
+        target: With `spend`, the successes per spend that the plan must average. The budget is then a most.
+        worth: For each ad, what one of its reported successes counts for.
+        lifts: For each period, its demand over the usual, where a sale or another event is known.
+        lift: The same for the next period.
+        edit_every: The periods until the budgets will next be changed.
+        split_test: Whether the ads reach the same people, and spend exactly what they are given.
         method: "adaptive", "thompson", "even", "split", "epsilon_greedy" or "hybrid".
         aim: "earn", or "find_winner" to reach a verdict soonest.
         revenue: Whether successes are money, whose unit then does not matter.
@@ -99,7 +115,12 @@ def allocate(
         orders=None if orders is None else checks.table("orders", orders, shape, gaps=True),
         ages=None if ages is None else checks.ages(ages, periods),
         budgets=None if budgets is None else checks.table("budgets", budgets, shape, gaps=True),
+        worth=None if worth is None else checks.vector("worth", worth, ads),
+        lifts=None if lifts is None else checks.vector("lifts", lifts, periods, checks.LIFT_RANGE),
+        split_test=bool(split_test),
     )
+    if spend is None and (value is not None or target is not None):
+        raise Refusal("A value or a target needs spend.", "spend")
     choice = Choice(
         active=np.ones(ads, bool) if active is None else checks.flags(active, ads),
         budget=None if budget is None else checks.number("budget", budget),
@@ -112,5 +133,37 @@ def allocate(
         cut_level=cut_level,
         epsilon=epsilon,
         max_p=max_p,
+        value=value,
+        target=target,
+        lift=lift,
+        edit_every=edit_every,
     )
     return assess(observations, choice).shares
+
+
+def predict(
+    trials: ArrayLike,
+    successes: ArrayLike,
+    *,
+    spend: ArrayLike,
+    next_spend: ArrayLike,
+    clicks: ArrayLike | None = None,
+    budgets: ArrayLike | None = None,
+    revenue: bool = False,
+) -> Floats:
+    """Each ad's expected successes over the coming periods, given what it spends in each.
+
+    This is the model that plans and forecasts use. `next_spend` is periods × ads, and the other arguments
+    are as in `allocate`.
+    """
+    _, ads = shape = checks.shape_of(trials, None)
+    observations = Observations(
+        trials=checks.table("trials", trials, shape),
+        successes=checks.table("successes", successes, shape),
+        spend=checks.table("spend", spend, shape),
+        clicks=None if clicks is None else checks.table("clicks", clicks, shape, gaps=True),
+        is_revenue=revenue,
+        budgets=None if budgets is None else checks.table("budgets", budgets, shape, gaps=True),
+    )
+    coming = checks.table("next_spend", next_spend, (None, ads))
+    return money.successes_given_spend(money.fit(observations).model, coming).sum(0)

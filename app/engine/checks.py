@@ -13,6 +13,7 @@ from app.records.errors import Refusal
 from app.records.settings import PRIOR_RANGE
 
 LARGEST_VALUE = 1e18  # far above any count or amount, and far below where squares overflow
+LIFT_RANGE = (0.01, 100)
 
 Option = TypeVar("Option", bound=StrEnum)
 
@@ -24,9 +25,10 @@ def shape_of(trials: ArrayLike, active: ArrayLike | None) -> tuple[int, int]:
     return periods, ads
 
 
-def table(name: str, values: ArrayLike, shape: tuple[int, int], *, gaps: bool = False) -> Floats:
-    """Numbers as periods × ads. With `gaps`, NaN stands for not known."""
+def table(name: str, values: ArrayLike, shape: tuple[int | None, int], *, gaps: bool = False) -> Floats:
+    """Numbers as periods × ads, of which the first may be left open. With `gaps`, NaN stands for not known."""
     array = _rows(name, _numbers(name, values, gaps), shape[1])
+    shape = (len(array) if shape[0] is None else shape[0], shape[1])
     if array.shape != shape:
         found, wanted = (" × ".join(map(str, each)) for each in (array.shape, shape))
         raise Refusal(f"{name} is {found} (periods × ads), but trials is {wanted}.", name)
@@ -47,6 +49,15 @@ def number(name: str, value: ArrayLike) -> float:
     if array.ndim:
         raise Refusal(f"{name} must be one number.", name)
     return float(array)
+
+
+def vector(name: str, values: ArrayLike, size: int, bounds: tuple[float, float] = (0, LARGEST_VALUE)) -> Floats:
+    array = _numbers(name, values)
+    if array.shape != (size,):
+        raise Refusal(f"{name} must be a list of {size} numbers.", name)
+    for value in array:
+        _check_range(name, value, *bounds)
+    return array
 
 
 def ages(values: ArrayLike, periods: int) -> Floats:
@@ -87,8 +98,11 @@ def check_choice(choice: Choice) -> None:
     _check_range("cutoff", choice.cutoff, 1, LARGEST_VALUE)
     for name in ("cut_level", "epsilon", "max_p"):
         _check_range(name, getattr(choice, name), 0, 1)
-    if choice.budget is not None:
-        _check_range("budget", choice.budget, 0, LARGEST_VALUE)
+    _check_range("lift", choice.lift, *LIFT_RANGE)
+    _check_range("edit_every", choice.edit_every, 1, LARGEST_VALUE)
+    for name in ("budget", "value", "target"):
+        if getattr(choice, name) is not None:
+            _check_range(name, getattr(choice, name), 0, LARGEST_VALUE)
     if choice.periods_left is not None:
         _check_range("periods_left", choice.periods_left, 1, LARGEST_VALUE)
 

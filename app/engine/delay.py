@@ -24,6 +24,7 @@ DAY_VAR = 0.15**2  # how far a period's total strays for other reasons
 AD_SHAPE = 6.0  # successes that an ad's own rate needs to outweigh the campaign's
 RESTATED_VAR = 0.08**2  # how far one period's delay strays from the curve
 CORRECTIONS = 0.03  # the part of a count that may be restated without any delay
+MOST_CORRECTIONS = 2
 SURE = 0.95
 COMPLETE_ENOUGH = 0.9
 TAIL_DEGREES = 4.0  # of Student's t: a corrected typo must not pass for a delay
@@ -44,7 +45,10 @@ def estimate_delay(observations: Observations, exposure: Floats, counts: Counts,
         exposure[-RECENT:], counts.events[-RECENT:], timeline.reported_ages[-RECENT:]
     )
     complete = softmax(score + shortfall) @ _curves(timeline.reported_ages)
-    return Delay(complete / complete.max(), float(1 - softmax(score)[0]))
+    chance = float(1 - softmax(score)[0])
+    # Results that are typed in are all first reports. One that was corrected later is no fuller than the rest.
+    is_typed = chance < SURE and np.median(timeline.reported_ages) < np.median(timeline.ages)
+    return Delay(np.minimum(complete / (np.median(complete) if is_typed else complete.max()), 1), chance)
 
 
 def incomplete_periods(delay: Delay) -> tuple[int | None, float | None]:
@@ -75,7 +79,11 @@ def _fit_to_shortfall(exposure: Floats, counts: Floats, ages: Floats) -> Floats:
 
 
 def _fit_to_restatements(restatements: Floats, success_size: float) -> Floats:
-    """Each curve's log likelihood, from the part of each restated count that was there at first."""
+    """Each curve's log likelihood, from the part of each restated count that was there at first.
+
+    Late successes restate period after period. So the reports that speak most for a delay are left out, as
+    they may be corrections.
+    """
     usable = (restatements[:, [1, 4, 5]] > 0).all(1) & (restatements[:, 3] > restatements[:, 0])
     first_age, first_exposure, first, age, exposure, final = restatements[usable].T
     part = np.minimum(first_exposure / exposure, 1) * _curves(first_age) / _curves(age)
@@ -83,4 +91,5 @@ def _fit_to_restatements(restatements: Floats, success_size: float) -> Floats:
         1 - part + CORRECTIONS
     )
     misfit = (first / final - part) ** 2 / variance
-    return -(np.log(variance) + (TAIL_DEGREES + 1) * np.log1p(misfit / TAIL_DEGREES)).sum(1) / 2
+    fits = -(np.log(variance) + (TAIL_DEGREES + 1) * np.log1p(misfit / TAIL_DEGREES)) / 2
+    return fits[:, np.argsort(fits[0])[MOST_CORRECTIONS:]].sum(1)

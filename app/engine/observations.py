@@ -62,6 +62,12 @@ class Observations:
             kept["ages"] = kept["ages"] - kept["ages"][-1:]
         return replace(self, **kept)
 
+    def of_ads(self, ads: Ints) -> Self:
+        """These ads alone."""
+        tables = [name for name in (*BY_PERIOD, "levels", "worth") if name not in ("lengths", "lifts")]
+        kept = {name: values[..., ads] for name in tables if (values := getattr(self, name)) is not None}
+        return replace(self, **kept)
+
     @property
     def exposure(self) -> Floats:
         """What each ad used of the budget."""

@@ -1,69 +1,90 @@
-"""The method's constants. `python -m benchmarks.fit_constants` fits them on simulated accounts.
+"""Every set number of the method for money. `python -m benchmarks.fit_constants` fits the first table.
 
-The optimum is flat, so a run of that script gives other values that do about as well.
-Times are in days, and standard deviations are on the log scale. A loss is one minus an elasticity.
+Times are in days. Standard deviations, steps and prices are on the log scale unless marked.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Constants:
-    # Elasticity. Changes slower than the first three are put down to the market, not to spend.
-    price_days: float = 8.74
-    click_rate_days: float = 42.8
-    success_days: float = 31.8
-    elasticity_weight: float = 1.04  # the power to which the likelihood is raised
-    loss_scale: float = 1.0  # multiplies the means of the prior's clusters
-    loss_spread: float = 0.9  # and their standard deviations
-    price_part: float = 0.63  # of a loss, which shows in the price of an impression
-    price_part_sd: float = 0.196
-    dilution: float = 0.0695  # further loss, because added traffic converts worse
-    dilution_sd: float = 0.0436  # between rows
-    shared_dilution_sd: float = 0.0462  # between accounts
-    small_row_loss: float = 2.2  # log odds of saturation, for each e-fold that a row is smaller
-    held_straightness: float = 3.59  # log odds against a loss, for a row that is held by demand
+    # The curve: successes = rate × spend × (spend + knee) ** -saturation
+    knee: float = 0.35  # over the row's usual spend
+    usual_days: float = 40.0  # the memory of that usual spend
+    saturation: float = 0.40  # the prior mean; this and the next two are not logs
+    saturation_sd: float = 0.2  # between rows
+    account_saturation_sd: float = 0.12  # between accounts
+    click_part: float = 0.8  # of the saturation, which shows in the clicks
+    click_part_sd: float = 0.15
+    impression_part: float = 0.65  # the same for impressions, in accounts where they show it at all
+    impression_part_sd: float = 0.35
+    slope_weight: float = 1.2  # the power to which each slope's likelihood is raised
+    shared_scatter: float = 0.05  # the correlation of rows' daily spend at which that is half an experiment
+    demand_part: float = 0.6  # of a move in spend that no budget explains, where it is no experiment
 
-    # Rates
-    spread: float = 0.33  # between rows, in successes per spend
-    saturated_premium: float = 1.05  # how far a saturated row's average return is above the others'
-    held_premium: float = 0.493  # the same for a row that is held by demand
-    click_quality: float = 0.0685  # the power with which cheaper clicks mean cheaper successes
-    evened_odds: float = 0.992  # that the marginal returns have already been evened out
-    evened_spread: float = 0.0903  # between them, if so
-    traffic_drift: float = 0.013  # a day
-    conversion_drift: float = 0.015
-    jump_chance: float = 0.002  # a day
+    # The rate
+    spread: float = 0.3  # between rows
+    evened_spread: float = 0.1  # between marginal returns, where somebody has evened them out
+    evened_chance: float = 0.2  # that somebody has
+    premium: float = 0.5  # otherwise: the power with which a lower elasticity goes with a higher rate
+    outlier_chance: float = 0.05  # that a row is unlike the others
+    cheapness: float = 0.25  # the power with which cheaper clicks mean cheaper successes
+    covariate_sd: float = 0.15  # between accounts, of that power and of the one on a row's size
+    freshness: float = 0.25  # how much better a row is in its first weeks
+    carry: float = 0.72  # the power with which a row's change in clicks passes to its successes
+    traffic_noise: float = 0.17  # of one row on one day, beyond counting noise
+    success_noise: float = 0.12
+    day_sd: float = 0.4  # of what all rows share on one day
+    week_sd: float = 0.08  # of a row's move that lasts some days
+    month_sd: float = 0.08  # and of one that lasts some weeks
+    persistence: float = 0.7  # the part of the former that holds for the coming week
+    tail_weight: float = 0.13  # of a move's own size in its variance: 1 / (1 + degrees of freedom)
+    pseudo_count: float = 5.0  # added to a count before its log is taken
 
     # Delivery
-    demand_memory: float = 25.0
-    demand_jump_chance: float = 0.00499  # a day
-    demand_noise: float = 0.143  # this and the next two are scales of logistic distributions
-    pacing_noise: float = 0.0792
-    ceiling_blur: float = 0.05
-    ceiling_odds: float = 0.332  # that demand is under twice a row's spend, before any evidence
-    unseen_hazard: float = 0.13  # of meeting a ceiling, per e-fold beyond the most that was spent
+    sharpness: float = 12.0  # of the soft minimum of budget and ceiling
+    ceiling_hazard: float = 0.2  # of meeting a ceiling, for each e-fold of spend
+    held_chance: float = 0.15  # that a row whose budget is not known is at its ceiling
+    ceiling_jump: float = 0.008  # the chance each day
+    ceiling_drift: float = 0.025  # each day
+    pacing_noise: float = 0.15  # of a day's spend around its budget, until the account shows its own
+    demand_noise: float = 0.13  # more for a row at its ceiling
+    shortfall: float = 0.3  # the mean part of a budget that loose pacing leaves, over the pacing noise
+    budget_step: float = 0.07  # the daily change in a budget that is not known
 
-    # Delivery, where budgets are not known
-    suspected_odds: float = 0.211  # that a row is held by demand
-    suspected_room: float = 1.12  # its ceiling over its recent spend, if so
-    suspected_scale: float = 0.119
-    demand_scatter: float = 0.198  # what demand adds to the daily scatter of spend
-    scatter_memory: float = 14.8
-    scatter_weight: float = 0.724  # this and the next two weigh the signs of a ceiling
-    advantage_weight: float = 1.2
-    growth_weight: float = 5.58
-
-    # Decision. Prices are on the log of the return.
-    move_price: float = 0.016
-    step_price: float = 0.09  # more for each e-fold of the step
-    relearning_price: float = 0.14  # more for the part of a step beyond a fifth
-    cut_discount: float = 0.682  # a cut's price over a rise's
-    rate_optimism: float = 0.3  # standard deviations
-    newcomer_optimism: float = 0.2  # more for a row in its first days, which is also fresher than the rest
-    curve_optimism: float = 0.591
-    trial_share: float = 0.759  # of an even share
-    least_stride: float = 0.0939  # of an even share: a smaller row may rise as if it were this large
+    # The decision. Prices are parts of the going marginal return.
+    optimism: float = 0.45  # standard deviations of a rate
+    curiosity: float = 0.9  # standard deviations of a curve, for each e-fold from the spend that was seen
+    move_price: float = 0.015
+    step_price: float = 0.08  # more for each e-fold of the step
+    relearning_price: float = 0.1  # more for the part of a step beyond a fifth
+    rest_price: float = 0.04  # more for a row that was just changed
+    edit_cost: float = 5e-5  # the part of the budget's worth that an edit must gain
 
 
 FITTED = Constants()
+# The ads of a split test reach the same people, and no platform has to relearn after a change.
+SPLIT_TEST = replace(
+    FITTED, saturation=0.1, saturation_sd=0.08, evened_chance=0.0, optimism=0.8, relearning_price=0.0
+)
+
+# These were chosen, not fitted.
+SHORT_DAYS, MEDIUM_DAYS, LONG_DAYS = 2.5, 20.0, 120.0  # the three memories
+MOST_PERIODS = 180  # that are read
+DEMAND_DAYS = 28  # of evidence on ceilings and weekdays
+TAIL_DEGREES = 5  # of Student's t, for a day's spend
+OUTLIER_SDS = 3.0
+QUIET = 0.7  # a quiet weekday delivers less than this part of the usual
+UNFINISHED = 0.5  # a last period that spent under this part of the week's least has only begun
+EVENT_GAIN, EVENT_GAIN_SD = 0.2, 0.4  # the power with which an event's lift raises the rate
+OVERCOUNT = 5.0  # times the usual count
+OUTAGE, OUTAGE_EVIDENCE = 0.12, 9.0  # of the usual count at most, and the log odds against that by chance
+TRACKING_NOISE = 0.3  # of a row's rate on one day. It is generous, since a false alarm costs trust
+SETTLED_DAYS = 14  # after which a silence, or a new row's rate, is believed
+RELEARNING_STEP = 0.2
+LEAST_STEP, MOST_STEP = 0.25, 2.2  # times a row's amount, unless the total forces more
+TRIAL_SHARE, MOST_FOR_TRIALS = 0.75, 0.3  # of an even share for a new row; of the budget for all of them
+RESERVE = 0.3  # of the going marginal return: a row that earns less gets no more
+EDITS = 3  # a plan is kept to about this many
+UNSEEN_SD = 0.2  # of a forecast, for each e-fold beyond the spend that was seen
+CLEAR_SDS, NOTICEABLE = 2.0, 0.15  # a trend is claimed at so many standard deviations, and from this size

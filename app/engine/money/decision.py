@@ -1,44 +1,42 @@
 """From a model to amounts.
 
-Each row's budget is cut into slices, and the slices that are worth most are bought. A slice is worth
-the successes that it is expected to bring, plus a bonus for what it may teach. Adding a slice has a
-price, and so has taking one away, which is why a row often keeps exactly what it has.
+Each row has a schedule: what one more unit of budget is worth at each amount, as a part of the account's going
+marginal return. That worth is the expected successes, plus a bonus for what it would teach, less a price for
+moving. At a given price of budget each row takes the amount at which its schedule meets the price, if that gains
+enough to be worth an edit. The plan is the price at which the amounts add up. Every step is continuous, so a
+tiny change in the results makes a small change in the plan.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 
-from app.engine.money.constants import FITTED, Constants
+from app.engine.assessment import Ranges
+from app.engine.forecast import RANGE_SDS
+from app.engine.money.constants import (
+    EDITS,
+    LEAST_STEP,
+    MEDIUM_DAYS,
+    MOST_FOR_TRIALS,
+    MOST_STEP,
+    RELEARNING_STEP,
+    RESERVE,
+    TRIAL_SHARE,
+)
+from app.engine.money.forecasts import difference, marginal_returns, mean_outcome
 from app.engine.money.model import Model
-from app.engine.money.panel import TINY, along_first, mean_of_rows, ratio, sum_of_rows
-from app.engine.money.start import Start, starting_point
+from app.engine.money.panel import TINY, leading, mean_of_rows, ratio, sum_of_rows, weighted_sum
+from app.engine.observations import Choice
 from app.records.arrays import Flags, Floats, Ints
 
-# The amounts that a row may be given, as multiples of what it has. Ad platforms are said to
-# start learning afresh after a change of more than a fifth.
-STEPS = np.array([0, 0.3, 0.5, 0.62, 0.73, 0.825, 0.9, 1, 1.1, 1.2, 1.3, 1.4, 1.5])
-SMALL_STEP = 0.2
-LEAST_RETURN = 1e-3  # of the going rate: any less counts as nothing
-FIRM = 100.0  # a price that no return outweighs
-YOUTH = 10.0  # days in which a new row's bonus fades to a third
-FULL_HORIZON = 20  # days left from which learning is worth its full bonus
-
-# The user's time. Changing a row, and changing anything, must each gain this part of the budget's worth.
-LEAST_GAIN = 0.0005  # for a row, it is divided by the root of the number of rows
-REMAINDER = 0.06  # of a row: a smaller change is not worth typing
-SLIGHT, SLIGHT_FACTOR = 0.02, 2.5  # a plan that moves less of the budget must gain so many times more
-
-# A budget that is only estimated from spend is moved with more care.
-ESTIMATE_FACTOR = 3.0  # on the least gains and on a step's price
-ESTIMATE_STEPS = (0.73, 1.3)
-FARTHEST = 1.55  # times its mean spend over all days of the week, idle ones too
-
-# Where rows spend exactly what is set, no platform has to relearn, and what is learned can be used at once.
-EXACT_PRICE, EXACT_OPTIMISM = 0.05, 1.8
-
-STEADY_STEPS = np.append(0, np.geomspace(1e-3, 1, 96))  # as parts of the total
+# The grid of a schedule: the logs of steps down and up. The present amount is on both sides of the price.
+CUTS, RISES = (np.log(step) * np.linspace(0, 1, 8) ** 1.5 for step in (LEAST_STEP, MOST_STEP))
+STEPS = np.concatenate([CUTS[-1:], CUTS[::-1], RISES, RISES[-1:]])
+SIDES = np.repeat([-1.0, 1.0], len(STEPS) // 2)
+FIRM = 64.0  # a price that no return outweighs
+HALVINGS = 22  # of the range in which a price is sought
 
 
 class Move(IntEnum):
@@ -50,153 +48,222 @@ class Move(IntEnum):
     RETEST = 3  # up, to see whether its ceiling is still there
     UNDERSPENDS = 4  # down, towards what it can spend
     TRIAL = 5  # it had nothing
-    SCALED = 6  # it only follows a change in the total
+    SCALED = 6  # it follows a change in the total
+    UNPROFITABLE = 7  # down, because its last unit does not pay at the value or the target
 
 
 @dataclass(frozen=True, eq=False)
 class Advice:
-    amounts: Floats  # rows: they add up to the budget
+    """Successes are counted at their worth, for one planned period."""
+
+    amounts: Floats  # rows
     moves: Ints  # rows: each a `Move`
-    unspent: float  # the part of the amounts that is not expected to be spent
+    gains: Floats  # rows: what each edit brings, net of the budget that it takes or frees
+    gain: Ranges  # scalars: of the whole plan over changing nothing
+    spend: float  # expected of the plan
+    spend_now: float  # and of changing nothing
+    unspent: float  # the part of the budget that is not expected to be spent
 
 
-def next_amounts(
-    model: Model,
-    active: Flags,
-    budget: Floats,
-    periods_left: int | None = None,
-    constants: Constants = FITTED,
-) -> Floats:
-    start = starting_point(model, active, budget, constants)
-    least_stride = constants.least_stride * budget / sum_of_rows(active) * (active & ~start.is_estimate)
-    steps = along_first(STEPS, active.ndim)
-    edges = start.amounts + (steps - 1) * np.maximum(start.amounts, least_stride * (steps > 1))
-    widths, middles = np.diff(edges, axis=0), (edges[1:] + edges[:-1]) / 2
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """Arrays are steps × rows, from no budget to all of it."""
 
-    returns = _returns(model, middles, constants) * np.exp(_bonus(model, middles, periods_left, constants))
-    going_rate = mean_of_rows(model.worth * model.slope(start.amounts), start.amounts) + TINY
-    caution = EXACT_PRICE**model.exactness
-    values = np.log(returns / going_rate + LEAST_RETURN) - caution * _prices(start, constants)
-    values[0] = FIRM**2
-    lowest, highest = _bounds(model, start)
-    values = np.minimum.accumulate(values - FIRM * (steps[1:] > highest) + FIRM * (steps[:-1] < lowest))
-    least_gains = LEAST_GAIN * budget * caution * np.where(start.is_estimate, ESTIMATE_FACTOR, 1)
-    changes = _worthwhile_changes(values, widths, steps[1:] <= 1, budget, least_gains)
-    return start.amounts + _without_remainders((changes * widths).sum(0), start.amounts)
+    now: Floats  # rows
+    amounts: Floats
+    worths: Floats  # of one more unit of budget, falling; they include the price of moving
+
+    def step(self, price: Floats) -> tuple[Floats, Floats]:
+        """Each row's best change at this price of budget, and what that change gains."""
+        owned, top, drops = leading(SIDES[1:] < 0, self.now), self.worths[:-1], -np.diff(self.worths, axis=0)
+        bought = np.minimum(np.maximum((top - price) / drops, 0), 1)
+        changes = (bought - owned) * (self.amounts[1:] - self.amounts[:-1])
+        return changes.sum(0), weighted_sum(changes, top - price - drops * (bought + owned) / 2)
+
+    def demand(self, price: Floats, edit_cost: Floats) -> Floats:
+        """A change fades out as its gain falls from twice the cost of an edit to that cost."""
+        change, gain = self.step(price)
+        return self.now + change * np.clip(gain / edit_cost - 1, 0, 1)
+
+
+def advise(model: Model, choice: Choice) -> Advice:
+    """The next period's amounts, why, and what they are worth."""
+    model, level = model.lifted(choice.lift).adjusted(), model.level * choice.active
+    budget = float(level.sum()) if choice.budget is None else choice.budget
+    amounts = next_amounts(model, choice, np.array([budget]))
+    (spend, successes), (spend_now, successes_now) = mean_outcome(model, amounts), mean_outcome(model, level)
+    gains = successes - successes_now - (spend - spend_now) / (choice.value or np.inf)
+    if not choice.value or amounts.sum() >= budget * (1 - TINY**0.5):
+        gains -= (amounts - level) * ratio(np.abs(gains).sum(), np.abs(amounts - level).sum())
+    mean, sd = difference(model, amounts, level)
+    return Advice(
+        amounts=amounts,
+        moves=_explain(model, choice, amounts, budget),
+        gains=gains * (amounts != level),
+        gain=Ranges(*(mean + RANGE_SDS * sd * np.array([0, -1, 1]))),
+        spend=float(spend.sum()),
+        spend_now=float(spend_now.sum()),
+        unspent=max(budget - float(spend.sum()), 0.0),
+    )
+
+
+def next_amounts(model: Model, choice: Choice, budget: Floats) -> Floats:
+    """The amounts alone, for a model that is already lifted and adjusted."""
+    c, is_a_most = model.constants, bool(choice.target or choice.hold_spend or choice.value is not None)
+    now, amounts, prices = _steps(model, choice, budget, is_a_most)
+    spent = model.fill * model.chance_of_spending(amounts)
+    weights = np.minimum(now, model.anchor) + TINY * choice.active
+    going = np.exp(mean_of_rows(np.log(model.slope(model.anchor) + TINY**2), weights))
+    returns = model.slope(model.fill * amounts) / going * _bonus(model, choice, amounts, weights)
+    # Budget that others leave unspent is not handed to a row that earns far less than they do.
+    prices = prices + FIRM / 2 * (leading(SIDES, now) > 0) * np.maximum(
+        1 - model.slope(model.fill * now) / (RESERVE * going), 0
+    )
+    tilt = leading(np.arange(len(STEPS)) - len(STEPS) / 2, now) / FIRM**2  # so that equal rows share
+
+    def plan(spend_price: Floats) -> Floats:
+        """The plan if each unit of spend costs so many successes."""
+        worths = (spent * (returns - spend_price / going)).clip(-FIRM / 4, FIRM / 4) - prices
+        schedule = Schedule(now, amounts, np.minimum.accumulate(worths) - tilt)
+        lowest = 0 * budget if is_a_most else 0 * budget - 2 * FIRM
+        cost = c.edit_cost * budget / choice.edit_every + TINY**2
+        price = _solve(lambda price: _excess(schedule.demand(price, cost), budget), lowest, 2 * FIRM)[0]
+        if now.shape[-1] > EDITS * choice.edit_every:  # the best edit that is left out sets the bar
+            gains = np.sort(schedule.step(price)[1], axis=-1)
+            cost = np.maximum(cost, gains[..., -1 - int(EDITS * choice.edit_every), None])
+        return _solve(lambda price: _excess(schedule.demand(price, cost), budget), lowest, 2 * FIRM)[1]
+
+    least_price = 0 * budget + (0 if choice.value is None else 1 / (choice.value + TINY))
+    planned = plan(least_price)
+    if choice.target or choice.hold_spend:
+        planned = _within_spend(model, choice, plan, least_price, going)
+    if not is_a_most or (sum_of_rows(planned) > budget).any():
+        planned = _adding_up(planned, budget, is_a_most)
+    return planned
 
 
 def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
     """Totals × rows: the steady amounts that are expected to earn most, with no price on getting there."""
-    splits = []
-    for total in np.ravel(totals):
-        edges = STEADY_STEPS[:, None] * total * active
-        middles = (edges[1:] + edges[:-1]) / 2
-        values = _returns(model, middles)
-        widths = np.diff(edges, axis=0)
-        bought, _ = _buy(ratio(values, values.max()), widths, np.array([total]))
-        splits.append((bought * widths).sum(0))
-    return np.reshape(splits, (*np.shape(totals), -1))
+    totals, shares = np.asarray(totals)[..., None], np.append(0, np.geomspace(1e-3, 1, 48))
+    amounts = leading(shares, totals) * totals * active
+    worths = np.log(model.worth * marginal_returns(model, amounts) + TINY**2)
+    worths = np.maximum(worths - worths.max((0, -1), keepdims=True), -FIRM / 4)
+    worths = np.minimum.accumulate(worths) - leading(np.arange(len(shares)), totals) / FIRM**2
+    widths, drops = np.diff(amounts, axis=0), -np.diff(worths, axis=0)
+
+    def demand(price: Floats) -> tuple[Floats, Floats]:
+        return _excess(weighted_sum(widths, np.clip((worths[:-1] - price) / drops, 0, 1)), totals)
+
+    return _solve(demand, 0 * totals - FIRM, 0.0)[1]
 
 
-def explain(model: Model, active: Flags, amounts: Floats, budget: Floats) -> Ints:
-    """One `Move` for each row, against what only following the total would have given it."""
-    unjudged = replace(model, is_failing=np.zeros_like(model.is_failing))
-    start = starting_point(unjudged, active, budget, FITTED).amounts
-    returns = _returns(model, start)
-    up, down = amounts > start, amounts < start
-    paid_with = mean_of_rows(returns, (start - amounts) * down)
-    return np.select(
-        [
-            amounts == model.level,
-            model.level == 0,
-            ~up & ~down,
-            down & model.held,
-            up & model.held,
-            up & (returns < paid_with),
-        ],
-        [Move.HOLDS, Move.TRIAL, Move.SCALED, Move.UNDERSPENDS, Move.RETEST, Move.EXPLORING],
-        Move.GAIN,
-    )
+def _steps(model: Model, choice: Choice, budget: Floats, is_a_most: bool) -> tuple[Floats, Floats, Floats]:
+    """Each row's present amount, the amounts that it may be given, and the price of moving to each.
+
+    A row that has nothing starts from a trial. As much of a step as a change in the total calls for is free.
+    """
+    c, level = model.constants, model.level * choice.active
+    is_new, even = choice.active & (level == 0), budget / sum_of_rows(choice.active)
+    trials = is_new * np.where(model.most_seen > 0, np.minimum(model.anchor, even), TRIAL_SHARE * even)
+    most = np.where(sum_of_rows(level) > 0, MOST_FOR_TRIALS, 1) * budget
+    lowest = 0 if choice.lowest is None else choice.lowest * choice.active
+    highest = np.where(choice.active, np.inf if choice.highest is None else choice.highest, 0)
+    now = np.clip(level + trials * np.minimum(ratio(most, sum_of_rows(trials)), 1), lowest, highest)
+
+    sides, steps = leading(SIDES, now), leading(STEPS, now)
+    needed = np.log((budget + TINY) / (sum_of_rows(now) + TINY))
+    needed = np.maximum(sides * (np.minimum(needed, 0) if is_a_most else needed), 0)
+    steps = steps * (1 + needed / np.abs(np.where(sides > 0, RISES[-1], CUTS[-1])))
+    # A very small row may rise as if it had a part of an even share, or it would take weeks to come back.
+    amounts = now + np.expm1(steps) * np.maximum(now, RELEARNING_STEP / 2 * even * (sides > 0))
+    amounts[0], amounts[-1] = 0, amounts[-1] + budget
+    chosen = np.maximum(np.abs(steps) - needed, 0)
+    prices = c.move_price + c.rest_price * model.changed + c.step_price * chosen
+    prices = prices + c.relearning_price * np.clip(4 * (chosen / RELEARNING_STEP - 1) + 1, 0, 1)
+    prices = sides * prices / np.sqrt(choice.edit_every)
+    prices[0], prices[-1] = -FIRM, FIRM
+    return now, np.clip(amounts, lowest, highest), prices
 
 
-def _returns(model: Model, amounts: Floats, constants: Constants = FITTED) -> Floats:
-    """The worth of one more unit of budget."""
-    return model.worth * model.slope(amounts) * model.chance_of_spending(amounts, constants)
+def _bonus(model: Model, choice: Choice, amounts: Floats, weights: Floats) -> Floats:
+    """An upper confidence bound on each return, as a factor. It leaves the account's average alone.
+
+    An uncertain rate is worth more budget. An uncertain curve is worth amounts unlike those seen so far. Both
+    fade as the campaign nears its end, when what is learned can no longer be used.
+    """
+    c, days_left = model.constants, ((choice.periods_left or np.inf) - 1) * model.period_days
+    sd = np.sqrt(model.variance)
+    distance = np.clip(model.position(model.fill * amounts) - model.centre, -1, 1)
+    bonus = c.optimism * (sd - mean_of_rows(sd, weights))
+    bonus = bonus + c.curiosity * np.sqrt(model.saturation_variance) * distance
+    return np.exp(min(days_left / MEDIUM_DAYS, 1) * bonus)
 
 
-def _bounds(model: Model, start: Start) -> tuple[Floats, Floats]:
-    """Each row's least and greatest step. One that has not come near its budget gets no more."""
-    least, most = ESTIMATE_STEPS
-    highest = np.where(start.is_estimate, np.clip(FARTHEST * model.running, 1, most), np.inf)
-    lowest = np.select([model.is_failing, start.is_estimate], [1, least], 0)
-    return lowest, np.where(model.has_room | model.is_failing, 1, highest)
-
-
-def _bonus(model: Model, amounts: Floats, periods_left: int | None, constants: Constants) -> Floats:
-    """An upper confidence bound on the log return. Only unusual amounts teach the curve."""
-    horizon = 1.0 if periods_left is None else min((periods_left - 1) * model.period_days / FULL_HORIZON, 1)
-    curve_sd = np.sqrt(model.elasticity_variance) / model.elasticity
-    distance = np.log(amounts / model.anchor + TINY).clip(-1, 1)
-    bonus = constants.rate_optimism * np.sqrt(model.variance) + constants.curve_optimism * curve_sd * distance
-    is_newcomer = model.days_run < model.days_run.max(-1, keepdims=True) / 2
-    bonus += constants.newcomer_optimism * is_newcomer * np.exp(-model.days_run / YOUTH)
-    return horizon * EXACT_OPTIMISM**model.exactness * bonus
-
-
-def _prices(start: Start, constants: Constants) -> Floats:
-    """Slices × rows: the price of adding each slice or, negative, of taking it away."""
-    step = along_first(np.log((STEPS[1:] + STEPS[:-1]) / 2), start.amounts.ndim)
-    price = constants.move_price + constants.relearning_price * (abs(step) > SMALL_STEP)
-    price = price + constants.step_price * abs(step) * np.where(start.is_estimate, ESTIMATE_FACTOR, 1)
-    return price * np.where(step < 0, -constants.cut_discount, 1) * np.where(start.is_trial, 0.5, 1)
-
-
-def _worthwhile_changes(
-    values: Floats, widths: Floats, owned: Flags, budget: Floats, least_gains: Floats
+def _within_spend(
+    model: Model, choice: Choice, plan: Callable[[Floats], Floats], least_price: Floats, going: Floats
 ) -> Floats:
-    """The part of each slice to add or, negative, to take away. Each edit must pay, and so must the plan."""
-    bought, cutoff = _buy(values, widths, budget)
-    surplus = ((bought - owned) * (values - cutoff) * widths).sum(0)
-    rows = np.maximum(sum_of_rows(widths.sum(0) > 0), 1)
-    # The rows at the margin have little surplus, but the others need them, as each side needs one row.
-    change = ((bought - owned) * widths).sum(0)
-    is_needed = (
-        (abs(values - cutoff) < 1e-8).any(0) | _leads(surplus * (change > 0)) | _leads(surplus * (change < 0))
-    )
-    is_trifling = (surplus < least_gains / np.sqrt(rows)) & ~is_needed
+    """Raise the price of spend until the plan meets the target, and spends no more than it may.
 
-    holding = FIRM * np.where(owned, 1, -1)
-    bought, _ = _buy(values + holding * is_trifling, widths, budget)
-    unchanged, _ = _buy(values + holding, widths, budget)
-    change = (bought - unchanged) * widths
-    gain, moved = sum_of_rows((change * values).sum(0)), sum_of_rows(abs(change).sum(0)) / 2
-    needed = mean_of_rows(least_gains, widths.sum(0)) * np.where(moved < SLIGHT * budget, SLIGHT_FACTOR, 1)
-    return np.where(gain > needed, bought, unchanged) - owned
+    The target never prices spend above itself: a unit that beats the target is not cut to reach it.
+    """
+    spend_now = mean_outcome(model, model.level * choice.active)[0].sum()
 
+    def excess(price: Floats) -> tuple[Floats, Floats]:
+        amounts = plan(price)
+        spend, successes = map(sum_of_rows, mean_outcome(model, amounts))
+        over = spend - spend_now if choice.hold_spend and spend_now else -np.inf * np.ones(1)
+        if choice.target:
+            missed = spend - successes / choice.target
+            over = np.maximum(over, np.minimum(missed, spend * FIRM * (1 - price / choice.target)))
+        return np.maximum(over, -spend), amounts
 
-def _without_remainders(changes: Floats, amounts: Floats) -> Floats:
-    """A row that would only make up a small difference holds, and the other side moves that much less."""
-    is_small = abs(changes) < REMAINDER * amounts
-    remainder = sum_of_rows(changes * is_small)
-    opposed = abs(changes) * (changes * remainder < 0) * ~is_small
-    absorbed = changes * ~is_small + remainder * ratio(opposed, sum_of_rows(opposed))
-    return np.where(sum_of_rows(opposed) > 2 * abs(remainder), absorbed, changes)
+    highest = np.maximum(least_price, choice.target or 0) + 2 * going
+    price, _ = _solve(excess, least_price, highest, HALVINGS // 2)
+    return plan(price)
 
 
-def _leads(values: Floats) -> Flags:
-    return (values > 0) & (values >= (1 - 1e-6) * values.max(-1, keepdims=True))
+def _excess(amounts: Floats, budget: Floats) -> tuple[Floats, Floats]:
+    return sum_of_rows(amounts) - budget, amounts
 
 
-def _buy(values: Floats, widths: Floats, budget: Floats) -> tuple[Floats, Floats]:
-    """The part of each slice that is bought, best first, and the last one's value. Equal slices share."""
-    values = values.round(9)
-    flat_values, flat_widths = (
-        np.moveaxis(each, 0, -2).reshape(*each.shape[1:-1], -1) for each in (values, widths)
-    )
-    order = np.argsort(-flat_values, axis=-1)
-    filled = np.take_along_axis(flat_widths, order, -1).cumsum(-1)
-    last = np.minimum((filled < budget * (1 - 1e-12)).sum(-1, keepdims=True), order.shape[-1] - 1)
-    cutoff = np.take_along_axis(flat_values, np.take_along_axis(order, last, -1), -1)
-    above, tied = values > cutoff, values == cutoff
-    part = ratio(budget - sum_of_rows((widths * above).sum(0)), sum_of_rows((widths * tied).sum(0)))
-    return above + tied * np.where(abs(part - 1) < 1e-9, 1, part), cutoff
+def _solve(
+    excess: Callable[[Floats], tuple[Floats, Floats]], low: Floats, high: Floats | float, halvings: int = HALVINGS
+) -> tuple[Floats, Floats]:
+    """Find by bisection the lowest price with no excess, and the amounts at it.
+
+    `excess` falls with the price, and also gives the amounts. The last bracket is interpolated.
+    """
+    above = np.maximum(low, high)
+    if (at_low := excess(low))[0].max() <= 0:
+        return low, at_low[1]
+    for _ in range(halvings):
+        middle = (low + above) / 2
+        is_over = excess(middle)[0] > 0
+        low, above = np.where(is_over, middle, low), np.where(is_over, above, middle)
+    (over, more), (under, less) = excess(low), excess(above)
+    part = np.where(over > 0, np.clip(ratio(-under, over - under), 0, 1), 1)
+    return above + part * (low - above), less + part * (more - less)
+
+
+def _adding_up(amounts: Floats, budget: Floats, is_a_most: bool) -> Floats:
+    """Scale all rows if the bounds leave no way to reach the budget. Rounding errors are left alone."""
+    scale = np.minimum(ratio(budget, sum_of_rows(amounts)), 1 if is_a_most else np.inf)
+    return np.where(np.abs(scale - 1) < TINY * FIRM, amounts, amounts * scale)
+
+
+def _explain(model: Model, choice: Choice, amounts: Floats, budget: float) -> Ints:
+    level = model.level * choice.active
+    returns, change = marginal_returns(model, level), amounts - level
+    up, down, total_change = change > 0, change < 0, change.sum()
+    leaves_budget = amounts.sum() < budget * (1 - TINY**0.5)
+    follows = (change * total_change > 0) & (np.abs(change).sum() < 2 * abs(total_change))
+    reasons = {
+        Move.HOLDS: ~up & ~down,
+        Move.TRIAL: level == 0,
+        Move.UNDERSPENDS: down & model.held,
+        Move.UNPROFITABLE: down & follows & leaves_budget & bool(choice.value or choice.target),
+        Move.SCALED: follows & ~leaves_budget,
+        Move.RETEST: up & model.held,
+        Move.EXPLORING: up & (returns < mean_of_rows(returns, -change * down)),
+    }
+    return np.select(list(reasons.values()), list(reasons), Move.GAIN)

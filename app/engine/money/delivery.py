@@ -1,19 +1,24 @@
-"""What each row has to spend, and how much it could: spend is the lesser of budget and demand.
+"""How budgets turn into spend.
 
-Demand is censored. A day on which a row spent its budget says only that demand was higher. An account's
-quiet weekdays, if it has any, have ceilings of their own.
+    log spend = soft minimum(log(fill × budget), log ceiling) + the account's day + Student's t noise
+
+The fill and the noise belong to the account, and are learned from it. Each row's ceiling is the state of a
+hidden Markov model on a grid: it drifts, and now and then it jumps.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from app.engine.money.constants import Constants
+from app.engine.money.constants import DEMAND_DAYS, MEDIUM_DAYS, QUIET, SHORT_DAYS, TAIL_DEGREES, Constants
 from app.engine.money.panel import (
     TINY,
     WEEK,
     Panel,
-    along_first,
+    leading,
+    matrix_times,
+    mean_of_rows,
     normalised,
     ratio,
     sum_of_rows,
@@ -21,157 +26,164 @@ from app.engine.money.panel import (
 )
 from app.records.arrays import Flags, Floats
 
-# Where a ceiling may lie, as multiples of the row's recent spend.
-CEILINGS = np.array([0.15, 0.35, 0.55, 0.7, 0.82, 0.91, 0.99, 1.07, 1.16, 1.27, 1.4, 1.6, 1.9])
-WINDOW = 4 * WEEK  # days of evidence on demand
-CHANGES = np.array([2, 5, 11])  # days ago, at which demand may have jumped
-QUIET = 0.8  # a quiet weekday delivers less than this part of what the others do, week after week
-# How far spend strays from a budget in some account, on the log scale, and the odds of each.
-PACING_SDS = np.array([0.01, 0.05, 0.08, 0.115, 0.16, 0.23, 0.35])
-PACING_ODDS = np.array([0.3, 0.5, 1, 2, 1, 0.4, 0.2])
-LOST_IN_SIGHT = 0.4  # a greater lost impression share puts demand beyond the grid
-OUTLIER = 0.01  # the likelihood of a day that fits neither budget nor demand
+# Grids, as logs. Ceilings are relative to the row's recent spend, and the last is out of any reach.
+CEILINGS = np.append(np.sinh(np.linspace(-2, 2.8, 13)) / 4, 20)
+FILLS = np.linspace(-0.3, 0, 7)
 
 
-class Ceilings(NamedTuple):
-    """Arrays are kinds of day (full, quiet) × rows."""
+class Delivery(NamedTuple):
+    """Arrays are rows, or one value for the account, unless marked."""
 
-    chance: Floats  # that there is a ceiling in sight
-    median: Floats  # of that ceiling
-    scale: Floats  # of its log-logistic distribution
-    quiet_part: Floats  # one value for all rows: the part of the week that is quiet
-
-
-def recent_spend(panel: Panel) -> Floats:
-    """Each row's mean over the last week, from its first period in it. Zero if it did not run.
-
-    One idle period is overlooked, since it may be a blank. Where spend is exactly what was set, the
-    last period's is the budget.
-    """
-    week = panel.last_week
-    spend, duration, lengths = panel.spend[week], panel.duration[week], panel.by_period(panel.lengths[week])
-    is_idle = (duration.cumsum(0) > 0) & (duration == 0) & (sum_of_rows(spend) > 0)
-    idle = np.maximum((lengths * is_idle).sum(0) - 1, 0)
-    mean = ratio((duration * spend).sum(0), duration.sum(0) + idle)
-    return np.where((panel.exactness > 0) & (spend[-1] > 0), spend[-1], mean)
+    recent_spend: Floats  # on a full day of the last week; zero if the row did not run in it
+    ceilings: Floats  # grid × rows
+    chances: Floats  # grid × rows
+    fill: Floats  # the part of its budget that a row with demand to spare spends
+    weekdays: Floats  # the next seven days × rows: spend over that of a full day
+    intended: Floats  # periods × rows: the spend that the budgets explain, or else the trend of spend
+    experiment: Floats  # from 0 to 1: how far the daily scatter of spend is like an experiment
 
 
-def estimate_ceilings(panel: Panel, constants: Constants) -> Ceilings:
-    window = panel.ages < max(WINDOW, 3 * panel.period_days)
-    quiet, quiet_part = _quiet_days(panel)
-    spend, budgets, quiet = panel.spend[window], panel.budgets[window], quiet[window]
-    weights = np.stack([~quiet, quiet]) * panel.by_period(panel.discounts(constants.demand_memory)[window])
-    counted = weights * ((budgets > 0) | (spend > 0))
-    usual = np.maximum(ratio((counted * spend).sum(1), counted.sum(1)), 0.01 * panel.usual_spend)
-    # A budget that is not known was at least what the row spends on a full day.
-    budgets = np.where(np.isnan(budgets) & quiet & (spend > 0), usual[0], budgets)
-    lost = np.nan if panel.lost_share is None else panel.lost_share[window]
-    lost = np.where(spend > 0, lost, np.nan)
-    known = (budgets > 0) | ~np.isnan(lost)
-
-    relative = np.clip(spend / np.where(quiet, usual[1], usual[0]), 0.1, 10)
-    ratios = _log_likelihood_ratios(relative, ratio(spend, budgets), lost, constants) * known
-    widths = np.gradient(np.log(CEILINGS)) * np.minimum(CEILINGS, 1) ** 2
-    prior = along_first(constants.ceiling_odds * widths / widths.sum(), usual.ndim)
-    odds = _odds_since_a_change(ratios, weights, panel.ages[window], prior, constants)
-    posterior, odds = odds / odds.sum(0), odds.sum(0)
-    mean = weighted_sum(np.log(CEILINGS), posterior)
-    variance = np.maximum(weighted_sum(np.log(CEILINGS) ** 2, posterior) - mean**2, 0)
-    return Ceilings(
-        chance=odds / (1 + odds) * (weights * known).any(1),
-        median=np.maximum(usual * np.exp(mean), TINY),
-        scale=np.sqrt(variance * 3 / np.pi**2 + constants.ceiling_blur**2),
-        quiet_part=quiet_part,
-    )
+def spend_at(aim: Floats, ceiling: Floats, sharpness: float) -> Floats:
+    """The soft minimum (aim ** -p + ceiling ** -p) ** (-1 / p), with all three amounts as logs."""
+    gap = np.minimum(sharpness * np.abs(aim - ceiling), 30)
+    return np.minimum(aim, ceiling) - np.log(1 + np.exp(-gap)) / sharpness
 
 
-def _log_likelihood_ratios(relative: Floats, used: Floats, lost: Floats, constants: Constants) -> Floats:
-    """Grid × periods × rows: each ceiling against none, given spend and the part of the budget used.
+def estimate_delivery(panel: Panel, c: Constants) -> Delivery:
+    weekdays = _weekdays(panel)
+    is_full = panel.ran & (weekdays[(-1 - panel.ages.astype(int)) % WEEK] == 1)
+    is_full |= panel.ran & ~is_full[panel.ages < WEEK].any(0)
+    is_known = is_full & (panel.budgets > 0)
+    window = slice(-max(int((panel.ages < DEMAND_DAYS).sum()), 2), None)
+    nearby = panel.kernel(SHORT_DAYS) - (1 - 1e-6) * np.eye(len(panel.ages))
+    trend = ratio(matrix_times(nearby, panel.spend * is_full), matrix_times(nearby, is_full))
+    aims = np.where(is_known, panel.budgets, trend)
+    used = np.log(np.where(is_full, panel.spend, 1) / np.where(is_full, aims, 1))[window]
+    noise, experiment = _pacing(used, is_full[window], c)
+    recent = _recent_spend(panel, is_full, window, noise, c)
+    reference = np.where(recent > 0, recent, mean_of_rows(recent, recent > 0) + TINY)
+    ceilings = leading(np.exp(CEILINGS), reference) * reference
+    if panel.split_test:
+        chances = 1.0 * (ceilings == ceilings[-1])
+        return Delivery(recent, ceilings, chances, 1 + 0 * noise, weekdays, panel.spend, 1 + 0 * noise)
 
-    Demand and pacing are log-logistic, and the density of their minimum is survival times the sum of the
-    hazards. A lost impression share tells the demand outright.
-    """
-    pacing_hazard = 1 / (1 + used.clip(0.01, 10) ** (-1 / constants.pacing_noise)) / constants.pacing_noise
-    pacing_hazard = np.where(np.isnan(lost), pacing_hazard, lost >= LOST_IN_SIGHT)
-    demand, sharpness = relative / (1 - np.nan_to_num(lost).clip(0, 0.9)), 1 / constants.demand_noise
-    survival = 1 / (1 + demand**sharpness * along_first(CEILINGS**-sharpness, demand.ndim))
-    likelihood = survival * (pacing_hazard + sharpness * (1 - survival))
-    return np.log((likelihood + OUTLIER) / (pacing_hazard + OUTLIER))
-
-
-def _odds_since_a_change(
-    ratios: Floats, weights: Floats, ages: Floats, prior: Floats, constants: Constants
-) -> Floats:
-    """Grid × kinds of day × rows: each ceiling's odds against none, averaged over when demand jumped."""
-    since = (ages < np.append(CHANGES, np.inf)[:, None]).astype(float)  # hypotheses × periods
-    by_period = np.moveaxis(ratios, 0, 1)
-    recent = np.stack([weighted_sum(since, by_period * each[:, None]) for each in weights], axis=2)
-    after, before = (prior * np.exp(each.clip(-100, 100)) for each in (recent, recent[-1] - recent))
-    chances = np.append(constants.demand_jump_chance * np.diff(CHANGES, prepend=0), 1)
-    chances = along_first(chances, prior.ndim) * (1 + before.sum(1, keepdims=True))
-    return (after * chances).sum(0) / chances.sum(0)
-
-
-def suspect_ceilings(panel: Panel, ceilings: Ceilings, advantage: Floats, constants: Constants) -> Ceilings:
-    """Add ceilings on full days for the rows whose budgets are not known.
-
-    Demand scatters more than pacing does. And a row that has not grown, though its marginal return is
-    `advantage` times the account's, probably could not.
-    """
-    unknown = ceilings.chance[0] == 0
-    if not unknown.any():
-        return ceilings
-    window = panel.ages < max(1.5 * WINDOW, 6 * panel.period_days)
-    counted = (panel.ran & ~_quiet_days(panel)[0])[window]
-    log_spend = np.log(panel.relative_spend[window])
-    lately, longer = (panel.discounts(days)[window] for days in (WEEK / 2, constants.scatter_memory))
-    recent, earlier = (
-        ratio(weighted_sum(each, log_spend * counted), weighted_sum(each, counted))
-        for each in (lately, longer)
-    )
-    log_odds = np.log(constants.suspected_odds) - constants.growth_weight * np.abs(recent - earlier)
-    log_odds += constants.advantage_weight * panel.deliberateness * np.log(advantage + TINY).clip(-0.3, 1.5)
-    chance = _chance_by_scatter(log_spend, counted, longer, log_odds, constants) * (1 - panel.exactness)
-
-    def on_full_days(suspected: Floats | float, known: Floats) -> Floats:
-        return np.stack([np.where(unknown, suspected, known[0]), known[1]])
-
-    return Ceilings(
-        chance=on_full_days(chance, ceilings.chance),
-        median=on_full_days(constants.suspected_room * np.exp(recent) * panel.usual_spend, ceilings.median),
-        scale=on_full_days(constants.suspected_scale, ceilings.scale),
-        quiet_part=ceilings.quiet_part,
-    )
+    fill = _fill(panel.spend[window], aims[window], is_known[window], noise, c)
+    aims = np.log(np.where(is_full, aims * np.where(is_known, fill, 1) / reference, 1))
+    spend = np.log(np.where(is_full, panel.spend / reference, 1))[window]
+    usual = ratio(used.sum(0), is_full[window].sum(0))
+    day = sum_of_rows(used - usual * is_full[window]) / (sum_of_rows(is_full[window]) + 2)
+    likelihoods = _likelihoods(spend - day, aims[window], is_known[window], noise, c)
+    if panel.lost_share is not None:
+        likelihoods *= _demand_likelihoods(spend, panel.lost_share[window], noise, c)
+    likelihoods = np.where(is_full[window, None], likelihoods, 1)
+    chances = _filter(likelihoods, ~is_known[window].any(0) & (recent > 0), panel.period_days, c)
+    likeliest = weighted_sum(chances, leading(np.minimum(CEILINGS, CEILINGS[-2]), reference))
+    intended = reference * np.exp(np.where(is_known, spend_at(aims, likeliest, c.sharpness), aims))
+    intended = np.where(is_full, intended, panel.spend)
+    return Delivery(recent, ceilings, chances, fill, weekdays, intended, experiment)
 
 
-def _chance_by_scatter(
-    log_spend: Floats, counted: Flags, discounts: Floats, log_odds: Floats, constants: Constants
-) -> Floats:
-    """That each row is held, from its daily changes in spend, averaged over how well the account is paced."""
-    pairs = counted[1:] & counted[:-1]
-    days = weighted_sum(discounts[1:], pairs)
-    squares = weighted_sum(discounts[1:], np.minimum(np.diff(log_spend, axis=0) ** 2, 1) * pairs) / 2
-    paced = along_first(PACING_SDS**2, days.ndim)
-    free, held = (
-        -constants.scatter_weight * (np.log(variance) * days + squares / variance) / 2
-        for variance in (paced, paced + constants.demand_scatter**2)
-    )
-    either = np.logaddexp(free, held + log_odds)
-    kinds = normalised(sum_of_rows(either) + along_first(np.log(PACING_ODDS), days.ndim))
-    return (kinds * np.exp(held + log_odds - either)).sum(0) * (days > 0)
-
-
-def _quiet_days(panel: Panel) -> tuple[Flags, Floats]:
-    """Periods × 1: whether each falls on a quiet weekday. And the part of the week that is quiet."""
-    recent = (panel.ages < 4 * WEEK) & (panel.lengths * panel.period_days == 1)
-    weekdays = (np.arange(WEEK)[:, None] == panel.ages % WEEK) * 1.0
-    spend, budgets = panel.spend[recent], panel.budgets[recent]
-    budgets = np.where(np.isnan(budgets), panel.usual_spend * (spend > 0), budgets)
-    delivered = ratio(sum_of_rows(spend), sum_of_rows(budgets))
-    members = weekdays[:, recent]
+def _weekdays(panel: Panel) -> Floats:
+    """Find the weekdays on which the account spends much less, and those on which a row never runs."""
+    counted = (panel.ages < DEMAND_DAYS) & (panel.days == 1) & (panel.period_days == 1)
+    members = 1.0 * counted * (np.arange(WEEK)[:, None] == (-1 - panel.ages.astype(int)) % WEEK)
     if (members.sum(1) < 2).any():
-        return np.zeros((*panel.spend.shape[:-1], 1), bool), np.zeros((*panel.spend.shape[1:-1], 1))
-    means = weighted_sum(members / members.sum(1, keepdims=True), delivered)
-    scatter = ((delivered - weighted_sum(members.T, means)) ** 2).sum(0) / (len(delivered) - WEEK)
-    quiet = means + np.sqrt(scatter * WEEK / len(delivered)) < QUIET * np.median(means, axis=0)
-    return weighted_sum(weekdays.T, quiet) > 0, quiet.mean(0)
+        return np.ones((WEEK, *panel.spend.shape[1:]))
+    started = np.maximum.accumulate(panel.ran)
+    runs, chances = (matrix_times(members, each) for each in (panel.ran, started))
+    usual = ratio(matrix_times(members, panel.spend).sum(0), runs.sum(0))
+    aims = np.where(panel.budgets > 0, panel.budgets, usual) * panel.ran
+    used = ratio(*(matrix_times(members, sum_of_rows(each)) for each in (panel.spend, aims)))
+    used = ratio(used, np.median(used, axis=0))
+    is_off = (runs == 0) & (chances >= 2) & (runs.max(0) >= 2)
+    return np.where((used > 0) & (used < QUIET), used, 1) * ~is_off
+
+
+def _pacing(used: Floats, is_full: Flags, c: Constants) -> tuple[Floats, Floats]:
+    """The variance of a typical row's daily spend, and how far that scatter is like an experiment.
+
+    Chance in pacing is each row's own, but demand is partly shared. So the more the rows' spend moves
+    together from day to day, the more of its scatter is demand.
+    """
+    pairs = is_full[1:] & is_full[:-1]
+    steps, days, rows = np.diff(used, axis=0).clip(-1, 1) * pairs, pairs.sum(0), sum_of_rows(pairs)
+
+    def variance(steps: Floats) -> Floats:
+        return (weighted_sum(steps, steps) / 2 + c.pacing_noise**2) / (days + 1)
+
+    scores = steps / np.sqrt(2 * variance(steps))
+    products = (sum_of_rows(scores) ** 2 - sum_of_rows(scores**2)).sum(0)
+    correlation = (products + DEMAND_DAYS * c.shared_scatter) / ((rows * (rows - 1)).sum(0) + DEMAND_DAYS)
+    own = variance((steps - sum_of_rows(steps) / (rows + 1)) * pairs)
+    noise = np.exp(mean_of_rows(np.log(own), days + TINY))
+    return noise, 1 / (1 + (np.maximum(correlation, 0) / c.shared_scatter) ** 2)
+
+
+def _recent_spend(panel: Panel, is_full: Flags, window: slice, noise: Floats, c: Constants) -> Floats:
+    """Average the last week's full days. The steadier the account's total is, the more the latest counts.
+
+    Moving money between rows leaves the total alone, so the total's scatter measures the pacing alone.
+    """
+    spend = panel.spend[window]
+    totals = sum_of_rows(spend)
+    steps = np.diff(np.log(totals + TINY), axis=0).clip(-1, 1)
+    concentration = sum_of_rows(ratio(spend, totals) ** 2).sum(0)
+    scatter = ratio(weighted_sum(steps, steps), concentration) + noise / len(spend)
+    kept = TINY if panel.split_test else scatter / (scatter + c.budget_step**2 * panel.period_days)
+    is_counted = is_full & panel.by_period(panel.ages < WEEK)
+    later = is_counted.sum(0) - is_counted.cumsum(0)
+    weights = is_counted * panel.by_period(panel.days) * kept**later
+    latest = weighted_sum(is_counted & (later == 0), panel.spend)
+    return latest + ratio(weighted_sum(weights, panel.spend - latest), weights.sum(0))
+
+
+def _fill(spend: Floats, budgets: Floats, is_known: Flags, noise: Floats, c: Constants) -> Floats:
+    """The posterior mean of the account's fill. Each row either shows it, or is held lower by its ceiling."""
+    days = is_known.sum(0)
+    used = np.log(ratio(weighted_sum(is_known, spend), weighted_sum(is_known, budgets)) + TINY)
+    fills, sd = leading(FILLS, used), np.sqrt(noise / (days + 1) + (FILLS[1] - FILLS[0]) ** 2 / 4)
+    scores = (np.minimum(used, 0) - fills) / sd
+    likelihood = np.exp(-(scores**2) / 2) / (sd * np.sqrt(2 * np.pi)) + expit(-scores) / 2 + c.ceiling_jump
+    log_prior = fills / (c.shortfall * np.sqrt(noise))
+    return np.exp(weighted_sum(normalised(sum_of_rows(np.log(likelihood) * (days > 0)) + log_prior), fills))
+
+
+def _likelihoods(spend: Floats, aims: Floats, is_known: Flags, noise: Floats, c: Constants) -> Floats:
+    """Periods × grid × rows. A budget that is not known is the trend of spend, unless the row is held."""
+    grid = leading(CEILINGS, spend[0])
+    aims = aims[:, None] + (~is_known[:, None] & (grid <= 0))
+    mean = spend_at(aims, grid, c.sharpness)
+    held = 1 - np.exp(c.sharpness * (mean - aims))
+    return _student(spend[:, None] - mean, noise + held * c.demand_noise**2)
+
+
+def _demand_likelihoods(spend: Floats, lost_share: Floats, noise: Floats, c: Constants) -> Floats:
+    """Periods × grid × rows. Demand is spend over the impression share that was not lost to budget."""
+    highest = CEILINGS[-2]
+    demand = np.minimum(spend - np.log(1 + TINY - np.nan_to_num(lost_share)), highest)
+    errors = demand[:, None] - leading(np.minimum(CEILINGS, highest), spend[0])
+    return np.where(np.isnan(lost_share)[:, None], 1, _student(errors, noise + c.demand_noise**2))
+
+
+def _student(errors: Floats, variance: Floats) -> Floats:
+    return (1 + errors**2 / (variance * TAIL_DEGREES)) ** -((TAIL_DEGREES + 1) // 2) / np.sqrt(variance)
+
+
+def _filter(likelihoods: Floats, is_hidden: Flags, period_days: float, c: Constants) -> Floats:
+    """The forward algorithm. It returns the chance of each ceiling in the planned period."""
+    grid, gaps = leading(CEILINGS, likelihoods[0, 0]), leading(np.diff(CEILINGS), likelihoods[0, 0])
+    hazard = c.ceiling_hazard * np.exp(np.minimum(grid[:-1], 0))
+    survival = np.exp(-np.cumsum(hazard * leading(np.gradient(CEILINGS[:-1]), grid[0]), axis=0))
+    prior = -np.diff(survival, axis=0, prepend=1, append=0)
+    prior = prior + is_hidden * c.held_chance * ((grid == 0) - prior)
+    drift = np.minimum(c.ceiling_drift**2 * period_days / (2 * gaps**2), 1 / 4)
+    jump = 1 - (1 - c.ceiling_jump) ** min(period_days, MEDIUM_DAYS)
+    chances = prior
+    for likelihood in likelihoods:
+        chances = chances * likelihood
+        chances /= chances.sum(0)
+        flow = drift * (chances[1:] - chances[:-1])
+        chances[:-1] += flow
+        chances[1:] -= flow
+        chances += jump * (prior - chances)
+    return chances

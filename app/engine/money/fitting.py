@@ -1,6 +1,6 @@
 """From observations to a model: successes of any kind become counts, and doubtful ones are set aside."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -8,20 +8,25 @@ from app.engine.assessment import Learned
 from app.engine.delay import estimate_delay, incomplete_periods
 from app.engine.dispersion import Counts, as_counts, clicks_before
 from app.engine.money import tracking
-from app.engine.money.delivery import recent_spend
+from app.engine.money.constants import (
+    CLEAR_SDS,
+    FITTED,
+    MEDIUM_DAYS,
+    MOST_PERIODS,
+    NOTICEABLE,
+    OVERCOUNT,
+    SHORT_DAYS,
+    SPLIT_TEST,
+    UNFINISHED,
+    Constants,
+)
+from app.engine.money.curves import shrunk
+from app.engine.money.delivery import estimate_delivery
 from app.engine.money.model import Model, fit_model
-from app.engine.money.panel import WEEK, Panel, ratio
+from app.engine.money.panel import TINY, WEEK, Panel, ratio
 from app.engine.observations import Mark, Observations
-from app.engine.timeline import Timeline, timeline_of
+from app.engine.timeline import timeline_of
 from app.records.arrays import Flags, Floats, Ints
-
-MOST_PERIODS = 180  # older results say next to nothing about the next period
-UNFINISHED = 0.5  # a last period that spent less than this part of the week's least has only begun
-ORDER_VALUE_SD = 0.3  # between rows, on the log scale
-TREND_DAYS = 14
-TREND_SDS = 2.0
-NOTICEABLE_CHANGE = 0.15  # in the log rate
-NOTICEABLE_ELASTICITY = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,36 +38,44 @@ class Fit:
     unfinished: bool  # whether the last period was left out
 
 
-def fit(observations: Observations) -> Fit:
-    """Fit a goal that is counted per spend."""
+def fit(observations: Observations, constants: Constants | None = None) -> Fit:
+    """Fit a goal that is counted per spend. Other constants are for benchmarks to try."""
+    c = constants or (SPLIT_TEST if observations.split_test else FITTED)
     set_aside = np.zeros(observations.successes.shape, np.int64)
-    levels = _budgets_now(observations)
-    periods = _finished_periods(observations)
-    unfinished = bool(observations.exposure[periods:].any())
+    budgets, periods = _budgets_now(observations), _finished_periods(observations)
     if not periods:
-        return Fit(_without_results(observations, levels), set_aside, np.zeros(len(levels)), Learned(), False)
-    observations = observations.during(slice(periods))
-    set_aside[:periods] = _set_aside(observations)
+        return Fit(_prior(observations, budgets, c), set_aside, np.zeros(len(budgets)), Learned(), False)
+    set_aside[:periods] = _set_aside(observations.during(slice(periods)))
 
     latest = slice(max(periods - MOST_PERIODS, 0), periods)
-    observations, sound = observations.during(latest), set_aside[latest] == 0
-    timeline, exposure = timeline_of(observations), observations.exposure * sound
-    counts = as_counts(_only(observations, sound), exposure)
-    delay = estimate_delay(observations, exposure, counts, timeline)
-    panel = _panel(observations, timeline, counts, sound * delay.complete[:, None])
-    model = _in_successes(fit_model(panel, levels), counts, observations)
+    seen, rows, places = _live(observations.during(latest))
+    sound = set_aside[latest][:, rows] == 0
+    timeline, exposure = timeline_of(seen), seen.exposure * sound
+    counts = as_counts(_only(seen, sound), exposure)
+    delay = estimate_delay(seen, exposure, counts, timeline)
+    reported = sound * delay.complete[:, None]
+    stage = _earlier_stage(seen, counts)
+    panel = _panel(seen, *((counts.events, reported) if stage is None else stage))
+    model = _in_successes(fit_model(panel, budgets[rows], c), panel, counts, reported)
+    skipped = round(timeline_of(observations).ages[periods - 1])
+    model = replace(
+        _for_all_rows(model, places, budgets),
+        weekdays=np.roll(model.weekdays[:, places], -skipped, axis=0),
+        worth=np.ones(len(budgets)) if observations.worth is None else observations.worth,
+    )
     learned = Learned(None, *incomplete_periods(delay), _doubling_gain(model))
-    return Fit(model, set_aside, _trend(model), learned, unfinished)
+    return Fit(model, set_aside, _trend(model), learned, bool(observations.exposure[periods:].any()))
 
 
 def levels(observations: Observations) -> Floats:
-    """The model's `level`, without the cost of a fit."""
+    """The model's `level`, without the cost of a whole fit."""
     budgets, periods = _budgets_now(observations), _finished_periods(observations)
-    if not periods:
+    if not (periods and np.isnan(budgets).any()):
         return np.nan_to_num(budgets)
-    finished = observations.during(slice(max(periods - MOST_PERIODS, 0), periods))
-    panel = _panel(finished, timeline_of(finished), Counts(finished.successes), np.ones(1))
-    return np.where(np.isnan(budgets), recent_spend(panel), budgets)
+    seen, _, places = _live(observations.during(slice(max(periods - MOST_PERIODS, 0), periods)))
+    panel = _panel(seen, seen.successes, np.ones(1))
+    recent = estimate_delivery(panel, FITTED).recent_spend * panel.lifts[-1]
+    return np.where(np.isnan(budgets), recent[places], budgets)
 
 
 def _budgets_now(observations: Observations) -> Floats:
@@ -70,27 +83,45 @@ def _budgets_now(observations: Observations) -> Floats:
     last = np.full(observations.successes.shape[1], np.nan)
     if observations.budgets is not None and len(observations.budgets):
         last = observations.budgets[-1] / timeline_of(observations).lengths[-1]
-    return (
-        last
-        if observations.levels is None
-        else np.where(np.isnan(observations.levels), last, observations.levels)
-    )
+    levels = observations.levels
+    return last if levels is None else np.where(np.isnan(levels), last, levels)
 
 
 def _finished_periods(observations: Observations) -> int:
     """How many periods are left without the empty ones at the end, and without one that has only begun."""
     running = np.flatnonzero(observations.exposure.any(1))[-WEEK - 1 :]
-    if len(running) < 3:
+    if len(running) <= 2:
         return int(running.max(initial=-1)) + 1
     spend = observations.exposure[running].sum(1)
     paces = [spend / timeline_of(observations).lengths[running]]
-    if (
-        observations.budgets is not None
-        and (budgets := np.nansum(observations.budgets[running], axis=1)).all()
-    ):
+    if observations.lifts is not None:
+        paces.append(paces[0] / observations.lifts[running])
+    if observations.budgets is not None and (budgets := np.nansum(observations.budgets[running], 1)).all():
         paces.append(spend / budgets)
     only_begun = all(pace[-1] < UNFINISHED * pace[:-1].min() for pace in paces)
     return int(running[-2 if only_begun else -1]) + 1
+
+
+def _live(observations: Observations) -> tuple[Observations, Ints, Ints]:
+    """Keep the rows that ran, and one that did not to stand for all such.
+
+    Returns those rows' observations, their positions, and the place among them that stands for each row.
+    """
+    ran = observations.exposure.any(0)
+    rows = np.append(np.flatnonzero(ran), np.flatnonzero(~ran)[:1])
+    return observations.of_ads(rows), rows, np.where(ran, ran.cumsum() - 1, len(rows) - 1)
+
+
+def _for_all_rows(model: Model, places: Ints, budgets: Floats) -> Model:
+    arrays = {field.name: getattr(model, field.name) for field in fields(model)}
+    arrays = {
+        name: values[..., np.minimum(places, values.shape[-1] - 1)]
+        for name, values in arrays.items()
+        if isinstance(values, np.ndarray)
+    }
+    is_budget = ~np.isnan(budgets)
+    level = np.where(is_budget, budgets, arrays["level"] * ~arrays["is_budget"])
+    return replace(model, **arrays | {"level": level, "is_budget": is_budget})
 
 
 def _set_aside(observations: Observations) -> Ints:
@@ -98,15 +129,14 @@ def _set_aside(observations: Observations) -> Ints:
     marks = np.zeros(spend.shape) if observations.marks is None else observations.marks
     counts = as_counts(observations, spend)
     events = _untrimmed(observations, counts) if counts.revenue is None else counts.events
-    too_many = tracking.overcounts(events, spend)
+    too_many = tracking.overcounts(events, spend, observations.clicks)
     exposure = spend * ~too_many * (marks != Mark.BROKEN)
     events = events * (exposure > 0)
     complete = estimate_delay(observations, exposure, replace(counts, events=events), timeline).complete
     too_few = tracking.outages(events, exposure * complete[:, None], timeline.ages * observations.period_days)
-    above = observations.successes > spend * ratio(
-        (observations.successes * (exposure > 0)).sum(0), exposure.sum(0)
-    )
-    return np.select([marks == Mark.SOUND, marks == Mark.BROKEN], [0, 2 * above - 1], 1 * too_many - too_few)
+    usual = spend * ratio((observations.successes * (exposure > 0)).sum(0), exposure.sum(0))
+    marked = np.where(observations.successes > usual, 1, -1)
+    return np.select([marks == Mark.SOUND, marks == Mark.BROKEN], [0, marked], 1 * too_many - too_few)
 
 
 def _untrimmed(observations: Observations, counts: Counts) -> Floats:
@@ -114,7 +144,7 @@ def _untrimmed(observations: Observations, counts: Counts) -> Floats:
     results = observations.successes[observations.exposure > 0]
     if not results.any():
         return observations.successes
-    bound = np.median(results[results > 0]) * (0.2 + 5 * np.mean(results == 0))
+    bound = np.median(results[results > 0]) * (1 / OVERCOUNT + OVERCOUNT * np.mean(results == 0))
     return observations.successes / min(counts.unit, bound if observations.is_revenue else max(bound, 1))
 
 
@@ -123,72 +153,76 @@ def _only(observations: Observations, sound: Flags) -> Observations:
     return replace(observations, successes=observations.successes * sound, orders=orders)
 
 
-def _panel(observations: Observations, timeline: Timeline, counts: Counts, reported: Floats) -> Panel:
-    """A budget that is known only as of now is taken to have held for the last period."""
-    lengths, spend = timeline.lengths[:, None], observations.exposure
+def _earlier_stage(observations: Observations, counts: Counts) -> tuple[Floats, Floats] | None:
+    """The earlier stage's counts and where they are known, if it is commoner than the successes."""
+    stage = observations.earlier_stage
+    if stage is None or np.nansum(stage) <= counts.events.sum():
+        return None
+    is_known = ~np.isnan(stage) & (observations.exposure > 0)
+    if observations.marks is not None:
+        is_known &= observations.marks != Mark.BROKEN
+    return np.where(is_known, stage, 0), 1.0 * is_known
+
+
+def _panel(observations: Observations, counts: Floats, reported: Floats) -> Panel:
+    """A budget that is known only as of now is taken to have held for the last few days."""
+    timeline, spend, days = timeline_of(observations), observations.exposure, observations.period_days
+    lifts = np.ones(len(spend)) if observations.lifts is None else observations.lifts
     budgets = np.full(spend.shape, np.nan) if observations.budgets is None else observations.budgets
+    budgets = budgets / timeline.lengths[:, None]
     if observations.levels is not None:
-        last = np.where(
-            np.isnan(budgets[-1]) & (spend[-1] > 0), observations.levels * lengths[-1], budgets[-1]
-        )
-        budgets = np.vstack([budgets[:-1], last])
-    impressions = np.where(observations.trials > 0, observations.trials, np.nan)
+        is_recent = (timeline.ages * days < SHORT_DAYS)[:, None]
+        budgets = np.where(is_recent & np.isnan(budgets[-1]), observations.levels, budgets)
     return Panel(
-        ages=timeline.ages * observations.period_days,
-        lengths=timeline.lengths,
-        period_days=observations.period_days,
-        spend=spend / lengths,
-        budgets=budgets / lengths,
-        counts=counts.events,
+        ages=timeline.ages * days,
+        days=timeline.lengths * days,
+        lifts=lifts,
+        period_days=days,
+        spend=spend / (timeline.lengths * lifts)[:, None],
+        budgets=budgets / lifts[:, None],
+        counts=counts,
         reported=reported,
-        impressions=impressions if observations.trials.any() else None,
-        clicks=clicks_before(observations, counts.events),
+        impressions=np.where(observations.trials > 0, observations.trials, np.nan)
+        if observations.trials.any()
+        else None,
+        clicks=clicks_before(observations, counts),
         lost_share=observations.lost_share,
+        split_test=observations.split_test,
     )
 
 
-def _in_successes(model: Model, counts: Counts, observations: Observations) -> Model:
-    """The model of counts, in the goal's own unit. Each row's order value is shrunk to the account's."""
-    value, variance = np.float64(counts.unit), np.float64(0)
+def _in_successes(model: Model, panel: Panel, counts: Counts, reported: Floats) -> Model:
+    """Turn a model of the panel's counts into one of the goal, through each later step's shrunk ratio."""
+    steps = [] if panel.counts is counts.events else [(panel.counts * reported, counts.events * panel.reported)]
     if counts.revenue is not None:
-        usual, prior = counts.revenue.sum() / counts.events.sum(), ORDER_VALUE_SD**-2
-        revenue = counts.revenue.sum(0) + prior
-        value, variance = value * revenue / (counts.events.sum(0) + prior / usual), 1 / revenue
-    return replace(
-        model,
-        successes=model.successes * value,
-        variance=model.variance + variance,
-        worth=model.worth if observations.worth is None else observations.worth,
-        success_size=counts.success_size,
-    )
+        steps.append((counts.events, counts.revenue))
+    successes, variance, c = model.successes * counts.unit, model.variance, model.constants
+    for before, after in steps:
+        usual = (after.sum() + TINY) / (before.sum() + TINY)
+        factor, factor_variance = shrunk(after.sum(0), usual * before.sum(0), c.spread, c)
+        successes, variance = successes * usual * factor, variance + factor_variance
+    return replace(model, successes=successes, variance=variance, success_size=counts.success_size)
 
 
-def _without_results(observations: Observations, levels: Floats) -> Model:
-    """The prior, as one period in which every row spent one unit and nothing was reported."""
-    ones = np.ones((1, len(levels)))
-    panel = Panel(
-        np.zeros(1), np.ones(1), observations.period_days, ones, ones * np.nan, 0 * ones, 0 * ones + 1e-9
-    )
-    zeros = np.zeros(len(levels))
-    return replace(
-        fit_model(panel, levels),
-        level=np.nan_to_num(levels),
-        recent_spend=zeros,
-        least_seen=zeros,
-        most_seen=zeros,
-        successes=zeros,
-    )
+def _prior(observations: Observations, budgets: Floats, c: Constants) -> Model:
+    """The model before any results: as if every row had spent one unit once, and nothing was reported."""
+    ones = np.ones((1, len(budgets)))
+    blank = Observations(0 * ones, 0 * ones, ones, period_days=observations.period_days, split_test=True)
+    model = fit_model(_panel(blank, 0 * ones, TINY**0.5 * ones), budgets, c)
+    zeros = dict.fromkeys(("recent_spend", "least_seen", "most_seen", "successes"), 0 * ones[0])
+    model = replace(model, level=np.nan_to_num(budgets), **zeros)
+    return _for_all_rows(model, np.arange(len(budgets)), budgets)
 
 
 def _trend(model: Model) -> Floats:
-    clear = np.abs(model.change) > np.maximum(TREND_SDS * np.sqrt(model.variance), NOTICEABLE_CHANGE)
-    return np.where(clear & (model.recent_spend > 0), model.change * model.period_days / TREND_DAYS, 0)
+    is_clear = np.abs(model.move) > np.maximum(CLEAR_SDS * np.sqrt(model.variance), NOTICEABLE)
+    return np.where(is_clear & (model.recent_spend > 0), model.move * model.period_days / MEDIUM_DAYS, 0)
 
 
 def _doubling_gain(model: Model) -> float | None:
-    """Claimed only once the results, rather than the prior, have placed the curves."""
-    weights = model.recent_spend / model.recent_spend.sum()
-    sd = float(weights @ np.sqrt(model.elasticity_variance))
-    if weights @ model.elasticity + 2 * sd > NOTICEABLE_ELASTICITY or sd > 0.1:
+    """The gain is claimed only once the results, rather than the prior, have placed the curves."""
+    weights = ratio(model.recent_spend, model.recent_spend.sum())
+    sd = float(weights @ np.sqrt(model.saturation_variance))
+    if sd > model.constants.saturation_sd / 2 or weights @ model.saturation <= CLEAR_SDS * sd + NOTICEABLE:
         return None
     return float(model.response(2 * model.recent_spend).sum() / model.response(model.recent_spend).sum() - 1)

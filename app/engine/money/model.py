@@ -6,137 +6,130 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
-from app.engine.money import curve
-from app.engine.money.constants import FITTED, Constants
-from app.engine.money.delivery import estimate_ceilings, recent_spend, suspect_ceilings
-from app.engine.money.elasticity import estimate_elasticities
-from app.engine.money.panel import TINY, Panel, mean_of_rows, ratio
-from app.engine.money.rates import estimate_curves, failing_rows
+from app.engine.money.constants import LONG_DAYS, RELEARNING_STEP, SHORT_DAYS, Constants
+from app.engine.money.curves import estimate_curves
+from app.engine.money.delivery import estimate_delivery, spend_at
+from app.engine.money.panel import TINY, Panel, leading, ratio, weighted_sum
 from app.records.arrays import Flags, Floats
-
-NEAR_BUDGET = 0.88
-SEEN_DAYS = 90  # older amounts no longer vouch for a curve
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Arrays are rows, amounts are per planned period, and variances are on the log scale."""
+    """Arrays are rows, or one value for the account, unless marked. Amounts are per planned period.
+
+    The fields from `anchor` to `event_gain` are those of `Curves`, and the next five those of `Delivery`.
+    """
 
     level: Floats  # the budget if it is known, and otherwise `recent_spend`
     is_budget: Flags  # whether `level` is a known budget
-    recent_spend: Floats  # over about a week
-    running: Floats  # the part of that week in which the row ran
-    recent_peak: Floats  # the most that it spent in one period of it
-    days_run: Floats
-    is_failing: Flags  # it lately brought next to nothing, on spend that should have brought much
+    changed: Floats  # one for a budget that was just changed, fading to zero within days
     least_seen: Floats  # the range of spend that the curve rests on; zero for a row that never ran
     most_seen: Floats
+    worth: Floats  # of one success
 
-    anchor: Floats  # the spend at which the curve is best known
-    successes: Floats  # expected at the anchor
-    variance: Floats  # of `successes`, leaving out what all rows share
-    drift: Floats  # what `variance` grows by in a period
-    elasticity: Floats  # at the anchor
-    elasticity_variance: Floats
-    dispersion: Floats  # how much more than a count the row's successes scatter
-    change: Floats  # of the log rate against the row's long-run rate, leaving out what all rows share
-    worth: Floats  # of one success, for splitting a budget
-
-    # Full and quiet days × rows, as in `Ceilings`.
-    ceiling_chance: Floats
-    ceiling_median: Floats
-    ceiling_scale: Floats
-
-    # One value for all rows.
-    quiet_part: Floats  # of the week
-    exactness: Floats  # as in `Panel`
+    anchor: Floats
+    successes: Floats
+    variance: Floats
+    knee: Floats
+    saturation: Floats
+    saturation_variance: Floats
+    centre: Floats
+    demand_part: Floats
+    usual_spend: Floats
+    noise: Floats
+    move: Floats
     shared_variance: Floats
-    shared_drift: Floats  # what `shared_variance` grows by in a period
+    event_gain: Floats
+
+    recent_spend: Floats
+    ceilings: Floats
+    chances: Floats
+    fill: Floats
+    weekdays: Floats
+
+    constants: Constants
     period_days: float = 1.0
     success_size: float = 1.0  # the counting variance per unit of success: 1 for counts, more for revenue
 
     @property
-    def held(self) -> Flags:
-        """Whether demand, not budget, most likely limits the row on a full day."""
-        return (
-            self.ceiling_chance[0] * _below(self.level, self.ceiling_median[0], self.ceiling_scale[0]) > 0.5
-        )
+    def elasticity(self) -> Floats:
+        """The percent more successes for one percent more spend, at the anchor."""
+        return 1 - self.saturation * self.anchor / (self.anchor + self.knee)
 
     @property
-    def has_room(self) -> Flags:
-        """Whether the row has a known budget, and came nowhere near it on any day of the last week."""
-        return self.is_budget & (self.recent_peak < NEAR_BUDGET * self.level)
+    def held(self) -> Flags:
+        """Whether demand, not budget, most likely limits the row."""
+        return self.chance_of_spending(self.level) < 1 / 2
 
     @property
     def ceiling(self) -> Floats:
-        """What a held row can spend on a full day. Infinite for the others."""
-        return np.where(self.held, self.ceiling_median[0], np.inf)
+        """What a held row can spend on a full day. It is infinite for the others."""
+        chances = self.chances * (self.ceilings < self.level * (1 + RELEARNING_STEP))
+        return np.where(self.held, ratio(weighted_sum(chances, self.ceilings), chances.sum(0)), np.inf)
+
+    def position(self, spend: Floats) -> Floats:
+        """The x of the curve, from the anchor."""
+        return np.log((spend + self.knee) / (self.anchor + self.knee))
 
     def response(self, spend: Floats) -> Floats:
         """The successes that this spend is expected to bring."""
-        return self.successes * curve.response(spend / self.anchor, self.elasticity)
+        return self.successes / self.anchor * spend * np.exp(-self.saturation * self.position(spend))
 
     def slope(self, spend: Floats) -> Floats:
         """The successes that one more unit of spend is expected to bring."""
-        return self.successes / self.anchor * curve.slope(spend / self.anchor, self.elasticity)
+        elasticity = 1 - self.saturation * spend / (spend + self.knee)
+        return self.successes / self.anchor * elasticity * np.exp(-self.saturation * self.position(spend))
 
-    def chance_of_spending(self, amounts: Floats, constants: Constants = FITTED) -> Floats:
-        """That demand is above these amounts, on a day of the week picked at random."""
-        seen = np.maximum(self.most_seen, self.anchor)
-        unseen = np.maximum(amounts / seen, 1) ** (-constants.unseen_hazard * (1 - 0.9 * self.exactness))
-        ceilings = zip(self.ceiling_chance, self.ceiling_median, self.ceiling_scale, strict=True)
-        full, quiet = (
-            chance * (1 - _below(amounts, median, scale)) + (1 - chance) * unseen
-            for chance, median, scale in ceilings
+    def spends(self, amounts: Floats) -> tuple[Floats, Floats]:
+        """Ceilings × amounts: a full day's spend under each ceiling, and the chance of that ceiling."""
+        aims, ceilings, chances = self._against_ceilings(amounts)
+        return np.exp(spend_at(aims, ceilings, self.constants.sharpness)) * (amounts > 0), chances
+
+    def chance_of_spending(self, amounts: Floats) -> Floats:
+        """The chance that demand does not stop one more unit of budget from being spent."""
+        aims, ceilings, chances = self._against_ceilings(amounts)
+        return weighted_sum(chances, expit(self.constants.sharpness * (ceilings - aims)))
+
+    def lifted(self, lift: float) -> Self:
+        """The same account in a period with so many times the usual demand."""
+        stretched = ("anchor", "knee", "usual_spend", "ceilings", "least_seen", "most_seen")
+        return replace(
+            self,
+            successes=self.successes * lift ** (1 + self.event_gain),
+            **{name: getattr(self, name) * lift for name in stretched},
         )
-        return full + self.quiet_part * (quiet - full)
 
     def adjusted(self) -> Self:
         """The same account, with each row's successes counted at their worth."""
         return replace(self, successes=self.successes * self.worth, worth=np.ones(self.worth.shape))
 
+    def _against_ceilings(self, amounts: Floats) -> tuple[Floats, Floats, Floats]:
+        shape = (len(self.ceilings), *[1] * (amounts.ndim - self.level.ndim), *self.level.shape)
+        aims = np.log(self.fill * amounts / self.anchor + TINY)
+        return aims, np.log(self.ceilings / self.anchor).reshape(shape), self.chances.reshape(shape)
 
-def fit_model(panel: Panel, levels: Floats, constants: Constants = FITTED) -> Model:
-    """The model of a panel's counts. `levels` are the budgets that are set now, NaN where not known."""
-    ceilings = estimate_ceilings(panel, constants)
-    recent, is_budget = recent_spend(panel), ~np.isnan(levels)
-    level = np.where(is_budget, levels, recent)
-    seen = panel.spend[panel.ages < max(SEEN_DAYS, 8 * panel.period_days)]
-    held = ceilings.chance[0] * _below(1.5 * recent, ceilings.median[0], ceilings.scale[0])
-    elasticities = estimate_elasticities(panel, held, constants)
-    curves = estimate_curves(panel, elasticities, held, constants)
-    marginal = curves.counts / curves.anchor * curves.elasticity
-    ceilings = suspect_ceilings(panel, ceilings, ratio(marginal, mean_of_rows(marginal, recent)), constants)
+
+def fit_model(panel: Panel, levels: Floats, c: Constants) -> Model:
+    """Fit a panel's counts. `levels` are the budgets that are set now, NaN where not known."""
+    delivery = estimate_delivery(panel, c)
+    seen = panel.spend[panel.ages < max(LONG_DAYS, panel.period_days)]
+    # The last step is to the budget that is set now.
+    budgets = np.concatenate([panel.budgets * panel.by_period(panel.lifts), levels[None]])
+    steps = np.nan_to_num(np.abs(np.diff(budgets, axis=0)) / (budgets[:-1] + TINY) * (budgets[:-1] > 0))
+    fading = np.exp(-leading(panel.ages, levels) / SHORT_DAYS)
     return Model(
-        level=level,
-        is_budget=is_budget,
-        recent_spend=recent,
-        recent_peak=panel.spend[panel.last_week].max(0),
-        days_run=panel.duration.sum(0) * panel.period_days,
-        is_failing=failing_rows(panel),
-        running=panel.ran[panel.last_week].mean(0),
+        level=np.where(np.isnan(levels), delivery.recent_spend * panel.lifts[-1], levels),
+        is_budget=~np.isnan(levels),
+        changed=(np.minimum(2 * steps / RELEARNING_STEP, 1) * fading).max(0),
         least_seen=np.where(seen > 0, seen, seen.max(0)).min(0),
         most_seen=seen.max(0),
-        anchor=curves.anchor,
-        successes=curves.counts,
-        variance=curves.variance,
-        drift=curves.drift * panel.period_days,
-        elasticity=curves.elasticity,
-        elasticity_variance=curves.elasticity_variance,
-        dispersion=elasticities.dispersion,
-        change=curves.change,
-        worth=np.ones(level.shape),
-        ceiling_chance=ceilings.chance,
-        ceiling_median=ceilings.median,
-        ceiling_scale=ceilings.scale,
-        quiet_part=ceilings.quiet_part,
-        exactness=panel.exactness,
-        shared_drift=curves.shared_drift * panel.period_days,
-        shared_variance=curves.shared_variance,
+        worth=np.ones(levels.shape),
+        **estimate_curves(panel, delivery, c)._asdict(),
+        recent_spend=delivery.recent_spend,
+        ceilings=delivery.ceilings,
+        chances=delivery.chances,
+        fill=delivery.fill,
+        weekdays=delivery.weekdays,
+        constants=c,
         period_days=panel.period_days,
     )
-
-
-def _below(amounts: Floats, median: Floats, scale: Floats) -> Floats:
-    """The chance that a log-logistic ceiling is below these amounts."""
-    return expit(np.log(amounts / median + TINY) / scale)

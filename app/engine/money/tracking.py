@@ -1,75 +1,92 @@
-"""Broken tracking: days on which a row counted far too many successes, or next to none.
+"""Broken tracking: periods in which a row counted far too many successes, or next to none.
 
-Arrays are periods × rows, and any axes between the two hold separate accounts.
+Arrays are periods × rows.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from app.engine.money.panel import along_first, ratio, sum_of_rows
+from app.engine.money.constants import (
+    LONG_DAYS,
+    OUTAGE,
+    OUTAGE_EVIDENCE,
+    OUTLIER_SDS,
+    OVERCOUNT,
+    SETTLED_DAYS,
+    TRACKING_NOISE,
+)
+from app.engine.money.panel import leading, ratio, sum_of_rows
 from app.records.arrays import Flags, Floats
 
-SPAN = 60  # periods that are judged against one usual rate
-OVERCOUNT = 5.0  # times the usual count, and beyond its noise
-ESTABLISHED = 14  # periods. Until then, a row's usual rate is at most
-NEWCOMER = 4.0  # times that of the established rows
-OUTAGE = 0.12  # of the usual count, at most
-OUTAGE_EVIDENCE = 9.0  # the log odds against so long a silence by chance
-NOISE = 0.3**2  # of a row's rate in one period. Generous, since a false alarm costs trust
-LONGEST_OUTAGE = 14  # days. A silence that still lasts after this is believed
+SPAN = int(LONG_DAYS) // 2  # periods that are judged against one usual rate
 
 
-def overcounts(counts: Floats, spend: Floats) -> Flags:
-    """Counts far above the row's median rate, and raised ones beside them."""
-    usual = np.empty(counts.shape)
-    # The offset keeps the median of sparse counts above their mean.
-    rates = np.where(spend > 0, ratio(counts + 0.7, spend + (spend <= 0)), np.inf)
-    for judged, around in _spans(len(counts)):
-        own, periods = _median(rates[around], 0), (spend[around] > 0).sum(0)
-        others = _median(np.where(periods >= ESTABLISHED, own, np.inf), -1)
-        own = np.where(periods >= 3, own, np.inf)
-        rate = np.where(periods >= ESTABLISHED, own, np.minimum(own, NEWCOMER * others))
-        usual[judged] = np.minimum(rate, 1e100) * spend[judged]
-    margin = 3 * np.sqrt(usual)
+def overcounts(counts: Floats, spend: Floats, clicks: Floats | None) -> Flags:
+    """Counts far above the row's median rate, and raised ones beside them.
+
+    A new row has no past to be judged by. It may well be far cheaper than the others, so it is doubted only if
+    it also has far more successes for each click than they do.
+    """
+    usual = np.full(counts.shape, np.inf)
+    for judged, around, live in _spans(spend):
+        own, others = _usual_rates(counts[around, live], spend[around, live])
+        usual[judged, live] = own * spend[judged, live]
+        if clicks is not None:
+            _, per_click = _usual_rates(counts[around, live], clicks[around, live])
+            as_others = np.maximum(others * spend[judged, live], per_click * clicks[judged, live])
+            usual[judged, live] = np.fmin(usual[judged, live], OVERCOUNT * as_others)
+    margin = OUTLIER_SDS * np.sqrt(usual)
     wild = (counts > OVERCOUNT * usual + margin + 2) & (spend > 0)
     if not wild.any():
         return wild
-    raised = (counts > OVERCOUNT / 2 * usual + margin / 2) & (spend > 0)
+    raised = (counts > (OVERCOUNT * usual + margin) / 2) & (spend > 0)
     return raised & (_sum_over_runs(wild * 1.0, raised) > 0)
 
 
 def outages(counts: Floats, exposure: Floats, ages: Floats) -> Flags:
     """Runs of periods in which a row, or the whole account, fell silent. `ages` are in days."""
-    expected = np.empty(counts.shape)
-    for judged, around in _spans(len(counts)):
-        rate = ratio(counts[around].sum(0), exposure[around].sum(0))
+    expected = np.zeros(counts.shape)
+    for judged, around, live in _spans(exposure):
+        seen, exposed = counts[around, live], exposure[around, live]
         # Bursts are trimmed and a standard error is taken off, so that a quiet spell is not an outage.
-        total = np.minimum(counts[around], 2 * rate * exposure[around] + 1).sum(0)
-        rate = ratio(np.maximum(total - np.sqrt(total), 0), exposure[around].sum(0))
-        expected[judged] = rate * exposure[judged]
+        total = np.minimum(seen, 2 * ratio(seen.sum(0), exposed.sum(0)) * exposed + 1).sum(0)
+        rate = ratio(np.maximum(total - np.sqrt(total), 0), exposed.sum(0))
+        expected[judged, live] = rate * exposure[judged, live]
     whole = _silences(sum_of_rows(counts), sum_of_rows(expected), ages)
     return (_silences(counts, expected, ages) | whole) & (exposure > 0)
 
 
-def _spans(periods: int) -> Iterator[tuple[slice, slice]]:
-    """Stretches of the history, latest first, each with the wider one that it is judged against."""
-    for end in range(periods, 0, -SPAN):
+def _spans(spend: Floats) -> Iterator[tuple[slice, slice, Flags]]:
+    """Stretches of the history, each with the wider one that it is judged against and the rows that ran."""
+    for end in range(len(spend), 0, -SPAN):
         start = max(end - SPAN, 0)
-        yield slice(start, end), slice(max(start - SPAN // 3, 0), end + SPAN // 3)
+        around = slice(max(start - SETTLED_DAYS, 0), end + SETTLED_DAYS)
+        if (live := spend[around].any(0)).any():
+            yield slice(start, end), around, live
 
 
-def _median(values: Floats, axis: int) -> Floats:
-    """The lower median of the finite values, or infinity if there are none."""
-    middle = np.maximum(np.isfinite(values).sum(axis, keepdims=True) - 1, 0) // 2
-    return np.take_along_axis(np.sort(values, axis), middle, axis)
+def _usual_rates(counts: Floats, exposure: Floats) -> tuple[Floats, Floats]:
+    """Each row's median rate; and for a new row, the median of the settled rows'. Either may be huge."""
+    periods = (exposure > 0).sum(0)
+    # The offset keeps the median of sparse counts above their mean.
+    own = _median(np.where(exposure > 0, ratio(counts + np.log(2), exposure), np.inf))
+    others = _median(np.where(periods >= SETTLED_DAYS, own, np.inf))
+    own, others = np.where(periods > 2, own, np.inf), np.where(periods < SETTLED_DAYS, others, np.inf)
+    return np.minimum(own, 1e100), np.minimum(others, 1e100)
+
+
+def _median(values: Floats) -> Floats:
+    """The lower median of the finite values along the first axis, or infinity if there are none."""
+    middle = np.maximum(np.isfinite(values).sum(0, keepdims=True) - 1, 0) // 2
+    return np.take_along_axis(np.sort(values, 0), middle, 0)[0]
 
 
 def _silences(counts: Floats, expected: Floats, ages: Floats) -> Flags:
-    silent = counts <= OUTAGE * expected
-    evidence = _sum_over_runs(np.log1p(NOISE * expected) / NOISE - 2 * counts, silent)
+    silent, noise = counts <= OUTAGE * expected, TRACKING_NOISE**2
+    evidence = _sum_over_runs(np.log1p(noise * expected) / noise - 2 * counts, silent)
     lasting = np.logical_and.accumulate(silent[::-1])[::-1]
-    too_long = (lasting & (along_first(ages, counts.ndim - 1) >= LONGEST_OUTAGE) & (expected > 0)).any(0)
+    too_long = (lasting & (leading(ages, counts[0]) >= SETTLED_DAYS) & (expected > 0)).any(0)
     from_the_start = counts.cumsum(0) == 0
     return silent & (evidence > OUTAGE_EVIDENCE) & ~(lasting & too_long) & ~from_the_start
 
