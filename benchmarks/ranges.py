@@ -8,7 +8,7 @@ import click
 import numpy as np
 
 from app.engine import money
-from app.engine.observations import Observations
+from app.engine.observations import Choice, Observations
 from app.features.reports.service.track_record import gain_between
 from app.lab.accounts.kinds import KINDS
 from app.lab.accounts.market import PAST, Account, Report, leave_alone, play
@@ -35,7 +35,9 @@ def live(account: Account, seed: int) -> tuple[Observations, Floats, Floats]:
     def policy(report: Report, last: Floats) -> Floats:
         day = len(report.spend)
         seen.append(observations_of(report))
-        actual[day] = money.advise(money.fit(seen[-1]).model, report.active[0], report.total.item()).amounts
+        actual[day] = money.advise(
+            money.fit(seen[-1]).model, Choice(report.active[0], report.total.item())
+        ).amounts
         alone[day] = leave_alone(report, last if day == PAST else alone[day - 1])
         return actual[day]
 

@@ -51,7 +51,9 @@ def number(name: str, value: ArrayLike) -> float:
     return float(array)
 
 
-def vector(name: str, values: ArrayLike, size: int, bounds: tuple[float, float] = (0, LARGEST_VALUE)) -> Floats:
+def vector(
+    name: str, values: ArrayLike, size: int, bounds: tuple[float, float] = (0, LARGEST_VALUE)
+) -> Floats:
     array = _numbers(name, values)
     if array.shape != (size,):
         raise Refusal(f"{name} must be a list of {size} numbers.", name)

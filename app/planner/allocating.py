@@ -14,6 +14,7 @@ from app.engine.limits.problem import (
     Limits,
     Target,
 )
+from app.engine.observations import Choice
 from app.planner.amounts import BY_HAND_KINDS
 from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse
 from app.planner.limits import conflicts_told, constraints_on, platform_minimum
@@ -111,7 +112,7 @@ def propose(estimates: Estimates, locks: dict[int, float]) -> Proposal:
     held = _held(estimates, free, budget - fixed.sum())
     free, fixed = free & ~held, fixed + estimates.now * held
     rest = (budget - fixed.sum()) / response.part
-    advice = money.advise(response.model, free, rest, estimates.pace.periods_left)
+    advice = money.advise(response.model, Choice(free, rest, estimates.pace.periods_left))
     return Proposal(fixed + advice.amounts * response.part, advice.moves)
 
 

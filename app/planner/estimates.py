@@ -21,7 +21,7 @@ from app.records.arrays import Flags, Floats, Ints
 from app.records.results import Results
 from app.records.settings import Aim, Cadence, Method, Settings
 
-ENGINE_VERSION = "2"  # raised whenever the same results and settings would give another split
+ENGINE_VERSION = "3"  # raised whenever the same results and settings would give another split
 
 
 @dataclass(frozen=True, eq=False)

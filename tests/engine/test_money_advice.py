@@ -10,14 +10,14 @@ from hypothesis.extra.numpy import arrays
 
 from app.engine import allocate, money
 from app.engine.money import Move
-from app.engine.observations import Observations
+from app.engine.observations import Choice, Observations
 from tests.engine.simulated import account, assessed, with_revenue
 
 
-def advised(seen, budget=None, active=None):
+def advised(seen, budget=None, active=None, **choice):
     model = money.fit(seen).model
     active = np.ones(len(model.level), bool) if active is None else np.array(active)
-    return money.advise(model, active, model.level @ active if budget is None else budget)
+    return money.advise(model, Choice(active, budget, **choice))
 
 
 def flat(conversions, spend, days=14):

@@ -60,6 +60,7 @@ class Constants:
     relearning_price: float = 0.1  # more for the part of a step beyond a fifth
     rest_price: float = 0.04  # more for a row that was just changed
     edit_cost: float = 5e-5  # the part of the budget's worth that an edit must gain
+    edit_part: float = 0.1  # and the part of what the plan's best edit gains
 
 
 FITTED = Constants()
@@ -70,9 +71,9 @@ SPLIT_TEST = replace(
 
 # These were chosen, not fitted.
 SHORT_DAYS, MEDIUM_DAYS, LONG_DAYS = 2.5, 20.0, 120.0  # the three memories
+LATE_DAYS = 4  # in which a fall in a row's successes may be late reporting
 MOST_PERIODS = 180  # that are read
 DEMAND_DAYS = 28  # of evidence on ceilings and weekdays
-TAIL_DEGREES = 5  # of Student's t, for a day's spend
 OUTLIER_SDS = 3.0
 QUIET = 0.7  # a quiet weekday delivers less than this part of the usual
 UNFINISHED = 0.5  # a last period that spent under this part of the week's least has only begun
@@ -85,6 +86,5 @@ RELEARNING_STEP = 0.2
 LEAST_STEP, MOST_STEP = 0.25, 2.2  # times a row's amount, unless the total forces more
 TRIAL_SHARE, MOST_FOR_TRIALS = 0.75, 0.3  # of an even share for a new row; of the budget for all of them
 RESERVE = 0.3  # of the going marginal return: a row that earns less gets no more
-EDITS = 3  # a plan is kept to about this many
 UNSEEN_SD = 0.2  # of a forecast, for each e-fold beyond the spend that was seen
 CLEAR_SDS, NOTICEABLE = 2.0, 0.15  # a trend is claimed at so many standard deviations, and from this size

@@ -16,6 +16,7 @@ from scipy.special import gammaln
 from app.engine.money.constants import (
     EVENT_GAIN,
     EVENT_GAIN_SD,
+    LATE_DAYS,
     LONG_DAYS,
     MEDIUM_DAYS,
     OUTLIER_SDS,
@@ -110,11 +111,11 @@ def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
         exposure = exposure * ((counts.seen + c.pseudo_count) / (counts.steady + c.pseudo_count)) ** c.carry
         has_traffic = counts.steady.any(0)
         cheapness = np.log(counts.rate) - mean_of_rows(np.log(counts.rate), has_traffic)
-        cheapness, carried = cheapness * has_traffic, _move(panel, counts, c.persistence, 0, c)
+        cheapness, carried = cheapness * has_traffic, _move(panel, counts, 0, 0, c)
 
     counts = _steady(panel, panel.counts, exposure, c.success_noise, c)
-    # A fall of a few days in successes alone is as likely to be late reporting, so it is not followed.
-    move = _move(panel, counts, 0 if traffic else c.persistence, EVENT_GAIN, c)
+    # A row's latest successes may only be late, so where clicks can stand in for them, they start no move.
+    move = _move(panel, counts, LATE_DAYS if traffic else 0, EVENT_GAIN, c)
     evidence = evidence * _likelihood(_slope(panel, counts, x, instrument, c), grid - rough, 0 * grid)
 
     weights = panel.memory(LONG_DAYS) / (1 + (counts.noise + c.week_sd**2) * counts.expected)
@@ -224,19 +225,31 @@ def _residuals(seen: Floats, expected: Floats, c: Constants) -> Floats:
 
 
 def _slope(panel: Panel, counts: Counts, x: Floats, instrument: Floats, c: Constants) -> Slope:
-    """Regress the residuals on x by instrumental variables, net of each row's drift and each day's effect."""
+    """Regress the residuals on x by instrumental variables, net of each row's drift and each day's effect.
+
+    The day effects have a heavy-tailed prior, whose variance is the account's own. So where results rise
+    across the account, that says little of the curves.
+    """
     precision = counts.expected / (1 + (counts.noise + c.week_sd**2) * counts.expected)
-    kernel = panel.kernel(MEDIUM_DAYS)
-    nearby, same_day = matrix_times(kernel, precision) + TINY, sum_of_rows(precision) + c.day_sd**-2
+    kernel, together = panel.kernel(MEDIUM_DAYS), sum_of_rows(precision) + TINY
+    nearby = matrix_times(kernel, precision) + TINY
+
+    def detrended(values: Floats) -> Floats:
+        return values - matrix_times(kernel, precision * values) / nearby
+
+    residuals = detrended(_residuals(counts.seen, counts.steady, c))
+    shared = (sum_of_rows(precision * residuals) / together) ** 2
+    day_variance = np.maximum(weighted_sum(together, shared) - len(shared), 0) / together.sum(0)
+    same_day = together + 1 / (day_variance + c.tail_weight * shared + TINY)
 
     def partialled(values: Floats) -> Floats:
-        values = values - matrix_times(kernel, precision * values) / nearby
         return values - sum_of_rows(precision * values) / same_day
 
-    z = partialled(instrument)
+    z = partialled(detrended(instrument))
     weights = z * precision * panel.memory(LONG_DAYS / 2)
-    residuals = partialled(_residuals(counts.seen, counts.expected, c))
-    zy, zx, zz = (weighted_sum(weights, each) for each in (residuals, partialled(x), z))
+    zy, zx, zz = (
+        weighted_sum(weights, each) for each in (partialled(residuals), partialled(detrended(x)), z)
+    )
     strength = c.slope_weight * np.maximum(zx, 0) / (zz + TINY)
     return Slope(-zy * strength, zx * strength)
 
@@ -262,7 +275,13 @@ def _pooled(joint: Floats, log_prior: Floats) -> Floats:
 
 
 def _pool_rates(
-    chances: Floats, seen: Floats, exposure: Floats, offset: Floats, cheapness: Floats, usual: Floats, c: Constants
+    chances: Floats,
+    seen: Floats,
+    exposure: Floats,
+    offset: Floats,
+    cheapness: Floats,
+    usual: Floats,
+    c: Constants,
 ) -> tuple[Floats, Floats, Floats]:
     """The saturation's posterior, the rate at each saturation (both grid × rows), and the rate's variance.
 
@@ -271,6 +290,8 @@ def _pool_rates(
     kinds: that aim was met, or the rates spread as usual, or they spread twice as far.
     """
     elasticity = 1 - leading(SATURATIONS, usual) / (1 + c.knee)
+    sizes = np.log(usual)
+    chosen = np.minimum(sizes.std(-1, keepdims=True) / c.spread, 1)  # equal budgets were not set by returns
 
     def centred(means: Floats) -> tuple[Floats, Floats, Floats]:
         """Scale the prior means to the account. Also give each row's expected count, and its weight."""
@@ -280,11 +301,13 @@ def _pool_rates(
         scale = scale * (sum_of_rows(weights * seen) + 1 / 2) / (sum_of_rows(weights * due * scale) + 1 / 2)
         return means * scale, due * scale, weights
 
-    means, due, weights = centred(elasticity**-c.premium * np.exp(offset))
-    for covariate in (cheapness, np.log(usual)):  # a ridge regression on each
+    means, due, weights = centred(elasticity ** (-c.premium * chosen) * np.exp(offset))
+    for covariate in (cheapness, sizes):  # a ridge regression on each
         covariate = (covariate - mean_of_rows(covariate, weights * due)).clip(-2, 2)
         score = sum_of_rows(weights * due * covariate * _residuals(seen, due, c))
-        means = means * np.exp(covariate * score / (sum_of_rows(weights * due * covariate**2) + c.covariate_sd**-2))
+        means = means * np.exp(
+            covariate * score / (sum_of_rows(weights * due * covariate**2) + c.covariate_sd**-2)
+        )
 
     means = np.stack([centred(np.exp(offset) / elasticity)[0], means, means, means])
     sds = np.broadcast_arrays(c.evened_spread, c.spread, 2 * c.spread, 4 * c.spread, usual)[:-1]
@@ -295,8 +318,8 @@ def _pool_rates(
     joint = chances * (np.exp(log_likelihood - log_likelihood.max((0, 1))) + TINY)
     # The last spread is that of an outlier, which any kind of account may have.
     usual_rows, outliers = (1 - c.outlier_chance) * joint[:-1], c.outlier_chance * joint[-1]
-    others = (1 - c.evened_chance) / 2
-    kinds = np.stack(np.broadcast_arrays(c.evened_chance + TINY, others, others, usual[..., :1])[:-1])
+    evened = c.evened_chance * chosen + TINY
+    kinds = np.stack([evened, (1 - evened) / 2, (1 - evened) / 2])
     posterior = _pooled(usual_rows + outliers, np.log(kinds)[:, None])
     outlying = posterior * outliers / (usual_rows + outliers)
     posterior = np.concatenate([posterior - outlying, outlying.sum(0, keepdims=True)])
@@ -305,16 +328,12 @@ def _pool_rates(
     return chances, rates, weighted_sum(posterior, 1 / (shapes + seen)).sum(0)
 
 
-def _move(panel: Panel, counts: Counts, persistence: float, event_gain: float, c: Constants) -> Move:
+def _move(panel: Panel, counts: Counts, late_days: float, event_gain: float, c: Constants) -> Move:
     """Follow each row against the account, and the account against its own past, as logs."""
-    own, variance = _departure(
-        panel,
-        counts.seen,
-        counts.expected,
-        counts.noise,
-        [(MEDIUM_DAYS, c.month_sd, 1), (SHORT_DAYS, c.week_sd, persistence)],
-        c,
-    )
+    month, week = panel.memory(MEDIUM_DAYS), panel.memory(SHORT_DAYS)
+    settled = week * np.exp(late_days / SHORT_DAYS) * panel.by_period(panel.ages >= late_days)
+    scales = [(month, c.month_sd, 1), (settled, c.week_sd / 2 if late_days else c.week_sd, c.persistence)]
+    own, variance = _departure(counts.seen, counts.expected, counts.noise, scales, c)
     # An event is expected to raise the account's rate by a power of its lift, and to say little of other days.
     seen, steady = sum_of_rows(counts.seen), sum_of_rows(counts.steady)
     lifts, noise = panel.by_period(np.log(panel.lifts)), c.success_noise**2 / panel.period_days
@@ -324,18 +343,17 @@ def _move(panel: Panel, counts: Counts, persistence: float, event_gain: float, c
     gain = weighted_sum(lifted, _residuals(seen, steady, c)) + event_gain / EVENT_GAIN_SD**2
     gain = (gain / (weighted_sum(lifted, lifts) + EVENT_GAIN_SD**-2)).clip(-1, 1)
     shared, shared_variance = _departure(
-        panel,
         seen,
         steady * np.exp(gain * (lifts - mean_lift)),
         noise + (EVENT_GAIN_SD * lifts) ** 2,
-        [(MEDIUM_DAYS, c.month_sd, 1), (SHORT_DAYS, c.week_sd, 1), (SHORT_DAYS / 4, c.week_sd / WEEK, 1)],
+        [(month, c.month_sd, 1), (week, c.week_sd, 1), (week**4, c.week_sd / WEEK, 1)],
         c,
     )
     return Move(own, variance, shared - gain * mean_lift, shared_variance, gain)
 
 
 def _departure(
-    panel: Panel, seen: Floats, expected: Floats, noise: Floats, scales: list[tuple[float, float, float]], c: Constants
+    seen: Floats, expected: Floats, noise: Floats, scales: list[tuple[Floats, float, float]], c: Constants
 ) -> tuple[Floats, Floats]:
     """The log of the present rate over the expected one, and its variance.
 
@@ -345,9 +363,10 @@ def _departure(
     weights = 1 / (1 + noise * expected)
     seen, expected = weights * seen, weights * expected
     factor, variance = np.ones(seen.shape[1:]), np.zeros(seen.shape[1:])
-    for days, sd, kept in scales:
-        memory = panel.memory(days)
-        move, move_variance = shrunk(weighted_sum(memory, seen), factor * weighted_sum(memory, expected), sd, c)
+    for memory, sd, kept in scales:
+        move, move_variance = shrunk(
+            weighted_sum(memory, seen), factor * weighted_sum(memory, expected), sd, c
+        )
         factor, variance = factor * move**kept, variance + kept**2 * move_variance
     return np.log(factor), variance
 

@@ -16,7 +16,6 @@ import numpy as np
 from app.engine.assessment import Ranges
 from app.engine.forecast import RANGE_SDS
 from app.engine.money.constants import (
-    EDITS,
     LEAST_STEP,
     MEDIUM_DAYS,
     MOST_FOR_TRIALS,
@@ -35,8 +34,9 @@ from app.records.arrays import Flags, Floats, Ints
 CUTS, RISES = (np.log(step) * np.linspace(0, 1, 8) ** 1.5 for step in (LEAST_STEP, MOST_STEP))
 STEPS = np.concatenate([CUTS[-1:], CUTS[::-1], RISES, RISES[-1:]])
 SIDES = np.repeat([-1.0, 1.0], len(STEPS) // 2)
-FIRM = 64.0  # a price that no return outweighs
-HALVINGS = 22  # of the range in which a price is sought
+FIRM = 16.0  # a price that no return outweighs
+HALVINGS = 16  # of the range in which a price is sought
+TILT = 1e-4  # added to a schedule's fall at each step, so that equal rows share
 
 
 class Move(IntEnum):
@@ -119,7 +119,7 @@ def next_amounts(model: Model, choice: Choice, budget: Floats) -> Floats:
     prices = prices + FIRM / 2 * (leading(SIDES, now) > 0) * np.maximum(
         1 - model.slope(model.fill * now) / (RESERVE * going), 0
     )
-    tilt = leading(np.arange(len(STEPS)) - len(STEPS) / 2, now) / FIRM**2  # so that equal rows share
+    tilt = leading(np.arange(len(STEPS)) - len(STEPS) / 2, now) * TILT
 
     def plan(spend_price: Floats) -> Floats:
         """The plan if each unit of spend costs so many successes."""
@@ -128,9 +128,7 @@ def next_amounts(model: Model, choice: Choice, budget: Floats) -> Floats:
         lowest = 0 * budget if is_a_most else 0 * budget - 2 * FIRM
         cost = c.edit_cost * budget / choice.edit_every + TINY**2
         price = _solve(lambda price: _excess(schedule.demand(price, cost), budget), lowest, 2 * FIRM)[0]
-        if now.shape[-1] > EDITS * choice.edit_every:  # the best edit that is left out sets the bar
-            gains = np.sort(schedule.step(price)[1], axis=-1)
-            cost = np.maximum(cost, gains[..., -1 - int(EDITS * choice.edit_every), None])
+        cost = np.maximum(cost, c.edit_part * schedule.step(price)[1].max(-1, keepdims=True))
         return _solve(lambda price: _excess(schedule.demand(price, cost), budget), lowest, 2 * FIRM)[1]
 
     least_price = 0 * budget + (0 if choice.value is None else 1 / (choice.value + TINY))
@@ -147,14 +145,14 @@ def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
     totals, shares = np.asarray(totals)[..., None], np.append(0, np.geomspace(1e-3, 1, 48))
     amounts = leading(shares, totals) * totals * active
     worths = np.log(model.worth * marginal_returns(model, amounts) + TINY**2)
-    worths = np.maximum(worths - worths.max((0, -1), keepdims=True), -FIRM / 4)
-    worths = np.minimum.accumulate(worths) - leading(np.arange(len(shares)), totals) / FIRM**2
+    worths = np.maximum(worths - worths.max((0, -1), keepdims=True), -FIRM)
+    worths = np.minimum.accumulate(worths) - leading(np.arange(len(shares)), totals) * TILT
     widths, drops = np.diff(amounts, axis=0), -np.diff(worths, axis=0)
 
     def demand(price: Floats) -> tuple[Floats, Floats]:
         return _excess(weighted_sum(widths, np.clip((worths[:-1] - price) / drops, 0, 1)), totals)
 
-    return _solve(demand, 0 * totals - FIRM, 0.0)[1]
+    return _solve(demand, 0 * totals - 2 * FIRM, 0.0)[1]
 
 
 def _steps(model: Model, choice: Choice, budget: Floats, is_a_most: bool) -> tuple[Floats, Floats, Floats]:
@@ -168,7 +166,8 @@ def _steps(model: Model, choice: Choice, budget: Floats, is_a_most: bool) -> tup
     most = np.where(sum_of_rows(level) > 0, MOST_FOR_TRIALS, 1) * budget
     lowest = 0 if choice.lowest is None else choice.lowest * choice.active
     highest = np.where(choice.active, np.inf if choice.highest is None else choice.highest, 0)
-    now = np.clip(level + trials * np.minimum(ratio(most, sum_of_rows(trials)), 1), lowest, highest)
+    highest = np.where(is_new, np.clip(trials * ratio(most, sum_of_rows(trials)), lowest, highest), highest)
+    now = np.clip(level + trials, lowest, highest)
 
     sides, steps = leading(SIDES, now), leading(STEPS, now)
     needed = np.log((budget + TINY) / (sum_of_rows(now) + TINY))
@@ -218,7 +217,7 @@ def _within_spend(
         return np.maximum(over, -spend), amounts
 
     highest = np.maximum(least_price, choice.target or 0) + 2 * going
-    price, _ = _solve(excess, least_price, highest, HALVINGS // 2)
+    price, _ = _solve(excess, least_price, highest, HALVINGS - 6)
     return plan(price)
 
 
@@ -227,7 +226,10 @@ def _excess(amounts: Floats, budget: Floats) -> tuple[Floats, Floats]:
 
 
 def _solve(
-    excess: Callable[[Floats], tuple[Floats, Floats]], low: Floats, high: Floats | float, halvings: int = HALVINGS
+    excess: Callable[[Floats], tuple[Floats, Floats]],
+    low: Floats,
+    high: Floats | float,
+    halvings: int = HALVINGS,
 ) -> tuple[Floats, Floats]:
     """Find by bisection the lowest price with no excess, and the amounts at it.
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from app.engine.money.constants import DEMAND_DAYS, MEDIUM_DAYS, QUIET, SHORT_DAYS, TAIL_DEGREES, Constants
+from app.engine.money.constants import DEMAND_DAYS, MEDIUM_DAYS, QUIET, SHORT_DAYS, Constants
 from app.engine.money.panel import (
     TINY,
     WEEK,
@@ -27,7 +27,7 @@ from app.engine.money.panel import (
 from app.records.arrays import Flags, Floats
 
 # Grids, as logs. Ceilings are relative to the row's recent spend, and the last is out of any reach.
-CEILINGS = np.append(np.sinh(np.linspace(-2, 2.8, 13)) / 4, 20)
+CEILINGS = np.append(np.sinh(np.arange(-5, 8) / 2.5) / 4, 20)
 FILLS = np.linspace(-0.3, 0, 7)
 
 
@@ -166,7 +166,9 @@ def _demand_likelihoods(spend: Floats, lost_share: Floats, noise: Floats, c: Con
 
 
 def _student(errors: Floats, variance: Floats) -> Floats:
-    return (1 + errors**2 / (variance * TAIL_DEGREES)) ** -((TAIL_DEGREES + 1) // 2) / np.sqrt(variance)
+    """The density of Student's t with five degrees of freedom, up to a constant."""
+    kernel = 1 / (1 + errors**2 / (5 * variance))
+    return kernel * kernel * kernel / np.sqrt(variance)
 
 
 def _filter(likelihoods: Floats, is_hidden: Flags, period_days: float, c: Constants) -> Floats:

@@ -193,7 +193,9 @@ def _panel(observations: Observations, counts: Floats, reported: Floats) -> Pane
 
 def _in_successes(model: Model, panel: Panel, counts: Counts, reported: Floats) -> Model:
     """Turn a model of the panel's counts into one of the goal, through each later step's shrunk ratio."""
-    steps = [] if panel.counts is counts.events else [(panel.counts * reported, counts.events * panel.reported)]
+    steps = (
+        [] if panel.counts is counts.events else [(panel.counts * reported, counts.events * panel.reported)]
+    )
     if counts.revenue is not None:
         steps.append((counts.events, counts.revenue))
     successes, variance, c = model.successes * counts.unit, model.variance, model.constants

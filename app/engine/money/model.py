@@ -83,7 +83,8 @@ class Model:
     def spends(self, amounts: Floats) -> tuple[Floats, Floats]:
         """Ceilings × amounts: a full day's spend under each ceiling, and the chance of that ceiling."""
         aims, ceilings, chances = self._against_ceilings(amounts)
-        return np.exp(spend_at(aims, ceilings, self.constants.sharpness)) * (amounts > 0), chances
+        spends = self.anchor * np.exp(spend_at(aims, ceilings, self.constants.sharpness))
+        return spends * (amounts > 0), chances
 
     def chance_of_spending(self, amounts: Floats) -> Floats:
         """The chance that demand does not stop one more unit of budget from being spent."""

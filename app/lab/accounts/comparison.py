@@ -4,11 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.engine.money import tracking
-from app.engine.money.constants import FITTED, Constants
-from app.engine.money.decision import next_amounts
-from app.engine.money.model import fit_model
-from app.engine.money.panel import Panel
+from app.engine import allocate
 from app.exports.cells import number_cell
 from app.lab.accounts.kinds import KINDS
 from app.lab.accounts.market import Account, Outcome, Policy, Report, leave_alone, play
@@ -17,7 +13,7 @@ from app.records.arrays import Floats
 from app.records.errors import Refusal
 from app.records.plans import Range
 
-RUNS, MOST_RUNS = 20, 1000
+RUNS, MOST_RUNS = 8, 1000
 HARM = 0.02  # a run that ends this much worse than leaving the budgets alone was harmed
 
 
@@ -33,19 +29,26 @@ class Score:
     quiet: float  # the part of the days on which nothing changed
 
 
-def apportion(report: Report, _last: Floats, constants: Constants = FITTED) -> Floats:
-    """What `allocate` does, for all runs at once. Only its allowance for late conversions is left out."""
-    spend, days = report.spend, len(report.spend)
-    ages = np.arange(days, dtype=float)[::-1]
-    sound = ~tracking.overcounts(report.conversions, spend)
-    sound &= ~tracking.outages(report.conversions * sound, spend * sound, ages)
-    budgets = np.full(spend.shape, np.nan) if report.budgets is None else report.budgets
-    counts = report.conversions * sound
-    panel = Panel(
-        ages, np.ones(days), 1, spend, budgets, counts, sound.astype(float), report.impressions, report.clicks
-    )
-    model = fit_model(panel, budgets[-1], constants)
-    return next_amounts(model, report.active, report.total, None, constants)
+def apportion(report: Report, _last: Floats) -> Floats:
+    """Call `allocate` on each run, as a user's program would."""
+
+    def split(run: int) -> Floats:
+        spend, conversions, impressions, clicks, budgets = (
+            None if table is None else table[:, run] for table in report[:5]
+        )
+        trials = np.zeros(report.spend[:, run].shape) if impressions is None else impressions
+        active, total = report.active[run], report.total[run].item()
+        return total * allocate(
+            trials,
+            report.conversions[:, run],
+            spend=spend,
+            clicks=clicks,
+            budgets=budgets,
+            active=active,
+            budget=total,
+        )
+
+    return np.array([split(run) for run in range(len(report.active))])
 
 
 def without_budgets(policy: Policy) -> Policy:
