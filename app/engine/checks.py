@@ -26,7 +26,7 @@ def shape_of(trials: ArrayLike, active: ArrayLike | None) -> tuple[int, int]:
 
 
 def table(name: str, values: ArrayLike, shape: tuple[int | None, int], *, gaps: bool = False) -> Floats:
-    """Numbers as periods × ads, of which the first may be left open. With `gaps`, NaN stands for not known."""
+    """Numbers as periods (None: any) × ads. With `gaps`, NaN stands for not known."""
     array = _rows(name, _numbers(name, values, gaps), shape[1])
     shape = (len(array) if shape[0] is None else shape[0], shape[1])
     if array.shape != shape:

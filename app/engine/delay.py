@@ -46,7 +46,7 @@ def estimate_delay(observations: Observations, exposure: Floats, counts: Counts,
     )
     complete = softmax(score + shortfall) @ _curves(timeline.reported_ages)
     chance = float(1 - softmax(score)[0])
-    # Results that are typed in are all first reports. One that was corrected later is no fuller than the rest.
+    # Results that are typed in are all first reports. One that was corrected later is no fuller.
     is_typed = chance < SURE and np.median(timeline.reported_ages) < np.median(timeline.ages)
     return Delay(np.minimum(complete / (np.median(complete) if is_typed else complete.max()), 1), chance)
 

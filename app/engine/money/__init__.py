@@ -19,7 +19,21 @@ from app.engine.money.forecasts import (
 from app.engine.money.model import Model
 
 __all__ = [
-    *("Advice", "Fit", "Forecast", "Model", "Move"),
-    *("advise", "as_belief", "best_split", "chance_of_best", "difference", "expected", "fit", "forecast"),
-    *("levels", "marginal_returns", "rates", "successes_given_spend"),
+    "Advice",
+    "Fit",
+    "Forecast",
+    "Model",
+    "Move",
+    "advise",
+    "as_belief",
+    "best_split",
+    "chance_of_best",
+    "difference",
+    "expected",
+    "fit",
+    "forecast",
+    "levels",
+    "marginal_returns",
+    "rates",
+    "successes_given_spend",
 ]

@@ -71,7 +71,7 @@ SPLIT_TEST = replace(
 
 # These were chosen, not fitted.
 SHORT_DAYS, MEDIUM_DAYS, LONG_DAYS = 2.5, 20.0, 120.0  # the three memories
-LATE_DAYS = 4  # in which a fall in a row's successes may be late reporting
+LATE_DAYS = 3  # in which a fall in a row's successes may be late reporting
 MOST_PERIODS = 180  # that are read
 DEMAND_DAYS = 28  # of evidence on ceilings and weekdays
 OUTLIER_SDS = 3.0

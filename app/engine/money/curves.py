@@ -332,9 +332,12 @@ def _move(panel: Panel, counts: Counts, late_days: float, event_gain: float, c: 
     """Follow each row against the account, and the account against its own past, as logs."""
     month, week = panel.memory(MEDIUM_DAYS), panel.memory(SHORT_DAYS)
     settled = week * np.exp(late_days / SHORT_DAYS) * panel.by_period(panel.ages >= late_days)
-    scales = [(month, c.month_sd, 1), (settled, c.week_sd / 2 if late_days else c.week_sd, c.persistence)]
+    scales = [
+        (month, c.month_sd, 1),
+        (settled, c.week_sd / 2, 1) if late_days else (week, c.week_sd, c.persistence),
+    ]
     own, variance = _departure(counts.seen, counts.expected, counts.noise, scales, c)
-    # An event is expected to raise the account's rate by a power of its lift, and to say little of other days.
+    # An event raises the account's rate by a power of its lift, and says little of other days.
     seen, steady = sum_of_rows(counts.seen), sum_of_rows(counts.steady)
     lifts, noise = panel.by_period(np.log(panel.lifts)), c.success_noise**2 / panel.period_days
     precision = panel.memory(LONG_DAYS) * steady / (1 + noise * steady)

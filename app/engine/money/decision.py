@@ -1,10 +1,10 @@
 """From a model to amounts.
 
-Each row has a schedule: what one more unit of budget is worth at each amount, as a part of the account's going
-marginal return. That worth is the expected successes, plus a bonus for what it would teach, less a price for
-moving. At a given price of budget each row takes the amount at which its schedule meets the price, if that gains
-enough to be worth an edit. The plan is the price at which the amounts add up. Every step is continuous, so a
-tiny change in the results makes a small change in the plan.
+Each row has a schedule: what one more unit of budget is worth at each amount, as a part of the account's
+going marginal return. That worth is the expected successes, plus a bonus for what it would teach, less a
+price for moving. At a given price of budget each row takes the amount at which its schedule meets the price,
+if that gains enough to be worth an edit. The plan is the price at which the amounts add up. Every step is
+continuous, so a tiny change in the results makes a small change in the plan.
 """
 
 from collections.abc import Callable

@@ -59,7 +59,11 @@ def estimate_delivery(panel: Panel, c: Constants) -> Delivery:
     trend = ratio(matrix_times(nearby, panel.spend * is_full), matrix_times(nearby, is_full))
     aims = np.where(is_known, panel.budgets, trend)
     used = np.log(np.where(is_full, panel.spend, 1) / np.where(is_full, aims, 1))[window]
-    noise, experiment = _pacing(used, is_full[window], c)
+    spend = np.log(np.where(is_full, panel.spend, 1))[window]
+    steps = np.where(
+        is_known[window][1:] & is_known[window][:-1], np.diff(used, axis=0), np.diff(spend, axis=0)
+    )
+    noise, experiment = _pacing(steps, is_full[window], c)
     recent = _recent_spend(panel, is_full, window, noise, c)
     reference = np.where(recent > 0, recent, mean_of_rows(recent, recent > 0) + TINY)
     ceilings = leading(np.exp(CEILINGS), reference) * reference
@@ -69,7 +73,7 @@ def estimate_delivery(panel: Panel, c: Constants) -> Delivery:
 
     fill = _fill(panel.spend[window], aims[window], is_known[window], noise, c)
     aims = np.log(np.where(is_full, aims * np.where(is_known, fill, 1) / reference, 1))
-    spend = np.log(np.where(is_full, panel.spend / reference, 1))[window]
+    spend = (spend - np.log(reference)) * is_full[window]
     usual = ratio(used.sum(0), is_full[window].sum(0))
     day = sum_of_rows(used - usual * is_full[window]) / (sum_of_rows(is_full[window]) + 2)
     likelihoods = _likelihoods(spend - day, aims[window], is_known[window], noise, c)
@@ -99,14 +103,14 @@ def _weekdays(panel: Panel) -> Floats:
     return np.where((used > 0) & (used < QUIET), used, 1) * ~is_off
 
 
-def _pacing(used: Floats, is_full: Flags, c: Constants) -> tuple[Floats, Floats]:
+def _pacing(steps: Floats, is_full: Flags, c: Constants) -> tuple[Floats, Floats]:
     """The variance of a typical row's daily spend, and how far that scatter is like an experiment.
 
     Chance in pacing is each row's own, but demand is partly shared. So the more the rows' spend moves
     together from day to day, the more of its scatter is demand.
     """
     pairs = is_full[1:] & is_full[:-1]
-    steps, days, rows = np.diff(used, axis=0).clip(-1, 1) * pairs, pairs.sum(0), sum_of_rows(pairs)
+    steps, days, rows = steps.clip(-1, 1) * pairs, pairs.sum(0), sum_of_rows(pairs)
 
     def variance(steps: Floats) -> Floats:
         return (weighted_sum(steps, steps) / 2 + c.pacing_noise**2) / (days + 1)

@@ -25,8 +25,8 @@ SPAN = int(LONG_DAYS) // 2  # periods that are judged against one usual rate
 def overcounts(counts: Floats, spend: Floats, clicks: Floats | None) -> Flags:
     """Counts far above the row's median rate, and raised ones beside them.
 
-    A new row has no past to be judged by. It may well be far cheaper than the others, so it is doubted only if
-    it also has far more successes for each click than they do.
+    A new row has no past to be judged by. It may well be far cheaper than the others, so it is doubted
+    only if it also has far more successes for each click than they do.
     """
     usual = np.full(counts.shape, np.inf)
     for judged, around, live in _spans(spend):

@@ -33,7 +33,7 @@ def apportion(report: Report, _last: Floats) -> Floats:
     """Call `allocate` on each run, as a user's program would."""
 
     def split(run: int) -> Floats:
-        spend, conversions, impressions, clicks, budgets = (
+        spend, _, impressions, clicks, budgets = (
             None if table is None else table[:, run] for table in report[:5]
         )
         trials = np.zeros(report.spend[:, run].shape) if impressions is None else impressions
