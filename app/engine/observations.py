@@ -8,7 +8,7 @@ from app.records.arrays import Flags, Floats, Ints
 from app.records.settings import Aim, Discount, Method
 
 BY_PERIOD = (
-    *("trials", "successes", "spend", "clicks", "orders", "earlier_stage"),
+    *("trials", "successes", "spend", "clicks", "orders", "earlier_stage", "judged"),
     *("lengths", "lifts", "budgets", "lost_share", "marks"),
 )
 
@@ -48,6 +48,7 @@ class Observations:
     worth: Floats | None = None  # ads: what one reported success counts for
     # A commoner outcome that leads to the successes, such as leads before sales; NaN where not known.
     earlier_stage: Floats | None = None
+    judged: Floats | None = None  # the part of that stage whose success is known yet. None: as delays suggest
     lifts: Floats | None = None  # periods: the demand that was announced, over a usual period's. None: all 1
     split_test: bool = False  # every ad spends exactly what it is given, on the same audience
 

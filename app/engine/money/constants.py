@@ -78,6 +78,7 @@ OUTLIER_SDS = 3.0
 QUIET = 0.7  # a quiet weekday delivers less than this part of the usual
 UNFINISHED = 0.5  # a last period that spent under this part of the week's least has only begun
 EVENT_GAIN, EVENT_GAIN_SD = 0.2, 0.4  # the power with which an event's lift raises the rate
+ORDER_VALUE_SD, CLOSING_SD = 0.3, 0.7  # between rows: of an order's value; of successes per earlier stage
 OVERCOUNT = 5.0  # times the usual count
 OUTAGE, OUTAGE_EVIDENCE = 0.12, 9.0  # of the usual count at most, and the log odds against that by chance
 TRACKING_NOISE = 0.3  # of a row's rate on one day. It is generous, since a false alarm costs trust

@@ -10,10 +10,12 @@ from app.engine.dispersion import Counts, as_counts, clicks_before
 from app.engine.money import tracking
 from app.engine.money.constants import (
     CLEAR_SDS,
+    CLOSING_SD,
     FITTED,
     MEDIUM_DAYS,
     MOST_PERIODS,
     NOTICEABLE,
+    ORDER_VALUE_SD,
     OVERCOUNT,
     SHORT_DAYS,
     SPLIT_TEST,
@@ -53,14 +55,14 @@ def fit(observations: Observations, constants: Constants | None = None) -> Fit:
     timeline, exposure = timeline_of(seen), seen.exposure * sound
     counts = as_counts(_only(seen, sound), exposure)
     delay = estimate_delay(seen, exposure, counts, timeline)
-    reported = sound * delay.complete[:, None]
+    reported = sound * (delay.complete[:, None] if seen.judged is None else seen.judged)
     stage = _earlier_stage(seen, counts)
     panel = _panel(seen, *((counts.events, reported) if stage is None else stage))
     model = _in_successes(fit_model(panel, budgets[rows], c), panel, counts, reported)
     skipped = round(timeline_of(observations).ages[periods - 1])
     model = replace(
         _for_all_rows(model, places, budgets),
-        weekdays=np.roll(model.weekdays[:, places], -skipped, axis=0),
+        weekdays=np.roll(model.weekdays.take(places, axis=-1), -skipped, axis=0),
         worth=np.ones(len(budgets)) if observations.worth is None else observations.worth,
     )
     learned = Learned(None, *incomplete_periods(delay), _doubling_gain(model))
@@ -115,7 +117,7 @@ def _live(observations: Observations) -> tuple[Observations, Ints, Ints]:
 def _for_all_rows(model: Model, places: Ints, budgets: Floats) -> Model:
     arrays = {field.name: getattr(model, field.name) for field in fields(model)}
     arrays = {
-        name: values[..., np.minimum(places, values.shape[-1] - 1)]
+        name: values.take(places, axis=-1, mode="clip")
         for name, values in arrays.items()
         if isinstance(values, np.ndarray)
     }
@@ -133,7 +135,8 @@ def _set_aside(observations: Observations) -> Ints:
     exposure = spend * ~too_many * (marks != Mark.BROKEN)
     events = events * (exposure > 0)
     complete = estimate_delay(observations, exposure, replace(counts, events=events), timeline).complete
-    too_few = tracking.outages(events, exposure * complete[:, None], timeline.ages * observations.period_days)
+    reported = complete[:, None] if observations.judged is None else observations.judged
+    too_few = tracking.outages(events, exposure * reported, timeline.ages * observations.period_days)
     usual = spend * ratio((observations.successes * (exposure > 0)).sum(0), exposure.sum(0))
     marked = np.where(observations.successes > usual, 1, -1)
     return np.select([marks == Mark.SOUND, marks == Mark.BROKEN], [0, marked], 1 * too_many - too_few)
@@ -194,14 +197,16 @@ def _panel(observations: Observations, counts: Floats, reported: Floats) -> Pane
 def _in_successes(model: Model, panel: Panel, counts: Counts, reported: Floats) -> Model:
     """Turn a model of the panel's counts into one of the goal, through each later step's shrunk ratio."""
     steps = (
-        [] if panel.counts is counts.events else [(panel.counts * reported, counts.events * panel.reported)]
+        []
+        if panel.counts is counts.events
+        else [(panel.counts * reported, counts.events * panel.reported * (reported > 0), CLOSING_SD)]
     )
     if counts.revenue is not None:
-        steps.append((counts.events, counts.revenue))
+        steps.append((counts.events, counts.revenue, ORDER_VALUE_SD))
     successes, variance, c = model.successes * counts.unit, model.variance, model.constants
-    for before, after in steps:
+    for before, after, sd in steps:
         usual = (after.sum() + TINY) / (before.sum() + TINY)
-        factor, factor_variance = shrunk(after.sum(0), usual * before.sum(0), c.spread, c)
+        factor, factor_variance = shrunk(after.sum(0), usual * before.sum(0), sd, c)
         successes, variance = successes * usual * factor, variance + factor_variance
     return replace(model, successes=successes, variance=variance, success_size=counts.success_size)
 
