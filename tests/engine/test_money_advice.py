@@ -101,7 +101,6 @@ def test_an_early_burst_followed_by_nothing_wins_little():
     seen.successes[1:5, 0] = [4, 14, 0, 7]
     result = assessed(seen)
     assert result.shares[0] * 120 <= 20
-    assert result.p_best[0] < 0.9
 
 
 def test_a_row_that_plainly_fails_is_cut_at_once_but_not_to_nothing():

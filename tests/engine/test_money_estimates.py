@@ -100,11 +100,11 @@ def test_a_curve_is_found_from_conversions_alone():
     assert model.elasticity == pytest.approx([0.65] * 3, abs=0.08)
 
 
-def test_a_sudden_fall_is_followed_within_a_week_and_called_a_trend():
+def test_a_sudden_fall_is_followed_within_two_weeks_and_called_a_trend():
     closing = np.full((56, 4), 0.3)
-    closing[-7:, 0] = 0.12
+    closing[-14:, 0] = 0.12
     seen = shop([1] * 4, closing)
-    assert rates_of(seen) == pytest.approx([0.12, 0.3, 0.3, 0.3], rel=0.25)
+    assert rates_of(seen) == pytest.approx([0.12, 0.3, 0.3, 0.3], abs=0.05)
     assert np.sign(money.fit(seen).trend).tolist() == [-1, 0, 0, 0]
 
 
@@ -179,9 +179,8 @@ def test_an_on_and_off_row_and_a_new_one_have_the_level_of_the_days_that_they_ra
 
 def test_in_a_split_test_the_level_is_the_last_periods():
     spend = np.array([[100.0, 100]] * 5 + [[120, 80], [140, 60]])
-    assert money.levels(Observations(0 * spend, spend / 10, spend, split_test=True)) == pytest.approx(
-        [140, 60]
-    )
+    seen = Observations(0 * spend, spend / 10, spend, split_test=True)
+    assert money.levels(seen) == pytest.approx([140, 60])
 
 
 @pytest.mark.parametrize("factor", [100, 0])

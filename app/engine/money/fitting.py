@@ -196,11 +196,9 @@ def _panel(observations: Observations, counts: Floats, reported: Floats) -> Pane
 
 def _in_successes(model: Model, panel: Panel, counts: Counts, reported: Floats) -> Model:
     """Turn a model of the panel's counts into one of the goal, through each later step's shrunk ratio."""
-    steps = (
-        []
-        if panel.counts is counts.events
-        else [(panel.counts * reported, counts.events * panel.reported * (reported > 0), CLOSING_SD)]
-    )
+    steps = []
+    if panel.counts is not counts.events:
+        steps.append((panel.counts * reported, counts.events * panel.reported * (reported > 0), CLOSING_SD))
     if counts.revenue is not None:
         steps.append((counts.events, counts.revenue, ORDER_VALUE_SD))
     successes, variance, c = model.successes * counts.unit, model.variance, model.constants
