@@ -1,8 +1,11 @@
 """The strategies behind one signature, and the rows of a comparison that a scenario makes of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,9 +24,17 @@ from app.lab.scenario import (
     write_number,
 )
 from app.lab.world import Situation
-from app.records.arrays import Floats
+from app.planner.allocating import allocate_budget
+from app.planner.estimates import estimate, fit
+from app.planner.observing import observe
+from app.planner.pacing import pace
+from app.records.ads import Ad, Budget, BudgetHolder, BudgetKind, Level, Status
+from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
-from app.records.settings import Aim, Discount, Method
+from app.records.results import METRICS, History, Metric, Period, Results
+from app.records.settings import Aim, Discount, Method, Settings
+
+FIRST_DAY = date(2024, 1, 1).toordinal()
 
 
 @dataclass(frozen=True)
@@ -119,6 +130,36 @@ def _within_limits(settings: dict[str, Any], situation: Situation) -> Floats:
             max_share=most[active],
         )
     return shares
+
+
+def planned_amounts(
+    tables: Mapping[Metric, Floats | None], budgets: Floats | None, active: Flags, settings: Settings
+) -> Floats:
+    """The amounts of the plan that a campaign with these daily results would get. Tables are days × ads."""
+    shape = next(table.shape for table in tables.values() if table is not None)
+    days = range(FIRST_DAY, FIRST_DAY + shape[0])
+    statuses = (Status.RUNNING if runs else Status.PAUSED for runs in active.tolist())
+    ads = tuple(Ad(str(at), status=status, id=at) for at, status in enumerate(statuses))
+    missing = np.full(shape, np.nan)
+    values = np.stack([missing if (table := tables.get(each)) is None else table for each in METRICS], -1)
+    holders = tuple(
+        BudgetHolder(Level.AD, ad, BudgetKind.DAILY, budgets=tuple(_budgets(amounts)))
+        for ad, amounts in zip(ads, () if budgets is None else budgets.T, strict=False)
+    )
+    day, ad = np.indices(shape).reshape(2, -1)
+    results = Results(ads, tuple(map(Period, days, days)), ad, day, values[day, ad], holders=holders)
+    observed = observe(History(results), settings)
+    estimates = estimate(
+        results, observed, fit(observed, settings), pace(results, observed, settings, None), settings
+    )
+    return allocate_budget(estimates, settings).amounts
+
+
+def _budgets(daily: Floats) -> Iterator[Budget]:
+    """One for each run of days with the same amount."""
+    starts = np.flatnonzero(np.diff(daily.round(2), prepend=-1)).tolist()
+    for first, end in pairwise([*starts, len(daily)]):
+        yield Budget(FIRST_DAY + first, FIRST_DAY + end - 1, Decimal(f"{daily[first]:.2f}"))
 
 
 STRATEGIES = {

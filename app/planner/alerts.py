@@ -37,6 +37,7 @@ FAR_ABOVE = 1.6  # times what was seen
 MUCH_UNSPENT = Decimal("0.1")  # of the budget
 # A row that spent this part of its amount in each of so many periods does not miss one by chance.
 STEADY_PART, STEADY_RUN = 0.3, 5
+SMALL_ROW = Decimal("0.02")  # of the budget
 LATE_PERIODS = 3
 SURELY_SHORT = 3  # standard deviations of a count
 
@@ -63,7 +64,7 @@ def budget_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
         and 0 < seen.sum() <= np.maximum(seen, estimates.now).sum() < float(plan.budget) / FAR_ABOVE
     ):
         yield say(Alert.BEYOND_SEEN, noun=noun, budget=budget, seen=roughly(seen.sum(), settings))
-    if plan.unspent > MUCH_UNSPENT * plan.budget:
+    if plan.unspent > MUCH_UNSPENT * plan.budget and not settings.budget_is_guessed:
         left = {row.name: float(row.amount) - (row.expected_spend or 0) for row in plan.rows}
         most = sorted(
             (name for name in left if left[name] > max(left.values()) / 5), key=lambda name: -left[name]
@@ -186,9 +187,9 @@ def _bid_targets(plan: Plan) -> Iterator[Text]:
 
 
 def _tiring(plan: Plan) -> Iterator[Text]:
-    tiring = sorted((row for row in plan.rows if row.label is Label.TIRING), key=lambda row: -row.now)
-    if tiring:
-        yield say("alert.tiring", names=listed([row.name for row in tiring]))
+    large = sorted((row for row in plan.rows if row.now > SMALL_ROW * plan.budget), key=lambda row: -row.now)
+    if names := listed([row.name for row in large if row.label is Label.TIRING]):
+        yield say("alert.tiring", names=names)
 
 
 def _too_few(estimates: Estimates, settings: Settings) -> Iterator[Text]:
@@ -203,6 +204,7 @@ def _too_few(estimates: Estimates, settings: Settings) -> Iterator[Text]:
         yield say("alert.too_few", successes=so_far, rows=count(rows, noun_for(estimates.observed.rows)))
 
 
+NEARLY = 0.97  # of the target: no forecast is finer than that
 BUDGETS = np.linspace(0.05, 1, 20)[:, None]  # as fractions of the planned one, which comes last
 
 
@@ -214,7 +216,7 @@ def target_alerts(estimates: Estimates, amounts: Floats, settings: Settings) -> 
     budgets = BUDGETS * amounts * estimates.observed.comparable  # budgets × rows
     spend, expected = response.expected(budgets)
     successes = expected.estimate * estimates.worth
-    if successes[-1].sum() >= target * spend[-1].sum():
+    if successes[-1].sum() >= NEARLY * target * spend[-1].sum():
         return
     miss = {
         "rate_name": RATE_NAMES[settings.goal],
@@ -225,7 +227,9 @@ def target_alerts(estimates: Estimates, amounts: Floats, settings: Settings) -> 
     best_first = np.argsort(-successes[-1] / np.where(spend[-1] > 0, spend[-1], 1))
     budgets, spend, successes = (each[:, best_first].cumsum(axis=1) for each in (budgets, spend, successes))
     if enough := budgets[successes >= target * spend].max(initial=0):
-        yield say("alert.target_too_large", **miss, enough=roughly(enough + estimates.kept.sum(), settings))
+        is_on_its_way = settings.takes_small_steps and settings.target_moves_money
+        code = "alert.target_not_yet" if is_on_its_way else "alert.target_too_large"
+        yield say(code, **miss, enough=roughly(enough + estimates.kept.sum(), settings))
     else:
         yield say("alert.target_out_of_reach", **miss)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,14 +12,16 @@ from app.engine.limits import constrain, merit
 from app.engine.limits.problem import (
     CHANGE_CAP,
     SMALLEST_AMOUNT,
+    Allocation,
     Constraint,
     Limits,
     Target,
 )
-from app.engine.observations import Choice
-from app.planner.amounts import BY_HAND_KINDS
-from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse
-from app.planner.limits import conflicts_told, constraints_on, platform_minimum
+from app.engine.limits.thresholds import change_constraints
+from app.planner.bidding import held_by_target
+from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse, choice_for
+from app.planner.gains import worths_of
+from app.planner.limits import PER_DOLLAR, conflicts_told, constraints_on, platform_minimum
 from app.planner.phrases import exactly
 from app.planner.rounding import Typed, round_amounts
 from app.planner.units import to_units, unit_digits
@@ -28,6 +32,12 @@ from app.records.settings import Method, Settings
 # 1 / (1 - elasticity), at a typical 0.75: shares in this power of the marginal returns make those equal.
 SURPLUS_POWER = 4
 LAST_RESORT = 50  # of merit, below every other row's
+SAME_SPEND = 1.01  # times what is spent now: a rise that no bill would show
+SLIGHT = 0.05  # of an amount or a budget
+LEAST_WORTH = (0.003, 0.05)  # of an even share: an edit must be worth a dollar a day, kept within these
+FEW_EDITS, FURTHER_WORTH = 3, 0.005  # each edit past so many must be worth this part of the budget
+MOST_ROUNDS = 3  # of holding rows, since that leaves less for the other edits to gain
+DUST = 1e-6
 ENDS_SOON = 2  # days after the planned period
 
 
@@ -43,7 +53,7 @@ class Proposal:
 class Allocated:
     """Arrays are rows."""
 
-    proposal: Proposal  # around any locks, but before the other limits
+    proposal: Proposal  # within the limits on single rows, where the method takes small steps
     units: Ints  # whole trials or minor units
     amounts: Floats  # the same in the budget's own unit
     shares: Floats
@@ -51,6 +61,13 @@ class Allocated:
     problem: Text
     budget_jumped: bool
     unapplied: tuple[Text, ...]
+
+
+class Bounds(NamedTuple):
+    """The least and the most for each row, in the budget's unit."""
+
+    low: Floats
+    high: Floats
 
 
 def allocate_budget(estimates: Estimates, settings: Settings) -> Allocated:
@@ -69,18 +86,22 @@ def allocate_budget(estimates: Estimates, settings: Settings) -> Allocated:
         smallest_change=to_units(settings.min_change, settings) if estimates.now.any() else 0,
         waited=_waited(estimates)[at],
     )
-    proposal = propose(estimates, {at[row]: units / scale for row, units in _locks(found.constraints)})
-    wanted = proposal.amounts[at]
-    target = Target(wanted / wanted.sum(), _merit(estimates, proposal, settings)[at], total)
-    allocation = constrain(target, limits)
+    own = _own_bounds(found.constraints, at, rows, scale)
+    proposal = propose(estimates, settings, own, _capped(estimates, settings, own))
+    merits = _merit(estimates, proposal, settings)[at]
+    target, allocation = _placed(proposal.amounts[at] * scale, merits, total, limits)
+    if settings.takes_small_steps:
+        allocation = replace(allocation, set_by=_naming_bounds(allocation, limits, target))
+    amounts = allocation.amounts
     if settings.takes_small_steps and estimates.now.any():  # a first split stays exactly even
         days = np.array([estimates.pace.period.length if each.is_holder else 1 for each in observed.funding])
         is_judged = (proposal.moves != money.Move.SCALED) & (estimates.now > 0)
-        typed = Typed(scale, days[at], observed.is_set[at], is_judged[at])
-        allocation = replace(allocation, amounts=round_amounts(allocation, target, limits, typed))
+        is_a_most = target.total < total or (settings.budget_is_guessed and total % scale > 0)
+        typed = Typed(scale, days[at], observed.is_set[at], is_judged[at], is_a_most)
+        amounts = round_amounts(allocation, target, limits, typed)
 
     units, shares = np.zeros(rows, np.int64), np.zeros(rows)
-    units[at], shares[at] = allocation.amounts, allocation.shares
+    units[at], shares[at] = amounts, allocation.shares * target.total / total
     set_by: list[Text] = [""] * rows
     for row, name in zip(at, allocation.set_by, strict=True):
         is_floor = name == SMALLEST_AMOUNT and floors[row] > smallest
@@ -99,30 +120,133 @@ def allocate_budget(estimates: Estimates, settings: Settings) -> Allocated:
     )
 
 
-def propose(estimates: Estimates, locks: dict[int, float]) -> Proposal:
-    """Small steps are taken around the locked rows, so that no other row moves for one that cannot."""
-    free, fixed = estimates.observed.competing, estimates.kept.copy()
-    budget, response = float(estimates.pace.budget), estimates.response
+def propose(estimates: Estimates, settings: Settings, *limits: Bounds) -> Proposal:
+    """The method's amounts. Small steps are taken within bounds, so that no row moves for one that cannot.
+
+    Bounds that the budget cannot meet are left out here, for `constrain` to settle and to report.
+    """
+    free, kept, response = estimates.observed.competing, estimates.kept, estimates.response
+    budget = float(estimates.pace.budget) - kept.sum()
     if estimates.assessment:
-        return Proposal(fixed + estimates.assessment.shares * (budget - fixed.sum()), None)
+        return Proposal(kept + estimates.assessment.shares * budget, None)
     assert isinstance(response, SpendResponse)
-    free[list(locks)], fixed[list(locks)] = False, list(locks.values())
-    if locks and not (free.any() and fixed.sum() < budget):
-        return propose(estimates, {})
-    held = _held(estimates, free, budget - fixed.sum())
-    free, fixed = free & ~held, fixed + estimates.now * held
-    rest = (budget - fixed.sum()) / response.part
-    advice = money.advise(response.model, Choice(free, rest, estimates.pace.periods_left))
-    return Proposal(fixed + advice.amounts * response.part, advice.moves)
+    choice = choice_for(settings, free, budget / response.part, estimates.pace.periods_left)
+    holds_spend = settings.budget_is_guessed and estimates.lift <= estimates.observed.lift
+    is_a_most = bool(choice.value or choice.target or holds_spend)
+
+    def fits(low: Floats, high: Floats) -> bool:
+        return bool(low[free].sum() <= budget + DUST and (is_a_most or budget <= high[free].sum() + DUST))
+
+    low, high = np.zeros(len(free)), np.full(len(free), np.inf)
+    for bounds in (*limits, _held(estimates, budget), _without_rises(estimates, settings)):
+        if fits(least := np.clip(bounds.low, low, high), most := np.clip(bounds.high, low, high)):
+            low, high = least, most
+
+    def advised(low: Floats, high: Floats) -> Proposal:
+        bounded = replace(choice, lowest=low / response.part, highest=high / response.part)
+        advice = money.advise(response.model, bounded)
+        if holds_spend and advice.spend > SAME_SPEND * advice.spend_now > 0:
+            advice = money.advise(response.model, replace(bounded, hold_spend=True))
+        amounts, now = kept + advice.amounts * response.part, estimates.now
+        # Only a row that keeps its share merely follows the total.
+        keeps_share = np.isclose(amounts * (now @ free), now * (amounts @ free), rtol=SLIGHT)
+        is_chosen = (advice.moves == money.Move.SCALED) & ~keeps_share
+        return Proposal(amounts, np.where(is_chosen, money.Move.GAIN, advice.moves))
+
+    proposal = advised(low, high)
+    for _ in range(MOST_ROUNDS):
+        stays = _not_worth_changing(estimates, proposal.amounts, budget, settings)
+        stays &= (low <= estimates.now) & (estimates.now <= high)
+        least, most = np.where(stays, estimates.now, low), np.where(stays, estimates.now, high)
+        if (proposal.amounts == estimates.now)[stays].all() or not fits(least, most):
+            break
+        low, high, proposal = least, most, advised(least, most)
+    return proposal
 
 
-def _held(estimates: Estimates, free: Flags, budget: float) -> Flags:
-    """The rows that end soon or take no daily amount, if the others can do with the rest of `budget`."""
-    now, funding = estimates.now, estimates.observed.funding
-    is_by_hand = np.array([each.kind in BY_HAND_KINDS for each in funding], bool)
-    held = free & (now > 0) & (is_by_hand | np.isin(np.arange(len(now)), list(ending_soon(estimates))))
-    has_room = (free & ~held).any() and now @ held < budget and KEPT_DOWN_TO * (now @ free) <= budget
-    return held & has_room
+def _not_worth_changing(estimates: Estimates, amounts: Floats, budget: float, settings: Settings) -> Flags:
+    """The running rows whose edits would not repay the time that they take. A new total needs them all."""
+    now, free = estimates.now, estimates.observed.competing
+    if (amounts @ free - now @ free) > SLIGHT * budget or now @ free > (1 + SLIGHT) * budget:
+        return np.zeros(len(now), bool)
+    worths = worths_of(estimates, amounts, settings)
+    a_dollar = PER_DOLLAR.get(settings.currency, 1) * estimates.pace.period.length
+    # The best rise and the best cut come first, as each needs the other.
+    is_best = [np.argmax(worths * side) for side in (amounts > now, amounts < now)]
+    ranks = np.argsort(np.lexsort((-worths, ~np.isin(np.arange(len(now)), is_best))))
+    least = np.clip(a_dollar, *np.multiply(LEAST_WORTH, budget / free.sum()))
+    least = np.where(ranks < FEW_EDITS, least, max(least, FURTHER_WORTH * budget))
+    is_trifle = free & (now > 0) & (worths < least)
+    if not np.isclose(now @ free, budget) and not (free & ~is_trifle).any():
+        is_trifle[np.argmax((amounts - now) * (budget - now @ free))] = False  # it makes up the total
+    return is_trifle
+
+
+def _own_bounds(constraints: Iterable[Constraint], at: list[int], rows: int, scale: int) -> Bounds:
+    """The limits on single rows. `at` has the position of each row that the constraints number."""
+    low, high = np.zeros(rows), np.full(rows, np.inf)
+    for each in constraints:
+        if len(each.ads) == 1:
+            row = at[each.ads[0]]
+            low[row], high[row] = max(low[row], each.low / scale), min(high[row], each.high / scale)
+    return Bounds(np.minimum(low, high), high)
+
+
+def _capped(estimates: Estimates, settings: Settings, own: Bounds) -> Bounds:
+    """The change cap, which binds neither a locked row nor one that has nothing."""
+    now, is_bound = estimates.now, (estimates.now > 0) & (own.low < own.high) & bool(settings.max_change)
+    step = (settings.max_change or 0) * now
+    return Bounds(np.where(is_bound, now - step, 0), np.where(is_bound, now + step, np.inf))
+
+
+def _held(estimates: Estimates, budget: float) -> Bounds:
+    """Rows that end soon stay as they are, unless they are all there is or `budget` is cut."""
+    now, free = estimates.now, estimates.observed.competing
+    held = np.isin(np.arange(len(now)), list(ending_soon(estimates)))
+    held &= free & (now > 0)
+    held &= (free & ~held).any() and KEPT_DOWN_TO * (now @ free) <= budget
+    return Bounds(now * held, np.where(held, now, np.inf))
+
+
+def _without_rises(estimates: Estimates, settings: Settings) -> Bounds:
+    """A row gets no more while its bid target holds it back, or while it misses a target that moves money."""
+    now, barred = estimates.now, held_by_target(estimates)
+    if settings.target_moves_money:
+        barred |= estimates.missing_target(now, settings)
+    with_demand = now * max(estimates.lift / estimates.observed.lift, 1)
+    return Bounds(np.zeros(len(now)), np.where(barred & (now > 0), with_demand, np.inf))
+
+
+def _placed(wanted: Floats, merits: Floats, budget: int, limits: Limits) -> tuple[Target, Allocation]:
+    """Keep every limit. What the method leaves unspent stays so, unless a limit needs it."""
+    if wanted.sum() < budget - 1:
+        fitted = wanted + 1e-9
+        for each in limits.constraints:
+            inside = list(each.ads)
+            fitted[inside] *= np.clip(fitted[inside].sum(), each.low, each.high) / fitted[inside].sum()
+        # Neither rounding nor a row's smallest amount may take the total below what the rows can run on.
+        target = Target(fitted / fitted.sum(), merits, min(ceil(fitted.sum() - 1e-3), budget))
+        if not (allocation := constrain(target, limits)).conflicts:
+            return target, allocation
+        running = np.maximum(fitted, limits.smallest_amount).sum()
+        target = replace(target, total=min(ceil(running) + len(wanted), budget))
+        if not (allocation := constrain(target, limits)).conflicts:
+            return target, allocation
+    target = Target((wanted + 1e-9) / (wanted + 1e-9).sum(), merits, budget)
+    return target, constrain(target, limits)
+
+
+def _naming_bounds(allocation: Allocation, limits: Limits, target: Target) -> list[str]:
+    """The limit that set each amount, also where the method itself stopped at it."""
+    names, amounts, now = list(allocation.set_by), allocation.amounts, limits.now
+    assert now is not None
+    caps = change_constraints(target, limits, now) if limits.max_change else ()
+    for each in (*limits.constraints, *caps):
+        row = each.ads[0]
+        is_reached = any(bound and abs(amounts[row] - bound) <= 1 for bound in (each.low, each.high))
+        if len(each.ads) == 1 and is_reached and abs(amounts[row] - now[row]) > 1:
+            names[row] = names[row] or each.name
+    return names
 
 
 def ending_soon(estimates: Estimates) -> dict[int, int]:
@@ -138,10 +262,6 @@ def _floors(estimates: Estimates, settings: Settings) -> Floats:
     daily = [platform_minimum(*pair, settings) for pair in zip(observed.rows, observed.funding, strict=True)]
     floors = np.maximum(np.array(daily) * estimates.pace.period.length, float(settings.takes_small_steps))
     return np.where(now > 0, np.minimum(floors, now), floors)
-
-
-def _locks(constraints: Iterable[Constraint]) -> list[tuple[int, float]]:
-    return [(each.ads[0], each.low) for each in constraints if len(each.ads) == 1 and each.low == each.high]
 
 
 def _merit(estimates: Estimates, proposal: Proposal, settings: Settings) -> Floats:

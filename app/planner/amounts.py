@@ -33,7 +33,6 @@ from app.records.results import Period, Results, ends_of
 from app.records.settings import Settings
 
 DAILY_KINDS = (BudgetKind.DAILY, BudgetKind.SHARED, BudgetKind.UNKNOWN)
-BY_HAND_KINDS = (BudgetKind.LIFETIME,)  # no file or connection sets a daily amount for these
 MOST_DAYS = 1100  # of history
 APPLIED_FOR = 14  # days, after which an applied amount may well have been changed unsaid
 # Platforms spend up to twice a daily budget on one day, but over several they stay below this many times it.

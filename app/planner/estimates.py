@@ -15,6 +15,7 @@ from app.engine.assessment import Assessment, Belief, Learned, Ranges
 from app.engine.evidence import gather
 from app.engine.observations import Choice, Mark, Observations
 from app.planner.activity import WEEK
+from app.planner.events import lifts_of
 from app.planner.observing import Observed
 from app.planner.pacing import Pace
 from app.records.arrays import Flags, Floats, Ints
@@ -191,6 +192,7 @@ class Estimates:
     assessment: Assessment | None  # unless the method takes small steps, which depend on the locks
     response: Response
     now: Floats
+    lift: float  # the demand that is expected in the planned period, over a usual one's
     kept: Floats  # by the active rows that do not compete
     p_best: Floats
     classic_shares: Floats
@@ -259,6 +261,7 @@ def estimate(
     """At least one row must be active."""
     part, budget = min(pace.period.length / observed.span, 1), float(pace.budget)
     now, competing, evidence = observed.now * part, observed.competing, evidence_of(observed)
+    lift = float(lifts_of(settings.day_weights, [pace.period])[0])
     kept = _kept(now * observed.active, competing, budget)
     choice = choice_for(settings, competing, budget - kept.sum(), pace.periods_left)
     counted, fit = as_counted(evidence), fitted.for_money
@@ -271,7 +274,7 @@ def estimate(
         p_best, trend, learned = assessment.p_best, assessment.trend, assessment.learned
         response: Response = TrialResponse(assessment.belief)
     if fit:
-        response = SpendResponse(replace(fit.model, level=observed.now), part)
+        response = SpendResponse(replace(fit.model.lifted(lift), level=observed.now), part)
     is_classic = (settings.method, settings.aim) == (Method.THOMPSON, Aim.EARN)
     return Estimates(
         results=results,
@@ -282,6 +285,7 @@ def estimate(
         assessment=assessment,
         response=response,
         now=now,
+        lift=lift,
         kept=kept,
         p_best=p_best,
         classic_shares=p_best if is_classic else thompson.shares(gather(counted, choice)),

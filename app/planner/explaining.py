@@ -88,7 +88,7 @@ def explained_rows(
             has_budgets_inside=funding.has_budgets_inside,
             holds=not known.direction,
             worth=float(gains.worths[at]) if forecast else 0.0,
-            bid_target=bids[at].target if at in bids and known.direction >= 0 else None,
+            bid_target=bids[at].target if at in bids and known.keeps_its_spend else None,
             spends=known.spends,
             multiplier=known.worth.multiplier,
             multiplier_range=known.worth.learned,
@@ -150,7 +150,7 @@ def _facts(
     beyond = tested & (gains.directions > 0) & (amounts > FAR_BEYOND * recent.most_seen(estimates))
     records, p_best = recent.records_of(estimates, settings), estimates.p_best
     fair_chance, best_chance, worth = FAIR_CHANCE / active.sum(), p_best.max(), estimates.observed.worth
-    for at, (row, funding) in enumerate(zip(observed.rows, observed.funding, strict=True)):
+    for at, row in enumerate(observed.rows):
         own = "" if observed.comparable[at] else _objective_of(estimates, row.members)
         yield reasons.Facts(
             now=float(now[at]),
@@ -172,7 +172,6 @@ def _facts(
             trend=float(estimates.trend[at]),
             worth=worth.of_row(at) if worth else RowWorth(),
             set_by=allocated.set_by[at],
-            budget_kind=funding.kind,
             ends_on=date.fromordinal(ending[at]) if at in ending else None,
             bidding=bids[at].text if at in bids else "",
             objectives=(own, observed.objective) if own else None,

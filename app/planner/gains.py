@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.engine.money import Move
-from app.planner.allocating import Allocated
 from app.planner.estimates import Estimates
 from app.records.arrays import Floats, Ints
 from app.records.plans import Range
@@ -26,50 +25,69 @@ class Gains:
     other_rates: Floats  # the same for all the rows that move the other way
     worths: Floats  # in the budget's unit
     total: Range  # of successes
-    spend: float
-    spend_now: float
+    more_spend: float  # in an average period
 
 
-def gains_of(estimates: Estimates, allocated: Allocated, settings: Settings) -> Gains:
-    """A change is worth the successes that it adds, less those that its money would bring elsewhere.
-
-    Elsewhere is the rate at which a success just pays, if it has a value, or else the going marginal rate.
-    """
+def gains_of(estimates: Estimates, amounts: Floats, moves: Ints | None, settings: Settings) -> Gains:
     response, now, comparable = estimates.response, estimates.now, estimates.observed.comparable
-    directions = _directions(estimates, allocated)
-    both = np.array([now, np.where(directions != 0, allocated.amounts, now)])
-    spend = np.where(comparable, response.spend(both), both)
-    successes = response.mean(both) * estimates.worth * comparable
-    more_spend, more_successes = (spend[1] - spend[0]) * comparable, successes[1] - successes[0]
-    is_spent = abs(more_spend) > SPENT_PART * abs(both[1] - both[0])
+    directions = _directions(estimates, amounts, moves)
+    obeyed = np.where(directions != 0, amounts, now)
+    more_spend, more_successes = _differences(estimates, obeyed)
+    is_spent = comparable & (abs(more_spend) > SPENT_PART * abs(obeyed - now))
     sides = is_spent & (directions > 0), is_spent & (directions < 0)
     rising, falling = (_rate(more_successes @ side, more_spend @ side) for side in sides)
-    compared = spend[0] * comparable
-    if settings.value:
-        going_rate = 1 / float(settings.value)
-    elif np.isnan(going_rate := (rising + falling) / 2):
-        going_rate = _rate(response.next_rates(now) * estimates.worth @ compared, compared.sum())
-    price = float(settings.value or 0) or _rate(compared.sum(), successes[0].sum())
-    mean, sd = response.difference(*both[::-1] * comparable)
+    mean, sd = response.difference(obeyed * comparable, now * comparable)
     return Gains(
         directions=directions,
         step_rates=np.divide(more_successes, more_spend, out=np.full(len(now), np.nan), where=is_spent),
         other_rates=np.where(directions > 0, falling, rising),
-        worths=np.nan_to_num(price * (more_successes - going_rate * more_spend)).clip(0),
+        worths=worths_of(estimates, obeyed, settings),
         total=Range(mean, mean - EIGHTY_PERCENT * sd, mean + EIGHTY_PERCENT * sd),
-        spend=float(spend[1].sum()),
-        spend_now=float(spend[0].sum()),
+        more_spend=float(more_spend.sum()),
     )
+
+
+def worths_of(estimates: Estimates, amounts: Floats, settings: Settings) -> Floats:
+    """Rows: the successes that each change adds, less those that its budget would bring elsewhere, as money.
+
+    In a move, elsewhere is the rate halfway between the worst rise and the best cut. Money that is added or
+    left unspent is weighed against the value or the target, or else against the going marginal rate.
+    """
+    response, now, comparable = estimates.response, estimates.now, estimates.observed.comparable
+    more_spend, more_successes = _differences(estimates, amounts)
+    changes, spend = (amounts - now) * comparable, response.spend(now) * comparable
+    if abs(changes.sum()) < abs(changes).sum() / 3:
+        sides = (way * changes > SPENT_PART * (way * changes).max() for way in (1, -1))
+        rising, falling = (more_successes[side] / changes[side] for side in sides)
+        is_apart = rising.min() > falling.max()  # not where a rise is made to learn
+        rise, cut = (rising.min(), falling.max()) if is_apart else (np.median(rising), np.median(falling))
+        elsewhere = changes * (rise + cut) / 2
+    elif settings.value:
+        elsewhere = more_spend * comparable / float(settings.value)
+    else:
+        going = _rate(response.next_rates(now) * estimates.worth @ spend, spend.sum())
+        is_for_target = settings.target_moves_money and changes.sum() < 0
+        elsewhere = more_spend * comparable * max(going, settings.target_rate if is_for_target else 0)
+    successes = response.mean(now) * estimates.worth @ comparable
+    price = float(settings.value or 0) or _rate(spend.sum(), successes)
+    return np.nan_to_num(price * (more_successes - elsewhere)).clip(0)
+
+
+def _differences(estimates: Estimates, amounts: Floats) -> tuple[Floats, Floats]:
+    """Rows: the spend and the adjusted successes that these amounts add to the present ones'."""
+    response, comparable = estimates.response, estimates.observed.comparable
+    both = np.array([estimates.now, amounts])
+    spend, successes = np.where(comparable, response.spend(both), both), response.mean(both)
+    return spend[1] - spend[0], (successes[1] - successes[0]) * estimates.worth * comparable
 
 
 def _rate(numerator: float, denominator: float) -> float:
     return float(numerator / denominator) if denominator else np.nan
 
 
-def _directions(estimates: Estimates, allocated: Allocated) -> Ints:
+def _directions(estimates: Estimates, amounts: Floats, moves: Ints | None) -> Ints:
     """Any change to a known budget counts, unless it only follows a slight change in the total."""
-    now, amounts, moves = estimates.now, allocated.amounts, allocated.proposal.moves
-    observed = estimates.observed
+    now, observed = estimates.now, estimates.observed
     is_exact = observed.is_set if moves is None else observed.is_set & (moves != Move.SCALED)
     trifle = TRIFLE * float(estimates.pace.budget) / observed.active.sum()
     least = np.where(is_exact, 1e-4, np.maximum(NOTICEABLE * now, trifle * (amounts * now > 0)))

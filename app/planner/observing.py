@@ -49,6 +49,12 @@ class Observed:
         return self.active & self.comparable
 
     @property
+    def lift(self) -> float:
+        """The latest period's, for which the present amounts were set."""
+        lifts = self.observations.lifts
+        return 1.0 if lifts is None or not len(lifts) else float(lifts[-1])
+
+    @property
     def is_set(self) -> Flags:
         """The rows whose `now` is known to have been set, rather than taken from what they used."""
         return np.array([basis is not Basis.USED for basis in self.bases], bool)

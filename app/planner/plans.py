@@ -74,11 +74,11 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
     compared = allocated.amounts * observed.comparable
     forecast = estimates.response.forecast(compared) if estimates.tested.any() else None
     set_aside = tracking.set_aside_runs(estimates, settings)
-    gains = gains_of(estimates, allocated, settings)
-    has_spend = forecast is not None and settings.goal.is_money
+    gains = gains_of(estimates, allocated.amounts, allocated.proposal.moves, settings)
     rows = tuple(explained_rows(estimates, allocated, gains, forecast, set_aside, settings))
     rows = _safe_to_obey(_from_what_is_set(rows, estimates, settings), estimates, settings)
     rows = with_lifetime_amounts(rows, observed, estimates.pace.period, settings)
+    spend = sum(row.expected_spend or 0 for row in rows) if forecast and settings.goal.is_money else None
     plan = Plan(
         period=estimates.pace.period,
         settings=settings,
@@ -87,7 +87,7 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
         headline="",
         rows=rows,
         forecast=_total(forecast) if forecast else None,
-        limits_cost=_limits_cost(estimates, allocated) if forecast else 0.0,
+        limits_cost=_limits_cost(estimates, allocated, settings) if forecast else 0.0,
         problem=allocated.problem,
         budget_jumped=allocated.budget_jumped,
         learned=(
@@ -102,13 +102,13 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
         series_periods=recent.series_periods(estimates),
         set_aside=set_aside,
         gain=gains.total if forecast and estimates.now.any() else None,
-        spend=gains.spend if has_spend else None,
-        spend_now=gains.spend_now if has_spend else None,
+        spend=spend,
+        spend_now=None if spend is None else max(spend - gains.more_spend, 0),
     )
     if observed.amounts.is_stepped.any():
         plan = _with_what_is_left(plan)
     most_urgent_first = (
-        *tracking.tracking_alerts(estimates, settings),
+        *tracking.tracking_alerts(estimates, settings, previous),
         *alerts.budget_alerts(estimates, plan),
         *estimates.pace.alerts,
         *allocated.unapplied,
@@ -206,10 +206,10 @@ def _unspent(given: float, forecast: Forecast | None, settings: Settings) -> Dec
     return rounded(unspent if unspent > NOTICEABLY_UNSPENT * given else 0.0, settings)
 
 
-def _limits_cost(estimates: Estimates, allocated: Allocated) -> float:
+def _limits_cost(estimates: Estimates, allocated: Allocated, settings: Settings) -> float:
     """Never below zero: a limit that curbs exploring gains next period only by losing later."""
     if not any(allocated.set_by):
         return 0.0
-    free, limited = propose(estimates, {}).amounts, allocated.shares * float(estimates.pace.budget)
+    free, limited = propose(estimates, settings).amounts, allocated.shares * float(estimates.pace.budget)
     lost = (estimates.response.mean(free) - estimates.response.mean(limited)) @ estimates.observed.comparable
     return max(float(lost), 0.0)

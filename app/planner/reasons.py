@@ -5,16 +5,15 @@ from datetime import date
 
 from app import formats
 from app.engine.money import Move
-from app.planner.amounts import BY_HAND_KINDS
 from app.planner.outcomes import RowWorth
 from app.planner.phrases import RATE_NAMES, paragraph, quantity, rate_figure, roughly
 from app.planner.recent import Record
-from app.records.ads import BudgetKind
 from app.records.messages import Figure, Text, chance, say
 from app.records.plans import Label
 from app.records.settings import Aim, Method, Settings
 
 TOKEN = 0.2  # of an even share: an amount that only keeps a row under watch
+MOST_COMPARED = 5  # times: a rate that is further off rests on next to no successes
 FEW = 10  # successes: a rate that rests on fewer could easily be half as high again
 
 
@@ -41,7 +40,6 @@ class Facts:
     trend: float
     worth: RowWorth
     set_by: Text
-    budget_kind: BudgetKind
     ends_on: date | None  # if that is too soon for a change to pay
     bidding: Text  # the bid target that holds it back, and one to try
     objectives: tuple[str, str] | None  # its own and the campaign's, if they differ
@@ -54,7 +52,13 @@ class Facts:
         return bool(self.direction) and (self.amount - self.wanted) / (self.amount - self.now) > 0.5
 
     @property
+    def keeps_its_spend(self) -> bool:
+        return not self.direction or (self.direction < 0 and self.amount >= (self.spends or self.now))
+
+    @property
     def follows_total(self) -> bool:
+        if self.move is Move.UNPROFITABLE:
+            return False
         return self.move is Move.SCALED or abs(self.amount - self.now * self.growth) < 0.02 * self.amount
 
     @property
@@ -123,10 +127,8 @@ def _why(facts: Facts, settings: Settings) -> Text:
         return say("why.other_objective", own=facts.objectives[0], main=facts.objectives[1])
     if not facts.direction and facts.ends_on:
         return say("why.ends", day=formats.day(facts.ends_on))
-    if not facts.direction and facts.bidding:
+    if facts.bidding and facts.keeps_its_spend:
         return facts.bidding
-    if not facts.direction and facts.budget_kind in BY_HAND_KINDS:
-        return say("why.holds_lifetime")
     if facts.is_pushed:
         return say("why.takes_freed" if facts.direction > 0 else "why.gives_to_limits")
     if settings.method is Method.EVEN:
@@ -145,7 +147,8 @@ def _why(facts: Facts, settings: Settings) -> Text:
 def _limit_code(facts: Facts) -> str:
     if not facts.amount:
         return "why.limit_nothing"
-    if facts.amount >= facts.wanted and (facts.direction > 0 or facts.amount == round(facts.wanted, 3)):
+    is_as_wanted = abs(facts.amount - facts.wanted) < 0.01 * facts.amount
+    if is_as_wanted or (facts.amount > facts.wanted and facts.direction > 0):
         return "why.limit_sets"
     return "why.limit_less" if facts.amount > facts.wanted else "why.limit_more"
 
@@ -166,14 +169,20 @@ def _by_returns(facts: Facts, settings: Settings) -> Text:
     amount = roughly(abs(facts.amount - facts.now), settings)
     if facts.rises_to_learn:
         return say("why.retests" if facts.move is Move.RETEST else "why.explores", amount=amount)
-    if not facts.step_rate > 0 or (facts.direction < 0 and not (facts.record and facts.record.successes)):
+    brought_nothing = facts.record and facts.record.used and not facts.record.successes
+    if not facts.step_rate > 0 or (facts.direction < 0 and brought_nothing):
         return say("why.retests", amount=amount) if facts.direction > 0 else say("why.brings_little")
     code = "why.extra_spend" if facts.direction > 0 else "why.last_spend"
     rate = rate_figure(facts.step_rate, settings)
     other = rate_figure(facts.other_rate, settings) if facts.other_rate > 0 else rate
     own = say("figure.adjusted", rate=rate) if settings.is_adjusted else rate
     about: dict[str, Text | Figure] = {"amount": amount, "rate_name": RATE_NAMES[settings.goal], "rate": own}
-    if facts.direction * (facts.step_rate - facts.other_rate) > 0 and other != rate:
+    if facts.move is Move.UNPROFITABLE:
+        if settings.value and facts.step_rate * float(settings.value) < 1:
+            return say("why.last_spend_unprofitable", **about)
+        if facts.step_rate < settings.target_rate:
+            return say("why.last_spend_off_target", **about)
+    if other != rate and 1 < (facts.step_rate / facts.other_rate) ** facts.direction < MOST_COMPARED:
         return say(f"{code}_against", **about, other=other)
     return say(code, **about)
 

@@ -91,7 +91,11 @@ def usual_spend(estimates: Estimates) -> Floats:
         return np.zeros(len(estimates.now))
     inside, _ = _last(estimates, WEEK)
     spend = estimates.evidence.exposure[: estimates.finished][inside]
-    days = _lengths(estimates)[: estimates.finished][inside] @ (spend > 0)
+    lengths, budgets = _lengths(estimates)[: estimates.finished][inside], estimates.evidence.budgets
+    if budgets is not None:  # what it spent under a smaller budget says little about the present one
+        daily = budgets[: estimates.finished][inside] / lengths[:, None]
+        spend = np.where(daily < UNDERSPENDING * estimates.now / estimates.pace.period.length, 0, spend)
+    days = lengths @ (spend > 0)
     return spend.sum(0) / np.maximum(days, 1) * estimates.pace.period.length
 
 

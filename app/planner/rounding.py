@@ -22,10 +22,11 @@ class Typed(NamedTuple):
     days: Ints  # a platform takes a budget for one day, and the amount is for so many
     is_set: Flags  # its present amount is known, rather than estimated from its spend
     is_judged: Flags  # it moves on its own merit. Rows that only follow the total stay in proportion
+    is_a_most: bool  # the amounts may add up to less than they do
 
 
 def round_amounts(allocation: Allocation, target: Target, limits: Limits, typed: Typed) -> Ints:
-    """The total stays the same: one row that changes anyway takes what is left over."""
+    """The total does not rise, and falls only if it is a most: one row that changes anyway makes it up."""
     assert limits.now is not None
     amounts, now = allocation.amounts, limits.now.round().astype(np.int64)
     caps = change_constraints(target, limits, limits.now) if limits.max_change else ()
@@ -46,13 +47,13 @@ def round_amounts(allocation: Allocation, target: Target, limits: Limits, typed:
         rounded = np.select([~is_moving, way * (nearest - now) < 0], [amounts, now], nearest).astype(np.int64)
         # Cents go where nobody has to type them: to a row that holds an amount which is only an estimate.
         estimated = amounts * (is_free & ~is_moving & ~typed.is_set)
-        if estimated.max() > typed.whole / WITHIN:
+        if not typed.is_a_most and estimated.max() > typed.whole / WITHIN:
             left = amounts.sum() - rounded.sum()
             rounded[estimated.argmax()] += left - round(left / typed.whole) * typed.whole
         takers = np.lexsort((-abs(amounts - now), rounded % typed.whole == 0, typed.is_set))
         for row in takers[is_moving[takers]][:MOST_TRIES]:
-            balanced = rounded.copy()
-            balanced[row] += amounts.sum() - rounded.sum()
+            balanced, left = rounded.copy(), amounts.sum() - rounded.sum()
+            balanced[row] += min(left // step[row] * step[row], 0) if typed.is_a_most else left
             if is_allowed(balanced):
                 return balanced
     return amounts
@@ -60,7 +61,9 @@ def round_amounts(allocation: Allocation, target: Target, limits: Limits, typed:
 
 def _steps(amounts: Ints, now: Ints, typed: Typed) -> tuple[Ints, Ints]:
     """What to round each amount to a multiple of: such as €5 or €50, and failing that whole euros."""
-    whole = np.where(amounts >= WHOLE_FROM * typed.whole * typed.days, typed.whole, 1)
+    euro = typed.whole * typed.days
+    is_large = (np.maximum(amounts, now) >= WHOLE_FROM * euro) & (amounts >= euro)
+    whole = np.where(is_large, typed.whole, 1)
     largest = np.minimum(WITHIN * amounts, abs(amounts - now) / 2) / typed.days * typed.is_judged
     coarse = STEPS[(STEPS.searchsorted(largest, "right") - 1).clip(0)]
     return np.maximum(coarse, whole) * typed.days, whole * typed.days

@@ -107,10 +107,18 @@ def recent_budget(results: Results, settings: Settings) -> Decimal:
 
 
 def steady_budget(observed: Observed, settings: Settings) -> Decimal:
-    """What the running rows have now, less what they leave unspent. For trials, the latest whole period's."""
-    per_period = observed.observations.exposure.sum(axis=1) / observed.observations.lengths
-    recent, now = per_period[per_period > 0][-RECENT_PERIODS:], usable_budget(observed, HEADROOM)
+    """What the running rows have for a usual period. For trials, the latest whole period's.
+
+    Budget that goes unspent counts only for a method that will not pass it on to other rows.
+    """
+    results = observed.observations
+    per_period = results.exposure.sum(axis=1) / results.lengths
+    recent = per_period[(per_period > 0) & (results.lifts is None or results.lifts == 1)][-RECENT_PERIODS:]
     usual = float(np.median(recent) if len(recent) else BUDGET_WITHOUT_RESULTS)
+    now = usable_budget(observed, np.inf if settings.takes_small_steps else HEADROOM)
+    if observed.lift != 1:  # budgets that are known may or may not have followed the event
+        followed = per_period[-1] / usual if len(recent) and observed.is_set.any() else observed.lift
+        now /= np.clip(followed, *sorted((1, observed.lift)))
     is_sound = now > (0 if settings.goal.is_money else PARTIAL_PERIOD * usual)
     return max(rounded(now if is_sound else usual, settings), from_units(1, settings))
 
@@ -118,7 +126,7 @@ def steady_budget(observed: Observed, settings: Settings) -> Decimal:
 def usable_budget(observed: Observed, headroom: float = 1.0) -> float:
     """What the running rows have now, but of a budget no more than so many times what they spend of it."""
     now, results = observed.now * observed.active, observed.observations
-    if results.budgets is None:
+    if results.budgets is None or headroom == np.inf:
         return float(now.sum())
     lengths = np.array([period.length for period in observed.periods])
     week = lengths[::-1].cumsum()[::-1] - lengths < WEEK

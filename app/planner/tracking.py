@@ -12,7 +12,7 @@ from app.planner.estimates import Estimates, without
 from app.planner.phrases import listed, quantity
 from app.records.arrays import Flags, Floats
 from app.records.messages import Text, number, say
-from app.records.plans import Alert
+from app.records.plans import Alert, Plan
 from app.records.results import Metric, Period
 from app.records.settings import Settings, TrackingMark
 
@@ -29,11 +29,13 @@ SURE_COUNT = 25  # a gap of fewer counts may be luck
 IMPRESSIONS_PER_COUNT = 40  # the price of less than a thousand impressions varies too much to judge
 
 
-def tracking_alerts(estimates: Estimates, settings: Settings) -> list[Text]:
+def tracking_alerts(estimates: Estimates, settings: Settings, previous: Plan | None) -> list[Text]:
     """About the latest periods, unless the user has said whether those can be believed."""
     marks = estimates.evidence.marks
     is_marked = np.zeros(estimates.set_aside.shape, bool) if marks is None else marks != Mark.NONE
     found = estimates.set_aside * ~is_marked
+    if previous and previous.set_aside:  # it has told of the earlier ones
+        found[: max(estimates.finished - LATEST_PERIODS, 0)] *= found[-LATEST_PERIODS:].any(axis=0)
     rest = without(estimates.sound, is_marked[: estimates.finished])
     return [
         *_set_aside_alerts(estimates, found > 0, settings),
@@ -140,12 +142,14 @@ def _typos(estimates: Estimates, results: Observations, settings: Settings) -> l
         spend = np.where(results.trials > 0, results.spend, 0)
         checks.insert(0, (Metric.IMPRESSIONS, results.trials, Metric.SPEND, spend, IMPRESSIONS_PER_COUNT))
     alerts: dict[tuple[int, str], Text] = {}
-    # A platform's rows differ widely and are not typed, so each is compared only with its own other periods.
-    is_typed = np.array([not (row.ad.campaign or row.ad.group or row.ad.ad_id) for row in observed.rows])
+    # Real rows differ widely. Only a home-made sheet's first period is judged by the other rows.
+    is_new_sheet = len(results.successes) == 1 and not any(
+        row.ad.campaign or row.ad.group for row in observed.rows
+    )
     window = slice(-USUAL_PERIODS - LATEST_PERIODS, None)
     for metric, counts, base_metric, base, one_count in checks:
         usual, odd = _far_from_usual(counts[window], base[window], one_count)
-        odd &= is_typed | (np.count_nonzero(base[window], axis=0) > 1)
+        odd &= is_new_sheet | (np.count_nonzero(base[window], axis=0) > 1)
         if metric is Metric.IMPRESSIONS:  # their price may really jump, so the spend itself must be odd too
             odd &= _is_unusual(base[window])
         for age, row in np.argwhere(odd[::-1]).tolist():

@@ -9,18 +9,25 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from numpy.random import default_rng
 
 from app.cli import main
-from app.features.campaigns.service.settings import update_campaign
+from app.cli import plan as command
+from app.cli.files import Files
+from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.ingest.answers import ImportAnswers
+from app.planner.plans import make_plan
 from app.records.ads import Ad, Level
 from app.records.messages import code_of
+from app.records.pacing import Event
 from app.records.plans import Alert, Label
-from app.records.settings import Bound, Limit, Method
+from app.records.results import History
+from app.records.settings import Bound, Goal, Limit, Method, Settings
 from app.store.database import db
 from app.store.plans import latest_plan
 from app.wording import worded
 from tests import histories
-from tests.campaigns import AUTHOR
+from tests.campaigns import AUTHOR, day, enter
 from tests.histories import by_name, steady
 
 FAULTS = Path(__file__).parent.parent / "faults"
@@ -167,3 +174,148 @@ def test_a_target_that_is_older_than_the_choice_is_asked_about_until_it_is_answe
 def test_a_new_target_moves_money_without_a_question(campaign):
     update_campaign(campaign, AUTHOR, {"target": Decimal(10)})
     assert campaign.settings.target_moves_money
+
+
+def sheet(rows):
+    """CSV from (day, ad, spend, conversions), where day 0 is Monday 2 March 2026."""
+    lines = (f"{date(2026, 3, 2) + timedelta(day)},{ad},{spend},{won}" for day, ad, spend, won in rows)
+    return "\n".join(["date,ad,spend,conversions", *lines])
+
+
+PEAK = ("peak_google.csv", "peak_meta.csv", "--goal", "revenue_per_spend")
+
+
+def test_in_a_sale_that_nobody_announced_the_winners_keep_what_they_used_yesterday():
+    plan = Printed(*PEAK, "--budget", "7250")
+    assert plan.amounts["Search_Brand"] >= 323
+    assert plan.amounts["PMax - Electronics (15% margin)"] >= 1485
+
+
+def peak_plan(*events):
+    results = Files([str(FAULTS / name) for name in PEAK[:2]], ImportAnswers(), {}).read().results
+    settings = Settings(Goal.REVENUE_PER_SPEND, Decimal(2900), level=Level.HOLDER, day_weights=events)
+    return worded(make_plan(History(results), replace(settings, target=Decimal(4), target_moves_money=True)))
+
+
+def test_a_sale_day_is_forecast_as_one_and_the_day_after_as_a_usual_day():
+    black_friday = date(2026, 11, 27)
+    during = peak_plan(Event(black_friday, date(2026, 11, 30), 2.5))
+    after = peak_plan(Event(black_friday, black_friday, 2.5))
+    assert during.forecast.estimate / during.spend > 6 and during.spend > 6000
+    assert not any("target" in alert for alert in during.alerts)
+    assert 3.5 < after.forecast.estimate / after.spend < 5
+
+
+@pytest.mark.parametrize("options", [[], ["--target", "60"]])
+def test_budget_that_nobody_spends_neither_feeds_a_poor_row_nor_raises_the_bill(options):
+    plan = Printed("shared_budgets.csv", *options)
+    assert plan.amounts["Competitors"] <= 120
+    assert not any(
+        row["label"] == "Scale" and "miss your target" in row["reason"] for row in plan.rows.values()
+    )
+    results = Files([str(FAULTS / "shared_budgets.csv")], ImportAnswers(), {}).read().results
+    issued = command.plan_of(results, "USD", {"target": Decimal(60)} if options else {})
+    assert issued.spend <= 1.01 * issued.spend_now
+
+
+def test_a_row_that_its_bid_target_holds_back_gets_a_looser_target_and_no_more_budget():
+    repair = Printed("shared_budgets.csv", "--budget", "1500").rows["HVAC - Repair tCPA"]
+    assert float(repair["amount"]) <= 400
+    assert "Limited by its target CPA: try $30 → $34." in repair["reason"]
+
+
+def test_no_looser_target_is_suggested_where_the_next_result_would_not_pay():
+    assert "try" not in Printed("shared_budgets.csv", "--value", "29").rows["HVAC - Repair tCPA"]["reason"]
+
+
+def test_a_row_that_has_long_brought_nothing_does_not_grow():
+    rows = [(day, "Dry", 20, 0) for day in range(28)]
+    rows += [(day, ad, 100, day % 2 + extra) for day in range(28) for ad, extra in (("A", 0), ("B", 1))]
+    assert Printed(text=sheet(rows)).amounts["Dry"] < 20
+
+
+def test_one_euro_more_in_one_cell_gives_nearly_the_same_plan():
+    text = (FAULTS / "weekly_round_amounts.csv").read_text()
+    plans = [
+        Printed("--date-span", "week", text=each) for each in (text, text.replace("700.00", "701.00", 1))
+    ]
+    assert plans[1].amounts == pytest.approx(plans[0].amounts, abs=25)
+
+
+def test_a_row_at_seventeen_times_the_best_cpa_is_cut_hard():
+    rows = [(day, f"Ad {won}", 100, won) for day in range(7) for won in (1, 2, 5, 10, 17)]
+    amounts = Printed(text=sheet(rows)).amounts
+    assert amounts["Ad 1"] <= 50 and amounts["Ad 1"] <= amounts["Ad 2"]
+
+
+def test_following_each_plan_starves_no_ad_set_on_three_leads_a_day():
+    """The file's leads are thinned or added to, in proportion to the budgets that the plans set."""
+    with (FAULTS / "leads_meta.csv").open() as file:
+        results = list(csv.DictReader(file))[:120]
+    first = {each["Ad set name"]: float(each["Ad set budget"]) for each in results}
+    budgets, luck = first, default_rng(0)
+    lines = ["Day,Ad set name,Ad set budget,Amount spent (USD),Leads"]
+    for number, result in enumerate(results, 1):
+        name = result["Ad set name"]
+        leads, growth = int(result["Leads"] or 0), budgets[name] / first[name]
+        leads = luck.binomial(leads, min(growth, 1)) + luck.poisson(leads * max(growth - 1, 0))
+        lines.append(f"{result['Day']},{name},{budgets[name]},{budgets[name]},{leads}")
+        if number % len(first) == 0:
+            budgets = Printed("--budget", "270", text="\n".join(lines)).amounts
+            assert min(budgets[name] / first[name] for name in first) >= 0.25
+
+
+def test_a_corrected_slip_is_not_taken_for_late_conversions(team):
+    def forecast(slip):
+        settings = Settings(Goal.CONVERSIONS_PER_SPEND, Decimal(200), currency="EUR")
+        typed = create_campaign(team.id, AUTHOR, "Shop", settings, ads=[Ad(name) for name in "ABCD"])
+        right = {name: (None, None, won, 50) for name, won in zip("ABCD", (20, 18, 15, 12), strict=True)}
+        for number in range(6):
+            enter(typed, day(number), right | ({"A": (None, None, 2, 50)} if number == slip else {}))
+            if number - 1 == slip:
+                enter(typed, day(slip), right)
+        return latest_plan(typed).plan.forecast.estimate
+
+    assert forecast(slip=3) == pytest.approx(forecast(slip=None), rel=0.02)
+
+
+def test_a_newcomer_with_cheap_clicks_is_judged_on_them():
+    plan = Printed("plan_cheap_newcomer.csv")
+    assert "tracking" not in plan.notes
+    assert float(plan.rows["Brand West"]["cost_per_result"]) < 0.1
+
+
+def test_a_weekday_ad_gets_its_budget_for_monday():
+    rows = [(day, "Always", 100, 5) for day in range(28)]
+    rows += [(day, "Weekdays", 100, 5) for day in range(28) if day % 7 < 5]
+    assert Printed(text=sheet(rows)).amounts["Weekdays"] == pytest.approx(100, rel=0.15)
+
+
+THREE_ADS = sheet((day, ad, 100, won) for day in range(28) for ad, won in (("A", 10), ("B", 5), ("C", 2)))
+
+
+def test_with_a_value_only_what_pays_is_spent():
+    amounts = Printed("--budget", "300", "--value", "15", text=THREE_ADS).amounts
+    assert amounts["C"] < amounts["B"] < 80 and sum(amounts.values()) < 250
+    assert sum(Printed("--budget", "300", "--value", "500", text=THREE_ADS).amounts.values()) == 300
+
+
+def test_a_target_leaves_money_unspent_and_the_limits_still_hold():
+    options = ("--budget", "300", "--target", "12")
+    assert sum(Printed(*options, text=THREE_ADS).amounts.values()) < 270
+    capped = Printed(*options, "--max-change", "0.2", text=THREE_ADS).amounts
+    assert capped["B"] == capped["C"] == 80 <= capped["A"]
+    assert min(Printed(*options, "--min-share", "0.3", text=THREE_ADS).amounts.values()) == 90
+
+
+def test_lifetime_budgets_are_planned_like_any_other_but_one_that_ends_tomorrow_is_left_alone():
+    plan = Printed("lifetime_budgets.csv")
+    assert plan.amounts["Festival - Interests"] < plan.now["Festival - Interests"]
+    assert plan.amounts["Early bird push"] == plan.now["Early bird push"]
+    assert "It ends on" in plan.rows["Early bird push"]["reason"]
+
+
+def test_no_edit_is_worth_cents():
+    rows = steady({"Best": 12, "Poor": 2}, 28, spend=300)
+    rows += steady({f"Small {at}": at % 2 * 0.1 for at in range(6)}, 28, spend=2)
+    assert [row.name for row in plan_of(rows, 612).changes] in (["Best", "Poor"], ["Poor", "Best"])

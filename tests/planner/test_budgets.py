@@ -115,16 +115,6 @@ def test_a_lifetime_budget_is_not_a_rows_level():
     assert levels(EQUAL, holder(BROAD, 5000, kind=BudgetKind.LIFETIME))[0] == (100, Basis.USED)
 
 
-def test_a_row_that_takes_no_daily_amount_holds_and_the_others_trade_among_themselves():
-    kind = BudgetKind.LIFETIME
-    rows, by_hand = steady({BROAD: 1, WARM: 9, BRAND: 3}), holder(BROAD, 500, kind=kind)
-    assert by_name(plan_of(rows, budget=300), "amount")["Broad"] < 100
-    plan = plan_of(rows, by_hand, budget=300)
-    assert by_name(plan, "amount")["Broad"] == 100 < by_name(plan, "amount")["Warm"]
-    assert "the platform decides" in by_name(plan, "reason")["Broad"]
-    assert by_name(plan_of(rows, by_hand, budget=150), "amount")["Broad"] < 100
-
-
 def test_cents_go_to_a_row_that_has_them_anyway():
     plan = plan_of(steady({BROAD: 1, WARM: 9}), holder(WARM, 100), budget=Decimal("200.36"))
     amounts = by_name(plan, "amount")
@@ -133,10 +123,10 @@ def test_cents_go_to_a_row_that_has_them_anyway():
 
 def test_by_default_budget_that_goes_unspent_is_not_handed_to_the_other_rows():
     found = history(steady({BROAD: 5}, spend=50) + steady({WARM: 5}), holder(BROAD, 1000), holder(WARM, 100))
-    budget = recent_budget(found.results, settings())
-    plan = make_plan(found, settings(budget))
-    assert (budget, plan.suggested_budget) == (165, None)
+    plan = make_plan(found, settings(recent_budget(found.results, settings()), budget_is_guessed=True))
+    assert (plan.budget, plan.suggested_budget) == (1100, None)
     assert plan.rows[0].amount >= 50 and 80 <= plan.rows[1].amount <= 120
+    assert recent_budget(found.results, settings(method=Method.THOMPSON)) == 165
 
 
 def test_todays_budget_is_a_level_but_no_history():

@@ -1,17 +1,20 @@
 """Apportion beside leaving the budgets alone, on the same simulated accounts with the same luck."""
 
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 import numpy as np
 
-from app.engine import allocate
 from app.exports.cells import number_cell
 from app.lab.accounts.kinds import KINDS
 from app.lab.accounts.market import Account, Outcome, Policy, Report, leave_alone, play
+from app.lab.strategies import planned_amounts
 from app.lab.summary import range_of
 from app.records.arrays import Floats
 from app.records.errors import Refusal
 from app.records.plans import Range
+from app.records.results import Metric
+from app.records.settings import Goal, Settings
 
 RUNS, MOST_RUNS = 8, 1000
 HARM = 0.02  # a run that ends this much worse than leaving the budgets alone was harmed
@@ -30,25 +33,22 @@ class Score:
 
 
 def apportion(report: Report, _last: Floats) -> Floats:
-    """Call `allocate` on each run, as a user's program would."""
+    """Follow each run's plan, as the pages and `apportion plan` make it."""
 
-    def split(run: int) -> Floats:
-        spend, _, impressions, clicks, budgets = (
+    def amounts(run: int) -> Floats:
+        spend, conversions, impressions, clicks, budgets = (
             None if table is None else table[:, run] for table in report[:5]
         )
-        trials = np.zeros(report.spend[:, run].shape) if impressions is None else impressions
-        active, total = report.active[run], report.total[run].item()
-        return total * allocate(
-            trials,
-            report.conversions[:, run],
-            spend=spend,
-            clicks=clicks,
-            budgets=budgets,
-            active=active,
-            budget=total,
-        )
+        tables = {
+            Metric.SPEND: spend,
+            Metric.CONVERSIONS: conversions,
+            Metric.IMPRESSIONS: impressions,
+            Metric.CLICKS: clicks,
+        }
+        settings = Settings(Goal.CONVERSIONS_PER_SPEND, round(Decimal(report.total[run].item()), 2))
+        return planned_amounts(tables, budgets, report.active[run], settings)
 
-    return np.array([split(run) for run in range(len(report.active))])
+    return np.array([amounts(run) for run in range(len(report.active))])
 
 
 def without_budgets(policy: Policy) -> Policy:
