@@ -78,6 +78,12 @@ def test_the_curve_passes_through_the_plan_and_quotes_its_marginal_rates(writing
     }
 
 
+def test_the_curve_agrees_with_the_plan_on_the_day_of_a_sale(reading_key, campaign):
+    update_campaign(campaign, AUTHOR, {"day_weights": (Event(date(2026, 3, 5), date(2026, 3, 5), 2),)})
+    now, plan = reading_key.get(f"campaigns/{campaign.id}/curve").json["present"], latest_plan(campaign).plan
+    assert (now["spend"], now["results"]) == pytest.approx((plan.spend, plan.forecast.estimate), rel=0.01)
+
+
 def test_a_month_starts_from_its_own_budget_whatever_today_is(reading_key, campaign):
     today = Event(date(2026, 3, 5), date(2026, 3, 5), 2)
     update_campaign(

@@ -137,6 +137,7 @@ def account_of(campaign: Campaign, *, per_month: bool = False, adjusted: bool = 
     marginals.sort(key=lambda row: -row.marginal_rate)
     lengths = np.array([period.length / observed.span for period in observed.periods])
     spent = rolling(seen.exposure.sum(1), observed.periods) / rolling(lengths, observed.periods)
+    model = model if per_month else model.lifted(lift)
     model = model.adjusted() if adjusted else model
     return Account(
         model, active, active * amounts, periods, float(spent[-RECENT_PERIODS:].max()), tuple(marginals)

@@ -94,7 +94,7 @@ def _spend_without_results(
     spent, length = sum(part.exposure for part in each[since:]), sum(part.length for part in each[since:])
     if since and settings.goal.is_cost:
         cost = sum(part.exposure for part in each[:since]) / (sum(part.successes for part in each) or 1)
-    metric = settings.goal.success.value
+    metric = str(settings.success)
     if spent and (spent >= OVERDUE_RESULTS * cost if cost else length >= WEEK):
         lasted = count(length, "day" if recent.period.dated else "period")
         cause = say("overview.barren", spent=roughly(spent, settings), metric=metric, days=lasted)
@@ -129,8 +129,7 @@ def _ads_to_pause(results: Results, plan: Plan, recent: Totals) -> Iterator[Task
     if ads := {each.ad.id: each.ad.name for each in advised if each.ad.status is not Status.PAUSED}:
         theirs = np.array([ad.id in ads for ad in results.ads])[results.ad_index]
         spent, won = (
-            float(np.nansum(results.column(each)[theirs]))
-            for each in (Metric.SPEND, plan.settings.goal.success)
+            float(np.nansum(results.column(each)[theirs])) for each in (Metric.SPEND, plan.settings.success)
         )
         wasted = max(spent - won * (recent.spend or 0) / (recent.successes or 1), 0)
         cause = say("overview.pause", ads=count(len(ads), "ad"), names=listed(list(ads.values())))

@@ -69,13 +69,13 @@ class Checked:
 def checked_plans(
     observed: Observed, settings: Settings, issued: Sequence[tuple[StoredPlan, IssuedPlan]]
 ) -> list[Checked]:
-    """Leaves out plans that split nothing, or were for another goal or unit."""
+    """Leaves out plans that split nothing, or were for another outcome or unit."""
     position = {row.key: at for at, row in enumerate(observed.rows)}
     columns = {key: position[row.key] for key, row in by_key(observed.rows).items()}
     lengths = np.array([period.length for period in observed.periods])
     found = []
     for stored, plan in issued:
-        if not plan.rows or (plan.settings.goal, plan.settings.unit) != (settings.goal, settings.unit):
+        if not plan.rows or (plan.settings.success, plan.settings.unit) != (settings.success, settings.unit):
             continue
         during = positions(observed.periods, plan.period)
         set_to = observed.amounts.history[during][-1:] / lengths[during][-1:, None] * plan.period.length
