@@ -1,4 +1,4 @@
-"""Results of any goal, boiled down to successes out of trials for the classic methods.
+"""Results of any goal, discounted by age and summed to successes out of trials for the classic methods.
 
 Money has no trials of its own. It is cut into pieces so small that each is very unlikely to bring a
 success. The Beta distribution is then the Gamma that suits a count per spend, whatever the currency.
@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine import discounts
 from app.engine.observations import Choice, Observations
 from app.records.arrays import Flags, Floats
+from app.records.settings import Discount
 
 PIECES_PER_SUCCESS = 1e7  # of money, at the campaign's own rate
 USUAL_ORDER_VARIANCE = 1.0  # of one order's value, as a multiple of the mean squared
@@ -53,7 +53,7 @@ def gather(observations: Observations, choice: Choice) -> Evidence:
     """
     periods = len(observations.successes)
     ages = np.arange(periods, dtype=np.float64)[::-1] if observations.ages is None else observations.ages
-    weights = discounts.weights(ages, choice.discount, choice.cutoff, choice.cut_level)
+    weights = discount_weights(ages, choice.discount, choice.cutoff, choice.cut_level)
     size = revenue_size(observations) if observations.is_revenue else 1.0
     exposure = np.einsum("p,p...", weights, observations.exposure)
     successes = np.einsum("p,p...", weights / size, observations.successes) * (exposure > 0)
@@ -97,3 +97,15 @@ def _size_from_scatter(revenue: Floats, exposure: Floats) -> float:
     cells = expected > 0
     scatter = ((revenue - expected)[cells] ** 2 / expected[cells]).sum()
     return float((scatter + revenue[revenue > 0].min()) / (cells.sum() - cells.any(0).sum() + 1))
+
+
+# The power of age / cutoff with which the weight falls from one to the cut level.
+POWERS = {Discount.LINEAR: 1.0, Discount.DEGRESSIVE: 0.5, Discount.PROGRESSIVE: 2.0}
+
+
+def discount_weights(ages: Floats, discount: Discount, cutoff: int, cut_level: float) -> Floats:
+    """A weight for each age. The latest period has age zero."""
+    if discount is Discount.NONE:
+        return np.ones(len(ages))
+    fall = (1 - cut_level) * (ages / cutoff) ** POWERS[discount] if discount in POWERS else 0.0
+    return np.where(ages < cutoff, 1 - fall, 0.0)

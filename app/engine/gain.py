@@ -8,8 +8,7 @@ to be constant, as they are where the budget is counted in trials.
 import numpy as np
 from scipy.special import ndtr
 
-from app.engine.comparison.counts import TINY, count
-from app.engine.comparison.fit import Fit, fit
+from app.engine.comparison.fit import TINY, Fit, count, fit
 from app.engine.comparison.rates import Rates, posterior
 from app.engine.observations import Observations
 from app.records.arrays import Flags, Floats

@@ -6,13 +6,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from app.engine.assessment import Ranges
-from app.engine.comparison.counts import count
-from app.engine.comparison.expected_loss import Risk, risk_of_choosing
-from app.engine.comparison.fit import Fit, fit
-from app.engine.comparison.pairwise import pairwise_tests
-from app.engine.comparison.rates import Rates, posterior
-from app.engine.comparison.sample_size import PeriodsNeeded, periods_needed
-from app.engine.comparison.sequential_test import SequentialTest, among
+from app.engine.comparison.fit import Fit, count, fit
+from app.engine.comparison.rates import Rates, Risk, posterior, risk_of_choosing
+from app.engine.comparison.sequential_test import (
+    PeriodsNeeded,
+    SequentialTest,
+    among,
+    pairwise_tests,
+    periods_needed,
+)
 from app.engine.observations import Observations
 from app.records.arrays import Flags, Floats
 

@@ -15,10 +15,9 @@ from numpy.random import Generator
 from scipy.special import ndtri
 
 from app.engine import classic
-from app.engine.classic import highest
+from app.engine.classic import highest, z_score
 from app.engine.comparison.sequential_test import sequential_test
 from app.engine.observations import Observations
-from app.engine.significance import z_score
 from app.lab.scenario import Scenario
 from app.lab.strategies import Strategy
 from app.lab.world import Ledger, Situation, World, draw_rates, draw_world

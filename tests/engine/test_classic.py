@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 from app.engine import allocate, assess
+from app.engine.classic import chi_squared, pairwise_z
 from app.engine.forecast import expected
 from app.engine.observations import Choice, Observations
-from app.engine.significance import chi_squared, pairwise_z
 from app.engine.thompson import curves
 from app.records.settings import Method
 

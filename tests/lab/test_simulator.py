@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from app.engine import allocate
-from app.engine.significance import pairwise_z
+from app.engine.classic import pairwise_z
 from app.lab import playing
 from app.lab.experiment import Experiment
 from app.lab.playing import Figure, Path, Tally

@@ -1,12 +1,19 @@
-"""Running the Kalman filter through a campaign's history, with Bayesian model averaging."""
+"""Fits a campaign with the Kalman filter and Bayesian model averaging, and says what the fit shows.
+
+A campaign is a funnel of steps whose rates multiply: trials → successes, or trials → orders → revenue.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine.adaptive.hyperparameters import Hyperparameters
-from app.engine.adaptive.kalman import KalmanFilter
-from app.engine.timeline import Timeline
+from app.engine.adaptive import kalman
+from app.engine.adaptive.kalman import Hyperparameters, KalmanFilter
+from app.engine.assessment import Learned
+from app.engine.delay import Delay, estimate_delay, incomplete_periods
+from app.engine.dispersion import as_counts
+from app.engine.observations import Observations
+from app.engine.timeline import Timeline, timeline_of
 from app.records.arrays import Floats
 
 ENOUGH_TO_START = 10.0  # successes that place the first shared level
@@ -125,3 +132,95 @@ def _disagreement(kalman: KalmanFilter) -> Floats:
     weights = kalman.weights()
     level = kalman.level - np.average(kalman.level, axis=0, weights=1 / (kalman.level_var @ weights))
     return (level - (level @ weights)[:, None]) ** 2 @ weights
+
+
+NEGLIGIBLE = 1e-12  # of the reference amount; less counts as not having run
+
+
+@dataclass(frozen=True, eq=False)
+class Funnel:
+    """Paths have a row after each period, and a last one for the planned period."""
+
+    steps: list[StepFit]
+    level: Floats  # periods + 1 × ads: the log of the mean successes per unit of budget
+    level_var: Floats  # periods + 1 × ads
+    reference: float  # the amount that counts as an exposure of one
+    success_size: float  # as in `Belief`
+    delay: Delay
+    timeline: Timeline
+
+
+def fit_funnel(observations: Observations) -> Funnel:
+    """Successes that are still to be reported are allowed for by counting less of the exposure."""
+    timeline = timeline_of(observations)
+    reference = _reference(observations.exposure / timeline.lengths[:, None])
+    exposure = observations.exposure / reference
+    exposure[exposure < NEGLIGIBLE] = 0
+    counts = as_counts(observations, exposure)
+    delay = estimate_delay(observations, exposure, counts, timeline)
+    steps = [Step(exposure * delay.complete[:, None], counts.events, kalman.PER_TRIAL)]
+    if counts.revenue is not None:
+        steps.append(Step(counts.events, counts.revenue, kalman.PER_ORDER))
+    fits = [fit_step(step, timeline) for step in steps]
+    level = np.sum([each.level for each in fits], 0) + np.log(counts.unit / reference)
+    level_var = np.sum([each.level_var for each in fits], 0)
+    return Funnel(fits, level, level_var, reference, counts.success_size, delay, timeline)
+
+
+def _reference(pace: Floats) -> float:
+    """An even share of the first budget of any size."""
+    totals = pace.sum(1)
+    first = pace[np.argmax(totals >= totals.max() / 10)]
+    return float(first[first > 0].mean())
+
+
+SURE = 0.95
+DRIFTING = 0.015  # own change per period from which a candidate counts as drifting
+TREND_WINDOW = 14  # periods over which a trend is measured
+SETTLING = 3  # an ad's first results move its estimate without its having changed
+TREND_SDS = 2.0
+NOTICEABLE_CHANGE = 0.12  # in log rate, over the window
+
+
+def learned(funnel: Funnel) -> Learned:
+    return Learned(_half_life(funnel), *incomplete_periods(funnel.delay))
+
+
+def trend(funnel: Funnel) -> Floats:
+    """Each ad's recent change per period against the others, if its range then and now are well apart."""
+    ran, ages = funnel.steps[0].step.exposure > 0, funnel.timeline.ages
+    ads, now = np.arange(ran.shape[1]), len(ages) - 1
+    comparable = (ran.cumsum(0) >= SETTLING) & (ages <= TREND_WINDOW)[:, None]
+    then = comparable.argmax(0)
+    judged = comparable.any(0) & (ran & comparable).any(0) & (ages[then] >= SETTLING)
+    if judged.sum() < 2:
+        return np.zeros(len(ads))
+    own = funnel.level - np.sum([step.shared for step in funnel.steps], 0)[:, None]
+    variance = funnel.level_var[now] + funnel.level_var[then, ads]
+    change = _against_the_rest(own[now] - own[then, ads], judged / variance)
+    clear = judged & (np.abs(change) > np.maximum(TREND_SDS * np.sqrt(variance), NOTICEABLE_CHANGE))
+    return np.where(clear, change / np.maximum(ages[then], 1), 0)
+
+
+def _against_the_rest(change: Floats, weight: Floats) -> Floats:
+    """Each change less the others' mean, or the change itself if smaller: a rival's fall is no rise."""
+    relative = change - (weight @ change - weight * change) / (weight.sum() - weight)
+    return np.where(change * relative > 0, np.sign(change) * np.minimum(abs(change), abs(relative)), 0)
+
+
+def _half_life(funnel: Funnel) -> float | None:
+    """The age at which a result counts half in the filter's steady state, for an ad of typical size."""
+    if max(step.mean(np.heaviside(step.candidates.drift - DRIFTING**2, 1)) for step in funnel.steps) < SURE:
+        return None
+    drift = sum(step.mean(step.candidates.drift) for step in funnel.steps)
+    ratio = drift / sum(map(_typical_error, funnel.steps))
+    gain = (np.sqrt(ratio**2 + 4 * ratio) - ratio) / 2
+    half_life = float(np.log(0.5) / np.log1p(-gain))
+    return half_life if half_life < funnel.timeline.ages[0] else None
+
+
+def _typical_error(fit: StepFit) -> float:
+    """The variance with which one period measures an ad's log rate."""
+    exposure, counts = fit.step.exposure, fit.step.counts
+    typical_count = (exposure * counts).sum() / exposure.sum()
+    return float(fit.mean(fit.candidates.noise) + 1 / (typical_count + 0.1))

@@ -1,16 +1,183 @@
-"""Every ad's rate under every candidate, brought up to date one period at a time.
+"""A Kalman filter for counts, run at once for every candidate in a grid of hyperparameters.
 
-This is a Kalman filter for counts. Arrays are ads × candidates unless marked, and rates are logs.
+Arrays are ads × candidates unless marked. Rates and the sizes of their changes are on the log scale.
 """
 
+from dataclasses import dataclass, fields
+from itertools import product
 from math import exp
+from typing import Self
 
 import numpy as np
 
-from app.engine.adaptive.day import Day, estimate_day
-from app.engine.adaptive.hyperparameters import Hyperparameters
-from app.engine.adaptive.residuals import Residuals
 from app.records.arrays import Flags, Floats, Ints
+
+TREND_PERIODS = 10  # over which a trend is likened to a walk
+
+# Each option is followed by its odds before any data is seen.
+Options = dict[tuple[float, ...], float]
+
+
+@dataclass(frozen=True, eq=False)
+class Hyperparameters:
+    """One value of each per candidate. Candidates with the same motion lie together, in equal blocks."""
+
+    motions: int
+    log_prior: Floats
+    walk: Floats  # variance of an ad's own step, per period
+    trend: Floats  # variance between ads of their change per period
+    fatigue: Floats  # what the average ad loses per period of its age
+    spread: Floats  # variance between new ads
+    noise: Floats  # variance of one ad in one period, beyond counting noise
+    day: Floats  # variance of what lifts all ads for one period
+    season: Floats  # variance of the step that all ads take together, per period
+
+    @property
+    def drift(self) -> Floats:
+        """The variance per period of a walk that would stray as far as walk and trend together."""
+        return self.walk + TREND_PERIODS * self.trend
+
+    def only(self, kept: Ints) -> Self:
+        return type(self)(self.motions, *(getattr(self, each.name)[kept] for each in fields(self)[1:]))
+
+
+def combine(motion: Options, spread: Options, noise: Options, shared: Options) -> Hyperparameters:
+    """Every combination of the options. They give standard deviations, which become variances."""
+    axes = (motion, spread, noise, shared)
+    columns = np.array([sum(values, ()) for values in product(*axes)]).T.copy()
+    walk, trend, fatigue, spreads, noises, day, season = columns
+    log_prior = np.log(list(product(*(axis.values() for axis in axes)))).sum(1)
+    return Hyperparameters(
+        len(motion), log_prior, walk**2, trend**2, fatigue, spreads**2, noises**2, day**2, season**2
+    )
+
+
+# walk, trend, fatigue
+MOTION: Options = {
+    (0.001, 0.0, 0.0): 5,  # steady
+    (0.012, 0.0, 0.0): 2,  # wandering, ever faster
+    (0.025, 0.0, 0.0): 2,
+    (0.05, 0.0, 0.0): 1,
+    (0.11, 0.0, 0.0): 0.3,
+    (0.005, 0.007, 0.0): 0.8,  # each ad on a course of its own
+    (0.015, 0.025, 0.0): 0.6,
+    (0.012, 0.008, 0.012): 1.5,  # tiring
+    (0.02, 0.02, 0.035): 0.3,
+}
+
+PER_TRIAL = combine(
+    MOTION,
+    spread={(0.08,): 1, (0.2,): 3, (0.38,): 3, (0.8,): 1},
+    noise={(0.015,): 2, (0.11,): 3.5, (0.22,): 3, (0.48,): 2},
+    shared={(0.005, 0.002): 1, (0.11, 0.025): 1},  # day, season
+)
+PER_ORDER = combine(
+    motion={(0.005, 0.0, 0.0): 1},
+    spread={(0.05,): 2, (0.2,): 2, (0.6,): 1},
+    noise={(0.05,): 2, (0.3,): 1},
+    shared={(0.08, 0.018): 1},
+)
+
+
+BELIEVED_SDS = 3.5  # a count further out moves beliefs as if it were this far
+SKEW_ALLOWANCE = 1.5  # small counts overshoot by more than their sd suggests
+WORST_MISFIT = 10.0  # the most log likelihood that one outlying count can cost a candidate
+
+
+class Residuals:
+    """One period's counts (ads × 1) against what was expected of them, as negative binomials."""
+
+    def __init__(self, counts: Floats, expected: Floats, relative_variance: Floats) -> None:
+        self.counts = counts
+        self.expected = expected
+        self.relative_variance = relative_variance  # of the ad's rate in this period
+        self.shrinkage = 1 / (1 + relative_variance * expected)  # counting noise over the count's variance
+        self.information = expected * self.shrinkage  # Fisher's, about the log rate
+        self.raw_score = (counts - expected) * self.shrinkage  # the slope of its log likelihood
+
+    def lifted(self, lift: Floats) -> Self:
+        return type(self)(self.counts, self.expected * np.exp(lift), self.relative_variance)
+
+    def score(self) -> Floats:
+        """The slope of the log likelihood, capped as Huber's is, so that an outlier counts for less."""
+        limit = BELIEVED_SDS * np.sqrt(self.information)
+        return np.minimum(np.maximum(self.raw_score, -limit), limit + SKEW_ALLOWANCE)
+
+    def redescending_score(self, has_past: Flags) -> Floats:
+        """Against an ad's own past, a count beyond the cap pulls the less the wilder it is."""
+        score = self.score()
+        return np.divide(
+            score**2, self.raw_score, out=score, where=(score != self.raw_score) & has_past[:, None]
+        )
+
+    def log_ratio(self) -> Floats:
+        """The log of the ad's rate in this period, as the count suggests it, over the expected one."""
+        return np.log((1 + self.relative_variance * self.counts) * self.shrinkage)
+
+    def log_likelihood(self) -> Floats:
+        """One per candidate. By Stirling's formula, and less what is the same for all candidates."""
+        widening = 1 + self.relative_variance * self.counts
+        fit = (self.counts + 1 / self.relative_variance) * np.log(widening * self.shrinkage)
+        fit += self.counts * np.log(self.expected / (self.counts + (self.counts == 0)))
+        return (np.maximum(fit, -WORST_MISFIT) - np.log(widening) / 2).sum(0)
+
+    def surprise(self, sds: float) -> Floats:
+        """The log of each count over what was expected, or zero where the count is unremarkable."""
+        far = self.raw_score**2 > sds**2 * self.information + np.maximum(self.raw_score, 0)
+        return np.log((self.counts + 1) / (self.expected + 1)) * far
+
+
+SHOCK_SDS = 3.0  # a lift further out is a shock
+AGREEMENT_SDS = 2.0  # and the ads must agree on it by this many standard errors
+LASTING_SHOCK = 0.5  # the part of a shock that is expected to stay
+
+
+@dataclass(frozen=True, eq=False)
+class Day:
+    """The lift that all ads share in one period, such as a good weekend. One value per candidate."""
+
+    lift: Floats  # above the shared level
+    lift_var: Floats
+    lasting: Floats  # the part of the lift that will still be there next period
+    lasting_var: Floats  # variance of the shared level, were the lift known
+    log_likelihood: Floats
+
+
+def estimate_day(residuals: Residuals, shared_var: Floats, day_var: Floats) -> Day:
+    shock = _shock(residuals, shared_var + day_var)
+    prior_var = shared_var + day_var + shock
+    lift, lift_var = _likeliest_lift(residuals, 1 / prior_var)
+    lasting = (shared_var + LASTING_SHOCK * shock) / prior_var
+    misfit = (lift**2 + SHOCK_SDS**2 * shock) / prior_var - np.log(lift_var / prior_var)
+    return Day(lift, lift_var, lasting, lasting * (1 - lasting) * prior_var, -misfit / 2)
+
+
+def _shock(residuals: Residuals, usual_var: Floats) -> Floats:
+    """Extra variance for a period far out of the ordinary, unless a single ad accounts for it."""
+    seen, due = residuals.counts * residuals.shrinkage, residuals.information
+    all_seen, all_due = seen.sum(0), due.sum(0)
+    lift = np.log((all_seen + 1) / (all_due + 1))
+    shock = np.maximum(lift**2 - SHOCK_SDS**2 * (usual_var + 1 / (all_due + 1)), 0)
+    if not shock.any():
+        return shock
+    without_each = np.log((all_seen - seen + 1) / (all_due - due + 1))
+    return np.maximum(shock - AGREEMENT_SDS**2 * ((without_each - lift) ** 2).sum(0), 0)
+
+
+def _likeliest_lift(residuals: Residuals, prior: Floats) -> tuple[Floats, Floats]:
+    """The lift and its variance: a rough value, then one of Newton's steps. `prior` is a precision.
+
+    An average of logs overstates a fall to zero, and a ratio of totals one ad's outlying rise,
+    so the rough value is the lower of the two.
+    """
+    precision = residuals.information.sum(0) + prior
+    by_logs = (residuals.log_ratio() / residuals.relative_variance).sum(0) / precision
+    by_totals = np.log((residuals.counts[:, 0] @ residuals.shrinkage + prior) / precision)
+    rough = np.minimum(by_logs, by_totals)
+    residuals = residuals.lifted(rough)
+    variance = 1 / (residuals.information.sum(0) + prior)
+    return rough + np.tanh(variance * (residuals.score().sum(0) - rough * prior)), variance
+
 
 FIRST_VARIANCE = 1.0  # variance of the shared level before any data
 MOST_VARIANCE = 1.5  # however long an ad goes unseen
