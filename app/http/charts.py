@@ -134,7 +134,7 @@ def response_chart(row: PlanRow, settings: Settings, theirs: PlatformCurve | Non
     return {
         "series": series,
         "x": {"title": "Budget", "min": 0} | (money if goal.is_money else {}),
-        "y": {"title": name, "min": 0} | (money if goal.success.is_money else {}),
+        "y": {"title": None if theirs else name, "min": 0} | (money if goal.success.is_money else {}),
         "marks": marks,
     }
 

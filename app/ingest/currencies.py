@@ -6,12 +6,11 @@ from decimal import Decimal
 from typing import Any
 
 from app import formats
-from app.ingest.accounts import converted, in_use, moved_to
+from app.ingest.accounts import RateQuestion, converted, in_use, moved_to
 from app.ingest.checks import check_rate
 from app.ingest.holders import scaled
 from app.records.ads import AdAccount, accounts_of
 from app.records.declaring import About, Unit, rewritten
-from app.records.errors import Question
 from app.records.outcomes import BusinessData
 from app.records.results import Results
 from app.records.settings import Settings
@@ -44,9 +43,7 @@ def in_currency(data: BusinessData, currency: str, rates: Mapping[str, float]) -
     if not has_money or data.currency in ("", currency):
         return data
     if (rate := rates.get(data.currency)) is None:
-        raise Question(
-            f"The amounts are in {data.currency}. How many {currency} is 1 {data.currency} worth?", "rates"
-        )
+        raise RateQuestion(data.currency, currency)
     check_rate(rate, "rates")
     return replace(_at_rate(data, Decimal(str(rate))), currency=currency)
 

@@ -16,6 +16,8 @@ class Platform(StrEnum):
     GOOGLE = "google"
     TIKTOK = "tiktok"
     MICROSOFT = "microsoft"
+    SHOPIFY = "shopify"
+    GA4 = "ga4"
 
 
 @dataclass(frozen=True, repr=False)

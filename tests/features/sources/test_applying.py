@@ -604,3 +604,10 @@ def test_it_stops_when_the_owner_who_turned_it_on_leaves(shop, automated, world)
     source = automated()
     find_auto_apply(shop).grantor_id = None
     held_back(shop, source, world)
+
+
+def test_sales_that_come_late_hold_no_plan_up(connect, automated, world, address, sheet):
+    sheet.text = "Day,Orders,Net sales,Total sales\n2026-03-02,3,100,120\n"
+    assert [sync(each).remedy for each in (connect(Platform.GA4), address)] == [None, None]
+    sync(automated())
+    assert world.amounts == PLANNED

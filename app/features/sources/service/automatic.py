@@ -9,6 +9,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 from app import formats
+from app.connectors.platforms import CONNECTORS
 from app.features.budgets.service.pacing import pacing_on
 from app.features.sources.service import bounds
 from app.features.sources.service.connections import using
@@ -166,12 +167,19 @@ def _check_results(plan: Plan, sources: list[Source]) -> None:
         raise Refusal(words(plan.problem))
     if any(code_of(alert) == Alert.LATE_CHANNEL for alert in plan.alerts):
         raise Refusal("A channel’s results are missing.")
-    for source in sources:
+    for source in filter(_gives_ads, sources):
         is_recent = source.synced_at and source.synced_at > utc_now() - FRESH_FOR and not source.remedy
         if not (
             is_recent and source.covers_until and source.covers_until.toordinal() >= plan.period.first - 1
         ):
             raise Refusal(f"The source “{source.name}” is not up to date.")
+
+
+def _gives_ads(source: Source) -> bool:
+    """Sales and leads come late by nature, and hold no plan up. A sheet of them covers no days of results."""
+    if source.connection:
+        return source.connection.platform in CONNECTORS
+    return bool(source.covers_until or not source.synced_at)
 
 
 def _checked_changes(campaign: Campaign, review: Review) -> list[BudgetChange]:

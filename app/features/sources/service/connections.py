@@ -74,12 +74,13 @@ def _keep(connection: Connection, user: User, connector: Client, is_pasted: bool
     """Only a token that works is stored. Leave to apply does not pass to another person's token."""
     if connection.id is None and len(connections_of(connection.team_id)) >= MAX_CONNECTIONS:
         raise Refusal(f"A team can have {MAX_CONNECTIONS} connections. Remove some first.")
-    if not connector.accounts():
+    if not (accounts := connector.accounts()):
         raise Refusal(f"{connector.name} lists no account for this sign-in. Use one that can see it.")
+    name = f"{connector.name} · {accounts[0].id}" if "shop" in connector.needs else connector.name
     expires_at, sealed = connector.credentials.expires_at, _sealed(connector.credentials, is_pasted)
     with transaction():
         connection.can_apply = bool(connection.can_apply) and connection.grantor_id == user.id
-        connection.label, connection.is_pasted = f"{connector.name}, by {user.email}", is_pasted
+        connection.label, connection.is_pasted = f"{name}, by {user.email}", is_pasted
         connection.credentials = sealed
         connection.expires_at = expires_at.replace(tzinfo=None) if expires_at else None
         grant(connection, user)

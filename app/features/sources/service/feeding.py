@@ -9,11 +9,13 @@ import numpy as np
 
 from app import formats
 from app.features.campaigns.service.changes import changing
+from app.features.outcomes.service.recording import described, record_business_data
 from app.features.results.service.recording import record
 from app.features.sources.service.sources import answers_of
 from app.ingest.merging import Batch, Feed, Merge, figures_of
 from app.records.ads import BudgetHolder, Delivery, holders_of
 from app.records.errors import Question
+from app.records.outcomes import BusinessData
 from app.records.results import METRICS, Period, Results
 from app.store.campaigns import Kind
 from app.store.sources import Source
@@ -23,7 +25,7 @@ NOTHING_NEW = "Nothing new."
 # A source that loses more than both of these of its figures may be broken.
 USUAL_LOSS, USUAL_SHARE_LOST = 10, 0.25
 STRAY_DAYS = 14  # a date so far before all the others may be misspelt
-_LOSS_CHOICES = {"take_back": "Take them back", "keep": "Keep them"}
+_LOSS_CHOICES = {"take_back": "Remove them here too", "keep": "Keep them"}
 
 
 def feed(
@@ -54,6 +56,13 @@ def feed(
     if days and not batches:
         return f"No results in the last {days.length} days.", merge, None
     return f"{_summary(merge)}." if edit.number else NOTHING_NEW, merge, edit.number
+
+
+def feed_business(source: Source, data: BusinessData) -> str:
+    """Stores sales or leads, and returns what was found."""
+    found = described(data, source.campaign)
+    change = record_business_data(source.campaign, AUTHOR, data, f"Pulled from “{source.name}”: {found}")
+    return " ".join([f"{found[0].upper()}{found[1:]}." if change else NOTHING_NEW, *data.notes])
 
 
 def _days_of_sheet(own: Results, batches: Sequence[Batch]) -> Period:

@@ -13,9 +13,10 @@ from app.connectors.http import Http
 from app.connectors.platforms import CLIENTS, CONNECTORS
 from app.features.campaigns.service.settings import checked_time_zone, update_campaign
 from app.features.imports.service import keep_files
+from app.features.outcomes.service.recording import set_apart
 from app.features.sources.service.connections import calling
 from app.ingest.answers import ImportAnswers
-from app.ingest.files import File
+from app.ingest.files import File, unpack
 from app.readers import tidy
 from app.records.ads import Ad, Delivery, Level, account_key
 from app.records.errors import Conflict, Refusal
@@ -164,7 +165,10 @@ def fetch_as_upload(source: Source) -> Upload:
     campaign = source.campaign
     if source.address is None or campaign.team_id is None:
         raise Refusal("Only a sheet or file can be imported by hand.")
-    return keep_files(campaign.team_id, campaign, [file_at(decrypt(source.address), source.name)])
+    files = unpack([file_at(decrypt(source.address), source.name)])
+    if set_apart(campaign, files, answers_of(source.answers))[0]:  # it may name customers
+        raise Refusal("It holds sales or leads, which are pulled without an import. Sync it.")
+    return keep_files(campaign.team_id, campaign, files)
 
 
 def answers_of(answers: dict[str, Any]) -> ImportAnswers:

@@ -4,16 +4,19 @@ import logging
 import threading
 from datetime import date, timedelta
 from functools import partial
+from itertools import dropwhile
 from math import inf
 from typing import Any
 
-from app.connectors.connector import AccessEnded, Client, Connector, Throttled
+from app.connectors.connector import AccessEnded, Client, Connector, SalesConnector, Throttled
 from app.connectors.http import RemoteError, Unavailable
+from app.connectors.platforms import CONNECTORS
 from app.connectors.pulling import pull, pull_simulations
 from app.features.imports.service import Import, batches_in, examine_files, remember
+from app.features.outcomes.service.recording import prepared, set_apart
 from app.features.sources.service.attention import STOPPED_SHEET
 from app.features.sources.service.connections import calling
-from app.features.sources.service.feeding import feed
+from app.features.sources.service.feeding import feed, feed_business
 from app.features.sources.service.sources import answers_of, file_at
 from app.features.sources.service.writing import finished_update_id, settle
 from app.ingest.files import unpack
@@ -22,17 +25,21 @@ from app.ingest.overlaps import Identity, Overlap
 from app.jobs import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, leasing, next_morning, report_progress
 from app.records.ads import bare_account_id
 from app.records.errors import Conflict, Question, Refusal
+from app.records.outcomes import BusinessData
 from app.records.results import Period
 from app.records.sources import OpenQuestion, Selection
 from app.store.ads import load_ads
 from app.store.database import db, transaction, utc_now
 from app.store.encryption import WrongKey, decrypt
+from app.store.results import load_results
 from app.store.sources import Connection, Remedy, Source, find_source, sources_of
 
 MORNING_HOUR = 6  # the platforms need about three hours to finish counting a day
 RETRY_AFTER = timedelta(hours=1)
 CALLS_WORTH_KEEPING = 20  # a pull that has made fewer simply starts again after a long rate limit
 PATIENCE_SECONDS = 3_600  # for all of one pull's long rate limits
+
+_ASKED_HERE = ("overlap", "identity", "loss")
 
 # Many pulls wait on HTTP at once, but reading and planning take a core and much memory.
 _computing = threading.Lock()
@@ -56,6 +63,10 @@ class _Sync:
         self.name, self.time_zone, self.answers = source.name, source.time_zone, dict(source.answers)
         self.is_address, self.seconds_waited = source.address is not None, 0.0
         self.corrects_at: int | None = None
+        self.has_ads = True  # or else sales or leads, for which only the source itself remembers answers
+        self.currency = source.campaign.settings.currency
+        if self.answers.get("rates_in", self.currency) != self.currency:
+            self.answers = {}
 
     def run(self) -> bool:
         source = self.source
@@ -83,13 +94,19 @@ class _Sync:
         report_progress(0.5, "Reading the file")
         with _computing:
             source, answers = self._still_there(), answers_of(self.answers)
-            files = examine_files(source.campaign, unpack([file]), answers)
+            self.has_ads = False
+            business, others = set_apart(source.campaign, unpack([file]), answers)
+            if business:
+                with transaction():
+                    return self._succeed(feed_business(source, business), None)
+            self.has_ads = True
+            files = examine_files(source.campaign, others, answers)
             report_progress(0.8, "Making the plan")
             with transaction():
                 found, merge, change = feed(source, batches_in(files, answers), None, self.answers)
                 remember(source.campaign, files, change)
                 span = Import(files, merge).span
-                self._succeed(found, span.end if span and span.dated else None)
+                return self._succeed(found, span.end if span and span.dated else None)
 
     def _pull_platform(self, connection: Connection, selection: Selection, covered: date | None) -> None:
         def before_call() -> None:
@@ -103,6 +120,23 @@ class _Sync:
             days = Period.of_days(min(covered or last, last) - timedelta(length - 1), last)
             if isinstance(client, Connector):
                 self._pull_ads(client, selection, days)
+            if isinstance(client, SalesConnector):
+                self._pull_sales(client, selection, days, covered)
+
+    def _pull_sales(
+        self, connector: SalesConnector, selection: Selection, days: Period, covered: date | None
+    ) -> None:
+        self.has_ads, sales = False, connector.sales(selection, days)
+        # Before its first order the shop may not have existed or been tracked, so only new zeros count.
+        known = (covered or days.end).toordinal()
+        if not (sales := list(dropwhile(lambda sale: sale.day <= known and not sale.orders, sales))):
+            return self._succeed(f"No sales in the last {days.length} days.", covered)
+        data = BusinessData(tuple(sales), currency=selection.account.currency, notes=tuple(connector.notes))
+        with _computing:
+            source = self._still_there()
+            data = prepared(source.campaign, data, answers_of(self.answers).rates)
+            with transaction():
+                return self._succeed(feed_business(source, data), days.end)
 
     def _pull_ads(self, connector: Connector, selection: Selection, days: Period) -> None:
         update_id = finished_update_id(self.source.campaign)
@@ -152,7 +186,7 @@ class _Sync:
             outcome=outcome,
             remedy=None,
             question=None,
-            answers=answers,
+            answers=answers if self.has_ads else self.answers | {"rates_in": self.currency},
             synced_at=utc_now(),
             covers_until=covers_until,
             due_at=min(due_at, next_morning(self.corrects_at, "UTC")) if self.corrects_at else due_at,
@@ -160,7 +194,7 @@ class _Sync:
         )
 
     def _failure(self, error: Exception) -> dict[str, Any]:
-        remedy, question, message = self._remedy(error), _question(error), str(error)
+        remedy, question, message = self._remedy(error), self._question(error), str(error)
         if not isinstance(error, Refusal):
             log.error("Source %d could not be pulled", self.lease.row_id, exc_info=error)
             message = OUR_FAULT
@@ -168,16 +202,35 @@ class _Sync:
         if remedy is Remedy.WAIT:
             asked = timedelta(seconds=min(getattr(error, "wait", None) or 0, 86_400))
             due_at = utc_now() + max(asked, RETRY_AFTER)
-        return {"outcome": message, "remedy": remedy, "question": question, "due_at": due_at}
+        return {
+            "outcome": message,
+            "remedy": remedy,
+            "question": question,
+            "due_at": due_at,
+            "answers": self.answers,
+        }
+
+    def _question(self, error: Exception) -> OpenQuestion | None:
+        if isinstance(error, RateQuestion):
+            return OpenQuestion("rates", {}, error.currency)
+        # Other questions about ads are answered by importing the file by hand.
+        if (
+            isinstance(error, Question)
+            and error.choices
+            and error.field
+            and (error.field in _ASKED_HERE or not self.has_ads)
+        ):
+            return OpenQuestion(error.field, error.choices)
+        return None
 
     def _remedy(self, error: Exception) -> Remedy:
-        if _question(error):
+        if self._question(error):
             return Remedy.ANSWER
         if isinstance(error, AccessEnded):
             return Remedy.RECONNECT
         if isinstance(error, Unavailable | Conflict) or not isinstance(error, Refusal):
             return Remedy.WAIT
-        is_unreadable = self.is_address and not isinstance(error, RemoteError | WrongKey)
+        is_unreadable = self.is_address and self.has_ads and not isinstance(error, RemoteError | WrongKey)
         return Remedy.IMPORT if is_unreadable else Remedy.CHECK
 
 
@@ -188,14 +241,10 @@ def _share_read(connector: Client) -> float:
 
 def _covered(source: Source) -> date | None:
     """None also if its results have been undone, so that they are pulled from the beginning again."""
-    account_id = source.on_platform()[1].account.id
-    is_stored = any(bare_account_id(ad.account_id) == account_id for ad in load_ads(source.campaign_id))
+    connection, selection = source.on_platform()
+    if connection.platform not in CONNECTORS:
+        return source.covers_until if load_results(source.campaign).sales else None
+    is_stored = any(
+        bare_account_id(ad.account_id) == selection.account.id for ad in load_ads(source.campaign_id)
+    )
     return source.covers_until if is_stored else None
-
-
-def _question(error: Exception) -> OpenQuestion | None:
-    if isinstance(error, RateQuestion):
-        return OpenQuestion("rates", {}, error.currency)
-    if isinstance(error, Question) and error.choices and error.field in ("overlap", "identity", "loss"):
-        return OpenQuestion(error.field, error.choices)
-    return None
