@@ -13,6 +13,7 @@ from app.readers.cells import (
     Cell,
     Cells,
     Progress,
+    everywhere,
     grouped,
     has_digit,
     has_figure,
@@ -353,7 +354,7 @@ def _with_visitors(table: Table, roles: Roles, repeats: Repeats | None) -> tuple
     if Meaning.SPEND in roles:
         return table, roles
     names = [table.columns[roles[each]] for each in IDENTITY if each in roles]
-    is_visit = ~np.all([cells.blank | cells.where(is_plain_total) for cells in names] or [False], axis=0)
+    is_visit = ~everywhere([cells.blank | cells.where(is_plain_total) for cells in names], len(table))
     log = table.take(is_visit) if is_visit.any() and not is_visit.all() else table
     outcomes = {each: log.columns[roles[each]] for each in _ACTS if each in roles}
     if not _is_log(log, roles, list(outcomes.values())):

@@ -158,7 +158,9 @@ def _with_years(
         last_month = max(each for each in months if each <= 6 or not over_new_year)
         latest = before.year + round((before.month - last_month) / 12)
     if latest is None:
-        table.remarks.ask(f"The dates under {quoted(header)} have no year. Which year is the latest in?", "year")
+        table.remarks.ask(
+            f"The dates under {quoted(header)} have no year. Which year is the latest in?", "year"
+        )
     years = {each: (latest or ANY_LEAP_YEAR) - (over_new_year and month(each) > 6) for each in yearless}
     return [tuple(replace(each, year=each.year or years[each]) for each in stamps) for stamps in cells]
 
