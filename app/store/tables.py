@@ -5,14 +5,15 @@ difference, undone row by row, and carried by the team's download.
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from itertools import chain
+from itertools import chain, count, repeat
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
+import zstandard
 from sqlalchemy import (
     Boolean,
     Column,
@@ -146,10 +147,23 @@ class Bulk:
 
     def __init__(self, name: str, statement: str, columns: Sequence[Column[Any]], rows: Ints) -> None:
         """`statement` has `{rows}` in place of a SELECT's list and source, and may have `{campaign_id}`."""
-        self.statement, self.columns, self.rows, self.count = statement, columns, rows, len(rows)
-        self.staged = f"temp.staged_{name}" if db.engine.name == "sqlite" and len(rows) > ROWS_AT_ONCE else ""
+        self.statement, is_large = statement, len(rows) > ROWS_AT_ONCE
+        # A column that is the same throughout, such as the change's number, goes into the statement itself.
+        varies = [
+            not (at and is_large) or bool((rows[:, at] != rows[0, at]).any()) for at in range(len(columns))
+        ]
+        self.names = [f"c{at}" for at in np.flatnonzero(varies)]
+        self.values = ", ".join(
+            _value(column, f"c{at}" if varies[at] else str(rows[0, at])) for at, column in enumerate(columns)
+        )
+        parts = (rows[start : start + ROWS_AT_ONCE, varies] for start in range(0, len(rows), ROWS_AT_ONCE))
+        self.staged = (
+            f"temp.staged_{name}_{len(self.names)}" if is_large and db.engine.name == "sqlite" else ""
+        )
         if self.staged:
-            self._stage()
+            self._stage(parts)
+        # Any that are left wait packed, since planning needs the memory.
+        self.packed = [zstandard.compress(part.tobytes(), 1) for part in parts]
 
     @classmethod
     def upsert(cls, table: Table, rows: Ints) -> "Bulk":
@@ -169,47 +183,45 @@ class Bulk:
         return cls(f"{table.name}_keys", statement, list(table.c[*names]), keys)
 
     def run(self, campaign_id: int) -> None:
-        connection = db.session.connection()
+        connection, names = db.session.connection(), ", ".join(self.names)
 
-        def execute(rows: str, parameters: Any = ()) -> None:
-            connection.exec_driver_sql(self.statement.format(rows=rows, campaign_id=campaign_id), parameters)
+        def execute(source: str, parameters: Any = ()) -> None:
+            statement = self.statement.format(rows=f"{self.values} FROM {source}", campaign_id=campaign_id)
+            connection.exec_driver_sql(statement, parameters)
 
-        names = [column.name for column in self.columns]
         if self.staged:
-            execute(f"* FROM {self.staged}")
+            execute(f"(SELECT {self._named(f'v{at}' for at in count())} FROM {self.staged})")
             connection.exec_driver_sql(f"DELETE FROM {self.staged}")
-        elif connection.dialect.name == "sqlite":
-            for part in self._parts():
-                execute(self._values(["?"] * len(names)), list(map(tuple, part.tolist())))
-        else:
-            arrays = ", ".join(["%s::bigint[]"] * len(names))
-            source = f"{self._values(names)} FROM unnest({arrays}) AS new ({', '.join(names)})"
-            for part in self._parts():
-                execute(source, tuple("{" + ",".join(map(str, each)) + "}" for each in part.T.tolist()))
+        for packed in self.packed:
+            part = np.frombuffer(zstandard.decompress(packed), np.int64).reshape(-1, len(self.names))
+            if connection.dialect.name == "sqlite":
+                execute(f"(SELECT {self._named(repeat('?'))})", list(map(tuple, part.tolist())))
+            else:
+                arrays = tuple("{" + ",".join(map(str, each)) + "}" for each in part.T.tolist())
+                execute(f"unnest({', '.join(['%s::bigint[]'] * len(arrays))}) AS new ({names})", arrays)
 
-    def _stage(self) -> None:
+    def _named(self, values: Iterable[str]) -> str:
+        return ", ".join(f"{value} AS {name}" for name, value in zip(self.names, values, strict=False))
+
+    def _stage(self, parts: Iterable[Ints]) -> None:
         """A plain cursor does not queue for the lock, and in a savepoint the driver does not take it."""
         cursor = sqlite3.Cursor(db.session.connection().connection.driver_connection)  # type: ignore[arg-type]
-        names = [column.name for column in self.columns]
+        places = range(len(self.names))
         cursor.execute("SAVEPOINT staging")
         try:
-            cursor.execute(f"CREATE TABLE IF NOT EXISTS {self.staged} ({', '.join(names)})")
+            cursor.execute(
+                f"CREATE TABLE IF NOT EXISTS {self.staged} ({', '.join(f'v{at}' for at in places)})"
+            )
             cursor.execute(f"DELETE FROM {self.staged}")
-            values = self._values(["?"] * len(names))
-            for part in self._parts():
-                cursor.executemany(f"INSERT INTO {self.staged} VALUES ({values})", part.tolist())
+            insert = f"INSERT INTO {self.staged} VALUES ({', '.join('?' for _ in places)})"
+            for part in parts:
+                cursor.executemany(insert, part.tolist())
         finally:
             if cursor.connection.in_transaction:  # a full disk rolls it back
                 cursor.execute("RELEASE staging")
-        self.rows = self.rows[:0].copy()
 
-    def _values(self, integers: Sequence[str]) -> str:
-        def value(integer: str, column: Column[Any]) -> str:
-            if isinstance(column.type, Boolean):
-                return f"{integer} = 1"
-            return f"nullif({integer}, {NULL})" if column.nullable else integer
 
-        return ", ".join(map(value, integers, self.columns))
-
-    def _parts(self) -> Iterator[Ints]:
-        return (self.rows[start : start + ROWS_AT_ONCE] for start in range(0, len(self.rows), ROWS_AT_ONCE))
+def _value(column: Column[Any], integer: str) -> str:
+    if isinstance(column.type, Boolean):
+        return f"{integer} = 1"
+    return f"nullif({integer}, {NULL})" if column.nullable else integer
