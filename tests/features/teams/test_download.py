@@ -27,11 +27,13 @@ from app.ingest.files import File
 from app.records.ads import Ad, Level
 from app.records.errors import Refusal
 from app.records.outcomes import BusinessData, Sale, Tally
+from app.records.reports import Section
 from app.records.results import Metric
 from app.records.settings import Bound, Limit
 from app.store.campaigns import Kind, campaigns_of, changes_of
 from app.store.database import db
 from app.store.plans import all_plans, latest_plan
+from app.store.reports import save_options
 from app.store.results import load_results
 from app.store.schema import all_tables
 from app.store.teams import memberships_of
@@ -87,6 +89,7 @@ def lived_in(campaign):
     record_business_data(
         campaign, AUTHOR, BusinessData((Sale(first, 3, 90.5),), (Tally(first, "x", "New", 2),))
     )
+    save_options(campaign, hidden=tuple(Section)[:1])
     set_brand(campaign.team_id, "Acme", None)
     set_comment(campaign, day(0), "A quiet week")
     mark_applied(campaign, AUTHOR, latest_plan(campaign))

@@ -23,6 +23,7 @@ from app.records.ads import Ad, AdAccount, BudgetHolder
 from app.records.changes import Revisions
 from app.records.errors import Refusal
 from app.records.plans import Plan
+from app.records.reports import Section
 from app.records.results import Period
 from app.records.settings import Settings
 from app.store import transfer
@@ -30,7 +31,7 @@ from app.store.campaigns import Campaign, Kind, campaigns_of
 from app.store.database import utc_now, without_nul
 from app.store.imports import load_layouts
 from app.store.plans import all_plans
-from app.store.reports import MAX_BRAND_NAME_LENGTH, brand_of, comments_of
+from app.store.reports import MAX_BRAND_NAME_LENGTH, brand_of, comments_of, options_of
 from app.store.result_tables import MILLION
 from app.store.results import load_places
 from app.store.sources import sources_of
@@ -85,6 +86,7 @@ class CampaignLine(Line, tag="campaign"):
     created_at: Time
     layouts: dict[Annotated[str, Meta(max_length=32)], Habit]
     sources: tuple[Annotated[str, Meta(max_length=1000)], ...] = ()  # their names. They are not loaded
+    hidden_sections: tuple[Section, ...] = ()  # of its reports. Who is mailed them stays behind
 
 
 class AdsLine(Line, tag="ads"):
@@ -240,6 +242,7 @@ def _campaign_lines(campaign: Campaign) -> Iterator[Line]:
         campaign.created_at,
         msgspec.convert(load_layouts(campaign), dict[str, Habit]),
         tuple(source.name for source in sources_of([campaign])),
+        options_of(campaign).hidden,
     )
     ads, places = transfer.dated_ads(campaign), load_places(campaign)
     yield from map(AdsLine, _batches([(ad, added_in) for ad, added_in, merged_in in ads if not merged_in]))

@@ -42,7 +42,7 @@ from app.store.campaigns import Kind, add_campaign, add_change, has_campaign_fro
 from app.store.database import transaction
 from app.store.imports import check_quota, save_layout
 from app.store.plans import StoredPlan, note_applied, packed
-from app.store.reports import brand_of, save_brand, save_comment
+from app.store.reports import brand_of, save_brand, save_comment, save_options
 from app.store.result_tables import ROW_BYTES
 from app.store.results import Arrays, save_cache
 from app.store.tables import NULL, RECORD_TABLES, Bulk
@@ -319,6 +319,8 @@ class CampaignLoader:
             statement.run(campaign.id)
         save_cache(campaign, self.cache)
         transfer.insert_changes(campaign, [_change_columns(change) for change in self.changes])
+        if line.hidden_sections:
+            save_options(campaign, hidden=line.hidden_sections)
         for comment in self.comments.values():
             save_comment(campaign, comment)
         transfer.insert_plans(campaign, self.plans)
