@@ -159,11 +159,13 @@ def count(how_many: float, noun: str, locale: str = ENGLISH) -> str:
     return f"{number(how_many, locale)} {noun}{'' if how_many == 1 else 's'}"
 
 
-def parse_number(text: str, locale: str = ENGLISH) -> Decimal:
-    """Read a number of zero or more, as the locale writes it or in a way that allows no doubt."""
+def parse_number(text: str, locale: str = ENGLISH, *, signed: bool = False) -> Decimal:
+    """Read a number as the locale writes it, or in a way that allows no doubt."""
     bare = "".join(letter for letter in text if unicodedata.category(letter) != "Sc").strip()
     bare = _GROUPING_GAP.sub("", bare)
     if bare.startswith(("-", "−")) and _DIGITS.fullmatch(bare[1:].strip()):
+        if signed:
+            return -parse_number(bare[1:], locale)
         raise Refusal(f"“{text.strip()}” is below zero.")
     if _DIGITS.fullmatch(bare):
         mark = numbers.get_decimal_symbol(_locale(locale))

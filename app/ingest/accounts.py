@@ -156,8 +156,8 @@ def _in(ad: Ad, account: AdAccount) -> Ad:
 def _stored_accounts(stored: Sequence[AdAccount], told: Sequence[AdAccount]) -> dict[AdAccount, AdAccount]:
     """For those with a name or an ID. They are matched as ads would be."""
     old, new = ([account for account in side if account.is_named] for side in (stored, told))
-    as_ads = ([Ad(each.name, each.channel, ad_id=_bare_id(each)) for each in side] for side in (old, new))
-    return {new[one]: old[other] for one, other in match_ads(*as_ads).items()}
+    olds, news = ([Ad(each.name, each.channel, ad_id=_bare_id(each)) for each in side] for side in (old, new))
+    return {new[one]: old[other] for one, other in match_ads(olds, news).items()}
 
 
 def _bare_id(account: AdAccount) -> str:

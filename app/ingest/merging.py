@@ -325,7 +325,7 @@ def without_figures(results: Results, cells: Flags) -> tuple[Results, Flags]:
         return results, np.ones(len(results), bool)
     values = np.where(cells, np.nan, results.values)
     sources = None if results.sources is None else np.where(cells, BY_HAND, results.sources)
-    stays = ~np.isnan(values).all(axis=1)
+    stays = np.isfinite(values).sum(axis=1) > 0
     return replace(results, values=values, sources=sources).rows(stays), stays
 
 

@@ -312,7 +312,7 @@ def united(table: Results, kept: int, merged: int, shared: Shared | None) -> Uni
 
 
 def _has_figures(rows: Results) -> Flags:
-    return (np.abs(rows.values) > 0).any(axis=1)
+    return np.nansum(np.abs(rows.values), axis=1) > 0
 
 
 def _overlapping(rows: Results, others: Results) -> Flags:

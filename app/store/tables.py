@@ -66,7 +66,7 @@ class RecordTable:
 
         table, names = self.table, self.table.c.keys()[1:]
         if gone := rows((old for old, new in pairs if new is None), self.key):
-            key = {name: bindparam(name) for name in self.key}
+            key: dict[str, Any] = {name: bindparam(name) for name in self.key}
             db.session.execute(delete(table).filter_by(campaign_id=campaign_id, **key), gone)
         if written := rows((new for _, new in pairs if new is not None), names):
             insert = dialect_insert(table).values(campaign_id=campaign_id)
@@ -75,7 +75,7 @@ class RecordTable:
 
     def decoded(self, journal: RowPairs) -> Pairs:
         """The pairs that a change's `revisions` hold as plain JSON."""
-        return [tuple(row and msgspec.convert(row, self.record) for row in pair) for pair in journal]  # type: ignore[misc]
+        return [tuple(row and msgspec.convert(row, self.record) for row in pair) for pair in journal]
 
     def reverted(self, current: Sequence[Any], journal: RowPairs) -> tuple[Any, ...] | None:
         """The records as they were before the journal's change. None if a later one has altered them."""

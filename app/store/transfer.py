@@ -97,7 +97,7 @@ class Arriving:
         added[:, [self.names.index(name) for name in names]] = given.reshape(len(rows), len(names))
         for column, values in zip(self.columns, added.T, strict=True):
             is_sound = isinstance(column.type, BigInteger) | ((values >= 0) & (values < 2**31))
-            if not np.where(values == NULL, column.nullable, is_sound).all():
+            if not np.where(values == NULL, bool(column.nullable), is_sound).all():
                 raise Refusal(f"The file is damaged: “{column.name}” is missing or out of range.")
         if "ad_id" in self.names:
             added[:, 0] = list(map(new_id, added[:, 0].tolist()))

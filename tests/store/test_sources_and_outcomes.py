@@ -1,6 +1,8 @@
 """Own outcomes are data, and each figure remembers its source."""
 
+import html
 import io
+import re
 
 import numpy as np
 import pytest
@@ -8,10 +10,12 @@ from sqlalchemy import delete
 
 from app.features.ads.service.ads import Shared, merge_ads, remove_ad
 from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.imports.service import import_files
 from app.features.results.service.recording import enter_results, record_results, take_back
 from app.features.teams.service.download import write_download
 from app.features.teams.service.loading import load_download
+from app.ingest.files import File
 from app.ingest.merging import Batch, Feed, MergeAnswers
 from app.ingest.overlaps import Identity
 from app.records.ads import Ad
@@ -114,6 +118,28 @@ def test_outcomes_and_their_history_come_along_in_a_download_and_sources_stay_be
     assert (held(copy), load_results(copy).sources) == (held(new_campaign), None)
     undo(copy, AUTHOR, find_change(copy, correction.number))
     assert held(copy) == before
+
+
+def test_an_outcome_is_corrected_in_the_grid(new_campaign, owner):
+    give(new_campaign, {("Reviews", 0): {"spend": 9, "gross_profit": 4}})
+    address, ad = f"/campaigns/{new_campaign.id}/results", ad_ids(new_campaign)["Reviews"]
+    page = owner.get(f"{address}?start=2026-03-02").text
+    assert "Gross profit (EUR)" in page and f'name="gross_profit-{ad}" value="4"' in page
+    seen = html.unescape(re.search(r'name="seen" value="([^"]*)"', page)[1])
+    typed = {"start": "2026-03-02", "seen": seen, f"spend-{ad}": "9", f"gross_profit-{ad}": "-2.5"}
+    assert owner.post(address, data=typed).status_code == 302
+    assert held(new_campaign) == {("Reviews", 0): {"spend": 9, "gross_profit": -2.5}}
+
+
+def test_the_results_download_brings_its_outcomes_into_another_campaign(new_campaign, team, owner):
+    give(
+        new_campaign,
+        {("Reviews", 0): {"spend": 9, "conversions": 1, "qualified_leads": 2, "gross_profit": -4}},
+    )
+    content = owner.get(f"/campaigns/{new_campaign.id}/download/results").data
+    copy = create_campaign(team.id, AUTHOR, "Copy", new_campaign.settings)
+    import_files(copy, AUTHOR, [File(content, "results.csv")])
+    assert (held(copy), load_results(copy).outcomes) == (held(new_campaign), (QUALIFIED, PROFIT))
 
 
 def test_the_api_takes_and_lists_outcomes(new_campaign, writing_key):

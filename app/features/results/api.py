@@ -257,7 +257,11 @@ def _result(table: Results, keys: Sequence[str], row: int) -> Result:
     return Result(
         table.ads[table.ad_index[row]].id or 0,
         *table.periods[table.period_index[row]].as_text(),
-        *(_count(impressions), _count(clicks), _count(conversions), exact(spend), exact(revenue)),
+        _count(impressions),
+        _count(clicks),
+        _count(conversions),
+        exact(spend),
+        exact(revenue),
         {key: value for key, value in outcomes if value is not None},
         {key: source for key, source in sources if source},
     )

@@ -1,6 +1,6 @@
 """The Results page: typing a period, what happened so far, broken tracking, and the log of changes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
@@ -37,9 +37,9 @@ from app.planner.rows import rows_at
 from app.records.ads import Level
 from app.records.errors import Conflict, Question, Refusal
 from app.records.plans import Plan
-from app.records.results import METRICS, Metric, Period
+from app.records.results import METRICS, Metric, Outcome, Period, outcome_key
 from app.records.retired import without_retired
-from app.records.settings import Goal, TrackingMark
+from app.records.settings import Goal, Settings, TrackingMark
 from app.store.campaigns import Campaign, changes_of, find_change
 from app.store.plans import latest_plan
 from app.store.results import load_current, load_results, periods_with_results
@@ -55,16 +55,15 @@ class Grid:
 
     @classmethod
     def showing(cls, period: Period, stored: Cells, locale: str) -> "Grid":
-        seen = {cell: value for cell, value in stored.items() if cell[1] in METRICS}
-        texts = {cell: formats.typed(value, locale) for cell, value in seen.items()}
-        return cls(period.as_text()[0], seen, texts)
+        texts = {cell: formats.typed(value, locale) for cell, value in stored.items()}
+        return cls(period.as_text()[0], dict(stored), texts)
 
     @classmethod
     def posted(cls, form: Mapping[str, str]) -> "Grid":
         texts = {cell: text for name, text in form.items() if (cell := cell_named(name))}
         try:
             start, seen_cells = json.loads(form.get("seen", ""))
-            seen = {(int(ad), Metric(metric)): value and float(value) for ad, metric, value in seen_cells}
+            seen = {(int(ad), str(key)): value and float(value) for ad, key, value in seen_cells}
         except (ValueError, TypeError):
             return cls("", {}, texts)
         return cls(str(start), seen, texts)
@@ -83,9 +82,11 @@ class Grid:
         changed = {}
         for cell, text in self.texts.items():
             try:
-                value = float(formats.parse_number(text, locale)) if text.strip() else None
+                is_own = cell[1] not in METRICS  # an own outcome's range is checked as it is stored
+                value = float(formats.parse_number(text, locale, signed=is_own)) if text.strip() else None
                 if value != self.seen.get(cell):
-                    check_value(cell[1], value or 0)
+                    if not is_own:
+                        check_value(Metric(cell[1]), value or 0)
                     changed[cell] = value
             except Refusal as refusal:
                 self.errors[cell] = str(refusal)
@@ -96,17 +97,20 @@ class Grid:
         for cell, value in stored.items():
             self.errors[cell] = f"Someone saved {formats.typed(value, locale) or 'nothing'} here."
 
-    def columns(self, goal: Goal) -> list[Metric]:
-        """What the goal needs, what helps it, and whatever else has a value."""
-        wanted = {goal.success, goal.cost, *(cell[1] for cell, text in self.texts.items() if text)}
+    def columns(self, settings: Settings, outcomes: Sequence[Outcome]) -> dict[str, Metric | Outcome]:
+        """By key: what the goal needs, what helps it, and whatever else has a value."""
+        goal, filled = settings.goal, (key for (_, key), text in self.texts.items() if text)
+        wanted = {goal.success, goal.cost, outcome_key(settings.outcome), *filled}
         if goal.is_money:
             wanted |= set(METRICS[: METRICS.index(goal.success)])
-        return [metric for metric in METRICS if metric in wanted]
+        known: dict[str, Metric | Outcome] = {metric: metric for metric in METRICS}
+        known |= {outcome.key: outcome for outcome in outcomes}
+        return {key: column for key, column in known.items() if key in wanted}
 
     def half_filled(self, goal: Goal) -> int:
         """How many ads have only one of the goal's two numbers."""
         filled = [
-            {ad for (ad, metric), text in self.texts.items() if metric is needed and text.strip()}
+            {ad for (ad, metric), text in self.texts.items() if metric == needed and text.strip()}
             for needed in (goal.success, goal.cost)
         ]
         return len(filled[0] ^ filled[1])
@@ -114,10 +118,8 @@ class Grid:
 
 def cell_named(name: str) -> Cell | None:
     """The cell of a field such as `clicks-12`."""
-    metric, _, ad_id = name.partition("-")
-    return (
-        (int(ad_id), Metric(metric)) if metric in METRICS and ad_id.isdecimal() and len(ad_id) < 12 else None
-    )
+    key, _, ad_id = name.rpartition("-")
+    return (int(ad_id), key) if key and ad_id.isdecimal() and len(ad_id) < 12 else None
 
 
 blueprint = Blueprint("results", __name__, url_prefix="/campaigns/<int:campaign_id>")
@@ -172,7 +174,9 @@ def paste(campaign_id: int) -> pasting.Answer:
     """What a pasted block would put into the grid. Nothing is stored."""
     campaign, form = load_campaign(campaign_id, Role.EDITOR), request.form
     cell = cell_named(form.get("cell", "")) or abort(400)
-    columns = [metric for _, metric in filter(None, map(cell_named, form.getlist("columns")))]
+    columns = [
+        Metric(key) for _, key in filter(None, map(cell_named, form.getlist("columns"))) if key in METRICS
+    ]
     rows = rows_at(load_current(campaign, period := _period(campaign, form)).ads, Level.AD)
     return pasting.for_results(
         form.get("text", ""), cell, columns, rows, period, campaign.settings.currency, current_locale()

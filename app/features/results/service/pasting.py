@@ -52,6 +52,8 @@ def for_results(
     locale: str,
 ) -> Answer:
     """`cell` is where it was pasted. Figures without a header start at its column, if they fit from there."""
+    if cell[1] not in METRICS:
+        return _elsewhere("An outcome of your own needs its column’s heading.")
     from_cell = columns[columns.index(cell[1]) :] if cell[1] in columns else ()
     try:
         reading, has_names = _read(text, [("ad", *from_cell), ("ad", *columns)], locale)
