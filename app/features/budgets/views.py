@@ -55,11 +55,12 @@ from app.records.errors import Refusal
 from app.records.overview import Pacing
 from app.records.pacing import MOST_MARKS, Event, MonthBudget, Monthly
 from app.records.plans import Plan
-from app.records.results import Period
+from app.records.results import History, Period
+from app.records.retired import without_retired
 from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
-from app.store.results import load_current, load_history, periods_with_results
+from app.store.results import history_of, load_history, load_results, periods_with_results
 from app.store.teams import Role
 
 blueprint = Blueprint("budgets", __name__, url_prefix="/campaigns/<int:campaign_id>/budget")
@@ -284,7 +285,8 @@ def _render(
     problem: str = "",
     failed: Mapping[int | None, AccountForm] | None = None,
 ) -> str:
-    places, plan = load_current(campaign), latest_plan(campaign).plan
+    results, plan = load_results(campaign), latest_plan(campaign).plan
+    places, history = without_retired(results, campaign.settings), history_of(campaign, results)
     levels = [
         level for level in reversed(NAMES_AND_IDS) if any(place_of(ad, level).name for ad in places.ads)
     ]
@@ -311,8 +313,8 @@ def _render(
         plan=plan,
         form=form or PacingForm.of(campaign, plan, formdata=None),
         date=date,
-        **_pacing(campaign, plan),
-        **_spending(campaign),
+        **_pacing(campaign, plan, history),
+        **_spending(campaign, history),
     )
 
 
@@ -320,8 +322,8 @@ def _account_form(stored: Mapping[str, object], ad_id: int | None) -> AccountFor
     return AccountForm(MultiDict(), prefix=f"{ad_id}-", data=stored)
 
 
-def _pacing(campaign: Campaign, plan: Plan) -> dict[str, Any]:
-    if not (paced := pacing_of(campaign, plan, request.args.get("month", type=date.fromisoformat))):
+def _pacing(campaign: Campaign, plan: Plan, history: History) -> dict[str, Any]:
+    if not (paced := pacing_of(campaign, plan, request.args.get("month", type=date.fromisoformat), history)):
         return {}
     pacing, curves = paced
     return {"pacing": pacing, "pace_chart": _pace_chart(pacing, curves, campaign.settings)}
@@ -346,14 +348,14 @@ def _pace_chart(pacing: Pacing, curves: PacingCurves, settings: Settings) -> Spe
     }
 
 
-def _spending(campaign: Campaign) -> dict[str, Any]:
+def _spending(campaign: Campaign, history: History) -> dict[str, Any]:
     """Each of the two questions is answered, or refused, by itself."""
     settings, query = campaign.settings, request.args
     per_month = (
         query.get("per", "month" if settings.monthly else "period") == "month" and settings.cadence.is_dated
     )
     adjusted = settings.is_adjusted and "reported" not in query
-    if not (account := account_of(campaign, per_month=per_month, adjusted=adjusted)):
+    if not (account := account_of(campaign, history, per_month=per_month, adjusted=adjusted)):
         return {}
     unanswered = {}
 

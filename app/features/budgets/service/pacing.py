@@ -160,7 +160,7 @@ def _status(end: Range | None, budget: float) -> PaceStatus:
 
 
 def pacing_of(
-    campaign: Campaign, plan: Plan, month: date | None = None
+    campaign: Campaign, plan: Plan, month: date | None = None, history: History | None = None
 ) -> tuple[Pacing, PacingCurves] | None:
     """For that month, or else for the plan's. None for numbered periods, or if it does not run then."""
     settings = campaign.settings
@@ -168,4 +168,4 @@ def pacing_of(
         return None
     planned = min(plan.period.start, settings.end_date or date.max)
     day = min(month or planned, planned)
-    return pacing_on(day.toordinal(), load_history(campaign), settings)
+    return pacing_on(day.toordinal(), history or load_history(campaign), settings)

@@ -20,6 +20,7 @@ from app.planner.sums import rolling
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.plans import Plan, Range
+from app.records.results import History
 from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
@@ -97,14 +98,16 @@ class BudgetCurve:
     rows: tuple[Marginal, ...]  # where the last unit earns most first
 
 
-def account_of(campaign: Campaign, *, per_month: bool = False, adjusted: bool = False) -> Account | None:
+def account_of(
+    campaign: Campaign, history: History | None = None, *, per_month: bool = False, adjusted: bool = False
+) -> Account | None:
     """None unless the latest plan splits money between rows that have had successes."""
     settings, plan = campaign.settings, latest_plan(campaign).plan
     if per_month and not settings.cadence.is_dated:
         raise Refusal("Numbered periods have no months.", "per")
     if not settings.goal.is_money:
         return None
-    observed, fitted = fitted_campaign(campaign, load_history(campaign), settings)
+    observed, fitted = fitted_campaign(campaign, history or load_history(campaign), settings)
     if not fitted.for_money:
         return None
     model, seen, active = fitted.for_money.model, evidence_of(observed), observed.competing
