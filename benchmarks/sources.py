@@ -16,7 +16,7 @@ import requests
 from flask import Flask
 
 from app.config import read_config
-from app.connectors.platforms import CONNECTORS
+from app.connectors import CONNECTORS
 from app.factory import create_app
 from app.features.campaigns.service.settings import create_campaign
 from app.features.sources.service.connections import connect_by_token

@@ -1,1 +1,11 @@
-"""Talks to ad platforms, sheets and webhooks over HTTP. Nothing here stores anything."""
+"""Each platform's client. A member of `Platform` has a module of its name, whose `CLIENT` this finds."""
+
+from importlib import import_module
+
+from app.connectors.connector import Client, Connector
+from app.records.sources import Platform
+
+CLIENTS: dict[Platform, type[Client]] = {
+    each: import_module(f"app.connectors.{each}").CLIENT for each in Platform
+}
+CONNECTORS = {platform: client for platform, client in CLIENTS.items() if issubclass(client, Connector)}

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
+from app.connectors import CLIENTS, CONNECTORS
 from app.connectors.http import Http
-from app.connectors.platforms import CLIENTS, CONNECTORS
 from app.connectors.pulling import pull
 from app.records.results import Period
 from app.records.sources import Credentials, Platform, Selection

@@ -14,8 +14,16 @@ from werkzeug import Response
 from werkzeug.utils import redirect
 
 from app.connectors import http
-from app.connectors.addresses import describe, fetch_file, file_address, post_message
-from app.connectors.http import Http, RemoteError, Unavailable, is_public
+from app.connectors.http import (
+    Http,
+    RemoteError,
+    Unavailable,
+    describe,
+    fetch_file,
+    file_address,
+    is_public,
+    post_message,
+)
 from tests.connectors.fakes.server import serving
 from tests.servers import allow
 

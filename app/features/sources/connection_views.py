@@ -8,7 +8,7 @@ from flask_wtf import FlaskForm
 from wtforms import PasswordField, StringField
 
 from app.config import current_config
-from app.connectors.platforms import CLIENTS, CONNECTORS
+from app.connectors import CLIENTS, CONNECTORS
 from app.features.sources.service import connections
 from app.features.sources.service.jobs import start_sync
 from app.http.access import load_team, signed_in_user

@@ -6,7 +6,7 @@ from flask_wtf import FlaskForm
 from wtforms import StringField
 
 from app import formats
-from app.connectors.platforms import CLIENTS, CONNECTORS
+from app.connectors import CLIENTS, CONNECTORS
 from app.features.sources.connection_views import load_connection, progress_of
 from app.features.sources.service import sources
 from app.features.sources.service.attention import trouble_with

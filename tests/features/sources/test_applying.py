@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.connectors.platforms import CONNECTORS
+from app.connectors import CONNECTORS
 from app.features.budgets.service.amounts import budgets_of, update_account
 from app.features.campaigns.service.settings import move_campaign, update_campaign
 from app.features.imports.service import import_files

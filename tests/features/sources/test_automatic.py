@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 import time_machine
 
-from app.connectors.platforms import CONNECTORS
+from app.connectors import CONNECTORS
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.features.overview.service.queue import overview_of
 from app.features.sources.service import automatic

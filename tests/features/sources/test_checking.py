@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from app.cli import main
-from app.connectors.platforms import CONNECTORS
+from app.connectors import CONNECTORS
 from app.features.sources.service.connections import connect_by_token
 from app.records.sources import Platform
 from app.store.database import db

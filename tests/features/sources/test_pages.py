@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from app.connectors.platforms import CONNECTORS
+from app.connectors import CONNECTORS
 from app.features.sources.service.jobs import start_what_is_due
 from app.features.sources.service.sources import answer_question
 from app.readers import DateOrder

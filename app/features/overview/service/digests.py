@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from app import formats
 from app.config import current_config
-from app.connectors.addresses import describe, post_message
+from app.connectors.http import describe, post_message
 from app.features.campaigns.service.settings import time_zones
 from app.features.overview.service.queue import Item, overview_of, queue_of
 from app.features.sources.service.sources import guarded_http

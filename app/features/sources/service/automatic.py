@@ -9,7 +9,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 from app import formats
-from app.connectors.platforms import CONNECTORS
+from app.connectors import CONNECTORS
 from app.features.budgets.service.pacing import pacing_on
 from app.features.sources.service import bounds
 from app.features.sources.service.connections import using

@@ -8,9 +8,9 @@ from dataclasses import replace
 import msgspec
 
 from app.config import current_config
+from app.connectors import CLIENTS, CONNECTORS
 from app.connectors.connector import AccessEnded, Client, Connector
 from app.connectors.http import Http
-from app.connectors.platforms import CLIENTS, CONNECTORS
 from app.records.errors import Refusal
 from app.records.sources import Credentials, Platform
 from app.store.database import db, transaction

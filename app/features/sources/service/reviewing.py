@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from app import formats
+from app.connectors import CONNECTORS
 from app.connectors.connector import Connector
-from app.connectors.platforms import CONNECTORS
 from app.exports.bulk import switched_ads
 from app.exports.plans import daily_budget
 from app.features.sources.service.connections import using

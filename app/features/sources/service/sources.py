@@ -7,10 +7,9 @@ from typing import Any
 import msgspec
 
 from app.config import current_config
-from app.connectors.addresses import describe, fetch_file
+from app.connectors import CLIENTS, CONNECTORS
 from app.connectors.connector import Connector
-from app.connectors.http import Http
-from app.connectors.platforms import CLIENTS, CONNECTORS
+from app.connectors.http import Http, describe, fetch_file
 from app.features.campaigns.service.settings import checked_time_zone, update_campaign
 from app.features.imports.service import keep_files
 from app.features.outcomes.service.recording import set_apart

@@ -8,9 +8,9 @@ from itertools import dropwhile
 from math import inf
 from typing import Any
 
+from app.connectors import CONNECTORS
 from app.connectors.connector import AccessEnded, Client, Connector, SalesConnector, Throttled
 from app.connectors.http import RemoteError, Unavailable
-from app.connectors.platforms import CONNECTORS
 from app.connectors.pulling import pull, pull_simulations
 from app.features.imports.service import Import, batches_in, examine_files, remember
 from app.features.outcomes.service.recording import prepared, set_apart
