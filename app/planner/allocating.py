@@ -154,7 +154,7 @@ def propose(estimates: Estimates, settings: Settings, *limits: Bounds) -> Propos
         return Proposal(amounts, np.where(is_chosen, money.Move.GAIN, advice.moves))
 
     proposal = advised(low, high)
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MOST_ROUNDS if (proposal.amounts != estimates.now).any() else 0):
         stays = _not_worth_changing(estimates, proposal.amounts, budget, settings)
         stays &= (low <= estimates.now) & (estimates.now <= high)
         least, most = np.where(stays, estimates.now, low), np.where(stays, estimates.now, high)

@@ -70,7 +70,9 @@ def worths_of(estimates: Estimates, amounts: Floats, settings: Settings) -> Floa
         elsewhere = more_spend * comparable * max(going, settings.target_rate if is_for_target else 0)
     successes = response.mean(now) * estimates.worth @ comparable
     price = float(settings.value or 0) or _rate(spend.sum(), successes)
-    return np.nan_to_num(price * (more_successes - elsewhere)).clip(0)
+    # Where successes are next to none their price has no bound, but a cut saves no more than it cuts.
+    most = np.where((changes < 0) | (not settings.value), abs(changes), np.inf)
+    return np.nan_to_num(price * (more_successes - elsewhere)).clip(0, most)
 
 
 def _differences(estimates: Estimates, amounts: Floats) -> tuple[Floats, Floats]:

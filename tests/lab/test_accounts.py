@@ -38,8 +38,9 @@ def test_budgets_that_are_already_right_come_to_little_harm():
     assert compare("well_set", runs=3)[1].gain.estimate > -0.015
 
 
-def test_the_page_and_the_command_agree(anonymous):
-    printed = CliRunner().invoke(main, ["simulate", "--account", "tiny", "--seed", "3"]).stdout
+def test_the_page_and_the_command_agree(anonymous, monkeypatch):
+    monkeypatch.setattr(views, "RUNS", 1)
+    printed = CliRunner().invoke(main, ["simulate", "--account", "tiny", "--seed", "3", "--runs", "1"]).stdout
     gain = float(list(csv.DictReader(printed.splitlines()))[1]["gain"])
     page = anonymous.get("/lab/account?kind=tiny&seed=3").text
     assert f"brings {gain:.1%} more" in page

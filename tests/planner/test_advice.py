@@ -319,3 +319,8 @@ def test_no_edit_is_worth_cents():
     rows = steady({"Best": 12, "Poor": 2}, 28, spend=300)
     rows += steady({f"Small {at}": at % 2 * 0.1 for at in range(6)}, 28, spend=2)
     assert [row.name for row in plan_of(rows, 612).changes] in (["Best", "Poor"], ["Poor", "Best"])
+
+
+def test_a_cut_is_worth_no_more_than_the_money_that_it_saves():
+    plan = plan_of(steady({"A": 0, "B": 0}, 13, spend=50), 100, target=Decimal(30), target_moves_money=True)
+    assert 0 < plan.worth <= 100 - sum(plan.amounts.values())

@@ -252,7 +252,7 @@ def test_a_multiplier_moves_budget_away_but_leaves_the_figures_as_reported(metho
     over_claims = (Adjustment(Level.GROUP, key_of(WARM), 0.3),)
     row = plan_of(EQUAL, adjustments=over_claims, method=method).rows[1]
     assert row.amount < 90
-    assert row.reason.startswith("Its CPA was €20") and "Its results count at 30%" in row.notes
+    assert row.reason.startswith("Its CPA was €20") and "Its results count at 30%" in row.reason
 
 
 def test_no_row_moves_for_the_sake_of_one_that_is_locked():

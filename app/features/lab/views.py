@@ -6,6 +6,7 @@ So any instance can carry on, nothing is stored, and no request holds a worker f
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from threading import BoundedSemaphore
 from typing import Any
 
@@ -46,6 +47,7 @@ blueprint = Blueprint("lab", __name__)
 STEP_SECONDS = 0.5  # after which a request starts no further batch
 # One of a worker's threads at a time may simulate. The others stay free for campaigns.
 bench = BoundedSemaphore(1)
+_compared = lru_cache(maxsize=64)(compare)  # it makes hundreds of plans, and a seed always gives the same
 
 
 @blueprint.get("/lab")
@@ -82,7 +84,7 @@ def account() -> ResponseReturnValue:
         abort(404)
     seed = read_scenario({"seed": request.args.get("seed", "")}, Scenario()).seed
     with _turn() as has_turn:
-        scores = compare(name, RUNS, seed) if has_turn else []
+        scores = _compared(name, RUNS, seed) if has_turn else []
     return render_template(
         "lab/account.html",
         name=name,

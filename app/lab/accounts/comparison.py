@@ -16,7 +16,7 @@ from app.records.plans import Range
 from app.records.results import Metric
 from app.records.settings import Goal, Settings
 
-RUNS, MOST_RUNS = 8, 1000
+RUNS, MOST_RUNS = 4, 1000
 HARM = 0.02  # a run that ends this much worse than leaving the budgets alone was harmed
 
 
