@@ -140,7 +140,7 @@ def account_of(
     marginals.sort(key=lambda row: -row.marginal_rate)
     lengths = np.array([period.length / observed.span for period in observed.periods])
     spent = rolling(seen.exposure.sum(1), observed.periods) / rolling(lengths, observed.periods)
-    model = model if per_month else model.lifted(lift)
+    model = replace(model if per_month else model.lifted(lift), level=observed.now)
     model = model.adjusted() if adjusted else model
     return Account(
         model, active, active * amounts, periods, float(spent[-RECENT_PERIODS:].max()), tuple(marginals)

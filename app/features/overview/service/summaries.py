@@ -75,7 +75,8 @@ def _plan_task(plan: Plan, daily_spend: float) -> Task | None:
     budget, total_change = float(plan.budget), abs(float(sum(row.change for row in plan.changes)))
     if plan.spend is not None and plan.spend_now is not None:
         total_change = abs(plan.spend - plan.spend_now)
-    worth = max(plan.worth, total_change if total_change > NEW_TOTAL * budget else 0)
+    moved = float(sum(abs(row.change) for row in plan.changes))
+    worth = max(min(plan.worth, moved), total_change if total_change > NEW_TOTAL * budget else 0)
     # A test moves budget to learn, and the classic methods make no claim about what a move is worth.
     is_priced = plan.settings.takes_small_steps and not any(row.limit for row in plan.changes)
     if is_priced and worth < WORTH_A_VISIT * budget:
