@@ -209,7 +209,7 @@ class Plan:
         rows = [row for row in self.rows if row.forecast.high]  # one with another objective has none
         used = sum(float(row.amount) if row.expected_spend is None else row.expected_spend for row in rows)
         won = sum(row.forecast.estimate for row in rows)
-        if not (self.forecast and self.forecast.high and used and won):
+        if not (self.forecast and used and won):
             return 0.0, 0.0
         rate = self.forecast.estimate / used
         return rate, rate * sum(row.forecast.estimate * row.multiplier for row in rows) / won
