@@ -1,7 +1,9 @@
-"""Replays `apportion plan` day by day over real accounts: `python -m benchmarks.replay FOLDER`.
+"""Replays `apportion plan` day by day over real accounts: `python -m benchmarks.replay FOLDER [DAYS]`.
 
-Each CSV file in the folder is one account. No plan was followed, so this shows whether the advice is sane
-and steady, not what it would have earned. It is replayed with the plans ignored, and with each ticked off.
+Each CSV file in the folder is one account, and DAYS keeps to its last so many.
+
+No plan was followed, so this shows whether the advice is sane and steady, not what it would have earned.
+Each account is replayed with its plans ignored, and with each ticked off.
 """
 
 import sys
@@ -44,11 +46,11 @@ def _holder_until(holder: BudgetHolder, day: int) -> BudgetHolder:
     return replace(holder, budgets=tuple(budgets))
 
 
-def daily_plans(path: Path, is_ticked: bool, days: slice = slice(FIRST_PLAN - 1, None)) -> Iterator[Plan]:
+def daily_plans(path: Path, is_ticked: bool, days: slice) -> Iterator[Plan]:
     """Ticks are kept only for rows whose budgets the file does not show."""
     reading = read(path.read_bytes())
     noted: tuple[BudgetHolder, ...] = ()
-    for period in reading.results.periods[days]:
+    for period in reading.results.periods[FIRST_PLAN - 1 :][days]:
         results = until(reading.results, period.last)
         results = replace(results, holders=results.holders + noted)
         plan = plan_of(results, reading.currency or UNKNOWN_CURRENCY, {})
@@ -61,8 +63,8 @@ def daily_plans(path: Path, is_ticked: bool, days: slice = slice(FIRST_PLAN - 1,
             yield plan
 
 
-def measures(path: Path, is_ticked: bool) -> list[str]:
-    plans = list(daily_plans(path, is_ticked))
+def measures(path: Path, is_ticked: bool, days: slice) -> list[str]:
+    plans = list(daily_plans(path, is_ticked, days))
     counts = [len(plan.changes) for plan in plans]
     edits = max(sum(counts), 1)
     parts = (
@@ -84,7 +86,8 @@ def _reversed(plan: Plan, following: Plan) -> int:
 
 def main() -> None:
     paths = sorted(Path(sys.argv[1]).glob("*.csv"))
-    print_table(HEADER, (measures(path, is_ticked) for path in paths for is_ticked in (False, True)))
+    days = slice(-int(sys.argv[2]) if sys.argv[2:] else None, None)
+    print_table(HEADER, (measures(path, ticked, days) for path in paths for ticked in (False, True)))
 
 
 if __name__ == "__main__":

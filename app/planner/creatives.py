@@ -9,7 +9,7 @@ from app.planner.activity import State
 from app.planner.estimates import Estimates, marked_broken, without
 from app.planner.observing import Observed, latest_by_ad
 from app.planner.rows import row_of_ads, rows_at
-from app.records.ads import Level
+from app.records.ads import Level, level_of
 from app.records.messages import Text, percent, say
 from app.records.plans import AdAdvice
 from app.records.results import Results
@@ -48,7 +48,7 @@ def ad_standings(results: Results, observed: Observed, settings: Settings) -> St
     group_numbers = np.array([at if group.level is Level.GROUP else -1 for at, group in enumerate(groups)])
     places = row_of_ads(holders) * (len(groups) + 1) + group_numbers[row_of_ads(groups)]
     compared = [
-        state is State.ACTIVE and ad.objective in ("", observed.objective)
+        state is State.ACTIVE and ad.objective in ("", observed.objective) and level_of(ad) is Level.AD
         for ad, state in zip(ads, states, strict=True)
     ]
     latest = latest_by_ad(results, settings, WINDOW)

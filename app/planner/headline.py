@@ -92,7 +92,8 @@ def _moved(row: PlanRow) -> Decimal:
     """A row's change, without any part of a cut that it was not spending."""
     if row.spends is None or row.change > 0:
         return row.change
-    return min(row.amount - Decimal(row.spends), Decimal(0))
+    into_spend = row.amount - Decimal(row.spends)
+    return into_spend if into_spend < -WORTH_MENTIONING * Decimal(row.spends) else Decimal(0)
 
 
 def _side(rows: Sequence[PlanRow]) -> Side:

@@ -324,3 +324,8 @@ def test_no_edit_is_worth_cents():
 def test_a_cut_is_worth_no_more_than_the_money_that_it_saves():
     plan = plan_of(steady({"A": 0, "B": 0}, 13, spend=50), 100, target=Decimal(30), target_moves_money=True)
     assert 0 < plan.worth <= 100 - sum(plan.amounts.values())
+
+
+def test_campaigns_that_share_a_budget_are_not_compared_as_creatives():
+    results = Files([str(FAULTS / "shared_budgets.csv")], ImportAnswers(), {}).read().results
+    assert all(advice.run for row in command.plan_of(results, "USD", {}).rows for advice in row.ads)
