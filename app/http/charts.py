@@ -17,13 +17,14 @@ from app.records.sources import PlatformCurve
 
 Spec = dict[str, Any]
 
+MOST_BARS = 90
 MOST_FOR_OTHERS = 0.7  # of a bar
 
 
 def metric_chart(periods: Sequence[Period], sums: Sums, metric: Success, settings: Settings) -> Spec:
-    series = {"name": metric.capitalize(), "values": points(sums.of(metric))}
+    series = {"name": metric.capitalize(), "values": points(sums.of(metric)[-MOST_BARS:])}
     axis = {"format": "money", "currency": settings.currency} if metric.is_money else {}
-    return {"type": "bar", "labels": _labels(periods), "series": [series], "y": axis}
+    return {"type": "bar", "labels": _labels(periods[-MOST_BARS:]), "series": [series], "y": axis}
 
 
 def report_chart(report: Report, metric: Metric, with_before: bool) -> Spec:
