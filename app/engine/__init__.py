@@ -1,5 +1,6 @@
 """From results to shares of a budget. The engine has no clock, no files and no random state."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +8,11 @@ from numpy.typing import ArrayLike
 
 from app.engine import adaptive, checks, classic, money, winner
 from app.engine.assessment import Assessment
+from app.engine.incrementality.multipliers import estimate_multipliers
 from app.engine.observations import Choice, Observations
 from app.records.arrays import Floats
 from app.records.errors import Refusal
+from app.records.outcomes import Role
 from app.records.settings import Aim, Discount, Method
 
 
@@ -49,6 +52,8 @@ def allocate(
     value: float | None = None,
     target: float | None = None,
     worth: ArrayLike | None = None,
+    sales: ArrayLike | None = None,
+    roles: Sequence[str] | None = None,
     lifts: ArrayLike | None = None,
     lift: float = Choice.lift,
     edit_every: float = Choice.edit_every,
@@ -83,9 +88,12 @@ def allocate(
             spend more. Without them, an ad's present budget is taken to be about a week's mean spend.
         periods_left: The periods to the campaign's end, the next one included. By default, no end.
         value: With `spend`, what one success is worth. The budget is then a most, and an ad gets more only
-            while its next unit of spend pays. This and the next six are for the adaptive method.
+            while its next unit of spend pays. This and the next eight are for the adaptive method.
         target: With `spend`, the successes per spend that the plan must average. The budget is then a most.
         worth: For each ad, what one of its reported successes counts for.
+        sales: For each period, the business's own sales from all causes, in the unit of the successes.
+        roles: For each ad, "brand", "retargeting" or "prospecting". With these or `sales`, an ad's
+            successes count only as far as it is believed to cause them.
         lifts: For each period, its demand over the usual, where a sale or another event is known.
         lift: The same for the next period.
         edit_every: The periods until the budgets will next be changed.
@@ -121,6 +129,8 @@ def allocate(
     )
     if spend is None and (value is not None or target is not None):
         raise Refusal("A value or a target needs spend.", "spend")
+    if sales is not None or roles is not None:
+        observations = _as_caused(observations, sales, roles)
     choice = Choice(
         active=np.ones(ads, bool) if active is None else checks.flags(active, ads),
         budget=None if budget is None else checks.number("budget", budget),
@@ -139,6 +149,18 @@ def allocate(
         edit_every=edit_every,
     )
     return assess(observations, choice).shares
+
+
+def _as_caused(
+    observations: Observations, sales: ArrayLike | None, roles: Sequence[str] | None
+) -> Observations:
+    periods, ads = observations.successes.shape
+    named = [Role.PROSPECTING] * ads if roles is None else [checks.option(Role, each) for each in roles]
+    if len(named) != ads:
+        raise Refusal(f"roles must have one role for each of the {ads} ads.", "roles")
+    sold = None if sales is None else checks.vector("sales", sales, periods)
+    worth = estimate_multipliers(observations, named, sold).expected
+    return replace(observations, worth=worth if observations.worth is None else worth * observations.worth)
 
 
 def predict(

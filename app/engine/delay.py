@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from app.engine.dispersion import Counts
 from app.engine.observations import Observations
@@ -28,6 +28,9 @@ MOST_CORRECTIONS = 2
 SURE = 0.95
 COMPLETE_ENOUGH = 0.9
 TAIL_DEGREES = 4.0  # of Student's t: a corrected typo must not pass for a delay
+WAITS = np.array(
+    [0, 0, 2, 4, 7, 10, 14, 21, 30, 45, 60, 90]
+)  # days until a lead is judged; none counts twice
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,25 @@ def incomplete_periods(delay: Delay) -> tuple[int | None, float | None]:
     if delay.chance < SURE or not periods:
         return None, None
     return periods, float(1 - delay.complete[-periods:].mean())
+
+
+def judged_parts(outcomes: Floats, leads: Floats, days_ago: Floats) -> Floats:
+    """Periods × rows: the part of the leads whose later outcome is known yet. NaN outcomes are not known.
+
+    Each candidate wait gives a logistic curve of that part against a lead's age. They are weighed by the
+    Poisson likelihood of the periods' totals, if each row's leads have qualified at a steady rate.
+    """
+    is_known = ~np.isnan(outcomes)
+    counts, leads = np.nan_to_num(outcomes).clip(0), np.nan_to_num(leads) * is_known
+    if not (counts.any() and leads.any()):
+        return 1.0 * is_known
+    counts = counts / max(np.quantile(counts[counts > 0], 0.25), 1)  # so that money counts as deals do
+    ages = days_ago - days_ago[is_known.any(1)].min()
+    waits = WAITS[ages.max() / 2 >= WAITS, None]
+    curves = np.where(waits > 0, expit((ages - waits) / (waits / 5 + 0.5)), 1)
+    expected = curves * ((counts.sum(0) / (curves @ leads + 1e-9)) @ leads.T)
+    fits = np.log(expected + 0.01) @ counts.sum(1) - expected.sum(1)
+    return (softmax(fits) @ curves)[:, None] * is_known
 
 
 def _curves(ages: Floats) -> Floats:

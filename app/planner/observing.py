@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from app.engine import money
+from app.engine.delay import judged_parts
 from app.engine.observations import Mark, Observations
 from app.planner.activity import WEEK, Activity, State, activity_of, with_steps
 from app.planner.amounts import Amounts, Funding, amounts_of, funding_of
@@ -18,7 +19,7 @@ from app.planner.rows import Row, row_of_ads, rows_at, subjects
 from app.planner.units import unit_digits
 from app.records.arrays import Flags, Floats, Ints
 from app.records.plans import Basis, Plan
-from app.records.results import METRICS, History, Metric, Period, Results
+from app.records.results import METRICS, History, Metric, Period, Results, ends_of
 from app.records.settings import Cadence, Goal, Settings
 
 AWARENESS = {"reach", "views", "engagement"}  # objectives that no goal counts
@@ -167,7 +168,7 @@ def _observations(history: History, settings: Settings, row_of_ad: Ints) -> Obse
     periods, joined_index = join_overlaps(results.periods)
     shape = len(periods), int(row_of_ad.max(initial=-1)) + 1
     cells = joined_index[results.period_index] * shape[1] + row_of_ad[results.ad_index]
-    return Observations(
+    found = Observations(
         **_grids(results, settings, cells, shape),
         is_revenue=goal.success is Metric.REVENUE,
         ages=np.array([periods[-1].last - period.last for period in periods]) / span,
@@ -177,6 +178,11 @@ def _observations(history: History, settings: Settings, row_of_ad: Ints) -> Obse
         period_days=span,
         marks=_marks(results, settings, periods, row_of_ad, shape),
     )
+    if not (settings.outcome and periods):
+        return found
+    leads = found.exposure if found.earlier_stage is None else found.earlier_stage
+    judged = judged_parts(found.successes, leads, periods[-1].last - ends_of(periods)[:, 1].astype(float))
+    return replace(found, successes=np.nan_to_num(found.successes).clip(0), judged=judged)
 
 
 def _successes_of(ads: Flags, results: Results, settings: Settings, row_of_ad: Ints) -> Floats:
@@ -198,7 +204,7 @@ def _grids(results: Results, settings: Settings, cells: Ints, shape: tuple[int, 
         values[idle & np.isnan(values)] = 0
         return np.bincount(cells, values, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
 
-    grids = {"successes": summed(settings.success)}
+    grids: dict[str, Any] = {"successes": summed(settings.success)}
     if not goal.is_money:
         return grids | {"trials": summed(goal.cost)}
     grids |= {"spend": summed(Metric.SPEND), "trials": np.nan_to_num(summed(Metric.IMPRESSIONS))}
@@ -206,10 +212,7 @@ def _grids(results: Results, settings: Settings, cells: Ints, shape: tuple[int, 
     if goal.success is not Metric.CLICKS and Metric.CLICKS in known:
         grids["clicks"] = summed(Metric.CLICKS)
     if settings.outcome:
-        own = grids["successes"]
-        grids |= {"successes": np.nan_to_num(own).clip(0)}
-        if Metric.CONVERSIONS in known:
-            grids["earlier_stage"] = summed(Metric.CONVERSIONS)
+        grids["earlier_stage"] = summed(Metric.CONVERSIONS) if Metric.CONVERSIONS in known else None
     elif goal.success is Metric.REVENUE and Metric.CONVERSIONS in known:
         grids["orders"] = summed(Metric.CONVERSIONS)
     return grids

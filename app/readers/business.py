@@ -184,7 +184,7 @@ class _Part:
 
     sales: dict[object, Sale]
     tallies: dict[object, Tally]
-    days: range
+    days: set[int]  # that it speaks for
     currency: str
     notes: tuple[str, ...] = ()
 
@@ -248,8 +248,8 @@ def _load(header: _Header, wanted: Iterable[str], rows: Iterable[Row], answers: 
     return _Sheet(table, spans.first, answers)
 
 
-def _span(sheet: _Sheet) -> range:
-    return range(int(sheet.days.min()), int(sheet.days.max()) + 1)
+def _span(sheet: _Sheet) -> set[int]:
+    return set(range(int(sheet.days.min()), int(sheet.days.max()) + 1))
 
 
 def _orders(header: _Header, rows: Iterator[Row], answers: Answers) -> _Part:
@@ -288,14 +288,22 @@ def _daily_sales(header: _Header, rows: Iterable[Row], answers: Answers) -> _Par
             "The file is split by product, which counts an order once for each, so orders are left out."
         )
     notes.append(f"Read {' and '.join(quoted(name) for name in (orders, revenue) if name)}.")
+    blanks = [sheet.table.columns[name].blank for name in (orders, revenue) if name]
+    for name, blank in zip(filter(None, (orders, revenue)), blanks, strict=True):
+        if blank.all():
+            raise Refusal(f"The column {quoted(name)} is empty. Fill it in, or delete it.")
+    # A row that has only its date is still to be filled in.
+    unfilled = set(sheet.days.tolist()) - set(sheet.days[~np.all(blanks, axis=0)].tolist())
     days, places = np.unique(sheet.days, return_inverse=True)
     counts, amounts = (
         np.bincount(places, read(name)).tolist() if name else [None] * len(days)
         for name, read in ((orders, sheet.counts), (revenue, sheet.figures))
     )
     sales = map(Sale, days.tolist(), counts, amounts)
-    by_column: dict[object, Sale] = {(sale.day, orders, revenue): sale for sale in sales}
-    return _Part(by_column, {}, _span(sheet), sheet.currency(revenue), tuple(notes))
+    by_column: dict[object, Sale] = {
+        (sale.day, orders, revenue): sale for sale in sales if sale.day not in unfilled
+    }
+    return _Part(by_column, {}, _span(sheet) - unfilled, sheet.currency(revenue), tuple(notes))
 
 
 def _analytics_tables(rows: Iterator[Row], answers: Answers) -> Iterator[_Part]:

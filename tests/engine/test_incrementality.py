@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from app.engine import allocate
 from app.engine.incrementality.holdouts import expected_margin, holdout_effect, schedule
 from app.engine.incrementality.multipliers import Measurement, estimate_multipliers
 from app.engine.observations import Observations
@@ -64,6 +65,13 @@ def test_a_lift_test_counts_by_how_narrow_it_is():
     assert narrow.estimate[0] == pytest.approx(0.8, abs=0.02)
     assert 0.72 < narrow.low[0] < narrow.high[0] < 0.88
     assert wide.low[0] < 0.4 < 0.9 < wide.high[0]
+
+
+def test_allocate_moves_budget_from_a_row_whose_sales_would_have_come_anyway():
+    seen, sales = shop(0, 0.1)
+    given = {"spend": seen.spend, "budgets": seen.budgets, "budget": 200}
+    caused = allocate(seen.trials, seen.successes, **given, sales=sales, roles=["brand", "prospecting"])
+    assert caused[0] < allocate(seen.trials, seen.successes, **given)[0] - 0.05
 
 
 def weeks_of_sales(rng, effect):

@@ -98,6 +98,10 @@ def test_daily_sales_are_the_same_however_they_are_spelled(text):
     assert sales(read(text)) == [("2026-03-13", 2, 1200.5), ("2026-03-14", 0, 0), ("2026-03-15", 0, -50)]
 
 
+def test_a_day_that_is_not_filled_in_is_unknown_rather_than_zero():
+    assert sales(read("Date,Orders\n2026-03-13,2\n2026-03-14,\n")) == [("2026-03-13", 2, None)]
+
+
 def test_orders_that_are_split_by_product_are_left_out():
     text = "Day,Product title,Orders,Total sales\n2026-03-13,Lamp,1,90\n2026-03-13,Bulb,1,10\n"
     assert sales(read(text)) == [("2026-03-13", None, 100)]
@@ -118,6 +122,7 @@ def test_an_ambiguous_date_is_a_question():
     ("text", "cause"),
     [
         ("Date,Orders\n2026-03-13,many\n", "“many” in row 2, column “Orders”, is not a number"),
+        ("Date,Orders,Revenue\n2026-03-13,1,\n", "“Revenue” is empty"),
         ("Date,Orders\n2026-03-13,-1\n", "cannot be negative"),
         ("Date,Sales\n2026-03-13,12\n", "a count or an amount"),
         ("Month,Revenue\n2026-03,12\n2026-04,14\n", "not single days"),

@@ -116,6 +116,7 @@ def test_planning_for_qualified_leads_cuts_the_cheap_form_and_every_page_says_so
     plan = latest_plan(solar).plan
     assert rows(solar)["Instant form - Broad"].change < 0 < rows(solar)["Website - Job titles"].change
     assert not plan.has_tracking_alert  # though nobody has judged the last ten days
+    assert plan.forecast.estimate == pytest.approx(48 / 50, abs=0.15)  # as in the 50 days before those
     for address in ("", "/budget", "/report"):
         text = editor.get(f"/campaigns/{solar.id}{address}", follow_redirects=True).text
         assert "qualified leads" in text.lower(), address
@@ -220,6 +221,12 @@ def test_most_profit_cuts_a_row_that_loses_money_on_its_margin(editor, team):
     assert "Its margin is 15%" in words(shopping.reason)
     assert "profit after ad spend" in words(plan.outlook)
     assert "-€2,800" in editor.get(page(shop)).text.replace("−", "-")
+
+
+def test_thin_margins_leave_money_unspent(editor, team):
+    shop = started(team, ad_lines(range(56)), Goal.REVENUE_PER_SPEND)
+    send(editor, shop, "save-aim", aim="profit", margin="10")
+    assert sum(row.amount for row in rows(shop).values()) < 800
 
 
 @pytest.fixture
