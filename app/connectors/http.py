@@ -3,12 +3,6 @@
 It goes only to public addresses, and gives up on a reply too large or too slow. Each request has a socket of
 its own, opened to the very address that was checked. So a name cannot resolve differently the second time, no
 proxy is taken from the environment, and nothing is resent unasked.
-
-
-The one HTTP client. It goes only to public addresses, and gives up on a reply too large or too slow.
-
-Each request has a socket of its own, opened to the very address that was checked. So a name cannot resolve
-differently the second time, no proxy is taken from the environment, and nothing is resent unasked.
 """
 
 import logging
