@@ -10,8 +10,8 @@ import sys
 import numpy as np
 
 from app.engine import thompson
-from app.engine.evidence import gather
 from app.engine.observations import Choice, Observations
+from app.engine.thompson import gather
 from app.lab.accounts.comparison import POLICIES, apportion, compare, without_budgets
 from app.lab.accounts.kinds import KINDS
 from app.lab.accounts.market import Report, leave_alone

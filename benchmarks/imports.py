@@ -15,7 +15,7 @@ import numpy as np
 import openpyxl
 
 from app.features.campaigns.service.settings import create_campaign, starting_settings
-from app.readers import limits, read
+from app.readers import read, reading
 from app.records.settings import Goal
 from benchmarks.inputs import shop_results
 from benchmarks.installation import EMAIL, TEAM_ID, Installation, installation
@@ -72,7 +72,7 @@ def as_workbook(export: bytes) -> bytes:
 def padded(export: bytes) -> bytes:
     """With as many more columns of figures as the limit of bytes has room for."""
     header, *lines = export.splitlines()
-    more = min((limits.MAX_BYTES - len(export) - 1000) // len(lines) // 5, 20)
+    more = min((reading.MAX_BYTES - len(export) - 1000) // len(lines) // 5, 20)
     figures = np.random.default_rng(1).integers(1000, 10_000, (len(lines), more)).tolist()
     header += b"".join(b",Video plays at %d%%" % (5 * (at + 1)) for at in range(more))
     return b"\r\n".join(

@@ -11,7 +11,7 @@ from time import perf_counter
 
 import numpy as np
 
-from app.readers import limits
+from app.readers import reading
 from benchmarks.measure import duration, print_table
 
 DAYS = 90
@@ -36,7 +36,7 @@ def largest_export() -> Iterator[str]:
         "Day,Campaign name,Ad set name,Ad name,Ad ID,Reach,Impressions,Amount spent (EUR),Link clicks,"
         "Purchases,Cost per purchase,Purchases conversion value,Reporting starts"
     )
-    for day in days(limits.MAX_ROWS // ADS_AT_THE_LIMIT - 1):
+    for day in days(reading.MAX_ROWS // ADS_AT_THE_LIMIT - 1):
         for ad, (size, worth) in enumerate(rng.uniform(1, 9, (ADS_AT_THE_LIMIT, 2)).tolist()):
             names = f"Spring sale campaign {ad % 20},Broad audience set {ad % 200},Kite video creative {ad}"
             delivered = f"{size * 8e4:.0f},{size * 1e5:.0f},{size * 1e3:.2f},{size * 900:.0f},{size * 9:.0f}"

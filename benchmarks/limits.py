@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from app.engine.limits import constrain
-from app.engine.limits.problem import Constraint, Limits, Target
+from app.engine.limits.nesting import Constraint, Limits, Target
 from app.exports.formats import FORMATS
 from app.exports.results import results_csv
 from app.planner.allocating import allocate_budget
@@ -16,7 +16,7 @@ from app.planner.estimates import estimate, fit
 from app.planner.observing import observe
 from app.planner.pacing import pace
 from app.planner.plans import make_plan, plan_for, plan_from
-from app.planner.suggestions import suggest_settings
+from app.planner.settings import suggest_settings
 from app.records.ads import Level
 from app.records.results import History
 from app.records.settings import Bound, Limit

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from app import formats
-from app.lab.experiment import Experiment
-from app.lab.playing import Figure
+from app.lab.experiment import Experiment, Figure
 from app.lab.presets import FIRST_ARTICLE, PRESETS, SECOND_ARTICLE
 from app.lab.scenario import PARAMETERS, write_number
 from app.lab.summary import Summary, summarise

@@ -10,7 +10,7 @@ from app.engine.best import normal_chance_of_best
 from app.engine.classic import chi_squared
 from app.engine.comparison.sequential_test import SequentialTest, sequential_test
 from app.engine.observations import Observations
-from app.engine.winner import seek
+from app.engine.verdict import seek
 from app.records.arrays import Flags, Floats, Ints
 
 RATE = 0.02

@@ -11,8 +11,8 @@ import click
 import numpy as np
 
 from app.exports.results import results_text
+from app.ingest.accounts import in_currency
 from app.ingest.answers import ImportAnswers, parse_period
-from app.ingest.currencies import in_currency
 from app.ingest.files import (
     Examined,
     File,
@@ -38,9 +38,9 @@ from app.readers import (
     Reading,
     Repeats,
     key,
-    limits,
 )
 from app.readers.business import Accept, read_business_files
+from app.readers.reading import MAX_BYTES
 from app.records.ads import BudgetKind
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric, Period, Results
@@ -131,7 +131,7 @@ class Files:
 def _opened(path: str) -> list[File]:
     with click.open_file(path, "rb") as stream:
         name = "standard input" if path == "-" else click.format_filename(path)
-        return unpack([File(stream.read(limits.MAX_BYTES + 1), name)])
+        return unpack([File(stream.read(MAX_BYTES + 1), name)])
 
 
 def _covers_many_days(file: Examined) -> bool:

@@ -13,15 +13,16 @@ from app import formats
 from app.cli.files import Files, file_options
 from app.exports.plans import plan_text
 from app.ingest.answers import parse_period
-from app.planner.checking import check_outcome, check_settings
+from app.planner.calendar import suggested_lift
 from app.planner.estimates import fit
-from app.planner.events import suggested_lift
 from app.planner.observing import observe
 from app.planner.outcomes import is_profit, sold_as, suggested_role
 from app.planner.phrases import listed
 from app.planner.plans import plan_for
 from app.planner.rows import rows_at
-from app.planner.suggestions import (
+from app.planner.settings import (
+    check_outcome,
+    check_settings,
     natural_cadence,
     natural_goal,
     natural_level,

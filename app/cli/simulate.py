@@ -7,8 +7,7 @@ import click
 from app.exports.cells import csv_text
 from app.lab.accounts import comparison
 from app.lab.accounts.kinds import KINDS
-from app.lab.experiment import Experiment
-from app.lab.playing import Tally
+from app.lab.experiment import Experiment, Tally
 from app.lab.presets import PRESETS
 from app.lab.scenario import PARAMETERS, Kind, Parameter, Scenario, read_scenario, write_scenario
 from app.lab.strategies import STRATEGIES

@@ -7,7 +7,7 @@ import msgspec
 
 from app.cli.files import Files, file_options
 from app.features.ads.service.verdicts import USUAL_MARGIN, judge
-from app.planner.suggestions import possible_goals, suggest_settings
+from app.planner.settings import possible_goals, suggest_settings
 from app.records.ads import Level
 from app.records.errors import Refusal
 from app.records.results import History

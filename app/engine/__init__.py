@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from app.engine import adaptive, checks, classic, money, winner
+from app.engine import adaptive, checks, classic, money, verdict
 from app.engine.assessment import Assessment
 from app.engine.incrementality.multipliers import estimate_multipliers
 from app.engine.observations import Choice, Observations
@@ -26,7 +26,7 @@ def assess(observations: Observations, choice: Choice) -> Assessment:
     else:
         assessment = _assess_money(observations, choice)
     if choice.aim is Aim.FIND_WINNER:
-        return replace(assessment, shares=winner.shares(observations, choice, assessment))
+        return replace(assessment, shares=verdict.shares_for_verdict(observations, choice, assessment))
     return assessment
 
 

@@ -13,8 +13,8 @@ from scipy.special import chdtrc, ndtr, ndtri
 
 from app.engine import thompson
 from app.engine.assessment import Assessment
-from app.engine.evidence import Evidence, gather
 from app.engine.observations import Choice, Observations
+from app.engine.thompson import Evidence, gather
 from app.records.arrays import Flags, Floats
 from app.records.settings import Method
 

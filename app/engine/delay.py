@@ -11,8 +11,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from app.engine.dispersion import Counts
-from app.engine.observations import Observations
-from app.engine.timeline import Timeline
+from app.engine.observations import Observations, Timeline
 from app.records.arrays import Floats
 
 _LATE = list(product((0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85), (0.01, 0.3, 0.5, 0.65, 0.8, 0.9)))

@@ -1,8 +1,10 @@
-"""What the engine is told: a campaign's results, and the choice to be made."""
+"""What the engine is told: a campaign's results, when its periods lie, and the choice to be made."""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Self
+
+import numpy as np
 
 from app.records.arrays import Flags, Floats, Ints
 from app.records.settings import Aim, Discount, Method
@@ -104,3 +106,22 @@ class Choice:
     edit_every: float = 1.0  # periods until the amounts will next be changed
     lowest: Floats | None = None  # ads: the least amount for each. None: zero
     highest: Floats | None = None  # ads: the greatest. None: no bound
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """One value per period, counted in planned periods."""
+
+    ages: Floats
+    reported_ages: Floats
+    lengths: Floats
+    waits: Floats  # from its middle to the middle of the next one, or of the planned one
+
+
+def timeline_of(observations: Observations) -> Timeline:
+    periods = len(observations.successes)
+    ages = np.arange(periods, dtype=float)[::-1] if observations.ages is None else observations.ages
+    reported_ages = ages if observations.reported_ages is None else observations.reported_ages
+    lengths = np.ones(periods) if observations.lengths is None else observations.lengths
+    middles = np.append(-ages - lengths / 2, 0.5)
+    return Timeline(ages, reported_ages, lengths, np.maximum(np.diff(middles), 0))

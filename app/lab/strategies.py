@@ -13,7 +13,7 @@ import numpy as np
 from app import engine
 from app.engine import classic, limits, thompson
 from app.engine.assessment import Assessment
-from app.engine.evidence import gather
+from app.engine.thompson import gather
 from app.lab.scenario import (
     BY_VISITOR,
     MOST_ADS,

@@ -9,8 +9,7 @@ from scipy.special import stdtrit
 from app import formats
 from app.exports.cells import number_cell
 from app.lab import presets
-from app.lab.experiment import Experiment
-from app.lab.playing import Figure, Tally
+from app.lab.experiment import Experiment, Figure, Tally
 from app.lab.scenario import PARAMETERS, Scenario, write_number
 from app.lab.strategies import Variant
 from app.records.arrays import Floats

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from app.engine.classic import evenly, highest
-from app.engine.evidence import Evidence, gather
 from app.engine.observations import Choice, Observations
+from app.engine.thompson import Evidence, gather
 from app.lab.scenario import Scenario
 from app.records.arrays import Flags, Floats
 

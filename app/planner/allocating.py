@@ -9,22 +9,13 @@ import numpy as np
 
 from app.engine import money
 from app.engine.limits import constrain, merit
-from app.engine.limits.problem import (
-    CHANGE_CAP,
-    SMALLEST_AMOUNT,
-    Allocation,
-    Constraint,
-    Limits,
-    Target,
-)
-from app.engine.limits.thresholds import change_constraints
-from app.planner.bidding import held_by_target
-from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse, choice_for
-from app.planner.gains import worths_of
+from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_AMOUNT, Allocation, Constraint, Limits, Target
+from app.engine.limits.solving import change_constraints
+from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse, choice_for, worths_of
 from app.planner.limits import PER_DOLLAR, conflicts_told, constraints_on, platform_minimum
 from app.planner.phrases import exactly
-from app.planner.rounding import Typed, round_amounts
-from app.planner.units import to_units, unit_digits
+from app.planner.recent import held_by_target
+from app.planner.rounding import Typed, round_amounts, to_units, unit_digits
 from app.records.arrays import Flags, Floats, Ints
 from app.records.messages import Text, say
 from app.records.settings import Method, Settings

@@ -11,8 +11,8 @@ from app.planner.activity import WEEK, State
 from app.planner.observing import Observed
 from app.planner.outcomes import daily_sales, sold_as
 from app.planner.pacing import Pace, weights_of
+from app.planner.rounding import rounded
 from app.planner.rows import for_rows, nearest_adjusted, subjects
-from app.planner.units import rounded
 from app.records.arrays import Flags, Floats
 from app.records.messages import Text, say
 from app.records.outcomes import HeldOut, Holdout, Role

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 from math import inf
 
-from app.engine.limits.problem import CHANGE_CAP, SMALLEST_AMOUNT, SMALLEST_CHANGE, Constraint, Infeasible
+from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_AMOUNT, SMALLEST_CHANGE, Constraint, Infeasible
 from app.planner.amounts import Funding
 from app.planner.phrases import LEVEL_NOUNS, exactly, listed, noun_for, paragraph, roughly
+from app.planner.rounding import from_units, unit_digits
 from app.planner.rows import Row, subjects
-from app.planner.units import from_units, unit_digits
 from app.records.ads import Ad, BudgetHolder, Level, platform_of
 from app.records.messages import Text, percent, say
 from app.records.settings import Bound, Limit, Settings

@@ -15,11 +15,10 @@ import numpy as np
 
 from app import formats
 from app.planner.activity import CHANNEL_STOPPED_AFTER
-from app.planner.calendar import gaps
-from app.planner.events import weights_of
+from app.planner.calendar import gaps, weights_of
 from app.planner.observing import Observed, join_overlaps
 from app.planner.phrases import exactly, roughly
-from app.planner.units import from_units, rounded
+from app.planner.rounding import from_units, rounded
 from app.records.ads import BudgetKind
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal

@@ -7,20 +7,19 @@ from decimal import Decimal
 import numpy as np
 
 from app.engine.money import Forecast
-from app.planner import alerts, recent, tracking
+from app.planner import alerts, recent
 from app.planner.activity import State
 from app.planner.alerts import lessons, target_alerts
 from app.planner.allocating import Allocated, allocate_budget, propose
-from app.planner.estimates import ENGINE_VERSION, Estimates, Fitted, estimate, fit
+from app.planner.estimates import ENGINE_VERSION, Estimates, Fitted, estimate, fit, gains_of
 from app.planner.explaining import explained_rows, subtotals_of
-from app.planner.gains import gains_of
 from app.planner.headline import headline_of, outlook_of
 from app.planner.holdouts import under_test
 from app.planner.limits import constraints_on
 from app.planner.observing import Observed, observe
 from app.planner.pacing import pace, with_lifetime_amounts
 from app.planner.phrases import noun_for
-from app.planner.units import rounded, to_units
+from app.planner.rounding import rounded, to_units
 from app.records.messages import Text, say
 from app.records.plans import Basis, Label, Plan, PlanRow, Range
 from app.records.results import History, Period, Results
@@ -73,7 +72,7 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
     allocated, observed = allocate_budget(estimates, settings), estimates.observed
     compared = allocated.amounts * observed.comparable
     forecast = estimates.response.forecast(compared) if estimates.tested.any() else None
-    set_aside = tracking.set_aside_runs(estimates, settings)
+    set_aside = alerts.set_aside_runs(estimates, settings)
     gains = gains_of(estimates, allocated.amounts, allocated.proposal.moves, settings)
     rows = tuple(explained_rows(estimates, allocated, gains, forecast, set_aside, settings))
     rows = _safe_to_obey(_from_what_is_set(rows, estimates, settings), estimates, settings)
@@ -92,7 +91,7 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
         budget_jumped=allocated.budget_jumped,
         learned=(
             *lessons(estimates.learned, noun_for(rows), settings),
-            *tracking.set_aside_lessons(estimates, set_aside),
+            *alerts.set_aside_lessons(estimates, set_aside),
         ),
         subtotals=tuple(subtotals_of(rows)),
         pacing=estimates.pace.note,
@@ -108,7 +107,7 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
     if observed.amounts.is_stepped.any():
         plan = _with_what_is_left(plan)
     most_urgent_first = (
-        *tracking.tracking_alerts(estimates, settings, previous),
+        *alerts.tracking_alerts(estimates, settings, previous),
         *alerts.budget_alerts(estimates, plan),
         *estimates.pace.alerts,
         *allocated.unapplied,

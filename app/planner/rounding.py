@@ -1,13 +1,33 @@
-"""Amounts that change are rounded to figures that are quick to type, as far as the limits allow."""
+"""Amounts as the whole units that the engine places, such as cents, and as figures that are quick to type."""
 
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.limits.problem import CHANGE_CAP, SMALLEST_CHANGE, Allocation, Limits, Target
-from app.engine.limits.search import keeps
-from app.engine.limits.thresholds import change_constraints
+from app import formats
+from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_CHANGE, Allocation, Limits, Target
+from app.engine.limits.solving import change_constraints, keeps
 from app.records.arrays import Flags, Ints
+from app.records.settings import Settings
+
+
+def unit_digits(settings: Settings) -> int:
+    return formats.budget_digits(settings.currency) if settings.goal.is_money else 0
+
+
+def to_units(amount: Decimal | None, settings: Settings) -> int:
+    return round((amount or Decimal(0)).scaleb(unit_digits(settings)))
+
+
+def from_units(units: int, settings: Settings) -> Decimal:
+    return Decimal(units).scaleb(-unit_digits(settings))
+
+
+def rounded(amount: float | Decimal, settings: Settings) -> Decimal:
+    """To the nearest whole unit."""
+    return from_units(to_units(Decimal(amount), settings), settings)
+
 
 STEPS = np.array([each * 10**power for power in range(14) for each in (1, 5)])
 WITHIN = 0.05  # of an amount: the largest step to round it to

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine import evidence, thompson
+from app.engine import thompson
 from app.engine.adaptive import rate_paths
 from app.engine.assessment import Ranges
 from app.planner.estimates import choice_for
@@ -73,7 +73,7 @@ def curves_of(observed: Observed, settings: Settings, shown: Ints) -> BetaCurves
     results, among = observed.observations, np.isin(np.arange(len(observed.rows)), shown)
     assert results.ages is not None
     rates, densities = thompson.curves(results, choice_for(settings, among))
-    weights = evidence.discount_weights(results.ages, settings.discount, settings.cutoff, settings.cut_level)
+    weights = thompson.discount_weights(results.ages, settings.discount, settings.cutoff, settings.cut_level)
     totals = (weights @ grid[:, shown] for grid in (results.successes, results.exposure))
     return BetaCurves(_names(observed, shown), thompson.Curves(rates, densities[shown]), *totals)
 

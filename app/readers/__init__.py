@@ -11,7 +11,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.readers import limits
 from app.readers.ads import add_up, identify_ads, in_own_currencies, list_accounts
 from app.readers.budgets import Placed, outspends_budgets, read_holders, with_delivery
 from app.readers.cells import quoted, tidy
@@ -19,7 +18,6 @@ from app.readers.checks import against_rates, ask_about_conversions, ask_about_n
 from app.readers.dates import YEARS
 from app.readers.draft import Draft, prepare
 from app.readers.layouts import showing
-from app.readers.limits import Limits
 from app.readers.metrics import ask_about_metrics
 from app.readers.periods import Spans, one_period, read_periods
 from app.readers.reading import (
@@ -30,6 +28,7 @@ from app.readers.reading import (
     DateSpan,
     DecimalMark,
     Habit,
+    Limits,
     Meaning,
     MoneyUnit,
     NoChosenCampaign,
@@ -70,7 +69,6 @@ __all__ = [
     "finish",
     "is_plain_total",
     "key",
-    "limits",
     "prepare",
     "read",
     "tidy",

@@ -12,7 +12,7 @@ from zoneinfo import available_timezones
 import numpy as np
 
 from app.formats import count
-from app.readers import limits
+from app.readers import reading
 from app.readers.budgets import Placed
 from app.readers.cells import Cells, grouped, is_blank, quoted, tidy
 from app.readers.columns import is_breakdown
@@ -20,7 +20,7 @@ from app.readers.draft import Draft
 from app.readers.numbers import readings
 from app.readers.periods import Spans
 from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, Meaning, Repeats
-from app.readers.table import SAMPLE_ROWS, holds_ids, holds_names
+from app.readers.sheets import SAMPLE_ROWS, holds_ids, holds_names
 from app.readers.totals import sum_by
 from app.readers.vocabulary import TIME_KINDS, classify, currencies_of, kinds_of, mentions
 from app.records.ads import Ad, AdAccount, Key, account_key, accounts_of, identity, platform_of
@@ -90,7 +90,7 @@ def _own_currency(draft: Draft, row: int) -> tuple[str, Decimal | None]:
     currency, rate = (columns[header].text(row) if header in columns else "" for header in _OWN_CURRENCY)
     if not (currency or rate):
         return "", None
-    if currencies_of(currency) != (currency,) or not 0 < readings(rate)[0] < limits.MAX_FIGURE:
+    if currencies_of(currency) != (currency,) or not 0 < readings(rate)[0] < reading.MAX_FIGURE:
         raise Refusal(f"Row {draft.table.numbers[row]} needs a currency and its exchange rate, or neither.")
     return currency, Decimal(f"{readings(rate)[0]:.15g}")
 
@@ -127,9 +127,9 @@ def _identity_columns(draft: Draft) -> dict[Meaning, Cells]:
     columns = {}
     for meaning, cells in ((each, found) for each in _PLACE if (found := draft.column(each))):
         longest = max(cells.texts, key=len)
-        if len(longest) > limits.MAX_NAME_LENGTH:
+        if len(longest) > reading.MAX_NAME_LENGTH:
             place = draft.table.place(cells, cells.first_row(cells.texts.index(longest)))
-            raise Refusal(f"{place} is longer than {limits.MAX_NAME_LENGTH:,} characters.")
+            raise Refusal(f"{place} is longer than {reading.MAX_NAME_LENGTH:,} characters.")
         if meaning not in ids:
             columns[meaning] = replace(
                 cells, distinct=[of_name(tidy(each, is_name=True)) for each in cells.distinct]

@@ -16,12 +16,10 @@ import numpy as np
 
 from app.formats import count
 from app.readers.cells import Row, folded, has_digit, quoted, tidy
-from app.readers.limits import MAX_NAME_LENGTH, Limits
 from app.readers.numbers import UNREADABLE, read_figures, split_amount
 from app.readers.periods import read_periods
-from app.readers.reading import Answers, Habit
-from app.readers.sheets import HEAD_ROWS, open_sheets
-from app.readers.table import Source, Table
+from app.readers.reading import MAX_NAME_LENGTH, Answers, Habit, Limits
+from app.readers.sheets import HEAD_ROWS, Source, Table, open_sheets
 from app.readers.vocabulary import (
     TIME_KINDS,
     currencies_of,

@@ -8,10 +8,8 @@ from operator import itemgetter
 
 from app.readers.cells import Cell, Progress, Row, Sheet, batches, tidy
 from app.readers.dates import is_period
-from app.readers.limits import Limits
-from app.readers.reading import FIGURES, IDENTITY, Answers, FirstRows, Remarks
-from app.readers.sheets import HEAD_ROWS, Header, find_header, is_figure, open_sheets, split_lines
-from app.readers.table import Source
+from app.readers.reading import FIGURES, IDENTITY, Answers, FirstRows, Limits, Remarks
+from app.readers.sheets import HEAD_ROWS, Header, Source, find_header, is_figure, open_sheets, split_lines
 from app.readers.vocabulary import TIME_KINDS, is_rate, is_total_label, key, kinds_of, metric_of
 from app.readers.wide import find_wide_layout
 from app.records.errors import Question, Refusal

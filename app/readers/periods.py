@@ -21,7 +21,7 @@ from app.readers.dates import (
     without_time,
 )
 from app.readers.reading import Answers, DateOrder, DateSpan, Habit
-from app.readers.table import Table
+from app.readers.sheets import Table
 from app.readers.vocabulary import TIME_KINDS, kinds_of
 from app.records.arrays import Ints
 from app.records.errors import Refusal

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import accumulate, islice, zip_longest
 
-from app.readers import limits
+from app.readers import reading
 from app.readers.cells import Cell, Row, folded, is_blank, quoted, tidy
 from app.readers.dates import is_period
 from app.readers.reading import IDENTITY
-from app.readers.sheets import Header, is_figure
-from app.readers.table import SOURCE, Source, holds_text
+from app.readers.sheets import SOURCE, Header, Source, holds_text, is_figure
 from app.readers.vocabulary import (
     WORDS,
     classify,
@@ -53,11 +52,11 @@ class WideLayout:
     def by_period(self) -> bool:
         return 2 * sum(is_period(spread.label) for spread in self.spreads) > len(self.spreads)
 
-    def source(self, titles: Sequence[str], rows: Iterator[Row], most: limits.Limits) -> Source:
+    def source(self, titles: Sequence[str], rows: Iterator[Row], most: reading.Limits) -> Source:
         most_rows = most.rows // len(self.spreads)
         body = list(islice(rows, self.header_rows - 1, self.header_rows + most_rows))
         if len(body) > most_rows:
-            raise limits.too_large(f"{most.rows:,} figures")
+            raise reading.too_large(f"{most.rows:,} figures")
         metrics = self._metrics(body)
         keys = [self.names[index] or ("Ad" if self.by_period else "Date") for index in self.keys]
         names = [*keys, "Date" if self.by_period else "Ad", *metrics.values(), SOURCE]

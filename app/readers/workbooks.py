@@ -23,13 +23,13 @@ from openpyxl.utils.datetime import from_excel
 from openpyxl.utils.escape import unescape
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
-from app.readers import limits
+from app.readers import reading
 from app.readers.cells import Cell, Progress, Row, Sheet
 from app.records.errors import Refusal
 
 _EXACT_BELOW = 1e15  # a spreadsheet keeps 15 digits
 _CHUNK_BYTES = 6_000  # so that elements are dropped before the garbage collector visits them
-_MOST_BYTES_HELD = 4 * limits.MEGABYTE  # of one row, or of a part that openpyxl loads whole
+_MOST_BYTES_HELD = 4 * reading.MEGABYTE  # of one row, or of a part that openpyxl loads whole
 _DECLARED_ROWS = re.compile(rb'dimension ref="\w+:[A-Z]+(\d+)"').search
 _VALUE, _FORMULA, _TEXT, _RUN, _INLINE, _SHEET_DATA = (
     f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("v", "f", "t", "r", "is", "sheetData")
@@ -39,9 +39,9 @@ _VALUE, _FORMULA, _TEXT, _RUN, _INLINE, _SHEET_DATA = (
 warnings.filterwarnings("ignore", module="openpyxl")
 
 
-def open_workbook(raw: bytes, most: limits.Limits, progress: Progress) -> list[Sheet]:
+def open_workbook(raw: bytes, most: reading.Limits, progress: Progress) -> list[Sheet]:
     with _refusing_damage():
-        return _Workbook(raw, limits.UNPACKING * most.bytes, progress).sheets()
+        return _Workbook(raw, reading.UNPACKING * most.bytes, progress).sheets()
 
 
 @contextmanager
@@ -60,7 +60,7 @@ class _Workbook:
         self.reader = ExcelReader(io.BytesIO(raw), read_only=True, keep_links=False)
         self.archive = self.reader.archive
         if sum(part.file_size for part in self.archive.infolist()) > most_bytes:
-            raise limits.too_large(f"{most_bytes / limits.MEGABYTE:g} MB when unpacked")
+            raise reading.too_large(f"{most_bytes / reading.MEGABYTE:g} MB when unpacked")
         self.archive.read = self._read_whole
         self.reader.read_manifest()
         self.reader.read_workbook()
@@ -80,8 +80,8 @@ class _Workbook:
             for sheet, link in self.reader.parser.find_sheets()
             if sheet.state == "visible" and link.Type.endswith("/worksheet")
         ]
-        if len(found) > limits.MAX_SHEETS:
-            raise limits.too_large(f"{limits.MAX_SHEETS} sheets")
+        if len(found) > reading.MAX_SHEETS:
+            raise reading.too_large(f"{reading.MAX_SHEETS} sheets")
         return found
 
     def _children(self, part: str, parent: str) -> Iterator[Element]:
@@ -101,16 +101,16 @@ class _Workbook:
                     del element[:-1]
                     held = 0
                 if held > _MOST_BYTES_HELD:
-                    raise limits.too_large(f"{_MOST_BYTES_HELD // limits.MEGABYTE} MB in one row")
+                    raise reading.too_large(f"{_MOST_BYTES_HELD // reading.MEGABYTE} MB in one row")
             parser.close()
             yield from document.iterfind(f"{parent}/*")
 
     @cached_property
     def strings(self) -> list[str]:
         part = self.reader.package.find(SHARED_STRINGS)
-        strings = list(islice(map(_text, self._children(part.PartName[1:], "*")), limits.MAX_DISTINCT + 1))
-        if len(strings) > limits.MAX_DISTINCT:
-            raise limits.too_large(f"{limits.MAX_DISTINCT:,} different cells")
+        strings = list(islice(map(_text, self._children(part.PartName[1:], "*")), reading.MAX_DISTINCT + 1))
+        if len(strings) > reading.MAX_DISTINCT:
+            raise reading.too_large(f"{reading.MAX_DISTINCT:,} different cells")
         return strings
 
     def _rows(self, part: str) -> Iterator[Row]:
@@ -164,16 +164,16 @@ class _Workbook:
 
 
 def _check_row(number: int) -> None:
-    if number > limits.MAX_ROWS:
+    if number > reading.MAX_ROWS:
         raise Refusal(
-            f"A sheet of the workbook reaches past {limits.MAX_ROWS:,} rows. Export fewer days or, "
+            f"A sheet of the workbook reaches past {reading.MAX_ROWS:,} rows. Export fewer days or, "
             "if most of those rows are empty, save it as CSV."
         )
 
 
 def _gap(filled: int, column: int) -> list[Cell]:
-    if column > limits.MAX_COLUMNS:
-        raise limits.too_large(f"{limits.MAX_COLUMNS:,} columns")
+    if column > reading.MAX_COLUMNS:
+        raise reading.too_large(f"{reading.MAX_COLUMNS:,} columns")
     if column <= filled:
         raise ValueError("cells out of order")
     return [""] * (column - filled - 1)

@@ -1,14 +1,14 @@
-"""The connection to SQLite or PostgreSQL, its transactions, and the base class of every table.
+"""The connection to SQLite or PostgreSQL, its transactions, and the base of every table."""
 
-Both databases behave alike: a read sees the latest commit, and a write waits for its lock. On SQLite that
-is because the driver opens a transaction only at the first write, so no read snapshot can have gone stale.
-"""
-
+import fcntl
+import os
 import re
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -19,7 +19,85 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import DeclarativeBase
 from sqlalchemy.orm.exc import ObjectDeletedError, StaleDataError
 
-from app.store.sqlite import QueuingConnection
+_WRITES = re.compile(
+    r"\s*(WITH\b.*\b)?(INSERT|UPDATE|DELETE|REPLACE|CREATE|DROP|ALTER|VACUUM|BEGIN\s+(IMMEDIATE|EXCLUSIVE))\b",
+    re.IGNORECASE | re.DOTALL,
+)
+_writers: dict[str, int] = {}  # for each lock file, the thread of this process whose turn it is
+
+
+class QueuingConnection(sqlite3.Connection):
+    def __init__(self, database: str, *arguments: Any, **options: Any) -> None:
+        super().__init__(database, *arguments, **options)
+        self._lock_file = f"{database}-turn"
+        self._turn: int | None = None  # the open lock file
+        self._subject: tuple[int, int] | None = None  # and its own open lock file
+
+    def cursor(self) -> sqlite3.Cursor:  # type: ignore[override]
+        return super().cursor(_QueuingCursor)
+
+    def commit(self) -> None:
+        super().commit()  # if it fails, a rollback follows
+        self._end_turn()
+
+    def rollback(self) -> None:
+        try:
+            super().rollback()
+        finally:
+            self._end_turn()
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._end_turn()
+
+    def wait_for_turn(self, statement: str) -> None:
+        if self._turn is not None or not _WRITES.match(statement):
+            return
+        if _writers.get(self._lock_file) == threading.get_ident():
+            raise sqlite3.OperationalError("database is locked by another connection of the same thread")
+        self._turn = _locked(self._lock_file)
+        _writers[self._lock_file] = threading.get_ident()
+
+    def wait_for_subject(self, subject: int) -> None:
+        """Holds one subject at a time, and waits for none while it is writing: either could deadlock."""
+        if self._turn is None and not (self._subject and self._subject[0] == subject):
+            self._end_turn()
+            folder = Path(f"{self._lock_file}s")
+            folder.mkdir(mode=0o700, exist_ok=True)
+            self._subject = subject, _locked(str(folder / str(subject)))
+
+    def _end_turn(self) -> None:
+        if self._turn is not None:
+            _writers.pop(self._lock_file, None)
+            os.close(self._turn)
+        if self._subject:
+            os.close(self._subject[1])
+        self._turn = self._subject = None
+
+
+def _locked(path: str) -> int:
+    file = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX)
+    except BaseException:
+        os.close(file)
+        raise
+    return file
+
+
+class _QueuingCursor(sqlite3.Cursor):
+    connection: QueuingConnection
+
+    def execute(self, statement: str, parameters: Any = (), /) -> "_QueuingCursor":
+        self.connection.wait_for_turn(statement)
+        return super().execute(statement, parameters)
+
+    def executemany(self, statement: str, rows: Any, /) -> "_QueuingCursor":
+        self.connection.wait_for_turn(statement)
+        return super().executemany(statement, rows)
+
 
 LOCK_WAIT_SECONDS = 120  # for a program that writes to the SQLite file without queuing, such as a restore
 CONNECT_WAIT_SECONDS = 5

@@ -21,8 +21,8 @@ from sqlalchemy import (
 from sqlalchemy.orm import Mapped, mapped_column, undefer
 
 from app.records.messages import Text
-from app.records.overview import Summary
 from app.records.plans import IssuedPlan, Plan
+from app.records.reports import Summary
 from app.records.results import Period
 from app.store.campaigns import Campaign
 from app.store.database import Document, Model, db, dialect_insert, utc_now

@@ -14,8 +14,7 @@ from app.records.results import BY_HAND, METRICS, History, Outcome, Period, Rest
 from app.records.retired import with_retired_gathered, without_retired
 from app.records.settings import Settings
 from app.records.stages import with_tallies_placed
-from app.store.ads import ads, load_ads
-from app.store.budgets import load_accounts_and_holders
+from app.store.ads import ads, load_accounts_and_holders, load_ads
 from app.store.campaigns import Campaign
 from app.store.database import db
 from app.store.result_tables import CURRENT, EARLIER, Tables, from_millionths, restatements, result_cache

@@ -9,8 +9,7 @@ from sqlalchemy import delete, update
 
 from app.records.arrays import Flags, Ints
 from app.records.results import METRICS, Results, ends_of, shared_periods, shared_rows
-from app.store.ads import AdDifference, with_ids, write_ads
-from app.store.budgets import save_accounts_and_holders
+from app.store.ads import AdDifference, save_accounts_and_holders, with_ids, write_ads
 from app.store.campaigns import Campaign, Change
 from app.store.database import db
 from app.store.result_tables import (

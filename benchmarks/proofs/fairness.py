@@ -12,7 +12,7 @@ from statistics import median
 import click
 
 from app.features.teams.service.teams import create_key
-from app.readers import limits
+from app.readers import reading
 from app.records.results import Results
 from app.store.database import db
 from app.store.teams import User, add_team
@@ -123,7 +123,7 @@ def prove(database: str, ads: int, rows: int) -> Iterator[Row]:
     "--ads", default=2000, show_default=True, help="In the largest file. It has a tenth of them too."
 )
 def main(databases: tuple[str, ...], ads: int) -> None:
-    sizes = ((ads // 10, limits.MAX_ROWS // 10), (ads, limits.MAX_ROWS - 1))
+    sizes = ((ads // 10, reading.MAX_ROWS // 10), (ads, reading.MAX_ROWS - 1))
     header = (
         "Database",
         "Ads × days",

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.engine.assessment import Belief
-from app.engine.limits import constrain, limited_shares, merit, search
-from app.engine.limits.problem import CHANGE_CAP, SMALLEST_AMOUNT, SMALLEST_CHANGE, Constraint, Limits, Target
+from app.engine.limits import constrain, limited_shares, merit, solving
+from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_AMOUNT, SMALLEST_CHANGE, Constraint, Limits, Target
 
 
 def seeded(examples):
@@ -137,7 +137,7 @@ def test_a_conflict_of_crossing_limits_is_named_too():
 
 
 def test_a_search_that_runs_out_of_time_invents_no_conflict(monkeypatch):
-    monkeypatch.setattr(search, "MOST_SECONDS", 0)
+    monkeypatch.setattr(solving, "MOST_SECONDS", 0)
     crossing = Constraint("left", (0, 1), high=50), Constraint("right", (1, 2), high=50)
     allocation = placed([0.1, 0.8, 0.1, 0], *crossing)
     assert allocation.conflicts == () and allocation.amounts.sum() == 100

@@ -10,8 +10,7 @@ from app.engine.comparison import rates
 from app.engine.comparison.sequential_test import sequential_test
 from app.engine.gain import estimate_gain
 from app.engine.observations import Observations
-from app.engine.verdict import can_judge, judge
-from app.engine.winner import seek
+from app.engine.verdict import can_judge, judge, seek
 from benchmarks.verdict_runs import RATE, World, bandit, even, play
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.lab.playing import Figure
+from app.lab.experiment import Figure
 from app.lab.presets import PRESETS
 from tests.lab.runs import rows_of
 

@@ -7,9 +7,7 @@ import pytest
 
 from app.engine import allocate
 from app.engine.classic import pairwise_z
-from app.lab import playing
-from app.lab.experiment import Experiment
-from app.lab.playing import Figure, Path, Tally
+from app.lab.experiment import Experiment, Figure, Path, Tally, play_by_period, play_by_visitor
 from app.lab.strategies import STRATEGIES
 from app.lab.summary import conclude
 from app.lab.world import Ledger, draw_world
@@ -45,7 +43,7 @@ def watched(name, runs=2, **options):
         return shares
 
     strategy = replace(STRATEGIES[name], decide=decide)
-    playing.play_by_period(scenario_of(**options), strategy, runs, *np.random.default_rng(0).spawn(2))
+    play_by_period(scenario_of(**options), strategy, runs, *np.random.default_rng(0).spawn(2))
     return seen
 
 
@@ -174,7 +172,7 @@ def test_daily_looks_inflate_false_winners_but_not_under_the_verdict():
 @pytest.mark.parametrize("method", ["even", "epsilon_greedy", "thompson"])
 def test_blocks_of_visitors_give_exactly_what_one_visitor_at_a_time_does(method):
     scenario, rates = scenario_of(rates="20%,50%", by_visitor="on", visitors=150), np.array([0.2, 0.5])
-    tally = playing.play_by_visitor(scenario, STRATEGIES[method], 4, *np.random.default_rng(0).spawn(2))
+    tally = play_by_visitor(scenario, STRATEGIES[method], 4, *np.random.default_rng(0).spawn(2))
     draws = np.random.default_rng(0).spawn(2)[1].random((2, 4, 150), np.float32)
     for run, (picks, whims) in enumerate(draws.swapaxes(0, 1)):
         trials, successes, looks = np.zeros(2), np.zeros(2), 0

@@ -12,7 +12,7 @@ from app.planner.activity import State
 from app.planner.observing import observe
 from app.planner.plans import make_plan
 from app.planner.rows import for_rows, rows_at
-from app.planner.suggestions import recent_budget
+from app.planner.settings import recent_budget
 from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, BudgetKind, Delivery, Level, Status, place_of
 from app.records.outcomes import Adjustment
 from app.records.plans import Basis, Label

@@ -3,8 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.planner.checking import check_settings
-from app.planner.suggestions import suggest_settings
+from app.planner.settings import check_settings, suggest_settings
 from app.readers import read
 from app.records.ads import Level
 from app.records.errors import Refusal

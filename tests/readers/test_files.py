@@ -4,7 +4,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from app.readers import Limits, limits, read
+from app.readers import Limits, read, reading
 from app.records.errors import Refusal
 from tests.readers.reading import names, question_of, read_text, refusal_of, sample, totals, workbook
 
@@ -73,10 +73,10 @@ def test_a_workbooks_notes_are_passed_over_but_two_tables_are_a_question():
 
 
 def test_too_many_bytes_or_lines_are_refused_before_reading():
-    assert "100 MB" in refusal_of(bytes(limits.MAX_BYTES + 1))
-    assert "600,000 lines" in refusal_of(b"ad,clicks\n" + b"A,1\n" * limits.MAX_ROWS)
-    assert "in one line" in refusal_of(b"ad,clicks\nA,1" + b"," * limits.MAX_LINE_LENGTH)
-    assert "2,000 columns" in refusal_of(b"ad,clicks" + b",x" * limits.MAX_COLUMNS + b"\nA,1")
+    assert "100 MB" in refusal_of(bytes(reading.MAX_BYTES + 1))
+    assert "600,000 lines" in refusal_of(b"ad,clicks\n" + b"A,1\n" * reading.MAX_ROWS)
+    assert "in one line" in refusal_of(b"ad,clicks\nA,1" + b"," * reading.MAX_LINE_LENGTH)
+    assert "2,000 columns" in refusal_of(b"ad,clicks" + b",x" * reading.MAX_COLUMNS + b"\nA,1")
 
 
 def test_a_workbook_is_refused_for_its_unpacked_size():

@@ -16,8 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from app import formats
 from app.features.ads.service.ads import Shared, add_ads, merge_ads, update_ad
-from app.features.budgets.service.amounts import TypedBudget, set_budgets
-from app.features.budgets.service.ticking import mark_applied, tick
+from app.features.budgets.service.amounts import TypedBudget, mark_applied, set_budgets, tick
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.features.imports.service import import_files

@@ -7,8 +7,7 @@ from contextlib import closing, suppress
 import pytest
 from sqlalchemy import select
 
-from app.store.database import after_commit, db, transaction
-from app.store.sqlite import QueuingConnection
+from app.store.database import QueuingConnection, after_commit, db, transaction
 from app.store.teams import Team
 
 

@@ -12,8 +12,7 @@ from app.engine.adaptive.kalman import Hyperparameters, KalmanFilter
 from app.engine.assessment import Learned
 from app.engine.delay import Delay, estimate_delay, incomplete_periods
 from app.engine.dispersion import as_counts
-from app.engine.observations import Observations
-from app.engine.timeline import Timeline, timeline_of
+from app.engine.observations import Observations, Timeline, timeline_of
 from app.records.arrays import Floats
 
 ENOUGH_TO_START = 10.0  # successes that place the first shared level

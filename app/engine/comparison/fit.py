@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine.evidence import revenue_size
 from app.engine.observations import Observations
+from app.engine.thompson import revenue_size
 from app.records.arrays import Floats
 
 TINY = 1e-100  # keeps 0 / 0 at zero, and still has a square

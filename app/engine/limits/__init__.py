@@ -7,7 +7,7 @@ from math import floor
 import numpy as np
 
 from app.engine.assessment import Belief
-from app.engine.limits.problem import (
+from app.engine.limits.nesting import (
     SMALLEST_AMOUNT,
     Allocation,
     Constraint,
@@ -16,8 +16,7 @@ from app.engine.limits.problem import (
     Split,
     Target,
 )
-from app.engine.limits.solving import solve
-from app.engine.limits.thresholds import change_constraints
+from app.engine.limits.solving import change_constraints, solve
 from app.records.arrays import Floats
 
 # On the log scale. Ads with rates about this close share what a limit frees; otherwise the best takes it.

@@ -1,14 +1,86 @@
-"""Constraints as layers of sets within sets, which shows at once whether they can all hold."""
+"""A target split, its constraints as layers of sets within sets, and the nearest split inside them.
+
+The layers show at once whether the constraints can all hold. Amounts are in whole units.
+
+The split is found by water-filling. Each ad's demand rises with one number, the level. From -1 to 0 it
+grows in proportion from nothing to the ad's target, so a minimum is paid for by all. Above 0 it grows by
+merit, so what a maximum frees goes to the next best. The split is the demand that just uses up the budget.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.limits.problem import Constraint, Infeasible
 from app.records.arrays import Floats, Ints
+
+# The names of the limits that are not constraints.
+CHANGE_CAP = "change cap"
+SMALLEST_AMOUNT = "smallest amount"
+SMALLEST_CHANGE = "smallest change"
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The method's split. Ties go to the earlier ad, so callers put the ads in a fixed order."""
+
+    shares: Floats  # ads: they add up to one
+    merit: Floats  # ads: what limits free is shared in proportion to exp(merit)
+    total: int
+
+
+class Constraint(NamedTuple):
+    """Bounds on what some ads get together. The constraints of one limit share its name."""
+
+    name: str
+    ads: tuple[int, ...]  # rising, and at least one
+    low: float = 0
+    high: float = inf
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    constraints: tuple[Constraint, ...] = ()
+    now: Floats | None = None  # ads: last period's actual amounts
+    max_change: float | None = None  # a fraction of `now`
+    smallest_amount: Ints | int = 0  # for each ad, or for all
+    smallest_change: int = 0
+    waited: Floats | None = None  # ads: the periods since each last ran, for taking turns
+
+
+class Infeasible(Exception):
+    """Limits that cannot all hold. Without `minimums`, the budget is more than `room`."""
+
+    def __init__(
+        self, minimums: set[str], maximums: set[str], room: int = 0, *, is_certain: bool = True
+    ) -> None:
+        super().__init__(sorted(minimums | maximums))
+        self.minimums = minimums
+        self.maximums = maximums
+        self.room = room
+        self.is_certain = is_certain  # False if the search for a split ran out of time
+
+    @property
+    def names(self) -> set[str]:
+        return self.minimums | self.maximums
+
+
+class Split(NamedTuple):
+    exact: Floats  # ads: before rounding
+    amounts: Ints  # ads
+
+
+@dataclass(frozen=True, eq=False)
+class Allocation:
+    amounts: Ints  # ads: they add up to the total, less what a conflict left no room for
+    shares: Floats  # ads: of the total, before rounding
+    set_by: list[str]  # ads: the limit that set the amount, or nothing
+    conflicts: tuple[Infeasible, ...]  # each was settled by a limit giving way
+
 
 LOW, HIGH = 0, 1
 
@@ -130,3 +202,39 @@ def _layer(constraints: list[Constraint], ads: int) -> Layer:
         if constraint.high < high[at]:
             high[at], names[HIGH, at] = constraint.high, constraint.name
     return Layer(np.array(first), np.array([low, high], float), names)
+
+
+SURPLUS_START = 40.0  # exp(-40) of any budget is nothing, so demand does not jump at level 0
+HALVINGS = 32  # the last step is interpolated, so totals are exact however few these are
+
+
+def fill(target: Target, within: Nest) -> Split:
+    """The nest must be able to hold."""
+    bounds = within.bounds
+    for layer in within.layers[-2:0:-1]:
+        # A set's bounds become its ads' bounds: what each would get with the set at its least and most.
+        bounds = np.array([_share_out(target, layer, layer.bounds[side], bounds) for side in (LOW, HIGH)])
+    whole = within.layers[0]
+    exact = target.shares * target.total
+    if ((exact < bounds[LOW]) | (exact > bounds[HIGH])).any():
+        exact = _share_out(target, whole, whole.bounds[LOW], bounds)
+    return Split(exact, whole_amounts(exact, within))
+
+
+def _share_out(target: Target, layer: Layer, targets: Floats, bounds: Floats) -> Floats:
+    """Each ad's amount when every set in the layer is as near to its target as the bounds allow."""
+    wanted, behind = target.shares * target.total, target.merit.max() - target.merit + SURPLUS_START
+
+    def demand(levels: Floats) -> Floats:
+        level = levels[layer.first]
+        surplus = target.total * np.exp(np.minimum(level - behind, 0)) * (level > 0)
+        amounts = wanted * np.minimum(1 + level, 1) + surplus
+        return np.minimum(np.maximum(amounts, bounds[LOW]), bounds[HIGH])
+
+    level, step = np.full(len(wanted), -1.0), behind.max() + 1
+    for _ in range(HALVINGS):
+        step /= 2
+        level += step * (layer.sums(demand(level + step)) < targets)
+    under, over = demand(level), demand(level + step)
+    short, gap = targets - layer.sums(under), layer.sums(over - under)
+    return under + (over - under) * (short.clip(0, gap) / np.where(gap > 0, gap, 1))[layer.first]

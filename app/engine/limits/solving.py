@@ -1,24 +1,192 @@
-"""The best split that keeps every limit, or the conflict that shows there is none."""
+"""The best split that keeps every limit, or the conflict that shows there is none.
+
+The change cap, the smallest amount and the smallest change are first turned into bounds. An integer
+programme settles what nested bounds cannot: constraints that cross, and a smallest amount for which
+taking turns found no room.
+"""
 
 from dataclasses import replace
 from math import ceil, floor, inf
 
 import numpy as np
 
-from app.engine.limits import search, thresholds
-from app.engine.limits.filling import fill
-from app.engine.limits.nesting import HIGH, LOW, Nest, nest
-from app.engine.limits.problem import (
+from app.engine.limits.nesting import (
+    CHANGE_CAP,
+    HIGH,
+    LOW,
     SMALLEST_AMOUNT,
     SMALLEST_CHANGE,
     Constraint,
     Infeasible,
     Limits,
+    Nest,
     Split,
     Target,
+    fill,
+    nest,
 )
-from app.engine.limits.thresholds import DUST
-from app.records.arrays import Ints
+from app.records.arrays import Flags, Floats, Ints
+
+DUST = 1e-6  # of a unit: the floating-point error that must not move a bound
+
+
+def change_bounds(target: Target, limits: Limits, now: Floats) -> tuple[Floats, Floats]:
+    """Each ad's least and most under the change cap.
+
+    A percentage never leaves zero, so an ad that has less than the smallest amount may stop, or come in
+    with up to an even share.
+    """
+    step, is_out = np.maximum((limits.max_change or 0) * now, 1), now < np.maximum(limits.smallest_amount, 1)
+    entry = np.ceil(np.minimum(target.shares, 1 / len(now)) * target.total).clip(limits.smallest_amount)
+    low = np.where(is_out, 0, np.ceil(now - step - DUST).clip(0))
+    return low, np.maximum(np.floor(now + step + DUST), entry * is_out)
+
+
+def change_constraints(target: Target, limits: Limits, now: Floats) -> tuple[Constraint, ...]:
+    """Keep each ad near to `now`. A locked ad is exempt."""
+    low, high = change_bounds(target, limits, now)
+    locked = {constraint.ads for constraint in limits.constraints if constraint.low == constraint.high}
+    bounds = enumerate(zip(low.tolist(), high.tolist(), strict=True))
+    return tuple(Constraint(CHANGE_CAP, (ad,), *pair) for ad, pair in bounds if (ad,) not in locked)
+
+
+def running_or_not(within: Nest, running: Flags, smallest: Ints | int) -> Nest:
+    return within.narrowed(np.where(running, smallest, 0.0), np.where(running, np.inf, 0))
+
+
+def taking_turns(target: Target, limits: Limits, within: Nest, split: Split) -> Nest | None:
+    """Pool the amounts that are too small, and run as many of those ads as the pool pays for.
+
+    An ad's claim grows while it waits. None if no such choice keeps the other limits.
+    """
+    smallest = np.broadcast_to(limits.smallest_amount, len(split.amounts))
+    claims = split.exact * (1 if limits.waited is None else 1 + limits.waited)
+    queue = np.lexsort((-target.merit.round(6), -claims.round(6)))
+    queue = queue[within.bounds[HIGH, queue] >= smallest[queue]]
+    certain = _with_one_for_each_minimum(split.amounts >= smallest, queue, limits.constraints)
+    queue = queue[~certain[queue]]
+    costs = np.append(0, smallest[queue].cumsum())
+    for turns in np.argsort(abs(costs - split.exact[~certain].sum()).round(6), kind="stable"):
+        running = certain.copy()
+        running[queue[:turns]] = True
+        if (narrowed := running_or_not(within, running, smallest)).can_hold():
+            return narrowed
+    return None
+
+
+def _with_one_for_each_minimum(running: Flags, queue: Ints, constraints: tuple[Constraint, ...]) -> Flags:
+    place = np.full(len(running), len(running))
+    place[queue] = np.arange(len(queue))
+    for constraint in sorted(
+        (constraint for constraint in constraints if constraint.low),
+        key=lambda constraint: len(constraint.ads),
+    ):
+        if not any(running[ad] for ad in constraint.ads):
+            running[min(constraint.ads, key=place.__getitem__)] = True
+    return running
+
+
+def holding_still(within: Nest, now: Floats, ads: Ints) -> Nest:
+    """Keep as many of these ads at `now` as the other limits allow, the earlier ones first."""
+    low, high = np.zeros(len(now)), np.full(len(now), np.inf)
+    low[ads] = high[ads] = now[ads]
+    if (held := within.narrowed(low, high)).can_hold():
+        return held
+    if len(ads) > 1:
+        for half in np.array_split(ads, 2):
+            within = holding_still(within, now, half)
+    return within
+
+
+# For choosing which ads run, the only hard search. An answer that is close enough usually comes far sooner.
+MOST_SECONDS = 3.0
+CLOSE_ENOUGH = 0.05  # of the best that there can be
+OUT_OF_TIME = 1  # SciPy's status
+WHOLE_ENOUGH = 0.01  # of a unit
+MOST_NAMES_TO_SIFT = 20  # each costs one search
+
+
+def keeps(amounts: Ints, constraints: tuple[Constraint, ...], smallest: Ints | int = 0) -> bool:
+    listed = amounts.tolist()
+    inside = all(
+        constraint.low <= sum(listed[ad] for ad in constraint.ads) <= constraint.high
+        for constraint in constraints
+    )
+    return inside and not ((amounts > 0) & (amounts < smallest)).any()
+
+
+def nearest(target: Target, constraints: tuple[Constraint, ...], smallest: Ints | int = 0) -> Ints | None:
+    """Move as little of the target as the limits allow, and move it to the best ads."""
+    behind = (target.merit.max() - target.merit) / (np.ptp(target.merit) or 1)
+    whole = Constraint("", tuple(range(len(behind))), target.total, target.total)
+    return _cheapest(target, (*constraints, whole), smallest, rise_cost=1 + behind, fall_cost=2 - behind)
+
+
+def conflict_among(target: Target, constraints: tuple[Constraint, ...]) -> Infeasible:
+    """Why `nearest` found nothing. Each limit is left out in turn, for good if the rest still conflict."""
+    room, names = _room(target, constraints), {constraint.name for constraint in constraints}
+    if room == target.total:
+        return Infeasible({SMALLEST_AMOUNT}, names)
+    for name in sorted(names) if len(names) <= MOST_NAMES_TO_SIFT else ():
+        fewer = tuple(constraint for constraint in constraints if constraint.name != name)
+        constraints = fewer if _room(target, fewer) == room else constraints
+    minimums = {constraint.name for constraint in constraints if constraint.low and room is None}
+    return Infeasible(minimums, {constraint.name for constraint in constraints} - minimums, room or 0)
+
+
+def _room(target: Target, constraints: tuple[Constraint, ...]) -> int | None:
+    """The most of the total that can be placed. None if the constraints cannot hold at any total."""
+    ones = np.ones(len(target.shares))
+    within_total = Constraint("", tuple(range(len(ones))), 0, target.total)
+    amounts = _cheapest(target, (*constraints, within_total), 0, rise_cost=-ones, fall_cost=ones)
+    return None if amounts is None else int(amounts.sum())
+
+
+def _cheapest(
+    target: Target,
+    constraints: tuple[Constraint, ...],
+    smallest: Ints | int,
+    rise_cost: Floats,
+    fall_cost: Floats,
+) -> Ints | None:
+    """The unknowns are each ad's rise above its target, its fall below it, and whether it runs."""
+    # Slow to import, and few plans need it.
+    from scipy import sparse
+    from scipy.optimize import Bounds, LinearConstraint, milp
+
+    start = np.floor(target.shares * target.total).astype(np.int64)
+    ads, eye = len(start), sparse.eye_array(len(start))
+    cells = np.array([(row, ad) for row, constraint in enumerate(constraints) for ad in constraint.ads]).T
+    members = sparse.coo_array((np.ones(cells.shape[1]), tuple(cells)), (len(constraints), ads))
+    low, high = (
+        np.array([(constraint.low, constraint.high) for constraint in constraints], float).T - members @ start
+    )
+    linear = [LinearConstraint(sparse.hstack([members, -members, 0 * members]), low, high)]
+    if chooses := np.any(smallest):
+        linear += [
+            LinearConstraint(sparse.hstack([eye, -eye, -eye.multiply(smallest)]), lb=-start),
+            LinearConstraint(sparse.hstack([eye, -eye, -target.total * eye]), ub=-start),
+        ]
+    # Sets that cross two ways have a whole answer without being asked for one, and that is far quicker.
+    for whole in (1,) if chooses else (0, 1):
+        found = milp(
+            np.r_[rise_cost, fall_cost, np.zeros(ads)],
+            integrality=whole,
+            bounds=Bounds(0, np.r_[target.total - start, start, np.ones(ads)]),
+            constraints=linear,
+            options={"time_limit": MOST_SECONDS, "mip_rel_gap": CLOSE_ENOUGH}
+            if chooses
+            else {"mip_rel_gap": 0},
+        )
+        if found.x is None and found.status == OUT_OF_TIME:
+            raise Infeasible({SMALLEST_AMOUNT}, set(), is_certain=False)
+        if found.x is None:
+            break
+        if np.allclose(found.x, found.x.round(), rtol=0, atol=WHOLE_ENOUGH):
+            rise, fall, _ = found.x.round().astype(np.int64).reshape(3, ads)
+            return start + rise - fall if keeps(start + rise - fall, constraints, smallest) else None
+    return None
+
 
 MOST_HOLDING_ROUNDS = 20  # holding some ads still can leave others with a change that is too small
 
@@ -53,9 +221,9 @@ def _solve_whole(target: Target, limits: Limits) -> tuple[Split, list[str]]:
     loose = _best_within(target, limits, within)
     kept = loose and _without_small_amounts(target, limits, within, loose)
     if loose is None or kept is None:
-        raise search.conflict_among(target, limits.constraints)
+        raise conflict_among(target, limits.constraints)
     if np.any(limits.smallest_amount):
-        within = thresholds.running_or_not(within, kept.amounts > 0, limits.smallest_amount)
+        within = running_or_not(within, kept.amounts > 0, limits.smallest_amount)
     final = _without_small_changes(target, limits, within, kept)
     return final, _set_by(target, limits, loose, kept, final)
 
@@ -63,19 +231,19 @@ def _solve_whole(target: Target, limits: Limits) -> tuple[Split, list[str]]:
 def _best_within(target: Target, limits: Limits, within: Nest) -> Split | None:
     """By filling the nest or, if that breaks a constraint that crosses it, by searching."""
     split = fill(target, within)
-    if search.keeps(split.amounts, within.crossing):
+    if keeps(split.amounts, within.crossing):
         return split
     own = (Constraint("", (ad,), low, high) for ad, (low, high) in enumerate(within.bounds.T.tolist()))
     shared = (constraint for constraint in limits.constraints if len(constraint.ads) > 1)
-    return _as_split(search.nearest(target, (*own, *shared)))
+    return _as_split(nearest(target, (*own, *shared)))
 
 
 def _without_small_amounts(target: Target, limits: Limits, within: Nest, split: Split) -> Split | None:
-    if search.keeps(split.amounts, (), limits.smallest_amount):
+    if keeps(split.amounts, (), limits.smallest_amount):
         return split
-    turns = thresholds.taking_turns(target, limits, within, split)
+    turns = taking_turns(target, limits, within, split)
     found = _best_within(target, limits, turns) if turns else None
-    return found or _as_split(search.nearest(target, limits.constraints, limits.smallest_amount))
+    return found or _as_split(nearest(target, limits.constraints, limits.smallest_amount))
 
 
 def _as_split(amounts: Ints | None) -> Split | None:
@@ -90,7 +258,7 @@ def _without_small_changes(target: Target, limits: Limits, within: Nest, split: 
         change = np.abs(split.amounts - now)
         small = (change < limits.smallest_change) & (within.bounds[LOW] <= now) & (now <= within.bounds[HIGH])
         order = np.argsort(change, kind="stable")
-        held = thresholds.holding_still(within, now, order[small[order]])
+        held = holding_still(within, now, order[small[order]])
         if np.array_equal(held.bounds, within.bounds):
             break
         if (still := _best_within(target, limits, held)) is None:

@@ -26,8 +26,8 @@ from app.ingest.answers import parse_period
 from app.ingest.checks import MAX_ADS
 from app.records.ads import Ad, AdAccount, BudgetKind, Delivery, Level, Origin
 from app.records.errors import Refusal
-from app.records.overview import Pacing
 from app.records.plans import Range
+from app.records.reports import Pacing
 from app.records.results import Period
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign

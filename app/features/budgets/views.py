@@ -47,14 +47,14 @@ from app.http.access import load_campaign, signed_in_user
 from app.http.charts import Spec, points
 from app.http.forms import NumberField, choices_of, form_status, refusals_shown_in, status_of
 from app.http.templating import current_locale
-from app.planner.events import suggested_lift
+from app.planner.calendar import suggested_lift
 from app.planner.pacing import months_in
 from app.planner.phrases import period_noun
 from app.records.ads import NAMES_AND_IDS, BudgetKind, Delivery, Level, place_of
 from app.records.errors import Refusal
-from app.records.overview import Pacing
 from app.records.pacing import MOST_MARKS, Event, MonthBudget, Monthly
 from app.records.plans import Plan
+from app.records.reports import Pacing
 from app.records.results import History, Period
 from app.records.retired import without_retired
 from app.records.settings import Settings

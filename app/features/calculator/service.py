@@ -17,10 +17,15 @@ from app.features.ads.service.verdicts import judge
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import batches_of
 from app.ingest.merging import Batch, merge_batches
-from app.planner.checking import check_settings
 from app.planner.observing import observe
 from app.planner.plans import make_plan
-from app.planner.suggestions import natural_level, possible_goals, recent_budget, suggest_settings
+from app.planner.settings import (
+    check_settings,
+    natural_level,
+    possible_goals,
+    recent_budget,
+    suggest_settings,
+)
 from app.planner.trends import BetaCurves, curves_of
 from app.readers import Answers, Limits, Meaning, is_plain_total, key, read
 from app.records.ads import Ad, fold

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, field
 from app import readers
 from app.features.imports import service
 from app.features.imports.forms import sent_files
-from app.features.outcomes.service.recording import described, record_business_data, set_apart
+from app.features.outcomes.service import described, record_business_data, set_apart
 from app.http.api import describing
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Campaign, Saved, SettingsChanges, TimeZone, settings_named_in_full

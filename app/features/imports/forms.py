@@ -26,8 +26,8 @@ from app.http.forms import (
 from app.http.templating import current_locale
 from app.ingest.accounts import RateQuestion
 from app.ingest.files import MAX_FILES, Examined, File
-from app.planner.suggestions import looks_like_split_test, possible_goals, recent_budget, suggest_settings
-from app.readers import Answers, Meaning, limits
+from app.planner.settings import looks_like_split_test, possible_goals, recent_budget, suggest_settings
+from app.readers import Answers, Meaning, reading
 from app.records.ads import Level
 from app.records.errors import Question, Refusal
 from app.records.results import Results
@@ -84,7 +84,7 @@ def sent_files(text_field: str) -> Iterator[File]:
     """The request's files, or else its text. Each is only read when those before it have proved to fit."""
     uploads = request.files.getlist("file")
     for upload in uploads:
-        yield File(upload.read(limits.MAX_BYTES + 1), upload.filename or "")
+        yield File(upload.read(reading.MAX_BYTES + 1), upload.filename or "")
     if not uploads:
         yield File(request.form.get(text_field, "").encode())
 

@@ -21,12 +21,12 @@ from app import formats
 from app.features.campaigns.service.settings import creating, starting_settings
 from app.features.results.service.recording import preview_results, record, record_results
 from app.ingest.answers import ImportAnswers
-from app.ingest.comparing import against_history
 from app.ingest.files import (
     Examined,
     File,
     Obstacle,
     Progress,
+    against_history,
     asking_for_periods,
     batches_of,
     examine,
@@ -38,7 +38,7 @@ from app.ingest.files import (
 )
 from app.ingest.merging import Batch, Merge
 from app.planner.phrases import LEVEL_NOUNS
-from app.planner.suggestions import natural_level, suggest_settings
+from app.planner.settings import natural_level, suggest_settings
 from app.readers import TRUST_ROWS, Answers, Habit, Meaning, Reading
 from app.records.ads import Ad, Level, accounts_of, level_of
 from app.records.errors import Conflict, Gone, Refusal

@@ -11,7 +11,7 @@ from app.features.imports import forms, service
 from app.features.imports.forms import StartForm, Suggestion, changed_choices, sent_files, typed_over
 from app.features.imports.jobs import read_upload, store_upload
 from app.features.imports.service import preview_import
-from app.features.outcomes.service.recording import import_business_data, set_apart
+from app.features.outcomes.service import import_business_data, set_apart
 from app.http.access import load_campaign, load_team, my_teams, signed_in_user
 from app.http.forms import SEVERAL_CHOICES, local_currency, show_refusal, status_of
 from app.http.routes import find_job

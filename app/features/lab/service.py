@@ -13,7 +13,7 @@ from app.planner.estimates import choice_for
 from app.planner.limits import constraints_on
 from app.planner.observing import Observed, observe
 from app.planner.pacing import pace
-from app.planner.units import to_units
+from app.planner.rounding import to_units
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.results import History, Metric

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
-from app.features.outcomes.service import adjusting, recording
+from app.features.outcomes import service
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Saved
 from app.http.api.spelling import Input
@@ -50,31 +50,31 @@ class HoldoutChoice(Input):
 
 
 @blueprint.operation("GET", "/adjustments")
-def read_adjustments(campaign: Campaign) -> adjusting.Adjusted:
+def read_adjustments(campaign: Campaign) -> service.Adjusted:
     """Read reported and adjusted figures, for each channel and row
 
     They are for the last four weeks. A `suggested_role` counts for nothing until it is set.
     """
-    return adjusting.adjusted_figures_of(campaign)
+    return service.adjusted_figures_of(campaign)
 
 
 @blueprint.operation("PUT", "/adjustments")
-def replace_adjustments(campaign: Campaign, body: NewAdjustments) -> adjusting.Adjusted:
+def replace_adjustments(campaign: Campaign, body: NewAdjustments) -> service.Adjusted:
     """Replace all the roles, multipliers and margins
 
     Each names a `level` and a `key` as the lines do. A change makes a new plan.
     """
-    adjusting.set_adjustments(campaign, caller().author, body.adjustments)
-    return adjusting.adjusted_figures_of(campaign)
+    service.set_adjustments(campaign, caller().author, body.adjustments)
+    return service.adjusted_figures_of(campaign)
 
 
 @blueprint.operation("GET", "/business")
-def read_business(campaign: Campaign) -> adjusting.Business:
+def read_business(campaign: Campaign) -> service.Business:
     """Read the claims beside the sales, a CRM’s open questions, and the holdout tests
 
     The questions are answered in the settings `tag_matches` and `stages`.
     """
-    return adjusting.business_of(campaign)
+    return service.business_of(campaign)
 
 
 @blueprint.operation("GET", "/sales")
@@ -93,16 +93,16 @@ def submit_sales(campaign: Campaign, body: NewSales) -> Saved:
     sales = tuple(Sale(each.day.toordinal(), each.orders, each.revenue) for each in body.items)
     if len({each.day for each in sales}) < len(sales):
         raise Refusal("A day is given twice.", "items")
-    return Saved.of(campaign, recording.record_business_data(campaign, caller().author, BusinessData(sales)))
+    return Saved.of(campaign, service.record_business_data(campaign, caller().author, BusinessData(sales)))
 
 
 @blueprint.operation("POST", "/holdouts", 201)
 def start_holdout(campaign: Campaign, body: HoldoutChoice) -> Holdout:
     """Start a test that is on offer"""
-    return adjusting.start_holdout(campaign, caller().author, body.role)
+    return service.start_holdout(campaign, caller().author, body.role)
 
 
 @blueprint.operation("DELETE", "/holdouts/running", 204)
 def stop_holdout(campaign: Campaign) -> None:
     """Stop the running test"""
-    adjusting.stop_holdout(campaign, caller().author)
+    service.stop_holdout(campaign, caller().author)

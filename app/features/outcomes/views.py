@@ -11,16 +11,16 @@ from flask.typing import ResponseReturnValue
 
 from app import formats
 from app.features.campaigns.service.settings import update_campaign
-from app.features.outcomes.service import adjusting, recording
-from app.features.outcomes.service.adjusting import PROFIT, Line
+from app.features.outcomes import service
+from app.features.outcomes.service import PROFIT, Line
 from app.http.access import load_campaign, signed_in_user
 from app.http.forms import status_of
 from app.http.templating import current_locale
 from app.http.vocabulary import GOALS
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File, unpack
-from app.planner.checking import check_declared
 from app.planner.rows import rows_at
+from app.planner.settings import check_declared
 from app.readers import DateOrder, DecimalMark
 from app.readers.business import Accept, read_business_files
 from app.records.ads import Level
@@ -81,7 +81,7 @@ def _form(section: str) -> Callable[[Action], Action]:
 def save_aim(campaign: Campaign, author: str) -> None:
     choice = _aims(campaign).get(request.form.get("aim", "")) or abort(400, "Choose what to plan for.")
     margin = _number("margin", "The margin", percent=True)
-    adjusting.plan_for_outcome(campaign, author, choice[0], margin, request.form.get("seen", ""))
+    service.plan_for_outcome(campaign, author, choice[0], margin, request.form.get("seen", ""))
 
 
 @_form("files")
@@ -98,13 +98,13 @@ def add_files(campaign: Campaign, author: str) -> str:
     data, _ = read_business_files([each.content for each in files], answers, Accept.ANY)
     assert data
     rate = _number("rates", "The rate")
-    data = recording.prepared(campaign, data, {data.currency: float(rate)} if rate else {})
-    return recording.import_business_data(campaign, author, data, current_locale())
+    data = service.prepared(campaign, data, {data.currency: float(rate)} if rate else {})
+    return service.import_business_data(campaign, author, data, current_locale())
 
 
 @_form("files")
 def delete_files(campaign: Campaign, author: str) -> None:
-    recording.delete_business_data(campaign, author, sales="sales" in request.form)
+    service.delete_business_data(campaign, author, sales="sales" in request.form)
 
 
 @_form("crm")
@@ -129,16 +129,16 @@ def save_answers(campaign: Campaign, author: str) -> None:
 
 @_form("adjustments")
 def save_adjustments(campaign: Campaign, author: str) -> None:
-    lines = adjusting.adjusted_figures_of(campaign).lines
+    lines = service.adjusted_figures_of(campaign).lines
     typed = filter(None, (_adjustment(line, campaign.settings) for line in lines))
-    adjusting.set_adjustments(campaign, author, list(typed), request.form.get("seen", ""))
+    service.set_adjustments(campaign, author, list(typed), request.form.get("seen", ""))
 
 
 @_form("lift-tests")
 def save_lift_test(campaign: Campaign, author: str) -> None:
     tests = [each for each in campaign.settings.lift_tests if _place(each) != request.form.get("subject")]
     if "remove" not in request.form:
-        lines = adjusting.adjusted_figures_of(campaign).lines
+        lines = service.adjusted_figures_of(campaign).lines
         line = next((each for each in lines if _place(each) == request.form.get("subject")), None)
         low, high = _number("low", "The low end"), _number("high", "The high end")
         if not line or low is None or high is None:
@@ -149,13 +149,13 @@ def save_lift_test(campaign: Campaign, author: str) -> None:
 
 @_form("tests")
 def start_test(campaign: Campaign, author: str) -> str:
-    holdout = adjusting.start_holdout(campaign, author, request.form.get("role", type=Role) or abort(400))
+    holdout = service.start_holdout(campaign, author, request.form.get("role", type=Role) or abort(400))
     return f"The test starts on {formats.day(holdout.start)}. Follow the plans as usual: they carry it out."
 
 
 @_form("tests")
 def stop_test(campaign: Campaign, author: str) -> str:
-    adjusting.stop_holdout(campaign, author)
+    service.stop_holdout(campaign, author)
     return "The test is stopped. The plan switches back on whatever it had switched off."
 
 
@@ -230,8 +230,8 @@ def _render(campaign: Campaign, refusals: dict[str, Refusal] | None = None) -> s
             else settings.goal
         )
         page = {
-            "figures": adjusting.adjusted_figures_of(campaign),
-            "found": adjusting.business_of(campaign),
+            "figures": service.adjusted_figures_of(campaign),
+            "found": service.business_of(campaign),
             "aims": _aims(campaign),
             "aim": aim,
             "matchable": _matchable(campaign),

@@ -9,8 +9,7 @@ from app.features.overview.service import queue
 from app.http.api.operations import Blueprint, caller
 from app.http.api.spelling import recast
 from app.records.messages import Text
-from app.records.overview import Action, Pacing, Task
-from app.records.reports import Totals
+from app.records.reports import Action, Pacing, Task, Totals
 from app.records.results import Period
 from app.records.settings import Goal
 from app.store.campaigns import campaigns_of

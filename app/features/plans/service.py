@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 
 from app.planner.calendar import first_planned_period
-from app.planner.checking import check_settings
 from app.planner.estimates import Fitted, fit
 from app.planner.observing import Observed, observe
 from app.planner.plans import plan_for
 from app.planner.rows import subjects
+from app.planner.settings import check_settings
 from app.records.ads import Level
 from app.records.errors import Refusal
 from app.records.plans import Plan, PlanRow

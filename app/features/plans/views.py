@@ -10,20 +10,19 @@ from flask.typing import ResponseReturnValue
 from app import formats
 from app.exports.formats import FORMATS, SHORT_CSV, offered
 from app.exports.plans import daily_budget
-from app.features.budgets.service.ticking import mark_applied, tick
+from app.features.budgets.service.amounts import mark_applied, tick
 from app.features.campaigns.service.settings import update_campaign
 from app.features.plans.service import locked_amounts, preview_plan, with_locks
 from app.features.reports.service.track_record import track_record_of
-from app.features.sources.service.attention import source_troubles
 from app.features.sources.service.reviewing import can_apply, update_for
-from app.features.sources.service.sources import simulations_beside
+from app.features.sources.service.sources import simulations_beside, source_troubles
 from app.http import charts
 from app.http.access import can_edit, load_campaign, signed_in_user
 from app.http.downloads import plan_file, plans_file
 from app.http.forms import status_of
 from app.http.templating import current_locale, paged
 from app.planner.calendar import overdue
-from app.planner.checking import check_amount
+from app.planner.settings import check_amount
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.settings import Settings

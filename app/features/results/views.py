@@ -13,7 +13,7 @@ from app.engine.checks import option
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import update_campaign
 from app.features.imports.service import noun_of
-from app.features.outcomes.service.adjusting import claims_in
+from app.features.outcomes.service import claims_in
 from app.features.results.service import pasting, trends
 from app.features.results.service.recording import (
     MAX_PERIOD_NUMBER,

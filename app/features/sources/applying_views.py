@@ -11,9 +11,9 @@ from wtforms import BooleanField
 from app import formats
 from app.features.sources.connection_views import progress_of
 from app.features.sources.service import automatic, reviewing
-from app.features.sources.service.attention import source_troubles
 from app.features.sources.service.jobs import start_update
 from app.features.sources.service.reviewing import review_plan
+from app.features.sources.service.sources import source_troubles
 from app.http.access import load_campaign, signed_in_user
 from app.http.allowances import count_remote_call
 from app.http.forms import NumberField, conflict_flashed, form_status, refusals_shown_in

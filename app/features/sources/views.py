@@ -9,8 +9,8 @@ from app import formats
 from app.connectors import CLIENTS, CONNECTORS
 from app.features.sources.connection_views import load_connection, progress_of
 from app.features.sources.service import sources
-from app.features.sources.service.attention import trouble_with
 from app.features.sources.service.jobs import start_sync
+from app.features.sources.service.sources import trouble_with
 from app.http.access import load_campaign, my_teams, signed_in_user
 from app.http.allowances import count_remote_call
 from app.http.forms import form_status, refusals_shown_in

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from app.planner.checking import check_settings
 from app.planner.observing import observe
 from app.planner.pacing import daily_spend, keep_past_months, pace
+from app.planner.settings import check_settings
 from app.records.ads import Ad
 from app.records.errors import Refusal
 from app.records.pacing import Event, MonthBudget, Monthly

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from app.features.budgets.service.pacing import pacing_on
-from app.records.overview import PaceStatus
 from app.records.pacing import Monthly
+from app.records.reports import PaceStatus
 from app.records.results import History
 from tests.histories import days, money_settings, results_of
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from app.features.ads.service.ads import add_ads, merge_ads, remove_ad, update_ad
-from app.features.budgets.service.ticking import mark_applied
+from app.features.budgets.service.amounts import mark_applied
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.records.ads import Ad, Level, Status
 from app.records.plans import Label

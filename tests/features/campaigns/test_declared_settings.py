@@ -11,11 +11,11 @@ import msgspec
 import pytest
 
 from app.features.campaigns.service.settings import create_campaign, update_campaign
-from app.features.outcomes.service.recording import record_business_data
+from app.features.outcomes.service import record_business_data
 from app.http.api.shapes import SettingsChanges
 from app.http.api.spelling import shown
 from app.http.api.wire import read_json
-from app.ingest.currencies import settings_in
+from app.ingest.accounts import settings_in
 from app.records.declaring import ForRow, Unit, declared, handed_over, with_new_keys
 from app.records.errors import Question
 from app.records.outcomes import BusinessData, Tally

@@ -13,7 +13,7 @@ from app.features.campaigns.service.changes import undo
 from app.features.imports.api import Answers
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import MAX_FILES, File, unpack
-from app.readers import limits
+from app.readers import reading
 from app.records.errors import Refusal
 from app.store.campaigns import campaigns_of, changes_of
 from app.store.results import load_results
@@ -150,8 +150,8 @@ def stating(size, archive):
     [
         ([zipped(**{f"{at}.csv": b"x" for at in range(MAX_FILES + 1)})], "200 files"),
         ([b"x"] * (MAX_FILES + 1), "200 files"),
-        ([stating(limits.MAX_BYTES + 1, zipped(a=b"x"))], "100 MB"),
-        ([stating(limits.MAX_BYTES * 2, zipped(**{"[Content_Types].xml": b"x"}))] * 2, "300 MB"),
+        ([stating(reading.MAX_BYTES + 1, zipped(a=b"x"))], "100 MB"),
+        ([stating(reading.MAX_BYTES * 2, zipped(**{"[Content_Types].xml": b"x"}))] * 2, "300 MB"),
         ([stating(5, zipped(a=b"x" * 10_000))], "damaged"),
         ([ZIP["both.zip"][:-30]], "damaged"),
         ([zipped(zipfile.ZIP_BZIP2, a=b"x")], "unusual way"),

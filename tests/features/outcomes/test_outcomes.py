@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from sqlalchemy import select
 
 from app.cli import main
-from app.features.budgets.service.ticking import mark_applied
+from app.features.budgets.service.amounts import mark_applied
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.features.imports.service import import_files

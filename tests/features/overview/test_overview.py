@@ -7,14 +7,14 @@ import pytest
 from playwright.sync_api import expect
 from sqlalchemy import delete
 
-from app.features.budgets.service.ticking import mark_applied
+from app.features.budgets.service.amounts import mark_applied
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.features.overview.service.digests import compose
 from app.features.overview.service.queue import overview_of
 from app.records.ads import Ad, Level
 from app.records.outcomes import Adjustment
-from app.records.overview import Action
 from app.records.pacing import Monthly
+from app.records.reports import Action
 from app.records.results import Period
 from app.records.settings import Cadence, Goal, Settings
 from app.store.database import db

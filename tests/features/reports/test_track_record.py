@@ -4,8 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.budgets.service.amounts import TypedBudget, set_budgets
-from app.features.budgets.service.ticking import mark_applied
+from app.features.budgets.service.amounts import TypedBudget, mark_applied, set_budgets
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.records.ads import Ad, Level
 from app.records.settings import Goal, Settings, TrackingMark

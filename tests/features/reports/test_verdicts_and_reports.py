@@ -8,7 +8,7 @@ import pytest
 from app.features.ads.service.verdicts import judge
 from app.features.reports.service.figures import make_report
 from app.planner.plans import make_plan
-from app.planner.suggestions import suggest_settings
+from app.planner.settings import suggest_settings
 from app.planner.sums import parse_span
 from app.readers import read
 from app.records.ads import Level, Status

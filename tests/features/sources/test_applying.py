@@ -11,7 +11,6 @@ from app.features.budgets.service.amounts import budgets_of, update_account
 from app.features.campaigns.service.settings import move_campaign, update_campaign
 from app.features.imports.service import import_files
 from app.features.sources.service import writing
-from app.features.sources.service.attention import apply_troubles
 from app.features.sources.service.automatic import allow_auto_apply
 from app.features.sources.service.connections import allow_applying
 from app.features.sources.service.jobs import start_what_is_due
@@ -23,7 +22,7 @@ from app.features.sources.service.reviewing import (
     review_plan,
     update_for,
 )
-from app.features.sources.service.sources import add_address
+from app.features.sources.service.sources import add_address, apply_troubles
 from app.features.sources.service.writing import carry_out
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File

@@ -11,10 +11,9 @@ from app.connectors import CONNECTORS
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.features.overview.service.queue import overview_of
 from app.features.sources.service import automatic
-from app.features.sources.service.attention import apply_troubles
 from app.features.sources.service.automatic import allow_auto_apply, approve_by_itself, stop_auto_apply
 from app.features.sources.service.reviewing import review_plan
-from app.features.sources.service.sources import choices_in, choose_account
+from app.features.sources.service.sources import apply_troubles, choices_in, choose_account
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.records.errors import Refusal

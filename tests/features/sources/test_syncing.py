@@ -15,7 +15,6 @@ from app.connectors import CONNECTORS
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import delete_campaign, move_campaign, update_campaign
 from app.features.imports.service import import_files
-from app.features.sources.service.attention import source_troubles
 from app.features.sources.service.connections import connect_by_token
 from app.features.sources.service.jobs import start_what_is_due
 from app.features.sources.service.sources import (
@@ -24,6 +23,7 @@ from app.features.sources.service.sources import (
     choices_in,
     choose_account,
     remove_source,
+    source_troubles,
 )
 from app.features.sources.service.syncing import sync_source
 from app.features.teams.service.teams import delete_team

@@ -12,12 +12,11 @@ import pytest
 from sqlalchemy import select
 
 from app.features.ads.service.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
-from app.features.budgets.service.amounts import TypedBudget, set_budgets, update_account
-from app.features.budgets.service.ticking import mark_applied
+from app.features.budgets.service.amounts import TypedBudget, mark_applied, set_budgets, update_account
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import update_campaign
 from app.features.imports.service import import_files
-from app.features.outcomes.service.recording import record_business_data
+from app.features.outcomes.service import record_business_data
 from app.features.plans.service import preview_plan
 from app.features.reports.service.reports import set_brand, set_comment
 from app.features.teams.service import download as reading

@@ -8,12 +8,12 @@ from scipy.special import stdtrit
 
 from app.planner.amounts import funding_of
 from app.planner.pacing import WEEK, DailySpend, daily_spend, window_on
+from app.planner.rounding import rounded
 from app.planner.rows import rows_at
-from app.planner.units import rounded
 from app.records.ads import Ad, BudgetHolder, Delivery, Level, Status, holders_of, level_of
 from app.records.arrays import Floats, Ints
-from app.records.overview import PaceStatus, Pacing
 from app.records.plans import Plan, Range
+from app.records.reports import PaceStatus, Pacing
 from app.records.results import History, Period, Results
 from app.records.settings import Settings
 from app.store.campaigns import Campaign

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.features.budgets.service.ticking import mark_applied
+from app.features.budgets.service.amounts import mark_applied
 from app.features.campaigns.service.settings import creating, starting_settings
 from app.features.results.service.recording import record, record_results
 from app.ingest.merging import Batch, MergeAnswers

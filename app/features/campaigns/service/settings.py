@@ -13,11 +13,10 @@ from babel.numbers import is_currency
 from app import formats
 from app.features.ads.service.ads import add_to
 from app.features.campaigns.service.changes import Edit, changing
+from app.ingest.accounts import results_in, settings_in
 from app.ingest.checks import check_rate, tidy_name
-from app.ingest.currencies import results_in, settings_in
-from app.planner.checking import check_outcome, check_settings
 from app.planner.pacing import keep_past_months
-from app.planner.suggestions import with_implied
+from app.planner.settings import check_outcome, check_settings, with_implied
 from app.records.ads import Ad
 from app.records.declaring import Unit, Value, declared, values_in
 from app.records.errors import Conflict, Question, Refusal

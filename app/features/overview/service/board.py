@@ -10,9 +10,9 @@ from app import formats
 from app.features.campaigns.service.settings import update_campaign
 from app.features.overview.service.queue import summaries_for
 from app.planner.pacing import month_of, month_window, with_month_budget
-from app.planner.units import rounded
+from app.planner.rounding import rounded
 from app.records.errors import Refusal
-from app.records.overview import Pacing
+from app.records.reports import Pacing
 from app.store.campaigns import Campaign
 from app.store.teams import Team
 

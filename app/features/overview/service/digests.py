@@ -11,7 +11,7 @@ from app.features.sources.service.sources import guarded_http
 from app.jobs import next_morning
 from app.records.errors import Refusal
 from app.records.messages import code_of
-from app.records.overview import Action, Task
+from app.records.reports import Action, Task
 from app.store.campaigns import Campaign, campaigns_of
 from app.store.database import db, transaction
 from app.store.encryption import decrypt, encrypt

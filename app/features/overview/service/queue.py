@@ -7,12 +7,12 @@ from datetime import date, timedelta
 from app import formats
 from app.features.overview.service.summaries import summarise
 from app.features.reports.service.reports import month_to_mail
-from app.features.sources.service.attention import apply_troubles, source_troubles
+from app.features.sources.service.sources import apply_troubles, source_troubles
 from app.planner.calendar import overdue
 from app.planner.pacing import WEEK
 from app.planner.phrases import roughly
 from app.records.messages import count, say
-from app.records.overview import Action, PaceStatus, Summary, Task
+from app.records.reports import Action, PaceStatus, Summary, Task
 from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.database import transaction

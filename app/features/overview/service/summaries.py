@@ -12,9 +12,8 @@ from app.planner.phrases import listed, roughly
 from app.planner.sums import adjusted_successes, joined, results_in, rolling, total_of, totals_by_period
 from app.records.ads import Status
 from app.records.messages import code_of, count, say
-from app.records.overview import Action, Summary, Task
 from app.records.plans import TRACKING_ALERTS, Plan
-from app.records.reports import Totals
+from app.records.reports import Action, Summary, Task, Totals
 from app.records.results import History, Metric, Results
 from app.records.settings import Settings
 

@@ -14,6 +14,7 @@ from app.planner import phrases
 from app.planner.calendar import shifted
 from app.planner.observing import Observed
 from app.planner.pacing import daily_spend, month_of, months_in, window_on
+from app.planner.rounding import rounded
 from app.planner.rows import Row, row_of_ads, rows_at
 from app.planner.sums import (
     adjusted_successes,
@@ -27,7 +28,6 @@ from app.planner.sums import (
     total_of,
     totals_by_period,
 )
-from app.planner.units import rounded
 from app.records.ads import Level
 from app.records.arrays import Floats
 from app.records.messages import Figure, Text, money, number, say

@@ -13,7 +13,7 @@ from app.features.calculator.service import GRID_HEADER
 from app.features.results.service.recording import Cell
 from app.ingest.matching import match_ads
 from app.planner.rows import Row
-from app.planner.suggestions import natural_goal
+from app.planner.settings import natural_goal
 from app.readers import Answers, DecimalMark, Draft, Limits, Meaning, Reading, finish, prepare
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period, Results

@@ -1,18 +1,21 @@
-"""Adding, changing and removing a campaign's sources."""
+"""Adds, changes and removes a campaign's sources, and says which need a person's attention."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import msgspec
 
+from app import formats
 from app.config import current_config
 from app.connectors import CLIENTS, CONNECTORS
 from app.connectors.connector import Connector
 from app.connectors.http import Http, describe, fetch_file
 from app.features.campaigns.service.settings import checked_time_zone, update_campaign
 from app.features.imports.service import keep_files
-from app.features.outcomes.service.recording import set_apart
+from app.features.outcomes.service import set_apart
 from app.features.sources.service.connections import calling
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File, unpack
@@ -28,7 +31,16 @@ from app.store.database import db, transaction, utc_now
 from app.store.encryption import WrongKey, decrypt, encrypt
 from app.store.imports import Upload
 from app.store.jobs import RELEASED
-from app.store.sources import Connection, Source, make_due, sources_of
+from app.store.sources import (
+    Connection,
+    Remedy,
+    Source,
+    auto_applies_of,
+    make_due,
+    protections_of,
+    sources_of,
+    stopped_updates,
+)
 from app.store.teams import User, grant
 
 MAX_SOURCES = 250  # for one campaign
@@ -222,3 +234,56 @@ def simulations_beside(campaign: Campaign, plan: Plan) -> dict[str, PlatformCurv
                     [getattr(each, settings.goal.success) * worth for each in simulation.points],
                 )
     return found
+
+
+LATE_AFTER = timedelta(hours=3)  # of being due, so that no server can be running the schedule
+PUT_BACK_WITHIN = timedelta(minutes=10)
+EXPIRY_NOTICE = timedelta(days=10)
+STOPPED_SHEET = "Whoever added it can no longer edit here. An owner can take it over on the team’s page."
+_ADVICE = {
+    Remedy.WAIT: " It will be tried again by itself.",
+    Remedy.ANSWER: " Answer this under Sources.",
+    Remedy.IMPORT: " Import it once by hand, from Sources: your choices are remembered.",
+}
+
+
+def trouble_with(source: Source) -> str:
+    """Its cause and what to do, or nothing."""
+    connection = source.connection
+    if connection and connection.is_stopped:
+        return "Whoever made its connection is no longer an owner of the team. Connect again."
+    if source.is_stopped:
+        return STOPPED_SHEET
+    if source.remedy:
+        return source.outcome + _ADVICE.get(source.remedy, "")
+    if source.due_at and source.due_at < utc_now() - LATE_AFTER:
+        return "It was not pulled when it was due. Sync it now, and tell whoever runs this site."
+    if connection and connection.expires_at and connection.expires_at < utc_now() + EXPIRY_NOTICE:
+        return f"Its token expires on {formats.day(connection.expires_at.date())}. Connect again before then."
+    return ""
+
+
+def source_troubles(campaigns: Sequence[Campaign]) -> dict[int, list[str]]:
+    """By campaign ID, in one query."""
+    troubles = defaultdict(list)
+    for source in sources_of(campaigns):
+        if trouble := trouble_with(source):
+            troubles[source.campaign_id].append(f"{source.name}: {trouble}")
+    return troubles
+
+
+def apply_troubles(campaigns: Sequence[Campaign]) -> dict[int, str]:
+    """By campaign ID, in three queries: what we were to change on a platform, or did, that needs a person."""
+    now, troubles = utc_now(), {}
+    for leave in auto_applies_of(campaigns):
+        if leave.is_stopped and leave.held_back:
+            troubles[leave.campaign_id] = leave.held_back
+    for update in protections_of(campaigns):
+        if update.lasts_until and update.lasts_until < now - PUT_BACK_WITHIN:
+            troubles[update.campaign_id] = "The budgets that protected last month have not been put back."
+        elif update.created_at > now - timedelta(days=1):
+            troubles[update.campaign_id] = "Budgets were lowered or paused to protect the month’s budget."
+    for update in stopped_updates(campaigns, now - timedelta(days=1)):
+        what = "Not every budget was put back" if update.is_revert else "Setting the budgets stopped"
+        troubles[update.campaign_id] = f"{what}. {update.problem}"
+    return troubles

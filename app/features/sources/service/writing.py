@@ -17,8 +17,8 @@ from functools import partial
 from app import formats
 from app.connectors.connector import Connector, Throttled, retrying
 from app.connectors.http import RemoteError, Unavailable
-from app.features.budgets.service.ticking import entered, save_set
-from app.features.sources.service import bounds
+from app.features.budgets.service.amounts import entered, save_set
+from app.features.sources.service import reviewing
 from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (
     CLAIMED,
@@ -149,12 +149,12 @@ class _Writer:
         if self.purpose is Purpose.APPROVED:
             return
         left = [self.changes[at] for at in self.open if self.changes[at].progress is not Progress.MADE]
-        bounds.leave_for(self.campaign, self.purpose)
+        reviewing.leave_for(self.campaign, self.purpose)
         if self.purpose is Purpose.AUTOMATIC:
-            bounds.check_steps(self.campaign, left, self.update)
+            reviewing.check_steps(self.campaign, left, self.update)
         elif not self.is_revert and any(change.raises for change in left):
             raise Refusal("Protecting the month never raises a budget.")
-        bounds.check_total(self.campaign, left, {key: link.budgets for key, link in self.links.items()})
+        reviewing.check_total(self.campaign, left, {key: link.budgets for key, link in self.links.items()})
 
     @transaction()
     def _claim(self) -> None:

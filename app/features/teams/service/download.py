@@ -18,7 +18,7 @@ from msgspec import Meta, Struct
 from app.features.reports.service.reports import MAX_COMMENT_LENGTH
 from app.ingest.checks import MAX_VALUE
 from app.readers import Habit
-from app.readers.limits import MEGABYTE
+from app.readers.reading import MEGABYTE
 from app.records.ads import Ad, AdAccount, BudgetHolder
 from app.records.changes import Revisions
 from app.records.errors import Refusal

@@ -20,13 +20,13 @@ from msgspec import structs
 from sqlalchemy.exc import DataError, IntegrityError
 
 from app import formats, wording
-from app.features.budgets.service.ticking import with_earlier_ticks
+from app.features.budgets.service.amounts import with_earlier_ticks
 from app.features.campaigns.service.settings import MOVED, check_room, new_campaign
 from app.features.reports.service.reports import MAX_COMMENTS, as_logo
 from app.features.teams.service import download
 from app.features.teams.service.download import ChangeRow, PlanLine, read_lines
 from app.ingest.checks import MAX_ADS, MAX_CELLS, MAX_PERIOD_NUMBER, MAX_TEXT_LENGTH, check_results
-from app.planner.checking import check_settings
+from app.planner.settings import check_settings
 from app.records.ads import TEXT_FIELDS, Ad, AdAccount, BudgetHolder, Level
 from app.records.arrays import Ints
 from app.records.declaring import with_new_keys
@@ -37,7 +37,7 @@ from app.records.results import Period, Results
 from app.records.settings import Settings
 from app.store import ads as ad_store
 from app.store import transfer
-from app.store.budgets import save_accounts_and_holders
+from app.store.ads import save_accounts_and_holders
 from app.store.campaigns import Kind, add_campaign, add_change, has_campaign_from
 from app.store.database import transaction
 from app.store.imports import check_quota, save_layout
