@@ -41,6 +41,7 @@ MOST_SET_ASIDE = 100  # runs of periods that a plan lists
 # With this many expected, none at all is less than a 1 in 50 event even on a day that is 60% incomplete.
 SURELY_SOME = 10
 SLIP = 7.0  # times the usual. A digit is ten times, and ordinary days rarely reach three
+MATTERS = 0.15  # of a period's total: small rows of real accounts often stray by less
 SURE_COUNT = 25  # a gap of fewer counts may be luck
 IMPRESSIONS_PER_COUNT = 40  # the price of less than a thousand impressions varies too much to judge
 
@@ -165,6 +166,7 @@ def _typos(estimates: Estimates, results: Observations, settings: Settings) -> l
     window = slice(-USUAL_PERIODS - LATEST_PERIODS, None)
     for metric, counts, base_metric, base, one_count in checks:
         usual, odd = _far_from_usual(counts[window], base[window], one_count)
+        odd &= abs(counts[-LATEST_PERIODS:] - usual) > MATTERS * _totals(counts, usual, odd)
         odd &= is_new_sheet | (np.count_nonzero(base[window], axis=0) > 1)
         if metric is Metric.IMPRESSIONS:  # their price may really jump, so the spend itself must be odd too
             odd &= _is_unusual(base[window])
@@ -180,6 +182,11 @@ def _typos(estimates: Estimates, results: Observations, settings: Settings) -> l
             )
             alerts.setdefault((age, name), alert)
     return [alerts[key] for key in sorted(alerts)[:MOST_TOLD]]
+
+
+def _totals(counts: Floats, usual: Floats, odd: Flags) -> Floats:
+    """For the latest periods: all rows' counts, with the usual in place of those that are odd."""
+    return np.where(odd, usual, counts[-LATEST_PERIODS:]).sum(axis=1, keepdims=True)
 
 
 def _is_unusual(spend: Floats) -> Flags:

@@ -11,6 +11,7 @@ from app.engine import money
 from app.engine.limits import constrain, merit
 from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_AMOUNT, Allocation, Constraint, Limits, Target
 from app.engine.limits.solving import change_constraints
+from app.planner import recent
 from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse, choice_for, worths_of
 from app.planner.limits import PER_DOLLAR, conflicts_told, constraints_on, platform_minimum
 from app.planner.phrases import exactly
@@ -27,6 +28,8 @@ SAME_SPEND = 1.01  # times what is spent now: a rise that no bill would show
 SLIGHT = 0.05  # of an amount or a budget
 LEAST_WORTH = (0.003, 0.05)  # of an even share: an edit must be worth a dollar a day, kept within these
 FEW_EDITS, FURTHER_WORTH = 3, 0.005  # each edit past so many must be worth this part of the budget
+LEAST_RETURN = 0.02  # of the money that an edit moves
+AMPLE_ROOM = 0.7  # of its budget: a row that spends less has no use for more
 MOST_ROUNDS = 3  # of holding rows, since that leaves less for the other edits to gain
 DUST = 1e-6
 ENDS_SOON = 2  # days after the planned period
@@ -167,7 +170,7 @@ def _not_worth_changing(estimates: Estimates, amounts: Floats, budget: float, se
     ranks = np.argsort(np.lexsort((-worths, ~np.isin(np.arange(len(now)), is_best))))
     least = np.clip(a_dollar, *np.multiply(LEAST_WORTH, budget / free.sum()))
     least = np.where(ranks < FEW_EDITS, least, max(least, FURTHER_WORTH * budget))
-    is_trifle = free & (now > 0) & (worths < least)
+    is_trifle = free & (now > 0) & (worths < np.maximum(least, LEAST_RETURN * abs(amounts - now)))
     if not np.isclose(now @ free, budget) and not (free & ~is_trifle).any():
         is_trifle[np.argmax((amounts - now) * (budget - now @ free))] = False  # it makes up the total
     return is_trifle
@@ -200,8 +203,13 @@ def _held(estimates: Estimates, budget: float) -> Bounds:
 
 
 def _without_rises(estimates: Estimates, settings: Settings) -> Bounds:
-    """A row gets no more while its bid target holds it back, or while it misses a target that moves money."""
-    now, barred = estimates.now, held_by_target(estimates)
+    """Some rows get no more, whatever the model hopes of them, unless the budget has nowhere else to go.
+
+    They are held back by a bid target or by demand, have long brought nothing, or miss the target.
+    """
+    now = estimates.now
+    barred = held_by_target(estimates) | recent.long_dry(estimates)
+    barred |= recent.underspends(estimates) & (recent.usual_spend(estimates) < AMPLE_ROOM * now)
     if settings.target_moves_money:
         barred |= estimates.missing_target(now, settings)
     with_demand = now * max(estimates.lift / estimates.observed.lift, 1)

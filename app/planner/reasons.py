@@ -170,8 +170,10 @@ def _by_returns(facts: Facts, settings: Settings) -> Text:
     if facts.rises_to_learn:
         return say("why.retests" if facts.move is Move.RETEST else "why.explores", amount=amount)
     brought_nothing = facts.record and facts.record.used and not facts.record.successes
-    if not facts.step_rate > 0 or (facts.direction < 0 and brought_nothing):
-        return say("why.retests", amount=amount) if facts.direction > 0 else say("why.brings_little")
+    if facts.direction < 0 and brought_nothing:
+        return say("why.brings_little")
+    if not facts.step_rate > 0:
+        return say("why.retests" if facts.direction > 0 else "why.hardly_spent", amount=amount)
     code = "why.extra_spend" if facts.direction > 0 else "why.last_spend"
     rate = rate_figure(facts.step_rate, settings)
     other = rate_figure(facts.other_rate, settings) if facts.other_rate > 0 else rate

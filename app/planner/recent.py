@@ -20,6 +20,7 @@ SERIES_PERIODS = 28
 WINDOWS = (WEEK, 2 * WEEK, 4 * WEEK)  # a plan quotes the shortest in which the rows have enough successes
 ENOUGH_SUCCESSES = 15  # for each row, on average: its rate is then good to about a quarter
 SURPRISING = 4  # successes: with so many to expect, none at all is a 1 in 50 event
+SEVERAL = 2
 SEEN_PERIODS = 90
 UNDERSPENDING = 0.85  # of its budget
 
@@ -107,6 +108,15 @@ def underspends(estimates: Estimates) -> Flags:
     spends, response = usual_spend(estimates), estimates.response
     is_held = isinstance(response, SpendResponse) and response.model.held
     return estimates.observed.is_set & (spends > 0) & (spends < UNDERSPENDING * estimates.now) & is_held
+
+
+def long_dry(estimates: Estimates) -> Flags:
+    """Rows: those with no success in four weeks, on spend that brought the others several."""
+    if not estimates.finished:
+        return np.zeros(len(estimates.now), bool)
+    inside, _ = _last(estimates, WINDOWS[-1])
+    used, successes = estimates.sound.exposure[inside].sum(0), estimates.sound.successes[inside].sum(0)
+    return (successes == 0) & (used * successes.sum() > SEVERAL * estimates.one_success * used.sum())
 
 
 def most_seen(estimates: Estimates) -> Floats:

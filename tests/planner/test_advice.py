@@ -228,10 +228,20 @@ def test_no_looser_target_is_suggested_where_the_next_result_would_not_pay():
     assert "try" not in Printed("shared_budgets.csv", "--value", "29").rows["HVAC - Repair tCPA"]["reason"]
 
 
-def test_a_row_that_has_long_brought_nothing_does_not_grow():
-    rows = [(day, "Dry", 20, 0) for day in range(28)]
-    rows += [(day, ad, 100, day % 2 + extra) for day in range(28) for ad, extra in (("A", 0), ("B", 1))]
-    assert Printed(text=sheet(rows)).amounts["Dry"] < 20
+def test_a_row_that_has_long_brought_nothing_does_not_grow_however_well_it_once_did():
+    rows = [(number, "Dry", 30, int(number < 60)) for number in range(88)]
+    rows += [(number, "Steady", 300, 1) for number in range(88)]
+    rows += [(number, "Poor", 100, int(number % 20 == 0)) for number in range(88)]
+    assert Printed(text=sheet(rows)).amounts["Dry"] <= 30
+
+
+def test_an_odd_day_of_a_small_row_among_many_is_not_asked_about():
+    lines = [
+        f"2026-03-{number:02},Ad {ad},{3 if (ad, number) == (0, 20) else 30},5000,3"
+        for number in range(1, 21)
+        for ad in range(30)
+    ]
+    assert "typo" not in Printed(text="\n".join(["date,ad,spend,impressions,conversions", *lines])).notes
 
 
 def test_one_euro_more_in_one_cell_gives_nearly_the_same_plan():
