@@ -378,7 +378,10 @@ def _stored_holders(
         [(account and account.currency) or so_far.currency for account in accounts]
         for accounts in (accounts_of(before.ads, before.accounts), accounts_of(ads, stored.accounts))
     )
-    for at, holder in enumerate(holders_of(stored.ads, stored.holders)):
+    affected = [at for at in range(len(stored.ads)) if were[at] != are[at] or at in resumed]
+    for at, holder in zip(
+        affected, holders_of([stored.ads[at] for at in affected], stored.holders), strict=True
+    ):
         if holder and were[at] != are[at]:
             holders[id(holder)] = replace(holders[id(holder)], budgets=())
         if holder and at in resumed:

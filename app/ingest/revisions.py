@@ -43,9 +43,8 @@ def _account_key(account: AdAccount) -> Hashable:
 def _differing(
     before: Sequence[T], after: Sequence[T], key: Callable[[T], Hashable]
 ) -> tuple[tuple[T | None, T | None], ...]:
-    if before is after:
-        return ()
-    old, new = ({key(each): each for each in side} for side in (before, after))
+    untouched = set(map(id, before)) & set(map(id, after))
+    old, new = ({key(each): each for each in side if id(each) not in untouched} for side in (before, after))
     return tuple((old.get(at), new.get(at)) for at in old | new if old.get(at) != new.get(at))
 
 

@@ -6,12 +6,12 @@ their group, their campaign and the whole account, but nobody needs a row for ea
 
 from collections.abc import Hashable
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 from operator import attrgetter
 
 import numpy as np
 
-from app.records.ads import Ad, Delivery, Level, Status, holders_of
+from app.records.ads import NAMES_AND_IDS, Ad, BudgetHolder, Delivery, Level, Status, fold, holders_of
 from app.records.arrays import Flags, Ints
 from app.records.declaring import keys_named
 from app.records.results import Period, Results
@@ -24,6 +24,7 @@ MOST_IN_A_SPAN = 1000  # the latest, where a report looks back on more
 BEHIND_ITS_ACCOUNT, BEHIND_THE_CAMPAIGN = 8, 30
 
 _ACCOUNT = ("channel", "account", "account_id", "currency")
+_NAMES_AND_IDS = attrgetter(*chain(*NAMES_AND_IDS.values()))
 _PARENTS = (  # finest first
     (*_ACCOUNT, "campaign", "campaign_id", "group", "group_id"),
     (*_ACCOUNT, "campaign", "campaign_id"),
@@ -96,9 +97,17 @@ def with_retired_gathered(results: Results, settings: Settings, during: Period |
 
 
 def _with_ads(results: Results, ads: tuple[Ad, ...], places: Ints) -> Results:
-    paying = set(map(id, holders_of(ads, results.holders)))
+    # Most holders are as retired as their ads, which a look at their names and IDs shows quickly.
+    known = {fold(text) for ad in ads for text in _NAMES_AND_IDS(ad) if text}
+    likely = [each for each in results.holders if not known.isdisjoint(map(fold, _own_name_and_id(each)))]
+    paying = set(map(id, holders_of(ads, likely)))
     holders = tuple(each for each in results.holders if id(each) in paying or each.row_key)
     return replace(results, ads=ads, ad_index=places[results.ad_index], holders=holders)
+
+
+def _own_name_and_id(holder: BudgetHolder) -> tuple[str, str]:
+    name, its_id = NAMES_AND_IDS.get(holder.level, NAMES_AND_IDS[Level.AD])
+    return getattr(holder.place, name), getattr(holder.place, its_id)
 
 
 def _standing_for(ad: Ad, parent: tuple[str, ...]) -> Ad:

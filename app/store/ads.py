@@ -1,6 +1,5 @@
 """A campaign's ads, and the record of what is set: its ad accounts, budget holders and their amounts."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from decimal import Decimal
@@ -25,6 +24,7 @@ from sqlalchemy import (
     insert,
     select,
     text,
+    type_coerce,
     update,
 )
 
@@ -98,7 +98,6 @@ budgets = Table(
     CheckConstraint(f"origin IN ({', '.join(repr(each.value) for each in Origin)})", "origin"),
     CheckConstraint("amount_before IS NULL OR planned_for IS NOT NULL", "step"),
 )
-_ORIGINS = {each.value: each for each in Origin}
 _ACCOUNT_FIELDS = tuple(each.name for each in fields(AdAccount))
 _HOLDER_FIELDS = tuple(each.name for each in fields(BudgetHolder) if each.name != "budgets")
 
@@ -113,24 +112,28 @@ def _accounts(campaign_id: int) -> tuple[AdAccount, ...]:
 
 
 def _holders(campaign_id: int) -> dict[int, BudgetHolder]:
-    """By their IDs, oldest first."""
-    own = budget_holders.c.campaign_id == campaign_id
-    described = db.session.execute(select(budget_holders).where(own).order_by(budget_holders.c.id)).all()
-    dated = defaultdict(list)
+    """By their IDs, oldest first. All are decoded in one call, as there may be thousands."""
+    own, execute = budget_holders.c.campaign_id == campaign_id, db.session.connection().execute
+    columns = budget_holders.c[_HOLDER_FIELDS]
+    documents = [column.name for column in columns if isinstance(column.type, Document)]
+    as_stored = (type_coerce(column, Text) if column.name in documents else column for column in columns)
+    described = {
+        holder_id: dict(zip(_HOLDER_FIELDS, values, strict=True), budgets=[])
+        for holder_id, *values in execute(
+            select(budget_holders.c.id, *as_stored).where(own).order_by("id")
+        ).all()
+    }
+    for holder in described.values():
+        holder.update({name: msgspec.Raw(holder[name]) for name in documents})
     query = select(budgets).join(budget_holders).where(own).order_by(*budgets.primary_key)
     for holder_id, first, last, amount, origin, planned_for, before in (
-        db.session.execute(query) if described else ()
+        execute(query).all() if described else ()
     ):
-        exact_before = None if before is None else _exact(before)
-        dated[holder_id].append(
-            Budget(first, last, _exact(amount), _ORIGINS[origin], planned_for, exact_before)
-        )
-    return {
-        row.id: BudgetHolder(
-            budgets=tuple(dated[row.id]), **{name: getattr(row, name) for name in _HOLDER_FIELDS}
-        )
-        for row in described
-    }
+        budget = {"first": first, "last": last, "amount": _exact(amount), "origin": origin}
+        step = {"planned_for": planned_for, "before": None if before is None else _exact(before)}
+        if holder_id in described:  # a change may have come between the two queries
+            described[holder_id]["budgets"].append(budget | step)
+    return msgspec.json.decode(msgspec.json.encode(described), type=dict[int, BudgetHolder])
 
 
 @lru_cache(maxsize=4096)

@@ -15,7 +15,7 @@ from app.records.results import Period
 from app.store.campaigns import Campaign, find_campaign
 from app.store.database import db
 from app.store.plans import plans_of
-from app.store.results import load_history
+from app.store.results import load_history, load_results
 from benchmarks.proofs.checks import failing
 from benchmarks.proofs.hosting import Client, Installation
 
@@ -92,8 +92,7 @@ def _form(rows: list[Row]) -> bytes:
 
 
 def _audit(campaign: Campaign, batches: list[Batch]) -> list[str]:
-    history = load_history(campaign)
-    table = history.results
+    history, table = load_history(campaign), load_results(campaign)
     stored = {
         (str(table.periods[period].start), table.ads[ad].name, *values[:4])
         for period, ad, values in zip(table.period_index, table.ad_index, table.values.tolist(), strict=True)

@@ -189,7 +189,7 @@ def _render_ad(campaign: Campaign, ad: Ad, form: AdForm) -> str:
         results=results,
         sums=sums.by_period(results, settings),
         total=sums.overall(results, settings),
-        paths=trends.rates_of_ad(campaign, ad.id) if len(results) and ad.id else None,
+        paths=trends.rates_of_ad(campaign, everything, ad.id) if len(results) and ad.id else None,
         others=[row for row in rows_at(near, Level.AD) if row.ad.id != ad.id],
         charts=charts,
     )

@@ -213,14 +213,8 @@ def mark_tracking(campaign_id: int) -> ResponseReturnValue:
 @blueprint.get("/results/trends")
 def show_trends(campaign_id: int) -> str:
     campaign = load_campaign(campaign_id)
-    return render_template(
-        "results/trends.html",
-        campaign=campaign,
-        paths=trends.leading_rates(campaign),
-        splits=trends.splits(campaign),
-        beta=trends.beta_curves(campaign),
-        charts=charts,
-    )
+    shown = trends.trends_of(campaign)._asdict()
+    return render_template("results/trends.html", campaign=campaign, charts=charts, **shown)
 
 
 @blueprint.get("/results/changes")
