@@ -27,7 +27,8 @@ LAST_RESORT = 50  # of merit, below every other row's
 SAME_SPEND = 1.01  # times what is spent now: a rise that no bill would show
 SLIGHT = 0.05  # of an amount or a budget
 LEAST_WORTH = (0.003, 0.05)  # of an even share: an edit must be worth a dollar a day, kept within these
-FEW_EDITS, FURTHER_WORTH = 3, 0.005  # each edit past so many must be worth this part of the budget
+# Past a few edits, each must be worth this part of an even share, as if there were at least so many rows.
+FEW_EDITS, FURTHER_WORTH, USUAL_ROWS = 3, 0.125, 25
 LEAST_RETURN = 0.02  # of the money that an edit moves
 AMPLE_ROOM = 0.7  # of its budget: a row that spends less has no use for more
 MOST_ROUNDS = 3  # of holding rows, since that leaves less for the other edits to gain
@@ -169,7 +170,10 @@ def _not_worth_changing(estimates: Estimates, amounts: Floats, budget: float, se
     is_best = [np.argmax(worths * side) for side in (amounts > now, amounts < now)]
     ranks = np.argsort(np.lexsort((-worths, ~np.isin(np.arange(len(now)), is_best))))
     least = np.clip(a_dollar, *np.multiply(LEAST_WORTH, budget / free.sum()))
-    least = np.where(ranks < FEW_EDITS, least, max(least, FURTHER_WORTH * budget))
+    further = max(least, FURTHER_WORTH * budget / max(free.sum(), USUAL_ROWS))
+    has_aim = bool(settings.value or (settings.target and settings.target_moves_money))
+    saves = (amounts < now) & (has_aim and SAME_SPEND * (amounts @ free) < min(now @ free, budget))
+    least = np.where((ranks < FEW_EDITS) | saves, least, further)
     is_trifle = free & (now > 0) & (worths < np.maximum(least, LEAST_RETURN * abs(amounts - now)))
     if not np.isclose(now @ free, budget) and not (free & ~is_trifle).any():
         is_trifle[np.argmax((amounts - now) * (budget - now @ free))] = False  # it makes up the total

@@ -1,16 +1,21 @@
 """Worlds, strategies and both ways of playing them."""
 
 from dataclasses import replace
+from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pytest
 
 from app.engine import allocate
 from app.engine.classic import pairwise_z
+from app.engine.observations import Observations
 from app.lab.experiment import Experiment, Figure, Path, Tally, play_by_period, play_by_visitor
-from app.lab.strategies import STRATEGIES
+from app.lab.strategies import FIRST_DAY, STRATEGIES, planned_amounts
 from app.lab.summary import conclude
-from app.lab.world import Ledger, draw_world
+from app.lab.world import Ledger, Situation, draw_world
+from app.records.results import Metric
+from app.records.settings import Goal, Settings
 from tests.lab.runs import rows_of, scenario_of
 
 EVERYTHING = {
@@ -208,3 +213,15 @@ def test_blocks_of_visitors_give_exactly_what_one_visitor_at_a_time_does(method)
 )
 def test_the_conclusion_claims_only_what_the_runs_show(options, sentence):
     assert sentence in conclude(scenario_of(**options), list(rows_of(**options).values()))
+
+
+def test_the_adaptive_strategy_splits_trials_as_a_campaigns_plan_does():
+    trials, clicks = np.full((5, 3), 1000.0), np.array([[10.0, 14, 20]] * 5)
+    active, results = np.ones((1, 3), bool), Observations(trials[:, None], clicks[:, None])
+    situation = Situation(scenario_of(trials="3000", periods="365"), results, active, ~active)
+    tables = {Metric.IMPRESSIONS: trials, Metric.CLICKS: clicks}
+    end = date.fromordinal(FIRST_DAY + 364)
+    planned = planned_amounts(
+        tables, None, active[0], Settings(Goal.CLICKS_PER_IMPRESSION, Decimal(3000), end_date=end)
+    )
+    assert 3000 * STRATEGIES["adaptive"].decide(situation)[0] == pytest.approx(planned, abs=1)

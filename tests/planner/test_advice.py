@@ -339,3 +339,8 @@ def test_a_cut_is_worth_no_more_than_the_money_that_it_saves():
 def test_campaigns_that_share_a_budget_are_not_compared_as_creatives():
     results = Files([str(FAULTS / "shared_budgets.csv")], ImportAnswers(), {}).read().results
     assert all(advice.run for row in command.plan_of(results, "USD", {}).rows for advice in row.ads)
+
+
+def test_every_row_that_loses_money_is_cut_however_many_there_are():
+    rows = steady({"Good": 10}) + steady({f"Poor {at}": 1 for at in range(40)})
+    assert len(plan_of(rows, 4100, value=Decimal(20)).changes) >= 40
