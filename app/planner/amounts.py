@@ -91,7 +91,9 @@ class Amounts:
 def funding_of(results: Results, rows: Sequence[Row], settings: Settings) -> list[Funding]:
     payers, accounts = payers_of(results.ads, results.holders), accounts_of(results.ads, results.accounts)
     sizes, is_money, unit = Counter(map(id, payers)), settings.goal.is_money, _unit(settings)
-    notes = for_rows(rows, {each.row_key: each for each in results.holders if each.unit == unit})
+    notes = for_rows(
+        rows, {each.row_key: each for each in results.holders if each.row_key and each.unit == unit}
+    )
     found = []
     for row, noted in zip(rows, notes, strict=True):
         inside = {id(payers[ad]): (payers[ad], accounts[ad]) for ad in row.members}.values()
