@@ -23,7 +23,7 @@ from app.planner.phrases import (
     rate_figure,
     roughly,
 )
-from app.planner.recent import most_seen
+from app.planner.recent import bid_advice, most_seen
 from app.planner.rows import for_rows
 from app.planner.settings import steady_budget, usable_budget
 from app.records.arrays import Flags, Floats
@@ -272,7 +272,7 @@ def result_alerts(estimates: Estimates, plan: Plan, previous: Plan | None) -> li
         *_newly_stopped(observed, previous),
         *_other_objectives(observed),
         *_perhaps_late(estimates, plan),
-        *_bid_targets(plan),
+        *_bid_targets(estimates, plan),
         *_tiring(plan),
         *_too_few(estimates, settings),
     ]
@@ -363,9 +363,12 @@ def _perhaps_late(estimates: Estimates, plan: Plan) -> Iterator[Text]:
         yield say("alert.perhaps_late", names=names, metric=str(settings.success))
 
 
-def _bid_targets(plan: Plan) -> Iterator[Text]:
-    if names := listed([row.name for row in plan.rows if row.bid_target]):
-        yield say(Alert.BID_TARGET, names=names)
+def _bid_targets(estimates: Estimates, plan: Plan) -> Iterator[Text]:
+    """A row that holds is folded away, so its advice is said here too."""
+    advised = [at for at, row in enumerate(plan.rows) if row.bid_target]
+    advice = bid_advice(estimates, plan.settings) if advised else {}
+    for at in sorted(advised, key=lambda at: -plan.rows[at].now)[:MOST_TOLD]:
+        yield say(Alert.BID_TARGET, name=plan.rows[at].name, advice=advice[at].text)
 
 
 def _tiring(plan: Plan) -> Iterator[Text]:

@@ -133,7 +133,7 @@ def propose(estimates: Estimates, settings: Settings, *limits: Bounds) -> Propos
         return bool(low[free].sum() <= budget + DUST and (is_a_most or budget <= high[free].sum() + DUST))
 
     low, high = np.zeros(len(free)), np.full(len(free), np.inf)
-    for bounds in (*limits, _held(estimates, budget), _without_rises(estimates, settings)):
+    for bounds in (*limits, _held(estimates, budget, settings), _without_rises(estimates, settings)):
         if fits(least := np.clip(bounds.low, low, high), most := np.clip(bounds.high, low, high)):
             low, high = least, most
 
@@ -197,10 +197,14 @@ def _capped(estimates: Estimates, settings: Settings, own: Bounds) -> Bounds:
     return Bounds(np.where(is_bound, now - step, 0), np.where(is_bound, now + step, np.inf))
 
 
-def _held(estimates: Estimates, budget: float) -> Bounds:
-    """Rows that end soon stay as they are, unless they are all there is or `budget` is cut."""
+def _held(estimates: Estimates, budget: float, settings: Settings) -> Bounds:
+    """Rows that end soon stay as they are, unless they are all there is or `budget` is cut.
+
+    So do rows that are to try a looser bid target, if nobody has asked for their spare budget to be used.
+    """
     now, free = estimates.now, estimates.observed.competing
-    held = np.isin(np.arange(len(now)), list(ending_soon(estimates)))
+    bids = recent.bid_advice(estimates, settings) if settings.budget_is_guessed else {}
+    held = np.isin(np.arange(len(now)), [*ending_soon(estimates), *(row for row in bids if bids[row].target)])
     held &= free & (now > 0)
     held &= (free & ~held).any() and KEPT_DOWN_TO * (now @ free) <= budget
     return Bounds(now * held, np.where(held, now, np.inf))

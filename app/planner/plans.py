@@ -108,11 +108,11 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
         plan = _with_what_is_left(plan)
     most_urgent_first = (
         *alerts.tracking_alerts(estimates, settings, previous),
+        *alerts.setting_alerts(settings),
         *alerts.budget_alerts(estimates, plan),
         *estimates.pace.alerts,
         *allocated.unapplied,
         *target_alerts(estimates, allocated.amounts, settings),
-        *alerts.setting_alerts(settings),
         *alerts.result_alerts(estimates, plan, previous),
     )
     return replace(plan, headline=headline_of(plan), outlook=outlook_of(plan), alerts=most_urgent_first)

@@ -223,6 +223,10 @@ def test_a_row_that_its_bid_target_holds_back_gets_a_looser_target_and_no_more_b
     assert float(repair["amount"]) <= 400
     assert "Limited by its target CPA: try $30 → $34." in repair["reason"]
 
+    as_it_is = Printed("shared_budgets.csv")
+    assert as_it_is.amounts["HVAC - Repair tCPA"] == 400
+    assert "HVAC - Repair tCPA: Limited by its target CPA: try $30 → $34." in as_it_is.notes
+
 
 def test_no_looser_target_is_suggested_where_the_next_result_would_not_pay():
     assert "try" not in Printed("shared_budgets.csv", "--value", "29").rows["HVAC - Repair tCPA"]["reason"]
