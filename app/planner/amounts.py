@@ -13,7 +13,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from app.ingest.holders import overlaid
+from app.ingest.holders import key_of, overlaid
 from app.planner.activity import LONG_BREAK, WEEK
 from app.planner.rows import Row, for_rows
 from app.records.ads import (
@@ -37,6 +37,7 @@ MOST_DAYS = 1100  # of history
 APPLIED_FOR = 14  # days, after which an applied amount may well have been changed unsaid
 # Platforms spend up to twice a daily budget on one day, but over several they stay below this many times it.
 OVERSPEND = 1.3
+_CENT = Decimal("0.01")
 
 
 @dataclass(frozen=True)
@@ -241,31 +242,32 @@ def with_applied(
     amounts: Mapping[str, Decimal | None],
     origin: Origin = Origin.TICKED,
     is_coming: bool = True,
+    had: Mapping[str, Decimal] | None = None,
 ) -> tuple[BudgetHolder, ...]:
     """The holders once a plan's rows are set to these amounts for its period. None takes a step back.
 
     `is_coming` says that the period has no results yet, so that the amounts are the newest that are known.
+    `had` is what rows were set to when the plan was made, and so must be again once its step is taken back.
     """
-    holders = {id(holder): holder for holder in results.holders}
+    holders = {key_of(holder): holder for holder in results.holders}
     of_ads = holders_of(results.ads, results.holders)
-    given = for_rows(rows, {key: [amount] for key, amount in amounts.items()})
+    given = for_rows(rows, {key: (amount, (had or {}).get(key)) for key, amount in amounts.items()})
     for row, funding, wanted in zip(rows, funding_of(results, rows, settings), given, strict=True):
         if not wanted:
             continue
+        (amount, was), record = wanted, _with_sum_of_parts(funding)
         noted = funding.noted or BudgetHolder(row.level, Ad(""), row_key=row.key, unit=_unit(settings))
-        own = (
-            {id(holder): holder for ad in row.members if (holder := of_ads[ad])}
-            if funding.daily_holder
-            else {}
-        )
-        if (amount := wanted[0]) is None:
-            for key, holder in (own | {id(noted): noted}).items():
-                holders[key] = replace(holder, budgets=without_step(holder.budgets, period.first))
-            continue
-        step = step_to(amount / period.length, _with_sum_of_parts(funding), period, origin, is_coming)
-        step = step.times(1 / funding.rate if own else Decimal(1))
-        for key, holder in (own or {id(funding.noted or row): noted}).items():
-            holders[key] = replace(holder, budgets=overlaid(holder.budgets, [step]))
+        own = [holder for ad in row.members if (holder := of_ads[ad])] if funding.daily_holder else []
+        if amount is None and was is not None:
+            left = without_step(record, period.first)
+            amount = None if left and abs(left[-1].amount * period.length - was) < _CENT else was
+        for holder in (*own, noted) if amount is None else own or [noted]:
+            if amount is None:
+                budgets = without_step(holder.budgets, period.first)
+            else:
+                step = step_to(amount / period.length, record, period, origin, is_coming)
+                budgets = overlaid(holder.budgets, [step.times(1 / funding.rate if own else Decimal(1))])
+            holders[key_of(holder)] = replace(holder, budgets=budgets)
     return tuple(holder for holder in holders.values() if holder.budgets or not holder.row_key)
 
 

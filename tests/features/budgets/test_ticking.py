@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from app.features.ads.service.ads import add_ads, merge_ads, remove_ad, update_ad
-from app.features.budgets.service.amounts import mark_applied
+from app.features.budgets.service.amounts import mark_applied, tick
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.records.ads import Ad, Level, Status
 from app.records.plans import Label
@@ -56,6 +56,15 @@ def test_a_lock_below_what_was_applied_is_a_cut_from_that(typed):
     assert was_set > 58
     row = limit(campaign, "A", Bound.LOCK, 58).rows[0]
     assert (row.now, row.amount, row.label, row.holds) == (was_set, 58, Label.REDUCE, False)
+
+
+def test_unticking_a_second_plan_goes_back_to_the_first_and_no_further(typed):
+    campaign = typed(50, 9, 6, 3, 1)
+    was_set = applied(campaign)["A"]
+    key = limit(campaign, "A", Bound.LOCK, 58).rows[0].key
+    for amount in (Decimal(58), None):
+        tick(campaign, AUTHOR, latest_plan(campaign), {key: amount})
+    assert limit(campaign, "A", Bound.LOCK, 57).rows[0].now == was_set
 
 
 @pytest.mark.parametrize(

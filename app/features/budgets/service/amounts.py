@@ -267,18 +267,22 @@ def _tick(campaign: Campaign, author: str, stored: StoredPlan, ticks: Ticks) -> 
     summary = _noted(stored, applied)
     # A plan that took over a tick from an earlier one has started from it.
     copies = [each for each in applied_plans_for(campaign, plan.period) if each is not stored]
-    taken_back = was.keys() - applied.keys() - stored.changed_from.keys()
+    unticked = was.keys() - applied.keys()
+    held = unticked - stored.changed_from.keys()
+    taken_back = {key for key in held if any(each.applied_amounts.get(key) == was[key] for each in copies)}
     for copy in copies if taken_back else ():
         note_applied(copy, {key: each for key, each in copy.applied_amounts.items() if key not in taken_back})
     places, is_coming = load_places(campaign), plan.period.first >= latest.period.first
-    holders = entered(places, plan, differing, is_coming=is_coming)
+    known = (row for row in plan.rows if row.basis is not Basis.USED and latest is stored)
+    had = {row.key: row.now for row in known if row.key in unticked - taken_back}
+    holders = entered(places, plan, differing, is_coming=is_coming, had=had)
     is_outdated = latest is not stored
     save_set(
         campaign,
         author,
         summary,
         replace(places, holders=holders),
-        is_outdated or bool(copies and taken_back),
+        is_outdated or bool(taken_back),
     )
     return is_outdated
 
@@ -296,13 +300,18 @@ def save_set(campaign: Campaign, author: str, summary: str, places: Results, pla
 
 
 def entered(
-    places: Results, plan: Plan, ticks: Ticks, origin: Origin = Origin.TICKED, is_coming: bool = True
+    places: Results,
+    plan: Plan,
+    ticks: Ticks,
+    origin: Origin = Origin.TICKED,
+    is_coming: bool = True,
+    had: Mapping[str, Decimal] | None = None,
 ) -> tuple[BudgetHolder, ...]:
     """The holders with these ticks. A budget that was read and stays as it is needs no new entry."""
     stays = {row.key: row.now for row in plan.rows if row.basis is Basis.BUDGET and row.holds}
     news = {key: amount for key, amount in ticks.items() if amount is None or amount != stays.get(key)}
     rows = rows_at(places.ads, plan.settings.level, places.holders)
-    return with_applied(places, rows, plan.settings, plan.period, news, origin, is_coming)
+    return with_applied(places, rows, plan.settings, plan.period, news, origin, is_coming, had)
 
 
 def with_earlier_ticks(places: Results, plans: Iterable[tuple[Plan, Ticks]]) -> Results:
