@@ -10,7 +10,6 @@ from flask import Blueprint, Flask
 from app import features
 from app.config import Config, read_config, resource_folder
 from app.http import access, api, errors, logs, protection, routes, templating
-from app.http import templating as assets
 from app.store.encryption import load_keys
 from app.store.schema import open_database
 
@@ -19,7 +18,9 @@ def create_app(config: Config | None = None) -> Flask:
     """The application, on a database that is up to date. Settings come from the environment by default."""
     config = config or read_config(os.environ)
     static = resource_folder("static")
-    app = Flask("app", assets.versioned_path(static), static, template_folder=resource_folder("templates"))
+    app = Flask(
+        "app", templating.versioned_path(static), static, template_folder=resource_folder("templates")
+    )
     app.config["APPORTION"] = config
     open_database(app, config)
     load_keys(app, config)

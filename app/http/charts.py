@@ -23,7 +23,7 @@ MOST_FOR_OTHERS = 0.7  # of a bar
 
 def metric_chart(periods: Sequence[Period], sums: Sums, metric: Success, settings: Settings) -> Spec:
     series = {"name": metric.capitalize(), "values": points(sums.of(metric)[-MOST_BARS:])}
-    axis = {"format": "money", "currency": settings.currency} if metric.is_money else {}
+    axis = axis_of(metric, settings)
     return {"type": "bar", "labels": _labels(periods[-MOST_BARS:]), "series": [series], "y": axis}
 
 
@@ -41,12 +41,8 @@ def report_chart(report: Report, metric: Metric, with_before: bool) -> Spec:
         | ({"colour": -1, "dashed": True} if at else {})
         for at, (title, totals) in enumerate(shown.items())
     ]
-    axis = {"format": "money", "currency": report.settings.currency} if metric.is_money else {}
-    return {
-        "labels": _labels([each.period for each in report.periods]),
-        "series": series,
-        "y": axis | {"min": 0},
-    }
+    axis = axis_of(metric, report.settings, min=0)
+    return {"labels": _labels([each.period for each in report.periods]), "series": series, "y": axis}
 
 
 def track_chart(items: Sequence[PastPlan], settings: Settings) -> Spec:
@@ -60,8 +56,8 @@ def track_chart(items: Sequence[PastPlan], settings: Settings) -> Spec:
         {"name": "Reported", "values": [each.actual for each, _ in judged], "plain": True},
         {"name": "Forecast", "colour": 2, "dashed": True, "plain": True} | ranges,
     ]
-    axis = {"format": "money", "currency": settings.currency} if settings.goal.success.is_money else {}
-    return {"labels": _labels([each.period for each, _ in judged]), "series": series, "y": axis | {"min": 0}}
+    axis = axis_of(settings.success, settings, min=0)
+    return {"labels": _labels([each.period for each, _ in judged]), "series": series, "y": axis}
 
 
 def rates_chart(paths: RatePaths, settings: Settings) -> Spec:
@@ -77,7 +73,7 @@ def rates_chart(paths: RatePaths, settings: Settings) -> Spec:
     axis: Spec = {"title": vocabulary.rate_title(settings.goal)}
     if settings.goal.is_cost:
         # One dear ad would otherwise squash the lines of all the others.
-        axis |= {"format": "money", "currency": settings.currency, "log": len(series) > 1}
+        axis |= axis_of(Metric.SPEND, settings, log=len(series) > 1)
     elif not settings.goal.is_money:
         axis["format"] = "percent"
     return {"labels": _labels(paths.periods), "series": series, "y": axis}
@@ -117,8 +113,7 @@ def curves_chart(beta: BetaCurves, settings: Settings) -> Spec:
 def response_chart(row: PlanRow, settings: Settings, theirs: PlatformCurve | None = None) -> Spec:
     """The row must have a curve."""
     assert row.curve
-    curve, goal, money = row.curve, settings.goal, {"format": "money", "currency": settings.currency}
-    name = f"Expected {settings.success}"
+    curve, name = row.curve, f"Expected {settings.success}"
     values = {"x": curve.amounts, "values": curve.estimate, "low": curve.low, "high": curve.high}
     marked = {"Planned": float(row.amount), "Most spent": curve.seen}
     marks = [{"x": x, "text": text} for text, x in marked.items() if x <= curve.amounts[-1]]
@@ -134,10 +129,14 @@ def response_chart(row: PlanRow, settings: Settings, theirs: PlatformCurve | Non
         )
     return {
         "series": series,
-        "x": {"title": "Budget", "min": 0} | (money if goal.is_money else {}),
-        "y": {"title": None if theirs else name, "min": 0} | (money if goal.success.is_money else {}),
+        "x": axis_of(settings.cost, settings, title="Budget", min=0),
+        "y": axis_of(settings.success, settings, title=None if theirs else name, min=0),
         "marks": marks,
     }
+
+
+def axis_of(metric: Success, settings: Settings, **options: object) -> Spec:
+    return ({"format": "money", "currency": settings.currency} if metric.is_money else {}) | options
 
 
 def _labels(periods: Sequence[Period]) -> list[str]:

@@ -14,7 +14,7 @@ import msgspec
 from babel import Locale
 from babel.core import get_global
 from babel.numbers import get_currency_name, get_territory_currencies
-from flask import flash
+from flask import flash, render_template
 from flask_wtf import FlaskForm
 from werkzeug.datastructures import MultiDict
 from wtforms import BooleanField, DateField, Field, IntegerField, SelectChoice, SelectField, StringField
@@ -155,7 +155,7 @@ def refusals_shown_in(form: FlaskForm) -> Iterator[None]:
             with refusals_shown_in(form):
                 use_case(form.name.data)
                 return redirect(...)
-        return render_template(...), form_status(form)
+        return form_page(template, form)
     """
     try:
         yield
@@ -172,6 +172,10 @@ def show_refusal(form: FlaskForm, refusal: Refusal) -> None:
         form[refusal.field].errors = [str(refusal)]
     else:
         flash(str(refusal), "error")
+
+
+def form_page(template: str, form: FlaskForm, **values: Any) -> tuple[str, int]:
+    return render_template(template, form=form, **values), form_status(form)
 
 
 def form_status(*forms: FlaskForm) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from app import formats
 from app.engine.observations import Choice
-from app.records.errors import Refusal
+from app.records.errors import Refusal, blaming
 
 
 @dataclass(frozen=True)
@@ -271,10 +271,8 @@ def _read_sweep(name: str, values: str, locale: str) -> dict:
         return {"sweep": "", "values": ()}
     if name not in SWEEPABLE:
         raise Refusal(f"“{name}” cannot be swept. Choose from {', '.join(SWEEPABLE)}.", "sweep")
-    try:
+    with blaming("values"):
         return {"sweep": name, "values": tuple(sorted(set(_read_list(SWEEPABLE[name], values, locale))))}
-    except Refusal as refusal:
-        raise Refusal(str(refusal), "values") from None
 
 
 def _write_field(parameter: Parameter, value: float | tuple[float, ...]) -> str:

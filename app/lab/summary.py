@@ -110,7 +110,7 @@ def conclude(scenario: Scenario, rows: list[Summary], locale: str = formats.ENGL
 
 def _finding(scenario: Scenario, rows: list[Summary], locale: str) -> str:
     if len({row.variant.name for row in rows}) == 1:
-        return _alone(scenario, rows, locale)
+        return _alone(rows, locale)
     if scenario.sweep:
         return _across_a_sweep(scenario, rows)
     return _by_visitor(rows, locale) if scenario.by_visitor else _by_period(rows, locale)
@@ -147,7 +147,7 @@ def _across_a_sweep(scenario: Scenario, rows: list[Summary]) -> str:
     return f"{parameter.label}: {'; '.join(findings)}."
 
 
-def _alone(scenario: Scenario, rows: list[Summary], locale: str) -> str:
+def _alone(rows: list[Summary], locale: str) -> str:
     def span(figures: list[float]) -> str:
         return " to ".join(
             dict.fromkeys(formats.percent(end, locale) for end in (min(figures), max(figures)))

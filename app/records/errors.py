@@ -1,6 +1,7 @@
 """The errors that are shown to users word for word."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 
 class Refusal(ValueError):
@@ -28,3 +29,12 @@ class Question(Refusal):
 
 class Gone(Refusal):
     """What the request is about was deleted while it was under way."""
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """Names this field as the one at fault in any refusal from the block."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal(str(refusal), field) from None

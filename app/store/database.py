@@ -194,6 +194,14 @@ def dialect_insert(table: Any) -> sqlite.Insert | postgresql.Insert:
     return sqlite.insert(table) if db.engine.name == "sqlite" else postgresql.insert(table)
 
 
+def upsert(table: type[Model], **values: Any) -> None:
+    """Stores a row, in place of any that has the same primary key."""
+    key = table.__mapper__.primary_key
+    db.session.execute(
+        dialect_insert(table).values(values).on_conflict_do_update(index_elements=key, set_=values)
+    )
+
+
 def engine_options(url: URL, connections: int = 2) -> dict[str, Any]:
     """`connections` is the most that the engine opens to PostgreSQL. Further users wait for one of them."""
     # Errors are logged, and their parameters would hold users' data.

@@ -1,8 +1,6 @@
 """The queue of jobs, and the leases that keep a second worker off the row that a job is working on.
 
-The queue of jobs: one row for each, with its progress and outcome.
-
-It uses the transient connection, so that reporting progress never waits for the job's own transaction.
+The queue uses the transient connection, so that reporting progress never waits for a job's own transaction.
 """
 
 import secrets
@@ -134,7 +132,7 @@ LEASE = timedelta(minutes=4)  # longer than the slowest call and the wait before
 
 
 class Leased:
-    """A mixin for a table of such work, which also has an `id`."""
+    """A mixin for a table whose rows are work that falls due, which also has an `id`."""
 
     due_at: Mapped[datetime | None] = mapped_column(default=utc_now, index=True)  # None once all is done
     lease: Mapped[str | None] = mapped_column(String(32))

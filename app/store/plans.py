@@ -7,17 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 
 import msgspec
-from sqlalchemy import (
-    ForeignKey,
-    Index,
-    ScalarResult,
-    Select,
-    String,
-    delete,
-    func,
-    insert,
-    select,
-)
+from sqlalchemy import ForeignKey, Index, ScalarResult, Select, String, delete, func, select
 from sqlalchemy.orm import Mapped, mapped_column, undefer
 
 from app.records.messages import Text
@@ -25,7 +15,7 @@ from app.records.plans import IssuedPlan, Plan
 from app.records.reports import Summary
 from app.records.results import Period
 from app.store.campaigns import Campaign
-from app.store.database import Document, Model, db, dialect_insert, utc_now
+from app.store.database import Document, Model, db, dialect_insert, upsert, utc_now
 
 
 class StoredPlan(Model):
@@ -110,7 +100,8 @@ def note_applied(stored: StoredPlan, amounts: dict[str, Decimal], at: datetime |
 
 def applied_plans_for(campaign: Campaign, period: Period) -> list[StoredPlan]:
     """Those of the period's plans of which any row was applied, newest first."""
-    return list(db.session.scalars(_applied_in(campaign, campaign.settings.unit).filter_by(period=period)))
+    applied = _newest_first(campaign).filter_by(applied_unit=campaign.settings.unit, period=period)
+    return list(db.session.scalars(applied))
 
 
 def stored_fit(campaign: Campaign) -> bytes | None:
@@ -118,8 +109,7 @@ def stored_fit(campaign: Campaign) -> bytes | None:
 
 
 def save_fit(campaign: Campaign, data: bytes) -> None:
-    db.session.execute(delete(StoredFit).filter_by(campaign_id=campaign.id))
-    db.session.execute(insert(StoredFit).values(campaign_id=campaign.id, data=data))
+    upsert(StoredFit, campaign_id=campaign.id, data=data)
 
 
 def find_plan(campaign: Campaign, plan_id: int) -> StoredPlan | None:
@@ -193,10 +183,6 @@ def _newest_first(campaign: Campaign) -> Select[StoredPlan]:
     return select(StoredPlan).where(StoredPlan.campaign_id == campaign.id).order_by(StoredPlan.id.desc())
 
 
-def _applied_in(campaign: Campaign, unit: str) -> Select[StoredPlan]:
-    return _newest_first(campaign).where(StoredPlan.applied_unit == unit)
-
-
 def _top(query: Select[StoredPlan]) -> ScalarResult[StoredPlan]:
     """The query's first plan, with its rows."""
     return db.session.scalars(query.options(undefer(StoredPlan.document)).limit(1))
@@ -217,10 +203,7 @@ def summaries_of(campaigns: Iterable[Campaign]) -> dict[int, Summary]:
 
 
 def save_summary(campaign: Campaign, summary: Summary) -> None:
-    insert = dialect_insert(StoredSummary).values(campaign_id=campaign.id, summary=summary)
-    db.session.execute(
-        insert.on_conflict_do_update(index_elements=["campaign_id"], set_={"summary": summary})
-    )
+    upsert(StoredSummary, campaign_id=campaign.id, summary=summary)
 
 
 def drop_summary(campaign: Campaign) -> None:

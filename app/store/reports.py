@@ -11,7 +11,7 @@ from app import formats
 from app.records.reports import Brand, Comment, Section
 from app.records.results import Period
 from app.store.campaigns import Campaign
-from app.store.database import Document, Model, db, dialect_insert, utc_now
+from app.store.database import Document, Model, db, dialect_insert, upsert, utc_now
 from app.store.encryption import encrypted_column
 from app.store.teams import Grant, Role, digest
 
@@ -82,8 +82,7 @@ def brand_of(team_id: int | None) -> Brand | None:
 
 
 def save_brand(team_id: int, brand: Brand) -> None:
-    insert = dialect_insert(StoredBrand).values(team_id=team_id, **vars(brand))
-    db.session.execute(insert.on_conflict_do_update(index_elements=["team_id"], set_=vars(brand)))
+    upsert(StoredBrand, team_id=team_id, name=brand.name, logo=brand.logo)
 
 
 def comments_of(campaign: Campaign) -> list[Comment]:
@@ -103,10 +102,7 @@ def save_comment(campaign: Campaign, comment: Comment) -> None:
         "span_dated": span.dated,
     }
     if comment.text:
-        insert = dialect_insert(StoredComment).values(**key, text=comment.text)
-        db.session.execute(
-            insert.on_conflict_do_update(index_elements=list(key), set_={"text": comment.text})
-        )
+        upsert(StoredComment, **key, text=comment.text)
     else:
         db.session.execute(delete(StoredComment).filter_by(**key))
 

@@ -1,7 +1,7 @@
 """Connections, the sources that are pulled through them, and the budgets that are written back."""
 
 from collections.abc import Iterable, Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from decimal import Decimal
 from enum import StrEnum
 from typing import Any, Self
@@ -167,10 +167,10 @@ def _active() -> Select[int, int | None]:
     )
 
 
-def make_due(source_ids: Iterable[int], within: timedelta = timedelta(0)) -> None:
-    due_at = utc_now() + within
+def make_due(source_ids: Iterable[int]) -> None:
+    now = utc_now()
     db.session.execute(
-        update(Source).where(Source.id.in_(source_ids), Source.due_at > due_at).values(due_at=due_at)
+        update(Source).where(Source.id.in_(source_ids), Source.due_at > now).values(due_at=now)
     )
 
 

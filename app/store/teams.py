@@ -197,7 +197,10 @@ def forget_outsiders(campaign_id: int, team: Team) -> None:
 
 
 class Grant:
-    """A mixin for such a table, which also has an `id`, a `team_id` and a `label` for people."""
+    """A mixin for access that a member hands out, and that stops when they lose the role for it.
+
+    Its table also has an `id`, a `team_id` and a `label` for people.
+    """
 
     kind: ClassVar[str]  # what pages call one
     least_role: ClassVar[Role]

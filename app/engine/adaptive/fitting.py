@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine.adaptive import kalman
-from app.engine.adaptive.kalman import Hyperparameters, KalmanFilter
+from app.engine.adaptive.kalman import PER_ORDER, PER_TRIAL, Hyperparameters, KalmanFilter
 from app.engine.assessment import Learned
 from app.engine.delay import Delay, estimate_delay, incomplete_periods
 from app.engine.dispersion import as_counts
@@ -157,9 +156,9 @@ def fit_funnel(observations: Observations) -> Funnel:
     exposure[exposure < NEGLIGIBLE] = 0
     counts = as_counts(observations, exposure)
     delay = estimate_delay(observations, exposure, counts, timeline)
-    steps = [Step(exposure * delay.complete[:, None], counts.events, kalman.PER_TRIAL)]
+    steps = [Step(exposure * delay.complete[:, None], counts.events, PER_TRIAL)]
     if counts.revenue is not None:
-        steps.append(Step(counts.events, counts.revenue, kalman.PER_ORDER))
+        steps.append(Step(counts.events, counts.revenue, PER_ORDER))
     fits = [fit_step(step, timeline) for step in steps]
     level = np.sum([each.level for each in fits], 0) + np.log(counts.unit / reference)
     level_var = np.sum([each.level_var for each in fits], 0)

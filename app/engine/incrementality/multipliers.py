@@ -41,7 +41,7 @@ LATE_SD, LATE_DAYS = 0.3, 3  # the part of an effect that comes late, and about 
 
 NARROWED = 0.8  # of a prior variance
 ROUNDS = 12
-Z_80, Z_90 = ndtri(0.9), ndtri(0.95)
+Z_90 = ndtri(0.95)
 
 
 @dataclass(frozen=True, eq=False)

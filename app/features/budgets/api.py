@@ -25,7 +25,7 @@ from app.http.api.wire import MAX_AMOUNT, Page, Paging, page_among
 from app.ingest.answers import parse_period
 from app.ingest.checks import MAX_ADS
 from app.records.ads import Ad, AdAccount, BudgetKind, Delivery, Level, Origin
-from app.records.errors import Refusal
+from app.records.errors import blaming
 from app.records.plans import Range
 from app.records.reports import Pacing
 from app.records.results import Period
@@ -130,10 +130,8 @@ def set_budgets(campaign: Campaign, body: NewBudgets) -> Saved:
     """Say which budgets are set"""
     typed = []
     for at, budget in enumerate(body.budgets):
-        try:
+        with blaming(f"budgets[{at}].start"):
             typed.append(budget.typed())
-        except Refusal as refusal:
-            raise Refusal(str(refusal), f"budgets[{at}].start") from None
     return Saved.of(campaign, amounts.set_budgets(campaign, caller().author, typed))
 
 

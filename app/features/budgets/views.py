@@ -44,7 +44,7 @@ from app.features.budgets.service.spending import (
 )
 from app.features.campaigns.service.settings import update_campaign
 from app.http.access import load_campaign, signed_in_user
-from app.http.charts import Spec, points
+from app.http.charts import Spec, axis_of, points
 from app.http.forms import NumberField, choices_of, form_status, refusals_shown_in, status_of
 from app.http.templating import current_locale
 from app.planner.calendar import suggested_lift
@@ -340,11 +340,10 @@ def _pace_chart(pacing: Pacing, curves: PacingCurves, settings: Settings) -> Spe
         del series[1]
     if pacing.budget is None:
         del series[-1]
-    axis = {"format": "money", "currency": settings.currency} if settings.goal.is_money else {}
     return {
         "labels": [formats.day(date.fromordinal(day)) for day in curves.days.tolist()],
         "series": [each | {"plain": True} for each in series],
-        "y": axis | {"min": 0},
+        "y": axis_of(settings.cost, settings, min=0),
     }
 
 
@@ -385,12 +384,12 @@ def _curve_chart(curve: BudgetCurve, settings: Settings) -> Spec:
     def column(name: str) -> list[float | None]:
         return points([0, *(getattr(point, name) for point in curve.points)])
 
-    success, money = settings.success, {"format": "money", "currency": settings.currency}
+    name = settings.success.capitalize()
     line = {"x": column("budget"), "values": column("results"), "low": column("low"), "high": column("high")}
     marks = {"Now": curve.present.budget, "Data ends": curve.data_ends_at}
     return {
-        "series": [line | {"name": success.capitalize(), "plain": True}],
+        "series": [line | {"name": name, "plain": True}],
         "marks": [{"x": at, "text": text} for text, at in marks.items()],
-        "x": money | {"title": "Total budget", "min": 0, "max": curve.points[-1].budget},
-        "y": (money if success.is_money else {}) | {"title": success.capitalize(), "min": 0},
+        "x": axis_of(settings.cost, settings, title="Total budget", min=0, max=curve.points[-1].budget),
+        "y": axis_of(settings.success, settings, title=name, min=0),
     }

@@ -35,6 +35,7 @@ from app.http.forms import (
     choices_of,
     currencies,
     enum_field,
+    form_page,
     form_status,
     local_currency,
     refusals_shown_in,
@@ -206,7 +207,7 @@ def create() -> ResponseReturnValue:
                 team.id, signed_in_user().email, form.name.data, settings, form.time_zone.data, ads
             )
             return redirect(url_for("results.enter", campaign_id=campaign.id))
-    return render_template("campaigns/new.html", form=form), form_status(form)
+    return form_page("campaigns/new.html", form)
 
 
 @blueprint.get("/<int:campaign_id>/settings")

@@ -4,7 +4,6 @@ An upload keeps its files until the preview is confirmed, and with them what the
 are only read again when an answer changes.
 """
 
-import io
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -41,6 +40,7 @@ from app.planner.phrases import LEVEL_NOUNS
 from app.planner.settings import natural_level, suggest_settings
 from app.readers import TRUST_ROWS, Answers, Habit, Meaning, Reading
 from app.records.ads import Ad, Level, accounts_of, level_of
+from app.records.arrays import decode_array, encode_array
 from app.records.errors import Conflict, Gone, Refusal
 from app.records.results import METRICS, Metric, Period, Results
 from app.records.settings import Goal, Settings
@@ -399,7 +399,7 @@ def examined_files(upload: Upload) -> list[Examined] | None:
     """None until they have been read, by this version of the reader."""
     with suppress(msgspec.DecodeError):
         return msgspec.msgpack.decode(
-            store.load_readings(upload) or b"", type=list[Examined], dec_hook=_array
+            store.load_readings(upload) or b"", type=list[Examined], dec_hook=decode_array
         )
     return None
 
@@ -479,15 +479,4 @@ def _packed_readings(
     for file in examined:
         if file.obstacle and file.obstacle.choices is None and not file.columns:  # nothing left to choose
             raise file.obstacle.as_error(file.name if len(examined) > 1 else "")
-    return store.pack(msgspec.msgpack.encode(examined, enc_hook=_array_bytes))
-
-
-def _array_bytes(array: np.ndarray) -> object:
-    if isinstance(array, np.generic):
-        return array.item()
-    np.save(file := io.BytesIO(), array, allow_pickle=False)
-    return file.getbuffer()
-
-
-def _array(_: Any, content: bytes) -> np.ndarray:
-    return np.load(io.BytesIO(content))
+    return store.pack(msgspec.msgpack.encode(examined, enc_hook=encode_array))

@@ -61,7 +61,7 @@ def charts_of(scenario: Scenario, rows: list[Summary], tally: Tally) -> list[Cha
     if scenario.sweep:
         return _of_a_sweep(scenario, rows, means)
     if scenario.by_visitor:
-        return [_trade_off(scenario, rows), _significance(scenario, rows)]
+        return [_trade_off(scenario, rows), _significance(rows)]
     looks = [_look(row, rows) for row in rows]
     return [
         _over_time(
@@ -104,7 +104,7 @@ def _trade_off(scenario: Scenario, rows: list[Summary]) -> Chart:
     return Chart("Earning against learning", note, {"type": "scatter", "series": series, **axes})
 
 
-def _significance(scenario: Scenario, rows: list[Summary]) -> Chart:
+def _significance(rows: list[Summary]) -> Chart:
     longest = max(row.figures[Figure.TRIALS].max() for row in rows)
     step = np.ceil(longest / VISITOR_STEPS / 10) * 10
     visitors = step * np.arange(1, np.ceil(longest / step) + 1)

@@ -1,13 +1,12 @@
-"""Making a stored campaign's next plan, trying other settings on it, and marking it as applied."""
+"""Makes a stored campaign's next plan, and tries other settings and locks on it."""
 
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from app.planner.calendar import first_planned_period
 from app.planner.estimates import Fitted, fit
@@ -16,6 +15,7 @@ from app.planner.plans import plan_for
 from app.planner.rows import subjects
 from app.planner.settings import check_settings
 from app.records.ads import Level
+from app.records.arrays import decode_array, encode_array
 from app.records.errors import Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.results import History
@@ -71,24 +71,15 @@ def _fitted(
 
 
 def _to_bytes(fitted: Fitted) -> bytes:
-    return zlib.compress(msgspec.msgpack.encode(fitted, enc_hook=_from_numpy), 1)
+    return zlib.compress(msgspec.msgpack.encode(fitted, enc_hook=encode_array), 1)
 
 
 def _from_bytes(stored: bytes) -> Fitted | None:
     """None for a fit that an earlier engine stored in another shape."""
     try:
-        return msgspec.msgpack.decode(zlib.decompress(stored), type=Fitted, dec_hook=_to_numpy)
+        return msgspec.msgpack.decode(zlib.decompress(stored), type=Fitted, dec_hook=decode_array)
     except msgspec.ValidationError:
         return None
-
-
-def _from_numpy(value: np.ndarray | np.generic) -> object:
-    return (value.dtype.str, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value.item()
-
-
-def _to_numpy(_: type, stored: Any) -> np.ndarray:
-    dtype, shape, data = stored
-    return np.frombuffer(data, dtype).reshape(shape)
 
 
 def preview_plan(campaign: Campaign, settings: Settings) -> Plan:

@@ -16,7 +16,7 @@ from app.features.sources.service.reviewing import review_plan
 from app.features.sources.service.sources import source_troubles
 from app.http.access import load_campaign, signed_in_user
 from app.http.allowances import count_remote_call
-from app.http.forms import NumberField, conflict_flashed, form_status, refusals_shown_in
+from app.http.forms import NumberField, conflict_flashed, form_page, refusals_shown_in
 from app.records.errors import Refusal
 from app.store.campaigns import Campaign
 from app.store.plans import find_plan, latest_plan
@@ -144,9 +144,7 @@ def automate(campaign_id: int) -> ResponseReturnValue:
             )
             flash("Saved. It holds from the next sync on.")
             return redirect(url_for("sources.index", campaign_id=campaign_id))
-    return render_template(
-        "sources/automatic.html", campaign=campaign, form=form, bounds=bounds
-    ), form_status(form)
+    return form_page("sources/automatic.html", form, campaign=campaign, bounds=bounds)
 
 
 @blueprint.post("/automatic/stop")

@@ -13,7 +13,7 @@ from app.features.sources.service import connections
 from app.features.sources.service.jobs import start_sync
 from app.http.access import load_team, signed_in_user
 from app.http.allowances import count_remote_call
-from app.http.forms import form_status, refusals_shown_in
+from app.http.forms import form_page, refusals_shown_in
 from app.records.errors import Refusal
 from app.records.sources import Credentials, Platform
 from app.store.jobs import Leased, job_status
@@ -87,10 +87,10 @@ def connect(team_id: int, platform: str) -> ResponseReturnValue:
                 team_id, signed_in_user(), Platform(platform), pasted, renewed
             )
             return _onward(connection, purpose)
-    page = render_template(
+    return form_page(
         "sources/connect.html",
+        form,
         team=team,
-        form=form,
         platform=platform,
         connector=CLIENTS[Platform(platform)],
         has_ads=platform in CONNECTORS,
@@ -100,7 +100,6 @@ def connect(team_id: int, platform: str) -> ResponseReturnValue:
             each for each in connections_of(team_id) if each.platform == platform and not each.is_stopped
         ],
     )
-    return page, form_status(form)
 
 
 @blueprint.get(f"{TEAM}/{PLATFORM}/consent")

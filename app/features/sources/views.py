@@ -13,7 +13,7 @@ from app.features.sources.service.jobs import start_sync
 from app.features.sources.service.sources import trouble_with
 from app.http.access import load_campaign, my_teams, signed_in_user
 from app.http.allowances import count_remote_call
-from app.http.forms import form_status, refusals_shown_in
+from app.http.forms import form_page, refusals_shown_in
 from app.http.templating import current_locale
 from app.records.errors import Refusal
 from app.store.campaigns import Campaign
@@ -52,18 +52,17 @@ def index(campaign_id: int) -> ResponseReturnValue:
             user = signed_in_user()
             source = sources.add_address(campaign, user.email, user, form.url.data, form.name.data)
             return _synced(campaign, [source.id])
-    page = render_template(
+    return form_page(
         "sources/index.html",
+        form,
         campaign=campaign,
         sources=[(source, trouble_with(source)) for source in sources_of([campaign])],
-        form=form,
         platforms=CLIENTS,
         ad_platforms=CONNECTORS,
         origin_of=sources.origin_of,
         bounds=find_auto_apply(campaign),
         is_owner=any(team.id == campaign.team_id for team in my_teams(Role.OWNER)),
     )
-    return page, form_status(form)
 
 
 @blueprint.route("/account", methods=["GET", "POST"])

@@ -3,6 +3,7 @@
 import logging
 from hmac import compare_digest
 
+import pyotp
 import segno
 from flask import Blueprint, abort, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
@@ -13,22 +14,10 @@ from wtforms.validators import InputRequired
 
 from app.config import current_config
 from app.features.teams.service import users
-from app.features.teams.service import users as two_factor
 from app.features.teams.service.teams import accept, summary_of
-from app.features.teams.service.users import (
-    MIN_LENGTH,
-    ask_to_change_email,
-    ask_to_sign_up,
-    create_account,
-    find_confirmation,
-    finish_email_change,
-    finish_sign_up,
-    mail_reset_link,
-    proof_of_inbox,
-)
 from app.http.access import current_user, my_teams, signed_in_user
 from app.http.allowances import caller, throttle
-from app.http.forms import form_status, refusals_shown_in
+from app.http.forms import form_page, refusals_shown_in
 from app.http.protection import next_page, public_url
 from app.mail import can_send_mail, check_mail_server, clean_email
 from app.store.encryption import can_encrypt
@@ -58,8 +47,8 @@ def _new_password(label: str = "New password") -> Field:
     return PasswordField(
         label,
         [InputRequired()],
-        description=f"At least {MIN_LENGTH} characters. A few unrelated words work well.",
-        render_kw={"autocomplete": "new-password", "minlength": MIN_LENGTH},
+        description=f"At least {users.MIN_LENGTH} characters. A few unrelated words work well.",
+        render_kw={"autocomplete": "new-password", "minlength": users.MIN_LENGTH},
     )
 
 
@@ -123,7 +112,7 @@ def register() -> ResponseReturnValue:
         throttle("sign-up", caller())
         with refusals_shown_in(form):
             return sign_up(form) or carry_on()
-    return render_template("teams/security/register.html", form=form, next=next_page()), form_status(form)
+    return form_page("teams/security/register.html", form, next=next_page())
 
 
 @blueprint.route("/login", methods=["GET", "POST"])
@@ -136,8 +125,7 @@ def login() -> ResponseReturnValue:
         with refusals_shown_in(form):
             return _admit(users.authenticate(form.email.data, form.password.data, caller()))
     can_sign_up = current_config().sign_up_open
-    page = render_template("teams/security/login.html", form=form, next=next_page(), can_sign_up=can_sign_up)
-    return page, form_status(form)
+    return form_page("teams/security/login.html", form, next=next_page(), can_sign_up=can_sign_up)
 
 
 @blueprint.route("/login/code", methods=["GET", "POST"])
@@ -148,10 +136,10 @@ def enter_code() -> ResponseReturnValue:
     form = CodeForm()
     if form.validate_on_submit():
         with refusals_shown_in(form):
-            two_factor.check_code(user, form.code.data)
+            users.check_code(user, form.code.data)
             start_session(user)
             return carry_on()
-    return render_template("teams/security/code.html", form=form), form_status(form)
+    return form_page("teams/security/code.html", form)
 
 
 @blueprint.post("/logout")
@@ -171,12 +159,10 @@ def forgot_password() -> ResponseReturnValue:
             email = clean_email(form.email.data)
             throttle("reset-mail", email)
             check_mail_server()
-            mail_reset_link.start(email, public_url(".forgot_password"), team_id=None)
+            users.mail_reset_link.start(email, public_url(".forgot_password"), team_id=None)
             flash("If that address has an account, a link is on its way to it. It works for an hour.")
             return redirect(request.path)
-    return render_template("teams/security/forgot.html", form=form, by_mail=can_send_mail()), form_status(
-        form
-    )
+    return form_page("teams/security/forgot.html", form, by_mail=can_send_mail())
 
 
 @blueprint.route("/reset/<token>", methods=["GET", "POST"])
@@ -192,7 +178,7 @@ def reset_password(token: str) -> ResponseReturnValue:
             users.finish_reset(user, token, form.password.data)
             flash("Your new password is set.")
             return _admit(user)
-    return render_template("teams/security/reset.html", form=form, email=user.email), form_status(form)
+    return form_page("teams/security/reset.html", form, email=user.email)
 
 
 def sign_up(
@@ -200,10 +186,10 @@ def sign_up(
 ) -> Response | None:
     """Opens the account and signs in. Or, if its address must be proved first, leads to a page saying so."""
     if is_proved or not can_send_mail():
-        start_session(create_account(form.email.data, form.password.data, invitation))
+        start_session(users.create_account(form.email.data, form.password.data, invitation))
         return None
     browser = session.setdefault("browser", new_secret())
-    ask_to_sign_up(form.email.data, form.password.data, invitation, browser, confirmation_link)
+    users.ask_to_sign_up(form.email.data, form.password.data, invitation, browser, confirmation_link)
     return await_confirmation(form.email.data)
 
 
@@ -247,22 +233,20 @@ def confirmation_pending() -> str:
 @blueprint.route("/confirm/<token>", methods=["GET", "POST"])
 def confirm(token: str) -> ResponseReturnValue:
     """Only its button acts, since mail programs open links by themselves."""
-    confirmation = find_confirmation(token) or abort(404, "This link has expired or has been used.")
+    confirmation = users.find_confirmation(token) or abort(404, "This link has expired or has been used.")
     user = signed_in_user() if confirmation.user_id else None
     needs_password = not user and digest(session.get("browser", "")) != confirmation.browser
     form = ConfirmForm() if needs_password else FlaskForm()
     if form.validate_on_submit():
         with refusals_shown_in(form):
             if user:
-                finish_email_change(token, confirmation, user)
+                users.finish_email_change(token, confirmation, user)
                 flash("Your email is changed.")
                 return redirect(url_for("account.show"))
-            start_session(finish_sign_up(token, confirmation, form.data.get("current_password")))
+            start_session(users.finish_sign_up(token, confirmation, form.data.get("current_password")))
             flash("Your account is ready.")
             return carry_on()
-    return render_template("teams/security/confirm.html", form=form, email=confirmation.email), form_status(
-        form
-    )
+    return form_page("teams/security/confirm.html", form, email=confirmation.email)
 
 
 @blueprint.route("/join/<token>", methods=["GET", "POST"])
@@ -278,11 +262,11 @@ def join(token: str) -> ResponseReturnValue:
         with refusals_shown_in(form):
             is_proved = _came_by_mail(invitation) and clean_email(form.email.data) == invitation.email
             return sign_up(form, invitation, is_proved=is_proved) or _welcome(team)
-    return render_template("teams/join.html", invitation=invitation, user=user, form=form), form_status(form)
+    return form_page("teams/join.html", form, invitation=invitation, user=user)
 
 
 def _came_by_mail(invitation: Invitation) -> bool:
-    return compare_digest(request.args.get("mailed", "").encode(), proof_of_inbox(invitation).encode())
+    return compare_digest(request.args.get("mailed", "").encode(), users.proof_of_inbox(invitation).encode())
 
 
 def _welcome(team: Team, when: str = "now") -> ResponseReturnValue:
@@ -321,7 +305,9 @@ def change_email() -> ResponseReturnValue:
     if form.validate_on_submit():
         with refusals_shown_in(form):
             if can_send_mail():
-                ask_to_change_email(user, form.current_password.data, form.email.data, confirmation_link)
+                users.ask_to_change_email(
+                    user, form.current_password.data, form.email.data, confirmation_link
+                )
                 return await_confirmation(form.email.data)
             users.change_email(user, form.current_password.data, form.email.data)
             return _done("Your email is changed.")
@@ -335,13 +321,13 @@ def turn_on_two_factor() -> ResponseReturnValue:
         return _done("Two-factor sign-in is already on.")
     if not can_encrypt():
         return redirect(url_for(".show"))  # which says why
-    key = session.setdefault("totp_key", two_factor.new_totp_key())
+    key = session.setdefault("totp_key", pyotp.random_base32())
     if form.validate_on_submit():
         with refusals_shown_in(form):
-            codes = two_factor.turn_on_two_factor(user, form.current_password.data, key, form.code.data)
+            codes = users.turn_on_two_factor(user, form.current_password.data, key, form.code.data)
             start_session(user)
             return render_template("teams/account/recovery_codes.html", codes=codes)
-    qr_code = segno.make(two_factor.setup_uri(user, key)).svg_data_uri(scale=4, light="white")
+    qr_code = segno.make(users.setup_uri(user, key)).svg_data_uri(scale=4, light="white")
     return _page("two_factor_on", form, key=key, qr_code=qr_code)
 
 
@@ -353,7 +339,7 @@ def turn_off_two_factor() -> ResponseReturnValue:
     if form.validate_on_submit():
         with refusals_shown_in(form):
             users.confirm_password(user, form.current_password.data)
-            two_factor.turn_off_two_factor(user)
+            users.turn_off_two_factor(user)
             return _done("Two-factor sign-in is off.")
     return _page("two_factor_off", form)
 
@@ -372,7 +358,7 @@ def delete() -> ResponseReturnValue:
 
 
 def _page(name: str, form: FlaskForm, **values: str) -> ResponseReturnValue:
-    return render_template(f"teams/account/{name}.html", form=form, **values), form_status(form)
+    return form_page(f"teams/account/{name}.html", form, **values)
 
 
 def _done(message: str) -> ResponseReturnValue:

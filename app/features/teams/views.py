@@ -24,7 +24,7 @@ from app.features.teams.service.loading import load_download
 from app.features.teams.service.teams import summary_of
 from app.features.teams.service.users import proof_of_inbox
 from app.http.access import load_team, my_memberships, signed_in_user
-from app.http.forms import choices_of, conflict_flashed, form_status, refusals_shown_in
+from app.http.forms import choices_of, conflict_flashed, form_page, form_status, refusals_shown_in
 from app.http.protection import public_url
 from app.mail import can_send_mail, send_mail
 from app.records.errors import Refusal
@@ -71,8 +71,7 @@ def index() -> ResponseReturnValue:
             return _done(
                 teams.create_team(user, form.name.data), "The team is ready. Invite people to it below."
             )
-    page = render_template("teams/index.html", memberships=my_memberships().values(), form=form)
-    return page, form_status(form)
+    return form_page("teams/index.html", form, memberships=my_memberships().values())
 
 
 @blueprint.get("/<int:team_id>")
@@ -231,8 +230,7 @@ def keys(team_id: int) -> ResponseReturnValue:
             can_write = form.access.data == "write"
             secret = teams.create_key(team, signed_in_user(), form.name.data, can_write=can_write)
             return render_template("teams/keys/made.html", team=team, secret=secret, can_write=can_write)
-    page = render_template("teams/keys/index.html", team=team, keys=keys_of(team), form=form, access=ACCESS)
-    return page, form_status(form)
+    return form_page("teams/keys/index.html", form, team=team, keys=keys_of(team), access=ACCESS)
 
 
 @blueprint.post("/<int:team_id>/keys/<int:key_id>/revoke")

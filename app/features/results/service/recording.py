@@ -30,7 +30,7 @@ from app.ingest.merging import (
 from app.ingest.overlaps import Overlap
 from app.records.ads import Ad, Budget, BudgetHolder, BudgetKind, Key, Level, holders_of, identity, level_of
 from app.records.arrays import Flags, Floats
-from app.records.errors import Conflict, Refusal
+from app.records.errors import Conflict, Refusal, blaming
 from app.records.results import Outcome, Period, Results
 from app.store.campaigns import Campaign, Kind
 from app.store.results import load_results
@@ -47,10 +47,9 @@ def record_results(
     batches: Sequence[Batch],
     answers: MergeAnswers,
     summary: Callable[[Merge], str],
-    kind: Kind = Kind.IMPORT,
 ) -> Recorded:
     """Store the batches as one change. What changes nothing leaves no trace, so sending it twice is safe."""
-    with changing(campaign, author, kind) as edit:
+    with changing(campaign, author, Kind.IMPORT) as edit:
         merge = record(edit, batches, answers)
         edit.summary = summary(merge)
     return Recorded(merge, edit.number)
@@ -291,7 +290,7 @@ def _holders(stored: Results, table: Results, budgets: Mapping[int, RowBudget]) 
     holders: dict[Key, BudgetHolder] = {}
     for row, (amount, level, kind) in budgets.items():
         at, period = table.ad_index[row], table.periods[table.period_index[row]]
-        with _blaming(int, row, "budget"):
+        with blaming(f"results[{row}].budget"):
             new = holder_above(table.ads[at], level or levels[at])
             holder = holders.get(key := key_of(new), new)
             if any(each.amount != amount for each in within(holder.budgets, period.first, period.last)):

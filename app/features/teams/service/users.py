@@ -1,8 +1,7 @@
-"""Opening, changing and deleting an account, with its password and its confirmed address.
+"""Opens, changes and deletes accounts: their passwords, addresses, sessions and second factors.
 
-Proving an email address by a link that is mailed to it, before it gets an account.
-
-The asker is told the same whether or not the address has an account. Only its inbox learns which.
+Where mail can be sent, an address is proved by a link before it gets an account. The asker is told the same
+whether or not the address has an account. Only its inbox learns which.
 """
 
 import hmac
@@ -293,10 +292,6 @@ def await_code(user: User) -> str:
 RECOVERY_CODES = 8
 RECOVERY_CODE_BYTES = 14  # 112 bits, too many to guess even from a stolen hash
 STEPS_OF_DRIFT = 1  # a phone's clock may be off by this many 30-second steps
-
-
-def new_totp_key() -> str:
-    return pyotp.random_base32()
 
 
 def setup_uri(user: User, key: str) -> str:
