@@ -237,6 +237,9 @@ def budget_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
     """The budget as a whole is too small or too large for the rows."""
     settings, active = plan.settings, estimates.observed.active
     noun, budget = noun_for(plan.rows), exactly(plan.budget, settings)
+    if estimates.lift != estimates.observed.lift and not any(each.weekdays for each in settings.day_weights):
+        code = "alert.event_over" if estimates.lift == 1 else "alert.event"
+        yield say(code, lift=number(estimates.lift, 1))
     if plan.suggested_budget:
         now, budget = exactly(plan.suggested_budget, settings), exactly(settings.budget, settings)
         yield say(Alert.RAISE_BUDGET, noun=noun, now=now, budget=budget, period=period_noun(settings))

@@ -277,6 +277,8 @@ def _merit(estimates: Estimates, proposal: Proposal, settings: Settings) -> Floa
     if not estimates.assessment:
         returns = estimates.worth * estimates.response.marginal(amounts)
         claims = np.log(amounts + 1e-9) + SURPLUS_POWER * np.log(returns / (returns.max() or 1) + 1e-9)
+        if (amounts > estimates.now).any():  # a row that changes anyway takes it without a further edit
+            claims -= LAST_RESORT / 2 * (amounts <= estimates.now)
     elif settings.method in (Method.EVEN, Method.SPLIT) and amounts[competing].all():
         claims = np.zeros(len(amounts))
     else:

@@ -71,7 +71,9 @@ def test_budgets_that_already_run_on_cents_keep_running():
 
 
 def test_no_amount_is_below_the_platforms_minimum():
-    elm = Printed("plan_platform_minimum.csv").rows["Elm"]
+    plan = Printed("plan_platform_minimum.csv")
+    elm = plan.rows["Elm"]
+    assert not any("your limits" in row["reason"] for row in plan.rows.values())
     assert float(elm["amount"]) in (0, 100)
     assert "lowest daily budget of ₹100" in elm["reason"]
 
@@ -203,6 +205,7 @@ def test_a_sale_day_is_forecast_as_one_and_the_day_after_as_a_usual_day():
     after = peak_plan(Event(black_friday, black_friday, 2.5))
     assert during.forecast.estimate / during.spend > 6 and during.spend > 6000
     assert not any("target" in alert for alert in during.alerts)
+    assert "The event is over, so this plan is for usual demand again." in after.alerts
     assert 3.5 < after.forecast.estimate / after.spend < 5
 
 
