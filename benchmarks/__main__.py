@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 TIMINGS = (
-    *("engine", "limits", "pages", "analysis", "api", "commands"),
+    *("engine", "limits", "pages", "churn", "analysis", "api", "commands"),
     *("imports", "large_files", "stateless", "sources", "lab"),
 )
 

@@ -252,11 +252,13 @@ def _own_figures(row: Figures, at: int, keys: Collection[str]) -> dict[str, floa
 
 def _result(table: Results, keys: Sequence[str], row: int) -> Result:
     impressions, clicks, conversions, spend, revenue, *own = table.values[row].tolist()
+    start, end = table.periods[table.period_index[row]].as_text()
     outcomes = zip(keys[len(METRICS) :], map(exact, own), strict=True)
     sources = () if table.sources is None else zip(map(str, keys), table.sources[row].tolist(), strict=True)
     return Result(
         table.ads[table.ad_index[row]].id or 0,
-        *table.periods[table.period_index[row]].as_text(),
+        start,
+        end,
         _count(impressions),
         _count(clicks),
         _count(conversions),
