@@ -28,7 +28,7 @@ _GROUPING_GAP = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
 _DIGITS = re.compile(r"\d[\d.,]*|[.,]\d+")
 
 # Meta counts these in whole units (an "offset" of 1), whatever minor units they officially have.
-_WHOLE_BUDGETS = {"CLP", "COP", "CRC", "HUF", "IDR", "ISK", "JPY", "KRW", "PYG", "TWD", "VND"}
+WHOLE_BUDGETS = {"CLP", "COP", "CRC", "HUF", "IDR", "ISK", "JPY", "KRW", "PYG", "TWD", "VND"}
 
 _SEVENS, _ONLY_DIGITS = str.maketrans("0123456789", "7" * 10), str.maketrans("", "", "-.")
 
@@ -80,7 +80,7 @@ def minor_digits(currency: str) -> int:
 
 def budget_digits(currency: str) -> int:
     """The decimal places of a budget that the platforms all take."""
-    return 0 if currency in _WHOLE_BUDGETS else minor_digits(currency)
+    return 0 if currency in WHOLE_BUDGETS else minor_digits(currency)
 
 
 def number(value: Number | None, locale: str = ENGLISH, places: int = 2) -> str:

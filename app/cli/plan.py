@@ -13,8 +13,8 @@ from app import formats
 from app.cli.files import Files, file_options
 from app.exports.plans import plan_text
 from app.ingest.answers import parse_period
-from app.planner.calendar import suggested_lift
 from app.planner.estimates import fit
+from app.planner.events import suggested_lift
 from app.planner.observing import observe
 from app.planner.outcomes import is_profit, sold_as, suggested_role
 from app.planner.phrases import listed

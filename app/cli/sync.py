@@ -14,9 +14,9 @@ from flask import Flask
 
 from app import formats
 from app.config import read_config
+from app.connectors.checking import Finding, attempt, check_account
 from app.connectors.connector import Client
 from app.connectors.http import RemoteError
-from app.connectors.pulling import Finding, attempt, check_account
 from app.factory import create_app
 from app.features.sources.service.automatic import approve_by_itself
 from app.features.sources.service.connections import calling

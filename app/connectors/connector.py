@@ -15,7 +15,7 @@ import msgspec
 import stamina
 
 from app.connectors.http import Http, RemoteError, Reply, Unavailable
-from app.formats import money
+from app.formats import WHOLE_BUDGETS, money
 from app.records.ads import (
     NAMES_AND_IDS,
     Ad,
@@ -36,7 +36,6 @@ MAX_CALLS = 5_000  # by one connector, so that paging without an end does end
 POLL_SECONDS = (0, 1, 2, 4, 10, 10, *[30] * 40)
 _LONGEST_QUOTE = 300
 _MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
-_WHOLE_CURRENCIES = {"CLP", "COP", "CRC", "HUF", "IDR", "ISK", "JPY", "KRW", "PYG", "TWD", "VND"}
 
 Answer = TypeVar("Answer")
 
@@ -391,7 +390,7 @@ def finest(place: Ad) -> tuple[Level, str]:
 
 def budget_unit(currency: str) -> Decimal:
     """Meta and TikTok count budgets in hundredths of all but a few currencies, whatever ISO 4217 says."""
-    return Decimal(1) if currency in _WHOLE_CURRENCIES else Decimal("0.01")
+    return Decimal(1) if currency in WHOLE_BUDGETS else Decimal("0.01")
 
 
 def whole_campaign(name: str, campaign_id: str) -> Ad:

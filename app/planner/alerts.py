@@ -10,8 +10,9 @@ from app import formats
 from app.engine.assessment import Learned
 from app.engine.observations import Mark, Observations
 from app.planner.activity import WEEK, State
-from app.planner.calendar import weights_of
+from app.planner.bidding import bid_advice
 from app.planner.estimates import Estimates, SpendResponse, without
+from app.planner.events import weights_of
 from app.planner.observing import Observed, complete_rows
 from app.planner.phrases import (
     RATE_NAMES,
@@ -23,7 +24,7 @@ from app.planner.phrases import (
     rate_figure,
     roughly,
 )
-from app.planner.recent import bid_advice, most_seen
+from app.planner.recent import most_seen
 from app.planner.rows import for_rows
 from app.planner.settings import steady_budget, usable_budget
 from app.records.arrays import Flags, Floats

@@ -11,11 +11,11 @@ from app.engine import money
 from app.engine.limits import constrain, merit
 from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_AMOUNT, Allocation, Constraint, Limits, Target
 from app.engine.limits.solving import change_constraints
-from app.planner import recent
+from app.planner import bidding, recent
+from app.planner.bidding import held_by_target
 from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse, choice_for, worths_of
 from app.planner.limits import PER_DOLLAR, conflicts_told, constraints_on, platform_minimum
 from app.planner.phrases import exactly
-from app.planner.recent import held_by_target
 from app.planner.rounding import Typed, round_amounts, to_units, unit_digits
 from app.records.arrays import Flags, Floats, Ints
 from app.records.messages import Text, say
@@ -203,7 +203,7 @@ def _held(estimates: Estimates, budget: float, settings: Settings) -> Bounds:
     So do rows that are to try a looser bid target, if nobody has asked for their spare budget to be used.
     """
     now, free = estimates.now, estimates.observed.competing
-    bids = recent.bid_advice(estimates, settings) if settings.budget_is_guessed else {}
+    bids = bidding.bid_advice(estimates, settings) if settings.budget_is_guessed else {}
     held = np.isin(np.arange(len(now)), [*ending_soon(estimates), *(row for row in bids if bids[row].target)])
     held &= free & (now > 0)
     held &= (free & ~held).any() and KEPT_DOWN_TO * (now @ free) <= budget

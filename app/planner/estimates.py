@@ -16,7 +16,7 @@ from app.engine.money import Move
 from app.engine.observations import Choice, Mark, Observations
 from app.engine.thompson import gather
 from app.planner.activity import WEEK
-from app.planner.calendar import lifts_of
+from app.planner.events import lifts_of
 from app.planner.observing import Observed
 from app.planner.pacing import Pace
 from app.records.arrays import Flags, Floats, Ints

@@ -13,10 +13,10 @@ from app.engine.money import Forecast, Move
 from app.planner import reasons, recent
 from app.planner.allocating import Allocated, ending_soon
 from app.planner.amounts import Funding
+from app.planner.bidding import BidAdvice, bid_advice
 from app.planner.creatives import advise
 from app.planner.estimates import NOTICEABLE, Estimates, Gains, SpendResponse
 from app.planner.outcomes import RowWorth
-from app.planner.recent import BidAdvice, bid_advice
 from app.planner.rounding import from_units, rounded
 from app.planner.rows import FINEST_FIRST, rows_at
 from app.records.arrays import Floats

@@ -12,7 +12,7 @@ from app.engine.delay import judged_parts
 from app.engine.observations import Mark, Observations
 from app.planner.activity import WEEK, Activity, State, activity_of, with_steps
 from app.planner.amounts import Amounts, Funding, amounts_of, funding_of
-from app.planner.calendar import lifts_of
+from app.planner.events import lifts_of
 from app.planner.outcomes import Worth, sold_as, worth_of
 from app.planner.rounding import WHOLE_FROM, unit_digits
 from app.planner.rows import Row, row_of_ads, rows_at, subjects

@@ -15,7 +15,8 @@ import numpy as np
 
 from app import formats
 from app.planner.activity import CHANNEL_STOPPED_AFTER
-from app.planner.calendar import gaps, weights_of
+from app.planner.calendar import gaps
+from app.planner.events import weights_of
 from app.planner.observing import Observed, join_overlaps
 from app.planner.phrases import exactly, roughly
 from app.planner.rounding import from_units, rounded

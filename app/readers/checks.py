@@ -10,7 +10,8 @@ import numpy as np
 
 from app.readers.cells import quoted
 from app.readers.draft import Draft
-from app.readers.numbers import confirmed_rates, fitting_rates, readings
+from app.readers.numbers import readings
+from app.readers.rates import confirmed_rates, fitting_rates
 from app.readers.reading import TRUST_ROWS, Meaning, MoneyUnit
 from app.readers.totals import GROSS_EXCESS, agree, is_telling, slack, sum_by, sums_of, sums_of_neighbours
 from app.readers.vocabulary import classify, is_total_label, key, kinds_of, mentions, metric_of, unit_of

@@ -8,7 +8,7 @@ from itertools import pairwise
 from app.readers.cells import Cells, Codes, grouped, has_digit, is_blank, quoted, tells_apart
 from app.readers.dates import Stamp, is_period, period_number, serial_stamps, span, stamps_in, without_time
 from app.readers.metrics import choose_metrics, is_filled
-from app.readers.numbers import Sample
+from app.readers.rates import Sample
 from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, SEVERAL_COLUMNS, DateOrder, Meaning
 from app.readers.sheets import Table, holds_ids, holds_text
 from app.readers.vocabulary import Tier, classify, key, kinds_of, mentions

@@ -24,9 +24,11 @@ from app.readers.cells import (
 )
 from app.readers.columns import Roles, assign_meanings, by_header, codes_of, lone_date
 from app.readers.dates import Stamp, is_period, stamps_in, stated_range, without_time
+from app.readers.habits import layout_of, recall, signature_of
 from app.readers.layouts import find_table, showing
-from app.readers.numbers import Sample, rate_headers, read_amounts, readings, sample_figures
+from app.readers.numbers import read_amounts, readings
 from app.readers.periods import with_instants_as_dates
+from app.readers.rates import Sample, rate_headers, sample_figures
 from app.readers.reading import (
     ACCOUNT,
     FIGURES,
@@ -53,11 +55,8 @@ from app.readers.vocabulary import (
     is_yes_or_no,
     key,
     kinds_of,
-    layout_of,
     metric_of,
     platform_of,
-    recall,
-    signature_of,
     split_unit,
 )
 from app.records.arrays import Flags, Floats

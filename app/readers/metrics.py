@@ -6,7 +6,8 @@ from itertools import chain
 import numpy as np
 
 from app.readers.cells import Cells, has_figure, is_blank, quoted
-from app.readers.numbers import Figures, Sample, confirmed_rates, readings
+from app.readers.numbers import readings
+from app.readers.rates import Figures, Sample, confirmed_rates
 from app.readers.reading import Meaning
 from app.readers.sheets import SAMPLE_ROWS, Table, holds_text
 from app.readers.vocabulary import (

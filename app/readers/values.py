@@ -9,7 +9,8 @@ from app.formats import count
 from app.readers.cells import Cells, has_digit, is_blank, quoted
 from app.readers.draft import Draft
 from app.readers.metrics import has_figures
-from app.readers.numbers import DIVISORS, fitting_rates, rate_headers, read_amounts, split_amount
+from app.readers.numbers import DIVISORS, read_amounts, split_amount
+from app.readers.rates import fitting_rates, rate_headers
 from app.readers.reading import EVERY_KIND, NO_KIND, Meaning, MoneyUnit
 from app.readers.vocabulary import (
     WORDS,

@@ -11,7 +11,7 @@ from decimal import Decimal
 from app import formats
 from app.connectors import CONNECTORS
 from app.features.budgets.service.pacing import pacing_on
-from app.features.sources.service import reviewing
+from app.features.sources.service import bounds
 from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (
     Live,
@@ -157,7 +157,7 @@ def _apply_plan(campaign: Campaign) -> BudgetUpdate | None:
 
 def _had_its_turn(campaign: Campaign, plan: Plan) -> bool:
     """Only one update a period, or the bounds would compound."""
-    return has_update_since(campaign, plan.period, reviewing.period_began(campaign))
+    return has_update_since(campaign, plan.period, bounds.period_began(campaign))
 
 
 def _check_results(plan: Plan, sources: list[Source]) -> None:
@@ -192,8 +192,8 @@ def _checked_changes(campaign: Campaign, review: Review) -> list[BudgetChange]:
     if drifted := [offer.change.name for offer in review.offers if offer.has_drifted]:
         raise Refusal(f"Somebody has changed the budget of {drifted[0]} since the plan was made.")
     changes = [offer.change for offer in review.offers if not offer.change.ad]
-    reviewing.check_total(campaign, changes, review.live)
-    reviewing.check_steps(campaign, changes)
+    bounds.check_total(campaign, changes, review.live)
+    bounds.check_steps(campaign, changes)
     return changes
 
 
@@ -207,9 +207,9 @@ def _protect(campaign: Campaign) -> BudgetUpdate | None:
     days = max(min(pacing.days_left, pacing.period.last - today.toordinal() + 1), 1)
     left = pacing.left - Decimal(pacing.rate) * (pacing.days_left - days)  # some days may lack results
     live, lowest = _read_live(campaign)
-    running = reviewing.running_budgets(campaign, live)
+    running = bounds.running_budgets(campaign, live)
     ours = [each for each in running if (each.source.id, each.budget.key) in lowest]
-    others = reviewing.unconnected_total(campaign) + sum(each.a_day for each in running if each not in ours)
+    others = bounds.unconnected_total(campaign) + sum(each.a_day for each in running if each not in ours)
     total = sum((each.budget.latest * each.rate for each in ours if each.budget.is_daily), Decimal(0))
     if not pacing.is_overrun_by(total + others, left, days):
         return None
@@ -219,7 +219,7 @@ def _protect(campaign: Campaign) -> BudgetUpdate | None:
     with transaction():
         lock_campaign(campaign)
         update = add_update(campaign, PROTECTOR, latest_plan(campaign).id, changes, Purpose.PROTECTION)
-        update.lasts_until = reviewing.midnight(month_of(today.toordinal()).end + timedelta(1), campaign)
+        update.lasts_until = bounds.midnight(month_of(today.toordinal()).end + timedelta(1), campaign)
     return update
 
 
@@ -246,7 +246,7 @@ def _read_live(campaign: Campaign) -> tuple[Live, Lowest]:
 
 
 def _lowered(
-    running: list[reviewing.Running], part: Decimal, lowest: Lowest, is_urgent: bool
+    running: list[bounds.Running], part: Decimal, lowest: Lowest, is_urgent: bool
 ) -> Iterator[BudgetChange]:
     """Each at that part of its amount. One is paused if its platform cannot go so low, or not in time."""
     for source, budget, _ in running:
@@ -269,5 +269,5 @@ def _put_back(campaign: Campaign) -> BudgetUpdate | None:
     tries = [each for each in due if each.is_revert and each.purpose is Purpose.PROTECTION]
     if not due or len(tries) >= PUT_BACK_TRIES or (tries and tries[-1].created_at > now - PUT_BACK_WAIT):
         return None
-    reviewing.leave_for(campaign, Purpose.PROTECTION)
+    bounds.leave_for(campaign, Purpose.PROTECTION)
     return revert(campaign, PROTECTOR, due[-1], by_itself=True)

@@ -18,7 +18,7 @@ from app import formats
 from app.connectors.connector import Connector, Throttled, retrying
 from app.connectors.http import RemoteError, Unavailable
 from app.features.budgets.service.amounts import entered, save_set
-from app.features.sources.service import reviewing
+from app.features.sources.service import bounds
 from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (
     CLAIMED,
@@ -149,12 +149,12 @@ class _Writer:
         if self.purpose is Purpose.APPROVED:
             return
         left = [self.changes[at] for at in self.open if self.changes[at].progress is not Progress.MADE]
-        reviewing.leave_for(self.campaign, self.purpose)
+        bounds.leave_for(self.campaign, self.purpose)
         if self.purpose is Purpose.AUTOMATIC:
-            reviewing.check_steps(self.campaign, left, self.update)
+            bounds.check_steps(self.campaign, left, self.update)
         elif not self.is_revert and any(change.raises for change in left):
             raise Refusal("Protecting the month never raises a budget.")
-        reviewing.check_total(self.campaign, left, {key: link.budgets for key, link in self.links.items()})
+        bounds.check_total(self.campaign, left, {key: link.budgets for key, link in self.links.items()})
 
     @transaction()
     def _claim(self) -> None:
