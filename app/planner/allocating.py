@@ -172,7 +172,9 @@ def _not_worth_changing(estimates: Estimates, amounts: Floats, budget: float, se
     least = np.clip(a_dollar, *np.multiply(LEAST_WORTH, budget / free.sum()))
     further = max(least, FURTHER_WORTH * budget / max(free.sum(), USUAL_ROWS))
     has_aim = bool(settings.value or (settings.target and settings.target_moves_money))
-    saves = (amounts < now) & (has_aim and SAME_SPEND * (amounts @ free) < min(now @ free, budget))
+    saves = (amounts < now) & (
+        has_aim and SAME_SPEND * float(amounts @ free) < min(float(now @ free), budget)
+    )
     least = np.where((ranks < FEW_EDITS) | saves, least, further)
     is_trifle = free & (now > 0) & (worths < np.maximum(least, LEAST_RETURN * abs(amounts - now)))
     if not np.isclose(now @ free, budget) and not (free & ~is_trifle).any():

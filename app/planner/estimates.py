@@ -107,7 +107,7 @@ class SpendResponse:
         return self.model.success_size
 
     def forecast(self, amounts: Floats) -> money.Forecast:
-        return money.forecast(self.model, amounts / self.part, self.part)  # type: ignore[arg-type]
+        return money.forecast(self.model, amounts / self.part, self.part)
 
     def expected(self, amounts: Floats) -> tuple[Floats, Ranges]:
         """The spend, and the successes without the noise of counting them."""
@@ -376,7 +376,7 @@ def _differences(estimates: Estimates, amounts: Floats) -> tuple[Floats, Floats]
     return spend[1] - spend[0], (successes[1] - successes[0]) * estimates.worth * comparable
 
 
-def _rate(numerator: float, denominator: float) -> float:
+def _rate(numerator: Floats | float, denominator: Floats | float) -> float:
     return float(numerator / denominator) if denominator else np.nan
 
 

@@ -246,7 +246,7 @@ def steady_budget(observed: Observed, settings: Settings) -> Decimal:
     now = usable_budget(observed, np.inf if settings.takes_small_steps else HEADROOM)
     if observed.lift != 1:  # budgets that are known may or may not have followed the event
         followed = per_period[-1] / usual if len(recent) and observed.is_set.any() else observed.lift
-        now /= np.clip(followed, *sorted((1, observed.lift)))
+        now /= min(max(followed, min(observed.lift, 1)), max(observed.lift, 1))
     is_sound = now > (0 if settings.goal.is_money else PARTIAL_PERIOD * usual)
     return max(rounded(now if is_sound else usual, settings), from_units(1, settings))
 
