@@ -49,6 +49,7 @@ NOT_CARRIED |= {
     "api_keys",
     "idempotency_keys",
     "report_links",
+    "report_options",
     "uploads",
     "upload_parts",
     "summaries",

@@ -35,9 +35,8 @@ TINY = 1e-12
 
 RANGE_SCORE = float(ndtri(0.95))
 # These come from simulated accounts. The plans were chosen by the very curves that judge them, which
-# flatters them (the optimiser's curse) by this part of the budget that was moved.
-OPTIMISM = 0.04
-HINDSIGHT = 0.7  # of the curves' own error, which is smaller for amounts that have since been tried
+# flatters them (the optimiser's curse) by this part of the gain. `benchmarks.ranges` checks both.
+OPTIMISM = 0.35
 MODEL_ERROR = 0.07  # a further error, for each part of the budget that was moved
 
 
@@ -258,7 +257,7 @@ def gain_between(observations: Observations, actual: Floats, other: Floats, coun
     mean, sd = money.difference(model, actual, other)
     expected = money.expected(model, actual).rows.estimate
     moved = np.abs(actual - other).sum() / 2 / actual.sum() * expected.sum()
-    mean, sd = mean - OPTIMISM * moved, np.hypot(HINDSIGHT * sd, MODEL_ERROR * moved)
+    mean, sd = mean - OPTIMISM * max(mean, 0), np.hypot(sd, MODEL_ERROR * moved)
     # The curves are those of the span's end, so they are scaled to what was counted while tracking was sound.
     sound = fit.set_aside[counted] == 0
     scale = (observations.successes * fit.model.worth)[counted][sound].sum() / (expected[sound].sum() + TINY)
