@@ -68,7 +68,7 @@ def _as_money(value: Decimal, locale: str, currency: str, whole: bool) -> str:
 
 
 def _trimmed(text: str) -> str:
-    """Without an exponent, or zeros after the last decimal."""
+    """The number without an exponent, or zeros after the last decimal."""
     return f"{Decimal(text).normalize():f}"
 
 

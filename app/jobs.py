@@ -113,7 +113,7 @@ def report_progress(progress: float, stage: str) -> None:
 
 
 def running_job_id() -> str | None:
-    """It stays the same when a killed job is taken up again."""
+    """The running job's ID, which stays the same when a killed job is taken up again."""
     status = _running.get(None)
     return status.id if status else None
 
@@ -268,7 +268,7 @@ class Lease:
 
 @contextmanager
 def leasing(table: type[Leased], row_id: int, job_id: str | None) -> Iterator[Lease | None]:
-    """None if the work is not due, or another worker has it. Losing the lease ends the block quietly."""
+    """Yield a row's lease, or None if it is not due or another has it. Losing it ends the block quietly."""
     with transaction():
         token = take_lease(table, row_id, job_id)
     with suppress(LeaseLost):

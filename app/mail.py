@@ -40,7 +40,7 @@ def clean_email(text: str) -> str:
 
 
 def mailable_email(text: str) -> str:
-    """The same, for an address that is about to be stored or written to."""
+    """The clean spelling of an address that is about to be stored or written to."""
     email = clean_email(text)
     if ENCODED_WORD in email:
         raise Refusal(f"Mail programs would misread an address that has “{ENCODED_WORD}” in it.", "email")

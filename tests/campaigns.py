@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from app.features.campaigns.service.settings import create_campaign
+from app.features.imports.service import NO_ANSWERS, examine_files, store_import
 from app.features.results.service.recording import enter_results
+from app.ingest.files import unpack
 from app.records.ads import Ad
 from app.records.results import METRICS, Period
 from app.records.settings import Goal, Settings
@@ -69,3 +71,8 @@ def campaign(new_campaign):
     for number in range(3):
         enter(new_campaign, day(number), USUAL_DAY)
     return new_campaign
+
+
+def import_files(campaign, author, files, answers=NO_ANSWERS):
+    """Examine the files and store them, without a preview."""
+    return store_import(campaign, author, examine_files(campaign, unpack(files), answers), answers)

@@ -56,7 +56,7 @@ def standings(observations: Observations, holders: Ints, active: Flags) -> Stand
 
 
 def declines(exposure: Floats, counts: Floats, days: Floats) -> Floats:
-    """Ads: the fall in the log rate a day, or 0 unless it is clear. `days` dates each period.
+    """Each ad's fall in log rate a day, or 0 unless it is clear. `days` dates each period.
 
     This is one scoring step of a quasi-Poisson regression on time, from a slope of zero.
     """

@@ -20,7 +20,7 @@ HALF_WEIGHT_SHARE = 0.05
 
 
 def estimate_gain(observations: Observations, active: Flags, since: int = 0) -> Gain:
-    """Over an even split, in the periods from position `since` on. Earlier ones only help to know the ads."""
+    """The gain over an even split from position `since` on. Earlier periods only help to know the ads."""
     even = _even_split(observations.exposure, active)
     even[:since] = as_shares(observations.exposure[:since])
     return gain_over(observations, even)
@@ -80,6 +80,6 @@ def _departure(fitted: Fit, lifts: Floats, actual: Floats, other: Floats) -> tup
 
 
 def _quantiles(probabilities: Floats, means: Floats, sds: Floats) -> Floats:
-    """LEVELS of a mixture of normals."""
+    """The quantiles at LEVELS of a mixture of normals."""
     points = np.sort((means[:, None] + sds[:, None] * np.linspace(-3, 3, 25)).ravel())
     return np.interp(LEVELS, ndtr((points[:, None] - means) / sds) @ probabilities, points)

@@ -45,7 +45,7 @@ def can_judge(observations: Observations, active: Flags) -> bool:
 
 
 def judge(observations: Observations, active: Flags, margin: float, days: int = 1) -> Judgement:
-    """Only where `can_judge`. An ad within `margin` of the best, as a fraction of it, is close.
+    """Judge a campaign for which `can_judge`. An ad within `margin` of the best, as a fraction, is close.
 
     With `days`, each period is taken to be the sum of so many, whose noise partly cancels.
     """
@@ -73,7 +73,7 @@ def judge(observations: Observations, active: Flags, margin: float, days: int = 
 
 
 def scores_against_average(observations: Observations, days: int = 1) -> Floats:
-    """ads: by how many standard deviations each is above the average of those that ran."""
+    """By how many standard deviations each ad is above the average of those that ran."""
     rates, ran = posterior(_fit(observations, days)), observations.exposure.sum(0) > 0
     weights = ran / ran.sum()
     return ran * (rates.mean - weights @ rates.mean) / np.sqrt(rates.variance_about(weights))
@@ -111,7 +111,7 @@ def shares_for_verdict(observations: Observations, choice: Choice, assessment: A
 
 
 def seek(test: SequentialTest, active: Flags) -> Floats:
-    """ads, after any leading axes. An ad without results gets an even share."""
+    """The shares that reach a verdict soonest. An ad without results gets an even share."""
     p_value = np.maximum(test.pairs.p_value, test.overtakers).clip(LEAST_P_VALUE, 0.5)
     # The root keeps enough on an ad that had a bad start for it to recover.
     rivals = test.rivals * np.sqrt(p_value)

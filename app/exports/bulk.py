@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from app.exports.cells import csv_file, csv_text, text_cell
 from app.exports.plans import daily_budget
-from app.records.ads import Ad, BudgetHolder, BudgetKind, Delivery, Level, Status, platform_of
+from app.records.ads import Ad, BudgetHolder, BudgetKind, Level, Status, platform_of
 from app.records.errors import Refusal
 from app.records.plans import Basis, Plan, PlanRow
 
@@ -53,7 +53,7 @@ class Editor:
 
 @dataclass(frozen=True)
 class BulkFile:
-    """For one ad account, since an editor imports into one at a time."""
+    """One ad account's changes, since an editor imports into one account at a time."""
 
     editor: Editor
     account: str  # its ID, name or currency; empty if none is known
@@ -157,7 +157,7 @@ def _keeps_unknown_budget(rows: list[PlanRow], plan: Plan) -> bool:
 
 def _switch(rows: list[PlanRow], runs: bool) -> bool | None:
     """What was paused on the platform stays so, unless the user has resumed it here."""
-    if rows[-1].holder and rows[-1].holder.delivery in (Delivery.PAUSED, Delivery.ENDED):
+    if rows[-1].holder and rows[-1].holder.delivery.is_off:
         return (runs and any(row.ad.status is Status.RUNNING for row in rows)) or None
     return None if runs == any(row.now for row in rows) else runs
 

@@ -53,6 +53,6 @@ SHORT_CSV = Format("short", "CSV", "-short.csv", CSV, short_csv)  # for people, 
 
 
 def offered(plan: Plan) -> dict[Format, list[bulk.BulkFile]]:
-    """Each with its bulk files. A platform's is offered only for a plan that has budgets on that platform."""
+    """The plan's formats, each with its bulk files. A platform's needs budgets on that platform."""
     files = {each: bulk.bulk_files(each.editor, plan) if each.editor else [] for each in FORMATS.values()}
     return {each: found for each, found in files.items() if found or not each.editor}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from app import formats
 from app.exports.cells import csv_file, csv_lines, csv_text, id_cell, text_cell
-from app.records.ads import Ad, Delivery, Level
+from app.records.ads import Ad, Level
 from app.records.plans import Plan, PlanRow, Range
 from app.records.settings import UNKNOWN_CURRENCY
 from app.wording import words
@@ -76,7 +76,7 @@ def switches(row: PlanRow) -> list[tuple[Ad, bool]]:
     """A row's ads, and whether each should run. One that is off stays so, unless the plan revives it."""
     advised = [(each.ad, each.running, each.run) for each in row.ads]
     return [
-        (ad, run and row.amount > 0 and not (running and ad.delivery in (Delivery.PAUSED, Delivery.ENDED)))
+        (ad, run and row.amount > 0 and not (running and ad.delivery.is_off))
         for ad, running, run in ([(row.ad, row.now > 0, True)] if row.level is Level.AD else advised)
     ]
 

@@ -35,7 +35,7 @@ def results_csv(results: Results, currency: str) -> bytes:
 
 
 def _with_rows_for_budgets(results: Results) -> Results:
-    """With a row without figures for each latest budget that was set for a day without results."""
+    """Add a row without figures for each latest budget that was set for a day without results."""
     last_days = np.full(len(results.ads), -1)
     np.maximum.at(last_days, results.ad_index, results.bounds()[1])
     members: dict[int, tuple[Budget, list[int]]] = {}

@@ -73,7 +73,7 @@ def allowance_of(endpoint: str) -> Allowance:
 
 
 def count_remote_call() -> None:
-    """For a request that waits on another server, which takes a thread but no processor time."""
+    """Count a request that waits on another server, which takes a thread but no processor time."""
     throttle("remote", g.meter[1])
 
 

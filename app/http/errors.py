@@ -106,7 +106,7 @@ def _message(error: HTTPException) -> str | None:
 
 
 def _typed_fields() -> list[tuple[str, str]]:
-    """Only from our own pages: offering to send another site's form would undo the CSRF check."""
+    """What was typed on one of our pages. Offering to send another site's form would undo the CSRF check."""
     if request.method != "POST" or (request.origin or "").partition("://")[2] != request.host:
         return []
     with suppress(OSError, HTTPException):  # reading the body may be what failed

@@ -54,7 +54,7 @@ class NumberField(Field):
 
 @cache
 def currencies() -> dict[str, str]:
-    """Those in use today, by code."""
+    """The names of the currencies in use today, by code."""
     codes = {code for land in get_global("territory_currencies") for code in get_territory_currencies(land)}
     return {code: f"{code} · {get_currency_name(code, locale='en')}" for code in sorted(codes)}
 
@@ -184,7 +184,7 @@ def form_status(*forms: FlaskForm) -> int:
 
 @contextmanager
 def conflict_flashed() -> Iterator[None]:
-    """For a button whose page was out of date. Carries on after the block, to show how things now stand."""
+    """Flash the conflict of a button whose page was out of date, and carry on after the block."""
     try:
         yield
     except Conflict as conflict:

@@ -117,7 +117,7 @@ class SentForm:
 
 
 def install(app: Flask) -> None:
-    """Before the CSRF check, which a repeat may fail because the first request changed the session."""
+    """Call this before the CSRF check is installed: a repeat may fail that, as the session has changed."""
     app.jinja_env.globals.update(new_form_id=new_secret)
     app.before_request(_wait_or_repeat)
     app.after_request(_keep_page)

@@ -21,7 +21,7 @@ progress = Blueprint("jobs", __name__)
 
 
 def find_job(job_id: str) -> Status | None:
-    """None once it has been forgotten, or was discarded by a restore."""
+    """The status of a job of the user's teams. None once it has been forgotten, or lost in a restore."""
     signed_in_user()
     if status := job_status(job_id):
         load_team(status.team_id or abort(404))

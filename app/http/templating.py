@@ -120,5 +120,5 @@ def versioned_path(folder: Path) -> str:
 
 
 def static_url(filename: str) -> str:
-    """As `url_for` would give it. A page has dozens of icons, and routing each would show in its time."""
+    """A static file's URL, made without `url_for`: routing dozens of icons would slow each page."""
     return f"{request.script_root}{current_app.static_url_path}/{filename}"

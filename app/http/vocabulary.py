@@ -58,7 +58,7 @@ def budget_title(settings: Settings) -> str:
 
 
 def rough_amount(value: float | Decimal | None, settings: Settings, locale: str) -> str:
-    """Without the cents of a large amount."""
+    """An amount of the budget, without cents if it is large."""
     if settings.goal.is_money and value is not None:
         return formats.money(value, settings.currency, locale, whole=value >= 10)
     return formats.amount(value, settings, locale)

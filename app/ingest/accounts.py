@@ -101,7 +101,7 @@ def described_accounts(results: Results) -> list[AdAccount]:
 
 
 def converted(results: Results, rates: Sequence[Decimal | None]) -> Results:
-    """With each ad's money multiplied by its rate."""
+    """The results with each ad's money multiplied by its rate."""
     if not any(rates):
         return results
     values = results.values.copy()
@@ -110,7 +110,7 @@ def converted(results: Results, rates: Sequence[Decimal | None]) -> Results:
 
 
 def moved_to(results: Results, accounts: Sequence[AdAccount | None]) -> Results:
-    """With each ad naming the account that is given for it, and each holder that of its ads."""
+    """The results with each ad naming the account that is given for it, and each holder that of its ads."""
     ads = [_in(ad, account) if account else ad for ad, account in zip(results.ads, accounts, strict=True)]
     if all(new is old for new, old in zip(ads, results.ads, strict=True)):
         return results
@@ -125,7 +125,7 @@ def moved_to(results: Results, accounts: Sequence[AdAccount | None]) -> Results:
 
 
 def in_use(results: Results) -> Results:
-    """Without the accounts and holders that have no ad."""
+    """The results without the accounts and holders that have no ad."""
     accounts = {id(account) for account in accounts_of(results.ads, results.accounts)}
     holders = {id(holder) for holder in holders_of(results.ads, results.holders)}
     return replace(
@@ -136,7 +136,7 @@ def in_use(results: Results) -> Results:
 
 
 def without_ads(results: Results, ad_ids: Collection[int | None]) -> Results:
-    """Without these ads, which have no rows, and without their aliases and what was ticked for them."""
+    """Drop these ads, which have no rows, with their aliases and what was ticked for them."""
     aliases = tuple(alias for alias in results.aliases if alias.ad_id not in ad_ids)
     keys = set(map(str, ad_ids))
     holders = tuple(holder for holder in results.holders if holder.row_key not in keys)
@@ -160,7 +160,7 @@ def _in(ad: Ad, account: AdAccount) -> Ad:
 
 
 def _stored_accounts(stored: Sequence[AdAccount], told: Sequence[AdAccount]) -> dict[AdAccount, AdAccount]:
-    """For those with a name or an ID. They are matched as ads would be."""
+    """The stored record of each told account that has a name or an ID, matched as ads would be."""
     old, new = ([account for account in side if account.is_named] for side in (stored, told))
     olds, news = ([Ad(each.name, each.channel, ad_id=_bare_id(each)) for each in side] for side in (old, new))
     return {new[one]: old[other] for one, other in match_ads(olds, news).items()}

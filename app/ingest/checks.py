@@ -72,7 +72,7 @@ def tidy_name(text: str, field: str, longest: int, *, required: bool = False) ->
 
 
 def tidy_ad(ad: Ad) -> Ad:
-    """The same object, if there was nothing to tidy."""
+    """The ad with its names tidied. It is the same object if there was nothing to tidy."""
     if not all(
         text.isprintable() and text == text.strip() and len(text) <= MAX_TEXT_LENGTH for text in _texts(ad)
     ):

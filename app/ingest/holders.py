@@ -40,7 +40,7 @@ def key_of(holder: BudgetHolder) -> Key:
 
 
 def holder_above(ad: Ad, level: Level) -> BudgetHolder:
-    """One of which nothing is known yet."""
+    """A blank holder for the ad, or for its parent at this level."""
     if level not in _LEVELS:
         raise Refusal("A budget is set on an ad, a group or a campaign.", "level")
     if not (place := place_of(ad, level)).name:

@@ -12,7 +12,6 @@ import numpy as np
 from app import formats
 from app.ingest import holders as holding
 from app.ingest.accounts import Joined, in_use, join_accounts, on_their_channels
-from app.ingest.accounts import RateQuestion as RateQuestion
 from app.ingest.checks import check_capacity, check_period, check_rate, check_results, tidy_ad
 from app.ingest.matching import Matches, match_ads, updated_ad, with_siblings_updated
 from app.ingest.overlaps import Identity, Overlap, identify, partners, settle_overlaps, under_present_names
@@ -370,7 +369,7 @@ def _all_ads(stored: Results, incoming: Results, matches: Matches) -> tuple[tupl
 def _stored_holders(
     so_far: Merge, stored: Results, ads: Sequence[Ad], resumed: set[int]
 ) -> list[BudgetHolder]:
-    """Under the ads' new names. Budgets in another currency than their account's are dropped."""
+    """The stored holders under the ads' new names, without budgets in a currency that has changed."""
     if not stored.holders:
         return []
     before, holders = so_far.results, {id(holder): holder for holder in stored.holders}
@@ -390,7 +389,7 @@ def _stored_holders(
 
 
 def _new_holders(joined: Joined, ads: Sequence[Ad], currency: str) -> list[BudgetHolder]:
-    """Under the names of the stored `ads`, and in the currencies of those ads' accounts."""
+    """The new holders under the names of the stored `ads`, and in the currencies of their accounts."""
     incoming, holders = joined.incoming, {id(holder): holder for holder in joined.incoming.holders}
     found = holders_of(incoming.ads, incoming.holders), accounts_of(ads, incoming.accounts), joined.currencies
     for holder, account, (code, rate) in zip(*found, strict=True):
@@ -401,12 +400,11 @@ def _new_holders(joined: Joined, ads: Sequence[Ad], currency: str) -> list[Budge
 
 
 def _no_longer_stopped(record: AdOrHolder) -> AdOrHolder:
-    is_stopped = record.delivery in (Delivery.PAUSED, Delivery.ENDED)
-    return replace(record, delivery=Delivery.UNKNOWN) if is_stopped else record
+    return replace(record, delivery=Delivery.UNKNOWN) if record.delivery.is_off else record
 
 
 def _latest_days(results: Results, rows: Flags | slice = slice(None)) -> Ints:
-    """For each ad; zero if it has no results among these rows."""
+    """Each ad's latest day among these rows, or zero if it has none."""
     latest = np.zeros(len(results.ads), np.int64)
     np.maximum.at(latest, results.ad_index[rows], ends_of(results.periods)[results.period_index[rows], 1])
     return latest

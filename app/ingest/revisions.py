@@ -84,7 +84,7 @@ def _reverted_fields(now: T, before: T, after: T) -> T:
 
 
 def _reverted_account(now: AdAccount, before: AdAccount | None, after: AdAccount) -> AdAccount:
-    """One that was added goes with its ads."""
+    """Revert an account's fields. One that was added stays, and goes only with its ads."""
     return _reverted_fields(now, before, after) if before else now
 
 

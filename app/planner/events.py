@@ -10,7 +10,7 @@ from app.planner.activity import WEEK
 from app.records.arrays import Floats
 from app.records.errors import Refusal
 from app.records.pacing import Event
-from app.records.results import Period, Results
+from app.records.results import Period, Results, ends_of
 from app.records.settings import Goal
 
 YEAR = 52 * WEEK  # so that a Friday is compared with a Friday
@@ -34,7 +34,7 @@ def lifts_of(events: tuple[Event, ...], periods: Sequence[Period]) -> Floats:
         return np.ones(len(periods))
     start = periods[0].first
     so_far = np.append(0, weights_of(events, Period(start, periods[-1].last)).cumsum())
-    first, last = np.array([(period.first, period.last) for period in periods]).T - start
+    first, last = ends_of(periods).T - start
     return ((so_far[last + 1] - so_far[first]) / (last + 1 - first)).round(9)
 
 

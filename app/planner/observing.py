@@ -230,7 +230,7 @@ def _marks(
     if not settings.tracking_marks or not periods:
         return None
     marks = np.full(shape, Mark.NONE, np.int64)
-    first, last = np.array([(period.first, period.last) for period in periods]).T
+    first, last = ends_of(periods).T
     levels = {mark.level for mark in settings.tracking_marks if mark.key}
     known = {level: subjects(results.ads, level, results.holders) for level in levels}
     for mark in settings.tracking_marks:

@@ -14,7 +14,7 @@ from math import ceil
 import numpy as np
 
 from app import formats
-from app.planner.activity import CHANNEL_STOPPED_AFTER
+from app.planner.activity import CHANNEL_STOPPED_AFTER, WEEK
 from app.planner.calendar import gaps
 from app.planner.events import weights_of
 from app.planner.observing import Observed, join_overlaps
@@ -29,7 +29,6 @@ from app.records.plans import Plan, PlanRow
 from app.records.results import History, Period, Results
 from app.records.settings import Cadence, Settings
 
-WEEK = 7
 PATTERN_WEEKS = 8
 FAR_BEHIND = 14  # days
 KEPT_MONTHS = 120

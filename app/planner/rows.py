@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from app.records.ads import (
+    SHARED_FIELDS,
     Ad,
     BudgetHolder,
     BudgetKind,
@@ -28,13 +29,7 @@ T = TypeVar("T")
 
 FINEST_FIRST = (Level.AD, Level.GROUP, Level.CAMPAIGN, Level.CHANNEL)
 BUDGETS_ON_CAMPAIGNS = {"Google", "Microsoft", "Amazon", "Apple", "Yandex", "Pinterest"}  # others use ad sets
-# What the ads of one row can have in common.
-_CAMPAIGN_FIELDS = ("channel", "account", "account_id", "currency", "campaign", "campaign_id")
-SHARED_FIELDS = {
-    Level.GROUP: (*_CAMPAIGN_FIELDS, "group", "group_id"),
-    Level.CAMPAIGN: _CAMPAIGN_FIELDS,
-    Level.CHANNEL: ("channel",),
-}
+_ROW_FIELDS = SHARED_FIELDS | {Level.CHANNEL: ("channel",)}  # what the ads of one row can have in common
 # What is added to a name that several rows share, in the order tried.
 DISTINGUISHING_FIELDS = (
     *("group", "campaign", "channel", "account", "currency"),
@@ -171,7 +166,7 @@ def _keys_at(ads: Sequence[Ad], level: Level) -> list[tuple[str, ...]]:
     """The keys of each ad's parent at a level. There are none where the ad has no such parent."""
     if level is Level.AD:
         return [(key,) for key in _numbered([ad_key(ad) for ad in ads], range(len(ads)))]
-    paths = list(map(attrgetter(*SHARED_FIELDS[level]), ads))
+    paths = list(map(attrgetter(*_ROW_FIELDS[level]), ads))
     spellings = {path: _parent_keys(ad, level) for path, ad in dict(zip(paths, ads, strict=True)).items()}
     # A parent that is known less fully, such as one typed by hand, joins the only one that it can be.
     owners: dict[str, set[str]] = defaultdict(set)
@@ -209,7 +204,7 @@ def _face(members: list[Ad], level: Level) -> Ad:
     """What stands for a row's ads."""
     if level is Level.AD:
         return members[0]
-    shared: dict[str, Any] = {field: _latest(members, field) for field in SHARED_FIELDS[level]}
+    shared: dict[str, Any] = {field: _latest(members, field) for field in _ROW_FIELDS[level]}
     paused = all(ad.status is Status.PAUSED for ad in members)
     name = shared[level] or shared[f"{level}_id"]
     return Ad(name, status=Status.PAUSED if paused else Status.AUTO, id=None, **shared)

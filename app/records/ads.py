@@ -198,13 +198,14 @@ TEXT_FIELDS = (
     "account",
     "account_id",
 )
-_ACCOUNT = ("channel", "account", "account_id", "currency")
-_SHARED_FIELDS = {
+ACCOUNT_FIELDS = ("channel", "account", "account_id", "currency")
+# What the ads at one place have in common.
+SHARED_FIELDS = {
     Level.AD: (*TEXT_FIELDS, "currency"),
-    Level.GROUP: (*_ACCOUNT, "campaign", "campaign_id", "group", "group_id"),
-    Level.CAMPAIGN: (*_ACCOUNT, "campaign", "campaign_id"),
+    Level.GROUP: (*ACCOUNT_FIELDS, "campaign", "campaign_id", "group", "group_id"),
+    Level.CAMPAIGN: (*ACCOUNT_FIELDS, "campaign", "campaign_id"),
 }
-_PATHS = {level: attrgetter(*names) for level, names in _SHARED_FIELDS.items()}
+_PATHS = {level: attrgetter(*names) for level, names in SHARED_FIELDS.items()}
 _OTHER_NAMES = {
     "Meta": ("facebook", "fb", "facebookmarketing"),
     "Google": ("adwords", "googleadwords"),
@@ -269,7 +270,7 @@ def level_of(ad: Ad) -> Level:
 def place_of(ad: Ad, level: Level) -> Ad:
     """What stands for the ad itself, its group or its platform campaign. Nameless if there is none."""
     name, its_id = (getattr(ad, field) for field in NAMES_AND_IDS[level])
-    shared: dict[str, Any] = dict(zip(_SHARED_FIELDS[level], _PATHS[level](ad), strict=True))
+    shared: dict[str, Any] = dict(zip(SHARED_FIELDS[level], _PATHS[level](ad), strict=True))
     return Ad(**shared | {"name": name or its_id})
 
 

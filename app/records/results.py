@@ -46,7 +46,7 @@ class Outcome:
 
     @property
     def noun(self) -> str:
-        """As it stands inside a sentence: `qualified leads`, but `SQLs`."""
+        """The name as it stands inside a sentence: `qualified leads`, but `SQLs`."""
         return self.name if self.name[1:2].isupper() else self.name[:1].lower() + self.name[1:]
 
 
@@ -108,7 +108,7 @@ class Period:
 
 
 def ends_of(periods: Iterable[Period]) -> Ints:
-    """periods × their first and last day"""
+    """The first and last day of each period, as periods × 2."""
     return np.array([(period.first, period.last) for period in periods], np.int64).reshape(-1, 2)
 
 
@@ -150,7 +150,7 @@ class Results:
 
     @property
     def is_money(self) -> list[bool]:
-        """For each column."""
+        """Whether each column is money."""
         return [column.is_money for column in self.columns]
 
     @property
@@ -213,7 +213,7 @@ class Results:
         return self.only(np.array([ad.id == ad_id for ad in self.ads], bool)[self.ad_index])
 
     def plus(self, other: "Results") -> "Results":
-        """With the rows of a table that has the same ads, periods and outcomes."""
+        """These rows and those of a table that has the same ads, periods and outcomes."""
         has_sources = self.sources is not None or other.sources is not None
         return replace(
             self,

@@ -11,7 +11,18 @@ from operator import attrgetter
 
 import numpy as np
 
-from app.records.ads import NAMES_AND_IDS, Ad, BudgetHolder, Delivery, Level, Status, fold, holders_of
+from app.records.ads import (
+    ACCOUNT_FIELDS,
+    NAMES_AND_IDS,
+    SHARED_FIELDS,
+    Ad,
+    BudgetHolder,
+    Delivery,
+    Level,
+    Status,
+    fold,
+    holders_of,
+)
 from app.records.arrays import Flags, Ints
 from app.records.declaring import keys_named
 from app.records.results import Period, Results
@@ -23,13 +34,8 @@ MOST_IN_A_SPAN = 1000  # the latest, where a report looks back on more
 # Days or numbered periods without a result, after which no ad counts as running.
 BEHIND_ITS_ACCOUNT, BEHIND_THE_CAMPAIGN = 8, 30
 
-_ACCOUNT = ("channel", "account", "account_id", "currency")
 _NAMES_AND_IDS = attrgetter(*chain(*NAMES_AND_IDS.values()))
-_PARENTS = (  # finest first
-    (*_ACCOUNT, "campaign", "campaign_id", "group", "group_id"),
-    (*_ACCOUNT, "campaign", "campaign_id"),
-    _ACCOUNT,
-)
+_PARENTS = (SHARED_FIELDS[Level.GROUP], SHARED_FIELDS[Level.CAMPAIGN], ACCOUNT_FIELDS)  # finest first
 
 
 def retired(results: Results, during: Period | None = None) -> Flags:
@@ -37,7 +43,7 @@ def retired(results: Results, during: Period | None = None) -> Flags:
     (first, last), ads = results.bounds(), results.ads
     numbers: dict[Hashable, int] = {}
     account = np.array(
-        [numbers.setdefault(key, len(numbers)) for key in map(attrgetter(*_ACCOUNT), ads)], int
+        [numbers.setdefault(key, len(numbers)) for key in map(attrgetter(*ACCOUNT_FIELDS), ads)], int
     )
     ends, account_ends = np.full(len(ads), -1), np.full(len(numbers), -1)
     np.maximum.at(ends, results.ad_index, last)

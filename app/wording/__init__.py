@@ -39,7 +39,7 @@ def worded(plan: Plan, locale: str = formats.ENGLISH) -> Plan:
 
 @cache
 def sentences() -> dict[str, str]:
-    """By code, which is a table's name and a key in it."""
+    """Every sentence by its code, which is a table's name and a key in it."""
     files = (tomllib.loads(path.read_text("utf-8")) for path in Path(__file__).parent.glob("*.toml"))
     return {
         f"{topic}.{key}": sentence

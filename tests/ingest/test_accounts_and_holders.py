@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from app.features.ads.service.ads import merge_ads, remove_ad, update_ad
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.ingest.accounts import RateQuestion
 from app.ingest.holders import overlaid
-from app.ingest.merging import RateQuestion
 from app.records.ads import Budget, BudgetKind, Delivery, Level, accounts_of, holders_of
 from app.records.errors import Question, Refusal
 from app.records.settings import Bound, Goal, Limit, Settings

@@ -19,7 +19,6 @@ from app.features.ads.service.ads import Shared, add_ads, merge_ads, update_ad
 from app.features.budgets.service.amounts import TypedBudget, mark_applied, set_budgets, tick
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
-from app.features.imports.service import import_files
 from app.features.plans.service import preview_plan
 from app.features.results.service.recording import delete_results, enter_results
 from app.features.sources.service.sources import add_address
@@ -34,7 +33,7 @@ from app.store.database import db, transaction
 from app.store.plans import latest_plan
 from app.store.results import load_results
 from app.wording import words
-from tests.campaigns import AUTHOR
+from tests.campaigns import AUTHOR, import_files
 from tests.clients import signed_in
 from tests.features.sources.connected import gateway, sheet, sync  # noqa: F401
 from tests.features.sources.mornings import MONDAY

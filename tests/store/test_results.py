@@ -9,7 +9,6 @@ from sqlalchemy import func, select
 from app.features.ads.service.ads import merge_ads, update_ad
 from app.features.campaigns.service.changes import changing, undo
 from app.features.campaigns.service.settings import delete_campaign, update_campaign
-from app.features.imports.service import import_files
 from app.ingest.files import File
 from app.records.ads import Ad
 from app.records.errors import Conflict, Refusal
@@ -21,7 +20,7 @@ from app.store.plans import plans_of
 from app.store.result_tables import CURRENT, to_millionths
 from app.store.results import load_history, load_results
 from app.store.schema import all_tables
-from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
+from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter, import_files
 
 NAN = float("nan")
 

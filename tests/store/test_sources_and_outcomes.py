@@ -11,7 +11,6 @@ from sqlalchemy import delete
 from app.features.ads.service.ads import Shared, merge_ads, remove_ad
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
-from app.features.imports.service import import_files
 from app.features.results.service.recording import enter_results, record_results, take_back
 from app.features.teams.service.download import write_download
 from app.features.teams.service.loading import load_download
@@ -26,7 +25,7 @@ from app.store.database import db
 from app.store.results import load_history, load_results
 from app.store.sources import Source
 from app.store.teams import Team
-from tests.campaigns import AUTHOR, ad_ids, day
+from tests.campaigns import AUTHOR, ad_ids, day, import_files
 
 QUALIFIED, PROFIT = Outcome("Qualified leads"), Outcome("Gross profit", is_money=True)
 MARCH = Period(day(0).first, day(29).last)

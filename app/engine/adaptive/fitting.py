@@ -45,7 +45,7 @@ class StepFit:
 
     @property
     def candidates(self) -> Hyperparameters:
-        """Those that have not been pruned."""
+        """The candidates that have not been pruned."""
         return self.kalman.candidates
 
     def mean(self, values: Floats) -> Floats:
@@ -95,7 +95,7 @@ def _without_launch_spikes(step: Step) -> Floats:
 
 
 def _neglect(exposure: Floats) -> Floats:
-    """Near one where an ad had next to nothing, and near zero where it had a fair share."""
+    """Each ad's neglect in each period: near one with next to nothing, near zero with a fair share."""
     even = exposure.sum(1, keepdims=True) / np.maximum((exposure > 0).sum(1, keepdims=True), 1)
     return np.exp(-exposure / (NEGLECTED * np.where(even > 0, even, 1)))
 

@@ -115,7 +115,7 @@ class Residuals:
         return np.log((1 + self.relative_variance * self.counts) * self.shrinkage)
 
     def log_likelihood(self) -> Floats:
-        """One per candidate. By Stirling's formula, and less what is the same for all candidates."""
+        """Each candidate's log likelihood by Stirling's formula, less what is the same for all candidates."""
         widening = 1 + self.relative_variance * self.counts
         fit = (self.counts + 1 / self.relative_variance) * np.log(widening * self.shrinkage)
         fit += self.counts * np.log(self.expected / (self.counts + (self.counts == 0)))
@@ -278,7 +278,7 @@ class KalmanFilter:
         self._update_shared(ads, gain, day)
 
     def _relative_variance(self, ads: Rows, noise: Floats) -> Floats:
-        """Of each ad's rate in one period: that of its level, compounded with the noise."""
+        """The relative variance of each ad's rate in one period: its level's, compounded with the noise."""
         return self.level_var[ads] * (1 + noise) + noise
 
     def _allow_jumps(self, ads: Rows, residuals: Residuals, has_past: Flags) -> bool:

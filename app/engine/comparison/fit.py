@@ -48,7 +48,7 @@ def count(observations: Observations) -> Counts:
 
 
 def total(cells: Floats) -> Floats:
-    """periods × ads to 1 × 1."""
+    """The sum over periods and ads, as 1 × 1."""
     return cells.sum((-2, -1), keepdims=True)
 
 
@@ -93,7 +93,7 @@ class Fit:
 
     @property
     def noise_variance(self) -> Floats:
-        """1 × 1."""
+        """The posterior mean of the noise's variance, as 1 × 1."""
         return _mean_variance(self.noise_posterior)
 
 
@@ -136,7 +136,7 @@ def _solve(counts: Counts, precision_weights: Floats, lifts: Floats) -> tuple[Fl
 
 
 def _noise_posterior(counts: Counts, expected: Floats, precision_weights: Floats) -> Floats:
-    """For each of NOISE_LEVELS, taking a weighted sum of squared residuals to be scaled chi-squared."""
+    """The posterior over NOISE_LEVELS, taking a weighted sum of squared residuals as scaled chi-squared."""
     weight = precision_weights * expected
     of_period = weight / (weight.sum(-1, keepdims=True) + TINY)
     of_ad = weight / (weight.sum(-2, keepdims=True) + TINY)

@@ -61,11 +61,11 @@ class Rates:
 
     @property
     def mean(self) -> Floats:
-        """ads."""
+        """Each ad's posterior mean log lift."""
         return self.probabilities @ self.means
 
     def variance_about(self, weights: Floats) -> Floats:
-        """ads: the variance of each one's distance from a weighted mean of them all."""
+        """The variance of each ad's distance from a weighted mean of them all."""
         offsets = self.means - self.mean
         between = (offsets - (offsets @ weights)[:, None]) ** 2
         return self.probabilities @ (self._variances_about(weights) + between)
@@ -89,7 +89,7 @@ class Rates:
         )
 
     def _variances_about(self, weights: Floats) -> Floats:
-        """SPREADS × ads."""
+        """The variance about a weighted mean at each spread, as SPREADS × ads."""
         with_mean = self.axes.back(self.variances * self.axes.along(weights))
         of_mean = (weights * with_mean).sum(1, keepdims=True)
         return np.maximum(self.axes.variance_by_ad(self.variances) - 2 * with_mean + of_mean, 1e-14)
@@ -112,7 +112,7 @@ def posterior(fitted: Fit) -> Rates:
 
 
 def _score(fitted: Fit, weight: Floats, of_period: Floats) -> Floats:
-    """ads: the successes that the fit leaves unexplained, from which one Newton step is taken.
+    """Each ad's successes that the fit leaves unexplained, from which one Newton step is taken.
 
     The step is capped, or a few late conversions on a few cents would give an ad an absurd rate.
     """
@@ -176,7 +176,7 @@ def _at_one_spread(mean: Floats, sd: Floats, leader: int, margin: float) -> tupl
 
 
 def _edges(mean: Floats, sd: Floats) -> Floats:
-    """Dense wherever an ad that might be best or second has weight, however narrow its posterior."""
+    """The slices' edges, which are dense wherever an ad that might be best or second has weight."""
     floor = np.sort(mean + SCORES[0] * sd)[-2]
     points = (mean[:, None] + sd[:, None] * SCORES).ravel()
     points = np.sort(np.append(points[points > floor], floor))

@@ -153,7 +153,7 @@ USUAL_PERIODS = 7  # the latest ones, whose split is taken to go on
 
 
 class PeriodsNeeded(NamedTuple):
-    """In periods. None: more than the longest of HORIZONS."""
+    """How many more periods a verdict needs. None is more than the longest of HORIZONS."""
 
     at_this_split: int | None
     at_best_split: int | None
@@ -180,7 +180,7 @@ def periods_needed(test: SequentialTest, rates: Rates, lifts: Floats, length: in
 
 
 def _gaps(rates: Rates, leader: int) -> Floats:
-    """ads: about the median distance from the leader, in either direction, on the log scale."""
+    """Each ad's rough median distance from the leader, in either direction, on the log scale."""
     sd = np.sqrt(rates.variance_about(np.eye(1, len(rates.mean), leader)[0]))
     return np.hypot(rates.mean[leader] - rates.mean, ndtri(0.75) * sd)
 

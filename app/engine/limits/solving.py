@@ -229,7 +229,7 @@ def _solve_whole(target: Target, limits: Limits) -> tuple[Split, list[str]]:
 
 
 def _best_within(target: Target, limits: Limits, within: Nest) -> Split | None:
-    """By filling the nest or, if that breaks a constraint that crosses it, by searching."""
+    """The best split, found by filling the nest or, if that breaks a crossing constraint, by searching."""
     split = fill(target, within)
     if keeps(split.amounts, within.crossing):
         return split

@@ -127,7 +127,7 @@ class EventLine(_Line):
         return [self.weight] if self.days.data else [self.first]
 
     def event(self, campaign: Campaign, planned: date) -> Event:
-        """One that recurs needs no dates: it runs from the planned day on. Last year can give the lift."""
+        """The typed event. One that recurs runs from the planned day on, and last year can give the lift."""
         weekdays = tuple(int(day) for day in self.days.data or "" if day in "0123456")
         first = self.first.data or planned
         last, lift = self.last.data or (FOR_EVER if weekdays else first), self.weight.data

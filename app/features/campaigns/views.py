@@ -250,7 +250,7 @@ def save_limits(campaign_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/<int:campaign_id>/settings/team")
 def move(campaign_id: int) -> ResponseReturnValue:
-    """For owners only, because it decides who can read the campaign."""
+    """Only owners may move a campaign, because that decides who can read it."""
     campaign = load_campaign(campaign_id, Role.OWNER)
     team = load_team(request.form.get("team_id", type=int) or abort(400, "Choose a team."), Role.EDITOR)
     if team.id == campaign.team_id:

@@ -108,7 +108,7 @@ def typed_over(form: MultiDict[str, str]) -> dict[str, str]:
 
 
 def file_in_question(files: Sequence[Examined], problem: Refusal) -> Examined | None:
-    """None where it is about how several files meet the stored results."""
+    """The file that a problem is about. None if it is about how several files meet the stored results."""
     code = problem.currency if isinstance(problem, RateQuestion) else None
     concerned = (
         file for file in files if file.obstacle or (file.reading and code in file.reading.currencies)

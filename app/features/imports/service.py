@@ -33,7 +33,6 @@ from app.ingest.files import (
     oldest_first,
     readings_of,
     skipping_empty,
-    unpack,
 )
 from app.ingest.merging import Batch, Merge
 from app.planner.phrases import LEVEL_NOUNS
@@ -255,13 +254,6 @@ def store_import(
     return Import(files, recorded.merge, recorded.change)
 
 
-def import_files(
-    campaign: Campaign, author: str, files: Sequence[File], answers: ImportAnswers = NO_ANSWERS
-) -> Import:
-    """Both steps, for where nobody looks at a preview."""
-    return store_import(campaign, author, examine_files(campaign, unpack(files), answers), answers)
-
-
 def start_campaign(
     new: NewCampaign,
     author: str,
@@ -298,7 +290,7 @@ def _settings_for(merge: Merge, chosen: Mapping[str, Any]) -> Settings:
 
 
 def _goes_without_a_period(campaign: Campaign | None, files: Sequence[Examined]) -> bool:
-    """Only a first numbered period does, as when a test's counts start a campaign."""
+    """Whether undated files may stand as period 1, as when a test's counts start a campaign."""
     if not all(file.undated for file in files if not file.skipped):
         return False
     if campaign is None:
@@ -311,7 +303,7 @@ def _habits(campaign: Campaign) -> dict[str, Habit]:
 
 
 def remember(campaign: Campaign, files: Sequence[Examined], change: int | None) -> None:
-    """With no change to be undone with, a habit is only kept if it holds a new choice."""
+    """Keep the files' habits. Without a change to be undone with, only those with a new choice are kept."""
     known = _habits(campaign) if change is None else {}
     for signature, habit in {each.signature: each.habits for each in readings_of(files)}.items():
         if signature not in known or habit != replace(known[signature], latest_day=habit.latest_day):
@@ -382,7 +374,7 @@ def choose(upload: Upload, choices: Choices) -> None:
 
 
 def read_upload(upload: Upload, progress: Progress) -> None:
-    """For the files that `examined_files` has no reading of."""
+    """Read an upload of which `examined_files` has no reading yet."""
     choices = choices_of(upload)
     try:
         readings = _packed_readings(_campaign_of(upload), _files_of(upload, choices), choices, progress)
@@ -396,7 +388,7 @@ def read_upload(upload: Upload, progress: Progress) -> None:
 
 
 def examined_files(upload: Upload) -> list[Examined] | None:
-    """None until they have been read, by this version of the reader."""
+    """What the upload's files were read as. None until this version of the reader has read them."""
     with suppress(msgspec.DecodeError):
         return msgspec.msgpack.decode(
             store.load_readings(upload) or b"", type=list[Examined], dec_hook=decode_array

@@ -96,6 +96,6 @@ def _trait(name: str, value: float) -> float:
 
 
 def _within(name: str, value: float) -> float:
-    """To three digits, in the range that the parameter allows."""
+    """The value to three digits, clipped to the range that the parameter allows."""
     parameter = PARAMETERS[name]
     return float(f"{np.clip(value, parameter.least, parameter.most):.3g}")

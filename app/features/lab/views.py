@@ -80,7 +80,7 @@ def charts_of(scenario: Scenario, rows: list[Summary], tally: Tally) -> list[Cha
 
 
 def gain_chart(scores: list[Score]) -> Spec:
-    """Against the first of the scores, which is the chart's zero."""
+    """Each policy's gain over the first of the scores, which is the chart's zero."""
     *policies, optimum = scores[1:]
     series: list[Spec] = [{"name": each.title, "values": points(each.path)} for each in policies]
     series.append({"name": optimum.title, "values": points(optimum.path), "colour": GREY, "dashed": True})

@@ -75,7 +75,7 @@ def _to_bytes(fitted: Fitted) -> bytes:
 
 
 def _from_bytes(stored: bytes) -> Fitted | None:
-    """None for a fit that an earlier engine stored in another shape."""
+    """The stored fit, or None if an earlier engine stored it in another shape."""
     try:
         return msgspec.msgpack.decode(zlib.decompress(stored), type=Fitted, dec_hook=decode_array)
     except msgspec.ValidationError:
@@ -91,7 +91,7 @@ def preview_plan(campaign: Campaign, settings: Settings) -> Plan:
 
 
 def locked_amounts(settings: Settings, rows: Sequence[PlanRow]) -> dict[str, Decimal]:
-    """By the key that each row has now."""
+    """The locked amounts, by the key that each row has now."""
     return {key: limit.value for limit, key in _row_locks(settings, rows).items()}
 
 
@@ -105,7 +105,7 @@ def with_locks(settings: Settings, rows: Sequence[PlanRow], amounts: dict[str, D
 
 
 def _row_locks(settings: Settings, rows: Sequence[PlanRow]) -> dict[Limit, str]:
-    """Each with its row's key, which differs from its own if an ID or an account has since become known."""
+    """Each lock with its row's key, which differs from its own if an ID or an account is now known."""
     locks = [each for each in settings.limits if each.bound is Bound.LOCK and each.key and not each.is_share]
     levels = {lock.level for lock in locks} - {Level.AD}
     known = {

@@ -86,7 +86,7 @@ def comment(campaign_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/campaigns/<int:campaign_id>/report/brand")
 def brand(campaign_id: int) -> ResponseReturnValue:
-    """It is the team's, so it shows on all of the team's reports."""
+    """The brand is the team's, so it shows on all of the team's reports."""
     campaign, span = load_campaign(campaign_id, Role.EDITOR), _chosen_span()
     logo = request.files["logo"].read(MAX_LOGO_BYTES + 1) if "logo" in request.files else None
     try:

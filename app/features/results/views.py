@@ -16,12 +16,10 @@ from app.features.imports.service import noun_of
 from app.features.outcomes.service import claims_in
 from app.features.results.service import pasting, trends
 from app.features.results.service.recording import (
-    MAX_PERIOD_NUMBER,
     Cell,
     Cells,
     StaleCells,
     cells_of,
-    check_value,
     delete_results,
     enter_results,
 )
@@ -31,6 +29,7 @@ from app.http.downloads import results_file
 from app.http.forms import status_of
 from app.http.templating import current_locale, paged
 from app.ingest.answers import parse_period
+from app.ingest.checks import MAX_PERIOD_NUMBER, check_value
 from app.ingest.overlaps import Overlap
 from app.planner import calendar, sums
 from app.planner.rows import rows_at

@@ -232,7 +232,7 @@ def confirmation_pending() -> str:
 
 @blueprint.route("/confirm/<token>", methods=["GET", "POST"])
 def confirm(token: str) -> ResponseReturnValue:
-    """Only its button acts, since mail programs open links by themselves."""
+    """Only the page's button confirms, since mail programs open links by themselves."""
     confirmation = users.find_confirmation(token) or abort(404, "This link has expired or has been used.")
     user = signed_in_user() if confirmation.user_id else None
     needs_password = not user and digest(session.get("browser", "")) != confirmation.browser

@@ -56,7 +56,7 @@ def path_item(rule: str) -> tuple[str, Json]:
 
 
 def summary(view: object) -> Json:
-    """From its docstring: the first line, and any more."""
+    """A view's summary and description: its docstring's first line, and any more."""
     first, _, rest = (inspect.getdoc(view) or "").partition("\n\n")
     return {"summary": first} | ({"description": rest} if rest else {})
 

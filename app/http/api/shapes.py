@@ -47,7 +47,7 @@ class SettingsChanges(SomeFields):
 
 @contextmanager
 def settings_named_in_full() -> Iterator[None]:
-    """For a request that holds its settings under `settings`."""
+    """Put `settings.` before a refused setting's name, for a request that holds its settings there."""
     try:
         yield
     except Refusal as refusal:

@@ -99,7 +99,7 @@ class Paging(Input):
 
     @property
     def probe(self) -> dict[str, int]:
-        """For asking the store. One more than is wanted tells whether there is a next page."""
+        """The store's arguments. One item more than is wanted tells whether there is a next page."""
         return {"limit": self.limit + 1, "offset": self.offset}
 
 
@@ -111,7 +111,7 @@ class Page(Struct, Generic[Item]):
 def page_of(
     probed: Sequence[Any], paging: Paging, show: Callable[[Any], Item] = lambda each: each
 ) -> Page[Item]:
-    """From what the store gave for `paging.probe`."""
+    """A page of what the store gave for `paging.probe`."""
     following = request.args.to_dict() | {"offset": str(paging.offset + paging.limit)}
     link = f"{request.path}?{urlencode(following)}" if len(probed) > paging.limit else None
     return Page([show(each) for each in probed[: paging.limit]], link)
@@ -170,7 +170,7 @@ def message_of(error: HTTPException) -> str:
 
 
 def with_headers(response: Response, error: HTTPException) -> Response:
-    """Such as Allow and Retry-After."""
+    """The response with the error's own headers, such as Allow and Retry-After."""
     response.headers.extend(header for header in error.get_headers() if header[0] != "Content-Type")
     return response
 

@@ -5,12 +5,12 @@ from decimal import Decimal
 import pytest
 
 from app.exports.results import results_csv
-from app.features.imports.service import NewCampaign, examine_files, import_files, start_campaign
+from app.features.imports.service import NewCampaign, examine_files, start_campaign
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File
 from app.records.errors import Question
 from app.store.results import load_results
-from tests.campaigns import AUTHOR
+from tests.campaigns import AUTHOR, import_files
 from tests.features.imports.previews import drop, paste, table, zipped
 
 META = "Day,Campaign name,Amount spent (EUR),Impressions,Link clicks,Purchases"

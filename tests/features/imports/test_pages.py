@@ -7,7 +7,7 @@ import pytest
 from app.exports.results import results_csv
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign
-from app.features.imports.service import NO_ANSWERS, examine_files, import_files, preview_import
+from app.features.imports.service import NO_ANSWERS, examine_files, preview_import
 from app.ingest.files import File
 from app.records.ads import Level
 from app.records.errors import Refusal
@@ -17,7 +17,7 @@ from app.store.database import db
 from app.store.imports import find_upload
 from app.store.results import load_results
 from tests.browsers import assert_accessible, sign_in_as
-from tests.campaigns import AUTHOR
+from tests.campaigns import AUTHOR, import_files
 from tests.features.imports.previews import HEADER, drop, paste, table
 from tests.readers.reading import SAMPLES, cells, sample, totals
 from tests.servers import CHECKOUT

@@ -15,7 +15,6 @@ from app.cli import main
 from app.features.budgets.service.amounts import mark_applied
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
-from app.features.imports.service import import_files
 from app.ingest.files import File
 from app.planner.outcomes import role_in
 from app.records.ads import Level
@@ -27,7 +26,7 @@ from app.store.plans import latest_plan
 from app.store.results import load_results
 from app.store.schema import all_tables
 from app.wording import words
-from tests.campaigns import AUTHOR, FIRST_DAY
+from tests.campaigns import AUTHOR, FIRST_DAY, import_files
 from tests.pages import fields, marked
 from tests.readers.test_business import DEALS, ORDERS
 

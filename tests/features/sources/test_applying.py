@@ -9,7 +9,6 @@ import pytest
 from app.connectors import CONNECTORS
 from app.features.budgets.service.amounts import budgets_of, update_account
 from app.features.campaigns.service.settings import move_campaign, update_campaign
-from app.features.imports.service import import_files
 from app.features.sources.service import writing
 from app.features.sources.service.automatic import allow_auto_apply
 from app.features.sources.service.connections import allow_applying
@@ -39,7 +38,7 @@ from app.store.plans import latest_plan
 from app.store.results import load_places
 from app.store.sources import find_auto_apply, find_connection, find_update, latest_update
 from app.store.teams import add_team
-from tests.campaigns import AUTHOR
+from tests.campaigns import AUTHOR, import_files
 from tests.connectors.fakes.world import ACCOUNT_ID
 from tests.features.sources.connected import lock, owner_of, sync
 

@@ -14,7 +14,6 @@ import pytest
 from app.connectors import CONNECTORS
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import delete_campaign, move_campaign, update_campaign
-from app.features.imports.service import import_files
 from app.features.sources.service.connections import connect_by_token
 from app.features.sources.service.jobs import start_what_is_due
 from app.features.sources.service.sources import (
@@ -40,7 +39,7 @@ from app.store.plans import latest_plan
 from app.store.results import load_results
 from app.store.sources import Remedy, Source, find_connection, find_source, sources_of
 from app.store.teams import add_team
-from tests.campaigns import AUTHOR
+from tests.campaigns import AUTHOR, import_files
 from tests.connectors.fakes import world as fake
 from tests.features.sources.connected import CREDENTIALS, SECRETS, sync
 from tests.http.routes import stored_rows

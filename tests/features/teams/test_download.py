@@ -15,7 +15,6 @@ from app.features.ads.service.ads import Shared, add_ads, merge_ads, remove_ad, 
 from app.features.budgets.service.amounts import TypedBudget, mark_applied, set_budgets, update_account
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import update_campaign
-from app.features.imports.service import import_files
 from app.features.outcomes.service import record_business_data
 from app.features.plans.service import preview_plan
 from app.features.reports.service.reports import set_brand, set_comment
@@ -36,7 +35,7 @@ from app.store.reports import save_options
 from app.store.results import load_results
 from app.store.schema import all_tables
 from app.store.teams import memberships_of
-from tests.campaigns import AUTHOR, ad_ids, day
+from tests.campaigns import AUTHOR, ad_ids, day, import_files
 from tests.ingest.tables import import_into, table
 from tests.store.test_sources_and_outcomes import give
 

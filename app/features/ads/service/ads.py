@@ -35,7 +35,7 @@ class Merged(NamedTuple):
 
 
 def add_ads(campaign: Campaign, author: str, ads: Sequence[Ad]) -> Added:
-    """One that the campaign already has is not added again."""
+    """Add the ads that the campaign does not have yet."""
     with changing(campaign, author, Kind.ADS) as edit:
         known = len(edit.results.ads)
         places = add_to(edit, ads)
@@ -78,7 +78,7 @@ def update_ad(campaign: Campaign, author: str, ad_id: int, changes: Mapping[str,
 
 
 def remove_ad(campaign: Campaign, author: str, ad_id: int) -> None:
-    """Its results and limits go with it. Past plans keep their rows."""
+    """Remove an ad with its results and limits. Past plans keep their rows."""
     with changing(campaign, author, Kind.ADS) as edit:
         table = edit.results
         ad = table.ads[at := position(table.ads, ad_id)]

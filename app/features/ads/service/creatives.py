@@ -9,10 +9,10 @@ import numpy as np
 from app.engine.comparison.fit import count
 from app.engine.creatives import declines
 from app.engine.gain import as_shares
+from app.planner.activity import WEEK
 from app.planner.creatives import WINDOW, ad_standings
 from app.planner.estimates import marked_broken, without
 from app.planner.observing import latest_by_ad, observe
-from app.planner.pacing import WEEK
 from app.planner.rows import rows_at
 from app.planner.sums import extent, figures_by, joined, latest_results, reporting, rolling
 from app.records.ads import Ad, Level

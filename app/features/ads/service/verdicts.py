@@ -225,7 +225,7 @@ def _ads(
 
 
 def _standings(judgement: engine.Judgement) -> list[Standing]:
-    """For each contender."""
+    """Each contender's standing."""
     test, p_best = judgement.test, judgement.risk.p_best
     beaten, rivals = test.beaten[test.contenders], test.rivals[test.contenders]
     unlikely = (p_best < UNLIKELY_CHANCE * p_best.max()) & ~test.overtakers[test.contenders]
@@ -238,7 +238,7 @@ def _standings(judgement: engine.Judgement) -> list[Standing]:
 
 
 def _rate_ranges(observed: Observed, judgement: engine.Judgement, settings: Settings) -> list[Range]:
-    """For each row. Where every success is one of the trials, no rate is above one."""
+    """Each row's rate. Where every success is one of the trials, no rate is above one."""
     observations, estimates = observed.observations, judgement.estimates
     bounded = not settings.goal.is_money and (observations.successes <= observations.trials).all()
     table = np.stack([estimates.estimate, estimates.low, estimates.high], 1)

@@ -6,8 +6,9 @@ from datetime import date
 import numpy as np
 from scipy.special import stdtrit
 
+from app.planner.activity import WEEK
 from app.planner.amounts import funding_of
-from app.planner.pacing import WEEK, DailySpend, daily_spend, window_on
+from app.planner.pacing import DailySpend, daily_spend, window_on
 from app.planner.rounding import rounded
 from app.planner.rows import rows_at
 from app.records.ads import Ad, BudgetHolder, Delivery, Level, Status, holders_of, level_of
@@ -44,7 +45,7 @@ class PacingCurves:
 
 
 def pacing_on(day: int, history: History, settings: Settings) -> tuple[Pacing, PacingCurves] | None:
-    """For the month that holds this day, or for a total budget. None if the campaign does not run then."""
+    """The pacing of this day's month, or of a total budget. None if the campaign does not run then."""
     spend = daily_spend(history, settings)
     window = window_on(day, spend, settings)
     period = window.period
@@ -107,7 +108,7 @@ def _present_rate(spend: DailySpend, horizon: int) -> tuple[float, float]:
 def _rates_ahead(rate: float, days: Ints, results: Results, spend: DailySpend, settings: Settings) -> Floats:
     """For each coming day, the present rate without the budgets that are off or have ended."""
     last_days = np.array(list(map(_last_day, results.ads, holders_of(results.ads, results.holders))))
-    first, last = np.array([(each.first, each.last) for each in results.periods])[results.period_index].T
+    first, last = results.bounds()
     cost, age = np.nan_to_num(results.column(settings.goal.cost)), spend.days.last - last
     smoothed, latest = (
         np.bincount(results.ad_index, part, len(results.ads))
@@ -162,7 +163,7 @@ def _status(end: Range | None, budget: float) -> PaceStatus:
 def pacing_of(
     campaign: Campaign, plan: Plan, month: date | None = None, history: History | None = None
 ) -> tuple[Pacing, PacingCurves] | None:
-    """For that month, or else for the plan's. None for numbered periods, or if it does not run then."""
+    """The pacing of that month, or else of the plan's. None for numbered periods, or if it does not run."""
     settings = campaign.settings
     if not plan.period.dated:
         return None

@@ -101,7 +101,7 @@ class BudgetCurve:
 def account_of(
     campaign: Campaign, history: History | None = None, *, per_month: bool = False, adjusted: bool = False
 ) -> Account | None:
-    """None unless the latest plan splits money between rows that have had successes."""
+    """The campaign's model at its planned amounts. None unless it splits money and has had successes."""
     settings, plan = campaign.settings, latest_plan(campaign).plan
     if per_month and not settings.cadence.is_dated:
         raise Refusal("Numbered periods have no months.", "per")
@@ -225,5 +225,4 @@ def checked_target(settings: Settings, target: Decimal | None) -> float:
     """The successes per spend that a target, or else the campaign's, asks for. Zero for none."""
     if target is not None and not 1e-9 < target < 1e15:
         raise Refusal("The target must be more than zero, and at most 15 digits long.", "target")
-    target = target or settings.target
-    return float(1 / target if settings.goal.is_cost else target) if target else 0.0
+    return replace(settings, target=target or settings.target).target_rate

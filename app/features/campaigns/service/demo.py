@@ -86,7 +86,7 @@ def public_demo() -> Campaign:
 
 
 def create_demo(team_id: int | None) -> Campaign:
-    """It stays archived until it is whole, so that nobody is sent to a half-made one."""
+    """Create the demo, which stays archived until it is whole so that nobody is sent to half of it."""
     rng, budgets = np.random.default_rng(1), [Decimal(holder.budget) for holder in HOLDERS]
     settings = starting_settings(
         goal=Goal.CONVERSIONS_PER_SPEND, budget=sum(budgets), currency="EUR", level=Level.HOLDER

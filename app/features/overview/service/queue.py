@@ -8,8 +8,8 @@ from app import formats
 from app.features.overview.service.summaries import summarise
 from app.features.reports.service.reports import month_to_mail
 from app.features.sources.service.sources import apply_troubles, source_troubles
+from app.planner.activity import WEEK
 from app.planner.calendar import overdue
-from app.planner.pacing import WEEK
 from app.planner.phrases import roughly
 from app.records.messages import count, say
 from app.records.reports import Action, PaceStatus, Summary, Task
@@ -137,13 +137,13 @@ def _pace_task(summary: Summary, settings: Settings, today: date, is_being_corre
 
 
 def summaries_for(campaigns: Sequence[Campaign]) -> dict[int, Summary]:
-    """By campaign ID."""
+    """The campaigns' summaries, by campaign ID."""
     stored = summaries_of(campaigns)
     return {campaign.id: stored.get(campaign.id) or _first_summary(campaign) for campaign in campaigns}
 
 
 def _first_summary(campaign: Campaign) -> Summary:
-    """For a campaign from an earlier release or a team's download, which has not been changed since."""
+    """Make and store the summary of a campaign that has none, such as one from a team's download."""
     summary = summarise(load_history(campaign), latest_plan(campaign).plan, campaign.settings)
     with transaction():
         add_missing_summary(campaign, summary)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from app.features.budgets.service.pacing import pacing_on
+from app.planner.activity import WEEK
 from app.planner.calendar import shifted
-from app.planner.pacing import WEEK
 from app.planner.phrases import listed, roughly
 from app.planner.sums import adjusted_successes, joined, results_in, rolling, total_of, totals_by_period
 from app.records.ads import Status

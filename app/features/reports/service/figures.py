@@ -70,7 +70,7 @@ def make_report(
     span: Period | None = None,
     issued: Sequence[tuple[StoredPlan, IssuedPlan]] = (),
 ) -> Report | None:
-    """None if the span has no results. By default it is the latest month or so.
+    """The report on a span, by default the latest month or so. None if the span has no results.
 
     The latest plan, as `previous`, tells an ad that was rested from one that has stopped.
     """
@@ -128,7 +128,7 @@ def _usual_span(observed: Observed, settings: Settings) -> Period | None:
 
 
 def _span_before(span: Period) -> Period:
-    """As many whole months, for a span of whole months. Otherwise as many days or periods."""
+    """The span to compare with: as many whole months for whole months, and else as many days or periods."""
     months = months_in(span) if span.dated else []
     if not months or extent(months) != span or span.first <= 31 * len(months):
         return shifted(span, -1)

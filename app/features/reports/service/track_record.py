@@ -14,9 +14,9 @@ from app.engine import money
 from app.engine.gain import as_shares, gain_over
 from app.engine.observations import Observations
 from app.engine.verdict import can_judge
+from app.planner.activity import WEEK
 from app.planner.estimates import marked_broken
 from app.planner.observing import Observed, observe
-from app.planner.pacing import WEEK
 from app.planner.rows import by_key
 from app.planner.sums import extent, positions, reporting
 from app.records.arrays import Flags, Floats

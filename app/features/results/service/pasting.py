@@ -78,7 +78,7 @@ def for_results(
 
 
 def _read(text: str, headers: Sequence[Sequence[str]], locale: str) -> tuple[Reading, bool]:
-    """Also whether it names its rows. If it has no header, it is given the first of `headers` that fits."""
+    """The text's reading, and whether it names its rows. Without a header it takes the first that fits."""
     mark = DecimalMark.COMMA if get_decimal_symbol(locale) == "," else DecimalMark.POINT
     answers = Answers(decimal_mark=mark)
     is_one_column = not _MORE_THAN_FIGURES.search(text.partition("\n")[2]) and _ONE_HEADER.match(text)
@@ -102,7 +102,7 @@ def _prepared(text: str, answers: Answers, headers: Sequence[Sequence[str]]) -> 
 
 
 def _numbered(text: str, a_header: str = "") -> str:
-    """With a name for each row under the header, and without any title above it."""
+    """The text with a name for each row under the header, and without any title above it."""
     header, *lines = list(dropwhile(lambda line: a_header not in line, text.splitlines())) or [""]
     separator = next((each for each in "\t;|," if each in header), "\t")
     rows = (f"Row {number}{separator}{line}" for number, line in enumerate(lines, 1))

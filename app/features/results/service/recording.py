@@ -13,9 +13,7 @@ import numpy as np
 from app import formats
 from app.features.campaigns.service.changes import Edit, changing
 from app.ingest.accounts import in_use, without_ads
-from app.ingest.checks import MAX_PERIOD_NUMBER as MAX_PERIOD_NUMBER
 from app.ingest.checks import RowRefusal, check_period, tidy_ad
-from app.ingest.checks import check_value as check_value
 from app.ingest.holders import holder_above, key_of, overlaid, within
 from app.ingest.matching import as_reference, match_ads, namesakes, updated_ad
 from app.ingest.merging import (
@@ -56,7 +54,7 @@ def record_results(
 
 
 def record(edit: Edit, batches: Sequence[Batch], answers: MergeAnswers) -> Merge:
-    """The same, as part of a wider change, such as the one that creates the campaign."""
+    """Lay the batches over the stored results within a wider change, such as a campaign's first."""
     campaign = edit.campaign
     merge = _merged(campaign, edit.results, batches, answers)
     if merge.changes_anything:

@@ -27,8 +27,9 @@ from app.features.results.service.recording import record
 from app.features.sources.service.connections import calling
 from app.features.sources.service.sources import STOPPED_SHEET, answers_of, file_at
 from app.features.sources.service.writing import finished_update_id, settle
+from app.ingest.accounts import RateQuestion
 from app.ingest.files import unpack
-from app.ingest.merging import Batch, Feed, Merge, RateQuestion, figures_of
+from app.ingest.merging import Batch, Feed, Merge, figures_of
 from app.ingest.overlaps import Identity, Overlap
 from app.jobs import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, leasing, next_morning, report_progress
 from app.records.ads import BudgetHolder, Delivery, bare_account_id, holders_of

@@ -181,7 +181,7 @@ class PlanLine(Line, tag="plan"):
 
 
 class EndLine(Line, tag="end"):
-    """Without it, the file was cut short."""
+    """The last line, without which the file was cut short."""
 
 
 AnyLine = (
@@ -278,7 +278,7 @@ _decode = msgspec.json.Decoder(AnyLine).decode
 
 
 def read_lines(file: IO[bytes], *, limited: bool) -> Iterator[AnyLine]:
-    """Those after the heading, up to and with the end."""
+    """The lines after the heading, up to and with the last."""
     texts, line, older = _texts(file, limited), None, _OlderVersions()
     _check_heading(next(texts, b""))
     for number, text in enumerate(texts, 2):

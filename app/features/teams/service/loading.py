@@ -204,7 +204,7 @@ def _has(team: Team, line: download.CampaignLine) -> bool:
 def _read(
     team: Team, found: Iterable[download.AnyLine]
 ) -> tuple[Brand | None, list["CampaignLoader | None"]]:
-    """None stands for each campaign that the team has."""
+    """The brand, and a loader for each campaign. None stands for a campaign that the team has."""
     brand, loaders = None, list[CampaignLoader | None]()
     for line in found:
         loader = loaders[-1] if loaders else None
@@ -285,7 +285,7 @@ class CampaignLoader:
                 self._add_plan(renumbered_line(line, self._new_id))
 
     def finish(self) -> None:
-        """Its results pass the checks of every other way in."""
+        """Hold the campaign's results to the checks of every other way in."""
         if not self.plans:
             raise Refusal(f"“{self.campaign.name}” has no plan.")
         results = self._checked_results()

@@ -66,7 +66,7 @@ def revoke_stopped(team: Team, references: Collection[str]) -> list[Grant]:
 
 
 def summary_of(grants: Iterable[Grant]) -> str:
-    """Such as “2 API keys, 1 report link”."""
+    """The grants counted by kind, such as “2 API keys, 1 report link”."""
     kinds = Counter(each.kind for each in grants)
     return ", ".join(formats.count(number, kind) for kind, number in kinds.items())
 

@@ -105,7 +105,7 @@ def start_reset(user: User) -> str:
 
 @job(Pool.WAITING)
 def mail_reset_link(email: str, start_of_link: str) -> None:
-    """It is sent after the answer, so that the time an answer takes does not tell who has an account."""
+    """The link is mailed after the answer, whose timing would otherwise tell who has an account."""
     if user := find_user(email):
         send_mail(
             email, "Reset your Apportion password", "reset", link=f"{start_of_link}/{start_reset(user)}"
@@ -121,7 +121,7 @@ def finish_reset(user: User, token: str, new_password: str) -> None:
 
 
 def _replace_password(user: User, password_hash: str) -> None:
-    """Also ends all that the old password began."""
+    """Set the password, and end the sessions and links that the old one began."""
     user.password_hash = password_hash
     revoke_tokens(user, Purpose.SESSION, Purpose.AWAITING_CODE, Purpose.RESET)
     notify(user.email, "Your Apportion password was changed", "Your password was changed")
