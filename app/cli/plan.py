@@ -33,7 +33,6 @@ from app.planner.settings import (
 from app.records.ads import Level, Status
 from app.records.errors import Refusal
 from app.records.outcomes import Adjustment, Role
-from app.records.pacing import Event
 from app.records.plans import Plan
 from app.records.results import History, Outcome, Period, Results, outcome_key
 from app.records.retired import with_retired_gathered
@@ -43,6 +42,7 @@ from app.records.settings import (
     Bound,
     Cadence,
     Discount,
+    Event,
     Goal,
     Limit,
     Method,

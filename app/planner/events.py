@@ -9,9 +9,8 @@ from app import formats
 from app.planner.activity import WEEK
 from app.records.arrays import Floats
 from app.records.errors import Refusal
-from app.records.pacing import Event
 from app.records.results import Period, Results, ends_of
-from app.records.settings import Goal
+from app.records.settings import Event, Goal
 
 YEAR = 52 * WEEK  # so that a Friday is compared with a Friday
 AROUND = 4  # weeks on either side, which say what was usual

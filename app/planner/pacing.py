@@ -24,10 +24,9 @@ from app.records.ads import BudgetKind
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal
 from app.records.messages import Figure, Text, count, say
-from app.records.pacing import Event, MonthBudget, Monthly
 from app.records.plans import Plan, PlanRow
 from app.records.results import History, Period, Results
-from app.records.settings import Cadence, Settings
+from app.records.settings import Cadence, Event, MonthBudget, Monthly, Settings
 
 PATTERN_WEEKS = 8
 FAR_BEHIND = 14  # days

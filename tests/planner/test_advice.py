@@ -19,10 +19,9 @@ from app.ingest.answers import ImportAnswers
 from app.planner.plans import make_plan
 from app.records.ads import Ad, Level
 from app.records.messages import code_of
-from app.records.pacing import Event
 from app.records.plans import Alert, Label
 from app.records.results import History
-from app.records.settings import Bound, Goal, Limit, Method, Settings
+from app.records.settings import Bound, Event, Goal, Limit, Method, Settings
 from app.store.database import db
 from app.store.plans import latest_plan
 from app.wording import worded

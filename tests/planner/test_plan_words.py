@@ -14,10 +14,9 @@ from app.planner.observing import observe
 from app.planner.pacing import pace
 from app.planner.plans import plan_from
 from app.records.ads import Ad, Level, Status
-from app.records.pacing import Event
 from app.records.plans import Label
 from app.records.results import History
-from app.records.settings import Bound, Cadence, Goal, Limit, Method, TrackingMark
+from app.records.settings import Bound, Cadence, Event, Goal, Limit, Method, TrackingMark
 from app.wording import sentences, worded, words
 from tests import histories
 from tests.histories import by_name, daily, days, money_settings, results_of, steady

@@ -22,8 +22,7 @@ from app.features.sources.service.reviewing import approve, revert, review_plan
 from app.features.sources.service.sources import choices_in, choose_account
 from app.features.sources.service.writing import carry_out
 from app.records.errors import Refusal
-from app.records.pacing import Monthly
-from app.records.settings import Goal, Settings
+from app.records.settings import Goal, Monthly, Settings
 from app.store.campaigns import Campaign, find_campaign
 from app.store.database import db, transaction
 from app.store.sources import Claim, find_source, latest_update

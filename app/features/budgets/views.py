@@ -52,12 +52,11 @@ from app.planner.pacing import months_in
 from app.planner.phrases import period_noun
 from app.records.ads import NAMES_AND_IDS, BudgetKind, Delivery, Level, place_of
 from app.records.errors import Refusal
-from app.records.pacing import MOST_MARKS, Event, MonthBudget, Monthly
 from app.records.plans import Plan
 from app.records.reports import Pacing
 from app.records.results import History, Period
 from app.records.retired import without_retired
-from app.records.settings import Settings
+from app.records.settings import MOST_MARKS, Event, MonthBudget, Monthly, Settings
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
 from app.store.results import history_of, load_history, load_results, periods_with_results

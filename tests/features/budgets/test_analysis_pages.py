@@ -11,8 +11,7 @@ import pytest
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.records.ads import Ad, Level
 from app.records.outcomes import Adjustment
-from app.records.pacing import Event, MonthBudget, Monthly
-from app.records.settings import Cadence, Goal, Settings
+from app.records.settings import Cadence, Event, Goal, MonthBudget, Monthly, Settings
 from app.store.plans import latest_plan
 from tests.browsers import assert_accessible, sign_in_as
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter

@@ -11,9 +11,8 @@ from app.planner.pacing import daily_spend, keep_past_months, pace
 from app.planner.settings import check_settings
 from app.records.ads import Ad
 from app.records.errors import Refusal
-from app.records.pacing import Event, MonthBudget, Monthly
 from app.records.results import History, Period
-from app.records.settings import Cadence
+from app.records.settings import Cadence, Event, MonthBudget, Monthly
 from app.wording import words
 from tests.histories import daily, days, money_settings, results_of
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from app.features.budgets.service.pacing import pacing_on
-from app.records.pacing import Monthly
 from app.records.reports import PaceStatus
 from app.records.results import History
+from app.records.settings import Monthly
 from tests.histories import days, money_settings, results_of
 
 MONTHLY = money_settings(3100, monthly=Monthly())

@@ -8,9 +8,8 @@ import pytest
 
 from app.features.campaigns.service.settings import update_campaign
 from app.records.ads import Level
-from app.records.pacing import Event, Monthly
 from app.records.results import Metric, Period
-from app.records.settings import TrackingMark
+from app.records.settings import Event, Monthly, TrackingMark
 from app.store.plans import latest_plan
 from app.store.results import load_results
 from tests.campaigns import AUTHOR, USUAL_DAY, day, enter, from_file

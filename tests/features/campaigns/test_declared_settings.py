@@ -19,9 +19,8 @@ from app.ingest.accounts import settings_in
 from app.records.declaring import ForRow, Unit, declared, handed_over, with_new_keys
 from app.records.errors import Question
 from app.records.outcomes import BusinessData, Tally
-from app.records.pacing import MonthBudget, Monthly
 from app.records.results import Period
-from app.records.settings import Goal, Settings
+from app.records.settings import Goal, MonthBudget, Monthly, Settings
 from tests.campaigns import day
 
 

@@ -8,7 +8,7 @@ from openpyxl import load_workbook
 
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.records.ads import Ad
-from app.records.pacing import Monthly
+from app.records.settings import Monthly
 from app.store.plans import latest_plan
 from tests.browsers import assert_accessible, sign_in_as
 from tests.campaigns import AUTHOR, USUAL_DAY, day, enter

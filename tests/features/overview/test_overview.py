@@ -13,10 +13,9 @@ from app.features.overview.service.digests import compose
 from app.features.overview.service.queue import overview_of
 from app.records.ads import Ad, Level
 from app.records.outcomes import Adjustment
-from app.records.pacing import Monthly
 from app.records.reports import Action
 from app.records.results import Period
-from app.records.settings import Cadence, Goal, Settings
+from app.records.settings import Cadence, Goal, Monthly, Settings
 from app.store.database import db
 from app.store.plans import StoredSummary, latest_plan
 from app.wording import words

@@ -9,9 +9,8 @@ import pytest
 from app.features.campaigns.service.settings import create_campaign
 from app.planner.pacing import month_of
 from app.records.ads import Ad
-from app.records.pacing import Monthly
 from app.records.results import Period
-from app.records.settings import Goal, Settings
+from app.records.settings import Goal, Monthly, Settings
 from tests.campaigns import AUTHOR, enter
 from tests.mailboxes import PUBLIC_URL
 from tests.servers import free_port

@@ -17,8 +17,7 @@ from app.features.sources.service.sources import apply_troubles, choices_in, cho
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.records.errors import Refusal
-from app.records.pacing import Monthly
-from app.records.settings import Cadence
+from app.records.settings import Cadence, Monthly
 from app.records.sources import Platform
 from app.store.campaigns import find_campaign
 from app.store.database import db, transaction

@@ -111,7 +111,7 @@ def _rates_ahead(rate: float, days: Ints, results: Results, spend: DailySpend, s
     first, last = results.bounds()
     cost, age = np.nan_to_num(results.column(settings.goal.cost)), spend.days.last - last
     smoothed, latest = (
-        np.bincount(results.ad_index, part, len(results.ads))
+        np.bincount(results.ad_index, part, len(results.ads)).astype(float)
         for part in (cost * DECAY**age, cost * (age == 0) / (last - first + 1))
     )
     order = np.argsort(last_days)
