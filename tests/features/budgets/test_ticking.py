@@ -7,6 +7,7 @@ import pytest
 from app.features.ads.service.ads import add_ads, merge_ads, remove_ad, update_ad
 from app.features.budgets.service.amounts import mark_applied, tick
 from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.results.service.recording import delete_results
 from app.records.ads import Ad, Level, Status
 from app.records.plans import Label
 from app.records.settings import Bound, Goal, Limit, Settings
@@ -65,6 +66,20 @@ def test_unticking_a_second_plan_goes_back_to_the_first_and_no_further(typed):
     for amount in (Decimal(58), None):
         tick(campaign, AUTHOR, latest_plan(campaign), {key: amount})
     assert limit(campaign, "A", Bound.LOCK, 57).rows[0].now == was_set
+
+
+def test_unticking_after_days_were_deleted_keeps_the_later_ticks(typed):
+    campaign = typed(50, 9, 6, 3, 1)
+    key = str(ad_ids(campaign)["A"])
+    for number, amount in ((3, 65), (4, 110)):
+        tick(campaign, AUTHOR, latest_plan(campaign), {key: Decimal(amount)})
+        enter(campaign, day(number), {"A": (10_000, 100, 9, amount), "B": (10_000, 100, 6, 50)})
+    for number in (4, 3):
+        delete_results(campaign, AUTHOR, day(number))
+    limit(campaign, "A", Bound.LOCK, 80)
+    for amount in (Decimal(80), None):
+        tick(campaign, AUTHOR, latest_plan(campaign), {key: amount})
+    assert limit(campaign, "A", Bound.LOCK, 81).rows[0].now == 110
 
 
 @pytest.mark.parametrize(
