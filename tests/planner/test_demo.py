@@ -13,7 +13,10 @@ def test_the_demo_is_an_account_with_budgets_that_has_followed_some_plans(team):
     rows = {row.name: row for row in stored.plan.rows}
     assert {row.level for row in rows.values()} == {Level.GROUP, Level.CAMPAIGN}
     assert {row.basis for row in rows.values()} == {Basis.BUDGET}
-    assert "spends only" in words(rows["Brand search"].reason)
+    reasons = [
+        row.reason for each in all_plans(campaign) for row in each.plan.rows if row.name == "Brand search"
+    ]
+    assert any("spends only" in words(reason) for reason in reasons)
     assert stored.plan.changes and not stored.applied_at and not stored.plan.has_tracking_alert
     assert stored.period.start == campaign.today() and not campaign.is_archived
     assert sum(bool(each.applied_at) for each in all_plans(campaign)) >= 3

@@ -99,6 +99,19 @@ def test_on_a_phone_the_first_change_shows_without_scrolling_and_ticks_are_count
     assert_accessible(page)
 
 
+def test_quick_ticks_are_all_saved_and_one_can_be_taken_back(page, owner, campaign):
+    sign_in_as(page, owner)
+    page.goto(f"/campaigns/{campaign.id}")
+    boxes = page.locator("[name=done]")
+    total = boxes.count()
+    boxes.evaluate_all("boxes => boxes.forEach((box) => box.click())")
+    expect(page.locator(".changes h2")).to_contain_text(f"{total} of {total}", timeout=30_000)
+    expect(page.locator(".summary")).to_contain_text("Applied")
+    boxes.first.uncheck()
+    expect(page.locator(".changes h2")).to_contain_text(f"{total - 1} of {total}", timeout=30_000)
+    assert total > 1
+
+
 def test_the_history_is_accessible_on_a_dark_phone(page, owner, campaign):
     sign_in_as(page, owner)
     page.set_viewport_size({"width": 360, "height": 700})

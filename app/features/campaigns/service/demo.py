@@ -42,7 +42,7 @@ class Holder(NamedTuple):
 
 AUTHOR = "Simulation"
 DAYS_ALONE, DAYS_WITH_PLANS = 28, 14
-APPLIED_EVERY = 3  # days
+APPLIED_EVERY = 4  # days
 DEMAND_KEPT = 0.985  # from one day to the next, as the season ends
 ORDER_VALUE = 64
 IMPRESSIONS_PER_EURO, CLICK_RATE = 110, 0.015
