@@ -214,6 +214,13 @@ class Estimates:
         return int(ran[: -1 if self.fit and self.fit.unfinished else None].max(initial=-1)) + 1
 
     @cached_property
+    def judged(self) -> int:
+        """How many of the finished periods are old enough for most of their leads to have been judged."""
+        parts = self.evidence.judged
+        mature = () if parts is None else np.flatnonzero(parts[: self.finished].max(axis=1) > 0.5)
+        return int(mature[-1]) + 1 if len(mature) else self.finished
+
+    @cached_property
     def sound(self) -> Observations:
         """The evidence of the finished periods, without broken tracking."""
         return without(self.evidence, self.set_aside != 0).during(slice(self.finished))

@@ -41,7 +41,8 @@ def records_of(estimates: Estimates, settings: Settings) -> list[Record | None]:
     overall = float(successes.sum() / used.sum()) if np.count_nonzero(used) > 1 and successes.any() else None
     unit = "day" if period.dated else "period"
     length = count(period.length, unit)
-    when = say("seen.so_far") if inside.all() else say("seen.lately", length=length)
+    lately = say("seen.lately" if inside[-1] else "seen.lately_judged", length=length)
+    when = say("seen.so_far") if inside.all() else lately
     set_aside = estimates.set_aside[: estimates.finished][inside] != 0
     whens = [say("seen.while_sound", when=when) if gaps.any() else when for gaps in set_aside.T]
     dry_spells = _dry_spells(estimates, successes / np.where(used > 0, used, np.inf), unit)
@@ -128,9 +129,10 @@ def _lengths(estimates: Estimates) -> Floats:
 
 
 def _dry_spells(estimates: Estimates, rates: Floats, unit: str) -> list[Figure | None]:
-    sound = estimates.sound.during(slice(-SERIES_PERIODS, None))
+    latest = slice(max(estimates.judged - SERIES_PERIODS, 0), estimates.judged)
+    sound = estimates.sound.during(latest)
     is_dry = np.logical_and.accumulate(sound.successes[::-1] == 0)[::-1] & (sound.exposure > 0)
-    lengths = _lengths(estimates)[: estimates.finished][-SERIES_PERIODS:] @ is_dry
+    lengths = _lengths(estimates)[latest] @ is_dry
     surprising = (sound.exposure * is_dry).sum(axis=0) * rates > SURPRISING * estimates.one_success
     return [count(length, unit) if odd else None for length, odd in zip(lengths, surprising, strict=True)]
 
@@ -143,7 +145,8 @@ def _lately(estimates: Estimates) -> tuple[Flags, Period]:
 
 
 def _last(estimates: Estimates, days: float) -> tuple[Flags, Period]:
-    """Which of the finished periods end in their last so many days, and the time that those cover."""
+    """Which of the finished periods end in the last so many judged days, and the time that those cover."""
     periods = estimates.observed.periods[: estimates.finished]
-    inside = np.array([period.last > periods[-1].last - days for period in periods])
-    return inside, Period(periods[inside.argmax()].first, periods[-1].last, periods[-1].dated)
+    end = periods[estimates.judged - 1].last
+    inside = np.array([end - days < period.last <= end for period in periods])
+    return inside, Period(periods[inside.argmax()].first, end, periods[-1].dated)

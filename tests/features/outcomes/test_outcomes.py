@@ -115,6 +115,7 @@ def test_planning_for_qualified_leads_cuts_the_cheap_form_and_every_page_says_so
     plan = latest_plan(solar).plan
     assert rows(solar)["Instant form - Broad"].change < 0 < rows(solar)["Website - Job titles"].change
     assert not plan.has_tracking_alert  # though nobody has judged the last ten days
+    assert (plan.period.first - 1) - plan.recent_period.last in (9, 10, 11)
     assert plan.forecast.estimate == pytest.approx(48 / 50, abs=0.15)  # as in the 50 days before those
     for address in ("", "/budget", "/report"):
         text = editor.get(f"/campaigns/{solar.id}{address}", follow_redirects=True).text
