@@ -51,6 +51,12 @@ CADENCES = {Cadence.DAY: "Days", Cadence.WEEK: "Weeks", Cadence.NUMBER: "Numbere
 row_noun = noun_for
 
 
+def goal_title(settings: Settings) -> str:
+    if settings.plans_for_profit:
+        return "Most profit"
+    return f"Most {settings.success} for the money" if settings.outcome else GOALS[settings.goal]
+
+
 def budget_title(settings: Settings) -> str:
     if settings.monthly:
         return "Monthly budget"

@@ -184,7 +184,7 @@ def test_roles_count_only_once_they_are_confirmed_and_an_own_multiplier_overrule
     send(editor, shop, "save-adjustments", use_suggestions="1")
     brand = rows(shop)["Brand search"]
     assert brand.multiplier_range.low < 0.2 < brand.multiplier < 0.6 < brand.multiplier_range.high
-    assert "probably caused about" in words(brand.reason)
+    assert "to have caused about" in words(brand.reason)
     line = next(
         each for each in writing_key.get(f"campaigns/{shop.id}/adjustments").json["lines"] if each["own"]
     )
