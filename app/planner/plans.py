@@ -21,7 +21,7 @@ from app.planner.pacing import pace, with_lifetime_amounts
 from app.planner.phrases import noun_for
 from app.planner.rounding import rounded, to_units
 from app.records.messages import Text, say
-from app.records.plans import Basis, Label, Plan, PlanRow, Range
+from app.records.plans import Label, Plan, PlanRow, Range
 from app.records.results import History, Period, Results
 from app.records.settings import Settings
 
@@ -161,8 +161,7 @@ def _safe_to_obey(rows: tuple[PlanRow, ...], estimates: Estimates, settings: Set
     results, total = estimates.results, to_units(estimates.pace.budget, settings)
     open_rows = [estimates.observed.rows[each] for each in at]
     limits = constraints_on(results.ads, open_rows, settings, total, results.holders).constraints
-    is_estimate = np.array([rows[each].basis is Basis.USED for each in at])
-    leeway = SPEND_OVER * (obeyed @ is_estimate)
+    leeway = SPEND_OVER * (obeyed @ ~estimates.observed.is_set[at])
     while (obeyed != planned).any():
         broken = [each.ads for each in limits if not each.low <= obeyed[list(each.ads)].sum() <= each.high]
         wrong = [row for inside in broken for row in inside if obeyed[row] != planned[row]]

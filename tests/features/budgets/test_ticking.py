@@ -108,6 +108,13 @@ def test_a_small_cut_of_the_budget_is_a_change(typed):
     assert sum(row.change for row in latest_plan(campaign).plan.changes) == -90
 
 
+def test_a_difference_too_small_to_ask_for_is_not_asked_for_after_applying(typed):
+    update_campaign(campaign := typed(500, 50, 50, 50, 50), AUTHOR, {"budget": Decimal(1980)})
+    applied(campaign)
+    update_campaign(campaign, AUTHOR, {"name": "Renamed"})
+    assert latest_plan(campaign).plan.changes == []
+
+
 def test_other_rows_with_the_same_amounts_are_not_applied(typed):
     applied(campaign := typed(100, 5, 5, 5))
     remove_ad(campaign, AUTHOR, ad_ids(campaign)["C"])
