@@ -11,14 +11,16 @@ class Constants:
     # The curve: successes = rate × spend × (spend + knee) ** -saturation
     knee: float = 0.35  # over the row's usual spend
     usual_days: float = 40.0  # the memory of that usual spend
-    saturation: float = 0.40  # the prior mean; this and the next two are not logs
-    saturation_sd: float = 0.2  # between rows
+    saturation: float = 0.40  # the prior mean; this and the next four are not logs
+    saturation_sd: float = 0.21  # between rows
+    alike_sd: float = 0.09  # the same in an account whose rows are of one kind
+    alike_chance: float = 0.15
     account_saturation_sd: float = 0.12  # between accounts
     click_part: float = 0.8  # of the saturation, which shows in the clicks
     click_part_sd: float = 0.15
     impression_part: float = 0.65  # the same for impressions, in accounts where they show it at all
     impression_part_sd: float = 0.35
-    slope_weight: float = 1.2  # the power to which each slope's likelihood is raised
+    slope_weight: float = 1.4  # the power to which each slope's likelihood is raised
     shared_scatter: float = 0.05  # the correlation of rows' daily spend at which that is half an experiment
     demand_part: float = 0.6  # of a move in spend that no budget explains, where it is no experiment
 
@@ -44,29 +46,34 @@ class Constants:
     # Delivery
     sharpness: float = 12.0  # of the soft minimum of budget and ceiling
     ceiling_hazard: float = 0.2  # of meeting a ceiling, for each e-fold of spend
-    held_chance: float = 0.15  # that a row whose budget is not known is at its ceiling
+    held_odds: float = 0.25  # that a row whose budget is not known is at its ceiling
+    held_power: float = 2.0  # with which those odds rise with its rate: a cheap row would have been raised
     ceiling_jump: float = 0.008  # the chance each day
     ceiling_drift: float = 0.025  # each day
     pacing_noise: float = 0.15  # of a day's spend around its budget, until the account shows its own
     demand_noise: float = 0.13  # more for a row at its ceiling
     shortfall: float = 0.3  # the mean part of a budget that loose pacing leaves, over the pacing noise
-    budget_step: float = 0.07  # the daily change in a budget that is not known
+    budget_step: float = 0.085  # the daily change in a budget that is not known
 
     # The decision. Prices are parts of the going marginal return.
     optimism: float = 0.45  # standard deviations of a rate
-    curiosity: float = 0.9  # standard deviations of a curve, for each e-fold from the spend that was seen
+    curiosity: float = 0.8  # standard deviations of a curve, for each e-fold from the spend that was seen
     move_price: float = 0.015
     step_price: float = 0.08  # more for each e-fold of the step
     relearning_price: float = 0.1  # more for the part of a step beyond a fifth
-    rest_price: float = 0.04  # more for a row that was just changed
+    rest_price: float = 0.06  # more for a row that was just changed
     edit_cost: float = 5e-5  # the part of the budget's worth that an edit must gain
     edit_part: float = 0.1  # and the part of what the plan's best edit gains
+    # These three were chosen, not fitted.
+    least_step: float = 0.25  # times a row's amount, unless the total forces more
+    most_step: float = 1.5
+    learning_days: float = 7.0  # for which a row must have run before it can be cut so far
 
 
 FITTED = Constants()
 # The ads of a split test reach the same people, and no platform has to relearn after a change.
 SPLIT_TEST = replace(
-    FITTED, saturation=0.1, saturation_sd=0.08, evened_chance=0.0, optimism=0.8, relearning_price=0.0
+    FITTED, saturation=0.1, evened_chance=0, relearning_price=0, rest_price=0, most_step=4, learning_days=1
 )
 
 # These were chosen, not fitted.
@@ -84,7 +91,6 @@ OUTAGE, OUTAGE_EVIDENCE = 0.12, 9.0  # of the usual count at most, and the log o
 TRACKING_NOISE = 0.3  # of a row's rate on one day. It is generous, since a false alarm costs trust
 SETTLED_DAYS = 14  # after which a silence, or a new row's rate, is believed
 RELEARNING_STEP = 0.2
-LEAST_STEP, MOST_STEP = 0.25, 2.2  # times a row's amount, unless the total forces more
 TRIAL_SHARE, MOST_FOR_TRIALS = 0.75, 0.3  # of an even share for a new row; of the budget for all of them
 RESERVE = 0.3  # of the going marginal return: a row that earns less gets no more
 UNSEEN_SD = 0.2  # of a forecast, for each e-fold beyond the spend that was seen

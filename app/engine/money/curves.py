@@ -39,7 +39,8 @@ from app.engine.money.panel import (
 from app.records.arrays import Floats
 
 SATURATIONS = np.linspace(0, 1, 9)
-ACCOUNT_SCORES = np.linspace(-3, 3, 5)  # the grid for an account's mean saturation, in standard deviations
+# Kinds of account: their rows' mean saturation, in standard deviations, and whether the rows are alike.
+ACCOUNT_SCORES, ALIKE = np.tile(np.arange(-3.0, 4), 2), np.repeat([False, True], 7)
 
 
 class Curves(NamedTuple):
@@ -262,10 +263,12 @@ def _likelihood(slope: Slope, excess: Floats, sd: Floats) -> Floats:
 
 
 def _with_prior(evidence: Floats, c: Constants) -> Floats:
-    """Grid × rows: the posterior of the saturation, under a normal prior whose mean the account shares."""
-    scores, grid = leading(ACCOUNT_SCORES, evidence), leading(SATURATIONS, evidence[0])
-    priors = np.exp(-(((grid - c.saturation - scores * c.account_saturation_sd) / c.saturation_sd) ** 2) / 2)
-    return _pooled(evidence * priors / priors.sum(1, keepdims=True), -(scores**2) / 2).sum(0)
+    """Grid × rows: the posterior of the saturation, under a normal prior that the account's rows share."""
+    scores, alike = leading(ACCOUNT_SCORES, evidence), leading(ALIKE, evidence)
+    distances = leading(SATURATIONS, evidence[0]) - c.saturation - scores * c.account_saturation_sd
+    priors = np.exp(-((distances / np.where(alike, c.alike_sd, c.saturation_sd)) ** 2) / 2) + TINY
+    log_prior = np.log(np.where(alike, c.alike_chance, 1 - c.alike_chance) + TINY) - scores**2 / 2
+    return _pooled(evidence * (priors / priors.sum(1, keepdims=True)), log_prior).sum(0)
 
 
 def _pooled(joint: Floats, log_prior: Floats) -> Floats:

@@ -16,10 +16,8 @@ import numpy as np
 from app.engine.assessment import Ranges
 from app.engine.forecast import RANGE_SDS
 from app.engine.money.constants import (
-    LEAST_STEP,
     MEDIUM_DAYS,
     MOST_FOR_TRIALS,
-    MOST_STEP,
     RELEARNING_STEP,
     RESERVE,
     TRIAL_SHARE,
@@ -30,12 +28,12 @@ from app.engine.money.panel import TINY, leading, mean_of_rows, ratio, sum_of_ro
 from app.engine.observations import Choice
 from app.records.arrays import Flags, Floats, Ints
 
-# The grid of a schedule: the logs of steps down and up. The present amount is on both sides of the price.
-CUTS, RISES = (np.log(step) * np.linspace(0, 1, 8) ** 1.5 for step in (LEAST_STEP, MOST_STEP))
-STEPS = np.concatenate([CUTS[-1:], CUTS[::-1], RISES, RISES[-1:]])
-SIDES = np.repeat([-1.0, 1.0], len(STEPS) // 2)
+# The grid of a schedule, as parts of the largest step down and up. The price of moving jumps at the present
+# amount and at each largest step, so those stand twice. The two ends are no budget and all of it.
+HALF = np.append(np.linspace(0, 1, 7) ** 1.5, [1, 1])
+STEPS, SIDES = np.append(HALF[::-1], HALF), np.repeat([-1.0, 1.0], len(HALF))
 FIRM = 16.0  # a price that no return outweighs
-HALVINGS = 16  # of the range in which a price is sought
+HALVINGS, ROUGH_HALVINGS = 16, 10  # of the range in which a price is sought
 TILT = 1e-4  # added to a schedule's fall at each step, so that equal rows share
 
 
@@ -65,20 +63,19 @@ class Advice:
     unspent: float  # the part of the budget that is not expected to be spent
 
 
-@dataclass(frozen=True, eq=False)
 class Schedule:
-    """Arrays are steps × rows, from no budget to all of it."""
+    """What one more unit of budget is worth at each amount. Both are steps × rows, and the worths fall."""
 
-    now: Floats  # rows
-    amounts: Floats
-    worths: Floats  # of one more unit of budget, falling; they include the price of moving
+    def __init__(self, now: Floats, amounts: Floats, worths: Floats) -> None:
+        self.now, self.owned = now, leading(1.0 * (SIDES[1:] < 0), now)
+        self.widths, self.tops, self.drops = np.diff(amounts, axis=0), worths[:-1], -np.diff(worths, axis=0)
 
     def step(self, price: Floats) -> tuple[Floats, Floats]:
         """Each row's best change at this price of budget, and what that change gains."""
-        owned, top, drops = leading(SIDES[1:] < 0, self.now), self.worths[:-1], -np.diff(self.worths, axis=0)
-        bought = np.minimum(np.maximum((top - price) / drops, 0), 1)
-        changes = (bought - owned) * (self.amounts[1:] - self.amounts[:-1])
-        return changes.sum(0), weighted_sum(changes, top - price - drops * (bought + owned) / 2)
+        surplus = self.tops - price
+        bought = np.minimum(np.maximum(surplus / self.drops, 0), 1)
+        changes = (bought - self.owned) * self.widths
+        return changes.sum(0), (changes * (surplus - self.drops / 2 * (bought + self.owned))).sum(0)
 
     def demand(self, price: Floats, edit_cost: Floats) -> Floats:
         """A change fades out as its gain falls from twice the cost of an edit to that cost."""
@@ -127,7 +124,9 @@ def next_amounts(model: Model, choice: Choice, budget: Floats) -> Floats:
         schedule = Schedule(now, amounts, np.minimum.accumulate(worths) - tilt)
         lowest = 0 * budget if is_a_most else 0 * budget - 2 * FIRM
         cost = c.edit_cost * budget / choice.edit_every + TINY**2
-        price = _solve(lambda price: _excess(schedule.demand(price, cost), budget), lowest, 2 * FIRM)[0]
+        price = _solve(
+            lambda price: _excess(schedule.demand(price, cost), budget), lowest, 2 * FIRM, ROUGH_HALVINGS
+        )[0]
         cost = np.maximum(cost, c.edit_part * schedule.step(price)[1].max(-1, keepdims=True))
         return _solve(lambda price: _excess(schedule.demand(price, cost), budget), lowest, 2 * FIRM)[1]
 
@@ -172,7 +171,8 @@ def _steps(model: Model, choice: Choice, budget: Floats, is_a_most: bool) -> tup
     sides, steps = leading(SIDES, now), leading(STEPS, now)
     needed = np.log((budget + TINY) / (sum_of_rows(now) + TINY))
     needed = np.maximum(sides * (np.minimum(needed, 0) if is_a_most else needed), 0)
-    steps = steps * (1 + needed / np.abs(np.where(sides > 0, RISES[-1], CUTS[-1])))
+    deepest = -np.log(c.least_step) * np.minimum((model.days_run + 1) / (c.learning_days + 1), 1)
+    steps = sides * steps * (np.where(sides > 0, np.log(c.most_step), deepest) + needed)
     # A very small row may rise as if it had a part of an even share, or it would take weeks to come back.
     amounts = now + np.expm1(steps) * np.maximum(now, RELEARNING_STEP / 2 * even * (sides > 0))
     amounts[0], amounts[-1] = 0, amounts[-1] + budget
@@ -180,7 +180,7 @@ def _steps(model: Model, choice: Choice, budget: Floats, is_a_most: bool) -> tup
     prices = c.move_price + c.rest_price * model.changed + c.step_price * chosen
     prices = prices + c.relearning_price * np.clip(4 * (chosen / RELEARNING_STEP - 1) + 1, 0, 1)
     prices = sides * prices / np.sqrt(choice.edit_every)
-    prices[0], prices[-1] = -FIRM, FIRM
+    prices[:2], prices[-2:] = -FIRM, FIRM
     return now, np.clip(amounts, lowest, highest), prices
 
 
@@ -217,7 +217,7 @@ def _within_spend(
         return np.maximum(over, -spend), amounts
 
     highest = np.maximum(least_price, choice.target or 0) + 2 * going
-    price, _ = _solve(excess, least_price, highest, HALVINGS - 6)
+    price, _ = _solve(excess, least_price, highest, ROUGH_HALVINGS)
     return plan(price)
 
 

@@ -64,7 +64,8 @@ def estimate_delivery(panel: Panel, c: Constants) -> Delivery:
         is_known[window][1:] & is_known[window][:-1], np.diff(used, axis=0), np.diff(spend, axis=0)
     )
     noise, experiment = _pacing(steps, is_full[window], c)
-    recent = _recent_spend(panel, is_full, window, noise, c)
+    scatter = _scatter_of_total(panel.spend[window], noise)
+    recent = _recent_spend(panel, is_full, scatter, c)
     reference = np.where(recent > 0, recent, mean_of_rows(recent, recent > 0) + TINY)
     ceilings = leading(np.exp(CEILINGS), reference) * reference
     if panel.split_test:
@@ -76,11 +77,14 @@ def estimate_delivery(panel: Panel, c: Constants) -> Delivery:
     spend = (spend - np.log(reference)) * is_full[window]
     usual = ratio(used.sum(0), is_full[window].sum(0))
     day = sum_of_rows(used - usual * is_full[window]) / (sum_of_rows(is_full[window]) + 2)
-    likelihoods = _likelihoods(spend - day, aims[window], is_known[window], noise, c)
+    hidden_noise = np.minimum(noise, 2 * scatter) + c.budget_step**2 / 2
+    noises = np.where(is_known[window], noise, hidden_noise)[:, None]
+    likelihoods = _likelihoods(spend - day, aims[window], is_known[window] | ~is_full[window], noises, c)
     if panel.lost_share is not None:
         likelihoods *= _demand_likelihoods(spend, panel.lost_share[window], noise, c)
     likelihoods = np.where(is_full[window, None], likelihoods, 1)
-    chances = _filter(likelihoods, ~is_known[window].any(0) & (recent > 0), panel.period_days, c)
+    is_hidden = ~is_known[window].any(0) & (recent > 0)
+    chances = _filter(likelihoods, _held_chance(panel, c) * is_hidden, panel.period_days, c)
     likeliest = weighted_sum(chances, leading(np.minimum(CEILINGS, CEILINGS[-2]), reference))
     intended = reference * np.exp(np.where(is_known, spend_at(aims, likeliest, c.sharpness), aims))
     intended = np.where(is_full, intended, panel.spend)
@@ -123,16 +127,16 @@ def _pacing(steps: Floats, is_full: Flags, c: Constants) -> tuple[Floats, Floats
     return noise, 1 / (1 + (np.maximum(correlation, 0) / c.shared_scatter) ** 2)
 
 
-def _recent_spend(panel: Panel, is_full: Flags, window: slice, noise: Floats, c: Constants) -> Floats:
-    """Average the last week's full days. The steadier the account's total is, the more the latest counts.
-
-    Moving money between rows leaves the total alone, so the total's scatter measures the pacing alone.
-    """
-    spend = panel.spend[window]
+def _scatter_of_total(spend: Floats, noise: Floats) -> Floats:
+    """The pacing noise that the account's total implies. Money that moves between rows does not show in it."""
     totals = sum_of_rows(spend)
     steps = np.diff(np.log(totals + TINY), axis=0).clip(-1, 1)
     concentration = sum_of_rows(ratio(spend, totals) ** 2).sum(0)
-    scatter = ratio(weighted_sum(steps, steps), concentration) + noise / len(spend)
+    return ratio(weighted_sum(steps, steps), concentration) + noise / len(spend)
+
+
+def _recent_spend(panel: Panel, is_full: Flags, scatter: Floats, c: Constants) -> Floats:
+    """Average the last week's full days. The tighter the pacing is, the more the latest counts."""
     kept = TINY if panel.split_test else scatter / (scatter + c.budget_step**2 * panel.period_days)
     is_counted = is_full & panel.by_period(panel.ages < WEEK)
     later = is_counted.sum(0) - is_counted.cumsum(0)
@@ -155,10 +159,14 @@ def _fill(spend: Floats, budgets: Floats, is_known: Flags, noise: Floats, c: Con
 def _likelihoods(spend: Floats, aims: Floats, is_known: Flags, noise: Floats, c: Constants) -> Floats:
     """Periods × grid × rows. A budget that is not known is the trend of spend, unless the row is held."""
     grid = leading(CEILINGS, spend[0])
-    aims = aims[:, None] + (~is_known[:, None] & (grid <= 0))
-    mean = spend_at(aims, grid, c.sharpness)
-    held = 1 - np.exp(c.sharpness * (mean - aims))
-    return _student(spend[:, None] - mean, noise + held * c.demand_noise**2)
+    aims = aims.clip(-WEEK, WEEK)[:, None]
+    if not is_known.all():
+        aims = aims + (~is_known[:, None] & (grid <= 0))
+    shortfall = 1 + np.exp(c.sharpness * aims) * np.exp(-c.sharpness * np.minimum(grid, WEEK))
+    return _student(
+        spend[:, None] - aims + np.log(shortfall) / c.sharpness,
+        noise + (1 - 1 / shortfall) * c.demand_noise**2,
+    )
 
 
 def _demand_likelihoods(spend: Floats, lost_share: Floats, noise: Floats, c: Constants) -> Floats:
@@ -175,13 +183,22 @@ def _student(errors: Floats, variance: Floats) -> Floats:
     return kernel * kernel * kernel / np.sqrt(variance)
 
 
-def _filter(likelihoods: Floats, is_hidden: Flags, period_days: float, c: Constants) -> Floats:
+def _held_chance(panel: Panel, c: Constants) -> Floats:
+    """The prior chance that a row is at its ceiling, where no budget shows it."""
+    memory = panel.memory(MEDIUM_DAYS)
+    seen, paid = weighted_sum(memory, panel.counts), weighted_sum(memory, panel.paid * panel.reported)
+    due = paid * ratio(sum_of_rows(seen), sum_of_rows(paid))
+    odds = c.held_odds * ((seen + c.pseudo_count) / (due + c.pseudo_count)) ** c.held_power
+    return odds / (1 + odds)
+
+
+def _filter(likelihoods: Floats, held: Floats, period_days: float, c: Constants) -> Floats:
     """The forward algorithm. It returns the chance of each ceiling in the planned period."""
     grid, gaps = leading(CEILINGS, likelihoods[0, 0]), leading(np.diff(CEILINGS), likelihoods[0, 0])
     hazard = c.ceiling_hazard * np.exp(np.minimum(grid[:-1], 0))
     survival = np.exp(-np.cumsum(hazard * leading(np.gradient(CEILINGS[:-1]), grid[0]), axis=0))
     prior = -np.diff(survival, axis=0, prepend=1, append=0)
-    prior = prior + is_hidden * c.held_chance * ((grid == 0) - prior)
+    prior = prior + held * ((grid == 0) - prior)
     drift = np.minimum(c.ceiling_drift**2 * period_days / (2 * gaps**2), 1 / 4)
     jump = 1 - (1 - c.ceiling_jump) ** min(period_days, MEDIUM_DAYS)
     chances = prior

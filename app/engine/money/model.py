@@ -23,6 +23,7 @@ class Model:
     level: Floats  # the budget if it is known, and otherwise `recent_spend`
     is_budget: Flags  # whether `level` is a known budget
     changed: Floats  # one for a budget that was just changed, fading to zero within days
+    days_run: Floats
     least_seen: Floats  # the range of spend that the curve rests on; zero for a row that never ran
     most_seen: Floats
     worth: Floats  # of one success
@@ -122,6 +123,7 @@ def fit_model(panel: Panel, levels: Floats, c: Constants) -> Model:
         level=np.where(np.isnan(levels), delivery.recent_spend * panel.lifts[-1], levels),
         is_budget=~np.isnan(levels),
         changed=(np.minimum(2 * steps / RELEARNING_STEP, 1) * fading).max(0),
+        days_run=weighted_sum(panel.by_period(panel.days), panel.ran),
         least_seen=np.where(seen > 0, seen, seen.max(0)).min(0),
         most_seen=seen.max(0),
         worth=np.ones(levels.shape),
