@@ -10,17 +10,17 @@ from dataclasses import dataclass, replace
 class Constants:
     # The curve: successes = rate × spend × (spend + knee) ** -saturation
     knee: float = 0.35  # over the row's usual spend
-    usual_days: float = 40.0  # the memory of that usual spend
+    usual_days: float = 28.0  # the memory of that usual spend
     saturation: float = 0.40  # the prior mean; this and the next four are not logs
     saturation_sd: float = 0.21  # between rows
     alike_sd: float = 0.09  # the same in an account whose rows are of one kind
     alike_chance: float = 0.15
-    account_saturation_sd: float = 0.12  # between accounts
+    account_saturation_sd: float = 0.14  # between accounts
     click_part: float = 0.8  # of the saturation, which shows in the clicks
     click_part_sd: float = 0.15
     impression_part: float = 0.65  # the same for impressions, in accounts where they show it at all
-    impression_part_sd: float = 0.35
-    slope_weight: float = 1.4  # the power to which each slope's likelihood is raised
+    impression_part_sd: float = 0.45
+    slope_weight: float = 1.2  # the power to which each slope's likelihood is raised
     shared_scatter: float = 0.05  # the correlation of rows' daily spend at which that is half an experiment
     demand_part: float = 0.6  # of a move in spend that no budget explains, where it is no experiment
 
@@ -32,15 +32,15 @@ class Constants:
     outlier_chance: float = 0.05  # that a row is unlike the others
     cheapness: float = 0.25  # the power with which cheaper clicks mean cheaper successes
     covariate_sd: float = 0.15  # between accounts, of that power and of the one on a row's size
-    freshness: float = 0.25  # how much better a row is in its first weeks
+    freshness: float = 0.35  # how much better a row is in its first weeks
     carry: float = 0.72  # the power with which a row's change in clicks passes to its successes
     traffic_noise: float = 0.17  # of one row on one day, beyond counting noise
     success_noise: float = 0.12
-    day_sd: float = 0.4  # of what all rows share on one day
+    day_sd: float = 0.6  # of what all rows share on one day
     week_sd: float = 0.08  # of a row's move that lasts some days
     month_sd: float = 0.08  # and of one that lasts some weeks
     persistence: float = 0.7  # the part of the former that holds for the coming week
-    tail_weight: float = 0.13  # of a move's own size in its variance: 1 / (1 + degrees of freedom)
+    tail_weight: float = 0.1  # of a move's own size in its variance: 1 / (1 + degrees of freedom)
     pseudo_count: float = 5.0  # added to a count before its log is taken
 
     # Delivery
@@ -73,7 +73,17 @@ class Constants:
 FITTED = Constants()
 # The ads of a split test reach the same people, and no platform has to relearn after a change.
 SPLIT_TEST = replace(
-    FITTED, saturation=0.1, evened_chance=0, relearning_price=0, rest_price=0, most_step=4, learning_days=1
+    FITTED,
+    saturation=0.1,
+    saturation_sd=0.1,
+    cheapness=0.4,
+    optimism=1.2,
+    step_price=0.02,
+    most_step=4,
+    learning_days=1,
+    **dict.fromkeys(
+        ("premium", "evened_chance", "move_price", "relearning_price", "rest_price", "edit_part"), 0
+    ),
 )
 
 # These were chosen, not fitted.

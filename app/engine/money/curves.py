@@ -54,7 +54,6 @@ class Curves(NamedTuple):
     saturation_variance: Floats
     centre: Floats  # the x, from the anchor, at which the curve is best known
     demand_part: Floats  # of a move in spend that no budget explains
-    usual_spend: Floats
     noise: Floats  # of one row in one period, beyond counting noise
     move: Floats  # the log of the row's rate over its long-run rate, leaving out what all rows share
     shared_variance: Floats
@@ -67,6 +66,7 @@ class Counts(NamedTuple):
     seen: Floats
     steady: Floats
     expected: Floats  # with each day's shared effect
+    day: Floats  # periods: that effect
     rate: Floats  # rows
     noise: Floats  # one value: the variance of a log rate in one period, beyond counting noise
 
@@ -76,6 +76,7 @@ class Slope(NamedTuple):
 
     score: Floats
     information: Floats
+    inflation: Floats  # of the variance, by errors that last more than a day
 
 
 class Move(NamedTuple):
@@ -101,7 +102,8 @@ def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
     x, intended = position(panel.spend), position(delivery.intended)
     instrument = intended + delivery.experiment * (x - intended)
     demand_part = c.demand_part * (1 - delivery.experiment)
-    x = x - demand_part * (x - intended * (panel.budgets > 0))
+    explained = np.where(panel.budgets > 0, delivery.intended, usual)
+    x = position(panel.spend ** (1 - demand_part) * explained**demand_part)
 
     evidence, traffic = _traffic_evidence(panel, x, instrument, c)
     rough = weighted_sum(_with_prior(evidence, c), grid)
@@ -112,11 +114,11 @@ def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
         exposure = exposure * ((counts.seen + c.pseudo_count) / (counts.steady + c.pseudo_count)) ** c.carry
         has_traffic = counts.steady.any(0)
         cheapness = np.log(counts.rate) - mean_of_rows(np.log(counts.rate), has_traffic)
-        cheapness, carried = cheapness * has_traffic, _move(panel, counts, 0, 0, c)
+        cheapness, carried = cheapness * has_traffic, _move(panel, counts, traffic.slope.inflation, 0, 0, c)
 
     counts = _steady(panel, panel.counts, exposure, c.success_noise, c)
     # A row's latest successes may only be late, so where clicks can stand in for them, they start no move.
-    move = _move(panel, counts, LATE_DAYS if traffic else 0, EVENT_GAIN, c)
+    move = _move(panel, counts, 1 + 0 * usual, LATE_DAYS if traffic else 0, EVENT_GAIN, c)
     evidence = evidence * _likelihood(_slope(panel, counts, x, instrument, c), grid - rough, 0 * grid)
 
     weights = panel.memory(LONG_DAYS) / (1 + (counts.noise + c.week_sd**2) * counts.expected)
@@ -129,7 +131,7 @@ def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
     )
 
     anchor = np.where(delivery.recent_spend > 0, delivery.recent_spend, usual)
-    at_anchor = position(anchor) * (1 - demand_part * ~(panel.budgets[-1] > 0))
+    at_anchor = position(anchor * (usual / anchor) ** (demand_part * ~(panel.budgets[-1] > 0)))
     heights = chances * rates * np.exp(-grid * at_anchor)
     height = heights.sum(0)
     saturation = weighted_sum(heights, grid) / height
@@ -143,7 +145,6 @@ def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
         saturation_variance=weighted_sum(heights, (grid - saturation) ** 2) / height,
         centre=centre - at_anchor,
         demand_part=demand_part,
-        usual_spend=usual,
         noise=counts.noise + (c.carry**2 * traffic.noise if traffic else 0),
         move=own_move,
         shared_variance=move.shared_variance,
@@ -216,7 +217,7 @@ def _steady(panel: Panel, seen: Floats, exposure: Floats, noise_sd: float, c: Co
     squares = np.minimum(paired * np.diff(_residuals(seen, expected, c), axis=0) ** 2, OUTLIER_SDS**2)
     information = 2 * sum_of_rows(weighted_sum(paired, paired)) + (2 / noise) ** 2
     excess = sum_of_rows(weighted_sum(paired, squares - 1)) / information
-    return Counts(seen, steady, expected, rate * correction, np.maximum(noise + excess, noise / 4))
+    return Counts(seen, steady, expected, day, rate * correction, np.maximum(noise + excess, noise / 4))
 
 
 def _residuals(seen: Floats, expected: Floats, c: Constants) -> Floats:
@@ -238,7 +239,7 @@ def _slope(panel: Panel, counts: Counts, x: Floats, instrument: Floats, c: Const
     def detrended(values: Floats) -> Floats:
         return values - matrix_times(kernel, precision * values) / nearby
 
-    residuals = detrended(_residuals(counts.seen, counts.steady, c))
+    residuals = detrended(_residuals(counts.seen, counts.expected, c) + np.log(counts.day))
     shared = (sum_of_rows(precision * residuals) / together) ** 2
     day_variance = np.maximum(weighted_sum(together, shared) - len(shared), 0) / together.sum(0)
     same_day = together + 1 / (day_variance + c.tail_weight * shared + TINY)
@@ -246,13 +247,26 @@ def _slope(panel: Panel, counts: Counts, x: Floats, instrument: Floats, c: Const
     def partialled(values: Floats) -> Floats:
         return values - sum_of_rows(precision * values) / same_day
 
-    z = partialled(detrended(instrument))
-    weights = z * precision * panel.memory(LONG_DAYS / 2)
-    zy, zx, zz = (
-        weighted_sum(weights, each) for each in (partialled(residuals), partialled(detrended(x)), z)
-    )
-    strength = c.slope_weight * np.maximum(zx, 0) / (zz + TINY)
-    return Slope(-zy * strength, zx * strength)
+    z, x, residuals = partialled(detrended(instrument)), partialled(detrended(x)), partialled(residuals)
+    weights = z * precision * panel.memory(LONG_DAYS / 3)
+    zy, zx, zz = (weighted_sum(weights, each) for each in (residuals, x, z))
+    strength = np.maximum(zx, 0) / (zz + TINY)
+    errors = np.sqrt(precision) * (residuals - x * zy * strength / (zx * strength + c.saturation_sd**-2))
+    inflation = _variance_inflation(panel, errors)
+    strength = strength * c.slope_weight / inflation
+    return Slope(-zy * strength, zx * strength, inflation)
+
+
+def _variance_inflation(panel: Panel, errors: Floats) -> Floats:
+    """Rows: the long-run variance of standardised errors (Newey and West), shrunk to the account's.
+
+    It is near one where each day's luck is its own, and larger where demand moves in spells.
+    """
+    errors = errors.clip(-OUTLIER_SDS, OUTLIER_SDS)
+    long_run = weighted_sum(errors, matrix_times(panel.kernel(SHORT_DAYS), errors))
+    days = weighted_sum(panel.ran, panel.ran)
+    account = (sum_of_rows(long_run) + LONG_DAYS) / (sum_of_rows(days) + LONG_DAYS)
+    return np.maximum((long_run + LONG_DAYS * account) / (days + LONG_DAYS), 1 / 2)
 
 
 def _likelihood(slope: Slope, excess: Floats, sd: Floats) -> Floats:
@@ -331,13 +345,17 @@ def _pool_rates(
     return chances, rates, weighted_sum(posterior, 1 / (shapes + seen)).sum(0)
 
 
-def _move(panel: Panel, counts: Counts, late_days: float, event_gain: float, c: Constants) -> Move:
+def _move(
+    panel: Panel, counts: Counts, inflation: Floats, late_days: float, event_gain: float, c: Constants
+) -> Move:
     """Follow each row against the account, and the account against its own past, as logs."""
     month, week = panel.memory(MEDIUM_DAYS), panel.memory(SHORT_DAYS)
     settled = week * np.exp(late_days / SHORT_DAYS) * panel.by_period(panel.ages >= late_days)
     scales = [
         (month, c.month_sd, 1),
-        (settled, c.week_sd / 2, 1) if late_days else (week, c.week_sd, c.persistence),
+        (settled, c.week_sd / 2, c.persistence)
+        if late_days
+        else (week, c.week_sd * inflation, c.persistence),
     ]
     own, variance = _departure(counts.seen, counts.expected, counts.noise, scales, c)
     # An event raises the account's rate by a power of its lift, and says little of other days.

@@ -45,7 +45,8 @@ def forecast(model: Model, amounts: Floats, periods: float = 1, *, spent: bool =
 
 def successes_given_spend(model: Model, spend: Floats) -> Floats:
     """What spend is expected to bring if it was observed, not set. A part of its move is then demand."""
-    return model.response(spend) * np.exp(model.saturation * model.demand_part * model.position(spend))
+    demand = (spend / model.anchor + TINY) ** model.demand_part
+    return demand * model.response(spend / demand)
 
 
 def rates(model: Model, amounts: Floats) -> Ranges:

@@ -36,7 +36,6 @@ class Model:
     saturation_variance: Floats
     centre: Floats
     demand_part: Floats
-    usual_spend: Floats
     noise: Floats
     move: Floats
     shared_variance: Floats
@@ -94,7 +93,7 @@ class Model:
 
     def lifted(self, lift: float) -> Self:
         """The same account in a period with so many times the usual demand."""
-        stretched = ("anchor", "knee", "usual_spend", "ceilings", "least_seen", "most_seen")
+        stretched = ("anchor", "knee", "ceilings", "least_seen", "most_seen")
         return replace(
             self,
             successes=self.successes * lift ** (1 + self.event_gain),
