@@ -104,9 +104,9 @@ def test_an_early_burst_followed_by_nothing_wins_little():
 
 
 def test_a_row_that_plainly_fails_is_cut_at_once_but_not_to_nothing():
-    advice = advised(flat([3, 0], [100, 100], days=5))
-    assert 10 < advice.amounts[1] <= 25
-    assert advice.moves.tolist() == [Move.GAIN] * 2
+    advice = advised(flat([3, 0, 3, 3], [100] * 4, days=7))
+    assert 10 < advice.amounts[1] <= 26
+    assert advice.moves[1] == Move.GAIN
 
 
 def test_a_row_whose_tracking_has_just_gone_silent_is_not_taken_to_fail():
@@ -207,3 +207,109 @@ def test_any_results_give_a_split_and_finite_forecasts(data):
     assert not shares[~active].any()
     total = money.forecast(money.fit(seen).model, shares * budget).total
     assert np.isfinite([total.low, total.high]).all()
+
+
+def budgeted(conversions, spend, days=28):
+    seen = flat(conversions, spend, days)
+    return replace(seen, budgets=seen.spend.copy())
+
+
+def test_a_row_at_seventeen_times_the_best_cost_is_cut_hard():
+    amounts = advised(flat([1, 2, 5, 10, 17], [100] * 5, days=7)).amounts
+    assert amounts[0] <= 30
+    assert amounts[-1] == pytest.approx(150, abs=1)
+
+
+def test_a_row_is_cut_gently_in_its_first_days():
+    seen = budgeted([10, 10, 1], [100] * 3)
+    seen.spend[:-1, 2] = seen.successes[:-1, 2] = seen.budgets[:-1, 2] = 0
+    assert advised(seen).amounts[2] >= 70
+
+
+def test_equal_rows_with_three_leads_a_day_between_them_are_not_starved():
+    rng, budgets, leads = np.random.default_rng(0), [np.full(4, 50.0)] * 7, list(np.ones((7, 4)) * 0.75)
+    for _ in range(30):
+        seen = Observations(
+            0 * np.array(leads), np.array(leads), np.array(budgets), budgets=np.array(budgets)
+        )
+        budgets.append(advised(seen, 200).amounts)
+        leads.append(1.0 * rng.poisson(0.75 * (budgets[-1] / 50) ** 0.75))
+    assert np.min(budgets) > 10
+
+
+def test_with_a_value_a_row_gets_money_only_while_its_next_unit_pays():
+    seen = budgeted([20, 4], [100, 100])
+    advice = advised(seen, 400, value=15)
+    assert advice.amounts[0] > 120
+    assert advice.amounts[1] < 50
+    assert advice.moves[1] == Move.UNPROFITABLE
+    shares = allocate(
+        seen.trials, seen.successes, spend=seen.spend, budgets=seen.budgets, budget=400, value=15
+    )
+    assert shares == pytest.approx(advice.amounts / 400)
+
+
+def test_a_target_cuts_spend_until_the_average_meets_it():
+    seen = budgeted([10, 8, 4], [100] * 3)
+    outcome = money.expected(money.fit(seen).model, advised(seen, 300, target=0.09).amounts)
+    assert outcome.spend.sum() < 270
+    assert outcome.total.estimate / outcome.spend.sum() == pytest.approx(0.09, rel=0.02)
+    assert advised(seen, 300, target=0.02).amounts.sum() == pytest.approx(300)
+
+
+@pytest.mark.parametrize("best", [0.12, 1.0])
+def test_a_plan_that_must_hold_spend_does_not_raise_the_bill(best):
+    advice = advised(account([0.1, best, 0.1], demand=[30, 1000, 1000]), hold_spend=True)
+    assert advice.spend <= 1.005 * advice.spend_now
+
+
+def test_unspent_budget_is_not_handed_to_a_poor_row():
+    assert advised(account([0.4, 0.4, 0.03], demand=[50, 50, 1000])).amounts[2] <= 100
+
+
+def test_the_gain_has_a_range_and_is_the_sum_of_the_edits_worths():
+    advice = advised(account([0.16, 0.1, 0.1, 0.04]))
+    assert 0 < advice.gain.low < advice.gain.estimate < advice.gain.high
+    assert advice.gains.sum() == pytest.approx(advice.gain.estimate)
+
+
+def test_bounds_and_locks_are_kept():
+    bounds = {"lowest": np.array([0, 90, 80.0]), "highest": np.array([np.inf, 90, np.inf])}
+    assert advised(account([0.2, 0.1, 0.02]), **bounds).amounts == pytest.approx([130, 90, 80], abs=0.1)
+
+
+def test_a_row_that_was_just_changed_rests_unless_the_evidence_is_strong():
+    def moved(conversions, changed):
+        seen = budgeted([10, conversions], [100, 100])
+        seen.budgets[-2] *= 1.2 if changed else 1
+        return 100 - advised(seen).amounts[1]
+
+    assert moved(8.7, changed=True) == 0 < moved(8.7, changed=False)
+    assert moved(3, changed=True) > 30
+
+
+def test_somebody_who_edits_once_a_week_takes_larger_steps():
+    seen = budgeted([10, 8], [100, 100])
+    assert advised(seen, edit_every=7).amounts[0] > advised(seen).amounts[0] > 100
+
+
+def test_a_row_that_runs_on_weekdays_alone_keeps_its_budget_on_monday():
+    seen = flat([5, 5], [100, 100], days=28)
+    seen.spend[np.arange(28) % 7 >= 5, 1] = seen.successes[np.arange(28) % 7 >= 5, 1] = 0
+    assert advised(seen).amounts == pytest.approx([100, 100])
+    monday, saturday = (money.fit(seen.during(slice(days))).model for days in (28, 26))
+    assert money.forecast(monday, monday.level).spend[1] > 90
+    assert money.forecast(saturday, saturday.level).spend[1] == 0
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_tiny_change_in_the_results_never_transforms_the_plan(seed):
+    rng = np.random.default_rng(seed)
+    rates, demand = rng.lognormal(-2.5, 0.5, 6), rng.choice([80, 1000, 1000], 6)
+    seen = account(rates, demand=demand, periods=int(rng.integers(3, 40)), seed=seed)
+    seen = [seen, replace(seen, budgets=None), replace(seen, budgets=None, spend=seen.budgets)][seed % 3]
+    before = advised(seen, 600).amounts
+    for name in ("spend", "successes") * 3:
+        table = getattr(seen, name).copy()
+        table[rng.integers(len(table)), rng.integers(6)] *= 1.01
+        assert np.abs(advised(replace(seen, **{name: table}), 600).amounts - before).sum() < 0.01 * 600

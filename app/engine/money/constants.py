@@ -62,7 +62,7 @@ class Constants:
     step_price: float = 0.08  # more for each e-fold of the step
     relearning_price: float = 0.1  # more for the part of a step beyond a fifth
     rest_price: float = 0.06  # more for a row that was just changed
-    edit_cost: float = 5e-5  # the part of the budget's worth that an edit must gain
+    edit_cost: float = 5e-4  # the part of an even share's worth that an edit must gain
     edit_part: float = 0.1  # and the part of what the plan's best edit gains
     # These three were chosen, not fitted.
     least_step: float = 0.25  # times a row's amount, unless the total forces more
@@ -94,6 +94,7 @@ DEMAND_DAYS = 28  # of evidence on ceilings and weekdays
 OUTLIER_SDS = 3.0
 QUIET = 0.7  # a quiet weekday delivers less than this part of the usual
 UNFINISHED = 0.5  # a last period that spent under this part of the week's least has only begun
+ACCOUNT_TAIL_WEIGHT = 0.4  # as `tail_weight`, for a move of the whole account, such as a sale
 EVENT_GAIN, EVENT_GAIN_SD = 0.2, 0.4  # the power with which an event's lift raises the rate
 ORDER_VALUE_SD, CLOSING_SD = 0.3, 0.7  # between rows: of an order's value; of successes per earlier stage
 OVERCOUNT = 5.0  # times the usual count

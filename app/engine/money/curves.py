@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from app.engine.money.constants import (
+    ACCOUNT_TAIL_WEIGHT,
     EVENT_GAIN,
     EVENT_GAIN_SD,
     LATE_DAYS,
@@ -357,7 +358,7 @@ def _move(
         if late_days
         else (week, c.week_sd * inflation, c.persistence),
     ]
-    own, variance = _departure(counts.seen, counts.expected, counts.noise, scales, c)
+    own, variance = _departure(counts.seen, counts.expected, counts.noise, scales, c.tail_weight)
     # An event raises the account's rate by a power of its lift, and says little of other days.
     seen, steady = sum_of_rows(counts.seen), sum_of_rows(counts.steady)
     lifts, noise = panel.by_period(np.log(panel.lifts)), c.success_noise**2 / panel.period_days
@@ -371,13 +372,17 @@ def _move(
         steady * np.exp(gain * (lifts - mean_lift)),
         noise + (EVENT_GAIN_SD * lifts) ** 2,
         [(month, c.month_sd, 1), (week, c.week_sd, 1), (week**4, c.week_sd / WEEK, 1)],
-        c,
+        ACCOUNT_TAIL_WEIGHT,
     )
     return Move(own, variance, shared - gain * mean_lift, shared_variance, gain)
 
 
 def _departure(
-    seen: Floats, expected: Floats, noise: Floats, scales: list[tuple[Floats, float, float]], c: Constants
+    seen: Floats,
+    expected: Floats,
+    noise: Floats,
+    scales: list[tuple[Floats, Floats | float, float]],
+    tail_weight: float,
 ) -> tuple[Floats, Floats]:
     """The log of the present rate over the expected one, and its variance.
 
@@ -389,15 +394,15 @@ def _departure(
     factor, variance = np.ones(seen.shape[1:]), np.zeros(seen.shape[1:])
     for memory, sd, kept in scales:
         move, move_variance = shrunk(
-            weighted_sum(memory, seen), factor * weighted_sum(memory, expected), sd, c
+            weighted_sum(memory, seen), factor * weighted_sum(memory, expected), sd, tail_weight
         )
         factor, variance = factor * move**kept, variance + kept**2 * move_variance
     return np.log(factor), variance
 
 
-def shrunk(seen: Floats, expected: Floats, sd: float, c: Constants) -> tuple[Floats, Floats]:
+def shrunk(seen: Floats, expected: Floats, sd: Floats | float, tail_weight: float) -> tuple[Floats, Floats]:
     """The gamma-Poisson posterior of seen / expected, with its variance. As under Student's t, the prior
     widens for a ratio that is far from one."""
     excess = np.log((seen + 1) / (expected + 1)) ** 2 - 1 / (expected + 1) - sd**2
-    shape = 1 / (sd**2 + c.tail_weight * np.maximum(excess, 0))
+    shape = 1 / (sd**2 + tail_weight * np.maximum(excess, 0))
     return (seen + shape) / (expected + shape), 1 / (expected + shape)

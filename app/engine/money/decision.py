@@ -123,7 +123,7 @@ def next_amounts(model: Model, choice: Choice, budget: Floats) -> Floats:
         worths = (spent * (returns - spend_price / going)).clip(-FIRM / 4, FIRM / 4) - prices
         schedule = Schedule(now, amounts, np.minimum.accumulate(worths) - tilt)
         lowest = 0 * budget if is_a_most else 0 * budget - 2 * FIRM
-        cost = c.edit_cost * budget / choice.edit_every + TINY**2
+        cost = c.edit_cost * budget / sum_of_rows(choice.active) / choice.edit_every + TINY**2
         price = _solve(
             lambda price: _excess(schedule.demand(price, cost), budget), lowest, 2 * FIRM, ROUGH_HALVINGS
         )[0]
@@ -173,8 +173,9 @@ def _steps(model: Model, choice: Choice, budget: Floats, is_a_most: bool) -> tup
     needed = np.maximum(sides * (np.minimum(needed, 0) if is_a_most else needed), 0)
     deepest = -np.log(c.least_step) * np.minimum((model.days_run + 1) / (c.learning_days + 1), 1)
     steps = sides * steps * (np.where(sides > 0, np.log(c.most_step), deepest) + needed)
-    # A very small row may rise as if it had a part of an even share, or it would take weeks to come back.
-    amounts = now + np.expm1(steps) * np.maximum(now, RELEARNING_STEP / 2 * even * (sides > 0))
+    # A row that was cut to very little may rise faster, or it would take weeks to come back.
+    stride = np.minimum(RELEARNING_STEP / 2 * even, model.most_seen)
+    amounts = now + np.expm1(steps) * np.maximum(now, stride * (sides > 0))
     amounts[0], amounts[-1] = 0, amounts[-1] + budget
     chosen = np.maximum(np.abs(steps) - needed, 0)
     prices = c.move_price + c.rest_price * model.changed + c.step_price * chosen
@@ -216,8 +217,8 @@ def _within_spend(
             over = np.maximum(over, np.minimum(missed, spend * FIRM * (1 - price / choice.target)))
         return np.maximum(over, -spend), amounts
 
-    highest = np.maximum(least_price, choice.target or 0) + 2 * going
-    price, _ = _solve(excess, least_price, highest, ROUGH_HALVINGS)
+    highest = np.maximum(least_price, choice.target or 0) + going * FIRM / 2
+    price, _ = _solve(excess, least_price, highest, ROUGH_HALVINGS + 2)
     return plan(price)
 
 
@@ -263,7 +264,7 @@ def _explain(model: Model, choice: Choice, amounts: Floats, budget: float) -> In
         Move.HOLDS: ~up & ~down,
         Move.TRIAL: level == 0,
         Move.UNDERSPENDS: down & model.held,
-        Move.UNPROFITABLE: down & follows & leaves_budget & bool(choice.value or choice.target),
+        Move.UNPROFITABLE: down & leaves_budget & bool(choice.value or choice.target),
         Move.SCALED: follows & ~leaves_budget,
         Move.RETEST: up & model.held,
         Move.EXPLORING: up & (returns < mean_of_rows(returns, -change * down)),

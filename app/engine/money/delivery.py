@@ -128,7 +128,7 @@ def _pacing(steps: Floats, is_full: Flags, c: Constants) -> tuple[Floats, Floats
 
 
 def _scatter_of_total(spend: Floats, noise: Floats) -> Floats:
-    """The pacing noise that the account's total implies. Money that moves between rows does not show in it."""
+    """The pacing noise that the account's total implies. Moves between rows do not show in it."""
     totals = sum_of_rows(spend)
     steps = np.diff(np.log(totals + TINY), axis=0).clip(-1, 1)
     concentration = sum_of_rows(ratio(spend, totals) ** 2).sum(0)
@@ -163,10 +163,9 @@ def _likelihoods(spend: Floats, aims: Floats, is_known: Flags, noise: Floats, c:
     if not is_known.all():
         aims = aims + (~is_known[:, None] & (grid <= 0))
     shortfall = 1 + np.exp(c.sharpness * aims) * np.exp(-c.sharpness * np.minimum(grid, WEEK))
-    return _student(
-        spend[:, None] - aims + np.log(shortfall) / c.sharpness,
-        noise + (1 - 1 / shortfall) * c.demand_noise**2,
-    )
+    # The fill is a mean, and the mean of a log lies half of its variance lower.
+    errors = (spend[:, None] + noise / 2 - aims) + np.log(shortfall) / c.sharpness
+    return _student(errors, noise + (1 - 1 / shortfall) * c.demand_noise**2)
 
 
 def _demand_likelihoods(spend: Floats, lost_share: Floats, noise: Floats, c: Constants) -> Floats:

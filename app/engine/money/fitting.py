@@ -203,7 +203,7 @@ def _in_successes(model: Model, panel: Panel, counts: Counts, reported: Floats) 
     successes, variance, c = model.successes * counts.unit, model.variance, model.constants
     for before, after, sd in steps:
         usual = (after.sum() + TINY) / (before.sum() + TINY)
-        factor, factor_variance = shrunk(after.sum(0), usual * before.sum(0), sd, c)
+        factor, factor_variance = shrunk(after.sum(0), usual * before.sum(0), sd, c.tail_weight)
         successes, variance = successes * usual * factor, variance + factor_variance
     return replace(model, successes=successes, variance=variance, success_size=counts.success_size)
 

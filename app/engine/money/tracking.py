@@ -31,7 +31,8 @@ def overcounts(counts: Floats, spend: Floats, clicks: Floats | None) -> Flags:
     usual = np.full(counts.shape, np.inf)
     for judged, around, live in _spans(spend):
         own, others = _usual_rates(counts[around, live], spend[around, live])
-        usual[judged, live] = own * spend[judged, live]
+        due = own * spend[judged, live]
+        usual[judged, live] = due * _shared_lift(counts[judged, live], due)
         if clicks is not None:
             _, per_click = _usual_rates(counts[around, live], clicks[around, live])
             as_others = np.maximum(others * spend[judged, live], per_click * clicks[judged, live])
@@ -64,6 +65,12 @@ def _spans(spend: Floats) -> Iterator[tuple[slice, slice, Flags]]:
         around = slice(max(start - SETTLED_DAYS, 0), end + SETTLED_DAYS)
         if (live := spend[around].any(0)).any():
             yield slice(start, end), around, live
+
+
+def _shared_lift(counts: Floats, due: Floats) -> Floats:
+    """Periods × 1: how far most rows rose together, as in a sale. No sale explains more than an overcount."""
+    lifts = _median(np.where(due > 0, (counts + 1) / (due + 1), np.inf).T)
+    return np.clip(lifts, 1, OVERCOUNT)[:, None]
 
 
 def _usual_rates(counts: Floats, exposure: Floats) -> tuple[Floats, Floats]:
