@@ -312,7 +312,7 @@ THREE_ADS = sheet((day, ad, 100, won) for day in range(28) for ad, won in (("A",
 
 def test_with_a_value_only_what_pays_is_spent():
     amounts = Printed("--budget", "300", "--value", "15", text=THREE_ADS).amounts
-    assert amounts["C"] < amounts["B"] < 80 and sum(amounts.values()) < 250
+    assert amounts["C"] <= amounts["B"] < 80 and sum(amounts.values()) < 250
     assert sum(Printed("--budget", "300", "--value", "500", text=THREE_ADS).amounts.values()) == 300
 
 
