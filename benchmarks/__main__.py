@@ -6,7 +6,7 @@ import sys
 
 TIMINGS = (
     *("engine", "limits", "pages", "churn", "analysis", "api", "commands"),
-    *("imports", "large_files", "stateless", "sources", "lab"),
+    *("imports", "large_files", "stateless", "sources", "lab", "outcomes"),
 )
 
 for name in TIMINGS:

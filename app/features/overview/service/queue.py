@@ -10,6 +10,7 @@ from app.features.reports.service.reports import month_to_mail
 from app.features.sources.service.sources import apply_troubles, source_troubles
 from app.planner.activity import WEEK
 from app.planner.calendar import overdue
+from app.planner.limits import PER_DOLLAR
 from app.planner.phrases import roughly
 from app.records.messages import count, say
 from app.records.reports import Action, PaceStatus, Summary, Task
@@ -20,26 +21,6 @@ from app.store.plans import StoredPlan, add_missing_summary, latest_plan, latest
 from app.store.reports import stored_options
 from app.store.results import load_history
 
-# Roughly how many units make a dollar, to rank stakes across currencies. No figure is ever converted by it.
-UNITS_PER_DOLLAR = {
-    currency: units
-    for units, currencies in {
-        0.3: "KWD BHD OMR",
-        1.5: "AUD CAD NZD SGD",
-        4: "AED BRL ILS MYR PEN PLN QAR RON SAR",
-        8: "CNY DKK GTQ HKD",
-        10: "MAD NOK SEK",
-        20: "CZK MXN ZAR",
-        40: "EGP THB TRY TWD UAH UYU",
-        80: "DOP INR PHP RUB",
-        130: "BDT DZD ISK JPY KES RSD",
-        400: "CRC HUF KZT LKR PKR",
-        1200: "ARS CLP KRW NGN",
-        4000: "COP TZS UGX",
-        20_000: "IDR UZS VND",
-    }.items()
-    for currency in currencies.split()
-}
 ORDER = list(Action)
 
 
@@ -85,7 +66,7 @@ def queue_of(items: Sequence[Item]) -> list[tuple[Item, Task]]:
 
 
 def _rank(campaign: Campaign, task: Task) -> tuple[float, int]:
-    return -task.at_stake / UNITS_PER_DOLLAR.get(campaign.settings.currency, 1), ORDER.index(task.action)
+    return -task.at_stake / PER_DOLLAR.get(campaign.settings.currency, 1), ORDER.index(task.action)
 
 
 def _own_tasks(summary: Summary, settings: Settings, plan: StoredPlan, today: date) -> Iterator[Task]:
