@@ -217,8 +217,8 @@ class Estimates:
     def judged(self) -> int:
         """How many of the finished periods are old enough for most of their leads to have been judged."""
         parts = self.evidence.judged
-        mature = () if parts is None else np.flatnonzero(parts[: self.finished].max(axis=1) > 0.5)
-        return int(mature[-1]) + 1 if len(mature) else self.finished
+        mature = [] if parts is None else np.flatnonzero(parts[: self.finished].max(axis=1) > 0.5).tolist()
+        return mature[-1] + 1 if mature else self.finished
 
     @cached_property
     def sound(self) -> Observations:

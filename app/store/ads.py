@@ -117,7 +117,7 @@ def _holders(campaign_id: int) -> dict[int, BudgetHolder]:
     columns = budget_holders.c[_HOLDER_FIELDS]
     documents = [column.name for column in columns if isinstance(column.type, Document)]
     as_stored = (type_coerce(column, Text) if column.name in documents else column for column in columns)
-    described = {
+    described: dict[int, dict[str, Any]] = {
         holder_id: dict(zip(_HOLDER_FIELDS, values, strict=True), budgets=[])
         for holder_id, *values in execute(
             select(budget_holders.c.id, *as_stored).where(own).order_by("id")
