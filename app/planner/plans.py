@@ -134,6 +134,8 @@ def _from_what_is_set(
 
 
 def _changed_from(row: PlanRow, now: Decimal) -> PlanRow:
+    if row.holds and now == row.now:
+        return row
     change = row.amount - now
     if abs(change) <= SAME_STEP * now:
         label = Label.HOLD if row.label in (Label.SCALE, Label.REDUCE) else row.label
