@@ -226,4 +226,6 @@ def _observations(
     if world.closing is None:
         return Observations(trials, successes)
     is_revenue = world.order_value is not None
-    return Observations(trials, successes, spend, clicks if world.reports_clicks else None, is_revenue)
+    return Observations(
+        trials, successes, spend, clicks if world.reports_clicks else None, is_revenue, split_test=True
+    )
