@@ -11,9 +11,10 @@ class Constants:
     # The curve: successes = rate × spend × (spend + knee) ** -saturation
     knee: float = 0.35  # over the row's usual spend
     usual_days: float = 28.0  # the memory of that usual spend
-    saturation: float = 0.40  # the prior mean; this and the next four are not logs
+    saturation: float = 0.40  # the prior mean; this and the next five are not logs
     saturation_sd: float = 0.21  # between rows
     alike_sd: float = 0.09  # the same in an account whose rows are of one kind
+    saturation_floor: float = 0.04  # of the prior's peak: any row may be saturated, or straight
     alike_chance: float = 0.15
     account_saturation_sd: float = 0.14  # between accounts
     click_part: float = 0.8  # of the saturation, which shows in the clicks

@@ -281,7 +281,7 @@ def _with_prior(evidence: Floats, c: Constants) -> Floats:
     """Grid × rows: the posterior of the saturation, under a normal prior that the account's rows share."""
     scores, alike = leading(ACCOUNT_SCORES, evidence), leading(ALIKE, evidence)
     distances = leading(SATURATIONS, evidence[0]) - c.saturation - scores * c.account_saturation_sd
-    priors = np.exp(-((distances / np.where(alike, c.alike_sd, c.saturation_sd)) ** 2) / 2) + TINY
+    priors = np.exp(-((distances / np.where(alike, c.alike_sd, c.saturation_sd)) ** 2) / 2) + c.saturation_floor
     log_prior = np.log(np.where(alike, c.alike_chance, 1 - c.alike_chance) + TINY) - scores**2 / 2
     return _pooled(evidence * (priors / priors.sum(1, keepdims=True)), log_prior).sum(0)
 
@@ -327,7 +327,7 @@ def _pool_rates(
             covariate * score / (sum_of_rows(weights * due * covariate**2) + c.covariate_sd**-2)
         )
 
-    means = np.stack([centred(np.exp(offset) / elasticity)[0], means, means, means])
+    means = np.stack([centred(np.ones(usual.shape) / elasticity)[0], means, means, means])
     sds = np.broadcast_arrays(c.evened_spread, c.spread, 2 * c.spread, 4 * c.spread, usual)[:-1]
     shapes = np.stack(sds)[:, None] ** -2
     due = exposure * means
