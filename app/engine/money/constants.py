@@ -10,20 +10,20 @@ from dataclasses import dataclass, replace
 class Constants:
     # The curve: successes = rate × spend × (spend + knee) ** -saturation
     knee: float = 0.35  # over the row's usual spend
-    usual_days: float = 28.0  # the memory of that usual spend
+    usual_days: float = 30.0  # the memory of that usual spend
     saturation: float = 0.40  # the prior mean; this and the next five are not logs
-    saturation_sd: float = 0.21  # between rows
+    saturation_sd: float = 0.22  # between rows
     alike_sd: float = 0.09  # the same in an account whose rows are of one kind
     saturation_floor: float = 0.04  # of the prior's peak: any row may be saturated, or straight
     alike_chance: float = 0.15
-    account_saturation_sd: float = 0.14  # between accounts
+    account_saturation_sd: float = 0.15  # between accounts
     click_part: float = 0.8  # of the saturation, which shows in the clicks
-    click_part_sd: float = 0.15
+    click_part_sd: float = 0.13
     impression_part: float = 0.65  # the same for impressions, in accounts where they show it at all
     impression_part_sd: float = 0.45
-    slope_weight: float = 1.2  # the power to which each slope's likelihood is raised
+    slope_weight: float = 1.5  # the power to which each slope's likelihood is raised
     shared_scatter: float = 0.05  # the correlation of rows' daily spend at which that is half an experiment
-    demand_part: float = 0.6  # of a move in spend that no budget explains, where it is no experiment
+    demand_part: float = 0.63  # of a move in spend that no budget explains, where it is no experiment
 
     # The rate
     spread: float = 0.3  # between rows
@@ -31,37 +31,38 @@ class Constants:
     evened_chance: float = 0.2  # that somebody has
     premium: float = 0.5  # otherwise: the power with which a lower elasticity goes with a higher rate
     outlier_chance: float = 0.05  # that a row is unlike the others
-    cheapness: float = 0.25  # the power with which cheaper clicks mean cheaper successes
+    cheapness: float = 0.18  # the power with which cheaper clicks mean cheaper successes
     covariate_sd: float = 0.15  # between accounts, of that power and of the one on a row's size
-    freshness: float = 0.35  # how much better a row is in its first weeks
-    carry: float = 0.72  # the power with which a row's change in clicks passes to its successes
+    freshness: float = 0.3  # how much better a row is in its first weeks
+    carry: float = 0.68  # the power with which a row's change in clicks passes to its successes
     traffic_noise: float = 0.17  # of one row on one day, beyond counting noise
-    success_noise: float = 0.12
+    success_noise: float = 0.11
     day_sd: float = 0.6  # of what all rows share on one day
     week_sd: float = 0.08  # of a row's move that lasts some days
-    month_sd: float = 0.08  # and of one that lasts some weeks
+    month_sd: float = 0.09  # and of one that lasts some weeks
     persistence: float = 0.7  # the part of the former that holds for the coming week
     tail_weight: float = 0.1  # of a move's own size in its variance: 1 / (1 + degrees of freedom)
     pseudo_count: float = 5.0  # added to a count before its log is taken
 
     # Delivery
     sharpness: float = 12.0  # of the soft minimum of budget and ceiling
-    ceiling_hazard: float = 0.2  # of meeting a ceiling, for each e-fold of spend
+    ceiling_hazard: float = 0.22  # of meeting a ceiling, for each e-fold of spend
     held_odds: float = 0.25  # that a row whose budget is not known is at its ceiling
     held_power: float = 2.0  # with which those odds rise with its rate: a cheap row would have been raised
-    ceiling_jump: float = 0.008  # the chance each day
-    ceiling_drift: float = 0.025  # each day
-    pacing_noise: float = 0.15  # of a day's spend around its budget, until the account shows its own
+    ceiling_jump: float = 0.0065  # the chance each day
+    ceiling_drift: float = 0.023  # each day
+    pacing_noise: float = 0.165  # of a day's spend around its budget, until the account shows its own
     demand_noise: float = 0.13  # more for a row at its ceiling
-    shortfall: float = 0.3  # the mean part of a budget that loose pacing leaves, over the pacing noise
-    budget_step: float = 0.085  # the daily change in a budget that is not known
+    shortfall: float = 0.35  # the mean part of a budget that loose pacing leaves, over the pacing noise
+    budget_step: float = 0.095  # the daily change in a budget that is not known
 
     # The decision. Prices are parts of the going marginal return.
     optimism: float = 0.45  # standard deviations of a rate
-    curiosity: float = 0.8  # standard deviations of a curve, for each e-fold from the spend that was seen
-    move_price: float = 0.015
-    step_price: float = 0.08  # more for each e-fold of the step
-    relearning_price: float = 0.1  # more for the part of a step beyond a fifth
+    curiosity: float = 0.7  # standard deviations of a curve, for each e-fold from the spend that was seen
+    trial_share: float = 1.0  # of an even share, for a new row
+    move_price: float = 0.014
+    step_price: float = 0.07  # more for each e-fold of the step
+    relearning_price: float = 0.09  # more for the part of a step beyond a fifth
     rest_price: float = 0.06  # more for a row that was just changed
     edit_cost: float = 5e-4  # the part of an even share's worth that an edit must gain
     edit_part: float = 0.1  # and the part of what the plan's best edit gains
@@ -103,7 +104,7 @@ OUTAGE, OUTAGE_EVIDENCE = 0.12, 9.0  # of the usual count at most, and the log o
 TRACKING_NOISE = 0.3  # of a row's rate on one day. It is generous, since a false alarm costs trust
 SETTLED_DAYS = 14  # after which a silence, or a new row's rate, is believed
 RELEARNING_STEP = 0.2
-TRIAL_SHARE, MOST_FOR_TRIALS = 0.75, 0.3  # of an even share for a new row; of the budget for all of them
+MOST_FOR_TRIALS = 0.3  # of the budget, for all new rows together
 RESERVE = 0.3  # of the going marginal return: a row that earns less gets no more
 UNSEEN_SD = 0.2  # of a forecast, for each e-fold beyond the spend that was seen
 CLEAR_SDS, NOTICEABLE = 2.0, 0.15  # a trend is claimed at so many standard deviations, and from this size

@@ -20,7 +20,6 @@ from app.engine.money.constants import (
     MOST_FOR_TRIALS,
     RELEARNING_STEP,
     RESERVE,
-    TRIAL_SHARE,
 )
 from app.engine.money.forecasts import difference, marginal_returns, mean_outcome
 from app.engine.money.model import Model
@@ -161,7 +160,7 @@ def _steps(model: Model, choice: Choice, budget: Floats, is_a_most: bool) -> tup
     """
     c, level = model.constants, model.level * choice.active
     is_new, even = choice.active & (level == 0), budget / sum_of_rows(choice.active)
-    trials = is_new * np.where(model.most_seen > 0, np.minimum(model.anchor, even), TRIAL_SHARE * even)
+    trials = is_new * np.where(model.most_seen > 0, np.minimum(model.anchor, even), c.trial_share * even)
     most = np.where(sum_of_rows(level) > 0, MOST_FOR_TRIALS, 1) * budget
     lowest = 0 if choice.lowest is None else choice.lowest * choice.active
     highest = np.where(choice.active, np.inf if choice.highest is None else choice.highest, 0)
