@@ -9,18 +9,18 @@ from dataclasses import dataclass, replace
 @dataclass(frozen=True)
 class Constants:
     # The curve: successes = rate × spend × (spend + knee) ** -saturation
-    knee: float = 0.35  # over the row's usual spend
+    knee: float = 0.31  # over the row's usual spend
     usual_days: float = 30.0  # the memory of that usual spend
     saturation: float = 0.40  # the prior mean; this and the next five are not logs
     saturation_sd: float = 0.22  # between rows
     alike_sd: float = 0.09  # the same in an account whose rows are of one kind
-    saturation_floor: float = 0.04  # of the prior's peak: any row may be saturated, or straight
+    saturation_floor: float = 0.055  # of the prior's peak: any row may be saturated, or straight
     alike_chance: float = 0.15
     account_saturation_sd: float = 0.15  # between accounts
-    click_part: float = 0.8  # of the saturation, which shows in the clicks
+    click_part: float = 0.84  # of the saturation, which shows in the clicks
     click_part_sd: float = 0.13
     impression_part: float = 0.65  # the same for impressions, in accounts where they show it at all
-    impression_part_sd: float = 0.45
+    impression_part_sd: float = 0.4
     slope_weight: float = 1.5  # the power to which each slope's likelihood is raised
     shared_scatter: float = 0.05  # the correlation of rows' daily spend at which that is half an experiment
     demand_part: float = 0.63  # of a move in spend that no budget explains, where it is no experiment
@@ -31,15 +31,15 @@ class Constants:
     evened_chance: float = 0.2  # that somebody has
     premium: float = 0.5  # otherwise: the power with which a lower elasticity goes with a higher rate
     outlier_chance: float = 0.05  # that a row is unlike the others
-    cheapness: float = 0.18  # the power with which cheaper clicks mean cheaper successes
+    cheapness: float = 0.13  # the power with which cheaper clicks mean cheaper successes
     covariate_sd: float = 0.15  # between accounts, of that power and of the one on a row's size
     freshness: float = 0.3  # how much better a row is in its first weeks
     carry: float = 0.68  # the power with which a row's change in clicks passes to its successes
-    traffic_noise: float = 0.17  # of one row on one day, beyond counting noise
+    traffic_noise: float = 0.155  # of one row on one day, beyond counting noise
     success_noise: float = 0.11
     day_sd: float = 0.6  # of what all rows share on one day
-    week_sd: float = 0.08  # of a row's move that lasts some days
-    month_sd: float = 0.09  # and of one that lasts some weeks
+    week_sd: float = 0.073  # of a row's move that lasts some days
+    month_sd: float = 0.1  # and of one that lasts some weeks
     persistence: float = 0.7  # the part of the former that holds for the coming week
     tail_weight: float = 0.1  # of a move's own size in its variance: 1 / (1 + degrees of freedom)
     pseudo_count: float = 5.0  # added to a count before its log is taken
@@ -50,9 +50,9 @@ class Constants:
     held_odds: float = 0.25  # that a row whose budget is not known is at its ceiling
     held_power: float = 2.0  # with which those odds rise with its rate: a cheap row would have been raised
     ceiling_jump: float = 0.0065  # the chance each day
-    ceiling_drift: float = 0.023  # each day
+    ceiling_drift: float = 0.02  # each day
     pacing_noise: float = 0.165  # of a day's spend around its budget, until the account shows its own
-    demand_noise: float = 0.13  # more for a row at its ceiling
+    demand_noise: float = 0.115  # more for a row at its ceiling
     shortfall: float = 0.35  # the mean part of a budget that loose pacing leaves, over the pacing noise
     budget_step: float = 0.095  # the daily change in a budget that is not known
 
@@ -62,7 +62,7 @@ class Constants:
     trial_share: float = 1.0  # of an even share, for a new row
     move_price: float = 0.014
     step_price: float = 0.07  # more for each e-fold of the step
-    relearning_price: float = 0.09  # more for the part of a step beyond a fifth
+    relearning_price: float = 0.075  # more for the part of a step beyond a fifth
     rest_price: float = 0.06  # more for a row that was just changed
     edit_cost: float = 5e-4  # the part of an even share's worth that an edit must gain
     edit_part: float = 0.1  # and the part of what the plan's best edit gains
