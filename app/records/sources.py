@@ -203,7 +203,7 @@ class BudgetChange:
         return self.difference > 0
 
     def reversed(self) -> "BudgetChange":
-        act = Act.SET if self.act is Act.SET else Act.RESUME
+        act = {Act.PAUSE: Act.RESUME, Act.RESUME: Act.PAUSE}.get(self.act, Act.SET)
         return replace(self, before=self.after, after=self.before, act=act, progress=Progress.NOT_MADE)
 
     def made_to(self, budget: LiveBudget) -> LiveBudget:

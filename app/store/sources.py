@@ -320,10 +320,15 @@ def latest_update(campaign: Campaign) -> BudgetUpdate | None:
 
 
 def updates_put_back_with(one: BudgetUpdate) -> list[BudgetUpdate]:
-    """Those of its plan, or of its month's protection. Oldest first."""
-    query = select(BudgetUpdate).filter_by(campaign_id=one.campaign_id, lasts_until=one.lasts_until)
+    """Those of its plan, or all since its month's protection began. Oldest first."""
+    query = select(BudgetUpdate).filter_by(campaign_id=one.campaign_id)
     if one.lasts_until is None:
         query = query.filter_by(plan_id=one.plan_id).where(BudgetUpdate.purpose != Purpose.PROTECTION)
+    else:
+        first = db.session.scalar(
+            query.filter_by(lasts_until=one.lasts_until).with_only_columns(func.min(BudgetUpdate.id))
+        )
+        query = query.where(BudgetUpdate.id >= (first or one.id))
     return list(db.session.scalars(query.order_by(BudgetUpdate.id).execution_options(populate_existing=True)))
 
 

@@ -28,6 +28,7 @@ from app.records.plans import Plan, PlanRow
 from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.plans import StoredPlan, find_plan, latest_plan, plans_of
+from app.store.sources import protections_of
 from app.store.teams import Role
 
 blueprint = Blueprint("plans", __name__, url_prefix="/campaigns/<int:campaign_id>")
@@ -173,6 +174,7 @@ def _render_latest(
         source_troubles=source_troubles([campaign]).get(campaign.id, []),
         can_apply=can_apply(campaign, stored),
         update=update_for(campaign, stored),
+        protections=protections_of([campaign]),
     )
 
 

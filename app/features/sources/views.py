@@ -13,7 +13,7 @@ from app.features.sources.service.jobs import start_sync
 from app.features.sources.service.sources import trouble_with
 from app.http.access import load_campaign, my_teams, signed_in_user
 from app.http.allowances import count_remote_call
-from app.http.forms import form_page, refusals_shown_in
+from app.http.forms import conflict_flashed, form_page, refusals_shown_in
 from app.http.templating import current_locale
 from app.records.errors import Refusal
 from app.store.campaigns import Campaign
@@ -145,6 +145,7 @@ def import_by_hand(campaign_id: int, source_id: int) -> ResponseReturnValue:
 @blueprint.post("/<int:source_id>/remove")
 def remove(campaign_id: int, source_id: int) -> ResponseReturnValue:
     source = load_source(campaign_id, source_id)
-    sources.remove_source(source, signed_in_user().email)
-    flash("The source is removed. Its results stay.")
+    with conflict_flashed():
+        sources.remove_source(source, signed_in_user().email)
+        flash("The source is removed. Its results stay.")
     return _back(campaign_id)

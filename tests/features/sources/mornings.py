@@ -4,10 +4,19 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from uuid import uuid4
 
+import pytest
+import time_machine
+
+from app.features.campaigns.service.settings import update_campaign
+from app.features.sources.service.automatic import allow_auto_apply
 from app.features.sources.service.jobs import start_what_is_due
+from app.records.settings import Monthly
+from app.records.sources import Platform
 from app.store import backups
 from app.store.database import db
+from tests.campaigns import AUTHOR
 from tests.connectors.fakes.world import Campaign, Figures
+from tests.features.sources.connected import sync
 
 MONDAY = datetime(2027, 3, 15, 6, tzinfo=UTC)
 
@@ -58,3 +67,35 @@ def restore_from(file):
     db.session.close()
     db.engine.dispose()
     backups.restore(file, db.engine.url, file.parent)
+
+
+@pytest.fixture
+def clock():
+    with time_machine.travel(MONDAY) as clock:
+        yield clock
+
+
+@pytest.fixture
+def start(clock, shop, connect, owner, world):
+    """Connects the shop to campaigns with these conversions a day, and gives an owner's leave."""
+
+    def start(*conversions, bounds=(None, None), protects=False, platform=Platform.META, **settings):
+        world.campaigns = platform_campaigns(*conversions) or world.campaigns
+        source = sync(connect(platform, can_apply=True))
+        update_campaign(shop, AUTHOR, {"budget": Decimal(live_total(world))} | settings)
+        allow_auto_apply(shop, owner.user, *(each and Decimal(each) for each in bounds), protects)
+        return source
+
+    return start
+
+
+@pytest.fixture
+def overspending(start):
+    """€300 a day, with €4,200 of March's budget spent."""
+    return lambda budget, **more: start(
+        9, 3, 2, monthly=Monthly(), budget=Decimal(budget), max_change=0.2, **more
+    )
+
+
+def april(clock):
+    clock.move_to(datetime(2027, 3, 31, 22, 1, tzinfo=UTC))  # just past midnight in Berlin

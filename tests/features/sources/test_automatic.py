@@ -1,11 +1,9 @@
 """What a campaign does on the platforms by itself, morning after morning."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
-import time_machine
 
 from app.connectors import CONNECTORS
 from app.features.campaigns.service.settings import create_campaign, update_campaign
@@ -17,8 +15,7 @@ from app.features.sources.service.sources import apply_troubles, choices_in, cho
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.records.errors import Refusal
-from app.records.settings import Cadence, Monthly
-from app.records.sources import Platform
+from app.records.settings import Cadence
 from app.store.campaigns import find_campaign
 from app.store.database import db, transaction
 from app.store.plans import latest_plan
@@ -36,6 +33,7 @@ from tests.connectors.fakes.world import ACCOUNT_ID
 from tests.features.sources.connected import lock, sync
 from tests.features.sources.mornings import (
     MONDAY,
+    april,
     back_up_to,
     end_the_day,
     live_total,
@@ -43,26 +41,6 @@ from tests.features.sources.mornings import (
     restore_from,
     run_the_schedule,
 )
-
-
-@pytest.fixture
-def clock():
-    with time_machine.travel(MONDAY) as clock:
-        yield clock
-
-
-@pytest.fixture
-def start(clock, shop, connect, owner, world):
-    """Connects the shop to campaigns with these conversions a day, and gives an owner's leave."""
-
-    def start(*conversions, bounds=(None, None), protects=False, platform=Platform.META, **settings):
-        world.campaigns = platform_campaigns(*conversions) or world.campaigns
-        source = sync(connect(platform, can_apply=True))
-        update_campaign(shop, AUTHOR, {"budget": Decimal(live_total(world))} | settings)
-        allow_auto_apply(shop, owner.user, *(each and Decimal(each) for each in bounds), protects)
-        return source
-
-    return start
 
 
 def mornings(count, world, clock, *sources):
@@ -156,6 +134,12 @@ def test_a_weekly_campaign_that_is_synced_each_morning_applies_once_a_week(start
     assert [each.created_at.day for each in updates_of(shop, limit=9)] == [22, 15]
 
 
+def test_turning_it_on_makes_the_plans_keep_within_the_bound(start, shop, world):
+    sync(start(20, 9, 3, 2, bounds=("0.2", 400)))
+    assert (find_auto_apply(shop).held_back, bool(world.writes)) == ("", True)
+    assert all(80 <= each <= 120 for each in world.amounts.values())
+
+
 def test_a_small_row_keeps_the_cap_so_that_the_plan_applies(start, shop, world):
     world.campaigns = [
         *platform_campaigns(60, 30, 20, amount=400),
@@ -176,18 +160,6 @@ def test_nothing_is_paused_by_itself_for_a_plan(start, shop, world):
 def spent_in_march(world):
     first, last = MONDAY.date().replace(day=1), MONDAY.date().replace(day=31)
     return sum(figures.spend for *_, figures in world.results(first, last))
-
-
-@pytest.fixture
-def overspending(start):
-    """€300 a day, with €4,200 of March's budget spent."""
-    return lambda budget, **more: start(
-        9, 3, 2, monthly=Monthly(), budget=Decimal(budget), max_change=0.2, **more
-    )
-
-
-def april(clock):
-    clock.move_to(datetime(2027, 3, 31, 22, 1, tzinfo=UTC))  # just past midnight in Berlin
 
 
 def test_a_month_whose_budget_is_lowered_is_protected_and_then_put_back_exactly(

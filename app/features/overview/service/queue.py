@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from app import formats
 from app.features.overview.service.summaries import summarise
 from app.features.reports.service.reports import month_to_mail
-from app.features.sources.service.sources import apply_troubles, source_troubles
+from app.features.sources.service.sources import apply_troubles, paused_for_the_month, source_troubles
 from app.planner.activity import WEEK
 from app.planner.calendar import overdue
 from app.planner.limits import PER_DOLLAR
@@ -40,13 +40,13 @@ def overview_of(campaigns: Sequence[Campaign]) -> list[Item]:
     """The largest stake comes first, then each by name. Archived ones come last, with no tasks."""
     plans, summaries, options = latest_plans(campaigns), summaries_for(campaigns), stored_options(campaigns)
     stopped, failed = apply_troubles(campaigns), source_troubles(campaigns)
-    items = []
+    paused, items = paused_for_the_month(campaigns), []
     for campaign in campaigns:
         plan, summary, today = plans[campaign.id], summaries[campaign.id], campaign.today()
         week = WEEK * summary.daily_spend
         tasks = [Task(Action.FINISH_APPLYING, stopped[campaign.id], week)] if campaign.id in stopped else []
         tasks += [Task(Action.FIX_SOURCE, trouble, week) for trouble in failed.get(campaign.id, ())]
-        tasks += _own_tasks(summary, campaign.settings, plan, today)
+        tasks += _own_tasks(summary, campaign.settings, plan, today, campaign.id in paused)
         if month := month_to_mail(options.get(campaign.id), summary.latest, today):
             tasks.append(Task(Action.APPROVE_REPORT, say("overview.report", month=f"{month.start:%B}")))
         tasks.sort(key=lambda task: _rank(campaign, task))
@@ -69,7 +69,9 @@ def _rank(campaign: Campaign, task: Task) -> tuple[float, int]:
     return -task.at_stake / PER_DOLLAR.get(campaign.settings.currency, 1), ORDER.index(task.action)
 
 
-def _own_tasks(summary: Summary, settings: Settings, plan: StoredPlan, today: date) -> Iterator[Task]:
+def _own_tasks(
+    summary: Summary, settings: Settings, plan: StoredPlan, today: date, is_paused: bool
+) -> Iterator[Task]:
     """A campaign that has ended asks for nothing, and a plan whose period is over is not offered."""
     if settings.end_date and settings.end_date < today and plan.period.first > settings.end_date.toordinal():
         return
@@ -80,8 +82,11 @@ def _own_tasks(summary: Summary, settings: Settings, plan: StoredPlan, today: da
     elif missing:
         unseen = min(missing.length, WEEK) * summary.daily_spend
         yield Task(Action.ADD_RESULTS, say("overview.missing", period=formats.period(missing)), unseen)
-    waiting = None if missing or plan.applied_at else summary.plan_task
+    waiting = None if missing or plan.applied_at or is_paused else summary.plan_task
     pace = _pace_task(summary, settings, today, is_being_corrected=waiting is not None)
+    if pace and is_paused and summary.pacing and summary.pacing.status is PaceStatus.UNDER:
+        cause = "Budgets are still paused to protect the month, which now has money to spare."
+        pace = Task(Action.FINISH_APPLYING, cause, pace.at_stake)
     if pace:
         yield pace
     if waiting:

@@ -11,6 +11,7 @@ from decimal import Decimal
 from app import formats
 from app.connectors import CONNECTORS
 from app.features.budgets.service.pacing import pacing_on
+from app.features.campaigns.service.settings import update_campaign
 from app.features.sources.service import bounds
 from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (
@@ -67,7 +68,10 @@ def allow_auto_apply(
     max_daily_total: Decimal | None,
     protects_month: bool = False,
 ) -> None:
-    """It begins with the next pull. Without bounds, plans do not apply by themselves."""
+    """It begins with the next pull. Without bounds, plans do not apply by themselves.
+
+    The plans' own change cap is tightened to the bound, or most of them would pass it and wait.
+    """
     applies_plans, settings = max_change is not None or max_daily_total is not None, campaign.settings
     if not (applies_plans or protects_month):
         stop_auto_apply(campaign, user.email)
@@ -78,6 +82,8 @@ def allow_auto_apply(
         raise Refusal("The highest daily total must be an amount above zero.", "max_daily_total")
     if protects_month and not (settings.monthly and settings.goal.is_money):
         raise Refusal("Give the campaign a budget for each month first, under Budget.", "protects_month")
+    if max_change and (settings.max_change is None or settings.max_change > float(max_change)):
+        update_campaign(campaign, user.email, {"max_change": float(max_change)})
     lock_campaign(campaign)
     leave = find_auto_apply(campaign) or AutoApply(team_id=campaign.team_id, campaign_id=campaign.id)
     leave.max_change, leave.max_daily_total, leave.protects_month = (

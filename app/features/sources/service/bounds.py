@@ -100,7 +100,8 @@ def check_steps(
     most = leave.max_change or Decimal(0)
     for change in changes:
         if change.act is not Act.SET:
-            raise Refusal(f"{change.name} would be paused, which a person must approve.")
+            switched = "paused" if change.act is Act.PAUSE else "switched on"
+            raise Refusal(f"{change.name} would be {switched}, which a person must approve.")
         if change.holder_key in written.get(change.source_id, ()):
             raise Refusal(f"The budget of {change.name} has been changed from here already in this period.")
         if abs(change.difference) > most * change.before:

@@ -23,9 +23,11 @@ from app.store.sources import (
     BudgetUpdate,
     Purpose,
     Source,
+    find_auto_apply,
     latest_update,
     rival_claims,
     sources_of,
+    updates_of,
     updates_put_back_with,
 )
 
@@ -33,6 +35,7 @@ LeftOut = list[tuple[PlanRow, str]]  # changes that must be made by hand, each w
 Live = dict[int, dict[str, LiveBudget]]  # by the source's ID, and then by the holder's key
 
 ROUNDING = Decimal("0.001")  # a budget that went to another currency and back may be off by so much
+UPDATES_RECALLED = 200  # a pause from before so many is switched on by hand
 CLAIMED = "Another campaign sets this budget. Only one can: remove it from that campaign’s source first."
 
 
@@ -113,13 +116,13 @@ def update_for(campaign: Campaign, stored: StoredPlan) -> BudgetUpdate | None:
 
 def can_apply(campaign: Campaign, stored: StoredPlan) -> bool:
     """Whether any of the plan's open changes could be set from here. It asks no platform."""
-    if not (sources := ad_sources(campaign)):
+    if not ad_sources(campaign):
         return False
     last, done = update_for(campaign, stored), stored.done
     paused = {each.key for each in last.changes if each.ad and not last.is_revert} if last else set()
     is_open = (
         change.key not in paused if change.ad else _is_worth_making(change) and not done & {*change.row_keys}
-        for change in planned_changes(stored.plan, sources)[0]
+        for change in planned_changes(campaign, stored.plan)[0]
     )
     return any(is_open) and not why_stale(campaign, stored)
 
@@ -144,7 +147,7 @@ def review_plan(campaign: Campaign) -> Review:
     stored, sources, last = latest_plan(campaign), ad_sources(campaign), latest_update(campaign)
     if reason := why_stale(campaign, stored):
         raise Refusal(reason)
-    changes, left_out = planned_changes(stored.plan, sources)
+    changes, left_out = planned_changes(campaign, stored.plan)
     live: Live = {}
     taken, off = set(), set()
     for source in sources if changes else ():
@@ -158,32 +161,56 @@ def review_plan(campaign: Campaign) -> Review:
     rows, offers = {row.key: row for row in stored.plan.rows}, []
     for change in (each for each in changes if each.key not in off):
         budget = live[change.source_id].get(change.holder_key)
-        if change.act is Act.PAUSE and not (budget and budget.delivery is Delivery.ACTIVE):
+        is_on = bool(budget and budget.delivery is Delivery.ACTIVE)
+        if change.act is (Act.RESUME if is_on else Act.PAUSE):
             continue
-        if reason := CLAIMED if (change.source_id, change.holder_key) in taken else _why_not(change, budget):
-            left_out += [(rows[key], reason) for key in change.row_keys if not rows[key].holds]
+        is_taken = (change.source_id, change.holder_key) in taken
+        if reason := CLAIMED if is_taken else _why_not(change, budget, resumption_of(change, changes)):
+            told = {row.key for row, _ in left_out} | {key for key in change.row_keys if rows[key].holds}
+            left_out += [(rows[key], reason) for key in change.row_keys if key not in told]
         elif change.ad:
             offers.append(Offer(change, change.before, False, Decimal(1)))
-        elif budget and _is_worth_making(from_live := replace(change, before=budget.latest)):
+        elif budget:
+            from_live = change if change.act is Act.RESUME else replace(change, before=budget.latest)
             account = rows[change.row_keys[0]].account
-            known = budget.latest if ours.get(change.key) == budget.latest else change.before
+            known = from_live.before if ours.get(change.key) == from_live.before else change.before
             is_later = budget.changes_at_midnight and change.act is Act.SET
-            offers.append(Offer(from_live, known, is_later, (account and account.rate) or Decimal(1)))
+            if _is_worth_making(from_live):
+                offers.append(Offer(from_live, known, is_later, (account and account.rate) or Decimal(1)))
     offers.sort(key=lambda offer: offer.change.turn)
     return Review(stored, last.id if last else 0, offers, left_out, live)
 
 
-def _why_not(change: BudgetChange, budget: LiveBudget | None) -> str:
-    if budget is None or budget.delivery is not Delivery.ACTIVE or not (budget.is_daily or change.ad):
+def resumption_of(change: BudgetChange, changes: Iterable[BudgetChange]) -> BudgetChange | None:
+    """The one among them that switches this change's budget on again."""
+    holder = change.source_id, change.holder_key
+    resuming = (each for each in changes if each.act is Act.RESUME and not each.ad)
+    return next((each for each in resuming if (each.source_id, each.holder_key) == holder), None)
+
+
+def _why_not(change: BudgetChange, budget: LiveBudget | None, resumption: BudgetChange | None) -> str:
+    if budget is None or budget.delivery is Delivery.ENDED or not (budget.is_daily or change.ad):
         return "The platform no longer runs it on a daily budget."
+    if budget.delivery is not Delivery.ACTIVE and not resumption:
+        return "It is switched off on the platform, and was not paused from here."
+    if budget.delivery is not Delivery.ACTIVE and resumption and resumption.after != budget.latest:
+        return "Its budget has been changed since the plan was made. Sync, and review again."
     return budget.by_hand
 
 
-def planned_changes(plan: Plan, sources: Sequence[Source]) -> tuple[list[BudgetChange], LeftOut]:
-    """Each is from the budget that the plan knew of."""
+def _our_pauses(campaign: Campaign) -> dict[str, BudgetChange]:
+    """By key: those that we have made, and not taken back."""
+    updates = reversed(updates_of(campaign, limit=UPDATES_RECALLED))
+    last = {each.key: each for update in updates for each in update.changes if each.progress is Progress.MADE}
+    return {key: each for key, each in last.items() if each.act is Act.PAUSE and each.places}
+
+
+def planned_changes(campaign: Campaign, plan: Plan) -> tuple[list[BudgetChange], LeftOut]:
+    """Each is from the budget that the plan knew of. What we paused and it gives money is switched on."""
     if not (plan.settings.goal.is_money and plan.period.dated):
         return [], [(row, "The plan does not split money by the day.") for row in plan.changes]
-    by_holder = defaultdict(list)
+    sources, by_holder = ad_sources(campaign), defaultdict(list)
+    pauses = _our_pauses(campaign) if any(map(_is_revived, plan.rows)) else {}
     for row in plan.rows:
         place = row.holder.place if row.holder else row.ad
         by_holder[account_key(place), holder_key(place) if row.holder else row.key].append(row)
@@ -195,9 +222,17 @@ def planned_changes(plan: Plan, sources: Sequence[Source]) -> tuple[list[BudgetC
             source = _source_of(rows[0], sources)
             changes += _ads_to_pause(plan, rows, source)
             changes += [_change(plan, rows, source)] if moving else []
+            if any(map(_is_revived, rows)):
+                pause = replace(_change(plan, rows, source), act=Act.PAUSE, after=Decimal(0))
+                if ours := pauses.get(pause.key):
+                    changes.append(replace(pause.reversed(), places=ours.places))
         except Refusal as reason:
             left_out += [(row, str(reason)) for row in moving]
     return changes, left_out
+
+
+def _is_revived(row: PlanRow) -> bool:
+    return bool(row.amount and row.holder and row.holder.delivery is Delivery.PAUSED)
 
 
 def _source_of(row: PlanRow, sources: Sequence[Source]) -> Source:
@@ -266,12 +301,15 @@ def approve(
         raise Conflict("Budgets have been set since this review. Review the plan again.")
     if reason := why_stale(campaign, stored):
         raise Conflict(reason)
-    planned = {change.key: change for change in planned_changes(stored.plan, ad_sources(campaign))[0]}
+    planned = {change.key: change for change in planned_changes(campaign, stored.plan)[0]}
     if seen.keys() - planned.keys():
         raise Conflict("One of those changes cannot be made from here any more. Review the plan again.")
     changes = (
-        replace(planned[key], before=Decimal(0) if planned[key].ad else each) for key, each in seen.items()
+        replace(planned[key], before=each) if planned[key].before else planned[key]
+        for key, each in seen.items()
     )
+    if purpose is Purpose.APPROVED and (leave := find_auto_apply(campaign)) and not leave.is_stopped:
+        leave.held_back = ""
     return add_update(campaign, author, stored.id, changes, purpose)
 
 
@@ -300,14 +338,22 @@ def revert(campaign: Campaign, author: str, update: BudgetUpdate, by_itself: boo
 
 
 def way_back(update: BudgetUpdate) -> list[BudgetChange]:
-    """From the last amount that we set to the one from before our first, and on again for what we paused."""
+    """From the last amount that we set to the one from before our first, and each switch the other way.
+
+    A plan that is applied while a month is protected ends that for the budgets which it brings back up.
+    """
     back: dict[str, BudgetChange] = {}
     for each in updates_put_back_with(update):
         for change in each.changes:
-            if each.is_revert and change.progress is Progress.MADE:
+            reverse, earlier = change.reversed(), back.get(change.key)
+            if each.lasts_until != update.lasts_until:
+                if earlier and change.progress is Progress.MADE and earlier.before == change.before:
+                    back[change.key] = replace(earlier, before=change.after)
+                    if change.after >= earlier.after or change.act is Act.RESUME:
+                        del back[change.key]
+            elif each.is_revert and change.progress is Progress.MADE:
                 back.pop(change.key, None)
             elif not each.is_revert and change.progress is not Progress.NOT_MADE:
-                reverse, earlier = change.reversed(), back.get(change.key)
                 if earlier and change.act is Act.PAUSE:
                     reverse = replace(reverse, places=tuple(dict.fromkeys((*earlier.places, *change.places))))
                 elif earlier and earlier.before == change.before:

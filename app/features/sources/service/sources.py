@@ -24,7 +24,7 @@ from app.records.ads import Ad, Delivery, Level, account_key
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan
 from app.records.results import Metric
-from app.records.sources import PlatformAccount, PlatformCurve, Selection
+from app.records.sources import Act, PlatformAccount, PlatformCurve, Progress, Selection
 from app.store.ads import load_ads
 from app.store.campaigns import MAX_NAME_LENGTH, Campaign, Kind, add_change, lock_campaign
 from app.store.database import db, transaction, utc_now
@@ -163,6 +163,9 @@ def _add(campaign: Campaign, author: str, source: Source) -> None:
 def remove_source(source: Source, author: str) -> None:
     """Its results stay."""
     lock_campaign(source.campaign)
+    lowered = (change for update in protections_of([source.campaign]) for change in update.changes)
+    if not source.is_stopped and any(change.source_id == source.id for change in lowered):
+        raise Conflict("Its budgets have been lowered or paused to protect the month. Put them back first.")
     add_change(source.campaign, author, Kind.SETTINGS, f"Removed the source “{source.name}”")
     db.session.delete(source)
 
@@ -270,6 +273,15 @@ def source_troubles(campaigns: Sequence[Campaign]) -> dict[int, list[str]]:
         if trouble := trouble_with(source):
             troubles[source.campaign_id].append(f"{source.name}: {trouble}")
     return troubles
+
+
+def paused_for_the_month(campaigns: Sequence[Campaign]) -> set[int]:
+    """The IDs of those in which protecting the month has paused a budget, in one query."""
+    return {
+        update.campaign_id
+        for update in protections_of(campaigns)
+        if any(each.act is Act.PAUSE and each.progress is Progress.MADE for each in update.changes)
+    }
 
 
 def apply_troubles(campaigns: Sequence[Campaign]) -> dict[int, str]:

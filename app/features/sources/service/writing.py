@@ -25,6 +25,7 @@ from app.features.sources.service.reviewing import (
     account_of,
     ad_sources,
     live_budgets,
+    resumption_of,
     way_back,
     why_stale,
 )
@@ -56,6 +57,7 @@ from app.store.sources import (
     find_source,
     find_update,
     latest_update,
+    protections_of,
 )
 
 APPROVAL_LASTS = timedelta(hours=1)  # a server that was down for longer must not wake up and move money
@@ -111,7 +113,8 @@ class _Writer:
         self._check_still_wanted()
         with ExitStack() as stack:
             report_progress(0.05, "Checking the live budgets")
-            needed = {_permitted(self.changes[at].source_id).id for at in self.open}
+            self._each(self._check_source)
+            needed = {self.changes[at].source_id for at in self.open}
             for source in ad_sources(self.campaign):
                 if source.id in needed or self._has_total_to_keep():
                     connection, selection = source.on_platform()
@@ -141,6 +144,12 @@ class _Writer:
         is_untouched = all(change.progress is Progress.NOT_MADE for change in self.changes)
         if update.follows_plan and is_untouched and (reason := why_stale(self.campaign, update.plan)):
             raise Refusal(reason)
+
+    def _check_source(self, at: int) -> None:
+        change = self.changes[at]
+        if not find_source(change.source_id):
+            raise ChangedMeanwhile(f"The source of {change.name} has been removed.")
+        _permitted(change.source_id)
 
     def _has_total_to_keep(self) -> bool:
         return self.purpose is not Purpose.APPROVED and any(self.changes[at].raises for at in self.open)
@@ -256,13 +265,18 @@ class _Writer:
             raise ChangedMeanwhile(f"{change.name} no longer has its daily budget.")
         if budget.by_hand and not self.is_revert:
             raise Refusal(f"{change.name}: {budget.by_hand}")
-        if change.ad or change.act is Act.RESUME:
+        if change.ad or (self.is_revert and change.act is not Act.SET):
             return budget
-        may_be_made = change.progress is Progress.SENT or self.is_revert
-        if change.act is Act.SET and budget.delivery is not Delivery.ACTIVE and not self.is_revert:
+        is_off = budget.delivery is not Delivery.ACTIVE and not resumption_of(change, self.changes)
+        if change.act is Act.SET and is_off and not self.is_revert:
             raise ChangedMeanwhile(f"{change.name} has been switched off on the platform meanwhile.")
-        if budget.latest != change.before and not (may_be_made and budget.latest == change.after):
-            old, new = (formats.money(amount, change.currency) for amount in (change.before, budget.latest))
+        expected = [change.before]
+        if change.act is Act.RESUME:  # at the amount that was shown, or at the one that we set first
+            expected = [each.after for each in reversed(self.changes) if resumption_of(each, [change])]
+        elif change.progress is Progress.SENT or self.is_revert:
+            expected.append(change.after)
+        if budget.latest not in expected:
+            old, new = (formats.money(amount, change.currency) for amount in (expected[0], budget.latest))
             raise ChangedMeanwhile(
                 f"Somebody changed the budget of {change.name} meanwhile, from {old} to {new}."
             )
@@ -293,8 +307,11 @@ def _permitted(source_id: int) -> Source:
 def _finish(update_id: int, lease: Lease, problem: str, is_settled: bool) -> None:
     if update := find_update(update_id):
         _record(update, update.changes)
-        if update.lasts_until and ((update.is_revert and is_settled) or not way_back(update)):
+        if update.lasts_until and update.is_revert and is_settled:
             end_protection(update)
+        standing = protections_of([db.session.get_one(Campaign, update.campaign_id)])
+        if standing and not way_back(standing[-1]):
+            end_protection(standing[-1])
         lease.release(due_at=None, problem=problem)
 
 
@@ -326,11 +343,12 @@ def _record(update: BudgetUpdate, changes: Iterable[BudgetChange]) -> None:
     """Enters the changes that were made in the record of what is set, and ticks their rows on the plan."""
     if not (made := [change for change in changes if change.progress is Progress.MADE]):
         return
+    made.sort(key=lambda change: (change.act is not Act.RESUME, change.act is Act.PAUSE))  # the last counts
     campaign, stored = db.session.get_one(Campaign, update.campaign_id), update.plan
     queue_for(campaign)
     db.session.refresh(stored)
     places, plan = load_places(campaign), stored.plan
-    if amounts := _row_amounts(plan, made):
+    if amounts := _row_amounts(plan, made, update.is_revert):
         ticked = {
             key: round(each, formats.minor_digits(plan.settings.currency)) for key, each in amounts.items()
         }
@@ -342,12 +360,12 @@ def _record(update: BudgetUpdate, changes: Iterable[BudgetChange]) -> None:
     save_set(campaign, update.author, _summary(update, len(made)), places, plans_again)
 
 
-def _row_amounts(plan: Plan, made: Sequence[BudgetChange]) -> dict[str, Decimal]:
-    """The rows that share a budget keep their planned parts of it. One that is resumed has what it had."""
+def _row_amounts(plan: Plan, made: Sequence[BudgetChange], is_revert: bool) -> dict[str, Decimal]:
+    """The rows that share a budget keep their planned parts of it. A pause that is put back never was."""
     rows = {row.key: row for row in plan.rows}
     return {
         key: rows[key].now
-        if change.act is Act.RESUME
+        if is_revert and change.act is Act.RESUME
         else rows[key].amount * change.after / (change.planned or 1)
         for change in made
         for key in change.row_keys

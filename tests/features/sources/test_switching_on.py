@@ -1,0 +1,132 @@
+"""What was paused or lowered from here comes back: for a holdout test, and after a protected month."""
+
+from decimal import Decimal
+
+import pytest
+
+from app.connectors import CONNECTORS
+from app.features.campaigns.service.settings import update_campaign
+from app.features.overview.service.queue import overview_of
+from app.features.sources.service.reviewing import approve, revert, review_plan
+from app.features.sources.service.sources import apply_troubles, remove_source
+from app.features.sources.service.writing import carry_out
+from app.records.errors import Conflict
+from app.records.outcomes import HeldOut, Holdout, Role
+from app.records.sources import Platform
+from app.store.database import db, transaction
+from app.store.plans import latest_plan
+from app.store.results import load_places
+from app.store.sources import find_auto_apply, latest_update, protections_of
+from tests.campaigns import AUTHOR
+from tests.features.sources.connected import sync
+from tests.features.sources.mornings import (
+    april,
+    end_the_day,
+    live_total,
+    platform_campaigns,
+    run_the_schedule,
+)
+
+
+def apply(campaign, review=None):
+    review = review or review_plan(campaign)
+    carry_out(approve(campaign, AUTHOR, review.stored, review.last_update_id, review.seen).id)
+    db.session.rollback()
+    return latest_update(campaign)
+
+
+def switched_on(world):
+    return [each.name for each in world.campaigns if not each.is_paused]
+
+
+@pytest.fixture
+def second_week(start, shop, world, clock):
+    """A holdout test has had its first week, in which the first row was off."""
+
+    def second_week(platform=Platform.META, pause=apply):
+        world.campaigns = platform_campaigns(9, 5, 5)
+        if platform is Platform.GOOGLE:
+            world.campaigns[0].kind = "shared"
+        source, row = start(platform=platform, bounds=("0.2", 300)), latest_plan(shop).plan.rows[0]
+        test = Holdout(Role.BRAND, world.today(), 6, (HeldOut(row.level, row.key, Decimal(90)),))
+        update_campaign(shop, AUTHOR, {"holdouts": (test,)})
+        pause(shop)
+        assert switched_on(world) == ["B", "C"]
+        for _ in range(7):
+            end_the_day(world, clock)
+        return sync(source)
+
+    return second_week
+
+
+@pytest.mark.parametrize("platform", CONNECTORS)
+def test_a_holdout_test_switches_its_row_on_again_once_approved(second_week, shop, world, platform):
+    second_week(platform)
+    assert (switched_on(world), bool(find_auto_apply(shop).held_back)) == (["B", "C"], True)
+    update = apply(shop)
+    assert (update.problem, switched_on(world), world.amounts["A"]) == ("", ["A", "B", "C"], 90)
+    assert (bool(latest_plan(shop).applied_at), find_auto_apply(shop).held_back) == (True, "")
+    carry_out(revert(shop, AUTHOR, update).id)
+    assert (switched_on(world), world.amounts["A"]) == (["B", "C"], 100)
+
+
+def test_a_plan_never_switches_on_what_somebody_else_paused(second_week, shop, world):
+    second_week(pause=lambda _: setattr(world.campaigns[0], "is_paused", True))
+    assert "was not paused from here" in review_plan(shop).left_out[0][1]
+
+
+def test_a_budget_that_was_raised_while_it_was_paused_is_not_switched_on(second_week, shop, world):
+    second_week()
+    review = review_plan(shop)
+    world.campaigns[0].amount = Decimal(1000)
+    assert "Sync, and review again" in review_plan(shop).left_out[0][1]
+    review.offers[:] = [each for each in review.offers if each.change.act == "resume"]
+    assert ("Somebody changed" in apply(shop, review).problem, switched_on(world)) == (True, ["B", "C"])
+
+
+def test_following_plans_in_a_protected_month_does_not_keep_the_budgets_low(overspending, shop, world, clock):
+    sync(overspending(6000, protects=True))
+    apply(shop)
+    assert len(set(world.amounts.values())) > 1
+    april(clock)
+    run_the_schedule()
+    assert (world.amounts, apply_troubles([shop])) == ({"A": 100, "B": 100, "C": 100}, {})
+
+
+def test_a_plan_that_brings_the_budgets_back_up_ends_the_protection(overspending, shop, world):
+    sync(overspending(6000, protects=True))
+    update_campaign(shop, AUTHOR, {"budget": Decimal(20_000)})
+    apply(shop)
+    assert (min(world.amounts.values()) >= 100, protections_of([shop])) == (True, [])
+
+
+def test_a_paused_month_asks_for_nothing_until_it_has_money_again(overspending, shop, owner, world, clock):
+    source = sync(overspending(4250, protects=True))
+    for _ in range(2):
+        end_the_day(world, clock)
+    sync(source)
+    assert overview_of([shop])[0].tasks == ()
+    assert "paused to protect the month" in owner.get(f"/campaigns/{shop.id}", follow_redirects=True).text
+    update_campaign(shop, AUTHOR, {"budget": Decimal(9000)})
+    assert "money to spare" in overview_of([shop])[0].tasks[0].cause
+    apply(shop)
+    assert (switched_on(world), protections_of([shop])) == (["A", "B", "C"], [])
+
+
+def test_a_budget_that_was_lowered_and_then_paused_is_recorded_as_put_back(overspending, shop, world):
+    source = sync(overspending(6000, protects=True))
+    update_campaign(shop, AUTHOR, {"budget": Decimal(4000)})
+    sync(source)
+    carry_out(revert(shop, AUTHOR, latest_update(shop)).id)
+    assert (live_total(world), [each.amount for each in load_places(shop).holders]) == (300, [100] * 3)
+
+
+def test_the_way_back_is_not_removed_unawares_and_a_lost_one_ends(overspending, shop, clock):
+    source = sync(overspending(4000, protects=True))
+    with pytest.raises(Conflict, match="Put them back first"):
+        remove_source(source, AUTHOR)
+    with transaction():
+        db.session.delete(source.connection)
+    april(clock)
+    run_the_schedule()
+    assert (protections_of([shop]), "has been removed" in apply_troubles([shop])[shop.id]) == ([], True)
