@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.readers.ads import add_up, identify_ads, in_own_currencies, list_accounts
-from app.readers.budgets import Placed, outspends_budgets, read_holders, with_delivery
+from app.readers.budgets import Placed, read_holders, with_delivery
 from app.readers.cells import quoted, tidy
 from app.readers.checks import against_rates, ask_about_conversions, ask_about_needs, doubt, impossible_sizes
 from app.readers.dates import YEARS
@@ -163,9 +163,7 @@ def _check_columns(draft: Draft, needs: Collection[Metric]) -> set[Metric]:
 def _spans(draft: Draft) -> Spans | None:
     if start := draft.column(Meaning.DATE):
         return read_periods(draft.table, start, draft.column(Meaning.END), draft.stated, draft.answers)
-    # A lone date in the title or the name may be that of the download.
-    stated = () if len(draft.stated) == 1 and outspends_budgets(draft) else draft.stated
-    spans = one_period(draft.table, stated, draft.answers)
+    spans = one_period(draft.table, draft.stated, draft.answers)
     if not spans and (cells := draft.possible_date):
         choices = {f"{cells.header}=date": "Yes", f"{cells.header}=ignore": "No"}
         draft.ask(f"Is {quoted(cells.header)} the date of the results?", "columns", choices)

@@ -37,6 +37,8 @@ _LEVELS = tuple(NAMES_AND_IDS)  # finest first
 _TARGETS = (BidStrategy.TARGET_CPA, BidStrategy.TARGET_ROAS)  # each is also a kind of header
 _SURER = list(Delivery)  # of several statuses, the last in this order holds
 _LEAST_USE = 0.04  # if few budgets are used this far in a day, they are in cents, or for a month
+_USE = 0.2, 2.5  # the usual range; a week's budget, or a month's, falls below it
+_IN_CENTS, _CENTS = ("daily_budget", "lifetime_budget"), 100  # as Meta's API writes them
 _MOST_USE = 10  # a platform may spend twice a daily budget, and the budget may have been cut since
 
 
@@ -62,9 +64,8 @@ class Placed:
 
 def with_delivery(placed: Placed) -> tuple[Ad, ...]:
     """The ads with their objective and delivery. An ad does not run if one of its parents does not."""
-    table = placed.draft.table
     objectives: dict[int, str] = {}
-    if cells := placed.draft.result_types or next(iter(table.of_kind("objective")), None):
+    if cells := placed.draft.aims:
         named = cells.mapped(lambda text: text if placed.draft.is_ours else classify("objective", text))
         objectives = {
             ad: named.text(row) for ad, row in placed.latest_among(np.flatnonzero(~named.blank)).items()
@@ -104,11 +105,13 @@ def read_holders(placed: Placed) -> tuple[BudgetHolder, ...]:
     holders, holder_index = _holders(placed, columns, amounts, setters)
     # The last entry is for the rows that have no holder.
     is_daily = np.array([*(holder.kind is not BudgetKind.LIFETIME for holder in holders), False])
-    daily = np.where(is_daily[holder_index], amounts, np.nan)
-    if columns and not _fit_the_spend(placed, holder_index, daily):
+    divisor = _divisor(placed, holder_index, np.where(is_daily[holder_index], amounts, np.nan))
+    if not divisor:
         draft.note(f"{quoted(columns[0].header)} is not read: its amounts do not look like daily budgets.")
         return tuple(holders) if draft.platform else ()
-    budgets = _budgets(placed, holder_index, amounts) if columns else {}
+    if divisor > 1:
+        draft.note(f"{quoted(columns[0].header)} is in cents, and is divided by {divisor}.")
+    budgets = _budgets(placed, holder_index, amounts / divisor) if columns else {}
     lost = _lost_shares(placed, holder_index)
     return tuple(
         replace(holder, budgets=(*budgets.get(each, ()),), lost_shares=(*lost.get(each, ()),))
@@ -227,27 +230,30 @@ def _level_and_kind(
     )
 
 
-def _fit_the_spend(placed: Placed, holder_index: Ints, amounts: Floats) -> bool:
-    """Whether the amounts can be budgets for a day, in the spend's unit. It goes by a holder's usual day."""
+def _divisor(placed: Placed, holder_index: Ints, amounts: Floats) -> int | None:
+    """What turns the amounts into daily budgets in the spend's unit, going by a holder's usual day."""
     draft, spans = placed.draft, placed.spans
     spend = draft.figure(Metric.SPEND)
     shown = (amounts > 0) & (spend > 0)
     if draft.is_ours or not shown.any():
-        return True
-    is_called_daily = bool(draft.table.of_kind("budget_type"))
-    if not (draft.platform or is_called_daily) and (spans.last > spans.first).any():
-        return False
+        return 1
+    header, is_called_daily = draft.budget_columns[0].header, bool(draft.table.of_kind("budget_type"))
     group, firsts = grouped([holder_index[shown], spans.first[shown]], int(shown.sum()))
-    days = (spans.last - spans.first + 1)[shown][firsts]
     use = np.bincount(group, spend[shown]) / amounts[shown][firsts]
-    daily_use = float(np.median(use / days))
-    if spans.dated and daily_use > _MOST_USE and not (draft.answers.money_unit or (spend % 1 > 0).any()):
-        ask_for_unit(draft, "for each 1 of daily budget, a day’s spend is", daily_use)
-    elif (
-        spans.dated and daily_use > _MOST_USE and Meaning.DATE not in draft.roles and not draft.answers.period
-    ):
-        draft.ask(f"The spend is {daily_use:,.0f} times the daily budgets. Which days is it from?", "period")
-    return is_called_daily or float(np.quantile(use, 0.75)) >= _LEAST_USE
+    daily_use = float(np.median(use / (spans.last - spans.first + 1)[shown][firsts]))
+    if header.endswith(_IN_CENTS) and not (amounts % 1 > 0).any() and _USE[0] < _CENTS * daily_use < _USE[1]:
+        return _CENTS
+    if not (draft.platform or is_called_daily) and (spans.last > spans.first).any():
+        return None
+    if spans.dated and daily_use > _MOST_USE:
+        if Meaning.DATE not in draft.roles and not draft.answers.period:  # the date may be the download's
+            draft.ask(
+                f"The spend is {daily_use:,.0f} times the daily budgets. Which days is it from?", "period"
+            )
+        elif not (draft.answers.money_unit or (spend % 1 > 0).any()):
+            ask_for_unit(draft, "for each 1 of daily budget, a day’s spend is", daily_use)
+    least = _LEAST_USE if draft.platform or classify("budget", header) else _USE[0]
+    return 1 if is_called_daily or np.quantile(use, 0.75) >= least else None
 
 
 def _by_period(placed: Placed, holder_index: Ints, values: Floats) -> Iterator[tuple[int, int, int, float]]:
@@ -293,9 +299,3 @@ def _lost_shares(placed: Placed, holder_index: Ints) -> dict[int, list[tuple[int
         for holder, _, last, share in _by_period(placed, holder_index, shares / (100 if in_percent else 1)):
             lost.setdefault(holder, []).append((last, round(share, 6)))
     return lost
-
-
-def outspends_budgets(draft: Draft) -> bool:
-    """Whether the rows spent far more than their budgets allow in one day."""
-    budgets = sum(np.nansum(read_amounts(cells, draft.decimal_mark)) for cells in draft.budget_columns)
-    return bool(0 < _MOST_USE * budgets < np.nansum(draft.figure(Metric.SPEND)))

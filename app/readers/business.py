@@ -123,9 +123,14 @@ class _Header:
 
     @property
     def is_about_ads(self) -> bool:
-        bought = (Metric.SPEND, Metric.IMPRESSIONS, Metric.CLICKS)
-        names = (name for name in self.names if key(name) not in _AMOUNT)
-        return any(metric_of(name) in bought for name in names) and not (self.is_orders or self.find(_PERSON))
+        """A list of people may have a cost or a count of visits. A report may have its owner's address."""
+        metrics = {metric_of(name) for name in self.names if key(name) not in _AMOUNT} - {
+            Metric.REVENUE,
+            None,
+        }
+        if self.find(_PERSON):
+            return Metric.SPEND in metrics and len(metrics) > 1 and not (self.is_orders or self.find(_RECORD))
+        return bool(metrics - {Metric.CONVERSIONS}) and not self.is_orders
 
     @property
     def day(self) -> str:

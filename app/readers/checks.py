@@ -178,9 +178,12 @@ def ask_about_conversions(draft: Draft, kinds: Sequence[str] | None) -> None:
     is_trusted = (draft.platform or Metric.REVENUE in headers) and not kinds
     may_be_money = (conversions % 1 > 0).any() and not is_trusted
     has_rate = any(Metric.CONVERSIONS in rate for rate in confirmed_rates(draft.sample, headers))
-    as_reach = _excess(conversions, impressions, _MOST_PER_IMPRESSION if is_vague else 1, _MANY_RESULTS)
+    # Each campaign has its own kind of result, so one that counts reach may hide among the others.
+    most = _MOST_PER_IMPRESSION if is_vague else 1
+    rows = conversions > (most * impressions if is_vague else -1)
+    as_reach = _excess(conversions[rows], impressions[rows], most, _MANY_RESULTS)
     too_many = _excess(conversions, clicks, _MOST_AS_MONEY if may_be_money else _MOST_PER_CLICK, _MANY)
-    if as_reach and (np.nansum(spend) or not is_vague) and np.nansum(conversions) > np.nansum(clicks):
+    if as_reach and (np.nansum(spend) or not is_vague) and conversions[rows].sum() > np.nansum(clicks[rows]):
         finding = f"{as_reach} impressions, as reach or views would"
     elif too_many and not (is_vague or has_rate):
         finding = f"{too_many} clicks" + (", and has decimals, as money would" if may_be_money else "")

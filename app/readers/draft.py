@@ -196,6 +196,11 @@ class Draft:
         return next(chain(self.table.of_kind("result_type"), by_cells), None)
 
     @property
+    def aims(self) -> Cells | None:
+        """What each row is optimised for: its kind of result or, less exactly, its campaign's objective."""
+        return self.result_types or next(iter(self.table.of_kind("objective")), None)
+
+    @property
     def name_columns(self) -> list[Cells]:
         """The columns that name the finest level in the file."""
         levels = [[cells for meaning in level if (cells := self.column(meaning))] for level in LEVELS]

@@ -5,9 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from app.readers.reading import Habit
-from app.readers.vocabulary import (
-    key,
-)
+from app.readers.vocabulary import key
 
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 _LEAST_SHARED = 0.6  # of two layouts' headers together (Jaccard index), for them to be one report

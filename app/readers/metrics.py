@@ -33,6 +33,7 @@ _MOST_NAMED = 3  # columns, in the sentence of a question
 _MOST_WORDS_IN_RATE = 5
 _ROWS_TO_JUDGE = 6
 _NEARLY_EMPTY = 0.1  # of a rival's total
+_STRAY = 0.5  # likewise, for the purchases that come by chance to a campaign for leads
 _MOST_AMISS = 0.3  # of the rows
 _MOST_COUNTED = 1e9  # more is an ID
 _HIGHEST_CTR, _MANY_IMPRESSIONS = 0.3, 1_000
@@ -55,7 +56,7 @@ def choose_metrics(table: Table, sample: Sample, platform: str, said: Mapping[st
 
     def free(kind: str) -> list[Cells]:
         found = [cells for cells in table.of_kind(kind) if cells.header not in (*said, *chosen.values())]
-        return [cells for cells in found if not (platform and _tier(cells, kind) is Tier.HOMEMADE)]
+        return [cells for cells in found if not (platform and _tier(cells.header, kind) is Tier.HOMEMADE)]
 
     for metric in (IMPRESSIONS, SPEND, CLICKS, CONVERSIONS, REVENUE):
         candidates = [cells for cells in free(metric) if metric.is_money or not _is_rate(cells, platform)]
@@ -74,7 +75,9 @@ def choose_metrics(table: Table, sample: Sample, platform: str, said: Mapping[st
         # Beside a type of action it counts those. Otherwise it is revenue, where it cannot be what was spent.
         if table.of_kind("result_type"):
             chosen.setdefault(CONVERSIONS, cells.header)
-        elif not platform and (SPEND in chosen or (CONVERSIONS in chosen and not _tier(cells, "value"))):
+        elif not platform and (
+            SPEND in chosen or (CONVERSIONS in chosen and not _tier(cells.header, "value"))
+        ):
             chosen.setdefault(REVENUE, cells.header)
     for cells in free("opens") if set(chosen) == {IMPRESSIONS} else ():  # a test of subject lines
         chosen.setdefault(CONVERSIONS, cells.header)
@@ -87,14 +90,13 @@ def choose_metrics(table: Table, sample: Sample, platform: str, said: Mapping[st
         if metric not in chosen and header not in (*said, *chosen.values()):
             chosen[metric] = header
             table.remarks.notes.append(f"The reader takes {quoted(header)} as {metric}.")
-    if IMPRESSIONS in chosen and chosen[IMPRESSIONS] not in said and _are_visits(table, chosen):
+    if IMPRESSIONS in chosen and chosen[IMPRESSIONS] not in said and _are_visits(sample, chosen):
         del chosen[IMPRESSIONS]
     return chosen
 
 
-def _tier(cells: Cells, kind: str) -> Tier | None:
-    rank = kinds_of(cells.header).get(kind)
-    return rank.tier if rank else None
+def _tier(header: str, kind: str) -> Tier | None:
+    return rank.tier if (rank := kinds_of(header).get(kind)) else None
 
 
 def _is_rate(cells: Cells, platform: str) -> bool:
@@ -114,15 +116,21 @@ def _best(metric: Metric, candidates: list[Cells], chosen: Headers, sample: Samp
     rivals = [cells.header for cells in candidates if _is_confirmed(metric, cells.header, chosen, sample)]
     if metric in (CONVERSIONS, REVENUE):
         # A lead campaign leaves Purchases at zero. But a 0 under Conversions is not overruled by All conv.
-        usual = [cells for cells in filled if _tier(cells, metric) is Tier.USUAL]
+        usual = [cells for cells in filled if _tier(cells.header, metric) is Tier.USUAL]
         filled = list(filter(has_figures, usual or filled)) or filled
+    best, least = (filled or candidates)[0].header, _NEARLY_EMPTY
     if metric is CONVERSIONS:
-        aims = {classify("objective", text) for cells in table.of_kind("result_type") for text in cells.texts}
-        is_one_aim = aims - {""} in ({"leads"}, {"messages"})
-        rivals = [cells.header for cells in candidates if is_one_aim and "results" in kinds_of(cells.header)]
-    best = (filled or candidates)[0].header
+        rivals, least = _aimed_at([cells.header for cells in candidates], table), _STRAY
     totals = {header: figures.total for header, figures in sample.items()}
-    return next((each for each in rivals if totals.get(best, 0) < _NEARLY_EMPTY * totals.get(each, 0)), best)
+    return next((each for each in rivals if totals.get(best, 0) < least * totals.get(each, 0)), best)
+
+
+def _aimed_at(headers: list[str], table: Table) -> list[str]:
+    """Those that count leads, or messages, in a file whose campaigns all aim at that."""
+    columns = (table.of_kind("result_type") or table.of_kind("objective"))[:1]
+    aims = {classify("objective", text) for cells in columns for text in cells.texts} - {""}
+    fitting = [each for each in headers if classify("objective", each) in aims or "results" in kinds_of(each)]
+    return fitting if aims in ({"leads"}, {"messages"}) else []
 
 
 def _is_confirmed(metric: Metric, header: str, chosen: Headers, sample: Sample) -> bool:
@@ -163,14 +171,15 @@ def _worded(table: Table, sample: Sample, chosen: Headers) -> Headers:
     }
 
 
-def _are_visits(table: Table, chosen: Headers) -> bool:
+def _are_visits(sample: Sample, chosen: Headers) -> bool:
     """Visitors are a test's trials. Where ads are paid for, they come after the clicks, and are far fewer."""
-    trials, clicks = table.columns[chosen[IMPRESSIONS]], table.columns.get(chosen.get(CLICKS, ""))
-    if _tier(trials, IMPRESSIONS) is not Tier.HOMEMADE:
+    header = chosen[IMPRESSIONS]
+    trials, clicks = sample.get(header), sample.get(chosen.get(CLICKS, ""))
+    if not trials or _tier(header, IMPRESSIONS) is not Tier.HOMEMADE:
         return False
-    if SPEND in chosen and mentions("visits", trials.header):
-        return not clicks or _HIGHEST_CTR * _largest(trials) < _largest(clicks)
-    return bool(clicks and _largest(trials) < _largest(clicks))
+    if SPEND in chosen and mentions("visits", header):
+        return not clicks or bool((_HIGHEST_CTR * trials.values < clicks.values).any())
+    return bool(clicks and trials.total < clicks.total)
 
 
 def _are_counts(sales: Cells, table: Table, chosen: Headers, sample: Sample) -> bool:
@@ -241,7 +250,7 @@ def _rivals(metric: Metric, table: Table, sample: Sample, chosen: Headers, platf
         for cells in table.of_kind(metric)
         if has_figures(cells)
         and not _is_percent(cells)
-        and not (metric is IMPRESSIONS and _tier(cells, metric) is Tier.HOMEMADE)  # views, or visits
+        and not (metric is IMPRESSIONS and _tier(cells.header, metric) is Tier.HOMEMADE)  # views, or visits
     ]
     # A rare kind of conversion may have no figure in the sample.
     rare = [

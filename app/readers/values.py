@@ -179,7 +179,8 @@ def count_conversions(draft: Draft) -> list[str] | None:
     if cells is None:
         return None
     _mention_rivals(draft, cells.header)
-    types, known = draft.result_types, kinds_of(cells.header)
+    known = kinds_of(cells.header)
+    types = draft.aims if "results" in known else draft.result_types
     if not types or not ({"results", "value"} & set(known) or not (known or kinds_of(types.header))):
         return None
     kinds = types.mapped(lambda text: "" if is_blank(text) else text)

@@ -223,12 +223,13 @@ _OTHER_NAMES = {
 _PLATFORMS = {
     name: platform for platform, names in _OTHER_NAMES.items() for name in (platform.lower(), *names)
 }
+_PLAIN_MARKS = str.maketrans("‘’“”„‐–—", '\'\'"""---')  # as they were before autocorrection
 
 
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
-    """Names are the same if they differ only in case, spacing or the encoding of an accent."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """Names are the same if they differ only in case, spacing, or the form of a letter, quote or dash."""
+    return " ".join(unicodedata.normalize("NFKC", name).translate(_PLAIN_MARKS).casefold().split())
 
 
 @lru_cache(maxsize=256)

@@ -68,10 +68,23 @@ def test_a_sheets_budget_that_ads_share_is_their_campaigns():
     assert [each[:2] for each in holders(text)] == [(Level.CAMPAIGN, "X"), (Level.CAMPAIGN, "Y")]
 
 
-def test_budgets_in_cents_are_not_taken_for_whole_amounts():
-    reading = read_text("date,adset_name,spend,leads,daily_budget\n2026-03-01,Broad,48.2,3,5000")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "date,adset_name,spend,leads,daily_budget\n2026-03-01,Broad,48.2,3,5000",
+        "date_start,date_stop,adset_name,spend,leads,daily_budget\n2026-03-01,2026-03-14,Broad,688.2,3,5000",
+        "date,adset_name,spend,leads,daily_budget\n2026-03-01,Broad,48.2,3,50",
+    ],
+)
+def test_the_budgets_of_metas_api_are_in_cents_where_the_spend_shows_it(text):
+    assert read_text(text).results.holders[0].budgets[-1].amount == 50
+
+
+@pytest.mark.parametrize("budget", [350, 750, 5000])
+def test_a_sheets_budget_for_a_week_or_a_month_is_not_taken_for_a_days(budget):
+    reading = read_text(f"date,campaign,spend,leads,budget\n2026-03-01,Broad,48.2,3,{budget}")
     assert not reading.results.holders
-    assert "“daily_budget” is not read" in reading.notes[0]
+    assert "“budget” is not read" in reading.notes[0]
 
 
 def test_googles_status_shared_budget_and_lost_share_are_read():

@@ -169,3 +169,8 @@ def test_a_report_on_ads_is_left_to_the_other_reader(text):
 def test_only_lists_are_taken_where_daily_figures_might_be_an_ads():
     assert read("Date,Orders\n2026-03-13,1\n", accept=Accept.LISTS) is None
     assert read(ORDERS, accept=Accept.LISTS).sales
+
+
+def test_a_report_on_ads_is_no_list_of_leads_for_having_its_owners_address():
+    report = b"Date,Campaign,Stage,Cost,Leads,Email\n2026-03-01,Forms,Top,20.10,3,ann@example.com"
+    assert read_business_files([report]) == (None, [0])

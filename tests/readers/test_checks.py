@@ -46,14 +46,15 @@ def test_a_command_stops_where_a_reading_would_be_wrong(command, name, words):
     assert (result.exit_code, words in result.stderr) == (1, True)
 
 
-def test_budgets_in_cents_are_left_out_despite_one_day_of_high_spend():
-    assert not read_text((FAULTS / "budget_in_cents.csv").read_bytes()).results.holders
+def test_budgets_in_cents_are_divided_despite_one_day_of_high_spend():
+    holders = read_text((FAULTS / "budget_in_cents.csv").read_bytes()).results.holders
+    assert [holder.budgets[-1].amount for holder in holders] == [40, 25]
 
 
 def test_spend_far_above_the_budgets_is_a_question():
     assert question_of("date,ad,clicks,spend,budget\n2026-03-01,A,61,4137,40").field == "money_unit"
     lifetime = "ad,clicks,spend,budget\nA,900,1080.7,3"
-    assert read_text(lifetime, "campaigns 2026-03-14.csv").undated
+    assert question_of(lifetime, filename="campaigns 2026-03-14.csv").field == "period"
 
 
 @pytest.mark.parametrize("damage", DAMAGES)

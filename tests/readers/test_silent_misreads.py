@@ -235,3 +235,45 @@ def test_a_kind_of_result_in_an_unknown_language_is_no_row_of_a_wide_sheet():
 def test_a_score_or_a_setting_is_not_asked_about(header):
     text = f"Ad,Impressions,Clicks,Leads,Spend,{header}\nA,90,4,1,12.5,20\nB,80,3,2,9.5,20\nC,70,2,1,7.5,20"
     assert "revenue" not in totals(read_text(text).results)
+
+
+def test_results_of_several_objectives_are_not_added_up_unasked():
+    text = """
+        Day,Campaign name,Objective,Impressions,Amount spent (USD),Results
+        2026-03-01,Forms,OUTCOME_LEADS,4000,50.20,4
+        2026-03-01,Blog,OUTCOME_TRAFFIC,4100,20.20,160
+    """
+    assert question_of(text).field == "result_types"
+    assert totals(read_text(text, result_types=("OUTCOME_LEADS",)).results)["conversions"] == 4
+
+
+def test_one_campaigns_reach_does_not_hide_among_the_results_of_others():
+    text = """
+        Day,Campaign name,Results,Impressions,Amount spent (USD),Link clicks
+        2026-03-01,Shop,14,194000,902.20,3900
+        2026-03-01,Fame,3012,4100,20.20,10
+    """
+    assert "3,012 on 4,100 impressions" in str(question_of(text))
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Result indicator,Purchases,Results", "actions:lead,1,6"),
+        ("Campaign objective type,Conversions,Leads", "LEAD_GENERATION,1,6"),
+    ],
+)
+def test_a_stray_conversion_does_not_replace_the_leads_that_campaigns_aim_at(header, row):
+    reading = read_text(f"Day,Campaign name,Amount spent (USD),{header}\n2026-03-01,Forms,50.10,{row}")
+    assert totals(reading.results)["conversions"] == 6
+
+
+def test_sessions_beside_spend_are_no_impressions():
+    text = "campaign,clicks,cost,key events,sessions\nBrand,40,20.15,3,44\n(organic),0,0,32,1444"
+    assert "impressions" not in totals(read_text(text).results)
+
+
+@pytest.mark.parametrize("respelled", ["Mum’s “best” – new", 'Ｍｕｍ\'s "best" - new'])
+def test_a_name_with_other_quotes_or_wider_letters_is_the_same_ad(respelled):
+    rows = ['2026-03-01\tMum\'s "best" - new\t20\t1', f"2026-03-02\t{respelled}\t20\t1"]
+    assert len(read_text("\n".join(["date\tad\tspend\tleads", *rows])).results.ads) == 1
