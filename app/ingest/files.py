@@ -59,8 +59,11 @@ def against_history(stored: Results, reading: Reading, currency: str) -> str:
         return ""
     ends = old.bounds()[1]
     old = old.rows(ends > ends.max() - _RECENT_DAYS)
-    if reading.platform and _is_older(old, new):
-        return "Its last day has less spend than is already stored for that day. It may be an older download."
+    # Conversions go on arriving, so a file that stops short of the stored days may be older by those alone.
+    for metric in (Metric.SPEND, Metric.CONVERSIONS)[: 1 + (new.bounds()[1].max() < ends.max())]:
+        if reading.platform and _has_less(old, new, metric):
+            less = "less spend" if metric.is_money else "fewer conversions"
+            return f"Its last day has {less} than that day’s stored results. It may be an older download."
     return next(_far_off(old, new), "")
 
 
@@ -81,12 +84,10 @@ def _same_cells(one: Results, other: Results) -> tuple[Floats, Floats]:
     return one.values[ours, : len(METRICS)], other.values[theirs, : len(METRICS)]
 
 
-def _is_older(old: Results, new: Results) -> bool:
+def _has_less(old: Results, new: Results, metric: Metric) -> bool:
     """A download has only a part of its last day, so an older one has less there for most ads."""
     ends = new.bounds()[1]
-    was, now = (
-        each[:, METRICS.index(Metric.SPEND)] for each in _same_cells(old, new.rows(ends == ends.max()))
-    )
+    was, now = (each[:, METRICS.index(metric)] for each in _same_cells(old, new.rows(ends == ends.max())))
     fell, rose = now < was * (1 - _LEAST_FALL), now > was + _SAME_FIGURE
     return bool(2 * fell.sum() > (was > 0).sum() and not rose.any())
 

@@ -220,22 +220,16 @@ def _index(ads: list[Ad], reused: set[tuple[str, str]]) -> list[int]:
 def add_up(draft: Draft, ads: tuple[Ad, ...], ad_index: Ints, spans: Spans, figures: Floats) -> Results:
     """`ad_index` has an entry for each row, and `figures` is rows × `Results.columns`."""
     counted = np.asarray(~np.isnan(figures).all(axis=1))
-    pairs = spans.first * len(ads) + ad_index  # in the order of the results: by period, then by ad
-    has_repeats = not np.diff(np.sort(pairs)).all()
-    if has_repeats:
+    if not np.diff(np.sort(spans.first * len(ads) + ad_index)).all():
         counted &= ~_copies(draft, figures)
-    if (mended := _without_overlaps(draft, ad_index, spans, counted)) is not spans:
-        spans, pairs, has_repeats = mended, mended.first * len(ads) + ad_index, True
-    rows = np.flatnonzero(counted)
-    if has_repeats:
-        _, firsts, group = np.unique(pairs[rows], return_index=True, return_inverse=True)
-        values, rows = figures[rows], rows[firsts]
-        if len(firsts) < len(group) and not draft.table.sources:
-            values = _explained(draft.take(counted), group, firsts, values, spans.dated)
-        values = sum_by(group, values, len(firsts))
-    else:
-        rows = rows[np.argsort(pairs[rows])]
-        values = figures[rows]
+    spans, rows = _without_overlaps(draft, ad_index, spans, counted), np.flatnonzero(counted)
+    pairs = spans.first * len(ads) + ad_index  # in the order of the results: by period, then by ad
+    _, firsts, group = np.unique(pairs[rows], return_index=True, return_inverse=True)
+    has_repeats = len(firsts) < len(group)
+    values = figures[rows if has_repeats else rows[firsts]]
+    if has_repeats and not draft.table.sources:
+        values = _explained(draft.take(counted), group, firsts, values, spans.dated)
+    values, rows = sum_by(group, values, len(firsts)) if has_repeats else values, rows[firsts]
     ends = spans.first[rows] << 32 | spans.last[rows]
     packed = np.unique(ends)
     periods = tuple(Period(each >> 32, each & 0xFFFFFFFF, spans.dated) for each in packed.tolist())

@@ -272,18 +272,15 @@ def _budgets(placed: Placed, holder_index: Ints, amounts: Floats) -> dict[int, l
     if (amounts == today[holder_index])[known].all() and not placed.draft.is_ours:
         day = int(placed.spans.last.max())
         return {holder: [Budget(day, day, _decimal(amount))] for holder, amount in current.items()}
-    runs: dict[int, list[list]] = {}
+    runs: dict[int, list[Budget]] = {}
     for holder, first, last, amount in _by_period(placed, holder_index, amounts):
         first = last if placed.draft.is_ours else first  # we write the budget on a period's last day
-        earlier = runs.setdefault(holder, [])
-        if earlier and earlier[-1][1] + 1 >= first and earlier[-1][2] == amount:
-            earlier[-1][1] = max(last, earlier[-1][1])
-        elif not earlier or earlier[-1][1] < first:
-            earlier.append([first, last, amount])
-    return {
-        holder: [Budget(first, last, _decimal(amount)) for first, last, amount in each]
-        for holder, each in runs.items()
-    }
+        earlier, budget = runs.setdefault(holder, []), Budget(first, last, _decimal(amount))
+        if earlier and earlier[-1].last + 1 >= first and earlier[-1].amount == budget.amount:
+            earlier[-1] = Budget(earlier[-1].first, max(last, earlier[-1].last), budget.amount)
+        elif not earlier or earlier[-1].last < first:
+            earlier.append(budget)
+    return runs
 
 
 def _decimal(amount: float) -> Decimal:

@@ -124,10 +124,8 @@ class _Header:
     @property
     def is_about_ads(self) -> bool:
         """A list of people may have a cost or a count of visits. A report may have its owner's address."""
-        metrics = {metric_of(name) for name in self.names if key(name) not in _AMOUNT} - {
-            Metric.REVENUE,
-            None,
-        }
+        metrics = {metric_of(name) for name in self.names if key(name) not in _AMOUNT}
+        metrics -= {Metric.REVENUE, None}
         if self.find(_PERSON):
             return Metric.SPEND in metrics and len(metrics) > 1 and not (self.is_orders or self.find(_RECORD))
         return bool(metrics - {Metric.CONVERSIONS}) and not self.is_orders
@@ -219,7 +217,9 @@ def _read(header: _Header, rows: Iterator[Row], answers: Answers, accept: Accept
     is_certain = accept is Accept.ANY
     if header.is_orders:
         return _orders(header, rows, answers)
-    has_stage = header.find(_STAGE if is_certain else _STAGE[:-1])
+    # Unless the user says so, a table is the business's only if it cannot be a sheet of the ads' results.
+    has_counts = Metric.CONVERSIONS in map(metric_of, header.names) and not header.find((*_RECORD, *_PERSON))
+    has_stage = header.find(_STAGE) if is_certain else header.find(_STAGE[:-1]) and not has_counts
     if has_stage or (header.tags and header.find((*_RECORD, *_PERSON))):
         return _leads(header, rows, answers)
     if accept < Accept.DAILY:
@@ -227,10 +227,14 @@ def _read(header: _Header, rows: Iterator[Row], answers: Answers, accept: Accept
     if header.tags:
         figures = [name for name in header.names if name and not _is_ratio(folded(name))]
         outcomes = [name for name in figures if _is_later_stage(folded(name).replace("_", " "))]
+        unknown = [name for name in figures if not (kinds_of(name) or name in (*outcomes, *header.tags))]
         if is_certain and not outcomes:
-            outcomes = [name for name in figures if metric_of(name) or not kinds_of(name)]
+            outcomes = [name for name in figures if metric_of(name) or name in unknown]
+        elif unknown and not is_certain:  # one may be the spend
+            return None
         return _daily_outcomes(header, outcomes, rows, answers) if outcomes else None
-    says_sales = header.find((*_ORDERS[:-2], *_REVENUE)) and not header.of_kind(["thing", "audience", "ad"])
+    is_split = header.of_kind(["thing", "audience", "ad", "channel"])
+    says_sales = header.find((*_ORDERS[:-2], *_REVENUE)) and not is_split
     is_sales = header.find((*_ORDERS, *_REVENUE)) if is_certain else says_sales
     return _daily_sales(header, rows, answers) if is_sales else None
 

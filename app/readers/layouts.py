@@ -1,6 +1,6 @@
 """Finds the table in a file: its sheet, its header and the rows that belong to it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
@@ -44,7 +44,8 @@ class Found:
     def source(self, answers: Answers, most: Limits) -> Source:
         at, names = self.header.position, self.header.names
         rows = chain(self.head[at + 1 :], self.sheet.rows)
-        body: Iterator[Row] = chain.from_iterable(_body(rows, self.head[at], self.sheet.is_text))
+        parts = _body(rows, names=self.head[at][1], is_text=self.sheet.is_text)
+        body: Iterator[Row] = chain.from_iterable(parts)
         if stacked := _stacked(self.head, self.header, body):
             return Source.of(self.titles, *stacked)
         # A user who says what an unknown header means has said that it names no ad.
@@ -54,7 +55,7 @@ class Found:
         if not is_long and (wide := find_wide_layout(self.head, self.header, titles, answers.values)):
             return wide.source(self.titles, body, most)
         remarks, summary = Remarks(), _labelled_figures([cells for _, cells in self.head[:at]])
-        body = chain.from_iterable(_without_summaries(body, names, remarks, summary))
+        body = chain.from_iterable(_without_summaries(parts, names, remarks, summary))
         return replace(Source.of(self.titles, names, body), remarks=remarks, summary=summary)
 
 
@@ -114,35 +115,23 @@ def _has_results(names: Sequence[str]) -> bool:
     return any(map(metric_of, names)) and sum(1 for name in names if kinds_of(name)) > 1
 
 
-def _body(rows: Iterator[Row], header: Row, is_text: bool) -> Iterator[Iterable[Row]]:
-    """The rows without empty ones, and without the header where files were joined."""
-    names = header[1]
-    width = len(names)
-    last_may_be_empty = False
-
-    def mended(batch: list[Row]) -> Iterator[Row]:
-        nonlocal last_may_be_empty
-        for number, cells in batch:
-            if not any(cells) or cells == names:
-                continue
-            if len(cells) == width:
-                last_may_be_empty = last_may_be_empty or not cells[-1]
-            elif not is_text:
-                cells = [*cells, *[""] * (width - len(cells))]
-            elif len(cells) > width and (last_may_be_empty or any(map(tidy, cells[width:]))):
-                raise Refusal(
-                    f"Row {number} has {len(cells)} cells, but the header has {width}. "
-                    "A name or a number that holds the separator needs quotation marks around it."
-                )
-            yield number, cells
-
+def _body(rows: Iterator[Row], names: Sequence[Cell], is_text: bool) -> Iterator[list[Row]]:
+    """Batches of the rows, without empty ones, and without the header where files were joined."""
+    width, last_may_be_empty = len(names), False
     for batch in batches(rows):
         lines = list(map(itemgetter(1), batch))
         if set(map(len, lines)) == {width} and all(map(any, lines)) and names not in lines:
             last_may_be_empty = last_may_be_empty or not all(map(itemgetter(-1), lines))
             yield batch
-        else:
-            yield mended(batch)
+            continue
+        for number, cells in (row for row in batch if any(row[1]) and row[1] != names):
+            last_may_be_empty = last_may_be_empty or (len(cells) == width and not cells[-1])
+            if is_text and len(cells) > width and (last_may_be_empty or any(map(tidy, cells[width:]))):
+                raise Refusal(
+                    f"Row {number} has {len(cells)} cells, but the header has {width}. "
+                    "A name or a number that holds the separator needs quotation marks around it."
+                )
+            yield [(number, cells if is_text else [*cells, *[""] * (width - len(cells))])]
 
 
 def _stacked(head: list[Row], header: Header, rows: Iterator[Row]) -> tuple[list[str], Iterator[Row]] | None:
@@ -176,13 +165,13 @@ def _stacked(head: list[Row], header: Header, rows: Iterator[Row]) -> tuple[list
 
 
 def _without_summaries(
-    rows: Iterator[Row], names: Sequence[str], remarks: Remarks, summary: list[tuple[str, Cell]]
+    parts: Iterator[list[Row]], names: Sequence[str], remarks: Remarks, summary: list[tuple[str, Cell]]
 ) -> Iterator[list[Row]]:
     """`names` is the table's header. A summary ends at the first empty row after its figures."""
     metrics = set(filter(None, map(metric_of, names)))
     previous = block = summary_header = 0  # row numbers
     in_summary = False
-    for batch in batches(rows):
+    for batch in parts:
         first, last = batch[0][0], batch[-1][0]
         has_no_gap = last <= (previous or first - 1) + len(batch) and first >= block + _OPENING_ROWS
         if has_no_gap and not in_summary:

@@ -86,10 +86,7 @@ def sample_figures(samples: Mapping[str, Sequence[Cell]]) -> dict[str, Figures]:
     for index, header in enumerate(samples):
         mark = usual if faults[index, usual] == faults[index].min() else 1 - usual
         column = read[:, index, mark]
-        if metric_of(header) in (
-            Metric.IMPRESSIONS,
-            Metric.CLICKS,
-        ):  # counts are whole, so 1,234 is thousands
+        if metric_of(header) in (Metric.IMPRESSIONS, Metric.CLICKS):  # whole, so 1,234 is thousands
             column = np.where(np.isfinite(read[:, index]).all(axis=1), read[:, index].max(axis=1), column)
         values = np.where((np.abs(column) > 1 / _LARGEST) & (np.abs(column) < _LARGEST), column, 0)
         if values.any() and 2 * faults[index, mark] < (column != BLANK).sum():

@@ -4,9 +4,10 @@ import csv
 import heapq
 import io
 import re
+import struct
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count, islice, repeat, zip_longest
 from operator import itemgetter
@@ -72,9 +73,7 @@ def open_sheets(raw: bytes, most: Limits, progress: Progress) -> list[Sheet]:
         raise NoResults("The file is empty.")
     if what := next((what for start, what in _OTHER_FORMATS.items() if raw.startswith(start)), None):
         raise _not_a_table(what)
-    if max(raw.count(b"\n"), raw.count(b"\r")) > most.rows:
-        raise reading.too_large(f"{most.rows:,} lines")
-    return [split_lines(chain.from_iterable(_chunks(raw, _encoding(raw), progress)))]
+    return [split_lines(chain.from_iterable(_chunks(raw, most.rows, progress)))]
 
 
 def _not_a_table(what: str) -> Refusal:
@@ -104,14 +103,18 @@ def _telling_part(raw: bytes) -> bytes:
     return b" ".join(dict.fromkeys(word for word in words if not word.isascii()))
 
 
-def _chunks(raw: bytes, encoding: str, progress: Progress) -> Iterator[Iterable[str]]:
+def _chunks(raw: bytes, most_lines: int, progress: Progress) -> Iterator[list[str]]:
     """The text's lines, some hundreds at a time."""
-    text = io.TextIOWrapper(io.BytesIO(raw), encoding, errors="replace", newline="")
+    text = io.TextIOWrapper(io.BytesIO(raw), _encoding(raw), errors="replace", newline="")
+    lines_left = most_lines
     while chunk := text.read(_CHUNK):
-        rest = text.readline(reading.MAX_LINE_LENGTH - _CHUNK)
-        if len(chunk + rest) == reading.MAX_LINE_LENGTH:
+        chunk += text.readline(reading.MAX_LINE_LENGTH - _CHUNK)
+        if len(chunk) == reading.MAX_LINE_LENGTH:
             raise reading.too_large(f"{reading.MAX_LINE_LENGTH:,} characters in one line")
-        yield io.StringIO(chunk + rest, newline="")
+        lines = io.StringIO(chunk, newline="").readlines()
+        if (lines_left := lines_left - len(lines)) < 0:
+            raise reading.too_large(f"{most_lines:,} lines")
+        yield lines
         progress(text.buffer.tell() / len(raw))
 
 
@@ -313,28 +316,32 @@ class Source:
         coders = {
             at: defaultdict[Cell, int](count().__next__) for at, each in enumerate(headers) if each in kept
         }
-        codes: dict[int, list[np.ndarray]] = {at: [] for at in coders}
+        codes = {at: array("i") for at in coders}
         numbers, widths = array("q"), array("h")
         for batch in batches(self.rows):
-            places, lines = zip(*batch, strict=True)
-            numbers.extend(places)
+            lines = [cells for _, cells in batch]
+            numbers.fromlist([number for number, _ in batch])
+            widths.fromlist(list(map(len, lines)))
             if len(numbers) > most.rows or len(numbers) * len(headers) > most.cells:
                 raise reading.too_large(f"{most.rows:,} rows or {most.cells:,} cells")
-            widths.extend(map(len, lines))
             by_column = list(zip_longest(*lines, fillvalue=""))
             by_column += [("",) * len(batch)] * (len(headers) - len(by_column))
             for at, coder in coders.items():
-                codes[at].append(np.fromiter(map(coder.__getitem__, by_column[at]), np.int32, len(batch)))
+                codes[at].frombytes(_packed(by_column[at], coder))
             if sum(map(len, coders.values())) > reading.MAX_DISTINCT:
                 raise reading.too_large(f"{reading.MAX_DISTINCT:,} different cells")
-        columns = {
-            headers[at]: Cells(headers[at], [*coders[at]], np.concatenate(codes.pop(at))) for at in coders
-        }
+        columns = {headers[at]: Cells(headers[at], [*coders[at]], np.asarray(codes[at])) for at in coders}
         samples.pop(SOURCE, None)
         short, sources = np.array(widths) < len(headers), columns.pop(SOURCE, None)
         return Table(
             (*self.titles,), samples, columns, np.array(numbers), short, sources, self.remarks, self.summary
         )
+
+
+def _packed(cells: Sequence[Cell], codes: Mapping[Cell, int]) -> bytes:
+    """The cells' codes. This is most of a large file's time, so no step is taken in Python for each."""
+    found = itemgetter(*cells, cells[0])(codes)  # with one cell alone it would give no tuple
+    return struct.pack(f"{len(found)}i", *found)[: -struct.calcsize("i")]
 
 
 def _distinct_headers(names: Sequence[str]) -> list[str]:

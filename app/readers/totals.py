@@ -25,6 +25,7 @@ _ADDITIVE = [METRICS.index(Metric.IMPRESSIONS), METRICS.index(Metric.SPEND)]
 _ROUNDING = 0.005  # of each row's figure, where figures have fractions
 DIGITS_OF_PROOF = 8  # round figures add up by design: a control may have half the trials and successes
 GROSS_EXCESS = 1.02  # more than rounding or a late correction explains
+_ROWS_WITHOUT_PROOF = 1_000  # after which rows that merely repeat are taken for no pivot table
 _MOST_LEVELS = 3  # of headings
 _PIVOT_HEADERS = set(map(key, WORDS["row_labels"]))
 _SEGMENTS = set(map(key, WORDS["segments"]))
@@ -117,9 +118,12 @@ def sums_of_neighbours(figures: Floats) -> Flags:
     """The rows that equal the sum of several rows right above or below them, too exactly for chance."""
     lead = np.nan_to_num(figures[:, _lead(figures)])
     running, busy = np.r_[0, lead.cumsum()], np.r_[0, (lead > 0).cumsum()]
-    found, rows = np.zeros(len(figures), bool), np.flatnonzero(lead)
-    running_sums = cache(lambda: [np.r_[0, np.nancumsum(column)] for column in figures.T])
-    for near, sign in ((rows, -1), (rows + 1, 1)):
+    found = np.zeros(len(figures), bool)
+    running_sums = cache(lambda: [np.r_[0, np.fmax(column, 0).cumsum()] for column in figures.T])
+    two_rows = np.convolve(lead, [1, 1])  # no sum is smaller than its first two rows, which rules most out
+    for least, sign in ((np.r_[0, two_rows[:-2]], -1), (np.r_[two_rows[2:], 0], 1)):
+        rows = np.flatnonzero((lead > 0) & (lead > least - _ROUNDING))
+        near = rows + (sign > 0)
         target = running[near] + sign * lead[rows]
         far = running.searchsorted(target - _ROUNDING).clip(max=len(lead))
         hits = (np.abs(running[far] - target) < _ROUNDING) & (
@@ -304,7 +308,9 @@ def _level(keys: Keys, figures: Floats, among: Flags, depth: int) -> tuple[Flags
     while start < len(rows):
         stated, size = figures[rows[start]], _block_size(figures, rows[start:], depth)
         block = rows[start : start + size + 1]
-        if not size or (keys.date and len(set(keys.date.codes[block].tolist())) > 1):
+        if not size or (start > _ROWS_WITHOUT_PROOF and not digits):
+            return None
+        if keys.date and len(set(keys.date.codes[block].tolist())) > 1:
             return None
         # Two ads may be alike, and a row of zeros adds nothing.
         if (figures[block[1:]] > 0).any(axis=1).sum() > depth:

@@ -85,19 +85,8 @@ class WideLayout:
         return "" if self.metric_column is None else tidy(_at(row[1], self.metric_column))
 
     def _long_rows(self, body: list[Row], spellings: dict[Metric, str]) -> Iterator[Row]:
-        metrics, ranks = (
-            list(spellings),
-            {metric: kinds_of(name)[metric] for metric, name in spellings.items()},
-        )
-
-        @cache
-        def blanks_around(name: str) -> tuple[list[str], list[str]] | None:
-            """Those of the other metrics, if this spelling is the one that is read."""
-            metric = metric_of(name)
-            if not metric or kinds_of(name)[metric] != ranks[metric]:
-                return None
-            return [""] * metrics.index(metric), [""] * (len(metrics) - metrics.index(metric) - 1)
-
+        ranks = [(metric, kinds_of(name)[metric]) for metric, name in spellings.items()]
+        is_read = cache(lambda name: [kinds_of(name).get(metric) == rank for metric, rank in ranks])
         spreads = [spread for spread in self.spreads if not self.by_period or is_period(spread.label)]
         sources = [f"{spread.label} {spread.metric}" for spread in spreads]
         keys: list[Cell] = [""] * len(self.keys)
@@ -107,11 +96,9 @@ class WideLayout:
             keys = [_at(cells, index) or cell for index, cell in zip(self.keys, above, strict=True)]
             row_metric = self._row_metric((number, cells))
             for spread, source in zip(spreads, sources, strict=True):
-                if blanks := blanks_around(spread.metric or row_metric):
-                    yield (
-                        number,
-                        [*keys, spread.label, *blanks[0], _at(cells, spread.index), *blanks[1], source],
-                    )
+                if any(places := is_read(spread.metric or row_metric)):
+                    figures = (_at(cells, spread.index) if is_its else "" for is_its in places)
+                    yield number, [*keys, spread.label, *figures, source]
 
 
 def _at(cells: Sequence[Cell], index: int) -> Cell:

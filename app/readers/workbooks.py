@@ -56,7 +56,7 @@ def _refusing_damage() -> Iterator[None]:
 
 class _Workbook:
     def __init__(self, raw: bytes, most_bytes: int, progress: Progress) -> None:
-        self.progress = progress
+        self.progress, self.strings = progress, list[str]()
         self.reader = ExcelReader(io.BytesIO(raw), read_only=True, keep_links=False)
         self.archive = self.reader.archive
         if sum(part.file_size for part in self.archive.infolist()) > most_bytes:
@@ -106,12 +106,16 @@ class _Workbook:
             yield from document.iterfind(f"{parent}/*")
 
     @cached_property
-    def strings(self) -> list[str]:
-        part = self.reader.package.find(SHARED_STRINGS)
-        strings = list(islice(map(_text, self._children(part.PartName[1:], "*")), reading.MAX_DISTINCT + 1))
-        if len(strings) > reading.MAX_DISTINCT:
-            raise reading.too_large(f"{reading.MAX_DISTINCT:,} different cells")
-        return strings
+    def unread_strings(self) -> Iterator[str]:
+        return map(_text, self._children(self.reader.package.find(SHARED_STRINGS).PartName[1:], "*"))
+
+    def _string(self, index: int) -> str:
+        """Reads no further than it must, so that a look at a sheet's header costs little."""
+        if index >= len(self.strings):
+            if index >= reading.MAX_DISTINCT:
+                raise reading.too_large(f"{reading.MAX_DISTINCT:,} different cells")
+            self.strings += islice(self.unread_strings, index + 1 - len(self.strings))
+        return self.strings[index]
 
     def _rows(self, part: str) -> Iterator[Row]:
         number = 0
@@ -145,7 +149,7 @@ class _Workbook:
         if not text:  # a script may write a formula without working it out, and that is no empty cell
             return "" if kind == "str" or cell.find(_FORMULA) is None else f"={cell.findtext(_FORMULA)}"
         if kind == "s":
-            return self.strings[int(text)]
+            return self._string(int(text))
         if kind != "n":
             return ("FALSE", "TRUE")[int(text)] if kind == "b" else text
         if cell.get("s") in self.date_styles:

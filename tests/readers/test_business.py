@@ -171,6 +171,14 @@ def test_only_lists_are_taken_where_daily_figures_might_be_an_ads():
     assert read(ORDERS, accept=Accept.LISTS).sales
 
 
-def test_a_report_on_ads_is_no_list_of_leads_for_having_its_owners_address():
-    report = b"Date,Campaign,Stage,Cost,Leads,Email\n2026-03-01,Forms,Top,20.10,3,ann@example.com"
-    assert read_business_files([report]) == (None, [0])
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        b"Date,Campaign,Stage,Cost,Leads,Email\n2026-03-01,Forms,Top,20.10,3,ann@example.com",
+        b"Date,Campaign,Stage,Amount,Leads\n2026-03-01,Forms,Top,20.10,3",
+        b"Date,Campaign,Outlay,Leads,Qualified leads\n2026-03-01,Forms,20.10,3,1",
+        b"Date,Channel,Orders,Revenue\n2026-03-01,Meta,3,120.50",
+    ],
+)
+def test_what_may_be_a_sheet_of_the_ads_results_is_left_for_the_preview(sheet):
+    assert read_business_files([sheet]) == (None, [0])

@@ -72,7 +72,7 @@ def test_a_workbooks_notes_are_passed_over_but_two_tables_are_a_question():
     assert names(read_text(two, sheet="April").results) == ["B"]
 
 
-def test_too_many_bytes_or_lines_are_refused_before_reading():
+def test_too_many_bytes_or_lines_are_refused():
     assert "100 MB" in refusal_of(bytes(reading.MAX_BYTES + 1))
     assert "600,000 lines" in refusal_of(b"ad,clicks\n" + b"A,1\n" * reading.MAX_ROWS)
     assert "in one line" in refusal_of(b"ad,clicks\nA,1" + b"," * reading.MAX_LINE_LENGTH)

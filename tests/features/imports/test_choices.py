@@ -135,3 +135,9 @@ def test_a_downloads_rates_do_not_hold_in_a_campaign_of_a_third_currency(new_cam
         import_files(
             new_campaign, AUTHOR, [File(table(f"{header},currency,account_currency,exchange_rate", row))]
         )
+
+
+def test_an_old_download_does_not_silently_take_back_late_conversions(editor, new_campaign):
+    later = table(META, *(f"2026-03-0{day},Shoes,50,5000,70,8" for day in (1, 2)))
+    drop(editor, new_campaign, {"2.csv": later}).confirm()
+    assert "fewer conversions" in drop(editor, new_campaign, {"1.csv": account(1, ["Shoes"])}).question
