@@ -34,11 +34,15 @@ def headline_of(plan: Plan) -> Text:
     gainers, losers = _side(rises), _side(falls)
     if rises and falls:
         # No more than the named rows give and take, so that the table bears the sentence out.
-        amount = roughly(min(losers.moved, gainers.moved), settings)
-        move = say("headline.move", amount=amount, losers=losers.names, gainers=gainers.names)
+        least, most = sorted((losers.moved, gainers.moved))
+        amount, names = roughly(least, settings), {"losers": losers.names, "gainers": gainers.names}
+        move = say("headline.move", amount=amount, **names)
         net = sum(map(_moved, changes), Decimal(0))
         if abs(net) <= WORTH_MENTIONING * plan.budget:
             return move
+        if abs(net) > least:  # the larger part leads
+            code = "headline.add_and_move" if net > 0 else "headline.take_and_move"
+            return say(code, amount=roughly(most, settings), part=amount, **names)
         return say(
             f"headline.move_and_{'add' if net > 0 else 'cut'}", **move.args, net=roughly(abs(net), settings)
         )

@@ -98,7 +98,7 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
             lifts=lifts_of(settings.day_weights, periods) if settings.day_weights else None,
             split_test=settings.split_test,
         )
-        if settings.is_adjusted:
+        if settings.adjustments or settings.lift_tests:
             claims = _claims(history, settings, row_of_ad, observations, amounts.history)
             worth = worth_of(results, settings, rows, periods, claims)
             observations = replace(observations, worth=worth.factors(settings))

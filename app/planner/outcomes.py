@@ -39,7 +39,7 @@ class RowWorth:
         """Why the row's reported results are not what it is judged on. Empty where they nearly are."""
         if self.learned:
             is_far = abs(self.multiplier - 1) > NOTICEABLE
-            caused = say("why.caused", multiplier=percent(round(self.multiplier, 1))) if is_far else ""
+            caused = say("why.caused", multiplier=percent(round(self.multiplier, 2))) if is_far else ""
         else:
             caused = (
                 say("why.adjusted", multiplier=percent(self.multiplier))

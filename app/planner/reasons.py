@@ -175,10 +175,13 @@ def _by_returns(facts: Facts, settings: Settings) -> Text:
     if not facts.step_rate > 0:
         return say("why.retests" if facts.direction > 0 else "why.hardly_spent", amount=amount)
     code = "why.extra_spend" if facts.direction > 0 else "why.last_spend"
-    rate = rate_figure(facts.step_rate, settings)
-    other = rate_figure(facts.other_rate, settings) if facts.other_rate > 0 else rate
+    # Where margins differ, only what is left after them can be compared.
+    margin = float(settings.value or 1) if facts.worth.margin else 1
+    name = say("figure.after_margin") if facts.worth.margin else RATE_NAMES[settings.goal]
+    rate = rate_figure(margin * facts.step_rate, settings)
+    other = rate_figure(margin * facts.other_rate, settings) if facts.other_rate > 0 else rate
     own = say("figure.adjusted", rate=rate) if settings.is_adjusted else rate
-    about: dict[str, Text | Figure] = {"amount": amount, "rate_name": RATE_NAMES[settings.goal], "rate": own}
+    about: dict[str, Text | Figure] = {"amount": amount, "rate_name": name, "rate": own}
     if facts.move is Move.UNPROFITABLE:
         if settings.value and facts.step_rate * float(settings.value) < 1:
             return say("why.last_spend_unprofitable", **about)

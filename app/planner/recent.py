@@ -59,7 +59,7 @@ def series_periods(estimates: Estimates) -> tuple[Period, ...]:
 
 
 def recents_of(estimates: Estimates) -> list[Recent | None]:
-    """For each row, as reported."""
+    """For each row, as reported, and with the rate that its reason quotes where that is another."""
     results, observed, rows = estimates.results, estimates.observed, len(estimates.now)
     if not (lately := recent_period(estimates)):
         return [None] * rows
@@ -73,6 +73,9 @@ def recents_of(estimates: Estimates) -> list[Recent | None]:
     )
     names = [*map(str, METRICS), *(each.noun for each in results.outcomes)]
     used, successes = (each[shown].T.round(2).tolist() for each in (reported.exposure, reported.successes))
+    days = _lately(estimates)[0]
+    has_gaps = estimates.set_aside[: estimates.finished][days].any(0)
+    sound_used, sound_won = estimates.sound.exposure[days].sum(0), estimates.sound.successes[days].sum(0)
     return [
         Recent(
             {
@@ -82,6 +85,7 @@ def recents_of(estimates: Estimates) -> list[Recent | None]:
             },
             tuple(used[row]),
             tuple(successes[row]),
+            float(sound_won[row] / sound_used[row]) if has_gaps[row] and sound_used[row] else None,
         )
         for row in range(rows)
     ]

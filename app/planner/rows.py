@@ -124,6 +124,12 @@ def multipliers(ads: Sequence[Ad], settings: Settings, plan: Plan | None) -> Flo
     return np.array([mine or theirs or 1.0 for mine, theirs in zip(own, learned, strict=True)])
 
 
+def margins(ads: Sequence[Ad], settings: Settings) -> Floats:
+    """For each ad: the nearest margin on its revenue, or else the campaign's."""
+    own = nearest_adjusted(ads, () if settings.outcome else settings.adjustments, "margin")
+    return np.array([each or float(settings.value or 0) for each in own])
+
+
 def ad_key(ad: Ad) -> str:
     if ad.id is not None:
         return str(ad.id)

@@ -104,9 +104,18 @@ def _summed(results: Results, goal: Goal | Settings, group: Ints, groups: int) -
     )
 
 
-def figures_by(results: Results, goal: Goal | Settings, group: Ints, groups: int) -> list[dict[str, float]]:
-    """The fields of `Figures` for each group. `group` has an entry for each result."""
+def figures_by(
+    results: Results, goal: Goal | Settings, group: Ints, groups: int, judged_until: int | None = None
+) -> list[dict[str, float]]:
+    """The fields of `Figures` for each group. `group` has an entry for each result.
+
+    Results after `judged_until` count in the totals, but not in the rate.
+    """
     alone = ~complete_rows(results, goal)
+    if judged_until is not None:
+        alone |= np.array([period.last > judged_until for period in results.periods], bool)[
+            results.period_index
+        ]
     used, won = (np.nan_to_num(results.column(metric)) for metric in (goal.cost, goal.success))
     columns = {
         "exposure": used,
@@ -119,7 +128,7 @@ def figures_by(results: Results, goal: Goal | Settings, group: Ints, groups: int
 
 
 def totals_by_period(
-    results: Results, goal: Goal | Settings, periods: Sequence[Period]
+    results: Results, goal: Goal | Settings, periods: Sequence[Period], judged_until: int | None = None
 ) -> tuple[Totals, ...]:
     """`periods` are in order and apart, and each result ends in one of them."""
     ends = [period.last for period in periods]
@@ -130,7 +139,7 @@ def totals_by_period(
     return tuple(
         Totals(period=period, length=period.length, spend=spent if known else None, **figures)
         for period, figures, spent, known in zip(
-            periods, figures_by(results, goal, group, len(ends)), spends, is_known, strict=True
+            periods, figures_by(results, goal, group, len(ends), judged_until), spends, is_known, strict=True
         )
     )
 

@@ -70,6 +70,7 @@ class Recent:
     totals: dict[str, float]  # in `Plan.recent_period`, for each metric or outcome that was reported
     used: tuple[float, ...]  # of the budget, in each of `Plan.series_periods`
     successes: tuple[float, ...]  # likewise
+    sound_rate: float | None = None  # without the days of broken tracking, if `totals` has any
 
 
 @dataclass(frozen=True)
@@ -213,6 +214,22 @@ class Plan:
             return 0.0, 0.0
         rate = self.forecast.estimate / used
         return rate, rate * sum(row.forecast.estimate * row.multiplier for row in rows) / won
+
+    @property
+    def expected_profit(self) -> float | None:
+        """After multipliers, margins and ad spend. None unless it plans for profit."""
+        if not (self.settings.plans_for_profit and self.forecast):
+            return None
+        usual = float(self.settings.value or 0)
+        earned = sum(row.forecast.estimate * row.multiplier * (row.margin or usual) for row in self.rows)
+        return earned - (self.spend or 0)
+
+    @property
+    def judged_until(self) -> int | None:
+        """In a plan for a later stage, the day after which most leads still wait to be judged, if any do."""
+        if not (self.settings.outcome and self.recent_period and self.series_periods):
+            return None
+        return self.recent_period.last if self.recent_period.last < self.series_periods[-1].last else None
 
     @property
     def amounts(self) -> dict[str, Decimal]:

@@ -116,6 +116,10 @@ class ReportRow(Figures):
     grade: Grade  # by the reported figures
     multiplier: float = 1.0  # the user's, for its ads together
 
+    @property
+    def adjusted_successes(self) -> float:
+        return self.successes * self.multiplier
+
 
 @dataclass(frozen=True)
 class Gain:
@@ -231,6 +235,7 @@ class Report:
     channels: tuple[ReportRow, ...] = ()  # the largest first, if there are several
     budget: ReportBudget | None = None  # None if nobody stated one for that span
     plans_summary: Text = ""  # whether plans were followed, for the sender
+    profit: float | None = None  # after multipliers, margins and ad spend, where that is the goal
 
     @property
     def is_comparable(self) -> bool:

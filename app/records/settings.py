@@ -236,8 +236,8 @@ class Settings:
 
     @property
     def is_adjusted(self) -> bool:
-        """Whether plans count some results for more or less than is reported."""
-        return bool(self.adjustments or self.lift_tests)
+        """Whether plans count some results for more or less than is reported. A margin does not do that."""
+        return bool(self.lift_tests) or any(each.multiplier or each.role for each in self.adjustments)
 
     def is_in_currency(self, unit: Unit | None) -> bool:
         """Whether a setting in this unit must be converted when the currency changes."""

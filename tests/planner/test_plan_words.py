@@ -50,6 +50,8 @@ def alert_about(phrase, plan):
     [
         (THREE, {}, "Move €200 from Carousel and Winter sale to Reviews"),
         (THREE, {"budget": 400}, "Move €200 from Carousel and Winter sale to Reviews, and add €100"),
+        (THREE, {"budget": 700}, "Add €600 to Reviews, and take €200 of it from Carousel and Winter sale"),
+        (THREE, {"budget": 120}, "Take €200 from Carousel and Winter sale, and give €20 of it to Reviews"),
         (steady({"A": 5, "B": 5, "C": 5}), {"budget": 305}, "No change worth making"),
         (steady({"A": 5, "B": 5}), {}, "Add €100 to A and B"),
         (steady({"A": 5, "B": 5}), {"budget": 100}, "Take €100 from A and B"),

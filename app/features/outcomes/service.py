@@ -18,7 +18,7 @@ from app.planner.creatives import WINDOW
 from app.planner.holdouts import HoldoutVerdict, Offer, offers, verdict_on
 from app.planner.observing import observe
 from app.planner.outcomes import daily_sales, is_profit, sold_as, suggested_role
-from app.planner.rows import Row, multipliers, nearest_adjusted, rows_at, subjects
+from app.planner.rows import Row, margins, multipliers, nearest_adjusted, rows_at, subjects
 from app.planner.sums import extent, figures_by, joined, latest_results, together
 from app.readers.business import Accept, read_business_files
 from app.records.ads import Level, channel_key
@@ -209,14 +209,18 @@ def adjusted_figures_of(campaign: Campaign) -> Adjusted:
     history, settings, plan = load_history(campaign), campaign.settings, latest_plan(campaign).plan
     observed, results = observe(history, settings), latest_results(history.results, WINDOW)
     belief = observed.worth and observed.worth.belief
-    reported = [Figures(**each) for each in figures_by(results, settings, results.ad_index, len(results.ads))]
+    reported = [
+        Figures(**each)
+        for each in figures_by(results, settings, results.ad_index, len(results.ads), plan.judged_until)
+    ]
     adjusted = [
         replace(each, successes=each.successes * factor, successes_alone=each.successes_alone * factor)
         for each, factor in zip(reported, multipliers(results.ads, settings, plan).tolist(), strict=True)
     ]
-    own, roles, margins = (
-        nearest_adjusted(results.ads, settings.adjustments, name) for name in ("multiplier", "role", "margin")
+    own, roles = (
+        nearest_adjusted(results.ads, settings.adjustments, name) for name in ("multiplier", "role")
     )
+    kept = margins(results.ads, settings).tolist()
     stored = {(each.level, each.key): each for each in settings.adjustments}
 
     def learned(ads: Sequence[int]) -> Range | None:
@@ -228,9 +232,7 @@ def adjusted_figures_of(campaign: Campaign) -> Adjusted:
     def line(row: Row) -> Line:
         mine = next((stored[row.level, key] for key in row.keys if (row.level, key) in stored), None)
         before, after = (together([each[at] for at in row.members]) for each in (reported, adjusted))
-        earned = sum(
-            adjusted[at].successes * (margins[at] or float(settings.value or 0)) for at in row.members
-        )
+        earned = sum(adjusted[at].successes * kept[at] for at in row.members)
         profit = earned - after.exposure if settings.plans_for_profit else None
         suggestion = None if mine and (mine.role or mine.multiplier) else suggested_role(row)
         return Line(

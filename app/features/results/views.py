@@ -326,7 +326,7 @@ def _render(
     refusal: Refusal | None = None,
     tracking_refusal: Refusal | None = None,
 ) -> str:
-    results, plan, goal = load_results(campaign), latest_plan(campaign).plan, campaign.settings.goal
+    results, plan = load_results(campaign), latest_plan(campaign).plan
     stored, rows = (
         list(results.periods),
         rows_at(without_retired(results, campaign.settings, period).ads, Level.AD),
@@ -348,8 +348,8 @@ def _render(
         gaps=calendar.gaps(stored),
         results=results,
         claims=claims_in(results, campaign.settings),
-        sums=sums.by_period(results, goal),
-        total=sums.overall(results, goal),
+        sums=sums.by_period(results, campaign.settings),
+        total=sums.overall(results, campaign.settings),
         charts=charts,
         found=_found_broken(plan, campaign.settings.tracking_marks),
         names={"": "Everywhere"} | {row.key: row.name for row in plan.rows},

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -13,12 +14,16 @@ from sqlalchemy import select
 
 from app.cli import main
 from app.features.budgets.service.amounts import mark_applied
+from app.features.budgets.service.spending import account_of, budget_curve
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.overview.service.queue import overview_of
+from app.features.reports.service.figures import report_of
 from app.ingest.files import File
 from app.planner.outcomes import role_in
 from app.records.ads import Level
 from app.records.outcomes import Role
+from app.records.reports import Action
 from app.records.settings import Goal, Settings
 from app.store.campaigns import Change
 from app.store.database import db
@@ -125,6 +130,24 @@ def test_planning_for_qualified_leads_cuts_the_cheap_form_and_every_page_says_so
     } == {200}
 
 
+def test_leads_that_wait_to_be_judged_are_no_failures_on_home_or_in_the_report(editor, writing_key, solar):
+    upload(editor, f"/campaigns/{solar.id}/imports", (FAULTS / "leads_qualified.csv").read_text())
+    send(editor, solar, "save-aim", aim="own:qualified_leads")
+    (item,), until = overview_of([solar]), latest_plan(solar).plan.judged_until
+    assert Action.CHECK_SPEND not in [task.action for task in item.tasks]
+    assert item.summary.recent.period.last == until < item.summary.latest.last
+    report = report_of(solar, None)
+    judged = report_of(solar, replace(report.totals.period, last=until))
+    assert report.totals.rate == pytest.approx(judged.totals.rate)
+    assert {row.key: row.rate for row in report.rows} == {row.key: row.rate for row in judged.rows}
+    assert report.totals.exposure > judged.totals.exposure
+    text = editor.get(f"/campaigns/{solar.id}/report").text
+    assert "have yet to be judged" in text
+    assert "Before: 32" in text
+    for each in ("ads", "results"):
+        assert 'data-label="Qualified leads"' in editor.get(f"/campaigns/{solar.id}/{each}").text
+
+
 def test_tags_and_stages_are_asked_about_once(editor, team):
     lines = (
         "Date,Channel,Campaign,Spend,Leads\n2026-03-02,Google,Solar Search,90,3\n2026-03-02,Meta,Roofs,80,4\n"
@@ -221,6 +244,21 @@ def test_most_profit_cuts_a_row_that_loses_money_on_its_margin(editor, team):
     assert "Its margin is 15%" in words(shopping.reason)
     assert "profit after ad spend" in words(plan.outlook)
     assert "-€2,800" in editor.get(page(shop)).text.replace("−", "-")
+
+
+def test_a_margin_is_never_shown_as_a_multiplier_and_the_pages_agree_on_profit(editor, team):
+    shop = started(team, ad_lines(range(56)), Goal.REVENUE_PER_SPEND)
+    send(editor, shop, "save-aim", aim="profit", margin="60")
+    send(editor, shop, "save-adjustments", **{field_of(editor, shop, "margin:campaign", "shopping"): "15"})
+    for address in ("", "/budget", "/report"):
+        text = editor.get(f"/campaigns/{shop.id}{address}").text.lower()
+        assert "profit" in text, address
+        assert "adjusted" not in text, address
+    plan, now = latest_plan(shop).plan, budget_curve(account_of(shop, adjusted=True), 100).present
+    assert now.results == pytest.approx(plan.forecast.estimate, rel=0.02)
+    assert now.profit == pytest.approx(plan.expected_profit, rel=0.02)
+    assert report_of(shop, None).profit == pytest.approx(30 * (0.6 * 5000 + 0.15 * 2000 - 900))
+    assert "return after margin of about 0." in words(rows(shop)["Shopping"].reason)
 
 
 def test_thin_margins_leave_money_unspent(editor, team):

@@ -45,6 +45,15 @@ def test_the_downloads_have_each_campaign_and_a_total_for_each_currency(viewer, 
     assert [cell.value for cell in first[4:9]] == [6000, 900, 5100, 188.89, 9000]
 
 
+def test_spend_without_a_budget_is_not_added_to_spend_that_has_one(viewer, campaign, others):
+    update_campaign(campaign, AUTHOR, {"budget_is_guessed": True})
+    totals = [line for line in lines(viewer) if (line["Client"], line["Currency"]) == ("Total", "EUR")]
+    assert [(line["Period"], line["Budget"], line["Spent"]) for line in totals] == [
+        ("March 2026", "6000.00", "900.00"),
+        ("March 2026, without a budget", "", "900.00"),
+    ]
+
+
 def test_only_the_edited_months_change_and_the_plan_follows(editor, campaign, others):
     hats, shoes = others
     stale = fields(editor.get("/pacing"))

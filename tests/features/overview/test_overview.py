@@ -11,13 +11,16 @@ from app.features.budgets.service.amounts import mark_applied
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.features.overview.service.digests import compose
 from app.features.overview.service.queue import overview_of
+from app.features.overview.service.summaries import summarise
 from app.records.ads import Ad, Level
 from app.records.outcomes import Adjustment
+from app.records.plans import Range
 from app.records.reports import Action
 from app.records.results import Period
 from app.records.settings import Cadence, Goal, Monthly, Settings
 from app.store.database import db
 from app.store.plans import StoredSummary, latest_plan
+from app.store.results import load_history
 from app.wording import words
 from benchmarks.installation import count_queries
 from tests.browsers import assert_accessible, sign_in_as
@@ -102,6 +105,27 @@ def test_plans_are_ranked_by_what_they_are_worth_across_currencies_and_trifles_n
         ("Alike", Action.NONE),
     ]
     assert re.findall(r"• (\w+)", compose([item.campaign for item in items])[1]) == ["Large", "Small", "Yen"]
+
+
+@pytest.mark.parametrize(
+    ("factor", "part", "least_gain", "is_task"),
+    [
+        (1, 0.02, 0.1, False),
+        (1, 0.05, 0.1, True),
+        (1, 0.05, -0.1, False),
+        (1, 0.12, -0.1, True),
+        (20, 0.02, 0.1, True),
+    ],
+)
+def test_a_plan_needs_somebody_only_if_it_is_worth_enough_for_its_risk(
+    team, factor, part, least_gain, is_task
+):
+    day = {ad: (*figures[:3], factor * figures[3]) for ad, figures in BETTER_DAY.items()}
+    campaign = running(team, "Shop", [day] * 7, budget=Decimal(300 * factor), target=None)
+    plan = latest_plan(campaign).plan
+    rows = tuple(replace(row, worth=part * float(plan.budget) / len(plan.changes)) for row in plan.rows)
+    plan = replace(plan, rows=rows, gain=Range(1, least_gain, 2), spend_now=plan.spend)
+    assert bool(summarise(load_history(campaign), plan, campaign.settings).plan_task) is is_task
 
 
 @pytest.mark.parametrize("target", [Decimal(30), None])

@@ -43,6 +43,7 @@ class Account:
     periods: float  # that the answers are for
     most_spent: float  # by all rows together, on average over the busiest recent week
     rows: tuple["Marginal", ...]
+    margin: float | None = None  # where it plans for profit. The model's `worth` has each row's against it
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Point:
     results: float  # the successes to expect
     low: float  # an 80% range for that expectation; one period's count scatters more
     high: float
+    profit: float | None = None  # after margins and the spend, where that is the goal
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Step:
     budget: float
     spend: float
     results: Range
+    profit: float | None = None
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,8 @@ def account_of(
     periods, amounts = 1.0, planned
     if per_month:
         periods, amounts = _usual_month(plan, planned / lift, observed.span)
-    worth = model.worth if adjusted else np.ones(len(rows))
+    caused = observed.worth.multipliers.estimate if observed.worth else np.ones(len(rows))
+    counted = caused if adjusted else np.ones(len(rows))
     marginals = [
         Marginal(
             row.key, row.name, periods * amount, each * row.rate.estimate, each * row.marginal, is_capped
@@ -131,7 +135,7 @@ def account_of(
         for row, amount, each, is_capped in zip(
             rows,
             (active * amounts).tolist(),
-            worth.tolist(),
+            counted.tolist(),
             (model.chance_of_spending(planned / lift) < 0.5).tolist(),
             strict=True,
         )
@@ -141,9 +145,17 @@ def account_of(
     lengths = np.array([period.length / observed.span for period in observed.periods])
     spent = rolling(seen.exposure.sum(1), observed.periods) / rolling(lengths, observed.periods)
     model = replace(model if per_month else model.lifted(lift), level=observed.now)
-    model = model.adjusted() if adjusted else model
+    # Margins stay in `worth`: they steer the split, but are no part of the successes.
+    model = replace(model, successes=model.successes * counted, worth=model.worth / counted)
+    margin = float(settings.value or 0) if settings.plans_for_profit else None
     return Account(
-        model, active, active * amounts, periods, float(spent[-RECENT_PERIODS:].max()), tuple(marginals)
+        model,
+        active,
+        active * amounts,
+        periods,
+        float(spent[-RECENT_PERIODS:].max()),
+        tuple(marginals),
+        margin,
     )
 
 
@@ -180,12 +192,21 @@ def budget_curve(account: Account, more: float, target_rate: float = 0.0) -> Bud
     if target_rate:
         results = table[PRESENT, 2] + np.array([change(at) for at in range(len(SHOWN))])
         most = _most_on_target(table[:-1, 0], table[:-1, 1], results, target_rate)
-    points = tuple(Point(*row) for row in table[:-1].tolist())
+    profits = periods * (expected.rows.estimate @ model.worth * (account.margin or 0) - expected.spend.sum(1))
+    *points, larger = (
+        Point(*row, profit if account.margin else None)
+        for row, profit in zip(table.tolist(), profits.tolist(), strict=True)
+    )
     return BudgetCurve(
         present=points[PRESENT],
-        points=points,
+        points=tuple(points),
         data_ends_at=periods * account.most_spent,
-        more=Step(more, float(table[-1, 1] - table[PRESENT, 1]), Range(*change(-1).clip(0).tolist())),
+        more=Step(
+            more,
+            larger.spend - points[PRESENT].spend,
+            Range(*change(-1).clip(0).tolist()),
+            float(profits[-1] - profits[PRESENT]) if account.margin else None,
+        ),
         most_on_target=most,
         rows=account.rows,
     )

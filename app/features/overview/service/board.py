@@ -92,7 +92,10 @@ class Board:
 
 
 def board_of(teams: Sequence[Team], campaigns: Sequence[Campaign]) -> Board:
-    """Running campaigns that split money over dated periods. Different months are never added up."""
+    """Running campaigns that split money over dated periods.
+
+    Different months are never added up, nor is spend that has a budget added to spend that has none.
+    """
     paced = [each for each in campaigns if each.settings.goal.is_money and not each.is_archived]
     summaries, by_id = summaries_for(paced), {team.id: team for team in teams}
     clients, alike = defaultdict(list), defaultdict(list)
@@ -102,6 +105,7 @@ def board_of(teams: Sequence[Team], campaigns: Sequence[Campaign]) -> Board:
         if pacing := summaries[campaign.id].pacing:
             clients[by_id[campaign.team_id or 0]].append(row := BoardRow(campaign, pacing))
             period = WHOLE_RUNS if campaign.settings.budget_is_total else row.period_name
+            period += "" if pacing.budget is not None else ", without a budget"
             alike[campaign.settings.currency, period].append(row.amounts)
     totals = [
         Total(*key, tuple(map(_sum_of_known, zip(*rows, strict=True)))) for key, rows in sorted(alike.items())

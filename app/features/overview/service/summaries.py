@@ -8,6 +8,7 @@ import numpy as np
 from app.features.budgets.service.pacing import pacing_on
 from app.planner.activity import WEEK
 from app.planner.calendar import shifted
+from app.planner.limits import PER_DOLLAR
 from app.planner.phrases import listed, roughly
 from app.planner.sums import adjusted_successes, joined, results_in, rolling, total_of, totals_by_period
 from app.records.ads import Status
@@ -19,15 +20,18 @@ from app.records.settings import Settings
 
 SERIES_PERIODS = 28
 MOST_ALERTS = 10
-WORTH_A_VISIT = 0.01  # of the plan's budget
+WORTH_A_VISIT = 0.03  # of the plan's budget
+WORTH_A_RISK = 0.1  # the same, for a plan that may as well lose as gain
+NEVER_LITTLE = 50  # dollars a day, however large the budget
 NEW_TOTAL = 0.05  # of the plan's budget: a change in spend that needs making, whatever the split is worth
 # Spend that should have brought this many results brings none by chance less than once in a hundred.
 OVERDUE_RESULTS = 5
 
 
 def summarise(history: History, plan: Plan, settings: Settings) -> Summary:
-    periods = joined(history.results.periods)[-SERIES_PERIODS - WEEK :]
-    results = history.results
+    """Leads that nobody has judged yet are no failures, so their days are left out of the figures."""
+    results, reported, until = history.results, joined(history.results.periods), plan.judged_until
+    periods = [each for each in reported if until is None or each.last <= until][-SERIES_PERIODS - WEEK :]
     each: tuple[Totals, ...] = ()
     recent = before = adjusted_rate = None
     if periods:
@@ -49,12 +53,12 @@ def summarise(history: History, plan: Plan, settings: Settings) -> Summary:
     findings = [*_ads_to_pause(results, plan, recent)] if recent else []
     if plan.has_tracking_alert:
         findings.append(Task(Action.CHECK_TRACKING, alerts[0], WEEK * daily_spend))
-    elif recent and settings.goal.is_money:
+    elif recent and settings.goal.is_money and (plan.rows or not settings.outcome):
         findings += _spend_without_results(each, recent, plan, daily_spend)
     if plan.problem and not plan.budget_jumped:
         findings.append(Task(Action.FIX_PLAN, plan.problem, daily_spend))
     return Summary(
-        latest=periods[-1] if periods else None,
+        latest=reported[-1] if reported else None,
         recent=recent,
         before=before,
         adjusted_rate=adjusted_rate,
@@ -75,12 +79,15 @@ def _plan_task(plan: Plan, daily_spend: float) -> Task | None:
     if plan.spend is not None and plan.spend_now is not None:
         total_change = abs(plan.spend - plan.spend_now)
     moved = float(sum(abs(row.change) for row in plan.changes))
-    worth = max(min(plan.worth, moved), total_change if total_change > NEW_TOTAL * budget else 0)
+    has_new_total = total_change > NEW_TOTAL * budget
+    worth = max(min(plan.worth, moved), total_change if has_new_total else 0)
+    a_day = worth / plan.period.length if plan.settings.goal.is_money else worth / budget * daily_spend
     # A test moves budget to learn, and the classic methods make no claim about what a move is worth.
     is_priced = plan.settings.takes_small_steps and not any(row.limit for row in plan.changes)
-    if is_priced and worth < WORTH_A_VISIT * budget:
+    may_lose = plan.gain and plan.gain.low < 0 < plan.gain.high
+    is_little = worth < (WORTH_A_RISK if may_lose else WORTH_A_VISIT) * budget and not has_new_total
+    if is_priced and is_little and a_day < NEVER_LITTLE * PER_DOLLAR.get(plan.settings.currency, 1):
         return None
-    a_day = worth / plan.period.length if plan.settings.goal.is_money else worth / budget * daily_spend
     return Task(Action.APPLY_PLAN, plan.headline, WEEK * a_day)
 
 
@@ -101,7 +108,7 @@ def _spend_without_results(
         yield Task(Action.CHECK_SPEND, cause, WEEK * daily_spend)
         return
     totals = {row.key: row.recent.totals for row in plan.rows if row.recent and row.forecast.high}
-    counted = Metric.CONVERSIONS if settings.goal.success is Metric.REVENUE else settings.goal.success
+    counted = str(Metric.CONVERSIONS if settings.success.is_money else settings.success)
     used, won = (sum(its.get(name, 0) for its in totals.values()) for name in (Metric.SPEND, counted))
     barren = [
         row
@@ -117,7 +124,7 @@ def _spend_without_results(
             sum(totals[row.key][Metric.SPEND] for row in barren),
             listed([row.name for row in barren]),
         )
-        cause = say("overview.barren_rows", names=names, spent=roughly(spent, settings), metric=metric)
+        cause = say("overview.barren_rows", names=names, spent=roughly(spent, settings), metric=counted)
         yield Task(
             Action.CHECK_SPEND, cause, WEEK * float(sum(row.amount for row in barren)) / plan.period.length
         )

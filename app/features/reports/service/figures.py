@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from app.planner.calendar import shifted
 from app.planner.observing import Observed
 from app.planner.pacing import daily_spend, month_of, months_in, window_on
 from app.planner.rounding import rounded
-from app.planner.rows import Row, row_of_ads, rows_at
+from app.planner.rows import Row, margins, row_of_ads, rows_at
 from app.planner.sums import (
     adjusted_successes,
     comparable,
@@ -76,7 +77,8 @@ def make_report(
     """
     observed = comparable(history, settings, previous)
     span = span or _usual_span(observed, settings)
-    each = totals_by_period(history.results, settings, observed.periods)
+    judged_until = previous.judged_until if previous else None
+    each = totals_by_period(history.results, settings, observed.periods, judged_until)
     totals = total_of(each, span) if span else None
     if span is None or totals is None:
         return None
@@ -91,13 +93,15 @@ def make_report(
     shown = replace(span, first=earlier.first)
     marks = previous.set_aside if previous else ()
     broken = joined(sorted(mark.period for mark in marks if mark.period.overlaps(shown)))
+    summed = partial(_summed, results, adjusted, settings, judged_until)
+    profit = float(adjusted @ margins(results.ads, settings)) - totals.exposure
     return Report(
         settings=settings,
         headline=_headline(totals, settings),
         totals=totals,
         before=total_of(each, earlier),
         periods=each[kept],
-        rows=_rows(results, adjusted, inside, verdict, settings),
+        rows=_best_first(summed(inside.rows, _grades(inside, verdict)), verdict),
         gain=gain,
         gain_summary=_even_summary(gain, settings),
         verdict=verdict,
@@ -111,11 +115,12 @@ def make_report(
         ),
         plans_summary=_plans_summary(own, asked),
         periods_before=each[positions(observed.periods, earlier)],
-        channels=_channels(results, adjusted, settings),
+        channels=_channels(results, summed(rows_at(results.ads, Level.CHANNEL))),
         budget=_budget(history, settings, totals.period, own),
         has_broken_tracking=bool(broken),
         adjusted_successes=float(adjusted.sum()) if settings.is_adjusted else None,
-        notes=tuple(_notes(totals, broken, settings)),
+        notes=tuple(_notes(totals, broken, judged_until, settings)),
+        profit=profit if settings.plans_for_profit and not totals.exposure_alone else None,
     )
 
 
@@ -186,9 +191,7 @@ def _gain_over_even(so_far: Observed, since: int) -> Gain | None:
     return None
 
 
-def _rows(
-    results: Results, adjusted: Floats, inside: Observed, verdict: Verdict, settings: Settings
-) -> tuple[ReportRow, ...]:
+def _grades(inside: Observed, verdict: Verdict) -> list[Grade]:
     compared = np.count_nonzero(inside.observations.exposure.sum(0))
     scores = np.zeros(len(inside.rows))
     if compared > 1:
@@ -196,11 +199,13 @@ def _rows(
     if compared == 2:
         # One is above their average only if it beats the other, which is the verdict's to say.
         scores = np.sign(scores) * CLEAR_SCORE * (verdict.winner is not None)
-    grades = [
+    return [
         _grade(score, row.name == verdict.winner)
         for row, score in zip(inside.rows, scores.tolist(), strict=True)
     ]
-    rows = _summed(results, adjusted, inside.rows, grades, settings)
+
+
+def _best_first(rows: Sequence[ReportRow], verdict: Verdict) -> tuple[ReportRow, ...]:
     return tuple(
         sorted(
             rows,
@@ -214,19 +219,22 @@ def _rows(
     )
 
 
-def _channels(results: Results, adjusted: Floats, settings: Settings) -> tuple[ReportRow, ...]:
-    channels = rows_at(results.ads, Level.CHANNEL)
-    summed = _summed(results, adjusted, channels, [Grade.UNDECIDED] * len(channels), settings)
+def _channels(results: Results, summed: Sequence[ReportRow]) -> tuple[ReportRow, ...]:
     has_several = len(summed) > 1 and any(ad.channel for ad in results.ads)
     return tuple(sorted(summed, key=lambda row: -row.exposure)) if has_several else ()
 
 
 def _summed(
-    results: Results, adjusted: Floats, rows: Sequence[Row], grades: Sequence[Grade], settings: Settings
+    results: Results,
+    adjusted: Floats,
+    settings: Settings,
+    judged_until: int | None,
+    rows: Sequence[Row],
+    grades: Sequence[Grade] = (),
 ) -> list[ReportRow]:
     """The rows that have results."""
     row_of_ad = row_of_ads(rows)
-    figures = figures_by(results, settings, row_of_ad[results.ad_index], len(rows))
+    figures = figures_by(results, settings, row_of_ad[results.ad_index], len(rows), judged_until)
     caused = np.bincount(row_of_ad, adjusted, len(rows)).tolist()
     return [
         ReportRow(
@@ -236,7 +244,9 @@ def _summed(
             multiplier=round(won / its["successes"], 6) if its["successes"] else 1.0,
             **its,
         )
-        for row, grade, its, won in zip(rows, grades, figures, caused, strict=True)
+        for row, grade, its, won in zip(
+            rows, grades or [Grade.UNDECIDED] * len(rows), figures, caused, strict=True
+        )
         if any(its.values())
     ]
 
@@ -264,12 +274,17 @@ def _headline(totals: Totals, settings: Settings) -> Text:
     return say("report.brought", used=used, won=won, performance=phrases.performance(totals.rate, settings))
 
 
-def _notes(totals: Totals, broken: list[Period], settings: Settings) -> Iterator[Text]:
-    goal = settings.goal
-    if totals.exposure_alone:
+def _notes(
+    totals: Totals, broken: list[Period], judged_until: int | None, settings: Settings
+) -> Iterator[Text]:
+    goal, waiting = settings.goal, None
+    if judged_until is not None and judged_until < totals.period.last:
+        waiting = replace(totals.period, first=max(judged_until + 1, totals.period.first))
+        yield say("report.not_judged", days=formats.period(waiting), metric=str(settings.success))
+    elif totals.exposure_alone:
         used = phrases.roughly(totals.exposure_alone, settings)
         yield say("report.blank_successes", metric=str(settings.success), used=used)
-    if totals.successes_alone:
+    if totals.successes_alone and not waiting:
         won = phrases.quantity(totals.successes_alone, settings.success, settings)
         yield say("report.blank_exposure", metric=goal.cost.value, won=won)
     if broken:

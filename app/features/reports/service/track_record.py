@@ -113,20 +113,22 @@ def track_record_of(campaign: Campaign) -> TrackRecord:
     changed_in = np.zeros_like(broken)
     for each in plans:
         changed_in[each.during.start : each.during.start + 1, [step.column for step in each.steps]] = True
-    today = campaign.today().toordinal()
-    items = tuple(_past_plan(each, observed, broken, changed_in, today) for each in reversed(plans))
+    open_from = campaign.today().toordinal()  # the first day whose results may still grow
+    if previous and previous.judged_until is not None:
+        open_from = min(open_from, previous.judged_until + 1)
+    items = tuple(_past_plan(each, observed, broken, changed_in, open_from) for each in reversed(plans))
     as_planned = [item for item in items if item.is_followed or item.adherence is None]
     return TrackRecord(items, _coverage(items), _coverage(as_planned))
 
 
 def _past_plan(
-    checked: Checked, observed: Observed, broken: Flags, changed_in: Flags, today: int
+    checked: Checked, observed: Observed, broken: Flags, changed_in: Flags, open_from: int
 ) -> PastPlan:
     plan, seen = checked.plan, observed.observations
     # A row with another objective has no forecast, so its results do not count.
     rows = [row for row in plan.rows if row.forecast.high or not plan.forecast]
     cells = checked.during, sorted({checked.columns[row.key] for row in rows if row.key in checked.columns})
-    left_out = _why_unknown(checked, rows, observed, bool(broken[cells].any()), today)
+    left_out = _why_unknown(checked, rows, observed, bool(broken[cells].any()), open_from)
     actual, forecast = None if left_out else float(seen.successes[cells].sum()), plan.forecast
     return PastPlan(
         period=plan.period,
@@ -150,13 +152,13 @@ def _past_plan(
 
 
 def _why_unknown(
-    checked: Checked, rows: Sequence[IssuedRow], observed: Observed, is_broken: bool, today: int
+    checked: Checked, rows: Sequence[IssuedRow], observed: Observed, is_broken: bool, open_from: int
 ) -> Text:
     period, activity, periods = checked.plan.period, observed.activity, observed.periods[checked.during]
     reported_to = observed.periods[-1].last - int(activity.lag[activity.delivering].max(initial=0))
     if extent(periods) != period or sum(each.length for each in periods) < period.length:
         return say("track.no_results")
-    if period.last > reported_to or (period.dated and period.last >= today):
+    if period.last > reported_to or (period.dated and period.last >= open_from):
         return say("track.unfinished")
     if any(row.key not in checked.columns for row in rows):
         return say("track.rows_gone")
