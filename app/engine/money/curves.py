@@ -42,6 +42,8 @@ from app.records.arrays import Floats
 SATURATIONS = np.linspace(0, 1, 9)
 # Kinds of account: their rows' mean saturation, in standard deviations, and whether the rows are alike.
 ACCOUNT_SCORES, ALIKE = np.tile(np.arange(-3.0, 4), 2), np.repeat([False, True], 7)
+# A memory, the prior standard deviation of a move that lasts about so long, and the part that will hold.
+Scale = tuple[Floats, Floats | float, float]
 
 
 class Curves(NamedTuple):
@@ -113,7 +115,7 @@ def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
     if traffic:
         counts = traffic.at(rough, panel, x, c)
         exposure = exposure * ((counts.seen + c.pseudo_count) / (counts.steady + c.pseudo_count)) ** c.carry
-        has_traffic = counts.steady.any(0)
+        has_traffic = counts.steady.sum(0) > 0
         cheapness = np.log(counts.rate) - mean_of_rows(np.log(counts.rate), has_traffic)
         cheapness, carried = cheapness * has_traffic, _move(panel, counts, traffic.slope.inflation, 0, 0, c)
 
@@ -281,7 +283,9 @@ def _with_prior(evidence: Floats, c: Constants) -> Floats:
     """Grid × rows: the posterior of the saturation, under a normal prior that the account's rows share."""
     scores, alike = leading(ACCOUNT_SCORES, evidence), leading(ALIKE, evidence)
     distances = leading(SATURATIONS, evidence[0]) - c.saturation - scores * c.account_saturation_sd
-    priors = np.exp(-((distances / np.where(alike, c.alike_sd, c.saturation_sd)) ** 2) / 2) + c.saturation_floor
+    priors = (
+        np.exp(-((distances / np.where(alike, c.alike_sd, c.saturation_sd)) ** 2) / 2) + c.saturation_floor
+    )
     log_prior = np.log(np.where(alike, c.alike_chance, 1 - c.alike_chance) + TINY) - scores**2 / 2
     return _pooled(evidence * (priors / priors.sum(1, keepdims=True)), log_prior).sum(0)
 
@@ -352,7 +356,7 @@ def _move(
     """Follow each row against the account, and the account against its own past, as logs."""
     month, week = panel.memory(MEDIUM_DAYS), panel.memory(SHORT_DAYS)
     settled = week * np.exp(late_days / SHORT_DAYS) * panel.by_period(panel.ages >= late_days)
-    scales = [
+    scales: list[Scale] = [
         (month, c.month_sd, 1),
         (settled, c.week_sd / 2, c.persistence)
         if late_days
@@ -381,13 +385,12 @@ def _departure(
     seen: Floats,
     expected: Floats,
     noise: Floats,
-    scales: list[tuple[Floats, Floats | float, float]],
+    scales: list[Scale],
     tail_weight: float,
 ) -> tuple[Floats, Floats]:
     """The log of the present rate over the expected one, and its variance.
 
-    Each scale is a memory, the prior standard deviation of a move that lasts about so long, and the part of
-    that move which will hold. Each in turn explains what the longer ones left.
+    Each scale in turn explains what the longer ones left.
     """
     weights = 1 / (1 + noise * expected)
     seen, expected = weights * seen, weights * expected

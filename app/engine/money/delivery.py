@@ -138,7 +138,7 @@ def _scatter_of_total(spend: Floats, noise: Floats) -> Floats:
 def _recent_spend(panel: Panel, is_full: Flags, scatter: Floats, c: Constants) -> Floats:
     """Average the last week's full days. The tighter the pacing is, the more the latest counts."""
     kept = TINY if panel.split_test else scatter / (scatter + c.budget_step**2 * panel.period_days)
-    is_counted = is_full & panel.by_period(panel.ages < WEEK)
+    is_counted = is_full & (panel.by_period(panel.ages) < WEEK)
     later = is_counted.sum(0) - is_counted.cumsum(0)
     weights = is_counted * panel.by_period(panel.days) * kept**later
     latest = weighted_sum(is_counted & (later == 0), panel.spend)

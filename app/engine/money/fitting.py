@@ -1,6 +1,7 @@
 """From observations to a model: successes of any kind become counts, and doubtful ones are set aside."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -114,15 +115,15 @@ def _live(observations: Observations) -> tuple[Observations, Ints, Ints]:
 
 
 def _for_all_rows(model: Model, places: Ints, budgets: Floats) -> Model:
-    arrays = {field.name: getattr(model, field.name) for field in fields(model)}
-    arrays = {
+    arrays: dict[str, Any] = {
         name: values.take(places, axis=-1, mode="clip")
-        for name, values in arrays.items()
+        for name, values in vars(model).items()
         if isinstance(values, np.ndarray)
     }
     is_budget = ~np.isnan(budgets)
     level = np.where(is_budget, budgets, arrays["level"] * ~arrays["is_budget"])
-    return replace(model, **arrays | {"level": level, "is_budget": is_budget})
+    arrays.update(level=level, is_budget=is_budget)
+    return replace(model, **arrays)
 
 
 def _set_aside(observations: Observations) -> Ints:
@@ -163,7 +164,7 @@ def _earlier_stage(observations: Observations, counts: Counts) -> tuple[Floats, 
     is_known = ~np.isnan(stage) & (observations.exposure > 0)
     if observations.marks is not None:
         is_known &= observations.marks != Mark.BROKEN
-    return np.where(is_known, stage, 0), 1.0 * is_known
+    return np.where(is_known, stage, 0), is_known.astype(float)
 
 
 def _panel(observations: Observations, counts: Floats, reported: Floats) -> Panel:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from app.records.arrays import Flags, Floats
 
@@ -40,7 +41,7 @@ class Panel:
         """What was really spent in each whole period."""
         return self.spend * self.by_period(self.lifts * self.days / self.period_days)
 
-    def by_period(self, values: Floats) -> Floats:
+    def by_period(self, values: ArrayLike) -> Floats:
         """Shape one value for each period to broadcast against the results."""
         return leading(values, self.spend[0])
 
@@ -53,9 +54,9 @@ class Panel:
         return np.exp(-np.abs(self.ages[:, None] - self.ages) / max(days, self.period_days))
 
 
-def leading(values: Floats, like: Floats) -> Floats:
+def leading(values: ArrayLike, like: Floats) -> Floats:
     """Shape a grid of values as a new first axis in front of an array's own."""
-    return values.reshape(values.shape + (1,) * like.ndim)
+    return np.reshape(values, np.shape(values) + (1,) * like.ndim)
 
 
 def matrix_times(matrix: Floats, values: Floats | Flags) -> Floats:

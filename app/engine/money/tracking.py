@@ -63,7 +63,7 @@ def _spans(spend: Floats) -> Iterator[tuple[slice, slice, Flags]]:
     for end in range(len(spend), 0, -SPAN):
         start = max(end - SPAN, 0)
         around = slice(max(start - SETTLED_DAYS, 0), end + SETTLED_DAYS)
-        if (live := spend[around].any(0)).any():
+        if (live := spend[around].sum(0) > 0).any():
             yield slice(start, end), around, live
 
 

@@ -194,7 +194,7 @@ def budget_curve(account: Account, more: float, target_rate: float = 0.0) -> Bud
         most = _most_on_target(table[:-1, 0], table[:-1, 1], results, target_rate)
     profits = periods * (expected.rows.estimate @ model.worth * (account.margin or 0) - expected.spend.sum(1))
     *points, larger = (
-        Point(*row, profit if account.margin else None)
+        replace(Point(*row), profit=profit if account.margin else None)
         for row, profit in zip(table.tolist(), profits.tolist(), strict=True)
     )
     return BudgetCurve(
