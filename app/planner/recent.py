@@ -74,7 +74,7 @@ def recents_of(estimates: Estimates) -> list[Recent | None]:
     names = [*map(str, METRICS), *(each.noun for each in results.outcomes)]
     used, successes = (each[shown].T.round(2).tolist() for each in (reported.exposure, reported.successes))
     days = _lately(estimates)[0]
-    has_gaps = estimates.set_aside[: estimates.finished][days].any(0).tolist()
+    has_gaps = np.count_nonzero(estimates.set_aside[: estimates.finished][days], axis=0) > 0
     sound_used, sound_won = estimates.sound.exposure[days].sum(0), estimates.sound.successes[days].sum(0)
     return [
         Recent(
