@@ -167,5 +167,6 @@ def test_rows_bring_their_account_currency_and_budget(writing_key, campaign):
 def test_the_page_is_accessible(page, editor, address, on_meta):
     sign_in_as(page, editor)
     page.goto(address)
+    page.locator("#accounts > summary").click()
     page.locator("details.account summary").first.click()
     assert_accessible(page)
