@@ -29,7 +29,7 @@ from app.jobs import Lease
 from app.records.ads import Level
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan
-from app.records.settings import Cadence
+from app.records.settings import Bound, Cadence, Limit
 from app.records.sources import Platform, Progress
 from app.store.ads import load_ads
 from app.store.campaigns import changes_of, find_campaign
@@ -445,11 +445,15 @@ def test_a_shared_budget_that_also_pays_for_a_campaign_that_was_not_chosen_is_le
 
 def test_a_plan_between_ads_sets_the_sum_on_their_holder(shop, connect, world):
     sync(connect(can_apply=True))
-    update_campaign(shop, AUTHOR, {"level": Level.AD, "budget": Decimal(360)})
+    amounts = {"111": 100, "112": 60, "121": 120, "131": 80}
+    limits = tuple(
+        Limit(Level.AD, str(ad.id), Bound.LOCK, Decimal(amounts[ad.ad_id])) for ad in load_ads(shop.id)
+    )
+    update_campaign(shop, AUTHOR, {"level": Level.AD, "budget": Decimal(360), "limits": limits})
     plan = latest_plan(shop).plan
     done(approved(shop))
-    reviews = sum(row.amount for row in plan.rows if row.ad.campaign == "Reviews")
-    assert (world.amounts["Reviews"], latest_plan(shop).applied_amounts) == (reviews, plan.amounts)
+    assert world.amounts == {"Reviews": 160, "Winter sale": 120, "Carousel": 80}
+    assert latest_plan(shop).applied_amounts == plan.amounts
 
 
 @pytest.mark.parametrize("cadence", [Cadence.DAY, Cadence.WEEK])

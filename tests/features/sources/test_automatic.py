@@ -119,13 +119,16 @@ def test_only_one_campaign_writes_a_budget(start, twin, shop, world, clock):
 def test_a_campaign_that_takes_over_a_budget_waits_for_the_next_period(start, twin, shop, world, clock):
     source = start(9, 3, 2, bounds=("0.2", 300), max_change=0.2)
     other, its_source = twin(source)
+    lock(shop, a=110, b=100, c=90)
     sync(source)
     update_campaign(shop, AUTHOR, {"is_archived": True})
+    lock(other, a=120, b=100, c=80)
     sync(its_source)
     assert "already in this period" in find_auto_apply(other).held_back
+    assert world.amounts == {"A": 110, "B": 100, "C": 90}
     end_the_day(world, clock)
     sync(its_source)
-    assert latest_update(other).problem == ""
+    assert world.amounts == {"A": 120, "B": 100, "C": 80}
 
 
 def test_a_weekly_campaign_that_is_synced_each_morning_applies_once_a_week(start, shop, world, clock):
