@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from datetime import date
-from decimal import Decimal
+from decimal import ROUND_CEILING, Context, Decimal
 from statistics import median_low
 from typing import Any
 
@@ -159,6 +159,7 @@ HEADROOM = 1.3
 MOST_OF_A_WEEK = 5  # days
 ALIKE = 0.05  # of the mean spend
 BUDGET_WITHOUT_RESULTS = Decimal(1000)
+NEARLY_ALL = Decimal("0.995")  # so that 301 is suggested as 300, and not as 310
 
 
 def suggest_settings(results: Results, currency: str) -> Settings:
@@ -174,7 +175,8 @@ def suggest_settings(results: Results, currency: str) -> Settings:
     observed = observe(History(with_retired_gathered(results, settings)), settings)
     budget = steady_budget(observed, settings)
     if not observed.is_set.any():  # budgets that are set must add up exactly, to stay as they are
-        budget = rounded(float(f"{budget:.2g}"), settings)
+        # It is rounded up, since a budget that is rounded down would ask for cuts.
+        budget = rounded(Context(2, ROUND_CEILING).plus(budget * NEARLY_ALL), settings)
     return replace(settings, budget=budget)
 
 

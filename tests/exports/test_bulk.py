@@ -114,7 +114,7 @@ def test_ad_sets_that_use_their_campaigns_budget_set_that_budget(shop):
 
 def test_one_file_sets_budgets_on_campaigns_and_on_ad_sets(shop):
     rows = "Sales,31,A,21,80,5,Using campaign budget", "Leads,32,B,22,80,5,80"
-    header, *lines = shop(level="holder").imports(f"{META},Ad set budget", *rows).table("meta")
+    header, *lines = shop(level="holder", method="even").imports(f"{META},Ad set budget", *rows).table("meta")
     assert [{name: cell for name, cell in zip(header, line, strict=True) if cell} for line in lines] == [
         {"Campaign ID": "cg:31", "Campaign Daily Budget": "100.00"},
         {"Campaign ID": "cg:32", "Ad Set ID": "c:22", "Ad Set Daily Budget": "100.00"},

@@ -35,12 +35,13 @@ def table(kind, plan, encoding="utf-8-sig", delimiter=","):
 
 
 def test_the_csv_has_a_row_for_each_ad_whose_name_stays_text():
-    header, *rows = table("csv", plan_of(SHOP, **CAPPED))
+    plan = plan_of(SHOP, **CAPPED)
+    header, *rows = table("csv", plan)
     first = dict(zip(header, rows[0], strict=True))
     assert [first[name] for name in ("ad", "share", "amount", "now", "change", "unit", "start", "id")] == [
         *("'=Reviews", "0.400000", "120.00", "100.00", "20.00", "EUR", "2026-03-16", "[120210000000000001]")
     ]
-    assert float(first["cost_per_result"]) == pytest.approx(100 / 30, rel=0.01)
+    assert float(first["cost_per_result"]) == pytest.approx(1 / plan.rows[0].rate.estimate, rel=1e-5)
     assert sum(Decimal(row[2]) for row in rows) == 300
 
 

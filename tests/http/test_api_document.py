@@ -14,8 +14,8 @@ from tests.campaigns import ad_ids
 EXAMPLES = int(os.environ.get("API_EXAMPLES", 4))  # for each operation; raise it for a long search
 # No schema can say that a period must not lie in the future, or that an ad needs a name or an ID.
 EXCLUDED_CHECKS = [positive_data_acceptance]
-# These need a source or a live budget, and tests/sources has their examples.
-NEED_A_PLATFORM = ("answer-source", "apply-budgets")
+# These need a source, a live budget or weeks of sales. Their features' tests send their examples.
+NEED_MORE = ("answer-source", "apply-budgets", "start-holdout")
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_every_example_of_a_request_is_accepted(document, writing_key, campaign)
     answers = {}
     for path, entries in document["paths"].items():
         for method in entries.keys() & {"post", "put", "patch"}:
-            if entries[method].get("operationId") in NEED_A_PLATFORM:
+            if entries[method].get("operationId") in NEED_MORE:
                 continue
             if json := entries[method].get("requestBody", {}).get("content", {}).get("application/json"):
                 body = (

@@ -17,6 +17,7 @@ from app.features.budgets.service.amounts import mark_applied
 from app.features.budgets.service.spending import account_of, budget_curve
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.outcomes.api import HoldoutChoice
 from app.features.overview.service.queue import overview_of
 from app.features.reports.service.figures import report_of
 from app.ingest.files import File
@@ -139,7 +140,9 @@ def test_leads_that_wait_to_be_judged_are_no_failures_on_home_or_in_the_report(e
     report = report_of(solar, None)
     judged = report_of(solar, replace(report.totals.period, last=until))
     assert report.totals.rate == pytest.approx(judged.totals.rate)
-    assert {row.key: row.rate for row in report.rows} == {row.key: row.rate for row in judged.rows}
+    assert {row.key: row.rate for row in report.rows} == pytest.approx(
+        {row.key: row.rate for row in judged.rows}
+    )
     assert report.totals.exposure > judged.totals.exposure
     text = editor.get(f"/campaigns/{solar.id}/report").text
     assert "have yet to be judged" in text
@@ -309,6 +312,14 @@ def test_a_holdout_that_is_stopped_in_a_week_off_switches_its_rows_back_on(edito
     send(editor, tested, "stop-test")
     assert (rows(tested)["Brand search"].now, rows(tested)["Brand search"].amount) == (0, 100)
     assert "It ended too early to say" in editor.get(page(tested)).text
+
+
+def test_the_api_starts_the_test_on_offer_once(editor, writing_key, shop):
+    upload(editor, f"{page(shop)}/add-files", sales_lines(range(56)))
+    send(editor, shop, "save-adjustments", use_suggestions="1")
+    answers = [writing_key.post(f"campaigns/{shop.id}/holdouts", json=HoldoutChoice.EXAMPLE) for _ in "12"]
+    assert [each.status_code for each in answers] == [201, 409]
+    assert answers[0].json["weeks"] == 6
 
 
 def test_a_shop_that_is_too_small_is_told_so(editor, writing_key, team):

@@ -59,6 +59,7 @@ def test_pacing_adjustments_and_marks_are_settings_that_can_be_sent_back(campaig
         "tracking_marks": [mark],
     }
     changed = change(writing_key, campaign, **sent).json
+    sent["day_weights"][0]["weekdays"], sent["adjustments"][0]["margin"] = [], None  # the defaults
     assert {name: changed["settings"][name] for name in sent} == sent
     assert change(writing_key, campaign, **changed["settings"]).json == changed
     assert latest(writing_key, campaign)["plan"]["set_aside"] == [mark]
