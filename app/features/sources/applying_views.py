@@ -37,6 +37,7 @@ USUAL_MAX_CHANGE = Decimal("0.2")
 
 
 class BoundsForm(FlaskForm):
+    applies_plans = BooleanField("Apply each plan that keeps within these bounds")
     max_change = NumberField("Largest change to any one budget, in %")
     max_daily_total = NumberField("Highest total for a day")
     protects_month = BooleanField("Stop the campaign from overspending its monthly budget")
@@ -127,21 +128,19 @@ def revert(campaign_id: int, update_id: int) -> ResponseReturnValue:
 def automate(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.OWNER)
     bounds, plan = find_auto_apply(campaign), latest_plan(campaign).plan
-    total = Decimal(ceil(plan.budget / plan.period.length))
-    form = BoundsForm(max_change=100 * USUAL_MAX_CHANGE, max_daily_total=total)
-    if bounds:
-        is_in_force = bounds.currency == campaign.settings.currency or not bounds.applies_plans
-        form = BoundsForm(
-            max_change=bounds.max_change and 100 * bounds.max_change,
-            max_daily_total=bounds.max_daily_total if is_in_force else total,
-            protects_month=bounds.protects_month,
-        )
-    if form.validate_on_submit():
+    # What is left of a month's or a whole budget makes each day's differ.
+    is_paced = campaign.settings.monthly or campaign.settings.budget_is_total
+    total = Decimal(ceil(plan.budget / plan.period.length * (1 + USUAL_MAX_CHANGE * bool(is_paced))))
+    form = BoundsForm(obj=bounds)
+    if not form.is_submitted():
+        form.max_change.data = 100 * ((bounds and bounds.max_change) or USUAL_MAX_CHANGE)
+        if not (bounds and bounds.applies_plans and bounds.currency == campaign.settings.currency):
+            form.max_daily_total.data = total
+    elif form.validate():
         with refusals_shown_in(form):
-            share = form.max_change.data and form.max_change.data / 100
-            automatic.allow_auto_apply(
-                campaign, signed_in_user(), share, form.max_daily_total.data, form.protects_month.data
-            )
+            given = (form.max_change.data or Decimal(0)) / 100, form.max_daily_total.data or Decimal(0)
+            share, most = given if form.applies_plans.data else (None, None)
+            automatic.allow_auto_apply(campaign, signed_in_user(), share, most, form.protects_month.data)
             flash("Saved. It holds from the next sync on.")
             return redirect(url_for("sources.index", campaign_id=campaign_id))
     return form_page("sources/automatic.html", form, campaign=campaign, bounds=bounds)

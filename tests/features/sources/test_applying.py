@@ -597,9 +597,22 @@ def test_a_decrease_that_waits_for_midnight_does_not_pay_for_an_increase_now(sho
     assert review_plan(shop).overlap == 20
 
 
-def test_a_change_that_must_be_made_by_hand_stops_it(shop, automated, world):
+def test_a_decrease_at_midnight_pays_for_an_increase_at_midnight(automated, world):
+    for campaign in world.campaigns:
+        campaign.by_group = True
+    sync(automated(Platform.TIKTOK))
+    assert world.amounts == PLANNED
+
+
+def test_a_cut_that_must_be_made_by_hand_stops_it(shop, automated, world):
     world.campaigns[2].kind = "lifetime"
-    assert "by hand" in held_back(shop, automated(Platform.GOOGLE), world)
+    assert "Carousel must be changed by hand" in held_back(shop, automated(Platform.GOOGLE), world)
+
+
+def test_a_rise_that_must_be_made_by_hand_holds_nothing_up(shop, automated, world):
+    world.campaigns[0].kind = "lifetime"
+    sync(automated(Platform.GOOGLE))
+    assert (world.amounts, latest_plan(shop).applied_at) == (PLANNED | {"Reviews": 100}, None)
 
 
 def test_it_stops_when_the_owner_who_turned_it_on_leaves(shop, automated, world):

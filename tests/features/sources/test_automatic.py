@@ -16,6 +16,7 @@ from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.records.errors import Refusal
 from app.records.settings import Cadence
+from app.records.sources import Platform
 from app.store.campaigns import find_campaign
 from app.store.database import db, transaction
 from app.store.plans import latest_plan
@@ -203,6 +204,34 @@ def test_a_used_up_month_is_paused_and_only_that_is_resumed(overspending, world,
     april(clock)
     run_the_schedule()
     assert [each.is_paused for each in world.campaigns] == [False, False, True]
+
+
+def test_a_lifetime_budget_that_would_use_up_the_month_is_paused_alone(overspending, shop, world):
+    source = overspending(5050, protects=True, bounds=("0.2", 300))
+    world.campaigns[2].kind = "lifetime"
+    sync(source)  # €50 for each of 17 days
+    assert [(each.amount, each.is_paused) for each in world.campaigns] == [
+        (25, False),
+        (25, False),
+        (100, True),
+    ]
+    assert find_auto_apply(shop).held_back == ""
+
+
+def test_where_the_minimums_leave_no_room_for_all_the_worst_is_paused(overspending, world):
+    sync(overspending(6070, protects=True, platform=Platform.TIKTOK))  # €110 a day, and €50 is the least
+    assert (world.amounts["A"], live_total(world), len(world.switches)) == (55, 110, 1)
+
+
+def test_protecting_the_month_on_the_page_does_not_let_plans_apply(overspending, shop, owner):
+    overspending(9300)
+    address, offered = f"/campaigns/{shop.id}/apply/automatic", {"max_change": "20", "max_daily_total": "360"}
+    assert 'value="360"' in owner.get(address).text
+    owner.post(address, data=offered | {"protects_month": "y"})
+    assert (find_auto_apply(shop).protects_month, find_auto_apply(shop).applies_plans) == (True, False)
+    owner.post(address, data=offered | {"applies_plans": "y"})
+    assert (find_auto_apply(shop).max_change, find_auto_apply(shop).max_daily_total) == (Decimal("0.2"), 360)
+    assert owner.post(address, data={"applies_plans": "y"}).status_code == 400
 
 
 def test_a_budget_that_somebody_changed_during_protection_is_not_put_back(overspending, shop, world, clock):

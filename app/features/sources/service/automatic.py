@@ -5,6 +5,7 @@ Any doubt leaves the matter for a person. This only decides; the writer checks t
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
@@ -13,6 +14,7 @@ from app.connectors import CONNECTORS
 from app.features.budgets.service.pacing import pacing_on
 from app.features.campaigns.service.settings import update_campaign
 from app.features.sources.service import bounds
+from app.features.sources.service.bounds import Running
 from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (
     Live,
@@ -127,7 +129,7 @@ def approve_by_itself(campaign: Campaign) -> int | None:
             reasons.append(str(reason))
     with transaction():
         if (leave := find_auto_apply(campaign)) and not leave.is_stopped:
-            leave.held_back = " ".join(dict.fromkeys(reasons))
+            leave.held_back = "" if update else " ".join(dict.fromkeys(reasons))
     return update.id if update else None
 
 
@@ -189,15 +191,18 @@ def _gives_ads(source: Source) -> bool:
 
 
 def _checked_changes(campaign: Campaign, review: Review) -> list[BudgetChange]:
-    """Single ads are left for a person to pause, and hold nothing up."""
-    if review.left_out:
-        row, reason = review.left_out[0]
+    """Returns the plan's changes to budgets that can be made from here.
+
+    What is left to a person holds them up only if they are paid for by it, or if there are no others.
+    """
+    changes = [offer.change for offer in review.offers if not offer.change.ad]
+    if review.left_out and (not changes or sum(row.change for row, _ in review.left_out) < 0):
+        row, reason = min(review.left_out, key=lambda each: each[0].change)
         raise Refusal(f"{row.name} must be changed by hand. {reason}")
     if review.overlap:
         raise Refusal("An increase would start today, and the decrease that pays for it only at midnight.")
     if drifted := [offer.change.name for offer in review.offers if offer.has_drifted]:
         raise Refusal(f"Somebody has changed the budget of {drifted[0]} since the plan was made.")
-    changes = [offer.change for offer in review.offers if not offer.change.ad]
     bounds.check_total(campaign, changes, review.live)
     bounds.check_steps(campaign, changes)
     return changes
@@ -213,14 +218,13 @@ def _protect(campaign: Campaign) -> BudgetUpdate | None:
     days = max(min(pacing.days_left, pacing.period.last - today.toordinal() + 1), 1)
     left = pacing.left - Decimal(pacing.rate) * (pacing.days_left - days)  # some days may lack results
     live, lowest = _read_live(campaign)
-    running = bounds.running_budgets(campaign, live)
+    running, others = bounds.covered(campaign, live)
     ours = [each for each in running if (each.source.id, each.budget.key) in lowest]
-    others = bounds.unconnected_total(campaign) + sum(each.a_day for each in running if each not in ours)
-    total = sum((each.budget.latest * each.rate for each in ours if each.budget.is_daily), Decimal(0))
-    if not pacing.is_overrun_by(total + others, left, days):
+    others += bounds.daily_total([each for each in running if each not in ours])
+    total = bounds.daily_total(ours) + others
+    if not pacing.is_overrun_by(total, left, days):
         return None
-    part = max(left / days - others, Decimal(0)) / (total or 1)
-    if not (changes := list(_lowered(ours, part, lowest, is_urgent=left < total + others))):
+    if not (changes := list(_lowered(ours, left / days - others, lowest, is_urgent=left < total))):
         raise Refusal("The month’s budget is running out, and no budget can be lowered from here.")
     with transaction():
         lock_campaign(campaign)
@@ -252,20 +256,38 @@ def _read_live(campaign: Campaign) -> tuple[Live, Lowest]:
 
 
 def _lowered(
-    running: list[bounds.Running], part: Decimal, lowest: Lowest, is_urgent: bool
+    running: list[Running], a_day: Decimal, lowest: Lowest, is_urgent: bool
 ) -> Iterator[BudgetChange]:
-    """Each at that part of its amount. One is paused if its platform cannot go so low, or not in time."""
-    for source, budget, _ in running:
-        account = source.on_platform()[1].account
-        after = account.settable(budget.latest * part)
-        is_too_low = after < lowest[source.id, budget.key] or (is_urgent and budget.changes_at_midnight)
-        pauses = part < LEAST_PART or (budget.is_daily and is_too_low)
-        if pauses or (budget.is_daily and after < budget.latest):
-            after, act = (Decimal(0), Act.PAUSE) if pauses else (after, Act.SET)
-            amounts = after, budget.latest, after
-            yield BudgetChange(
-                source.id, budget.key, budget.place.name, (), account.currency, *amounts, act=act
-            )
+    """Lowers the daily budgets in proportion, so that all come to `a_day`.
+
+    While that cannot be done, one more budget is paused, and the others share its money. It is one that
+    cannot go so low, or not in time, and of those the one that the plan favours least.
+    """
+    kept = sorted(running, key=lambda each: (each.budget.is_daily, each.planned / (each.now or 1)))
+    while kept:
+        daily = [each for each in kept if each.budget.is_daily]
+        room = a_day - bounds.daily_total([each for each in kept if not each.budget.is_daily])
+        part = room / (sum(each.budget.latest * each.rate for each in daily) or 1)
+        changes = [(each, _changed(each, each.budget.latest * part)) for each in daily if part < 1]
+        stuck = [
+            each
+            for each, change in changes
+            if change.after < lowest[each.source.id, each.budget.key]
+            or (is_urgent and each.budget.changes_at_midnight)
+        ]
+        if not (stuck := kept if part < LEAST_PART else stuck):
+            yield from (change for _, change in changes)
+            return
+        yield replace(_changed(stuck[0], Decimal(0)), act=Act.PAUSE)
+        kept.remove(stuck[0])
+
+
+def _changed(running: Running, amount: Decimal) -> BudgetChange:
+    source, budget, account = running.source, running.budget, running.source.on_platform()[1].account
+    after = account.settable(amount)
+    return BudgetChange(
+        source.id, budget.key, budget.place.name, (), account.currency, after, budget.latest, after
+    )
 
 
 def _put_back(campaign: Campaign) -> BudgetUpdate | None:

@@ -1,13 +1,14 @@
 """An owner's bounds on what happens unasked. They are about the live budgets, not about our plan."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from app import formats
-from app.features.sources.service.reviewing import Live, account_of, ad_sources
+from app.features.sources.service.reviewing import Live, account_of, ad_sources, budget_key
 from app.records.ads import BudgetKind, Delivery, account_key
 from app.records.errors import Refusal
 from app.records.plans import PlanRow
@@ -31,11 +32,19 @@ class Running(NamedTuple):
     source: Source
     budget: LiveBudget
     rate: Decimal  # to the campaign's currency
+    now: Decimal  # what the plan's rows that it pays for have for a day, in that currency
+    planned: Decimal  # and what they are to have
 
-    @property
-    def a_day(self) -> Decimal:
-        """In the campaign's currency. A decrease that waits for midnight does not count yet."""
-        return max(self.budget.amount, self.budget.latest) * self.rate if self.budget.is_daily else Decimal(0)
+
+def daily_total(running: Collection[Running]) -> Decimal:
+    """The sum in the campaign's currency: today's or, if changes at midnight raise it, tomorrow's.
+
+    A budget that is not for a day, such as a lifetime one, counts with what it spends.
+    """
+    daily = [each for each in running if each.budget.is_daily]
+    today = sum((each.budget.amount * each.rate for each in daily), Decimal(0))
+    tomorrow = sum((each.budget.latest * each.rate for each in daily), Decimal(0))
+    return max(today, tomorrow) + sum(each.now for each in running if not each.budget.is_daily)
 
 
 def midnight(day: date, campaign: Campaign) -> datetime:
@@ -48,10 +57,14 @@ def period_began(campaign: Campaign) -> datetime:
     return midnight(campaign.today() - timedelta(latest_plan(campaign).period.length - 1), campaign)
 
 
-def running_budgets(campaign: Campaign, live: Live) -> list[Running]:
-    """Each once, whether or not it has delivered lately."""
+def covered(campaign: Campaign, live: Live) -> tuple[list[Running], Decimal]:
+    """Returns each live budget once, delivering or not, and what the plan's other rows have for a day."""
+    plan, rows = previous_plan(campaign), defaultdict(list)
+    for row in plan.rows if plan else ():
+        rows[budget_key(row)].append(row)
+    days = Decimal(plan.period.length if plan else 1)
     rates = {account_key(each.place): each.rate for each in load_accounts_and_holders(campaign.id)[0]}
-    found = {}
+    running = {}
     for source in ad_sources(campaign):
         account, currency = account_of(source), source.on_platform()[1].account.currency
         rate = Decimal(1) if currency == campaign.settings.currency else rates.get(account)
@@ -59,28 +72,20 @@ def running_budgets(campaign: Campaign, live: Live) -> list[Running]:
             raise Refusal(f"The budgets of “{source.name}” are not known in {campaign.settings.currency}.")
         for key, budget in live[source.id].items():
             if budget.delivery is Delivery.ACTIVE:
-                found[account, key] = Running(source, budget, rate)
-    return list(found.values())
-
-
-def unconnected_total(campaign: Campaign) -> Decimal:
-    """What the rows have for a day whose daily budget no connection can read, as our record has it."""
-    sources = [(account_of(each), each.on_platform()[1]) for each in ad_sources(campaign)]
+                own = rows[account, key]
+                now, planned = sum(row.now for row in own), sum(row.amount for row in own)
+                running[account, key] = Running(source, budget, rate, now / days, planned / days)
+    chosen = [(account_of(each), each.on_platform()[1]) for each in ad_sources(campaign)]
 
     def is_read_live(row: PlanRow) -> bool:
-        kind = row.holder.kind if row.holder else BudgetKind.UNKNOWN
-        return kind is not BudgetKind.LIFETIME and any(
-            account == account_key(row.ad)
-            and (kind is BudgetKind.SHARED or selection.includes(row.ad.campaign_id))
-            for account, selection in sources
+        is_shared = row.holder and row.holder.kind is BudgetKind.SHARED
+        return any(
+            account == account_key(row.ad) and (is_shared or selection.includes(row.ad.campaign_id))
+            for account, selection in chosen
         )
 
-    plan = previous_plan(campaign)
-    return (
-        sum((row.now for row in plan.rows if not is_read_live(row)), Decimal(0)) / plan.period.length
-        if plan
-        else Decimal(0)
-    )
+    others = sum(row.now for each in rows.values() for row in each if not is_read_live(row))
+    return list(running.values()), others / days
 
 
 def leave_for(campaign: Campaign, purpose: Purpose) -> AutoApply:
@@ -119,7 +124,8 @@ def check_total(campaign: Campaign, changes: Sequence[BudgetChange], live: Live)
     for change in changes:
         if budget := after.get(change.source_id, {}).get(change.holder_key):
             after[change.source_id][change.holder_key] = change.made_to(budget)
-    total = unconnected_total(campaign) + sum(each.a_day for each in running_budgets(campaign, after))
+    running, others = covered(campaign, after)
+    total = daily_total(running) + others
     if round(total, formats.minor_digits(leave.currency)) > leave.max_daily_total:
         live_total, bound = (formats.money(each, leave.currency) for each in (total, leave.max_daily_total))
         raise Refusal(f"The live budgets would come to {live_total}, which is more than {bound} a day.")

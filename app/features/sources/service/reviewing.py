@@ -212,8 +212,7 @@ def planned_changes(campaign: Campaign, plan: Plan) -> tuple[list[BudgetChange],
     sources, by_holder = ad_sources(campaign), defaultdict(list)
     pauses = _our_pauses(campaign) if any(map(_is_revived, plan.rows)) else {}
     for row in plan.rows:
-        place = row.holder.place if row.holder else row.ad
-        by_holder[account_key(place), holder_key(place) if row.holder else row.key].append(row)
+        by_holder[budget_key(row)].append(row)
     changes: list[BudgetChange] = []
     left_out: LeftOut = []
     for rows in by_holder.values():
@@ -229,6 +228,12 @@ def planned_changes(campaign: Campaign, plan: Plan) -> tuple[list[BudgetChange],
         except Refusal as reason:
             left_out += [(row, str(reason)) for row in moving]
     return changes, left_out
+
+
+def budget_key(row: PlanRow) -> tuple[Key, str]:
+    """The row's ad account, and the key of the budget that pays for it, or else its own."""
+    place = row.holder.place if row.holder else row.ad
+    return account_key(place), holder_key(place) if row.holder else row.key
 
 
 def _is_revived(row: PlanRow) -> bool:
