@@ -17,6 +17,7 @@ from random import Random
 
 import numpy as np
 
+from app.ingest.files import against_history
 from app.readers import Limits, Meaning, read
 from app.readers.layouts import find_table
 from app.readers.numbers import BLANK, readings
@@ -71,14 +72,16 @@ class Case:
     def metrics(self) -> list[str]:
         return [metric for metric in METRICS if metric in self.places]
 
-    def outcome(self) -> str:
+    @property
+    def raw(self) -> bytes:
         text = io.StringIO()
         csv.writer(text).writerows([*self.above, self.header, *self.rows, *self.foot])
         *lines, last = text.getvalue().splitlines()
+        return "\n".join([*lines, last[: round(self.kept * len(last))]]).encode()
+
+    def outcome(self) -> str:
         try:
-            results = read(
-                "\n".join([*lines, last[: round(self.kept * len(last))]]).encode(), self.name
-            ).results
+            results = read(self.raw, self.name).results
         except Refusal:
             return "asked"
         found = {metric.value: np.nansum(results.column(metric)) for metric in results.metrics}
@@ -87,6 +90,11 @@ class Case:
             for each in {*found, *self.totals}
         )
         return "right" if agree and len(results.ads) == self.ads else "wrong"
+
+    def fits_history(self) -> bool:
+        """Whether a campaign that holds the undamaged sample's results would take it without a question."""
+        stored = read((SAMPLES / self.name).read_bytes(), self.name)
+        return not against_history(stored.results, read(self.raw, self.name), stored.currency)
 
 
 @cache
@@ -176,12 +184,7 @@ def with_swapped_columns(case: Case, random: Random) -> Case:
 
 def _has_witness(case: Case) -> bool:
     """Whether the undamaged file has a total or a price that bears its spend out."""
-    text = io.StringIO()
-    csv.writer(text).writerows([*case.above, case.header, *case.rows, *case.foot])
-    return any(
-        "spend" in each.lower() or "total" in each
-        for each in read(text.getvalue().encode(), case.name).confirmations
-    )
+    return any("spend" in each.lower() or "total" in each for each in read(case.raw, case.name).confirmations)
 
 
 def with_breakdown(case: Case, random: Random) -> Case:
@@ -229,12 +232,14 @@ def main() -> None:
         seeds = range(options.seed * SEEDS, (options.seed + 1) * SEEDS)[: 1 if damage == "none" else None]
         outcomes = [(case, case.outcome()) for seed in seeds for case in damaged_samples(damage, seed)]
         counts = Counter(outcome for _, outcome in outcomes)
-        unseen = sum(outcome == "wrong" and not case.shows_it for case, outcome in outcomes)
-        rows.append([damage, *(str(counts[each]) for each in ("right", "asked", "wrong")), str(unseen)])
+        wrong = [case for case, outcome in outcomes if outcome == "wrong"]
+        unseen, stored = sum(not case.shows_it for case in wrong), sum(case.fits_history() for case in wrong)
+        rows.append([damage, *map(str, (counts["right"], counts["asked"], len(wrong), unseen, stored))])
         for case, outcome in outcomes:
             if options.list and outcome != "right":
                 print(f"{damage}: {outcome}: {case.name} {case.note}")
-    print_table(["Damage", "Right", "Asked or refused", "Wrong", "Of those, with no sign in the file"], rows)
+    of_wrong = "Of those, with no sign in the file", "Wrong despite a history"
+    print_table(["Damage", "Right", "Asked or refused", "Wrong", *of_wrong], rows)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ from app.records.ads import (
     level_of,
     place_of,
 )
-from app.records.arrays import Floats, Ints
+from app.records.arrays import Flags, Floats, Ints
 from app.records.results import Metric
 
 _LEVELS = tuple(NAMES_AND_IDS)  # finest first
@@ -103,6 +103,10 @@ def read_holders(placed: Placed) -> tuple[BudgetHolder, ...]:
         values = read_amounts(cells, placed.draft.decimal_mark)
         amounts[values > 0], setters[values > 0] = values[values > 0], index
     holders, holder_index = _holders(placed, columns, amounts, setters)
+    if (mixed := _with_several_amounts(placed, holder_index, amounts)).any():
+        name = quoted(holders[holder_index[mixed.argmax()]].place.name)
+        draft.note(f"{name} has several budgets in one period, so none is read. Export the file with IDs.")
+        amounts[mixed] = np.nan
     # The last entry is for the rows that have no holder.
     is_daily = np.array([*(holder.kind is not BudgetKind.LIFETIME for holder in holders), False])
     divisor = _divisor(placed, holder_index, np.where(is_daily[holder_index], amounts, np.nan))
@@ -119,6 +123,13 @@ def read_holders(placed: Placed) -> tuple[BudgetHolder, ...]:
         else holder
         for each, holder in enumerate(holders)
     )
+
+
+def _with_several_amounts(placed: Placed, holder_index: Ints, amounts: Floats) -> Flags:
+    """The rows of holders that are really several of one name, as their budgets show."""
+    rows = np.flatnonzero((amounts > 0) & (holder_index >= 0))
+    group, firsts = grouped([holder_index[rows], placed.spans.first[rows]], len(rows))
+    return np.isin(holder_index, holder_index[rows[amounts[rows] != amounts[rows][firsts][group]]])
 
 
 def _holders(

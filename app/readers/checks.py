@@ -150,10 +150,15 @@ def against_rates(draft: Draft, unit: MoneyUnit | None) -> Findings:
 
 
 def impossible_sizes(draft: Draft) -> Findings:
-    """Finds clicks that outnumber the impressions, and spend that follows the conversions."""
+    """Finds more clicks than impressions, and amounts that look like the conversions or their revenue."""
     impressions, clicks, conversions, spend, revenue = draft.figures.T
     if excess := _excess(clicks, impressions, 1, _MANY):
         yield f"{quoted(draft.roles[Meaning.CLICKS])} comes to {excess} impressions. It may be swapped."
+    for meaning, amounts in ((Meaning.SPEND, spend), (Meaning.REVENUE, revenue)):
+        are_like_counts = 0 < np.nansum(amounts) < np.nansum(conversions) and not np.nansum(amounts % 1)
+        if are_like_counts and np.nansum(conversions % 1):
+            money, counts = (quoted(draft.roles[each]) for each in (meaning, Meaning.CONVERSIONS))
+            yield f"{counts} has decimals, while {money} has none and is smaller. They may be swapped."
     barren = conversions == 0
     if barren.sum() >= _FEWEST_BARREN and ((spend == 0) & (revenue > 0))[barren].all():
         yield f"{quoted(draft.roles[Meaning.SPEND])} is zero wherever nothing converts, as revenue would be."

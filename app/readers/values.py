@@ -22,6 +22,7 @@ from app.readers.vocabulary import (
     split_unit,
     unit_of,
 )
+from app.records.ads import PER_DOLLAR
 from app.records.arrays import Floats
 from app.records.errors import Refusal
 from app.records.results import Metric
@@ -29,11 +30,15 @@ from app.records.results import Metric
 _BARE = re.compile(r"[\d.,]*").fullmatch
 _DEAREST = {Metric.CLICKS: 1_000, Metric.IMPRESSIONS: 15, Metric.CONVERSIONS: 100_000}  # in dollars, for one
 _TOO_DEAR_IF_WHOLE = 0.02  # of the dearest impression, so $300 for a thousand: such amounts may be cents
-_FEWEST_UNROUNDED = 5  # amounts; people type round ones
+_ONLY_IN_MICROS = 100  # times the dearest price
+_PER_DOLLAR_IF_UNKNOWN = 100
+_MOST_PER_REVENUE = 10  # of spend, where only the revenue has cents
+_MANY_IMPRESSIONS = 10_000  # with fewer, whole amounts may be a typed example
 _LOWEST_RETURN = {MoneyUnit.CENTS: 5, MoneyUnit.MICROS: 1_000}  # spend over revenue, if both have that unit
 _FEWEST_PRICED = 20
 _MICROS_IN_CENT = 10_000
 _HIGHEST_ROAS = 50  # more is in per cent, without saying so
+_FEWEST_STEPS = 10  # of its last digit; a ROAS of 0.02 may be a quarter off
 _KINDS_NAMED = 4
 
 
@@ -64,22 +69,24 @@ def _unit_by_rates(draft: Draft) -> MoneyUnit | None:
 
 
 def _unit_by_prices(draft: Draft, stated: Sequence[str], assumed: str) -> MoneyUnit | None:
-    """Where a click costs thousands of dollars, the amounts are in micros, or else that is a question."""
-    currencies, spend = stated or [assumed], np.nan_to_num(draft.figure(Metric.SPEND))
-    is_dear, are_whole = currencies[0] in WORDS["dear"], not (spend % 1).any()
-    to_dollar = 1 if is_dear else 3_000 if set(currencies) & set(WORDS["without_cents"]) else 100
+    """Asks for the unit where prices are absurd in the currency, unless only micros can explain them."""
+    code, spend = next(iter(stated), assumed), np.nan_to_num(draft.figure(Metric.SPEND))
+    per_dollar = PER_DOLLAR.get(code, 1) if code else _PER_DOLLAR_IF_UNKNOWN
+    are_whole = not (spend % 1).any()
     # Without a currency they may be dong or rupiah, unless they are whole cents or an API's.
-    is_machine_made = not (spend % _MICROS_IN_CENT).any() or draft.table.of_kind("pipeline")
-    may_be_cents = is_dear and are_whole and np.count_nonzero(spend % 10) >= _FEWEST_UNROUNDED
+    is_sure = stated or not (spend % _MICROS_IN_CENT).any() or draft.table.of_kind("pipeline")
+    is_large = np.nansum(draft.figure(Metric.IMPRESSIONS)) >= _MANY_IMPRESSIONS
+    may_be_cents = are_whole and is_large and code not in ("", *WORDS["without_cents"])
     for metric, dearest in _DEAREST.items():
         bought = np.nansum(draft.figure(metric))
-        times_too_dear = spend.sum() / max(bought, _FEWEST_PRICED) / dearest if bought else 0
-        if are_whole and (is_dear if stated else is_machine_made) and times_too_dear > max(100, to_dollar):
+        times_too_dear = spend.sum() / per_dollar / max(bought, _FEWEST_PRICED) / dearest if bought else 0
+        if are_whole and is_sure and times_too_dear > (_ONLY_IN_MICROS if code else 1):
             return MoneyUnit.MICROS
-        if times_too_dear > (
-            _TOO_DEAR_IF_WHOLE if may_be_cents and metric is Metric.IMPRESSIONS else to_dollar
-        ):
+        if times_too_dear > (_TOO_DEAR_IF_WHOLE if may_be_cents and metric is Metric.IMPRESSIONS else 1):
             return ask_for_unit(draft, f"one {metric[:-1]} costs", spend.sum() / bought)
+    revenue = np.nan_to_num(draft.figure(Metric.REVENUE))
+    if are_whole and is_large and (revenue % 1).any() and spend.sum() > _MOST_PER_REVENUE * revenue.sum():
+        return ask_for_unit(draft, "each 1 of revenue costs", spend.sum() / revenue.sum())
     return None
 
 
@@ -96,9 +103,9 @@ def work_out_revenue(draft: Draft) -> None:
     if header is None or Meaning.REVENUE in draft.roles or Meaning.SPEND not in draft.roles:
         return
     cells = draft.table.columns[header].mapped(lambda text: text.rstrip("%x× "))
-    is_percent = draft.sample[header].is_percent or "%" in header
-    roas = read_amounts(cells, draft.decimal_mark) / (100 if is_percent else 1)
-    if (roas > 0).any() and np.median(roas[roas > 0]) <= _HIGHEST_ROAS:
+    scale = 100 if draft.sample[header].is_percent or "%" in header else 1
+    roas, step = read_amounts(cells, draft.decimal_mark) / scale, min(draft.sample[header].step / scale, 0.01)
+    if (roas > 0).any() and _FEWEST_STEPS * step <= np.median(roas[roas > 0]) <= _HIGHEST_ROAS:
         roas = np.nan_to_num(roas) if draft.platform else roas
         draft.figure(Metric.REVENUE)[:] = (draft.figure(Metric.SPEND) * roas).round(2)
         draft.note(f"The file has no revenue, so it is worked out as {quoted(header)} × spend.")

@@ -13,6 +13,32 @@ from typing import Any
 
 _PLACES = 6  # decimals of a budget that was converted, or divided among days
 
+# Roughly what a dollar buys, for minimums, ranking and plausible prices. No figure is converted by it.
+_PER_DOLLAR = {
+    0.3: "BHD KWD OMR",
+    2: "AUD CAD NZD SGD",
+    5: "AED ILS MYR PEN PLN QAR RON SAR",
+    8: "BRL CNY DKK GTQ HKD",
+    10: "MAD",
+    12: "NOK SEK",
+    25: "CZK MXN ZAR",
+    40: "THB TWD UYU",
+    60: "EGP PHP TRY UAH",
+    80: "DOP",
+    100: "INR RUB",
+    130: "DZD RSD",
+    160: "BDT ISK JPY KES",
+    400: "CRC HUF KZT LKR PKR",
+    1_000: "CLP",
+    1_600: "ARS KRW NGN",
+    4_000: "TZS UGX",
+    4_500: "COP",
+    17_000: "IDR",
+    20_000: "UZS",
+    27_000: "VND",
+}
+PER_DOLLAR = {code: units for units, codes in _PER_DOLLAR.items() for code in codes.split()}
+
 
 class Level(StrEnum):
     """What the budget is split between."""
