@@ -18,9 +18,10 @@ from random import Random
 import numpy as np
 
 from app.ingest.files import against_history
-from app.readers import Limits, Meaning, read
+from app.readers import read
 from app.readers.layouts import find_table
 from app.readers.numbers import BLANK, readings
+from app.readers.reading import Limits, Meaning
 from app.readers.vocabulary import is_total_label
 from app.records.errors import Refusal
 from app.records.results import METRICS

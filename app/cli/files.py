@@ -28,7 +28,10 @@ from app.ingest.files import (
 )
 from app.ingest.merging import merge_batches
 from app.ingest.overlaps import Identity, Overlap
-from app.readers import (
+from app.readers.business import Accept, read_business_files
+from app.readers.cells import key
+from app.readers.reading import (
+    MAX_BYTES,
     DateOrder,
     DateSpan,
     DecimalMark,
@@ -37,10 +40,7 @@ from app.readers import (
     MoneyUnit,
     Reading,
     Repeats,
-    key,
 )
-from app.readers.business import Accept, read_business_files
-from app.readers.reading import MAX_BYTES
 from app.records.ads import BudgetKind
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric, Period, Results

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import date
 
 from app.ingest.merging import MergeAnswers
-from app.readers import YEARS, Answers
+from app.readers.dates import YEARS
+from app.readers.reading import Answers
 from app.records.errors import Refusal
 from app.records.results import Period
 

@@ -14,8 +14,20 @@ import numpy as np
 
 from app.ingest.matching import match_ads
 from app.ingest.merging import Batch
-from app.readers import Answers, Column, Habit, NoChosenCampaign, NoResults, Reading, finish, prepare, tidy
-from app.readers.reading import MAX_BYTES, MAX_ROWS, MEGABYTE, UNPACKING
+from app.readers import finish, prepare
+from app.readers.cells import tidy
+from app.readers.reading import (
+    MAX_BYTES,
+    MAX_ROWS,
+    MEGABYTE,
+    UNPACKING,
+    Answers,
+    Column,
+    Habit,
+    NoChosenCampaign,
+    NoResults,
+    Reading,
+)
 from app.records.arrays import Floats, Ints
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric, Results, shared_periods, shared_rows
@@ -61,7 +73,7 @@ def against_history(stored: Results, reading: Reading, currency: str) -> str:
     old = old.rows(ends > ends.max() - _RECENT_DAYS)
     # Conversions go on arriving, so a file that stops short of the stored days may be older by those alone.
     for metric in (Metric.SPEND, Metric.CONVERSIONS)[: 1 + (new.bounds()[1].max() < ends.max())]:
-        if reading.platform and _has_less(old, new, metric):
+        if reading.habits.platform and _has_less(old, new, metric):
             less = "less spend" if metric.is_money else "fewer conversions"
             return f"Its last day has {less} than that day’s stored results. It may be an older download."
     return next(_far_off(old, new), "")
@@ -179,7 +191,6 @@ class Examined:
     columns: tuple[Column, ...] = ()  # none if no table was found
     campaigns: tuple[str, ...] = ()  # the platform's, to which it can be narrowed
     answers: Habit = Habit()  # noqa: RUF009 (frozen). Those given, over those remembered
-    signature: str = ""
     platform: str = ""
     is_known_layout: bool = False
     undated: bool = False  # nothing says when its results are from
@@ -329,7 +340,6 @@ def _examine(
             columns=draft.columns,
             campaigns=tuple(draft.campaigns),
             answers=draft.answers,
-            signature=draft.signature,
             platform=draft.platform,
             is_known_layout=draft.is_known_layout,
             undated=draft.is_undated,

@@ -13,25 +13,21 @@ import numpy as np
 
 from app.readers.ads import add_up, identify_ads, in_own_currencies, list_accounts
 from app.readers.budgets import Placed, read_holders, with_delivery
-from app.readers.cells import quoted, tidy
+from app.readers.cells import key, quoted, tidy
 from app.readers.checks import against_rates, ask_about_conversions, ask_about_needs, doubt, impossible_sizes
-from app.readers.dates import YEARS
+from app.readers.dates import Spans, one_period, read_periods
 from app.readers.draft import Draft, prepare
 from app.readers.layouts import showing
 from app.readers.metrics import ask_about_metrics
-from app.readers.periods import Spans, one_period, read_periods
 from app.readers.reading import (
-    TRUST_ROWS,
+    LIMITS,
+    NO_ANSWERS,
     Answers,
-    Column,
     DateOrder,
-    DateSpan,
     DecimalMark,
     Habit,
     Limits,
     Meaning,
-    MoneyUnit,
-    NoChosenCampaign,
     NoResults,
     Reading,
     Repeats,
@@ -44,37 +40,11 @@ from app.readers.values import (
     with_outcomes,
     work_out_revenue,
 )
-from app.readers.vocabulary import is_plain_total, key, kinds_of
+from app.readers.vocabulary import is_plain_total, kinds_of
 from app.records.errors import Question
-from app.records.results import METRICS, Metric
+from app.records.results import METRICS, Metric, Period
 
-__all__ = [
-    "TRUST_ROWS",
-    "YEARS",
-    "Answers",
-    "Column",
-    "DateOrder",
-    "DateSpan",
-    "DecimalMark",
-    "Draft",
-    "Habit",
-    "Limits",
-    "Meaning",
-    "MoneyUnit",
-    "NoChosenCampaign",
-    "NoResults",
-    "Question",
-    "Reading",
-    "Repeats",
-    "finish",
-    "is_plain_total",
-    "key",
-    "prepare",
-    "read",
-    "tidy",
-]
-
-NO_ANSWERS = Answers()
+__all__ = ["DateOrder", "DecimalMark", "Question", "is_plain_total", "key", "tidy"]
 
 
 def read(
@@ -85,7 +55,7 @@ def read(
     *,
     needs: Collection[Metric] = (),
     header: Sequence[str] = (),
-    limits: Limits = Limits(),  # noqa: B008 (frozen)
+    limits: Limits = LIMITS,
 ) -> Reading:
     """Raises `Refusal` for a file that cannot be read, and `Question` for one that an answer would settle.
 
@@ -104,6 +74,9 @@ def finish(draft: Draft, needs: Collection[Metric] = (), currency: str = "") -> 
 def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
     asked = _check_columns(draft, needs)
     draft = result_rows(draft)
+    if draft.has_failures:
+        draft.figure(Metric.IMPRESSIONS)[:] += draft.figure(Metric.CONVERSIONS)
+        draft.note("The trials are the successes and the failures together.")
     chosen, narrowing = narrow(draft)
     draft, currencies = in_one_currency(draft.take(chosen))
     unit = to_whole_units(draft, currencies, currency)
@@ -114,9 +87,7 @@ def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
         doubt(draft, against_rates(draft, unit), impossible_sizes(draft))
         ask_about_conversions(draft, kinds)
     dated = _spans(draft)
-    spans = dated or Spans(
-        np.ones(len(draft.table), np.int64), np.ones(len(draft.table), np.int64), dated=False
-    )
+    spans = dated or Spans.throughout(Period.numbered(1), len(draft.table))
     placed = Placed(draft, *identify_ads(draft, spans.first), spans)
     results = add_up(draft, with_delivery(placed), placed.ad_index, spans, with_outcomes(draft))
     if not len(results):
@@ -128,10 +99,7 @@ def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
         undated=dated is None,
         currencies=currencies,
         columns=draft.columns,
-        signature=draft.signature,
         habits=_habit(draft, spans, habit),
-        platform=draft.platform,
-        first_rows=draft.first_rows,
         rows=draft.table.file_rows,
         notes=tuple(draft.remarks.notes),
         confirmations=tuple(dict.fromkeys(draft.remarks.confirmations)),
@@ -141,17 +109,15 @@ def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
 
 def _check_columns(draft: Draft, needs: Collection[Metric]) -> set[Metric]:
     """Returns the metrics whose columns are asked about."""
-    chosen, asked = draft.metric_headers, set()
+    chosen, said, asked = draft.metric_headers, draft.said_columns, set()
     if not (draft.table.sources or draft.is_ours or draft.is_test):
         # An empty column is a true reading, so it is doubted only where it decides the plan.
         decisive = needs or (Metric.CLICKS, Metric.CONVERSIONS, Metric.SPEND)
         doubted = {*decisive, *set(METRICS) - set(chosen)} - draft.declined
-        asked = ask_about_metrics(
-            draft.table, draft.sample, chosen, draft.said_columns, doubted, draft.platform
-        )
+        asked = ask_about_metrics(draft.table, draft.sample, chosen, said, doubted, draft.platform)
     # A file needs something that ads achieve, unless the user has said that it holds only costs.
-    said = draft.table.sources or any(Meaning(metric) in draft.answers.columns.values() for metric in chosen)
-    if not asked and not (chosen and (said or set(chosen) - {Metric.SPEND, Metric.IMPRESSIONS})):
+    is_said = draft.table.sources or any(metric in draft.answers.columns.values() for metric in chosen)
+    if not asked and not (chosen and (is_said or set(chosen) - {Metric.SPEND, Metric.IMPRESSIONS})):
         draft.ask(
             "No column of results was found: conversions, purchases, results, clicks or revenue. "
             "Export the report with one, or say which column holds them.",
@@ -170,34 +136,25 @@ def _spans(draft: Draft) -> Spans | None:
     return spans
 
 
-def _habit(draft: Draft, spans: Spans, learned: Habit) -> Habit:
+def _habit(draft: Draft, spans: Spans, answers: Habit) -> Habit:
     """What was answered or shown, so that tomorrow's file is read alike even if it shows less."""
-    answers = draft.answers
     # A header that the vocabulary lacks got its meaning from cells that tomorrow's file may not have.
-    shown = {
-        header: meaning
-        for meaning, header in draft.roles.items()
-        if header in draft.table.samples
-        and not draft.table.sources
-        and set(kinds_of(header)) <= {"audience", "thing"}
-    }
+    own = {header: meaning for meaning, header in draft.roles.items() if header in draft.table.samples}
+    unknown = (each for each in own if set(kinds_of(each)) <= {"audience", "thing"})
+    shown = {} if draft.table.sources else {header: own[header] for header in unknown}
     if np.nansum(draft.figure(Metric.CONVERSIONS)):
         shown[draft.roles[Meaning.CONVERSIONS]] = Meaning.CONVERSIONS
     return replace(
-        learned,
+        answers,
+        period=None,  # these three hold for one file only
+        year=None,
+        trust_rows=None,
         columns={} if draft.is_ours else {**answers.columns, **shown},
         date_order=spans.order or answers.date_order,
         decimal_mark=draft.decimal_mark,
-        sheet=draft.sheet or None,
-        values=answers.values,
-        result_types=answers.result_types,
-        channel=answers.channel,
-        only_currency=answers.only_currency,
         repeats=Repeats.ONCE if answers.repeats is Repeats.ONCE else None,  # to add up unasked is not safe
-        without=answers.without,
         date_span=spans.date_span or answers.date_span,
-        has_larger_total=draft.habit.has_larger_total or bool(draft.said.trust_rows),
-        layout=draft.layout,
+        has_larger_total=answers.has_larger_total or bool(draft.said.trust_rows),
         platform=draft.platform,
         latest_day=int(spans.last.max()) if spans.dated else None,
     )

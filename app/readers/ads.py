@@ -14,16 +14,16 @@ import numpy as np
 from app.formats import count
 from app.readers import reading
 from app.readers.budgets import Placed
-from app.readers.cells import Cells, grouped, is_blank, quoted, tidy
+from app.readers.cells import Cells, differing, grouped, is_blank, numbered, quoted, tidy
 from app.readers.columns import is_breakdown
+from app.readers.dates import Spans
 from app.readers.draft import Draft
 from app.readers.numbers import readings
-from app.readers.periods import Spans
 from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, Meaning, Repeats
 from app.readers.sheets import SAMPLE_ROWS, holds_ids, holds_names
 from app.readers.totals import sum_by
 from app.readers.vocabulary import TIME_KINDS, classify, currencies_of, kinds_of, mentions
-from app.records.ads import Ad, AdAccount, Key, account_key, accounts_of, identity, platform_of
+from app.records.ads import Ad, AdAccount, account_key, accounts_of, identity, platform_of
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period, Results
@@ -62,7 +62,7 @@ def identify_ads(draft: Draft, starts: Ints) -> tuple[tuple[Ad, ...], Ints]:
     for parts, empty in ((texts, ""), (pins, "-")) if texts else ():
         wordings = [[cells.text(row) or empty for cells in parts] for row in firsts.tolist()]
         spelled = _told_apart(spelled, wordings) if parts else spelled
-    index = _index(spelled, _reused_ids(spelled, spelling, starts))
+    index = _index(spelled, spelling, starts)
     latest = np.full(len(spelled), -1)
     np.maximum.at(latest, spelling, starts)
     newest_last = sorted(range(len(spelled)), key=lambda each: (latest[each], -each))
@@ -131,31 +131,26 @@ def _identity_columns(draft: Draft) -> dict[Meaning, Cells]:
             place = draft.table.place(cells, cells.first_row(cells.texts.index(longest)))
             raise Refusal(f"{place} is longer than {reading.MAX_NAME_LENGTH:,} characters.")
         if meaning not in ids:
-            columns[meaning] = replace(
-                cells, distinct=[of_name(tidy(each, is_name=True)) for each in cells.distinct]
-            )
-        elif _lost_digits(cells, draft):
-            _do_without(cells, draft, ids[meaning])
+            names = [of_name(tidy(each, is_name=True)) for each in cells.distinct]
+            columns[meaning] = replace(cells, distinct=names)
+        elif damage := _lost_digits(cells, draft):
+            if ids[meaning] not in draft.roles and draft.name_columns == [cells]:
+                raise Refusal(f"{damage} Export the file again with names, and do not save it in Excel.")
+            draft.remarks.warnings.append(f"{damage} Names are used instead.")
         else:
             columns[meaning] = cells.mapped(of_id)
     return columns
 
 
-def _lost_digits(cells: Cells, draft: Draft) -> bool:
-    tails = [text[_DIGITS_KEPT:] for text in cells.texts if text.isdecimal() and len(text) > _DIGITS_KEPT + 1]
-    zeroed = bool(tails) and not "".join(tails).strip("0") and not draft.is_ours
-    return zeroed or any(map(_SCIENTIFIC, cells.texts))
-
-
-def _do_without(ids: Cells, draft: Draft, name: Meaning) -> None:
-    example = next(filter(_SCIENTIFIC, ids.texts), max(ids.texts, key=len))
-    damage = (
+def _lost_digits(ids: Cells, draft: Draft) -> str:
+    """What to say of IDs that a spreadsheet has rounded, or nothing if they are whole."""
+    tails = [text[_DIGITS_KEPT:] for text in ids.texts if text.isdecimal() and len(text) > _DIGITS_KEPT + 1]
+    zeroed = max(ids.texts, key=len) if tails and not "".join(tails).strip("0") and not draft.is_ours else ""
+    example = next(filter(_SCIENTIFIC, ids.texts), zeroed)
+    return example and (
         f"The IDs under {quoted(ids.header)}, such as {quoted(example)}, have lost their last digits: "
         "Excel rounds long numbers and writes them in scientific notation."
     )
-    if name not in draft.roles and draft.name_columns == [ids]:
-        raise Refusal(f"{damage} Export the file again, with the ads’ names, and do not save it in Excel.")
-    draft.remarks.warnings.append(f"{damage} Names are used instead.")
 
 
 def _ad(draft: Draft, columns: Mapping[Meaning, Cells], texts: list[Cells], row: int) -> Ad:
@@ -184,37 +179,25 @@ def _ad(draft: Draft, columns: Mapping[Meaning, Cells], texts: list[Cells], row:
 def _told_apart(ads: list[Ad], wordings: list[list[str]]) -> list[Ad]:
     """Marks responsive ads that begin alike with a code for their text, the same in every file."""
     times = Counter(ads)
-    codes = [
-        hashlib.sha256("\n".join(filter(None, wording)).encode()).hexdigest()[:4] for wording in wordings
-    ]
+    codes = [hashlib.sha256("\n".join(filter(None, each)).encode()).hexdigest()[:4] for each in wordings]
     return [
         replace(ad, name=f"{ad.name} ({code})") if times[ad] > 1 and not ad.ad_id else ad
         for ad, code in zip(ads, codes, strict=True)
     ]
 
 
-def _reused_ids(ads: list[Ad], spelling: Ints, starts: Ints) -> set[tuple[str, str]]:
-    """The IDs that stand under different parents in one period, and so do not name one ad."""
-    places = Counter(each[:2] for each in {(ad.channel, ad.ad_id, ad.campaign, ad.group) for ad in ads})
-    moved = np.array([bool(ad.ad_id) and places[ad.channel, ad.ad_id] > 1 for ad in ads])[spelling]
-    rows = (
-        (ads[each], start)
-        for each, start in zip(spelling[moved].tolist(), starts[moved].tolist(), strict=True)
-    )
-    dated = Counter(
-        each[:3] for each in {(ad.channel, ad.ad_id, start, ad.campaign, ad.group) for ad, start in rows}
-    )
-    return {(channel, ad_id) for (channel, ad_id, _), parents in dated.items() if parents > 1}
+def _index(ads: list[Ad], spelling: Ints, starts: Ints) -> list[int]:
+    """Numbers the spellings so that those of one ad share a number. `spelling` is each row's.
 
-
-def _index(ads: list[Ad], reused: set[tuple[str, str]]) -> list[int]:
-    """Numbers the spellings so that those of one ad share a number. An ID outlasts its parents' names."""
-    numbers: dict[Key, int] = {}
-    bare = (
-        replace(ad, campaign="", group="") if ad.ad_id and (ad.channel, ad.ad_id) not in reused else ad
-        for ad in ads
-    )
-    return [numbers.setdefault(identity(ad), len(numbers)) for ad in bare]
+    An ID outlasts its parents' names, unless it stands under different parents in one period.
+    """
+    ids = numbered((ad.channel, ad.ad_id) if ad.ad_id else ad for ad in ads)
+    parents = numbered((ad.campaign, ad.group) for ad in ads)
+    rows = (np.bincount(ids)[ids] > 1)[spelling]  # those of an ID that has several spellings
+    reused = ids[spelling[rows][differing(parents[spelling[rows]], [ids[spelling[rows]], starts[rows]])]]
+    is_bare = ~np.isin(ids, reused) & [bool(ad.ad_id) for ad in ads]
+    bare = (replace(ad, campaign="", group="") if flag else ad for ad, flag in zip(ads, is_bare, strict=True))
+    return list(numbered(map(identity, bare)).tolist())
 
 
 def add_up(draft: Draft, ads: tuple[Ad, ...], ad_index: Ints, spans: Spans, figures: Floats) -> Results:
@@ -247,12 +230,9 @@ def _copies(draft: Draft, figures: Floats) -> Flags:
         return np.zeros(len(table), bool)
     if draft.answers.repeats is None:
         row = int((repeated & telling).argmax())
-        draft.ask(
-            f"Row {table.numbers[row]} repeats row {table.numbers[firsts[group[row]]]}, with the same ad, "
-            "period and figures. Should repeated rows count once, or be added up?",
-            "repeats",
-            _ONCE_OR_ADDED,
-        )
+        later, earlier = table.numbers[[row, firsts[group[row]]]]
+        same = f"Row {later} repeats row {earlier}, with the same ad, period and figures."
+        draft.ask(f"{same} Should repeated rows count once, or be added up?", "repeats", _ONCE_OR_ADDED)
     draft.note(f"{count(int(repeated.sum()), 'repeated row')} skipped.")
     return repeated
 
@@ -265,14 +245,12 @@ def _without_overlaps(draft: Draft, ad_index: Ints, spans: Spans, counted: Flags
     if (spans.last > spans.first)[counted].all() and (spans.first[later] == spans.last[earlier]).all():
         return replace(spans, last=spans.last - 1)
     # Amazon gives each search term the first and the last day on which it had a click.
-    splits = [
-        cells for cells in draft.table.columns.values() if classify("header", cells.header) == "breakdown"
-    ]
+    splits = [each for name, each in draft.table.columns.items() if classify("header", name) == "breakdown"]
     parts = grouped([ad_index, *(cells.codes for cells in splits)], len(ad_index))[0]
     if not len(_overlapping(parts, spans, counted)[0]):
         draft.note("The parts of an ad have overlapping dates, so the file is read as one period.")
-        first, last = np.full_like(parts, spans.first.min()), np.full_like(parts, spans.last.max())
-        return replace(spans, first=first, last=last)
+        whole = Period(int(spans.first.min()), int(spans.last.max()), spans.dated)
+        return Spans.throughout(whole, len(parts))
     one, other = sorted(draft.table.numbers[[earlier[0], later[0]]])
     raise Refusal(
         f"Rows {one} and {other} are about the same ad, and their dates overlap, so some days would count "
@@ -334,21 +312,15 @@ def _explained(draft: Draft, group: Ints, firsts: Ints, figures: Floats, dated: 
 def _count_once(draft: Draft, varying: list[Cells], figures: Floats, first_rows: Ints) -> bool:
     """Whether each row of an ad repeats what it delivered, as where each type of action has a row."""
     later = np.flatnonzero(first_rows != np.arange(len(first_rows)))
-    delivered, first = (
-        np.nan_to_num(figures[np.ix_(rows, _DELIVERED)]) for rows in (later, first_rows[later])
-    )
+    delivered, first = (np.nan_to_num(figures[rows][:, _DELIVERED]) for rows in (later, first_rows[later]))
     is_telling = (delivered >= _TOO_LARGE_FOR_CHANCE).any() or (delivered % 1).any()
     if not (varying and is_telling and (delivered == first).all()):
         return False
     if any("result_type" in kinds_of(cells.header) for cells in varying):
         return True
     if draft.answers.repeats is None and not any("breakdown" in kinds_of(cells.header) for cells in varying):
-        draft.ask(
-            f"An ad’s impressions, clicks and spend are the same in its row for each "
-            f"{quoted(varying[0].header)}. Should they count once, or be added up?",
-            "repeats",
-            _ONCE_OR_ADDED,
-        )
+        same = f"An ad’s impressions, clicks and spend are the same for each {quoted(varying[0].header)}."
+        draft.ask(f"{same} Should they count once, or be added up?", "repeats", _ONCE_OR_ADDED)
     return draft.answers.repeats is Repeats.ONCE
 
 
@@ -361,9 +333,6 @@ def _ask_what_it_holds(draft: Draft, cells: Cells) -> None:
     are_ids = holds_ids(cells.header, cells.distinct)
     levels = [level[are_ids] for level in LEVELS if level[are_ids] not in draft.roles] or [Meaning.AD_ID]
     choices = {f"{cells.header}={each}": f"It is the {each.replace('_id', ' ID')}" for each in levels}
-    draft.ask(
-        f"Some rows have the same ad and period, but differ under {quoted(cells.header)}. "
-        "What does that column hold?",
-        "columns",
-        choices | {f"{cells.header}=ignore": "Parts of one ad: add them up"},
-    )
+    choices[f"{cells.header}=ignore"] = "Parts of one ad: add them up"
+    facts = f"Some rows have the same ad and period, but differ under {quoted(cells.header)}."
+    draft.ask(f"{facts} What does that column hold?", "columns", choices)

@@ -7,11 +7,20 @@ from functools import cached_property
 
 import numpy as np
 
-from app.readers.cells import Cells, grouped, has_digit, has_figure, is_blank, quoted, tells_apart
-from app.readers.dates import span, stamps_in
+from app.readers.cells import (
+    Cells,
+    differing,
+    grouped,
+    has_digit,
+    has_figure,
+    is_blank,
+    numbered,
+    quoted,
+    tells_apart,
+)
+from app.readers.dates import Spans, span, stamps_in
 from app.readers.draft import Draft
 from app.readers.numbers import read_amounts
-from app.readers.periods import Spans
 from app.readers.reading import LEVELS, DateOrder, Meaning
 from app.readers.values import ask_for_unit
 from app.readers.vocabulary import WORDS, classify, kinds_of
@@ -30,7 +39,7 @@ from app.records.ads import (
     level_of,
     place_of,
 )
-from app.records.arrays import Flags, Floats, Ints
+from app.records.arrays import Floats, Ints
 from app.records.results import Metric
 
 _LEVELS = tuple(NAMES_AND_IDS)  # finest first
@@ -64,16 +73,12 @@ class Placed:
 
 def with_delivery(placed: Placed) -> tuple[Ad, ...]:
     """The ads with their objective and delivery. An ad does not run if one of its parents does not."""
-    objectives: dict[int, str] = {}
-    if cells := placed.draft.aims:
-        named = cells.mapped(lambda text: text if placed.draft.is_ours else classify("objective", text))
-        objectives = {
-            ad: named.text(row) for ad, row in placed.latest_among(np.flatnonzero(~named.blank)).items()
-        }
+    draft, aims = placed.draft, dict[int, str]()
+    if cells := draft.aims:
+        named = cells.mapped(lambda text: text if draft.is_ours else classify("objective", text))
+        aims = {ad: named.text(row) for ad, row in placed.latest_among(np.flatnonzero(~named.blank)).items()}
     return tuple(
-        replace(
-            placed.ads[ad], objective=objectives.get(ad, ""), delivery=_delivery(placed.draft, Level.AD, row)
-        )
+        replace(placed.ads[ad], objective=aims.get(ad, ""), delivery=_delivery(draft, Level.AD, row))
         for ad, row in placed.latest.items()
     )
 
@@ -85,12 +90,8 @@ def _delivery(draft: Draft, level: Level, row: int) -> Delivery:
         kinds.append("status")
     if draft.is_ours:
         kinds = ["status" if level is Level.AD else "budget_status"]
-    columns = (cells for kind in kinds for cells in draft.table.of_kind(kind))
-    texts = (
-        cells.text(row) for cells in columns if draft.answers.columns.get(cells.header) is not Meaning.IGNORE
-    )
-    found = (Delivery(word) for text in texts if (word := classify("delivery", text)))
-    return max(found, key=_SURER.index, default=Delivery.UNKNOWN)
+    words = (classify("delivery", cells.text(row)) for cells in draft.of_kind(*kinds))
+    return max(map(Delivery, filter(None, words)), key=_SURER.index, default=Delivery.UNKNOWN)
 
 
 def read_holders(placed: Placed) -> tuple[BudgetHolder, ...]:
@@ -103,10 +104,13 @@ def read_holders(placed: Placed) -> tuple[BudgetHolder, ...]:
         values = read_amounts(cells, placed.draft.decimal_mark)
         amounts[values > 0], setters[values > 0] = values[values > 0], index
     holders, holder_index = _holders(placed, columns, amounts, setters)
-    if (mixed := _with_several_amounts(placed, holder_index, amounts)).any():
-        name = quoted(holders[holder_index[mixed.argmax()]].place.name)
+    shown = (amounts > 0) & (holder_index >= 0)
+    # Several holders of one name pass for one, unless their amounts differ.
+    mixed = holder_index[shown][differing(amounts[shown], [holder_index[shown], placed.spans.first[shown]])]
+    if len(mixed):
+        name = quoted(holders[mixed[0]].place.name)
         draft.note(f"{name} has several budgets in one period, so none is read. Export the file with IDs.")
-        amounts[mixed] = np.nan
+        amounts[np.isin(holder_index, mixed)] = np.nan
     # The last entry is for the rows that have no holder.
     is_daily = np.array([*(holder.kind is not BudgetKind.LIFETIME for holder in holders), False])
     divisor = _divisor(placed, holder_index, np.where(is_daily[holder_index], amounts, np.nan))
@@ -119,23 +123,14 @@ def read_holders(placed: Placed) -> tuple[BudgetHolder, ...]:
     lost = _lost_shares(placed, holder_index)
     return tuple(
         replace(holder, budgets=(*budgets.get(each, ()),), lost_shares=(*lost.get(each, ()),))
-        if holder.kind is not BudgetKind.ELSEWHERE
-        else holder
         for each, holder in enumerate(holders)
     )
-
-
-def _with_several_amounts(placed: Placed, holder_index: Ints, amounts: Floats) -> Flags:
-    """The rows of holders that are really several of one name, as their budgets show."""
-    rows = np.flatnonzero((amounts > 0) & (holder_index >= 0))
-    group, firsts = grouped([holder_index[rows], placed.spans.first[rows]], len(rows))
-    return np.isin(holder_index, holder_index[rows[amounts[rows] != amounts[rows][firsts][group]]])
 
 
 def _holders(
     placed: Placed, columns: list[Cells], amounts: Floats, setters: Ints
 ) -> tuple[list[BudgetHolder], Ints]:
-    """Each holder as its latest row describes it, and each row's holder, or -1."""
+    """Each holder as its latest row describes it, and each row's holder, or -1 if none has its amount."""
     usual, last = _usual_level(placed, amounts), placed.spans.last
     numbers: dict[tuple[Level, Key], int] = {}
     latest: dict[int, tuple[Level, Ad, BudgetKind, int]] = {}
@@ -148,6 +143,7 @@ def _holders(
             number = holder_of_ad[ad] = numbers.setdefault((level, identity(place)), len(numbers))
             if number not in latest or last[latest[number][-1]] < last[row]:
                 latest[number] = level, place, kind, row
+    holder_of_ad[np.isin(holder_of_ad, [at for at in latest if latest[at][2] is BudgetKind.ELSEWHERE])] = -1
     return [_described(placed, *each) for each in latest.values()], holder_of_ad[placed.ad_index]
 
 
@@ -157,11 +153,8 @@ def _described(placed: Placed, level: Level, place: Ad, kind: BudgetKind, row: i
     # An ad set's end says nothing of its campaign's.
     has_own_end = level is Level.GROUP or Meaning.GROUP not in draft.roles or draft.is_ours
     stamps = [each for each in stamps_in(_text(draft, "last_day", row)) if each.year and has_own_end]
-    ends = {
-        found.last
-        for order in DateOrder
-        if placed.spans.order in (None, order) and (found := span(stamps, order))
-    }
+    orders = [placed.spans.order] if placed.spans.order else DateOrder
+    ends = {found.last for order in orders if (found := span(stamps, order))}
     return BudgetHolder(
         level,
         place,
@@ -201,13 +194,10 @@ def _usual_level(placed: Placed, amounts: Floats) -> Level:
     """Where the platform sets budgets or, in another file, the highest level whose ads show one amount."""
     if placed.draft.platform:
         return Level.GROUP if placed.draft.platform in WORDS["budgets_on_groups"] else Level.CAMPAIGN
-    shown = amounts > 0
-    codes = np.unique(amounts, return_inverse=True)[1]
     for level in (Level.CAMPAIGN, Level.GROUP):
         if all(_has(ad, level) for ad in placed.ads):
-            places: dict[Ad, int] = {}
-            place_of_ad = np.array([places.setdefault(place_of(ad, level), len(places)) for ad in placed.ads])
-            if not tells_apart(codes, [place_of_ad[placed.ad_index], placed.spans.first], shown):
+            places = numbered(place_of(ad, level) for ad in placed.ads)[placed.ad_index]
+            if not tells_apart(amounts, [places, placed.spans.first], amounts > 0):
                 return level
     return Level.AD
 
@@ -236,9 +226,8 @@ def _level_and_kind(
     types = [cells.text(row) for cells in draft.table.of_kind("budget_type")]
     is_shared = _text(draft, "shared_budget", row) not in ("", ad.campaign)
     named = (classify("budget", text) for text in (*types, setter.header if setter else ""))
-    return level, BudgetKind.SHARED if is_shared else BudgetKind(
-        next(filter(None, named), BudgetKind.UNKNOWN)
-    )
+    kind = BudgetKind(next(filter(None, named), BudgetKind.UNKNOWN))
+    return level, BudgetKind.SHARED if is_shared else kind
 
 
 def _divisor(placed: Placed, holder_index: Ints, amounts: Floats) -> int | None:
@@ -258,9 +247,7 @@ def _divisor(placed: Placed, holder_index: Ints, amounts: Floats) -> int | None:
         return None
     if spans.dated and daily_use > _MOST_USE:
         if Meaning.DATE not in draft.roles and not draft.answers.period:  # the date may be the download's
-            draft.ask(
-                f"The spend is {daily_use:,.0f} times the daily budgets. Which days is it from?", "period"
-            )
+            draft.ask(f"The spend is {daily_use:,.0f} times the daily budgets. For which days?", "period")
         elif not (draft.answers.money_unit or (spend % 1 > 0).any()):
             ask_for_unit(draft, "for each 1 of daily budget, a day’s spend is", daily_use)
     least = _LEAST_USE if draft.platform or classify("budget", header) else _USE[0]
@@ -277,7 +264,7 @@ def _by_period(placed: Placed, holder_index: Ints, values: Floats) -> Iterator[t
 
 def _budgets(placed: Placed, holder_index: Ints, amounts: Floats) -> dict[int, list[Budget]]:
     """An export often has today's budget on every row. The amounts are history only if one changes."""
-    known = amounts > 0
+    known = (amounts > 0) & (holder_index >= 0)
     current = dict(zip(holder_index[known].tolist(), amounts[known].tolist(), strict=True))
     today = np.array([current.get(each, np.nan) for each in range(holder_index.max() + 2)])
     if (amounts == today[holder_index])[known].all() and not placed.draft.is_ours:

@@ -8,67 +8,47 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
 from enum import IntEnum
-from itertools import chain, groupby, islice
+from functools import partial
+from itertools import chain, compress, groupby, islice, repeat
+from typing import Any, TypeVar
 
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import Row, folded, has_digit, quoted, tidy
+from app.readers.cells import Row, folded, has_digit, key, quoted, tidy
+from app.readers.dates import read_periods
 from app.readers.numbers import UNREADABLE, read_figures, split_amount
-from app.readers.periods import read_periods
-from app.readers.reading import MAX_NAME_LENGTH, Answers, Habit, Limits
+from app.readers.reading import MAX_NAME_LENGTH, NO_ANSWERS, Answers, Habit, Limits
 from app.readers.sheets import HEAD_ROWS, Source, Table, open_sheets
-from app.readers.vocabulary import (
-    TIME_KINDS,
-    currencies_of,
-    is_total_label,
-    key,
-    kinds_of,
-    metric_of,
-    split_unit,
-)
-from app.records.arrays import Flags, Floats, Ints
+from app.readers.vocabulary import TIME_KINDS, currencies_of, is_total_label, kinds_of, metric_of, split_unit
+from app.records.arrays import Floats, Ints
 from app.records.errors import Refusal
 from app.records.outcomes import TAG_SEPARATOR, BusinessData, Sale, Tally
 from app.records.results import METRICS, Metric
 
-NO_ANSWERS = Answers()
 MOST_DAYS = 20 * 366
 MOST_TALLIES = 50_000
-
-
-def _keys(*headers: str) -> tuple[str, ...]:
-    return tuple(map(key, headers))
+_SOLD, _COUNTED = ("orders", "revenue"), ("count", "amount")  # the figures of a Sale, and of a Tally
+_Entry = TypeVar("_Entry", Sale, Tally)
 
 
 # Headers, the best first.
-_DAY = _keys(
-    "Create Date", "Created at", "Created Date", "Date created", "Created time", "Created", "Nth day"
-)
-_ORDERS = _keys("Orders", "Ecommerce purchases", "Purchases", "Transactions", "Key events", "Conversions")
-_REVENUE = _keys(
-    "Total sales",
-    "Net sales",
-    "Purchase revenue",
-    "Total revenue",
-    "Revenue",
-    "Gross sales",
-    "Sales",
-    "Turnover",
-)
-_STAGE = _keys("Deal Stage", "Stage", "Lifecycle Stage", "Pipeline stage", "Lead Status", "Status")
-_AMOUNT = _keys("Amount in company currency", "Amount", "Deal value", "Value", "Revenue")
-_RECORD = _keys("Record ID", "Deal ID", "Lead ID", "Opportunity ID", "Contact ID")
-_PERSON = _keys("Email", "Email address", "Phone", "Phone number", "Last name", "Full name", "Deal Name")
-_UTM = _keys("utm_campaign", "utm_id", "utm_content", "Campaign source", "Primary Campaign Source")
-_SOURCE = _keys("Original Traffic Source", "Original Source", "Original Source Type")
-_DRILL_DOWNS = [
-    _keys(f"Original Traffic Source Drill-Down {n}", f"Original Source Drill-Down {n}") for n in "12"
-]
-_NAMES = ("campaign", "campaign_id", "group", "group_id", "ad", "ad_id")
-_SHOPIFY = ("Name", "Financial Status", "Total", "Cancelled at", "Refunded Amount", "Currency")
+_DAY = "Create Date", "Created at", "Created Date", "Date created", "Created time", "Created", "Nth day"
+_ORDERS = "Orders", "Ecommerce purchases", "Purchases", "Transactions", "Key events", "Conversions"
+_NET = "Total sales", "Net sales", "Purchase revenue", "Total revenue", "Revenue"
+_REVENUE = *_NET, "Gross sales", "Sales", "Turnover"
+_STAGE = "Deal Stage", "Stage", "Lifecycle Stage", "Pipeline stage", "Lead Status", "Status"
+_AMOUNT = "Amount in company currency", "Amount", "Deal value", "Value", "Revenue"
+_RECORD = "Record ID", "Deal ID", "Lead ID", "Opportunity ID", "Contact ID"
+_PERSON = "Email", "Email address", "Phone", "Phone number", "Last name", "Full name", "Deal Name"
+_UTM = "utm_campaign", "utm_id", "utm_content", "Campaign source", "Primary Campaign Source"
+_SOURCE = "Original Traffic Source", "Original Source", "Original Source Type"
+_DRILL_DOWNS = [[f"{source} Drill-Down {n}" for source in _SOURCE] for n in "12"]
+_NO_TAGS = "Name", "ID", "Title", *_RECORD
+_NAMES = "campaign", "campaign_id", "group", "group_id", "ad", "ad_id"
+_SHOPIFY = "Name", "Financial Status", "Total", "Cancelled at", "Refunded Amount"
 
 _is_later_stage = re.compile(
     r"(?<!dis)(?<!un)qualif|\b[ms]qls?\b|opportunit|\bdeals?\b|\bwon\b|appointment|booked|\bdemos?\b|customers"
@@ -77,7 +57,7 @@ _is_later_stage = re.compile(
 _is_money = re.compile(r"profit|margin|pipeline|value|amount|revenue").search
 _is_ratio = re.compile(r"%|/|\brate\b|\bper\b|\bavg\b|average").search
 _START_DATE = re.compile(r"#\s*Start date:\s*(\d{8})").match
-_NEVER_SOLD = {"voided", "refunded", "expired"}
+_NEVER_SOLD = ("voided", "refunded", "expired")
 
 
 class Accept(IntEnum):
@@ -106,39 +86,38 @@ def read_business_files(
 class _Header:
     names: Sequence[str]
 
-    def find(self, keys: Sequence[str]) -> str:
+    def find(self, *wanted: str) -> str:
+        """The first of these that the file has, as it spells it."""
         by_key = {key(split_unit(name)[0]): name for name in reversed(self.names)}
-        return next((by_key[each] for each in keys if each in by_key), "")
+        return next(filter(None, map(by_key.get, map(key, wanted))), "")
 
     def of_kind(self, kinds: Iterable[str]) -> list[str]:
-        ranked = [
-            sorted((kinds_of(name)[kind], name) for name in self.names if kind in kinds_of(name))
-            for kind in kinds
-        ]
-        return list(dict.fromkeys(found[0][1] for found in ranked if found))
+        """The best header of each kind."""
+        ranked = ([(kinds_of(each)[of], each) for each in self.names if of in kinds_of(each)] for of in kinds)
+        return list(dict.fromkeys(min(found)[1] for found in ranked if found))
 
     @property
     def is_orders(self) -> bool:
-        return all(self.find([each]) for each in _keys("Financial Status", "Total"))
+        return bool(self.find("Financial Status") and self.find("Total"))
 
     @property
     def is_about_ads(self) -> bool:
         """A list of people may have a cost or a count of visits. A report may have its owner's address."""
-        metrics = {metric_of(name) for name in self.names if key(name) not in _AMOUNT}
+        metrics = {metric_of(name) for name in self.names if key(name) not in map(key, _AMOUNT)}
         metrics -= {Metric.REVENUE, None}
-        if self.find(_PERSON):
-            return Metric.SPEND in metrics and len(metrics) > 1 and not (self.is_orders or self.find(_RECORD))
-        return bool(metrics - {Metric.CONVERSIONS}) and not self.is_orders
+        if self.find(*_PERSON):
+            return Metric.SPEND in metrics and len(metrics) > 1 and not self.find(*_RECORD)
+        return bool(metrics - {Metric.CONVERSIONS})
 
     @property
     def day(self) -> str:
-        return self.find(_DAY) or next(iter(self.of_kind(["date", *sorted(TIME_KINDS)])), "")
+        return self.find(*_DAY) or next(iter(self.of_kind(["date", *sorted(TIME_KINDS)])), "")
 
     @property
     def tags(self) -> list[str]:
         """A bare “Name” is a person's, or an order's."""
-        named = [name for name in self.of_kind(_NAMES) if key(name) not in ("name", "id", "title", *_RECORD)]
-        return list(dict.fromkeys(filter(None, [*(self.find([each]) for each in _UTM), *named])))
+        named = [name for name in self.of_kind(_NAMES) if key(name) not in map(key, _NO_TAGS)]
+        return list(dict.fromkeys(filter(None, [*map(self.find, _UTM), *named])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,25 +128,22 @@ class _Sheet:
     days: Ints  # rows
     answers: Answers
 
+    @property
+    def span(self) -> set[int]:
+        return set(range(int(self.days.min()), int(self.days.max()) + 1))
+
     def texts(self, header: str) -> list[str]:
         cells = self.table.columns.get(header)
-        return (
-            [""] * len(self.days) if cells is None else [cells.texts[code] for code in cells.codes.tolist()]
-        )
+        return [cells.texts[code] for code in cells.codes.tolist()] if cells else [""] * len(self.days)
 
-    def figures(self, header: str, blank: float = 0.0) -> Floats:
+    def figures(self, header: str, blank: float = 0.0, *, are_counts: bool = False) -> Floats:
         cells = self.table.columns[header]
         figures, _ = read_figures(self.table, {Metric.REVENUE: cells}, self.answers.decimal_mark, blank)
         column = figures[:, METRICS.index(Metric.REVENUE)]
-        if (unreadable := column == UNREADABLE).any():
-            raise Refusal(f"{self.table.place(cells, int(unreadable.argmax()))} is not a number.")
+        if (faulty := (column == UNREADABLE) | (column < 0) & are_counts).any():
+            fault = "cannot be negative" if column[faulty.argmax()] < 0 else "is not a number"
+            raise Refusal(f"{self.table.place(cells, int(faulty.argmax()))} {fault}.")
         return np.where(np.isnan(column), blank, column)
-
-    def counts(self, header: str) -> Floats:
-        cells, counts = self.table.columns[header], self.figures(header)
-        if (counts < 0).any():
-            raise Refusal(f"{self.table.place(cells, int(counts.argmin()))} cannot be negative.")
-        return counts
 
     def currency(self, header: str) -> str:
         """As a column, the header or the amounts name it. A shared sign, such as $, says nothing."""
@@ -192,9 +168,7 @@ class _Part:
 
 def _parts_of(raw: bytes, answers: Answers, accept: Accept) -> Iterator[_Part]:
     try:
-        sheets = [
-            (row for row in sheet.rows if any(row[1])) for sheet in open_sheets(raw, Limits(), lambda _: None)
-        ]
+        sheets = [(row for row in sheet.rows if any(row[1])) for sheet in open_sheets(raw)]
         heads = [list(islice(rows, HEAD_ROWS)) for rows in sheets]
     except Refusal:
         if accept is Accept.ANY:
@@ -206,7 +180,7 @@ def _parts_of(raw: bytes, answers: Answers, accept: Accept) -> Iterator[_Part]:
             return
         for at, (_, cells) in enumerate(head):
             header = _Header(list(map(tidy, cells)))
-            if header.is_about_ads:
+            if header.is_about_ads and not header.is_orders:
                 return
             if header.day and (part := _read(header, chain(head[at + 1 :], rows), answers, accept)):
                 yield part
@@ -218,9 +192,9 @@ def _read(header: _Header, rows: Iterator[Row], answers: Answers, accept: Accept
     if header.is_orders:
         return _orders(header, rows, answers)
     # Unless the user says so, a table is the business's only if it cannot be a sheet of the ads' results.
-    has_counts = Metric.CONVERSIONS in map(metric_of, header.names) and not header.find((*_RECORD, *_PERSON))
-    has_stage = header.find(_STAGE) if is_certain else header.find(_STAGE[:-1]) and not has_counts
-    if has_stage or (header.tags and header.find((*_RECORD, *_PERSON))):
+    has_counts = Metric.CONVERSIONS in map(metric_of, header.names) and not header.find(*_RECORD, *_PERSON)
+    has_stage = header.find(*_STAGE) if is_certain else header.find(*_STAGE[:-1]) and not has_counts
+    if has_stage or (header.tags and header.find(*_RECORD, *_PERSON)):
         return _leads(header, rows, answers)
     if accept < Accept.DAILY:
         return None
@@ -234,14 +208,14 @@ def _read(header: _Header, rows: Iterator[Row], answers: Answers, accept: Accept
             return None
         return _daily_outcomes(header, outcomes, rows, answers) if outcomes else None
     is_split = header.of_kind(["thing", "audience", "ad", "channel"])
-    says_sales = header.find((*_ORDERS[:-2], *_REVENUE)) and not is_split
-    is_sales = header.find((*_ORDERS, *_REVENUE)) if is_certain else says_sales
+    says_sales = header.find(*_ORDERS[:-2], *_REVENUE) and not is_split
+    is_sales = header.find(*_ORDERS, *_REVENUE) if is_certain else says_sales
     return _daily_sales(header, rows, answers) if is_sales else None
 
 
 def _load(header: _Header, wanted: Iterable[str], rows: Iterable[Row], answers: Answers) -> _Sheet:
     """Rows without a date, such as totals and notes, are left out."""
-    names = [name for name in dict.fromkeys([header.day, *wanted, header.find(_keys("Currency"))]) if name]
+    names = [name for name in dict.fromkeys([header.day, *wanted, header.find("Currency")]) if name]
     places = [header.names.index(name) for name in names]
     names = ["Currency" if key(name) == "currency" else name for name in names]
     cut = ((number, [cells[at] if at < len(cells) else "" for at in places]) for number, cells in rows)
@@ -255,62 +229,43 @@ def _load(header: _Header, wanted: Iterable[str], rows: Iterable[Row], answers: 
     return _Sheet(table, spans.first, answers)
 
 
-def _span(sheet: _Sheet) -> set[int]:
-    return set(range(int(sheet.days.min()), int(sheet.days.max()) + 1))
-
-
 def _orders(header: _Header, rows: Iterator[Row], answers: Answers) -> _Part:
     """Shopify's orders: a row for each line item, of which only the order's first has its total."""
-    name, status, total, cancelled, refunded, _ = (header.find([each]) for each in _keys(*_SHOPIFY))
+    name, status, total, cancelled, refunded = map(header.find, _SHOPIFY)
     sheet = _load(header, [name, status, total, cancelled, refunded], rows, answers)
     statuses, totals = [folded(text) for text in sheet.texts(status)], sheet.figures(total, np.nan)
     if not any(statuses):
         raise Refusal("No row has a financial status, so these are abandoned checkouts. Export the orders.")
     amounts = totals - (sheet.figures(refunded) if refunded else 0)
-    is_sold: Flags = (
-        (amounts > 0) & ~np.isin(statuses, list(_NEVER_SOLD)) & (np.array(sheet.texts(cancelled)) == "")
-    )
-    names = sheet.texts(name)
-    sales = {
-        names[at] or object(): Sale(int(sheet.days[at]), 1, float(amounts[at]))
-        for at in np.flatnonzero(is_sold)
-    }
+    is_sold = (amounts > 0) & ~np.isin(statuses, _NEVER_SOLD) & (np.array(sheet.texts(cancelled)) == "")
+    orders = zip(sheet.texts(name), sheet.days.tolist(), amounts.tolist(), np.ravel(is_sold), strict=True)
+    sales = {order or object(): Sale(day, 1, amount) for order, day, amount, counts in orders if counts}
     left_out = int((~np.isnan(totals) & ~is_sold).sum())
     notes = [f"Left out {count(left_out, 'order')}: cancelled, refunded or free."] if left_out else []
-    return _Part(sales, {}, _span(sheet), sheet.currency(total), tuple(notes))
+    return _Part(sales, {}, sheet.span, sheet.currency(total), tuple(notes))
 
 
 def _daily_sales(header: _Header, rows: Iterable[Row], answers: Answers) -> _Part:
-    orders, revenue = header.find(_ORDERS), header.find(_REVENUE)
+    orders, revenue, notes = header.find(*_ORDERS), header.find(*_REVENUE), []
     if key(revenue) == "sales" and not orders:
         raise Refusal("“Sales” may be a count or an amount. Head the column “Orders” or “Revenue”.")
-    sheet, notes = _load(header, [orders, revenue], rows, answers), []
     if orders and any(key(name).startswith(("product", "item")) for name in header.names):
+        split = "The file is split by product, which counts an order once for each"
         if not revenue:
-            raise Refusal(
-                "The file is split by product, which counts an order once for each. Export it by day."
-            )
-        orders = ""
-        notes.append(
-            "The file is split by product, which counts an order once for each, so orders are left out."
-        )
-    notes.append(f"Read {' and '.join(quoted(name) for name in (orders, revenue) if name)}.")
-    blanks = [sheet.table.columns[name].blank for name in (orders, revenue) if name]
-    for name, blank in zip(filter(None, (orders, revenue)), blanks, strict=True):
-        if blank.all():
-            raise Refusal(f"The column {quoted(name)} is empty. Fill it in, or delete it.")
+            raise Refusal(f"{split}. Export it by day.")
+        orders, notes = "", [f"{split}, so orders are left out."]
+    sheet, read = _load(header, [orders, revenue], rows, answers), list(filter(None, (orders, revenue)))
+    blanks = [sheet.table.columns[name].blank for name in read]
+    if empty := next(compress(read, map(all, blanks)), None):
+        raise Refusal(f"The column {quoted(empty)} is empty. Fill it in, or delete it.")
     # A row that has only its date is still to be filled in.
     unfilled = set(sheet.days.tolist()) - set(sheet.days[~np.all(blanks, axis=0)].tolist())
-    days, places = np.unique(sheet.days, return_inverse=True)
-    counts, amounts = (
-        np.bincount(places, read(name)).tolist() if name else [None] * len(days)
-        for name, read in ((orders, sheet.counts), (revenue, sheet.figures))
-    )
-    sales = map(Sale, days.tolist(), counts, amounts)
-    by_column: dict[object, Sale] = {
-        (sale.day, orders, revenue): sale for sale in sales if sale.day not in unfilled
-    }
-    return _Part(by_column, {}, _span(sheet) - unfilled, sheet.currency(revenue), tuple(notes))
+    counts = sheet.figures(orders, are_counts=True).tolist() if orders else repeat(None)
+    amounts = sheet.figures(revenue).tolist() if revenue else repeat(None)
+    sums = _summed(map(Sale, sheet.days.tolist(), counts, amounts), _SOLD)
+    sales: dict[object, Sale] = {(each.day, *read): each for each in sums if each.day not in unfilled}
+    notes.append(f"Read {' and '.join(map(quoted, read))}.")
+    return _Part(sales, {}, sheet.span - unfilled, sheet.currency(revenue), tuple(notes))
 
 
 def _analytics_tables(rows: Iterator[Row], answers: Answers) -> Iterator[_Part]:
@@ -326,23 +281,19 @@ def _analytics_tables(rows: Iterator[Row], answers: Answers) -> Iterator[_Part]:
         header = _Header(["" if key(name) in taken else name for name in map(tidy, names)])
         if key(header.names[0]) == key("Nth day"):
             body = [(number, [_nth_day(start, tidy(cells[0])), *cells[1:]]) for number, cells in body]
-        if header.day and body and (kinds := [kind for kind in (_ORDERS, _REVENUE) if header.find(kind)]):
-            taken.update(*kinds)
+        if header.day and body and (kinds := [kind for kind in (_ORDERS, _REVENUE) if header.find(*kind)]):
+            taken.update(map(key, chain(*kinds)))
             yield _daily_sales(header, body, answers)
 
 
 def _nth_day(start: date, offset: str) -> str:
-    return (
-        date.fromordinal(start.toordinal() + int(offset)).isoformat()
-        if offset.isdecimal() and len(offset) < 5
-        else ""
-    )
+    return str(start + timedelta(int(offset))) if offset.isdecimal() and len(offset) < 5 else ""
 
 
 def _tags(sheet: _Sheet, header: _Header) -> list[str]:
     """HubSpot's drill-downs name a campaign only for paid traffic: the first for search, else the second."""
-    first, second = (sheet.texts(header.find(keys)) for keys in _DRILL_DOWNS)
-    sources = map(key, sheet.texts(header.find(_SOURCE)))
+    first, second = (sheet.texts(header.find(*keys)) for keys in _DRILL_DOWNS)
+    sources = map(key, sheet.texts(header.find(*_SOURCE)))
     drilled = [
         {"paidsearch": one, "paidsocial": two}.get(source, "")
         for source, one, two in zip(sources, first, second, strict=True)
@@ -352,8 +303,8 @@ def _tags(sheet: _Sheet, header: _Header) -> list[str]:
 
 
 def _leads(header: _Header, rows: Iterator[Row], answers: Answers) -> _Part:
-    stage, amount, record = header.find(_STAGE), header.find(_AMOUNT), header.find(_RECORD)
-    drilled = [header.find(keys) for keys in (_SOURCE, *_DRILL_DOWNS)]
+    stage, amount, record = header.find(*_STAGE), header.find(*_AMOUNT), header.find(*_RECORD)
+    drilled = [header.find(*keys) for keys in (_SOURCE, *_DRILL_DOWNS)]
     sheet = _load(header, [stage, amount, record, *drilled, *header.tags], rows, answers)
     tags = _tags(sheet, header)
     if not any(tags):
@@ -362,69 +313,47 @@ def _leads(header: _Header, rows: Iterator[Row], answers: Answers) -> _Part:
     stages = [text[:MAX_NAME_LENGTH] or "No stage" for text in sheet.texts(stage)]
     leads = map(Tally, sheet.days.tolist(), tags, stages, [1.0] * len(tags), amounts)
     tallies = {each or object(): lead for each, lead in zip(sheet.texts(record), leads, strict=True)}
-    return _Part({}, tallies, _span(sheet), sheet.currency(amount))
+    return _Part({}, tallies, sheet.span, sheet.currency(amount))
 
 
 def _daily_outcomes(header: _Header, outcomes: list[str], rows: Iterator[Row], answers: Answers) -> _Part:
     sheet = _load(header, [*outcomes, *header.tags], rows, answers)
-    days, tags, tallies, currency = sheet.days.tolist(), _tags(sheet, header), [], ""
+    days, tags, tallies, currency = sheet.days.tolist(), _tags(sheet, header), list[Tally](), ""
     for name in outcomes:
         title, units = split_unit(name)
-        if units or _is_money(folded(name)):
+        if is_money := units or _is_money(folded(name)):
             currency = sheet.currency(name) or currency
-            figures = zip([None] * len(days), sheet.figures(name).tolist(), strict=True)
-        else:
-            figures = zip(sheet.counts(name).tolist(), [None] * len(days), strict=True)
-        tallies += [
-            Tally(day, tag, title.strip(), *pair, is_column=True)
-            for day, tag, pair in zip(days, tags, figures, strict=True)
-            if not is_total_label(tag)
-        ]
-    return _Part(
-        {}, {(each.day, each.tag, each.stage): each for each in _summed(tallies)}, _span(sheet), currency
-    )
+        counts = repeat(None) if is_money else sheet.figures(name, are_counts=True).tolist()
+        amounts = sheet.figures(name).tolist() if is_money else repeat(None)
+        tallies += map(partial(Tally, is_column=True), days, tags, repeat(title.strip()), counts, amounts)
+    sums = _summed((each for each in tallies if not is_total_label(each.tag)), _COUNTED)
+    return _Part({}, {(each.day, each.tag, each.stage): each for each in sums}, sheet.span, currency)
 
 
 def _together(parts: list[_Part]) -> BusinessData:
     """A day without a row between the first and the last had no sale."""
     if len(currencies := {part.currency for part in parts} - {""}) > 1:
         raise Refusal(f"The files have amounts in {' and '.join(sorted(currencies))}. Import one currency.")
-    entries = {identity: sale for part in parts for identity, sale in part.sales.items()}.values()
-    has_orders, has_revenue = (
-        any(getattr(each, name) is not None for each in entries) for name in ("orders", "revenue")
-    )
-    nothing = Sale(0, 0.0 if has_orders else None, 0.0 if has_revenue else None)
-    sales = {day: replace(nothing, day=day) for part in parts if part.sales for day in part.days}
-    for each in entries:
-        so_far = sales[each.day]
-        sales[each.day] = Sale(
-            each.day, _plus(so_far.orders, each.orders), _plus(so_far.revenue, each.revenue)
-        )
-    tallies = _summed({identity: each for part in parts for identity, each in part.tallies.items()}.values())
+    sold = {identity: sale for part in parts for identity, sale in part.sales.items()}.values()
+    zeros = [0.0 if any(getattr(each, name) is not None for each in sold) else None for name in _SOLD]
+    sales = _summed([*sold, *(Sale(day, *zeros) for part in parts if part.sales for day in part.days)], _SOLD)
+    counted = {identity: each for part in parts for identity, each in part.tallies.items()}
+    tallies = _summed(counted.values(), _COUNTED)
     if len(tallies) > MOST_TALLIES:
-        raise Refusal(
-            f"The file has over {MOST_TALLIES:,} sums by day, tag and stage. Export fewer days or tags."
-        )
+        raise Refusal(f"The file has over {MOST_TALLIES:,} sums by day, tag and stage. Export fewer days.")
     if not sales and not tallies:
         raise Refusal("The file has no order that was paid for.")
     notes = dict.fromkeys(note for part in parts for note in part.notes)
-    return BusinessData(tuple(sorted(sales.values())), tuple(tallies), "".join(currencies), tuple(notes))
+    return BusinessData(tuple(sales), tuple(tallies), "".join(currencies), tuple(notes))
 
 
-def _summed(tallies: Iterable[Tally]) -> list[Tally]:
-    alike = defaultdict(list)
-    for each in tallies:
-        alike[each.day, each.tag, each.stage].append(each)
-    return [
-        replace(
-            group[0],
-            count=_plus(*(each.count for each in group)),
-            amount=_plus(*(each.amount for each in group)),
-        )
-        for _, group in sorted(alike.items())
-    ]
-
-
-def _plus(*figures: float | None) -> float | None:
-    known = [figure for figure in figures if figure is not None]
-    return round(sum(known), 6) if known else None
+def _summed(entries: Iterable[_Entry], figures: Sequence[str]) -> list[_Entry]:
+    """One entry for all that differ only in these fields, in order. A sum of no figures is None."""
+    blank: dict[str, Any] = dict.fromkeys(figures, 0)
+    sums: dict[_Entry, dict[str, Any]] = defaultdict(lambda: dict.fromkeys(figures))
+    for entry in entries:
+        so_far = sums[replace(entry, **blank)]
+        for name in figures:
+            if (figure := getattr(entry, name)) is not None:
+                so_far[name] = round((so_far[name] or 0) + figure, 6)
+    return [replace(entry, **sums[entry]) for entry in sorted(sums)]

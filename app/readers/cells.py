@@ -6,7 +6,7 @@ small, and lets every rule look at the distinct cells in Python and reach the ro
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import filterfalse, islice
@@ -27,6 +27,7 @@ DASHES = " -–—−"
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff\ud800-\udfff]")
 _ODD_SPACE = re.compile(r"(?:[^\S ]|[\x00-\x1f\x7f-\x9f])+")
 _ODD_SPACE_IN_NAME = re.compile(r"(?:[^\S \xa0\u3000]|[\x00-\x1f\x7f-\x9f])+")
+_SPELLING = re.compile(r"[^\w%/{}]+|_")
 _LONGEST_QUOTE = 60
 _Item = TypeVar("_Item")
 ROWS_AT_ONCE = 200  # more would outlive the garbage collector's first pass, which doubles the time
@@ -61,12 +62,23 @@ def is_blank(text: str) -> bool:
     return not text.strip(DASHES)
 
 
+def mostly(texts: Iterable[str], test: Callable[[str], object]) -> bool:
+    """Whether at least half of those that are not blank pass the test."""
+    passed = [bool(test(text)) for text in texts if not is_blank(text)]
+    return 2 * sum(passed) >= len(passed) > 0
+
+
 def folded(text: str) -> str:
     """Without case or accents."""
     if text.isascii():
         return text.lower()
     letters = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i"))  # Turkish, in capitals
     return "".join(filterfalse(unicodedata.combining, letters))
+
+
+def key(header: str) -> str:
+    """What is left of a header when its spelling is taken away. A rate's % and / stay."""
+    return _SPELLING.sub("", folded(header))
 
 
 def quoted(text: str) -> str:
@@ -90,6 +102,14 @@ class Cells:
     @cached_property
     def blank(self) -> Flags:
         return ~self.where(methodcaller("strip", DASHES))
+
+    @property
+    def has_figures(self) -> bool:
+        return any(has_figure(str(cell)) for cell in self.distinct)
+
+    @property
+    def is_filled(self) -> bool:
+        return not all(is_blank(str(cell)) for cell in self.distinct)
 
     def text(self, row: int) -> str:
         return self.texts[self.codes[row]]
@@ -115,6 +135,26 @@ class Cells:
         return int(np.argmax(self.codes == code))
 
 
+@dataclass(frozen=True, eq=False)
+class Keys:
+    """The columns that say what a row is about."""
+
+    date: Cells | None
+    names: Sequence[Cells]  # at the finest level: name, ID or text
+    parents: Sequence[Cells]
+    others: Sequence[Cells]  # breakdowns, statuses and the like
+
+    @property
+    def all(self) -> list[Cells]:
+        return [*filter(None, [self.date]), *self.names, *self.parents, *self.others]
+
+    def unnamed(self, rows: int) -> Flags:
+        return everywhere([cells.blank for cells in self.names], rows) & bool(self.names)
+
+    def undated(self, rows: int) -> Flags:
+        return ~self.date.where(has_digit) if self.date else np.zeros(rows, bool)
+
+
 def grouped(keys: Sequence[Codes], rows: int) -> tuple[Ints, Ints]:
     """Groups the rows that agree in every key, in order of appearance.
 
@@ -131,10 +171,21 @@ def grouped(keys: Sequence[Codes], rows: int) -> tuple[Ints, Ints]:
     return np.argsort(order)[group], firsts[order]
 
 
-def tells_apart(codes: Codes, keys: Sequence[Codes], rows: Flags) -> bool:
-    """Whether some of those rows differ in `codes` although they agree in every key."""
-    group, firsts = grouped([key[rows] for key in keys], int(rows.sum()))
-    return bool((codes[rows] != codes[rows][firsts][group]).any())
+def numbered(items: Iterable[Hashable]) -> Ints:
+    """A number for each item that equal ones share, in order of appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(item, len(numbers)) for item in items], np.int64)
+
+
+def differing(values: np.ndarray, keys: Sequence[Codes]) -> Flags:
+    """The rows whose value is not that of the first row with the same keys."""
+    group, firsts = grouped(keys, len(values))
+    return np.asarray(values != values[firsts][group])
+
+
+def tells_apart(values: np.ndarray, keys: Sequence[Codes], rows: Flags) -> bool:
+    """Whether some of those rows have different values although they agree in every key."""
+    return bool(differing(values[rows], [each[rows] for each in keys]).any())
 
 
 def anywhere(flags: Sequence[Flags], rows: int) -> Flags:

@@ -8,13 +8,13 @@ from itertools import chain, combinations, product
 
 import numpy as np
 
-from app.readers.cells import quoted
+from app.readers.cells import key, quoted
 from app.readers.draft import Draft
+from app.readers.metrics import confirmed_rates, fitting_rates
 from app.readers.numbers import readings
-from app.readers.rates import confirmed_rates, fitting_rates
 from app.readers.reading import TRUST_ROWS, Meaning, MoneyUnit
 from app.readers.totals import GROSS_EXCESS, agree, is_telling, slack, sum_by, sums_of, sums_of_neighbours
-from app.readers.vocabulary import classify, is_total_label, key, kinds_of, mentions, metric_of, unit_of
+from app.readers.vocabulary import classify, is_total_label, kinds_of, mentions, metric_of, unit_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric
@@ -84,9 +84,8 @@ def against_totals(
     )
     finding = f"The file’s rows come to {differences}."
     # A total counts people once, and has no sum for results of several kinds.
-    judged = ~agrees[closest] & [
-        not ("results" in kinds_of(each) or mentions("unique", each)) for each in headers
-    ]
+    adds_up = [not ("results" in kinds_of(each) or mentions("unique", each)) for each in headers]
+    judged = ~agrees[closest] & adds_up
     if (ours > (together if is_scoped else total) * GROSS_EXCESS)[judged].any():
         yield f"{finding} Some may be in it twice, or the total may be out of date."
     elif (ours * GROSS_EXCESS < total)[judged].any() and not (is_scoped or draft.habit.has_larger_total):
@@ -100,10 +99,8 @@ def against_summary(draft: Draft) -> Findings:
     stated = np.full((1, len(METRICS)), np.nan)
     for (metric, header), (label, cell) in product(draft.metric_headers.items(), draft.table.summary):
         if metric_of(label) is metric and (is_total_label(label) or key(label) == key(header)):
-            values = np.array([value for value in readings(cell, True) if np.isfinite(value)] or [np.nan])
-            stated[0, METRICS.index(metric)] = values[
-                np.abs(values - np.nansum(draft.figure(metric))).argmin()
-            ]
+            ours, values = np.nansum(draft.figure(metric)), filter(np.isfinite, readings(cell, True))
+            stated[0, METRICS.index(metric)] = min(values, key=lambda each: abs(each - ours), default=np.nan)
     return against_totals(draft, stated)
 
 
@@ -115,11 +112,8 @@ def double_counting(draft: Draft) -> Findings:
         parts = np.nan_to_num(sum_by(cells.codes, draft.figures, len(cells.distinct)))
         sizes, allowed = np.bincount(cells.codes), slack(parts, len(draft.figures))
         for one, other in combinations(range(len(parts)), 2):
-            if (
-                sizes[one] != sizes[other]
-                and agree(parts[one], parts[other], allowed).all()
-                and is_telling(parts[one])
-            ):
+            are_equal = agree(parts[one], parts[other], allowed).all() and is_telling(parts[one])
+            if are_equal and sizes[one] != sizes[other]:
                 both = f"{quoted(cells.texts[one])} and {quoted(cells.texts[other])}"
                 yield f"{both} under {quoted(cells.header)} come to the same figures, so may count twice."
                 return

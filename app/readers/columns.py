@@ -3,15 +3,21 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
-from app.readers.cells import Cells, Codes, grouped, has_digit, is_blank, quoted, tells_apart
-from app.readers.dates import Stamp, is_period, period_number, serial_stamps, span, stamps_in, without_time
-from app.readers.metrics import choose_metrics, is_filled
-from app.readers.rates import Sample
+from app.readers.cells import Cells, Codes, grouped, has_digit, is_blank, key, mostly, quoted, tells_apart
+from app.readers.dates import (
+    Stamp,
+    is_numbered,
+    is_period,
+    serial_stamps,
+    span,
+    stamps_in,
+    without_time,
+)
+from app.readers.metrics import Sample, choose_metrics
 from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, SEVERAL_COLUMNS, DateOrder, Meaning
 from app.readers.sheets import Table, holds_ids, holds_text
-from app.readers.vocabulary import Tier, classify, key, kinds_of, mentions
+from app.readers.vocabulary import Tier, classify, kinds_of, mentions
 from app.records.errors import Question
 
 Roles = dict[Meaning, str]  # the header of the column that has each meaning
@@ -44,10 +50,8 @@ def assign_meanings(
     if not (platform or {*LEVELS[0], *LEVELS[1]} & set(roles)):
         # Budgets are set by audience, so a campaign's audiences in one period are its groups.
         keys = codes_of(table, roles, (Meaning.DATE, *IDENTITY))
-        free.give(
-            Meaning.GROUP,
-            (each for each in free.of_kind("audience")[:1] if tells_apart(each.codes, keys, ~each.blank)),
-        )
+        audiences = free.of_kind("audience")[:1]
+        free.give(Meaning.GROUP, (each for each in audiences if tells_apart(each.codes, keys, ~each.blank)))
     return roles
 
 
@@ -62,9 +66,8 @@ class _FreeColumns:
 
     def of_kind(self, kind: str, tier: Tier | None = None) -> list[Cells]:
         tiers = {tier} if tier is not None else set(Tier) - {Tier.HOMEMADE if self.platform else None}
-        return [
-            each for each in self._free(self.table.of_kind(kind)) if kinds_of(each.header)[kind].tier in tiers
-        ]
+        columns = self._free(self.table.of_kind(kind))
+        return [cells for cells in columns if kinds_of(cells.header)[kind].tier in tiers]
 
     def unknown(self) -> list[Cells]:
         return self._free(cells for cells in self.table.columns.values() if not kinds_of(cells.header))
@@ -75,11 +78,8 @@ class _FreeColumns:
             self.roles.setdefault(meaning, cells.header)
 
     def _free(self, columns: Iterable[Cells]) -> list[Cells]:
-        return [
-            each
-            for each in columns
-            if each.header not in (*self.said, *self.roles.values()) and is_filled(each)
-        ]
+        taken = {*self.said, *self.roles.values()}
+        return [cells for cells in columns if cells.header not in taken and cells.is_filled]
 
 
 def _that_are(test: Callable[[str], object], columns: Iterable[Cells]) -> list[Cells]:
@@ -106,9 +106,8 @@ def _unknown_ads(free: _FreeColumns) -> list[Cells]:
     unknown = [cells for cells in free.unknown() if not (free.platform or _mostly(cells, is_period))]
     words = [cells for cells in unknown if holds_text(cells.distinct)]
     names = words if len(words) == 1 else [cells for cells in words if not is_breakdown(cells)]
-    if len(names) == 1 and not any(
-        holds_ids(each.header, each.distinct) for each in unknown if each not in names
-    ):
+    ids = [cells for cells in unknown if cells not in names and holds_ids(cells.header, cells.distinct)]
+    if len(names) == 1 and not ids:
         return names
     return [cells for kind in ACCOUNT for cells in free.of_kind(kind) if len(cells.distinct) > 1]
 
@@ -120,9 +119,9 @@ def _dates(free: _FreeColumns, stated: Sequence[Stamp]) -> Iterator[tuple[list[C
     ends = _that_are(_is_date, free.of_kind("end", Tier.USUAL))
     yield _that_are(_is_date, days), []
     yield _that_are(_is_date, free.of_kind("start", Tier.USUAL)), ends
-    if not _that_are(_is_number, days):
+    if not _that_are(is_numbered, days):
         yield _that_are(_is_date, longer), ends
-    yield _that_are(_is_number, [*usual_days, *longer, *days]), []
+    yield _that_are(is_numbered, [*usual_days, *longer, *days]), []
     # Start and End are the results' own, unless they show themselves to be the campaign's.
     starts = _that_are(has_digit, free.of_kind("start", Tier.FALLBACK))[:1]
     ends = [cells for cells in free.table.of_kind("end") if cells.header not in free.said][:1]
@@ -132,15 +131,10 @@ def _dates(free: _FreeColumns, stated: Sequence[Stamp]) -> Iterator[tuple[list[C
     yield [*usual_days, *longer], []
     # Under an unknown header, dates are the periods if the ads recur under them, or two are the file's range.
     dates = _that_are(has_digit, _that_are(stamps_in, free.unknown()))
-    once = [cells for cells in dates if len(cells.distinct) == 1]
-    is_range = len(once) == 2 or [cells.header for cells in once[:2]] == [*free.table.samples][:2]
-    starts = [cells for cells in dates if _recur(free, cells)] or once[
-        : is_range and _ends_periods(*once[:2])
-    ]
-    yield (
-        starts,
-        [cells for cells in dates if starts and cells is not starts[0] and _ends_periods(starts[0], cells)],
-    )
+    is_range = len(dates) > 1 and len(dates[0].distinct) == 1 and _ends_periods(*dates[:2])
+    starts = [cells for cells in dates if _recur(free, cells)] or dates[:is_range]
+    if starts:
+        yield starts, [cells for cells in dates if cells is not starts[0] and _ends_periods(starts[0], cells)]
 
 
 def _are_periods(free: _FreeColumns, start: Cells, ends: list[Cells], stated: Sequence[Stamp]) -> bool:
@@ -148,17 +142,18 @@ def _are_periods(free: _FreeColumns, start: Cells, ends: list[Cells], stated: Se
         return False
     if not ends and len(start.distinct) > 1 and not _recur(free, start):
         return False
-    return len(stated) != 2 or any(_inside([start, *ends], stated, order) for order in DateOrder)
+    stamps = [stamps_in(text) for cells in (start, *ends) for text in cells.texts]
+    for order in DateOrder:
+        whole, days = span(stated, order), [day.first for each in stamps if (day := span(each, order))]
+        if whole and all(whole.first <= day <= whole.last + 1 for day in days):  # it may end at midnight
+            return True
+    return len(stated) != 2
 
 
 def lone_date(table: Table, roles: Roles, said: Collection[str]) -> Cells | None:
     """An unread column with one date throughout. It may be the results' day, or that of the download."""
     unknown = (cells.mapped(without_time) for cells in _FreeColumns(table, "", roles, said).unknown())
     return next((cells for cells in unknown if len(cells.distinct) == 1 and _is_stamp(cells.texts[0])), None)
-
-
-def _is_number(text: str) -> bool:
-    return period_number(text) is not None
 
 
 def codes_of(table: Table, roles: Roles, meanings: Iterable[Meaning]) -> list[Codes]:
@@ -178,19 +173,11 @@ def by_header(samples: Mapping[str, object], chosen: Mapping[str, Meaning]) -> d
 
 
 def _mostly(cells: Cells, test: Callable[[str], object]) -> bool:
-    texts = [text for text in cells.texts[:_CELLS_TO_JUDGE] if not is_blank(text)]
-    return 2 * sum(1 for text in texts if test(text)) >= len(texts) > 0
+    return mostly(cells.texts[:_CELLS_TO_JUDGE], test)
 
 
 def _is_date(text: str) -> bool:
     return bool(stamps_in(text) or serial_stamps(text))
-
-
-def _inside(columns: list[Cells], stated: Sequence[Stamp], order: DateOrder) -> bool:
-    whole = span(stated, order)
-    periods = [span(stamps_in(text), order) for cells in columns for text in cells.texts]
-    # The last end may be the next midnight.
-    return bool(whole and all(whole.first <= each.first <= whole.last + 1 for each in periods if each))
 
 
 def _is_stamp(text: str) -> bool:
@@ -209,22 +196,14 @@ def is_breakdown(cells: Cells) -> bool:
 
 
 def _ends_periods(start: Cells, end: Cells) -> bool:
-    """Whether each start has one end, which comes no later than the next start."""
-    rows = grouped([start.codes, end.codes], len(start.codes))[1][: 2 * _CELLS_TO_JUDGE].tolist()
-    pairs = [
-        stamps_in(start.text(row)) + stamps_in(end.text(row)) for row in rows if has_digit(start.text(row))
-    ]
-    for order in DateOrder:
-        periods = sorted(filter(None, (span(pair, order) for pair in pairs if len(pair) == 2)))
-        if len(periods) == len(pairs) and all(one.last <= other.first for one, other in pairwise(periods)):
-            return True
-    return False
+    """Whether each start has an end of its own, and the first row's lies no earlier."""
+    pairs = len(grouped([start.codes, end.codes], len(start.codes))[1])
+    first_row = stamps_in(start.text(0)) + stamps_in(end.text(0))
+    is_in_order = any(span(first_row, order) for order in DateOrder)
+    return is_in_order and pairs == len(start.distinct) == len(end.distinct)
 
 
 def _recur(free: _FreeColumns, dates: Cells) -> bool:
     """Whether ads have rows under several of these dates, as they would not under the day they began."""
-    identity = codes_of(free.table, free.roles, IDENTITY)
-    ads, with_dates = (
-        len(grouped(keys, len(free.table))[1]) for keys in (identity, [*identity, dates.codes])
-    )
-    return with_dates > _RECURRING * ads
+    identity, rows = codes_of(free.table, free.roles, IDENTITY), len(free.table)
+    return len(grouped([*identity, dates.codes], rows)[1]) > _RECURRING * len(grouped(identity, rows)[1])

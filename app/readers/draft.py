@@ -1,10 +1,10 @@
 """A file on its way to a reading: its columns have their meanings, and the rest follows step by step."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 
 import numpy as np
 
@@ -12,28 +12,29 @@ from app.formats import count
 from app.readers.cells import (
     Cell,
     Cells,
+    Keys,
     Progress,
     everywhere,
     grouped,
     has_digit,
     has_figure,
     is_blank,
+    key,
     quoted,
     tells_apart,
     tidy,
 )
 from app.readers.columns import Roles, assign_meanings, by_header, codes_of, lone_date
-from app.readers.dates import Stamp, is_period, stamps_in, stated_range, without_time
-from app.readers.habits import layout_of, recall, signature_of
+from app.readers.dates import Stamp, is_period, stamps_in, stated_range, with_instants_as_dates, without_time
 from app.readers.layouts import find_table, showing
-from app.readers.numbers import read_amounts, readings
-from app.readers.periods import with_instants_as_dates
-from app.readers.rates import Sample, rate_headers, sample_figures
+from app.readers.metrics import Sample, headed_as, sample_figures
+from app.readers.numbers import read_amounts, read_figures
 from app.readers.reading import (
     ACCOUNT,
     FIGURES,
     IDENTITY,
     LEVELS,
+    LIMITS,
     OUTCOMES,
     Answers,
     Column,
@@ -44,16 +45,16 @@ from app.readers.reading import (
     Meaning,
     Remarks,
     Repeats,
+    layout_of,
+    recall,
 )
 from app.readers.sheets import SAMPLE_ROWS, Table, holds_ids, holds_text
-from app.readers.totals import Keys
 from app.readers.vocabulary import (
     STATUS_KINDS,
     WORDS,
     Tier,
     is_plain_total,
     is_yes_or_no,
-    key,
     kinds_of,
     metric_of,
     platform_of,
@@ -65,11 +66,10 @@ from app.records.results import METRICS, Metric, Outcome, outcome_key
 
 # The columns of `apportion read` and of the results export.
 OUR_HEADERS = ("start", "end", "channel", "campaign", "group", "ad_id", "ad", *METRICS)
-_OUR_MEANINGS = {"start": Meaning.DATE} | {meaning.value: meaning for meaning in Meaning}
 _DIMENSIONS = {*ACCOUNT, *STATUS_KINDS, "breakdown", "audience", "channel", "thing", "ad", "objective"}
+_ONE_EACH = "One for each row"  # the header of the trials in a log of visitors
 _EXAMPLES = 3
 _KINDS_OF_RESULT = 20
-_ACTS = (Meaning.CLICKS, Meaning.CONVERSIONS)
 _VISITORS_IN_RESULT = 3  # rows for each ad and day, at least, in a log that names no visitors
 _ACTION = re.compile(r"\{[^{}]*\}").findall
 _FIELDS = re.compile(r"""['"](action_type|value)['"]: ?['"]?([\w.]+)""").findall
@@ -82,12 +82,9 @@ class Draft:
     sample: Sample  # of the columns of figures
     said: Answers  # of this file
     habit: Habit  # from earlier files like it
-    answers: Habit  # both together
+    answers: Habit  # both together, with this file's layout and sheet
     chosen_before: set[str]  # platform campaigns, in earlier files if none is like this one
     is_known_layout: bool  # or one like it
-    signature: str
-    layout: tuple[str, ...]
-    sheet: str
     first_rows: FirstRows
     platform: str  # empty for a home-made sheet
     is_ours: bool  # written by this app, so that no rule for untidy files applies
@@ -118,24 +115,31 @@ class Draft:
         """One metric's figures, as a view through which they can be changed."""
         return self.figures[:, METRICS.index(metric)]
 
+    def with_figures(self, mark: DecimalMark | None, blank: float) -> "Draft":
+        figures, mark = read_figures(self.table, self.figure_columns, mark, blank)
+        return replace(self, figures=figures, decimal_mark=mark)
+
     def take(self, rows: Flags) -> "Draft":
         return self if rows.all() else replace(self, table=self.table.take(rows), figures=self.figures[rows])
 
     @property
     def is_undated(self) -> bool:
         """Whether neither the file nor the user gives a period, and no column may be the date."""
-        has_period = Meaning.DATE in self.roles or self.stated or self.answers.period
-        return not (has_period or self.possible_date)
+        return not (Meaning.DATE in self.roles or self.stated or self.answers.period or self.possible_date)
 
     @property
     def possible_date(self) -> Cells | None:
         return None if self.platform else lone_date(self.table, self.roles, self.said_columns)
 
     @property
+    def has_failures(self) -> bool:
+        """Whether the column for the trials holds a test's failures, to which the successes must be added."""
+        return "failures" in kinds_of(self.roles.get(Meaning.IMPRESSIONS, ""))
+
+    @property
     def is_test(self) -> bool:
         """Whether the trials are implied by a row for each visitor, or by a column of failures."""
-        trials = self.roles.get(Meaning.IMPRESSIONS)
-        return trials is not None and trials not in self.table.samples
+        return self.has_failures or self.roles.get(Meaning.IMPRESSIONS) == _ONE_EACH
 
     @property
     def said_columns(self) -> dict[str, Meaning]:
@@ -147,52 +151,47 @@ class Draft:
 
     @cached_property
     def budget_columns(self) -> list[Cells]:
-        """Without a column of spend, a known header may as well be that."""
-        kinds = ("group_budget", "campaign_budget", "budget") if Meaning.SPEND in self.roles else ()
-        return self._columns_for(
-            Meaning.BUDGET, [cells for kind in kinds for cells in self.table.of_kind(kind)]
-        )
+        known = self.table.of_kind("group_budget", "campaign_budget", "budget")
+        return self._columns_for(Meaning.BUDGET, known)
 
     @cached_property
     def outcome_columns(self) -> dict[Outcome, Cells]:
-        """Outcomes beside the five metrics: those that the user named, and known ones beside spend."""
+        """Outcomes beside the five metrics."""
         found: dict[str, tuple[Outcome, Cells]] = {}
         for meaning in OUTCOMES:
-            known = (
-                list(filter(_holds_amounts, self.table.of_kind(meaning)))
-                if Meaning.SPEND in self.roles
-                else []
-            )
-            for cells in self._columns_for(meaning, known):
+            for cells in self._columns_for(meaning, filter(_holds_amounts, self.table.of_kind(meaning))):
                 name = cells.header.partition("outcome: ")[2] or split_unit(cells.header)[0]
                 found.setdefault(outcome_key(name), (Outcome(name, meaning is Meaning.MONEY_OUTCOME), cells))
         return dict(pair for each, pair in found.items() if each not in METRICS)
 
-    def _columns_for(self, meaning: Meaning, known: list[Cells]) -> list[Cells]:
-        """The columns that the user gave a meaning, and the known ones that have no other."""
+    def _columns_for(self, meaning: Meaning, known: Iterable[Cells]) -> list[Cells]:
+        """The columns that the user gave a meaning, and the known ones that have no other.
+
+        Without a column of spend, a known header may as well be that.
+        """
         said = self.said_columns
         free = [cells for cells in known if cells.header not in (*said, *self.roles.values())]
-        return [self.table.columns[header] for header in said if said[header] is meaning] + free
+        named = [self.table.columns[header] for header in said if said[header] is meaning]
+        return named + free if Meaning.SPEND in self.roles else named
 
     @property
     def figure_columns(self) -> dict[Metric, Cells]:
         return {metric: cells for metric in METRICS if (cells := self.column(Meaning(metric)))}
 
+    def of_kind(self, *kinds: str) -> list[Cells]:
+        """As `Table.of_kind`, without the columns that the user has said are not used."""
+        said = self.answers.columns
+        return [cells for cells in self.table.of_kind(*kinds) if said.get(cells.header) is not Meaning.IGNORE]
+
     @property
     def text_columns(self) -> list[Cells]:
         """A responsive ad's headlines, then the rest of its text."""
-        headlines = self.table.of_kind("headline")
-        texts = headlines + self.table.of_kind("ad_text") if headlines else []
-        return [cells for cells in texts if self.answers.columns.get(cells.header) is not Meaning.IGNORE]
+        return self.of_kind("headline", "ad_text") if self.table.of_kind("headline") else []
 
     @property
     def result_types(self) -> Cells | None:
         """What each row's results are. Meta writes "actions:lead" in every language."""
-        by_cells = (
-            cells
-            for cells in self.table.columns.values()
-            if any(str(cell).startswith("actions:") for cell in cells.distinct[:_KINDS_OF_RESULT])
-        )
+        by_cells = filter(_names_actions, self.table.columns.values())
         return next(chain(self.table.of_kind("result_type"), by_cells), None)
 
     @property
@@ -228,29 +227,27 @@ class Draft:
         meanings = {header: meaning for meaning, header in self.roles.items()}
         meanings |= {cells.header: Meaning.BUDGET for cells in self.budget_columns}
         meanings |= {cells.header: OUTCOMES[each.is_money] for each, cells in self.outcome_columns.items()}
-        return tuple(
-            Column(header, meanings.get(header, Meaning.IGNORE), _examples(cells))
-            for header, cells in self.table.samples.items()
-        )
+        columns = []
+        for header, cells in self.table.samples.items():
+            examples = islice(filterfalse(is_blank, map(tidy, dict.fromkeys(cells))), _EXAMPLES)
+            columns.append(Column(header, meanings.get(header, Meaning.IGNORE), tuple(examples)))
+        return tuple(columns)
 
     @property
     def campaigns(self) -> list[str]:
         """The platform campaigns in the file, to which it can be narrowed."""
-        names = cells.texts if (cells := self.column(Meaning.CAMPAIGN)) else ()
-        return sorted(
-            {each for each in names if not (is_blank(each) or is_plain_total(each))}, key=str.casefold
-        )
+        texts = cells.texts if (cells := self.column(Meaning.CAMPAIGN)) else ()
+        return sorted(set(filterfalse(is_plain_total, filterfalse(is_blank, texts))), key=str.casefold)
+
+
+def _names_actions(cells: Cells) -> bool:
+    return any(str(cell).startswith("actions:") for cell in cells.distinct[:_KINDS_OF_RESULT])
 
 
 def _holds_amounts(cells: Cells) -> bool:
     """Whether every figure can be read, and they are more than a margin's fractions."""
     amounts = read_amounts(cells, None)
     return bool((np.abs(amounts) >= 1).any() and not (np.isnan(amounts) & cells.where(has_digit)).any())
-
-
-def _examples(cells: Sequence[object]) -> tuple[str, ...]:
-    texts = (tidy(str(cell)) for cell in dict.fromkeys(cells))
-    return tuple(islice((text for text in texts if not is_blank(text)), _EXAMPLES))
 
 
 def prepare(
@@ -260,7 +257,7 @@ def prepare(
     habits: Mapping[str, Habit],
     *,
     header: Sequence[str] = (),
-    limits: Limits = Limits(),  # noqa: B008 (frozen)
+    limits: Limits = LIMITS,
     progress: Progress = lambda _: None,
 ) -> Draft:
     """Opens a file and gives its columns their meanings. The arguments are those of `read`."""
@@ -276,17 +273,16 @@ def prepare(
         source = found.source(merged, limits)
         figures = {each: cells for each, cells in source.samples.items() if not _are_labels(each, cells)}
         sample, lists = sample_figures(figures), _action_lists(source.samples)
-        wanted = [*merged.columns, *rate_headers(sample, "roas")[:1], *lists, *names * is_ours]
-        table = _with_action_columns(
-            with_instants_as_dates(source.load(wanted, limits)), lists, merged.columns
-        )
+        wanted = [*merged.columns, *headed_as("roas", sample)[:1], *lists, *names * is_ours]
+        table = with_instants_as_dates(source.load(wanted, limits))
+        table = _with_action_columns(table, lists, merged.columns)
         stated = () if is_ours else stated_range(table.titles, filename)
         platform = "" if table.sources or is_ours else platform
         if is_ours:
             merged = merged.over(Habit(columns=_our_columns(table)))
         roles = assign_meanings(table, sample, platform, stated, by_header(table.columns, merged.columns))
         if not is_ours:
-            table, roles = _with_trials(*_with_visitors(*_with_headings(table, roles), merged.repeats))
+            table, roles = _with_visitors(*_with_headings(table, roles), merged.repeats)
     if any(len(table.columns[roles[each]].distinct) > limits.names for each in IDENTITY if each in roles):
         raise Refusal(f"The file has more than {limits.names:,} different names or IDs in one column.")
     unplaced = [each for each in habits.values() if not (habit or (each.platform and platform))]
@@ -296,12 +292,11 @@ def prepare(
         sample=sample,
         said=answers,
         habit=habit or Habit(),
-        answers=merged,
+        answers=replace(
+            merged, layout=layout, sheet=found.sheet.name if found.sheet.name in sheets else None
+        ),
         chosen_before=set() if is_ours else {name for each in unplaced for name in each.campaigns or ()},
         is_known_layout=habit is not None,
-        signature=signature_of(layout),
-        layout=layout,
-        sheet=found.sheet.name if found.sheet.name in sheets else "",
         first_rows=found.first_rows,
         platform=platform,
         is_ours=is_ours,
@@ -319,9 +314,9 @@ def _are_labels(header: str, cells: Sequence[Cell]) -> bool:
 def _our_columns(table: Table) -> dict[str, Meaning]:
     """An undated file comes out with its dates empty. An outcome's header is "money outcome: Profit"."""
     kinds = {header: header.partition(":")[0].replace(" ", "_") for header in table.columns}
-    meanings = {header: _OUR_MEANINGS[kind] for header, kind in kinds.items() if kind in _OUR_MEANINGS}
-    undated = ("start", "end") if table.columns["start"].blank.all() else ()
-    return meanings | dict.fromkeys(undated, Meaning.IGNORE)
+    meanings = {header: Meaning(kind) for header, kind in kinds.items() if kind in set(Meaning)}
+    undated = dict.fromkeys(("start", "end"), Meaning.IGNORE)
+    return meanings | (undated if table.columns["start"].blank.all() else {"start": Meaning.DATE})
 
 
 def _action_lists(samples: Mapping[str, Sequence[Cell]]) -> list[str]:
@@ -338,20 +333,14 @@ def _with_action_columns(table: Table, lists: list[str], chosen: Collection[str]
     columns, samples = dict(table.columns), dict(table.samples)
     for header in lists:
         cells = columns.pop(header)
-        actions = [[dict(_FIELDS(action)) for action in _ACTION(text)] for text in cells.texts]
-        values = [
-            {f"{header}.{each.get('action_type')}": each.get("value", "0") for each in row} for row in actions
-        ]
+        rows = (map(dict, map(_FIELDS, _ACTION(text))) for text in cells.texts)
+        values = [{f"{header}.{of.get('action_type')}": of.get("value", "0") for of in row} for row in rows]
         names = {name for row in (*values, chosen) for name in row if name.startswith(f"{header}.")}
         for name in sorted(names):
             if metric_of(name) in (Metric.CONVERSIONS, Metric.REVENUE):
                 columns[name] = Cells(name, [row.get(name, "0") for row in values], cells.codes).mapped(str)
                 samples[name] = list(columns[name].distinct[:SAMPLE_ROWS])
     return replace(table, columns=columns, samples=samples)
-
-
-def _added(table: Table, roles: Roles, meaning: Meaning, cells: Cells) -> tuple[Table, Roles]:
-    return replace(table, columns=table.columns | {cells.header: cells}), roles | {meaning: cells.header}
 
 
 def _with_visitors(table: Table, roles: Roles, repeats: Repeats | None) -> tuple[Table, Roles]:
@@ -361,19 +350,18 @@ def _with_visitors(table: Table, roles: Roles, repeats: Repeats | None) -> tuple
     names = [table.columns[roles[each]] for each in IDENTITY if each in roles]
     is_visit = ~everywhere([cells.blank | cells.where(is_plain_total) for cells in names], len(table))
     log = table.take(is_visit) if is_visit.any() and not is_visit.all() else table
-    outcomes = {each: log.columns[roles[each]] for each in _ACTS if each in roles}
-    if not _is_log(log, roles, list(outcomes.values())):
+    outcomes = [log.columns[roles[each]] for each in (Meaning.CLICKS, Meaning.CONVERSIONS) if each in roles]
+    if not _is_log(log, roles, outcomes):
         return table, roles
     if unnamed := len(table) - len(log):
         table.remarks.notes.append(f"Left out: {count(unnamed, 'row')} without a variant.")
     table = log
-    for meaning, cells in outcomes.items():
-        counted = cells.mapped(lambda text: str(int(text.casefold() in WORDS["yes"])))
-        table, roles = _added(table, roles, meaning, counted)
+    for cells in outcomes:
+        table = table.with_columns(cells.mapped(lambda text: str(int(text.casefold() in WORDS["yes"]))))
     if repeats is not Repeats.ADD and (visitors := table.of_kind("visitor")):
         table = _one_row_each(table, roles, visitors[0], repeats)
-    trials = Cells("One for each row", ["1"], np.zeros(len(table), np.int32))
-    return _added(table, roles, Meaning.IMPRESSIONS, trials)
+    trials = Cells(_ONE_EACH, ["1"], np.zeros(len(table), np.int32))
+    return table.with_columns(trials), roles | {Meaning.IMPRESSIONS: _ONE_EACH}
 
 
 def _is_log(table: Table, roles: Roles, outcomes: list[Cells]) -> bool:
@@ -416,36 +404,6 @@ def _one_row_each(table: Table, roles: Roles, visitors: Cells, repeats: Repeats 
     return table.take(kept)
 
 
-def _with_trials(table: Table, roles: Roles) -> tuple[Table, Roles]:
-    """A test's table may give its trials as a total, or give the failures instead."""
-    if set(roles) & set(FIGURES) - {Meaning.REVENUE} != {Meaning.CONVERSIONS}:
-        return table, roles
-    successes = table.columns[roles[Meaning.CONVERSIONS]]
-    totals = [header for header in table.columns if key(header) in WORDS["total"]]
-    if totals and key(successes.header) in map(key, WORDS["successes"]) and totals[0] not in roles.values():
-        return table, roles | {Meaning.IMPRESSIONS: totals[0]}
-    failures = next(iter(table.of_kind("failures")), None)
-    if failures is None:
-        return table, roles
-    codes, firsts = grouped([successes.codes, failures.codes], len(table))
-    sums = [_count_of_both(successes.text(row), failures.text(row)) for row in firsts.tolist()]
-    trials = Cells(f"{successes.header} + {failures.header}", sums, codes)
-    table.remarks.notes.append(f"The trials are {quoted(trials.header)}.")
-    columns = {name: each for name, each in table.columns.items() if each is not failures}
-    return _added(replace(table, columns=columns), roles, Meaning.IMPRESSIONS, trials)
-
-
-def _count_of_both(*texts: str) -> str:
-    """Their sum, or else the first that is no count, for the usual rules to deal with."""
-    total = 0
-    for text in texts:
-        counts = [int(value) for value in readings(text) if value >= 0 and value.is_integer()]
-        if not counts:
-            return text
-        total += max(counts)
-    return str(total)
-
-
 def _with_headings(table: Table, roles: Roles) -> tuple[Table, Roles]:
     """Where rows come in sections, the line over each may give their date, their ad or their campaign."""
     first, *others = table.columns.values()
@@ -466,7 +424,7 @@ def _with_headings(table: Table, roles: Roles) -> tuple[Table, Roles]:
     sections = Cells("Heading", headings, np.cumsum(heads)).mapped(str).take(~alone)
     body = table.take(~alone)
     if meaning := _meaning_of(sections, body, roles):
-        return _added(body, roles, meaning, sections)
+        return body.with_columns(sections), roles | {meaning: sections.header}
     if among_names:
         table.remarks.notes.append(f"{count(int(heads.sum()), 'heading')} between the rows skipped.")
     return table.take(~(heads & among_names)), roles

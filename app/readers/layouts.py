@@ -1,19 +1,221 @@
-"""Finds the table in a file: its sheet, its header and the rows that belong to it."""
+"""Finds the table in a file: its sheet, its header and the rows that belong to it.
 
+A home-made sheet with a column per ad or per day becomes a row per figure.
+"""
+
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain, islice, pairwise
+from functools import cache, cached_property
+from itertools import accumulate, chain, islice, pairwise, zip_longest
 from operator import itemgetter
 
-from app.readers.cells import Cell, Progress, Row, Sheet, batches, tidy
+from app.readers import reading
+from app.readers.cells import Cell, Progress, Row, Sheet, batches, folded, key, mostly, quoted, tidy
 from app.readers.dates import is_period
 from app.readers.reading import FIGURES, IDENTITY, Answers, FirstRows, Limits, Remarks
-from app.readers.sheets import HEAD_ROWS, Header, Source, find_header, is_figure, open_sheets, split_lines
-from app.readers.vocabulary import TIME_KINDS, is_rate, is_total_label, key, kinds_of, metric_of
-from app.readers.wide import find_wide_layout
+from app.readers.sheets import (
+    HEAD_ROWS,
+    SOURCE,
+    Header,
+    Source,
+    find_header,
+    holds_text,
+    is_figure,
+    open_sheets,
+    split_lines,
+)
+from app.readers.vocabulary import (
+    TIME_KINDS,
+    WORDS,
+    classify,
+    is_altered,
+    is_rate,
+    is_total_label,
+    kinds_of,
+    metric_of,
+    platform_of,
+    split_metric,
+    words_of,
+)
 from app.records.errors import Question, Refusal
-from app.records.results import Metric
+from app.records.results import METRICS, Metric
+
+_LONGEST_HEADER = 300
+# "Blue cost per ad" and "Cost per Blue ad" are no rates, but what Blue cost.
+_COST_PER_AD = re.compile(r"^(.*?)[ _]?(cost|spend)[ _]per[ _](.*?)[ _]?(?<![a-z])ad$", re.I)
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """A column of figures whose header names an ad or a period."""
+
+    index: int
+    label: str
+    metric: str = ""  # as the sheet spells it
+
+
+@dataclass(frozen=True)
+class _Wide:
+    names: Sequence[str]
+    spreads: list[_Spread]
+    keys: list[int]  # the columns that say which row this is
+    metric_column: int | None  # where each row names its metric
+    header_rows: int = 1
+
+    @cached_property
+    def by_period(self) -> bool:
+        return 2 * sum(is_period(spread.label) for spread in self.spreads) > len(self.spreads)
+
+    def source(self, titles: Sequence[str], rows: Iterator[Row], most: reading.Limits) -> Source:
+        most_rows = most.rows // len(self.spreads)
+        body = list(islice(rows, self.header_rows - 1, self.header_rows + most_rows))
+        if len(body) > most_rows:
+            raise reading.too_large(f"{most.rows:,} figures")
+        metrics = self._metrics(body)
+        keys = [self.names[index] or ("Ad" if self.by_period else "Date") for index in self.keys]
+        names = [*keys, "Date" if self.by_period else "Ad", *metrics.values(), SOURCE]
+        source = Source.of(titles, names, self._long_rows(body, metrics))
+        read = {*self.keys, self.metric_column, *(spread.index for spread in self.spreads)}
+        unread = [name for at, name in enumerate(self.names) if at not in read]
+        for name in filter(None, dict.fromkeys([*unread, *map(self._row_metric, body)])):
+            if classify("header", name) in ("", *METRICS) and not (metric_of(name) or is_total_label(name)):
+                source.remarks.warnings.append(f"{quoted(name)} is not read. If it is a metric, rename it.")
+                break
+        return source
+
+    def _metrics(self, body: list[Row]) -> dict[Metric, str]:
+        """The spelling that is read for each metric: "Link clicks" rather than "Clicks (all)"."""
+        spellings = {spread.metric for spread in self.spreads} | {self._row_metric(row) for row in body}
+        ranked = sorted((kinds_of(name)[each], each, name) for name in spellings if (each := metric_of(name)))
+        return {metric: name for _, metric, name in reversed(ranked)}
+
+    def _row_metric(self, row: Row) -> str:
+        return "" if self.metric_column is None else tidy(_at(row[1], self.metric_column))
+
+    def _long_rows(self, body: list[Row], spellings: dict[Metric, str]) -> Iterator[Row]:
+        ranks = [(metric, kinds_of(name)[metric]) for metric, name in spellings.items()]
+        is_read = cache(lambda name: [kinds_of(name).get(metric) == rank for metric, rank in ranks])
+        spreads = [spread for spread in self.spreads if not self.by_period or is_period(spread.label)]
+        sources = [f"{spread.label} {spread.metric}" for spread in spreads]
+        keys: list[Cell] = [""] * len(self.keys)
+        for number, cells in body:
+            # Where each ad has a row per metric, its name is often written once.
+            above = keys if self.metric_column is not None else [""] * len(keys)
+            keys = [_at(cells, index) or cell for index, cell in zip(self.keys, above, strict=True)]
+            row_metric = self._row_metric((number, cells))
+            for spread, source in zip(spreads, sources, strict=True):
+                if any(places := is_read(spread.metric or row_metric)):
+                    figures = (_at(cells, spread.index) if is_its else "" for is_its in places)
+                    yield number, [*keys, spread.label, *figures, source]
+
+
+def _at(cells: Sequence[Cell], index: int) -> Cell:
+    return cells[index] if index < len(cells) else ""
+
+
+def _wide_layout(
+    head: list[Row], header: Header, titles: Sequence[str], values: Metric | None
+) -> _Wide | None:
+    """How to read the sheet if it is wide. `values` is what it counts, should it not say."""
+    if platform_of(header.names):
+        return None
+    rows = [[tidy(cell) for cell in cells] for _, cells in head]
+    above = rows[header.position - 1] if header.position else []
+    body = rows[header.position + 1 :]
+    return (
+        _under_two_rows(above, header.names, header_rows=1)
+        or (_under_two_rows(header.names, body[0], header_rows=2) if body else None)
+        or _under_joined_headers(header.names)
+        or _under_labels(header.names, body, titles, values)
+    )
+
+
+def _under_two_rows(upper: Sequence[str], lower: Sequence[str], header_rows: int) -> _Wide | None:
+    """Ads or days in one row, each over its metrics; or metrics, each over its ads or days."""
+    repeated = {text for text, times in Counter(lower).items() if times > 1 and text}
+    pairs = list(zip_longest(upper, lower, fillvalue=""))
+    filled: Iterator[str] = accumulate([top for top, _ in pairs], lambda left, top: top or left)
+    spreads = []
+    for index, (top, (_, bottom)) in enumerate(zip(filled, pairs, strict=True)):
+        label, metric = (top, bottom) if metric_of(bottom) else (bottom, top)
+        if bottom in repeated and metric_of(metric) and holds_text([label]):
+            spreads.append(_Spread(index, label, metric))
+    if len({spread.label for spread in spreads}) < 2:
+        return None
+    names = [bottom or top for top, bottom in pairs]
+    return _Wide(names, spreads, list(range(spreads[0].index)), None, header_rows)
+
+
+def _under_joined_headers(names: Sequence[str]) -> _Wide | None:
+    """Headers such as "Blue clicks" or "Clicks (3 March)"."""
+    plain = [_COST_PER_AD.sub(r"\1\3 \2", name[:_LONGEST_HEADER]) for name in names]
+    parts = {at: split_metric(name) for at, name in enumerate(plain) if not is_altered(name.replace("/", ""))}
+    spreads = [_Spread(index, *split) for index, split in parts.items() if split]
+    labels = {spread.label for spread in spreads if folded(spread.label) not in WORDS["total"]}
+    bare = {metric_of(names[index]) for index, split in parts.items() if not split}
+    if len(labels) < 2 or bare & {metric_of(spread.metric) for spread in spreads}:
+        return None
+    first = spreads[0].index
+    keys = [at for at, name in enumerate(names) if (kinds_of(name) or at < first) and not _is_metric(name)]
+    layout = _Wide(names, spreads, keys, None)
+    levels = {kind for name in names for kind in kinds_of(name) if kind in IDENTITY}
+    pairs = {(spread.label, metric_of(spread.metric)) for spread in spreads}
+    is_regular = len(pairs) > 1.5 * len(labels)
+    # "TV spend" and "Radio spend" are two ads, but "Actual spend" and "Link clicks" are not.
+    is_one_metric = len({metric_of(spread.metric) for spread in spreads}) == 1
+    are_new = not any(kinds_of(names[spread.index]) for spread in spreads if spread.label in labels)
+    is_wide = (is_regular and not levels & {"ad", "ad_id"}) or (is_one_metric and are_new and not levels)
+    return layout if layout.by_period or is_wide else None
+
+
+def _is_metric(name: str) -> bool:
+    return bool(metric_of(name)) or bool({"sales", "value"} & set(kinds_of(name)))
+
+
+def _under_labels(
+    names: Sequence[str], body: list[list[str]], titles: Sequence[str], values: Metric | None
+) -> _Wide | None:
+    """Headers that are only ads or days. A column, the title or the user says what is counted."""
+    columns = list(zip_longest(*body, fillvalue=""))[: len(names)]
+    metric_column = next((at for at, cells in enumerate(columns) if mostly(set(cells), metric_of)), None)
+    known = [at for at, name in enumerate(names) if kinds_of(name) and not _is_metric(name)]
+    wordy = [at for at, cells in enumerate(columns) if holds_text(cells) and not is_period(names[at])]
+    keys = [at for at in range(len(columns)) if at in (*known, *wordy) and at != metric_column]
+    taken = *keys, metric_column
+    spreads = [_Spread(at, name) for at, name in enumerate(names) if name and at not in taken]
+    if not spreads or any(metric_of(spread.label) for spread in spreads):
+        return None
+    layout = _Wide(names, spreads, keys, metric_column)
+    if metric_column is not None:
+        # Meta's kind of result is a metric's name too, but an ad has only one in a period.
+        places = {tuple(row[index] for index in keys) for row in zip(*columns, strict=True)}
+        several = len(set(filter(None, map(metric_of, columns[metric_column])))) > 1
+        return layout if layout.by_period or not keys or (several and len(places) < len(body)) else None
+    by_ad = len(spreads) > 1 and len(keys) == 1 and all(is_period(cell) for cell in columns[keys[0]][:1])
+    if not (layout.by_period or by_ad):
+        return None
+    metric = _counted(spreads, titles, values)
+    return replace(layout, spreads=[replace(spread, metric=metric) for spread in spreads])
+
+
+def _counted(spreads: list[_Spread], titles: Sequence[str], values: Metric | None) -> str:
+    named = {metric for title in titles for word in words_of(title) if (metric := metric_of(word))}
+    if values:
+        return values
+    if len(named) == 1 and not any(map(is_altered, titles)):
+        return named.pop()
+    if len(spreads) == 1:
+        raise Refusal(f"The sheet does not say what the figures under {quoted(spreads[0].label)} are.")
+    raise Question(
+        f"The sheet has figures under {quoted(spreads[0].label)}, {quoted(spreads[1].label)} and so on, "
+        "but does not say what they count.",
+        "values",
+        {metric: metric.capitalize() for metric in METRICS},
+    )
+
 
 # Meta puts this sheet beside a formatted copy of the same results.
 _PLAIN_SHEET = "Raw Data Report"
@@ -32,31 +234,27 @@ class Found:
     header: Header
 
     @property
-    def titles(self) -> list[str]:
-        lines = (" ".join(filter(None, map(tidy, cells))) for _, cells in self.head[: self.header.position])
-        return [line for line in lines if line]
-
-    @property
     def first_rows(self) -> FirstRows:
         rows = self.head[self.header.position + 1 :][:_ROWS_SHOWN]
         return (self.header.names, *(tuple(map(tidy, cells)) for _, cells in rows))
 
     def source(self, answers: Answers, most: Limits) -> Source:
         at, names = self.header.position, self.header.names
+        titles = list(filter(None, (" ".join(filter(None, map(tidy, cells))) for _, cells in self.head[:at])))
         rows = chain(self.head[at + 1 :], self.sheet.rows)
         parts = _body(rows, names=self.head[at][1], is_text=self.sheet.is_text)
         body: Iterator[Row] = chain.from_iterable(parts)
         if stacked := _stacked(self.head, self.header, body):
-            return Source.of(self.titles, *stacked)
+            return Source.of(titles, *stacked)
         # A user who says what an unknown header means has said that it names no ad.
         said = {key(header) for header, meaning in answers.columns.items() if meaning in FIGURES}
         is_long = any(key(name) in said and not kinds_of(name) for name in names)
-        titles = [self.sheet.name, *self.titles]
-        if not is_long and (wide := find_wide_layout(self.head, self.header, titles, answers.values)):
-            return wide.source(self.titles, body, most)
+        captions = [self.sheet.name, *titles]
+        if not is_long and (wide := _wide_layout(self.head, self.header, captions, answers.values)):
+            return wide.source(titles, body, most)
         remarks, summary = Remarks(), _labelled_figures([cells for _, cells in self.head[:at]])
         body = chain.from_iterable(_without_summaries(parts, names, remarks, summary))
-        return replace(Source.of(self.titles, names, body), remarks=remarks, summary=summary)
+        return replace(Source.of(titles, names, body), remarks=remarks, summary=summary)
 
 
 @contextmanager
@@ -143,11 +341,8 @@ def _stacked(head: list[Row], header: Header, rows: Iterator[Row]) -> tuple[list
     starts = [index for index, name in enumerate(header.names) if name and name == filled[0]]
     names = filled[: len(filled) // max(len(starts), 1)]
     blocks = [slice(start, start + len(names)) for start in starts]
-    if (
-        len(blocks) < 2
-        or any(list(header.names[each]) != names for each in blocks)
-        or not any(map(metric_of, names))
-    ):
+    are_alike = len(blocks) > 1 and all(list(header.names[each]) == names for each in blocks)
+    if not (are_alike and any(map(metric_of, names))):
         return None
     kinds = {kind for name in names for kind in kinds_of(name)}
     above = head[header.position - 1][1] if header.position else []

@@ -1,13 +1,18 @@
-"""Decides which column holds each metric, and asks where the headers leave that open."""
+"""Decides which column holds each metric, and asks where the headers leave that open.
 
-from collections.abc import Collection, Mapping, Sequence
-from itertools import chain
+The file's own rates bear a choice out, as CTR is clicks over impressions. They are tested on a sample.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, filterfalse
+from typing import NamedTuple
 
 import numpy as np
 
-from app.readers.cells import Cells, has_figure, is_blank, quoted
-from app.readers.numbers import readings
-from app.readers.rates import Figures, Sample, confirmed_rates
+from app.readers.cells import Cell, Cells, has_figure, key, quoted
+from app.readers.numbers import BLANK, UNREADABLE, readings
 from app.readers.reading import Meaning
 from app.readers.sheets import SAMPLE_ROWS, Table, holds_text
 from app.readers.vocabulary import (
@@ -16,13 +21,141 @@ from app.readers.vocabulary import (
     classify,
     is_altered,
     is_yes_or_no,
-    key,
     kinds_of,
     mentions,
+    metric_of,
     split_metric,
     split_unit,
 )
+from app.records.arrays import Floats
 from app.records.results import METRICS, Metric
+
+_ROWS = 32
+_MOST_DECIMALS = 8
+_LARGEST = 1e15
+_FLOAT_NOISE = 2e-6  # relative; some pipelines keep single precision
+_WHOLE_ROUNDING = 0.005  # relative; an amount may be rounded to whole units, but a count is exact
+_LEAST_AGREEING = 0.85  # of the rows; a total row may work its rate out in another way
+_MOST_BITS_IN_ROW, _BITS_OF_PROOF = 10, 16  # a match to one part in 2ⁿ is n bits
+
+
+class Rate(NamedTuple):
+    """numerator / denominator × 10 ** power"""
+
+    name: str  # as the preview says it
+    numerator: Metric
+    denominator: Metric
+    powers: tuple[int, ...]  # a rate may be in per cent
+    # Further powers that are no fault: an API has prices in cents or micros, and reach goes by the thousand.
+    harmless_shifts: tuple[int, ...] = ()
+
+
+# By the list under [cells.header] that holds the rate's usual headers.
+RATES = {
+    "ctr": Rate("CTR", Metric.CLICKS, Metric.IMPRESSIONS, (0, 2)),
+    "cpc": Rate("CPC", Metric.SPEND, Metric.CLICKS, (0,), (2, 6)),
+    "cpm": Rate("CPM", Metric.SPEND, Metric.IMPRESSIONS, (3,), (2, 6)),
+    "cpa": Rate("cost per result", Metric.SPEND, Metric.CONVERSIONS, (0,), (2, 3, 6)),
+    "cvr": Rate("conversion rate", Metric.CONVERSIONS, Metric.CLICKS, (0, 2)),
+    "roas": Rate("ROAS", Metric.REVENUE, Metric.SPEND, (0, 2)),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """A column's figures in the sampled rows."""
+
+    values: Floats  # rows; a blank is zero
+    step: float  # a unit of the last digit that is written
+    is_percent: bool
+
+    @property
+    def is_whole(self) -> bool:
+        return self.step == 1 and not self.is_percent
+
+    @property
+    def is_setting(self) -> bool:
+        """Whether it has the same few figures in every row."""
+        return bool(self.values.all()) and len(set(self.values.tolist())) <= 2 * len(self.values) / 3
+
+    @property
+    def total(self) -> float:
+        return float(self.values.sum())
+
+    @property
+    def error(self) -> Floats:
+        """How far rounding may have moved each figure, as a fraction of it."""
+        relative = self.step / 2 / np.maximum(self.values, self.step)
+        return np.minimum(relative, _WHOLE_ROUNDING) if self.step == 1 else relative
+
+
+Sample = Mapping[str, Figures]  # by header
+
+
+def sample_figures(samples: Mapping[str, Sequence[Cell]]) -> dict[str, Figures]:
+    """The columns that hold figures other than zero, in the rows that have most different cells."""
+    rows = sorted(dict.fromkeys(zip(*samples.values(), strict=True)), key=lambda row: -len(set(row)))[:_ROWS]
+    both = cache(lambda cell: readings(cell.rstrip("% \xa0") if isinstance(cell, str) else cell, True))
+    read = np.array([[both(cell) for cell in row] for row in rows])  # rows × columns × decimal marks
+    faults = (read == UNREADABLE).sum(axis=0)
+    usual = faults.sum(axis=0).argmin()
+    found = {}
+    for index, header in enumerate(samples):
+        mark = usual if faults[index, usual] == faults[index].min() else 1 - usual
+        column = read[:, index, mark]
+        if metric_of(header) in (Metric.IMPRESSIONS, Metric.CLICKS):  # whole, so 1,234 is thousands
+            column = np.where(np.isfinite(read[:, index]).all(axis=1), read[:, index].max(axis=1), column)
+        values = np.where((np.abs(column) > 1 / _LARGEST) & (np.abs(column) < _LARGEST), column, 0)
+        if values.any() and 2 * faults[index, mark] < (column != BLANK).sum():
+            is_percent = any("%" in str(row[index]) for row in rows)
+            found[header] = Figures(values, _step(values), is_percent)
+    return found
+
+
+def _step(values: Floats) -> float:
+    shifted = np.abs(values) * 10.0 ** np.arange(_MOST_DECIMALS)[:, None]
+    is_exact = (np.abs(shifted - shifted.round()) <= np.minimum(shifted * _FLOAT_NOISE, 1e-3)).all(axis=1)
+    return float(10.0 ** -(is_exact.argmax() if is_exact.any() else _MOST_DECIMALS))
+
+
+def headed_as(word: str, headers: Iterable[str]) -> list[str]:
+    """The unknown headers that have a word for this metric or rate, plainest first."""
+    unknown = filterfalse(kinds_of, headers)
+    return sorted((header for header in unknown if classify("header", header) == word), key=len)
+
+
+def fitting_rates(sample: Sample, chosen: Mapping[Metric, str]) -> dict[Rate, int]:
+    """The file's rates that follow from these columns, each with the power of ten by which it is off."""
+    found = {}
+    for name, rate in RATES.items():
+        top, bottom = (sample.get(chosen.get(each, "")) for each in (rate.numerator, rate.denominator))
+        powers = [_power(sample[each], top, bottom) for each in headed_as(name, sample) if top and bottom]
+        if shifts := [each - usual for each in powers if each is not None for usual in rate.powers]:
+            found[rate] = min(shifts, key=abs)
+    return found
+
+
+def confirmed_rates(sample: Sample, chosen: Mapping[Metric, str]) -> set[Rate]:
+    return {rate for rate, shift in fitting_rates(sample, chosen).items() if not shift}
+
+
+def _power(rate: Figures, numerator: Figures, denominator: Figures) -> int | None:
+    """The n for which rate = numerator / denominator × 10ⁿ within the file's rounding, if there is one."""
+    rows = (denominator.values > 0) & ((numerator.values > 0) | (rate.values > 0))
+    stated, ratios = rate.values[rows], numerator.values[rows] / denominator.values[rows]
+    if not (both := (stated > 0) & (ratios > 0)).any():
+        return None
+    power = round(float(np.median(np.log10(stated[both] / ratios[both]))))
+    expected = ratios * 10.0**power
+    # A whole step, as some platforms cut the digits off.
+    allowed = rate.step + expected * (numerator.error[rows] + denominator.error[rows] + _FLOAT_NOISE)
+    agrees = np.abs(stated - expected) <= allowed
+    # A rate that recurs, or a division by one, proves nothing more.
+    telling = np.flatnonzero(agrees & (denominator.values[rows] != 1))
+    telling = telling[np.unique(stated[telling], return_index=True)[1]]
+    bits = np.log2(np.clip(stated[telling] / allowed[telling], 1, 2**_MOST_BITS_IN_ROW)).sum()
+    return power if agrees.mean() >= _LEAST_AGREEING and bits >= _BITS_OF_PROOF else None
+
 
 Headers = dict[Metric, str]
 IMPRESSIONS, CLICKS, CONVERSIONS = Metric.IMPRESSIONS, Metric.CLICKS, Metric.CONVERSIONS
@@ -32,22 +165,12 @@ _ASKED_FIRST = (SPEND, CONVERSIONS, CLICKS, IMPRESSIONS, REVENUE)
 _MOST_NAMED = 3  # columns, in the sentence of a question
 _MOST_WORDS_IN_RATE = 5
 _ROWS_TO_JUDGE = 6
-_NEARLY_EMPTY = 0.1  # of a rival's total
-_STRAY = 0.5  # likewise, for the purchases that come by chance to a campaign for leads
+_STRAY = 0.5  # of the leads; fewer purchases have come by chance
 _MOST_AMISS = 0.3  # of the rows
 _MOST_COUNTED = 1e9  # more is an ID
 _HIGHEST_CTR, _MANY_IMPRESSIONS = 0.3, 1_000
 _WILDEST_ROAS = 1_000
-_CHEAPEST_ORDER = 5
-_LEAST_CORRELATION = 0.3
-
-
-def has_figures(cells: Cells) -> bool:
-    return any(has_figure(str(cell)) for cell in cells.distinct)
-
-
-def is_filled(cells: Cells) -> bool:
-    return not all(is_blank(str(cell)) for cell in cells.distinct)
+_CHEAPEST_ORDER, _LEAST_CORRELATION = 5, 0.3
 
 
 def choose_metrics(table: Table, sample: Sample, platform: str, said: Mapping[str, Meaning]) -> Headers:
@@ -68,7 +191,7 @@ def choose_metrics(table: Table, sample: Sample, platform: str, said: Mapping[st
         else:
             chosen[CLICKS] = cells.header
     for cells in free("sales")[:1]:
-        metric = CONVERSIONS if _are_counts(cells, table, chosen, sample) else REVENUE
+        metric = CONVERSIONS if _are_counts(cells, table, chosen) else REVENUE
         if metric not in chosen or (key(chosen[metric]) == "checkouts" and chosen[metric] not in said):
             chosen[metric] = cells.header  # a checkout comes before the sale
     for cells in (cells for cells in free("value") if cells.header in sample):
@@ -81,6 +204,13 @@ def choose_metrics(table: Table, sample: Sample, platform: str, said: Mapping[st
             chosen.setdefault(REVENUE, cells.header)
     for cells in free("opens") if set(chosen) == {IMPRESSIONS} else ():  # a test of subject lines
         chosen.setdefault(CONVERSIONS, cells.header)
+    if set(chosen) - {REVENUE} == {CONVERSIONS}:  # a test may give its trials as a total, or as failures
+        is_test = key(chosen[CONVERSIONS]) in map(key, WORDS["successes"])
+        totals = [each for each in table.columns if is_test and key(each) in WORDS["total"]]
+        for header in [each for each in totals if each not in said] + [
+            each.header for each in free("failures")
+        ]:
+            chosen.setdefault(IMPRESSIONS, header)
     others = _worded(table, sample, chosen)
     for cells in () if platform else free("budget"):  # nobody sets a new budget to the cent for every row
         figures = sample.get(cells.header)
@@ -103,26 +233,26 @@ def _is_rate(cells: Cells, platform: str) -> bool:
     """People write "Conversion" over a rate too."""
     below_one = (str(cell).startswith(("0.", "0,")) for cell in cells.distinct if has_figure(str(cell)))
     may_be_rate = not platform and key(cells.header) in map(key, WORDS["count_or_rate"])
-    return _is_percent(cells) or (may_be_rate and has_figures(cells) and all(below_one))
+    return _is_percent(cells) or (may_be_rate and cells.has_figures and all(below_one))
 
 
 def _is_percent(cells: Cells) -> bool:
-    return has_figures(cells) and all("%" in str(cell) for cell in cells.distinct if has_figure(str(cell)))
+    return cells.has_figures and all("%" in str(cell) for cell in cells.distinct if has_figure(str(cell)))
 
 
 def _best(metric: Metric, candidates: list[Cells], chosen: Headers, sample: Sample, table: Table) -> str:
-    """The best header, unless its column is next to empty and the file itself goes by another."""
-    filled = list(filter(is_filled, candidates))
-    rivals = [cells.header for cells in candidates if _is_confirmed(metric, cells.header, chosen, sample)]
+    """The best header with something under it. Campaigns that aim at leads count those, not stray sales."""
+    filled = [cells for cells in candidates if cells.is_filled]
     if metric in (CONVERSIONS, REVENUE):
         # A lead campaign leaves Purchases at zero. But a 0 under Conversions is not overruled by All conv.
         usual = [cells for cells in filled if _tier(cells.header, metric) is Tier.USUAL]
-        filled = list(filter(has_figures, usual or filled)) or filled
-    best, least = (filled or candidates)[0].header, _NEARLY_EMPTY
-    if metric is CONVERSIONS:
-        rivals, least = _aimed_at([cells.header for cells in candidates], table), _STRAY
-    totals = {header: figures.total for header, figures in sample.items()}
-    return next((each for each in rivals if totals.get(best, 0) < least * totals.get(each, 0)), best)
+        filled = [cells for cells in usual or filled if cells.has_figures] or filled
+    elif filled and not filled[0].has_figures:  # zeros are true, unless the file's rates go by another
+        rated = [(each, confirmed_rates(sample, chosen | {metric: each.header})) for each in filled]
+        filled = [each for each, rates in rated if any(metric in rate for rate in rates)] or filled
+    best, totals = (filled or candidates)[0].header, {each: sample[each].total for each in sample}
+    aimed_at = _aimed_at([cells.header for cells in candidates], table) if metric is CONVERSIONS else []
+    return next((each for each in aimed_at if totals.get(best, 0) < _STRAY * totals.get(each, 0)), best)
 
 
 def _aimed_at(headers: list[str], table: Table) -> list[str]:
@@ -133,11 +263,6 @@ def _aimed_at(headers: list[str], table: Table) -> list[str]:
     return fitting if aims in ({"leads"}, {"messages"}) else []
 
 
-def _is_confirmed(metric: Metric, header: str, chosen: Headers, sample: Sample) -> bool:
-    rates = confirmed_rates(sample, chosen | {metric: header})
-    return any(metric in (rate.numerator, rate.denominator) for rate in rates)
-
-
 def _include_views(interactions: Cells, table: Table, sample: Sample, chosen: Headers) -> bool:
     """Google's interactions are clicks on a text ad, but views of a video."""
     busy = interactions.where(has_figure)
@@ -145,18 +270,16 @@ def _include_views(interactions: Cells, table: Table, sample: Sample, chosen: He
     if any((rows & busy).any() for rows in videos) or any(mentions("cpv", header) for header in sample):
         return True
     acted, shown = sample.get(interactions.header), sample.get(chosen.get(IMPRESSIONS, ""))
-    return bool(
-        acted
-        and shown
-        and (acted.values > _HIGHEST_CTR * shown.values)[shown.values > _MANY_IMPRESSIONS].any()
-    )
+    if not (acted and shown):
+        return False
+    return bool((acted.values > _HIGHEST_CTR * shown.values)[shown.values > _MANY_IMPRESSIONS].any())
 
 
 def _worded(table: Table, sample: Sample, chosen: Headers) -> Headers:
     """The only unknown header with a word for a missing metric, where something else bears it out."""
     sole: Headers = {}
     for metric in (each for each in METRICS if each not in chosen):
-        headers = [each for each in sample if classify("header", each) == metric and not kinds_of(each)]
+        headers = headed_as(metric, sample)
         if len(headers) == 1 and headers[0] in table.columns and not is_altered(headers[0].replace("_", " ")):
             sole[metric] = headers[0]
     if len(sole) > 1 and len({(split_metric(each) or [each])[0].casefold() for each in sole.values()}) == 1:
@@ -182,15 +305,14 @@ def _are_visits(sample: Sample, chosen: Headers) -> bool:
     return bool(clicks and trials.total < clicks.total)
 
 
-def _are_counts(sales: Cells, table: Table, chosen: Headers, sample: Sample) -> bool:
+def _are_counts(sales: Cells, table: Table, chosen: Headers) -> bool:
     """Sales are money unless they are whole, bare, and few beside the leads or else the clicks."""
-    if split_unit(sales.header)[1] or _is_confirmed(REVENUE, sales.header, chosen, sample):
+    most = {each: _largest(table.columns[chosen[each]]) for each in (CLICKS, CONVERSIONS) if each in chosen}
+    if split_unit(sales.header)[1]:
         return False
-    if CONVERSIONS in chosen:
-        return 0 < _largest(sales) <= _largest(table.columns[chosen[CONVERSIONS]]) < np.inf
-    return _largest(sales) <= (
-        _largest(table.columns[chosen[CLICKS]]) / 2 if CLICKS in chosen else _MOST_COUNTED
-    )
+    if CONVERSIONS in most:
+        return 0 < _largest(sales) <= most[CONVERSIONS] < np.inf
+    return _largest(sales) <= most.get(CLICKS, 2 * _MOST_COUNTED) / 2
 
 
 def _largest(cells: Cells) -> float:
@@ -216,7 +338,7 @@ def ask_about_metrics(
     asked: dict[Metric, list[str]] = {}
     for metric in (each for each in _ASKED_FIRST if each in doubted):
         header = chosen.get(metric)
-        if header in said or (header and has_figures(table.columns[header])):
+        if header in said or (header and table.columns[header].has_figures):
             continue
         rivals = _rivals(metric, table, sample, chosen, platform)
         if rivals := [each for each in rivals if each not in (*said, *chosen.values())]:
@@ -238,58 +360,39 @@ def _ask_which_column(table: Table, metric: Metric, empty: str | None, rivals: l
         message = f"{quoted(empty)} has no figures, but {quoted(rivals[0])} has. Which holds the {metric}?"
         choices[f"{empty}={metric}"] = f"{quoted(empty)}: none so far"
     else:
-        message = f"No {metric} column was found. Is it {_either(rivals)}?"
+        named = " or ".join(map(quoted, rivals[:_MOST_NAMED])) + ", or another" * (len(rivals) > _MOST_NAMED)
+        message = f"No {metric} column was found. Is it {named}?"
         choices[f"{metric}={Meaning.IGNORE}"] = "None of these"
     table.remarks.ask(message, "columns", choices)
 
 
 def _rivals(metric: Metric, table: Table, sample: Sample, chosen: Headers, platform: str) -> list[str]:
     """The unread columns that may hold a metric, likeliest first."""
-    known = [
-        cells.header
-        for cells in table.of_kind(metric)
-        if has_figures(cells)
-        and not _is_percent(cells)
-        and not (metric is IMPRESSIONS and _tier(cells.header, metric) is Tier.HOMEMADE)  # views, or visits
-    ]
-    # A rare kind of conversion may have no figure in the sample.
-    rare = [
-        header
-        for header, cells in table.columns.items()
-        if header not in sample
-        and classify("header", header) == metric
-        and not kinds_of(header)
-        and has_figures(cells)
-        and not holds_text(cells.distinct[:SAMPLE_ROWS])
-    ]
-    others = {
-        each: sample[header] for each, header in chosen.items() if header in sample and each is not metric
-    }
+    # Known headers come first. A rare kind of conversion may have no figure in the sample.
+    usual = [each for each in table.of_kind(metric) if _tier(each.header, IMPRESSIONS) is not Tier.HOMEMADE]
+    unseen = (table.columns[each] for each in headed_as(metric, table.columns) if each not in sample)
+    rare = [cells for cells in unseen if not holds_text(cells.distinct[:SAMPLE_ROWS])]
+    known = [cells.header for cells in usual + rare if cells.has_figures and not _is_percent(cells)]
+    others = {each: sample[chosen[each]] for each in chosen.keys() - {metric} if chosen[each] in sample}
     likely = [
         header
         for header, figures in sample.items()
-        if _may_be_headed(metric, header, figures, platform)
-        and _has_shape(metric, figures, others)
-        and (
-            mentions(metric, header)
-            or (metric not in chosen and _needs_no_word(metric, figures, others, platform))
-        )
+        if _may_be_headed(metric, header, figures, platform) and _has_shape(metric, figures, others)
+        if mentions(metric, header)
+        or (metric not in chosen and _needs_no_word(metric, figures, others, platform))
     ]
     likely.sort(key=lambda each: (not mentions(metric, each), sample[each].is_whole == metric.is_money))
-    return list(dict.fromkeys(known + rare + likely))
+    return list(dict.fromkeys(known + likely))
 
 
 def _may_be_headed(metric: Metric, header: str, figures: Figures, platform: str) -> bool:
     if kinds := kinds_of(header):  # people do call what they spent their budget
-        return ("value" in kinds and metric.is_money) or (
-            "budget" in kinds and metric is SPEND and not platform
-        )
+        return metric.is_money if "value" in kinds else "budget" in kinds and metric is SPEND and not platform
     word = classify("header", header)
     if word == "rate":  # "por" also means "by", as in "Conversas por mensagem"
         is_count = metric is CONVERSIONS and figures.is_whole
-        is_value = (
-            metric is REVENUE and len(header.split()) > _MOST_WORDS_IN_RATE and mentions(CONVERSIONS, header)
-        )
+        is_long = len(header.split()) > _MOST_WORDS_IN_RATE
+        is_value = metric is REVENUE and is_long and mentions(CONVERSIONS, header)
         return (is_count or is_value) and mentions(metric, header) and not {"%", "/"} & set(header)
     if word == "other":  # such as "Social spend". A platform has many such figures, beside its plain ones
         return mentions(metric, header) and not (mentions("rate", header) or platform)
@@ -323,15 +426,7 @@ def _needs_no_word(metric: Metric, column: Figures, others: Mapping[Metric, Figu
     if (conversions := others.get(CONVERSIONS)) is None:
         return SPEND not in others
     barren = conversions.values == 0
-    if (
-        column.total < _CHEAPEST_ORDER * conversions.total
-        or column.values[barren].sum() > _MOST_AMISS * column.total
-    ):
-        return False
-    if len(barren) < _ROWS_TO_JUDGE or not (np.ptp(conversions.values) and np.ptp(column.values)):
-        return True
-    return bool(np.corrcoef(column.values, conversions.values)[0, 1] >= _LEAST_CORRELATION)
-
-
-def _either(headers: Sequence[str]) -> str:
-    return " or ".join(map(quoted, headers[:_MOST_NAMED])) + ", or another" * (len(headers) > _MOST_NAMED)
+    can_vary = len(barren) >= _ROWS_TO_JUDGE and np.ptp(conversions.values) and np.ptp(column.values)
+    rises = not can_vary or np.corrcoef(column.values, conversions.values)[0, 1] >= _LEAST_CORRELATION
+    is_idle_too = column.values[barren].sum() <= _MOST_AMISS * column.total
+    return bool(rises and is_idle_too and column.total >= _CHEAPEST_ORDER * conversions.total)

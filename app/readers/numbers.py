@@ -147,9 +147,8 @@ def read_amounts(cells: Cells, mark: DecimalMark | None) -> Floats:
     """Each row's amount in a column that must not stop an import, such as budgets. Words are NaN."""
     column = _Column.of(Metric.SPEND, cells)
     marks = [mark] if mark in column.marks else column.marks or _MARKS
-    values = np.where(np.abs(column.values) < reading.MAX_FIGURE, column.values, np.nan)[
-        :, list(map(_MARKS.index, marks))
-    ]
+    values = column.values[:, list(map(_MARKS.index, marks))]
+    values[np.abs(values) >= reading.MAX_FIGURE] = np.nan
     return np.asarray(np.fmax.reduce(values, axis=1)[cells.codes] / DIVISORS[unit_of(cells.header)])
 
 
@@ -157,9 +156,7 @@ def _mark(table: Table, column: _Column, shown: set[DecimalMark], answer: Decima
     cells = column.cells
     if not column.marks:
         unreadable = column.values == UNREADABLE
-        point, comma = (
-            cells.first_row(int(np.argmax(unreadable[:, 1 - i] & ~unreadable[:, i]))) for i in (0, 1)
-        )
+        point, comma = map(cells.first_row, (unreadable[:, ::-1] & ~unreadable).argmax(axis=0).tolist())
         raise Refusal(
             f"{table.place(cells, point)} and {table.place(cells, comma)} use points and commas in "
             "different ways. Write the column’s numbers in one way."

@@ -1,11 +1,14 @@
 """What the reader is told, how much it takes, what it remembers, and what it hands back."""
 
-from collections.abc import Iterator, Mapping
+import hashlib
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from typing import TypeVar
 
+from app.readers.cells import key
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric, Period, Results
 
@@ -20,6 +23,7 @@ MAX_DISTINCT = 3_000_000  # different cells in the columns that are read, which 
 MAX_NAME_LENGTH = 1_000
 MAX_SHEETS = 50
 MAX_FIGURE = 1e12  # more is an ID in the wrong column
+_LEAST_SHARED = 0.6  # of two layouts' headers together (Jaccard index), for them to be one report
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,9 @@ class Limits:
     rows: int = MAX_ROWS
     cells: int = MAX_CELLS
     names: int = MAX_ROWS  # different ones in a column of ads or their parents
+
+
+LIMITS = Limits()
 
 
 def too_large(what: str) -> Refusal:
@@ -151,17 +158,29 @@ class Answers:
         return replace(earlier, **{name: value for name, value in given.items() if value is not None})
 
 
+NO_ANSWERS = Answers()
+
+
 @dataclass(frozen=True)
 class Habit(Answers):
     """What holds for the next file of a layout, and what shows a file to be of that layout."""
 
     layout: tuple[str, ...] = ()  # the headers, without their spelling
-    platform: str = ""
+    platform: str = ""  # whose export it is; empty for a home-made sheet
     seen_campaigns: tuple[str, ...] = ()  # chosen or not, while the files are narrowed
     campaign_ids: tuple[str, ...] = ()  # of the chosen ones, which outlast their names
     counted_kinds: tuple[str, ...] = ()  # of Meta's results, so that another kind is not added unasked
     has_larger_total: bool = False  # than its rows, which the user has accepted
     latest_day: int | None = None  # as an ordinal; dates without a year lie near it
+
+    def is_like(self, layout: Collection[str], platform: str) -> bool:
+        shared, together = len({*self.layout} & {*layout}), len({*self.layout, *layout})
+        is_close = shared >= _LEAST_SHARED * together or 0 < shared == len(self.layout)
+        return is_close and self.platform in ("", platform)
+
+    def with_campaigns_of(self, other: "Habit") -> "Habit":
+        choice = "campaigns", "seen_campaigns", "campaign_ids"
+        return replace(self, **{name: getattr(other, name) for name in choice})
 
 
 @dataclass(frozen=True)
@@ -215,10 +234,7 @@ class Reading:
     undated: bool  # nothing says when the results are from, so they stand in period 1
     currencies: tuple[str, ...]  # what the money may be in, likeliest first: "$" fits several
     columns: tuple[Column, ...]
-    signature: str  # the same for every file with these headers
     habits: Habit  # to be kept under the signature, for the next file
-    platform: str  # whose export it is; empty for a home-made sheet
-    first_rows: FirstRows
     rows: int  # of results in the file, before any were added up
     notes: tuple[str, ...]
     confirmations: tuple[str, ...]
@@ -229,5 +245,33 @@ class Reading:
         """An ISO code, or empty if the file does not say."""
         return self.currencies[0] if self.currencies else ""
 
+    @property
+    def signature(self) -> str:
+        return signature_of(self.habits.layout)
+
     def header_of(self, meaning: Meaning) -> str:
         return next((column.header for column in self.columns if column.meaning is meaning), "")
+
+
+def layout_of(headers: Sequence[str]) -> tuple[str, ...]:
+    """Digits are left out, as a sheet with a column per day has new ones each time."""
+    return tuple(sorted({re.sub("[0-9]", "", key(header)) for header in headers}))
+
+
+def signature_of(layout: Sequence[str]) -> str:
+    return hashlib.sha256("\n".join(layout).encode()).hexdigest()[:32]
+
+
+def recall(habits: Mapping[str, Habit], layout: tuple[str, ...], platform: str) -> Habit | None:
+    """The habit of this layout, or else of the latest like it. `habits` are by signature, oldest first.
+
+    A choice of campaigns is about the ad account, so it holds for any report from the same platform.
+    """
+    near = [own := signature_of(layout)]
+    if not all(habit.layout for habit in habits.values()):
+        # Release 1.0 kept only the signature, which still shows when one column has been added.
+        near += (signature_of(layout[:at] + layout[at + 1 :]) for at in range(len(layout)))
+    alike = {each: habit for each, habit in habits.items() if each in near or habit.is_like(layout, platform)}
+    related = [habit for each, habit in habits.items() if each in alike or habit.platform == platform != ""]
+    habit = alike.get(own) or next(reversed(alike.values()), Habit())
+    return habit.with_campaigns_of(related[-1]) if related else None

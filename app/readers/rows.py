@@ -6,15 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import Cells, Codes, anywhere, grouped, has_digit, quoted
+from app.readers.cells import Cells, Codes, anywhere, grouped, has_digit, key, quoted
 from app.readers.checks import against_summary, against_totals, cut_off, double_counting, doubt
-from app.readers.dates import is_period, period_number, serial_stamps
+from app.readers.dates import is_numbered, is_period, serial_stamps
 from app.readers.draft import Draft
-from app.readers.metrics import is_filled
-from app.readers.numbers import UNREADABLE, check_figures, read_figures
+from app.readers.numbers import UNREADABLE, check_figures
 from app.readers.reading import DecimalMark, Habit, Meaning, NoChosenCampaign, NoResults
-from app.readers.totals import find_derived, find_headings, find_segments, find_totals, splits_rows
-from app.readers.vocabulary import is_total_label, metric_of
+from app.readers.totals import find_totals, splits_rows, without_headings, without_segments
+from app.readers.vocabulary import WORDS, is_total_label, metric_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.results import METRICS
@@ -25,65 +24,29 @@ _NOTE = re.compile(r"^[#*©`]|: |\.$|.{80}").search
 
 def result_rows(draft: Draft) -> Draft:
     """The rows of results, with their figures. They are checked before any is left out by choice."""
-    if not any(map(is_filled, draft.figure_columns.values())):
+    if not any(cells.is_filled for cells in draft.figure_columns.values()):
         raise NoResults("The file has no results: there are no figures under its header.")
     if draft.is_ours:
-        return _complete(_with_figures(draft, DecimalMark.POINT, blank=np.nan))
+        return _complete(draft.with_figures(DecimalMark.POINT, blank=np.nan))
     asides = _asides(draft)
     doubt(draft, cut_off(draft, asides))
     # A platform leaves a zero blank. In someone's own sheet, a blank has not been filled in.
     blank = 0.0 if draft.platform or draft.result_types else np.nan
-    draft = _with_figures(_filled_down(draft.take(~asides)), draft.answers.decimal_mark, blank)
+    draft = _filled_down(draft.take(~asides)).with_figures(draft.answers.decimal_mark, blank)
     stated = _as_stated(draft)
     totals, proven = find_totals(draft.keys, stated, bool(draft.platform))
-    results = _without_segments(_without_headings(_complete(draft.take(~totals))))
+    results = without_segments(without_headings(_complete(draft.take(~totals))))
     unknown = np.isnan(results.figures[:, [METRICS.index(metric) for metric in draft.figure_columns]])
     if unknown.any() and not draft.table.sources:
         draft.note(f"{count(int(unknown.sum()), 'cell')} without a figure left missing, not zero.")
     if totals.any():
         skipped = draft.take(totals)
         draft.note(f"{count(skipped.table.file_rows, 'total row')} skipped.")
-        is_scoped = any(
-            is_total_label(text) and ":" in text for cells in skipped.keys.all for text in cells.texts
-        )
-        are_proven = bool(proven[totals].all())
+        labels = (text for cells in skipped.keys.all for text in cells.texts if is_total_label(text))
+        is_scoped, are_proven = any(":" in label for label in labels), bool(proven[totals].all())
         doubt(results, against_totals(results, stated[totals], are_proven=are_proven, is_scoped=is_scoped))
     doubt(results, against_summary(results), double_counting(results))
     return results
-
-
-def _with_figures(draft: Draft, mark: DecimalMark | None, blank: float) -> Draft:
-    figures, mark = read_figures(draft.table, draft.figure_columns, mark, blank)
-    return replace(draft, figures=figures, decimal_mark=mark)
-
-
-def _without_headings(draft: Draft) -> Draft:
-    """A compact pivot table's headings become the ads' parents, if that tells ads of one name apart."""
-    keys = draft.keys
-    levels = find_headings(keys, draft.figures)
-    if not levels:
-        return draft
-    heads, names = np.any(levels, axis=0), keys.names[0]
-    draft.note(f"{count(int(heads.sum()), 'heading')} of a pivot table skipped.")
-    if len(names.take(~heads).distinct) < (~heads).sum() and not (keys.parents or keys.date):
-        for meaning, level in zip((Meaning.CAMPAIGN, Meaning.GROUP), levels, strict=False):
-            above = np.maximum.accumulate(np.where(level, np.arange(len(level)), 0))
-            parents = Cells(f"{names.header} ({meaning})", names.distinct, names.codes[above])
-            table = replace(draft.table, columns=draft.table.columns | {parents.header: parents})
-            draft = replace(draft, table=table, roles=draft.roles | {meaning: parents.header})
-    return draft.take(~heads)
-
-
-def _without_segments(draft: Draft) -> Draft:
-    found = find_segments(draft.keys, draft.figures)
-    if found is None:
-        return draft
-    cells, segments = found
-    draft.note(
-        f"{count(int(segments.sum()), 'row')} by {quoted(cells.header)} skipped, "
-        "as the rows that leave it blank hold the same figures."
-    )
-    return draft.take(~segments)
 
 
 def _as_stated(draft: Draft) -> Floats:
@@ -106,11 +69,13 @@ def _asides(draft: Draft) -> Flags:
         after_gap = np.diff(table.numbers, prepend=table.numbers[0]) > 1
         notes = np.any([cells.where(_NOTE) for cells in keys.names[:1]], axis=0)
         at_foot = np.logical_and.accumulate(empty[::-1])[::-1]
-        asides = empty & keys.unnamed(rows) | at_foot & (
-            notes | np.logical_or.accumulate(after_gap & at_foot)
-        )
+        footer = at_foot & (notes | np.logical_or.accumulate(after_gap & at_foot))
+        asides = empty & keys.unnamed(rows) | footer
     _refuse_second_table(draft, asides)
-    asides |= find_derived(keys, rows)
+    # An average or a difference is labelled where the date should be, or stands at the table's foot.
+    labels = [cells.where(lambda text: key(text) in WORDS["derived"]) for cells in keys.all[:2]]
+    is_apart = keys.undated(rows) if keys.date else np.arange(rows) >= max(2, rows - 2)
+    asides |= anywhere(labels, rows) & is_apart
     if asides.all():
         raise NoResults("The file has a header, but no results under it.")
     if asides.any() and not table.sources:
@@ -130,9 +95,7 @@ def _refuse_second_table(draft: Draft, asides: Flags) -> None:
 
 
 def _is_when(text: str) -> bool:
-    return (
-        bool(is_period(text) or serial_stamps(text) or period_number(text) is not None) and ": " not in text
-    )
+    return ": " not in text and bool(is_period(text) or serial_stamps(text) or is_numbered(text))
 
 
 def _filled_down(draft: Draft) -> Draft:
@@ -202,15 +165,11 @@ def _complete(draft: Draft) -> Draft:
         parent = grouped([cells.codes for cells in keys.parents], len(table))[0]
         has_ads = np.isin(parent, parent[~unnamed]) & (not draft.platform)
         unnamed &= has_ads | np.all([cells.blank for cells in keys.parents], axis=0)
-    lacking = [(unnamed, keys.names[0])] if keys.names else []
-    if keys.date:
-        lacking.append((keys.date.blank, keys.date))
-    for flags, cells in lacking:
-        if flags.any():
+    for cells in filter(None, [*keys.names[:1], keys.date]):
+        if (lacking := cells.blank if cells is keys.date else unnamed).any():
             raise Refusal(
-                f"Row {table.numbers[flags.argmax()]} has figures, but nothing in column "
-                f"{quoted(cells.header)}, and is not the sum of other rows. "
-                "Fill that cell in, or delete the row."
+                f"Row {table.numbers[lacking.argmax()]} has figures, but nothing in column "
+                f"{quoted(cells.header)}, and is not the sum of other rows. Fill it in, or delete the row."
             )
     check_figures(table, draft.figure_columns, draft.figures)
     return draft
@@ -224,13 +183,14 @@ def narrow(draft: Draft) -> tuple[Flags, Habit]:
     habit, said, names = draft.habit, draft.said.campaigns, set(draft.campaigns)
     cells, ids = draft.column(Meaning.CAMPAIGN), draft.column(Meaning.CAMPAIGN_ID)
     wanted, choices = set(draft.answers.campaigns or ()), {name: name for name in draft.campaigns}
-    if said is None and wanted and not cells and habit.layout != draft.layout:
+    if said is None and wanted and not cells and habit.layout != draft.answers.layout:
         message = "Earlier files were narrowed to some platform campaigns, but this one names none."
         draft.ask(message, "campaigns", {"all": "Read the whole file"})
     if said is None and not wanted and (earlier := names & draft.chosen_before):
         draft.ask(f"An earlier file was narrowed to {quoted(min(earlier))}. {_WHICH}", "campaigns", choices)
     if not (cells and wanted):
-        return np.ones(len(draft.table), bool), Habit(campaigns=said) if cells and said == () else habit
+        choice = Habit(campaigns=said) if cells and said == () else habit
+        return np.ones(len(draft.table), bool), draft.answers.with_campaigns_of(choice)
     kept = cells.where(wanted.__contains__)
     if ids and said is None:
         kept |= ids.where(set(habit.campaign_ids).__contains__)
@@ -249,7 +209,8 @@ def narrow(draft: Draft) -> tuple[Flags, Habit]:
     # A chosen campaign that is idle today, or in another account's file, stays chosen.
     chosen |= wanted | set(habit.campaigns or ()) - names
     listed_ids, kept_ids = (ids.texts, ids.take(kept).texts) if ids else ([], [])
-    return kept, Habit(
+    return kept, replace(
+        draft.answers,
         campaigns=tuple(sorted(chosen)),
         seen_campaigns=tuple(sorted(names | seen)),
         campaign_ids=tuple(sorted(filter(None, set(habit.campaign_ids) - set(listed_ids) | set(kept_ids)))),

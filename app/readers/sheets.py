@@ -25,11 +25,13 @@ from app.readers.cells import (
     batches,
     has_digit,
     is_blank,
+    key,
+    mostly,
     quoted,
     tidy,
 )
-from app.readers.reading import Limits, NoResults, Remarks
-from app.readers.vocabulary import WORDS, classify, key, kinds_of, metric_of
+from app.readers.reading import LIMITS, Limits, NoResults, Remarks
+from app.readers.vocabulary import WORDS, classify, kinds_of, metric_of
 from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal
 from app.records.results import METRICS
@@ -51,6 +53,7 @@ _OTHER_FORMATS = {
     b"{": "JSON",
     b"[{": "JSON",
 }
+_NO_TABLE = "This file is {}. Save or export it as CSV or XLSX."
 SEPARATORS = ",;\t|"
 SAMPLE_CHARACTERS = 100_000  # holds the titles, the header and some rows of the widest export
 _NO_FIT = (-1, 0)
@@ -62,7 +65,7 @@ _ENOUGH_KNOWN = 2  # one known word may be a title or a cell
 is_figure = re.compile(r"[^\w]{0,3}\d[\d.,'’ ]*(?:[eE][+-]?\d+)?[^\w]{0,3}").fullmatch
 
 
-def open_sheets(raw: bytes, most: Limits, progress: Progress) -> list[Sheet]:
+def open_sheets(raw: bytes, most: Limits = LIMITS, progress: Progress = lambda _: None) -> list[Sheet]:
     if len(raw) > most.bytes:
         raise reading.too_large(f"{most.bytes / reading.MEGABYTE:g} MB")
     if raw.startswith(b"PK\x03\x04") and b"[Content_Types].xml" in raw:
@@ -72,12 +75,8 @@ def open_sheets(raw: bytes, most: Limits, progress: Progress) -> list[Sheet]:
     if not raw or raw.isspace():
         raise NoResults("The file is empty.")
     if what := next((what for start, what in _OTHER_FORMATS.items() if raw.startswith(start)), None):
-        raise _not_a_table(what)
+        raise Refusal(_NO_TABLE.format(what))
     return [split_lines(chain.from_iterable(_chunks(raw, most.rows, progress)))]
-
-
-def _not_a_table(what: str) -> Refusal:
-    return Refusal(f"This file is {what}. Save or export it as CSV or XLSX.")
 
 
 def _encoding(raw: bytes) -> str:
@@ -86,7 +85,7 @@ def _encoding(raw: bytes) -> str:
     import chardet  # slow to load
 
     if (encoding := chardet.detect(words, exclude_encodings=_RARE_ENCODINGS)["encoding"]) is None:
-        raise _not_a_table("not a table")
+        raise Refusal(_NO_TABLE.format("not a table"))
     return encoding
 
 
@@ -132,7 +131,8 @@ def split_lines(lines: Iterator[str], name: str = "") -> Sheet:
         separator = " "
         if all(line.rstrip()[-1].isdigit() for line in head if line.strip()):  # no header parts the words
             lines = (_LEADING_WORDS(r'"\1"', line) for line in lines)
-    return Sheet(name, chain.from_iterable(_rows(lines, separator, width)), is_text=True)
+    rows = _rows(_unwrapped(lines, separator, width), separator, width)
+    return Sheet(name, chain.from_iterable(rows), is_text=True)
 
 
 def _fit(sample: str, separator: str) -> tuple[int, int]:
@@ -150,9 +150,8 @@ def _unwrapped(lines: Iterable[str], separator: str, width: int) -> Iterator[str
         if separator == "," and line.endswith((";", ";\n", ";\r", ";\r\n")):
             line = line.rstrip(";\r\n") + "\n"
         whole = line[0] == '"' and _QUOTED_WHOLE(line)
-        return (
-            whole[1].replace('""', '"') + "\n" if whole and whole[1].count(separator) >= width - 1 else line
-        )
+        is_row = whole and whole[1].count(separator) >= width - 1
+        return whole[1].replace('""', '"') + "\n" if whole and is_row else line
 
     def is_wrapped(batch: list[str]) -> bool:
         return '"' in map(itemgetter(0), batch) or (separator == "," and ";" in "".join(batch))
@@ -162,9 +161,7 @@ def _unwrapped(lines: Iterable[str], separator: str, width: int) -> Iterator[str
 
 def _rows(lines: Iterable[str], separator: str, width: int) -> Iterator[Iterable[Row]]:
     # Unless strict, a stray quote would swallow the rows after it without a word.
-    rows = csv.reader(
-        _unwrapped(lines, separator, width), delimiter=separator, skipinitialspace=True, strict=True
-    )
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     for first in count(1, ROWS_AT_ONCE):
         batch: list[list[str]] = []
         try:
@@ -243,7 +240,7 @@ _MOST_TEXT_COLUMNS = 12  # unknown ones, kept to explain repeated rows
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    titles: tuple[str, ...]  # the lines above the header
+    titles: Sequence[str]  # the lines above the header
     samples: dict[str, list[Cell]]  # some cells of every column, by header
     columns: dict[str, Cells]  # the columns that may matter, in full
     numbers: Ints  # rows; as the file counts them
@@ -272,12 +269,16 @@ class Table:
             sources=self.sources and self.sources.take(rows),
         )
 
-    def of_kind(self, kind: str) -> list[Cells]:
-        """The columns whose header is in one list of the vocabulary, best first."""
-        if kind not in self._by_kind:
+    def with_columns(self, *columns: Cells) -> "Table":
+        """Each is added, or replaces the column that has its header."""
+        return replace(self, columns=self.columns | {cells.header: cells for cells in columns})
+
+    def of_kind(self, *kinds: str) -> list[Cells]:
+        """The columns whose header is in these lists of the vocabulary, best first."""
+        for kind in set(kinds) - self._by_kind.keys():
             found = [cells for cells in self.columns.values() if kind in kinds_of(cells.header)]
             self._by_kind[kind] = sorted(found, key=lambda cells: kinds_of(cells.header)[kind])
-        return self._by_kind[kind]
+        return [cells for kind in kinds for cells in self._by_kind[kind]]
 
     def place(self, cells: Cells, row: int) -> str:
         """A cell and where it is, to start a sentence with."""
@@ -304,18 +305,14 @@ class Source:
             raise NoResults("The file has a header, but no rows under it.")
         first, later = head[: SAMPLE_ROWS // 2], head[SAMPLE_ROWS // 2 :]
         varied = heapq.nlargest(SAMPLE_ROWS // 2, later, key=lambda row: len(set(row[1])))
-        columns = zip(
-            *([*cells, *[""] * (len(headers) - len(cells))] for _, cells in first + varied), strict=False
-        )
-        return cls(titles, dict(zip(headers, map(list, columns), strict=False)), chain(head, rows))
+        columns = zip_longest(headers, *(cells[: len(headers)] for _, cells in first + varied), fillvalue="")
+        return cls(titles, {str(header): cells for header, *cells in columns}, chain(head, rows))
 
     def load(self, wanted: Collection[str], most: Limits) -> Table:
         """Loads the columns that are known, `wanted` or hold names. Of the rest, a sample is enough."""
         headers, samples = list(self.samples), dict(self.samples)
         kept = _worth_keeping(samples, {key(header) for header in (*wanted, *WORDS["total"], SOURCE)})
-        coders = {
-            at: defaultdict[Cell, int](count().__next__) for at, each in enumerate(headers) if each in kept
-        }
+        coders = {headers.index(header): defaultdict[Cell, int](count().__next__) for header in kept}
         codes = {at: array("i") for at in coders}
         numbers, widths = array("q"), array("h")
         for batch in batches(self.rows):
@@ -332,10 +329,9 @@ class Source:
                 raise reading.too_large(f"{reading.MAX_DISTINCT:,} different cells")
         columns = {headers[at]: Cells(headers[at], [*coders[at]], np.asarray(codes[at])) for at in coders}
         samples.pop(SOURCE, None)
-        short, sources = np.array(widths) < len(headers), columns.pop(SOURCE, None)
-        return Table(
-            (*self.titles,), samples, columns, np.array(numbers), short, sources, self.remarks, self.summary
-        )
+        rows, short = np.array(numbers), np.array(widths) < len(headers)
+        sources = columns.pop(SOURCE, None)
+        return Table(self.titles, samples, columns, rows, short, sources, self.remarks, self.summary)
 
 
 def _packed(cells: Sequence[Cell], codes: Mapping[Cell, int]) -> bytes:
@@ -357,18 +353,14 @@ def _distinct_headers(names: Sequence[str]) -> list[str]:
     return list(headers)
 
 
-def _worth_keeping(samples: dict[str, list[Cell]], wanted: set[str]) -> set[str]:
+def _worth_keeping(samples: dict[str, list[Cell]], wanted: set[str]) -> list[str]:
     """The first column labels total rows. And a sample may not show that a rare metric has figures."""
     missing = set(METRICS) - set(map(metric_of, samples))
-    known = {
-        each
-        for each in samples
-        if kinds_of(each) or key(each) in wanted or classify("header", each) in missing
-    }
-    texts = (
-        header for header, cells in samples.items() if header not in known and holds_names(header, cells)
-    )
-    return {next(iter(samples)), *known, *islice(texts, _MOST_TEXT_COLUMNS)}
+    kept = {each for each in samples if kinds_of(each) or key(each) in wanted}
+    kept |= {each for each in samples if classify("header", each) in missing}
+    texts = (header for header, cells in samples.items() if header not in kept and holds_names(header, cells))
+    kept |= {next(iter(samples)), *islice(texts, _MOST_TEXT_COLUMNS)}
+    return [header for header in samples if header in kept]
 
 
 def holds_names(header: str, cells: Sequence[Cell]) -> bool:
@@ -384,5 +376,4 @@ def holds_ids(header: str, cells: Sequence[Cell]) -> bool:
 def holds_text(cells: Iterable[Cell]) -> bool:
     """Whether a column is mostly words or dates, rather than figures."""
     texts = [text for text in map(tidy, set(cells)) if not is_blank(text)]
-    figures = sum(1 for text in texts if is_figure(text) and text.count(".") != 2)
-    return 2 * figures < len(texts)
+    return bool(texts) and not mostly(texts, lambda text: is_figure(text) and text.count(".") != 2)

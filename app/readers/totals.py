@@ -1,21 +1,21 @@
 """Tells rows that sum others from rows of results: totals, subtotals, pivot headings and segments."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from app.readers.cells import Cells, anywhere, everywhere, folded, grouped, has_digit, is_blank, quoted
+from app.formats import count
+from app.readers.cells import Cells, Keys, anywhere, everywhere, grouped, is_blank, key, quoted
 from app.readers.dates import is_period, stamps_in
-from app.readers.vocabulary import WORDS, is_plain_total, is_total_label, key, kinds_of, mentions
+from app.readers.draft import Draft
+from app.readers.reading import Meaning
+from app.readers.vocabulary import WORDS, is_plain_total, is_total_label, kinds_of, mentions
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric
 
-_DERIVED = "|".join(map(folded, WORDS["derived"]))
-_ONLY_DERIVED = re.compile(rf"(?:{_DERIVED})\W*").fullmatch
 _SMALLEST_PROOF = 20  # smaller figures agree by chance
 _FEWEST_SUMMED = 2  # rows; two ads may be alike
 _MOST_PATTERNS = 32  # of open keys; a pivot table has one for each level
@@ -27,36 +27,6 @@ DIGITS_OF_PROOF = 8  # round figures add up by design: a control may have half t
 GROSS_EXCESS = 1.02  # more than rounding or a late correction explains
 _ROWS_WITHOUT_PROOF = 1_000  # after which rows that merely repeat are taken for no pivot table
 _MOST_LEVELS = 3  # of headings
-_PIVOT_HEADERS = set(map(key, WORDS["row_labels"]))
-_SEGMENTS = set(map(key, WORDS["segments"]))
-
-
-@dataclass(frozen=True, eq=False)
-class Keys:
-    """The columns that say what a row is about."""
-
-    date: Cells | None
-    names: Sequence[Cells]  # at the finest level: name, ID or text
-    parents: Sequence[Cells]
-    others: Sequence[Cells]  # breakdowns, statuses and the like
-
-    @property
-    def all(self) -> list[Cells]:
-        return [*filter(None, [self.date]), *self.names, *self.parents, *self.others]
-
-    def unnamed(self, rows: int) -> Flags:
-        return everywhere([cells.blank for cells in self.names], rows) & bool(self.names)
-
-    def undated(self, rows: int) -> Flags:
-        return ~self.date.where(has_digit) if self.date else np.zeros(rows, bool)
-
-
-def find_derived(keys: Keys, rows: int) -> Flags:
-    """Rows labelled as an average or a difference where their date should be, or at the foot of the table."""
-    labelled = anywhere(
-        [cells.where(lambda text: _ONLY_DERIVED(folded(text[:20]))) for cells in keys.all[:2]], rows
-    )
-    return labelled & (keys.undated(rows) if keys.date else np.arange(rows) >= max(2, rows - 2))
 
 
 def find_totals(keys: Keys, figures: Floats, from_platform: bool) -> tuple[Flags, Flags]:
@@ -126,9 +96,8 @@ def sums_of_neighbours(figures: Floats) -> Flags:
         near = rows + (sign > 0)
         target = running[near] + sign * lead[rows]
         far = running.searchsorted(target - _ROUNDING).clip(max=len(lead))
-        hits = (np.abs(running[far] - target) < _ROUNDING) & (
-            np.abs(busy[far] - busy[near]) >= _FEWEST_SUMMED
-        )
+        hits = np.abs(running[far] - target) < _ROUNDING
+        hits &= np.abs(busy[far] - busy[near]) >= _FEWEST_SUMMED
         starts, ends = np.minimum(near, far)[hits], np.maximum(near, far)[hits]
         if hits.any():
             sums = [each[ends] - each[starts] for each in running_sums()]
@@ -140,7 +109,7 @@ def sums_of_neighbours(figures: Floats) -> Flags:
 
 def is_telling(figures: Floats, tries: int = 1) -> bool:
     """Whether figures have too many digits to agree with others by chance, in so many tries."""
-    return (figures > 0).sum() > 1 and significant_digits(figures) >= DIGITS_OF_PROOF + len(str(tries)) - 1
+    return (figures > 0).sum() > 1 and _digits(figures) >= DIGITS_OF_PROOF + len(str(tries)) - 1
 
 
 def sums_of(figures: Floats, rows: Flags) -> Floats:
@@ -274,26 +243,42 @@ def agree(stated: Floats, ours: Floats, allowed: Floats) -> Flags:
     return ~(np.abs(stated - ours) > allowed)
 
 
-def significant_digits(figures: Floats) -> int:
+def _digits(figures: Floats) -> int:
+    """How many significant digits they have together."""
     return sum(len(f"{figure:.2f}".replace(".", "").strip("0")) for figure in figures[figures > 0])
 
 
-def find_headings(keys: Keys, figures: Floats) -> list[Flags]:
-    """The headings of each level, highest first. `figures` is rows × METRICS.
+def without_headings(draft: Draft) -> Draft:
+    """Leaves out a compact pivot table's headings. They become the ads' parents where names recur."""
+    keys = draft.keys
+    if not (keys.names and (levels := _headings(keys, draft.figures))):
+        return draft
+    heads, names = np.any(levels, axis=0), keys.names[0]
+    if names.where(lambda text: is_period(text) and stamps_in(text)).any():
+        raise Refusal(
+            f"Column {quoted(names.header)} holds both names and dates, as a compact pivot table does. "
+            "Show the table in tabular form, so that each has a column of its own."
+        )
+    draft.note(f"{count(int(heads.sum()), 'heading')} of a pivot table skipped.")
+    if len(names.take(~heads).distinct) < (~heads).sum() and not (keys.parents or keys.date):
+        for meaning, level in zip((Meaning.CAMPAIGN, Meaning.GROUP), levels, strict=False):
+            above = np.maximum.accumulate(np.where(level, np.arange(len(level)), 0))
+            parents = Cells(f"{names.header} ({meaning})", names.distinct, names.codes[above])
+            roles = draft.roles | {meaning: parents.header}
+            draft = replace(draft, table=draft.table.with_columns(parents), roles=roles)
+    return draft.take(~heads)
 
-    Every row must have its place in the pattern, and the sums must be too exact for chance.
-    """
-    if not keys.names:
-        return []
+
+def _headings(keys: Keys, figures: Floats) -> list[Flags]:
+    """The headings of each level, highest first. Every row must fit, and the sums be too exact for chance."""
+    enough = 1 if key(keys.names[0].header) in map(key, WORDS["row_labels"]) else DIGITS_OF_PROOF
     for depth in range(_MOST_LEVELS, 0, -1):
         levels: list[Flags] = []
         rest, digits = np.ones(len(figures), bool), 0
         while len(levels) < depth and (found := _level(keys, figures, rest, depth - len(levels))):
             levels.append(found[0])
             rest, digits = rest & ~found[0], digits + found[1]
-        says_so = key(keys.names[0].header) in _PIVOT_HEADERS
-        if len(levels) == depth and digits >= (1 if says_so else DIGITS_OF_PROOF):
-            _refuse_dates_among_names(keys.names[0])
+        if len(levels) == depth and digits >= enough:
             return levels
     return []
 
@@ -314,7 +299,7 @@ def _level(keys: Keys, figures: Floats, among: Flags, depth: int) -> tuple[Flags
             return None
         # Two ads may be alike, and a row of zeros adds nothing.
         if (figures[block[1:]] > 0).any(axis=1).sum() > depth:
-            digits += significant_digits(stated)
+            digits += _digits(stated)
         heads[rows[start]] = True
         start += size + 1
     return heads, digits
@@ -331,31 +316,20 @@ def _block_size(figures: Floats, rows: np.ndarray, depth: int) -> int:
         reach *= 8
 
 
-def _refuse_dates_among_names(names: Cells) -> None:
-    if names.where(lambda text: is_period(text) and stamps_in(text)).any():
-        raise Refusal(
-            f"Column {quoted(names.header)} holds both names and dates, as a compact pivot table does. "
-            "Show the table in tabular form, so that each has a column of its own."
-        )
+def without_segments(draft: Draft) -> Draft:
+    """Leaves out the rows into which a column splits a parent row, which leaves that column blank.
 
-
-def find_segments(keys: Keys, figures: Floats) -> tuple[Cells, Flags] | None:
-    """The column that splits parent rows, and the rows that it splits them into.
-
-    A parent leaves that column blank. It is the parent that is kept, as segments may lack the
-    metrics that cannot be split. `figures` is rows × METRICS.
+    It is the parent that is kept, as segments may lack the metrics that cannot be split.
     """
-    partly_blank = [cells for cells in keys.others if cells.blank.any() and not cells.blank.all()]
-    if not partly_blank:
-        return None
-    identity = [cells.codes for cells in keys.all if cells not in keys.others]
-    result, firsts = grouped(identity, len(figures))
-    for cells in partly_blank if len(firsts) < len(figures) else ():
-        shared = [other.codes for other in keys.others if not other.blank[cells.blank].all()]
-        family = grouped([result, *shared], len(figures))[0]
-        if (segments := _under_parents(cells, family, figures)).any():
-            return cells, segments
-    return None
+    keys = draft.keys
+    for cells in (each for each in keys.others if each.blank.any() and not each.blank.all()):
+        shared = [each for each in keys.all if each not in keys.others or not each.blank[cells.blank].all()]
+        family = grouped([each.codes for each in shared], len(draft.table))[0]
+        if (segments := _under_parents(cells, family, draft.figures)).any():
+            skipped = f"{count(int(segments.sum()), 'row')} by {quoted(cells.header)} skipped"
+            draft.note(f"{skipped}, as the rows that leave it blank hold the same figures.")
+            return draft.take(~segments)
+    return draft
 
 
 def _under_parents(cells: Cells, family: Ints, figures: Floats) -> Flags:
@@ -367,7 +341,7 @@ def _under_parents(cells: Cells, family: Ints, figures: Floats) -> Flags:
         for rows in (cells.blank, segments)
     )
     allowed = slack(figures, sizes[sizes > 0, None])
-    if key(cells.header) in _SEGMENTS:
+    if key(cells.header) in map(key, WORDS["segments"]):
         return segments & (parts <= whole + allowed).all()
     # Any other column may be a remark, so the figures must prove it.
     is_split = parts.any(axis=0)

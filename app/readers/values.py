@@ -6,22 +6,12 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import Cells, has_digit, is_blank, quoted
+from app.readers.cells import Cells, has_digit, is_blank, key, quoted
 from app.readers.draft import Draft
-from app.readers.metrics import has_figures
+from app.readers.metrics import fitting_rates, headed_as
 from app.readers.numbers import DIVISORS, read_amounts, split_amount
-from app.readers.rates import fitting_rates, rate_headers
 from app.readers.reading import EVERY_KIND, NO_KIND, Meaning, MoneyUnit
-from app.readers.vocabulary import (
-    WORDS,
-    classify,
-    currencies_of,
-    key,
-    kinds_of,
-    metric_of,
-    split_unit,
-    unit_of,
-)
+from app.readers.vocabulary import WORDS, classify, currencies_of, kinds_of, metric_of, split_unit, unit_of
 from app.records.ads import PER_DOLLAR
 from app.records.arrays import Floats
 from app.records.errors import Refusal
@@ -99,7 +89,7 @@ def ask_for_unit(draft: Draft, subject: str, amount: float) -> MoneyUnit:
 
 def work_out_revenue(draft: Draft) -> None:
     """Works revenue out from ROAS, in a file that has no column for it."""
-    header = next(iter(rate_headers(draft.sample, "roas")), None)
+    header = next(iter(headed_as("roas", draft.sample)), None)
     if header is None or Meaning.REVENUE in draft.roles or Meaning.SPEND not in draft.roles:
         return
     cells = draft.table.columns[header].mapped(lambda text: text.rstrip("%x× "))
@@ -127,13 +117,10 @@ def with_outcomes(draft: Draft) -> Floats:
 def _row_currencies(draft: Draft) -> Cells | None:
     """Each row's currency as it is written: in a column of its own, or beside the amount."""
     if cells := draft.column(Meaning.CURRENCY):
-        return cells.mapped(
-            lambda text: (currencies_of(text) or ("",))[0] if len(text) > 2 else text.strip("-–")
-        )
-    for metric, cells in draft.figure_columns.items():
-        if metric.is_money and not all(map(_BARE, cells.texts)):
-            return cells.mapped(lambda text: split_amount(text)[1])
-    return None
+        return cells.mapped(lambda text: next(iter(currencies_of(text)), "") if len(text) > 2 else text)
+    amounts = (cells for metric, cells in draft.figure_columns.items() if metric.is_money)
+    with_units = (cells for cells in amounts if not all(map(_BARE, cells.texts)))
+    return next((cells.mapped(lambda text: split_amount(text)[1]) for cells in with_units), None)
 
 
 def in_one_currency(draft: Draft) -> tuple[Draft, tuple[str, ...]]:
@@ -173,9 +160,7 @@ def _chosen(draft: Draft, units: list[str]) -> str:
     if answer and any(answer in currencies_of(unit) for unit in units):
         return answer
     codes = sorted({currencies_of(unit)[0] for unit in units})
-    message = (
-        f"The file has amounts in {' and '.join(codes)}, which cannot be added up. Which are to be read?"
-    )
+    message = f"The file has amounts in {' and '.join(codes)}, which cannot be added up. Which should count?"
     draft.ask(message, "only_currency", {code: f"Only the rows in {code}" for code in codes})
     return codes[0]
 
@@ -185,7 +170,9 @@ def count_conversions(draft: Draft) -> list[str] | None:
     cells, conversions = draft.column(Meaning.CONVERSIONS), draft.figure(Metric.CONVERSIONS)
     if cells is None:
         return None
-    _mention_rivals(draft, cells.header)
+    rivals = [each.header for each in draft.table.of_kind(Meaning.CONVERSIONS) if each.has_figures]
+    if others := ", ".join(quoted(rival) for rival in rivals if rival not in draft.roles.values()):
+        draft.note(f"Conversions are read from {quoted(cells.header)}. The file also has {others}.")
     known = kinds_of(cells.header)
     types = draft.aims if "results" in known else draft.result_types
     if not types or not ({"results", "value"} & set(known) or not (known or kinds_of(types.header))):
@@ -232,9 +219,3 @@ def _ask_for_kinds(draft: Draft, header: str, found: dict[str, float]) -> None:
         message = f"mixes different kinds of result ({named}). Which count as conversions?"
         choices[EVERY_KIND] = "All of them"
     draft.ask(f"{quoted(header)} {message}", "result_types", choices | {NO_KIND: "None of these"})
-
-
-def _mention_rivals(draft: Draft, header: str) -> None:
-    rivals = [cells.header for cells in draft.table.of_kind(Meaning.CONVERSIONS) if has_figures(cells)]
-    if others := ", ".join(quoted(rival) for rival in rivals if rival not in draft.roles.values()):
-        draft.note(f"Conversions are read from {quoted(header)}. The file also has {others}.")

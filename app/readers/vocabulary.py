@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from app.readers.cells import folded
+from app.readers.cells import folded, key
 from app.readers.reading import MoneyUnit
 from app.records.results import METRICS, Metric
 
@@ -34,7 +34,6 @@ _FIGURE_KINDS = {*METRICS, "results", "sales", "failures"}
 _LAST = 1000  # a place after every header in a list
 _LISTED = re.compile(r"[^|\s][^|\n]*").findall
 _is_other_script = re.compile(r"[^\0-\u036f\u1e00-\u20ff]").search
-_SPELLING = re.compile(r"[^\w%/{}]+|_")
 _NAME = re.compile(r"[ _]name$", re.I)
 _QUALIFIED = re.compile(r"([^(\[,]+)([(\[][^()\[\]]+[)\]]|, .+)")
 is_rate = re.compile(rf"%|/|\b(?:{'|'.join(WORDS['rate'])})\b", re.I).search
@@ -74,11 +73,6 @@ class Rank(NamedTuple):
     tier: Tier
     place: int
     trimmed: bool = False  # "Total impressions" gives way to "Impressions"
-
-
-def key(header: str) -> str:
-    """What is left of a header when its spelling is taken away. A rate's % and / stay."""
-    return _SPELLING.sub("", folded(header))
 
 
 def _keys_listed(header: str) -> set[str]:

@@ -185,6 +185,4 @@ def _gap(filled: int, column: int) -> list[Cell]:
 
 def _text(string: Element) -> str:
     """Plain or in runs of several fonts, but without the reading that Japanese adds."""
-    return unescape(
-        string.findtext(_TEXT) or "".join(run.findtext(_TEXT, "") for run in string.findall(_RUN))
-    )
+    return unescape("".join(part.findtext(_TEXT, "") for part in (string, *string.findall(_RUN))))

@@ -9,8 +9,9 @@ import numpy as np
 import openpyxl
 import pytest
 
-from app.readers import Answers, Question, read
-from app.records.errors import Refusal
+from app.readers import read
+from app.readers.reading import Answers
+from app.records.errors import Question, Refusal
 from app.records.results import METRICS
 
 SAMPLES = Path(__file__).parent / "samples"

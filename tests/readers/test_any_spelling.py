@@ -7,7 +7,9 @@ from datetime import date, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.readers import Answers, DateOrder, DecimalMark, Question, read
+from app.readers import read
+from app.readers.reading import Answers, DateOrder, DecimalMark
+from app.records.errors import Question
 from tests.readers.reading import cells
 
 METRICS = ("impressions", "clicks", "conversions", "spend")

@@ -128,7 +128,7 @@ def test_the_account_is_read_with_its_currency():
     reading = read_text(
         "TimePeriod,AccountId,CampaignName,CurrencyCode,Spend,Conversions\n2026-03-01,777,Brand,GBP,9,5"
     )
-    assert reading.platform == "Microsoft"
+    assert reading.habits.platform == "Microsoft"
     assert reading.results.accounts == (AdAccount("Microsoft", "777", currency="GBP"),)
 
 

@@ -4,8 +4,8 @@ from datetime import date
 
 import pytest
 
-from app.readers import Answers, DateOrder
 from app.readers.business import Accept, read_business_files
+from app.readers.reading import Answers, DateOrder
 from app.records.errors import Question, Refusal
 
 ORDERS_HEADER = (

@@ -7,7 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from app.cli import main
-from app.readers import DateOrder, DateSpan, Meaning, read
+from app.readers import read
+from app.readers.reading import DateOrder, DateSpan, Meaning, MoneyUnit
 from app.records.results import Outcome
 from benchmarks.reading import DAMAGES, damaged_samples
 from tests.readers.reading import names, periods, question_of, read_text, refusal_of, totals
@@ -257,3 +258,60 @@ def test_german_words_in_capitals_are_not_taken_for_a_page_of_dos():
 def test_one_unknown_column_is_one_question_whatever_it_may_hold():
     question = question_of("Ad,Impressions,Won,Spend\nA,4100,6,41.37\nB,5033,7,52.71\n")
     assert ([*question.choices], question.others) == (["Won=conversions", "Won=clicks", "Won=ignore"], ())
+
+
+@pytest.mark.parametrize(
+    ("currency", "is_asked"), [("PLN", True), ("USD", True), ("JPY", False), ("VND", False)]
+)
+def test_whole_amounts_may_be_cents_where_the_currency_has_them(currency, is_asked):
+    text = f"Ad,Impressions,Clicks,Spend ({currency})\nA,9100,610,41300\nB,5033,740,52700"
+    if is_asked:
+        assert question_of(text).field == "money_unit"
+    else:
+        assert totals(read_text(text).results)["spend"] == 94000
+
+
+def test_spend_that_dwarfs_a_revenue_with_cents_may_be_in_cents():
+    text = "Ad,Impressions,Spend,Revenue\nA,9100,4137,120.5\nB,5033,5271,177.5"
+    assert question_of(text).field == "money_unit"
+    assert totals(read_text(text, money_unit=MoneyUnit.CENTS).results)["spend"] == 94.08
+
+
+def test_conversions_with_cents_beside_a_smaller_whole_spend_are_a_question():
+    assert "may be swapped" in str(question_of("Ad,Clicks,Conversions,Spend\nA,61,41.37,2\nB,74,52.71,4"))
+    assert read_text("Ad,Clicks,Conversions,Cost (JPY)\nA,61,2.37,4130\nB,74,4.71,5270").rows == 2
+
+
+def test_few_link_clicks_do_not_give_way_to_all_clicks():
+    header = "Ad name,Amount spent (EUR),Link clicks,Clicks (all),CPC (all)"
+    rows = "A,41.37,2,61,0.678197", "B,52.71,4,74,0.712297", "C,64.47,3,98,0.657857"
+    assert totals(read_text("\n".join([header, *rows])).results)["clicks"] == 9
+
+
+@pytest.mark.parametrize(
+    ("header", "roas"), [("ROAS", "0.02"), ("Conv. value / Cost (Platform Comparable)", "2.5")]
+)
+def test_no_revenue_is_worked_out_from_a_coarse_or_foreign_roas(header, roas):
+    assert "revenue" not in totals(
+        read_text(f"Campaign,Cost,Conversions,{header}\nA,904.26,15,{roas}").results
+    )
+
+
+def test_ad_sets_of_one_name_with_different_budgets_have_none():
+    header = "Day,Ad set name,Ad set budget,Amount spent (EUR),Link clicks"
+    rows = (
+        "2026-03-02,New ad set,50,41.37,61",
+        "2026-03-02,New ad set,100,92.71,74",
+        "2026-03-02,Old,30,28.1,9",
+    )
+    reading = read_text("\n".join([header, *rows]))
+    assert [holder.amount for holder in reading.results.holders] == [None, 30]
+    assert any("“New ad set” has several budgets" in note for note in reading.notes)
+
+
+@pytest.mark.parametrize(
+    ("header", "metric"),
+    [("리드", "conversions"), ("7日間の総注文数", "conversions"), ("7日間の総売上高", "revenue")],
+)
+def test_korean_leads_and_amazons_japanese_sales_are_known(header, metric):
+    assert totals(read_text(f"Ad,Spend,{header}\nA,400,3").results) == {"spend": 400, metric: 3}

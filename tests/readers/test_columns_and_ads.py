@@ -1,6 +1,7 @@
 import pytest
 
-from app.readers import Answers, Meaning, read
+from app.readers import read
+from app.readers.reading import Answers, Meaning
 from app.records.ads import Ad
 from tests.readers.reading import cells, names, question_of, read_text, refusal_of, totals, workbook
 

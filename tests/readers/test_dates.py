@@ -1,6 +1,6 @@
 import pytest
 
-from app.readers import DateOrder
+from app.readers.reading import DateOrder
 from tests.readers.reading import periods, question_of, read_text, refusal_of
 
 

@@ -4,7 +4,8 @@ import zipfile
 import openpyxl
 import pytest
 
-from app.readers import Limits, read, reading
+from app.readers import read, reading
+from app.readers.reading import Limits
 from app.records.errors import Refusal
 from tests.readers.reading import names, question_of, read_text, refusal_of, sample, totals, workbook
 

@@ -3,7 +3,9 @@
 import msgspec
 import pytest
 
-from app.readers import Answers, DateOrder, Habit, Meaning, Question, read
+from app.readers import read
+from app.readers.reading import Answers, DateOrder, Habit, Meaning
+from app.records.errors import Question
 from tests.readers.reading import names, periods, totals, workbook
 
 HEADER = "date,campaign,ad,spend,conversions"

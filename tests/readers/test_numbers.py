@@ -1,6 +1,6 @@
 import pytest
 
-from app.readers import DecimalMark
+from app.readers.reading import DecimalMark
 from tests.readers.reading import cells, question_of, read_text, refusal_of, totals, workbook
 
 

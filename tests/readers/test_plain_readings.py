@@ -2,7 +2,9 @@
 
 import pytest
 
-from app.readers import Answers, Question, finish, prepare, read
+from app.readers import finish, prepare, read
+from app.readers.reading import Answers
+from app.records.errors import Question
 from tests.readers.reading import names, periods, question_of, read_text, refusal_of, totals
 
 META = "Ad name,Amount spent (USD),Result type,Results"

@@ -2,8 +2,9 @@
 
 import pytest
 
-from app.readers import Answers, Limits, Meaning, Question, Repeats, prepare, read
-from app.records.errors import Refusal
+from app.readers import prepare, read
+from app.readers.reading import Answers, Limits, Meaning, Repeats
+from app.records.errors import Question, Refusal
 from app.records.results import Metric
 from tests.readers.reading import cells, names, question_of, read_text, sample, totals
 

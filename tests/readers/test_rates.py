@@ -2,7 +2,8 @@
 
 import pytest
 
-from app.readers import Meaning, MoneyUnit, read
+from app.readers import read
+from app.readers.reading import Meaning, MoneyUnit
 from tests.readers.reading import names, periods, question_of, read_text, sample, totals
 
 # Impressions, clicks, conversions and spend.

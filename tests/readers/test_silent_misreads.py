@@ -2,7 +2,8 @@
 
 import pytest
 
-from app.readers import Meaning, read
+from app.readers import read
+from app.readers.reading import Meaning
 from tests.readers.reading import cells, names, periods, question_of, read_text, refusal_of, totals
 
 DAILY = "Date,Ad,Clicks,Spend\n2026-03-01,Kite,40,12.5\n2026-03-01,Sail,25,9\n2026-03-02,Kite,31,11\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from app.readers import Repeats
+from app.readers.reading import Repeats
 from tests.readers.reading import cells, names, question_of, read_text, refusal_of, totals
 
 HEADER = "Date,Campaign,Ad,Impressions,Clicks\n"

@@ -18,7 +18,7 @@ from app.http.api.spelling import Input, SomeFields, exact, recast, taken
 from app.http.api.wire import read_json
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import Examined, check_named, unpack, with_own_answers
-from app.readers import Column
+from app.readers.reading import Column
 from app.records.declaring import About
 from app.records.errors import Refusal
 from app.records.outcomes import BusinessData

@@ -27,7 +27,8 @@ from app.http.templating import current_locale
 from app.ingest.accounts import RateQuestion
 from app.ingest.files import MAX_FILES, Examined, File
 from app.planner.settings import looks_like_split_test, possible_goals, recent_budget, suggest_settings
-from app.readers import Answers, Meaning, reading
+from app.readers import reading
+from app.readers.reading import Answers, Meaning
 from app.records.ads import Level
 from app.records.errors import Question, Refusal
 from app.records.results import Results

@@ -37,7 +37,7 @@ from app.ingest.files import (
 from app.ingest.merging import Batch, Merge
 from app.planner.phrases import LEVEL_NOUNS
 from app.planner.settings import natural_level, suggest_settings
-from app.readers import TRUST_ROWS, Answers, Habit, Meaning, Reading
+from app.readers.reading import TRUST_ROWS, Answers, Habit, Meaning, Reading
 from app.records.ads import Ad, Level, accounts_of, level_of
 from app.records.arrays import decode_array, encode_array
 from app.records.errors import Conflict, Gone, Refusal

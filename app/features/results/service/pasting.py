@@ -14,7 +14,9 @@ from app.features.results.service.recording import Cell
 from app.ingest.matching import match_ads
 from app.planner.rows import Row
 from app.planner.settings import natural_goal
-from app.readers import Answers, DecimalMark, Draft, Limits, Meaning, Reading, finish, prepare
+from app.readers import finish, prepare
+from app.readers.draft import Draft
+from app.readers.reading import Answers, DecimalMark, Limits, Meaning, Reading
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period, Results
 
