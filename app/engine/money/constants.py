@@ -13,9 +13,7 @@ class Constants:
     usual_days: float = 30.0  # the memory of that usual spend
     saturation: float = 0.40  # the prior mean; this and the next five are not logs
     saturation_sd: float = 0.22  # between rows
-    alike_sd: float = 0.09  # the same in an account whose rows are of one kind
     saturation_floor: float = 0.055  # of the prior's peak: any row may be saturated, or straight
-    alike_chance: float = 0.15
     account_saturation_sd: float = 0.15  # between accounts
     click_part: float = 0.84  # of the saturation, which shows in the clicks
     click_part_sd: float = 0.13
@@ -60,8 +58,7 @@ class Constants:
     optimism: float = 0.45  # standard deviations of a rate
     curiosity: float = 0.7  # standard deviations of a curve, for each e-fold from the spend that was seen
     trial_share: float = 1.0  # of an even share, for a new row
-    move_price: float = 0.014
-    step_price: float = 0.07  # more for each e-fold of the step
+    step_price: float = 0.1  # for each e-fold of the step
     relearning_price: float = 0.075  # more for the part of a step beyond a fifth
     rest_price: float = 0.06  # more for a row that was just changed
     edit_cost: float = 5e-4  # the part of an even share's worth that an edit must gain
@@ -84,7 +81,7 @@ SPLIT_TEST = replace(
     most_step=4,
     learning_days=1,
     **dict.fromkeys(
-        ("premium", "evened_chance", "move_price", "relearning_price", "rest_price", "edit_part"), 0
+        ("premium", "evened_chance", "relearning_price", "rest_price", "edit_part"), 0
     ),
 )
 

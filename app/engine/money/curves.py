@@ -40,8 +40,7 @@ from app.engine.money.panel import (
 from app.records.arrays import Floats
 
 SATURATIONS = np.linspace(0, 1, 9)
-# Kinds of account: their rows' mean saturation, in standard deviations, and whether the rows are alike.
-ACCOUNT_SCORES, ALIKE = np.tile(np.arange(-3.0, 4), 2), np.repeat([False, True], 7)
+ACCOUNT_SCORES = np.arange(-3.0, 4)  # an account's mean saturation, in standard deviations from the prior's
 # A memory, the prior standard deviation of a move that lasts about so long, and the part that will hold.
 Scale = tuple[Floats, Floats | float, float]
 
@@ -281,12 +280,10 @@ def _likelihood(slope: Slope, excess: Floats, sd: Floats) -> Floats:
 
 def _with_prior(evidence: Floats, c: Constants) -> Floats:
     """Grid × rows: the posterior of the saturation, under a normal prior that the account's rows share."""
-    scores, alike = leading(ACCOUNT_SCORES, evidence), leading(ALIKE, evidence)
+    scores = leading(ACCOUNT_SCORES, evidence)
     distances = leading(SATURATIONS, evidence[0]) - c.saturation - scores * c.account_saturation_sd
-    priors = (
-        np.exp(-((distances / np.where(alike, c.alike_sd, c.saturation_sd)) ** 2) / 2) + c.saturation_floor
-    )
-    log_prior = np.log(np.where(alike, c.alike_chance, 1 - c.alike_chance) + TINY) - scores**2 / 2
+    priors = np.exp(-((distances / c.saturation_sd) ** 2) / 2) + c.saturation_floor
+    log_prior = -(scores**2) / 2
     return _pooled(evidence * (priors / priors.sum(1, keepdims=True)), log_prior).sum(0)
 
 

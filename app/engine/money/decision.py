@@ -177,7 +177,7 @@ def _steps(model: Model, choice: Choice, budget: Floats, is_a_most: bool) -> tup
     amounts = now + np.expm1(steps) * np.maximum(now, stride * (sides > 0))
     amounts[0], amounts[-1] = 0, amounts[-1] + budget
     chosen = np.maximum(np.abs(steps) - needed, 0)
-    prices = c.move_price + c.rest_price * model.changed + c.step_price * chosen
+    prices = c.rest_price * model.changed + c.step_price * chosen
     prices = prices + c.relearning_price * np.clip(4 * (chosen / RELEARNING_STEP - 1) + 1, 0, 1)
     prices = sides * prices / np.sqrt(choice.edit_every)
     prices[:2], prices[-2:] = -FIRM, FIRM

@@ -23,26 +23,27 @@ SPAN = int(LONG_DAYS) // 2  # periods that are judged against one usual rate
 
 
 def overcounts(counts: Floats, spend: Floats, clicks: Floats | None) -> Flags:
-    """Counts far above the row's median rate, and raised ones beside them.
+    """Counts far above the row's median, for its spend and for its clicks alike, and raised ones beside them.
 
-    A new row has no past to be judged by. It may well be far cheaper than the others, so it is doubted
-    only if it also has far more successes for each click than they do.
+    A new row has no past to be judged by. It may well be far cheaper than the others, so it is allowed
+    several times their rate. Rows share their tag, so where most of the spend overcounts, all rows do.
     """
     usual = np.full(counts.shape, np.inf)
+    exposures = np.stack([spend] if clicks is None else [spend, np.nan_to_num(clicks)], 1)
     for judged, around, live in _spans(spend):
-        own, others = _usual_rates(counts[around, live], spend[around, live])
-        due = own * spend[judged, live]
+        own, others = _usual_rates(counts[around, None][..., live], exposures[around][..., live])
+        due, as_others = ((each * exposures[judged][..., live]).max(1) for each in (own, others))
         usual[judged, live] = due * _shared_lift(counts[judged, live], due)
         if clicks is not None:
-            _, per_click = _usual_rates(counts[around, live], clicks[around, live])
-            as_others = np.maximum(others * spend[judged, live], per_click * clicks[judged, live])
-            usual[judged, live] = np.fmin(usual[judged, live], OVERCOUNT * as_others)
+            usual[judged, live] = np.minimum(usual[judged, live], OVERCOUNT * as_others)
     margin = OUTLIER_SDS * np.sqrt(usual)
     wild = (counts > OVERCOUNT * usual + margin + 2) & (spend > 0)
     if not wild.any():
         return wild
     raised = (counts > (OVERCOUNT * usual + margin) / 2) & (spend > 0)
-    return raised & (_sum_over_runs(wild * 1.0, raised) > 0)
+    wild = raised & (_sum_over_runs(wild * 1.0, raised) > 0)
+    is_shared = (sum_of_rows(wild) > 1) & (sum_of_rows(wild * spend) > sum_of_rows(spend) / 2)
+    return wild | (is_shared & (spend > 0))
 
 
 def outages(counts: Floats, exposure: Floats, ages: Floats) -> Flags:
@@ -74,11 +75,14 @@ def _shared_lift(counts: Floats, due: Floats) -> Floats:
 
 
 def _usual_rates(counts: Floats, exposure: Floats) -> tuple[Floats, Floats]:
-    """Each row's median rate; and for a new row, the median of the settled rows'. Either may be huge."""
+    """Exposures × rows: each row's median rate; and for a new row, the median of the settled rows'.
+
+    Either is huge where nothing is known.
+    """
     periods = (exposure > 0).sum(0)
     # The offset keeps the median of sparse counts above their mean.
     own = _median(np.where(exposure > 0, ratio(counts + np.log(2), exposure), np.inf))
-    others = _median(np.where(periods >= SETTLED_DAYS, own, np.inf))
+    others = _median(np.where(periods >= SETTLED_DAYS, own, np.inf).T)[:, None]
     own, others = np.where(periods > 2, own, np.inf), np.where(periods < SETTLED_DAYS, others, np.inf)
     return np.minimum(own, 1e100), np.minimum(others, 1e100)
 
