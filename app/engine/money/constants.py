@@ -27,10 +27,8 @@ class Constants:
     spread: float = 0.3  # between rows
     evened_spread: float = 0.1  # between marginal returns, where somebody has evened them out
     evened_chance: float = 0.2  # that somebody has
-    premium: float = 0.5  # otherwise: the power with which a lower elasticity goes with a higher rate
     outlier_chance: float = 0.05  # that a row is unlike the others
     cheapness: float = 0.13  # the power with which cheaper clicks mean cheaper successes
-    covariate_sd: float = 0.15  # between accounts, of that power and of the one on a row's size
     freshness: float = 0.3  # how much better a row is in its first weeks
     carry: float = 0.68  # the power with which a row's change in clicks passes to its successes
     traffic_noise: float = 0.155  # of one row on one day, beyond counting noise
@@ -48,7 +46,6 @@ class Constants:
     held_odds: float = 0.25  # that a row whose budget is not known is at its ceiling
     held_power: float = 2.0  # with which those odds rise with its rate: a cheap row would have been raised
     ceiling_jump: float = 0.0065  # the chance each day
-    ceiling_drift: float = 0.02  # each day
     pacing_noise: float = 0.165  # of a day's spend around its budget, until the account shows its own
     demand_noise: float = 0.115  # more for a row at its ceiling
     shortfall: float = 0.35  # the mean part of a budget that loose pacing leaves, over the pacing noise
@@ -81,13 +78,12 @@ SPLIT_TEST = replace(
     most_step=4,
     learning_days=1,
     **dict.fromkeys(
-        ("premium", "evened_chance", "relearning_price", "rest_price", "edit_part"), 0
+        ("evened_chance", "relearning_price", "rest_price", "edit_part"), 0
     ),
 )
 
 # These were chosen, not fitted.
 SHORT_DAYS, MEDIUM_DAYS, LONG_DAYS = 2.5, 20.0, 120.0  # the three memories
-LATE_DAYS = 3  # in which a fall in a row's successes may be late reporting
 MOST_PERIODS = 180  # that are read
 DEMAND_DAYS = 28  # of evidence on ceilings and weekdays
 OUTLIER_SDS = 3.0

@@ -17,7 +17,6 @@ from app.engine.money.constants import (
     ACCOUNT_TAIL_WEIGHT,
     EVENT_GAIN,
     EVENT_GAIN_SD,
-    LATE_DAYS,
     LONG_DAYS,
     MEDIUM_DAYS,
     OUTLIER_SDS,
@@ -116,11 +115,10 @@ def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
         exposure = exposure * ((counts.seen + c.pseudo_count) / (counts.steady + c.pseudo_count)) ** c.carry
         has_traffic = counts.steady.sum(0) > 0
         cheapness = np.log(counts.rate) - mean_of_rows(np.log(counts.rate), has_traffic)
-        cheapness, carried = cheapness * has_traffic, _move(panel, counts, traffic.slope.inflation, 0, 0, c)
+        cheapness, carried = cheapness * has_traffic, _move(panel, counts, traffic.slope.inflation, 0, c)
 
     counts = _steady(panel, panel.counts, exposure, c.success_noise, c)
-    # A row's latest successes may only be late, so where clicks can stand in for them, they start no move.
-    move = _move(panel, counts, 1 + 0 * usual, LATE_DAYS if traffic else 0, EVENT_GAIN, c)
+    move = _move(panel, counts, 1 + 0 * usual, EVENT_GAIN, c)
     evidence = evidence * _likelihood(_slope(panel, counts, x, instrument, c), grid - rough, 0 * grid)
 
     weights = panel.memory(LONG_DAYS) / (1 + (counts.noise + c.week_sd**2) * counts.expected)
@@ -129,7 +127,7 @@ def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
     exposure = due / counts.rate * np.exp((rough - grid) * centre)
     freshness = c.freshness * np.exp(-weighted_sum(panel.by_period(panel.days), panel.ran) / MEDIUM_DAYS)
     chances, rates, variance = _pool_rates(
-        _with_prior(evidence, c), seen, exposure, c.cheapness * cheapness + freshness, cheapness, usual, c
+        _with_prior(evidence, c), seen, exposure, c.cheapness * cheapness + freshness, usual, c
     )
 
     anchor = np.where(delivery.recent_spend > 0, delivery.recent_spend, usual)
@@ -298,7 +296,6 @@ def _pool_rates(
     seen: Floats,
     exposure: Floats,
     offset: Floats,
-    cheapness: Floats,
     usual: Floats,
     c: Constants,
 ) -> tuple[Floats, Floats, Floats]:
@@ -309,26 +306,17 @@ def _pool_rates(
     kinds: that aim was met, or the rates spread as usual, or they spread twice as far.
     """
     elasticity = 1 - leading(SATURATIONS, usual) / (1 + c.knee)
-    sizes = np.log(usual)
-    chosen = np.minimum(sizes.std(-1, keepdims=True) / c.spread, 1)  # equal budgets were not set by returns
+    # Equal budgets were not set by their returns.
+    unequal = np.minimum(np.log(usual).std(-1, keepdims=True) / c.spread, 1)
 
-    def centred(means: Floats) -> tuple[Floats, Floats, Floats]:
-        """Scale the prior means to the account. Also give each row's expected count, and its weight."""
+    def scaled(means: Floats) -> Floats:
+        """Scale prior means to the account's successes, in which no single row weighs too much."""
         due = weighted_sum(chances, exposure * means)
         scale = (sum_of_rows(seen) + 1 / 2) / (sum_of_rows(due) + TINY)
         weights = 1 / (1 + c.spread**2 * (seen + due * scale) / 2)
-        scale = scale * (sum_of_rows(weights * seen) + 1 / 2) / (sum_of_rows(weights * due * scale) + 1 / 2)
-        return means * scale, due * scale, weights
+        return means * scale * (sum_of_rows(weights * seen) + 1 / 2) / (sum_of_rows(weights * due * scale) + 1 / 2)
 
-    means, due, weights = centred(elasticity ** (-c.premium * chosen) * np.exp(offset))
-    for covariate in (cheapness, sizes):  # a ridge regression on each
-        covariate = (covariate - mean_of_rows(covariate, weights * due)).clip(-2, 2)
-        score = sum_of_rows(weights * due * covariate * _residuals(seen, due, c))
-        means = means * np.exp(
-            covariate * score / (sum_of_rows(weights * due * covariate**2) + c.covariate_sd**-2)
-        )
-
-    means = np.stack([centred(np.ones(usual.shape) / elasticity)[0], means, means, means])
+    means = np.stack([scaled(np.ones(usual.shape) / elasticity), *3 * [scaled(np.exp(offset) + 0 * elasticity)]])
     sds = np.broadcast_arrays(c.evened_spread, c.spread, 2 * c.spread, 4 * c.spread, usual)[:-1]
     shapes = np.stack(sds)[:, None] ** -2
     due = exposure * means
@@ -337,7 +325,7 @@ def _pool_rates(
     joint = chances * (np.exp(log_likelihood - log_likelihood.max((0, 1))) + TINY)
     # The last spread is that of an outlier, which any kind of account may have.
     usual_rows, outliers = (1 - c.outlier_chance) * joint[:-1], c.outlier_chance * joint[-1]
-    evened = c.evened_chance * chosen + TINY
+    evened = c.evened_chance * unequal + TINY
     kinds = np.stack([evened, (1 - evened) / 2, (1 - evened) / 2])
     posterior = _pooled(usual_rows + outliers, np.log(kinds)[:, None])
     outlying = posterior * outliers / (usual_rows + outliers)
@@ -348,17 +336,11 @@ def _pool_rates(
 
 
 def _move(
-    panel: Panel, counts: Counts, inflation: Floats, late_days: float, event_gain: float, c: Constants
+    panel: Panel, counts: Counts, inflation: Floats, event_gain: float, c: Constants
 ) -> Move:
     """Follow each row against the account, and the account against its own past, as logs."""
     month, week = panel.memory(MEDIUM_DAYS), panel.memory(SHORT_DAYS)
-    settled = week * np.exp(late_days / SHORT_DAYS) * panel.by_period(panel.ages >= late_days)
-    scales: list[Scale] = [
-        (month, c.month_sd, 1),
-        (settled, c.week_sd / 2, c.persistence)
-        if late_days
-        else (week, c.week_sd * inflation, c.persistence),
-    ]
+    scales: list[Scale] = [(month, c.month_sd, 1), (week, c.week_sd * inflation, c.persistence)]
     own, variance = _departure(counts.seen, counts.expected, counts.noise, scales, c.tail_weight)
     # An event raises the account's rate by a power of its lift, and says little of other days.
     seen, steady = sum_of_rows(counts.seen), sum_of_rows(counts.steady)

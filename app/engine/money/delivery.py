@@ -3,7 +3,7 @@
     log spend = soft minimum(log(fill × budget), log ceiling) + the account's day + Student's t noise
 
 The fill and the noise belong to the account, and are learned from it. Each row's ceiling is the state of a
-hidden Markov model on a grid: it drifts, and now and then it jumps.
+hidden Markov model on a grid: it stays where it is, and now and then it jumps.
 """
 
 from typing import NamedTuple
@@ -193,19 +193,15 @@ def _held_chance(panel: Panel, c: Constants) -> Floats:
 
 def _filter(likelihoods: Floats, held: Floats, period_days: float, c: Constants) -> Floats:
     """The forward algorithm. It returns the chance of each ceiling in the planned period."""
-    grid, gaps = leading(CEILINGS, likelihoods[0, 0]), leading(np.diff(CEILINGS), likelihoods[0, 0])
+    grid = leading(CEILINGS, likelihoods[0, 0])
     hazard = c.ceiling_hazard * np.exp(np.minimum(grid[:-1], 0))
     survival = np.exp(-np.cumsum(hazard * leading(np.gradient(CEILINGS[:-1]), grid[0]), axis=0))
     prior = -np.diff(survival, axis=0, prepend=1, append=0)
     prior = prior + held * ((grid == 0) - prior)
-    drift = np.minimum(c.ceiling_drift**2 * period_days / (2 * gaps**2), 1 / 4)
     jump = 1 - (1 - c.ceiling_jump) ** min(period_days, MEDIUM_DAYS)
     chances = prior
     for likelihood in likelihoods:
         chances = chances * likelihood
         chances /= chances.sum(0)
-        flow = drift * (chances[1:] - chances[:-1])
-        chances[:-1] += flow
-        chances[1:] -= flow
         chances += jump * (prior - chances)
     return chances
