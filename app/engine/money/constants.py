@@ -77,9 +77,7 @@ SPLIT_TEST = replace(
     step_price=0.02,
     most_step=4,
     learning_days=1,
-    **dict.fromkeys(
-        ("evened_chance", "relearning_price", "rest_price", "edit_part"), 0
-    ),
+    **dict.fromkeys(("evened_chance", "relearning_price", "rest_price", "edit_part"), 0),
 )
 
 # These were chosen, not fitted.

@@ -314,9 +314,16 @@ def _pool_rates(
         due = weighted_sum(chances, exposure * means)
         scale = (sum_of_rows(seen) + 1 / 2) / (sum_of_rows(due) + TINY)
         weights = 1 / (1 + c.spread**2 * (seen + due * scale) / 2)
-        return means * scale * (sum_of_rows(weights * seen) + 1 / 2) / (sum_of_rows(weights * due * scale) + 1 / 2)
+        return (
+            means
+            * scale
+            * (sum_of_rows(weights * seen) + 1 / 2)
+            / (sum_of_rows(weights * due * scale) + 1 / 2)
+        )
 
-    means = np.stack([scaled(np.ones(usual.shape) / elasticity), *3 * [scaled(np.exp(offset) + 0 * elasticity)]])
+    means = np.stack(
+        [scaled(np.ones(usual.shape) / elasticity), *3 * [scaled(np.exp(offset) + 0 * elasticity)]]
+    )
     sds = np.broadcast_arrays(c.evened_spread, c.spread, 2 * c.spread, 4 * c.spread, usual)[:-1]
     shapes = np.stack(sds)[:, None] ** -2
     due = exposure * means
@@ -335,9 +342,7 @@ def _pool_rates(
     return chances, rates, weighted_sum(posterior, 1 / (shapes + seen)).sum(0)
 
 
-def _move(
-    panel: Panel, counts: Counts, inflation: Floats, event_gain: float, c: Constants
-) -> Move:
+def _move(panel: Panel, counts: Counts, inflation: Floats, event_gain: float, c: Constants) -> Move:
     """Follow each row against the account, and the account against its own past, as logs."""
     month, week = panel.memory(MEDIUM_DAYS), panel.memory(SHORT_DAYS)
     scales: list[Scale] = [(month, c.month_sd, 1), (week, c.week_sd * inflation, c.persistence)]
