@@ -52,7 +52,7 @@ def test_a_cheap_row_that_cannot_spend_its_budget_gets_no_more():
 def test_a_row_that_has_not_come_near_todays_budget_gets_no_more():
     advice = advised(replace(flat([8, 3], [31, 50]), levels=np.array([50.0, 50])))
     assert advice.amounts[0] <= 50
-    assert advice.unspent > 0
+    assert advice.spend < 100
 
 
 def test_rows_are_compared_by_what_the_next_unit_earns():
@@ -86,7 +86,7 @@ def test_a_small_change_in_the_total_changes_few_rows():
 
 
 def test_what_no_row_can_spend_is_said():
-    assert advised(account([0.1] * 3, demand=[50] * 3)).unspent == pytest.approx(150, rel=0.15)
+    assert advised(account([0.1] * 3, demand=[50] * 3)).spend == pytest.approx(150, rel=0.15)
 
 
 def test_new_rows_get_a_bounded_trial_and_inactive_ones_nothing():
@@ -267,10 +267,11 @@ def test_unspent_budget_is_not_handed_to_a_poor_row():
     assert advised(account([0.4, 0.4, 0.03], demand=[50, 50, 1000])).amounts[2] <= 100
 
 
-def test_the_gain_has_a_range_and_is_the_sum_of_the_edits_worths():
-    advice = advised(account([0.16, 0.1, 0.1, 0.04]))
-    assert 0 < advice.gain.low < advice.gain.estimate < advice.gain.high
-    assert advice.gains.sum() == pytest.approx(advice.gain.estimate)
+def test_the_advised_amounts_gain_over_the_present_ones_beyond_doubt():
+    seen = account([0.16, 0.1, 0.1, 0.04])
+    model = money.fit(seen).model
+    gain, sd = money.difference(model, advised(seen).amounts, model.level)
+    assert gain > 1.3 * sd > 0
 
 
 def test_bounds_and_locks_are_kept():

@@ -43,7 +43,7 @@ def test_the_page_and_the_command_agree(anonymous, monkeypatch):
     printed = CliRunner().invoke(main, ["simulate", "--account", "tiny", "--seed", "3", "--runs", "1"]).stdout
     gain = float(list(csv.DictReader(printed.splitlines()))[1]["gain"])
     page = anonymous.get("/lab/account?kind=tiny&seed=3").text
-    assert f"brings {gain:.1%} more" in page
+    assert f"brings {abs(gain):.1%} {'more' if gain >= 0 else 'fewer'}" in page
     assert "Leave the budgets alone" in page
 
 

@@ -65,7 +65,7 @@ def test_a_strategy_chooses_what_a_live_campaign_would(name):
     trials, successes, spend, active, shares = watched(name, periods=5, **EVERYTHING | {"delay": 0})[-1]
     options = {"active": active[1], "budget": 2000, "periods_left": 1, **STRATEGIES[name].settings}
     assert shares[1] == pytest.approx(
-        allocate(trials[:, 1], successes[:, 1], spend=spend[:, 1], **options), abs=1e-5
+        allocate(trials[:, 1], successes[:, 1], spend=spend[:, 1], split_test=True, **options), abs=1e-5
     )
 
 

@@ -13,15 +13,13 @@ from enum import IntEnum
 
 import numpy as np
 
-from app.engine.assessment import Ranges
-from app.engine.forecast import RANGE_SDS
 from app.engine.money.constants import (
     MEDIUM_DAYS,
     MOST_FOR_TRIALS,
     RELEARNING_STEP,
     RESERVE,
 )
-from app.engine.money.forecasts import difference, marginal_returns, mean_outcome
+from app.engine.money.forecasts import marginal_returns, mean_outcome
 from app.engine.money.model import Model
 from app.engine.money.panel import TINY, leading, mean_of_rows, ratio, sum_of_rows, weighted_sum
 from app.engine.observations import Choice
@@ -51,15 +49,12 @@ class Move(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Advice:
-    """Successes are counted at their worth, for one planned period."""
+    """Amounts are for one planned period."""
 
     amounts: Floats  # rows
     moves: Ints  # rows: each a `Move`
-    gains: Floats  # rows: what each edit brings, net of the budget that it takes or frees
-    gain: Ranges  # scalars: of the whole plan over changing nothing
     spend: float  # expected of the plan
     spend_now: float  # and of changing nothing
-    unspent: float  # the part of the budget that is not expected to be spent
 
 
 class Schedule:
@@ -83,24 +78,12 @@ class Schedule:
 
 
 def advise(model: Model, choice: Choice) -> Advice:
-    """The next period's amounts, why, and what they are worth."""
+    """The next period's amounts, and why each row gets its own."""
     model, level = model.lifted(choice.lift).adjusted(), model.level * choice.active
     budget = float(level.sum()) if choice.budget is None else choice.budget
     amounts = next_amounts(model, choice, np.array([budget]))
-    (spend, successes), (spend_now, successes_now) = mean_outcome(model, amounts), mean_outcome(model, level)
-    gains = successes - successes_now - (spend - spend_now) / (choice.value or np.inf)
-    if not choice.value or amounts.sum() >= budget * (1 - TINY**0.5):
-        gains -= (amounts - level) * ratio(np.abs(gains).sum(), np.abs(amounts - level).sum())
-    mean, sd = difference(model, amounts, level)
-    return Advice(
-        amounts=amounts,
-        moves=_explain(model, choice, amounts, budget),
-        gains=gains * (amounts != level),
-        gain=Ranges(*(mean + RANGE_SDS * sd * np.array([0, -1, 1]))),
-        spend=float(spend.sum()),
-        spend_now=float(spend_now.sum()),
-        unspent=max(budget - float(spend.sum()), 0.0),
-    )
+    spend, spend_now = (float(mean_outcome(model, each)[0].sum()) for each in (amounts, level))
+    return Advice(amounts, _explain(model, choice, amounts, budget), spend, spend_now)
 
 
 def next_amounts(model: Model, choice: Choice, budget: Floats) -> Floats:

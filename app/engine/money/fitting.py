@@ -23,10 +23,10 @@ from app.engine.money.constants import (
     UNFINISHED,
     Constants,
 )
-from app.engine.money.curves import shrunk
 from app.engine.money.delivery import estimate_delivery
 from app.engine.money.model import Model, fit_model
 from app.engine.money.panel import TINY, WEEK, Panel, ratio
+from app.engine.money.regression import shrunk
 from app.engine.observations import Mark, Observations, timeline_of
 from app.records.arrays import Flags, Floats, Ints
 

@@ -122,7 +122,7 @@ def fit_model(panel: Panel, levels: Floats, c: Constants) -> Model:
         level=np.where(np.isnan(levels), delivery.recent_spend * panel.lifts[-1], levels),
         is_budget=~np.isnan(levels),
         changed=(np.minimum(2 * steps / RELEARNING_STEP, 1) * fading).max(0),
-        days_run=weighted_sum(panel.by_period(panel.days), panel.ran),
+        days_run=panel.days_run,
         least_seen=np.where(seen > 0, seen, seen.max(0)).min(0),
         most_seen=seen.max(0),
         worth=np.ones(levels.shape),

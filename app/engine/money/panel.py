@@ -41,6 +41,10 @@ class Panel:
         """What was really spent in each whole period."""
         return self.spend * self.by_period(self.lifts * self.days / self.period_days)
 
+    @property
+    def days_run(self) -> Floats:
+        return weighted_sum(self.by_period(self.days), self.ran)
+
     def by_period(self, values: ArrayLike) -> Floats:
         """Shape one value for each period to broadcast against the results."""
         return leading(values, self.spend[0])

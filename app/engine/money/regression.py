@@ -1,0 +1,193 @@
+"""What one kind of count says by itself: its steady rates, its slope against spend, and its present level.
+
+The same three fits serve impressions, clicks and successes. Arrays are periods × rows unless marked.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.money.constants import (
+    ACCOUNT_TAIL_WEIGHT,
+    EVENT_GAIN_SD,
+    LONG_DAYS,
+    MEDIUM_DAYS,
+    OUTLIER_SDS,
+    SHORT_DAYS,
+    Constants,
+)
+from app.engine.money.panel import TINY, WEEK, Panel, matrix_times, ratio, sum_of_rows, weighted_sum
+from app.records.arrays import Floats
+
+
+class Steady(NamedTuple):
+    """Counts beside what each row's long-run rate would give."""
+
+    seen: Floats
+    steady: Floats
+    expected: Floats  # the same, times the day's effect
+    day: Floats  # periods: the effect that all rows share
+    rate: Floats  # rows
+    noise: Floats  # one value: the variance of a log rate in one period, beyond counting noise
+
+    def precision(self, c: Constants) -> Floats:
+        """The inverse variance of each log count around its expectation."""
+        return self.expected / (1 + (self.noise + c.week_sd**2) * self.expected)
+
+
+class Slope(NamedTuple):
+    """Rows: a normal likelihood for how far a count's saturation lies above the one that was assumed."""
+
+    score: Floats  # the estimate times the information
+    information: Floats  # the inverse variance
+    inflation: Floats  # of the variance, by errors that last more than a day
+
+    def likelihood(self, mean: Floats, sd: Floats | float = 0.0) -> Floats:
+        """The marginal likelihood under a normal prior. It never quite reaches zero."""
+        shrinkage = 1 / (1 + self.information * sd**2)
+        misfit = shrinkage * (self.score - self.information * mean) ** 2 / (self.information + TINY**0.5)
+        return np.exp(-misfit / 2) * np.sqrt(shrinkage) + TINY
+
+
+class Drift(NamedTuple):
+    """The log of the present rate over the long-run rate: each row's own, and the whole account's."""
+
+    own: Floats
+    variance: Floats
+    shared: Floats
+    shared_variance: Floats
+    event_gain: Floats  # the power with which an event's lift raises the rate
+
+
+class Timescale(NamedTuple):
+    memory: Floats  # periods: weights that fall with age
+    sd: Floats | float  # the prior's, for a change in the log rate that lasts about so long
+    persistence: float = 1.0  # the part of that change which holds for the coming week
+
+
+def fit_steady(panel: Panel, seen: Floats, exposure: Floats, noise_sd: float, c: Constants) -> Steady:
+    """Fit a rate for each row and an effect for each day by proportional fitting, then measure the noise."""
+    memory, day_prior = panel.memory(LONG_DAYS), c.day_sd**-2
+    noise = noise_sd**2 / panel.period_days
+    total, exposed = weighted_sum(memory, seen), weighted_sum(memory, exposure)
+    rate = (total + 1) / (exposed + (sum_of_rows(exposed) + TINY) / (sum_of_rows(total) + 1))
+    weights = 1 / (1 + 2 * noise * rate * exposure)
+    weighted, due = weights * seen, weights * exposure * rate
+    day = (sum_of_rows(weighted) + day_prior) / (sum_of_rows(due) + day_prior)
+    correction = (weighted_sum(memory, weighted) + 1) / (weighted_sum(memory * day, due) + 1)
+    day = (sum_of_rows(weighted) + day_prior) / (sum_of_rows(due * correction) + day_prior)
+    steady = exposure * (rate * correction)
+    expected = steady * day
+    return Steady(seen, steady, expected, day, rate * correction, _noise(seen, expected, noise, c))
+
+
+def _noise(seen: Floats, expected: Floats, prior: float, c: Constants) -> Floats:
+    """Estimate the overdispersion by moments. Differences between neighbouring periods leave drift out."""
+    precision = expected / (1 + prior * expected)
+    paired = ratio(precision[1:] * precision[:-1], precision[1:] + precision[:-1])
+    squares = np.minimum(paired * np.diff(_residuals(seen, expected, c), axis=0) ** 2, OUTLIER_SDS**2)
+    information = 2 * sum_of_rows(weighted_sum(paired, paired)) + (2 / prior) ** 2
+    excess = sum_of_rows(weighted_sum(paired, squares - 1)) / information
+    return np.maximum(prior + excess, prior / 4)
+
+
+def _residuals(seen: Floats, expected: Floats, c: Constants) -> Floats:
+    """Working residuals: a log ratio for large counts, and (seen - expected) / expected for small ones."""
+    padded = expected + c.pseudo_count
+    return np.log((seen + c.pseudo_count) / padded) * padded / (expected + TINY)
+
+
+def fit_slope(panel: Panel, counts: Steady, x: Floats, instrument: Floats, c: Constants) -> Slope:
+    """Regress the residuals on x by instrumental variables, net of each row's drift and each day's effect.
+
+    The day effects have a heavy-tailed prior, whose variance is the account's own. So where results rise
+    across the account, that says little of the curves.
+    """
+    precision, kernel = counts.precision(c), panel.kernel(MEDIUM_DAYS)
+    nearby, of_day = matrix_times(kernel, precision) + TINY, sum_of_rows(precision) + TINY
+
+    def without_drift(values: Floats) -> Floats:
+        return values - matrix_times(kernel, precision * values) / nearby
+
+    y = without_drift(_residuals(counts.seen, counts.expected, c) + np.log(counts.day))
+    day_squares = (sum_of_rows(precision * y) / of_day) ** 2
+    day_variance = np.maximum(weighted_sum(of_day, day_squares) - len(y), 0) / of_day.sum(0)
+    day_precision = of_day + 1 / (day_variance + c.tail_weight * day_squares + TINY)
+
+    def without_day(values: Floats) -> Floats:
+        return values - sum_of_rows(precision * values) / day_precision
+
+    z, x, y = without_day(without_drift(instrument)), without_day(without_drift(x)), without_day(y)
+    weights = z * precision * panel.memory(LONG_DAYS / 3)
+    zy, zx, zz = (weighted_sum(weights, each) for each in (y, x, z))
+    first_stage = np.maximum(zx, 0) / (zz + TINY)
+    slope = zy * first_stage / (zx * first_stage + c.saturation_sd**-2)
+    inflation = _variance_inflation(panel, np.sqrt(precision) * (y - slope * x))
+    weight = first_stage * c.slope_weight / inflation
+    return Slope(-zy * weight, zx * weight, inflation)
+
+
+def _variance_inflation(panel: Panel, errors: Floats) -> Floats:
+    """Rows: the long-run variance of standardised errors (Newey and West), shrunk to the account's.
+
+    It is near one where each day's luck is its own, and larger where demand moves in spells.
+    """
+    errors = errors.clip(-OUTLIER_SDS, OUTLIER_SDS)
+    long_run = weighted_sum(errors, matrix_times(panel.kernel(SHORT_DAYS), errors))
+    days = weighted_sum(panel.ran, panel.ran)
+    account = (sum_of_rows(long_run) + LONG_DAYS) / (sum_of_rows(days) + LONG_DAYS)
+    return np.maximum((long_run + LONG_DAYS * account) / (days + LONG_DAYS), 1 / 2)
+
+
+def fit_drift(
+    panel: Panel, counts: Steady, week_sd: Floats | float, prior_gain: float, c: Constants
+) -> Drift:
+    """Follow each row against the account, and the account against its own past."""
+    month, week = Timescale(panel.memory(MEDIUM_DAYS), c.month_sd), panel.memory(SHORT_DAYS)
+    own_scales = [month, Timescale(week, week_sd, c.persistence)]
+    own, variance = _level(counts.seen, counts.expected, counts.noise, own_scales, c.tail_weight)
+
+    # An event raises the account's rate by a power of its lift, and says little of other days.
+    seen, steady = sum_of_rows(counts.seen), sum_of_rows(counts.steady)
+    lifts, noise = panel.by_period(np.log(panel.lifts)), c.success_noise**2 / panel.period_days
+    precision = panel.memory(LONG_DAYS) * steady / (1 + noise * steady)
+    mean_lift = ratio(weighted_sum(precision, lifts), precision.sum(0))
+    weights = precision * (lifts - mean_lift)
+    score = weighted_sum(weights, _residuals(seen, steady, c)) + prior_gain / EVENT_GAIN_SD**2
+    gain = (score / (weighted_sum(weights, lifts) + EVENT_GAIN_SD**-2)).clip(-1, 1)
+    shared, shared_variance = _level(
+        seen,
+        steady * np.exp(gain * (lifts - mean_lift)),
+        noise + (EVENT_GAIN_SD * lifts) ** 2,
+        [month, Timescale(week, c.week_sd), Timescale(week**4, c.week_sd / WEEK)],
+        ACCOUNT_TAIL_WEIGHT,
+    )
+    return Drift(own, variance, shared - gain * mean_lift, shared_variance, gain)
+
+
+def _level(
+    seen: Floats, expected: Floats, noise: Floats, scales: list[Timescale], tail_weight: float
+) -> tuple[Floats, Floats]:
+    """The log of the present rate over the expected one, and its variance.
+
+    Each timescale in turn explains what the longer ones left.
+    """
+    weights = 1 / (1 + noise * expected)
+    seen, expected = weights * seen, weights * expected
+    level, variance = np.ones(seen.shape[1:]), np.zeros(seen.shape[1:])
+    for memory, sd, persistence in scales:
+        change, change_variance = shrunk(
+            weighted_sum(memory, seen), level * weighted_sum(memory, expected), sd, tail_weight
+        )
+        level, variance = level * change**persistence, variance + persistence**2 * change_variance
+    return np.log(level), variance
+
+
+def shrunk(seen: Floats, expected: Floats, sd: Floats | float, tail_weight: float) -> tuple[Floats, Floats]:
+    """The gamma-Poisson posterior mean of seen / expected, and the variance of its log.
+
+    As under Student's t, the prior widens for a ratio that is far from one.
+    """
+    excess = np.log((seen + 1) / (expected + 1)) ** 2 - 1 / (expected + 1) - sd**2
+    shape = 1 / (sd**2 + tail_weight * np.maximum(excess, 0))
+    return (seen + shape) / (expected + shape), 1 / (expected + shape)
