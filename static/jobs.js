@@ -10,16 +10,19 @@ async function statusAt(address) {
   return response.ok ? response.json() : { finished: true };
 }
 
-async function follow(job) {
+/** Resolves once the job has finished. */
+export async function follow(job) {
   for (let pause = FIRST_PAUSE; ; pause = Math.min(pause * 1.2, LONGEST_PAUSE)) {
     await new Promise((resolve) => setTimeout(resolve, pause));
     const status = await statusAt(job.dataset.job);
     if (!status) continue;
-    if (status.finished) return job.dataset.then ? location.replace(job.dataset.then) : location.reload();
+    if (status.finished) return;
     const stage = job.querySelector("[role=status]");
     if (stage.textContent !== status.stage) stage.textContent = status.stage;
     if (status.progress !== null) job.querySelector("progress").value = status.progress;
   }
 }
 
-document.querySelectorAll("[data-job]").forEach(follow);
+for (const job of document.querySelectorAll("[data-job]")) {
+  follow(job).then(() => (job.dataset.then ? location.replace(job.dataset.then) : location.reload()));
+}

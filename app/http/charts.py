@@ -29,7 +29,13 @@ def metric_chart(periods: Sequence[Period], sums: Sums, metric: Success, setting
 
 def report_chart(report: Report, metric: Metric, with_before: bool) -> Spec:
     """Each period's figure, and that of the period which lies as far into the span before."""
-    name = "exposure" if metric is report.settings.goal.cost else "successes"
+
+    def figure(totals: Totals | None) -> float | None:
+        """Successes that are not known yet leave a gap, since a zero would say that there were none."""
+        if totals is None or metric is report.settings.goal.cost:
+            return totals and totals.exposure
+        return None if totals.exposure_alone and totals.rate is None else totals.successes
+
     shown: dict[str, Sequence[Totals | None]] = {formats.period(report.totals.period): report.periods}
     if with_before and report.before:
         first, earlier = report.totals.period.first, report.before.period
@@ -37,7 +43,7 @@ def report_chart(report: Report, metric: Metric, with_before: bool) -> Spec:
         matched = [by_offset.get(each.period.first - first) for each in report.periods]
         shown |= {formats.period(earlier): matched} if any(matched) else {}
     series: list[Spec] = [
-        {"name": title, "values": [each and getattr(each, name) for each in totals], "plain": True}
+        {"name": title, "values": list(map(figure, totals)), "plain": True}
         | ({"colour": -1, "dashed": True} if at else {})
         for at, (title, totals) in enumerate(shown.items())
     ]

@@ -218,18 +218,27 @@ def keep_past_months(old: Settings, new: Settings, periods: Sequence[Period], to
         return new
     planned = max(period.last for period in periods) + 1
     now = planned if today.toordinal() - planned > FAR_BEHIND else today.toordinal()
-    past = months_in(Period(periods[0].first, month_of(now).first - 1))[-KEPT_MONTHS:]
-    amounts = {month.start: rounded(month_window(month, periods[0].first, old).budget, old) for month in past}
-    amounts |= {each.month: each.amount for each in new.monthly.months}
-    return _with_months(new, amounts)
+    own = {each.month: each.amount for each in new.monthly.months}
+    return _with_months(new, _past_amounts(old, periods[0].first, now) | own)
 
 
-def with_month_budget(settings: Settings, month: date, amount: Decimal) -> Settings:
-    """Set one month's amount. A daily or weekly budget becomes a monthly one of that amount."""
-    if not settings.monthly:
-        settings = replace(settings, budget=amount, budget_is_total=False)
-    own = {each.month: each.amount for each in (settings.monthly or Monthly()).months}
+def with_month_budget(settings: Settings, month: date, amount: Decimal, first_day: int) -> Settings:
+    """Set one month's amount, for a campaign whose results begin on `first_day`.
+
+    A daily or weekly budget becomes a monthly one of that amount. If it was stated, earlier months keep
+    what it gave them.
+    """
+    if settings.monthly:
+        own = {each.month: each.amount for each in settings.monthly.months}
+    else:
+        own = {} if settings.budget_is_guessed else _past_amounts(settings, first_day, month.toordinal())
+        settings = replace(settings, budget=amount)
     return _with_months(settings, own | {month: amount})
+
+
+def _past_amounts(settings: Settings, first_day: int, now: int) -> dict[date, Decimal]:
+    past = months_in(Period(first_day, month_of(now).first - 1))[-KEPT_MONTHS:]
+    return {month.start: rounded(month_window(month, first_day, settings).budget, settings) for month in past}
 
 
 def _with_months(settings: Settings, amounts: dict[date, Decimal]) -> Settings:

@@ -341,6 +341,11 @@ class Task:
     cause: Text
     at_stake: float = 0.0  # in the campaign's currency, over the coming week or to the budget's end
 
+    @property
+    def rough_stake(self) -> float:
+        """The stake to two digits, as Home and the digest give it."""
+        return float(f"{self.at_stake:.2g}")
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -356,3 +361,4 @@ class Summary:
     daily_spend: float  # lately, or else as planned; zero where it is not known
     findings: tuple[Task, ...]  # those that depend on neither the date nor what is ticked
     plan_task: Task | None  # if the plan's changes are worth making
+    has_broken_tracking: bool = False  # in `recent` or `before`

@@ -101,8 +101,11 @@ def set_status(campaign_id: int) -> ResponseReturnValue:
     for status in Status:
         if ad_id := request.form.get(status, type=int):
             ad, change = update_ad(campaign, signed_in_user().email, ad_id, {"status": status})
-            state = "paused" if status is Status.PAUSED else "back in the plan"
-            flash(f"“{ad.name}” is {state}." if change else "Nothing changed.")
+            state, step = ("paused in", "Pause") if status is Status.PAUSED else ("back in", "Resume")
+            done = (
+                f"“{ad.name}” is {state} the plan. {step} it on its platform too: nothing has changed there."
+            )
+            flash(done if change else "Nothing changed.")
     return redirect(url_for(".index", campaign_id=campaign_id))
 
 

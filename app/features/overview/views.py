@@ -15,6 +15,7 @@ from app.features.overview.service.queue import overview_of, queue_of
 from app.http.access import can_edit, current_user, load_team, my_teams, signed_in_user
 from app.http.allowances import count_remote_call
 from app.http.downloads import attachment
+from app.http.forms import changed_inputs
 from app.http.templating import current_locale
 from app.mail import can_send_mail
 from app.records.errors import Refusal
@@ -44,19 +45,14 @@ def board() -> str:
 @blueprint.post("/pacing")
 def save_board() -> ResponseReturnValue:
     """Each box carries what it showed, so that only edits are saved. Each campaign is a change of its own."""
-    errors, saved = {}, 0
+    errors, saved, changed = {}, 0, changed_inputs(request.form)
     for rows in _board().clients.values():
         for row in (row for row in rows if can_edit(row.campaign)):
-            names = {month: f"{row.campaign.id}:{month}" for month in row.stated}
-            typed = {month: request.form.get(name, "").strip() for month, name in names.items()}
-            edited = {
-                month: text
-                for month, text in typed.items()
-                if text not in ("", request.form.get(f"shown:{names[month]}"))
-            }
             try:
                 amounts = {
-                    month: formats.parse_number(text, current_locale()) for month, text in edited.items()
+                    month: formats.parse_number(text, current_locale())
+                    for month in row.stated
+                    if (text := changed.get(f"{row.campaign.id}:{month}", "").strip())
                 }
                 saved += bool(amounts and set_month_budgets(row, signed_in_user().email, amounts))
             except Refusal as refusal:
@@ -113,7 +109,7 @@ def _digest_page(refused_team_id: int | None = None, problem: Refusal | None = N
         webhooks=[(team, webhook_digest_of(team.id)) for team in my_teams(Role.OWNER)],
         time_zones=time_zones(),
         hour=digests.DIGEST_HOUR,
-        example=digests.compose(campaigns_of(team.id for team in my_teams())),
+        example=digests.compose_for(my_teams()),
         refused_team_id=refused_team_id,
         problem=problem,
     )

@@ -24,7 +24,7 @@ from app.http.allowances import throttle
 from app.http.forms import conflict_flashed
 from app.http.protection import public_url
 from app.mail import can_send_mail, send_mail
-from app.planner.pacing import months_in
+from app.planner.pacing import month_of, months_in
 from app.planner.sums import parse_span, together
 from app.records.errors import Refusal
 from app.records.reports import Brand, Report, Section
@@ -193,6 +193,7 @@ def _sheet(campaign: Campaign, report: Report | None) -> dict[str, Any]:
         "campaign": campaign,
         "report": report,
         "together": together,
+        "month_of": month_of,
         "charts": charts,
         "sections": set(Section).difference(chosen.hidden),
         "brand_name": brand.name,

@@ -14,7 +14,7 @@ from app.records.outcomes import Adjustment
 from app.records.settings import Cadence, Event, Goal, MonthBudget, Monthly, Settings
 from app.store.plans import latest_plan
 from tests.browsers import assert_accessible, sign_in_as
-from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
+from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter, from_file
 from tests.pages import fields, marked
 
 TABS = ["results", "budget", "ads", "settings", "settings/outcomes"]
@@ -152,3 +152,19 @@ def test_the_pages_are_accessible(page, owner, search):
     for tab in TABS:
         page.goto(f"/campaigns/{search.id}/{tab}")
         assert_accessible(page)
+
+
+def test_pausing_an_ad_says_that_its_platform_is_untouched(editor, campaign):
+    paused = {"paused": ad_ids(campaign)["Carousel"]}
+    page = editor.post(f"/campaigns/{campaign.id}/ads/status", data=paused, follow_redirects=True)
+    assert "Pause it on its platform too" in page.text
+
+
+def test_a_plan_that_holds_money_back_is_explained_and_more_money_still_costs_more(viewer, writing_key):
+    campaign = from_file(writing_key, "peak_google.csv")
+    update_campaign(campaign, AUTHOR, {"budget": Decimal(42_000), "monthly": Monthly(), "target": Decimal(4)})
+    assert "of it back" in viewer.get(f"/campaigns/{campaign.id}/budget").text
+    curve = writing_key.get(f"campaigns/{campaign.id}/curve?per=month").json
+    present, more = curve["present"], curve["more"]
+    assert present["budget"] == pytest.approx(42_000)
+    assert more["spend"] / more["results"]["estimate"] > present["spend"] / present["results"]

@@ -98,3 +98,14 @@ def test_the_board_is_accessible_on_a_phone(page, editor, others):
     page.goto("/pacing")
     assert_accessible(page)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_months_that_had_a_daily_budget_keep_it_when_this_month_gets_an_amount(editor, campaign, reading_key):
+    enter(campaign, day(31), USUAL_DAY)
+    editor.post("/pacing", data={f"{campaign.id}:2026-04-01": "3000"})
+    march, april = (
+        reading_key.get(f"campaigns/{campaign.id}/pacing?month=2026-{month}-01").json
+        for month in ("03", "04")
+    )
+    assert (Decimal(march["budget"]), Decimal(april["budget"])) == (30 * 300, 3000)
+    assert "The amount above is not for April (€3,000)" in editor.get(f"/campaigns/{campaign.id}/budget").text

@@ -139,7 +139,9 @@ def test_a_test_inside_one_budget_has_ads_to_pause_and_a_verdict_on_them_all(wri
     campaign = from_file(writing_key, "creative_test.csv")
     causes = {task.action: words(task.cause) for task in overview_of([campaign])[0].tasks}
     assert causes[Action.PAUSE_ADS].startswith("2 ads to pause")
-    assert len(writing_key.get(f"campaigns/{campaign.id}/verdict").json["ads"]) == 6
+    verdict = writing_key.get(f"campaigns/{campaign.id}/verdict").json
+    assert len(verdict["ads"]) == 6
+    assert "aim" not in verdict["advice"]  # the platform divides the budget, whatever our aim
 
 
 def test_a_budget_about_to_run_out_comes_first_and_in_the_digests_subject(team):
@@ -187,3 +189,17 @@ def test_numbered_rounds_and_rounds_without_successes_are_listed(viewer, team, g
     for number, rows in enumerate([USUAL_DAY, UNTRACKED_DAY, USUAL_DAY], 1):
         enter(campaign, Period.numbered(number), rows)
         assert f"Period {number}" in viewer.get("/campaigns").text
+
+
+def test_a_week_with_broken_tracking_neither_improves_nor_meets_its_target(viewer, team):
+    inflated = USUAL_DAY | {"Reviews": (10_000, 150, 1200, 100, 720)}
+    running(team, "Shop", [USUAL_DAY] * 12 + [inflated] * 2 + [USUAL_DAY] * 3)
+    page = viewer.get("/campaigns").text
+    assert "Tracking in doubt" in page
+    assert not re.search("[▲▼]|>Met<", page)
+
+
+def test_the_digest_gives_homes_stakes_and_names_the_client_among_several(owner, team):
+    running(team, "Barren", [dict.fromkeys(USUAL_DAY, (10_000, 150, 0, 101, 0))] * 8)
+    assert "€2,100 <small>at stake" in owner.get("/campaigns").text
+    assert "• Acme: Barren (€2,100 at stake)" in owner.get("/digest").text

@@ -15,7 +15,7 @@ from app.records.ads import Level, Status
 from app.records.errors import Refusal
 from app.records.reports import Decision, Grade, Standing
 from app.records.results import History, Results
-from app.records.settings import Aim, Goal, Settings
+from app.records.settings import Aim, Goal, Settings, TrackingMark
 from app.wording import words
 
 SETTINGS = Settings(Goal.CONVERSIONS_PER_SPEND, Decimal(300), currency="EUR")
@@ -220,3 +220,13 @@ def test_broken_tracking_is_noted_and_crowns_nobody():
     assert report.verdict.ads[0].p_best == pytest.approx(0.5, abs=0.05)
     assert report.totals.successes == 6540
     assert "broken on 13–18 Mar" in words(report.notes[0])
+
+
+@pytest.mark.parametrize(("size", "is_in_doubt"), [(1, True), (100, False)])
+def test_broken_tracking_puts_a_report_in_doubt_only_where_it_is_a_notable_part(size, is_in_doubt):
+    results = history(*[{"A": (100, 10), "B": (100 * size, 10 * size)}] * 10)
+    mark = TrackingMark(Level.AD, make_plan(results, SETTINGS).rows[0].key, march(3, 6), is_broken=True)
+    settings = replace(SETTINGS, tracking_marks=(mark,))
+    report = make_report(results, settings, make_plan(results, settings))
+    assert (report.has_broken_tracking, bool(report.notes)) == (is_in_doubt, is_in_doubt)
+    assert ("cannot be relied on" in words(report.headline)) is is_in_doubt

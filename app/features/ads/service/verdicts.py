@@ -28,11 +28,14 @@ from app.store.results import load_history
 WORTH_SWITCHING = 0.7  # the part of the wait that must be left, at most, for another aim to be suggested
 
 
-def explain(verdict: Verdict, settings: Settings) -> tuple[str, str]:
+def explained(verdict: Verdict, settings: Settings) -> Verdict:
+    """The verdict with its headline and its advice."""
     headline, advice = _by_outcome(verdict, settings)
     if verdict.challenger and verdict.outcome is not Decision.OVERTAKEN:
         advice += f" In the latest {period_noun(settings)}s, though, {verdict.challenger} has done better."
-    return headline, advice if verdict.ads[0].is_running else f"{advice} {verdict.leader} is not running now."
+    if not verdict.ads[0].is_running:
+        advice += f" {verdict.leader} is not running now."
+    return replace(verdict, headline=headline, advice=advice)
 
 
 def _by_outcome(verdict: Verdict, settings: Settings) -> tuple[str, str]:
@@ -129,12 +132,16 @@ def judge(
     """
     if not 0 < margin <= WIDEST_MARGIN:
         raise Refusal(f"The margin must be above 0 and at most {WIDEST_MARGIN:g}.", "margin")
-    if _has_one_row(settings, history.results):
+    if is_one_budget := _has_one_row(settings, history.results):
         settings = replace(settings, level=Level.AD)
     observed = comparable(history, settings, previous)
     if span is not None:
         observed = cut(observed, positions(observed.periods, span))
-    return verdict_on(observed, settings, margin)
+    verdict = verdict_on(observed, settings, margin)
+    if is_one_budget and verdict.ads:
+        # The platform divides that budget, so no aim of ours can hasten the verdict.
+        verdict = explained(replace(verdict, periods_needed_seeking=verdict.periods_needed), settings)
+    return verdict
 
 
 def days_in_each(periods: tuple[Period, ...]) -> int:
@@ -179,8 +186,7 @@ def _verdict(observed: Observed, judgement: engine.Judgement, settings: Settings
         pairs=pairs,
         left_out=tuple(observed.rows[at].name for at in np.flatnonzero(~test.contenders)),
     )
-    headline, advice = explain(verdict, settings)
-    return replace(verdict, headline=headline, advice=advice)
+    return explained(verdict, settings)
 
 
 def _outcome(judgement: engine.Judgement, margin: float) -> Decision:

@@ -123,57 +123,46 @@ def account_of(
     if not (planned @ active and sound.successes[:, active].any()):
         return None
     lift = float(weights_of(settings.day_weights, plan.period).mean()) if plan.period.dated else 1.0
-    periods, amounts = 1.0, planned
-    if per_month:
-        periods, amounts = _usual_month(plan, planned / lift, observed.span)
+    periods, budget = _usual_month(plan, observed.span) if per_month else (1.0, None)
     caused = observed.worth.multipliers.estimate if observed.worth else np.ones(len(rows))
     counted = caused if adjusted else np.ones(len(rows))
+    is_capped = model.chance_of_spending(planned / lift) < 0.5
+    model = replace(model if per_month else model.lifted(lift), level=observed.now)
+    # Margins stay in `worth`: they steer the split, but are no part of the successes.
+    model = replace(model, successes=model.successes * counted, worth=model.worth / counted)
+    amounts = active * planned / (lift if per_month else 1)
+    if budget:  # scaling up a plan that holds money back would overfeed the few rows that it keeps
+        amounts = _splits(model, active, amounts, np.array([budget]))[0]
     marginals = [
-        Marginal(
-            row.key, row.name, periods * amount, each * row.rate.estimate, each * row.marginal, is_capped
-        )
-        for row, amount, each, is_capped in zip(
-            rows,
-            (active * amounts).tolist(),
-            counted.tolist(),
-            (model.chance_of_spending(planned / lift) < 0.5).tolist(),
-            strict=True,
+        Marginal(row.key, row.name, periods * amount, each * row.rate.estimate, each * row.marginal, capped)
+        for row, amount, each, capped in zip(
+            rows, amounts.tolist(), counted.tolist(), is_capped.tolist(), strict=True
         )
         if amount and row and row.rate and row.marginal is not None
     ]
     marginals.sort(key=lambda row: -row.marginal_rate)
     lengths = np.array([period.length / observed.span for period in observed.periods])
     spent = rolling(seen.exposure.sum(1), observed.periods) / rolling(lengths, observed.periods)
-    model = replace(model if per_month else model.lifted(lift), level=observed.now)
-    # Margins stay in `worth`: they steer the split, but are no part of the successes.
-    model = replace(model, successes=model.successes * counted, worth=model.worth / counted)
     margin = float(settings.value or 0) if settings.plans_for_profit else None
-    return Account(
-        model,
-        active,
-        active * amounts,
-        periods,
-        float(spent[-RECENT_PERIODS:].max()),
-        tuple(marginals),
-        margin,
-    )
+    most_spent = float(spent[-RECENT_PERIODS:].max())
+    return Account(model, active, amounts, periods, most_spent, tuple(marginals), margin)
 
 
-def _usual_month(plan: Plan, amounts: Floats, span: int) -> tuple[float, Floats]:
-    """The usual periods that a month is worth, and the amounts for one, scaled to any monthly budget."""
+def _usual_month(plan: Plan, span: int) -> tuple[float, float | None]:
+    """The usual periods that a month is worth, and what a monthly budget gives each."""
     settings, month = plan.settings, month_of(plan.period.first)
     if not settings.monthly:
-        return DAYS_IN_MONTH / span, amounts
+        return DAYS_IN_MONTH / span, None
     periods = float(weights_of(settings.day_weights, month).sum()) / span
     budget = month_window(month, 0, replace(settings, start_date=None, end_date=None)).budget
-    return periods, amounts * (budget or float(settings.budget)) / periods / amounts.sum()
+    return periods, (budget or float(settings.budget)) / periods
 
 
 def budget_curve(account: Account, more: float, target_rate: float = 0.0) -> BudgetCurve:
     """`more` and the whole answer are for the account's `periods`."""
     model, amounts, periods = account.model, account.amounts, account.periods
     budgets = np.append(SHOWN * amounts.sum(), amounts.sum() + more / periods)
-    splits = _splits(account, budgets)
+    splits = _splits(model, account.active, amounts, budgets)
     expected = money.expected(model, splits)
     total = expected.total
     table = periods * np.column_stack([budgets, expected.spend.sum(1), total.estimate, total.low, total.high])
@@ -212,12 +201,11 @@ def budget_curve(account: Account, more: float, target_rate: float = 0.0) -> Bud
     )
 
 
-def _splits(account: Account, budgets: Floats) -> Floats:
-    """Budgets × rows: from the present amounts towards the best split, only by adding or only by taking."""
-    steps = budgets[:, None] - account.amounts.sum()
-    best = money.best_split(account.model, account.active, budgets)
-    room = (np.sign(steps) * (best - account.amounts)).clip(0) + 1e-9 * account.amounts
-    return (account.amounts + steps * room / room.sum(1, keepdims=True)).clip(0)
+def _splits(model: money.Model, active: Flags, amounts: Floats, budgets: Floats) -> Floats:
+    """Budgets × rows: from these amounts towards the best split, only by adding or only by taking."""
+    steps = budgets[:, None] - amounts.sum()
+    room = (np.sign(steps) * (money.best_split(model, active, budgets) - amounts)).clip(0) + 1e-9 * amounts
+    return (amounts + steps * room / room.sum(1, keepdims=True)).clip(0)
 
 
 def _most_on_target(budgets: Floats, spend: Floats, results: Floats, target_rate: float) -> MostOnTarget:

@@ -1,6 +1,6 @@
 """The daily digest: Home's queue, by mail or at a team's webhook."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from app import formats
 from app.config import current_config
@@ -94,13 +94,18 @@ def send_digest(way: str, digest_id: int, send_mail: SendMail) -> None:
 
 def _mail(digest: MailDigest, send_mail: SendMail) -> None:
     user = db.session.get_one(User, digest.user_id)
-    campaigns = campaigns_of(membership.team_id for membership in memberships_of(user.id))
-    if not send_mail(user.email, *compose(campaigns)):
+    if not send_mail(user.email, *compose_for([each.team for each in memberships_of(user.id)])):
         raise Refusal("The mail server did not take the message.")
 
 
-def compose(campaigns: Sequence[Campaign]) -> tuple[str, str]:
-    """The subject and the text."""
+def compose_for(teams: Sequence[Team]) -> tuple[str, str]:
+    """The digest of one person. With several teams, each task names its client."""
+    clients = {team.id: f"{team.name}: " for team in teams} if teams[1:] else {}
+    return compose(campaigns_of(team.id for team in teams), clients)
+
+
+def compose(campaigns: Sequence[Campaign], clients: Mapping[int, str] | None = None) -> tuple[str, str]:
+    """The subject and the text. `clients` has what to put before the names of each team's campaigns."""
     items = overview_of([campaign for campaign in campaigns if not campaign.is_archived])
     if not (queue := queue_of(items)):
         return (
@@ -116,13 +121,14 @@ def compose(campaigns: Sequence[Campaign]) -> tuple[str, str]:
     }
     subject = "Apportion: " + ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     rest = [f"… and {len(queue) - MOST_TASKS} more on Home."] if queue[MOST_TASKS:] else []
-    return subject, "\n".join([*(_entry(*each) for each in queue[:MOST_TASKS]), *rest])
+    return subject, "\n".join([*(_entry(*each, clients or {}) for each in queue[:MOST_TASKS]), *rest])
 
 
-def _entry(item: Item, task: Task) -> str:
+def _entry(item: Item, task: Task, clients: Mapping[int, str]) -> str:
     campaign, site = item.campaign, current_config().public_url
-    stake = formats.money(task.at_stake, campaign.settings.currency, whole=True)
-    lines = [f"• {campaign.name}" + (f" ({stake} at stake)" if task.at_stake >= 1 else ""), words(task.cause)]
+    stake = formats.money(task.rough_stake, campaign.settings.currency, whole=True)
+    name = clients.get(campaign.team_id or 0, "") + campaign.name
+    lines = [f"• {name}" + (f" ({stake} at stake)" if task.at_stake >= 1 else ""), words(task.cause)]
     if task.action is Action.APPLY_PLAN and (bounds := find_auto_apply(campaign)) and bounds.held_back:
         lines.append(f"Not applied by itself: {bounds.held_back}")
     return "\n  ".join([*lines, f"{site.geturl()}/campaigns/{campaign.id}"] if site else lines)

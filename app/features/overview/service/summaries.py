@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.features.budgets.service.pacing import pacing_on
+from app.features.reports.service.figures import broken_days
 from app.planner.activity import WEEK
 from app.planner.calendar import shifted
 from app.planner.limits import PER_DOLLAR
@@ -57,6 +58,7 @@ def summarise(history: History, plan: Plan, settings: Settings) -> Summary:
         findings += _spend_without_results(each, recent, plan, daily_spend)
     if plan.problem and not plan.budget_jumped:
         findings.append(Task(Action.FIX_PLAN, plan.problem, daily_spend))
+    compared = [part.period for part in (recent, before) if part]
     return Summary(
         latest=reported[-1] if reported else None,
         recent=recent,
@@ -68,6 +70,7 @@ def summarise(history: History, plan: Plan, settings: Settings) -> Summary:
         daily_spend=daily_spend,
         findings=tuple(findings),
         plan_task=_plan_task(plan, daily_spend),
+        has_broken_tracking=any(broken_days(history.results, settings, plan, span) for span in compared),
     )
 
 

@@ -16,7 +16,7 @@ from app.planner.calendar import shifted
 from app.planner.observing import Observed
 from app.planner.pacing import daily_spend, month_of, months_in, window_on
 from app.planner.rounding import rounded
-from app.planner.rows import Row, margins, row_of_ads, rows_at
+from app.planner.rows import Row, margins, row_of_ads, rows_at, subjects
 from app.planner.sums import (
     adjusted_successes,
     comparable,
@@ -50,6 +50,7 @@ from app.store.plans import StoredPlan, previous_plan, standing_plans
 from app.store.results import history_of, load_results
 
 USUAL_LENGTHS = {Cadence.DAY: 30, Cadence.WEEK: 28, Cadence.NUMBER: 10}
+NOTABLE = 0.05  # of a span's spend or successes: broken tracking in less does not put its totals in doubt
 PLANS_BEFORE = 180  # days before the span, in which a change that still stands may have been made
 CLEAR_SCORE = 1.96  # 97.5% sure, on rates that already allow for luck
 
@@ -90,14 +91,12 @@ def make_report(
     asked = [each for each in own if each.adherence is not None]
     results = results_in(history.results, replace(inside.periods[0], last=inside.periods[-1].last))
     earlier, adjusted = _span_before(span), adjusted_successes(results, settings, previous)
-    shown = replace(span, first=earlier.first)
-    marks = previous.set_aside if previous else ()
-    broken = joined(sorted(mark.period for mark in marks if mark.period.overlaps(shown)))
+    broken = [broken_days(history.results, settings, previous, each) for each in (earlier, span)]
     summed = partial(_summed, results, adjusted, settings, judged_until)
     profit = float(adjusted @ margins(results.ads, settings)) - totals.exposure
     return Report(
         settings=settings,
-        headline=_headline(totals, settings),
+        headline=_headline(totals, settings, is_broken=bool(broken[1])),
         totals=totals,
         before=total_of(each, earlier),
         periods=each[kept],
@@ -117,11 +116,27 @@ def make_report(
         periods_before=each[positions(observed.periods, earlier)],
         channels=_channels(results, summed(rows_at(results.ads, Level.CHANNEL))),
         budget=_budget(history, settings, totals.period, own),
-        has_broken_tracking=bool(broken),
+        has_broken_tracking=any(broken),
         adjusted_successes=float(adjusted.sum()) if settings.is_adjusted else None,
-        notes=tuple(_notes(totals, broken, judged_until, settings)),
+        notes=tuple(_notes(totals, joined(sorted(broken[0] + broken[1])), judged_until, settings)),
         profit=profit if settings.plans_for_profit and not totals.exposure_alone else None,
     )
+
+
+def broken_days(results: Results, settings: Settings, plan: Plan | None, span: Period) -> list[Period]:
+    """The days that the plan set aside as broken tracking, if they hold a notable part of the span."""
+    if not (marks := [mark for mark in plan.set_aside if mark.period.overlaps(span)] if plan else []):
+        return []
+    results = results_in(results, span)
+    known = {level: subjects(results.ads, level, results.holders) for level in {mark.level for mark in marks}}
+    (first, last), is_broken = results.bounds(), np.zeros(len(results), bool)
+    for mark in marks:
+        row = known[mark.level].get(mark.key)
+        is_its = np.isin(results.ad_index, row.members) if row else not mark.key
+        is_broken |= is_its & (first <= mark.period.last) & (mark.period.first <= last)
+    columns = (np.nan_to_num(results.column(metric)) for metric in (settings.goal.cost, settings.success))
+    is_notable = any(column[is_broken].sum() > NOTABLE * column.sum() for column in columns)
+    return joined(sorted(mark.period for mark in marks)) if is_notable else []
 
 
 def _usual_span(observed: Observed, settings: Settings) -> Period | None:
@@ -257,9 +272,11 @@ def _grade(score: float, has_won: bool) -> Grade:
     return Grade.WINNER if has_won or score >= CLEAR_SCORE else Grade.UNDECIDED
 
 
-def _headline(totals: Totals, settings: Settings) -> Text:
+def _headline(totals: Totals, settings: Settings, is_broken: bool) -> Text:
     used = phrases.roughly(totals.exposure, settings)
     won = _roughly_won(totals.successes, settings)
+    if is_broken:
+        return say("report.in_doubt", used=used, won=won)
     if totals.exposure_alone or totals.successes_alone:
         code = "brought_at_least" if totals.exposure_alone else "brought_on_at_least"
         return say(f"report.{code}", used=used, won=won)
