@@ -33,7 +33,7 @@ def report_chart(report: Report, metric: Metric, with_before: bool) -> Spec:
     def figure(totals: Totals | None) -> float | None:
         """Successes that are not known yet leave a gap, since a zero would say that there were none."""
         if totals is None or metric is report.settings.goal.cost:
-            return totals and totals.exposure
+            return totals.exposure if totals else None
         return None if totals.exposure_alone and totals.rate is None else totals.successes
 
     shown: dict[str, Sequence[Totals | None]] = {formats.period(report.totals.period): report.periods}
