@@ -245,10 +245,8 @@ def budget_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
         now, budget = exactly(plan.suggested_budget, settings), exactly(settings.budget, settings)
         yield say(Alert.RAISE_BUDGET, noun=noun, now=now, budget=budget, period=period_noun(settings))
     seen = most_seen(estimates) * active
-    if (
-        settings.goal.is_money
-        and 0 < seen.sum() <= np.maximum(seen, estimates.now).sum() < float(plan.budget) / FAR_ABOVE
-    ):
+    planned = float(sum(plan.amounts.values()))
+    if settings.goal.is_money and seen.any() and FAR_ABOVE * np.maximum(seen, estimates.now).sum() < planned:
         yield say(Alert.BEYOND_SEEN, noun=noun, budget=budget, seen=roughly(seen.sum(), settings))
     if plan.unspent > MUCH_UNSPENT * plan.budget and not settings.budget_is_guessed:
         left = {row.name: float(row.amount) - (row.expected_spend or 0) for row in plan.rows}
@@ -330,7 +328,7 @@ def _newly_idle(estimates: Estimates) -> Iterator[Text]:
         np.bincount(observed.row_of_ad, activity.delivering & (activity.idle == 0), spend.shape[1]) > 0
     )
     steady = spend[-STEADY_RUN - 1 : -1].min(axis=0) > STEADY_PART * observed.now
-    if names := _names(observed, observed.active & steady & ~still_runs):
+    if names := _names(observed, observed.active & (observed.now > 0) & steady & ~still_runs):
         yield say("alert.idle", names=names, period=formats.period(observed.periods[-1]))
 
 

@@ -14,9 +14,10 @@ from app.engine.limits.solving import change_constraints
 from app.planner import bidding, recent
 from app.planner.bidding import held_by_target
 from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse, choice_for, worths_of
-from app.planner.limits import PER_DOLLAR, conflicts_told, constraints_on, platform_minimum
+from app.planner.limits import conflicts_told, constraints_on, platform_minimum
 from app.planner.phrases import exactly
 from app.planner.rounding import Typed, round_amounts, to_units, unit_digits
+from app.records.ads import PER_DOLLAR
 from app.records.arrays import Flags, Floats, Ints
 from app.records.messages import Text, say
 from app.records.settings import Method, Settings
@@ -160,10 +161,10 @@ def propose(estimates: Estimates, settings: Settings, *limits: Bounds) -> Propos
 
 
 def _not_worth_changing(estimates: Estimates, amounts: Floats, budget: float, settings: Settings) -> Flags:
-    """The running rows whose edits would not repay the time that they take. A new total needs them all."""
+    """The running rows whose edits would not repay the time that they take, unless a new total needs them."""
     now, free = estimates.now, estimates.observed.competing
-    if (amounts @ free - now @ free) > SLIGHT * budget or now @ free > (1 + SLIGHT) * budget:
-        return np.zeros(len(now), bool)
+    rises, falls = (amounts - now) @ free > SLIGHT * budget, now @ free > (1 + SLIGHT) * budget
+    is_needed = rises & (amounts >= now) | falls & (amounts <= now)
     worths = worths_of(estimates, amounts, settings)
     a_dollar = PER_DOLLAR.get(settings.currency, 1) * estimates.pace.period.length
     # The best rise and the best cut come first, as each needs the other.
@@ -175,8 +176,10 @@ def _not_worth_changing(estimates: Estimates, amounts: Floats, budget: float, se
     saves = (amounts < now) & (
         has_aim and SAME_SPEND * float(amounts @ free) < min(float(now @ free), budget)
     )
-    least = np.where((ranks < FEW_EDITS) | saves, least, further)
-    is_trifle = free & (now > 0) & (worths < np.maximum(least, LEAST_RETURN * abs(amounts - now)))
+    least = np.maximum(
+        np.where((ranks < FEW_EDITS) | saves, least, further), LEAST_RETURN * abs(amounts - now)
+    )
+    is_trifle = free & ~is_needed & (now > 0) & (worths < least)
     if not np.isclose(now @ free, budget) and not (free & ~is_trifle).any():
         is_trifle[np.argmax((amounts - now) * (budget - now @ free))] = False  # it makes up the total
     return is_trifle

@@ -337,6 +337,8 @@ def gains_of(estimates: Estimates, amounts: Floats, moves: Ints | None, settings
     sides = is_spent & (directions > 0), is_spent & (directions < 0)
     rising, falling = (_rate(more_successes @ side, more_spend @ side) for side in sides)
     mean, sd = response.difference(obeyed * comparable, now * comparable)
+    if worth := estimates.observed.worth:
+        sd = (sd**2 + worth.variance_of(more_successes)) ** 0.5
     return Gains(
         directions=directions,
         step_rates=np.divide(more_successes, more_spend, out=np.full(len(now), np.nan), where=is_spent),

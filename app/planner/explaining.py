@@ -145,6 +145,8 @@ def _facts(
     is_new = np.maximum(successes, used * average) < FEW_SUCCESSES * estimates.one_success
     spends, underspends = recent.usual_spend(estimates), recent.underspends(estimates)
     misses = estimates.missing_target(np.where(now > 0, now, amounts), settings)
+    dry = recent.long_dry(estimates) & settings.takes_small_steps
+    others_are_full = (dry | underspends)[observed.competing].all()
     ending, moves = ending_soon(estimates), allocated.proposal.moves
     beyond = tested & (gains.directions > 0) & (amounts > FAR_BEYOND * recent.most_seen(estimates))
     records, p_best = recent.records_of(estimates, settings), estimates.p_best
@@ -176,6 +178,7 @@ def _facts(
             objectives=(own, observed.objective) if own else None,
             beyond_seen=bool(beyond[at]) and settings.goal.is_money,
             misses_target=bool(misses[at]),
+            is_kept_by_default=bool(dry[at] and others_are_full),
         )
 
 

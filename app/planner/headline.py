@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from app.planner.phrases import exactly, listed, noun_for, period_noun, roughly
-from app.records.messages import Text, count, number, say
+from app.records.messages import Figure, Text, count, number, say
 from app.records.plans import Plan, PlanRow, Range
 
 EVENLY = 0.02  # of the largest share
@@ -52,7 +52,7 @@ def headline_of(plan: Plan) -> Text:
         return say("headline.take", amount=roughly(losers.moved, settings), losers=losers.names)
     if changes:
         return say("headline.trim", names=_named(changes))
-    switches = sum(advice.run != advice.running for row in plan.rows if row.amount for advice in row.ads)
+    switches = sum(len(row.switches) for row in plan.rows)
     return say("headline.switch", ads=count(switches, "ad")) if switches else say("headline.no_change")
 
 
@@ -67,10 +67,10 @@ def outlook_of(plan: Plan) -> Text:
     size = max(abs(gain.low), abs(gain.high))
     places = 0 if size >= 10 or not size else 1 if size >= 1 else 2
 
-    def signed(value: float) -> Text:
+    def signed(value: float) -> Text | Figure:
         shown = round(abs(value), places)
         figure = roughly(shown, settings) if settings.goal.success.is_money else number(shown, places)
-        return say("figure.minus" if value < 0 and shown else "figure.plus", figure=figure)
+        return say("figure.minus" if value < 0 else "figure.plus", figure=figure) if shown else figure
 
     if plan.spend is None:
         cost: Text = ""

@@ -171,7 +171,8 @@ class UnderTest:
             replace(row, reason=self.reasons[row.key], limit="") if row.key in self.reasons else row
             for row in plan.rows
         )
-        return replace(plan, settings=settings, rows=tuple(rows))
+        limits_cost = 0.0 if self.reasons else plan.limits_cost  # the test's locks are not the user's limits
+        return replace(plan, settings=settings, rows=tuple(rows), limits_cost=limits_cost)
 
 
 def under_test(observed: Observed, pace: Pace, settings: Settings) -> UnderTest:

@@ -11,7 +11,7 @@ from app.planner.amounts import Funding
 from app.planner.phrases import LEVEL_NOUNS, exactly, listed, noun_for, paragraph, roughly
 from app.planner.rounding import from_units, unit_digits
 from app.planner.rows import Row, subjects
-from app.records.ads import Ad, BudgetHolder, Level, platform_of
+from app.records.ads import PER_DOLLAR, Ad, BudgetHolder, Level, platform_of
 from app.records.messages import Text, percent, say
 from app.records.settings import Bound, Limit, Settings
 
@@ -25,31 +25,6 @@ PLATFORM_MINIMUMS = {
     ("TikTok", Level.GROUP): 20,
     ("TikTok", Level.CAMPAIGN): 50,
 }
-# Roughly what a dollar buys, for minimums and for ranking. No figure is ever converted by it.
-_PER_DOLLAR = {
-    0.3: "BHD KWD OMR",
-    2: "AUD CAD NZD SGD",
-    5: "AED ILS MYR PEN PLN QAR RON SAR",
-    8: "BRL CNY DKK GTQ HKD",
-    10: "MAD",
-    12: "NOK SEK",
-    25: "CZK MXN ZAR",
-    40: "THB TWD UYU",
-    60: "EGP PHP TRY UAH",
-    80: "DOP",
-    100: "INR RUB",
-    130: "DZD RSD",
-    160: "BDT ISK JPY KES",
-    400: "CRC HUF KZT LKR PKR",
-    1_000: "CLP",
-    1_600: "ARS KRW NGN",
-    4_000: "TZS UGX",
-    4_500: "COP",
-    17_000: "IDR",
-    20_000: "UZS",
-    27_000: "VND",
-}
-PER_DOLLAR = {code: units for units, codes in _PER_DOLLAR.items() for code in codes.split()}
 
 
 def platform_minimum(row: Row, funding: Funding, settings: Settings) -> float:

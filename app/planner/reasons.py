@@ -45,6 +45,7 @@ class Facts:
     objectives: tuple[str, str] | None  # its own and the campaign's, if they differ
     beyond_seen: bool
     misses_target: bool
+    is_kept_by_default: bool  # it has long brought nothing, but no better row could spend its money
 
     @property
     def is_pushed(self) -> bool:
@@ -135,6 +136,8 @@ def _why(facts: Facts, settings: Settings) -> Text:
         return say("why.even")
     if facts.direction > 0 and (facts.record is None or facts.move is Move.TRIAL):
         return say("why.trial" if facts.record is None else "why.another_trial")
+    if facts.is_kept_by_default and not facts.direction and not (settings.value or settings.target):
+        return say("why.nowhere_better")
     if facts.spends is not None and facts.amount >= facts.spends:
         return _underspending(facts, facts.spends, settings)
     if facts.direction and facts.follows_total:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 
-from app.records.ads import Ad, AdAccount, BudgetHolder, Level
+from app.records.ads import Ad, AdAccount, BudgetHolder, Level, level_of
 from app.records.messages import Text, code_of
 from app.records.results import Period
 from app.records.settings import Settings, TrackingMark
@@ -129,6 +129,15 @@ class PlanRow:
     @property
     def change(self) -> Decimal:
         return self.amount - self.now
+
+    @property
+    def switches(self) -> list[AdAdvice]:
+        """The ads to pause or revive inside it. A row that is its own only ad is switched by its amount."""
+        inside = self.ads if self.amount else ()
+        return [each for each in inside if each.run != each.running and not self._is(each.ad)]
+
+    def _is(self, ad: Ad) -> bool:
+        return level_of(ad) is self.level and ad.name == self.ad.name
 
 
 @dataclass(frozen=True)

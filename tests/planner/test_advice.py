@@ -350,3 +350,26 @@ def test_campaigns_that_share_a_budget_are_not_compared_as_creatives():
 def test_every_row_that_loses_money_is_cut_however_many_there_are():
     rows = steady({"Good": 10}) + steady({f"Poor {at}": 1 for at in range(40)})
     assert len(plan_of(rows, 4100, value=Decimal(20)).changes) >= 40
+
+
+def test_a_raised_total_asks_for_no_trifling_cut():
+    assert Printed(*PEAK, "--budget", "7250").amounts["Search_Brand"] == 500
+
+
+def test_a_budget_that_is_only_a_most_does_not_make_the_forecast_a_guess():
+    rows = steady({"A": 10, "B": 8}, 28)
+    assert any("far above" in alert for alert in plan_of(rows, 1000).alerts)
+    assert not any("far above" in alert for alert in plan_of(rows, 1000, value=Decimal(50)).alerts)
+
+
+def test_a_dry_row_that_keeps_its_budget_for_want_of_a_better_use_says_so_and_a_target_cuts_it():
+    lines = [
+        f"{date(2026, 3, 2) + timedelta(day)},{line}"
+        for day in range(56)
+        for line in (f"Capped,1000,{380 + day % 5 * 10},4", "Dry,100,100,0")
+    ]
+    text = "\n".join(["date,ad,budget,spend,conversions", *lines])
+    dry = Printed(text=text).rows["Dry"]
+    print(dry)
+    assert (dry["label"], "With a target" in dry["reason"]) == ("Hold", True)
+    assert Printed("--target", "100", text=text).amounts["Dry"] < 50

@@ -147,7 +147,10 @@ def test_an_ad_that_only_takes_what_a_limit_frees_is_not_called_a_winner():
 def test_new_and_paused_ads_say_so():
     rows = [*THREE, *daily("Fresh", [13], spend=8, conversions=1)]
     fresh, new, off = plan_of(rows, ads=[Ad("New"), Ad("Off", status=Status.PAUSED)]).rows[3:]
-    assert fresh.label is Label.LEARNING and "It is too early to judge, so it gets more." in fresh.reason
+    assert (
+        fresh.label is Label.LEARNING
+        and "There is too little to judge it by, so it gets more." in fresh.reason
+    )
     assert (new.label, new.reason) == (
         Label.LEARNING,
         "It has no results to go by yet. It gets a fair trial.",

@@ -57,7 +57,10 @@ def import_business_data(campaign: Campaign, author: str, data: BusinessData, lo
     """The same, but returns what to tell the user."""
     if not record_business_data(campaign, author, data):
         return "There was nothing new to import."
-    return " ".join([f"Imported {described(data, campaign, locale)}.", *data.notes])
+    notes = [f"Imported {described(data, campaign, locale)}.", *data.notes]
+    if data.tallies and not campaign.settings.outcome:
+        notes.append("Plans use them once you choose one under Settings → What the client really gets.")
+    return " ".join(notes)
 
 
 def set_apart(
@@ -170,6 +173,7 @@ class Adjusted:
     adjusted: Figures
     lines: tuple[Line, ...]  # channels first, and the largest first
     roles: dict[Role, Range]  # their learned multipliers
+    judged_until: date | None  # later leads still wait to be judged, so the rates leave their days out
     is_measured: bool  # those rest on this campaign's sales or tests, and not only on published figures
 
 
@@ -263,6 +267,7 @@ def adjusted_figures_of(campaign: Campaign) -> Adjusted:
         together(adjusted),
         tuple(ordered),
         {role: each for role, each in by_role.items() if each},
+        date.fromordinal(plan.judged_until) if plan.judged_until else None,
         bool(belief and belief.is_measured),
     )
 

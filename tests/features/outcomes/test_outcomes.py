@@ -367,3 +367,25 @@ def test_the_command_plans_for_a_crms_outcome():
 )
 def test_a_role_is_suggested_from_a_name(role, names):
     assert [role_in(name) for name in names] == [role] * len(names)
+
+
+def test_in_a_week_off_nothing_tells_the_user_to_undo_the_test(editor, tested):
+    for day in range(56, 60):
+        mark_applied(tested, AUTHOR, latest_plan(tested))
+        import_files(tested, AUTHOR, [File(ad_lines([day], {"Brand search": 0}).encode(), "ads.csv")])
+        text = editor.get(f"/campaigns/{tested.id}").text
+        assert latest_plan(tested).plan.alerts == ()
+        assert "Revive" not in text and "Without your limits" not in text
+
+
+def test_the_range_of_a_gain_is_as_wide_as_the_doubt_in_the_multiplier(tested):
+    gain, caused = latest_plan(tested).plan.gain, rows(tested)["Brand search"].multiplier_range
+    assert gain.estimate == pytest.approx(-60 * caused.estimate, rel=0.05)
+    assert gain.high - gain.low == pytest.approx(60 * (caused.high - caused.low), rel=0.2)
+
+
+def test_a_crms_file_says_how_to_plan_for_it_and_rates_say_which_days_they_cover(editor, solar):
+    upload(editor, f"{page(solar)}/add-files", (FAULTS / "leads_qualified.csv").read_text())
+    assert "Plans use them once you choose one" in editor.get(page(solar)).text
+    send(editor, solar, "save-aim", aim="own:qualified_leads")
+    assert "Each CPA is up to 2" in editor.get(page(solar)).text

@@ -10,8 +10,8 @@ from app.features.reports.service.reports import month_to_mail
 from app.features.sources.service.sources import apply_troubles, paused_for_the_month, source_troubles
 from app.planner.activity import WEEK
 from app.planner.calendar import overdue
-from app.planner.limits import PER_DOLLAR
 from app.planner.phrases import roughly
+from app.records.ads import PER_DOLLAR
 from app.records.messages import count, say
 from app.records.reports import Action, PaceStatus, Summary, Task
 from app.records.settings import Settings

@@ -9,10 +9,9 @@ from app.features.budgets.service.pacing import pacing_on
 from app.features.reports.service.figures import broken_days
 from app.planner.activity import WEEK
 from app.planner.calendar import shifted
-from app.planner.limits import PER_DOLLAR
 from app.planner.phrases import listed, roughly
 from app.planner.sums import adjusted_successes, joined, results_in, rolling, total_of, totals_by_period
-from app.records.ads import Status
+from app.records.ads import PER_DOLLAR, Status
 from app.records.messages import code_of, count, say
 from app.records.plans import TRACKING_ALERTS, Plan
 from app.records.reports import Action, Summary, Task, Totals
