@@ -1,6 +1,7 @@
 // Home's queue: a plan is reviewed against the live budgets, and applied, in its place.
 
 import { follow } from "./jobs.js";
+import { showNetChange } from "./review.js";
 
 const isApplying = (address) => /\/apply(\/|$)/.test(new URL(address).pathname);
 
@@ -17,7 +18,7 @@ async function show(changes, address, options) {
   changes.replaceChildren(part);
   changes.inert = false;
   part.focus({ preventScroll: true });
-  part.querySelector("[data-difference]")?.dispatchEvent(new Event("change", { bubbles: true }));
+  showNetChange();
   const job = part.querySelector("[data-job]");
   if (job) follow(job).then(() => show(changes, response.url));
 }

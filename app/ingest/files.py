@@ -50,9 +50,8 @@ _RATIOS = {
 
 def disagree(one: Reading, other: Reading) -> bool:
     """Whether two files have different figures for one ad in one period."""
-    if one.currencies != other.currencies or {ad.name for ad in one.results.ads}.isdisjoint(
-        ad.name for ad in other.results.ads
-    ):
+    names = {ad.name for ad in one.results.ads} & {ad.name for ad in other.results.ads}
+    if not names or len({one.currencies, other.currencies} - {()}) > 1:
         return False
     old, new = _same_cells(*_on_same_ads(one.results, other.results))
     return bool((np.abs(old - new) > _SAME_FIGURE).any())

@@ -268,7 +268,7 @@ OVERRUN = Decimal("0.005")  # of a budget: by so much it may be passed unremarke
 
 class PaceStatus(StrEnum):
     ON_PACE = "on_pace"
-    OVER = "over"  # at the present rate, it ends well above its budget
+    OVER = "over"  # at the present rate, it ends well above its budget, or uses it up within a week
     UNDER = "under"
     NOT_STARTED = "not_started"
     NO_BUDGET = "no_budget"  # it was only guessed from the results

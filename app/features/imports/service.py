@@ -38,7 +38,7 @@ from app.ingest.merging import Batch, Merge
 from app.planner.phrases import LEVEL_NOUNS
 from app.planner.settings import natural_level, suggest_settings
 from app.readers.reading import TRUST_ROWS, Answers, Habit, Meaning, Reading
-from app.records.ads import Ad, Level, accounts_of, level_of
+from app.records.ads import Ad, BudgetKind, Level, accounts_of, level_of
 from app.records.arrays import decode_array, encode_array
 from app.records.errors import Conflict, Gone, Refusal
 from app.records.results import METRICS, Metric, Period, Results
@@ -128,17 +128,19 @@ class Import:
         ]
 
     def budget_changes(self, locale: str) -> list[tuple[str, ...]]:
-        """Each holder's name, and its amount before and after in its account's currency. Unknown is empty."""
-        changes = self.merge.budget_changes
+        """Each budget's title, and its amount before and after in its own currency. Unknown is empty."""
+        changes, found = self.merge.budget_changes, []
         accounts = accounts_of([holder.place for holder, _, _ in changes], self.merge.results.accounts)
-        return [
-            (
-                holder.place.name,
-                *(_amount(each, currency, locale) if each is not None else "" for each in (old, new)),
+        for (holder, *amounts), account in zip(changes, accounts, strict=True):
+            currency = (account and account.currency) or self.merge.currency
+            kind = "Lifetime budget" if holder.kind is BudgetKind.LIFETIME else "Budget"
+            title = f"{kind} of {holder.place.name}"
+            if holder.kind is BudgetKind.SHARED and holder.budget_name:
+                title = f"Shared budget {holder.budget_name}"
+            found.append(
+                (title, *("" if each is None else _amount(each, currency, locale) for each in amounts))
             )
-            for (holder, old, new), account in zip(changes, accounts, strict=True)
-            for currency in [account.currency if account and account.currency else self.merge.currency]
-        ]
+        return list(dict.fromkeys(found))
 
     def summary(self, locale: str = formats.ENGLISH) -> str:
         """Such as "168 rows, 12 ads, 18–31 Dec 2026, €5,600.00, 212 purchases"."""

@@ -68,11 +68,14 @@ def set_apart(
 ) -> tuple[BusinessData | None, list[File]]:
     """What a shop's or a CRM's files among these hold, ready to be recorded, and the other files."""
     takes_daily = campaign and campaign.settings.goal.is_money and campaign.settings.cadence.is_dated
-    accept = Accept.DAILY if takes_daily else Accept.LISTS
+    # Beside the file that starts a campaign, a CRM's counts would replace the platform's conversions.
+    accept = Accept.DAILY if takes_daily or (not campaign and files[1:]) else Accept.LISTS
     data, others = read_business_files([each.content for each in files], answers, accept)
     if data and not campaign:
+        name = next(file.name for at, file in enumerate(files) if at not in others)
         raise Refusal(
-            "This is a list of orders or leads. Start the campaign from the ads’ results, then add it."
+            f"{f'“{name}”' if name else 'This'} holds a shop’s orders or a CRM’s leads. "
+            "Start the campaign from the ads’ results alone, then add it."
         )
     return prepared(campaign, data, answers.rates) if data and campaign else None, [
         files[at] for at in others

@@ -175,3 +175,34 @@ def test_a_zip_file_with_any_byte_changed_is_unpacked_or_refused():
         except Refusal:
             refused += 1
     assert refused > 100
+
+
+LEADS = {
+    "meta.csv": table("Day,Ad set name,Amount spent (USD),Leads", "2026-03-01,Forms,90,6"),
+    "crm.csv": table("Day,Ad set name,Qualified leads", "2026-03-01,Forms,1"),
+}
+
+
+def test_a_crms_counts_do_not_replace_the_leads_of_the_file_that_starts_a_campaign(editor):
+    page = drop(editor, None, LEADS)
+    assert page.status == 400
+    assert "“crm.csv” holds a shop’s orders or a CRM’s leads" in page.text
+
+
+def test_files_that_disagree_are_asked_about_though_only_one_names_its_currency(editor):
+    own = table("Day,Ad set name,Leads", "2026-03-01,Forms,1")
+    assert "Which was downloaded later?" in drop(editor, None, LEADS | {"crm.csv": own}).question
+
+
+def test_the_preview_names_a_shared_budget_once_and_calls_a_lifetime_budget_so(editor):
+    google = table(
+        "Day,Campaign,Budget,Budget name,Budget type,Currency code,Impr.,Cost,Conversions",
+        *(f"2026-03-01,{name},500,Core,Daily,USD,9000,200,4" for name in ("Drains", "Heaters")),
+    )
+    meta = table(
+        "Day,Ad set name,Ad set budget,Ad set budget type,Amount spent (USD),Purchases",
+        "2026-03-01,Festival,9000,Lifetime,210,9",
+    )
+    text = drop(editor, None, {"google.csv": google, "meta.csv": meta}).text
+    assert text.count("$500.00") == text.count("Shared budget Core: $500.00") == 1
+    assert "Lifetime budget of Festival: $9,000.00" in text

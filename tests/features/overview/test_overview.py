@@ -1,9 +1,10 @@
 import re
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 
 import pytest
+import time_machine
 from playwright.sync_api import expect
 from sqlalchemy import delete
 
@@ -15,12 +16,13 @@ from app.features.overview.service.summaries import summarise
 from app.records.ads import Ad, Level
 from app.records.outcomes import Adjustment
 from app.records.plans import Range
-from app.records.reports import Action
+from app.records.reports import Action, PaceStatus
 from app.records.results import Period
 from app.records.settings import Cadence, Goal, Monthly, Settings
 from app.store.database import db
 from app.store.plans import StoredSummary, latest_plan
 from app.store.results import load_history
+from app.store.teams import add_team
 from app.wording import words
 from benchmarks.installation import count_queries
 from tests.browsers import assert_accessible, sign_in_as
@@ -201,5 +203,15 @@ def test_a_week_with_broken_tracking_neither_improves_nor_meets_its_target(viewe
 
 def test_the_digest_gives_homes_stakes_and_names_the_client_among_several(owner, team):
     running(team, "Barren", [dict.fromkeys(USUAL_DAY, (10_000, 150, 0, 101, 0))] * 8)
+    add_team("Second client", owner.user)
     assert "€2,100 <small>at stake" in owner.get("/campaigns").text
     assert "• Acme: Barren (€2,100 at stake)" in owner.get("/digest").text
+
+
+def test_a_budget_that_runs_out_early_is_over_pace_and_only_its_overspend_is_at_stake(team):
+    with time_machine.travel(date(2026, 4, 27)):
+        campaign = running(team, "Tight", [USUAL_DAY] * 26, budget=Decimal(8800), monthly=Monthly())
+        (item,) = overview_of([campaign])
+    task = next(task for task in item.tasks if task.action is Action.CHECK_PACING)
+    assert "it would end €200 over" in words(task.cause)
+    assert (task.rough_stake, item.summary.pacing.status) == (200, PaceStatus.OVER)

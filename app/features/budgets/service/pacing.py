@@ -1,6 +1,6 @@
 """Spend so far against the budget, and where it will end at the present rate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -81,6 +81,8 @@ def pacing_on(day: int, history: History, settings: Settings) -> tuple[Pacing, P
         days_left=period.length - gone,
         projected=end,
     )
+    if has_started and pacing.runs_out_in is not None:
+        pacing = replace(pacing, status=PaceStatus.OVER)
     spent = np.append(spent, np.full(pacing.days_left, np.nan))
     shown = np.union1d(np.linspace(0, period.length - 1, MOST_POINTS).astype(int), max(gone - 1, 0))
     return pacing, PacingCurves(

@@ -108,8 +108,7 @@ def _pace_task(summary: Summary, settings: Settings, today: date, is_being_corre
         day = formats.day(pacing.period.end - timedelta(pacing.days_left - 1 - days))
         code = "overview.runs_out" if pacing.left > 0 else "overview.used_up"
         cause = say(code, day=day, days=count(pacing.days_left, "day"), end=end, **about)
-        # From that day on, all spend is beyond the budget.
-        return Task(Action.CHECK_PACING, cause, max(stake, WEEK * summary.daily_spend))
+        return Task(Action.CHECK_PACING, cause, stake)
     if pacing.status is PaceStatus.OVER:
         return Task(Action.CHECK_PACING, say("overview.over", end=end, **about), stake)
     if pacing.status is PaceStatus.UNDER and not is_being_corrected:

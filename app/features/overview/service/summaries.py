@@ -103,10 +103,11 @@ def _spend_without_results(
     spent, length = sum(part.exposure for part in each[since:]), sum(part.length for part in each[since:])
     if since and settings.goal.is_cost:
         cost = sum(part.exposure for part in each[:since]) / (sum(part.successes for part in each) or 1)
-    metric = str(settings.success)
+    metric, noun = str(settings.success), "day" if recent.period.dated else "period"
     if spent and (spent >= OVERDUE_RESULTS * cost if cost else length >= WEEK):
-        lasted = count(length, "day" if recent.period.dated else "period")
-        cause = say("overview.barren", spent=roughly(spent, settings), metric=metric, days=lasted)
+        cause = say(
+            "overview.barren", spent=roughly(spent, settings), metric=metric, days=count(length, noun)
+        )
         yield Task(Action.CHECK_SPEND, cause, WEEK * daily_spend)
         return
     totals = {row.key: row.recent.totals for row in plan.rows if row.recent and row.forecast.high}
@@ -121,15 +122,14 @@ def _spend_without_results(
         and totals[row.key].get(counted) == 0
         if won and totals[row.key].get(Metric.SPEND, 0) >= OVERDUE_RESULTS * used / won
     ]
-    if barren:
-        spent, names = (
-            sum(totals[row.key][Metric.SPEND] for row in barren),
-            listed([row.name for row in barren]),
+    if barren and plan.recent_period:
+        spent = sum(totals[row.key][Metric.SPEND] for row in barren)
+        names, days = listed([row.name for row in barren]), count(plan.recent_period.length, noun)
+        cause = say(
+            "overview.barren_rows", names=names, spent=roughly(spent, settings), metric=counted, days=days
         )
-        cause = say("overview.barren_rows", names=names, spent=roughly(spent, settings), metric=counted)
-        yield Task(
-            Action.CHECK_SPEND, cause, WEEK * float(sum(row.amount for row in barren)) / plan.period.length
-        )
+        a_day = float(sum(row.amount for row in barren)) / plan.period.length
+        yield Task(Action.CHECK_SPEND, cause, WEEK * a_day)
 
 
 def _ads_to_pause(results: Results, plan: Plan, recent: Totals) -> Iterator[Task]:
