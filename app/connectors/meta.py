@@ -366,6 +366,8 @@ def _budgets(account: PlatformAccount, campaign: _Campaign, ad_sets: list[_AdSet
         return
     if whole.delivery is Delivery.ACTIVE:
         whole = replace(whole, delivery=best_delivery([Delivery.ENDED, *(each.delivery for each in parts)]))
+    if not whole.ends_on and (ends := [each.ends_on for each in parts]) and all(ends):
+        whole = replace(whole, ends_on=max(filter(None, ends)))
     bids = {each.bidding for each in parts if each.delivery is whole.delivery}
     common = bids.pop() if len(bids) == 1 else _bidding(account, campaign.bid_strategy, None)
     yield replace(whole, bidding=common, by_hand=by_hand)

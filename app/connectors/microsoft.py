@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from importlib.resources import files
 from itertools import chain, count
@@ -116,6 +116,8 @@ class _Campaign(_Message):
     budget_id: str | None = None
     experiment_id: str | None = None
     bidding_scheme: _Scheme | None = None
+    end_date: datetime | None = None
+    use_campaign_level_dates: bool | None = None  # if not, each ad group has its own
 
 
 class _Experiment(_Message):
@@ -434,6 +436,7 @@ def _budget(campaign: _Campaign) -> LiveBudget:
         shared_id,
         bidding=_bidding(campaign.bidding_scheme) if campaign.bidding_scheme else None,
         by_hand=_INHERITED if campaign.experiment_id else "",
+        ends_on=campaign.end_date.date() if campaign.end_date and campaign.use_campaign_level_dates else None,
     )
 
 

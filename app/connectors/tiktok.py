@@ -4,11 +4,12 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from decimal import ROUND_UP, Decimal
 from math import ceil, nan
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct, field
 
@@ -118,6 +119,8 @@ class _Holder(Struct):
     conversion_bid_price: Decimal | None = None
     deep_bid_type: str | None = None
     roas_bid: Decimal | None = None
+    schedule_type: str | None = None
+    schedule_end_time: str | None = None  # in UTC, such as "2027-03-02 22:59:59"
 
     @property
     def is_smart_plus(self) -> bool:
@@ -200,16 +203,16 @@ class TikTok(Connector):
             groups[group.campaign_id].append(group)
         for campaign in campaigns.values():
             inside = groups[campaign.campaign_id]
-            if campaign.budget_optimize_on:  # its ad groups must then all bid alike
-                yield _budget(account, campaign, campaign, _bidding(inside[0]) if inside else None)
+            if campaign.budget_optimize_on:
+                yield _budget(account, campaign, campaign, inside)
             else:
-                yield from (_budget(account, group, campaign, _bidding(group)) for group in inside)
+                yield from (_budget(account, group, campaign, [group]) for group in inside)
         if (campaign_ids and campaigns.keys() >= set(campaign_ids)) or not self._shops(account):
             return
         kinds = {"gmv_max_promotion_types": ["PRODUCT_GMV_MAX", "LIVE_GMV_MAX"]}
         for each in self._list("gmv_max/campaign/get/", _Holder, account, filtering=kinds, page_size=100):
             yield replace(
-                _budget(account, each, each, None), by_hand="GMV Max is changed in TikTok Ads Manager."
+                _budget(account, each, each, []), by_hand="GMV Max is changed in TikTok Ads Manager."
             )
 
     def rows(self, selection: Selection, days: Period, by_ad: bool) -> Iterator[Row]:
@@ -393,8 +396,9 @@ CLIENT = TikTok
 
 
 def _budget(
-    account: PlatformAccount, holder: _Holder, campaign: _Holder, bidding: Bidding | None
+    account: PlatformAccount, holder: _Holder, campaign: _Holder, groups: list[_Holder]
 ) -> LiveBudget:
+    """`groups` are those that it pays for, which must all bid alike."""
     place, is_group = whole_campaign(campaign.campaign_name, campaign.campaign_id), holder is not campaign
     if is_group:
         place = replace(
@@ -412,10 +416,20 @@ def _budget(
         changes_at_midnight=is_group and not campaign.is_smart_plus,
         scheduled=holder.scheduled_budget or None,
         is_smart_plus=campaign.is_smart_plus,
-        bidding=bidding,
+        bidding=_bidding(groups[0]) if groups else None,
+        ends_on=_last_day(groups, account.time_zone),
         minimum=_minimum(holder, is_group, account.currency),
         maximum=campaign.budget if is_capped else None,
     )
+
+
+def _last_day(groups: list[_Holder], time_zone: str) -> date | None:
+    """A group that runs for ever has an end time too. TikTok's times leave summer time aside."""
+    ends = [each.schedule_end_time for each in groups if each.schedule_type == "SCHEDULE_START_END"]
+    if not groups or len(ends) < len(groups) or not all(ends):
+        return None
+    end = datetime.fromisoformat(max(map(str, ends))).replace(tzinfo=UTC).astimezone(ZoneInfo(time_zone))
+    return (end - (end.dst() or timedelta()) - timedelta(seconds=1)).date()
 
 
 def _minimum(holder: _Holder, is_group: bool, currency: str) -> Decimal | None:

@@ -132,6 +132,7 @@ def updated_holder(old: BudgetHolder, new: BudgetHolder, is_newer: bool = True) 
     kinds = [holder.kind for holder in (later, earlier) if holder.kind is not BudgetKind.UNKNOWN]
     # An amount for a lifetime cannot stand beside one for a day.
     is_comparable = len({kind if kind is not BudgetKind.SHARED else BudgetKind.DAILY for kind in kinds}) < 2
+    is_resumed = (earlier.delivery, later.delivery) == (Delivery.PAUSED, Delivery.ACTIVE)
     return BudgetHolder(
         old.level,
         new.place,
@@ -148,6 +149,7 @@ def updated_holder(old: BudgetHolder, new: BudgetHolder, is_newer: bool = True) 
         later.ends_on or (None if later.delivery is Delivery.ACTIVE else earlier.ends_on),
         old.row_key,
         old.unit,
+        later.budgets[-1].last if is_resumed and later.budgets else old.resumed_on,
     )
 
 

@@ -197,6 +197,7 @@ class BudgetHolder:
     ends_on: int | None = None  # its last day, counted as in `Period`
     row_key: str = ""
     unit: str = ""  # of a row's amounts: a kind of trial, or empty for the campaign's currency
+    resumed_on: int | None = None  # the day on which it was last seen to be switched on after a pause
 
     @property
     def amount(self) -> Decimal | None:

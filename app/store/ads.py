@@ -81,6 +81,7 @@ budget_holders = Table(
     Column("bidding", Document(Bidding | None), nullable=False),
     Column("minimum", Document(Decimal | None), nullable=False),
     Column("ends_on", Integer),
+    Column("resumed_on", Integer),
 )
 
 budgets = Table(

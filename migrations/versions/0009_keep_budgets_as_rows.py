@@ -48,6 +48,7 @@ def _create_tables() -> tuple[sa.Table, ...]:
         *(sa.Column(name, sa.String(16), nullable=False) for name in ("level", "kind", "delivery")),
         *(sa.Column(name, sa.Text, nullable=False) for name in (*HOLDER_TEXTS, *HOLDER_DOCUMENTS)),
         sa.Column("ends_on", sa.Integer),
+        sa.Column("resumed_on", sa.Integer),
         sa.PrimaryKeyConstraint("id", name="pk_budget_holders"),
     )
     op.create_index("ix_budget_holders_campaign_id", "budget_holders", ["campaign_id"])

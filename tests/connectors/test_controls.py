@@ -90,12 +90,12 @@ def test_the_bid_strategy_and_its_target_are_read(platform, pulled, world, by_gr
     ]
 
 
-@only(META, GOOGLE)
 @pytest.mark.parametrize("by_group", [False, True])
 @pytest.mark.parametrize(("days_left", "delivery"), [(0, Delivery.ACTIVE), (-1, Delivery.ENDED)])
 def test_a_holder_past_its_end_has_ended_whatever_its_status(reviews, world, by_group, days_left, delivery):
     world.campaigns[0].by_group, world.campaigns[0].ends_on = by_group, world.today() + timedelta(days_left)
-    assert reviews()[1].delivery is delivery
+    budget = reviews()[1]
+    assert (budget.delivery, budget.ends_on) == (delivery, world.campaigns[0].ends_on)
 
 
 @only(META)

@@ -160,6 +160,8 @@ def _campaign(campaign):
         "BudgetId": SHARED_ID if campaign.kind == "shared" else None,
         "ExperimentId": "70" if campaign.experiment_of else None,
         "BiddingScheme": scheme,
+        "EndDate": campaign.ends_on and f"{campaign.ends_on}T00:00:00",
+        "UseCampaignLevelDates": bool(campaign.ends_on),
     }
 
 

@@ -5,9 +5,10 @@ budget or to list GMV Max campaigns.
 """
 
 import json
-from datetime import date
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from math import inf
+from zoneinfo import ZoneInfo
 
 from tests.connectors.fakes.world import ACCOUNT_ID, CLIENT_ID, CLIENT_SECRET, CODE, TOKEN, Fault
 
@@ -127,10 +128,20 @@ def _holders(world, campaign, noun):
         holder["secondary_status"] = "CAMPAIGN_STATUS_DELETE"
     if not campaign.is_gmv_max:
         holder |= _settings(campaign, noun != "campaign")
+    if noun == "adgroup":
+        holder |= _schedule(campaign.ends_on, ZoneInfo(world.time_zone))
     return [
         holder | {f"{noun}_id": each, "operation_status": "ENABLE" if world.is_on(each) else "DISABLE"}
         for each in ids
     ]
+
+
+def _schedule(ends_on, zone):
+    if not ends_on:
+        return {"schedule_type": "SCHEDULE_FROM_NOW", "schedule_end_time": "2037-01-01 00:00:00"}
+    end = datetime.combine(ends_on, time(23, 59, 59), zone)
+    in_utc = end.astimezone(UTC) + end.dst()
+    return {"schedule_type": "SCHEDULE_START_END", "schedule_end_time": f"{in_utc:%Y-%m-%d %H:%M:%S}"}
 
 
 def _settings(campaign, is_group):

@@ -17,6 +17,7 @@ from app.store.teams import Role, memberships_of
 from tests.connectors.fakes import world as fake
 from tests.features.imports.previews import Page
 from tests.features.sources.connected import sync
+from tests.features.sources.mornings import run_the_schedule
 
 
 def consent_state(owner, shop, platform):
@@ -114,7 +115,8 @@ def test_a_sheet_shows_its_site_and_stops_when_whoever_added_it_leaves(shop, own
     assert "1 sheet" in owner.post(f"{team}/members/{editor.user.id}/remove", follow_redirects=True).text
     assert ("take it over" in sync(source).outcome, len(sheet.requests)) == (True, 1)
     owner.post(f"{team}/access", data={"grant": source.reference})
-    assert (sync(source).remedy, len(sheet.requests)) == (None, 2)
+    run_the_schedule()
+    assert (source.remedy, len(sheet.requests)) == (None, 2)
 
 
 @pytest.mark.parametrize("platform", ["google", "microsoft"])

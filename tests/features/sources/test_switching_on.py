@@ -130,3 +130,34 @@ def test_the_way_back_is_not_removed_unawares_and_a_lost_one_ends(overspending, 
     april(clock)
     run_the_schedule()
     assert (protections_of([shop]), "has been removed" in apply_troubles([shop])[shop.id]) == ([], True)
+
+
+def rows_now(campaign):
+    return [row.now for row in latest_plan(campaign).plan.rows]
+
+
+def test_the_best_goes_on_and_what_is_put_back_counts_at_once(overspending, shop, world, clock):
+    source = sync(overspending(4300, protects=True))
+    assert switched_on(world) == ["A"]
+    for _ in range(17):
+        end_the_day(world, clock)
+    run_the_schedule()
+    sync(source)
+    assert (live_total(world), rows_now(shop)) == (300, [100] * 3)
+
+
+def test_a_budget_that_somebody_switches_on_counts_until_it_proves_idle(start, shop, world, clock):
+    source, resting = start(9, 5, 2), world.campaigns[1]
+    resting.is_paused = True
+    for _ in range(10):
+        end_the_day(world, clock)
+    sync(source)
+    resting.is_paused = False
+    sync(source)
+    assert rows_now(shop) == [100] * 3
+    resting.is_paused = True  # so that it spends nothing, though it is on at each sync
+    for _ in range(8):
+        end_the_day(world, clock)
+    resting.is_paused = False
+    sync(source)
+    assert rows_now(shop) == [100, 0, 100]

@@ -171,6 +171,8 @@ def _had_its_turn(campaign: Campaign, plan: Plan) -> bool:
 def _check_results(plan: Plan, sources: list[Source]) -> None:
     if plan.has_tracking_alert:
         raise Refusal("The plan has a tracking alert.")
+    if plan.budget_jumped:
+        raise Refusal("The plan changes the total by more than the change cap, which a person must approve.")
     if plan.problem:
         raise Refusal(words(plan.problem))
     if any(code_of(alert) == Alert.LATE_CHANNEL for alert in plan.alerts):
@@ -263,7 +265,7 @@ def _lowered(
     While that cannot be done, one more budget is paused, and the others share its money. It is one that
     cannot go so low, or not in time, and of those the one that the plan favours least.
     """
-    kept = sorted(running, key=lambda each: (each.budget.is_daily, each.planned / (each.now or 1)))
+    kept = sorted(running, key=lambda each: (each.budget.is_daily, each.favour))
     while kept:
         daily = [each for each in kept if each.budget.is_daily]
         room = a_day - bounds.daily_total([each for each in kept if not each.budget.is_daily])

@@ -33,7 +33,7 @@ class Running(NamedTuple):
     budget: LiveBudget
     rate: Decimal  # to the campaign's currency
     now: Decimal  # what the plan's rows that it pays for have for a day, in that currency
-    planned: Decimal  # and what they are to have
+    favour: tuple[Decimal, float]  # see `_favour`
 
 
 def daily_total(running: Collection[Running]) -> Decimal:
@@ -73,8 +73,8 @@ def covered(campaign: Campaign, live: Live) -> tuple[list[Running], Decimal]:
         for key, budget in live[source.id].items():
             if budget.delivery is Delivery.ACTIVE:
                 own = rows[account, key]
-                now, planned = sum(row.now for row in own), sum(row.amount for row in own)
-                running[account, key] = Running(source, budget, rate, now / days, planned / days)
+                now = sum(row.now for row in own) / days
+                running[account, key] = Running(source, budget, rate, now, _favour(own))
     chosen = [(account_of(each), each.on_platform()[1]) for each in ad_sources(campaign)]
 
     def is_read_live(row: PlanRow) -> bool:
@@ -86,6 +86,16 @@ def covered(campaign: Campaign, live: Live) -> tuple[list[Running], Decimal]:
 
     others = sum(row.now for each in rows.values() for row in each if not is_read_live(row))
     return list(running.values()), others / days
+
+
+def _favour(rows: Sequence[PlanRow]) -> tuple[Decimal, float]:
+    """Roughly the part of their amount that the plan leaves them, and then their results for the money.
+
+    A plan that cuts everything to almost nothing differs between rows only by rounding.
+    """
+    now = sum((row.now for row in rows), Decimal(0)) or Decimal(1)
+    results = sum(row.rate.estimate * float(row.now) for row in rows if row.rate)
+    return round(sum(row.amount for row in rows) / now, 1), results / float(now)
 
 
 def leave_for(campaign: Campaign, purpose: Purpose) -> AutoApply:

@@ -246,7 +246,7 @@ STOPPED_SHEET = "Whoever added it can no longer edit here. An owner can take it 
 _ADVICE = {
     Remedy.WAIT: " It will be tried again by itself.",
     Remedy.ANSWER: " Answer this under Sources.",
-    Remedy.IMPORT: " Import it once by hand, from Sources: your choices are remembered.",
+    Remedy.IMPORT: " Mend it and sync, or import it once by hand from Sources, and your choices are kept.",
 }
 
 

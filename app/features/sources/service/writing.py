@@ -29,7 +29,7 @@ from app.features.sources.service.reviewing import (
     way_back,
     why_stale,
 )
-from app.ingest.holders import overlaid
+from app.ingest.holders import updated_holder
 from app.jobs import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, leasing, report_progress
 from app.planner.amounts import step_to
 from app.records.ads import Ad, Budget, BudgetHolder, Delivery, Origin, account_key, payers_of
@@ -62,6 +62,7 @@ from app.store.sources import (
 
 APPROVAL_LASTS = timedelta(hours=1)  # a server that was down for longer must not wake up and move money
 READ_BACK_SECONDS = (0, 2, 5)  # before each look, as a platform may take a moment to show a write
+_DELIVERY_AFTER = {Act.PAUSE: Delivery.PAUSED, Act.RESUME: Delivery.ACTIVE}
 
 log = logging.getLogger(__name__)
 
@@ -389,13 +390,10 @@ def _with_written(
                 entry = replace(
                     step_to(entry.amount, holder.budgets, plan.period, entry.origin), first=day, last=day
                 )
-            holder = replace(holder, budgets=overlaid(holder.budgets, [entry]))
-            if change.act is not Act.SET and any(
-                holder_key(each) == holder_key(holder.place) for each in change.places
-            ):
-                holder = replace(
-                    holder, delivery=Delivery.PAUSED if change.act is Act.PAUSE else Delivery.ACTIVE
-                )
+            delivery = holder.delivery
+            if holder_key(holder.place) in map(holder_key, change.places):
+                delivery = _DELIVERY_AFTER.get(change.act, delivery)
+            holder = updated_holder(holder, replace(holder, budgets=(entry,), delivery=delivery))
         yield holder
 
 

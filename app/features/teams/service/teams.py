@@ -9,6 +9,7 @@ from app.http.allowances import throttle
 from app.mail import mailable_email
 from app.records.errors import Conflict, Refusal
 from app.store.database import db, transaction, utc_now
+from app.store.sources import Source, make_due
 from app.store.teams import (
     MAX_KEY_NAME_LENGTH,
     MAX_TEAM_NAME_LENGTH,
@@ -52,6 +53,7 @@ def take_over(team: Team, owner: User, references: Collection[str]) -> list[Gran
     taken = [each for each in others if each.reference in references]
     for each in taken:
         grant(each, owner)
+    make_due(each.id for each in taken if isinstance(each, Source))
     return taken
 
 
