@@ -173,6 +173,9 @@ def _render_index(campaign: Campaign, form: NewAdsForm) -> str:
         form=form,
         creatives=creatives_of(history, settings, previous),
         verdict=verdict_of(campaign, None, USUAL_MARGIN) if is_test(campaign.settings, results) else None,
+        scaled={row.ad.id for row in previous.rows if row.change > 0 and row.level is Level.AD}
+        if previous
+        else (),
         results=results,
         sums=sums.by_ad(results, settings),
         states=[states.get(ad.id, State.STOPPED) for ad in results.ads],

@@ -215,3 +215,21 @@ def test_a_budget_that_runs_out_early_is_over_pace_and_only_its_overspend_is_at_
     task = next(task for task in item.tasks if task.action is Action.CHECK_PACING)
     assert "it would end €200 over" in words(task.cause)
     assert (task.rough_stake, item.summary.pacing.status) == (200, PaceStatus.OVER)
+
+
+@time_machine.travel(date(2026, 4, 30))
+def test_a_budget_that_is_used_up_is_one_task(team):
+    campaign = running(team, "Spent", [USUAL_DAY] * 29, budget=Decimal(8000), monthly=Monthly())
+    assert [task.action for task in overview_of([campaign])[0].tasks] == [Action.CHECK_PACING]
+
+
+@time_machine.travel(date(2026, 4, 30))
+def test_a_cut_on_the_months_last_day_has_only_that_day_at_stake(team):
+    campaign = running(team, "Tight", [USUAL_DAY] * 29, budget=Decimal(8900), monthly=Monthly())
+    stakes = {task.action: task.rough_stake for task in overview_of([campaign])[0].tasks}
+    assert stakes[Action.APPLY_PLAN] == pytest.approx(stakes[Action.CHECK_PACING], rel=0.1)
+
+
+def test_a_miss_too_small_to_show_is_called_narrow(owner, team):
+    running(team, "Close", [dict.fromkeys(USUAL_DAY, (10_000, 150, 10, 200.01, 0))] * 3)
+    assert ">Narrowly missed<" in owner.get("/campaigns").text

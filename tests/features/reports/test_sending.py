@@ -47,7 +47,7 @@ def test_a_month_is_set_against_the_whole_month_before_with_budget_target_and_ch
         re.sub("<[^>]+>", "", sheet(viewer.get(address(shop(team, october, november), november)))),
     )
     assert "Compared with 1–31 Oct 2026." in text
-    assert "Budget €3,000 for 1–30 Nov, 90% used" in text and "Target CPA €9.00, not met" in text
+    assert "Budget €3,000 for 1–30 Nov, 90% used" in text and "Target CPA €9.00, missed" in text
     assert "Meta €1,700" in text and "best" not in text
 
 

@@ -80,7 +80,7 @@ def test_no_gain_is_claimed_for_spend_that_drifted_or_for_ticks_that_spend_belie
 def test_plans_that_all_hold_are_not_called_unfollowed(viewer, team):
     campaign, _ = run(team, ticks=True, rates=dict.fromkeys(RATES, 0.2))
     assert (
-        "The plans asked for no change."
+        "The plans asked for no change to the budgets."
         in viewer.get(f"/campaigns/{campaign.id}/report?from=2026-03-04&to=2026-03-11").text
     )
 
@@ -124,3 +124,16 @@ def test_an_applied_change_stands_beside_what_followed(reading_key, viewer, camp
     assert (change["before"]["successes"], change["after"]["successes"]) == (36, 7)
     assert change["was_set"] == change["after"]["exposure"] > 100
     assert "What followed each change" in viewer.get(f"/campaigns/{campaign.id}/plans").text
+
+
+@pytest.mark.parametrize(("times", "is_followed"), [(1.5, True), (3, False)])
+def test_a_ticked_budget_that_went_far_beyond_the_plan_is_the_users_own(
+    reading_key, team, times, is_followed
+):
+    campaign, _ = run(team)
+    stored = latest_plan(campaign)
+    amounts = {row.key: max(row.now + row.change * Decimal(times), 0) for row in stored.plan.changes}
+    mark_applied(campaign, AUTHOR, stored, amounts=amounts)
+    enter(campaign, day(DAYS), USUAL_DAY)
+    changes = reading_key.get(f"campaigns/{campaign.id}/track-record").json["items"][0]["changes"]
+    assert ("Reviews" in [change["name"] for change in changes]) is is_followed

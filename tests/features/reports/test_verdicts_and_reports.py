@@ -15,7 +15,7 @@ from app.records.ads import Level, Status
 from app.records.errors import Refusal
 from app.records.reports import Decision, Grade, Standing
 from app.records.results import History, Results
-from app.records.settings import Aim, Goal, Settings, TrackingMark
+from app.records.settings import Aim, Event, Goal, Monthly, Settings, TrackingMark
 from app.wording import words
 
 SETTINGS = Settings(Goal.CONVERSIONS_PER_SPEND, Decimal(300), currency="EUR")
@@ -229,4 +229,17 @@ def test_broken_tracking_puts_a_report_in_doubt_only_where_it_is_a_notable_part(
     settings = replace(SETTINGS, tracking_marks=(mark,))
     report = make_report(results, settings, make_plan(results, settings))
     assert (report.has_broken_tracking, bool(report.notes)) == (is_in_doubt, is_in_doubt)
-    assert ("cannot be relied on" in words(report.headline)) is is_in_doubt
+    assert ("tracking seems to have been broken" in words(report.headline)) is is_in_doubt
+
+
+def test_ads_that_share_one_budget_are_reported_one_by_one_with_the_verdict_on_them():
+    days, settings = history(*[{"A1": (200, 60), "A2": (100, 10)}] * 30), replace(SETTINGS, level=Level.GROUP)
+    report = make_report(days, settings)
+    assert [row.name for row in report.rows] == ["A1", "A2"]
+    assert report.verdict.winner == judge(days, settings).winner == "A1"
+
+
+def test_part_of_a_month_gets_the_budget_that_its_events_give_it():
+    sale = Event(date(2026, 3, 1), date(2026, 3, 2), 3.0)
+    settings = replace(SETTINGS, budget=Decimal(3500), monthly=Monthly(), day_weights=(sale,))
+    assert make_report(history(*[CLEAR] * 5), settings, span=march(2, 3)).budget.amount == 400

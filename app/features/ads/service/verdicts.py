@@ -101,6 +101,11 @@ def is_test(settings: Settings, results: Results) -> bool:
     return settings.seeks_winner or _has_one_row(settings, results)
 
 
+def as_judged(settings: Settings, results: Results) -> Settings:
+    """Where all the ads share one budget, it is they that are compared."""
+    return replace(settings, level=Level.AD) if _has_one_row(settings, results) else settings
+
+
 def _has_one_row(settings: Settings, results: Results) -> bool:
     return len(results.ads) > 1 and len(rows_at(results.ads, settings.level, results.holders)) == 1
 
@@ -132,8 +137,7 @@ def judge(
     """
     if not 0 < margin <= WIDEST_MARGIN:
         raise Refusal(f"The margin must be above 0 and at most {WIDEST_MARGIN:g}.", "margin")
-    if is_one_budget := _has_one_row(settings, history.results):
-        settings = replace(settings, level=Level.AD)
+    is_one_budget, settings = _has_one_row(settings, history.results), as_judged(settings, history.results)
     observed = comparable(history, settings, previous)
     if span is not None:
         observed = cut(observed, positions(observed.periods, span))

@@ -19,7 +19,7 @@ from app.store.teams import Team
 
 AMOUNTS = ("Budget", "Spent", "Left", "Needed a day", "Projected end")
 COLUMNS = ("Client", "Campaign", "Period", "Currency", *AMOUNTS, "Pace", "Next month")
-WHOLE_RUNS = "Own dates"
+WHOLE_RUNS = "Total budgets, each over its own dates"
 
 
 @dataclass(frozen=True)

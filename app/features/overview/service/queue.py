@@ -12,7 +12,7 @@ from app.planner.activity import WEEK
 from app.planner.calendar import overdue
 from app.planner.phrases import roughly
 from app.records.ads import PER_DOLLAR
-from app.records.messages import count, say
+from app.records.messages import code_of, count, say
 from app.records.reports import Action, PaceStatus, Summary, Task
 from app.records.settings import Settings
 from app.store.campaigns import Campaign
@@ -75,7 +75,6 @@ def _own_tasks(
     """A campaign that has ended asks for nothing, and a plan whose period is over is not offered."""
     if settings.end_date and settings.end_date < today and plan.period.first > settings.end_date.toordinal():
         return
-    yield from summary.findings
     missing = overdue(plan.period, today)
     if not summary.latest:
         yield Task(Action.ADD_RESULTS, say("overview.no_results"))
@@ -89,6 +88,8 @@ def _own_tasks(
         pace = Task(Action.FINISH_APPLYING, cause, pace.at_stake)
     if pace:
         yield pace
+    is_used_up = pace and code_of(pace.cause) == "overview.used_up"  # which is why there is no plan to fix
+    yield from (each for each in summary.findings if not (is_used_up and each.action is Action.FIX_PLAN))
     if waiting:
         left = waiting.at_stake * (1 - len(plan.done) / max(plan.change_count, 1))
         yield replace(waiting, at_stake=left)

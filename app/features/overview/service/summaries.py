@@ -14,7 +14,7 @@ from app.planner.sums import adjusted_successes, joined, results_in, rolling, to
 from app.records.ads import PER_DOLLAR, Status
 from app.records.messages import code_of, count, say
 from app.records.plans import TRACKING_ALERTS, Plan
-from app.records.reports import Action, Summary, Task, Totals
+from app.records.reports import Action, Pacing, Summary, Task, Totals
 from app.records.results import History, Metric, Results
 from app.records.settings import Settings
 
@@ -48,6 +48,7 @@ def summarise(history: History, plan: Plan, settings: Settings) -> Summary:
             recent.rate * float(adjusted_successes(results, settings, plan).sum()) / recent.successes
         )
     paced = pacing_on(plan.period.first, history, settings) if plan.period.dated else None
+    pacing = paced[0] if paced else None
     won, days = rolling(np.array([(part.successes, part.length) for part in each]).reshape(-1, 2), periods).T
     alerts = sorted(plan.alerts, key=lambda alert: code_of(alert) not in TRACKING_ALERTS)
     findings = [*_ads_to_pause(results, plan, recent)] if recent else []
@@ -64,16 +65,16 @@ def summarise(history: History, plan: Plan, settings: Settings) -> Summary:
         before=before,
         adjusted_rate=adjusted_rate,
         series=tuple((won / days)[-SERIES_PERIODS:].tolist()),
-        pacing=paced[0] if paced else None,
+        pacing=pacing,
         alerts=tuple(alerts[:MOST_ALERTS]),
         daily_spend=daily_spend,
         findings=tuple(findings),
-        plan_task=_plan_task(plan, daily_spend),
+        plan_task=_plan_task(plan, daily_spend, pacing),
         has_broken_tracking=any(broken_days(history.results, settings, plan, span) for span in compared),
     )
 
 
-def _plan_task(plan: Plan, daily_spend: float) -> Task | None:
+def _plan_task(plan: Plan, daily_spend: float, pacing: Pacing | None) -> Task | None:
     """Changes that a limit or a new total calls for need making even if they gain nothing."""
     if not (plan.changes and plan.forecast):
         return None
@@ -90,7 +91,9 @@ def _plan_task(plan: Plan, daily_spend: float) -> Task | None:
     is_little = worth < (WORTH_A_RISK if may_lose else WORTH_A_VISIT) * budget and not has_new_total
     if is_priced and is_little and a_day < NEVER_LITTLE * PER_DOLLAR.get(plan.settings.currency, 1):
         return None
-    return Task(Action.APPLY_PLAN, plan.headline, WEEK * a_day)
+    # A total that steers a month to its budget stands only until that month ends.
+    days = min(pacing.days_left, WEEK) if pacing and plan.pacing and has_new_total else WEEK
+    return Task(Action.APPLY_PLAN, plan.headline, days * a_day)
 
 
 def _spend_without_results(

@@ -9,10 +9,11 @@ import numpy as np
 from app import formats
 from app.engine.gain import estimate_gain
 from app.engine.verdict import can_judge, scores_against_average
-from app.features.ads.service.verdicts import days_in_each, verdict_on
+from app.features.ads.service.verdicts import as_judged, days_in_each, verdict_on
 from app.features.reports.service.track_record import Checked, checked_plans, gain_from_plans
 from app.planner import phrases
 from app.planner.calendar import shifted
+from app.planner.events import weights_of
 from app.planner.observing import Observed
 from app.planner.pacing import daily_spend, month_of, months_in, window_on
 from app.planner.rounding import rounded
@@ -84,8 +85,9 @@ def make_report(
     if span is None or totals is None:
         return None
     kept = positions(observed.periods, span)
-    inside, so_far = cut(observed, kept), cut(observed, slice(kept.stop))
-    verdict, gain = verdict_on(inside, settings), _gain_over_even(so_far, kept.start)
+    judged, so_far = as_judged(settings, history.results), cut(observed, slice(kept.stop))
+    inside = cut(observed if judged is settings else comparable(history, judged, previous), kept)
+    verdict, gain = verdict_on(inside, judged), _gain_over_even(so_far, kept.start)
     plans = checked_plans(so_far, settings, issued)
     own = [each for each in plans if each.plan.period.last >= span.first]
     asked = [each for each in own if each.adherence is not None]
@@ -95,7 +97,7 @@ def make_report(
     summed = partial(_summed, results, adjusted, settings, judged_until)
     profit = float(adjusted @ margins(results.ads, settings)) - totals.exposure
     return Report(
-        settings=settings,
+        settings=judged,
         headline=_headline(totals, settings, is_broken=bool(broken[1])),
         totals=totals,
         before=total_of(each, earlier),
@@ -177,12 +179,11 @@ def _budget(
     amount = 0.0
     for at, month in enumerate(months_in(days)):
         window = window_on(month.first, spend, settings)
-        inside = min(days.last, window.period.last) - max(days.first, window.period.first) + 1
-        amount += (
-            (window.budget - (window.carried_over if at else 0))
-            * max(inside, 0)
-            / max(window.period.length, 1)
-        )
+        weights = weights_of(settings.day_weights, window.period)
+        inside = weights[
+            max(days.first - window.period.first, 0) : max(days.last - window.period.first + 1, 0)
+        ]
+        amount += (window.budget - (window.carried_over if at else 0)) * inside.sum() / (weights.sum() or 1)
     return ReportBudget(rounded(amount, settings), days)
 
 

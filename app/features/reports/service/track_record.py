@@ -31,6 +31,7 @@ from app.store.results import load_history
 
 FOLLOWED = 0.5  # the adherence from which a plan counts as followed
 SAME_AMOUNT = 0.01  # allows for rounding
+MOST_OVERSHOT = 2  # times the change that was asked for
 TINY = 1e-12
 
 RANGE_SCORE = float(ndtri(0.95))
@@ -97,10 +98,10 @@ def _size(row: IssuedRow) -> float:
 
 
 def _was_made(row: IssuedRow, was_set: float, is_ticked: bool) -> bool:
-    """A budget that merely came near the planned amount is the user's own doing, unless it was ticked."""
+    """An amount near the planned one counts only if it was ticked. One far beyond it is the user's own."""
     now, amount = float(row.now), float(row.amount)
     if is_ticked:
-        return (was_set - now) * np.sign(amount - now) > SAME_AMOUNT * _size(row)
+        return SAME_AMOUNT < (was_set - now) / (amount - now) <= MOST_OVERSHOT
     return abs(was_set - amount) <= min(max(amount / 1000, 0.5), _size(row) / 10)
 
 
