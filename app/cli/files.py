@@ -3,12 +3,14 @@
 import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import wraps
 from itertools import islice
 from typing import Any
 
 import click
 import numpy as np
+from click import Option
 
 from app.exports.results import results_text
 from app.ingest.accounts import in_currency
@@ -143,6 +145,16 @@ def _covers_many_days(file: Examined) -> bool:
     return 0 < _MOST_USE * float(budgets) < float(np.nansum(results.column(Metric.SPEND)))
 
 
+class Word(click.Choice):
+    """A member of an enum, by its value, in any case and with hyphens or underscores."""
+
+    def __init__(self, kind: type[StrEnum]) -> None:
+        super().__init__(list(kind))
+
+    def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
+        return str(choice).lower().replace("-", "_")
+
+
 def _pairs(texts: Sequence[str], kind: click.ParamType) -> dict[str, Any]:
     pairs = [text.rpartition("=") for text in texts]
     if not all(name for name, _, _ in pairs):
@@ -151,7 +163,7 @@ def _pairs(texts: Sequence[str], kind: click.ParamType) -> dict[str, Any]:
 
 
 def _columns(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, Meaning]:
-    return _pairs(texts, click.Choice(Meaning, case_sensitive=False))
+    return _pairs(texts, Word(Meaning))
 
 
 def _rates(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, float]:
@@ -162,83 +174,55 @@ def _period(context: click.Context, option: click.Parameter, text: str | None) -
     return parse_period(*text.split("..", 1)) if text else None
 
 
-def _choice(kind: Any) -> dict[str, Any]:
-    """The settings of a flag whose value is a member of an enum, spelled as its value."""
-    return {
-        "type": click.Choice([each.value for each in kind]),
-        "callback": lambda _, __, text: text and kind(text),
-    }
-
-
-# By the answer that each gives.
-_FLAGS: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "columns": (
-        "--column",
-        f"What a column means: {', '.join(Meaning)}.",
-        {"metavar": "HEADER=MEANING", "multiple": True, "callback": _columns},
+# Each is named after the field of `ImportAnswers` that it answers.
+_FLAGS = [
+    Option(
+        ["--column", "columns"],
+        metavar="HEADER=MEANING",
+        multiple=True,
+        callback=_columns,
+        help=f"What a column means: {', '.join(Meaning)}.",
     ),
-    "date_order": ("--date-order", "How to read 03/04/2026.", _choice(DateOrder)),
-    "date_span": ("--date-span", "What a row’s single date stands for.", _choice(DateSpan)),
-    "decimal_mark": ("--decimal-mark", "How to read 1.234.", _choice(DecimalMark)),
-    "period": (
-        "--period",
-        "The dates of a file that has none.",
-        {"metavar": "START[..END]", "callback": _period},
+    Option(["--date-order"], type=Word(DateOrder), help="How to read 03/04/2026."),
+    Option(["--date-span"], type=Word(DateSpan), help="What a row’s single date stands for."),
+    Option(["--decimal-mark"], type=Word(DecimalMark), help="How to read 1.234."),
+    Option(["--period"], metavar="START[..END]", callback=_period, help="The dates of a file that has none."),
+    Option(["--year"], type=int, metavar="YEAR", help="The year of the latest date, where dates have none."),
+    Option(["--sheet"], metavar="NAME", help="The sheet of a workbook."),
+    Option(["--values"], type=Word(Metric), help="What a sheet with a column per ad or day counts."),
+    Option(
+        ["--result-type", "result_types"],
+        metavar="TYPE",
+        multiple=True,
+        help="Which of Meta’s results are conversions, or “all”.",
     ),
-    "year": (
-        "--year",
-        "The year of the latest date, where dates have none.",
-        {"type": int, "metavar": "YEAR"},
+    Option(["--channel"], metavar="NAME", help="The channel of ads that have none in the file."),
+    Option(
+        ["--campaign", "campaigns"], metavar="NAME", multiple=True, help="Read only this platform campaign."
     ),
-    "sheet": ("--sheet", "The sheet of a workbook.", {"metavar": "NAME"}),
-    "values": ("--values", "What a sheet with a column per ad or day counts.", _choice(Metric)),
-    "result_types": (
-        "--result-type",
-        "Which of Meta’s results are conversions, or “all”.",
-        {"metavar": "TYPE", "multiple": True},
+    Option(["--only-currency"], metavar="CODE", help="Read only the rows in this currency."),
+    Option(["--repeats"], type=Word(Repeats), help="Whether identical rows are added up or count once."),
+    Option(["--trust-rows"], is_flag=True, help="Accept rows that fail a check, such as against the total."),
+    Option(["--without"], type=Word(Metric), multiple=True, help="A goal’s metric that a file may lack."),
+    Option(["--money-unit"], type=Word(MoneyUnit), help="What a file’s amounts are counted in."),
+    Option(["--identity"], type=Word(Identity), help="Whether ads that seem renamed are the earlier ones."),
+    Option(["--overlap"], type=Word(Overlap), help="Whether a file replaces the ranges that it overlaps."),
+    Option(["--newer"], metavar="FILE", multiple=True, help="The later of two downloads in a ZIP file."),
+    Option(
+        ["--rate", "rates"],
+        metavar="CODE=RATE",
+        multiple=True,
+        callback=_rates,
+        help="What one unit of another currency is worth in the first file’s.",
     ),
-    "channel": ("--channel", "The channel of ads that have none in the file.", {"metavar": "NAME"}),
-    "campaigns": ("--campaign", "Read only this platform campaign.", {"metavar": "NAME", "multiple": True}),
-    "only_currency": ("--only-currency", "Read only the rows in this currency.", {"metavar": "CODE"}),
-    "repeats": ("--repeats", "Whether identical rows are added up or count once.", _choice(Repeats)),
-    "trust_rows": (
-        "--trust-rows",
-        "Accept rows that fail a check, such as against the file’s total.",
-        {"is_flag": True},
-    ),
-    "without": (
-        "--without",
-        "Go on although a file lacks this metric of the goal.",
-        {"type": click.Choice(Metric, case_sensitive=False), "multiple": True},
-    ),
-    "money_unit": ("--money-unit", "What a file’s amounts are counted in.", _choice(MoneyUnit)),
-    "identity": (
-        "--identity",
-        "Whether ads that may have been renamed or moved are the earlier ones.",
-        _choice(Identity),
-    ),
-    "overlap": (
-        "--overlap",
-        "Whether a file replaces the earlier ranges that it overlaps.",
-        _choice(Overlap),
-    ),
-    "newer": (
-        "--newer",
-        "The later download, of two in a ZIP file that end on the same day.",
-        {"metavar": "FILE", "multiple": True},
-    ),
-    "rates": (
-        "--rate",
-        "What one unit of another currency is worth in the first file’s.",
-        {"metavar": "CODE=RATE", "multiple": True, "callback": _rates},
-    ),
-}
+]
 
 
 def _how_to_answer(question: Question) -> str:
-    flag, _, settings = _FLAGS[str(question.field)]
-    if not question.choices or settings.get("is_flag"):
-        return f"Answer with {flag} {settings.get('metavar', '')}".rstrip() + "."
+    option = next(each for each in _FLAGS if each.name == question.field)
+    flag = option.opts[0]
+    if not question.choices or option.is_flag:
+        return f"Answer with {flag} {option.metavar or ''}".rstrip() + "."
     choices = list(question.choices.items())
     lines = [
         f"  {flag} {shlex.quote(choice)}" + f"  ({label})" * (choice not in label)
@@ -248,20 +232,16 @@ def _how_to_answer(question: Question) -> str:
     return "\n".join(["Answer with one of:", *lines[:_CHOICES_NAMED], *more])
 
 
-def _with_flags(command: Callable[..., Any]) -> Callable[..., Any]:
-    for name, (flag, help_text, settings) in reversed(_FLAGS.items()):
-        command = click.option(flag, name, help=help_text, **settings)(command)
-    return command
-
-
 def _take_answers(options: dict[str, Any]) -> ImportAnswers:
-    return ImportAnswers(**{name: value for name in _FLAGS if (value := options.pop(name))})
+    return ImportAnswers(
+        **{str(each.name): value for each in _FLAGS if (value := options.pop(str(each.name)))}
+    )
 
 
 def _own_answers(
     context: click.Context, option: click.Parameter, pairs: Sequence[tuple[str, str]]
 ) -> dict[str, ImportAnswers]:
-    parser = click.command(add_help_option=False)(_with_flags(lambda: None))
+    parser = click.Command("--for", params=[*_FLAGS], add_help_option=False)
     try:
         parsed = {name: parser.make_context("--for", shlex.split(flags)).params for name, flags in pairs}
     except ValueError as error:
@@ -269,16 +249,15 @@ def _own_answers(
     return {name: _take_answers(options) for name, options in parsed.items()}
 
 
-def file_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command FILE... and the reader's flags, as the one argument `files`."""
+def file_command(callback: Callable[..., None]) -> click.Command:
+    """A command that takes FILE... and the reader's flags, as the one argument `files`."""
 
-    @wraps(command)
+    @wraps(callback)
     def with_files(paths: Sequence[str], own: dict[str, ImportAnswers], **options: Any) -> None:
-        command(files=Files(paths, _take_answers(options), own), **options)
+        callback(files=Files(paths, _take_answers(options), own), **options)
 
-    own_option = click.option(
-        "--for",
-        "own",
+    own = Option(
+        ["--for", "own"],
         type=(str, str),
         multiple=True,
         callback=_own_answers,
@@ -286,12 +265,16 @@ def file_options(command: Callable[..., None]) -> Callable[..., None]:
         help="Answers for one file only, as in: --for a.csv '--period 2026-03-01'.",
     )
     path = click.Path(exists=True, dir_okay=False, allow_dash=True)
-    paths = click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=path)
-    return paths(_with_flags(own_option(with_files)))
+    command = click.command()(with_files)
+    command.params += [
+        click.Argument(["paths"], metavar="FILE...", nargs=-1, required=True, type=path),
+        *_FLAGS,
+        own,
+    ]
+    return command
 
 
-@click.command()
-@file_options
+@file_command
 def read(files: Files) -> None:
     """Print what an import of these files, in this order, would store, as CSV."""
     loaded = files.read()

@@ -4,32 +4,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
-from enum import StrEnum
 from typing import Any
 
 import click
 
 from app import formats
-from app.cli.files import Files, file_options
+from app.cli.files import Files, Word, file_command
 from app.exports.plans import plan_text
 from app.ingest.answers import parse_period
+from app.planner.calendar import suggested_lift
 from app.planner.estimates import fit
-from app.planner.events import suggested_lift
 from app.planner.observing import observe
 from app.planner.outcomes import is_profit, sold_as, suggested_role
 from app.planner.phrases import listed
 from app.planner.plans import plan_for
 from app.planner.rows import rows_at
-from app.planner.settings import (
-    check_outcome,
-    check_settings,
-    natural_cadence,
-    natural_goal,
-    natural_level,
-    possible_goals,
-    steady_budget,
-    with_implied,
-)
+from app.planner.settings import check_outcome, check_settings, settings_for, steady_budget, with_implied
 from app.records.ads import Level, Status
 from app.records.errors import Refusal
 from app.records.outcomes import Adjustment, Role
@@ -53,16 +43,6 @@ from app.wording import words
 
 BUSINESS_FILE: dict[str, Any] = {"multiple": True, "type": click.Path(exists=True, dir_okay=False)}
 CLASSIC_OPTIONS = {"prior", "discount", "cutoff", "cut_level"}
-
-
-class Word(click.Choice):
-    """A member of an enum, by its value, in any case and with hyphens or underscores."""
-
-    def __init__(self, kind: type[StrEnum]) -> None:
-        super().__init__(list(kind))
-
-    def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
-        return str(choice).lower().replace("-", "_")
 
 
 def _number(context: click.Context, option: click.Parameter, text: str | None) -> Decimal | None:
@@ -92,7 +72,7 @@ def _number_option(flag: str, metavar: str, text: str) -> Any:
     return click.option(flag, metavar=metavar, callback=_number, help=text)
 
 
-@click.command()
+@file_command
 @_number_option("--budget", "N", "Money or trials for a usual period. By default, what the rows have now.")
 @click.option("--goal", type=Word(Goal), help="By default, the one nearest to money that the files allow.")
 @click.option(
@@ -133,7 +113,6 @@ def _number_option(flag: str, metavar: str, text: str) -> Any:
 )
 @click.option("--crm", **BUSINESS_FILE, help="A CRM’s leads, deals or daily counts.")
 @click.option("--outcome", metavar="NAME", help="An outcome to plan for.  [default: the CRM’s first]")
-@file_options
 def plan(
     files: Files, running: tuple[str, ...], sales: tuple[str, ...], crm: tuple[str, ...], **options: Any
 ) -> None:
@@ -161,7 +140,7 @@ def plan_of(results: Results, currency: str, given: dict[str, Any]) -> Plan:
     settings = _settings(results, currency, dict(given))
     results = with_tallies_placed(results, settings)
     settings = _with_suggested_roles(results, _with_outcome(results, settings, "goal" in given))
-    check_settings(replace(settings, budget=given.get("budget", Decimal(1))))
+    check_settings(settings)
     results = with_retired_gathered(results, settings)
     observed = observe(History(results), settings)
     if "budget" not in given:
@@ -181,9 +160,9 @@ def _with_outcome(results: Results, settings: Settings, has_goal: bool) -> Setti
     if not name:
         return settings
     outcome = next((each for each in results.outcomes if each.key == outcome_key(name)), Outcome(name))
-    goal = Goal.REVENUE_PER_SPEND if outcome.is_money else Goal.CONVERSIONS_PER_SPEND
     value = settings.value or (Decimal(1) if outcome.is_money and is_profit(name) else None)
-    settings = replace(settings, goal=settings.goal if has_goal else goal, outcome=outcome.name, value=value)
+    goal = settings.goal if has_goal else Goal.of(outcome)
+    settings = replace(settings, goal=goal, outcome=outcome.name, value=value)
     check_outcome(results, settings)
     return settings
 
@@ -229,20 +208,15 @@ def _left_out(issued: Plan) -> list[str]:
 
 
 def _settings(results: Results, currency: str, given: dict[str, Any]) -> Settings:
-    goal = given.pop("goal", None) or natural_goal(results)
-    if goal not in (possible := possible_goals(results)):
-        others = f" They allow {', '.join(possible)}." if possible else ""
-        raise Refusal(f"The goal {goal} needs {goal.success} and {goal.cost}, which the files lack.{others}")
-    level = given.pop("level", None) or natural_level(results, goal)
+    natural = settings_for(results, currency, given.pop("goal", None), given.pop("level", None))
     given["day_weights"] = tuple(
-        Event(days.start, days.end, suggested_lift(results, goal, days) if lift is None else float(lift))
+        Event(
+            days.start, days.end, suggested_lift(results, natural.goal, days) if lift is None else float(lift)
+        )
         for days, lift in given.pop("events", ())
     )
-    limits, terms = _share_limits(given, level), _in_settings_terms(given)
-    settings = Settings(
-        goal, Decimal(0), currency=currency, cadence=natural_cadence(results), level=level, limits=limits
-    )
-    return replace(settings, **with_implied(terms))
+    limits = _share_limits(given, natural.level)
+    return replace(natural, limits=limits, **with_implied(_in_settings_terms(given)))
 
 
 def _share_limits(given: dict[str, Any], level: Level) -> tuple[Limit, ...]:

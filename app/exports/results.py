@@ -8,7 +8,7 @@ import numpy as np
 
 from app.exports.cells import csv_file, csv_text, id_cell, number_cell, text_cell
 from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, accounts_of, holders_of
-from app.records.arrays import Floats
+from app.records.arrays import Floats, highest_by
 from app.records.results import METRICS, Period, Results
 
 COLUMNS = ("start", "end", "channel", "campaign", "group", "ad_id", "ad", *METRICS)
@@ -36,8 +36,7 @@ def results_csv(results: Results, currency: str) -> bytes:
 
 def _with_rows_for_budgets(results: Results) -> Results:
     """Add a row without figures for each latest budget that was set for a day without results."""
-    last_days = np.full(len(results.ads), -1)
-    np.maximum.at(last_days, results.ad_index, results.bounds()[1])
+    last_days = highest_by(results.ad_index, results.bounds()[1], len(results.ads))
     members: dict[int, tuple[Budget, list[int]]] = {}
     for ad, holder in enumerate(holders_of(results.ads, results.holders)):
         if holder and holder.budgets:

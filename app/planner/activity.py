@@ -3,7 +3,6 @@
 Results arrive one ad account at a time, so each ad is judged against its own account's latest.
 """
 
-from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from app.planner.rows import ad_key
 from app.records.ads import Ad, BudgetHolder, Delivery, Status, account_key, holders_of
-from app.records.arrays import Flags, Floats, Ints
+from app.records.arrays import Flags, Floats, Ints, highest_by, numbered
 from app.records.plans import Plan
 from app.records.results import Metric, Results, ends_of
 from app.records.settings import Goal
@@ -58,7 +57,7 @@ def activity_of(
 ) -> Activity:
     """`is_funded` marks the ads whose row has a budget now. `span` is a planned period's length."""
     ads, holders = results.ads, holders_of(results.ads, results.holders)
-    account = _numbered(map(account_key, ads))
+    account = numbered(map(account_key, ads))
     ends = np.array([period.last for period in results.periods], np.int64)[results.period_index]
     delivered = _delivered(results, goal)
     last_listed = _latest(results.ad_index, ends, len(ads))
@@ -83,7 +82,7 @@ def activity_of(
         [each and each.delivery is Delivery.ACTIVE for each in holders], bool
     )
     # A live budget speaks for the ads that it last paid for.
-    payer = _numbered(id(holder) if holder else -row for holder, row in zip(holders, row_of_ad, strict=True))
+    payer = numbered(id(holder) if holder else -row for holder, row in zip(holders, row_of_ad, strict=True))
     is_on = has_live_budget & (last_ran == _latest(payer, last_ran, len(ads))[payer])
     is_on |= np.array([each is Delivery.ACTIVE for each in said], bool)
     alive = lag < max(CHANNEL_STOPPED_AFTER, STOPPED_AFTER * span + 1)
@@ -120,11 +119,6 @@ def with_steps(activity: Activity, row_of_ad: Ints, is_started: Flags, is_at_zer
     return replace(activity, states=states, delivering=delivering, now=activity.now * delivering)
 
 
-def _numbered(keys: Iterable[Hashable]) -> Ints:
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
-
-
 def _delivery(ad: Ad, holder: BudgetHolder | None) -> Delivery:
     """An ad runs only while its holder does, but a holder's running says nothing about one ad in it."""
     return holder.delivery if holder and holder.delivery.is_off else ad.delivery
@@ -146,9 +140,7 @@ def _delivered(results: Results, goal: Goal) -> Flags:
 
 
 def _latest(owner: Ints, ends: Ints, owners: int) -> Ints:
-    latest = np.full(owners, NEVER, np.int64)
-    np.maximum.at(latest, owner, ends)
-    return latest
+    return highest_by(owner, ends, owners, NEVER)
 
 
 def _announced(results: Results, ends: Ints) -> Flags:

@@ -11,8 +11,8 @@ from app.engine.assessment import Learned
 from app.engine.observations import Mark, Observations
 from app.planner.activity import WEEK, State
 from app.planner.bidding import bid_advice
+from app.planner.calendar import weights_of
 from app.planner.estimates import Estimates, SpendResponse, without
-from app.planner.events import weights_of
 from app.planner.observing import Observed, complete_rows
 from app.planner.phrases import (
     RATE_NAMES,

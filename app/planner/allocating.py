@@ -163,25 +163,28 @@ def propose(estimates: Estimates, settings: Settings, *limits: Bounds) -> Propos
 def _not_worth_changing(estimates: Estimates, amounts: Floats, budget: float, settings: Settings) -> Flags:
     """The running rows whose edits would not repay the time that they take, unless a new total needs them."""
     now, free = estimates.now, estimates.observed.competing
-    rises, falls = (amounts - now) @ free > SLIGHT * budget, now @ free > (1 + SLIGHT) * budget
-    is_needed = rises & (amounts >= now) | falls & (amounts <= now)
+    total_now, total = float(now @ free), float(amounts @ free)
     worths = worths_of(estimates, amounts, settings)
     a_dollar = PER_DOLLAR.get(settings.currency, 1) * estimates.pace.period.length
-    # The best rise and the best cut come first, as each needs the other.
-    is_best = [np.argmax(worths * side) for side in (amounts > now, amounts < now)]
-    ranks = np.argsort(np.lexsort((-worths, ~np.isin(np.arange(len(now)), is_best))))
     least = np.clip(a_dollar, *np.multiply(LEAST_WORTH, budget / free.sum()))
-    further = max(least, FURTHER_WORTH * budget / max(free.sum(), USUAL_ROWS))
-    has_aim = bool(settings.value or (settings.target and settings.target_moves_money))
-    saves = (amounts < now) & (
-        has_aim and SAME_SPEND * float(amounts @ free) < min(float(now @ free), budget)
+
+    # The best rise and the best cut come first, as each needs the other.
+    is_best = np.isin(
+        np.arange(len(now)), [np.argmax(worths * side) for side in (amounts > now, amounts < now)]
     )
-    least = np.maximum(
-        np.where((ranks < FEW_EDITS) | saves, least, further), LEAST_RETURN * abs(amounts - now)
-    )
-    is_trifle = free & ~is_needed & (now > 0) & (worths < least)
-    if not np.isclose(now @ free, budget) and not (free & ~is_trifle).any():
-        is_trifle[np.argmax((amounts - now) * (budget - now @ free))] = False  # it makes up the total
+    is_further = np.argsort(np.lexsort((-worths, ~is_best))) >= FEW_EDITS
+    has_aim = settings.value or (settings.target and settings.target_moves_money)
+    if has_aim and SAME_SPEND * total < min(total_now, budget):
+        is_further &= amounts >= now  # every cut that saves money counts
+    least = np.maximum(least, is_further * FURTHER_WORTH * budget / max(free.sum(), USUAL_ROWS))
+
+    is_trifle = free & (now > 0) & (worths < np.maximum(least, LEAST_RETURN * abs(amounts - now)))
+    if total - total_now > SLIGHT * budget:
+        return is_trifle & (amounts < now)
+    if total_now > (1 + SLIGHT) * budget:
+        return is_trifle & (amounts > now)
+    if not np.isclose(total_now, budget) and not (free & ~is_trifle).any():
+        is_trifle[np.argmax((amounts - now) * (budget - total_now))] = False  # it makes up the total
     return is_trifle
 
 

@@ -16,7 +16,7 @@ from app.engine.money import Move
 from app.engine.observations import Choice, Mark, Observations
 from app.engine.thompson import gather
 from app.planner.activity import WEEK
-from app.planner.events import lifts_of
+from app.planner.calendar import lifts_of
 from app.planner.observing import Observed
 from app.planner.pacing import Pace
 from app.records.arrays import Flags, Floats, Ints
@@ -271,7 +271,10 @@ def estimate(
     part, budget = min(pace.period.length / observed.span, 1), float(pace.budget)
     now, competing, evidence = observed.now * part, observed.competing, evidence_of(observed)
     lift = float(lifts_of(settings.day_weights, [pace.period])[0])
-    kept = _kept(now * observed.active, competing, budget)
+    fixed = (
+        now if observed.held_out is None else np.where(np.isnan(observed.held_out), now, observed.held_out)
+    )
+    kept = _kept(fixed * observed.active, competing, budget)
     choice = choice_for(settings, competing, budget - kept.sum(), pace.periods_left)
     counted, fit = as_counted(evidence), fitted.for_money
     if fit and settings.takes_small_steps:

@@ -45,7 +45,7 @@ def explained_rows(
     seen, bids = recent.most_seen(estimates), bid_advice(estimates, settings)
     facts = list(_facts(estimates, allocated, gains, rates, bids, settings))
     rate_ranges, forecasts = _ranges(rates), _ranges(forecast.rows) if forecast else None
-    advice, recents = advise(estimates, set_aside, settings), recent.recents_of(estimates)
+    advice, recents = advise(estimates, set_aside, settings), recent.recents_of(estimates, settings)
     marginal, curves = response.next_rates(amounts).tolist(), _curves(estimates, amounts, seen)
     for at, (row, funding, state, known) in enumerate(
         zip(observed.rows, observed.funding, observed.states, facts, strict=True)

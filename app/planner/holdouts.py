@@ -1,20 +1,19 @@
 """Holdout tests: which is worth running, what plans must do while one runs, and what it showed."""
 
 from dataclasses import dataclass, replace
-from datetime import date
 from enum import StrEnum
 
 import numpy as np
 
 from app.engine.incrementality import holdouts as statistics
 from app.planner.activity import WEEK, State
+from app.planner.calendar import weights_of
 from app.planner.observing import Observed
 from app.planner.outcomes import daily_sales, sold_as
-from app.planner.pacing import Pace, weights_of
 from app.planner.rounding import rounded
-from app.planner.rows import for_rows, nearest_adjusted, subjects
-from app.records.arrays import Flags, Floats
-from app.records.messages import Text, say
+from app.planner.rows import nearest_adjusted, subjects
+from app.records.arrays import Floats
+from app.records.messages import say
 from app.records.outcomes import HeldOut, Holdout, Role
 from app.records.plans import Plan, Range
 from app.records.results import Metric, Period, Results
@@ -136,18 +135,9 @@ def verdict_on(holdout: Holdout, results: Results, settings: Settings) -> Holdou
 
 
 def _daily(results: Results, rows: tuple[HeldOut, ...], metric: Metric, days: Period) -> Floats:
-    """The rows' figures together, each spread evenly over its period."""
     known = {level: subjects(results.ads, level, results.holders) for level in {each.level for each in rows}}
     ads = [ad for each in rows if each.key in known[each.level] for ad in known[each.level][each.key].members]
-    theirs = np.isin(results.ad_index, ads)
-    sums = np.bincount(
-        results.period_index[theirs], np.nan_to_num(results.column(metric)[theirs]), len(results.periods)
-    )
-    found = np.zeros(days.length)
-    for period, total in zip(results.periods, sums, strict=True):
-        if period.overlaps(days):
-            found[max(period.first - days.first, 0) : period.last - days.first + 1] += total / period.length
-    return found
+    return np.nan_to_num(results.rows(np.isin(results.ad_index, ads)).by_day(metric, days))
 
 
 def _usual_sales(results: Results, settings: Settings, metric: Metric, days: Period) -> Floats:
@@ -156,54 +146,38 @@ def _usual_sales(results: Results, settings: Settings, metric: Metric, days: Per
     return np.where(weights_of(events, days) == 1, daily_sales(results, metric, days), np.nan)
 
 
-@dataclass(frozen=True, eq=False)
-class UnderTest:
-    """What a plan is made from while a test holds some rows."""
-
-    observed: Observed
-    pace: Pace
-    settings: Settings
-    reasons: dict[str, Text]  # by the key of each row that is held
-
-    def explained(self, plan: Plan, settings: Settings) -> Plan:
-        """With the test as the reason for its rows, and the user's own settings."""
-        rows = (
-            replace(row, reason=self.reasons[row.key], limit="") if row.key in self.reasons else row
-            for row in plan.rows
-        )
-        limits_cost = 0.0 if self.reasons else plan.limits_cost  # the test's locks are not the user's limits
-        return replace(plan, settings=settings, rows=tuple(rows), limits_cost=limits_cost)
-
-
-def under_test(observed: Observed, pace: Pace, settings: Settings) -> UnderTest:
-    """The rows are locked, and what they do not spend goes to no other row, which would blur the test."""
-    if not (settings.holdouts and pace.period.dated):
-        return UnderTest(observed, pace, settings, {})
-    test, day = settings.holdouts[-1], date.fromordinal(pace.period.first)
-    amounts = for_rows(observed.rows, {each.key: each.amount * pace.period.length for each in test.rows})
-    is_held: Flags = np.array([each is not None for each in amounts]) & np.array(
-        [each not in (State.PAUSED, State.ENDED) for each in observed.states]
-    )
+def under_test(observed: Observed, period: Period, settings: Settings) -> tuple[Observed, Settings]:
+    """What to plan from while a test runs. Its rows are locked, and the others are planned without them."""
+    if not (settings.holdouts and period.dated):
+        return observed, settings
+    test, day = settings.holdouts[-1], period.start
+    amounts = observed.amounts_in(test) * period.length * (not test.is_off(day))
+    is_held = ~np.isnan(amounts)
     if not test.start <= day < test.end:
         # A test that was stopped in a week off still switches its rows back on.
         is_held &= (observed.now == 0) & (0 <= (day - test.end).days < WEEK)
-    if not is_held.any():
-        return UnderTest(observed, pace, settings, {})
-    week = (day - test.start).days // WEEK + 1
-    is_off = day < test.end and week % 2 == 1
-    held = {observed.rows[at]: amounts[at] or 0 for at in np.flatnonzero(is_held)}
+    held = {observed.rows[at]: rounded(amounts[at], settings) for at in np.flatnonzero(is_held)}
     keys = {key for row in held for key in row.keys}
-    locks = [
-        Limit(row.level, row.key, Bound.LOCK, rounded(amount * (not is_off), settings))
-        for row, amount in held.items()
-    ]
-    code = "why.test_over" if day >= test.end else "why.test_off" if is_off else "why.test_on"
+    limits = [each for each in settings.limits if each.key not in keys]
+    limits += [Limit(row.level, row.key, Bound.LOCK, amount) for row, amount in held.items()]
     states = tuple(
-        State.ACTIVE if each else state for each, state in zip(is_held, observed.states, strict=True)
+        State.ACTIVE if row in held else state
+        for row, state in zip(observed.rows, observed.states, strict=True)
     )
-    return UnderTest(
-        replace(observed, active=observed.active | is_held, states=states),
-        replace(pace, budget=max(pace.budget - sum(held.values()) * is_off, pace.budget / 2)),
-        replace(settings, limits=(*(each for each in settings.limits if each.key not in keys), *locks)),
-        {row.key: say(code, week=str(week), weeks=str(test.weeks)) for row in held},
+    held_out = np.where(is_held, amounts, np.nan) if held else None
+    observed = replace(observed, active=observed.active | is_held, states=states, held_out=held_out)
+    return observed, replace(settings, limits=tuple(limits))
+
+
+def with_test_explained(plan: Plan, observed: Observed, settings: Settings) -> Plan:
+    """With the test as the reason for its rows, and none of its locks passed off as the user's limits."""
+    if observed.held_out is None:
+        return plan
+    test, day = settings.holdouts[-1], plan.period.start
+    code = "why.test_over" if day >= test.end else "why.test_off" if test.is_off(day) else "why.test_on"
+    reason = say(code, week=str((day - test.start).days // WEEK + 1), weeks=str(test.weeks))
+    rows = (
+        row if np.isnan(amount) else replace(row, reason=reason, limit="")
+        for row, amount in zip(plan.rows, observed.held_out, strict=True)
     )
+    return replace(plan, settings=settings, rows=tuple(rows), limits_cost=0.0)

@@ -12,11 +12,12 @@ from app.engine.delay import judged_parts
 from app.engine.observations import Mark, Observations
 from app.planner.activity import WEEK, Activity, State, activity_of, with_steps
 from app.planner.amounts import Amounts, Funding, amounts_of, funding_of
-from app.planner.events import lifts_of
+from app.planner.calendar import lifts_of
 from app.planner.outcomes import Worth, sold_as, worth_of
 from app.planner.rounding import WHOLE_FROM, unit_digits
-from app.planner.rows import Row, row_of_ads, rows_at, subjects
+from app.planner.rows import Row, for_rows, row_of_ads, rows_at, subjects
 from app.records.arrays import Flags, Floats, Ints
+from app.records.outcomes import Holdout
 from app.records.plans import Basis, Plan
 from app.records.results import METRICS, History, Metric, Period, Results, ends_of
 from app.records.settings import Cadence, Goal, Settings
@@ -42,11 +43,19 @@ class Observed:
     comparable: Flags  # rows: those with that objective, or with none
     other_successes: Floats | None  # periods × rows: those of ads with another objective, if there are any
     worth: Worth | None  # where reported results are not all taken at face value
+    held_out: Floats | None = None  # rows: the amounts that a holdout test fixes, and otherwise NaN
 
     @property
     def competing(self) -> Flags:
         """The rows that the method splits the budget between."""
-        return self.active & self.comparable
+        rows = self.active & self.comparable
+        others = rows if self.held_out is None else rows & np.isnan(self.held_out)
+        return others if others.any() else rows
+
+    def amounts_in(self, test: Holdout) -> Floats:
+        """Rows: what each that is still under the test has on a day that it is on, and otherwise NaN."""
+        amounts = np.array(for_rows(self.rows, {each.key: each.amount for each in test.rows}), float)
+        return np.where([each in (State.PAUSED, State.ENDED) for each in self.states], np.nan, amounts)
 
     @property
     def lift(self) -> float:

@@ -15,13 +15,12 @@ import numpy as np
 
 from app import formats
 from app.planner.activity import CHANNEL_STOPPED_AFTER, WEEK
-from app.planner.calendar import gaps
-from app.planner.events import weights_of
+from app.planner.calendar import gaps, weights_of
 from app.planner.observing import Observed, join_overlaps
 from app.planner.phrases import exactly, roughly
 from app.planner.rounding import from_units, rounded
 from app.records.ads import BudgetKind
-from app.records.arrays import Flags, Floats, Ints
+from app.records.arrays import Flags, Floats, Ints, numbered
 from app.records.errors import Refusal
 from app.records.messages import Figure, Text, count, say
 from app.records.plans import Plan, PlanRow
@@ -74,7 +73,8 @@ def daily_spend(history: History, settings: Settings) -> DailySpend:
     if not results.periods:
         return DailySpend(0, np.zeros(0), np.zeros(0), np.ones(WEEK), events)
     days = Period(results.periods[0].first, max(period.last for period in results.periods))
-    spend, reported = _by_account(results, settings, days)
+    by_account = _by_account(results, settings, days)
+    spend, reported = np.nan_to_num(by_account), ~np.isnan(by_account)
     missing = _missing(reported) & ~_paused(history, days)[:, None]
     complete = np.where(missing.any(1), np.nan, spend.sum(1) / weights_of(events, days))
     weekdays = np.roll(_seasonal_indices(complete), days.last + 1)
@@ -102,25 +102,11 @@ def _ordinals(period: Period) -> Ints:
     return np.arange(period.first, period.last + 1)
 
 
-def _by_account(results: Results, settings: Settings, days: Period) -> tuple[Floats, Flags]:
-    """Days × ad accounts, as each has files of its own. A longer period is spread evenly over its days."""
-    places: dict[tuple[str, str], int] = {}
-    accounts = [
-        places.setdefault((ad.channel, ad.account_id or ad.account), len(places)) for ad in results.ads
-    ]
-    cells = results.period_index * len(places) + np.array(accounts)[results.ad_index]
-    cost = results.column(settings.goal.cost)
-    shape = (len(results.periods), len(places))
-    sums, counts = (
-        np.bincount(cells, each, shape[0] * shape[1]).reshape(shape)
-        for each in (np.nan_to_num(cost), ~np.isnan(cost))
-    )
-    spend, reported = np.zeros((days.length, len(places))), np.zeros((days.length, len(places)), bool)
-    for period, used, listed in zip(results.periods, sums, counts > 0, strict=True):
-        covered = slice(period.first - days.first, period.last - days.first + 1)
-        spend[covered] += used / period.length
-        reported[covered] |= listed
-    return spend, reported
+def _by_account(results: Results, settings: Settings, days: Period) -> Floats:
+    """Days × ad accounts, as each has files of its own. NaN where one has no results."""
+    accounts = numbered((ad.channel, ad.account_id or ad.account) for ad in results.ads)
+    own = (results.rows(accounts[results.ad_index] == each) for each in range(accounts.max() + 1))
+    return np.column_stack([each.by_day(settings.goal.cost, days) for each in own])
 
 
 def _missing(reported: Flags) -> Flags:
@@ -288,8 +274,18 @@ def pace(
         paced = _spread(period, spend, observed, settings, previous)
         return replace(paced, periods_left=periods_left)
     part = weights_of(settings.day_weights, period).sum() / max(observed.span, period.length)
-    budget = rounded(float(settings.budget) * part, settings)
+    whole = float(settings.budget) * part
+    budget = rounded(max(whole - _saved_by_test(observed, period, settings), whole / 2), settings)
     return Pace(period, max(budget, from_units(1, settings)), periods_left)
+
+
+def _saved_by_test(observed: Observed, days: Period, settings: Settings) -> float:
+    """What a holdout test leaves unspent in those days. To give it to other rows would blur the test."""
+    if not settings.holdouts:
+        return 0.0
+    test = settings.holdouts[-1]
+    days_off = sum(test.is_off(date.fromordinal(day)) for day in range(days.first, days.last + 1))
+    return days_off * float(np.nansum(observed.amounts_in(test)))
 
 
 def _reported_ages(results: Results, observed: Observed) -> tuple[int, ...] | None:
@@ -308,7 +304,8 @@ def _spread(
     period: Period, spend: DailySpend, observed: Observed, settings: Settings, previous: Plan | None
 ) -> Pace:
     window = window_on(period.first, spend, settings)
-    windows = [window]
+    saved = _saved_by_test(observed, replace(window.period, last=period.first - 1), settings)
+    windows = [replace(window, budget=window.budget - saved)]
     if settings.monthly:  # a week may reach into the next month
         windows += [month_window(month, period.first, settings) for month in months_in(period)[1:]]
     left = window.budget - spend.total(window.period)
@@ -318,6 +315,7 @@ def _spread(
     needed = (
         min(needed + _freed_by_endings(observed, period, days_left), max(needed, left)) if needed else 0.0
     )
+    needed = max(needed - _saved_by_test(observed, period, settings), needed / 2)
     if previous and previous.settings == settings:
         harmless = SHORTFALL * window.budget * period.length / days_left
         if (
@@ -396,19 +394,15 @@ def with_lifetime_amounts(
     position = {row.key: at for at, row in enumerate(observed.rows)}
 
     def lifetime_amount(row: PlanRow) -> Decimal | None:
-        funding, spend = (
-            observed.funding[position[row.key]],
-            observed.observations.exposure[:, position[row.key]],
-        )
+        funding = observed.funding[position[row.key]]
+        spend = observed.observations.exposure[:, position[row.key]]
         if row.holds or funding.kind is not BudgetKind.LIFETIME or not (row.holder and row.holder.amount):
             return None
         end = row.holder.ends_on or (settings.end_date or date.min).toordinal()
         if not (settings.goal.is_money and period.dated and row.amount and end >= period.first):
             return None
-        periods_left, total = (
-            (end - period.first + 1) / period.length,
-            float(row.holder.amount * funding.rate),
-        )
+        periods_left = (end - period.first + 1) / period.length
+        total = float(row.holder.amount * funding.rate)
         spent, implied = float(spend.sum()), total - float(row.now) * periods_left
         # It may have spent before the first results. Its pace then shows how much.
         if spend[:1].any() and implied - spent > UNSEEN_START * total:

@@ -14,7 +14,7 @@ from app.planner.allocating import Allocated, allocate_budget, propose
 from app.planner.estimates import ENGINE_VERSION, Estimates, Fitted, estimate, fit, gains_of
 from app.planner.explaining import explained_rows, subtotals_of
 from app.planner.headline import headline_of, outlook_of
-from app.planner.holdouts import under_test
+from app.planner.holdouts import under_test, with_test_explained
 from app.planner.limits import constraints_on
 from app.planner.observing import Observed, observe
 from app.planner.pacing import pace, with_lifetime_amounts
@@ -48,23 +48,12 @@ def plan_for(
 ) -> Plan:
     """The same, from a fit that is already at hand. One fit serves any budget, limits and target."""
     paced = pace(results, observed, settings, first_period, previous)
-    test = under_test(observed, paced, settings)
-    if problem := paced.problem or _nobody_to_fund(test.observed):
-        nothing = say("headline.nothing")
-        return Plan(
-            paced.period,
-            settings,
-            ENGINE_VERSION,
-            paced.budget,
-            nothing,
-            (),
-            None,
-            0.0,
-            problem,
-            paced.alerts,
-        )
-    estimates = estimate(results, test.observed, fitted, test.pace, test.settings)
-    return test.explained(plan_from(estimates, test.settings, previous), settings)
+    observed, locked = under_test(observed, paced.period, settings)
+    if problem := paced.problem or _nobody_to_fund(observed):
+        empty = Plan(paced.period, settings, ENGINE_VERSION, paced.budget, say("headline.nothing"), (), None)
+        return replace(empty, problem=problem, alerts=paced.alerts)
+    estimates = estimate(results, observed, fitted, paced, locked)
+    return with_test_explained(plan_from(estimates, locked, previous), observed, settings)
 
 
 def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = None) -> Plan:

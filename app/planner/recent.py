@@ -1,12 +1,14 @@
 """What each row was observed to do lately, with nothing estimated."""
 
 from itertools import repeat
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
 
 from app.planner.activity import WEEK
 from app.planner.estimates import Estimates, SpendResponse
+from app.planner.sums import results_in, summed
 from app.records.arrays import Flags, Floats
 from app.records.messages import Figure, Text, count, say
 from app.records.plans import Recent
@@ -58,36 +60,27 @@ def series_periods(estimates: Estimates) -> tuple[Period, ...]:
     return estimates.observed.periods[: estimates.finished][-SERIES_PERIODS:]
 
 
-def recents_of(estimates: Estimates) -> list[Recent | None]:
+def recents_of(estimates: Estimates, settings: Settings) -> list[Recent | None]:
     """For each row, as reported, and with the rate that its reason quotes where that is another."""
-    results, observed, rows = estimates.results, estimates.observed, len(estimates.now)
-    if not (lately := recent_period(estimates)):
-        return [None] * rows
-    inside = np.array([period.overlaps(lately) for period in results.periods])[results.period_index]
-    values, row_of = results.values[inside].T, observed.row_of_ad[results.ad_index[inside]]
-    sums = np.array([np.bincount(row_of, np.nan_to_num(each), rows) for each in values]).T.round(2).tolist()
-    known = np.array([np.bincount(row_of, ~np.isnan(each), rows) for each in values]).T.tolist()
-    shown, reported = (
-        slice(max(estimates.finished - SERIES_PERIODS, 0), estimates.finished),
-        observed.observations,
-    )
+    observed, sound = estimates.observed, estimates.sound
+    if not estimates.finished:
+        return [None] * len(observed.rows)
+    days, lately = _lately(estimates)
+    results = results_in(estimates.results, lately)
+    sums = summed(results, settings, observed.row_of_ad[results.ad_index], len(observed.rows))
     names = [*map(str, METRICS), *(each.noun for each in results.outcomes)]
-    used, successes = (each[shown].T.round(2).tolist() for each in (reported.exposure, reported.successes))
-    days = _lately(estimates)[0]
-    has_gaps = np.count_nonzero(estimates.set_aside[: estimates.finished][days], axis=0) > 0
-    sound_used, sound_won = estimates.sound.exposure[days].sum(0), estimates.sound.successes[days].sum(0)
+    series = observed.observations.during(slice(estimates.finished)).during(slice(-SERIES_PERIODS, None))
+    used, successes = (each.T.round(2).tolist() for each in (series.exposure, series.successes))
+    has_gaps = np.count_nonzero(estimates.set_aside[: estimates.finished][days], axis=0)
+    sound_used, sound_won = sound.exposure[days].sum(0), sound.successes[days].sum(0)
     return [
         Recent(
-            {
-                metric: total
-                for metric, total, is_known in zip(names, sums[row], known[row], strict=True)
-                if is_known
-            },
+            {name: total for name, total in zip(names, totals, strict=True) if not isnan(total)},
             tuple(used[row]),
             tuple(successes[row]),
             float(sound_won[row] / sound_used[row]) if has_gaps[row] and sound_used[row] else None,
         )
-        for row in range(rows)
+        for row, totals in enumerate(sums.values.round(2).tolist())
     ]
 
 

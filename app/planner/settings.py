@@ -127,9 +127,7 @@ def check_outcome(results: Results, settings: Settings) -> None:
             else "Import a CRM’s file first."
         )
         raise Refusal(f"The campaign has no outcome “{settings.outcome}”. {others}", "outcome")
-    if settings.goal is not (
-        goal := Goal.REVENUE_PER_SPEND if outcome.is_money else Goal.CONVERSIONS_PER_SPEND
-    ):
+    if settings.goal is not (goal := Goal.of(outcome)):
         raise Refusal(f"To plan for {outcome.noun}, the goal must be {goal}.", "goal")
     figures, spend = results.column(outcome), results.column(Metric.SPEND)
     if ((spend > 0) & np.isclose(figures, -spend)).sum() > 1:
@@ -162,16 +160,21 @@ BUDGET_WITHOUT_RESULTS = Decimal(1000)
 NEARLY_ALL = Decimal("0.995")  # so that 301 is suggested as 300, and not as 310
 
 
+def settings_for(
+    results: Results, currency: str, goal: Goal | None = None, level: Level | None = None, **chosen: Any
+) -> Settings:
+    """What was chosen, and otherwise what is natural for the results. Refuses a goal that they lack."""
+    if goal and goal not in (possible := possible_goals(results)):
+        others = f" They allow {', '.join(possible)}." if possible else ""
+        raise Refusal(f"That goal needs both {goal.success} and {goal.cost} in the results.{others}", "goal")
+    goal = goal or natural_goal(results)
+    natural = Settings(goal, BUDGET_WITHOUT_RESULTS, currency=currency, cadence=natural_cadence(results))
+    return replace(natural, level=level or natural_level(results, goal), **chosen)
+
+
 def suggest_settings(results: Results, currency: str) -> Settings:
-    """Raises a `Refusal` if the results fit no goal."""
-    goal = natural_goal(results)
-    settings = Settings(
-        goal,
-        BUDGET_WITHOUT_RESULTS,
-        currency=currency,
-        cadence=natural_cadence(results),
-        level=natural_level(results, goal),
-    )
+    """With a budget that is round enough to offer."""
+    settings = settings_for(results, currency)
     observed = observe(History(with_retired_gathered(results, settings)), settings)
     budget = steady_budget(observed, settings)
     if not observed.is_set.any():  # budgets that are set must add up exactly, to stay as they are

@@ -80,18 +80,18 @@ class Sums:
 
 
 def by_period(results: Results, goal: Goal | Settings) -> Sums:
-    return _summed(results, goal, results.period_index, len(results.periods))
+    return summed(results, goal, results.period_index, len(results.periods))
 
 
 def by_ad(results: Results, goal: Goal | Settings) -> Sums:
-    return _summed(results, goal, results.ad_index, len(results.ads))
+    return summed(results, goal, results.ad_index, len(results.ads))
 
 
 def overall(results: Results, goal: Goal | Settings) -> Sums:
-    return _summed(results, goal, np.zeros(len(results), np.int64), 1)
+    return summed(results, goal, np.zeros(len(results), np.int64), 1)
 
 
-def _summed(results: Results, goal: Goal | Settings, group: Ints, groups: int) -> Sums:
+def summed(results: Results, goal: Goal | Settings, group: Ints, groups: int) -> Sums:
     values = np.full((groups, len(results.columns)), np.nan)
     for at, column in enumerate(results.values.T):
         known = ~np.isnan(column)

@@ -42,13 +42,12 @@ class BetaCurves:
     used: Floats  # names: of the budget, likewise
 
 
-def leading_rates(observed: Observed) -> RatePaths:
-    return _paths(observed, _leaders(observed))
-
-
-def rates_of_ad(observed: Observed, ad_id: int) -> RatePaths:
-    shown = np.flatnonzero([row.ad.id == ad_id for row in observed.rows])
-    return _paths(observed, shown)
+def paths_of(observed: Observed, ad_id: int | None = None) -> RatePaths:
+    """Of one ad, or else of the leading rows."""
+    shown = np.flatnonzero([row.ad.id == ad_id for row in observed.rows]) if ad_id else _leaders(observed)
+    paths = rate_paths(observed.observations)
+    rates = Ranges(*(path[-MOST_PERIODS:, shown] for path in (paths.estimate, paths.low, paths.high)))
+    return RatePaths(_names(observed, shown), observed.periods[-MOST_PERIODS:], rates)
 
 
 def splits(observed: Observed, plans: dict[Period, dict[str, float]]) -> Splits:
@@ -63,13 +62,11 @@ def splits(observed: Observed, plans: dict[Period, dict[str, float]]) -> Splits:
     )
 
 
-def beta_curves(observed: Observed, settings: Settings) -> BetaCurves | None:
-    has_results = observed.observations.exposure.any()
-    return curves_of(observed, settings, _leaders(observed)) if has_results else None
-
-
-def curves_of(observed: Observed, settings: Settings, shown: Ints) -> BetaCurves:
-    """`shown` holds positions among the rows."""
+def beta_curves(observed: Observed, settings: Settings, shown: Ints | None = None) -> BetaCurves | None:
+    """`shown` holds positions among the rows, by default the leading ones'."""
+    shown = _leaders(observed) if shown is None else shown
+    if not (len(shown) and observed.observations.exposure.any()):
+        return None
     results, among = observed.observations, np.isin(np.arange(len(observed.rows)), shown)
     assert results.ages is not None
     rates, densities = thompson.curves(results, choice_for(settings, among))
@@ -85,12 +82,6 @@ def _leaders(observed: Observed) -> Ints:
 
 def _names(observed: Observed, shown: Ints) -> list[str]:
     return [observed.rows[at].name for at in shown]
-
-
-def _paths(observed: Observed, shown: Ints) -> RatePaths:
-    paths = rate_paths(observed.observations)
-    rates = Ranges(*(path[-MOST_PERIODS:, shown] for path in (paths.estimate, paths.low, paths.high)))
-    return RatePaths(_names(observed, shown), observed.periods[-MOST_PERIODS:], rates)
 
 
 def _shares(amounts: Floats, shown: Ints) -> Floats:

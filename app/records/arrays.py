@@ -1,8 +1,9 @@
-"""Short names for the array types, and the hooks with which msgspec stores an array.
+"""Short names for the array types, two ways to group by arrays, and the hooks with which msgspec stores one.
 
 Shapes are given beside each use.
 """
 
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,18 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+
+
+def numbered(keys: Iterable[Hashable]) -> Ints:
+    """Each key's number, in order of first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+
+
+def highest_by(group: Ints, values: Ints, groups: int, default: int = -1) -> Ints:
+    highest = np.full(groups, default, np.int64)
+    np.maximum.at(highest, group, values)
+    return highest
 
 
 def encode_array(value: np.ndarray | np.generic) -> object:

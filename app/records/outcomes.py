@@ -92,6 +92,9 @@ class Holdout:
         """The first day after it."""
         return min(self.start + timedelta(weeks=self.weeks), self.stopped or date.max)
 
+    def is_off(self, day: date) -> bool:
+        return self.start <= day < self.end and (day - self.start).days // 7 % 2 == 0
+
 
 class Stage(StrEnum):
     """What a CRM's stage means. A lead that was won was also qualified."""

@@ -23,7 +23,7 @@ from app.records.ads import (
     fold,
     holders_of,
 )
-from app.records.arrays import Flags, Ints
+from app.records.arrays import Flags, Ints, highest_by, numbered
 from app.records.declaring import keys_named
 from app.records.results import Period, Results
 from app.records.settings import Settings
@@ -41,16 +41,10 @@ _PARENTS = (SHARED_FIELDS[Level.GROUP], SHARED_FIELDS[Level.CAMPAIGN], ACCOUNT_F
 def retired(results: Results, during: Period | None = None) -> Flags:
     """Marks the ads whose results ended long ago, unless they were resumed or have some `during` a span."""
     (first, last), ads = results.bounds(), results.ads
-    numbers: dict[Hashable, int] = {}
-    account = np.array(
-        [numbers.setdefault(key, len(numbers)) for key in map(attrgetter(*ACCOUNT_FIELDS), ads)], int
-    )
-    ends, account_ends = np.full(len(ads), -1), np.full(len(numbers), -1)
-    np.maximum.at(ends, results.ad_index, last)
-    np.maximum.at(account_ends, account, ends)
-    is_over = (ends <= account_ends[account] - BEHIND_ITS_ACCOUNT) | (
-        ends <= ends.max(initial=0) - BEHIND_THE_CAMPAIGN
-    )
+    account = numbered(map(attrgetter(*ACCOUNT_FIELDS), ads))
+    ends = highest_by(results.ad_index, last, len(ads))
+    is_over = ends <= highest_by(account, ends, len(ads))[account] - BEHIND_ITS_ACCOUNT
+    is_over |= ends <= ends.max(initial=0) - BEHIND_THE_CAMPAIGN
     if during:
         inside = np.unique(results.ad_index[(first <= during.last) & (during.first <= last)])
         is_over[inside[ends[inside].argsort(kind="stable")[-MOST_IN_A_SPAN:]]] = False

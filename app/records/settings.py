@@ -59,6 +59,11 @@ class Goal(StrEnum):
     CONVERSIONS_PER_SPEND = "conversions_per_spend"
     REVENUE_PER_SPEND = "revenue_per_spend"
 
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Goal":
+        """The one under which a campaign's own outcome is planned for."""
+        return cls.REVENUE_PER_SPEND if outcome.is_money else cls.CONVERSIONS_PER_SPEND
+
     @cached_property
     def success(self) -> Metric:
         return Metric(self.partition("_per_")[0])

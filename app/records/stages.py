@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.records.ads import Ad, Level, account_key, channel_key, fold
-from app.records.arrays import Flags, Floats, Ints
+from app.records.arrays import Flags, Floats, Ints, highest_by
 from app.records.outcomes import TAG_SEPARATOR, Stage, Tally
 from app.records.results import Metric, Outcome, Results
 from app.records.settings import Settings
@@ -117,8 +117,7 @@ def _shared_out(figures: dict[int, float], results: Results, rows: Ints, first: 
     days, amounts = np.array(list(figures)), np.array(list(figures.values()), float)
     starts, period_of_row = np.unique(first[rows], return_inverse=True)
     period = starts.searchsorted(days, "right") - 1
-    ends = np.zeros(len(starts), np.int64)
-    np.maximum.at(ends, period_of_row, last[rows])
+    ends = highest_by(period_of_row, last[rows], len(starts))
     fits = (period >= 0) & (days <= ends[period] + LONGEST_WAIT) & (days <= last.max())
     conversions, spend = (
         np.nan_to_num(results.column(each)[rows]) for each in (Metric.CONVERSIONS, Metric.SPEND)

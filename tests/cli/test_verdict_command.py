@@ -45,7 +45,7 @@ def test_the_goal_can_be_chosen_among_those_that_the_file_allows():
     assert verdict(text, "--goal", "clicks_per_spend")["winner"] == "Cheap"
     refused = run(text, "--goal", "revenue_per_spend")
     assert refused.exit_code == 1
-    assert "needs results with both revenue and spend" in refused.stderr
+    assert "needs both revenue and spend" in refused.stderr
 
 
 def test_a_single_ad_gives_no_winner_and_no_error():

@@ -47,7 +47,7 @@ from app.http.access import load_campaign, signed_in_user
 from app.http.charts import Spec, axis_of, points
 from app.http.forms import NumberField, choices_of, form_status, refusals_shown_in, status_of
 from app.http.templating import current_locale
-from app.planner.events import suggested_lift
+from app.planner.calendar import suggested_lift
 from app.planner.pacing import months_in
 from app.planner.phrases import period_noun
 from app.records.ads import NAMES_AND_IDS, BudgetKind, Delivery, Level, place_of

@@ -153,7 +153,7 @@ def _split(allowance: Allowance) -> Response:
     stats = _stats(body.stats)
     shares = split_by_weights(stats, dict.fromkeys(body.optimize), body.method, allowance.size)
     as_sent = {str(row.ad_id): row.ad_id for row in body.stats if row.ad_id is not None}
-    return json_response([AdShare(each.channel, as_sent[each.ad_id], each.ad_share) for each in shares])
+    return json_response([AdShare(channel, as_sent[ad], share) for (channel, ad), share in shares.items()])
 
 
 def _read_request(most_rows: int) -> SplitRequest:

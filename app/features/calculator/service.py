@@ -17,19 +17,14 @@ from app.features.ads.service.verdicts import judge
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import batches_of
 from app.ingest.merging import Batch, merge_batches
+from app.planner.estimates import fit
 from app.planner.observing import observe
-from app.planner.plans import make_plan
-from app.planner.settings import (
-    check_settings,
-    natural_level,
-    possible_goals,
-    recent_budget,
-    suggest_settings,
-)
-from app.planner.trends import BetaCurves, curves_of
+from app.planner.plans import plan_for
+from app.planner.settings import check_settings, settings_for, steady_budget
+from app.planner.trends import BetaCurves, beta_curves
 from app.readers import Answers, Limits, Meaning, is_plain_total, key, read
 from app.records.ads import Ad, fold
-from app.records.arrays import Flags, Floats, Ints
+from app.records.arrays import Flags, Floats, Ints, numbered
 from app.records.errors import Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.reports import Verdict
@@ -60,10 +55,7 @@ class Stat(NamedTuple):
     conversions: float = 0
 
 
-class AdShare(NamedTuple):
-    channel: str | None
-    ad_id: str
-    ad_share: float
+AdKey = tuple[str | None, str]  # its channel and its ID
 
 
 class Size(NamedTuple):
@@ -80,12 +72,14 @@ class Funnel:
     ages: Floats | None = None  # periods
 
 
-def split_by_weights(stats: Sequence[Stat], weights: Weights, method: Method, most: Size) -> list[AdShare]:
+def split_by_weights(
+    stats: Sequence[Stat], weights: Weights, method: Method, most: Size
+) -> dict[AdKey, float]:
     """Each ad's share of the next day's budget, in order of first appearance."""
     if not stats:
         raise Refusal("There are no results to split a budget by.", "stats")
-    positions: dict[tuple[str | None, str], int] = {}
-    ad_index = np.array([positions.setdefault((row.channel, row.ad_id), len(positions)) for row in stats])
+    keys = [(row.channel, row.ad_id) for row in stats]
+    ad_index = numbered(keys)
     days = np.array([row.date.toordinal() for row in stats])
     ages = days.max() - days
     values = np.fromiter(chain.from_iterable(row[3:] for row in stats), float).reshape(len(stats), -1)
@@ -94,9 +88,9 @@ def split_by_weights(stats: Sequence[Stat], weights: Weights, method: Method, mo
     kept = running[ad_index] & (ages < (ADAPTIVE_DAYS if method is Method.ADAPTIVE else RECENT_DAYS))
     funnel = _tabulate(ad_index[kept], ages[kept], values[kept], most)
     choice = Choice(np.ones(running.sum(), bool), method=method, discount=Discount.LINEAR, cutoff=RECENT_DAYS)
-    shares = np.zeros(len(positions))
+    shares = np.zeros(len(running))
     shares[running] = assess(_as_observations(funnel, _resolve_weights(funnel, weights)), choice).shares
-    return [AdShare(*key, share) for key, share in zip(positions, shares.tolist(), strict=True)]
+    return dict(zip(dict.fromkeys(keys), shares.tolist(), strict=True))
 
 
 def weighted_results(
@@ -309,24 +303,18 @@ def _check_size(results: Results) -> None:
 
 
 def _calculate(results: Results, currency: str, wishes: Wishes) -> Calculation:
-    if wishes.goal and wishes.goal not in possible_goals(results):
-        raise Refusal(f"That goal needs both {wishes.goal.success} and {wishes.goal.cost}.", "goal")
-    settings = suggest_settings(results, currency)
-    goal = wishes.goal or settings.goal
-    settings = replace(settings, goal=goal, level=natural_level(results, goal), method=wishes.method)
-    settings = replace(
-        settings, budget=recent_budget(results, settings) if wishes.budget is None else wishes.budget
-    )
+    history, settings = History(results), settings_for(results, currency, wishes.goal, method=wishes.method)
+    observed = observe(history, settings)
+    budget = steady_budget(observed, settings) if wishes.budget is None else wishes.budget
+    settings = replace(settings, budget=budget)
     check_settings(settings)
-    history = History(results)
-    plan = make_plan(history, settings)
+    plan = plan_for(results, observed, fit(observed, settings), settings)
     if not plan.rows:
         raise Refusal(words(plan.problem))
     rows = sorted(plan.rows, key=lambda row: -row.share)
-    observed = observe(history, settings)
     used, won = observed.observations.exposure.sum(axis=0), observed.observations.successes.sum(axis=0)
     position = {row.key: at for at, row in enumerate(observed.rows) if used[at]}
     drawn = [position[row.key] for row in rows if row.active and row.key in position][:MOST_CURVES]
-    beta = curves_of(observed, settings, np.array(drawn)) if drawn else None
+    beta = beta_curves(observed, settings, np.array(drawn, np.int64))
     rates = {key: float(won[at] / used[at]) for key, at in position.items()}
     return Calculation(plan, judge(history, settings), rows, beta, rates)

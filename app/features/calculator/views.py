@@ -103,10 +103,8 @@ class CalculatorForm:
     def _total(self, at: int, name: str, trials_text: str, successes_text: str) -> Total:
         """An ad with only a name is new."""
         trials_cell, successes_cell = f"trials-{at}", f"successes-{at}"
-        trials, successes = (
-            self._number(trials_cell, trials_text),
-            self._number(successes_cell, successes_text),
-        )
+        trials = self._number(trials_cell, trials_text)
+        successes = self._number(successes_cell, successes_text)
         if trials and not successes_text.strip():
             self.errors[successes_cell] = "Enter 0 if there were none."
         elif successes and not trials_text.strip():

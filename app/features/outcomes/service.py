@@ -136,10 +136,8 @@ def described(data: BusinessData, campaign: Campaign, locale: str = formats.ENGL
         else formats.money(total, campaign.settings.currency, locale)
         for name, total in totals.items()
     )
-    kind, span = (
-        "sales" if data.sales else "the CRM’s figures",
-        formats.period(Period(min(days), max(days)), year=True),
-    )
+    kind = "sales" if data.sales else "the CRM’s figures"
+    span = formats.period(Period(min(days), max(days)), year=True)
     return ": ".join(filter(None, [f"{kind} of {span}", ", ".join(figures)]))
 
 
@@ -333,8 +331,7 @@ def plan_for_outcome(
     settings = campaign.settings
     changes: dict[str, Any] = {"goal": choice, "outcome": ""}
     if isinstance(choice, Outcome):
-        goal = Goal.REVENUE_PER_SPEND if choice.is_money else Goal.CONVERSIONS_PER_SPEND
-        changes = {"goal": goal, "outcome": choice.name}
+        changes = {"goal": Goal.of(choice), "outcome": choice.name}
     elif choice == PROFIT:
         if not margin:
             raise Refusal("Give the usual margin. Channels and rows can have their own below.", "margin")

@@ -111,10 +111,8 @@ def delete_files(campaign: Campaign, author: str) -> None:
 def save_answers(campaign: Campaign, author: str) -> None:
     """Each answer replaces an earlier one on the same tag or stage, and an empty one takes that back."""
     settings, form = campaign.settings, request.form
-    matches, stages = (
-        {each.tag: each for each in settings.tag_matches},
-        {each.name: each for each in settings.stages},
-    )
+    matches = {each.tag: each for each in settings.tag_matches}
+    stages = {each.name: each for each in settings.stages}
     known = _matchable(campaign)
     for tag, answer in zip(form.getlist("tag"), form.getlist("match"), strict=False):
         matches.pop(tag, None)

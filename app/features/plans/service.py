@@ -38,10 +38,8 @@ def fitted_campaign(campaign: Campaign, history: History, settings: Settings) ->
 
 
 def plan_with_fit(campaign: Campaign, history: History, settings: Settings) -> tuple[Plan, Fitted]:
-    previous, first_period = (
-        store.previous_plan(campaign),
-        first_planned_period(settings.cadence, campaign.today()),
-    )
+    previous = store.previous_plan(campaign)
+    first_period = first_planned_period(settings.cadence, campaign.today())
     observed, fitted = _fitted(campaign, history, settings, previous)
     return plan_for(history.results, observed, fitted, settings, previous, first_period), fitted
 

@@ -25,7 +25,7 @@ def split(rows, weights=EVERYTHING, method=Method.THOMPSON):
 
 
 def shares(*asked):
-    return {each.ad_id: each.ad_share for each in split(*asked)}
+    return {ad_id: share for (_, ad_id), share in split(*asked).items()}
 
 
 def test_blank_weights_back_the_ad_that_converts_and_not_the_cheap_traffic():
@@ -91,7 +91,7 @@ def test_the_adaptive_method_looks_further_back_and_so_meets_the_limit_sooner():
 def test_rows_of_one_ad_and_day_are_added_up_and_channels_are_kept_apart():
     half = (500, 1500, 50, 40, 4.5)
     rows = stats(3, a=half) * 2 + [row._replace(channel="google") for row in stats(3, a=SELLER)]
-    assert [each.ad_share for each in split(rows)] == pytest.approx([0.5, 0.5])
+    assert list(split(rows).values()) == pytest.approx([0.5, 0.5])
 
 
 def test_without_any_cost_the_impressions_are_the_budget():

@@ -123,7 +123,9 @@ def test_each_file_can_have_its_own_answer_in_a_command(command):
 def test_every_answer_has_a_flag_and_a_field_in_the_api():
     answers = set(ImportAnswers.__dataclass_fields__)
     assert (
-        answers == set(command_files._FLAGS) == set(Answers.RECORD.__dataclass_fields__) - {"files", "afresh"}
+        answers
+        == {each.name for each in command_files._FLAGS}
+        == set(Answers.RECORD.__dataclass_fields__) - {"files", "afresh"}
     )
 
 

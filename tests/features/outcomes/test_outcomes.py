@@ -25,7 +25,7 @@ from app.planner.outcomes import role_in
 from app.records.ads import Level
 from app.records.outcomes import Role
 from app.records.reports import Action
-from app.records.settings import Goal, Settings
+from app.records.settings import Goal, Monthly, Settings
 from app.store.campaigns import Change
 from app.store.database import db
 from app.store.plans import latest_plan
@@ -389,3 +389,16 @@ def test_a_crms_file_says_how_to_plan_for_it_and_rates_say_which_days_they_cover
     assert "Plans use them once you choose one" in editor.get(page(solar)).text
     send(editor, solar, "save-aim", aim="own:qualified_leads")
     assert "Each CPA is up to 2" in editor.get(page(solar)).text
+
+
+@pytest.mark.parametrize(
+    "budget", [{"budget_is_guessed": True}, {"monthly": Monthly(), "budget": Decimal(27_000)}]
+)
+def test_no_other_row_pays_for_a_holdout_or_takes_its_money(tested, budget):
+    update_campaign(tested, AUTHOR, budget)
+    for day in range(56, 71):
+        amounts = {name: row.amount for name, row in rows(tested).items()}
+        assert amounts["Brand search"] == (100 if 63 <= day < 70 else 0)
+        assert 760 <= amounts["Shopping"] + amounts["Generic search"] <= 810, day
+        mark_applied(tested, AUTHOR, latest_plan(tested))
+        import_files(tested, AUTHOR, [File(ad_lines([day], amounts).encode(), "ads.csv")])

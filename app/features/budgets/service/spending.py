@@ -12,8 +12,8 @@ import numpy as np
 from app.engine import money
 from app.engine.forecast import RANGE_SDS
 from app.features.plans.service import fitted_campaign
+from app.planner.calendar import weights_of
 from app.planner.estimates import evidence_of, marked_broken, without
-from app.planner.events import weights_of
 from app.planner.pacing import month_of, month_window
 from app.planner.rows import for_rows
 from app.planner.sums import rolling

@@ -24,7 +24,7 @@ def trends_of(campaign: Campaign) -> Trends:
     history, settings = load_history(campaign), campaign.settings
     observed = observe(history, settings)
     return Trends(
-        trends.leading_rates(observe(_recent(history), settings)),
+        trends.paths_of(observe(_recent(history), settings)),
         trends.splits(observed, planned_shares(campaign, observed.periods[-trends.MOST_PERIODS :])),
         trends.beta_curves(observed, settings),
     )
@@ -32,7 +32,7 @@ def trends_of(campaign: Campaign) -> Trends:
 
 def rates_of_ad(campaign: Campaign, results: Results, ad_id: int) -> trends.RatePaths:
     history = history_of(campaign, results, max(results.of_ad(ad_id).periods, default=None))
-    return trends.rates_of_ad(observe(_recent(history), replace(campaign.settings, level=Level.AD)), ad_id)
+    return trends.paths_of(observe(_recent(history), replace(campaign.settings, level=Level.AD)), ad_id)
 
 
 def _recent(history: History) -> History:
