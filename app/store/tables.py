@@ -7,7 +7,7 @@ difference, undone row by row, and carried by the team's download.
 import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from itertools import chain, count, repeat
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -108,6 +108,7 @@ def record_table(name: str, record: type, *columns: Any, key: tuple[str, ...]) -
 
 NULL = -(2**62)  # stands for SQL's NULL in an array, far below any figure
 ROWS_AT_ONCE = 20_000  # bounds the memory that Python's integers take
+ROWS_IN_A_STATEMENT = 100
 
 
 def own_columns(table: Table) -> list[Column[Any]]:
@@ -141,28 +142,25 @@ def execute_many(statement: str, rows: Sequence[tuple[object, ...]]) -> None:
 class Bulk:
     """A statement over many rows, which is made before the write lock is taken and run under it.
 
-    SQLite has one lock for all teams, and most of the time goes to handing rows to the driver. So large
-    arrays first go to a temporary table, which needs no lock. Under it, SQLite only copies them.
+    SQLite has one lock for all teams, and most of the time goes to handing rows to the driver. So they first
+    go to a temporary table, which needs no lock. Under it, SQLite only copies them.
     """
 
     def __init__(self, name: str, statement: str, columns: Sequence[Column[Any]], rows: Ints) -> None:
         """`statement` has `{rows}` in place of a SELECT's list and source, and may have `{campaign_id}`."""
-        self.statement, is_large = statement, len(rows) > ROWS_AT_ONCE
         # A column that is the same throughout, such as the change's number, goes into the statement itself.
-        varies = [
-            not (at and is_large) or bool((rows[:, at] != rows[0, at]).any()) for at in range(len(columns))
-        ]
-        self.names = [f"c{at}" for at in np.flatnonzero(varies)]
+        varies = [not (at and len(rows)) or bool(np.ptp(rows[:, at])) for at in range(len(columns))]
+        self.statement, self.width = statement, sum(varies)
+        self.names = ", ".join(f"c{at}" for at in range(self.width))
+        names = iter(self.names.split(", "))
         self.values = ", ".join(
-            _value(column, f"c{at}" if varies[at] else str(rows[0, at])) for at, column in enumerate(columns)
+            _value(each, next(names) if varies[at] else str(rows[0, at])) for at, each in enumerate(columns)
         )
         parts = (rows[start : start + ROWS_AT_ONCE, varies] for start in range(0, len(rows), ROWS_AT_ONCE))
-        self.staged = (
-            f"temp.staged_{name}_{len(self.names)}" if is_large and db.engine.name == "sqlite" else ""
-        )
+        self.staged = f"temp.staged_{name}_{self.width}" if len(rows) and db.engine.name == "sqlite" else ""
         if self.staged:
             self._stage(parts)
-        # Any that are left wait packed, since planning needs the memory.
+        # On PostgreSQL they wait packed, since planning needs the memory.
         self.packed = [zstandard.compress(part.tobytes(), 1) for part in parts]
 
     @classmethod
@@ -183,39 +181,33 @@ class Bulk:
         return cls(f"{table.name}_keys", statement, list(table.c[*names]), keys)
 
     def run(self, campaign_id: int) -> None:
-        connection, names = db.session.connection(), ", ".join(self.names)
+        execute = db.session.connection().exec_driver_sql
 
-        def execute(source: str, parameters: Any = ()) -> None:
-            statement = self.statement.format(rows=f"{self.values} FROM {source}", campaign_id=campaign_id)
-            connection.exec_driver_sql(statement, parameters)
+        def reading(source: str) -> str:
+            return self.statement.format(rows=f"{self.values} FROM {source}", campaign_id=campaign_id)
 
         if self.staged:
-            execute(f"(SELECT {self._named(f'v{at}' for at in count())} FROM {self.staged})")
-            connection.exec_driver_sql(f"DELETE FROM {self.staged}")
+            execute(reading(self.staged))
+            execute(f"DELETE FROM {self.staged}")
         for packed in self.packed:
-            part = np.frombuffer(zstandard.decompress(packed), np.int64).reshape(-1, len(self.names))
-            if connection.dialect.name == "sqlite":
-                execute(f"(SELECT {self._named(repeat('?'))})", list(map(tuple, part.tolist())))
-            else:
-                arrays = tuple("{" + ",".join(map(str, each)) + "}" for each in part.T.tolist())
-                execute(f"unnest({', '.join(['%s::bigint[]'] * len(arrays))}) AS new ({names})", arrays)
-
-    def _named(self, values: Iterable[str]) -> str:
-        return ", ".join(f"{value} AS {name}" for name, value in zip(self.names, values, strict=False))
+            part = np.frombuffer(zstandard.decompress(packed), np.int64).reshape(-1, self.width)
+            arrays = tuple("{" + ",".join(map(str, each)) + "}" for each in part.T.tolist())
+            marks = ", ".join(["%s::bigint[]"] * self.width)
+            execute(reading(f"unnest({marks}) AS new ({self.names})"), arrays)
 
     def _stage(self, parts: Iterable[Ints]) -> None:
         """A plain cursor does not queue for the lock, and in a savepoint the driver does not take it."""
         cursor = sqlite3.Cursor(db.session.connection().connection.driver_connection)  # type: ignore[arg-type]
-        places = range(len(self.names))
+        marks = f"({', '.join('?' * self.width)})"
         cursor.execute("SAVEPOINT staging")
         try:
-            cursor.execute(
-                f"CREATE TABLE IF NOT EXISTS {self.staged} ({', '.join(f'v{at}' for at in places)})"
-            )
+            cursor.execute(f"CREATE TABLE IF NOT EXISTS {self.staged} ({self.names})")
             cursor.execute(f"DELETE FROM {self.staged}")
-            insert = f"INSERT INTO {self.staged} VALUES ({', '.join('?' for _ in places)})"
             for part in parts:
-                cursor.executemany(insert, part.tolist())
+                for start in range(0, len(part), ROWS_IN_A_STATEMENT):
+                    some = part[start : start + ROWS_IN_A_STATEMENT]
+                    insert = f"INSERT INTO {self.staged} VALUES {', '.join([marks] * len(some))}"
+                    cursor.execute(insert, some.ravel().tolist())
         finally:
             if cursor.connection.in_transaction:  # a full disk rolls it back
                 cursor.execute("RELEASE staging")
