@@ -15,11 +15,7 @@ import numpy as np
 
 from app.connectors.connector import Client, Connector, SalesConnector
 from app.connectors.http import RemoteError
-from app.connectors.pulling import (
-    pull,
-    read_reports,
-    spend_of,
-)
+from app.connectors.pulling import pull, read_reports, spend_of
 from app.formats import count
 from app.records.ads import Delivery, holders_of
 from app.records.results import Metric, Period

@@ -8,6 +8,7 @@ from flask import Flask, abort, g, session
 from werkzeug.exceptions import Unauthorized
 
 from app.store.campaigns import Campaign, campaign_names, find_campaign
+from app.store.sources import BudgetUpdate, Connection, Source, find_connection, find_source, find_update
 from app.store.teams import Membership, Purpose, Role, Team, User, memberships_of, token_holder
 
 
@@ -78,3 +79,18 @@ def my_memberships() -> dict[int, Membership]:
 def can_edit(campaign: Campaign) -> bool:
     membership = my_memberships().get(campaign.team_id) if campaign.team_id and current_user() else None
     return membership is not None and membership.role >= Role.EDITOR
+
+
+def source_in(campaign: Campaign, source_id: int) -> Source:
+    source = find_source(source_id)
+    return source if source and source.campaign_id == campaign.id else abort(404)
+
+
+def update_in(campaign: Campaign, update_id: int) -> BudgetUpdate:
+    update = find_update(update_id)
+    return update if update and update.campaign_id == campaign.id else abort(404)
+
+
+def connection_in(team_id: int | None, connection_id: int | None) -> Connection:
+    connection = find_connection(connection_id) if connection_id and 0 < connection_id < 2**31 else None
+    return connection if connection and connection.team_id == team_id else abort(404)

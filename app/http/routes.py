@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 
 from app.http.access import load_campaign, load_team, signed_in_user
 from app.store.database import try_database
-from app.store.jobs import Status, job_status
+from app.store.jobs import Leased, Status, job_status
 
 health = Blueprint("health", __name__)
 
@@ -32,6 +32,13 @@ def find_job(job_id: str) -> Status | None:
 def show(job_id: str) -> dict[str, object]:
     status = find_job(job_id) or abort(404)
     return {"finished": status.finished, "progress": status.progress, "stage": status.stage}
+
+
+def progress_of(work: Leased) -> dict[str, object]:
+    """As a progress bar asks for it. The work may be done by a job, or by `apportion sync`."""
+    status = job_status(work.job_id) if work.lease and work.job_id else None
+    stage = status.stage if status else "Working" if work.lease else "Waiting for its turn"
+    return {"finished": not work.is_due, "progress": status and status.progress, "stage": stage}
 
 
 PREFIX = "/campaigns/<int:campaign_id>/"

@@ -15,13 +15,7 @@ from flask_compress import Compress
 
 from app import formats, wording
 from app.http import vocabulary
-from app.http.vocabulary import (
-    metric_text,
-    rate_range_text,
-    rate_text,
-    rough_amount,
-    target_text,
-)
+from app.http.vocabulary import metric_text, rate_range_text, rate_text, rough_amount, target_text
 
 
 def current_locale() -> str:

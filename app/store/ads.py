@@ -3,30 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from decimal import Decimal
-from enum import StrEnum
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
 import msgspec
-from sqlalchemy import (
-    CheckConstraint,
-    Column,
-    Connection,
-    Enum,
-    ForeignKey,
-    Integer,
-    Numeric,
-    Table,
-    Text,
-    delete,
-    func,
-    insert,
-    select,
-    text,
-    type_coerce,
-    update,
-)
+import sqlalchemy as sa
+from sqlalchemy import delete, func, insert, select, text, type_coerce, update
 
 from app.records.ads import (
     Ad,
@@ -41,63 +24,55 @@ from app.records.ads import (
     Status,
 )
 from app.store.campaigns import Change
-from app.store.database import Document, Model, db, is_writing
-from app.store.tables import execute_many
+from app.store.database import Document, Model, db, enum_type, is_writing
+from app.store.tables import campaign_column, execute_many
 
-_AMOUNT = Numeric(20, 6, asdecimal=False)
-
-
-def _of_campaign(**options: Any) -> Column[int]:
-    return Column("campaign_id", ForeignKey("campaigns.id", ondelete="CASCADE"), nullable=False, **options)
+_AMOUNT = sa.Numeric(20, 6, asdecimal=False)
 
 
-def _choice(name: str, choices: type[StrEnum]) -> Column[Any]:
-    return Column(name, Enum(choices, native_enum=False, length=16), nullable=False)
-
-
-ad_accounts = Table(
+ad_accounts = sa.Table(
     "ad_accounts",
     Model.metadata,
-    _of_campaign(primary_key=True),
-    Column("position", Integer, primary_key=True, autoincrement=False),
+    campaign_column(primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
     *(
-        Column(name, Text, nullable=False)
+        sa.Column(name, sa.Text, nullable=False)
         for name in ("channel", "account_id", "name", "currency", "time_zone")
     ),
-    Column("rate", Document(Decimal | None), nullable=False),
+    sa.Column("rate", Document(Decimal | None), nullable=False),
 )
 
-budget_holders = Table(
+budget_holders = sa.Table(
     "budget_holders",
     Model.metadata,
-    Column("id", Integer, primary_key=True),
-    _of_campaign(index=True),
-    _choice("level", Level),
-    Column("place", Document(Ad), nullable=False),
-    *(Column(name, Text, nullable=False) for name in ("row_key", "unit", "budget_id", "budget_name")),
-    _choice("kind", BudgetKind),
-    _choice("delivery", Delivery),
-    Column("lost_shares", Document(tuple[tuple[int, float], ...]), nullable=False),
-    Column("bidding", Document(Bidding | None), nullable=False),
-    Column("minimum", Document(Decimal | None), nullable=False),
-    Column("ends_on", Integer),
-    Column("resumed_on", Integer),
+    sa.Column("id", sa.Integer, primary_key=True),
+    campaign_column(index=True),
+    sa.Column("level", enum_type(Level), nullable=False),
+    sa.Column("place", Document(Ad), nullable=False),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("row_key", "unit", "budget_id", "budget_name")),
+    sa.Column("kind", enum_type(BudgetKind), nullable=False),
+    sa.Column("delivery", enum_type(Delivery), nullable=False),
+    sa.Column("lost_shares", Document(tuple[tuple[int, float], ...]), nullable=False),
+    sa.Column("bidding", Document(Bidding | None), nullable=False),
+    sa.Column("minimum", Document(Decimal | None), nullable=False),
+    sa.Column("ends_on", sa.Integer),
+    sa.Column("resumed_on", sa.Integer),
 )
 
-budgets = Table(
+budgets = sa.Table(
     "budgets",
     Model.metadata,
-    Column("holder_id", ForeignKey("budget_holders.id", ondelete="CASCADE"), primary_key=True),
-    Column("first_day", Integer, primary_key=True, autoincrement=False),
-    Column("last_day", Integer, nullable=False),
-    Column("amount", _AMOUNT, nullable=False),
-    Column("origin", Text, nullable=False),
-    Column("planned_for", Integer),
-    Column("amount_before", _AMOUNT),
-    CheckConstraint("first_day <= last_day", "order"),
-    CheckConstraint("amount >= 0 AND (amount_before IS NULL OR amount_before >= 0)", "amount"),
-    CheckConstraint(f"origin IN ({', '.join(repr(each.value) for each in Origin)})", "origin"),
-    CheckConstraint("amount_before IS NULL OR planned_for IS NOT NULL", "step"),
+    sa.Column("holder_id", sa.ForeignKey("budget_holders.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("first_day", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("last_day", sa.Integer, nullable=False),
+    sa.Column("amount", _AMOUNT, nullable=False),
+    sa.Column("origin", sa.Text, nullable=False),
+    sa.Column("planned_for", sa.Integer),
+    sa.Column("amount_before", _AMOUNT),
+    sa.CheckConstraint("first_day <= last_day", "order"),
+    sa.CheckConstraint("amount >= 0 AND (amount_before IS NULL OR amount_before >= 0)", "amount"),
+    sa.CheckConstraint(f"origin IN ({', '.join(repr(each.value) for each in Origin)})", "origin"),
+    sa.CheckConstraint("amount_before IS NULL OR planned_for IS NOT NULL", "step"),
 )
 _ACCOUNT_FIELDS = tuple(each.name for each in fields(AdAccount))
 _HOLDER_FIELDS = tuple(each.name for each in fields(BudgetHolder) if each.name != "budgets")
@@ -117,7 +92,7 @@ def _holders(campaign_id: int) -> dict[int, BudgetHolder]:
     own, execute = budget_holders.c.campaign_id == campaign_id, db.session.connection().execute
     columns = budget_holders.c[_HOLDER_FIELDS]
     documents = [column.name for column in columns if isinstance(column.type, Document)]
-    as_stored = (type_coerce(column, Text) if column.name in documents else column for column in columns)
+    as_stored = (type_coerce(column, sa.Text) if column.name in documents else column for column in columns)
     described: dict[int, dict[str, Any]] = {
         holder_id: dict(zip(_HOLDER_FIELDS, values, strict=True), budgets=[])
         for holder_id, *values in execute(
@@ -193,44 +168,34 @@ _values = attrgetter(
 )
 
 
-def _described_by() -> list[Column[Any]]:
-    named = (
-        "name",
-        "channel",
-        "platform_campaign",
-        "group_name",
-        "ad_id",
-        "group_id",
-        "platform_campaign_id",
-    )
+def _described_by() -> list[sa.Column[Any]]:
     optional = ("account", "account_id", "objective", "currency")
+    named = (name for name in AD_COLUMNS if name not in ("id", "status", "delivery", *optional))
     return [
-        *(Column(name, Text, nullable=False) for name in named),
-        Column("status", Enum(Status, native_enum=False, length=16), nullable=False),
-        *(Column(name, Text, nullable=False, server_default=text("''")) for name in optional),
-        Column(
-            "delivery", Enum(Delivery, native_enum=False, length=16), nullable=False, server_default="UNKNOWN"
-        ),
+        *(sa.Column(name, sa.Text, nullable=False) for name in named),
+        sa.Column("status", enum_type(Status), nullable=False),
+        *(sa.Column(name, sa.Text, nullable=False, server_default=text("''")) for name in optional),
+        sa.Column("delivery", enum_type(Delivery), nullable=False, server_default="UNKNOWN"),
     ]
 
 
-ads = Table(
+ads = sa.Table(
     "ads",
     Model.metadata,
-    Column("id", Integer, primary_key=True),
-    Column("campaign_id", ForeignKey("campaigns.id", ondelete="CASCADE"), nullable=False, index=True),
-    Column("added_in", Integer, nullable=False),  # a change's number
-    Column("merged_in", Integer),  # likewise. Such an ad is kept only so that the merge can be undone
+    sa.Column("id", sa.Integer, primary_key=True),
+    campaign_column(index=True),
+    sa.Column("added_in", sa.Integer, nullable=False),  # a change's number
+    sa.Column("merged_in", sa.Integer),  # likewise. Such an ad is kept only so that the merge can be undone
     *_described_by(),
     sqlite_autoincrement=True,  # plans and limits refer to an ad by its ID, even after it is gone
 )
 
 # What an ad was like before a change, so that the change can be undone.
-earlier_ads = Table(
+earlier_ads = sa.Table(
     "earlier_ads",
     Model.metadata,
-    Column("id", ForeignKey("ads.id", ondelete="CASCADE"), primary_key=True),
-    Column("replaced_in", Integer, primary_key=True),
+    sa.Column("id", sa.ForeignKey("ads.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("replaced_in", sa.Integer, primary_key=True),
     *_described_by(),
 )
 
@@ -263,7 +228,7 @@ def reserve_ad_ids(count: int) -> Sequence[int]:
         return _advance_sequence(connection, count)
 
 
-def _advance_sequence(connection: Connection, count: int) -> range:
+def _advance_sequence(connection: sa.Connection, count: int) -> range:
     advance = text("UPDATE sqlite_sequence SET seq = seq + :count WHERE name = 'ads'")
     if not connection.execute(advance, {"count": count}).rowcount:
         connection.execute(text("INSERT INTO sqlite_sequence VALUES ('ads', :count)"), {"count": count})
@@ -340,7 +305,7 @@ def ads_added_in(change: Change) -> set[int]:
     )
 
 
-def _insert(table: Table, more: Sequence[str], rows: Sequence[tuple[object, ...]]) -> None:
+def _insert(table: sa.Table, more: Sequence[str], rows: Sequence[tuple[object, ...]]) -> None:
     columns = (*AD_COLUMNS, *more)
     execute_many(
         f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows

@@ -15,7 +15,7 @@ from sqlalchemy import URL, Connection, MetaData, Row, Table, create_engine, exc
 
 from app.records.errors import Refusal
 from app.store.database import engine_options
-from app.store.result_tables import VIEWS
+from app.store.results import VIEWS
 from app.store.schema import alembic_config, all_tables, copy_sqlite
 from app.store.transient import TRANSIENT
 

@@ -6,25 +6,23 @@ from enum import StrEnum
 from hashlib import sha256
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import BigInteger, Enum, ForeignKey, String, Text, delete, false, func, select, update
+from sqlalchemy import BigInteger, String, delete, false, func, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.records.changes import Revisions
 from app.records.errors import Conflict, Gone
 from app.records.settings import Settings
-from app.store.database import Document, Model, db, utc_now, wait_for_turn
+from app.store.database import Document, Model, Numbered, db, part_of, utc_now, wait_for_turn
 
 MAX_NAME_LENGTH = 100
 _DELETED = "This campaign has been deleted, or moved to another team."
 
 
-class Campaign(Model):
+class Campaign(Numbered, Model):
     __tablename__ = "campaigns"
-    __table_args__ = ({"sqlite_autoincrement": True},)
 
-    id: Mapped[int] = mapped_column(primary_key=True)
     # The public demo has no team.
-    team_id: Mapped[int | None] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), index=True)
+    team_id: Mapped[int | None] = part_of("teams")
     name: Mapped[str] = mapped_column(String(MAX_NAME_LENGTH))
     time_zone: Mapped[str] = mapped_column(String(64), default="UTC")
     settings: Mapped[Settings] = mapped_column(Document(Settings))
@@ -135,16 +133,14 @@ _REVERSIBLE = (Kind.ENTRY, Kind.IMPORT, Kind.DELETION, Kind.MERGE, Kind.BUDGETS)
 class Change(Model):
     __tablename__ = "changes"
 
-    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True)
+    campaign_id: Mapped[int] = part_of("campaigns", primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)  # within the campaign
-    kind: Mapped[Kind] = mapped_column(Enum(Kind, native_enum=False, length=16))
-    summary: Mapped[str] = mapped_column(Text)
-    author: Mapped[str] = mapped_column(Text)
+    kind: Mapped[Kind]
+    summary: Mapped[str]
+    author: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
     is_undone: Mapped[bool] = mapped_column(default=False)
-    is_reversible: Mapped[bool] = mapped_column(
-        server_default=false()
-    )  # whether what it replaced has been kept
+    is_reversible: Mapped[bool] = mapped_column(server_default=false())  # what it replaced has been kept
     # The earlier changes whose results it stated again, and so relies on.
     repeats: Mapped[tuple[int, ...]] = mapped_column(Document(tuple[int, ...]), default=())
     revisions: Mapped[Revisions] = mapped_column(Document(Revisions), server_default="{}", deferred=True)

@@ -1,5 +1,6 @@
 """The connection to SQLite or PostgreSQL, its transactions, and the base of every table."""
 
+import enum
 import fcntl
 import os
 import re
@@ -12,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import sqlalchemy as sa
 from flask_sqlalchemy import SQLAlchemy
-from sqlalchemy import URL, Dialect, Engine, MetaData, Text, TypeDecorator, event, exc, func, select, text
+from sqlalchemy import event, exc, func, select, text
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import DBAPIError
-from sqlalchemy.orm import DeclarativeBase
+from sqlalchemy.orm import DeclarativeBase, Mapped, MappedColumn, mapped_column, registry
 from sqlalchemy.orm.exc import ObjectDeletedError, StaleDataError
 
 _WRITES = re.compile(
@@ -104,9 +105,14 @@ CONNECT_WAIT_SECONDS = 5
 _AFTER_COMMIT = "after_commit"  # in the session's info, for as long as a `transaction` is open
 
 
+def enum_type(choices: type[enum.Enum] = enum.Enum) -> sa.Enum:
+    """A column that holds a member's name. PostgreSQL's own enums would need a migration for each new one."""
+    return sa.Enum(choices, native_enum=False, length=16)
+
+
 class Model(DeclarativeBase):
     # Migrations on SQLite can only alter a constraint that has a name.
-    metadata = MetaData(
+    metadata = sa.MetaData(
         naming_convention={
             "ix": "ix_%(table_name)s_%(column_0_N_name)s",
             "uq": "uq_%(table_name)s_%(column_0_N_name)s",
@@ -115,6 +121,20 @@ class Model(DeclarativeBase):
             "pk": "pk_%(table_name)s",
         }
     )
+    registry = registry(metadata=metadata, type_annotation_map={str: sa.Text, enum.StrEnum: enum_type()})
+
+
+class Numbered:
+    """A mixin for an ID that is never used again, so that a stale form or link cannot reach a newer row."""
+
+    __table_args__: Any = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
+
+
+def part_of(table: str, **options: Any) -> MappedColumn[Any]:
+    """The ID of the row that this one is deleted with. It has an index, unless `options` make it a key."""
+    return mapped_column(sa.ForeignKey(f"{table}.id", ondelete="CASCADE"), **(options or {"index": True}))
 
 
 db = SQLAlchemy(model_class=Model)
@@ -140,7 +160,7 @@ def transaction() -> Iterator[None]:
             db.session.flush()
     except BaseException:
         del actions[earlier_actions:]
-        with suppress(DBAPIError):  # a connection that has died has nothing to roll back
+        with suppress(exc.DBAPIError):  # a connection that has died has nothing to roll back
             (savepoint or db.session).rollback()
         raise
     finally:
@@ -202,7 +222,7 @@ def upsert(table: type[Model], **values: Any) -> None:
     )
 
 
-def engine_options(url: URL, connections: int = 2) -> dict[str, Any]:
+def engine_options(url: sa.URL, connections: int = 2) -> dict[str, Any]:
     """`connections` is the most that the engine opens to PostgreSQL. Further users wait for one of them."""
     # Errors are logged, and their parameters would hold users' data.
     options = {"hide_parameters": True}
@@ -215,7 +235,7 @@ def engine_options(url: URL, connections: int = 2) -> dict[str, Any]:
     return options | pool | {"pool_pre_ping": True, "connect_args": connecting}
 
 
-@event.listens_for(Engine, "connect")
+@event.listens_for(sa.Engine, "connect")
 def _configure_sqlite(connection: object, _record: object) -> None:
     if isinstance(connection, sqlite3.Connection):
         connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON;")
@@ -224,18 +244,18 @@ def _configure_sqlite(connection: object, _record: object) -> None:
 _ESCAPE = re.compile(rb"\\(?:\\|u0000)")
 
 
-class Document(TypeDecorator[Any]):
-    impl = Text
+class Document(sa.TypeDecorator[Any]):
+    impl = sa.Text
     cache_ok = True
 
     def __init__(self, record_type: Any = Any) -> None:
         super().__init__()
         self.record_type = record_type
 
-    def process_bind_param(self, value: Any, dialect: Dialect) -> str:
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str:
         return msgspec.json.encode(value).decode()
 
-    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
         return None if value is None else msgspec.json.decode(value, type=self.record_type)
 
 

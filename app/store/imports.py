@@ -5,25 +5,15 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+import sqlalchemy as sa
 import zstandard
-from sqlalchemy import (
-    BigInteger,
-    ForeignKey,
-    LargeBinary,
-    String,
-    Text,
-    bindparam,
-    delete,
-    func,
-    select,
-    update,
-)
+from sqlalchemy import bindparam, delete, func, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.config import MEGABYTE, current_config
 from app.records.errors import Refusal
 from app.store.campaigns import Campaign, Change
-from app.store.database import Document, Model, db, utc_now
+from app.store.database import Document, Model, db, part_of, utc_now
 
 UPLOAD_LIFE = timedelta(days=1)
 MAX_UPLOADS_PER_TEAM = 40  # waiting at once; older ones give way
@@ -33,17 +23,13 @@ _FASTEST = 1  # an export still shrinks to a quarter
 class Upload(Model):
     __tablename__ = "uploads"
 
-    id: Mapped[str] = mapped_column(String(32), primary_key=True, default=lambda: secrets.token_hex(16))
-    team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), index=True)
+    id: Mapped[str] = mapped_column(sa.String(32), primary_key=True, default=lambda: secrets.token_hex(16))
+    team_id: Mapped[int] = part_of("teams")
     # Empty while the files are to start a campaign.
-    campaign_id: Mapped[int | None] = mapped_column(
-        ForeignKey("campaigns.id", ondelete="CASCADE"), index=True
-    )
-    size: Mapped[int] = mapped_column(BigInteger, server_default="0")  # the bytes that are stored for it
+    campaign_id: Mapped[int | None] = part_of("campaigns")
+    size: Mapped[int] = mapped_column(sa.BigInteger, server_default="0")  # the bytes that are stored for it
     choices: Mapped[dict[str, Any]] = mapped_column(Document(), server_default="{}")
-    confirmation: Mapped[dict[str, Any]] = mapped_column(
-        Document(), server_default="{}"
-    )  # for the job that stores it
+    confirmation: Mapped[dict[str, Any]] = mapped_column(Document(), server_default="{}")  # for its job
     is_imported: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=utc_now, index=True)
 
@@ -53,10 +39,10 @@ class UploadPart(Model):
 
     __tablename__ = "upload_parts"
 
-    upload_id: Mapped[str] = mapped_column(ForeignKey("uploads.id", ondelete="CASCADE"), primary_key=True)
+    upload_id: Mapped[str] = part_of("uploads", primary_key=True)
     position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
-    name: Mapped[str] = mapped_column(Text)  # a file's; empty for pasted text
-    packed: Mapped[bytes] = mapped_column(LargeBinary)
+    name: Mapped[str]  # a file's; empty for pasted text
+    packed: Mapped[bytes]
 
 
 class Layout(Model):
@@ -65,8 +51,8 @@ class Layout(Model):
     __tablename__ = "layouts"
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), index=True)
-    signature: Mapped[str] = mapped_column(String(32))
+    campaign_id: Mapped[int] = part_of("campaigns")
+    signature: Mapped[str] = mapped_column(sa.String(32))
     habits: Mapped[dict[str, Any]] = mapped_column(Document())
     learned_in: Mapped[int | None]  # the number of a change
 

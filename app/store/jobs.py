@@ -8,47 +8,34 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sqlalchemy import (
-    JSON,
-    Boolean,
-    Column,
-    ColumnElement,
-    Double,
-    Integer,
-    String,
-    Table,
-    Text,
-    false,
-    func,
-    select,
-    update,
-)
+import sqlalchemy as sa
+from sqlalchemy import false, func, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.store.database import db, dialect_insert, utc_now
+from app.store.database import Numbered, db, dialect_insert, utc_now
 from app.store.transient import TRANSIENT, transient_connection
 
-jobs = Table(
+jobs = sa.Table(
     "jobs",
     TRANSIENT,
-    Column("id", String(32), primary_key=True),
-    Column("name", Text, nullable=False),
-    Column("arguments", JSON),
-    Column("pool", String(16), nullable=False),
-    Column("team_id", Integer),
-    Column("key", Text, unique=True),  # emptied when the job finishes
-    Column("created_at", Double, nullable=False),  # Unix time, as are the others
-    Column("runner", String(32)),
-    Column("claimed_until", Double, nullable=False, default=0),
-    Column("attempts", Integer, nullable=False, default=0),
-    Column("progress", Double),
-    Column("stage", Text, nullable=False, default="Waiting for its turn"),
-    Column("finished", Boolean, nullable=False, default=False, index=True),
-    Column("result", JSON),
-    Column("error", Text),
-    Column("expires_at", Double, index=True),  # set when the job finishes
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("arguments", sa.JSON),
+    sa.Column("pool", sa.String(16), nullable=False),
+    sa.Column("team_id", sa.Integer),
+    sa.Column("key", sa.Text, unique=True),  # emptied when the job finishes
+    sa.Column("created_at", sa.Double, nullable=False),  # Unix time, as are the others
+    sa.Column("runner", sa.String(32)),
+    sa.Column("claimed_until", sa.Double, nullable=False, default=0),
+    sa.Column("attempts", sa.Integer, nullable=False, default=0),
+    sa.Column("progress", sa.Double),
+    sa.Column("stage", sa.Text, nullable=False, default="Waiting for its turn"),
+    sa.Column("finished", sa.Boolean, nullable=False, default=False, index=True),
+    sa.Column("result", sa.JSON),
+    sa.Column("error", sa.Text),
+    sa.Column("expires_at", sa.Double, index=True),  # set when the job finishes
 )
 _UNFINISHED = jobs.c.finished == False  # noqa: E712  (SQLite uses the index only for a comparison)
 
@@ -124,24 +111,21 @@ def discard_jobs() -> None:
     _rows(jobs.delete())
 
 
-def _is_free() -> ColumnElement[bool]:
+def _is_free() -> sa.ColumnElement[bool]:
     return jobs.c.claimed_until < time.time()
 
 
 LEASE = timedelta(minutes=4)  # longer than the slowest call and the wait before the next
 
 
-class Leased:
-    """A mixin for a table whose rows are work that falls due, which also has an `id`."""
+class Leased(Numbered):
+    """A mixin for a table whose rows are work that falls due."""
 
     due_at: Mapped[datetime | None] = mapped_column(default=utc_now, index=True)  # None once all is done
-    lease: Mapped[str | None] = mapped_column(String(32))
+    lease: Mapped[str | None] = mapped_column(sa.String(32))
     leased_until: Mapped[datetime | None]
-    job_id: Mapped[str | None] = mapped_column(String(64))  # the job that holds the lease, or last did
+    job_id: Mapped[str | None] = mapped_column(sa.String(64))  # the job that holds the lease, or last did
     attempts: Mapped[int] = mapped_column(default=0)  # since one last came to an end
-
-    if TYPE_CHECKING:
-        id: Any
 
     @property
     def is_due(self) -> bool:
@@ -149,7 +133,7 @@ class Leased:
         return self.due_at is not None and self.due_at <= utc_now()
 
     @classmethod
-    def waits_for_a_worker(cls, job_id: str | None = None) -> ColumnElement[bool]:
+    def waits_for_a_worker(cls, job_id: str | None = None) -> sa.ColumnElement[bool]:
         """A job that is taken up again after its process was killed need not wait for its own lease."""
         is_own = cls.job_id == job_id if job_id else false()
         return (cls.due_at <= utc_now()) & (cls.lease.is_(None) | (cls.leased_until < utc_now()) | is_own)

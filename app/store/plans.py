@@ -15,7 +15,7 @@ from app.records.plans import IssuedPlan, Plan
 from app.records.reports import Summary
 from app.records.results import Period
 from app.store.campaigns import Campaign
-from app.store.database import Document, Model, db, dialect_insert, upsert, utc_now
+from app.store.database import Document, Model, db, dialect_insert, part_of, upsert, utc_now
 
 
 class StoredPlan(Model):
@@ -65,7 +65,7 @@ class StoredFit(Model):
 
     __tablename__ = "fits"
 
-    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True)
+    campaign_id: Mapped[int] = part_of("campaigns", primary_key=True)
     data: Mapped[bytes]
 
 
@@ -191,7 +191,7 @@ def _top(query: Select[StoredPlan]) -> ScalarResult[StoredPlan]:
 class StoredSummary(Model):
     __tablename__ = "summaries"
 
-    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True)
+    campaign_id: Mapped[int] = part_of("campaigns", primary_key=True)
     summary: Mapped[Summary] = mapped_column(Document(Summary))
 
 

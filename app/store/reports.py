@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Self
 
-from sqlalchemy import ForeignKey, LargeBinary, Select, String, Text, delete, select, update
+from sqlalchemy import Select, String, delete, select, update
 from sqlalchemy.orm import Mapped, contains_eager, mapped_column, relationship
 
 from app import formats
 from app.records.reports import Brand, Comment, Section
 from app.records.results import Period
 from app.store.campaigns import Campaign
-from app.store.database import Document, Model, db, dialect_insert, upsert, utc_now
+from app.store.database import Document, Model, Numbered, db, dialect_insert, part_of, upsert, utc_now
 from app.store.encryption import encrypted_column
 from app.store.teams import Grant, Role, digest
 
@@ -21,19 +21,19 @@ MAX_BRAND_NAME_LENGTH = 60
 class StoredBrand(Model):
     __tablename__ = "brands"
 
-    team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), primary_key=True)
+    team_id: Mapped[int] = part_of("teams", primary_key=True)
     name: Mapped[str] = mapped_column(String(MAX_BRAND_NAME_LENGTH))
-    logo: Mapped[bytes | None] = mapped_column(LargeBinary)
+    logo: Mapped[bytes | None]
 
 
 class StoredComment(Model):
     __tablename__ = "report_comments"
 
-    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True)
+    campaign_id: Mapped[int] = part_of("campaigns", primary_key=True)
     span_first: Mapped[int] = mapped_column(primary_key=True)
     span_last: Mapped[int] = mapped_column(primary_key=True)
     span_dated: Mapped[bool] = mapped_column(primary_key=True)
-    text: Mapped[str] = mapped_column(Text)
+    text: Mapped[str]
 
 
 class ReportOptions(Model):
@@ -41,7 +41,7 @@ class ReportOptions(Model):
 
     __tablename__ = "report_options"
 
-    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True)
+    campaign_id: Mapped[int] = part_of("campaigns", primary_key=True)
     hidden: Mapped[tuple[Section, ...]] = mapped_column(Document(tuple[Section, ...]))
     recipients: Mapped[tuple[str, ...]] = mapped_column(Document(tuple[str, ...]))
     mailed_until: Mapped[int]  # the last day of the latest month that was mailed
@@ -111,16 +111,13 @@ class ReportLink(Grant, Model):
     kind, least_role = "report link", Role.EDITOR
 
     __tablename__ = "report_links"
-    # An ID is never used again, so a stale form cannot revoke a newer link.
-    __table_args__ = ({"sqlite_autoincrement": True},)
 
-    id: Mapped[int] = mapped_column(primary_key=True)
-    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), index=True)
+    campaign_id: Mapped[int] = part_of("campaigns")
     digest: Mapped[str] = mapped_column(String(64), unique=True)
     span_first: Mapped[int]
     span_last: Mapped[int]
     span_dated: Mapped[bool]
-    author: Mapped[str] = mapped_column(Text)
+    author: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
     campaign: Mapped[Campaign] = relationship()
@@ -165,19 +162,16 @@ def drop_links(campaign: Campaign) -> None:
     db.session.execute(delete(ReportLink).filter_by(campaign_id=campaign.id))
 
 
-class Digest:
-    __table_args__ = ({"sqlite_autoincrement": True},)
-
-    id: Mapped[int] = mapped_column(primary_key=True)
+class Digest(Numbered):
     time_zone: Mapped[str] = mapped_column(String(64))
     due_at: Mapped[datetime] = mapped_column(index=True)
-    problem: Mapped[str] = mapped_column(Text, default="")  # why the latest was not delivered
+    problem: Mapped[str] = mapped_column(default="")  # why the latest was not delivered
 
 
 class MailDigest(Digest, Model):
     __tablename__ = "mail_digests"
 
-    user_id: Mapped[int] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), unique=True)
+    user_id: Mapped[int] = part_of("users", unique=True)
 
 
 class WebhookDigest(Digest, Grant, Model):
@@ -186,8 +180,8 @@ class WebhookDigest(Digest, Grant, Model):
     kind = "digest webhook"
     least_role = Role.OWNER
 
-    team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), unique=True)
-    label: Mapped[str] = mapped_column(Text)  # the address's host
+    team_id: Mapped[int] = part_of("teams", unique=True)
+    label: Mapped[str]  # the address's host
     address: Mapped[str] = encrypted_column()
 
 

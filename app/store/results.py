@@ -1,4 +1,8 @@
-"""Reads a campaign's results."""
+"""The tables of results, and reading them. Other programs use the views `results` and `outcome_results`.
+
+Days are ordinals, or plain numbers, as in `Period`. A figure is a whole number of millionths, so that
+money is never a float. A column that ends in `_in` holds the number of a change.
+"""
 
 import io
 from dataclasses import replace
@@ -6,20 +10,165 @@ from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
+import sqlalchemy as sa
 import zstandard
-from sqlalchemy import ColumnElement, Select, Table, delete, func, insert, select
+from sqlalchemy import delete, func, insert, select
 
+from app.records.ads import Ad, Alias
 from app.records.arrays import Floats, Ints
+from app.records.outcomes import Sale, Tally
 from app.records.results import BY_HAND, METRICS, History, Outcome, Period, Restatement, Results, ends_of
 from app.records.retired import with_retired_gathered, without_retired
 from app.records.settings import Settings
 from app.records.stages import with_tallies_placed
 from app.store.ads import ads, load_accounts_and_holders, load_ads
 from app.store.campaigns import Campaign
-from app.store.database import db
-from app.store.result_tables import CURRENT, EARLIER, Tables, from_millionths, restatements, result_cache
+from app.store.database import Document, Model, db
 from app.store.sources import Source
-from app.store.tables import NULL, RECORD_TABLES, fetch_integers, own_columns
+from app.store.tables import NULL, RECORD_TABLES, campaign_column, fetch_integers, own_columns, record_table
+
+VIEWS = ("results", "outcome_results")  # made by the migrations
+PLACES = 6
+MILLION = 10**PLACES
+ROW_BYTES = 60  # what a result counts for in its team's quota
+
+
+def to_millionths(values: Floats) -> Ints:
+    scaled = values * MILLION
+    return np.nan_to_num(np.rint(scaled, out=scaled), copy=False, nan=NULL).astype(np.int64)
+
+
+def from_millionths(stored: Ints) -> Floats:
+    values = stored / MILLION
+    values[stored == NULL] = np.nan
+    return values
+
+
+outcomes = record_table(
+    "outcomes",
+    Outcome,
+    sa.Column("number", sa.Integer, autoincrement=False),
+    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("is_money", sa.Boolean, nullable=False),
+    sa.UniqueConstraint("campaign_id", "key"),
+    key=("number",),
+)
+
+sales = record_table(
+    "sales",
+    Sale,
+    sa.Column("day", sa.Integer, autoincrement=False),
+    sa.Column("orders", sa.Float, sa.CheckConstraint("orders >= 0", name="orders")),
+    sa.Column("revenue", sa.Float),
+    key=("day",),
+)
+
+tallies = record_table(
+    "tallies",
+    Tally,
+    sa.Column("day", sa.Integer, autoincrement=False),
+    sa.Column("tag", sa.Text),
+    sa.Column("stage", sa.Text),
+    sa.Column("count", sa.Float, sa.CheckConstraint("count >= 0", name="count")),
+    sa.Column("amount", sa.Float),
+    sa.Column("is_column", sa.Boolean),
+    key=("day", "tag", "stage", "is_column"),
+)
+
+aliases = record_table(
+    "aliases",
+    Alias,
+    sa.Column("number", sa.Integer, autoincrement=False),
+    sa.Column("ad_id", sa.ForeignKey("ads.id", ondelete="CASCADE"), nullable=False, index=True),
+    sa.Column("former", Document(Ad), nullable=False),
+    sa.Column("is_added", sa.Boolean, nullable=False),
+    key=("number",),
+)
+
+
+class Tables(NamedTuple):
+    figures: sa.Table  # a row for each ad and period, with the five metrics
+    outcome_figures: sa.Table  # a row for each own outcome that such a row has
+
+
+def _tables(prefix: str, *more: str) -> Tables:
+    key = (*more, "first_day")
+
+    def key_columns() -> list[sa.Column[int]]:
+        return [sa.Column(name, sa.Integer, primary_key=True, autoincrement=False) for name in key]
+
+    def source(name: str) -> sa.Column[int]:
+        """A source's ID, or BY_HAND. It has no foreign key, since figures outlive their source."""
+        return sa.Column(name, sa.Integer, nullable=False, server_default="0")
+
+    figures = sa.Table(
+        f"{prefix}figures",
+        Model.metadata,
+        sa.Column("ad_id", sa.ForeignKey("ads.id", ondelete="CASCADE"), primary_key=True),
+        *key_columns(),
+        sa.Column("last_day", sa.Integer, nullable=False),
+        sa.Column("dated", sa.Boolean, nullable=False),
+        sa.Column("written_in", sa.Integer, nullable=False),
+        *(sa.Column(metric.value, sa.BigInteger) for metric in METRICS),
+        *(source(f"{metric}_source_id") for metric in METRICS),
+        sa.CheckConstraint("first_day <= last_day", "order"),
+        sa.CheckConstraint(" AND ".join(f"{metric} >= 0" for metric in METRICS), "not_negative"),
+        info={"download": True},
+        sqlite_with_rowid=False,
+    )
+    outcome_figures = sa.Table(
+        f"{prefix}outcome_figures",
+        Model.metadata,
+        sa.Column("campaign_id", sa.Integer, nullable=False),
+        sa.Column("ad_id", sa.Integer, primary_key=True),
+        *key_columns(),
+        sa.Column("outcome", sa.Integer, primary_key=True),
+        sa.Column("value", sa.BigInteger, nullable=False),
+        source("source_id"),
+        sa.ForeignKeyConstraint(
+            ["ad_id", *key],
+            figures.primary_key.columns.values(),
+            ondelete="CASCADE",
+            name=f"fk_{prefix}outcome_figures_result",
+        ),
+        sa.ForeignKeyConstraint(
+            ["campaign_id", "outcome"], outcomes.primary_key.columns.values(), ondelete="CASCADE"
+        ),
+        sa.Index(None, "campaign_id", "outcome"),
+        info={"download": True},
+        sqlite_with_rowid=False,
+    )
+    return Tables(figures, outcome_figures)
+
+
+CURRENT = _tables("")
+EARLIER = _tables("earlier_", "replaced_in")  # what each change replaced or deleted, so that it can be undone
+
+# Each time that a period was reported, and its age then. If it had been reported before, the row also
+# has the sums of the results that both reports held, from which the engine learns how late they come.
+_DAYS: list[Any] = [sa.Column(name, sa.Integer, primary_key=True) for name in ("first_day", "last_day")]
+restatements = sa.Table(
+    "restatements",
+    Model.metadata,
+    campaign_column(primary_key=True),
+    *_DAYS,
+    sa.Column("seen_in", sa.Integer, primary_key=True),
+    sa.Column("age", sa.Integer, nullable=False),
+    sa.Column("age_before", sa.Integer),
+    *(sa.Column(f"{metric}_{when}", sa.BigInteger) for when in ("before", "after") for metric in METRICS),
+    sa.CheckConstraint("first_day <= last_day", "order"),
+    info={"download": True},
+)
+
+# A large campaign's current rows as packed arrays, which load twenty times as fast. A row here can be
+# deleted at any time: the next change makes it again.
+result_cache = sa.Table(
+    "result_cache",
+    Model.metadata,
+    campaign_column(primary_key=True),
+    sa.Column("packed", sa.LargeBinary, nullable=False),
+)
 
 CACHED_FROM = 10_000  # results; fewer are read from their rows in under 30 ms
 # Enough for months of daily imports that each restate four weeks.
@@ -122,7 +271,7 @@ class Arrays(NamedTuple):
         return Stored(table.only(is_known), self.written_in[is_known])
 
 
-def rows_of(campaign: Campaign, table: Table) -> Select[Any]:
+def rows_of(campaign: Campaign, table: sa.Table) -> sa.Select[Any]:
     """Selects the campaign's rows of any table that names a campaign or an ad."""
     query = select(*own_columns(table))
     if "campaign_id" in table.c:
@@ -131,7 +280,7 @@ def rows_of(campaign: Campaign, table: Table) -> Select[Any]:
 
 
 def _read(campaign: Campaign, tables: Tables, **which: int) -> Arrays:
-    def fetch(table: Table) -> Ints:
+    def fetch(table: sa.Table) -> Ints:
         columns = (column for column in own_columns(table) if column.name not in which)
         where = (table.c[name] == value for name, value in which.items())
         return fetch_integers(rows_of(campaign, table).with_only_columns(*columns).where(*where))
@@ -198,7 +347,7 @@ class LaterChanges(NamedTuple):
 
 
 def replaced_after(campaign: Campaign, number: int) -> LaterChanges:
-    def distinct(column: Any, *where: ColumnElement[bool]) -> set[int]:
+    def distinct(column: Any, *where: sa.ColumnElement[bool]) -> set[int]:
         later = rows_of(campaign, column.table).where(column.table.c.replaced_in > number, *where)
         return set(db.session.scalars(later.with_only_columns(column).distinct()))
 

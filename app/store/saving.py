@@ -12,16 +12,20 @@ from app.records.results import METRICS, Results, ends_of, shared_periods, share
 from app.store.ads import AdDifference, save_accounts_and_holders, with_ids, write_ads
 from app.store.campaigns import Campaign, Change
 from app.store.database import db
-from app.store.result_tables import (
+from app.store.results import (
     CURRENT,
     EARLIER,
     PLACES,
     ROW_BYTES,
+    Arrays,
+    Reports,
+    Stored,
     Tables,
     restatements,
+    rows_of,
+    save_cache,
     to_millionths,
 )
-from app.store.results import Arrays, Reports, Stored, rows_of, save_cache
 from app.store.tables import NULL, RECORD_TABLES, Bulk, Pairs, own_columns
 
 _LARGEST_SUM = 9e12  # the most that fits in a column

@@ -6,7 +6,7 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Any, Self
 
-from sqlalchemy import Enum, ForeignKey, Select, String, Text, delete, false, func, select, update
+from sqlalchemy import ForeignKey, Select, String, delete, false, func, select, update
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.records.ads import Key
@@ -14,7 +14,7 @@ from app.records.errors import Conflict
 from app.records.results import Period
 from app.records.sources import BudgetChange, LiveBudget, OpenQuestion, Platform, Selection, Simulation
 from app.store.campaigns import MAX_NAME_LENGTH, Campaign
-from app.store.database import Document, Model, db, dialect_insert, utc_now
+from app.store.database import Document, Model, db, dialect_insert, part_of, utc_now
 from app.store.encryption import encrypted_column
 from app.store.jobs import Leased
 from app.store.plans import StoredPlan
@@ -23,16 +23,14 @@ from app.store.teams import Grant, Role
 
 class Connection(Grant, Model):
     __tablename__ = "connections"
-    __table_args__ = ({"sqlite_autoincrement": True},)
 
     kind = "connection"
     least_role = Role.OWNER
     can_be_taken_over = False  # the token is its maker's own sign-in
 
-    id: Mapped[int] = mapped_column(primary_key=True)
-    team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), index=True)
-    platform: Mapped[Platform] = mapped_column(Enum(Platform, native_enum=False, length=16))
-    label: Mapped[str] = mapped_column(Text)
+    team_id: Mapped[int] = part_of("teams")
+    platform: Mapped[Platform]
+    label: Mapped[str]
     credentials: Mapped[str | None] = encrypted_column()  # erased once it has stopped
     is_pasted: Mapped[bool]  # if not, the token belongs to the operator's app
     expires_at: Mapped[datetime | None]
@@ -58,26 +56,22 @@ class Source(Grant, Leased, Model):
     """It has either an address and a grantor, or a connection and a selection."""
 
     __tablename__ = "sources"
-    __table_args__ = ({"sqlite_autoincrement": True},)
 
     kind = "sheet"
     least_role = Role.EDITOR
 
-    id: Mapped[int] = mapped_column(primary_key=True)
-    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), index=True)
+    campaign_id: Mapped[int] = part_of("campaigns")
     name: Mapped[str] = mapped_column(String(MAX_NAME_LENGTH))
     address: Mapped[str | None] = encrypted_column()
-    connection_id: Mapped[int | None] = mapped_column(
-        ForeignKey("connections.id", ondelete="CASCADE"), index=True
-    )
+    connection_id: Mapped[int | None] = part_of("connections")
     selection: Mapped[Selection | None] = mapped_column(Document(Selection | None))
     answers: Mapped[dict[str, Any]] = mapped_column(Document(), default=dict)  # as for an import
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
     synced_at: Mapped[datetime | None]  # when a pull last succeeded
     covers_until: Mapped[date | None]
-    outcome: Mapped[str] = mapped_column(Text, default="")  # what the latest pull found, or why it failed
-    remedy: Mapped[Remedy | None] = mapped_column(Enum(Remedy, native_enum=False, length=16))  # if it failed
+    outcome: Mapped[str] = mapped_column(default="")  # what the latest pull found, or why it failed
+    remedy: Mapped[Remedy | None]  # if it failed
     question: Mapped[OpenQuestion | None] = mapped_column(Document(OpenQuestion | None))
     simulations: Mapped[tuple[Simulation, ...] | None] = mapped_column(
         Document(tuple[Simulation, ...] | None), deferred=True
@@ -194,19 +188,15 @@ class BudgetUpdate(Leased, Model):
     """Changes that are made together: those of a plan, those that protect a month, or their putting back."""
 
     __tablename__ = "budget_updates"
-    __table_args__ = ({"sqlite_autoincrement": True},)
 
-    id: Mapped[int] = mapped_column(primary_key=True)
-    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), index=True)
-    plan_id: Mapped[int] = mapped_column(ForeignKey("plans.id", ondelete="CASCADE"), index=True)
+    campaign_id: Mapped[int] = part_of("campaigns")
+    plan_id: Mapped[int] = part_of("plans")
     is_revert: Mapped[bool] = mapped_column(default=False)
-    author: Mapped[str] = mapped_column(Text)
+    author: Mapped[str]
     changes: Mapped[tuple[BudgetChange, ...]] = mapped_column(Document(tuple[BudgetChange, ...]))  # in order
-    problem: Mapped[str] = mapped_column(Text, default="")  # why it stopped early
+    problem: Mapped[str] = mapped_column(default="")  # why it stopped early
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
-    purpose: Mapped[Purpose] = mapped_column(
-        Enum(Purpose, native_enum=False, length=16), server_default="APPROVED"
-    )
+    purpose: Mapped[Purpose] = mapped_column(server_default="APPROVED")
     # For those that protect a month, or try to end that: when the next month starts. None once it is over.
     lasts_until: Mapped[datetime | None] = mapped_column(index=True)
 
@@ -223,22 +213,18 @@ class BudgetUpdate(Leased, Model):
 
 class AutoApply(Grant, Model):
     __tablename__ = "auto_applies"
-    __table_args__ = ({"sqlite_autoincrement": True},)
 
     kind = "automatic-apply rule"
     least_role = Role.OWNER
 
-    id: Mapped[int] = mapped_column(primary_key=True)
-    team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), index=True)
-    campaign_id: Mapped[int] = mapped_column(ForeignKey("campaigns.id", ondelete="CASCADE"), unique=True)
-    # Without these two, plans do not apply by themselves.
-    max_change: Mapped[Decimal | None] = mapped_column(
-        Document(Decimal | None), nullable=False
-    )  # of a budget
+    team_id: Mapped[int] = part_of("teams")
+    campaign_id: Mapped[int] = part_of("campaigns", unique=True)
+    # For each budget, and for all. Without these two, plans do not apply by themselves.
+    max_change: Mapped[Decimal | None] = mapped_column(Document(Decimal | None), nullable=False)
     max_daily_total: Mapped[Decimal | None] = mapped_column(Document(Decimal | None), nullable=False)
     protects_month: Mapped[bool] = mapped_column(server_default=false())
-    currency: Mapped[str] = mapped_column(Text)  # the campaign's, when that total was set
-    held_back: Mapped[str] = mapped_column(Text, default="")  # why the latest plan waits for a person
+    currency: Mapped[str]  # the campaign's, when that total was set
+    held_back: Mapped[str] = mapped_column(default="")  # why the latest plan waits for a person
 
     campaign: Mapped[Campaign] = relationship()
 
@@ -256,9 +242,9 @@ class Claim(Model):
 
     __tablename__ = "budget_claims"
 
-    account: Mapped[str] = mapped_column(Text, primary_key=True)
-    holder_key: Mapped[str] = mapped_column(Text, primary_key=True)
-    platform_campaign_id: Mapped[str] = mapped_column(Text)
+    account: Mapped[str] = mapped_column(primary_key=True)
+    holder_key: Mapped[str] = mapped_column(primary_key=True)
+    platform_campaign_id: Mapped[str]
     source_id: Mapped[int | None] = mapped_column(ForeignKey("sources.id", ondelete="SET NULL"), index=True)
     update_id: Mapped[int]  # the last that wrote it, which may since have been deleted
     written_at: Mapped[datetime]

@@ -13,22 +13,9 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import sqlalchemy as sa
 import zstandard
-from sqlalchemy import (
-    Boolean,
-    Column,
-    ColumnElement,
-    ForeignKey,
-    Integer,
-    PrimaryKeyConstraint,
-    Select,
-    Table,
-    bindparam,
-    cast,
-    delete,
-    func,
-    select,
-)
+from sqlalchemy import bindparam, cast, delete, func, select
 
 from app.records.arrays import Ints
 from app.records.changes import RowPairs
@@ -37,14 +24,15 @@ from app.store.database import Model, db, dialect_insert
 Pairs = list[tuple[Any, Any]]  # records before and after; None for one that was added or dropped
 
 
-def campaign_column(*, primary_key: bool = False) -> Column[int]:
-    key = ForeignKey("campaigns.id", ondelete="CASCADE")
-    return Column("campaign_id", key, nullable=False, primary_key=primary_key)
+def campaign_column(**options: Any) -> sa.Column[int]:
+    return sa.Column(
+        "campaign_id", sa.ForeignKey("campaigns.id", ondelete="CASCADE"), nullable=False, **options
+    )
 
 
 @dataclass(frozen=True)
 class RecordTable:
-    table: Table
+    table: sa.Table
     record: type
     key: tuple[str, ...]
 
@@ -95,13 +83,13 @@ class RecordTable:
 RECORD_TABLES: dict[str, RecordTable] = {}  # by the field of `Results`
 
 
-def record_table(name: str, record: type, *columns: Any, key: tuple[str, ...]) -> Table:
+def record_table(name: str, record: type, *columns: Any, key: tuple[str, ...]) -> sa.Table:
     """Declares the table of `Results.<name>`. Each column is a field or a property of the record.
 
     A download renumbers a column that is named `ad_id`, and leaves out one that is named `source_id`.
     """
-    primary_key = PrimaryKeyConstraint("campaign_id", *key)
-    table = Table(name, Model.metadata, campaign_column(), *columns, primary_key)
+    primary_key = sa.PrimaryKeyConstraint("campaign_id", *key)
+    table = sa.Table(name, Model.metadata, campaign_column(), *columns, primary_key)
     RECORD_TABLES[name] = RecordTable(table, record, key)
     return table
 
@@ -111,17 +99,17 @@ ROWS_AT_ONCE = 20_000  # bounds the memory that Python's integers take
 ROWS_IN_A_STATEMENT = 100
 
 
-def own_columns(table: Table) -> list[Column[Any]]:
+def own_columns(table: sa.Table) -> list[sa.Column[Any]]:
     """The columns that an array of the table's rows has: all but the campaign's ID."""
     return [column for column in table.c if column.name != "campaign_id"]
 
 
-def fetch_integers(query: Select[Any]) -> Ints:
+def fetch_integers(query: sa.Select[Any]) -> Ints:
     """Returns rows × columns."""
 
-    def integer(column: Any) -> ColumnElement[int]:
-        if isinstance(column.type, Boolean):
-            return cast(column, Integer)
+    def integer(column: Any) -> sa.ColumnElement[int]:
+        if isinstance(column.type, sa.Boolean):
+            return cast(column, sa.Integer)
         return func.coalesce(column, NULL) if getattr(column, "nullable", False) else column
 
     integers = query.with_only_columns(*map(integer, query.selected_columns))
@@ -146,7 +134,7 @@ class Bulk:
     go to a temporary table, which needs no lock. Under it, SQLite only copies them.
     """
 
-    def __init__(self, name: str, statement: str, columns: Sequence[Column[Any]], rows: Ints) -> None:
+    def __init__(self, name: str, statement: str, columns: Sequence[sa.Column[Any]], rows: Ints) -> None:
         """`statement` has `{rows}` in place of a SELECT's list and source, and may have `{campaign_id}`."""
         # A column that is the same throughout, such as the change's number, goes into the statement itself.
         varies = [not (at and len(rows)) or bool(np.ptp(rows[:, at])) for at in range(len(columns))]
@@ -164,7 +152,7 @@ class Bulk:
         self.packed = [zstandard.compress(part.tobytes(), 1) for part in parts]
 
     @classmethod
-    def upsert(cls, table: Table, rows: Ints) -> "Bulk":
+    def upsert(cls, table: sa.Table, rows: Ints) -> "Bulk":
         columns = own_columns(table)
         names, key = [each.name for each in columns], table.primary_key.columns.keys()
         target, owner = ("campaign_id, ", "{campaign_id}, ") if "campaign_id" in table.c else ("", "")
@@ -176,7 +164,7 @@ class Bulk:
         return cls(table.name, statement, columns, rows)
 
     @classmethod
-    def delete(cls, table: Table, names: Sequence[str], keys: Ints) -> "Bulk":
+    def delete(cls, table: sa.Table, names: Sequence[str], keys: Ints) -> "Bulk":
         statement = f"DELETE FROM {table.name} WHERE ({', '.join(names)}) IN (SELECT {{rows}})"
         return cls(f"{table.name}_keys", statement, list(table.c[*names]), keys)
 
@@ -213,7 +201,7 @@ class Bulk:
                 cursor.execute("RELEASE staging")
 
 
-def _value(column: Column[Any], integer: str) -> str:
-    if isinstance(column.type, Boolean):
+def _value(column: sa.Column[Any], integer: str) -> str:
+    if isinstance(column.type, sa.Boolean):
         return f"{integer} = 1"
     return f"nullif({integer}, {NULL})" if column.nullable else integer

@@ -6,36 +6,23 @@ from datetime import date, datetime, timedelta
 from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-from sqlalchemy import (
-    Enum,
-    ForeignKey,
-    ScalarResult,
-    Select,
-    String,
-    Text,
-    bindparam,
-    delete,
-    func,
-    select,
-    update,
-)
+import sqlalchemy as sa
+from sqlalchemy import bindparam, delete, func, select, update
 from sqlalchemy.orm import Mapped, contains_eager, mapped_column, relationship
 
 from app.records.errors import Conflict
-from app.store.database import Model, db, utc_now
+from app.store.database import Model, Numbered, db, part_of, utc_now
 from app.store.encryption import encrypted_column
 
 MAX_EMAIL_LENGTH = 254
 SESSION_LIFETIME = timedelta(days=30)
 
 
-class User(Model):
+class User(Numbered, Model):
     __tablename__ = "users"
-    __table_args__ = ({"sqlite_autoincrement": True},)
 
-    id: Mapped[int] = mapped_column(primary_key=True)
-    email: Mapped[str] = mapped_column(String(MAX_EMAIL_LENGTH), unique=True)  # in lower case
-    password_hash: Mapped[str] = mapped_column(Text)
+    email: Mapped[str] = mapped_column(sa.String(MAX_EMAIL_LENGTH), unique=True)  # in lower case
+    password_hash: Mapped[str]
     totp_key: Mapped[str | None] = encrypted_column()  # None while two-factor sign-in is off
     totp_step: Mapped[int | None]  # the time step of the latest code used
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
@@ -71,9 +58,9 @@ class Purpose(StrEnum):
 class Token(Model):
     __tablename__ = "tokens"
 
-    digest: Mapped[str] = mapped_column(String(64), primary_key=True)
-    user_id: Mapped[int] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), index=True)
-    purpose: Mapped[str] = mapped_column(String(16))
+    digest: Mapped[str] = mapped_column(sa.String(64), primary_key=True)
+    user_id: Mapped[int] = part_of("users")
+    purpose: Mapped[str] = mapped_column(sa.String(16))
     expires_at: Mapped[datetime | None] = mapped_column(index=True)
 
 
@@ -132,23 +119,21 @@ class Role(IntEnum):
         return self.name.capitalize()
 
 
-class Team(Model):
+class Team(Numbered, Model):
     __tablename__ = "teams"
-    __table_args__ = ({"sqlite_autoincrement": True},)
 
-    id: Mapped[int] = mapped_column(primary_key=True)
-    name: Mapped[str] = mapped_column(String(MAX_TEAM_NAME_LENGTH))
+    name: Mapped[str] = mapped_column(sa.String(MAX_TEAM_NAME_LENGTH))
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
 
 class Membership(Model):
     __tablename__ = "memberships"
 
-    team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), primary_key=True)
+    team_id: Mapped[int] = part_of("teams", primary_key=True)
     user_id: Mapped[int] = mapped_column(
-        ForeignKey("users.id", ondelete="CASCADE"), primary_key=True, index=True
+        sa.ForeignKey("users.id", ondelete="CASCADE"), primary_key=True, index=True
     )
-    role: Mapped[Role] = mapped_column(Enum(Role, native_enum=False))
+    role: Mapped[Role] = mapped_column(sa.Enum(Role, native_enum=False))
 
     team: Mapped[Team] = relationship(lazy="joined", innerjoin=True)
     user: Mapped[User] = relationship()
@@ -196,21 +181,20 @@ def forget_outsiders(campaign_id: int, team: Team) -> None:
             db.session.execute(outsiders.values(author="Somebody in an earlier team"))
 
 
-class Grant:
+class Grant(Numbered):
     """A mixin for access that a member hands out, and that stops when they lose the role for it.
 
-    Its table also has an `id`, a `team_id` and a `label` for people.
+    Its table also has a `team_id` and a `label` for people.
     """
 
     kind: ClassVar[str]  # what pages call one
     least_role: ClassVar[Role]
     can_be_taken_over: ClassVar[bool] = True
 
-    grantor_id: Mapped[int | None] = mapped_column(ForeignKey("users.id", ondelete="SET NULL"), index=True)
+    grantor_id: Mapped[int | None] = mapped_column(sa.ForeignKey("users.id", ondelete="SET NULL"), index=True)
 
     if TYPE_CHECKING:
         __tablename__: str
-        id: Any
         team_id: Any
         label: Any
 
@@ -224,7 +208,7 @@ class Grant:
         return f"{self.__tablename__}-{self.id}"
 
     @classmethod
-    def of_team(cls, team_id: int) -> Select[Self]:
+    def of_team(cls, team_id: int) -> sa.Select[Self]:
         return select(cls).filter_by(team_id=team_id)
 
 
@@ -243,16 +227,14 @@ def grants_in(team_id: int) -> list[Grant]:
     return [each for query in queries for each in db.session.scalars(query)]
 
 
-class Invitation(Model):
+class Invitation(Numbered, Model):
     __tablename__ = "invitations"
-    __table_args__ = ({"sqlite_autoincrement": True},)
 
-    id: Mapped[int] = mapped_column(primary_key=True)
-    digest: Mapped[str] = mapped_column(String(64), unique=True)
-    team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), index=True)
-    inviter_id: Mapped[int] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), index=True)
-    role: Mapped[Role] = mapped_column(Enum(Role, native_enum=False))
-    email: Mapped[str | None] = mapped_column(String(MAX_EMAIL_LENGTH))  # whom it was meant for, if said
+    digest: Mapped[str] = mapped_column(sa.String(64), unique=True)
+    team_id: Mapped[int] = part_of("teams")
+    inviter_id: Mapped[int] = part_of("users")
+    role: Mapped[Role] = mapped_column(sa.Enum(Role, native_enum=False))
+    email: Mapped[str | None] = mapped_column(sa.String(MAX_EMAIL_LENGTH))  # whom it was meant for, if said
     expires_at: Mapped[datetime]
 
     team: Mapped[Team] = relationship()
@@ -284,7 +266,7 @@ def drop_expired_invitations() -> None:
     db.session.execute(delete(Invitation).where(Invitation.expires_at <= utc_now()))
 
 
-def _current(**values: object) -> ScalarResult[Invitation]:
+def _current(**values: object) -> sa.ScalarResult[Invitation]:
     current = select(Invitation).where(Invitation.expires_at > utc_now())
     return db.session.scalars(current.filter_by(**values).order_by(Invitation.id))
 
@@ -296,15 +278,13 @@ class ApiKey(Grant, Model):
     kind, least_role = "API key", Role.OWNER
 
     __tablename__ = "api_keys"
-    __table_args__ = ({"sqlite_autoincrement": True},)
 
-    id: Mapped[int] = mapped_column(primary_key=True)
-    team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), index=True)
-    digest: Mapped[str] = mapped_column(String(64), unique=True)
-    ending: Mapped[str] = mapped_column(String(4))  # by which its holder can tell it from the others
-    name: Mapped[str] = mapped_column(String(MAX_KEY_NAME_LENGTH))
+    team_id: Mapped[int] = part_of("teams")
+    digest: Mapped[str] = mapped_column(sa.String(64), unique=True)
+    ending: Mapped[str] = mapped_column(sa.String(4))  # by which its holder can tell it from the others
+    name: Mapped[str] = mapped_column(sa.String(MAX_KEY_NAME_LENGTH))
     can_write: Mapped[bool]
-    author: Mapped[str] = mapped_column(Text)
+    author: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
     last_used_on: Mapped[date | None]
 
@@ -319,6 +299,12 @@ class KeyInUse(NamedTuple):
     name: str
     can_write: bool
     last_used_on: date | None
+    grantor_id: int
+
+    @property
+    def author(self) -> str:
+        """As the history shows it."""
+        return f"API key “{self.name}”"
 
 
 # Built once, and with no object to track, since every request of the API runs it.
@@ -333,8 +319,8 @@ def find_key(secret: str) -> KeyInUse | None:
     return KeyInUse(*row) if row else None
 
 
-def maker_of_key(key_id: int) -> User:
-    return db.session.get_one(User, db.session.get_one(ApiKey, key_id).grantor_id)
+def maker_of(key: KeyInUse) -> User:
+    return db.session.get_one(User, key.grantor_id)
 
 
 def keys_of(team: Team) -> list[ApiKey]:

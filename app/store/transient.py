@@ -2,77 +2,58 @@
 
 They have their own connection, so that they never join a request's transaction or wait for its lock: a
 file of their own on SQLite, unlogged tables on PostgreSQL. They are not users' data, so migrations and
-backups leave them out.
+backups leave them out. Keys hold addresses and tokens, so only their hashes are stored.
 """
 
-import hashlib
 import time
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import (
-    DDL,
-    URL,
-    Column,
-    Connection,
-    Double,
-    Engine,
-    Integer,
-    LargeBinary,
-    MetaData,
-    String,
-    Table,
-    event,
-    select,
-    text,
-)
+import sqlalchemy as sa
+from sqlalchemy import event, select, text
 
 from app.store.database import db, dialect_insert, engine_options
+from app.store.teams import digest
 
 BIND = "transient"
-TRANSIENT = MetaData()
+TRANSIENT = sa.MetaData()
 
 
-def transient_table(name: str, value: Column[Any]) -> Table:
-    table = Table(
+def transient_table(name: str, value: sa.Column[Any]) -> sa.Table:
+    table = sa.Table(
         name,
         TRANSIENT,
-        Column("key", String(64), primary_key=True),
+        sa.Column("key", sa.String(64), primary_key=True),
         value,
-        Column("expires_at", Double, nullable=False, index=True),  # Unix time
+        sa.Column("expires_at", sa.Double, nullable=False, index=True),  # Unix time
     )
-    event.listen(table, "after_create", DDL("ALTER TABLE %(table)s SET UNLOGGED").execute_if("postgresql"))
+    event.listen(table, "after_create", sa.DDL("ALTER TABLE %(table)s SET UNLOGGED").execute_if("postgresql"))
     return table
 
 
-cache = transient_table("cache", Column("value", LargeBinary, nullable=False))
+cache = transient_table("cache", sa.Column("value", sa.LargeBinary, nullable=False))
 
 
-def transient_bind(url: URL) -> dict[str, Any]:
+def transient_bind(url: sa.URL) -> dict[str, Any]:
     """The options of their engine, beside the database at `url`."""
     if url.get_backend_name() == "sqlite":
         url = url.set(database=str(Path(str(url.database)).with_name("counters.sqlite3")))
     return engine_options(url, connections=1) | {"url": url, "isolation_level": "AUTOCOMMIT"}
 
 
-def create_transient_tables(engine: Engine) -> None:
+def create_transient_tables(engine: sa.Engine) -> None:
     if engine.name == "sqlite":
         event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=NORMAL"))
     TRANSIENT.create_all(engine)
 
 
-def transient_connection() -> Connection:
+def transient_connection() -> sa.Connection:
     return db.engines[BIND].connect()
 
 
-def hashed(key: str) -> str:
-    """Keys hold addresses and tokens, which are not to be stored."""
-    return hashlib.sha256(key.encode()).hexdigest()
-
-
 def recall(key: str) -> bytes | None:
-    current = select(cache.c.value).where(cache.c.key == hashed(key), cache.c.expires_at > time.time())
+    current = select(cache.c.value).where(cache.c.key == digest(key), cache.c.expires_at > time.time())
     with transient_connection() as connection:
         return connection.scalar(current)
 
@@ -81,7 +62,7 @@ def remember(key: str, value: bytes, lifetime: timedelta, *, replace: bool = Tru
     """Whether it was stored. Of several callers that will not `replace` a value, just one succeeds."""
     now = time.time()
     entry = {"value": value, "expires_at": now + lifetime.total_seconds()}
-    upsert = dialect_insert(cache).values(key=hashed(key), **entry)
+    upsert = dialect_insert(cache).values(key=digest(key), **entry)
     upsert = upsert.on_conflict_do_update(
         index_elements=["key"], set_=entry, where=None if replace else cache.c.expires_at <= now
     )
@@ -91,7 +72,7 @@ def remember(key: str, value: bytes, lifetime: timedelta, *, replace: bool = Tru
 
 def forget(key: str) -> None:
     with transient_connection() as connection:
-        connection.execute(cache.delete().where(cache.c.key == hashed(key)))
+        connection.execute(cache.delete().where(cache.c.key == digest(key)))
 
 
 def forget_expired() -> None:
@@ -100,7 +81,7 @@ def forget_expired() -> None:
             connection.execute(table.delete().where(table.c.expires_at <= time.time()))
 
 
-counters = transient_table("counters", Column("hits", Integer, nullable=False))
+counters = transient_table("counters", sa.Column("hits", sa.Integer, nullable=False))
 
 # Written out, since building it for each request took several times as long as running it.
 COUNT_HITS = text("""
@@ -115,7 +96,7 @@ COUNT_HITS = text("""
 def count_hits(subject: str, window: timedelta, hits: int = 1) -> tuple[int, float]:
     """Adds to the subject's count. Returns the count, and the seconds until it starts again."""
     now = time.time()
-    values = {"key": hashed(subject), "hits": hits, "now": now, "expires_at": now + window.total_seconds()}
+    values = {"key": digest(subject), "hits": hits, "now": now, "expires_at": now + window.total_seconds()}
     with transient_connection() as connection:
         total, expires_at = connection.execute(COUNT_HITS, values).one()
         if total == hits:
@@ -125,4 +106,4 @@ def count_hits(subject: str, window: timedelta, hits: int = 1) -> tuple[int, flo
 
 def forget_hits(subject: str) -> None:
     with transient_connection() as connection:
-        connection.execute(counters.delete().where(counters.c.key == hashed(subject)))
+        connection.execute(counters.delete().where(counters.c.key == digest(subject)))

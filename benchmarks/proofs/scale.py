@@ -16,7 +16,7 @@ from app.features.teams.service.loading import load_download
 from app.store.ads import load_ads
 from app.store.campaigns import Kind, find_campaign
 from app.store.database import db
-from app.store.result_tables import CURRENT
+from app.store.results import CURRENT
 from app.store.teams import Team
 from benchmarks.inputs import LAST_DAY, shop_results
 from benchmarks.measure import duration, seconds

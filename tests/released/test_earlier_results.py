@@ -9,8 +9,7 @@ from app.features.teams.service.loading import load_download
 from app.store.backups import restore
 from app.store.campaigns import campaigns_of, find_campaign
 from app.store.database import db
-from app.store.result_tables import EARLIER
-from app.store.results import load_history, rows_of
+from app.store.results import EARLIER, load_history, rows_of
 from app.store.teams import Team
 from tests.campaigns import AUTHOR
 

@@ -17,8 +17,7 @@ from app.records.settings import Cadence
 from app.store.campaigns import Kind, changes_of, find_change
 from app.store.database import db
 from app.store.plans import plans_of
-from app.store.result_tables import CURRENT, to_millionths
-from app.store.results import load_history, load_results
+from app.store.results import CURRENT, load_history, load_results, to_millionths
 from app.store.schema import all_tables
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter, import_files
 

@@ -11,8 +11,7 @@ from app.features.campaigns.service.settings import create_campaign
 from app.records.settings import Goal, Settings
 from app.store import tables
 from app.store.database import db, is_writing
-from app.store.result_tables import CURRENT, result_cache
-from app.store.results import load_stored, periods_with_results
+from app.store.results import CURRENT, load_stored, periods_with_results, result_cache
 from app.store.teams import Team
 from tests.campaigns import AUTHOR
 from tests.store.test_sources_and_outcomes import feeds, give, held  # noqa: F401

@@ -5,7 +5,8 @@ from datetime import datetime
 from decimal import Decimal
 from functools import cache, partial
 from math import isnan
-from typing import Annotated, ClassVar
+from operator import attrgetter
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from flask import abort
@@ -168,7 +169,7 @@ def submit_rows(campaign: Campaign, body: Rows) -> Saved:
             periods.append(period_of(row.start, row.end))
         except Refusal as refusal:
             raise Refusal(str(refusal), f"results[{at}].start") from None
-    figures = [(row.impressions, row.clicks, row.conversions, row.spend, row.revenue) for row in rows]
+    figures = map(attrgetter(*METRICS), rows)
     values = np.array([[None if each is UNSET else each for each in row] for row in figures], float)
     outcomes = _outcomes_named(campaign, body)
     values, keys = np.pad(values, ((0, 0), (0, len(outcomes))), constant_values=np.nan), list(outcomes)
@@ -251,21 +252,21 @@ def _own_figures(row: Figures, at: int, keys: Collection[str]) -> dict[str, floa
 
 
 def _result(table: Results, keys: Sequence[str], row: int) -> Result:
-    impressions, clicks, conversions, spend, revenue, *own = table.values[row].tolist()
+    values = table.values[row].tolist()
+    metrics: dict[str, Any] = {
+        metric: (exact if metric.is_money else _count)(value)
+        for metric, value in zip(METRICS, values, strict=False)
+    }
     start, end = table.periods[table.period_index[row]].as_text()
-    outcomes = zip(keys[len(METRICS) :], map(exact, own), strict=True)
+    outcomes = zip(keys[len(METRICS) :], map(exact, values[len(METRICS) :]), strict=True)
     sources = () if table.sources is None else zip(map(str, keys), table.sources[row].tolist(), strict=True)
     return Result(
         table.ads[table.ad_index[row]].id or 0,
         start,
         end,
-        _count(impressions),
-        _count(clicks),
-        _count(conversions),
-        exact(spend),
-        exact(revenue),
-        {key: value for key, value in outcomes if value is not None},
-        {key: source for key, source in sources if source},
+        outcomes={key: value for key, value in outcomes if value is not None},
+        sources={key: source for key, source in sources if source},
+        **metrics,
     )
 
 

@@ -12,6 +12,7 @@ from app.features.sources.service import reviewing, sources
 from app.features.sources.service.jobs import start_sync, start_update
 from app.features.sources.service.reviewing import review_plan
 from app.features.sources.service.sources import trouble_with
+from app.http.access import connection_in, source_in, update_in
 from app.http.allowances import count_remote_call
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id
@@ -22,7 +23,7 @@ from app.records.sources import Act, OpenQuestion, Platform, Progress
 from app.store import sources as store
 from app.store.campaigns import MAX_NAME_LENGTH, Campaign
 from app.store.plans import find_plan
-from app.store.teams import maker_of_key
+from app.store.teams import maker_of
 
 blueprint = Blueprint("sources", "Where results are pulled from each morning.")
 
@@ -113,16 +114,9 @@ class AccountChoices(Struct):
     conversions: Annotated[dict[str, str], Meta(description="Names by key.")]
 
 
-def _source(campaign: Campaign, source_id: int) -> store.Source:
-    source = store.find_source(source_id)
-    return source if source and source.campaign_id == campaign.id else abort(404)
-
-
 def _connection(connection_id: int) -> store.Connection:
     """For a request that is about to use it."""
-    connection = store.find_connection(connection_id)
-    if not (connection and connection.team_id == caller().team_id):
-        abort(404)
+    connection = connection_in(caller().team_id, connection_id)
     count_remote_call()
     return connection
 
@@ -140,7 +134,7 @@ def add_source(campaign: Campaign, body: NewSource) -> Source:
     It is first pulled within a minute. Adding an ad account a second time changes its source.
     """
     if body.kind == "url":
-        grantor = maker_of_key(caller().key_id)
+        grantor = maker_of(caller())
         return Source.of(sources.add_address(campaign, caller().author, grantor, body.url, body.name))
     if body.connection_id is None:
         raise Refusal(
@@ -156,13 +150,13 @@ def add_source(campaign: Campaign, body: NewSource) -> Source:
 @blueprint.operation("GET", f"{SOURCES}/<int:source_id>")
 def read_source(campaign: Campaign, source_id: int) -> Source:
     """Read a source"""
-    return Source.of(_source(campaign, source_id))
+    return Source.of(source_in(campaign, source_id))
 
 
 @blueprint.operation("DELETE", f"{SOURCES}/<int:source_id>", 204)
 def remove_source(campaign: Campaign, source_id: int) -> None:
     """Remove a source. Its results stay"""
-    sources.remove_source(_source(campaign, source_id), caller().author)
+    sources.remove_source(source_in(campaign, source_id), caller().author)
 
 
 @blueprint.operation("POST", f"{SOURCES}/<int:source_id>/sync", 202)
@@ -171,7 +165,7 @@ def sync_source(campaign: Campaign, source_id: int) -> Source:
 
     Read the source until its `status` is no longer `syncing`.
     """
-    _source(campaign, source_id)
+    source_in(campaign, source_id)
     count_remote_call()
     sources.ask_to_sync([source_id])
     start_sync(source_id, campaign.team_id)
@@ -181,7 +175,7 @@ def sync_source(campaign: Campaign, source_id: int) -> Source:
 @blueprint.operation("POST", f"{SOURCES}/<int:source_id>/answer", 202)
 def answer_source(campaign: Campaign, source_id: int, body: SourceAnswer) -> Source:
     """Answer a source’s `question`, and pull it again"""
-    sources.answer_question(_source(campaign, source_id), body.answer)
+    sources.answer_question(source_in(campaign, source_id), body.answer)
     return sync_source(campaign, source_id)
 
 
@@ -274,11 +268,6 @@ class BudgetUpdate(Struct):
         return recast(update, cls, status=status, problem=update.problem or None, changes=changes)
 
 
-def _update(campaign: Campaign, update_id: int) -> store.BudgetUpdate:
-    update = store.find_update(update_id)
-    return update if update and update.campaign_id == campaign.id else abort(404)
-
-
 def _started(campaign: Campaign, update: store.BudgetUpdate) -> BudgetUpdate:
     start_update(update.id, campaign.team_id)
     return read_budget_update(campaign, update.id)
@@ -321,10 +310,10 @@ def list_budget_updates(campaign: Campaign, query: Paging) -> Page[BudgetUpdate]
 @applying_api.operation("GET", f"{UPDATES}/<int:update_id>")
 def read_budget_update(campaign: Campaign, update_id: int) -> BudgetUpdate:
     """Read an update"""
-    return BudgetUpdate.of(_update(campaign, update_id))
+    return BudgetUpdate.of(update_in(campaign, update_id))
 
 
 @applying_api.operation("POST", f"{UPDATES}/<int:update_id>/revert", 202)
 def revert_budgets(campaign: Campaign, update_id: int) -> BudgetUpdate:
     """Put back what was changed for the latest update’s plan, or to protect the month"""
-    return _started(campaign, reviewing.revert(campaign, caller().author, _update(campaign, update_id)))
+    return _started(campaign, reviewing.revert(campaign, caller().author, update_in(campaign, update_id)))

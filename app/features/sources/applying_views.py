@@ -9,25 +9,18 @@ from flask_wtf import FlaskForm
 from wtforms import BooleanField
 
 from app import formats
-from app.features.sources.connection_views import progress_of
 from app.features.sources.service import automatic, reviewing
 from app.features.sources.service.jobs import start_update
 from app.features.sources.service.reviewing import review_plan
 from app.features.sources.service.sources import source_troubles
-from app.http.access import load_campaign, signed_in_user
+from app.http.access import load_campaign, signed_in_user, update_in
 from app.http.allowances import count_remote_call
 from app.http.forms import NumberField, conflict_flashed, form_page, refusals_shown_in
+from app.http.routes import progress_of
 from app.records.errors import Refusal
-from app.store.campaigns import Campaign
+from app.store import sources as store
 from app.store.plans import find_plan, latest_plan
-from app.store.sources import (
-    BudgetUpdate,
-    find_auto_apply,
-    find_update,
-    latest_update,
-    protections_of,
-    updates_of,
-)
+from app.store.sources import BudgetUpdate
 from app.store.teams import Role
 
 blueprint = Blueprint("applying", __name__, url_prefix="/campaigns/<int:campaign_id>/apply")
@@ -43,11 +36,6 @@ class BoundsForm(FlaskForm):
     protects_month = BooleanField("Stop the campaign from overspending its monthly budget")
 
 
-def load_update(campaign: Campaign, update_id: int) -> BudgetUpdate:
-    update = find_update(update_id)
-    return update if update and update.campaign_id == campaign.id else abort(404)
-
-
 def _shown(update: BudgetUpdate) -> ResponseReturnValue:
     return redirect(url_for(".show", campaign_id=update.campaign_id, update_id=update.id))
 
@@ -55,7 +43,7 @@ def _shown(update: BudgetUpdate) -> ResponseReturnValue:
 @blueprint.get("")
 def review(campaign_id: int) -> ResponseReturnValue:
     campaign, found, problem = load_campaign(campaign_id, Role.EDITOR), None, None
-    if (last := latest_update(campaign)) and not last.is_finished:
+    if (last := store.latest_update(campaign)) and not last.is_finished:
         return _shown(last)
     count_remote_call()
     try:
@@ -68,8 +56,8 @@ def review(campaign_id: int) -> ResponseReturnValue:
         review=found,
         problem=problem,
         troubles=source_troubles([campaign]).get(campaign_id, []),
-        bounds=find_auto_apply(campaign),
-        updates=updates_of(campaign, limit=LISTED),
+        bounds=store.find_auto_apply(campaign),
+        updates=store.updates_of(campaign, limit=LISTED),
     )
 
 
@@ -94,8 +82,8 @@ def approve(campaign_id: int) -> ResponseReturnValue:
 def latest(campaign_id: int) -> ResponseReturnValue:
     """Where the overview leads: to what was last changed, or else to the leave that has stopped."""
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    last, leave = latest_update(campaign), find_auto_apply(campaign)
-    update = last if last and last.problem else next(reversed(protections_of([campaign])), None)
+    last, leave = store.latest_update(campaign), store.find_auto_apply(campaign)
+    update = last if last and last.problem else next(reversed(store.protections_of([campaign])), None)
     if update := update or (None if leave and leave.is_stopped else last):
         return _shown(update)
     return redirect(url_for("sources.index", campaign_id=campaign_id))
@@ -104,20 +92,20 @@ def latest(campaign_id: int) -> ResponseReturnValue:
 @blueprint.get("/<int:update_id>")
 def show(campaign_id: int, update_id: int) -> str:
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    update = load_update(campaign, update_id)
+    update = update_in(campaign, update_id)
     can_revert = reviewing.can_revert(campaign, update)
     return render_template("sources/update.html", campaign=campaign, update=update, can_revert=can_revert)
 
 
 @blueprint.get("/<int:update_id>/progress")
 def progress(campaign_id: int, update_id: int) -> dict[str, object]:
-    return progress_of(load_update(load_campaign(campaign_id, Role.EDITOR), update_id))
+    return progress_of(update_in(load_campaign(campaign_id, Role.EDITOR), update_id))
 
 
 @blueprint.post("/<int:update_id>/revert")
 def revert(campaign_id: int, update_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    update = load_update(campaign, update_id)
+    update = update_in(campaign, update_id)
     with conflict_flashed():
         update = reviewing.revert(campaign, signed_in_user().email, update)
         start_update(update.id, campaign.team_id)
@@ -127,7 +115,7 @@ def revert(campaign_id: int, update_id: int) -> ResponseReturnValue:
 @blueprint.route("/automatic", methods=["GET", "POST"])
 def automate(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.OWNER)
-    bounds, plan = find_auto_apply(campaign), latest_plan(campaign).plan
+    bounds, plan = store.find_auto_apply(campaign), latest_plan(campaign).plan
     # What is left of a month's or a whole budget makes each day's differ.
     is_paced = campaign.settings.monthly or campaign.settings.budget_is_total
     total = Decimal(ceil(plan.budget / plan.period.length * (1 + USUAL_MAX_CHANGE * bool(is_paced))))

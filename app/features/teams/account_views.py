@@ -20,19 +20,9 @@ from app.http.allowances import caller, throttle
 from app.http.forms import form_page, refusals_shown_in
 from app.http.protection import next_page, public_url
 from app.mail import can_send_mail, check_mail_server, clean_email
+from app.store import teams as store
 from app.store.encryption import can_encrypt
-from app.store.teams import (
-    Invitation,
-    Purpose,
-    Team,
-    User,
-    count_tokens,
-    digest,
-    find_invitation,
-    grants_in,
-    new_secret,
-    token_holder,
-)
+from app.store.teams import Invitation, Purpose, Team, User
 
 
 def _email(label: str = "Email") -> Field:
@@ -130,7 +120,7 @@ def login() -> ResponseReturnValue:
 
 @blueprint.route("/login/code", methods=["GET", "POST"])
 def enter_code() -> ResponseReturnValue:
-    user = token_holder(Purpose.AWAITING_CODE, session.get("awaiting_code", ""))
+    user = store.token_holder(Purpose.AWAITING_CODE, session.get("awaiting_code", ""))
     if user is None:
         return redirect(url_for(".login", next=next_page()))
     form = CodeForm()
@@ -167,7 +157,7 @@ def forgot_password() -> ResponseReturnValue:
 
 @blueprint.route("/reset/<token>", methods=["GET", "POST"])
 def reset_password(token: str) -> ResponseReturnValue:
-    user = token_holder(Purpose.RESET, token)
+    user = store.token_holder(Purpose.RESET, token)
     if user is None:
         flash("That link has expired or has been used. Ask for a new one.", "error")
         return redirect(url_for(".forgot_password"))
@@ -188,7 +178,7 @@ def sign_up(
     if is_proved or not can_send_mail():
         start_session(users.create_account(form.email.data, form.password.data, invitation))
         return None
-    browser = session.setdefault("browser", new_secret())
+    browser = session.setdefault("browser", store.new_secret())
     users.ask_to_sign_up(form.email.data, form.password.data, invitation, browser, confirmation_link)
     return await_confirmation(form.email.data)
 
@@ -235,7 +225,7 @@ def confirm(token: str) -> ResponseReturnValue:
     """Only the page's button confirms, since mail programs open links by themselves."""
     confirmation = users.find_confirmation(token) or abort(404, "This link has expired or has been used.")
     user = signed_in_user() if confirmation.user_id else None
-    needs_password = not user and digest(session.get("browser", "")) != confirmation.browser
+    needs_password = not user and store.digest(session.get("browser", "")) != confirmation.browser
     form = ConfirmForm() if needs_password else FlaskForm()
     if form.validate_on_submit():
         with refusals_shown_in(form):
@@ -251,7 +241,7 @@ def confirm(token: str) -> ResponseReturnValue:
 
 @blueprint.route("/join/<token>", methods=["GET", "POST"])
 def join(token: str) -> ResponseReturnValue:
-    invitation = find_invitation(token)
+    invitation = store.find_invitation(token)
     if invitation is None:
         abort(404, "This invitation has expired, or has been used or withdrawn. Ask for a new one.")
     team, user, form = invitation.team, current_user(), SignUpForm(email=invitation.email)
@@ -284,7 +274,7 @@ def show() -> ResponseReturnValue:
         "teams/account/show.html",
         user=user,
         can_encrypt=can_encrypt(),
-        codes_left=count_tokens(user, Purpose.RECOVERY),
+        codes_left=store.count_tokens(user, Purpose.RECOVERY),
     )
 
 
@@ -353,7 +343,7 @@ def delete() -> ResponseReturnValue:
             session.clear()
             flash("Your account is deleted.")
             return redirect(url_for("overview.welcome"))
-    mine = (each for team in my_teams() for each in grants_in(team.id) if each.grantor_id == user.id)
+    mine = (each for team in my_teams() for each in store.grants_in(team.id) if each.grantor_id == user.id)
     return _page("delete", form, grants=summary_of(mine))
 
 

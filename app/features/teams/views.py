@@ -1,19 +1,8 @@
 """The pages of teams: members, invitations, what members have handed out, and the team's download."""
 
-from flask import (
-    Blueprint,
-    Response,
-    abort,
-    flash,
-    redirect,
-    render_template,
-    request,
-    stream_with_context,
-    url_for,
-)
+from flask import Blueprint, abort, flash, redirect, render_template, request, stream_with_context, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import FlaskForm
-from werkzeug.utils import secure_filename
 from wtforms import EmailField, SelectChoice, SelectField, StringField
 from wtforms.validators import InputRequired
 
@@ -24,22 +13,15 @@ from app.features.teams.service.loading import load_download
 from app.features.teams.service.teams import summary_of
 from app.features.teams.service.users import proof_of_inbox
 from app.http.access import load_team, my_memberships, signed_in_user
+from app.http.downloads import attachment
 from app.http.forms import choices_of, conflict_flashed, form_page, form_status, refusals_shown_in
 from app.http.protection import public_url
 from app.mail import can_send_mail, send_mail
 from app.records.errors import Refusal
+from app.store import teams as store
 from app.store.database import utc_now
 from app.store.imports import used_bytes
-from app.store.teams import (
-    MAX_TEAM_NAME_LENGTH,
-    Grant,
-    Role,
-    Team,
-    grants_in,
-    invitations_to,
-    keys_of,
-    members_of,
-)
+from app.store.teams import MAX_TEAM_NAME_LENGTH, Grant, Role, Team
 
 blueprint = Blueprint("teams", __name__, url_prefix="/teams")
 
@@ -164,15 +146,15 @@ def _page(team: Team, **refused: FlaskForm) -> ResponseReturnValue:
         "rename": TeamForm(formdata=None, name=team.name),
         "delete": DeleteTeamForm(formdata=None),
     }
-    members = members_of(team)
+    members = store.members_of(team)
     page = render_template(
         "teams/show.html",
         team=team,
         me=my_memberships()[team.id],
         members=members,
         only_owner=teams.is_only_owner(signed_in_user().id, members),
-        grants=grants_in(team.id),
-        invitations=invitations_to(team),
+        grants=store.grants_in(team.id),
+        invitations=store.invitations_to(team),
         by_mail=can_send_mail(),
         megabytes={"used": used_bytes(team.id) / MEGABYTE, "quota": current_config().team_storage / MEGABYTE},
         forms=blank | refused,
@@ -196,7 +178,7 @@ blueprint.add_app_template_filter(teams.summary_of)
 def grants(team_id: int) -> str:
     team = load_team(team_id, Role.OWNER)
     return render_template(
-        "teams/access.html", team=team, members=members_of(team), grants=grants_in(team.id)
+        "teams/access.html", team=team, members=store.members_of(team), grants=store.grants_in(team.id)
     )
 
 
@@ -230,7 +212,7 @@ def keys(team_id: int) -> ResponseReturnValue:
             can_write = form.access.data == "write"
             secret = teams.create_key(team, signed_in_user(), form.name.data, can_write=can_write)
             return render_template("teams/keys/made.html", team=team, secret=secret, can_write=can_write)
-    return form_page("teams/keys/index.html", form, team=team, keys=keys_of(team), access=ACCESS)
+    return form_page("teams/keys/index.html", form, team=team, keys=store.keys_of(team), access=ACCESS)
 
 
 @blueprint.post("/<int:team_id>/keys/<int:key_id>/revoke")
@@ -242,12 +224,10 @@ def revoke_key(team_id: int, key_id: int) -> ResponseReturnValue:
 
 
 @blueprint.get("/<int:team_id>/download")
-def download(team_id: int) -> Response:
+def download(team_id: int) -> ResponseReturnValue:
     team = load_team(team_id, Role.OWNER)
-    name = secure_filename(f"apportion {team.name} {utc_now():%Y-%m-%d}.jsonl.gz").replace("_", "-").lower()
-    response = Response(stream_with_context(write_download(team_id)), mimetype="application/gzip")
-    response.headers.set("Content-Disposition", "attachment", filename=name)
-    return response
+    name = f"apportion {team.name} {utc_now():%Y-%m-%d}.jsonl.gz"
+    return attachment(stream_with_context(write_download(team_id)), "application/gzip", name)
 
 
 @blueprint.route("/<int:team_id>/load", methods=["GET", "POST"])

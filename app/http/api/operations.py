@@ -6,7 +6,6 @@ into their types, and any other comes from the address as it is. What it returns
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, get_type_hints
 
@@ -68,7 +67,7 @@ class Blueprint(flask.Blueprint):
                 def answer() -> Response:
                     return _response(view(**_arguments(hints, path)), hints["return"], status)
 
-                return at_most_once(f"key {caller().key_id}", answer) if writes else answer()
+                return at_most_once(f"key {caller().id}", answer) if writes else answer()
 
             self.described(method, rule, describing.operation(view.__name__, hints, status, writes) | doc)(
                 serve
@@ -97,14 +96,6 @@ def _response(value: object, shape: Any, status: int) -> Response:
     return json_response(convert(value) if convert else value, status)
 
 
-@dataclass(frozen=True)
-class Caller:
-    key_id: int
-    team_id: int
-    author: str  # as the history shows it
-    can_write: bool
-
-
 def presented_secret() -> str:
     """`API-Key` also stands for `API_KEY`, since WSGI spells the two alike."""
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
@@ -117,20 +108,16 @@ def authenticate(*, to_write: bool) -> None:
     if key is None:
         admit("visitor", address(), VISITOR_SHARE)
         missing = "Send a key in the header Authorization: Bearer KEY. An owner makes one on the team’s page."
-        message = (
-            "That key is not valid. It may have been revoked, or its maker may have left the team."
-            if secret
-            else missing
-        )
-        raise Unauthorized(message, www_authenticate=WWWAuthenticate("Bearer"))
-    g.caller = Caller(key.id, key.team_id, f"API key “{key.name}”", key.can_write)
+        wrong = "That key is not valid. It may have been revoked, or its maker may have left the team."
+        raise Unauthorized(wrong if secret else missing, www_authenticate=WWWAuthenticate("Bearer"))
+    g.caller = key
     admit("api", f"key {key.id}")
     note_use(key)
     if to_write and not caller().can_write:
         abort(403, "This key can only read.")
 
 
-def caller() -> Caller:
+def caller() -> KeyInUse:
     return g.caller
 
 

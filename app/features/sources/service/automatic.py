@@ -33,22 +33,12 @@ from app.records.messages import code_of
 from app.records.plans import Alert, Plan
 from app.records.reports import Pacing
 from app.records.sources import Act, BudgetChange
+from app.store import sources as store
 from app.store.campaigns import Campaign, Kind, add_change, lock_campaign
 from app.store.database import db, transaction, utc_now
 from app.store.plans import latest_plan
 from app.store.results import load_history
-from app.store.sources import (
-    AutoApply,
-    BudgetUpdate,
-    Purpose,
-    Source,
-    drop_auto_apply,
-    find_auto_apply,
-    has_update_since,
-    protections_of,
-    rival_claims,
-    sources_of,
-)
+from app.store.sources import AutoApply, BudgetUpdate, Purpose, Source
 from app.store.teams import User, grant
 from app.wording import words
 
@@ -87,7 +77,7 @@ def allow_auto_apply(
     if max_change and (settings.max_change is None or settings.max_change > float(max_change)):
         update_campaign(campaign, user.email, {"max_change": float(max_change)})
     lock_campaign(campaign)
-    leave = find_auto_apply(campaign) or AutoApply(team_id=campaign.team_id, campaign_id=campaign.id)
+    leave = store.find_auto_apply(campaign) or AutoApply(team_id=campaign.team_id, campaign_id=campaign.id)
     leave.max_change, leave.max_daily_total, leave.protects_month = (
         max_change,
         max_daily_total,
@@ -106,16 +96,16 @@ def allow_auto_apply(
 @transaction()
 def stop_auto_apply(campaign: Campaign, author: str) -> bool:
     """Whether it was on."""
-    if was_on := find_auto_apply(campaign) is not None:
+    if was_on := store.find_auto_apply(campaign) is not None:
         lock_campaign(campaign)
-        drop_auto_apply(campaign)
+        store.drop_auto_apply(campaign)
         add_change(campaign, author, Kind.SETTINGS, "Stopped the campaign from changing budgets by itself")
     return was_on
 
 
 def approve_by_itself(campaign: Campaign) -> int | None:
     """The ID of the update to carry out after a sync, if any. Why there is none is kept for the pages."""
-    leave = find_auto_apply(campaign)
+    leave = store.find_auto_apply(campaign)
     if not leave or leave.is_stopped or campaign.is_archived:
         return None
     steps = [_put_back, _protect] if leave.protects_month else []
@@ -128,7 +118,7 @@ def approve_by_itself(campaign: Campaign) -> int | None:
         except Refusal as reason:
             reasons.append(str(reason))
     with transaction():
-        if (leave := find_auto_apply(campaign)) and not leave.is_stopped:
+        if (leave := store.find_auto_apply(campaign)) and not leave.is_stopped:
             leave.held_back = "" if update else " ".join(dict.fromkeys(reasons))
     return update.id if update else None
 
@@ -144,9 +134,9 @@ def _apply_plan(campaign: Campaign) -> BudgetUpdate | None:
     plan = stored.plan
     if stored.applied_at or not (plan.changes or plan.problem) or _had_its_turn(campaign, plan):
         return None
-    if protections_of([campaign]):
+    if store.protections_of([campaign]):
         raise Refusal("Budgets have been lowered to protect the month, and stay so until they are put back.")
-    _check_results(plan, sources_of([campaign]))
+    _check_results(plan, store.sources_of([campaign]))
     review = review_plan(campaign)
     if review.stored is not stored:
         raise Refusal("A newer plan was made meanwhile.")
@@ -165,7 +155,7 @@ def _apply_plan(campaign: Campaign) -> BudgetUpdate | None:
 
 def _had_its_turn(campaign: Campaign, plan: Plan) -> bool:
     """Only one update a period, or the bounds would compound."""
-    return has_update_since(campaign, plan.period, bounds.period_began(campaign))
+    return store.has_update_since(campaign, plan.period, bounds.period_began(campaign))
 
 
 def _check_results(plan: Plan, sources: list[Source]) -> None:
@@ -215,7 +205,7 @@ def _protect(campaign: Campaign) -> BudgetUpdate | None:
     today, pacing = campaign.today(), _month_so_far(campaign)
     if not pacing or pacing.left is None or pacing.runs_out_in is None:
         return None
-    if any(each.lasts_until and each.lasts_until <= utc_now() for each in protections_of([campaign])):
+    if any(each.lasts_until and each.lasts_until <= utc_now() for each in store.protections_of([campaign])):
         raise Refusal("Last month’s budgets have not been put back yet.")
     days = max(min(pacing.days_left, pacing.period.last - today.toordinal() + 1), 1)
     left = pacing.left - Decimal(pacing.rate) * (pacing.days_left - days)  # some days may lack results
@@ -248,7 +238,7 @@ def _read_live(campaign: Campaign) -> tuple[Live, Lowest]:
     lowest: Lowest = {}
     for source in ad_sources(campaign):
         connection, selection = source.on_platform()
-        taken = rival_claims(source, account_of(source))
+        taken = store.rival_claims(source, account_of(source))
         with using(connection) as connector:
             live[source.id] = live_budgets(connector, selection)
             for key, budget in live[source.id].items() if connection.may_apply else ():
@@ -295,7 +285,7 @@ def _changed(running: Running, amount: Decimal) -> BudgetChange:
 def _put_back(campaign: Campaign) -> BudgetUpdate | None:
     """A platform that fails is asked again each hour, a few times. After that a person must look."""
     now = utc_now()
-    due = [each for each in protections_of([campaign]) if each.lasts_until and each.lasts_until <= now]
+    due = [each for each in store.protections_of([campaign]) if each.lasts_until and each.lasts_until <= now]
     tries = [each for each in due if each.is_revert and each.purpose is Purpose.PROTECTION]
     if not due or len(tries) >= PUT_BACK_TRIES or (tries and tries[-1].created_at > now - PUT_BACK_WAIT):
         return None

@@ -13,17 +13,11 @@ from app.records.ads import BudgetKind, Delivery, account_key
 from app.records.errors import Refusal
 from app.records.plans import PlanRow
 from app.records.sources import Act, BudgetChange, LiveBudget
+from app.store import sources as store
 from app.store.ads import load_accounts_and_holders
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan, previous_plan
-from app.store.sources import (
-    AutoApply,
-    BudgetUpdate,
-    Purpose,
-    Source,
-    find_auto_apply,
-    written_since,
-)
+from app.store.sources import AutoApply, BudgetUpdate, Purpose, Source
 
 
 class Running(NamedTuple):
@@ -99,7 +93,7 @@ def _favour(rows: Sequence[PlanRow]) -> tuple[Decimal, float]:
 
 
 def leave_for(campaign: Campaign, purpose: Purpose) -> AutoApply:
-    leave = find_auto_apply(campaign)
+    leave = store.find_auto_apply(campaign)
     is_given = leave and (leave.protects_month if purpose is Purpose.PROTECTION else leave.applies_plans)
     if not (leave and is_given) or leave.is_stopped or campaign.is_archived:
         raise Refusal("No owner allows this campaign to do that by itself any more.")
@@ -111,7 +105,7 @@ def check_steps(
 ) -> None:
     """A plan that applies by itself takes one bounded step for each budget in a period, in all campaigns."""
     leave, since = leave_for(campaign, Purpose.AUTOMATIC), period_began(campaign)
-    written = {each.id: written_since(account_of(each), since, update) for each in ad_sources(campaign)}
+    written = {each.id: store.written_since(account_of(each), since, update) for each in ad_sources(campaign)}
     most = leave.max_change or Decimal(0)
     for change in changes:
         if change.act is not Act.SET:
@@ -125,7 +119,7 @@ def check_steps(
 
 def check_total(campaign: Campaign, changes: Sequence[BudgetChange], live: Live) -> None:
     """Nothing is raised unasked if all that the campaign covers would then come to more than the bound."""
-    leave = find_auto_apply(campaign)
+    leave = store.find_auto_apply(campaign)
     if not (leave and leave.max_daily_total and any(change.raises for change in changes)):
         return
     if leave.currency != campaign.settings.currency:

@@ -13,16 +13,10 @@ from app.connectors.connector import AccessEnded, Client, Connector
 from app.connectors.http import Http
 from app.records.errors import Refusal
 from app.records.sources import Credentials, Platform
+from app.store import sources as store
 from app.store.database import db, transaction
 from app.store.encryption import WrongKey, decrypt, encrypt
-from app.store.sources import (
-    Connection,
-    connections_of,
-    erase_stopped_credentials,
-    make_due,
-    replace_credentials,
-    sources_through,
-)
+from app.store.sources import Connection
 from app.store.teams import User, grant
 
 MAX_CONNECTIONS = 100  # for one team
@@ -72,7 +66,7 @@ def connect_by_token(
 
 def _keep(connection: Connection, user: User, connector: Client, is_pasted: bool) -> Connection:
     """Only a token that works is stored. Leave to apply does not pass to another person's token."""
-    if connection.id is None and len(connections_of(connection.team_id)) >= MAX_CONNECTIONS:
+    if connection.id is None and len(store.connections_of(connection.team_id)) >= MAX_CONNECTIONS:
         raise Refusal(f"A team can have {MAX_CONNECTIONS} connections. Remove some first.")
     if not (accounts := connector.accounts()):
         raise Refusal(f"{connector.name} lists no account for this sign-in. Use one that can see it.")
@@ -86,7 +80,7 @@ def _keep(connection: Connection, user: User, connector: Client, is_pasted: bool
         grant(connection, user)
         db.session.add(connection)
         db.session.flush()
-        make_due(source.id for source in sources_through(connection))
+        store.make_due(source.id for source in store.sources_through(connection))
     return connection
 
 
@@ -105,7 +99,7 @@ def disconnect(connection: Connection) -> None:
 
 @transaction()
 def erase_stopped_tokens() -> None:
-    erase_stopped_credentials()
+    store.erase_stopped_credentials()
 
 
 @contextmanager
@@ -128,7 +122,7 @@ def calling(connection: Connection, before_call: Callable[[], None] = lambda: No
     finally:
         if connector.credentials != credentials:
             with transaction():
-                replace_credentials(connection_id, sealed, _sealed(connector.credentials, is_pasted))
+                store.replace_credentials(connection_id, sealed, _sealed(connector.credentials, is_pasted))
 
 
 def _credentials_of(connection: Connection) -> Credentials:

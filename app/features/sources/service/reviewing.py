@@ -15,21 +15,11 @@ from app.records.ads import Ad, BudgetKind, Delivery, Key, account_key
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan, PlanRow
 from app.records.sources import Act, BudgetChange, LiveBudget, Progress, Selection, holder_key
+from app.store import sources as store
 from app.store.campaigns import Campaign, lock_campaign
 from app.store.database import db, transaction
 from app.store.plans import StoredPlan, latest_plan
-from app.store.sources import (
-    UNDER_WAY,
-    BudgetUpdate,
-    Purpose,
-    Source,
-    find_auto_apply,
-    latest_update,
-    rival_claims,
-    sources_of,
-    updates_of,
-    updates_put_back_with,
-)
+from app.store.sources import UNDER_WAY, BudgetUpdate, Purpose, Source
 
 LeftOut = list[tuple[PlanRow, str]]  # changes that must be made by hand, each with the reason
 Live = dict[int, dict[str, LiveBudget]]  # by the source's ID, and then by the holder's key
@@ -85,7 +75,7 @@ class Review:
 
 def ad_sources(campaign: Campaign) -> list[Source]:
     """The campaign's sources that are ad accounts."""
-    sources = sources_of([campaign])
+    sources = store.sources_of([campaign])
     return [each for each in sources if each.connection and each.connection.platform in CONNECTORS]
 
 
@@ -110,7 +100,7 @@ def live_budgets(connector: Connector, selection: Selection) -> dict[str, LiveBu
 
 def update_for(campaign: Campaign, stored: StoredPlan) -> BudgetUpdate | None:
     """The latest update, if it was for this plan's period. A sync makes a new plan but keeps the way back."""
-    update = latest_update(campaign)
+    update = store.latest_update(campaign)
     return update if update and update.plan.period == stored.period else None
 
 
@@ -144,7 +134,7 @@ def why_stale(campaign: Campaign, stored: StoredPlan) -> str:
 
 def review_plan(campaign: Campaign) -> Review:
     """The latest plan's changes, each from the budget that its platform has now."""
-    stored, sources, last = latest_plan(campaign), ad_sources(campaign), latest_update(campaign)
+    stored, sources, last = latest_plan(campaign), ad_sources(campaign), store.latest_update(campaign)
     if reason := why_stale(campaign, stored):
         raise Refusal(reason)
     changes, left_out = planned_changes(campaign, stored.plan)
@@ -156,7 +146,7 @@ def review_plan(campaign: Campaign) -> Review:
             live[source.id] = live_budgets(connector, selection)
             ads = [change for change in changes if change.ad and change.source_id == source.id]
             off |= {each.key for each in ads if not connector.is_on(selection.account, each.places[0])}
-        taken |= {(source.id, key) for key in rival_claims(source, account_of(source))}
+        taken |= {(source.id, key) for key in store.rival_claims(source, account_of(source))}
     ours = {change.key: change.after for change in last.changes} if last else {}
     rows, offers = {row.key: row for row in stored.plan.rows}, []
     for change in (each for each in changes if each.key not in off):
@@ -200,7 +190,7 @@ def _why_not(change: BudgetChange, budget: LiveBudget | None, resumption: Budget
 
 def _our_pauses(campaign: Campaign) -> dict[str, BudgetChange]:
     """By key: those that we have made, and not taken back."""
-    updates = reversed(updates_of(campaign, limit=UPDATES_RECALLED))
+    updates = reversed(store.updates_of(campaign, limit=UPDATES_RECALLED))
     last = {each.key: each for update in updates for each in update.changes if each.progress is Progress.MADE}
     return {key: each for key, each in last.items() if each.act is Act.PAUSE and each.places}
 
@@ -299,7 +289,7 @@ def approve(
     if not seen:
         raise Refusal("Choose at least one change.", "changes")
     lock_campaign(campaign)
-    if (last := latest_update(campaign)) and last.id != last_update_id:
+    if (last := store.latest_update(campaign)) and last.id != last_update_id:
         befores = {change.key: change.before for change in last.changes}
         if last.plan_id == stored.id and not last.is_revert and seen == befores:
             return last
@@ -313,14 +303,14 @@ def approve(
         replace(planned[key], before=each) if planned[key].before else planned[key]
         for key, each in seen.items()
     )
-    if purpose is Purpose.APPROVED and (leave := find_auto_apply(campaign)) and not leave.is_stopped:
+    if purpose is Purpose.APPROVED and (leave := store.find_auto_apply(campaign)) and not leave.is_stopped:
         leave.held_back = ""
     return add_update(campaign, author, stored.id, changes, purpose)
 
 
 def can_revert(campaign: Campaign, update: BudgetUpdate) -> bool:
     """What protects the month can be put back for as long as it lasts, and a plan until the next is set."""
-    last = latest_update(campaign)
+    last = store.latest_update(campaign)
     is_current = update.lasts_until is not None or (
         update is last and update.purpose is not Purpose.PROTECTION
     )
@@ -331,7 +321,7 @@ def can_revert(campaign: Campaign, update: BudgetUpdate) -> bool:
 def revert(campaign: Campaign, author: str, update: BudgetUpdate, by_itself: bool = False) -> BudgetUpdate:
     """Put back all that was changed for this update's plan or month. Asking again gives the same update."""
     lock_campaign(campaign)
-    last = latest_update(campaign)
+    last = store.latest_update(campaign)
     if last and last is not update and last.is_revert and last.plan_id == update.plan_id and not last.problem:
         return last
     if not can_revert(campaign, update):
@@ -348,7 +338,7 @@ def way_back(update: BudgetUpdate) -> list[BudgetChange]:
     A plan that is applied while a month is protected ends that for the budgets which it brings back up.
     """
     back: dict[str, BudgetChange] = {}
-    for each in updates_put_back_with(update):
+    for each in store.updates_put_back_with(update):
         for change in each.changes:
             reverse, earlier = change.reversed(), back.get(change.key)
             if each.lasts_until != update.lasts_until:
@@ -371,7 +361,7 @@ def add_update(
     campaign: Campaign, author: str, plan_id: int, changes: Iterable[BudgetChange], purpose: Purpose
 ) -> BudgetUpdate:
     """The campaign must be locked."""
-    if (last := latest_update(campaign)) and not last.is_finished:
+    if (last := store.latest_update(campaign)) and not last.is_finished:
         raise Conflict(UNDER_WAY)
     update = BudgetUpdate(campaign_id=campaign.id, plan_id=plan_id, author=author, purpose=purpose)
     update.changes = tuple(sorted(changes, key=lambda change: change.turn))

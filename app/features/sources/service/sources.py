@@ -25,22 +25,14 @@ from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan
 from app.records.results import Metric
 from app.records.sources import Act, PlatformAccount, PlatformCurve, Progress, Selection
+from app.store import sources as store
 from app.store.ads import load_ads
 from app.store.campaigns import MAX_NAME_LENGTH, Campaign, Kind, add_change, lock_campaign
 from app.store.database import db, transaction, utc_now
 from app.store.encryption import WrongKey, decrypt, encrypt
 from app.store.imports import Upload
 from app.store.jobs import RELEASED
-from app.store.sources import (
-    Connection,
-    Remedy,
-    Source,
-    auto_applies_of,
-    make_due,
-    protections_of,
-    sources_of,
-    stopped_updates,
-)
+from app.store.sources import Connection, Remedy, Source
 from app.store.teams import User, grant
 
 MAX_SOURCES = 250  # for one campaign
@@ -140,14 +132,14 @@ def source_for(campaign: Campaign, connection: Connection, account_id: str) -> S
 
     pulled = {
         pulls(each.connection, each.selection.account.id): each
-        for each in sources_of([campaign])
+        for each in store.sources_of([campaign])
         if each.connection and each.selection
     }
     return pulled.get(pulls(connection, account_id))
 
 
 def _add(campaign: Campaign, author: str, source: Source) -> None:
-    if len(others := sources_of([campaign])) >= MAX_SOURCES:
+    if len(others := store.sources_of([campaign])) >= MAX_SOURCES:
         raise Refusal(f"A campaign can have {MAX_SOURCES} sources. Remove some first.")
     # A sheet's name may have to tell its ads from another's of the same name.
     numbered = (f"{source.name[: MAX_NAME_LENGTH - 4]} {number}" for number in range(2, MAX_SOURCES + 2))
@@ -163,7 +155,7 @@ def _add(campaign: Campaign, author: str, source: Source) -> None:
 def remove_source(source: Source, author: str) -> None:
     """Its results stay."""
     lock_campaign(source.campaign)
-    lowered = (change for update in protections_of([source.campaign]) for change in update.changes)
+    lowered = (change for update in store.protections_of([source.campaign]) for change in update.changes)
     if not source.is_stopped and any(change.source_id == source.id for change in lowered):
         raise Conflict("Its budgets have been lowered or paused to protect the month. Put them back first.")
     add_change(source.campaign, author, Kind.SETTINGS, f"Removed the source “{source.name}”")
@@ -207,12 +199,12 @@ def answer_question(source: Source, answer: str) -> None:
     answers = source.answers | {question.field: given}
     answers_of(answers)
     source.answers, source.question = answers, None
-    make_due([source.id])
+    store.make_due([source.id])
 
 
 @transaction()
 def ask_to_sync(source_ids: Sequence[int]) -> None:
-    make_due(source_ids)
+    store.make_due(source_ids)
 
 
 def simulations_beside(campaign: Campaign, plan: Plan) -> dict[str, PlatformCurve]:
@@ -223,7 +215,7 @@ def simulations_beside(campaign: Campaign, plan: Plan) -> dict[str, PlatformCurv
     }
     if not (rows and settings.goal.is_money and settings.success in _SIMULATED):
         return {}
-    for source in (each for each in sources_of([campaign]) if each.simulations and not each.remedy):
+    for source in (each for each in store.sources_of([campaign]) if each.simulations and not each.remedy):
         connection, selection = source.on_platform()
         connector = CONNECTORS[connection.platform]
         account = account_key(Ad("", connector.channel, account_id=selection.account.id))
@@ -269,7 +261,7 @@ def trouble_with(source: Source) -> str:
 def source_troubles(campaigns: Sequence[Campaign]) -> dict[int, list[str]]:
     """By campaign ID, in one query."""
     troubles = defaultdict(list)
-    for source in sources_of(campaigns):
+    for source in store.sources_of(campaigns):
         if trouble := trouble_with(source):
             troubles[source.campaign_id].append(f"{source.name}: {trouble}")
     return troubles
@@ -279,7 +271,7 @@ def paused_for_the_month(campaigns: Sequence[Campaign]) -> set[int]:
     """The IDs of those in which protecting the month has paused a budget, in one query."""
     return {
         update.campaign_id
-        for update in protections_of(campaigns)
+        for update in store.protections_of(campaigns)
         if any(each.act is Act.PAUSE and each.progress is Progress.MADE for each in update.changes)
     }
 
@@ -287,15 +279,15 @@ def paused_for_the_month(campaigns: Sequence[Campaign]) -> set[int]:
 def apply_troubles(campaigns: Sequence[Campaign]) -> dict[int, str]:
     """By campaign ID, in three queries: what we were to change on a platform, or did, that needs a person."""
     now, troubles = utc_now(), {}
-    for leave in auto_applies_of(campaigns):
+    for leave in store.auto_applies_of(campaigns):
         if leave.is_stopped and leave.held_back:
             troubles[leave.campaign_id] = leave.held_back
-    for update in protections_of(campaigns):
+    for update in store.protections_of(campaigns):
         if update.lasts_until and update.lasts_until < now - PUT_BACK_WITHIN:
             troubles[update.campaign_id] = "The budgets that protected last month have not been put back."
         elif update.created_at > now - timedelta(days=1):
             troubles[update.campaign_id] = "Budgets were lowered or paused to protect the month’s budget."
-    for update in stopped_updates(campaigns, now - timedelta(days=1)):
+    for update in store.stopped_updates(campaigns, now - timedelta(days=1)):
         what = "Not every budget was put back" if update.is_revert else "Setting the budgets stopped"
         troubles[update.campaign_id] = f"{what}. {update.problem}"
     return troubles

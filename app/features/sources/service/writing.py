@@ -44,21 +44,12 @@ from app.records.sources import (
     Selection,
     holder_key,
 )
+from app.store import sources as store
 from app.store.campaigns import Campaign, queue_for
 from app.store.database import db, transaction, utc_now
 from app.store.plans import latest_plan, note_applied
 from app.store.results import load_places
-from app.store.sources import (
-    BudgetUpdate,
-    Purpose,
-    Source,
-    claim,
-    end_protection,
-    find_source,
-    find_update,
-    latest_update,
-    protections_of,
-)
+from app.store.sources import BudgetUpdate, Purpose, Source
 
 APPROVAL_LASTS = timedelta(hours=1)  # a server that was down for longer must not wake up and move money
 READ_BACK_SECONDS = (0, 2, 5)  # before each look, as a platform may take a moment to show a write
@@ -85,7 +76,7 @@ class _Link:
 def carry_out(update_id: int, job_id: str | None = None) -> None:
     """Does nothing if the update is finished, or another worker has it."""
     with leasing(BudgetUpdate, update_id, job_id) as lease:
-        if lease and (update := find_update(update_id)):
+        if lease and (update := store.find_update(update_id)):
             writer, is_settled = _Writer(update, lease), False
             try:
                 writer.run()
@@ -148,7 +139,7 @@ class _Writer:
 
     def _check_source(self, at: int) -> None:
         change = self.changes[at]
-        if not find_source(change.source_id):
+        if not store.find_source(change.source_id):
             raise ChangedMeanwhile(f"The source of {change.name} has been removed.")
         _permitted(change.source_id)
 
@@ -174,7 +165,7 @@ class _Writer:
                 _permitted(change.source_id),
                 self.links[change.source_id].budgets[change.holder_key],
             )
-            if not claim(source, account_of(source), budget, self.update):
+            if not store.claim(source, account_of(source), budget, self.update):
                 raise Refusal(f"{change.name}: {CLAIMED}")
 
     def _rehearse(self, at: int) -> None:
@@ -298,7 +289,7 @@ def _naming(change: BudgetChange) -> Iterator[None]:
 
 def _permitted(source_id: int) -> Source:
     """Asked again before each write, so that turning it off takes effect at once."""
-    source = find_source(source_id)
+    source = store.find_source(source_id)
     if not (source and source.connection and source.connection.may_apply):
         raise Refusal("The source has been removed, or its connection may no longer change budgets.")
     return source
@@ -306,18 +297,18 @@ def _permitted(source_id: int) -> Source:
 
 @transaction()
 def _finish(update_id: int, lease: Lease, problem: str, is_settled: bool) -> None:
-    if update := find_update(update_id):
+    if update := store.find_update(update_id):
         _record(update, update.changes)
         if update.lasts_until and update.is_revert and is_settled:
-            end_protection(update)
-        standing = protections_of([db.session.get_one(Campaign, update.campaign_id)])
+            store.end_protection(update)
+        standing = store.protections_of([db.session.get_one(Campaign, update.campaign_id)])
         if standing and not way_back(standing[-1]):
-            end_protection(standing[-1])
+            store.end_protection(standing[-1])
         lease.release(due_at=None, problem=problem)
 
 
 def finished_update_id(campaign: Campaign) -> int | None:
-    update = latest_update(campaign)
+    update = store.latest_update(campaign)
     return update.id if update and update.is_finished else None
 
 
@@ -326,7 +317,7 @@ def settle(source: Source, update_id: int | None, budgets: Iterable[LiveBudget])
 
     A switch stays in doubt, which is safe: putting it back first asks the platform how it stands.
     """
-    update = latest_update(source.campaign)
+    update = store.latest_update(source.campaign)
     if not (update and update.id == update_id):
         return
     live, decided = {budget.key: budget.latest for budget in budgets}, {}

@@ -32,8 +32,7 @@ from app.store.database import utc_now, without_nul
 from app.store.imports import load_layouts
 from app.store.plans import all_plans
 from app.store.reports import MAX_BRAND_NAME_LENGTH, brand_of, comments_of, options_of
-from app.store.result_tables import MILLION
-from app.store.results import load_places
+from app.store.results import MILLION, load_places
 from app.store.sources import sources_of
 from app.store.tables import RECORD_TABLES
 from app.store.teams import Team, members_of

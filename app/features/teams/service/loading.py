@@ -43,8 +43,7 @@ from app.store.database import transaction
 from app.store.imports import check_quota, save_layout
 from app.store.plans import StoredPlan, note_applied, packed
 from app.store.reports import brand_of, save_brand, save_comment, save_options
-from app.store.result_tables import ROW_BYTES
-from app.store.results import Arrays, save_cache
+from app.store.results import ROW_BYTES, Arrays, save_cache
 from app.store.tables import NULL, RECORD_TABLES, Bulk
 from app.store.teams import Team, lock_members
 

@@ -8,6 +8,7 @@ from app import formats
 from app.http.allowances import throttle
 from app.mail import mailable_email
 from app.records.errors import Conflict, Refusal
+from app.store import teams as store
 from app.store.database import db, transaction, utc_now
 from app.store.sources import Source, make_due
 from app.store.teams import (
@@ -20,26 +21,12 @@ from app.store.teams import (
     Role,
     Team,
     User,
-    add_team,
-    digest,
-    drop_expired_invitations,
-    drop_invitation,
-    drop_invitations,
-    drop_key,
-    drop_team,
-    grant,
-    grants_in,
-    keys_of,
-    lock_members,
-    members_of,
-    memberships_of,
-    new_secret,
 )
 
 
 def stop_grants(team: Team, user_id: int, role: Role | None) -> list[Grant]:
     """Stops those of the member's that their new role does not allow, and returns them."""
-    theirs = (each for each in grants_in(team.id) if each.grantor_id == user_id)
+    theirs = (each for each in store.grants_in(team.id) if each.grantor_id == user_id)
     stopped = [each for each in theirs if role is None or role < each.least_role]
     for each in stopped:
         each.grantor_id = None
@@ -49,10 +36,12 @@ def stop_grants(team: Team, user_id: int, role: Role | None) -> list[Grant]:
 @transaction()
 def take_over(team: Team, owner: User, references: Collection[str]) -> list[Grant]:
     """Puts those grants in the owner's name, which starts any that had stopped. Returns what changed."""
-    others = (each for each in grants_in(team.id) if each.grantor_id != owner.id and each.can_be_taken_over)
+    others = (
+        each for each in store.grants_in(team.id) if each.grantor_id != owner.id and each.can_be_taken_over
+    )
     taken = [each for each in others if each.reference in references]
     for each in taken:
-        grant(each, owner)
+        store.grant(each, owner)
     make_due(each.id for each in taken if isinstance(each, Source))
     return taken
 
@@ -60,7 +49,7 @@ def take_over(team: Team, owner: User, references: Collection[str]) -> list[Gran
 @transaction()
 def revoke_stopped(team: Team, references: Collection[str]) -> list[Grant]:
     """Deletes those grants, and returns them."""
-    stopped = (each for each in grants_in(team.id) if each.is_stopped and each.can_be_taken_over)
+    stopped = (each for each in store.grants_in(team.id) if each.is_stopped and each.can_be_taken_over)
     revoked = [each for each in stopped if each.reference in references]
     for each in revoked:
         db.session.delete(each)
@@ -78,9 +67,9 @@ MAX_TEAMS_OWNED = 500  # since storage is limited by the team
 
 @transaction()
 def create_team(owner: User, name: str) -> Team:
-    if sum(membership.role is Role.OWNER for membership in memberships_of(owner.id)) >= MAX_TEAMS_OWNED:
+    if sum(membership.role is Role.OWNER for membership in store.memberships_of(owner.id)) >= MAX_TEAMS_OWNED:
         raise Refusal(f"You can own up to {MAX_TEAMS_OWNED} teams. Delete one first.", "name")
-    return add_team(clean_team_name(name), owner)
+    return store.add_team(clean_team_name(name), owner)
 
 
 @transaction()
@@ -94,8 +83,8 @@ def rename_team(team: Team, name: str) -> bool:
 def delete_team(team: Team, typed_name: str) -> None:
     if typed_name.split() != team.name.split():
         raise Refusal(f"Type the team’s name, “{team.name}”, to confirm.", "confirmation")
-    users = [member.user for member in lock_members(team)]
-    drop_team(team)
+    users = [member.user for member in store.lock_members(team)]
+    store.drop_team(team)
     for user in users:
         ensure_own_team(user)
 
@@ -106,7 +95,7 @@ def set_role(team: Team, user_id: int, role: Role | None) -> list[Grant] | None:
 
     Returns the grants that this stops, or None if they had that role already.
     """
-    members = lock_members(team)
+    members = store.lock_members(team)
     member = next((member for member in members if member.user_id == user_id), None)
     if member is None:
         raise Conflict("That person is no longer in this team.")
@@ -115,9 +104,9 @@ def set_role(team: Team, user_id: int, role: Role | None) -> list[Grant] | None:
     if role is not Role.OWNER:
         if is_only_owner(user_id, members):
             raise Refusal("A team needs an owner. Make somebody else one first, or delete the team.")
-        drop_invitations(team_id=team.id, inviter_id=user_id)  # or they could let themselves back in
+        store.drop_invitations(team_id=team.id, inviter_id=user_id)  # or they could let themselves back in
     if role is None:
-        drop_invitations(team_id=team.id, email=member.user.email)
+        store.drop_invitations(team_id=team.id, email=member.user.email)
         db.session.delete(member)
     else:
         member.role = role
@@ -130,8 +119,8 @@ def is_only_owner(user_id: int, members: list[Membership]) -> bool:
 
 
 def ensure_own_team(user: User) -> None:
-    if not any(membership.role >= Role.EDITOR for membership in memberships_of(user.id)):
-        add_team(f"{user.email.partition('@')[0][:64]}’s team", user)
+    if not any(membership.role >= Role.EDITOR for membership in store.memberships_of(user.id)):
+        store.add_team(f"{user.email.partition('@')[0][:64]}’s team", user)
 
 
 def clean_team_name(text: str) -> str:
@@ -148,13 +137,18 @@ INVITATION_LIFETIME = timedelta(days=7)
 def invite(team: Team, inviter: User, role: Role, email: str | None) -> tuple[Invitation, str]:
     """The invitation, and the token for its link, which cannot be shown again."""
     email = mailable_email(email) if email else None
-    if any(member.user.email == email for member in members_of(team)):
+    if any(member.user.email == email for member in store.members_of(team)):
         raise Refusal(f"{email} is already in this team.", "email")
     throttle("invitation", inviter.id)
-    drop_expired_invitations()
-    token, expires_at = new_secret(), utc_now() + INVITATION_LIFETIME
+    store.drop_expired_invitations()
+    token, expires_at = store.new_secret(), utc_now() + INVITATION_LIFETIME
     invitation = Invitation(
-        digest=digest(token), team=team, inviter_id=inviter.id, role=role, email=email, expires_at=expires_at
+        digest=store.digest(token),
+        team=team,
+        inviter_id=inviter.id,
+        role=role,
+        email=email,
+        expires_at=expires_at,
     )
     db.session.add(invitation)
     return invitation, token
@@ -162,7 +156,7 @@ def invite(team: Team, inviter: User, role: Role, email: str | None) -> tuple[In
 
 @transaction()
 def withdraw(team: Team, invitation_id: int) -> None:
-    if not drop_invitation(team, invitation_id):
+    if not store.drop_invitation(team, invitation_id):
         raise Conflict("Already used or withdrawn. If its guest has joined, you can remove them below.")
 
 
@@ -170,12 +164,12 @@ def withdraw(team: Team, invitation_id: int) -> None:
 def accept(invitation: Invitation, user: User) -> bool:
     """False for a member, who keeps their role and leaves the invitation for its real guest."""
     team, role, invited = invitation.team, invitation.role, invitation.email
-    if any(member.user_id == user.id for member in lock_members(team)):
+    if any(member.user_id == user.id for member in store.lock_members(team)):
         return False
-    if not drop_invitation(team, invitation.id):
+    if not store.drop_invitation(team, invitation.id):
         raise Conflict("This invitation has just been used or withdrawn.")
     for email in filter(None, {invited, user.email}):  # or a second mail would let them in again
-        drop_invitations(team_id=team.id, email=email)
+        store.drop_invitations(team_id=team.id, email=email)
     db.session.add(Membership(team=team, user=user, role=role))
     return True
 
@@ -187,22 +181,22 @@ MAX_KEYS_PER_TEAM = 100
 @transaction()
 def create_key(team: Team, maker: User, name: str, *, can_write: bool) -> str:
     """Return the secret, which cannot be had again."""
-    name, others = " ".join(name.split()), keys_of(team)
+    name, others = " ".join(name.split()), store.keys_of(team)
     if not (0 < len(name) <= MAX_KEY_NAME_LENGTH and name.isprintable()):
         raise Refusal(f"Give the key a name of up to {MAX_KEY_NAME_LENGTH} characters.", "name")
     if any(key.name == name for key in others):
         raise Refusal("Another key has this name, and the history could not tell them apart.", "name")
     if len(others) >= MAX_KEYS_PER_TEAM:
         raise Refusal(f"A team has up to {MAX_KEYS_PER_TEAM} keys. Revoke one first.", "name")
-    secret = KEY_PREFIX + new_secret()
+    secret = KEY_PREFIX + store.new_secret()
     key = ApiKey(team_id=team.id, name=name, can_write=can_write, author=maker.email)
-    key.digest, key.ending = digest(secret), secret[-4:]
-    grant(key, maker)
+    key.digest, key.ending = store.digest(secret), secret[-4:]
+    store.grant(key, maker)
     db.session.add(key)
     return secret
 
 
 @transaction()
 def revoke_key(team: Team, key_id: int) -> None:
-    if not drop_key(team, key_id):
+    if not store.drop_key(team, key_id):
         raise Conflict("That key had been revoked already.")

@@ -26,28 +26,10 @@ from app.http.allowances import forgive, throttle
 from app.jobs import Pool, job
 from app.mail import MailFailed, clean_email, mailable_email, notify, send_mail
 from app.records.errors import Refusal
+from app.store import teams as store
 from app.store.database import db, transaction
 from app.store.encryption import WrongKey, decrypt, encrypt
-from app.store.teams import (
-    SESSION_LIFETIME,
-    Invitation,
-    Purpose,
-    User,
-    add_token,
-    claim_totp_step,
-    current_invitation,
-    digest,
-    drop_invitations,
-    drop_team,
-    find_user,
-    issue_token,
-    lock_members,
-    memberships_of,
-    new_secret,
-    rename_author,
-    revoke_tokens,
-    spend_token,
-)
+from app.store.teams import SESSION_LIFETIME, Invitation, Purpose, User
 from app.store.transient import forget, recall, remember
 
 MIN_LENGTH, MAX_LENGTH = 8, 256
@@ -73,7 +55,7 @@ def authenticate(email: str, password: str, address: str) -> User:
     email = clean_email(email)
     throttle("password", (email, address))  # first, so that one address cannot lock an account
     throttle("account", email)
-    user = find_user(email)
+    user = store.find_user(email)
     if user is None:
         hasher.hash(password)
     if user is None or not matches(user.password_hash, password):
@@ -100,13 +82,13 @@ def change_password(user: User, password: str, new_password: str) -> None:
 @transaction()
 def start_reset(user: User) -> str:
     """The token of a link that sets a new password."""
-    return issue_token(user, Purpose.RESET, RESET_LIFETIME)
+    return store.issue_token(user, Purpose.RESET, RESET_LIFETIME)
 
 
 @job(Pool.WAITING)
 def mail_reset_link(email: str, start_of_link: str) -> None:
     """The link is mailed after the answer, whose timing would otherwise tell who has an account."""
-    if user := find_user(email):
+    if user := store.find_user(email):
         send_mail(
             email, "Reset your Apportion password", "reset", link=f"{start_of_link}/{start_reset(user)}"
         )
@@ -115,7 +97,7 @@ def mail_reset_link(email: str, start_of_link: str) -> None:
 @transaction()
 def finish_reset(user: User, token: str, new_password: str) -> None:
     password_hash = hash_new_password(new_password, user.email)
-    if not spend_token(user, Purpose.RESET, token):
+    if not store.spend_token(user, Purpose.RESET, token):
         raise Refusal("That link has just been used.")
     _replace_password(user, password_hash)
 
@@ -123,7 +105,7 @@ def finish_reset(user: User, token: str, new_password: str) -> None:
 def _replace_password(user: User, password_hash: str) -> None:
     """Set the password, and end the sessions and links that the old one began."""
     user.password_hash = password_hash
-    revoke_tokens(user, Purpose.SESSION, Purpose.AWAITING_CODE, Purpose.RESET)
+    store.revoke_tokens(user, Purpose.SESSION, Purpose.AWAITING_CODE, Purpose.RESET)
     notify(user.email, "Your Apportion password was changed", "Your password was changed")
 
 
@@ -166,8 +148,8 @@ def set_email(user: User, email: str) -> None:
     if email == old:
         raise Refusal("That is your email already.", "email")
     _claim_email(user, email)
-    rename_author(old, email)
-    revoke_tokens(user, Purpose.RESET)  # those links went to the old address
+    store.rename_author(old, email)
+    store.revoke_tokens(user, Purpose.RESET)  # those links went to the old address
     notify(old, "Your Apportion email was changed", f"Your email was changed to {email}")
 
 
@@ -175,17 +157,17 @@ def set_email(user: User, email: str) -> None:
 def delete_account(user: User, password: str) -> None:
     """Teams with no other member go too. In the others, history stays but loses the user's name."""
     confirm_password(user, password)
-    for team in [membership.team for membership in memberships_of(user.id)]:
-        members = lock_members(team)
+    for team in [membership.team for membership in store.memberships_of(user.id)]:
+        members = store.lock_members(team)
         if len(members) == 1:
-            drop_team(team)
+            store.drop_team(team)
         elif is_only_owner(user.id, members):
             raise Refusal(
                 f"You are the only owner of “{team.name}”. Make somebody else its owner first, or delete it.",
                 "current_password",
             )
-    rename_author(user.email, DELETED_AUTHOR)
-    drop_invitations(email=user.email)
+    store.rename_author(user.email, DELETED_AUTHOR)
+    store.drop_invitations(email=user.email)
     db.session.delete(user)  # the database stops their grants
 
 
@@ -217,7 +199,8 @@ def ask_to_sign_up(
     email = mailable_email(email)
     invitation_id = invitation.id if invitation else None
     _mail(
-        Confirmation(email, hash_new_password(password, email), None, invitation_id, digest(browser)), link_to
+        Confirmation(email, hash_new_password(password, email), None, invitation_id, store.digest(browser)),
+        link_to,
     )
 
 
@@ -238,7 +221,7 @@ def finish_sign_up(token: str, confirmation: Confirmation, password: str | None)
         throttle("password", token)
         if not matches(confirmation.password_hash, password):
             raise Refusal("That is not the password that was chosen at sign-up.", "current_password")
-    invitation = current_invitation(confirmation.invitation_id) if confirmation.invitation_id else None
+    invitation = store.current_invitation(confirmation.invitation_id) if confirmation.invitation_id else None
     if confirmation.invitation_id and not invitation:
         raise Refusal("The invitation has expired, or has been used or withdrawn. Ask for a new one.")
     user = open_account(confirmation.email, confirmation.password_hash, invitation)
@@ -260,10 +243,10 @@ def proof_of_inbox(invitation: Invitation) -> str:
 
 
 def _mail(confirmation: Confirmation, link_to: Callable[[str], str]) -> None:
-    email, token = confirmation.email, new_secret()
+    email, token = confirmation.email, store.new_secret()
     throttle("reset-mail", email)
     remember(f"confirmation {token}", msgspec.json.encode(confirmation), CONFIRMATION_LIFETIME)
-    if find_user(email):
+    if store.find_user(email):
         sent = send_mail(email, "You already have an Apportion account", "taken")
     else:
         sent = send_mail(email, "Confirm your email for Apportion", "confirmation", link=link_to(token))
@@ -276,17 +259,17 @@ TIME_TO_ENTER_CODE = timedelta(minutes=10)
 
 @transaction()
 def open_session(user: User) -> str:
-    return issue_token(user, Purpose.SESSION, SESSION_LIFETIME)
+    return store.issue_token(user, Purpose.SESSION, SESSION_LIFETIME)
 
 
 @transaction()
 def close_session(user: User, token: str) -> None:
-    spend_token(user, Purpose.SESSION, token)
+    store.spend_token(user, Purpose.SESSION, token)
 
 
 @transaction()
 def await_code(user: User) -> str:
-    return issue_token(user, Purpose.AWAITING_CODE, TIME_TO_ENTER_CODE)
+    return store.issue_token(user, Purpose.AWAITING_CODE, TIME_TO_ENTER_CODE)
 
 
 RECOVERY_CODES = 8
@@ -306,7 +289,7 @@ def turn_on_two_factor(user: User, password: str, key: str, code: str) -> list[s
     if step is None:
         raise Refusal("That code is not right. Enter the one that your app shows now.", "code")
     user.totp_key, user.totp_step = encrypt(key), step
-    revoke_tokens(user, Purpose.SESSION)
+    store.revoke_tokens(user, Purpose.SESSION)
     codes = _replace_recovery_codes(user)
     _notify_of_two_factor(user, "on")
     return codes
@@ -317,7 +300,7 @@ def turn_off_two_factor(user: User) -> None:
     if not user.totp_key:
         return
     user.totp_key = user.totp_step = None
-    revoke_tokens(user, Purpose.RECOVERY)
+    store.revoke_tokens(user, Purpose.RECOVERY)
     _notify_of_two_factor(user, "off")
 
 
@@ -325,9 +308,9 @@ def turn_off_two_factor(user: User) -> None:
 def check_code(user: User, code: str) -> None:
     """Accepts a code from the app, or a recovery code, once."""
     throttle("code", user.id)
-    if not (spend_token(user, Purpose.RECOVERY, _bare(code)) or _spend_app_code(user, _bare(code))):
+    if not (store.spend_token(user, Purpose.RECOVERY, _bare(code)) or _spend_app_code(user, _bare(code))):
         raise Refusal("That code is not right, or has been used already.", "code")
-    revoke_tokens(user, Purpose.AWAITING_CODE)
+    store.revoke_tokens(user, Purpose.AWAITING_CODE)
     forgive("code", user.id)
 
 
@@ -337,14 +320,14 @@ def _spend_app_code(user: User, code: str) -> bool:
     except WrongKey as error:
         advice = "Enter a recovery code, or tell whoever runs this site that its encryption key is missing."
         raise Refusal(f"Your app’s codes cannot be checked. {advice}", "code") from error
-    return step is not None and claim_totp_step(user, step)
+    return step is not None and store.claim_totp_step(user, step)
 
 
 def _replace_recovery_codes(user: User) -> list[str]:
     codes = [secrets.token_hex(RECOVERY_CODE_BYTES) for _ in range(RECOVERY_CODES)]
-    revoke_tokens(user, Purpose.RECOVERY)
+    store.revoke_tokens(user, Purpose.RECOVERY)
     for code in codes:
-        add_token(user, Purpose.RECOVERY, code, lifetime=None)
+        store.add_token(user, Purpose.RECOVERY, code, lifetime=None)
     return ["-".join(textwrap.wrap(code, 7)) for code in codes]
 
 
