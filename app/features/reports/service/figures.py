@@ -12,8 +12,7 @@ from app.engine.verdict import can_judge, scores_against_average
 from app.features.ads.service.verdicts import as_judged, days_in_each, verdict_on
 from app.features.reports.service.track_record import Checked, checked_plans, gain_from_plans
 from app.planner import phrases
-from app.planner.calendar import shifted
-from app.planner.events import weights_of
+from app.planner.calendar import shifted, weights_of
 from app.planner.observing import Observed
 from app.planner.pacing import daily_spend, month_of, months_in, window_on
 from app.planner.rounding import rounded
