@@ -375,11 +375,18 @@ def drop_auto_apply(campaign: Campaign) -> None:
     db.session.execute(delete(AutoApply).filter_by(campaign_id=campaign.id))
 
 
+def check_nothing_to_put_back(campaign: Campaign, sources: Iterable[Source] | None = None) -> None:
+    """Before a step that would leave budgets lowered for good: those of these sources, or else of any."""
+    lowered = {change.source_id for each in protections_of([campaign]) for change in each.changes}
+    for source in sources_of([campaign]) if sources is None else sources:
+        if source.id in lowered and source.connection and source.connection.may_apply:
+            raise Conflict(f"“{campaign.name}” has cut budgets to protect its month. Put them back first.")
+
+
 def drop_platform_access(campaign: Campaign) -> None:
     """Before it moves to another team: its sources, the leave to apply, and the way to put budgets back."""
     if (last := latest_update(campaign)) and not last.is_finished:
         raise Conflict(UNDER_WAY)
-    if protections_of([campaign]):
-        raise Conflict("Budgets have been lowered to protect the month. Put them back first.")
+    check_nothing_to_put_back(campaign)
     for table in (Source, AutoApply, BudgetUpdate):
         db.session.execute(delete(table).filter_by(campaign_id=campaign.id))

@@ -161,3 +161,14 @@ def test_a_budget_that_somebody_switches_on_counts_until_it_proves_idle(start, s
     resting.is_paused = False
     sync(source)
     assert rows_now(shop) == [100, 0, 100]
+
+
+@pytest.mark.parametrize("step", ["archive", "delete", "disconnect"])
+def test_nothing_leaves_a_protected_month_paused_for_good(overspending, shop, owner, world, clock, step):
+    source = sync(overspending(4000, protects=True))
+    removal = f"/teams/{shop.team_id}/connections/{source.connection_id}/remove"
+    answer = owner.post(removal if step == "disconnect" else f"/campaigns/{shop.id}/{step}")
+    assert (answer.status_code, "Put them back first" in answer.text) == (409, True)
+    april(clock)
+    run_the_schedule()
+    assert live_total(world) == 300

@@ -34,7 +34,7 @@ from app.store.campaigns import (
 from app.store.database import transaction
 from app.store.imports import drop_uploads
 from app.store.reports import drop_links
-from app.store.sources import drop_platform_access
+from app.store.sources import check_nothing_to_put_back, drop_platform_access
 from app.store.teams import Team, forget_outsiders
 
 MAX_CAMPAIGNS_PER_TEAM = 2000
@@ -97,6 +97,7 @@ def move_campaign(campaign: Campaign, author: str, team: Team) -> None:
 
 @transaction()
 def delete_campaign(campaign: Campaign) -> None:
+    check_nothing_to_put_back(campaign)
     drop_campaign(campaign)
 
 
@@ -135,6 +136,8 @@ def _apply_details(campaign: Campaign, changes: Mapping[str, Any]) -> list[str]:
         campaign.time_zone = zone
         done.append(f"set the time zone to {zone}")
     if (is_archived := changes.get("is_archived", campaign.is_archived)) != campaign.is_archived:
+        if is_archived:
+            check_nothing_to_put_back(campaign)
         campaign.is_archived = is_archived
         done.append("archived the campaign" if is_archived else "restored the campaign")
     return done

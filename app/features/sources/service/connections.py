@@ -94,6 +94,8 @@ def allow_applying(connection: Connection, allowed: bool) -> bool:
 @transaction()
 def disconnect(connection: Connection) -> None:
     """Its sources go with it. Their results stay."""
+    for source in store.sources_through(connection):
+        store.check_nothing_to_put_back(source.campaign, [source])
     db.session.delete(connection)
 
 

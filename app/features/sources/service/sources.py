@@ -155,9 +155,7 @@ def _add(campaign: Campaign, author: str, source: Source) -> None:
 def remove_source(source: Source, author: str) -> None:
     """Its results stay."""
     lock_campaign(source.campaign)
-    lowered = (change for update in store.protections_of([source.campaign]) for change in update.changes)
-    if not source.is_stopped and any(change.source_id == source.id for change in lowered):
-        raise Conflict("Its budgets have been lowered or paused to protect the month. Put them back first.")
+    store.check_nothing_to_put_back(source.campaign, [source])
     add_change(source.campaign, author, Kind.SETTINGS, f"Removed the source “{source.name}”")
     db.session.delete(source)
 
