@@ -11,7 +11,7 @@ from sqlalchemy import delete
 from app.features.ads.service.ads import Shared, merge_ads, remove_ad
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
-from app.features.results.service.recording import enter_results, record_results, take_back
+from app.features.results.service.recording import enter_results, record_results
 from app.features.teams.service.download import write_download
 from app.features.teams.service.loading import load_download
 from app.ingest.files import File
@@ -184,9 +184,6 @@ def test_a_source_adopts_what_was_imported_but_typing_one_cell_leaves_it_the_oth
     give(new_campaign, rows, feeds[0])
     assert give(new_campaign, rows) is None
     enter_results(new_campaign, AUTHOR, day(0), {(ad_ids(new_campaign)["Video"], "clicks"): 8})
-    number = take_back(new_campaign, AUTHOR, feeds[0].source_id, "Took back")
-    assert held(new_campaign) == {("Video", 0): {"clicks": 8}}
-    undo(new_campaign, AUTHOR, find_change(new_campaign, number))
     assert load_results(new_campaign).sources.tolist() == [[0, 0, 0, feeds[0].source_id, 0]]
 
 

@@ -6,7 +6,6 @@ from flask import abort
 from msgspec import Meta
 
 from app.features.ads.service import ads, creatives
-from app.features.ads.service.creatives import creatives_in
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id, NewAd
 from app.http.api.spelling import Input, SomeFields
@@ -15,6 +14,8 @@ from app.ingest.checks import MAX_ADS
 from app.records.ads import Ad
 from app.store.ads import load_ads
 from app.store.campaigns import Campaign
+from app.store.plans import previous_plan
+from app.store.results import load_history
 
 blueprint = Blueprint(
     "ads", "Whatever can be given budget. `id` is ours; the other IDs are the platform’s.", f"{CAMPAIGN}/ads"
@@ -101,4 +102,4 @@ def read_creatives(campaign: Campaign) -> creatives.Creatives:
     The running ads of each budget holder, over the last four weeks. A `series` and its `weekly_decline`
     are of the rate that `trend_of` names.
     """
-    return creatives_in(campaign)
+    return creatives.creatives_of(load_history(campaign), campaign.settings, previous_plan(campaign))

@@ -1,12 +1,13 @@
 """Importing files: they are examined once, then previewed, then stored as one change.
 
 An upload keeps its files until the preview is confirmed, and with them what they were read as, so that they
-are only read again when an answer changes.
+are only read again when an answer changes. Large ones are read and stored by jobs.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 from hashlib import sha256
@@ -35,6 +36,7 @@ from app.ingest.files import (
     skipping_empty,
 )
 from app.ingest.merging import Batch, Merge
+from app.jobs import Pool, job, periodic, report_progress
 from app.planner.phrases import LEVEL_NOUNS
 from app.planner.settings import natural_level, suggest_settings
 from app.readers.reading import TRUST_ROWS, Answers, Habit, Meaning, Reading
@@ -236,18 +238,14 @@ def preview_import(campaign: Campaign | None, files: Sequence[Examined], answers
 
 
 def store_import(
-    campaign: Campaign,
-    author: str,
-    files: Sequence[Examined],
-    answers: ImportAnswers,
-    progress: Progress = no_progress,
+    campaign: Campaign, author: str, files: Sequence[Examined], answers: ImportAnswers
 ) -> Import:
     """All or nothing. Files that change nothing leave no trace, so sending them twice is safe."""
     batches = batches_in(files, answers)
-    progress(*_MATCHING)
+    report_progress(*_MATCHING)
 
     def describe(merge: Merge) -> str:
-        progress(*_PLANNING)
+        report_progress(*_PLANNING)
         return Import(files, merge).history_line
 
     with transaction():
@@ -257,22 +255,18 @@ def store_import(
 
 
 def start_campaign(
-    new: NewCampaign,
-    author: str,
-    files: Sequence[Examined],
-    answers: ImportAnswers,
-    progress: Progress = no_progress,
+    new: NewCampaign, author: str, files: Sequence[Examined], answers: ImportAnswers
 ) -> Campaign:
     """A campaign whose first change is the import, so that it can be undone like any other."""
     batches = batches_in(files, answers)
-    progress(*_MATCHING)
+    report_progress(*_MATCHING)
     suggested = Import(files, preview_results(None, batches, answers, new.settings.get("currency", "")))
     name, settings = new.name or suggested.suggested_name, _settings_for(suggested.merge, new.settings)
     del suggested  # a large import's memory is needed for storing and planning
     with transaction():
         with creating(new.team_id, author, name, settings, new.time_zone, kind=Kind.IMPORT) as edit:
             edit.summary = Import(files, record(edit, batches, answers)).history_line
-            progress(*_PLANNING)
+            report_progress(*_PLANNING)
         remember(edit.campaign, files, edit.number)
     return edit.campaign
 
@@ -375,11 +369,13 @@ def choose(upload: Upload, choices: Choices) -> None:
             store.save_readings(upload, readings)
 
 
-def read_upload(upload: Upload, progress: Progress) -> None:
+@job(Pool.COMPUTING)
+def read_upload(upload_id: str) -> None:
     """Read an upload of which `examined_files` has no reading yet."""
+    upload = _upload(upload_id)
     choices = choices_of(upload)
     try:
-        readings = _packed_readings(_campaign_of(upload), _files_of(upload, choices), choices, progress)
+        readings = _packed_readings(_campaign_of(upload), _files_of(upload, choices), choices)
     except Refusal:
         discard(upload)
         raise
@@ -402,45 +398,63 @@ def pasted_text(upload: Upload) -> str:
     return store.load_files(upload)[0][1].decode(errors="replace")
 
 
+def confirm(upload: Upload, confirmation: Confirmation, files: Sequence[Examined], locale: str) -> str | None:
+    """Import the files as they were previewed, and return what to tell the user, if anything."""
+    author, answers = confirmation.author, choices_of(upload).answers
+    campaign, message = _campaign_of(upload), None
+    with suppress(AlreadyImported), transaction():
+        if campaign:
+            outcome = store_import(campaign, author, files, answers)
+            retry_unread_sheets(campaign)
+        else:
+            assert confirmation.new_campaign
+            campaign, outcome = start_campaign(confirmation.new_campaign, author, files, answers), None
+        _lock(upload)
+        store.close_upload(upload, campaign)
+        message = outcome.message(locale) if outcome else None
+    return message
+
+
 def is_quick_to_store(files: Sequence[Examined]) -> bool:
     return sum(len(reading.results) for reading in readings_of(files)) <= MOST_RESULTS_AT_ONCE
 
 
-def confirm(
-    upload: Upload, confirmation: Confirmation, files: Sequence[Examined], progress: Progress = no_progress
-) -> Import | None:
-    """Imports the files as they were previewed. There is no outcome where they start a campaign."""
-    author, answers = confirmation.author, choices_of(upload).answers
-    campaign, outcome = _campaign_of(upload), None
-    with transaction():
-        if campaign:
-            outcome = store_import(campaign, author, files, answers, progress)
-            retry_unread_sheets(campaign)
-        else:
-            assert confirmation.new_campaign
-            campaign = start_campaign(confirmation.new_campaign, author, files, answers, progress)
-        _lock(upload)
-        store.close_upload(upload, campaign)
-    return outcome
-
-
-@transaction()
 def confirm_later(upload: Upload, confirmation: Confirmation) -> None:
-    _lock(upload)
-    upload.confirmation = msgspec.to_builtins(confirmation)
+    """Leave the confirmation for `store_upload`."""
+    with suppress(AlreadyImported), transaction():
+        _lock(upload)
+        upload.confirmation = msgspec.to_builtins(confirmation)
 
 
-def confirmation_of(upload: Upload) -> Confirmation:
+@job(Pool.COMPUTING)
+def store_upload(upload_id: str, locale: str) -> str | None:
+    if (upload := _upload(upload_id)).is_imported:
+        return None
+    report_progress(0.05, "Opening the figures")
+    if (files := examined_files(upload)) is None:
+        raise Conflict("An answer was changed meanwhile. Look at the preview again.")
     confirmation = msgspec.convert(upload.confirmation, Confirmation)
     if new := confirmation.new_campaign:
         settings = msgspec.convert(new.settings, Settings)  # which gives each of the chosen its type again
         new = replace(new, settings={name: getattr(settings, name) for name in new.settings})
-    return Confirmation(confirmation.author, new)
+    return confirm(upload, Confirmation(confirmation.author, new), files, locale)
+
+
+@periodic(timedelta(hours=1))
+@transaction()
+def discard_old_uploads() -> None:
+    store.delete_old_uploads()
 
 
 @transaction()
 def discard(upload: Upload) -> None:
     store.delete_upload(upload)
+
+
+def _upload(upload_id: str) -> Upload:
+    if upload := store.find_upload(upload_id):
+        return upload
+    raise Gone("The upload has been cancelled.")
 
 
 def _lock(upload: Upload) -> None:
@@ -466,10 +480,10 @@ def _is_quick(files: Sequence[File]) -> bool:
     return sum(file.unpacked_size for file in files) <= MOST_BYTES_AT_ONCE
 
 
-def _packed_readings(
-    campaign: Campaign | None, files: list[File], choices: Choices, progress: Progress = no_progress
-) -> bytes:
-    examined = examine_files(campaign, files, choices.answers, afresh=choices.is_fresh, progress=progress)
+def _packed_readings(campaign: Campaign | None, files: list[File], choices: Choices) -> bytes:
+    examined = examine_files(
+        campaign, files, choices.answers, afresh=choices.is_fresh, progress=report_progress
+    )
     for file in examined:
         if file.obstacle and file.obstacle.choices is None and not file.columns:  # nothing left to choose
             raise file.obstacle.as_error(file.name if len(examined) > 1 else "")

@@ -1,7 +1,6 @@
 """Uploading or pasting files, their preview, and confirming it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
@@ -9,8 +8,7 @@ from flask.typing import ResponseReturnValue
 
 from app.features.imports import forms, service
 from app.features.imports.forms import StartForm, Suggestion, changed_choices, sent_files, typed_over
-from app.features.imports.jobs import read_upload, store_upload
-from app.features.imports.service import preview_import
+from app.features.imports.service import NO_ANSWERS, preview_import
 from app.features.outcomes.service import import_business_data, set_apart
 from app.http.access import load_campaign, load_team, my_teams, signed_in_user
 from app.http.forms import SEVERAL_CHOICES, local_currency, show_refusal, status_of
@@ -49,7 +47,7 @@ def _receive(team_id: int, campaign: Campaign | None) -> ResponseReturnValue:
         return render_template("imports/upload.html", campaign=campaign)
     try:
         # A shop's or a CRM's file is never kept, so it has no preview.
-        own, files = set_apart(campaign, unpack(sent_files(text_field="text")), service.NO_ANSWERS)
+        own, files = set_apart(campaign, unpack(sent_files(text_field="text")), NO_ANSWERS)
         kept = service.keep_files(team_id, campaign, files) if files or not own else None
         if own and campaign:
             flash(import_business_data(campaign, signed_in_user().email, own, current_locale()))
@@ -83,7 +81,7 @@ def preview(upload_id: str) -> ResponseReturnValue:
         return _show(kept, campaign, files, failure)
     if failure:
         raise failure
-    return _start(read_upload, kept)
+    return _start(service.read_upload, kept)
 
 
 @blueprint.post("/imports/<upload_id>")
@@ -127,17 +125,15 @@ def _load_upload(upload_id: str, failure: Refusal | None = None) -> tuple[Upload
 def _confirm(kept: Upload, campaign: Campaign | None, files: Sequence[Examined]) -> ResponseReturnValue:
     new_campaign = None if campaign else StartForm(request.form).new_campaign()
     confirmation = service.Confirmation(signed_in_user().email, new_campaign)
-    with suppress(service.AlreadyImported):
-        if not service.is_quick_to_store(files):
-            service.confirm_later(kept, confirmation)
-            return _start(store_upload, kept, current_locale())
-        outcome = service.confirm(kept, confirmation, files)
-        return _to_plan(kept, outcome.message(current_locale()) if outcome else None)
-    return _to_preview(kept)
+    if not service.is_quick_to_store(files):
+        service.confirm_later(kept, confirmation)
+        return _start(service.store_upload, kept, current_locale())
+    message = service.confirm(kept, confirmation, files, current_locale())
+    return _to_plan(kept, message) if message else _to_preview(kept)
 
 
 def _start(job: Job, kept: Upload, *arguments: str) -> ResponseReturnValue:
-    job_id = job.start(kept.id, *arguments, team_id=kept.team_id, key=f"{job.name} {kept.id}")
+    job_id = job.start(kept.id, *arguments, team_id=kept.team_id, key=kept.id)
     return _to_preview(kept, job=job_id)
 
 

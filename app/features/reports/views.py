@@ -1,6 +1,7 @@
 """The report, what a team adds to it, and the links that share it."""
 
 from base64 import b64encode
+from collections.abc import Callable
 from typing import Any
 
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
@@ -77,44 +78,26 @@ def revoke(campaign_id: int, link_id: int) -> ResponseReturnValue:
 def comment(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     span = _chosen_span() or abort(400, "Choose the report’s span first.")
-    try:
-        has_changed = set_comment(campaign, span, request.form.get("text", ""))
-    except Refusal as refusal:
-        return _render(campaign, report_of(campaign, span), refusal=refusal), 400
-    return _saved(campaign, span, has_changed)
+    return _saving(campaign, lambda: set_comment(campaign, span, request.form.get("text", "")))
 
 
 @blueprint.post("/campaigns/<int:campaign_id>/report/brand")
 def brand(campaign_id: int) -> ResponseReturnValue:
     """The brand is the team's, so it shows on all of the team's reports."""
-    campaign, span = load_campaign(campaign_id, Role.EDITOR), _chosen_span()
+    campaign, name = load_campaign(campaign_id, Role.EDITOR), request.form.get("name", "")
     logo = request.files["logo"].read(MAX_LOGO_BYTES + 1) if "logo" in request.files else None
-    try:
-        keep_logo = "remove_logo" not in request.form
-        has_changed = set_brand(
-            campaign.team_id or abort(404), request.form.get("name", ""), logo, keep_logo=keep_logo
-        )
-    except Refusal as refusal:
-        return _render(campaign, report_of(campaign, span), refusal=refusal), 400
-    return _saved(campaign, span, has_changed)
+    team_id, keep_logo = campaign.team_id or abort(404), "remove_logo" not in request.form
+    return _saving(campaign, lambda: set_brand(team_id, name, logo, keep_logo=keep_logo))
 
 
 @blueprint.post("/campaigns/<int:campaign_id>/report/options")
 def options(campaign_id: int) -> ResponseReturnValue:
     """One form has the sections, and another the recipients."""
-    campaign, span = load_campaign(campaign_id, Role.EDITOR), _chosen_span()
+    campaign = load_campaign(campaign_id, Role.EDITOR)
     if "recipients" not in request.form:
-        return _saved(campaign, span, set_sections(campaign, request.form.getlist("sections")))
-    try:
-        has_changed = set_recipients(campaign, request.form["recipients"])
-    except Refusal as refusal:
-        return _render(campaign, report_of(campaign, span), refusal=refusal), 400
-    flash(
-        "Saved. Nothing is mailed until you approve each month’s report."
-        if has_changed
-        else "Nothing changed."
-    )
-    return redirect(_address(campaign, span))
+        return _saving(campaign, lambda: set_sections(campaign, request.form.getlist("sections")))
+    note = "Nothing is mailed until you approve each month’s report."
+    return _saving(campaign, lambda: set_recipients(campaign, request.form["recipients"]), note)
 
 
 @blueprint.post("/campaigns/<int:campaign_id>/report/mail")
@@ -159,8 +142,15 @@ def _chosen_span() -> Period | None:
     return parse_span(request.values.get("from", ""), request.values.get("to", ""))
 
 
-def _saved(campaign: Campaign, span: Period | None, has_changed: bool) -> ResponseReturnValue:
-    flash("Saved. It shows on shared links too." if has_changed else "Nothing changed.")
+def _saving(
+    campaign: Campaign, save: Callable[[], bool], note: str = "It shows on shared links too."
+) -> ResponseReturnValue:
+    """`save` returns whether anything changed."""
+    span = _chosen_span()
+    try:
+        flash(f"Saved. {note}" if save() else "Nothing changed.")
+    except Refusal as refusal:
+        return _render(campaign, report_of(campaign, span), refusal=refusal), 400
     return redirect(_address(campaign, span))
 
 

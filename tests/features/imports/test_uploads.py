@@ -12,8 +12,7 @@ from sqlalchemy import create_engine, func, select, text
 from app.config import MEGABYTE, read_config
 from app.features.campaigns.service.changes import undo
 from app.features.imports import service as uploads
-from app.features.imports.jobs import discard_old_uploads
-from app.features.imports.service import NewCampaign, examine_files
+from app.features.imports.service import NewCampaign, discard_old_uploads, examine_files
 from app.ingest import files as ingested
 from app.store.campaigns import campaigns_of, changes_of
 from app.store.database import db, utc_now
@@ -104,9 +103,8 @@ def test_what_storing_refuses_is_shown_in_the_preview(editor, anywhere):
 def test_of_two_confirmations_at_once_the_second_starts_no_campaign(team):
     upload = uploads.keep_files(team.id, None, [ingested.File(table(*DAY))])
     confirming = (upload, uploads.Confirmation(AUTHOR, NewCampaign(team.id)), uploads.examined_files(upload))
-    uploads.confirm(*confirming)
-    with pytest.raises(uploads.AlreadyImported):
-        uploads.confirm(*confirming)
+    for _ in range(2):
+        uploads.confirm(*confirming, "en")
     assert len(campaigns_of([team.id])) == 1
 
 
@@ -126,7 +124,8 @@ def test_an_upload_that_waited_in_release_1_0_keeps_its_file_and_answers(environ
         )
     engine.dispose()
     with make_app().app_context():
-        uploads.read_upload(upload := find_upload(old["id"]), ingested.no_progress)
+        uploads.read_upload.function(old["id"])
+        upload = find_upload(old["id"])
         (file,) = uploads.examined_files(upload)
         assert (file.name, periods(file.reading.results)) == ("a.csv", ["2026-03-05"])
 

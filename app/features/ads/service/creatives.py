@@ -21,9 +21,6 @@ from app.records.plans import Plan
 from app.records.reports import Figures
 from app.records.results import History, Metric, Period, Results
 from app.records.settings import Goal, Settings
-from app.store.campaigns import Campaign
-from app.store.plans import previous_plan
-from app.store.results import load_history
 
 
 class Finding(StrEnum):
@@ -57,10 +54,6 @@ class Creatives:
     span: Period | None
     trend_of: Goal  # CTR where the results have it, since clicks show fatigue first
     holders: tuple[Holder, ...]  # those with something to do first
-
-
-def creatives_in(campaign: Campaign) -> Creatives:
-    return creatives_of(load_history(campaign), campaign.settings, previous_plan(campaign))
 
 
 def creatives_of(history: History, settings: Settings, previous: Plan | None = None) -> Creatives:

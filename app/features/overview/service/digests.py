@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from app import formats
 from app.config import current_config
 from app.connectors.http import describe, post_message
-from app.features.campaigns.service.settings import time_zones
+from app.features.campaigns.service.settings import checked_time_zone
 from app.features.overview.service.queue import Item, overview_of, queue_of
 from app.features.sources.service.sources import guarded_http
 from app.jobs import next_morning
@@ -43,7 +43,7 @@ def subscribe(user: User, time_zone: str) -> None:
 def set_webhook(team: Team, user: User, url: str, time_zone: str) -> None:
     """An address is kept only once a message has arrived there."""
     url = url.strip()
-    _check_zone(time_zone)
+    checked_time_zone(time_zone)
     guarded_http().check(url)
     sealed = encrypt(url)
     post_message(guarded_http(), url, f"Apportion will post the daily digest of {team.name} here.")
@@ -63,14 +63,9 @@ def unsubscribe(digest: Digest | None) -> bool:
 
 
 def _schedule(digest: Digest, time_zone: str) -> None:
-    _check_zone(time_zone)
+    checked_time_zone(time_zone)
     digest.time_zone, digest.due_at, digest.problem = time_zone, next_morning(DIGEST_HOUR, time_zone), ""
     db.session.add(digest)
-
-
-def _check_zone(time_zone: str) -> None:
-    if time_zone not in time_zones():
-        raise Refusal("Choose a time zone from the list.", "time_zone")
 
 
 def send_digest(way: str, digest_id: int, send_mail: SendMail) -> None:

@@ -1,6 +1,6 @@
 """Results are recorded here, whether they come from files, the grid, the API or sources."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -21,7 +21,6 @@ from app.ingest.merging import (
     Merge,
     MergeAnswers,
     currencies_of,
-    figures_of,
     merge_batches,
     without_figures,
 )
@@ -68,24 +67,6 @@ def record(edit: Edit, batches: Sequence[Batch], answers: MergeAnswers) -> Merge
         edit.save(results, merge.reported, restates=restates)
         campaign.settings = replace(campaign.settings, currency=merge.currency)
     return merge
-
-
-def take_back(
-    campaign: Campaign,
-    author: str,
-    source_id: int,
-    summary: str,
-    during: Period | None = None,
-    ad_ids: Collection[int] | None = None,
-) -> int | None:
-    """Delete a source's own figures, and the ads that have no others. Return the change's number, if any."""
-    with changing(campaign, author, Kind.DELETION, summary) as edit:
-        table = edit.results
-        is_chosen = np.array([ad_ids is None or ad.id in ad_ids for ad in table.ads], bool)[table.ad_index]
-        rest, _ = without_figures(table, figures_of(table, source_id, during) & is_chosen[:, None])
-        emptied = {table.ads[at].id for at in np.setdiff1d(table.ad_index, rest.ad_index).tolist()}
-        edit.save(in_use(without_ads(rest, emptied)).without_empty_periods())
-    return edit.number
 
 
 def preview_results(
