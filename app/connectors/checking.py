@@ -70,12 +70,10 @@ def _sales(client: SalesConnector, selection: Selection, days: Period) -> str:
 
 class _AdChecks:
     def __init__(self, connector: Connector, selection: Selection, days: Period) -> None:
-        self.connector, self.selection, self.account, self.days = (
-            connector,
-            selection,
-            selection.account,
-            days,
-        )
+        self.connector = connector
+        self.selection = selection
+        self.account = selection.account
+        self.days = days
 
     @cached_property
     def budgets(self) -> list[LiveBudget]:

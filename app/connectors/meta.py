@@ -411,8 +411,6 @@ def _row(each: _Total, conversion: str) -> Row:
         )
     else:
         ad = whole_campaign(each.campaign_name, each.campaign_id)
-    count, value = (
-        counted(each.actions + each.conversions),
-        counted(each.action_values + each.conversion_values),
-    )
+    count = counted(each.actions + each.conversions)
+    value = counted(each.action_values + each.conversion_values)
     return Row(ad, each.date_start, each.impressions, each.inline_link_clicks, count, each.spend, value)

@@ -140,10 +140,8 @@ class Shopify(SalesConnector):
         ]
 
     def _query(self, query: str, data: type[Data], **variables: str | None) -> Data:
-        url, body = (
-            f"{self._site()}/admin/api/{VERSION}/graphql.json",
-            {"query": query, "variables": variables},
-        )
+        url = f"{self._site()}/admin/api/{VERSION}/graphql.json"
+        body = {"query": query, "variables": variables}
         answer = self.call("POST", url, _Answer[data], json=body)  # type: ignore[valid-type]
         return next(iter(answer.data.values()))
 

@@ -64,10 +64,8 @@ redirects = Blueprint("redirects", __name__)
 
 def moved(campaign_id: int) -> ResponseReturnValue:
     endpoint, section = MOVED[str(request.url_rule).removeprefix(PREFIX)]
-    page, query = (
-        url_for(endpoint, campaign_id=load_campaign(campaign_id).id),
-        request.query_string.decode("latin-1"),
-    )
+    page = url_for(endpoint, campaign_id=load_campaign(campaign_id).id)
+    query = request.query_string.decode("latin-1")
     return redirect(page + (f"?{query}" if query else "") + (f"#{section}" if section else ""), 301)
 
 

@@ -99,11 +99,9 @@ def difference(
     writers = np.full(len(new), change.number) if writers is None else writers
     writers[new_rows[same]] = stored.written_in[old_rows[same]]
 
-    is_gone, is_replaced, is_written = (
-        np.ones(len(old), bool),
-        np.ones(len(old), bool),
-        np.ones(len(new), bool),
-    )
+    is_gone = np.ones(len(old), bool)
+    is_replaced = np.ones(len(old), bool)
+    is_written = np.ones(len(new), bool)
     is_gone[old_rows] = is_replaced[old_rows[same]] = is_written[new_rows[same]] = False
     if not (is_replaced.any() or is_written.any()):
         return found
@@ -160,10 +158,8 @@ def _upserts(tables: Tables, by_id: Results, writers: Ints, wanted: Flags, *repl
     width = 2 + len(replaced_in)  # of the key
     figures = np.empty((len(rows), len(tables.figures.c)), np.int64)
     figures[:, 0], figures[:, 1 : width - 1] = by_id.ad_index[rows], replaced_in
-    figures[:, width - 1 : width + 2], figures[:, width + 2] = (
-        periods[by_id.period_index[rows]],
-        writers[rows],
-    )
+    figures[:, width - 1 : width + 2] = periods[by_id.period_index[rows]]
+    figures[:, width + 2] = writers[rows]
     for at, (values, sources) in enumerate(
         zip(*map(np.transpose, np.hsplit(figures[:, width + 3 :], 2)), strict=True)
     ):
@@ -171,10 +167,8 @@ def _upserts(tables: Tables, by_id: Results, writers: Ints, wanted: Flags, *repl
         sources[:] = by_id.source_ids[rows, at] * (values != NULL)
 
     row, outcome = np.nonzero(~np.isnan(by_id.values[rows, len(METRICS) :]))
-    cells, numbers = (
-        (rows[row], len(METRICS) + outcome),
-        np.array([each.number for each in by_id.outcomes], np.int64),
-    )
+    cells = (rows[row], len(METRICS) + outcome)
+    numbers = np.array([each.number for each in by_id.outcomes], np.int64)
     own = figures[row, :width], numbers[outcome], to_millionths(by_id.values[cells]), by_id.source_ids[cells]
     return [Bulk.upsert(tables.figures, figures), Bulk.upsert(tables.outcome_figures, np.column_stack(own))]
 

@@ -290,3 +290,8 @@ def test_after_a_restore_nothing_applies_until_an_owner_says_so(
 def test_only_a_monthly_budget_can_be_protected(start):
     with pytest.raises(Refusal, match="budget for each month"):
         start(9, 3, protects=True)
+
+
+def test_a_total_beyond_the_change_cap_waits_and_says_so(start, shop, world):
+    sync(start(9, 5, 2, bounds=("0.2", 400), budget=Decimal(200)))
+    assert ("more than the change cap" in find_auto_apply(shop).held_back, world.writes) == (True, [])

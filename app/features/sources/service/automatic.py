@@ -1,20 +1,21 @@
 """What an owner can let a campaign do unasked: apply its plans within bounds, and protect the month's budget.
 
-Any doubt leaves the matter for a person. This only decides; the writer checks the leave and the bounds again.
+Any doubt leaves the matter for a person. The writer checks the leave and the bounds again before each write.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from app import formats
 from app.connectors import CONNECTORS
 from app.features.budgets.service.pacing import pacing_on
 from app.features.campaigns.service.settings import update_campaign
-from app.features.sources.service import bounds
-from app.features.sources.service.bounds import Running
 from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (
     Live,
@@ -23,20 +24,23 @@ from app.features.sources.service.reviewing import (
     ad_sources,
     add_update,
     approve,
+    budget_key,
     live_budgets,
     revert,
     review_plan,
 )
 from app.planner.pacing import month_of
+from app.records.ads import BudgetKind, Delivery, account_key
 from app.records.errors import Refusal
 from app.records.messages import code_of
-from app.records.plans import Alert, Plan
+from app.records.plans import Alert, Plan, PlanRow
 from app.records.reports import Pacing
-from app.records.sources import Act, BudgetChange
+from app.records.sources import Act, BudgetChange, LiveBudget
 from app.store import sources as store
+from app.store.ads import load_accounts_and_holders
 from app.store.campaigns import Campaign, Kind, add_change, lock_campaign
 from app.store.database import db, transaction, utc_now
-from app.store.plans import latest_plan
+from app.store.plans import latest_plan, previous_plan
 from app.store.results import load_history
 from app.store.sources import AutoApply, BudgetUpdate, Purpose, Source
 from app.store.teams import User, grant
@@ -78,11 +82,9 @@ def allow_auto_apply(
         update_campaign(campaign, user.email, {"max_change": float(max_change)})
     lock_campaign(campaign)
     leave = store.find_auto_apply(campaign) or AutoApply(team_id=campaign.team_id, campaign_id=campaign.id)
-    leave.max_change, leave.max_daily_total, leave.protects_month = (
-        max_change,
-        max_daily_total,
-        protects_month,
-    )
+    leave.max_change = max_change
+    leave.max_daily_total = max_daily_total
+    leave.protects_month = protects_month
     leave.currency, leave.held_back = settings.currency, ""
     grant(leave, user)
     db.session.add(leave)
@@ -155,7 +157,7 @@ def _apply_plan(campaign: Campaign) -> BudgetUpdate | None:
 
 def _had_its_turn(campaign: Campaign, plan: Plan) -> bool:
     """Only one update a period, or the bounds would compound."""
-    return store.has_update_since(campaign, plan.period, bounds.period_began(campaign))
+    return store.has_update_since(campaign, plan.period, period_began(campaign))
 
 
 def _check_results(plan: Plan, sources: list[Source]) -> None:
@@ -195,9 +197,127 @@ def _checked_changes(campaign: Campaign, review: Review) -> list[BudgetChange]:
         raise Refusal("An increase would start today, and the decrease that pays for it only at midnight.")
     if drifted := [offer.change.name for offer in review.offers if offer.has_drifted]:
         raise Refusal(f"Somebody has changed the budget of {drifted[0]} since the plan was made.")
-    bounds.check_total(campaign, changes, review.live)
-    bounds.check_steps(campaign, changes)
+    check_total(campaign, changes, review.live)
+    check_steps(campaign, changes)
     return changes
+
+
+# The bounds are about the live budgets, not about our plan.
+
+
+class Running(NamedTuple):
+    """A budget that is switched on."""
+
+    source: Source
+    budget: LiveBudget
+    rate: Decimal  # to the campaign's currency
+    now: Decimal  # what the plan's rows that it pays for have for a day, in that currency
+    favour: tuple[Decimal, float]  # see `_favour`
+
+
+def daily_total(running: Collection[Running]) -> Decimal:
+    """The sum in the campaign's currency: today's or, if changes at midnight raise it, tomorrow's.
+
+    A budget that is not for a day, such as a lifetime one, counts with what it spends.
+    """
+    daily = [each for each in running if each.budget.is_daily]
+    today = sum((each.budget.amount * each.rate for each in daily), Decimal(0))
+    tomorrow = sum((each.budget.latest * each.rate for each in daily), Decimal(0))
+    return max(today, tomorrow) + sum(each.now for each in running if not each.budget.is_daily)
+
+
+def midnight(day: date, campaign: Campaign) -> datetime:
+    """When that day begins for the campaign, in UTC."""
+    return datetime.combine(day, time(), ZoneInfo(campaign.time_zone)).astimezone(UTC).replace(tzinfo=None)
+
+
+def period_began(campaign: Campaign) -> datetime:
+    """The start of the planned period's length of days that ends today."""
+    return midnight(campaign.today() - timedelta(latest_plan(campaign).period.length - 1), campaign)
+
+
+def covered(campaign: Campaign, live: Live) -> tuple[list[Running], Decimal]:
+    """Returns each live budget once, delivering or not, and what the plan's other rows have for a day."""
+    plan, rows = previous_plan(campaign), defaultdict(list)
+    for row in plan.rows if plan else ():
+        rows[budget_key(row)].append(row)
+    days = Decimal(plan.period.length if plan else 1)
+    rates = {account_key(each.place): each.rate for each in load_accounts_and_holders(campaign.id)[0]}
+    running = {}
+    for source in ad_sources(campaign):
+        account, currency = account_of(source), source.on_platform()[1].account.currency
+        rate = Decimal(1) if currency == campaign.settings.currency else rates.get(account)
+        if rate is None or source.id not in live:
+            raise Refusal(f"The budgets of “{source.name}” are not known in {campaign.settings.currency}.")
+        for key, budget in live[source.id].items():
+            if budget.delivery is Delivery.ACTIVE:
+                own = rows[account, key]
+                now = sum(row.now for row in own) / days
+                running[account, key] = Running(source, budget, rate, now, _favour(own))
+    chosen = [(account_of(each), each.on_platform()[1]) for each in ad_sources(campaign)]
+
+    def is_read_live(row: PlanRow) -> bool:
+        is_shared = row.holder and row.holder.kind is BudgetKind.SHARED
+        return any(
+            account == account_key(row.ad) and (is_shared or selection.includes(row.ad.campaign_id))
+            for account, selection in chosen
+        )
+
+    others = sum(row.now for each in rows.values() for row in each if not is_read_live(row))
+    return list(running.values()), others / days
+
+
+def _favour(rows: Sequence[PlanRow]) -> tuple[Decimal, float]:
+    """Roughly the part of their amount that the plan leaves them, and then their results for the money.
+
+    A plan that cuts everything to almost nothing differs between rows only by rounding.
+    """
+    now = sum((row.now for row in rows), Decimal(0)) or Decimal(1)
+    results = sum(row.rate.estimate * float(row.now) for row in rows if row.rate)
+    return round(sum(row.amount for row in rows) / now, 1), results / float(now)
+
+
+def leave_for(campaign: Campaign, purpose: Purpose) -> AutoApply:
+    leave = store.find_auto_apply(campaign)
+    is_given = leave and (leave.protects_month if purpose is Purpose.PROTECTION else leave.applies_plans)
+    if not (leave and is_given) or leave.is_stopped or campaign.is_archived:
+        raise Refusal("No owner allows this campaign to do that by itself any more.")
+    return leave
+
+
+def check_steps(
+    campaign: Campaign, changes: Sequence[BudgetChange], update: BudgetUpdate | None = None
+) -> None:
+    """A plan that applies by itself takes one bounded step for each budget in a period, in all campaigns."""
+    leave, since = leave_for(campaign, Purpose.AUTOMATIC), period_began(campaign)
+    written = {each.id: store.written_since(account_of(each), since, update) for each in ad_sources(campaign)}
+    most = leave.max_change or Decimal(0)
+    for change in changes:
+        if change.act is not Act.SET:
+            switched = "paused" if change.act is Act.PAUSE else "switched on"
+            raise Refusal(f"{change.name} would be {switched}, which a person must approve.")
+        if change.holder_key in written.get(change.source_id, ()):
+            raise Refusal(f"The budget of {change.name} has been changed from here already in this period.")
+        if abs(change.difference) > most * change.before:
+            raise Refusal(f"{change.name} would change by more than {formats.percent(float(most))}.")
+
+
+def check_total(campaign: Campaign, changes: Sequence[BudgetChange], live: Live) -> None:
+    """Nothing is raised unasked if all that the campaign covers would then come to more than the bound."""
+    leave = store.find_auto_apply(campaign)
+    if not (leave and leave.max_daily_total and any(change.raises for change in changes)):
+        return
+    if leave.currency != campaign.settings.currency:
+        raise Refusal(f"The bounds were set in {leave.currency}. An owner must set them again.")
+    after = {source_id: dict(budgets) for source_id, budgets in live.items()}
+    for change in changes:
+        if budget := after.get(change.source_id, {}).get(change.holder_key):
+            after[change.source_id][change.holder_key] = change.made_to(budget)
+    running, others = covered(campaign, after)
+    total = daily_total(running) + others
+    if round(total, formats.minor_digits(leave.currency)) > leave.max_daily_total:
+        live_total, bound = (formats.money(each, leave.currency) for each in (total, leave.max_daily_total))
+        raise Refusal(f"The live budgets would come to {live_total}, which is more than {bound} a day.")
 
 
 def _protect(campaign: Campaign) -> BudgetUpdate | None:
@@ -210,10 +330,10 @@ def _protect(campaign: Campaign) -> BudgetUpdate | None:
     days = max(min(pacing.days_left, pacing.period.last - today.toordinal() + 1), 1)
     left = pacing.left - Decimal(pacing.rate) * (pacing.days_left - days)  # some days may lack results
     live, lowest = _read_live(campaign)
-    running, others = bounds.covered(campaign, live)
+    running, others = covered(campaign, live)
     ours = [each for each in running if (each.source.id, each.budget.key) in lowest]
-    others += bounds.daily_total([each for each in running if each not in ours])
-    total = bounds.daily_total(ours) + others
+    others += daily_total([each for each in running if each not in ours])
+    total = daily_total(ours) + others
     if not pacing.is_overrun_by(total, left, days):
         return None
     if not (changes := list(_lowered(ours, left / days - others, lowest, is_urgent=left < total))):
@@ -221,7 +341,7 @@ def _protect(campaign: Campaign) -> BudgetUpdate | None:
     with transaction():
         lock_campaign(campaign)
         update = add_update(campaign, PROTECTOR, latest_plan(campaign).id, changes, Purpose.PROTECTION)
-        update.lasts_until = bounds.midnight(month_of(today.toordinal()).end + timedelta(1), campaign)
+        update.lasts_until = midnight(month_of(today.toordinal()).end + timedelta(1), campaign)
     return update
 
 
@@ -258,7 +378,7 @@ def _lowered(
     kept = sorted(running, key=lambda each: (each.budget.is_daily, each.favour))
     while kept:
         daily = [each for each in kept if each.budget.is_daily]
-        room = a_day - bounds.daily_total([each for each in kept if not each.budget.is_daily])
+        room = a_day - daily_total([each for each in kept if not each.budget.is_daily])
         part = room / (sum(each.budget.latest * each.rate for each in daily) or 1)
         changes = [(each, _changed(each, each.budget.latest * part)) for each in daily if part < 1]
         stuck = [
@@ -289,5 +409,5 @@ def _put_back(campaign: Campaign) -> BudgetUpdate | None:
     tries = [each for each in due if each.is_revert and each.purpose is Purpose.PROTECTION]
     if not due or len(tries) >= PUT_BACK_TRIES or (tries and tries[-1].created_at > now - PUT_BACK_WAIT):
         return None
-    bounds.leave_for(campaign, Purpose.PROTECTION)
+    leave_for(campaign, Purpose.PROTECTION)
     return revert(campaign, PROTECTOR, due[-1], by_itself=True)

@@ -245,10 +245,8 @@ class _Sync:
     def _pull_ads(self, connector: Connector, selection: Selection, days: Period) -> None:
         update_id = finished_update_id(self.source.campaign)
         budgets = connector.budgets(selection.account, selection.campaign_ids)
-        results, simulations = (
-            pull(connector, selection, budgets, days),
-            pull_simulations(connector, selection, budgets),
-        )
+        results = pull(connector, selection, budgets, days)
+        simulations = pull_simulations(connector, selection, budgets)
         report_progress(0.8, "Making the plan")
         with _computing:
             source = self._still_there()

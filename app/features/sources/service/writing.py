@@ -18,7 +18,7 @@ from app import formats
 from app.connectors.connector import Connector, Throttled, retrying
 from app.connectors.http import RemoteError, Unavailable
 from app.features.budgets.service.amounts import entered, save_set
-from app.features.sources.service import bounds
+from app.features.sources.service import automatic
 from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (
     CLAIMED,
@@ -150,21 +150,19 @@ class _Writer:
         if self.purpose is Purpose.APPROVED:
             return
         left = [self.changes[at] for at in self.open if self.changes[at].progress is not Progress.MADE]
-        bounds.leave_for(self.campaign, self.purpose)
+        automatic.leave_for(self.campaign, self.purpose)
         if self.purpose is Purpose.AUTOMATIC:
-            bounds.check_steps(self.campaign, left, self.update)
+            automatic.check_steps(self.campaign, left, self.update)
         elif not self.is_revert and any(change.raises for change in left):
             raise Refusal("Protecting the month never raises a budget.")
-        bounds.check_total(self.campaign, left, {key: link.budgets for key, link in self.links.items()})
+        automatic.check_total(self.campaign, left, {key: link.budgets for key, link in self.links.items()})
 
     @transaction()
     def _claim(self) -> None:
         """Putting back our own change needs no claim, as the amount must still be the one that we set."""
         for change in () if self.is_revert else (self.changes[at] for at in self.open):
-            source, budget = (
-                _permitted(change.source_id),
-                self.links[change.source_id].budgets[change.holder_key],
-            )
+            source = _permitted(change.source_id)
+            budget = self.links[change.source_id].budgets[change.holder_key]
             if not store.claim(source, account_of(source), budget, self.update):
                 raise Refusal(f"{change.name}: {CLAIMED}")
 
