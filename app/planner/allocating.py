@@ -176,9 +176,11 @@ def _not_worth_changing(estimates: Estimates, amounts: Floats, budget: float, se
     has_aim = settings.value or (settings.target and settings.target_moves_money)
     if has_aim and SAME_SPEND * total < min(total_now, budget):
         is_further &= amounts >= now  # every cut that saves money counts
-    least = np.maximum(least, is_further * FURTHER_WORTH * budget / max(free.sum(), USUAL_ROWS))
+    further = is_further * FURTHER_WORTH * budget / max(free.sum(), USUAL_ROWS)
+    is_plain_waste = recent.long_dry(estimates) & (amounts < now)
+    least = np.maximum(least, np.maximum(further, LEAST_RETURN * abs(amounts - now)) * ~is_plain_waste)
 
-    is_trifle = free & (now > 0) & (worths < np.maximum(least, LEAST_RETURN * abs(amounts - now)))
+    is_trifle = free & (now > 0) & (worths < least)
     if total - total_now > SLIGHT * budget:
         return is_trifle & (amounts < now)
     if total_now > (1 + SLIGHT) * budget:

@@ -111,6 +111,8 @@ def _check_adjustments(settings: Settings) -> None:
         raise Refusal("A lift test’s range must go from its low end up to its high end.", "lift_tests")
     if any(each.weeks % 2 or not settings.cadence.is_dated for each in settings.holdouts):
         raise Refusal("A holdout test needs dates, and an even number of weeks.", "holdouts")
+    if any(each.start.toordinal() >= LAST_DAY for each in settings.holdouts):
+        raise Refusal("A holdout test’s start is out of range.", "holdouts")
     if any(each.level is Level.HOLDER or not each.key for each in adjustments):
         raise Refusal("An adjustment needs the level and the key of a row or a subtotal.", "adjustments")
     if len({(each.level, each.key) for each in adjustments}) < len(adjustments):

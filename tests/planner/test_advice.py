@@ -79,7 +79,7 @@ def test_no_amount_is_below_the_platforms_minimum():
 
 def test_a_shortfall_that_deepens_over_the_last_days_is_not_acted_on_silently():
     plan = Printed("plan_lag.csv")
-    assert plan.amounts["Sofas"] >= 200 or "Sofas look like conversions that are reported late" in plan.notes
+    assert plan.amounts["Sofas"] >= 200 or "Sofas look like late reporting" in plan.notes
 
 
 def test_the_alert_names_the_minimum_that_gave_way_and_not_the_lock_that_held():
@@ -373,3 +373,8 @@ def test_a_dry_row_that_keeps_its_budget_for_want_of_a_better_use_says_so_and_a_
     print(dry)
     assert (dry["label"], "With a target" in dry["reason"]) == ("Hold", True)
     assert Printed("--target", "100", text=text).amounts["Dry"] < 50
+
+
+def test_the_cut_of_a_row_that_has_long_brought_nothing_is_not_dropped_as_a_further_edit():
+    rows = steady({"Best": 90, "Good": 80, "Poor": 30, "Weak": 30}, 28, spend=1000)
+    assert by_name(plan_of(rows + steady({"Dry": 0}, 28, spend=60), 4060), "amount")["Dry"] < 60

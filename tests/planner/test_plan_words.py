@@ -333,7 +333,7 @@ def test_a_result_with_nothing_to_compare_it_with_is_no_typo():
 def test_without_any_conversion_no_cpa_is_quoted():
     plan = plan_of(steady({"A": 0, "B": 0}, 6), budget=200, target=Decimal(20), **ADAPTIVE)
     [alert] = plan.alerts
-    assert alert.startswith("There have been no conversions from €1,200 of spend")
+    assert alert.startswith("€1,200 of spend brought no conversions")
     assert not any("CPA" in row.reason for row in plan.rows)
 
 

@@ -13,7 +13,7 @@ from app.planner.estimates import Fitted, fit
 from app.planner.observing import Observed, observe
 from app.planner.plans import plan_for
 from app.planner.rows import subjects
-from app.planner.settings import check_settings
+from app.planner.settings import check_outcome, check_settings
 from app.records.ads import Level
 from app.records.arrays import decode_array, encode_array
 from app.records.errors import Refusal
@@ -85,7 +85,13 @@ def preview_plan(campaign: Campaign, settings: Settings) -> Plan:
     check_settings(settings)
     if settings.goal.is_money and settings.currency != campaign.settings.currency:
         raise Refusal("A preview cannot convert the results into another currency.", "currency")
-    return plan_with_fit(campaign, load_history(campaign), settings)[0]
+    history = load_history(campaign)
+    if settings.outcome and (settings.outcome, settings.goal) != (
+        campaign.settings.outcome,
+        campaign.settings.goal,
+    ):
+        check_outcome(history.results, settings)
+    return plan_with_fit(campaign, history, settings)[0]
 
 
 def locked_amounts(settings: Settings, rows: Sequence[PlanRow]) -> dict[str, Decimal]:

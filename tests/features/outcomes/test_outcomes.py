@@ -402,3 +402,15 @@ def test_no_other_row_pays_for_a_holdout_or_takes_its_money(tested, budget):
         assert 760 <= amounts["Shopping"] + amounts["Generic search"] <= 810, day
         mark_applied(tested, AUTHOR, latest_plan(tested))
         import_files(tested, AUTHOR, [File(ad_lines([day], amounts).encode(), "ads.csv")])
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"outcome": "Demos"}, "has no outcome “Demos”"),
+        ({"holdouts": [{"role": "brand", "start": "9999-12-30", "weeks": 6, "rows": []}]}, "out of range"),
+    ],
+)
+def test_a_preview_refuses_what_could_not_be_saved(writing_key, shop, changes, cause):
+    response = writing_key.post(f"campaigns/{shop.id}/plans/preview", json=changes)
+    assert response.status_code == 400 and cause in response.json["message"]
