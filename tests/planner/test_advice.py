@@ -376,5 +376,5 @@ def test_a_dry_row_that_keeps_its_budget_for_want_of_a_better_use_says_so_and_a_
 
 
 def test_the_cut_of_a_row_that_has_long_brought_nothing_is_not_dropped_as_a_further_edit():
-    rows = steady({"Best": 90, "Good": 80, "Poor": 30, "Weak": 30}, 28, spend=1000)
-    assert by_name(plan_of(rows + steady({"Dry": 0}, 28, spend=60), 4060), "amount")["Dry"] < 60
+    rows = steady({"Best": 60, "Good": 58, "Poor": 44, "Weak": 44}, 28, spend=1000)
+    assert by_name(plan_of(rows + steady({"Dry": 0}, 28, spend=20), 4020), "amount")["Dry"] < 10
