@@ -119,6 +119,12 @@ class Files:
 
     def _examine(self, path: str, habits: dict[str, Habit], needs: Collection[Metric]) -> list[Examined]:
         files = with_own_answers(_opened(path), self.own_answers)
+        for file in files if self.paths[1:] else ():  # its counts would replace another file's conversions
+            if read_business_files([file.content], self.answers)[0]:
+                raise Refusal(
+                    f"{file.name}: It holds a shop’s orders or a CRM’s leads, not the ads’ results. "
+                    "Give it to “apportion plan” with --sales or --crm."
+                )
         examined = examine(files, self.answers, habits, needs)
         if len(self.paths) == 1 and examined[-1].columns:
             self._check_columns(examined)

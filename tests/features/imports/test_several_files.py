@@ -191,6 +191,14 @@ def test_a_crms_counts_do_not_replace_the_leads_of_the_file_that_starts_a_campai
     assert "“crm.csv” holds a shop’s orders or a CRM’s leads" in page.text
 
 
+def test_a_command_does_not_take_a_crms_counts_for_conversions_either(tmp_path):
+    for name, content in LEADS.items():
+        (tmp_path / name).write_bytes(content)
+    result = CliRunner().invoke(read, [str(tmp_path / name) for name in LEADS])
+    assert result.exit_code == 1
+    assert "crm.csv: It holds a shop’s orders or a CRM’s leads" in result.output
+
+
 def test_files_that_disagree_are_asked_about_though_only_one_names_its_currency(editor):
     own = table("Day,Ad set name,Leads", "2026-03-01,Forms,1")
     assert "Which was downloaded later?" in drop(editor, None, LEADS | {"crm.csv": own}).question
