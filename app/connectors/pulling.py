@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from datetime import date
 from operator import sub
 
 import numpy as np
@@ -18,8 +19,13 @@ REMAINDER = "Not reported by ad"
 MOST_EXCESS = 0.05  # of the total: the two reports are read at different moments
 
 
-def pull(connector: Connector, selection: Selection, budgets: list[LiveBudget], days: Period) -> Results:
-    """Returns everything or raises. Money is in the account's currency."""
+def pull(
+    connector: Connector, selection: Selection, budgets: list[LiveBudget], days: Period, was_off: bool = False
+) -> Results:
+    """Returns everything or raises. Money is in the account's currency.
+
+    `was_off` says that every budget is known to have been off on the last of these days.
+    """
     by_ad, totals = read_reports(connector, selection, budgets, days)
     if spend_of(by_ad) > spend_of(totals) * (1 + MOST_EXCESS) + 1:
         raise Unavailable(f"{connector.name} reports more spend for its ads than for their campaigns.")
@@ -36,7 +42,9 @@ def pull(connector: Connector, selection: Selection, budgets: list[LiveBudget], 
     for row in totals:
         if row.lost_share is not None:
             lost_shares[row.ad.campaign_id].append((row.day.toordinal(), row.lost_share))
-    table = _table([*by_ad, *remainders(by_ad, totals, account)])
+    rows = [*by_ad, *remainders(by_ad, totals, account)]
+    is_off = was_off or all(each.delivery.is_off for each in budgets)
+    table = _table([*rows, *(_standstill(rows, days.end) if is_off else ())])
     return replace(
         table,
         ads=tuple(map(place, table.ads)),
@@ -91,6 +99,13 @@ def remainders(by_ad: list[Row], totals: list[Row], account: PlatformAccount) ->
         rest = Row(replace(total.ad, name=REMAINDER), total.day, *figures)
         if rest.spend > float(account.budget_unit) * len(ads):  # each ad's spend is rounded
             yield rest
+
+
+def _standstill(rows: list[Row], last_day: date) -> Iterator[Row]:
+    """A zero for the last day, since platforms leave out idle days and the results would look late."""
+    latest = max(rows, key=lambda row: (row.day, row.spend), default=None)
+    if latest and latest.day < last_day:
+        yield Row(latest.ad, last_day, *(0 * figure for figure in latest.figures))  # NaN stays NaN
 
 
 def pull_simulations(

@@ -106,7 +106,8 @@ class World:
         for day in (day for day in days if first <= day <= last):
             for campaign in (each for each in self.campaigns if day.weekday() in each.weekdays):
                 for ad_id, usual in campaign.ads.items():
-                    yield campaign, ad_id, day, self.restated.get((ad_id, day), usual)
+                    if any((figures := self.restated.get((ad_id, day), usual))[:5]):  # idle ads are left out
+                        yield campaign, ad_id, day, figures
 
     def totals(self, first, last):
         """Like `results`, but for whole campaigns, and with no ad ID."""

@@ -172,3 +172,16 @@ def test_nothing_leaves_a_protected_month_paused_for_good(overspending, shop, ow
     april(clock)
     run_the_schedule()
     assert live_total(world) == 300
+
+
+def test_an_account_that_stands_still_is_not_missing_results(overspending, shop, world, clock):
+    source = sync(overspending(4000, protects=True))
+    for _ in range(16):
+        end_the_day(world, clock)
+    assert (sync(source).remedy, overview_of([shop])[0].tasks) == (None, ())
+    end_the_day(world, clock)
+    run_the_schedule()
+    plan = latest_plan(shop).plan
+    assert (plan.period.start, rows_now(shop)) == (world.today(), [100] * 3)
+    end_the_day(world, clock)
+    assert sync(source).remedy is None

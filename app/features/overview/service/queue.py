@@ -89,7 +89,8 @@ def _own_tasks(
     if pace:
         yield pace
     is_used_up = pace and code_of(pace.cause) == "overview.used_up"  # which is why there is no plan to fix
-    yield from (each for each in summary.findings if not (is_used_up and each.action is Action.FIX_PLAN))
+    is_explained = is_used_up or (is_paused and summary.pacing and (summary.pacing.left or 0) <= 0)
+    yield from (each for each in summary.findings if not (is_explained and each.action is Action.FIX_PLAN))
     if waiting:
         left = waiting.at_stake * (1 - len(plan.done) / max(plan.change_count, 1))
         yield replace(waiting, at_stake=left)

@@ -25,6 +25,7 @@ from app.features.imports.service import Import, batches_in, examine_files, reme
 from app.features.outcomes.service import described, prepared, record_business_data, set_apart
 from app.features.results.service.recording import record
 from app.features.sources.service.connections import calling
+from app.features.sources.service.reviewing import account_of
 from app.features.sources.service.sources import STOPPED_SHEET, answers_of, file_at
 from app.features.sources.service.writing import finished_update_id, settle
 from app.ingest.accounts import RateQuestion
@@ -32,12 +33,12 @@ from app.ingest.files import unpack
 from app.ingest.merging import Batch, Feed, Merge, figures_of
 from app.ingest.overlaps import Identity, Overlap
 from app.jobs import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, leasing, next_morning, report_progress
-from app.records.ads import BudgetHolder, Delivery, bare_account_id, holders_of
+from app.records.ads import BudgetHolder, Delivery, account_key, bare_account_id, holders_of
 from app.records.errors import Conflict, Question, Refusal
 from app.records.outcomes import BusinessData
 from app.records.results import METRICS, Period, Results
 from app.records.sources import OpenQuestion, Selection
-from app.store.ads import load_ads
+from app.store.ads import load_accounts_and_holders, load_ads
 from app.store.campaigns import Kind
 from app.store.database import db, transaction, utc_now
 from app.store.encryption import WrongKey, decrypt
@@ -245,7 +246,7 @@ class _Sync:
     def _pull_ads(self, connector: Connector, selection: Selection, days: Period) -> None:
         update_id = finished_update_id(self.source.campaign)
         budgets = connector.budgets(selection.account, selection.campaign_ids)
-        results = pull(connector, selection, budgets, days)
+        results = pull(connector, selection, budgets, days, _was_off(self.source, days))
         simulations = pull_simulations(connector, selection, budgets)
         report_progress(0.8, "Making the plan")
         with _computing:
@@ -334,6 +335,14 @@ class _Sync:
             return Remedy.WAIT
         is_unreadable = self.is_address and self.has_ads and not isinstance(error, RemoteError | WrongKey)
         return Remedy.IMPORT if is_unreadable else Remedy.CHECK
+
+
+def _was_off(source: Source, days: Period) -> bool:
+    """Whether each of its budgets was off until today, as far as the last pull and our own writes tell."""
+    holders = load_accounts_and_holders(source.campaign_id)[1]
+    account = account_of(source)
+    own = [each for each in holders if account_key(each.place) == account]
+    return bool(own) and all(each.delivery.is_off or (each.resumed_on or 0) > days.last for each in own)
 
 
 def _share_read(connector: Client) -> float:
