@@ -118,6 +118,12 @@ def running_job_id() -> str | None:
     return status.id if status else None
 
 
+def free_key() -> None:
+    """Lets another job start under the running one's key, for work that this one may not see any more."""
+    if status := _running.get(None):
+        queue.update_job(status, key=None)
+
+
 def _run(status: Status) -> None:
     running, result, error = _running.set(status), None, None
     try:

@@ -42,7 +42,9 @@ def test_no_name_is_looked_up():
 def test_gunicorn_is_held_to_the_same_list(unlisted, shared_environment, writing_key, campaign, tmp_path):
     def outcome_of_a_sync():
         program.post(f"{source}/sync").raise_for_status()
+        deadline = time.monotonic() + 120
         while (found := program.get(source).json())["status"] == "syncing":
+            assert time.monotonic() < deadline
             time.sleep(0.1)
         return found["outcome"]
 

@@ -6,6 +6,7 @@ import logging
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 from app.connectors import CONNECTORS
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import delete_campaign, move_campaign, update_campaign
+from app.features.sources.service import jobs
 from app.features.sources.service.connections import connect_by_token
 from app.features.sources.service.jobs import start_what_is_due
 from app.features.sources.service.sources import (
@@ -28,13 +30,13 @@ from app.features.sources.service.syncing import sync_source
 from app.features.teams.service.teams import delete_team
 from app.ingest.files import File
 from app.ingest.overlaps import Overlap
-from app.jobs import MAX_ATTEMPTS, Lease, LeaseLost, next_morning
+from app.jobs import MAX_ATTEMPTS, Lease, LeaseLost, Pool, _run, next_morning
 from app.records.errors import Refusal
 from app.records.results import Metric
 from app.records.sources import Platform
 from app.store.campaigns import changes_of
 from app.store.database import db, transaction, utc_now
-from app.store.jobs import take_lease
+from app.store.jobs import claim_oldest, take_lease
 from app.store.plans import latest_plan
 from app.store.results import load_results
 from app.store.sources import Remedy, Source, find_connection, find_source, sources_of
@@ -376,3 +378,16 @@ def test_what_a_platform_did_not_let_us_read_is_said(connect, world):
     source = connect(Platform.TIKTOK)
     world.on("shops", "no permission", times=10)
     assert sync(source).outcome.count("GMV Max") == 1
+
+
+def test_a_sync_that_is_asked_for_as_the_last_one_ends_gets_a_job_of_its_own(app, address, monkeypatch):
+    def ask_again(*_):
+        started.append(jobs.sync.start(address_id, team_id=None, key=str(address_id)))
+
+    address_id, started = address.id, []
+    db.session.commit()
+    monkeypatch.setitem(app.extensions, "jobs", SimpleNamespace(wake=lambda: None))
+    monkeypatch.setattr(jobs, "approve_by_itself", ask_again)
+    ask_again()
+    _run(claim_oldest(Pool.WAITING, None, "runner", 30))
+    assert len(set(started)) == 2

@@ -10,7 +10,7 @@ from app.features.sources.service.automatic import approve_by_itself, put_back_b
 from app.features.sources.service.connections import erase_stopped_tokens
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
-from app.jobs import Pool, job, periodic, running_job_id
+from app.jobs import Pool, free_key, job, periodic, running_job_id
 from app.mail import send_mail
 from app.store.database import after_commit
 from app.store.reports import digests_to_send
@@ -40,6 +40,7 @@ def start_update(update_id: int, team_id: int | None) -> None:
 
 @job(Pool.WAITING)
 def sync(source_id: int) -> None:
+    free_key()  # or a sync that is asked for between this pull's end and the job's would be dropped
     if sync_source(source_id, running_job_id()) and (source := find_source(source_id)):
         team_id = source.campaign.team_id
         if update_id := approve_by_itself(source.campaign):
