@@ -121,9 +121,11 @@ def _filled_down(draft: Draft) -> Draft:
     columns, inherited = dict(draft.table.columns), None  # the rows that took the level before from above
     for at, cells in enumerate(levels):
         has_finer = results & cells.blank & anywhere([~each.blank for each in levels[at + 1 :]], rows)
+        # Left of its campaign, a blank ad is a campaign without ads, and no part of an outline.
+        is_inside_out = cells in keys.names and any(each in keys.parents for each in levels[at + 1 :])
         if cells.header in draft.roles.values() and _heads_blocks(cells, results):
             inherited = results & cells.blank
-        elif inherited is not None or _is_outline(cells, levels[at + 1 :], results):
+        elif inherited is not None or (not is_inside_out and _is_outline(cells, levels[at + 1 :], results)):
             inherited = has_finer if inherited is None else has_finer & inherited
         else:
             continue

@@ -278,3 +278,14 @@ def test_sessions_beside_spend_are_no_impressions():
 def test_a_name_with_other_quotes_or_wider_letters_is_the_same_ad(respelled):
     rows = ['2026-03-01\tMum\'s "best" - new\t20\t1', f"2026-03-02\t{respelled}\t20\t1"]
     assert len(read_text("\n".join(["date\tad\tspend\tleads", *rows])).results.ads) == 1
+
+
+def test_a_campaign_without_ads_does_not_take_the_name_of_the_ad_above_it():
+    rows = [
+        "Ad,Campaign,Date,Spend,Conversions",
+        *("Lantern,Search,2026-03-02,41.3,2", "Harbour,Search,2026-03-02,52.7,4"),
+        *("Lantern,Search,2026-03-03,44.4,3", "Harbour,Search,2026-03-03,55.8,5"),
+        *(",PMax,2026-03-02,90,5", ",PMax,2026-03-03,91,5"),
+    ]
+    ads = read("\n".join(rows).encode()).results.ads
+    assert [ad.name for ad in ads] == ["Lantern", "Harbour", "PMax"]
