@@ -19,13 +19,14 @@ WITHOUT: dict[str, dict[str, float]] = {
     "Learning the curves": {"slope_weight": OFF},
     "Budgets as the instrument, and demand": {"shared_scatter": 1 / OFF},
     "Impressions": {"impression_part_sd": 1 / OFF},
-    "A high return as a sign of saturation": {"premium": 0, "evened_chance": 0},
-    "Clicks as a stand-in for successes": {"carry": 0, "cheapness": 0, "covariate_sd": OFF},
+    "A high return as a sign of saturation": {"evened_chance": 0},
+    "Clicks as a stand-in for successes": {"carry": 0, "cheapness": 0},
     "The account's day": {"day_sd": OFF},
     "New rows' freshness": {"freshness": 0},
+    "Heavy tails": {"tail_weight": 0, "outlier_chance": 0, "saturation_floor": 0},
     "Ceilings": {"ceiling_hazard": OFF**3, "held_odds": 0},
     "Exploring": {"optimism": 0, "curiosity": 0},
-    "Prices on moving": {"move_price": 0, "step_price": 0, "relearning_price": 0},
+    "Prices on moving": {"step_price": 0, "relearning_price": 0},
     "Rest, and the cost of an edit": {"rest_price": 0, "edit_cost": OFF**2, "edit_part": 0},
 }
 

@@ -179,4 +179,7 @@ def test_a_blank_spend_is_not_taken_for_nothing_spent():
 def test_an_ad_whose_purchases_an_export_leaves_blank_is_judged_on_none():
     text = sample("meta_ko_blank_purchases")
     assert "with no conversions" in column("reason", text)["Harbour"]
-    assert amounts(text)["Harbour"] < 0.15 * sum(amounts(text).values())
+    assert amounts(text) == amounts(
+        text.replace(",,,,", ",0,0,actions:offsite_conversion.fb_pixel_purchase,")
+    )
+    assert column("label", text) == {"Lantern": "Scale", "Harbour": "Reduce"}

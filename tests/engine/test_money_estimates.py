@@ -94,10 +94,11 @@ def test_each_row_has_its_own_curve():
     assert fit.learned.doubling_gain == pytest.approx(0.6, abs=0.12)
 
 
-def test_a_curve_is_found_from_conversions_alone():
-    seen = shop([1.2, 1, 1], 0.5, spend=varied_spend(3), elasticity=0.65)
-    model = money.fit(replace(seen, trials=0 * seen.trials, clicks=None)).model
-    assert model.elasticity == pytest.approx([0.65] * 3, abs=0.08)
+@pytest.mark.parametrize("elasticity", [0.5, 0.9])
+def test_changes_of_budget_show_a_curve_in_the_conversions_alone(elasticity):
+    seen = shop([1.2, 1, 1], 0.5, spend=varied_spend(3, 56), elasticity=elasticity)
+    model = money.fit(replace(seen, trials=0 * seen.trials, clicks=None, budgets=seen.spend)).model
+    assert model.elasticity == pytest.approx([elasticity] * 3, abs=0.08)
 
 
 def test_a_sudden_fall_is_mostly_followed_within_two_weeks_and_called_a_trend():

@@ -22,8 +22,8 @@ from app.records.outcomes import Role
 
 # Each hypothesis: its chance, and for each role a median and a standard deviation on the log scale.
 PRIORS = (
-    (0.75, {Role.BRAND: (0.22, 0.8), Role.RETARGETING: (0.35, 0.6), Role.PROSPECTING: (0.9, 0.24)}),
-    (0.25, {Role.BRAND: (0.9, 0.2), Role.RETARGETING: (0.9, 0.2), Role.PROSPECTING: (1.0, 0.1)}),
+    (0.9, {Role.BRAND: (0.22, 0.8), Role.RETARGETING: (0.35, 0.6), Role.PROSPECTING: (0.9, 0.24)}),
+    (0.1, {Role.BRAND: (0.9, 0.2), Role.RETARGETING: (0.9, 0.2), Role.PROSPECTING: (1.0, 0.1)}),
 )
 CHANNEL_SD, ROW_SD = 0.1, 0.15
 LARGE_ROW = 0.04  # of all that is reported. Smaller rows of one role and channel share a multiplier

@@ -57,7 +57,7 @@ class Constants:
     trial_share: float = 1.0  # of an even share, for a new row
     step_price: float = 0.1  # for each e-fold of the step
     relearning_price: float = 0.075  # more for the part of a step beyond a fifth
-    rest_price: float = 0.06  # more for a row that was just changed
+    rest_price: float = 0.1  # more for a row that was just changed
     edit_cost: float = 5e-4  # the part of an even share's worth that an edit must gain
     edit_part: float = 0.1  # and the part of what the plan's best edit gains
     # These three were chosen, not fitted.
