@@ -8,6 +8,7 @@ a correction, a removed ad, an undone entry, a merge and a deleted day.
 from decimal import Decimal
 
 import pytest
+import time_machine
 
 from app.store.campaigns import find_campaign
 from app.store.results import load_history
@@ -73,6 +74,7 @@ def assert_history_works(key):
         assert like(now, then) == then, step["path"]
 
 
+@time_machine.travel("2027-01-02T19:00Z")  # before the sources' next pull was due
 def test_results_budgets_pacing_plans_sources_and_undo_survive_the_upgrade(upgraded):
     key = Program(upgraded, RELEASE.facts["key"])
     assert_answers(

@@ -230,8 +230,8 @@ def save(campaign_id: int) -> ResponseReturnValue:
 @blueprint.post("/<int:campaign_id>/settings/target")
 def answer_about_target(campaign_id: int) -> ResponseReturnValue:
     campaign, moves_money = load_campaign(campaign_id, Role.EDITOR), request.form.get("answer") == "yes"
-    update_campaign(campaign, signed_in_user().email, {"target_moves_money": moves_money})
-    flash("Saved. You can change this under Settings.")
+    change = update_campaign(campaign, signed_in_user().email, {"target_moves_money": moves_money})
+    flash("Saved. You can change this under Settings." if change else "Nothing changed.")
     return redirect(url_for("plans.latest", campaign_id=campaign_id))
 
 

@@ -128,8 +128,9 @@ def automate(campaign_id: int) -> ResponseReturnValue:
         with refusals_shown_in(form):
             given = (form.max_change.data or Decimal(0)) / 100, form.max_daily_total.data or Decimal(0)
             share, most = given if form.applies_plans.data else (None, None)
-            automatic.allow_auto_apply(campaign, signed_in_user(), share, most, form.protects_month.data)
-            flash("Saved. It holds from the next sync on.")
+            protects = form.protects_month.data
+            changed = automatic.allow_auto_apply(campaign, signed_in_user(), share, most, protects)
+            flash("Saved. It holds from the next sync on." if changed else "Nothing changed.")
             return redirect(url_for("sources.index", campaign_id=campaign_id))
     return form_page("sources/automatic.html", form, campaign=campaign, bounds=bounds)
 

@@ -132,7 +132,7 @@ def test_a_ticked_budget_that_went_far_beyond_the_plan_is_the_users_own(
 ):
     campaign, _ = run(team)
     stored = latest_plan(campaign)
-    amounts = {row.key: max(row.now + row.change * Decimal(times), 0) for row in stored.plan.changes}
+    amounts = {row.key: max(row.now + row.change * Decimal(times), Decimal(0)) for row in stored.plan.changes}
     mark_applied(campaign, AUTHOR, stored, amounts=amounts)
     enter(campaign, day(DAYS), USUAL_DAY)
     changes = reading_key.get(f"campaigns/{campaign.id}/track-record").json["items"][0]["changes"]

@@ -63,15 +63,14 @@ def allow_auto_apply(
     max_change: Decimal | None,
     max_daily_total: Decimal | None,
     protects_month: bool = False,
-) -> None:
-    """It begins with the next pull. Without bounds, plans do not apply by themselves.
+) -> bool:
+    """Whether anything changed. It begins with the next pull. Without bounds, no plan applies by itself.
 
     The plans' own change cap is tightened to the bound, or most of them would pass it and wait.
     """
     applies_plans, settings = max_change is not None or max_daily_total is not None, campaign.settings
     if not (applies_plans or protects_month):
-        stop_auto_apply(campaign, user.email)
-        return
+        return stop_auto_apply(campaign, user.email)
     if applies_plans and not (max_change and 0 < max_change <= 1):
         raise Refusal("The largest change must be above 0% and at most 100%.", "max_change")
     if applies_plans and not (max_daily_total and 0 < max_daily_total <= LARGEST_TOTAL):
@@ -93,6 +92,7 @@ def allow_auto_apply(
         share, total = formats.percent(float(max_change)), formats.money(max_daily_total, leave.currency)
         allowed.append(f"plans apply by themselves, up to {share} a budget and {total} a day")
     add_change(campaign, user.email, Kind.SETTINGS, f"Let {', and '.join(allowed)}")
+    return True
 
 
 @transaction()
