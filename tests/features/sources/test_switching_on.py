@@ -1,5 +1,6 @@
 """What was paused or lowered from here comes back: for a holdout test, and after a protected month."""
 
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
@@ -7,17 +8,20 @@ import pytest
 from app.connectors import CONNECTORS
 from app.features.campaigns.service.settings import update_campaign
 from app.features.overview.service.queue import overview_of
+from app.features.sources.service.automatic import allow_auto_apply
 from app.features.sources.service.reviewing import approve, revert, review_plan
-from app.features.sources.service.sources import apply_troubles, remove_source
+from app.features.sources.service.sources import apply_troubles, choices_in, choose_account, remove_source
 from app.features.sources.service.writing import carry_out
 from app.records.errors import Conflict
 from app.records.outcomes import HeldOut, Holdout, Role
+from app.records.settings import Monthly
 from app.records.sources import Platform
 from app.store.database import db, transaction
 from app.store.plans import latest_plan
 from app.store.results import load_places
 from app.store.sources import find_auto_apply, latest_update, protections_of
 from tests.campaigns import AUTHOR
+from tests.connectors.fakes.world import ACCOUNT_ID
 from tests.features.sources.connected import sync
 from tests.features.sources.mornings import (
     april,
@@ -185,3 +189,57 @@ def test_an_account_that_stands_still_is_not_missing_results(overspending, shop,
     assert (plan.period.start, rows_now(shop)) == (world.today(), [100] * 3)
     end_the_day(world, clock)
     assert sync(source).remedy is None
+
+
+def spent_by_the_end_of_march(world, clock):
+    spent = 4200
+    while world.today().month == 3:
+        run_the_schedule()
+        spent += live_total(world)
+        end_the_day(world, clock)
+    return spent
+
+
+def test_a_month_is_protected_while_its_reports_fail(overspending, world, clock):
+    overspending(7000, protects=True)
+    world.on("results", "refused", times=99)
+    assert 6950 < spent_by_the_end_of_march(world, clock) <= 7000
+
+
+def test_an_account_whose_access_has_ended_leaves_the_others_to_protect_the_month(
+    clock, shop, connect, owner, world
+):
+    world.campaigns = platform_campaigns(9, 5, 2)
+    for platform, ids in ((Platform.GOOGLE, ["12", "13"]), (Platform.META, ["11"])):
+        connection = connect(platform, can_apply=True).connection
+        sync(choose_account(shop, AUTHOR, connection, choices_in(connection, ACCOUNT_ID).select("", ids)))
+    update_campaign(shop, AUTHOR, {"monthly": Monthly(), "budget": Decimal(8000)})
+    allow_auto_apply(shop, owner.user, None, None, protects_month=True)
+    with transaction():
+        connection.credentials = ""
+    assert 7900 < spent_by_the_end_of_march(world, clock) <= 8040
+    assert world.amounts["A"] == 100
+
+
+@pytest.mark.parametrize(("amount", "left_on"), [(10_000, ["B", "C"]), (600, ["A", "B", "C"])])
+def test_a_raise_that_would_use_up_the_month_in_a_day_is_stopped_before_it_has_spent(
+    overspending, world, clock, amount, left_on
+):
+    source = overspending(9300, protects=True)
+    end_the_day(world, clock)
+    world.campaigns[0].amount = Decimal(amount)
+    sync(source)
+    assert (switched_on(world), world.writes) == (left_on, [])
+
+
+def test_nothing_is_put_back_until_the_month_is_over_in_the_ad_account(overspending, shop, world, clock):
+    world.time_zone = "America/Los_Angeles"
+    source = sync(overspending(5000, protects=True, bounds=("0.2", 300)))
+    with transaction():
+        source.due_at, find_auto_apply(shop).held_back = None, "Budgets have been lowered."
+    april(clock)
+    run_the_schedule()
+    assert live_total(world) < 300
+    clock.shift(timedelta(hours=9))
+    run_the_schedule()
+    assert (live_total(world), find_auto_apply(shop).held_back) == (300, "")

@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 
 from app import formats
 from app.connectors import CONNECTORS
+from app.connectors.connector import AccessEnded
 from app.features.budgets.service.pacing import pacing_on
 from app.features.campaigns.service.settings import update_campaign
 from app.features.sources.service.connections import using
@@ -29,12 +30,15 @@ from app.features.sources.service.reviewing import (
     revert,
     review_plan,
 )
+from app.planner.amounts import funding_of
 from app.planner.pacing import month_of
-from app.records.ads import BudgetKind, Delivery, account_key
+from app.planner.rows import rows_at
+from app.records.ads import BudgetKind, Delivery, Level, account_key
 from app.records.errors import Refusal
 from app.records.messages import code_of
 from app.records.plans import Alert, Plan, PlanRow
-from app.records.reports import Pacing
+from app.records.results import Results
+from app.records.settings import Settings
 from app.records.sources import Act, BudgetChange, LiveBudget
 from app.store import sources as store
 from app.store.ads import load_accounts_and_holders
@@ -226,14 +230,14 @@ def daily_total(running: Collection[Running]) -> Decimal:
     return max(today, tomorrow) + sum(each.now for each in running if not each.budget.is_daily)
 
 
-def midnight(day: date, campaign: Campaign) -> datetime:
-    """When that day begins for the campaign, in UTC."""
-    return datetime.combine(day, time(), ZoneInfo(campaign.time_zone)).astimezone(UTC).replace(tzinfo=None)
+def midnight(day: date, time_zone: str) -> datetime:
+    """When that day begins there, in UTC."""
+    return datetime.combine(day, time(), ZoneInfo(time_zone)).astimezone(UTC).replace(tzinfo=None)
 
 
 def period_began(campaign: Campaign) -> datetime:
     """The start of the planned period's length of days that ends today."""
-    return midnight(campaign.today() - timedelta(latest_plan(campaign).period.length - 1), campaign)
+    return midnight(campaign.today() - timedelta(latest_plan(campaign).period.length - 1), campaign.time_zone)
 
 
 def covered(campaign: Campaign, live: Live) -> tuple[list[Running], Decimal]:
@@ -243,18 +247,18 @@ def covered(campaign: Campaign, live: Live) -> tuple[list[Running], Decimal]:
         rows[budget_key(row)].append(row)
     days = Decimal(plan.period.length if plan else 1)
     rates = {account_key(each.place): each.rate for each in load_accounts_and_holders(campaign.id)[0]}
-    running = {}
-    for source in ad_sources(campaign):
+    running, read = {}, [each for each in ad_sources(campaign) if each.id in live]
+    for source in read:
         account, currency = account_of(source), source.on_platform()[1].account.currency
         rate = Decimal(1) if currency == campaign.settings.currency else rates.get(account)
-        if rate is None or source.id not in live:
+        if rate is None:
             raise Refusal(f"The budgets of “{source.name}” are not known in {campaign.settings.currency}.")
         for key, budget in live[source.id].items():
             if budget.delivery is Delivery.ACTIVE:
                 own = rows[account, key]
                 now = sum(row.now for row in own) / days
                 running[account, key] = Running(source, budget, rate, now, _favour(own))
-    chosen = [(account_of(each), each.on_platform()[1]) for each in ad_sources(campaign)]
+    chosen = [(account_of(each), each.on_platform()[1]) for each in read]
 
     def is_read_live(row: PlanRow) -> bool:
         is_shared = row.holder and row.holder.kind is BudgetKind.SHARED
@@ -309,6 +313,8 @@ def check_total(campaign: Campaign, changes: Sequence[BudgetChange], live: Live)
         return
     if leave.currency != campaign.settings.currency:
         raise Refusal(f"The bounds were set in {leave.currency}. An owner must set them again.")
+    if unread := [each.name for each in ad_sources(campaign) if each.id not in live]:
+        raise Refusal(f"The budgets of “{unread[0]}” have not been read.")
     after = {source_id: dict(budgets) for source_id, budgets in live.items()}
     for change in changes:
         if budget := after.get(change.source_id, {}).get(change.holder_key):
@@ -322,13 +328,23 @@ def check_total(campaign: Campaign, changes: Sequence[BudgetChange], live: Live)
 
 def _protect(campaign: Campaign) -> BudgetUpdate | None:
     """Lower the live budgets so that what is left of the month's lasts to its end, or pause them."""
-    today, pacing = campaign.today(), _month_so_far(campaign)
-    if not pacing or pacing.left is None or pacing.runs_out_in is None:
+    today, settings = campaign.today(), campaign.settings
+    if not (settings.monthly and settings.goal.is_money and settings.cadence.is_dated):
+        return None
+    history = load_history(campaign)
+    pacing, _ = pacing_on(today.toordinal(), history, settings) or (None, None)
+    if not pacing or pacing.left is None:
+        return None
+    days, rate = (
+        max(min(pacing.days_left, pacing.period.last - today.toordinal() + 1), 1),
+        Decimal(pacing.rate),
+    )
+    left = pacing.left - rate * max(pacing.days_left - days, 0)  # some days may lack results
+    cannot_wait = pacing.is_overrun_by(_unseen_rise(history.results, settings), left, 1)
+    if not (cannot_wait or pacing.is_overrun_by(rate, left, days)):
         return None
     if any(each.lasts_until and each.lasts_until <= utc_now() for each in store.protections_of([campaign])):
         raise Refusal("Last month’s budgets have not been put back yet.")
-    days = max(min(pacing.days_left, pacing.period.last - today.toordinal() + 1), 1)
-    left = pacing.left - Decimal(pacing.rate) * (pacing.days_left - days)  # some days may lack results
     live, lowest = _read_live(campaign)
     running, others = covered(campaign, live)
     ours = [each for each in running if (each.source.id, each.budget.key) in lowest]
@@ -341,25 +357,30 @@ def _protect(campaign: Campaign) -> BudgetUpdate | None:
     with transaction():
         lock_campaign(campaign)
         update = add_update(campaign, PROTECTOR, latest_plan(campaign).id, changes, Purpose.PROTECTION)
-        update.lasts_until = midnight(month_of(today.toordinal()).end + timedelta(1), campaign)
+        next_month = month_of(today.toordinal()).end + timedelta(1)
+        update.lasts_until = max(
+            midnight(next_month, each.time_zone) for each in (campaign, *ad_sources(campaign))
+        )
     return update
 
 
-def _month_so_far(campaign: Campaign) -> Pacing | None:
-    settings = campaign.settings
-    if not (settings.monthly and settings.goal.is_money and settings.cadence.is_dated):
-        return None
-    paced = pacing_on(campaign.today().toordinal(), load_history(campaign), settings)
-    return paced[0] if paced else None
+def _unseen_rise(results: Results, settings: Settings) -> Decimal:
+    """By how much the daily budgets have been raised since the latest results, such as by a slip."""
+    end, rise = max((period.last for period in results.periods), default=0), Decimal(0)
+    for funding in funding_of(results, rows_at(results.ads, Level.HOLDER, results.holders), settings):
+        if seen := [each for each in funding.budgets if each.first <= end]:
+            rise += funding.budgets[-1].amount - seen[-1].amount
+    return rise
 
 
 def _read_live(campaign: Campaign) -> tuple[Live, Lowest]:
+    """Leaves out an account to which access has ended, so that the others still protect the month."""
     live: Live = {}
     lowest: Lowest = {}
     for source in ad_sources(campaign):
         connection, selection = source.on_platform()
         taken = store.rival_claims(source, account_of(source))
-        with using(connection) as connector:
+        with suppress(AccessEnded), using(connection) as connector:
             live[source.id] = live_budgets(connector, selection)
             for key, budget in live[source.id].items() if connection.may_apply else ():
                 if budget.switches and not budget.by_hand and key not in taken:

@@ -43,7 +43,7 @@ def sync(source_id: int) -> None:
     free_key()  # or a sync that is asked for between this pull's end and the job's would be dropped
     if sync_source(source_id, running_job_id()) and (source := find_source(source_id)):
         team_id = source.campaign.team_id
-        if update_id := approve_by_itself(source.campaign):
+        if update_id := approve_by_itself(source.campaign):  # a month is protected after a failed pull too
             start_update(update_id, team_id)
 
 

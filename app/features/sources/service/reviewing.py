@@ -303,8 +303,6 @@ def approve(
         replace(planned[key], before=each) if planned[key].before else planned[key]
         for key, each in seen.items()
     )
-    if purpose is Purpose.APPROVED and (leave := store.find_auto_apply(campaign)) and not leave.is_stopped:
-        leave.held_back = ""
     return add_update(campaign, author, stored.id, changes, purpose)
 
 
@@ -363,6 +361,8 @@ def add_update(
     """The campaign must be locked."""
     if (last := store.latest_update(campaign)) and not last.is_finished:
         raise Conflict(UNDER_WAY)
+    if (leave := store.find_auto_apply(campaign)) and not leave.is_stopped:
+        leave.held_back = ""
     update = BudgetUpdate(campaign_id=campaign.id, plan_id=plan_id, author=author, purpose=purpose)
     update.changes = tuple(sorted(changes, key=lambda change: change.turn))
     db.session.add(update)

@@ -155,10 +155,11 @@ log = logging.getLogger(__name__)
 
 
 def sync_source(source_id: int, job_id: str | None = None) -> bool:
-    """Whether it was pulled with success. Does nothing unless it is due and nobody else is pulling it."""
+    """Whether a pull was tried. None is, unless the source is due and nobody else is pulling it."""
     with leasing(Source, source_id, job_id) as lease:
         if lease and (source := find_source(source_id)):
-            return _Sync(source, lease).run()
+            _Sync(source, lease).run()
+            return True
     return False
 
 
@@ -173,7 +174,7 @@ class _Sync:
         if self.answers.get("rates_in", self.currency) != self.currency:
             self.answers = {}
 
-    def run(self) -> bool:
+    def run(self) -> None:
         source = self.source
         try:
             if source.attempts > MAX_ATTEMPTS:
@@ -189,8 +190,6 @@ class _Sync:
         except Exception as error:
             db.session.rollback()
             self.lease.release(**self._failure(error))
-            return False
-        return True
 
     def _pull_address(self, url: str) -> None:
         report_progress(0.1, "Fetching the file")
