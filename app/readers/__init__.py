@@ -14,7 +14,14 @@ import numpy as np
 from app.readers.ads import add_up, identify_ads, in_own_currencies, list_accounts
 from app.readers.budgets import Placed, read_holders, with_delivery
 from app.readers.cells import key, quoted, tidy
-from app.readers.checks import against_rates, ask_about_conversions, ask_about_needs, doubt, impossible_sizes
+from app.readers.checks import (
+    against_rates,
+    ask_about_conversions,
+    ask_about_needs,
+    doubt,
+    impossible_sizes,
+    running_totals,
+)
 from app.readers.dates import Spans, one_period, read_periods
 from app.readers.draft import Draft, prepare
 from app.readers.layouts import showing
@@ -92,6 +99,8 @@ def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
     results = add_up(draft, with_delivery(placed), placed.ad_index, spans, with_outcomes(draft))
     if not len(results):
         raise NoResults("The file has a header, but no figures under it.")
+    if not (draft.is_ours or draft.platform):
+        doubt(draft, running_totals(results))
     accounts = list_accounts(placed, currencies)
     habit = replace(narrowing, money_unit=unit, counted_kinds=tuple(kinds or draft.habit.counted_kinds))
     return Reading(

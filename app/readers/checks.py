@@ -14,10 +14,10 @@ from app.readers.metrics import confirmed_rates, fitting_rates
 from app.readers.numbers import readings
 from app.readers.reading import TRUST_ROWS, Meaning, MoneyUnit
 from app.readers.totals import GROSS_EXCESS, agree, is_telling, slack, sum_by, sums_of, sums_of_neighbours
-from app.readers.vocabulary import classify, is_total_label, kinds_of, mentions, metric_of, unit_of
+from app.readers.vocabulary import WORDS, classify, is_total_label, kinds_of, mentions, metric_of, unit_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
-from app.records.results import METRICS, Metric
+from app.records.results import METRICS, Metric, Results
 
 _MOST_PER_CLICK = 5  # conversions; some follow a mere view
 _MOST_AS_MONEY = 2  # likewise, where they have decimals as money does
@@ -25,6 +25,9 @@ _MOST_PER_IMPRESSION = 0.2  # of Meta's results, which may be any kind of action
 _MANY, _MANY_RESULTS = 50, 500  # fewer may be chance
 _FEWEST_BARREN = 5  # rows without conversions
 _MOST_PARTS = 8  # in a column that may say which of several reports a row is from
+_FEWEST_RISES, _FEWEST_PERIODS = 8, 5  # fewer may be a campaign that is starting up
+_MOSTLY = 0.8  # of the steps from one period to the next; an ad may be paused for some
+_NEAR_MEAN = 0.05  # days with different numbers of ads put the mean of their means a little off
 Findings = Iterator[str]  # sentences, each of which speaks against the reading
 _LARGER_TOTAL = "The total may include ads that are deleted or filtered out."
 
@@ -108,6 +111,13 @@ def double_counting(draft: Draft) -> Findings:
     """Looks for a row that is the sum of others, and for two sets of rows that hold the same results."""
     for row in draft.table.numbers[sums_of_neighbours(draft.figures)][:1]:
         yield f"Row {row} equals the sum of the rows next to it. If it is a subtotal, delete such rows."
+    for names in draft.keys.names[:1]:
+        derived = names.where(lambda text: text.casefold() in WORDS["derived"])
+        if derived.any() and not derived.all():
+            own, others = (sums_of(draft.figures, rows) / rows.sum() for rows in (derived, ~derived))
+            if np.allclose(own, others, rtol=_NEAR_MEAN, atol=0.5):
+                row = draft.table.numbers[derived.argmax()]
+                yield f"Row {row} is the average of the others. If it is no ad, delete such rows."
     for cells in (each for each in draft.keys.others if 1 < len(each.distinct) <= _MOST_PARTS):
         parts = np.nan_to_num(sum_by(cells.codes, draft.figures, len(cells.distinct)))
         sizes, allowed = np.bincount(cells.codes), slack(parts, len(draft.figures))
@@ -117,6 +127,23 @@ def double_counting(draft: Draft) -> Findings:
                 both = f"{quoted(cells.texts[one])} and {quoted(cells.texts[other])}"
                 yield f"{both} under {quoted(cells.header)} come to the same figures, so may count twice."
                 return
+
+
+def running_totals(results: Results) -> Findings:
+    """Finds figures that never fall but at a month's start, as totals to date do. Real days scatter."""
+    if len(results.periods) < _FEWEST_PERIODS:
+        return
+    order = np.lexsort((results.period_index, results.ad_index))
+    months = np.array([each.start.month if each.dated else 0 for each in results.periods])
+    runs_on = (np.diff(results.ad_index[order]) == 0) & (np.diff(months[results.period_index[order]]) == 0)
+    rising = 0
+    for column in results.values.T[: len(METRICS)]:
+        steps = np.diff(column[order])[runs_on]
+        if (steps < 0).any():
+            return
+        rising += (steps > 0).sum() >= max(_FEWEST_RISES, _MOSTLY * len(steps))
+    if rising > 1:
+        yield "Every figure only ever rises, as running totals do. If so, give each period’s own figures."
 
 
 def against_rates(draft: Draft, unit: MoneyUnit | None) -> Findings:

@@ -43,6 +43,8 @@ def find_totals(keys: Keys, figures: Floats, from_platform: bool) -> tuple[Flags
     if from_platform:
         totals |= anonymous & _cover_their_day(keys, figures, totals | anonymous)
     proven = _adding_up(keys, labels, figures, totals)
+    if (nameless := lacking & ~(totals | proven)).any():  # such as a week's line under its days
+        proven |= nameless & sums_of_neighbours(figures)
     if unlabelled := _labels_by_figures(keys, figures, ~(totals | proven)):
         labels |= {cells: labels[cells] | flags for cells, flags in unlabelled.items()}
         proven |= _adding_up(keys, labels, figures, totals | proven)

@@ -315,3 +315,42 @@ def test_ad_sets_of_one_name_with_different_budgets_have_none():
 )
 def test_korean_leads_and_amazons_japanese_sales_are_known(header, metric):
     assert totals(read_text(f"Ad,Spend,{header}\nA,400,3").results) == {"spend": 400, metric: 3}
+
+
+def days_of_two_ads(figures, days):
+    lines = (
+        f"2026-{day},{ad},{figures(at, size)}"
+        for at, day in enumerate(days)
+        for ad, size in (("A", 5), ("B", 3))
+    )
+    return "Date,Ad,Spend,Clicks\n" + "\n".join(lines)
+
+
+DAYS = [f"03-{day}" for day in range(26, 32)] + [f"04-0{day}" for day in range(1, 7)]
+
+
+@pytest.mark.parametrize("restart", [len(DAYS), 6])
+def test_running_totals_are_not_added_up_as_days(restart):
+    text = days_of_two_ads(
+        lambda at, size: f"{(at % restart + 1) * size * 11},{(at % restart + 1) * size}", DAYS
+    )
+    assert "running totals" in str(question_of(text))
+    assert periods(read_text(text, trust_rows=True).results)
+
+
+def test_a_budget_that_is_raised_each_day_is_no_running_total():
+    text = days_of_two_ads(lambda at, size: f"{(at + 1) * size * 11},{size * at + 9 * (at % 2)}", DAYS)
+    assert len(periods(read_text(text).results)) == len(DAYS)
+
+
+def test_an_average_with_a_date_does_not_become_an_ad():
+    text = "Date,Ad,Spend,Clicks\n2026-03-01,A,10,1\n2026-03-01,B,20,5\n2026-03-01,Average,15,3"
+    assert "Row 4 is the average of the others" in str(question_of(text))
+
+
+def test_a_weeks_line_under_its_days_is_skipped():
+    text = (
+        "Date,Ad,Spend,Clicks,Impressions\n2026-03-01,A,41.37,61,4100\n2026-03-02,A,52.71,74,5033\n"
+        "Week 9,,94.08,135,9133\n2026-03-03,A,64.47,98,7413\n2026-03-04,A,55.87,81,3313"
+    )
+    assert totals(read_text(text).results) == pytest.approx(SUMS)
