@@ -128,7 +128,7 @@ def _why(facts: Facts, settings: Settings) -> Text:
         return say("why.other_objective", own=facts.objectives[0], main=facts.objectives[1])
     if not facts.direction and facts.ends_on:
         return say("why.ends", day=formats.day(facts.ends_on))
-    if facts.bidding and facts.keeps_its_spend:
+    if facts.bidding and not facts.direction:
         return facts.bidding
     if facts.is_pushed:
         return say("why.takes_freed" if facts.direction > 0 else "why.gives_to_limits")

@@ -230,6 +230,11 @@ def test_a_row_that_its_bid_target_holds_back_gets_a_looser_target_and_no_more_b
     assert "HVAC - Repair tCPA: Limited by its target CPA: try $30 → $34." in as_it_is.notes
 
 
+def test_a_cut_is_explained_by_unspent_budget_and_not_by_a_bid_target():
+    repair = Printed("shared_budgets.csv", "--budget", "1050").rows["HVAC - Repair tCPA"]
+    assert float(repair["amount"]) < 400 and "so it can spare" in repair["reason"]
+
+
 def test_no_looser_target_is_suggested_where_the_next_result_would_not_pay():
     assert "try" not in Printed("shared_budgets.csv", "--value", "29").rows["HVAC - Repair tCPA"]["reason"]
 
