@@ -25,7 +25,7 @@ from app.http.allowances import throttle
 from app.http.forms import conflict_flashed
 from app.http.protection import public_url
 from app.mail import can_send_mail, send_mail
-from app.planner.pacing import month_of, months_in
+from app.planner.pacing import month_of
 from app.planner.sums import parse_span, together
 from app.records.errors import Refusal
 from app.records.reports import Brand, Report, Section
@@ -39,7 +39,7 @@ blueprint = Blueprint("reports", __name__)
 
 # The address is the secret, so it must reach no other page and no search engine.
 SHARED_HEADERS = {"Referrer-Policy": "no-referrer", "X-Robots-Tag": "noindex, nofollow"}
-MONTHS_OFFERED_DAYS = 180
+MONTHS_OFFERED = 13
 
 
 @blueprint.get("/campaigns/<int:campaign_id>/report")
@@ -169,8 +169,8 @@ def _render(campaign: Campaign, report: Report | None = None, **page: object) ->
     links = links_of(campaign) if can_edit(campaign) else []
     if can_edit(campaign) and can_send_mail():
         page |= {"recipients": options_of(campaign).recipients, "month_due": _month_due(campaign)}
-    today = campaign.today().toordinal()
-    months = months_in(Period(today - MONTHS_OFFERED_DAYS, today))[::-1]
+    with_results = {month_of(each.last) for each in periods_with_results(campaign) if each.dated}
+    months = sorted(with_results, reverse=True)[:MONTHS_OFFERED]
     return render_template(
         "reports/show.html", links=links, months=months, **_sheet(campaign, report), **page
     )

@@ -137,3 +137,22 @@ def test_a_ticked_budget_that_went_far_beyond_the_plan_is_the_users_own(
     enter(campaign, day(DAYS), USUAL_DAY)
     changes = reading_key.get(f"campaigns/{campaign.id}/track-record").json["items"][0]["changes"]
     assert ("Reviews" in [change["name"] for change in changes]) is is_followed
+
+
+@pytest.mark.parametrize(("spent", "is_followed"), [(30, True), (100, False)])
+def test_a_ticked_cut_that_went_on_spending_as_before_was_not_made(reading_key, campaign, spent, is_followed):
+    update_campaign(campaign, AUTHOR, {"budget": Decimal(60)})
+    mark_applied(campaign, AUTHOR, latest_plan(campaign))
+    enter(campaign, day(3), dict.fromkeys(USUAL_DAY, (9000, 100, 7, spent)))
+    item = reading_key.get(f"campaigns/{campaign.id}/track-record").json["items"][0]
+    assert (item["is_followed"], bool(item["changes"])) == (is_followed, is_followed)
+
+
+def test_the_sender_is_told_when_followed_plans_claim_nothing(editor, team):
+    campaign, _ = run(team, ticks=True)
+    assert "so no gain is claimed" in editor.get(f"/campaigns/{campaign.id}/report").text
+
+
+def test_the_report_offers_the_months_that_have_results(viewer, campaign):
+    menu = viewer.get(f"/campaigns/{campaign.id}/report").text.split(">Months<")[1].split("</ul>")[0]
+    assert menu.count("<li>") == 1 and "March 2026" in menu

@@ -32,6 +32,7 @@ from app.store.results import load_history
 FOLLOWED = 0.5  # the adherence from which a plan counts as followed
 SAME_AMOUNT = 0.01  # allows for rounding
 MOST_OVERSHOT = 2  # times the change that was asked for
+MOST_OVERSPENT = 2  # times its budget, which no platform exceeds in a day
 TINY = 1e-12
 
 RANGE_SCORE = float(ndtri(0.95))
@@ -87,6 +88,8 @@ def checked_plans(
             for amount in set_to[:, columns[row.key]].tolist()
             if _was_made(row, amount, row.key in stored.applied_amounts)
         ]
+        if settings.goal.is_money and _are_belied(steps, observed.observations.exposure[during].sum(0)):
+            steps = []
         made = sum(min(abs(step.was_set - float(step.row.now)), _size(step.row)) for step in steps)
         adherence = made / sum(map(_size, asked)) if asked else None
         found.append(Checked(stored, plan, during, columns, tuple(steps), adherence))
@@ -103,6 +106,17 @@ def _was_made(row: IssuedRow, was_set: float, is_ticked: bool) -> bool:
     if is_ticked:
         return SAME_AMOUNT < (was_set - now) / (amount - now) <= MOST_OVERSHOT
     return abs(was_set - amount) <= min(max(amount / 1000, 0.5), _size(row) / 10)
+
+
+def _are_belied(steps: Sequence[Step], spent: Floats) -> bool:
+    """Whether the rows that were cut spent what their new budgets cannot have, and near their old ones."""
+    cuts = [
+        (spent[step.column], step.was_set, float(step.row.now))
+        for step in steps
+        if step.was_set < step.row.now
+    ]
+    used, new, old = np.reshape(cuts, (-1, 3)).sum(0)
+    return bool(used > max(MOST_OVERSPENT * new, (new + old) / 2))
 
 
 def track_record_of(campaign: Campaign) -> TrackRecord:
