@@ -1,5 +1,6 @@
 """What was paused or lowered from here comes back: for a holdout test, and after a protected month."""
 
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
@@ -243,3 +244,9 @@ def test_nothing_is_put_back_until_the_month_is_over_in_the_ad_account(overspend
     clock.shift(timedelta(hours=9))
     run_the_schedule()
     assert (live_total(world), find_auto_apply(shop).held_back) == (300, "")
+
+
+def test_cuts_that_start_at_midnight_allow_for_what_today_still_spends(start, world):
+    world.campaigns = [replace(each, by_group=True) for each in platform_campaigns(9, 5, 2)]
+    sync(start(platform=Platform.TIKTOK, protects=True, monthly=Monthly(), budget=Decimal(5700)))
+    assert world.amounts == dict.fromkeys("ABC", (5700 - 4200 - 300) / 16 / 3)

@@ -352,15 +352,17 @@ def _protect(campaign: Campaign) -> BudgetUpdate | None:
     total = daily_total(ours) + others
     if not pacing.is_overrun_by(total, left, days):
         return None
-    if not (changes := list(_lowered(ours, left / days - others, lowest, is_urgent=left < total))):
+    is_urgent = left < total
+    if not is_urgent and any(each.budget.changes_at_midnight for each in ours):
+        left, days = left - total, days - 1  # today is spent as it is set
+    if not (changes := list(_lowered(ours, left / days - others, lowest, is_urgent))):
         raise Refusal("The month’s budget is running out, and no budget can be lowered from here.")
     with transaction():
         lock_campaign(campaign)
         update = add_update(campaign, PROTECTOR, latest_plan(campaign).id, changes, Purpose.PROTECTION)
         next_month = month_of(today.toordinal()).end + timedelta(1)
-        update.lasts_until = max(
-            midnight(next_month, each.time_zone) for each in (campaign, *ad_sources(campaign))
-        )
+        zones = {campaign.time_zone, *(each.time_zone for each in ad_sources(campaign))}
+        update.lasts_until = max(midnight(next_month, zone) for zone in zones)
     return update
 
 
