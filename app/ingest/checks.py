@@ -89,7 +89,7 @@ DAYS = range(date(1990, 1, 1).toordinal(), date(2100, 1, 1).toordinal())
 MOST_DAYS_AHEAD = 366  # a period that is under way may be this month, or this year
 MAX_PERIOD_NUMBER = 999_999  # room for a year and a week, as in 202614
 RATES = (1e-9, 1e9)  # far wider than between any two currencies
-_COUNTS = (Metric.IMPRESSIONS, Metric.CLICKS)
+_COUNTS = tuple(each for each in Metric if each.is_whole)
 
 
 class RowRefusal(Refusal):

@@ -26,6 +26,11 @@ class Metric(StrEnum):
     def is_money(self) -> bool:
         return self in (Metric.SPEND, Metric.REVENUE)
 
+    @property
+    def is_whole(self) -> bool:
+        """Conversions are not, since platforms share one among several ads."""
+        return self in (Metric.IMPRESSIONS, Metric.CLICKS)
+
 
 METRICS = tuple(Metric)
 BY_HAND = 0  # in place of a source's ID, for a figure that was typed or imported

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from flask import abort
-from msgspec import UNSET, Meta, Struct, UnsetType, field
+from msgspec import UNSET, Meta, Struct, UnsetType, defstruct, field
 from werkzeug import Response
 
 from app.features.campaigns.service.changes import undo
@@ -49,15 +49,20 @@ START = {
 }
 
 
-class Result(Struct):
-    ad: int
-    start: Moment
-    end: Moment
-    impressions: float | None
-    clicks: float | None
-    conversions: float | None
-    spend: Decimal | None
-    revenue: Decimal | None
+_SHOWN = [(each.value, (Decimal if each.is_money else float) | None) for each in METRICS]
+_SENT = [
+    (
+        each.value,
+        (Amount if each.is_money else Count if each.is_whole else Fractional) | UnsetType | None,
+        UNSET,
+    )
+    for each in METRICS
+]
+_Shown: Any = defstruct("Shown", [("ad", int), ("start", Moment), ("end", Moment), *_SHOWN])
+_Sent: Any = defstruct("Sent", _SENT, kw_only=True)
+
+
+class Result(_Shown):
     outcomes: Annotated[dict[str, Decimal], Meta(description="The campaign’s own, by key.")]
     sources: Annotated[dict[str, int], Meta(description="The ID of the source of each figure that has one.")]
 
@@ -73,12 +78,7 @@ class NewOutcome(Input):
     is_money: bool = False
 
 
-class Figures(Input, kw_only=True):
-    impressions: Count | UnsetType | None = UNSET
-    clicks: Count | UnsetType | None = UNSET
-    conversions: Fractional | UnsetType | None = UNSET
-    spend: Amount | UnsetType | None = UNSET
-    revenue: Amount | UnsetType | None = UNSET
+class Figures(_Sent, Input, kw_only=True):
     outcomes: Annotated[dict[str, Signed | None], Meta(description="The campaign’s own, by key or name.")] = (
         field(default_factory=dict)
     )
