@@ -109,3 +109,21 @@ def test_months_that_had_a_daily_budget_keep_it_when_this_month_gets_an_amount(e
     )
     assert (Decimal(march["budget"]), Decimal(april["budget"])) == (30 * 300, 3000)
     assert "The amount above is not for April (€3,000)" in editor.get(f"/campaigns/{campaign.id}/budget").text
+
+
+def test_a_first_budget_is_not_reported_to_the_client_as_that_of_earlier_months(
+    editor, campaign, reading_key
+):
+    update_campaign(campaign, AUTHOR, {"budget_is_guessed": True})
+    enter(campaign, day(31), USUAL_DAY)
+    editor.post("/pacing", data={f"{campaign.id}:2026-04-01": "3000"})
+    march, both = (
+        reading_key.get(f"campaigns/{campaign.id}/report?start=2026-03-01&end={end}").json["budget"]
+        for end in ("2026-03-31", "2026-04-02")
+    )
+    assert (march, both["period"]["start"], Decimal(both["amount"])) == (None, "2026-04-01", 200)
+
+
+def test_figures_that_lag_say_that_results_are_missing_and_count_no_days_left(viewer, campaign):
+    page = viewer.get("/pacing").text
+    assert "results missing from 5 Mar" in page and "days left" not in page

@@ -9,11 +9,14 @@ from decimal import Decimal
 from app import formats
 from app.features.campaigns.service.settings import update_campaign
 from app.features.overview.service.queue import summaries_for
+from app.planner.calendar import overdue
 from app.planner.pacing import month_of, month_window, with_month_budget
 from app.planner.rounding import rounded
 from app.records.errors import Refusal
 from app.records.reports import Pacing
+from app.records.results import Period
 from app.store.campaigns import Campaign
+from app.store.plans import latest_plans
 from app.store.results import periods_with_results
 from app.store.teams import Team
 
@@ -28,6 +31,7 @@ class BoardRow:
 
     campaign: Campaign
     pacing: Pacing
+    missing: Period | None  # the days whose results are overdue, and so in none of the figures
 
     @property
     def month(self) -> date:
@@ -99,12 +103,14 @@ def board_of(teams: Sequence[Team], campaigns: Sequence[Campaign]) -> Board:
     """
     paced = [each for each in campaigns if each.settings.goal.is_money and not each.is_archived]
     summaries, by_id = summaries_for(paced), {team.id: team for team in teams}
-    clients, alike = defaultdict(list), defaultdict(list)
+    plans, clients, alike = latest_plans(paced), defaultdict(list), defaultdict(list)
     for campaign in sorted(
         paced, key=lambda each: (by_id[each.team_id or 0].name.casefold(), each.name.casefold())
     ):
         if pacing := summaries[campaign.id].pacing:
-            clients[by_id[campaign.team_id or 0]].append(row := BoardRow(campaign, pacing))
+            missing = overdue(plans[campaign.id].period, campaign.today()) if pacing.days_left else None
+            row = BoardRow(campaign, pacing, missing)
+            clients[by_id[campaign.team_id or 0]].append(row)
             period = WHOLE_RUNS if campaign.settings.budget_is_total else row.period_name
             period += "" if pacing.budget is not None else ", without a budget"
             alike[campaign.settings.currency, period].append(row.amounts)

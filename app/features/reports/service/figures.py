@@ -116,7 +116,7 @@ def make_report(
         plans_summary=_plans_summary(own, asked),
         periods_before=each[positions(observed.periods, earlier)],
         channels=_channels(results, summed(rows_at(results.ads, Level.CHANNEL))),
-        budget=_budget(history, settings, totals.period, own),
+        budget=_budget(history, settings, totals.period, plans),
         has_broken_tracking=any(broken),
         adjusted_successes=float(adjusted.sum()) if settings.is_adjusted else None,
         notes=tuple(_notes(totals, joined(sorted(broken[0] + broken[1])), judged_until, settings)),
@@ -160,7 +160,7 @@ def _span_before(span: Period) -> Period:
 def _budget(
     history: History, settings: Settings, span: Period, plans: Sequence[Checked]
 ) -> ReportBudget | None:
-    """A budget for each day or week is known only as the span's last plan had it, or as it is now."""
+    """Only a budget that the span is known to have had: one that is typed today says nothing of the past."""
     if settings.budget_is_guessed:
         return None
     if not (settings.monthly or settings.budget_is_total):
@@ -171,10 +171,15 @@ def _budget(
         )
         return ReportBudget(then.budget, None) if is_known else None
     spend = daily_spend(history, settings)
-    if settings.budget_is_total:
+    if settings.budget_is_total or not settings.monthly:
         return ReportBudget(settings.budget, window_on(span.last, spend, settings).period)
+    stated = {month_of(each.month.toordinal()) for each in settings.monthly.months}
+    stated |= {month_of(each.plan.period.first) for each in plans if each.plan.settings.monthly}
+    first = min(month.first for month in (*stated, month_of(spend.days.last + 1)))
+    if first > span.last:
+        return None
     # What is carried over counts once, so only the first month has it.
-    days = Period(max(span.first, spend.first), min(span.last, month_of(spend.days.last).last))
+    days = Period(max(span.first, spend.first, first), min(span.last, month_of(spend.days.last).last))
     amount = 0.0
     for at, month in enumerate(months_in(days)):
         window = window_on(month.first, spend, settings)
