@@ -206,7 +206,7 @@ class ApplyingByItself(RuleBasedStateMachine):
         self.world.campaigns[at].is_paused ^= True
 
     @rule(
-        step=st.sampled_from(["write", "written", "budgets"]),
+        step=st.sampled_from(["write", "written", "budgets", "results"]),
         fault=st.sampled_from(["refused", "dropped", "throttled", "gateway"]),
         skip=st.integers(0, 3),
     )
