@@ -150,6 +150,14 @@ def test_quiet_weekends_are_no_ceiling_on_weekdays():
     assert money.expected(model, model.level).spend == pytest.approx([80] * 3, rel=0.1)
 
 
+def test_each_row_has_its_own_ceiling_at_the_weekend():
+    demand = np.where(np.arange(26)[:, None] % 7 >= 5, [20.0, 20, 1000], 1000)
+    model = money.fit(account([0.1] * 3, demand=demand, periods=26)).model
+    assert money.forecast(model, model.level).spend == pytest.approx([20, 20, 100], rel=0.15)
+    first, _, third = money.marginal_returns(model, model.level) / model.slope(model.level)
+    assert first < 0.85 * third
+
+
 @pytest.mark.parametrize(("before", "after", "is_held"), [(1000, 50, True), (50, 1000, False)])
 def test_a_change_in_demand_is_noticed_within_days(before, after, is_held):
     demand = np.full((40, 3), 1000.0)

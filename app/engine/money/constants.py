@@ -42,6 +42,8 @@ class Constants:
 
     # Delivery
     sharpness: float = 12.0  # of the soft minimum of budget and ceiling
+    quiet_sharpness: float = 4.0  # the same on a quiet weekday, whose ceiling is known less well
+    quiet_room: float = 1.5  # that ceiling over the spend, for a row that used all of its budget
     ceiling_hazard: float = 0.22  # of meeting a ceiling, for each e-fold of spend
     held_odds: float = 0.25  # that a row whose budget is not known is at its ceiling
     held_power: float = 2.0  # with which those odds rise with its rate: a cheap row would have been raised

@@ -90,7 +90,7 @@ def next_amounts(model: Model, choice: Choice, budget: Floats) -> Floats:
     """The amounts alone, for a model that is already lifted and adjusted."""
     c, is_a_most = model.constants, bool(choice.target or choice.hold_spend or choice.value is not None)
     now, amounts, prices = _steps(model, choice, budget, is_a_most)
-    spent = model.fill * model.chance_of_spending(amounts)
+    spent = model.fill * model.chance_over_a_week(amounts)
     weights = np.minimum(now, model.anchor) + TINY * choice.active
     going = np.exp(mean_of_rows(np.log(model.slope(model.anchor) + TINY**2), weights))
     returns = model.slope(model.fill * amounts) / going * _bonus(model, choice, amounts, weights)

@@ -3,7 +3,8 @@
     log spend = soft minimum(log(fill × budget), log ceiling) + the account's day + Student's t noise
 
 The fill and the noise belong to the account, and are learned from it. Each row's ceiling is the state of a
-hidden Markov model on a grid: it stays where it is, and now and then it jumps.
+hidden Markov model on a grid: it stays where it is, and now and then it jumps. On a weekday when the account
+is quiet, each row has a second ceiling.
 """
 
 from typing import NamedTuple
@@ -38,7 +39,7 @@ class Delivery(NamedTuple):
     ceilings: Floats  # grid × rows
     chances: Floats  # grid × rows
     fill: Floats  # the part of its budget that a row with demand to spare spends
-    weekdays: Floats  # the next seven days × rows: spend over that of a full day
+    weekday_ceilings: Floats  # the next seven days × rows: infinite on a full day, and zero on a day off
     intended: Floats  # periods × rows: the spend that the budgets explain, or else the trend of spend
     experiment: Floats  # from 0 to 1: how far the daily scatter of spend is like an experiment
 
@@ -50,8 +51,8 @@ def spend_at(aim: Floats, ceiling: Floats, sharpness: float) -> Floats:
 
 
 def estimate_delivery(panel: Panel, c: Constants) -> Delivery:
-    weekdays = _weekdays(panel)
-    is_full = panel.ran & (weekdays[(-1 - panel.ages.astype(int)) % WEEK] == 1)
+    weekdays = _weekday_ceilings(panel, c)
+    is_full = panel.ran & np.isinf(weekdays[(-1 - panel.ages.astype(int)) % WEEK])
     is_full |= panel.ran & ~is_full[panel.ages < WEEK].any(0)
     is_known = is_full & (panel.budgets > 0)
     window = slice(-max(int((panel.ages < DEMAND_DAYS).sum()), 2), None)
@@ -69,7 +70,7 @@ def estimate_delivery(panel: Panel, c: Constants) -> Delivery:
     reference = np.where(recent > 0, recent, mean_of_rows(recent, recent > 0) + TINY)
     ceilings = leading(np.exp(CEILINGS), reference) * reference
     if panel.split_test:
-        chances = 1.0 * (ceilings == ceilings[-1])
+        chances, weekdays = 1.0 * (ceilings == ceilings[-1]), np.where(weekdays > 0, np.inf, 0)
         return Delivery(recent, ceilings, chances, 1 + 0 * noise, weekdays, panel.spend, 1 + 0 * noise)
 
     fill = _fill(panel.spend[window], aims[window], is_known[window], noise, c)
@@ -91,20 +92,25 @@ def estimate_delivery(panel: Panel, c: Constants) -> Delivery:
     return Delivery(recent, ceilings, chances, fill, weekdays, intended, experiment)
 
 
-def _weekdays(panel: Panel) -> Floats:
-    """Find the weekdays on which the account spends much less, and those on which a row never runs."""
+def _weekday_ceilings(panel: Panel, c: Constants) -> Floats:
+    """Find the weekdays on which the account spends much less, and those on which a row never runs.
+
+    A row's ceiling on a quiet weekday is the one under which it would have spent what it did.
+    """
     counted = (panel.ages < DEMAND_DAYS) & (panel.days == 1) & (panel.period_days == 1)
     members = 1.0 * counted * (np.arange(WEEK)[:, None] == (-1 - panel.ages.astype(int)) % WEEK)
     if (members.sum(1) < 2).any():
-        return np.ones((WEEK, *panel.spend.shape[1:]))
+        return np.full((WEEK, *panel.spend.shape[1:]), np.inf)
     started = np.maximum.accumulate(panel.ran)
-    runs, chances = (matrix_times(members, each) for each in (panel.ran, started))
-    usual = ratio(matrix_times(members, panel.spend).sum(0), runs.sum(0))
-    aims = np.where(panel.budgets > 0, panel.budgets, usual) * panel.ran
-    used = ratio(*(matrix_times(members, sum_of_rows(each)) for each in (panel.spend, aims)))
-    used = ratio(used, np.median(used, axis=0))
+    runs, chances, spent = (matrix_times(members, each) for each in (panel.ran, started, panel.spend))
+    usual = np.median(ratio(spent, runs), axis=0)
+    aimed = matrix_times(members, np.where(panel.budgets > 0, panel.budgets, usual) * panel.ran)
+    used = ratio(sum_of_rows(spent), sum_of_rows(aimed))
+    is_quiet = (used < QUIET * np.median(used, axis=0)) & (runs > 0)
     is_off = (runs == 0) & (chances >= 2) & (runs.max(0) >= 2)
-    return np.where((used > 0) & (used < QUIET), used, 1) * ~is_off
+    room = np.maximum(1 - ratio(spent, aimed) ** c.quiet_sharpness, c.quiet_room**-c.quiet_sharpness)
+    ceilings = ratio(spent, runs) * room ** (-1 / c.quiet_sharpness)
+    return np.select([is_off, is_quiet], [0, ceilings], np.inf)
 
 
 def _pacing(steps: Floats, is_full: Flags, c: Constants) -> tuple[Floats, Floats]:

@@ -62,7 +62,7 @@ def fit(observations: Observations, constants: Constants | None = None) -> Fit:
     skipped = round(timeline_of(observations).ages[periods - 1])
     model = replace(
         _for_all_rows(model, places, budgets),
-        weekdays=np.roll(model.weekdays.take(places, axis=-1), -skipped, axis=0),
+        weekday_ceilings=np.roll(model.weekday_ceilings.take(places, axis=-1), -skipped, axis=0),
         worth=np.ones(len(budgets)) if observations.worth is None else observations.worth,
     )
     learned = Learned(None, *incomplete_periods(delay), _doubling_gain(model))

@@ -57,7 +57,7 @@ def rates(model: Model, amounts: Floats) -> Ranges:
 
 def marginal_returns(model: Model, amounts: Floats) -> Floats:
     """Each row's successes from one more unit of budget, allowing for the chance that it goes unspent."""
-    return model.fill * model.slope(model.fill * amounts) * model.chance_of_spending(amounts)
+    return model.fill * model.slope(model.fill * amounts) * model.chance_over_a_week(amounts)
 
 
 def chance_of_best(model: Model, active: Flags) -> Floats:
@@ -84,10 +84,10 @@ def as_belief(model: Model) -> Belief:
 
 def difference(model: Model, amounts: Floats, other: Floats) -> tuple[float, float]:
     """The mean and standard deviation of what `amounts` bring over `other`, summed over any periods."""
-    first, second = (_moments(model, each) for each in np.broadcast_arrays(amounts, other))
+    first, second = (_over_days(model, _moments(model, each)) for each in np.broadcast_arrays(amounts, other))
 
     def change(of_first: Floats | float, of_second: Floats | float) -> Floats:
-        changes = (first.mean * of_first - second.mean * of_second) * model.weekdays.mean(0)
+        changes = first.mean * of_first - second.mean * of_second
         return changes.reshape(-1, len(model.level)).sum(0)
 
     gains, bends = change(1, 1), change(first.distance, second.distance)
@@ -114,28 +114,26 @@ def _no_worse_than_seen(predict: Callable[[Floats], Forecast], model: Model, amo
 
 def mean_outcome(model: Model, amounts: Floats) -> tuple[Floats, Floats]:
     """Each row's expected spend and successes in an average period."""
-    moments, days = _moments(model, amounts), model.weekdays.mean(0)
-    return moments.spend * days, moments.mean * days
+    moments = _over_days(model, _moments(model, amounts))
+    return moments.spend, moments.mean
 
 
 def _expected(model: Model, amounts: Floats) -> Forecast:
-    moments, days = _moments(model, amounts), model.weekdays.mean(0)
-    own, total = _variances(model, moments, 0, 0)
-    mean = moments.mean * days
-    return Forecast(
-        moments.spend * days, rate_ranges(mean, np.sqrt(own)), rate_ranges(mean.sum(-1), np.sqrt(total))
-    )
+    moments = _over_days(model, _moments(model, amounts))
+    (own, total), mean = _variances(model, moments, 0, 0), moments.mean
+    return Forecast(moments.spend, rate_ranges(mean, np.sqrt(own)), rate_ranges(mean.sum(-1), np.sqrt(total)))
 
 
 def _counted(model: Model, periods: float, spent: bool, amounts: Floats) -> Forecast:
     c, moments = model.constants, _moments(model, amounts, spent)
-    days = periods if spent else periods * model.weekdays[: min(int(np.ceil(periods)), WEEK)].mean(0)
+    if not spent:
+        moments = _over_days(model, moments, int(np.ceil(periods)))
     moves = c.week_sd**2 + c.month_sd**2
     shared_noise = c.success_noise**2 / (periods * model.period_days)
     own, total = _variances(model, moments, model.noise / periods + moves, shared_noise + moves)
-    mean = moments.mean * days
+    mean = moments.mean * periods
     return Forecast(
-        moments.spend * days,
+        moments.spend * periods,
         count_ranges(mean, np.expm1(own), model.success_size),
         count_ranges(mean.sum(-1), np.expm1(total), model.success_size),
     )
@@ -152,6 +150,12 @@ def _moments(model: Model, amounts: Floats, spent: bool = False) -> Moments:
     most, least = np.maximum(model.most_seen, model.anchor), np.minimum(model.least_seen, model.anchor)
     unseen = np.log(np.maximum(np.maximum(spend / most, least / (spend + model.knee + TINY)), 1))
     return Moments(spend, mean, model.position(spend) - model.centre, unseen, delivery_variance)
+
+
+def _over_days(model: Model, moments: Moments, days: int = WEEK) -> Moments:
+    """From a full day to the mean of the next days."""
+    part = model.delivered(moments.spend)[:days].mean(0)
+    return moments._replace(spend=moments.spend * part, mean=moments.mean * part)
 
 
 def _curve_variance(model: Model, moments: Moments) -> Floats:

@@ -45,7 +45,7 @@ class Model:
     ceilings: Floats
     chances: Floats
     fill: Floats
-    weekdays: Floats
+    weekday_ceilings: Floats
 
     constants: Constants
     period_days: float = 1.0
@@ -91,9 +91,18 @@ class Model:
         aims, ceilings, chances = self._against_ceilings(amounts)
         return weighted_sum(chances, expit(self.constants.sharpness * (ceilings - aims)))
 
+    def delivered(self, spend: Floats) -> Floats:
+        """The next seven days × spend: the part of a full day's spend that each day reaches."""
+        return self._room(spend) ** (1 / self.constants.quiet_sharpness)
+
+    def chance_over_a_week(self, amounts: Floats) -> Floats:
+        """`chance_of_spending`, as a mean over the weekdays on which the row runs: one budget serves all."""
+        room = ratio(self._room(self.fill * amounts).sum(0), (self.weekday_ceilings > 0).sum(0))
+        return self.chance_of_spending(amounts) * room
+
     def lifted(self, lift: float) -> Self:
         """The same account in a period with so many times the usual demand."""
-        stretched = ("anchor", "knee", "ceilings", "least_seen", "most_seen")
+        stretched = ("anchor", "knee", "ceilings", "weekday_ceilings", "least_seen", "most_seen")
         return replace(
             self,
             successes=self.successes * lift ** (1 + self.event_gain),
@@ -103,6 +112,11 @@ class Model:
     def adjusted(self) -> Self:
         """The same account, with each row's successes counted at their worth."""
         return replace(self, successes=self.successes * self.worth, worth=np.ones(self.worth.shape))
+
+    def _room(self, spend: Floats) -> Floats:
+        """The next seven days × spend: the chance that the weekday leaves room for more."""
+        ceilings = np.expand_dims(self.weekday_ceilings, tuple(range(1, spend.ndim)))
+        return (ceilings > 0) / (1 + (spend / (ceilings + TINY)) ** self.constants.quiet_sharpness)
 
     def _against_ceilings(self, amounts: Floats) -> tuple[Floats, Floats, Floats]:
         shape = (len(self.ceilings), *[1] * (amounts.ndim - self.level.ndim), *self.level.shape)
@@ -131,7 +145,7 @@ def fit_model(panel: Panel, levels: Floats, c: Constants) -> Model:
         ceilings=delivery.ceilings,
         chances=delivery.chances,
         fill=delivery.fill,
-        weekdays=delivery.weekdays,
+        weekday_ceilings=delivery.weekday_ceilings,
         constants=c,
         period_days=panel.period_days,
     )
