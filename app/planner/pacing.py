@@ -42,6 +42,7 @@ class DailySpend:
     estimated: Floats  # days: the part that stands in for missing results
     weekdays: Floats  # by ordinal modulo 7: the usual spend, as a multiple of the median weekday's
     events: tuple[Event, ...]
+    known_until: Ints  # ads: the latest day, or the last with results if their account is estimated since
 
     @property
     def days(self) -> Period:
@@ -71,18 +72,31 @@ def daily_spend(history: History, settings: Settings) -> DailySpend:
     """The periods must be dated. Missing is not zero: such a day is put at the rate of those around it."""
     results, events = history.results, settings.day_weights
     if not results.periods:
-        return DailySpend(0, np.zeros(0), np.zeros(0), np.ones(WEEK), events)
+        return DailySpend(0, np.zeros(0), np.zeros(0), np.ones(WEEK), events, np.zeros(0, np.int64))
     days = Period(results.periods[0].first, max(period.last for period in results.periods))
-    by_account = _by_account(results, settings, days)
+    accounts = numbered((ad.channel, ad.account_id or ad.account) for ad in results.ads)
+    by_account = _by_account(results, accounts, settings, days)
     spend, reported = np.nan_to_num(by_account), ~np.isnan(by_account)
-    missing = _missing(reported) & ~_paused(history, days)[:, None]
+    latest = days.length - 1 - reported[::-1].argmax(0)
+    # An account that falls silent while it spends counts to the end of the month, or of a total's run.
+    began = (
+        (settings.start_date or days.start).toordinal()
+        if settings.budget_is_total
+        else month_of(days.last).first
+    )
+    is_awaited = (spend[latest, np.arange(len(latest))] > 0) & (
+        days.first + latest + CHANNEL_STOPPED_AFTER >= began
+    )
+    missing = _missing(reported, is_awaited) & ~_paused(history, days)[:, None]
     complete = np.where(missing.any(1), np.nan, spend.sum(1) / weights_of(events, days))
     weekdays = np.roll(_seasonal_indices(complete), days.last + 1)
     profile, estimated = _profile(weekdays, events, days), np.zeros(days.length)
     for account in np.flatnonzero(missing.any(0)):
         lacking, known = np.flatnonzero(missing[:, account]), np.flatnonzero(reported[:, account])
         estimated[lacking] += profile[lacking] * _rate_around(lacking, known, spend[:, account], profile)
-    return DailySpend(days.first, spend.sum(1) + estimated, estimated, weekdays, events)
+    is_silent = (missing & (np.arange(days.length)[:, None] > latest)).any(0)
+    known_until = np.where(is_silent, days.first + latest, days.last)[accounts]
+    return DailySpend(days.first, spend.sum(1) + estimated, estimated, weekdays, events, known_until)
 
 
 def _paused(history: History, days: Period) -> Flags:
@@ -102,25 +116,24 @@ def _ordinals(period: Period) -> Ints:
     return np.arange(period.first, period.last + 1)
 
 
-def _by_account(results: Results, settings: Settings, days: Period) -> Floats:
+def _by_account(results: Results, accounts: Ints, settings: Settings, days: Period) -> Floats:
     """Days × ad accounts, as each has files of its own. NaN where one has no results."""
-    accounts = numbered((ad.channel, ad.account_id or ad.account) for ad in results.ads)
     own = (results.rows(accounts[results.ad_index] == each) for each in range(accounts.max() + 1))
     return np.column_stack([each.by_day(settings.goal.cost, days) for each in own])
 
 
-def _missing(reported: Flags) -> Flags:
+def _missing(reported: Flags, is_awaited: Flags) -> Flags:
     """Days × accounts without results, but for a weekday on which an account never runs, and a long pause."""
     day = np.arange(len(reported))[:, None]
     before = np.maximum.accumulate(np.where(reported, day, -1))
     after = np.minimum.accumulate(np.where(reported, day, len(day))[::-1])[::-1]
-    is_short = after - before <= CHANNEL_STOPPED_AFTER
+    goes_on = (after - before <= CHANNEL_STOPPED_AFTER) | (is_awaited & (after == len(day)))
     is_everywhere = ~reported.any(1, keepdims=True) & (after < len(day))
     ever_runs = np.array([reported[weekday::WEEK].any(0) for weekday in range(WEEK)])
     # Two whole weeks of the same days off are a schedule. Fewer, or nearly all days off, are gaps.
     has_schedule = reported.sum(0) >= 2 * np.maximum(ever_runs.sum(0), 4)
     is_day_off = (has_schedule & ~ever_runs)[day[:, 0] % WEEK]
-    return ~reported & (before >= 0) & (is_short | is_everywhere) & ~is_day_off
+    return ~reported & (before >= 0) & (goes_on | is_everywhere) & ~is_day_off
 
 
 def _seasonal_indices(amounts: Floats) -> Floats:

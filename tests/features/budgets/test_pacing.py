@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from app.features.budgets.service.pacing import pacing_on
+from app.records.ads import Ad
 from app.records.reports import PaceStatus
 from app.records.results import History
 from app.records.settings import Monthly
-from tests.histories import days, money_settings, results_of
+from tests.histories import daily, days, money_settings, results_of
 
 MONTHLY = money_settings(3100, monthly=Monthly())
 
@@ -58,3 +59,14 @@ def test_the_range_holds_the_end_about_four_times_in_five():
         end = pacing(amounts[: 60 + gone], first=-61)[0].projected
         held.append(end.low <= amounts[60:].sum() <= end.high)
     assert 0.72 <= np.mean(held) <= 0.9
+
+
+@pytest.mark.parametrize(
+    ("length", "last_spend", "end"), [(12, 100, 6200), (30, 100, 6200), (30, 0, 3500), (50, 100, 3000)]
+)
+def test_a_silent_account_counts_to_the_end_of_its_month_unless_it_had_stopped(length, last_spend, end):
+    rows = daily(Ad("A", "Google"), range(-1, length - 1), spend=100, conversions=1)
+    rows += daily(Ad("B", "Meta"), range(-1, 3), spend=100, conversions=1)
+    rows += daily(Ad("B", "Meta"), [3], spend=last_spend, conversions=0)
+    found, _ = pacing_on(days(length - 1).first, History(results_of(*rows)), MONTHLY)
+    assert found.projected.estimate == pytest.approx(end)

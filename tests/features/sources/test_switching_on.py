@@ -15,6 +15,7 @@ from app.features.sources.service.sources import apply_troubles, choices_in, cho
 from app.features.sources.service.writing import carry_out
 from app.records.errors import Conflict
 from app.records.outcomes import HeldOut, Holdout, Role
+from app.records.reports import Action
 from app.records.settings import Monthly
 from app.records.sources import Platform
 from app.store.database import db, transaction
@@ -250,3 +251,26 @@ def test_cuts_that_start_at_midnight_allow_for_what_today_still_spends(start, wo
     world.campaigns = [replace(each, by_group=True) for each in platform_campaigns(9, 5, 2)]
     sync(start(platform=Platform.TIKTOK, protects=True, monthly=Monthly(), budget=Decimal(5700)))
     assert world.amounts == dict.fromkeys("ABC", (5700 - 4200 - 300) / 16 / 3)
+
+
+def test_what_protection_has_paused_is_not_projected(overspending, shop, world, clock):
+    source = sync(overspending(4300, protects=True))
+    for _ in range(4):
+        (item,) = overview_of([shop])
+        assert item.summary.pacing.projected.estimate == pytest.approx(4300, abs=5)
+        assert Action.CHECK_PACING not in [task.action for task in item.tasks]
+        end_the_day(world, clock)
+        sync(source)
+
+
+def test_an_account_whose_access_has_ended_stays_in_the_projection(clock, shop, connect, world):
+    world.campaigns, sources = platform_campaigns(9, 5, 2), []
+    for platform, ids in ((Platform.GOOGLE, ["12", "13"]), (Platform.META, ["11"])):
+        connection = connect(platform).connection
+        chosen = choices_in(connection, ACCOUNT_ID).select("", ids)
+        sources.append(sync(choose_account(shop, AUTHOR, connection, chosen)))
+    update_campaign(shop, AUTHOR, {"monthly": Monthly(), "budget": Decimal(8000)})
+    for _ in range(16):
+        end_the_day(world, clock)
+        sync(sources[0])
+        assert overview_of([shop])[0].summary.pacing.projected.estimate == pytest.approx(9300, rel=0.01)

@@ -12,7 +12,7 @@ from app.planner.pacing import DailySpend, daily_spend, window_on
 from app.planner.rounding import rounded
 from app.planner.rows import rows_at
 from app.records.ads import Ad, BudgetHolder, Delivery, Level, Status, holders_of, level_of
-from app.records.arrays import Floats, Ints
+from app.records.arrays import Flags, Floats, Ints
 from app.records.plans import Plan, Range
 from app.records.reports import PaceStatus, Pacing
 from app.records.results import History, Period, Results
@@ -111,7 +111,7 @@ def _rates_ahead(rate: float, days: Ints, results: Results, spend: DailySpend, s
     """For each coming day, the present rate without the budgets that are off or have ended."""
     last_days = np.array(list(map(_last_day, results.ads, holders_of(results.ads, results.holders))))
     first, last = results.bounds()
-    cost, age = np.nan_to_num(results.column(settings.goal.cost)), spend.days.last - last
+    cost, age = np.nan_to_num(results.column(settings.goal.cost)), spend.known_until[results.ad_index] - last
     smoothed, latest = (
         np.bincount(results.ad_index, part, len(results.ads)).astype(float)
         for part in (cost * DECAY**age, cost * (age == 0) / (last - first + 1))
@@ -124,18 +124,22 @@ def _rates_ahead(rate: float, days: Ints, results: Results, spend: DailySpend, s
     # What has taken the place of a stopped ad is still light in the smoothing, but the latest day shows it.
     replaced = latest_left / spend.profile(Period(spend.days.last, spend.days.last))[0]
     rates = np.maximum(np.minimum(replaced, rate), rate * smoothed_left / (smoothed.sum() or 1))
-    return np.minimum(rates, _most_that_is_set(rate, smoothed, results, spend.days.last, settings))
-
-
-def _most_that_is_set(rate: float, by_ad: Floats, results: Results, end: int, settings: Settings) -> float:
-    """The sum of the budgets that are known since the results, and of the other rows' parts of the rate."""
+    end = spend.days.last
     if not any(holder.budgets and holder.budgets[-1].last > end for holder in results.holders):
-        return np.inf
-    rows, most = rows_at(results.ads, settings.level, results.holders), 0.0
+        return rates
+    by_ad = rate * smoothed / (smoothed.sum() or 1)
+    return np.minimum(rates, _most_that_is_set(by_ad, last_days[:, None] >= days, results, end, settings))
+
+
+def _most_that_is_set(by_ad: Floats, runs: Flags, results: Results, end: int, settings: Settings) -> Floats:
+    """For each day: the budgets that are known since the results, and the other rows' rates, if they run.
+
+    `runs` is ads × days.
+    """
+    rows, most = rows_at(results.ads, settings.level, results.holders), np.zeros(runs.shape[1])
     for row, funding in zip(rows, funding_of(results, rows, settings), strict=True):
-        is_current = funding.budgets and funding.budgets[-1].last > end
-        share = by_ad[list(row.members)].sum() / (by_ad.sum() or 1)
-        most += float(funding.budgets[-1].amount) if is_current else rate * share
+        is_current, ads = funding.budgets and funding.budgets[-1].last > end, list(row.members)
+        most += runs[ads].any(0) * (float(funding.budgets[-1].amount) if is_current else by_ad[ads].sum())
     return most
 
 
