@@ -75,3 +75,12 @@ def test_an_orders_export_at_an_address_is_never_kept(shop, editor, address, she
     editor.post(f"/campaigns/{shop.id}/sources/{address.id}/import")
     stored = stored_rows()
     assert ("customer.example" in str(stored), stored["uploads"]) == (False, set())
+
+
+@pytest.mark.parametrize(("answer", "revenue"), [("keep", 100), ("take_back", 0)])
+def test_sales_that_turn_to_zero_are_asked_about_once(shop, connect, world, answer, revenue):
+    source = sync(connect(Platform.SHOPIFY))
+    world.closed_days = {world.today() - timedelta(ago) for ago in range(14)}
+    assert (sync(source).question.field, revenues(shop)[-13:]) == ("loss", [100] * 13)
+    answer_question(source, answer)
+    assert (sync(source).remedy, sync(source).remedy, revenues(shop)[-13:]) == (None, None, [revenue] * 13)

@@ -122,3 +122,20 @@ def test_zero_rows_for_days_to_come_do_not_move_the_plan(shop, address, sheet):
         f"{day},{ad},{'100,5' if ago > 0 else '0,0'}\n" for ago, day in days.items() for ad in "AB"
     )
     assert (sync(address).covers_until, latest_plan(shop).plan.period.start) == (days[1], days[0])
+
+
+@pytest.mark.parametrize(("days", "zeroed"), [(14, "0,0"), (2, "0,0"), (14, "100,0")])
+@pytest.mark.parametrize("answer", ["take_back", "keep"])
+def test_figures_that_turn_to_zero_are_asked_about_once(shop, address, sheet, days, zeroed, answer):
+    def text(figures):
+        rows = (f"2026-03-{day + 1:02},{ad},{figures},9000,150,80\n" for day in range(days) for ad in "AB")
+        whole = "date,ad,spend,conversions,impressions,clicks,revenue\n" + "".join(rows)
+        return whole.replace("9000,150,80", "0,0,0") if figures == "0,0" else whole
+
+    sheet.text = text("100,5")
+    sync(address)
+    before, sheet.text = table(shop), text(zeroed)
+    assert (sync(address).question.field, table(shop)) == ("loss", before)
+    answer_question(address, answer)
+    assert (sync(address).remedy, sync(address).outcome) == (None, "Nothing new.")
+    assert table(shop) == [row if answer == "keep" else row.replace("100,5", zeroed) for row in before]

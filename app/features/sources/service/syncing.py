@@ -30,7 +30,7 @@ from app.features.sources.service.sources import STOPPED_SHEET, answers_of, file
 from app.features.sources.service.writing import finished_update_id, settle
 from app.ingest.accounts import RateQuestion
 from app.ingest.files import unpack
-from app.ingest.merging import Batch, Feed, Merge, figures_of
+from app.ingest.merging import Batch, Feed, Merge, figures_of, without_figures
 from app.ingest.overlaps import Identity, Overlap
 from app.jobs import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, leasing, next_morning, report_progress
 from app.records.ads import BudgetHolder, Delivery, account_key, bare_account_id, holders_of
@@ -72,6 +72,7 @@ def feed(
             batches = []
         elif days:
             batches = [_ending_the_rest(each, own) for each in batches]
+        batches = [_without_zeros(each, answers.get("kept_until", 0)) for each in batches]
         given = [each._replace(feed=Feed(source.id, source.name, covers)) for each in batches]
         merge = record(edit, given, answers_of(answers))
         # An account whose campaigns have just been chosen anew is meant to lose the others.
@@ -83,9 +84,20 @@ def feed(
     return f"{_summary(merge)}." if edit.number else NOTHING_NEW, merge, edit.number
 
 
-def feed_business(source: Source, data: BusinessData) -> str:
-    """Stores sales or leads, and returns what was found."""
+def feed_business(source: Source, data: BusinessData, answers: dict[str, Any]) -> str:
+    """Stores sales or leads, and returns what was found. Sales that turn to zero are a loss."""
     found = described(data, source.campaign)
+    sold = {each.day for each in load_results(source.campaign).sales if each.orders or each.revenue}
+    again = [each for each in data.sales if each.day in sold and each.day > answers.get("kept_until", 0)]
+    lost = sum(not (each.orders or each.revenue) for each in again)
+    if (answer := answers.pop("loss", None)) == "keep":
+        answers["kept_until"] = max(sold, default=0)
+    elif not answer:
+        _check_loss(len(again), lost, is_emptied=lost == len(again) > 1)
+    kept = {day for day in sold if day <= answers.get("kept_until", 0)}
+    data = replace(
+        data, sales=tuple(each for each in data.sales if each.orders or each.revenue or each.day not in kept)
+    )
     change = record_business_data(source.campaign, AUTHOR, data, f"Pulled from “{source.name}”: {found}")
     return " ".join([f"{found[0].upper()}{found[1:]}." if change else NOTHING_NEW, *data.notes])
 
@@ -117,12 +129,25 @@ def _ending_the_rest(batch: Batch, own: Results) -> Batch:
     return batch._replace(results=replace(pulled, holders=(*pulled.holders, *gone.values())))
 
 
+def _without_zeros(batch: Batch, until: int) -> Batch:
+    """So that they do not replace the figures that the user wants kept."""
+    zeros = (batch.results.values == 0) & (batch.results.bounds()[1] <= until)[:, None]
+    return batch._replace(results=without_figures(batch.results, zeros)[0]) if zeros.any() else batch
+
+
 def _ask_about_loss(source: Source, before: Results, after: Results, days: Period) -> None:
-    had, has = (int(figures_of(each, source.id, days).sum()) for each in (before, after))
-    if had - has > max(USUAL_LOSS, USUAL_SHARE_LOST * had):
+    """A figure that turns to zero is lost too, as when a formula breaks."""
+    old, new = ((figures_of(each, source.id, days) & (each.values != 0)).sum(0) for each in (before, after))
+    emptied = int(old[: len(METRICS)] @ (new[: len(METRICS)] == 0))  # in columns that have nothing left
+    lost = max(int(old.sum() - new.sum()), emptied)
+    _check_loss(int(old.sum()), lost, emptied > USUAL_LOSS or bool(lost and not new.any()))
+
+
+def _check_loss(had: int, lost: int, is_emptied: bool) -> None:
+    if is_emptied or lost > max(USUAL_LOSS, USUAL_SHARE_LOST * had):
         raise Question(
-            f"It no longer has {had - has:,} of the {had:,} figures that it gave for these dates. If it is "
-            "broken or filtered, mend it and sync again. Otherwise, what should become of them?",
+            f"It has nothing or zero for {lost:,} of the {had:,} figures that it gave for these dates. "
+            "If it is broken or filtered, mend it and sync again. Otherwise, what should become of them?",
             "loss",
             _LOSS_CHOICES,
         )
@@ -202,7 +227,7 @@ class _Sync:
             business, others = set_apart(source.campaign, unpack([file]), answers)
             if business:
                 with transaction():
-                    return self._succeed(feed_business(source, business), None)
+                    return self._succeed(feed_business(source, business, self.answers), None)
             self.has_ads = True
             files = examine_files(source.campaign, others, answers)
             report_progress(0.8, "Making the plan")
@@ -240,7 +265,7 @@ class _Sync:
             source = self._still_there()
             data = prepared(source.campaign, data, answers_of(self.answers).rates)
             with transaction():
-                return self._succeed(feed_business(source, data), days.end)
+                return self._succeed(feed_business(source, data, self.answers), days.end)
 
     def _pull_ads(self, connector: Connector, selection: Selection, days: Period) -> None:
         update_id = finished_update_id(self.source.campaign)
