@@ -24,7 +24,7 @@ from app.planner.phrases import (
     rate_figure,
     roughly,
 )
-from app.planner.recent import most_seen
+from app.planner.recent import most_seen, newly_idle
 from app.planner.rows import for_rows
 from app.planner.settings import steady_budget, usable_budget
 from app.records.arrays import Flags, Floats
@@ -218,8 +218,6 @@ CLEAR_LEADER = 0.8  # chance of being best
 WELL_ABOVE = 1.15  # times the budget
 FAR_ABOVE = 1.6  # times what was seen
 MUCH_UNSPENT = Decimal("0.1")  # of the budget
-# A row that spent this part of its amount in each of so many periods does not miss one by chance.
-STEADY_PART, STEADY_RUN = 0.3, 5
 SMALL_ROW = Decimal("0.02")  # of the budget
 LATE_PERIODS = 3
 SURELY_SHORT = 3  # standard deviations of a count
@@ -270,7 +268,7 @@ def result_alerts(estimates: Estimates, plan: Plan, previous: Plan | None) -> li
         *_not_running(estimates),
         *_left_out(estimates, settings),
         *_late_channels(estimates),
-        *_newly_idle(estimates),
+        *_newly_idle(estimates, plan),
         *_newly_stopped(observed, previous),
         *_other_objectives(observed),
         *_perhaps_late(estimates, plan),
@@ -318,18 +316,13 @@ def _late_channels(estimates: Estimates) -> Iterator[Text]:
         yield say(Alert.LATE_CHANNEL, channel=where, period=last)
 
 
-def _newly_idle(estimates: Estimates) -> Iterator[Text]:
-    """Rows that have missed the last period: too soon to take their budget, but they may have finished."""
-    observed, spend = estimates.observed, estimates.evidence.spend
-    if spend is None or len(spend) <= STEADY_RUN or estimates.finished < len(spend):
-        return
-    activity = observed.activity
-    still_runs = (
-        np.bincount(observed.row_of_ad, activity.delivering & (activity.idle == 0), spend.shape[1]) > 0
-    )
-    steady = spend[-STEADY_RUN - 1 : -1].min(axis=0) > STEADY_PART * observed.now
-    if names := _names(observed, observed.active & (observed.now > 0) & steady & ~still_runs):
-        yield say("alert.idle", names=names, period=formats.period(observed.periods[-1]))
+def _newly_idle(estimates: Estimates, plan: Plan) -> Iterator[Text]:
+    """A limit, or a method that takes no small steps, may raise such a row all the same."""
+    observed, idle = estimates.observed, newly_idle(estimates)
+    rises = np.array([row.change > 0 and not row.holds for row in plan.rows], bool)
+    for code, rows in (("alert.idle", idle & ~rises), ("alert.idle_rises", idle & rises)):
+        if names := _names(observed, rows):
+            yield say(code, names=names, period=formats.period(observed.periods[-1]))
 
 
 def _newly_stopped(observed: Observed, previous: Plan | None) -> Iterator[Text]:

@@ -134,7 +134,8 @@ def propose(estimates: Estimates, settings: Settings, *limits: Bounds) -> Propos
         return bool(low[free].sum() <= budget + DUST and (is_a_most or budget <= high[free].sum() + DUST))
 
     low, high = np.zeros(len(free)), np.full(len(free), np.inf)
-    for bounds in (*limits, _held(estimates, budget, settings), _without_rises(estimates, settings)):
+    idle = Bounds(low, np.where(recent.newly_idle(estimates), estimates.now, np.inf))
+    for bounds in (*limits, idle, _held(estimates, budget, settings), _without_rises(estimates, settings)):
         if fits(least := np.clip(bounds.low, low, high), most := np.clip(bounds.high, low, high)):
             low, high = least, most
 

@@ -87,7 +87,7 @@ def explained_rows(
             has_budgets_inside=funding.has_budgets_inside,
             holds=not known.direction,
             worth=float(gains.worths[at]) if forecast else 0.0,
-            bid_target=bids[at].target if at in bids and known.keeps_its_spend else None,
+            bid_target=bids[at].target if at in bids and not known.direction else None,
             spends=known.spends,
             multiplier=known.worth.multiplier,
             multiplier_range=known.worth.learned,

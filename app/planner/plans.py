@@ -65,6 +65,8 @@ def plan_from(estimates: Estimates, settings: Settings, previous: Plan | None = 
     gains = gains_of(estimates, allocated.amounts, allocated.proposal.moves, settings)
     rows = tuple(explained_rows(estimates, allocated, gains, forecast, set_aside, settings))
     rows = _safe_to_obey(_from_what_is_set(rows, estimates, settings), estimates, settings)
+    # A looser target needs the budget that a cut would take.
+    rows = tuple(row if row.holds else replace(row, bid_target=None) for row in rows)
     rows = with_lifetime_amounts(rows, observed, estimates.pace.period, settings)
     spend = sum(row.expected_spend or 0 for row in rows) if forecast and settings.goal.is_money else None
     plan = Plan(

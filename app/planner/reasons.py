@@ -53,10 +53,6 @@ class Facts:
         return bool(self.direction) and (self.amount - self.wanted) / (self.amount - self.now) > 0.5
 
     @property
-    def keeps_its_spend(self) -> bool:
-        return not self.direction or (self.direction < 0 and self.amount >= (self.spends or self.now))
-
-    @property
     def follows_total(self) -> bool:
         if self.move is Move.UNPROFITABLE:
             return False

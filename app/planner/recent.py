@@ -22,6 +22,8 @@ SURPRISING = 4  # successes: with so many to expect, none at all is a 1 in 50 ev
 SEVERAL = 2
 SEEN_PERIODS = 90
 UNDERSPENDING = 0.85  # of its budget
+# A row that spent this part of its amount in each of so many periods does not miss one by chance.
+STEADY_PART, STEADY_RUN = 0.3, 5
 
 
 class Record(NamedTuple):
@@ -147,3 +149,14 @@ def _last(estimates: Estimates, days: float) -> tuple[Flags, Period]:
     end = periods[estimates.judged - 1].last
     inside = np.array([end - days < period.last <= end for period in periods])
     return inside, Period(periods[inside.argmax()].first, end, periods[-1].dated)
+
+
+def newly_idle(estimates: Estimates) -> Flags:
+    """Rows that have missed the last period: too soon to take their budget, but they may have finished."""
+    observed, spend = estimates.observed, estimates.evidence.spend
+    if spend is None or len(spend) <= STEADY_RUN or estimates.finished < len(spend):
+        return np.zeros(len(observed.rows), bool)
+    ran = observed.activity.delivering & (observed.activity.idle == 0)
+    still_runs = np.bincount(observed.row_of_ad, ran, spend.shape[1]) > 0
+    steady = spend[-STEADY_RUN - 1 : -1].min(axis=0) > STEADY_PART * observed.now
+    return observed.active & (observed.now > 0) & steady & ~still_runs

@@ -235,6 +235,12 @@ def test_a_cut_is_explained_by_unspent_budget_and_not_by_a_bid_target():
     assert float(repair["amount"]) < 400 and "so it can spare" in repair["reason"]
 
 
+@pytest.mark.parametrize("budget", ["650", "830", "1050"])
+def test_a_row_that_is_cut_is_not_told_to_loosen_its_target_too(budget):
+    tight = Printed("shared_budgets.csv", "--budget", budget)
+    assert tight.amounts["HVAC - Repair tCPA"] < 400 and "Limited by its target" not in tight.notes
+
+
 def test_no_looser_target_is_suggested_where_the_next_result_would_not_pay():
     assert "try" not in Printed("shared_budgets.csv", "--value", "29").rows["HVAC - Repair tCPA"]["reason"]
 

@@ -234,6 +234,15 @@ def test_a_row_that_suddenly_spends_nothing_is_flagged_and_gets_no_more():
     assert plan.rows[1].amount <= 100
 
 
+@pytest.mark.parametrize("budget", [300, 450])
+def test_the_best_row_is_not_scaled_on_the_day_after_it_spent_nothing(budget):
+    rows = steady({"A": 4, "B": 5}, 15) + steady({"C": 20}) + daily("C", [14], spend=0, conversions=0)
+    plan = plan_of(rows, budget=budget, **ADAPTIVE)
+    assert alert_about("Nothing was spent on C for 16 Mar. Pause whatever", plan)
+    assert (plan.rows[2].label, plan.rows[2].holds) == (Label.HOLD, True)
+    assert alert_about("check that first", plan_of(rows, budget=budget, method=Method.THOMPSON))
+
+
 @pytest.mark.parametrize("method", [Method.ADAPTIVE, Method.THOMPSON])
 def test_a_tracking_break_is_flagged_first(method):
     silent = [
