@@ -351,6 +351,13 @@ def stopped_updates(campaigns: Iterable[Campaign], since: datetime) -> list[Budg
     return list(db.session.scalars(query.where(BudgetUpdate.problem != "", BudgetUpdate.created_at >= since)))
 
 
+def unasked_updates(campaigns: Iterable[Campaign], since: datetime) -> list[BudgetUpdate]:
+    """Those made by an owner's leave since then. Oldest first."""
+    query = select(BudgetUpdate).where(BudgetUpdate.campaign_id.in_([each.id for each in campaigns]))
+    query = query.where(BudgetUpdate.purpose != Purpose.APPROVED, BudgetUpdate.created_at >= since)
+    return list(db.session.scalars(query.order_by(BudgetUpdate.id)))
+
+
 def updates_to_carry_out() -> Sequence[tuple[int, int | None]]:
     """The ID and the team of each."""
     query = select(BudgetUpdate.id, Campaign.team_id).join(Campaign)

@@ -1,9 +1,13 @@
 """Home leads from a source's or a platform's trouble to the page that mends it."""
 
 import re
+from datetime import timedelta
 from html import unescape
 
+from app.features.overview.service.digests import compose
+from app.store.sources import find_auto_apply
 from tests.features.sources.connected import lock, sync
+from tests.features.sources.mornings import end_the_day, run_the_schedule
 from tests.pages import fields
 
 
@@ -39,3 +43,29 @@ def test_finish_applying_leads_to_the_rest_and_goes_once_that_is_set(shop, owner
     approve()
     assert world.amounts == {"Reviews": 130, "Winter sale": 90, "Carousel": 80}
     assert link(owner, "See the budgets") is None
+
+
+def told_on_home_and_in_the_digest(text, client, campaign):
+    return [text in each for each in (unescape(client.get("/campaigns").text), compose([campaign])[1])]
+
+
+def test_both_tell_for_a_day_what_was_changed_automatically(start, shop, owner, world, clock):
+    sync(start(9, 5, 2, bounds=("0.2", 300)))
+    changed = sum(amount != 100 for amount in world.amounts.values())
+    text = f"{changed} budgets changed automatically in the last day."
+    assert told_on_home_and_in_the_digest(text, owner, shop) == [True, True]
+    assert "All is in order" not in compose([shop])[1]
+    clock.shift(timedelta(hours=25))
+    assert "automatically" not in compose([shop])[1]
+
+
+def test_both_tell_of_a_put_back_and_why_the_plan_then_waits(overspending, shop, owner, world, clock):
+    source = sync(overspending(5000, protects=True, bounds=("0.2", 300)))
+    for _ in range(17):
+        end_the_day(world, clock)
+    run_the_schedule()
+    assert "3 budgets put back automatically" in compose([shop])[1]
+    end_the_day(world, clock)
+    sync(source)
+    text = f"Not applied by itself: {find_auto_apply(shop).held_back}"
+    assert told_on_home_and_in_the_digest(text, owner, shop) == [True, True]

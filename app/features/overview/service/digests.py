@@ -25,7 +25,6 @@ from app.store.reports import (
     note_delivery,
     webhook_digest_of,
 )
-from app.store.sources import find_auto_apply
 from app.store.teams import Team, User, grant, memberships_of
 from app.wording import words
 
@@ -102,10 +101,12 @@ def compose_for(teams: Sequence[Team]) -> tuple[str, str]:
 def compose(campaigns: Sequence[Campaign], clients: Mapping[int, str] | None = None) -> tuple[str, str]:
     """The subject and the text. `clients` has what to put before the names of each team's campaigns."""
     items = overview_of([campaign for campaign in campaigns if not campaign.is_archived])
+    done = [f"{_name(item, clients)}: {item.done_by_itself}" for item in items if item.done_by_itself]
+    done = ["", *done] if done else []
     if not (queue := queue_of(items)):
-        return (
-            "Apportion: nothing to do today",
-            f"All is in order in {formats.count(len(items), 'campaign')}.",
+        calm = "Nothing needs you" if done else "All is in order"
+        return "Apportion: nothing to do today", "\n".join(
+            [f"{calm} in {formats.count(len(items), 'campaign')}.", *done]
         )
     plans = sum(task.action in (Action.APPLY_PLAN, Action.APPROVE_REPORT) for _, task in queue)
     overspending = sum(code_of(task.cause) in ("overview.runs_out", "overview.used_up") for _, task in queue)
@@ -116,14 +117,20 @@ def compose(campaigns: Sequence[Campaign], clients: Mapping[int, str] | None = N
     }
     subject = "Apportion: " + ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     rest = [f"… and {len(queue) - MOST_TASKS} more on Home."] if queue[MOST_TASKS:] else []
-    return subject, "\n".join([*(_entry(*each, clients or {}) for each in queue[:MOST_TASKS]), *rest])
+    return subject, "\n".join([*(_entry(*each, clients) for each in queue[:MOST_TASKS]), *rest, *done])
 
 
-def _entry(item: Item, task: Task, clients: Mapping[int, str]) -> str:
+def _name(item: Item, clients: Mapping[int, str] | None) -> str:
+    return (clients or {}).get(item.campaign.team_id or 0, "") + item.campaign.name
+
+
+def _entry(item: Item, task: Task, clients: Mapping[int, str] | None) -> str:
     campaign, site = item.campaign, current_config().public_url
     stake = formats.money(task.rough_stake, campaign.settings.currency, whole=True)
-    name = clients.get(campaign.team_id or 0, "") + campaign.name
-    lines = [f"• {name}" + (f" ({stake} at stake)" if task.at_stake >= 1 else ""), words(task.cause)]
-    if task.action is Action.APPLY_PLAN and (bounds := find_auto_apply(campaign)) and bounds.held_back:
-        lines.append(f"Not applied by itself: {bounds.held_back}")
+    lines = [
+        f"• {_name(item, clients)}" + (f" ({stake} at stake)" if task.at_stake >= 1 else ""),
+        words(task.cause),
+    ]
+    if note := item.note_on(task):
+        lines.append(note)
     return "\n  ".join([*lines, f"{site.geturl()}/campaigns/{campaign.id}"] if site else lines)

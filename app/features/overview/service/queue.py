@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from app import formats
 from app.features.overview.service.summaries import summarise
 from app.features.reports.service.reports import month_to_mail
+from app.features.sources.service.automatic import done_by_itself, why_plans_wait
 from app.features.sources.service.sources import apply_troubles, paused_for_the_month, source_troubles
 from app.planner.activity import WEEK
 from app.planner.calendar import overdue
@@ -30,6 +31,12 @@ class Item:
     plan: StoredPlan  # the latest, without its rows
     summary: Summary
     tasks: tuple[Task, ...]  # the largest stake first
+    held_back: str  # why its plan was not applied by itself
+    done_by_itself: str
+
+    def note_on(self, task: Task) -> str:
+        is_held = task.action is Action.APPLY_PLAN and self.held_back
+        return f"Not applied by itself: {self.held_back}" if is_held else ""
 
     @property
     def action(self) -> Action:
@@ -40,6 +47,7 @@ def overview_of(campaigns: Sequence[Campaign]) -> list[Item]:
     """The largest stake comes first, then each by name. Archived ones come last, with no tasks."""
     plans, summaries, options = latest_plans(campaigns), summaries_for(campaigns), stored_options(campaigns)
     stopped, failed = apply_troubles(campaigns), source_troubles(campaigns)
+    waiting, done = why_plans_wait(campaigns), done_by_itself(campaigns)
     paused, items = paused_for_the_month(campaigns), []
     for campaign in campaigns:
         plan, summary, today = plans[campaign.id], summaries[campaign.id], campaign.today()
@@ -50,7 +58,8 @@ def overview_of(campaigns: Sequence[Campaign]) -> list[Item]:
         if month := month_to_mail(options.get(campaign.id), summary.latest, today):
             tasks.append(Task(Action.APPROVE_REPORT, say("overview.report", month=f"{month.start:%B}")))
         tasks.sort(key=lambda task: _rank(campaign, task))
-        items.append(Item(campaign, plan, summary, () if campaign.is_archived else tuple(tasks)))
+        told = waiting.get(campaign.id, ""), done.get(campaign.id, "")
+        items.append(Item(campaign, plan, summary, () if campaign.is_archived else tuple(tasks), *told))
 
     def place(item: Item) -> tuple[object, ...]:
         first = item.tasks[0] if item.tasks else Task(Action.NONE, "")

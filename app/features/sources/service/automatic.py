@@ -39,7 +39,7 @@ from app.records.messages import code_of
 from app.records.plans import Alert, Plan, PlanRow
 from app.records.results import Results
 from app.records.settings import Settings
-from app.records.sources import Act, BudgetChange, LiveBudget
+from app.records.sources import Act, BudgetChange, LiveBudget, Progress
 from app.store import sources as store
 from app.store.ads import load_accounts_and_holders
 from app.store.campaigns import Campaign, Kind, add_change, lock_campaign
@@ -133,6 +133,23 @@ def put_back_by_itself(campaign: Campaign) -> None:
     """Ask to end last month's protection, if that is due and allowed. The overview tells where it is not."""
     with suppress(Refusal):
         _put_back(campaign)
+
+
+def done_by_itself(campaigns: Sequence[Campaign]) -> dict[int, str]:
+    """By campaign ID, in one query: what was changed unasked in the last day."""
+    told = defaultdict(list)
+    for update in store.unasked_updates(campaigns, utc_now() - timedelta(days=1)):
+        made = {each.name for each in update.changes if each.progress is Progress.MADE}
+        if made and update.author in (AUTHOR, PROTECTOR):
+            how = "lowered or paused" if update.purpose is Purpose.PROTECTION else "changed"
+            text = f"{formats.count(len(made), 'budget')} {'put back' if update.is_revert else how}"
+            told[update.campaign_id].append(f"{text} automatically in the last day.")
+    return {campaign_id: " ".join(texts) for campaign_id, texts in told.items()}
+
+
+def why_plans_wait(campaigns: Sequence[Campaign]) -> dict[int, str]:
+    """By campaign ID, in one query: why a plan that may apply by itself has not."""
+    return {each.campaign_id: each.held_back for each in store.auto_applies_of(campaigns) if each.held_back}
 
 
 def _apply_plan(campaign: Campaign) -> BudgetUpdate | None:
