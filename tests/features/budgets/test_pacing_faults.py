@@ -128,3 +128,11 @@ def test_a_lifetime_budget_gets_the_total_to_type_and_one_that_is_ending_holds(w
     assert (rows["Early bird push"].holds, rows["Early bird push"].lifetime_amount) == (True, None)
     # Each ad set spends its own lifetime budget, and those add up to the total.
     assert pacing(writing_key, campaign)["projected"]["estimate"] == pytest.approx(22850, rel=0.02)
+
+
+def test_the_morning_after_an_unmarked_sale_is_not_called_an_average_day(viewer, campaign):
+    enter(
+        campaign, day(3), {name: (*usual[:2], 3 * usual[2], *usual[3:]) for name, usual in USUAL_DAY.items()}
+    )
+    page = viewer.get(f"/campaigns/{campaign.id}/budget").text
+    assert "keep their present level" in page and "average day" not in page

@@ -197,7 +197,9 @@ def test_the_pages_download_and_load_it(lived_in, owner, team, outsider, other_t
     address = f"/teams/{other_team.id}/load"
     refused = outsider.post(address, data={"file": (io.BytesIO(content[:-9]), "team.jsonl.gz")})
     assert (refused.status_code, "Nothing was loaded" in refused.text) == (400, True)
-    outsider.post(address, data={"file": (io.BytesIO(gzip.decompress(content)), "team.jsonl")})
+    file = (io.BytesIO(gzip.decompress(content)), "team.jsonl")
+    loaded = outsider.post(address, data={"file": file}, follow_redirects=True).text
+    assert "Sources and connections stay behind" in loaded and "until you add them again" in loaded
     (copy,) = campaigns_of([other_team.id])
     for page in ("", "/results", "/results/trends", "/results/changes", "/settings", "/verdict", "/report"):
         assert outsider.get(f"/campaigns/{copy.id}{page}").status_code == 200
