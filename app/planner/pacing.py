@@ -5,7 +5,7 @@ what is left. A budget that followed the pattern itself would need changing ever
 """
 
 from calendar import monthrange
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -208,36 +208,51 @@ def month_window(month: Period, first_day: int, settings: Settings) -> Window:
     return Window(days, float(own[0] if own else settings.budget * days.length / month.length))
 
 
-def keep_past_months(old: Settings, new: Settings, periods: Sequence[Period], today: date) -> Settings:
-    """Give the past months their old amounts, so that a new usual amount is for this month on.
+def had_budget(month: date, settings: Settings, planned: Mapping[date, Settings] | None) -> bool:
+    """Whether these settings say what a month had. A budget that was typed later says nothing of it.
+
+    `planned` has the settings that each month was last planned with. Without it, these always held.
+    """
+    monthly = settings.monthly or Monthly()
+    is_named = any(each.month == month for each in monthly.months)
+    if planned is None or is_named or (monthly.carry_over_from or date.max) <= month:
+        return not settings.budget_is_guessed
+    then = planned.get(max((each for each in planned if each <= month), default=month))
+    if then is None or then.budget_is_guessed or then.budget_is_total:
+        return False
+    return bool(then.monthly) == bool(settings.monthly)
+
+
+def keep_past_months(
+    old: Settings,
+    new: Settings,
+    periods: Sequence[Period],
+    today: date,
+    planned: Mapping[date, Settings] | None = None,
+) -> Settings:
+    """Give the past months the amounts that they had, so that a new usual amount is for this month on.
 
     For a campaign whose results are far behind the calendar, this month is the one that it plans for.
     """
-    if not (old.monthly and new.monthly and periods) or old.budget == new.budget:
+    is_same = old.monthly and old.budget == new.budget
+    if is_same or old.budget_is_total or not (new.monthly and periods and periods[0].dated):
         return new
-    planned = max(period.last for period in periods) + 1
-    now = planned if today.toordinal() - planned > FAR_BEHIND else today.toordinal()
-    own = {each.month: each.amount for each in new.monthly.months}
-    return _with_months(new, _past_amounts(old, periods[0].first, now) | own)
+    first, following = periods[0].first, max(period.last for period in periods) + 1
+    now = following if today.toordinal() - following > FAR_BEHIND else today.toordinal()
+    past = {
+        month.start: rounded(month_window(month, first, old).budget, old)
+        for month in months_in(Period(first, month_of(now).first - 1))[-KEPT_MONTHS:]
+        if had_budget(month.start, old, planned)
+    }
+    return _with_months(new, past | {each.month: each.amount for each in new.monthly.months})
 
 
-def with_month_budget(settings: Settings, month: date, amount: Decimal, first_day: int) -> Settings:
-    """Set one month's amount, for a campaign whose results begin on `first_day`.
-
-    A daily or weekly budget becomes a monthly one of that amount. If it was stated, earlier months keep
-    what it gave them.
-    """
-    if settings.monthly:
-        own = {each.month: each.amount for each in settings.monthly.months}
-    else:
-        own = {} if settings.budget_is_guessed else _past_amounts(settings, first_day, month.toordinal())
-        settings = replace(settings, budget=amount)
+def with_month_budget(settings: Settings, month: date, amount: Decimal) -> Settings:
+    """Set one month's amount. A daily or weekly budget becomes a monthly one of that amount."""
+    if not settings.monthly:
+        return _with_months(replace(settings, budget=amount), {month: amount})
+    own = {each.month: each.amount for each in settings.monthly.months}
     return _with_months(settings, own | {month: amount})
-
-
-def _past_amounts(settings: Settings, first_day: int, now: int) -> dict[date, Decimal]:
-    past = months_in(Period(first_day, month_of(now).first - 1))[-KEPT_MONTHS:]
-    return {month.start: rounded(month_window(month, first_day, settings).budget, settings) for month in past}
 
 
 def _with_months(settings: Settings, amounts: dict[date, Decimal]) -> Settings:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from app.records.messages import Text
 from app.records.plans import IssuedPlan, Plan
 from app.records.reports import Summary
 from app.records.results import Period
+from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.database import Document, Model, db, dialect_insert, part_of, upsert, utc_now
 
@@ -165,6 +166,19 @@ def standing_plans(campaign: Campaign, within: Period) -> list[tuple[StoredPlan,
         for plan_id, document in db.session.execute(documents.execution_options(yield_per=20))
     ]
     return sorted(found, key=lambda pair: pair[0].period)
+
+
+def settings_by_month(campaign: Campaign) -> dict[date, Settings]:
+    """By the first day of each month that was planned for: the settings of its last plan."""
+    periods = select(StoredPlan.id, StoredPlan.period).filter_by(campaign_id=campaign.id)
+    last = {
+        period.start.replace(day=1): plan_id
+        for plan_id, period in db.session.execute(periods.order_by(StoredPlan.id))
+        if period.dated
+    }
+    documents = db.session.scalars(select(StoredPlan.document).where(StoredPlan.id.in_(last.values())))
+    plans = (msgspec.json.decode(zlib.decompress(each), type=IssuedPlan) for each in documents)
+    return {plan.period.start.replace(day=1): plan.settings for plan in plans}
 
 
 def planned_shares(campaign: Campaign, wanted: Iterable[Period]) -> dict[Period, dict[str, float]]:

@@ -127,3 +127,19 @@ def test_a_first_budget_is_not_reported_to_the_client_as_that_of_earlier_months(
 def test_figures_that_lag_say_that_results_are_missing_and_count_no_days_left(viewer, campaign):
     page = viewer.get("/pacing").text
     assert "results missing from 5 Mar" in page and "days left" not in page
+
+
+@pytest.mark.parametrize(("was_guessed", "march"), [(True, None), (False, "9000.00")])
+def test_an_earlier_month_keeps_the_budget_that_it_had_or_none(
+    editor, campaign, reading_key, was_guessed, march
+):
+    update_campaign(campaign, AUTHOR, {"budget_is_guessed": was_guessed})
+    enter(campaign, day(31), USUAL_DAY)
+    update_campaign(campaign, AUTHOR, {"budget": Decimal(3000), "monthly": Monthly()})
+    enter(campaign, day(61), USUAL_DAY)
+    update_campaign(campaign, AUTHOR, {"budget": Decimal(5000)})
+    address = f"campaigns/{campaign.id}"
+    paced = [reading_key.get(f"{address}/pacing?month=2026-0{month}-01").json["budget"] for month in "345"]
+    reported = reading_key.get(f"{address}/report?start=2026-03-01&end=2026-03-31").json["budget"]
+    assert (paced, reported and reported["amount"]) == ([march, "3000.00", "5000.00"], march)
+    assert ("had no monthly budget" in editor.get(f"/{address}/budget?month=2026-03-01").text) == was_guessed

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from app.planner.activity import WEEK
 from app.planner.amounts import funding_of
-from app.planner.pacing import DailySpend, daily_spend, window_on
+from app.planner.pacing import DailySpend, daily_spend, had_budget, window_on
 from app.planner.rounding import rounded
 from app.planner.rows import rows_at
 from app.records.ads import Ad, BudgetHolder, Delivery, Level, Status, holders_of, level_of
@@ -18,6 +18,7 @@ from app.records.reports import PaceStatus, Pacing
 from app.records.results import History, Period, Results
 from app.records.settings import Settings
 from app.store.campaigns import Campaign
+from app.store.plans import settings_by_month
 from app.store.results import load_history
 
 DECAY = 0.7  # of a day's weight in the present rate, for each day of its age
@@ -175,4 +176,8 @@ def pacing_of(
         return None
     planned = min(plan.period.start, settings.end_date or date.max)
     day = min(month or planned, planned)
+    first = day.replace(day=1)
+    is_past = settings.monthly and first < planned.replace(day=1)
+    if is_past and not had_budget(first, settings, settings_by_month(campaign)):
+        settings = replace(settings, budget_is_guessed=True)
     return pacing_on(day.toordinal(), history or load_history(campaign), settings)

@@ -33,6 +33,7 @@ from app.store.campaigns import (
 )
 from app.store.database import transaction
 from app.store.imports import drop_uploads
+from app.store.plans import settings_by_month
 from app.store.reports import drop_links
 from app.store.sources import check_nothing_to_put_back, drop_platform_access
 from app.store.teams import Team, forget_outsiders
@@ -154,7 +155,9 @@ def _apply_settings(edit: Edit, changes: Mapping[str, Any]) -> list[str]:
     if (currency := differing.get("currency")) and is_currency(currency):
         old = _in_currency(edit, currency, changes.get("rate"))
     new = replace(old, **with_implied(differing, old))
-    new = keep_past_months(old, new, edit.results.periods, edit.campaign.today())
+    if new.monthly:
+        planned = settings_by_month(edit.campaign)
+        new = keep_past_months(old, new, edit.results.periods, edit.campaign.today(), planned)
     check_settings(new)
     _check_fit(edit, old, new)
     edit.campaign.settings = new

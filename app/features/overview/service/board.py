@@ -17,7 +17,6 @@ from app.records.reports import Pacing
 from app.records.results import Period
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plans
-from app.store.results import periods_with_results
 from app.store.teams import Team
 
 AMOUNTS = ("Budget", "Spent", "Left", "Needed a day", "Projected end")
@@ -133,8 +132,7 @@ def set_month_budgets(row: BoardRow, author: str, amounts: Mapping[date, Decimal
     elif row.stated[row.month] is None and row.month not in amounts:
         raise Refusal(f"It has no monthly budget yet. Give the amount for {row.period_name} too.")
     else:
-        first_day = min(periods_with_results(campaign), default=row.pacing.period).first
         for month, amount in sorted(amounts.items()):
-            settings = with_month_budget(settings, month, amount, first_day)
+            settings = with_month_budget(settings, month, amount)
     changes = {"budget": settings.budget, "monthly": settings.monthly, "budget_is_guessed": False}
     return update_campaign(campaign, author, changes, campaign.revision)

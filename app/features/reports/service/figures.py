@@ -1,7 +1,8 @@
 """What a campaign spent, brought and gained in a span of periods."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
+from datetime import date
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,7 @@ from app.features.reports.service.track_record import Checked, checked_plans, ga
 from app.planner import phrases
 from app.planner.calendar import shifted, weights_of
 from app.planner.observing import Observed
-from app.planner.pacing import daily_spend, month_of, months_in, window_on
+from app.planner.pacing import daily_spend, had_budget, month_of, months_in, window_on
 from app.planner.rounding import rounded
 from app.planner.rows import Row, margins, row_of_ads, rows_at, subjects
 from app.planner.sums import (
@@ -46,7 +47,7 @@ from app.records.reports import (
 from app.records.results import History, Period, Results
 from app.records.settings import Cadence, Settings
 from app.store.campaigns import Campaign
-from app.store.plans import StoredPlan, previous_plan, standing_plans
+from app.store.plans import StoredPlan, previous_plan, settings_by_month, standing_plans
 from app.store.results import history_of, load_results
 
 USUAL_LENGTHS = {Cadence.DAY: 30, Cadence.WEEK: 28, Cadence.NUMBER: 10}
@@ -61,7 +62,10 @@ def report_of(campaign: Campaign, span: Period | None) -> Report | None:
     history = history_of(campaign, results, span or usual)
     if shown := span or extent(history.results.periods[-1:]):
         issued = standing_plans(campaign, replace(shown, first=shown.first - PLANS_BEFORE))
-    return make_report(history, campaign.settings, previous_plan(campaign), span=span, issued=issued)
+    planned = settings_by_month(campaign) if campaign.settings.monthly else None
+    return make_report(
+        history, campaign.settings, previous_plan(campaign), span=span, issued=issued, planned=planned
+    )
 
 
 def make_report(
@@ -71,6 +75,7 @@ def make_report(
     *,
     span: Period | None = None,
     issued: Sequence[tuple[StoredPlan, IssuedPlan]] = (),
+    planned: Mapping[date, Settings] | None = None,
 ) -> Report | None:
     """The report on a span, by default the latest month or so. None if the span has no results.
 
@@ -116,7 +121,7 @@ def make_report(
         plans_summary=_plans_summary(own, asked),
         periods_before=each[positions(observed.periods, earlier)],
         channels=_channels(results, summed(rows_at(results.ads, Level.CHANNEL))),
-        budget=_budget(history, settings, totals.period, plans),
+        budget=_budget(history, settings, totals.period, plans, planned),
         has_broken_tracking=any(broken),
         adjusted_successes=float(adjusted.sum()) if settings.is_adjusted else None,
         notes=tuple(_notes(totals, joined(sorted(broken[0] + broken[1])), judged_until, settings)),
@@ -158,7 +163,11 @@ def _span_before(span: Period) -> Period:
 
 
 def _budget(
-    history: History, settings: Settings, span: Period, plans: Sequence[Checked]
+    history: History,
+    settings: Settings,
+    span: Period,
+    plans: Sequence[Checked],
+    planned: Mapping[date, Settings] | None,
 ) -> ReportBudget | None:
     """Only a budget that the span is known to have had: one that is typed today says nothing of the past."""
     if settings.budget_is_guessed:
@@ -173,10 +182,8 @@ def _budget(
     spend = daily_spend(history, settings)
     if settings.budget_is_total or not settings.monthly:
         return ReportBudget(settings.budget, window_on(span.last, spend, settings).period)
-    stated = {month_of(each.month.toordinal()) for each in settings.monthly.months}
-    stated |= {month_of(each.plan.period.first) for each in plans if each.plan.settings.monthly}
-    first = min(month.first for month in (*stated, month_of(spend.days.last + 1)))
-    if first > span.last:
+    without = [month.last for month in months_in(span) if not had_budget(month.start, settings, planned)]
+    if (first := max(without, default=0) + 1) > span.last:
         return None
     # What is carried over counts once, so only the first month has it.
     days = Period(max(span.first, spend.first, first), min(span.last, month_of(spend.days.last).last))
