@@ -59,7 +59,7 @@ def match_ads(stored: Sequence[Ad], incoming: Sequence[Ad], preferred: Collectio
         lambda new, old: _agreeing(new, old, _same_id),
     ]
     for candidates, join in product((preferred, range(len(stored))), joins):
-        if new := _except(incoming, matches):
+        if candidates and (new := _except(incoming, matches)):
             taken = set(matches.values())
             matches |= _only_ones(list(join(new, {at: stored[at] for at in candidates if at not in taken})))
     return matches

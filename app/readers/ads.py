@@ -2,11 +2,12 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from zoneinfo import available_timezones
 
 import numpy as np
@@ -22,8 +23,8 @@ from app.readers.numbers import readings
 from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, Meaning, Repeats
 from app.readers.sheets import SAMPLE_ROWS, holds_ids, holds_names
 from app.readers.totals import sum_by
-from app.readers.vocabulary import TIME_KINDS, classify, currencies_of, kinds_of, mentions
-from app.records.ads import Ad, AdAccount, account_key, accounts_of, identity, platform_of
+from app.readers.vocabulary import TIME_KINDS, classify, currencies_of, is_placeholder, kinds_of, mentions
+from app.records.ads import Ad, AdAccount, account_key, accounts_of, channel_key, fold, identity, platform_of
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period, Results
@@ -105,10 +106,11 @@ def in_own_currencies(results: Results) -> Results:
 
 
 def _unless_blank(text: str) -> str:
-    return "" if is_blank(text) else text
+    return "" if is_blank(text) or is_placeholder(text) else text
 
 
 def _bare_id(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text)
     found = _WRAPPED_ID.fullmatch(text.replace(marked[1], "") if (marked := _IN_THOUSANDS(text)) else text)
     return found[1] if found else _unless_blank(text)
 
@@ -126,10 +128,10 @@ def _identity_columns(draft: Draft) -> dict[Meaning, Cells]:
     of_name, of_id = (_unescaped, _our_id) if draft.is_ours else (_unless_blank, _bare_id)
     columns = {}
     for meaning, cells in ((each, found) for each in _PLACE if (found := draft.column(each))):
-        longest = max(cells.texts, key=len)
-        if len(longest) > reading.MAX_NAME_LENGTH:
-            place = draft.table.place(cells, cells.first_row(cells.texts.index(longest)))
-            raise Refusal(f"{place} is longer than {reading.MAX_NAME_LENGTH:,} characters.")
+        too_long = cells.where(lambda text: len(text) > reading.MAX_NAME_LENGTH)
+        draft.table.refuse(cells, too_long, f"is longer than {reading.MAX_NAME_LENGTH:,} characters")
+        if meaning is Meaning.CHANNEL and not draft.is_ours:
+            cells = cells.mapped(partial(unicodedata.normalize, "NFKC"))
         if meaning not in ids:
             names = [of_name(tidy(each, is_name=True)) for each in cells.distinct]
             columns[meaning] = replace(cells, distinct=names)
@@ -191,8 +193,8 @@ def _index(ads: list[Ad], spelling: Ints, starts: Ints) -> list[int]:
 
     An ID outlasts its parents' names, unless it stands under different parents in one period.
     """
-    ids = numbered((ad.channel, ad.ad_id) if ad.ad_id else ad for ad in ads)
-    parents = numbered((ad.campaign, ad.group) for ad in ads)
+    ids = numbered((channel_key(ad.channel), ad.ad_id) if ad.ad_id else ad for ad in ads)
+    parents = numbered((fold(ad.campaign), fold(ad.group)) for ad in ads)
     rows = (np.bincount(ids)[ids] > 1)[spelling]  # those of an ID that has several spellings
     reused = ids[spelling[rows][differing(parents[spelling[rows]], [ids[spelling[rows]], starts[rows]])]]
     is_bare = ~np.isin(ids, reused) & [bool(ad.ad_id) for ad in ads]
@@ -275,7 +277,7 @@ def _explained(draft: Draft, group: Ints, firsts: Ints, figures: Floats, dated: 
         for header, cells in draft.table.columns.items()
         if (header not in draft.roles.values() or (dated and cells is draft.column(Meaning.DATE)))
         and (holds_names(header, cells.distinct[:SAMPLE_ROWS]) or _SPLITTING_KINDS & set(kinds_of(header)))
-        and (cells.codes != cells.codes[firsts][group]).any()
+        and (cells.alike != cells.alike[firsts][group]).any()
     ]
     if not dated and (times := [cells for cells in varying if _TIME_KINDS & set(kinds_of(cells.header))]):
         raise Refusal(
@@ -286,8 +288,8 @@ def _explained(draft: Draft, group: Ints, firsts: Ints, figures: Floats, dated: 
         figures[np.ix_(firsts[group] != np.arange(len(group)), _DELIVERED)] = np.nan
         return figures
     breakdowns = [cells for cells in varying if cells.header in draft.said_columns or is_breakdown(cells)]
-    segment, segments = grouped([group, *(cells.codes for cells in breakdowns)], len(group))
-    telling = [cells for cells in varying if (cells.codes != cells.codes[segments][segment]).any()]
+    segment, segments = grouped([group, *(cells.alike for cells in breakdowns)], len(group))
+    telling = [cells for cells in varying if (cells.alike != cells.alike[segments][segment]).any()]
     if draft.platform and draft.name_columns:  # a platform's other columns only split or describe its ads
         telling = [cells for cells in telling if _may_name_ads(draft, cells)]
     if not draft.name_columns and (telling or not (draft.platform and len(segments) == len(group))):

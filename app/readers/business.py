@@ -140,9 +140,8 @@ class _Sheet:
         cells = self.table.columns[header]
         figures, _ = read_figures(self.table, {Metric.REVENUE: cells}, self.answers.decimal_mark, blank)
         column = figures[:, METRICS.index(Metric.REVENUE)]
-        if (faulty := (column == UNREADABLE) | (column < 0) & are_counts).any():
-            fault = "cannot be negative" if column[faulty.argmax()] < 0 else "is not a number"
-            raise Refusal(f"{self.table.place(cells, int(faulty.argmax()))} {fault}.")
+        self.table.refuse(cells, column == UNREADABLE, "is not a number")
+        self.table.refuse(cells, (column < 0) & are_counts, "cannot be negative")
         return np.where(np.isnan(column), blank, column)
 
     def currency(self, header: str) -> str:

@@ -16,6 +16,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from app.records.ads import fold
 from app.records.arrays import Flags, Ints
 
 Cell = str | float  # a workbook's fractions stay numbers, so that no decimal mark is in doubt
@@ -30,7 +31,7 @@ _ODD_SPACE_IN_NAME = re.compile(r"(?:[^\S \xa0\u3000]|[\x00-\x1f\x7f-\x9f])+")
 _SPELLING = re.compile(r"[^\w%/{}]+|_")
 _LONGEST_QUOTE = 60
 _Item = TypeVar("_Item")
-ROWS_AT_ONCE = 200  # more would outlive the garbage collector's first pass, which doubles the time
+_ROWS_AT_ONCE = 200  # more would outlive the garbage collector's first pass, which doubles the time
 
 has_digit = re.compile(r"\d").search
 has_figure = re.compile(r"[1-9]").search  # other than zero
@@ -46,7 +47,7 @@ class Sheet:
 def batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
     """Most lines and rows need no mending, which is far quicker to see of many at once."""
     rest = iter(items)
-    return iter(lambda: list(islice(rest, ROWS_AT_ONCE)), [])
+    return iter(lambda: list(islice(rest, _ROWS_AT_ONCE)), [])
 
 
 def tidy(cell: Cell, *, is_name: bool = False) -> str:
@@ -103,13 +104,14 @@ class Cells:
     def blank(self) -> Flags:
         return ~self.where(methodcaller("strip", DASHES))
 
+    @cached_property
+    def alike(self) -> Ints:
+        """Codes that texts share if they differ only in case, spacing or the form of a letter."""
+        return numbered(map(fold, self.texts))[self.codes]
+
     @property
     def has_figures(self) -> bool:
         return any(has_figure(str(cell)) for cell in self.distinct)
-
-    @property
-    def is_filled(self) -> bool:
-        return not all(is_blank(str(cell)) for cell in self.distinct)
 
     def text(self, row: int) -> str:
         return self.texts[self.codes[row]]
@@ -130,9 +132,6 @@ class Cells:
         index: dict[str, int] = {}
         codes = [index.setdefault(change(text), len(index)) for text in self.texts]
         return Cells(self.header, list(index), np.array(codes, np.int32)[self.codes])
-
-    def first_row(self, code: int) -> int:
-        return int(np.argmax(self.codes == code))
 
 
 @dataclass(frozen=True, eq=False)

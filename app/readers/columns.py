@@ -79,7 +79,7 @@ class _FreeColumns:
 
     def _free(self, columns: Iterable[Cells]) -> list[Cells]:
         taken = {*self.said, *self.roles.values()}
-        return [cells for cells in columns if cells.header not in taken and cells.is_filled]
+        return [cells for cells in columns if cells.header not in taken and not cells.blank.all()]
 
 
 def _that_are(test: Callable[[str], object], columns: Iterable[Cells]) -> list[Cells]:
@@ -157,7 +157,7 @@ def lone_date(table: Table, roles: Roles, said: Collection[str]) -> Cells | None
 
 
 def codes_of(table: Table, roles: Roles, meanings: Iterable[Meaning]) -> list[Codes]:
-    return [table.columns[roles[meaning]].codes for meaning in meanings if meaning in roles]
+    return [table.columns[roles[meaning]].alike for meaning in meanings if meaning in roles]
 
 
 def by_header(samples: Mapping[str, object], chosen: Mapping[str, Meaning]) -> dict[str, Meaning]:

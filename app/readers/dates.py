@@ -11,8 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cache, lru_cache
-from itertools import chain, compress
+from itertools import chain, compress, product
 from pathlib import PurePath
+from typing import Literal
 
 import numpy as np
 
@@ -30,6 +31,7 @@ _LONGEST_PERIOD = 45
 _SERIALS = range(32_874, 73_051)  # a spreadsheet's day numbers in those years
 _SERIAL_ZERO = date(1899, 12, 30)
 ANY_LEAP_YEAR = 2000
+_MONTH_WIDTHS: list[Literal["abbreviated", "wide"]] = ["abbreviated", "wide"]
 
 _GAP = r"[\s./_,-]*"
 _OF = rf"{_GAP}(?:(?:del?|of){_GAP})?"
@@ -168,7 +170,7 @@ def _stamp(parts: dict[str, str]) -> Stamp | None:
     if "quarter" in parts:
         months = range(3 * int(parts["quarter"]) - 2, 13)[:3]
         return Stamp(year, months[0], 1, days=sum(calendar.monthrange(year or 0, each)[1] for each in months))
-    month = _month_named(parts["name"]) if "name" in parts else int(parts["month"])
+    month = _months().get(parts["name"]) if "name" in parts else int(parts["month"])
     return None if month is None else Stamp(year, month, int(parts["day"]) if "day" in parts else None)
 
 
@@ -179,17 +181,14 @@ def _sharing_a_year(stamps: list[Stamp]) -> tuple[Stamp, ...]:
     return tuple(stamps)
 
 
-def _month_named(name: str) -> int | None:
-    return next((months[name] for months in map(_months, WORDS["languages"]) if name in months), None)
-
-
 @cache
-def _months(language: str) -> dict[str, int]:
+def _months() -> dict[str, int]:
     from babel.dates import get_month_names
 
     months = {"sept": 9, "mrz": 3}
-    for names in (get_month_names("wide", locale=language), get_month_names("abbreviated", locale=language)):
-        months |= {folded(name).rstrip("."): month for month, name in names.items()}
+    for language, width in product(WORDS["languages"], _MONTH_WIDTHS):
+        names = get_month_names(width, locale=language)
+        months = {folded(name).rstrip("."): month for month, name in names.items()} | months
     return months
 
 
@@ -238,6 +237,7 @@ _UNIX_TIME = re.compile(r"(?!20\d\d[01]\d[0-3]\d)([12]\d{9})(?:\d{3})?(?:\.\d+)?
 _UTC_TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d[:.\d]*?) ?(?:Z|UTC|\+00(?::?00)?)").fullmatch
 _WHOLE_DAY, _HOUR = 86_400, 3_600  # in seconds
 _WEEK = 7
+_BACKWARDS = "is later than the end of that row"
 
 
 @dataclass(frozen=True, eq=False)
@@ -271,7 +271,8 @@ def read_periods(
     stamps = [[_stamps(cells.header, text) for text in cells.texts] for cells in filter(None, (start, end))]
     if not any(stamps[0]):
         first, last = _numbers(table, start), _numbers(table, end or start)
-        return _checked(table, start, Spans(first, last, dated=False))
+        table.refuse(start, last < first, _BACKWARDS)
+        return Spans(first, last, dated=False)
     stamps = [_with_years(table, each, stated, answers, start.header) for each in stamps]
     example = next(compress(start.texts, map(_depends_on_order, stamps[0])), start.texts[0])
     subject = f"The dates under {quoted(start.header)}, such as {quoted(example)},"
@@ -289,13 +290,8 @@ def read_periods(
         date_span = _date_span(table, start.header, first, answers.date_span)
         first, last = _whole_periods(first, date_span, whole)
     is_open = any(stamp.mark and stamp.day != stamp.month for stamp in chain(*stamps[0]))
-    return _checked(table, start, Spans(first, last, order=order if is_open else None, date_span=date_span))
-
-
-def _checked(table: Table, start: Cells, spans: Spans) -> Spans:
-    if (backwards := spans.last < spans.first).any():
-        raise Refusal(f"{table.place(start, int(backwards.argmax()))} is later than the end of that row.")
-    return spans
+    table.refuse(start, last < first, _BACKWARDS)
+    return Spans(first, last, order=order if is_open else None, date_span=date_span)
 
 
 def _put_together(table: Table, cells: Cells) -> Cells:
@@ -324,9 +320,7 @@ def _stamps(header: str, text: str) -> tuple[Stamp, ...]:
 
 
 def _numbers(table: Table, cells: Cells) -> Ints:
-    if (faulty := ~cells.where(is_numbered)).any():
-        place = table.place(cells, int(faulty.argmax()))
-        raise Refusal(f"{place} is neither a date nor the number of a period.")
+    table.refuse(cells, ~cells.where(is_numbered), "is neither a date nor the number of a period")
     return np.array(list(map(period_number, cells.texts)), np.int64)[cells.codes]
 
 
@@ -362,7 +356,7 @@ def _days(table: Table, cells: Cells, stamps: list[tuple[Stamp, ...]], order: Da
         if period is None:
             fits_other = any(span(cell, other) for other in DateOrder)
             fault = "has day and month in another order than the rest" if fits_other else "is not a date"
-            raise Refusal(f"{table.place(cells, cells.first_row(code))} {fault}.")
+            raise Refusal(f"{table.place(cells, cells.codes == code)} {fault}.")
         bounds.append((period.first, period.last))
     first, last = np.array(bounds, np.int64)[cells.codes].T
     return first, last
@@ -464,7 +458,7 @@ def _refuse_swapped(table: Table, cells: Cells, stamps: list[tuple[Stamp, ...]])
     if all(swapped) and narrow < wide:
         code = next(code for code, stamp in converted.items() if stamp.day != stamp.month)
         raise Refusal(
-            f"{table.place(cells, cells.first_row(code))} seems to have had its day and month swapped by a "
+            f"{table.place(cells, cells.codes == code)} seems to have had its day and month swapped by a "
             "spreadsheet, which left the dates after the 12th as text. Import the file as it was downloaded."
         )
 

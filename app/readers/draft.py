@@ -28,7 +28,7 @@ from app.readers.columns import Roles, assign_meanings, by_header, codes_of, lon
 from app.readers.dates import Stamp, is_period, stamps_in, stated_range, with_instants_as_dates, without_time
 from app.readers.layouts import find_table, showing
 from app.readers.metrics import Sample, headed_as, sample_figures
-from app.readers.numbers import read_amounts, read_figures
+from app.readers.numbers import read_amounts, read_figures, yes_or_no
 from app.readers.reading import (
     ACCOUNT,
     FIGURES,
@@ -51,10 +51,9 @@ from app.readers.reading import (
 from app.readers.sheets import SAMPLE_ROWS, Table, holds_ids, holds_text
 from app.readers.vocabulary import (
     STATUS_KINDS,
-    WORDS,
     Tier,
+    is_placeholder,
     is_plain_total,
-    is_yes_or_no,
     kinds_of,
     metric_of,
     platform_of,
@@ -237,7 +236,10 @@ class Draft:
     def campaigns(self) -> list[str]:
         """The platform campaigns in the file, to which it can be narrowed."""
         texts = cells.texts if (cells := self.column(Meaning.CAMPAIGN)) else ()
-        return sorted(set(filterfalse(is_plain_total, filterfalse(is_blank, texts))), key=str.casefold)
+        names = {
+            each for each in texts if not (is_blank(each) or is_plain_total(each) or is_placeholder(each))
+        }
+        return sorted(names, key=str.casefold)
 
 
 def _names_actions(cells: Cells) -> bool:
@@ -355,17 +357,15 @@ def _with_visitors(table: Table, roles: Roles, repeats: Repeats | None) -> tuple
         return table, roles
     if unnamed := len(table) - len(log):
         table.remarks.notes.append(f"Left out: {count(unnamed, 'row')} without a variant.")
-    table = log
-    for cells in outcomes:
-        table = table.with_columns(cells.mapped(lambda text: str(int(text.casefold() in WORDS["yes"]))))
+    table = log.with_columns(*(cells.mapped(yes_or_no) for cells in outcomes))
     if repeats is not Repeats.ADD and (visitors := table.of_kind("visitor")):
-        table = _one_row_each(table, roles, visitors[0], repeats)
+        table = _one_row_each(table, roles, visitors[0].mapped(str), repeats)
     trials = Cells(_ONE_EACH, ["1"], np.zeros(len(table), np.int32))
     return table.with_columns(trials), roles | {Meaning.IMPRESSIONS: _ONE_EACH}
 
 
 def _is_log(table: Table, roles: Roles, outcomes: list[Cells]) -> bool:
-    if not all(is_yes_or_no(cells.texts) for cells in outcomes):
+    if not all(yes_or_no(text) for cells in outcomes for text in cells.texts):
         return False
     has_visitors = bool(table.of_kind("visitor"))
     if Meaning.IMPRESSIONS in roles:  # the pages that one visitor viewed are no trials

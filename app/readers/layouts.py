@@ -29,6 +29,7 @@ from app.readers.sheets import (
 )
 from app.readers.vocabulary import (
     TIME_KINDS,
+    WORD_BREAK,
     WORDS,
     classify,
     is_altered,
@@ -38,7 +39,6 @@ from app.readers.vocabulary import (
     metric_of,
     platform_of,
     split_metric,
-    words_of,
 )
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric
@@ -202,7 +202,7 @@ def _under_labels(
 
 
 def _counted(spreads: list[_Spread], titles: Sequence[str], values: Metric | None) -> str:
-    named = {metric for title in titles for word in words_of(title) if (metric := metric_of(word))}
+    named = set(filter(None, map(metric_of, WORD_BREAK.split(" ".join(titles)))))
     if values:
         return values
     if len(named) == 1 and not any(map(is_altered, titles)):
@@ -380,7 +380,8 @@ def _without_summaries(
             if block and number < block + _OPENING_ROWS and not in_summary:
                 texts = list(filter(None, map(tidy, cells)))
                 summary_header = number if _is_coarser_header(texts, names, metrics) else 0
-                in_summary = bool(summary_header) or (len(names) > 2 and _is_labelled_figure(texts, metrics))
+                is_figure_of = any(metric_of(label) in metrics for label, _ in _labelled_figures([texts]))
+                in_summary = bool(summary_header) or (len(names) > len(texts) == 2 and is_figure_of)
                 if in_summary:
                     remarks.notes.append(f"The table that starts in row {number} is left out, as a summary.")
             if not in_summary:
@@ -396,11 +397,6 @@ def _labelled_figures(rows: Sequence[Sequence[Cell]]) -> list[tuple[str, Cell]]:
     tables = [two for two in pairwise(texts) if sum(1 for text in two[1] if is_figure(text)) > 1]
     pairs += zip(*tables[0], strict=False) if len(tables) == 1 else []
     return [(label, text) for label, text in pairs if metric_of(label) and is_figure(text)]
-
-
-def _is_labelled_figure(texts: list[str], metrics: set[Metric]) -> bool:
-    """Such as "Total spend, 36.75"."""
-    return len(texts) == 2 and bool(is_figure(texts[1])) and metric_of(texts[0]) in metrics
 
 
 def _is_coarser_header(texts: list[str], names: Sequence[str], metrics: set[Metric]) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.readers.cells import Cell, Cells, has_figure, key, quoted
-from app.readers.numbers import BLANK, UNREADABLE, readings
+from app.readers.numbers import BLANK, UNREADABLE, readings, yes_or_no
 from app.readers.reading import Meaning
 from app.readers.sheets import SAMPLE_ROWS, Table, holds_text
 from app.readers.vocabulary import (
@@ -20,7 +20,6 @@ from app.readers.vocabulary import (
     Tier,
     classify,
     is_altered,
-    is_yes_or_no,
     kinds_of,
     mentions,
     metric_of,
@@ -242,7 +241,7 @@ def _is_percent(cells: Cells) -> bool:
 
 def _best(metric: Metric, candidates: list[Cells], chosen: Headers, sample: Sample, table: Table) -> str:
     """The best header with something under it. Campaigns that aim at leads count those, not stray sales."""
-    filled = [cells for cells in candidates if cells.is_filled]
+    filled = [cells for cells in candidates if not cells.blank.all()]
     if metric in (CONVERSIONS, REVENUE):
         # A lead campaign leaves Purchases at zero. But a 0 under Conversions is not overruled by All conv.
         usual = [cells for cells in filled if _tier(cells.header, metric) is Tier.USUAL]
@@ -332,7 +331,7 @@ def ask_about_metrics(
     """Asks about each metric that is missing or empty while another column may hold it, and returns those."""
     if CONVERSIONS in doubted and set(chosen) <= {REVENUE}:  # as in a log of visitors
         unread = (header for header in table.samples if not (kinds_of(header) or header in said))
-        if outcomes := [header for header in unread if is_yes_or_no(map(str, table.samples[header]))]:
+        if outcomes := [header for header in unread if all(map(yes_or_no, map(str, table.samples[header])))]:
             _ask_which_column(table, CONVERSIONS, None, outcomes)
             return {CONVERSIONS}
     asked: dict[Metric, list[str]] = {}

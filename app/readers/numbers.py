@@ -92,6 +92,12 @@ def readings(cell: Cell, is_money: bool = False) -> tuple[float, float]:
     return point, comma
 
 
+def yes_or_no(text: str) -> str:
+    """The digit 1 or 0, for any way to write those, in figures or in a word. Empty for anything else."""
+    word, values = text.casefold(), set(readings(text)) - {UNREADABLE}
+    return "1" if word in WORDS["yes"] or values == {1} else "0" * (word in WORDS["no"] or values == {0})
+
+
 @dataclass(frozen=True, eq=False)
 class _Column:
     cells: Cells
@@ -156,7 +162,7 @@ def _mark(table: Table, column: _Column, shown: set[DecimalMark], answer: Decima
     cells = column.cells
     if not column.marks:
         unreadable = column.values == UNREADABLE
-        point, comma = map(cells.first_row, (unreadable[:, ::-1] & ~unreadable).argmax(axis=0).tolist())
+        point, comma = (unreadable[:, ::-1] & ~unreadable)[cells.codes].T
         raise Refusal(
             f"{table.place(cells, point)} and {table.place(cells, comma)} use points and commas in "
             "different ways. Write the column’s numbers in one way."
@@ -173,7 +179,7 @@ def _mark(table: Table, column: _Column, shown: set[DecimalMark], answer: Decima
     code = column.doubtful[0]
     by_point, by_comma = (f"{value:.15g}" for value in column.values[code])
     table.remarks.ask(
-        f"{table.place(cells, cells.first_row(code))} can be read as {by_point} or as {by_comma}. "
+        f"{table.place(cells, cells.codes == code)} can be read as {by_point} or as {by_comma}. "
         "Is the decimal mark a point or a comma?",
         "decimal_mark",
         {DecimalMark.POINT: f"A point: it is {by_point}", DecimalMark.COMMA: f"A comma: it is {by_comma}"},
@@ -219,4 +225,4 @@ def check_figures(table: Table, columns: Mapping[Metric, Cells], figures: Floats
         fault = "is below zero" if value < 0 else f"is too large to be {metric}"
     others = int(faulty.sum()) - 1
     more = f" {others:,} more cells cannot be read either." if others > 1 else ""
-    raise Refusal(f"{table.place(columns[metric], row)} {fault}.{more}")
+    raise Refusal(f"{table.place(columns[metric], faulty[:, index])} {fault}.{more}")

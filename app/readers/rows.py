@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import Cells, Codes, anywhere, grouped, has_digit, key, quoted
+from app.readers.cells import Cells, Codes, anywhere, everywhere, grouped, has_digit, key, quoted
 from app.readers.checks import against_summary, against_totals, cut_off, double_counting, doubt
 from app.readers.dates import is_numbered, is_period, serial_stamps
 from app.readers.draft import Draft
 from app.readers.numbers import UNREADABLE, check_figures
 from app.readers.reading import DecimalMark, Habit, Meaning, NoChosenCampaign, NoResults
 from app.readers.totals import find_totals, splits_rows, without_headings, without_segments
-from app.readers.vocabulary import WORDS, is_total_label, metric_of
+from app.readers.vocabulary import WORDS, is_placeholder, is_total_label, metric_of
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
-from app.records.results import METRICS
+from app.records.results import METRICS, Metric
 
 _WHICH = "Which campaigns are to be read?"
 _NOTE = re.compile(r"^[#*©`]|: |\.$|.{80}").search
@@ -24,7 +24,7 @@ _NOTE = re.compile(r"^[#*©`]|: |\.$|.{80}").search
 
 def result_rows(draft: Draft) -> Draft:
     """The rows of results, with their figures. They are checked before any is left out by choice."""
-    if not any(cells.is_filled for cells in draft.figure_columns.values()):
+    if all(cells.blank.all() for cells in draft.figure_columns.values()):
         raise NoResults("The file has no results: there are no figures under its header.")
     if draft.is_ours:
         return _complete(draft.with_figures(DecimalMark.POINT, blank=np.nan))
@@ -46,7 +46,24 @@ def result_rows(draft: Draft) -> Draft:
         is_scoped, are_proven = any(":" in label for label in labels), bool(proven[totals].all())
         doubt(results, against_totals(results, stated[totals], are_proven=are_proven, is_scoped=is_scoped))
     doubt(results, against_summary(results), double_counting(results))
-    return results
+    return _without_placeholders(results)
+
+
+def _without_placeholders(draft: Draft) -> Draft:
+    """A "(not set)" row is no ad. But one that spends under a named parent is a campaign without ads."""
+    keys, rows = draft.keys, len(draft.table)
+    unset = {cells: cells.where(is_placeholder) for cells in (*keys.names, *keys.parents)}
+    no_ad = everywhere([unset[cells] | cells.blank for cells in keys.names], rows)
+    no_ad &= anywhere([unset[cells] for cells in keys.names], rows)
+    parents = (cells for cells in keys.parents if cells is not draft.column(Meaning.CHANNEL))
+    no_ad &= ~(
+        anywhere([~(unset[each] | each.blank) for each in parents], rows) & (draft.figure(Metric.SPEND) > 0)
+    )
+    if no_ad.all():
+        raise NoResults("The file has results, but none of them belongs to an ad or a campaign.")
+    if no_ad.any():
+        draft.note(f"{count(int(no_ad.sum()), 'row')} left out: “(not set)” and the like are no ads.")
+    return draft.take(~no_ad)
 
 
 def _as_stated(draft: Draft) -> Floats:
@@ -67,7 +84,7 @@ def _asides(draft: Draft) -> Flags:
         asides = empty & (~placed | keys.unnamed(rows))
     else:
         after_gap = np.diff(table.numbers, prepend=table.numbers[0]) > 1
-        notes = np.any([cells.where(_NOTE) for cells in keys.names[:1]], axis=0)
+        notes = anywhere([cells.where(_NOTE) for cells in keys.names[:2]], rows)
         at_foot = np.logical_and.accumulate(empty[::-1])[::-1]
         footer = at_foot & (notes | np.logical_or.accumulate(after_gap & at_foot))
         asides = empty & keys.unnamed(rows) | footer
@@ -87,11 +104,9 @@ def _refuse_second_table(draft: Draft, asides: Flags) -> None:
     """Under a header of its own, the same columns hold something else."""
     aside = draft.take(asides)
     for metric, cells in aside.figure_columns.items():
-        if others := [code for code, text in enumerate(cells.texts) if metric_of(text) not in (None, metric)]:
-            raise Refusal(
-                f"Row {aside.table.numbers[cells.first_row(others[0])]} starts a second table, "
-                "with other columns. Import one table at a time."
-            )
+        others = np.array([metric_of(text) not in (None, metric) for text in cells.texts], bool)
+        for row in aside.table.numbers[others[cells.codes]]:
+            raise Refusal(f"Row {row} starts a second table, with other columns. Import one table at a time.")
 
 
 def _is_when(text: str) -> bool:

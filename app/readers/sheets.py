@@ -7,7 +7,7 @@ import re
 import struct
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count, islice, repeat, zip_longest
 from operator import itemgetter
@@ -16,7 +16,6 @@ import numpy as np
 
 from app.readers import reading
 from app.readers.cells import (
-    ROWS_AT_ONCE,
     Cell,
     Cells,
     Progress,
@@ -36,12 +35,13 @@ from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal
 from app.records.results import METRICS
 
-_FROM_ACCENT = re.compile(rb"[\x80-\xff][^\r\n]*").finditer
-_WORDS = re.compile(rb"[^,;\t\r\n]+").findall
-_ASCII_TAIL = re.compile(rb"[ -~]*\Z").findall
-_LINES_TO_JUDGE = 2_000
-# Code pages of DOS, which chardet can prefer to Windows-1252 for words in capitals. The common ones stay.
-_RARE_ENCODINGS = [f"cp{page}" for page in (737, 775, 855, 856, *range(860, 866), 869)]
+_WITH_ACCENT = re.compile(rb"(?<![^\d,;\t\r\n])[^\d,;\t\r\n\0\x80-\xff]*+[^\d,;\t\r\n]+").finditer
+_MOST_JUDGED = 5_000  # lines, and words
+# What platforms and spreadsheets write. Left to choose among all, chardet finds rare ones in a single word.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman", "big5", "gb18030"),
+    *(f"cp{page}" for page in (850, 866, 874, 932, 949, *range(1250, 1259))),
+)
 _LEADING_WORDS = re.compile(r'^([^\d"]*[^\d"\s])(?= +\d)').sub
 _CHUNK = 50_000  # characters
 _OTHER_FORMATS = {
@@ -80,26 +80,15 @@ def open_sheets(raw: bytes, most: Limits = LIMITS, progress: Progress = lambda _
 
 
 def _encoding(raw: bytes) -> str:
-    if not (words := _telling_part(raw)):
-        return "utf-8"
+    """From the words with accents, each once. Among thousands of digits, chardet takes a lone ä for Greek."""
     import chardet  # slow to load
 
-    if (encoding := chardet.detect(words, exclude_encodings=_RARE_ENCODINGS)["encoding"]) is None:
+    file = io.BytesIO(raw)
+    lines = file.readline() + b"".join(islice((line for line in file if not line.isascii()), _MOST_JUDGED))
+    words = dict.fromkeys(found[0] for found in islice(_WITH_ACCENT(lines), _MOST_JUDGED))
+    if (encoding := chardet.detect(b" ".join(words), include_encodings=_ENCODINGS)["encoding"]) is None:
         raise Refusal(_NO_TABLE.format("not a table"))
     return encoding
-
-
-def _telling_part(raw: bytes) -> bytes:
-    """The words with accents, each once. Among thousands of digits, chardet takes a lone ä for Greek."""
-    if b"\0" in raw[:SAMPLE_CHARACTERS]:  # UTF-16, which cannot be cut up as bytes
-        return raw[:SAMPLE_CHARACTERS]
-    accented = (at for at in range(0, len(raw), _CHUNK) if not raw[at : at + _CHUNK].isascii())
-    found = islice(_FROM_ACCENT(raw, 0, max(accented, default=0) + 2 * _CHUNK), _LINES_TO_JUDGE)
-    lines = (
-        _ASCII_TAIL(raw[max(each.start() - 30, 0) : each.start()])[0] + each[0][:_CHUNK] for each in found
-    )
-    words = (word for line in lines for word in _WORDS(line.translate(None, b"0123456789")))
-    return b" ".join(dict.fromkeys(word for word in words if not word.isascii()))
 
 
 def _chunks(raw: bytes, most_lines: int, progress: Progress) -> Iterator[list[str]]:
@@ -162,23 +151,21 @@ def _unwrapped(lines: Iterable[str], separator: str, width: int) -> Iterator[str
 def _rows(lines: Iterable[str], separator: str, width: int) -> Iterator[Iterable[Row]]:
     # Unless strict, a stray quote would swallow the rows after it without a word.
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    for first in count(1, ROWS_AT_ONCE):
-        batch: list[list[str]] = []
-        try:
-            batch.extend(islice(rows, ROWS_AT_ONCE))
-        except csv.Error as error:
-            raise Refusal(
-                f"Row {first + len(batch)} has a quotation mark that is not closed, or a cell of endless "
-                "length. Mend that row, or download the file again."
-            ) from error
-        if not batch:
-            return
-        if max(map(len, batch)) > reading.MAX_COLUMNS:
-            raise reading.too_large(f"{reading.MAX_COLUMNS:,} columns")
-        for number, cells in enumerate(batch, first) if min(map(len, batch)) < width else ():
-            if len(cells) < width and _fits_another_separator(separator.join(cells), width):
-                raise Refusal(f"Row {number} has another separator than the header. Use one throughout.")
-        yield enumerate(batch, first)
+    numbers = count(1)
+    try:
+        for batch in batches(zip(numbers, rows, strict=False)):
+            widths = set(map(len, map(itemgetter(1), batch)))
+            if max(widths) > reading.MAX_COLUMNS:
+                raise reading.too_large(f"{reading.MAX_COLUMNS:,} columns")
+            for number, cells in batch if min(widths) < width else ():
+                if len(cells) < width and _fits_another_separator(separator.join(cells), width):
+                    raise Refusal(f"Row {number} has another separator than the header. Use one throughout.")
+            yield batch
+    except csv.Error as error:
+        raise Refusal(
+            f"Row {next(numbers) - 1} has a quotation mark that is not closed, or a cell of endless "
+            "length. Mend that row, or download the file again."
+        ) from error
 
 
 def _fits_another_separator(line: str, width: int) -> bool:
@@ -280,10 +267,15 @@ class Table:
             self._by_kind[kind] = sorted(found, key=lambda cells: kinds_of(cells.header)[kind])
         return [cells for kind in kinds for cells in self._by_kind[kind]]
 
-    def place(self, cells: Cells, row: int) -> str:
-        """A cell and where it is, to start a sentence with."""
+    def place(self, cells: Cells, rows: Flags) -> str:
+        """The cell in the first of those rows and where it is, to start a sentence with."""
+        row = int(rows.argmax())
         header = self.sources.text(row) if self.sources else cells.header
         return f"{quoted(cells.text(row))} in row {self.numbers[row]}, column {quoted(header)},"
+
+    def refuse(self, cells: Cells, faulty: Flags, fault: str) -> None:
+        if faulty.any():
+            raise Refusal(f"{self.place(cells, faulty)} {fault}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -323,8 +315,8 @@ class Source:
                 raise reading.too_large(f"{most.rows:,} rows or {most.cells:,} cells")
             by_column = list(zip_longest(*lines, fillvalue=""))
             by_column += [("",) * len(batch)] * (len(headers) - len(by_column))
-            for at, coder in coders.items():
-                codes[at].frombytes(_packed(by_column[at], coder))
+            for at, coder in coders.items():  # most of a large file's time, so no step in Python for a cell
+                codes[at].frombytes(struct.pack(f"{len(batch)}i", *map(coder.__getitem__, by_column[at])))
             if sum(map(len, coders.values())) > reading.MAX_DISTINCT:
                 raise reading.too_large(f"{reading.MAX_DISTINCT:,} different cells")
         columns = {headers[at]: Cells(headers[at], [*coders[at]], np.asarray(codes[at])) for at in coders}
@@ -332,12 +324,6 @@ class Source:
         rows, short = np.array(numbers), np.array(widths) < len(headers)
         sources = columns.pop(SOURCE, None)
         return Table(self.titles, samples, columns, rows, short, sources, self.remarks, self.summary)
-
-
-def _packed(cells: Sequence[Cell], codes: Mapping[Cell, int]) -> bytes:
-    """The cells' codes. This is most of a large file's time, so no step is taken in Python for each."""
-    found = itemgetter(*cells, cells[0])(codes)  # with one cell alone it would give no tuple
-    return struct.pack(f"{len(found)}i", *found)[: -struct.calcsize("i")]
 
 
 def _distinct_headers(names: Sequence[str]) -> list[str]:

@@ -146,7 +146,8 @@ def _plainly_labelled(keys: Keys, labels: Mapping[Cells, Flags], rows: int) -> F
             totals |= only & (cells in keys.names or not keys.names)
         among_results = np.isin(cells.codes, cells.codes[~edge])
         # Microsoft puts a dash in every other column that results have words in.
-        wordy = [other.blank for other in keys.all if other is not cells and not other.blank[~edge].any()]
+        others = (other for other in keys.all if other is not cells and len(other.distinct) > 1)
+        wordy = [other.blank for other in others if not other.blank[~edge].any()]
         alone = everywhere(wordy, rows) & (len(wordy) > 1)
         totals |= labelled & ~among_results & (alone | cells.where(is_plain_total))
     return totals
@@ -207,10 +208,10 @@ def _adding_up_by(
     """The suspects, if nearly all equal the sum of the members with their keys, and one has `fewest`."""
     found, stated = np.zeros(len(figures), bool), figures[suspects]
     largest = np.flatnonzero(suspects)[np.argsort(-np.nansum(stated, axis=1))[:_LARGEST_TRIED]]
-    kin = (everywhere([cells.codes == cells.codes[row] for cells in shared], len(figures)) for row in largest)
+    kin = (everywhere([cells.alike == cells.alike[row] for cells in shared], len(figures)) for row in largest)
     if np.nansum(stated) < _SMALLEST_PROOF or not any((members & rows).any() for rows in kin):
         return found
-    group, firsts = grouped([cells.codes for cells in shared], len(figures))
+    group, firsts = grouped([cells.alike for cells in shared], len(figures))
     sums = np.nan_to_num(sum_by(group[members], figures[members], len(firsts))[group[suspects]])
     counts = np.bincount(group[members], minlength=len(firsts))[group[suspects]]
     by_metric = agree(stated, sums, slack(figures[members], counts[:, None]))
@@ -326,7 +327,7 @@ def without_segments(draft: Draft) -> Draft:
     keys = draft.keys
     for cells in (each for each in keys.others if each.blank.any() and not each.blank.all()):
         shared = [each for each in keys.all if each not in keys.others or not each.blank[cells.blank].all()]
-        family = grouped([each.codes for each in shared], len(draft.table))[0]
+        family = grouped([each.alike for each in shared], len(draft.table))[0]
         if (segments := _under_parents(cells, family, draft.figures)).any():
             skipped = f"{count(int(segments.sum()), 'row')} by {quoted(cells.header)} skipped"
             draft.note(f"{skipped}, as the rows that leave it blank hold the same figures.")

@@ -108,7 +108,7 @@ def with_outcomes(draft: Draft) -> Floats:
         values = read_amounts(cells, draft.decimal_mark)
         is_faulty = np.isnan(values) & cells.where(has_digit) | (values < 0) & (not outcome.is_money)
         if is_faulty.any():
-            place = draft.table.place(cells, int(is_faulty.argmax()))
+            place = draft.table.place(cells, is_faulty)
             raise Refusal(f"{place} cannot be read. Mend it, or say that the column is not used.", "columns")
         columns.append(values)
     return np.column_stack([draft.figures, *columns]) if columns else draft.figures
@@ -117,6 +117,9 @@ def with_outcomes(draft: Draft) -> Floats:
 def _row_currencies(draft: Draft) -> Cells | None:
     """Each row's currency as it is written: in a column of its own, or beside the amount."""
     if cells := draft.column(Meaning.CURRENCY):
+        if (unknown := ~(cells.blank | cells.where(currencies_of))).any():
+            message = f"{draft.table.place(cells, unknown)} is no currency code, such as EUR."
+            draft.ask(message, "columns", {f"{cells.header}=ignore": "Leave the column out"})
         return cells.mapped(lambda text: next(iter(currencies_of(text)), "") if len(text) > 2 else text)
     amounts = (cells for metric, cells in draft.figure_columns.items() if metric.is_money)
     with_units = (cells for cells in amounts if not all(map(_BARE, cells.texts)))

@@ -4,7 +4,7 @@ import re
 import tomllib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cache, lru_cache
 from pathlib import Path
@@ -53,7 +53,7 @@ _WORTH = re.compile("^(?:{0}) | (?:{0})$".format("|".join(WORDS["worth"])))
 _LINKING = re.compile(rf"(?<= )(?:{'|'.join(WORDS['linking'])}) ")
 _UNIT = re.compile(r"(.+?)[ _,.]*?(?:[ _(\[]in)?(?:[ _.(\[]([^\s_.()\[\]]{1,3}\$?)|([$€£]))[)\]_.]{0,2}")
 _SMALL_UNIT = re.compile(r"[ _(\[]+(?:in[ _])?(?:(micros?)|cents?)[)\]]?$|(micro)(?!soft)", re.I)
-_WORD_BREAK = re.compile(r"[\s_:|()\[\]–—-]+")
+WORD_BREAK = re.compile(r"[\s_:|()\[\]–—-]+")
 _TOTAL = "|".join(map(folded, WORDS["total"]))
 _ONLY_TOTAL = re.compile(rf"\W*(?:{_TOTAL})(?: (?:of|de|von|des?) \d+ \w+| \(.*\))?\W*").fullmatch
 _TOTAL_OF = re.compile(rf"(?:{_TOTAL}) ?:").match  # "Total: Account", or an ad of that name
@@ -141,8 +141,9 @@ def is_altered(text: str) -> bool:
     return bool(is_rate(text) or _is_scaled(text))
 
 
-def is_yes_or_no(texts: Iterable[str]) -> bool:
-    return all(text.casefold() in WORDS["yes"] or text.casefold() in WORDS["no"] for text in texts)
+def is_placeholder(text: str) -> bool:
+    """Such as "(not set)" and "(direct) / (none)", which Google Analytics writes where there was no ad."""
+    return text.startswith("(") and all(part in WORDS["placeholders"] for part in text.lower().split(" / "))
 
 
 def _keys(header: str) -> tuple[str, str]:
@@ -222,15 +223,11 @@ def _patterns(subject: str, is_ascii: bool) -> dict[str, Callable[[str], object]
     }
 
 
-def words_of(text: str) -> list[str]:
-    return _WORD_BREAK.split(text)
-
-
 def split_metric(header: str) -> tuple[str, str] | None:
     """The "Blue" and the "clicks" of "Blue clicks", taking the longest metric at either end."""
     name, currencies = split_unit(header)
     unit = header[len(name) :] if currencies else ""
-    breaks = list(_WORD_BREAK.finditer(name))
+    breaks = list(WORD_BREAK.finditer(name))
     cuts = [(name[: gap.start()], name[gap.end() :]) for gap in breaks[-_LONGEST_METRIC:]]
     cuts += [(name[gap.end() :], name[: gap.start()]) for gap in reversed(breaks[:_LONGEST_METRIC])]
     for label, metric in cuts:

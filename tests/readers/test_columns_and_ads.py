@@ -171,3 +171,35 @@ def test_a_platforms_status_or_breakdown_is_not_taken_for_its_ads():
 
 def test_a_name_keeps_the_wide_space_by_which_a_bulk_editor_finds_it():
     assert names(read_text("Campaign,Clicks\n\u3000春\u3000セール,5").results) == ["春\u3000セール"]
+
+
+@pytest.mark.parametrize("placeholder", ["(not set)", "(direct) / (none)", "(Nicht festgelegt)"])
+def test_visits_that_analytics_traces_to_no_ad_are_no_ad(placeholder):
+    reading = read_text(f"Campaign,Clicks,Conversions\nBrand,90,4\n{placeholder},700,31\nShoes,50,2")
+    assert (names(reading.results), totals(reading.results)["conversions"]) == (["Brand", "Shoes"], 6)
+    assert any("no ads" in note for note in reading.notes)
+
+
+def test_spend_under_a_named_campaign_stays_when_its_ad_is_not_set():
+    text = "Campaign,Ad name,Spend,Conversions\nBrand,Blue,90,4\nShopping,(not set),70,3"
+    results = read_text(text).results
+    assert (names(results), totals(results)["spend"]) == (["Blue", "Shopping"], 160)
+
+
+def test_a_name_keeps_the_space_that_its_platform_has():
+    results = read_text("Campaign,Spend,Conversions\nSoldes\xa0: été,90,4\nMarque,50,2").results
+    assert names(results) == ["Soldes\xa0: été", "Marque"]
+
+
+def test_a_currency_that_is_no_code_is_asked_about():
+    question = question_of("Campaign,Currency,Spend,Conversions\nBrand,EUR,90,4\nShoes,Shells,50,2")
+    assert "“Shells” in row 3" in str(question)
+
+
+def test_an_id_is_one_ad_however_its_campaign_is_capitalised():
+    text = """
+        Date,Campaign,Ad ID,Ad name,Spend,Conversions
+        2026-03-01,Brand,120001,Blue,90,4
+        2026-03-02,BRAND,120001,Blue,50,2
+    """
+    assert names(read_text(text).results) == ["Blue"]
