@@ -20,6 +20,8 @@ CHANCE_PER_SPEND = 0.3  # of any delay, before the data is seen
 CHANCE_PER_TRIAL = 0.03  # most such goals count clicks, which are never late
 RECENT = 21  # periods that are searched for a shortfall
 DAY_VAR = 0.15**2  # how far a period's total strays for other reasons
+WANDERING = np.array([0.02, 0.05, 0.1, 0.2, 0.4])  # candidate standard deviations of a step in the log rate
+SATURATION_VAR = 0.4**2  # of the power with which the rate follows the exposure
 AD_SHAPE = 6.0  # successes that an ad's own rate needs to outweigh the campaign's
 RESTATED_VAR = 0.08**2  # how far one period's delay strays from the curve
 CORRECTIONS = 0.03  # the part of a count that may be restated without any delay
@@ -85,18 +87,25 @@ def _curves(ages: Floats) -> Floats:
 
 
 def _fit_to_shortfall(exposure: Floats, counts: Floats, ages: Floats) -> Floats:
-    """Each curve's log likelihood, if every ad's rate has been steady of late."""
-    if not counts.any():
+    """Each curve's log likelihood, from the log of each period's total over what the curve expects.
+
+    A shortfall has two other causes: the rate wanders, and it falls as more is spent. Both are integrated
+    out as a Gaussian process, over several speeds of wandering.
+    """
+    ran = exposure.any(1)
+    if not counts[ran].any():
         return np.zeros(len(MISSING))
-    curves = _curves(ages)
+    exposure, counts, curves = exposure[ran], counts[ran], _curves(ages[ran])
     seen = curves @ exposure  # curves × ads
-    pooled = counts.sum() / seen.sum(1, keepdims=True)
-    rates = (AD_SHAPE + counts.sum(0)) / (AD_SHAPE / pooled + seen)
-    expected, totals = curves * (rates @ exposure.T) + 1e-9, counts.sum(1)
-    fit = totals * np.log(expected) - (totals + 1 / DAY_VAR) * np.log1p(DAY_VAR * expected)
-    return fit.sum(1) + AD_SHAPE * (np.log(rates / pooled) - rates / pooled).sum(1) / (
-        1 + DAY_VAR * totals.mean()
-    )
+    rates = (AD_SHAPE + counts.sum(0)) / (AD_SHAPE * seen.sum(1, keepdims=True) / counts.sum() + seen)
+    expected = curves * (rates @ exposure.T) + 1
+    totals, size, steps = counts.sum(1) + 1, np.log(exposure.sum(1)), np.flatnonzero(ran)
+    size -= size.mean()
+    steady = np.diag(DAY_VAR + 2 / (totals + expected[0])) + 1 + SATURATION_VAR * np.outer(size, size)
+    covariances = steady + WANDERING[:, None, None] ** 2 * np.minimum.outer(steps, steps)
+    errors = np.log(totals / expected).T
+    misfits = (errors * np.linalg.solve(covariances, errors[None])).sum(1)
+    return np.logaddexp.reduce(-(misfits + np.linalg.slogdet(covariances)[1][:, None]) / 2)
 
 
 def _fit_to_restatements(restatements: Floats, success_size: float) -> Floats:

@@ -117,6 +117,24 @@ def test_late_conversions_do_not_count_against_a_new_row():
     )
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_returns_that_fall_as_spend_grows_are_not_taken_for_late_conversions(seed):
+    growth = np.concatenate([np.ones(50), np.geomspace(1, 10, 10)])
+    seen = shop([1] * 4, 0.1, 60, 300 * growth[:, None], elasticity=0.5, seed=seed)
+    forecast = money.forecast(money.fit(seen).model, seen.spend[-1], spent=True)
+    assert forecast.total.estimate == pytest.approx(4 * 10 * (3000 / 100) ** 0.5, rel=0.25)
+
+
+def test_an_account_whose_rate_swings_from_week_to_week_gets_wider_ranges():
+    def width(weekly_sd):
+        closing = 0.1 * np.random.default_rng(0).lognormal(0, weekly_sd, (20, 1)).repeat(7, 0)
+        seen = shop([1] * 4, closing, 140, 500)
+        total = money.forecast(money.fit(seen).model, seen.spend[0], 7, spent=True).total
+        return np.log(total.high / total.low)
+
+    assert width(0.35) > 2 * width(0.02)
+
+
 def test_the_delay_is_learned_from_restatements():
     arrivals = np.random.default_rng(0).poisson(20 * np.diff(REPORTED, prepend=0), (10, 28))
     reports = [

@@ -25,7 +25,7 @@ from app.engine.money.panel import (
     sum_of_rows,
     weighted_sum,
 )
-from app.engine.money.regression import Drift, Slope, Steady, fit_drift, fit_slope, fit_steady
+from app.engine.money.regression import Drift, Slope, Steady, fit_drift, fit_slope, fit_steady, fit_swings
 from app.records.arrays import Floats
 
 SATURATIONS = np.linspace(0, 1, 9)
@@ -46,6 +46,8 @@ class Curves(NamedTuple):
     noise: Floats  # of one row in one period, beyond counting noise
     move: Floats  # the log of the row's rate over its long-run rate, leaving out what all rows share
     shared_variance: Floats
+    swing: Floats  # the variance of a row's own change from one week to the next
+    shared_swing: Floats
     event_gain: Floats  # the power with which an event's lift raises the rate
 
 
@@ -86,6 +88,7 @@ def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
     evidence, traffic = _traffic_evidence(panel, x, instrument, c)
     first = weighted_sum(_saturation_posterior(evidence, c), grid)
     exposure = panel.paid * np.exp(-first * x) * panel.reported
+    swing, shared_swing = fit_swings(panel, exposure, c)
     cheapness, carried = 0 * usual, Drift(*np.zeros((len(Drift._fields), *usual.shape)))
     if traffic:
         visits = traffic.at(first, panel, x, c)
@@ -126,6 +129,8 @@ def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
         noise=counts.noise + (c.carry**2 * traffic.noise if traffic else 0),
         move=move,
         shared_variance=drift.shared_variance,
+        swing=swing,
+        shared_swing=shared_swing,
         event_gain=drift.event_gain + c.carry * carried.event_gain,
     )
 

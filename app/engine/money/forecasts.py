@@ -128,9 +128,10 @@ def _counted(model: Model, periods: float, spent: bool, amounts: Floats) -> Fore
     c, moments = model.constants, _moments(model, amounts, spent)
     if not spent:
         moments = _over_days(model, moments, int(np.ceil(periods)))
-    moves = c.week_sd**2 + c.month_sd**2
-    shared_noise = c.success_noise**2 / (periods * model.period_days)
-    own, total = _variances(model, moments, model.noise / periods + moves, shared_noise + moves)
+    days = periods * model.period_days
+    swings = 1 + days / max(WEEK, model.period_days)  # since the results that place the rate, and from now on
+    shared_noise = c.success_noise**2 / days + swings * model.shared_swing.mean()
+    own, total = _variances(model, moments, model.noise / periods + swings * model.swing, shared_noise)
     mean = moments.mean * periods
     return Forecast(
         moments.spend * periods,

@@ -39,6 +39,8 @@ class Model:
     noise: Floats
     move: Floats
     shared_variance: Floats
+    swing: Floats
+    shared_swing: Floats
     event_gain: Floats
 
     recent_spend: Floats

@@ -91,6 +91,16 @@ def _noise(seen: Floats, expected: Floats, prior: float, c: Constants) -> Floats
     return np.maximum(prior + excess, prior / 4)
 
 
+def fit_swings(panel: Panel, exposure: Floats, c: Constants) -> tuple[Floats, Floats]:
+    """The variance of the log rate's change from week to week: a row's own, and the whole account's."""
+    weeks = panel.ages // max(WEEK, panel.period_days)
+    members = 1.0 * (np.unique(weeks)[:, None] == weeks)
+    seen, exposure = matrix_times(members, panel.counts * (exposure > 0)), matrix_times(members, exposure)
+    steady = exposure * ratio(seen.sum(0), exposure.sum(0))
+    totals, prior = (sum_of_rows(seen), sum_of_rows(steady)), (c.week_sd**2 + c.month_sd**2) / 2
+    return 2 * _noise(seen, steady * ratio(*totals), prior, c), 2 * _noise(*totals, prior, c)
+
+
 def _residuals(seen: Floats, expected: Floats, c: Constants) -> Floats:
     """Working residuals: a log ratio for large counts, and (seen - expected) / expected for small ones."""
     padded = expected + c.pseudo_count
