@@ -99,11 +99,15 @@ def _fit_to_shortfall(exposure: Floats, counts: Floats, ages: Floats) -> Floats:
     seen = curves @ exposure  # curves × ads
     rates = (AD_SHAPE + counts.sum(0)) / (AD_SHAPE * seen.sum(1, keepdims=True) / counts.sum() + seen)
     expected = curves * (rates @ exposure.T) + 1
-    totals, size, steps = counts.sum(1) + 1, np.log(exposure.sum(1)), np.flatnonzero(ran)
-    size -= size.mean()
-    steady = np.diag(DAY_VAR + 2 / (totals + expected[0])) + 1 + SATURATION_VAR * np.outer(size, size)
-    covariances = steady + WANDERING[:, None, None] ** 2 * np.minimum.outer(steps, steps)
+    totals = counts.sum(1) + 1
     errors = np.log(totals / expected).T
+
+    size, steps = np.log(exposure.sum(1)), np.flatnonzero(ran)
+    size -= size.mean()
+    noise = np.diag(DAY_VAR + 2 / (totals + expected[0]))
+    saturation = SATURATION_VAR * np.outer(size, size)
+    wandering = WANDERING[:, None, None] ** 2 * np.minimum.outer(steps, steps)
+    covariances = noise + 1 + saturation + wandering  # the 1 leaves the rate's level free
     misfits = (errors * np.linalg.solve(covariances, errors[None])).sum(1)
     return np.logaddexp.reduce(-(misfits + np.linalg.slogdet(covariances)[1][:, None]) / 2)
 

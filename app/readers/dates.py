@@ -11,9 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cache, lru_cache
-from itertools import chain, compress, product
+from itertools import chain, compress
 from pathlib import PurePath
-from typing import Literal
 
 import numpy as np
 
@@ -31,7 +30,6 @@ _LONGEST_PERIOD = 45
 _SERIALS = range(32_874, 73_051)  # a spreadsheet's day numbers in those years
 _SERIAL_ZERO = date(1899, 12, 30)
 ANY_LEAP_YEAR = 2000
-_MONTH_WIDTHS: list[Literal["abbreviated", "wide"]] = ["abbreviated", "wide"]
 
 _GAP = r"[\s./_,-]*"
 _OF = rf"{_GAP}(?:(?:del?|of){_GAP})?"
@@ -170,7 +168,7 @@ def _stamp(parts: dict[str, str]) -> Stamp | None:
     if "quarter" in parts:
         months = range(3 * int(parts["quarter"]) - 2, 13)[:3]
         return Stamp(year, months[0], 1, days=sum(calendar.monthrange(year or 0, each)[1] for each in months))
-    month = _months().get(parts["name"]) if "name" in parts else int(parts["month"])
+    month = _month_named(parts["name"]) if "name" in parts else int(parts["month"])
     return None if month is None else Stamp(year, month, int(parts["day"]) if "day" in parts else None)
 
 
@@ -181,14 +179,18 @@ def _sharing_a_year(stamps: list[Stamp]) -> tuple[Stamp, ...]:
     return tuple(stamps)
 
 
+def _month_named(name: str) -> int | None:
+    """Each language is slow to load, so only those up to the one that has the name are."""
+    return next((months[name] for months in map(_months, WORDS["languages"]) if name in months), None)
+
+
 @cache
-def _months() -> dict[str, int]:
+def _months(language: str) -> dict[str, int]:
     from babel.dates import get_month_names
 
     months = {"sept": 9, "mrz": 3}
-    for language, width in product(WORDS["languages"], _MONTH_WIDTHS):
-        names = get_month_names(width, locale=language)
-        months = {folded(name).rstrip("."): month for month, name in names.items()} | months
+    for names in (get_month_names("wide", locale=language), get_month_names("abbreviated", locale=language)):
+        months |= {folded(name).rstrip("."): month for month, name in names.items()}
     return months
 
 

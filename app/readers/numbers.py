@@ -95,7 +95,9 @@ def readings(cell: Cell, is_money: bool = False) -> tuple[float, float]:
 def yes_or_no(text: str) -> str:
     """The digit 1 or 0, for any way to write those, in figures or in a word. Empty for anything else."""
     word, values = text.casefold(), set(readings(text)) - {UNREADABLE}
-    return "1" if word in WORDS["yes"] or values == {1} else "0" * (word in WORDS["no"] or values == {0})
+    if word in WORDS["yes"] or values == {1}:
+        return "1"
+    return "0" if word in WORDS["no"] or values == {0} else ""
 
 
 @dataclass(frozen=True, eq=False)

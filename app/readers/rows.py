@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -104,9 +105,13 @@ def _refuse_second_table(draft: Draft, asides: Flags) -> None:
     """Under a header of its own, the same columns hold something else."""
     aside = draft.take(asides)
     for metric, cells in aside.figure_columns.items():
-        others = np.array([metric_of(text) not in (None, metric) for text in cells.texts], bool)
-        for row in aside.table.numbers[others[cells.codes]]:
+        if (others := cells.where(partial(_names_another, metric))).any():
+            row = aside.table.numbers[others.argmax()]
             raise Refusal(f"Row {row} starts a second table, with other columns. Import one table at a time.")
+
+
+def _names_another(metric: Metric, text: str) -> bool:
+    return metric_of(text) not in (None, metric)
 
 
 def _is_when(text: str) -> bool:

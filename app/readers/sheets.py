@@ -81,6 +81,8 @@ def open_sheets(raw: bytes, most: Limits = LIMITS, progress: Progress = lambda _
 
 def _encoding(raw: bytes) -> str:
     """From the words with accents, each once. Among thousands of digits, chardet takes a lone ä for Greek."""
+    if raw.isascii() and b"\0" not in raw:  # UTF-16 has zeros
+        return "utf-8"
     import chardet  # slow to load
 
     file = io.BytesIO(raw)
