@@ -80,17 +80,21 @@ def open_sheets(raw: bytes, most: Limits = LIMITS, progress: Progress = lambda _
 
 
 def _encoding(raw: bytes) -> str:
-    """From the words with accents, each once. Among thousands of digits, chardet takes a lone ä for Greek."""
-    if raw.isascii() and b"\0" not in raw:  # UTF-16 has zeros
+    if not (sample := _telling_part(raw)):
         return "utf-8"
     import chardet  # slow to load
 
-    file = io.BytesIO(raw)
-    lines = file.readline() + b"".join(islice((line for line in file if not line.isascii()), _MOST_JUDGED))
-    words = dict.fromkeys(found[0] for found in islice(_WITH_ACCENT(lines), _MOST_JUDGED))
-    if (encoding := chardet.detect(b" ".join(words), include_encodings=_ENCODINGS)["encoding"]) is None:
+    if (encoding := chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]) is None:
         raise Refusal(_NO_TABLE.format("not a table"))
     return encoding
+
+
+def _telling_part(raw: bytes) -> bytes:
+    """The words with accents, each once. Given a whole table, chardet reads “café” as Greek."""
+    if b"\0" in raw[:SAMPLE_CHARACTERS]:  # UTF-16, which cannot be cut up as bytes
+        return raw[:SAMPLE_CHARACTERS]
+    lines = b"".join(islice((line for line in io.BytesIO(raw) if not line.isascii()), _MOST_JUDGED))
+    return b" ".join(dict.fromkeys(found[0] for found in islice(_WITH_ACCENT(lines), _MOST_JUDGED)))
 
 
 def _chunks(raw: bytes, most_lines: int, progress: Progress) -> Iterator[list[str]]:

@@ -139,6 +139,9 @@ def test_a_workbook_with_entities_or_an_endless_row_is_refused():
         ("Anúncio;Conversões;Custo", "A", "cp1252"),
         ("Ad;Orders;Spend (£)", "Sam’s café", "cp1252"),
         ("Название объявления;Покупки;Расход", "Весенняя распродажа", "cp1251"),
+        ("Название объявления;Покупки;Расход", "Весна", "utf-16-be"),
+        ("広告名;コンバージョン;費用", "春", "utf-16"),
+        ("広告名;コンバージョン;費用", "春", "utf-16-le"),
     ],
 )
 def test_a_few_accents_among_many_figures_are_read_rightly(header, name, encoding):
