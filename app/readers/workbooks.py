@@ -6,6 +6,7 @@ still, but reads an error such as #REF! as an empty cell, and allocates a sheet'
 """
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ from app.records.errors import Refusal
 _EXACT_BELOW = 1e15  # a spreadsheet keeps 15 digits
 _CHUNK_BYTES = 6_000  # so that elements are dropped before the garbage collector visits them
 _MOST_BYTES_HELD = 4 * reading.MEGABYTE  # of one row, or of a part that openpyxl loads whole
+_DECLARED_ROWS = re.compile(rb'dimension ref="\w+:[A-Z]+(\d+)"').search
 _VALUE, _FORMULA, _TEXT, _RUN, _INLINE, _SHEET_DATA = (
     f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("v", "f", "t", "r", "is", "sheetData")
 )
@@ -118,13 +120,13 @@ class _Workbook:
     def _rows(self, part: str) -> Iterator[Row]:
         number = 0
         with _refusing_damage():
+            # A declared size can spare the reading, but no more: Amazon says that each sheet has one cell.
+            with self.archive.open(part) as xml:
+                declared = _DECLARED_ROWS(xml.read(_CHUNK_BYTES))
+            _check_row(int(declared[1]) if declared else 0)
             for row in self._children(part, f"*/{_SHEET_DATA}"):
                 number = max(int(row.get("r", 0)), number + 1)
-                if number > reading.MAX_ROWS:
-                    raise Refusal(
-                        f"A sheet of the workbook reaches past {reading.MAX_ROWS:,} rows. Export fewer days "
-                        "or, if most of those rows are empty, save it as CSV."
-                    )
+                _check_row(number)
                 if cells := self._cells(row):
                     yield number, cells
 
@@ -163,6 +165,14 @@ class _Workbook:
         except OverflowError:
             return serial
         return str(moment.date() if isinstance(moment, datetime) and moment.time() == time.min else moment)
+
+
+def _check_row(number: int) -> None:
+    if number > reading.MAX_ROWS:
+        raise Refusal(
+            f"A sheet of the workbook reaches past {reading.MAX_ROWS:,} rows. Export fewer days or, "
+            "if most of those rows are empty, save it as CSV."
+        )
 
 
 def _gap(filled: int, column: int) -> list[Cell]:

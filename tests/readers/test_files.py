@@ -1,4 +1,5 @@
 import io
+import re
 import zipfile
 
 import openpyxl
@@ -148,3 +149,8 @@ def test_a_few_accents_among_many_figures_are_read_rightly(header, name, encodin
     rows = "".join(f"{name} {number};1;2\n" for number in range(300))
     results = read_text(f"{header}\n{name};1;2\n{rows}".encode(encoding)).results
     assert (names(results)[0], totals(results)) == (name, {"conversions": 301, "spend": 602})
+
+
+def test_a_sheet_that_declares_too_many_rows_is_refused_unread():
+    raw = with_sheet(lambda xml: re.sub(rb'dimension ref="[^"]*"', b'dimension ref="A1:C700000"', xml))
+    assert "past 600,000 rows" in refusal_of(raw)
