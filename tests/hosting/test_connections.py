@@ -11,7 +11,11 @@ from app.store.database import db
 from app.store.transient import recall
 from tests.databases import needs_postgresql
 
-OURS = text("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()")
+# The server's own workers, such as autovacuum, come and go in this view too.
+OURS = text(
+    "SELECT count(*) FROM pg_stat_activity "
+    "WHERE datname = current_database() AND backend_type = 'client backend'"
+)
 
 
 def test_the_connections_are_divided_among_the_processes():
