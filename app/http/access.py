@@ -7,6 +7,8 @@ too low gets 403.
 from flask import Flask, abort, g, session
 from werkzeug.exceptions import Unauthorized
 
+from app.records.ads import Ad
+from app.store.ads import find_ad
 from app.store.campaigns import Campaign, campaign_names, find_campaign
 from app.store.sources import BudgetUpdate, Connection, Source, find_connection, find_source, find_update
 from app.store.teams import Membership, Purpose, Role, Team, User, memberships_of, token_holder
@@ -79,6 +81,10 @@ def my_memberships() -> dict[int, Membership]:
 def can_edit(campaign: Campaign) -> bool:
     membership = my_memberships().get(campaign.team_id) if campaign.team_id and current_user() else None
     return membership is not None and membership.role >= Role.EDITOR
+
+
+def ad_in(campaign: Campaign, ad_id: int) -> Ad:
+    return find_ad(campaign.id, ad_id) or abort(404)
 
 
 def source_in(campaign: Campaign, source_id: int) -> Source:

@@ -181,14 +181,15 @@ class Results:
 
     def by_day(self, metric: Metric, days: Period) -> Floats:
         """All ads' figures together, each spread evenly over its period. NaN on a day without any."""
-        figures, found = self.column(metric), np.full(days.length, np.nan)
+        figures, found, is_covered = self.column(metric), np.zeros(days.length), np.zeros(days.length, bool)
         is_known = ~np.isnan(figures)
         sums = np.bincount(self.period_index[is_known], figures[is_known], len(self.periods))
         for at in np.unique(self.period_index[is_known]).tolist():
             if (period := self.periods[at]).overlaps(days):
                 covered = slice(max(period.first - days.first, 0), period.last - days.first + 1)
-                found[covered] = np.nan_to_num(found[covered]) + sums[at] / period.length
-        return found
+                found[covered] += sums[at] / period.length
+                is_covered[covered] = True
+        return np.where(is_covered, found, np.nan)
 
     @property
     def has_money(self) -> bool:

@@ -209,6 +209,12 @@ def load_ads(campaign_id: int, *, merged_in: int | None = None) -> tuple[Ad, ...
     return msgspec.convert(rows, tuple[Ad, ...])  # a frozen dataclass's own constructor is slower
 
 
+def find_ad(campaign_id: int, ad_id: int) -> Ad | None:
+    query = select(*ads.c[AD_COLUMNS]).filter_by(campaign_id=campaign_id, id=ad_id, merged_in=None)
+    row = db.session.execute(query).first()
+    return Ad(*row) if row else None
+
+
 def with_ids(described: Sequence[Ad]) -> tuple[Ad, ...]:
     """A plan names ads by ID, and is made before they are stored."""
     ids = iter(reserve_ad_ids(sum(ad.id is None for ad in described)))

@@ -2,10 +2,10 @@
 
 from typing import Annotated, ClassVar
 
-from flask import abort
 from msgspec import Meta
 
 from app.features.ads.service import ads, creatives
+from app.http.access import ad_in
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id, NewAd
 from app.http.api.spelling import Input, SomeFields
@@ -61,7 +61,7 @@ def add_ads(campaign: Campaign, body: NewAds) -> Page[Ad]:
 @blueprint.operation("GET", "/<int:id>")
 def read_ad(campaign: Campaign, id: int) -> Ad:
     """Read an ad"""
-    return next((ad for ad in load_ads(campaign.id) if ad.id == id), None) or abort(404)
+    return ad_in(campaign, id)
 
 
 @blueprint.operation("PATCH", "/<int:id>")
@@ -70,14 +70,14 @@ def update_ad(campaign: Campaign, id: int, body: AdChanges) -> Ad:
 
     An ad whose status is `auto` is given budget unless its results show that it has stopped running.
     """
-    read_ad(campaign, id)
+    ad_in(campaign, id)
     return ads.update_ad(campaign, caller().author, id, body).ad
 
 
 @blueprint.operation("DELETE", "/<int:id>", 204)
 def remove_ad(campaign: Campaign, id: int) -> None:
     """Remove an ad with its results and limits, for good"""
-    read_ad(campaign, id)
+    ad_in(campaign, id)
     ads.remove_ad(campaign, caller().author, id)
 
 
@@ -88,7 +88,7 @@ def merge_ads(campaign: Campaign, id: int, body: AdToMerge) -> Ad:
     Where their results for a period differ, `overlap` must say whether to add them or keep this one’s.
     A merge can be undone.
     """
-    read_ad(campaign, id)
+    ad_in(campaign, id)
     return ads.merge_ads(campaign, caller().author, id, body.merged_id, body.overlap).ad
 
 

@@ -14,7 +14,7 @@ from app.features.ads.service.creatives import creatives_of
 from app.features.ads.service.verdicts import USUAL_MARGIN, is_test, verdict_of
 from app.features.results.service import trends
 from app.http import charts
-from app.http.access import load_campaign, signed_in_user
+from app.http.access import ad_in, load_campaign, signed_in_user
 from app.http.forms import form_status, refusals_shown_in
 from app.planner import sums
 from app.planner.activity import State
@@ -24,7 +24,6 @@ from app.planner.sums import parse_span
 from app.records.ads import TEXT_FIELDS, Ad, Level, Status
 from app.records.errors import Question, Refusal
 from app.records.retired import without_retired
-from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 from app.store.plans import previous_plan
 from app.store.results import history_of, load_results
@@ -76,14 +75,14 @@ def add(campaign_id: int) -> ResponseReturnValue:
 @blueprint.get("/ads/<int:ad_id>")
 def show(campaign_id: int, ad_id: int) -> str:
     campaign = load_campaign(campaign_id)
-    ad = _load_ad(campaign, ad_id)
+    ad = ad_in(campaign, ad_id)
     return _render_ad(campaign, ad, AdForm(data=asdict(ad)))
 
 
 @blueprint.post("/ads/<int:ad_id>")
 def edit(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    ad = _load_ad(campaign, ad_id)
+    ad = ad_in(campaign, ad_id)
     form = AdForm(data=asdict(ad))
     with refusals_shown_in(form):
         edited = update_ad(
@@ -131,7 +130,7 @@ def merge(campaign_id: int, ad_id: int) -> ResponseReturnValue:
 @blueprint.post("/ads/<int:ad_id>/delete")
 def delete(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    ad = _load_ad(campaign, ad_id)
+    ad = ad_in(campaign, ad_id)
     remove_ad(campaign, signed_in_user().email, ad_id)
     flash(f"“{ad.name}” is removed.")
     return redirect(url_for(".index", campaign_id=campaign_id))
@@ -155,10 +154,6 @@ def _added(new: int, known: int) -> str:
         return f"Nothing changed: the campaign already has {'that ad' if known == 1 else 'those ads'}."
     skipped = f" The campaign already had {known:,}." if known else ""
     return f"Added {formats.count(new, 'ad')}.{skipped} The plan is up to date."
-
-
-def _load_ad(campaign: Campaign, ad_id: int) -> Ad:
-    return next((ad for ad in load_ads(campaign.id) if ad.id == ad_id), None) or abort(404)
 
 
 def _render_index(campaign: Campaign, form: NewAdsForm) -> str:

@@ -18,6 +18,7 @@ from app.features.budgets.service.spending import (
     checked_more,
     checked_target,
 )
+from app.http.access import ad_in
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id, Name, Saved
 from app.http.api.spelling import Amount, Input, Moment, recast
@@ -29,7 +30,6 @@ from app.records.errors import blaming
 from app.records.plans import Range
 from app.records.reports import Pacing
 from app.records.results import Period
-from app.store.ads import load_ads
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
 from app.store.results import load_places
@@ -148,8 +148,7 @@ def update_account(campaign: Campaign, id: int, body: AccountChanges) -> Saved:
 
     A new rate is for the results that come in from now on.
     """
-    if all(ad.id != id for ad in load_ads(campaign.id)):
-        abort(404)
+    ad_in(campaign, id)
     return Saved.of(campaign, amounts.update_account(campaign, caller().author, id, body.given()))
 
 
