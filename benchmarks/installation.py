@@ -1,5 +1,6 @@
 """A throw-away installation in this process, with a signed-in user and a count of its queries."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ def installation() -> Iterator[Installation]:
     with TemporaryDirectory() as folder:
         app = create_app(read_config(HIGH_LIMITS | {"APPORTION_DATA": folder}))
         app.config["WTF_CSRF_ENABLED"] = False
+        gc.freeze()  # as the server does, so that a request never pays for walking the loaded libraries
         user = app.test_client()
         user.environ_base["HTTP_ACCEPT_ENCODING"] = "gzip, deflate, br, zstd"
         user.post("/register", data={"email": EMAIL, "password": "seven tall lamps hum"})
