@@ -17,7 +17,6 @@ from app.store.database import Document, Model, db, part_of, utc_now
 
 UPLOAD_LIFE = timedelta(days=1)
 MAX_UPLOADS_PER_TEAM = 40  # waiting at once; older ones give way
-_FASTEST = 1  # an export still shrinks to a quarter
 
 
 class Upload(Model):
@@ -58,10 +57,6 @@ class Layout(Model):
 
 
 READINGS = -1  # the position of the part that holds what the files were read as
-
-
-def pack(content: bytes) -> bytes:
-    return zstandard.compress(content, _FASTEST)
 
 
 def add_upload(team_id: int, campaign_id: int | None, files: Sequence[tuple[str, bytes]]) -> Upload:

@@ -127,6 +127,11 @@ def execute_many(statement: str, rows: Sequence[tuple[object, ...]]) -> None:
         connection.exec_driver_sql(marked, list(rows))
 
 
+def pack(content: bytes) -> bytes:
+    """Compresses at the fastest level. It is copied, as zstandard's own result takes the input's memory."""
+    return memoryview(zstandard.compress(content, 1)).tobytes()
+
+
 class Bulk:
     """A statement over many rows, which is made before the write lock is taken and run under it.
 
@@ -149,7 +154,7 @@ class Bulk:
         if self.staged:
             self._stage(parts)
         # On PostgreSQL they wait packed, since planning needs the memory.
-        self.packed = [zstandard.compress(part.tobytes(), 1) for part in parts]
+        self.packed = [pack(part.tobytes()) for part in parts]
 
     @classmethod
     def upsert(cls, table: sa.Table, rows: Ints) -> "Bulk":

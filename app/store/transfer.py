@@ -18,7 +18,7 @@ from app.store.campaigns import Campaign, Change
 from app.store.database import Model, db
 from app.store.plans import StoredPlan
 from app.store.results import rows_of
-from app.store.tables import NULL, own_columns
+from app.store.tables import NULL, own_columns, pack
 from app.store.teams import Team
 
 
@@ -102,7 +102,7 @@ class Arriving:
         if "ad_id" in self.names:
             added[:, 0] = list(map(new_id, added[:, 0].tolist()))
             added = added[added[:, 0] > 0]
-        self._packed.append(zstandard.compress(added.tobytes(), 1))
+        self._packed.append(pack(added.tobytes()))
 
     def rows(self) -> Ints:
         unpacked = b"".join(map(zstandard.decompress, self._packed))

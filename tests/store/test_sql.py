@@ -1,8 +1,10 @@
 """Results are rows that SQL can read and that constraints guard. The packed copy is only a cache."""
 
+import tracemalloc
 from decimal import Decimal
 
 import pytest
+import zstandard
 from sqlalchemy import delete, func, insert, select, text, update
 from sqlalchemy.exc import IntegrityError
 
@@ -84,6 +86,16 @@ def test_a_large_campaign_reads_the_same_from_its_cache_as_from_its_rows(new_cam
     undo(new_campaign, AUTHOR, change)
     assert_cache_is_true()
     assert held(new_campaign) == ROWS
+
+
+def test_what_is_packed_takes_only_its_packed_size():
+    content = bytes(10_000_000)
+    tracemalloc.start()
+    packed = tables.pack(content)
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert zstandard.decompress(packed) == content
+    assert kept < len(content) / 10
 
 
 def test_many_rows_are_made_ready_without_the_write_lock(new_campaign, monkeypatch):

@@ -51,6 +51,7 @@ from app.store.database import transaction
 from app.store.imports import Upload, check_quota, load_layouts, save_layout
 from app.store.results import load_results, periods_with_results
 from app.store.sources import retry_unread_sheets
+from app.store.tables import pack
 
 NO_ANSWERS = ImportAnswers()
 _MATCHING, _PLANNING = (0.15, "Matching the ads"), (0.45, "Making the plan and storing the results")
@@ -344,7 +345,7 @@ def keep_files(team_id: int, campaign: Campaign | None, files: list[File]) -> Up
     check_quota(team_id)
     if not any(file.content or file.name for file in files):
         raise Refusal("Choose a file, or paste a table.")
-    packed = [(file.name, store.pack(file.content)) for file in files]
+    packed = [(file.name, pack(file.content)) for file in files]
     readings = _packed_readings(campaign, files, Choices()) if _is_quick(files) else None
     check_quota(team_id, adding=sum(len(content) for _, content in packed) + len(readings or b""))
     with transaction():
@@ -487,4 +488,4 @@ def _packed_readings(campaign: Campaign | None, files: list[File], choices: Choi
     for file in examined:
         if file.obstacle and file.obstacle.choices is None and not file.columns:  # nothing left to choose
             raise file.obstacle.as_error(file.name if len(examined) > 1 else "")
-    return store.pack(msgspec.msgpack.encode(examined, enc_hook=encode_array))
+    return pack(msgspec.msgpack.encode(examined, enc_hook=encode_array))
