@@ -148,7 +148,7 @@ def _plainly_labelled(keys: Keys, labels: Mapping[Cells, Flags], rows: int) -> F
         # Microsoft puts a dash in every other column that results have words in.
         others = (other for other in keys.all if other is not cells and len(other.distinct) > 1)
         wordy = [other.blank for other in others if not other.blank[~edge].any()]
-        alone = everywhere(wordy, rows) & (len(wordy) > 1)
+        alone = everywhere(wordy, rows) & bool(wordy)
         totals |= labelled & ~among_results & (alone | cells.where(is_plain_total))
     return totals
 

@@ -68,6 +68,22 @@ def test_so_is_one_in_the_last_row(name):
     assert names(read_text(f"Campaign,Clicks\nA,50\nB,60\n{name},70").results) == ["A", "B", name]
 
 
+@pytest.mark.parametrize(
+    ("columns", "in_results", "in_total"),
+    [
+        ("Status", "Enabled", "-"),
+        ("Status,Type", "Enabled,Search", "-,-"),
+        ("Account,Status,Type", "Acme,Enabled,Search", "Acme,-,-"),
+    ],
+)
+def test_a_dash_where_results_have_a_word_shows_a_total_that_does_not_add_up(columns, in_results, in_total):
+    rows = f"Campaign,{columns},Clicks\nA,{in_results},50\nB,{in_results},60\n"
+    table = f"{rows}Account total,{in_total},170"
+    assert question_of(table).field == "trust_rows"
+    assert totals(read_text(table, trust_rows=True).results) == {"clicks": 110}
+    assert names(read_text(f"{rows}Bikes total,{in_results},170").results) == ["A", "B", "Bikes total"]
+
+
 def test_a_campaign_called_total_keeps_its_ads():
     assert totals(read_text(HEADER + (FIRST + SECOND).replace("Spring,B", "Total,B")).results) == SUMS
 
@@ -107,6 +123,11 @@ def test_footers_averages_units_and_repeated_headers_are_skipped():
 
 def test_an_ad_without_results_is_kept_but_a_note_is_not():
     assert names(read_text("ad,trials,successes\nA,100,5\nNew,,\nSource: our shop,,").results) == ["A", "New"]
+
+
+@pytest.mark.parametrize("note", ["Source: our shop,", ",Source: our shop", "Note,Source: our shop"])
+def test_a_note_may_stand_under_the_ad_or_its_parent(note):
+    assert names(read_text(f"Campaign,Ad,Clicks\nSpring,A,100\nSpring,New,\n{note},").results) == ["A", "New"]
 
 
 def test_a_date_or_name_written_once_for_a_block_is_filled_down():
