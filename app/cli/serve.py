@@ -1,8 +1,10 @@
 """`apportion serve`: migrates the database, then serves the app and runs its jobs with gunicorn."""
 
+import ctypes
 import gc
 import mmap
 import os
+import platform
 import signal
 import socket
 import sys
@@ -29,6 +31,7 @@ from app.store.schema import disconnect
 # well above everyday use, since a worker that retires drops the idle connections that it held open.
 MAX_RESIDENT_BYTES = 300_000_000
 MEMORY_FILE = Path("/proc/self/statm")  # on Linux
+M_ARENA_MAX = -8  # from glibc's malloc.h
 JOB_NICENESS = 10  # pages come first
 
 _requests_in_hand: set[object] = set()
@@ -134,6 +137,8 @@ def serve(host: str, port: int, hosted: bool) -> None:
     JobWorker.runner = runner = Runner(app, config.runs_schedules)
     disconnect(app)
     sys.setswitchinterval(SWITCH_SECONDS)
+    if platform.libc_ver()[0] == "glibc":  # or no thread could use the memory that another has freed
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     gc.freeze()  # or collecting garbage would make each process copy the memory that they share
     bind = address_to_bind(host, port)
     url = config.public_url.geturl() if config.public_url else f"http://{bind}"
