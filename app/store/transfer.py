@@ -74,7 +74,8 @@ def carried_columns(table: Table) -> list[str]:
 
 def carried_rows(campaign: Campaign, table: Table, at_once: int) -> Iterator[list[Any]]:
     query = rows_of(campaign, table).with_only_columns(*table.c[*carried_columns(table)])
-    for rows in db.session.execute(query.execution_options(yield_per=at_once)).partitions():
+    query = query.order_by(*table.primary_key).execution_options(yield_per=at_once)
+    for rows in db.session.execute(query).partitions():
         yield list(map(tuple, rows))
 
 

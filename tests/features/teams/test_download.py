@@ -205,6 +205,13 @@ def test_the_pages_download_and_load_it(lived_in, owner, team, outsider, other_t
         assert outsider.get(f"/campaigns/{copy.id}{page}").status_code == 200
 
 
+def test_figures_are_written_in_the_order_of_their_keys(download):
+    lines = map(json.loads, gzip.decompress(download).splitlines())
+    (rows,) = (line["rows"] for line in lines if line.get("table") == "figures")
+    keys = [row[:2] for row in rows]
+    assert keys == sorted(keys)
+
+
 def test_a_download_of_the_first_release_still_loads(team):
     load(team, (Path(__file__).parent / "samples" / "version-1.jsonl").read_bytes())
     (campaign,) = campaigns_of([team.id])
