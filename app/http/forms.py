@@ -1,6 +1,16 @@
-"""What forms share: numbers in the user's locale, and refusals shown at their field."""
+"""The one way to bind and handle a form.
 
-from collections.abc import Iterator, Mapping
+    form = NameForm()  # or a plain Form(), if it has only buttons, ticks or a grid
+    if form.validate_on_submit():  # only where it has declared fields
+        with form.handling():
+            change = rename(form.name.data, form.read_number(f"lock:{key}"))
+            return done(url_for(".show"), "Saved.", changed=change)
+    return form.page("name.html")
+
+A button that has no page of its own to show a refusal on uses `refusal_flashed` in place of `handling`.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from datetime import date
@@ -8,15 +18,16 @@ from decimal import Decimal
 from enum import StrEnum
 from functools import cache
 from types import NoneType
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar, TypeVar, get_args
 
 import msgspec
 from babel import Locale
 from babel.core import get_global
 from babel.numbers import get_currency_name, get_territory_currencies
-from flask import flash, render_template
+from flask import flash, redirect, render_template, request
 from flask_wtf import FlaskForm
-from werkzeug.datastructures import MultiDict
+from werkzeug import Response
+from werkzeug.datastructures import FileStorage, MultiDict
 from wtforms import BooleanField, DateField, Field, IntegerField, SelectChoice, SelectField, StringField
 from wtforms.validators import InputRequired, Optional
 from wtforms.widgets import TextInput
@@ -28,9 +39,102 @@ from app.ingest.answers import ImportAnswers, parse_period
 from app.readers import tidy
 from app.records.ads import Level
 from app.records.declaring import Unit, declared
-from app.records.errors import Conflict, Gone, Refusal
+from app.records.errors import Conflict, Gone, Refusal, blaming
 from app.records.settings import Aim, Cadence, Discount, Goal, Method, Settings
 from app.store.database import db
+
+T = TypeVar("T")
+
+
+class Form(FlaskForm):
+    """What was posted, and what was wrong with it.
+
+    A subclass declares the inputs that are always there as WTForms fields. The `read_` methods bind the
+    rest, whose names depend on the data: a grid's cells, a list of ticks, the button that was pressed.
+    """
+
+    def __init__(self, *formdata: Any, **options: Any) -> None:
+        super().__init__(*formdata, **options)
+        self.sent: MultiDict[str, str] = request.form  # as it was typed, for a page to show again
+        self.refusal: Refusal | None = None  # of the form as a whole
+        self.problems: dict[str, str] = {}  # by the name of an input that is not a declared field
+
+    def has(self, name: str) -> bool:
+        """Whether that button was pressed, that box ticked or that input sent."""
+        return name in self.sent
+
+    def read_text(self, name: str) -> str:
+        return self.sent.get(name, "")
+
+    def read_list(self, name: str) -> list[str]:
+        return self.sent.getlist(name)
+
+    def read_as(self, name: str, kind: Callable[[str], T]) -> T | None:
+        """An ID or a member of an enum. None if the input is missing or holds something else."""
+        return self.sent.get(name, type=kind)
+
+    def read_number(self, name: str, subject: str = "") -> Decimal | None:
+        """A number in the user's locale, or None if the input is empty. A refusal starts with `subject`."""
+        text = self.read_text(name)
+        with blaming(name, subject):
+            return formats.parse_number(text, current_locale()) if text.strip() else None
+
+    def read_files(self, name: str) -> list[FileStorage]:
+        return request.files.getlist(name)
+
+    @contextmanager
+    def checking(self, name: str) -> Iterator[None]:
+        """Note a refusal from the block in `problems` and carry on, so that a grid shows all its faults."""
+        try:
+            yield
+        except Refusal as refusal:
+            self.problems[name] = str(refusal)
+
+    @contextmanager
+    def handling(self, *, in_place: bool = False) -> Iterator[None]:
+        """Roll back if the block is refused, and carry on after it.
+
+        The refusal is shown at the declared field that it names, or else above the page. With `in_place`,
+        the template shows `form.refusal` where it sees fit.
+        """
+        try:
+            yield
+        except Gone:
+            raise
+        except Refusal as refusal:
+            db.session.rollback()
+            self.refusal = refusal
+            if refusal.field in self:
+                self[refusal.field].errors = [str(refusal)]
+            elif not in_place:
+                flash(str(refusal), "error")
+
+    @property
+    def http_status(self) -> int:
+        if self.refusal:
+            return status_of(self.refusal)
+        return 400 if self.errors or self.problems else 200
+
+    def page(self, template: str, **values: Any) -> tuple[str, int]:
+        return render_template(template, form=self, **values), self.http_status
+
+
+def done(url: str, message: str, *, changed: object = True) -> Response:
+    """Say what a form has done, and go on to a page."""
+    flash(message if changed else "Nothing changed.")
+    return redirect(url)
+
+
+@contextmanager
+def refusal_flashed() -> Iterator[None]:
+    """Roll back and flash a refusal from the block, and carry on. A page out of date is only a warning."""
+    try:
+        yield
+    except Gone:
+        raise
+    except Refusal as refusal:
+        db.session.rollback()
+        flash(str(refusal), "warning" if isinstance(refusal, Conflict) else "error")
 
 
 class NumberField(Field):
@@ -99,7 +203,7 @@ class PercentField(NumberField):
             self.data /= 100
 
 
-class SettingsForm(FlaskForm):
+class SettingsForm(Form):
     """Has a field for each of `SETTINGS`, made from its declaration unless the class defines its own."""
 
     SETTINGS: ClassVar[tuple[str, ...]] = ()
@@ -179,7 +283,8 @@ def form_page(template: str, form: FlaskForm, **values: Any) -> tuple[str, int]:
 
 
 def form_status(*forms: FlaskForm) -> int:
-    return max((getattr(form.meta, "status", 400 if form.errors else 200) for form in forms), default=200)
+    statuses = (getattr(form, "http_status", 400 if form.errors else 200) for form in forms)
+    return max([200, *statuses, *(getattr(form.meta, "status", 200) for form in forms)])
 
 
 @contextmanager

@@ -32,9 +32,9 @@ class Gone(Refusal):
 
 
 @contextmanager
-def blaming(field: str) -> Iterator[None]:
-    """Names this field as the one at fault in any refusal from the block."""
+def blaming(field: str, subject: str = "") -> Iterator[None]:
+    """Names this field as the one at fault in any refusal from the block, which starts with `subject`."""
     try:
         yield
     except Refusal as refusal:
-        raise Refusal(str(refusal), field) from None
+        raise Refusal(f"{subject}: {refusal}" if subject else str(refusal), field) from None
