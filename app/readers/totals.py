@@ -38,7 +38,7 @@ def find_totals(keys: Keys, figures: Floats, from_platform: bool) -> tuple[Flags
     rows = len(figures)
     labels = {cells: cells.where(is_total_label) for cells in keys.all}
     lacking = keys.unnamed(rows) | keys.undated(rows)
-    totals = anywhere(list(labels.values()), rows) & lacking | _plainly_labelled(keys, labels, rows)
+    totals = anywhere(list(labels.values()), rows) & lacking | _plainly_labelled(keys, labels, figures)
     anonymous = keys.unnamed(rows) & everywhere([cells.blank for cells in keys.parents], rows)
     if from_platform:
         totals |= anonymous & _cover_their_day(keys, figures, totals | anonymous)
@@ -134,22 +134,29 @@ def _at_an_edge(flags: Flags) -> Flags:
     return np.logical_and.accumulate(flags) | np.logical_and.accumulate(flags[::-1])[::-1]
 
 
-def _plainly_labelled(keys: Keys, labels: Mapping[Cells, Flags], rows: int) -> Flags:
-    totals = np.zeros(rows, bool)
-    edge = _at_an_edge(anywhere(list(labels.values()), rows))
+def _plainly_labelled(keys: Keys, labels: Mapping[Cells, Flags], figures: Floats) -> Flags:
+    """The rows whose label shows them to be totals although they have a name, and need not add up.
+
+    At the table's head or foot, a label such as "Account total" is enough. One that may be a name, such as
+    "Search total", must also lack the words that all results have, as Microsoft's totals do. A single
+    blank cell shows that only if the row is as large as the results together.
+    """
+    rows = len(figures)
+    totals, edge = np.zeros(rows, bool), _at_an_edge(anywhere(list(labels.values()), rows))
     for cells, labelled in labels.items():
         if not labelled.any() or labelled.all():
             continue
-        if cells not in keys.others or cells is keys.others[0]:
-            only = cells.where(lambda text: is_plain_total(text, alone=True))
-            # "Total" as a campaign or a status, beside a named ad, is left to the arithmetic.
-            totals |= only & (cells in keys.names or not keys.names)
-        among_results = np.isin(cells.codes, cells.codes[~edge])
-        # Microsoft puts a dash in every other column that results have words in.
+        # "Total" as a campaign or a status, beside a named ad, is left to the arithmetic.
+        if cells in keys.names or not (keys.names or cells in keys.others[1:]):
+            totals |= cells.where(lambda text: is_plain_total(text, alone=True))
+        apart = labelled & ~np.isin(cells.codes, cells.codes[~edge])
+        totals |= apart & cells.where(is_plain_total)
         others = (other for other in keys.all if other is not cells and len(other.distinct) > 1)
-        wordy = [other.blank for other in others if not other.blank[~edge].any()]
-        alone = everywhere(wordy, rows) & bool(wordy)
-        totals |= labelled & ~among_results & (alone | cells.where(is_plain_total))
+        blanks = [other.blank for other in others if not other.blank[~edge].any()]
+        wordless = apart & ~totals & everywhere(blanks, rows)
+        is_small = (figures[wordless] < sums_of(figures, ~edge) / GROSS_EXCESS).any()
+        if len(blanks) * wordless.sum() >= (2 if is_small else 1):
+            totals |= wordless
     return totals
 
 

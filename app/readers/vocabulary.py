@@ -57,7 +57,7 @@ WORD_BREAK = re.compile(r"[\s_:|()\[\]–—-]+")
 _TOTAL = "|".join(map(folded, WORDS["total"]))
 _ONLY_TOTAL = re.compile(rf"\W*(?:{_TOTAL})(?: (?:of|de|von|des?) \d+ \w+| \(.*\))?\W*").fullmatch
 _TOTAL_OF = re.compile(rf"(?:{_TOTAL}) ?:").match  # "Total: Account", or an ad of that name
-_SOME_TOTAL = re.compile(rf"^(?:{_TOTAL})\b|\b(?:{_TOTAL})\W*$").search
+_SOME_TOTAL = re.compile(rf"^(?:{_TOTAL})\b|\b(?:{_TOTAL})\W*$")
 _LONGEST_METRIC = 4  # words
 
 
@@ -247,10 +247,12 @@ def platform_of(headers: Sequence[str]) -> str:
 
 
 def is_total_label(text: str) -> bool:
-    return bool(_SOME_TOTAL(folded(text[:200])))
+    return bool(_SOME_TOTAL.search(folded(text[:200])))
 
 
 def is_plain_total(text: str, *, alone: bool = False) -> bool:
-    """Such as "Total" and "Total of 24 results" or, unless the word must stand `alone`, "Total: Account"."""
+    """Such as "Total" and "Total of 24 results" or, unless the word must stand `alone`, "Account total"."""
     label = folded(text[:200])
-    return bool(_ONLY_TOTAL(label) or (not alone and _TOTAL_OF(label)))
+    scope, is_labelled = _SOME_TOTAL.subn("", label)
+    has_scope = _TOTAL_OF(label) or (is_labelled and _ranks(scope, ("account", "campaign")))
+    return bool(_ONLY_TOTAL(label) or (has_scope and not alone))

@@ -84,6 +84,25 @@ def test_a_dash_where_results_have_a_word_shows_a_total_that_does_not_add_up(col
     assert names(read_text(f"{rows}Bikes total,{in_results},170").results) == ["A", "B", "Bikes total"]
 
 
+@pytest.mark.parametrize("status", ["", "-"])
+@pytest.mark.parametrize("total", ["", "Total,,180"])
+def test_one_blank_cell_does_not_make_a_small_campaign_a_total(status, total):
+    table = f"Campaign,Status,Clicks\nA,Enabled,50\nB,Enabled,60\nTotal bike care,{status},70\n{total}"
+    assert names(read_text(table).results) == ["A", "B", "Total bike care"]
+
+
+def test_several_totals_of_parts_need_only_a_dash_each():
+    table = "Campaign,Status,Clicks\nA,Enabled,50\nB,Enabled,60\nSearch total,-,80\nAudience total,-,30"
+    assert names(read_text(table).results) == ["A", "B"]
+
+
+@pytest.mark.parametrize("clicks", [90, 170])
+def test_an_accounts_total_that_does_not_add_up_is_no_campaign(clicks):
+    table = f"Campaign,Clicks\nA,50\nB,60\nAccount total,{clicks}"
+    assert question_of(table).field == "trust_rows"
+    assert totals(read_text(table, trust_rows=True).results) == {"clicks": 110}
+
+
 def test_a_campaign_called_total_keeps_its_ads():
     assert totals(read_text(HEADER + (FIRST + SECOND).replace("Spring,B", "Total,B")).results) == SUMS
 
