@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.engine.money.constants import FITTED
+from app.engine.constants import FITTED
 from benchmarks.judges import judges_in
 
 OFF = 1e-4

@@ -13,7 +13,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from app.engine.money.constants import FITTED, Constants
+from app.engine.constants import FITTED, Constants
 from app.records.arrays import Floats
 from benchmarks.judges import Judge, judges_in
 

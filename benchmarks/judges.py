@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from app.engine import money
-from app.engine.money.constants import Constants
+from app.engine.constants import Constants
 from app.engine.observations import Choice, Observations
 from app.lab.accounts.kinds import KINDS
 from app.lab.accounts.market import Report, play
@@ -93,7 +93,7 @@ def _real(folder: Path) -> Judge:
     def judge(constants: Constants, _seed: int) -> Floats:
         def predict(trials: Floats, successes: Floats, *, next_spend: Floats, **told: Any) -> Floats:
             model = money.fit(Observations(trials, successes, **told), constants).model
-            return money.successes_given_spend(model, next_spend).sum(0)
+            return model.successes_given_spend(next_spend).sum(0)
 
         sums = [scorer["deviances"](table, [predict, scorer["power_curve"]])[0].sum(0) for table in tables]
         return np.array([ours / plain for ours, plain in sums])

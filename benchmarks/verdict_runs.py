@@ -8,9 +8,8 @@ import numpy as np
 from app.engine import allocate
 from app.engine.best import normal_chance_of_best
 from app.engine.classic import chi_squared
-from app.engine.comparison.sequential_test import SequentialTest, sequential_test
 from app.engine.observations import Observations
-from app.engine.verdict import seek
+from app.engine.verdict import SequentialTest, seek, sequential_test
 from app.records.arrays import Flags, Floats, Ints
 
 RATE = 0.02

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from app.engine import adaptive, checks, classic, money, verdict
 from app.engine.assessment import Assessment
-from app.engine.incrementality.multipliers import estimate_multipliers
+from app.engine.incrementality import estimate_multipliers
 from app.engine.observations import Choice, Observations
 from app.records.arrays import Floats
 from app.records.errors import Refusal
@@ -35,8 +35,8 @@ def _assess_money(observations: Observations, choice: Choice) -> Assessment:
     model = fit.model
     budget = choice.budget or float(model.level @ choice.active) or observations.recent_budget
     advice = money.advise(model, replace(choice, budget=budget))
-    p_best = money.chance_of_best(model, choice.active)
-    return Assessment(advice.amounts / budget, p_best, money.as_belief(model), fit.trend, fit.learned)
+    p_best = model.chance_of_best(choice.active)
+    return Assessment(advice.amounts / budget, p_best, model.as_belief(), fit.trend, fit.learned)
 
 
 def allocate(
@@ -113,31 +113,31 @@ def allocate(
     Raises:
         Refusal: A `ValueError` that names the argument at fault.
     """
-    periods, ads = shape = checks.shape_of(trials, active)
-    observations = Observations(
-        trials=checks.table("trials", trials, shape),
-        successes=checks.table("successes", successes, shape),
-        spend=None if spend is None else checks.table("spend", spend, shape),
-        clicks=None if clicks is None else checks.table("clicks", clicks, shape, gaps=True),
+    named = 0 if active is None else checks.numbers("active", active).size
+    tables = {"spend": spend, "clicks": clicks, "orders": orders, "budgets": budgets}
+    observations = checks.results(trials, successes, named, **tables)
+    periods, ads = observations.trials.shape
+    observations = replace(
+        observations,
         is_revenue=revenue,
-        orders=None if orders is None else checks.table("orders", orders, shape, gaps=True),
         ages=None if ages is None else checks.ages(ages, periods),
-        budgets=None if budgets is None else checks.table("budgets", budgets, shape, gaps=True),
-        worth=None if worth is None else checks.vector("worth", worth, ads),
-        lifts=None if lifts is None else checks.vector("lifts", lifts, periods, checks.LIFT_RANGE),
+        worth=None if worth is None else checks.shaped("worth", worth, (ads,)),
+        lifts=None if lifts is None else checks.shaped("lifts", lifts, (periods,)),
         split_test=bool(split_test),
     )
+    for each in observations.period_lifts:
+        checks.check_range("lifts", each, *checks.LIFT_RANGE)
     if spend is None and (value is not None or target is not None):
         raise Refusal("A value or a target needs spend.", "spend")
     if sales is not None or roles is not None:
         observations = _as_caused(observations, sales, roles)
     choice = Choice(
         active=np.ones(ads, bool) if active is None else checks.flags(active, ads),
-        budget=None if budget is None else checks.number("budget", budget),
+        budget=None if budget is None else checks.shaped("budget", budget, (), "one number").item(),
         periods_left=periods_left,
         method=checks.option(Method, method),
         aim=checks.option(Aim, aim),
-        prior=checks.prior(prior),
+        prior=tuple(checks.shaped("prior", prior, (2,), "two numbers: successes and failures").tolist()),
         discount=checks.option(Discount, discount),
         cutoff=cutoff,
         cut_level=cut_level,
@@ -158,7 +158,7 @@ def _as_caused(
     named = [Role.PROSPECTING] * ads if roles is None else [checks.option(Role, each) for each in roles]
     if len(named) != ads:
         raise Refusal(f"roles must have one role for each of the {ads} ads.", "roles")
-    sold = None if sales is None else checks.vector("sales", sales, periods)
+    sold = None if sales is None else checks.shaped("sales", sales, (periods,))
     worth = estimate_multipliers(observations, named, sold).expected
     return replace(observations, worth=worth if observations.worth is None else worth * observations.worth)
 
@@ -178,14 +178,7 @@ def predict(
     This is the model that plans and forecasts use. `next_spend` is periods × ads, and the other arguments
     are as in `allocate`.
     """
-    _, ads = shape = checks.shape_of(trials, None)
-    observations = Observations(
-        trials=checks.table("trials", trials, shape),
-        successes=checks.table("successes", successes, shape),
-        spend=checks.table("spend", spend, shape),
-        clicks=None if clicks is None else checks.table("clicks", clicks, shape, gaps=True),
-        is_revenue=revenue,
-        budgets=None if budgets is None else checks.table("budgets", budgets, shape, gaps=True),
-    )
-    coming = checks.table("next_spend", next_spend, (None, ads))
-    return money.successes_given_spend(money.fit(observations).model, coming).sum(0)
+    observations = checks.results(trials, successes, spend=spend, clicks=clicks, budgets=budgets)
+    ads = observations.trials.shape[1]
+    coming = checks.table("next_spend", next_spend, ads, len(checks.table("next_spend", next_spend, ads)))
+    return money.fit(replace(observations, is_revenue=revenue)).model.successes_given_spend(coming).sum(0)

@@ -13,6 +13,7 @@ from scipy.special import chdtrc, ndtr, ndtri
 
 from app.engine import thompson
 from app.engine.assessment import Assessment
+from app.engine.numerics import ratio
 from app.engine.observations import Choice, Observations
 from app.engine.thompson import Evidence, gather
 from app.records.arrays import Flags, Floats
@@ -27,17 +28,17 @@ class Significance(NamedTuple):
 def chi_squared(successes: Floats, trials: Floats) -> Significance:
     """Pearson's test that all ads have one rate, without Yates's correction."""
     tested = trials > 0
-    pooled = _ratio((successes * tested).sum(-1, keepdims=True), trials.sum(-1, keepdims=True))
+    pooled = ratio((successes * tested).sum(-1, keepdims=True), trials.sum(-1, keepdims=True))
     expected = pooled * trials
-    statistic = _ratio((successes - expected) ** 2, expected * (1 - pooled)).sum(-1)
+    statistic = ratio((successes - expected) ** 2, expected * (1 - pooled)).sum(-1)
     return Significance(statistic, chdtrc(np.maximum(tested.sum(-1) - 1, 1), statistic))
 
 
 def z_score(successes: Floats, trials: Floats, other_successes: Floats, other_trials: Floats) -> Floats:
     """By how many pooled standard errors the first rate is above the other."""
     all_successes, all_trials = successes + other_successes, trials + other_trials
-    variance = _ratio(trials * other_trials * all_successes * (all_trials - all_successes), all_trials)
-    return _ratio(successes * other_trials - other_successes * trials, np.sqrt(np.maximum(variance, 0)))
+    variance = ratio(trials * other_trials * all_successes * (all_trials - all_successes), all_trials)
+    return ratio(successes * other_trials - other_successes * trials, np.sqrt(np.maximum(variance, 0)))
 
 
 def pairwise_z(successes: Floats, trials: Floats) -> Significance:
@@ -47,11 +48,6 @@ def pairwise_z(successes: Floats, trials: Floats) -> Significance:
     return Significance(scores, 2 * ndtr(-np.abs(scores)))
 
 
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    """Zero where there is nothing to divide by: no data is no evidence of a difference."""
-    return top / np.where(bottom > 0, bottom, np.inf)
-
-
 CAUTION = 2.0  # standard errors taken off a rate before it may lead
 
 
@@ -59,8 +55,7 @@ def assess(observations: Observations, choice: Choice) -> Assessment:
     evidence = gather(observations, choice)
     p_best = thompson.shares(evidence)
     shares = p_best if choice.method is Method.THOMPSON else RULES[choice.method](evidence, choice)
-    reference = (choice.budget or observations.recent_budget) / int(choice.active.sum())
-    return Assessment(shares, p_best, thompson.belief(evidence, reference), trend=np.zeros(len(shares)))
+    return Assessment(shares, p_best, thompson.belief(evidence), trend=np.zeros(len(shares)))
 
 
 def evenly(among: Flags) -> Floats:
@@ -99,9 +94,8 @@ def epsilon_greedy(evidence: Evidence, choice: Choice) -> Floats:
     """A fixed part evenly, and the rest to the best rate so far."""
     rivals = thompson.rivals(evidence)
     greedy = evenly(highest(evidence.rates, rivals))
-    return thompson.with_fair_trials(
-        evidence, choice.epsilon * evenly(rivals) + (1 - choice.epsilon) * greedy
-    )
+    shares = choice.epsilon * evenly(rivals) + (1 - choice.epsilon) * greedy
+    return thompson.with_fair_trials(evidence, shares)
 
 
 def survivors(evidence: Evidence, max_p: float) -> Flags:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from app.engine.comparison.fit import TINY, USUAL_NOISE, count
+from app.engine.comparison import TINY, USUAL_NOISE, count
 from app.engine.observations import Observations
 from app.records.arrays import Flags, Floats, Ints
 

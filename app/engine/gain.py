@@ -6,15 +6,14 @@ to be constant, as they are where the budget is counted in trials.
 """
 
 import numpy as np
-from scipy.special import ndtr
 
-from app.engine.comparison.fit import TINY, Fit, count, fit
-from app.engine.comparison.rates import Rates, posterior
+from app.engine.comparison import TINY, Fit, Rates, count, fit_lifts, posterior
+from app.engine.numerics import mixture_quantiles
 from app.engine.observations import Observations
 from app.records.arrays import Flags, Floats
 from app.records.reports import Gain
 
-LEVELS = (0.5, 0.05, 0.95)  # the estimate, and the ends of its range
+LEVELS = np.array([0.5, 0.05, 0.95])  # the estimate, and the ends of its range
 # An ad's result in a period counts half, against its steady rate, at this part of its other share.
 HALF_WEIGHT_SHARE = 0.05
 
@@ -31,11 +30,12 @@ def gain_over(observations: Observations, other: Floats) -> Gain:
     actual = as_shares(observations.exposure)
     if np.allclose(actual, other, rtol=0, atol=1e-12):
         return Gain(0.0, 0.0, 0.0)
-    fitted = fit(count(observations))
+    fitted = fit_lifts(count(observations))
     rates = posterior(fitted)
     means, variances = _at_steady_rates(fitted, rates, actual, other)
     shift, shift_variance = _departure(fitted, np.exp(rates.mean), actual, other)
-    levels = _quantiles(rates.probabilities, means + shift, np.sqrt(variances + shift_variance) + 1e-12)
+    sds = np.sqrt(variances + shift_variance) + 1e-12
+    levels = mixture_quantiles(LEVELS, rates.probabilities, (means + shift)[:, None], sds[:, None])
     return Gain(*(levels * fitted.counts.size.item()).tolist())
 
 
@@ -59,7 +59,7 @@ def _at_steady_rates(fitted: Fit, rates: Rates, actual: Floats, other: Floats) -
     successes = fitted.counts.successes.sum(1)
     per_lift = successes / actual_lift
     slopes = lifts * ((per_lift * (1 - gained)) @ actual - per_lift @ other)
-    from_rates = (rates.axes.along(slopes) ** 2 * rates.variances).sum(1)
+    from_rates = (rates.along_axes(slopes) ** 2 * rates.variances).sum(1)
     return gained @ successes, from_rates + gained**2 @ (fitted.expected / fitted.precision_weights).sum(1)
 
 
@@ -74,12 +74,5 @@ def _departure(fitted: Fit, lifts: Floats, actual: Floats, other: Floats) -> tup
     expected = expected_shares * successes.sum(1, keepdims=True)
     weights = (actual - other) / (actual + HALF_WEIGHT_SHARE * other + TINY)
     weights -= (weights * expected_shares).sum(1, keepdims=True)
-    return float((weights * (successes - expected)).sum()), float(
-        (weights**2 * expected / fitted.precision_weights).sum()
-    )
-
-
-def _quantiles(probabilities: Floats, means: Floats, sds: Floats) -> Floats:
-    """The quantiles at LEVELS of a mixture of normals."""
-    points = np.sort((means[:, None] + sds[:, None] * np.linspace(-3, 3, 25)).ravel())
-    return np.interp(LEVELS, ndtr((points[:, None] - means) / sds) @ probabilities, points)
+    variance = (weights**2 * expected / fitted.precision_weights).sum()
+    return float((weights * (successes - expected)).sum()), float(variance)

@@ -1,4 +1,4 @@
-"""What the engine is told: a campaign's results, when its periods lie, and the choice to be made."""
+"""What the engine is told: a campaign's results, and the choice to be made."""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -77,9 +77,25 @@ class Observations:
         return self.trials if self.spend is None else self.spend
 
     @property
+    def period_ages(self) -> Floats:
+        return np.arange(len(self.trials), dtype=float)[::-1] if self.ages is None else self.ages
+
+    @property
+    def period_lengths(self) -> Floats:
+        return np.ones(len(self.trials)) if self.lengths is None else self.lengths
+
+    @property
+    def period_lifts(self) -> Floats:
+        return np.ones(len(self.trials)) if self.lifts is None else self.lifts
+
+    def marked(self, mark: Mark) -> Flags:
+        """Periods × ads: the results that have this mark."""
+        return np.zeros(self.trials.shape, bool) if self.marks is None else self.marks == mark
+
+    @property
     def recent_budget(self) -> float:
         """What the latest period with any exposure used, per planned period. One if there is none."""
-        used = self.exposure.sum(1) / (1 if self.lengths is None else self.lengths)
+        used = self.exposure.sum(1) / self.period_lengths
         return float(used[used > 0][-1]) if used.any() else 1.0
 
 
@@ -106,22 +122,3 @@ class Choice:
     edit_every: float = 1.0  # periods until the amounts will next be changed
     lowest: Floats | None = None  # ads: the least amount for each. None: zero
     highest: Floats | None = None  # ads: the greatest. None: no bound
-
-
-@dataclass(frozen=True, eq=False)
-class Timeline:
-    """One value per period, counted in planned periods."""
-
-    ages: Floats
-    reported_ages: Floats
-    lengths: Floats
-    waits: Floats  # from its middle to the middle of the next one, or of the planned one
-
-
-def timeline_of(observations: Observations) -> Timeline:
-    periods = len(observations.successes)
-    ages = np.arange(periods, dtype=float)[::-1] if observations.ages is None else observations.ages
-    reported_ages = ages if observations.reported_ages is None else observations.reported_ages
-    lengths = np.ones(periods) if observations.lengths is None else observations.lengths
-    middles = np.append(-ages - lengths / 2, 0.5)
-    return Timeline(ages, reported_ages, lengths, np.maximum(np.diff(middles), 0))

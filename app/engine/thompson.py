@@ -56,9 +56,7 @@ def gather(observations: Observations, choice: Choice) -> Evidence:
 
     The results may have axes for separate campaigns between those for periods and for ads.
     """
-    periods = len(observations.successes)
-    ages = np.arange(periods, dtype=np.float64)[::-1] if observations.ages is None else observations.ages
-    weights = discount_weights(ages, choice.discount, choice.cutoff, choice.cut_level)
+    weights = discount_weights(observations.period_ages, choice.discount, choice.cutoff, choice.cut_level)
     size = revenue_size(observations) if observations.is_revenue else 1.0
     exposure = np.einsum("p,p...", weights, observations.exposure)
     successes = np.einsum("p,p...", weights / size, observations.successes) * (exposure > 0)
@@ -127,7 +125,7 @@ class Curves(NamedTuple):
 
 
 def shares(evidence: Evidence) -> Floats:
-    """Chances of being best. Under a flat prior an ad without results would take nearly everything."""
+    """Chances of being best. Ads without results are left out: on a flat prior they would take it all."""
     return with_fair_trials(evidence, beta_chance_of_best(evidence.alpha, evidence.beta, rivals(evidence)))
 
 
@@ -144,7 +142,7 @@ def with_fair_trials(evidence: Evidence, shares_of_rivals: Floats) -> Floats:
     return trial_shares + rest * shares_of_rivals
 
 
-def belief(evidence: Evidence, reference: float) -> Belief:
+def belief(evidence: Evidence) -> Belief:
     """The log-normal with each Beta's mean and variance. Ads without results are like the rest."""
     alpha, beta, known = evidence.alpha, evidence.beta, evidence.trials > 0
     mean = alpha / (alpha + beta)
@@ -152,13 +150,8 @@ def belief(evidence: Evidence, reference: float) -> Belief:
     if known.any():
         mean = np.where(known, mean, alpha[known].sum() / (alpha + beta)[known].sum())
         variance = np.where(known, variance, UNTESTED_LOG_SD**2)
-    return Belief(
-        log_rate=np.log(mean * evidence.unit) - variance / 2,
-        log_rate_sd=np.sqrt(variance),
-        reference=reference,
-        elasticity=np.ones(len(mean)),
-        success_size=evidence.success_size,
-    )
+    log_rate = np.log(mean * evidence.unit) - variance / 2
+    return Belief(log_rate, np.sqrt(variance), success_size=evidence.success_size)
 
 
 def curves(observations: Observations, choice: Choice) -> Curves:

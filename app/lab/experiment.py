@@ -17,8 +17,8 @@ from scipy.special import ndtri
 
 from app.engine import classic
 from app.engine.classic import highest, z_score
-from app.engine.comparison.sequential_test import sequential_test
 from app.engine.observations import Observations
+from app.engine.verdict import sequential_test
 from app.lab.scenario import Scenario
 from app.lab.strategies import Strategy, Variant, variants_of
 from app.lab.world import Ledger, Situation, World, draw_rates, draw_world

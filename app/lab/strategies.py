@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from app import engine
-from app.engine import classic, limits, thompson
+from app.engine import classic, thompson
 from app.engine.assessment import Assessment
+from app.engine.limits import constrain, merit
+from app.engine.limits.nesting import Constraint, Limits, Target
 from app.engine.thompson import gather
 from app.lab.scenario import (
     BY_VISITOR,
@@ -35,6 +37,7 @@ from app.records.results import METRICS, History, Metric, Period, Results
 from app.records.settings import Aim, Discount, Method, Settings
 
 FIRST_DAY = date(2024, 1, 1).toordinal()
+FINE_UNITS = 10**9  # into which a budget is cut, since limits are kept in whole units
 
 
 @dataclass(frozen=True)
@@ -117,18 +120,14 @@ def _assessments(settings: dict[str, Any], situation: Situation) -> list[Assessm
 
 def _within_limits(settings: dict[str, Any], situation: Situation) -> Floats:
     scenario, shares = situation.scenario, np.zeros(situation.active.shape)
-    least = np.broadcast_to(scenario.min_share or 0.0, scenario.ad_count)
-    most = np.broadcast_to(scenario.max_share or 1.0, scenario.ad_count)
+    least = FINE_UNITS * np.broadcast_to(scenario.min_share or 0.0, scenario.ad_count)
+    most = FINE_UNITS * np.broadcast_to(scenario.max_share or 1.0, scenario.ad_count)
     for run, assessment in enumerate(_assessments(settings, situation)):
-        active = situation.active[run]
-        shares[run, active] = limits.limited_shares(
-            assessment.shares[active],
-            limits.merit(assessment.belief)[active],
-            last=None if situation.last is None else situation.last[run, active],
-            max_change=scenario.max_change or None,
-            min_share=least[active],
-            max_share=most[active],
-        )
+        ads = np.flatnonzero(situation.active[run])
+        bounds = tuple(Constraint("share", (at,), least[ad], most[ad]) for at, ad in enumerate(ads))
+        now = None if situation.last is None else FINE_UNITS * situation.last[run, ads]
+        target = Target(assessment.shares[ads], merit(assessment.belief)[ads], FINE_UNITS)
+        shares[run, ads] = constrain(target, Limits(bounds, now, scenario.max_change or None)).shares
     return shares
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from app.engine import assess
-from app.engine.forecast import rates
 from app.engine.observations import Choice, Observations
 
 
@@ -47,7 +46,7 @@ def assessed(observations, **choice):
 
 
 def rates_of(assessment):
-    return rates(assessment.belief, np.zeros(len(assessment.shares))).estimate
+    return assessment.belief.rates(np.zeros(len(assessment.shares))).estimate
 
 
 def _tables(periods, *values):

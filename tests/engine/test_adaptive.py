@@ -9,7 +9,6 @@ from hypothesis.extra.numpy import arrays
 from app.engine import allocate
 from app.engine.adaptive import rate_paths
 from app.engine.assessment import Learned
-from app.engine.forecast import forecast
 from app.engine.observations import Observations
 from tests.engine.simulated import assessed, clicked, rates_of, shop
 
@@ -228,4 +227,4 @@ def test_any_results_give_a_sound_split(seen, budget, periods_left):
     for shares in (result.shares, result.p_best):
         assert shares.min() >= 0
         assert shares.sum() == pytest.approx(1)
-    assert np.isfinite(forecast(result.belief, result.shares).high).all()
+    assert np.isfinite(result.belief.forecast(result.shares).rows.high).all()

@@ -6,7 +6,6 @@ from scipy import stats
 
 from app.engine import allocate, assess
 from app.engine.classic import chi_squared, pairwise_z
-from app.engine.forecast import expected
 from app.engine.observations import Choice, Observations
 from app.engine.thompson import curves
 from app.records.settings import Method
@@ -72,14 +71,14 @@ def test_the_hybrid_is_the_bandit_among_the_ads_that_are_not_ruled_out():
 def test_every_method_reports_the_bandits_beliefs(method):
     assessment = assess(Observations(TRIALS, SUCCESSES), Choice(ALL, method=method))
     assert assessment.p_best == pytest.approx(allocate(TRIALS, SUCCESSES, method="thompson"))
-    assert expected(assessment.belief, np.ones(3)) == pytest.approx([11 / 1002, 61 / 3002, 72 / 4004])
+    assert assessment.belief.expected(np.ones(3)) == pytest.approx([11 / 1002, 61 / 3002, 72 / 4004])
 
 
 def test_beliefs_about_revenue_are_in_revenue_per_spend():
     orders = np.array([[400.0, 900]])
     observations = Observations(0 * orders, 50 * orders, np.full((1, 2), 1e4), is_revenue=True, orders=orders)
     belief = assess(observations, Choice(ALL[:2], method=Method.THOMPSON)).belief
-    assert expected(belief, np.ones(2)) == pytest.approx([2, 4.5], rel=0.01)
+    assert belief.expected(np.ones(2)) == pytest.approx([2, 4.5], rel=0.01)
 
 
 def test_curves_are_beta_densities_and_flat_for_an_ad_without_results():

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from app.engine.assessment import Belief
-from app.engine.forecast import expected, forecast, rates, total_forecast
 
 BELIEF = Belief(np.log([0.02, 0.05]), np.array([0.1, 0.2]), 100.0, np.array([1, 0.7]), 0.1, 0.15)
 DRAWS = 100_000
@@ -22,8 +21,8 @@ def drawn(amounts):
 @pytest.mark.parametrize("amount", [30, 1000, 1e9])
 def test_ranges_hold_four_draws_in_five(amount):
     amounts = np.full(2, amount)
-    each = drawn(amounts)
-    for ranges, draws in ((forecast(BELIEF, amounts), each), (total_forecast(BELIEF, amounts), each.sum(1))):
+    said, each = BELIEF.forecast(amounts), drawn(amounts)
+    for ranges, draws in ((said.rows, each), (said.total, each.sum(1))):
         assert ranges.estimate == pytest.approx(draws.mean(0), rel=0.01)
         assert np.array([ranges.low, ranges.high]) == pytest.approx(
             np.quantile(draws, [0.1, 0.9], 0), rel=0.03, abs=1
@@ -31,17 +30,18 @@ def test_ranges_hold_four_draws_in_five(amount):
 
 
 def test_nothing_is_forecast_of_no_budget():
-    for ranges in (forecast(BELIEF, np.zeros(2)), total_forecast(BELIEF, np.zeros(2))):
+    said = BELIEF.forecast(np.zeros(2))
+    for ranges in (said.rows, said.total):
         assert not np.any([ranges.estimate, ranges.low, ranges.high])
 
 
 def test_revenue_is_forecast_in_lumps():
     revenue = replace(BELIEF, log_rate=BELIEF.log_rate + np.log(50), success_size=50.0)
     amounts = np.array([500.0, 500])
-    assert forecast(revenue, amounts).high == pytest.approx(50 * forecast(BELIEF, amounts).high)
+    assert revenue.forecast(amounts).rows.high == pytest.approx(50 * BELIEF.forecast(amounts).rows.high)
 
 
 def test_the_rate_falls_as_a_saturating_ad_gets_more():
-    assert rates(BELIEF, np.array([200.0, 200])).estimate == pytest.approx(
-        expected(BELIEF, np.full(2, 100.0)) / 100 * [1, 2**-0.3]
+    assert BELIEF.rates(np.array([200.0, 200])).estimate == pytest.approx(
+        BELIEF.expected(np.full(2, 100.0)) / 100 * [1, 2**-0.3]
     )

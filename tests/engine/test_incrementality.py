@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 
 from app.engine import allocate
-from app.engine.incrementality.holdouts import expected_margin, holdout_effect, schedule
-from app.engine.incrementality.multipliers import Measurement, estimate_multipliers
+from app.engine.incrementality import (
+    Measurement,
+    estimate_multipliers,
+    expected_margin,
+    holdout_effect,
+    schedule,
+)
 from app.engine.observations import Observations
 from app.records.outcomes import Role
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.engine.assessment import Belief
-from app.engine.limits import constrain, limited_shares, merit, solving
+from app.engine.limits import constrain, merit
 from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_AMOUNT, SMALLEST_CHANGE, Constraint, Limits, Target
 
 
@@ -85,7 +85,7 @@ def test_with_diminishing_returns_the_last_unit_is_worth_the_same_everywhere():
     rates, elasticity = np.array([3.0, 1.2, 1.0]), 0.7
     belief = Belief(np.log(rates), np.zeros(3), 1.0, np.full(3, elasticity))
     best = rates ** (1 / (1 - elasticity))
-    shares = limited_shares(best / best.sum(), merit(belief), max_share=np.array([0.4, 1, 1]))
+    shares = placed(best / best.sum(), Constraint("max", (0,), high=40), merits=merit(belief)).shares
     marginal = rates * shares ** (elasticity - 1)
     assert shares[0] == pytest.approx(0.4)
     assert marginal[1] == pytest.approx(marginal[2], rel=1e-6)
@@ -137,7 +137,7 @@ def test_a_conflict_of_crossing_limits_is_named_too():
 
 
 def test_a_search_that_runs_out_of_time_invents_no_conflict(monkeypatch):
-    monkeypatch.setattr(solving, "MOST_SECONDS", 0)
+    monkeypatch.setattr("app.engine.limits.MOST_SECONDS", 0)
     crossing = Constraint("left", (0, 1), high=50), Constraint("right", (1, 2), high=50)
     allocation = placed([0.1, 0.8, 0.1, 0], *crossing)
     assert allocation.conflicts == () and allocation.amounts.sum() == 100

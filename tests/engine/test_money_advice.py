@@ -155,7 +155,7 @@ def test_the_best_split_levels_the_marginal_returns():
     model = money.fit(account([0.12, 0.1, 0.11])).model
     splits = money.best_split(model, np.ones(3, bool), np.array([150.0, 600]))
     assert splits.sum(1) == pytest.approx([150, 600])
-    returns = money.marginal_returns(model, splits)
+    returns = model.marginal_returns(splits)
     assert returns.max(1) == pytest.approx(returns.min(1), rel=0.08)
 
 
@@ -270,7 +270,7 @@ def test_unspent_budget_is_not_handed_to_a_poor_row():
 def test_the_advised_amounts_gain_over_the_present_ones_beyond_doubt():
     seen = account([0.16, 0.1, 0.1, 0.04])
     model = money.fit(seen).model
-    gain, sd = money.difference(model, advised(seen).amounts, model.level)
+    gain, sd = model.difference(advised(seen).amounts, model.level)
     assert gain > 1.3 * sd > 0
 
 
@@ -299,8 +299,8 @@ def test_a_row_that_runs_on_weekdays_alone_keeps_its_budget_on_monday():
     seen.spend[np.arange(28) % 7 >= 5, 1] = seen.successes[np.arange(28) % 7 >= 5, 1] = 0
     assert advised(seen).amounts == pytest.approx([100, 100])
     monday, saturday = (money.fit(seen.during(slice(days))).model for days in (28, 26))
-    assert money.forecast(monday, monday.level).spend[1] > 90
-    assert money.forecast(saturday, saturday.level).spend[1] == 0
+    assert monday.forecast(monday.level).spend[1] > 90
+    assert saturday.forecast(saturday.level).spend[1] == 0
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -24,7 +24,7 @@ def late(seen):
 
 def rates_of(seen):
     model = money.fit(seen).model
-    return money.rates(model, model.anchor).estimate
+    return model.rates(model.anchor).estimate
 
 
 def miscounted(seen, cells, factor):
@@ -90,7 +90,7 @@ def test_larger_orders_count(told):
 def test_each_row_has_its_own_curve():
     elasticity = np.array([0.5, 0.75, 0.95])
     fit = money.fit(shop([1, 1, 1], 0.1, spend=varied_spend(3, 120), elasticity=elasticity))
-    assert fit.model.elasticity == pytest.approx(elasticity, abs=0.12)
+    assert fit.model.elasticity(fit.model.anchor) == pytest.approx(elasticity, abs=0.12)
     assert fit.learned.doubling_gain == pytest.approx(0.6, abs=0.12)
 
 
@@ -98,7 +98,7 @@ def test_each_row_has_its_own_curve():
 def test_changes_of_budget_show_a_curve_in_the_conversions_alone(elasticity):
     seen = shop([1.2, 1, 1], 0.5, spend=varied_spend(3, 56), elasticity=elasticity)
     model = money.fit(replace(seen, trials=0 * seen.trials, clicks=None, budgets=seen.spend)).model
-    assert model.elasticity == pytest.approx([elasticity] * 3, abs=0.08)
+    assert model.elasticity(model.anchor) == pytest.approx([elasticity] * 3, abs=0.08)
 
 
 def test_a_sudden_fall_is_mostly_followed_within_two_weeks_and_called_a_trend():
@@ -157,22 +157,22 @@ def test_a_day_that_was_merely_unfinished_is_no_delay():
 def test_a_row_that_leaves_budget_unspent_is_held_at_its_ceiling():
     model = money.fit(account([0.1] * 3, demand=[60, 1000, 1000])).model
     assert model.held.tolist() == [True, False, False]
-    assert model.ceiling[0] == pytest.approx(60, rel=0.12)
-    assert money.expected(model, model.level).spend == pytest.approx([60, 100, 100], rel=0.12)
+    assert model.expected(2 * model.level).spend[0] == pytest.approx(60, rel=0.12)
+    assert model.expected(model.level).spend == pytest.approx([60, 100, 100], rel=0.12)
 
 
 def test_quiet_weekends_are_no_ceiling_on_weekdays():
     demand = np.where(np.arange(28)[:, None] % 7 >= 5, 30.0, 1000) * np.ones(3)
     model = money.fit(account([0.1] * 3, demand=demand)).model
     assert not model.held.any()
-    assert money.expected(model, model.level).spend == pytest.approx([80] * 3, rel=0.1)
+    assert model.expected(model.level).spend == pytest.approx([80] * 3, rel=0.1)
 
 
 def test_each_row_has_its_own_ceiling_at_the_weekend():
     demand = np.where(np.arange(26)[:, None] % 7 >= 5, [20.0, 20, 1000], 1000)
     model = money.fit(account([0.1] * 3, demand=demand, periods=26)).model
-    assert money.forecast(model, model.level).spend == pytest.approx([20, 20, 100], rel=0.15)
-    first, _, third = money.marginal_returns(model, model.level) / model.slope(model.level)
+    assert model.forecast(model.level).spend == pytest.approx([20, 20, 100], rel=0.15)
+    first, _, third = model.marginal_returns(model.level) / model.slope(model.level)
     assert first < 0.85 * third
 
 
@@ -186,7 +186,7 @@ def test_a_change_in_demand_is_noticed_within_days(before, after, is_held):
 def test_lost_impression_share_shows_demand_without_budgets():
     seen = replace(account([0.1] * 3), budgets=None, lost_share=np.tile([0, 0.25, 0.6], (28, 1)))
     model = money.fit(seen).model
-    assert money.expected(model, np.full(3, 160.0)).spend == pytest.approx([100, 133, 155], rel=0.1)
+    assert model.expected(np.full(3, 160.0)).spend == pytest.approx([100, 133, 155], rel=0.1)
 
 
 def test_the_level_is_the_budget_or_else_a_weeks_spend_on_the_days_that_ran():
@@ -247,7 +247,7 @@ def test_the_users_marks_overrule_the_guard():
 
 def test_a_forecast_far_beyond_what_was_seen_is_wider():
     model = money.fit(account([0.5] * 4)).model
-    near, far = (money.forecast(model, model.level * times).total for times in (1, 20))
+    near, far = (model.forecast(model.level * times).total for times in (1, 20))
     assert far.high / far.low > 2 * near.high / near.low
     assert far.low >= near.low
     assert far.estimate < 15 * near.estimate
@@ -257,9 +257,7 @@ def test_a_weeks_ranges_hold_about_four_times_in_five():
     held = []
     for seed in range(12):
         seen = account(np.geomspace(0.02, 0.3, 10), periods=49, seed=seed)
-        week = money.forecast(
-            money.fit(seen.during(slice(42))).model, seen.spend[42:].mean(0), 7, spent=True
-        ).rows
+        week = money.fit(seen.during(slice(42))).model.forecast(seen.spend[42:].mean(0), 7, spent=True).rows
         counted = seen.successes[42:].sum(0)
         held.append((week.low <= counted) & (counted <= week.high))
     assert 0.75 < np.mean(held) < 0.95
@@ -268,13 +266,11 @@ def test_a_weeks_ranges_hold_about_four_times_in_five():
 def test_the_difference_between_two_splits_has_a_range():
     model = money.fit(account([0.12, 0.06])).model
     same, better = model.level, np.array([130.0, 70])
-    mean, sd = money.difference(model, better, same)
-    assert mean == pytest.approx(
-        money.expected(model, better).total.estimate - money.expected(model, same).total.estimate
-    )
+    mean, sd = model.difference(better, same)
+    assert mean == pytest.approx(model.expected(better).total.estimate - model.expected(same).total.estimate)
     assert 0 < sd < mean * 2
-    assert money.difference(model, np.tile(better, (7, 1)), same) == pytest.approx((7 * mean, 7 * sd))
-    assert money.difference(model, same, same) == (0, 0)
+    assert model.difference(np.tile(better, (7, 1)), same) == pytest.approx((7 * mean, 7 * sd))
+    assert model.difference(same, same) == (0, 0)
 
 
 def on_sale(days, announced):
@@ -289,14 +285,14 @@ def on_sale(days, announced):
 
 def test_forecasts_and_ceilings_follow_an_announced_sale_and_return_afterwards():
     model = money.fit(on_sale(slice(35, 40), announced=True)).model
-    usual, sale = money.expected(model, np.full(4, 100.0)), money.expected(model.lifted(3), np.full(4, 300.0))
+    usual, sale = model.expected(np.full(4, 100.0)), model.lifted(3).expected(np.full(4, 300.0))
     assert [usual.spend[0], sale.spend[0]] == pytest.approx([60, 180], rel=0.12)
     assert [usual.total.estimate, sale.total.estimate] == pytest.approx([36, 36 * 4.5], rel=0.12)
 
 
 def test_a_sale_that_nobody_announced_lifts_ceilings_and_rates_in_two_days():
     fit = money.fit(on_sale(slice(38, 40), announced=False))
-    sale = money.expected(fit.model, np.full(4, 300.0))
+    sale = fit.model.expected(np.full(4, 300.0))
     assert not fit.set_aside.any()
     assert sale.spend[0] == pytest.approx(180, rel=0.1)
     assert sale.total.estimate > 1.1 * 36 * 3

@@ -6,11 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from app.engine.comparison import rates
-from app.engine.comparison.sequential_test import sequential_test
+from app.engine import comparison
 from app.engine.gain import estimate_gain
 from app.engine.observations import Observations
-from app.engine.verdict import can_judge, judge, seek
+from app.engine.verdict import can_judge, judge, seek, sequential_test
 from benchmarks.verdict_runs import RATE, World, bandit, even, play
 
 
@@ -120,10 +119,10 @@ def test_the_daily_noise_is_measured_however_the_budget_is_split(noise, shares):
 def test_the_stakes_match_random_draws_from_the_same_beliefs():
     results = campaign(World((0.02, 0.022, 0.018, 0.023), 1500, days=6))
     found = judged(results, margin=0.1)
-    belief, rng = rates.posterior(found.test.fitted), np.random.default_rng(0)
+    belief, rng = comparison.posterior(found.test.fitted), np.random.default_rng(0)
     spread = rng.choice(len(belief.probabilities), 100_000, p=belief.probabilities)
     errors = rng.normal(size=(len(spread), 4)) * np.sqrt(belief.variances[spread])
-    draws = np.exp(belief.means[spread] + belief.axes.back(errors))
+    draws = np.exp(belief.means[spread] + errors @ belief.rotation.T)
     of_best = draws / draws.max(1, keepdims=True)
     assert found.risk.p_best == pytest.approx((of_best == 1).mean(0), abs=0.01)
     assert found.risk.p_close == pytest.approx((of_best >= 0.9).mean(0), abs=0.01)
@@ -135,7 +134,7 @@ def test_the_stakes_match_random_draws_from_the_same_beliefs():
 def test_leaving_small_ads_untied_hardly_changes_the_estimates(monkeypatch):
     results = campaign(World((RATE,) * 40, 500, spread=0.3, days=20))
     exact = judged(results).estimates
-    monkeypatch.setattr(rates, "MOST_CORRELATED_ADS", 20)
+    monkeypatch.setattr(comparison, "MOST_CORRELATED_ADS", 20)
     rough = judged(results).estimates
     assert rough.estimate == pytest.approx(exact.estimate, rel=0.03)
     assert rough.high == pytest.approx(exact.high, rel=0.03)

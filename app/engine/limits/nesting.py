@@ -7,8 +7,6 @@ grows in proportion from nothing to the ad's target, so a minimum is paid for by
 merit, so what a maximum frees goes to the next best. The split is the demand that just uses up the budget.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import inf
@@ -52,17 +50,14 @@ class Limits:
     waited: Floats | None = None  # ads: the periods since each last ran, for taking turns
 
 
+@dataclass(eq=False)
 class Infeasible(Exception):
     """Limits that cannot all hold. Without `minimums`, the budget is more than `room`."""
 
-    def __init__(
-        self, minimums: set[str], maximums: set[str], room: int = 0, *, is_certain: bool = True
-    ) -> None:
-        super().__init__(sorted(minimums | maximums))
-        self.minimums = minimums
-        self.maximums = maximums
-        self.room = room
-        self.is_certain = is_certain  # False if the search for a split ran out of time
+    minimums: set[str]
+    maximums: set[str]
+    room: int = 0
+    is_certain: bool = True  # False if the search for a split ran out of time
 
     @property
     def names(self) -> set[str]:
@@ -139,55 +134,40 @@ class Nest:
         return {name for each in inner for name in self._causes(reach, depth + 1, each, side)}
 
 
-def nest(constraints: Iterable[Constraint], ads: int, total: int) -> Nest:
-    by_set: dict[tuple[int, ...], list[Constraint]] = defaultdict(list)
-    for constraint in constraints:
-        by_set[constraint.ads].append(constraint)
-    depths = _depths([members for members in by_set if len(members) > 1], ads)
-    sets: list[list[tuple[int, ...]]] = [[] for _ in range(max(depths.values(), default=-1) + 2)]
-    crossing = []
-    for members, same in by_set.items():
-        if len(members) == 1 or members in depths:
-            sets[depths.get(members, -1)].append(members)
-        else:
-            crossing += same
+def nest(constraints: tuple[Constraint, ...], ads: int, total: int) -> Nest:
+    """Put each set in the layer below the larger sets that hold it, unless it crosses one."""
+    holder: list[tuple[int, ...]] = [()] * ads
+    depths: dict[tuple[int, ...], int] = {}
+    for members in sorted({each.ads for each in constraints}, key=lambda members: (-len(members), members)):
+        outer = holder[members[0]]
+        if len(members) > 1 and all(holder[ad] is outer for ad in members):
+            depths[members] = depths.get(outer, -1) + 1
+            for ad in members:
+                holder[ad] = members
     whole = Layer(np.zeros(ads, np.int64), np.zeros((2, ads)), {})
     whole.bounds[:, 0] = total
     layers = [
-        _layer([constraint for members in layer for constraint in by_set[members]], ads) for layer in sets
+        _layer([each for each in constraints if depths.get(each.ads) == depth], ads)
+        for depth in sorted(set(depths.values()))
     ]
-    return Nest((whole, *layers), tuple(crossing))
+    single = _layer([each for each in constraints if len(each.ads) == 1], ads)
+    crossing = tuple(each for each in constraints if len(each.ads) > 1 and each.ads not in depths)
+    return Nest((whole, *layers, single), crossing)
 
 
 def whole_amounts(exact: Floats, within: Nest) -> Ints:
     """Round each set to its nearest whole amounts, from the outside in, so that every bound still holds."""
     totals = within.layers[0].bounds[LOW]
     for outer, layer in pairwise(within.layers):
-        totals = _largest_remainders(layer.sums(exact), outer, totals)
+        sums = layer.sums(exact)
+        floors = np.floor(sums)
+        spare = totals - outer.sums(floors)
+        # The largest remainders are rounded up. Those that differ only by floating-point dust are ties.
+        order = np.lexsort((-(sums - floors).round(6), outer.first))
+        parents = outer.first[order]
+        floors[order] += np.arange(len(order)) - np.searchsorted(parents, parents) < spare[parents]
+        totals = floors
     return totals.astype(np.int64)
-
-
-def _largest_remainders(exact: Floats, outer: Layer, totals: Floats) -> Floats:
-    floors = np.floor(exact)
-    spare = totals - outer.sums(floors)
-    # Remainders that differ only by floating-point dust are ties.
-    order = np.lexsort((-(exact - floors).round(6), outer.first))
-    parents = outer.first[order]
-    floors[order] += np.arange(len(order)) - np.searchsorted(parents, parents) < spare[parents]
-    return floors
-
-
-def _depths(sets: list[tuple[int, ...]], ads: int) -> dict[tuple[int, ...], int]:
-    """How many larger sets hold each set. One that crosses a larger set is left out."""
-    holder: list[tuple[int, ...]] = [()] * ads
-    depths: dict[tuple[int, ...], int] = {}
-    for members in sorted(sets, key=lambda members: (-len(members), members)):
-        outer = holder[members[0]]
-        if all(holder[ad] is outer for ad in members):
-            depths[members] = depths.get(outer, -1) + 1
-            for ad in members:
-                holder[ad] = members
-    return depths
 
 
 def _layer(constraints: list[Constraint], ads: int) -> Layer:

@@ -8,47 +8,62 @@ do. Each gives a normal likelihood for the saturation. That and the rate then ge
 under a prior that is learned from the account's other rows. `docs/adaptive.md` has the whole model.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, softmax
 
-from app.engine.money.constants import EVENT_GAIN, LONG_DAYS, MEDIUM_DAYS, Constants
-from app.engine.money.delivery import Delivery
-from app.engine.money.panel import (
-    TINY,
-    Panel,
-    leading,
-    mean_of_rows,
-    normalised,
-    ratio,
-    sum_of_rows,
-    weighted_sum,
-)
+from app.engine import constants
+from app.engine.constants import Constants
+from app.engine.money.panel import TINY, Panel
 from app.engine.money.regression import Drift, Slope, Steady, fit_drift, fit_slope, fit_steady, fit_swings
+from app.engine.numerics import mean_of_rows, ratio, sum_of_rows, weighted_sum
 from app.records.arrays import Floats
 
-SATURATIONS = np.linspace(0, 1, 9)
-ACCOUNT_SCORES = np.arange(-3.0, 4)  # an account's mean saturation, in standard deviations from the prior's
+SATURATIONS = np.linspace(0, 1, 9)[:, None]  # the grid
+# An account's mean saturation, in standard deviations from the prior's.
+ACCOUNT_SCORES = np.arange(-3.0, 4)[:, None, None]
 
 
-class Curves(NamedTuple):
-    """Arrays are rows, or one value for the account. Variances are on the log scale."""
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """Arrays are rows. Amounts are per planned period, and variances are on the log scale."""
 
     anchor: Floats  # the row's recent spend, or else its usual one
-    successes: Floats  # expected there, in a planned period
+    successes: Floats  # expected there
     variance: Floats  # of that, leaving out what all rows share
     knee: Floats
     saturation: Floats
     saturation_variance: Floats
     centre: Floats  # the x, from the anchor, at which the curve is best known
-    demand_part: Floats  # of a move in spend that no budget explains
-    noise: Floats  # of one row in one period, beyond counting noise
     move: Floats  # the log of the row's rate over its long-run rate, leaving out what all rows share
-    shared_variance: Floats
-    swing: Floats  # the variance of a row's own change from one week to the next
-    shared_swing: Floats
-    event_gain: Floats  # the power with which an event's lift raises the rate
+    demand_part: float  # of a move in spend that no budget explains
+    noise: float  # of one row in one period, beyond counting noise
+    shared_variance: float
+    swing: float  # the variance of a row's own change from one week to the next
+    shared_swing: float
+    event_gain: float  # the power with which an event's lift raises the rate
+
+    def position(self, spend: Floats) -> Floats:
+        """The x of the curve, from the anchor."""
+        return np.log((spend + self.knee) / (self.anchor + self.knee))
+
+    def rate(self, spend: Floats) -> Floats:
+        """The successes per unit that are expected at this spend."""
+        return self.successes / self.anchor * np.exp(-self.saturation * self.position(spend))
+
+    def elasticity(self, spend: Floats) -> Floats:
+        """The percent more successes for one percent more spend."""
+        return 1 - self.saturation * spend / (spend + self.knee)
+
+    def slope(self, spend: Floats) -> Floats:
+        """The successes that one more unit of spend is expected to bring."""
+        return self.rate(spend) * self.elasticity(spend)
+
+    def successes_given_spend(self, spend: Floats) -> Floats:
+        """What spend is expected to bring if it was observed, not set. A part of its move is then demand."""
+        return spend * self.rate(spend / (spend / self.anchor + TINY) ** self.demand_part)
 
 
 class Traffic(NamedTuple):
@@ -58,7 +73,7 @@ class Traffic(NamedTuple):
     paid: Floats  # zero where they are not known
     part: float  # of the row's saturation, which shows in them
     slope: Slope
-    noise: Floats
+    noise: float
 
     def at(self, saturation: Floats, panel: Panel, x: Floats, c: Constants) -> Steady:
         """Fit them at their own saturation, which is shrunk towards their part of the row's."""
@@ -68,28 +83,30 @@ class Traffic(NamedTuple):
         return fit_steady(panel, self.seen, self.paid * np.exp(-own.clip(-1, 1) * x), c.traffic_noise, c)
 
 
-def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
+def estimate_curves(
+    panel: Panel, recent: Floats, intended: Floats, experiment: float, c: Constants
+) -> Curves:
+    """`recent` is each row's recent spend. The next two are as `estimate_delivery` gives them."""
     weights = (panel.memory(c.usual_days) + TINY) * panel.ran
     usual = ratio(weighted_sum(weights, panel.spend), weights.sum(0))
     usual = np.where(usual > 0, usual, mean_of_rows(usual, usual > 0) + TINY)
-    knee, grid = c.knee * usual, leading(SATURATIONS, usual)
+    knee = c.knee * usual
 
     def position(spend: Floats) -> Floats:
         return np.log((spend + knee) / (usual + knee))
 
     # Spend that no budget explains is partly demand, which lifts the curve instead of moving along it.
-    intended = position(delivery.intended)
-    instrument = intended + delivery.experiment * (position(panel.spend) - intended)
-    demand_part = c.demand_part * (1 - delivery.experiment)
-    explained = np.where(panel.budgets > 0, delivery.intended, usual)
+    instrument = (1 - experiment) * position(intended) + experiment * position(panel.spend)
+    demand_part = c.demand_part * (1 - experiment)
+    explained = np.where(panel.budgets > 0, intended, usual)
     x = position(panel.spend ** (1 - demand_part) * explained**demand_part)
 
     # The traffic gives a first saturation, and explains a part of each day's successes.
     evidence, traffic = _traffic_evidence(panel, x, instrument, c)
-    first = weighted_sum(_saturation_posterior(evidence, c), grid)
+    first = weighted_sum(_saturation_posterior(evidence, c), SATURATIONS)
     exposure = panel.paid * np.exp(-first * x) * panel.reported
     swing, shared_swing = fit_swings(panel, exposure, c)
-    cheapness, carried = 0 * usual, Drift(*np.zeros((len(Drift._fields), *usual.shape)))
+    cheapness, carried = 0 * usual, Drift(0 * usual, 0 * usual)
     if traffic:
         visits = traffic.at(first, panel, x, c)
         exposure = exposure * ((visits.seen + c.pseudo_count) / (visits.steady + c.pseudo_count)) ** c.carry
@@ -99,23 +116,22 @@ def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
 
     # The successes add their own evidence on the saturation, and give the rate.
     counts = fit_steady(panel, panel.counts, exposure, c.success_noise, c)
-    drift = fit_drift(panel, counts, c.week_sd, EVENT_GAIN, c)
-    evidence = evidence * fit_slope(panel, counts, x, instrument, c).likelihood(grid - first)
-    weights = panel.memory(LONG_DAYS) * ratio(counts.precision(c), counts.expected)
+    drift = fit_drift(panel, counts, c.week_sd, constants.EVENT_GAIN, c)
+    evidence = evidence * fit_slope(panel, counts, x, instrument, c).likelihood(SATURATIONS - first)
+    weights = panel.memory(constants.LONG_DAYS) * ratio(counts.precision(c), counts.expected)
     seen, due = weighted_sum(weights, counts.seen), weighted_sum(weights, counts.expected)
     centre = ratio(weighted_sum(weights * counts.expected, x), due)
-    exposure = due / counts.rate * np.exp((first - grid) * centre)
-    offset = c.cheapness * cheapness + c.freshness * np.exp(-panel.days_run / MEDIUM_DAYS)
-    chances, rates, variance = _rate_posterior(
-        _saturation_posterior(evidence, c), seen, exposure, offset, usual, c
-    )
+    exposure = due / counts.rate * np.exp((first - SATURATIONS) * centre)
+    offset = c.cheapness * cheapness + c.freshness * np.exp(-panel.days_run / constants.MEDIUM_DAYS)
+    chances = _saturation_posterior(evidence, c)
+    chances, rates, variance = _rate_posterior(chances, seen, exposure, offset, usual, c)
 
     # The posterior is summed up as one curve through the row's recent spend.
-    anchor = np.where(delivery.recent_spend > 0, delivery.recent_spend, usual)
+    anchor = np.where(recent > 0, recent, usual)
     at_anchor = position(anchor * (usual / anchor) ** (demand_part * ~(panel.budgets[-1] > 0)))
-    heights = chances * rates * np.exp(-grid * at_anchor)
+    heights = chances * rates * np.exp(-SATURATIONS * at_anchor)
     height = heights.sum(0)
-    saturation = weighted_sum(heights, grid) / height
+    saturation = weighted_sum(heights, SATURATIONS) / height
     move = drift.own + c.carry * carried.own
     return Curves(
         anchor=anchor,
@@ -123,7 +139,7 @@ def estimate_curves(panel: Panel, delivery: Delivery, c: Constants) -> Curves:
         variance=variance + drift.variance + c.carry**2 * carried.variance,
         knee=knee,
         saturation=saturation,
-        saturation_variance=weighted_sum(heights, (grid - saturation) ** 2) / height,
+        saturation_variance=weighted_sum(heights, (SATURATIONS - saturation) ** 2) / height,
         centre=centre - at_anchor,
         demand_part=demand_part,
         noise=counts.noise + (c.carry**2 * traffic.noise if traffic else 0),
@@ -142,8 +158,7 @@ def _traffic_evidence(
 
     Also returns the clicks, or else the impressions.
     """
-    grid = leading(SATURATIONS, x[0])
-    evidence, scale = np.ones(grid.shape[:1] + x.shape[1:]), grid + c.saturation_sd
+    evidence, scale = np.ones((len(SATURATIONS), x.shape[1])), SATURATIONS + c.saturation_sd
 
     def regress(seen: Floats | None, part: float) -> Traffic | None:
         if seen is None:
@@ -154,23 +169,24 @@ def _traffic_evidence(
         return Traffic(seen, paid, part, fit_slope(panel, counts, x, instrument, c), counts.noise)
 
     if clicks := regress(panel.clicks, c.click_part):
-        evidence = clicks.slope.likelihood(c.click_part * (grid - c.saturation), c.click_part_sd * scale)
+        evidence = clicks.slope.likelihood(
+            c.click_part * (SATURATIONS - c.saturation), c.click_part_sd * scale
+        )
     if impressions := regress(panel.impressions, c.impression_part):
         # In some accounts a row's impressions get dearer as it grows, and in others they only get poorer.
-        get_dearer = leading([0, 1], evidence)
-        mean = c.impression_part * (get_dearer * grid - c.saturation)
+        get_dearer = np.array([0, 1])[:, None, None]
+        mean = c.impression_part * (get_dearer * SATURATIONS - c.saturation)
         likelihoods = impressions.slope.likelihood(mean, c.impression_part_sd * scale)
         marginal = (_saturation_posterior(evidence, c) * likelihoods).sum(1, keepdims=True)
-        evidence = evidence * weighted_sum(normalised(sum_of_rows(np.log(marginal))), likelihoods)
+        evidence = evidence * weighted_sum(softmax(sum_of_rows(np.log(marginal)), 0), likelihoods)
     return evidence / evidence.max(0), clicks or impressions
 
 
 def _saturation_posterior(evidence: Floats, c: Constants) -> Floats:
     """Grid × rows. The prior is normal around a mean that the account's rows share, with a flat floor."""
-    scores = leading(ACCOUNT_SCORES, evidence)
-    distances = leading(SATURATIONS, evidence[0]) - c.saturation - scores * c.account_saturation_sd
+    distances = SATURATIONS - c.saturation - ACCOUNT_SCORES * c.account_saturation_sd
     priors = np.exp(-((distances / c.saturation_sd) ** 2) / 2) + c.saturation_floor
-    return _pooled(evidence * (priors / priors.sum(1, keepdims=True)), -(scores**2) / 2).sum(0)
+    return _pooled(evidence * (priors / priors.sum(1, keepdims=True)), -(ACCOUNT_SCORES**2) / 2).sum(0)
 
 
 def _rate_posterior(
@@ -186,14 +202,14 @@ def _rate_posterior(
     def scaled(means: Floats) -> Floats:
         """Scale prior means to the account's successes, in which no single row weighs too much."""
         due = weighted_sum(chances, exposure * means)
-        due = due * (scale := (sum_of_rows(seen) + 1 / 2) / (sum_of_rows(due) + TINY))
-        weights = 1 / (1 + c.spread**2 * (seen + due) / 2)
-        return means * scale * (sum_of_rows(weights * seen) + 1 / 2) / (sum_of_rows(weights * due) + 1 / 2)
+        scale = (seen.sum() + 1 / 2) / (due.sum() + TINY)
+        weights = 1 / (1 + c.spread**2 * (seen + scale * due) / 2)
+        return means * scale * (weights @ seen + 1 / 2) / (scale * weights @ due + 1 / 2)
 
-    elasticity = 1 - leading(SATURATIONS, usual) / (1 + c.knee)
+    elasticity = 1 - SATURATIONS / (1 + c.knee)
     evened, plain = np.broadcast_arrays(scaled(1 / elasticity), scaled(np.exp(offset)))
     means = np.stack([evened, plain, plain, plain])  # the three kinds, and then the outlier
-    shapes = leading([c.evened_spread, c.spread, 2 * c.spread, 4 * c.spread], plain) ** -2
+    shapes = np.array([c.evened_spread, c.spread, 2 * c.spread, 4 * c.spread])[:, None, None] ** -2
     due = exposure * means
     log_likelihood = gammaln(shapes + seen) - gammaln(shapes) - shapes * np.log1p(due / shapes)
     log_likelihood += seen * np.log((due + TINY) / (due + shapes))
@@ -201,9 +217,9 @@ def _rate_posterior(
     typical, outlying = (1 - c.outlier_chance) * joint[:-1], c.outlier_chance * joint[-1]
 
     # Budgets that are all alike were not set by their returns.
-    is_evened = c.evened_chance * np.minimum(np.log(usual).std(-1, keepdims=True) / c.spread, 1) + TINY
-    kinds = np.stack([is_evened, (1 - is_evened) / 2, (1 - is_evened) / 2])
-    weights = _pooled(typical + outlying, np.log(kinds)[:, None]) / (typical + outlying)
+    is_evened = c.evened_chance * min(np.log(usual).std() / c.spread, 1) + TINY
+    kinds = np.array([is_evened, (1 - is_evened) / 2, (1 - is_evened) / 2])
+    weights = _pooled(typical + outlying, np.log(kinds)[:, None, None]) / (typical + outlying)
     posterior = np.concatenate([weights * typical, (weights * outlying).sum(0, keepdims=True)])
     chances = posterior.sum(0)
     rates = weighted_sum(posterior, means * (shapes + seen) / (shapes + due)) / chances
@@ -213,4 +229,4 @@ def _rate_posterior(
 def _pooled(joint: Floats, log_prior: Floats) -> Floats:
     """Kinds of account × grid × rows: the posterior, where all rows share the kind."""
     marginal = joint.sum(1, keepdims=True)
-    return joint / marginal * normalised(sum_of_rows(np.log(marginal)) + log_prior)
+    return joint / marginal * softmax(sum_of_rows(np.log(marginal)) + log_prior, 0)

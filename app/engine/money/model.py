@@ -1,153 +1,169 @@
-"""What is believed about an account: all that plans and forecasts need, with no results in it."""
+"""What is believed about an account, and what it expects of given amounts.
 
+Amounts are rows, or anything × rows, per planned period.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
 
-from app.engine.money.constants import LONG_DAYS, RELEARNING_STEP, SHORT_DAYS, Constants
-from app.engine.money.curves import estimate_curves
-from app.engine.money.delivery import estimate_delivery, spend_at
-from app.engine.money.panel import TINY, Panel, leading, ratio, weighted_sum
+from app.engine import constants
+from app.engine.assessment import Belief, Forecast, Ranges, count_ranges, rate_ranges
+from app.engine.best import normal_chance_of_best
+from app.engine.money.curves import Curves
+from app.engine.money.delivery import Delivery
+from app.engine.money.panel import TINY, WEEK
+from app.engine.numerics import ratio, weighted_sum
 from app.records.arrays import Flags, Floats
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    """Arrays are rows, or one value for the account, unless marked. Amounts are per planned period.
+class Moments(NamedTuple):
+    """Each row's outcome in one period, without noise."""
 
-    The fields from `anchor` to `event_gain` are those of `Curves`, and the next five those of `Delivery`.
-    """
+    spend: Floats
+    mean: Floats
+    distance: Floats  # the x of the curve, from where it is best known
+    unseen: Floats  # the e-folds beyond the spend that was seen
+    delivery_variance: Floats  # from not knowing how much will be spent, over the squared mean
+
+
+@dataclass(frozen=True, eq=False)
+class Model(Curves, Delivery):
+    """All that plans and forecasts need, with no results in it. Arrays are rows."""
 
     level: Floats  # the budget if it is known, and otherwise `recent_spend`
-    is_budget: Flags  # whether `level` is a known budget
     changed: Floats  # one for a budget that was just changed, fading to zero within days
     days_run: Floats
     least_seen: Floats  # the range of spend that the curve rests on; zero for a row that never ran
     most_seen: Floats
     worth: Floats  # of one success
-
-    anchor: Floats
-    successes: Floats
-    variance: Floats
-    knee: Floats
-    saturation: Floats
-    saturation_variance: Floats
-    centre: Floats
-    demand_part: Floats
-    noise: Floats
-    move: Floats
-    shared_variance: Floats
-    swing: Floats
-    shared_swing: Floats
-    event_gain: Floats
-
-    recent_spend: Floats
-    ceilings: Floats
-    chances: Floats
-    fill: Floats
-    weekday_ceilings: Floats
-
-    constants: Constants
-    period_days: float = 1.0
-    success_size: float = 1.0  # the counting variance per unit of success: 1 for counts, more for revenue
-
-    @property
-    def elasticity(self) -> Floats:
-        """The percent more successes for one percent more spend, at the anchor."""
-        return 1 - self.saturation * self.anchor / (self.anchor + self.knee)
+    period_days: float
+    success_size: float = 1.0  # as in `Belief`
 
     @property
     def held(self) -> Flags:
         """Whether demand, not budget, most likely limits the row."""
         return self.chance_of_spending(self.level) < 1 / 2
 
-    @property
-    def ceiling(self) -> Floats:
-        """What a held row can spend on a full day. It is infinite for the others."""
-        chances = self.chances * (self.ceilings < self.level * (1 + RELEARNING_STEP))
-        return np.where(self.held, ratio(weighted_sum(chances, self.ceilings), chances.sum(0)), np.inf)
-
-    def position(self, spend: Floats) -> Floats:
-        """The x of the curve, from the anchor."""
-        return np.log((spend + self.knee) / (self.anchor + self.knee))
-
-    def response(self, spend: Floats) -> Floats:
-        """The successes that this spend is expected to bring."""
-        return self.successes / self.anchor * spend * np.exp(-self.saturation * self.position(spend))
-
-    def slope(self, spend: Floats) -> Floats:
-        """The successes that one more unit of spend is expected to bring."""
-        elasticity = 1 - self.saturation * spend / (spend + self.knee)
-        return self.successes / self.anchor * elasticity * np.exp(-self.saturation * self.position(spend))
-
-    def spends(self, amounts: Floats) -> tuple[Floats, Floats]:
-        """Ceilings × amounts: a full day's spend under each ceiling, and the chance of that ceiling."""
-        aims, ceilings, chances = self._against_ceilings(amounts)
-        spends = self.anchor * np.exp(spend_at(aims, ceilings, self.constants.sharpness))
-        return spends * (amounts > 0), chances
-
-    def chance_of_spending(self, amounts: Floats) -> Floats:
-        """The chance that demand does not stop one more unit of budget from being spent."""
-        aims, ceilings, chances = self._against_ceilings(amounts)
-        return weighted_sum(chances, expit(self.constants.sharpness * (ceilings - aims)))
-
-    def delivered(self, spend: Floats) -> Floats:
-        """The next seven days × spend: the part of a full day's spend that each day reaches."""
-        return self._room(spend) ** (1 / self.constants.quiet_sharpness)
-
-    def chance_over_a_week(self, amounts: Floats) -> Floats:
-        """`chance_of_spending`, as a mean over the weekdays on which the row runs: one budget serves all."""
-        room = ratio(self._room(self.fill * amounts).sum(0), (self.weekday_ceilings > 0).sum(0))
-        return self.chance_of_spending(amounts) * room
-
     def lifted(self, lift: float) -> Self:
         """The same account in a period with so many times the usual demand."""
-        stretched = ("anchor", "knee", "ceilings", "weekday_ceilings", "least_seen", "most_seen")
-        return replace(
-            self,
-            successes=self.successes * lift ** (1 + self.event_gain),
-            **{name: getattr(self, name) * lift for name in stretched},
-        )
+        amounts = ("anchor", "knee", "ceilings", "weekday_ceilings", "least_seen", "most_seen")
+        stretched = {name: getattr(self, name) * lift for name in amounts}
+        return replace(self, successes=self.successes * lift ** (1 + self.event_gain), **stretched)
 
     def adjusted(self) -> Self:
         """The same account, with each row's successes counted at their worth."""
         return replace(self, successes=self.successes * self.worth, worth=np.ones(self.worth.shape))
 
-    def _room(self, spend: Floats) -> Floats:
-        """The next seven days × spend: the chance that the weekday leaves room for more."""
-        ceilings = np.expand_dims(self.weekday_ceilings, tuple(range(1, spend.ndim)))
-        return (ceilings > 0) / (1 + (spend / (ceilings + TINY)) ** self.constants.quiet_sharpness)
+    def moments(self, amounts: Floats, days: int | None = WEEK) -> Moments:
+        """The outcome of these budgets in the mean of the next days or, with None, on a full day."""
+        spends, chances = self.spends(amounts)
+        successes = spends * self.rate(spends)
+        spend, mean = weighted_sum(chances, spends), weighted_sum(chances, successes)
+        delivery_variance = ratio(weighted_sum(chances, (successes - mean) ** 2), mean**2)
+        part = (self.room(spend)[:days] ** (1 / self.constants.quiet_sharpness)).mean(0) if days else 1
+        return Moments(spend * part, mean * part, *self._distances(spend), delivery_variance)
 
-    def _against_ceilings(self, amounts: Floats) -> tuple[Floats, Floats, Floats]:
-        shape = (len(self.ceilings), *[1] * (amounts.ndim - self.level.ndim), *self.level.shape)
-        aims = np.log(self.fill * amounts / self.anchor + TINY)
-        return aims, np.log(self.ceilings / self.anchor).reshape(shape), self.chances.reshape(shape)
+    def expected(self, amounts: Floats) -> Forecast:
+        """The expected successes of an average period, with 80% ranges for that expectation."""
 
+        def predict(amounts: Floats) -> Forecast:
+            moments = self.moments(amounts)
+            own, total = map(np.sqrt, self._variances(moments, 0, 0))
+            return Forecast(
+                moments.spend, rate_ranges(moments.mean, own), rate_ranges(moments.mean.sum(-1), total)
+            )
 
-def fit_model(panel: Panel, levels: Floats, c: Constants) -> Model:
-    """Fit a panel's counts. `levels` are the budgets that are set now, NaN where not known."""
-    delivery = estimate_delivery(panel, c)
-    seen = panel.spend[panel.ages < max(LONG_DAYS, panel.period_days)]
-    # The last step is to the budget that is set now.
-    budgets = np.concatenate([panel.budgets * panel.by_period(panel.lifts), levels[None]])
-    steps = np.nan_to_num(np.abs(np.diff(budgets, axis=0)) / (budgets[:-1] + TINY) * (budgets[:-1] > 0))
-    fading = np.exp(-leading(panel.ages, levels) / SHORT_DAYS)
-    return Model(
-        level=np.where(np.isnan(levels), delivery.recent_spend * panel.lifts[-1], levels),
-        is_budget=~np.isnan(levels),
-        changed=(np.minimum(2 * steps / RELEARNING_STEP, 1) * fading).max(0),
-        days_run=panel.days_run,
-        least_seen=np.where(seen > 0, seen, seen.max(0)).min(0),
-        most_seen=seen.max(0),
-        worth=np.ones(levels.shape),
-        **estimate_curves(panel, delivery, c)._asdict(),
-        recent_spend=delivery.recent_spend,
-        ceilings=delivery.ceilings,
-        chances=delivery.chances,
-        fill=delivery.fill,
-        weekday_ceilings=delivery.weekday_ceilings,
-        constants=c,
-        period_days=panel.period_days,
-    )
+        return self._no_worse_than_seen(predict, amounts)
+
+    def forecast(self, amounts: Floats, periods: float = 1, *, spent: bool = False) -> Forecast:
+        """The successes that will be counted over the next periods. With `spent`, the amounts are spend."""
+        days = periods * self.period_days
+        swings = 1 + days / max(WEEK, self.period_days)  # since the results that place the rate, and from now
+        own_noise = self.noise / periods + swings * self.swing
+        shared_noise = self.constants.success_noise**2 / days + swings * self.shared_swing
+
+        def predict(amounts: Floats) -> Forecast:
+            if spent:
+                moments = Moments(
+                    amounts, self.successes_given_spend(amounts), *self._distances(amounts), 0 * amounts
+                )
+            else:
+                moments = self.moments(amounts, int(np.ceil(periods)))
+            own, total = map(np.expm1, self._variances(moments, own_noise, shared_noise))
+            mean, size = moments.mean * periods, self.success_size
+            return Forecast(
+                moments.spend * periods,
+                count_ranges(mean, own, size),
+                count_ranges(mean.sum(-1), total, size),
+            )
+
+        return self._no_worse_than_seen(predict, amounts)
+
+    def rates(self, amounts: Floats) -> Ranges:
+        """Each row's successes per spend. A row given nothing is quoted at its anchor."""
+        moments = self.moments(np.where(amounts > 0, amounts, self.anchor), None)
+        return rate_ranges(ratio(moments.mean, moments.spend), np.sqrt(self._curve_variance(moments)))
+
+    def marginal_returns(self, amounts: Floats) -> Floats:
+        """Each row's successes from one more unit of budget, allowing for the chance that it goes unspent."""
+        return self.fill * self.slope(self.fill * amounts) * self.chance_over_a_week(amounts)
+
+    def difference(self, amounts: Floats, other: Floats) -> tuple[float, float]:
+        """The mean and standard deviation of what `amounts` bring over `other`, summed over any periods."""
+        first, second = map(self.moments, np.broadcast_arrays(amounts, other))
+
+        def change(of_first: Floats | float, of_second: Floats | float) -> Floats:
+            changes = first.mean * of_first - second.mean * of_second
+            return changes.reshape(-1, len(self.level)).sum(0)
+
+        gains, bends = change(1, 1), change(first.distance, second.distance)
+        delivery = change(np.sqrt(first.delivery_variance), np.sqrt(second.delivery_variance))
+        own = gains**2 @ self.variance + bends**2 @ self.saturation_variance + delivery @ delivery
+        own += constants.UNSEEN_SD**2 * (change(first.unseen, second.unseen) ** 2).sum()
+        shared = gains.sum() ** 2 * self.shared_variance
+        shared += (self.constants.account_saturation_sd * bends.sum()) ** 2
+        return float(gains.sum()), float(np.sqrt(own + shared))
+
+    def chance_of_best(self, active: Flags) -> Floats:
+        """The chance that each row has the most successes per spend in the coming weeks, at its anchor."""
+        variance = self.variance + self.constants.month_sd**2
+        log_rate = np.log(self.worth * self.successes / self.anchor + 1e-300) - variance / 2
+        return normal_chance_of_best(log_rate, np.sqrt(variance), active)
+
+    def as_belief(self) -> Belief:
+        """The curves as power laws without ceilings, in the form that every method shares."""
+        reference, elasticity = float(self.anchor.mean()), self.elasticity(self.anchor)
+        rate = self.successes * (reference / self.anchor) ** elasticity / reference
+        log_rate, shared_sd = np.log(rate + 1e-100) - self.variance / 2, self.constants.success_noise
+        sd, noise_sd = np.sqrt(self.variance), self.noise**0.5
+        return Belief(log_rate, sd, reference, elasticity, noise_sd, shared_sd, self.success_size)
+
+    def _no_worse_than_seen(self, predict: Callable[[Floats], Forecast], amounts: Floats) -> Forecast:
+        """However little is known of larger amounts, they bring no less than those that were seen."""
+        whole, known = predict(amounts), np.minimum(amounts, np.maximum(self.most_seen, self.anchor))
+        floor = whole if (known == amounts).all() else predict(known)
+        rows = replace(whole.rows, low=np.maximum(whole.rows.low, floor.rows.low))
+        total = replace(whole.total, low=np.maximum(whole.total.low, floor.total.low))
+        return Forecast(whole.spend, rows, total)
+
+    def _distances(self, spend: Floats) -> tuple[Floats, Floats]:
+        """The `distance` and `unseen` of `Moments`."""
+        most, least = np.maximum(self.most_seen, self.anchor), np.minimum(self.least_seen, self.anchor)
+        unseen = np.log(np.maximum(np.maximum(spend / most, least / (spend + self.knee + TINY)), 1))
+        return self.position(spend) - self.centre, unseen
+
+    def _curve_variance(self, moments: Moments) -> Floats:
+        bend = self.saturation_variance * moments.distance**2
+        return self.variance + bend + (constants.UNSEEN_SD * moments.unseen) ** 2
+
+    def _variances(self, moments: Moments, own_noise: float, shared_noise: float) -> tuple[Floats, Floats]:
+        """The log variance of each row, and that of the total, in which the rows' own errors average out."""
+        own = self._curve_variance(moments) + np.log1p(moments.delivery_variance) + own_noise
+        own, shared = np.minimum(own, WEEK), self.shared_variance + shared_noise
+        parts = ratio(moments.mean, moments.mean.sum(-1, keepdims=True))
+        bend = (self.constants.account_saturation_sd * (parts * moments.distance).sum(-1)) ** 2
+        bend += (constants.UNSEEN_SD * (parts * moments.unseen).sum(-1)) ** 2
+        return own + shared, np.log1p((parts**2 * np.expm1(own)).sum(-1)) + shared + bend

@@ -1,92 +1,51 @@
-"""An account's results as the model reads them, and the array helpers that all its parts use.
-
-Arrays are periods × rows. Any axes between the two hold separate accounts, as in a simulation.
-"""
-
-from dataclasses import dataclass
-from functools import cached_property
+"""An account's results as the model reads them. Arrays are periods × rows unless marked."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from app.records.arrays import Flags, Floats
+from app.engine import constants
+from app.engine.counts import clicks_before
+from app.engine.observations import Observations
+from app.records.arrays import Floats
 
 TINY = 1e-12
 WEEK = 7
 
 
-@dataclass(frozen=True, eq=False)
 class Panel:
-    """Amounts are per planned period of usual demand: they are divided by the period's length and lift."""
+    """Amounts are per planned period of usual demand: they are divided by the period's length and lift.
 
-    ages: Floats  # periods: the days from each one's end to the latest's end
-    days: Floats  # periods: each one's length in days
-    lifts: Floats  # periods: the announced demand over the usual
-    period_days: float  # in a planned period
-    spend: Floats
-    budgets: Floats  # NaN where not known
-    counts: Floats  # successes, scaled to scatter like a count
-    reported: Floats  # the part of the successes that has been reported; 0 where they are set aside
-    impressions: Floats | None = None  # NaN where not known, as are the next two
-    clicks: Floats | None = None
-    lost_share: Floats | None = None  # of impressions, for lack of budget
-    split_test: bool = False
+    Args:
+        counts: The successes, scaled to scatter like a count.
+        reported: The part of them that has been reported; 0 where they are set aside.
+    """
 
-    @cached_property
-    def ran(self) -> Flags:
-        return self.spend > 0
+    def __init__(self, observations: Observations, counts: Floats, reported: Floats) -> None:
+        lengths, trials = observations.period_lengths, observations.trials
+        self.period_days = observations.period_days  # in a planned period
+        self.ages = observations.period_ages * self.period_days  # periods, in days
+        self.days = lengths * self.period_days  # periods
+        self.lifts = observations.period_lifts  # periods
+        self.paid, self.ran = observations.exposure, observations.exposure > 0  # in each whole period
+        self.days_run = self.days @ self.ran  # rows
+        self.spend = self.paid / (lengths * self.lifts)[:, None]
+        self.counts, self.reported, self.split_test = counts, reported, observations.split_test
 
-    @cached_property
-    def paid(self) -> Floats:
-        """What was really spent in each whole period."""
-        return self.spend * self.by_period(self.lifts * self.days / self.period_days)
-
-    @property
-    def days_run(self) -> Floats:
-        return weighted_sum(self.by_period(self.days), self.ran)
-
-    def by_period(self, values: ArrayLike) -> Floats:
-        """Shape one value for each period to broadcast against the results."""
-        return leading(values, self.spend[0])
+        # The rest are NaN where they are not known.
+        self.impressions = np.where(trials > 0, trials, np.nan) if trials.any() else None
+        self.clicks = clicks_before(observations, counts)
+        self.lost_share = observations.lost_share
+        budgets = np.full(trials.shape, np.nan) if observations.budgets is None else observations.budgets
+        budgets = budgets / lengths[:, None]
+        if observations.levels is not None:
+            # A budget that is known only as of now is taken to have held for the last few days.
+            is_recent = (self.ages < constants.SHORT_DAYS)[:, None]
+            budgets = np.where(is_recent & np.isnan(budgets[-1]), observations.levels, budgets)
+        self.budgets = budgets / self.lifts[:, None]
 
     def memory(self, days: float) -> Floats:
-        """Weights that fall exponentially with a period's age."""
-        return np.exp(-self.by_period(self.ages) / days)
+        """Periods × 1: weights that fall exponentially with a period's age."""
+        return np.exp(-self.ages / days)[:, None]
 
     def kernel(self, days: float) -> Floats:
         """Periods × periods: the weights of a two-sided exponential smoother."""
         return np.exp(-np.abs(self.ages[:, None] - self.ages) / max(days, self.period_days))
-
-
-def leading(values: ArrayLike, like: Floats) -> Floats:
-    """Shape a grid of values as a new first axis in front of an array's own."""
-    return np.reshape(values, np.shape(values) + (1,) * like.ndim)
-
-
-def matrix_times(matrix: Floats, values: Floats | Flags) -> Floats:
-    """Multiply the first axis of the values by a matrix."""
-    return (matrix @ values.reshape(len(values), -1)).reshape(len(matrix), *values.shape[1:])
-
-
-def weighted_sum(weights: Floats | Flags, values: Floats | Flags) -> Floats:
-    """Sum over the first axis."""
-    return np.einsum("t...,t...->...", weights, values, dtype=float)
-
-
-def sum_of_rows(values: Floats | Flags) -> Floats:
-    return np.einsum("...r->...", values, dtype=float)[..., None]
-
-
-def mean_of_rows(values: Floats, weights: Floats | Flags) -> Floats:
-    return ratio(sum_of_rows(values * weights), sum_of_rows(weights))
-
-
-def ratio(top: Floats, bottom: Floats) -> Floats:
-    """Divide, and give zero where the bottom is zero."""
-    return top / np.where(bottom > 0, bottom, np.inf)
-
-
-def normalised(log_weights: Floats) -> Floats:
-    """The softmax over the first axis."""
-    weights = np.exp(log_weights - log_weights.max(0))
-    return weights / weights.sum(0)

@@ -7,16 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.money.constants import (
-    ACCOUNT_TAIL_WEIGHT,
-    EVENT_GAIN_SD,
-    LONG_DAYS,
-    MEDIUM_DAYS,
-    OUTLIER_SDS,
-    SHORT_DAYS,
-    Constants,
-)
-from app.engine.money.panel import TINY, WEEK, Panel, matrix_times, ratio, sum_of_rows, weighted_sum
+from app.engine import constants
+from app.engine.constants import Constants
+from app.engine.money.panel import TINY, WEEK, Panel
+from app.engine.numerics import ratio, sum_of_rows, weighted_sum
 from app.records.arrays import Floats
 
 
@@ -28,7 +22,7 @@ class Steady(NamedTuple):
     expected: Floats  # the same, times the day's effect
     day: Floats  # periods: the effect that all rows share
     rate: Floats  # rows
-    noise: Floats  # one value: the variance of a log rate in one period, beyond counting noise
+    noise: float  # the variance of a log rate in one period, beyond counting noise
 
     def precision(self, c: Constants) -> Floats:
         """The inverse variance of each log count around its expectation."""
@@ -54,9 +48,9 @@ class Drift(NamedTuple):
 
     own: Floats
     variance: Floats
-    shared: Floats
-    shared_variance: Floats
-    event_gain: Floats  # the power with which an event's lift raises the rate
+    shared: float = 0.0
+    shared_variance: float = 0.0
+    event_gain: float = 0.0  # the power with which an event's lift raises the rate
 
 
 class Timescale(NamedTuple):
@@ -67,10 +61,10 @@ class Timescale(NamedTuple):
 
 def fit_steady(panel: Panel, seen: Floats, exposure: Floats, noise_sd: float, c: Constants) -> Steady:
     """Fit a rate for each row and an effect for each day by proportional fitting, then measure the noise."""
-    memory, day_prior = panel.memory(LONG_DAYS), c.day_sd**-2
+    memory, day_prior = panel.memory(constants.LONG_DAYS), c.day_sd**-2
     noise = noise_sd**2 / panel.period_days
     total, exposed = weighted_sum(memory, seen), weighted_sum(memory, exposure)
-    rate = (total + 1) / (exposed + (sum_of_rows(exposed) + TINY) / (sum_of_rows(total) + 1))
+    rate = (total + 1) / (exposed + (exposed.sum() + TINY) / (total.sum() + 1))
     weights = 1 / (1 + 2 * noise * rate * exposure)
     weighted, due = weights * seen, weights * exposure * rate
     day = (sum_of_rows(weighted) + day_prior) / (sum_of_rows(due) + day_prior)
@@ -81,21 +75,22 @@ def fit_steady(panel: Panel, seen: Floats, exposure: Floats, noise_sd: float, c:
     return Steady(seen, steady, expected, day, rate * correction, _noise(seen, expected, noise, c))
 
 
-def _noise(seen: Floats, expected: Floats, prior: float, c: Constants) -> Floats:
+def _noise(seen: Floats, expected: Floats, prior: float, c: Constants) -> float:
     """Estimate the overdispersion by moments. Differences between neighbouring periods leave drift out."""
     precision = expected / (1 + prior * expected)
     paired = ratio(precision[1:] * precision[:-1], precision[1:] + precision[:-1])
-    squares = np.minimum(paired * np.diff(_residuals(seen, expected, c), axis=0) ** 2, OUTLIER_SDS**2)
-    information = 2 * sum_of_rows(weighted_sum(paired, paired)) + (2 / prior) ** 2
-    excess = sum_of_rows(weighted_sum(paired, squares - 1)) / information
-    return np.maximum(prior + excess, prior / 4)
+    squares = np.minimum(
+        paired * np.diff(_residuals(seen, expected, c), axis=0) ** 2, constants.OUTLIER_SDS**2
+    )
+    excess = (paired * (squares - 1)).sum() / (2 * (paired**2).sum() + (2 / prior) ** 2)
+    return max(prior + excess, prior / 4)
 
 
-def fit_swings(panel: Panel, exposure: Floats, c: Constants) -> tuple[Floats, Floats]:
+def fit_swings(panel: Panel, exposure: Floats, c: Constants) -> tuple[float, float]:
     """The variance of the log rate's change from week to week: a row's own, and the whole account's."""
     weeks = panel.ages // max(WEEK, panel.period_days)
     members = 1.0 * (np.unique(weeks)[:, None] == weeks)
-    seen, exposure = matrix_times(members, panel.counts * (exposure > 0)), matrix_times(members, exposure)
+    seen, exposure = members @ (panel.counts * (exposure > 0)), members @ exposure
     steady = exposure * ratio(seen.sum(0), exposure.sum(0))
     totals, prior = (sum_of_rows(seen), sum_of_rows(steady)), (c.week_sd**2 + c.month_sd**2) / 2
     return 2 * _noise(seen, steady * ratio(*totals), prior, c), 2 * _noise(*totals, prior, c)
@@ -113,11 +108,11 @@ def fit_slope(panel: Panel, counts: Steady, x: Floats, instrument: Floats, c: Co
     The day effects have a heavy-tailed prior, whose variance is the account's own. So where results rise
     across the account, that says little of the curves.
     """
-    precision, kernel = counts.precision(c), panel.kernel(MEDIUM_DAYS)
-    nearby, of_day = matrix_times(kernel, precision) + TINY, sum_of_rows(precision) + TINY
+    precision, kernel = counts.precision(c), panel.kernel(constants.MEDIUM_DAYS)
+    nearby, of_day = kernel @ precision + TINY, sum_of_rows(precision) + TINY
 
     def without_drift(values: Floats) -> Floats:
-        return values - matrix_times(kernel, precision * values) / nearby
+        return values - kernel @ (precision * values) / nearby
 
     y = without_drift(_residuals(counts.seen, counts.expected, c) + np.log(counts.day))
     day_squares = (sum_of_rows(precision * y) / of_day) ** 2
@@ -128,7 +123,7 @@ def fit_slope(panel: Panel, counts: Steady, x: Floats, instrument: Floats, c: Co
         return values - sum_of_rows(precision * values) / day_precision
 
     z, x, y = without_day(without_drift(instrument)), without_day(without_drift(x)), without_day(y)
-    weights = z * precision * panel.memory(LONG_DAYS / 3)
+    weights = z * precision * panel.memory(constants.LONG_DAYS / 3)
     zy, zx, zz = (weighted_sum(weights, each) for each in (y, x, z))
     first_stage = np.maximum(zx, 0) / (zz + TINY)
     slope = zy * first_stage / (zx * first_stage + c.saturation_sd**-2)
@@ -142,41 +137,43 @@ def _variance_inflation(panel: Panel, errors: Floats) -> Floats:
 
     It is near one where each day's luck is its own, and larger where demand moves in spells.
     """
-    errors = errors.clip(-OUTLIER_SDS, OUTLIER_SDS)
-    long_run = weighted_sum(errors, matrix_times(panel.kernel(SHORT_DAYS), errors))
-    days = weighted_sum(panel.ran, panel.ran)
-    account = (sum_of_rows(long_run) + LONG_DAYS) / (sum_of_rows(days) + LONG_DAYS)
-    return np.maximum((long_run + LONG_DAYS * account) / (days + LONG_DAYS), 1 / 2)
+    errors = errors.clip(-constants.OUTLIER_SDS, constants.OUTLIER_SDS)
+    long_run = weighted_sum(errors, panel.kernel(constants.SHORT_DAYS) @ errors)
+    days = panel.ran.sum(0)
+    account = (long_run.sum() + constants.LONG_DAYS) / (days.sum() + constants.LONG_DAYS)
+    return np.maximum((long_run + constants.LONG_DAYS * account) / (days + constants.LONG_DAYS), 1 / 2)
 
 
 def fit_drift(
     panel: Panel, counts: Steady, week_sd: Floats | float, prior_gain: float, c: Constants
 ) -> Drift:
     """Follow each row against the account, and the account against its own past."""
-    month, week = Timescale(panel.memory(MEDIUM_DAYS), c.month_sd), panel.memory(SHORT_DAYS)
+    month, week = (
+        Timescale(panel.memory(constants.MEDIUM_DAYS), c.month_sd),
+        panel.memory(constants.SHORT_DAYS),
+    )
     own_scales = [month, Timescale(week, week_sd, c.persistence)]
     own, variance = _level(counts.seen, counts.expected, counts.noise, own_scales, c.tail_weight)
 
     # An event raises the account's rate by a power of its lift, and says little of other days.
     seen, steady = sum_of_rows(counts.seen), sum_of_rows(counts.steady)
-    lifts, noise = panel.by_period(np.log(panel.lifts)), c.success_noise**2 / panel.period_days
-    precision = panel.memory(LONG_DAYS) * steady / (1 + noise * steady)
+    lifts, noise = np.log(panel.lifts)[:, None], c.success_noise**2 / panel.period_days
+    precision = panel.memory(constants.LONG_DAYS) * steady / (1 + noise * steady)
     mean_lift = ratio(weighted_sum(precision, lifts), precision.sum(0))
     weights = precision * (lifts - mean_lift)
-    score = weighted_sum(weights, _residuals(seen, steady, c)) + prior_gain / EVENT_GAIN_SD**2
-    gain = (score / (weighted_sum(weights, lifts) + EVENT_GAIN_SD**-2)).clip(-1, 1)
-    shared, shared_variance = _level(
-        seen,
+    score = weighted_sum(weights, _residuals(seen, steady, c)) + prior_gain / constants.EVENT_GAIN_SD**2
+    gain = (score / (weighted_sum(weights, lifts) + constants.EVENT_GAIN_SD**-2)).clip(-1, 1)
+    usual, noises = (
         steady * np.exp(gain * (lifts - mean_lift)),
-        noise + (EVENT_GAIN_SD * lifts) ** 2,
-        [month, Timescale(week, c.week_sd), Timescale(week**4, c.week_sd / WEEK)],
-        ACCOUNT_TAIL_WEIGHT,
+        noise + (constants.EVENT_GAIN_SD * lifts) ** 2,
     )
-    return Drift(own, variance, shared - gain * mean_lift, shared_variance, gain)
+    scales = [month, Timescale(week, c.week_sd), Timescale(week**4, c.week_sd / WEEK)]
+    shared, shared_variance = _level(seen, usual, noises, scales, constants.ACCOUNT_TAIL_WEIGHT)
+    return Drift(own, variance, (shared - gain * mean_lift).item(), shared_variance.item(), gain.item())
 
 
 def _level(
-    seen: Floats, expected: Floats, noise: Floats, scales: list[Timescale], tail_weight: float
+    seen: Floats, expected: Floats, noise: Floats | float, scales: list[Timescale], tail_weight: float
 ) -> tuple[Floats, Floats]:
     """The log of the present rate over the expected one, and its variance.
 
@@ -186,9 +183,8 @@ def _level(
     seen, expected = weights * seen, weights * expected
     level, variance = np.ones(seen.shape[1:]), np.zeros(seen.shape[1:])
     for memory, sd, persistence in scales:
-        change, change_variance = shrunk(
-            weighted_sum(memory, seen), level * weighted_sum(memory, expected), sd, tail_weight
-        )
+        due = level * weighted_sum(memory, expected)
+        change, change_variance = shrunk(weighted_sum(memory, seen), due, sd, tail_weight)
         level, variance = level * change**persistence, variance + persistence**2 * change_variance
     return np.log(level), variance
 

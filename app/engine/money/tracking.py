@@ -4,25 +4,47 @@ Arrays are periods × rows.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from app.engine.money.constants import (
-    LONG_DAYS,
-    OUTAGE,
-    OUTAGE_EVIDENCE,
-    OUTLIER_SDS,
-    OVERCOUNT,
-    SETTLED_DAYS,
-    TRACKING_NOISE,
-)
-from app.engine.money.panel import leading, ratio, sum_of_rows
-from app.records.arrays import Flags, Floats
+from app.engine import constants
+from app.engine.counts import Counts, as_counts, estimate_delay
+from app.engine.numerics import ratio, sum_of_rows
+from app.engine.observations import Mark, Observations
+from app.records.arrays import Flags, Floats, Ints
 
-SPAN = int(LONG_DAYS) // 2  # periods that are judged against one usual rate
+SPAN = int(constants.LONG_DAYS) // 2  # periods that are judged against one usual rate
 
 
-def overcounts(counts: Floats, spend: Floats, clicks: Floats | None) -> Flags:
+def broken_tracking(observations: Observations) -> Ints:
+    """1 where successes were overcounted, -1 where they were lost, and else 0. The user's marks overrule."""
+    spend, is_marked = observations.exposure, observations.marked(Mark.BROKEN)
+    counts = as_counts(observations, spend)
+    events = _untrimmed(observations, counts) if counts.revenue is None else counts.events
+    too_many = _overcounts(events, spend, observations.clicks)
+    exposure = spend * ~(too_many | is_marked)
+    events = events * (exposure > 0)
+    complete = estimate_delay(observations, exposure, replace(counts, events=events)).complete
+    reported = complete[:, None] if observations.judged is None else observations.judged
+    too_few = _outages(events, exposure * reported, observations.period_ages * observations.period_days)
+    usual = spend * ratio((observations.successes * (exposure > 0)).sum(0), exposure.sum(0))
+    marked = np.where(observations.successes > usual, 1, -1)
+    return np.select([observations.marked(Mark.SOUND), is_marked], [0, marked], 1 * too_many - too_few)
+
+
+def _untrimmed(observations: Observations, counts: Counts) -> Floats:
+    """Successes as counts, outliers and all. Overcounts inflate the dispersion, so the median bounds it."""
+    results = observations.successes[observations.exposure > 0]
+    if not results.any():
+        return observations.successes
+    bound = np.median(results[results > 0]) * (
+        1 / constants.OVERCOUNT + constants.OVERCOUNT * np.mean(results == 0)
+    )
+    return observations.successes / min(counts.unit, bound if observations.is_revenue else max(bound, 1))
+
+
+def _overcounts(counts: Floats, spend: Floats, clicks: Floats | None) -> Flags:
     """Counts far above the row's median, for its spend and for its clicks alike, and raised ones beside them.
 
     A new row has no past to be judged by. It may well be far cheaper than the others, so it is allowed
@@ -35,18 +57,18 @@ def overcounts(counts: Floats, spend: Floats, clicks: Floats | None) -> Flags:
         due, as_others = ((each * exposures[judged][..., live]).max(1) for each in (own, others))
         usual[judged, live] = due * _shared_lift(counts[judged, live], due)
         if clicks is not None:
-            usual[judged, live] = np.minimum(usual[judged, live], OVERCOUNT * as_others)
-    margin = OUTLIER_SDS * np.sqrt(usual)
-    wild = (counts > OVERCOUNT * usual + margin + 2) & (spend > 0)
+            usual[judged, live] = np.minimum(usual[judged, live], constants.OVERCOUNT * as_others)
+    margin = constants.OUTLIER_SDS * np.sqrt(usual)
+    wild = (counts > constants.OVERCOUNT * usual + margin + 2) & (spend > 0)
     if not wild.any():
         return wild
-    raised = (counts > (OVERCOUNT * usual + margin) / 2) & (spend > 0)
+    raised = (counts > (constants.OVERCOUNT * usual + margin) / 2) & (spend > 0)
     wild = raised & (_sum_over_runs(wild * 1.0, raised) > 0)
     is_shared = (sum_of_rows(wild) > 1) & (sum_of_rows(wild * spend) > sum_of_rows(spend) / 2)
     return wild | (is_shared & (spend > 0))
 
 
-def outages(counts: Floats, exposure: Floats, ages: Floats) -> Flags:
+def _outages(counts: Floats, exposure: Floats, ages: Floats) -> Flags:
     """Runs of periods in which a row, or the whole account, fell silent. `ages` are in days."""
     expected = np.zeros(counts.shape)
     for judged, around, live in _spans(exposure):
@@ -63,7 +85,7 @@ def _spans(spend: Floats) -> Iterator[tuple[slice, slice, Flags]]:
     """Stretches of the history, each with the wider one that it is judged against and the rows that ran."""
     for end in range(len(spend), 0, -SPAN):
         start = max(end - SPAN, 0)
-        around = slice(max(start - SETTLED_DAYS, 0), end + SETTLED_DAYS)
+        around = slice(max(start - constants.SETTLED_DAYS, 0), end + constants.SETTLED_DAYS)
         if (live := spend[around].sum(0) > 0).any():
             yield slice(start, end), around, live
 
@@ -71,7 +93,7 @@ def _spans(spend: Floats) -> Iterator[tuple[slice, slice, Flags]]:
 def _shared_lift(counts: Floats, due: Floats) -> Floats:
     """Periods × 1: how far most rows rose together, as in a sale. No sale explains more than an overcount."""
     lifts = _median(np.where(due > 0, (counts + 1) / (due + 1), np.inf).T)
-    return np.clip(lifts, 1, OVERCOUNT)[:, None]
+    return np.clip(lifts, 1, constants.OVERCOUNT)[:, None]
 
 
 def _usual_rates(counts: Floats, exposure: Floats) -> tuple[Floats, Floats]:
@@ -82,8 +104,11 @@ def _usual_rates(counts: Floats, exposure: Floats) -> tuple[Floats, Floats]:
     periods = (exposure > 0).sum(0)
     # The offset keeps the median of sparse counts above their mean.
     own = _median(np.where(exposure > 0, ratio(counts + np.log(2), exposure), np.inf))
-    others = _median(np.where(periods >= SETTLED_DAYS, own, np.inf).T)[:, None]
-    own, others = np.where(periods > 2, own, np.inf), np.where(periods < SETTLED_DAYS, others, np.inf)
+    others = _median(np.where(periods >= constants.SETTLED_DAYS, own, np.inf).T)[:, None]
+    own, others = (
+        np.where(periods > 2, own, np.inf),
+        np.where(periods < constants.SETTLED_DAYS, others, np.inf),
+    )
     return np.minimum(own, 1e100), np.minimum(others, 1e100)
 
 
@@ -94,12 +119,12 @@ def _median(values: Floats) -> Floats:
 
 
 def _silences(counts: Floats, expected: Floats, ages: Floats) -> Flags:
-    silent, noise = counts <= OUTAGE * expected, TRACKING_NOISE**2
+    silent, noise = counts <= constants.OUTAGE * expected, constants.TRACKING_NOISE**2
     evidence = _sum_over_runs(np.log1p(noise * expected) / noise - 2 * counts, silent)
     lasting = np.logical_and.accumulate(silent[::-1])[::-1]
-    too_long = (lasting & (leading(ages, counts[0]) >= SETTLED_DAYS) & (expected > 0)).any(0)
+    too_long = (lasting & (ages[:, None] >= constants.SETTLED_DAYS) & (expected > 0)).any(0)
     from_the_start = counts.cumsum(0) == 0
-    return silent & (evidence > OUTAGE_EVIDENCE) & ~(lasting & too_long) & ~from_the_start
+    return silent & (evidence > constants.OUTAGE_EVIDENCE) & ~(lasting & too_long) & ~from_the_start
 
 
 def _sum_over_runs(values: Floats, within: Flags) -> Floats:

@@ -7,7 +7,6 @@ import numpy as np
 
 from app.engine import assess
 from app.engine.assessment import Belief
-from app.engine.forecast import expected
 from app.lab.scenario import PARAMETERS, Scenario
 from app.planner.estimates import choice_for
 from app.planner.limits import constraints_on
@@ -62,7 +61,7 @@ def scenario_like(
 ) -> Scenario:
     """`bounds` is 2 × active ads: the least and the greatest share of each."""
     ads = int(active.sum())
-    successes = expected(belief, np.full(len(active), budget / ads))[active]
+    successes = belief.expected(np.full(len(active), budget / ads))[active]
     if settings.goal.success is Metric.REVENUE:
         successes = successes / belief.success_size
     trials_each = budget / ads
@@ -77,7 +76,7 @@ def scenario_like(
         doubt=_trait("doubt", np.median(belief.log_rate_sd[active])),
         deviation=_trait("deviation", belief.noise_sd),
         day_effect=_trait("day_effect", belief.shared_sd),
-        saturation=_trait("saturation", 1 - belief.elasticity[active].mean()),
+        saturation=_trait("saturation", 1 - np.broadcast_to(belief.elasticity, active.shape)[active].mean()),
         max_change=_within("max_change", settings.max_change) if settings.max_change else 0.0,
     )
     return _bounded(scenario, *bounds[:, kept]) if len(kept) == ads else scenario

@@ -1,28 +1,42 @@
 """A Kalman filter for counts, run at once for every candidate in a grid of hyperparameters.
 
+Estimates are averaged over the candidates, by how well each has predicted (Bayesian model averaging).
 Arrays are ads × candidates unless marked. Rates and the sizes of their changes are on the log scale.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import product
 from math import exp
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from app.engine.counts import Delay, as_counts, estimate_delay
+from app.engine.observations import Observations
 from app.records.arrays import Flags, Floats, Ints
 
 TREND_PERIODS = 10  # over which a trend is likened to a walk
 
-# Each option is followed by its odds before any data is seen.
-Options = dict[tuple[float, ...], float]
+# The options for the hyperparameters, as standard deviations, each with its odds before any data is seen.
+MOTIONS = {  # walk, trend, fatigue
+    (0.001, 0.0, 0.0): 5,  # steady
+    (0.012, 0.0, 0.0): 2,  # wandering, ever faster
+    (0.025, 0.0, 0.0): 2,
+    (0.05, 0.0, 0.0): 1,
+    (0.11, 0.0, 0.0): 0.3,
+    (0.005, 0.007, 0.0): 0.8,  # each ad on a course of its own
+    (0.015, 0.025, 0.0): 0.6,
+    (0.012, 0.008, 0.012): 1.5,  # tiring
+    (0.02, 0.02, 0.035): 0.3,
+}
+SPREADS = {0.08: 1, 0.2: 3, 0.38: 3, 0.8: 1}
+NOISES = {0.015: 2, 0.11: 3.5, 0.22: 3, 0.48: 2}
+SHARED = {(0.005, 0.002): 1, (0.11, 0.025): 1}  # day, season
 
 
-@dataclass(frozen=True, eq=False)
-class Hyperparameters:
+class Hyperparameters(NamedTuple):
     """One value of each per candidate. Candidates with the same motion lie together, in equal blocks."""
 
-    motions: int
     log_prior: Floats
     walk: Floats  # variance of an ad's own step, per period
     trend: Floats  # variance between ads of their change per period
@@ -37,47 +51,17 @@ class Hyperparameters:
         """The variance per period of a walk that would stray as far as walk and trend together."""
         return self.walk + TREND_PERIODS * self.trend
 
-    def only(self, kept: Ints) -> Self:
-        return type(self)(self.motions, *(getattr(self, each.name)[kept] for each in fields(self)[1:]))
+
+def _every_combination() -> Hyperparameters:
+    odds = product(MOTIONS.values(), SPREADS.values(), NOISES.values(), SHARED.values())
+    values = [
+        (walk**2, trend**2, fatigue, spread**2, noise**2, day**2, season**2)
+        for (walk, trend, fatigue), spread, noise, (day, season) in product(MOTIONS, SPREADS, NOISES, SHARED)
+    ]
+    return Hyperparameters(np.log(list(odds)).sum(1), *np.array(values).T.copy())
 
 
-def combine(motion: Options, spread: Options, noise: Options, shared: Options) -> Hyperparameters:
-    """Every combination of the options. They give standard deviations, which become variances."""
-    axes = (motion, spread, noise, shared)
-    columns = np.array([sum(values, ()) for values in product(*axes)]).T.copy()
-    walk, trend, fatigue, spreads, noises, day, season = columns
-    log_prior = np.log(list(product(*(axis.values() for axis in axes)))).sum(1)
-    return Hyperparameters(
-        len(motion), log_prior, walk**2, trend**2, fatigue, spreads**2, noises**2, day**2, season**2
-    )
-
-
-# walk, trend, fatigue
-MOTION: Options = {
-    (0.001, 0.0, 0.0): 5,  # steady
-    (0.012, 0.0, 0.0): 2,  # wandering, ever faster
-    (0.025, 0.0, 0.0): 2,
-    (0.05, 0.0, 0.0): 1,
-    (0.11, 0.0, 0.0): 0.3,
-    (0.005, 0.007, 0.0): 0.8,  # each ad on a course of its own
-    (0.015, 0.025, 0.0): 0.6,
-    (0.012, 0.008, 0.012): 1.5,  # tiring
-    (0.02, 0.02, 0.035): 0.3,
-}
-
-PER_TRIAL = combine(
-    MOTION,
-    spread={(0.08,): 1, (0.2,): 3, (0.38,): 3, (0.8,): 1},
-    noise={(0.015,): 2, (0.11,): 3.5, (0.22,): 3, (0.48,): 2},
-    shared={(0.005, 0.002): 1, (0.11, 0.025): 1},  # day, season
-)
-PER_ORDER = combine(
-    motion={(0.005, 0.0, 0.0): 1},
-    spread={(0.05,): 2, (0.2,): 2, (0.6,): 1},
-    noise={(0.05,): 2, (0.3,): 1},
-    shared={(0.08, 0.018): 1},
-)
-
+CANDIDATES = _every_combination()
 
 BELIEVED_SDS = 3.5  # a count further out moves beliefs as if it were this far
 SKEW_ALLOWANCE = 1.5  # small counts overshoot by more than their sd suggests
@@ -106,9 +90,8 @@ class Residuals:
     def redescending_score(self, has_past: Flags) -> Floats:
         """Against an ad's own past, a count beyond the cap pulls the less the wilder it is."""
         score = self.score()
-        return np.divide(
-            score**2, self.raw_score, out=score, where=(score != self.raw_score) & has_past[:, None]
-        )
+        is_capped = (score != self.raw_score) & has_past[:, None]
+        return np.divide(score**2, self.raw_score, out=score, where=is_capped)
 
     def log_ratio(self) -> Floats:
         """The log of the ad's rate in this period, as the count suggests it, over the expected one."""
@@ -132,8 +115,7 @@ AGREEMENT_SDS = 2.0  # and the ads must agree on it by this many standard errors
 LASTING_SHOCK = 0.5  # the part of a shock that is expected to stay
 
 
-@dataclass(frozen=True, eq=False)
-class Day:
+class Day(NamedTuple):
     """The lift that all ads share in one period, such as a good weekend. One value per candidate."""
 
     lift: Floats  # above the shared level
@@ -190,24 +172,27 @@ WIDE_SPREAD = 0.2  # a larger variance between ads comes from a rare outstanding
 SURPRISE_SDS = 2.5
 STANDOUT_SDS = 10.0  # a first result this far out needs no second to be believed
 NEWCOMER_WALK = 0.01**2  # variance per period of what a typical new ad is worth
+MOST_KEPT = {2: 18, 4: 12, 8: 8, 16: 6, 32: 4, 64: 3}  # candidates for each motion, by periods seen
+FEWEST_KEPT = 2
+HOPELESS = 7.0  # log odds behind the motion's best candidate
 
 Rows = Ints | slice
 
 
 class KalmanFilter:
-    def __init__(self, candidates: Hyperparameters, ads: int, first_level: float) -> None:
-        count = len(candidates.log_prior)
-        self.candidates = candidates
+    def __init__(self, ads: int, first_level: float) -> None:
+        count = len(CANDIDATES.log_prior)
+        self.candidates = CANDIDATES
         self.started = np.zeros(ads, bool)  # ads
         self.evidence = np.zeros(count)  # candidates: log likelihood of the results so far
         self.shared = np.full(count, first_level)  # candidates: the level that all ads stand on
         self.shared_var = np.full(count, FIRST_VARIANCE)
         self.newcomer_var = np.zeros(count)  # candidates: variance of the level at which new ads start
         self.level = np.zeros((ads, count))  # the ad's mean rate, above the shared level
-        self.level_var = np.tile(candidates.spread, (ads, 1))
+        self.level_var = np.tile(CANDIDATES.spread, (ads, 1))
         self.unseen_var = np.zeros((ads, count))  # the part of `level_var` that comes of neglect
-        self.slope = np.tile(-candidates.fatigue, (ads, 1))  # change in level per period
-        self.slope_var = np.tile(candidates.trend, (ads, 1))
+        self.slope = np.tile(-CANDIDATES.fatigue, (ads, 1))  # change in level per period
+        self.slope_var = np.tile(CANDIDATES.trend, (ads, 1))
         self.covariance = np.zeros((ads, count))  # of level and slope
         self.surprise = np.zeros((ads, count))  # how far out the ad's last result was; 0 if it was not
 
@@ -221,9 +206,27 @@ class KalmanFilter:
         odds = np.exp(scores - scores.max())
         return odds / odds.sum()
 
-    def keep(self, kept: Ints) -> None:
-        """Forget all other candidates."""
-        self.candidates = self.candidates.only(kept)
+    def mean(self, values: Floats) -> Floats:
+        """Average over the last axis, which is candidates."""
+        return values @ self.weights()
+
+    def estimates(self) -> tuple[Floats, Floats, Floats]:
+        """The ads' levels and their variances, and the shared level. `unseen_var` only prompts exploring."""
+        weights = self.weights()
+        return self.level @ weights, (self.level_var - self.unseen_var) @ weights, self.shared @ weights
+
+    def disagreement(self) -> Floats:
+        """The variance between candidates of each ad's level, leaving out what moves all ads alike."""
+        level = self.level - np.average(self.level, axis=0, weights=1 / self.mean(self.level_var))
+        return self.mean((level - self.mean(level)[:, None]) ** 2)
+
+    def prune(self, most: int) -> None:
+        """Drop the worst candidates, for speed. Every motion stays, since a calm campaign may stir later."""
+        scores = self.scores().round(6).reshape(len(MOTIONS), -1)  # rounded, so that ties stay ties
+        hopeful = (scores > scores.max(1, keepdims=True) - HOPELESS).sum(1).max()
+        best = np.argsort(-scores, axis=1, kind="stable")[:, : np.clip(hopeful, FEWEST_KEPT, most)]
+        kept = np.take_along_axis(np.arange(scores.size).reshape(scores.shape), best, 1).ravel()
+        self.candidates = Hyperparameters(*(values[kept] for values in self.candidates))
         for name, values in vars(self).items():
             if name not in ("candidates", "started"):
                 setattr(self, name, values.take(kept, axis=-1))
@@ -261,10 +264,8 @@ class KalmanFilter:
             return
         candidates, ads = self.candidates, _rows(ran)
         noise, day_var = candidates.noise / max(length, 1), candidates.day / max(length, 1)
-        rate = np.exp(self.level[ads] + self.shared)
-        residuals = Residuals(
-            counts[ads, None], exposure[ads, None] * rate, self._relative_variance(ads, noise)
-        )
+        expected = exposure[ads, None] * np.exp(self.level[ads] + self.shared)
+        residuals = Residuals(counts[ads, None], expected, self._relative_variance(ads, noise))
         day = estimate_day(residuals, self.shared_var, day_var)
         residuals = residuals.lifted(day.lift)
         self.evidence += day.log_likelihood + residuals.log_likelihood()
@@ -331,3 +332,69 @@ class KalmanFilter:
 def _rows(chosen: Flags) -> Rows:
     """An index for the chosen ads. A slice spares NumPy a copy."""
     return slice(None) if chosen.all() else np.flatnonzero(chosen)
+
+
+NEGLIGIBLE = 1e-12  # of the largest exposure; less counts as not having run
+ENOUGH_TO_START = 10.0  # successes that place the first shared level
+NEGLECTED = 0.1  # of an even share
+MANY_RESULTS = 8  # a period with fewer results says too little to count in full towards pruning
+SPIKE, SPIKE_WITNESSES = 3.0, 5  # a first result this many times the next so many is an outlier
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """A filtered campaign. The first three have a row after each period, and one for the planned period."""
+
+    level: Floats  # the log of each ad's mean successes per unit of budget
+    own: Floats  # the part of that which the ads do not share
+    level_var: Floats
+    kalman: KalmanFilter  # as it stands for the planned period
+    exposure: Floats  # periods × ads, as the filter read them
+    counts: Floats
+    success_size: float  # as in `Belief`
+    delay: Delay
+
+
+def track(observations: Observations) -> Track:
+    """Filter a campaign that has some exposure. Late successes are allowed for by counting less of that."""
+    exposure = observations.exposure * (observations.exposure > NEGLIGIBLE * observations.exposure.max())
+    counted = as_counts(observations, exposure)
+    counts = (
+        counted.events if counted.revenue is None else counted.revenue * counted.unit / counted.success_size
+    )
+    delay = estimate_delay(observations, exposure, counted)
+    exposure *= delay.complete[:, None]
+
+    first = min(int(np.searchsorted(counts.sum(1).cumsum(), ENOUGH_TO_START)) + 1, len(counts))
+    kalman = KalmanFilter(counts.shape[1], np.log((counts[:first].sum() + 0.5) / exposure[:first].sum()))
+    # Neglect is near one for an ad with next to nothing, and near zero for one with a fair share.
+    even = exposure.sum(1, keepdims=True) / np.maximum((exposure > 0).sum(1, keepdims=True), 1)
+    neglect = np.exp(-exposure / (NEGLECTED * np.where(even > 0, even, 1)))
+    believed = exposure * ~_launch_spikes(exposure, counts)
+    seen = np.minimum((believed > 0).sum(1) / MANY_RESULTS, 1).cumsum()
+    pruning = {int(np.searchsorted(seen, after)): most for after, most in MOST_KEPT.items()}
+    lengths, path = observations.period_lengths, []
+    middles = np.append(-observations.period_ages - lengths / 2, 0.5)
+    for period, wait in enumerate(np.maximum(np.diff(middles), 0)):
+        kalman.observe(believed[period], counts[period], lengths[period])
+        if period in pruning:
+            kalman.prune(pruning[period])
+        path.append(kalman.estimates())
+        kalman.advance(wait, neglect[period])
+    own, variance, shared = map(np.array, zip(*path, kalman.estimates(), strict=True))
+    variance[-1] += kalman.disagreement()
+    level = own + shared[:, None] + np.log(counted.success_size)
+    return Track(level, own, variance, kalman, exposure, counts, counted.success_size, delay)
+
+
+def _launch_spikes(exposure: Floats, counts: Floats) -> Flags:
+    """The first results that the following ones show to be outliers.
+
+    The filter knows an outlier by what came before, and nothing comes before a first result.
+    """
+    number = (exposure > 0).cumsum(0) * (exposure > 0)
+    following = (number > 1) & (number <= 1 + SPIKE_WITNESSES)
+    later_counts, later_exposure = (counts * following).sum(0), (exposure * following).sum(0)
+    highest = SPIKE * (later_counts + 2 * np.sqrt(later_counts) + 3) * exposure
+    is_high = (counts - 2 * np.sqrt(counts)) * later_exposure > highest
+    return (number == 1) & (following.sum(0) > 1) & is_high

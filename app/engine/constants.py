@@ -1,4 +1,4 @@
-"""Every set number of the method for money. `python -m benchmarks.fit_constants` fits the first table.
+"""Every set number of the method for money. `python -m benchmarks.fit_constants` fits `Constants`.
 
 Times are in days. Standard deviations, steps and prices are on the log scale unless marked.
 """
@@ -101,3 +101,29 @@ MOST_FOR_TRIALS = 0.3  # of the budget, for all new rows together
 RESERVE = 0.3  # of the going marginal return: a row that earns less gets no more
 UNSEEN_SD = 0.2  # of a forecast, for each e-fold beyond the spend that was seen
 CLEAR_SDS, NOTICEABLE = 2.0, 0.15  # a trend is claimed at so many standard deviations, and from this size
+SURE = 0.95  # the chance from which a delay or a drift is claimed
+
+# Successes as counts. The method for trials shares these and the rest.
+MOST_BYPASSED = 0.2  # clicks or orders are ignored if more than this part of the successes had none
+HIGHEST_RATE = 0.95  # per trial
+REVENUE_DISPERSION = 3.0  # successes that scatter more than this are money, even if nobody said so
+ORDERS_PER_RESULT, GUESS_WEIGHT = 10, 2.0  # a first guess where no result is zero, worth so many results
+REVENUE_NOISE = 0.15  # of an ad's rate in one period; scatter beyond it is put down to the size of orders
+LARGE_ORDER_SDS = 4.0  # revenue further above the ad's usual holds an outlying order
+PRIOR_ORDERS = 3.0  # that an ad's own rate needs to outweigh the campaign's
+
+# Late successes. Times are in periods.
+MISSING = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85)  # candidates for the part that a first report lacks
+LINGERING = (0.01, 0.3, 0.5, 0.65, 0.8, 0.9)  # and for the part of that which is still missing a period later
+DELAY_CHANCE = 0.3  # of any delay, before the data is seen
+DELAY_CHANCE_PER_TRIAL = 0.03  # most such goals count clicks, which are never late
+SHORTFALL_PERIODS = 21  # that are searched for a shortfall
+SHORTFALL_NOISE = 0.15  # how far a period's total strays for other reasons
+WANDERING = (0.02, 0.05, 0.1, 0.2, 0.4)  # candidate standard deviations of a step in the rate
+SHORTFALL_SATURATION_SD = 0.4  # of the power with which the rate follows the exposure
+PRIOR_SUCCESSES = 6.0  # that an ad's own rate needs to outweigh the campaign's
+RESTATED_SD = 0.08  # how far one period's delay strays from the curve
+CORRECTIONS, MOST_CORRECTIONS = 0.03, 2  # the part of a count, and the reports, restated without any delay
+TAIL_DEGREES = 4.0  # of Student's t: a corrected typo must not pass for a delay
+COMPLETE_ENOUGH = 0.9  # of a period's successes
+WAITS = (0, 0, 2, 4, 7, 10, 14, 21, 30, 45, 60, 90)  # candidate days until a lead is judged; 0 counts twice

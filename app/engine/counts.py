@@ -1,0 +1,232 @@
+"""The two steps that both adaptive methods start with. Arrays are periods × ads.
+
+Results of any goal become counts of rare events. Revenue and high rates scatter more or less than a Poisson
+count. Dividing by their dispersion, the variance over the mean, evens that out (quasi-Poisson).
+
+Late successes are allowed for. Each candidate curve says that `missing × lingering ** age` of a period's
+successes are still to come. Curves are weighed by how past periods were restated, and by how far the latest
+ones fall short.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from app.engine import constants
+from app.engine.observations import Observations
+from app.records.arrays import Floats
+
+ROUNDS = 4  # of trimming and estimating; each finds the outliers that a larger one hid
+# Curves × 2: what is missing, and what lingers. The first curve has no delay.
+CURVES = np.array([(0.0, 0.5), *product(constants.MISSING, constants.LINGERING)])
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    events: Floats  # the successes, scaled; or the orders, where revenue comes with them
+    unit: float = 1.0  # the successes that one of `revenue`, or else of `events`, stands for
+    success_size: float = 1.0  # as in `Belief`
+    revenue: Floats | None = None  # scaled, where `events` are orders
+
+
+def as_counts(observations: Observations, exposure: Floats) -> Counts:
+    successes = _credited(observations.successes, exposure)
+    if not successes.any():
+        return Counts(successes)
+    if (orders := _orders(observations, successes)) is not None:
+        order_value = float(successes.sum() / orders.sum())
+        unit = _dispersion(orders, successes, order_value)
+        return Counts(orders, unit, order_value + unit, _winsorised(orders, successes, unit))
+    if unit := _revenue_dispersion(observations, exposure, successes):
+        return Counts(_winsorised(exposure, successes, unit), unit, unit)
+    # Successes at a rate of p scatter by only 1 - p of what rare events would.
+    rate = float(observations.successes.sum() / observations.exposure.sum())
+    unit = 1 - min(rate, constants.HIGHEST_RATE) if observations.spend is None and rate <= 1 else 1.0
+    return Counts(successes / unit, unit, unit)
+
+
+def clicks_before(observations: Observations, events: Floats) -> Floats | None:
+    """The clicks, NaN where not known, if most of the events pass through them."""
+    clicks = observations.clicks
+    if clicks is None or not np.nansum(clicks):
+        return None
+    if events[events >= clicks].sum() > constants.MOST_BYPASSED * events.sum():
+        return None
+    return np.maximum(clicks, events)
+
+
+def _credited(successes: Floats, exposure: Floats) -> Floats:
+    """Successes on no budget came late, so they go to the last period in which the ad had some."""
+    if not successes[exposure == 0].any():
+        return successes
+    periods, ads = np.indices(exposure.shape)
+    latest = np.maximum.accumulate(np.where(exposure > 0, periods, 0))
+    moved = np.zeros(exposure.shape)
+    np.add.at(moved, (latest, ads), successes)
+    return moved * (exposure > 0)
+
+
+def _revenue_dispersion(observations: Observations, exposure: Floats, successes: Floats) -> float:
+    """Zero unless the successes are money."""
+    if not (observations.is_revenue or _could_be_money(observations, successes)):
+        return 0.0
+    has_zeros = (successes[exposure > 0] == 0).mean() > 1 / constants.ORDERS_PER_RESULT
+    typical = float(np.median(successes[successes > 0]))
+    dispersion = _dispersion(
+        exposure, successes, typical if has_zeros else typical / constants.ORDERS_PER_RESULT
+    )
+    return dispersion if observations.is_revenue or dispersion > constants.REVENUE_DISPERSION else 0.0
+
+
+def _could_be_money(observations: Observations, successes: Floats) -> bool:
+    """Amounts of money are rarely small. They have cents, outnumber the clicks, or are all or nothing."""
+    some = successes[successes > 0]
+    if observations.spend is None or np.quantile(some, 0.1) <= 2 * constants.REVENUE_DISPERSION:
+        return False
+    clicks = 0 if observations.clicks is None else np.nansum(observations.clicks)
+    has_cents = not np.allclose(some, some.round(), rtol=1e-9)
+    return bool(has_cents or 0 < clicks < some.sum() or len(some) < np.count_nonzero(observations.spend))
+
+
+def _orders(observations: Observations, revenue: Floats) -> Floats | None:
+    """The orders, with gaps filled at the usual value, if most revenue comes with them."""
+    if observations.orders is None or not observations.is_revenue:
+        return None
+    orders = _credited(np.nan_to_num(observations.orders), observations.exposure)
+    bypassed = (orders == 0) & (revenue > 0)
+    if revenue[bypassed].sum() > constants.MOST_BYPASSED * revenue.sum():
+        return None
+    return np.where(bypassed, revenue * orders.sum() / revenue.sum(), orders)
+
+
+def _dispersion(exposure: Floats, revenue: Floats, guess: float) -> float:
+    """Pearson's estimate of the variance of revenue over its mean, outlying orders aside."""
+    ran = exposure > 0
+    freedom = ran.sum() - ran.any(0).sum()
+    dispersion, trimmed = float(np.median(revenue[revenue > 0])), revenue
+    for _ in range(ROUNDS):
+        trimmed = _trimmed(revenue, _usual(exposure, trimmed, dispersion), dispersion)
+        usual = _usual(exposure, trimmed, dispersion)[ran]
+        scatter = ((trimmed[ran] - usual) ** 2 / usual).sum() * (freedom > 0)
+        from_orders = max(scatter - constants.REVENUE_NOISE**2 * usual.sum(), scatter / 4)
+        dispersion = float(
+            (from_orders + constants.GUESS_WEIGHT * guess) / (freedom + constants.GUESS_WEIGHT)
+        )
+    return dispersion
+
+
+def _winsorised(exposure: Floats, revenue: Floats, dispersion: float) -> Floats:
+    """Revenue as a count. An outlying order's excess is spread over all ads, since any might have won it."""
+    trimmed = revenue
+    for _ in range(ROUNDS):
+        trimmed = _trimmed(revenue, _usual(exposure, trimmed, dispersion), dispersion)
+    return trimmed * (revenue.sum() / trimmed.sum() / dispersion)
+
+
+def _usual(exposure: Floats, revenue: Floats, dispersion: float) -> Floats:
+    prior = constants.PRIOR_ORDERS * dispersion
+    return exposure * ((prior + revenue.sum(0)) / (prior * exposure.sum() / revenue.sum() + exposure.sum(0)))
+
+
+def _trimmed(revenue: Floats, usual: Floats, dispersion: float) -> Floats:
+    sd = np.sqrt(usual * (dispersion + constants.REVENUE_NOISE**2 * usual))
+    return np.minimum(revenue, usual + constants.LARGE_ORDER_SDS * sd + dispersion)
+
+
+@dataclass(frozen=True, eq=False)
+class Delay:
+    complete: Floats  # periods: the part of the successes that has been reported
+    chance: float  # that there is any delay, by restatements alone: a shortfall may be just a bad day
+
+    def incomplete_periods(self) -> tuple[int | None, float | None]:
+        """How many of the latest periods are clearly still filling up, and how much of them is missing."""
+        periods = int(np.argmax(self.complete[::-1] >= constants.COMPLETE_ENOUGH))
+        if self.chance < constants.SURE or not periods:
+            return None, None
+        return periods, float(1 - self.complete[-periods:].mean())
+
+
+def estimate_delay(observations: Observations, exposure: Floats, counts: Counts) -> Delay:
+    chance, late = (
+        constants.DELAY_CHANCE_PER_TRIAL if observations.spend is None else constants.DELAY_CHANCE,
+        len(CURVES) - 1,
+    )
+    score = np.log([1 - chance, *[chance / late] * late])
+    if observations.restatements is not None:
+        score += _fit_to_restatements(observations.restatements, counts.success_size)
+    ages = observations.period_ages if observations.reported_ages is None else observations.reported_ages
+    recent = slice(-constants.SHORTFALL_PERIODS, None)
+    shortfall = _fit_to_shortfall(exposure[recent], counts.events[recent], ages[recent])
+    complete, chance = softmax(score + shortfall) @ _curves(ages), float(1 - softmax(score)[0])
+    # Results that are typed in are all first reports. One that was corrected later is no fuller.
+    is_typed = chance < constants.SURE and np.median(ages) < np.median(observations.period_ages)
+    return Delay(np.minimum(complete / (np.median(complete) if is_typed else complete.max()), 1), chance)
+
+
+def judged_parts(outcomes: Floats, leads: Floats, days_ago: Floats) -> Floats:
+    """Periods × rows: the part of the leads whose later outcome is known yet. NaN outcomes are not known.
+
+    Each candidate wait gives a logistic curve of that part against a lead's age. They are weighed by the
+    Poisson likelihood of the periods' totals, if each row's leads have qualified at a steady rate.
+    """
+    is_known = ~np.isnan(outcomes)
+    counts, leads = np.nan_to_num(outcomes).clip(0), np.nan_to_num(leads) * is_known
+    if not (counts.any() and leads.any()):
+        return 1.0 * is_known
+    counts = counts / max(np.quantile(counts[counts > 0], 0.25), 1)  # so that money counts as deals do
+    ages = days_ago - days_ago[is_known.any(1)].min()
+    waits = np.array([[wait] for wait in constants.WAITS if wait <= ages.max() / 2])
+    curves = np.where(waits > 0, expit((ages - waits) / (waits / 5 + 0.5)), 1)
+    expected = curves * ((counts.sum(0) / (curves @ leads + 1e-9)) @ leads.T)
+    fits = np.log(expected + 0.01) @ counts.sum(1) - expected.sum(1)
+    return (softmax(fits) @ curves)[:, None] * is_known
+
+
+def _curves(ages: Floats) -> Floats:
+    """Curves × ages: the part that has been reported."""
+    return 1 - CURVES[:, :1] * CURVES[:, 1:] ** np.maximum(ages, 0)
+
+
+def _fit_to_shortfall(exposure: Floats, counts: Floats, ages: Floats) -> Floats:
+    """Each curve's log likelihood, from the log of each period's total over what the curve expects.
+
+    A shortfall has two other causes: the rate wanders, and it falls as more is spent. Both are integrated
+    out as a Gaussian process, over several speeds of wandering.
+    """
+    ran = exposure.any(1)
+    if not counts[ran].any():
+        return np.zeros(len(CURVES))
+    exposure, counts, curves = exposure[ran], counts[ran], _curves(ages[ran])
+    seen = curves @ exposure  # curves × ads
+    prior = constants.PRIOR_SUCCESSES
+    rates = (prior + counts.sum(0)) / (prior * seen.sum(1, keepdims=True) / counts.sum() + seen)
+    expected = curves * (rates @ exposure.T) + 1
+    totals = counts.sum(1) + 1
+    errors = np.log(totals / expected).T
+
+    size, steps = np.log(exposure.sum(1)), np.flatnonzero(ran)
+    size -= size.mean()
+    noise = np.diag(constants.SHORTFALL_NOISE**2 + 2 / (totals + expected[0]))
+    saturation = constants.SHORTFALL_SATURATION_SD**2 * np.outer(size, size)
+    wandering = np.multiply.outer(np.square(constants.WANDERING), np.minimum.outer(steps, steps))
+    covariances = noise + 1 + saturation + wandering  # the 1 leaves the rate's level free
+    misfits = (errors * np.linalg.solve(covariances, errors[None])).sum(1)
+    return np.logaddexp.reduce(-(misfits + np.linalg.slogdet(covariances)[1][:, None]) / 2)
+
+
+def _fit_to_restatements(restatements: Floats, success_size: float) -> Floats:
+    """Each curve's log likelihood, from the part of each restated count that was there at first.
+
+    Late successes restate period after period. So the reports that speak most for a delay are left out, as
+    they may be corrections.
+    """
+    usable = (restatements[:, [1, 4, 5]] > 0).all(1) & (restatements[:, 3] > restatements[:, 0])
+    first_age, first_exposure, first, age, exposure, final = restatements[usable].T
+    part = np.minimum(first_exposure / exposure, 1) * _curves(first_age) / _curves(age)
+    variance = (part * (1 - part) + constants.CORRECTIONS) * success_size / final
+    variance += constants.RESTATED_SD**2 * (1 - part + constants.CORRECTIONS)
+    misfit = (first / final - part) ** 2 / variance
+    fits = -(np.log(variance) + (constants.TAIL_DEGREES + 1) * np.log1p(misfit / constants.TAIL_DEGREES)) / 2
+    return fits[:, np.argsort(fits[0])[constants.MOST_CORRECTIONS :]].sum(1)
