@@ -9,7 +9,7 @@ from flask import Blueprint, Flask
 
 from app import features
 from app.config import Config, read_config, resource_folder
-from app.http import access, api, errors, logs, protection, routes, templating
+from app.http import access, errors, logs, protection, routes, templating
 from app.store.encryption import load_keys
 from app.store.schema import open_database
 
@@ -28,15 +28,14 @@ def create_app(config: Config | None = None) -> Flask:
     templating.install(app)  # earlier hooks see a response later, so compression comes last
     protection.install(app, config)
     access.install(app)
-    for blueprint in (routes.health, routes.progress, routes.redirects, *_blueprints_in(features)):
+    values = (value for module in (routes, *_modules_of(features)) for value in vars(module).values())
+    for blueprint in dict.fromkeys(value for value in values if isinstance(value, Blueprint)):
         app.register_blueprint(blueprint)
-    api.install(app)
     errors.install(app)
     return app
 
 
-def _blueprints_in(package: ModuleType) -> list[Blueprint]:
-    """Imports all of the package, which also declares its jobs, and gives the blueprints found."""
+def _modules_of(package: ModuleType) -> list[ModuleType]:
+    """Imports all of the package, which also declares its jobs."""
     found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
-    values = (value for module in found for value in vars(import_module(module.name)).values())
-    return list(dict.fromkeys(value for value in values if isinstance(value, Blueprint)))
+    return [import_module(module.name) for module in found]

@@ -42,6 +42,7 @@ ALLOWANCES = {
     "api_docs": Allowance(),
     "api_imports": API_FILE,
     "api_optimizer.ping": Allowance(rate=None),
+    "api_optimizer.ping_by_post": Allowance(rate=None),
     "api_optimizer.split_budget_without_key": Allowance(MAX_VISITOR_BODY, "json"),
     "budgets": Allowance(TABLE),
     "calculator": Allowance(TABLE, "calculator"),

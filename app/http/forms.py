@@ -45,6 +45,8 @@ from app.store.database import db
 
 T = TypeVar("T")
 
+POSTED = object()
+
 
 class Form(FlaskForm):
     """What was posted, and what was wrong with it.
@@ -53,9 +55,14 @@ class Form(FlaskForm):
     rest, whose names depend on the data: a grid's cells, a list of ticks, the button that was pressed.
     """
 
-    def __init__(self, *formdata: Any, **options: Any) -> None:
-        super().__init__(*formdata, **options)
-        self.sent: MultiDict[str, str] = request.form  # as it was typed, for a page to show again
+    class Meta:
+        csrf = False  # `app.http.protection` has checked the token of every POST before its view runs
+
+    def __init__(self, formdata: Any = POSTED, **options: Any) -> None:
+        """With `formdata=None` it shows what is stored, as beside another form that was just posted."""
+        sent = request.form if formdata is POSTED else formdata
+        super().__init__(sent or None, **options)
+        self.sent: MultiDict[str, str] = sent or MultiDict()  # as it was typed, for a page to show again
         self.refusal: Refusal | None = None  # of the form as a whole
         self.problems: dict[str, str] = {}  # by the name of an input that is not a declared field
 
@@ -117,6 +124,11 @@ class Form(FlaskForm):
 
     def page(self, template: str, **values: Any) -> tuple[str, int]:
         return render_template(template, form=self, **values), self.http_status
+
+
+def form_with(**fields: Field) -> Form:
+    """A form that is too small to need a class of its own."""
+    return type("SmallForm", (Form,), fields)()
 
 
 def done(url: str, message: str, *, changed: object = True) -> Response:

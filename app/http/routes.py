@@ -1,9 +1,11 @@
-"""The routes that belong to no feature: the health check, a job's progress, and pages that have moved."""
+"""The routes that belong to no feature: the health check, the API's reference, jobs and moved pages."""
 
-from flask import Blueprint, abort, redirect, request, url_for
+from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app.http.access import load_campaign, load_team, signed_in_user
+from app.http.api.describing import DOCUMENT
+from app.http.errors import json_response
 from app.store.database import try_database
 from app.store.jobs import Leased, Status, job_status
 
@@ -15,6 +17,19 @@ def check() -> dict[str, str]:
     """Answers 503, as any page does, while the database does not."""
     try_database()
     return {"status": "ok"}
+
+
+api_docs = Blueprint("api_docs", __name__, url_prefix="/api/v1")
+
+
+@api_docs.get("/", endpoint="show", strict_slashes=False)
+def show_reference() -> str:
+    return render_template("api/docs.html")
+
+
+@api_docs.get("/openapi.json")
+def document() -> ResponseReturnValue:
+    return json_response(DOCUMENT)
 
 
 progress = Blueprint("jobs", __name__)

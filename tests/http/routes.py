@@ -59,6 +59,7 @@ ROUTES = {
     "api_docs.document": ANYONE,
     "api_docs.show": ANYONE,
     "api_optimizer.ping": ANYONE,
+    "api_optimizer.ping_by_post": ANYONE,
     "api_optimizer.split_budget_without_key": ANYONE,
     "applying.approve": EDITOR,
     "applying.automate": OWNER,

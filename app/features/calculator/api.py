@@ -3,39 +3,30 @@
 import re
 from contextlib import suppress
 from datetime import date, datetime
-from functools import cache
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from functools import cache, partial
+from typing import Annotated, ClassVar, Literal
 
-from flask import Response
+from flask.typing import ResponseReturnValue
 from msgspec import Meta, Struct
+from werkzeug import Response
 from werkzeug.exceptions import Unauthorized
 
 from app.features.calculator.service import LARGEST_VALUE, Size, Stat, split_by_weights
 from app.http.api import describing
-from app.http.api.operations import Blueprint, authenticate, presented_secret
-from app.http.api.wire import Problem, json_body, json_response, read_json, with_headers
+from app.http.api.operations import Blueprint, presented_secret
+from app.http.api.wire import json_body, read_json
+from app.http.errors import Problem, json_response
 from app.records.errors import Refusal
 from app.records.settings import Method
 
 blueprint = Blueprint("optimizer", "A split from results that are sent along. Nothing is stored.", root="")
 
-PING = {
-    "security": [],
-    "responses": {"200": {"description": "`Server is here`", "content": {"text/plain": {}}}},
-}
-
 Name = Annotated[str, Meta(max_length=1000)]
 Count = Annotated[float, Meta(ge=0, le=LARGEST_VALUE)] | Name | None
 Day = Annotated[Name, Meta(examples=["2026-03-02"], description="ISO 8601. Any time of day is ignored.")]
 
-
-class Allowance(NamedTuple):
-    rows: int
-    size: Size
-
-
-WITHOUT_KEY = Allowance(150_000, Size(ads=5_000, cells=100_000))
-WITH_KEY = Allowance(300_000, Size(ads=20_000, cells=400_000))
+WITHOUT_KEY = Size(rows=150_000, ads=5_000, cells=100_000)
+WITH_KEY = Size(rows=300_000, ads=20_000, cells=400_000)
 
 
 class AdDay(Struct, gc=False):
@@ -95,72 +86,69 @@ class AdShare(Struct):
     ad_share: float
 
 
-class FieldProblem(Problem):
+class FieldProblem(Problem, kw_only=True):
     """The usual error, with its field and message once more as such programs expect them."""
 
     errors: dict[str, str]
 
 
-def _entry(name: str, security: list[describing.Json]) -> describing.Json:
-    hints = {"body": SplitRequest, "return": list[AdShare]}
-    entry = describing.operation(name, hints, 200, writes=False)
-    del entry["responses"]["404"], entry["responses"]["401"]
-    entry["responses"]["400"] = describing.answer(describing.ERRORS[400], FieldProblem)
-    if security:
-        entry["responses"]["401"] = describing.answer(describing.ERRORS[401], str)
-    return entry | {"security": security}
+_ANSWERS = {200: list[AdShare], 400: FieldProblem, 413: Problem, 415: Problem, 429: Problem, 503: Problem}
+_PING = {"200": {"description": "`Server is here`", "content": {"text/plain": {}}}}
+_storing_nothing = partial(blueprint.operation, stores=False)
+_splitting = partial(_storing_nothing, "POST", requestBody=describing.body(SplitRequest))
 
 
-@blueprint.described("POST", "/api/v1/ads", _entry("split_budget", [{"optimizer_key": []}, {"key": []}]))
-def split_budget() -> Response:
+@_splitting(
+    "/api/v1/ads",
+    security=[{"optimizer_key": []}, {"key": []}],
+    responses=describing.responses(_ANSWERS | {401: str}),
+)
+def split_budget() -> list[AdShare]:
     """Get each ad’s share of the next day’s budget
 
     The ads come back in order of first appearance. Any key will do.
     """
-    authenticate(to_write=False)
     return _split(WITH_KEY)
 
 
-@blueprint.described("POST", "/json", _entry("split_budget_without_key", []))
-def split_budget_without_key() -> Response:
+@_splitting("/json", security=[], responses=describing.responses(_ANSWERS))
+def split_budget_without_key() -> list[AdShare]:
     """The same without a key, under lower limits"""
     return _split(WITHOUT_KEY)
 
 
-@blueprint.described("POST", "/ping", PING)
-@blueprint.described("GET", "/ping", PING)
+@_storing_nothing("GET", "/ping", security=[], responses=_PING)
 def ping() -> Response:
     """Check that the server answers"""
     return Response("Server is here", mimetype="text/plain")
 
 
+@_storing_nothing("POST", "/ping", security=[], responses=_PING)
+def ping_by_post() -> Response:
+    """Check that the server answers"""
+    return ping()
+
+
 @blueprint.errorhandler(Unauthorized)
-def _refuse_key(error: Unauthorized) -> Response:
+def _refuse_key(_error: Unauthorized) -> ResponseReturnValue:
     message = "Credentials not valid" if presented_secret() else "Credentials missing"
-    return with_headers(json_response(message, 401), error)
+    return json_response(message, 401), {"WWW-Authenticate": "Bearer"}
 
 
 @blueprint.errorhandler(Refusal)
 def _refuse_input(refusal: Refusal) -> Response:
     errors = {refusal.field: str(refusal)} if refusal.field else {}
-    return json_response(
-        FieldProblem(message=str(refusal), field=refusal.field, choices={}, errors=errors), 400
-    )
+    return json_response(FieldProblem(str(refusal), refusal.field, {}, errors=errors), 400)
 
 
-def _split(allowance: Allowance) -> Response:
-    body = _read_request(allowance.rows)
-    stats = _stats(body.stats)
-    shares = split_by_weights(stats, dict.fromkeys(body.optimize), body.method, allowance.size)
-    as_sent = {str(row.ad_id): row.ad_id for row in body.stats if row.ad_id is not None}
-    return json_response([AdShare(channel, as_sent[ad], share) for (channel, ad), share in shares.items()])
-
-
-def _read_request(most_rows: int) -> SplitRequest:
+def _split(most: Size) -> list[AdShare]:
     text = json_body()
-    if text.count(b"{") > 1 + most_rows:
-        raise Refusal(f"The limit here is {most_rows:,} rows, counting any objects inside them.", "stats")
-    return read_json(_PIECE.sub(_respelt, text), SplitRequest)
+    if text.count(b"{") > 1 + most.rows:
+        raise Refusal(f"The limit here is {most.rows:,} rows, counting any objects inside them.", "stats")
+    body = read_json(_PIECE.sub(_respelt, text), SplitRequest)
+    shares = split_by_weights(_stats(body.stats), dict.fromkeys(body.optimize), body.method, most)
+    as_sent = {str(row.ad_id): row.ad_id for row in body.stats if row.ad_id is not None}
+    return [AdShare(channel, as_sent[ad], share) for (channel, ad), share in shares.items()]
 
 
 def _respelt(piece: re.Match[bytes]) -> bytes:

@@ -1,7 +1,7 @@
 """Splits for callers without a campaign. Nothing is stored."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -40,6 +40,7 @@ LARGEST_VALUE = 1e15
 
 # A weight for each metric that counts. None leaves the weight to `_resolve_weights`.
 Weights = Mapping[str, float | None]
+AdKey = tuple[str | None, str]  # its channel and its ID
 
 
 class Stat(NamedTuple):
@@ -55,21 +56,12 @@ class Stat(NamedTuple):
     conversions: float = 0
 
 
-AdKey = tuple[str | None, str]  # its channel and its ID
-
-
 class Size(NamedTuple):
     """How much work a caller may ask for. Ads that have stopped, and days that are too old, cost none."""
 
+    rows: int
     ads: int
     cells: int  # ads × days
-
-
-@dataclass(frozen=True, eq=False)
-class Funnel:
-    cost: Floats  # periods × ads
-    metrics: Floats  # periods × ads × FUNNEL
-    ages: Floats | None = None  # periods
 
 
 def split_by_weights(
@@ -86,41 +78,32 @@ def split_by_weights(
     _check_values(values)
     running = _running(ad_index, ages, values.sum(axis=1) > 0)
     kept = running[ad_index] & (ages < (ADAPTIVE_DAYS if method is Method.ADAPTIVE else RECENT_DAYS))
-    funnel = _tabulate(ad_index[kept], ages[kept], values[kept], most)
+    table, day_ages = _tabulate(ad_index[kept], ages[kept], values[kept], most)
+    observations, _ = _weighted(table, weights, day_ages)
     choice = Choice(np.ones(running.sum(), bool), method=method, discount=Discount.LINEAR, cutoff=RECENT_DAYS)
     shares = np.zeros(len(running))
-    shares[running] = assess(_as_observations(funnel, _resolve_weights(funnel, weights)), choice).shares
+    shares[running] = assess(observations, choice).shares
     return dict(zip(dict.fromkeys(keys), shares.tolist(), strict=True))
 
 
-def weighted_results(
-    results: Results, engagements: Floats, weights: Weights
-) -> tuple[Results, dict[str, float]]:
+def _weighted_results(results: Results, has_engagements: bool, weights: Weights) -> tuple[Results, Floats]:
     """Results whose conversions stand for the weighted value, and the weights that were used.
 
-    As in the rows of the API, a count that is left out is zero.
+    Any engagements were read as revenue. As in the rows of the API, a count that is left out is zero.
     """
-    impressions, clicks, conversions, cost = (
-        results.grid(metric)
-        for metric in (Metric.IMPRESSIONS, Metric.CLICKS, Metric.CONVERSIONS, Metric.SPEND)
-    )
-    metrics = np.stack([impressions, engagements, clicks, conversions], -1)
-    funnel = Funnel(np.nan_to_num(cost), np.nan_to_num(metrics))
-    worth = _resolve_weights(funnel, weights)
-    observations, missing = _as_observations(funnel, worth), np.full_like(cost, np.nan)
-    grids = {
-        Metric.IMPRESSIONS: impressions,
-        Metric.CLICKS: missing if observations.clicks is None else clicks,
-        Metric.CONVERSIONS: observations.successes,
-        Metric.SPEND: missing if observations.spend is None else cost,
-    }
-    values = np.stack([grids.get(metric, missing) for metric in METRICS], -1)
-    used = dict(zip(FUNNEL, worth.tolist(), strict=True))
-    return replace(results, values=values[results.period_index, results.ad_index]), used
+    read_as = (Metric.SPEND, Metric.IMPRESSIONS, Metric.REVENUE, Metric.CLICKS, Metric.CONVERSIONS)
+    grids = {metric: results.grid(metric) for metric in read_as}
+    grids[Metric.REVENUE] = grids[Metric.REVENUE] * has_engagements
+    observations, worth = _weighted(np.nan_to_num(np.stack(list(grids.values()), -1)), weights)
+    grids[Metric.CONVERSIONS] = observations.successes
+    values = np.stack([grids[metric] for metric in METRICS], -1)[results.period_index, results.ad_index]
+    used = {Metric.SPEND: observations.spend, Metric.CLICKS: observations.clicks, Metric.REVENUE: None}
+    values[:, [METRICS.index(metric) for metric, grid in used.items() if grid is None]] = np.nan
+    return replace(results, values=values), worth
 
 
-def _resolve_weights(funnel: Funnel, weights: Weights) -> Floats:
-    """FUNNEL: what one of each is worth, in the unit of the cost.
+def _resolve_weights(cost: float, totals: Floats, weights: Weights) -> Floats:
+    """What one of each metric of the funnel is worth, in the unit of the cost.
 
     A blank weight is the total cost over the metric's total, but only for the last metric in the
     funnel that counts and has any results. Blank weights before it are zero: paying for impressions
@@ -134,26 +117,28 @@ def _resolve_weights(funnel: Funnel, weights: Weights) -> Floats:
     given = np.array([weights.get(name, 0) for name in FUNNEL], float)  # None becomes NaN
     if (given == 0).all():
         raise Refusal("At least one metric needs a weight that is blank or above zero.", "optimize")
-    totals = funnel.metrics.sum((0, 1))
     for last in np.flatnonzero((given != 0) & (totals > 0))[-1:]:
         if np.isnan(given[last]):
-            given[last] = (funnel.cost.sum() or 1) / totals[last]
+            given[last] = (cost or 1) / totals[last]
     return np.nan_to_num(given)
 
 
-def _as_observations(funnel: Funnel, worth: Floats) -> Observations:
-    """Value, scaled to be as noisy as a count, so that no unit of cost or weight adds certainty."""
-    totals = funnel.metrics.sum((0, 1))
-    worth = worth / (worth.max() or 1)  # a single metric's counts stay exactly as they are
-    size = (worth**2 @ totals) / (worth @ totals) if worth @ totals else 1.0
-    successes = funnel.metrics @ (worth / size)
-    impressions = funnel.metrics[..., IMPRESSIONS]
-    if not funnel.cost.any():
-        return Observations(impressions, successes, ages=funnel.ages)
+def _weighted(table: Floats, weights: Weights, ages: Floats | None = None) -> tuple[Observations, Floats]:
+    """The weighted value, and the weights. `table` is periods × ads × the cost and the funnel's metrics.
+
+    The value is scaled to be as noisy as a count, so that no unit of cost or weight adds certainty.
+    """
+    cost, metrics, totals = table[..., 0], table[..., 1:], table[..., 1:].sum((0, 1))
+    worth = _resolve_weights(cost.sum(), totals, weights)
+    relative = worth / (worth.max() or 1)  # a single metric's counts stay exactly as they are
+    size = (relative**2 @ totals) / (relative @ totals) if relative @ totals else 1.0
+    impressions, successes = metrics[..., IMPRESSIONS], metrics @ (relative / size)
+    if not cost.any():
+        return Observations(impressions, successes, ages=ages), worth
     # While conversions are few, clicks help to foresee them, as far as the results bear that out.
     only_conversions = worth[CONVERSIONS] > 0 and not worth[:CONVERSIONS].any()
-    clicks = funnel.metrics[..., CLICKS] if only_conversions and totals[CLICKS] else None
-    return Observations(impressions, successes, funnel.cost, clicks, ages=funnel.ages)
+    clicks = metrics[..., CLICKS] if only_conversions and totals[CLICKS] else None
+    return Observations(impressions, successes, cost, clicks, ages=ages), worth
 
 
 def _check_values(values: Floats) -> None:
@@ -174,7 +159,8 @@ def _running(ad_index: Ints, ages: Ints, has_figures: Flags) -> Flags:
     return running if running.any() else listed
 
 
-def _tabulate(ad_index: Ints, ages: Ints, values: Floats, most: Size) -> Funnel:
+def _tabulate(ad_index: Ints, ages: Ints, values: Floats, most: Size) -> tuple[Floats, Floats]:
+    """The values as days × ads × columns, and the age of each day."""
     (days, rows), (ads, columns) = (np.unique(each, return_inverse=True) for each in (-ages, ad_index))
     if len(ads) > most.ads or len(ads) * len(days) > most.cells:
         raise Refusal(
@@ -184,7 +170,7 @@ def _tabulate(ad_index: Ints, ages: Ints, values: Floats, most: Size) -> Funnel:
         )
     table = np.zeros((len(days), len(ads), values.shape[1]))
     np.add.at(table, (rows, columns), values)
-    return Funnel(table[..., 0], table[..., 1:], (days[-1] - days).astype(float))
+    return table, (days[-1] - days).astype(float)
 
 
 # Anybody may ask, so an answer must not take much more than a second.
@@ -198,12 +184,6 @@ MOST_CURVES = 8
 ENGAGEMENTS = "engagements"
 # Where ads can only be switched on or off, one that deserves less of an even share than this is off.
 ACTIVE_FROM = 0.5
-
-
-class Total(NamedTuple):
-    name: str
-    trials: float
-    successes: float
 
 
 @dataclass(frozen=True)
@@ -248,28 +228,22 @@ class Calculation:
         return sum(row.active for row in self.rows)
 
 
-def from_totals(totals: Sequence[Total], wishes: Wishes) -> Calculation:
-    notes = tuple(f"The row “{total.name}” is left out." for total in totals if is_plain_total(total.name))
-    totals = _added_up(total for total in totals if not is_plain_total(total.name))
-    if len(totals) < 2:
+def from_totals(totals: Sequence[tuple[str, float, float]], wishes: Wishes) -> Calculation:
+    """Takes each ad's name, trials and successes. As in a file, rows of one name are one ad."""
+    notes = tuple(f"The row “{name}” is left out." for name, *_ in totals if is_plain_total(name))
+    totals = [row for row in totals if not is_plain_total(row[0])]
+    ad_index = numbered([fold(name) for name, *_ in totals])
+    rows, firsts = np.unique(ad_index, return_index=True)
+    if len(rows) < 2:
         raise Refusal("Enter the numbers of at least two ads, or paste your results.")
-    values = np.full((len(totals), len(METRICS)), np.nan)
-    values[:, METRICS.index(Metric.IMPRESSIONS)] = [total.trials for total in totals]
-    values[:, METRICS.index(Metric.CONVERSIONS)] = [total.successes for total in totals]
-    ads, rows = tuple(Ad(total.name) for total in totals), np.arange(len(totals))
+    values = np.full((len(rows), len(METRICS)), np.nan)
+    for column, metric in enumerate((Metric.IMPRESSIONS, Metric.CONVERSIONS), 1):
+        values[:, METRICS.index(metric)] = np.bincount(ad_index, [row[column] for row in totals])
+    ads = tuple(Ad(totals[at][0]) for at in firsts)
     results = Results(ads, (Period.numbered(1),), rows, np.zeros_like(rows), values)
     results = merge_batches(Results.empty(), [Batch(results)]).results
     wishes = replace(wishes, goal=Goal.CONVERSIONS_PER_IMPRESSION)
     return replace(_calculate(results, Settings.currency, wishes), notes=notes)
-
-
-def _added_up(totals: Iterable[Total]) -> list[Total]:
-    """As in a file, rows of one name are one ad."""
-    sums: dict[str, Total] = {}
-    for name, trials, successes in totals:
-        earlier = sums.get(fold(name), Total(name, 0, 0))
-        sums[fold(name)] = Total(earlier.name, earlier.trials + trials, earlier.successes + successes)
-    return list(sums.values())
 
 
 def from_text(text: str, answers: ImportAnswers, wishes: Wishes) -> Calculation:
@@ -285,8 +259,8 @@ def from_text(text: str, answers: ImportAnswers, wishes: Wishes) -> Calculation:
     results, weights = merge_batches(Results.empty(), batches_of([reading]), answers).results, None
     if wishes.weights is not None:
         has_engagements = key(reading.header_of(Meaning.REVENUE)) == ENGAGEMENTS
-        engagements = results.grid(Metric.REVENUE) * has_engagements
-        results, weights = weighted_results(results, engagements, wishes.weights)
+        results, worth = _weighted_results(results, has_engagements, wishes.weights)
+        weights = dict(zip(FUNNEL, worth.tolist(), strict=True))
     calculation = _calculate(results, reading.currency or UNKNOWN_CURRENCY, wishes)
     notes = (*reading.warnings, *reading.notes)
     return replace(calculation, currency=reading.currency, notes=notes, weights=weights)

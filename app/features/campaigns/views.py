@@ -1,50 +1,35 @@
 """Creating a campaign, and its Settings page with the forms for the campaign and its limits."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from decimal import Decimal
-from http import HTTPStatus
+from itertools import product
 from typing import Any
 
-from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask import Blueprint, abort, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
-from wtforms import (
-    BooleanField,
-    HiddenField,
-    SelectField,
-    StringField,
-    TextAreaField,
-)
+from wtforms import BooleanField, HiddenField, SelectField, StringField, TextAreaField
 
 from app import formats
-from app.features.campaigns.service.settings import (
-    create_campaign,
-    delete_campaign,
-    move_campaign,
-    starting_settings,
-    time_zones,
-    update_campaign,
-)
+from app.features.campaigns.service import settings as service
 from app.http import vocabulary
 from app.http.access import can_edit, load_campaign, load_team, my_teams, signed_in_user
 from app.http.forms import (
     NEEDED,
+    Form,
     NumberField,
     SettingsForm,
     choices_of,
     currencies,
+    done,
     enum_field,
-    form_page,
-    form_status,
     local_currency,
-    refusals_shown_in,
 )
 from app.http.templating import current_locale
 from app.planner.rows import FINEST_FIRST, subjects
 from app.planner.settings import check_declared
 from app.records.ads import Ad, Level
-from app.records.errors import Refusal
+from app.records.errors import Conflict
 from app.records.plans import Plan
 from app.records.settings import Bound, Goal, Limit, Settings
 from app.store.campaigns import Campaign
@@ -65,7 +50,7 @@ class CampaignForm(SettingsForm):
     goal = enum_field("Goal", vocabulary.GOALS, default=Goal.CONVERSIONS_PER_SPEND)
     currency = SelectField("Currency", default=Settings.currency)
     rate = NumberField("Exchange rate")
-    time_zone = SelectField("Time zone", choices=time_zones, default="UTC")
+    time_zone = SelectField("Time zone", choices=service.time_zones, default="UTC")
     level = enum_field("Split the budget between", vocabulary.LEVELS, default=Settings.level)
     target_moves_money = BooleanField("Spend less rather than miss the target")
     prior_alpha = NumberField("Prior successes", default=Settings.prior[0])
@@ -92,12 +77,6 @@ def _values_of(campaign: Campaign) -> dict[str, Any]:
     alpha, beta = campaign.settings.prior
     details = {"name": campaign.name, "time_zone": campaign.time_zone, "seen": campaign.revision}
     return asdict(campaign.settings) | details | {"prior_alpha": alpha, "prior_beta": beta}
-
-
-class ThresholdsForm(SettingsForm):
-    SETTINGS = ("max_change", "min_amount", "min_change")
-
-    seen = HiddenField()
 
 
 @dataclass(frozen=True)
@@ -155,39 +134,41 @@ def _planned(level: Level, plan: Plan) -> dict[str, Decimal]:
     }
 
 
-def typed_limits(settings: Settings, tables: dict[Level, list[Line]]) -> dict[str, str]:
-    """The stored limits as the text of their fields."""
-    lines = {(line.level, key): line for table in tables.values() for line in table for key in line.keys}
-    return {lines[limit.level, limit.key].field(limit.bound): _as_typed(limit) for limit in settings.limits}
+class LimitsForm(SettingsForm):
+    """The thresholds, and a table of limits for each level. `shown` has the text of the tables' inputs."""
 
+    SETTINGS = ("max_change", "min_amount", "min_change")
 
-def read_limits(
-    typed: Mapping[str, str], settings: Settings, tables: dict[Level, list[Line]]
-) -> tuple[tuple[Limit, ...], dict[str, str]]:
-    """The limits that were typed, and a message for each field at fault."""
-    limits, errors = [], {}
-    for line in (line for table in tables.values() for line in table):
-        for bound in Bound:
-            if text := typed.get(line.field(bound), "").strip():
-                try:
-                    limits.append(_parsed(text, line, bound, settings))
-                except Refusal as refusal:
-                    errors[line.field(bound)] = str(refusal)
-    # In their stored order if nothing changed, so that saving makes no needless plan.
-    return settings.limits if set(limits) == set(settings.limits) else tuple(limits), errors
+    seen = HiddenField()
+
+    def __init__(self, campaign: Campaign, **options: Any) -> None:
+        super().__init__(obj=campaign.settings, seen=campaign.revision, **options)
+        self.stored, self.plan = campaign.settings, latest_plan(campaign).plan
+        self.tables = tables_for(load_current(campaign).ads, self.stored, self.plan)
+        self.lines = [line for table in self.tables.values() for line in table]
+        named = {(line.level, key): line for line in self.lines for key in line.keys}
+        self.shown = self.sent or {
+            named[limit.level, limit.key].field(limit.bound): _as_typed(limit) for limit in self.stored.limits
+        }
+
+    def settings(self) -> dict[str, Any]:
+        """Limits that are unchanged keep their stored order, so that saving makes no needless plan."""
+        limits = []
+        for line, bound in product(self.lines, Bound):
+            if text := self.read_text(line.field(bound)).strip():
+                with self.checking(line.field(bound)):
+                    number, is_share = formats.parse_number(text.strip("%"), current_locale()), "%" in text
+                    limit = Limit(line.level, line.key, bound, number / 100 if is_share else number, is_share)
+                    check_declared(limit, self.stored)
+                    limits.append(limit)
+        is_same = set(limits) == set(self.stored.limits)
+        return super().settings() | {"limits": self.stored.limits if is_same else tuple(limits)}
 
 
 def _as_typed(limit: Limit) -> str:
     if limit.is_share:
         return formats.typed(100 * limit.value, current_locale()) + "%"
     return formats.typed(limit.value, current_locale())
-
-
-def _parsed(text: str, line: Line, bound: Bound, settings: Settings) -> Limit:
-    number, is_share = formats.parse_number(text.strip("%"), current_locale()), "%" in text
-    limit = Limit(line.level, line.key, bound, number / 100 if is_share else number, is_share)
-    check_declared(limit, settings)
-    return limit
 
 
 blueprint = Blueprint("campaigns", __name__, url_prefix="/campaigns")
@@ -201,13 +182,12 @@ def create() -> ResponseReturnValue:
     if form.validate_on_submit():
         team = load_team(form.team_id.data, Role.EDITOR)
         ads = [Ad(name) for name in (form.ads.data or "").splitlines() if name.strip()]
-        settings = starting_settings(**form.settings())
-        with refusals_shown_in(form):
-            campaign = create_campaign(
-                team.id, signed_in_user().email, form.name.data, settings, form.time_zone.data, ads
-            )
+        settings = service.starting_settings(**form.settings())
+        author, name, zone = signed_in_user().email, form.name.data, form.time_zone.data
+        with form.handling():
+            campaign = service.create_campaign(team.id, author, name, settings, zone, ads)
             return redirect(url_for("results.enter", campaign_id=campaign.id))
-    return form_page("campaigns/new.html", form)
+    return form.page("campaigns/new.html")
 
 
 @blueprint.get("/<int:campaign_id>/settings")
@@ -220,91 +200,71 @@ def save(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     form = CampaignForm(campaign)
     del form.team_id, form.ads
-    if form.validate():
-        changes = form.settings() | {name: form[name].data for name in ("name", "time_zone", "rate")}
-        if _save(campaign, form, changes):
-            return redirect(url_for("plans.latest", campaign_id=campaign_id))
-    return _render(campaign, form=form), form_status(form)
+    changes = form.settings() | {name: form[name].data for name in ("name", "time_zone", "rate")}
+    return _saved(campaign, form, changes) or (_render(campaign, form=form), form.http_status)
 
 
 @blueprint.post("/<int:campaign_id>/settings/target")
 def answer_about_target(campaign_id: int) -> ResponseReturnValue:
-    campaign, moves_money = load_campaign(campaign_id, Role.EDITOR), request.form.get("answer") == "yes"
-    change = update_campaign(campaign, signed_in_user().email, {"target_moves_money": moves_money})
-    flash("Saved. You can change this under Settings." if change else "Nothing changed.")
-    return redirect(url_for("plans.latest", campaign_id=campaign_id))
+    campaign, moves_money = load_campaign(campaign_id, Role.EDITOR), Form().read_text("answer") == "yes"
+    change = service.update_campaign(campaign, signed_in_user().email, {"target_moves_money": moves_money})
+    plan = url_for("plans.latest", campaign_id=campaign_id)
+    return done(plan, "Saved. You can change this under Settings.", changed=change)
 
 
 @blueprint.post("/<int:campaign_id>/settings/limits")
 def save_limits(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    form = ThresholdsForm(obj=campaign.settings)
-    tables = tables_for(load_current(campaign).ads, campaign.settings, latest_plan(campaign).plan)
-    limits, errors = read_limits(request.form, campaign.settings, tables)
-    if form.validate() and not errors and _save(campaign, form, form.settings() | {"limits": limits}):
-        return redirect(url_for("plans.latest", campaign_id=campaign_id))
-    return _render(
-        campaign, thresholds=form, typed_limits=request.form, limit_errors=errors, limits_failed=True
-    ), max(form_status(form), 400)
+    form = LimitsForm(campaign)
+    return _saved(campaign, form, form.settings()) or (_render(campaign, limits=form), form.http_status)
 
 
 @blueprint.post("/<int:campaign_id>/settings/team")
 def move(campaign_id: int) -> ResponseReturnValue:
     """Only owners may move a campaign, because that decides who can read it."""
     campaign = load_campaign(campaign_id, Role.OWNER)
-    team = load_team(request.form.get("team_id", type=int) or abort(400, "Choose a team."), Role.EDITOR)
-    if team.id == campaign.team_id:
-        flash(f"“{campaign.name}” is already in {team.name}.")
-    else:
-        move_campaign(campaign, signed_in_user().email, team)
-        flash(f"“{campaign.name}” is now in {team.name}.")
-    return redirect(url_for(".edit", campaign_id=campaign_id, _anchor="sharing"))
+    team = load_team(Form().read_as("team_id", int) or abort(400, "Choose a team."), Role.EDITOR)
+    if is_moved := team.id != campaign.team_id:
+        service.move_campaign(campaign, signed_in_user().email, team)
+    message = f"“{campaign.name}” is {'now' if is_moved else 'already'} in {team.name}."
+    return done(url_for(".edit", campaign_id=campaign_id, _anchor="sharing"), message)
 
 
 @blueprint.post("/<int:campaign_id>/archive")
 def archive(campaign_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
-    change = update_campaign(campaign, signed_in_user().email, {"is_archived": "restore" not in request.form})
-    state = "archived" if campaign.is_archived else "back"
-    flash(f"“{campaign.name}” is {state}." if change else "Nothing changed.")
-    return redirect(url_for("overview.show"))
+    campaign, archives = load_campaign(campaign_id, Role.EDITOR), not Form().has("restore")
+    change = service.update_campaign(campaign, signed_in_user().email, {"is_archived": archives})
+    message = f"“{campaign.name}” is {'archived' if archives else 'back'}."
+    return done(url_for("overview.show"), message, changed=change)
 
 
 @blueprint.post("/<int:campaign_id>/delete")
 def delete(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     name = campaign.name
-    delete_campaign(campaign)
-    flash(f"“{name}” is deleted.")
-    return redirect(url_for("overview.show"))
+    service.delete_campaign(campaign)
+    return done(url_for("overview.show"), f"“{name}” is deleted.")
 
 
-def _save(campaign: Campaign, form: FlaskForm, changes: dict[str, Any]) -> bool:
-    """Whether the changes were accepted. If not, the form shows why."""
-    with refusals_shown_in(form):
-        change = update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
-        flash("Settings saved." if change else "Nothing changed.")
-        return True
-    if form_status(form) == HTTPStatus.CONFLICT:
+def _saved(campaign: Campaign, form: Form, changes: dict[str, Any]) -> ResponseReturnValue | None:
+    """Saves the changes and leads to the plan. Gives None if they are refused, and the form shows why."""
+    if form.validate() and not form.problems:
+        with form.handling():
+            change = service.update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
+            return done(url_for("plans.latest", campaign_id=campaign.id), "Settings saved.", changed=change)
+    if isinstance(form.refusal, Conflict):
         form.seen.data = campaign.revision
-    return False
+    return None
 
 
-def _render(campaign: Campaign, **refused: object) -> str:
-    """The Settings page as it is stored, but for the part that was just refused."""
-    settings, plan, seen = campaign.settings, latest_plan(campaign).plan, campaign.revision
-    tables = tables_for(load_current(campaign).ads, settings, plan)
+def _render(campaign: Campaign, form: Form | None = None, limits: Form | None = None) -> str:
+    """The Settings page as it is stored, but for a form that was just refused."""
     page: dict[str, object] = {
-        "form": CampaignForm(campaign, formdata=None),
-        "thresholds": ThresholdsForm(formdata=None, obj=settings, seen=seen),
-        "tables": tables,
-        "typed_limits": typed_limits(settings, tables),
-        "limit_errors": {},
-        "bounds": list(Bound),
-        "seen": seen,
+        "form": form or CampaignForm(campaign, formdata=None),
+        "limits": limits or LimitsForm(campaign, formdata=None),
     }
     if campaign.team_id and can_edit(campaign):
         team = load_team(campaign.team_id)
         others = [other for other in my_teams(Role.EDITOR) if other is not team]
         page |= {"team": team, "is_owner": team in my_teams(Role.OWNER), "others": others}
-    return render_template("campaigns/edit.html", campaign=campaign, plan=plan, **page | refused)
+    return render_template("campaigns/edit.html", campaign=campaign, bounds=list(Bound), **page)

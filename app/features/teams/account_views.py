@@ -7,7 +7,6 @@ import pyotp
 import segno
 from flask import Blueprint, abort, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from werkzeug import Response
 from wtforms import EmailField, Field, PasswordField, StringField
 from wtforms.validators import InputRequired
@@ -17,12 +16,12 @@ from app.features.teams.service import users
 from app.features.teams.service.teams import accept, summary_of
 from app.http.access import current_user, my_teams, signed_in_user
 from app.http.allowances import caller, throttle
-from app.http.forms import form_page, refusals_shown_in
+from app.http.forms import Form, done, form_with
 from app.http.protection import next_page, public_url
 from app.mail import can_send_mail, check_mail_server, clean_email
 from app.store import teams as store
 from app.store.encryption import can_encrypt
-from app.store.teams import Invitation, Purpose, Team, User
+from app.store.teams import Invitation, Purpose, User
 
 
 def _email(label: str = "Email") -> Field:
@@ -46,45 +45,9 @@ def _code() -> Field:
     return StringField("Code", [InputRequired()], render_kw={"autocomplete": "one-time-code"})
 
 
-class SignUpForm(FlaskForm):
+class SignUpForm(Form):
     email = _email()
     password = _new_password("Password")
-
-
-class SignInForm(FlaskForm):
-    email = _email()
-    password = _password()
-
-
-class CodeForm(FlaskForm):
-    code = _code()
-
-
-class ForgotForm(FlaskForm):
-    email = _email()
-
-
-class ResetForm(FlaskForm):
-    password = _new_password()
-
-
-class ChangePasswordForm(FlaskForm):
-    current_password = _password("Current password")
-    password = _new_password()
-
-
-class ChangeEmailForm(FlaskForm):
-    email = _email("New email")
-    current_password = _password()
-
-
-class ConfirmForm(FlaskForm):
-    current_password = _password()
-
-
-class TwoFactorForm(FlaskForm):
-    code = _code()
-    current_password = _password("Your password")
 
 
 blueprint = Blueprint("security", __name__)
@@ -94,28 +57,28 @@ log = logging.getLogger(__name__)
 @blueprint.route("/register", methods=["GET", "POST"])
 def register() -> ResponseReturnValue:
     if current_user():
-        return carry_on()
+        return redirect(_onward())
     if not current_config().sign_up_open:
         abort(403, "Sign-up is closed here. Ask a team’s owner for an invitation.")
     form = SignUpForm()
     if form.validate_on_submit():
         throttle("sign-up", caller())
-        with refusals_shown_in(form):
-            return sign_up(form) or carry_on()
-    return form_page("teams/security/register.html", form, next=next_page())
+        with form.handling():
+            return _sign_up(form) or redirect(_onward())
+    return form.page("teams/security/register.html", next=next_page())
 
 
 @blueprint.route("/login", methods=["GET", "POST"])
 def login() -> ResponseReturnValue:
     if current_user():
-        return carry_on()
-    form = SignInForm()
+        return redirect(_onward())
+    form = form_with(email=_email(), password=_password())
     if form.validate_on_submit():
         throttle("sign-in", caller())
-        with refusals_shown_in(form):
+        with form.handling():
             return _admit(users.authenticate(form.email.data, form.password.data, caller()))
     can_sign_up = current_config().sign_up_open
-    return form_page("teams/security/login.html", form, next=next_page(), can_sign_up=can_sign_up)
+    return form.page("teams/security/login.html", next=next_page(), can_sign_up=can_sign_up)
 
 
 @blueprint.route("/login/code", methods=["GET", "POST"])
@@ -123,13 +86,13 @@ def enter_code() -> ResponseReturnValue:
     user = store.token_holder(Purpose.AWAITING_CODE, session.get("awaiting_code", ""))
     if user is None:
         return redirect(url_for(".login", next=next_page()))
-    form = CodeForm()
+    form = form_with(code=_code())
     if form.validate_on_submit():
-        with refusals_shown_in(form):
+        with form.handling():
             users.check_code(user, form.code.data)
-            start_session(user)
-            return carry_on()
-    return form_page("teams/security/code.html", form)
+            _start_session(user)
+            return redirect(_onward())
+    return form.page("teams/security/code.html")
 
 
 @blueprint.post("/logout")
@@ -142,17 +105,17 @@ def logout() -> ResponseReturnValue:
 
 @blueprint.route("/reset", methods=["GET", "POST"])
 def forgot_password() -> ResponseReturnValue:
-    form = ForgotForm()
+    form = form_with(email=_email())
     if can_send_mail() and form.validate_on_submit():
         throttle("reset", caller())
-        with refusals_shown_in(form):
+        with form.handling():
             email = clean_email(form.email.data)
             throttle("reset-mail", email)
             check_mail_server()
             users.mail_reset_link.start(email, public_url(".forgot_password"), team_id=None)
             flash("If that address has an account, a link is on its way to it. It works for an hour.")
             return redirect(request.path)
-    return form_page("teams/security/forgot.html", form, by_mail=can_send_mail())
+    return form.page("teams/security/forgot.html", by_mail=can_send_mail())
 
 
 @blueprint.route("/reset/<token>", methods=["GET", "POST"])
@@ -161,34 +124,32 @@ def reset_password(token: str) -> ResponseReturnValue:
     if user is None:
         flash("That link has expired or has been used. Ask for a new one.", "error")
         return redirect(url_for(".forgot_password"))
-    form = ResetForm()
+    form = form_with(password=_new_password())
     if form.validate_on_submit():
         throttle("reset", caller())
-        with refusals_shown_in(form):
+        with form.handling():
             users.finish_reset(user, token, form.password.data)
             flash("Your new password is set.")
             return _admit(user)
-    return form_page("teams/security/reset.html", form, email=user.email)
+    return form.page("teams/security/reset.html", email=user.email)
 
 
-def sign_up(
-    form: SignUpForm, invitation: Invitation | None = None, *, is_proved: bool = False
-) -> Response | None:
+def _sign_up(form: Form, invitation: Invitation | None = None, is_proved: bool = False) -> Response | None:
     """Opens the account and signs in. Or, if its address must be proved first, leads to a page saying so."""
     if is_proved or not can_send_mail():
-        start_session(users.create_account(form.email.data, form.password.data, invitation))
+        _start_session(users.create_account(form.email.data, form.password.data, invitation))
         return None
     browser = session.setdefault("browser", store.new_secret())
-    users.ask_to_sign_up(form.email.data, form.password.data, invitation, browser, confirmation_link)
-    return await_confirmation(form.email.data)
+    users.ask_to_sign_up(form.email.data, form.password.data, invitation, browser, _confirmation_link)
+    return _await_confirmation(form.email.data)
 
 
-def await_confirmation(email: str) -> Response:
+def _await_confirmation(email: str) -> Response:
     session["mailed_to"] = clean_email(email)
     return redirect(url_for("security.confirmation_pending"))
 
 
-def start_session(user: User) -> None:
+def _start_session(user: User) -> None:
     if previous := current_user():
         users.close_session(previous, session["token"])
     for name in ("awaiting_code", "totp_key", "mailed_to"):
@@ -203,15 +164,15 @@ def _admit(user: User) -> ResponseReturnValue:
     if user.totp_key:
         session["awaiting_code"] = users.await_code(user)
         return redirect(url_for(".enter_code", next=next_page()))
-    start_session(user)
-    return carry_on()
+    _start_session(user)
+    return redirect(_onward())
 
 
-def carry_on() -> ResponseReturnValue:
-    return redirect(next_page() or url_for("overview.show"))
+def _onward() -> str:
+    return next_page() or url_for("overview.show")
 
 
-def confirmation_link(token: str) -> str:
+def _confirmation_link(token: str) -> str:
     return public_url("security.confirm", token=token, next=next_page())
 
 
@@ -226,17 +187,15 @@ def confirm(token: str) -> ResponseReturnValue:
     confirmation = users.find_confirmation(token) or abort(404, "This link has expired or has been used.")
     user = signed_in_user() if confirmation.user_id else None
     needs_password = not user and store.digest(session.get("browser", "")) != confirmation.browser
-    form = ConfirmForm() if needs_password else FlaskForm()
+    form = form_with(current_password=_password()) if needs_password else Form()
     if form.validate_on_submit():
-        with refusals_shown_in(form):
+        with form.handling():
             if user:
                 users.finish_email_change(token, confirmation, user)
-                flash("Your email is changed.")
-                return redirect(url_for("account.show"))
-            start_session(users.finish_sign_up(token, confirmation, form.data.get("current_password")))
-            flash("Your account is ready.")
-            return carry_on()
-    return form_page("teams/security/confirm.html", form, email=confirmation.email)
+                return _done("Your email is changed.")
+            _start_session(users.finish_sign_up(token, confirmation, form.data.get("current_password")))
+            return done(_onward(), "Your account is ready.")
+    return form.page("teams/security/confirm.html", email=confirmation.email)
 
 
 @blueprint.route("/join/<token>", methods=["GET", "POST"])
@@ -245,23 +204,19 @@ def join(token: str) -> ResponseReturnValue:
     if invitation is None:
         abort(404, "This invitation has expired, or has been used or withdrawn. Ask for a new one.")
     team, user, form = invitation.team, current_user(), SignUpForm(email=invitation.email)
-    if user and request.method == "POST":
-        return _welcome(team, "now" if accept(invitation, user) else "already")
+    home = url_for("overview.show")
+    if user and form.is_submitted():
+        return done(home, f"You are {'now' if accept(invitation, user) else 'already'} in {team.name}.")
     if form.validate_on_submit():
         throttle("sign-up", caller())
-        with refusals_shown_in(form):
+        with form.handling():
             is_proved = _came_by_mail(invitation) and clean_email(form.email.data) == invitation.email
-            return sign_up(form, invitation, is_proved=is_proved) or _welcome(team)
-    return form_page("teams/join.html", form, invitation=invitation, user=user)
+            return _sign_up(form, invitation, is_proved) or done(home, f"You are now in {team.name}.")
+    return form.page("teams/join.html", invitation=invitation, user=user)
 
 
 def _came_by_mail(invitation: Invitation) -> bool:
     return compare_digest(request.args.get("mailed", "").encode(), users.proof_of_inbox(invitation).encode())
-
-
-def _welcome(team: Team, when: str = "now") -> ResponseReturnValue:
-    flash(f"You are {when} in {team.name}.")
-    return redirect(url_for("overview.show"))
 
 
 account_pages = Blueprint("account", __name__, url_prefix="/account")
@@ -270,87 +225,77 @@ account_pages = Blueprint("account", __name__, url_prefix="/account")
 @account_pages.get("")
 def show() -> ResponseReturnValue:
     user = signed_in_user()
-    return render_template(
-        "teams/account/show.html",
-        user=user,
-        can_encrypt=can_encrypt(),
-        codes_left=store.count_tokens(user, Purpose.RECOVERY),
-    )
+    left = store.count_tokens(user, Purpose.RECOVERY)
+    return render_template("teams/account/show.html", user=user, can_encrypt=can_encrypt(), codes_left=left)
 
 
 @account_pages.route("/password", methods=["GET", "POST"])
 def change_password() -> ResponseReturnValue:
-    user, form = signed_in_user(), ChangePasswordForm()
+    user = signed_in_user()
+    form = form_with(current_password=_password("Current password"), password=_new_password())
     if form.validate_on_submit():
-        with refusals_shown_in(form):
+        with form.handling():
             users.change_password(user, form.current_password.data, form.password.data)
-            start_session(user)
+            _start_session(user)
             return _done("Your password is changed, and you are signed out everywhere else.")
-    return _page("password", form)
+    return form.page("teams/account/password.html")
 
 
 @account_pages.route("/email", methods=["GET", "POST"])
 def change_email() -> ResponseReturnValue:
-    user, form = signed_in_user(), ChangeEmailForm()
+    user, form = signed_in_user(), form_with(email=_email("New email"), current_password=_password())
     if form.validate_on_submit():
-        with refusals_shown_in(form):
+        email, password = form.email.data, form.current_password.data
+        with form.handling():
             if can_send_mail():
-                users.ask_to_change_email(
-                    user, form.current_password.data, form.email.data, confirmation_link
-                )
-                return await_confirmation(form.email.data)
-            users.change_email(user, form.current_password.data, form.email.data)
+                users.ask_to_change_email(user, password, email, _confirmation_link)
+                return _await_confirmation(email)
+            users.change_email(user, password, email)
             return _done("Your email is changed.")
-    return _page("email", form)
+    return form.page("teams/account/email.html")
 
 
 @account_pages.route("/two-factor", methods=["GET", "POST"])
 def turn_on_two_factor() -> ResponseReturnValue:
-    user, form = signed_in_user(), TwoFactorForm()
+    user, form = signed_in_user(), form_with(code=_code(), current_password=_password("Your password"))
     if user.totp_key:
         return _done("Two-factor sign-in is already on.")
     if not can_encrypt():
         return redirect(url_for(".show"))  # which says why
     key = session.setdefault("totp_key", pyotp.random_base32())
     if form.validate_on_submit():
-        with refusals_shown_in(form):
+        with form.handling():
             codes = users.turn_on_two_factor(user, form.current_password.data, key, form.code.data)
-            start_session(user)
+            _start_session(user)
             return render_template("teams/account/recovery_codes.html", codes=codes)
     qr_code = segno.make(users.setup_uri(user, key)).svg_data_uri(scale=4, light="white")
-    return _page("two_factor_on", form, key=key, qr_code=qr_code)
+    return form.page("teams/account/two_factor_on.html", key=key, qr_code=qr_code)
 
 
 @account_pages.route("/two-factor/off", methods=["GET", "POST"])
 def turn_off_two_factor() -> ResponseReturnValue:
-    user, form = signed_in_user(), ConfirmForm()
+    user, form = signed_in_user(), form_with(current_password=_password())
     if not user.totp_key:
         return _done("Two-factor sign-in is already off.")
     if form.validate_on_submit():
-        with refusals_shown_in(form):
+        with form.handling():
             users.confirm_password(user, form.current_password.data)
             users.turn_off_two_factor(user)
             return _done("Two-factor sign-in is off.")
-    return _page("two_factor_off", form)
+    return form.page("teams/account/two_factor_off.html")
 
 
 @account_pages.route("/delete", methods=["GET", "POST"])
 def delete() -> ResponseReturnValue:
-    user, form = signed_in_user(), ConfirmForm()
+    user, form = signed_in_user(), form_with(current_password=_password())
     if form.validate_on_submit():
-        with refusals_shown_in(form):
+        with form.handling():
             users.delete_account(user, form.current_password.data)
             session.clear()
-            flash("Your account is deleted.")
-            return redirect(url_for("overview.welcome"))
+            return done(url_for("overview.welcome"), "Your account is deleted.")
     mine = (each for team in my_teams() for each in store.grants_in(team.id) if each.grantor_id == user.id)
-    return _page("delete", form, grants=summary_of(mine))
+    return form.page("teams/account/delete.html", grants=summary_of(mine))
 
 
-def _page(name: str, form: FlaskForm, **values: str) -> ResponseReturnValue:
-    return form_page(f"teams/account/{name}.html", form, **values)
-
-
-def _done(message: str) -> ResponseReturnValue:
-    flash(message)
-    return redirect(url_for(".show"))
+def _done(message: str) -> Response:
+    return done(url_for("account.show"), message)

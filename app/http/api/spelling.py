@@ -6,33 +6,22 @@ JSON spells most values as the records hold them. The tables here list the excep
 
 from abc import ABC
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import is_dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache, reduce
+from inspect import signature
 from math import isnan
-from operator import attrgetter, or_
+from operator import or_
 from types import GenericAlias, NoneType, UnionType
-from typing import (
-    TYPE_CHECKING,
-    Annotated,
-    Any,
-    ClassVar,
-    NamedTuple,
-    Self,
-    TypeVar,
-    Union,
-    get_args,
-    get_origin,
-)
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, TypeVar, Union, get_args, get_origin
 
 import msgspec
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct
 
 from app.ingest.answers import parse_period
 from app.records.ads import BudgetHolder, BudgetKind, Delivery, Level
 from app.records.declaring import About, ForRow, Unit, declared
-from app.records.errors import Refusal
 from app.records.messages import Message, code_of
 from app.records.plans import Plan
 from app.records.reports import Totals
@@ -81,7 +70,10 @@ class StatedPeriod(Input):
     start: Moment
     end: Annotated[str, Meta(description="By default the same as `start`.")] = ""
 
-    def as_record(self) -> Period:
+    def __post_init__(self) -> None:
+        self.as_period()  # a refusal here gets the field's path from msgspec
+
+    def as_period(self) -> Period:
         return parse_period(self.start, self.end)
 
 
@@ -92,12 +84,8 @@ class MarkedDays(StatedPeriod):
     level: Level = Level.AD
     key: RowKey = ""
 
-    @classmethod
-    def of(cls, mark: TrackingMark) -> Self:
-        return cls(*mark.period.as_text(), mark.is_broken, mark.level, mark.key)
-
     def as_mark(self) -> TrackingMark:
-        return TrackingMark(self.level, self.key, self.as_record(), self.is_broken)
+        return TrackingMark(self.level, self.key, self.as_period(), self.is_broken)
 
 
 class RowHolder(Struct):
@@ -109,10 +97,6 @@ class RowHolder(Struct):
     delivery: Delivery
     budget: Annotated[Decimal | None, Meta(description="As it is set, in the ad account’s currency.")]
     budget_id: str
-
-    @classmethod
-    def of(cls, holder: BudgetHolder) -> Self:
-        return recast(holder, cls, name=holder.place.name, budget=holder.amount)
 
 
 def recast(source: object, shape: type[Shape], **given: Any) -> Shape:
@@ -126,17 +110,28 @@ def exact(money: float | None) -> Decimal | None:
     return None if money is None or isnan(money) else Decimal(f"{round(money, 6):.15g}")
 
 
+def unchanged(value: Any) -> Any:
+    return value
+
+
+def _marked_days(mark: TrackingMark) -> dict[str, object]:
+    start, end = mark.period.as_text()
+    return {"start": start, "end": end, "is_broken": mark.is_broken, "level": mark.level, "key": mark.key}
+
+
 class Spelling(NamedTuple):
     type: Any  # in JSON
-    convert: Callable[[Any], Any] | None = None  # None where the value needs no change
+    convert: Callable[[Any], Any] = unchanged
 
 
 SHOWN: dict[Any, Spelling] = {
     Period: Spelling(Span, lambda period: Span(*period.as_text())),
     Message: Spelling(str, words),
     datetime: Spelling(datetime, lambda stored: stored.replace(tzinfo=UTC)),
-    TrackingMark: Spelling(MarkedDays, MarkedDays.of),
-    BudgetHolder: Spelling(RowHolder, RowHolder.of),
+    TrackingMark: Spelling(MarkedDays, _marked_days),
+    BudgetHolder: Spelling(
+        RowHolder, lambda holder: recast(holder, RowHolder, name=holder.place.name, budget=holder.amount)
+    ),
 }
 # Fields that are added to a record, or replace one of its own. Each is converted from the whole record.
 SHOWN_FIELDS: dict[Any, dict[str, Spelling]] = {
@@ -150,7 +145,7 @@ SHOWN_FIELDS: dict[Any, dict[str, Spelling]] = {
 }
 TAKEN: dict[Any, Spelling] = {
     Decimal: Spelling(Amount),
-    Period: Spelling(StatedPeriod, StatedPeriod.as_record),
+    Period: Spelling(StatedPeriod, StatedPeriod.as_period),
     TrackingMark: Spelling(MarkedDays, MarkedDays.as_mark),
 }
 
@@ -162,16 +157,16 @@ def shown(hint: Any) -> Spelling:
         return SHOWN[hint]
     if not _is_record(hint):
         return _container(hint, shown)
-    hints = _hints(hint)
-    inner = {name: shown(each) for name, each in hints.items()}
-    own = SHOWN_FIELDS.get(hint, {})
-    if not own and all(inner[name] == (each, None) for name, each in hints.items()):
+    inner, own = {name: shown(each) for name, each in _hints(hint).items()}, SHOWN_FIELDS.get(hint, {})
+    if not own and _is_as_declared(hint, inner):
         return Spelling(hint)
-    readers = {name: _then(attrgetter(name), each.convert) for name, each in inner.items()}
-    readers |= {name: _then(each.convert, None) for name, each in own.items()}
+
+    def convert(record: Any) -> dict[str, Any]:
+        values = {name: each.convert(getattr(record, name)) for name, each in inner.items()}
+        return values | {name: each.convert(record) for name, each in own.items()}
+
     name = "Of".join(each.__name__ for each in (hint, *get_args(hint)))
-    shape = _struct(name, hint, [(name, each.type) for name, each in (inner | own).items()], Struct)
-    return Spelling(shape, lambda record: {name: read(record) for name, read in readers.items()})
+    return Spelling(_struct(name, hint, Struct, inner | own, {}), convert)
 
 
 @cache
@@ -187,49 +182,37 @@ def taken(hint: Any) -> Spelling:
     else:
         return _container(hint, taken)
     inner = {name: taken(each) for name, each in hints.items()}
-    if issubclass(hint, Struct) and all(inner[name] == (each, None) for name, each in hints.items()):
+    if issubclass(hint, Struct) and _is_as_declared(hint, inner):
         return Spelling(hint)
 
     def convert(sent: Input) -> Any:
-        values = sent.given()
-        for name, value in values.items():
-            try:
-                values[name] = _then(inner[name].convert, None)(value)
-            except Refusal as refusal:
-                inside = refusal.field if _holds_fields(hints[name]) else None
-                raise Refusal(str(refusal), ".".join(filter(None, [name, inside]))) from None
-        return hint(**values)
+        return hint(**{name: inner[name].convert(value) for name, value in sent.given().items()})
 
-    listed = [
-        (name, each.type | UnsetType if defaults[name] is UNSET else each.type, defaults[name])
-        if name in defaults
-        else (name, each.type)
-        for name, each in inner.items()
-    ]
-    return Spelling(_struct("New" * is_dataclass(hint) + hint.__name__, hint, listed, Input), convert)
+    name = ("New" if is_dataclass(hint) else "") + hint.__name__
+    return Spelling(_struct(name, hint, Input, inner, defaults), convert)
 
 
 def _container(hint: Any, spell: Callable[[Any], Spelling]) -> Spelling:
     """Annotations, unions and collections are spelt as what they hold is."""
     origin, args = get_origin(hint), get_args(hint)
     if origin is Annotated:
-        inner = spell(args[0])
-        notes = [note for note in args[1:] if not isinstance(note, About)]
-        kind = next((_constrained(inner.type, note) for note in args if isinstance(note, About)), inner.type)
-        return Spelling(Annotated[(kind, *notes)] if notes else kind, inner.convert)
+        kind, convert = spell(args[0])
+        for note in args[1:]:
+            kind = _constrained(kind, note) if isinstance(note, About) else Annotated[kind, note]
+        return Spelling(kind, convert)
     if origin not in (Union, UnionType, list, tuple, dict, Mapping):
         return Spelling(hint)
-    parts = [spell(arg) for arg in args]
-    types = tuple(part.type for part in parts)
-    convert = next((part.convert for part in parts if part.convert), None)
-    if origin in (Union, UnionType):
-        # Only one member of a union may need converting, and the others must be plain.
-        return Spelling(reduce(or_, types), convert and (lambda v: v if _is_plain(v) else convert(v)))
-    if origin in (dict, Mapping):
-        return Spelling(
-            GenericAlias(dict, types), convert and (lambda items: {k: convert(v) for k, v in items.items()})
-        )
-    return Spelling(GenericAlias(origin, types), convert and (lambda items: origin(map(convert, items))))
+    types = tuple(spell(arg).type for arg in args)
+    is_union, is_mapping = origin in (Union, UnionType), origin in (dict, Mapping)
+    kind = reduce(or_, types) if is_union else GenericAlias(dict if is_mapping else origin, types)
+    convert = next((each.convert for each in map(spell, args) if each.convert is not unchanged), unchanged)
+    if convert is unchanged:
+        return Spelling(kind)
+    if is_union:  # only one of its members may need converting, and the others must be plain
+        return Spelling(kind, lambda value: value if _is_plain(value) else convert(value))
+    if is_mapping:
+        return Spelling(kind, lambda items: {key: convert(value) for key, value in items.items()})
+    return Spelling(kind, lambda items: origin(map(convert, items)))
 
 
 def _constrained(kind: Any, about: About) -> Any:
@@ -254,8 +237,8 @@ def _is_record(hint: Any) -> bool:
     return isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, Struct))
 
 
-def _holds_fields(hint: Any) -> bool:
-    return isinstance(hint, type) and issubclass(hint, SomeFields)
+def _is_as_declared(record: Any, spellings: dict[str, Spelling]) -> bool:
+    return spellings == {name: Spelling(hint) for name, hint in _hints(record).items()}
 
 
 def _is_plain(value: Any) -> bool:
@@ -264,30 +247,23 @@ def _is_plain(value: Any) -> bool:
 
 @cache
 def _hints(record: Any) -> dict[str, Any]:
-    if is_dataclass(record):
-        return {
-            name: Annotated[kind, about] if about else kind
-            for name, (kind, about) in declared(record).items()  # type: ignore[arg-type]
-        }
-    return {field.name: field.type for field in msgspec.structs.fields(record)}
+    if not is_dataclass(record):
+        return {field.name: field.type for field in msgspec.structs.fields(record)}
+    found = declared(record).items()  # type: ignore[arg-type]
+    return {name: Annotated[kind, about] if about else kind for name, (kind, about) in found}
 
 
 def _defaults(record: Any) -> dict[str, Any]:
-    found: dict[str, Any] = {"key": ""} if issubclass(record, ForRow) else {}
-    for field in fields(record) if is_dataclass(record) else msgspec.structs.fields(record):
-        if field.default_factory not in (MISSING, msgspec.NODEFAULT):
-            found[field.name] = UNSET
-        elif field.default not in (MISSING, msgspec.NODEFAULT):
-            found[field.name] = field.default if _is_plain(field.default) else UNSET
-    return found
+    """Plain defaults are documented. Any other is UNSET here, and left to the record itself."""
+    optional = (each for each in signature(record).parameters.values() if each.default is not each.empty)
+    found = {each.name: each.default if _is_plain(each.default) else UNSET for each in optional}
+    return found | {"key": ""} if issubclass(record, ForRow) else found
 
 
-def _struct(name: str, record: Any, listed: list[Any], base: type[Struct]) -> type[Struct]:
+def _struct(
+    name: str, record: Any, base: type[Struct], spellings: dict[str, Spelling], defaults: dict[str, Any]
+) -> type[Struct]:
+    """A struct with these fields, and the record's docstring unless `dataclass` made that up."""
+    listed = [(field, each.type, defaults.get(field, msgspec.NODEFAULT)) for field, each in spellings.items()]
     doc = record.__doc__ if record.__doc__ and not record.__doc__.startswith(f"{record.__name__}(") else None
     return msgspec.defstruct(name, listed, bases=(base,), kw_only=True, namespace={"__doc__": doc})
-
-
-def _then(first: Callable[[Any], Any] | None, second: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
-    if first and second:
-        return lambda value: second(first(value))
-    return first or second or (lambda value: value)

@@ -112,7 +112,7 @@ def test_an_id_that_looks_like_a_name_or_a_number_stays_as_it_is(shares):
 
 
 def test_a_key_raises_the_limits(anonymous, reading_key):
-    body = BODY | {"stats": [{"date": "2026-03-02", "ad_id": ad} for ad in range(WITHOUT_KEY.size.ads + 1)]}
+    body = BODY | {"stats": [{"date": "2026-03-02", "ad_id": ad} for ad in range(WITHOUT_KEY.ads + 1)]}
     assert "The limit here is 5,000 ads" in anonymous.post("/json", json=body).json["message"]
     assert reading_key.post("ads", json=body).status_code == 200
 

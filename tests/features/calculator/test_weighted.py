@@ -21,7 +21,7 @@ def stats(days=14, last=date(2026, 3, 31), **ads):
 
 
 def split(rows, weights=EVERYTHING, method=Method.THOMPSON):
-    return split_by_weights(rows, weights, method, Size(ads=100, cells=1400))
+    return split_by_weights(rows, weights, method, Size(rows=10_000, ads=100, cells=1400))
 
 
 def shares(*asked):
