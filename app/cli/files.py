@@ -1,11 +1,10 @@
 """The FILE... argument and the reader's flags, for every command that takes files."""
 
 import shlex
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import wraps
-from itertools import islice
 from typing import Any
 
 import click
@@ -15,37 +14,25 @@ from click import Option
 from app.exports.results import results_text
 from app.ingest.accounts import in_currency
 from app.ingest.answers import ImportAnswers, parse_period
-from app.ingest.files import (
-    Examined,
-    File,
-    asking_for_periods,
-    batches_of,
-    check_named,
-    examine,
-    oldest_first,
-    readings_of,
-    skipping_empty,
-    unpack,
-    with_own_answers,
-)
-from app.ingest.merging import merge_batches
+from app.ingest.files import Examined, File, batches_in, examine, settle_together, unpack
+from app.ingest.merging import Batch, merge_batches
 from app.ingest.overlaps import Identity, Overlap
 from app.readers.business import Accept, read_business_files
 from app.readers.cells import key
 from app.readers.reading import (
     MAX_BYTES,
+    Answers,
     DateOrder,
     DateSpan,
     DecimalMark,
     Habit,
     Meaning,
     MoneyUnit,
-    Reading,
     Repeats,
 )
 from app.records.ads import BudgetKind
 from app.records.errors import Question, Refusal
-from app.records.results import METRICS, Metric, Period, Results
+from app.records.results import METRICS, Metric, Results
 
 _CHOICES_NAMED = 50
 _MOST_USE = 3  # times its daily budgets, which is more than a file can spend in one day
@@ -62,7 +49,6 @@ class Loaded:
 class Files:
     paths: Sequence[str]
     answers: ImportAnswers
-    own_answers: Mapping[str, ImportAnswers]  # for one file, by its name
     business_paths: Sequence[str] = ()  # of a shop's sales, or a CRM's leads
 
     def read(self, needs: Collection[Metric] = (), *, to_plan: bool = False) -> Loaded:
@@ -72,8 +58,8 @@ class Files:
         how many days the results cover.
         """
         try:
-            readings = self._readings(needs, to_plan)
-            merge = merge_batches(Results.empty(), batches_of(readings), self.answers)
+            batches, undated = self._batches(needs, to_plan)
+            merge = merge_batches(Results.empty(), batches, self.answers)
             results = self._with_business_data(merge.results, merge.currency)
         except Question as question:
             asked = (f"{each}\n{_how_to_answer(each)}" for each in (question, *question.others))
@@ -82,7 +68,7 @@ class Files:
             raise click.ClickException(str(refusal)) from refusal
         for side_effect in merge.side_effects:
             click.echo(f"Warning: {side_effect}", err=True)
-        return Loaded(results, merge.currency, readings[0].undated)
+        return Loaded(results, merge.currency, undated)
 
     def _with_business_data(self, results: Results, currency: str) -> Results:
         if not self.business_paths:
@@ -95,30 +81,26 @@ class Files:
             click.echo(f"Note: {note}", err=True)
         return replace(results, sales=data.sales, tallies=data.tallies)
 
-    def _readings(self, needs: Collection[Metric], to_plan: bool) -> list[Reading]:
+    def _batches(self, needs: Collection[Metric], to_plan: bool) -> tuple[list[Batch], bool]:
         """One path at a time, so that only a ZIP file's own files count together against the limits."""
         habits: dict[str, Habit] = {}
         by_path = [self._examine(path, habits, needs) for path in self.paths]
-        files = skipping_empty([file for files in by_path for file in files])
-        check_named(self.own_answers, files)
-        read = [file for file in files if not file.skipped]
-        if not all(file.undated for file in read) or (to_plan and any(map(_covers_many_days, read))):
-            files = asking_for_periods(files)
-        readings_of(files, named=True)
+        files = [file for own in by_path for file in own]
+        settle_together(
+            files, self.answers, may_be_undated=not (to_plan and any(map(_covers_many_days, files)))
+        )
+        for file in files:
+            file.check(named=True)
         for file in files:
             for warning in file.reading.warnings if file.reading else ():
                 click.echo(f"Warning: {file.name}: {warning}", err=True)
             if file.skipped:
                 click.echo(f"Warning: {file.skipped}", err=True)
-        in_turn = iter(files)
-        return [
-            each
-            for own in by_path
-            for each in oldest_first(list(islice(in_turn, len(own))), self.answers.newer)
-        ]
+        batches = [batch for own in by_path for batch in batches_in(own, self.answers)]
+        return batches, any(file.undated for file in files if file.reading)
 
     def _examine(self, path: str, habits: dict[str, Habit], needs: Collection[Metric]) -> list[Examined]:
-        files = with_own_answers(_opened(path), self.own_answers)
+        files = _opened(path)
         for file in files if self.paths[1:] else ():  # its counts would replace another file's conversions
             if read_business_files([file.content], self.answers)[0]:
                 raise Refusal(
@@ -126,14 +108,11 @@ class Files:
                     "Give it to “apportion plan” with --sales or --crm."
                 )
         examined = examine(files, self.answers, habits, needs)
-        if len(self.paths) == 1 and examined[-1].columns:
-            self._check_columns(examined)
+        headers = {key(column.header) for file in examined for column in file.columns}
+        missing = [header for header in self.answers.columns if key(header) not in (*headers, *METRICS)]
+        if missing and len(self.paths) == 1 and examined[-1].columns:
+            raise Refusal(f"{examined[0].name}: The file has no column called “{missing[0]}”.")
         return examined
-
-    def _check_columns(self, files: Sequence[Examined]) -> None:
-        headers = {key(column.header) for file in files for column in file.columns}
-        if missing := [header for header in self.answers.columns if key(header) not in (*headers, *METRICS)]:
-            raise Refusal(f"{files[0].name}: The file has no column called “{missing[0]}”.")
 
 
 def _opened(path: str) -> list[File]:
@@ -161,38 +140,18 @@ class Word(click.Choice):
         return str(choice).lower().replace("-", "_")
 
 
-def _pairs(texts: Sequence[str], kind: click.ParamType) -> dict[str, Any]:
-    pairs = [text.rpartition("=") for text in texts]
-    if not all(name for name, _, _ in pairs):
-        raise click.BadParameter("It needs a name, an equals sign and a value.")
-    return {name.strip(): kind(value.strip()) for name, _, value in pairs}
-
-
-def _columns(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, Meaning]:
-    return _pairs(texts, Word(Meaning))
-
-
-def _rates(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, float]:
-    return {code.upper(): rate for code, rate in _pairs(texts, click.FLOAT).items()}
-
-
-def _period(context: click.Context, option: click.Parameter, text: str | None) -> Period | None:
-    return parse_period(*text.split("..", 1)) if text else None
-
-
 # Each is named after the field of `ImportAnswers` that it answers.
 _FLAGS = [
     Option(
         ["--column", "columns"],
         metavar="HEADER=MEANING",
         multiple=True,
-        callback=_columns,
         help=f"What a column means: {', '.join(Meaning)}.",
     ),
     Option(["--date-order"], type=Word(DateOrder), help="How to read 03/04/2026."),
     Option(["--date-span"], type=Word(DateSpan), help="What a row’s single date stands for."),
     Option(["--decimal-mark"], type=Word(DecimalMark), help="How to read 1.234."),
-    Option(["--period"], metavar="START[..END]", callback=_period, help="The dates of a file that has none."),
+    Option(["--period"], metavar="START[..END]", help="The dates of a file that has none."),
     Option(["--year"], type=int, metavar="YEAR", help="The year of the latest date, where dates have none."),
     Option(["--sheet"], metavar="NAME", help="The sheet of a workbook."),
     Option(["--values"], type=Word(Metric), help="What a sheet with a column per ad or day counts."),
@@ -218,7 +177,6 @@ _FLAGS = [
         ["--rate", "rates"],
         metavar="CODE=RATE",
         multiple=True,
-        callback=_rates,
         help="What one unit of another currency is worth in the first file’s.",
     ),
 ]
@@ -239,34 +197,39 @@ def _how_to_answer(question: Question) -> str:
 
 
 def _take_answers(options: dict[str, Any]) -> ImportAnswers:
-    return ImportAnswers(
-        **{str(each.name): value for each in _FLAGS if (value := options.pop(str(each.name)))}
-    )
+    given = {str(each.name): value for each in _FLAGS if (value := options.pop(str(each.name)))}
+    given["columns"] = _pairs(given.get("columns", ()), Word(Meaning))
+    given["rates"] = {
+        code.upper(): rate for code, rate in _pairs(given.get("rates", ()), click.FLOAT).items()
+    }
+    if "period" in given:
+        given["period"] = parse_period(*given["period"].split("..", 1))
+    return ImportAnswers(**given)
 
 
-def _own_answers(
-    context: click.Context, option: click.Parameter, pairs: Sequence[tuple[str, str]]
-) -> dict[str, ImportAnswers]:
+def _pairs(texts: Sequence[str], kind: click.ParamType) -> dict[str, Any]:
+    pairs = [text.rpartition("=") for text in texts]
+    if not all(name for name, _, _ in pairs):
+        raise click.UsageError("--column and --rate need a name, an equals sign and a value.")
+    return {name.strip(): kind(value.strip()) for name, _, value in pairs}
+
+
+def _own_answers(flags: str) -> Answers:
     parser = click.Command("--for", params=[*_FLAGS], add_help_option=False)
-    try:
-        parsed = {name: parser.make_context("--for", shlex.split(flags)).params for name, flags in pairs}
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from error
-    return {name: _take_answers(options) for name, options in parsed.items()}
+    return _take_answers(parser.make_context("--for", shlex.split(flags)).params)
 
 
 def file_command(callback: Callable[..., None]) -> click.Command:
     """A command that takes FILE... and the reader's flags, as the one argument `files`."""
 
     @wraps(callback)
-    def with_files(paths: Sequence[str], own: dict[str, ImportAnswers], **options: Any) -> None:
-        callback(files=Files(paths, _take_answers(options), own), **options)
+    def with_files(paths: Sequence[str], own: Sequence[tuple[str, Answers]], **options: Any) -> None:
+        callback(files=Files(paths, replace(_take_answers(options), files=dict(own))), **options)
 
     own = Option(
         ["--for", "own"],
-        type=(str, str),
+        type=(str, _own_answers),
         multiple=True,
-        callback=_own_answers,
         metavar="FILE FLAGS",
         help="Answers for one file only, as in: --for a.csv '--period 2026-03-01'.",
     )

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from app import formats
 from app.ingest.checks import check_rate
-from app.ingest.holders import scaled
+from app.ingest.holders import Currency, scaled
 from app.ingest.matching import match_ads
-from app.records.ads import Ad, AdAccount, account_key, accounts_of, holders_of
+from app.records.ads import Ad, AdAccount, account_key, accounts_of, bare_account_id, holders_of
 from app.records.declaring import About, Unit, rewritten
 from app.records.errors import Question
 from app.records.outcomes import BusinessData
@@ -29,69 +29,56 @@ class RateQuestion(Question):
         self.currency = currency
 
 
-class Joined(NamedTuple):
-    """Both tables name each account alike, and hold all the accounts."""
-
-    stored: Results
-    incoming: Results  # with its results in the campaign's currency
-    # For each new ad: what its amounts were said to be in, if anything, and the rate that converted them.
-    currencies: list[tuple[str, Decimal | None]]
-
-
 def join_accounts(
     stored: Results, incoming: Results, stated: Sequence[str], currency: str, rates: Mapping[str, float]
-) -> Joined:
-    """`stated` is what the new amounts may be in, likeliest first, where their account does not say."""
+) -> tuple[Results, Results, list[Currency]]:
+    """Both tables with each account named alike, and the new results in the campaign's `currency`.
+
+    `stated` is what the new amounts may be in, likeliest first, where their account does not say.
+    The stored table gets all the accounts. The list has what each new ad's amounts were in.
+    """
     told = described_accounts(incoming)
     earlier = _stored_accounts(stored.accounts, list(dict.fromkeys(told)))
     remembered = {account.currency: account.rate for account in stored.accounts if account.rate}
-    given = {code: Decimal(str(rate)) for code, rate in rates.items()}
     with_money = {told[at] for at in _ads_with_money(incoming)}
-
-    codes: dict[AdAccount, str] = {}
     joined: dict[AdAccount, AdAccount] = {}
+    used: dict[AdAccount, Currency] = {}
     for account in dict.fromkeys(told):
         old = earlier.get(account) or replace(account, currency="", rate=None)
-        code = codes[account] = account.currency or _likeliest(stated, old.currency, [currency, *remembered])
+        code = account.currency or _likeliest(stated, old.currency, [currency, *remembered])
         new = _updated(old, account)
         if account.currency == currency and not stated:
             new = replace(new, currency=code, rate=None)  # the platform's word; a file may be converted
         elif code == currency:
             new = replace(new, currency=old.currency or code)
         elif code and account in with_money:
-            own_rate = old.rate if old.currency == code else None
-            told_rate = (
-                account.rate if currency in stated or not stated else None
-            )  # it is in the batch's currency
-            if not (rate := given.get(code) or told_rate or own_rate or remembered.get(code)):
+            given = code in rates and Decimal(str(rates[code]))
+            told_rate = (currency in stated or not stated) and account.rate  # it is in the batch's currency
+            if not (
+                rate := given or told_rate or (old.currency == code and old.rate) or remembered.get(code)
+            ):
                 raise RateQuestion(code, currency)
             new = replace(new, currency=code, rate=rate)
-        joined[account] = new
+        joined[account], used[account] = new, (code, new.rate if code == new.currency else None)
 
     renewed = {old: joined[account] for account, old in earlier.items()}
     accounts = _worth_keeping([*(renewed.get(each, each) for each in stored.accounts), *joined.values()])
     homes = [account and renewed.get(account) for account in accounts_of(stored.ads, stored.accounts)]
-    used = [joined[each].rate if codes[each] == joined[each].currency else None for each in told]
-    incoming = converted(moved_to(incoming, [joined[each] for each in told]), used)
-    return Joined(
-        replace(moved_to(stored, homes), accounts=accounts),
-        replace(incoming, accounts=accounts),
-        [(codes[each], rate) for each, rate in zip(told, used, strict=True)],
+    incoming = _converted(
+        moved_to(incoming, [joined[each] for each in told]), [used[each][1] for each in told]
     )
+    return replace(moved_to(stored, homes), accounts=accounts), incoming, [used[each] for each in told]
 
 
-def on_their_channels(joined: Joined, stored: Sequence[Ad], incoming: Sequence[Ad]) -> Joined:
+def on_their_channels(
+    accounts: tuple[AdAccount, ...], before: Sequence[Ad], after: Sequence[Ad]
+) -> tuple[AdAccount, ...]:
     """An account that named no channel is on that of the ads which its own have turned out to be."""
-    accounts = joined.stored.accounts
     if all(account.channel or not account.is_named for account in accounts):
-        return joined
-    homes = [*accounts_of(joined.stored.ads, accounts), *accounts_of(joined.incoming.ads, accounts)]
-    pairs = zip(homes, [*stored[: len(joined.stored.ads)], *incoming], strict=True)
+        return accounts
+    pairs = zip(accounts_of(before, accounts), after, strict=True)
     placed = {replace(home, channel=ad.channel): None for home, ad in pairs if home and home.is_named}
-    accounts = _worth_keeping([*accounts, *placed, *accounts])
-    return joined._replace(
-        stored=replace(joined.stored, accounts=accounts), incoming=replace(joined.incoming, accounts=accounts)
-    )
+    return _worth_keeping([*accounts, *placed, *accounts])
 
 
 def described_accounts(results: Results) -> list[AdAccount]:
@@ -100,7 +87,7 @@ def described_accounts(results: Results) -> list[AdAccount]:
     return [account or AdAccount(ad.channel, ad.account_id, ad.account) for ad, account in known]
 
 
-def converted(results: Results, rates: Sequence[Decimal | None]) -> Results:
+def _converted(results: Results, rates: Sequence[Decimal | None]) -> Results:
     """The results with each ad's money multiplied by its rate."""
     if not any(rates):
         return results
@@ -115,13 +102,11 @@ def moved_to(results: Results, accounts: Sequence[AdAccount | None]) -> Results:
     if all(new is old for new, old in zip(ads, results.ads, strict=True)):
         return results
     homes = {account_key(ad): account for ad, account in zip(results.ads, accounts, strict=True) if account}
-    holders = [
-        replace(holder, place=_in(holder.place, home))
-        if (home := homes.get(account_key(holder.place)))
-        else holder
-        for holder in results.holders
-    ]
-    return replace(results, ads=tuple(ads), holders=tuple(holders))
+    pairs = ((holder, homes.get(account_key(holder.place))) for holder in results.holders)
+    holders = tuple(
+        replace(holder, place=_in(holder.place, home)) if home else holder for holder, home in pairs
+    )
+    return replace(results, ads=tuple(ads), holders=holders)
 
 
 def in_use(results: Results) -> Results:
@@ -146,28 +131,22 @@ def without_ads(results: Results, ad_ids: Collection[int | None]) -> Results:
 
 def _in(ad: Ad, account: AdAccount) -> Ad:
     currency = account.currency if account.rate and not account.is_named else ""
-    channel = ad.channel or account.channel
-    if (ad.channel, ad.account, ad.account_id, ad.currency) == (
-        channel,
-        account.name,
-        account.account_id,
-        currency,
-    ):
+    place = ad.channel or account.channel, account.name, account.account_id, currency
+    if place == (ad.channel, ad.account, ad.account_id, ad.currency):
         return ad
     return replace(
-        ad, channel=channel, account=account.name, account_id=account.account_id, currency=currency
+        ad, channel=place[0], account=account.name, account_id=account.account_id, currency=currency
     )
 
 
 def _stored_accounts(stored: Sequence[AdAccount], told: Sequence[AdAccount]) -> dict[AdAccount, AdAccount]:
     """The stored record of each told account that has a name or an ID, matched as ads would be."""
     old, new = ([account for account in side if account.is_named] for side in (stored, told))
-    olds, news = ([Ad(each.name, each.channel, ad_id=_bare_id(each)) for each in side] for side in (old, new))
+    olds, news = (
+        [Ad(each.name, each.channel, ad_id=bare_account_id(each.account_id)) for each in side]
+        for side in (old, new)
+    )
     return {new[one]: old[other] for one, other in match_ads(olds, news).items()}
-
-
-def _bare_id(account: AdAccount) -> str:
-    return account_key(account.place)[1] if account.account_id else ""
 
 
 def _updated(old: AdAccount, new: AdAccount) -> AdAccount:
@@ -192,9 +171,8 @@ def _worth_keeping(accounts: Iterable[AdAccount]) -> tuple[AdAccount, ...]:
 
 
 def _ads_with_money(results: Results) -> list[int]:
-    spending = np.unique(
-        results.ad_index[(np.abs(results.values[:, results.is_money]) > 0).any(axis=1)]
-    ).tolist()
+    spends = (np.abs(results.values[:, results.is_money]) > 0).any(axis=1)
+    spending = np.unique(results.ad_index[spends]).tolist()
     holders = holders_of(results.ads, results.holders)
     return [*spending, *(at for at, holder in enumerate(holders) if holder and holder.budgets)]
 
@@ -218,7 +196,7 @@ def results_in(results: Results, old: str, new: str, rate: Decimal) -> Results:
     )
     own = _at_rate(BusinessData(results.sales, results.tallies), rate)
     results = replace(results, sales=own.sales, tallies=own.tallies)
-    return in_use(converted(results, [rate] * len(results.ads)))
+    return in_use(_converted(results, [rate] * len(results.ads)))
 
 
 def in_currency(data: BusinessData, currency: str, rates: Mapping[str, float]) -> BusinessData:

@@ -1,12 +1,11 @@
 """Lays what is newly known of budget holders over what was."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import groupby
 from operator import attrgetter, eq
-from typing import NamedTuple
 
 from app.records.ads import (
     NAMES_AND_IDS,
@@ -17,22 +16,30 @@ from app.records.ads import (
     Delivery,
     Key,
     Level,
+    accounts_of,
     holders_of,
     identity,
     place_of,
 )
 from app.records.errors import Refusal
+from app.records.results import Results
 
 LAST_DAY = 2**31
 _ROUNDING = Decimal("0.005")  # of an amount that went to another currency and back
 _all_but_days = attrgetter("amount", "origin", "planned_for", "before")
 _LEVELS = list(NAMES_AND_IDS)  # finest first
+Currency = tuple[str, Decimal | None]  # a code, and what a unit is worth in the campaign's if that differs
 
 
-class BudgetChange(NamedTuple):
-    holder: BudgetHolder
-    old: Decimal | None  # in the account's currency
-    new: Decimal
+@dataclass(frozen=True)
+class BudgetChange:
+    """A budget's amount before and after an import, in its ad account's currency."""
+
+    name: str = field(compare=False)  # its holder's. The holders that share a budget have equal changes
+    before: Decimal | None
+    after: Decimal
+    title: str
+    currency: str
 
 
 def key_of(holder: BudgetHolder) -> Key:
@@ -64,36 +71,37 @@ def following(
                 moves[id(holder)] = place
     moving = moves.keys() - stays
     moved = [replace(each, place=moves[id(each)]) for each in holders if id(each) in moving]
-    if not moved:
-        return list(holders)
-    united: dict[Key, BudgetHolder] = {}
-    for holder in (*moved, *(each for each in holders if id(each) not in moving)):
-        key = key_of(holder)
-        united[key] = _united(united[key], holder) if key in united else holder
-    return list(united.values())
+    return (
+        _one_of_each([*moved, *(each for each in holders if id(each) not in moving)]) if moved else [*holders]
+    )
 
 
 def after_merge(
     holders: Sequence[BudgetHolder], kept: Ad, merged: Ad, is_added: bool
-) -> tuple[BudgetHolder, ...]:
+) -> Sequence[BudgetHolder]:
     """An ad that went on under another name keeps its latest amount. Two that ran side by side have none."""
+    keys = str(kept.id), str(merged.id)
+    if not is_added:
+        return _one_of_each(
+            replace(each, row_key=keys[0]) if each.row_key in keys else each for each in holders
+        )
     own = {id(each) for each in holders_of([kept, merged], holders) if each and each.level is Level.AD}
+    return [each for each in holders if each.row_key not in keys and id(each) not in own]
+
+
+def _one_of_each(holders: Iterable[BudgetHolder]) -> list[BudgetHolder]:
+    """Unite the holders that have one key. That with the later amount has the last word."""
     united: dict[Key, BudgetHolder] = {}
     for holder in holders:
-        is_noted = holder.row_key in (str(kept.id), str(merged.id))
-        if is_added and (is_noted or id(holder) in own):
-            continue
-        holder = replace(holder, row_key=str(kept.id)) if is_noted else holder
-        key = key_of(holder)
-        united[key] = _united(united[key], holder) if key in united else holder
-    return tuple(united.values())
+        if twin := united.get(key := key_of(holder)):
+            older, newer = sorted((twin, holder), key=_latest_amount)
+            holder = updated_holder(older, newer)
+        united[key] = holder
+    return list(united.values())
 
 
-def _united(one: BudgetHolder, other: BudgetHolder) -> BudgetHolder:
-    older, newer = sorted(
-        (one, other), key=lambda each: (each.budgets[-1].last, each.amount) if each.budgets else ()
-    )
-    return updated_holder(older, newer)
+def _latest_amount(holder: BudgetHolder) -> tuple[int, Decimal]:
+    return (holder.budgets[-1].last, holder.budgets[-1].amount) if holder.budgets else (-1, Decimal(0))
 
 
 def laid_over(
@@ -185,6 +193,24 @@ def within(budgets: Iterable[Budget], first: int, last: int) -> tuple[Budget, ..
     )
 
 
+def altered(
+    holders: Sequence[BudgetHolder], ads: Sequence[Ad], change: Callable[[BudgetHolder], BudgetHolder]
+) -> tuple[BudgetHolder, ...]:
+    """The holders, with a change made to those of these ads."""
+    concerned = set(map(id, holders_of(ads, holders))) if ads else set()
+    return tuple(change(holder) if id(holder) in concerned else holder for holder in holders)
+
+
+def converted(results: Results, stated: Sequence[Currency], own: Sequence[Currency]) -> list[BudgetHolder]:
+    """The holders, with their budgets converted from each ad's stated currency to its account's own."""
+    holders = {id(holder): holder for holder in results.holders}
+    found = holders_of(results.ads, results.holders)
+    for holder, (code, rate), (own_code, own_rate) in zip(found, stated, own, strict=True):
+        if holder and code not in ("", own_code):
+            holders[id(holder)] = scaled(holder, (rate or Decimal(1)) / (own_rate or 1))
+    return list(holders.values())
+
+
 def scaled(holder: BudgetHolder, factor: Decimal) -> BudgetHolder:
     return replace(holder, budgets=tuple(budget.times(factor) for budget in holder.budgets))
 
@@ -199,9 +225,14 @@ def says_the_same(old: Sequence[BudgetHolder], new: Sequence[BudgetHolder]) -> b
     return len(old) == len(new) and all(a is b or gist(a) == gist(b) for a, b in zip(old, new, strict=True))
 
 
-def budget_changes(old: Sequence[BudgetHolder], new: Sequence[BudgetHolder]) -> tuple[BudgetChange, ...]:
+def budget_changes(old: Iterable[BudgetHolder], new: Results, currency: str) -> Iterator[BudgetChange]:
+    """How the amounts in `new` differ from the old ones. `currency` is the campaign's."""
     amounts = {key_of(holder): holder.amount for holder in old}
-    pairs = ((holder, amounts.get(key_of(holder)), holder.amount) for holder in new)
-    return tuple(
-        BudgetChange(holder, was, now) for holder, was, now in pairs if now is not None and now != was
-    )
+    accounts = accounts_of([holder.place for holder in new.holders], new.accounts)
+    for holder, account in zip(new.holders, accounts, strict=True):
+        if holder.amount is not None and holder.amount != (before := amounts.get(key_of(holder))):
+            name, own = holder.place.name, account and account.currency
+            title = f"{'Lifetime budget' if holder.kind is BudgetKind.LIFETIME else 'Budget'} of {name}"
+            if holder.kind is BudgetKind.SHARED and holder.budget_name:
+                title = f"Shared budget {holder.budget_name}"
+            yield BudgetChange(name, before, holder.amount, title, own or currency)

@@ -31,7 +31,7 @@ from app.records.ads import (
     identity,
     level_of,
 )
-from app.records.arrays import Flags, Floats, Ints
+from app.records.arrays import Flags, Floats, Ints, highest_by
 from app.records.results import METRICS, Metric, Results
 
 Matches = dict[int, int]  # from an index into the new ads to one into the stored ads
@@ -65,10 +65,17 @@ def match_ads(stored: Sequence[Ad], incoming: Sequence[Ad], preferred: Collectio
     return matches
 
 
+def renumbered(new: Results, matches: Matches) -> Results:
+    """The new results with the index of the stored ad in each row, or -1 where none matches."""
+    partners = np.full(len(new.ads), -1)
+    partners[list(matches)] = list(matches.values())
+    return replace(new, ad_index=partners[new.ad_index])
+
+
 def namesakes(stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matches) -> Iterator[Pair]:
     """Links each new ad with the unmatched stored ads that it might as well be."""
     old = _except(stored, matches.values())
-    return _links(_agreeing(dict(enumerate(incoming)), old, _same_as_far_as_known))
+    return links(_agreeing(dict(enumerate(incoming)), old, _same_as_far_as_known))
 
 
 def wholes_and_parts(stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matches) -> Iterator[Pair]:
@@ -76,8 +83,8 @@ def wholes_and_parts(stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matc
     new, old = _by_level(dict(enumerate(incoming))), _by_level(_except(stored, matches.values()))
     for level, finer in ((Level.GROUP, Level.AD), (Level.CAMPAIGN, Level.AD), (Level.CAMPAIGN, Level.GROUP)):
         rule = _same_parent(level)
-        yield from _links(_agreeing(new[level], old[finer], rule))
-        yield from _links(_agreeing(new[finer], old[level], rule))
+        yield from links(_agreeing(new[level], old[finer], rule))
+        yield from links(_agreeing(new[finer], old[level], rule))
 
 
 def may_be_renamed(one: Ad, other: Ad) -> bool:
@@ -226,14 +233,11 @@ def _only_ones(buckets: list[Bucket]) -> Matches:
     return {one: other for one, other in pairs if new[one] == old[other] == 1}
 
 
-def links(ones: Sequence[int], others: Sequence[int]) -> Iterator[Pair]:
-    """Just enough pairs to connect them all."""
-    yield from ((one, others[0]) for one in ones)
-    yield from ((ones[0], other) for other in others[1:])
-
-
-def _links(buckets: Iterable[Bucket]) -> Iterator[Pair]:
-    return (pair for bucket in buckets for pair in links(*bucket))
+def links(buckets: Iterable[Bucket]) -> Iterator[Pair]:
+    """Just enough pairs to connect the ads of each bucket that has some on both sides."""
+    for ones, others in filter(all, buckets):
+        yield from ((one, others[0]) for one in ones)
+        yield from ((ones[0], other) for other in others[1:])
 
 
 def _except(ads: Sequence[Ad], taken: Iterable[int]) -> Side:
@@ -268,17 +272,9 @@ class Likeness(NamedTuple):
     equal_days: Ints  # those with the very same spend or impressions; one with many digits counts as enough
 
 
-class LookAlike(NamedTuple):
-    """New ads and stored ads whose figures add up to the same."""
-
-    new: Sequence[int]
-    old: Sequence[int]
-    days: int  # on which they do
-
-
-def compare(old: Results, new: Results, partners: Ints) -> Likeness:
-    """`partners` has a stored ad, or -1, for each new one. Both tables have the same periods."""
-    found = old.find(replace(new, ad_index=partners[new.ad_index]).keys())
+def compare(old: Results, new: Results, matches: Matches) -> Likeness:
+    """Compare each new ad's figures with those of its match. Both tables have the same periods."""
+    found = old.find(renumbered(new, matches).keys())
     rows = _sample(new, np.flatnonzero(found >= 0))
     new, was = new.rows(rows), old.values[found[rows]]
 
@@ -293,7 +289,7 @@ def compare(old: Results, new: Results, partners: Ints) -> Likeness:
     was_unfinished = (new.period_index == old.period_index.max(initial=0)) & ~(new.values < was).any(axis=1)
 
     def by_ad(values: ArrayLike) -> Ints:
-        return np.bincount(new.ad_index, np.asarray(values, float), len(partners)).astype(np.int64)
+        return np.bincount(new.ad_index, np.asarray(values, float), len(new.ads)).astype(np.int64)
 
     days, misfits = by_ad(counts), by_ad(counts & ~fits & ~was_unfinished)
     differs = (misfits > days // _DAYS_PER_MISFIT) | ((days > 0) & (by_ad(fits) == 0))
@@ -325,79 +321,71 @@ def _significant_digits(values: Floats) -> Ints:
     return np.log10(cents).astype(np.int64) + 1 - sum(cents % 10**places == 0 for places in range(1, 15))
 
 
-def look_alikes(old: Results, old_rows: Flags, new: Results, new_rows: Flags) -> list[LookAlike]:
-    """Among the rows that might count twice, the surest first. Both tables have the same periods."""
+def look_alikes(old: Results, old_rows: Flags, new: Results, new_rows: Flags) -> list[tuple[Bucket, int]]:
+    """New and stored ads whose figures in these rows add up to the same, and on how many days they do.
+
+    The surest come first. Both tables have the same periods.
+    """
     old_rows = old_rows & np.isin(old.period_index, new.period_index[new_rows])
     new_rows = new_rows & np.isin(new.period_index, old.period_index[old_rows])
     if not old_rows.any():
         return []
-    olds, news = _bundled(old, old_rows), _bundled(new, new_rows)
-    found: dict[tuple[int, int], tuple[int, int]] = {}
-    for partners in _candidates(olds.sums, news.sums):
-        _, near_days, equal_days = compare(olds.sums, news.sums, partners)
+    (old, olds), (new, news) = _with_account_sums(old, old_rows), _with_account_sums(new, new_rows)
+    ranks: dict[Pair, tuple[bool, int, int]] = {}
+    for matches in _candidates(old, new):
+        _, near_days, equal_days = compare(old, new, matches)
         for one in np.flatnonzero(near_days).tolist():
-            found[one, int(partners[one])] = int(equal_days[one]), int(near_days[one])
-
-    def is_likely(one: int, other: int) -> bool:
-        equal_days, near_days = found[one, other]
-        # Two steady ads may be alike for months. Only after a rename does one outlast the other.
-        takes_over = near_days >= _ENOUGH_DAYS and news.last_periods[one] > olds.last_periods[other]
-        # An ad set that equals the sum of some ads needs no more evidence.
-        parts = olds.members[other] if news.is_whole[one] else news.members[one]
-        holds_the_others = news.is_whole[one] != olds.is_whole[other] and len(parts) > 1
-        is_enough = equal_days >= _ENOUGH_DAYS or takes_over or holds_the_others
-        return is_enough and may_be_renamed(news.sums.ads[one], olds.sums.ads[other])
-
-    def rank(pair: tuple[int, int]) -> tuple[int, ...]:
-        return fold(news.sums.ads[pair[0]].name) == fold(olds.sums.ads[pair[1]].name), *found[pair]
-
-    likely = sorted((pair for pair in found if is_likely(*pair)), key=rank, reverse=True)
+            ad, its_match = new.ads[one], old.ads[other := matches[one]]
+            # Two steady ads may be alike for months. Only after a rename does one outlast the other.
+            takes_over = near_days[one] >= _ENOUGH_DAYS and news[one].last_period > olds[other].last_period
+            # An ad set that equals the sum of some ads needs no more evidence.
+            parts = olds[other].ads if news[one].is_whole else news[one].ads
+            holds_the_others = news[one].is_whole != olds[other].is_whole and len(parts) > 1
+            is_enough = equal_days[one] >= _ENOUGH_DAYS or takes_over or holds_the_others
+            if is_enough and may_be_renamed(ad, its_match):
+                ranks[one, other] = fold(ad.name) == fold(its_match.name), equal_days[one], near_days[one]
+    likely = sorted(ranks, key=ranks.__getitem__, reverse=True)
     surest = {other: one for one, other in reversed(likely)}  # a sum is paired once, or the work is quadratic
-    likely = [(one, other) for one, other in likely if len(olds.members[other]) == 1 or surest[other] == one]
-    return [LookAlike(news.members[one], olds.members[other], found[one, other][1]) for one, other in likely]
+    likely = [(one, other) for one, other in likely if len(olds[other].ads) == 1 or surest[other] == one]
+    return [((news[one].ads, olds[other].ads), ranks[one, other][2]) for one, other in likely]
 
 
-class _Bundles(NamedTuple):
-    """Each ad by itself, then the sum of each account's ads."""
+class _Members(NamedTuple):
+    """The ads behind one of `_with_account_sums`."""
 
-    sums: Results
-    members: list[list[int]]
-    is_whole: list[bool]  # whether its members are whole groups or platform campaigns
-    last_periods: list[int]  # the index of the last in which a member has any result
+    ads: list[int]
+    is_whole: bool  # whether they are whole groups or platform campaigns
+    last_period: int  # the index of the last in which any of them has a result
 
 
-def _bundled(results: Results, rows: Flags) -> _Bundles:
-    accounts = defaultdict(list)
-    for at in np.unique(results.ad_index[rows]).tolist():
+def _with_account_sums(results: Results, rows: Flags) -> tuple[Results, list[_Members]]:
+    """These rows, with one more ad for each account that has several: the sum of them."""
+    last_periods = highest_by(results.ad_index, results.period_index, len(results.ads))
+    results, accounts = results.rows(rows), defaultdict(list)
+    for at in np.unique(results.ad_index).tolist():
         accounts[account_key(results.ads[at])].append(at)
-    bundles = [members for members in accounts.values() if len(members) > 1]
-    bundle_of = np.full(len(results.ads), -1)
-    for number, members in enumerate(bundles, len(results.ads)):
-        bundle_of[members] = number
-    inside = np.flatnonzero(rows & (bundle_of[results.ad_index] >= 0))
-    bundle_index, period_index = bundle_of[results.ad_index[inside]], results.period_index[inside]
-    _, firsts, row = np.unique(period_index << 32 | bundle_index, return_index=True, return_inverse=True)
-    sums = np.column_stack([np.bincount(row, column[inside]) for column in results.values.T]).astype(float)
-    faces = [results.ads[members[0]] for members in bundles]
-    ads = (*results.ads, *(Ad("", ad.channel, account=ad.account, account_id=ad.account_id) for ad in faces))
-    both = Results(ads, results.periods, bundle_index[firsts], period_index[firsts], sums).plus(
-        results.rows(rows)
-    )
-    all_members = [*([at] for at in range(len(results.ads))), *bundles]
-    is_whole = [all(level_of(results.ads[at]) is not Level.AD for at in members) for members in all_members]
-    last_periods = np.zeros(len(results.ads), np.int64)
-    np.maximum.at(last_periods, results.ad_index, results.period_index)
-    return _Bundles(
-        both, all_members, is_whole, [int(last_periods[members].max()) for members in all_members]
-    )
+    ads, members = list(results.ads), [[at] for at in range(len(results.ads))]
+    sum_of = np.full(len(ads), -1)
+    for several in (each for each in accounts.values() if len(each) > 1):
+        sum_of[several], first = len(ads), ads[several[0]]
+        ads.append(Ad("", first.channel, account=first.account, account_id=first.account_id))
+        members.append(several)
+    parts = replace(results, ads=tuple(ads), ad_index=sum_of[results.ad_index], sources=None)
+    parts = parts.rows(parts.ad_index >= 0)
+    _, firsts, row = np.unique(parts.keys(), return_index=True, return_inverse=True)
+    sums = np.column_stack([np.bincount(row, column) for column in parts.values.T]).astype(float)
+    return replace(parts.rows(firsts), values=sums).plus(results), [
+        _Members(each, all(level_of(ads[at]) is not Level.AD for at in each), last_periods[each].max())
+        for each in members
+    ]
 
 
-def _candidates(old: Results, new: Results) -> Iterator[Ints]:
+def _candidates(old: Results, new: Results) -> Iterator[Matches]:
     """For each new ad: its namesake, and the stored ads nearest in size on its first and largest days."""
     by_name = {fold(old.ads[at].name): at for at in np.unique(old.ad_index).tolist()}
-    yield np.array([by_name.get(fold(ad.name), -1) for ad in new.ads])
+    yield {one: by_name.get(fold(ad.name), -1) for one, ad in enumerate(new.ads)}
     metrics = [at for at in _SETTLED if METRICS[at] in set(old.metrics) & set(new.metrics)]
-    old_sizes, new_sizes = (_sizes(each, metrics) for each in (old, new))
+    old_sizes, new_sizes = (np.nansum(np.log1p(each.values[:, metrics]), axis=1) for each in (old, new))
     span = max(old_sizes.max(), new_sizes.max()) + 1
     old_marks, new_marks = old.period_index * span + old_sizes, new.period_index * span + new_sizes
     by_mark = old_marks.argsort()
@@ -408,11 +396,5 @@ def _candidates(old: Results, new: Results) -> Iterator[Ints]:
         for step in _NEIGHBOURS:
             rows = by_mark[(old_marks.searchsorted(marks, sorter=by_mark) + step).clip(0, len(old) - 1)]
             is_near = np.abs(old_marks[rows] - marks) <= 2 * _RESTATED_BY * len(metrics)
-            partners = np.full(len(new.ads), -1)
-            partners[ads[is_near]] = old.ad_index[rows[is_near]]
             if is_near.any():
-                yield partners
-
-
-def _sizes(table: Results, metrics: Sequence[int]) -> Floats:
-    return sum((np.log1p(np.nan_to_num(table.values[:, metric])) for metric in metrics), np.zeros(len(table)))
+                yield dict(zip(ads[is_near].tolist(), old.ad_index[rows[is_near]].tolist(), strict=True))

@@ -4,44 +4,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
-from operator import ne
+from functools import partial
+from itertools import compress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from app import formats
 from app.ingest import holders as holding
-from app.ingest.accounts import Joined, in_use, join_accounts, on_their_channels
+from app.ingest.accounts import in_use, join_accounts, on_their_channels
 from app.ingest.checks import check_capacity, check_period, check_rate, check_results, tidy_ad
-from app.ingest.matching import Matches, match_ads, updated_ad, with_siblings_updated
-from app.ingest.overlaps import Identity, Overlap, identify, partners, settle_overlaps, under_present_names
-from app.records.ads import (
-    Ad,
-    AdAccount,
-    BudgetHolder,
-    Delivery,
-    Key,
-    account_key,
-    accounts_of,
-    holders_of,
-    identity,
-)
-from app.records.arrays import Flags, Ints
+from app.ingest.holders import Currency
+from app.ingest.matching import Matches, match_ads, renumbered, updated_ad, with_siblings_updated
+from app.ingest.overlaps import Identity, Overlap, identify, settle_overlaps, under_present_names
+from app.records.ads import Ad, AdAccount, BudgetHolder, Delivery, Key, account_key, accounts_of, identity
+from app.records.arrays import Flags, Ints, highest_by
 from app.records.errors import Refusal
-from app.records.results import (
-    BY_HAND,
-    Metric,
-    Outcome,
-    Period,
-    Results,
-    ends_of,
-    shared_periods,
-    shared_rows,
-)
+from app.records.results import BY_HAND, Metric, Outcome, Period, Results, shared_periods, shared_rows
 from app.records.settings import Cadence
 
+SAME_FIGURE = 5e-7  # figures are stored to six places
 _RENAMES_NAMED = 3
-_SAME_FIGURE = 5e-7  # figures are stored to six places
 AdOrHolder = TypeVar("AdOrHolder", Ad, BudgetHolder)
 
 
@@ -60,6 +43,10 @@ class Batch(NamedTuple):
     currencies: Sequence[str] = ()  # what its money may be in, likeliest first, where its accounts do not say
     feed: Feed | None = None  # None for what is typed or imported by hand
 
+    @property
+    def named_currencies(self) -> list[str]:
+        return [*self.currencies, *(each.currency for each in self.results.accounts if each.currency)]
+
 
 @dataclass(frozen=True)
 class MergeAnswers:
@@ -74,22 +61,27 @@ class MergeAnswers:
             check_rate(rate, "rates")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Merge:
+    """What some batches have made of the stored results."""
+
     before: Results  # its ads, accounts and holders; the rows are not kept
     results: Results  # all of them, afterwards. The stored ads come first
     reported: Flags  # rows; those that were given
     currency: str  # empty if nothing says
-    incoming: tuple[Results, ...] = ()  # each batch, in that currency
+    incoming: list[Results] = field(default_factory=list)  # each batch, in that currency
+    rates: dict[str, Decimal] = field(default_factory=dict)  # those that were used
+    listed: set[int] = field(default_factory=set)  # the ads that the batches name
+    emptied: set[int | None] = field(default_factory=set)  # the IDs of others whose source took all back
     skipped: int = 0  # new results that gave way to overlapping ones
-    rates: Mapping[str, Decimal] = field(default_factory=dict)  # those that were used
     added: int = 0
     updated: int = 0
-    removed: int = 0  # stored results that gave way to overlapping ones
-    taken_back: int = 0  # stored results that their source no longer gives
+    removed: int = 0  # stored results that gave way to overlapping ones, or that their source took back
     adopted: int = 0  # results that stayed as they were, and are now a source's
-    listed: frozenset[int] = frozenset()  # the ads that the batches name
-    emptied: frozenset[int | None] = frozenset()  # the IDs of others whose results were all taken back
+
+    @property
+    def taken_back(self) -> int:
+        return self.removed
 
     @property
     def unchanged(self) -> int:
@@ -105,26 +97,24 @@ class Merge:
         return tuple((was.name, now.name) for was, now in pairs if was.name != now.name)
 
     @property
-    def new_accounts(self) -> tuple[AdAccount, ...]:
-        known = self.results.ads[: len(self.before.ads)]
+    def new_accounts(self) -> list[AdAccount]:
         had_one = accounts_of(self.before.ads, self.before.accounts)
-        old = {account_key(ad) for ad, account in zip(known, had_one, strict=True) if account}
-        return tuple(
+        old = set(map(account_key, compress(self.results.ads, had_one)))
+        return [
             each for each in self.results.accounts if each.is_named and account_key(each.place) not in old
-        )
+        ]
 
     @property
-    def budget_changes(self) -> tuple[holding.BudgetChange, ...]:
+    def budget_changes(self) -> list[holding.BudgetChange]:
         old = holding.following(self.before.holders, self.before.ads, self.results.ads)
-        return holding.budget_changes(old, self.results.holders)
+        return list(holding.budget_changes(old, self.results, self.currency))
 
     @property
     def changes_anything(self) -> bool:
         before, after = self.before, self.results
         return (
-            any((self.added, self.updated, self.removed, self.taken_back, self.adopted, self.new_ads))
-            or any(map(ne, before.ads, after.ads))
-            or before.accounts != after.accounts
+            any((self.added, self.updated, self.removed, self.adopted))
+            or (before.ads, before.accounts) != (after.ads, after.accounts)
             or not holding.says_the_same(before.holders, after.holders)
         )
 
@@ -142,10 +132,6 @@ class Merge:
         if self.removed:
             said.append(
                 f"This replaces {formats.count(self.removed, 'earlier result')} with other dates or ads."
-            )
-        if self.taken_back:
-            said.append(
-                f"This takes back {formats.count(self.taken_back, 'result')} that the source no longer has."
             )
         if self.skipped:
             said.append(f"{formats.count(self.skipped, 'result')} left out, for overlapping earlier ones.")
@@ -165,45 +151,30 @@ def merge_batches(
 
     Without a `currency`, it is the first that a batch names.
     """
-    merged = Merge(stored, stored, np.zeros(len(stored), bool), currency or _first_currency(batches))
+    currency = currency or next((code for batch in batches for code in batch.named_currencies), "")
+    merge = Merge(stored, stored, np.zeros(len(stored), bool), currency)
     for batch in batches:
-        incoming = _checked(batch.results, merged.results, cadence, today)
-        joined = join_accounts(merged.results, incoming, batch.currencies, merged.currency, answers.rates)
-        merged = _merge(merged, joined, batch.feed, answers)
-        check_capacity(merged.results)
-    return _counted(merged, [batch.feed.source_id for batch in batches if batch.feed and batch.feed.covers])
+        _lay_over(
+            merge, batch._replace(results=_checked(batch.results, merge.results, cadence, today)), answers
+        )
+        check_capacity(merge.results)
+    _count_changes(merge)
+    fed = _ads_fed_by([batch.feed.source_id for batch in batches if batch.feed and batch.feed.covers], stored)
+    merge.emptied = {stored.ads[at].id for at in fed - merge.listed - set(np.unique(merge.results.ad_index))}
+    merge.before = stored.only(np.zeros(len(stored), bool))
+    return merge
 
 
-def _counted(merged: Merge, taking_back: Sequence[int]) -> Merge:
-    before, after = merged.before.on_outcomes(merged.results.outcomes), merged.results
+def _count_changes(merge: Merge) -> None:
+    before, after = merge.before.on_outcomes(merge.results.outcomes), merge.results
     old_rows, new_rows = shared_rows(*shared_periods(before, after))
     is_updated, is_adopted = np.zeros((2, len(new_rows)), bool)
     for column in range(len(after.columns)):  # one at a time, to spare memory
         was, now = before.values[old_rows, column], after.values[new_rows, column]
-        is_updated |= (np.abs(now - was) > _SAME_FIGURE) | (np.isnan(was) != np.isnan(now))
+        is_updated |= (np.abs(now - was) > SAME_FIGURE) | (np.isnan(was) != np.isnan(now))
         is_adopted |= before.source_ids[old_rows, column] != after.source_ids[new_rows, column]
-    is_gone = np.ones(len(before), bool)
-    is_gone[old_rows] = False
-    taken_back = int(np.isin(before.source_ids[is_gone], taking_back).any(axis=1).sum())
-    emptied = _ads_fed_by(taking_back, before) - merged.listed - set(np.unique(after.ad_index).tolist())
-    return replace(
-        merged,
-        before=before.only(np.zeros(len(before), bool)),
-        added=len(after) - len(new_rows),
-        updated=int(is_updated.sum()),
-        removed=int(is_gone.sum()) - taken_back,
-        taken_back=taken_back,
-        adopted=int((is_adopted & ~is_updated).sum()),
-        emptied=frozenset(before.ads[at].id for at in emptied),
-    )
-
-
-def currencies_of(batch: Batch) -> list[str]:
-    return [*batch.currencies, *(account.currency for account in batch.results.accounts if account.currency)]
-
-
-def _first_currency(batches: Sequence[Batch]) -> str:
-    return next((code for batch in batches for code in currencies_of(batch)), "")
+    merge.added, merge.removed = len(after) - len(new_rows), len(before) - len(old_rows)
+    merge.updated, merge.adopted = int(is_updated.sum()), int((is_adopted & ~is_updated).sum())
 
 
 def _checked(incoming: Results, stored: Results, cadence: Cadence | None, today: date | None) -> Results:
@@ -239,46 +210,67 @@ def _each_ad_once(results: Results) -> Results:
     return replace(results, ads=tuple(ad for _, ad in firsts.values()), ad_index=ad_index)
 
 
-def _merge(so_far: Merge, joined: Joined, feed: Feed | None, answers: MergeAnswers) -> Merge:
-    outcomes = _all_outcomes(joined.stored, joined.incoming)
-    old, new = shared_periods(joined.stored.on_outcomes(outcomes), joined.incoming.on_outcomes(outcomes))
-    new = replace(new, sources=feed and np.broadcast_to(feed.source_id, new.values.shape))
-    own = _ads_fed_by([feed.source_id], so_far.before) | _ads_fed_by([feed.source_id], old) if feed else set()
-    matches, reported = match_ads(old.ads, new.ads, own), so_far.reported
-    if feed and feed.covers:
-        old, stays = without_figures(old, _no_longer_given(old, new, matches, feed) & ~reported[:, None])
-        reported = reported[stays]
-    matches, kin, set_apart = identify(old, new, matches, own, answers.identity)
-    if feed and set_apart:  # the source stands in for the account that would tell them from their namesakes
-        named = (
-            replace(ad, account=ad.account or feed.name) if at in set_apart else ad
-            for at, ad in enumerate(new.ads)
-        )
-        new = replace(new, ads=tuple(named))
-    ads, places, resumed = _all_ads(old, new, matches)
-    concerned = [ads[place] for place in places]
-    joined = on_their_channels(joined, ads, concerned)
-    stored_holders = _stored_holders(so_far, joined.stored, ads, resumed)
-    old, new = (
-        replace(old, ads=ads, accounts=joined.stored.accounts),
-        replace(new, ads=ads, ad_index=places[new.ad_index]),
+def _lay_over(merge: Merge, batch: Batch, answers: MergeAnswers) -> None:
+    """Join the accounts of both sides, then their ads and holders, and last their rows."""
+    old, new, stated = join_accounts(
+        merge.results, batch.results, batch.currencies, merge.currency, answers.rates
     )
-    is_older = 0 < _latest_days(new).max(initial=0) < _latest_days(old)[places].max(initial=0)
-    holders = holding.laid_over(
-        stored_holders, _new_holders(joined, concerned, so_far.currency), concerned, not is_older
-    )
+    merge.incoming.append(new)
+    merge.rates |= {code: rate for code, rate in stated if rate}
+    outcomes = _all_outcomes(old, new)
+    old, new = shared_periods(old.on_outcomes(outcomes), new.on_outcomes(outcomes))
 
+    own: set[int] = set()
+    if feed := batch.feed:
+        new = replace(new, sources=np.broadcast_to(feed.source_id, new.values.shape))
+        own = _ads_fed_by([feed.source_id], merge.before) | _ads_fed_by([feed.source_id], old)
+    matches = match_ads(old.ads, new.ads, own)
+    if feed and feed.covers:
+        old, stays = without_figures(
+            old, _no_longer_given(old, new, matches, feed) & ~merge.reported[:, None]
+        )
+        merge.reported = merge.reported[stays]
+    matches, kin, set_apart = identify(old, new, matches, own, answers.identity)
+    told = list(new.ads)
+    for one in set_apart:  # the source stands in for the account that would tell them from their namesakes
+        told[one] = replace(told[one], account=told[one].account or (feed.name if feed else ""))
+
+    old = _with_resumed(old, new, matches)
+    ads, places = _all_ads(old, replace(new, ads=tuple(told)), matches)
+    old = _with_records(merge, old, new, stated, ads, places)
+    new = replace(new, ads=ads, ad_index=places[new.ad_index])
     gives_way, left_out = settle_overlaps(old, new, [(places[one], at) for one, at in kin], answers.overlap)
     results, is_kept = _overlaid(old, ~gives_way, new.rows(~left_out) if left_out.any() else new)
-    return replace(
-        so_far,
-        results=in_use(replace(results, holders=tuple(holders))).without_empty_periods(),
-        reported=np.r_[reported[is_kept], np.ones((~left_out).sum(), bool)],
-        incoming=(*so_far.incoming, joined.incoming),
-        listed=so_far.listed | set(places.tolist()),
-        skipped=so_far.skipped + int(left_out.sum()),
-        rates={**so_far.rates, **{code: rate for code, rate in joined.currencies if rate}},
+    merge.results = in_use(results).without_empty_periods()
+    merge.reported = np.r_[merge.reported[is_kept], np.ones((~left_out).sum(), bool)]
+    merge.listed.update(places.tolist())
+    merge.skipped += int(left_out.sum())
+
+
+def _with_records(
+    merge: Merge, old: Results, new: Results, stated: Sequence[Currency], ads: tuple[Ad, ...], places: Ints
+) -> Results:
+    """The stored rows, with the `ads` of `_all_ads` and the accounts and holders of both sides.
+
+    Budgets are in their account's currency: stored ones go if that has changed, and new ones are converted.
+    """
+    concerned = [ads[place] for place in places]
+    accounts = on_their_channels(old.accounts, [*old.ads, *new.ads], [*ads[: len(old.ads)], *concerned])
+    were = _currencies(merge.results.ads, merge.results.accounts, merge.currency)
+    are = _currencies(ads, accounts, merge.currency)
+    changed = [ad for ad, (was, _), (now, _) in zip(old.ads, were, are, strict=False) if was != now]
+    kept = holding.following(
+        holding.altered(old.holders, changed, partial(replace, budgets=())), old.ads, ads
     )
+    given = holding.following(holding.converted(new, stated, [are[at] for at in places]), new.ads, concerned)
+    old = replace(old, ads=ads, accounts=accounts)
+    is_older = 0 < _latest_days(new).max(initial=0) < _latest_days(old)[places].max(initial=0)
+    return replace(old, holders=tuple(holding.laid_over(kept, given, concerned, not is_older)))
+
+
+def _currencies(ads: Sequence[Ad], accounts: Sequence[AdAccount], default: str) -> list[Currency]:
+    homes = accounts_of(ads, accounts)
+    return [(home.currency or default, home.rate) if home else (default, None) for home in homes]
 
 
 def _all_outcomes(stored: Results, incoming: Results) -> list[Outcome]:
@@ -298,15 +290,14 @@ def _all_outcomes(stored: Results, incoming: Results) -> list[Outcome]:
 def _ads_fed_by(source_ids: Sequence[int], results: Results) -> set[int]:
     if results.sources is None or not source_ids:
         return set()
-    return set(
-        np.unique(results.ad_index[np.isin(results.sources, source_ids, kind="sort").any(axis=1)]).tolist()
-    )
+    is_fed = np.isin(results.sources, source_ids, kind="sort").any(axis=1)
+    return set(np.unique(results.ad_index[is_fed]).tolist())
 
 
 def _no_longer_given(old: Results, new: Results, matches: Matches, feed: Feed) -> Flags:
     """Rows × columns: the source's stored figures within the days that it covers, but for those in `new`."""
     stale = figures_of(old, feed.source_id, feed.covers)
-    old_rows, new_rows = shared_rows(old, replace(new, ad_index=partners(new, matches)[new.ad_index]))
+    old_rows, new_rows = shared_rows(old, renumbered(new, matches))
     stale[old_rows] &= np.isnan(new.values[new_rows])
     return stale
 
@@ -341,7 +332,7 @@ def _overlaid(old: Results, is_kept: Flags, new: Results) -> tuple[Results, Flag
         was, now = old.values[old_rows, column], new.values[new_rows, column]
         giver, source = old.source_ids[old_rows, column], new.source_ids[new_rows, column]
         is_anothers = (giver != BY_HAND) & (giver != source)
-        stands = np.isnan(now) | (is_anothers & ((source != BY_HAND) | (np.abs(now - was) <= _SAME_FIGURE)))
+        stands = np.isnan(now) | (is_anothers & ((source != BY_HAND) | (np.abs(now - was) <= SAME_FIGURE)))
         both.values[rows, column] = np.where(stands, was, now)
         if both.sources is not None:
             both.sources[rows, column] = np.where(stands, giver, source)
@@ -349,54 +340,28 @@ def _overlaid(old: Results, is_kept: Flags, new: Results) -> tuple[Results, Flag
     return both, is_kept
 
 
-def _all_ads(stored: Results, incoming: Results, matches: Matches) -> tuple[tuple[Ad, ...], Ints, set[int]]:
-    """The stored ads and then the new ones; where each incoming one is; and those that have run since."""
-    stored_ends, ends = _latest_days(stored), _latest_days(incoming)
-    is_active = (incoming.column(Metric.IMPRESSIONS) > 0) | (incoming.column(Metric.SPEND) > 0)
-    active_ends = _latest_days(incoming, is_active)
-    resumed = {place for index, place in matches.items() if active_ends[index] > stored_ends[place]}
-    ads, places = list(stored.ads), []
-    for index, ad in enumerate(incoming.ads):
-        places.append(place := matches.get(index, len(ads)))
-        if index in matches:
-            old = _no_longer_stopped(ads[place]) if place in resumed else ads[place]
-            ads[place] = updated_ad(old, ad, not 0 < ends[index] < stored_ends[place])
+def _with_resumed(old: Results, new: Results, matches: Matches) -> Results:
+    """An ad that has run since its last stored day is no longer known to be off, and nor is its holder."""
+    is_active = (new.column(Metric.IMPRESSIONS) > 0) | (new.column(Metric.SPEND) > 0)
+    stored_ends, active_ends = _latest_days(old), _latest_days(new, is_active)
+    resumed = {at: old.ads[at] for one, at in matches.items() if active_ends[one] > stored_ends[at]}
+    ads = tuple(_no_longer_stopped(ad) if at in resumed else ad for at, ad in enumerate(old.ads))
+    return replace(
+        old, ads=ads, holders=holding.altered(old.holders, [*resumed.values()], _no_longer_stopped)
+    )
+
+
+def _all_ads(old: Results, new: Results, matches: Matches) -> tuple[tuple[Ad, ...], Ints]:
+    """The stored ads, updated, and then the unmatched new ones; and where each new ad is among them."""
+    stored_ends, ends = _latest_days(old), _latest_days(new)
+    ads, places = list(old.ads), []
+    for one, ad in enumerate(new.ads):
+        places.append(at := matches.get(one, len(ads)))
+        if one in matches:
+            ads[at] = updated_ad(ads[at], ad, is_newer=not 0 < ends[one] < stored_ends[at])
         else:
             ads.append(ad)
-    return tuple(with_siblings_updated(stored.ads, ads)), np.array(places, np.int64), resumed
-
-
-def _stored_holders(
-    so_far: Merge, stored: Results, ads: Sequence[Ad], resumed: set[int]
-) -> list[BudgetHolder]:
-    """The stored holders under the ads' new names, without budgets in a currency that has changed."""
-    if not stored.holders:
-        return []
-    before, holders = so_far.results, {id(holder): holder for holder in stored.holders}
-    were, are = (
-        [(account and account.currency) or so_far.currency for account in accounts]
-        for accounts in (accounts_of(before.ads, before.accounts), accounts_of(ads, stored.accounts))
-    )
-    affected = [at for at in range(len(stored.ads)) if were[at] != are[at] or at in resumed]
-    for at, holder in zip(
-        affected, holders_of([stored.ads[at] for at in affected], stored.holders), strict=True
-    ):
-        if holder and were[at] != are[at]:
-            holders[id(holder)] = replace(holders[id(holder)], budgets=())
-        if holder and at in resumed:
-            holders[id(holder)] = _no_longer_stopped(holders[id(holder)])
-    return holding.following(list(holders.values()), stored.ads, ads)
-
-
-def _new_holders(joined: Joined, ads: Sequence[Ad], currency: str) -> list[BudgetHolder]:
-    """The new holders under the names of the stored `ads`, and in the currencies of their accounts."""
-    incoming, holders = joined.incoming, {id(holder): holder for holder in joined.incoming.holders}
-    found = holders_of(incoming.ads, incoming.holders), accounts_of(ads, incoming.accounts), joined.currencies
-    for holder, account, (code, rate) in zip(*found, strict=True):
-        own_code, own_rate = (account.currency, account.rate) if account else ("", None)
-        if holder and code and code != (own_code or currency):
-            holders[id(holder)] = holding.scaled(holder, (rate or Decimal(1)) / (own_rate or 1))
-    return holding.following(list(holders.values()), incoming.ads, ads)
+    return tuple(with_siblings_updated(old.ads, ads)), np.array(places, np.int64)
 
 
 def _no_longer_stopped(record: AdOrHolder) -> AdOrHolder:
@@ -405,6 +370,4 @@ def _no_longer_stopped(record: AdOrHolder) -> AdOrHolder:
 
 def _latest_days(results: Results, rows: Flags | slice = slice(None)) -> Ints:
     """Each ad's latest day among these rows, or zero if it has none."""
-    latest = np.zeros(len(results.ads), np.int64)
-    np.maximum.at(latest, results.ad_index[rows], ends_of(results.periods)[results.period_index[rows], 1])
-    return latest
+    return highest_by(results.ad_index[rows], results.bounds()[1][rows], len(results.ads), 0)

@@ -8,14 +8,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from enum import StrEnum
-from typing import NamedTuple
 
 import numpy as np
 
 from app import formats
 from app.ingest import matching
 from app.ingest.holders import following
-from app.ingest.matching import Matches, Pair, as_reference, compare, look_alikes, match_ads
+from app.ingest.matching import Matches, Pair, as_reference, compare, look_alikes, match_ads, renumbered
 from app.records.ads import Ad, Alias, Status, identity
 from app.records.arrays import Flags, Ints
 from app.records.errors import Question
@@ -43,36 +42,34 @@ _IDENTITIES: dict[str, str] = {
     Identity.SAME: "The same: the new figures replace the earlier ones",
     Identity.DIFFERENT: "Different: count both",
 }
-_CONTESTED = "has the name of {}, which another source gives"
-_DIFFERING = "has the name of {}, but other figures on the same days"
-_RENAMED = "has the figures of {} on the same days"
-
-
-class Identified(NamedTuple):
-    matches: Matches
-    kin: list[Pair]  # different ads of which one may hold the other's results
-    set_apart: set[int]  # new ads that are not the namesakes which another source gives
 
 
 def identify(
     old: Results, new: Results, matches: Matches, own: Collection[int], answer: Identity | None
-) -> Identified:
-    """Confirms which new ads are stored ones, and asks where names and figures disagree.
+) -> tuple[Matches, list[Pair], Collection[int]]:
+    """Confirm which new ads are stored ones, and ask where names and figures disagree.
 
     Both tables have the same periods. `own` are the stored ads that the new results' source has fed before.
+    Returns the matches; the kin, which are different ads of which one may hold the other's results; and the
+    new ads that are not the namesakes which another source gives.
     """
     unsure = {one: at for one, at in matches.items() if at not in own}
     contested = _fed_by_another(old, new, unsure)
     doubted = contested | _namesakes_that_differ(old, new, unsure)
     renamed, same_spend = _look_alikes(old, new, matches)
-    if answer is None and (doubted or renamed):
-        relation = _CONTESTED if contested else _DIFFERING if doubted else _RENAMED
-        choices = _IDENTITIES | (
-            {Identity.SAME: "The same: keep the other source’s figures"} if contested else {}
-        )
-        raise Question(
-            _describe_doubts(old.ads, new.ads, {**doubted, **renamed}, relation), "identity", choices
-        )
+    if answer is None and (doubts := doubted | renamed):
+        one, other = next(iter(doubts.items()))
+        earlier, choices = f"the earlier {_placed(old.ads[other])}", dict(_IDENTITIES)
+        if contested:
+            finding = f"has the name of {earlier}, which another source gives"
+            choices[Identity.SAME] = "The same: keep the other source’s figures"
+        elif doubted:
+            finding = f"has the name of {earlier}, but other figures on the same days"
+        else:
+            finding = f"has the figures of {earlier} on the same days"
+        more = f"There is the same doubt about {formats.count(len(doubts) - 1, 'more ad')}."
+        asked = f"{more} Are they the same ads?" if len(doubts) > 1 else "Is it the same ad?"
+        raise Question(f"{_placed(new.ads[one])} {finding}. {asked}", "identity", choices)
     kin = [*matching.namesakes(old.ads, new.ads, matches), *same_spend]
     kin = [(one, other) for one, other in kin if matches.get(one) not in own]
     kin += matching.wholes_and_parts(old.ads, new.ads, matches)
@@ -81,21 +78,14 @@ def identify(
     else:
         matches = {one: other for one, other in matches.items() if one not in doubted}
     taken = set(matches.values())
-    return Identified(matches, [(one, other) for one, other in kin if other not in taken], set(contested))
+    return matches, [(one, other) for one, other in kin if other not in taken], contested
 
 
 def _fed_by_another(old: Results, new: Results, matches: Matches) -> Matches:
     """The matches by name alone in which two sources give the same metric, as two shops' “Brand” would."""
     if old.sources is None or new.sources is None:
         return {}
-    fed, feeding = (
-        np.zeros((len(old.ads), len(old.columns)), bool),
-        np.zeros((len(new.ads), len(old.columns)), bool),
-    )
-    rows, columns = np.nonzero((old.sources != BY_HAND) & ~np.isnan(old.values))
-    fed[old.ad_index[rows], columns] = True
-    rows, columns = np.nonzero(~np.isnan(new.values))
-    feeding[new.ad_index[rows], columns] = True
+    fed, feeding = _columns_fed(old), _columns_fed(new)
     return {
         one: at
         for one, at in matches.items()
@@ -104,55 +94,42 @@ def _fed_by_another(old: Results, new: Results, matches: Matches) -> Matches:
     }
 
 
+def _columns_fed(results: Results) -> Flags:
+    """Ads × columns: whether any of the figures is a source's."""
+    fed = np.zeros((len(results.ads), len(results.columns)), bool)
+    rows, columns = np.nonzero((results.source_ids != BY_HAND) & ~np.isnan(results.values))
+    fed[results.ad_index[rows], columns] = True
+    return fed
+
+
 def _namesakes_that_differ(old: Results, new: Results, matches: Matches) -> Matches:
     unsure = {one: at for one, at in matches.items() if matching.may_be_elsewhere(new.ads[one], old.ads[at])}
     if not unsure:
         return {}
-    differs = compare(old, new, partners(new, unsure)).differs
+    differs = compare(old, new, unsure).differs
     return {one: other for one, other in unsure.items() if differs[one]}
 
 
-def _look_alikes(old: Results, new: Results, matches: Matches) -> tuple[Matches, list[Pair]]:
+def _look_alikes(old: Results, new: Results, matches: Matches) -> tuple[Matches, Iterable[Pair]]:
     """New ads that may be stored ones renamed, and links between any others that have the same figures."""
-    is_left = np.ones(len(old.ads), bool)
-    is_left[list(matches.values())] = False
+    is_left = ~np.isin(range(len(old.ads)), list(matches.values()))
     is_described = np.array([ad.id is None for ad in new.ads], bool)
     if not (is_left.any() and is_described.any()):
         return {}, []
-    is_new = old.find(replace(new, ad_index=partners(new, matches)[new.ad_index]).keys()) < 0
+    is_new = old.find(renumbered(new, matches).keys()) < 0
     found = look_alikes(old, is_left[old.ad_index], new, is_described[new.ad_index] & is_new)
     # Known ads bring a new day every day, so one day of theirs would sooner or later match by chance.
-    alikes = [(ones, others) for ones, others, days in found if days > 1 or not matches.keys() >= set(ones)]
+    alikes = [(ones, others) for (ones, others), days in found if days > 1 or not matches.keys() >= set(ones)]
     renamed: Matches = {}
     taken: set[int] = set()
-    for ones, others in alikes:
-        if len(ones) == len(others) == 1 and not (
-            ones[0] in matches or ones[0] in renamed or others[0] in taken
-        ):
-            renamed[ones[0]] = others[0]
-            taken.add(others[0])
-    unexplained = (
+    for (one, *more), (other, *more_others) in alikes:
+        if not (more or more_others or one in matches or one in renamed or other in taken):
+            renamed[one] = other
+            taken.add(other)
+    return renamed, matching.links(
         ([one for one in ones if one not in renamed], [other for other in others if other not in taken])
         for ones, others in alikes
     )
-    return renamed, [pair for rest in unexplained if all(rest) for pair in matching.links(*rest)]
-
-
-def partners(new: Results, matches: Matches) -> Ints:
-    """For each new ad, the stored one that it matches, or -1."""
-    found = np.full(len(new.ads), -1)
-    found[list(matches)] = list(matches.values())
-    return found
-
-
-def _describe_doubts(old: Sequence[Ad], new: Sequence[Ad], doubts: Matches, relation: str) -> str:
-    one, other = next(iter(doubts.items()))
-    first = f"{_placed(new[one])} {relation.format('the earlier ' + _placed(old[other]))}."
-    if more := len(doubts) - 1:
-        return (
-            f"{first} There is the same doubt about {formats.count(more, 'more ad')}. Are they the same ads?"
-        )
-    return f"{first} Is it the same ad?"
 
 
 def _placed(ad: Ad) -> str:
@@ -279,14 +256,11 @@ class Shared(StrEnum):
     KEEP = "keep"
 
 
-class United(NamedTuple):
-    results: Results
-    left_out: int  # results of the merged ad that gave way
-    is_added: bool  # as in `Alias`
+def united(table: Results, kept: int, merged: int, shared: Shared | None) -> tuple[Results, int, bool]:
+    """Make the merged ad's rows the kept one's. It asks before any figure is left out.
 
-
-def united(table: Results, kept: int, merged: int, shared: Shared | None) -> United:
-    """Makes the merged ad's rows the kept one's. It asks before any figure is left out."""
+    Returns the results, how many of the merged ad's gave way, and `Alias.is_added`.
+    """
     ours, theirs = table.rows(table.ad_index == kept), table.rows(table.ad_index == merged)
     theirs = replace(theirs, ad_index=np.full(len(theirs), kept))
     # A row of zeros only says that the name was listed.
@@ -308,7 +282,7 @@ def united(table: Results, kept: int, merged: int, shared: Shared | None) -> Uni
         ours.sources[our_rows] = np.where(is_missing, theirs.source_ids[their_rows], ours.sources[our_rows])
     rest = table.rows((table.ad_index != kept) & (table.ad_index != merged))
     together = rest.plus(ours).plus(theirs.rows(~overlaps)).without_empty_periods()
-    return United(together, int(is_lost.sum()), is_added=shared is Shared.ADD or not overlaps.any())
+    return together, int(is_lost.sum()), shared is Shared.ADD or not overlaps.any()
 
 
 def _has_figures(rows: Results) -> Flags:
@@ -344,12 +318,9 @@ def aliases_after_merge(table: Results, kept: Ad, merged: Ad, now: Ad, is_added:
 
 def under_present_names(incoming: Results, stored: Results) -> Results:
     """New results in which each ad that was merged away is the one that it became."""
-    in_use = set(map(identity, stored.ads)) if stored.aliases else set()
-    aliases = list(
-        {
-            identity(each.former): each for each in stored.aliases if identity(each.former) not in in_use
-        }.values()
-    )
+    in_use = set(map(identity, stored.ads))
+    by_name = {identity(alias.former): alias for alias in stored.aliases}
+    aliases = [alias for key, alias in by_name.items() if key not in in_use]
     if not aliases:
         return incoming
     known = (*stored.ads, *(alias.former for alias in aliases))
@@ -362,12 +333,8 @@ def under_present_names(incoming: Results, stored: Results) -> Results:
             twin = listed.setdefault(alias.ad_id, one)
             ads[one] = as_reference(by_id[alias.ad_id]) if twin == one else ads[twin]
             if twin != one:
-                incoming = _united_unasked(incoming, twin, one, alias.is_added)
+                try:
+                    incoming, *_ = united(incoming, twin, one, Shared.ADD if alias.is_added else Shared.KEEP)
+                except Question:  # a week cannot be added to a day
+                    incoming, *_ = united(incoming, twin, one, Shared.KEEP)
     return replace(incoming, ads=tuple(ads), holders=tuple(following(incoming.holders, incoming.ads, ads)))
-
-
-def _united_unasked(table: Results, kept: int, merged: int, is_added: bool) -> Results:
-    try:
-        return united(table, kept, merged, Shared.ADD if is_added else Shared.KEEP).results
-    except Question:  # a week cannot be added to a day
-        return united(table, kept, merged, Shared.KEEP).results

@@ -3,48 +3,49 @@
 Undoing is a three-way merge: what has been changed again since then stays as it is.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from app.ingest.accounts import in_use
-from app.ingest.holders import key_of, overlaid, within
-from app.records.ads import AdAccount, BudgetHolder, account_key
+from app.ingest.holders import LAST_DAY, key_of, overlaid, within
+from app.records.ads import AdAccount, Budget, BudgetHolder, Key, account_key
 from app.records.changes import Revisions
 from app.records.results import Results
 from app.records.settings import Settings
 
+Record = TypeVar("Record", AdAccount, BudgetHolder)
 T = TypeVar("T", AdAccount, BudgetHolder, Settings)
 
 
 def revisions(before: Results, after: Results, old: Settings, new: Settings) -> Revisions:
-    holders = _differing(before.holders, after.holders, key_of)
+    holders = _differing(before.holders, after.holders)
     return Revisions(
         (old, new) if old != new else None,
-        _differing(before.accounts, after.accounts, _account_key),
+        _differing(before.accounts, after.accounts),
         tuple(_changed_days(was, now) if was and now else (was, now) for was, now in holders),
     )
 
 
 def reverted(results: Results, settings: Settings, revised: Revisions) -> tuple[Results, Settings]:
     """`results` already has the earlier ads and rows."""
-    accounts = _revert(results.accounts, revised.accounts, _account_key, _reverted_account)
-    holders = _revert(results.holders, revised.holders, key_of, _reverted_holder)
+    accounts = _revert(results.accounts, revised.accounts)
+    holders = _revert(results.holders, revised.holders)
     earlier = _reverted_fields(settings, *revised.settings) if revised.settings else settings
     if results.has_money or settings.goal.is_money:  # the currency has come to mean something
         earlier = replace(earlier, currency=settings.currency)
     return in_use(replace(results, accounts=accounts, holders=holders)), earlier
 
 
-def _account_key(account: AdAccount) -> Hashable:
-    return account_key(account.place)
+def _key(record: AdAccount | BudgetHolder) -> Key:
+    return key_of(record) if isinstance(record, BudgetHolder) else account_key(record.place)
 
 
 def _differing(
-    before: Sequence[T], after: Sequence[T], key: Callable[[T], Hashable]
-) -> tuple[tuple[T | None, T | None], ...]:
+    before: Sequence[Record], after: Sequence[Record]
+) -> tuple[tuple[Record | None, Record | None], ...]:
     untouched = set(map(id, before)) & set(map(id, after))
-    old, new = ({key(each): each for each in side if id(each) not in untouched} for side in (before, after))
+    old, new = ({_key(each): each for each in side if id(each) not in untouched} for side in (before, after))
     return tuple((old.get(at), new.get(at)) for at in old | new if old.get(at) != new.get(at))
 
 
@@ -58,34 +59,27 @@ def _changed_days(old: BudgetHolder, new: BudgetHolder) -> tuple[BudgetHolder, B
     return clipped(old), clipped(new)
 
 
-def _span(budgets: Iterable[Any]) -> tuple[int, int]:
+def _span(budgets: Iterable[Budget]) -> tuple[int, int]:
     days = [day for budget in budgets for day in (budget.first, budget.last)]
     return min(days, default=-1), max(days, default=-1)
 
 
-def _revert(
-    current: Sequence[T],
-    pairs: Iterable[tuple[T | None, T | None]],
-    key: Callable[[T], Hashable],
-    revert: Callable[[T, T | None, T], T | None],
-) -> tuple[T, ...]:
-    records: dict[Hashable, T | None] = {key(each): each for each in current}
+def _revert(current: Sequence[Record], pairs: Iterable[tuple[Any, Any]]) -> tuple[Record, ...]:
+    records: dict[Key, Any] = {_key(each): each for each in current}
     for before, after in pairs:
-        if after and (now := records.get(key(after))):
-            records[key(after)] = revert(now, before, after)
+        if after and (now := records.get(key := _key(after))):
+            if isinstance(after, BudgetHolder):
+                records[key] = _reverted_holder(now, before, after)
+            elif before:  # an account that was added stays, and goes only with its ads
+                records[key] = _reverted_fields(now, before, after)
         elif before and not after:
-            records.setdefault(key(before), before)
+            records.setdefault(_key(before), before)
     return tuple(filter(None, records.values()))
 
 
 def _reverted_fields(now: T, before: T, after: T) -> T:
     untouched = (each.name for each in fields(now) if getattr(now, each.name) == getattr(after, each.name))
     return replace(now, **{name: getattr(before, name) for name in untouched})
-
-
-def _reverted_account(now: AdAccount, before: AdAccount | None, after: AdAccount) -> AdAccount:
-    """Revert an account's fields. One that was added stays, and goes only with its ads."""
-    return _reverted_fields(now, before, after) if before else now
 
 
 def _reverted_holder(
@@ -97,10 +91,8 @@ def _reverted_holder(
     first, last = _span((*before.budgets, *after.budgets))
     budgets = now.budgets
     if within(budgets, first, last) == after.budgets:
-        budgets = overlaid(
-            (*within(budgets, 0, first - 1), *within(budgets, last + 1, 2**31)), before.budgets
-        )
+        outside = *within(budgets, 0, first - 1), *within(budgets, last + 1, LAST_DAY)
+        budgets = overlaid(outside, before.budgets)
     shares = dict(before.lost_shares) | dict(set(now.lost_shares) - set(after.lost_shares))
-    return replace(
-        _reverted_fields(now, before, after), budgets=budgets, lost_shares=tuple(sorted(shares.items()))
-    )
+    earlier = _reverted_fields(now, before, after)
+    return replace(earlier, budgets=budgets, lost_shares=tuple(sorted(shares.items())))

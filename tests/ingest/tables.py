@@ -1,8 +1,12 @@
 """Short ways to write files, and to lay them over each other."""
 
-from app.features.results.service.recording import record_results
-from app.ingest.merging import Batch, MergeAnswers, merge_batches
+from typing import NamedTuple
+
+from app.features.campaigns.service.changes import changing
+from app.features.results.service.recording import record
+from app.ingest.merging import Batch, Merge, MergeAnswers, merge_batches
 from app.records.results import Results
+from app.store.campaigns import Kind
 from tests.campaigns import AUTHOR
 from tests.readers.reading import read_text, totals
 
@@ -34,6 +38,16 @@ def spend(outcome):
     return totals(outcome.results)["spend"]
 
 
+class Recorded(NamedTuple):
+    merge: Merge
+    change: int | None
+
+
+def recorded(campaign, batches, answers):
+    with changing(campaign, AUTHOR, Kind.IMPORT, "Imported") as edit:
+        merge = record(edit, batches, answers)
+    return Recorded(merge, edit.number)
+
+
 def import_into(campaign, *tables, **answers):
-    batches = [batch(text) for text in tables]
-    return record_results(campaign, AUTHOR, batches, MergeAnswers(**answers), lambda _: "Imported")
+    return recorded(campaign, [batch(text) for text in tables], MergeAnswers(**answers))

@@ -69,7 +69,7 @@ def test_a_rate_is_asked_once_and_budgets_stay_in_the_accounts_currency(empty):
     [account] = accounts_of(stored.ads, stored.accounts)
     assert (totals(stored)["spend"], account.currency, account.rate) == (350, "USD", Decimal("0.5"))
     assert amounts(stored) == {"Brand": [420, 450]}
-    assert [change[1:] for change in merge.budget_changes] == [(420, 450)]
+    assert [(change.before, change.after) for change in merge.budget_changes] == [(420, 450)]
     assert merge.side_effects == ["Amounts are converted at 1 USD = 0.5 EUR."]
 
 

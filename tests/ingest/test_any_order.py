@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign
-from app.features.results.service.recording import record_results
 from app.ingest.checks import check_results
 from app.ingest.holders import key_of
 from app.ingest.merging import Batch, MergeAnswers, merge_batches
@@ -19,6 +18,7 @@ from app.records.settings import Goal, Method, Settings
 from app.store.campaigns import find_change
 from app.store.results import load_results
 from tests.campaigns import AUTHOR, day
+from tests.ingest.tables import recorded
 from tests.readers.reading import totals
 
 RATES = {"USD": 0.5, "GBP": 2}
@@ -93,10 +93,7 @@ def test_undoing_retraces_every_step(team, steps):
         stored = load_results(campaign)
         return stored.ads, set(stored.accounts), set(stored.holders), totals(stored)
 
-    done = [
-        (state(), record_results(campaign, AUTHOR, [batch], answer, lambda _: "").change)
-        for batch, answer in steps
-    ]
+    done = [(state(), recorded(campaign, [batch], answer).change) for batch, answer in steps]
     for before, number in reversed(done):
         if number:
             undo(campaign, AUTHOR, find_change(campaign, number))

@@ -1,13 +1,11 @@
 """Importing a platform's export: its preview, and then the same request for good."""
 
-from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, TypeVar
 
 from flask import request
 from msgspec import Meta, Struct, field
 
-from app import readers
 from app.features.imports import service
 from app.features.imports.forms import sent_files
 from app.features.outcomes.service import described, record_business_data, set_apart
@@ -17,9 +15,9 @@ from app.http.api.shapes import Campaign, Saved, SettingsChanges, TimeZone, sett
 from app.http.api.spelling import Input, SomeFields, exact, recast, taken
 from app.http.api.wire import read_json
 from app.ingest.answers import ImportAnswers
-from app.ingest.files import Examined, check_named, unpack, with_own_answers
+from app.ingest.files import Examined, unpack
+from app.ingest.holders import BudgetChange
 from app.readers.reading import Column
-from app.records.declaring import About
 from app.records.errors import Refusal
 from app.records.outcomes import BusinessData
 from app.records.results import Metric, Period
@@ -32,25 +30,13 @@ Part = TypeVar("Part")
 blueprint = Blueprint("imports", "Any platform’s export, as it is. Undo an import under its change’s number.")
 
 
-class FileAnswers(SomeFields):
-    """What a file leaves open. An error’s `field` names the answer that is needed, with its `choices`.
+class Answers(SomeFields):
+    """What the files leave open. An error’s `field` names the answer that is needed, with its `choices`.
 
     A choice for `columns` is spelt `HEADER=MEANING`, and is sent as `{"HEADER": "MEANING"}`.
     """
 
-    RECORD = readers.Answers
-
-
-@dataclass(frozen=True)
-class _AllAnswers(ImportAnswers):
-    files: Annotated[dict[str, FileAnswers] | None, About("Files", "For one file only, by its name.")] = None
-    afresh: Annotated[bool, About("Afresh", "Leave aside what the campaign remembers.")] = False
-
-
-class Answers(SomeFields):
-    """The answers for all the files, and those on how they meet the stored results."""
-
-    RECORD = _AllAnswers
+    RECORD = ImportAnswers
 
 
 class CampaignChoices(Input):
@@ -65,14 +51,6 @@ class FileColumns(Struct):
     name: str
     platform: str
     columns: tuple[Column, ...]
-
-
-class BudgetChange(Struct):
-    """In the ad account’s currency."""
-
-    name: str
-    before: Decimal | None
-    after: Decimal | None
 
 
 class FileContents(Struct):
@@ -94,26 +72,6 @@ class FileContents(Struct):
     confirmations: Annotated[list[str], Meta(description="What the files’ own arithmetic bears out.")]
     notes: list[str]
     warnings: list[str]
-
-    @classmethod
-    def of(cls, outcome: service.Import) -> Self:
-        merge = outcome.merge
-        return cls(
-            outcome.summary(),
-            outcome.span,
-            merge.currency,
-            {metric: exact(total) for metric, total in outcome.totals.items()},
-            outcome.imported[0].columns,
-            [FileColumns(file.name, file.platform, file.columns) for file in outcome.files],
-            *(merge.added, merge.updated, merge.unchanged, merge.removed, merge.new_ads),
-            new_accounts=len(merge.new_accounts),
-            budget_changes=[
-                BudgetChange(holder.place.name, *amounts) for holder, *amounts in merge.budget_changes
-            ],
-            confirmations=outcome.remarks("confirmations"),
-            notes=[*outcome.remarks("notes"), *merge.side_effects],
-            warnings=outcome.warnings,
-        )
 
 
 class Imported(Saved):
@@ -172,29 +130,32 @@ def create_campaign_from_file() -> Campaign:
 def _examined(
     campaign: store.Campaign | None, goal: Goal | None = None
 ) -> tuple[BusinessData | None, list[Examined], ImportAnswers]:
-    sent = _part("answers", Answers)
-    own = {name: ImportAnswers(**each) for name, each in (sent.pop("files", None) or {}).items()}
-    afresh = sent.pop("afresh", False)
-    answers = ImportAnswers(**sent)
-    files = with_own_answers(unpack(sent_files(text_field="file")), own)
+    answers, files = ImportAnswers(**_part("answers", Answers)), unpack(sent_files(text_field="file"))
     if not any(file.content for file in files):
         raise Refusal("Send a form (multipart/form-data) with the file in its part “file”.", "file")
     business, files = set_apart(campaign, files, answers)
-    examined = service.examine_files(campaign, files, answers, afresh=afresh, goal=goal) if files else []
-    check_named(own, examined)
-    return business, examined, answers
+    return business, service.examine_files(campaign, files, answers, goal=goal), answers
 
 
 def _contents(
-    campaign: store.Campaign, own: BusinessData | None, reports: service.Import | None
+    campaign: store.Campaign, own: BusinessData | None, outcome: service.Import | None
 ) -> FileContents:
     notes = [f"Holds {described(own, campaign)}.", *own.notes] if own else []
-    if reports:
-        contents = FileContents.of(reports)
-        contents.notes += notes
-        return contents
-    return FileContents(
-        notes[0], None, campaign.settings.currency, {}, (), [], 0, 0, 0, 0, 0, 0, [], [], notes[1:], []
+    if outcome is None:
+        currency = campaign.settings.currency
+        return FileContents(notes[0], None, currency, {}, (), [], 0, 0, 0, 0, 0, 0, [], [], notes[1:], [])
+    return recast(
+        outcome.merge,
+        FileContents,
+        summary=outcome.summary(),
+        span=outcome.span,
+        totals={metric: exact(total) for metric, total in outcome.totals.items()},
+        columns=outcome.imported[0].columns,
+        files=[recast(file, FileColumns) for file in outcome.files],
+        new_accounts=len(outcome.merge.new_accounts),
+        confirmations=outcome.remarks("confirmations"),
+        notes=[*outcome.remarks("notes"), *outcome.merge.side_effects, *notes],
+        warnings=outcome.warnings,
     )
 
 

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from decimal import Decimal
+from hashlib import sha256
 
+import msgspec
 from flask import request
-from flask_wtf import FlaskForm
 from werkzeug.datastructures import MultiDict
 from wtforms import BooleanField, SelectField, StringField
 
 from app import formats
 from app.features.campaigns.service.settings import time_zones
-from app.features.imports.service import NO_ANSWERS, Choices, Import, NewCampaign
+from app.features.imports.service import NO_ANSWERS, Import, NewCampaign
 from app.http import vocabulary
 from app.http.access import my_teams
 from app.http.forms import (
     NEEDED,
+    Form,
     NumberField,
     changed_answers,
     changed_inputs,
@@ -25,14 +26,13 @@ from app.http.forms import (
 )
 from app.http.templating import current_locale
 from app.ingest.accounts import RateQuestion
+from app.ingest.answers import ImportAnswers
 from app.ingest.files import MAX_FILES, Examined, File
 from app.planner.settings import looks_like_split_test, possible_goals, recent_budget, suggest_settings
 from app.readers import reading
 from app.readers.reading import Answers, Meaning
 from app.records.ads import Level
 from app.records.errors import Question, Refusal
-from app.records.results import Results
-from app.records.settings import Goal, Settings
 from app.store.teams import Role
 
 MEANINGS = {
@@ -90,16 +90,21 @@ def sent_files(text_field: str) -> Iterator[File]:
         yield File(request.form.get(text_field, "").encode())
 
 
-def changed_choices(form: MultiDict[str, str], earlier: Choices) -> Choices:
-    """Where there are several files, the inputs about one have names such as `file2:year`."""
-    if "afresh" in form:
-        return Choices(is_fresh=True)
-    own = dict(earlier.own)
-    positions = {name[4:].partition(":")[0] for name in form if name.startswith("file")}
-    for at in (at for at in range(MAX_FILES) if str(at) in positions):
-        own[at] = changed_answers(inputs_under(f"file{at}:", form), own.get(at, NO_ANSWERS))
-    own = {at: answers for at, answers in own.items() if answers != NO_ANSWERS}
-    return replace(earlier, answers=changed_answers(form, earlier.answers), own=own)
+def all_answers(form: Form, earlier: ImportAnswers) -> ImportAnswers:
+    """The earlier answers, as the form changes them. Inputs about one file have names like `file2:year`."""
+    if form.has("afresh"):
+        return ImportAnswers(afresh=True)
+    own = dict(earlier.files)
+    for at, name in enumerate(form.read_list("file_names")[:MAX_FILES]):
+        if inputs := inputs_under(f"file{at}:", form.sent):
+            own[name] = changed_answers(inputs, own.get(name, Answers()).over(NO_ANSWERS)).over(Answers())
+    own = {name: answers for name, answers in own.items() if answers != Answers()}
+    return replace(changed_answers(form.sent, earlier), files=own)
+
+
+def fingerprint(answers: ImportAnswers) -> str:
+    """A preview carries it, to tell when another tab or a teammate has changed the answers since."""
+    return sha256(msgspec.json.encode(answers)).hexdigest()[:16]
 
 
 def typed_over(form: MultiDict[str, str]) -> dict[str, str]:
@@ -112,7 +117,7 @@ def file_in_question(files: Sequence[Examined], problem: Refusal) -> Examined | 
     """The file that a problem is about. None if it is about how several files meet the stored results."""
     code = problem.currency if isinstance(problem, RateQuestion) else None
     concerned = (
-        file for file in files if file.obstacle or (file.reading and code in file.reading.currencies)
+        file for file in files if file.obstacles or (file.reading and code in file.reading.currencies)
     )
     return next(concerned, files[0] if len(files) == 1 else None)
 
@@ -120,21 +125,16 @@ def file_in_question(files: Sequence[Examined], problem: Refusal) -> Examined | 
 def platform_campaigns(files: Sequence[Examined]) -> dict[str, bool]:
     """The platform campaigns of all the files, each with whether it is imported."""
     names = sorted({name for file in files for name in file.campaigns}, key=str.casefold)
-    chosen = {name for file in files for name in file.chosen_campaigns or file.campaigns}
+    chosen = {name for file in files for name in file.answers.campaigns or file.campaigns}
     return {name: name in chosen for name in names}
 
 
-def settled_answers(file: Examined) -> Answers:
-    """The answers that the preview shows, with what the reader has made of the dates' spacing."""
-    return replace(file.answers, date_span=file.reading.habits.date_span) if file.reading else file.answers
-
-
-def words_of(questions: Sequence[Question]) -> str:
-    return " ".join(text for question in questions for text in (str(question), *question.choices.values()))
-
-
-def columns_to_show(file: Examined, message: str) -> dict[int, bool]:
-    """The places of the columns that matter most, each with whether the message names it."""
+def columns_to_show(file: Examined, problem: Refusal) -> dict[int, bool]:
+    """The places of the columns that matter most, each with whether the problem names it."""
+    asked = (problem, *problem.others) if isinstance(problem, Question) else ()
+    message = " ".join(
+        [str(problem), *(text for each in asked for text in (str(each), *each.choices.values()))]
+    )
     headers = file.first_rows[0] if file.first_rows else ()
     read = {column.header for column in file.columns if column.meaning is not Meaning.IGNORE}
     named = {at for at, header in enumerate(headers) if f"“{header}”" in message}
@@ -142,7 +142,7 @@ def columns_to_show(file: Examined, message: str) -> dict[int, bool]:
     return {at: at in named for at in sorted(ranked[:_COLUMNS_SHOWN])}
 
 
-class StartForm(FlaskForm):
+class StartForm(Form):
     name = StringField("Name", NEEDED)
     team_id = SelectField("Team", coerce=int)
     goal = enum_field("Goal", vocabulary.GOALS)
@@ -173,21 +173,21 @@ class Suggestion:
         results, found = outcome.merge.results, outcome.merge.currency
         self.currencies = next((each.currencies for each in outcome.readings if found in each.currencies), ())
         currency = usual_currency if usual_currency in self.currencies or not found else found
-        self.settings: Settings = suggest_settings(results, currency)
-        self.may_be_split_test = looks_like_split_test(results, self.settings)
-        self.name = outcome.suggested_name
-        by_cost = {goal.cost: goal for goal in reversed(possible_goals(results))}
-        budgets = {cost: self._budget(results, goal) for cost, goal in by_cost.items()}
-        self.budgets: dict[Goal, Decimal] = {goal: budgets[goal.cost] for goal in possible_goals(results)}
-        parents = {Level.GROUP: "group", Level.CAMPAIGN: "campaign", Level.CHANNEL: "channel"}
-        sizes = {level: len({getattr(ad, name) for ad in results.ads}) for level, name in parents.items()}
+        self.settings = settings = suggest_settings(results, currency)
+        self.may_be_split_test = looks_like_split_test(results, settings)
+        self.values = {name: getattr(settings, name) for name in _SETTINGS} | {
+            "name": outcome.suggested_name,
+            "budget": formats.typed(settings.budget, current_locale()),
+            "team_id": str(my_teams(Role.EDITOR)[0].id),
+        }
+        goals, budgets = possible_goals(results), {settings.goal.cost: settings.budget}
+        for goal in (goal for goal in goals if goal.cost not in budgets):
+            budgets[goal.cost] = recent_budget(results, replace(settings, goal=goal))
+        self.budgets = {goal: budgets[goal.cost] for goal in goals}
+        parents = Level.GROUP, Level.CAMPAIGN, Level.CHANNEL
+        sizes = {level: len({getattr(ad, level) for ad in results.ads}) for level in parents}
         splitting = (level for level, size in sizes.items() if 1 < size < len(results.ads))
-        self.levels = list(dict.fromkeys((self.settings.level, Level.AD, *splitting)))
-
-    def _budget(self, results: Results, goal: Goal) -> Decimal:
-        if goal.cost is self.settings.goal.cost:
-            return self.settings.budget
-        return recent_budget(results, replace(self.settings, goal=goal))
+        self.levels = list(dict.fromkeys((settings.level, Level.AD, *splitting)))
 
     def form(self, typed: dict[str, str]) -> StartForm:
         """The suggestions, except where the user has typed over them."""
@@ -197,11 +197,3 @@ class Suggestion:
         if self.currencies:
             form.currency.choices = [(code, currencies().get(code, code)) for code in self.currencies]
         return form
-
-    @property
-    def values(self) -> dict[str, str]:
-        return {name: getattr(self.settings, name) for name in _SETTINGS} | {
-            "name": self.name,
-            "budget": formats.typed(self.settings.budget, current_locale()),
-            "team_id": str(my_teams(Role.EDITOR)[0].id),
-        }

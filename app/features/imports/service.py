@@ -4,13 +4,11 @@ An upload keeps its files until the preview is confirmed, and with them what the
 are only read again when an answer changes. Large ones are read and stored by jobs.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
-from decimal import Decimal
+from datetime import date, timedelta
 from functools import cached_property
-from hashlib import sha256
 from pathlib import PurePath
 from typing import Any
 
@@ -18,29 +16,17 @@ import msgspec
 import numpy as np
 
 from app import formats
+from app.features.campaigns.service.changes import Edit, changing
 from app.features.campaigns.service.settings import creating, starting_settings
-from app.features.results.service.recording import preview_results, record, record_results
+from app.features.results.service.recording import merged_into, record
 from app.ingest.answers import ImportAnswers
-from app.ingest.files import (
-    Examined,
-    File,
-    Obstacle,
-    Progress,
-    against_history,
-    asking_for_periods,
-    batches_of,
-    examine,
-    no_progress,
-    oldest_first,
-    readings_of,
-    skipping_empty,
-)
-from app.ingest.merging import Batch, Merge
+from app.ingest.files import Examined, File, Obstacle, against_history, batches_in, examine, settle_together
+from app.ingest.merging import Merge, merge_batches
 from app.jobs import Pool, job, periodic, report_progress
 from app.planner.phrases import LEVEL_NOUNS
 from app.planner.settings import natural_level, suggest_settings
 from app.readers.reading import TRUST_ROWS, Answers, Habit, Meaning, Reading
-from app.records.ads import Ad, BudgetKind, Level, accounts_of, level_of
+from app.records.ads import Ad, Level, level_of
 from app.records.arrays import decode_array, encode_array
 from app.records.errors import Conflict, Gone, Refusal
 from app.records.results import METRICS, Metric, Period, Results
@@ -54,7 +40,6 @@ from app.store.sources import retry_unread_sheets
 from app.store.tables import pack
 
 NO_ANSWERS = ImportAnswers()
-_MATCHING, _PLANNING = (0.15, "Matching the ads"), (0.45, "Making the plan and storing the results")
 _LONGEST_FILENAME = 80  # in the history
 _PLAIN_NOUNS = ("purchases", "leads", "orders", "installs", "successes", "results", "sales")
 
@@ -79,7 +64,7 @@ class Import:
 
     @property
     def readings(self) -> list[Reading]:
-        return readings_of(self.files)
+        return [file.reading for file in self.files if file.reading]
 
     @property
     def imported(self) -> list[Examined]:
@@ -130,21 +115,6 @@ class Import:
             for remark, names in said.items()
         ]
 
-    def budget_changes(self, locale: str) -> list[tuple[str, ...]]:
-        """Each budget's title, and its amount before and after in its own currency. Unknown is empty."""
-        changes, found = self.merge.budget_changes, []
-        accounts = accounts_of([holder.place for holder, _, _ in changes], self.merge.results.accounts)
-        for (holder, *amounts), account in zip(changes, accounts, strict=True):
-            currency = (account and account.currency) or self.merge.currency
-            kind = "Lifetime budget" if holder.kind is BudgetKind.LIFETIME else "Budget"
-            title = f"{kind} of {holder.place.name}"
-            if holder.kind is BudgetKind.SHARED and holder.budget_name:
-                title = f"Shared budget {holder.budget_name}"
-            found.append(
-                (title, *("" if each is None else _amount(each, currency, locale) for each in amounts))
-            )
-        return list(dict.fromkeys(found))
-
     def summary(self, locale: str = formats.ENGLISH) -> str:
         """Such as "168 rows, 12 ads, 18–31 Dec 2026, €5,600.00, 212 purchases"."""
         totals, currency = self.totals, self.merge.currency
@@ -156,15 +126,16 @@ class Import:
         if self.span:
             parts.append(formats.period(self.span, year=True))
         if (spend := totals.get(Metric.SPEND)) is not None:
-            parts.append(_amount(spend, currency, locale) + ("" if currency else " spent"))
+            parts.append(
+                formats.money(spend, currency, locale)
+                if currency
+                else f"{formats.number(spend, locale)} spent"
+            )
         if counted := next((each for each in (Metric.CONVERSIONS, Metric.CLICKS) if each in totals), None):
             headers = [reading.header_of(Meaning(counted)).casefold() for reading in self.readings]
             nouns = (noun for noun in _PLAIN_NOUNS if all(noun in header for header in headers))
             parts.append(f"{formats.number(totals[counted], locale)} {next(nouns, counted.value)}")
         return ", ".join(parts)
-
-    def message(self, locale: str) -> str:
-        return f"Imported {self.summary(locale)}." if self.change else "There was nothing new to import."
 
     @property
     def history_line(self) -> str:
@@ -192,10 +163,6 @@ def noun_of(ads: Iterable[Ad]) -> str:
     return LEVEL_NOUNS[levels.pop() if len(levels) == 1 else Level.AD]
 
 
-def _amount(value: float | Decimal, currency: str, locale: str) -> str:
-    return formats.money(value, currency, locale) if currency else formats.number(value, locale)
-
-
 def _some_of(names: Sequence[str]) -> str:
     return " and ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} other files"
 
@@ -205,75 +172,76 @@ def examine_files(
     files: list[File],
     answers: ImportAnswers = NO_ANSWERS,
     *,
-    afresh: bool = False,
     goal: Goal | None = None,
-    progress: Progress = no_progress,
+    progress: Callable[[float, str], None] | None = None,
 ) -> list[Examined]:
-    """The slow part. It uses up `files`, and stores nothing.
-
-    `afresh` leaves aside what the campaign remembers. Without one, the files are to start one with `goal`.
-    """
+    """Read the files, which uses them up. Without a campaign, they are to start one with `goal`."""
     goal = campaign.settings.goal if campaign else goal
-    habits = _habits(campaign) if campaign and not afresh else {}
+    habits = _habits(campaign) if campaign and not answers.afresh else {}
     needs = (goal.success, goal.cost) if goal else ()
     currency = campaign.settings.currency if campaign and campaign.settings.goal.is_money else ""
-    trusted = [file.answers.over(answers).trust_rows for file in files]
-    examined = skipping_empty(examine(files, answers, habits, needs, progress, currency))
-    if campaign and not all(trusted):
-        stored = load_results(campaign)
-        for at, file in enumerate(examined):
-            if (
-                file.reading
-                and not trusted[at]
-                and (finding := against_history(stored, file.reading, campaign.settings.currency))
-            ):
-                examined[at] = file.asking(
-                    Obstacle(f"The file does not fit the stored results. {finding}", "trust_rows", TRUST_ROWS)
-                )
-    return examined if _goes_without_a_period(campaign, examined) else asking_for_periods(examined)
+    examined = examine(files, answers, habits, needs, progress, currency)
+    # Undated results may stand in period 1 where they are a test's counts, and there are no others yet.
+    if campaign is None:
+        is_first = not any(column.meaning is Meaning.SPEND for file in examined for column in file.columns)
+    else:
+        is_first = not campaign.settings.cadence.is_dated and not periods_with_results(campaign)
+        _ask_about_history(
+            campaign, [file for file in examined if not answers.for_file(file.name).trust_rows]
+        )
+    settle_together(examined, answers, may_be_undated=is_first)
+    return examined
 
 
-def preview_import(campaign: Campaign | None, files: Sequence[Examined], answers: ImportAnswers) -> Import:
-    """Stores nothing. Without a campaign, it is the preview of a new one."""
-    return Import(files, preview_results(campaign, batches_in(files, answers), answers))
+def _ask_about_history(campaign: Campaign, files: Sequence[Examined]) -> None:
+    stored = load_results(campaign) if files else Results.empty()
+    for file in files:
+        if file.reading and (finding := against_history(stored, file.reading, campaign.settings.currency)):
+            message = f"The file does not fit the stored results. {finding}"
+            file.obstacles = (Obstacle(message, "trust_rows", TRUST_ROWS),)
 
 
+def preview_import(
+    campaign: Campaign | None, files: Sequence[Examined], answers: ImportAnswers, currency: str = ""
+) -> Import:
+    """What importing would do. Without a campaign, it is the preview of a new one in `currency`."""
+    batches = batches_in(files, answers)
+    if campaign is None:
+        return Import(files, merge_batches(Results.empty(), batches, answers, currency, today=date.today()))
+    return Import(files, merged_into(campaign, load_results(campaign), batches, answers))
+
+
+@transaction()
 def store_import(
     campaign: Campaign, author: str, files: Sequence[Examined], answers: ImportAnswers
 ) -> Import:
     """All or nothing. Files that change nothing leave no trace, so sending them twice is safe."""
-    batches = batches_in(files, answers)
-    report_progress(*_MATCHING)
-
-    def describe(merge: Merge) -> str:
-        report_progress(*_PLANNING)
-        return Import(files, merge).history_line
-
-    with transaction():
-        recorded = record_results(campaign, author, batches, answers, describe)
-        remember(campaign, files, recorded.change)
-    return Import(files, recorded.merge, recorded.change)
+    with changing(campaign, author, Kind.IMPORT) as edit:
+        merge = _record(edit, files, answers)
+    remember(campaign, files, edit.number)
+    return Import(files, merge, edit.number)
 
 
+@transaction()
 def start_campaign(
     new: NewCampaign, author: str, files: Sequence[Examined], answers: ImportAnswers
 ) -> Campaign:
-    """A campaign whose first change is the import, so that it can be undone like any other."""
-    batches = batches_in(files, answers)
-    report_progress(*_MATCHING)
-    suggested = Import(files, preview_results(None, batches, answers, new.settings.get("currency", "")))
+    """Create a campaign whose first change is the import, so that it can be undone like any other."""
+    suggested = preview_import(None, files, answers, new.settings.get("currency", ""))
     name, settings = new.name or suggested.suggested_name, _settings_for(suggested.merge, new.settings)
     del suggested  # a large import's memory is needed for storing and planning
-    with transaction():
-        with creating(new.team_id, author, name, settings, new.time_zone, kind=Kind.IMPORT) as edit:
-            edit.summary = Import(files, record(edit, batches, answers)).history_line
-            report_progress(*_PLANNING)
-        remember(edit.campaign, files, edit.number)
+    with creating(new.team_id, author, name, settings, new.time_zone, kind=Kind.IMPORT) as edit:
+        _record(edit, files, answers)
+    remember(edit.campaign, files, edit.number)
     return edit.campaign
 
 
-def batches_in(files: Sequence[Examined], answers: ImportAnswers) -> list[Batch]:
-    return batches_of(oldest_first(files, answers.newer))
+def _record(edit: Edit, files: Sequence[Examined], answers: ImportAnswers) -> Merge:
+    report_progress(0.15, "Matching the ads")
+    merge = record(edit, batches_in(files, answers), answers)
+    edit.summary = Import(files, merge).history_line
+    report_progress(0.45, "Making the plan and storing the results")
+    return merge
 
 
 def _settings_for(merge: Merge, chosen: Mapping[str, Any]) -> Settings:
@@ -286,15 +254,6 @@ def _settings_for(merge: Merge, chosen: Mapping[str, Any]) -> Settings:
     return starting_settings(**{**defaults, "level": natural_level(merge.results, goal), **chosen})
 
 
-def _goes_without_a_period(campaign: Campaign | None, files: Sequence[Examined]) -> bool:
-    """Whether undated files may stand as period 1, as when a test's counts start a campaign."""
-    if not all(file.undated for file in files if not file.skipped):
-        return False
-    if campaign is None:
-        return not any(column.meaning is Meaning.SPEND for file in files for column in file.columns)
-    return not campaign.settings.cadence.is_dated and not periods_with_results(campaign)
-
-
 def _habits(campaign: Campaign) -> dict[str, Habit]:
     return msgspec.convert(load_layouts(campaign), dict[str, Habit])
 
@@ -302,7 +261,8 @@ def _habits(campaign: Campaign) -> dict[str, Habit]:
 def remember(campaign: Campaign, files: Sequence[Examined], change: int | None) -> None:
     """Keep the files' habits. Without a change to be undone with, only those with a new choice are kept."""
     known = _habits(campaign) if change is None else {}
-    for signature, habit in {each.signature: each.habits for each in readings_of(files)}.items():
+    habits = {file.reading.signature: file.reading.habits for file in files if file.reading}
+    for signature, habit in habits.items():
         if signature not in known or habit != replace(known[signature], latest_day=habit.latest_day):
             save_layout(campaign, signature, msgspec.to_builtins(habit), change)
 
@@ -310,24 +270,6 @@ def remember(campaign: Campaign, files: Sequence[Examined], change: int | None) 
 # More than these would keep a request waiting for over three seconds or so, and is left to a job.
 MOST_BYTES_AT_ONCE = 50_000_000  # unpacked
 MOST_RESULTS_AT_ONCE = 200_000
-
-
-@dataclass(frozen=True)
-class Choices:
-    """What the user has said in the preview."""
-
-    answers: ImportAnswers = NO_ANSWERS  # for all the files
-    own: dict[int, ImportAnswers] = field(default_factory=dict)  # for one file, by its position
-    is_fresh: bool = False  # what the campaign remembers is left aside
-
-    @property
-    def for_reading(self) -> tuple[object, ...]:
-        return self.answers.over(Answers()), self.own, self.is_fresh
-
-    @property
-    def fingerprint(self) -> str:
-        """A preview carries it, to tell when another tab or a teammate has changed the choices since."""
-        return sha256(msgspec.json.encode(self)).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -346,7 +288,7 @@ def keep_files(team_id: int, campaign: Campaign | None, files: list[File]) -> Up
     if not any(file.content or file.name for file in files):
         raise Refusal("Choose a file, or paste a table.")
     packed = [(file.name, pack(file.content)) for file in files]
-    readings = _packed_readings(campaign, files, Choices()) if _is_quick(files) else None
+    readings = _packed_readings(campaign, files, NO_ANSWERS) if _is_quick(files) else None
     check_quota(team_id, adding=sum(len(content) for _, content in packed) + len(readings or b""))
     with transaction():
         upload = store.add_upload(team_id, campaign.id if campaign else None, packed)
@@ -354,19 +296,19 @@ def keep_files(team_id: int, campaign: Campaign | None, files: list[File]) -> Up
     return upload
 
 
-def choices_of(upload: Upload) -> Choices:
-    return msgspec.convert(upload.choices, Choices, str_keys=True)
+def answers_to(upload: Upload) -> ImportAnswers:
+    return msgspec.convert(upload.choices.get("answers", {}), ImportAnswers)
 
 
-def choose(upload: Upload, choices: Choices) -> None:
-    """Reads the files again if the choices bear on that, unless that is work for a job."""
-    is_read_alike = choices.for_reading == choices_of(upload).for_reading
-    files = [] if is_read_alike else _files_of(upload, choices)
-    readings = _packed_readings(_campaign_of(upload), files, choices) if files and _is_quick(files) else None
+def answer(upload: Upload, answers: ImportAnswers) -> None:
+    """Keep the answers, and read the files again if they bear on that, unless it is work for a job."""
+    old, new = ((each.over(Answers()), each.files, each.afresh) for each in (answers_to(upload), answers))
+    files = [] if old == new else files_of(upload)
+    readings = _packed_readings(_campaign_of(upload), files, answers) if files and _is_quick(files) else None
     with transaction():
         _lock(upload)
-        upload.choices = msgspec.to_builtins(choices)
-        if not is_read_alike:
+        upload.choices = {"answers": msgspec.to_builtins(answers)}
+        if old != new:
             store.save_readings(upload, readings)
 
 
@@ -374,50 +316,54 @@ def choose(upload: Upload, choices: Choices) -> None:
 def read_upload(upload_id: str) -> None:
     """Read an upload of which `examined_files` has no reading yet."""
     upload = _upload(upload_id)
-    choices = choices_of(upload)
+    answers = answers_to(upload)
     try:
-        readings = _packed_readings(_campaign_of(upload), _files_of(upload, choices), choices)
+        readings = _packed_readings(_campaign_of(upload), files_of(upload), answers)
     except Refusal:
         discard(upload)
         raise
     with transaction():
         _lock(upload)
-        if choices == choices_of(upload):
+        if answers == answers_to(upload):
             store.save_readings(upload, readings)
 
 
 def examined_files(upload: Upload) -> list[Examined] | None:
     """What the upload's files were read as. None until this version of the reader has read them."""
     with suppress(msgspec.DecodeError):
-        return msgspec.msgpack.decode(
-            store.load_readings(upload) or b"", type=list[Examined], dec_hook=decode_array
-        )
+        readings = store.load_readings(upload) or b""
+        return msgspec.msgpack.decode(readings, type=list[Examined], dec_hook=decode_array)
     return None
 
 
-def pasted_text(upload: Upload) -> str:
-    return store.load_files(upload)[0][1].decode(errors="replace")
+def files_of(upload: Upload) -> list[File]:
+    return [File(content, name) for name, content in store.load_files(upload)]
 
 
 def confirm(upload: Upload, confirmation: Confirmation, files: Sequence[Examined], locale: str) -> str | None:
     """Import the files as they were previewed, and return what to tell the user, if anything."""
-    author, answers = confirmation.author, choices_of(upload).answers
+    author, answers = confirmation.author, answers_to(upload)
     campaign, message = _campaign_of(upload), None
     with suppress(AlreadyImported), transaction():
         if campaign:
             outcome = store_import(campaign, author, files, answers)
             retry_unread_sheets(campaign)
+            message = (
+                f"Imported {outcome.summary(locale)}."
+                if outcome.change
+                else "There was nothing new to import."
+            )
         else:
             assert confirmation.new_campaign
-            campaign, outcome = start_campaign(confirmation.new_campaign, author, files, answers), None
+            campaign = start_campaign(confirmation.new_campaign, author, files, answers)
         _lock(upload)
         store.close_upload(upload, campaign)
-        message = outcome.message(locale) if outcome else None
-    return message
+        return message
+    return None
 
 
 def is_quick_to_store(files: Sequence[Examined]) -> bool:
-    return sum(len(reading.results) for reading in readings_of(files)) <= MOST_RESULTS_AT_ONCE
+    return sum(len(file.reading.results) for file in files if file.reading) <= MOST_RESULTS_AT_ONCE
 
 
 def confirm_later(upload: Upload, confirmation: Confirmation) -> None:
@@ -470,22 +416,13 @@ def _campaign_of(upload: Upload) -> Campaign | None:
     return campaign
 
 
-def _files_of(upload: Upload, choices: Choices) -> list[File]:
-    return [
-        File(content, name, choices.own.get(at, Answers()))
-        for at, (name, content) in enumerate(store.load_files(upload))
-    ]
-
-
 def _is_quick(files: Sequence[File]) -> bool:
     return sum(file.unpacked_size for file in files) <= MOST_BYTES_AT_ONCE
 
 
-def _packed_readings(campaign: Campaign | None, files: list[File], choices: Choices) -> bytes:
-    examined = examine_files(
-        campaign, files, choices.answers, afresh=choices.is_fresh, progress=report_progress
-    )
+def _packed_readings(campaign: Campaign | None, files: list[File], answers: ImportAnswers) -> bytes:
+    examined = examine_files(campaign, files, answers, progress=report_progress)
     for file in examined:
-        if file.obstacle and file.obstacle.choices is None and not file.columns:  # nothing left to choose
-            raise file.obstacle.as_error(file.name if len(examined) > 1 else "")
+        if file.is_refused and not file.columns:  # nothing is left to choose
+            file.check(named=len(examined) > 1)
     return pack(msgspec.msgpack.encode(examined, enc_hook=encode_array))

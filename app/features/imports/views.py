@@ -7,11 +7,11 @@ from flask import Blueprint, abort, flash, redirect, render_template, request, u
 from flask.typing import ResponseReturnValue
 
 from app.features.imports import forms, service
-from app.features.imports.forms import StartForm, Suggestion, changed_choices, sent_files, typed_over
-from app.features.imports.service import NO_ANSWERS, preview_import
+from app.features.imports.forms import StartForm, Suggestion, all_answers, fingerprint, sent_files, typed_over
+from app.features.imports.service import NO_ANSWERS, NewCampaign, preview_import
 from app.features.outcomes.service import import_business_data, set_apart
 from app.http.access import load_campaign, load_team, my_teams, signed_in_user
-from app.http.forms import SEVERAL_CHOICES, local_currency, show_refusal, status_of
+from app.http.forms import SEVERAL_CHOICES, Form, local_currency
 from app.http.routes import find_job
 from app.http.templating import current_locale
 from app.ingest.files import Examined, unpack
@@ -43,28 +43,23 @@ def upload(campaign_id: int) -> ResponseReturnValue:
 
 
 def _receive(team_id: int, campaign: Campaign | None) -> ResponseReturnValue:
-    if request.method != "POST":
-        return render_template("imports/upload.html", campaign=campaign)
-    try:
-        # A shop's or a CRM's file is never kept, so it has no preview.
-        own, files = set_apart(campaign, unpack(sent_files(text_field="text")), NO_ANSWERS)
-        kept = service.keep_files(team_id, campaign, files) if files or not own else None
-        if own and campaign:
-            flash(import_business_data(campaign, signed_in_user().email, own, current_locale()))
-    except Refusal as refusal:
-        if isinstance(refusal, Question):
-            refusal = Refusal(
-                f"{refusal} To answer, add the file in Settings, under “What the client really gets”."
+    if (form := Form()).is_submitted():
+        with form.handling(in_place=True):
+            # A shop's or a CRM's file is never kept, so it has no preview.
+            own, files = set_apart(campaign, unpack(sent_files(text_field="text")), NO_ANSWERS)
+            address = url_for("outcomes.show", campaign_id=campaign.id) if campaign else ""
+            if files or not own:
+                address = url_for(".preview", upload_id=service.keep_files(team_id, campaign, files).id)
+            if own and campaign:
+                flash(import_business_data(campaign, signed_in_user().email, own, current_locale()))
+            # The script that shows an upload's progress opens the preview itself.
+            return (
+                ("", 201, {"Location": address}) if "X-Upload" in request.headers else redirect(address, 303)
             )
-        text = _if_short(request.form.get("text", ""))
-        return render_template("imports/upload.html", campaign=campaign, problem=refusal, text=text), 400
-    address = (
-        url_for(".preview", upload_id=kept.id)
-        if kept
-        else url_for("outcomes.show", campaign_id=campaign and campaign.id)
-    )
-    # The script that shows an upload's progress opens the preview itself.
-    return ("", 201, {"Location": address}) if "X-Upload" in request.headers else redirect(address, 303)
+    if isinstance(form.refusal, Question):
+        where = "To answer, add the file in Settings, under “What the client really gets”."
+        form.refusal = Refusal(f"{form.refusal} {where}")
+    return form.page("imports/upload.html", campaign=campaign, text=_if_short(form.read_text("text")))
 
 
 @blueprint.get("/imports/<upload_id>")
@@ -89,24 +84,22 @@ def answer(upload_id: str) -> ResponseReturnValue:
     kept, campaign = _load_upload(upload_id)
     if kept.is_imported:
         return _to_plan(kept)
-    if "cancel" in request.form:
+    form, earlier = Form(), service.answers_to(kept)
+    if form.has("cancel"):
         service.discard(kept)
-        return redirect(
-            url_for("results.enter", campaign_id=campaign.id) if campaign else url_for(".start"), 303
-        )
-    earlier = service.choices_of(kept)
-    try:
-        if (choices := changed_choices(request.form, earlier)) != earlier:
-            service.choose(kept, choices)  # what is imported must be what was shown
-        elif request.form.get("seen", earlier.fingerprint) != earlier.fingerprint:
+        address = url_for("results.enter", campaign_id=campaign.id) if campaign else url_for(".start")
+        return redirect(address, 303)
+    with form.handling(in_place=True):
+        if (answers := all_answers(form, earlier)) != earlier:
+            service.answer(kept, answers)  # what is imported must be what was shown
+        elif form.read_text("seen") not in ("", fingerprint(earlier)):
             raise Conflict("The answers were changed after you opened this page. Look it over again.")
-        elif "confirm" in request.form and (files := service.examined_files(kept)):
-            return _confirm(kept, campaign, files)
-    except Refusal as refusal:
-        if not (files := service.examined_files(kept)):
-            raise
-        return _show(kept, campaign, files, refusal), status_of(refusal)
-    return _to_preview(kept)
+        elif form.has("confirm") and (files := service.examined_files(kept)):
+            return _confirm(kept, files, None if campaign else StartForm(form.sent).new_campaign())
+        return _to_preview(kept)
+    if not (files := service.examined_files(kept)):
+        abort(form.http_status, str(form.refusal))
+    return _show(kept, campaign, files, form.refusal), form.http_status
 
 
 def _load_upload(upload_id: str, failure: Refusal | None = None) -> tuple[Upload, Campaign | None]:
@@ -122,8 +115,9 @@ def _load_upload(upload_id: str, failure: Refusal | None = None) -> tuple[Upload
     return kept, None
 
 
-def _confirm(kept: Upload, campaign: Campaign | None, files: Sequence[Examined]) -> ResponseReturnValue:
-    new_campaign = None if campaign else StartForm(request.form).new_campaign()
+def _confirm(
+    kept: Upload, files: Sequence[Examined], new_campaign: NewCampaign | None
+) -> ResponseReturnValue:
     confirmation = service.Confirmation(signed_in_user().email, new_campaign)
     if not service.is_quick_to_store(files):
         service.confirm_later(kept, confirmation)
@@ -149,38 +143,39 @@ def _to_plan(kept: Upload, message: str | None = None) -> ResponseReturnValue:
 
 
 def _typed() -> dict[str, str]:
-    return typed_over(request.form if request.method == "POST" else request.args)
+    return typed_over(request.values)
 
 
 def _show(kept: Upload, campaign: Campaign | None, files: Sequence[Examined], refusal: Refusal | None) -> str:
-    choices = service.choices_of(kept)
+    answers = service.answers_to(kept)
     outcome = problem = suggestion = form = None
     try:
-        outcome = preview_import(campaign, files, choices.answers)
+        outcome = preview_import(campaign, files, answers)
         if campaign is None:
             suggestion = Suggestion(outcome, local_currency())
             form = suggestion.form(_typed())
     except Refusal as error:
         problem = error
-    if form and refusal:
-        show_refusal(form, refusal)
+    if form and refusal and refusal.field in form:
+        form[refusal.field].errors, refusal = [str(refusal)], None
+    pasted = service.files_of(kept)[0].content if problem and not files[0].name else b""
     return render_template(
         "imports/preview.html",
         campaign=campaign,
         upload=kept,
         files=files,
-        choices=choices,
-        has_chosen=choices != service.Choices(),
+        answers=answers,
+        has_chosen=answers != NO_ANSWERS,
         outcome=outcome,
         problem=problem,
-        refusal=refusal if form is None and str(refusal) != str(problem) else None,
+        refusal=refusal if str(refusal) != str(problem) else None,
         suggestion=suggestion,
         form=form,
         typed=_typed(),
         due=problem
         and campaign
         and period_to_enter(periods_with_results(campaign), campaign.settings.cadence, campaign.today()),
-        text=_if_short(service.pasted_text(kept)) if problem and not files[0].name else "",
+        text=_if_short(pasted.decode(errors="replace")),
     )
 
 

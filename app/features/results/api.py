@@ -5,10 +5,8 @@ from datetime import datetime
 from decimal import Decimal
 from functools import cache, partial
 from math import isnan
-from operator import attrgetter
 from typing import Annotated, Any, ClassVar
 
-import numpy as np
 from flask import abort
 from msgspec import UNSET, Meta, Struct, UnsetType, defstruct, field
 from werkzeug import Response
@@ -21,12 +19,12 @@ from app.http.api.shapes import Between, Id, NewAd, Saved
 from app.http.api.spelling import Amount, Input, Moment, exact, recast
 from app.http.api.wire import Page, Paging, page_among, page_of
 from app.ingest.answers import parse_period
-from app.ingest.checks import MAX_OUTCOMES, MAX_VALUE
+from app.ingest.checks import MAX_OUTCOMES, MAX_VALUE, check_period
 from app.ingest.merging import MergeAnswers
 from app.ingest.overlaps import Identity, Overlap
 from app.planner.calendar import first_planned_period
 from app.records.ads import Ad, BudgetKind, Level
-from app.records.errors import Refusal
+from app.records.errors import Refusal, blaming
 from app.records.results import METRICS, Outcome, Period, Results, outcome_key
 from app.store import campaigns as store
 from app.store.campaigns import Campaign
@@ -162,30 +160,24 @@ def submit_rows(campaign: Campaign, body: Rows) -> Saved:
 
     A row replaces the stored figures of its ad and period, so sending it again changes nothing.
     """
-    period_of, rows = cache(lambda start, end: _period(campaign, start, end)), body.results
-    periods = []
-    for at, row in enumerate(rows):
-        try:
-            periods.append(period_of(row.start, row.end))
-        except Refusal as refusal:
-            raise Refusal(str(refusal), f"results[{at}].start") from None
-    figures = map(attrgetter(*METRICS), rows)
-    values = np.array([[None if each is UNSET else each for each in row] for row in figures], float)
-    outcomes = _outcomes_named(campaign, body)
-    values, keys = np.pad(values, ((0, 0), (0, len(outcomes))), constant_values=np.nan), list(outcomes)
-    for at, row in enumerate(rows):
-        for key, value in _own_figures(row, at, keys).items():
-            values[at, len(METRICS) + keys.index(key)] = value
-    budgets = {
-        at: recording.RowBudget(row.budget, row.budget_level, row.budget_kind)
-        for at, row in enumerate(rows)
-        if row.budget is not None
-    }
-    sent = recording.Rows(
-        [_named(row.ad) for row in rows], periods, values, budgets, body.currency, tuple(outcomes.values())
-    )
+
+    @cache
+    def period_of(start: str, end: str) -> Period:
+        check_period(period := _period(campaign, start, end), campaign.settings.cadence, campaign.today())
+        return period
+
+    outcomes, rows = _outcomes_named(campaign, body.results, body.outcomes), []
+    for at, row in enumerate(body.results):
+        with blaming(f"results[{at}].start"):
+            period = period_of(row.start, row.end)
+        figures = list(map(_figures(row, at, outcomes).get, (*METRICS, *outcomes)))
+        ad = (
+            row.ad.as_ad() if isinstance(row.ad, NewAd) else Ad(row.ad) if isinstance(row.ad, str) else row.ad
+        )
+        rows.append(recording.Row(ad, period, figures, row.budget, row.budget_level, row.budget_kind))
     answers = MergeAnswers(body.overlap, body.identity, body.rates)
-    return Saved.of(campaign, recording.submit_results(campaign, caller().author, sent, answers))
+    author, sent = caller().author, list(outcomes.values())
+    return Saved.of(campaign, recording.submit_results(campaign, author, rows, sent, body.currency, answers))
 
 
 @blueprint.operation("GET", "/file")
@@ -201,10 +193,9 @@ def put_period(campaign: Campaign, start: str, query: Until, body: PeriodFigures
     Ads that are left out stay as they are.
     """
     cells: dict[recording.Cell, float | None] = {}
-    keys = _outcomes_named(campaign, body)
+    keys = _outcomes_named(campaign, body.results)
     for at, row in enumerate(body.results):
-        given = {name: value for name, value in row.given().items() if name in METRICS}
-        for name, value in (given | _own_figures(row, at, keys)).items():
+        for name, value in _figures(row, at, keys).items():
             if (row.ad, name) in cells:
                 raise Refusal(f"An earlier row already gives this ad’s {name}.", f"results[{at}].{name}")
             cells[row.ad, name] = None if value is None else float(value)
@@ -225,47 +216,40 @@ def _period(campaign: Campaign, start: str, end: str) -> Period:
     return first_planned_period(cadence, period.start) if is_open_ended else period
 
 
-def _named(ad: int | str | NewAd) -> recording.Named:
-    if isinstance(ad, NewAd):
-        return ad.as_ad()
-    return Ad(ad) if isinstance(ad, str) else ad
-
-
-def _outcomes_named(campaign: Campaign, body: Rows | PeriodFigures) -> dict[str, Outcome]:
+def _outcomes_named(
+    campaign: Campaign, rows: Sequence[Figures], new: Sequence[NewOutcome] = ()
+) -> dict[str, Outcome]:
     """The outcomes that the rows may give, by key."""
-    if not any(row.outcomes for row in body.results):
+    if not any(row.outcomes for row in rows):
         return {}
-    new = [Outcome(each.name, each.is_money) for each in body.outcomes] if isinstance(body, Rows) else []
-    return {outcome.key: outcome for outcome in (*load_places(campaign).outcomes, *new)}
+    outcomes = *load_places(campaign).outcomes, *(Outcome(each.name, each.is_money) for each in new)
+    return {outcome.key: outcome for outcome in outcomes}
 
 
-def _own_figures(row: Figures, at: int, keys: Collection[str]) -> dict[str, float | None]:
-    for name in row.outcomes:
-        if outcome_key(name) not in keys:
+def _figures(row: Figures, at: int, outcomes: Collection[str]) -> dict[str, Any]:
+    """The figures that a row gives, by key."""
+    figures = {name: value for name, value in row.given().items() if name in METRICS}
+    for name, value in row.outcomes.items():
+        if outcome_key(name) not in outcomes:
             message = (
                 f"This campaign has no outcome “{name[:60]}”. To add it, POST it in the list `outcomes`."
             )
             raise Refusal(message, f"results[{at}].outcomes")
-    return {
-        outcome_key(name): None if value is None else float(value) for name, value in row.outcomes.items()
-    }
+        figures[outcome_key(name)] = value and float(value)
+    return figures
 
 
 def _result(table: Results, keys: Sequence[str], row: int) -> Result:
-    values = table.values[row].tolist()
+    values = dict(zip(map(str, keys), table.values[row].tolist(), strict=True))
+    sources = dict(zip(values, table.source_ids[row].tolist(), strict=True))
     metrics: dict[str, Any] = {
-        metric: (exact if metric.is_money else _count)(value)
-        for metric, value in zip(METRICS, values, strict=False)
+        each: (exact if each.is_money else _count)(values.pop(each)) for each in METRICS
     }
-    start, end = table.periods[table.period_index[row]].as_text()
-    outcomes = zip(keys[len(METRICS) :], map(exact, values[len(METRICS) :]), strict=True)
-    sources = () if table.sources is None else zip(map(str, keys), table.sources[row].tolist(), strict=True)
     return Result(
         table.ads[table.ad_index[row]].id or 0,
-        start,
-        end,
-        outcomes={key: value for key, value in outcomes if value is not None},
-        sources={key: source for key, source in sources if source},
+        *table.periods[table.period_index[row]].as_text(),
+        outcomes={key: amount for key, value in values.items() if (amount := exact(value)) is not None},
+        sources={key: source for key, source in sources.items() if source},
         **metrics,
     )
 

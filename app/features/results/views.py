@@ -1,35 +1,27 @@
 """The Results page: typing a period, what happened so far, broken tracking, and the log of changes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import date
+from dataclasses import replace
 from functools import partial
 
 from flask import Blueprint, abort, flash, json, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
+from werkzeug.datastructures import MultiDict
 
 from app import formats
-from app.engine.checks import option
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import update_campaign
 from app.features.imports.service import noun_of
 from app.features.outcomes.service import claims_in
 from app.features.results.service import pasting, trends
-from app.features.results.service.recording import (
-    Cell,
-    Cells,
-    StaleCells,
-    cells_of,
-    delete_results,
-    enter_results,
-)
+from app.features.results.service.recording import Cell, StaleCells, cells_of, delete_results, enter_results
 from app.http import charts
 from app.http.access import load_campaign, signed_in_user
 from app.http.downloads import results_file
-from app.http.forms import status_of
+from app.http.forms import Form, done, refusal_flashed
 from app.http.templating import current_locale, paged
 from app.ingest.answers import parse_period
-from app.ingest.checks import MAX_PERIOD_NUMBER, check_value
+from app.ingest.checks import MAX_PERIOD_NUMBER, check_period, check_value
 from app.ingest.overlaps import Overlap
 from app.planner import calendar, sums
 from app.planner.rows import rows_at
@@ -45,56 +37,68 @@ from app.store.results import load_current, load_results, periods_with_results
 from app.store.teams import Role
 
 
-@dataclass
-class Grid:
-    start: str  # of the period that the user was shown, which they may since have changed
-    seen: dict[Cell, float | None]  # what was stored for it then
-    texts: dict[Cell, str]
-    errors: dict[Cell, str] = field(default_factory=dict)
+class Grid(Form):
+    """The cells of one period. A hidden field carries what the user was shown, to notice others' changes."""
 
-    @classmethod
-    def showing(cls, period: Period, stored: Cells, locale: str) -> "Grid":
-        texts = {cell: formats.typed(value, locale) for cell, value in stored.items()}
-        return cls(period.as_text()[0], dict(stored), texts)
-
-    @classmethod
-    def posted(cls, form: Mapping[str, str]) -> "Grid":
-        texts = {cell: text for name, text in form.items() if (cell := cell_named(name))}
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts = {cell: text for name, text in self.sent.items() if (cell := cell_named(name))}
         try:
-            start, seen_cells = json.loads(form.get("seen", ""))
-            seen = {(int(ad), str(key)): value and float(value) for ad, key, value in seen_cells}
+            start, cells = json.loads(self.read_text("seen"))
+            seen = {(int(ad), str(key)): value and float(value) for ad, key, value in cells}
         except (ValueError, TypeError):
-            return cls("", {}, texts)
-        return cls(str(start), seen, texts)
+            start, seen = "", {}
+        self.start = str(start)  # of the period that was shown, which the user may since have changed
+        self.seen: dict[Cell, float | None] = seen  # what was stored for it then
+
+    def show(self, period: Period, stored: Mapping[Cell, float]) -> None:
+        self.start, self.seen, locale = period.as_text()[0], dict(stored), current_locale()
+        self.texts = {cell: formats.typed(value, locale) for cell, value in stored.items()}
 
     @property
     def seen_field(self) -> str:
         return json.dumps([self.start, [[*cell, value] for cell, value in self.seen.items()]])
 
-    def take_to(self, period: Period) -> None:
-        """For numbers that go to another period than was shown, of which the user has seen nothing."""
-        if (start := period.as_text()[0]) != self.start:
-            self.start, self.seen = start, {}
+    def moved_from(self, period: Period) -> Period | None:
+        """Giving a saved period another date may correct the date, or use its numbers as a start."""
+        if (start := period.as_text()[0]) == self.start:
+            return None
+        if self.seen:
+            origin = _starting(self.start, period.length)
+            old, new = formats.period(origin), formats.period(period)
+            choices = {
+                "yes": f"Move them: they were for {new} all along",
+                "no": f"Keep {old} too, as it was saved",
+            }
+            if self.read_text("move") not in choices:
+                message = f"These are the saved results for {old}, and the date is now {new}."
+                raise Question(message, "move", choices)
+            if self.read_text("move") == "yes":
+                return origin
+        self.start, self.seen = start, {}  # the user has seen nothing of the other period
+        return None
 
-    def changed_cells(self, locale: str) -> dict[Cell, float | None]:
-        """What the user changed. A cell that cannot be read goes into `errors` instead."""
-        changed = {}
-        for cell, text in self.texts.items():
-            try:
-                is_own = cell[1] not in METRICS  # an own outcome's range is checked as it is stored
+    def changed_cells(self) -> dict[Cell, float | None]:
+        changed, locale = {}, current_locale()
+        for (ad, key), text in self.texts.items():
+            with self.checking(f"{key}-{ad}"):
+                is_own = key not in METRICS  # an own outcome's range is checked as it is stored
                 value = float(formats.parse_number(text, locale, signed=is_own)) if text.strip() else None
-                if value != self.seen.get(cell):
+                if value != self.seen.get((ad, key)):
+                    changed[ad, key] = value
                     if not is_own:
-                        check_value(Metric(cell[1]), value or 0)
-                    changed[cell] = value
-            except Refusal as refusal:
-                self.errors[cell] = str(refusal)
+                        check_value(Metric(key), value or 0)
+        if self.problems:
+            raise Refusal("Nothing is saved yet. Correct the marked cells.")
+        if not (changed or self.seen):
+            raise Refusal("Type at least one number first.")
         return changed
 
-    def mark_stale(self, stored: Cells, locale: str) -> None:
-        self.seen.update(stored)
-        for cell, value in stored.items():
-            self.errors[cell] = f"Someone saved {formats.typed(value, locale) or 'nothing'} here."
+    def mark_stale(self, stale: StaleCells) -> None:
+        self.seen.update(stale.stored)
+        for (ad, key), value in stale.stored.items():
+            saved = formats.typed(value, current_locale()) or "nothing"
+            self.problems[f"{key}-{ad}"] = f"Someone saved {saved} here."
 
     def columns(self, settings: Settings, outcomes: Sequence[Outcome]) -> dict[str, Metric | Outcome]:
         """By key: what the goal needs, what helps it, and whatever else has a value."""
@@ -129,84 +133,70 @@ MOST_ADS_TYPED = 15  # with more, results usually come in a file, and the grid w
 @blueprint.get("/results")
 def enter(campaign_id: int) -> str:
     campaign = load_campaign(campaign_id)
-    period = _period(campaign, request.args) if "start" in request.args else _period_due(campaign)
-    return _render(campaign, period)
+    return _render(campaign, _period(campaign, request.args) if "start" in request.args else None)
 
 
 @blueprint.post("/results")
 def save(campaign_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
-    grid = Grid.posted(request.form)
-    try:
-        period = _period(campaign, request.form)
-    except Refusal as refusal:
-        return _render(campaign, _period_due(campaign), grid, refusal), status_of(refusal)
-    try:
-        if not (moved_from := _moved_from(campaign, grid, period)):
-            grid.take_to(period)
-        cells = grid.changed_cells(current_locale())
-        if grid.errors:
-            raise Refusal("Nothing is saved yet. Correct the marked cells.")
-        if not cells and not grid.seen:
-            raise Refusal("Type at least one number first.")
-        overlap = option(Overlap, request.form["overlap"]) if "overlap" in request.form else None
-        author = signed_in_user().email
-        change = enter_results(
-            campaign, author, period, cells, grid.seen, moved_from=moved_from, overlap=overlap
-        )
-    except Refusal as refusal:
-        if isinstance(refusal, StaleCells):
-            grid.mark_stale(refusal.stored, current_locale())
-        return _render(campaign, period, grid, refusal), status_of(refusal)
-    if change is None:
-        flash(f"Nothing changed: these were already the results for {formats.period(period)}.", "info")
-    else:
-        _confirm(campaign, period, grid, moved_from)
-    if "another" in request.form:
-        another = calendar.another_to_enter(period, periods_with_results(campaign), campaign.today())
-        return redirect(results_url(campaign, another))
-    return redirect(url_for("plans.latest", campaign_id=campaign_id))
+    campaign, grid, period = load_campaign(campaign_id, Role.EDITOR), Grid(), None
+    with grid.handling(in_place=True):
+        period = _period(campaign, grid.sent)
+        origin, overlap = grid.moved_from(period), grid.read_as("overlap", Overlap)
+        author, cells = signed_in_user().email, grid.changed_cells()
+        if enter_results(campaign, author, period, cells, grid.seen, moved_from=origin, overlap=overlap):
+            _confirm(campaign.settings.goal, period, grid, origin)
+        else:
+            flash(f"Nothing changed: these were already the results for {formats.period(period)}.", "info")
+        if grid.has("another"):
+            another = calendar.another_to_enter(period, periods_with_results(campaign), campaign.today())
+            return redirect(results_url(campaign, another))
+        return redirect(url_for("plans.latest", campaign_id=campaign_id))
+    if isinstance(grid.refusal, StaleCells):
+        grid.mark_stale(grid.refusal)
+    return _render(campaign, period, grid), grid.http_status
 
 
 @blueprint.post("/results/paste")
 def paste(campaign_id: int) -> pasting.Answer:
     """What a pasted block would put into the grid. Nothing is stored."""
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), request.form
-    cell = cell_named(form.get("cell", "")) or abort(400)
-    columns = [
-        Metric(key) for _, key in filter(None, map(cell_named, form.getlist("columns"))) if key in METRICS
-    ]
-    rows = rows_at(load_current(campaign, period := _period(campaign, form)).ads, Level.AD)
+    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
+    cell, period = cell_named(form.read_text("cell")) or abort(400), _period(campaign, form.sent)
+    row = filter(None, map(cell_named, form.read_list("columns")))
+    columns = [Metric(key) for _, key in row if key in METRICS]
+    rows, currency = rows_at(load_current(campaign, period).ads, Level.AD), campaign.settings.currency
     return pasting.for_results(
-        form.get("text", ""), cell, columns, rows, period, campaign.settings.currency, current_locale()
+        form.read_text("text"), cell, columns, rows, period, currency, current_locale()
     )
 
 
 @blueprint.post("/results/delete")
 def delete(campaign_id: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
-    period = _period(campaign, request.form)
-    if delete_results(campaign, signed_in_user().email, period):
-        flash(f"The results for {formats.period(period)} are deleted. You can undo that here.")
-    else:
-        flash(f"Nothing changed: there were no results for {formats.period(period)}.", "info")
-    return redirect(url_for("results.changes", campaign_id=campaign_id))
+    change = delete_results(campaign, signed_in_user().email, period := _period(campaign, Form().sent))
+    message = f"The results for {formats.period(period)} are deleted. You can undo that here."
+    return done(url_for(".changes", campaign_id=campaign_id), message, changed=change)
 
 
 @blueprint.post("/results/tracking")
 def mark_tracking(campaign_id: int) -> ResponseReturnValue:
     """`tracking` is "broken" or "sound", or empty to leave those days to the method again."""
-    campaign = load_campaign(campaign_id, Role.EDITOR)
-    old = campaign.settings.tracking_marks
-    try:
-        new = _typed_mark(latest_plan(campaign).plan, old)
-        marks = [each for each in old if (each.key, each.period) != (new.key, new.period)]
-        marks += [new] if request.form.get("tracking") else []
-        update_campaign(campaign, signed_in_user().email, {"tracking_marks": tuple(marks)})
-    except Refusal as refusal:
-        return _render(campaign, _period_due(campaign), tracking_refusal=refusal), status_of(refusal)
-    flash("Nothing changed." if campaign.settings.tracking_marks == old else "Saved. The plan is up to date.")
-    return redirect(url_for(".enter", campaign_id=campaign_id, _anchor="tracking"))
+    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
+    with form.handling(in_place=True):
+        plan, old = latest_plan(campaign).plan, campaign.settings.tracking_marks
+        levels = {"": plan.settings.level} | {mark.key: mark.level for mark in old}
+        levels |= {row.key: row.level for row in plan.rows}
+        if (key := form.read_text("key")) not in levels:
+            raise Conflict("That row is no longer in the plan. Choose another.")
+        period, tracking = (
+            parse_period(form.read_text("from"), form.read_text("to")),
+            form.read_text("tracking"),
+        )
+        marks = [each for each in old if (each.key, each.period) != (key, period)]
+        marks += [TrackingMark(levels[key], key, period, tracking == "broken")] if tracking else []
+        change = update_campaign(campaign, signed_in_user().email, {"tracking_marks": tuple(marks)})
+        address = url_for(".enter", campaign_id=campaign_id, _anchor="tracking")
+        return done(address, "Saved. The plan is up to date.", changed=change)
+    return _render(campaign, None, tracking=form), form.http_status
 
 
 @blueprint.get("/results/trends")
@@ -228,11 +218,9 @@ def changes(campaign_id: int) -> str:
 def undo_change(campaign_id: int, number: int) -> ResponseReturnValue:
     campaign = load_campaign(campaign_id, Role.EDITOR)
     change = find_change(campaign, number) or abort(404)
-    try:
+    with refusal_flashed():
         is_undone_now = undo(campaign, signed_in_user().email, change)
         flash("Undone. The plan is up to date." if is_undone_now else "That was already undone.")
-    except Refusal as refusal:
-        flash(str(refusal), "error")
     return redirect(url_for(".changes", campaign_id=campaign_id))
 
 
@@ -246,49 +234,27 @@ def results_url(campaign: Campaign, period: Period) -> str:
     return url_for("results.enter", campaign_id=campaign.id, start=period.as_text()[0], length=period.length)
 
 
-def _period(campaign: Campaign, values: Mapping[str, str]) -> Period:
-    dated, start = campaign.settings.cadence.is_dated, values.get("start", "").strip()
-    try:
-        first = date.fromisoformat(start).toordinal() if dated else int(start)
-        length = int(values.get("length") or _period_due(campaign).length)
-    except ValueError:
-        raise Refusal(f"“{start[:40]}” is not a {'date' if dated else 'whole number'}.", "period") from None
-    if (
-        not 0 < length <= MAX_PERIOD_NUMBER
-        or not (length if dated else -1) < first < date.max.toordinal() - 2 * length
-    ):
-        raise Refusal(f"“{start[:40]}” is out of range.", "period")
-    return Period(first, first + length - 1, dated)
+def _period(campaign: Campaign, values: MultiDict[str, str]) -> Period:
+    period = _starting(
+        values.get("start", ""), values.get("length", type=int) or _period_due(campaign).length
+    )
+    check_period(period, campaign.settings.cadence)
+    return period
+
+
+def _starting(start: str, length: int) -> Period:
+    period = parse_period(start)
+    return replace(period, last=period.first + min(length, MAX_PERIOD_NUMBER) - 1)
 
 
 def _period_due(campaign: Campaign) -> Period:
-    return calendar.period_to_enter(
-        periods_with_results(campaign), campaign.settings.cadence, campaign.today()
-    )
+    periods = periods_with_results(campaign)
+    return calendar.period_to_enter(periods, campaign.settings.cadence, campaign.today())
 
 
-def _moved_from(campaign: Campaign, grid: Grid, period: Period) -> Period | None:
-    """Giving a saved period another date may correct the date, or use its numbers as a start."""
-    origin = grid.seen and _period(campaign, {"start": grid.start, "length": str(period.length)})
-    if not origin or origin == period:
-        return None
-    if request.form.get("move") not in ("yes", "no"):
-        old, new = formats.period(origin), formats.period(period)
-        choices = {
-            "yes": f"Move them: they were for {new} all along",
-            "no": f"Keep {old} too, as it was saved",
-        }
-        raise Question(f"These are the saved results for {old}, and the date is now {new}.", "move", choices)
-    return origin if request.form["move"] == "yes" else None
-
-
-def _confirm(campaign: Campaign, period: Period, grid: Grid, moved_from: Period | None) -> None:
-    goal, when = campaign.settings.goal, formats.period(period)
-    flash(
-        f"Moved the results from {formats.period(moved_from)} to {when}."
-        if moved_from
-        else f"Saved the results for {when}."
-    )
+def _confirm(goal: Goal, period: Period, grid: Grid, origin: Period | None) -> None:
+    did = f"Moved the results from {formats.period(origin)} to" if origin else "Saved the results for"
+    flash(f"{did} {formats.period(period)}.")
     if half := grid.half_filled(goal):
         flash(
             f"For {formats.count(half, 'ad')}, either {goal.cost} or {goal.success} is empty. "
@@ -297,55 +263,42 @@ def _confirm(campaign: Campaign, period: Period, grid: Grid, moved_from: Period 
         )
 
 
-def _typed_mark(plan: Plan, marks: tuple[TrackingMark, ...]) -> TrackingMark:
-    form = request.form
-    levels = {"": plan.settings.level} | {mark.key: mark.level for mark in marks}
-    levels |= {row.key: row.level for row in plan.rows}
-    if (key := form.get("key", "")) not in levels:
-        raise Conflict("That row is no longer in the plan. Choose another.")
-    period = parse_period(form.get("from", ""), form.get("to", ""))
-    return TrackingMark(levels[key], key, period, form.get("tracking") == "broken")
-
-
 def _found_broken(plan: Plan, marks: tuple[TrackingMark, ...]) -> list[TrackingMark]:
     """The days that the method set aside, without those that the user marked."""
+    broken = [mark for mark in marks if mark.is_broken]
     return [
         days
         for days in plan.set_aside
-        if not any(
-            mark.is_broken and mark.key in ("", days.key) and mark.period.overlaps(days.period)
-            for mark in marks
-        )
+        if not any(mark.key in ("", days.key) and mark.period.overlaps(days.period) for mark in broken)
     ]
 
 
 def _render(
-    campaign: Campaign,
-    period: Period,
-    grid: Grid | None = None,
-    refusal: Refusal | None = None,
-    tracking_refusal: Refusal | None = None,
+    campaign: Campaign, period: Period | None, grid: Grid | None = None, tracking: Form | None = None
 ) -> str:
-    results, plan = load_results(campaign), latest_plan(campaign).plan
-    stored, rows = (
-        list(results.periods),
-        rows_at(without_retired(results, campaign.settings, period).ads, Level.AD),
+    """Without a period it shows the one that is due, and without a grid what is stored."""
+    results, plan, period = (
+        load_results(campaign),
+        latest_plan(campaign).plan,
+        period or _period_due(campaign),
     )
+    rows = rows_at(without_retired(results, campaign.settings, period).ads, Level.AD)
+    if grid is None:
+        (grid := Grid()).show(period, cells_of(results, period))
     earlier, later = calendar.shifted(period, -1), calendar.shifted(period, 1)
     return render_template(
         "results/enter.html",
         campaign=campaign,
         period=period,
-        grid=grid or Grid.showing(period, cells_of(results, period), current_locale()),
-        refusal=refusal,
+        grid=grid,
         rows=rows,
         is_folded=len(rows) > MOST_ADS_TYPED and "start" not in request.values,
         noun=noun_of(row.ad for row in rows),
-        is_stored=period in stored,
-        latest=max(stored, default=None),
+        is_stored=period in results.periods,
+        latest=max(results.periods, default=None),
         earlier=earlier if earlier.first > 0 else None,
         later=later if not later.dated or later.start <= campaign.today() else None,
-        gaps=calendar.gaps(stored),
+        gaps=calendar.gaps(results.periods),
         results=results,
         claims=claims_in(results, campaign.settings),
         sums=sums.by_period(results, campaign.settings),
@@ -353,5 +306,5 @@ def _render(
         charts=charts,
         found=_found_broken(plan, campaign.settings.tracking_marks),
         names={"": "Everywhere"} | {row.key: row.name for row in plan.rows},
-        tracking_refusal=tracking_refusal,
+        tracking=tracking or Form(),
     )

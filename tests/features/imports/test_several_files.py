@@ -99,6 +99,12 @@ def test_an_answer_holds_for_the_later_files_of_that_layout(editor, new_campaign
     assert "4–5 Mar 2026" in page.send({"file0:date_order": "day-first"}).text
 
 
+def test_the_preview_shows_the_columns_of_each_layout_once(editor, new_campaign):
+    other = {"c.csv": table("day,ad,cost,orders", "2026-03-04,B,9,1")}
+    text = drop(editor, new_campaign, EXPORTS | other).text
+    assert [f"Columns of {name}.csv" in text for name in "abc"] == [True, False, True]
+
+
 def test_each_file_can_have_its_own_answer_on_the_page(editor, new_campaign):
     page = drop(editor, new_campaign, UNDATED).send({"file0:first": "2026-03-02", "file0:last": ""})
     assert page.question.startswith("tue.csv: ")
@@ -121,12 +127,9 @@ def test_each_file_can_have_its_own_answer_in_a_command(command):
 
 
 def test_every_answer_has_a_flag_and_a_field_in_the_api():
-    answers = set(ImportAnswers.__dataclass_fields__)
-    assert (
-        answers
-        == {each.name for each in command_files._FLAGS}
-        == set(Answers.RECORD.__dataclass_fields__) - {"files", "afresh"}
-    )
+    assert Answers.RECORD is ImportAnswers
+    flags = {each.name for each in command_files._FLAGS}
+    assert flags == set(ImportAnswers.__dataclass_fields__) - {"files", "afresh"}
 
 
 def test_the_first_import_of_a_campaign_that_the_api_made_can_be_undone(writing_key, team):

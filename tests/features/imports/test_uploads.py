@@ -133,9 +133,7 @@ def test_an_upload_that_waited_in_release_1_0_keeps_its_file_and_answers(environ
 def test_reading_reports_its_progress_through_each_file(app):
     reports = []
     large = ingested.File(table(HEADER, *(f"2026-03-05,Ad {at},1,1" for at in range(9000))), "large.csv")
-    ingested.examine(
-        [large, large], uploads.Choices().answers, {}, (), lambda *report: reports.append(report)
-    )
+    ingested.examine([large, large], uploads.NO_ANSWERS, {}, (), lambda *report: reports.append(report))
     fractions = [fraction for fraction, _ in reports]
     assert fractions == sorted(fractions)
     assert 0 < fractions[1] < 0.5 < fractions[-1] <= 1

@@ -1,9 +1,7 @@
 """Results are recorded here, whether they come from files, the grid, the API or sources."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from datetime import date
+from dataclasses import replace
 from decimal import Decimal
 from math import isnan
 from typing import NamedTuple
@@ -13,24 +11,16 @@ import numpy as np
 from app import formats
 from app.features.campaigns.service.changes import Edit, changing
 from app.ingest.accounts import in_use, without_ads
-from app.ingest.checks import RowRefusal, check_period, tidy_ad
+from app.ingest.checks import RowRefusal, tidy_ad
 from app.ingest.holders import holder_above, key_of, overlaid, within
 from app.ingest.matching import as_reference, match_ads, namesakes, updated_ad
-from app.ingest.merging import (
-    Batch,
-    Merge,
-    MergeAnswers,
-    currencies_of,
-    merge_batches,
-    without_figures,
-)
+from app.ingest.merging import Batch, Merge, MergeAnswers, merge_batches, without_figures
 from app.ingest.overlaps import Overlap
 from app.records.ads import Ad, Budget, BudgetHolder, BudgetKind, Key, Level, holders_of, identity, level_of
-from app.records.arrays import Flags, Floats
+from app.records.arrays import Flags, numbered
 from app.records.errors import Conflict, Refusal, blaming
 from app.records.results import Outcome, Period, Results
 from app.store.campaigns import Campaign, Kind
-from app.store.results import load_results
 
 
 class Recorded(NamedTuple):
@@ -54,33 +44,24 @@ def record_results(
 
 def record(edit: Edit, batches: Sequence[Batch], answers: MergeAnswers) -> Merge:
     """Lay the batches over the stored results within a wider change, such as a campaign's first."""
-    campaign = edit.campaign
-    merge = _merged(campaign, edit.results, batches, answers)
+    merge = merged_into(edit.campaign, edit.results, batches, answers)
     if merge.changes_anything:
         # What is typed for days that are already there is a correction, and not a later count.
         known = set(edit.stored.results.periods)
-        is_correction = edit.kind is Kind.ENTRY and all(
-            known.issuperset(each.periods) for each in merge.incoming
-        )
+        is_correction = edit.kind is Kind.ENTRY and known.issuperset(merge.incoming[0].periods)
         restates = not is_correction and any(each.metrics for each in merge.incoming)
         results = in_use(without_ads(merge.results, merge.emptied)) if merge.emptied else merge.results
         edit.save(results, merge.reported, restates=restates)
-        campaign.settings = replace(campaign.settings, currency=merge.currency)
+        edit.campaign.settings = replace(edit.campaign.settings, currency=merge.currency)
     return merge
 
 
-def preview_results(
-    campaign: Campaign | None, batches: Sequence[Batch], answers: MergeAnswers, currency: str = ""
+def merged_into(
+    campaign: Campaign, stored: Results, batches: Sequence[Batch], answers: MergeAnswers
 ) -> Merge:
-    """What recording them would do. Without a campaign, it is the preview of a new one in `currency`."""
-    if campaign is None:
-        return merge_batches(Results.empty(), batches, answers, currency, today=date.today())
-    return _merged(campaign, load_results(campaign), batches, answers)
-
-
-def _merged(campaign: Campaign, stored: Results, batches: Sequence[Batch], answers: MergeAnswers) -> Merge:
+    """What recording the batches would do to the campaign's `stored` results."""
     settings = campaign.settings
-    named = [code for batch in batches for code in currencies_of(batch)]
+    named = [code for batch in batches for code in batch.named_currencies]
     # A campaign that has had nothing to do with money takes the currency of the first that comes.
     is_open = named and settings.currency not in named and not (settings.goal.is_money or stored.has_money)
     currency = named[0] if is_open else settings.currency
@@ -143,13 +124,16 @@ def enter_results(
             edit.summary = f"{verb} results of {formats.count(len({ad for ad, _ in new}), 'ad')} for {when}"
         else:
             return None
-        typed = Batch(_table(edit.results, period, {**stored, **new}), [campaign.settings.currency])
+        typed = _typed_table(edit.results, period, {**stored, **new})
         # The cells that stay as they were stay their source's.
-        is_retyped = _rows_in(edit.results, source)[:, None] & _among(
-            edit.results, stored if source != period else new
-        )
-        edit.save(without_figures(edit.results, is_retyped)[0].without_empty_periods())
-        record(edit, [typed], MergeAnswers(overlap))
+        table, retyped = edit.results, stored if source != period else new
+        is_retyped = np.zeros(table.values.shape, bool)
+        for row in np.flatnonzero(_rows_in(table, source)):
+            is_retyped[row] = [
+                (table.ads[table.ad_index[row]].id, key) in retyped for key in table.column_keys
+            ]
+        edit.save(without_figures(table, is_retyped)[0].without_empty_periods())
+        record(edit, [Batch(typed, [campaign.settings.currency])], MergeAnswers(overlap))
     return edit.number
 
 
@@ -165,18 +149,7 @@ def _rows_in(table: Results, period: Period) -> Flags:
     return table.period_index == (table.periods.index(period) if period in table.periods else -1)
 
 
-def _among(table: Results, cells: Cells) -> Flags:
-    """Rows × columns: the figures of these ads and columns, in any period."""
-    places, marked = (
-        {ad.id: at for at, ad in enumerate(table.ads)},
-        np.zeros((len(table.ads), len(table.columns)), bool),
-    )
-    for ad_id, key in cells:
-        marked[places[ad_id], table.column_keys.index(key)] = True
-    return marked[table.ad_index]
-
-
-def _table(stored: Results, period: Period, cells: Cells) -> Results:
+def _typed_table(stored: Results, period: Period, cells: Cells) -> Results:
     ads = {ad.id: ad for ad in stored.ads}
     rows = {ad_id: at for at, ad_id in enumerate(dict.fromkeys(ad_id for ad_id, _ in cells))}
     if rows.keys() - ads.keys():
@@ -190,32 +163,37 @@ def _table(stored: Results, period: Period, cells: Cells) -> Results:
     return Results(named, (period,), index, np.zeros_like(index), values, outcomes=stored.outcomes)
 
 
-Named = int | Ad  # our ID, or what a file would say of the ad
+class Row(NamedTuple):
+    """One ad's figures for one period, as a program sends them."""
+
+    ad: int | Ad  # our ID, or what a file would say of the ad
+    period: Period
+    figures: Sequence[float | Decimal | None]  # of the metrics and the outcomes; None leaves what is stored
+    budget: Decimal | None
+    budget_level: Level | None  # by default, where the ad's budget is known to be set, or else on the ad
+    budget_kind: BudgetKind
 
 
-class RowBudget(NamedTuple):
-    amount: Decimal
-    level: Level | None = None  # by default, where the ad's budget is known to be set, or else on the ad
-    kind: BudgetKind = BudgetKind.DAILY
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    ads: Sequence[Named]  # rows
-    periods: Sequence[Period]  # rows
-    values: Floats  # rows × the metrics and then `outcomes`; NaN leaves what is stored
-    budgets: Mapping[int, RowBudget] = field(default_factory=dict)  # by row
-    currency: str = ""  # of all its money; by default the campaign's
-    outcomes: tuple[Outcome, ...] = ()
-
-
-def submit_results(campaign: Campaign, author: str, rows: Rows, answers: MergeAnswers) -> int | None:
+def submit_results(
+    campaign: Campaign,
+    author: str,
+    rows: Sequence[Row],
+    outcomes: Sequence[Outcome],
+    currency: str,
+    answers: MergeAnswers,
+) -> int | None:
     """Lay rows over the stored results, as a file would be. Return the change's number, if there is one."""
-    span = replace(min(rows.periods), last=max(period.last for period in rows.periods))
+    periods = {period: at for at, period in enumerate(sorted({row.period for row in rows}))}
+    span = replace(min(periods), last=max(period.last for period in periods))
+    indexes = numbered(row.ad for row in rows), np.array([periods[row.period] for row in rows])
+    values = np.array([row.figures for row in rows], float)
     with changing(campaign, author, Kind.ENTRY) as edit:
-        table = _submitted_table(campaign, edit.results, rows)
+        table = Results(
+            _ads(edit.results.ads, rows), tuple(periods), *indexes, values, outcomes=tuple(outcomes)
+        )
+        table = replace(table, holders=_holders(edit.results, table, rows))
         try:
-            record(edit, [Batch(table, [rows.currency or campaign.settings.currency])], answers)
+            record(edit, [Batch(table, [currency or campaign.settings.currency])], answers)
         except RowRefusal as refusal:
             raise Refusal(str(refusal), f"results[{refusal.row}]") from None
         ads = formats.count(len(set(table.ads)), "ad")
@@ -223,65 +201,46 @@ def submit_results(campaign: Campaign, author: str, rows: Rows, answers: MergeAn
     return edit.number
 
 
-def _submitted_table(campaign: Campaign, stored: Results, rows: Rows) -> Results:
-    periods = {period: at for at, period in enumerate(sorted(set(rows.periods)))}
-    for period in sorted(periods.keys() - set(stored.periods)):
-        with _blaming(rows.periods.index, period, "start"):
-            check_period(period, campaign.settings.cadence, campaign.today())
-    named = {ad: at for at, ad in enumerate(dict.fromkeys(rows.ads))}
-    ads = _ads(stored.ads, list(named), rows.ads)
-    indexes = np.array([named[ad] for ad in rows.ads]), np.array([periods[each] for each in rows.periods])
-    table = Results(ads, tuple(periods), *indexes, rows.values, outcomes=rows.outcomes)
-    return replace(table, holders=_holders(stored, table, rows.budgets))
-
-
-def _ads(stored: Sequence[Ad], distinct: list[Named], rows: Sequence[Named]) -> tuple[Ad, ...]:
-    by_id, ads = {ad.id: ad for ad in stored}, []
-    for ad in distinct:
-        with _blaming(rows.index, ad, "ad"):
-            if not (isinstance(ad, Ad) or ad in by_id):
-                raise Refusal(f"This campaign has no ad with the ID {ad}.")
-            ads.append(tidy_ad(ad) if isinstance(ad, Ad) else as_reference(by_id[ad]))
-    described = {identity(ad): ad for ad in reversed(ads) if ad.id is None}
+def _ads(stored: Sequence[Ad], rows: Sequence[Row]) -> tuple[Ad, ...]:
+    """An ad for each way in which the rows name one, in order of first appearance."""
+    by_id, named = {ad.id: ad for ad in stored}, {}
+    for at, (ad, *_) in enumerate(rows):
+        if ad not in named:
+            with blaming(f"results[{at}].ad"):
+                if not (isinstance(ad, Ad) or ad in by_id):
+                    raise Refusal(f"This campaign has no ad with the ID {ad}.")
+                named[ad] = tidy_ad(ad) if isinstance(ad, Ad) else as_reference(by_id[ad])
+    described = {identity(ad): ad for ad in reversed(named.values()) if ad.id is None}
     found = dict(zip(described, _looked_up(stored, list(described.values())), strict=True))
-    return tuple(ad if ad.id else found[identity(ad)] for ad in ads)
+    return tuple(ad if ad.id else found[identity(ad)] for ad in named.values())
 
 
-def _looked_up(stored: Sequence[Ad], ads: list[Ad]) -> list[Ad]:
+def _looked_up(stored: Sequence[Ad], ads: list[Ad]) -> Iterator[Ad]:
     """A program that names an ad means the stored one, unless it puts it on a channel or in an account."""
     matches = match_ads(stored, ads)
-    for one, _ in namesakes(stored, ads, matches):
-        if one not in matches:
-            message = f"“{ads[one].name}” fits more than one ad. Give its ID, or its group and campaign."
-            raise Refusal(message, "results")
-
-    def looked_up(ad: Ad, known: Ad) -> Ad:
+    if unclear := [ads[one].name for one, _ in namesakes(stored, ads, matches) if one not in matches]:
+        raise Refusal(
+            f"“{unclear[0]}” fits more than one ad. Give its ID, or its group and campaign.", "results"
+        )
+    for one, ad in enumerate(ads):
+        known = stored[matches[one]] if one in matches else ad
         adds_account = (ad.account or ad.account_id) and not (known.account or known.account_id)
         is_moved = adds_account or (ad.channel and not known.channel)
-        return ad if is_moved else updated_ad(as_reference(known), ad, is_newer=True)
-
-    return [looked_up(ad, stored[matches[at]]) if at in matches else ad for at, ad in enumerate(ads)]
+        yield ad if is_moved else updated_ad(as_reference(known), ad, is_newer=True)
 
 
-def _holders(stored: Results, table: Results, budgets: Mapping[int, RowBudget]) -> tuple[BudgetHolder, ...]:
-    known = holders_of(table.ads, stored.holders if budgets else ())
+def _holders(stored: Results, table: Results, rows: Sequence[Row]) -> tuple[BudgetHolder, ...]:
+    known = holders_of(table.ads, stored.holders)
     levels = [holder.level if holder else level_of(ad) for ad, holder in zip(table.ads, known, strict=True)]
     holders: dict[Key, BudgetHolder] = {}
-    for row, (amount, level, kind) in budgets.items():
-        at, period = table.ad_index[row], table.periods[table.period_index[row]]
-        with blaming(f"results[{row}].budget"):
-            new = holder_above(table.ads[at], level or levels[at])
+    for at, (row, ad) in enumerate(zip(rows, table.ad_index, strict=True)):
+        if row.budget is None:
+            continue
+        budget = Budget(row.period.first, row.period.last, row.budget)
+        with blaming(f"results[{at}].budget"):
+            new = holder_above(table.ads[ad], row.budget_level or levels[ad])
             holder = holders.get(key := key_of(new), new)
-            if any(each.amount != amount for each in within(holder.budgets, period.first, period.last)):
+            if any(each.amount != row.budget for each in within(holder.budgets, budget.first, budget.last)):
                 raise Refusal(f"An earlier row gives “{holder.place.name}” another budget for these days.")
-        amounts = overlaid(holder.budgets, [Budget(period.first, period.last, amount)])
-        holders[key] = replace(holder, kind=kind, budgets=amounts)
+        holders[key] = replace(holder, kind=row.budget_kind, budgets=overlaid(holder.budgets, [budget]))
     return tuple(holders.values())
-
-
-@contextmanager
-def _blaming(row_of: Callable[..., int], value: object, field: str) -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        raise Refusal(str(refusal), f"results[{row_of(value)}].{field}") from None
