@@ -12,7 +12,7 @@ import numpy as np
 from app.engine import thompson
 from app.engine.observations import Choice, Observations
 from app.engine.thompson import gather
-from app.lab.accounts.comparison import POLICIES, apportion, compare, without_budgets
+from app.lab.accounts import POLICIES, apportion, compare
 from app.lab.accounts.kinds import KINDS
 from app.lab.accounts.market import Report, leave_alone
 from app.records.arrays import Floats
@@ -70,7 +70,10 @@ METHODS = {
     "thompson": ("Thompson, capped at 30%", by_thompson),
     "rule": ("CPA rule", by_cpa_rule),
     "curves": ("Power curves", by_power_curves),
-    "hidden": ("Apportion, budgets hidden", without_budgets(apportion)),
+    "hidden": (
+        "Apportion, budgets hidden",
+        lambda report, last: apportion(report._replace(budgets=None), last),
+    ),
     "adaptive": ("Apportion", apportion),
 }
 

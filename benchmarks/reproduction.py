@@ -9,7 +9,7 @@ import numpy as np
 from app import formats
 from app.lab.experiment import Experiment, Figure
 from app.lab.presets import FIRST_ARTICLE, PRESETS, SECOND_ARTICLE
-from app.lab.scenario import PARAMETERS, write_number
+from app.lab.scenario import PARAMETERS
 from app.lab.summary import Summary, summarise
 from app.records.plans import Range
 from benchmarks.measure import print_table
@@ -31,7 +31,7 @@ def sweeps() -> Iterator[list[str]]:
             both = [rounded, simulate(name, strategies=pair)]
             for at, value in enumerate(preset.scenario.values):
                 cells = [cell for rows in both for cell in _duel(*rows[2 * at : 2 * at + 2])]
-                yield [f"`{name}`", write_number(parameter, value), *cells]
+                yield [f"`{name}`"(parameter, value), *cells]
 
 
 def _duel(split: Summary, bandit: Summary) -> list[str]:

@@ -5,11 +5,11 @@ import sys
 import click
 
 from app.exports.cells import csv_text
-from app.lab.accounts import comparison
+from app.lab import accounts
 from app.lab.accounts.kinds import KINDS
-from app.lab.experiment import Experiment, Tally
+from app.lab.experiment import Experiment
 from app.lab.presets import PRESETS
-from app.lab.scenario import PARAMETERS, Kind, Parameter, Scenario, read_scenario, write_scenario
+from app.lab.scenario import PARAMETERS, Parameter, Scenario, read_scenario
 from app.lab.strategies import STRATEGIES
 from app.lab.summary import conclude, csv_rows, summarise
 from app.records.errors import Refusal
@@ -17,10 +17,10 @@ from app.records.errors import Refusal
 
 def _option(parameter: Parameter) -> click.Option:
     flag, text = parameter.name.replace("_", "-"), f"{parameter.label}. {parameter.hint}"
-    if parameter.kind is Kind.SWITCH:
+    if parameter.is_switch:
         return click.Option([f"--{flag}/--no-{flag}"], default=None, help=text)
-    default = write_scenario(Scenario())[parameter.name]
-    metavar = "LIST" if parameter.is_list else "N"
+    default = parameter.write(parameter.default)
+    metavar = "LIST" if isinstance(parameter.default, tuple) else "N"
     return click.Option([f"--{flag}"], metavar=metavar, help=f"{text}  [default: {default or 'none'}]")
 
 
@@ -40,27 +40,22 @@ def simulate(preset: str | None, account: str | None, **options: str | bool | No
 
 
 def _simulate_campaigns(scenario: Scenario) -> None:
-    experiment = Experiment(scenario)
-    tally = _run_with_progress(experiment)
-    click.echo(csv_text(csv_rows(experiment, tally)), nl=False)
-    if sys.stderr.isatty():
-        click.echo(conclude(experiment.scenario, summarise(experiment, tally)), err=True)
+    experiment, is_terminal = Experiment(scenario), sys.stderr.isatty()
+    hidden = scenario.runs <= experiment.batch_runs or not is_terminal
+    with click.progressbar(
+        length=scenario.runs, label="Simulating", show_pos=True, file=sys.stderr, hidden=hidden
+    ) as bar:
+        for tally in experiment.progress():
+            bar.update(tally.runs - bar.pos)
+    rows = summarise(experiment, tally)
+    click.echo(csv_text(csv_rows(scenario, rows)), nl=False)
+    if is_terminal:
+        click.echo(conclude(scenario, rows), err=True)
 
 
 def _simulate_accounts(kind: str, texts: dict[str, str]) -> None:
     if others := sorted(texts.keys() - {"runs", "seed"}):
         raise Refusal(f"--account takes only --runs and --seed, not --{others[0].replace('_', '-')}.")
-    scenario = read_scenario(texts, Scenario(runs=comparison.RUNS))
-    scores = comparison.compare(kind.replace("-", "_"), scenario.runs, scenario.seed)
-    click.echo(csv_text(comparison.csv_rows(scores)), nl=False)
-
-
-def _run_with_progress(experiment: Experiment) -> Tally:
-    runs = experiment.scenario.runs
-    hidden = runs <= experiment.batch_runs or not sys.stderr.isatty()
-    with click.progressbar(
-        length=runs, label="Simulating", show_pos=True, file=sys.stderr, hidden=hidden
-    ) as bar:
-        for tally in experiment.progress():
-            bar.update(tally.runs - bar.pos)
-    return tally
+    scenario = read_scenario(texts, Scenario(runs=accounts.RUNS))
+    scores = accounts.compare(kind.replace("-", "_"), scenario.runs, scenario.seed)
+    click.echo(csv_text(accounts.csv_rows(scores)), nl=False)

@@ -39,9 +39,7 @@ class Belief:
     log_rate: Floats  # ads: successes per unit of budget, at the reference amount
     log_rate_sd: Floats  # ads: the uncertainty that is the ad's own, leaving out what all ads share
     reference: float = 1.0  # an amount, in the budget's unit
-    elasticity: Floats = field(
-        default_factory=lambda: np.ones(1)
-    )  # ads, or all: 1 without diminishing returns
+    elasticity: Floats = field(default_factory=lambda: np.ones(1))  # ads, or one for all
     noise_sd: float = 0.0  # one ad in one period, beyond counting noise
     shared_sd: float = 0.0  # all ads together in one period
     success_size: float = 1.0  # the counting variance per unit of success: 1 for counts, more for revenue

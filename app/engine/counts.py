@@ -74,9 +74,8 @@ def _revenue_dispersion(observations: Observations, exposure: Floats, successes:
         return 0.0
     has_zeros = (successes[exposure > 0] == 0).mean() > 1 / constants.ORDERS_PER_RESULT
     typical = float(np.median(successes[successes > 0]))
-    dispersion = _dispersion(
-        exposure, successes, typical if has_zeros else typical / constants.ORDERS_PER_RESULT
-    )
+    guess = typical if has_zeros else typical / constants.ORDERS_PER_RESULT
+    dispersion = _dispersion(exposure, successes, guess)
     return dispersion if observations.is_revenue or dispersion > constants.REVENUE_DISPERSION else 0.0
 
 
@@ -111,10 +110,8 @@ def _dispersion(exposure: Floats, revenue: Floats, guess: float) -> float:
         usual = _usual(exposure, trimmed, dispersion)[ran]
         scatter = ((trimmed[ran] - usual) ** 2 / usual).sum() * (freedom > 0)
         from_orders = max(scatter - constants.REVENUE_NOISE**2 * usual.sum(), scatter / 4)
-        dispersion = float(
-            (from_orders + constants.GUESS_WEIGHT * guess) / (freedom + constants.GUESS_WEIGHT)
-        )
-    return dispersion
+        dispersion = (from_orders + constants.GUESS_WEIGHT * guess) / (freedom + constants.GUESS_WEIGHT)
+    return float(dispersion)
 
 
 def _winsorised(exposure: Floats, revenue: Floats, dispersion: float) -> Floats:
@@ -149,11 +146,8 @@ class Delay:
 
 
 def estimate_delay(observations: Observations, exposure: Floats, counts: Counts) -> Delay:
-    chance, late = (
-        constants.DELAY_CHANCE_PER_TRIAL if observations.spend is None else constants.DELAY_CHANCE,
-        len(CURVES) - 1,
-    )
-    score = np.log([1 - chance, *[chance / late] * late])
+    chance = constants.DELAY_CHANCE_PER_TRIAL if observations.spend is None else constants.DELAY_CHANCE
+    score = np.log(np.where(CURVES[:, 0] == 0, 1 - chance, chance / (len(CURVES) - 1)))
     if observations.restatements is not None:
         score += _fit_to_restatements(observations.restatements, counts.success_size)
     ages = observations.period_ages if observations.reported_ages is None else observations.reported_ages

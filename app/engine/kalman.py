@@ -359,9 +359,9 @@ def track(observations: Observations) -> Track:
     """Filter a campaign that has some exposure. Late successes are allowed for by counting less of that."""
     exposure = observations.exposure * (observations.exposure > NEGLIGIBLE * observations.exposure.max())
     counted = as_counts(observations, exposure)
-    counts = (
-        counted.events if counted.revenue is None else counted.revenue * counted.unit / counted.success_size
-    )
+    counts = counted.events
+    if counted.revenue is not None:  # the events are then orders, which leave out what each is worth
+        counts = counted.revenue * counted.unit / counted.success_size
     delay = estimate_delay(observations, exposure, counted)
     exposure *= delay.complete[:, None]
 

@@ -21,7 +21,7 @@ from app.engine.observations import Observations
 from app.engine.verdict import sequential_test
 from app.lab.scenario import Scenario
 from app.lab.strategies import Strategy, Variant, variants_of
-from app.lab.world import Ledger, Situation, World, draw_rates, draw_world
+from app.lab.world import Ledger, Situation, draw_rates, draw_world
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal
 from app.records.settings import Method
@@ -52,7 +52,7 @@ class Tally:
     """What simulated runs came to, in a form to which more runs can be added."""
 
     figures: Floats  # … × Figure × runs
-    paths: Floats  # … × Path × periods; no periods when visitors come one at a time
+    paths: Floats  # … × Path × periods; NaN after a campaign's end, and when visitors come one at a time
 
     @property
     def runs(self) -> int:
@@ -69,14 +69,6 @@ class Tally:
     @classmethod
     def from_bytes(cls, raw: bytes) -> "Tally":
         return cls(**np.load(BytesIO(raw)))
-
-    @classmethod
-    def side_by_side(cls, tallies: list["Tally"]) -> "Tally":
-        """Stack them on a new first axis. Shorter campaigns are padded with NaN."""
-        paths = np.full((len(tallies), len(Path), max(each.paths.shape[-1] for each in tallies)), np.nan)
-        for padded, each in zip(paths, tallies, strict=True):
-            padded[:, : each.paths.shape[-1]] = each.paths
-        return cls(np.stack([each.figures for each in tallies]), paths)
 
 
 def play_by_period(
@@ -96,7 +88,14 @@ def play_by_period(
         if not strategy.knows_truth and (undecided := np.isnan(time)).any():
             winners[undecided] = _crown(situation, undecided)
             time[undecided & winners.any(-1)] = period + 1
-    return _score_periods(world, shares, ledger.won, winners, time)
+
+    best = highest(world.rates / world.prices, world.live)
+    possible = world.expected(world.best_shares(np.s_[:]))
+    paths = np.einsum("fpra->fpr", [ledger.won, world.expected(shares), possible, shares * best])
+    decision = np.nan_to_num(time, nan=1).astype(int) - 1, np.arange(runs)
+    wrong = is_wrong(winners, best[decision], world.live[decision])
+    trials = np.full(runs, scenario.trials * scenario.periods)
+    return Tally(np.stack([*paths[:3].sum(1), trials, time, wrong]), paths.sum(-1))
 
 
 def _crown(situation: Situation, among: Flags) -> Flags:
@@ -109,18 +108,6 @@ def _crown(situation: Situation, among: Flags) -> Flags:
     by_run = Observations(seen.trials.swapaxes(0, 1)[among], seen.successes.swapaxes(0, 1)[among], spend)
     test = sequential_test(by_run, situation.active[among])
     return (np.arange(situation.scenario.ad_count) == test.leader) & test.decided[:, None]
-
-
-def _score_periods(world: World, shares: Floats, won: Floats, winners: Flags, time: Floats) -> Tally:
-    """`shares` and `won` are periods × runs × ads."""
-    scenario = world.scenario
-    best = classic.highest(world.rates / world.prices, world.live)
-    possible = world.expected(world.best_shares(np.s_[:]))
-    paths = np.einsum("fpra->fpr", [won, world.expected(shares), possible, shares * best])
-    decision = np.nan_to_num(time, nan=1).astype(int) - 1, np.arange(len(time))
-    wrong = is_wrong(winners, best[decision], world.live[decision])
-    trials = np.full(len(time), scenario.trials * scenario.periods)
-    return Tally(np.stack([*paths[:3].sum(1), trials, time, wrong]), paths.sum(-1))
 
 
 def is_wrong(winners: Flags, best: Flags, live: Flags) -> Flags:
@@ -193,21 +180,18 @@ def play_by_visitor(
     while len(unfinished := visits.unfinished()):
         taken = visits.advance(unfinished, block)
         block = max(FEWEST_IN_BLOCK, min(int(2 * taken.mean()), MOST_CELLS // len(unfinished)))
-    return _score_visits(visits)
 
-
-def _send(shares: Floats, picks: Floats) -> Ints:
-    """The ad in whose share (ads × …) each pick, from zero to one, falls."""
-    return (shares[:-1].cumsum(0) <= picks).sum(0)
-
-
-def _score_visits(visits: Visits) -> Tally:
     rates, trials, successes = visits.rates.T, visits.trials.T, visits.successes.T
     decided, every = visits.looks >= SIGNIFICANT_LOOKS, np.ones(rates.shape, bool)
     winners = highest(successes / np.maximum(trials, 1), every) & decided[:, None]
     figures = [successes.sum(-1), (trials * rates).sum(-1), visits.seen * rates.max(-1), visits.seen]
     figures += [np.where(decided, visits.seen, np.nan), is_wrong(winners, highest(rates, every), every)]
     return Tally(np.stack(figures), np.zeros((len(Path), 0)))
+
+
+def _send(shares: Floats, picks: Floats) -> Ints:
+    """The ad in whose share (ads × …) each pick, from zero to one, falls."""
+    return (shares[:-1].cumsum(0) <= picks).sum(0)
 
 
 # All in microseconds, from timings of each part.
@@ -224,15 +208,13 @@ VISITOR = (2, 0.06)
 RESTLESS_VISITOR = {"ucb": (100, 0.3), "thompson": (20, 0.8), "hybrid": (30, 1.0)}
 
 
-def seconds(variant: Variant) -> tuple[float, float]:
+def microseconds(variant: Variant) -> tuple[float, float]:
     """The time for a batch however few its runs, and the time that each run adds."""
-    per_batch, per_run = _by_visitor(variant) if variant.scenario.by_visitor else _by_period(variant)
-    return per_batch / 1e6, per_run / 1e6
-
-
-def _by_period(variant: Variant) -> tuple[float, float]:
     scenario, settings = variant.scenario, variant.strategy.settings or {}
     ads, history = scenario.ad_count, scenario.periods / 2
+    if scenario.by_visitor:
+        per_batch, per_run = RESTLESS_VISITOR.get(variant.name, VISITOR)
+        return scenario.visitors * per_batch, scenario.visitors * per_run * ads**1.5
     look_back = LOOK_BACK + LATE_LOOK_BACK * bool(scenario.delay) + VERDICT_LOOK_BACK * scenario.verdict
     per_run = ads * (CELL * variant.strategy.effort + look_back * history)
     if settings.get("method") is Method.ADAPTIVE:
@@ -240,12 +222,6 @@ def _by_period(variant: Variant) -> tuple[float, float]:
     if variant.is_limited:
         per_run += CLASSIC_PLAN + LIMITS + ads * LIMITED_AD
     return scenario.periods * (PERIOD + VERDICT * scenario.verdict), scenario.periods * per_run
-
-
-def _by_visitor(variant: Variant) -> tuple[float, float]:
-    scenario = variant.scenario
-    per_batch, per_run = RESTLESS_VISITOR.get(variant.name, VISITOR)
-    return scenario.visitors * per_batch, scenario.visitors * per_run * scenario.ad_count**1.5
 
 
 BATCH_SECONDS = 0.5
@@ -268,12 +244,10 @@ class Experiment:
     def __init__(self, scenario: Scenario, allowance: Allowance = ON_THE_COMMAND_LINE) -> None:
         self.scenario = scenario
         self.variants = variants_of(scenario)
-        per_batch, per_run = np.sum([seconds(variant) for variant in self.variants], axis=0)
+        per_batch, per_run = np.sum([microseconds(variant) for variant in self.variants], axis=0) / 1e6
         # A batch is never so small that most of its time goes on setting it up.
         self.batch_runs = max(1, int(max(BATCH_SECONDS, per_batch) / per_run))
-        self._check_size(allowance, per_batch + per_run, per_run + per_batch / self.batch_runs)
-
-    def _check_size(self, allowance: Allowance, first_seconds: float, run_seconds: float) -> None:
+        first_seconds, run_seconds = per_batch + per_run, per_run + per_batch / self.batch_runs
         if first_seconds > allowance.run_seconds:
             raise Refusal(
                 f"One run of this would take about {first_seconds:,.0f} seconds, and the limit is "
@@ -288,7 +262,7 @@ class Experiment:
     def progress(self, so_far: Tally | None = None) -> Iterator[Tally]:
         """All runs so far (variants × …), after each further batch."""
         for first in range(so_far.runs if so_far else 0, self.scenario.runs, self.batch_runs):
-            batch = Tally.side_by_side([self._play(variant, first) for variant in self.variants])
+            batch = self._batch(first)
             so_far = so_far + batch if so_far else batch
             yield so_far
 
@@ -302,9 +276,15 @@ class Experiment:
         assert so_far is not None
         return so_far
 
-    def _play(self, variant: Variant, first_run: int) -> Tally:
+    def _batch(self, first_run: int) -> Tally:
         """Every variant starts from the same random state, and so meets the same worlds."""
-        truth, luck = np.random.default_rng([self.scenario.seed, first_run]).spawn(2)
-        runs = min(self.batch_runs, self.scenario.runs - first_run)
         play = play_by_visitor if self.scenario.by_visitor else play_by_period
-        return play(variant.scenario, variant.strategy, runs, truth, luck)
+        runs = min(self.batch_runs, self.scenario.runs - first_run)
+        figures = np.zeros((len(self.variants), len(Figure), runs))
+        longest = max(variant.scenario.periods for variant in self.variants)
+        paths = np.full((len(self.variants), len(Path), longest), np.nan)
+        for at, variant in enumerate(self.variants):
+            truth, luck = np.random.default_rng([self.scenario.seed, first_run]).spawn(2)
+            tally = play(variant.scenario, variant.strategy, runs, truth, luck)
+            figures[at], paths[at, :, : tally.paths.shape[-1]] = tally.figures, tally.paths
+        return Tally(figures, paths)

@@ -1,7 +1,6 @@
 """A tally as a table: a row for each variant, with means and the range between runs."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
@@ -10,7 +9,7 @@ from app import formats
 from app.exports.cells import number_cell
 from app.lab import presets
 from app.lab.experiment import Experiment, Figure, Tally
-from app.lab.scenario import PARAMETERS, Scenario, write_number
+from app.lab.scenario import PARAMETERS, Scenario
 from app.lab.strategies import Variant
 from app.records.arrays import Floats
 from app.records.plans import Range
@@ -19,22 +18,20 @@ RANGE = (0.1, 0.9)  # four runs in five, as for every range in the product
 NO_RANGE = Range(np.nan, np.nan, np.nan)
 
 
-@dataclass(frozen=True, eq=False)
 class Summary:
-    variant: Variant
-    figures: Floats  # Figure × runs
-    successes: Range
-    rate: Range  # successes per trial
-    relative: Range  # expected successes, as a part of the optimum's
-    regret: Range  # expected successes lost against the optimum
-    time: Range  # to a decision, in the runs that reached one
-    decided: float  # the part of the runs that did
-    wrong: float  # the part of all runs that decided for a wrong ad
+    """One variant's runs. `figures` is Figure × runs."""
 
-    @property
-    def expected_rates(self) -> Floats:
-        """For each run, its successes per trial without the luck of the draw."""
-        return self.figures[Figure.EXPECTED] / self.figures[Figure.TRIALS]
+    def __init__(self, variant: Variant, figures: Floats) -> None:
+        successes, expected, possible, trials, time, wrong = figures
+        self.variant, self.figures = variant, figures
+        self.successes, self.rate = range_of(successes), range_of(successes / trials)
+        # These three leave out the luck of the draw. The first two are against the optimum.
+        self.relative = range_of(np.divide(expected, possible, out=np.ones(len(time)), where=possible > 0))
+        self.regret = range_of(np.maximum(possible - expected, 0))
+        self.expected_rates = expected / trials  # runs
+        self.time = range_of(time[~np.isnan(time)])  # to a decision, in the runs that reached one
+        self.decided = float((~np.isnan(time)).mean())  # the part of the runs that did
+        self.wrong = float(wrong.mean())  # the part of all runs that decided for a wrong ad
 
     @property
     def wait(self) -> float:
@@ -45,22 +42,7 @@ class Summary:
 
 
 def summarise(experiment: Experiment, tally: Tally) -> list[Summary]:
-    return [_row(*pair) for pair in zip(experiment.variants, tally.figures, strict=True)]
-
-
-def _row(variant: Variant, figures: Floats) -> Summary:
-    successes, expected, possible, trials, time, wrong = (figures[figure] for figure in Figure)
-    return Summary(
-        variant,
-        figures,
-        successes=range_of(successes),
-        rate=range_of(successes / trials),
-        relative=range_of(np.divide(expected, possible, out=np.ones(len(possible)), where=possible > 0)),
-        regret=range_of(np.maximum(possible - expected, 0)),
-        time=range_of(time[~np.isnan(time)]),
-        decided=float((~np.isnan(time)).mean()),
-        wrong=float(wrong.mean()),
-    )
+    return [Summary(*pair) for pair in zip(experiment.variants, tally.figures, strict=True)]
 
 
 def range_of(values: Floats) -> Range:
@@ -70,31 +52,18 @@ def range_of(values: Floats) -> Range:
     return Range(float(values.mean()), float(low), float(high))
 
 
-def csv_rows(experiment: Experiment, tally: Tally) -> list[list[str]]:
+def csv_rows(scenario: Scenario, rows: list[Summary]) -> list[list[str]]:
     """A sweep's value comes first, and an article's figures last."""
-    rows, sweep = summarise(experiment, tally), experiment.scenario.sweep
-    reported = presets.reported(experiment.scenario)
-    tables = [
-        ({sweep: row.variant.value} if sweep else {})
-        | _numbers(row)
-        | {
-            f"article_{name}": by_strategy.get(row.variant.name, np.nan)
-            for name, by_strategy in reported.items()
-        }
-        for row in rows
-    ]
-    body = [
-        [row.variant.name, *map(number_cell, table.values())] for row, table in zip(rows, tables, strict=True)
-    ]
-    return [["strategy", *tables[0]], *body]
-
-
-def _numbers(row: Summary) -> dict[str, float]:
-    numbers: dict[str, float] = {}
-    for name in ("successes", "rate", "relative", "regret", "time"):
-        span: Range = getattr(row, name)
-        numbers |= {name: span.estimate, f"{name}_low": span.low, f"{name}_high": span.high}
-    return numbers | {"decided": row.decided, "wrong": row.wrong, "runs": row.figures.shape[-1]}
+    reported, body = presets.reported(scenario), []
+    for row in rows:
+        numbers = {scenario.sweep: row.variant.value} if scenario.sweep else {}
+        for name in ("successes", "rate", "relative", "regret", "time"):
+            span: Range = getattr(row, name)
+            numbers |= {name: span.estimate, f"{name}_low": span.low, f"{name}_high": span.high}
+        numbers |= {"decided": row.decided, "wrong": row.wrong, "runs": row.figures.shape[-1]}
+        numbers |= {f"article_{name}": each.get(row.variant.name, np.nan) for name, each in reported.items()}
+        body.append([row.variant.name, *map(number_cell, numbers.values())])
+    return [["strategy", *numbers], *body]
 
 
 SURE = 0.975  # that a lead is not luck
@@ -102,18 +71,15 @@ IN_A_SENTENCE = {"optimum": "the optimum", "even": "an even split", "split": "th
 
 
 def conclude(scenario: Scenario, rows: list[Summary], locale: str = formats.ENGLISH) -> str:
-    sentence = _finding(
-        scenario, [row for row in rows if not row.variant.strategy.knows_truth] or rows, locale
-    )
-    return sentence[0].upper() + sentence[1:]
-
-
-def _finding(scenario: Scenario, rows: list[Summary], locale: str) -> str:
+    """One sentence that claims no more than the runs show."""
+    rows = [row for row in rows if not row.variant.strategy.knows_truth] or rows
     if len({row.variant.name for row in rows}) == 1:
-        return _alone(rows, locale)
-    if scenario.sweep:
-        return _across_a_sweep(scenario, rows)
-    return _by_visitor(rows, locale) if scenario.by_visitor else _by_period(rows, locale)
+        sentence = _alone(rows, locale)
+    elif scenario.sweep:
+        sentence = _across_a_sweep(scenario, rows)
+    else:
+        sentence = _by_visitor(rows, locale) if scenario.by_visitor else _by_period(rows, locale)
+    return sentence[0].upper() + sentence[1:]
 
 
 def _by_period(rows: list[Summary], locale: str) -> str:
@@ -139,7 +105,7 @@ def _across_a_sweep(scenario: Scenario, rows: list[Summary]) -> str:
     for value in scenario.values:
         first, second, *_ = _ranked([row for row in rows if row.variant.value == value])
         finding = f"{_name(first)} earns most" if _is_ahead(first, second) else "it is too close to call"
-        values_by_finding[finding].append(write_number(parameter, value))
+        values_by_finding[finding].append(parameter.write_number(value))
     findings = [
         f"{finding} at {'every value' if len(values) == len(scenario.values) else _listed(values)}"
         for finding, values in values_by_finding.items()
@@ -149,9 +115,8 @@ def _across_a_sweep(scenario: Scenario, rows: list[Summary]) -> str:
 
 def _alone(rows: list[Summary], locale: str) -> str:
     def span(figures: list[float]) -> str:
-        return " to ".join(
-            dict.fromkeys(formats.percent(end, locale) for end in (min(figures), max(figures)))
-        )
+        ends = (formats.percent(end, locale) for end in (min(figures), max(figures)))
+        return " to ".join(dict.fromkeys(ends))
 
     earned = f"{_name(rows[0])} earns {span([row.relative.estimate for row in rows])} of the optimum"
     if rows[0].variant.strategy.knows_truth:

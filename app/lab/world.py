@@ -58,10 +58,10 @@ def draw_world(scenario: Scenario, runs: int, rng: Generator) -> World:
         draw_rates(scenario, runs, start)
         * (1 + scenario.drift * drift.uniform(-1, 1, shape)) ** periods
         * (1 - scenario.fatigue * fatigue.random(shape)) ** np.maximum(ages, 0)
-        * _factors(scenario.day_effect, (scenario.periods, runs, 1), day)
+        * factors(day, scenario.day_effect, (scenario.periods, runs, 1))
     ).clip(0, 1)
     noisy = (rates * noise.normal(1, scenario.deviation, rates.shape)).clip(0, 1)
-    return World(scenario, rates, noisy, ages >= 0, _factors(scenario.prices, shape, price))
+    return World(scenario, rates, noisy, ages >= 0, factors(price, scenario.prices, shape))
 
 
 def draw_rates(scenario: Scenario, runs: int, rng: Generator) -> Floats:
@@ -71,7 +71,7 @@ def draw_rates(scenario: Scenario, runs: int, rng: Generator) -> Floats:
         rates = rng.uniform(*ends, shape)
     else:
         rates = np.linspace(*ends, scenario.ads) if scenario.ads else np.array(scenario.rates)
-    return (rates * _factors(scenario.doubt, shape, rng)).clip(0, 1)
+    return (rates * factors(rng, scenario.doubt, shape)).clip(0, 1)
 
 
 def _launches(scenario: Scenario, runs: int, rng: Generator) -> Floats:
@@ -81,9 +81,9 @@ def _launches(scenario: Scenario, runs: int, rng: Generator) -> Floats:
     return rng.permuted(np.tile(launches, (runs, 1)), axis=1)
 
 
-def _factors(log_sd: float, shape: tuple[int, ...], rng: Generator) -> Floats:
+def factors(rng: Generator, log_sd: Floats | float, shape: tuple[int, ...]) -> Floats:
     """Log-normal, with a mean of one."""
-    return rng.lognormal(-(log_sd**2) / 2, log_sd, shape)
+    return np.exp(log_sd * rng.standard_normal(shape) - log_sd**2 / 2)
 
 
 RESTATED_AGES = 14  # of which the restatements are kept
@@ -116,7 +116,10 @@ class Ledger:
         now = self.periods
         self.periods += 1
         self.spend[now] = self.scenario.trials * shares
-        self.trials[now] = self._whole(self.world.bought(shares))
+        trials, is_rounded = self.world.bought(shares), self.scenario.rounded
+        self.trials[now] = (
+            np.rint(trials) if is_rounded else np.floor(trials + self.luck.random(trials.shape))
+        )
         self.won[now] = self._successes(self.trials[now], self.world.noisy_rates[now])
         if self.scenario.delay:
             self._report_late(now)
@@ -127,15 +130,11 @@ class Ledger:
         """In each period, every success that is still missing has the same chance of turning up."""
         past, restated = np.s_[: now + 1], np.arange(now)[::-1][:RESTATED_AGES]
         before = self.reported[restated].sum(-1)
-        self.reported[past] += self._successes(
-            (self.won[past] - self.reported[past]), 1 / (1 + self.scenario.delay)
-        )
+        missing = self.won[past] - self.reported[past]
+        self.reported[past] += self._successes(missing, 1 / (1 + self.scenario.delay))
         exposure = self.observations().exposure[restated].sum(-1)
         counts = np.stack([exposure, before, exposure, self.reported[restated].sum(-1)], -1)
         self.restatements[: len(restated), :, [1, 2, 4, 5]] += counts
-
-    def _whole(self, trials: Floats) -> Floats:
-        return np.rint(trials) if self.scenario.rounded else np.floor(trials + self.luck.random(trials.shape))
 
     def _successes(self, trials: Floats, rates: Floats | float) -> Floats:
         if self.scenario.rounded:

@@ -10,8 +10,9 @@ import pytest
 from app.engine import allocate
 from app.engine.classic import pairwise_z
 from app.engine.observations import Observations
+from app.lab.accounts import FIRST_DAY, planned_amounts
 from app.lab.experiment import Experiment, Figure, Path, Tally, play_by_period, play_by_visitor
-from app.lab.strategies import FIRST_DAY, STRATEGIES, planned_amounts
+from app.lab.strategies import STRATEGIES
 from app.lab.summary import conclude
 from app.lab.world import Ledger, Situation, draw_world
 from app.records.results import Metric

@@ -137,13 +137,12 @@ def _fit_panel(panel: Panel, budgets: Floats, c: Constants) -> Model:
     seen = panel.spend[panel.ages < max(constants.LONG_DAYS, panel.period_days)]
     history = np.vstack([panel.budgets * panel.lifts[:, None], budgets])
     steps = np.nan_to_num(np.abs(np.diff(history, axis=0)) / (history[:-1] + TINY) * (history[:-1] > 0))
+    recency = panel.memory(constants.SHORT_DAYS)
     return Model(
         **vars(delivery),
         **vars(estimate_curves(panel, delivery.recent_spend, intended, experiment, c)),
         level=np.nan_to_num(budgets),
-        changed=(
-            np.minimum(2 * steps / constants.RELEARNING_STEP, 1) * panel.memory(constants.SHORT_DAYS)
-        ).max(0),
+        changed=(np.minimum(2 * steps / constants.RELEARNING_STEP, 1) * recency).max(0),
         days_run=panel.days_run,
         least_seen=np.where(seen > 0, seen, seen.max(0)).min(0),
         most_seen=seen.max(0),
@@ -161,23 +160,16 @@ def _prior(observations: Observations, budgets: Floats, c: Constants) -> Model:
 
 
 def _trend(model: Model) -> Floats:
-    is_clear = np.abs(model.move) > np.maximum(
-        constants.CLEAR_SDS * np.sqrt(model.variance), constants.NOTICEABLE
-    )
-    return np.where(
-        is_clear & (model.recent_spend > 0), model.move * model.period_days / constants.MEDIUM_DAYS, 0
-    )
+    least = np.maximum(constants.CLEAR_SDS * np.sqrt(model.variance), constants.NOTICEABLE)
+    is_clear = (np.abs(model.move) > least) & (model.recent_spend > 0)
+    return np.where(is_clear, model.move * model.period_days / constants.MEDIUM_DAYS, 0)
 
 
 def _doubling_gain(model: Model) -> float | None:
     """The gain is claimed only once the results, rather than the prior, have placed the curves."""
     spend = model.recent_spend
-    saturation, sd = (
-        mean_of_rows(each, spend) for each in (model.saturation, model.saturation_variance**0.5)
-    )
-    if (
-        sd > model.constants.saturation_sd / 2
-        or saturation <= constants.CLEAR_SDS * sd + constants.NOTICEABLE
-    ):
+    sd = mean_of_rows(np.sqrt(model.saturation_variance), spend)
+    is_clear = mean_of_rows(model.saturation, spend) > constants.CLEAR_SDS * sd + constants.NOTICEABLE
+    if sd > model.constants.saturation_sd / 2 or not is_clear:
         return None
     return float(2 * (spend @ model.rate(2 * spend)) / (spend @ model.rate(spend)) - 1)

@@ -169,9 +169,8 @@ def _traffic_evidence(
         return Traffic(seen, paid, part, fit_slope(panel, counts, x, instrument, c), counts.noise)
 
     if clicks := regress(panel.clicks, c.click_part):
-        evidence = clicks.slope.likelihood(
-            c.click_part * (SATURATIONS - c.saturation), c.click_part_sd * scale
-        )
+        mean = c.click_part * (SATURATIONS - c.saturation)
+        evidence = clicks.slope.likelihood(mean, c.click_part_sd * scale)
     if impressions := regress(panel.impressions, c.impression_part):
         # In some accounts a row's impressions get dearer as it grows, and in others they only get poorer.
         get_dearer = np.array([0, 1])[:, None, None]

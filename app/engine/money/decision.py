@@ -24,7 +24,7 @@ from app.records.arrays import Flags, Floats, Ints
 # amount and at each largest step, so those stand twice. The two ends are no budget and all of it.
 HALF = np.append(np.linspace(0, 1, 7) ** 1.5, [1, 1])
 STEPS, SIDES = np.append(HALF[::-1], HALF)[:, None], np.repeat([-1.0, 1.0], len(HALF))[:, None]
-FIRM = 16.0  # a price that no return outweighs
+BARRIER = 16.0  # a price that no return outweighs
 OWNED = 1.0 * (SIDES[1:] < 0)  # the slices between those steps that a row has now
 HALVINGS, ROUGH_HALVINGS = 16, 10  # of the range in which a price is sought
 TILT = 1e-4  # added to a schedule's fall at each step, so that equal rows share
@@ -76,7 +76,7 @@ class Schedule:
             amounts = self.now + change * np.clip(gain / edit_cost - 1, 0, 1)
             return amounts.sum() - budget, amounts
 
-        return _solve(excess, lowest, 2 * FIRM, halvings)
+        return _solve(excess, lowest, 2 * BARRIER, halvings)
 
 
 def advise(model: Model, choice: Choice) -> Advice:
@@ -98,14 +98,14 @@ def _next_amounts(model: Model, choice: Choice, budget: float, spend_now: float)
     returns = model.slope(model.fill * amounts) / going * _bonus(model, choice, amounts, weights)
     # Budget that others leave unspent is not handed to a row that earns far less than they do.
     below_reserve = np.maximum(1 - model.slope(model.fill * now) / (constants.RESERVE * going), 0)
-    prices = prices + FIRM / 2 * (SIDES > 0) * below_reserve
+    prices = prices + BARRIER / 2 * (SIDES > 0) * below_reserve
     tilt = (np.arange(len(STEPS))[:, None] - len(STEPS) / 2) * TILT
-    lowest = 0 if is_a_most else -2 * FIRM
+    lowest = 0 if is_a_most else -2 * BARRIER
     least_cost = c.edit_cost * budget / choice.active.sum() / choice.edit_every + TINY**2
 
     def plan(spend_price: float) -> Floats:
         """The plan if each unit of spend costs so many successes."""
-        worths = (spent * (returns - spend_price / going)).clip(-FIRM / 4, FIRM / 4) - prices
+        worths = (spent * (returns - spend_price / going)).clip(-BARRIER / 4, BARRIER / 4) - prices
         schedule = Schedule(now, amounts, np.minimum.accumulate(worths) - tilt)
         price, _ = schedule.clear(budget, least_cost, lowest, ROUGH_HALVINGS)
         edit_cost = max(least_cost, c.edit_part * schedule.step(price)[1].max())
@@ -121,17 +121,17 @@ def _next_amounts(model: Model, choice: Choice, budget: float, spend_now: float)
         over = spend - spend_now if choice.hold_spend and spend_now else -spend
         if choice.target:
             missed = spend - outcome.mean.sum() / choice.target
-            over = max(over, min(missed, spend * FIRM * (1 - price / choice.target)))
+            over = max(over, min(missed, spend * BARRIER * (1 - price / choice.target)))
         return max(over, -spend), planned
 
     price = 0 if choice.value is None else 1 / (choice.value + TINY)
     if choice.target or choice.hold_spend:
-        highest = max(price, choice.target or 0) + going * FIRM / 2
+        highest = max(price, choice.target or 0) + going * BARRIER / 2
         price, _ = _solve(overspend, price, highest, ROUGH_HALVINGS + 2)
     planned = plan(price)
     # All rows are scaled if the bounds leave no way to reach the budget. Rounding errors are left alone.
     scale = min(float(ratio(budget, planned.sum())), 1 if is_a_most else np.inf)
-    return planned if abs(scale - 1) < TINY * FIRM else planned * scale
+    return planned if abs(scale - 1) < TINY * BARRIER else planned * scale
 
 
 def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
@@ -141,7 +141,7 @@ def best_split(model: Model, active: Flags, totals: Floats | float) -> Floats:
     for place, total in np.ndenumerate(totals):
         returns = model.worth * model.marginal_returns(grid * total * active)
         worths = np.log(returns[:, active] + TINY**2)
-        worths = np.minimum.accumulate(np.maximum(worths - worths.max(), -FIRM))
+        worths = np.minimum.accumulate(np.maximum(worths - worths.max(), -BARRIER))
         amounts[place][active] = total * water_fill(grid, worths - np.arange(len(grid))[:, None] * TILT)
     return amounts
 
@@ -172,7 +172,7 @@ def _steps(model: Model, choice: Choice, budget: float, is_a_most: bool) -> tupl
     prices = c.rest_price * model.changed + c.step_price * chosen
     prices = prices + c.relearning_price * np.clip(4 * (chosen / constants.RELEARNING_STEP - 1) + 1, 0, 1)
     prices = SIDES * prices / np.sqrt(choice.edit_every)
-    prices[:2], prices[-2:] = -FIRM, FIRM
+    prices[:2], prices[-2:] = -BARRIER, BARRIER
     return now, np.clip(amounts, lowest, highest), prices
 
 

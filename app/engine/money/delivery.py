@@ -14,7 +14,7 @@ from scipy.special import expit, softmax
 
 from app.engine import constants
 from app.engine.constants import Constants
-from app.engine.money.panel import TINY, WEEK, Panel
+from app.engine.money.panel import LARGEST_LOG, TINY, WEEK, Panel
 from app.engine.numerics import mean_of_rows, ratio, sum_of_rows, weighted_sum
 from app.records.arrays import Flags, Floats
 
@@ -186,8 +186,8 @@ def _fill(spend: Floats, budgets: Floats, is_known: Flags, noise: float, c: Cons
 
 def _likelihoods(spend: Floats, aims: Floats, is_known: Flags, noise: Floats, c: Constants) -> Floats:
     """Periods × grid × rows. A budget that is not known is the trend of spend, unless the row is held."""
-    aims = aims.clip(-WEEK, WEEK)[:, None] + (~is_known[:, None] & (CEILINGS <= 0))
-    shortfall = 1 + np.exp(c.sharpness * aims) * np.exp(-c.sharpness * np.minimum(CEILINGS, WEEK))
+    aims = aims.clip(-LARGEST_LOG, LARGEST_LOG)[:, None] + (~is_known[:, None] & (CEILINGS <= 0))
+    shortfall = 1 + np.exp(c.sharpness * aims) * np.exp(-c.sharpness * np.minimum(CEILINGS, LARGEST_LOG))
     # The fill is a mean, and the mean of a log lies half of its variance lower.
     errors = (spend[:, None] + noise / 2 - aims) + np.log(shortfall) / c.sharpness
     return _student(errors, noise + (1 - 1 / shortfall) * c.demand_noise**2)

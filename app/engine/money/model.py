@@ -14,7 +14,7 @@ from app.engine.assessment import Belief, Forecast, Ranges, count_ranges, rate_r
 from app.engine.best import normal_chance_of_best
 from app.engine.money.curves import Curves
 from app.engine.money.delivery import Delivery
-from app.engine.money.panel import TINY, WEEK
+from app.engine.money.panel import LARGEST_LOG, TINY, WEEK
 from app.engine.numerics import ratio, weighted_sum
 from app.records.arrays import Flags, Floats
 
@@ -72,9 +72,8 @@ class Model(Curves, Delivery):
         def predict(amounts: Floats) -> Forecast:
             moments = self.moments(amounts)
             own, total = map(np.sqrt, self._variances(moments, 0, 0))
-            return Forecast(
-                moments.spend, rate_ranges(moments.mean, own), rate_ranges(moments.mean.sum(-1), total)
-            )
+            rows = rate_ranges(moments.mean, own)
+            return Forecast(moments.spend, rows, rate_ranges(moments.mean.sum(-1), total))
 
         return self._no_worse_than_seen(predict, amounts)
 
@@ -87,18 +86,14 @@ class Model(Curves, Delivery):
 
         def predict(amounts: Floats) -> Forecast:
             if spent:
-                moments = Moments(
-                    amounts, self.successes_given_spend(amounts), *self._distances(amounts), 0 * amounts
-                )
+                given = self.successes_given_spend(amounts)
+                moments = Moments(amounts, given, *self._distances(amounts), 0 * amounts)
             else:
                 moments = self.moments(amounts, int(np.ceil(periods)))
             own, total = map(np.expm1, self._variances(moments, own_noise, shared_noise))
             mean, size = moments.mean * periods, self.success_size
-            return Forecast(
-                moments.spend * periods,
-                count_ranges(mean, own, size),
-                count_ranges(mean.sum(-1), total, size),
-            )
+            rows = count_ranges(mean, own, size)
+            return Forecast(moments.spend * periods, rows, count_ranges(mean.sum(-1), total, size))
 
         return self._no_worse_than_seen(predict, amounts)
 
@@ -162,7 +157,7 @@ class Model(Curves, Delivery):
     def _variances(self, moments: Moments, own_noise: float, shared_noise: float) -> tuple[Floats, Floats]:
         """The log variance of each row, and that of the total, in which the rows' own errors average out."""
         own = self._curve_variance(moments) + np.log1p(moments.delivery_variance) + own_noise
-        own, shared = np.minimum(own, WEEK), self.shared_variance + shared_noise
+        own, shared = np.minimum(own, LARGEST_LOG), self.shared_variance + shared_noise
         parts = ratio(moments.mean, moments.mean.sum(-1, keepdims=True))
         bend = (self.constants.account_saturation_sd * (parts * moments.distance).sum(-1)) ** 2
         bend += (constants.UNSEEN_SD * (parts * moments.unseen).sum(-1)) ** 2

@@ -9,6 +9,7 @@ from app.records.arrays import Floats
 
 TINY = 1e-12
 WEEK = 7
+LARGEST_LOG = 7  # log amounts and log variances are cut off here, so that nothing overflows
 
 
 class Panel:

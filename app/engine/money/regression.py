@@ -79,9 +79,8 @@ def _noise(seen: Floats, expected: Floats, prior: float, c: Constants) -> float:
     """Estimate the overdispersion by moments. Differences between neighbouring periods leave drift out."""
     precision = expected / (1 + prior * expected)
     paired = ratio(precision[1:] * precision[:-1], precision[1:] + precision[:-1])
-    squares = np.minimum(
-        paired * np.diff(_residuals(seen, expected, c), axis=0) ** 2, constants.OUTLIER_SDS**2
-    )
+    steps = np.diff(_residuals(seen, expected, c), axis=0)
+    squares = np.minimum(paired * steps**2, constants.OUTLIER_SDS**2)
     excess = (paired * (squares - 1)).sum() / (2 * (paired**2).sum() + (2 / prior) ** 2)
     return max(prior + excess, prior / 4)
 
@@ -148,10 +147,8 @@ def fit_drift(
     panel: Panel, counts: Steady, week_sd: Floats | float, prior_gain: float, c: Constants
 ) -> Drift:
     """Follow each row against the account, and the account against its own past."""
-    month, week = (
-        Timescale(panel.memory(constants.MEDIUM_DAYS), c.month_sd),
-        panel.memory(constants.SHORT_DAYS),
-    )
+    month = Timescale(panel.memory(constants.MEDIUM_DAYS), c.month_sd)
+    week = panel.memory(constants.SHORT_DAYS)
     own_scales = [month, Timescale(week, week_sd, c.persistence)]
     own, variance = _level(counts.seen, counts.expected, counts.noise, own_scales, c.tail_weight)
 
@@ -163,10 +160,8 @@ def fit_drift(
     weights = precision * (lifts - mean_lift)
     score = weighted_sum(weights, _residuals(seen, steady, c)) + prior_gain / constants.EVENT_GAIN_SD**2
     gain = (score / (weighted_sum(weights, lifts) + constants.EVENT_GAIN_SD**-2)).clip(-1, 1)
-    usual, noises = (
-        steady * np.exp(gain * (lifts - mean_lift)),
-        noise + (constants.EVENT_GAIN_SD * lifts) ** 2,
-    )
+    usual = steady * np.exp(gain * (lifts - mean_lift))
+    noises = noise + (constants.EVENT_GAIN_SD * lifts) ** 2
     scales = [month, Timescale(week, c.week_sd), Timescale(week**4, c.week_sd / WEEK)]
     shared, shared_variance = _level(seen, usual, noises, scales, constants.ACCOUNT_TAIL_WEIGHT)
     return Drift(own, variance, (shared - gain * mean_lift).item(), shared_variance.item(), gain.item())

@@ -105,10 +105,8 @@ def _usual_rates(counts: Floats, exposure: Floats) -> tuple[Floats, Floats]:
     # The offset keeps the median of sparse counts above their mean.
     own = _median(np.where(exposure > 0, ratio(counts + np.log(2), exposure), np.inf))
     others = _median(np.where(periods >= constants.SETTLED_DAYS, own, np.inf).T)[:, None]
-    own, others = (
-        np.where(periods > 2, own, np.inf),
-        np.where(periods < constants.SETTLED_DAYS, others, np.inf),
-    )
+    own = np.where(periods > 2, own, np.inf)
+    others = np.where(periods < constants.SETTLED_DAYS, others, np.inf)
     return np.minimum(own, 1e100), np.minimum(others, 1e100)
 
 

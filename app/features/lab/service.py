@@ -49,10 +49,8 @@ def _bounds(history: History, observed: Observed, settings: Settings, budget: fl
     for constraint in constraints_on(history.results.ads, rows, settings, total).constraints:
         if len(constraint.ads) == 1:
             (row,) = constraint.ads
-            least[row], most[row] = (
-                max(least[row], constraint.low / total),
-                min(most[row], constraint.high / total),
-            )
+            least[row] = max(least[row], constraint.low / total)
+            most[row] = min(most[row], constraint.high / total)
     return bounds.clip(0, 1)
 
 
@@ -79,15 +77,11 @@ def scenario_like(
         saturation=_trait("saturation", 1 - np.broadcast_to(belief.elasticity, active.shape)[active].mean()),
         max_change=_within("max_change", settings.max_change) if settings.max_change else 0.0,
     )
-    return _bounded(scenario, *bounds[:, kept]) if len(kept) == ads else scenario
-
-
-def _bounded(scenario: Scenario, least: Floats, most: Floats) -> Scenario:
-    """Rounded down, so that locks that fill the budget do not overfill it."""
-    lows, highs = (tuple((np.floor(shares * 1e4 + 1e-6) / 1e4).tolist()) for shares in (least, most))
-    return replace(
-        scenario, min_share=lows if least.any() else (), max_share=highs if (most < 1).any() else ()
-    )
+    if len(kept) < ads:
+        return scenario
+    # Rounded down, so that locks that fill the budget do not overfill it.
+    least, most = map(tuple, (np.floor(bounds[:, kept] * 1e4 + 1e-6) / 1e4).tolist())
+    return replace(scenario, min_share=least if any(least) else (), max_share=most if min(most) < 1 else ())
 
 
 def _trait(name: str, value: float) -> float:

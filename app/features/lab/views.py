@@ -5,7 +5,7 @@ So any instance can carry on, nothing is stored, and no request holds a worker f
 
 from base64 import b64decode, b64encode
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from threading import BoundedSemaphore
@@ -20,22 +20,20 @@ from app.exports.cells import csv_file
 from app.features.lab.service import scenario_of
 from app.http.access import current_user, load_campaign, my_teams
 from app.http.charts import Spec, points
+from app.http.forms import Form
 from app.http.protection import public_url
 from app.http.templating import current_locale
 from app.lab import presets
-from app.lab.accounts.comparison import RUNS, Score, compare
+from app.lab.accounts import RUNS, Score, compare
 from app.lab.accounts.kinds import KINDS
 from app.lab.experiment import ON_THE_PAGE, Experiment, Figure, Path, Tally
 from app.lab.scenario import (
-    GROUPS,
     PARAMETERS,
     SWEEPABLE,
-    Kind,
     Scenario,
     read_scenario,
     strategy_names,
     write_briefly,
-    write_number,
     write_scenario,
 )
 from app.lab.strategies import STRATEGIES
@@ -45,7 +43,7 @@ from app.records.errors import Refusal
 from app.store.campaigns import campaigns_of
 
 VISITOR_STEPS = 20
-GREY = -1
+OPTIMUM: Spec = {"colour": -1, "dashed": True}  # grey
 PERCENT = {"format": "percent"}
 WHOLE_SHARE = PERCENT | {"min": 0, "max": 1}
 
@@ -62,36 +60,27 @@ def charts_of(scenario: Scenario, rows: list[Summary], tally: Tally) -> list[Cha
         return _of_a_sweep(scenario, rows, means)
     if scenario.by_visitor:
         return [_trade_off(scenario, rows), _significance(rows)]
-    looks = [_look(row, rows) for row in rows]
+    looks, successes = [_look(row, rows) for row in rows], means[:, Path.SUCCESSES].cumsum(-1)
+    split = _lines(looks, means[:, Path.BEST_SHARE], WHOLE_SHARE)
     return [
-        _over_time(
-            "Successes so far", "The mean of all runs.", looks, means[:, Path.SUCCESSES].cumsum(-1), {}
-        ),
-        _over_time("Against the optimum", "Expected successes so far.", looks, _relative(means), PERCENT),
-        _over_time(
-            "The split",
-            "The share given to the ad that is truly best.",
-            looks,
-            means[:, Path.BEST_SHARE],
-            WHOLE_SHARE,
-        ),
+        Chart("Successes so far", "The mean of all runs.", _lines(looks, successes, {})),
+        Chart("Against the optimum", "Expected successes so far.", _lines(looks, _relative(means), PERCENT)),
+        Chart("The split", "The share given to the ad that is truly best.", split),
         *([_trade_off(scenario, rows)] if _tested(rows) else []),
     ]
 
 
 def gain_chart(scores: list[Score]) -> Spec:
-    """Each policy's gain over the first of the scores, which is the chart's zero."""
-    *policies, optimum = scores[1:]
-    series: list[Spec] = [{"name": each.title, "values": points(each.path)} for each in policies]
-    series.append({"name": optimum.title, "values": points(optimum.path), "colour": GREY, "dashed": True})
-    labels = [str(day + 1) for day in range(len(optimum.path))]
-    return {"labels": labels, "series": series, "x": {"title": "Day"}, "y": PERCENT}
+    """Each policy's gain over the first of the scores, which is the chart's zero. The last is the optimum."""
+    looks = [{"name": each.title} | (OPTIMUM if each is scores[-1] else {}) for each in scores[1:]]
+    return _lines(looks, np.array([each.path for each in scores[1:]]), PERCENT, "Day")
 
 
-def _over_time(title: str, note: str, looks: list[Spec], lines: Floats, axis: Spec) -> Chart:
+def _lines(looks: list[Spec], lines: Floats, y: Spec, x: str = "Period", labels: Sequence[str] = ()) -> Spec:
+    """A line chart. Without labels, its points are numbered from one."""
     series = [look | {"values": points(line)} for look, line in zip(looks, lines, strict=True)]
-    labels = [str(period + 1) for period in range(lines.shape[-1])]
-    return Chart(title, note, {"labels": labels, "series": series, "x": {"title": "Period"}, "y": axis})
+    labels = labels or [str(point + 1) for point in range(lines.shape[-1])]
+    return {"labels": labels, "series": series, "x": {"title": x}, "y": y}
 
 
 def _trade_off(scenario: Scenario, rows: list[Summary]) -> Chart:
@@ -108,28 +97,24 @@ def _significance(rows: list[Summary]) -> Chart:
     longest = max(row.figures[Figure.TRIALS].max() for row in rows)
     step = np.ceil(longest / VISITOR_STEPS / 10) * 10
     visitors = step * np.arange(1, np.ceil(longest / step) + 1)
-    series = [
-        _look(row, rows) | {"values": points((row.figures[Figure.TIME, :, None] <= visitors).mean(0))}
-        for row in rows
-    ]
-    axes = {"labels": [f"{count:.0f}" for count in visitors], "x": {"title": "Visitors"}, "y": WHOLE_SHARE}
-    return Chart("Significance", "The part of the runs that have reached it.", {"series": series, **axes})
+    reached = np.array([(row.figures[Figure.TIME, :, None] <= visitors).mean(0) for row in rows])
+    looks, labels = [_look(row, rows) for row in rows], [f"{count:.0f}" for count in visitors]
+    spec = _lines(looks, reached, WHOLE_SHARE, "Visitors", labels)
+    return Chart("Significance", "The part of the runs that have reached it.", spec)
 
 
 def _of_a_sweep(scenario: Scenario, rows: list[Summary], means: Floats) -> list[Chart]:
     parameter = PARAMETERS[scenario.sweep]
-    labels = [write_number(parameter, value) for value in scenario.values]
+    labels = [parameter.write_number(value) for value in scenario.values]
     places: dict[str, list[int]] = defaultdict(list)
     for place, row in enumerate(rows):
         places[row.variant.name].append(place)
 
     def across(figures: list[float], axis: Spec) -> Spec:
-        series = []
-        for own in places.values():
-            by_value = {rows[place].variant.value: figures[place] for place in own}
-            values = points(by_value.get(value, np.nan) for value in scenario.values)
-            series.append(_look(rows[own[0]], rows) | {"values": values})
-        return {"labels": labels, "series": series, "x": {"title": parameter.label}, "y": axis}
+        by_value = [{rows[place].variant.value: figures[place] for place in own} for own in places.values()]
+        lines = np.array([[each.get(value, np.nan) for value in scenario.values] for each in by_value])
+        looks = [_look(rows[own[0]], rows) for own in places.values()]
+        return _lines(looks, lines, axis, parameter.label, labels)
 
     earned = across([row.relative.estimate for row in rows], PERCENT)
     waited = across([np.nan if row.variant.strategy.knows_truth else row.wait for row in rows], {"min": 0})
@@ -139,11 +124,10 @@ def _of_a_sweep(scenario: Scenario, rows: list[Summary], means: Floats) -> list[
     ]
     for name, own in places.items():
         if name not in ("optimum", "even") and not scenario.by_visitor:
-            looks = [{"name": write_number(parameter, rows[place].variant.value)} for place in own]
+            looks = [{"name": parameter.write_number(rows[place].variant.value)} for place in own]
             note = "Expected successes so far against the optimum, at each value."
-            charts.append(
-                _over_time(rows[own[0]].variant.strategy.title, note, looks, _relative(means[own]), PERCENT)
-            )
+            spec = _lines(looks, _relative(means[own]), PERCENT)
+            charts.append(Chart(rows[own[0]].variant.strategy.title, note, spec))
     return charts
 
 
@@ -156,7 +140,7 @@ def _look(row: Summary, rows: list[Summary]) -> Spec:
     """A strategy has one colour in every chart. The optimum is grey, and limits are dashed."""
     variant = row.variant
     if variant.strategy.knows_truth:
-        return {"name": variant.strategy.title, "colour": GREY, "dashed": True}
+        return {"name": variant.strategy.title} | OPTIMUM
     names = list(dict.fromkeys(each.variant.name for each in _tested(rows)))
     return {"name": variant.strategy.title, "colour": names.index(variant.name), "dashed": variant.is_limited}
 
@@ -171,6 +155,15 @@ def _time_title(scenario: Scenario) -> str:
 
 blueprint = Blueprint("lab", __name__)
 
+# The form's headings, by the parameter that stands first under each.
+HEADINGS = {
+    "rates": "The campaign",
+    "deviation": "Noise and change",
+    "ads": "More ads",
+    "max_p": "The strategies’ settings",
+    "min_share": "Limits",
+    "seed": "How to simulate",
+}
 STEP_SECONDS = 0.5  # after which a request starts no further batch
 # One of a worker's threads at a time may simulate. The others stay free for campaigns.
 bench = BoundedSemaphore(1)
@@ -230,8 +223,9 @@ def download() -> Response:
     tally = _runs_so_far(experiment)
     if tally is None:
         raise Refusal("There are no runs to download. Simulate first.")
+    rows = csv_rows(experiment.scenario, summarise(experiment, tally))
     headers = {"Content-Disposition": "attachment; filename=simulation.csv"}
-    return Response(csv_file(csv_rows(experiment, tally)), mimetype="text/csv", headers=headers)
+    return Response(csv_file(rows), mimetype="text/csv", headers=headers)
 
 
 @blueprint.get("/campaigns/<int:campaign_id>/simulate")
@@ -246,7 +240,7 @@ def campaign(campaign_id: int) -> ResponseReturnValue:
         f"These campaigns are like “{real.name}”: its rates, noise and budget, run again from the first day. "
         f"The lab counts the budget in trials, and calls {real.settings.goal.success} successes."
     )
-    return redirect(url_for("lab.run", **_query(scenario)))
+    return redirect(url_for("lab.run", **write_briefly(scenario)))
 
 
 @contextmanager
@@ -275,19 +269,16 @@ def _experiment() -> Experiment:
     return Experiment(read_scenario(texts, base, current_locale()), ON_THE_PAGE)
 
 
-def _query(scenario: Scenario) -> dict[str, Any]:
-    return {name: text.replace(" ", "") for name, text in write_briefly(scenario).items()}
-
-
 def _signer(experiment: Experiment) -> Signer:
     """Runs are taken back only as they were handed out, and only for the same question."""
     return Signer(
-        current_app.secret_key or b"", salt=f"lab {_query(experiment.scenario)} {experiment.batch_runs}"
+        current_app.secret_key or b"",
+        salt=f"lab {write_briefly(experiment.scenario)} {experiment.batch_runs}",
     )
 
 
 def _runs_so_far(experiment: Experiment) -> Tally | None:
-    if not (signed := request.form.get("so_far")):
+    if not (signed := Form().read_text("so_far")):
         return None
     try:
         return Tally.from_bytes(b64decode(_signer(experiment).unsign(signed)))
@@ -302,8 +293,8 @@ def _result_page(experiment: Experiment, tally: Tally | None, *, is_waiting: boo
         write_scenario(scenario),
         scenario=scenario,
         preset=presets.PRESETS.get(presets.matching(scenario) or ""),
-        query=_query(scenario),
-        link=public_url("lab.run", **_query(scenario)),
+        query=write_briefly(scenario),
+        link=public_url("lab.run", **write_briefly(scenario)),
         is_waiting=is_waiting,
         **(_findings(experiment, tally) if tally else {"runs": 0}),
     )
@@ -323,17 +314,18 @@ def _findings(experiment: Experiment, tally: Tally) -> dict[str, Any]:
 
 def _render(template: str, texts: dict[str, str], **context: Any) -> str:
     """Every page has the form, filled with `texts`."""
-    chosen = strategy_names(texts["strategies"])
+    groups: dict[str, list] = {}
+    for name, parameter in PARAMETERS.items():
+        if name in HEADINGS:
+            group = groups[HEADINGS[name]] = []
+        group.append(parameter)
     return render_template(
         template,
         texts=texts,
-        defaults=write_scenario(Scenario()),
-        Kind=Kind,
-        GROUPS=GROUPS,
+        GROUPS=groups,
         PARAMETERS=PARAMETERS,
         SWEEPABLE=SWEEPABLE,
         strategies=STRATEGIES,
-        chosen=chosen,
-        write_number=write_number,
+        chosen=strategy_names(texts["strategies"]),
         **context,
     )

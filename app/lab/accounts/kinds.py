@@ -1,13 +1,14 @@
 """Kinds of account. Each run draws its sizes from wide ranges, so no two accounts are alike."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from app.lab.accounts.market import PAST, Account, factors
+from app.lab.accounts.market import PAST, Account
+from app.lab.world import factors
 from app.records.arrays import Flags, Floats
 
 DAYS = PAST + 56
@@ -37,59 +38,9 @@ SOCIAL = {RETARGETING: 1, PROSPECTING: 3.5}
 MIXED = {BRAND: 1, GENERIC: 2, SHOPPING: 2.5, PROSPECTING: 3.5, RETARGETING: 1.7, ANYTHING: 1}
 
 
-class Base(NamedTuple):
-    mix: dict[Row, float]  # the odds of each kind of row
-    rows: int = 10
-    conversions: tuple[float, float] = (12, 100)  # the range of the account's, a day
-
-
-Change = Callable[[Generator, Account], Account]
-
-
 def between(rng: Generator, low: Floats | float, high: Floats | float, shape: tuple[int, ...]) -> Floats:
     """Uniform on the log scale."""
     return low * (high / low) ** rng.random(shape)
-
-
-def account(
-    rng: Generator, runs: int, mix: dict[Row, float], rows: int, conversions: tuple[float, float]
-) -> Account:
-    each_run, each_row, shape = (runs, 1), (runs, rows), (DAYS, runs, rows)
-    odds = np.array(list(mix.values()))
-    ranges = np.array(list(mix))[rng.choice(len(mix), each_row, p=odds / odds.sum())]
-    low, high = ranges.transpose(3, 2, 0, 1)
-    size, merit, _, demand = between(rng, low, high, low.shape)
-    size *= TOTAL / size.sum(-1, keepdims=True)
-    cheapness = factors(rng, rng.uniform(0.25, 0.6, each_run), each_row)
-    merit *= factors(rng, rng.uniform(0.15, 0.42, each_run), each_row) * cheapness ** rng.uniform(
-        -0.15, 0.3, each_run
-    )
-    daily = between(rng, *conversions, each_run)
-    won = size * merit * daily / (size * merit).sum(-1, keepdims=True)
-    clicks = size * cheapness * daily / between(rng, 0.012, 0.06, each_run) / TOTAL
-
-    def wandering() -> Floats:
-        own = rng.normal(0, between(rng, 0.007, 0.028, each_run), shape)
-        season = rng.normal(0, rng.uniform(0, 0.015, each_run), (DAYS, runs, 1))
-        return np.exp((own + season).cumsum(0)) * factors(
-            rng, rng.uniform(0.04, 0.14, each_run), (DAYS, runs, 1)
-        )
-
-    return Account(
-        size=size,
-        total=np.full((DAYS, runs, 1), TOTAL),
-        live=np.ones(shape, bool),
-        clicks=clicks * wandering(),
-        conversion_rate=won / clicks * wandering(),
-        demand=size * demand * wandering(),
-        counted=np.ones(shape),
-        elasticity=rng.uniform(low[2], high[2]),
-        bend=rng.uniform(0.25, 0.9, each_row),
-        dilution=rng.uniform(0, 0.16, each_row),
-        price_part=rng.uniform(0.25, 1, each_row),
-        noise=between(rng, 0.75, 1.4, each_run),
-        pacing_noise=rng.uniform(0.06, 0.17, each_run),
-    )
 
 
 def _days() -> Floats:
@@ -140,9 +91,8 @@ def with_jumps(rng: Generator, base: Account) -> Account:
 
 def with_shifting_demand(rng: Generator, base: Account) -> Account:
     shape = base.size.shape
-    shifted = np.where(
-        base.demand < 2 * base.size, base.demand * 3, base.size * rng.uniform(0.25, 0.9, shape)
-    )
+    collapsed = base.size * rng.uniform(0.25, 0.9, shape)
+    shifted = np.where(base.demand < 2 * base.size, base.demand * 3, collapsed)
     return replace(base, demand=np.where(_spell(rng, shape, 0.4, (14, DAYS)), shifted, base.demand))
 
 
@@ -172,116 +122,147 @@ def with_exact_spend(_rng: Generator, base: Account) -> Account:
     return replace(base, pacing_noise=0 * base.noise, dilution=0 * base.size)
 
 
-class Kind(NamedTuple):
+@dataclass(frozen=True)
+class Kind:
     title: str
     note: str
-    draw: Callable[[Generator, int], Account]  # so many runs
+    mix: dict[Row, float] = field(default_factory=MIXED.copy)  # the odds of each kind of row
+    rows: int = 10
+    conversions: tuple[float, float] = (12, 100)  # the range of the account's, a day
+    change: Callable[[Generator, Account], Account] | None = None
+    traits: dict[str, Any] = field(default_factory=dict)  # fields of `Account`
+
+    def draw(self, rng: Generator, runs: int) -> Account:
+        each_run, each_row, shape = (runs, 1), (runs, self.rows), (DAYS, runs, self.rows)
+        odds = np.array(list(self.mix.values()))
+        ranges = np.array(list(self.mix))[rng.choice(len(odds), each_row, p=odds / odds.sum())]
+        low, high = ranges.transpose(3, 2, 0, 1)
+        size, merit, _, demand = between(rng, low, high, low.shape)
+        size *= TOTAL / size.sum(-1, keepdims=True)
+        cheapness = factors(rng, rng.uniform(0.25, 0.6, each_run), each_row)
+        merit *= factors(rng, rng.uniform(0.15, 0.42, each_run), each_row)
+        merit *= cheapness ** rng.uniform(-0.15, 0.3, each_run)
+        daily = between(rng, *self.conversions, each_run)
+        won = size * merit * daily / (size * merit).sum(-1, keepdims=True)
+        clicks = size * cheapness * daily / between(rng, 0.012, 0.06, each_run) / TOTAL
+
+        def wandering() -> Floats:
+            own = rng.normal(0, between(rng, 0.007, 0.028, each_run), shape)
+            season = rng.normal(0, rng.uniform(0, 0.015, each_run), (DAYS, runs, 1))
+            day = factors(rng, rng.uniform(0.04, 0.14, each_run), (DAYS, runs, 1))
+            return np.exp((own + season).cumsum(0)) * day
+
+        account = Account(
+            size=size,
+            total=np.full((DAYS, runs, 1), TOTAL),
+            live=np.ones(shape, bool),
+            clicks=clicks * wandering(),
+            conversion_rate=won / clicks * wandering(),
+            demand=size * demand * wandering(),
+            counted=np.ones(shape),
+            elasticity=rng.uniform(low[2], high[2]),
+            bend=rng.uniform(0.25, 0.9, each_row),
+            dilution=rng.uniform(0, 0.16, each_row),
+            price_part=rng.uniform(0.25, 1, each_row),
+            noise=between(rng, 0.75, 1.4, each_run),
+            pacing_noise=rng.uniform(0.06, 0.17, each_run),
+        )
+        return replace(self.change(rng, account) if self.change else account, **self.traits)
 
 
-def _kind(title: str, note: str, base: Base, change: Change | None = None, **traits: Any) -> Kind:
-    def draw(rng: Generator, runs: int) -> Account:
-        drawn = account(rng, runs, *base)
-        return replace(change(rng, drawn) if change else drawn, **traits)
-
-    return Kind(title, note, draw)
-
-
-USUAL = Base(MIXED)
 KINDS = {
-    "mixed": _kind(
+    "mixed": Kind(
         "Search and social",
         "Twelve rows of every kind, with conversions a day or two late.",
-        Base(MIXED, 12),
-        relearning=0.08,
-        lingering=0.55,
+        rows=12,
+        traits={"relearning": 0.08, "lingering": 0.55},
     ),
-    "search": _kind(
-        "Search", "Brand and generic keywords that run out of demand, and some shopping.", Base(SEARCH, 7)
+    "search": Kind(
+        "Search", "Brand and generic keywords that run out of demand, and some shopping.", SEARCH, 7
     ),
-    "quiet_weekends": _kind(
+    "quiet_weekends": Kind(
         "Quiet weekends",
         "Keywords whose demand falls away on two days a week.",
-        Base({BRAND: 1, GENERIC: 4}, 6, (5, 40)),
-        with_quiet_weekends,
+        {BRAND: 1, GENERIC: 4},
+        6,
+        (5, 40),
+        change=with_quiet_weekends,
     ),
-    "shopping": _kind(
-        "Shopping",
-        "Campaigns that spend anything, at quickly falling returns.",
-        Base({SHOPPING: 1}, 7, (6, 60)),
+    "shopping": Kind(
+        "Shopping", "Campaigns that spend anything, at quickly falling returns.", {SHOPPING: 1}, 7, (6, 60)
     ),
-    "social": _kind(
+    "social": Kind(
         "Social",
         "Prospecting and retargeting, which relearn after a large change.",
-        Base(SOCIAL, 9),
-        relearning=0.15,
+        SOCIAL,
+        9,
+        traits={"relearning": 0.15},
     ),
-    "prospecting": _kind(
-        "Prospecting", "Broad audiences, at slowly falling returns.", Base({PROSPECTING: 1}, 7)
+    "prospecting": Kind("Prospecting", "Broad audiences, at slowly falling returns.", {PROSPECTING: 1}, 7),
+    "unrelated_rows": Kind(
+        "Unrelated rows", "A row’s size, curve, demand and CPA say nothing of each other.", {ANYTHING: 1}, 9
     ),
-    "unrelated_rows": _kind(
-        "Unrelated rows",
-        "A row’s size, curve, demand and CPA say nothing of each other.",
-        Base({ANYTHING: 1}, 9),
+    "tiny": Kind("Tiny", "Three rows, and a few conversions a day.", rows=3, conversions=(1.5, 8)),
+    "large": Kind(
+        "Large", "Thirty rows, and hundreds of conversions a day.", rows=30, conversions=(100, 800)
     ),
-    "tiny": _kind("Tiny", "Three rows, and a few conversions a day.", Base(MIXED, 3, (1.5, 8))),
-    "large": _kind("Large", "Thirty rows, and hundreds of conversions a day.", Base(MIXED, 30, (100, 800))),
-    "well_set": _kind(
+    "well_set": Kind(
         "Already well set",
         "The budgets are right when the plans begin.",
-        Base({SHOPPING: 3, PROSPECTING: 4, RETARGETING: 2}),
-        well_set,
+        {SHOPPING: 3, PROSPECTING: 4, RETARGETING: 2},
+        change=well_set,
     ),
-    "turnover": _kind(
+    "turnover": Kind(
         "Launches and pauses",
         "Ad sets start, pause and wear out.",
-        Base({RETARGETING: 1, PROSPECTING: 8}, 12),
-        with_turnover,
-        relearning=0.12,
+        {RETARGETING: 1, PROSPECTING: 8},
+        12,
+        change=with_turnover,
+        traits={"relearning": 0.12},
     ),
-    "new_total": _kind("A new total", "The budget is cut or raised by a large step.", USUAL, with_new_total),
-    "jumps": _kind("Sudden shifts", "Some prices and conversion rates change overnight.", USUAL, with_jumps),
-    "shifting_demand": _kind(
+    "new_total": Kind("A new total", "The budget is cut or raised by a large step.", change=with_new_total),
+    "jumps": Kind("Sudden shifts", "Some prices and conversion rates change overnight.", change=with_jumps),
+    "shifting_demand": Kind(
         "Shifting demand",
         "Demand collapses in some rows and opens up in others.",
-        Base(SEARCH, 8),
-        with_shifting_demand,
+        SEARCH,
+        8,
+        change=with_shifting_demand,
     ),
-    "sale": _kind(
+    "sale": Kind(
         "Seasons and a sale",
         "Rows rise and fall with the season, and a sale lifts them unevenly.",
-        USUAL,
-        with_sale,
+        change=with_sale,
     ),
-    "broken_tracking": _kind(
+    "broken_tracking": Kind(
         "Broken tracking",
         "For days, rows or the whole account count far too much or nothing.",
-        USUAL,
-        with_broken_tracking,
+        change=with_broken_tracking,
     ),
-    "no_clicks": _kind(
-        "No clicks", "The exports have impressions, but no clicks.", USUAL, unreported=("clicks",)
+    "no_clicks": Kind(
+        "No clicks", "The exports have impressions, but no clicks.", traits={"unreported": ("clicks",)}
     ),
-    "spend_only": _kind(
+    "spend_only": Kind(
         "No traffic figures",
         "The exports have neither impressions nor clicks.",
-        USUAL,
-        unreported=("impressions", "clicks"),
+        traits={"unreported": ("impressions", "clicks")},
     ),
-    "late_conversions": _kind(
-        "Late conversions", "They are reported a week late, on average.", USUAL, lingering=0.87
+    "late_conversions": Kind(
+        "Late conversions", "They are reported a week late, on average.", traits={"lingering": 0.87}
     ),
-    "touchy_platform": _kind(
+    "touchy_platform": Kind(
         "A touchy platform",
         "Large changes cost much, and small budgets work poorly.",
-        Base(SOCIAL),
-        relearning=0.35,
-        threshold=0.25,
+        SOCIAL,
+        traits={"relearning": 0.35, "threshold": 0.25},
     ),
-    "split_test": _kind(
+    "split_test": Kind(
         "A split test",
         "Ads spend exactly what they are given, at straight returns.",
-        Base({STRAIGHT: 1}, 12, (5, 60)),
-        with_exact_spend,
-        unreported=("budgets",),
+        {STRAIGHT: 1},
+        12,
+        (5, 60),
+        change=with_exact_spend,
+        traits={"unreported": ("budgets",)},
     ),
 }

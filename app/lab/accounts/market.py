@@ -13,6 +13,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import gammaln, ndtr
 
+from app.lab.world import factors
 from app.records.arrays import Flags, Floats
 
 PAST = 28  # days before the policy takes over
@@ -88,8 +89,7 @@ class Report(NamedTuple):
     total: Floats  # runs × 1, for the next day
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
+class Outcome(NamedTuple):
     """Days after the takeover × runs."""
 
     conversions: Floats  # expected ones
@@ -98,11 +98,6 @@ class Outcome:
 
 # From a report, and the budgets that were last set, to the next day's. Only a person sees the latter.
 Policy = Callable[[Report, Floats], Floats]
-
-
-def factors(rng: Generator, sd: Floats | float, shape: tuple[int, ...]) -> Floats:
-    """Log-normal, with mean one."""
-    return np.exp(sd * rng.standard_normal(shape) - sd**2 / 2)
 
 
 def leave_alone(report: Report, last: Floats) -> Floats:
@@ -127,21 +122,13 @@ def play(account: Account, policy: Policy, rng: Generator) -> Outcome:
         if day >= PAST:
             complete = 1 - account.lingering ** np.arange(day, 0, -1.0)[:, None, None]
             reported = np.floor(conversions[:day] * complete + reporting_luck[:day])
-            report = Report(
-                spend[:day],
-                reported,
-                impressions[:day],
-                clicks[:day],
-                budgets[:day],
-                account.live[day],
-                account.total[day],
-            )._replace(**unreported)
+            past = spend[:day], reported, impressions[:day], clicks[:day], budgets[:day]
+            report = Report(*past, account.live[day], account.total[day])._replace(**unreported)
             budgets[day] = policy(report, budgets[day - 1])
         crumb = account.total[day] / 1000
         change = np.abs(np.log((budgets[day] + crumb) / (budgets[max(day - 1, 0)] + crumb)))
-        setback = np.maximum(
-            RECOVERY * setback, np.minimum(change / np.log(2), 1) * (change > RELEARNING_FROM)
-        )
+        upset = np.minimum(change / np.log(2), 1) * (change > RELEARNING_FROM)
+        setback = np.maximum(RECOVERY * setback, upset)
         efficiency = 1 - account.relearning * setback
         won[day] = efficiency * account.expected(day, budgets[day])
 
