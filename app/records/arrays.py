@@ -1,4 +1,4 @@
-"""Short names for the array types, two ways to group by arrays, and the hooks with which msgspec stores one.
+"""Short names for the array types, ways to group and search arrays, and msgspec's hooks to store one.
 
 Shapes are given beside each use.
 """
@@ -24,6 +24,13 @@ def highest_by(group: Ints, values: Ints, groups: int, default: int = -1) -> Int
     highest = np.full(groups, default, np.int64)
     np.maximum.at(highest, group, values)
     return highest
+
+
+def positions(keys: Ints, among: Ints) -> Ints:
+    """Where each key stands among those, or -1."""
+    order = np.r_[among.argsort(kind="stable"), -1]  # which is quick for keys that are nearly in order
+    found = order[among[order[:-1]].searchsorted(keys)]
+    return np.where(np.r_[among, -1][found] == keys, found, -1)
 
 
 def encode_array(value: np.ndarray | np.generic) -> object:

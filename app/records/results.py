@@ -11,7 +11,7 @@ from operator import attrgetter
 import numpy as np
 
 from app.records.ads import Ad, AdAccount, Alias, BudgetHolder, fold
-from app.records.arrays import Flags, Floats, Ints
+from app.records.arrays import Flags, Floats, Ints, positions
 from app.records.outcomes import Sale, Tally
 
 
@@ -206,10 +206,7 @@ class Results:
 
     def find(self, keys: Ints) -> Ints:
         """The row that has each key, or -1."""
-        own = self.keys()
-        order = np.r_[own.argsort(kind="stable"), -1]  # which is quick for rows that are nearly in order
-        rows = order[own[order[:-1]].searchsorted(keys)]
-        return np.where(np.r_[own, -1][rows] == keys, rows, -1)
+        return positions(keys, self.keys())
 
     def rows(self, rows: Flags | Ints) -> "Results":
         """The same ads and periods, with just these rows."""

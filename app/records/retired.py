@@ -4,10 +4,11 @@ An account that replaces its ads every week has thousands within a year. Their r
 their group, their campaign and the whole account, but nobody needs a row for each.
 """
 
-from collections.abc import Hashable
 from dataclasses import replace
+from functools import cache
 from itertools import chain, compress
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from app.records.ads import (
     Ad,
     BudgetHolder,
     Delivery,
+    Key,
     Level,
     Status,
     fold,
@@ -35,7 +37,8 @@ MOST_IN_A_SPAN = 1000  # the latest, where a report looks back on more
 BEHIND_ITS_ACCOUNT, BEHIND_THE_CAMPAIGN = 8, 30
 
 _NAMES_AND_IDS = attrgetter(*chain(*NAMES_AND_IDS.values()))
-_PARENTS = (SHARED_FIELDS[Level.GROUP], SHARED_FIELDS[Level.CAMPAIGN], ACCOUNT_FIELDS)  # finest first
+_PATH = SHARED_FIELDS[Level.GROUP]  # which begins with the fields of the account, and then of the campaign
+_PARENT_LENGTHS = len(_PATH), len(SHARED_FIELDS[Level.CAMPAIGN]), len(ACCOUNT_FIELDS)
 
 
 def retired(results: Results, during: Period | None = None) -> Flags:
@@ -76,24 +79,24 @@ def with_retired_gathered(results: Results, settings: Settings, during: Period |
     """
     if not (is_retired := _set_aside(results, settings, during)).any():
         return results
-    paths = [attrgetter(*fields) for fields in _PARENTS]
+    paths = list(map(attrgetter(*_PATH), results.ads))
     # A multiplier may be on a parent that has ended too, and must still find the results in it.
     has_multipliers = any(each.level is not Level.AD for each in settings.adjustments)
-    staying = [
-        ad for ad, gone in zip(results.ads, is_retired.tolist(), strict=True) if has_multipliers or not gone
-    ]
-    parents = {path(ad) for ad in staying for path in paths}
+    staying = set(compress(paths, ~is_retired | has_multipliers))
+    parents = {path[:length] for path in staying for length in _PARENT_LENGTHS}
 
-    ads: list[Ad] = []
-    places, gathered = [], dict[Hashable, int]()
-    for ad, gone in zip(results.ads, is_retired.tolist(), strict=True):
-        parent = (
-            next((each for path in paths if (each := path(ad)) in parents), paths[-1](ad)) if gone else ()
-        )
-        places.append(gathered.setdefault((parent, ad.objective), len(ads)) if gone else len(ads))
-        if places[-1] == len(ads):
-            ads.append(_standing_for(ad, parent) if gone else ad)
-    return _with_ads(results, tuple(ads), np.array(places))
+    @cache
+    def nearest_parent(path: Key) -> Key:
+        above = [path[:length] for length in _PARENT_LENGTHS]
+        return next((each for each in above if each in parents), above[-1])
+
+    standing_for = cache(_standing_for)
+    described = [
+        standing_for(nearest_parent(path), ad.objective) if gone else ad
+        for ad, path, gone in zip(results.ads, paths, is_retired.tolist(), strict=True)
+    ]
+    ads = {id(ad): ad for ad in described}
+    return _with_ads(results, tuple(ads.values()), numbered(map(id, described)))
 
 
 def _with_ads(results: Results, ads: tuple[Ad, ...], places: Ints) -> Results:
@@ -110,6 +113,6 @@ def _own_name_and_id(holder: BudgetHolder) -> tuple[str, str]:
     return getattr(holder.place, name), getattr(holder.place, its_id)
 
 
-def _standing_for(ad: Ad, parent: tuple[str, ...]) -> Ad:
-    shared = dict(zip(_PARENTS[0], parent, strict=False))
-    return replace(Ad(NAME, objective=ad.objective, delivery=Delivery.ENDED), **shared)  # type: ignore[arg-type]
+def _standing_for(parent: Key, objective: str) -> Ad:
+    shared: dict[str, Any] = dict(zip(_PATH, parent, strict=False))
+    return Ad(NAME, objective=objective, delivery=Delivery.ENDED, **shared)

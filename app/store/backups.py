@@ -14,7 +14,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import URL, Connection, MetaData, Row, Table, create_engine, exc, func, inspect, select, text
 
 from app.records.errors import Refusal
-from app.store.database import engine_options
+from app.store.database import engine_options, see_one_moment
 from app.store.results import VIEWS
 from app.store.schema import alembic_config, all_tables, copy_sqlite
 from app.store.transient import TRANSIENT
@@ -139,14 +139,6 @@ def _failures_explained(outcome: str) -> Iterator[None]:
 ROWS_AT_ONCE = 10_000
 WIDE_ROWS_AT_ONCE = 20  # one may hold a whole plan or an uploaded file
 VERSION_TABLE = "alembic_version"
-
-
-def see_one_moment(connection: Connection) -> None:
-    """Until its transaction ends, the connection reads what was there at its first read. No writer waits."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("BEGIN")
-    else:
-        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
 
 def copy_database(source: Connection, target: Connection, revision: str) -> None:

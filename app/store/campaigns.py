@@ -7,7 +7,7 @@ from hashlib import sha256
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import BigInteger, String, delete, false, func, select, update
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy.orm import Mapped, mapped_column, undefer
 
 from app.records.changes import Revisions
 from app.records.errors import Conflict, Gone
@@ -170,6 +170,12 @@ def changes_of(campaign: Campaign, *, limit: int, offset: int = 0) -> list[Chang
     """Newest first."""
     changes = select(Change).where(Change.campaign_id == campaign.id).order_by(Change.number.desc())
     return list(db.session.scalars(changes.limit(limit).offset(offset)))
+
+
+def all_changes(campaign: Campaign) -> Iterable[Change]:
+    """Oldest first, with their revisions, and only a few in memory at a time."""
+    query = select(Change).filter_by(campaign_id=campaign.id).order_by(Change.number)
+    return db.session.scalars(query.options(undefer(Change.revisions)).execution_options(yield_per=20))
 
 
 def later_changes_relying_on(change: Change) -> list[int]:

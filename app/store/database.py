@@ -6,7 +6,7 @@ import os
 import re
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -105,7 +105,7 @@ CONNECT_WAIT_SECONDS = 5
 _AFTER_COMMIT = "after_commit"  # in the session's info, for as long as a `transaction` is open
 
 
-def enum_type(choices: type[enum.Enum] = enum.Enum) -> sa.Enum:
+def enum_type(choices: Any = enum.Enum) -> sa.Enum:
     """A column that holds a member's name. PostgreSQL's own enums would need a migration for each new one."""
     return sa.Enum(choices, native_enum=False, length=16)
 
@@ -171,6 +171,14 @@ def transaction() -> Iterator[None]:
             action()
 
 
+def see_one_moment(connection: sa.Connection) -> None:
+    """Until its transaction ends, the connection reads what was there at its first read. No writer waits."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN")
+    else:
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+
 def after_commit(action: Callable[[], object]) -> None:
     """For what no rollback can take back, such as mail. Outside a transaction, it is done at once."""
     if _AFTER_COMMIT in db.session.info:
@@ -214,12 +222,16 @@ def dialect_insert(table: Any) -> sqlite.Insert | postgresql.Insert:
     return sqlite.insert(table) if db.engine.name == "sqlite" else postgresql.insert(table)
 
 
-def upsert(table: type[Model], **values: Any) -> None:
-    """Stores a row, in place of any that has the same primary key."""
-    key = table.__mapper__.primary_key
-    db.session.execute(
-        dialect_insert(table).values(values).on_conflict_do_update(index_elements=key, set_=values)
-    )
+def upsert_rows(table: Any, rows: Sequence[dict[str, Any]], **shared: Any) -> None:
+    """Stores rows, which all have the `shared` values too, in place of any with the same primary keys."""
+    if rows:
+        insert = dialect_insert(table).values(shared)
+        updates = {name: insert.excluded[name] for name in rows[0]}
+        db.session.execute(insert.on_conflict_do_update(table.primary_key, set_=updates), rows)
+
+
+def upsert(model: type[Model], **values: Any) -> None:
+    upsert_rows(model.__table__, [values])
 
 
 def engine_options(url: sa.URL, connections: int = 2) -> dict[str, Any]:
@@ -250,13 +262,13 @@ class Document(sa.TypeDecorator[Any]):
 
     def __init__(self, record_type: Any = Any) -> None:
         super().__init__()
-        self.record_type = record_type
+        self.record_type, self._decode = record_type, msgspec.json.Decoder(record_type).decode
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str:
         return msgspec.json.encode(value).decode()
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
-        return None if value is None else msgspec.json.decode(value, type=self.record_type)
+        return None if value is None else self._decode(value)
 
 
 def without_nul(json: bytes) -> bytes:

@@ -5,27 +5,29 @@ money is never a float. A column that ends in `_in` holds the number of a change
 """
 
 import io
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import starmap
+from itertools import count, islice, starmap
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import sqlalchemy as sa
 import zstandard
 from sqlalchemy import delete, func, insert, select
 
 from app.records.ads import Ad, Alias
-from app.records.arrays import Floats, Ints
+from app.records.arrays import Floats, Ints, positions
 from app.records.outcomes import Sale, Tally
-from app.records.results import BY_HAND, METRICS, History, Outcome, Period, Restatement, Results, ends_of
+from app.records.results import BY_HAND, METRICS, History, Outcome, Period, Restatement, Results
 from app.records.retired import with_retired_gathered, without_retired
 from app.records.settings import Settings
 from app.records.stages import with_tallies_placed
-from app.store.ads import ads, load_accounts_and_holders, load_ads
-from app.store.campaigns import Campaign
-from app.store.database import Document, Model, db
+from app.store.ads import ad_ids_of, load_accounts_and_holders, load_ads
+from app.store.campaigns import Campaign, Change
+from app.store.database import Model, db
 from app.store.sources import Source
-from app.store.tables import NULL, RECORD_TABLES, campaign_column, fetch_integers, own_columns, record_table
+from app.store.tables import NULL, RECORD_TABLES, campaign_table, fetch_integers, own_columns, record_table
 
 VIEWS = ("results", "outcome_results")  # made by the migrations
 PLACES = 6
@@ -47,44 +49,25 @@ def from_millionths(stored: Ints) -> Floats:
 outcomes = record_table(
     "outcomes",
     Outcome,
-    sa.Column("number", sa.Integer, autoincrement=False),
     sa.Column("key", sa.Text, nullable=False),
-    sa.Column("name", sa.Text, nullable=False),
-    sa.Column("is_money", sa.Boolean, nullable=False),
     sa.UniqueConstraint("campaign_id", "key"),
     key=("number",),
 )
-
-sales = record_table(
-    "sales",
-    Sale,
-    sa.Column("day", sa.Integer, autoincrement=False),
-    sa.Column("orders", sa.Float, sa.CheckConstraint("orders >= 0", name="orders")),
-    sa.Column("revenue", sa.Float),
-    key=("day",),
+record_table("sales", Sale, sa.CheckConstraint("orders >= 0", "orders"), key=("day",))
+record_table(
+    "tallies", Tally, sa.CheckConstraint("count >= 0", "count"), key=("day", "tag", "stage", "is_column")
 )
-
-tallies = record_table(
-    "tallies",
-    Tally,
-    sa.Column("day", sa.Integer, autoincrement=False),
-    sa.Column("tag", sa.Text),
-    sa.Column("stage", sa.Text),
-    sa.Column("count", sa.Float, sa.CheckConstraint("count >= 0", name="count")),
-    sa.Column("amount", sa.Float),
-    sa.Column("is_column", sa.Boolean),
-    key=("day", "tag", "stage", "is_column"),
-)
-
-aliases = record_table(
+record_table(
     "aliases",
     Alias,
-    sa.Column("number", sa.Integer, autoincrement=False),
-    sa.Column("ad_id", sa.ForeignKey("ads.id", ondelete="CASCADE"), nullable=False, index=True),
-    sa.Column("former", Document(Ad), nullable=False),
-    sa.Column("is_added", sa.Boolean, nullable=False),
+    sa.ForeignKeyConstraint(["ad_id"], ["ads.id"], ondelete="CASCADE"),
+    sa.Index(None, "ad_id"),
     key=("number",),
 )
+
+
+def _integers(*names: str, **options: Any) -> list[sa.Column[int]]:
+    return [sa.Column(name, sa.Integer, nullable=False, **options) for name in names]
 
 
 class Tables(NamedTuple):
@@ -92,83 +75,60 @@ class Tables(NamedTuple):
     outcome_figures: sa.Table  # a row for each own outcome that such a row has
 
 
-def _tables(prefix: str, *more: str) -> Tables:
-    key = (*more, "first_day")
-
-    def key_columns() -> list[sa.Column[int]]:
-        return [sa.Column(name, sa.Integer, primary_key=True, autoincrement=False) for name in key]
-
-    def source(name: str) -> sa.Column[int]:
-        """A source's ID, or BY_HAND. It has no foreign key, since figures outlive their source."""
-        return sa.Column(name, sa.Integer, nullable=False, server_default="0")
-
+def _tables(prefix: str, *key: str) -> Tables:
+    """A source's ID, or BY_HAND, has no foreign key, since figures outlive their source."""
     figures = sa.Table(
         f"{prefix}figures",
         Model.metadata,
-        sa.Column("ad_id", sa.ForeignKey("ads.id", ondelete="CASCADE"), primary_key=True),
-        *key_columns(),
-        sa.Column("last_day", sa.Integer, nullable=False),
+        *_integers(*key, primary_key=True),
+        *_integers("last_day"),
         sa.Column("dated", sa.Boolean, nullable=False),
-        sa.Column("written_in", sa.Integer, nullable=False),
+        *_integers("written_in"),
         *(sa.Column(metric.value, sa.BigInteger) for metric in METRICS),
-        *(source(f"{metric}_source_id") for metric in METRICS),
+        *_integers(*(f"{metric}_source_id" for metric in METRICS), server_default="0"),
+        sa.ForeignKeyConstraint(["ad_id"], ["ads.id"], ondelete="CASCADE"),
         sa.CheckConstraint("first_day <= last_day", "order"),
         sa.CheckConstraint(" AND ".join(f"{metric} >= 0" for metric in METRICS), "not_negative"),
-        info={"download": True},
         sqlite_with_rowid=False,
     )
     outcome_figures = sa.Table(
         f"{prefix}outcome_figures",
         Model.metadata,
-        sa.Column("campaign_id", sa.Integer, nullable=False),
-        sa.Column("ad_id", sa.Integer, primary_key=True),
-        *key_columns(),
-        sa.Column("outcome", sa.Integer, primary_key=True),
+        *_integers("campaign_id"),
+        *_integers(*key, "outcome", primary_key=True),
         sa.Column("value", sa.BigInteger, nullable=False),
-        source("source_id"),
+        *_integers("source_id", server_default="0"),
         sa.ForeignKeyConstraint(
-            ["ad_id", *key],
-            figures.primary_key.columns.values(),
-            ondelete="CASCADE",
-            name=f"fk_{prefix}outcome_figures_result",
+            key, list(figures.primary_key), f"fk_{prefix}outcome_figures_result", ondelete="CASCADE"
         ),
-        sa.ForeignKeyConstraint(
-            ["campaign_id", "outcome"], outcomes.primary_key.columns.values(), ondelete="CASCADE"
-        ),
+        sa.ForeignKeyConstraint(["campaign_id", "outcome"], list(outcomes.primary_key), ondelete="CASCADE"),
         sa.Index(None, "campaign_id", "outcome"),
-        info={"download": True},
         sqlite_with_rowid=False,
     )
     return Tables(figures, outcome_figures)
 
 
-CURRENT = _tables("")
-EARLIER = _tables("earlier_", "replaced_in")  # what each change replaced or deleted, so that it can be undone
+CURRENT = _tables("", "ad_id", "first_day")
+# What each change replaced or deleted, so that it can be undone.
+EARLIER = _tables("earlier_", "ad_id", "replaced_in", "first_day")
 
 # Each time that a period was reported, and its age then. If it had been reported before, the row also
 # has the sums of the results that both reports held, from which the engine learns how late they come.
-_DAYS: list[Any] = [sa.Column(name, sa.Integer, primary_key=True) for name in ("first_day", "last_day")]
-restatements = sa.Table(
+restatements = campaign_table(
     "restatements",
-    Model.metadata,
-    campaign_column(primary_key=True),
-    *_DAYS,
-    sa.Column("seen_in", sa.Integer, primary_key=True),
-    sa.Column("age", sa.Integer, nullable=False),
+    *_integers("first_day", "last_day", "seen_in", "age"),
     sa.Column("age_before", sa.Integer),
     *(sa.Column(f"{metric}_{when}", sa.BigInteger) for when in ("before", "after") for metric in METRICS),
     sa.CheckConstraint("first_day <= last_day", "order"),
-    info={"download": True},
+    key=["first_day", "last_day", "seen_in"],
 )
 
-# A large campaign's current rows as packed arrays, which load twenty times as fast. A row here can be
+# The tables of integers that a team's download carries, parents first.
+CARRIED = {str(table.name): table for table in (*CURRENT, *EARLIER, restatements)}
+
+# A large campaign's ads and current rows, packed, which load twenty times as fast. A row here can be
 # deleted at any time: the next change makes it again.
-result_cache = sa.Table(
-    "result_cache",
-    Model.metadata,
-    campaign_column(primary_key=True),
-    sa.Column("packed", sa.LargeBinary, nullable=False),
-)
+result_cache = campaign_table("result_cache", sa.Column("packed", sa.LargeBinary, nullable=False))
 
 CACHED_FROM = 10_000  # results; fewer are read from their rows in under 30 ms
 # Enough for months of daily imports that each restate four weeks.
@@ -181,119 +141,49 @@ class Stored(NamedTuple):
     written_in: Ints  # for each row, the number of the change that wrote it
 
 
-class Arrays(NamedTuple):
-    """Stored rows by themselves, in the order of their periods and then of their ads."""
+def stored_of(places: Results, figures: Ints, outcome_figures: Ints) -> Stored:
+    """Takes rows of `CURRENT`'s tables. Those of other ads and outcomes than the places' are left out."""
+    ad_index = positions(figures[:, 0], np.array([ad.id for ad in places.ads], np.int64))
+    order = np.lexsort(figures.T[[0, 2, 1]])
+    order = order[ad_index[order] >= 0]
+    figures = figures[order]
+    is_first = np.diff(figures[:, 1:3], axis=0, prepend=-1).any(axis=1)
+    metrics, sources = np.hsplit(figures[:, 5:], 2)
+    more = (0, 0), (0, len(places.outcomes))
+    values, sources = np.pad(from_millionths(metrics), more, constant_values=np.nan), np.pad(sources, more)
 
-    periods: Ints  # × the first day, the last, and whether they are dates
-    period_index: Ints  # rows
-    ad_ids: Ints  # rows
-    written_in: Ints  # rows
-    outcomes: Ints  # the number of each outcome that has a column
-    values: Floats  # rows × the metrics and those outcomes
-    sources: Ints  # likewise, or empty if all are BY_HAND
-
-    @classmethod
-    def of_rows(cls, figures: Ints, outcome_figures: Ints) -> "Arrays":
-        """Takes the columns of `CURRENT`'s tables."""
-        figures = figures[np.lexsort(figures.T[[0, 2, 1]])]
-        is_first = np.diff(figures[:, 1:3], axis=0, prepend=-1).any(axis=1)
-        ad_ids, first_days, numbers, value, source = outcome_figures.T
-        outcomes, columns = np.unique(numbers, return_inverse=True)
-        metrics, sources = np.hsplit(figures[:, 5:], 2)
-        values, more = from_millionths(metrics), ((0, 0), (0, len(outcomes)))
-        if len(outcomes) and len(figures):
-            values, sources = np.pad(values, more, constant_values=np.nan), np.pad(sources, more)
-            keys, wanted = figures[:, 1] << 32 | figures[:, 0], first_days << 32 | ad_ids
-            order = keys.argsort()
-            rows = order[keys.searchsorted(wanted, sorter=order).clip(max=len(keys) - 1)]
-            found = keys[rows] == wanted  # a change may have come between the two queries
-            cells = rows[found], len(METRICS) + columns[found]
-            values[cells], sources[cells] = from_millionths(value[found]), source[found]
-        return cls(
-            figures[is_first, 1:4],
-            is_first.cumsum() - 1,
-            figures[:, 0].copy(),
-            figures[:, 4].copy(),
-            outcomes[: values.shape[1] - len(METRICS)],
-            values,
-            sources[: len(sources) * sources.any()].copy(),
-        )
-
-    @classmethod
-    def of_stored(cls, stored: Stored) -> "Arrays":
-        results = stored.results
-        ad_ids = np.array([ad.id for ad in results.ads], np.int64)[results.ad_index]
-        order = (results.period_index << 32 | ad_ids).argsort(kind="stable")
-        return cls(
-            np.column_stack([ends_of(results.periods), [period.dated for period in results.periods]]),
-            results.period_index[order],
-            ad_ids[order],
-            stored.written_in[order],
-            np.array([outcome.number for outcome in results.outcomes], np.int64),
-            results.values[order],
-            np.zeros(0, np.int64) if results.sources is None else results.sources[order],
-        )
-
-    def cached(self) -> bytes | None:
-        """Packs them for `result_cache`, if they are many."""
-        if len(self.values) < CACHED_FROM:
-            return None
-        file = io.BytesIO()
-        with zstandard.ZstdCompressor(level=1).stream_writer(file, closefd=False) as stream:
-            for array in self:
-                np.lib.format.write_array(stream, array)
-        return file.getvalue()
-
-    @classmethod
-    def unpacked(cls, packed: bytes) -> "Arrays":
-        stream = zstandard.ZstdDecompressor().stream_reader(packed)
-        return cls._make(np.lib.format.read_array(stream) for _ in cls._fields)
-
-    def of_places(self, places: Results, campaign: Campaign) -> Stored:
-        """The rows of these ads, which are in the order of their IDs, with columns for these outcomes."""
-        ids, known = np.array([ad.id for ad in places.ads], np.int64), self.outcomes.tolist()
-        values, sources = self.values, self.sources if len(self.sources) else None
-        if sources is not None:  # what a removed source gave is anybody's to replace
-            living = db.session.scalars(select(Source.id).filter_by(campaign_id=campaign.id)).all()
-            sources = np.where(np.isin(sources, living, kind="sort"), sources, BY_HAND) if living else None
-        by_number = {outcome.number: outcome for outcome in places.outcomes}
-        table = replace(
-            places,
-            periods=tuple(Period(first, last, bool(dated)) for first, last, dated in self.periods.tolist()),
-            ad_index=ids.searchsorted(self.ad_ids),
-            period_index=self.period_index,
-            values=values,
-            sources=sources,
-            outcomes=tuple(by_number.get(number, Outcome("")) for number in known),
-        ).on_outcomes(places.outcomes)
-        if (is_known := np.r_[ids, 0][table.ad_index] == self.ad_ids).all():
-            return Stored(table, self.written_in)
-        return Stored(table.only(is_known), self.written_in[is_known])
+    ad_ids, first_days, numbers, value, source = outcome_figures.T
+    rows = positions(first_days << 32 | ad_ids, figures[:, 1] << 32 | figures[:, 0])
+    columns = positions(numbers, np.array([outcome.number for outcome in places.outcomes], np.int64))
+    found = (rows >= 0) & (columns >= 0)  # a change may have come between the queries
+    cells = rows[found], len(METRICS) + columns[found]
+    values[cells], sources[cells] = from_millionths(value[found]), source[found]
+    results = replace(
+        places,
+        periods=tuple(
+            Period(first, last, bool(dated)) for first, last, dated in figures[is_first, 1:4].tolist()
+        ),
+        ad_index=ad_index[order],
+        period_index=is_first.cumsum() - 1,
+        values=values,
+        sources=sources if sources.any() else None,
+    )
+    return Stored(results, figures[:, 4].copy())
 
 
-def rows_of(campaign: Campaign, table: sa.Table) -> sa.Select[Any]:
-    """Selects the campaign's rows of any table that names a campaign or an ad."""
-    query = select(*own_columns(table))
-    if "campaign_id" in table.c:
-        return query.where(table.c.campaign_id == campaign.id)
-    return query.where(table.c.ad_id.in_(select(ads.c.id).where(ads.c.campaign_id == campaign.id)))
-
-
-def _read(campaign: Campaign, tables: Tables, **which: int) -> Arrays:
-    def fetch(table: sa.Table) -> Ints:
-        columns = (column for column in own_columns(table) if column.name not in which)
-        where = (table.c[name] == value for name, value in which.items())
-        return fetch_integers(rows_of(campaign, table).with_only_columns(*columns).where(*where))
-
-    return Arrays.of_rows(*map(fetch, tables))
-
-
-def load_places(campaign: Campaign) -> Results:
-    """Loads every ad, account, holder and other record, and no results."""
-    accounts, holders = load_accounts_and_holders(campaign.id)
-    records: dict[str, Any] = {name: table.load(campaign.id) for name, table in RECORD_TABLES.items()}
-    empty = Results.empty(load_ads(campaign.id)).on_outcomes(records["outcomes"])
-    return replace(empty, accounts=accounts, holders=holders, **records)
+def packed_for_cache(stored: Stored) -> bytes | None:
+    """Packs the ads and rows in the order in which the tables would give them, if the rows are many."""
+    if len(stored.results) < CACHED_FROM:
+        return None
+    results = stored.results.on_ads(tuple(sorted(stored.results.ads, key=lambda ad: ad.id or 0)))
+    order, file = results.keys().argsort(kind="stable"), io.BytesIO()
+    with zstandard.ZstdCompressor(level=1).stream_writer(file, closefd=False) as stream:
+        for records in (results.periods, results.ads, results.outcomes):
+            np.lib.format.write_array(stream, np.frombuffer(msgspec.msgpack.encode(records), np.uint8))
+        for rows in (results.ad_index, results.period_index, results.values, stored.written_in):
+            np.lib.format.write_array(stream, rows[order])
+        np.lib.format.write_array(stream, np.zeros(0) if results.sources is None else results.sources[order])
+    return file.getvalue()
 
 
 def save_cache(campaign: Campaign, packed: bytes | None) -> None:
@@ -302,11 +192,88 @@ def save_cache(campaign: Campaign, packed: bytes | None) -> None:
         db.session.execute(insert(result_cache).values(campaign_id=campaign.id, packed=packed))
 
 
-def load_stored(campaign: Campaign) -> Stored:
+def _cached_parts(campaign: Campaign) -> Iterator[Any] | None:
+    """Unpacks what `packed_for_cache` wrote, one array at a time."""
     packed = db.session.scalar(select(result_cache.c.packed).filter_by(campaign_id=campaign.id))
-    arrays = Arrays.unpacked(packed) if packed else _read(campaign, CURRENT)
-    # The ads are read after the rows, so the only ones missing are those removed in between.
-    return arrays.of_places(load_places(campaign), campaign)
+    stream = packed and zstandard.ZstdDecompressor().stream_reader(packed)
+    return (np.lib.format.read_array(stream) for _ in count()) if stream else None
+
+
+def last_reversible(campaign: Campaign) -> sa.ScalarSelect[int]:
+    """Selects that change's number. Earlier figures with a higher one are of a change that failed."""
+    latest = select(func.coalesce(func.max(Change.number), 0))
+    return latest.where(Change.campaign_id == campaign.id, Change.is_reversible).scalar_subquery()
+
+
+def is_of(campaign: Campaign, table: sa.Table) -> sa.ColumnElement[bool]:
+    """Picks the campaign's rows of any table that names a campaign or an ad."""
+    columns = table.c
+    own = (
+        columns.campaign_id == campaign.id
+        if "campaign_id" in columns
+        else columns.ad_id.in_(ad_ids_of(campaign.id))
+    )
+    return own & (columns.replaced_in <= last_reversible(campaign)) if table in EARLIER else own
+
+
+def rows_of(campaign: Campaign, table: sa.Table) -> sa.Select[Any]:
+    return select(*own_columns(table)).where(is_of(campaign, table))
+
+
+def carried_columns(table: sa.Table) -> list[str]:
+    """Sources stay behind, so their figures become the campaign's own."""
+    return [str(column.name) for column in own_columns(table) if not column.name.endswith("source_id")]
+
+
+def carried_rows(campaign: Campaign, table: sa.Table, at_once: int) -> Iterator[list[Any]]:
+    query = (
+        select(*table.c[*carried_columns(table)]).where(is_of(campaign, table)).order_by(*table.primary_key)
+    )
+    for rows in db.session.execute(query.execution_options(yield_per=at_once)).partitions():
+        yield list(map(tuple, rows))
+
+
+def _read(campaign: Campaign, tables: Tables, **which: int) -> Iterator[Ints]:
+    for table in tables:
+        columns = (column for column in own_columns(table) if column.name not in which)
+        yield fetch_integers(select(*columns).filter_by(**which).where(is_of(campaign, table)))
+
+
+def _without_removed_sources(campaign: Campaign, results: Results, written_in: Ints) -> Stored:
+    """What a removed source gave is anybody's to replace."""
+    if (sources := results.sources) is not None:
+        living = db.session.scalars(select(Source.id).filter_by(campaign_id=campaign.id)).all()
+        sources = np.where(np.isin(sources, living, kind="sort"), sources, BY_HAND) if living else None
+    return Stored(replace(results, sources=sources), written_in)
+
+
+def load_places(campaign: Campaign, ads: tuple[Ad, ...] = ()) -> Results:
+    """Loads every account, holder and other record, the ads unless they are given, and no results."""
+    accounts, holders = load_accounts_and_holders(campaign.id)
+    records: dict[str, Any] = {name: table.load(campaign.id) for name, table in RECORD_TABLES.items()}
+    empty = Results.empty(ads or load_ads(campaign.id)).on_outcomes(records["outcomes"])
+    return replace(empty, accounts=accounts, holders=holders, **records)
+
+
+def load_stored(campaign: Campaign) -> Stored:
+    if not (parts := _cached_parts(campaign)):
+        # The ads are read after the rows, so the only ones missing are those removed in between.
+        rows = list(_read(campaign, CURRENT))
+        return _without_removed_sources(campaign, *stored_of(load_places(campaign), *rows))
+    periods = msgspec.msgpack.decode(next(parts), type=tuple[Period, ...])
+    places = load_places(campaign, msgspec.msgpack.decode(next(parts), type=tuple[Ad, ...]))
+    own = msgspec.msgpack.decode(next(parts), type=tuple[Outcome, ...])
+    ad_index, period_index, values, written_in, sources = islice(parts, 5)
+    results = replace(
+        places,
+        periods=periods,
+        outcomes=own,
+        ad_index=ad_index,
+        period_index=period_index,
+        values=values,
+        sources=sources if len(sources) else None,
+    )
+    return _without_removed_sources(campaign, results.on_outcomes(places.outcomes), written_in)
 
 
 def load_results(campaign: Campaign, *, during: Period | None = None, ad_id: int | None = None) -> Results:
@@ -325,9 +292,8 @@ def load_current(campaign: Campaign, during: Period | None = None) -> Results:
 
 
 def periods_with_results(campaign: Campaign) -> list[Period]:
-    if packed := db.session.scalar(select(result_cache.c.packed).filter_by(campaign_id=campaign.id)):
-        periods = np.lib.format.read_array(zstandard.ZstdDecompressor().stream_reader(packed)).tolist()
-        return [Period(first, last, bool(dated)) for first, last, dated in periods]
+    if parts := _cached_parts(campaign):
+        return msgspec.msgpack.decode(next(parts), type=list[Period])
     days = CURRENT.figures.c["first_day", "last_day", "dated"]
     query = rows_of(campaign, CURRENT.figures).with_only_columns(*days).distinct().order_by(*days)
     return list(starmap(Period, db.session.execute(query)))
@@ -335,7 +301,9 @@ def periods_with_results(campaign: Campaign) -> list[Period]:
 
 def replaced_in(campaign: Campaign, number: int, places: Results) -> Stored:
     """Loads the results of these ads that a change replaced or deleted."""
-    return _read(campaign, EARLIER, replaced_in=number).of_places(places, campaign)
+    return _without_removed_sources(
+        campaign, *stored_of(places, *_read(campaign, EARLIER, replaced_in=number))
+    )
 
 
 class LaterChanges(NamedTuple):

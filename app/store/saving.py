@@ -2,34 +2,36 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import count
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+import sqlalchemy as sa
 from sqlalchemy import delete, update
 
 from app.records.arrays import Flags, Ints
 from app.records.results import METRICS, Results, ends_of, shared_periods, shared_rows
-from app.store.ads import AdDifference, save_accounts_and_holders, with_ids, write_ads
+from app.store import tables
+from app.store.ads import ad_ids_of, save_accounts_and_holders, with_ids, write_ads
 from app.store.campaigns import Campaign, Change
-from app.store.database import db
+from app.store.database import db, is_writing
 from app.store.results import (
     CURRENT,
     EARLIER,
     PLACES,
     ROW_BYTES,
-    Arrays,
     Reports,
     Stored,
-    Tables,
+    is_of,
+    last_reversible,
+    packed_for_cache,
     restatements,
-    rows_of,
     save_cache,
     to_millionths,
 )
-from app.store.tables import NULL, RECORD_TABLES, Bulk, Pairs, own_columns
+from app.store.tables import NULL, RECORD_TABLES, Bulk, Pairs, differing, own_columns
 
 _LARGEST_SUM = 9e12  # the most that fits in a column
-_KEY = ("ad_id", "first_day")
 
 
 class Report(NamedTuple):
@@ -43,17 +45,24 @@ class Report(NamedTuple):
 @dataclass(eq=False)
 class Difference:
     results: Results  # as they will be read back
-    ads: AdDifference
+    ads: Pairs
     are_holders_new: bool  # or accounts
     records: dict[str, Pairs]  # for each of RECORD_TABLES that changes
-    statements: list[Bulk] = field(default_factory=list)
+    deletions: dict[sa.Table, Bulk] = field(default_factory=dict)  # keys
+    upserts: dict[sa.Table, Bulk] = field(default_factory=dict)
+    # The keys of the results to keep for an undo. None if there can be no undo, or once they are kept.
+    to_keep: Ints | None = None
     growth: int = 0  # in rows
     cache: bytes | None = None
     repeats: tuple[int, ...] = ()  # the earlier changes that wrote results which were reported unchanged
     reports: Ints = field(default_factory=lambda: np.zeros((0, len(own_columns(restatements))), np.int64))
 
+    @property
+    def outdates_cache(self) -> bool:
+        return bool(self.ads or self.upserts or "outcomes" in self.records)
+
     def __bool__(self) -> bool:
-        return bool(self.ads or self.are_holders_new or self.records or self.statements)
+        return bool(self.ads or self.are_holders_new or self.records or self.upserts)
 
 
 def numbered(after: Results, before: Results) -> Results:
@@ -78,50 +87,56 @@ def difference(
 
     An undo gives `writers`: for each row, the change that first wrote it.
     """
-    before = stored.results
+    before, written_in = stored
     found = Difference(
         after,
-        AdDifference.between(before.ads, after.ads),
+        differing(before.ads, after.ads, attrgetter("id")),
         (after.accounts, after.holders) != (before.accounts, before.holders),
         {
             name: pairs
             for name, table in RECORD_TABLES.items()
             if (pairs := table.difference(getattr(before, name), getattr(after, name)))
         },
+        to_keep=np.zeros((0, 2), np.int64) if change.is_reversible else None,
     )
-    if after.values is before.values and after.sources is before.sources:
-        return found
-    found.results = after.without_empty_periods()
-    old, new = (_by_ad_id(each) for each in shared_periods(_on_columns_of(after, before), after))
+    if after.values is not before.values or after.sources is not before.sources:
+        found.results = after.without_empty_periods()
+        written_in = np.full(len(after), change.number) if writers is None else writers
+        _compare_rows(found, stored, written_in, change, report, reports)
+    if found.outdates_cache:
+        found.cache = packed_for_cache(Stored(found.results, written_in))
+    return found
+
+
+def _compare_rows(
+    found: Difference, stored: Stored, writers: Ints, change: Change, report: Report | None, reports: Reports
+) -> None:
+    """Notes the rows to write in `found`. In `writers`, a row that stays as it is gets its stored writer."""
+    old, new = map(_by_ad_id, shared_periods(_on_columns_of(found.results, stored.results), found.results))
     new.values.round(PLACES, out=new.values)
     old_rows, new_rows = shared_rows(old, new)
     same = _are_equal(old, old_rows, new, new_rows)
-    writers = np.full(len(new), change.number) if writers is None else writers
     writers[new_rows[same]] = stored.written_in[old_rows[same]]
 
-    is_gone = np.ones(len(old), bool)
-    is_replaced = np.ones(len(old), bool)
-    is_written = np.ones(len(new), bool)
+    is_gone, is_replaced, is_written = (np.ones(len(each), bool) for each in (old, old, new))
     is_gone[old_rows] = is_replaced[old_rows[same]] = is_written[new_rows[same]] = False
     if not (is_replaced.any() or is_written.any()):
-        return found
-    found.cache = Arrays.of_stored(Stored(found.results, writers)).cached()
-    found.statements = [
-        Bulk.delete(CURRENT.figures, _KEY, _keys(old, is_gone)),
-        Bulk.delete(CURRENT.outcome_figures, _KEY, _keys(old, is_replaced & ~is_gone & bool(old.outcomes))),
-        *_upserts(CURRENT, new, writers, is_written),
-    ]
+        return
+    found.deletions = {
+        CURRENT.figures: _staged_keys("gone", _keys(old, is_gone)),
+        CURRENT.outcome_figures: _staged_keys("outdated", _keys(old, is_replaced & bool(old.outcomes))),
+    }
+    found.upserts = _upserts(new, writers, is_written)
     found.growth = len(new) - len(old)
     if change.is_reversible:
-        found.statements += _upserts(EARLIER, old, stored.written_in, is_replaced, change.number)
-        found.growth += int(is_replaced.sum())
+        found.to_keep = _keys(old, is_replaced)
+        found.growth += len(found.to_keep)
     if report and report.rows.any():
         again = report.rows[new_rows]
         found.repeats = tuple(np.unique(stored.written_in[old_rows[same & again]]).tolist())
         sums = _sums_in_both(old, old_rows[again], new, new_rows[again])
         found.reports = _report_rows(new, report, sums, change.number, reports)
-        found.statements.append(Bulk.upsert(restatements, found.reports))
-    return found
+        found.upserts[restatements] = Bulk.of_rows(restatements, found.reports)
 
 
 def _on_columns_of(after: Results, before: Results) -> Results:
@@ -146,31 +161,36 @@ def _are_equal(old: Results, old_rows: Ints, new: Results, new_rows: Ints) -> Fl
 
 
 def _keys(by_id: Results, rows: Flags) -> Ints:
-    return np.column_stack([by_id.ad_index[rows], ends_of(by_id.periods)[by_id.period_index[rows], 0]])
+    """Returns those rows × the ad's ID and the first day, sorted as the primary key is."""
+    keys = np.column_stack([by_id.ad_index[rows], ends_of(by_id.periods)[by_id.period_index[rows], 0]])
+    return keys[np.lexsort(keys.T[::-1])]
 
 
-def _upserts(tables: Tables, by_id: Results, writers: Ints, wanted: Flags, *replaced_in: int) -> list[Bulk]:
+def _staged_keys(name: str, keys: Ints, connection: sa.Connection | None = None) -> Bulk:
+    return Bulk(name, {"ad_id": keys[:, 0], "first_day": keys[:, 1]}, connection)
+
+
+def _upserts(by_id: Results, writers: Ints, wanted: Flags) -> dict[sa.Table, Bulk]:
     rows = np.flatnonzero(wanted)
     rows = rows[np.lexsort((by_id.period_index[rows], by_id.ad_index[rows]))]  # as the primary key is sorted
-    periods = np.array([(each.first, each.last, each.dated) for each in by_id.periods], np.int64).reshape(
-        -1, 3
-    )
-    width = 2 + len(replaced_in)  # of the key
-    figures = np.empty((len(rows), len(tables.figures.c)), np.int64)
-    figures[:, 0], figures[:, 1 : width - 1] = by_id.ad_index[rows], replaced_in
-    figures[:, width - 1 : width + 2] = periods[by_id.period_index[rows]]
-    figures[:, width + 2] = writers[rows]
-    for at, (values, sources) in enumerate(
-        zip(*map(np.transpose, np.hsplit(figures[:, width + 3 :], 2)), strict=True)
-    ):
-        values[:] = to_millionths(by_id.values[rows, at])
-        sources[:] = by_id.source_ids[rows, at] * (values != NULL)
+    figures = {"ad_id": by_id.ad_index[rows], "written_in": writers[rows]}
+    for column, name in (("first_day", "first"), ("last_day", "last"), ("dated", "dated")):
+        of_periods = np.array([getattr(period, name) for period in by_id.periods], np.int64)
+        figures[column] = of_periods[by_id.period_index[rows]]
+    for at, metric in enumerate(METRICS):
+        figures[metric] = to_millionths(by_id.values[rows, at])
+        figures[f"{metric}_source_id"] = by_id.source_ids[rows, at] * (figures[metric] != NULL)
 
     row, outcome = np.nonzero(~np.isnan(by_id.values[rows, len(METRICS) :]))
-    cells = (rows[row], len(METRICS) + outcome)
-    numbers = np.array([each.number for each in by_id.outcomes], np.int64)
-    own = figures[row, :width], numbers[outcome], to_millionths(by_id.values[cells]), by_id.source_ids[cells]
-    return [Bulk.upsert(tables.figures, figures), Bulk.upsert(tables.outcome_figures, np.column_stack(own))]
+    cells = rows[row], len(METRICS) + outcome
+    own = {
+        "ad_id": figures["ad_id"][row],
+        "first_day": figures["first_day"][row],
+        "outcome": np.array([each.number for each in by_id.outcomes], np.int64)[outcome],
+        "value": to_millionths(by_id.values[cells]),
+        "source_id": by_id.source_ids[cells],
+    }
+    return {CURRENT.figures: Bulk("figures", figures), CURRENT.outcome_figures: Bulk("own_figures", own)}
 
 
 def _sums_in_both(old: Results, old_rows: Ints, new: Results, new_rows: Ints) -> Ints:
@@ -197,17 +217,55 @@ def _report_rows(table: Results, report: Report, sums: Ints, number: int, report
     return rows[report.restates | (ages_before == NULL)]
 
 
+def keep_ahead(campaign: Campaign, change: Change, found: Difference) -> None:
+    """Keeps what a large change replaces beforehand, in short transactions between which other teams write.
+
+    If the change is then not stored, nothing reads those rows, and the next one deletes them.
+    """
+    keys, at_once = found.to_keep, tables.ROWS_AT_ONCE
+    if keys is None or len(keys) <= at_once or db.engine.name != "sqlite" or is_writing():
+        return
+    lock = (
+        update(Campaign).filter_by(id=campaign.id, version=campaign.version).values(version=campaign.version)
+    )
+    for start in range(0, len(keys), at_once):
+        with db.engine.begin() as connection:
+            some = _staged_keys("kept", keys[start : start + at_once], connection)
+            if not connection.execute(lock).rowcount:  # the change will be refused
+                return
+            _keep(campaign, change, some, is_first=not start)
+    found.to_keep = None
+
+
+def _keep(campaign: Campaign, change: Change, keys: Bulk, *, is_first: bool = True) -> None:
+    if is_first:
+        earlier = EARLIER.figures.c
+        is_left_over = (
+            earlier.ad_id.in_(ad_ids_of(campaign.id)),
+            earlier.replaced_in > last_reversible(campaign),
+        )
+        keys.connection.execute(delete(EARLIER.figures).where(*is_left_over))
+    for current, kept in zip(CURRENT, EARLIER, strict=True):
+        names = ", ".join(current.c.keys())
+        copying = f"SELECT {change.number}, {names} FROM {current.name}"
+        keys.run_where_among(f"INSERT INTO {kept.name} (replaced_in, {names}) {copying}")
+
+
 def write(campaign: Campaign, change: Change, found: Difference, undone: Change | None) -> None:
     """Adds the change, with all that it does."""
+    if found.to_keep is not None:
+        _keep(campaign, change, _staged_keys("kept", found.to_keep))
     db.session.add(change)
     write_ads(change, found.ads, undone)
     if found.are_holders_new:
         save_accounts_and_holders(campaign.id, found.results.accounts, found.results.holders)
     for name, pairs in found.records.items():
         RECORD_TABLES[name].write(campaign.id, pairs)
-    for statement in found.statements:
-        statement.run(campaign.id)
-    if found.statements or "outcomes" in found.records:
+    for table, keys in found.deletions.items():
+        keys.run_where_among(f"DELETE FROM {table.name}")
+    for table, rows in found.upserts.items():
+        rows.upsert_into(table, campaign.id)
+    if found.outdates_cache:
         save_cache(campaign, found.cache)
     campaign.stored_bytes += ROW_BYTES * found.growth
     if undone:
@@ -218,12 +276,10 @@ def write(campaign: Campaign, change: Change, found: Difference, undone: Change 
 
 def forget_all_changes(campaign: Campaign) -> None:
     """No change can be undone after this."""
-    db.session.execute(update(Change).filter_by(campaign_id=campaign.id).values(is_reversible=False))
     _forget(campaign)
+    db.session.execute(update(Change).filter_by(campaign_id=campaign.id).values(is_reversible=False))
 
 
 def _forget(campaign: Campaign, **which: int) -> None:
-    its_own = rows_of(campaign, EARLIER.figures).whereclause
-    assert its_own is not None
-    forgotten = db.session.connection().execute(delete(EARLIER.figures).where(its_own).filter_by(**which))
-    campaign.stored_bytes -= ROW_BYTES * forgotten.rowcount
+    forgetting = delete(EARLIER.figures).where(is_of(campaign, EARLIER.figures)).filter_by(**which)
+    campaign.stored_bytes -= ROW_BYTES * db.session.connection().execute(forgetting).rowcount

@@ -5,8 +5,9 @@ difference, undone row by row, and carried by the team's download.
 """
 
 import sqlite3
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import Field, dataclass, fields
+from enum import EnumType
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -15,19 +16,50 @@ import msgspec
 import numpy as np
 import sqlalchemy as sa
 import zstandard
-from sqlalchemy import bindparam, cast, delete, func, select
+from sqlalchemy import cast, func, select
 
 from app.records.arrays import Ints
 from app.records.changes import RowPairs
-from app.store.database import Model, db, dialect_insert
+from app.store.database import Document, Model, db, enum_type, upsert_rows
 
 Pairs = list[tuple[Any, Any]]  # records before and after; None for one that was added or dropped
+_PLAIN_TYPES: dict[Any, Any] = {str: sa.Text, bool: sa.Boolean, int: sa.Integer, float: sa.Float}
 
 
-def campaign_column(**options: Any) -> sa.Column[int]:
-    return sa.Column(
-        "campaign_id", sa.ForeignKey("campaigns.id", ondelete="CASCADE"), nullable=False, **options
-    )
+def campaign_table(name: str, *columns: Any, key: Sequence[str] = (), **options: Any) -> sa.Table:
+    """Declares a table whose rows go with their campaign. `key` tells them apart within it."""
+    owner = sa.Column[int]("campaign_id", sa.ForeignKey("campaigns.id", ondelete="CASCADE"))
+    primary_key = sa.PrimaryKeyConstraint("campaign_id", *key)
+    return sa.Table(name, Model.metadata, owner, *columns, primary_key, **options)
+
+
+def column_for(field: Field[Any]) -> sa.Column[Any]:
+    """A column for a record's field. One that is no text, number or enum is stored as JSON."""
+    for plain, column_type in _PLAIN_TYPES.items():
+        if field.type in (plain, plain | None):
+            return sa.Column(field.name, column_type, nullable=field.type is not plain)
+    is_enum = isinstance(field.type, EnumType)
+    return sa.Column(field.name, enum_type(field.type) if is_enum else Document(field.type), nullable=False)
+
+
+def differing(before: Sequence[Any], after: Sequence[Any], key: Callable[[Any], object]) -> Pairs:
+    """Pairs the records that have the same key, and returns the pairs that are not equal."""
+    old, new = ({key(record): record for record in side} for side in (before, after))
+    pairs = ((old.get(each), new.get(each)) for each in old | new)
+    return [(was, now) for was, now in pairs if was is not now and was != now]
+
+
+def execute_many(statement: str, rows: Sequence[tuple[object, ...]]) -> None:
+    """The statement has a `?` for each of a row's values, which go to the driver as they are."""
+    if rows:
+        marked = statement if db.engine.name == "sqlite" else statement.replace("?", "%s")
+        db.session.connection().exec_driver_sql(marked, list(rows))
+
+
+def delete_keys(table: sa.Table, keys: Sequence[tuple[object, ...]]) -> None:
+    """Deletes the rows that have these primary keys."""
+    by_key = " AND ".join(f"{column.name} = ?" for column in table.primary_key)
+    execute_many(f"DELETE FROM {table.name} WHERE {by_key}", keys)
 
 
 @dataclass(frozen=True)
@@ -36,6 +68,9 @@ class RecordTable:
     record: type
     key: tuple[str, ...]
 
+    def key_of(self, record: Any) -> tuple[Any, ...]:
+        return tuple(getattr(record, name) for name in self.key)
+
     def load(self, campaign_id: int) -> tuple[Any, ...]:
         """Returns the records in the order of their keys."""
         query = select(*self.table.c[*(each.name for each in fields(self.record))])
@@ -43,53 +78,33 @@ class RecordTable:
         return tuple(self.record(*row) for row in rows)
 
     def difference(self, before: Sequence[Any], after: Sequence[Any]) -> Pairs:
-        if before is after:
-            return []
-        old, new = self._by_key(before), self._by_key(after)
-        return [(old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)]
+        return [] if before is after else differing(before, after, attrgetter(*self.key))
 
     def write(self, campaign_id: int, pairs: Pairs) -> None:
-        def rows(records: Iterable[Any], names: Iterable[str]) -> list[dict[str, Any]]:
-            return [{name: getattr(record, name) for name in names} for record in records]
-
-        table, names = self.table, self.table.c.keys()[1:]
-        if gone := rows((old for old, new in pairs if new is None), self.key):
-            key: dict[str, Any] = {name: bindparam(name) for name in self.key}
-            db.session.execute(delete(table).filter_by(campaign_id=campaign_id, **key), gone)
-        if written := rows((new for _, new in pairs if new is not None), names):
-            insert = dialect_insert(table).values(campaign_id=campaign_id)
-            updates = {name: insert.excluded[name] for name in names}
-            db.session.execute(insert.on_conflict_do_update(table.primary_key, set_=updates), written)
-
-    def decoded(self, journal: RowPairs) -> Pairs:
-        """The pairs that a change's `revisions` hold as plain JSON."""
-        return [tuple(row and msgspec.convert(row, self.record) for row in pair) for pair in journal]
+        delete_keys(self.table, [(campaign_id, *self.key_of(old)) for old, new in pairs if new is None])
+        names = [column.name for column in own_columns(self.table)]
+        rows = [{name: getattr(new, name) for name in names} for _, new in pairs if new]
+        upsert_rows(self.table, rows, campaign_id=campaign_id)
 
     def reverted(self, current: Sequence[Any], journal: RowPairs) -> tuple[Any, ...] | None:
         """The records as they were before the journal's change. None if a later one has altered them."""
-        records = self._by_key(current)
-        for before, after in self.decoded(journal):
-            key = attrgetter(*self.key)(before or after)
+        records = {self.key_of(record): record for record in current}
+        for pair in journal:
+            before, after = (row and msgspec.convert(row, self.record) for row in pair)
+            key = self.key_of(before or after)
             if records.pop(key, after) != after:
                 return None
             if before:
                 records[key] = before
         return tuple(records[key] for key in sorted(records))
 
-    def _by_key(self, records: Sequence[Any]) -> dict[Any, Any]:
-        return dict(zip(map(attrgetter(*self.key), records), records, strict=True))
-
 
 RECORD_TABLES: dict[str, RecordTable] = {}  # by the field of `Results`
 
 
-def record_table(name: str, record: type, *columns: Any, key: tuple[str, ...]) -> sa.Table:
-    """Declares the table of `Results.<name>`. Each column is a field or a property of the record.
-
-    A download renumbers a column that is named `ad_id`, and leaves out one that is named `source_id`.
-    """
-    primary_key = sa.PrimaryKeyConstraint("campaign_id", *key)
-    table = sa.Table(name, Model.metadata, campaign_column(), *columns, primary_key)
+def record_table(name: str, record: type, *more: Any, key: tuple[str, ...]) -> sa.Table:
+    """Declares the table of `Results.<name>`. `more` are constraints, and columns for properties."""
+    table = campaign_table(name, *map(column_for, fields(record)), *more, key=key)
     RECORD_TABLES[name] = RecordTable(table, record, key)
     return table
 
@@ -119,82 +134,76 @@ def fetch_integers(query: sa.Select[Any]) -> Ints:
     return flat.reshape(-1, len(query.selected_columns))
 
 
-def execute_many(statement: str, rows: Sequence[tuple[object, ...]]) -> None:
-    """The statement has a `?` for each of a row's values."""
-    connection = db.session.connection()
-    if rows:
-        marked = statement if connection.dialect.name == "sqlite" else statement.replace("?", "%s")
-        connection.exec_driver_sql(marked, list(rows))
-
-
 def pack(content: bytes) -> bytes:
     """Compresses at the fastest level. It is copied, as zstandard's own result takes the input's memory."""
     return memoryview(zstandard.compress(content, 1)).tobytes()
 
 
 class Bulk:
-    """A statement over many rows, which is made before the write lock is taken and run under it.
+    """Many rows of integers, which are made ready before the write lock is taken and used under it.
 
     SQLite has one lock for all teams, and most of the time goes to handing rows to the driver. So they first
-    go to a temporary table, which needs no lock. Under it, SQLite only copies them.
+    go to a temporary table, which needs no lock. On PostgreSQL they wait packed, as planning needs memory.
     """
 
-    def __init__(self, name: str, statement: str, columns: Sequence[sa.Column[Any]], rows: Ints) -> None:
-        """`statement` has `{rows}` in place of a SELECT's list and source, and may have `{campaign_id}`."""
-        # A column that is the same throughout, such as the change's number, goes into the statement itself.
-        varies = [not (at and len(rows)) or bool(np.ptp(rows[:, at])) for at in range(len(columns))]
-        self.statement, self.width = statement, sum(varies)
-        self.names = ", ".join(f"c{at}" for at in range(self.width))
-        names = iter(self.names.split(", "))
-        self.values = ", ".join(
-            _value(each, next(names) if varies[at] else str(rows[0, at])) for at, each in enumerate(columns)
+    def __init__(self, name: str, columns: Mapping[str, Ints], connection: sa.Connection | None = None):
+        """The rows stay ready until the connection is given another Bulk of the same name."""
+        self.connection, self.size = connection or db.session.connection(), len(next(iter(columns.values())))
+        self.values: dict[str, str] = {}  # the SQL for each column
+        sent: dict[str, Ints] = {}
+        for column, values in columns.items():
+            if sent and self.size and not np.ptp(values):  # such as the change's number
+                value = str(values[0])
+            else:
+                sent[value := f"c{len(sent)}"] = values
+            self.values[column] = f"nullif({value}, {NULL})" if NULL in values else value
+        self.sent = list(sent)
+        parts = (
+            np.column_stack([values[start : start + ROWS_AT_ONCE] for values in sent.values()])
+            for start in range(0, self.size, ROWS_AT_ONCE)
         )
-        parts = (rows[start : start + ROWS_AT_ONCE, varies] for start in range(0, len(rows), ROWS_AT_ONCE))
-        self.staged = f"temp.staged_{name}_{self.width}" if len(rows) and db.engine.name == "sqlite" else ""
+        self.staged = f"temp.staged_{name}_{len(sent)}" if self.size and db.engine.name == "sqlite" else ""
         if self.staged:
             self._stage(parts)
-        # On PostgreSQL they wait packed, since planning needs the memory.
         self.packed = [pack(part.tobytes()) for part in parts]
 
     @classmethod
-    def upsert(cls, table: sa.Table, rows: Ints) -> "Bulk":
-        columns = own_columns(table)
-        names, key = [each.name for each in columns], table.primary_key.columns.keys()
-        target, owner = ("campaign_id, ", "{campaign_id}, ") if "campaign_id" in table.c else ("", "")
-        updates = ", ".join(f"{name} = excluded.{name}" for name in names if name not in key)
-        statement = (
-            f"INSERT INTO {table.name} ({target}{', '.join(names)}) SELECT {owner}{{rows}} WHERE true "
-            f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates}"
+    def of_rows(cls, table: sa.Table, rows: Ints) -> "Bulk":
+        """Takes rows × the table's `own_columns`."""
+        return cls(table.name, {each.name: rows[:, at] for at, each in enumerate(own_columns(table))})
+
+    def upsert_into(self, table: sa.Table, campaign_id: int) -> None:
+        values = {"campaign_id": str(campaign_id)} if "campaign_id" in table.c else {}
+        for name, value in self.values.items():
+            values[name] = f"{value} = 1" if isinstance(table.c[name].type, sa.Boolean) else value
+        key = table.primary_key.columns.keys()
+        updates = ", ".join(f"{name} = excluded.{name}" for name in values if name not in key)
+        self._run(
+            f"INSERT INTO {table.name} ({', '.join(values)}) SELECT {', '.join(values.values())} "
+            f"FROM {{rows}} WHERE true ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates}"
         )
-        return cls(table.name, statement, columns, rows)
 
-    @classmethod
-    def delete(cls, table: sa.Table, names: Sequence[str], keys: Ints) -> "Bulk":
-        statement = f"DELETE FROM {table.name} WHERE ({', '.join(names)}) IN (SELECT {{rows}})"
-        return cls(f"{table.name}_keys", statement, list(table.c[*names]), keys)
+    def run_where_among(self, statement: str) -> None:
+        """Runs a statement, such as `DELETE FROM figures`, on its table's rows that have these keys."""
+        keys = f"SELECT {', '.join(self.values.values())} FROM {{rows}}"
+        self._run(f"{statement} WHERE ({', '.join(self.values)}) IN ({keys})")
 
-    def run(self, campaign_id: int) -> None:
-        execute = db.session.connection().exec_driver_sql
-
-        def reading(source: str) -> str:
-            return self.statement.format(rows=f"{self.values} FROM {source}", campaign_id=campaign_id)
-
+    def _run(self, statement: str) -> None:
         if self.staged:
-            execute(reading(self.staged))
-            execute(f"DELETE FROM {self.staged}")
+            self.connection.exec_driver_sql(statement.format(rows=self.staged))
         for packed in self.packed:
-            part = np.frombuffer(zstandard.decompress(packed), np.int64).reshape(-1, self.width)
+            part = np.frombuffer(zstandard.decompress(packed), np.int64).reshape(-1, len(self.sent))
             arrays = tuple("{" + ",".join(map(str, each)) + "}" for each in part.T.tolist())
-            marks = ", ".join(["%s::bigint[]"] * self.width)
-            execute(reading(f"unnest({marks}) AS new ({self.names})"), arrays)
+            rows = f"unnest({', '.join(['%s::bigint[]'] * len(arrays))}) AS new ({', '.join(self.sent)})"
+            self.connection.exec_driver_sql(statement.format(rows=rows), arrays)
 
     def _stage(self, parts: Iterable[Ints]) -> None:
         """A plain cursor does not queue for the lock, and in a savepoint the driver does not take it."""
-        cursor = sqlite3.Cursor(db.session.connection().connection.driver_connection)  # type: ignore[arg-type]
-        marks = f"({', '.join('?' * self.width)})"
+        cursor = sqlite3.Cursor(self.connection.connection.driver_connection)  # type: ignore[arg-type]
+        marks = f"({', '.join('?' * len(self.sent))})"
         cursor.execute("SAVEPOINT staging")
         try:
-            cursor.execute(f"CREATE TABLE IF NOT EXISTS {self.staged} ({self.names})")
+            cursor.execute(f"CREATE TABLE IF NOT EXISTS {self.staged} ({', '.join(self.sent)})")
             cursor.execute(f"DELETE FROM {self.staged}")
             for part in parts:
                 for start in range(0, len(part), ROWS_IN_A_STATEMENT):
@@ -204,9 +213,3 @@ class Bulk:
         finally:
             if cursor.connection.in_transaction:  # a full disk rolls it back
                 cursor.execute("RELEASE staging")
-
-
-def _value(column: sa.Column[Any], integer: str) -> str:
-    if isinstance(column.type, sa.Boolean):
-        return f"{integer} = 1"
-    return f"nullif({integer}, {NULL})" if column.nullable else integer

@@ -8,6 +8,7 @@ import zstandard
 from sqlalchemy import delete, func, insert, select, text, update
 from sqlalchemy.exc import IntegrityError
 
+from app.features.ads.service.ads import update_ad
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign
 from app.records.settings import Goal, Settings
@@ -15,7 +16,7 @@ from app.store import tables
 from app.store.database import db, is_writing
 from app.store.results import CURRENT, load_stored, periods_with_results, result_cache
 from app.store.teams import Team
-from tests.campaigns import AUTHOR
+from tests.campaigns import AUTHOR, ad_ids
 from tests.store.test_sources_and_outcomes import feeds, give, held  # noqa: F401
 
 ROWS = {("Video", 1): {"spend": 10.25, "gross_profit": -3.5}, ("Banner", 0): {"clicks": 4}}
@@ -63,6 +64,7 @@ def test_a_large_campaign_reads_the_same_from_its_cache_as_from_its_rows(new_cam
         results, written_in = load_stored(new_campaign)
         return (
             held(new_campaign),
+            results.ads,
             results.source_ids.tolist(),
             written_in.tolist(),
             periods_with_results(new_campaign),
@@ -86,6 +88,8 @@ def test_a_large_campaign_reads_the_same_from_its_cache_as_from_its_rows(new_cam
     undo(new_campaign, AUTHOR, change)
     assert_cache_is_true()
     assert held(new_campaign) == ROWS
+    update_ad(new_campaign, AUTHOR, ad_ids(new_campaign)["Video"], {"name": "Film"})
+    assert_cache_is_true()
 
 
 def test_what_is_packed_takes_only_its_packed_size():
@@ -101,5 +105,15 @@ def test_what_is_packed_takes_only_its_packed_size():
 def test_many_rows_are_made_ready_without_the_write_lock(new_campaign, monkeypatch):
     monkeypatch.setattr(tables, "ROWS_AT_ONCE", 1)
     give(new_campaign, ROWS)
-    tables.Bulk.upsert(CURRENT.figures, tables.fetch_integers(select(CURRENT.figures)))
+    tables.Bulk.of_rows(CURRENT.figures, tables.fetch_integers(select(CURRENT.figures)))
     assert not is_writing()
+
+
+RESTATED = {("Video", 1): {"spend": 11, "gross_profit": 2}, ("Banner", 0): {"clicks": 5}}
+
+
+def test_a_large_change_keeps_what_it_replaces_in_parts_and_can_be_undone(new_campaign, monkeypatch):
+    monkeypatch.setattr(tables, "ROWS_AT_ONCE", 1)
+    give(new_campaign, ROWS)
+    undo(new_campaign, AUTHOR, give(new_campaign, RESTATED))
+    assert held(new_campaign) == ROWS

@@ -7,32 +7,33 @@ Every later release must load what this one writes. Add a field with a default, 
 import gzip
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
-from typing import IO, Annotated, Any
+from functools import partial
+from typing import IO, Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta, Struct
 
+from app.config import MEGABYTE
 from app.features.reports.service.reports import MAX_COMMENT_LENGTH
 from app.ingest.checks import MAX_VALUE
 from app.readers import Habit
-from app.readers.reading import MEGABYTE
 from app.records.ads import Ad, AdAccount, BudgetHolder
 from app.records.changes import Revisions
 from app.records.errors import Refusal
 from app.records.plans import Plan
 from app.records.reports import Section
-from app.records.results import Period
+from app.records.results import METRICS, Period
 from app.records.settings import Settings
-from app.store import transfer
-from app.store.campaigns import Campaign, Kind, campaigns_of
-from app.store.database import utc_now, without_nul
+from app.store.ads import dated_ads, dated_earlier_ads, load_accounts_and_holders
+from app.store.campaigns import Campaign, Kind, all_changes, campaigns_of
+from app.store.database import db, see_one_moment, utc_now, without_nul
 from app.store.imports import load_layouts
 from app.store.plans import all_plans
 from app.store.reports import MAX_BRAND_NAME_LENGTH, brand_of, comments_of, options_of
-from app.store.results import MILLION, load_places
+from app.store.results import CARRIED, MILLION, carried_columns, carried_rows
 from app.store.sources import sources_of
 from app.store.tables import RECORD_TABLES
 from app.store.teams import Team, members_of
@@ -40,15 +41,10 @@ from app.store.teams import Team, members_of
 FORMAT = "apportion-team"
 VERSION = 3
 ITEMS_ON_A_LINE = 1000
-MISSING = -1  # a figure, in versions 1 and 2
 
-Id = Annotated[int, Meta(ge=1, lt=2**31)]
 Number = Annotated[int, Meta(ge=0, le=10**9)]  # of a change
 Time = Annotated[datetime, Meta(tz=False)]  # UTC
-Age = Annotated[int, Meta(ge=MISSING, le=10**7)]
-Day = Annotated[int, Meta(ge=0, le=10**7)]
-Figure = Annotated[int, Meta(ge=MISSING, le=MAX_VALUE * MILLION)]  # millionths
-Sum = Annotated[int, Meta(ge=MISSING, le=2**63 - 1)]
+Integer = Annotated[int, Meta(ge=-MAX_VALUE * MILLION, le=2**63 - 1)]
 
 
 class Heading(Struct):
@@ -109,11 +105,11 @@ class EarlierAdsLine(Line, tag="earlier_ads"):
 
 
 class RowsLine(Line, tag="rows"):
-    """Rows of one of the `carried_tables`, such as the results."""
+    """Rows of one of the CARRIED tables, such as the results."""
 
     table: str
     columns: list[str]
-    rows: list[list[bool | Annotated[int, Meta(ge=-MAX_VALUE * MILLION, le=2**63 - 1)] | None]]
+    rows: list[list[bool | Integer | None]]
 
 
 class RecordsLine(Line, tag="records"):
@@ -123,32 +119,34 @@ class RecordsLine(Line, tag="records"):
     rows: list[dict[str, Any]]
 
 
-# Versions 1 and 2 had the next five in place of `RowsLine`.
-
-
 class PeriodsLine(Line, tag="periods"):
-    rows: list[tuple[Id, Period]]
+    """Versions 1 and 2 gave each period an ID."""
+
+    rows: list[tuple[int, Period]]
 
 
-class ResultsLine(Line, tag="results"):
-    # period, ad, written in, and the metrics
-    rows: list[tuple[Id, Id, Number, Figure, Figure, Figure, Figure, Figure]]
+class OlderRowsLine(Line):
+    """What versions 1 and 2 had in place of `RowsLine`. A missing value is -1, and a period is its ID."""
+
+    table: ClassVar[str]
+    columns: ClassVar[list[str]]
+    rows: list[list[Integer]]
 
 
-class EarlierResultsLine(Line, tag="earlier_results"):
-    # period, ad, replaced in, written in, and the metrics
-    rows: list[tuple[Id, Id, Number, Number, Figure, Figure, Figure, Figure, Figure]]
+class ResultsLine(OlderRowsLine, tag="results"):
+    table, columns = "figures", ["period", "ad_id", "written_in", *METRICS]
 
 
-class RestatementsLine(Line, tag="restatements"):
-    # first and last day, seen in, its age then and at the report before, and the metrics' sums in the two
-    rows: list[tuple[Day, Day, Number, Age, Age, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum]]
+class EarlierResultsLine(OlderRowsLine, tag="earlier_results"):
+    table, columns = "earlier_figures", ["period", "ad_id", "replaced_in", "written_in", *METRICS]
 
 
-class SightingsLine(Line, tag="sightings"):
-    """Version 1's restatements, with a period's ID in place of its days."""
+class RestatementsLine(OlderRowsLine, tag="restatements"):
+    table, columns = "restatements", carried_columns(CARRIED["restatements"])
 
-    rows: list[tuple[Id, Number, Age, Age, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum, Sum]]
+
+class SightingsLine(OlderRowsLine, tag="sightings"):
+    table, columns = "restatements", ["period", *RestatementsLine.columns[2:]]
 
 
 class ChangeRow(Struct, forbid_unknown_fields=True):
@@ -213,10 +211,14 @@ _LEVEL = 3  # within a fifth of the default's size, in a third of its time
 def write_download(team_id: int) -> Iterator[bytes]:
     """The team as it was at one moment, piece by piece, while others go on changing it."""
     packer = zlib.compressobj(_LEVEL, wbits=_GZIP)
-    with transfer.one_moment_of(team_id) as team:
-        for line in _team_lines(team):
+    db.session.rollback()
+    try:
+        see_one_moment(db.session.connection())
+        for line in _team_lines(db.session.get_one(Team, team_id)):
             if piece := packer.compress(msgspec.json.encode(line) + b"\n"):
                 yield piece
+    finally:
+        db.session.rollback()
     yield packer.flush()
 
 
@@ -243,20 +245,18 @@ def _campaign_lines(campaign: Campaign) -> Iterator[Line]:
         tuple(source.name for source in sources_of([campaign])),
         options_of(campaign).hidden,
     )
-    ads, places = transfer.dated_ads(campaign), load_places(campaign)
+    ads, (accounts, holders) = dated_ads(campaign.id), load_accounts_and_holders(campaign.id)
     yield from map(AdsLine, _batches([(ad, added_in) for ad, added_in, merged_in in ads if not merged_in]))
     yield from map(MergedAdsLine, _batches([dated for dated in ads if dated[2]]))
-    yield from map(EarlierAdsLine, _batches(transfer.dated_earlier_ads(campaign)))
-    yield from map(AccountsLine, _batches(places.accounts))
-    yield from map(HoldersLine, _batches(places.holders, _HOLDERS_ON_A_LINE))
-    for name in RECORD_TABLES:
-        yield from (RecordsLine(name, msgspec.to_builtins(some)) for some in _batches(getattr(places, name)))
-    for name, table in transfer.carried_tables().items():
-        columns = transfer.carried_columns(table)
-        yield from (
-            RowsLine(name, columns, rows) for rows in transfer.carried_rows(campaign, table, ITEMS_ON_A_LINE)
-        )
-    for change in transfer.all_changes(campaign):
+    yield from map(EarlierAdsLine, _batches(dated_earlier_ads(campaign.id)))
+    yield from map(AccountsLine, _batches(accounts))
+    yield from map(HoldersLine, _batches(holders, _HOLDERS_ON_A_LINE))
+    for name, records in RECORD_TABLES.items():
+        yield from map(partial(RecordsLine, name), _batches(records.load(campaign.id)))
+    for name, table in CARRIED.items():
+        for rows in carried_rows(campaign, table, ITEMS_ON_A_LINE):
+            yield RowsLine(name, carried_columns(table), rows)
+    for change in all_changes(campaign):
         yield ChangesLine([msgspec.convert(change, ChangeRow, from_attributes=True)])
     yield from map(CommentsLine, _batches([(each.span, each.text) for each in comments_of(campaign)]))
     for each in all_plans(campaign):
@@ -278,7 +278,7 @@ _decode = msgspec.json.Decoder(AnyLine).decode
 
 def read_lines(file: IO[bytes], *, limited: bool) -> Iterator[AnyLine]:
     """The lines after the heading, up to and with the last."""
-    texts, line, older = _texts(file, limited), None, _OlderVersions()
+    texts, line = _texts(file, limited), None
     _check_heading(next(texts, b""))
     for number, text in enumerate(texts, 2):
         if isinstance(line, EndLine):
@@ -287,47 +287,9 @@ def read_lines(file: IO[bytes], *, limited: bool) -> Iterator[AnyLine]:
             line = _decode(without_nul(text))
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise Refusal(f"Line {number} is damaged: {str(error)[:200]}.") from None
-        yield from older.as_rows(line)
+        yield line
     if not isinstance(line, EndLine):
         raise Refusal("The file was cut short. Download it again.")
-
-
-class _OlderVersions:
-    """Turns the results of versions 1 and 2, which name their periods by ID, into plain rows."""
-
-    def __init__(self) -> None:
-        self.periods: dict[int, Period] = {}
-
-    def as_rows(self, line: AnyLine) -> Iterator[AnyLine]:
-        match line:
-            case CampaignLine():
-                self.periods = {}
-                yield line
-            case PeriodsLine(rows):
-                self.periods.update(rows)
-            case ResultsLine(rows):
-                yield _rows("figures", [(ad, *self._days(period), *rest) for period, ad, *rest in rows])
-            case EarlierResultsLine(rows):
-                earlier = [(ad, number, *self._days(period), *rest) for period, ad, number, *rest in rows]
-                yield _rows("earlier_figures", earlier)
-            case SightingsLine(rows):
-                yield _rows("restatements", [(*self._days(period)[:2], *rest) for period, *rest in rows])
-            case RestatementsLine(rows):
-                yield _rows("restatements", rows)
-            case _:
-                yield line
-
-    def _days(self, period_id: int) -> tuple[int, int, bool]:
-        if not (period := self.periods.get(period_id)):
-            raise Refusal("The file refers to a period that its campaign does not have.")
-        if not 0 <= period.first <= period.last < 2**31:
-            raise Refusal("A period is out of range, or ends before it starts.")
-        return period.first, period.last, period.dated
-
-
-def _rows(table: str, rows: Sequence[tuple[int, ...]]) -> RowsLine:
-    columns = transfer.carried_columns(transfer.carried_tables()[table])
-    return RowsLine(table, columns, [[None if each == MISSING else each for each in row] for row in rows])
 
 
 def _check_heading(text: bytes) -> None:
@@ -342,25 +304,18 @@ def _check_heading(text: bytes) -> None:
 
 
 def _texts(file: IO[bytes], limited: bool) -> Iterator[bytes]:
-    deadline, unpacked, stream = time.monotonic() + MAX_SECONDS, 0, _unpacked(file)
-    while text := _next_text(stream):
-        unpacked += len(text)
-        if len(text) > MAX_LINE_BYTES:
-            raise Refusal(f"The file has a line of more than {MAX_LINE_BYTES // MEGABYTE} MB.")
-        if limited and (unpacked > MAX_UNPACKED_BYTES or time.monotonic() > deadline):
-            raise Refusal("The file is too large to load here. The operator can, with “apportion load-team”.")
-        yield text
-
-
-def _unpacked(file: IO[bytes]) -> IO[bytes] | gzip.GzipFile:
-    """Safari unpacks a download by itself."""
-    is_packed = file.read(2) == b"\x1f\x8b"
+    is_packed = file.read(2) == b"\x1f\x8b"  # Safari unpacks a download by itself
     file.seek(0)
-    return gzip.GzipFile(fileobj=file, mode="rb") if is_packed else file
-
-
-def _next_text(stream: IO[bytes] | gzip.GzipFile) -> bytes:
+    stream = gzip.GzipFile(fileobj=file, mode="rb") if is_packed else file
+    deadline = time.monotonic() + MAX_SECONDS
     try:
-        return stream.readline(MAX_LINE_BYTES + 1)
+        while text := stream.readline(MAX_LINE_BYTES + 1):
+            if len(text) > MAX_LINE_BYTES:
+                raise Refusal(f"The file has a line of more than {MAX_LINE_BYTES // MEGABYTE} MB.")
+            if limited and (stream.tell() > MAX_UNPACKED_BYTES or time.monotonic() > deadline):
+                raise Refusal(
+                    "The file is too large to load here. The operator can, with “apportion load-team”."
+                )
+            yield text
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise Refusal("The file is damaged or was cut short. Download it again.") from None
