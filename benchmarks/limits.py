@@ -11,11 +11,11 @@ from app.engine.limits import constrain
 from app.engine.limits.nesting import Constraint, Limits, Target
 from app.exports.formats import FORMATS
 from app.exports.results import results_csv
-from app.planner.allocating import allocate_budget
-from app.planner.estimates import estimate, fit
+from app.planner.allocating import allocate
+from app.planner.estimates import Estimates, fit
 from app.planner.observing import observe
-from app.planner.pacing import pace
-from app.planner.plans import make_plan, plan_for, plan_from
+from app.planner.pacing import pace_of
+from app.planner.plans import explained_plan, make_plan, plan_from
 from app.planner.settings import suggest_settings
 from app.records.ads import Level
 from app.records.results import History
@@ -39,26 +39,19 @@ def timings(ads: int, days: int) -> Iterator[tuple[str, float]]:
     settings = suggest_settings(history.results, "EUR")
     observed = observe(history, settings)
     fitted = fit(observed, settings)
-    estimates = estimate(
-        history.results,
-        observed,
-        fitted,
-        pace(history.results, observed, settings, None),
-        settings,
-    )
-    plan = plan_from(estimates, settings)
+    estimates = Estimates(observed, fitted, pace_of(observed, settings), settings)
+    limited = Estimates(observed, fitted, estimates.pace, replace(settings, **EVERY_KIND))
+    plan = explained_plan(estimates)
     actions = {
         "History to the engine’s arrays": partial(observe, history, settings),
-        "Placing, with a new campaign’s limits": partial(allocate_budget, estimates, settings),
-        "Placing, with every kind of limit": partial(
-            allocate_budget, estimates, replace(settings, **EVERY_KIND)
-        ),
+        "Placing, with a new campaign’s limits": partial(allocate, estimates),
+        "Placing, with every kind of limit": partial(allocate, limited),
         "Placing, with limits that cross": partial(
             constrain, *crossing(np.array([row.share for row in plan.rows]))
         ),
-        "Placing and explaining": partial(plan_from, estimates, settings),
-        "A plan from the stored fit, as in a preview": lambda: plan_for(
-            history.results, seen := observe(history, settings), fit(seen, settings, fitted), settings
+        "Placing and explaining": partial(explained_plan, estimates),
+        "A plan from the stored fit, as in a preview": lambda: plan_from(
+            seen := observe(history, settings), settings, fitted=fit(seen, settings, fitted)
         ),
         "A whole plan, with the adaptive method": partial(make_plan, history, settings),
         "The plan as CSV": partial(FORMATS["csv"].write, plan),

@@ -13,11 +13,10 @@ from app.cli.files import Files, Word, file_command
 from app.exports.plans import plan_text
 from app.ingest.answers import parse_period
 from app.planner.calendar import suggested_lift
-from app.planner.estimates import fit
 from app.planner.observing import observe
 from app.planner.outcomes import is_profit, sold_as, suggested_role
 from app.planner.phrases import listed
-from app.planner.plans import plan_for
+from app.planner.plans import plan_from
 from app.planner.rows import rows_at
 from app.planner.settings import check_outcome, check_settings, settings_for, steady_budget, with_implied
 from app.records.ads import Level, Status
@@ -145,7 +144,7 @@ def plan_of(results: Results, currency: str, given: dict[str, Any]) -> Plan:
     observed = observe(History(results), settings)
     if "budget" not in given:
         settings = replace(settings, budget=steady_budget(observed, settings), budget_is_guessed=True)
-    return plan_for(results, observed, fit(observed, settings), settings)
+    return plan_from(observed, settings)
 
 
 def _with_outcome(results: Results, settings: Settings, has_goal: bool) -> Settings:

@@ -3,13 +3,15 @@
 Results arrive one ad account at a time, so each ad is judged against its own account's latest.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
 
+from app.planner.amounts import LONG_BREAK, Amounts
+from app.planner.calendar import WEEK
 from app.planner.rows import ad_key
-from app.records.ads import Ad, BudgetHolder, Delivery, Status, account_key, holders_of
+from app.records.ads import Ad, Delivery, Status, account_key, holders_of
 from app.records.arrays import Flags, Floats, Ints, highest_by, numbered
 from app.records.plans import Plan
 from app.records.results import Metric, Results, ends_of
@@ -17,10 +19,8 @@ from app.records.settings import Goal
 
 # Days or numbered periods. Ads often miss one without anyone having stopped them, but seldom two.
 STOPPED_AFTER = 2
-WEEK = 7  # an ad that the platform calls active may stay idle for this long
 # Days or numbered periods. Until then a channel's file is taken to be late, not its ads to have stopped.
 CHANNEL_STOPPED_AFTER = 15
-LONG_BREAK = 15  # days without results, after which the spend before them says nothing of now
 UNFINISHED = 0.5  # of the least that an account used on any day of the week before
 # Of an even share. Nobody sets a budget this small, so an ad that was cut to less was given nothing.
 NEXT_TO_NOTHING = 0.1
@@ -53,12 +53,12 @@ class Activity:
 
 
 def activity_of(
-    results: Results, row_of_ad: Ints, is_funded: Flags, goal: Goal, span: int, previous: Plan | None
+    results: Results, row_of_ad: Ints, amounts: Amounts, goal: Goal, span: int, previous: Plan | None
 ) -> Activity:
-    """`is_funded` marks the ads whose row has a budget now. `span` is a planned period's length."""
+    """Judge each ad by its results, its platform's word and its row's record. A period has `span` days."""
     ads, holders = results.ads, holders_of(results.ads, results.holders)
     account = numbered(map(account_key, ads))
-    ends = np.array([period.last for period in results.periods], np.int64)[results.period_index]
+    ends = results.bounds()[1]
     delivered = _delivered(results, goal)
     last_listed = _latest(results.ad_index, ends, len(ads))
     last_ran = _latest(results.ad_index[delivered], ends[delivered], len(ads))
@@ -76,17 +76,21 @@ def activity_of(
     rests = _rest_days(used, account_end) & is_dated
     missed = idle - (rests & (np.arange(WEEK) < idle[:, None])).sum(axis=1)
 
-    said = list(map(_delivery, ads, holders))
+    # An ad runs only while its holder does, but a holder's running says nothing about one ad in it.
+    said = [
+        (holder if holder and holder.delivery.is_off else ad).delivery
+        for ad, holder in zip(ads, holders, strict=True)
+    ]
     is_off = np.array([each.is_off for each in said], bool)
-    has_live_budget = is_funded | np.array(
-        [each and each.delivery is Delivery.ACTIVE for each in holders], bool
-    )
+    has_live_budget = (amounts.is_current & (amounts.start > 0))[row_of_ad]
+    has_live_budget |= np.array([each and each.delivery is Delivery.ACTIVE for each in holders], bool)
     # A live budget speaks for the ads that it last paid for.
     payer = numbered(id(holder) if holder else -row for holder, row in zip(holders, row_of_ad, strict=True))
     is_on = has_live_budget & (last_ran == _latest(payer, last_ran, len(ads))[payer])
     is_on |= np.array([each is Delivery.ACTIVE for each in said], bool)
     alive = lag < max(CHANNEL_STOPPED_AFTER, STOPPED_AFTER * span + 1)
     resumed_on = np.array([(each and each.resumed_on) or NEVER for each in holders], np.int64)
+    # An ad that the platform calls active may stay idle for a week.
     is_recent = np.minimum(idle, account_end + 1 - resumed_on) < max(WEEK, span)
     running = ran & alive & is_recent & (is_on | (missed < max(STOPPED_AFTER, span)))
     new = ~ran & ((last_listed == NEVER) | _announced(results, ends) | (not ran.any()))
@@ -96,32 +100,24 @@ def activity_of(
         is_off &= ~running | ended
     delivering = (running | new) & ~is_off
     live = delivering | (alive & ~ended & _waiting(ads, delivering, account_end, previous))
-    states = tuple(map(_state, ads, live.tolist(), ran.tolist(), said))
+    states = list(map(_state, ads, live.tolist(), ran.tolist(), said))
+
+    # The record has the last word on rows that were set to nothing, or have just been given something.
+    delivering &= (amounts.start != 0)[row_of_ad]
+    has_active_ad = np.bincount(row_of_ad, [state is State.ACTIVE for state in states]) > 0
+    for ad in np.flatnonzero((amounts.is_stepped & (amounts.now > 0) & ~has_active_ad)[row_of_ad]):
+        if states[ad] in (State.STOPPED, State.NEVER_RAN):
+            states[ad] = State.ACTIVE
 
     window = max(span, WEEK) if goal.is_money else span
     rests_weekly = (rests.sum(axis=1) > 0) & (span == 1) & goal.is_money
     lately = used[:, :window].copy()
     lately[:, :WEEK][(rests & rests_weekly[:, None])[:, :window]] = np.nan
     now = np.nansum(lately, axis=1) / np.maximum((~np.isnan(lately)).sum(axis=1), 1) * span * delivering
-    is_irregular = rests_weekly | (lag > 0) | _is_after_break(ends[delivered], max(span, WEEK))
-    return Activity(states, delivering, now, idle, lag, is_irregular, int(end), is_all_off)
-
-
-def with_steps(activity: Activity, row_of_ad: Ints, is_started: Flags, is_at_zero: Flags) -> Activity:
-    """The record has the last word on rows that were set to nothing, or have just been given something."""
-    has_active_ad = np.bincount(row_of_ad, [state is State.ACTIVE for state in activity.states]) > 0
-    is_revived = (is_started[row_of_ad] & ~has_active_ad[row_of_ad]).tolist()
-    states = tuple(
-        State.ACTIVE if revived and state in (State.STOPPED, State.NEVER_RAN) else state
-        for state, revived in zip(activity.states, is_revived, strict=True)
-    )
-    delivering = activity.delivering & ~is_at_zero[row_of_ad]
-    return replace(activity, states=states, delivering=delivering, now=activity.now * delivering)
-
-
-def _delivery(ad: Ad, holder: BudgetHolder | None) -> Delivery:
-    """An ad runs only while its holder does, but a holder's running says nothing about one ad in it."""
-    return holder.delivery if holder and holder.delivery.is_off else ad.delivery
+    days, week = np.unique(ends[delivered]), max(span, WEEK)
+    is_after_break = (np.diff(days)[days[1:] > end - week] > LONG_BREAK + week).any()
+    is_irregular = rests_weekly | (lag > 0) | is_after_break
+    return Activity(tuple(states), delivering, now, idle, lag, is_irregular, int(end), is_all_off)
 
 
 def _state(ad: Ad, live: bool, ran: bool, delivery: Delivery) -> State:
@@ -207,9 +203,3 @@ def _rest_days(used: Floats, account_end: Ints) -> Flags:
     has_worked_a_week = ran.sum(axis=1, keepdims=True) >= 5
     is_usual = np.where(has_begun[:, before], (~ran & came_back)[:, before], is_weekend & has_worked_a_week)
     return (used[:, week] == 0) & has_begun[:, week] & is_usual
-
-
-def _is_after_break(ends: Ints, days: int) -> bool:
-    """Whether the last few days with any delivery follow a long time without."""
-    ran = np.unique(ends)
-    return bool((np.diff(ran)[ran[1:] > ran.max(initial=0) - days] > LONG_BREAK + days).any())

@@ -1,6 +1,7 @@
 """What deserves a marketer's attention in a plan and its results, such as broken tracking or a typo."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from decimal import Decimal
 from itertools import groupby
 
@@ -9,10 +10,11 @@ import numpy as np
 from app import formats
 from app.engine.assessment import Learned
 from app.engine.observations import Mark, Observations
-from app.planner.activity import WEEK, State
-from app.planner.bidding import bid_advice
-from app.planner.calendar import weights_of
-from app.planner.estimates import Estimates, SpendResponse, without
+from app.planner import recent
+from app.planner.activity import State
+from app.planner.allocating import Allocated
+from app.planner.calendar import WEEK, weights_of
+from app.planner.estimates import Estimates, without
 from app.planner.observing import Observed, complete_rows
 from app.planner.phrases import (
     RATE_NAMES,
@@ -24,7 +26,6 @@ from app.planner.phrases import (
     rate_figure,
     roughly,
 )
-from app.planner.recent import most_seen, newly_idle
 from app.planner.rows import for_rows
 from app.planner.settings import steady_budget, usable_budget
 from app.records.arrays import Flags, Floats
@@ -45,60 +46,82 @@ SLIP = 7.0  # times the usual. A digit is ten times, and ordinary days rarely re
 MATTERS = 0.15  # of a period's total: small rows of real accounts often stray by less
 SURE_COUNT = 25  # a gap of fewer counts may be luck
 IMPRESSIONS_PER_COUNT = 40  # the price of less than a thousand impressions varies too much to judge
+ENOUGH_PER_ROW = 10  # successes: with fewer, even an ad that is twice as good is hard to spot
+CLEAR_LEADER = 0.8  # chance of being best
+WELL_ABOVE = 1.15  # times the budget
+FAR_ABOVE = 1.6  # times what was seen
+MUCH_UNSPENT = Decimal("0.1")  # of the budget
+SMALL_ROW = Decimal("0.02")  # of the budget
+LATE_PERIODS = 3
+SURELY_SHORT = 3  # standard deviations of a count
+NEARLY = 0.97  # of the target: no forecast is finer than that
+BUDGETS = np.linspace(0.05, 1, 20)[:, None]  # as fractions of the planned one, which comes last
 
 
-def tracking_alerts(estimates: Estimates, settings: Settings, previous: Plan | None) -> list[Text]:
-    """About the latest periods, unless the user has said whether those can be believed."""
-    marks = estimates.evidence.marks
+def alerts_for(plan: Plan, estimates: Estimates, allocated: Allocated) -> Iterator[Text]:
+    """The plan's alerts, the most urgent first."""
+    settings = plan.settings
+    yield from _tracking_alerts(estimates)
+    if settings.takes_small_steps and settings.target and settings.target_moves_money is None:
+        yield say(Alert.ASK_TARGET, target=rate_figure(settings.target_rate, settings, observed=True))
+    if settings.value and not settings.takes_small_steps:
+        yield say("alert.value_unused")
+    yield from _budget_alerts(estimates, plan)
+    yield from estimates.pace.alerts
+    yield from allocated.unapplied
+    yield from _target_alerts(estimates, allocated.amounts)
+    yield from _missing_results(estimates)
+    yield from _row_alerts(estimates, plan)
+    yield from _too_few(estimates)
+
+
+def _tracking_alerts(estimates: Estimates) -> Iterator[Text]:
+    """Doubts about the latest periods, unless the user has said whether those can be believed."""
+    marks, previous = estimates.evidence.marks, estimates.observed.previous
     is_marked = np.zeros(estimates.set_aside.shape, bool) if marks is None else marks != Mark.NONE
     found = estimates.set_aside * ~is_marked
     if previous and previous.set_aside:  # it has told of the earlier ones
         found[: max(estimates.finished - LATEST_PERIODS, 0)] *= found[-LATEST_PERIODS:].any(axis=0)
+    yield from _set_aside_alerts(estimates, found > 0)
+    yield from _set_aside_alerts(estimates, found < 0)
+    # Successes have stopped everywhere, or else on whole channels, or else single figures may be typos.
     rest = without(estimates.sound, is_marked[: estimates.finished])
-    return [
-        *_set_aside_alerts(estimates, found > 0, settings),
-        *_set_aside_alerts(estimates, found < 0, settings),
-        *(list(_breaks(estimates, rest, settings)) or _typos(estimates, rest, settings)),
-    ]
+    channels = sorted({row.ad.channel for row in estimates.observed.rows} - {""})
+    everywhere = list(_silence(estimates, rest, ""))
+    breaks = everywhere or [alert for each in channels for alert in _silence(estimates, rest, each)]
+    yield from breaks or _typos(estimates, rest)
 
 
-def set_aside_runs(estimates: Estimates, settings: Settings) -> tuple[TrackingMark, ...]:
+def set_aside_runs(estimates: Estimates) -> tuple[TrackingMark, ...]:
     """The periods that the plan leaves out, the latest first. Where every row is, one mark stands for all."""
-    cells, rows = estimates.set_aside != 0, estimates.observed.rows
-    if not settings.takes_small_steps:
+    cells, observed, marks = estimates.set_aside != 0, estimates.observed, []
+    if not estimates.settings.takes_small_steps:
         cells &= estimates.evidence.marks == Mark.BROKEN
     ran = estimates.evidence.exposure > 0
     everywhere = (cells | ~ran).all(axis=1) & ((cells & ran).sum(axis=1) > 1)
-    cells &= ran & ~everywhere[:, None]
-    marks = [TrackingMark(settings.level, "", run, True) for run in _runs(estimates, everywhere)]
-    for at in np.flatnonzero(cells.any(axis=0)):
-        marks += [
-            TrackingMark(rows[at].level, rows[at].key, run, True) for run in _runs(estimates, cells[:, at])
-        ]
+    cells = np.vstack([everywhere, (cells & ran).T & ~everywhere])  # all rows and then each × periods
+    subjects = [(estimates.settings.level, ""), *((row.level, row.key) for row in observed.rows)]
+    starts_and_stops = np.argwhere(np.diff(cells, prepend=False, append=False)).reshape(-1, 4)
+    for at, start, _, stop in starts_and_stops.tolist():
+        marks.append(TrackingMark(*subjects[at], _extent(observed, start, stop - 1), True))
     return tuple(sorted(marks, key=lambda mark: (-mark.period.last, mark.key))[:MOST_SET_ASIDE])
 
 
 def set_aside_lessons(estimates: Estimates, marks: tuple[TrackingMark, ...]) -> Iterator[Text]:
     names = {row.key: row.name for row in estimates.observed.rows}
-    recent = [mark for mark in marks if mark.period.last > estimates.pace.period.first - TOLD_FOR]
-    for period, same in groupby(recent[:MOST_TOLD], key=lambda mark: mark.period):
+    latest = [mark for mark in marks if mark.period.last > estimates.pace.period.first - TOLD_FOR]
+    for period, same in groupby(latest[:MOST_TOLD], key=lambda mark: mark.period):
         named = [names.get(mark.key) or say("learned.every_row") for mark in same]
         yield say("learned.set_aside", names=listed(named), period=formats.period(period))
 
 
-def _runs(estimates: Estimates, chosen: Flags) -> list[Period]:
-    starts, ends = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2).T
-    return [_extent(estimates, first, end - 1) for first, end in zip(starts, ends, strict=True)]
+def _extent(observed: Observed, first: int, last: int) -> Period:
+    return replace(observed.periods[first], last=observed.periods[last].last)
 
 
-def _extent(estimates: Estimates, first: int, last: int) -> Period:
-    periods = estimates.observed.periods
-    return Period(periods[first].first, periods[last].last, periods[last].dated)
-
-
-def _set_aside_alerts(estimates: Estimates, cells: Flags, settings: Settings) -> Iterator[Text]:
-    """One for the rows with such cells in the latest periods or, failing that, in the last four weeks."""
-    cells, sound = cells[: estimates.finished].copy(), estimates.sound
+def _set_aside_alerts(estimates: Estimates, cells: Flags) -> Iterator[Text]:
+    """One alert for the rows with such cells in the latest periods, or else in the last four weeks."""
+    cells, sound, settings = cells[: estimates.finished].copy(), estimates.sound, estimates.settings
     cells[: -4 * WEEK] = False
     is_current = cells[-LATEST_PERIODS:].any(axis=0)
     cells &= is_current | ~is_current.any()
@@ -107,68 +130,54 @@ def _set_aside_alerts(estimates: Estimates, cells: Flags, settings: Settings) ->
     reported, metric = estimates.evidence.during(slice(estimates.finished)), settings.success
     rates = sound.successes.sum(0) / np.maximum(sound.exposure.sum(0), 1e-9)
     first, last = np.flatnonzero(cells.any(axis=1))[[0, -1]]
+    handling = "alert.left_out_as_broken" if settings.takes_small_steps else "alert.counted_though_broken"
     yield say(
         Alert.TRACKING_SET_ASIDE if is_current.any() else "alert.earlier_set_aside",
         names=listed([estimates.observed.rows[at].name for at in np.flatnonzero(cells.any(axis=0))]),
         successes=quantity(reported.successes[cells].sum(), metric, settings),
-        period=formats.period(_extent(estimates, first, last)),
+        period=formats.period(_extent(estimates.observed, first, last)),
         usual=quantity(round((reported.exposure * cells).sum(0) @ rates), metric, settings),
-        handling=say(
-            "alert.left_out_as_broken" if settings.takes_small_steps else "alert.counted_though_broken"
-        ),
+        handling=say(handling),
     )
 
 
-def _breaks(estimates: Estimates, results: Observations, settings: Settings) -> Iterator[Text]:
-    """Successes have stopped everywhere or, failing that, on a whole channel."""
-    channels = np.array([row.ad.channel for row in estimates.observed.rows])
-    if everywhere := _silence(estimates, results, np.ones(len(channels), bool), "", settings):
-        yield everywhere
-        return
-    for channel in filter(None, sorted(set(channels.tolist()))):
-        where = say("alert.on_channel", channel=channel)
-        if alert := _silence(estimates, results, channels == channel, where, settings):
-            yield alert
-
-
-def _silence(
-    estimates: Estimates, results: Observations, rows: Flags, where: Text, settings: Settings
-) -> Text:
-    used, successes, goal = results.exposure @ rows, results.successes @ rows, settings.goal
+def _silence(estimates: Estimates, results: Observations, channel: str) -> Iterator[Text]:
+    """One alert if spend goes on without successes, on this channel or, if it is empty, on all."""
+    rows = np.array([channel in ("", row.ad.channel) for row in estimates.observed.rows])
+    used, successes, settings = results.exposure @ rows, results.successes @ rows, estimates.settings
     since = int(np.flatnonzero(successes).max(initial=-1)) + 1
     if not used[since - 1 : since].any() or not used[since:][-LATEST_PERIODS:].any():
-        return ""
+        return
     before = slice(max(since - USUAL_PERIODS, 0), since)
     usual = used[since:].sum() * successes[before].sum() / used[before].sum()
     if usual < SURELY_SOME * estimates.one_success:
-        return ""
-    return say(
+        return
+    yield say(
         Alert.TRACKING_BREAK,
-        where=where,
-        used=quantity(used[since:].sum(), goal.cost, settings),
+        where=say("alert.on_channel", channel=channel) if channel else "",
+        used=quantity(used[since:].sum(), settings.goal.cost, settings),
         metric=str(settings.success),
-        period=formats.period(_extent(estimates, *since + np.flatnonzero(used[since:])[[0, -1]])),
+        period=formats.period(_extent(estimates.observed, *since + np.flatnonzero(used[since:])[[0, -1]])),
         usual=quantity(round(usual), settings.success, settings),
     )
 
 
-def _typos(estimates: Estimates, results: Observations, settings: Settings) -> list[Text]:
-    """A digit too many or too few."""
-    goal, observed = settings.goal, estimates.observed
+def _typos(estimates: Estimates, results: Observations) -> list[Text]:
+    """Alerts for the latest figures that seem to have a digit too many or too few."""
+    settings, goal, observed = estimates.settings, estimates.settings.goal, estimates.observed
     checks = [(settings.success, results.successes, goal.cost, results.exposure, estimates.one_success)]
     if results.spend is not None:
         spend = np.where(results.trials > 0, results.spend, 0)
         checks.insert(0, (Metric.IMPRESSIONS, results.trials, Metric.SPEND, spend, IMPRESSIONS_PER_COUNT))
     alerts: dict[tuple[int, str], Text] = {}
     # Real rows differ widely. Only a home-made sheet's first period is judged by the other rows.
-    is_new_sheet = len(results.successes) == 1 and not any(
-        row.ad.campaign or row.ad.group for row in observed.rows
-    )
+    is_sheet = not any(row.ad.campaign or row.ad.group for row in observed.rows)
     window = slice(-USUAL_PERIODS - LATEST_PERIODS, None)
     for metric, counts, base_metric, base, one_count in checks:
         usual, odd = _far_from_usual(counts[window], base[window], one_count)
-        odd &= abs(counts[-LATEST_PERIODS:] - usual) > MATTERS * _totals(counts, usual, odd)
-        odd &= is_new_sheet | (np.count_nonzero(base[window], axis=0) > 1)
+        totals = np.where(odd, usual, counts[-LATEST_PERIODS:]).sum(axis=1, keepdims=True)
+        odd &= abs(counts[-LATEST_PERIODS:] - usual) > MATTERS * totals
+        odd &= (is_sheet and len(counts) == 1) | (np.count_nonzero(base[window], axis=0) > 1)
         if metric is Metric.IMPRESSIONS:  # their price may really jump, so the spend itself must be odd too
             odd &= _is_unusual(base[window])
         for age, row in np.argwhere(odd[::-1]).tolist():
@@ -183,11 +192,6 @@ def _typos(estimates: Estimates, results: Observations, settings: Settings) -> l
             )
             alerts.setdefault((age, name), alert)
     return [alerts[key] for key in sorted(alerts)[:MOST_TOLD]]
-
-
-def _totals(counts: Floats, usual: Floats, odd: Flags) -> Floats:
-    """For the latest periods: all rows' counts, with the usual in place of those that are odd."""
-    return np.where(odd, usual, counts[-LATEST_PERIODS:]).sum(axis=1, keepdims=True)
 
 
 def _is_unusual(spend: Floats) -> Flags:
@@ -213,18 +217,9 @@ def _far_from_usual(counts: Floats, base: Floats, size: float) -> tuple[Floats, 
     return usual[-LATEST_PERIODS:], odd[-LATEST_PERIODS:]
 
 
-ENOUGH_PER_ROW = 10  # successes: with fewer, even an ad that is twice as good is hard to spot
-CLEAR_LEADER = 0.8  # chance of being best
-WELL_ABOVE = 1.15  # times the budget
-FAR_ABOVE = 1.6  # times what was seen
-MUCH_UNSPENT = Decimal("0.1")  # of the budget
-SMALL_ROW = Decimal("0.02")  # of the budget
-LATE_PERIODS = 3
-SURELY_SHORT = 3  # standard deviations of a count
-
-
-def suggested_budget(observed: Observed, planned: Period, settings: Settings) -> Decimal | None:
+def suggested_budget(estimates: Estimates) -> Decimal | None:
     """The rows' steady level, if a budget for one period would cut their spend sharply."""
+    observed, settings, planned = estimates.observed, estimates.settings, estimates.pace.period
     is_plain = settings.goal.is_money and not (settings.budget_is_total or settings.monthly)
     # Around a heavier or lighter day, what the rows have is no guide to the usual budget.
     is_usual = (weights_of(settings.day_weights, Period(planned.first - WEEK, planned.last)) == 1).all()
@@ -232,8 +227,8 @@ def suggested_budget(observed: Observed, planned: Period, settings: Settings) ->
     return steady_budget(observed, settings) if cuts else None
 
 
-def budget_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
-    """The budget as a whole is too small or too large for the rows."""
+def _budget_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
+    """Alerts about events, and about a budget that is too small or too large for the rows."""
     settings, active = plan.settings, estimates.observed.active
     noun, budget = noun_for(plan.rows), exactly(plan.budget, settings)
     if estimates.lift != estimates.observed.lift and not any(each.weekdays for each in settings.day_weights):
@@ -242,138 +237,103 @@ def budget_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
     if plan.suggested_budget:
         now, budget = exactly(plan.suggested_budget, settings), exactly(settings.budget, settings)
         yield say(Alert.RAISE_BUDGET, noun=noun, now=now, budget=budget, period=period_noun(settings))
-    seen = most_seen(estimates) * active
+    seen = recent.most_seen(estimates) * active
     planned = float(sum(plan.amounts.values()))
     if settings.goal.is_money and seen.any() and FAR_ABOVE * np.maximum(seen, estimates.now).sum() < planned:
         yield say(Alert.BEYOND_SEEN, noun=noun, budget=budget, seen=roughly(seen.sum(), settings))
     if plan.unspent > MUCH_UNSPENT * plan.budget and not settings.budget_is_guessed:
         left = {row.name: float(row.amount) - (row.expected_spend or 0) for row in plan.rows}
-        most = sorted(
-            (name for name in left if left[name] > max(left.values()) / 5), key=lambda name: -left[name]
-        )
+        largest = max(left.values())
+        most = sorted((name for name in left if left[name] > largest / 5), key=lambda name: -left[name])
         yield say(Alert.UNSPENT, unspent=roughly(plan.unspent, settings), budget=budget, names=listed(most))
 
 
-def setting_alerts(settings: Settings) -> Iterator[Text]:
-    """The user has a choice to make, or has made one that the method cannot follow."""
-    if settings.takes_small_steps and settings.target and settings.target_moves_money is None:
-        yield say(Alert.ASK_TARGET, target=rate_figure(settings.target_rate, settings, observed=True))
-    if settings.value and not settings.takes_small_steps:
-        yield say("alert.value_unused")
-
-
-def result_alerts(estimates: Estimates, plan: Plan, previous: Plan | None) -> list[Text]:
-    observed, settings = estimates.observed, plan.settings
-    return [
-        *_not_running(estimates),
-        *_left_out(estimates, settings),
-        *_late_channels(estimates),
-        *_newly_idle(estimates, plan),
-        *_newly_stopped(observed, previous),
-        *_other_objectives(observed),
-        *_perhaps_late(estimates, plan),
-        *_bid_targets(estimates, plan),
-        *_tiring(plan),
-        *_too_few(estimates, settings),
-    ]
-
-
-def _names(observed: Observed, which: Flags) -> Text:
-    """The largest first."""
-    rows = sorted(np.flatnonzero(which).tolist(), key=lambda at: (-observed.now[at], observed.rows[at].name))
-    return listed([observed.rows[at].name for at in rows])
-
-
-def _not_running(estimates: Estimates) -> Iterator[Text]:
-    observed = estimates.observed
+def _missing_results(estimates: Estimates) -> Iterator[Text]:
+    """Alerts about results that are unfinished, blank or late, or about nothing running at all."""
+    observed, settings = estimates.observed, estimates.settings
+    results, activity, cost = observed.results, observed.activity, settings.goal.cost
     ran = np.flatnonzero(estimates.evidence.exposure.any(axis=1))
-    if observed.activity.is_all_off:
+    if activity.is_all_off:
         yield say("alert.all_off")
     elif len(ran) and ran[-1] >= estimates.finished:
         yield say("alert.unfinished", period=formats.period(observed.periods[ran[-1]]))
-    elif len(ran) and observed.activity.end < observed.periods[-1].last:
+    elif len(ran) and activity.end < observed.periods[-1].last:
         yield say("alert.nothing_ran", period=formats.period(observed.periods[ran[-1]]))
 
-
-def _left_out(estimates: Estimates, settings: Settings) -> Iterator[Text]:
-    results, goal = estimates.results, settings.goal
-    lacking = ~complete_rows(results, settings)
-    lacking &= (results.column(goal.cost) > 0) | (results.column(settings.success) > 0)
-    lacking &= estimates.observed.comparable[estimates.observed.row_of_ad][results.ad_index]
-    if how_many := int(lacking.sum()):
+    lacking = ~complete_rows(results, settings) & observed.comparable[observed.row_of_ad][results.ad_index]
+    lacking &= (results.column(cost) > 0) | (results.column(settings.success) > 0)
+    if lacking.any():
         names = listed(sorted({results.ads[ad].name for ad in np.unique(results.ad_index[lacking])}))
-        about = {"success": str(settings.success), "cost": str(goal.cost)}
-        yield say("alert.blanks", results=count(how_many, "result"), names=names, **about)
+        about = {"success": str(settings.success), "cost": str(cost)}
+        yield say("alert.blanks", results=count(lacking.sum(), "result"), names=names, **about)
 
-
-def _late_channels(estimates: Estimates) -> Iterator[Text]:
-    activity, periods = estimates.observed.activity, estimates.observed.periods
-    ads = zip(estimates.results.ads, activity.lag.tolist(), activity.states, strict=True)
+    ads = zip(results.ads, activity.lag.tolist(), activity.states, strict=True)
     late = {(ad.channel, ad.account, lag) for ad, lag, state in ads if lag and state is State.ACTIVE}
     for channel, account, lag in sorted(late):
-        last = formats.period(Period(activity.end - lag, activity.end - lag, periods[-1].dated))
+        last = formats.period(Period(activity.end - lag, activity.end - lag, observed.periods[-1].dated))
         where = f"{channel} {account}".strip() or say("alert.no_channel")
         yield say(Alert.LATE_CHANNEL, channel=where, period=last)
 
 
-def _newly_idle(estimates: Estimates, plan: Plan) -> Iterator[Text]:
-    """A limit, or a method that takes no small steps, may raise such a row all the same."""
-    observed, idle = estimates.observed, newly_idle(estimates)
-    rises = np.array([row.change > 0 and not row.holds for row in plan.rows], bool)
-    for code, rows in (("alert.idle", idle & ~rises), ("alert.idle_rises", idle & rises)):
-        if names := _names(observed, rows):
-            yield say(code, names=names, period=formats.period(observed.periods[-1]))
+def _row_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
+    """Alerts that name rows, the largest first."""
+    observed, rows = estimates.observed, plan.rows
+    largest_first = sorted(range(len(rows)), key=lambda at: (-observed.now[at], rows[at].name))
+
+    def naming(which: Flags, code: str, **about: Text) -> Iterator[Text]:
+        if which.any():
+            yield say(code, names=listed([rows[at].name for at in largest_first if which[at]]), **about)
+
+    changes = np.array([0 if row.holds else row.change for row in rows], float)
+    if (idle := recent.newly_idle(estimates)).any():
+        period = formats.period(observed.periods[-1])
+        yield from naming(idle & (changes <= 0), "alert.idle", period=period)
+        # A limit, or a method that takes no small steps, may raise such a row all the same.
+        yield from naming(idle & (changes > 0), "alert.idle_rises", period=period)
+    if observed.previous and not observed.active.all():
+        was_funded = np.array(for_rows(observed.rows, observed.previous.amounts), bool)
+        yield from naming(
+            was_funded & [each not in (State.ACTIVE, State.PAUSED) for each in observed.states],
+            "alert.stopped",
+        )
+    yield from naming(
+        observed.active & ~observed.comparable,
+        "alert.objectives",
+        noun=noun_for(rows),
+        main=observed.objective,
+    )
+    is_late = _perhaps_late(estimates) & (changes < 0) & observed.active
+    yield from naming(is_late, "alert.perhaps_late", metric=str(plan.settings.success))
+    # A row that holds is folded away, so its advice is said here too.
+    for at in [at for at in largest_first if rows[at].bid_target][:MOST_TOLD]:
+        yield say(Alert.BID_TARGET, name=rows[at].name, advice=recent.bid_advice(estimates)[at].text)
+    is_tiring = [row.label is Label.TIRING and row.now > SMALL_ROW * plan.budget for row in rows]
+    yield from naming(np.array(is_tiring), "alert.tiring")
 
 
-def _newly_stopped(observed: Observed, previous: Plan | None) -> Iterator[Text]:
-    if previous and not observed.active.all():
-        funded = for_rows(observed.rows, previous.amounts)
-        stopped = [
-            bool(amount) and state is not State.PAUSED
-            for amount, state in zip(funded, observed.states, strict=True)
-        ]
-        if names := _names(observed, ~observed.active & stopped):
-            yield say("alert.stopped", names=names)
-
-
-def _other_objectives(observed: Observed) -> Iterator[Text]:
-    if names := _names(observed, observed.active & ~observed.comparable):
-        yield say("alert.objectives", noun=noun_for(observed.rows), main=observed.objective, names=names)
-
-
-def _perhaps_late(estimates: Estimates, plan: Plan) -> Iterator[Text]:
-    """Rows that are cut after a shortfall that deepens day by day. One export cannot show if it will fill."""
-    results, settings = estimates.sound, plan.settings
+def _perhaps_late(estimates: Estimates) -> Flags:
+    """The rows with a shortfall that deepens day by day. One export cannot show whether it will fill."""
+    results = estimates.sound
     is_known = results.restatements is not None or estimates.learned.incomplete_periods
-    if is_known or settings.success is Metric.CLICKS or len(results.successes) < LATE_PERIODS + WEEK:
-        return
-    before, latest = slice(-LATE_PERIODS - 4 * WEEK, -LATE_PERIODS), slice(-LATE_PERIODS, None)
-    rates = results.successes[before].sum(0) / np.maximum(results.exposure[before].sum(0), 1e-9)
-    usual, counted = results.exposure[latest] * rates, results.successes[latest]
-    deepens = (np.diff(counted / np.maximum(usual, 1e-9), axis=0) < 0).all(axis=0)
-    due = usual.sum(0)
-    is_sure = due - counted.sum(0) > np.maximum(SURELY_SHORT * np.sqrt(due * estimates.one_success), due / 3)
-    is_cut = np.array([row.change < 0 and not row.holds for row in plan.rows], bool)
-    if names := _names(estimates.observed, deepens & is_sure & is_cut & estimates.observed.active):
-        yield say("alert.perhaps_late", names=names, metric=str(settings.success))
+    if (
+        is_known
+        or estimates.settings.success is Metric.CLICKS
+        or len(results.successes) < LATE_PERIODS + WEEK
+    ):
+        return np.zeros(len(estimates.now), bool)
+    used, won = recent.sound_totals(estimates, slice(-LATE_PERIODS - 4 * WEEK, -LATE_PERIODS))
+    usual, counted = (
+        results.exposure[-LATE_PERIODS:] * (won / np.maximum(used, 1e-9)),
+        results.successes[-LATE_PERIODS:],
+    )
+    deepens, due = (np.diff(counted / np.maximum(usual, 1e-9), axis=0) < 0).all(axis=0), usual.sum(0)
+    return deepens & (
+        due - counted.sum(0) > np.maximum(SURELY_SHORT * np.sqrt(due * estimates.one_success), due / 3)
+    )
 
 
-def _bid_targets(estimates: Estimates, plan: Plan) -> Iterator[Text]:
-    """A row that holds is folded away, so its advice is said here too."""
-    advised = [at for at, row in enumerate(plan.rows) if row.bid_target]
-    advice = bid_advice(estimates, plan.settings) if advised else {}
-    for at in sorted(advised, key=lambda at: -plan.rows[at].now)[:MOST_TOLD]:
-        yield say(Alert.BID_TARGET, name=plan.rows[at].name, advice=advice[at].text)
-
-
-def _tiring(plan: Plan) -> Iterator[Text]:
-    large = sorted((row for row in plan.rows if row.now > SMALL_ROW * plan.budget), key=lambda row: -row.now)
-    if names := listed([row.name for row in large if row.label is Label.TIRING]):
-        yield say("alert.tiring", names=names)
-
-
-def _too_few(estimates: Estimates, settings: Settings) -> Iterator[Text]:
-    rivals = estimates.observed.competing & estimates.tested
+def _too_few(estimates: Estimates) -> Iterator[Text]:
+    settings, rivals = estimates.settings, estimates.observed.competing & estimates.tested
     successes, rows = estimates.evidence.successes.sum(axis=0) @ rivals, int(rivals.sum())
     enough = ENOUGH_PER_ROW * rows * estimates.one_success
     if rows and not successes:
@@ -384,18 +344,14 @@ def _too_few(estimates: Estimates, settings: Settings) -> Iterator[Text]:
         yield say("alert.too_few", successes=so_far, rows=count(rows, noun_for(estimates.observed.rows)))
 
 
-NEARLY = 0.97  # of the target: no forecast is finer than that
-BUDGETS = np.linspace(0.05, 1, 20)[:, None]  # as fractions of the planned one, which comes last
-
-
-def target_alerts(estimates: Estimates, amounts: Floats, settings: Settings) -> Iterator[Text]:
-    """One, if the plan as a whole is expected to miss the target."""
-    response, target = estimates.response, settings.target_rate
-    if not (target and isinstance(response, SpendResponse) and estimates.sound.successes.any()):
+def _target_alerts(estimates: Estimates, amounts: Floats) -> Iterator[Text]:
+    """One alert, if the plan as a whole is expected to miss the target."""
+    settings, target = estimates.settings, estimates.settings.target_rate
+    if not (target and estimates.sound.successes.any()):
         return
     budgets = BUDGETS * amounts * estimates.observed.comparable  # budgets × rows
-    spend, expected = response.expected(budgets)
-    successes = expected.estimate * estimates.worth
+    spend, reported = estimates.response.means(budgets)
+    successes = reported * estimates.worth
     if successes[-1].sum() >= NEARLY * target * spend[-1].sum():
         return
     miss = {

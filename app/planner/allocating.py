@@ -1,9 +1,8 @@
 """The method's split becomes amounts that keep the campaign's limits, and are round enough to type."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from math import ceil
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +10,11 @@ from app.engine import money
 from app.engine.limits import constrain, merit
 from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_AMOUNT, Allocation, Constraint, Limits, Target
 from app.engine.limits.solving import change_constraints
-from app.planner import bidding, recent
-from app.planner.bidding import held_by_target
-from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse, choice_for, worths_of
+from app.planner import recent
+from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse, choice_for
 from app.planner.limits import conflicts_told, constraints_on, platform_minimum
 from app.planner.phrases import exactly
-from app.planner.rounding import Typed, round_amounts, to_units, unit_digits
+from app.planner.rounding import round_amounts, to_units, typing_steps, unit_digits
 from app.records.ads import PER_DOLLAR
 from app.records.arrays import Flags, Floats, Ints
 from app.records.messages import Text, say
@@ -34,97 +32,98 @@ LEAST_RETURN = 0.02  # of the money that an edit moves
 AMPLE_ROOM = 0.7  # of its budget: a row that spends less has no use for more
 MOST_ROUNDS = 3  # of holding rows, since that leaves less for the other edits to gain
 DUST = 1e-6
-ENDS_SOON = 2  # days after the planned period
+NOTICEABLE = 0.05  # spend is often this far from its budget, so a smaller change from spend is none
+TRIFLE = 0.01  # of an even share
 
-
-@dataclass(frozen=True, eq=False)
-class Proposal:
-    """What the method would give each row."""
-
-    amounts: Floats
-    moves: Ints | None  # each a `money.Move`, where the method takes small steps
+Bounds = tuple[Floats, Floats]  # the least and the most for each row, in the budget's unit
 
 
 @dataclass(frozen=True, eq=False)
 class Allocated:
     """Arrays are rows."""
 
-    proposal: Proposal  # within the limits on single rows, where the method takes small steps
+    wanted: Floats  # by the method; within the limits on single rows, where it takes small steps
+    moves: Ints  # each a `money.Move`, where the method takes small steps
     units: Ints  # whole trials or minor units
     amounts: Floats  # the same in the budget's own unit
+    directions: Ints  # 1 for a rise, -1 for a fall, and 0 where the difference is too small to act on
+    obeyed: Floats  # the amounts that the rows have once the changes are made
     shares: Floats
+    constraints: list[Constraint]  # the user's limits, in whole units
     set_by: list[Text]  # the limit that set the amount
     problem: Text
     budget_jumped: bool
     unapplied: tuple[Text, ...]
 
 
-class Bounds(NamedTuple):
-    """The least and the most for each row, in the budget's unit."""
-
-    low: Floats
-    high: Floats
-
-
-def allocate_budget(estimates: Estimates, settings: Settings) -> Allocated:
-    observed, scale, rows = estimates.observed, 10 ** unit_digits(settings), len(estimates.now)
+def allocate(estimates: Estimates) -> Allocated:
+    observed, settings, now = estimates.observed, estimates.settings, estimates.now
+    scale, total = 10 ** unit_digits(settings), to_units(estimates.pace.budget, settings)
     # In order of key, so that the order of the ads cannot decide a tie.
     at = sorted(np.flatnonzero(observed.active).tolist(), key=lambda row: observed.rows[row].key)
-    budget, total = estimates.pace.budget, to_units(estimates.pace.budget, settings)
-    results, open_rows = estimates.results, [observed.rows[row] for row in at]
+    results, open_rows = observed.results, [observed.rows[row] for row in at]
     found = constraints_on(results.ads, open_rows, settings, total, results.holders)
-    floors, smallest = (_floors(estimates, settings) * scale).round(), to_units(settings.min_amount, settings)
+    constraints = [each._replace(ads=tuple(at[ad] for ad in each.ads)) for each in found.constraints]
+    floors, smallest = (_floors(estimates) * scale).round(), to_units(settings.min_amount, settings)
+    ran = np.vstack([observed.observations.exposure[::-1] > 0, np.ones(len(now), bool)])  # the latest first
     limits = Limits(
         found.constraints,
-        now=estimates.now[at] * scale,
+        now=now[at] * scale,
         max_change=settings.max_change,
         smallest_amount=np.maximum(floors[at], smallest).astype(np.int64),
-        smallest_change=to_units(settings.min_change, settings) if estimates.now.any() else 0,
-        waited=_waited(estimates)[at],
+        smallest_change=to_units(settings.min_change, settings) if now.any() else 0,
+        waited=ran.argmax(axis=0)[at].astype(float),
     )
-    own = _own_bounds(found.constraints, at, rows, scale)
-    proposal = propose(estimates, settings, own, _capped(estimates, settings, own))
-    merits = _merit(estimates, proposal, settings)[at]
-    target, allocation = _placed(proposal.amounts[at] * scale, merits, total, limits)
+    wanted, moves = propose(estimates, *_own_bounds(estimates, constraints, scale))
+    target, allocation = _placed(wanted[at] * scale, _merit(estimates, wanted)[at], total, limits)
+    units, shares = np.zeros(len(now), np.int64), np.zeros(len(now))
+    units[at], shares[at] = allocation.amounts, allocation.shares * target.total / total
     if settings.takes_small_steps:
-        allocation = replace(allocation, set_by=_naming_bounds(allocation, limits, target))
-    amounts = allocation.amounts
-    if settings.takes_small_steps and estimates.now.any():  # a first split stays exactly even
-        days = np.array([estimates.pace.period.length if each.is_holder else 1 for each in observed.funding])
-        is_judged = (proposal.moves != money.Move.SCALED) & (estimates.now > 0)
+        caps = change_constraints(target, limits, now[at] * scale) if limits.max_change else ()
+        limits = replace(limits, constraints=(*limits.constraints, *caps))
+        allocation = _with_bounds_named(allocation, limits.constraints, now[at] * scale)
+    if settings.takes_small_steps and now.any():  # a first split stays exactly even
+        days = np.array([estimates.pace.period.length if each.own else 1 for each in observed.funding])
+        is_judged = (moves != money.Move.SCALED) & (now > 0)
+        steps = [each[at] for each in typing_steps(units, (now * scale).round(), scale, days, is_judged)]
         is_a_most = target.total < total or (settings.budget_is_guessed and total % scale > 0)
-        typed = Typed(scale, days[at], observed.is_set[at], is_judged[at], is_a_most)
-        amounts = round_amounts(allocation, target, limits, typed)
+        units[at] = round_amounts(allocation, limits, steps, scale, observed.is_set[at], is_a_most)
 
-    units, shares = np.zeros(rows, np.int64), np.zeros(rows)
-    units[at], shares[at] = amounts, allocation.shares * target.total / total
-    set_by: list[Text] = [""] * rows
+    set_by: list[Text] = [""] * len(now)
     for row, name in zip(at, allocation.set_by, strict=True):
         is_floor = name == SMALLEST_AMOUNT and floors[row] > smallest
         floor = say("limit.lowest_budget", value=exactly(floors[row] / scale, settings)) if is_floor else ""
         set_by[row] = floor or found.names.get(name, "")
-    conflicts, now = allocation.conflicts, estimates.now[at].sum()
+    directions = _directions(estimates, units / scale, moves)
     return Allocated(
-        proposal=proposal,
+        wanted=wanted,
+        moves=moves,
         units=units,
         amounts=units / scale,
+        directions=directions,
+        obeyed=np.where(directions != 0, units / scale, now),
         shares=shares,
+        constraints=constraints,
         set_by=set_by,
-        problem=conflicts_told(conflicts, found.names, observed.rows, budget, now, settings),
-        budget_jumped={frozenset(each.names) for each in conflicts} == {frozenset([CHANGE_CAP])},
+        problem=conflicts_told(allocation.conflicts, found.names, estimates),
+        budget_jumped={frozenset(each.names) for each in allocation.conflicts} == {frozenset([CHANGE_CAP])},
         unapplied=found.unapplied,
     )
 
 
-def propose(estimates: Estimates, settings: Settings, *limits: Bounds) -> Proposal:
-    """The method's amounts. Small steps are taken within bounds, so that no row moves for one that cannot.
+def allocate_budget(estimates: Estimates, settings: Settings) -> Allocated:
+    return allocate(estimates)
+
+
+def propose(estimates: Estimates, *limits: Bounds) -> tuple[Floats, Ints]:
+    """The method's amounts and moves. Small steps keep the bounds, so that no row moves for one that cannot.
 
     Bounds that the budget cannot meet are left out here, for `constrain` to settle and to report.
     """
-    free, kept, response = estimates.observed.competing, estimates.kept, estimates.response
-    budget = float(estimates.pace.budget) - kept.sum()
+    settings, response, now, kept = estimates.settings, estimates.response, estimates.now, estimates.kept
+    free, budget = estimates.observed.competing, float(estimates.pace.budget) - kept.sum()
     if estimates.assessment:
-        return Proposal(kept + estimates.assessment.shares * budget, None)
+        return kept + estimates.assessment.shares * budget, np.full(len(now), money.Move.HOLDS)
     assert isinstance(response, SpendResponse)
     choice = choice_for(settings, free, budget / response.part, estimates.pace.periods_left)
     holds_spend = settings.budget_is_guessed and estimates.lift <= estimates.observed.lift
@@ -133,46 +132,40 @@ def propose(estimates: Estimates, settings: Settings, *limits: Bounds) -> Propos
     def fits(low: Floats, high: Floats) -> bool:
         return bool(low[free].sum() <= budget + DUST and (is_a_most or budget <= high[free].sum() + DUST))
 
-    low, high = np.zeros(len(free)), np.full(len(free), np.inf)
-    idle = Bounds(low, np.where(recent.newly_idle(estimates), estimates.now, np.inf))
-    for bounds in (*limits, idle, _held(estimates, budget, settings), _without_rises(estimates, settings)):
-        if fits(least := np.clip(bounds.low, low, high), most := np.clip(bounds.high, low, high)):
-            low, high = least, most
-
-    def advised(low: Floats, high: Floats) -> Proposal:
+    def advised(low: Floats, high: Floats) -> tuple[Floats, Ints]:
         bounded = replace(choice, lowest=low / response.part, highest=high / response.part)
         advice = money.advise(response.model, bounded)
         if holds_spend and advice.spend > SAME_SPEND * advice.spend_now > 0:
             advice = money.advise(response.model, replace(bounded, hold_spend=True))
-        amounts, now = kept + advice.amounts * response.part, estimates.now
-        # Only a row that keeps its share merely follows the total.
-        keeps_share = np.isclose(amounts * (now @ free), now * (amounts @ free), rtol=SLIGHT)
-        is_chosen = (advice.moves == money.Move.SCALED) & ~keeps_share
-        return Proposal(amounts, np.where(is_chosen, money.Move.GAIN, advice.moves))
+        return kept + advice.amounts * response.part, advice.moves
 
-    proposal = advised(low, high)
-    for _ in range(MOST_ROUNDS if (proposal.amounts != estimates.now).any() else 0):
-        stays = _not_worth_changing(estimates, proposal.amounts, budget, settings)
-        stays &= (low <= estimates.now) & (estimates.now <= high)
-        least, most = np.where(stays, estimates.now, low), np.where(stays, estimates.now, high)
-        if (proposal.amounts == estimates.now)[stays].all() or not fits(least, most):
+    low, high = np.zeros(len(now)), np.full(len(now), np.inf)
+    for bounds in (*limits, *_cautions(estimates, budget)):
+        least, most = np.clip(bounds, low, high)
+        if fits(least, most):
+            low, high = least, most
+    amounts, moves = advised(low, high)
+    for _ in range(MOST_ROUNDS if (amounts != now).any() else 0):
+        stays = _not_worth_changing(estimates, amounts, budget) & (low <= now) & (now <= high)
+        low, high = np.where(stays, now, low), np.where(stays, now, high)
+        if (amounts == now)[stays].all() or not fits(low, high):
             break
-        low, high, proposal = least, most, advised(least, most)
-    return proposal
+        amounts, moves = advised(low, high)
+    # Only a row that keeps its share merely follows the total.
+    keeps_share = np.isclose(amounts * (now @ free), now * (amounts @ free), rtol=SLIGHT)
+    return amounts, np.where((moves == money.Move.SCALED) & ~keeps_share, money.Move.GAIN, moves)
 
 
-def _not_worth_changing(estimates: Estimates, amounts: Floats, budget: float, settings: Settings) -> Flags:
+def _not_worth_changing(estimates: Estimates, amounts: Floats, budget: float) -> Flags:
     """The running rows whose edits would not repay the time that they take, unless a new total needs them."""
-    now, free = estimates.now, estimates.observed.competing
-    total_now, total = float(now @ free), float(amounts @ free)
-    worths = worths_of(estimates, amounts, settings)
+    settings, now, free = estimates.settings, estimates.now, estimates.observed.competing
+    total_now, total, worths = float(now @ free), float(amounts @ free), estimates.worths_of(amounts)
     a_dollar = PER_DOLLAR.get(settings.currency, 1) * estimates.pace.period.length
     least = np.clip(a_dollar, *np.multiply(LEAST_WORTH, budget / free.sum()))
 
     # The best rise and the best cut come first, as each needs the other.
-    is_best = np.isin(
-        np.arange(len(now)), [np.argmax(worths * side) for side in (amounts > now, amounts < now)]
-    )
+    is_best = np.zeros(len(now), bool)
+    is_best[[np.argmax(worths * side) for side in (amounts > now, amounts < now)]] = True
     is_further = np.argsort(np.lexsort((-worths, ~is_best))) >= FEW_EDITS
     has_aim = settings.value or (settings.target and settings.target_moves_money)
     if has_aim and SAME_SPEND * total < min(total_now, budget):
@@ -191,48 +184,40 @@ def _not_worth_changing(estimates: Estimates, amounts: Floats, budget: float, se
     return is_trifle
 
 
-def _own_bounds(constraints: Iterable[Constraint], at: list[int], rows: int, scale: int) -> Bounds:
-    """The limits on single rows. `at` has the position of each row that the constraints number."""
-    low, high = np.zeros(rows), np.full(rows, np.inf)
+def _own_bounds(estimates: Estimates, constraints: Iterable[Constraint], scale: int) -> tuple[Bounds, Bounds]:
+    """The limits on single rows, and the change cap, which binds neither a locked row nor an empty one."""
+    now, cap = estimates.now, estimates.settings.max_change or 0
+    low, high = np.zeros(len(now)), np.full(len(now), np.inf)
     for each in constraints:
         if len(each.ads) == 1:
-            row = at[each.ads[0]]
+            (row,) = each.ads
             low[row], high[row] = max(low[row], each.low / scale), min(high[row], each.high / scale)
-    return Bounds(np.minimum(low, high), high)
+    step = np.where((now > 0) & (low < high) & (cap > 0), cap * now, np.inf)
+    return (np.minimum(low, high), high), (now - step, now + step)
 
 
-def _capped(estimates: Estimates, settings: Settings, own: Bounds) -> Bounds:
-    """The change cap, which binds neither a locked row nor one that has nothing."""
-    now, is_bound = estimates.now, (estimates.now > 0) & (own.low < own.high) & bool(settings.max_change)
-    step = (settings.max_change or 0) * now
-    return Bounds(np.where(is_bound, now - step, 0), np.where(is_bound, now + step, np.inf))
+def _cautions(estimates: Estimates, budget: float) -> Iterator[Bounds]:
+    """The bounds that rows get whatever the model hopes of them, the most important first."""
+    settings, now, free = estimates.settings, estimates.now, estimates.observed.competing
+    nothing, bids, rows = np.zeros(len(now)), recent.bid_advice(estimates), np.arange(len(now))
+    yield nothing, np.where(recent.newly_idle(estimates), now, np.inf)
 
+    # Rows that end soon stay as they are. So do those that are to try a looser bid target, if nobody has
+    # asked for their spare budget to be used.
+    to_try = [row for row in bids if bids[row].target and settings.budget_is_guessed]
+    held = (recent.ending_soon(estimates) | np.isin(rows, to_try)) & free & (now > 0)
+    if (free & ~held).any() and KEPT_DOWN_TO * (now @ free) <= budget:
+        yield now * held, np.where(held, now, np.inf)
 
-def _held(estimates: Estimates, budget: float, settings: Settings) -> Bounds:
-    """Rows that end soon stay as they are, unless they are all there is or `budget` is cut.
-
-    So do rows that are to try a looser bid target, if nobody has asked for their spare budget to be used.
-    """
-    now, free = estimates.now, estimates.observed.competing
-    bids = bidding.bid_advice(estimates, settings) if settings.budget_is_guessed else {}
-    held = np.isin(np.arange(len(now)), [*ending_soon(estimates), *(row for row in bids if bids[row].target)])
-    held &= free & (now > 0)
-    held &= (free & ~held).any() and KEPT_DOWN_TO * (now @ free) <= budget
-    return Bounds(now * held, np.where(held, now, np.inf))
-
-
-def _without_rises(estimates: Estimates, settings: Settings) -> Bounds:
-    """Some rows get no more, whatever the model hopes of them, unless the budget has nowhere else to go.
-
-    They are held back by a bid target or by demand, have long brought nothing, or miss the target.
-    """
-    now = estimates.now
-    barred = held_by_target(estimates) | recent.long_dry(estimates)
-    barred |= recent.underspends(estimates) & (recent.usual_spend(estimates) < AMPLE_ROOM * now)
+    # Rows get no more if a bid target or demand holds them back, they have long been dry, or miss the target.
+    barred = np.isin(rows, list(bids)) | (recent.underspending(estimates) < AMPLE_ROOM * now)
+    barred |= recent.long_dry(estimates)
     if settings.target_moves_money:
-        barred |= estimates.missing_target(now, settings)
-    with_demand = now * max(estimates.lift / estimates.observed.lift, 1)
-    return Bounds(np.zeros(len(now)), np.where(barred & (now > 0), with_demand, np.inf))
+        barred |= estimates.missing_target(now)
+    yield (
+        nothing,
+        np.where(barred & (now > 0), now * max(estimates.lift / estimates.observed.lift, 1), np.inf),
+    )
 
 
 def _placed(wanted: Floats, merits: Floats, budget: int, limits: Limits) -> tuple[Target, Allocation]:
@@ -241,63 +226,64 @@ def _placed(wanted: Floats, merits: Floats, budget: int, limits: Limits) -> tupl
         fitted = wanted + 1e-9
         for each in limits.constraints:
             inside = list(each.ads)
-            fitted[inside] *= np.clip(fitted[inside].sum(), each.low, each.high) / fitted[inside].sum()
+            # A part that is never quite zero can still be scaled, and still has shares.
+            fitted[inside] *= (
+                max(np.clip(fitted[inside].sum(), each.low, each.high), 1e-12) / fitted[inside].sum()
+            )
         # Neither rounding nor a row's smallest amount may take the total below what the rows can run on.
-        target = Target(fitted / fitted.sum(), merits, min(ceil(fitted.sum() - 1e-3), budget))
-        if not (allocation := constrain(target, limits)).conflicts:
-            return target, allocation
         running = np.maximum(fitted, limits.smallest_amount).sum()
-        target = replace(target, total=min(ceil(running) + len(wanted), budget))
-        if not (allocation := constrain(target, limits)).conflicts:
-            return target, allocation
+        for total in (ceil(fitted.sum() - 1e-3), ceil(running) + len(wanted)):
+            target = Target(fitted / fitted.sum(), merits, min(total, budget))
+            if not (allocation := constrain(target, limits)).conflicts:
+                return target, allocation
     target = Target((wanted + 1e-9) / (wanted + 1e-9).sum(), merits, budget)
     return target, constrain(target, limits)
 
 
-def _naming_bounds(allocation: Allocation, limits: Limits, target: Target) -> list[str]:
-    """The limit that set each amount, also where the method itself stopped at it."""
-    names, amounts, now = list(allocation.set_by), allocation.amounts, limits.now
-    assert now is not None
-    caps = change_constraints(target, limits, now) if limits.max_change else ()
-    for each in (*limits.constraints, *caps):
+def _with_bounds_named(allocation: Allocation, constraints: Iterable[Constraint], now: Floats) -> Allocation:
+    """Name the limit that set each amount also where the method itself stopped at it."""
+    names, amounts = list(allocation.set_by), allocation.amounts
+    for each in constraints:
         row = each.ads[0]
         is_reached = any(bound and abs(amounts[row] - bound) <= 1 for bound in (each.low, each.high))
         if len(each.ads) == 1 and is_reached and abs(amounts[row] - now[row]) > 1:
             names[row] = names[row] or each.name
-    return names
+    return replace(allocation, set_by=names)
 
 
-def ending_soon(estimates: Estimates) -> dict[int, int]:
-    """By row, the last day of those that end too soon for a change to pay."""
-    period, funding = estimates.pace.period, estimates.observed.funding
-    ends = (each.holder.ends_on or 0 if each.holder and period.dated else -1 for each in funding)
-    return {at: day for at, day in enumerate(ends) if period.first <= day <= period.last + ENDS_SOON}
-
-
-def _floors(estimates: Estimates, settings: Settings) -> Floats:
+def _floors(estimates: Estimates) -> Floats:
     """Rows: the least that each can run on. A row that already runs on less has shown that it can."""
-    observed, now = estimates.observed, estimates.now
+    observed, settings, now = estimates.observed, estimates.settings, estimates.now
     daily = [platform_minimum(*pair, settings) for pair in zip(observed.rows, observed.funding, strict=True)]
     floors = np.maximum(np.array(daily) * estimates.pace.period.length, float(settings.takes_small_steps))
     return np.where(now > 0, np.minimum(floors, now), floors)
 
 
-def _merit(estimates: Estimates, proposal: Proposal, settings: Settings) -> Floats:
+def _merit(estimates: Estimates, amounts: Floats) -> Floats:
     """Rows: their claim on what a limit frees. An even split stays as even as the limits let it."""
-    competing, amounts = estimates.observed.competing, proposal.amounts
+    competing, response = estimates.observed.competing, estimates.response
     if not estimates.assessment:
-        returns = estimates.worth * estimates.response.marginal(amounts)
+        assert isinstance(response, SpendResponse)
+        returns = estimates.worth * money.marginal_returns(response.model, amounts / response.part)
         claims = np.log(amounts + 1e-9) + SURPLUS_POWER * np.log(returns / (returns.max() or 1) + 1e-9)
         if (amounts > estimates.now).any():  # a row that changes anyway takes it without a further edit
             claims -= LAST_RESORT / 2 * (amounts <= estimates.now)
-    elif settings.method in (Method.EVEN, Method.SPLIT) and amounts[competing].all():
+    elif estimates.settings.method in (Method.EVEN, Method.SPLIT) and amounts[competing].all():
         claims = np.zeros(len(amounts))
     else:
         claims = merit(estimates.assessment.belief)
     return np.where(competing, claims, claims[competing].min() - LAST_RESORT)
 
 
-def _waited(estimates: Estimates) -> Floats:
-    """Rows: the periods since each last ran."""
-    ran = estimates.observed.observations.exposure[::-1] > 0
-    return np.vstack([ran, np.ones(ran.shape[1], bool)]).argmax(axis=0).astype(float)
+def _directions(estimates: Estimates, amounts: Floats, moves: Ints) -> Ints:
+    """Which way each row moves. Any change to a known budget counts, unless it only follows the total."""
+    now, observed = estimates.now, estimates.observed
+    trifle = TRIFLE * float(estimates.pace.budget) / observed.active.sum()
+    noticeable = np.maximum(NOTICEABLE * now, trifle * (amounts * now > 0))
+    changes, least = amounts - now, np.where(observed.is_set & (moves != money.Move.SCALED), 1e-4, noticeable)
+    directions = np.sign(changes).astype(np.int64) * (abs(changes) > least)
+    # A move within the same total has two ends, however small it is for the larger row.
+    way = int(np.sign(directions.sum()))
+    if way and not (directions == -way).any() and abs(changes.sum()) < abs(changes @ directions) / 2:
+        directions[np.argmin(way * changes)] = -way
+    return directions

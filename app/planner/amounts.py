@@ -14,7 +14,7 @@ from itertools import zip_longest
 import numpy as np
 
 from app.ingest.holders import key_of, overlaid
-from app.planner.activity import LONG_BREAK, WEEK
+from app.planner.calendar import WEEK
 from app.planner.rows import Row, for_rows
 from app.records.ads import (
     Ad,
@@ -34,6 +34,7 @@ from app.records.settings import Settings
 
 DAILY_KINDS = (BudgetKind.DAILY, BudgetKind.SHARED, BudgetKind.UNKNOWN)
 MOST_DAYS = 1100  # of history
+LONG_BREAK = 15  # days without results, after which the spend before them says nothing of now
 APPLIED_FOR = 14  # days, after which an applied amount may well have been changed unsaid
 # Platforms spend up to twice a daily budget on one day, but over several they stay below this many times it.
 OVERSPEND = 1.3
@@ -46,10 +47,10 @@ class Funding:
 
     account: AdAccount | None
     holder: BudgetHolder | None  # the one that all its ads share
-    is_holder: bool  # whether that pays for this row and no other
-    has_budgets_inside: bool
-    noted: BudgetHolder | None = None  # what was applied to it while it had no budget on a platform
-    counts_money: bool = True
+    own: BudgetHolder | None  # the same, if it pays for this row and no other
+    noted: BudgetHolder | None  # what was applied to it while it had no budget on a platform
+    counts_money: bool
+    has_budgets_inside: bool = False
     parts: tuple["Funding", ...] = ()  # the several holders that pay for this row and no other
 
     @property
@@ -57,20 +58,14 @@ class Funding:
         return (self.account and self.account.rate) or Decimal(1)
 
     @property
-    def kind(self) -> BudgetKind:
-        """The kind of the row's own budget."""
-        return self.holder.kind if self.holder and self.is_holder else BudgetKind.UNKNOWN
-
-    @property
-    def daily_holder(self) -> BudgetHolder | None:
-        """The holder, if the row's amount is known to be its daily budget."""
-        is_daily = self.counts_money and self.is_holder and self.kind in DAILY_KINDS
-        return self.holder if self.holder and is_daily and _is_shown(self.holder) else None
+    def is_daily(self) -> bool:
+        """Whether the row's amount is known to be the daily budget of its own holder."""
+        return bool(self.counts_money and self.own and self.own.kind in DAILY_KINDS and _is_shown(self.own))
 
     @cached_property
     def budgets(self) -> tuple[Budget, ...]:
         """The row's record, for a day and in the campaign's unit."""
-        own = self.daily_holder.budgets if self.daily_holder else ()
+        own = self.own.budgets if self.own and self.is_daily else ()
         if self.rate != 1:
             own = tuple(budget.times(self.rate) for budget in own)
         return overlaid(self.noted.budgets, own) if self.noted else own
@@ -97,20 +92,23 @@ def funding_of(results: Results, rows: Sequence[Row], settings: Settings) -> lis
     )
     found = []
     for row, noted in zip(rows, notes, strict=True):
-        inside = {id(payers[ad]): (payers[ad], accounts[ad]) for ad in row.members}.values()
-        (first, account), *others = inside
-        is_whole = all(each for each, _ in inside) and sum(sizes[id(each)] for each, _ in inside) == len(
-            row.members
-        )
+        inside = {id(payers[ad]): (payers[ad], accounts[ad]) for ad in row.members}
+        (first, account), *others = inside.values()
+        is_whole = id(None) not in inside and sum(sizes[payer] for payer in inside) == len(row.members)
         if any(accounts[ad] is not account for ad in row.members):
             account = None
-        if not others:
-            noted = noted if is_whole or not _is_superseded(noted, first) else None
-            found.append(Funding(account, first, is_whole, False, noted, is_money))
-            continue
-        parts = tuple(Funding(home, each, True, False, None, is_money) for each, home in inside if is_whole)
-        shown = any(each and _is_shown(each) for each, _ in inside)
-        found.append(Funding(account, None, False, shown, noted, is_money, parts))
+        if others:
+            parts = tuple(
+                Funding(home, each, each, None, is_money) for each, home in inside.values() if is_whole
+            )
+            shown = any(each and _is_shown(each) for each, _ in inside.values())
+            found.append(Funding(account, None, None, noted, is_money, shown, parts))
+        elif is_whole:
+            found.append(Funding(account, first, first, noted, is_money))
+        else:
+            found.append(
+                Funding(account, first, None, None if _is_superseded(noted, first) else noted, is_money)
+            )
     return found
 
 
@@ -125,7 +123,7 @@ def _is_superseded(noted: BudgetHolder | None, holder: BudgetHolder | None) -> b
 
 
 def _is_shown(holder: BudgetHolder) -> bool:
-    """A report without budgets only guesses where they are set."""
+    """Whether the results show this holder. A report without budgets only guesses where they are set."""
     return bool(holder.budgets) or holder.kind is not BudgetKind.UNKNOWN
 
 
@@ -134,7 +132,7 @@ def _unit(settings: Settings) -> str:
 
 
 def amounts_of(funding: Sequence[Funding], periods: Sequence[Period], used: Floats) -> Amounts:
-    """`used` is periods × rows."""
+    """Read each row's record against what it `used`, which is periods × rows."""
     end = periods[-1].last if periods else 0
     first_day = max(periods[0].first, end - MOST_DAYS) if periods else 0
     bounds = ends_of(periods)
@@ -144,8 +142,8 @@ def amounts_of(funding: Sequence[Funding], periods: Sequence[Period], used: Floa
     is_stepped, is_current = np.zeros((2, len(funding)), bool)
     bases = [Basis.USED] * len(funding)
     for row, each in enumerate(funding):
-        if each.holder and each.is_holder and each.holder.lost_shares:
-            shares = ((day, day, share) for day, share in each.holder.lost_shares)
+        if each.own and each.own.lost_shares:
+            shares = ((day, day, share) for day, share in each.own.lost_shares)
             lost_share[:, row] = _means(shares, bounds, first_day)
         if not (budgets := _with_sum_of_parts(each)):
             continue
@@ -257,7 +255,7 @@ def with_applied(
             continue
         (amount, was), record = wanted, _with_sum_of_parts(funding)
         noted = funding.noted or BudgetHolder(row.level, Ad(""), row_key=row.key, unit=_unit(settings))
-        own = [holder for ad in row.members if (holder := of_ads[ad])] if funding.daily_holder else []
+        own = [holder for ad in row.members if (holder := of_ads[ad])] if funding.is_daily else []
         if amount is None and was is not None:
             left = without_step(record, period.first)
             amount = None if left and abs(left[-1].amount * period.length - was) < _CENT else was

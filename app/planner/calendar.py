@@ -7,13 +7,17 @@ from math import ceil
 import numpy as np
 
 from app import formats
-from app.planner.activity import WEEK
 from app.records.arrays import Floats
 from app.records.errors import Refusal
 from app.records.results import Period, Results, ends_of
 from app.records.settings import Cadence, Event, Goal
 
-_DAYS = {Cadence.DAY: 1, Cadence.WEEK: 7}
+WEEK = 7
+YEAR = 52 * WEEK  # so that a Friday is compared with a Friday
+AROUND = 4  # weeks on either side of last year's event, which say what was usual
+LONGEST = 92  # days of an event for which a lift is suggested
+LEAST_LIFT, MOST_LIFT = 0.1, 10
+_DAYS = {Cadence.DAY: 1, Cadence.WEEK: WEEK}
 
 
 def first_planned_period(cadence: Cadence, today: date) -> Period:
@@ -44,7 +48,7 @@ def another_to_enter(saved: Period, stored: Sequence[Period], today: date) -> Pe
 def _nearest_empty(period: Period, stored: Sequence[Period], direction: int) -> Period:
     period = shifted(period, direction)
     for other in sorted(stored)[::direction]:
-        if other.first <= period.last and period.first <= other.last:
+        if other.overlaps(period):
             beyond = other.last + 1 if direction > 0 else other.first - period.length
             period = Period(beyond, beyond + period.length - 1, period.dated)
     return period
@@ -70,12 +74,6 @@ def gaps(stored: Sequence[Period]) -> list[Period]:
 
 def shifted(period: Period, steps: int) -> Period:
     return Period(period.first + steps * period.length, period.last + steps * period.length, period.dated)
-
-
-YEAR = 52 * WEEK  # so that a Friday is compared with a Friday
-AROUND = 4  # weeks on either side, which say what was usual
-LONGEST = 92  # days
-LEAST_LIFT, MOST_LIFT = 0.1, 10
 
 
 def weights_of(events: tuple[Event, ...], period: Period) -> Floats:

@@ -18,11 +18,9 @@ from app.records.settings import Method, Settings, TrackingMark
 WINDOW = 28  # days, or numbered periods
 
 
-def advise(
-    estimates: Estimates, set_aside: tuple[TrackingMark, ...], settings: Settings
-) -> list[tuple[AdAdvice, ...]]:
+def advise(estimates: Estimates, set_aside: tuple[TrackingMark, ...]) -> list[tuple[AdAdvice, ...]]:
     """For each row above the ad level, its ads that may run or still do."""
-    results, observed = estimates.results, estimates.observed
+    results, observed, settings = estimates.observed.results, estimates.observed, estimates.settings
     if all(row.level is Level.AD for row in observed.rows):
         return [()] * len(observed.rows)
     states, running = observed.activity.states, observed.activity.delivering.tolist()

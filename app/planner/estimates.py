@@ -1,9 +1,9 @@
-"""Fits the engine's model, and says what given amounts would bring and gain over changing nothing.
+"""Fits the engine's model, and says what given amounts would bring and be worth.
 
 Amounts are rows, or anything × rows, for the planned period.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 
 from app.engine import adaptive, assess, forecast, money, thompson
-from app.engine.assessment import Assessment, Belief, Learned, Ranges
-from app.engine.money import Move
+from app.engine.assessment import Belief, Ranges
 from app.engine.observations import Choice, Mark, Observations
 from app.engine.thompson import gather
-from app.planner.activity import WEEK
-from app.planner.calendar import lifts_of
+from app.planner.calendar import WEEK, lifts_of
 from app.planner.observing import Observed
 from app.planner.pacing import Pace
 from app.records.arrays import Flags, Floats, Ints
-from app.records.plans import Range
 from app.records.results import Results
 from app.records.settings import Aim, Cadence, Method, Settings
 
 ENGINE_VERSION = "3"  # raised whenever the same results and settings would give another split
+# Rows with another objective keep their amounts, until the budget is less than this part of what all have.
+KEPT_DOWN_TO = 0.9
+SPENT_PART = 0.1  # of a change in budget: where less of it reaches spend, no rate is quoted for it
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,11 @@ def fit(observed: Observed, settings: Settings, earlier: Fitted | None = None) -
     if not (observed.rows and (settings.goal.is_money or is_bandit)):
         return Fitted("")
     evidence = evidence_of(observed)
-    digest = _digest(evidence)
+    hashed = sha256(ENGINE_VERSION.encode())
+    for name, value in vars(evidence).items():
+        hashed.update(f"{name}{np.shape(value)}".encode())
+        hashed.update(b"" if value is None else np.ascontiguousarray(value).data)
+    digest = hashed.hexdigest()
     if earlier and earlier.digest == digest:
         return earlier
     counted = as_counted(evidence)
@@ -60,7 +64,7 @@ def evidence_of(observed: Observed) -> Observations:
 
 
 def as_counted(evidence: Observations) -> Observations:
-    """For the methods that know nothing of marks and multipliers."""
+    """The evidence with its marks and multipliers applied, for the methods that know nothing of those."""
     sound = without(evidence, marked_broken(evidence))
     if evidence.worth is None:
         return sound
@@ -86,25 +90,12 @@ def marked_broken(observations: Observations) -> Flags:
     return np.zeros(observations.successes.shape, bool) if marks is None else marks == Mark.BROKEN
 
 
-def _digest(observations: Observations) -> str:
-    digest = sha256(ENGINE_VERSION.encode())
-    for field in fields(observations):
-        value = getattr(observations, field.name)
-        digest.update(f"{field.name}{np.shape(value)}".encode())
-        digest.update(b"" if value is None else np.ascontiguousarray(value).data)
-    return digest.hexdigest()
-
-
 @dataclass(frozen=True, eq=False)
 class SpendResponse:
-    """For money, which has diminishing returns and may go unspent."""
+    """How rows respond to money, which has diminishing returns and may go unspent."""
 
     model: money.Model
     part: float  # of a whole planned period; less than one where the end date cuts a week short
-
-    @property
-    def success_size(self) -> float:
-        return self.model.success_size
 
     def forecast(self, amounts: Floats) -> money.Forecast:
         return money.forecast(self.model, amounts / self.part, self.part)
@@ -115,26 +106,17 @@ class SpendResponse:
         successes = (self.part * each for each in (whole.rows.estimate, whole.rows.low, whole.rows.high))
         return whole.spend * self.part, Ranges(*successes)
 
-    def mean(self, amounts: Floats) -> Floats:
-        return self.expected(amounts)[1].estimate
+    def means(self, amounts: Floats) -> tuple[Floats, Floats]:
+        """The mean spend and the mean successes."""
+        spend, successes = self.expected(amounts)
+        return spend, successes.estimate
 
     def rates(self, amounts: Floats) -> Ranges:
         return money.rates(self.model, amounts / self.part)
 
-    def spend(self, amounts: Floats) -> Floats:
-        return self.expected(amounts)[0]
-
     def slope(self, spend: Floats) -> Floats:
         """The successes from one more unit spent, at this spend."""
         return self.model.slope(np.where(spend > 0, spend / self.part, self.model.anchor))
-
-    def next_rates(self, amounts: Floats) -> Floats:
-        """The successes from one more unit spent, at what these amounts are expected to spend."""
-        return self.slope(self.spend(amounts))
-
-    def marginal(self, amounts: Floats) -> Floats:
-        """The successes from one more unit of budget, which may go unspent."""
-        return money.marginal_returns(self.model, amounts / self.part)
 
     def difference(self, amounts: Floats, other: Floats) -> tuple[float, float]:
         """The mean and standard deviation of the adjusted successes that `amounts` bring over `other`."""
@@ -144,62 +126,74 @@ class SpendResponse:
 
 @dataclass(frozen=True, eq=False)
 class TrialResponse:
-    """For trials, which are all used, and each as good as the last."""
+    """How rows respond to trials, which are all used, and each as good as the last."""
 
     belief: Belief
-
-    @property
-    def success_size(self) -> float:
-        return self.belief.success_size
 
     def forecast(self, amounts: Floats) -> money.Forecast:
         rows, total = forecast.forecast(self.belief, amounts), forecast.total_forecast(self.belief, amounts)
         return money.Forecast(amounts, rows, total)
 
-    def mean(self, amounts: Floats) -> Floats:
-        return forecast.expected(self.belief, amounts)
+    def means(self, amounts: Floats) -> tuple[Floats, Floats]:
+        return amounts, forecast.expected(self.belief, amounts)
 
     def rates(self, amounts: Floats) -> Ranges:
         return forecast.rates(self.belief, amounts)
 
-    def spend(self, amounts: Floats) -> Floats:
-        return amounts
-
     def slope(self, amounts: Floats) -> Floats:
         return self.rates(amounts).estimate
 
-    next_rates = marginal = slope
-
     def difference(self, amounts: Floats, other: Floats) -> tuple[float, float]:
-        gains = self.mean(amounts) - self.mean(other)
+        gains = forecast.expected(self.belief, amounts) - forecast.expected(self.belief, other)
         return float(gains.sum()), float(np.sqrt(gains**2 @ np.expm1(self.belief.log_rate_sd**2)))
 
 
-Response = SpendResponse | TrialResponse
-
-
-# Rows with another objective keep their amounts, until the budget is less than this part of what all have.
-KEPT_DOWN_TO = 0.9
-
-
-@dataclass(frozen=True, eq=False)
 class Estimates:
-    """Arrays are rows, and amounts are for the planned period."""
+    """What is known and expected of the rows before the budget is placed. At least one must be active."""
 
-    results: Results
-    observed: Observed
-    pace: Pace
-    evidence: Observations  # of the rows that can be compared
-    fit: money.Fit | None  # for money, whatever the method
-    assessment: Assessment | None  # unless the method takes small steps, which depend on the locks
-    response: Response
-    now: Floats
-    lift: float  # the demand that is expected in the planned period, over a usual one's
-    kept: Floats  # by the active rows that do not compete
-    p_best: Floats
-    classic_shares: Floats
-    trend: Floats
-    learned: Learned
+    response: SpendResponse | TrialResponse
+
+    def __init__(self, observed: Observed, fitted: Fitted, pace: Pace, settings: Settings) -> None:
+        self.observed, self.pace, self.settings = observed, pace, settings
+        self.evidence = evidence = evidence_of(observed)
+        self.fit = fit = fitted.for_money
+        part, competing = min(pace.period.length / observed.span, 1), observed.competing
+        self.now = observed.now * part
+        self.kept = self._kept()
+        # The demand that is expected in the planned period, over a usual one's.
+        self.lift = float(lifts_of(settings.day_weights, [pace.period])[0])
+        self.worth = np.ones(len(self.now)) if evidence.worth is None else evidence.worth
+        # One, or the revenue that says about as much as one conversion would.
+        self.one_success = fit.model.success_size if fit and evidence.is_revenue else 1.0
+
+        choice = choice_for(settings, competing, float(pace.budget) - self.kept.sum(), pace.periods_left)
+        counted, bandit = as_counted(evidence), fitted.for_trials
+        if fit and settings.takes_small_steps:  # those depend on the limits, so they are taken later
+            self.assessment = None
+            self.p_best, self.trend, self.learned = (
+                money.chance_of_best(fit.model, competing),
+                fit.trend,
+                fit.learned,
+            )
+        else:
+            self.assessment = found = (
+                adaptive.assess(counted, choice, bandit) if bandit else assess(counted, choice)
+            )
+            self.p_best, self.trend, self.learned = found.p_best, found.trend, found.learned
+            self.response = TrialResponse(found.belief)
+        if fit:
+            self.response = SpendResponse(replace(fit.model.lifted(self.lift), level=observed.now), part)
+        is_classic = (settings.method, settings.aim) == (Method.THOMPSON, Aim.EARN)
+        self.classic_shares = self.p_best if is_classic else thompson.shares(gather(counted, choice))
+
+    def _kept(self) -> Floats:
+        """What the active rows that do not compete get. It always leaves something for the others."""
+        observed, budget, now = self.observed, float(self.pace.budget), self.now
+        if observed.held_out is not None:
+            now = np.where(np.isnan(observed.held_out), now, observed.held_out)
+        total, others = (now * observed.active).sum(), now * observed.active * ~observed.competing
+        fits = others.sum() < budget and KEPT_DOWN_TO * total <= budget
+        return others if fits or not others.any() else others * min(budget / total, KEPT_DOWN_TO)
 
     @cached_property
     def set_aside(self) -> Ints:
@@ -227,22 +221,53 @@ class Estimates:
 
     @cached_property
     def tested(self) -> Flags:
-        """Whether each has results. None has while all are set aside."""
+        """Whether each row has results. None has while all are set aside."""
         return (self.evidence.exposure.sum(axis=0) > 0) & self.sound.exposure.any()
 
-    @property
-    def one_success(self) -> float:
-        """One, or the revenue that says about as much as one conversion would."""
-        return self.response.success_size if self.evidence.is_revenue else 1.0
-
-    @property
-    def worth(self) -> Floats:
-        return np.ones(len(self.now)) if self.evidence.worth is None else self.evidence.worth
-
-    def missing_target(self, amounts: Floats, settings: Settings) -> Flags:
+    def missing_target(self, amounts: Floats) -> Flags:
         """The rows whose whole range falls short at these amounts, which leaves them one chance in ten."""
-        is_short = self.response.rates(amounts).high * self.worth < settings.target_rate
+        is_short = self.response.rates(amounts).high * self.worth < self.settings.target_rate
         return is_short & self.observed.competing & self.tested
+
+    def added_by(self, amounts: Floats) -> tuple[Floats, Floats]:
+        """The spend and the adjusted successes that these amounts add to those of the present ones."""
+        both, comparable = np.array([self.now, amounts]), self.observed.comparable
+        spend, successes = self.response.means(both)
+        spend = np.where(comparable, spend, both)
+        return spend[1] - spend[0], (successes[1] - successes[0]) * self.worth * comparable
+
+    def worths_of(self, amounts: Floats) -> Floats:
+        """The successes that each change adds, less those that its budget would bring elsewhere, as money.
+
+        In a move, elsewhere is the rate halfway between the worst rise and the best cut. Money that is added
+        or left unspent is weighed against the value or the target, or else against the going marginal rate.
+        """
+        settings, comparable, value = self.settings, self.observed.comparable, float(self.settings.value or 0)
+        (more_spend, more_successes), (spend, successes) = (
+            self.added_by(amounts),
+            self.response.means(self.now),
+        )
+        changes, spend = (amounts - self.now) * comparable, spend * comparable
+        if abs(changes.sum()) < abs(changes).sum() / 3:
+            sides = (way * changes > SPENT_PART * (way * changes).max() for way in (1, -1))
+            rising, falling = (more_successes[side] / changes[side] for side in sides)
+            is_apart = rising.min() > falling.max()  # not where a rise is made to learn
+            rise, cut = (rising.min(), falling.max()) if is_apart else (np.median(rising), np.median(falling))
+            elsewhere = changes * (rise + cut) / 2
+        elif value:
+            elsewhere = more_spend * comparable / value
+        else:
+            going = ratio(self.response.slope(spend) * self.worth @ spend, spend.sum())
+            is_for_target = settings.target_moves_money and changes.sum() < 0
+            elsewhere = more_spend * comparable * max(going, settings.target_rate if is_for_target else 0)
+        price = value or ratio(spend.sum(), successes * self.worth @ comparable)
+        # Where successes are next to none their price has no bound, but a cut saves no more than it cuts.
+        most = np.where((changes < 0) | (not value), abs(changes), np.inf)
+        return np.nan_to_num(price * (more_successes - elsewhere)).clip(0, most)
+
+
+def ratio(numerator: Floats | float, denominator: Floats | float) -> float:
+    return float(numerator / denominator) if denominator else np.nan
 
 
 def choice_for(
@@ -267,141 +292,4 @@ def choice_for(
 def estimate(
     results: Results, observed: Observed, fitted: Fitted, pace: Pace, settings: Settings
 ) -> Estimates:
-    """At least one row must be active."""
-    part, budget = min(pace.period.length / observed.span, 1), float(pace.budget)
-    now, competing, evidence = observed.now * part, observed.competing, evidence_of(observed)
-    lift = float(lifts_of(settings.day_weights, [pace.period])[0])
-    fixed = (
-        now if observed.held_out is None else np.where(np.isnan(observed.held_out), now, observed.held_out)
-    )
-    kept = _kept(fixed * observed.active, competing, budget)
-    choice = choice_for(settings, competing, budget - kept.sum(), pace.periods_left)
-    counted, fit = as_counted(evidence), fitted.for_money
-    if fit and settings.takes_small_steps:
-        assessment, p_best = None, money.chance_of_best(fit.model, competing)
-        trend, learned = fit.trend, fit.learned
-    else:
-        bandit = fitted.for_trials
-        assessment = adaptive.assess(counted, choice, bandit) if bandit else assess(counted, choice)
-        p_best, trend, learned = assessment.p_best, assessment.trend, assessment.learned
-        response: Response = TrialResponse(assessment.belief)
-    if fit:
-        response = SpendResponse(replace(fit.model.lifted(lift), level=observed.now), part)
-    is_classic = (settings.method, settings.aim) == (Method.THOMPSON, Aim.EARN)
-    return Estimates(
-        results=results,
-        observed=observed,
-        pace=pace,
-        evidence=evidence,
-        fit=fit,
-        assessment=assessment,
-        response=response,
-        now=now,
-        lift=lift,
-        kept=kept,
-        p_best=p_best,
-        classic_shares=p_best if is_classic else thompson.shares(gather(counted, choice)),
-        trend=trend,
-        learned=learned,
-    )
-
-
-def _kept(now: Floats, competing: Flags, budget: float) -> Floats:
-    """What the rows that do not compete get. It always leaves something for the others."""
-    others = now * ~competing
-    fits = others.sum() < budget and KEPT_DOWN_TO * now.sum() <= budget
-    return others if fits or not others.any() else others * min(budget / now.sum(), KEPT_DOWN_TO)
-
-
-NOTICEABLE = 0.05  # spend is often this far from its budget, so a smaller change from spend is none
-TRIFLE = 0.01  # of an even share
-SPENT_PART = 0.1  # of a change in budget: where less of it reaches spend, no rate is quoted for it
-EIGHTY_PERCENT = 1.2816  # standard deviations
-
-
-@dataclass(frozen=True, eq=False)
-class Gains:
-    """Arrays are rows. Successes are adjusted, and rates are successes per unit spent."""
-
-    directions: Ints  # 1 for a rise, -1 for a fall, and 0 where the difference is too small to act on
-    step_rates: Floats  # on the spend that a change adds or removes; NaN where there is none
-    other_rates: Floats  # the same for all the rows that move the other way
-    worths: Floats  # in the budget's unit
-    total: Range  # of successes
-    more_spend: float  # in an average period
-
-
-def gains_of(estimates: Estimates, amounts: Floats, moves: Ints | None, settings: Settings) -> Gains:
-    response, now, comparable = estimates.response, estimates.now, estimates.observed.comparable
-    directions = _directions(estimates, amounts, moves)
-    obeyed = np.where(directions != 0, amounts, now)
-    more_spend, more_successes = _differences(estimates, obeyed)
-    is_spent = comparable & (abs(more_spend) > SPENT_PART * abs(obeyed - now))
-    sides = is_spent & (directions > 0), is_spent & (directions < 0)
-    rising, falling = (_rate(more_successes @ side, more_spend @ side) for side in sides)
-    mean, sd = response.difference(obeyed * comparable, now * comparable)
-    if worth := estimates.observed.worth:
-        sd = (sd**2 + worth.variance_of(more_successes)) ** 0.5
-    return Gains(
-        directions=directions,
-        step_rates=np.divide(more_successes, more_spend, out=np.full(len(now), np.nan), where=is_spent),
-        other_rates=np.where(directions > 0, falling, rising),
-        worths=worths_of(estimates, obeyed, settings),
-        total=Range(mean, mean - EIGHTY_PERCENT * sd, mean + EIGHTY_PERCENT * sd),
-        more_spend=float(more_spend.sum()),
-    )
-
-
-def worths_of(estimates: Estimates, amounts: Floats, settings: Settings) -> Floats:
-    """Rows: the successes that each change adds, less those that its budget would bring elsewhere, as money.
-
-    In a move, elsewhere is the rate halfway between the worst rise and the best cut. Money that is added or
-    left unspent is weighed against the value or the target, or else against the going marginal rate.
-    """
-    response, now, comparable = estimates.response, estimates.now, estimates.observed.comparable
-    more_spend, more_successes = _differences(estimates, amounts)
-    changes, spend = (amounts - now) * comparable, response.spend(now) * comparable
-    if abs(changes.sum()) < abs(changes).sum() / 3:
-        sides = (way * changes > SPENT_PART * (way * changes).max() for way in (1, -1))
-        rising, falling = (more_successes[side] / changes[side] for side in sides)
-        is_apart = rising.min() > falling.max()  # not where a rise is made to learn
-        rise, cut = (rising.min(), falling.max()) if is_apart else (np.median(rising), np.median(falling))
-        elsewhere = changes * (rise + cut) / 2
-    elif settings.value:
-        elsewhere = more_spend * comparable / float(settings.value)
-    else:
-        going = _rate(response.next_rates(now) * estimates.worth @ spend, spend.sum())
-        is_for_target = settings.target_moves_money and changes.sum() < 0
-        elsewhere = more_spend * comparable * max(going, settings.target_rate if is_for_target else 0)
-    successes = response.mean(now) * estimates.worth @ comparable
-    price = float(settings.value or 0) or _rate(spend.sum(), successes)
-    # Where successes are next to none their price has no bound, but a cut saves no more than it cuts.
-    most = np.where((changes < 0) | (not settings.value), abs(changes), np.inf)
-    return np.nan_to_num(price * (more_successes - elsewhere)).clip(0, most)
-
-
-def _differences(estimates: Estimates, amounts: Floats) -> tuple[Floats, Floats]:
-    """Rows: the spend and the adjusted successes that these amounts add to the present ones'."""
-    response, comparable = estimates.response, estimates.observed.comparable
-    both = np.array([estimates.now, amounts])
-    spend, successes = np.where(comparable, response.spend(both), both), response.mean(both)
-    return spend[1] - spend[0], (successes[1] - successes[0]) * estimates.worth * comparable
-
-
-def _rate(numerator: Floats | float, denominator: Floats | float) -> float:
-    return float(numerator / denominator) if denominator else np.nan
-
-
-def _directions(estimates: Estimates, amounts: Floats, moves: Ints | None) -> Ints:
-    """Any change to a known budget counts, unless it only follows a slight change in the total."""
-    now, observed = estimates.now, estimates.observed
-    is_exact = observed.is_set if moves is None else observed.is_set & (moves != Move.SCALED)
-    trifle = TRIFLE * float(estimates.pace.budget) / observed.active.sum()
-    least = np.where(is_exact, 1e-4, np.maximum(NOTICEABLE * now, trifle * (amounts * now > 0)))
-    changes = amounts - now
-    directions = np.sign(changes).astype(np.int64) * (abs(changes) > least)
-    # A move within the same total has two ends, however small it is for the larger row.
-    way = int(np.sign(directions.sum()))
-    if way and not (directions == -way).any() and abs(changes.sum()) < abs(changes @ directions) / 2:
-        directions[np.argmin(way * changes)] = -way
-    return directions
+    return Estimates(observed, fitted, pace, settings)

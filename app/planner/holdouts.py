@@ -6,13 +6,14 @@ from enum import StrEnum
 import numpy as np
 
 from app.engine.incrementality import holdouts as statistics
-from app.planner.activity import WEEK, State
-from app.planner.calendar import weights_of
+from app.planner.activity import State
+from app.planner.calendar import WEEK, weights_of
 from app.planner.observing import Observed
 from app.planner.outcomes import daily_sales, sold_as
 from app.planner.rounding import rounded
-from app.planner.rows import nearest_adjusted, subjects
+from app.planner.rows import nearest_adjusted, subjects_of
 from app.records.arrays import Floats
+from app.records.declaring import ForRow
 from app.records.messages import say
 from app.records.outcomes import HeldOut, Holdout, Role
 from app.records.plans import Plan, Range
@@ -61,48 +62,42 @@ class HoldoutVerdict:
 
 
 def offers(results: Results, plan: Plan, settings: Settings) -> list[Offer]:
-    """For brand search and retargeting, the dearest first. None while a test runs."""
+    """Offer tests of brand search and retargeting, the dearest first. There are none while a test runs."""
     metric, start = sold_as(results, settings), plan.period.first
     if not (metric and plan.period.dated) or any(each.end.toordinal() > start for each in settings.holdouts):
         return []
-    tested = {
-        each.role
-        for each in settings.holdouts
-        if not each.stopped and each.end.toordinal() > start - FRESH_FOR
-    }
+    fresh = [each for each in settings.holdouts if each.end.toordinal() > start - FRESH_FOR]
     roles, own = (
         nearest_adjusted(results.ads, settings.adjustments, name) for name in ("role", "multiplier")
     )
-    known = {
-        level: subjects(results.ads, level, results.holders) for level in {row.level for row in plan.rows}
-    }
     before = _usual_sales(results, settings, metric, Period(start - DAYS_BEFORE, start - 1))
     margins = {weeks: statistics.expected_margin(before, weeks) for weeks in LENGTHS}
-    running, found = [row for row in plan.rows if row.now and row.key in known[row.level]], []
-    for role in {Role.BRAND, Role.RETARGETING} - tested:
+    known = subjects_of(results, [ForRow(row.level, row.key) for row in plan.rows])
+    running, found = (
+        [(row, subject) for row, subject in zip(plan.rows, known, strict=True) if row.now and subject],
+        [],
+    )
+    for role in {Role.BRAND, Role.RETARGETING} - {each.role for each in fresh if not each.stopped}:
         rows = [
             row
-            for row in running
-            if all(roles[ad] is role and not own[ad] for ad in known[row.level][row.key].members)
+            for row, subject in running
+            if all(roles[ad] is role and not own[ad] for ad in subject.members)
         ]
         held = tuple(
             HeldOut(row.level, row.key, rounded(row.now / plan.period.length, settings)) for row in rows
         )
         reported, spend = (
-            _daily(results, held, each, Period(start - USUAL_DAYS, start - 1)).mean()
-            for each in (metric, Metric.SPEND)
+            _daily(results, held, metric, Period(start - USUAL_DAYS, start - 1)).mean(1).tolist()
         )
         if reported and len(rows) < len(running):
-            weeks = next(
-                (each for each, margin in margins.items() if margin and margin < TELLING_MARGIN * reported),
-                None,
+            telling = (
+                each for each, margin in margins.items() if margin and margin < TELLING_MARGIN * reported
             )
-            multiplier = np.average(
-                [row.multiplier for row in rows], weights=[float(row.now) for row in rows]
-            )
-            cost = float(multiplier * reported * WEEK * (weeks or 0) / 2)
+            weeks = next(telling, None)
+            caused = np.average([row.multiplier for row in rows], weights=[float(row.now) for row in rows])
+            cost = float(caused * reported * WEEK * (weeks or 0) / 2)
             found.append(
-                Offer(role, metric, held, weeks, cost, float(spend) * DAYS_IN_A_MONTH, any(margins.values()))
+                Offer(role, metric, held, weeks, cost, spend * DAYS_IN_A_MONTH, any(margins.values()))
             )
     return sorted(found, key=lambda each: (-each.monthly_spend, each.role))
 
@@ -113,12 +108,11 @@ def verdict_on(holdout: Holdout, results: Results, settings: Settings) -> Holdou
     days, is_over = Period(start, min(latest, end - 1)), latest >= end - 1
     if not metric or days.length < 2 * WEEK:
         return HoldoutVerdict(holdout, is_over, Conclusion.TOO_EARLY)
-    usual = Period(start - USUAL_DAYS, start - 1)
-    reported, usual_spend = (
-        _daily(results, holdout.rows, each, usual).mean() for each in (metric, Metric.SPEND)
+    reported, usual_spend = _daily(results, holdout.rows, metric, Period(start - USUAL_DAYS, start - 1)).mean(
+        1
     )
     # Only the schedule says when the rows are off, since their spend also follows demand.
-    is_quiet = _daily(results, holdout.rows, Metric.SPEND, days) <= usual_spend / 10
+    is_quiet = _daily(results, holdout.rows, metric, days)[1] <= usual_spend / 10
     schedule = statistics.schedule(days.length)
     during = np.where(is_quiet == schedule, _usual_sales(results, settings, metric, days), np.nan)
     before = _usual_sales(results, settings, metric, Period(start - DAYS_BEFORE, start - 1))
@@ -135,13 +129,14 @@ def verdict_on(holdout: Holdout, results: Results, settings: Settings) -> Holdou
 
 
 def _daily(results: Results, rows: tuple[HeldOut, ...], metric: Metric, days: Period) -> Floats:
-    known = {level: subjects(results.ads, level, results.holders) for level in {each.level for each in rows}}
-    ads = [ad for each in rows if each.key in known[each.level] for ad in known[each.level][each.key].members]
-    return np.nan_to_num(results.rows(np.isin(results.ad_index, ads)).by_day(metric, days))
+    """What these rows reported of the metric, and what they spent, as 2 × days."""
+    ads = [ad for subject in subjects_of(results, rows) if subject for ad in subject.members]
+    theirs = results.rows(np.isin(results.ad_index, ads))
+    return np.nan_to_num([theirs.by_day(metric, days), theirs.by_day(Metric.SPEND, days)])
 
 
 def _usual_sales(results: Results, settings: Settings, metric: Metric, days: Period) -> Floats:
-    """NaN on the days of an event, unless it comes every week."""
+    """The daily sales, with NaN on the days of an event that does not come every week."""
     events = tuple(each for each in settings.day_weights if not each.weekdays)
     return np.where(weights_of(events, days) == 1, daily_sales(results, metric, days), np.nan)
 
@@ -170,7 +165,7 @@ def under_test(observed: Observed, period: Period, settings: Settings) -> tuple[
 
 
 def with_test_explained(plan: Plan, observed: Observed, settings: Settings) -> Plan:
-    """With the test as the reason for its rows, and none of its locks passed off as the user's limits."""
+    """Give the test as the reason for its rows, so that its locks do not pass for the user's limits."""
     if observed.held_out is None:
         return plan
     test, day = settings.holdouts[-1], plan.period.start

@@ -1,13 +1,13 @@
 """A campaign's limits and the platforms' minimums as constraints, and their conflicts as sentences."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from math import inf
 
 from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_AMOUNT, SMALLEST_CHANGE, Constraint, Infeasible
 from app.planner.amounts import Funding
+from app.planner.estimates import Estimates
 from app.planner.phrases import LEVEL_NOUNS, exactly, listed, noun_for, paragraph, roughly
 from app.planner.rounding import from_units, unit_digits
 from app.planner.rows import Row, subjects
@@ -29,11 +29,11 @@ PLATFORM_MINIMUMS = {
 
 def platform_minimum(row: Row, funding: Funding, settings: Settings) -> float:
     """The lowest daily budget that the row's platform takes, in the campaign's currency. Zero if unknown."""
-    if not (settings.goal.is_money and funding.holder and funding.is_holder):
+    if not (settings.goal.is_money and funding.own):
         return 0.0
-    if funding.holder.minimum:
-        return float(funding.holder.minimum * funding.rate)
-    dollars = PLATFORM_MINIMUMS.get((platform_of(row.ad.channel), funding.holder.level), 0)
+    if funding.own.minimum:
+        return float(funding.own.minimum * funding.rate)
+    dollars = PLATFORM_MINIMUMS.get((platform_of(row.ad.channel), funding.own.level), 0)
     return float(dollars * PER_DOLLAR.get(settings.currency, 1))
 
 
@@ -51,17 +51,22 @@ def constraints_on(
     total: int,
     holders: Sequence[BudgetHolder] = (),
 ) -> Constraints:
-    """`open_rows` are those that may be given budget, and `total` is the budget in whole units."""
+    """The limits over the `open_rows`, which may be given budget. `total` is the budget in whole units."""
     position = {member: at for at, row in enumerate(open_rows) for member in row.members}
     levels = {limit.level for limit in settings.limits}
     by_level = {level: subjects(ads, level, holders) for level in levels}
-    constraints, names, unapplied = [], _threshold_names(settings), []
+    smallest = say("limit.smallest_amount", value=exactly(settings.min_amount or 0, settings))
+    names: dict[str, Text] = {
+        CHANGE_CAP: say("limit.change_cap", value=percent(settings.max_change or 0, places=2)),
+        SMALLEST_AMOUNT: smallest if settings.min_amount else say("limit.platform_minimum"),
+        SMALLEST_CHANGE: say("limit.smallest_change", value=exactly(settings.min_change or 0, settings)),
+    }
+    constraints, unapplied = [], []
     for number, limit in enumerate(settings.limits):
         known, noun = by_level[limit.level], LEVEL_NOUNS[limit.level]
         if limit.key and limit.key not in known:
-            unapplied.append(
-                say("alert.limit_gone", limit=_name(limit, say("limit.gone", noun=noun), settings))
-            )
+            name = _name(limit, say("limit.gone", noun=noun), settings)
+            unapplied.append(say("alert.limit_gone", limit=name))
             continue
         covered = [known[limit.key]] if limit.key else _without_own_limit(known, limit, settings)
         subject = covered[0].name if limit.key else say("limit.each", noun=noun)
@@ -71,9 +76,9 @@ def constraints_on(
             unapplied.append(say("alert.limit_too_fine", limit=name, noun=noun_for(open_rows)))
         elif limit.key and sets == [()] and limit.bound is not Bound.MAX and limit.value:
             unapplied.append(say("alert.limit_inactive", limit=name))
-        constraints += [
-            Constraint(str(number), rows, *_bounds(limit, settings, total)) for rows in sets if rows
-        ]
+        units = float(limit.value * total if limit.is_share else limit.value.scaleb(unit_digits(settings)))
+        low, high = 0 if limit.bound is Bound.MAX else units, inf if limit.bound is Bound.MIN else units
+        constraints += [Constraint(str(number), rows, low, high) for rows in sets if rows]
     return Constraints(tuple(constraints), names, tuple(unapplied))
 
 
@@ -89,17 +94,9 @@ def _without_own_limit(known: dict[str, Row], general: Limit, settings: Settings
 
 def _whole_rows(subject: Row, position: dict[int, int], open_rows: Sequence[Row]) -> tuple[int, ...] | None:
     """The open rows that make up a limit's subject. None if it is only a part of one."""
-    inside: dict[int, int] = defaultdict(int)
-    for member in subject.members:
-        if member in position:
-            inside[position[member]] += 1
-    whole = all(count == len(open_rows[at].members) for at, count in inside.items())
-    return tuple(sorted(inside)) if whole else None
-
-
-def _bounds(limit: Limit, settings: Settings, total: int) -> tuple[float, float]:
-    units = float(limit.value * total if limit.is_share else limit.value.scaleb(unit_digits(settings)))
-    return 0 if limit.bound is Bound.MAX else units, inf if limit.bound is Bound.MIN else units
+    inside = Counter(position[member] for member in subject.members if member in position)
+    is_whole = all(count == len(open_rows[at].members) for at, count in inside.items())
+    return tuple(sorted(inside)) if is_whole else None
 
 
 def _name(limit: Limit, subject: Text, settings: Settings) -> Text:
@@ -107,35 +104,19 @@ def _name(limit: Limit, subject: Text, settings: Settings) -> Text:
     return say(f"limit.{limit.bound}", value=value, subject=subject)
 
 
-def _threshold_names(settings: Settings) -> dict[str, Text]:
-    return {
-        CHANGE_CAP: say("limit.change_cap", value=percent(settings.max_change or 0, places=2)),
-        SMALLEST_AMOUNT: say("limit.smallest_amount", value=exactly(settings.min_amount, settings))
-        if settings.min_amount
-        else say("limit.platform_minimum"),
-        SMALLEST_CHANGE: say("limit.smallest_change", value=exactly(settings.min_change or 0, settings)),
-    }
-
-
-def conflicts_told(
-    conflicts: Sequence[Infeasible],
-    names: dict[str, Text],
-    rows: Sequence[Row],
-    budget: Decimal,
-    now: float,
-    settings: Settings,
-) -> Text:
+def conflicts_told(conflicts: Sequence[Infeasible], names: dict[str, Text], estimates: Estimates) -> Text:
     """Say what gave way, for the first few conflicts and the last, which says what cannot be placed."""
+    settings, budget, observed = estimates.settings, estimates.pace.budget, estimates.observed
+    total, now = exactly(budget, settings), estimates.now @ observed.active
 
     def named(chosen: set[str]) -> Text:
         return listed([text for name, text in names.items() if name in chosen], MOST_NAMES_IN_A_CONFLICT)
 
     def told(conflict: Infeasible) -> Text:
-        total = exactly(budget, settings)
         if not conflict.is_certain:
             return say("problem.out_of_time", limits=named(conflict.names))
         if CHANGE_CAP in conflict.names:
-            cap, noun = names[CHANGE_CAP], noun_for(rows)
+            cap, noun = names[CHANGE_CAP], noun_for(observed.rows)
             if others := named(conflict.names - {CHANGE_CAP}):
                 return say("problem.cap_conflict", cap=cap, noun=noun, others=others)
             code = "problem.far_above" if float(budget) > now else "problem.far_below"

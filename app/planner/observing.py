@@ -3,19 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from app.engine import money
 from app.engine.delay import judged_parts
 from app.engine.observations import Mark, Observations
-from app.planner.activity import WEEK, Activity, State, activity_of, with_steps
+from app.planner.activity import Activity, State, activity_of
 from app.planner.amounts import Amounts, Funding, amounts_of, funding_of
-from app.planner.calendar import lifts_of
+from app.planner.calendar import WEEK, lifts_of
 from app.planner.outcomes import Worth, sold_as, worth_of
 from app.planner.rounding import WHOLE_FROM, unit_digits
-from app.planner.rows import Row, for_rows, row_of_ads, rows_at, subjects
+from app.planner.rows import Row, for_rows, row_of_ads, rows_at, subjects_of
 from app.records.arrays import Flags, Floats, Ints
 from app.records.outcomes import Holdout
 from app.records.plans import Basis, Plan
@@ -27,6 +27,8 @@ AWARENESS = {"reach", "views", "engagement"}  # objectives that no goal counts
 
 @dataclass(frozen=True, eq=False)
 class Observed:
+    history: History
+    previous: Plan | None  # the plan for the period before
     rows: tuple[Row, ...]
     periods: tuple[Period, ...]  # oldest first; those that overlapped are joined
     observations: Observations  # periods × rows, as reported
@@ -46,6 +48,20 @@ class Observed:
     held_out: Floats | None = None  # rows: the amounts that a holdout test fixes, and otherwise NaN
 
     @property
+    def results(self) -> Results:
+        return self.history.results
+
+    @cached_property
+    def lengths(self) -> Ints:
+        """The days in each period."""
+        return np.array([period.length for period in self.periods], np.int64)
+
+    @cached_property
+    def ends(self) -> Ints:
+        """Rows: the last day of each one's budget holder, or zero if it has none."""
+        return np.array([(each.holder and each.holder.ends_on) or 0 for each in self.funding], np.int64)
+
+    @property
     def competing(self) -> Flags:
         """The rows that the method splits the budget between."""
         rows = self.active & self.comparable
@@ -59,7 +75,7 @@ class Observed:
 
     @property
     def lift(self) -> float:
-        """The latest period's, for which the present amounts were set."""
+        """The lift of the latest period, for which the present amounts were set."""
         lifts = self.observations.lifts
         return 1.0 if lifts is None or not len(lifts) else float(lifts[-1])
 
@@ -70,7 +86,7 @@ class Observed:
 
 
 def observe(history: History, settings: Settings, previous: Plan | None = None) -> Observed:
-    """The previous plan tells an ad that was rested from one that has stopped."""
+    """Gather the results into rows. The previous plan tells a rested ad from one that has stopped."""
     results, goal = history.results, settings.goal
     rows = rows_at(results.ads, settings.level, results.holders)
     row_of_ad = row_of_ads(rows)
@@ -82,9 +98,7 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
     periods, _ = join_overlaps(results.periods)
     observations, funding = _observations(history, settings, row_of_ad), funding_of(results, rows, settings)
     amounts = amounts_of(funding, periods, observations.exposure)
-    is_funded = amounts.is_current & (amounts.start > 0)
-    activity = activity_of(results, row_of_ad, is_funded[row_of_ad], goal, span, previous)
-    activity = with_steps(activity, row_of_ad, amounts.is_stepped & (amounts.now > 0), amounts.start == 0)
+    activity = activity_of(results, row_of_ad, amounts, goal, span, previous)
     states = tuple(State(min(activity.states[ad].value for ad in row.members)) for row in rows)
     delivering, used = by_row(activity.delivering) > 0, by_row(activity.now)
     now = np.where(delivering, amounts.start * span, 0)
@@ -96,14 +110,12 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
     if goal.is_money:
         spend = observations.exposure
         # The engine needs results from the last few days to go by.
-        is_unseen = (used > 0) & (
-            ~spend[-(WEEK // 2 + 1) :].any(axis=0) | (by_row(activity.is_irregular) > 0)
-        )
+        is_unseen = ~spend[-(WEEK // 2 + 1) :].any(axis=0) | (by_row(activity.is_irregular) > 0)
         observations = replace(
             observations,
             budgets=np.where(spend * amounts.history > 0, amounts.history, np.nan),
             lost_share=None if np.isnan(amounts.lost_share).all() else amounts.lost_share,
-            levels=np.where(is_unseen & np.isnan(now), used, now),
+            levels=np.where(is_unseen & (used > 0) & np.isnan(now), used, now),
             lifts=lifts_of(settings.day_weights, periods) if settings.day_weights else None,
             split_test=settings.split_test,
         )
@@ -121,7 +133,13 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
     is_active = np.array([state is State.ACTIVE for state in activity.states], bool)
     # A row goes by its active ads, if it has any.
     speaks = is_active | (by_row(is_active) == 0)[row_of_ad]
+    other_successes = None
+    if is_other.any():
+        theirs = replace(results, values=results.values * is_other[results.ad_index, None])
+        other_successes = _observations(History(theirs), settings, row_of_ad).successes
     return Observed(
+        history=history,
+        previous=previous,
         rows=rows,
         periods=periods,
         observations=observations,
@@ -136,7 +154,7 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
         row_of_ad=row_of_ad,
         objective=objective,
         comparable=by_row(speaks & ~is_other) > 0,
-        other_successes=_successes_of(is_other, results, settings, row_of_ad) if is_other.any() else None,
+        other_successes=other_successes,
         worth=worth,
     )
 
@@ -175,36 +193,9 @@ def _observations(history: History, settings: Settings, row_of_ad: Ints) -> Obse
     results, goal, span = history.results, settings.goal, _span(history.results, settings)
     periods, joined_index = join_overlaps(results.periods)
     shape = len(periods), int(row_of_ad.max(initial=-1)) + 1
-    cells = joined_index[results.period_index] * shape[1] + row_of_ad[results.ad_index]
-    found = Observations(
-        **_grids(results, settings, cells, shape),
-        is_revenue=goal.success is Metric.REVENUE,
-        ages=np.array([periods[-1].last - period.last for period in periods]) / span,
-        lengths=np.array([period.length for period in periods]) / span,
-        reported_ages=_reported_ages(history, joined_index, span),
-        restatements=None if settings.outcome else _restatements(history, goal, span),
-        period_days=span,
-        marks=_marks(results, settings, periods, row_of_ad, shape),
-    )
-    if not (settings.outcome and periods):
-        return found
-    leads = found.exposure if found.earlier_stage is None else found.earlier_stage
-    judged = judged_parts(found.successes, leads, periods[-1].last - ends_of(periods)[:, 1].astype(float))
-    return replace(found, successes=np.nan_to_num(found.successes).clip(0), judged=judged)
-
-
-def _successes_of(ads: Flags, results: Results, settings: Settings, row_of_ad: Ints) -> Floats:
-    """Periods × rows."""
-    theirs = replace(results, values=results.values * ads[results.ad_index, None])
-    return _observations(History(theirs), settings, row_of_ad).successes
-
-
-def _grids(results: Results, settings: Settings, cells: Ints, shape: tuple[int, int]) -> dict[str, Any]:
-    """The fields of `Observations` that are periods × rows. `cells` places each result in them."""
-    goal = settings.goal
     # An own outcome comes late, so spend counts before it is there.
     complete = ~np.isnan(results.column(goal.cost)) if settings.outcome else complete_rows(results, goal)
-    cells = cells[complete]
+    cells = (joined_index[results.period_index] * shape[1] + row_of_ad[results.ad_index])[complete]
     idle = results.column(goal.cost)[complete] == 0
 
     def summed(metric: str) -> Floats:
@@ -212,22 +203,40 @@ def _grids(results: Results, settings: Settings, cells: Ints, shape: tuple[int, 
         values[idle & np.isnan(values)] = 0
         return np.bincount(cells, values, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
 
-    grids: dict[str, Any] = {"successes": summed(settings.success)}
-    if not goal.is_money:
-        return grids | {"trials": summed(goal.cost)}
-    grids |= {"spend": summed(Metric.SPEND), "trials": np.nan_to_num(summed(Metric.IMPRESSIONS))}
-    known = results.metrics
-    if goal.success is not Metric.CLICKS and Metric.CLICKS in known:
-        grids["clicks"] = summed(Metric.CLICKS)
-    if settings.outcome:
-        grids["earlier_stage"] = summed(Metric.CONVERSIONS) if Metric.CONVERSIONS in known else None
-    elif goal.success is Metric.REVENUE and Metric.CONVERSIONS in known:
-        grids["orders"] = summed(Metric.CONVERSIONS)
-    return grids
+    # The steps between spend and success that were reported.
+    steps = (
+        {Metric.CLICKS, Metric.CONVERSIONS} & {*results.metrics} - {settings.success} if goal.is_money else ()
+    )
+    is_revenue, has_conversions = goal.success is Metric.REVENUE, Metric.CONVERSIONS in steps
+    (first, last), starts = ends_of(periods).T, np.flatnonzero(np.diff(joined_index, prepend=-1))
+    ages, reported_ages = (last.max(initial=0) - last).astype(float), history.reported_ages
+    found = Observations(
+        trials=np.nan_to_num(summed(Metric.IMPRESSIONS)) if goal.is_money else summed(goal.cost),
+        successes=summed(settings.success),
+        spend=summed(Metric.SPEND) if goal.is_money else None,
+        clicks=summed(Metric.CLICKS) if Metric.CLICKS in steps else None,
+        orders=summed(Metric.CONVERSIONS)
+        if has_conversions and is_revenue and not settings.outcome
+        else None,
+        is_revenue=is_revenue,
+        ages=ages / span,
+        lengths=(last - first + 1) / span,
+        reported_ages=np.minimum.reduceat(reported_ages, starts) / span if reported_ages else None,
+        restatements=None if settings.outcome else _restatements(history, goal, span),
+        period_days=span,
+        marks=_marks(results, settings, periods, row_of_ad, shape),
+    )
+    if not (settings.outcome and periods):
+        return found
+    leads = summed(Metric.CONVERSIONS) if has_conversions else None
+    judged = judged_parts(found.successes, found.exposure if leads is None else leads, ages)
+    return replace(
+        found, successes=np.nan_to_num(found.successes).clip(0), earlier_stage=leads, judged=judged
+    )
 
 
 def _as_estimates(amounts: Floats) -> Floats:
-    """Spend says no more of a budget than this: three digits, and whole euros from five on."""
+    """Round budgets that are estimated from spend to three digits, and to whole euros from five on."""
     rough = np.array([float(f"{amount:.3g}") for amount in amounts.tolist()])
     return np.where(amounts < WHOLE_FROM, rough, rough.round())
 
@@ -240,11 +249,11 @@ def _marks(
         return None
     marks = np.full(shape, Mark.NONE, np.int64)
     first, last = ends_of(periods).T
-    levels = {mark.level for mark in settings.tracking_marks if mark.key}
-    known = {level: subjects(results.ads, level, results.holders) for level in levels}
-    for mark in settings.tracking_marks:
-        if not mark.key or mark.key in known[mark.level]:
-            rows = row_of_ad[list(known[mark.level][mark.key].members)] if mark.key else row_of_ad
+    for mark, subject in zip(
+        settings.tracking_marks, subjects_of(results, settings.tracking_marks), strict=True
+    ):
+        if subject or not mark.key:
+            rows = row_of_ad[list(subject.members)] if subject else row_of_ad
             during = (first <= mark.period.last) & (mark.period.first <= last)
             marks[np.ix_(during, rows)] = Mark.BROKEN if mark.is_broken else Mark.SOUND
     return marks
@@ -274,13 +283,6 @@ def _main_objective(results: Results, goal: Goal, activity: Activity) -> str:
         return objective not in AWARENESS, fits, budgets[objective], objective
 
     return max(budgets, key=rank, default="")
-
-
-def _reported_ages(history: History, joined_index: Ints, span: int) -> Floats | None:
-    if not history.reported_ages:
-        return None
-    starts = np.flatnonzero(np.diff(joined_index, prepend=-1))
-    return np.minimum.reduceat(np.array(history.reported_ages, float), starts) / span
 
 
 def _restatements(history: History, goal: Goal, span: int) -> Floats | None:

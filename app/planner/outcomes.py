@@ -10,43 +10,19 @@ import numpy as np
 from app.engine.assessment import Ranges
 from app.engine.incrementality.multipliers import Measurement, Multipliers, estimate_multipliers
 from app.engine.observations import Observations
-from app.planner.phrases import paragraph
-from app.planner.rows import Row, for_rows, nearest_adjusted, row_of_ads, subjects
+from app.planner.rows import Row, for_rows, nearest_adjusted, row_of_ads, subjects_of
 from app.records.ads import Level, channel_key
 from app.records.arrays import Flags, Floats
-from app.records.messages import Text, percent, say
 from app.records.outcomes import Role
 from app.records.plans import Range
 from app.records.results import Metric, Period, Results, ends_of
 from app.records.settings import Settings
 
-NOTICEABLE = 0.15  # of a multiplier, either side of one
 _ROLE_WORDS = {
     Role.RETARGETING: r"re ?(target|market)\w*|rmkt?|rtg|rlsa|abandon\w*|(web)?site visitors",
     Role.BRAND: r"(brand(ed)?|trademark|marke|marca|marque)(?! (awareness|lift|video|new|reach)\b)",
 }
 _DENIED = r"\b(non?|not|ex|excl\w*|without|ohne|sin|hors) (re )?\w+"
-
-
-@dataclass(frozen=True)
-class RowWorth:
-    multiplier: float = 1.0
-    learned: Range | None = None
-    margin: float | None = None
-
-    @property
-    def in_words(self) -> Text:
-        """Why the row's reported results are not what it is judged on. Empty where they nearly are."""
-        if self.learned:
-            is_far = abs(self.multiplier - 1) > NOTICEABLE
-            caused = say("why.caused", multiplier=percent(round(self.multiplier, 2))) if is_far else ""
-        else:
-            caused = (
-                say("why.adjusted", multiplier=percent(self.multiplier))
-                if round(self.multiplier, 2) != 1
-                else ""
-            )
-        return paragraph(caused, say("why.margin", margin=percent(self.margin)) if self.margin else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +34,11 @@ class Worth:
     belief: Multipliers | None  # where any is learned
     margins: Floats | None  # where some differ from the campaign's
 
-    def of_row(self, at: int) -> RowWorth:
+    def of_row(self, at: int) -> tuple[float, Range | None, float | None]:
+        """The row's multiplier, its range if it was learned, and the row's margin."""
         found = Range(*(float(each[at]) for each in vars(self.multipliers).values()))
         margin = None if self.margins is None else float(self.margins[at])
-        return RowWorth(found.estimate, found if self.is_learned[at] else None, margin)
+        return found.estimate, found if self.is_learned[at] else None, margin
 
     def factors(self, settings: Settings) -> Floats:
         """What one reported result counts for, against one that is real and has the campaign's margin."""
@@ -82,12 +59,14 @@ class Worth:
 def worth_of(
     results: Results, settings: Settings, rows: Sequence[Row], periods: Sequence[Period], claims: Observations
 ) -> Worth:
-    """`claims` has what the platforms report in the unit of the sales, and the budgets with their zeros."""
+    """Weigh each row's ads by their successes, and learn the multipliers that the user has not given.
+
+    `claims` has what the platforms report in the unit of the sales, and the budgets with their zeros.
+    """
     row_of_ad = row_of_ads(rows)
-    weights = np.bincount(
-        results.ad_index, np.nan_to_num(results.column(settings.goal.success)), len(results.ads)
-    )
-    weights = (weights + 1e-9) / np.bincount(row_of_ad, weights + 1e-9)[row_of_ad]
+    reported = np.nan_to_num(results.column(settings.goal.success))
+    won = np.bincount(results.ad_index, reported, len(results.ads)) + 1e-9
+    weights = won / np.bincount(row_of_ad, won)[row_of_ad]
 
     def by_row(of_ads: Any) -> Floats:
         return np.bincount(row_of_ad, weights * of_ads, len(rows)).astype(float)
@@ -97,23 +76,27 @@ def worth_of(
     )
     given, open_part = by_row([each or 0 for each in own]), by_row([each is None for each in own])
     learned, belief = Ranges(*np.ones((3, len(rows)))), None
-    learns = bool(settings.lift_tests) or any(
-        role and not each for role, each in zip(roles, own, strict=True)
-    )
-    if learns:
+    if settings.lift_tests or any(role and not each for role, each in zip(roles, own, strict=True)):
         parts = [by_row([(each or Role.PROSPECTING) is role for each in roles]) for role in Role]
+        measured = [
+            Measurement(np.isin(np.arange(len(rows)), row_of_ad[list(subject.members)]), test.low, test.high)
+            for test, subject in zip(
+                settings.lift_tests, subjects_of(results, settings.lift_tests), strict=True
+            )
+            if subject
+        ]
         belief = estimate_multipliers(
             _with_tests(claims, rows, periods, settings),
             [list(Role)[at] for at in np.argmax(parts, axis=0)],
             sales_in(results, settings, periods),
             [channel_key(row.ad.channel) for row in rows],
-            _measurements(results, settings, rows),
+            measured,
         )
         learned = belief.of(np.eye(len(rows), dtype=bool))
     has_margins = any(margins) and settings.goal.success is Metric.REVENUE and not settings.outcome
     return Worth(
         Ranges(*(given + open_part * each for each in (learned.estimate, learned.low, learned.high))),
-        learns & (open_part > 0.5),
+        (belief is not None) & (open_part > 0.5),
         belief,
         by_row([each or float(settings.value or 1) for each in margins]) if has_margins else None,
     )
@@ -132,15 +115,6 @@ def _with_tests(
         tested = np.where(claims.exposure > 0, amounts * claims.period_days, 0 * amounts)
         budgets = np.where(is_near[:, None] & ~np.isnan(amounts), tested, budgets)
     return replace(claims, budgets=budgets)
-
-
-def _measurements(results: Results, settings: Settings, rows: Sequence[Row]) -> list[Measurement]:
-    found = []
-    for test in settings.lift_tests:
-        if subject := subjects(results.ads, test.level, results.holders).get(test.key):
-            tested = np.isin(np.arange(len(rows)), row_of_ads(rows)[list(subject.members)])
-            found.append(Measurement(tested, test.low, test.high))
-    return found
 
 
 def sold_as(results: Results, settings: Settings) -> Metric | None:

@@ -5,7 +5,7 @@ what is left. A budget that followed the pattern itself would need changing ever
 """
 
 from calendar import monthrange
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -14,15 +14,15 @@ from math import ceil
 import numpy as np
 
 from app import formats
-from app.planner.activity import CHANNEL_STOPPED_AFTER, WEEK
-from app.planner.calendar import gaps, weights_of
-from app.planner.observing import Observed, join_overlaps
+from app.planner.activity import CHANNEL_STOPPED_AFTER
+from app.planner.amounts import Funding
+from app.planner.calendar import WEEK, gaps, weights_of
+from app.planner.observing import Observed
 from app.planner.phrases import exactly, roughly
 from app.planner.rounding import from_units, rounded
 from app.records.ads import BudgetKind
 from app.records.arrays import Flags, Floats, Ints, numbered
-from app.records.errors import Refusal
-from app.records.messages import Figure, Text, count, say
+from app.records.messages import Text, count, say
 from app.records.plans import Plan, PlanRow
 from app.records.results import History, Period, Results
 from app.records.settings import Cadence, Event, MonthBudget, Monthly, Settings
@@ -31,6 +31,11 @@ PATTERN_WEEKS = 8
 FAR_BEHIND = 14  # days
 KEPT_MONTHS = 120
 LEAST_WEEKDAY = 0.02  # of the median one, so that any run of days has some weight
+STEADY_WITHIN = 0.05  # a smaller correction waits until it has grown
+SHORTFALL = 0.01  # of the whole budget: leaving this unspent is better than a jump on the last days
+MOST_CATCH_UP = 2  # times a month's usual day: what is left beyond that would be spent badly
+LEAST_DELIVERY = 0.8  # more headroom than this would only go to rows that cannot spend it either
+UNSEEN_START = 0.1  # of a lifetime budget
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,29 +69,28 @@ def _profile(weekdays: Floats, events: tuple[Event, ...], period: Period) -> Flo
 
     So an event on days that already spend more does not count their pattern twice.
     """
-    usual, lifts = weekdays[_ordinals(period) % WEEK], weights_of(events, period)
+    usual, lifts = weekdays[np.arange(period.first, period.last + 1) % WEEK], weights_of(events, period)
     return np.where(lifts == 1, usual, np.minimum(lifts, usual * np.maximum(lifts, 1)))
 
 
 def daily_spend(history: History, settings: Settings) -> DailySpend:
-    """The periods must be dated. Missing is not zero: such a day is put at the rate of those around it."""
+    """Add up dated results by day. Missing is not zero: such a day is put at the rate of those around it."""
     results, events = history.results, settings.day_weights
     if not results.periods:
         return DailySpend(0, np.zeros(0), np.zeros(0), np.ones(WEEK), events, np.zeros(0, np.int64))
     days = Period(results.periods[0].first, max(period.last for period in results.periods))
     accounts = numbered((ad.channel, ad.account_id or ad.account) for ad in results.ads)
-    by_account = _by_account(results, accounts, settings, days)
+    # Each ad account has files of its own, so each is filled in by itself.
+    own = (results.rows(accounts[results.ad_index] == each) for each in range(accounts.max() + 1))
+    by_account = np.column_stack([each.by_day(settings.goal.cost, days) for each in own])
     spend, reported = np.nan_to_num(by_account), ~np.isnan(by_account)
     latest = days.length - 1 - reported[::-1].argmax(0)
     # An account that falls silent while it spends counts to the end of the month, or of a total's run.
-    began = (
-        (settings.start_date or days.start).toordinal()
-        if settings.budget_is_total
-        else month_of(days.last).first
-    )
-    is_awaited = (spend[latest, np.arange(len(latest))] > 0) & (
-        days.first + latest + CHANNEL_STOPPED_AFTER >= began
-    )
+    began = month_of(days.last).first
+    if settings.budget_is_total:
+        began = (settings.start_date or days.start).toordinal()
+    was_spending = spend[latest, np.arange(len(latest))] > 0
+    is_awaited = was_spending & (days.first + latest + CHANNEL_STOPPED_AFTER >= began)
     missing = _missing(reported, is_awaited) & ~_paused(history, days)[:, None]
     complete = np.where(missing.any(1), np.nan, spend.sum(1) / weights_of(events, days))
     weekdays = np.roll(_seasonal_indices(complete), days.last + 1)
@@ -104,22 +108,10 @@ def _paused(history: History, days: Period) -> Flags:
     results, paused = history.results, np.zeros(days.length, bool)
     if all(ad.channel or ad.campaign or ad.group or ad.ad_id for ad in results.ads):
         ages = history.reported_ages or [days.length] * len(results.periods)
-        seen_until = {
-            period.last: period.last + age for period, age in zip(results.periods, ages, strict=True)
-        }
+        age_at = dict(zip((period.last for period in results.periods), ages, strict=True))
         for gap in gaps(results.periods):
-            paused[gap.first - days.first : gap.last - days.first + 1] = seen_until[gap.first - 1] > gap.last
+            paused[gap.first - days.first : gap.last - days.first + 1] = age_at[gap.first - 1] > gap.length
     return paused
-
-
-def _ordinals(period: Period) -> Ints:
-    return np.arange(period.first, period.last + 1)
-
-
-def _by_account(results: Results, accounts: Ints, settings: Settings, days: Period) -> Floats:
-    """Days × ad accounts, as each has files of its own. NaN where one has no results."""
-    own = (results.rows(accounts[results.ad_index] == each) for each in range(accounts.max() + 1))
-    return np.column_stack([each.by_day(settings.goal.cost, days) for each in own])
 
 
 def _missing(reported: Flags, is_awaited: Flags) -> Flags:
@@ -183,7 +175,7 @@ def months_in(period: Period) -> list[Period]:
 
 
 def window_on(day: int, spend: DailySpend, settings: Settings) -> Window:
-    """The one that holds this day. The months before it must be over."""
+    """The month or the run that holds this day, with its budget. The months before it must be over."""
     if settings.budget_is_total and settings.end_date:
         first = settings.start_date.toordinal() if settings.start_date else spend.first or day
         return Window(Period(first, settings.end_date.toordinal()), float(settings.budget))
@@ -260,14 +252,6 @@ def _with_months(settings: Settings, amounts: dict[date, Decimal]) -> Settings:
     return replace(settings, monthly=replace(settings.monthly or Monthly(), months=months))
 
 
-STEADY_WITHIN = 0.05  # a smaller correction waits until it has grown
-SHORTFALL = 0.01  # of the whole budget: leaving this unspent is better than a jump on the last days
-MOST_CATCH_UP = 2  # times a month's usual day: what is left beyond that would be spent badly
-LEAST_DELIVERY = 0.8  # more headroom than this would only go to rows that cannot spend it either
-UNSEEN_START = 0.1  # of a lifetime budget
-YEARS = range(1990, 2101)
-
-
 @dataclass(frozen=True)
 class Pace:
     period: Period
@@ -285,7 +269,15 @@ def pace(
     first_period: Period | None,
     previous: Plan | None = None,
 ) -> Pace:
-    period = _after(observed) if observed.periods else first_period or Period.numbered(1)
+    return pace_of(replace(observed, previous=previous), settings, first_period)
+
+
+def pace_of(observed: Observed, settings: Settings, first_period: Period | None = None) -> Pace:
+    """The period after the latest, or `first_period` if there are no results yet, and its budget."""
+    period = first_period or Period.numbered(1)
+    if observed.periods:
+        latest = observed.periods[-1]
+        period = Period(latest.last + 1, latest.last + observed.span, latest.dated)
     if not period.dated:
         return Pace(period, rounded(float(settings.budget), settings))
     wait = max((settings.start_date or date.min).toordinal() - period.first, 0)
@@ -298,9 +290,7 @@ def pace(
         period = replace(period, last=min(period.last, settings.end_date.toordinal()))
         periods_left = ceil(days_left / observed.span)
     if settings.monthly or settings.budget_is_total:
-        spend = daily_spend(History(results, reported_ages=_reported_ages(results, observed)), settings)
-        paced = _spread(period, spend, observed, settings, previous)
-        return replace(paced, periods_left=periods_left)
+        return replace(_spread(period, observed, settings), periods_left=periods_left)
     part = weights_of(settings.day_weights, period).sum() / max(observed.span, period.length)
     whole = float(settings.budget) * part
     budget = rounded(max(whole - _saved_by_test(observed, period, settings), whole / 2), settings)
@@ -316,64 +306,39 @@ def _saved_by_test(observed: Observed, days: Period, settings: Settings) -> floa
     return days_off * float(np.nansum(observed.amounts_in(test)))
 
 
-def _reported_ages(results: Results, observed: Observed) -> tuple[int, ...] | None:
-    """As `History` has them: in days, and for periods that may overlap."""
-    if (ages := observed.observations.reported_ages) is None:
-        return None
-    return tuple(round(age * observed.span) for age in ages[join_overlaps(results.periods)[1]])
-
-
-def _after(observed: Observed) -> Period:
-    latest = observed.periods[-1]
-    return Period(latest.last + 1, latest.last + observed.span, latest.dated)
-
-
-def _spread(
-    period: Period, spend: DailySpend, observed: Observed, settings: Settings, previous: Plan | None
-) -> Pace:
+def _spread(period: Period, observed: Observed, settings: Settings) -> Pace:
+    """The period's part of what is left of a monthly or total budget."""
+    spend, previous = daily_spend(observed.history, settings), observed.previous
     window = window_on(period.first, spend, settings)
     saved = _saved_by_test(observed, replace(window.period, last=period.first - 1), settings)
     windows = [replace(window, budget=window.budget - saved)]
     if settings.monthly:  # a week may reach into the next month
         windows += [month_window(month, period.first, settings) for month in months_in(period)[1:]]
-    left = window.budget - spend.total(window.period)
-    delivery = _delivery(observed, spend)
-    needed = sum(_part_for(period, each, spend, delivery, settings) for each in windows)
-    days_left = window.period.last - period.first + 1
-    needed = (
-        min(needed + _freed_by_endings(observed, period, days_left), max(needed, left)) if needed else 0.0
-    )
+    left, days_left = window.budget - spend.total(window.period), window.period.last - period.first + 1
+    needed = sum(_part_for(period, each, spend, _delivery(observed, spend), settings) for each in windows)
+    if needed:  # a row that ends early needs nothing for the days after, so the others need not make room
+        days = observed.ends - period.first + 1
+        is_ending = observed.active & (days > 0) & (days < days_left)
+        freed = float(observed.now[is_ending] @ (1 - days[is_ending] / days_left))
+        needed = min(needed + freed * period.length / observed.span, max(needed, left))
     needed = max(needed - _saved_by_test(observed, period, settings), needed / 2)
     if previous and previous.settings == settings:
-        harmless = SHORTFALL * window.budget * period.length / days_left
-        if (
-            -STEADY_WITHIN * needed
-            <= needed - float(previous.budget)
-            <= max(STEADY_WITHIN * needed, harmless)
-        ):
+        slight, harmless = STEADY_WITHIN * needed, SHORTFALL * window.budget * period.length / days_left
+        if -slight <= needed - float(previous.budget) <= max(slight, harmless):
             needed = min(float(previous.budget), max(left, needed))
 
-    budget, alerts = rounded(needed, settings), _gap_alerts(spend, window, settings)
-    kind = "month" if settings.monthly else "total"
-    about: dict[str, Text | Figure] = {
-        "budget": exactly(rounded(window.budget, settings), settings),
-        "end": formats.day(window.period.end, year=True),
-    }
-    if budget <= 0:
-        return Pace(period, Decimal(0), problem=say(f"pacing.{kind}_used_up", **about), alerts=alerts)
-    days = count(days_left, "day")
-    shown = exactly(rounded(max(left, 0), settings), settings)
-    return Pace(
-        period, budget, note=say(f"pacing.{kind}_left", left=shown, days=days, **about), alerts=alerts
+    budget, alerts = rounded(needed, settings), tuple(_gap_alerts(spend, window.period, settings))
+    kind, whole = (
+        "month" if settings.monthly else "total",
+        exactly(rounded(window.budget, settings), settings),
     )
-
-
-def _freed_by_endings(observed: Observed, period: Period, days_left: int) -> float:
-    """A row that ends early needs nothing for the days after, so the others need not make room for it."""
-    ends = np.array([each.holder.ends_on or np.inf if each.holder else np.inf for each in observed.funding])
-    days = ends - period.first + 1
-    is_ending = observed.active & (days > 0) & (days < days_left)
-    return float(observed.now[is_ending] @ (1 - days[is_ending] / days_left)) * period.length / observed.span
+    end, shown = formats.day(window.period.end, year=True), exactly(rounded(max(left, 0), settings), settings)
+    if budget <= 0:
+        return Pace(
+            period, Decimal(0), problem=say(f"pacing.{kind}_used_up", budget=whole, end=end), alerts=alerts
+        )
+    note = say(f"pacing.{kind}_left", left=shown, days=count(days_left, "day"), budget=whole, end=end)
+    return Pace(period, budget, note=note, alerts=alerts)
 
 
 def _part_for(
@@ -401,74 +366,33 @@ def _delivery(observed: Observed, spend: DailySpend) -> float:
     return float(np.clip(used.sum() / expected, LEAST_DELIVERY, 1)) if expected else 1.0
 
 
-def _gap_alerts(spend: DailySpend, window: Window, settings: Settings) -> tuple[Text, ...]:
-    counted = spend.within(window.period)
-    days = np.flatnonzero(spend.estimated[counted]) + spend.first + counted.start
-    if not len(days):
-        return ()
-    alert = say(
-        "alert.gap",
-        days=count(len(days), "day"),
-        period=formats.period(Period(int(days[0]), int(days[-1]))),
-        amount=roughly(rounded(spend.estimated[counted].sum(), settings), settings),
-    )
-    return (alert,)
-
-
-def with_lifetime_amounts(
-    rows: Sequence[PlanRow], observed: Observed, period: Period, settings: Settings
-) -> tuple[PlanRow, ...]:
-    """Give each changed row that has a lifetime budget the total at which it spends its amount to its end."""
-    position = {row.key: at for at, row in enumerate(observed.rows)}
-
-    def lifetime_amount(row: PlanRow) -> Decimal | None:
-        funding = observed.funding[position[row.key]]
-        spend = observed.observations.exposure[:, position[row.key]]
-        if row.holds or funding.kind is not BudgetKind.LIFETIME or not (row.holder and row.holder.amount):
-            return None
-        end = row.holder.ends_on or (settings.end_date or date.min).toordinal()
-        if not (settings.goal.is_money and period.dated and row.amount and end >= period.first):
-            return None
-        periods_left = (end - period.first + 1) / period.length
-        total = float(row.holder.amount * funding.rate)
-        spent, implied = float(spend.sum()), total - float(row.now) * periods_left
-        # It may have spent before the first results. Its pace then shows how much.
-        if spend[:1].any() and implied - spent > UNSEEN_START * total:
-            spent = implied
-        needed = Decimal(ceil((spent + float(row.amount) * periods_left) / float(funding.rate)))
-        # A row that is behind its pace may rise within the total that it has.
-        return max(needed, row.holder.amount) if row.change > 0 else min(needed, row.holder.amount)
-
-    return tuple(
-        replace(row, lifetime_amount=amount) if (amount := lifetime_amount(row)) else row for row in rows
-    )
-
-
-def check_pacing(settings: Settings) -> None:
-    """Raise a `Refusal` whose `field` is the setting at fault."""
-    if (settings.monthly or settings.day_weights) and not settings.cadence.is_dated:
-        raise Refusal("Numbered periods have no months or days. Remove those first, under Budget.", "cadence")
-    if settings.monthly and settings.budget_is_total:
-        raise Refusal(
-            "A budget is either for each month or a total. Choose one, under Budget.", "budget_is_total"
+def _gap_alerts(spend: DailySpend, window: Period, settings: Settings) -> Iterator[Text]:
+    counted = spend.within(window)
+    if days := (np.flatnonzero(spend.estimated[counted]) + spend.first + counted.start).tolist():
+        amount = roughly(rounded(spend.estimated[counted].sum(), settings), settings)
+        yield say(
+            "alert.gap",
+            days=count(len(days), "day"),
+            period=formats.period(Period(days[0], days[-1])),
+            amount=amount,
         )
-    _check_day_weights(settings)
-    if settings.monthly:
-        _check_months(settings.monthly)
 
 
-def _check_day_weights(settings: Settings) -> None:
-    for marked in settings.day_weights:
-        if marked.first > marked.last:
-            raise Refusal(f"The days from {formats.day(marked.first)} end before they begin.", "day_weights")
-        if not set(marked.weekdays) <= set(range(WEEK)):
-            raise Refusal("Weekdays are numbered from 0 for Monday to 6 for Sunday.", "day_weights")
-
-
-def _check_months(monthly: Monthly) -> None:
-    months = [each.month for each in monthly.months]
-    if len(set(months)) < len(months):
-        raise Refusal("A month is listed twice.", "months")
-    for month in filter(None, [*months, monthly.carry_over_from]):
-        if month.day != 1 or month.year not in YEARS:
-            raise Refusal(f"A month is given by its first day, from {YEARS[0]} to {YEARS[-1]}.", "months")
+def lifetime_amount(
+    row: PlanRow, funding: Funding, spend: Floats, period: Period, settings: Settings
+) -> Decimal | None:
+    """The lifetime budget at which a row spends its amount until its end. `spend` is by period."""
+    holder = funding.own
+    if not (holder and holder.kind is BudgetKind.LIFETIME and holder.amount):
+        return None
+    end = holder.ends_on or (settings.end_date or date.min).toordinal()
+    if not (settings.goal.is_money and period.dated and row.amount and end >= period.first):
+        return None
+    periods_left, total = (end - period.first + 1) / period.length, float(holder.amount * funding.rate)
+    spent, implied = float(spend.sum()), total - float(row.now) * periods_left
+    # It may have spent before the first results. Its pace then shows how much.
+    if spend[:1].any() and implied - spent > UNSEEN_START * total:
+        spent = implied
+    needed = Decimal(ceil((spent + float(row.amount) * periods_left) / float(funding.rate)))
+    # A row that is behind its pace may rise within the total that it has.
+    return max(needed, holder.amount) if row.change > 0 else min(needed, holder.amount)

@@ -1,15 +1,20 @@
 """Amounts as the whole units that the engine places, such as cents, and as figures that are quick to type."""
 
+from collections.abc import Iterable
 from decimal import Decimal
-from typing import NamedTuple
 
 import numpy as np
 
 from app import formats
-from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_CHANGE, Allocation, Limits, Target
-from app.engine.limits.solving import change_constraints, keeps
+from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_CHANGE, Allocation, Limits
+from app.engine.limits.solving import keeps
 from app.records.arrays import Flags, Ints
 from app.records.settings import Settings
+
+STEPS = np.array([each * 10**power for power in range(14) for each in (1, 5)])
+WITHIN = 0.05  # of an amount: the largest step to round it to
+WHOLE_FROM = 5  # euros: a smaller amount would change too much by being rounded to whole ones
+MOST_TRIES = 10
 
 
 def unit_digits(settings: Settings) -> int:
@@ -29,28 +34,29 @@ def rounded(amount: float | Decimal, settings: Settings) -> Decimal:
     return from_units(to_units(Decimal(amount), settings), settings)
 
 
-STEPS = np.array([each * 10**power for power in range(14) for each in (1, 5)])
-WITHIN = 0.05  # of an amount: the largest step to round it to
-WHOLE_FROM = 5  # euros: a smaller amount would change too much by being rounded to whole ones
-MOST_TRIES = 10
+def typing_steps(amounts: Ints, now: Ints, euro: int, days: Ints, is_judged: Flags) -> tuple[Ints, Ints]:
+    """What to round each amount to a multiple of: such as €5 or €50 a day, and failing that whole euros.
+
+    `euro` is the minor units in one of the currency. Only a row that `is_judged` on its own merit gets a
+    large step, since rows that merely follow the total stay in proportion.
+    """
+    is_large = (np.maximum(amounts, now) >= WHOLE_FROM * euro * days) & (amounts >= euro * days)
+    whole = np.where(is_large, euro, 1)
+    largest = np.minimum(WITHIN * amounts, abs(amounts - now) / 2) / days * is_judged
+    coarse = STEPS[(STEPS.searchsorted(largest, "right") - 1).clip(0)]
+    return np.maximum(coarse, whole) * days, whole * days
 
 
-class Typed(NamedTuple):
-    """How each row's amount is set. Amounts are in minor units."""
+def round_amounts(
+    allocation: Allocation, limits: Limits, steps: Iterable[Ints], euro: int, is_set: Flags, is_a_most: bool
+) -> Ints:
+    """Round the changes by the first steps that keep the limits, which include the change cap's bounds.
 
-    whole: int  # the minor units in a euro, or whatever the currency is
-    days: Ints  # a platform takes a budget for one day, and the amount is for so many
-    is_set: Flags  # its present amount is known, rather than estimated from its spend
-    is_judged: Flags  # it moves on its own merit. Rows that only follow the total stay in proportion
-    is_a_most: bool  # the amounts may add up to less than they do
-
-
-def round_amounts(allocation: Allocation, target: Target, limits: Limits, typed: Typed) -> Ints:
-    """The total does not rise, and falls only if it is a most: one row that changes anyway makes it up."""
+    The total does not rise, and falls only if it `is_a_most`: one row that changes anyway makes it up.
+    """
     assert limits.now is not None
     amounts, now = allocation.amounts, limits.now.round().astype(np.int64)
-    caps = change_constraints(target, limits, limits.now) if limits.max_change else ()
-    kept = tuple(each for each in (*limits.constraints, *caps) if keeps(amounts, (each,)))
+    kept = tuple(each for each in limits.constraints if keeps(amounts, (each,)))
     way, set_by = np.sign(amounts - now), np.array(allocation.set_by)
     is_free = np.isin(set_by, ("", CHANGE_CAP, SMALLEST_CHANGE))
     is_moving = is_free & (way != 0) & (amounts > 0)
@@ -61,29 +67,19 @@ def round_amounts(allocation: Allocation, target: Target, limits: Limits, typed:
         runs = (np.sign(others) == np.sign(amounts)).all()
         return bool(is_enough and runs and keeps(others, kept, np.minimum(limits.smallest_amount, amounts)))
 
-    for step in _steps(amounts, now, typed):
+    for step in steps:
         towards_now = np.where(way > 0, np.floor(amounts / step), np.ceil(amounts / step))
         nearest = step * np.where(set_by == CHANGE_CAP, towards_now, np.round(amounts / step))
         rounded = np.select([~is_moving, way * (nearest - now) < 0], [amounts, now], nearest).astype(np.int64)
         # Cents go where nobody has to type them: to a row that holds an amount which is only an estimate.
-        estimated = amounts * (is_free & ~is_moving & ~typed.is_set)
-        if not typed.is_a_most and estimated.max() > typed.whole / WITHIN:
+        estimated = amounts * (is_free & ~is_moving & ~is_set)
+        if not is_a_most and estimated.max() > euro / WITHIN:
             left = amounts.sum() - rounded.sum()
-            rounded[estimated.argmax()] += left - round(left / typed.whole) * typed.whole
-        takers = np.lexsort((-abs(amounts - now), rounded % typed.whole == 0, typed.is_set))
+            rounded[estimated.argmax()] += left - round(left / euro) * euro
+        takers = np.lexsort((-abs(amounts - now), rounded % euro == 0, is_set))
         for row in takers[is_moving[takers]][:MOST_TRIES]:
             balanced, left = rounded.copy(), amounts.sum() - rounded.sum()
-            balanced[row] += min(left // step[row] * step[row], 0) if typed.is_a_most else left
+            balanced[row] += min(left // step[row] * step[row], 0) if is_a_most else left
             if is_allowed(balanced):
                 return balanced
     return amounts
-
-
-def _steps(amounts: Ints, now: Ints, typed: Typed) -> tuple[Ints, Ints]:
-    """What to round each amount to a multiple of: such as €5 or €50, and failing that whole euros."""
-    euro = typed.whole * typed.days
-    is_large = (np.maximum(amounts, now) >= WHOLE_FROM * euro) & (amounts >= euro)
-    whole = np.where(is_large, typed.whole, 1)
-    largest = np.minimum(WITHIN * amounts, abs(amounts - now) / 2) / typed.days * typed.is_judged
-    coarse = STEPS[(STEPS.searchsorted(largest, "right") - 1).clip(0)]
-    return np.maximum(coarse, whole) * typed.days, whole * typed.days

@@ -21,8 +21,10 @@ from app.records.ads import (
     platform_of,
 )
 from app.records.arrays import Floats, Ints
+from app.records.declaring import ForRow
 from app.records.outcomes import Adjustment
 from app.records.plans import Plan
+from app.records.results import Results
 from app.records.settings import Settings
 
 T = TypeVar("T")
@@ -104,6 +106,13 @@ def subjects(ads: Sequence[Ad], level: Level, holders: Sequence[BudgetHolder] = 
     return by_key([row for row in rows if level in (row.level, Level.HOLDER)])
 
 
+def subjects_of(results: Results, named: Sequence[ForRow]) -> list[Row | None]:
+    """The row or the parent that each of these settings names. None if it is no longer there."""
+    levels = {each.level for each in named if each.key}
+    known = {level: subjects(results.ads, level, results.holders) for level in levels}
+    return [known[each.level].get(each.key) if each.key else None for each in named]
+
+
 def nearest_adjusted(ads: Sequence[Ad], adjustments: Sequence[Adjustment], field: str) -> list[Any]:
     """For each ad, the multiplier, role or margin of the nearest adjustment above it that has one."""
     found = [None] * len(ads)
@@ -157,15 +166,11 @@ def _holder_levels(ads: Sequence[Ad], holders: Sequence[BudgetHolder]) -> list[L
     campaigns = _keys_at(ads, Level.CAMPAIGN)
     # A campaign's budget is set on it or on its groups, never both, so one ad speaks for the others.
     said = {keys: level for keys, level in zip(campaigns, known, strict=True) if keys and level}
-    return [
-        level or said.get(keys) or _usual_holder_level(ad)
-        for ad, keys, level in zip(ads, campaigns, known, strict=True)
-    ]
-
-
-def _usual_holder_level(ad: Ad) -> Level:
-    on_group = (ad.group or ad.group_id) and platform_of(ad.channel) not in BUDGETS_ON_CAMPAIGNS
-    return Level.GROUP if on_group else Level.CAMPAIGN
+    levels = []
+    for ad, keys, level in zip(ads, campaigns, known, strict=True):
+        on_group = (ad.group or ad.group_id) and platform_of(ad.channel) not in BUDGETS_ON_CAMPAIGNS
+        levels.append(level or said.get(keys) or (Level.GROUP if on_group else Level.CAMPAIGN))
+    return levels
 
 
 def _keys_at(ads: Sequence[Ad], level: Level) -> list[tuple[str, ...]]:
@@ -207,18 +212,16 @@ def _key(kind: str, *parts: str) -> str:
 
 
 def _face(members: list[Ad], level: Level) -> Ad:
-    """What stands for a row's ads."""
+    """The ad that stands for a row. A parent that was renamed has the name that its newest ad knows."""
     if level is Level.AD:
         return members[0]
-    shared: dict[str, Any] = {field: _latest(members, field) for field in _ROW_FIELDS[level]}
+    shared: dict[str, Any] = {
+        field: next(filter(None, map(attrgetter(field), reversed(members))), "")
+        for field in _ROW_FIELDS[level]
+    }
     paused = all(ad.status is Status.PAUSED for ad in members)
     name = shared[level] or shared[f"{level}_id"]
     return Ad(name, status=Status.PAUSED if paused else Status.AUTO, id=None, **shared)
-
-
-def _latest(ads: list[Ad], field: str) -> str:
-    """A parent that was renamed goes by the name that its newest ad knows."""
-    return next(filter(None, map(attrgetter(field), reversed(ads))), "")
 
 
 def _unique_names(faces: list[Ad], keys: list[str]) -> list[str]:

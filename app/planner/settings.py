@@ -11,20 +11,36 @@ import numpy as np
 from babel.numbers import is_currency
 
 from app import formats
-from app.planner.activity import WEEK
+from app.planner.calendar import WEEK
 from app.planner.observing import Observed, complete_rows, observe
-from app.planner.pacing import check_pacing
 from app.planner.rounding import from_units, rounded
 from app.records.ads import Level
 from app.records.declaring import About, Unit, values_in
 from app.records.errors import Refusal
 from app.records.results import METRICS, History, Metric, Results, outcome_key
 from app.records.retired import with_retired_gathered
-from app.records.settings import Cadence, Goal, Settings
+from app.records.settings import Cadence, Goal, Monthly, Settings
 
 MOST_UNITS = 10**14  # whole units stay exact in floating point, with room to spare
 MOST_MARGIN = 5  # above one, it counts repeat orders too
 LAST_DAY = date(2500, 1, 1).toordinal()
+YEARS = range(1990, 2101)  # of a month's budget
+MOST_NATURAL_FIRST = (
+    Goal.CONVERSIONS_PER_SPEND,
+    Goal.REVENUE_PER_SPEND,
+    Goal.CLICKS_PER_SPEND,
+    Goal.CONVERSIONS_PER_IMPRESSION,
+    Goal.CONVERSIONS_PER_CLICK,
+    Goal.CLICKS_PER_IMPRESSION,
+)
+RECENT_PERIODS = 7
+PARTIAL_PERIOD = 0.7  # of a usual one: a latest period that used less was probably exported before its end
+# Times its usual spend: room for a row's busy days. Any more is not money that its owner is spending.
+HEADROOM = 1.3
+MOST_OF_A_WEEK = 5  # days
+ALIKE = 0.05  # of the mean spend
+BUDGET_WITHOUT_RESULTS = Decimal(1000)
+NEARLY_ALL = Decimal("0.995")  # so that 301 is suggested as 300, and not as 310
 
 
 def check_settings(settings: Settings) -> None:
@@ -35,11 +51,63 @@ def check_settings(settings: Settings) -> None:
     if not settings.budget:
         raise Refusal("The budget must be more than zero.", "budget")
     _check_dates(settings)
-    check_pacing(settings)
-    _check_worth(settings)
-    _check_limits(settings)
-    _check_adjustments(settings)
-    _check_marks(settings)
+    _check_rows(settings)
+    for name in ("target", "value", "adjustments", "outcome", "lift_tests", "holdouts"):
+        if getattr(settings, name) and not settings.goal.is_money:
+            subject = f"The {name.replace('_', ' ')}"
+            raise Refusal(f"{subject} can only go with a goal that is counted against spend.", name)
+    if settings.value and settings.goal.success.is_money and settings.value > MOST_MARGIN:
+        raise Refusal("For revenue, the value is the margin on it, such as 0.4 for 40%.", "value")
+
+
+def _check_dates(settings: Settings) -> None:
+    is_dated, monthly = settings.cadence.is_dated, settings.monthly or Monthly()
+    if settings.end_date and not is_dated:
+        raise Refusal("A campaign with numbered periods has no dates, so it cannot end on one.", "end_date")
+    if settings.budget_is_total and not settings.end_date:
+        raise Refusal("A total budget needs an end date to be spread to.", "end_date")
+    if settings.start_date and settings.end_date and settings.start_date > settings.end_date:
+        raise Refusal("The end date is before the start date.", "end_date")
+    if (settings.monthly or settings.day_weights) and not is_dated:
+        raise Refusal("Numbered periods have no months or days. Remove those first, under Budget.", "cadence")
+    if settings.monthly and settings.budget_is_total:
+        raise Refusal(
+            "A budget is either for each month or a total. Choose one, under Budget.", "budget_is_total"
+        )
+    for event in settings.day_weights:
+        if event.first > event.last:
+            raise Refusal(f"The days from {formats.day(event.first)} end before they begin.", "day_weights")
+        if not set(event.weekdays) <= set(range(WEEK)):
+            raise Refusal("Weekdays are numbered from 0 for Monday to 6 for Sunday.", "day_weights")
+    months = [each.month for each in monthly.months]
+    if len(set(months)) < len(months):
+        raise Refusal("A month is listed twice.", "months")
+    if any(
+        month.day != 1 or month.year not in YEARS for month in [*months, monthly.carry_over_from] if month
+    ):
+        raise Refusal(f"A month is given by its first day, from {YEARS[0]} to {YEARS[-1]}.", "months")
+
+
+def _check_rows(settings: Settings) -> None:
+    """Check the settings that are about single rows: limits, tests, adjustments and marks."""
+    for (level, key, bound), count in Counter(
+        (each.level, each.key, each.bound) for each in settings.limits
+    ).items():
+        if count > 1:
+            raise Refusal(f"There are {count} “{bound}” limits for {level} “{key or 'each'}”.", "limits")
+    if any(each.low >= each.high for each in settings.lift_tests):
+        raise Refusal("A lift test’s range must go from its low end up to its high end.", "lift_tests")
+    if any(each.weeks % 2 or not settings.cadence.is_dated for each in settings.holdouts):
+        raise Refusal("A holdout test needs dates, and an even number of weeks.", "holdouts")
+    if any(each.start.toordinal() >= LAST_DAY for each in settings.holdouts):
+        raise Refusal("A holdout test’s start is out of range.", "holdouts")
+    if any(each.level is Level.HOLDER or not each.key for each in settings.adjustments):
+        raise Refusal("An adjustment needs the level and the key of a row or a subtotal.", "adjustments")
+    if len({(each.level, each.key) for each in settings.adjustments}) < len(settings.adjustments):
+        raise Refusal("A row has two adjustments.", "adjustments")
+    for period in (mark.period for mark in settings.tracking_marks):
+        if not int(period.dated) <= period.first <= period.last < LAST_DAY:
+            raise Refusal("A marked period is out of range, or ends before it starts.", "tracking_marks")
 
 
 def check_declared(record: Any, settings: Settings) -> None:
@@ -76,58 +144,12 @@ def check_amount(amount: Decimal, subject: str, field: str, settings: Settings) 
         raise Refusal(f"{subject} must {wanted} {unit}.", field)
 
 
-def _check_dates(settings: Settings) -> None:
-    if settings.end_date and not settings.cadence.is_dated:
-        raise Refusal("A campaign with numbered periods has no dates, so it cannot end on one.", "end_date")
-    if settings.budget_is_total and not settings.end_date:
-        raise Refusal("A total budget needs an end date to be spread to.", "end_date")
-    if settings.start_date and settings.end_date and settings.start_date > settings.end_date:
-        raise Refusal("The end date is before the start date.", "end_date")
-
-
-def _check_worth(settings: Settings) -> None:
-    for name in ("target", "value"):
-        if getattr(settings, name) is not None and not settings.goal.is_money:
-            raise Refusal(f"A {name} needs a goal that is counted against spend.", name)
-    if settings.value and settings.goal.success.is_money and settings.value > MOST_MARGIN:
-        raise Refusal("For revenue, the value is the margin on it, such as 0.4 for 40%.", "value")
-
-
-def _check_limits(settings: Settings) -> None:
-    kinds = Counter((limit.level, limit.key, limit.bound) for limit in settings.limits)
-    for (level, key, bound), count in kinds.items():
-        if count > 1:
-            raise Refusal(f"There are {count} “{bound}” limits for {level} “{key or 'each'}”.", "limits")
-
-
-def _check_adjustments(settings: Settings) -> None:
-    adjustments = settings.adjustments
-    for name in ("adjustments", "outcome", "lift_tests", "holdouts"):
-        if getattr(settings, name) and not settings.goal.is_money:
-            raise Refusal(
-                f"The {name.replace('_', ' ')} can only go with a goal that is counted against spend.", name
-            )
-    if any(each.low >= each.high for each in settings.lift_tests):
-        raise Refusal("A lift test’s range must go from its low end up to its high end.", "lift_tests")
-    if any(each.weeks % 2 or not settings.cadence.is_dated for each in settings.holdouts):
-        raise Refusal("A holdout test needs dates, and an even number of weeks.", "holdouts")
-    if any(each.start.toordinal() >= LAST_DAY for each in settings.holdouts):
-        raise Refusal("A holdout test’s start is out of range.", "holdouts")
-    if any(each.level is Level.HOLDER or not each.key for each in adjustments):
-        raise Refusal("An adjustment needs the level and the key of a row or a subtotal.", "adjustments")
-    if len({(each.level, each.key) for each in adjustments}) < len(adjustments):
-        raise Refusal("A row has two adjustments.", "adjustments")
-
-
 def check_outcome(results: Results, settings: Settings) -> None:
     """The own outcome that is to be planned for must be there, and be of the goal's kind."""
     known = {each.key: each for each in results.outcomes}
     if not (outcome := known.get(outcome_key(settings.outcome))):
-        others = (
-            f"It has {', '.join(each.name for each in known.values())}."
-            if known
-            else "Import a CRM’s file first."
-        )
+        names = ", ".join(each.name for each in known.values())
+        others = f"It has {names}." if known else "Import a CRM’s file first."
         raise Refusal(f"The campaign has no outcome “{settings.outcome}”. {others}", "outcome")
     if settings.goal is not (goal := Goal.of(outcome)):
         raise Refusal(f"To plan for {outcome.noun}, the goal must be {goal}.", "goal")
@@ -136,30 +158,6 @@ def check_outcome(results: Results, settings: Settings) -> None:
         raise Refusal(
             f"The ad spend has been taken off the {outcome.noun}. Give it before ad spend.", "outcome"
         )
-
-
-def _check_marks(settings: Settings) -> None:
-    for period in (mark.period for mark in settings.tracking_marks):
-        if not int(period.dated) <= period.first <= period.last < LAST_DAY:
-            raise Refusal("A marked period is out of range, or ends before it starts.", "tracking_marks")
-
-
-MOST_NATURAL_FIRST = (
-    Goal.CONVERSIONS_PER_SPEND,
-    Goal.REVENUE_PER_SPEND,
-    Goal.CLICKS_PER_SPEND,
-    Goal.CONVERSIONS_PER_IMPRESSION,
-    Goal.CONVERSIONS_PER_CLICK,
-    Goal.CLICKS_PER_IMPRESSION,
-)
-RECENT_PERIODS = 7
-PARTIAL_PERIOD = 0.7  # of a usual one: a latest period that used less was probably exported before its end
-# Times its usual spend: room for a row's busy days. Any more is not money that its owner is spending.
-HEADROOM = 1.3
-MOST_OF_A_WEEK = 5  # days
-ALIKE = 0.05  # of the mean spend
-BUDGET_WITHOUT_RESULTS = Decimal(1000)
-NEARLY_ALL = Decimal("0.995")  # so that 301 is suggested as 300, and not as 310
 
 
 def settings_for(
@@ -175,7 +173,7 @@ def settings_for(
 
 
 def suggest_settings(results: Results, currency: str) -> Settings:
-    """With a budget that is round enough to offer."""
+    """The natural settings, with a budget that is round enough to offer."""
     settings = settings_for(results, currency)
     observed = observe(History(with_retired_gathered(results, settings)), settings)
     budget = steady_budget(observed, settings)
@@ -263,7 +261,7 @@ def usable_budget(observed: Observed, headroom: float = 1.0) -> float:
     now, results = observed.now * observed.active, observed.observations
     if results.budgets is None or headroom == np.inf:
         return float(now.sum())
-    lengths = np.array([period.length for period in observed.periods])
+    lengths = observed.lengths
     week = lengths[::-1].cumsum()[::-1] - lengths < WEEK
     budgets = np.nan_to_num(results.budgets[week])
     is_known = lengths[week] @ (budgets > 0) >= MOST_OF_A_WEEK

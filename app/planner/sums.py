@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from app.ingest.answers import parse_period
-from app.planner.activity import WEEK
+from app.planner.calendar import WEEK
 from app.planner.estimates import evidence_of, marked_broken, without
 from app.planner.observing import Observed, complete_rows, join_overlaps, observe
 from app.planner.rows import multipliers

@@ -9,10 +9,10 @@ import pytest
 import app
 from app.engine.assessment import Learned
 from app.planner.alerts import lessons
-from app.planner.estimates import estimate, fit
+from app.planner.estimates import Estimates, fit
 from app.planner.observing import observe
-from app.planner.pacing import pace
-from app.planner.plans import plan_from
+from app.planner.pacing import pace_of
+from app.planner.plans import explained_plan
 from app.records.ads import Ad, Level, Status
 from app.records.plans import Label
 from app.records.results import History
@@ -33,12 +33,11 @@ def plan_believing(shares=None, **estimated):
     """The plan for THREE, had the method assessed it otherwise."""
     results, settings = results_of(*THREE), money_settings()
     observed = observe(History(results), settings)
-    estimates = estimate(
-        results, observed, fit(observed, settings), pace(results, observed, settings, None), settings
-    )
+    estimates = Estimates(observed, fit(observed, settings), pace_of(observed, settings), settings)
     if shares:
         estimated["assessment"] = replace(estimates.assessment, shares=np.array(shares))
-    return worded(plan_from(replace(estimates, **estimated), settings))
+    vars(estimates).update(estimated)
+    return worded(explained_plan(estimates))
 
 
 def alert_about(phrase, plan):

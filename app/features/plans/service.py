@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import msgspec
 from app.planner.calendar import first_planned_period
 from app.planner.estimates import Fitted, fit
 from app.planner.observing import Observed, observe
-from app.planner.plans import plan_for
+from app.planner.plans import plan_from
 from app.planner.rows import subjects
 from app.planner.settings import check_outcome, check_settings
 from app.records.ads import Level
@@ -34,25 +35,29 @@ class Draft(NamedTuple):
 
 def fitted_campaign(campaign: Campaign, history: History, settings: Settings) -> tuple[Observed, Fitted]:
     """Nothing is fitted again, unless the results or the way to count them differ from the latest plan's."""
-    return _fitted(campaign, history, settings, store.previous_plan(campaign))
+    observed, stored = observe(history, settings, store.previous_plan(campaign)), store.stored_fit(campaign)
+    earlier = None
+    if stored:
+        with suppress(msgspec.ValidationError):  # an earlier engine stored it in another shape
+            earlier = msgspec.msgpack.decode(zlib.decompress(stored), type=Fitted, dec_hook=decode_array)
+    return observed, fit(observed, settings, earlier)
 
 
-def plan_with_fit(campaign: Campaign, history: History, settings: Settings) -> tuple[Plan, Fitted]:
-    previous = store.previous_plan(campaign)
+def _plan_with_fit(campaign: Campaign, history: History, settings: Settings) -> tuple[Plan, Fitted]:
+    observed, fitted = fitted_campaign(campaign, history, settings)
     first_period = first_planned_period(settings.cadence, campaign.today())
-    observed, fitted = _fitted(campaign, history, settings, previous)
-    return plan_for(history.results, observed, fitted, settings, previous, first_period), fitted
+    return plan_from(observed, settings, first_period, fitted), fitted
 
 
 def draft_plan(campaign: Campaign, history: History) -> Draft:
     """Writes nothing. What was applied for the period stays so, unless the plan changes it again."""
-    plan, fitted = plan_with_fit(campaign, history, campaign.settings)
+    plan, fitted = _plan_with_fit(campaign, history, campaign.settings)
     stored = store.packed(plan)
     for earlier in store.applied_plans_for(campaign, plan.period)[:1] if campaign.id else ():
         holding = (row for row in plan.rows if row.key not in stored.changed_from)
         kept = {row.key: row.now for row in holding if earlier.applied_amounts.get(row.key) == row.now}
         store.note_applied(stored, kept, earlier.applied_at)
-    return Draft(stored, _to_bytes(fitted))
+    return Draft(stored, zlib.compress(msgspec.msgpack.encode(fitted, enc_hook=encode_array), 1))
 
 
 def issue_plan(campaign: Campaign, draft: Draft) -> None:
@@ -60,38 +65,15 @@ def issue_plan(campaign: Campaign, draft: Draft) -> None:
     store.save_fit(campaign, draft.fit)
 
 
-def _fitted(
-    campaign: Campaign, history: History, settings: Settings, previous: Plan | None
-) -> tuple[Observed, Fitted]:
-    observed = observe(history, settings, previous)
-    stored = store.stored_fit(campaign)
-    return observed, fit(observed, settings, _from_bytes(stored) if stored else None)
-
-
-def _to_bytes(fitted: Fitted) -> bytes:
-    return zlib.compress(msgspec.msgpack.encode(fitted, enc_hook=encode_array), 1)
-
-
-def _from_bytes(stored: bytes) -> Fitted | None:
-    """The stored fit, or None if an earlier engine stored it in another shape."""
-    try:
-        return msgspec.msgpack.decode(zlib.decompress(stored), type=Fitted, dec_hook=decode_array)
-    except msgspec.ValidationError:
-        return None
-
-
 def preview_plan(campaign: Campaign, settings: Settings) -> Plan:
     """The plan that these settings would give. Nothing is stored."""
     check_settings(settings)
     if settings.goal.is_money and settings.currency != campaign.settings.currency:
         raise Refusal("A preview cannot convert the results into another currency.", "currency")
-    history = load_history(campaign)
-    if settings.outcome and (settings.outcome, settings.goal) != (
-        campaign.settings.outcome,
-        campaign.settings.goal,
-    ):
+    history, stored = load_history(campaign), campaign.settings
+    if settings.outcome and (settings.outcome, settings.goal) != (stored.outcome, stored.goal):
         check_outcome(history.results, settings)
-    return plan_with_fit(campaign, history, settings)[0]
+    return _plan_with_fit(campaign, history, settings)[0]
 
 
 def locked_amounts(settings: Settings, rows: Sequence[PlanRow]) -> dict[str, Decimal]:
