@@ -21,6 +21,7 @@ from app.planner.rows import rows_at
 from app.planner.settings import check_outcome, check_settings, settings_for, steady_budget, with_implied
 from app.records.ads import Level, Status
 from app.records.errors import Refusal
+from app.records.messages import Text
 from app.records.outcomes import Adjustment, Role
 from app.records.plans import Plan
 from app.records.results import History, Outcome, Period, Results, outcome_key
@@ -42,6 +43,7 @@ from app.wording import words
 
 BUSINESS_FILE: dict[str, Any] = {"multiple": True, "type": click.Path(exists=True, dir_okay=False)}
 CLASSIC_OPTIONS = {"prior", "discount", "cutoff", "cut_level"}
+CONVERTERS: dict[str, Callable[[Any], Any]] = {"max_change": float, "end_date": datetime.date}
 
 
 def _number(context: click.Context, option: click.Parameter, text: str | None) -> Decimal | None:
@@ -119,18 +121,19 @@ def plan(
 
     Alerts go to standard error. If limits conflict, the nearest split is printed and the command fails.
     """
-    goal = options["goal"]
-    loaded = replace(files, business_paths=(*sales, *crm)).read(
-        needs=(goal.success, goal.cost) if goal else (), to_plan=True
-    )
+    goal, files = options["goal"], replace(files, business_paths=(*sales, *crm))
+    loaded = files.read(needs=(goal.success, goal.cost) if goal else (), to_plan=True)
     given = {name: value for name, value in options.items() if value is not None}
     issued = plan_of(_set_running(loaded.results, running), loaded.currency or UNKNOWN_CURRENCY, given)
     if issued.rows:
         click.echo(plan_text(issued, with_multipliers=bool(sales)).encode(), nl=False)
-    notes = [*issued.alerts, *_left_out(issued), *[issued.problem] * issued.budget_jumped]
-    for note in notes:
-        click.echo(f"Note: {words(note)}", err=True)
-    if issued.problem and not issued.budget_jumped:
+    for alert in issued.alerts:
+        _note(alert)
+    if idle := [row.name for row in issued.rows if not row.active]:
+        _note(f"No budget for {words(listed(idle))}: not running lately. Bring one back with --running.")
+    if issued.budget_jumped:
+        _note(issued.problem)
+    elif issued.problem:
         raise click.ClickException(words(issued.problem))
 
 
@@ -149,12 +152,9 @@ def plan_of(results: Results, currency: str, given: dict[str, Any]) -> Plan:
 
 def _with_outcome(results: Results, settings: Settings, has_goal: bool) -> Settings:
     for each in unmatched_tags(results, settings):
-        click.echo(
-            f"Note: {formats.number(each.count)} of the CRM’s leads, tagged “{each.tag}”, count for no ad.",
-            err=True,
-        )
+        _note(f"{formats.number(each.count)} of the CRM’s leads, tagged “{each.tag}”, count for no ad.")
     for name in unexplained_stages(results, settings):
-        click.echo(f"Note: Leads at the stage “{name}” are not counted as qualified.", err=True)
+        _note(f"Leads at the stage “{name}” are not counted as qualified.")
     name = settings.outcome or (results.outcomes[0].name if results.tallies and results.outcomes else "")
     if not name:
         return settings
@@ -169,69 +169,50 @@ def _with_outcome(results: Results, settings: Settings, has_goal: bool) -> Setti
 def _with_suggested_roles(results: Results, settings: Settings) -> Settings:
     if not results.sales:
         return settings
-    roles = {
-        row: suggested_role(row) or Role.PROSPECTING
-        for row in rows_at(results.ads, settings.level, results.holders)
-    }
+    rows = rows_at(results.ads, settings.level, results.holders)
+    roles = {row: suggested_role(row) or Role.PROSPECTING for row in rows}
     for role in (Role.BRAND, Role.RETARGETING):
         if names := [row.name for row in roles if roles[row] is role]:
-            click.echo(f"Note: By name, the role of {words(listed(names, len(names)))} is {role}.", err=True)
-    click.echo("Note: Every row whose name suggests no other role is taken to be prospecting.", err=True)
+            _note(f"By name, the role of {words(listed(names, len(names)))} is {role}.")
+    _note("Every row whose name suggests no other role is taken to be prospecting.")
     if not sold_as(results, settings):
-        click.echo(
-            "Note: The sales teach nothing, since they and the results share no orders or revenue.", err=True
-        )
-    return replace(
-        settings, adjustments=tuple(Adjustment(row.level, row.key, role=roles[row]) for row in roles)
-    )
+        _note("The sales teach nothing, since they and the results share no orders or revenue.")
+    adjustments = tuple(Adjustment(row.level, row.key, role=role) for row, role in roles.items())
+    return replace(settings, adjustments=adjustments)
 
 
 def _set_running(results: Results, names: tuple[str, ...]) -> Results:
-    """Files cannot tell an ad that the last plan rested from one that was stopped."""
-    ads = list(results.ads)
+    """Let these ads get budget. Files cannot tell an ad that the last plan rested from one that was stopped."""
+    known = [{ad.name.casefold(), ad.ad_id.casefold()} for ad in results.ads]
     for name in names:
-        named = [
-            at for at, ad in enumerate(ads) if name.casefold() in (ad.name.casefold(), ad.ad_id.casefold())
-        ]
-        if not named:
+        if not any(name.casefold() in each for each in known):
             raise Refusal(f"The files have no ad called “{name}”.")
-        for at in named:
-            ads[at] = replace(ads[at], status=Status.RUNNING)
+    wanted = {name.casefold() for name in names}
+    ads = (
+        replace(ad, status=Status.RUNNING) if each & wanted else ad
+        for ad, each in zip(results.ads, known, strict=True)
+    )
     return replace(results, ads=tuple(ads))
 
 
-def _left_out(issued: Plan) -> list[str]:
-    idle = [row.name for row in issued.rows if not row.active]
-    note = f"No budget for {words(listed(idle))}: not running lately. Bring one back with --running."
-    return [note] if idle else []
-
-
 def _settings(results: Results, currency: str, given: dict[str, Any]) -> Settings:
+    """Most options are settings of the same name. The others are taken out of `given`, or converted."""
     natural = settings_for(results, currency, given.pop("goal", None), given.pop("level", None))
-    given["day_weights"] = tuple(
-        Event(
-            days.start, days.end, suggested_lift(results, natural.goal, days) if lift is None else float(lift)
-        )
-        for days, lift in given.pop("events", ())
-    )
-    limits = _share_limits(given, natural.level)
-    return replace(natural, limits=limits, **with_implied(_in_settings_terms(given)))
-
-
-def _share_limits(given: dict[str, Any], level: Level) -> tuple[Limit, ...]:
-    """Takes their options out of `given`."""
-    shares = {bound: given.pop(f"{bound}_share") for bound in Bound if f"{bound}_share" in given}
-    for bound, share in shares.items():
-        if share > 1:
-            raise Refusal(f"--{bound}-share is a fraction from 0 to 1, such as 0.25, not {share}.")
-    return tuple(Limit(level, "", bound, share, is_share=True) for bound, share in shares.items())
-
-
-def _in_settings_terms(given: dict[str, Any]) -> dict[str, Any]:
-    converters: dict[str, Callable[[Any], Any]] = {"max_change": float, "end_date": datetime.date}
-    terms = {name: converters[name](value) if name in converters else value for name, value in given.items()}
+    events, limits = [], []
+    for days, lift in given.pop("events", ()):
+        weight = suggested_lift(results, natural.goal, days) if lift is None else float(lift)
+        events.append(Event(days.start, days.end, weight))
+    for bound in (Bound.MIN, Bound.MAX):
+        if (share := given.pop(f"{bound}_share", None)) is not None:
+            if share > 1:
+                raise Refusal(f"--{bound}-share is a fraction from 0 to 1, such as 0.25, not {share}.")
+            limits.append(Limit(natural.level, "", bound, share, is_share=True))
+    given |= {name: convert(given[name]) for name, convert in CONVERTERS.items() if name in given}
     tuned = [name for name in CLASSIC_OPTIONS & given.keys() if given[name] != getattr(Settings, name)]
-    if tuned and terms.setdefault("method", Method.THOMPSON) is Method.ADAPTIVE:
-        flag = f"--{min(tuned).replace('_', '-')}"
-        click.echo(f"Note: {flag} has no effect, as the adaptive method learns its own.", err=True)
-    return terms
+    if tuned and given.setdefault("method", Method.THOMPSON) is Method.ADAPTIVE:
+        _note(f"--{min(tuned).replace('_', '-')} has no effect, as the adaptive method learns its own.")
+    return replace(natural, limits=tuple(limits), day_weights=tuple(events), **with_implied(given))
+
+
+def _note(text: Text) -> None:
+    click.echo(f"Note: {words(text)}", err=True)

@@ -5,14 +5,14 @@ A bulk editor may create whatever it cannot match, so a budget that is in any do
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
 from app.exports.cells import csv_file, csv_text, text_cell
-from app.exports.plans import daily_budget
-from app.records.ads import Ad, BudgetHolder, BudgetKind, Level, Status, platform_of
+from app.exports.plans import ads_in, daily_budget
+from app.records.ads import Ad, BudgetKind, Level, Status, platform_of
 from app.records.errors import Refusal
 from app.records.plans import Basis, Plan, PlanRow
 
@@ -36,6 +36,7 @@ class Update:
     daily_budget: Decimal | None  # None to leave it, and for nothing: no platform accepts a budget of zero
     runs: bool | None  # None unless the plan switches it on or off
     switched_ads: list[tuple[Ad, bool]]
+    shared_budget_id: str = ""  # where the amount is for a budget that several platform campaigns share
 
 
 class LeftOut(NamedTuple):
@@ -46,9 +47,12 @@ class LeftOut(NamedTuple):
 @dataclass(frozen=True)
 class Editor:
     name: str
-    has_ad_set_budgets: bool
     lines_for: Callable[[Update], list[Line]]  # raises a `Refusal` for what it cannot identify
-    write: Callable[[list[Line]], bytes]
+    columns: tuple[str, ...]
+    optional_columns: tuple[str, ...] = ()  # left out unless a line has them
+    has_ad_set_budgets: bool = False
+    has_shared_budgets: bool = False
+    version_line: Line | None = None  # makes it a CSV file, which starts with that; the others are UTF-16
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,11 @@ class BulkFile:
     def content(self) -> bytes:
         if not self.lines:
             raise Refusal(f"Nothing can be set in this file. {': '.join(self.left_out[0])}")
-        return self.editor.write(self.lines)
+        editor, used = self.editor, {column for line in self.lines for column in line}
+        columns = [each for each in editor.columns if each in used or each not in editor.optional_columns]
+        lines = [editor.version_line, *self.lines] if editor.version_line else self.lines
+        table = [columns, *([line.get(column) for column in columns] for line in lines)]
+        return csv_file(table) if editor.version_line else csv_text(table, "\t", "\r\n").encode("utf-16")
 
 
 def bulk_files(editor: Editor, plan: Plan) -> list[BulkFile]:
@@ -75,7 +83,7 @@ def bulk_files(editor: Editor, plan: Plan) -> list[BulkFile]:
 
 
 def bulk_file(editor: Editor, plan: Plan, account: str = "") -> BulkFile:
-    """The account's ID or name may be left out where there is only one."""
+    """One ad account's file. Its ID or name may be left out where there is only one."""
     files = {file.account: file for file in bulk_files(editor, plan)}
     if not files:
         raise Refusal(f"This plan sets no budget in money for any {editor.name} campaign or ad set.")
@@ -87,7 +95,7 @@ def bulk_file(editor: Editor, plan: Plan, account: str = "") -> BulkFile:
 
 
 def _rows_on(editor: Editor, plan: Plan) -> list[PlanRow]:
-    """Where no row names a channel, any might be on this platform."""
+    """The rows on the editor's platform. Where none names a channel, any might be on it."""
     if not plan.settings.goal.is_money or plan.settings.level is Level.CHANNEL:
         return []
     rows = [row for row in plan.rows if row.active or (row.now and row.ad.status is Status.PAUSED)]
@@ -122,19 +130,17 @@ def _holder_of(row: PlanRow, editor: Editor) -> tuple[Level, Ad]:
     holder = row.holder
     if not editor.has_ad_set_budgets or (holder and holder.level is Level.CAMPAIGN):
         return Level.CAMPAIGN, row.ad
-    place = holder.place if holder and holder.level is Level.GROUP and _is_shown(holder) else row.ad
+    is_shown = holder and (holder.kind is not BudgetKind.UNKNOWN or holder.budgets)
+    place = holder.place if holder and holder.level is Level.GROUP and is_shown else row.ad
     return Level.GROUP if place.group or place.group_id else Level.CAMPAIGN, place
-
-
-def _is_shown(holder: BudgetHolder) -> bool:
-    return holder.kind is not BudgetKind.UNKNOWN or holder.amount is not None
 
 
 def _update(rows: list[PlanRow], editor: Editor, plan: Plan) -> Update:
     latest = rows[-1]
     if not plan.period.dated:
         raise Refusal("A numbered period gives no daily amount. How long is one? Import results with dates.")
-    if latest.holder and latest.holder.kind in NOT_DAILY:
+    shared_id = _shared_budget_id(latest) if editor.has_shared_budgets else ""
+    if latest.holder and latest.holder.kind in NOT_DAILY and not shared_id:
         raise Refusal(NOT_DAILY[latest.holder.kind])
     if editor.has_ad_set_budgets and latest.has_budgets_inside:
         raise Refusal("Its budgets are set on its ad sets. Split between budget holders, under Settings.")
@@ -143,11 +149,18 @@ def _update(rows: list[PlanRow], editor: Editor, plan: Plan) -> Update:
     runs, keeps_budget = _switch(rows, bool(amount)), _keeps_unknown_budget(rows, plan)
     if keeps_budget and runs is None and not ads:
         raise Refusal("Its budget is to stay as it is.")
-    return Update(*_holder_of(latest, editor), None if keeps_budget else amount or None, runs, ads)
+    return Update(*_holder_of(latest, editor), None if keeps_budget else amount or None, runs, ads, shared_id)
+
+
+def _shared_budget_id(row: PlanRow) -> str:
+    """The ID of the shared budget that the row is, and not merely draws on. Otherwise it is empty."""
+    holder = row.holder
+    is_whole = holder and holder.kind is BudgetKind.SHARED and row.ad.campaign_id == holder.place.campaign_id
+    return holder.budget_id if holder and is_whole else ""
 
 
 def _keeps_unknown_budget(rows: list[PlanRow], plan: Plan) -> bool:
-    """Their amounts may be an average of spend, and setting that would cut the real budget."""
+    """Whether to leave the budget as it is, since setting an average of spend would cut the real one."""
     is_users_figure = sum(row.amount for row in rows) == plan.budget
     if is_users_figure or any(row.basis is Basis.BUDGET for row in rows):
         return False
@@ -156,94 +169,62 @@ def _keeps_unknown_budget(rows: list[PlanRow], plan: Plan) -> bool:
 
 
 def _switch(rows: list[PlanRow], runs: bool) -> bool | None:
-    """What was paused on the platform stays so, unless the user has resumed it here."""
+    """The status to set, if any. What the platform has paused stays so, unless it was resumed here."""
     if rows[-1].holder and rows[-1].holder.delivery.is_off:
         return (runs and any(row.ad.status is Status.RUNNING for row in rows)) or None
     return None if runs == any(row.now for row in rows) else runs
 
 
-def switched_ads(row: PlanRow) -> Iterator[tuple[Ad, bool]]:
+def switched_ads(row: PlanRow) -> list[tuple[Ad, bool]]:
     """The ads that the plan switches on or off, each with whether it is to run."""
-    if row.level is Level.AD and bool(row.amount) != bool(row.now):
-        yield row.ad, bool(row.amount)
-    for advice in row.ads:
-        if (runs := advice.run and bool(row.amount)) != advice.running:
-            yield advice.ad, runs
+    return [(ad, runs) for ad, running, runs in ads_in(row) if runs != running]
 
 
-META_CAMPAIGN_COLUMNS = ("Campaign Status", "Campaign Daily Budget")
-META_AD_SET_COLUMNS = ("Ad Set ID", "Ad Set Run Status", "Ad Set Daily Budget")
-META_STATUS = {True: "ACTIVE", False: "PAUSED", None: None}
+def _status(runs: bool | None, on: str, off: str) -> str | None:
+    return None if runs is None else on if runs else off
 
 
 def _meta_lines(update: Update) -> list[Line]:
-    place, cells = update.place, (META_STATUS[update.runs], update.daily_budget)
+    place, status = update.place, _status(update.runs, "ACTIVE", "PAUSED")
     line: Line = {}
     if place.campaign_id or update.level is Level.CAMPAIGN:
         line["Campaign ID"] = _meta_id("cg", place.campaign_id, "Campaign ID")
     if update.level is Level.CAMPAIGN:
-        line.update(zip(META_CAMPAIGN_COLUMNS, cells, strict=True))
+        line |= {"Campaign Status": status, "Campaign Daily Budget": update.daily_budget}
     else:
-        line.update(
-            zip(META_AD_SET_COLUMNS, (_meta_id("c", place.group_id, "Ad set ID"), *cells), strict=True)
-        )
-    # In a report on ad sets or campaigns, their own ID stands in for the ad's.
-    ads = [
-        (ad, runs) for ad, runs in update.switched_ads if ad.ad_id not in ("", ad.group_id, ad.campaign_id)
-    ]
+        line["Ad Set ID"] = _meta_id("c", place.group_id, "Ad set ID")
+        line |= {"Ad Set Run Status": status, "Ad Set Daily Budget": update.daily_budget}
     return [
-        line | {"Ad ID": _meta_id("a", ad.ad_id, "Ad ID"), "Ad Status": META_STATUS[runs]} for ad, runs in ads
+        line | {"Ad ID": _meta_id("a", ad.ad_id, "Ad ID"), "Ad Status": _status(runs, "ACTIVE", "PAUSED")}
+        for ad, runs in update.switched_ads
+        if ad.ad_id not in ("", ad.group_id, ad.campaign_id)  # those stand in for it in a report on parents
     ] or [line]
-
-
-def _meta_file(lines: list[Line]) -> bytes:
-    used = {column for line in lines for column in line}
-    budgets = [column for column in (*META_CAMPAIGN_COLUMNS, *META_AD_SET_COLUMNS) if column in used]
-    return _unicode_text(_table(("Campaign ID", *budgets, "Ad ID", "Ad Status"), lines))
 
 
 def _meta_id(prefix: str, platform_id: str, column: str) -> str:
     return f"{prefix}:{_digits(platform_id.removeprefix(f'{prefix}:'), column)}"
 
 
-GOOGLE_COLUMNS = ("Campaign", "Campaign daily budget", "Campaign Status")
-GOOGLE_STATUS = {True: "Enabled", False: "Paused", None: None}
-
-
 def _google_lines(update: Update) -> list[Line]:
-    cells = _exact_name(update.place.campaign), update.daily_budget, GOOGLE_STATUS[update.runs]
-    return [dict(zip(GOOGLE_COLUMNS, cells, strict=True))]
-
-
-def _google_file(lines: list[Line]) -> bytes:
-    return _unicode_text(_table(GOOGLE_COLUMNS, lines))
-
-
-MICROSOFT_COLUMNS = ("Type", "Status", "Id", "Parent Id", "Campaign", "Budget", "Budget Type", "Name")
-MICROSOFT_STATUS = {True: "Active", False: "Paused", None: None}
+    name, status = _exact_name(update.place.campaign), _status(update.runs, "Enabled", "Paused")
+    return [{"Campaign": name, "Campaign daily budget": update.daily_budget, "Campaign Status": status}]
 
 
 def _microsoft_lines(update: Update) -> list[Line]:
-    place = update.place
-    line: Line = {"Type": "Campaign", "Status": MICROSOFT_STATUS[update.runs], "Budget": update.daily_budget}
+    place, status = update.place, _status(update.runs, "Active", "Paused")
+    line: Line = {"Type": "Campaign", "Status": status, "Budget": update.daily_budget}
     if place.account_id.isdecimal():  # an account's number, unlike its ID, has letters
         line["Parent Id"] = place.account_id
+    if update.shared_budget_id:
+        if status or not update.daily_budget:
+            raise Refusal(
+                "A shared budget cannot be paused or resumed. Switch its campaigns on the platform."
+            )
+        return [line | {"Type": "Budget", "Id": _digits(update.shared_budget_id, "Budget ID")}]
     # Either one identifies the campaign, and the ID cannot be out of date.
     if place.campaign_id:
         return [line | {"Id": _digits(place.campaign_id, "Campaign ID")}]
     return [line | {"Campaign": _exact_name(place.campaign)}]
-
-
-def _microsoft_file(lines: list[Line]) -> bytes:
-    return csv_file(_table(MICROSOFT_COLUMNS, [{"Type": "Format Version", "Name": "6.0"}, *lines]))
-
-
-def _table(columns: Sequence[str], lines: list[Line]) -> list[Sequence[object]]:
-    return [columns, *([line.get(column) for column in columns] for line in lines)]
-
-
-def _unicode_text(table: list[Sequence[object]]) -> bytes:
-    return csv_text(table, "\t", "\r\n").encode("utf-16")
 
 
 def _digits(platform_id: str, column: str) -> str:
@@ -267,6 +248,25 @@ def _required(text: str, column: str) -> str:
     return text
 
 
-META = Editor("Meta", True, _meta_lines, _meta_file)
-GOOGLE = Editor("Google", False, _google_lines, _google_file)
-MICROSOFT = Editor("Microsoft", False, _microsoft_lines, _microsoft_file)
+_META_BUDGETS = (
+    "Campaign Status",
+    "Campaign Daily Budget",
+    "Ad Set ID",
+    "Ad Set Run Status",
+    "Ad Set Daily Budget",
+)
+META = Editor(
+    "Meta",
+    _meta_lines,
+    ("Campaign ID", *_META_BUDGETS, "Ad ID", "Ad Status"),
+    _META_BUDGETS,
+    has_ad_set_budgets=True,
+)
+GOOGLE = Editor("Google", _google_lines, ("Campaign", "Campaign daily budget", "Campaign Status"))
+MICROSOFT = Editor(
+    "Microsoft",
+    _microsoft_lines,
+    ("Type", "Status", "Id", "Parent Id", "Campaign", "Budget", "Budget Type", "Name"),
+    has_shared_budgets=True,
+    version_line={"Type": "Format Version", "Name": "6.0"},
+)

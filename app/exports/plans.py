@@ -64,31 +64,28 @@ def all_plans_csv(plans: Iterable[Issued]) -> Iterator[bytes]:
 
 def status_csv(plan: Plan) -> bytes:
     """No platform sets a budget for one ad, but each can switch it on and off."""
-    rows = (
-        (*_parents(ad), id_cell(ad.ad_id), text_cell(ad.name), "ACTIVE" if runs else "PAUSED")
-        for row in plan.rows
-        for ad, runs in switches(row)
-    )
-    return csv_file([STATUS_COLUMNS, *rows])
+    lines: list[Sequence[str]] = [STATUS_COLUMNS]
+    for ad, running, runs in (each for row in plan.rows for each in ads_in(row)):
+        is_active = runs and not (running and ad.delivery.is_off)  # off stays off, unless the plan revives it
+        lines.append(
+            (*_parents(ad), id_cell(ad.ad_id), text_cell(ad.name), "ACTIVE" if is_active else "PAUSED")
+        )
+    return csv_file(lines)
 
 
-def switches(row: PlanRow) -> list[tuple[Ad, bool]]:
-    """A row's ads, and whether each should run. One that is off stays so, unless the plan revives it."""
-    advised = [(each.ad, each.running, each.run) for each in row.ads]
-    return [
-        (ad, run and row.amount > 0 and not (running and ad.delivery.is_off))
-        for ad, running, run in ([(row.ad, row.now > 0, True)] if row.level is Level.AD else advised)
-    ]
+def ads_in(row: PlanRow) -> list[tuple[Ad, bool, bool]]:
+    """A row's ads, each with whether it runs now and whether it is to run."""
+    if row.level is Level.AD:
+        return [(row.ad, row.now > 0, row.amount > 0)]
+    return [(each.ad, each.running, each.run and row.amount > 0) for each in row.ads]
 
 
 def daily_budget(rows: Sequence[PlanRow], plan: Plan) -> Decimal:
     """What to set for a day on the holder of these rows, in its ad account's currency."""
     account = rows[0].account
     currency = account.currency if account and account.rate else plan.settings.currency
-    amount = sum(
-        (row.amount if row.account_amount is None else row.account_amount for row in rows), Decimal(0)
-    )
-    return round(amount / plan.period.length, formats.budget_digits(currency))
+    amounts = (row.amount if row.account_amount is None else row.account_amount for row in rows)
+    return round(sum(amounts, Decimal(0)) / plan.period.length, formats.budget_digits(currency))
 
 
 def unit_of(plan: Plan) -> str:
@@ -108,17 +105,11 @@ def _rows(plan: Plan, spell_id: Callable[[str], str]) -> Iterator[tuple[object, 
         rates = (row.rate.estimate, row.rate.low, row.rate.high) if row.rate else (None,) * 3
         forecasts = (row.forecast.estimate, row.forecast.low, row.forecast.high)
         estimates = (cost_per_result(row, plan), *rates, *(forecasts if plan.forecast else (None,) * 3))
+        reason = f"{words(row.reason)} {words(row.notes)}".strip()
         yield (
             *(text_cell(row.name), f"{row.share:.6f}", row.amount, f"{row.p_best:.6f}"),
-            *(
-                row.now,
-                row.amount - row.now,
-                unit_of(plan),
-                row.label,
-                text_cell(f"{words(row.reason)} {words(row.notes)}".strip()),
-                text_cell(words(row.limit)),
-            ),
-            *map(_six_digits, estimates),
+            *(row.now, row.change, unit_of(plan), row.label, text_cell(reason), text_cell(words(row.limit))),
+            *("" if each is None else format(Decimal(f"{each:.6g}"), "f") for each in estimates),
             *(f"{row.classic_share:.6f}", *plan.period.as_text()),
             *(*_parents(row.ad), spell_id(platform_id(row))),
             *(row.level, text_cell(row.ad.account) or spell_id(row.ad.account_id), row.account_amount),
@@ -128,7 +119,3 @@ def _rows(plan: Plan, spell_id: Callable[[str], str]) -> Iterator[tuple[object, 
 
 def _parents(ad: Ad) -> Iterator[str]:
     return map(text_cell, (ad.channel, ad.campaign, ad.group))
-
-
-def _six_digits(value: float | None) -> str:
-    return "" if value is None else format(Decimal(f"{value:.6g}"), "f")

@@ -1,8 +1,9 @@
 """All of a campaign's results as CSV, in a layout that imports back unchanged."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
+from itertools import chain
 
 import numpy as np
 
@@ -12,26 +13,27 @@ from app.records.arrays import Floats, highest_by
 from app.records.results import METRICS, Period, Results
 
 COLUMNS = ("start", "end", "channel", "campaign", "group", "ad_id", "ad", *METRICS)
-_OF_AD = ("campaign_id", "group_id", "currency", "account", "account_id", "objective", "delivery")
-_OF_HOLDER = ("budget_level", "budget_type", "budget_delivery")
-_OF_PERIOD = ("budget", "lost_share")
-_OF_ACCOUNT = ("account_currency", "exchange_rate", "time_zone")
-_OF_SETTINGS = ("budget_name", "budget_id", "bid_strategy", "bid_target", "budget_ends")
-
-Cells = tuple[str, ...]
+MORE_COLUMNS = (
+    *("campaign_id", "group_id", "currency", "account", "account_id", "objective", "delivery"),
+    *("budget_level", "budget_type", "budget_delivery", "budget", "lost_share"),
+    *("account_currency", "exchange_rate", "time_zone"),
+    *("budget_name", "budget_id", "bid_strategy", "bid_target", "budget_ends"),
+)
 
 
 def results_text(results: Results, currency: str = "", *, undated: bool = False) -> str:
-    """What `apportion read` prints. After `COLUMNS` come only the columns that have something in them."""
-    periods: list[Cells] = [("", "") if undated else period.as_text() for period in results.periods]
-    return csv_text(_table(results, periods, currency, text_cell, keep_empty=False))
+    """What `apportion read` prints. It has only those of `MORE_COLUMNS` that have something in them."""
+    columns = _columns(results, currency, text_cell)
+    if undated:
+        columns["start"] = columns["end"] = [""] * len(results)
+    kept = {name: cells for name, cells in columns.items() if name not in MORE_COLUMNS or any(cells)}
+    return csv_text(chain([list(kept)], zip(*kept.values(), strict=True)))
 
 
 def results_csv(results: Results, currency: str) -> bytes:
     """The download, with every column, and with IDs that a spreadsheet will not round."""
-    results = _with_rows_for_budgets(results)
-    periods: list[Cells] = [period.as_text() for period in results.periods]
-    return csv_file(_table(results, periods, currency, id_cell, keep_empty=True))
+    columns = _columns(_with_rows_for_budgets(results), currency, id_cell)
+    return csv_file(chain([list(columns)], zip(*columns.values(), strict=True)))
 
 
 def _with_rows_for_budgets(results: Results) -> Results:
@@ -49,81 +51,69 @@ def _with_rows_for_budgets(results: Results) -> Results:
     }
     periods = tuple(sorted({*results.periods, *added.values()}))
     results = replace(results, sources=None).on_periods(periods)
-    return results.plus(
-        replace(
-            results,
-            ad_index=np.array(list(added), np.int64),
-            period_index=np.array([periods.index(period) for period in added.values()], np.int64),
-            values=np.full((len(added), len(results.columns)), np.nan),
-        )
-    )
+    ad_index = np.array(list(added), np.int64)
+    period_index = np.array([periods.index(period) for period in added.values()], np.int64)
+    values = np.full((len(added), len(results.columns)), np.nan)
+    return results.plus(replace(results, ad_index=ad_index, period_index=period_index, values=values))
 
 
-def _table(
-    results: Results, periods: list[Cells], currency: str, spell_id: Callable[[str], str], keep_empty: bool
-) -> Iterator[Cells]:
-    """The header, and a row for each result, by period and then by ad."""
+def _columns(results: Results, currency: str, spell_id: Callable[[str], str]) -> dict[str, list[str]]:
+    """Each column's cells, with one for each result, by period and then by ad."""
+    results = results.rows(np.lexsort((results.ad_index, results.period_index)))
     holders, accounts = holders_of(results.ads, results.holders), accounts_of(results.ads, results.accounts)
-    names = [
-        (*map(text_cell, (ad.channel, ad.campaign, ad.group)), spell_id(ad.ad_id), text_cell(ad.name))
-        for ad in results.ads
+    by_ad = [_cells(*each, currency, spell_id) for each in zip(results.ads, holders, accounts, strict=True)]
+    ends = np.array([period.as_text() for period in results.periods], object).reshape(-1, 2)
+    columns = dict(zip(("start", "end"), ends[results.period_index].T.tolist(), strict=True))
+    figures: dict[str, Floats] = {metric: results.column(metric) for metric in METRICS}
+    figures["budget"], figures["lost_share"] = _budget_grids(results, holders, accounts, currency)[
+        :, results.ad_index, results.period_index
     ]
-    order = np.lexsort((results.ad_index, results.period_index))
-    ads, times = results.ad_index[order], results.period_index[order]
-    extras: dict[str, list[str]] = {}
-
-    def add_columns(headers: Sequence[str], by_ad: Sequence[Cells]) -> None:
-        for index, header in enumerate(headers):
-            if keep_empty or any(each[index] for each in by_ad):
-                extras[header] = np.array([each[index] for each in by_ad], object)[ads].tolist()
-
-    add_columns(
-        (*_OF_AD, *_OF_HOLDER),
-        [_details(*each, currency, spell_id) for each in zip(results.ads, holders, strict=True)],
-    )
-    for name, grid in zip(_OF_PERIOD, _budget_grids(results, holders, accounts, currency), strict=True):
-        if keep_empty or not np.isnan(grid[ads, times]).all():
-            extras[name] = _spelled(grid[ads, times])
-    add_columns(_OF_ACCOUNT, list(map(_account_cells, accounts)))
-    add_columns(_OF_SETTINGS, [_setting_cells(holder, spell_id) for holder in holders])
+    for name in (*COLUMNS[2:], *MORE_COLUMNS):
+        cells = np.array([each.get(name, "") for each in by_ad], object)
+        columns[name] = _spelled(figures[name]) if name in figures else cells[results.ad_index].tolist()
     for outcome in results.outcomes:
-        extras[f"{'money ' * outcome.is_money}outcome: {text_cell(outcome.name)}"] = _spelled(
-            results.column(outcome)[order]
-        )
-    yield (*COLUMNS, *extras)
-    rest = zip(
-        *(_spelled(results.column(metric)[order]) for metric in METRICS), *extras.values(), strict=True
-    )
-    for period, ad, cells in zip(times.tolist(), ads.tolist(), rest, strict=True):
-        yield periods[period] + names[ad] + cells
+        name = f"{'money ' * outcome.is_money}outcome: {text_cell(outcome.name)}"
+        columns[name] = _spelled(results.column(outcome))
+    return columns
 
 
-def _account_cells(account: AdAccount | None) -> Cells:
-    if account is None:
-        return "", "", ""
-    return *((account.currency, f"{account.rate:f}") if account.rate else ("", "")), account.time_zone
-
-
-def _setting_cells(holder: BudgetHolder | None, spell_id: Callable[[str], str]) -> Cells:
-    if holder is None:
-        return ("",) * len(_OF_SETTINGS)
-    bidding = holder.bidding
-    return (
-        text_cell(holder.budget_name),
-        spell_id(holder.budget_id),
-        bidding.strategy if bidding else "",
-        f"{bidding.target:f}" if bidding and bidding.target else "",
-        date.fromordinal(holder.ends_on).isoformat() if holder.ends_on else "",
-    )
-
-
-def _details(ad: Ad, holder: BudgetHolder | None, currency: str, spell_id: Callable[[str], str]) -> Cells:
-    words = (ad.delivery, *((holder.level, holder.kind, holder.delivery) if holder else ("", "", "")))
-    return (
-        *(spell_id(ad.campaign_id), spell_id(ad.group_id), currency),
-        *(text_cell(ad.account), spell_id(ad.account_id), text_cell(ad.objective)),
-        *("" if word == "unknown" else word for word in words),
-    )
+def _cells(
+    ad: Ad,
+    holder: BudgetHolder | None,
+    account: AdAccount | None,
+    currency: str,
+    spell_id: Callable[[str], str],
+) -> dict[str, str]:
+    """What is the same in all of an ad's rows, by column."""
+    cells = {
+        name: text_cell(getattr(ad, name))
+        for name in ("channel", "campaign", "group", "account", "objective")
+    }
+    cells |= {
+        name: spell_id(getattr(ad, name)) for name in ("ad_id", "group_id", "campaign_id", "account_id")
+    }
+    cells |= {
+        "ad": text_cell(ad.name),
+        "currency": currency,
+        "time_zone": account.time_zone if account else "",
+    }
+    states: dict[str, str] = {"delivery": ad.delivery}
+    if account and account.rate:
+        cells |= {"account_currency": account.currency, "exchange_rate": f"{account.rate:f}"}
+    if holder:
+        states |= {
+            "budget_level": holder.level,
+            "budget_type": holder.kind,
+            "budget_delivery": holder.delivery,
+        }
+        cells |= {"budget_name": text_cell(holder.budget_name), "budget_id": spell_id(holder.budget_id)}
+        cells["budget_ends"] = date.fromordinal(holder.ends_on).isoformat() if holder.ends_on else ""
+        if bidding := holder.bidding:
+            cells |= {
+                "bid_strategy": bidding.strategy,
+                "bid_target": f"{bidding.target:f}" if bidding.target else "",
+            }
+    return cells | {name: state for name, state in states.items() if state != "unknown"}
 
 
 def _budget_grids(
@@ -134,9 +124,9 @@ def _budget_grids(
 ) -> Floats:
     """The budget and the lost share on each period's last day, each as ads × periods."""
     if not any(holder.budgets or holder.lost_shares for holder in results.holders):
-        return np.broadcast_to(np.nan, (len(_OF_PERIOD), len(results.ads), len(results.periods)))
+        return np.broadcast_to(np.nan, (2, len(results.ads), len(results.periods)))
     days = np.array([period.last for period in results.periods])
-    grids = np.full((len(_OF_PERIOD), len(results.ads), len(days)), np.nan)
+    grids = np.full((2, len(results.ads), len(days)), np.nan)
     for ad, (holder, account) in enumerate(zip(holders, accounts, strict=True)):
         # A budget is in its account's currency, which the file names only together with a rate.
         is_named = not account or account.rate or account.currency in ("", currency)

@@ -107,7 +107,7 @@ def _name(limit: Limit, subject: Text, settings: Settings) -> Text:
 def conflicts_told(conflicts: Sequence[Infeasible], names: dict[str, Text], estimates: Estimates) -> Text:
     """Say what gave way, for the first few conflicts and the last, which says what cannot be placed."""
     settings, budget, observed = estimates.settings, estimates.pace.budget, estimates.observed
-    total, now = exactly(budget, settings), estimates.now @ observed.active
+    total, now = exactly(budget, settings), float(estimates.now @ observed.active)
 
     def named(chosen: set[str]) -> Text:
         return listed([text for name, text in names.items() if name in chosen], MOST_NAMES_IN_A_CONFLICT)

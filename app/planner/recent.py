@@ -66,7 +66,8 @@ def recents_of(estimates: Estimates) -> list[Recent | None]:
     names = [*map(str, METRICS), *(each.noun for each in results.outcomes)]
     shown = observed.observations.during(series(estimates))
     used, successes = (each.T.round(2).tolist() for each in (shown.exposure, shown.successes))
-    has_gaps, (sound_used, sound_won) = estimates.set_aside[quoted].any(0), sound_totals(estimates, quoted)
+    has_gaps = np.count_nonzero(estimates.set_aside[quoted], axis=0)
+    sound_used, sound_won = sound_totals(estimates, quoted)
     return [
         Recent(
             {name: total for name, total in zip(names, totals, strict=True) if not isnan(total)},

@@ -23,20 +23,6 @@ def words(text: Text | Figure, locale: str = formats.ENGLISH) -> str:
     return sentences()[text.code].format_map({name: words(arg, locale) for name, arg in text.args.items()})
 
 
-def worded(plan: Plan, locale: str = formats.ENGLISH) -> Plan:
-    """The same plan, with plain text in place of every message."""
-    return replace(
-        plan,
-        headline=words(plan.headline, locale),
-        outlook=words(plan.outlook, locale),
-        rows=tuple(_worded_row(row, locale) for row in plan.rows),
-        problem=words(plan.problem, locale),
-        alerts=tuple(words(alert, locale) for alert in plan.alerts),
-        learned=tuple(words(lesson, locale) for lesson in plan.learned),
-        pacing=words(plan.pacing, locale),
-    )
-
-
 @cache
 def sentences() -> dict[str, str]:
     """Every sentence by its code, which is a table's name and a key in it."""
@@ -47,12 +33,6 @@ def sentences() -> dict[str, str]:
         for topic, table in file.items()
         for key, sentence in table.items()
     }
-
-
-def _worded_row(row: PlanRow, locale: str) -> PlanRow:
-    ads = tuple(replace(advice, reason=words(advice.reason, locale)) for advice in row.ads)
-    reason, notes, limit = (words(text, locale) for text in (row.reason, row.notes, row.limit))
-    return replace(row, reason=reason, notes=notes, limit=limit, ads=ads)
 
 
 @lru_cache(maxsize=4096)
@@ -67,8 +47,7 @@ def _figure(figure: Figure, locale: str) -> str:
         case Style.NUMBER:
             return formats.number(value, locale, places=12)
         case Style.PERCENT:
-            return formats.percent(
-                value, locale, places=len(f"{100 * value:f}".rstrip("0").partition(".")[2])
-            )
+            places = len(f"{100 * value:f}".rstrip("0").partition(".")[2])
+            return formats.percent(value, locale, places=places)
         case Style.CHANCE:
             return formats.chance(value, locale)

@@ -36,13 +36,9 @@ class PlanChanges(Input):
 
     EXAMPLE: ClassVar = {"applied": True}
 
-    applied: Annotated[bool | None, Meta(description="For all rows. Leave it out to name single ones.")] = (
-        None
-    )
-    done: Annotated[list[RowKey], Meta(description="Rows that were set as planned.")] = field(
-        default_factory=list
-    )
-    not_done: list[RowKey] = field(default_factory=list)
+    applied: Annotated[bool | None, Meta(description="For all rows. Leave it out to name some.")] = None
+    done: Annotated[tuple[RowKey, ...], Meta(description="Rows that were set as planned.")] = ()
+    not_done: tuple[RowKey, ...] = ()
     amounts: dict[RowKey, Amount] = field(default_factory=dict)
 
 
