@@ -38,7 +38,7 @@ def coverage(whole: Observations) -> list[str]:
         week = slice(day, day + WEEK)
         spend, before = whole.exposure[week].mean(0), whole.exposure[day - WEEK : day].mean(0)
         counted, is_sound = whole.successes[week].sum(0), ~overcounted[week].any(0)
-        forecast = money.forecast(money.fit(whole.during(slice(day))).model, spend, WEEK, spent=True)
+        forecast = money.fit(whole.during(slice(day))).model.forecast(spend, WEEK, spent=True)
         held, judged = holds(forecast.rows, counted), (spend > 0) & (before > 0) & is_sound
         rows += held[judged].tolist()
         moved += held[judged & (abs(spend - before) >= MOVED * before)].tolist()

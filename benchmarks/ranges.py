@@ -50,7 +50,7 @@ def measure(account: Account, seed: int) -> Iterator[tuple[str, float]]:
     today = len(actual) - 1
     model = money.fit(observations).model
     splits = money.best_split(model, account.live[today, 0], MULTIPLES * account.total[today].item())
-    said = money.expected(model, splits).total
+    said = model.expected(splits).total
     truth = np.mean([account.expected(day, splits).sum(1) for day in range(today - 6, today + 1)], axis=0)
     for multiple, held in zip(MULTIPLES, (said.low <= truth) & (truth <= said.high), strict=True):
         yield f"Curve holds, at {multiple:g}×", held

@@ -182,7 +182,7 @@ def _with_suggested_roles(results: Results, settings: Settings) -> Settings:
 
 
 def _set_running(results: Results, names: tuple[str, ...]) -> Results:
-    """Let these ads get budget. Files cannot tell an ad that the last plan rested from one that was stopped."""
+    """Let these ads get budget, since files cannot tell a rested ad from one that was stopped."""
     known = [{ad.name.casefold(), ad.ad_id.casefold()} for ad in results.ads]
     for name in names:
         if not any(name.casefold() in each for each in known):

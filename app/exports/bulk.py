@@ -5,7 +5,7 @@ A bulk editor may create whatever it cannot match, so a budget that is in any do
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
@@ -44,7 +44,7 @@ class LeftOut(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Editor:
     name: str
     lines_for: Callable[[Update], list[Line]]  # raises a `Refusal` for what it cannot identify
@@ -71,7 +71,10 @@ class BulkFile:
         editor, used = self.editor, {column for line in self.lines for column in line}
         columns = [each for each in editor.columns if each in used or each not in editor.optional_columns]
         lines = [editor.version_line, *self.lines] if editor.version_line else self.lines
-        table = [columns, *([line.get(column) for column in columns] for line in lines)]
+        table: list[Sequence[object]] = [
+            columns,
+            *([line.get(column) for column in columns] for line in lines),
+        ]
         return csv_file(table) if editor.version_line else csv_text(table, "\t", "\r\n").encode("utf-16")
 
 
@@ -153,10 +156,10 @@ def _update(rows: list[PlanRow], editor: Editor, plan: Plan) -> Update:
 
 
 def _shared_budget_id(row: PlanRow) -> str:
-    """The ID of the shared budget that the row is, and not merely draws on. Otherwise it is empty."""
+    """The platform's ID of the shared budget that the row is, and not merely draws on. Otherwise empty."""
     holder = row.holder
     is_whole = holder and holder.kind is BudgetKind.SHARED and row.ad.campaign_id == holder.place.campaign_id
-    return holder.budget_id if holder and is_whole else ""
+    return holder.budget_id if holder and is_whole and holder.budget_id.isdecimal() else ""
 
 
 def _keeps_unknown_budget(rows: list[PlanRow], plan: Plan) -> bool:
@@ -220,7 +223,7 @@ def _microsoft_lines(update: Update) -> list[Line]:
             raise Refusal(
                 "A shared budget cannot be paused or resumed. Switch its campaigns on the platform."
             )
-        return [line | {"Type": "Budget", "Id": _digits(update.shared_budget_id, "Budget ID")}]
+        return [line | {"Type": "Budget", "Id": update.shared_budget_id}]
     # Either one identifies the campaign, and the ID cannot be out of date.
     if place.campaign_id:
         return [line | {"Id": _digits(place.campaign_id, "Campaign ID")}]

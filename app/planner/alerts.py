@@ -77,8 +77,8 @@ def alerts_for(plan: Plan, estimates: Estimates, allocated: Allocated) -> Iterat
 
 def _tracking_alerts(estimates: Estimates) -> Iterator[Text]:
     """Doubts about the latest periods, unless the user has said whether those can be believed."""
-    marks, previous = estimates.evidence.marks, estimates.observed.previous
-    is_marked = np.zeros(estimates.set_aside.shape, bool) if marks is None else marks != Mark.NONE
+    evidence, previous = estimates.evidence, estimates.observed.previous
+    is_marked = evidence.marked(Mark.BROKEN) | evidence.marked(Mark.SOUND)
     found = estimates.set_aside * ~is_marked
     if previous and previous.set_aside:  # it has told of the earlier ones
         found[: max(estimates.finished - LATEST_PERIODS, 0)] *= found[-LATEST_PERIODS:].any(axis=0)
@@ -96,7 +96,7 @@ def set_aside_runs(estimates: Estimates) -> tuple[TrackingMark, ...]:
     """The periods that the plan leaves out, the latest first. Where every row is, one mark stands for all."""
     cells, observed, marks = estimates.set_aside != 0, estimates.observed, []
     if not estimates.settings.takes_small_steps:
-        cells &= estimates.evidence.marks == Mark.BROKEN
+        cells &= estimates.evidence.marked(Mark.BROKEN)
     ran = estimates.evidence.exposure > 0
     everywhere = (cells | ~ran).all(axis=1) & ((cells & ran).sum(axis=1) > 1)
     cells = np.vstack([everywhere, (cells & ran).T & ~everywhere])  # all rows and then each × periods

@@ -7,9 +7,8 @@ from math import ceil
 import numpy as np
 
 from app.engine import money
-from app.engine.limits import constrain, merit
+from app.engine.limits import change_constraints, constrain, merit
 from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_AMOUNT, Allocation, Constraint, Limits, Target
-from app.engine.limits.solving import change_constraints
 from app.planner import recent
 from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse, choice_for
 from app.planner.limits import conflicts_told, constraints_on, platform_minimum
@@ -264,7 +263,7 @@ def _merit(estimates: Estimates, amounts: Floats) -> Floats:
     competing, response = estimates.observed.competing, estimates.response
     if not estimates.assessment:
         assert isinstance(response, SpendResponse)
-        returns = estimates.worth * money.marginal_returns(response.model, amounts / response.part)
+        returns = estimates.worth * response.model.marginal_returns(amounts / response.part)
         claims = np.log(amounts + 1e-9) + SURPLUS_POWER * np.log(returns / (returns.max() or 1) + 1e-9)
         if (amounts > estimates.now).any():  # a row that changes anyway takes it without a further edit
             claims -= LAST_RESORT / 2 * (amounts <= estimates.now)

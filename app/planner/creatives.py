@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from app.engine.creatives import WORTH_PAUSING, Standings, standings
+from app.engine.observations import Mark
 from app.planner.activity import State
-from app.planner.estimates import Estimates, marked_broken, without
+from app.planner.estimates import Estimates, without
 from app.planner.observing import Observed, latest_by_ad
 from app.planner.rows import row_of_ads, rows_at
 from app.records.ads import Level, level_of
@@ -50,9 +51,8 @@ def ad_standings(results: Results, observed: Observed, settings: Settings) -> St
         for ad, state in zip(ads, states, strict=True)
     ]
     latest = latest_by_ad(results, settings, WINDOW)
-    return standings(
-        without(latest, marked_broken(latest)), np.unique(places, return_inverse=True)[1], np.array(compared)
-    )
+    sound = without(latest, latest.marked(Mark.BROKEN))
+    return standings(sound, np.unique(places, return_inverse=True)[1], np.array(compared))
 
 
 def _verdict(ad: int, is_running: bool, found: Standings, settings: Settings) -> tuple[bool, Text]:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from app.engine import adaptive, assess, forecast, money, thompson
-from app.engine.assessment import Belief, Ranges
+from app.engine import adaptive, assess, money, thompson
+from app.engine.assessment import Belief, Forecast, Ranges
 from app.engine.observations import Choice, Mark, Observations
 from app.engine.thompson import gather
 from app.planner.calendar import WEEK, lifts_of
@@ -65,7 +65,7 @@ def evidence_of(observed: Observed) -> Observations:
 
 def as_counted(evidence: Observations) -> Observations:
     """The evidence with its marks and multipliers applied, for the methods that know nothing of those."""
-    sound = without(evidence, marked_broken(evidence))
+    sound = without(evidence, evidence.marked(Mark.BROKEN))
     if evidence.worth is None:
         return sound
     return replace(sound, successes=sound.successes * evidence.worth, worth=None)
@@ -85,9 +85,7 @@ def without(observations: Observations, cells: Flags) -> Observations:
 
 
 def marked_broken(observations: Observations) -> Flags:
-    """Periods × rows."""
-    marks = observations.marks
-    return np.zeros(observations.successes.shape, bool) if marks is None else marks == Mark.BROKEN
+    return observations.marked(Mark.BROKEN)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,12 +95,12 @@ class SpendResponse:
     model: money.Model
     part: float  # of a whole planned period; less than one where the end date cuts a week short
 
-    def forecast(self, amounts: Floats) -> money.Forecast:
-        return money.forecast(self.model, amounts / self.part, self.part)
+    def forecast(self, amounts: Floats) -> Forecast:
+        return self.model.forecast(amounts / self.part, self.part)
 
     def expected(self, amounts: Floats) -> tuple[Floats, Ranges]:
         """The spend, and the successes without the noise of counting them."""
-        whole = money.expected(self.model, amounts / self.part)
+        whole = self.model.expected(amounts / self.part)
         successes = (self.part * each for each in (whole.rows.estimate, whole.rows.low, whole.rows.high))
         return whole.spend * self.part, Ranges(*successes)
 
@@ -112,7 +110,7 @@ class SpendResponse:
         return spend, successes.estimate
 
     def rates(self, amounts: Floats) -> Ranges:
-        return money.rates(self.model, amounts / self.part)
+        return self.model.rates(amounts / self.part)
 
     def slope(self, spend: Floats) -> Floats:
         """The successes from one more unit spent, at this spend."""
@@ -120,7 +118,7 @@ class SpendResponse:
 
     def difference(self, amounts: Floats, other: Floats) -> tuple[float, float]:
         """The mean and standard deviation of the adjusted successes that `amounts` bring over `other`."""
-        mean, sd = money.difference(self.model.adjusted(), amounts / self.part, other / self.part)
+        mean, sd = self.model.adjusted().difference(amounts / self.part, other / self.part)
         return mean * self.part, sd * self.part
 
 
@@ -130,21 +128,20 @@ class TrialResponse:
 
     belief: Belief
 
-    def forecast(self, amounts: Floats) -> money.Forecast:
-        rows, total = forecast.forecast(self.belief, amounts), forecast.total_forecast(self.belief, amounts)
-        return money.Forecast(amounts, rows, total)
+    def forecast(self, amounts: Floats) -> Forecast:
+        return self.belief.forecast(amounts)
 
     def means(self, amounts: Floats) -> tuple[Floats, Floats]:
-        return amounts, forecast.expected(self.belief, amounts)
+        return amounts, self.belief.expected(amounts)
 
     def rates(self, amounts: Floats) -> Ranges:
-        return forecast.rates(self.belief, amounts)
+        return self.belief.rates(amounts)
 
     def slope(self, amounts: Floats) -> Floats:
         return self.rates(amounts).estimate
 
     def difference(self, amounts: Floats, other: Floats) -> tuple[float, float]:
-        gains = forecast.expected(self.belief, amounts) - forecast.expected(self.belief, other)
+        gains = self.belief.expected(amounts) - self.belief.expected(other)
         return float(gains.sum()), float(np.sqrt(gains**2 @ np.expm1(self.belief.log_rate_sd**2)))
 
 
@@ -171,7 +168,7 @@ class Estimates:
         if fit and settings.takes_small_steps:  # those depend on the limits, so they are taken later
             self.assessment = None
             self.p_best, self.trend, self.learned = (
-                money.chance_of_best(fit.model, competing),
+                fit.model.chance_of_best(competing),
                 fit.trend,
                 fit.learned,
             )
@@ -199,7 +196,7 @@ class Estimates:
     def set_aside(self) -> Ints:
         """Periods × rows, as in `money.Fit`."""
         found = self.fit.set_aside if self.fit else 0
-        return np.where(found, found, -1 * marked_broken(self.evidence))
+        return np.where(found, found, -1 * self.evidence.marked(Mark.BROKEN))
 
     @cached_property
     def finished(self) -> int:

@@ -8,8 +8,8 @@ from decimal import Decimal
 import numpy as np
 
 from app import formats
-from app.engine.assessment import Ranges
-from app.engine.money import Forecast, Move
+from app.engine.assessment import Forecast, Ranges
+from app.engine.money import Move
 from app.planner import recent
 from app.planner.allocating import Allocated
 from app.planner.amounts import Funding

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from app.engine.incrementality import holdouts as statistics
+from app.engine import incrementality
 from app.planner.activity import State
 from app.planner.calendar import WEEK, weights_of
 from app.planner.observing import Observed
@@ -22,7 +22,7 @@ from app.records.settings import Bound, Limit, Settings
 
 LENGTHS = (6, 8, 12)  # weeks
 USUAL_DAYS = 28
-DAYS_BEFORE = statistics.MOST_WEEKS_BEFORE * WEEK
+DAYS_BEFORE = incrementality.MOST_WEEKS_BEFORE * WEEK
 DAYS_IN_A_MONTH = 30.4
 # Of what the rows report. With a wider margin, a test could not tell all of that from none of it.
 TELLING_MARGIN = 0.7
@@ -71,7 +71,7 @@ def offers(results: Results, plan: Plan, settings: Settings) -> list[Offer]:
         nearest_adjusted(results.ads, settings.adjustments, name) for name in ("role", "multiplier")
     )
     before = _usual_sales(results, settings, metric, Period(start - DAYS_BEFORE, start - 1))
-    margins = {weeks: statistics.expected_margin(before, weeks) for weeks in LENGTHS}
+    margins = {weeks: incrementality.expected_margin(before, weeks) for weeks in LENGTHS}
     known = subjects_of(results, [ForRow(row.level, row.key) for row in plan.rows])
     running, found = (
         [(row, subject) for row, subject in zip(plan.rows, known, strict=True) if row.now and subject],
@@ -113,10 +113,10 @@ def verdict_on(holdout: Holdout, results: Results, settings: Settings) -> Holdou
     )
     # Only the schedule says when the rows are off, since their spend also follows demand.
     is_quiet = _daily(results, holdout.rows, metric, days)[1] <= usual_spend / 10
-    schedule = statistics.schedule(days.length)
+    schedule = incrementality.schedule(days.length)
     during = np.where(is_quiet == schedule, _usual_sales(results, settings, metric, days), np.nan)
     before = _usual_sales(results, settings, metric, Period(start - DAYS_BEFORE, start - 1))
-    if not (effect := statistics.holdout_effect(before, during, holdout.weeks)):
+    if not (effect := incrementality.holdout_effect(before, during, holdout.weeks)):
         return HoldoutVerdict(holdout, is_over, Conclusion.NOT_FOLLOWED)
     low, high = effect.estimate - effect.margin, effect.estimate + effect.margin
     conclusion = {

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from app.engine import money
-from app.engine.delay import judged_parts
+from app.engine.counts import judged_parts
 from app.engine.observations import Mark, Observations
 from app.planner.activity import Activity, State, activity_of
 from app.planner.amounts import Amounts, Funding, amounts_of, funding_of
@@ -76,8 +76,7 @@ class Observed:
     @property
     def lift(self) -> float:
         """The lift of the latest period, for which the present amounts were set."""
-        lifts = self.observations.lifts
-        return 1.0 if lifts is None or not len(lifts) else float(lifts[-1])
+        return float(self.observations.period_lifts[-1]) if self.periods else 1.0
 
     @property
     def is_set(self) -> Flags:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from app.engine.assessment import Ranges
-from app.engine.incrementality.multipliers import Measurement, Multipliers, estimate_multipliers
+from app.engine.incrementality import Measurement, Multipliers, estimate_multipliers
 from app.engine.observations import Observations
 from app.planner.rows import Row, for_rows, nearest_adjusted, row_of_ads, subjects_of
 from app.records.ads import Level, channel_key

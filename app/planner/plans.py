@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from app.engine.assessment import RANGE_SDS
 from app.planner import alerts, recent
 from app.planner.activity import State
 from app.planner.allocating import Allocated, allocate, propose
@@ -28,7 +29,6 @@ from app.records.settings import Settings
 SAME_STEP = Decimal("0.03")  # of what was set: not worth a second edit in one period
 SPEND_OVER = 0.02  # of what rows are only seen to spend: by so much it may pass the budget unremarked
 NOTICEABLY_UNSPENT = 0.03  # of the budget: spend is always a little off
-EIGHTY_PERCENT = 1.2816  # standard deviations
 
 
 def make_plan(
@@ -165,7 +165,7 @@ def _with_gain(plan: Plan, estimates: Estimates, allocated: Allocated) -> Plan:
         mean, sd = estimates.response.difference(allocated.obeyed * comparable, estimates.now * comparable)
         if observed.worth:
             sd = (sd**2 + observed.worth.variance_of(successes)) ** 0.5
-        plan = replace(plan, gain=Range(mean, mean - EIGHTY_PERCENT * sd, mean + EIGHTY_PERCENT * sd))
+        plan = replace(plan, gain=Range(mean, mean - RANGE_SDS * sd, mean + RANGE_SDS * sd))
     spend = sum(row.expected_spend or 0 for row in plan.rows)
     return replace(plan, spend=spend, spend_now=max(spend - more, 0)) if plan.settings.goal.is_money else plan
 

@@ -6,8 +6,8 @@ from decimal import Decimal
 import numpy as np
 
 from app import formats
+from app.engine.limits import keeps
 from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_CHANGE, Allocation, Limits
-from app.engine.limits.solving import keeps
 from app.records.arrays import Flags, Ints
 from app.records.settings import Settings
 

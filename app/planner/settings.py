@@ -246,7 +246,7 @@ def steady_budget(observed: Observed, settings: Settings) -> Decimal:
     """
     results = observed.observations
     per_period = results.exposure.sum(axis=1) / results.lengths
-    recent = per_period[(per_period > 0) & (results.lifts is None or results.lifts == 1)][-RECENT_PERIODS:]
+    recent = per_period[(per_period > 0) & (results.period_lifts == 1)][-RECENT_PERIODS:]
     usual = float(np.median(recent) if len(recent) else BUDGET_WITHOUT_RESULTS)
     now = usable_budget(observed, np.inf if settings.takes_small_steps else HEADROOM)
     if observed.lift != 1:  # budgets that are known may or may not have followed the event

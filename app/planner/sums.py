@@ -6,9 +6,10 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from app.engine.observations import Mark
 from app.ingest.answers import parse_period
 from app.planner.calendar import WEEK
-from app.planner.estimates import evidence_of, marked_broken, without
+from app.planner.estimates import evidence_of, without
 from app.planner.observing import Observed, complete_rows, join_overlaps, observe
 from app.planner.rows import multipliers
 from app.records.arrays import Floats, Ints
@@ -57,7 +58,7 @@ def comparable(history: History, settings: Settings, previous: Plan | None) -> O
     """The results on which ads can be compared: with sound tracking, and of the goal's own objective."""
     observed = observe(history, reporting(settings, previous), previous)
     evidence = evidence_of(observed)
-    return replace(observed, observations=without(evidence, marked_broken(evidence)))
+    return replace(observed, observations=without(evidence, evidence.marked(Mark.BROKEN)))
 
 
 def cut(observed: Observed, kept: slice) -> Observed:

@@ -68,9 +68,10 @@ def beta_curves(observed: Observed, settings: Settings, shown: Ints | None = Non
     if not (len(shown) and observed.observations.exposure.any()):
         return None
     results, among = observed.observations, np.isin(np.arange(len(observed.rows)), shown)
-    assert results.ages is not None
     rates, densities = thompson.curves(results, choice_for(settings, among))
-    weights = thompson.discount_weights(results.ages, settings.discount, settings.cutoff, settings.cut_level)
+    weights = thompson.discount_weights(
+        results.period_ages, settings.discount, settings.cutoff, settings.cut_level
+    )
     totals = (weights @ grid[:, shown] for grid in (results.successes, results.exposure))
     return BetaCurves(_names(observed, shown), thompson.Curves(rates, densities[shown]), *totals)
 

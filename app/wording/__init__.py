@@ -8,10 +8,11 @@ import tomllib
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 from app import formats
 from app.records.messages import Figure, Style, Text
-from app.records.plans import Plan, PlanRow
+from app.records.plans import Plan
 
 
 def words(text: Text | Figure, locale: str = formats.ENGLISH) -> str:
@@ -21,6 +22,22 @@ def words(text: Text | Figure, locale: str = formats.ENGLISH) -> str:
     if isinstance(text, Figure):
         return _figure(text, locale)
     return sentences()[text.code].format_map({name: words(arg, locale) for name, arg in text.args.items()})
+
+
+def worded(plan: Plan, locale: str = formats.ENGLISH) -> Plan:
+    """The same plan, with plain text in place of every message."""
+
+    def in_words(record: Any, *names: str, **others: Any) -> Any:
+        return replace(record, **{name: words(getattr(record, name), locale) for name in names}, **others)
+
+    rows = tuple(
+        in_words(row, "reason", "notes", "limit", ads=tuple(in_words(ad, "reason") for ad in row.ads))
+        for row in plan.rows
+    )
+    alerts, learned = (tuple(words(text, locale) for text in each) for each in (plan.alerts, plan.learned))
+    return in_words(
+        plan, "headline", "outlook", "problem", "pacing", rows=rows, alerts=alerts, learned=learned
+    )
 
 
 @cache

@@ -180,9 +180,35 @@ def test_microsoft_is_told_its_format_version_and_the_account(shop):
     ]
 
 
-def test_microsoft_gets_no_daily_amount_for_a_shared_or_lifetime_budget(shop):
+def test_microsoft_gets_no_daily_amount_for_a_lifetime_budget(shop):
     campaign = shop().imports(f"{MICROSOFT},BudgetType", "777,Brand,200,5,LifetimeBudgetStandard")
     assert "lifetime budget" in campaign.refusal("microsoft")
+
+
+def sharing(shop, budget_id):
+    """Two Microsoft campaigns on one shared budget, as in a download of all results."""
+    header = "date,channel,campaign,ad,account_id,spend,conversions,"
+    header += "budget,budget_level,budget_type,budget_name,budget_id"
+    rows = (
+        f"Microsoft,{name},{name},777,70,5,150,campaign,shared,Core,{budget_id}" for name in ("Shoes", "Hats")
+    )
+    return shop(level="holder").imports(header, *rows)
+
+
+def test_microsoft_sets_a_shared_budget_once_by_its_id(shop):
+    campaign = sharing(shop, "55")
+    assert campaign.table("microsoft")[2:] == [["Budget", "", "55", "777", "", "200.00", "", ""]]
+    assert campaign.plan["left_out"] == []
+
+
+def test_a_shared_budget_is_named_as_left_out_where_a_file_cannot_set_it(shop):
+    without_id = sharing(shop, "")
+    assert [(row["name"], "Shared library" in row["reason"]) for row in without_id.plan["left_out"]] == [
+        ("Core", True)
+    ]
+    assert "Shared library" in sharing(shop, "55").change(level="ad").refusal("microsoft")
+    lock = {"level": "holder", "key": "", "bound": "max", "value": "0"}
+    assert "cannot be paused" in sharing(shop, "55").change(limits=[lock]).refusal("microsoft")
 
 
 def test_a_currency_that_meta_counts_in_whole_units_gets_whole_amounts(shop):

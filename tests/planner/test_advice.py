@@ -24,10 +24,10 @@ from app.records.results import History
 from app.records.settings import Bound, Event, Goal, Limit, Method, Settings
 from app.store.database import db
 from app.store.plans import latest_plan
+from app.wording import worded
 from tests import histories
 from tests.campaigns import AUTHOR, day, enter
 from tests.histories import by_name, steady
-from tests.planner.wording import worded
 
 FAULTS = Path(__file__).parent.parent / "faults"
 

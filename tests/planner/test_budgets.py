@@ -18,8 +18,8 @@ from app.records.outcomes import Adjustment
 from app.records.plans import Basis, Label
 from app.records.results import History, Metric, Period
 from app.records.settings import Bound, Cadence, Limit, Method
+from app.wording import worded
 from tests.histories import by_name, daily, days, money_settings, results_of, steady
-from tests.planner.wording import worded
 
 BROAD = Ad("Video", "Meta", "Sales", "Broad", id=1)
 WARM = Ad("Photo", "Meta", "Sales", "Warm", id=2)

@@ -12,7 +12,7 @@ from app.features.reports.service.figures import make_report
 from app.planner.plans import make_plan
 from app.records.ads import Ad, Level
 from app.records.results import METRICS, History
-from app.records.settings import Aim, Cadence, Goal, Method, Settings
+from app.records.settings import Aim, Bound, Cadence, Goal, Limit, Method, Settings
 from tests.histories import days, plan_of, results_of, steady
 
 FIGURES = [0, 0.01, 1, 100, 1e12, float("nan")]
@@ -60,3 +60,11 @@ def test_a_last_week_that_is_cut_short_still_has_something_to_split():
         ads=[Ad("New")],
     )
     assert plan.budget == sum(row.amount for row in plan.rows) == Decimal("0.01")
+
+
+@pytest.mark.parametrize("bounds", [[Bound.LOCK], [Bound.MAX, Bound.MIN]])
+def test_limits_that_leave_every_row_nothing_go_with_a_value_that_leaves_money_unspent(bounds):
+    limits = tuple(Limit(Level.AD, "", bound, Decimal(0)) for bound in bounds)
+    plan = plan_of(steady({"A": 9, "B": 3}), method=Method.ADAPTIVE, value=Decimal(1), limits=limits)
+    assert [row.amount for row in plan.rows] == [0, 0]
+    assert survives_storing(plan)

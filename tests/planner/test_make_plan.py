@@ -14,10 +14,9 @@ from app.planner.rows import rows_at
 from app.records.ads import Ad, Level, Status
 from app.records.results import METRICS, History, Period, Results
 from app.records.settings import Aim, Bound, Cadence, Goal, Limit, Method
-from app.wording import words
+from app.wording import worded, words
 from tests import histories
 from tests.histories import by_name, daily, days, money_settings, results_of, steady
-from tests.planner.wording import worded
 
 THREE = steady({"Best": 10, "Next": 5, "Worst": 2})
 BEST, NEXT = Ad("Best", "Meta", "Sales", "Warm", id=1), Ad("Next", "Meta", "Sales", "Warm", id=2)

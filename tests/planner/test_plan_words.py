@@ -17,10 +17,9 @@ from app.records.ads import Ad, Level, Status
 from app.records.plans import Label
 from app.records.results import History
 from app.records.settings import Bound, Cadence, Event, Goal, Limit, Method, TrackingMark
-from app.wording import sentences, words
+from app.wording import sentences, worded, words
 from tests import histories
 from tests.histories import by_name, daily, days, money_settings, results_of, steady
-from tests.planner.wording import worded
 
 THREE = steady({"Reviews": 10, "Winter sale": 5, "Carousel": 3})
 ADAPTIVE = {"method": Method.ADAPTIVE, "target_moves_money": False}
