@@ -31,7 +31,7 @@ def sweeps() -> Iterator[list[str]]:
             both = [rounded, simulate(name, strategies=pair)]
             for at, value in enumerate(preset.scenario.values):
                 cells = [cell for rows in both for cell in _duel(*rows[2 * at : 2 * at + 2])]
-                yield [f"`{name}`"(parameter, value), *cells]
+                yield [f"`{name}`", parameter.write_number(value), *cells]
 
 
 def _duel(split: Summary, bandit: Summary) -> list[str]:

@@ -205,7 +205,7 @@ def test_any_results_give_a_split_and_finite_forecasts(data):
     assert shares.sum() == pytest.approx(1)
     assert shares.min() >= 0
     assert not shares[~active].any()
-    total = money.forecast(money.fit(seen).model, shares * budget).total
+    total = money.fit(seen).model.forecast(shares * budget).total
     assert np.isfinite([total.low, total.high]).all()
 
 
@@ -251,7 +251,7 @@ def test_with_a_value_a_row_gets_money_only_while_its_next_unit_pays():
 
 def test_a_target_cuts_spend_until_the_average_meets_it():
     seen = budgeted([10, 8, 4], [100] * 3)
-    outcome = money.expected(money.fit(seen).model, advised(seen, 300, target=0.09).amounts)
+    outcome = money.fit(seen).model.expected(advised(seen, 300, target=0.09).amounts)
     assert outcome.spend.sum() < 270
     assert outcome.total.estimate / outcome.spend.sum() == pytest.approx(0.09, rel=0.02)
     assert advised(seen, 300, target=0.02).amounts.sum() == pytest.approx(300)

@@ -121,7 +121,7 @@ def test_late_conversions_do_not_count_against_a_new_row():
 def test_returns_that_fall_as_spend_grows_are_not_taken_for_late_conversions(seed):
     growth = np.concatenate([np.ones(50), np.geomspace(1, 10, 10)])
     seen = shop([1] * 4, 0.1, 60, 300 * growth[:, None], elasticity=0.5, seed=seed)
-    forecast = money.forecast(money.fit(seen).model, seen.spend[-1], spent=True)
+    forecast = money.fit(seen).model.forecast(seen.spend[-1], spent=True)
     assert forecast.total.estimate == pytest.approx(4 * 10 * (3000 / 100) ** 0.5, rel=0.25)
 
 
@@ -129,7 +129,7 @@ def test_an_account_whose_rate_swings_from_week_to_week_gets_wider_ranges():
     def width(weekly_sd):
         closing = 0.1 * np.random.default_rng(0).lognormal(0, weekly_sd, (20, 1)).repeat(7, 0)
         seen = shop([1] * 4, closing, 140, 500)
-        total = money.forecast(money.fit(seen).model, seen.spend[0], 7, spent=True).total
+        total = money.fit(seen).model.forecast(seen.spend[0], 7, spent=True).total
         return np.log(total.high / total.low)
 
     assert width(0.35) > 2 * width(0.02)
@@ -354,6 +354,6 @@ def test_predict_gives_what_the_plans_model_forecasts():
     seen = account([0.12, 0.06])
     told = {"spend": seen.spend, "clicks": seen.clicks, "budgets": seen.budgets}
     week = predict(seen.trials, seen.successes, **told, next_spend=[[130, 70]] * 7)
-    forecast = money.forecast(money.fit(seen).model, np.array([130.0, 70]), 7, spent=True)
+    forecast = money.fit(seen).model.forecast(np.array([130.0, 70]), 7, spent=True)
     assert week == pytest.approx(forecast.rows.estimate)
     assert week == pytest.approx([106, 30], rel=0.2)
