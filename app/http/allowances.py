@@ -6,8 +6,10 @@ used decides whether their next request is let in.
 
 import math
 import time
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from ipaddress import IPv6Address, ip_address, ip_network
 
 from flask import Flask, abort, g, request
@@ -16,7 +18,7 @@ from werkzeug.exceptions import TooManyRequests
 from app.config import MEGABYTE, current_config
 from app.http.access import current_user
 from app.store.database import DATABASE_FAULTS, is_disk_full
-from app.store.transient import count_hits, forget_hits
+from app.store.transient import count_hits, counters, forget
 
 FORM = MEGABYTE
 TABLE = 20 * MEGABYTE  # about 150,000 results
@@ -27,6 +29,8 @@ MAX_FORM_FIELDS = 60_000  # room for five results, or three limits, for each ad 
 FREE_SECONDS = 0.25  # of processor time, for each request
 # The part of one core that would use up a whole allowance. A member may keep more than one busy.
 VISITOR_SHARE, MEMBER_SHARE = 0.5, 1.5
+# Under a large limit, a process counts this part of it at once and spends it without asking the database.
+BATCH_SHARE = 0.001
 
 
 @dataclass(frozen=True)
@@ -121,58 +125,38 @@ def _check_allowance() -> None:
 
 
 def _charge_for_time(_error: BaseException | None) -> None:
+    """Uses up as large a part of the limit as the request's time is of the caller's share of its window."""
     if meter := g.pop("meter", None):
-        rate, subject, share, started = meter
-        if (seconds := time.thread_time() - started - FREE_SECONDS) > 0:
+        name, subject, share, started = meter
+        limit, seconds = current_config().rate_limits[name], time.thread_time() - started - FREE_SECONDS
+        if (hits := int(limit.requests * seconds / share / limit.window.total_seconds())) > 0:
+            _prepaid(int(time.monotonic()))[f"{name} {subject}"] = 0
             with suppress(*DATABASE_FAULTS):
-                charge(rate, subject, seconds / share)
-
-
-# Under a large limit, a process counts this part of it at once and spends it without asking the database.
-BATCH_SHARE, BATCH_SECONDS = 0.001, 1
-
-
-@dataclass
-class Batch:
-    left: int
-    expires_at: float
-
-
-_batches: dict[str, Batch] = {}
+                count_hits(f"{name} {subject}", limit.window, hits)
 
 
 def throttle(name: str, subject: object) -> None:
     """Counts one request by `subject` (an address, an account, a key) against the limit of that name."""
-    limit, counter, now = current_config().rate_limits[name], f"{name} {subject}", time.monotonic()
+    limit, counter = current_config().rate_limits[name], f"{name} {subject}"
     if not limit.requests:
         return
-    size, batch = max(1, int(limit.requests * BATCH_SHARE)), _batches.get(counter)
-    if size > 1 and batch and batch.left > 0 and batch.expires_at > now:
-        batch.left -= 1
+    batch, prepaid = max(1, int(limit.requests * BATCH_SHARE)), _prepaid(int(time.monotonic()))
+    if batch > 1 and prepaid[counter] > 0:
+        prepaid[counter] -= 1
         return
-    hits, seconds_left = count_hits(counter, limit.window, size)
+    hits, seconds_left = count_hits(counter, limit.window, batch)
     if hits > limit.requests:
         seconds = math.ceil(seconds_left)
         wait = f"{math.ceil(seconds / 60)} minutes" if seconds > 60 else "a minute"
         raise TooManyRequests(f"That was too much in a short time. Try again in {wait}.", None, seconds)
-    if size > 1:
-        _keep_batch(counter, Batch(size - 1, now + BATCH_SECONDS))
+    prepaid[counter] = batch - 1
 
 
-def charge(name: str, subject: object, seconds: float) -> None:
-    """Uses up as large a part of the limit as `seconds` is of its window."""
-    limit, counter = current_config().rate_limits[name], f"{name} {subject}"
-    if hits := int(limit.requests * seconds / limit.window.total_seconds()):
-        _batches.pop(counter, None)
-        count_hits(counter, limit.window, hits)
+@lru_cache(maxsize=1)
+def _prepaid(_second: int) -> Counter[str]:
+    """By counter, what is left of this process's batches. Each second starts with none."""
+    return Counter()
 
 
 def forgive(name: str, subject: object) -> None:
-    forget_hits(f"{name} {subject}")
-
-
-def _keep_batch(counter: str, new: Batch) -> None:
-    for other, batch in _batches.copy().items():
-        if batch.expires_at < new.expires_at - BATCH_SECONDS:
-            _batches.pop(other, None)
-    _batches[counter] = new
+    forget(f"{name} {subject}", counters)

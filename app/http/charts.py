@@ -98,7 +98,7 @@ def split_chart(splits: Splits, shares: Floats) -> Spec:
 
 
 def others_dwarf(splits: Splits) -> bool:
-    """The rest together would leave the named rows only slivers of every bar."""
+    """Whether the rest together would leave the named rows only slivers of every bar."""
     return splits.names[-1:] == [OTHERS] and not (splits.actual[:, -1] < MOST_FOR_OTHERS).any()
 
 
@@ -117,7 +117,7 @@ def curves_chart(beta: BetaCurves, settings: Settings) -> Spec:
 
 
 def response_chart(row: PlanRow, settings: Settings, theirs: PlatformCurve | None = None) -> Spec:
-    """The row must have a curve."""
+    """A row's response curve, which it must have, and the platform's own if there is one."""
     assert row.curve
     curve, name = row.curve, f"Expected {settings.success}"
     values = {"x": curve.amounts, "values": curve.estimate, "low": curve.low, "high": curve.high}

@@ -352,7 +352,7 @@ def changed_answers(form: MultiDict[str, str], earlier: ImportAnswers) -> Import
 
 
 def changed_inputs(form: MultiDict[str, str]) -> MultiDict[str, str]:
-    """The inputs that differ from what they showed. One of boxes that have all been unticked is empty."""
+    """The inputs that differ from what they showed. A group whose boxes were all unticked comes as empty."""
     names = dict.fromkeys(name.removeprefix(_SHOWN) for name in form)
     return MultiDict(
         (name, form.get(name, "")) for name in names if form.getlist(name) != form.getlist(_SHOWN + name)

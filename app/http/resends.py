@@ -1,8 +1,9 @@
 """Makes a request safe to send twice: a form after a double click or a reload, or a retry of the API.
 
-Both are recorded in `app.store.idempotency`. An API operation is one transaction, which also stores its
-answer. A form's view may commit several times and call other servers in between, so its first commit only
-records that it has acted, and its answer is added afterwards.
+Both are recorded in `app.store.idempotency`, in the transaction that does the work. An API operation is one
+transaction, so its answer is stored there too. A form's answer is added afterwards, as it may depend on what
+follows the commit, such as whether a mail went out. A repeat waits for its turn until then. It cannot race
+and be rolled back as an API request is, since a form may send mail or call a webhook before any commit.
 
 Each rendered form carries a random `form_id`. Its answer may hold a secret that is shown once, or a new
 session's token, so it is encrypted with the `form_id`, which is stored only as a hash.
@@ -13,6 +14,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -63,7 +65,7 @@ def at_most_once(sender: str, respond: Callable[[], Response]) -> Response:
 
 
 def _fingerprint() -> str:
-    """A form counts by its parts, because the boundary between them is new each time."""
+    """A hash of the request. A form is hashed by its parts, since their boundary is new each time."""
     hashed = hashlib.sha256(repr((request.method, request.full_path, request.form.to_dict(False))).encode())
     for _, upload in request.files.items(multi=True):
         hashed.update(hashlib.file_digest(upload.stream, "sha256").digest())  # type: ignore[call-overload]
@@ -94,7 +96,7 @@ class SentForm:
 
     def keep(self, response: Response | None, lifetime: timedelta) -> None:
         sent = (list(response.headers), response.get_data()) if response else ([], b"")
-        page = self.cipher.encrypt(msgspec.msgpack.encode(Page(self.session_before, _session_now(), *sent)))
+        page = self.cipher.encrypt(msgspec.msgpack.encode(Page(self.session_before, dict(session), *sent)))
         status = response.status_code if response else UNANSWERED
         keep_answer("form", digest(self.form_id), Answer(self.fingerprint, status, page), lifetime)
 
@@ -129,12 +131,12 @@ def _wait_or_repeat() -> Response | None:
     if not (is_page and request.method == "POST" and (form_id := request.form.get(FIELD))):
         return None
     deadline = time.monotonic() + WAIT_SECONDS
-    while not remember(f"turn {form_id}", b"", TURN_LIFETIME, replace=False):
+    while not remember(f"turn {form_id}", b"", TURN_LIFETIME):
         if time.monotonic() > deadline:
             abort(409, "You have sent this already, and it is still being worked on. Reload in a moment.")
         roll_back()  # hands back the connection, which the first request may need
         time.sleep(PAUSE_SECONDS)
-    g.turn, sent = form_id, SentForm(form_id, _fingerprint(), _session_now())
+    g.turn, sent = form_id, SentForm(form_id, _fingerprint(), deepcopy(dict(session)))
     if not (response := sent.repeated()):
         g.sent_form = sent
     return response
@@ -149,7 +151,7 @@ def _record_acting(committing: Session) -> None:
 
 
 def _keep_page(response: Response) -> Response:
-    """A form that was refused, or that only shows something, may be sent again."""
+    """Store a form's answer. One that was refused, or that only shows something, may be sent again."""
     sent, status = g.pop("sent_form", None), response.status_code
     if sent and status < 500 and (sent.has_acted or response.location) and not response.is_streamed:
         lifetime = timedelta(0) if status >= 400 else KEPT_FOR if sent.has_acted else BRIEFLY
@@ -164,10 +166,6 @@ def _end_turn(_error: BaseException | None) -> None:
     if form_id := g.pop("turn", None):
         with suppress(*DATABASE_FAULTS):
             forget(f"turn {form_id}")
-
-
-def _session_now() -> dict[str, Any]:
-    return msgspec.msgpack.decode(msgspec.msgpack.encode(dict(session)))  # a deep copy
 
 
 def _sender(state: dict[str, Any]) -> list[object]:

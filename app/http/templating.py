@@ -92,7 +92,7 @@ class Paths(NamedTuple):
 
 
 def sparkline_paths(series: Iterable[float | None]) -> Paths:
-    """Scaled from zero, so that a small wobble looks small."""
+    """The SVG paths of a sparkline. It is scaled from zero, so that a small wobble looks small."""
     values = [float(value) if value is not None and isfinite(value) else None for value in series]
     across, top = 100 / max(len(values) - 1, 1), max(filter(None, values), default=1)
     line = area = ""

@@ -106,14 +106,8 @@ def with_new_keys(record: Record, new_key: Callable[[Level, str], str]) -> Recor
 
 def keys_named(record: Any) -> set[tuple[Level, str]]:
     """The levels and keys of all the rows that the record names."""
-    named: set[tuple[Level, str]] = set()
-
-    def note(level: Level, key: str) -> str:
-        named.add((level, key))
-        return key
-
-    with_new_keys(record, note)
-    return named
+    lists = (each.value for each in values_in(record) if _is_for_rows(each.value))
+    return {(item.level, item.key) for items in lists for item in items}
 
 
 def handed_over(record: Record, gone_id: int | None, heir_id: int | None) -> Record:
@@ -132,10 +126,11 @@ def handed_over(record: Record, gone_id: int | None, heir_id: int | None) -> Rec
 
 
 def _with_rows(record: Record, change: Callable[[tuple[ForRow, ...]], tuple[ForRow, ...]]) -> Record:
-    def is_for_rows(value: Any) -> bool:
-        return isinstance(value, tuple) and any(isinstance(item, ForRow) for item in value)
+    return rewritten(record, lambda _, value: change(value) if _is_for_rows(value) else value)
 
-    return rewritten(record, lambda _, value: change(value) if is_for_rows(value) else value)
+
+def _is_for_rows(value: Any) -> bool:
+    return isinstance(value, tuple) and any(isinstance(item, ForRow) for item in value)
 
 
 def _fields_of(record: Any) -> Iterator[tuple[str, About | None, Any]]:

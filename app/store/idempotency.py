@@ -42,7 +42,7 @@ def find_answer(sender: str, key: str) -> Answer | None:
 
 
 def keep_answer(sender: str, key: str, answer: Answer, lifetime: timedelta, *, replace: bool = True) -> bool:
-    """Whether it was stored. Of several transactions that will not `replace` an answer, just one succeeds."""
+    """Store an answer, and say whether that was done. Without `replace`, only the first one is stored."""
     names = _COLUMNS["sender", "key"]
     expired = select(*names).where(_COLUMNS.expires_at <= utc_now()).with_for_update(skip_locked=True)
     db.session.execute(delete(idempotency_keys).where(tuple_(*names).in_(expired)))

@@ -33,6 +33,7 @@ def transient_table(name: str, value: sa.Column[Any]) -> sa.Table:
 
 
 cache = transient_table("cache", sa.Column("value", sa.LargeBinary, nullable=False))
+counters = transient_table("counters", sa.Column("hits", sa.Integer, nullable=False))
 
 
 def transient_bind(url: sa.URL) -> dict[str, Any]:
@@ -58,21 +59,19 @@ def recall(key: str) -> bytes | None:
         return connection.scalar(current)
 
 
-def remember(key: str, value: bytes, lifetime: timedelta, *, replace: bool = True) -> bool:
-    """Whether it was stored. Of several callers that will not `replace` a value, just one succeeds."""
+def remember(key: str, value: bytes, lifetime: timedelta) -> bool:
+    """Stores a value unless the key has one, and says whether it did. Of several callers, one succeeds."""
     now = time.time()
     entry = {"value": value, "expires_at": now + lifetime.total_seconds()}
-    upsert = dialect_insert(cache).values(key=digest(key), **entry)
-    upsert = upsert.on_conflict_do_update(
-        index_elements=["key"], set_=entry, where=None if replace else cache.c.expires_at <= now
-    )
+    new = dialect_insert(cache).values(key=digest(key), **entry)
+    new = new.on_conflict_do_update(index_elements=["key"], set_=entry, where=cache.c.expires_at <= now)
     with transient_connection() as connection:
-        return connection.scalar(upsert.returning(cache.c.key)) is not None
+        return connection.scalar(new.returning(cache.c.key)) is not None
 
 
-def forget(key: str) -> None:
+def forget(key: str, table: sa.Table = cache) -> None:
     with transient_connection() as connection:
-        connection.execute(cache.delete().where(cache.c.key == digest(key)))
+        connection.execute(table.delete().where(table.c.key == digest(key)))
 
 
 def forget_expired() -> None:
@@ -80,8 +79,6 @@ def forget_expired() -> None:
         for table in TRANSIENT.tables.values():
             connection.execute(table.delete().where(table.c.expires_at <= time.time()))
 
-
-counters = transient_table("counters", sa.Column("hits", sa.Integer, nullable=False))
 
 # Written out, since building it for each request took several times as long as running it.
 COUNT_HITS = text("""
@@ -99,11 +96,4 @@ def count_hits(subject: str, window: timedelta, hits: int = 1) -> tuple[int, flo
     values = {"key": digest(subject), "hits": hits, "now": now, "expires_at": now + window.total_seconds()}
     with transient_connection() as connection:
         total, expires_at = connection.execute(COUNT_HITS, values).one()
-        if total == hits:
-            connection.execute(counters.delete().where(counters.c.expires_at <= now))
     return total, expires_at - now
-
-
-def forget_hits(subject: str) -> None:
-    with transient_connection() as connection:
-        connection.execute(counters.delete().where(counters.c.key == digest(subject)))

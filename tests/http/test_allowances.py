@@ -20,7 +20,7 @@ def test_every_page_is_counted_before_it_works(app, things, owner, configure):
     counted = [(rule, method) for rule, method in requests_in(app) if allowance_of(rule.endpoint).rate]
     tries = [(method, things.address(rule)) for rule, method in counted]
     configure(**{f"APPORTION_LIMIT_{name.upper().replace('-', '_')}": "1" for name in RATE_LIMITS})
-    allowances._batches.clear()
+    allowances._prepaid.cache_clear()
     for name in RATE_LIMITS:
         allowances.throttle(name, f"user {owner.user.id}")
     statuses = {each: owner.open(each[1], method=each[0]).status_code for each in tries}
@@ -62,7 +62,7 @@ def test_slow_requests_use_up_the_allowance_and_a_visitors_sooner(request, monke
 def test_a_large_limit_is_counted_in_batches_and_still_holds(configure, monkeypatch):
     configure(APPORTION_LIMIT_API="20")
     monkeypatch.setattr(allowances, "BATCH_SHARE", 0.25)
-    monkeypatch.setattr(allowances, "BATCH_SECONDS", 600)
+    monkeypatch.setattr(allowances.time, "monotonic", lambda: 600)
     for _ in range(20):
         allowances.throttle("api", "batched")
     with pytest.raises(Exception, match="429"):

@@ -9,7 +9,7 @@ import pytest
 from app.http.allowances import caller
 from app.store.database import db
 from app.store.teams import lock_members
-from app.store.transient import BIND, count_hits, counters
+from app.store.transient import BIND, count_hits, counters, forget_expired
 from tests.clients import PASSWORD, sign_in
 
 
@@ -68,6 +68,7 @@ def test_a_count_starts_again_after_its_window_and_old_counts_are_dropped(app):
     with db.engines[BIND].connect() as connection:
         connection.execute(counters.update().values(expires_at=counters.c.expires_at - 60))
     assert [count_hits("a", timedelta(minutes=1))[0] for _ in range(2)] == [1, 2]
+    forget_expired()
     with db.engines[BIND].connect() as connection:
         assert len(connection.execute(counters.select()).all()) == 1
 

@@ -1,6 +1,6 @@
 """Creating a campaign, and its Settings page with the forms for the campaign and its limits."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from decimal import Decimal
 from itertools import product
@@ -86,8 +86,8 @@ class Line:
     level: Level
     key: str  # empty for each one at the level
     name: str
-    keys: tuple[str, ...]  # all that its stored limits may go by
-    planned: Decimal | None = None
+    limits: list[Limit]  # as they are stored
+    planned: Decimal | None
 
     def field(self, bound: Bound) -> str:
         return f"{self.level}:{bound}:{self.key}"
@@ -96,42 +96,39 @@ class Line:
 def tables_for(ads: tuple[Ad, ...], settings: Settings, plan: Plan) -> dict[Level, list[Line]]:
     """The levels that can be limited, widest first. Every stored limit has a line, so it can be removed."""
     tables: dict[Level, list[Line]] = {}
-    lines_above, row_levels = 1, {row.level for row in plan.rows}
+    lines_above, row_levels = 2, {row.level for row in plan.rows}
     for level in (*reversed(FINEST_FIRST), Level.HOLDER):
-        limited = {limit.key for limit in settings.limits if limit.level is level}
-        lines = list(_lines(ads, level, limited, plan))
+        lines = _lines(ads, level, settings, plan)
         # A level that divides the ads no further than the one above would only repeat it.
-        if limited or len(lines) > lines_above or level in row_levels:
-            tables[level] = [Line(level, "", "", ("",)), *lines]
+        if len(lines) > lines_above or level in row_levels or any(line.limits for line in lines):
+            tables[level] = lines
         lines_above = max(lines_above, len(lines))
     return tables
 
 
-def _lines(ads: tuple[Ad, ...], level: Level, limited: set[str], plan: Plan) -> Iterator[Line]:
-    known = subjects(ads, level)
-    keys: dict[str, list[str]] = {row.key: [] for row in known.values()}
-    for key, row in known.items():
-        keys[row.key].append(key)
-    planned = _planned(level, plan)
-    for key, aliases in keys.items():
-        if key in planned or limited.intersection(aliases):
-            yield Line(level, key, known[key].name, tuple(aliases), planned.get(key))
-    for key in sorted(limited - {"", *known}):
-        yield Line(level, key, "No longer in this campaign", (key,))
+def _lines(ads: tuple[Ad, ...], level: Level, settings: Settings, plan: Plan) -> list[Line]:
+    """A line for “each”, and one for every subject that is planned for or limited under any of its keys."""
+    known, planned, limits = subjects(ads, level), _planned(level, plan), defaultdict(list)
+    for limit in settings.limits:
+        if limit.level is level:
+            limits[known[limit.key].key if limit.key in known else limit.key].append(limit)
+    names = {"": ""} | {
+        row.key: row.name for row in known.values() if row.key in planned or row.key in limits
+    }
+    names |= dict.fromkeys(sorted(limits.keys() - names), "No longer in this campaign")
+    return [Line(level, key, name, limits[key], planned.get(key)) for key, name in names.items()]
 
 
 def _planned(level: Level, plan: Plan) -> dict[str, Decimal]:
     """What the plan gives each subject at a level that is made of whole, active rows."""
     if level is Level.HOLDER:  # each holder is listed at its own level
         return {}
-    own = {row.key: row.amount for row in plan.rows if row.active and row.level is level}
-    finer = [
-        row for row in plan.rows if row.active and FINEST_FIRST.index(row.level) < FINEST_FIRST.index(level)
-    ]
-    parents = subjects([row.ad for row in finer], level) if finer else {}
-    return own | {
-        key: sum((finer[at].amount for at in row.members), Decimal(0)) for key, row in parents.items()
-    }
+    rows, finer_levels = [row for row in plan.rows if row.active], FINEST_FIRST[: FINEST_FIRST.index(level)]
+    finer = [row for row in rows if row.level in finer_levels]
+    planned = {row.key: row.amount for row in rows if row.level is level}
+    for key, parent in subjects([row.ad for row in finer], level).items():
+        planned[key] = sum((finer[at].amount for at in parent.members), Decimal(0))
+    return planned
 
 
 class LimitsForm(SettingsForm):
@@ -146,10 +143,8 @@ class LimitsForm(SettingsForm):
         self.stored, self.plan = campaign.settings, latest_plan(campaign).plan
         self.tables = tables_for(load_current(campaign).ads, self.stored, self.plan)
         self.lines = [line for table in self.tables.values() for line in table]
-        named = {(line.level, key): line for line in self.lines for key in line.keys}
-        self.shown = self.sent or {
-            named[limit.level, limit.key].field(limit.bound): _as_typed(limit) for limit in self.stored.limits
-        }
+        stored = {line.field(limit.bound): _as_typed(limit) for line in self.lines for limit in line.limits}
+        self.shown = self.sent or stored
 
     def settings(self) -> dict[str, Any]:
         """Limits that are unchanged keep their stored order, so that saving makes no needless plan."""

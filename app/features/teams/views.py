@@ -2,7 +2,6 @@
 
 from flask import Blueprint, abort, flash, redirect, render_template, stream_with_context, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
 from wtforms import EmailField, SelectField, StringField
 from wtforms.validators import InputRequired
 
@@ -126,7 +125,7 @@ def delete(team_id: int) -> ResponseReturnValue:
     return _page(team, delete=form)
 
 
-def _page(team: Team, **refused: FlaskForm) -> ResponseReturnValue:
+def _page(team: Team, **refused: Form) -> ResponseReturnValue:
     """The team's page, with any refused form in the place of its blank one."""
     blank = {
         "invite": InviteForm(formdata=None),

@@ -77,7 +77,7 @@ HOLDERS = (
 
 
 def public_demo() -> Campaign:
-    """The one that visitors share and can only read. It is made anew each day, so that it is up to date."""
+    """Return the demo that visitors share and can only read. It is made anew each day, to be up to date."""
     midnight = utc_now().replace(hour=0, minute=0, second=0, microsecond=0)
     if campaign := find_public_campaign(since=midnight):
         return campaign

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 from typing import Any
@@ -77,7 +77,7 @@ def creating(
 
 
 def new_campaign(team_id: int | None, name: str, settings: Settings, time_zone: str) -> Campaign:
-    """Checked, but not stored."""
+    """Return a campaign that is checked, but not stored."""
     check_settings(settings)
     details = {"name": _name(name), "time_zone": checked_time_zone(time_zone), "settings": settings}
     return Campaign(team_id=team_id, version=0, stored_bytes=0, **details)
@@ -146,10 +146,8 @@ def _apply_details(campaign: Campaign, changes: Mapping[str, Any]) -> list[str]:
 
 def _apply_settings(edit: Edit, changes: Mapping[str, Any]) -> list[str]:
     old = edit.campaign.settings
-    names = [field.name for field in fields(Settings)]
-    differing = {
-        name: changes[name] for name in names if name in changes and changes[name] != getattr(old, name)
-    }
+    given = [name for name in declared(Settings) if name in changes]
+    differing = {name: changes[name] for name in given if changes[name] != getattr(old, name)}
     if not differing:
         return []
     if (currency := differing.get("currency")) and is_currency(currency):
@@ -168,7 +166,8 @@ def _in_currency(edit: Edit, currency: str, rate: Decimal | float | None) -> Set
     """Converts all that is stored, and returns the settings. What past changes replaced is dropped."""
     old, results = edit.campaign.settings, edit.results
     has_money = results.has_money or any(holder.budgets for holder in results.holders)
-    if rate is None and (has_money or any(account.rate for account in results.accounts) or _has_amounts(old)):
+    has_amounts = any(old.is_in_currency(each.about.unit) for each in _chosen_amounts(old))
+    if rate is None and (has_money or has_amounts or any(account.rate for account in results.accounts)):
         raise Question(
             f"This campaign has amounts in {old.currency}. How many {currency} is 1 {old.currency} worth? "
             f"Give 1 if they were in {currency} all along.",
@@ -182,12 +181,8 @@ def _in_currency(edit: Edit, currency: str, rate: Decimal | float | None) -> Set
     return settings_in(old, currency, exact)
 
 
-def _has_amounts(settings: Settings) -> bool:
-    """Besides the budget, which stands beside the currency wherever that is chosen."""
-    return any(settings.is_in_currency(each.about.unit) for each in _chosen_amounts(settings))
-
-
 def _chosen_amounts(settings: Settings) -> list[Value]:
+    """The amounts that are set, but for the budget, which is typed beside a new currency or goal."""
     return [
         each for each in values_in(settings) if each.about.unit and each.value and each.setting != "budget"
     ]
