@@ -178,7 +178,9 @@ def predict(
     This is the model that plans and forecasts use. `next_spend` is periods × ads, and the other arguments
     are as in `allocate`.
     """
-    observations = checks.results(trials, successes, spend=spend, clicks=clicks, budgets=budgets)
-    ads = observations.trials.shape[1]
-    coming = checks.table("next_spend", next_spend, ads, len(checks.table("next_spend", next_spend, ads)))
-    return money.fit(replace(observations, is_revenue=revenue)).model.successes_given_spend(coming).sum(0)
+    observations = checks.results(trials, successes, clicks=clicks, budgets=budgets)
+    periods, ads = observations.trials.shape
+    observations = replace(observations, spend=checks.table("spend", spend, ads, periods), is_revenue=revenue)
+    if (coming := checks.table("next_spend", next_spend, ads)).shape[1] != ads:
+        raise Refusal(f"next_spend must have a column for each of the {ads} ads.", "next_spend")
+    return money.fit(observations).model.successes_given_spend(coming).sum(0)

@@ -174,3 +174,11 @@ def test_the_documented_example_is_true():
 def test_importing_the_engine_loads_nothing_heavy():
     script = "import sys, app.engine; print({'flask', 'sqlalchemy', 'scipy.stats'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"spend": None}, "spend is nan"), ({"next_spend": [[5]]}, "each of the 2 ads")]
+)
+def test_a_prediction_needs_spend_for_every_ad(change, cause):
+    with pytest.raises(Refusal, match=cause):
+        app.engine.predict([[10, 10]], [[1, 2]], **{"spend": [[3, 4]], "next_spend": [[5, 5]], **change})

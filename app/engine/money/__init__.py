@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from app.engine import constants
-from app.engine.assessment import Forecast, Learned
+from app.engine.assessment import Learned
 from app.engine.constants import Constants
 from app.engine.counts import Counts, as_counts, estimate_delay
 from app.engine.money.curves import estimate_curves
@@ -24,9 +24,8 @@ from app.engine.numerics import mean_of_rows
 from app.engine.observations import Mark, Observations
 from app.records.arrays import Floats, Ints
 
-__all__ = ["Fit", "Forecast", "Model", "Move", "advise", "best_split", "fit", "levels"]
-expected, forecast, rates, difference = Model.expected, Model.forecast, Model.rates, Model.difference
-marginal_returns, chance_of_best = Model.marginal_returns, Model.chance_of_best
+__all__ = ["Fit", "Model", "Move", "advise", "best_split", "fit", "levels"]
+expected, difference = Model.expected, Model.difference
 
 
 @dataclass(frozen=True, eq=False)

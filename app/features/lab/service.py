@@ -11,11 +11,11 @@ from app.lab.scenario import PARAMETERS, Scenario
 from app.planner.estimates import choice_for
 from app.planner.limits import constraints_on
 from app.planner.observing import Observed, observe
-from app.planner.pacing import pace
+from app.planner.pacing import pace_of
 from app.planner.rounding import to_units
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
-from app.records.results import History, Metric
+from app.records.results import Metric
 from app.records.settings import Aim, Method, Settings
 from app.store.campaigns import Campaign
 from app.store.plans import previous_plan
@@ -30,23 +30,23 @@ NEGLIGIBLE = 0.005
 
 def scenario_of(campaign: Campaign) -> Scenario:
     """The campaign is fitted by the adaptive method, which alone measures noise and saturation."""
-    history, settings = load_history(campaign), campaign.settings
-    observed = observe(history, settings, previous_plan(campaign))
+    settings = campaign.settings
+    observed = observe(load_history(campaign), settings, previous_plan(campaign))
     seen, active = observed.observations, observed.active
     if active.sum() < 2 or not seen.successes[:, active].any():
         raise Refusal("To be simulated, a campaign needs at least two running ads, and some successes.")
-    budget = float(pace(history.results, observed, settings, None).budget) or seen.recent_budget
+    budget = float(pace_of(observed, settings).budget) or seen.recent_budget
     choice = replace(choice_for(settings, active, budget), method=Method.ADAPTIVE, aim=Aim.EARN)
-    bounds = _bounds(history, observed, settings, budget)
+    bounds = _bounds(observed, settings, budget)
     return scenario_like(assess(seen, choice).belief, active, budget, bounds, settings)
 
 
-def _bounds(history: History, observed: Observed, settings: Settings, budget: float) -> Floats:
+def _bounds(observed: Observed, settings: Settings, budget: float) -> Floats:
     """Limits on several rows together are left out."""
     rows = [row for row, active in zip(observed.rows, observed.active, strict=True) if active]
     total = max(to_units(Decimal(budget), settings), 1)
     least, most = bounds = np.tile([[0.0], [1.0]], len(rows))
-    for constraint in constraints_on(history.results.ads, rows, settings, total).constraints:
+    for constraint in constraints_on(observed.results.ads, rows, settings, total).constraints:
         if len(constraint.ads) == 1:
             (row,) = constraint.ads
             least[row] = max(least[row], constraint.low / total)

@@ -11,10 +11,10 @@ from app.exports.cells import number_cell
 from app.lab.accounts.kinds import KINDS
 from app.lab.accounts.market import Outcome, Policy, Report, leave_alone, play
 from app.lab.summary import range_of
-from app.planner.allocating import allocate_budget
-from app.planner.estimates import estimate, fit
+from app.planner.allocating import allocate
+from app.planner.estimates import Estimates, fit
 from app.planner.observing import observe
-from app.planner.pacing import pace
+from app.planner.pacing import pace_of
 from app.records.ads import Ad, Budget, BudgetHolder, BudgetKind, Level, Status
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
@@ -75,8 +75,9 @@ def planned_amounts(
     day, ad = np.indices(shape).reshape(2, -1)
     results = Results(ads, tuple(map(Period, days, days)), ad, day, values[day, ad], holders=holders)
     observed = observe(History(results), settings)
-    fitted, paced = fit(observed, settings), pace(results, observed, settings, None)
-    return allocate_budget(estimate(results, observed, fitted, paced, settings), settings).amounts
+    return allocate(
+        Estimates(observed, fit(observed, settings), pace_of(observed, settings), settings)
+    ).amounts
 
 
 def _budgets(daily: Floats) -> Iterator[Budget]:

@@ -1,3 +1,0 @@
-from app.engine.counts import judged_parts
-
-__all__ = ["judged_parts"]
