@@ -311,7 +311,7 @@ def conflict_flashed() -> Iterator[None]:
 SEVERAL_CHOICES = ("result_types", "campaigns", "without")
 _ONE_CHOICE = {each.name for each in fields(ImportAnswers)} - {
     *SEVERAL_CHOICES,
-    *("columns", "period", "channel", "trust_rows", "rates", "newer"),
+    *("columns", "period", "channel", "trust_rows", "rates", "newer", "files", "afresh"),
 }
 _SHOWN = "was:"  # before the name of a hidden field that holds what an input showed
 _LONGEST_CHANNEL = 60

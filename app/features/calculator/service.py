@@ -15,11 +15,9 @@ from app.engine import assess
 from app.engine.observations import Choice, Observations
 from app.features.ads.service.verdicts import judge
 from app.ingest.answers import ImportAnswers
-from app.ingest.files import batches_of
 from app.ingest.merging import Batch, merge_batches
-from app.planner.estimates import fit
 from app.planner.observing import observe
-from app.planner.plans import plan_for
+from app.planner.plans import plan_from
 from app.planner.settings import check_settings, settings_for, steady_budget
 from app.planner.trends import BetaCurves, beta_curves
 from app.readers import Answers, Limits, Meaning, is_plain_total, key, read
@@ -256,7 +254,8 @@ def from_text(text: str, answers: ImportAnswers, wishes: Wishes) -> Calculation:
     # The byte order mark says that it is text, and in which encoding.
     reading = read(text.encode("utf-8-sig"), answers=answers, header=GRID_HEADER, limits=MOST_READ)
     _check_size(reading.results)
-    results, weights = merge_batches(Results.empty(), batches_of([reading]), answers).results, None
+    batch, weights = Batch(reading.results, reading.currencies), None
+    results = merge_batches(Results.empty(), [batch], answers).results
     if wishes.weights is not None:
         has_engagements = key(reading.header_of(Meaning.REVENUE)) == ENGAGEMENTS
         results, worth = _weighted_results(results, has_engagements, wishes.weights)
@@ -282,7 +281,7 @@ def _calculate(results: Results, currency: str, wishes: Wishes) -> Calculation:
     budget = steady_budget(observed, settings) if wishes.budget is None else wishes.budget
     settings = replace(settings, budget=budget)
     check_settings(settings)
-    plan = plan_for(results, observed, fit(observed, settings), settings)
+    plan = plan_from(observed, settings)
     if not plan.rows:
         raise Refusal(words(plan.problem))
     rows = sorted(plan.rows, key=lambda row: -row.share)

@@ -100,6 +100,7 @@ def _store(edit: Edit, author: str, old_settings: Settings) -> None:
     draft = draft_plan(campaign, history)
     summary = summarise(history, draft.stored.plan, campaign.settings)
     size = len(draft.stored.document) + len(msgspec.json.encode(change.revisions))
+    saving.keep_ahead(campaign, change, found)
 
     # Others wait from here on.
     if not campaign.id:

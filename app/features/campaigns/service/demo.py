@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from app.features.budgets.service.amounts import mark_applied
+from app.features.campaigns.service.changes import changing
 from app.features.campaigns.service.settings import creating, starting_settings
-from app.features.results.service.recording import record, record_results
+from app.features.results.service.recording import record
 from app.ingest.merging import Batch, MergeAnswers
 from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, BudgetKind, Delivery, Level, place_of
 from app.records.arrays import Floats
 from app.records.results import Period, Results
 from app.records.settings import Goal
-from app.store.campaigns import Campaign, delete_public_campaigns, find_public_campaign
+from app.store.campaigns import Campaign, Kind, delete_public_campaigns, find_public_campaign
 from app.store.database import transaction, utc_now
 from app.store.plans import latest_plan
 
@@ -102,7 +103,8 @@ def create_demo(team_id: int | None) -> Campaign:
             mark_applied(campaign, AUTHOR, stored)
             budgets = [row.amount for row in stored.plan.rows]
         export = _export(first_day, [DAYS_ALONE + day], budgets, rng)
-        record_results(campaign, AUTHOR, [export], MergeAnswers(), lambda _: "Imported a day’s results")
+        with changing(campaign, AUTHOR, Kind.IMPORT, "Imported a day’s results") as edit:
+            record(edit, [export], MergeAnswers())
     with transaction():
         campaign.is_archived = False
     return campaign
