@@ -7,7 +7,7 @@ from functools import partial
 from app.features.teams.service.teams import create_key
 from app.store.campaigns import find_campaign
 from app.store.database import db, transaction, utc_now
-from app.store.plans import add_plan, latest_plan, note_applied
+from app.store.plans import add_plan, latest_plan, note_applied, packed
 from app.store.results import periods_with_results
 from app.store.teams import Team, find_user
 from benchmarks.inputs import SIZES, shop_results
@@ -32,7 +32,9 @@ def with_past_plans(site: Installation, campaign_id: int) -> None:
         campaign = find_campaign(campaign_id)
         plan = latest_plan(campaign).plan
         for period in periods_with_results(campaign)[7:]:
-            note_applied(add_plan(campaign, replace(plan, period=period)), plan.amounts)
+            stored = packed(replace(plan, period=period))
+            note_applied(stored, plan.amounts)
+            add_plan(campaign, stored)
 
 
 def actions(site: Installation, ads: int, days: int) -> dict[str, Callable[[], object]]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
+from typing import NamedTuple
 
 from app.records.messages import Text
 from app.records.plans import Range
@@ -102,9 +103,8 @@ class Totals(Figures):
 
     @property
     def cost_per_success(self) -> float | None:
-        return (
-            self.spend / self.successes if self.spend and self.successes and not self.exposure_alone else None
-        )
+        is_known = self.successes and not self.exposure_alone
+        return self.spend / self.successes if self.spend and is_known else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,14 +150,18 @@ class PlanFollowed:
 
 
 @dataclass(frozen=True)
-class AppliedChange:
-    """A change that was made, beside its row's results. Much else changes too, so this is no experiment."""
-
-    key: str
+class PlannedChange:
+    key: str  # as in `PlanRow.key`
     name: str
     now: Decimal  # what the row had
     planned: Decimal
-    was_set: float
+
+
+@dataclass(frozen=True)
+class AppliedChange(PlannedChange):
+    """A change that was made, beside its row's results. Much else changes too, so this is no experiment."""
+
+    was_set: float  # for the planned period
     before: Totals | None  # up to a week, as reported; None without sound results
     after: Totals | None  # likewise, and only until the row was changed again
 
@@ -246,16 +250,14 @@ class Report:
         return are_whole or abs(self.before.length - self.totals.length) <= 1
 
 
-@dataclass(frozen=True)
-class Brand:
+class Brand(NamedTuple):
     """How a team signs its reports."""
 
     name: str = ""
     logo: bytes | None = None  # a PNG
 
 
-@dataclass(frozen=True)
-class Comment:
+class Comment(NamedTuple):
     """A team's own words, on the report for exactly this span."""
 
     span: Period
@@ -295,11 +297,8 @@ class Pacing:
     @property
     def rate(self) -> float:
         """What it is expected to spend on each day that is left."""
-        return (
-            (self.projected.estimate - float(self.spent)) / self.days_left
-            if self.projected and self.days_left
-            else 0
-        )
+        to_come = self.projected.estimate - float(self.spent) if self.projected else 0
+        return to_come / self.days_left if self.days_left else 0
 
     @property
     def runs_out_in(self) -> int | None:
@@ -314,9 +313,8 @@ class Pacing:
 
     @property
     def needed_a_day(self) -> Decimal | None:
-        return (
-            max(self.left, Decimal(0)) / self.days_left if self.left is not None and self.days_left else None
-        )
+        left = self.left
+        return max(left, Decimal(0)) / self.days_left if left is not None and self.days_left else None
 
 
 class Action(StrEnum):

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -30,6 +31,7 @@ _STAGE_WORDS = {
 
 Path = tuple[str, ...]  # tells an ad, a group or a platform campaign from every other
 Named = dict[str, dict[int, Path]]  # for a name or an ID: each ad that bears it, and what it names there
+Daily = dict[str, dict[int, float]]  # an outcome's figures, by tag and day
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,9 @@ class Unmatched:
 
 def stage_named(name: str, settings: Settings) -> Stage | None:
     """None for a name that only the team can explain, such as “Closed lost”."""
-    said = next((each.stage for each in settings.stages if fold(each.name) == fold(name)), None)
-    return said or next(
-        (stage for stage, words in _STAGE_WORDS.items() if re.search(words, fold(name))), None
-    )
+    said = (each.stage for each in settings.stages if fold(each.name) == fold(name))
+    guessed = (stage for stage, words in _STAGE_WORDS.items() if re.search(words, fold(name)))
+    return next(chain(said, guessed), None)
 
 
 def unexplained_stages(results: Results, settings: Settings) -> list[str]:
@@ -69,9 +70,7 @@ def with_tallies_placed(results: Results, settings: Settings) -> Results:
         return results
     named, by_outcome = _ads_by_tag(results, settings), _figures_by_outcome(results.tallies, settings)
     known = {each.key for each in results.outcomes}
-    results = results.on_outcomes(
-        (*results.outcomes, *(each for each in by_outcome if each.key not in known))
-    )
+    results = results.on_outcomes([*results.outcomes, *(new for new in by_outcome if new.key not in known)])
     values, (first, last) = results.values.copy(), results.bounds()
     is_covered = _covered_ads(results, named)[results.ad_index]
     rows_of = {tag: np.flatnonzero(np.isin(results.ad_index, ads)) for tag, ads in named.items() if ads}
@@ -86,25 +85,21 @@ def with_tallies_placed(results: Results, settings: Settings) -> Results:
     return replace(results, values=values)
 
 
-def _figures_by_outcome(
-    tallies: Sequence[Tally], settings: Settings
-) -> dict[Outcome, dict[str, dict[int, float]]]:
-    """By tag and day. A list counts its days even where no lead has got as far as the outcome."""
+def _figures_by_outcome(tallies: Sequence[Tally], settings: Settings) -> dict[Outcome, Daily]:
+    """A list counts its days even where no lead has got as far as the outcome."""
     stages = {name: stage_named(name, settings) for name in {each.stage for each in tallies}}
     has_won = any(stages[each.stage] is Stage.WON for each in tallies if not each.is_column)
-    found: dict[Outcome, dict[str, dict[int, float]]] = defaultdict(
-        lambda: defaultdict(lambda: defaultdict(float))
-    )
+    found: dict[Outcome, Daily] = defaultdict(lambda: defaultdict(lambda: defaultdict(float)))
     for each in tallies:
+        is_won = stages[each.stage] is Stage.WON
         if each.is_column:
             figures = {Outcome(each.stage, each.count is None): each.count or each.amount}
         else:
-            is_won = stages[each.stage] is Stage.WON
             figures = {QUALIFIED: each.count if is_won or stages[each.stage] is Stage.QUALIFIED else 0}
-            figures |= {WON: each.count if is_won else 0} if has_won else {}
-            figures |= (
-                {WON_VALUE: each.amount if is_won else 0} if has_won and each.amount is not None else {}
-            )
+            if has_won:
+                figures[WON] = each.count if is_won else 0
+            if has_won and each.amount is not None:
+                figures[WON_VALUE] = each.amount if is_won else 0
         for outcome, figure in figures.items():
             found[outcome][each.tag][each.day] += figure or 0
     return found
@@ -119,10 +114,8 @@ def _shared_out(figures: dict[int, float], results: Results, rows: Ints, first: 
     period = starts.searchsorted(days, "right") - 1
     ends = highest_by(period_of_row, last[rows], len(starts))
     fits = (period >= 0) & (days <= ends[period] + LONGEST_WAIT) & (days <= last.max())
-    conversions, spend = (
-        np.nan_to_num(results.column(each)[rows]) for each in (Metric.CONVERSIONS, Metric.SPEND)
-    )
-    weights = conversions + 1e-9 * spend + 1e-15
+    conversions, spend = results.column(Metric.CONVERSIONS)[rows], results.column(Metric.SPEND)[rows]
+    weights = np.nan_to_num(conversions) + 1e-9 * np.nan_to_num(spend) + 1e-15
     shares = weights / np.bincount(period_of_row, weights)[period_of_row]
     return np.bincount(period[fits], amounts[fits], len(starts))[period_of_row] * shares
 
@@ -174,12 +167,8 @@ def _slug(name: str) -> str:
 
 def _ads_named(tag: str, named: Named) -> list[int] | None:
     """The ads that fit every part of the tag that is known, if those lie in one ad, group or campaign."""
-    whole = named.get(_slug(tag))
-    parts = (
-        [whole]
-        if whole
-        else [found for part in tag.split(TAG_SEPARATOR) if (found := named.get(_slug(part)))]
-    )
+    texts = [tag] if _slug(tag) in named else tag.split(TAG_SEPARATOR)
+    parts = [named[slug] for slug in map(_slug, texts) if slug in named]
     ads = sorted(set.intersection(*map(set, parts))) if parts else []
     return ads if ads and all(len({part[at] for at in ads}) == 1 for part in parts) else None
 

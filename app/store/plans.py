@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cached_property
@@ -11,12 +12,27 @@ from sqlalchemy import ForeignKey, Index, ScalarResult, Select, String, delete, 
 from sqlalchemy.orm import Mapped, mapped_column, undefer
 
 from app.records.messages import Text
-from app.records.plans import IssuedPlan, Plan
-from app.records.reports import Summary
+from app.records.plans import Plan, Range
+from app.records.reports import PlannedChange, Summary
 from app.records.results import Period
 from app.records.settings import Settings
 from app.store.campaigns import Campaign
 from app.store.database import Document, Model, db, dialect_insert, part_of, upsert, utc_now
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the track record and the report need of a past plan."""
+
+    settings: Settings
+    has_rows: bool
+    changes: tuple[PlannedChange, ...]
+    forecast: Range | None
+    forecast_keys: tuple[
+        str, ...
+    ]  # of the rows that it covers, which leaves out those with another objective
+    expected_exposure: float  # the spend or the trials of those rows
+    gain: Range | None
 
 
 class StoredPlan(Model):
@@ -37,12 +53,12 @@ class StoredPlan(Model):
     # Copies of what lists and charts need, so that they do not have to read whole plans.
     period: Mapped[Period] = mapped_column(Document(Period))
     headline: Mapped[Text] = mapped_column(Document(Text))
-    has_results: Mapped[bool]
     # What each row that is to change had, by key.
     changed_from: Mapped[dict[str, Decimal]] = mapped_column(
         Document(dict[str, Decimal]), server_default="{}"
     )
     shares: Mapped[dict[str, float]] = mapped_column(Document(dict[str, float]), deferred=True)
+    outline: Mapped[Outline] = mapped_column(Document(Outline), deferred=True, server_default="{}")
 
     # The plan as JSON, deflated: most of it is the same field names over again.
     document: Mapped[bytes] = mapped_column(deferred=True)
@@ -75,21 +91,28 @@ def packed(plan: Plan) -> StoredPlan:
     stored = StoredPlan(
         period=plan.period,
         headline=plan.headline,
-        has_results=plan.forecast is not None,
         changed_from={row.key: row.now for row in plan.changes},
         applied_amounts={},
         shares={row.key: row.share for row in plan.rows},
+        outline=_outline_of(plan),
         document=zlib.compress(msgspec.json.encode(plan), 1),
     )
     stored.plan = plan
     return stored
 
 
-def add_plan(campaign: Campaign, plan: Plan | StoredPlan) -> StoredPlan:
-    stored = packed(plan) if isinstance(plan, Plan) else plan
+def _outline_of(plan: Plan) -> Outline:
+    covered = [row for row in plan.rows if row.forecast.high or not plan.forecast]
+    changing = [row for row in plan.rows if row.change and not row.holds]
+    changes = tuple(PlannedChange(row.key, row.name, row.now, row.amount) for row in changing)
+    keys = tuple(row.key for row in covered)
+    exposure = sum(float(row.amount) if row.expected_spend is None else row.expected_spend for row in covered)
+    return Outline(plan.settings, bool(plan.rows), changes, plan.forecast, keys, exposure, plan.gain)
+
+
+def add_plan(campaign: Campaign, stored: StoredPlan) -> None:
     stored.campaign_id, stored.issued_in = campaign.id, campaign.version
     db.session.add(stored)
-    return stored
 
 
 def note_applied(stored: StoredPlan, amounts: dict[str, Decimal], at: datetime | None = None) -> None:
@@ -132,10 +155,8 @@ def latest_plans(campaigns: Iterable[Campaign]) -> dict[int, StoredPlan]:
     """By campaign ID."""
     latest = select(func.max(StoredPlan.id)).where(StoredPlan.campaign_id == Campaign.id).scalar_subquery()
     ids = select(latest).select_from(Campaign).where(Campaign.id.in_([campaign.id for campaign in campaigns]))
-    return {
-        plan.campaign_id: plan
-        for plan in db.session.scalars(select(StoredPlan).where(StoredPlan.id.in_(ids)))
-    }
+    plans = db.session.scalars(select(StoredPlan).where(StoredPlan.id.in_(ids)))
+    return {plan.campaign_id: plan for plan in plans}
 
 
 def plans_of(campaign: Campaign, *, limit: int, offset: int = 0) -> list[StoredPlan]:
@@ -145,40 +166,33 @@ def plans_of(campaign: Campaign, *, limit: int, offset: int = 0) -> list[StoredP
 
 def all_plans(campaign: Campaign) -> Iterator[StoredPlan]:
     """Oldest first, with their rows, and only a few in memory at a time."""
-    query = select(StoredPlan).where(StoredPlan.campaign_id == campaign.id).order_by(StoredPlan.id)
-    return iter(
-        db.session.scalars(query.options(undefer(StoredPlan.document)).execution_options(yield_per=20))
-    )
+    query = select(StoredPlan).filter_by(campaign_id=campaign.id).options(undefer(StoredPlan.document))
+    return db.session.scalars(query.order_by(StoredPlan.id).execution_options(yield_per=20))
 
 
-def standing_plans(campaign: Campaign, within: Period) -> list[tuple[StoredPlan, IssuedPlan]]:
+def standing_plans(campaign: Campaign, within: Period) -> list[StoredPlan]:
     """For each planned period that ends in the span: its last plan with a change made, or else its last."""
+    periods = [each for each in _last_plan_ids(campaign) if within.first <= each.last <= within.last]
+    query = _newest_first(campaign).where(StoredPlan.period.in_(periods)).options(undefer(StoredPlan.outline))
     standing: dict[Period, StoredPlan] = {}
-    for stored in db.session.scalars(_newest_first(campaign)):
-        period = stored.period
-        is_wanted = period.dated == within.dated and within.first <= period.last <= within.last
-        if is_wanted and (period not in standing or (stored.done and not standing[period].done)):
-            standing[period] = stored
-    by_id = {stored.id: stored for stored in standing.values()}
-    documents = select(StoredPlan.id, StoredPlan.document).where(StoredPlan.id.in_(by_id))
-    found = [
-        (by_id[plan_id], msgspec.json.decode(zlib.decompress(document), type=IssuedPlan))
-        for plan_id, document in db.session.execute(documents.execution_options(yield_per=20))
-    ]
-    return sorted(found, key=lambda pair: pair[0].period)
+    for stored in db.session.scalars(query):
+        if stored.period not in standing or (stored.done and not standing[stored.period].done):
+            standing[stored.period] = stored
+    return [standing[period] for period in sorted(standing) if period.dated == within.dated]
 
 
 def settings_by_month(campaign: Campaign) -> dict[date, Settings]:
     """By the first day of each month that was planned for: the settings of its last plan."""
-    periods = select(StoredPlan.id, StoredPlan.period).filter_by(campaign_id=campaign.id)
-    last = {
-        period.start.replace(day=1): plan_id
-        for plan_id, period in db.session.execute(periods.order_by(StoredPlan.id))
-        if period.dated
-    }
-    documents = db.session.scalars(select(StoredPlan.document).where(StoredPlan.id.in_(last.values())))
-    plans = (msgspec.json.decode(zlib.decompress(each), type=IssuedPlan) for each in documents)
-    return {plan.period.start.replace(day=1): plan.settings for plan in plans}
+    last = {each.start.replace(day=1): at for each, at in _last_plan_ids(campaign).items() if each.dated}
+    query = select(StoredPlan.period, StoredPlan.outline).where(StoredPlan.id.in_(last.values()))
+    return {period.start.replace(day=1): outline.settings for period, outline in db.session.execute(query)}
+
+
+def _last_plan_ids(campaign: Campaign) -> dict[Period, int]:
+    """The ID of each period's last plan, from the oldest plan to the newest."""
+    last = func.max(StoredPlan.id)
+    query = select(StoredPlan.period, last).filter_by(campaign_id=campaign.id).group_by(StoredPlan.period)
+    return dict(db.session.execute(query.order_by(last)).all())
 
 
 def planned_shares(campaign: Campaign, wanted: Iterable[Period]) -> dict[Period, dict[str, float]]:
@@ -190,7 +204,7 @@ def planned_shares(campaign: Campaign, wanted: Iterable[Period]) -> dict[Period,
         .group_by(StoredPlan.period)
     )
     query = select(StoredPlan.period, StoredPlan.shares).where(StoredPlan.id.in_(last))
-    return {period: shares for period, shares in db.session.execute(query)}  # noqa: C416
+    return dict(db.session.execute(query).all())
 
 
 def _newest_first(campaign: Campaign) -> Select[StoredPlan]:
@@ -213,7 +227,7 @@ def summaries_of(campaigns: Iterable[Campaign]) -> dict[int, Summary]:
     """By campaign ID."""
     wanted = StoredSummary.campaign_id.in_([campaign.id for campaign in campaigns])
     rows = db.session.execute(select(StoredSummary.campaign_id, StoredSummary.summary).where(wanted))
-    return {row.campaign_id: row.summary for row in rows}
+    return dict(rows.all())
 
 
 def save_summary(campaign: Campaign, summary: Summary) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Self
 
 from sqlalchemy import Select, String, delete, select, update
-from sqlalchemy.orm import Mapped, contains_eager, mapped_column, relationship
+from sqlalchemy.orm import Mapped, composite, contains_eager, mapped_column, relationship
 
 from app import formats
 from app.records.reports import Brand, Comment, Section
@@ -67,12 +67,13 @@ def save_options(campaign: Campaign, **changes: object) -> None:
 
 def claim_month(campaign: Campaign, month: Period) -> bool:
     """True for one caller only, so that a month is mailed once."""
-    unsent = update(ReportOptions).where(
-        ReportOptions.campaign_id == campaign.id, ReportOptions.mailed_until < month.last
+    unsent = (
+        update(ReportOptions)
+        .filter_by(campaign_id=campaign.id)
+        .where(ReportOptions.mailed_until < month.last)
     )
-    return (
+    return bool(
         db.session.scalar(unsent.values(mailed_until=month.last).returning(ReportOptions.campaign_id))
-        is not None
     )
 
 
@@ -94,17 +95,12 @@ def comments_of(campaign: Campaign) -> list[Comment]:
 
 def save_comment(campaign: Campaign, comment: Comment) -> None:
     """An empty one is removed."""
-    span = comment.span
-    key = {
-        "campaign_id": campaign.id,
-        "span_first": span.first,
-        "span_last": span.last,
-        "span_dated": span.dated,
-    }
-    if comment.text:
-        upsert(StoredComment, **key, text=comment.text)
+    span, text = comment
+    key = {"span_first": span.first, "span_last": span.last, "span_dated": span.dated}
+    if text:
+        upsert(StoredComment, campaign_id=campaign.id, **key, text=text)
     else:
-        db.session.execute(delete(StoredComment).filter_by(**key))
+        db.session.execute(delete(StoredComment).filter_by(campaign_id=campaign.id, **key))
 
 
 class ReportLink(Grant, Model):
@@ -114,17 +110,13 @@ class ReportLink(Grant, Model):
 
     campaign_id: Mapped[int] = part_of("campaigns")
     digest: Mapped[str] = mapped_column(String(64), unique=True)
-    span_first: Mapped[int]
-    span_last: Mapped[int]
-    span_dated: Mapped[bool]
+    span: Mapped[Period] = composite(
+        mapped_column("span_first"), mapped_column("span_last"), mapped_column("span_dated")
+    )
     author: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
     campaign: Mapped[Campaign] = relationship()
-
-    @property
-    def span(self) -> Period:
-        return Period(self.span_first, self.span_last, self.span_dated)
 
     @property
     def team_id(self) -> int | None:

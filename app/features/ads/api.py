@@ -71,7 +71,8 @@ def update_ad(campaign: Campaign, id: int, body: AdChanges) -> Ad:
     An ad whose status is `auto` is given budget unless its results show that it has stopped running.
     """
     ad_in(campaign, id)
-    return ads.update_ad(campaign, caller().author, id, body).ad
+    ads.update_ad(campaign, caller().author, id, body)
+    return ad_in(campaign, id)
 
 
 @blueprint.operation("DELETE", "/<int:id>", 204)
@@ -89,7 +90,8 @@ def merge_ads(campaign: Campaign, id: int, body: AdToMerge) -> Ad:
     A merge can be undone.
     """
     ad_in(campaign, id)
-    return ads.merge_ads(campaign, caller().author, id, body.merged_id, body.overlap).ad
+    ads.merge_ads(campaign, caller().author, id, body.merged_id, body.overlap)
+    return ad_in(campaign, id)
 
 
 creatives_api = Blueprint("creatives", "How the ads that share a budget compare.", CAMPAIGN)

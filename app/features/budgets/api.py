@@ -3,21 +3,13 @@
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from math import isnan
 from typing import Annotated, ClassVar, Literal, Self
 
 from flask import abort
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from app.features.budgets.service import amounts
-from app.features.budgets.service.pacing import pacing_of
-from app.features.budgets.service.spending import (
-    BudgetCurve,
-    account_of,
-    budget_curve,
-    checked_more,
-    checked_target,
-)
+from app.features.budgets.service import amounts, spending
+from app.features.budgets.service.pacing import PacingDay, pacing_of
 from app.http.access import ad_in
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id, Name, Saved
@@ -25,9 +17,8 @@ from app.http.api.spelling import Amount, Input, Moment, recast
 from app.http.api.wire import MAX_AMOUNT, Page, Paging, page_among
 from app.ingest.answers import parse_period
 from app.ingest.checks import MAX_ADS
-from app.records.ads import Ad, AdAccount, BudgetKind, Delivery, Level, Origin
+from app.records.ads import Ad, BudgetKind, Delivery, Level, Origin
 from app.records.errors import blaming
-from app.records.plans import Range
 from app.records.reports import Pacing
 from app.records.results import Period
 from app.store.campaigns import Campaign
@@ -39,11 +30,6 @@ blueprint = Blueprint(
     "What is set on the platforms. Nothing here changes it there. Any one of its ads names each.",
     CAMPAIGN,
 )
-
-
-class AccountWithAds(Struct):
-    account: AdAccount
-    ads: list[int | None]
 
 
 class PastBudget(Struct):
@@ -136,10 +122,9 @@ def set_budgets(campaign: Campaign, body: NewBudgets) -> Saved:
 
 
 @blueprint.operation("GET", "/accounts")
-def list_accounts(campaign: Campaign, query: Paging) -> Page[AccountWithAds]:
+def list_accounts(campaign: Campaign, query: Paging) -> Page[amounts.AccountWithAds]:
     """List the ad accounts"""
-    found = amounts.accounts_in(load_places(campaign))
-    return page_among(found, query, lambda each: AccountWithAds(each.account, [ad.id for ad in each.ads]))
+    return page_among(amounts.accounts_in(load_places(campaign)), query)
 
 
 @blueprint.operation("PATCH", "/ads/<int:id>/account")
@@ -153,15 +138,6 @@ def update_account(campaign: Campaign, id: int, body: AccountChanges) -> Saved:
 
 
 pacing_api = Blueprint("pacing", "Spend against a daily, monthly or total budget.", CAMPAIGN)
-
-
-class PacingDay(Struct):
-    """Running totals, at the end of the day."""
-
-    date: date
-    due: float | None
-    spent: float | None
-    projected: Range | None
 
 
 @dataclass(frozen=True)
@@ -185,51 +161,32 @@ def read_pacing(campaign: Campaign, query: InMonth) -> PacingByDay:
     The answer is 404 for numbered periods, and for a month in which the campaign did not run.
     """
     plan = latest_plan(campaign).plan
-    pacing, curves = pacing_of(campaign, plan, query.month) or abort(
-        404, "The campaign has no days to pace then."
-    )
-    days = [
-        PacingDay(
-            date.fromordinal(day),
-            None if isnan(due) else due,
-            None if isnan(spent) else spent,
-            None if isnan(end[0]) else Range(*end),
-        )
-        for day, due, spent, end in zip(
-            curves.days.tolist(),
-            curves.due.tolist(),
-            curves.spent.tolist(),
-            curves.projected.tolist(),
-            strict=True,
-        )
-    ]
+    pacing, days = pacing_of(campaign, plan, query.month) or abort(404, "There are no days to pace then.")
     return recast(pacing, PacingByDay, planned=plan.budget, days=days)
 
 
 spending_api = Blueprint("spending", "What other total budgets would bring.", CAMPAIGN)
+Positive = Annotated[float, Meta(gt=0, le=MAX_AMOUNT)]
 
 
 class CurveQuestions(Input):
-    more: Annotated[float, Meta(gt=0, le=MAX_AMOUNT, description="An extra budget to price.")] | None = None
+    more: Annotated[Positive, Meta(description="An extra budget to price.")] | None = None
     target: (
-        Annotated[
-            float, Meta(gt=0, le=MAX_AMOUNT, description="A CPA, CPC or ROAS. By default, the campaign’s.")
-        ]
-        | None
+        Annotated[Positive, Meta(description="A CPA, CPC or ROAS. By default, the campaign’s.")] | None
     ) = None
     per: Annotated[Literal["period", "month"], Meta(description="What all amounts are for.")] = "period"
     adjusted: Annotated[bool, Meta(description="Count results after the multipliers.")] = False
 
 
 @spending_api.operation("GET", "/curve")
-def read_curve(campaign: Campaign, query: CurveQuestions) -> BudgetCurve:
+def read_curve(campaign: Campaign, query: CurveQuestions) -> spending.BudgetCurve:
     """Read expected results against the total budget
 
     It passes through the latest plan, and has an 80% range. The answer is 404 until a
     campaign with a goal per spend has results and a plan.
     """
-    more, target = (None if value is None else Decimal(value) for value in (query.more, query.target))
-    account = account_of(campaign, per_month=query.per == "month", adjusted=query.adjusted) or abort(
-        404, "A curve needs a goal per spend, some results, and rows that are running."
-    )
-    return budget_curve(account, checked_more(account, more), checked_target(campaign.settings, target))
+    account = spending.account_of(campaign, per_month=query.per == "month", adjusted=query.adjusted)
+    if not account:
+        abort(404, "A curve needs a goal per spend, some results, and rows that are running.")
+    more = spending.checked_more(account, query.more)
+    return spending.budget_curve(account, more, spending.checked_target(campaign.settings, query.target))

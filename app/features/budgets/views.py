@@ -1,22 +1,20 @@
 """The Budget page: the pace, the budget itself, what other budgets would bring, and what is set now."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from datetime import date
 from decimal import Decimal
 from functools import partial
-from http import HTTPStatus
+from math import nan
 from typing import Any, Self
 
-from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+import wtforms
+from flask import Blueprint, abort, request, url_for
 from flask.typing import ResponseReturnValue
-from flask_wtf import FlaskForm
-from werkzeug.datastructures import MultiDict
 from wtforms import (
     DateField,
-    Field,
     FieldList,
-    Form,
     FormField,
     HiddenField,
     MonthField,
@@ -24,34 +22,21 @@ from wtforms import (
     SelectField,
     StringField,
 )
-from wtforms.validators import InputRequired, Optional
+from wtforms.validators import Optional
 
 from app import formats
-from app.features.budgets.service.amounts import (
-    TypedBudget,
-    accounts_in,
-    budgets_of,
-    set_budgets,
-    update_account,
-)
-from app.features.budgets.service.pacing import PacingCurves, pacing_of
-from app.features.budgets.service.spending import (
-    BudgetCurve,
-    account_of,
-    budget_curve,
-    checked_more,
-    checked_target,
-)
+from app.features.budgets.service import amounts, spending
+from app.features.budgets.service.pacing import PacingDay, pacing_of
 from app.features.campaigns.service.settings import update_campaign
 from app.http.access import load_campaign, signed_in_user
 from app.http.charts import Spec, axis_of, points
-from app.http.forms import NumberField, choices_of, form_status, refusals_shown_in, status_of
+from app.http.forms import NEEDED, Form, NumberField, choices_of, done
 from app.http.templating import current_locale
 from app.planner.calendar import suggested_lift
 from app.planner.pacing import months_in
 from app.planner.phrases import period_noun
 from app.records.ads import NAMES_AND_IDS, BudgetKind, Delivery, Level, place_of
-from app.records.errors import Refusal
+from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan
 from app.records.reports import Pacing
 from app.records.results import History, Period
@@ -63,22 +48,15 @@ from app.store.results import history_of, load_history, load_results, periods_wi
 from app.store.teams import Role
 
 blueprint = Blueprint("budgets", __name__, url_prefix="/campaigns/<int:campaign_id>/budget")
-KINDS = {
-    BudgetKind.UNKNOWN: "Not known",
-    BudgetKind.DAILY: "Daily",
-    BudgetKind.LIFETIME: "Lifetime",
-    BudgetKind.SHARED: "Shared",
-    BudgetKind.ELSEWHERE: "Set elsewhere",
-}
-DELIVERIES = {
-    Delivery.UNKNOWN: "Not known",
-    Delivery.ACTIVE: "Active",
-    Delivery.PAUSED: "Paused",
-    Delivery.ENDED: "Ended",
-}
+NOT_KNOWN = {"unknown": "Not known"}
+KINDS = {each: each.capitalize() for each in BudgetKind} | NOT_KNOWN | {BudgetKind.ELSEWHERE: "Set elsewhere"}
+DELIVERIES = {each: each.capitalize() for each in Delivery} | NOT_KNOWN
+WEEKDAYS = {"": "Every day", "56": "Weekends", "01234": "Monday to Friday"}
+FOR_EVER = date(2100, 12, 31)
+CARRY_OVER_DAYS = 730  # how far back it is offered
 
 
-class AccountForm(FlaskForm):
+class AccountForm(Form):
     class Meta:
         csrf = False  # it would look under the form's prefix. Every POST's own token is checked anyway
 
@@ -88,12 +66,7 @@ class AccountForm(FlaskForm):
     time_zone = StringField("Time zone", default="")
 
 
-WEEKDAYS = {"": "Every day", "56": "Weekends", "01234": "Monday to Friday"}
-FOR_EVER = date(2100, 12, 31)
-CARRY_OVER_DAYS = 730  # how far back it is offered
-
-
-class _Line(Form):
+class _Line(wtforms.Form):
     """One line of a list. An empty line is no entry, but a half-filled one is a mistake."""
 
     def validate(self, extra_validators: Any = None) -> bool:
@@ -103,7 +76,7 @@ class _Line(Form):
                     field.errors = ["This is needed too."]
         return not self.errors
 
-    def needed(self) -> list[Field]:
+    def needed(self) -> list[wtforms.Field]:
         return list(self)
 
     @property
@@ -122,7 +95,7 @@ class EventLine(_Line):
     days = SelectField("On", choices=choices_of(WEEKDAYS), default="", validate_choice=False)
     weight = NumberField("Lift")
 
-    def needed(self) -> list[Field]:
+    def needed(self) -> list[wtforms.Field]:
         return [self.weight] if self.days.data else [self.first]
 
     def event(self, campaign: Campaign, planned: date) -> Event:
@@ -140,8 +113,8 @@ class EventLine(_Line):
             raise
 
 
-class PacingForm(FlaskForm):
-    budget = NumberField("Budget", [InputRequired("This is needed.")])
+class PacingForm(Form):
+    budget = NumberField("Budget", NEEDED)
     per = RadioField("The budget is", default="period")
     carry_over_from = SelectField(
         "Carry over what is left or overspent",
@@ -188,25 +161,20 @@ class PacingForm(FlaskForm):
 
     def changes(self, campaign: Campaign, plan: Plan) -> dict[str, Any]:
         """The fields of `Settings` that it holds."""
-        months = sorted(
-            (MonthBudget(**line.data) for line in self.own_months if line.is_filled),
-            key=lambda each: each.month,
-        )
+        months = [MonthBudget(**line.data) for line in self.own_months if line.is_filled]
+        monthly = Monthly(self.carry_over_from.data, tuple(sorted(months, key=lambda each: each.month)))
+        events = [line.form.event(campaign, plan.period.start) for line in self.events if line.is_filled]
         return {name: self[name].data for name in ("budget", "start_date", "end_date")} | {
             "budget_is_total": self.per.data == "total",
             "budget_is_guessed": False,
-            "monthly": Monthly(self.carry_over_from.data, tuple(months))
-            if self.per.data == "month"
-            else None,
-            "day_weights": tuple(
-                line.form.event(campaign, plan.period.start) for line in self.events if line.is_filled
-            ),
+            "monthly": monthly if self.per.data == "month" else None,
+            "day_weights": tuple(events),
         }
 
 
 @blueprint.get("")
-def show(campaign_id: int) -> str:
-    return _render(load_campaign(campaign_id))
+def show(campaign_id: int) -> ResponseReturnValue:
+    return _page(load_campaign(campaign_id), Form())
 
 
 @blueprint.post("")
@@ -215,51 +183,54 @@ def save(campaign_id: int) -> ResponseReturnValue:
     plan = latest_plan(campaign).plan
     form = PacingForm.of(campaign, plan)
     if form.validate():
-        with refusals_shown_in(form):
+        with form.handling():
             change = update_campaign(
                 campaign, signed_in_user().email, form.changes(campaign, plan), form.seen.data
             )
-            flash("Budget saved. The plan is up to date." if change else "Nothing changed.")
-            return redirect(url_for(".show", campaign_id=campaign_id))
-        if form_status(form) == HTTPStatus.CONFLICT:
-            form.seen.data = campaign.revision
-    return _render(campaign, form=form), form_status(form)
+            return done(
+                url_for(".show", campaign_id=campaign_id),
+                "Budget saved. The plan is up to date.",
+                changed=change,
+            )
+    if isinstance(form.refusal, Conflict):
+        form.seen.data = campaign.revision
+    return _page(campaign, form)
 
 
 @blueprint.post("/set")
 def save_set(campaign_id: int) -> ResponseReturnValue:
     """Each row is named by one of its ads, and carries what it showed, so that only edits are saved."""
-    campaign = load_campaign(campaign_id, Role.EDITOR)
-    typed, errors = [], {}
-    for name in request.form:
-        if name.startswith("shown-") and (row := name.removeprefix("shown-")).isdecimal():
-            try:
-                typed += _edited(row[:10])
-            except Refusal as refusal:
-                errors[int(row[:10])] = str(refusal)
-    if errors:
-        return _render(campaign, errors=errors, problem="Nothing was saved. Correct the marked amounts."), 400
-    try:
-        change = set_budgets(campaign, signed_in_user().email, typed) if typed else None
-    except Refusal as refusal:
-        return _render(campaign, problem=f"Nothing was saved. {refusal}"), status_of(refusal)
-    flash("Saved. The plan starts from these budgets." if change else "Nothing changed.")
-    return redirect(url_for(".show", campaign_id=campaign_id, _anchor="set"))
+    campaign, form, typed = load_campaign(campaign_id, Role.EDITOR), Form(), []
+    for name in form.sent:
+        if row := re.fullmatch(r"shown-(\d{1,10})", name):
+            with form.checking(f"amount-{row[1]}"):
+                typed += _edited(form, row[1])
+    if not form.problems:
+        with form.handling(in_place=True):
+            change = typed and amounts.set_budgets(campaign, signed_in_user().email, typed)
+            address = url_for(".show", campaign_id=campaign_id, _anchor="set")
+            return done(address, "Saved. The plan starts from these budgets.", changed=change)
+    return _page(
+        campaign, form, problem=f"Nothing was saved. {form.refusal or 'Correct the marked amounts.'}"
+    )
 
 
-def _edited(row: str) -> list[TypedBudget]:
-    level, *shown = request.form[f"shown-{row}"].split("|")
+def _edited(form: Form, row: str) -> list[amounts.TypedBudget]:
+    level, *shown = form.read_text(f"shown-{row}").split("|")
     amount, kind, delivery = sent = [
-        request.form.get(f"{name}-{row}", "").strip() for name in ("amount", "kind", "delivery")
+        form.read_text(f"{name}-{row}").strip() for name in ("amount", "kind", "delivery")
     ]
     if sent == shown:
         return []
     if not (level in NAMES_AND_IDS and kind in KINDS and delivery in DELIVERIES):
         abort(400)
     is_retyped = [amount, kind] != shown[:2]
-    value = formats.parse_number(amount, current_locale()) if amount and is_retyped else None
-    forgets = is_retyped and not amount
-    return [TypedBudget(int(row), Level(level), value, BudgetKind(kind), Delivery(delivery), forgets=forgets)]
+    value, forgets = form.read_number(f"amount-{row}") if is_retyped else None, is_retyped and not amount
+    return [
+        amounts.TypedBudget(
+            int(row), Level(level), value, BudgetKind(kind), Delivery(delivery), forgets=forgets
+        )
+    ]
 
 
 @blueprint.post("/accounts/<int:ad_id>")
@@ -267,80 +238,62 @@ def save_account(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     """The account is named by one of its ads."""
     campaign, form = load_campaign(campaign_id, Role.EDITOR), AccountForm(prefix=f"{ad_id}-")
     if form.validate():
-        with refusals_shown_in(form):
-            change = update_account(campaign, signed_in_user().email, ad_id, form.data)
-            flash(
-                "Saved. Results that are already stored keep their amounts." if change else "Nothing changed."
-            )
-            return redirect(url_for(".show", campaign_id=campaign_id, _anchor="set"))
-    return _render(campaign, failed={ad_id: form}), form_status(form)
+        with form.handling():
+            change = amounts.update_account(campaign, signed_in_user().email, ad_id, form.data)
+            address = url_for(".show", campaign_id=campaign_id, _anchor="set")
+            return done(address, "Saved. Results that are already stored keep their amounts.", changed=change)
+    return _page(campaign, form)
 
 
-def _render(
-    campaign: Campaign,
-    *,
-    form: PacingForm | None = None,
-    errors: Mapping[int, str] | None = None,
-    problem: str = "",
-    failed: Mapping[int | None, AccountForm] | None = None,
-) -> str:
-    results, plan = load_results(campaign), latest_plan(campaign).plan
-    places, history = without_retired(results, campaign.settings), history_of(campaign, results)
-    levels = [
-        level for level in reversed(NAMES_AND_IDS) if any(place_of(ad, level).name for ad in places.ads)
-    ]
+def _page(campaign: Campaign, posted: Form, problem: str = "") -> ResponseReturnValue:
+    """The form that was `posted` is shown as it was typed, and the others with what is stored."""
+    results, plan, settings = load_results(campaign), latest_plan(campaign).plan, campaign.settings
+    places, history = without_retired(results, settings), history_of(campaign, results)
+    levels = [each for each in reversed(NAMES_AND_IDS) if any(place_of(ad, each).name for ad in places.ads)]
     level = next((each for each in levels if each == request.args.get("level")), None)
-    accounts = [
-        (account, ads, (failed or {}).get(ads[0].id) or _account_form(asdict(account), ads[0].id))
-        for account, ads in accounts_in(places)
-    ]
-    return render_template(
+    accounts = []
+    for each in amounts.accounts_in(places):
+        stored = AccountForm(formdata=None, obj=each.account, prefix=f"{each.ads[0]}-")
+        accounts.append((each.account, each.ads, posted if posted.has(stored.currency.name) else stored))
+    month = request.args.get("month", type=date.fromisoformat)
+    pacing, days = pacing_of(campaign, plan, month, history) or (None, [])
+    return posted.page(
         "budgets/show.html",
         campaign=campaign,
-        rows=budgets_of(places, campaign.settings, level),
+        rows=amounts.budgets_of(places, settings, level),
         accounts=accounts,
         level=level,
         levels=levels,
         kinds=KINDS,
         deliveries=DELIVERIES,
-        as_of=lambda holder: Period(
-            holder.budgets[-1].last, holder.budgets[-1].last, campaign.settings.cadence.is_dated
-        ),
-        typed=request.form,
-        errors=errors or {},
+        as_of=lambda budget: Period(budget.last, budget.last, settings.cadence.is_dated),
         problem=problem,
         plan=plan,
-        form=form or PacingForm.of(campaign, plan, formdata=None),
+        pacing_form=posted
+        if isinstance(posted, PacingForm)
+        else PacingForm.of(campaign, plan, formdata=None),
         date=date,
-        **_pacing(campaign, plan, history),
+        pacing=pacing,
+        pace_chart=pacing and _pace_chart(pacing, days, settings),
         **_spending(campaign, history),
     )
 
 
-def _account_form(stored: Mapping[str, object], ad_id: int | None) -> AccountForm:
-    return AccountForm(MultiDict(), prefix=f"{ad_id}-", data=stored)
+def _pace_chart(pacing: Pacing, days: Sequence[PacingDay], settings: Settings) -> Spec:
+    def column(records: Sequence[object], name: str) -> list[float | None]:
+        return points(nan if (value := getattr(each, name, None)) is None else value for each in records)
 
-
-def _pacing(campaign: Campaign, plan: Plan, history: History) -> dict[str, Any]:
-    if not (paced := pacing_of(campaign, plan, request.args.get("month", type=date.fromisoformat), history)):
-        return {}
-    pacing, curves = paced
-    return {"pacing": pacing, "pace_chart": _pace_chart(pacing, curves, campaign.settings)}
-
-
-def _pace_chart(pacing: Pacing, curves: PacingCurves, settings: Settings) -> Spec:
-    estimate, low, high = (points(column) for column in curves.projected.T)
+    ends = [each.projected for each in days]
     series: list[Spec] = [
-        {"name": "Spent" if settings.goal.is_money else "Used", "values": points(curves.spent), "colour": 0},
-        {"name": "At this rate", "values": estimate, "low": low, "high": high, "colour": 2, "dashed": True},
-        {"name": "On pace", "values": points(curves.due), "colour": -1},
+        {"name": "Spent" if settings.goal.is_money else "Used", "values": column(days, "spent"), "colour": 0}
     ]
-    if not (pacing.days_left and pacing.projected):
-        del series[1]
-    if pacing.budget is None:
-        del series[-1]
+    if pacing.days_left and pacing.projected:
+        band = {"values": column(ends, "estimate"), "low": column(ends, "low"), "high": column(ends, "high")}
+        series.append({"name": "At this rate", "colour": 2, "dashed": True} | band)
+    if pacing.budget is not None:
+        series.append({"name": "On pace", "values": column(days, "due"), "colour": -1})
     return {
-        "labels": [formats.day(date.fromordinal(day)) for day in curves.days.tolist()],
+        "labels": [formats.day(each.date) for each in days],
         "series": [each | {"plain": True} for each in series],
         "y": axis_of(settings.cost, settings, min=0),
     }
@@ -348,47 +301,36 @@ def _pace_chart(pacing: Pacing, curves: PacingCurves, settings: Settings) -> Spe
 
 def _spending(campaign: Campaign, history: History) -> dict[str, Any]:
     """Each of the two questions is answered, or refused, by itself."""
-    settings, query = campaign.settings, request.args
-    per_month = (
-        query.get("per", "month" if settings.monthly else "period") == "month" and settings.cadence.is_dated
+    settings, query, asking = campaign.settings, request.args, Form()
+    per = query.get("per", "month" if settings.monthly else "period")
+    per_month, adjusted = (
+        per == "month" and settings.cadence.is_dated,
+        settings.is_adjusted and "reported" not in query,
     )
-    adjusted = settings.is_adjusted and "reported" not in query
-    if not (account := account_of(campaign, history, per_month=per_month, adjusted=adjusted)):
+    if not (account := spending.account_of(campaign, history, per_month=per_month, adjusted=adjusted)):
         return {}
-    unanswered = {}
 
     def asked(name: str, check: Callable[[Decimal | None], float]) -> float:
-        try:
+        with asking.checking(name):
             typed = query.get(name, "").strip(" ×x")
             return check(formats.parse_number(typed, current_locale()) if typed else None)
-        except Refusal as refusal:
-            unanswered[name] = str(refusal)
-            return check(None)
+        return check(None)
 
-    curve = budget_curve(
-        account,
-        asked("more", partial(checked_more, account)),
-        asked("target", partial(checked_target, settings)),
-    )
-    return {
-        "curve": curve,
-        "curve_chart": _curve_chart(curve, settings),
-        "unanswered": unanswered,
-        "per_month": per_month,
-        "adjusted": adjusted,
-    }
+    more = asked("more", partial(spending.checked_more, account))
+    curve = spending.budget_curve(account, more, asked("target", partial(spending.checked_target, settings)))
+    view = {"per_month": per_month, "adjusted": adjusted, "unanswered": asking.problems}
+    return view | {"curve": curve, "curve_chart": _curve_chart(curve, settings)}
 
 
-def _curve_chart(curve: BudgetCurve, settings: Settings) -> Spec:
+def _curve_chart(curve: spending.BudgetCurve, settings: Settings) -> Spec:
     def column(name: str) -> list[float | None]:
         return points([0, *(getattr(point, name) for point in curve.points)])
 
     name = settings.success.capitalize()
     line = {"x": column("budget"), "values": column("results"), "low": column("low"), "high": column("high")}
-    marks = {"Now": curve.present.budget, "Data ends": curve.data_ends_at}
     return {
         "series": [line | {"name": name, "plain": True}],
-        "marks": [{"x": at, "text": text} for text, at in marks.items()],
+        "marks": [{"x": curve.present.budget, "text": "Now"}, {"x": curve.data_ends_at, "text": "Data ends"}],
         "x": axis_of(settings.cost, settings, title="Total budget", min=0, max=curve.points[-1].budget),
         "y": axis_of(settings.success, settings, title=name, min=0),
     }

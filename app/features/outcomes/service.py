@@ -36,6 +36,7 @@ from app.store.results import load_history, load_results
 
 MOST_TALLIES = 200_000
 MOST_CRM_COLUMNS = 10
+PROFIT = "profit"  # in place of a goal: revenue, at its margins
 
 
 def record_business_data(
@@ -54,7 +55,7 @@ def record_business_data(
 
 
 def import_business_data(campaign: Campaign, author: str, data: BusinessData, locale: str) -> str:
-    """The same, but returns what to tell the user."""
+    """Record the figures, and return what to tell the user."""
     if not record_business_data(campaign, author, data):
         return "There was nothing new to import."
     notes = [f"Imported {described(data, campaign, locale)}.", *data.notes]
@@ -71,15 +72,15 @@ def set_apart(
     # Beside the file that starts a campaign, a CRM's counts would replace the platform's conversions.
     accept = Accept.DAILY if takes_daily or (not campaign and files[1:]) else Accept.LISTS
     data, others = read_business_files([each.content for each in files], answers, accept)
-    if data and not campaign:
+    if not data:
+        return None, [files[at] for at in others]
+    if not campaign:
         name = next(file.name for at, file in enumerate(files) if at not in others)
         raise Refusal(
             f"{f'“{name}”' if name else 'This'} holds a shop’s orders or a CRM’s leads. "
             "Start the campaign from the ads’ results alone, then add it."
         )
-    return prepared(campaign, data, answers.rates) if data and campaign else None, [
-        files[at] for at in others
-    ]
+    return prepared(campaign, data, answers.rates), [files[at] for at in others]
 
 
 def prepared(campaign: Campaign, data: BusinessData, rates: Mapping[str, float]) -> BusinessData:
@@ -120,36 +121,30 @@ def _tallies_over(stored: Sequence[Tally], new: Sequence[Tally]) -> tuple[Tally,
 
 def described(data: BusinessData, campaign: Campaign, locale: str = formats.ENGLISH) -> str:
     """Such as "sales of 1–30 Nov 2026: 412 orders, €31,200.00"."""
+    figures = [pair for each in data.sales for pair in (("orders", each.orders), ("", each.revenue))]
+    figures += [(each.stage.lower() if each.is_column else "leads", each.count) for each in data.tallies]
     totals: dict[str, float] = {}
-    for sale in data.sales:
-        for name, value in (("orders", sale.orders), ("", sale.revenue)):
-            if value is not None:
-                totals[name] = totals.get(name, 0) + value
-    for tally in data.tallies:
-        name = tally.stage.lower() if tally.is_column else "leads"
-        if tally.count is not None:
-            totals[name] = totals.get(name, 0) + tally.count
-    days = [each.day for each in (*data.sales, *data.tallies)]  # type: ignore[attr-defined]
-    figures = (
-        f"{formats.number(total, locale)} {name}"
-        if name
-        else formats.money(total, campaign.settings.currency, locale)
-        for name, total in totals.items()
+    for noun, figure in figures:
+        if figure is not None:
+            totals[noun] = totals.get(noun, 0) + figure
+    days, currency = (
+        [each.day for each in data.sales] + [each.day for each in data.tallies],
+        campaign.settings.currency,
+    )
+    amounts = (
+        f"{formats.number(total, locale)} {noun}" if noun else formats.money(total, currency, locale)
+        for noun, total in totals.items()
     )
     kind = "sales" if data.sales else "the CRM’s figures"
     span = formats.period(Period(min(days), max(days)), year=True)
-    return ": ".join(filter(None, [f"{kind} of {span}", ", ".join(figures)]))
+    return ": ".join(filter(None, [f"{kind} of {span}", ", ".join(amounts)]))
 
 
-def delete_business_data(campaign: Campaign, author: str, *, sales: bool) -> int | None:
+def delete_business_data(campaign: Campaign, author: str, *, sales: bool) -> None:
     """Deletes all the sales, or else all that a CRM gave."""
     summary = "Deleted the sales" if sales else "Deleted the CRM’s figures"
     with changing(campaign, author, Kind.DELETION, summary) as edit:
         edit.save(replace(edit.results, sales=()) if sales else replace(edit.results, tallies=()))
-    return edit.number
-
-
-PROFIT = "profit"  # in place of a goal: revenue, at its margins
 
 
 @dataclass(frozen=True)
@@ -214,17 +209,14 @@ def adjusted_figures_of(campaign: Campaign) -> Adjusted:
     history, settings, plan = load_history(campaign), campaign.settings, latest_plan(campaign).plan
     observed, results = observe(history, settings), latest_results(history.results, WINDOW)
     belief = observed.worth and observed.worth.belief
-    reported = [
-        Figures(**each)
-        for each in figures_by(results, settings, results.ad_index, len(results.ads), plan.judged_until)
-    ]
+    by_ad = figures_by(results, settings, results.ad_index, len(results.ads), plan.judged_until)
+    reported = [Figures(**each) for each in by_ad]
     adjusted = [
         replace(each, successes=each.successes * factor, successes_alone=each.successes_alone * factor)
         for each, factor in zip(reported, multipliers(results.ads, settings, plan).tolist(), strict=True)
     ]
-    own, roles = (
-        nearest_adjusted(results.ads, settings.adjustments, name) for name in ("multiplier", "role")
-    )
+    own = nearest_adjusted(results.ads, settings.adjustments, "multiplier")
+    roles = [each or Role.PROSPECTING for each in nearest_adjusted(results.ads, settings.adjustments, "role")]
     kept = margins(results.ads, settings).tolist()
     stored = {(each.level, each.key): each for each in settings.adjustments}
 
@@ -234,42 +226,35 @@ def adjusted_figures_of(campaign: Campaign) -> Adjusted:
         rows = np.isin(np.arange(len(observed.rows)), observed.row_of_ad[list(ads)])
         return Range(*(each.item() for each in vars(belief.of(rows[None])).values()))
 
-    def line(row: Row) -> Line:
-        mine = next((stored[row.level, key] for key in row.keys if (row.level, key) in stored), None)
+    def line(row: Row, mine: Adjustment | None) -> Line:
         before, after = (together([each[at] for at in row.members]) for each in (reported, adjusted))
         earned = sum(adjusted[at].successes * kept[at] for at in row.members)
         profit = earned - after.exposure if settings.plans_for_profit else None
-        suggestion = None if mine and (mine.role or mine.multiplier) else suggested_role(row)
-        return Line(
-            row.level, row.key, row.name, mine, suggestion, before, after, learned(row.members), profit
-        )
+        role = None if mine and (mine.role or mine.multiplier) else suggested_role(row)
+        return Line(row.level, row.key, row.name, mine, role, before, after, learned(row.members), profit)
 
     lines: dict[tuple[Level, str], Line] = {}
     for level in {Level.CHANNEL, settings.level, *(each.level for each in settings.adjustments)}:
         for row in rows_at(results.ads, level, results.holders):
-            is_set = any((row.level, key) in stored for key in row.keys)
-            is_wanted = level is settings.level or row.level is Level.CHANNEL
-            if is_set or (
-                is_wanted and (any(reported[at].exposure for at in row.members) or not len(results))
-            ):
-                lines.setdefault((row.level, row.key), line(row))
-    ordered = sorted(
-        lines.values(), key=lambda each: (each.level is not Level.CHANNEL, -each.reported.exposure, each.key)
-    )
+            mine = next((stored[row.level, key] for key in row.keys if (row.level, key) in stored), None)
+            has_run = any(reported[at].exposure for at in row.members) or not len(results)
+            if mine or (has_run and (level is settings.level or row.level is Level.CHANNEL)):
+                lines.setdefault((row.level, row.key), line(row, mine))
+
+    def place(each: Line) -> tuple[object, ...]:
+        return each.level is not Level.CHANNEL, -each.reported.exposure, each.key
+
     by_role = {
-        role: learned(
-            [at for at, each in enumerate(roles) if (each or Role.PROSPECTING) is role and not own[at]]
-        )
-        for role in Role
+        role: learned([at for at, its in enumerate(roles) if its is role and not own[at]]) for role in Role
     }
     return Adjusted(
-        extent(joined(results.periods)),
-        together(reported),
-        together(adjusted),
-        tuple(ordered),
-        {role: each for role, each in by_role.items() if each},
-        date.fromordinal(plan.judged_until) if plan.judged_until else None,
-        bool(belief and belief.is_measured),
+        span=extent(joined(results.periods)),
+        reported=together(reported),
+        adjusted=together(adjusted),
+        lines=tuple(sorted(lines.values(), key=place)),
+        roles={role: each for role, each in by_role.items() if each},
+        judged_until=date.fromordinal(plan.judged_until) if plan.judged_until else None,
+        is_measured=bool(belief and belief.is_measured),
     )
 
 
@@ -288,8 +273,6 @@ def business_of(campaign: Campaign) -> Business:
 
 
 def claims_in(results: Results, settings: Settings) -> Claims | None:
-    if not (results.sales and results.periods):
-        return None
     sold = {each.day for each in results.sales}
     whole = [each for each in results.periods if sold.issuperset(range(each.first, each.last + 1))]
     if not whole:
@@ -301,29 +284,26 @@ def claims_in(results: Results, settings: Settings) -> Claims | None:
     orders, revenue = (None if np.isnan(each).all() else float(np.nansum(each)) for each in daily)
     names = {channel_key(ad.channel): ad.channel or "The ads" for ad in results.ads}
     channels = np.array([channel_key(ad.channel) for ad in results.ads])[results.ad_index]
-    claimed = (
-        {name: float(np.nansum(results.column(metric)[channels == key])) for key, name in names.items()}
-        if metric
-        else {}
-    )
+    figures = results.column(metric or "")
+    claimed = {name: float(np.nansum(figures[channels == key])) for key, name in names.items() if metric}
     return Claims(span, float(np.nansum(results.column(Metric.SPEND))), orders, revenue, metric, claimed)
 
 
 def set_adjustments(
     campaign: Campaign, author: str, adjustments: Sequence[Adjustment], seen: str = ""
-) -> int | None:
-    """Return the change's number, if any. One that names nothing is refused."""
+) -> None:
+    """Replace them all. One that names nothing is refused."""
     ads = load_ads(campaign.id)
     known = {level: subjects(ads, level) for level in {each.level for each in adjustments} - {Level.HOLDER}}
     for at, each in enumerate(adjustments):
         if each.key not in known.get(each.level, ()):
             raise Refusal(f"This campaign has no {each.level} with that key.", f"adjustments[{at}].key")
-    return update_campaign(campaign, author, {"adjustments": tuple(adjustments)}, seen)
+    update_campaign(campaign, author, {"adjustments": tuple(adjustments)}, seen)
 
 
 def plan_for_outcome(
     campaign: Campaign, author: str, choice: Goal | Outcome | str, margin: Decimal | None, seen: str = ""
-) -> int | None:
+) -> None:
     """`choice` is a goal, one of the campaign's own outcomes, or `PROFIT`, which needs the usual `margin`.
 
     A target or a value that was set for another outcome is dropped.
@@ -339,10 +319,9 @@ def plan_for_outcome(
     if (changes["goal"], changes["outcome"]) != (settings.goal, settings.outcome):
         changes |= {"target": None, "value": None}
     if changes["goal"] is Goal.REVENUE_PER_SPEND:
-        changes["value"] = (
-            margin if choice == PROFIT else Decimal(1) if is_profit(changes["outcome"]) else None
-        )
-    return update_campaign(campaign, author, changes, seen)
+        whole = Decimal(1) if is_profit(changes["outcome"]) else None  # a column of profit needs no margin
+        changes["value"] = margin if choice == PROFIT else whole
+    update_campaign(campaign, author, changes, seen)
 
 
 def start_holdout(campaign: Campaign, author: str, role: Role) -> Holdout:

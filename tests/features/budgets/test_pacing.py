@@ -1,3 +1,4 @@
+from dataclasses import astuple
 from datetime import date
 
 import numpy as np
@@ -23,11 +24,11 @@ def pacing(amounts, settings=MONTHLY, first=-1, on=date(2026, 3, 15)):
     ("spend", "status"), [(100, PaceStatus.ON_PACE), (140, PaceStatus.OVER), (60, PaceStatus.UNDER)]
 )
 def test_the_month_ends_where_the_present_rate_leads(spend, status):
-    found, curves = pacing([spend] * 10)
+    found, totals = pacing([spend] * 10)
     assert (found.status, found.spent, found.due, found.days_left) == (status, 10 * spend, 1000, 21)
     assert found.projected.estimate == pytest.approx(31 * spend)
-    assert curves.projected[9].tolist() == [curves.spent[9]] * 3
-    assert np.isnan(curves.spent[10:]).all()
+    assert astuple(totals[9].projected) == (totals[9].spent,) * 3
+    assert {each.spent for each in totals[10:]} == {None}
 
 
 def test_a_daily_budget_is_paced_over_the_month():

@@ -1,6 +1,6 @@
 """Adding, editing, merging and removing ads."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,22 +16,10 @@ from app.records.declaring import handed_over
 from app.records.errors import Conflict, Refusal
 from app.store.campaigns import Campaign, Kind
 
-_STATUS_VERBS = {Status.PAUSED: "Paused", Status.RUNNING: "Resumed", Status.AUTO: "Resumed"}
-
 
 class Added(NamedTuple):
     ads: tuple[Ad, ...]  # as stored, in the order given
     new: int
-
-
-class Edited(NamedTuple):
-    ad: Ad
-    change: int | None  # its number; None if nothing changed
-
-
-class Merged(NamedTuple):
-    ad: Ad
-    left_out: int  # results of the merged ad that gave way
 
 
 def add_ads(campaign: Campaign, author: str, ads: Sequence[Ad]) -> Added:
@@ -39,8 +27,9 @@ def add_ads(campaign: Campaign, author: str, ads: Sequence[Ad]) -> Added:
     with changing(campaign, author, Kind.ADS) as edit:
         known = len(edit.results.ads)
         places = add_to(edit, ads)
-        edit.summary = f"Added {_listed(edit.results.ads[known:])}"
-    return Added(tuple(edit.results.ads[place] for place in places), len(edit.results.ads) - known)
+        new = [f"“{ad.name}”" for ad in edit.results.ads[known:]]
+        edit.summary = f"Added {', '.join(new) if len(new) <= 3 else formats.count(len(new), 'ad')}"
+    return Added(tuple(edit.results.ads[place] for place in places), len(new))
 
 
 def add_to(edit: Edit, ads: Sequence[Ad]) -> list[int]:
@@ -62,19 +51,23 @@ def add_to(edit: Edit, ads: Sequence[Ad]) -> list[int]:
     return [places[key] for key in keys]
 
 
-def update_ad(campaign: Campaign, author: str, ad_id: int, changes: Mapping[str, Any]) -> Edited:
-    """`changes` may hold `status` and any of `TEXT_FIELDS`."""
+def update_ad(campaign: Campaign, author: str, ad_id: int, changes: Mapping[str, Any]) -> int | None:
+    """`changes` may hold `status` and any of `TEXT_FIELDS`. Returns the change's number, if any."""
     with changing(campaign, author, Kind.ADS) as edit:
         table, ads = edit.results, list(edit.results.ads)
         old = ads[at := position(ads, ad_id)]
         ads[at] = new = tidy_ad(replace(old, **changes))
         if identity(new) != identity(old) and identity(new) in map(identity, table.ads):
             raise Refusal("Another ad has this name or ID. If the two are one ad, merge them.", "name")
-        edit.summary = _describe(old, new)
-        edit.save(
-            in_use(replace(table, ads=tuple(ads), holders=tuple(following(table.holders, table.ads, ads))))
+        verb = (
+            "Edited" if new.status == old.status else "Paused" if new.status == Status.PAUSED else "Resumed"
         )
-    return Edited(new, edit.number)
+        edit.summary = (
+            f"{verb} “{new.name}”" if new.name == old.name else f"Renamed “{old.name}” to “{new.name}”"
+        )
+        holders = tuple(following(table.holders, table.ads, ads))
+        edit.save(in_use(replace(table, ads=tuple(ads), holders=holders)))
+    return edit.number
 
 
 def remove_ad(campaign: Campaign, author: str, ad_id: int) -> None:
@@ -89,8 +82,8 @@ def remove_ad(campaign: Campaign, author: str, ad_id: int) -> None:
 
 def merge_ads(
     campaign: Campaign, author: str, kept_id: int, merged_id: int, shared: Shared | None = None
-) -> Merged:
-    """Make two ads one. It asks before any figure is left out, and can be undone."""
+) -> int:
+    """Make two ads one, and return how many of the merged ad's results gave way. It asks before any does."""
     if kept_id == merged_id:
         raise Refusal("Choose two different ads.", "merged_id")
     with changing(campaign, author, Kind.MERGE) as edit:
@@ -100,9 +93,8 @@ def merge_ads(
         together, left_out, is_added = united(table, kept, merged, shared)
         # The platform knows the ad by its latest name, which exports and bulk files must find.
         ends = [table.bounds()[1][table.ad_index == at].max(initial=0) for at in (kept, merged)]
-        ads[kept] = ads[merged] = updated_ad(
-            ads[kept], ads[merged], bool(ads[merged].channel) and ends[1] > ends[0]
-        )
+        is_newer = bool(ads[merged].channel) and ends[1] > ends[0]
+        ads[kept] = ads[merged] = updated_ad(ads[kept], ads[merged], is_newer)
         holders = after_merge(table.holders, table.ads[kept], table.ads[merged], shared is Shared.ADD)
         holders = tuple(following(holders, table.ads, ads))
         ads[merged] = table.ads[merged]
@@ -110,7 +102,7 @@ def merge_ads(
         together = replace(together, ads=tuple(ads), holders=holders, aliases=aliases)
         edit.save(in_use(without_ads(together, {merged_id})))
         campaign.settings = handed_over(campaign.settings, merged_id, kept_id)
-    return Merged(ads[kept], left_out)
+    return left_out
 
 
 def position(ads: Sequence[Ad], ad_id: int) -> int:
@@ -118,15 +110,3 @@ def position(ads: Sequence[Ad], ad_id: int) -> int:
         if ad.id == ad_id:
             return at
     raise Conflict("That ad is not in this campaign. It may just have been removed.")
-
-
-def _describe(old: Ad, new: Ad) -> str:
-    if new.name != old.name:
-        return f"Renamed “{old.name}” to “{new.name}”"
-    verb = _STATUS_VERBS[new.status] if new.status != old.status else "Edited"
-    return f"{verb} “{new.name}”"
-
-
-def _listed(ads: Iterable[Ad]) -> str:
-    names = [f"“{ad.name}”" for ad in ads]
-    return ", ".join(names) if len(names) <= 3 else formats.count(len(names), "ad")

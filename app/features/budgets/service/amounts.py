@@ -47,7 +47,7 @@ from app.store.database import db, transaction
 from app.store.plans import StoredPlan, applied_plans_for, drop_summary, latest_plan, note_applied
 from app.store.results import load_places
 
-_FIELDS: dict[str | None, str] = {"period": "start"}  # as the API calls them
+Ticks = Mapping[str, Decimal | None]  # by the row's key: what it was set to, or None to take that back
 
 
 class Held(NamedTuple):
@@ -57,9 +57,10 @@ class Held(NamedTuple):
     noted: BudgetHolder | None = None  # where its row's ticks are kept
 
 
-class Account(NamedTuple):
+@dataclass(frozen=True)
+class AccountWithAds:
     account: AdAccount
-    ads: list[Ad]
+    ads: list[int | None]  # their IDs
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,11 @@ class TypedBudget:
     forgets: bool = False  # the amounts that are stored
 
 
-def accounts_in(results: Results) -> list[Account]:
+def accounts_in(results: Results) -> list[AccountWithAds]:
     """Every ad is in one, even if no more is known of it than its channel."""
-    accounts: dict[Key, Account] = {}
+    accounts: dict[Key, AccountWithAds] = {}
     for ad, account in zip(results.ads, described_accounts(results), strict=True):
-        accounts.setdefault(account_key(ad), Account(account, [])).ads.append(ad)
+        accounts.setdefault(account_key(ad), AccountWithAds(account, [])).ads.append(ad.id)
     return list(accounts.values())
 
 
@@ -88,8 +89,9 @@ def budgets_of(results: Results, settings: Settings, level: Level | None = None)
     if level:
         results = replace(results, holders=tuple(each for each in results.holders if each.level is level))
     held: dict[Key, Held] = {}
-    holders = _each_holder(results, level or settings.level)
-    for ad, holder, account in zip(results.ads, holders, described_accounts(results), strict=True):
+    payers = payers_of(results.ads, results.holders)
+    for ad, payer, account in zip(results.ads, payers, described_accounts(results), strict=True):
+        holder = payer or _blank_holder(ad, level or settings.level)
         held.setdefault(key_of(holder), Held(holder, account, [])).ads.append(ad)
     rows = rows_at(results.ads, settings.level, results.holders) if settings.goal.is_money else ()
     noted = {
@@ -97,34 +99,26 @@ def budgets_of(results: Results, settings: Settings, level: Level | None = None)
         for row, funding in zip(rows, funding_of(results, rows, settings), strict=True)
         if funding.noted
     }
-    return [
-        _with_ticks(each, noted.get(tuple(ad.id for ad in each.ads)), settings.currency)
-        for each in held.values()
-    ]
+    return [_with_ticks(each, noted.get(tuple(ad.id for ad in each.ads)), settings) for each in held.values()]
 
 
-def _with_ticks(held: Held, funding: Funding | None, currency: str) -> Held:
+def _with_ticks(held: Held, funding: Funding | None, settings: Settings) -> Held:
     """A holder that is a plan's row shows that row's whole record, as it could be typed on the platform."""
-    holder, digits = held.holder, formats.minor_digits(held.account.currency or currency)
-    noted = funding.noted if funding and holder.kind in DAILY_KINDS else None
-    ticks = [each.times(1 / funding.rate) for each in noted.budgets] if funding and noted else []
-    budgets = (
+    budgets, digits = held.holder.budgets, formats.minor_digits(held.account.currency or settings.currency)
+    if funding and funding.noted and held.holder.kind in DAILY_KINDS:
+        ticks = [each.times(1 / funding.rate) for each in funding.noted.budgets]
+        budgets, held = tuple(overlaid(ticks, budgets)), held._replace(noted=funding.noted)
+    typable = (
         replace(each, amount=round(each.amount, digits)) if each.origin is Origin.TICKED else each
-        for each in (overlaid(ticks, holder.budgets) if ticks else holder.budgets)
+        for each in budgets
     )
-    return held._replace(holder=replace(holder, budgets=tuple(budgets)), noted=noted)
+    return held._replace(holder=replace(held.holder, budgets=tuple(typable)))
 
 
-def _each_holder(results: Results, level: Level) -> list[BudgetHolder]:
-    nearest = {Level.AD: [], Level.CAMPAIGN: [Level.CAMPAIGN, Level.GROUP]}.get(
-        level, [Level.GROUP, Level.CAMPAIGN]
-    )
-
-    def blank(ad: Ad) -> BudgetHolder:
-        return holder_above(ad, next((each for each in nearest if place_of(ad, each).name), level_of(ad)))
-
-    known = zip(results.ads, payers_of(results.ads, results.holders), strict=True)
-    return [holder or blank(ad) for ad, holder in known]
+def _blank_holder(ad: Ad, level: Level) -> BudgetHolder:
+    parents = [Level.CAMPAIGN, Level.GROUP] if level is Level.CAMPAIGN else [Level.GROUP, Level.CAMPAIGN]
+    named = [each for each in parents if place_of(ad, each).name and level is not Level.AD]
+    return holder_above(ad, named[0] if named else level_of(ad))
 
 
 def set_budgets(campaign: Campaign, author: str, typed: Sequence[TypedBudget]) -> int | None:
@@ -133,7 +127,7 @@ def set_budgets(campaign: Campaign, author: str, typed: Sequence[TypedBudget]) -
         table = edit.results
         listed = {ad.id: (ad, held) for held in budgets_of(table, campaign.settings) for ad in held.ads}
         told: dict[Key, list[BudgetHolder]] = defaultdict(list)
-        forgotten, today = set(), _today(campaign, table)
+        forgotten, today = set[Key](), _today(campaign, table)
         for at, each in enumerate(typed):
             try:
                 if each.ad_id not in listed:
@@ -141,12 +135,12 @@ def set_budgets(campaign: Campaign, author: str, typed: Sequence[TypedBudget]) -
                 ad, held = listed[each.ad_id]
                 holders = _holders(campaign, each, ad, held, today)
             except Refusal as refusal:
-                raise Refusal(
-                    str(refusal), f"budgets[{at}].{_FIELDS.get(refusal.field, refusal.field)}"
-                ) from None
+                field = "start" if refusal.field == "period" else refusal.field  # as the API calls it
+                raise Refusal(str(refusal), f"budgets[{at}].{field}") from None
             for holder in holders:
                 told[key_of(holder)].append(holder)
-            forgotten |= set(map(key_of, filter(None, (*holders, held.noted)))) if each.forgets else set()
+            if each.forgets:
+                forgotten.update(key_of(holder) for holder in (*holders, held.noted) if holder)
         stored = [replace(each, budgets=()) if key_of(each) in forgotten else each for each in table.holders]
         new = [reduce(updated_holder, holders) for holders in told.values()]
         after = in_use(replace(table, holders=tuple(laid_over(stored, new, table.ads))))
@@ -192,16 +186,12 @@ def update_account(campaign: Campaign, author: str, ad_id: int, changes: Mapping
         new = _checked(replace(old, **changes), old, campaign.settings.currency)
         if new == old:
             return None
-        others = {account_key(ad) for ad in table.ads} - {home}
-        if account_key(new.place) in others:
-            raise Refusal(
-                "Another of this campaign’s ad accounts could not be told from this one.", "account_id"
-            )
+        if account_key(new.place) in {account_key(ad) for ad in table.ads} - {home}:
+            raise Refusal("Another of this campaign’s ad accounts could not be told from it.", "account_id")
         moved = moved_to(table, [new if account_key(ad) == home else None for ad in table.ads])
         edit.save(in_use(replace(moved, accounts=(*(each for each in table.accounts if each != old), new))))
-        edit.summary = (
-            f"Edited the ad account “{new.name or new.account_id or new.channel or 'without a name'}”"
-        )
+        name = new.name or new.account_id or new.channel or "without a name"
+        edit.summary = f"Edited the ad account “{name}”"
     return edit.number
 
 
@@ -214,18 +204,12 @@ def _checked(account: AdAccount, old: AdAccount, campaign_currency: str) -> AdAc
         raise Refusal(f"Say how many {campaign_currency} 1 {currency} is worth.", "rate")
     if is_foreign and account.rate is not None:
         check_rate(account.rate, "rate")
+    account_id = tidy_name(account.account_id, "account_id", MAX_TEXT_LENGTH)
+    if account.time_zone not in ("", old.time_zone):
+        checked_time_zone(account.time_zone)
     return replace(
-        account,
-        account_id=tidy_name(account.account_id, "account_id", MAX_TEXT_LENGTH),
-        currency=currency,
-        rate=account.rate if is_foreign else None,
-        time_zone=account.time_zone
-        if account.time_zone in ("", old.time_zone)
-        else checked_time_zone(account.time_zone),
+        account, account_id=account_id, currency=currency, rate=account.rate if is_foreign else None
     )
-
-
-Ticks = Mapping[str, Decimal | None]  # by the row's key: what it was set to, or None to take that back
 
 
 def mark_applied(
@@ -277,13 +261,7 @@ def _tick(campaign: Campaign, author: str, stored: StoredPlan, ticks: Ticks) -> 
     had = {row.key: row.now for row in known if row.key in unticked - taken_back}
     holders = entered(places, plan, differing, is_coming=is_coming, had=had)
     is_outdated = latest is not stored
-    save_set(
-        campaign,
-        author,
-        summary,
-        replace(places, holders=holders),
-        is_outdated or bool(taken_back),
-    )
+    save_set(campaign, author, summary, replace(places, holders=holders), is_outdated or bool(taken_back))
     return is_outdated
 
 

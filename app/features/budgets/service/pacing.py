@@ -1,5 +1,6 @@
 """Spend so far against the budget, and where it will end at the present rate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -11,8 +12,8 @@ from app.planner.amounts import funding_of
 from app.planner.pacing import DailySpend, daily_spend, had_budget, window_on
 from app.planner.rounding import rounded
 from app.planner.rows import rows_at
-from app.records.ads import Ad, BudgetHolder, Delivery, Level, Status, holders_of, level_of
-from app.records.arrays import Flags, Floats, Ints
+from app.records.ads import Ad, Budget, BudgetHolder, Delivery, Level, Status, holders_of, level_of
+from app.records.arrays import Floats, Ints
 from app.records.plans import Plan, Range
 from app.records.reports import PaceStatus, Pacing
 from app.records.results import History, Period, Results
@@ -35,42 +36,40 @@ MOST_POINTS = 400
 OVER_BY, UNDER_BY, SURELY_UNDER_BY = 0.05, 0.1, 0.05
 
 
-@dataclass(frozen=True, eq=False)
-class PacingCurves:
-    """Running totals, for each day of the period or, in a long one, for evenly spaced days."""
+@dataclass(frozen=True)
+class PacingDay:
+    """Running totals, at the end of the day."""
 
-    days: Ints  # ordinals
-    due: Floats  # NaN without a budget
-    spent: Floats  # NaN after the latest results
-    projected: Floats  # days × estimate, low and high; NaN before the latest results, and without any
+    date: date
+    due: float | None  # None without a budget
+    spent: float | None  # None after the latest results
+    projected: Range | None  # None before the latest results, and without any
 
 
-def pacing_on(day: int, history: History, settings: Settings) -> tuple[Pacing, PacingCurves] | None:
-    """The pacing of this day's month, or of a total budget. None if the campaign does not run then."""
+def pacing_on(day: int, history: History, settings: Settings) -> tuple[Pacing, list[PacingDay]] | None:
+    """The pacing of this day's month, or of a total budget. None if the campaign does not run then.
+
+    With it comes each day of the period or, in a long one, evenly spaced days.
+    """
     spend = daily_spend(history, settings)
     window = window_on(day, spend, settings)
-    period = window.period
+    period, is_stated = window.period, not settings.budget_is_guessed
     if period.length < 1:
         return None
     profile = spend.profile(period)
-    due = window.budget * profile.cumsum() / profile.sum()
+    due = (window.budget * profile.cumsum() / profile.sum()).tolist()
     gone = int(np.clip(spend.days.last - period.first + 1, 0, period.length))
     known = spend.amounts[spend.within(period)]
-    spent = np.append(np.zeros(gone - len(known)), known).cumsum()
-    so_far = float(known.sum())
-
-    projected = np.full((period.length, 3), np.nan)
+    spent, so_far = np.append(np.zeros(gone - len(known)), known).cumsum().tolist(), float(known.sum())
+    projected: dict[int, Range] = {}
     if len(spend.amounts):
         rate, error = _present_rate(spend, period.length - gone)
-        rates = _rates_ahead(
-            rate, np.arange(period.first + gone, period.last + 1), history.results, spend, settings
-        )
-        ahead = np.append(0, (rates * profile[gone:]).cumsum())[:, None]
-        totals = so_far + ahead * np.exp(error * np.array([0, -1, 1]))
-        projected[max(gone - 1, 0) :] = totals[not gone :]
-    end = Range(*projected[-1].tolist()) if len(spend.amounts) else None
-    is_stated, has_started = not settings.budget_is_guessed, period.first <= spend.days.last + 1
-    status = _status(end, window.budget) if has_started else PaceStatus.NOT_STARTED
+        coming = np.arange(period.first + gone, period.last + 1)
+        ahead = (_rates_ahead(rate, coming, history.results, spend, settings) * profile[gone:]).cumsum()
+        totals = so_far + np.outer(np.append(0, ahead), np.exp([0, -error, error]))
+        projected = {at: Range(*each) for at, each in enumerate(totals.tolist(), gone - 1)}
+    end, has_started = projected.get(period.length - 1), period.first <= spend.days.last + 1
+    status = _status(end, window.budget) if end and has_started else PaceStatus.NOT_STARTED
     pacing = Pacing(
         period=period,
         status=status if is_stated else PaceStatus.NO_BUDGET,
@@ -84,11 +83,15 @@ def pacing_on(day: int, history: History, settings: Settings) -> tuple[Pacing, P
     )
     if has_started and pacing.runs_out_in is not None:
         pacing = replace(pacing, status=PaceStatus.OVER)
-    spent = np.append(spent, np.full(pacing.days_left, np.nan))
+
+    def totals_on(at: int) -> PacingDay:
+        on = date.fromordinal(period.first + at)
+        return PacingDay(
+            on, due[at] if is_stated else None, spent[at] if at < gone else None, projected.get(at)
+        )
+
     shown = np.union1d(np.linspace(0, period.length - 1, MOST_POINTS).astype(int), max(gone - 1, 0))
-    return pacing, PacingCurves(
-        period.first + shown, due[shown] * (1 if is_stated else np.nan), spent[shown], projected[shown]
-    )
+    return pacing, list(map(totals_on, shown.tolist()))
 
 
 def _present_rate(spend: DailySpend, horizon: int) -> tuple[float, float]:
@@ -125,23 +128,19 @@ def _rates_ahead(rate: float, days: Ints, results: Results, spend: DailySpend, s
     # What has taken the place of a stopped ad is still light in the smoothing, but the latest day shows it.
     replaced = latest_left / spend.profile(Period(spend.days.last, spend.days.last))[0]
     rates = np.maximum(np.minimum(replaced, rate), rate * smoothed_left / (smoothed.sum() or 1))
-    end = spend.days.last
-    if not any(holder.budgets and holder.budgets[-1].last > end for holder in results.holders):
+    if not any(_is_set_since(holder.budgets, spend) for holder in results.holders):
         return rates
-    by_ad = rate * smoothed / (smoothed.sum() or 1)
-    return np.minimum(rates, _most_that_is_set(by_ad, last_days[:, None] >= days, results, end, settings))
-
-
-def _most_that_is_set(by_ad: Floats, runs: Flags, results: Results, end: int, settings: Settings) -> Floats:
-    """For each day: the budgets that are known since the results, and the other rows' rates, if they run.
-
-    `runs` is ads × days.
-    """
-    rows, most = rows_at(results.ads, settings.level, results.holders), np.zeros(runs.shape[1])
+    # A row can spend no more than a budget that was set since the results, and the others keep their rates.
+    by_ad, runs = rate * smoothed / (smoothed.sum() or 1), last_days[:, None] >= days
+    rows, most = rows_at(results.ads, settings.level, results.holders), np.zeros(len(days))
     for row, funding in zip(rows, funding_of(results, rows, settings), strict=True):
-        is_current, ads = funding.budgets and funding.budgets[-1].last > end, list(row.members)
-        most += runs[ads].any(0) * (float(funding.budgets[-1].amount) if is_current else by_ad[ads].sum())
-    return most
+        is_new, ads = _is_set_since(funding.budgets, spend), list(row.members)
+        most += runs[ads].any(0) * (float(funding.budgets[-1].amount) if is_new else by_ad[ads].sum())
+    return np.minimum(rates, most)
+
+
+def _is_set_since(budgets: Sequence[Budget], spend: DailySpend) -> bool:
+    return bool(budgets) and budgets[-1].last > spend.days.last
 
 
 def _last_day(ad: Ad, holder: BudgetHolder | None) -> float:
@@ -158,9 +157,7 @@ def _smoothed(values: Floats, weights: Floats) -> Floats:
     return np.convolve(values, weights)[: len(values)]
 
 
-def _status(end: Range | None, budget: float) -> PaceStatus:
-    if end is None:
-        return PaceStatus.NOT_STARTED
+def _status(end: Range, budget: float) -> PaceStatus:
     if end.estimate > (1 + OVER_BY) * budget:
         return PaceStatus.OVER
     leeway = SURELY_UNDER_BY if end.high < budget else UNDER_BY
@@ -169,7 +166,7 @@ def _status(end: Range | None, budget: float) -> PaceStatus:
 
 def pacing_of(
     campaign: Campaign, plan: Plan, month: date | None = None, history: History | None = None
-) -> tuple[Pacing, PacingCurves] | None:
+) -> tuple[Pacing, list[PacingDay]] | None:
     """The pacing of that month, or else of the plan's. None for numbered periods, or if it does not run."""
     settings = campaign.settings
     if not plan.period.dated:

@@ -115,18 +115,15 @@ def account_of(
         return None
     model, seen, active = fitted.for_money.model, evidence_of(observed), observed.competing
     rows = for_rows(observed.rows, {row.key: row for row in plan.rows})
-    planned = (
-        np.array([float(row.amount) if row else 0.0 for row in rows]) * observed.span / plan.period.length
-    )
+    planned = np.array([row.amount if row else 0 for row in rows], float) * observed.span / plan.period.length
     planned = planned if planned.any() else observed.now
     sound = without(seen, marked_broken(seen))
     if not (planned @ active and sound.successes[:, active].any()):
         return None
     lift = float(weights_of(settings.day_weights, plan.period).mean()) if plan.period.dated else 1.0
     periods, budget = _usual_month(plan, observed.span) if per_month else (1.0, None)
-    caused = observed.worth.multipliers.estimate if observed.worth else np.ones(len(rows))
-    counted = caused if adjusted else np.ones(len(rows))
-    is_capped = model.chance_of_spending(planned / lift) < 0.5
+    counted = observed.worth.multipliers.estimate if adjusted and observed.worth else np.ones(len(rows))
+    is_capped = (model.chance_of_spending(planned / lift) < 0.5).tolist()
     model = replace(model if per_month else model.lifted(lift), level=observed.now)
     # Margins stay in `worth`: they steer the split, but are no part of the successes.
     model = replace(model, successes=model.successes * counted, worth=model.worth / counted)
@@ -135,9 +132,7 @@ def account_of(
         amounts = _splits(model, active, amounts, np.array([budget]))[0]
     marginals = [
         Marginal(row.key, row.name, periods * amount, each * row.rate.estimate, each * row.marginal, capped)
-        for row, amount, each, capped in zip(
-            rows, amounts.tolist(), counted.tolist(), is_capped.tolist(), strict=True
-        )
+        for row, amount, each, capped in zip(rows, amounts.tolist(), counted.tolist(), is_capped, strict=True)
         if amount and row and row.rate and row.marginal is not None
     ]
     marginals.sort(key=lambda row: -row.marginal_rate)
@@ -179,26 +174,16 @@ def budget_curve(account: Account, more: float, target_rate: float = 0.0) -> Bud
 
     most = None
     if target_rate:
-        results = table[PRESENT, 2] + np.array([change(at) for at in range(len(SHOWN))])
-        most = _most_on_target(table[:-1, 0], table[:-1, 1], results, target_rate)
+        ranges = table[PRESENT, 2] + np.array([change(at) for at in range(len(SHOWN))])
+        most = _most_on_target(table[:-1, 0], table[:-1, 1], ranges, target_rate)
     profits = periods * (expected.rows.estimate @ model.worth * (account.margin or 0) - expected.spend.sum(1))
     *points, larger = (
-        replace(Point(*row), profit=profit if account.margin else None)
-        for row, profit in zip(table.tolist(), profits.tolist(), strict=True)
+        Point(budget, spend, results, low, high, profit if account.margin else None)
+        for budget, spend, results, low, high, profit in np.column_stack([table, profits]).tolist()
     )
-    return BudgetCurve(
-        present=points[PRESENT],
-        points=tuple(points),
-        data_ends_at=periods * account.most_spent,
-        more=Step(
-            more,
-            larger.spend - points[PRESENT].spend,
-            Range(*change(-1).clip(0).tolist()),
-            float(profits[-1] - profits[PRESENT]) if account.margin else None,
-        ),
-        most_on_target=most,
-        rows=account.rows,
-    )
+    present, gained = points[PRESENT], float(profits[-1] - profits[PRESENT]) if account.margin else None
+    step = Step(more, larger.spend - present.spend, Range(*change(-1).clip(0).tolist()), gained)
+    return BudgetCurve(present, tuple(points), periods * account.most_spent, step, most, account.rows)
 
 
 def _splits(model: money.Model, active: Flags, amounts: Floats, budgets: Floats) -> Floats:
@@ -219,7 +204,7 @@ def _most_on_target(budgets: Floats, spend: Floats, results: Floats, target_rate
     return MostOnTarget(target_rate, crossing(budgets, rates[0]), spends, bool(rates[0, -1] >= target_rate))
 
 
-def checked_more(account: Account, more: Decimal | None) -> float:
+def checked_more(account: Account, more: Decimal | float | None) -> float:
     """The extra budget to price: by default about a quarter more."""
     present = account.periods * float(account.amounts.sum())
     step = float(f"{present / 4:.1g}") if more is None else float(more)
@@ -230,8 +215,8 @@ def checked_more(account: Account, more: Decimal | None) -> float:
     return step
 
 
-def checked_target(settings: Settings, target: Decimal | None) -> float:
+def checked_target(settings: Settings, target: Decimal | float | None) -> float:
     """The successes per spend that a target, or else the campaign's, asks for. Zero for none."""
     if target is not None and not 1e-9 < target < 1e15:
         raise Refusal("The target must be more than zero, and at most 15 digits long.", "target")
-    return replace(settings, target=target or settings.target).target_rate
+    return replace(settings, target=Decimal(target) if target else settings.target).target_rate

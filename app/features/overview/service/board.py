@@ -15,13 +15,15 @@ from app.planner.rounding import rounded
 from app.records.errors import Refusal
 from app.records.reports import Pacing
 from app.records.results import Period
-from app.store.campaigns import Campaign
+from app.store.campaigns import Campaign, campaigns_of
 from app.store.plans import latest_plans
 from app.store.teams import Team
 
 AMOUNTS = ("Budget", "Spent", "Left", "Needed a day", "Projected end")
 COLUMNS = ("Client", "Campaign", "Period", "Currency", *AMOUNTS, "Pace", "Next month")
 WHOLE_RUNS = "Total budgets, each over its own dates"
+
+Amounts = tuple[Decimal | None, ...]  # as `AMOUNTS` names them
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,7 @@ class BoardRow:
         return formats.period(self.pacing.period, year=True) if is_total else f"{self.month:%B %Y}"
 
     @property
-    def amounts(self) -> tuple[Decimal | None, ...]:
-        """As `AMOUNTS` names them."""
+    def amounts(self) -> Amounts:
         pacing, settings = self.pacing, self.campaign.settings
         needed, end = pacing.needed_a_day, pacing.projected.estimate if pacing.projected else None
         estimates = (None if each is None else rounded(float(each), settings) for each in (needed, end))
@@ -61,51 +62,37 @@ class BoardRow:
             return {self.month: pacing.budget}
         if not settings.monthly or pacing.budget is None:
             return dict.fromkeys((self.month, self.next_month))
-        following = month_window(month_of(self.next_month.toordinal()), 0, settings).budget
-        return {
-            self.month: pacing.budget - pacing.carried_over,
-            self.next_month: rounded(following, settings),
-        }
-
-
-@dataclass(frozen=True)
-class Total:
-    currency: str
-    period_name: str
-    amounts: tuple[Decimal | None, ...]  # each over the campaigns that have it
+        following = rounded(month_window(month_of(self.next_month.toordinal()), 0, settings).budget, settings)
+        return {self.month: pacing.budget - pacing.carried_over, self.next_month: following}
 
 
 @dataclass(frozen=True)
 class Board:
     clients: dict[Team, list[BoardRow]]
-    totals: list[Total]
+    totals: dict[tuple[str, str], Amounts]  # by currency and period; each over the campaigns that have it
 
     def table(self) -> Iterator[tuple[str | Decimal | None, ...]]:
         """The lines under `COLUMNS`, for a download."""
         for team, rows in self.clients.items():
             for row in rows:
                 named = (team.name, row.campaign.name, row.period_name, row.campaign.settings.currency)
-                yield (
-                    *named,
-                    *row.amounts,
-                    row.pacing.status.replace("_", " "),
-                    row.stated.get(row.next_month),
-                )
-        for total in self.totals:
-            yield "Total", None, total.period_name, total.currency, *total.amounts, None, None
+                pace = row.pacing.status.replace("_", " ")
+                yield *named, *row.amounts, pace, row.stated.get(row.next_month)
+        for (currency, period), amounts in self.totals.items():
+            yield "Total", None, period, currency, *amounts, None, None
 
 
-def board_of(teams: Sequence[Team], campaigns: Sequence[Campaign]) -> Board:
-    """Running campaigns that split money over dated periods.
+def board_of(teams: Sequence[Team]) -> Board:
+    """The teams' running campaigns that split money over dated periods.
 
     Different months are never added up, nor is spend that has a budget added to spend that has none.
     """
-    paced = [each for each in campaigns if each.settings.goal.is_money and not each.is_archived]
-    summaries, by_id = summaries_for(paced), {team.id: team for team in teams}
-    plans, clients, alike = latest_plans(paced), defaultdict(list), defaultdict(list)
-    for campaign in sorted(
-        paced, key=lambda each: (by_id[each.team_id or 0].name.casefold(), each.name.casefold())
-    ):
+    by_id = {team.id: team for team in teams}
+    paced = [each for each in campaigns_of(by_id) if each.settings.goal.is_money and not each.is_archived]
+    paced.sort(key=lambda each: (by_id[each.team_id or 0].name.casefold(), each.name.casefold()))
+    summaries, plans = summaries_for(paced), latest_plans(paced)
+    clients, alike = defaultdict(list), defaultdict(list)
+    for campaign in paced:
         if pacing := summaries[campaign.id].pacing:
             missing = overdue(plans[campaign.id].period, campaign.today()) if pacing.days_left else None
             row = BoardRow(campaign, pacing, missing)
@@ -113,13 +100,11 @@ def board_of(teams: Sequence[Team], campaigns: Sequence[Campaign]) -> Board:
             period = WHOLE_RUNS if campaign.settings.budget_is_total else row.period_name
             period += "" if pacing.budget is not None else ", without a budget"
             alike[campaign.settings.currency, period].append(row.amounts)
-    totals = [
-        Total(*key, tuple(map(_sum_of_known, zip(*rows, strict=True)))) for key, rows in sorted(alike.items())
-    ]
+    totals = {key: tuple(map(_sum_of_known, zip(*rows, strict=True))) for key, rows in sorted(alike.items())}
     return Board(dict(clients), totals)
 
 
-def _sum_of_known(amounts: Sequence[Decimal | None]) -> Decimal | None:
+def _sum_of_known(amounts: Amounts) -> Decimal | None:
     known = [amount for amount in amounts if amount is not None]
     return sum(known, Decimal(0)) if known else None
 

@@ -124,23 +124,19 @@ def _pace_task(summary: Summary, settings: Settings, today: date, is_being_corre
         return Task(Action.CHECK_PACING, say("overview.over", end=end, **about), stake)
     if pacing.status is PaceStatus.UNDER and not is_being_corrected:
         # Money that is not spent is not lost, so only the coming week's part of it counts.
-        return Task(
-            Action.CHECK_PACING,
-            say("overview.under", end=end, **about),
-            stake * WEEK / max(pacing.days_left, WEEK),
-        )
+        stake = stake * WEEK / max(pacing.days_left, WEEK)
+        return Task(Action.CHECK_PACING, say("overview.under", end=end, **about), stake)
     return None
 
 
 def summaries_for(campaigns: Sequence[Campaign]) -> dict[int, Summary]:
-    """The campaigns' summaries, by campaign ID."""
-    stored = summaries_of(campaigns)
-    return {campaign.id: stored.get(campaign.id) or _first_summary(campaign) for campaign in campaigns}
-
-
-def _first_summary(campaign: Campaign) -> Summary:
-    """Make and store the summary of a campaign that has none, such as one from a team's download."""
-    summary = summarise(load_history(campaign), latest_plan(campaign).plan, campaign.settings)
-    with transaction():
-        add_missing_summary(campaign, summary)
-    return summary
+    """The campaigns' summaries, by campaign ID. One that is missing is made and stored."""
+    found = summaries_of(campaigns)
+    for campaign in campaigns:
+        if campaign.id not in found:
+            found[campaign.id] = summarise(
+                load_history(campaign), latest_plan(campaign).plan, campaign.settings
+            )
+            with transaction():
+                add_missing_summary(campaign, found[campaign.id])
+    return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -44,9 +45,8 @@ def summarise(history: History, plan: Plan, settings: Settings) -> Summary:
         before, results = total_of(each, shifted(recent.period, -1)), results_in(results, recent.period)
         daily_spend = (recent.spend or 0) / recent.length
     if recent and recent.rate and settings.is_adjusted:
-        adjusted_rate = (
-            recent.rate * float(adjusted_successes(results, settings, plan).sum()) / recent.successes
-        )
+        caused = float(adjusted_successes(results, settings, plan).sum())
+        adjusted_rate = recent.rate * caused / recent.successes
     paced = pacing_on(plan.period.first, history, settings) if plan.period.dated else None
     pacing = paced[0] if paced else None
     won, days = rolling(np.array([(part.successes, part.length) for part in each]).reshape(-1, 2), periods).T
@@ -106,31 +106,24 @@ def _spend_without_results(
     spent, length = sum(part.exposure for part in each[since:]), sum(part.length for part in each[since:])
     if since and settings.goal.is_cost:
         cost = sum(part.exposure for part in each[:since]) / (sum(part.successes for part in each) or 1)
-    metric, noun = str(settings.success), "day" if recent.period.dated else "period"
+    noun = "day" if recent.period.dated else "period"
     if spent and (spent >= OVERDUE_RESULTS * cost if cost else length >= WEEK):
-        cause = say(
-            "overview.barren", spent=roughly(spent, settings), metric=metric, days=count(length, noun)
-        )
+        metric, days = str(settings.success), count(length, noun)
+        cause = say("overview.barren", spent=roughly(spent, settings), metric=metric, days=days)
         yield Task(Action.CHECK_SPEND, cause, WEEK * daily_spend)
         return
     totals = {row.key: row.recent.totals for row in plan.rows if row.recent and row.forecast.high}
     counted = str(Metric.CONVERSIONS if settings.success.is_money else settings.success)
     used, won = (sum(its.get(name, 0) for its in totals.values()) for name in (Metric.SPEND, counted))
-    barren = [
-        row
-        for row in plan.rows
-        if row.key in totals
-        and row.amount
-        and (row.holds or row.change > 0)
-        and totals[row.key].get(counted) == 0
-        if won and totals[row.key].get(Metric.SPEND, 0) >= OVERDUE_RESULTS * used / won
-    ]
+    enough = OVERDUE_RESULTS * used / won if won else inf
+    empty = {
+        key for key, its in totals.items() if its.get(counted) == 0 and its.get(Metric.SPEND, 0) >= enough
+    }
+    barren = [row for row in plan.rows if row.key in empty and row.amount and (row.holds or row.change > 0)]
     if barren and plan.recent_period:
-        spent = sum(totals[row.key][Metric.SPEND] for row in barren)
+        wasted = roughly(sum(totals[row.key][Metric.SPEND] for row in barren), settings)
         names, days = listed([row.name for row in barren]), count(plan.recent_period.length, noun)
-        cause = say(
-            "overview.barren_rows", names=names, spent=roughly(spent, settings), metric=counted, days=days
-        )
+        cause = say("overview.barren_rows", names=names, spent=wasted, metric=counted, days=days)
         a_day = float(sum(row.amount for row in barren)) / plan.period.length
         yield Task(Action.CHECK_SPEND, cause, WEEK * a_day)
 
@@ -140,9 +133,8 @@ def _ads_to_pause(results: Results, plan: Plan, recent: Totals) -> Iterator[Task
     advised = (each for row in plan.rows for each in row.ads if each.running and not each.run)
     if ads := {each.ad.id: each.ad.name for each in advised if each.ad.status is not Status.PAUSED}:
         theirs = np.array([ad.id in ads for ad in results.ads])[results.ad_index]
-        spent, won = (
-            float(np.nansum(results.column(each)[theirs])) for each in (Metric.SPEND, plan.settings.success)
-        )
+        spent = float(np.nansum(results.column(Metric.SPEND)[theirs]))
+        won = float(np.nansum(results.column(plan.settings.success)[theirs]))
         wasted = max(spent - won * (recent.spend or 0) / (recent.successes or 1), 0)
         cause = say("overview.pause", ads=count(len(ads), "ad"), names=listed(list(ads.values())))
         yield Task(Action.PAUSE_ADS, cause, WEEK * wasted / recent.length)

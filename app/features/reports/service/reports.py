@@ -13,22 +13,9 @@ from app.planner.pacing import month_of
 from app.records.errors import Conflict, Refusal
 from app.records.reports import Brand, Comment, Section
 from app.records.results import Period
+from app.store import reports as store
 from app.store.campaigns import Campaign
 from app.store.database import db, transaction
-from app.store.reports import (
-    MAX_BRAND_NAME_LENGTH,
-    ReportLink,
-    ReportOptions,
-    brand_of,
-    claim_month,
-    comments_of,
-    drop_link,
-    links_of,
-    options_of,
-    save_brand,
-    save_comment,
-    save_options,
-)
 from app.store.teams import User, digest, grant, new_secret
 
 LOGO_FORMATS = ("PNG", "JPEG", "WEBP")  # an SVG may hold scripts
@@ -37,16 +24,18 @@ MAX_LOGO_PIXELS = 16_000_000
 LOGO_SIZE = (600, 150)  # as stored: sharp in print at the size that the report shows it
 MAX_COMMENT_LENGTH, MAX_COMMENT_LINES = 500, 4  # what fits on the sheet
 MAX_COMMENTS = 500
+MAX_LINKS = 200  # for one campaign: a weekly report for four years
+MAX_RECIPIENTS = 10
+
+SendLink = Callable[[str, str], bool]  # the address and the link's secret; whether the mail was taken
 
 
-def set_brand(team_id: int, name: str, logo: bytes | None, *, keep_logo: bool = True) -> bool:
-    """Return whether anything changed. Without a new logo, the old one stays or goes as `keep_logo` says."""
-    name = tidy_name(name, "name", MAX_BRAND_NAME_LENGTH)
-    old = brand_of(team_id) or Brand()
-    brand = Brand(name, as_logo(logo) if logo else old.logo if keep_logo else None)
+def set_brand(team_id: int, name: str, logo: bytes | None, *, keep_logo: bool = True) -> None:
+    """Without a new logo, the old one stays or goes as `keep_logo` says."""
+    name, old = tidy_name(name, "name", store.MAX_BRAND_NAME_LENGTH), store.brand_of(team_id) or Brand()
+    logo = as_logo(logo) if logo else old.logo if keep_logo else None
     with transaction():
-        save_brand(team_id, brand)
-    return brand != old
+        store.save_brand(team_id, Brand(name, logo))
 
 
 def as_logo(picture: bytes) -> bytes:
@@ -68,32 +57,26 @@ def as_logo(picture: bytes) -> bytes:
     return stored.getvalue()
 
 
-def set_comment(campaign: Campaign, span: Period, text: str) -> bool:
-    """Return whether anything changed. An empty text removes it."""
-    lines = [line for each in text.splitlines() if (line := tidy_name(each, "text", len(each)))]
-    comment = Comment(span, "\n".join(lines))
-    if len(comment.text) > MAX_COMMENT_LENGTH or len(lines) > MAX_COMMENT_LINES:
+@transaction()
+def set_comment(campaign: Campaign, span: Period, typed: str) -> None:
+    """An empty text removes the comment."""
+    lines = [line for each in typed.splitlines() if (line := tidy_name(each, "text", len(each)))]
+    text, stored = "\n".join(lines), dict(store.comments_of(campaign))
+    if len(text) > MAX_COMMENT_LENGTH or len(lines) > MAX_COMMENT_LINES:
         most = f"{MAX_COMMENT_LENGTH} characters in {MAX_COMMENT_LINES} paragraphs"
         raise Refusal(f"To fit on the sheet, a comment can have up to {most}.", "text")
-    stored = {other.span: other.text for other in comments_of(campaign)}
-    if lines and span not in stored and len(stored) >= MAX_COMMENTS:
+    if text and span not in stored and len(stored) >= MAX_COMMENTS:
         raise Refusal(f"A campaign can have {MAX_COMMENTS} comments. Empty an old one first.", "text")
-    with transaction():
-        save_comment(campaign, comment)
-    return comment.text != stored.get(span, "")
-
-
-MAX_LINKS = 200  # for one campaign: a weekly report for four years
+    store.save_comment(campaign, Comment(span, text))
 
 
 @transaction()
 def share_report(campaign: Campaign, span: Period, maker: User) -> str:
     """Returns the link's secret, which cannot be had again."""
-    if len(links_of(campaign)) >= MAX_LINKS:
+    if len(store.links_of(campaign)) >= MAX_LINKS:
         raise Refusal(f"A campaign can have {MAX_LINKS} links. Revoke some that are no longer needed.")
     secret = new_secret()
-    link = ReportLink(campaign=campaign, digest=digest(secret), author=maker.email)
-    link.span_first, link.span_last, link.span_dated = span.first, span.last, span.dated
+    link = store.ReportLink(campaign=campaign, digest=digest(secret), span=span, author=maker.email)
     grant(link, maker)
     db.session.add(link)
     return secret
@@ -101,33 +84,24 @@ def share_report(campaign: Campaign, span: Period, maker: User) -> str:
 
 @transaction()
 def revoke_link(campaign: Campaign, link_id: int) -> None:
-    if not drop_link(campaign, link_id):
+    if not store.drop_link(campaign, link_id):
         raise Conflict("That link had been revoked already.")
 
 
-MAX_RECIPIENTS = 10
+@transaction()
+def set_sections(campaign: Campaign, shown: Iterable[str]) -> None:
+    store.save_options(campaign, hidden=tuple(sorted(set(Section).difference(shown))))
 
 
 @transaction()
-def set_sections(campaign: Campaign, shown: Iterable[str]) -> bool:
-    """Return whether anything changed."""
-    hidden, old = tuple(sorted(set(Section).difference(shown))), options_of(campaign).hidden
-    save_options(campaign, hidden=hidden)
-    return hidden != old
-
-
-@transaction()
-def set_recipients(campaign: Campaign, typed: str) -> bool:
-    """Return whether anything changed."""
+def set_recipients(campaign: Campaign, typed: str) -> None:
     recipients = tuple(dict.fromkeys(map(mailable_email, re.findall(r"[^\s,;]+", typed))))
     if len(recipients) > MAX_RECIPIENTS:
         raise Refusal(f"A report can be mailed to up to {MAX_RECIPIENTS} addresses.", "recipients")
-    old = options_of(campaign).recipients
-    save_options(campaign, recipients=recipients)
-    return recipients != old
+    store.save_options(campaign, recipients=recipients)
 
 
-def month_to_mail(options: ReportOptions | None, latest: Period | None, today: date) -> Period | None:
+def month_to_mail(options: store.ReportOptions | None, latest: Period | None, today: date) -> Period | None:
     """Last month, once its results are in, if it has recipients and has not been mailed."""
     month = month_of(today.replace(day=1).toordinal() - 1)
     is_wanted = options and options.recipients and options.mailed_until < month.last
@@ -135,24 +109,20 @@ def month_to_mail(options: ReportOptions | None, latest: Period | None, today: d
 
 
 def mail_report(
-    campaign: Campaign,
-    options: ReportOptions,
-    month: Period,
-    approver: User,
-    send: Callable[[str, str], bool],
+    campaign: Campaign, options: store.ReportOptions, month: Period, approver: User, send: SendLink
 ) -> list[str]:
     """Send a new link to each recipient, and return those that the mail server refused.
 
-    `send` takes the address and the link's secret. If none is taken, the month can be approved again.
+    If it takes none, the month can be approved again.
     """
     recipients, mailed_until = options.recipients, options.mailed_until
     with transaction():
-        if not claim_month(campaign, month):
+        if not store.claim_month(campaign, month):
             raise Conflict("That month’s report has been mailed already.")
         secret = share_report(campaign, month, approver)
     refused = [recipient for recipient in recipients if not send(recipient, secret)]
     if len(refused) == len(recipients):
         with transaction():
-            save_options(campaign, mailed_until=mailed_until)
+            store.save_options(campaign, mailed_until=mailed_until)
         raise MailFailed
     return refused
