@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from app.engine.incrementality.holdouts import WEEK, holdout_effect
+from app.engine.incrementality import WEEK, holdout_effect
 from app.planner.observing import observe
 from app.planner.outcomes import suggested_role
 from app.planner.plans import make_plan

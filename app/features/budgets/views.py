@@ -254,7 +254,8 @@ def _page(campaign: Campaign, posted: Form, problem: str = "") -> ResponseReturn
     accounts = []
     for each in amounts.accounts_in(places):
         stored = AccountForm(formdata=None, obj=each.account, prefix=f"{each.ads[0]}-")
-        accounts.append((each.account, each.ads, posted if posted.has(stored.currency.name) else stored))
+        is_posted = isinstance(posted, AccountForm) and posted.currency.name == stored.currency.name
+        accounts.append((each.account, each.ads, posted if is_posted else stored))
     month = request.args.get("month", type=date.fromisoformat)
     pacing, days = pacing_of(campaign, plan, month, history) or (None, [])
     return posted.page(

@@ -6,7 +6,7 @@ from math import isnan
 
 import numpy as np
 
-from app.engine.comparison.fit import count
+from app.engine.comparison import count
 from app.engine.creatives import declines
 from app.engine.gain import as_shares
 from app.planner.activity import WEEK

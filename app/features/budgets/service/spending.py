@@ -10,7 +10,7 @@ from decimal import Decimal
 import numpy as np
 
 from app.engine import money
-from app.engine.forecast import RANGE_SDS
+from app.engine.assessment import RANGE_SDS
 from app.features.plans.service import fitted_campaign
 from app.planner.calendar import weights_of
 from app.planner.estimates import evidence_of, marked_broken, without
@@ -158,7 +158,7 @@ def budget_curve(account: Account, more: float, target_rate: float = 0.0) -> Bud
     model, amounts, periods = account.model, account.amounts, account.periods
     budgets = np.append(SHOWN * amounts.sum(), amounts.sum() + more / periods)
     splits = _splits(model, account.active, amounts, budgets)
-    expected = money.expected(model, splits)
+    expected = model.expected(splits)
     total = expected.total
     table = periods * np.column_stack([budgets, expected.spend.sum(1), total.estimate, total.low, total.high])
     # A larger budget can always be left unspent, so nothing may fall as it grows.
@@ -169,7 +169,7 @@ def budget_curve(account: Account, more: float, target_rate: float = 0.0) -> Bud
 
     def change(at: int) -> Floats:
         """The results over the present ones: the estimate, and its range."""
-        sd = periods * money.difference(model, splits[at], amounts)[1]
+        sd = periods * model.difference(splits[at], amounts)[1]
         return table[at, 2] - table[PRESENT, 2] + RANGE_SDS * sd * np.array([0, -1, 1])
 
     most = None

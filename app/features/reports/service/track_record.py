@@ -6,6 +6,7 @@ that a plan asked, so it is never evidence.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import nan
 from statistics import fmean
 
 import numpy as np
@@ -84,15 +85,10 @@ class PastPlans:
         made: dict[PlannedChange, float] = {}
         if periods := self.observed.periods[during]:
             amounts = self.observed.amounts.history[during][-1] / periods[-1].length * stored.period.length
-            was_set = {
-                each: amounts[self.columns[each.key]].item() for each in asked if each.key in self.columns
-            }
-            ticked = stored.applied_amounts
-            made = {
-                each: amount
-                for each, amount in was_set.items()
-                if _was_made(each, amount, each.key in ticked)
-            }
+            for change in asked:
+                was_set = float(amounts[self.columns[change.key]]) if change.key in self.columns else nan
+                if _was_made(change, was_set, change.key in stored.applied_amounts):
+                    made[change] = was_set
         if stored.outline.settings.goal.is_money and self._are_belied(made, during):
             made = {}
         moved = sum(min(abs(amount - float(each.now)), _size(each)) for each, amount in made.items())
@@ -252,8 +248,8 @@ def gain_between(observations: Observations, actual: Floats, other: Floats, coun
     model = fit.model.adjusted()
     lengths = np.ones(len(counted)) if observations.lengths is None else observations.lengths
     actual, other = ((amounts / lengths[:, None])[counted] for amounts in (actual, other))
-    mean, sd = money.difference(model, actual, other)
-    expected = money.expected(model, actual).rows.estimate
+    mean, sd = model.difference(actual, other)
+    expected = model.expected(actual).rows.estimate
     moved = np.abs(actual - other).sum() / 2 / actual.sum() * expected.sum()
     mean, sd = mean - OPTIMISM * max(mean, 0), np.hypot(sd, MODEL_ERROR * moved)
     # The curves are those of the span's end, so they are scaled to what was counted while tracking was sound.
