@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from operator import attrgetter
 
 import numpy as np
 
-from app.records.ads import Ad, Level, account_key, channel_key, fold
+from app.records.ads import NAMES_AND_IDS, Key, Level, channel_key, fold, identity
 from app.records.arrays import Flags, Floats, Ints, highest_by
 from app.records.outcomes import TAG_SEPARATOR, Stage, Tally
 from app.records.results import Metric, Outcome, Results
@@ -29,8 +30,10 @@ _STAGE_WORDS = {
     Stage.OPEN: r"^(new|open|lead|subscriber|no stage|in progress|(attempted to )?contact(ed)?|working)$",
 }
 
-Path = tuple[str, ...]  # tells an ad, a group or a platform campaign from every other
-Named = dict[str, dict[int, Path]]  # for a name or an ID: each ad that bears it, and what it names there
+# How many parts of an ad's `identity` tell its parent at each level from every other.
+_DEPTHS = {Level.CHANNEL: 1, Level.CAMPAIGN: 3, Level.GROUP: 4, Level.AD: 5}
+
+Named = dict[str, dict[int, Key]]  # for a name or an ID: each ad that bears it, and what it names there
 Daily = dict[str, dict[int, float]]  # an outcome's figures, by tag and day
 
 
@@ -44,7 +47,7 @@ class Unmatched:
 
 
 def stage_named(name: str, settings: Settings) -> Stage | None:
-    """None for a name that only the team can explain, such as “Closed lost”."""
+    """What a stage means. None for a name that only the team can explain, such as “Closed lost”."""
     said = (each.stage for each in settings.stages if fold(each.name) == fold(name))
     guessed = (stage for stage, words in _STAGE_WORDS.items() if re.search(words, fold(name)))
     return next(chain(said, guessed), None)
@@ -56,7 +59,7 @@ def unexplained_stages(results: Results, settings: Settings) -> list[str]:
 
 
 def unmatched_tags(results: Results, settings: Settings) -> list[Unmatched]:
-    """The largest first."""
+    """The tags whose figures count for no ad, the largest first."""
     return _unmatched(results.tallies, _ads_by_tag(results, settings))
 
 
@@ -86,7 +89,7 @@ def with_tallies_placed(results: Results, settings: Settings) -> Results:
 
 
 def _figures_by_outcome(tallies: Sequence[Tally], settings: Settings) -> dict[Outcome, Daily]:
-    """A list counts its days even where no lead has got as far as the outcome."""
+    """Each outcome's figures. A list of leads gives zero even where no lead has got as far as the outcome."""
     stages = {name: stage_named(name, settings) for name in {each.stage for each in tallies}}
     has_won = any(stages[each.stage] is Stage.WON for each in tallies if not each.is_column)
     found: dict[Outcome, Daily] = defaultdict(lambda: defaultdict(lambda: defaultdict(float)))
@@ -122,42 +125,23 @@ def _shared_out(figures: dict[int, float], results: Results, rows: Ints, first: 
 
 def _ads_by_tag(results: Results, settings: Settings) -> dict[str, list[int] | None]:
     """For each tag, the positions of its ads. None where that is not certain."""
-    paths = [_paths(ad) for ad in results.ads]
+    paths = [identity(ad) for ad in results.ads]
     places = {str(ad.id): at for at, ad in enumerate(results.ads)}
     said: dict[str, list[int] | None] = {}
     for each in settings.tag_matches:
         if each.covers is None:
             said[fold(each.tag)] = []
         elif each.key in places:
-            path = paths[places[each.key]][each.covers]
-            said[fold(each.tag)] = [at for at, own in enumerate(paths) if own[each.covers] == path]
+            path = paths[places[each.key]][: _DEPTHS[each.covers]]
+            said[fold(each.tag)] = [at for at, own in enumerate(paths) if own[: len(path)] == path]
     former = [(places[key], each.former) for each in results.aliases if (key := str(each.ad_id)) in places]
     named: Named = defaultdict(dict)
     for at, ad in (*former, *enumerate(results.ads)):
-        for level, texts in _names(ad).items():
-            for text in filter(None, texts):
-                named[_slug(text)][at] = paths[at][level]
+        for level, fields in NAMES_AND_IDS.items():
+            for text in filter(None, attrgetter(*fields)(ad)):
+                named[_slug(text)][at] = paths[at][: _DEPTHS[level]]
     tags = {each.tag for each in results.tallies}
     return {tag: said.get(fold(tag), _ads_named(tag, named) if tag else []) for tag in tags}
-
-
-def _names(ad: Ad) -> dict[Level, tuple[str, str]]:
-    return {
-        Level.AD: (ad.ad_id, ad.name),
-        Level.GROUP: (ad.group_id, ad.group),
-        Level.CAMPAIGN: (ad.campaign_id, ad.campaign),
-    }
-
-
-def _paths(ad: Ad) -> dict[Level, Path]:
-    own, group, campaign = (platform_id or fold(name) for platform_id, name in _names(ad).values())
-    account = account_key(ad)
-    return {
-        Level.AD: (*account, campaign, group, own),
-        Level.GROUP: (*account, campaign, group),
-        Level.CAMPAIGN: (*account, campaign),
-        Level.CHANNEL: (channel_key(ad.channel),),
-    }
 
 
 def _slug(name: str) -> str:

@@ -57,9 +57,6 @@ CARRY_OVER_DAYS = 730  # how far back it is offered
 
 
 class AccountForm(Form):
-    class Meta:
-        csrf = False  # it would look under the form's prefix. Every POST's own token is checked anyway
-
     currency = StringField("Currency", default="")
     rate = NumberField("Exchange rate")
     account_id = StringField("Account ID", default="")

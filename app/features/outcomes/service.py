@@ -42,7 +42,7 @@ PROFIT = "profit"  # in place of a goal: revenue, at its margins
 def record_business_data(
     campaign: Campaign, author: str, data: BusinessData, summary: str = ""
 ) -> int | None:
-    """Returns the change's number, if any.
+    """Store a shop's or a CRM's figures, and return the change's number, if any.
 
     Sales replace those of the same days. A CRM's sums replace those of the same tags, in the days they span.
     """
@@ -84,7 +84,7 @@ def set_apart(
 
 
 def prepared(campaign: Campaign, data: BusinessData, rates: Mapping[str, float]) -> BusinessData:
-    """In the campaign's currency, and without the days that are not over."""
+    """The figures in the campaign's currency, and without the days that are not over."""
     settings, today = campaign.settings, campaign.today().toordinal()
     if not (settings.goal.is_money and settings.cadence.is_dated):
         raise Refusal("Sales and a CRM’s stages need a campaign that splits money by days or weeks.")
@@ -120,7 +120,7 @@ def _tallies_over(stored: Sequence[Tally], new: Sequence[Tally]) -> tuple[Tally,
 
 
 def described(data: BusinessData, campaign: Campaign, locale: str = formats.ENGLISH) -> str:
-    """Such as "sales of 1–30 Nov 2026: 412 orders, €31,200.00"."""
+    """Say what the figures are, as in "sales of 1–30 Nov 2026: 412 orders, €31,200.00"."""
     figures = [pair for each in data.sales for pair in (("orders", each.orders), ("", each.revenue))]
     figures += [(each.stage.lower() if each.is_column else "leads", each.count) for each in data.tallies]
     totals: dict[str, float] = {}
@@ -205,7 +205,7 @@ class Business:
 
 
 def adjusted_figures_of(campaign: Campaign) -> Adjusted:
-    """Over the last four weeks. Every stored adjustment has a line while its subject is there."""
+    """The last four weeks' figures. Every stored adjustment has a line while its subject is there."""
     history, settings, plan = load_history(campaign), campaign.settings, latest_plan(campaign).plan
     observed, results = observe(history, settings), latest_results(history.results, WINDOW)
     belief = observed.worth and observed.worth.belief

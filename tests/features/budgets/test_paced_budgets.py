@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from app.planner.observing import observe
-from app.planner.pacing import daily_spend, keep_past_months, pace
+from app.planner.pacing import daily_spend, keep_past_months, pace_of
 from app.planner.settings import check_settings
 from app.records.ads import Ad
 from app.records.errors import Refusal
@@ -32,7 +32,7 @@ def spent(amounts, ad="A", first=-1):
 def paced(rows, previous=None, **changes):
     results, settings = results_of(*rows), money_settings(**changes)
     before = previous and SimpleNamespace(budget=Decimal(previous), settings=settings)
-    return pace(results, observe(History(results), settings), settings, days(0), before)
+    return pace_of(replace(observe(History(results), settings), previous=before), settings, days(0))
 
 
 def test_a_month_spreads_what_is_left_over_the_days_left():
@@ -94,7 +94,7 @@ def test_budgets_that_go_unspent_get_bounded_headroom(were_set, expected):
     observed = replace(
         observed, observations=replace(observed.observations, budgets=np.full((11, 1), were_set))
     )
-    assert pace(results, observed, settings, None).budget == expected
+    assert pace_of(observed, settings).budget == expected
 
 
 def test_a_small_correction_waits_and_a_large_one_does_not():

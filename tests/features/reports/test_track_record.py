@@ -3,13 +3,16 @@
 from decimal import Decimal
 
 import pytest
+from sqlalchemy import select
 
 from app.features.budgets.service.amounts import TypedBudget, mark_applied, set_budgets
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.records.ads import Ad, Level
 from app.records.settings import Goal, Settings, TrackingMark
-from app.store.plans import latest_plan
+from app.store.database import db
+from app.store.plans import StoredPlan, latest_plan, packed
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter
+from tests.released.opening import Release
 
 RATES = {"Reviews": 0.4, "Winter sale": 0.1, "Carousel": 0.1}
 OWN_DAYS, DAYS = 5, 10
@@ -156,3 +159,11 @@ def test_the_sender_is_told_when_followed_plans_claim_nothing(editor, team):
 def test_the_report_offers_the_months_that_have_results(viewer, campaign):
     menu = viewer.get(f"/campaigns/{campaign.id}/report").text.split(">Months<")[1].split("</ul>")[0]
     assert menu.count("<li>") == 1 and "March 2026" in menu
+
+
+def test_an_upgrade_gives_earlier_plans_the_outlines_that_new_ones_get(environment, make_app, tmp_path):
+    Release("2.0").install("backup", environment, tmp_path)
+    with make_app().app_context():
+        plans = db.session.scalars(select(StoredPlan)).all()
+        assert any(each.outline.changes for each in plans)
+        assert [each.outline for each in plans] == [packed(each.plan).outline for each in plans]

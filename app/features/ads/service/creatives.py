@@ -9,9 +9,10 @@ import numpy as np
 from app.engine.comparison import count
 from app.engine.creatives import declines
 from app.engine.gain import as_shares
-from app.planner.activity import WEEK
+from app.engine.observations import Mark
+from app.planner.calendar import WEEK
 from app.planner.creatives import WINDOW, ad_standings
-from app.planner.estimates import marked_broken, without
+from app.planner.estimates import without
 from app.planner.observing import latest_by_ad, observe
 from app.planner.rows import rows_at
 from app.planner.sums import extent, figures_by, joined, latest_results, reporting, rolling
@@ -24,12 +25,15 @@ from app.records.settings import Goal, Settings
 
 
 class Finding(StrEnum):
-    """The first that applies."""
+    """What stands out about an ad. The first that applies is given."""
 
     PAUSE = "pause"  # clearly behind its rivals: the others on its budget and in its ad set
     TIRING = "tiring"
     UNTRIED = "untried"  # the platform has given it too little to tell
     KEEP = "keep"
+
+
+ORDER = list(Finding)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +78,7 @@ def creatives_of(history: History, settings: Settings, previous: Plan | None = N
         return Creative(
             ad=results.ads[at],
             name=observed.rows[at].name,
-            finding=list(Finding)[findings[at]],
+            finding=ORDER[findings[at]],
             share=figures[at]["exposure"] / together if together else 0.0,
             against_others=float(found.ratio[at]) if found.has_rivals[at] else None,
             weekly_decline=float(decline[at]),
@@ -91,16 +95,14 @@ def creatives_of(history: History, settings: Settings, previous: Plan | None = N
     groups = [(row.name, [at for at in row.members if found.has_rivals[at]]) for row in holders]
     alone = np.flatnonzero(observed.active & ~found.has_rivals).tolist()
     filled = [holder(name, members) for name, members in [*groups, (None, alone)] if members]
-    filled.sort(
-        key=lambda each: (list(Finding).index(each.ads[0].finding), -sum(ad.exposure for ad in each.ads))
-    )
+    filled.sort(key=lambda each: (ORDER.index(each.ads[0].finding), -sum(ad.exposure for ad in each.ads)))
     return Creatives(extent(periods), trend_of, tuple(filled))
 
 
 def _trends(results: Results, periods: list[Period], settings: Settings) -> tuple[Floats, list[list[float]]]:
     """Each ad's weekly decline in the goal's rate, and that rate in each period."""
     seen = latest_by_ad(results, settings, WINDOW)
-    seen = without(seen, marked_broken(seen))
+    seen = without(seen, seen.marked(Mark.BROKEN))
     counts = count(seen)
     exposure = counts.exposure
     if settings.goal is not Goal.CLICKS_PER_IMPRESSION:

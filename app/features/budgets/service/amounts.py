@@ -51,6 +51,8 @@ Ticks = Mapping[str, Decimal | None]  # by the row's key: what it was set to, or
 
 
 class Held(NamedTuple):
+    """A budget holder, with the ads that it pays for."""
+
     holder: BudgetHolder
     account: AdAccount
     ads: list[Ad]
@@ -65,7 +67,7 @@ class AccountWithAds:
 
 @dataclass(frozen=True)
 class TypedBudget:
-    """What is unknown leaves what is stored."""
+    """What a user says of one budget. Whatever they leave unknown stays as it is stored."""
 
     ad_id: int
     level: Level | None = None  # by default, as `budgets_of` lists it
@@ -77,7 +79,7 @@ class TypedBudget:
 
 
 def accounts_in(results: Results) -> list[AccountWithAds]:
-    """Every ad is in one, even if no more is known of it than its channel."""
+    """The ad accounts. Every ad is in one, even if no more is known of it than its channel."""
     accounts: dict[Key, AccountWithAds] = {}
     for ad, account in zip(results.ads, described_accounts(results), strict=True):
         accounts.setdefault(account_key(ad), AccountWithAds(account, [])).ads.append(ad.id)
@@ -85,7 +87,7 @@ def accounts_in(results: Results) -> list[AccountWithAds]:
 
 
 def budgets_of(results: Results, settings: Settings, level: Level | None = None) -> list[Held]:
-    """Every ad is under one. Where none is known, or none at `level`, it is a blank one near it."""
+    """The budget holders. An ad that has none, or none at `level`, is listed under a blank one."""
     if level:
         results = replace(results, holders=tuple(each for each in results.holders if each.level is level))
     held: dict[Key, Held] = {}
@@ -231,22 +233,30 @@ def mark_applied(
 
 def tick(campaign: Campaign, author: str, stored: StoredPlan, ticks: Ticks) -> bool:
     """Enter some rows in the record. Returns whether the plan was out of date, so that a new one was made."""
-    _check(stored.plan, ticks)
+    names = {row.key: row.name for row in stored.plan.rows}
+    for key, amount in ticks.items():
+        if key not in names:
+            raise Refusal(f"The plan has no row with the key “{key[:100]}”.", "amounts")
+        if amount is not None:
+            check_amount(amount, f"The amount for {names[key]}", f"amounts.{key}", stored.plan.settings)
     with transaction(), db.session.no_autoflush:
-        return _tick(campaign, author, stored, ticks)
+        queue_for(campaign)
+        db.session.refresh(stored, ["applied_at", "applied_amounts"])
+        plan, latest = stored.plan, latest_plan(campaign)
+        if plan.settings.goal.is_money and plan.settings.currency != campaign.settings.currency:
+            raise Conflict(f"That plan is in {plan.settings.currency}, and the campaign no longer is.")
+        applied = {key: each for key, each in {**stored.applied_amounts, **ticks}.items() if each is not None}
+        if applied and all(applied.get(row.key, row.now) != row.now for row in plan.changes):
+            applied = _holding(plan) | applied
+        if applied != stored.applied_amounts:
+            _save_applied(campaign, author, stored, latest, applied)
+    return latest is not stored
 
 
-def _tick(campaign: Campaign, author: str, stored: StoredPlan, ticks: Ticks) -> bool:
-    queue_for(campaign)
-    db.session.refresh(stored, ["applied_at", "applied_amounts"])
-    plan, latest, was = stored.plan, latest_plan(campaign), stored.applied_amounts
-    if plan.settings.goal.is_money and plan.settings.currency != campaign.settings.currency:
-        raise Conflict(f"That plan is in {plan.settings.currency}, and the campaign no longer is.")
-    applied = {key: amount for key, amount in {**was, **ticks}.items() if amount is not None}
-    if applied and all(applied.get(row.key, row.now) != row.now for row in plan.changes):
-        applied = _holding(plan) | applied
-    if applied == was:
-        return latest is not stored
+def _save_applied(
+    campaign: Campaign, author: str, stored: StoredPlan, latest: StoredPlan, applied: dict[str, Decimal]
+) -> None:
+    plan, was = stored.plan, stored.applied_amounts
     differing = {key: applied.get(key) for key in was | applied if applied.get(key) != was.get(key)}
     summary = _noted(stored, applied)
     # A plan that took over a tick from an earlier one has started from it.
@@ -260,9 +270,8 @@ def _tick(campaign: Campaign, author: str, stored: StoredPlan, ticks: Ticks) -> 
     known = (row for row in plan.rows if row.basis is not Basis.USED and latest is stored)
     had = {row.key: row.now for row in known if row.key in unticked - taken_back}
     holders = entered(places, plan, differing, is_coming=is_coming, had=had)
-    is_outdated = latest is not stored
-    save_set(campaign, author, summary, replace(places, holders=holders), is_outdated or bool(taken_back))
-    return is_outdated
+    plans_again = latest is not stored or bool(taken_back)
+    save_set(campaign, author, summary, replace(places, holders=holders), plans_again)
 
 
 def save_set(campaign: Campaign, author: str, summary: str, places: Results, plans_again: bool) -> None:
@@ -285,7 +294,7 @@ def entered(
     is_coming: bool = True,
     had: Mapping[str, Decimal] | None = None,
 ) -> tuple[BudgetHolder, ...]:
-    """The holders with these ticks. A budget that was read and stays as it is needs no new entry."""
+    """The holders, with these ticks entered. A budget that was read and stays as it is needs no new entry."""
     stays = {row.key: row.now for row in plan.rows if row.basis is Basis.BUDGET and row.holds}
     news = {key: amount for key, amount in ticks.items() if amount is None or amount != stays.get(key)}
     rows = rows_at(places.ads, plan.settings.level, places.holders)
@@ -293,7 +302,7 @@ def entered(
 
 
 def with_earlier_ticks(places: Results, plans: Iterable[tuple[Plan, Ticks]]) -> Results:
-    """Team downloads of 1.0 and 2.0 have what was applied only beside their plans."""
+    """Enter the ticks of a team download of 1.0 or 2.0, which kept them only beside their plans."""
     if not any(budget.planned_for for holder in places.holders for budget in holder.budgets):
         for plan, ticks in plans:
             places = replace(places, holders=entered(places, plan, ticks, is_coming=False))
@@ -301,18 +310,9 @@ def with_earlier_ticks(places: Results, plans: Iterable[tuple[Plan, Ticks]]) -> 
 
 
 def _holding(plan: Plan) -> dict[str, Decimal]:
-    """Whoever has made all the changes has also left the other rows as they were."""
+    """The amounts of the rows that hold. They count as applied once all the changes are made."""
     changing_keys = {row.key for row in plan.changes}
     return {row.key: row.now for row in plan.rows if row.active and row.key not in changing_keys}
-
-
-def _check(plan: Plan, ticks: Ticks) -> None:
-    names = {row.key: row.name for row in plan.rows}
-    for key, amount in ticks.items():
-        if key not in names:
-            raise Refusal(f"The plan has no row with the key “{key[:100]}”.", "amounts")
-        if amount is not None:
-            check_amount(amount, f"The amount for {names[key]}", f"amounts.{key}", plan.settings)
 
 
 def _noted(stored: StoredPlan, applied: dict[str, Decimal]) -> str:

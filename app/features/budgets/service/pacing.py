@@ -7,8 +7,8 @@ from datetime import date
 import numpy as np
 from scipy.special import stdtrit
 
-from app.planner.activity import WEEK
 from app.planner.amounts import funding_of
+from app.planner.calendar import WEEK
 from app.planner.pacing import DailySpend, daily_spend, had_budget, window_on
 from app.planner.rounding import rounded
 from app.planner.rows import rows_at

@@ -11,9 +11,10 @@ import numpy as np
 
 from app.engine import money
 from app.engine.assessment import RANGE_SDS
+from app.engine.observations import Mark
 from app.features.plans.service import fitted_campaign
 from app.planner.calendar import weights_of
-from app.planner.estimates import evidence_of, marked_broken, without
+from app.planner.estimates import evidence_of
 from app.planner.pacing import month_of, month_window
 from app.planner.rows import for_rows
 from app.planner.sums import rolling
@@ -35,11 +36,11 @@ MOST_MORE = 100  # times the present budget
 
 @dataclass(frozen=True, eq=False)
 class Account:
-    """Arrays are the model's rows, and amounts are for one planned period."""
+    """A campaign's model at its planned amounts. Arrays have an entry for each of the model's rows."""
 
     model: money.Model
     active: Flags
-    amounts: Floats  # zero where not active
+    amounts: Floats  # for one planned period; zero where not active
     periods: float  # that the answers are for
     most_spent: float  # by all rows together, on average over the busiest recent week
     rows: tuple["Marginal", ...]
@@ -117,8 +118,7 @@ def account_of(
     rows = for_rows(observed.rows, {row.key: row for row in plan.rows})
     planned = np.array([row.amount if row else 0 for row in rows], float) * observed.span / plan.period.length
     planned = planned if planned.any() else observed.now
-    sound = without(seen, marked_broken(seen))
-    if not (planned @ active and sound.successes[:, active].any()):
+    if not (planned @ active and seen.successes[active & ~seen.marked(Mark.BROKEN)].any()):
         return None
     lift = float(weights_of(settings.day_weights, plan.period).mean()) if plan.period.dated else 1.0
     periods, budget = _usual_month(plan, observed.span) if per_month else (1.0, None)
@@ -136,7 +136,7 @@ def account_of(
         if amount and row and row.rate and row.marginal is not None
     ]
     marginals.sort(key=lambda row: -row.marginal_rate)
-    lengths = np.array([period.length / observed.span for period in observed.periods])
+    lengths = observed.lengths / observed.span
     spent = rolling(seen.exposure.sum(1), observed.periods) / rolling(lengths, observed.periods)
     margin = float(settings.value or 0) if settings.plans_for_profit else None
     most_spent = float(spent[-RECENT_PERIODS:].max())
@@ -154,7 +154,7 @@ def _usual_month(plan: Plan, span: int) -> tuple[float, float | None]:
 
 
 def budget_curve(account: Account, more: float, target_rate: float = 0.0) -> BudgetCurve:
-    """`more` and the whole answer are for the account's `periods`."""
+    """The expected results at other budgets. `more` and all amounts are for the account's `periods`."""
     model, amounts, periods = account.model, account.amounts, account.periods
     budgets = np.append(SHOWN * amounts.sum(), amounts.sum() + more / periods)
     splits = _splits(model, account.active, amounts, budgets)

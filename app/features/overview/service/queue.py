@@ -9,8 +9,7 @@ from app.features.overview.service.summaries import summarise
 from app.features.reports.service.reports import month_to_mail
 from app.features.sources.service.automatic import done_by_itself, why_plans_wait
 from app.features.sources.service.sources import apply_troubles, paused_for_the_month, source_troubles
-from app.planner.activity import WEEK
-from app.planner.calendar import overdue
+from app.planner.calendar import WEEK, overdue
 from app.planner.phrases import roughly
 from app.records.ads import PER_DOLLAR
 from app.records.messages import code_of, count, say

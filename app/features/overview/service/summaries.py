@@ -8,8 +8,7 @@ import numpy as np
 
 from app.features.budgets.service.pacing import pacing_on
 from app.features.reports.service.figures import broken_days
-from app.planner.activity import WEEK
-from app.planner.calendar import shifted
+from app.planner.calendar import WEEK, shifted
 from app.planner.phrases import listed, roughly
 from app.planner.sums import adjusted_successes, joined, results_in, rolling, total_of, totals_by_period
 from app.records.ads import PER_DOLLAR, Status

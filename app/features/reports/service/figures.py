@@ -16,7 +16,7 @@ from app.planner.calendar import shifted, weights_of
 from app.planner.observing import Observed
 from app.planner.pacing import daily_spend, had_budget, month_of, months_in, window_on
 from app.planner.rounding import rounded
-from app.planner.rows import Row, margins, row_of_ads, rows_at, subjects
+from app.planner.rows import Row, margins, row_of_ads, rows_at, subjects_of
 from app.records.ads import Level
 from app.records.messages import Figure, Text, money, number, say
 from app.records.plans import Plan
@@ -124,10 +124,8 @@ def broken_days(results: Results, settings: Settings, plan: Plan | None, span: P
     if not (marks := [mark for mark in plan.set_aside if mark.period.overlaps(span)] if plan else []):
         return []
     results = sums.results_in(results, span)
-    known = {level: subjects(results.ads, level, results.holders) for level in {mark.level for mark in marks}}
     (first, last), is_broken = results.bounds(), np.zeros(len(results), bool)
-    for mark in marks:
-        row = known[mark.level].get(mark.key)
+    for mark, row in zip(marks, subjects_of(results, marks), strict=True):
         is_its = np.isin(results.ad_index, row.members) if row else not mark.key
         is_broken |= is_its & (first <= mark.period.last) & (mark.period.first <= last)
     columns = (np.nan_to_num(results.column(metric)) for metric in (settings.goal.cost, settings.success))

@@ -14,10 +14,9 @@ from scipy.special import ndtri
 
 from app.engine import money
 from app.engine.gain import as_shares, gain_over
-from app.engine.observations import Observations
+from app.engine.observations import Mark, Observations
 from app.engine.verdict import can_judge
-from app.planner.activity import WEEK
-from app.planner.estimates import marked_broken
+from app.planner.calendar import WEEK
 from app.planner.observing import Observed, observe
 from app.planner.rows import by_key
 from app.planner.sums import extent, positions, reporting
@@ -73,7 +72,7 @@ class PastPlans:
         position = {row.key: at for at, row in enumerate(observed.rows)}
         self.observed, self.seen = observed, observed.observations
         self.columns = {key: position[row.key] for key, row in by_key(observed.rows).items()}
-        self.broken = marked_broken(self.seen)
+        self.broken = self.seen.marked(Mark.BROKEN)
         self.plans = [self._checked(each) for each in issued if _can_compare(each.outline, settings)]
         self.changed_in = np.zeros_like(self.broken)  # periods × rows
         for plan in self.plans:
