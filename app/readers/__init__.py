@@ -11,24 +11,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from app.readers import checks, rows, values
 from app.readers.ads import add_up, identify_ads, in_own_currencies, list_accounts
 from app.readers.budgets import Placed, read_holders, with_delivery
-from app.readers.cells import key, quoted, tidy
-from app.readers.checks import (
-    against_rates,
-    ask_about_conversions,
-    ask_about_needs,
-    doubt,
-    impossible_sizes,
-    running_totals,
-)
-from app.readers.dates import Spans, one_period, read_periods
-from app.readers.draft import Draft, prepare
-from app.readers.layouts import showing
-from app.readers.metrics import ask_about_metrics
+from app.readers.cells import Progress, key, quoted, tidy
+from app.readers.columns import ask_about_metrics, assign_meanings
+from app.readers.dates import Spans, one_period, read_periods, stated_range, with_instants_as_dates
+from app.readers.draft import Draft
+from app.readers.layouts import ACTION_LISTS, find_table, showing, with_action_columns
+from app.readers.numbers import sample_figures
 from app.readers.reading import (
+    IDENTITY,
     LIMITS,
     NO_ANSWERS,
+    SEVERAL_COLUMNS,
     Answers,
     DateOrder,
     DecimalMark,
@@ -38,20 +34,18 @@ from app.readers.reading import (
     NoResults,
     Reading,
     Repeats,
+    layout_of,
+    recall,
 )
-from app.readers.rows import narrow, result_rows
-from app.readers.values import (
-    count_conversions,
-    in_one_currency,
-    to_whole_units,
-    with_outcomes,
-    work_out_revenue,
-)
-from app.readers.vocabulary import is_plain_total, kinds_of
-from app.records.errors import Question
+from app.readers.sheets import Table
+from app.readers.vocabulary import is_plain_total, kinds_of, platform_of
+from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric, Period
 
 __all__ = ["DateOrder", "DecimalMark", "Question", "is_plain_total", "key", "tidy"]
+
+# The columns of `apportion read` and of the results export.
+OUR_HEADERS = ("start", "end", "channel", "campaign", "group", "ad_id", "ad", *METRICS)
 
 
 def read(
@@ -72,35 +66,104 @@ def read(
     return finish(prepare(raw, filename, answers, habits or {}, header=header, limits=limits), needs)
 
 
+def prepare(
+    raw: bytes,
+    filename: str,
+    answers: Answers,
+    habits: Mapping[str, Habit],
+    *,
+    header: Sequence[str] = (),
+    limits: Limits = LIMITS,
+    progress: Progress = lambda _: None,
+) -> Draft:
+    """Opens a file and gives its columns their meanings. The arguments are those of `read`."""
+    sheets = [each.sheet for each in (answers, *reversed([*habits.values()])) if each.sheet]
+    found = find_table(raw, sheets, header, limits, progress)
+    if answers.sheet and found.sheet.name not in ("", answers.sheet):
+        raise Refusal(f"The workbook has no table on a sheet called {quoted(answers.sheet)}.", "sheet")
+    names = found.header.names
+    layout, platform, is_ours = layout_of(names), platform_of(names), set(OUR_HEADERS) <= set(names)
+    habit = recall(habits, layout, platform)
+    unplaced = [each for each in habits.values() if not (habit or is_ours or (each.platform and platform))]
+    merged = answers.over(habit or Habit())
+    with showing(found.first_rows):
+        table = found.load(merged, [*merged.columns, *ACTION_LISTS, *names * is_ours], limits)
+        sample = sample_figures(table.samples)
+        table = with_action_columns(with_instants_as_dates(table), merged.columns)
+        if is_ours:
+            merged = merged.over(Habit(columns=_our_columns(table)))
+        sheet = found.sheet.name if found.sheet.name in sheets else None
+        draft = Draft(
+            table=table,
+            sample=sample,
+            said=answers,
+            habit=habit or Habit(),
+            answers=replace(merged, layout=layout, sheet=sheet),
+            said_columns=_by_header(table, merged.columns),
+            chosen_before={name for each in unplaced for name in each.campaigns or ()},
+            is_known_layout=habit is not None,
+            first_rows=found.first_rows,
+            platform="" if table.sources or is_ours else platform,
+            is_ours=is_ours,
+            stated=() if is_ours else stated_range(table.titles, filename),
+            figures=np.empty((len(table), 0)),
+        )
+        assign_meanings(draft)
+        draft = draft if is_ours else rows.with_visitors(rows.with_sections(draft))
+    if any(len(cells.distinct) > limits.names for cells in draft.columns_for(*IDENTITY)):
+        raise Refusal(f"The file has more than {limits.names:,} different names or IDs in one column.")
+    return draft
+
+
+def _our_columns(table: Table) -> dict[str, Meaning]:
+    """An undated file comes out with its dates empty. An outcome's header is "money outcome: Profit"."""
+    kinds = {header: header.partition(":")[0].replace(" ", "_") for header in table.columns}
+    meanings = {header: Meaning(kind) for header, kind in kinds.items() if kind in set(Meaning)}
+    undated = dict.fromkeys(("start", "end"), Meaning.IGNORE)
+    return meanings | (undated if table.columns["start"].blank.all() else {"start": Meaning.DATE})
+
+
+def _by_header(table: Table, chosen: Mapping[str, Meaning]) -> dict[str, Meaning]:
+    """The choices that are about this table's columns, however they spell the header."""
+    headers = {key(header): header for header in table.columns} | {header: header for header in table.columns}
+    found = ((headers.get(name) or headers.get(key(name)), meaning) for name, meaning in chosen.items())
+    said = {header: meaning for header, meaning in found if header}
+    for meaning in set(said.values()) - SEVERAL_COLUMNS:
+        rivals = [quoted(header) for header in said if said[header] is meaning]
+        if len(rivals) > 1:
+            raise Question(f"{rivals[0]} and {rivals[1]} cannot both be the {meaning} column.", "columns")
+    return said
+
+
 def finish(draft: Draft, needs: Collection[Metric] = (), currency: str = "") -> Reading:
     """`currency` is what amounts will be taken to be in, should the file not say."""
-    with showing(draft.first_rows), draft.remarks.one_round() as remarks:
+    with showing(draft.first_rows), draft.table.remarks.one_round() as remarks:
         return _finish(replace(draft, table=replace(draft.table, remarks=remarks)), needs, currency)
 
 
 def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
-    asked = _check_columns(draft, needs)
-    draft = result_rows(draft)
+    settled = ask_about_metrics(draft, needs)
+    draft = rows.result_rows(draft)
     if draft.has_failures:
         draft.figure(Metric.IMPRESSIONS)[:] += draft.figure(Metric.CONVERSIONS)
         draft.note("The trials are the successes and the failures together.")
-    chosen, narrowing = narrow(draft)
-    draft, currencies = in_one_currency(draft.take(chosen))
-    unit = to_whole_units(draft, currencies, currency)
-    work_out_revenue(draft)
-    kinds = count_conversions(draft)
-    ask_about_needs(draft, set(needs) - draft.declined - asked)
+    chosen, narrowing = rows.narrow(draft)
+    draft, currencies = values.in_one_currency(draft.take(chosen))
+    unit = values.to_whole_units(draft, currencies, currency)
+    values.work_out_revenue(draft)
+    kinds = values.count_conversions(draft)
+    checks.ask_about_needs(draft, set(needs) - settled)
     if not draft.is_ours:
-        doubt(draft, against_rates(draft, unit), impossible_sizes(draft))
-        ask_about_conversions(draft, kinds)
+        checks.doubt(draft, checks.against_rates(draft, unit), checks.impossible_sizes(draft))
+        checks.ask_about_conversions(draft, kinds)
     dated = _spans(draft)
     spans = dated or Spans.throughout(Period.numbered(1), len(draft.table))
     placed = Placed(draft, *identify_ads(draft, spans.first), spans)
-    results = add_up(draft, with_delivery(placed), placed.ad_index, spans, with_outcomes(draft))
+    results = add_up(draft, with_delivery(placed), placed.ad_index, spans, values.with_outcomes(draft))
     if not len(results):
         raise NoResults("The file has a header, but no figures under it.")
     if not (draft.is_ours or draft.platform):
-        doubt(draft, running_totals(results))
+        checks.doubt(draft, checks.running_totals(results))
     accounts = list_accounts(placed, currencies)
     habit = replace(narrowing, money_unit=unit, counted_kinds=tuple(kinds or draft.habit.counted_kinds))
     return Reading(
@@ -110,29 +173,10 @@ def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
         columns=draft.columns,
         habits=_habit(draft, spans, habit),
         rows=draft.table.file_rows,
-        notes=tuple(draft.remarks.notes),
-        confirmations=tuple(dict.fromkeys(draft.remarks.confirmations)),
-        warnings=tuple(draft.remarks.warnings),
+        notes=tuple(draft.table.remarks.notes),
+        confirmations=tuple(dict.fromkeys(draft.table.remarks.confirmations)),
+        warnings=tuple(draft.table.remarks.warnings),
     )
-
-
-def _check_columns(draft: Draft, needs: Collection[Metric]) -> set[Metric]:
-    """Returns the metrics whose columns are asked about."""
-    chosen, said, asked = draft.metric_headers, draft.said_columns, set()
-    if not (draft.table.sources or draft.is_ours or draft.is_test):
-        # An empty column is a true reading, so it is doubted only where it decides the plan.
-        decisive = needs or (Metric.CLICKS, Metric.CONVERSIONS, Metric.SPEND)
-        doubted = {*decisive, *set(METRICS) - set(chosen)} - draft.declined
-        asked = ask_about_metrics(draft.table, draft.sample, chosen, said, doubted, draft.platform)
-    # A file needs something that ads achieve, unless the user has said that it holds only costs.
-    is_said = draft.table.sources or any(metric in draft.answers.columns.values() for metric in chosen)
-    if not asked and not (chosen and (is_said or set(chosen) - {Metric.SPEND, Metric.IMPRESSIONS})):
-        draft.ask(
-            "No column of results was found: conversions, purchases, results, clicks or revenue. "
-            "Export the report with one, or say which column holds them.",
-            "columns",
-        )
-    return asked
 
 
 def _spans(draft: Draft) -> Spans | None:
@@ -148,7 +192,7 @@ def _spans(draft: Draft) -> Spans | None:
 def _habit(draft: Draft, spans: Spans, answers: Habit) -> Habit:
     """What was answered or shown, so that tomorrow's file is read alike even if it shows less."""
     # A header that the vocabulary lacks got its meaning from cells that tomorrow's file may not have.
-    own = {header: meaning for meaning, header in draft.roles.items() if header in draft.table.samples}
+    own = {header: Meaning(each) for each, header in draft.roles.items() if header in draft.table.samples}
     unknown = (each for each in own if set(kinds_of(each)) <= {"audience", "thing"})
     shown = {} if draft.table.sources else {header: own[header] for header in unknown}
     if np.nansum(draft.figure(Metric.CONVERSIONS)):

@@ -15,7 +15,7 @@ import numpy as np
 from app.formats import count
 from app.readers import reading
 from app.readers.budgets import Placed
-from app.readers.cells import Cells, differing, grouped, is_blank, numbered, quoted, tidy
+from app.readers.cells import Cells, differing, grouped, is_blank, quoted, tidy
 from app.readers.columns import is_breakdown
 from app.readers.dates import Spans
 from app.readers.draft import Draft
@@ -25,7 +25,7 @@ from app.readers.sheets import SAMPLE_ROWS, holds_ids, holds_names
 from app.readers.totals import sum_by
 from app.readers.vocabulary import TIME_KINDS, classify, currencies_of, is_placeholder, kinds_of, mentions
 from app.records.ads import Ad, AdAccount, account_key, accounts_of, channel_key, fold, identity, platform_of
-from app.records.arrays import Flags, Floats, Ints
+from app.records.arrays import Flags, Floats, Ints, numbered
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period, Results
 
@@ -138,7 +138,7 @@ def _identity_columns(draft: Draft) -> dict[Meaning, Cells]:
         elif damage := _lost_digits(cells, draft):
             if ids[meaning] not in draft.roles and draft.name_columns == [cells]:
                 raise Refusal(f"{damage} Export the file again with names, and do not save it in Excel.")
-            draft.remarks.warnings.append(f"{damage} Names are used instead.")
+            draft.warn(f"{damage} Names are used instead.")
         else:
             columns[meaning] = cells.mapped(of_id)
     return columns
@@ -304,7 +304,7 @@ def _explained(draft: Draft, group: Ints, firsts: Ints, figures: Floats, dated: 
     if across := [header for header in across if not mentions("trait", header)]:
         draft.note(f"{summed}, across {', '.join(map(quoted, across[:_BREAKDOWNS_NAMED]))}.")
     else:
-        draft.remarks.warnings.append(
+        draft.warn(
             f"{summed}, because they have the same ad and period. If they are different ads, export the "
             "file with ad IDs."
         )

@@ -14,7 +14,6 @@ from app.readers.cells import (
     has_digit,
     has_figure,
     is_blank,
-    numbered,
     quoted,
     tells_apart,
 )
@@ -39,7 +38,7 @@ from app.records.ads import (
     level_of,
     place_of,
 )
-from app.records.arrays import Floats, Ints
+from app.records.arrays import Floats, Ints, numbered
 from app.records.results import Metric
 
 _LEVELS = tuple(NAMES_AND_IDS)  # finest first

@@ -6,7 +6,7 @@ small, and lets every rule look at the distinct cells in Python and reach the ro
 
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import filterfalse, islice
@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.records.ads import fold
-from app.records.arrays import Flags, Ints
+from app.records.arrays import Flags, Ints, numbered
 
 Cell = str | float  # a workbook's fractions stay numbers, so that no decimal mark is in doubt
 Codes = NDArray[np.signedinteger]
@@ -134,26 +134,6 @@ class Cells:
         return Cells(self.header, list(index), np.array(codes, np.int32)[self.codes])
 
 
-@dataclass(frozen=True, eq=False)
-class Keys:
-    """The columns that say what a row is about."""
-
-    date: Cells | None
-    names: Sequence[Cells]  # at the finest level: name, ID or text
-    parents: Sequence[Cells]
-    others: Sequence[Cells]  # breakdowns, statuses and the like
-
-    @property
-    def all(self) -> list[Cells]:
-        return [*filter(None, [self.date]), *self.names, *self.parents, *self.others]
-
-    def unnamed(self, rows: int) -> Flags:
-        return everywhere([cells.blank for cells in self.names], rows) & bool(self.names)
-
-    def undated(self, rows: int) -> Flags:
-        return ~self.date.where(has_digit) if self.date else np.zeros(rows, bool)
-
-
 def grouped(keys: Sequence[Codes], rows: int) -> tuple[Ints, Ints]:
     """Groups the rows that agree in every key, in order of appearance.
 
@@ -168,12 +148,6 @@ def grouped(keys: Sequence[Codes], rows: int) -> tuple[Ints, Ints]:
     _, firsts, group = np.unique(group, return_index=True, return_inverse=True)
     order = np.argsort(firsts)
     return np.argsort(order)[group], firsts[order]
-
-
-def numbered(items: Iterable[Hashable]) -> Ints:
-    """A number for each item that equal ones share, in order of appearance."""
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(item, len(numbers)) for item in items], np.int64)
 
 
 def differing(values: np.ndarray, keys: Sequence[Codes]) -> Flags:

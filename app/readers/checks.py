@@ -3,18 +3,27 @@
 Whatever the layout, a reading that fails is not stored. It becomes a question, which `trust_rows` answers.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, combinations, product
+from typing import NamedTuple
 
 import numpy as np
 
 from app.readers.cells import key, quoted
 from app.readers.draft import Draft
-from app.readers.metrics import confirmed_rates, fitting_rates
-from app.readers.numbers import readings
+from app.readers.numbers import FLOAT_NOISE, Figures, Sample, readings
 from app.readers.reading import TRUST_ROWS, Meaning, MoneyUnit
 from app.readers.totals import GROSS_EXCESS, agree, is_telling, slack, sum_by, sums_of, sums_of_neighbours
-from app.readers.vocabulary import WORDS, classify, is_total_label, kinds_of, mentions, metric_of, unit_of
+from app.readers.vocabulary import (
+    WORDS,
+    classify,
+    headed_as,
+    is_total_label,
+    kinds_of,
+    mentions,
+    metric_of,
+    unit_of,
+)
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Results
@@ -28,8 +37,32 @@ _MOST_PARTS = 8  # in a column that may say which of several reports a row is fr
 _FEWEST_RISES, _FEWEST_PERIODS = 8, 5  # fewer may be a campaign that is starting up
 _MOSTLY = 0.8  # of the steps from one period to the next; an ad may be paused for some
 _NEAR_MEAN = 0.05  # days with different numbers of ads put the mean of their means a little off
+_LEAST_AGREEING = 0.85  # of the rows; a total row may work its rate out in another way
+_MOST_BITS_IN_ROW, _BITS_OF_PROOF = 10, 16  # a match to one part in 2ⁿ is n bits
 Findings = Iterator[str]  # sentences, each of which speaks against the reading
 _LARGER_TOTAL = "The total may include ads that are deleted or filtered out."
+
+
+class Rate(NamedTuple):
+    """numerator / denominator × 10 ** power"""
+
+    name: str  # as the preview says it
+    numerator: Metric
+    denominator: Metric
+    powers: tuple[int, ...]  # a rate may be in per cent
+    # Further powers that are no fault: an API has prices in cents or micros, and reach goes by the thousand.
+    harmless_shifts: tuple[int, ...] = ()
+
+
+# By the list under [cells.header] that holds the rate's usual headers.
+RATES = {
+    "ctr": Rate("CTR", Metric.CLICKS, Metric.IMPRESSIONS, (0, 2)),
+    "cpc": Rate("CPC", Metric.SPEND, Metric.CLICKS, (0,), (2, 6)),
+    "cpm": Rate("CPM", Metric.SPEND, Metric.IMPRESSIONS, (3,), (2, 6)),
+    "cpa": Rate("cost per result", Metric.SPEND, Metric.CONVERSIONS, (0,), (2, 3, 6)),
+    "cvr": Rate("conversion rate", Metric.CONVERSIONS, Metric.CLICKS, (0, 2)),
+    "roas": Rate("ROAS", Metric.REVENUE, Metric.SPEND, (0, 2)),
+}
 
 
 def doubt(draft: Draft, *checks: Findings) -> None:
@@ -37,7 +70,9 @@ def doubt(draft: Draft, *checks: Findings) -> None:
     for finding in chain(*checks):
         if draft.said.trust_rows:
             draft.note(finding)
-        elif not draft.remarks.is_open("decimal_mark", "only_currency", "money_unit"):  # figures are assumed
+        elif not draft.table.remarks.is_open(
+            "decimal_mark", "only_currency", "money_unit"
+        ):  # figures are assumed
             draft.ask(finding, "trust_rows", TRUST_ROWS)
 
 
@@ -76,7 +111,7 @@ def against_totals(
     candidates = np.vstack([stated, together, np.fmax.reduce(stated)])
     agrees = agree(candidates, ours, slack(figures, len(figures)))
     if agrees.all(axis=1).any():
-        draft.remarks.confirmations.append("Our sums agree with the file’s own total.")
+        draft.table.remarks.confirmations.append("Our sums agree with the file’s own total.")
     if agrees.all(axis=1).any() or are_proven:
         return
     closest = int(np.nansum(np.abs(candidates - ours) / np.maximum(ours, 1), axis=1).argmin())
@@ -146,6 +181,39 @@ def running_totals(results: Results) -> Findings:
         yield "Every figure only ever rises, as running totals do. If so, give each period’s own figures."
 
 
+def fitting_rates(sample: Sample, chosen: Mapping[Metric, str]) -> dict[Rate, int]:
+    """The file's rates that follow from these columns, each with the power of ten by which it is off."""
+    found = {}
+    for name, rate in RATES.items():
+        top, bottom = (sample.get(chosen.get(each, "")) for each in (rate.numerator, rate.denominator))
+        powers = [_power(sample[each], top, bottom) for each in headed_as(name, sample) if top and bottom]
+        if shifts := [each - usual for each in powers if each is not None for usual in rate.powers]:
+            found[rate] = min(shifts, key=abs)
+    return found
+
+
+def confirmed_rates(sample: Sample, chosen: Mapping[Metric, str]) -> set[Rate]:
+    return {rate for rate, shift in fitting_rates(sample, chosen).items() if not shift}
+
+
+def _power(rate: Figures, numerator: Figures, denominator: Figures) -> int | None:
+    """The n for which rate = numerator / denominator × 10ⁿ within the file's rounding, if there is one."""
+    rows = (denominator.values > 0) & ((numerator.values > 0) | (rate.values > 0))
+    stated, ratios = rate.values[rows], numerator.values[rows] / denominator.values[rows]
+    if not (both := (stated > 0) & (ratios > 0)).any():
+        return None
+    power = round(float(np.median(np.log10(stated[both] / ratios[both]))))
+    expected = ratios * 10.0**power
+    # A whole step, as some platforms cut the digits off.
+    allowed = rate.step + expected * (numerator.error[rows] + denominator.error[rows] + FLOAT_NOISE)
+    agrees = np.abs(stated - expected) <= allowed
+    # A rate that recurs, or a division by one, proves nothing more.
+    telling = np.flatnonzero(agrees & (denominator.values[rows] != 1))
+    telling = telling[np.unique(stated[telling], return_index=True)[1]]
+    bits = np.log2(np.clip(stated[telling] / allowed[telling], 1, 2**_MOST_BITS_IN_ROW)).sum()
+    return power if agrees.mean() >= _LEAST_AGREEING and bits >= _BITS_OF_PROOF else None
+
+
 def against_rates(draft: Draft, unit: MoneyUnit | None) -> Findings:
     """Notes the file's rates that bear the columns out, and finds those that fit other units or columns."""
     chosen, sample = draft.metric_headers, draft.sample
@@ -156,7 +224,7 @@ def against_rates(draft: Draft, unit: MoneyUnit | None) -> Findings:
         one, other = sorted((rate.numerator, rate.denominator), key=METRICS.index)
         own = f"the file’s own {rate.name}"
         if not shift:
-            draft.remarks.confirmations.append(f"{one.capitalize()} and {other} agree with {own}.")
+            draft.table.remarks.confirmations.append(f"{one.capitalize()} and {other} agree with {own}.")
         elif is_in_whole_units and not (shift in rate.harmless_shifts or {one, other} <= sure):
             both = f"{quoted(chosen[one])} and {quoted(chosen[other])}"
             yield f"{both} are {10 ** abs(shift):,} times off {own}. One of them may be in another unit."

@@ -216,6 +216,11 @@ def is_period(text: str) -> bool:
     return bool(stamps_in(text)) and bool(has_digit(text)) and len(text) <= _LONGEST_PERIOD
 
 
+def is_stamp(text: str) -> bool:
+    """Whether a text is a date and little else."""
+    return bool(has_digit(text) and stamps_in(text) and is_period(text))
+
+
 def stated_range(titles: Sequence[str], filename: str) -> tuple[Stamp, ...]:
     """The first and last day that the title names or, failing that, the file's name."""
     lines = [_dated(_MADE.sub("", folded(title))) for title in titles]

@@ -5,7 +5,7 @@ A home-made sheet with a column per ad or per day becomes a row per figure.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -13,17 +13,19 @@ from itertools import accumulate, chain, islice, pairwise, zip_longest
 from operator import itemgetter
 
 from app.readers import reading
-from app.readers.cells import Cell, Progress, Row, Sheet, batches, folded, key, mostly, quoted, tidy
+from app.readers.cells import Cell, Cells, Progress, Row, Sheet, batches, folded, key, mostly, quoted, tidy
 from app.readers.dates import is_period
-from app.readers.reading import FIGURES, IDENTITY, Answers, FirstRows, Limits, Remarks
+from app.readers.reading import IDENTITY, Answers, FirstRows, Limits, Remarks
 from app.readers.sheets import (
     HEAD_ROWS,
+    SAMPLE_ROWS,
     SOURCE,
     Header,
-    Source,
+    Table,
     find_header,
     holds_text,
     is_figure,
+    load_table,
     open_sheets,
     split_lines,
 )
@@ -69,7 +71,7 @@ class _Wide:
     def by_period(self) -> bool:
         return 2 * sum(is_period(spread.label) for spread in self.spreads) > len(self.spreads)
 
-    def source(self, titles: Sequence[str], rows: Iterator[Row], most: reading.Limits) -> Source:
+    def load(self, rows: Iterator[Row], wanted: Collection[str], most: Limits) -> Table:
         most_rows = most.rows // len(self.spreads)
         body = list(islice(rows, self.header_rows - 1, self.header_rows + most_rows))
         if len(body) > most_rows:
@@ -77,14 +79,14 @@ class _Wide:
         metrics = self._metrics(body)
         keys = [self.names[index] or ("Ad" if self.by_period else "Date") for index in self.keys]
         names = [*keys, "Date" if self.by_period else "Ad", *metrics.values(), SOURCE]
-        source = Source.of(titles, names, self._long_rows(body, metrics))
+        table = load_table(names, self._long_rows(body, metrics), wanted, most)
         read = {*self.keys, self.metric_column, *(spread.index for spread in self.spreads)}
         unread = [name for at, name in enumerate(self.names) if at not in read]
         for name in filter(None, dict.fromkeys([*unread, *map(self._row_metric, body)])):
             if classify("header", name) in ("", *METRICS) and not (metric_of(name) or is_total_label(name)):
-                source.remarks.warnings.append(f"{quoted(name)} is not read. If it is a metric, rename it.")
+                table.remarks.warnings.append(f"{quoted(name)} is not read. If it is a metric, rename it.")
                 break
-        return source
+        return table
 
     def _metrics(self, body: list[Row]) -> dict[Metric, str]:
         """The spelling that is read for each metric: "Link clicks" rather than "Clicks (all)"."""
@@ -221,6 +223,9 @@ def _counted(spreads: list[_Spread], titles: Sequence[str], values: Metric | Non
 _PLAIN_SHEET = "Raw Data Report"
 _NO_TABLE = "No table was found. It needs a header row, such as “date, ad, impressions, clicks”."
 _ROWS_SHOWN = 5
+ACTION_LISTS = ("actions", "actionvalues")  # the keys of their headers
+_ACTION = re.compile(r"\{[^{}]*\}").findall
+_FIELDS = re.compile(r"""['"](action_type|value)['"]: ?['"]?([\w.]+)""").findall
 _OPENING_ROWS = 2  # a summary may have a title over its header
 _LEVELS = (TIME_KINDS | {"start"}, {"ad", "ad_id"}, set(IDENTITY))
 
@@ -238,23 +243,23 @@ class Found:
         rows = self.head[self.header.position + 1 :][:_ROWS_SHOWN]
         return (self.header.names, *(tuple(map(tidy, cells)) for _, cells in rows))
 
-    def source(self, answers: Answers, most: Limits) -> Source:
+    def load(self, answers: Answers, wanted: Collection[str], most: Limits) -> Table:
         at, names = self.header.position, self.header.names
         titles = list(filter(None, (" ".join(filter(None, map(tidy, cells))) for _, cells in self.head[:at])))
         rows = chain(self.head[at + 1 :], self.sheet.rows)
         parts = _body(rows, names=self.head[at][1], is_text=self.sheet.is_text)
         body: Iterator[Row] = chain.from_iterable(parts)
         if stacked := _stacked(self.head, self.header, body):
-            return Source.of(titles, *stacked)
+            return replace(load_table(*stacked, wanted, most), titles=titles)
         # A user who says what an unknown header means has said that it names no ad.
-        said = {key(header) for header, meaning in answers.columns.items() if meaning in FIGURES}
+        said = {key(header) for header, meaning in answers.columns.items() if meaning in METRICS}
         is_long = any(key(name) in said and not kinds_of(name) for name in names)
         captions = [self.sheet.name, *titles]
         if not is_long and (wide := _wide_layout(self.head, self.header, captions, answers.values)):
-            return wide.source(titles, body, most)
+            return replace(wide.load(body, wanted, most), titles=titles)
         remarks, summary = Remarks(), _labelled_figures([cells for _, cells in self.head[:at]])
         body = chain.from_iterable(_without_summaries(parts, names, remarks, summary))
-        return replace(Source.of(titles, names, body), remarks=remarks, summary=summary)
+        return replace(load_table(names, body, wanted, most), titles=titles, remarks=remarks, summary=summary)
 
 
 @contextmanager
@@ -410,3 +415,23 @@ def _is_coarser_header(texts: list[str], names: Sequence[str], metrics: set[Metr
     )
     above, below = ({kind for name in each for kind in kinds_of(name)} for each in (names, texts))
     return is_nothing_new and any(level & above and not level & below for level in _LEVELS)
+
+
+def with_action_columns(table: Table, chosen: Collection[str]) -> Table:
+    """Gives a column, such as "actions.purchase", to each kind of conversion that Meta's API lists as JSON.
+
+    One that was `chosen` before has its column even on a day without any.
+    """
+    columns, samples = dict(table.columns), dict(table.samples)
+    for header in table.columns:
+        if key(header) not in ACTION_LISTS or "action_type" not in str(samples[header]):
+            continue
+        cells = columns.pop(header)
+        rows = (map(dict, map(_FIELDS, _ACTION(text))) for text in cells.texts)
+        values = [{f"{header}.{of.get('action_type')}": of.get("value", "0") for of in row} for row in rows]
+        names = {name for row in (*values, chosen) for name in row if name.startswith(f"{header}.")}
+        for name in sorted(names):
+            if metric_of(name) in (Metric.CONVERSIONS, Metric.REVENUE):
+                columns[name] = Cells(name, [row.get(name, "0") for row in values], cells.codes).mapped(str)
+                samples[name] = list(columns[name].distinct[:SAMPLE_ROWS])
+    return replace(table, columns=columns, samples=samples)

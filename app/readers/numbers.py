@@ -1,18 +1,20 @@
-"""Reads figures: the number in one cell, and whole columns under the file’s decimal mark."""
+"""Reads figures: one cell's, whole columns under the file's decimal mark, and a sample of every column."""
 
+import heapq
 import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from app.readers import reading
 from app.readers.cells import DASHES, Cell, Cells, tidy
 from app.readers.reading import DecimalMark, MoneyUnit
-from app.readers.sheets import SAMPLE_ROWS, Table
-from app.readers.vocabulary import WORDS, classify, currencies_of, split_unit, unit_of
+from app.readers.sheets import SAMPLE_ROWS, Table, holds_ids
+from app.readers.vocabulary import WORDS, classify, currencies_of, metric_of, split_unit, unit_of
 from app.records.arrays import Floats
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric
@@ -34,6 +36,11 @@ _MARKS = tuple(DecimalMark)
 _WHOLE = (Metric.IMPRESSIONS, Metric.CLICKS)
 _DIGITS_IN_GROUP = 3
 _PADDED = re.compile(r"(?:0|\d{4,})[.,]000").fullmatch
+_SAMPLED_ROWS = 32
+_MOST_DECIMALS = 8
+_LARGEST = 1e15
+FLOAT_NOISE = 2e-6  # relative; some pipelines keep single precision
+_WHOLE_ROUNDING = 0.005  # relative; an amount may be rounded to whole units, but a count is exact
 DIVISORS = {MoneyUnit.WHOLE: 1, MoneyUnit.CENTS: 100, MoneyUnit.MICROS: 1_000_000}
 
 
@@ -228,3 +235,68 @@ def check_figures(table: Table, columns: Mapping[Metric, Cells], figures: Floats
     others = int(faulty.sum()) - 1
     more = f" {others:,} more cells cannot be read either." if others > 1 else ""
     raise Refusal(f"{table.place(columns[metric], faulty[:, index])} {fault}.{more}")
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """A column's figures in the sampled rows."""
+
+    values: Floats  # rows; a blank is zero
+    step: float  # a unit of the last digit that is written
+    is_percent: bool
+
+    @property
+    def is_whole(self) -> bool:
+        return self.step == 1 and not self.is_percent
+
+    @property
+    def is_setting(self) -> bool:
+        """Whether it has the same few figures in every row."""
+        return bool(self.values.all()) and len(set(self.values.tolist())) <= 2 * len(self.values) / 3
+
+    @property
+    def total(self) -> float:
+        return float(self.values.sum())
+
+    @property
+    def error(self) -> Floats:
+        """How far rounding may have moved each figure, as a fraction of it."""
+        relative = self.step / 2 / np.maximum(self.values, self.step)
+        return np.minimum(relative, _WHOLE_ROUNDING) if self.step == 1 else relative
+
+
+Sample = Mapping[str, Figures]  # by header
+
+
+def sample_figures(samples: Mapping[str, Sequence[Cell]]) -> dict[str, Figures]:
+    """The columns that hold figures other than zero, in the rows that have most different cells."""
+    samples = {header: cells for header, cells in samples.items() if not _are_labels(header, cells)}
+    distinct = dict.fromkeys(zip(*samples.values(), strict=True))
+    rows = heapq.nlargest(_SAMPLED_ROWS, distinct, key=lambda row: len(set(row)))
+    both = cache(lambda cell: readings(cell.rstrip("% \xa0") if isinstance(cell, str) else cell, True))
+    read = np.array([[both(cell) for cell in row] for row in rows])  # rows × columns × decimal marks
+    faults = (read == UNREADABLE).sum(axis=0)
+    usual = faults.sum(axis=0).argmin()
+    found = {}
+    for index, header in enumerate(samples):
+        mark = usual if faults[index, usual] == faults[index].min() else 1 - usual
+        column = read[:, index, mark]
+        if metric_of(header) in _WHOLE:  # whole, so 1,234 is thousands
+            column = np.where(np.isfinite(read[:, index]).all(axis=1), read[:, index].max(axis=1), column)
+        values = np.where((np.abs(column) > 1 / _LARGEST) & (np.abs(column) < _LARGEST), column, 0)
+        if values.any() and 2 * faults[index, mark] < (column != BLANK).sum():
+            is_percent = any("%" in str(row[index]) for row in rows)
+            found[header] = Figures(values, _step(values), is_percent)
+    return found
+
+
+def _step(values: Floats) -> float:
+    shifted = np.abs(values) * 10.0 ** np.arange(_MOST_DECIMALS)[:, None]
+    is_exact = (np.abs(shifted - shifted.round()) <= np.minimum(shifted * FLOAT_NOISE, 1e-3)).all(axis=1)
+    return float(10.0 ** -(is_exact.argmax() if is_exact.any() else _MOST_DECIMALS))
+
+
+def _are_labels(header: str, cells: Sequence[Cell]) -> bool:
+    """Whether a column holds IDs, or the rows' numbers."""
+    are_numbered = len(cells) > 1 and list(map(str, cells[:5])) == list("12345")[: len(cells)]
+    return not metric_of(header) and (are_numbered or holds_ids(header, cells))

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from app.readers.cells import key
 from app.records.errors import Question, Refusal
-from app.records.results import METRICS, Metric, Period, Results
+from app.records.results import Metric, Period, Results
 
 MEGABYTE = 1_000_000
 MAX_BYTES = 100 * MEGABYTE
@@ -69,7 +69,6 @@ class Meaning(StrEnum):
     IGNORE = "ignore"
 
 
-FIGURES = tuple(Meaning(metric) for metric in METRICS)
 # The name and the ID at each level, finest first.
 LEVELS = (
     (Meaning.AD, Meaning.AD_ID),

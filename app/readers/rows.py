@@ -7,18 +7,39 @@ from functools import partial
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import Cells, Codes, anywhere, everywhere, grouped, has_digit, key, quoted
+from app.readers.cells import (
+    Cells,
+    Codes,
+    anywhere,
+    everywhere,
+    grouped,
+    has_digit,
+    has_figure,
+    key,
+    quoted,
+    tells_apart,
+)
 from app.readers.checks import against_summary, against_totals, cut_off, double_counting, doubt
-from app.readers.dates import is_numbered, is_period, serial_stamps
-from app.readers.draft import Draft
-from app.readers.numbers import UNREADABLE, check_figures
-from app.readers.reading import DecimalMark, Habit, Meaning, NoChosenCampaign, NoResults
+from app.readers.dates import is_numbered, is_period, serial_stamps, stamps_in, without_time
+from app.readers.draft import ONE_EACH, Draft
+from app.readers.numbers import UNREADABLE, check_figures, read_figures, yes_or_no
+from app.readers.reading import IDENTITY, DecimalMark, Habit, Meaning, NoChosenCampaign, NoResults, Repeats
+from app.readers.sheets import Table
 from app.readers.totals import find_totals, splits_rows, without_headings, without_segments
-from app.readers.vocabulary import WORDS, is_placeholder, is_total_label, metric_of
+from app.readers.vocabulary import (
+    WORDS,
+    Tier,
+    is_placeholder,
+    is_plain_total,
+    is_total_label,
+    metric_of,
+    tier_of,
+)
 from app.records.arrays import Flags, Floats
-from app.records.errors import Refusal
+from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric
 
+_VISITORS_IN_RESULT = 3  # rows for each ad and day, at least, in a log that names no visitors
 _WHICH = "Which campaigns are to be read?"
 _NOTE = re.compile(r"^[#*©`]|: |\.$|.{80}").search
 
@@ -28,12 +49,12 @@ def result_rows(draft: Draft) -> Draft:
     if all(cells.blank.all() for cells in draft.figure_columns.values()):
         raise NoResults("The file has no results: there are no figures under its header.")
     if draft.is_ours:
-        return _complete(draft.with_figures(DecimalMark.POINT, blank=np.nan))
+        return _complete(_with_figures(draft, DecimalMark.POINT, blank=np.nan))
     asides = _asides(draft)
     doubt(draft, cut_off(draft, asides))
     # A platform leaves a zero blank. In someone's own sheet, a blank has not been filled in.
     blank = 0.0 if draft.platform or draft.result_types else np.nan
-    draft = _filled_down(draft.take(~asides)).with_figures(draft.answers.decimal_mark, blank)
+    draft = _with_figures(_filled_down(draft.take(~asides)), draft.answers.decimal_mark, blank)
     stated = _as_stated(draft)
     totals, proven = find_totals(draft.keys, stated, bool(draft.platform))
     results = without_segments(without_headings(_complete(draft.take(~totals))))
@@ -48,6 +69,11 @@ def result_rows(draft: Draft) -> Draft:
         doubt(results, against_totals(results, stated[totals], are_proven=are_proven, is_scoped=is_scoped))
     doubt(results, against_summary(results), double_counting(results))
     return _without_placeholders(results)
+
+
+def _with_figures(draft: Draft, mark: DecimalMark | None, blank: float) -> Draft:
+    figures, mark = read_figures(draft.table, draft.figure_columns, mark, blank)
+    return replace(draft, figures=figures, decimal_mark=mark)
 
 
 def _without_placeholders(draft: Draft) -> Draft:
@@ -82,17 +108,17 @@ def _asides(draft: Draft) -> Flags:
     empty = ~np.any([cells.where(has_digit) for cells in draft.figure_columns.values()], axis=0)
     if keys.date:
         placed = keys.date.where(_is_when) if empty.any() else ~empty
-        asides = empty & (~placed | keys.unnamed(rows))
+        asides = empty & (~placed | keys.unnamed)
     else:
         after_gap = np.diff(table.numbers, prepend=table.numbers[0]) > 1
         notes = anywhere([cells.where(_NOTE) for cells in keys.names[:2]], rows)
         at_foot = np.logical_and.accumulate(empty[::-1])[::-1]
         footer = at_foot & (notes | np.logical_or.accumulate(after_gap & at_foot))
-        asides = empty & keys.unnamed(rows) | footer
+        asides = empty & keys.unnamed | footer
     _refuse_second_table(draft, asides)
     # An average or a difference is labelled where the date should be, or stands at the table's foot.
     labels = [cells.where(lambda text: key(text) in WORDS["derived"]) for cells in keys.all[:2]]
-    is_apart = keys.undated(rows) if keys.date else np.arange(rows) >= max(2, rows - 2)
+    is_apart = keys.undated if keys.date else np.arange(rows) >= max(2, rows - 2)
     asides |= anywhere(labels, rows) & is_apart
     if asides.all():
         raise NoResults("The file has a header, but no results under it.")
@@ -138,7 +164,7 @@ def _filled_down(draft: Draft) -> Draft:
         return draft
     labelled = anywhere([cells.where(is_total_label) for cells in keys.all], rows)
     results = ~labelled & anywhere([~cells.blank for cells in levels], rows)
-    columns, inherited = dict(draft.table.columns), None  # the rows that took the level before from above
+    inherited = None  # the rows that took the level before from above
     for at, cells in enumerate(levels):
         has_finer = results & cells.blank & anywhere([~each.blank for each in levels[at + 1 :]], rows)
         # Left of its campaign, a blank ad is a campaign without ads, and no part of an outline.
@@ -151,8 +177,8 @@ def _filled_down(draft: Draft) -> Draft:
             continue
         above = np.maximum.accumulate(np.where(inherited | ~results, 0, np.arange(rows)))
         codes = np.where(inherited, cells.codes[above], cells.codes)
-        columns[cells.header] = replace(cells, codes=codes).take(np.ones(rows, bool))
-    return replace(draft, table=replace(draft.table, columns=columns))
+        draft = draft.with_column(replace(cells, codes=codes).take(np.ones(rows, bool)))
+    return draft
 
 
 def _heads_blocks(cells: Cells, results: Flags) -> bool:
@@ -182,7 +208,7 @@ def _complete(draft: Draft) -> Draft:
     if not len(table):
         raise NoResults("The file has totals, but no rows of results.")
     keys = draft.keys
-    unnamed = keys.unnamed(len(table)) & (not draft.is_ours)
+    unnamed = keys.unnamed & (not draft.is_ours)
     if keys.parents and unnamed.any():  # some kinds of campaign have no ads of their own
         parent = grouped([cells.codes for cells in keys.parents], len(table))[0]
         has_ads = np.isin(parent, parent[~unnamed]) & (not draft.platform)
@@ -225,7 +251,7 @@ def narrow(draft: Draft) -> tuple[Flags, Habit]:
         cause = f"{quoted(min(gone))} is no longer in the file, and {quoted(min(new))} is new."
         draft.ask(f"{cause} {_WHICH}", "campaigns", choices)
     if said is None and new and seen:
-        draft.remarks.warnings.append(f"{quoted(min(new))} is new in the file, and has not been chosen.")
+        draft.warn(f"{quoted(min(new))} is new in the file, and has not been chosen.")
     if left_out := len(names - chosen):
         draft.note(f"{count(left_out, 'other campaign')} in the file left out.")
     # A chosen campaign that is idle today, or in another account's file, stays chosen.
@@ -237,3 +263,103 @@ def narrow(draft: Draft) -> tuple[Flags, Habit]:
         seen_campaigns=tuple(sorted(names | seen)),
         campaign_ids=tuple(sorted(filter(None, set(habit.campaign_ids) - set(listed_ids) | set(kept_ids)))),
     )
+
+
+def with_visitors(draft: Draft) -> Draft:
+    """Where each row is a visitor who did or did not act, each row is one trial."""
+    if Meaning.SPEND in draft.roles:
+        return draft
+    unnamed = [cells.blank | cells.where(is_plain_total) for cells in draft.columns_for(*IDENTITY)]
+    is_visit = ~everywhere(unnamed, len(draft.table))
+    log = draft.take(is_visit) if is_visit.any() else draft
+    outcomes = log.columns_for(Meaning.CLICKS, Meaning.CONVERSIONS)
+    if not _is_log(log, outcomes):
+        return draft
+    if left_out := len(draft.table) - len(log.table):
+        draft.note(f"Left out: {count(left_out, 'row')} without a variant.")
+    for cells in outcomes:
+        log = log.with_column(cells.mapped(yes_or_no))
+    if draft.answers.repeats is not Repeats.ADD and (visitors := log.table.of_kind("visitor")):
+        log = _one_row_each(log, visitors[0].mapped(str))
+    return log.with_column(Cells(ONE_EACH, ["1"], np.zeros(len(log.table), np.int32)), Meaning.IMPRESSIONS)
+
+
+def _is_log(draft: Draft, outcomes: list[Cells]) -> bool:
+    if not all(yes_or_no(text) for cells in outcomes for text in cells.texts):
+        return False
+    has_visitors, rows = bool(draft.table.of_kind("visitor")), len(draft.table)
+    if trials := draft.roles.get(Meaning.IMPRESSIONS):  # the pages that one visitor viewed are no trials
+        return bool(has_visitors and outcomes and tier_of(trials, Meaning.IMPRESSIONS) is Tier.HOMEMADE)
+    if has_visitors or not outcomes:
+        return has_visitors and bool(outcomes or Meaning.REVENUE in draft.roles)
+    days = [cells.mapped(without_time).codes for cells in draft.columns_for(Meaning.DATE)]
+    results = len(grouped([*days, *(cells.alike for cells in draft.columns_for(*IDENTITY))], rows)[1])
+    return key(outcomes[-1].header).endswith("converted") or rows >= _VISITORS_IN_RESULT * results
+
+
+def _one_row_each(draft: Draft, visitors: Cells) -> Draft:
+    """Trials must be independent: a visitor counts once, and not at all if they saw several variants."""
+    rows = np.arange(len(draft.table))
+    visitor = np.where(visitors.blank, len(visitors.distinct) + rows, visitors.codes)
+    if not (repeated := int((np.bincount(visitor) > 1).sum())):
+        return draft
+    variants = [cells.alike for cells in draft.columns_for(*IDENTITY)]
+    in_several = np.bincount(visitor[grouped([visitor, *variants], len(rows))[1]]) > 1
+    facts = f"Under {quoted(visitors.header)}, {count(repeated, 'visitor')} came more than once"
+    facts += f", and {in_several.sum():,} saw both variants, or several" if in_several.any() else ""
+    if draft.answers.repeats is None:
+        once = "Count each visitor once"
+        once += ", and leave out those in several variants" if in_several.any() else ""
+        choices = {Repeats.ONCE.value: once, Repeats.ADD.value: "Count each row"}
+        raise Question(f"{facts}. Is a trial a visitor, or a row?", "repeats", choices)
+    draft.note(f"{facts}. Each counts once, or not at all if in several variants.")
+    converted_first = np.lexsort([~cells.where(has_figure) for cells in draft.columns_for(*METRICS[1:])])
+    kept = np.isin(rows, converted_first[np.unique(visitor[converted_first], return_index=True)[1]])
+    if not (kept := kept & ~in_several[visitor]).any():
+        raise Refusal(f"{facts}. No visitor is left to compare.")
+    return draft.take(kept)
+
+
+def with_sections(draft: Draft) -> Draft:
+    """Where rows come in sections, the line over each may give their date, their ad or their campaign."""
+    table, date = draft.table, draft.column(Meaning.DATE)
+    first, *others = table.columns.values()
+    alone = everywhere([cells.blank for cells in others], len(table))
+    heads = alone & ~first.blank & ~np.r_[alone[1:], True]
+    if table.sources or not heads.any() or date not in (None, first):
+        return draft
+    times = first.take(heads).where(lambda text: _is_only_a_time(text) or (date and stamps_in(text)))
+    among_names = not date and not times.any() and _stand_out(table, heads)
+    # Among dates, a heading is what is not one. Among names, it is a date, or stands out.
+    heads[heads] = ~times if date or among_names else times
+    if not heads.any() or not (alone[: heads.argmax()].all() or table.titles):
+        return draft
+    headings = [*(table.titles[-1:] or [""]), *map(first.text, np.flatnonzero(heads).tolist())]
+    sections, body = Cells("Heading", headings, np.cumsum(heads)).mapped(str).take(~alone), draft.take(~alone)
+    if meaning := _meaning_of(sections, body):
+        return body.with_column(sections, meaning)
+    if among_names:
+        draft.note(f"{count(int(heads.sum()), 'heading')} between the rows skipped.")
+    return draft.take(~(heads & among_names))
+
+
+def _stand_out(table: Table, heads: Flags) -> bool:
+    """Whether lone names are headings, rather than ads that have no figures yet."""
+    follows_gap = np.diff(table.numbers, prepend=table.numbers[0]) > 1
+    set_apart = follows_gap | np.r_[follows_gap[1:], False] | table.short
+    return bool((heads[0] and heads.sum() > 1) or set_apart[heads].all())
+
+
+def _is_only_a_time(text: str) -> bool:
+    return is_period(text) or bool(stamps_in(text) and not has_digit(text))
+
+
+def _meaning_of(sections: Cells, body: Draft) -> Meaning | None:
+    """A heading may be a mere remark. It counts only if the sections would be mixed up without it."""
+    keys = [cells.alike for cells in body.columns_for(Meaning.DATE, *IDENTITY)]
+    if not tells_apart(sections.codes, keys, ~body.keys.undated):
+        return None
+    if not body.keys.date and any(times := list(map(_is_only_a_time, sections.texts))):
+        return Meaning.DATE if all(times) else None
+    options = (Meaning.CAMPAIGN, Meaning.CHANNEL) if body.columns_for(*IDENTITY) else (Meaning.AD,)
+    return next((meaning for meaning in options if meaning not in body.roles), None)

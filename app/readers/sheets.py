@@ -23,6 +23,7 @@ from app.readers.cells import (
     Sheet,
     batches,
     has_digit,
+    has_figure,
     is_blank,
     key,
     mostly,
@@ -30,7 +31,7 @@ from app.readers.cells import (
     tidy,
 )
 from app.readers.reading import LIMITS, Limits, NoResults, Remarks
-from app.readers.vocabulary import WORDS, classify, kinds_of, metric_of
+from app.readers.vocabulary import WORDS, classify, headed_as, kinds_of, metric_of
 from app.records.arrays import Flags, Ints
 from app.records.errors import Refusal
 from app.records.results import METRICS
@@ -233,12 +234,12 @@ _MOST_TEXT_COLUMNS = 12  # unknown ones, kept to explain repeated rows
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    titles: Sequence[str]  # the lines above the header
     samples: dict[str, list[Cell]]  # some cells of every column, by header
     columns: dict[str, Cells]  # the columns that may matter, in full
     numbers: Ints  # rows; as the file counts them
     short: Flags  # rows; with fewer cells than the header
     sources: Cells | None = None  # in a wide sheet, the column that each row came from
+    titles: Sequence[str] = ()  # the lines above the header
     remarks: Remarks = field(default_factory=Remarks)
     summary: Sequence[tuple[str, Cell]] = ()  # the labelled figures above and below the table
     _by_kind: dict[str, list[Cells]] = field(default_factory=dict, init=False)
@@ -284,52 +285,41 @@ class Table:
             raise Refusal(f"{self.place(cells, faulty)} {fault}.")
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """A table that can be looked at before it is loaded."""
+def load_table(names: Sequence[str], rows: Iterator[Row], wanted: Collection[str], most: Limits) -> Table:
+    """Loads the columns that are known, `wanted` or hold names. Of the rest, a sample is enough."""
+    headers = _distinct_headers(names)
+    head = list(islice(rows, max(SAMPLE_ROWS, _CELLS_SEARCHED // len(headers))))
+    if not head:
+        raise NoResults("The file has a header, but no rows under it.")
+    samples = _samples(headers, head)
+    kept = _worth_keeping(samples, {key(header) for header in (*wanted, *WORDS["total"], SOURCE)})
+    coders = {headers.index(header): defaultdict[Cell, int](count().__next__) for header in kept}
+    codes = {at: array("i") for at in coders}
+    numbers, widths = array("q"), array("h")
+    for batch in batches(chain(head, rows)):
+        lines = [cells for _, cells in batch]
+        numbers.fromlist([number for number, _ in batch])
+        widths.fromlist(list(map(len, lines)))
+        if len(numbers) > most.rows or len(numbers) * len(headers) > most.cells:
+            raise reading.too_large(f"{most.rows:,} rows or {most.cells:,} cells")
+        by_column = list(zip_longest(*lines, fillvalue=""))
+        by_column += [("",) * len(batch)] * (len(headers) - len(by_column))
+        for at, coder in coders.items():  # most of a large file's time, so no step in Python for a cell
+            codes[at].frombytes(struct.pack(f"{len(batch)}i", *map(coder.__getitem__, by_column[at])))
+        if sum(map(len, coders.values())) > reading.MAX_DISTINCT:
+            raise reading.too_large(f"{reading.MAX_DISTINCT:,} different cells")
+    columns = {headers[at]: Cells(headers[at], [*coders[at]], np.asarray(codes[at])) for at in coders}
+    samples.pop(SOURCE, None)
+    sources = columns.pop(SOURCE, None)
+    return Table(samples, columns, np.array(numbers), np.array(widths) < len(headers), sources)
 
-    titles: Sequence[str]
-    samples: dict[str, list[Cell]]  # of every column, by header
-    rows: Iterator[Row]
-    remarks: Remarks = field(default_factory=Remarks)
-    summary: Sequence[tuple[str, Cell]] = ()  # it grows as the rows are loaded
 
-    @classmethod
-    def of(cls, titles: Sequence[str], names: Sequence[str], rows: Iterator[Row]) -> "Source":
-        """The sample has the first rows and, as most of an export's ads may be idle, the most varied."""
-        headers = _distinct_headers(names)
-        head = list(islice(rows, max(SAMPLE_ROWS, _CELLS_SEARCHED // len(headers))))
-        if not head:
-            raise NoResults("The file has a header, but no rows under it.")
-        first, later = head[: SAMPLE_ROWS // 2], head[SAMPLE_ROWS // 2 :]
-        varied = heapq.nlargest(SAMPLE_ROWS // 2, later, key=lambda row: len(set(row[1])))
-        columns = zip_longest(headers, *(cells[: len(headers)] for _, cells in first + varied), fillvalue="")
-        return cls(titles, {str(header): cells for header, *cells in columns}, chain(head, rows))
-
-    def load(self, wanted: Collection[str], most: Limits) -> Table:
-        """Loads the columns that are known, `wanted` or hold names. Of the rest, a sample is enough."""
-        headers, samples = list(self.samples), dict(self.samples)
-        kept = _worth_keeping(samples, {key(header) for header in (*wanted, *WORDS["total"], SOURCE)})
-        coders = {headers.index(header): defaultdict[Cell, int](count().__next__) for header in kept}
-        codes = {at: array("i") for at in coders}
-        numbers, widths = array("q"), array("h")
-        for batch in batches(self.rows):
-            lines = [cells for _, cells in batch]
-            numbers.fromlist([number for number, _ in batch])
-            widths.fromlist(list(map(len, lines)))
-            if len(numbers) > most.rows or len(numbers) * len(headers) > most.cells:
-                raise reading.too_large(f"{most.rows:,} rows or {most.cells:,} cells")
-            by_column = list(zip_longest(*lines, fillvalue=""))
-            by_column += [("",) * len(batch)] * (len(headers) - len(by_column))
-            for at, coder in coders.items():  # most of a large file's time, so no step in Python for a cell
-                codes[at].frombytes(struct.pack(f"{len(batch)}i", *map(coder.__getitem__, by_column[at])))
-            if sum(map(len, coders.values())) > reading.MAX_DISTINCT:
-                raise reading.too_large(f"{reading.MAX_DISTINCT:,} different cells")
-        columns = {headers[at]: Cells(headers[at], [*coders[at]], np.asarray(codes[at])) for at in coders}
-        samples.pop(SOURCE, None)
-        rows, short = np.array(numbers), np.array(widths) < len(headers)
-        sources = columns.pop(SOURCE, None)
-        return Table(self.titles, samples, columns, rows, short, sources, self.remarks, self.summary)
+def _samples(headers: list[str], head: list[Row]) -> dict[str, list[Cell]]:
+    """Each column's cells in the first rows and, as most of an export's ads may be idle, the most varied."""
+    first, later = head[: SAMPLE_ROWS // 2], head[SAMPLE_ROWS // 2 :]
+    varied = heapq.nlargest(SAMPLE_ROWS // 2, later, key=lambda row: len(set(row[1])))
+    columns = zip_longest(headers, *(cells[: len(headers)] for _, cells in first + varied), fillvalue="")
+    return {str(header): cells for header, *cells in columns}
 
 
 def _distinct_headers(names: Sequence[str]) -> list[str]:
@@ -346,10 +336,11 @@ def _distinct_headers(names: Sequence[str]) -> list[str]:
 
 
 def _worth_keeping(samples: dict[str, list[Cell]], wanted: set[str]) -> list[str]:
-    """The first column labels total rows. And a sample may not show that a rare metric has figures."""
+    """The first column labels total rows. A sample may miss a rare metric, and ROAS may give revenue."""
     missing = set(METRICS) - set(map(metric_of, samples))
     kept = {each for each in samples if kinds_of(each) or key(each) in wanted}
     kept |= {each for each in samples if classify("header", each) in missing}
+    kept.update([each for each in headed_as("roas", samples) if has_figure(str(samples[each]))][:1])
     texts = (header for header, cells in samples.items() if header not in kept and holds_names(header, cells))
     kept |= {next(iter(samples)), *islice(texts, _MOST_TEXT_COLUMNS)}
     return [header for header in samples if header in kept]

@@ -1,15 +1,14 @@
 """Tells rows that sum others from rows of results: totals, subtotals, pivot headings and segments."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import Cells, Keys, anywhere, everywhere, grouped, is_blank, key, quoted
+from app.readers.cells import Cells, anywhere, everywhere, grouped, is_blank, key, quoted
 from app.readers.dates import is_period, stamps_in
-from app.readers.draft import Draft
+from app.readers.draft import Draft, Keys
 from app.readers.reading import Meaning
 from app.readers.vocabulary import WORDS, is_plain_total, is_total_label, kinds_of, mentions
 from app.records.arrays import Flags, Floats, Ints
@@ -37,9 +36,9 @@ def find_totals(keys: Keys, figures: Floats, from_platform: bool) -> tuple[Flags
     """
     rows = len(figures)
     labels = {cells: cells.where(is_total_label) for cells in keys.all}
-    lacking = keys.unnamed(rows) | keys.undated(rows)
+    lacking = keys.unnamed | keys.undated
     totals = anywhere(list(labels.values()), rows) & lacking | _plainly_labelled(keys, labels, figures)
-    anonymous = keys.unnamed(rows) & everywhere([cells.blank for cells in keys.parents], rows)
+    anonymous = keys.unnamed & everywhere([cells.blank for cells in keys.parents], rows)
     if from_platform:
         totals |= anonymous & _cover_their_day(keys, figures, totals | anonymous)
     proven = _adding_up(keys, labels, figures, totals)
@@ -52,7 +51,7 @@ def find_totals(keys: Keys, figures: Floats, from_platform: bool) -> tuple[Flags
     # An unlabelled total need not agree with the rows, which may leave out deleted ads.
     at_least_all = ~(figures < sums_of(figures, plain) / GROSS_EXCESS).any(axis=1)
     bare = (anonymous if keys.names else lacking) & _at_an_edge(~plain)
-    return totals | proven | bare & (at_least_all | keys.undated(rows)) & plain.any(), proven
+    return totals | proven | bare & (at_least_all | keys.undated) & plain.any(), proven
 
 
 def _labels_by_figures(keys: Keys, figures: Floats, among: Flags) -> dict[Cells, Flags]:
@@ -121,7 +120,7 @@ def sums_of(figures: Floats, rows: Flags) -> Floats:
 
 def _cover_their_day(keys: Keys, figures: Floats, totals: Flags) -> Flags:
     """The rows that are large enough to be a total of the results with their date."""
-    if keys.date is None or not (totals & ~keys.undated(len(figures))).any():
+    if keys.date is None or not (totals & ~keys.undated).any():
         return np.ones(len(figures), bool)
     sums = sum_by(keys.date.codes[~totals], figures[~totals], len(keys.date.distinct))
     covers = ~totals
@@ -274,8 +273,7 @@ def without_headings(draft: Draft) -> Draft:
         for meaning, level in zip((Meaning.CAMPAIGN, Meaning.GROUP), levels, strict=False):
             above = np.maximum.accumulate(np.where(level, np.arange(len(level)), 0))
             parents = Cells(f"{names.header} ({meaning})", names.distinct, names.codes[above])
-            roles = draft.roles | {meaning: parents.header}
-            draft = replace(draft, table=draft.table.with_columns(parents), roles=roles)
+            draft = draft.with_column(parents, meaning)
     return draft.take(~heads)
 
 

@@ -7,11 +7,20 @@ import numpy as np
 
 from app.formats import count
 from app.readers.cells import Cells, has_digit, is_blank, key, quoted
+from app.readers.checks import fitting_rates
 from app.readers.draft import Draft
-from app.readers.metrics import fitting_rates, headed_as
 from app.readers.numbers import DIVISORS, read_amounts, split_amount
 from app.readers.reading import EVERY_KIND, NO_KIND, Meaning, MoneyUnit
-from app.readers.vocabulary import WORDS, classify, currencies_of, kinds_of, metric_of, split_unit, unit_of
+from app.readers.vocabulary import (
+    WORDS,
+    classify,
+    currencies_of,
+    headed_as,
+    kinds_of,
+    metric_of,
+    split_unit,
+    unit_of,
+)
 from app.records.ads import PER_DOLLAR
 from app.records.arrays import Floats
 from app.records.errors import Refusal
@@ -89,7 +98,7 @@ def ask_for_unit(draft: Draft, subject: str, amount: float) -> MoneyUnit:
 
 def work_out_revenue(draft: Draft) -> None:
     """Works revenue out from ROAS, in a file that has no column for it."""
-    header = next(iter(headed_as("roas", draft.sample)), None)
+    header = next((each for each in headed_as("roas", draft.sample) if each in draft.table.columns), None)
     if header is None or Meaning.REVENUE in draft.roles or Meaning.SPEND not in draft.roles:
         return
     cells = draft.table.columns[header].mapped(lambda text: text.rstrip("%x× "))
@@ -197,8 +206,8 @@ def count_conversions(draft: Draft) -> list[str] | None:
     if counted:
         draft.note(f"{quoted(cells.header)} counts {', '.join(map(quoted, counted))}.")
     if left_out := [kind for kind in found if kind not in counted]:
-        said = draft.remarks.notes if counted else draft.remarks.warnings
-        said.append(f"Results of another kind are not counted: {', '.join(map(quoted, left_out))}.")
+        said = draft.note if counted else draft.warn
+        said(f"Results of another kind are not counted: {', '.join(map(quoted, left_out))}.")
     conversions[kinds.where(left_out.__contains__)] = 0
     return counted
 

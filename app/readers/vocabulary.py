@@ -4,7 +4,7 @@ import re
 import tomllib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cache, lru_cache
 from pathlib import Path
@@ -17,19 +17,11 @@ from app.records.results import METRICS, Metric
 _TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 WORDS: Mapping[str, list[str]] = _TABLE["words"]
 TIME_KINDS = {"date", "week", "month", "period"}
+BUDGET_KINDS = ("group_budget", "campaign_budget", "budget")
 STATUS_KINDS = ("ad_status", "group_status", "campaign_status", "status")
 
 _LONGEST_HEADER = 120
-_MONEY_KINDS = {
-    "spend",
-    "revenue",
-    "sales",
-    "value",
-    "budget",
-    "group_budget",
-    "campaign_budget",
-    "money_outcome",
-}
+_MONEY_KINDS = {"spend", "revenue", "sales", "value", "money_outcome", *BUDGET_KINDS}
 _FIGURE_KINDS = {*METRICS, "results", "sales", "failures"}
 _LAST = 1000  # a place after every header in a list
 _LISTED = re.compile(r"[^|\s][^|\n]*").findall
@@ -190,6 +182,17 @@ def _kinds_of(header: str) -> Mapping[str, Rank]:
 def kinds_of(header: str) -> Mapping[str, Rank]:
     """The lists under [headers] that hold this header, and its rank in each."""
     return _kinds_of(header) if 0 < len(header) <= _LONGEST_HEADER else {}
+
+
+def tier_of(header: str, kind: str) -> Tier | None:
+    return rank.tier if (rank := kinds_of(header).get(kind)) else None
+
+
+def headed_as(word: str, headers: Iterable[str]) -> list[str]:
+    """The unknown headers that have a word for this metric or rate, plainest first."""
+    return sorted(
+        (each for each in headers if not kinds_of(each) and classify("header", each) == word), key=len
+    )
 
 
 def metric_of(header: str) -> Metric | None:
