@@ -13,7 +13,7 @@ import numpy as np
 
 from app.readers import checks, rows, values
 from app.readers.ads import add_up, identify_ads, in_own_currencies, list_accounts
-from app.readers.budgets import Placed, read_holders, with_delivery
+from app.readers.budgets import read_holders, with_delivery
 from app.readers.cells import Progress, key, quoted, tidy
 from app.readers.columns import ask_about_metrics, assign_meanings
 from app.readers.dates import Spans, one_period, read_periods, stated_range, with_instants_as_dates
@@ -116,7 +116,7 @@ def prepare(
 
 
 def _our_columns(table: Table) -> dict[str, Meaning]:
-    """An undated file comes out with its dates empty. An outcome's header is "money outcome: Profit"."""
+    """The meanings in our own format, where an outcome is headed "money outcome: Profit"."""
     kinds = {header: header.partition(":")[0].replace(" ", "_") for header in table.columns}
     meanings = {header: Meaning(kind) for header, kind in kinds.items() if kind in set(Meaning)}
     undated = dict.fromkeys(("start", "end"), Meaning.IGNORE)
@@ -136,7 +136,7 @@ def _by_header(table: Table, chosen: Mapping[str, Meaning]) -> dict[str, Meaning
 
 
 def finish(draft: Draft, needs: Collection[Metric] = (), currency: str = "") -> Reading:
-    """`currency` is what amounts will be taken to be in, should the file not say."""
+    """Reads a draft's rows. If the file names no currency, its prices are judged in `currency`."""
     with showing(draft.first_rows), draft.table.remarks.one_round() as remarks:
         return _finish(replace(draft, table=replace(draft.table, remarks=remarks)), needs, currency)
 
@@ -158,8 +158,8 @@ def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
         checks.ask_about_conversions(draft, kinds)
     dated = _spans(draft)
     spans = dated or Spans.throughout(Period.numbered(1), len(draft.table))
-    placed = Placed(draft, *identify_ads(draft, spans.first), spans)
-    results = add_up(draft, with_delivery(placed), placed.ad_index, spans, values.with_outcomes(draft))
+    placed = identify_ads(draft, spans)
+    results = add_up(replace(placed, ads=with_delivery(placed)), values.with_outcomes(draft))
     if not len(results):
         raise NoResults("The file has a header, but no figures under it.")
     if not (draft.is_ours or draft.platform):
@@ -190,7 +190,7 @@ def _spans(draft: Draft) -> Spans | None:
 
 
 def _habit(draft: Draft, spans: Spans, answers: Habit) -> Habit:
-    """What was answered or shown, so that tomorrow's file is read alike even if it shows less."""
+    """Keeps what was answered or shown, so that tomorrow's file is read alike even if it shows less."""
     # A header that the vocabulary lacks got its meaning from cells that tomorrow's file may not have.
     own = {header: Meaning(each) for each, header in draft.roles.items() if header in draft.table.samples}
     unknown = (each for each in own if set(kinds_of(each)) <= {"audience", "thing"})

@@ -5,27 +5,25 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from zoneinfo import available_timezones
 
 import numpy as np
 
 from app.formats import count
-from app.readers import reading
-from app.readers.budgets import Placed
 from app.readers.cells import Cells, differing, grouped, is_blank, quoted, tidy
 from app.readers.columns import is_breakdown
 from app.readers.dates import Spans
 from app.readers.draft import Draft
 from app.readers.numbers import readings
-from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, Meaning, Repeats
+from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, MAX_FIGURE, MAX_NAME_LENGTH, Meaning, Repeats
 from app.readers.sheets import SAMPLE_ROWS, holds_ids, holds_names
 from app.readers.totals import sum_by
 from app.readers.vocabulary import TIME_KINDS, classify, currencies_of, is_placeholder, kinds_of, mentions
 from app.records.ads import Ad, AdAccount, account_key, accounts_of, channel_key, fold, identity, platform_of
-from app.records.arrays import Flags, Floats, Ints, numbered
+from app.records.arrays import Flags, Floats, Ints, highest_by, numbered
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period, Results
 
@@ -49,12 +47,31 @@ _DECIMALS = 9  # drops the noise of adding floats, and nothing that a file holds
 _TOO_LARGE_FOR_CHANCE = 100  # two breakdown rows may well both have 3 impressions and 1 click
 
 
-def identify_ads(draft: Draft, starts: Ints) -> tuple[tuple[Ad, ...], Ints]:
-    """The ads in order of appearance, and each row's ad. `starts` is when each row's period starts.
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """The rows of results, each with its ad and its period."""
+
+    draft: Draft
+    ads: tuple[Ad, ...]
+    ad_index: Ints  # rows
+    spans: Spans
+
+    @cached_property
+    def latest(self) -> dict[int, int]:
+        return self.latest_among(np.arange(len(self.ad_index)))
+
+    def latest_among(self, rows: Ints) -> dict[int, int]:
+        """Each ad's latest row."""
+        latest = highest_by(self.ad_index[rows], self.spans.last[rows] << 32 | rows, len(self.ads))
+        return {ad: each & 0xFFFFFFFF for ad, each in enumerate(latest.tolist()) if each >= 0}
+
+
+def identify_ads(draft: Draft, spans: Spans) -> Placed:
+    """Finds the ads, in order of appearance, and each row's ad.
 
     Ads are told apart by ID if they have one, and otherwise by their parents and their name.
     """
-    columns = _identity_columns(draft)
+    columns, starts = _identity_columns(draft), spans.first
     texts = [cells.mapped(_unless_blank) for cells in draft.text_columns]
     pins = [cells.mapped(_unless_blank) for cells in draft.table.of_kind("pin") if texts]
     keys = (*columns.values(), *texts, *pins, *(draft.table.of_kind("currency") if draft.is_ours else ()))
@@ -64,11 +81,10 @@ def identify_ads(draft: Draft, starts: Ints) -> tuple[tuple[Ad, ...], Ints]:
         wordings = [[cells.text(row) or empty for cells in parts] for row in firsts.tolist()]
         spelled = _told_apart(spelled, wordings) if parts else spelled
     index = _index(spelled, spelling, starts)
-    latest = np.full(len(spelled), -1)
-    np.maximum.at(latest, spelling, starts)
+    latest = highest_by(spelling, starts, len(spelled))
     newest_last = sorted(range(len(spelled)), key=lambda each: (latest[each], -each))
     ads = {index[each]: spelled[each] for each in newest_last}  # a renamed ad has its latest name
-    return tuple(ads[each] for each in sorted(ads)), np.array(index, np.int64)[spelling]
+    return Placed(draft, tuple(ads[each] for each in sorted(ads)), index[spelling], spans)
 
 
 def list_accounts(placed: Placed, currencies: Sequence[str]) -> tuple[AdAccount, ...]:
@@ -86,18 +102,18 @@ def list_accounts(placed: Placed, currencies: Sequence[str]) -> tuple[AdAccount,
 
 
 def _own_currency(draft: Draft, row: int) -> tuple[str, Decimal | None]:
-    """In our own download, an account's currency and its worth in the file's, where they differ."""
+    """The account's own currency and its exchange rate, which our download gives if it converted them."""
     columns = draft.table.columns if draft.is_ours else {}
     currency, rate = (columns[header].text(row) if header in columns else "" for header in _OWN_CURRENCY)
     if not (currency or rate):
         return "", None
-    if currencies_of(currency) != (currency,) or not 0 < readings(rate)[0] < reading.MAX_FIGURE:
+    if currencies_of(currency) != (currency,) or not 0 < readings(rate)[0] < MAX_FIGURE:
         raise Refusal(f"Row {draft.table.numbers[row]} needs a currency and its exchange rate, or neither.")
     return currency, Decimal(f"{readings(rate)[0]:.15g}")
 
 
 def in_own_currencies(results: Results) -> Results:
-    """With each ad's money as its account has it, where our download has converted that."""
+    """Converts each ad's money back into its account's currency, where our download converted it."""
     if not any(account.rate for account in results.accounts):
         return results
     rates = [float(each.rate or 1) if each else 1 for each in accounts_of(results.ads, results.accounts)]
@@ -128,8 +144,8 @@ def _identity_columns(draft: Draft) -> dict[Meaning, Cells]:
     of_name, of_id = (_unescaped, _our_id) if draft.is_ours else (_unless_blank, _bare_id)
     columns = {}
     for meaning, cells in ((each, found) for each in _PLACE if (found := draft.column(each))):
-        too_long = cells.where(lambda text: len(text) > reading.MAX_NAME_LENGTH)
-        draft.table.refuse(cells, too_long, f"is longer than {reading.MAX_NAME_LENGTH:,} characters")
+        too_long = cells.where(lambda text: len(text) > MAX_NAME_LENGTH)
+        draft.table.refuse(cells, too_long, f"is longer than {MAX_NAME_LENGTH:,} characters")
         if meaning is Meaning.CHANNEL and not draft.is_ours:
             cells = cells.mapped(partial(unicodedata.normalize, "NFKC"))
         if meaning not in ids:
@@ -145,7 +161,7 @@ def _identity_columns(draft: Draft) -> dict[Meaning, Cells]:
 
 
 def _lost_digits(ids: Cells, draft: Draft) -> str:
-    """What to say of IDs that a spreadsheet has rounded, or nothing if they are whole."""
+    """The sentence that reports IDs which a spreadsheet has rounded, or nothing if they are whole."""
     tails = [text[_DIGITS_KEPT:] for text in ids.texts if text.isdecimal() and len(text) > _DIGITS_KEPT + 1]
     zeroed = max(ids.texts, key=len) if tails and not "".join(tails).strip("0") and not draft.is_ours else ""
     example = next(filter(_SCIENTIFIC, ids.texts), zeroed)
@@ -188,7 +204,7 @@ def _told_apart(ads: list[Ad], wordings: list[list[str]]) -> list[Ad]:
     ]
 
 
-def _index(ads: list[Ad], spelling: Ints, starts: Ints) -> list[int]:
+def _index(ads: list[Ad], spelling: Ints, starts: Ints) -> Ints:
     """Numbers the spellings so that those of one ad share a number. `spelling` is each row's.
 
     An ID outlasts its parents' names, unless it stands under different parents in one period.
@@ -199,11 +215,12 @@ def _index(ads: list[Ad], spelling: Ints, starts: Ints) -> list[int]:
     reused = ids[spelling[rows][differing(parents[spelling[rows]], [ids[spelling[rows]], starts[rows]])]]
     is_bare = ~np.isin(ids, reused) & [bool(ad.ad_id) for ad in ads]
     bare = (replace(ad, campaign="", group="") if flag else ad for ad, flag in zip(ads, is_bare, strict=True))
-    return list(numbered(map(identity, bare)).tolist())
+    return numbered(map(identity, bare))
 
 
-def add_up(draft: Draft, ads: tuple[Ad, ...], ad_index: Ints, spans: Spans, figures: Floats) -> Results:
-    """`ad_index` has an entry for each row, and `figures` is rows × `Results.columns`."""
+def add_up(placed: Placed, figures: Floats) -> Results:
+    """Makes one result of the rows of each ad and period. `figures` is rows × `Results.columns`."""
+    draft, ads, ad_index, spans = placed.draft, placed.ads, placed.ad_index, placed.spans
     counted = np.asarray(~np.isnan(figures).all(axis=1))
     if not np.diff(np.sort(spans.first * len(ads) + ad_index)).all():
         counted &= ~_copies(draft, figures)

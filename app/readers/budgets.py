@@ -1,12 +1,12 @@
 """Reads who holds each ad's budget, how much it is, and whether it runs."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from decimal import Decimal
-from functools import cached_property
 
 import numpy as np
 
+from app.readers.ads import Placed
 from app.readers.cells import (
     Cells,
     differing,
@@ -17,7 +17,7 @@ from app.readers.cells import (
     quoted,
     tells_apart,
 )
-from app.readers.dates import Spans, span, stamps_in
+from app.readers.dates import span, stamps_in
 from app.readers.draft import Draft
 from app.readers.numbers import read_amounts
 from app.readers.reading import LEVELS, DateOrder, Meaning
@@ -50,26 +50,6 @@ _IN_CENTS, _CENTS = ("daily_budget", "lifetime_budget"), 100  # as Meta's API wr
 _MOST_USE = 10  # a platform may spend twice a daily budget, and the budget may have been cut since
 
 
-@dataclass(frozen=True, eq=False)
-class Placed:
-    """The rows of results, each with its ad and its period."""
-
-    draft: Draft
-    ads: Sequence[Ad]
-    ad_index: Ints  # rows
-    spans: Spans
-
-    @cached_property
-    def latest(self) -> dict[int, int]:
-        return self.latest_among(np.arange(len(self.ad_index)))
-
-    def latest_among(self, rows: Ints) -> dict[int, int]:
-        """Each ad's latest row."""
-        latest = np.full(len(self.ads), -1)
-        np.maximum.at(latest, self.ad_index[rows], self.spans.last[rows] << 32 | rows)
-        return {ad: each & 0xFFFFFFFF for ad, each in enumerate(latest.tolist()) if each >= 0}
-
-
 def with_delivery(placed: Placed) -> tuple[Ad, ...]:
     """The ads with their objective and delivery. An ad does not run if one of its parents does not."""
     draft, aims = placed.draft, dict[int, str]()
@@ -83,7 +63,7 @@ def with_delivery(placed: Placed) -> tuple[Ad, ...]:
 
 
 def _delivery(draft: Draft, level: Level, row: int) -> Delivery:
-    """From the statuses at a level and above it. A plain "Status" is the finest level's."""
+    """Reads the statuses at a level and above it. A plain "Status" is the finest level's."""
     kinds = [f"{each}_status" for each in _LEVELS[_LEVELS.index(level) :]]
     if not any(each in draft.roles for finer in LEVELS[: _LEVELS.index(level)] for each in finer):
         kinds.append("status")
@@ -94,13 +74,13 @@ def _delivery(draft: Draft, level: Level, row: int) -> Delivery:
 
 
 def read_holders(placed: Placed) -> tuple[BudgetHolder, ...]:
-    """A platform's export has holders even where it shows no amounts. Other files have those shown."""
+    """Finds the budget holders: always in a platform's export, and elsewhere only beside amounts."""
     draft, columns = placed.draft, placed.draft.budget_columns
     if not (draft.platform or columns or draft.table.of_kind("budget_level")):
         return ()
     amounts, setters = np.full(len(placed.ad_index), np.nan), np.zeros(len(placed.ad_index), np.int64)
     for index, cells in reversed(list(enumerate(columns))):
-        values = read_amounts(cells, placed.draft.decimal_mark)
+        values = read_amounts(cells, draft.decimal_mark)
         amounts[values > 0], setters[values > 0] = values[values > 0], index
     holders, holder_index = _holders(placed, columns, amounts, setters)
     shown = (amounts > 0) & (holder_index >= 0)
@@ -204,7 +184,7 @@ def _usual_level(placed: Placed, amounts: Floats) -> Level:
 def _level_and_kind(
     draft: Draft, ad: Ad, row: int, setter: Cells | None, usual: Level, columns: list[Cells]
 ) -> tuple[Level | None, BudgetKind]:
-    """`setter` is the column that has an amount in the ad's latest row."""
+    """Where an ad's budget is set, and its kind. `setter` is the column with an amount in its latest row."""
     is_campaign = level_of(ad) is Level.CAMPAIGN
     headed = kinds_of(setter.header) if setter else {}
     words = [cells.text(row) for cells in columns if "group_budget" in kinds_of(cells.header)]
@@ -230,7 +210,7 @@ def _level_and_kind(
 
 
 def _divisor(placed: Placed, holder_index: Ints, amounts: Floats) -> int | None:
-    """What turns the amounts into daily budgets in the spend's unit, going by a holder's usual day."""
+    """The divisor that puts daily budgets in the spend's unit, or None if the amounts cannot be daily."""
     draft, spans = placed.draft, placed.spans
     spend = draft.figure(Metric.SPEND)
     shown = (amounts > 0) & (spend > 0)
@@ -262,7 +242,7 @@ def _by_period(placed: Placed, holder_index: Ints, values: Floats) -> Iterator[t
 
 
 def _budgets(placed: Placed, holder_index: Ints, amounts: Floats) -> dict[int, list[Budget]]:
-    """An export often has today's budget on every row. The amounts are history only if one changes."""
+    """Each holder's dated amounts. If none ever changes they are today's, and count for the last day."""
     known = (amounts > 0) & (holder_index >= 0)
     current = dict(zip(holder_index[known].tolist(), amounts[known].tolist(), strict=True))
     today = np.array([current.get(each, np.nan) for each in range(holder_index.max() + 2)])
@@ -285,7 +265,7 @@ def _decimal(amount: float) -> Decimal:
 
 
 def _lost_shares(placed: Placed, holder_index: Ints) -> dict[int, list[tuple[int, float]]]:
-    """From cells such as "12.5%", "> 90%" or "0.125"."""
+    """Each holder's impression share lost to budget, from cells such as "12.5%", "> 90%" or "0.125"."""
     lost: dict[int, list[tuple[int, float]]] = {}
     for cells in placed.draft.table.of_kind("lost_share")[:1]:
         shares = read_amounts(cells.mapped(lambda text: text.strip("<> %")), placed.draft.decimal_mark)

@@ -102,7 +102,7 @@ class _Header:
 
     @property
     def is_about_ads(self) -> bool:
-        """A list of people may have a cost or a count of visits. A report may have its owner's address."""
+        """Whether this is a report on ads. Beside people's details, that takes spend and another metric."""
         metrics = {metric_of(name) for name in self.names if key(name) not in map(key, _AMOUNT)}
         metrics -= {Metric.REVENUE, None}
         if self.find(*_PERSON):
@@ -115,7 +115,7 @@ class _Header:
 
     @property
     def tags(self) -> list[str]:
-        """A bare “Name” is a person's, or an order's."""
+        """The headers that name a campaign, group or ad. A bare “Name” is a person's or an order's."""
         named = [name for name in self.of_kind(_NAMES) if key(name) not in map(key, _NO_TAGS)]
         return list(dict.fromkeys(filter(None, [*map(self.find, _UTM), *named])))
 
@@ -145,7 +145,7 @@ class _Sheet:
         return np.where(np.isnan(column), blank, column)
 
     def currency(self, header: str) -> str:
-        """As a column, the header or the amounts name it. A shared sign, such as $, says nothing."""
+        """The currency that a column, the header or the amounts name. A bare $ names none."""
         amounts = self.table.columns[header].texts if header else []
         units = {*self.texts("Currency"), *(split_amount(text)[1] for text in amounts)} - {""}
         codes = {each[0] for each in (split_unit(header)[1], *map(currencies_of, units)) if len(each) == 1}
@@ -213,7 +213,7 @@ def _read(header: _Header, rows: Iterator[Row], answers: Answers, accept: Accept
 
 
 def _load(header: _Header, wanted: Iterable[str], rows: Iterable[Row], answers: Answers) -> _Sheet:
-    """Rows without a date, such as totals and notes, are left out."""
+    """Loads the day and the wanted columns, without rows that have no date, such as totals and notes."""
     names = [name for name in dict.fromkeys([header.day, *wanted, header.find("Currency")]) if name]
     places = [header.names.index(name) for name in names]
     names = ["Currency" if key(name) == "currency" else name for name in names]
@@ -229,7 +229,7 @@ def _load(header: _Header, wanted: Iterable[str], rows: Iterable[Row], answers: 
 
 
 def _orders(header: _Header, rows: Iterator[Row], answers: Answers) -> _Part:
-    """Shopify's orders: a row for each line item, of which only the order's first has its total."""
+    """Reads Shopify's orders. Each line item has a row, and only the order's first has its total."""
     name, status, total, cancelled, refunded = map(header.find, _SHOPIFY)
     sheet = _load(header, [name, status, total, cancelled, refunded], rows, answers)
     statuses, totals = [folded(text) for text in sheet.texts(status)], sheet.figures(total, np.nan)
@@ -268,7 +268,7 @@ def _daily_sales(header: _Header, rows: Iterable[Row], answers: Answers) -> _Par
 
 
 def _analytics_tables(rows: Iterator[Row], answers: Answers) -> Iterator[_Part]:
-    """GA4 puts several tables in a file, each under lines that start with #, and numbers its days."""
+    """Reads GA4's file, which has several tables, each under lines that start with #."""
     start, taken = date.min, set[str]()
     for is_remark, lines in groupby(rows, lambda row: tidy(row[1][0]).startswith("#")):
         (_, names), *body = block = list(lines)
@@ -290,7 +290,7 @@ def _nth_day(start: date, offset: str) -> str:
 
 
 def _tags(sheet: _Sheet, header: _Header) -> list[str]:
-    """HubSpot's drill-downs name a campaign only for paid traffic: the first for search, else the second."""
+    """Each row's campaign. HubSpot has it in the first drill-down for search, and the second for social."""
     first, second = (sheet.texts(header.find(*keys)) for keys in _DRILL_DOWNS)
     sources = map(key, sheet.texts(header.find(*_SOURCE)))
     drilled = [
@@ -330,7 +330,7 @@ def _daily_outcomes(header: _Header, outcomes: list[str], rows: Iterator[Row], a
 
 
 def _together(parts: list[_Part]) -> BusinessData:
-    """A day without a row between the first and the last had no sale."""
+    """Adds the parts up. A day without a row, between a part's first and last, had no sale."""
     if len(currencies := {part.currency for part in parts} - {""}) > 1:
         raise Refusal(f"The files have amounts in {' and '.join(sorted(currencies))}. Import one currency.")
     sold = {identity: sale for part in parts for identity, sale in part.sales.items()}.values()

@@ -45,7 +45,7 @@ class Sheet:
 
 
 def batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
-    """Most lines and rows need no mending, which is far quicker to see of many at once."""
+    """Cuts lines or rows into lists, since it is far quicker to check many at once."""
     rest = iter(items)
     return iter(lambda: list(islice(rest, _ROWS_AT_ONCE)), [])
 
@@ -70,7 +70,7 @@ def mostly(texts: Iterable[str], test: Callable[[str], object]) -> bool:
 
 
 def folded(text: str) -> str:
-    """Without case or accents."""
+    """The text without case or accents."""
     if text.isascii():
         return text.lower()
     letters = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i"))  # Turkish, in capitals
@@ -78,7 +78,7 @@ def folded(text: str) -> str:
 
 
 def key(header: str) -> str:
-    """What is left of a header when its spelling is taken away. A rate's % and / stay."""
+    """A header without case, accents, spaces or punctuation. A rate's % and / stay."""
     return _SPELLING.sub("", folded(header))
 
 

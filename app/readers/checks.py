@@ -77,7 +77,7 @@ def doubt(draft: Draft, *checks: Findings) -> None:
 
 
 def cut_off(draft: Draft, asides: Flags) -> Findings:
-    """A file whose last row alone is short has been cut off, or was typed. `asides` are notes."""
+    """Finds a last row that alone is short, as in a file that was cut off. `asides` are the notes."""
     table, keys = draft.table, draft.keys
     last = {cells: cells.text(-1) for cells in keys.all if not cells.blank[-1]}
     if not table.short[-1] or (table.short & ~asides)[:-1].any() or any(map(is_total_label, last.values())):
@@ -260,7 +260,7 @@ def ask_about_needs(draft: Draft, needs: set[Metric]) -> None:
 
 
 def ask_about_conversions(draft: Draft, kinds: Sequence[str] | None) -> None:
-    """Reach, views and money pass for conversions by their header. `kinds` are those that the file names."""
+    """Asks about conversions that look like reach, views or money. `kinds` are those that the file names."""
     headers = draft.metric_headers
     header = headers.get(Metric.CONVERSIONS)
     follow_clicks = {classify("objective", kind) for kind in kinds or ()} <= {"purchases", "leads"}

@@ -207,7 +207,8 @@ def _assign_metrics(draft: Draft) -> None:
         CONVERSIONS
     }:  # trials may be given as a total, or as failures
         is_test = key(roles[CONVERSIONS]) in map(key, WORDS["successes"])
-        totals = [cells for cells in draft.unknown_columns if is_test and key(cells.header) in WORDS["total"]]
+        free = (cells for header, cells in draft.table.columns.items() if is_test and draft.is_free(header))
+        totals = [cells for cells in free if key(cells.header) in WORDS["total"]]
         _give(draft, IMPRESSIONS, totals + draft.free("failures"))
     others = _worded(draft)
     for cells in () if draft.platform else draft.free("budget"):  # nobody sets each row's budget to the cent
@@ -288,7 +289,7 @@ def _sampled(draft: Draft) -> dict[Metric, Figures]:
 
 
 def _include_views(draft: Draft, interactions: Cells) -> bool:
-    """Google's interactions are clicks on a text ad, but views of a video."""
+    """Whether Google's interactions include views of videos, and so are more than clicks."""
     videos = (
         each.where(lambda text: mentions("video", text)) for each in draft.table.of_kind("campaign_type")
     )
@@ -326,7 +327,7 @@ def _worded(draft: Draft) -> dict[Metric, str]:
 
 
 def _are_visits(draft: Draft) -> bool:
-    """Visitors are a test's trials. Where ads are paid for, they come after the clicks, and are far fewer."""
+    """Whether the column taken for impressions counts visits after a click, rather than a test's trials."""
     header = draft.roles.get(IMPRESSIONS, "")
     trials, clicks = map(_sampled(draft).get, (IMPRESSIONS, CLICKS))
     if not trials or header in draft.said_columns or tier_of(header, IMPRESSIONS) is not Tier.HOMEMADE:
@@ -337,7 +338,7 @@ def _are_visits(draft: Draft) -> bool:
 
 
 def _are_counts(draft: Draft, sales: Cells) -> bool:
-    """Sales are money unless they are whole, bare, and few beside the leads or else the clicks."""
+    """Whether Sales is a count: whole, without a currency, and small beside the leads or else the clicks."""
     leads, clicks = draft.column(CONVERSIONS), draft.column(CLICKS)
     if split_unit(sales.header)[1]:
         return False
@@ -449,7 +450,7 @@ def _may_be_headed(metric: Metric, header: str, figures: Figures, platform: str)
 def _has_shape(metric: Metric, column: Figures, others: Mapping[Metric, Figures]) -> bool:
     """Whether a column's figures could be this metric, beside the columns of the others."""
     totals = {each: figures.total for each, figures in others.items()}
-    if (column.values < 0).any() or (metric in (IMPRESSIONS, CLICKS) and not column.is_whole):
+    if (column.values < 0).any() or (metric.is_whole and not column.is_whole):
         return False
     if metric is IMPRESSIONS:
         return column.total >= max(totals.get(CLICKS, 0), totals.get(CONVERSIONS, 0))
@@ -465,7 +466,7 @@ def _has_shape(metric: Metric, column: Figures, others: Mapping[Metric, Figures]
 
 
 def _needs_no_word(metric: Metric, column: Figures, others: Mapping[Metric, Figures], platform: str) -> bool:
-    """Whether the figures alone are reason to ask. Most files have no revenue, so that takes the most."""
+    """Whether a column is asked about whatever its header. As revenue, it must rise with the conversions."""
     if (metric.is_money and column.is_setting) or (platform and metric not in (SPEND, CONVERSIONS)):
         return False
     if metric is not REVENUE:

@@ -6,7 +6,7 @@ That comes from the row's cells, else from the title, the file's name or the use
 import calendar
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
@@ -111,7 +111,7 @@ class Stamp:
 
 
 def span(stamps: Sequence[Stamp], order: DateOrder) -> Period | None:
-    """From the start of the first date to the end of the last."""
+    """The period from the start of the first date to the end of the last."""
     if len(stamps) not in (1, 2):
         return None
     first, last = stamps[0].period(order), stamps[-1].period(order)
@@ -139,19 +139,13 @@ def _stamps_in(text: str) -> tuple[Stamp, ...]:
         text = short_range.sub(spelled_out, text)
     found = {}
     for spelling in _SPELLINGS:
-        for match, stamp in list(_matches(spelling, text)):
-            found[match.start()] = stamp
-            text = text[: match.start()] + "\0" * len(match[0]) + text[match.end() :]
+        position = 0
+        while match := spelling.search(text, position):
+            position = match.start() + 1
+            if stamp := _stamp(match.groupdict()):
+                found[match.start()] = stamp
+                text = text[: match.start()] + "\0" * len(match[0]) + text[match.end() :]
     return _sharing_a_year([found[start] for start in sorted(found)])
-
-
-def _matches(spelling: re.Pattern[str], text: str) -> Iterator[tuple[re.Match[str], Stamp]]:
-    position = 0
-    while match := spelling.search(text, position):
-        stamp = _stamp(match.groupdict())
-        position = match.end() if stamp else match.start() + 1
-        if stamp:
-            yield match, stamp
 
 
 def _stamp(parts: dict[str, str]) -> Stamp | None:
@@ -173,14 +167,14 @@ def _stamp(parts: dict[str, str]) -> Stamp | None:
 
 
 def _sharing_a_year(stamps: list[Stamp]) -> tuple[Stamp, ...]:
-    """In "28 December – 3 January 2027", the year is written once."""
+    """Gives a range's first date its year, where that is written once: "28 December – 3 January 2027"."""
     if len(stamps) == 2 and stamps[0].year is None and stamps[1].year:
         stamps[0] = replace(stamps[0], year=stamps[1].year - (stamps[0].month > stamps[1].month))
     return tuple(stamps)
 
 
 def _month_named(name: str) -> int | None:
-    """Each language is slow to load, so only those up to the one that has the name are."""
+    """The month with this name. Languages are slow to load, so they are tried one at a time."""
     return next((months[name] for months in map(_months, WORDS["languages"]) if name in months), None)
 
 
@@ -231,7 +225,7 @@ def stated_range(titles: Sequence[str], filename: str) -> tuple[Stamp, ...]:
 
 
 def _dated(text: str) -> tuple[Stamp, ...]:
-    """Of two ranges that are compared, a report names its own first."""
+    """The full dates in a title. Of two ranges that are compared, the first is the report's own."""
     stamps = tuple(stamp for stamp in stamps_in(text) if stamp.year and stamp.orders)
     return stamps[:2] if len(stamps) == 4 else stamps
 
@@ -302,7 +296,7 @@ def read_periods(
 
 
 def _put_together(table: Table, cells: Cells) -> Cells:
-    """A day, week or month with the month and the year that stand in columns of their own."""
+    """Joins a day, week or month with the month and the year that stand in columns of their own."""
     kinds = kinds_of(cells.header)
     months, years = table.of_kind("month")[: "date" in kinds], table.of_kind("year")[:1]
     is_completed = (months or {"week", "month"} & set(kinds)) and years
@@ -419,7 +413,7 @@ def _order_of(
         return closest  # where neither order fits, reading the cells will say so
     stamps = [*chain(*cells), *stated]
     evidence = (
-        [order for order in DateOrder if _within(read[order], span(stated, order))],
+        [order for order in DateOrder if _are_within(read[order], span(stated, order))],
         {min(stamp.orders) for stamp in (*stamps, *_other_stamps(table)) if len(stamp.orders) == 1},
         [answers.date_order] if answers.date_order else [],
         [order for order in DateOrder if _are_days_in_a_row(read[order])],
@@ -440,19 +434,19 @@ def _depends_on_order(stamps: Sequence[Stamp]) -> bool:
     return len({span(stamps, order) for order in DateOrder}) > 1
 
 
-def _within(periods: Iterable[Period | None], stated: Period | None) -> bool:
+def _are_within(periods: Iterable[Period | None], stated: Period | None) -> bool:
     return stated is not None and all(period and period.overlaps(stated) for period in periods)
 
 
 def _are_days_in_a_row(periods: Iterable[Period | None]) -> bool:
-    """In the other order they would be one day of each month, which is likely only of the first."""
+    """Whether these are consecutive days. In January they may as well be the first of each month."""
     starts = {period.start for period in periods if period}
     is_run = len(starts) >= _DAYS_IN_A_ROW and (max(starts) - min(starts)).days == len(starts) - 1
     return is_run and min(starts).month != 1
 
 
 def _refuse_swapped(table: Table, cells: Cells, stamps: list[tuple[Stamp, ...]]) -> None:
-    """Excel in another country swaps day and month up to the 12th, and leaves later dates as text."""
+    """Refuses dates whose day and month Excel swapped up to the 12th, leaving the later ones as text."""
     single = {code: cell[0] for code, cell in enumerate(stamps) if len(cell) == 1}
     texts = [stamp for stamp in single.values() if stamp.mark]
     converted = {code: replace(stamp, mark="/") for code, stamp in single.items() if not stamp.mark}
@@ -497,7 +491,7 @@ def _seconds(text: str) -> int | None:
 
 
 def _as_dates(cells: Cells) -> Cells:
-    """Days in UTC, unless the times show themselves to be midnights somewhere else."""
+    """Writes instants as days in UTC or, if they all are midnights somewhere else, as that place's days."""
     seconds = {text: found for text in cells.texts if (found := _seconds(text))}
     times = {each % _WHOLE_DAY for each in seconds.values()}
     one_time = len(times) == 1 or (len(times) == 2 and max(times) - min(times) in (_HOUR, _WHOLE_DAY - _HOUR))

@@ -56,11 +56,11 @@ class Keys:
     def all(self) -> list[Cells]:
         return [*filter(None, [self.date]), *self.names, *self.parents, *self.others]
 
-    @property
+    @cached_property
     def unnamed(self) -> Flags:
         return everywhere([cells.blank for cells in self.names], self.rows) & bool(self.names)
 
-    @property
+    @cached_property
     def undated(self) -> Flags:
         return ~self.date.where(has_digit) if self.date else np.zeros(self.rows, bool)
 

@@ -5,17 +5,16 @@ A home-made sheet with a column per ad or per day becomes a row per figure.
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import accumulate, chain, islice, pairwise, zip_longest
+from itertools import accumulate, chain, count, groupby, islice, pairwise, zip_longest
 from operator import itemgetter
 
-from app.readers import reading
 from app.readers.cells import Cell, Cells, Progress, Row, Sheet, batches, folded, key, mostly, quoted, tidy
 from app.readers.dates import is_period
-from app.readers.reading import IDENTITY, Answers, FirstRows, Limits, Remarks
+from app.readers.reading import IDENTITY, Answers, FirstRows, Limits, Remarks, too_large
 from app.readers.sheets import (
     HEAD_ROWS,
     SAMPLE_ROWS,
@@ -75,7 +74,7 @@ class _Wide:
         most_rows = most.rows // len(self.spreads)
         body = list(islice(rows, self.header_rows - 1, self.header_rows + most_rows))
         if len(body) > most_rows:
-            raise reading.too_large(f"{most.rows:,} figures")
+            raise too_large(f"{most.rows:,} figures")
         metrics = self._metrics(body)
         keys = [self.names[index] or ("Ad" if self.by_period else "Date") for index in self.keys]
         names = [*keys, "Date" if self.by_period else "Ad", *metrics.values(), SOURCE]
@@ -136,7 +135,7 @@ def _wide_layout(
 
 
 def _under_two_rows(upper: Sequence[str], lower: Sequence[str], header_rows: int) -> _Wide | None:
-    """Ads or days in one row, each over its metrics; or metrics, each over its ads or days."""
+    """Finds ads or days in one row, each over its metrics; or metrics, each over its ads or days."""
     repeated = {text for text, times in Counter(lower).items() if times > 1 and text}
     pairs = list(zip_longest(upper, lower, fillvalue=""))
     filled: Iterator[str] = accumulate([top for top, _ in pairs], lambda left, top: top or left)
@@ -152,7 +151,7 @@ def _under_two_rows(upper: Sequence[str], lower: Sequence[str], header_rows: int
 
 
 def _under_joined_headers(names: Sequence[str]) -> _Wide | None:
-    """Headers such as "Blue clicks" or "Clicks (3 March)"."""
+    """Finds headers that join an ad or a day to a metric, such as "Blue clicks" or "Clicks (3 March)"."""
     plain = [_COST_PER_AD.sub(r"\1\3 \2", name[:_LONGEST_HEADER]) for name in names]
     parts = {at: split_metric(name) for at, name in enumerate(plain) if not is_altered(name.replace("/", ""))}
     spreads = [_Spread(index, *split) for index, split in parts.items() if split]
@@ -180,7 +179,7 @@ def _is_metric(name: str) -> bool:
 def _under_labels(
     names: Sequence[str], body: list[list[str]], titles: Sequence[str], values: Metric | None
 ) -> _Wide | None:
-    """Headers that are only ads or days. A column, the title or the user says what is counted."""
+    """Finds headers that are only ads or days. A column, the title or the user says what is counted."""
     columns = list(zip_longest(*body, fillvalue=""))[: len(names)]
     metric_column = next((at for at, cells in enumerate(columns) if mostly(set(cells), metric_of)), None)
     known = [at for at, name in enumerate(names) if kinds_of(name) and not _is_metric(name)]
@@ -247,8 +246,7 @@ class Found:
         at, names = self.header.position, self.header.names
         titles = list(filter(None, (" ".join(filter(None, map(tidy, cells))) for _, cells in self.head[:at])))
         rows = chain(self.head[at + 1 :], self.sheet.rows)
-        parts = _body(rows, names=self.head[at][1], is_text=self.sheet.is_text)
-        body: Iterator[Row] = chain.from_iterable(parts)
+        body = chain.from_iterable(_body(rows, names=self.head[at][1], is_text=self.sheet.is_text))
         if stacked := _stacked(self.head, self.header, body):
             return replace(load_table(*stacked, wanted, most), titles=titles)
         # A user who says what an unknown header means has said that it names no ad.
@@ -258,7 +256,7 @@ class Found:
         if not is_long and (wide := _wide_layout(self.head, self.header, captions, answers.values)):
             return replace(wide.load(body, wanted, most), titles=titles)
         remarks, summary = Remarks(), _labelled_figures([cells for _, cells in self.head[:at]])
-        body = chain.from_iterable(_without_summaries(parts, names, remarks, summary))
+        body = chain.from_iterable(_without_summaries(body, names, remarks, summary))
         return replace(load_table(names, body, wanted, most), titles=titles, remarks=remarks, summary=summary)
 
 
@@ -275,7 +273,7 @@ def showing(rows: FirstRows) -> Iterator[None]:
 def find_table(
     raw: bytes, sheets: Sequence[str], assumed: Sequence[str], most: Limits, progress: Progress
 ) -> Found:
-    """`sheets` are those that the user chose, latest first. `assumed` stands in for a missing header."""
+    """Opens a file at its table. `sheets` are the user's choices, and `assumed` replaces a missing header."""
     tables = [found for sheet in open_sheets(raw, most, progress) if (found := _open(sheet))]
     if not tables:
         raise Refusal(_NO_TABLE)
@@ -365,34 +363,32 @@ def _stacked(head: list[Row], header: Header, rows: Iterator[Row]) -> tuple[list
 
 
 def _without_summaries(
-    parts: Iterator[list[Row]], names: Sequence[str], remarks: Remarks, summary: list[tuple[str, Cell]]
-) -> Iterator[list[Row]]:
-    """`names` is the table's header. A summary ends at the first empty row after its figures."""
-    metrics = set(filter(None, map(metric_of, names)))
-    previous = block = summary_header = 0  # row numbers
-    in_summary = False
-    for batch in parts:
-        first, last = batch[0][0], batch[-1][0]
-        has_no_gap = last <= (previous or first - 1) + len(batch) and first >= block + _OPENING_ROWS
-        if has_no_gap and not in_summary:
-            previous = last
-            yield batch
-            continue
-        for number, cells in batch:
-            if number > previous + 1 and previous not in (0, summary_header):
-                block, in_summary = number, False
-            previous = number
-            if block and number < block + _OPENING_ROWS and not in_summary:
-                texts = list(filter(None, map(tidy, cells)))
-                summary_header = number if _is_coarser_header(texts, names, metrics) else 0
-                is_figure_of = any(metric_of(label) in metrics for label, _ in _labelled_figures([texts]))
-                in_summary = bool(summary_header) or (len(names) > len(texts) == 2 and is_figure_of)
-                if in_summary:
-                    remarks.notes.append(f"The table that starts in row {number} is left out, as a summary.")
-            if not in_summary:
+    rows: Iterator[Row], names: Sequence[str], remarks: Remarks, summary: list[tuple[str, Cell]]
+) -> Iterator[Iterable[Row]]:
+    """The blocks of rows between empty ones, without those that sum up the table whose header is `names`.
+
+    A summary starts with a coarser header or with a labelled figure. Such figures are added to `summary`.
+    """
+    metrics, position = set(filter(None, map(metric_of, names))), count()
+    blocks = (block for _, block in groupby(rows, lambda row: row[0] - next(position)))
+    yield next(blocks, ())
+    for block in blocks:
+        for number, cells in islice(block, _OPENING_ROWS):
+            texts = list(filter(None, map(tidy, cells)))
+            if _is_coarser_header(texts, names, metrics):
+                if not list(block):  # an empty row parts the header from its figures
+                    next(blocks, None)
+            elif len(names) > len(texts) == 2 and metric_of(texts[0]) in metrics and is_figure(texts[1]):
+                summary += (
+                    pair for _, each in [(number, cells), *block] for pair in _labelled_figures([each])
+                )
+            else:
                 yield [(number, cells)]
-            elif not summary_header:
-                summary += _labelled_figures([cells])
+                continue
+            remarks.notes.append(f"The table that starts in row {number} is left out, as a summary.")
+            break
+        else:
+            yield block
 
 
 def _labelled_figures(rows: Sequence[Sequence[Cell]]) -> list[tuple[str, Cell]]:

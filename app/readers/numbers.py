@@ -10,9 +10,9 @@ from functools import cache
 
 import numpy as np
 
-from app.readers import reading
+from app.formats import minor_digits
 from app.readers.cells import DASHES, Cell, Cells, tidy
-from app.readers.reading import DecimalMark, MoneyUnit
+from app.readers.reading import MAX_FIGURE, DecimalMark, MoneyUnit
 from app.readers.sheets import SAMPLE_ROWS, Table, holds_ids
 from app.readers.vocabulary import WORDS, classify, currencies_of, metric_of, split_unit, unit_of
 from app.records.arrays import Floats
@@ -33,7 +33,6 @@ _WITH_UNIT = re.compile(
     r"([+-]?[\d.,'’ ]*(?:\d[eE][+-]?\d{1,3})?)(?:,-)? ?(\D{0,5})"  # the number, and a unit after it
 )
 _MARKS = tuple(DecimalMark)
-_WHOLE = (Metric.IMPRESSIONS, Metric.CLICKS)
 _DIGITS_IN_GROUP = 3
 _PADDED = re.compile(r"(?:0|\d{4,})[.,]000").fullmatch
 _SAMPLED_ROWS = 32
@@ -115,14 +114,13 @@ class _Column:
 
     @classmethod
     def of(cls, metric: Metric, cells: Cells, padded: bool = False) -> "_Column":
-        is_money = metric.is_money
-        values = readings_of(cells.distinct, is_money)
-        if metric in _WHOLE:  # so 1.234 clicks can only be over a thousand
+        values = readings_of(cells.distinct, metric.is_money)
+        if metric.is_whole:  # so 1.234 clicks can only be over a thousand
             values[np.isfinite(values) & (values != np.floor(values))] = UNREADABLE
             if not padded:  # and so is 1.000, unless the file gives whole numbers three decimals
                 both = np.isfinite(values).all(axis=1, keepdims=True)
                 values[both & (values < values[:, ::-1])] = UNREADABLE
-        return cls(cells, values, is_money)
+        return cls(cells, values, metric.is_money)
 
     @property
     def marks(self) -> list[DecimalMark]:
@@ -163,7 +161,7 @@ def read_amounts(cells: Cells, mark: DecimalMark | None) -> Floats:
     column = _Column.of(Metric.SPEND, cells)
     marks = [mark] if mark in column.marks else column.marks or _MARKS
     values = column.values[:, list(map(_MARKS.index, marks))]
-    values[np.abs(values) >= reading.MAX_FIGURE] = np.nan
+    values[np.abs(values) >= MAX_FIGURE] = np.nan
     return np.asarray(np.fmax.reduce(values, axis=1)[cells.codes] / DIVISORS[unit_of(cells.header)])
 
 
@@ -198,13 +196,11 @@ def _mark(table: Table, column: _Column, shown: set[DecimalMark], answer: Decima
 
 def _cannot_have_three_decimals(table: Table, column: _Column) -> bool:
     """Whether "$1,250" is over a thousand: it is written as money, or its currency has no use for cents."""
-    from babel.numbers import get_currency_precision
-
     texts = [column.cells.texts[code] for code in column.doubtful]
     if "," in "".join(texts) and "." in "".join(texts):
         return False
     if beside := currencies_of(split_amount(texts[0])[1]):
-        return get_currency_precision(beside[0]) < _DIGITS_IN_GROUP
+        return minor_digits(beside[0]) < _DIGITS_IN_GROUP
     stated = [*split_unit(column.cells.header)[1][:1]]
     stated += [text for cells in table.of_kind("currency")[:1] for text in cells.texts if currencies_of(text)]
     return column.is_money and bool(stated) and set(stated) <= set(WORDS["without_cents"])
@@ -223,13 +219,13 @@ def _marks_elsewhere(table: Table) -> set[DecimalMark]:
 
 def check_figures(table: Table, columns: Mapping[Metric, Cells], figures: Floats) -> None:
     """Refuses the first cell that is no figure. `figures` is rows × METRICS."""
-    faulty = (figures < 0) | (figures >= reading.MAX_FIGURE)
+    faulty = (figures < 0) | (figures >= MAX_FIGURE)
     if not faulty.any():
         return
     row, index = np.argwhere(faulty)[0].tolist()
     metric, value = METRICS[index], figures[row, index]
     if value == UNREADABLE:
-        fault = "is not a whole number" if metric in _WHOLE else "is not a number"
+        fault = "is not a whole number" if metric.is_whole else "is not a number"
     else:
         fault = "is below zero" if value < 0 else f"is too large to be {metric}"
     others = int(faulty.sum()) - 1
@@ -281,7 +277,7 @@ def sample_figures(samples: Mapping[str, Sequence[Cell]]) -> dict[str, Figures]:
     for index, header in enumerate(samples):
         mark = usual if faults[index, usual] == faults[index].min() else 1 - usual
         column = read[:, index, mark]
-        if metric_of(header) in _WHOLE:  # whole, so 1,234 is thousands
+        if (metric := metric_of(header)) and metric.is_whole:  # whole, so 1,234 is thousands
             column = np.where(np.isfinite(read[:, index]).all(axis=1), read[:, index].max(axis=1), column)
         values = np.where((np.abs(column) > 1 / _LARGEST) & (np.abs(column) < _LARGEST), column, 0)
         if values.any() and 2 * faults[index, mark] < (column != BLANK).sum():

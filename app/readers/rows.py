@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -77,7 +76,7 @@ def _with_figures(draft: Draft, mark: DecimalMark | None, blank: float) -> Draft
 
 
 def _without_placeholders(draft: Draft) -> Draft:
-    """A "(not set)" row is no ad. But one that spends under a named parent is a campaign without ads."""
+    """Leaves out "(not set)" rows, except those that spend under a named parent: campaigns without ads."""
     keys, rows = draft.keys, len(draft.table)
     unset = {cells: cells.where(is_placeholder) for cells in (*keys.names, *keys.parents)}
     no_ad = everywhere([unset[cells] | cells.blank for cells in keys.names], rows)
@@ -102,24 +101,23 @@ def _as_stated(draft: Draft) -> Floats:
 
 
 def _asides(draft: Draft) -> Flags:
-    """Footers, notes, averages and rows of units: all that is neither a result nor a total."""
+    """The rows that are neither results nor totals: footers, notes, averages and rows of units."""
     table, keys = draft.table, draft.keys
-    rows = len(table)
     empty = ~np.any([cells.where(has_digit) for cells in draft.figure_columns.values()], axis=0)
     if keys.date:
         placed = keys.date.where(_is_when) if empty.any() else ~empty
         asides = empty & (~placed | keys.unnamed)
     else:
         after_gap = np.diff(table.numbers, prepend=table.numbers[0]) > 1
-        notes = anywhere([cells.where(_NOTE) for cells in keys.names[:2]], rows)
+        notes = anywhere([cells.where(_NOTE) for cells in keys.names[:2]], keys.rows)
         at_foot = np.logical_and.accumulate(empty[::-1])[::-1]
         footer = at_foot & (notes | np.logical_or.accumulate(after_gap & at_foot))
         asides = empty & keys.unnamed | footer
-    _refuse_second_table(draft, asides)
+    _refuse_second_table(draft.take(asides))
     # An average or a difference is labelled where the date should be, or stands at the table's foot.
     labels = [cells.where(lambda text: key(text) in WORDS["derived"]) for cells in keys.all[:2]]
-    is_apart = keys.undated if keys.date else np.arange(rows) >= max(2, rows - 2)
-    asides |= anywhere(labels, rows) & is_apart
+    is_apart = keys.undated if keys.date else np.arange(keys.rows) >= max(2, keys.rows - 2)
+    asides |= anywhere(labels, keys.rows) & is_apart
     if asides.all():
         raise NoResults("The file has a header, but no results under it.")
     if asides.any() and not table.sources:
@@ -127,17 +125,12 @@ def _asides(draft: Draft) -> Flags:
     return asides
 
 
-def _refuse_second_table(draft: Draft, asides: Flags) -> None:
-    """Under a header of its own, the same columns hold something else."""
-    aside = draft.take(asides)
-    for metric, cells in aside.figure_columns.items():
-        if (others := cells.where(partial(_names_another, metric))).any():
-            row = aside.table.numbers[others.argmax()]
+def _refuse_second_table(asides: Draft) -> None:
+    """Refuses a later header that puts another metric over a column."""
+    for metric, cells in asides.figure_columns.items():
+        others = {text for text in cells.texts if metric_of(text) not in (None, metric)}
+        for row in asides.table.numbers[cells.where(others.__contains__)]:
             raise Refusal(f"Row {row} starts a second table, with other columns. Import one table at a time.")
-
-
-def _names_another(metric: Metric, text: str) -> bool:
-    return metric_of(text) not in (None, metric)
 
 
 def _is_when(text: str) -> bool:
@@ -266,7 +259,7 @@ def narrow(draft: Draft) -> tuple[Flags, Habit]:
 
 
 def with_visitors(draft: Draft) -> Draft:
-    """Where each row is a visitor who did or did not act, each row is one trial."""
+    """Gives each row one trial, if the file is a log of visitors who did or did not act."""
     if Meaning.SPEND in draft.roles:
         return draft
     unnamed = [cells.blank | cells.where(is_plain_total) for cells in draft.columns_for(*IDENTITY)]
@@ -321,7 +314,7 @@ def _one_row_each(draft: Draft, visitors: Cells) -> Draft:
 
 
 def with_sections(draft: Draft) -> Draft:
-    """Where rows come in sections, the line over each may give their date, their ad or their campaign."""
+    """Makes a column of the headings over sections of rows, where they give a date, an ad or a campaign."""
     table, date = draft.table, draft.column(Meaning.DATE)
     first, *others = table.columns.values()
     alone = everywhere([cells.blank for cells in others], len(table))
@@ -355,7 +348,7 @@ def _is_only_a_time(text: str) -> bool:
 
 
 def _meaning_of(sections: Cells, body: Draft) -> Meaning | None:
-    """A heading may be a mere remark. It counts only if the sections would be mixed up without it."""
+    """What the headings give. They are mere remarks unless the sections would be mixed up without them."""
     keys = [cells.alike for cells in body.columns_for(Meaning.DATE, *IDENTITY)]
     if not tells_apart(sections.codes, keys, ~body.keys.undated):
         return None

@@ -132,7 +132,7 @@ def split_lines(lines: Iterator[str], name: str = "") -> Sheet:
 
 
 def _fit(sample: str, separator: str) -> tuple[int, int]:
-    """The right separator is the one that brings out a header."""
+    """The numbers of known and of all headers that a separator brings out. The right one has most."""
     lines = _unwrapped(io.StringIO(sample, newline=""), separator, _FEWEST_CELLS)
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     header = find_header([(0, list(cells)) for cells in islice(rows, HEAD_ROWS)])
@@ -176,7 +176,7 @@ def _rows(lines: Iterable[str], separator: str, width: int) -> Iterator[Iterable
 
 
 def _fits_another_separator(line: str, width: int) -> bool:
-    """Such a row has no figures where they belong, and would pass for a note."""
+    """Whether a line is a row under another separator. It would otherwise pass for a note."""
     splits = (line.split(separator) for separator in SEPARATORS)
     return any(len(cells) == width and sum(1 for cell in cells if is_figure(cell)) > 1 for cells in splits)
 
@@ -199,7 +199,7 @@ def find_header(rows: Sequence[Row]) -> Header | None:
 
 
 def _with_merged(row: list[str], above: list[str]) -> list[str]:
-    """A header that is merged over two rows stands in the upper one."""
+    """Fills a header's gaps from the row above, where a cell that is merged over both has its text."""
     if all(row) or not any(map(metric_of, row)) or any(map(is_figure, row)):
         return row
     uppers = chain(above, repeat(""))
@@ -249,7 +249,7 @@ class Table:
 
     @property
     def file_rows(self) -> int:
-        """A wide sheet's row becomes several here."""
+        """The number of rows in the file. A wide sheet's row becomes several here."""
         return int(np.count_nonzero(np.diff(self.numbers, prepend=-1)))
 
     def take(self, rows: Flags) -> "Table":
@@ -336,7 +336,7 @@ def _distinct_headers(names: Sequence[str]) -> list[str]:
 
 
 def _worth_keeping(samples: dict[str, list[Cell]], wanted: set[str]) -> list[str]:
-    """The first column labels total rows. A sample may miss a rare metric, and ROAS may give revenue."""
+    """The headers to load. The first may label totals, and a sample may miss a rare metric's figures."""
     missing = set(METRICS) - set(map(metric_of, samples))
     kept = {each for each in samples if kinds_of(each) or key(each) in wanted}
     kept |= {each for each in samples if classify("header", each) in missing}

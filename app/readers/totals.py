@@ -70,7 +70,7 @@ def _labels_by_figures(keys: Keys, figures: Floats, among: Flags) -> dict[Cells,
 
 def _half_of_all(cells: Cells, figures: Floats) -> Flags:
     """The rows with the one cell under which the figures equal those of all the other, more numerous rows."""
-    lead = np.nan_to_num(figures[:, _lead(figures)])
+    lead = _lead(figures)
     halves = np.abs(2 * np.bincount(cells.codes, lead) - lead.sum()) <= _ROUNDING * len(lead)
     for rows in (cells.codes == code for code in np.flatnonzero(halves)[:2]):
         sums, rest = sums_of(figures, rows), sums_of(figures, ~rows)
@@ -80,14 +80,14 @@ def _half_of_all(cells: Cells, figures: Floats) -> Flags:
     return np.zeros(len(figures), bool)
 
 
-def _lead(figures: Floats) -> int:
-    """The metric to search by: the first that has figures, since counts come first and add up exactly."""
-    return next((at for at, column in enumerate(figures.T) if (column > 0).any()), 0)
+def _lead(figures: Floats) -> Floats:
+    """The column to search by: the first that has figures, since counts come first and add up exactly."""
+    return np.nan_to_num(next((column for column in figures.T if (column > 0).any()), figures[:, 0]))
 
 
 def sums_of_neighbours(figures: Floats) -> Flags:
     """The rows that equal the sum of several rows right above or below them, too exactly for chance."""
-    lead = np.nan_to_num(figures[:, _lead(figures)])
+    lead = _lead(figures)
     running, busy = np.r_[0, lead.cumsum()], np.r_[0, (lead > 0).cumsum()]
     found = np.zeros(len(figures), bool)
     running_sums = cache(lambda: [np.r_[0, np.fmax(column, 0).cumsum()] for column in figures.T])
@@ -166,13 +166,13 @@ def splits_rows(cells: Cells) -> bool:
 
 
 def _is_open(text: str) -> bool:
-    """Such as "All" and "All ads", but not "All weather"."""
+    """Whether a cell stands for every value: it is blank, "All" or "All ads", but not "All weather"."""
     first_word, _, rest = text.casefold().partition(" ")
     return is_blank(text) or (first_word in WORDS["every"] and bool(not rest or kinds_of(rest)))
 
 
 def _adding_up(keys: Keys, labels: Mapping[Cells, Flags], figures: Floats, known: Flags) -> Flags:
-    """Subtotals: rows that leave some keys open, and equal the sum of the rows that fill them.
+    """The subtotals: rows that leave some keys open, and equal the sum of the rows that fill them.
 
     Rows that leave the same keys open are subtotals all together or not at all.
     """

@@ -157,7 +157,7 @@ def in_one_currency(draft: Draft) -> tuple[Draft, tuple[str, ...]]:
 
 
 def _headed(header: str) -> tuple[str, ...]:
-    """At the header's end, or among its remarks, as in "Cost, ₽, with VAT"."""
+    """The currencies at a header's end or among its remarks, as in "Cost, ₽, with VAT"."""
     return split_unit(header)[1] or _shared(list(map(currencies_of, header.rstrip(")").split(",")[1:])))
 
 

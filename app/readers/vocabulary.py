@@ -68,7 +68,7 @@ class Rank(NamedTuple):
 
 
 def _keys_listed(header: str) -> set[str]:
-    """A header in Latin letters may also lack its linking words, or have its accents garbled by Excel."""
+    """The keys of a listed header: also without linking words, and with accents as Excel garbles them."""
     keys = {plain := key(header)}
     if plain.isascii() and not header.isascii():
         keys.add(key(header.encode().decode("cp1252", "replace")))
@@ -78,7 +78,7 @@ def _keys_listed(header: str) -> set[str]:
 
 
 def _unlinked(header: str) -> str:
-    """So that "Valeur conv." is "Valeur de conv."."""
+    """Drops linking words, so that "Valeur conv." matches "Valeur de conv."."""
     return _LINKING.sub("", folded(header))
 
 
@@ -134,7 +134,7 @@ def is_altered(text: str) -> bool:
 
 
 def is_placeholder(text: str) -> bool:
-    """Such as "(not set)" and "(direct) / (none)", which Google Analytics writes where there was no ad."""
+    """Whether Google Analytics wrote this for no ad, as it does "(not set)" and "(direct) / (none)"."""
     return text.startswith("(") and all(part in WORDS["placeholders"] for part in text.lower().split(" / "))
 
 
@@ -218,7 +218,7 @@ def _plain(text: str) -> str:
 
 @cache
 def _patterns(subject: str, is_ascii: bool) -> dict[str, Callable[[str], object]]:
-    """Compiling them is slow, so those in other scripts wait for a text that needs them."""
+    """The lists' compiled patterns. Compiling is slow, so other scripts wait for a text that needs them."""
     lists = {name: map(folded, patterns) for name, patterns in _TABLE["cells"][subject].items()}
     return {
         name: re.compile("|".join(each for each in patterns if each.isascii() or not is_ascii)).search
@@ -254,7 +254,7 @@ def is_total_label(text: str) -> bool:
 
 
 def is_plain_total(text: str, *, alone: bool = False) -> bool:
-    """Such as "Total" and "Total of 24 results" or, unless the word must stand `alone`, "Account total"."""
+    """Whether a label can only mean a total: "Total" or, unless it must stand `alone`, "Account total"."""
     label = folded(text[:200])
     scope, is_labelled = _SOME_TOTAL.subn("", label)
     has_scope = _TOTAL_OF(label) or (is_labelled and _ranks(scope, ("account", "campaign")))

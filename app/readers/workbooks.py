@@ -184,5 +184,5 @@ def _gap(filled: int, column: int) -> list[Cell]:
 
 
 def _text(string: Element) -> str:
-    """Plain or in runs of several fonts, but without the reading that Japanese adds."""
+    """A string's text, joined from its runs in several fonts, without the reading that Japanese adds."""
     return unescape("".join(part.findtext(_TEXT, "") for part in (string, *string.findall(_RUN))))
