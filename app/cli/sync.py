@@ -25,19 +25,10 @@ from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.http.logs import LOGGING
 from app.records.sources import Selection
+from app.store import sources as store
 from app.store.campaigns import find_campaign
 from app.store.database import db
 from app.store.jobs import Leased
-from app.store.sources import (
-    Connection,
-    active_source_ids,
-    all_connections,
-    auto_applying_campaign_ids,
-    find_auto_apply,
-    find_source,
-    find_update,
-    sources_through,
-)
 
 AT_ONCE = 12
 POLL_SECONDS = 1
@@ -55,7 +46,8 @@ def sync() -> None:
     logging.config.dictConfig(LOGGING)
     app = create_app(read_config(os.environ))
     with app.app_context():
-        source_ids, campaign_ids = active_source_ids(), auto_applying_campaign_ids()
+        source_ids = [source_id for source_id, _ in store.active_sources()]
+        campaign_ids = store.auto_applying_campaign_ids()
         ask_to_sync(source_ids)
     with ThreadPoolExecutor(AT_ONCE) as pool:
         pulled = list(pool.map(partial(_pull, app), source_ids))
@@ -67,7 +59,7 @@ def sync() -> None:
 
 def _pull(app: Flask, source_id: int) -> bool:
     with app.app_context():
-        source = _see_through(source_id, sync_source, find_source)
+        source = _see_through(source_id, sync_source, store.find_source)
         return not source or _say(
             f"{source.campaign.name} / {source.name}", source.outcome, not source.remedy
         )
@@ -79,10 +71,10 @@ def _apply(app: Flask, campaign_id: int) -> bool:
         if not (campaign := find_campaign(campaign_id)):
             return True
         subject, update_id = f"{campaign.name} / Budgets", approve_by_itself(campaign)
-        if update_id and (update := _see_through(update_id, carry_out, find_update)):
+        if update_id and (update := _see_through(update_id, carry_out, store.find_update)):
             done = f"Set {formats.count(len(update.changes), 'budget')}."
             return _say(subject, update.problem or done, not update.problem)
-        if (bounds := find_auto_apply(campaign)) and bounds.held_back:
+        if (bounds := store.find_auto_apply(campaign)) and bounds.held_back:
             _say(subject, f"Left for review. {bounds.held_back}")
         return True
 
@@ -113,7 +105,7 @@ def check_connection(number: int | None, account: str | None, days: int) -> None
     names, so it can be sent with a bug report. Exits 0 if every step succeeded.
     """
     with create_app(read_config(os.environ)).app_context():
-        connections = {each.id: each for each in all_connections()}
+        connections = {each.id: each for each in store.all_connections()}
         if number not in connections:
             listed = "".join(f"\n{each.id}  {each.label}" for each in connections.values())
             raise click.ClickException(
@@ -131,18 +123,21 @@ def check_connection(number: int | None, account: str | None, days: int) -> None
     raise SystemExit(0 if has_passed else 1)
 
 
-def _findings(client: Client, connection: Connection, account_id: str | None, days: int) -> Iterator[Finding]:
-    pulled = (source.selection for source in sources_through(connection) if source.selection)
+def _findings(
+    client: Client, connection: store.Connection, account_id: str | None, days: int
+) -> Iterator[Finding]:
+    pulled = (source.selection for source in connection.sources if source.selection)
     selections = [each for each in dict.fromkeys(pulled) if account_id in (None, each.account.id)]
 
     def list_accounts() -> str:
         if not (accounts := client.accounts()):
             raise RemoteError("It sees no account.")
         if not selections:
-            account = client.account(account_id or accounts[0].id)
-            selections.append(Selection(account, next(iter(client.conversions(account)))))
+            client.selection = Selection(client.find_account(account_id or accounts[0].id), "")
+            selections.append(Selection(client.account, next(iter(client.conversions()))))
         return f"it sees {formats.count(len(accounts), 'account')}"
 
     yield (signed_in := attempt("Sign-in", list_accounts))
     for selection in selections if signed_in.has_passed else ():
-        yield from check_account(client, selection, days, must_write=connection.can_apply)
+        client.selection = selection
+        yield from check_account(client, days, must_write=connection.can_apply)

@@ -1,5 +1,6 @@
 """How a platform is called, and what the connectors to ad platforms and to sales offer."""
 
+import json
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -28,28 +29,30 @@ from app.records.ads import (
 )
 from app.records.outcomes import Sale
 from app.records.results import Period
-from app.records.sources import Credentials, LiveBudget, PlatformAccount, Selection, Simulation
+from app.records.sources import Credentials, LiveBudget, PlatformAccount, Selection, SimulatedDay, Simulation
 
 ATTEMPTS = 4
 LONGEST_WAIT_SECONDS = 60  # a longer one is left to `sit_out`
 MAX_CALLS = 5_000  # by one connector, so that paging without an end does end
 POLL_SECONDS = (0, 1, 2, 4, 10, 10, *[30] * 40)
+PRIMARY = "primary"  # the conversions that a search platform's own Conversions column counts
 _LONGEST_QUOTE = 300
-_MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
+_MALFORMED = (msgspec.DecodeError, KeyError, UnicodeError, RecursionError)
+_PAYS_FOR_OTHERS = "Its shared budget also pays for platform campaigns that this source does not pull."
 
 Answer = TypeVar("Answer")
 
 
 class AccessEnded(RemoteError):
-    """The token has expired or was revoked. Only connecting again helps."""
-
-
-class TokenExpired(AccessEnded):
-    """The short-lived access token was turned down. The refresh token may give another."""
+    """The token has expired or was revoked."""
 
 
 class Throttled(Unavailable):
     """Turned away by a rate limit. Nothing was done, so even a write can be sent again."""
+
+
+class Camel(msgspec.Struct, rename="camel"):
+    """The base of messages whose keys are in camelCase."""
 
 
 class Row(NamedTuple):
@@ -71,97 +74,126 @@ class Row(NamedTuple):
 
     @property
     def key(self) -> tuple[str, str, str]:
-        return (
-            self.ad.campaign_id,
-            self.ad.group_id,
-            self.ad.ad_id,
-        )  # on Google, one ad can be in several groups
+        """On Google, one ad can be in several groups."""
+        return self.ad.campaign_id, self.ad.group_id, self.ad.ad_id
 
 
 class Client(ABC):
-    """One user's access to one platform, for the length of one job or request."""
+    """One user's access to one platform, and to one account there, for the length of a job or request.
+
+    Unless a subclass signs in otherwise, a lasting refresh token buys brief access tokens (RFC 6749).
+    """
 
     name: ClassVar[str]
     restated_days: ClassVar[int]  # how far back the platform may still change its figures
     corrects_at: ClassVar[int | None] = None  # the hour in UTC after which yesterday is worth pulling again
     first_days: ClassVar[int] = 90  # how far back the first pull goes
     unfinished_days: ClassVar[int] = 1  # today's figures are only a part of a day
+
     how_to_connect: ClassVar[str]  # without the operator's app
-    token_name: ClassVar[str] = "Access token"
+    token_name: ClassVar[str] = "Refresh token"
     needs: ClassVar[tuple[str, ...]] = ("token", "client_id", "client_secret")  # of the `Credentials`
     may_need: ClassVar[tuple[str, ...]] = ()
+    consent_page: ClassVar[str]
+    consent_options: ClassVar[Mapping[str, str]] = {}
+    token_url: ClassVar[str]
+    scope: ClassVar[str]
 
-    def __init__(
-        self, http: Http, credentials: Credentials, before_call: Callable[[], None] = lambda: None
-    ) -> None:
+    ended_codes: ClassVar[tuple[int, ...]] = (401,)  # the errors that turn down the token
+    limit_codes: ClassVar[tuple[int | str, ...]] = (429,)  # and those of rate limits
+    blocked_seconds: ClassVar[float | None] = None  # how long a rate limit lasts, unless its error says
+
+    def __init__(self, http: Http, credentials: Credentials) -> None:
         self.http = http
         self.credentials = credentials  # replaced whenever the platform hands out a new token
-        self.before_call = before_call
+        self.selection = Selection(PlatformAccount("", "", "", "UTC"), "")  # until an account is chosen
+        self.before_call: Callable[[], None] = lambda: None
         self.sit_out: Callable[[Throttled], bool] = lambda _: False  # whether it has waited for its end
         self.only_reads = False
         self.calls = 0
         self.notes: list[str] = []  # what the user should know that it could not read
-        self.access_token = ""  # the short-lived one, on platforms that have one
+        self.access_token = ""  # the brief one, on platforms that have one
 
-    def consent_url(self, redirect_uri: str, state: str) -> str:
-        """Where the user goes to give their permission, on a platform that `needs` a token."""
-        raise NotImplementedError
+    @property
+    def account(self) -> PlatformAccount:
+        return self.selection.account
 
-    def redeem(self, code: str, redirect_uri: str) -> None:
-        """Exchange the code that the user comes back with for `credentials`."""
-        raise NotImplementedError
+    def latest(self, days: int) -> Period:
+        """So many days, up to the last that the platform has finished counting."""
+        last = self.account.today().toordinal() - self.unfinished_days
+        return Period(last - days + 1, last)
 
     @abstractmethod
     def accounts(self) -> list[PlatformAccount]: ...
 
-    def account(self, account_id: str) -> PlatformAccount:
+    def find_account(self, account_id: str) -> PlatformAccount:
         if found := next((each for each in self.accounts() if each.id == account_id), None):
             return found
         raise RemoteError("This connection cannot see that account.", "account_id")
 
     @abstractmethod
-    def conversions(self, account: PlatformAccount) -> dict[str, str]:
+    def conversions(self) -> dict[str, str]:
         """The names of what can be counted, by key. The first is the usual choice."""
-
-    @abstractmethod
-    def headers(self, account: PlatformAccount | None) -> dict[str, str]:
-        """Those that say who is calling."""
 
     @abstractmethod
     def check(self, reply: Reply) -> None:
         """Raise the error that the reply's body holds, whatever its status."""
 
+    def consent_url(self, redirect_uri: str, state: str) -> str:
+        """Where the user goes to give their permission, on a platform that `needs` a token."""
+        query = {"client_id": self.credentials.client_id, "redirect_uri": redirect_uri, "state": state}
+        query |= {"response_type": "code", "scope": self.scope, **self.consent_options}
+        return f"{self.consent_page}?{urlencode(query)}"
+
+    def redeem(self, code: str, redirect_uri: str) -> None:
+        """Exchange the code that the user comes back with for `credentials`."""
+        self._grant(grant_type="authorization_code", code=code, redirect_uri=redirect_uri)
+
+    def headers(self) -> dict[str, str]:
+        """Those that say who is calling."""
+        if not self.access_token:
+            self._grant(grant_type="refresh_token", refresh_token=self.credentials.token)
+        return {"Authorization": f"Bearer {self.access_token}"}
+
+    @property
+    def app(self) -> dict[str, str]:
+        return {"client_id": self.credentials.client_id, "client_secret": self.credentials.client_secret}
+
+    def _grant(self, **form: str) -> None:
+        reply = self.send("POST", self.token_url, data=form | self.app | {"scope": self.scope})
+        error = parse(reply.body, str, "error")
+        if error and not reply.is_passing_fault:
+            raise self.error(error, parse(reply.body, str, "error_description") or error)
+        access_token = parse(reply.body, str, "access_token")
+        token = parse(reply.body, str, "refresh_token") or self.credentials.token
+        if not (access_token and token):
+            raise self.unreadable()
+        self.access_token, self.credentials = access_token, replace(self.credentials, token=token)
+
     def call(
-        self,
-        method: str,
-        url: str,
-        answer: type[Answer],
-        account: PlatformAccount | None = None,
-        *,
-        writes: bool = False,
-        **content: Any,
+        self, method: str, url: str, answer: type[Answer], at: str = "", writes: bool = False, **content: Any
     ) -> Answer:
-        """A read is repeated after a passing fault. A write is not, as the budget may change meanwhile."""
+        """Return the reply's JSON, or the part of it `at` a path such as "data.list".
+
+        A read is repeated after a passing fault. A write is not, as the budget may change meanwhile.
+        """
+        extra, is_renewed = content.pop("headers", {}), False
 
         def once() -> Answer:
-            return self.decode(self.send(method, url, self.headers(account), **content), answer)
-
-        def patiently() -> Answer:
-            while True:
-                try:
-                    return retrying(once, Unavailable)()
-                except Throttled as limit:
-                    if not self.sit_out(limit):
-                        raise
+            return self.decode(self.send(method, url, self.headers() | extra, **content), answer, at)
 
         if writes and self.only_reads:
             raise RemoteError("This connection may only read just now.")
-        attempt = once if writes else patiently
-        try:
-            return attempt()
-        except TokenExpired:
-            self.access_token = ""
-            return attempt()
+        while True:
+            try:
+                return once() if writes else retrying(once, Unavailable)()
+            except Throttled as limit:
+                if writes or not self.sit_out(limit):
+                    raise
+            except AccessEnded:
+                if is_renewed or not self.access_token:
+                    raise
+                self.access_token, is_renewed = "", True
 
     def send(self, method: str, url: str, headers: Mapping[str, str] | None = None, **content: Any) -> Reply:
         self.calls += 1
@@ -170,7 +202,7 @@ class Client(ABC):
         self.before_call()
         return self.http.send(method, url, headers, **content)
 
-    def decode(self, reply: Reply, answer: type[Answer]) -> Answer:
+    def decode(self, reply: Reply, answer: type[Answer], at: str = "") -> Answer:
         self.check(reply)
         if reply.status == 429:
             raise self.throttled(reply.retry_after)
@@ -178,31 +210,36 @@ class Client(ABC):
             kind = Unavailable if reply.is_passing_fault else RemoteError
             raise kind(f"{self.name} answered with an error (HTTP {reply.status}).")
         try:
-            return msgspec.json.decode(reply.body, type=answer, strict=False)
+            return _decoded(reply.body, answer, at)
         except _MALFORMED as error:
             unreadable = self.unreadable()
-            unreadable.add_note(str(error))  # which names the field, and is for `check-connection`
+            unreadable.add_note(f"{at} {error}".strip())  # which names the field, for `check-connection`
         raise unreadable
 
     def polls(self) -> Iterator[None]:
-        """Yields whenever it is time to look at an ordered report again, until patience runs out."""
+        """Yield whenever it is time to look at an ordered report again, until patience runs out."""
         for seconds in POLL_SECONDS:
             time.sleep(seconds)
             yield
         raise Unavailable(f"{self.name} did not finish its report.")
 
-    def quote(self, message: str) -> str:
-        """A platform's own words, made safe to keep and show: some repeat the token that they were sent."""
+    def error(
+        self, code: object, message: str = "", is_passing: bool = False, wait: float | None = None
+    ) -> RemoteError:
+        """What to raise for a platform's error. Its words are quoted without secrets, as some repeat them."""
+        if code in (*self.ended_codes, "invalid_grant"):
+            return AccessEnded(
+                f"{self.name} does not accept the token: it has expired or been revoked. Connect again."
+            )
+        if code in self.limit_codes:
+            return self.throttled(wait or self.blocked_seconds)
         held = self.credentials
         for secret in filter(None, (held.token, held.client_secret, held.developer_token, self.access_token)):
             message = message.replace(secret, "…")
-        return "“" + " ".join(message.replace("\0", " ").split())[:_LONGEST_QUOTE] + "”"
-
-    def refusal(self, message: str) -> RemoteError:
-        return RemoteError(f"{self.name} refused: {self.quote(message)}")
-
-    def fault(self, message: str) -> Unavailable:
-        return Unavailable(f"{self.name} has a fault of its own: {self.quote(message)}")
+        quote = " ".join(message.replace("\0", " ").split())[:_LONGEST_QUOTE]
+        if is_passing:
+            return Unavailable(f"{self.name} has a fault of its own: “{quote}”")
+        return RemoteError(f"{self.name} refused: “{quote}”")
 
     def throttled(self, wait: float | None) -> Throttled:
         how_long = f" for about {round(wait / 60)} minutes" if wait and wait > 2 * 60 else ""
@@ -210,9 +247,6 @@ class Client(ABC):
 
     def unreadable(self) -> Unavailable:
         return Unavailable(f"{self.name} sent an answer that is incomplete or cannot be read.")
-
-    def ended(self, kind: type[AccessEnded] = AccessEnded) -> AccessEnded:
-        return kind(f"{self.name} does not accept the token: it has expired or been revoked. Connect again.")
 
 
 class Connector(Client):
@@ -222,57 +256,71 @@ class Connector(Client):
     lists_ended: ClassVar[bool] = True  # if not, an ad without a holder has been archived or deleted
 
     @abstractmethod
-    def holders(self, account: PlatformAccount, campaign_ids: Sequence[str]) -> Iterable[LiveBudget]:
-        """Those of at least these platform campaigns, or of all. Each that shares a budget comes singly."""
+    def holders(self, campaign_ids: Sequence[str]) -> Iterable[LiveBudget]:
+        """Those of at least these platform campaigns, or of all, and each that shares a budget with one."""
 
     @abstractmethod
-    def rows(self, selection: Selection, days: Period, by_ad: bool) -> Iterable[Row]:
-        """The daily results of at least the chosen platform campaigns, or of their ads."""
+    def rows(self, campaign_ids: Sequence[str], days: Period, by_ad: bool) -> Iterable[Row]:
+        """The daily results of at least these platform campaigns, or of their ads."""
 
     @abstractmethod
-    def write(self, account: PlatformAccount, budget: LiveBudget, amount: Decimal) -> None:
+    def write(self, budget: LiveBudget, amount: Decimal) -> None:
         """Set a daily budget. After `Unavailable`, only reading it back tells whether that happened."""
 
     @abstractmethod
-    def switch(self, account: PlatformAccount, place: Ad, on: bool) -> None:
+    def switch(self, place: Ad, on: bool) -> None:
         """Pause or resume an ad, a group or a platform campaign. It fails as `write` does."""
 
     @abstractmethod
-    def is_on(self, account: PlatformAccount, place: Ad) -> bool | None:
+    def is_on(self, place: Ad) -> bool | None:
         """Its own switch, whatever its parents' are. None once it has been archived or deleted."""
 
-    def budgets(self, account: PlatformAccount, campaign_ids: Sequence[str] = ()) -> list[LiveBudget]:
-        """Those that pay for these platform campaigns, or for all. A shared budget comes once."""
+    def budgets(self, campaign_ids: Sequence[str] = ()) -> dict[str, LiveBudget]:
+        """By key, those that pay for the chosen platform campaigns. `campaign_ids` may save calls."""
         found: list[LiveBudget] = []
         sharing: dict[str, list[LiveBudget]] = defaultdict(list)
-        for holder in (unless_over(each, account) for each in self.holders(account, campaign_ids)):
+        for holder in map(self.unless_over, self.holders(campaign_ids or self.selection.campaign_ids)):
             (sharing[holder.budget_id] if holder.kind is BudgetKind.SHARED else found).append(holder)
-        found += map(_shared, sharing.values())
-        wanted = set(campaign_ids)
-        return [
-            each for each in found if not wanted or wanted & {part.place.campaign_id for part in each.parts}
-        ]
+        found += map(self._shared, sharing.values())
+        return {each.key: each for each in found if any(map(self.selection.includes, each.campaign_ids))}
 
-    def reread(self, account: PlatformAccount, budget: LiveBudget) -> LiveBudget | None:
+    def unless_over(self, budget: LiveBudget) -> LiveBudget:
+        """A platform may call a holder active although its last day has passed."""
+        is_over = budget.ends_on and budget.ends_on < self.account.today()
+        return replace(budget, delivery=Delivery.ENDED) if is_over else budget
+
+    def _shared(self, members: list[LiveBudget]) -> LiveBudget:
+        first, is_ours = members[0], all(self.selection.includes(each.id) for each in members)
+        return LiveBudget(
+            shared_place(first.place, first.budget_id, first.budget_name),
+            BudgetKind.SHARED,
+            best_delivery(each.delivery for each in members),
+            first.amount,
+            first.budget_id,
+            members=tuple(members),
+            by_hand="" if is_ours else _PAYS_FOR_OTHERS,
+        )
+
+    def reread(self, budget: LiveBudget) -> LiveBudget | None:
         """None if it no longer holds a budget."""
-        found = self.budgets(account, [each.place.campaign_id for each in budget.parts])
-        return next((each for each in found if each.key == budget.key), None)
+        return self.budgets(budget.campaign_ids).get(budget.key)
 
-    def lowest(self, account: PlatformAccount, budget: LiveBudget) -> Decimal:
+    def lowest(self, budget: LiveBudget) -> Decimal:
         """The lowest daily budget that can be set just now, as far as the platform says."""
-        return budget.minimum or account.budget_unit
+        return budget.minimum or self.account.budget_unit
 
-    def rehearse(self, account: PlatformAccount, budget: LiveBudget, amount: Decimal) -> None:
+    def rehearse(self, budget: LiveBudget, amount: Decimal) -> None:
         """Raise what `write` would, as far as that can be known, and change nothing."""
+        currency = self.account.currency
         if budget.by_hand:
             raise RemoteError(budget.by_hand)
-        if amount < budget.latest and amount < (lowest := self.lowest(account, budget)):
-            raise RemoteError(f"{self.name} accepts no less than {money(lowest, account.currency)} today.")
+        if amount < budget.latest and amount < (lowest := self.lowest(budget)):
+            raise RemoteError(f"{self.name} accepts no less than {money(lowest, currency)} today.")
         if budget.maximum and amount > max(budget.maximum, budget.latest):
-            raise RemoteError(f"Its campaign is capped at {money(budget.maximum, account.currency)} a day.")
+            raise RemoteError(f"Its campaign is capped at {money(budget.maximum, currency)} a day.")
 
-    def simulations(self, selection: Selection, campaign_ids: Sequence[str]) -> Iterable[Simulation]:
-        """The platform's own, where it offers any that count the chosen conversion."""
+    def simulations(self, campaign_ids: Sequence[str]) -> Iterable[Simulation]:
+        """The platform's own, where it offers any. They count the `PRIMARY` conversions."""
         return ()
 
 
@@ -282,76 +330,12 @@ class SalesConnector(Client):
     first_days = 730
 
     @abstractmethod
-    def sales(self, selection: Selection, days: Period) -> list[Sale]:
+    def sales(self, days: Period) -> list[Sale]:
         """One for each day, in order. The earliest days are left out if the platform no longer has them."""
 
 
-def unless_over(budget: LiveBudget, account: PlatformAccount) -> LiveBudget:
-    """A platform may call a holder active although its last day has passed."""
-    is_over = budget.ends_on and budget.ends_on < account.today()
-    return replace(budget, delivery=Delivery.ENDED) if is_over else budget
-
-
-def _shared(members: list[LiveBudget]) -> LiveBudget:
-    first = members[0]
-    return LiveBudget(
-        Level.CAMPAIGN,
-        shared_place(first.place, first.budget_id, first.budget_name),
-        BudgetKind.SHARED,
-        best_delivery(each.delivery for each in members),
-        first.amount,
-        first.budget_id,
-        budget_name=first.budget_name,
-        members=tuple(members),
-    )
-
-
-class _Grant(msgspec.Struct):
-    access_token: str = ""
-    refresh_token: str = ""
-    error: str = ""
-    error_description: str = ""
-
-
-class RefreshingClient(Client):
-    """For platforms that follow RFC 6749: a lasting refresh token buys access tokens for an hour each."""
-
-    token_name = "Refresh token"
-    consent_page: ClassVar[str]
-    consent_options: ClassVar[Mapping[str, str]]
-    token_url: ClassVar[str]
-    scope: ClassVar[str]
-
-    def consent_url(self, redirect_uri: str, state: str) -> str:
-        query = {"client_id": self.credentials.client_id, "redirect_uri": redirect_uri, "state": state}
-        query |= {"response_type": "code", "scope": self.scope, **self.consent_options}
-        return f"{self.consent_page}?{urlencode(query)}"
-
-    def redeem(self, code: str, redirect_uri: str) -> None:
-        self._grant(grant_type="authorization_code", code=code, redirect_uri=redirect_uri)
-
-    def bearer(self) -> dict[str, str]:
-        if not self.access_token:
-            self._grant(grant_type="refresh_token", refresh_token=self.credentials.token)
-        return {"Authorization": f"Bearer {self.access_token}"}
-
-    def _grant(self, **form: str) -> None:
-        held = self.credentials
-        form |= {"client_id": held.client_id, "client_secret": held.client_secret, "scope": self.scope}
-        reply = self.send("POST", self.token_url, data=form)
-        grant = parse(reply, _Grant) or _Grant()
-        if grant.error == "invalid_grant":
-            raise self.ended()
-        if grant.error and not reply.is_passing_fault:
-            raise self.refusal(grant.error_description or grant.error)
-        if not (grant.access_token and (grant.refresh_token or held.token)):
-            raise self.unreadable()
-        self.access_token = grant.access_token
-        self.credentials = replace(held, token=grant.refresh_token or held.token)
-
-
 def retrying(action: Callable[..., Answer], kind: type[Unavailable]) -> Callable[..., Answer]:
-    """With the wait that the platform asks for, or else with exponential backoff."""
+    """Repeat the action with the wait that the platform asks for, or else with exponential backoff."""
 
     def wait_after(error: BaseException) -> bool | float:
         if not isinstance(error, kind):
@@ -361,12 +345,24 @@ def retrying(action: Callable[..., Answer], kind: type[Unavailable]) -> Callable
     return stamina.retry(on=wait_after, attempts=ATTEMPTS, timeout=None, wait_initial=1, wait_max=20)(action)
 
 
-def parse(reply: Reply, shape: Any) -> Any:
-    """None unless the body is JSON of that shape. Numbers may come as text, as most platforms send them."""
+def _decoded(body: Any, shape: Any, at: str) -> Any:
+    """Numbers may come as text, as most platforms send them."""
+    for name in filter(None, at.split(".")):
+        body = msgspec.json.decode(body, type=dict[str, msgspec.Raw])[name]
+    return msgspec.json.decode(body, type=shape, strict=False)
+
+
+def parse(body: bytes | str, shape: Any, at: str = "") -> Any:
+    """None unless the body is JSON that has a value of this shape `at` that path."""
     try:
-        return msgspec.json.decode(reply.body, type=shape, strict=False)
+        return _decoded(body, shape, at)
     except _MALFORMED:
         return None
+
+
+def as_parameters(values: Mapping[str, Any]) -> dict[str, str]:
+    """Meta and TikTok take JSON for each parameter that is not text."""
+    return {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
 
 
 def windows(days: Period, length: int) -> Iterator[Period]:
@@ -376,6 +372,15 @@ def windows(days: Period, length: int) -> Iterator[Period]:
 
 def batches(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
     return (ids[at : at + size] for at in range(0, len(ids), size))
+
+
+def place_at(
+    campaign_id: str, campaign: str, group_id: str = "", group: str = "", ad_id: str = "", ad: str = ""
+) -> Ad:
+    """The ad, or else the group, or else the platform campaign with these IDs and names."""
+    return Ad(
+        ad if ad_id else group if group_id else campaign, "", campaign, group, ad_id, group_id, campaign_id
+    )
 
 
 def finest(place: Ad) -> tuple[Level, str]:
@@ -393,8 +398,10 @@ def budget_unit(currency: str) -> Decimal:
     return Decimal(1) if currency in WHOLE_BUDGETS else Decimal("0.01")
 
 
-def whole_campaign(name: str, campaign_id: str) -> Ad:
-    return Ad(name, campaign=name, campaign_id=campaign_id)
+def by_the_day(campaign_id: str, varies: str, days: Period, points: Iterable[Iterable[Any]]) -> Simulation:
+    """Each point has the figures of a `SimulatedDay`, summed over these days. A missing one is None."""
+    daily = sorted(SimulatedDay(*((total or 0) / days.length for total in point)) for point in points)
+    return Simulation(campaign_id, varies, days.end, tuple(daily))
 
 
 def summed(rows: Iterable[Row]) -> list[Row]:

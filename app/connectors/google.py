@@ -1,57 +1,55 @@
 """The Google Ads API, in its REST form. A reply leaves out every field that is zero or empty."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from decimal import Decimal
-from types import MappingProxyType
-from typing import Any
+from itertools import product
+from typing import Any, ClassVar, Generic, TypeVar
 
-from msgspec import Struct, field
+from msgspec import field
+from msgspec.structs import astuple
 
 from app.connectors.connector import (
+    PRIMARY,
     AccessEnded,
+    Camel,
+    Client,
     Connector,
-    RefreshingClient,
     Row,
-    TokenExpired,
+    by_the_day,
     finest,
     parse,
+    place_at,
     summed,
-    whole_campaign,
     windows,
 )
 from app.connectors.http import RemoteError, Reply, Unavailable
 from app.records.ads import Ad, Bidding, BidStrategy, BudgetKind, Delivery, Level
 from app.records.results import Period
-from app.records.sources import LiveBudget, PlatformAccount, Selection, SimulatedDay, Simulation
+from app.records.sources import LiveBudget, PlatformAccount, Simulation
 
 API = "https://googleads.googleapis.com/v26"  # Google means to retire it in November 2027
 MICROS = 1_000_000
-PRIMARY = "primary"  # what the Conversions column counts
 CALLS_AT_ONCE = 16
 
 _CAMPAIGN = "campaign.id, campaign.name"
 _AD = f"{_CAMPAIGN}, ad_group.id, ad_group.name, ad_group_ad.ad.id, ad_group_ad.ad.name"
 _LOST_SHARES = "metrics.search_budget_lost_impression_share, metrics.content_budget_lost_impression_share"
-_BUDGET = ", ".join(
-    f"campaign_budget.{name}"
-    for name in ("id", "name", "period", "amount_micros", "total_amount_micros", "reference_count")
-)
 # A target is the campaign's own, or that of the portfolio strategy that it uses.
-_TARGETS = ", ".join(
-    f"{owner}.{target}"
-    for owner in ("campaign", "accessible_bidding_strategy")
-    for target in (
-        "target_cpa.target_cpa_micros",
-        "maximize_conversions.target_cpa_micros",
-        "target_roas.target_roas",
-        "maximize_conversion_value.target_roas",
-    )
+_TARGETS = (
+    "target_cpa.target_cpa_micros",
+    "maximize_conversions.target_cpa_micros",
+    "target_roas.target_roas",
+    "maximize_conversion_value.target_roas",
 )
-_STATE = "campaign.primary_status, campaign.primary_status_reasons, campaign.end_date_time"
+_STATE = ("primary_status", "primary_status_reasons", "end_date_time", "bidding_strategy_type")
 _MAXIMISING = ("MAXIMIZE_CONVERSIONS", "MAXIMIZE_CONVERSION_VALUE", "TARGET_SPEND")
-_SIMULATED = {"budget": "budget", "target_cpa": "target CPA", "target_roas": "target ROAS"}  # best first
+_SIMULATED = {  # the most useful first
+    "budget_point_list": "budget",
+    "target_cpa_point_list": "target CPA",
+    "target_roas_point_list": "target ROAS",
+}
 _DELIVERY = {"PAUSED": Delivery.PAUSED, "REMOVED": Delivery.ENDED, "ENDED": Delivery.ENDED}
 _EXPLAINED = {
     "CLOUD_PROJECT_NOT_APPROVED_FOR_PRODUCTION": (
@@ -68,91 +66,49 @@ _EXPLAINED = {
     ),
 }
 
-
-class _Message(Struct, rename="camel"):
-    pass
+Item = TypeVar("Item")
 
 
-class _Named(_Message):
+class _Named(Camel):
     id: str = ""
     name: str = ""
-    resource_name: str = ""
-    status: str = ""
 
 
-class _Target(_Message):
+class _Target(Camel):
     target_cpa_micros: int = 0
     target_roas: Decimal = Decimal(0)
 
 
-class _Strategy(_Message):
+class _Strategy(Camel):
     target_cpa: _Target | None = None
     maximize_conversions: _Target | None = None
     target_roas: _Target | None = None
     maximize_conversion_value: _Target | None = None
 
 
-class _Campaign(_Strategy):
-    id: str = ""
+class _Campaign(_Strategy, kw_only=True):
+    id: str
     name: str = ""
-    status: str = ""
     primary_status: str = ""
     primary_status_reasons: tuple[str, ...] = ()
     bidding_strategy_type: str = ""
     end_date_time: str = ""  # such as "2027-03-02 23:59:59"
 
 
-class _Point(_Message):
-    cost_micros: int = 0
-    clicks: float = 0
-    biddable_conversions: float = 0
-    biddable_conversions_value: float = 0
-
-
-class _Points(_Message):
-    points: tuple[_Point, ...] = ()
-
-
-class _Simulation(_Message):
-    campaign_id: str
-    start_date: date
-    end_date: date
-    budget_point_list: _Points | None = None
-    target_cpa_point_list: _Points | None = None
-    target_roas_point_list: _Points | None = None
-
-
-class _Client(_Message):
-    id: str = ""
-    descriptive_name: str = ""
-    currency_code: str = ""
-    time_zone: str = "UTC"
-
-
-class _Currency(_Message):
-    code: str = ""
-    billable_unit_micros: int = 10_000
-
-
-class _Budget(_Message):
-    id: str = ""
-    name: str = ""
+class _Budget(_Named):
     amount_micros: int = 0
     total_amount_micros: int = 0
     period: str = ""
     reference_count: int = 0
 
 
-class _GroupAd(_Message):
-    ad: _Named = field(default_factory=_Named)
-    status: str = ""
+class _Holder(Camel):
+    campaign: _Campaign
+    campaign_budget: _Budget | None = None
+    accessible_bidding_strategy: _Strategy = field(default_factory=_Strategy)
 
 
-class _Segments(_Message):
-    date: date
-
-
-class _Metrics(_Message):
+class _Metrics(Camel):
     impressions: float = 0
     clicks: float = 0
     cost_micros: int = 0
@@ -164,63 +120,93 @@ class _Metrics(_Message):
     content_budget_lost_impression_share: float | None = None
 
 
-class _Result(_Message):
-    campaign: _Campaign = field(default_factory=_Campaign)
-    accessible_bidding_strategy: _Strategy = field(default_factory=_Strategy)
-    campaign_simulation: _Simulation | None = None
+class _GroupAd(Camel):
+    ad: _Named = field(default_factory=_Named)
+
+
+class _Segments(Camel):
+    date: date
+
+
+class _Result(Camel):
+    campaign: _Campaign
+    segments: _Segments
     ad_group: _Named = field(default_factory=_Named)
     ad_group_ad: _GroupAd = field(default_factory=_GroupAd)
     metrics: _Metrics = field(default_factory=_Metrics)
-    segments: _Segments | None = None
-    campaign_budget: _Budget | None = None
-    conversion_action: _Named | None = None
-    customer_client: _Client | None = None
-    currency_constant: _Currency | None = None
 
 
-class _Batch(_Message):
-    results: tuple[_Result, ...] = ()
+class _Point(Camel):
+    cost_micros: int = 0
+    clicks: float = 0
+    biddable_conversions: float = 0
+    biddable_conversions_value: float = 0
 
 
-class _Accessible(_Message):
-    resource_names: tuple[str, ...] = ()
+class _Simulation(Camel):
+    campaign_id: str
+    start_date: date
+    end_date: date
+    budget_point_list: dict[str, list[_Point]] | None = None
+    target_cpa_point_list: dict[str, list[_Point]] | None = None
+    target_roas_point_list: dict[str, list[_Point]] | None = None
 
 
-class _Quota(_Message):
-    retry_delay: str = ""  # such as "30s"
+class _Client(Camel):
+    id: str = ""
+    descriptive_name: str = ""
+    currency_code: str = ""
+    time_zone: str = "UTC"
 
 
-class _Particulars(_Message):
-    quota_error_details: _Quota = field(default_factory=_Quota)
+class _Batch(Camel, Generic[Item]):
+    results: tuple[Item, ...] = ()
 
 
-class _AdsError(_Message):
-    error_code: dict[str, str] = {}
+class _AdsError(Camel):
+    error_code: dict[str, str] = field(default_factory=dict)
     message: str = ""
-    details: _Particulars = field(default_factory=_Particulars)
+    details: dict[str, Any] = field(default_factory=dict)
 
 
-class _Failure(_Message):
+class _Failure(Camel):
     errors: tuple[_AdsError, ...] = ()
 
 
-class _Status(_Message):
+class _Status(Camel):
     code: int = 0  # as in HTTP
     message: str = ""
     details: tuple[_Failure, ...] = ()
 
 
-class _Outcome(_Message):
+class _Outcome(Camel):
     error: _Status | None = None
 
 
-class GoogleSignIn(RefreshingClient):
+class GoogleClient(Client):
+    """The sign-in and the errors that Google's APIs have in common."""
+
     consent_page = "https://accounts.google.com/o/oauth2/v2/auth"
-    consent_options = MappingProxyType({"access_type": "offline", "prompt": "consent"})
+    consent_options: ClassVar[Mapping[str, str]] = {"access_type": "offline", "prompt": "consent"}
     token_url = "https://oauth2.googleapis.com/token"
 
+    def check(self, reply: Reply) -> None:
+        """A stream that fails halfway has already said 200, and ends in an error."""
+        outcomes = parse(reply.body, list[_Outcome]) or [parse(reply.body, _Outcome) or _Outcome()]
+        if not (status := next((each.error for each in outcomes if each.error), None)):
+            return
+        error = next((each for failure in status.details for each in failure.errors), _AdsError())
+        reason = next(iter(error.error_code.values()), "")
+        if reason in _EXPLAINED:
+            raise RemoteError(_EXPLAINED[reason])
+        is_about_user = status.code == 401 and reason and not reason.startswith("OAUTH_TOKEN")
+        delay = error.details.get("quotaErrorDetails", {}).get("retryDelay", "")  # such as "30s"
+        seconds = parse(delay.removesuffix("s"), float)
+        code = reason if is_about_user else status.code
+        raise self.error(code, error.message or status.message, status.code >= 500, seconds)
 
-class Google(GoogleSignIn, Connector):
+
+class Google(GoogleClient, Connector):
     name = "Google Ads"
     channel = "Google"
     restated_days = 90  # a conversion is credited to the day of its click, for up to so long
@@ -232,8 +218,8 @@ class Google(GoogleSignIn, Connector):
 
     def accounts(self) -> list[PlatformAccount]:
         """An agency may have hundreds, each of which takes a call, and a page waits for them all."""
-        names = self.call("GET", f"{API}/customers:listAccessibleCustomers", _Accessible).resource_names
-        root_ids = [name.removeprefix("customers/") for name in names]
+        listed = self.call("GET", f"{API}/customers:listAccessibleCustomers", dict[str, list[str]])
+        root_ids = [name.removeprefix("customers/") for name in listed.get("resourceNames", ())]
         with ThreadPoolExecutor(CALLS_AT_ONCE) as pool:
             answers = dict(zip(root_ids, pool.map(self._under, root_ids), strict=True))
         clients = {root_id: found for root_id, found in answers.items() if isinstance(found, list)}
@@ -241,172 +227,113 @@ class Google(GoogleSignIn, Connector):
             if refusal := next((each for each in answers.values() if isinstance(each, RemoteError)), None):
                 raise refusal
             return []
-        query = "SELECT currency_constant.code, currency_constant.billable_unit_micros FROM currency_constant"
-        currencies = (each.currency_constant for each in self._search(_root(next(iter(clients))), query))
-        units = {each.code: Decimal(each.billable_unit_micros) / MICROS for each in currencies if each}
-        accounts = {
-            each.id: PlatformAccount(
-                each.id,
-                each.descriptive_name,
-                each.currency_code,
-                each.time_zone,
-                units.get(each.currency_code, Decimal("0.01")),
-                root_id,
-            )
-            for root_id, found in clients.items()
-            for each in found
-        }
+        currencies = self._select(
+            "currency_constant", ["code", "billable_unit_micros"], root=next(iter(clients))
+        )
+        units = {each["code"]: each.get("billableUnitMicros", 10_000) for each in currencies}
+        accounts = {}
+        for root_id, found in clients.items():
+            for its_id, name, currency, time_zone in map(astuple, found):
+                unit = Decimal(units.get(currency, 10_000)) / MICROS
+                accounts[its_id] = PlatformAccount(its_id, name, currency, time_zone, unit, root_id)
         return list(accounts.values())
 
     def _under(self, root_id: str) -> list[_Client] | RemoteError:
         """The account itself or all that it manages. A closed account refuses every query."""
+        where = "WHERE customer_client.manager = FALSE AND customer_client.status = 'ENABLED'"
         try:
-            found = self._search(
-                _root(root_id),
-                "SELECT customer_client.id, customer_client.descriptive_name, customer_client.currency_code, "
-                "customer_client.time_zone FROM customer_client "
-                "WHERE customer_client.manager = FALSE AND customer_client.status = 'ENABLED'",
-            )
+            return self._select("customer_client", _Client.__struct_fields__, where, _Client, root_id)
         except (AccessEnded, Unavailable):
             raise
         except RemoteError as refusal:
             return refusal
-        return [each.customer_client for each in found if each.customer_client]
 
-    def conversions(self, account: PlatformAccount) -> dict[str, str]:
-        found = self._search(
-            account,
-            "SELECT conversion_action.resource_name, conversion_action.name FROM conversion_action "
-            "WHERE conversion_action.status = 'ENABLED'",
-        )
-        actions = {each.resource_name: each.name for result in found if (each := result.conversion_action)}
-        return {PRIMARY: "All primary conversions"} | actions
+    def conversions(self) -> dict[str, str]:
+        where = "WHERE conversion_action.status = 'ENABLED'"
+        actions = self._select("conversion_action", ["resource_name", "name"], where)
+        return {PRIMARY: "All primary conversions"} | {each["resourceName"]: each["name"] for each in actions}
 
-    def holders(self, account: PlatformAccount, campaign_ids: Sequence[str]) -> list[LiveBudget]:
+    def holders(self, campaign_ids: Sequence[str]) -> list[LiveBudget]:
         """Always all, since any other campaign may draw on the same budget."""
-        fields = f"{_CAMPAIGN}, {_STATE}, {_BUDGET}, campaign.bidding_strategy_type, {_TARGETS}"
-        found = self._search(account, f"SELECT {fields} FROM campaign")
+        fields = [
+            _fields("campaign", ["id", "name", *_STATE, *_TARGETS]),
+            _fields("campaign_budget", _Budget.__struct_fields__),
+            _fields("accessible_bidding_strategy", _TARGETS),
+        ]
+        found = self._search(f"SELECT {', '.join(fields)} FROM campaign", _Holder)
         return [_budget(each, each.campaign_budget) for each in found if each.campaign_budget]
 
-    def rows(self, selection: Selection, days: Period, by_ad: bool) -> list[Row]:
+    def rows(self, campaign_ids: Sequence[str], days: Period, by_ad: bool) -> list[Row]:
         """Cost cannot be asked for together with one conversion action, so that takes a second query."""
         resource, names = ("ad_group_ad", _AD) if by_ad else ("campaign", _CAMPAIGN)
         delivery = "metrics.impressions, metrics.clicks, metrics.cost_micros"
         delivery += "" if by_ad else f", {_LOST_SHARES}"
-        queries: dict[str, list[str]] = {f"{delivery}, metrics.conversions, metrics.conversions_value": []}
-        if selection.conversion != PRIMARY:
+        queries = {f"{delivery}, metrics.conversions, metrics.conversions_value": ""}
+        if (conversion := self.selection.conversion) != PRIMARY:
             one_action = "segments.conversion_action, metrics.all_conversions, metrics.all_conversions_value"
-            queries = {delivery: [], one_action: [f"segments.conversion_action = '{selection.conversion}'"]}
-        chosen = [f"campaign.id IN ({', '.join(selection.campaign_ids)})"] if selection.campaign_ids else []
+            queries = {delivery: "", one_action: f" AND segments.conversion_action = '{conversion}'"}
+        chosen = f" AND campaign.id IN ({', '.join(campaign_ids)})" if campaign_ids else ""
         rows: list[Row] = []
         for window in windows(days, 30):
-            for metrics, conditions in queries.items():
-                where = [f"segments.date BETWEEN '{window.start}' AND '{window.end}'", *conditions, *chosen]
-                query = (
-                    f"SELECT {names}, segments.date, {metrics} FROM {resource} WHERE {' AND '.join(where)}"
-                )
-                rows += map(self._row, self._search(selection.account, query))
+            for metrics, condition in queries.items():
+                where = f"segments.date BETWEEN '{window.start}' AND '{window.end}'{condition}{chosen}"
+                query = f"SELECT {names}, segments.date, {metrics} FROM {resource} WHERE {where}"
+                rows += map(_row, self._search(query, _Result))
         return summed(rows)
 
-    def _row(self, result: _Result) -> Row:
-        campaign, group, ad, metrics = result.campaign, result.ad_group, result.ad_group_ad.ad, result.metrics
-        if not (result.segments and campaign.id):
-            raise self.unreadable()
-        search_share = metrics.search_budget_lost_impression_share
-        return Row(
-            Ad(ad.name, "", campaign.name, group.name, ad.id, group.id, campaign.id)
-            if ad.id
-            else whole_campaign(campaign.name, campaign.id),
-            result.segments.date,
-            metrics.impressions,
-            metrics.clicks,
-            metrics.conversions or metrics.all_conversions,
-            metrics.cost_micros / MICROS,
-            metrics.conversions_value or metrics.all_conversions_value,
-            metrics.content_budget_lost_impression_share if search_share is None else search_share,
-        )
+    def simulations(self, campaign_ids: Sequence[str]) -> Iterator[Simulation]:
+        fields = ["campaign_id", "start_date", "end_date", *(f"{each}.points" for each in _SIMULATED)]
+        where = f"WHERE campaign_simulation.campaign_id IN ({', '.join(campaign_ids)})"
+        found = self._select("campaign_simulation", fields, where, _Simulation)
+        for (kind, varies), each in product(_SIMULATED.items(), found):
+            if points := (getattr(each, kind) or {}).get("points"):
+                days = Period.of_days(each.start_date, each.end_date)
+                totals = ((cost / MICROS, *others) for cost, *others in map(astuple, points))
+                yield by_the_day(each.campaign_id, varies, days, totals)
 
-    def simulations(self, selection: Selection, campaign_ids: Sequence[str]) -> Iterator[Simulation]:
-        if selection.conversion != PRIMARY:
-            return
-        fields = (
-            "campaign_id",
-            "start_date",
-            "end_date",
-            *(f"{each}_point_list.points" for each in _SIMULATED),
-        )
-        results = self._search(
-            selection.account,
-            f"SELECT {', '.join(f'campaign_simulation.{each}' for each in fields)} FROM campaign_simulation "
-            f"WHERE campaign_simulation.campaign_id IN ({', '.join(campaign_ids)})",
-        )
-        for kind, varies in _SIMULATED.items():
-            for each in filter(None, (result.campaign_simulation for result in results)):
-                if found := getattr(each, f"{kind}_point_list"):
-                    days = (each.end_date - each.start_date).days + 1
-                    points = sorted(_simulated_day(point, days) for point in found.points)
-                    yield Simulation(each.campaign_id, varies, each.end_date, tuple(points))
+    def write(self, budget: LiveBudget, amount: Decimal, writes: bool = True) -> None:
+        self._mutate("campaignBudgets", budget.budget_id, writes, amountMicros=str(int(amount * MICROS)))
 
-    def write(
-        self, account: PlatformAccount, budget: LiveBudget, amount: Decimal, writes: bool = True
-    ) -> None:
-        micros = str(int(amount * MICROS))
-        self._mutate(account, "campaignBudgets", budget.budget_id, writes, amountMicros=micros)
+    def rehearse(self, budget: LiveBudget, amount: Decimal) -> None:
+        self.write(budget, amount, writes=False)
 
-    def rehearse(self, account: PlatformAccount, budget: LiveBudget, amount: Decimal) -> None:
-        self.write(account, budget, amount, writes=False)
-
-    def switch(self, account: PlatformAccount, place: Ad, on: bool) -> None:
+    def switch(self, place: Ad, on: bool) -> None:
         _, collection, its_id = _resource(place)
-        self._mutate(account, collection, its_id, writes=True, status="ENABLED" if on else "PAUSED")
+        self._mutate(collection, its_id, writes=True, status="ENABLED" if on else "PAUSED")
 
-    def is_on(self, account: PlatformAccount, place: Ad) -> bool | None:
+    def is_on(self, place: Ad) -> bool | None:
         resource, collection, its_id = _resource(place)
-        where = f"{resource}.resource_name = 'customers/{account.id}/{collection}/{its_id}'"
-        found = self._search(account, f"SELECT {resource}.status FROM {resource} WHERE {where}")
-        return {"ENABLED": True, "PAUSED": False}.get(getattr(found[0], resource).status) if found else None
+        where = f"WHERE {resource}.resource_name = 'customers/{self.account.id}/{collection}/{its_id}'"
+        found = self._select(resource, ["status"], where)
+        return {"ENABLED": True, "PAUSED": False}.get(found[0].get("status")) if found else None
 
-    def _mutate(
-        self, account: PlatformAccount, collection: str, its_id: str, writes: bool, **new: str
-    ) -> None:
-        path = f"customers/{account.id}/{collection}"
+    def _mutate(self, collection: str, its_id: str, writes: bool, **new: str) -> None:
+        path = f"customers/{self.account.id}/{collection}"
+        manager = {"login-customer-id": self.account.manager_id}
         operation = {"update": {"resourceName": f"{path}/{its_id}", **new}, "updateMask": ",".join(new)}
         body = {"operations": [operation], "validateOnly": not writes}
-        self.call("POST", f"{API}/{path}:mutate", dict[str, Any], account, writes=writes, json=body)
+        self.call("POST", f"{API}/{path}:mutate", dict, writes=writes, headers=manager, json=body)
 
-    def _search(self, account: PlatformAccount, query: str) -> list[_Result]:
-        url = f"{API}/customers/{account.id}/googleAds:searchStream"
-        batches = self.call("POST", url, list[_Batch], account, json={"query": query})
+    def _select(
+        self, resource: str, fields: Iterable[str], where: str = "", item: Any = dict, root: str = ""
+    ) -> list[Any]:
+        """Search for fields of one resource, and return that resource from each row."""
+        query = f"SELECT {_fields(resource, fields)} FROM {resource} {where}".strip()
+        return [each for row in self._search(query, dict[str, item], root) for each in row.values()]
+
+    def _search(self, query: str, row: Any, root: str = "") -> list[Any]:
+        """Ask the chosen account, or else one of those that the user can sign in to."""
+        url = f"{API}/customers/{root or self.account.id}/googleAds:searchStream"
+        manager = {"login-customer-id": root or self.account.manager_id}
+        batches = self.call("POST", url, list[_Batch[row]], headers=manager, json={"query": query})
         return [result for batch in batches for result in batch.results]
-
-    def headers(self, account: PlatformAccount | None) -> dict[str, str]:
-        return self.bearer() | ({"login-customer-id": account.manager_id} if account else {})
-
-    def check(self, reply: Reply) -> None:
-        """A stream that fails halfway has already said 200, and ends in an error."""
-        outcomes = parse(reply, list[_Outcome] | _Outcome) or []
-        for outcome in outcomes if isinstance(outcomes, list) else [outcomes]:
-            if outcome.error:
-                raise self._error(outcome.error)
-
-    def _error(self, status: _Status) -> RemoteError:
-        error = next((each for failure in status.details for each in failure.errors), _AdsError())
-        code = next(iter(error.error_code.values()), "")
-        if status.code == 401 and (not code or code.startswith("OAUTH_TOKEN")):
-            return self.ended(TokenExpired)
-        if status.code == 429:
-            seconds = error.details.quota_error_details.retry_delay.removesuffix("s").partition(".")[0]
-            return self.throttled(float(seconds) if seconds.isdecimal() else None)
-        if code in _EXPLAINED:
-            return RemoteError(_EXPLAINED[code])
-        return (self.fault if status.code >= 500 else self.refusal)(error.message or status.message)
 
 
 CLIENT = Google
 
 
-def _root(account_id: str) -> PlatformAccount:
-    return PlatformAccount(account_id, "", "", "UTC", manager_id=account_id)
+def _fields(resource: str, names: Iterable[str]) -> str:
+    return ", ".join(f"{resource}.{name}" for name in names)
 
 
 def _resource(place: Ad) -> tuple[str, str, str]:
@@ -417,21 +344,34 @@ def _resource(place: Ad) -> tuple[str, str, str]:
     return ("ad_group", "adGroups", its_id) if level is Level.GROUP else ("campaign", "campaigns", its_id)
 
 
-def _budget(result: _Result, budget: _Budget) -> LiveBudget:
-    campaign = result.campaign
+def _row(result: _Result) -> Row:
+    campaign, group, ad, metrics = result.campaign, result.ad_group, result.ad_group_ad.ad, result.metrics
+    search_share = metrics.search_budget_lost_impression_share
+    return Row(
+        place_at(campaign.id, campaign.name, group.id, group.name, ad.id, ad.name),
+        result.segments.date,
+        metrics.impressions,
+        metrics.clicks,
+        metrics.conversions or metrics.all_conversions,
+        metrics.cost_micros / MICROS,
+        metrics.conversions_value or metrics.all_conversions_value,
+        metrics.content_budget_lost_impression_share if search_share is None else search_share,
+    )
+
+
+def _budget(holder: _Holder, budget: _Budget) -> LiveBudget:
+    campaign, last_day = holder.campaign, holder.campaign.end_date_time[:10]
     kind, micros = BudgetKind.SHARED if budget.reference_count > 1 else BudgetKind.DAILY, budget.amount_micros
     if budget.period == "CUSTOM_PERIOD":
         kind, micros = BudgetKind.LIFETIME, budget.total_amount_micros
-    last_day = campaign.end_date_time[:10]
     return LiveBudget(
-        Level.CAMPAIGN,
-        whole_campaign(campaign.name, campaign.id),
+        place_at(campaign.id, campaign.name),
         kind,
         _DELIVERY.get(campaign.primary_status, Delivery.ACTIVE),
         Decimal(micros) / MICROS,
         budget.id,
         budget_name=budget.name if kind is BudgetKind.SHARED else "",
-        bidding=_bidding(campaign, result.accessible_bidding_strategy),
+        bidding=_bidding(campaign, holder.accessible_bidding_strategy),
         ends_on=date.fromisoformat(last_day) if last_day not in ("", "2037-12-30") else None,  # its "never"
     )
 
@@ -443,16 +383,5 @@ def _bidding(campaign: _Campaign, portfolio: _Strategy) -> Bidding:
             return Bidding(BidStrategy.TARGET_CPA, Decimal(cost.target_cpa_micros) / MICROS, is_limited)
         if (value := each.target_roas or each.maximize_conversion_value) and value.target_roas:
             return Bidding(BidStrategy.TARGET_ROAS, value.target_roas, is_limited)
-    return Bidding(
-        BidStrategy.MAXIMISE if campaign.bidding_strategy_type in _MAXIMISING else BidStrategy.MANUAL
-    )
-
-
-def _simulated_day(point: _Point, days: int) -> SimulatedDay:
-    totals = (
-        point.cost_micros / MICROS,
-        point.clicks,
-        point.biddable_conversions,
-        point.biddable_conversions_value,
-    )
-    return SimulatedDay(*(total / days for total in totals))
+    is_maximising = campaign.bidding_strategy_type in _MAXIMISING
+    return Bidding(BidStrategy.MAXIMISE if is_maximising else BidStrategy.MANUAL)

@@ -1,23 +1,21 @@
 """Meta's Marketing API."""
 
 import hmac
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, Generic, TypeVar
-from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct, field
 
-from app.connectors.connector import Connector, Row, budget_unit, finest, parse, unless_over, whole_campaign
+from app.connectors.connector import Connector, Row, as_parameters, budget_unit, finest, parse, place_at
 from app.connectors.http import RemoteError, Reply, TimedOut
 from app.records.ads import Ad, Bidding, BidStrategy, BudgetKind, Delivery, Level, best_delivery
 from app.records.results import Period
-from app.records.sources import LiveBudget, PlatformAccount, Selection
+from app.records.sources import LiveBudget, PlatformAccount
 
 VERSION = "v27.0"
 GRAPH = f"https://graph.facebook.com/{VERSION}"
@@ -51,9 +49,6 @@ _DELIVERY = {
     "ARCHIVED": Delivery.ENDED,
     "DELETED": Delivery.ENDED,
 }
-_ENDED_TOKEN = (102, 190)
-_RATE_LIMITS = (4, 17, 32, 613, 80000, 80004)
-_BLOCKED_SECONDS = 300  # how long a new app is blocked, unless a header says otherwise
 _TOO_MUCH_DATA = (1487534, 1504018, 1504038)  # subcodes: too many rows, and two kinds of timeout
 _STRATEGIES = {
     "LOWEST_COST_WITHOUT_CAP": BidStrategy.MAXIMISE,
@@ -77,12 +72,10 @@ class _Account(Struct):
 
 class _Named(Struct):
     id: str
-    name: str = ""
-
-
-class _Holder(Struct):
-    id: str
     name: str
+
+
+class _Holder(_Named):
     effective_status: str
     daily_budget: int = 0
     lifetime_budget: int = 0
@@ -90,7 +83,7 @@ class _Holder(Struct):
 
 
 class _Campaign(_Holder):
-    stop_time: datetime | None = None
+    end_time: datetime | None = field(name="stop_time", default=None)
     smart_promotion_type: str = ""
 
 
@@ -99,10 +92,6 @@ class _AdSet(_Holder, kw_only=True):
     end_time: datetime | None = None
     bid_amount: int = 0
     bid_constraints: dict[str, Any] = {}
-
-
-class _Switch(Struct):
-    status: str
 
 
 class _Action(Struct):
@@ -130,31 +119,9 @@ class _Insight(_Total, kw_only=True):
     ad_name: str = ""
 
 
-class _Ordered(Struct):
-    report_run_id: str | int
-
-
-class _ReportRun(Struct):
-    async_status: str
-
-
-class _Paging(Struct):
-    cursors: dict[str, str] = {}
-    next: str = ""
-
-
 class _Page(Struct, Generic[Item]):
     data: list[Item]
-    paging: _Paging = field(default_factory=_Paging)
-
-
-class _Token(Struct):
-    access_token: str
-    expires_in: int = 0
-
-
-class _Written(Struct):
-    success: bool
+    paging: dict[str, Any] = {}
 
 
 class _Error(Struct):
@@ -163,10 +130,6 @@ class _Error(Struct):
     message: str = ""
     error_user_msg: str = ""
     is_transient: bool = False
-
-
-class _Failed(Struct):
-    error: _Error
 
 
 class _Usage(Struct):
@@ -185,24 +148,29 @@ class Meta(Connector):
         "In Business settings, add a system user, assign it the ad accounts, and generate a token with "
         "ads_read, and ads_management to apply plans."
     )
-    needs, may_need = ("token",), ("client_secret",)
+    token_name, needs, may_need = "Access token", ("token",), ("client_secret",)
+    consent_page = f"https://www.facebook.com/{VERSION}/dialog/oauth"
+    token_url = f"{GRAPH}/oauth/access_token"
+    scope = "ads_read,ads_management"
+    ended_codes = (102, 190)
+    limit_codes = (4, 17, 32, 613, 80000, 80004)
+    blocked_seconds = 300  # for a new app
     lists_ended = False
     orders_reports = False  # once the account has proved too large to be answered at once
 
-    def consent_url(self, redirect_uri: str, state: str) -> str:
-        query = {"client_id": self.credentials.client_id, "redirect_uri": redirect_uri, "state": state}
-        query["scope"] = "ads_read,ads_management"
-        return f"https://www.facebook.com/{VERSION}/dialog/oauth?{urlencode(query)}"
-
     def redeem(self, code: str, redirect_uri: str) -> None:
-        brief = self._token(code=code, redirect_uri=redirect_uri)
-        lasting = self._token(grant_type="fb_exchange_token", fb_exchange_token=brief.access_token)
-        expires_at = datetime.now(UTC) + timedelta(seconds=lasting.expires_in) if lasting.expires_in else None
-        self.credentials = replace(self.credentials, token=lasting.access_token, expires_at=expires_at)
-
-    def _token(self, **query: str) -> _Token:
-        query |= {"client_id": self.credentials.client_id, "client_secret": self.credentials.client_secret}
-        return self.decode(self.send("GET", f"{GRAPH}/oauth/access_token", params=query), _Token)
+        """The code buys a brief token, and that buys one for about 60 days."""
+        reply = self.send(
+            "GET", self.token_url, params=self.app | {"code": code, "redirect_uri": redirect_uri}
+        )
+        brief = {
+            "grant_type": "fb_exchange_token",
+            "fb_exchange_token": self.decode(reply, str, "access_token"),
+        }
+        reply = self.send("GET", self.token_url, params=self.app | brief)
+        token, seconds = self.decode(reply, str, "access_token"), parse(reply.body, int, "expires_in")
+        expires_at = datetime.now(UTC) + timedelta(seconds=seconds) if seconds else None
+        self.credentials = replace(self.credentials, token=token, expires_at=expires_at)
 
     def accounts(self) -> list[PlatformAccount]:
         return [
@@ -217,31 +185,72 @@ class Meta(Connector):
             for each in self._list("me/adaccounts", _Account)
         ]
 
-    def conversions(self, account: PlatformAccount) -> dict[str, str]:
-        custom = self._list(f"act_{account.id}/customconversions", _Named)
+    def conversions(self) -> dict[str, str]:
+        custom = self._list(f"act_{self.account.id}/customconversions", _Named)
         return _CONVERSIONS | {f"offsite_conversion.custom.{each.id}": each.name for each in custom}
 
-    def holders(self, account: PlatformAccount, campaign_ids: Sequence[str]) -> Iterator[LiveBudget]:
-        """A campaign or its ad sets hold the budget, never both."""
-        path, statuses, ad_sets = f"act_{account.id}", _CAMPAIGN_STATUSES, defaultdict(list)
+    def holders(self, campaign_ids: Sequence[str]) -> Iterator[LiveBudget]:
+        path, statuses, ad_sets = f"act_{self.account.id}", _CAMPAIGN_STATUSES, defaultdict(list)
         for each in self._list(f"{path}/adsets", _AdSet, effective_status=[*statuses, "CAMPAIGN_PAUSED"]):
             ad_sets[each.campaign_id].append(each)
         for campaign in self._list(f"{path}/campaigns", _Campaign, effective_status=statuses):
-            yield from _budgets(account, campaign, ad_sets[campaign.id])
+            by_hand = _FROZEN if campaign.smart_promotion_type in _OLD_ADVANTAGE_PLUS else ""
+            yield from (replace(each, by_hand=by_hand) for each in self._held(campaign, ad_sets[campaign.id]))
 
-    def reread(self, account: PlatformAccount, budget: LiveBudget) -> LiveBudget | None:
+    def _held(self, campaign: _Campaign, ad_sets: list[_AdSet]) -> list[LiveBudget]:
+        """A campaign or its ad sets hold the budget, never both. It runs only while one of them does."""
+        whole, parts = self._budget(place_at(campaign.id, campaign.name), campaign), []
+        for each in ad_sets:
+            part = self._budget(place_at(campaign.id, campaign.name, each.id, each.name), each)
+            parts.append(
+                replace(part, bidding=self._bidding(each.bid_strategy or campaign.bid_strategy, each))
+            )
+        if not whole.amount:
+            return [each for each in parts if each.amount]
+        if whole.is_on:
+            whole = replace(
+                whole, delivery=best_delivery([Delivery.ENDED, *(each.delivery for each in parts)])
+            )
+        if not whole.ends_on and (ends := [each.ends_on for each in parts]) and all(ends):
+            whole = replace(whole, ends_on=max(filter(None, ends)))
+        bids = {each.bidding for each in parts if each.delivery is whole.delivery}
+        return [
+            replace(whole, bidding=bids.pop() if len(bids) == 1 else self._bidding(campaign.bid_strategy))
+        ]
+
+    def _budget(self, place: Ad, holder: _Campaign | _AdSet) -> LiveBudget:
+        account, last_day = self.account, None
+        if holder.end_time and holder.end_time.year > 1970:  # which stands for none
+            last_day = (holder.end_time - timedelta(seconds=1)).astimezone(ZoneInfo(account.time_zone)).date()
+        kind = BudgetKind.DAILY if holder.daily_budget else BudgetKind.LIFETIME
+        delivery = _DELIVERY.get(holder.effective_status, Delivery.ACTIVE)
+        amount = (holder.daily_budget or holder.lifetime_budget) * account.budget_unit
+        minimum = min(account.lowest_budget, amount) or None
+        return self.unless_over(LiveBudget(place, kind, delivery, amount, minimum=minimum, ends_on=last_day))
+
+    def _bidding(self, name: str, ad_set: _AdSet | None = None) -> Bidding | None:
+        strategy = _STRATEGIES.get(name)
+        if not (strategy and ad_set) or strategy is BidStrategy.MAXIMISE:
+            return Bidding(strategy) if strategy else None
+        floor = Decimal(ad_set.bid_constraints.get("roas_average_floor", 0)) / 10_000
+        target = (
+            floor if strategy is BidStrategy.TARGET_ROAS else ad_set.bid_amount * self.account.budget_unit
+        )
+        return Bidding(strategy, target or None)
+
+    def reread(self, budget: LiveBudget) -> LiveBudget | None:
         """With one call, since a new app may make only 60 in five minutes."""
-        holder = self._get(budget.id, _AdSet if budget.level is Level.GROUP else _Campaign)
-        found = _budget(account, budget.level, budget.place, holder)
+        kind: Any = _AdSet if budget.level is Level.GROUP else _Campaign
+        found = self._budget(budget.place, self._call("GET", budget.id, kind, fields=_fields(kind)))
         return replace(found, by_hand=budget.by_hand, bidding=budget.bidding) if found.amount else None
 
-    def rows(self, selection: Selection, days: Period, by_ad: bool) -> Iterator[Row]:
+    def rows(self, campaign_ids: Sequence[str], days: Period, by_ad: bool) -> Iterator[Row]:
         """What is too much to be answered at once is ordered as a report, and then for ever fewer days."""
         first, length = days.first, 30
         while first <= days.last:
             window = Period(first, min(days.last, first + length - 1))
             try:
-                rows = [_row(each, selection.conversion) for each in self._insights(selection, window, by_ad)]
+                rows = list(map(self._row, self._insights(campaign_ids, window, by_ad)))
             except (_TooMuchData, TimedOut):
                 if self.orders_reports and not (length := window.length // 2):
                     raise
@@ -250,11 +259,11 @@ class Meta(Connector):
                 yield from rows
                 first = window.last + 1
 
-    def _insights(self, selection: Selection, days: Period, by_ad: bool) -> Iterator[_Total]:
+    def _insights(self, campaign_ids: Sequence[str], days: Period, by_ad: bool) -> Iterator[_Total]:
         level, item = ("ad", _Insight) if by_ad else ("campaign", _Total)
         statuses = _AD_STATUSES if by_ad else [*_CAMPAIGN_STATUSES, "ARCHIVED", "DELETED"]
-        filters = {f"{level}.effective_status": statuses, "campaign.id": selection.campaign_ids}
-        path = f"act_{selection.account.id}/insights"
+        filters = {f"{level}.effective_status": statuses, "campaign.id": campaign_ids}
+        path = f"act_{self.account.id}/insights"
         query: dict[str, Any] = {
             "level": level,
             "time_increment": "1",
@@ -265,152 +274,92 @@ class Meta(Connector):
         }
         if not self.orders_reports:
             return self._list(path, item, smallest_page=PAGE_SIZE, **query)
-        order = self._parameters(fields=",".join(item.__struct_fields__), **query)
-        run_id = str(self.call("POST", f"{GRAPH}/{path}", _Ordered, data=order).report_run_id)
+        run_id = self._call("POST", path, str | int, "report_run_id", fields=_fields(item), **query)
         for _ in self.polls():
-            status = self._get(run_id, _ReportRun).async_status
+            status = self._field(run_id, "async_status")
             if status == "Job Completed":
                 break
             if status in ("Job Failed", "Job Skipped"):
                 raise _TooMuchData
         return self._list(f"{run_id}/insights", item)
 
-    def write(self, account: PlatformAccount, budget: LiveBudget, amount: Decimal) -> None:
-        self._update(budget.id, writes=True, daily_budget=int(amount / account.budget_unit))
+    def _row(self, each: _Total) -> Row:
+        def counted(actions: tuple[_Action, ...]) -> float:
+            return next((one.value for one in actions if one.action_type == self.selection.conversion), 0)
 
-    def rehearse(self, account: PlatformAccount, budget: LiveBudget, amount: Decimal) -> None:
-        super().rehearse(account, budget, amount)
-        units = int(amount / account.budget_unit)
+        inside = (
+            (each.adset_id, each.adset_name, each.ad_id, each.ad_name) if isinstance(each, _Insight) else ()
+        )
+        ad = place_at(each.campaign_id, each.campaign_name, *inside)
+        count = counted(each.actions + each.conversions)
+        value = counted(each.action_values + each.conversion_values)
+        return Row(ad, each.date_start, each.impressions, each.inline_link_clicks, count, each.spend, value)
+
+    def write(self, budget: LiveBudget, amount: Decimal) -> None:
+        self._update(budget.id, writes=True, daily_budget=int(amount / self.account.budget_unit))
+
+    def rehearse(self, budget: LiveBudget, amount: Decimal) -> None:
+        super().rehearse(budget, amount)
+        units = int(amount / self.account.budget_unit)
         self._update(budget.id, writes=False, daily_budget=units, execution_options=["validate_only"])
 
-    def switch(self, account: PlatformAccount, place: Ad, on: bool) -> None:
+    def switch(self, place: Ad, on: bool) -> None:
         self._update(finest(place)[1], writes=True, status="ACTIVE" if on else "PAUSED")
 
-    def is_on(self, account: PlatformAccount, place: Ad) -> bool | None:
-        return {"ACTIVE": True, "PAUSED": False}.get(self._get(finest(place)[1], _Switch).status)
+    def is_on(self, place: Ad) -> bool | None:
+        return {"ACTIVE": True, "PAUSED": False}.get(self._field(finest(place)[1], "status"))
 
     def _update(self, node: str, writes: bool, **new: Any) -> None:
-        if not self.call(
-            "POST", f"{GRAPH}/{node}", _Written, writes=writes, data=self._parameters(**new)
-        ).success:
-            raise self.refusal("The change was not accepted.")
+        if not self._call("POST", node, bool, "success", writes, **new):
+            raise RemoteError("Meta did not accept the change.")
+
+    def _field(self, node: str, name: str) -> str:
+        return self._call("GET", node, str, name, fields=name)
 
     def _list(
         self, path: str, item: type[Item], smallest_page: int = SMALLEST_PAGE, **query: Any
     ) -> Iterator[Item]:
-        query |= {"fields": ",".join(item.__struct_fields__), "limit": PAGE_SIZE}
+        query |= {"fields": _fields(item), "limit": PAGE_SIZE}
         while True:
             try:
-                page = self._get(path, _Page[item], **query)  # type: ignore[valid-type]
+                page = self._call("GET", path, _Page[item], **query)  # type: ignore[valid-type]
             except _TooMuchData:
                 query["limit"] //= 4
                 if query["limit"] < smallest_page:
                     raise
                 continue
             yield from page.data
-            if not page.paging.next:
+            if not page.paging.get("next"):
                 return
-            if "after" not in page.paging.cursors:
+            if "after" not in page.paging.get("cursors", {}):
                 raise self.unreadable()
-            query["after"] = page.paging.cursors["after"]
+            query["after"] = page.paging["cursors"]["after"]
 
-    def _get(self, path: str, answer: type[Item], **query: Any) -> Item:
-        query = query or {"fields": ",".join(answer.__struct_fields__)}
-        return self.call("GET", f"{GRAPH}/{path}", answer, params=self._parameters(**query))
+    def _call(
+        self, method: str, path: str, answer: Any, at: str = "", writes: bool = False, **values: Any
+    ) -> Any:
+        token, secret = self.credentials.token, self.credentials.client_secret
+        if secret:
+            values["appsecret_proof"] = hmac.digest(secret.encode(), token.encode(), "sha256").hex()
+        content = {"params" if method == "GET" else "data": as_parameters(values)}
+        return self.call(method, f"{GRAPH}/{path}", answer, at, writes, **content)
 
-    def _parameters(self, **values: Any) -> dict[str, str]:
-        if secret := self.credentials.client_secret:
-            values["appsecret_proof"] = hmac.digest(
-                secret.encode(), self.credentials.token.encode(), "sha256"
-            ).hex()
-        return {
-            name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()
-        }
-
-    def headers(self, account: PlatformAccount | None) -> dict[str, str]:
+    def headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.credentials.token}"}
 
     def check(self, reply: Reply) -> None:
-        if not (failed := parse(reply, _Failed)):
+        if not (error := parse(reply.body, _Error, "error")):
             return
-        error = failed.error
-        if error.code in _ENDED_TOKEN:
-            raise self.ended()
-        if error.code in _RATE_LIMITS:
-            raise self.throttled(_seconds_blocked(reply))
         if error.error_subcode in _TOO_MUCH_DATA or "reduce the amount of data" in error.message:
             raise _TooMuchData
-        describe = self.fault if error.is_transient or reply.is_passing_fault else self.refusal
-        raise describe(error.error_user_msg or error.message)
+        usages = parse(reply.headers.get("X-Business-Use-Case-Usage", ""), dict[str, list[_Usage]]) or {}
+        waits = [60 * usage.estimated_time_to_regain_access for each in usages.values() for usage in each]
+        is_passing = error.is_transient or reply.is_passing_fault
+        raise self.error(error.code, error.error_user_msg or error.message, is_passing, max(waits, default=0))
 
 
 CLIENT = Meta
 
 
-def _seconds_blocked(reply: Reply) -> float:
-    header = replace(reply, body=reply.headers.get("X-Business-Use-Case-Usage", "").encode())
-    usages = parse(header, dict[str, list[_Usage]]) or {}
-    minutes = [usage.estimated_time_to_regain_access for each in usages.values() for usage in each]
-    return 60 * max(minutes, default=0) or _BLOCKED_SECONDS
-
-
-def _budgets(account: PlatformAccount, campaign: _Campaign, ad_sets: list[_AdSet]) -> Iterator[LiveBudget]:
-    whole = _budget(account, Level.CAMPAIGN, whole_campaign(campaign.name, campaign.id), campaign)
-    by_hand, parts = _FROZEN if campaign.smart_promotion_type in _OLD_ADVANTAGE_PLUS else "", []
-    for each in ad_sets:
-        place = replace(whole.place, name=each.name, group=each.name, group_id=each.id)
-        bidding = _bidding(account, each.bid_strategy or campaign.bid_strategy, each)
-        parts.append(replace(_budget(account, Level.GROUP, place, each), bidding=bidding, by_hand=by_hand))
-    if not whole.amount:
-        yield from (each for each in parts if each.amount)
-        return
-    if whole.delivery is Delivery.ACTIVE:
-        whole = replace(whole, delivery=best_delivery([Delivery.ENDED, *(each.delivery for each in parts)]))
-    if not whole.ends_on and (ends := [each.ends_on for each in parts]) and all(ends):
-        whole = replace(whole, ends_on=max(filter(None, ends)))
-    bids = {each.bidding for each in parts if each.delivery is whole.delivery}
-    common = bids.pop() if len(bids) == 1 else _bidding(account, campaign.bid_strategy, None)
-    yield replace(whole, bidding=common, by_hand=by_hand)
-
-
-def _budget(account: PlatformAccount, level: Level, place: Ad, holder: _Holder) -> LiveBudget:
-    end = getattr(holder, "end_time", None) or getattr(holder, "stop_time", None)
-    if end and end.year > 1970:  # which stands for none
-        last_day = (end - timedelta(seconds=1)).astimezone(ZoneInfo(account.time_zone)).date()
-    else:
-        last_day = None
-    amount = (holder.daily_budget or holder.lifetime_budget) * account.budget_unit
-    budget = LiveBudget(
-        level,
-        place,
-        BudgetKind.DAILY if holder.daily_budget else BudgetKind.LIFETIME,
-        _DELIVERY.get(holder.effective_status, Delivery.ACTIVE),
-        amount,
-        minimum=min(account.lowest_budget, amount) or None,
-        ends_on=last_day,
-    )
-    return unless_over(budget, account)
-
-
-def _bidding(account: PlatformAccount, name: str, ad_set: _AdSet | None) -> Bidding | None:
-    strategy = _STRATEGIES.get(name)
-    if not (strategy and ad_set) or strategy is BidStrategy.MAXIMISE:
-        return Bidding(strategy) if strategy else None
-    floor = Decimal(ad_set.bid_constraints.get("roas_average_floor", 0)) / 10_000
-    target = floor if strategy is BidStrategy.TARGET_ROAS else ad_set.bid_amount * account.budget_unit
-    return Bidding(strategy, target or None)
-
-
-def _row(each: _Total, conversion: str) -> Row:
-    def counted(actions: tuple[_Action, ...]) -> float:
-        return next((action.value for action in actions if action.action_type == conversion), 0)
-
-    if isinstance(each, _Insight):
-        ad = Ad(
-            each.ad_name, "", each.campaign_name, each.adset_name, each.ad_id, each.adset_id, each.campaign_id
-        )
-    else:
-        ad = whole_campaign(each.campaign_name, each.campaign_id)
-    count = counted(each.actions + each.conversions)
-    value = counted(each.action_values + each.conversion_values)
-    return Row(ad, each.date_start, each.impressions, each.inline_link_clicks, count, each.spend, value)
+def _fields(item: type[Struct]) -> str:
+    return ",".join(item.__struct_encode_fields__)

@@ -5,40 +5,38 @@ import io
 import tomllib
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
 from importlib.resources import files
-from itertools import chain, count
-from types import MappingProxyType
-from typing import Any, TypeVar
+from itertools import count
+from typing import Any, ClassVar, TypeVar
 
-from msgspec import Struct, defstruct
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from app.connectors.connector import (
+    PRIMARY,
     Connector,
-    RefreshingClient,
     Row,
-    TokenExpired,
     batches,
+    by_the_day,
     finest,
     parse,
+    place_at,
     summed,
-    whole_campaign,
 )
 from app.connectors.http import MAX_BYTES, RemoteError, Reply, Unavailable
 from app.records.ads import Ad, Bidding, BidStrategy, BudgetKind, Delivery, Level
 from app.records.results import Period
-from app.records.sources import LiveBudget, PlatformAccount, Selection, SimulatedDay, Simulation
+from app.records.sources import LiveBudget, PlatformAccount, Simulation
 
 INSIGHT = "https://adinsight.api.bingads.microsoft.com/AdInsight/v13"
 CAMPAIGNS = "https://campaign.api.bingads.microsoft.com/CampaignManagement/v13"
 CUSTOMERS = "https://clientcenter.api.bingads.microsoft.com/CustomerManagement/v13"
 REPORTS = "https://reporting.api.bingads.microsoft.com/Reporting/v13/GenerateReport"
 PAGE_SIZE = 1_000
-PRIMARY = "primary"  # what the Conversions column counts
 TIME_ZONES = tomllib.loads((files(__package__) / "microsoft_time_zones.toml").read_text("utf-8"))
 # Reports spell four of them differently.
 REPORT_TIME_ZONES = {zone: name for name, zone in TIME_ZONES.items()} | {
@@ -55,6 +53,7 @@ _NEWER_FIELDS = (
     "LifetimeBudgetFields, CpvCpmBiddingScheme, MaxConversionValueBiddingScheme, TargetCpaInMaxConversion, "
     "TargetImpressionShareBiddingScheme, CostPerSaleBiddingScheme"
 )
+_EVERY_CAMPAIGN = {"CampaignType": _CAMPAIGN_TYPES, "ReturnAdditionalFields": _NEWER_FIELDS}
 _AD_TYPES = (
     *("Text", "Image", "Product", "AppInstall", "ExpandedText", "DynamicSearch"),
     *("ResponsiveAd", "ResponsiveSearch", "Hotel"),
@@ -66,16 +65,12 @@ _GOAL_TYPES = (
 _SIMULATED = {"TargetCpa": "target CPA", "TargetRoas": "target ROAS"}
 _OWN_BUDGET = "of-"  # before the ID of a campaign whose budget an experiment shares
 _INHERITED = "It is an experiment, which takes its budget and status from its base campaign."
-_CAMPAIGN = ("TimePeriod", "CampaignId", "CampaignName")
+_CAMPAIGN = ("CampaignId", "CampaignName")
 _AD = (*_CAMPAIGN, "AdGroupId", "AdGroupName", "AdId")
 _LOST_SHARE = "ImpressionLostToBudgetPercent"
 # `BudgetPaused` only means that today's budget is used up.
 _DELIVERY = {"Active": Delivery.ACTIVE, "BudgetPaused": Delivery.ACTIVE, "Deleted": Delivery.ENDED}
-_INTERNAL_ERROR = 0
-_ENDED_TOKEN = (105, 109)
-_RATE_LIMITS = (117, 207)
-_BLOCKED_SECONDS = 60
-_NOT_COMPLETE = 2004
+_INTERNAL_ERROR, _NOT_COMPLETE = 0, 2004
 
 Answer = TypeVar("Answer")
 
@@ -86,11 +81,7 @@ class _Message(Struct, rename="pascal"):
 
 class _Named(_Message):
     id: str
-    name: Any = None  # a user's is an object
-
-
-class _Me(_Message):
-    user: _Named
+    name: str | None = None
 
 
 class _Account(_Message):
@@ -119,15 +110,14 @@ class _Campaign(_Message):
     end_date: datetime | None = None
     use_campaign_level_dates: bool | None = None  # if not, each ad group has its own
 
+    @property
+    def shared_id(self) -> str:
+        return "" if self.budget_id in (None, "0") else str(self.budget_id)
+
 
 class _Experiment(_Message):
     base_campaign_id: str
     experiment_campaign_id: str | None = None
-
-
-class _Switch(_Message):
-    status: str
-    type: str | None = None  # of an ad
 
 
 class _Day(_Message):
@@ -151,19 +141,6 @@ class _Landscape(_Message):
     campaign_bid_landscape_points: list[_Point] | None = None
 
 
-class _Ordered(_Message):
-    report_request_id: str
-
-
-class _ReportStatus(_Message):
-    status: str
-    report_download_url: str | None = None
-
-
-class _Polled(_Message):
-    report_request_status: _ReportStatus
-
-
 class _Error(_Message):
     code: int
     message: str | None = None
@@ -176,7 +153,7 @@ class _Faults(_Message):
     partial_errors: list[_Error] | None = None  # these come with status 200
 
 
-class Microsoft(RefreshingClient, Connector):
+class Microsoft(Connector):
     name = "Microsoft Advertising"
     channel = "Microsoft"
     restated_days = 90
@@ -186,14 +163,17 @@ class Microsoft(RefreshingClient, Connector):
     )
     needs = ("token", "client_id", "client_secret", "developer_token")
     consent_page = "https://login.microsoftonline.com/common/oauth2/v2.0/authorize"
-    consent_options = MappingProxyType({"prompt": "select_account"})
+    consent_options: ClassVar[Mapping[str, str]] = {"prompt": "select_account"}
     token_url = "https://login.microsoftonline.com/common/oauth2/v2.0/token"
     scope = "https://ads.microsoft.com/msads.manage offline_access"
+    ended_codes = (105, 109)
+    limit_codes = (117, 207)
+    blocked_seconds = 60
 
     def accounts(self) -> list[PlatformAccount]:
-        user = self._post(f"{CUSTOMERS}/User/Query", _Me, None, UserId=None).user
-        mine = [{"Field": "UserId", "Operator": "Equals", "Value": user.id}]
-        found = self._pages(f"{CUSTOMERS}/Accounts/Search", "Accounts", _Account, None, Predicates=mine)
+        user_id = self._post(f"{CUSTOMERS}/User/Query", str, "User.Id", UserId=None)
+        mine = [{"Field": "UserId", "Operator": "Equals", "Value": user_id}]
+        found = self._pages(f"{CUSTOMERS}/Accounts/Search", "Accounts", _Account, Predicates=mine)
         return [
             PlatformAccount(
                 each.id,
@@ -205,37 +185,23 @@ class Microsoft(RefreshingClient, Connector):
             for each in found
         ]
 
-    def conversions(self, account: PlatformAccount) -> dict[str, str]:
+    def conversions(self) -> dict[str, str]:
         """Reports know a goal only by its name."""
-        url = f"{CAMPAIGNS}/ConversionGoals/QueryByIds"
-        goals = self._list(url, "ConversionGoals", _Named, account, ConversionGoalTypes=_GOAL_TYPES)
-        return {PRIMARY: "All goals that count as conversions"} | {
-            f"goal:{goal.name}": str(goal.name) for goal in goals
-        }
+        goals = self._by_ids("ConversionGoals", _Named, ConversionGoalTypes=_GOAL_TYPES)
+        named = {f"goal:{goal.name}": str(goal.name) for goal in goals}
+        return {PRIMARY: "All goals that count as conversions"} | named
 
-    def holders(self, account: PlatformAccount, campaign_ids: Sequence[str]) -> list[LiveBudget]:
+    def holders(self, campaign_ids: Sequence[str]) -> list[LiveBudget]:
         """A running experiment splits the budget of its base campaign, so the two share it."""
-        query = {
-            "AccountId": account.id,
-            "CampaignType": _CAMPAIGN_TYPES,
-            "ReturnAdditionalFields": _NEWER_FIELDS,
-        }
-        campaigns = self._list(
-            f"{CAMPAIGNS}/Campaigns/QueryByAccountId", "Campaigns", _Campaign, account, **query
-        )
-        found = {each.id: _budget(each) for each in campaigns}
-        if any(each.budget_id for each in found.values()):
-            shared = self._list(f"{CAMPAIGNS}/Budgets/QueryByIds", "Budgets", _Named, account)
-            names = {each.id: each.name for each in shared}
-            found = {
-                key: replace(each, budget_name=names.get(each.budget_id, "")) for key, each in found.items()
-            }
-        if any(each.by_hand and each.delivery is Delivery.ACTIVE for each in found.values()):
-            for pair in self._pages(
-                f"{CAMPAIGNS}/Experiments/QueryByIds", "Experiments", _Experiment, account
-            ):
+        url = f"{CAMPAIGNS}/Campaigns/QueryByAccountId"
+        campaigns = self._list(url, "Campaigns", _Campaign, AccountId=self.account.id, **_EVERY_CAMPAIGN)
+        is_any_shared = any(each.shared_id for each in campaigns)
+        names = {each.id: each.name for each in self._by_ids("Budgets", _Named)} if is_any_shared else {}
+        found = {each.id: _budget(each, names.get(each.shared_id) or "") for each in campaigns}
+        if any(each.by_hand and each.is_on for each in found.values()):
+            for pair in self._pages(f"{CAMPAIGNS}/Experiments/QueryByIds", "Experiments", _Experiment):
                 base, trial = found.get(pair.base_campaign_id), found.get(pair.experiment_campaign_id or "")
-                if base and trial and base.is_daily and trial.delivery is Delivery.ACTIVE:
+                if base and trial and base.is_daily and trial.is_on:
                     for each in (base, trial):
                         found[each.id] = replace(
                             each,
@@ -246,25 +212,21 @@ class Microsoft(RefreshingClient, Connector):
                         )
         return list(found.values())
 
-    def rows(self, selection: Selection, days: Period, by_ad: bool) -> list[Row]:
+    def rows(self, campaign_ids: Sequence[str], days: Period, by_ad: bool) -> list[Row]:
         """`Goal` splits the rows, and cannot stand beside a lost share, so one goal takes a second report."""
         level, names, extra = ("Ad", _AD, ()) if by_ad else ("Campaign", _CAMPAIGN, (_LOST_SHARE,))
-        delivery = (*names, "Impressions", "Clicks", "Spend", *extra)
+        delivery, conversion = ("Impressions", "Clicks", "Spend", *extra), self.selection.conversion
         reports = [(*delivery, "ConversionsQualified", "Revenue")]
-        if selection.conversion != PRIMARY:
-            reports = [delivery, (*names, "Goal", "AllConversionsQualified", "AllRevenue")]
-        lines = (
-            line for columns in reports for line in self._report(selection.account, days, level, columns)
-        )
+        if conversion != PRIMARY:
+            reports = [delivery, ("Goal", "AllConversionsQualified", "AllRevenue")]
         return summed(
-            self._row(line)
-            for line in lines
-            if "Goal" not in line or f"goal:{line['Goal']}" == selection.conversion
+            self._row(line, names)
+            for figures in reports
+            for line in self._report(days, level, ("TimePeriod", *names, *figures))
+            if "Goal" not in line or f"goal:{line['Goal']}" == conversion
         )
 
-    def _report(
-        self, account: PlatformAccount, days: Period, level: str, columns: tuple[str, ...]
-    ) -> list[dict[str, str]]:
+    def _report(self, days: Period, level: str, columns: tuple[str, ...]) -> list[dict[str, str]]:
         request = {
             "Type": f"{level}PerformanceReportRequest",
             "Format": "Csv",
@@ -274,24 +236,22 @@ class Microsoft(RefreshingClient, Connector):
             "ReturnOnlyCompleteData": True,
             "Aggregation": "Daily",
             "Columns": columns,
-            "Scope": {"AccountIds": [account.id]},
+            "Scope": {"AccountIds": [self.account.id]},
             "Time": {
                 "CustomDateRangeStart": _date(days.start),
                 "CustomDateRangeEnd": _date(days.end),
                 # Without it, yesterday is not over until it is in California.
-                "ReportTimeZone": REPORT_TIME_ZONES[account.time_zone],
+                "ReportTimeZone": REPORT_TIME_ZONES[self.account.time_zone],
             },
         }
-        ticket = self._post(f"{REPORTS}/Submit", _Ordered, account, ReportRequest=request).report_request_id
-        polled = (
-            self._post(f"{REPORTS}/Poll", _Polled, account, ReportRequestId=ticket) for _ in self.polls()
-        )
-        report = next(
-            each.report_request_status for each in polled if each.report_request_status.status != "Pending"
-        )
-        if report.status != "Success":
+        ticket = self._post(f"{REPORTS}/Submit", str, "ReportRequestId", ReportRequest=request)
+        for _ in self.polls():
+            report = self._post(f"{REPORTS}/Poll", dict, "ReportRequestStatus", ReportRequestId=ticket)
+            if report.get("Status") != "Pending":
+                break
+        if report.get("Status") != "Success":
             raise Unavailable(f"{self.name} did not finish its report.")
-        return self._download(report.report_download_url, columns) if report.report_download_url else []
+        return self._download(url, columns) if (url := report.get("ReportDownloadUrl")) else []
 
     def _download(self, url: str, columns: tuple[str, ...]) -> list[dict[str, str]]:
         try:
@@ -306,17 +266,14 @@ class Microsoft(RefreshingClient, Connector):
             pass
         raise self.unreadable()
 
-    def _row(self, line: dict[str, str]) -> Row:
+    def _row(self, line: dict[str, str], names: tuple[str, ...]) -> Row:
         def figure(*columns: str) -> float:
             return sum(float(line[column] or 0) for column in columns if column in line)
 
-        campaign, campaign_id = line["CampaignName"], line["CampaignId"]
         lost_share = (line.get(_LOST_SHARE) or "").strip("%- ")
         try:
             return Row(
-                Ad("", "", campaign, line["AdGroupName"], line["AdId"], line["AdGroupId"], campaign_id)
-                if "AdId" in line
-                else whole_campaign(campaign, campaign_id),
+                place_at(*(line[name] for name in names)),
                 date.fromisoformat(line["TimePeriod"]),
                 figure("Impressions"),
                 figure("Clicks"),
@@ -328,93 +285,84 @@ class Microsoft(RefreshingClient, Connector):
         except ValueError:
             raise self.unreadable() from None
 
-    def simulations(self, selection: Selection, campaign_ids: Sequence[str]) -> Iterator[Simulation]:
+    def simulations(self, campaign_ids: Sequence[str]) -> Iterator[Simulation]:
         url = f"{INSIGHT}/BidLandscape/queryByCampaignIds"
-        for batch in batches(campaign_ids, 100) if selection.conversion == PRIMARY else ():
-            found = self._list(url, "BidLandscape", _Landscape, selection.account, CampaignIds=batch)
-            yield from filter(None, map(_simulation, found))
+        for batch in batches(campaign_ids, 100):
+            for each in self._list(url, "BidLandscape", _Landscape, CampaignIds=batch):
+                if each.start_date and each.end_date:
+                    days = Period.of_days(date(*astuple(each.start_date)), date(*astuple(each.end_date)))
+                    varies = _SIMULATED.get(each.campaign_bid_landscape_type or "", "bids")
+                    points = map(astuple, each.campaign_bid_landscape_points or ())
+                    yield by_the_day(each.campaign_id, varies, days, points)
 
-    def write(self, account: PlatformAccount, budget: LiveBudget, amount: Decimal) -> None:
+    def write(self, budget: LiveBudget, amount: Decimal) -> None:
         if budget.budget_id.isdecimal():
-            self._put(account, "Budgets", {"Id": budget.budget_id, "Amount": float(amount)})
+            self._put("Budgets", {"Id": budget.budget_id, "Amount": float(amount)})
         else:
-            campaign = {
-                "Id": budget.budget_id.removeprefix(_OWN_BUDGET) or budget.id,
-                "DailyBudget": float(amount),
-            }
-            self._put(account, "Campaigns", campaign, AccountId=account.id)
+            its_id = budget.budget_id.removeprefix(_OWN_BUDGET) or budget.id
+            self._put("Campaigns", {"Id": its_id, "DailyBudget": float(amount)}, AccountId=self.account.id)
 
-    def switch(self, account: PlatformAccount, place: Ad, on: bool) -> None:
-        kind, its_id, parent = _entity(account, place)
+    def switch(self, place: Ad, on: bool) -> None:
+        kind, its_id, parent = self._entity(place)
         new = {"Id": its_id, "Status": "Active" if on else "Paused"}
-        if kind == "Ad" and (ad := self._switch_of(account, place)):
-            new["Type"] = str(ad.type)
-        self._put(account, f"{kind}s", new, **parent)
+        if kind == "Ad" and (ad := self._read(place)):
+            new["Type"] = ad["Type"]
+        self._put(f"{kind}s", new, **parent)
 
-    def is_on(self, account: PlatformAccount, place: Ad) -> bool | None:
-        found = self._switch_of(account, place)
-        if not found or found.status in ("Deleted", "Expired"):
-            return None
-        return found.status not in ("Paused", "BudgetAndManualPaused")
+    def is_on(self, place: Ad) -> bool | None:
+        status = self._read(place).get("Status", "Deleted")
+        return None if status in ("Deleted", "Expired") else status not in ("Paused", "BudgetAndManualPaused")
 
-    def _switch_of(self, account: PlatformAccount, place: Ad) -> _Switch | None:
-        kind, its_id, parent = _entity(account, place)
+    def _read(self, place: Ad) -> dict[str, Any]:
+        """Empty if there is no such ad, group or campaign."""
+        kind, its_id, parent = self._entity(place)
         query: dict[str, Any] = {f"{kind}Ids": [its_id], **parent}
-        if kind == "Campaign":
-            query |= {"CampaignType": _CAMPAIGN_TYPES, "ReturnAdditionalFields": _NEWER_FIELDS}
-        if kind == "Ad":
-            query["AdTypes"] = _AD_TYPES
-        return next(
-            iter(self._list(f"{CAMPAIGNS}/{kind}s/QueryByIds", f"{kind}s", _Switch, account, **query)), None
-        )
+        query |= _EVERY_CAMPAIGN if kind == "Campaign" else {"AdTypes": _AD_TYPES} if kind == "Ad" else {}
+        return next(iter(self._by_ids(f"{kind}s", dict, **query)), {})
 
-    def _put(self, account: PlatformAccount, collection: str, new: dict[str, Any], **parent: str) -> None:
-        self.call(
-            "PUT",
-            f"{CAMPAIGNS}/{collection}",
-            _Faults,
-            account,
-            writes=True,
-            json={collection: [new], **parent},
-        )
+    def _entity(self, place: Ad) -> tuple[str, str, dict[str, str]]:
+        """Its kind and ID, and the field that names its parent."""
+        level, its_id = finest(place)
+        if level is Level.AD:
+            return "Ad", its_id, {"AdGroupId": place.group_id}
+        if level is Level.GROUP:
+            return "AdGroup", its_id, {"CampaignId": place.campaign_id}
+        return "Campaign", its_id, {"AccountId": self.account.id}
 
-    def _pages(
-        self, url: str, name: str, item: type[Answer], account: PlatformAccount | None, **body: Any
-    ) -> Iterator[Answer]:
+    def _put(self, collection: str, new: dict[str, Any], **parent: str) -> None:
+        body = {collection: [new], **parent}
+        self.call("PUT", f"{CAMPAIGNS}/{collection}", _Faults, writes=True, json=body)
+
+    def _by_ids(self, collection: str, item: type[Answer], **body: Any) -> list[Answer]:
+        """All that there are, unless the body has IDs."""
+        return self._list(f"{CAMPAIGNS}/{collection}/QueryByIds", collection, item, **body)
+
+    def _pages(self, url: str, name: str, item: type[Answer], **body: Any) -> Iterator[Answer]:
         for index in count():
-            page = self._list(url, name, item, account, PageInfo={"Index": index, "Size": PAGE_SIZE}, **body)
+            page = self._list(url, name, item, PageInfo={"Index": index, "Size": PAGE_SIZE}, **body)
             yield from page
             if len(page) < PAGE_SIZE:
                 return
 
-    def _list(
-        self, url: str, name: str, item: type[Answer], account: PlatformAccount | None, **body: Any
-    ) -> list[Answer]:
+    def _list(self, url: str, name: str, item: type[Answer], **body: Any) -> list[Answer]:
         """The reply's list of that name, which may be null or hold nulls."""
-        shape = defstruct(name, [(name, list[item | None] | None)])  # type: ignore[valid-type]
-        return list(filter(None, getattr(self._post(url, shape, account, **body), name) or ()))
+        found = self._post(url, list[item | None] | None, name, **body)  # type: ignore[valid-type]
+        return list(filter(None, found or ()))
 
-    def _post(self, url: str, answer: type[Answer], account: PlatformAccount | None, **body: Any) -> Answer:
-        return self.call("POST", url, answer, account, json=body)
+    def _post(self, url: str, answer: Any, at: str, **body: Any) -> Any:
+        return self.call("POST", url, answer, at, json=body)
 
-    def headers(self, account: PlatformAccount | None) -> dict[str, str]:
-        inside = {"CustomerId": account.manager_id, "CustomerAccountId": account.id} if account else {}
-        return self.bearer() | {"DeveloperToken": self.credentials.developer_token} | inside
+    def headers(self) -> dict[str, str]:
+        account = self.account
+        inside = {"CustomerId": account.manager_id, "CustomerAccountId": account.id} if account.id else {}
+        return super().headers() | {"DeveloperToken": self.credentials.developer_token} | inside
 
     def check(self, reply: Reply) -> None:
-        faults = parse(reply, _Faults) or _Faults()
-        lists = (faults.errors, faults.operation_errors, faults.batch_errors, faults.partial_errors)
-        if not (error := next(chain.from_iterable(filter(None, lists)), None)):
-            return
-        if error.code in _ENDED_TOKEN:
-            raise self.ended(TokenExpired)
-        if error.code in _RATE_LIMITS:
-            raise self.throttled(_BLOCKED_SECONDS)
-        if error.code == _NOT_COMPLETE:
-            raise Unavailable(f"{self.name} has not finished counting yesterday.", 3_600)
-        raise (self.fault if error.code == _INTERNAL_ERROR else self.refusal)(
-            error.message or str(error.code)
-        )
+        for errors in filter(None, astuple(parse(reply.body, _Faults) or _Faults())):
+            code, message = astuple(errors[0])
+            if code == _NOT_COMPLETE:
+                raise Unavailable(f"{self.name} has not finished counting yesterday.", 3_600)
+            raise self.error(code, message or str(code), code == _INTERNAL_ERROR)
 
 
 CLIENT = Microsoft
@@ -424,16 +372,15 @@ def _date(day: date) -> dict[str, int]:
     return {"Year": day.year, "Month": day.month, "Day": day.day}
 
 
-def _budget(campaign: _Campaign) -> LiveBudget:
-    shared_id = "" if campaign.budget_id in (None, "0") else str(campaign.budget_id)
+def _budget(campaign: _Campaign, shared_name: str) -> LiveBudget:
     kind = BudgetKind.LIFETIME if campaign.budget_type == "LifetimeBudgetStandard" else BudgetKind.DAILY
     return LiveBudget(
-        Level.CAMPAIGN,
-        whole_campaign(campaign.name, campaign.id),
-        BudgetKind.SHARED if shared_id else kind,
+        place_at(campaign.id, campaign.name),
+        BudgetKind.SHARED if campaign.shared_id else kind,
         _DELIVERY.get(campaign.status, Delivery.PAUSED),
         campaign.daily_budget or Decimal(0),
-        shared_id,
+        campaign.shared_id,
+        budget_name=shared_name,
         bidding=_bidding(campaign.bidding_scheme) if campaign.bidding_scheme else None,
         by_hand=_INHERITED if campaign.experiment_id else "",
         ends_on=campaign.end_date.date() if campaign.end_date and campaign.use_campaign_level_dates else None,
@@ -446,27 +393,3 @@ def _bidding(scheme: _Scheme) -> Bidding:
     if scheme.target_roas:
         return Bidding(BidStrategy.TARGET_ROAS, scheme.target_roas)
     return Bidding(BidStrategy.MAXIMISE if scheme.type.startswith("Max") else BidStrategy.MANUAL)
-
-
-def _entity(account: PlatformAccount, place: Ad) -> tuple[str, str, dict[str, str]]:
-    """Its kind and ID, and the field that names its parent."""
-    level, its_id = finest(place)
-    if level is Level.AD:
-        return "Ad", its_id, {"AdGroupId": place.group_id}
-    if level is Level.GROUP:
-        return "AdGroup", its_id, {"CampaignId": place.campaign_id}
-    return "Campaign", its_id, {"AccountId": account.id}
-
-
-def _simulation(landscape: _Landscape) -> Simulation | None:
-    if not (landscape.start_date and landscape.end_date):
-        return None
-    first, last = (
-        date(each.year, each.month, each.day) for each in (landscape.start_date, landscape.end_date)
-    )
-    points = sorted(
-        SimulatedDay(*((total or 0) / ((last - first).days + 1) for total in astuple(point)))
-        for point in landscape.campaign_bid_landscape_points or ()
-    )
-    varies = _SIMULATED.get(landscape.campaign_bid_landscape_type or "", "bids")
-    return Simulation(landscape.campaign_id, varies, last, tuple(points))

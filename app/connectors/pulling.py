@@ -1,18 +1,18 @@
 """Pulls an ad account's results, and holds their sum to the platform's own totals."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import date
 from operator import sub
 
 import numpy as np
 
-from app.connectors.connector import AccessEnded, Connector, Row
+from app.connectors.connector import PRIMARY, AccessEnded, Connector, Row
 from app.connectors.http import RemoteError, Unavailable
 from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, Delivery, Level, Origin
 from app.records.results import METRICS, Period, Results
-from app.records.sources import LiveBudget, PlatformAccount, Selection, Simulation
+from app.records.sources import LiveBudget, PlatformAccount, Simulation
 
 MAX_ROWS = 500_000
 REMAINDER = "Not reported by ad"
@@ -20,16 +20,16 @@ MOST_EXCESS = 0.05  # of the total: the two reports are read at different moment
 
 
 def pull(
-    connector: Connector, selection: Selection, budgets: list[LiveBudget], days: Period, was_off: bool = False
+    connector: Connector, budgets: Collection[LiveBudget], days: Period, was_off: bool = False
 ) -> Results:
     """Returns everything or raises. Money is in the account's currency.
 
     `was_off` says that every budget is known to have been off on the last of these days.
     """
-    by_ad, totals = read_reports(connector, selection, budgets, days)
+    by_ad, totals = read_reports(connector, budgets, days)
     if spend_of(by_ad) > spend_of(totals) * (1 + MOST_EXCESS) + 1:
         raise Unavailable(f"{connector.name} reports more spend for its ads than for their campaigns.")
-    account, holders = selection.account, [part for budget in budgets for part in budget.parts]
+    account, holders = connector.account, [part for budget in budgets for part in budget.parts]
     held = {each.id for each in holders}
 
     def place(ad: Ad) -> Ad:
@@ -56,26 +56,25 @@ def pull(
 
 
 def read_reports(
-    connector: Connector, selection: Selection, budgets: list[LiveBudget], days: Period
+    connector: Connector, budgets: Collection[LiveBudget], days: Period
 ) -> tuple[list[Row], list[Row]]:
     """Returns the rows by ad and by platform campaign, also of those that share a chosen one's budget."""
-    if selection.campaign_ids:
-        sharing = (member.place.campaign_id for budget in budgets for member in budget.members)
-        selection = replace(selection, campaign_ids=tuple(sorted({*selection.campaign_ids, *sharing})))
-    return _checked(connector, selection, days, by_ad=True), _checked(connector, selection, days, by_ad=False)
+    if chosen := set(connector.selection.campaign_ids):
+        chosen.update(*(budget.campaign_ids for budget in budgets))
 
+    def read(by_ad: bool) -> list[Row]:
+        """A row that comes twice means that the pages shifted while they were read, so another is missing."""
+        rows: dict[object, Row] = {}
+        for row in connector.rows(sorted(chosen), days, by_ad):
+            if chosen and row.ad.campaign_id not in chosen:
+                continue
+            if rows.setdefault((row.key, row.day), row) is not row or not days.start <= row.day <= days.end:
+                raise connector.unreadable()
+            if len(rows) > MAX_ROWS:
+                raise RemoteError(f"That is more than {MAX_ROWS:,} daily results. Choose fewer campaigns.")
+        return list(rows.values())
 
-def _checked(connector: Connector, selection: Selection, days: Period, by_ad: bool) -> list[Row]:
-    """A row that comes twice means that the pages shifted while they were read, so another is missing."""
-    rows: dict[object, Row] = {}
-    for row in connector.rows(selection, days, by_ad):
-        if not selection.includes(row.ad.campaign_id):
-            continue
-        if rows.setdefault((row.key, row.day), row) is not row or not days.start <= row.day <= days.end:
-            raise connector.unreadable()
-        if len(rows) > MAX_ROWS:
-            raise RemoteError(f"That is more than {MAX_ROWS:,} daily results. Choose fewer campaigns.")
-    return list(rows.values())
+    return read(by_ad=True), read(by_ad=False)
 
 
 def spend_of(rows: Iterable[Row]) -> float:
@@ -108,21 +107,20 @@ def _standstill(rows: list[Row], last_day: date) -> Iterator[Row]:
         yield Row(latest.ad, last_day, *(0 * figure for figure in latest.figures))  # NaN stays NaN
 
 
-def pull_simulations(
-    connector: Connector, selection: Selection, budgets: list[LiveBudget]
-) -> list[Simulation]:
+def pull_simulations(connector: Connector, budgets: Iterable[LiveBudget]) -> list[Simulation]:
     """Returns at most one for each running platform campaign. They are extras, so a failure gives none."""
-    running = [each.id for each in budgets if each.delivery is Delivery.ACTIVE and not each.members]
-    found: dict[str, Simulation] = {}
+    running = [each.id for each in budgets if each.is_on and not each.members]
     try:
-        for each in connector.simulations(selection, running) if running else ():
-            if len(each.points) > 1:
-                found.setdefault(each.campaign_id, each)
+        found = (
+            list(connector.simulations(running))
+            if running and connector.selection.conversion == PRIMARY
+            else []
+        )
     except AccessEnded:
         raise
     except RemoteError:
         return []
-    return list(found.values())
+    return list({each.campaign_id: each for each in reversed(found) if len(each.points) > 1}.values())
 
 
 def _holder(

@@ -4,21 +4,18 @@ import re
 from collections import defaultdict
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any, Generic, TypeVar
+from typing import Any
 from zoneinfo import ZoneInfo
 
-from msgspec import Struct, field
-
-from app.connectors.connector import AccessEnded, SalesConnector, TokenExpired, parse
+from app.connectors.connector import AccessEnded, Camel, SalesConnector, parse
 from app.connectors.http import RemoteError, Reply
 from app.records.outcomes import Sale
 from app.records.results import Period
-from app.records.sources import PlatformAccount, Selection
+from app.records.sources import PlatformAccount
 
 VERSION = "2026-10"
 MOST_PAGES = 2_000  # of 250 orders; a larger shop's history is cut to whole days
 RECENT_DAYS = 59  # an app sees the orders of the last 60 days, unless it may read all
-_THROTTLED_SECONDS = 10  # in which the smallest plan's allowance fills up again
 
 _HANDLE = re.compile(
     r"(?:https?://)?(?:admin\.shopify\.com/store/)?([a-z0-9][a-z0-9-]{0,62})(?:\.myshopify\.com)?(?:/.*)?"
@@ -35,29 +32,15 @@ _ORDERS = """query ($filter: String, $after: String) {
   }
 }"""
 
-Data = TypeVar("Data")
 
-
-class _Message(Struct, rename="camel"):
-    pass
-
-
-class _Answer(Struct, Generic[Data]):
-    data: dict[str, Data]
-
-
-class _Shop(_Message):
+class _Shop(Camel):
     name: str
     myshopify_domain: str
     currency_code: str
     iana_timezone: str
 
 
-class _Installation(_Message):
-    access_scopes: list[dict[str, str]]
-
-
-class _Order(_Message):
+class _Order(Camel):
     processed_at: datetime
     cancelled_at: datetime | None
     test: bool
@@ -67,35 +50,13 @@ class _Order(_Message):
     @property
     def value(self) -> Decimal:
         """With tax and shipping, and after returns. It is zero for an order that is no sale."""
-        is_void = (
-            self.test
-            or self.cancelled_at
-            or self.display_financial_status in ("VOIDED", "EXPIRED", "REFUNDED")
-        )
-        return Decimal(0) if is_void else self.current_total_price_set["shopMoney"]["amount"]
+        is_void = self.cancelled_at or self.display_financial_status in ("VOIDED", "EXPIRED", "REFUNDED")
+        return Decimal(0) if is_void or self.test else self.current_total_price_set["shopMoney"]["amount"]
 
 
-class _PageInfo(_Message):
-    has_next_page: bool
-    end_cursor: str | None
-
-
-class _Orders(_Message):
+class _Orders(Camel):
     nodes: list[_Order]
-    page_info: _PageInfo
-
-
-class _Token(Struct):
-    access_token: str
-
-
-class _Error(Struct):
-    message: str = ""
-    extensions: dict[str, Any] = field(default_factory=dict)
-
-
-class _Failed(Struct):
-    errors: list[_Error]
+    page_info: dict[str, Any]
 
 
 class Shopify(SalesConnector):
@@ -106,19 +67,23 @@ class Shopify(SalesConnector):
         "paste its client ID and secret. With read_all_orders too, orders older than 60 days are pulled."
     )
     needs = ("shop", "client_id", "client_secret")
+    limit_codes = ("THROTTLED",)
+    blocked_seconds = 10  # in which the smallest plan's allowance fills up again
 
     def accounts(self) -> list[PlatformAccount]:
-        shop = self._query(_SHOP, _Shop)
+        shop = self._query(_SHOP, _Shop, "shop")
         return [PlatformAccount(shop.myshopify_domain, shop.name, shop.currency_code, shop.iana_timezone)]
 
-    def conversions(self, account: PlatformAccount) -> dict[str, str]:
+    def conversions(self) -> dict[str, str]:
         return {"orders": "Orders"}
 
-    def sales(self, selection: Selection, days: Period) -> list[Sale]:
-        shop = self.account(selection.account.id)  # connecting again may have named another
+    def sales(self, days: Period) -> list[Sale]:
+        shop = self.find_account(self.account.id)  # connecting again may have named another
         zone, first = ZoneInfo(shop.time_zone), days.first
-        if {"handle": "read_all_orders"} not in self._query(_SCOPES, _Installation).access_scopes:
-            first = max(first, selection.account.today().toordinal() - RECENT_DAYS + 1)
+        if {"handle": "read_all_orders"} not in self._query(
+            _SCOPES, list, "currentAppInstallation.accessScopes"
+        ):
+            first = max(first, self.account.today().toordinal() - RECENT_DAYS + 1)
         since, until = (
             f"{datetime.combine(day, time(), zone).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
             for day in (Period(first, first).start, days.end + timedelta(1))
@@ -126,12 +91,12 @@ class Shopify(SalesConnector):
         search, after = f"processed_at:>='{since}' processed_at:<'{until}'", None
         values: dict[int, list[Decimal]] = defaultdict(list)
         for _ in range(MOST_PAGES):
-            page = self._query(_ORDERS, _Orders, filter=search, after=after)
+            page = self._query(_ORDERS, _Orders, "orders", filter=search, after=after)
             for order in page.nodes:
                 values[order.processed_at.astimezone(zone).toordinal()].append(order.value)
-            if not page.page_info.has_next_page:
+            if not page.page_info["hasNextPage"]:
                 break
-            after = page.page_info.end_cursor
+            after = page.page_info["endCursor"]
         else:
             first = min(values, default=days.last) + 1
         return [
@@ -139,11 +104,9 @@ class Shopify(SalesConnector):
             for day in range(first, days.last + 1)
         ]
 
-    def _query(self, query: str, data: type[Data], **variables: str | None) -> Data:
+    def _query(self, query: str, answer: Any, at: str, **variables: str | None) -> Any:
         url = f"{self._site()}/admin/api/{VERSION}/graphql.json"
-        body = {"query": query, "variables": variables}
-        answer = self.call("POST", url, _Answer[data], json=body)  # type: ignore[valid-type]
-        return next(iter(answer.data.values()))
+        return self.call("POST", url, answer, f"data.{at}", json={"query": query, "variables": variables})
 
     def _site(self) -> str:
         """The secret goes to this address, so it is always one of Shopify's own."""
@@ -153,30 +116,23 @@ class Shopify(SalesConnector):
             "Enter the shop’s address that ends in .myshopify.com, from Settings, Domains.", "shop"
         )
 
-    def headers(self, account: PlatformAccount | None) -> dict[str, str]:
+    def headers(self) -> dict[str, str]:
         if not self.access_token:
-            held = self.credentials
-            form = {
-                "grant_type": "client_credentials",
-                "client_id": held.client_id,
-                "client_secret": held.client_secret,
-            }
+            form = self.app | {"grant_type": "client_credentials"}
             reply = self.send("POST", f"{self._site()}/admin/oauth/access_token", data=form)
             if reply.status != 200 and not reply.is_passing_fault:
                 raise AccessEnded(
                     "Shopify does not accept this app for this shop. Is it installed? Connect again."
                 )
-            self.access_token = self.decode(reply, _Token).access_token
+            self.access_token = self.decode(reply, str, "access_token")
         return {"X-Shopify-Access-Token": self.access_token}
 
     def check(self, reply: Reply) -> None:
         if reply.status == 401:
-            raise self.ended(TokenExpired)
-        for error in (parse(reply, _Failed) or _Failed([])).errors:
-            code = error.extensions.get("code")
-            if code == "THROTTLED":
-                raise self.throttled(_THROTTLED_SECONDS)
-            raise (self.fault if code == "INTERNAL_SERVER_ERROR" else self.refusal)(error.message)
+            raise self.error(reply.status)
+        for error in parse(reply.body, list[dict[str, Any]], "errors") or ():
+            code = error.get("extensions", {}).get("code")
+            raise self.error(code, error.get("message", ""), code == "INTERNAL_SERVER_ERROR")
 
 
 CLIENT = Shopify

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import ROUND_UP, Decimal
+from itertools import count
 from math import ceil, nan
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
@@ -17,17 +18,18 @@ from app.connectors.connector import (
     AccessEnded,
     Connector,
     Row,
+    as_parameters,
     batches,
     budget_unit,
     finest,
     parse,
-    whole_campaign,
+    place_at,
     windows,
 )
 from app.connectors.http import RemoteError, Reply, Unavailable
 from app.records.ads import Ad, Bidding, BidStrategy, BudgetKind, Delivery, Level
 from app.records.results import Period
-from app.records.sources import LiveBudget, PlatformAccount, Selection
+from app.records.sources import LiveBudget, PlatformAccount
 
 API = "https://business-api.tiktok.com/open_api/v1.3"
 PAGE_SIZE = 1_000
@@ -43,6 +45,8 @@ _CONVERSIONS = {
 }
 _SHOP_ORDERS = ("conversion", "onsite_shopping")  # the choices under which GMV Max's orders count
 _NOUNS = {Level.AD: "ad", Level.GROUP: "adgroup", Level.CAMPAIGN: "campaign"}
+_AD_NAMES = ("campaign_name", "campaign_id", "adgroup_id", "adgroup_name", "ad_name")
+_GMV_MAX = "GMV Max is changed in TikTok Ads Manager."
 # What a minimum of one US dollar is in the currencies where it is not 1.
 _MINIMUM_RATIOS = {
     4: "PLN",
@@ -59,21 +63,9 @@ _KINDS = {
     "BUDGET_MODE_DYNAMIC_DAILY_BUDGET": BudgetKind.DAILY,
     "BUDGET_MODE_TOTAL": BudgetKind.LIFETIME,
 }
-_ENDED_TOKEN = (40102, 40104, 40105)
-_RATE_LIMITS = (40016, 40100, 40132, 40133)
-_BLOCKED_SECONDS = 300
 _FIRST_SYSTEM_ERROR = 50000
 
 Data = TypeVar("Data")
-
-
-class _Outcome(Struct):
-    code: int
-    message: str = ""
-
-
-class _Answer(Struct, Generic[Data]):
-    data: Data
 
 
 class _PageInfo(Struct):
@@ -81,16 +73,9 @@ class _PageInfo(Struct):
     total_number: int
 
 
-class _Listing(Struct, Generic[Data]):
+class _Page(Struct, Generic[Data]):
     items: list[Data] = field(name="list")
-
-
-class _Page(_Listing[Data], Generic[Data]):
     page_info: _PageInfo
-
-
-class _Token(Struct):
-    access_token: str
 
 
 class _Advertiser(Struct):
@@ -127,15 +112,6 @@ class _Holder(Struct):
         return self.campaign_automation_type == "UPGRADED_SMART_PLUS"
 
 
-class _Shop(Struct):
-    store_id: str
-    is_gmv_max_available: bool = False
-
-
-class _Shops(Struct):
-    store_list: list[_Shop] | None = None
-
-
 class _Result(Struct):
     dimensions: dict[str, str]  # a day is such as "2026-03-02 00:00:00"
     metrics: dict[str, Any]
@@ -157,235 +133,185 @@ class TikTok(Connector):
         "In TikTok API for Business, make an app with reporting and ads management, have the advertiser "
         "authorise it, and exchange the code for a token."
     )
+    token_name = "Access token"
+    ended_codes = (40102, 40104, 40105)
+    limit_codes = (40016, 40100, 40132, 40133)
+    blocked_seconds = 300
+
+    @property
+    def app(self) -> dict[str, str]:
+        return {"app_id": self.credentials.client_id, "secret": self.credentials.client_secret}
 
     def consent_url(self, redirect_uri: str, state: str) -> str:
         query = {"app_id": self.credentials.client_id, "redirect_uri": redirect_uri, "state": state}
         return f"https://business-api.tiktok.com/portal/auth?{urlencode(query)}"
 
     def redeem(self, code: str, redirect_uri: str) -> None:
-        reply = self.send("POST", f"{API}/oauth2/access_token/", json=self._app() | {"auth_code": code})
-        self.credentials = replace(
-            self.credentials, token=self.decode(reply, _Answer[_Token]).data.access_token
-        )
-
-    def _app(self) -> dict[str, str]:
-        return {"app_id": self.credentials.client_id, "secret": self.credentials.client_secret}
+        reply = self.send("POST", f"{API}/oauth2/access_token/", json=self.app | {"auth_code": code})
+        self.credentials = replace(self.credentials, token=self.decode(reply, str, "data.access_token"))
 
     def accounts(self) -> list[PlatformAccount]:
-        allowed = self._get("oauth2/advertiser/get/", _Listing[_Advertiser], **self._app()).items
-        ids = [each.advertiser_id for each in allowed]
-        return [
-            PlatformAccount(
-                each.advertiser_id, each.name, each.currency, each.timezone, budget_unit(each.currency)
-            )
-            for batch in batches(ids, MOST_IDS)
-            for each in self._get(
-                "advertiser/info/",
-                _Listing[_Advertiser],
-                advertiser_ids=batch,
-                fields=_Advertiser.__struct_fields__,
-            ).items
-        ]
+        allowed = self._get("oauth2/advertiser/get/", list[_Advertiser], "data.list", **self.app)
+        accounts = []
+        for ids in batches([each.advertiser_id for each in allowed], MOST_IDS):
+            query = {"advertiser_ids": ids, "fields": _Advertiser.__struct_fields__}
+            for each in self._get("advertiser/info/", list[_Advertiser], "data.list", **query):
+                unit = budget_unit(each.currency)
+                accounts.append(
+                    PlatformAccount(each.advertiser_id, each.name, each.currency, each.timezone, unit)
+                )
+        return accounts
 
-    def conversions(self, account: PlatformAccount) -> dict[str, str]:
+    def conversions(self) -> dict[str, str]:
         return {metric: name for metric, (name, _) in _CONVERSIONS.items()}
 
-    def holders(self, account: PlatformAccount, campaign_ids: Sequence[str]) -> Iterator[LiveBudget]:
+    def holders(self, campaign_ids: Sequence[str]) -> Iterator[LiveBudget]:
         filtering: dict[str, Any] = {"primary_status": "STATUS_ALL"}
         if 0 < len(campaign_ids) <= MOST_IDS:
             filtering["campaign_ids"] = campaign_ids
-        campaigns = {
-            each.campaign_id: each
-            for each in self._list("campaign/get/", _Holder, account, filtering=filtering)
-        }
-        groups = defaultdict(list)
-        for group in self._list("adgroup/get/", _Holder, account, filtering=filtering):
+        campaigns, groups = self._list("campaign/get/", _Holder, filtering=filtering), defaultdict(list)
+        for group in self._list("adgroup/get/", _Holder, filtering=filtering):
             groups[group.campaign_id].append(group)
-        for campaign in campaigns.values():
+        for campaign in campaigns:
             inside = groups[campaign.campaign_id]
             if campaign.budget_optimize_on:
-                yield _budget(account, campaign, campaign, inside)
+                yield _budget(self.account, campaign, campaign, inside)
             else:
-                yield from (_budget(account, group, campaign, [group]) for group in inside)
-        if (campaign_ids and campaigns.keys() >= set(campaign_ids)) or not self._shops(account):
-            return
-        kinds = {"gmv_max_promotion_types": ["PRODUCT_GMV_MAX", "LIVE_GMV_MAX"]}
-        for each in self._list("gmv_max/campaign/get/", _Holder, account, filtering=kinds, page_size=100):
-            yield replace(
-                _budget(account, each, each, []), by_hand="GMV Max is changed in TikTok Ads Manager."
-            )
+                yield from (_budget(self.account, group, campaign, [group]) for group in inside)
+        is_complete = campaign_ids and {each.campaign_id for each in campaigns} >= set(campaign_ids)
+        if not is_complete and self._shops():
+            kinds = {"gmv_max_promotion_types": ["PRODUCT_GMV_MAX", "LIVE_GMV_MAX"]}
+            for each in self._list("gmv_max/campaign/get/", _Holder, filtering=kinds, page_size=100):
+                yield replace(_budget(self.account, each, each, []), by_hand=_GMV_MAX)
 
-    def rows(self, selection: Selection, days: Period, by_ad: bool) -> Iterator[Row]:
-        counted, value = selection.conversion, _CONVERSIONS[selection.conversion][1]
-        names = [
-            "campaign_name",
-            *(("campaign_id", "adgroup_id", "adgroup_name", "ad_name") if by_ad else ()),
-        ]
-        metrics = [*names, "impressions", "clicks", "spend", *filter(None, (counted, value))]
-        level = Level.AD if by_ad else Level.CAMPAIGN
+    def rows(self, campaign_ids: Sequence[str], days: Period, by_ad: bool) -> Iterator[Row]:
+        counted, value = self.selection.conversion, _CONVERSIONS[self.selection.conversion][1]
+        level, names = (Level.AD, _AD_NAMES) if by_ad else (Level.CAMPAIGN, ("campaign_name",))
+        figures = ("impressions", "clicks", counted, "spend", value)
         for window in windows(days, 30):  # the most that a daily report may span
-            results = self._report(selection.account, window, level, metrics, selection.campaign_ids)
-            rows = [self._row(each, "impressions", "clicks", counted, "spend", value) for each in results]
+            results = self._report(window, level, [*names, *filter(None, figures)], campaign_ids)
+            rows = [self._row(each, *figures) for each in results]
             if not by_ad:
-                rows += self._gmv_max(selection, window, {row.ad.campaign_id for row in rows if row.spend})
+                reported = {row.ad.campaign_id for row in rows if row.spend}
+                rows += (row for row in self._gmv_max(window) if row.ad.campaign_id not in reported)
             # TikTok also lists what did not run.
             yield from (row for row in rows if any(figure > 0 for figure in row.figures))
 
     def _report(
-        self,
-        account: PlatformAccount,
-        days: Period,
-        level: Level,
-        metrics: list[str],
-        campaign_ids: Sequence[str],
+        self, days: Period, level: Level, metrics: list[str], campaign_ids: Sequence[str]
     ) -> list[_Result]:
         """A report on over 20,000 ads is cut short, and then asked for in halves, by campaign."""
-        filters = {f"{_NOUNS[level]}_status": ["STATUS_ALL"], "campaign_ids": campaign_ids}
+        noun = _NOUNS[level]
+        filters = [
+            {"field_name": name, "filter_type": "IN", "filter_value": json.dumps(values)}
+            for name, values in {f"{noun}_status": ["STATUS_ALL"], "campaign_ids": campaign_ids}.items()
+            if values
+        ]
+        query = {"report_type": "BASIC", "data_level": f"AUCTION_{noun.upper()}", "filtering": filters}
         try:
             if len(campaign_ids) <= MOST_IDS:
-                return self._list(
-                    "report/integrated/get/",
-                    _Result,
-                    account,
-                    report_type="BASIC",
-                    data_level=f"AUCTION_{_NOUNS[level].upper()}",
-                    dimensions=[f"{_NOUNS[level]}_id", "stat_time_day"],
-                    metrics=metrics,
-                    start_date=str(days.start),
-                    end_date=str(days.end),
-                    filtering=[
-                        {"field_name": name, "filter_type": "IN", "filter_value": json.dumps(values)}
-                        for name, values in filters.items()
-                        if values
-                    ],
-                )
+                return self._daily("report/integrated/get/", noun, days, metrics=metrics, **query)
         except _CutShort:
-            campaign_ids = campaign_ids or sorted(
-                {each.place.campaign_id for each in self.holders(account, ())}
-            )
+            campaign_ids = campaign_ids or sorted({each.place.campaign_id for each in self.holders(())})
             if len(campaign_ids) < 2:
                 raise
         halves = batches(campaign_ids, min(MOST_IDS, ceil(len(campaign_ids) / 2)))
-        return [result for half in halves for result in self._report(account, days, level, metrics, half)]
+        return [result for half in halves for result in self._report(days, level, metrics, half)]
 
-    def _gmv_max(self, selection: Selection, days: Period, reported: set[str]) -> Iterator[Row]:
+    def _gmv_max(self, days: Period) -> Iterator[Row]:
         """These campaigns have a report of their own, for each shop."""
-        counted = "orders" if selection.conversion in _SHOP_ORDERS else ""
-        value = "gross_revenue" if counted and _CONVERSIONS[selection.conversion][1] else ""
-        for shop_id in self._shops(selection.account):
-            for result in self._list(
-                "gmv_max/report/get/",
-                _Result,
-                selection.account,
-                store_ids=[shop_id],
-                dimensions=["campaign_id", "stat_time_day"],
-                metrics=["campaign_name", "cost", "orders", "gross_revenue"],
-                start_date=str(days.start),
-                end_date=str(days.end),
-                filtering={"campaign_statuses": ["STATUS_ALL"]},
-            ):
-                if (row := self._row(result, "", "", counted, "cost", value)).ad.campaign_id not in reported:
-                    yield row
+        counted = "orders" if self.selection.conversion in _SHOP_ORDERS else ""
+        value = "gross_revenue" if counted and _CONVERSIONS[self.selection.conversion][1] else ""
+        metrics = ["campaign_name", "cost", "orders", "gross_revenue"]
+        query = {"metrics": metrics, "filtering": {"campaign_statuses": ["STATUS_ALL"]}}
+        for shop_id in self._shops():
+            for result in self._daily("gmv_max/report/get/", "campaign", days, store_ids=[shop_id], **query):
+                yield self._row(result, "", "", counted, "cost", value)
 
-    def _shops(self, account: PlatformAccount) -> list[str]:
+    def _daily(self, path: str, noun: str, days: Period, **query: Any) -> list[_Result]:
+        span = {"start_date": str(days.start), "end_date": str(days.end)}
+        return self._list(path, _Result, dimensions=[f"{noun}_id", "stat_time_day"], **span, **query)
+
+    def _shops(self) -> list[str]:
         try:
-            shops = self._get("gmv_max/store/list/", _Shops, advertiser_id=account.id).store_list or ()
+            shops = self._get("gmv_max/store/list/", dict, "data", advertiser_id=self.account.id).get(
+                "store_list"
+            )
         except (AccessEnded, Unavailable):
             raise
         except RemoteError:
             self.notes.append("The token may not read TikTok Shop, so any GMV Max spend is missing.")
             return []
-        return [shop.store_id for shop in shops if shop.is_gmv_max_available]
+        return [shop["store_id"] for shop in shops or () if shop.get("is_gmv_max_available")]
 
     def _row(self, result: _Result, *metrics: str) -> Row:
         """The metrics are those for a row's figures, each empty where the report has none."""
         told = result.metrics | result.dimensions
+        nouns = ("campaign", "adgroup", "ad") if "ad_id" in told else ("campaign",)
         try:
-            ad = whole_campaign(str(told["campaign_name"]), str(told["campaign_id"]))
-            if "ad_id" in told:
-                name, group, ad_id, group_id = (
-                    str(told[each]) for each in ("ad_name", "adgroup_name", "ad_id", "adgroup_id")
-                )
-                ad = Ad(name, "", ad.campaign, group, ad_id, group_id, ad.campaign_id)
+            ad = place_at(*(str(told[f"{noun}_{part}"]) for noun in nouns for part in ("id", "name")))
             figures = (result.figure(each) if each else nan for each in metrics)
             return Row(ad, date.fromisoformat(told["stat_time_day"][:10]), *figures)
         except (KeyError, TypeError, ValueError):
             raise self.unreadable() from None
 
-    def lowest(self, account: PlatformAccount, budget: LiveBudget) -> Decimal:
-        minimum = super().lowest(account, budget)
+    def lowest(self, budget: LiveBudget) -> Decimal:
+        account, minimum = self.account, super().lowest(budget)
         if budget.changes_at_midnight:
             return minimum
-        today = self._report(
-            account, Period.of_days(account.today()), budget.level, ["spend"], [budget.place.campaign_id]
-        )
+        today = self._report(Period.of_days(account.today()), budget.level, ["spend"], budget.campaign_ids)
         spend = sum(each.figure("spend") for each in today if budget.id in each.dimensions.values())
         return max(minimum, (Decimal(str(spend)) * _ABOVE_SPEND).quantize(account.budget_unit, ROUND_UP))
 
-    def write(self, account: PlatformAccount, budget: LiveBudget, amount: Decimal) -> None:
+    def write(self, budget: LiveBudget, amount: Decimal) -> None:
         """An ordinary ad group's budget is only scheduled: `adgroup/update/` would reset its settings."""
         if budget.level is Level.GROUP:
             form = "scheduled_budget" if budget.changes_at_midnight else "budget"
             change = {form: [{"adgroup_id": budget.id, form: float(amount)}]}
-            self._post(account, "adgroup/budget/update/", budget.is_smart_plus, **change)
+            self._post("adgroup/budget/update/", budget.is_smart_plus, **change)
         else:
-            self._post(
-                account, "campaign/update/", budget.is_smart_plus, campaign_id=budget.id, budget=float(amount)
-            )
+            self._post("campaign/update/", budget.is_smart_plus, campaign_id=budget.id, budget=float(amount))
 
-    def switch(self, account: PlatformAccount, place: Ad, on: bool) -> None:
+    def switch(self, place: Ad, on: bool) -> None:
         level, its_id = finest(place)
-        campaign = self._find(account, Level.CAMPAIGN, place.campaign_id)
-        is_smart_plus = bool(campaign and campaign.is_smart_plus)
+        is_smart_plus = any(each.is_smart_plus for each in self._find(Level.CAMPAIGN, place.campaign_id))
         if is_smart_plus and level is Level.AD:  # its reports are by creative, which is not what is switched
             raise RemoteError("An ad of a Smart+ campaign is paused in TikTok Ads Manager.")
         change = {f"{_NOUNS[level]}_ids": [its_id], "operation_status": "ENABLE" if on else "DISABLE"}
-        self._post(account, f"{_NOUNS[level]}/status/update/", is_smart_plus, **change)
+        self._post(f"{_NOUNS[level]}/status/update/", is_smart_plus, **change)
 
-    def is_on(self, account: PlatformAccount, place: Ad) -> bool | None:
-        found = self._find(account, *finest(place))
-        return found.operation_status == "ENABLE" if found else None
+    def is_on(self, place: Ad) -> bool | None:
+        found = self._find(*finest(place))
+        return found[0].operation_status == "ENABLE" if found else None
 
-    def _find(self, account: PlatformAccount, level: Level, its_id: str) -> _Holder | None:
-        noun = _NOUNS[level]
-        return next(
-            iter(self._list(f"{noun}/get/", _Holder, account, filtering={f"{noun}_ids": [its_id]})), None
-        )
+    def _find(self, level: Level, its_id: str) -> list[_Holder]:
+        return self._list(f"{_NOUNS[level]}/get/", _Holder, filtering={f"{_NOUNS[level]}_ids": [its_id]})
 
-    def _post(self, account: PlatformAccount, path: str, is_smart_plus: bool, **body: Any) -> None:
+    def _post(self, path: str, is_smart_plus: bool, **body: Any) -> None:
         url = f"{API}/smart_plus/{path}" if is_smart_plus else f"{API}/{path}"
-        self.call("POST", url, _Outcome, writes=True, json={"advertiser_id": account.id, **body})
+        self.call("POST", url, int, "code", writes=True, json={"advertiser_id": self.account.id, **body})
 
-    def _list(self, path: str, item: type[Data], account: PlatformAccount, **query: Any) -> list[Data]:
-        query = {"advertiser_id": account.id, "page_size": PAGE_SIZE} | query
+    def _list(self, path: str, item: type[Data], **query: Any) -> list[Data]:
+        query = {"advertiser_id": self.account.id, "page_size": PAGE_SIZE} | query
         items: list[Data] = []
-        number, page_info = 0, _PageInfo(total_page=1, total_number=0)
-        while number < page_info.total_page:
-            number += 1
-            page = self._get(path, _Page[item], page=number, **query)  # type: ignore[valid-type]
+        for number in count(1):
+            page = self._get(path, _Page[item], "data", page=number, **query)  # type: ignore[valid-type]
             items += page.items
-            page_info = page.page_info
-        if len(items) != page_info.total_number:
+            if number >= page.page_info.total_page:
+                break
+        if len(items) != page.page_info.total_number:
             raise self.unreadable()
         return items
 
-    def _get(self, path: str, data: type[Data], **query: Any) -> Data:
-        params = {
-            name: value if isinstance(value, str) else json.dumps(value) for name, value in query.items()
-        }
-        return self.call("GET", f"{API}/{path}", _Answer[data], params=params).data  # type: ignore[valid-type]
+    def _get(self, path: str, data: type[Data], at: str, **query: Any) -> Data:
+        return self.call("GET", f"{API}/{path}", data, at, params=as_parameters(query))
 
-    def headers(self, account: PlatformAccount | None) -> dict[str, str]:
+    def headers(self) -> dict[str, str]:
         return {"Access-Token": self.credentials.token}
 
     def check(self, reply: Reply) -> None:
-        outcome = parse(reply, _Outcome) or _Outcome(0)
-        if outcome.code in _ENDED_TOKEN:
-            raise self.ended()
-        if outcome.code in _RATE_LIMITS:
-            raise self.throttled(_BLOCKED_SECONDS)
-        if outcome.code:
-            raise (self.fault if outcome.code >= _FIRST_SYSTEM_ERROR else self.refusal)(outcome.message)
+        if code := parse(reply.body, int, "code"):
+            raise self.error(code, parse(reply.body, str, "message") or "", code >= _FIRST_SYSTEM_ERROR)
         if reply.headers.get("X-Tt-Ads-Throttle"):
             raise _CutShort(
                 "TikTok cut its report short, as a campaign has over 20,000 ads. Import files instead."
@@ -399,17 +325,12 @@ def _budget(
     account: PlatformAccount, holder: _Holder, campaign: _Holder, groups: list[_Holder]
 ) -> LiveBudget:
     """`groups` are those that it pays for, which must all bid alike."""
-    place, is_group = whole_campaign(campaign.campaign_name, campaign.campaign_id), holder is not campaign
-    if is_group:
-        place = replace(
-            place, name=holder.adgroup_name, group=holder.adgroup_name, group_id=holder.adgroup_id
-        )
+    is_group = holder is not campaign
     is_paused = "DISABLE" in (holder.operation_status, campaign.operation_status)
     has_ended = holder.secondary_status.endswith(("DELETE", "TIME_DONE"))
     is_capped = is_group and _KINDS.get(campaign.budget_mode) is BudgetKind.DAILY
     return LiveBudget(
-        Level.GROUP if is_group else Level.CAMPAIGN,
-        place,
+        place_at(campaign.campaign_id, campaign.campaign_name, holder.adgroup_id, holder.adgroup_name),
         _KINDS.get(holder.budget_mode, BudgetKind.UNKNOWN),
         Delivery.ENDED if has_ended else Delivery.PAUSED if is_paused else Delivery.ACTIVE,
         holder.budget,

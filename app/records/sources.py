@@ -19,6 +19,11 @@ class Platform(StrEnum):
     SHOPIFY = "shopify"
     GA4 = "ga4"
 
+    @property
+    def has_ads(self) -> bool:
+        """The others report the business's own sales."""
+        return self not in (Platform.SHOPIFY, Platform.GA4)
+
 
 @dataclass(frozen=True, repr=False)
 class Credentials:
@@ -107,7 +112,6 @@ class OpenQuestion:
 class LiveBudget:
     """A budget holder as the platform has it now."""
 
-    level: Level
     place: Ad
     kind: BudgetKind
     delivery: Delivery
@@ -125,6 +129,14 @@ class LiveBudget:
     by_hand: str = ""  # why its platform's API can neither set nor pause it
 
     @property
+    def level(self) -> Level:
+        return Level.GROUP if self.place.group_id else Level.CAMPAIGN
+
+    @property
+    def is_on(self) -> bool:
+        return self.delivery is Delivery.ACTIVE
+
+    @property
     def is_daily(self) -> bool:
         return self.kind in (BudgetKind.DAILY, BudgetKind.SHARED)
 
@@ -134,11 +146,13 @@ class LiveBudget:
         return self.members or (self,)
 
     @property
+    def campaign_ids(self) -> list[str]:
+        return [each.place.campaign_id for each in self.parts]
+
+    @property
     def switches(self) -> tuple[Ad, ...]:
         """What must be switched off so that it stops spending."""
-        return tuple(
-            each.place for each in self.parts if each.delivery is Delivery.ACTIVE and not each.by_hand
-        )
+        return tuple(each.place for each in self.parts if each.is_on and not each.by_hand)
 
     @property
     def id(self) -> str:
@@ -197,6 +211,10 @@ class BudgetChange:
     def key(self) -> str:
         switch = "" if self.act is Act.SET else f"-switch{self.ad}"
         return f"{self.source_id}-{self.holder_key}{switch}"
+
+    @property
+    def is_made(self) -> bool:
+        return self.progress is Progress.MADE
 
     @property
     def raises(self) -> bool:

@@ -1,24 +1,34 @@
 """Connections, the sources that are pulled through them, and the budgets that are written back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from sqlalchemy import ForeignKey, Select, String, delete, false, func, select, update
+from sqlalchemy import ForeignKey, Select, String, delete, false, select, update
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.records.ads import Key
+from app.records.ads import Ad, Key, account_key
 from app.records.errors import Conflict
 from app.records.results import Period
-from app.records.sources import BudgetChange, LiveBudget, OpenQuestion, Platform, Selection, Simulation
+from app.records.sources import (
+    BudgetChange,
+    LiveBudget,
+    OpenQuestion,
+    Platform,
+    PlatformAccount,
+    Selection,
+    Simulation,
+)
 from app.store.campaigns import MAX_NAME_LENGTH, Campaign
 from app.store.database import Document, Model, db, dialect_insert, part_of, utc_now
 from app.store.encryption import encrypted_column
 from app.store.jobs import Leased
 from app.store.plans import StoredPlan
 from app.store.teams import Grant, Role
+
+Row = TypeVar("Row")
 
 
 class Connection(Grant, Model):
@@ -36,6 +46,8 @@ class Connection(Grant, Model):
     expires_at: Mapped[datetime | None]
     can_apply: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
+
+    sources: Mapped[list["Source"]] = relationship(viewonly=True, order_by="Source.id")
 
     @property
     def may_apply(self) -> bool:
@@ -100,80 +112,24 @@ class Source(Grant, Leased, Model):
     def time_zone(self) -> str:
         return self.selection.account.time_zone if self.selection else self.campaign.time_zone
 
-    def on_platform(self) -> tuple[Connection, Selection]:
-        assert self.connection and self.selection, "This source is an address"
-        return self.connection, self.selection
+    @property
+    def may_apply(self) -> bool:
+        return bool(self.connection and self.connection.may_apply)
 
+    @property
+    def account(self) -> PlatformAccount:
+        assert self.selection, "This source is an address"
+        return self.selection.account
 
-def find_connection(connection_id: int) -> Connection | None:
-    return db.session.get(Connection, connection_id, populate_existing=True)
+    @property
+    def ad_account(self) -> Key:
+        """The `account_key` of the ads that it pulls. Empty for a sheet, and for sales."""
+        if self.connection and self.connection.platform.has_ads:
+            return account_key(Ad("", self.connection.platform, account_id=self.account.id))
+        return ()
 
-
-def connections_of(team_id: int | None) -> list[Connection]:
-    return list(db.session.scalars(select(Connection).filter_by(team_id=team_id).order_by(Connection.id)))
-
-
-def replace_credentials(connection_id: int, old: str | None, new: str) -> None:
-    """Unless it has been connected anew meanwhile."""
-    unchanged = update(Connection).where(Connection.id == connection_id, Connection.credentials == old)
-    db.session.execute(unchanged.values(credentials=new))
-
-
-def erase_stopped_credentials() -> None:
-    stopped = Connection.grantor_id.is_(None) & Connection.credentials.is_not(None)
-    if db.session.scalar(select(Connection.id).where(stopped).limit(1)):  # most minutes need no write lock
-        db.session.execute(update(Connection).where(stopped).values(credentials=None))
-
-
-def find_source(source_id: int) -> Source | None:
-    return db.session.get(Source, source_id, populate_existing=True)
-
-
-def sources_of(campaigns: Iterable[Campaign]) -> list[Source]:
-    """Oldest first."""
-    query = select(Source).where(Source.campaign_id.in_([campaign.id for campaign in campaigns]))
-    return list(db.session.scalars(query.order_by(Source.id).execution_options(populate_existing=True)))
-
-
-def sources_through(connection: Connection) -> list[Source]:
-    return list(db.session.scalars(select(Source).filter_by(connection_id=connection.id).order_by(Source.id)))
-
-
-def all_connections() -> list[Connection]:
-    return list(db.session.scalars(select(Connection).order_by(Connection.id)))
-
-
-def active_source_ids() -> list[int]:
-    return list(db.session.scalars(_active().with_only_columns(Source.id)))
-
-
-def sources_to_pull() -> Sequence[tuple[int, int | None]]:
-    """The ID and the team of each."""
-    return db.session.execute(_active().where(Source.waits_for_a_worker())).all()
-
-
-def _active() -> Select[int, int | None]:
-    return (
-        select(Source.id, Campaign.team_id)
-        .join(Campaign)
-        .where(~Campaign.is_archived)
-        .order_by(Source.due_at)
-    )
-
-
-def make_due(source_ids: Iterable[int]) -> None:
-    now = utc_now()
-    db.session.execute(
-        update(Source).where(Source.id.in_(source_ids), Source.due_at > now).values(due_at=now)
-    )
-
-
-def retry_unread_sheets(campaign: Campaign) -> None:
-    """An import by hand may have taught the campaign how to read them."""
-    make_due(source.id for source in sources_of([campaign]) if source.remedy is Remedy.IMPORT)
-
-
-UNDER_WAY = "This campaign’s budgets are being set just now. Wait until that has finished."
+    def includes(self, platform_campaign_id: str) -> bool:
+        return bool(self.selection and self.selection.includes(platform_campaign_id))
 
 
 class Purpose(StrEnum):
@@ -200,6 +156,7 @@ class BudgetUpdate(Leased, Model):
     # For those that protect a month, or try to end that: when the next month starts. None once it is over.
     lasts_until: Mapped[datetime | None] = mapped_column(index=True)
 
+    campaign: Mapped[Campaign] = relationship()
     plan: Mapped[StoredPlan] = relationship()
 
     @property
@@ -253,35 +210,90 @@ class Claim(Model):
 
     def excludes(self, other: Source) -> bool:
         source = self.source
-        if not (source and source.selection and source.connection) or source.campaign_id == other.campaign_id:
+        if not source or source.campaign_id == other.campaign_id:
             return False
-        is_chosen = source.selection.includes(self.platform_campaign_id)
-        return is_chosen and source.connection.may_apply and not source.campaign.is_archived
+        return (
+            source.includes(self.platform_campaign_id)
+            and source.may_apply
+            and not source.campaign.is_archived
+        )
 
 
-def _claims_in(account: Key) -> list[Claim]:
-    query = select(Claim).filter_by(account=" ".join(account))
+def _afresh(query: Select[Row]) -> list[Row]:
+    """Rows are read again even if the session has them, since other workers change them."""
     return list(db.session.scalars(query.execution_options(populate_existing=True)))
 
 
-def rival_claims(source: Source, account: Key) -> set[str]:
-    """The keys of the account's budgets that another campaign writes, in any team."""
-    return {each.holder_key for each in _claims_in(account) if each.excludes(source)}
+def _rows_of(table: Any, campaigns: Iterable[Campaign], *conditions: Any) -> list[Any]:
+    """Oldest first."""
+    query = select(table).where(table.campaign_id.in_([each.id for each in campaigns]), *conditions)
+    return _afresh(query.order_by(table.id))
 
 
-def written_since(account: Key, moment: datetime, but_by: BudgetUpdate | None) -> set[str]:
-    """The keys of the account's budgets that any campaign has written since then."""
-    own = but_by.id if but_by else None
-    return {
-        each.holder_key for each in _claims_in(account) if each.written_at >= moment and each.update_id != own
-    }
+def find_connection(connection_id: int) -> Connection | None:
+    return db.session.get(Connection, connection_id, populate_existing=True)
 
 
-def claim(source: Source, account: Key, budget: LiveBudget, by: BudgetUpdate) -> bool:
+def connections_of(team_id: int | None) -> list[Connection]:
+    return _afresh(select(Connection).filter_by(team_id=team_id).order_by(Connection.id))
+
+
+def all_connections() -> list[Connection]:
+    return _afresh(select(Connection).order_by(Connection.id))
+
+
+def replace_credentials(connection_id: int, old: str | None, new: str) -> None:
+    """Unless it has been connected anew meanwhile."""
+    db.session.execute(
+        update(Connection).filter_by(id=connection_id, credentials=old).values(credentials=new)
+    )
+
+
+def erase_stopped_credentials() -> None:
+    stopped = Connection.grantor_id.is_(None) & Connection.credentials.is_not(None)
+    if db.session.scalar(select(Connection.id).where(stopped).limit(1)):  # most minutes need no write lock
+        db.session.execute(update(Connection).where(stopped).values(credentials=None))
+
+
+def find_source(source_id: int) -> Source | None:
+    return db.session.get(Source, source_id, populate_existing=True)
+
+
+def sources_of(campaigns: Iterable[Campaign]) -> list[Source]:
+    return _rows_of(Source, campaigns)
+
+
+def active_sources(only_due: bool = False) -> list[tuple[int, int | None]]:
+    """The ID and the team of each whose campaign is not archived."""
+    query = (
+        select(Source.id, Campaign.team_id)
+        .join(Campaign)
+        .where(~Campaign.is_archived)
+        .order_by(Source.due_at)
+    )
+    return list(db.session.execute(query.where(Source.waits_for_a_worker()) if only_due else query))
+
+
+def make_due(source_ids: Iterable[int]) -> None:
+    later = update(Source).where(Source.id.in_(source_ids), Source.due_at > utc_now())
+    db.session.execute(later.values(due_at=utc_now()))
+
+
+def retry_unread_sheets(campaign: Campaign) -> None:
+    """An import by hand may have taught the campaign how to read them."""
+    make_due(source.id for source in sources_of([campaign]) if source.remedy is Remedy.IMPORT)
+
+
+def claims_in(source: Source) -> list[Claim]:
+    """Those on the budgets of its ad account, by any campaign in any team."""
+    return _afresh(select(Claim).filter_by(account=" ".join(source.ad_account)))
+
+
+def claim(source: Source, budget: LiveBudget, by: BudgetUpdate) -> bool:
     """Whether the source may write the budget. Of two that ask at once, the second waits and is refused."""
-    key = {"account": " ".join(account), "holder_key": budget.key}
+    key = {"account": " ".join(source.ad_account), "holder_key": budget.key}
     values = {"source_id": source.id, "update_id": by.id, "written_at": utc_now()}
-    values["platform_campaign_id"] = budget.parts[0].place.campaign_id
+    values["platform_campaign_id"] = budget.campaign_ids[0]
     db.session.execute(dialect_insert(Claim).values(key | values).on_conflict_do_nothing())
     if db.session.get_one(Claim, key, populate_existing=True, with_for_update=True).excludes(source):
         return False
@@ -296,9 +308,7 @@ def find_update(update_id: int) -> BudgetUpdate | None:
 def updates_of(campaign: Campaign, *, limit: int, offset: int = 0) -> list[BudgetUpdate]:
     """Newest first."""
     query = select(BudgetUpdate).filter_by(campaign_id=campaign.id).order_by(BudgetUpdate.id.desc())
-    return list(
-        db.session.scalars(query.limit(limit).offset(offset).execution_options(populate_existing=True))
-    )
+    return _afresh(query.limit(limit).offset(offset))
 
 
 def latest_update(campaign: Campaign) -> BudgetUpdate | None:
@@ -307,23 +317,26 @@ def latest_update(campaign: Campaign) -> BudgetUpdate | None:
 
 def updates_put_back_with(one: BudgetUpdate) -> list[BudgetUpdate]:
     """Those of its plan, or all since its month's protection began. Oldest first."""
-    query = select(BudgetUpdate).filter_by(campaign_id=one.campaign_id)
     if one.lasts_until is None:
-        query = query.filter_by(plan_id=one.plan_id).where(BudgetUpdate.purpose != Purpose.PROTECTION)
-    else:
-        first = db.session.scalar(
-            query.filter_by(lasts_until=one.lasts_until).with_only_columns(func.min(BudgetUpdate.id))
-        )
-        query = query.where(BudgetUpdate.id >= (first or one.id))
-    return list(db.session.scalars(query.order_by(BudgetUpdate.id).execution_options(populate_existing=True)))
+        of_plan = BudgetUpdate.plan_id == one.plan_id, BudgetUpdate.purpose != Purpose.PROTECTION
+        return _rows_of(BudgetUpdate, [one.campaign], *of_plan)
+    first, *_ = _rows_of(BudgetUpdate, [one.campaign], BudgetUpdate.lasts_until == one.lasts_until) or [one]
+    return _rows_of(BudgetUpdate, [one.campaign], BudgetUpdate.id >= first.id)
 
 
 def protections_of(campaigns: Iterable[Campaign]) -> list[BudgetUpdate]:
-    """The updates of protections that have not been put back. Oldest first."""
-    query = select(BudgetUpdate).where(BudgetUpdate.campaign_id.in_([each.id for each in campaigns]))
-    return list(
-        db.session.scalars(query.where(BudgetUpdate.lasts_until.is_not(None)).order_by(BudgetUpdate.id))
-    )
+    """The updates of protections that have not been put back."""
+    return _rows_of(BudgetUpdate, campaigns, BudgetUpdate.lasts_until.is_not(None))
+
+
+def updates_since(campaigns: Iterable[Campaign], moment: datetime) -> list[BudgetUpdate]:
+    return _rows_of(BudgetUpdate, campaigns, BudgetUpdate.created_at >= moment)
+
+
+def has_update_since(campaign: Campaign, period: Period, moment: datetime) -> bool:
+    """Whether budgets were set for a plan of that period, or at all since that moment."""
+    is_for_period = BudgetUpdate.plan.has(StoredPlan.period == period)
+    return bool(_rows_of(BudgetUpdate, [campaign], is_for_period | (BudgetUpdate.created_at >= moment)))
 
 
 def campaigns_to_put_back() -> list[Campaign]:
@@ -336,64 +349,40 @@ def end_protection(one: BudgetUpdate) -> None:
     db.session.execute(ended.values(lasts_until=None, purpose=Purpose.PROTECTION))
 
 
-def has_update_since(campaign: Campaign, period: Period, moment: datetime) -> bool:
-    """Whether budgets were set for a plan of that period, or at all since that moment."""
-    query = select(BudgetUpdate.id).join(StoredPlan).where(BudgetUpdate.campaign_id == campaign.id)
-    recent = (StoredPlan.period == period) | (BudgetUpdate.created_at >= moment)
-    return db.session.scalar(query.where(recent).limit(1)) is not None
-
-
-def stopped_updates(campaigns: Iterable[Campaign], since: datetime) -> list[BudgetUpdate]:
-    """Each campaign's latest, if it stopped early."""
-    ids = [campaign.id for campaign in campaigns]
-    latest = select(func.max(BudgetUpdate.id)).where(BudgetUpdate.campaign_id.in_(ids))
-    query = select(BudgetUpdate).where(BudgetUpdate.id.in_(latest.group_by(BudgetUpdate.campaign_id)))
-    return list(db.session.scalars(query.where(BudgetUpdate.problem != "", BudgetUpdate.created_at >= since)))
-
-
-def unasked_updates(campaigns: Iterable[Campaign], since: datetime) -> list[BudgetUpdate]:
-    """Those made by an owner's leave since then. Oldest first."""
-    query = select(BudgetUpdate).where(BudgetUpdate.campaign_id.in_([each.id for each in campaigns]))
-    query = query.where(BudgetUpdate.purpose != Purpose.APPROVED, BudgetUpdate.created_at >= since)
-    return list(db.session.scalars(query.order_by(BudgetUpdate.id)))
-
-
-def updates_to_carry_out() -> Sequence[tuple[int, int | None]]:
+def updates_to_carry_out() -> list[tuple[int, int | None]]:
     """The ID and the team of each."""
     query = select(BudgetUpdate.id, Campaign.team_id).join(Campaign)
-    return db.session.execute(query.where(BudgetUpdate.waits_for_a_worker())).all()
-
-
-def find_auto_apply(campaign: Campaign) -> AutoApply | None:
-    query = select(AutoApply).filter_by(campaign_id=campaign.id)
-    return db.session.scalar(query.execution_options(populate_existing=True))
+    return list(db.session.execute(query.where(BudgetUpdate.waits_for_a_worker())))
 
 
 def auto_applies_of(campaigns: Iterable[Campaign]) -> list[AutoApply]:
-    query = select(AutoApply).where(AutoApply.campaign_id.in_([each.id for each in campaigns]))
-    return list(db.session.scalars(query))
+    return _rows_of(AutoApply, campaigns)
+
+
+def find_auto_apply(campaign: Campaign) -> AutoApply | None:
+    return next(iter(auto_applies_of([campaign])), None)
 
 
 def auto_applying_campaign_ids() -> list[int]:
     return list(db.session.scalars(select(AutoApply.campaign_id).join(Campaign).where(~Campaign.is_archived)))
 
 
-def drop_auto_apply(campaign: Campaign) -> None:
-    db.session.execute(delete(AutoApply).filter_by(campaign_id=campaign.id))
+def check_none_under_way(campaign: Campaign) -> None:
+    if (last := latest_update(campaign)) and not last.is_finished:
+        raise Conflict("This campaign’s budgets are being set just now. Wait until that has finished.")
 
 
 def check_nothing_to_put_back(campaign: Campaign, sources: Iterable[Source] | None = None) -> None:
     """Before a step that would leave budgets lowered for good: those of these sources, or else of any."""
     lowered = {change.source_id for each in protections_of([campaign]) for change in each.changes}
     for source in sources_of([campaign]) if sources is None else sources:
-        if source.id in lowered and source.connection and source.connection.may_apply:
+        if source.id in lowered and source.may_apply:
             raise Conflict(f"“{campaign.name}” has cut budgets to protect its month. Put them back first.")
 
 
 def drop_platform_access(campaign: Campaign) -> None:
     """Before it moves to another team: its sources, the leave to apply, and the way to put budgets back."""
-    if (last := latest_update(campaign)) and not last.is_finished:
-        raise Conflict(UNDER_WAY)
+    check_none_under_way(campaign)
     check_nothing_to_put_back(campaign)
     for table in (Source, AutoApply, BudgetUpdate):
         db.session.execute(delete(table).filter_by(campaign_id=campaign.id))

@@ -1,14 +1,12 @@
 """A connector on each fake. After each test, all that was said is held to the platform's own SDK."""
 
 import warnings
-from datetime import timedelta
 
 import pytest
 
 from app.connectors import CLIENTS, CONNECTORS
 from app.connectors.http import Http
 from app.connectors.pulling import pull
-from app.records.results import Period
 from app.records.sources import Credentials, Platform, Selection
 from tests.connectors.fakes import google
 from tests.connectors.fakes import world as fake
@@ -48,28 +46,39 @@ def connector(platform, platforms):
 
 
 @pytest.fixture
-def account(connector):
-    (account,) = connector.accounts()
-    return account
+def choose(platform, connector):
+    """Points the connector at the fake's one account, as that is by then."""
+
+    def choose(conversion="", campaign_ids=()):
+        (account,) = connector.accounts()
+        connector.selection = Selection(
+            account, conversion or PURCHASES.get(platform, ""), campaign_ids=campaign_ids
+        )
+        return account
+
+    return choose
 
 
 @pytest.fixture
-def pulled(platform, connector):
-    def pulled(days=14, conversion=PURCHASES[platform], campaign_ids=()):
-        (account,) = connector.accounts()
-        selection = Selection(account, conversion, campaign_ids=campaign_ids)
-        span = Period.of_days(account.today() - timedelta(days), account.today() - timedelta(1))
-        return pull(connector, selection, connector.budgets(account, campaign_ids), span)
+def account(choose):
+    return choose()
+
+
+@pytest.fixture
+def pulled(connector, choose):
+    def pulled(days=14, **chosen):
+        choose(**chosen)
+        return pull(connector, connector.budgets().values(), connector.latest(days))
 
     return pulled
 
 
 @pytest.fixture
-def reviews(connector):
-    """The account and the budget that pays for its first campaign."""
+def reviews(connector, choose):
+    """The budget that pays for the first campaign."""
 
     def reviews():
-        (account,) = connector.accounts()
-        return account, *connector.budgets(account, ["11"])
+        choose()
+        return next(each for each in connector.budgets().values() if "11" in each.campaign_ids)
 
     return reviews

@@ -1,1 +1,1 @@
-from tests.connectors.calling import account, connector, platform, pulled, reviews  # noqa: F401
+from tests.connectors.calling import account, choose, connector, platform, pulled, reviews  # noqa: F401

@@ -64,7 +64,7 @@ def test_an_archived_campaigns_spend_counts_and_its_ads_have_ended(pulled, world
 
 @only(META)
 def test_metas_other_standard_events_can_be_counted(connector, account, pulled):
-    assert "schedule_total" in connector.conversions(account)
+    assert "schedule_total" in connector.conversions()
     assert totals(pulled(conversion="schedule_total"))[2] == 14 * 4
 
 
@@ -97,7 +97,7 @@ def test_gmv_max_is_pulled_from_its_own_report(connector, account, pulled, world
     assert (results.ads[-1].name, totals(its_rows)[2:]) == ("Carousel", [14 * 2, 14 * 100, 14 * 120])
     assert np.isnan(its_rows.column(Metric.CLICKS)).all()
     with pytest.raises(RemoteError, match="Ads Manager"):
-        connector.rehearse(account, *connector.budgets(account, ["13"]), Decimal(120))
+        connector.rehearse(connector.budgets()["13-"], Decimal(120))
 
 
 @only(TIKTOK)

@@ -73,8 +73,8 @@ def test_only_the_chosen_campaigns_are_pulled(pulled):
     assert totals(results)[3] == 14 * 200
 
 
-def test_another_conversion_can_be_counted(platform, connector, pulled):
-    assert {PURCHASES[platform], LEADS[platform]} <= connector.conversions(*connector.accounts()).keys()
+def test_another_conversion_can_be_counted(platform, connector, account, pulled):
+    assert {PURCHASES[platform], LEADS[platform]} <= connector.conversions().keys()
     assert totals(pulled(conversion=LEADS[platform]))[:4] == [560_000, 11_200, 14 * 4, 14 * 300]
 
 
@@ -238,13 +238,13 @@ def test_a_budget_is_rehearsed_written_and_read_back(
     platform, connector, reviews, world, by_group, is_automated
 ):
     world.campaigns[0].by_group, world.campaigns[0].is_automated = by_group, is_automated
-    account, budget = reviews()
-    connector.rehearse(account, budget, Decimal("120.45"))
+    budget = reviews()
+    connector.rehearse(budget, Decimal("120.45"))
     assert world.writes == []
-    connector.write(account, budget, Decimal("120.45"))
+    connector.write(budget, Decimal("120.45"))
     assert world.writes == [("Reviews", Decimal("120.45"))]
     found, is_deferred = (
-        connector.reread(account, budget),
+        connector.reread(budget),
         platform is TIKTOK and by_group and not is_automated,
     )
     assert (found.latest, found.changes_at_midnight) == (Decimal("120.45"), is_deferred)
@@ -261,8 +261,8 @@ def test_a_budget_is_rehearsed_written_and_read_back(
 )
 def test_a_currency_is_set_in_the_platforms_own_units(connector, reviews, world, currency, settable):
     world.currency, world.campaigns[0].amount = currency, Decimal(10_000)
-    account, budget = reviews()
-    connector.write(account, budget, account.settable(Decimal("12345.678")))
+    budget = reviews()
+    connector.write(budget, connector.account.settable(Decimal("12345.678")))
     assert (budget.amount, world.writes) == (10_000, [("Reviews", Decimal(settable))])
 
 
@@ -277,22 +277,22 @@ def test_a_currency_is_set_in_the_platforms_own_units(connector, reviews, world,
 def test_a_rehearsal_gives_the_refusal_that_a_write_would(connector, reviews, world, fault, words):
     world.on("rehearse", fault)
     with pytest.raises(RemoteError, match=words):
-        connector.rehearse(*reviews(), Decimal(1))
+        connector.rehearse(reviews(), Decimal(1))
 
 
 def test_a_write_that_times_out_is_not_sent_again(connector, reviews, world, monkeypatch):
-    account, budget = reviews()
+    budget = reviews()
     world.on("written", "silent")
     with monkeypatch.context() as patched, pytest.raises(Unavailable, match="took too long"):
         patched.setattr("app.connectors.http.MAX_SECONDS", 0.5)
-        connector.write(account, budget, Decimal(80))
-    assert (connector.reread(account, budget).latest, len(world.writes)) == (80, 1)
+        connector.write(budget, Decimal(80))
+    assert (connector.reread(budget).latest, len(world.writes)) == (80, 1)
 
 
 def test_a_write_that_is_turned_away_says_so(connector, reviews, world):
     world.on("write", "throttled")
     with pytest.raises(Throttled):
-        connector.write(*reviews(), Decimal(80))
+        connector.write(reviews(), Decimal(80))
     assert world.writes == []
 
 
@@ -300,7 +300,7 @@ def test_a_write_that_is_turned_away_says_so(connector, reviews, world):
 def test_a_write_that_fails_inside_a_200_is_a_refusal(connector, reviews, world):
     world.on("write", "refused in a 200")
     with pytest.raises(RemoteError, match="Not allowed"):
-        connector.write(*reviews(), Decimal(80))
+        connector.write(reviews(), Decimal(80))
 
 
 @pytest.mark.parametrize(
@@ -308,7 +308,7 @@ def test_a_write_that_fails_inside_a_200_is_a_refusal(connector, reviews, world)
     [
         (META, "app.connectors.meta._CAMPAIGN_STATUSES", ["ACTIVE", "RUNNING"]),
         (GOOGLE, "app.connectors.google._LOST_SHARES", "metrics.lost_share"),
-        (MICROSOFT, "app.connectors.microsoft._CAMPAIGN_TYPES", "Search, Video"),
+        (MICROSOFT, "app.connectors.microsoft._EVERY_CAMPAIGN", {"CampaignType": "Search, Video"}),
     ],
 )
 def test_the_sdks_notice_a_request_that_the_fakes_let_through(pulled, platforms, monkeypatch, name, misspelt):

@@ -22,10 +22,10 @@ def platform(request):
 @pytest.fixture
 def sales(connector):
     def sales(days=7, conversion=""):
-        account = connector.account(connector.accounts()[0].id)
-        selection = Selection(account, conversion or next(iter(connector.conversions(account))))
+        account = connector.find_account(connector.accounts()[0].id)
+        connector.selection = Selection(account, conversion or next(iter(connector.conversions())))
         span = Period.of_days(account.today() - timedelta(days), account.today() - timedelta(1))
-        return connector.sales(selection, span)
+        return connector.sales(span)
 
     return sales
 
@@ -107,6 +107,6 @@ def test_a_refusal_is_quoted_without_secrets_and_lost_access_asks_to_connect_aga
 
 @only(SHOPIFY)
 def test_another_shops_sales_are_never_taken_for_the_chosen_ones(connector, account):
-    chosen = Selection(replace(account, id="other-shop.myshopify.com"), "orders")
+    connector.selection = Selection(replace(account, id="other-shop.myshopify.com"), "orders")
     with pytest.raises(RemoteError, match="cannot see that account"):
-        connector.sales(chosen, Period.of_days(account.today()))
+        connector.sales(Period.of_days(account.today()))

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from app import formats
-from app.connectors import CONNECTORS
 from app.connectors.connector import AccessEnded
 from app.features.budgets.service.pacing import pacing_on
 from app.features.campaigns.service.settings import update_campaign
@@ -21,7 +20,6 @@ from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (
     Live,
     Review,
-    account_of,
     ad_sources,
     add_update,
     approve,
@@ -33,13 +31,13 @@ from app.features.sources.service.reviewing import (
 from app.planner.amounts import funding_of
 from app.planner.pacing import month_of
 from app.planner.rows import rows_at
-from app.records.ads import BudgetKind, Delivery, Level, account_key
+from app.records.ads import BudgetKind, Level, account_key
 from app.records.errors import Refusal
 from app.records.messages import code_of
 from app.records.plans import Alert, Plan, PlanRow
 from app.records.results import Results
 from app.records.settings import Settings
-from app.records.sources import Act, BudgetChange, LiveBudget, Progress
+from app.records.sources import Act, BudgetChange, LiveBudget
 from app.store import sources as store
 from app.store.ads import load_accounts_and_holders
 from app.store.campaigns import Campaign, Kind, add_change, lock_campaign
@@ -49,9 +47,6 @@ from app.store.results import load_history
 from app.store.sources import AutoApply, BudgetUpdate, Purpose, Source
 from app.store.teams import User, grant
 from app.wording import words
-
-# By the source's ID and the holder's key: the least that each running budget of ours can be set to.
-Lowest = dict[tuple[int, str], Decimal]
 
 AUTHOR, PROTECTOR = "Automatic apply", "Month protection"
 FRESH_FOR = timedelta(days=1)
@@ -102,11 +97,11 @@ def allow_auto_apply(
 @transaction()
 def stop_auto_apply(campaign: Campaign, author: str) -> bool:
     """Whether it was on."""
-    if was_on := store.find_auto_apply(campaign) is not None:
+    if leave := store.find_auto_apply(campaign):
         lock_campaign(campaign)
-        store.drop_auto_apply(campaign)
+        db.session.delete(leave)
         add_change(campaign, author, Kind.SETTINGS, "Stopped the campaign from changing budgets by itself")
-    return was_on
+    return leave is not None
 
 
 def approve_by_itself(campaign: Campaign) -> int | None:
@@ -138,8 +133,8 @@ def put_back_by_itself(campaign: Campaign) -> None:
 def done_by_itself(campaigns: Sequence[Campaign]) -> dict[int, str]:
     """By campaign ID, in one query: what was changed unasked in the last day."""
     told = defaultdict(list)
-    for update in store.unasked_updates(campaigns, utc_now() - timedelta(days=1)):
-        made = {each.name for each in update.changes if each.progress is Progress.MADE}
+    for update in store.updates_since(campaigns, utc_now() - timedelta(days=1)):
+        made = {each.name for each in update.changes if each.is_made}
         if made and update.author in (AUTHOR, PROTECTOR):
             how = "lowered or paused" if update.purpose is Purpose.PROTECTION else "changed"
             text = f"{formats.count(len(made), 'budget')} {'put back' if update.is_revert else how}"
@@ -201,7 +196,7 @@ def _check_results(plan: Plan, sources: list[Source]) -> None:
 def _gives_ads(source: Source) -> bool:
     """Sales and leads come late by nature, and hold no plan up. A sheet of them covers no days of results."""
     if source.connection:
-        return source.connection.platform in CONNECTORS
+        return source.connection.platform.has_ads
     return bool(source.covers_until or not source.synced_at)
 
 
@@ -266,23 +261,20 @@ def covered(campaign: Campaign, live: Live) -> tuple[list[Running], Decimal]:
     rates = {account_key(each.place): each.rate for each in load_accounts_and_holders(campaign.id)[0]}
     running, read = {}, [each for each in ad_sources(campaign) if each.id in live]
     for source in read:
-        account, currency = account_of(source), source.on_platform()[1].account.currency
+        account, currency = source.ad_account, source.account.currency
         rate = Decimal(1) if currency == campaign.settings.currency else rates.get(account)
         if rate is None:
             raise Refusal(f"The budgets of “{source.name}” are not known in {campaign.settings.currency}.")
         for key, budget in live[source.id].items():
-            if budget.delivery is Delivery.ACTIVE:
+            if budget.is_on:
                 own = rows[account, key]
                 now = sum(row.now for row in own) / days
                 running[account, key] = Running(source, budget, rate, now, _favour(own))
-    chosen = [(account_of(each), each.on_platform()[1]) for each in read]
 
     def is_read_live(row: PlanRow) -> bool:
         is_shared = row.holder and row.holder.kind is BudgetKind.SHARED
-        return any(
-            account == account_key(row.ad) and (is_shared or selection.includes(row.ad.campaign_id))
-            for account, selection in chosen
-        )
+        own = (each for each in read if each.ad_account == account_key(row.ad))
+        return any(is_shared or each.includes(row.ad.campaign_id) for each in own)
 
     others = sum(row.now for each in rows.values() for row in each if not is_read_live(row))
     return list(running.values()), others / days
@@ -311,13 +303,18 @@ def check_steps(
 ) -> None:
     """A plan that applies by itself takes one bounded step for each budget in a period, in all campaigns."""
     leave, since = leave_for(campaign, Purpose.AUTOMATIC), period_began(campaign)
-    written = {each.id: store.written_since(account_of(each), since, update) for each in ad_sources(campaign)}
+    written = {
+        (source.id, claim.holder_key)
+        for source in ad_sources(campaign)
+        for claim in store.claims_in(source)
+        if claim.written_at >= since and not (update and claim.update_id == update.id)
+    }
     most = leave.max_change or Decimal(0)
     for change in changes:
         if change.act is not Act.SET:
             switched = "paused" if change.act is Act.PAUSE else "switched on"
             raise Refusal(f"{change.name} would be {switched}, which a person must approve.")
-        if change.holder_key in written.get(change.source_id, ()):
+        if (change.source_id, change.holder_key) in written:
             raise Refusal(f"The budget of {change.name} has been changed from here already in this period.")
         if abs(change.difference) > most * change.before:
             raise Refusal(f"{change.name} would change by more than {formats.percent(float(most))}.")
@@ -362,9 +359,8 @@ def _protect(campaign: Campaign) -> BudgetUpdate | None:
         return None
     if any(each.lasts_until and each.lasts_until <= utc_now() for each in store.protections_of([campaign])):
         raise Refusal("Last month’s budgets have not been put back yet.")
-    live, lowest = _read_live(campaign)
-    running, others = covered(campaign, live)
-    ours = [each for each in running if (each.source.id, each.budget.key) in lowest]
+    running, others = covered(campaign, _read_live(campaign))
+    ours = [each for each in running if _can_lower(each.source, each.budget)]
     others += daily_total([each for each in running if each not in ours])
     total = daily_total(ours) + others
     if not pacing.is_overrun_by(total, left, days):
@@ -372,7 +368,7 @@ def _protect(campaign: Campaign) -> BudgetUpdate | None:
     is_urgent = left < total
     if not is_urgent and any(each.budget.changes_at_midnight for each in ours):
         left, days = left - total, days - 1  # today is spent as it is set
-    if not (changes := list(_lowered(ours, left / days - others, lowest, is_urgent))):
+    if not (changes := list(_lowered(ours, left / days - others, is_urgent))):
         raise Refusal("The month’s budget is running out, and no budget can be lowered from here.")
     with transaction():
         lock_campaign(campaign)
@@ -392,24 +388,23 @@ def _unseen_rise(results: Results, settings: Settings) -> Decimal:
     return rise
 
 
-def _read_live(campaign: Campaign) -> tuple[Live, Lowest]:
-    """Leaves out an account to which access has ended, so that the others still protect the month."""
+def _can_lower(source: Source, budget: LiveBudget) -> bool:
+    return bool(source.may_apply and budget.switches and not budget.by_hand)
+
+
+def _read_live(campaign: Campaign) -> Live:
+    """Read the budgets with today's minimums, leaving out an account to which access has ended."""
     live: Live = {}
-    lowest: Lowest = {}
     for source in ad_sources(campaign):
-        connection, selection = source.on_platform()
-        taken = store.rival_claims(source, account_of(source))
-        with suppress(AccessEnded), using(connection) as connector:
-            live[source.id] = live_budgets(connector, selection)
-            for key, budget in live[source.id].items() if connection.may_apply else ():
-                if budget.switches and not budget.by_hand and key not in taken:
-                    lowest[source.id, key] = connector.lowest(selection.account, budget)
-    return live, lowest
+        with suppress(AccessEnded), using(source) as connector:
+            live[source.id] = {
+                key: replace(each, minimum=connector.lowest(each)) if _can_lower(source, each) else each
+                for key, each in live_budgets(source, connector).items()
+            }
+    return live
 
 
-def _lowered(
-    running: list[Running], a_day: Decimal, lowest: Lowest, is_urgent: bool
-) -> Iterator[BudgetChange]:
+def _lowered(running: list[Running], a_day: Decimal, is_urgent: bool) -> Iterator[BudgetChange]:
     """Lowers the daily budgets in proportion, so that all come to `a_day`.
 
     While that cannot be done, one more budget is paused, and the others share its money. It is one that
@@ -424,8 +419,7 @@ def _lowered(
         stuck = [
             each
             for each, change in changes
-            if change.after < lowest[each.source.id, each.budget.key]
-            or (is_urgent and each.budget.changes_at_midnight)
+            if change.after < (each.budget.minimum or 0) or (is_urgent and each.budget.changes_at_midnight)
         ]
         if not (stuck := kept if part < LEAST_PART else stuck):
             yield from (change for _, change in changes)
@@ -435,7 +429,7 @@ def _lowered(
 
 
 def _changed(running: Running, amount: Decimal) -> BudgetChange:
-    source, budget, account = running.source, running.budget, running.source.on_platform()[1].account
+    source, budget, account = running.source, running.budget, running.source.account
     after = account.settable(amount)
     return BudgetChange(
         source.id, budget.key, budget.place.name, (), account.currency, after, budget.latest, after

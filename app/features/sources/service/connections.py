@@ -1,22 +1,22 @@
 """Connecting a team to a platform, by OAuth or with a pasted token, and using that connection."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 import msgspec
 
 from app.config import current_config
-from app.connectors import CLIENTS, CONNECTORS
+from app.connectors import CLIENTS
 from app.connectors.connector import AccessEnded, Client, Connector
 from app.connectors.http import Http
 from app.records.errors import Refusal
-from app.records.sources import Credentials, Platform
+from app.records.sources import Credentials, Platform, Selection
 from app.store import sources as store
 from app.store.database import db, transaction
 from app.store.encryption import WrongKey, decrypt, encrypt
-from app.store.sources import Connection
+from app.store.sources import Connection, Source
 from app.store.teams import User, grant
 
 MAX_CONNECTIONS = 100  # for one team
@@ -33,23 +33,22 @@ _CREDENTIAL = re.compile(r"[!-~]{0,4000}")
 def operators_app(platform: Platform) -> Credentials | None:
     """Returns credentials without a token yet, if the operator has set up all else that a sign-in needs."""
     app = current_config().platform_apps.get(platform)
-    return (
-        app
-        if app and [name for name in CLIENTS[platform].needs if not getattr(app, name)] == ["token"]
-        else None
-    )
+    missing = [name for name in CLIENTS[platform].needs if not getattr(app, name, "")]
+    return app if missing == ["token"] else None
 
 
-def consent_url(platform: Platform, redirect_uri: str, state: str) -> str:
-    return _with_operators_app(platform).consent_url(redirect_uri, state)
+def operators_client(platform: Platform) -> Client:
+    if app := operators_app(platform):
+        return _client(platform, app)
+    raise Refusal(f"This site has no {CLIENTS[platform].name} app to sign in with. Paste a token instead.")
 
 
 def connect_by_consent(
     team_id: int, user: User, platform: Platform, code: str, redirect_uri: str, existing: Connection | None
 ) -> Connection:
-    connector = _with_operators_app(platform)
-    connector.redeem(code, redirect_uri)
-    return _keep(existing or Connection(team_id=team_id, platform=platform), user, connector, is_pasted=False)
+    client = operators_client(platform)
+    client.redeem(code, redirect_uri)
+    return _keep(existing or Connection(team_id=team_id, platform=platform), user, client, is_pasted=False)
 
 
 def connect_by_token(
@@ -60,18 +59,18 @@ def connect_by_token(
             raise Refusal(f"Paste the {name}.", field)
         if not _CREDENTIAL.fullmatch(value):
             raise Refusal(f"That cannot be the {name}, which has no spaces. Copy it again.", field)
-    connector = _connector(platform, credentials)
-    return _keep(existing or Connection(team_id=team_id, platform=platform), user, connector, is_pasted=True)
+    client = _client(platform, credentials)
+    return _keep(existing or Connection(team_id=team_id, platform=platform), user, client, is_pasted=True)
 
 
-def _keep(connection: Connection, user: User, connector: Client, is_pasted: bool) -> Connection:
+def _keep(connection: Connection, user: User, client: Client, is_pasted: bool) -> Connection:
     """Only a token that works is stored. Leave to apply does not pass to another person's token."""
     if connection.id is None and len(store.connections_of(connection.team_id)) >= MAX_CONNECTIONS:
         raise Refusal(f"A team can have {MAX_CONNECTIONS} connections. Remove some first.")
-    if not (accounts := connector.accounts()):
-        raise Refusal(f"{connector.name} lists no account for this sign-in. Use one that can see it.")
-    name = f"{connector.name} · {accounts[0].id}" if "shop" in connector.needs else connector.name
-    expires_at, sealed = connector.credentials.expires_at, _sealed(connector.credentials, is_pasted)
+    if not (accounts := client.accounts()):
+        raise Refusal(f"{client.name} lists no account for this sign-in. Use one that can see it.")
+    name = f"{client.name} · {accounts[0].id}" if "shop" in client.needs else client.name
+    expires_at, sealed = client.credentials.expires_at, _sealed(client.credentials, is_pasted)
     with transaction():
         connection.can_apply = bool(connection.can_apply) and connection.grantor_id == user.id
         connection.label, connection.is_pasted = f"{name}, by {user.email}", is_pasted
@@ -80,51 +79,47 @@ def _keep(connection: Connection, user: User, connector: Client, is_pasted: bool
         grant(connection, user)
         db.session.add(connection)
         db.session.flush()
-        store.make_due(source.id for source in store.sources_through(connection))
+        store.make_due(source.id for source in connection.sources)
     return connection
 
 
 @transaction()
 def allow_applying(connection: Connection, allowed: bool) -> bool:
     """Whether that changed anything."""
-    was_allowed, connection.can_apply = connection.can_apply, allowed and connection.platform in CONNECTORS
+    was_allowed, connection.can_apply = connection.can_apply, allowed and connection.platform.has_ads
     return connection.can_apply != was_allowed
 
 
 @transaction()
 def disconnect(connection: Connection) -> None:
     """Its sources go with it. Their results stay."""
-    for source in store.sources_through(connection):
+    for source in connection.sources:
         store.check_nothing_to_put_back(source.campaign, [source])
     db.session.delete(connection)
 
 
-@transaction()
-def erase_stopped_tokens() -> None:
-    store.erase_stopped_credentials()
-
-
 @contextmanager
-def using(connection: Connection, before_call: Callable[[], None] = lambda: None) -> Iterator[Connector]:
-    """For a connection to an ad platform."""
-    with calling(connection, before_call) as connector:
+def using(source: Source) -> Iterator[Connector]:
+    """For a source that is an ad account."""
+    assert source.connection
+    with calling(source.connection, source.selection) as connector:
         assert isinstance(connector, Connector)
         yield connector
 
 
 @contextmanager
-def calling(connection: Connection, before_call: Callable[[], None] = lambda: None) -> Iterator[Client]:
+def calling(connection: Connection, selection: Selection | None = None) -> Iterator[Client]:
     """If the platform hands out a new token meanwhile, it is stored, whatever else happens."""
     connection_id, sealed, is_pasted = connection.id, connection.credentials, connection.is_pasted
     credentials = _credentials_of(connection)
-    connector = _connector(connection.platform, credentials)
-    connector.before_call = before_call
+    client = _client(connection.platform, credentials)
+    client.selection = selection or client.selection
     try:
-        yield connector
+        yield client
     finally:
-        if connector.credentials != credentials:
+        if client.credentials != credentials:
             with transaction():
-                store.replace_credentials(connection_id, sealed, _sealed(connector.credentials, is_pasted))
+                store.replace_credentials(connection_id, sealed, _sealed(client.credentials, is_pasted))
 
 
 def _credentials_of(connection: Connection) -> Credentials:
@@ -146,11 +141,5 @@ def _sealed(credentials: Credentials, is_pasted: bool) -> str:
     return encrypt(msgspec.json.encode(credentials if is_pasted else Credentials(credentials.token)).decode())
 
 
-def _with_operators_app(platform: Platform) -> Client:
-    if app := operators_app(platform):
-        return _connector(platform, app)
-    raise Refusal(f"This site has no {CLIENTS[platform].name} app to sign in with. Paste a token instead.")
-
-
-def _connector(platform: Platform, credentials: Credentials) -> Client:
+def _client(platform: Platform, credentials: Credentials) -> Client:
     return CLIENTS[platform](Http(gateway=current_config().platform_gateway), credentials)

@@ -7,24 +7,24 @@ from datetime import timedelta
 
 from app.features.overview.service.digests import send_digest
 from app.features.sources.service.automatic import approve_by_itself, put_back_by_itself
-from app.features.sources.service.connections import erase_stopped_tokens
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.jobs import Pool, free_key, job, periodic, running_job_id
 from app.mail import send_mail
-from app.store.database import after_commit
+from app.store import sources as store
+from app.store.database import after_commit, transaction
 from app.store.reports import digests_to_send
-from app.store.sources import campaigns_to_put_back, find_source, sources_to_pull, updates_to_carry_out
 
 
 @periodic(timedelta(minutes=1))
 def start_what_is_due() -> None:
-    erase_stopped_tokens()
-    for campaign in campaigns_to_put_back():
+    with transaction():
+        store.erase_stopped_credentials()
+    for campaign in store.campaigns_to_put_back():
         put_back_by_itself(campaign)
-    for update_id, team_id in updates_to_carry_out():
+    for update_id, team_id in store.updates_to_carry_out():
         start_update(update_id, team_id)
-    for source_id, team_id in sources_to_pull():
+    for source_id, team_id in store.active_sources(only_due=True):
         start_sync(source_id, team_id)
     for way, digest_id in digests_to_send():
         digest.start(way, digest_id, team_id=None, key=f"{way} {digest_id}")
@@ -41,7 +41,7 @@ def start_update(update_id: int, team_id: int | None) -> None:
 @job(Pool.WAITING)
 def sync(source_id: int) -> None:
     free_key()  # or a sync that is asked for between this pull's end and the job's would be dropped
-    if sync_source(source_id, running_job_id()) and (source := find_source(source_id)):
+    if sync_source(source_id, running_job_id()) and (source := store.find_source(source_id)):
         team_id = source.campaign.team_id
         if update_id := approve_by_itself(source.campaign):  # a month is protected after a failed pull too
             start_update(update_id, team_id)

@@ -6,20 +6,19 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from app import formats
-from app.connectors import CONNECTORS
 from app.connectors.connector import Connector
 from app.exports.bulk import switched_ads
 from app.exports.plans import daily_budget
 from app.features.sources.service.connections import using
-from app.records.ads import Ad, BudgetKind, Delivery, Key, account_key
+from app.records.ads import BudgetKind, Delivery, Key, account_key
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan, PlanRow
-from app.records.sources import Act, BudgetChange, LiveBudget, Progress, Selection, holder_key
+from app.records.sources import Act, BudgetChange, LiveBudget, Progress, holder_key
 from app.store import sources as store
 from app.store.campaigns import Campaign, lock_campaign
 from app.store.database import db, transaction
 from app.store.plans import StoredPlan, latest_plan
-from app.store.sources import UNDER_WAY, BudgetUpdate, Purpose, Source
+from app.store.sources import BudgetUpdate, Purpose, Source
 
 LeftOut = list[tuple[PlanRow, str]]  # changes that must be made by hand, each with the reason
 Live = dict[int, dict[str, LiveBudget]]  # by the source's ID, and then by the holder's key
@@ -75,26 +74,15 @@ class Review:
 
 def ad_sources(campaign: Campaign) -> list[Source]:
     """The campaign's sources that are ad accounts."""
-    sources = store.sources_of([campaign])
-    return [each for each in sources if each.connection and each.connection.platform in CONNECTORS]
+    return [each for each in store.sources_of([campaign]) if each.ad_account]
 
 
-def account_of(source: Source) -> Key:
-    connection, selection = source.on_platform()
-    return account_key(Ad("", CONNECTORS[connection.platform].channel, account_id=selection.account.id))
-
-
-def live_budgets(connector: Connector, selection: Selection) -> dict[str, LiveBudget]:
-    """By key. A shared budget that also pays for campaigns which were not chosen is not ours to set."""
-    found = connector.budgets(selection.account, selection.campaign_ids)
-    budgets = {budget.key: budget for budget in found}
-    if selection.campaign_ids and any(budget.members for budget in found):
-        for whole in connector.budgets(selection.account):
-            if whole.key in budgets and not all(
-                selection.includes(each.place.campaign_id) for each in whole.parts
-            ):
-                reason = "Its shared budget also pays for platform campaigns that this source does not pull."
-                budgets[whole.key] = replace(budgets[whole.key], by_hand=reason)
+def live_budgets(source: Source, connector: Connector) -> dict[str, LiveBudget]:
+    """By key. One that another campaign sets is left to be changed by hand."""
+    budgets = connector.budgets()
+    for claim in store.claims_in(source):
+        if claim.holder_key in budgets and claim.excludes(source):
+            budgets[claim.holder_key] = replace(budgets[claim.holder_key], by_hand=CLAIMED)
     return budgets
 
 
@@ -126,7 +114,7 @@ def why_stale(campaign: Campaign, stored: StoredPlan) -> str:
         return "This campaign is archived."
     if stored.id != latest_plan(campaign).id:
         return "A newer plan has been made since. Review that one."
-    today = min([campaign.today(), *(each.on_platform()[1].account.today() for each in ad_sources(campaign))])
+    today = min([campaign.today(), *(each.account.today() for each in ad_sources(campaign))])
     if stored.period.dated and stored.period.end < today:
         return f"This plan was for {formats.period(stored.period)}. Bring the results up to date first."
     return ""
@@ -134,28 +122,24 @@ def why_stale(campaign: Campaign, stored: StoredPlan) -> str:
 
 def review_plan(campaign: Campaign) -> Review:
     """The latest plan's changes, each from the budget that its platform has now."""
-    stored, sources, last = latest_plan(campaign), ad_sources(campaign), store.latest_update(campaign)
+    stored, last = latest_plan(campaign), store.latest_update(campaign)
     if reason := why_stale(campaign, stored):
         raise Refusal(reason)
     changes, left_out = planned_changes(campaign, stored.plan)
     live: Live = {}
-    taken, off = set(), set()
-    for source in sources if changes else ():
-        connection, selection = source.on_platform()
-        with using(connection) as connector:
-            live[source.id] = live_budgets(connector, selection)
+    off = set()
+    for source in ad_sources(campaign) if changes else ():
+        with using(source) as connector:
+            live[source.id] = live_budgets(source, connector)
             ads = [change for change in changes if change.ad and change.source_id == source.id]
-            off |= {each.key for each in ads if not connector.is_on(selection.account, each.places[0])}
-        taken |= {(source.id, key) for key in store.rival_claims(source, account_of(source))}
+            off |= {each.key for each in ads if not connector.is_on(each.places[0])}
     ours = {change.key: change.after for change in last.changes} if last else {}
     rows, offers = {row.key: row for row in stored.plan.rows}, []
     for change in (each for each in changes if each.key not in off):
         budget = live[change.source_id].get(change.holder_key)
-        is_on = bool(budget and budget.delivery is Delivery.ACTIVE)
-        if change.act is (Act.RESUME if is_on else Act.PAUSE):
+        if change.act is (Act.RESUME if budget and budget.is_on else Act.PAUSE):
             continue
-        is_taken = (change.source_id, change.holder_key) in taken
-        if reason := CLAIMED if is_taken else _why_not(change, budget, resumption_of(change, changes)):
+        if reason := _why_not(change, budget, resumption_of(change, changes)):
             told = {row.key for row, _ in left_out} | {key for key in change.row_keys if rows[key].holds}
             left_out += [(rows[key], reason) for key in change.row_keys if key not in told]
         elif change.ad:
@@ -181,9 +165,9 @@ def resumption_of(change: BudgetChange, changes: Iterable[BudgetChange]) -> Budg
 def _why_not(change: BudgetChange, budget: LiveBudget | None, resumption: BudgetChange | None) -> str:
     if budget is None or budget.delivery is Delivery.ENDED or not (budget.is_daily or change.ad):
         return "The platform no longer runs it on a daily budget."
-    if budget.delivery is not Delivery.ACTIVE and not resumption:
+    if not budget.is_on and not resumption:
         return "It is switched off on the platform, and was not paused from here."
-    if budget.delivery is not Delivery.ACTIVE and resumption and resumption.after != budget.latest:
+    if not budget.is_on and resumption and resumption.after != budget.latest:
         return "Its budget has been changed since the plan was made. Sync, and review again."
     return budget.by_hand
 
@@ -191,7 +175,7 @@ def _why_not(change: BudgetChange, budget: LiveBudget | None, resumption: Budget
 def _our_pauses(campaign: Campaign) -> dict[str, BudgetChange]:
     """By key: those that we have made, and not taken back."""
     updates = reversed(store.updates_of(campaign, limit=UPDATES_RECALLED))
-    last = {each.key: each for update in updates for each in update.changes if each.progress is Progress.MADE}
+    last = {each.key: each for update in updates for each in update.changes if each.is_made}
     return {key: each for key, each in last.items() if each.act is Act.PAUSE and each.places}
 
 
@@ -233,24 +217,22 @@ def _is_revived(row: PlanRow) -> bool:
 def _source_of(row: PlanRow, sources: Sequence[Source]) -> Source:
     if not (holder := row.holder):
         raise Refusal("It has no budget of its own that we know of.")
-    for source in (each for each in sources if account_of(each) == account_key(holder.place)):
-        connection, selection = source.on_platform()
-        if holder.kind is BudgetKind.SHARED or selection.includes(holder.place.campaign_id):
-            if not connection.may_apply:
+    for source in (each for each in sources if each.ad_account == account_key(holder.place)):
+        if holder.kind is BudgetKind.SHARED or source.includes(holder.place.campaign_id):
+            if not source.may_apply:
                 raise Refusal("Its connection may only read.")
             return source
     raise Refusal("No connected source pulls it.")
 
 
 def _change(plan: Plan, rows: list[PlanRow], source: Source) -> BudgetChange:
-    holder, account, real = rows[0].holder, rows[0].account, source.on_platform()[1].account
+    holder, account, real = rows[0].holder, rows[0].account, source.account
     if holder and holder.kind is BudgetKind.LIFETIME:
         raise Refusal("It has a lifetime budget.")
     if not holder or holder.kind not in (BudgetKind.DAILY, BudgetKind.SHARED) or holder.amount is None:
         raise Refusal("It has no daily budget.")
-    if (
-        currency := account.currency if account and account.rate else plan.settings.currency
-    ) != real.currency:
+    currency = account.currency if account and account.rate else plan.settings.currency
+    if currency != real.currency:
         raise Refusal(f"Its ad account is in {real.currency}, not {currency}. Correct that under Budget.")
     planned = daily_budget(rows, plan)
     after = real.settable(planned)
@@ -340,11 +322,11 @@ def way_back(update: BudgetUpdate) -> list[BudgetChange]:
         for change in each.changes:
             reverse, earlier = change.reversed(), back.get(change.key)
             if each.lasts_until != update.lasts_until:
-                if earlier and change.progress is Progress.MADE and earlier.before == change.before:
+                if earlier and change.is_made and earlier.before == change.before:
                     back[change.key] = replace(earlier, before=change.after)
                     if change.after >= earlier.after or change.act is Act.RESUME:
                         del back[change.key]
-            elif each.is_revert and change.progress is Progress.MADE:
+            elif each.is_revert and change.is_made:
                 back.pop(change.key, None)
             elif not each.is_revert and change.progress is not Progress.NOT_MADE:
                 if earlier and change.act is Act.PAUSE:
@@ -359,8 +341,7 @@ def add_update(
     campaign: Campaign, author: str, plan_id: int, changes: Iterable[BudgetChange], purpose: Purpose
 ) -> BudgetUpdate:
     """The campaign must be locked."""
-    if (last := store.latest_update(campaign)) and not last.is_finished:
-        raise Conflict(UNDER_WAY)
+    store.check_none_under_way(campaign)
     if (leave := store.find_auto_apply(campaign)) and not leave.is_stopped:
         leave.held_back = ""
     update = BudgetUpdate(campaign_id=campaign.id, plan_id=plan_id, author=author, purpose=purpose)

@@ -10,7 +10,7 @@ import msgspec
 
 from app import formats
 from app.config import current_config
-from app.connectors import CLIENTS, CONNECTORS
+from app.connectors import CLIENTS
 from app.connectors.connector import Connector
 from app.connectors.http import Http, describe, fetch_file
 from app.features.campaigns.service.settings import checked_time_zone, update_campaign
@@ -20,11 +20,11 @@ from app.features.sources.service.connections import calling
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File, unpack
 from app.readers import tidy
-from app.records.ads import Ad, Delivery, Level, account_key
+from app.records.ads import Ad, Level, account_key
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan
 from app.records.results import Metric
-from app.records.sources import Act, PlatformAccount, PlatformCurve, Progress, Selection
+from app.records.sources import Act, PlatformAccount, PlatformCurve, Selection
 from app.store import sources as store
 from app.store.ads import load_ads
 from app.store.campaigns import MAX_NAME_LENGTH, Campaign, Kind, add_change, lock_campaign
@@ -53,9 +53,8 @@ class Choices:
             raise Refusal("This account has no such conversion.", "conversion")
         if unknown := sorted(set(campaign_ids) - self.campaigns.keys()):
             raise Refusal(f"This ad account has no campaign with the ID {unknown[0][:40]}.", "campaign_ids")
-        return Selection(
-            self.account, conversion, self.conversions[conversion], tuple(sorted(set(campaign_ids)))
-        )
+        chosen = tuple(sorted(set(campaign_ids)))
+        return Selection(self.account, conversion, self.conversions[conversion], chosen)
 
 
 def guarded_http() -> Http:
@@ -70,23 +69,22 @@ def accounts_in(connection: Connection) -> list[PlatformAccount]:
 
 def choices_in(connection: Connection, account_id: str) -> Choices:
     with calling(connection) as client:
-        account = client.account(account_id)
-        checked_time_zone(account.time_zone)  # without it, no pull could tell which day it is
-        budgets = client.budgets(account) if isinstance(client, Connector) else []
-        conversions = client.conversions(account)
-    parts = [part for budget in budgets for part in budget.parts]
-    parts.sort(key=lambda each: (each.delivery is not Delivery.ACTIVE, each.place.campaign.casefold()))
-    return Choices(account, {each.place.campaign_id: each.place.campaign for each in parts}, conversions)
+        client.selection = Selection(client.find_account(account_id), "")
+        checked_time_zone(client.account.time_zone)  # without it, no pull could tell which day it is
+        budgets = client.budgets() if isinstance(client, Connector) else {}
+        parts = [part for budget in budgets.values() for part in budget.parts]
+        parts.sort(key=lambda each: (not each.is_on, each.place.campaign.casefold()))
+        campaigns = {each.place.campaign_id: each.place.campaign for each in parts}
+        return Choices(client.account, campaigns, client.conversions())
 
 
 def add_address(campaign: Campaign, author: str, grantor: User, url: str, name: str = "") -> Source:
     """Nothing is fetched yet: the source is due at once. It is pulled for as long as its grantor may edit."""
     url = url.strip()
     guarded_http().check(url)
+    name = (tidy(name) or describe(url))[:MAX_NAME_LENGTH]
     with transaction():
-        source = Source(
-            name=(tidy(name) or describe(url))[:MAX_NAME_LENGTH], address=encrypt(url), campaign=campaign
-        )
+        source = Source(name=name, address=encrypt(url), campaign=campaign)
         grant(source, grantor)
         lock_campaign(campaign)
         _add(campaign, author, source)
@@ -105,7 +103,7 @@ def choose_account(campaign: Campaign, author: str, connection: Connection, sele
     """Choosing an ad account again changes its source, and choosing any shop replaces the source of sales."""
     if not campaign.settings.cadence.is_dated:
         raise Refusal("This campaign’s periods are numbered, and a platform reports days. See its settings.")
-    account, settings, has_ads = selection.account, campaign.settings, connection.platform in CONNECTORS
+    account, settings, has_ads = selection.account, campaign.settings, connection.platform.has_ads
     name = f"{CLIENTS[connection.platform].name} · {tidy(account.name) or account.id}"[:MAX_NAME_LENGTH]
     with transaction():
         if has_ads and settings.goal.is_money and settings.level is Level.AD and not load_ads(campaign.id):
@@ -119,23 +117,18 @@ def choose_account(campaign: Campaign, author: str, connection: Connection, sele
             _add(campaign, author, source := Source(name=name))
         # A pull that is under way loses its lease, and the next starts from the beginning.
         fresh = RELEASED | {"due_at": utc_now(), "covers_until": None, "name": name}
-        for field, value in (fresh | {"connection": connection, "selection": selection}).items():
-            setattr(source, field, value)
+        for column, value in (fresh | {"connection": connection, "selection": selection}).items():
+            setattr(source, column, value)
     return source
 
 
 def source_for(campaign: Campaign, connection: Connection, account_id: str) -> Source | None:
     """The one that pulls this ad account, or else the campaign's sales, through whichever connection."""
-
-    def pulls(through: Connection, its_id: str) -> object:
-        return (through.platform, its_id) if through.platform in CONNECTORS else "sales"
-
-    pulled = {
-        pulls(each.connection, each.selection.account.id): each
-        for each in store.sources_of([campaign])
-        if each.connection and each.selection
-    }
-    return pulled.get(pulls(connection, account_id))
+    for source in (each for each in store.sources_of([campaign]) if each.connection):
+        is_same = source.ad_account == account_key(Ad("", connection.platform, account_id=account_id))
+        if is_same if connection.platform.has_ads else not source.ad_account:
+            return source
+    return None
 
 
 def _add(campaign: Campaign, author: str, source: Source) -> None:
@@ -143,9 +136,8 @@ def _add(campaign: Campaign, author: str, source: Source) -> None:
         raise Refusal(f"A campaign can have {MAX_SOURCES} sources. Remove some first.")
     # A sheet's name may have to tell its ads from another's of the same name.
     numbered = (f"{source.name[: MAX_NAME_LENGTH - 4]} {number}" for number in range(2, MAX_SOURCES + 2))
-    source.name = next(
-        name for name in (source.name, *numbered) if name not in {each.name for each in others}
-    )
+    taken = {each.name for each in others}
+    source.name = next(name for name in (source.name, *numbered) if name not in taken)
     source.campaign_id = campaign.id
     db.session.add(source)
     add_change(campaign, author, Kind.SETTINGS, f"Added the source “{source.name}”")
@@ -214,15 +206,12 @@ def simulations_beside(campaign: Campaign, plan: Plan) -> dict[str, PlatformCurv
     if not (rows and settings.goal.is_money and settings.success in _SIMULATED):
         return {}
     for source in (each for each in store.sources_of([campaign]) if each.simulations and not each.remedy):
-        connection, selection = source.on_platform()
-        connector = CONNECTORS[connection.platform]
-        account = account_key(Ad("", connector.channel, account_id=selection.account.id))
         for simulation in source.simulations or ():
-            if row := rows.get((account, simulation.campaign_id)):
+            if row := rows.get((source.ad_account, simulation.campaign_id)):
                 rate = float(row.account.rate if row.account and row.account.rate else 1)
                 worth = row.multiplier * plan.period.length * (rate if settings.goal.success.is_money else 1)
                 found[row.key] = PlatformCurve(
-                    f"{connector.channel}’s estimate, by {simulation.varies}",
+                    f"{source.ad_account[0]}’s estimate, by {simulation.varies}",
                     [each.spend * plan.period.length * rate for each in simulation.points],
                     [getattr(each, settings.goal.success) * worth for each in simulation.points],
                 )
@@ -270,7 +259,7 @@ def paused_for_the_month(campaigns: Sequence[Campaign]) -> set[int]:
     return {
         update.campaign_id
         for update in store.protections_of(campaigns)
-        if any(each.act is Act.PAUSE and each.progress is Progress.MADE for each in update.changes)
+        if any(each.act is Act.PAUSE and each.is_made for each in update.changes)
     }
 
 
@@ -285,7 +274,8 @@ def apply_troubles(campaigns: Sequence[Campaign]) -> dict[int, str]:
             troubles[update.campaign_id] = "The budgets that protected last month have not been put back."
         elif update.created_at > now - timedelta(days=1):
             troubles[update.campaign_id] = "Budgets were lowered or paused to protect the month’s budget."
-    for update in store.stopped_updates(campaigns, now - timedelta(days=1)):
+    latest = {each.campaign_id: each for each in store.updates_since(campaigns, now - timedelta(days=1))}
+    for update in (each for each in latest.values() if each.problem):
         what = "Not every budget was put back" if update.is_revert else "Setting the budgets stopped"
         troubles[update.campaign_id] = f"{what}. {update.problem}"
     return troubles

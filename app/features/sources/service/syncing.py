@@ -5,7 +5,8 @@ That change also takes back the figures that the source no longer gives.
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
@@ -16,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from app import formats
-from app.connectors import CONNECTORS
 from app.connectors.connector import AccessEnded, Client, Connector, SalesConnector, Throttled
 from app.connectors.http import RemoteError, Unavailable
 from app.connectors.pulling import pull, pull_simulations
@@ -25,7 +25,6 @@ from app.features.imports.service import Import, batches_in, examine_files, reme
 from app.features.outcomes.service import described, prepared, record_business_data, set_apart
 from app.features.results.service.recording import record
 from app.features.sources.service.connections import calling
-from app.features.sources.service.reviewing import account_of
 from app.features.sources.service.sources import STOPPED_SHEET, answers_of, file_at
 from app.features.sources.service.writing import finished_update_id, settle
 from app.ingest.accounts import RateQuestion
@@ -37,13 +36,13 @@ from app.records.ads import BudgetHolder, Delivery, account_key, bare_account_id
 from app.records.errors import Conflict, Question, Refusal
 from app.records.outcomes import BusinessData
 from app.records.results import METRICS, Period, Results
-from app.records.sources import OpenQuestion, Selection
+from app.records.sources import OpenQuestion
 from app.store.ads import load_accounts_and_holders, load_ads
 from app.store.campaigns import Kind
 from app.store.database import db, transaction, utc_now
 from app.store.encryption import WrongKey, decrypt
 from app.store.results import load_results
-from app.store.sources import Connection, Remedy, Source, find_source, sources_of
+from app.store.sources import Remedy, Source, find_source, sources_of
 
 AUTHOR = "Sync"
 NOTHING_NEW = "Nothing new."
@@ -172,7 +171,7 @@ PATIENCE_SECONDS = 3_600  # for all of one pull's long rate limits
 _ASKED_HERE = ("overlap", "identity", "loss")
 
 # Many pulls wait on HTTP at once, but reading and planning take a core and much memory.
-_computing = threading.Lock()
+_turn_to_compute = threading.Lock()
 # A pull that waits keeps its worker, and most of those must stay free for other teams.
 _sitting_out = threading.BoundedSemaphore(3)
 
@@ -191,115 +190,108 @@ def sync_source(source_id: int, job_id: str | None = None) -> bool:
 class _Sync:
     def __init__(self, source: Source, lease: Lease) -> None:
         self.source, self.lease = source, lease
-        self.name, self.time_zone, self.answers = source.name, source.time_zone, dict(source.answers)
+        self.time_zone, self.currency = source.time_zone, source.campaign.settings.currency
+        self.answers = dict(source.answers) if source.answers.get("rates_in") in (None, self.currency) else {}
         self.is_address, self.seconds_waited = source.address is not None, 0.0
         self.corrects_at: int | None = None
         self.has_ads = True  # or else sales or leads, for which only the source itself remembers answers
-        self.currency = source.campaign.settings.currency
-        if self.answers.get("rates_in", self.currency) != self.currency:
-            self.answers = {}
 
     def run(self) -> None:
         source = self.source
         try:
             if source.attempts > MAX_ATTEMPTS:
                 raise RemoteError(f"The pull was interrupted {MAX_ATTEMPTS} times. It may be too large.")
-            if source.address is None:
-                self._pull_platform(*source.on_platform(), _covered(source))
+            if source.connection:
+                with calling(source.connection, source.selection) as client:
+                    self._pull_platform(client, _covered(source))
             elif source.is_stopped:
                 raise RemoteError(STOPPED_SHEET)
             else:
-                self._pull_address(decrypt(source.address))
+                self._pull_address(decrypt(str(source.address)), source.name)
         except LeaseLost:
             raise
         except Exception as error:
             db.session.rollback()
-            self.lease.release(**self._failure(error))
+            self._fail(error)
 
-    def _pull_address(self, url: str) -> None:
+    def _pull_address(self, url: str, name: str) -> None:
         report_progress(0.1, "Fetching the file")
         self.lease.keep()
-        file = file_at(url, self.name)
-        report_progress(0.5, "Reading the file")
-        with _computing:
-            source, answers = self._still_there(), answers_of(self.answers)
-            self.has_ads = False
+        file = file_at(url, name)
+        with self._computing() as source:
+            self.has_ads, answers = False, answers_of(self.answers)
             business, others = set_apart(source.campaign, unpack([file]), answers)
             if business:
                 with transaction():
                     return self._succeed(feed_business(source, business, self.answers), None)
             self.has_ads = True
             files = examine_files(source.campaign, others, answers)
-            report_progress(0.8, "Making the plan")
             with transaction():
                 found, merge, change = feed(source, batches_in(files, answers), None, self.answers)
                 remember(source.campaign, files, change)
                 span = Import(files, merge).span
                 return self._succeed(found, span.end if span and span.dated else None)
 
-    def _pull_platform(self, connection: Connection, selection: Selection, covered: date | None) -> None:
+    def _pull_platform(self, client: Client, covered: date | None) -> None:
         def before_call() -> None:
             self.lease.keep()
-            report_progress(0.8 * _share_read(client), f"Reading from {client.name}")
+            report_progress(_progress_of(client), f"Reading from {client.name}")
 
-        with calling(connection, before_call) as client:
-            client.sit_out, self.corrects_at = partial(self._sit_out, client), client.corrects_at
-            last = selection.account.today() - timedelta(client.unfinished_days)
-            length = client.restated_days if covered else client.first_days
-            days = Period.of_days(min(covered or last, last) - timedelta(length - 1), last)
-            if isinstance(client, Connector):
-                self._pull_ads(client, selection, days)
-            if isinstance(client, SalesConnector):
-                self._pull_sales(client, selection, days, covered)
+        client.before_call, client.sit_out = before_call, partial(self._sit_out, client)
+        self.corrects_at, days = client.corrects_at, client.latest(client.first_days)
+        if covered:
+            days = Period(min(covered.toordinal(), days.last) - client.restated_days + 1, days.last)
+        if isinstance(client, Connector):
+            self._pull_ads(client, days)
+        if isinstance(client, SalesConnector):
+            self._pull_sales(client, days, covered)
 
-    def _pull_sales(
-        self, connector: SalesConnector, selection: Selection, days: Period, covered: date | None
-    ) -> None:
-        self.has_ads, sales = False, connector.sales(selection, days)
+    def _pull_sales(self, connector: SalesConnector, days: Period, covered: date | None) -> None:
+        self.has_ads, sales = False, connector.sales(days)
         # Before its first order the shop may not have existed or been tracked, so only new zeros count.
         known = (covered or days.end).toordinal()
         if not (sales := list(dropwhile(lambda sale: sale.day <= known and not sale.orders, sales))):
             return self._succeed(f"No sales in the last {days.length} days.", covered)
-        data = BusinessData(tuple(sales), currency=selection.account.currency, notes=tuple(connector.notes))
-        with _computing:
-            source = self._still_there()
+        data = BusinessData(tuple(sales), currency=connector.account.currency, notes=tuple(connector.notes))
+        with self._computing() as source:
             data = prepared(source.campaign, data, answers_of(self.answers).rates)
             with transaction():
                 return self._succeed(feed_business(source, data, self.answers), days.end)
 
-    def _pull_ads(self, connector: Connector, selection: Selection, days: Period) -> None:
-        update_id = finished_update_id(self.source.campaign)
-        budgets = connector.budgets(selection.account, selection.campaign_ids)
-        results = pull(connector, selection, budgets, days, _was_off(self.source, days))
-        simulations = pull_simulations(connector, selection, budgets)
-        report_progress(0.8, "Making the plan")
-        with _computing:
-            source = self._still_there()
+    def _pull_ads(self, connector: Connector, days: Period) -> None:
+        update_id, budgets = finished_update_id(self.source.campaign), connector.budgets()
+        results = pull(connector, budgets.values(), days, _was_off(self.source, days))
+        simulations = pull_simulations(connector, budgets.values())
+        with self._computing() as source:
             settle(source, update_id, budgets)
             with transaction():
                 found = feed(source, [Batch(results)], days, self.answers)[0]
                 found = " ".join([found, *dict.fromkeys(connector.notes)])
                 self._succeed(found, days.end, simulations=tuple(simulations))
 
-    def _sit_out(self, connector: Client, limit: Throttled) -> bool:
+    def _sit_out(self, client: Client, limit: Throttled) -> bool:
         """A large account needs more calls than a limit allows, so starting again would never finish."""
         seconds = limit.wait or inf
         self.seconds_waited += seconds
-        is_worth_it = connector.calls >= CALLS_WORTH_KEEPING and self.seconds_waited <= PATIENCE_SECONDS
+        is_worth_it = client.calls >= CALLS_WORTH_KEEPING and self.seconds_waited <= PATIENCE_SECONDS
         if not (is_worth_it and _sitting_out.acquire(blocking=False)):
             return False
         try:
-            report_progress(0.8 * _share_read(connector), str(limit))
+            report_progress(_progress_of(client), str(limit))
             self.lease.sleep(seconds)
         finally:
             _sitting_out.release()
         return True
 
-    def _still_there(self) -> Source:
-        self.lease.keep()
-        if source := find_source(self.lease.row_id):
-            return source
-        raise LeaseLost
+    @contextmanager
+    def _computing(self) -> Iterator[Source]:
+        """Wait for the turn to compute, and yield the source as it is by then."""
+        report_progress(0.8, "Making the plan")
+        with _turn_to_compute:
+            self.lease.keep()
+            if not (source := find_source(self.lease.row_id)):
+                raise LeaseLost
+            yield source
 
     def _succeed(self, outcome: str, covers_until: date | None, **more: Any) -> None:
         """In the transaction that stores the results, so that a source removed meanwhile stores none."""
@@ -320,66 +312,47 @@ class _Sync:
             **more,
         )
 
-    def _failure(self, error: Exception) -> dict[str, Any]:
-        remedy, question, message = self._remedy(error), self._question(error), str(error)
+    def _fail(self, error: Exception) -> None:
         if not isinstance(error, Refusal):
             log.error("Source %d could not be pulled", self.lease.row_id, exc_info=error)
-            message = OUR_FAULT
-        due_at = next_morning(MORNING_HOUR, self.time_zone)
-        if remedy is Remedy.WAIT:
-            asked = timedelta(seconds=min(getattr(error, "wait", None) or 0, 86_400))
-            due_at = utc_now() + max(asked, RETRY_AFTER)
-        return {
-            "outcome": message,
-            "remedy": remedy,
-            "question": question,
-            "due_at": due_at,
-            "answers": self.answers,
-        }
-
-    def _question(self, error: Exception) -> OpenQuestion | None:
-        if isinstance(error, RateQuestion):
-            return OpenQuestion("rates", {}, error.currency)
+            error = Unavailable(OUR_FAULT)
+        remedy, question, due_at = Remedy.CHECK, None, next_morning(MORNING_HOUR, self.time_zone)
         # Other questions about ads are answered by importing the file by hand.
-        if (
-            isinstance(error, Question)
-            and error.choices
-            and error.field
-            and (error.field in _ASKED_HERE or not self.has_ads)
-        ):
-            return OpenQuestion(error.field, error.choices)
-        return None
-
-    def _remedy(self, error: Exception) -> Remedy:
-        if self._question(error):
-            return Remedy.ANSWER
-        if isinstance(error, AccessEnded):
-            return Remedy.RECONNECT
-        if isinstance(error, Unavailable | Conflict) or not isinstance(error, Refusal):
-            return Remedy.WAIT
-        is_unreadable = self.is_address and self.has_ads and not isinstance(error, RemoteError | WrongKey)
-        return Remedy.IMPORT if is_unreadable else Remedy.CHECK
+        is_asked_here = error.field in _ASKED_HERE or not self.has_ads
+        if isinstance(error, RateQuestion):
+            remedy, question = Remedy.ANSWER, OpenQuestion("rates", {}, error.currency)
+        elif isinstance(error, Question) and error.choices and error.field and is_asked_here:
+            remedy, question = Remedy.ANSWER, OpenQuestion(error.field, error.choices)
+        elif isinstance(error, AccessEnded):
+            remedy = Remedy.RECONNECT
+        elif isinstance(error, Unavailable | Conflict):
+            asked = timedelta(seconds=min(getattr(error, "wait", None) or 0, 86_400))
+            remedy, due_at = Remedy.WAIT, utc_now() + max(asked, RETRY_AFTER)
+        elif self.is_address and self.has_ads and not isinstance(error, RemoteError | WrongKey):
+            remedy = Remedy.IMPORT
+        self.lease.release(
+            outcome=str(error), remedy=remedy, question=question, due_at=due_at, answers=self.answers
+        )
 
 
 def _was_off(source: Source, days: Period) -> bool:
     """Whether each of its budgets was off until today, as far as the last pull and our own writes tell."""
     holders = load_accounts_and_holders(source.campaign_id)[1]
-    account = account_of(source)
-    own = [each for each in holders if account_key(each.place) == account]
+    own = [each for each in holders if account_key(each.place) == source.ad_account]
     return bool(own) and all(each.delivery.is_off or (each.resumed_on or 0) > days.last for each in own)
 
 
-def _share_read(connector: Client) -> float:
-    """How many pages there are is not known, so this only approaches 1."""
-    return connector.calls / (connector.calls + 8)
+def _progress_of(client: Client) -> float:
+    """How many pages there are is not known, so this only approaches the point where planning starts."""
+    return 0.8 * client.calls / (client.calls + 8)
 
 
 def _covered(source: Source) -> date | None:
     """None also if its results have been undone, so that they are pulled from the beginning again."""
-    connection, selection = source.on_platform()
-    if connection.platform not in CONNECTORS:
-        return source.covers_until if load_results(source.campaign).sales else None
-    is_stored = any(
-        bare_account_id(ad.account_id) == selection.account.id for ad in load_ads(source.campaign_id)
-    )
+    if source.ad_account:
+        is_stored = source.account.id in {
+            bare_account_id(ad.account_id) for ad in load_ads(source.campaign_id)
+        }
+    else:
+        is_stored = bool(load_results(source.campaign).sales)
     return source.covers_until if is_stored else None

@@ -7,9 +7,9 @@ approved is checked here against the owner's leave and bounds, whatever decided 
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
@@ -22,9 +22,8 @@ from app.features.sources.service import automatic
 from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (
     CLAIMED,
-    account_of,
+    Live,
     ad_sources,
-    live_budgets,
     resumption_of,
     way_back,
     why_stale,
@@ -35,15 +34,7 @@ from app.planner.amounts import step_to
 from app.records.ads import Ad, Budget, BudgetHolder, Delivery, Origin, account_key, payers_of
 from app.records.errors import Refusal
 from app.records.plans import Plan
-from app.records.sources import (
-    Act,
-    BudgetChange,
-    LiveBudget,
-    PlatformAccount,
-    Progress,
-    Selection,
-    holder_key,
-)
+from app.records.sources import Act, BudgetChange, LiveBudget, Progress, holder_key
 from app.store import sources as store
 from app.store.campaigns import Campaign, queue_for
 from app.store.database import db, transaction, utc_now
@@ -62,158 +53,139 @@ class ChangedMeanwhile(Refusal):
     """It is no longer as we left it or as it was approved, so it is somebody else's decision now."""
 
 
-@dataclass
-class _Link:
-    connector: Connector
-    selection: Selection
-    budgets: dict[str, LiveBudget]  # as they were last read together
-
-    @property
-    def account(self) -> PlatformAccount:
-        return self.selection.account
-
-
 def carry_out(update_id: int, job_id: str | None = None) -> None:
     """Does nothing if the update is finished, or another worker has it."""
     with leasing(BudgetUpdate, update_id, job_id) as lease:
         if lease and (update := store.find_update(update_id)):
-            writer, is_settled = _Writer(update, lease), False
+            writer, stop = _Writer(update, lease), ""
             try:
                 writer.run()
-                is_settled = True
             except LeaseLost:
                 raise
             except Refusal as refusal:
-                writer.problems.append(str(refusal))
+                stop = str(refusal)
             except Exception:
                 log.exception("Budget update %d failed", update_id)
-                writer.problems.append(OUR_FAULT)
+                stop = OUR_FAULT
             db.session.rollback()
-            _finish(update_id, lease, " ".join(writer.problems), is_settled)
+            _finish(update_id, lease, " ".join([*writer.left_alone.values(), stop]).strip(), not stop)
 
 
 class _Writer:
     def __init__(self, update: BudgetUpdate, lease: Lease) -> None:
-        self.update, self.lease = update, lease
-        self.campaign = db.session.get_one(Campaign, update.campaign_id)
-        self.changes, self.is_revert, self.purpose = list(update.changes), update.is_revert, update.purpose
-        self.open = [at for at, change in enumerate(self.changes) if change.progress is not Progress.MADE]
-        self.links: dict[int, _Link] = {}
-        self.problems: list[str] = []
+        self.update, self.lease, self.campaign = update, lease, update.campaign
+        self.is_revert, self.purpose = update.is_revert, update.purpose
+        self.changes = {each.key: each for each in update.changes}
+        self.left_alone: dict[str, str] = {}  # by key: why a change is not put back
+        self.connectors: dict[int, Connector] = {}  # by the source's ID
+        self.live: Live = {}
+
+    @property
+    def open(self) -> list[BudgetChange]:
+        return [each for key, each in self.changes.items() if not each.is_made and key not in self.left_alone]
+
+    @property
+    def has_total_to_keep(self) -> bool:
+        return self.purpose is not Purpose.APPROVED and any(each.raises for each in self.open)
 
     def run(self) -> None:
-        self._check_still_wanted()
+        update = self.update
+        if update.attempts > MAX_ATTEMPTS or update.created_at < utc_now() - APPROVAL_LASTS:
+            raise Refusal("It was interrupted for too long. Review what is left.")
+        is_untouched = all(change.progress is Progress.NOT_MADE for change in update.changes)
+        if update.follows_plan and is_untouched and (reason := why_stale(self.campaign, update.plan)):
+            raise Refusal(reason)
+        report_progress(0.05, "Checking the live budgets")
+        self._each(_permitted)
         with ExitStack() as stack:
-            report_progress(0.05, "Checking the live budgets")
-            self._each(self._check_source)
-            needed = {self.changes[at].source_id for at in self.open}
             for source in ad_sources(self.campaign):
-                if source.id in needed or self._has_total_to_keep():
-                    connection, selection = source.on_platform()
-                    connector = stack.enter_context(using(connection, self.lease.keep))
-                    self.links[source.id] = _Link(connector, selection, live_budgets(connector, selection))
+                if self.has_total_to_keep or any(each.source_id == source.id for each in self.open):
+                    self.connectors[source.id] = stack.enter_context(using(source))
+                    self.connectors[source.id].before_call = self.lease.keep
+            self._read_all()
             self._each(self._rehearse)
             self._check_bounds()
             self._claim()
             self._each(retrying(self._make, Throttled))
 
-    def _each(self, step: Callable[[int], None]) -> None:
+    def _each(self, step: Callable[[BudgetChange], object]) -> None:
         """Putting back leaves alone what somebody has changed since, and goes on with the rest."""
-        for at in list(self.open):
+        for change in self.open:
             try:
-                with _naming(self.changes[at]):
-                    step(at)
+                step(change)
+            except RemoteError as error:
+                raise Refusal(f"{change.name}: {error}") from None
             except ChangedMeanwhile as refusal:
                 if not self.is_revert:
                     raise
-                self.open.remove(at)
-                self.problems.append(f"{refusal} It was left so.")
+                self.left_alone[change.key] = f"{refusal} It was left so."
 
-    def _check_still_wanted(self) -> None:
-        update = self.update
-        if update.attempts > MAX_ATTEMPTS or update.created_at < utc_now() - APPROVAL_LASTS:
-            raise Refusal("It was interrupted for too long. Review what is left.")
-        is_untouched = all(change.progress is Progress.NOT_MADE for change in self.changes)
-        if update.follows_plan and is_untouched and (reason := why_stale(self.campaign, update.plan)):
-            raise Refusal(reason)
-
-    def _check_source(self, at: int) -> None:
-        change = self.changes[at]
-        if not store.find_source(change.source_id):
-            raise ChangedMeanwhile(f"The source of {change.name} has been removed.")
-        _permitted(change.source_id)
-
-    def _has_total_to_keep(self) -> bool:
-        return self.purpose is not Purpose.APPROVED and any(self.changes[at].raises for at in self.open)
+    def _read_all(self) -> None:
+        self.live = {source_id: each.budgets() for source_id, each in self.connectors.items()}
 
     def _check_bounds(self) -> None:
         if self.purpose is Purpose.APPROVED:
             return
-        left = [self.changes[at] for at in self.open if self.changes[at].progress is not Progress.MADE]
         automatic.leave_for(self.campaign, self.purpose)
         if self.purpose is Purpose.AUTOMATIC:
-            automatic.check_steps(self.campaign, left, self.update)
-        elif not self.is_revert and any(change.raises for change in left):
+            automatic.check_steps(self.campaign, self.open, self.update)
+        elif not self.is_revert and any(change.raises for change in self.open):
             raise Refusal("Protecting the month never raises a budget.")
-        automatic.check_total(self.campaign, left, {key: link.budgets for key, link in self.links.items()})
+        automatic.check_total(self.campaign, self.open, self.live)
 
     @transaction()
     def _claim(self) -> None:
         """Putting back our own change needs no claim, as the amount must still be the one that we set."""
-        for change in () if self.is_revert else (self.changes[at] for at in self.open):
-            source = _permitted(change.source_id)
-            budget = self.links[change.source_id].budgets[change.holder_key]
-            if not store.claim(source, account_of(source), budget, self.update):
+        for change in () if self.is_revert else self.open:
+            if not store.claim(
+                _permitted(change), self.live[change.source_id][change.holder_key], self.update
+            ):
                 raise Refusal(f"{change.name}: {CLAIMED}")
 
-    def _rehearse(self, at: int) -> None:
-        change = self.changes[at]
-        link = self.links[change.source_id]
-        budget = self._as_approved(change, link.budgets.get(change.holder_key))
+    def _rehearse(self, change: BudgetChange) -> None:
+        budget = self._as_approved(change, self.live[change.source_id].get(change.holder_key))
         if change.act is Act.SET and budget.latest != change.after:
-            link.connector.rehearse(link.account, budget, change.after)
+            self.connectors[change.source_id].rehearse(budget, change.after)
 
-    def _make(self, at: int) -> None:
-        change = self.changes[at]
-        report_progress(0.2 + 0.8 * at / len(self.changes), f"Changing {change.name}")
-        link = self.links[change.source_id]
-        if change.raises and self._has_total_to_keep():
-            for each in self.links.values():
-                each.budgets = live_budgets(each.connector, each.selection)
-            live = link.budgets.get(change.holder_key)
+    def _make(self, change: BudgetChange) -> None:
+        change, connector = (
+            self.changes[change.key],
+            self.connectors[change.source_id],
+        )  # if it is tried again
+        report_progress(1 - 0.8 * len(self.open) / len(self.changes), f"Changing {change.name}")
+        if change.raises and self.has_total_to_keep:
+            self._read_all()
+            found = self.live[change.source_id].get(change.holder_key)
         else:
-            live = link.connector.reread(link.account, link.budgets[change.holder_key])
-        budget = self._as_approved(change, live)
-        _permitted(change.source_id)
+            found = connector.reread(self.live[change.source_id][change.holder_key])
+        budget = self._as_approved(change, found)
+        _permitted(change)
         self._check_bounds()
-        (self._set if change.act is Act.SET else self._switch)(at, link, budget)
-        link.budgets[budget.key] = change.made_to(budget)
+        (self._set if change.act is Act.SET else self._switch)(change, connector, budget)
+        self.live[change.source_id][budget.key] = change.made_to(budget)
 
-    def _set(self, at: int, link: _Link, budget: LiveBudget) -> None:
-        change, found = self.changes[at], budget
+    def _set(self, change: BudgetChange, connector: Connector, budget: LiveBudget) -> None:
+        found = budget
 
         def has_changed() -> bool:
             nonlocal found
-            found = link.connector.reread(link.account, budget) or found
+            found = connector.reread(budget) or found
             return found.latest != change.before
 
         if budget.latest != change.after:
-            self._note(at, replace(change, progress=Progress.SENT))
-            self._send(
-                at, change, partial(link.connector.write, link.account, budget, change.after), has_changed
-            )
-        self._note(at, replace(change, progress=Progress.MADE, after=found.latest))
+            self._note(replace(change, progress=Progress.SENT))
+            self._send(change, partial(connector.write, budget, change.after), has_changed)
+        self._note(replace(change, progress=Progress.MADE, after=found.latest))
         if found.latest != change.after:
             asked, got = (formats.money(amount, change.currency) for amount in (change.after, found.latest))
             raise Refusal(f"{change.name} was set to {asked}, but its platform now shows {got}.")
 
-    def _switch(self, at: int, link: _Link, budget: LiveBudget) -> None:
+    def _switch(self, approved: BudgetChange, connector: Connector, budget: LiveBudget) -> None:
         """A pause keeps just the places that we switched off, so that no others are ever switched on."""
-        approved = change = self.changes[at]
-        on = change.act is Act.RESUME
+        change, on = approved, approved.act is Act.RESUME
 
         def stands(place: Ad, is_on: bool) -> bool:
-            return link.connector.is_on(link.account, place) is is_on
+            return connector.is_on(place) is is_on
 
         wanted = change.places if on or change.ad else budget.switches
         if not on and change.progress is Progress.NOT_MADE:
@@ -221,21 +193,19 @@ class _Writer:
         for place in wanted:
             if stands(place, not on):
                 unsent, places = change, tuple(dict.fromkeys((*change.places, place)))
-                self._note(at, change := replace(change, progress=Progress.SENT, places=places))
-                switch = partial(link.connector.switch, link.account, place, on)
-                self._send(at, unsent if unsent.places else approved, switch, partial(stands, place, on))
-        self._note(at, replace(change, progress=Progress.MADE))
+                self._note(change := replace(change, progress=Progress.SENT, places=places))
+                switch = partial(connector.switch, place, on)
+                self._send(unsent if unsent.places else approved, switch, partial(stands, place, on))
+        self._note(replace(change, progress=Progress.MADE))
 
-    def _send(
-        self, at: int, unsent: BudgetChange, write: Callable[[], None], is_shown: Callable[[], bool]
-    ) -> None:
+    def _send(self, unsent: BudgetChange, write: Callable[[], None], is_shown: Callable[[], bool]) -> None:
         """Returns once the platform shows the write, even if its answer was lost."""
         cause = ""
         try:
             write()
         except RemoteError as error:
             if isinstance(error, Throttled) or not isinstance(error, Unavailable):
-                self._note(at, unsent)
+                self._note(unsent)
                 raise
             cause = f" {error}"
         try:
@@ -257,12 +227,14 @@ class _Writer:
             raise Refusal(f"{change.name}: {budget.by_hand}")
         if change.ad or (self.is_revert and change.act is not Act.SET):
             return budget
-        is_off = budget.delivery is not Delivery.ACTIVE and not resumption_of(change, self.changes)
+        is_off = not budget.is_on and not resumption_of(change, self.changes.values())
         if change.act is Act.SET and is_off and not self.is_revert:
             raise ChangedMeanwhile(f"{change.name} has been switched off on the platform meanwhile.")
         expected = [change.before]
         if change.act is Act.RESUME:  # at the amount that was shown, or at the one that we set first
-            expected = [each.after for each in reversed(self.changes) if resumption_of(each, [change])]
+            expected = [
+                each.after for each in reversed(self.changes.values()) if resumption_of(each, [change])
+            ]
         elif change.progress is Progress.SENT or self.is_revert:
             expected.append(change.after)
         if budget.latest not in expected:
@@ -272,24 +244,17 @@ class _Writer:
             )
         return budget
 
-    def _note(self, at: int, change: BudgetChange) -> None:
-        self.changes[at] = change
-        self.lease.save(changes=tuple(self.changes))
+    def _note(self, change: BudgetChange) -> None:
+        self.changes[change.key] = change
+        self.lease.save(changes=tuple(self.changes.values()))
 
 
-@contextmanager
-def _naming(change: BudgetChange) -> Iterator[None]:
-    try:
-        yield
-    except RemoteError as error:
-        raise Refusal(f"{change.name}: {error}") from None
-
-
-def _permitted(source_id: int) -> Source:
+def _permitted(change: BudgetChange) -> Source:
     """Asked again before each write, so that turning it off takes effect at once."""
-    source = store.find_source(source_id)
-    if not (source and source.connection and source.connection.may_apply):
-        raise Refusal("The source has been removed, or its connection may no longer change budgets.")
+    if not (source := store.find_source(change.source_id)):
+        raise ChangedMeanwhile(f"The source of {change.name} has been removed.")
+    if not source.may_apply:
+        raise Refusal(f"The connection of {change.name} may no longer change budgets.")
     return source
 
 
@@ -299,7 +264,7 @@ def _finish(update_id: int, lease: Lease, problem: str, is_settled: bool) -> Non
         _record(update, update.changes)
         if update.lasts_until and update.is_revert and is_settled:
             store.end_protection(update)
-        standing = store.protections_of([db.session.get_one(Campaign, update.campaign_id)])
+        standing = store.protections_of([update.campaign])
         if standing and not way_back(standing[-1]):
             store.end_protection(standing[-1])
         lease.release(due_at=None, problem=problem)
@@ -310,7 +275,7 @@ def finished_update_id(campaign: Campaign) -> int | None:
     return update.id if update and update.is_finished else None
 
 
-def settle(source: Source, update_id: int | None, budgets: Iterable[LiveBudget]) -> None:
+def settle(source: Source, update_id: int | None, budgets: Mapping[str, LiveBudget]) -> None:
     """Decides the writes that could not be confirmed, by budgets that were read after their update ended.
 
     A switch stays in doubt, which is safe: putting it back first asks the platform how it stands.
@@ -318,7 +283,7 @@ def settle(source: Source, update_id: int | None, budgets: Iterable[LiveBudget])
     update = store.latest_update(source.campaign)
     if not (update and update.id == update_id):
         return
-    live, decided = {budget.key: budget.latest for budget in budgets}, {}
+    live, decided = {key: budget.latest for key, budget in budgets.items()}, {}
     for change in update.changes:
         if (change.progress, change.act, change.source_id) == (Progress.SENT, Act.SET, source.id):
             is_made = live.get(change.holder_key) == change.after
@@ -331,10 +296,10 @@ def settle(source: Source, update_id: int | None, budgets: Iterable[LiveBudget])
 
 def _record(update: BudgetUpdate, changes: Iterable[BudgetChange]) -> None:
     """Enters the changes that were made in the record of what is set, and ticks their rows on the plan."""
-    if not (made := [change for change in changes if change.progress is Progress.MADE]):
+    if not (made := [change for change in changes if change.is_made]):
         return
     made.sort(key=lambda change: (change.act is not Act.RESUME, change.act is Act.PAUSE))  # the last counts
-    campaign, stored = db.session.get_one(Campaign, update.campaign_id), update.plan
+    campaign, stored = update.campaign, update.plan
     queue_for(campaign)
     db.session.refresh(stored)
     places, plan = load_places(campaign), stored.plan
@@ -369,10 +334,10 @@ def _with_written(
     sources = {source.id: source for source in ad_sources(campaign)}
     by_holder: dict[object, list[BudgetChange]] = {}
     for change in (each for each in made if not each.ad and each.source_id in sources):
-        by_holder.setdefault((account_of(sources[change.source_id]), change.holder_key), []).append(change)
+        by_holder.setdefault((sources[change.source_id].ad_account, change.holder_key), []).append(change)
     for holder, payer in zip(holders, payers_of([each.place for each in holders], holders), strict=True):
         for change in by_holder.get((account_key(payer.place), holder_key(payer.place)), ()) if payer else ():
-            today = sources[change.source_id].on_platform()[1].account.today().toordinal()
+            today = sources[change.source_id].account.today().toordinal()
             day = max(today, holder.budgets[-1].last if holder.budgets else 0)
             entry = Budget(day, day, change.after or change.before, Origin.WRITTEN)
             if change.row_keys and plan.period.last >= today:
@@ -388,11 +353,9 @@ def _with_written(
 
 def _summary(update: BudgetUpdate, made: int) -> str:
     count = formats.count(made, "change")
+    if update.lasts_until and update.is_revert:
+        return f"Put back {count} that protected the month"
     if update.lasts_until:
-        return (
-            f"Put back {count} that protected the month"
-            if update.is_revert
-            else f"Made {count} to protect the month"
-        )
+        return f"Made {count} to protect the month"
     what = f"Put back {count} from" if update.is_revert else f"Made {count} according to"
     return f"{what} the plan for {formats.period(update.plan.period)}"
