@@ -3,7 +3,7 @@
 import logging.config
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
@@ -14,9 +14,7 @@ from flask import Flask
 
 from app import formats
 from app.config import read_config
-from app.connectors.checking import Finding, attempt, check_account
-from app.connectors.connector import Client
-from app.connectors.http import RemoteError
+from app.connectors.checking import check
 from app.factory import create_app
 from app.features.sources.service.automatic import approve_by_itself
 from app.features.sources.service.connections import calling
@@ -24,7 +22,6 @@ from app.features.sources.service.sources import ask_to_sync
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.http.logs import LOGGING
-from app.records.sources import Selection
 from app.store import sources as store
 from app.store.campaigns import find_campaign
 from app.store.database import db
@@ -66,7 +63,7 @@ def _pull(app: Flask, source_id: int) -> bool:
 
 
 def _apply(app: Flask, campaign_id: int) -> bool:
-    """A plan that waits for a person is no failure."""
+    """Apply what a campaign may apply by itself. A plan that waits for a person is no failure."""
     with app.app_context():
         if not (campaign := find_campaign(campaign_id)):
             return True
@@ -80,7 +77,7 @@ def _apply(app: Flask, campaign_id: int) -> bool:
 
 
 def _see_through(row_id: int, do: Callable[[int], object], find: Callable[[int], Work | None]) -> Work | None:
-    """If a server is already at it, that is waited for and counts. None if it has been deleted."""
+    """Do a row's work, or wait for the server that is at it. Return the row, unless it is deleted."""
     do(row_id)
     while (work := find(row_id)) and work.is_due:
         db.session.rollback()
@@ -113,31 +110,12 @@ def check_connection(number: int | None, account: str | None, days: int) -> None
                 if listed
                 else "There is no connection yet. An owner makes one under Sources."
             )
-        with calling(connections[number]) as client:
+        connection, has_passed = connections[number], True
+        pulled = [source.selection for source in connection.sources if source.selection]
+        with calling(connection) as client:
             click.echo(f"Apportion {version('apportion')}, {client.name}")
-            has_passed = True
-            for finding in _findings(client, connections[number], account, days):
+            for finding in check(client, pulled, account, days, must_write=connection.can_apply):
                 click.echo(f"{'ok' if finding.has_passed else 'FAILED':6}  {finding.step:11}  {finding.text}")
                 has_passed &= finding.has_passed
     click.echo(f"{formats.count(client.calls, 'call')}. Nothing was changed.")
     raise SystemExit(0 if has_passed else 1)
-
-
-def _findings(
-    client: Client, connection: store.Connection, account_id: str | None, days: int
-) -> Iterator[Finding]:
-    pulled = (source.selection for source in connection.sources if source.selection)
-    selections = [each for each in dict.fromkeys(pulled) if account_id in (None, each.account.id)]
-
-    def list_accounts() -> str:
-        if not (accounts := client.accounts()):
-            raise RemoteError("It sees no account.")
-        if not selections:
-            client.selection = Selection(client.find_account(account_id or accounts[0].id), "")
-            selections.append(Selection(client.account, next(iter(client.conversions()))))
-        return f"it sees {formats.count(len(accounts), 'account')}"
-
-    yield (signed_in := attempt("Sign-in", list_accounts))
-    for selection in selections if signed_in.has_passed else ():
-        client.selection = selection
-        yield from check_account(client, days, must_write=connection.can_apply)

@@ -5,7 +5,7 @@ A platform's own words are quoted without the secrets."""
 
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from app.connectors.pulling import pull, read_reports, spend_of
 from app.formats import count
 from app.records.ads import holders_of
 from app.records.results import Metric, Period
-from app.records.sources import LiveBudget
+from app.records.sources import LiveBudget, Selection
 
 
 class Finding(NamedTuple):
@@ -27,11 +27,30 @@ class Finding(NamedTuple):
     has_passed: bool = True
 
 
-def check_account(client: Client, days: int, must_write: bool) -> Iterator[Finding]:
-    client.only_reads, span = True, client.latest(days)
-    yield Finding(
-        "Account", f"{client.account.currency}, {client.account.time_zone}, {span.start} to {span.end}"
-    )
+def check(
+    client: Client, pulled: Iterable[Selection], account_id: str | None, days: int, must_write: bool
+) -> Iterator[Finding]:
+    """Check what is pulled through a connection, or else an account that it sees. An ID picks one account."""
+    selections = [each for each in dict.fromkeys(pulled) if account_id in (None, each.account.id)]
+    client.only_reads = True
+
+    def sign_in() -> str:
+        if not (accounts := client.accounts()):
+            raise RemoteError("It sees no account.")
+        if not selections:
+            client.selection = Selection(client.find_account(account_id or accounts[0].id), "")
+            selections.append(Selection(client.account, next(iter(client.conversions()))))
+        return f"it sees {count(len(accounts), 'account')}"
+
+    yield (signed_in := attempt("Sign-in", sign_in))
+    for selection in selections if signed_in.has_passed else ():
+        client.selection = selection
+        yield from _check_account(client, client.latest(days), must_write)
+
+
+def _check_account(client: Client, span: Period, must_write: bool) -> Iterator[Finding]:
+    account = client.account
+    yield Finding("Account", f"{account.currency}, {account.time_zone}, {span.start} to {span.end}")
     yield attempt("Conversions", lambda: f"{len(client.conversions())} to choose from")
     if isinstance(client, SalesConnector):
         yield attempt("Sales", lambda: _sales(client, span))
@@ -96,9 +115,8 @@ def _simulations(connector: Connector, budgets: list[LiveBudget]) -> str:
 
 
 def _rehearsal(connector: Connector, budgets: list[LiveBudget]) -> str:
-    if not (
-        budget := next((each for each in budgets if each.is_on and each.is_daily and not each.by_hand), None)
-    ):
+    settable = (each for each in budgets if each.is_on and each.is_daily and not each.by_hand)
+    if not (budget := next(settable, None)):
         return "no daily budget runs"
     if type(connector).rehearse is Connector.rehearse:
         return f"{connector.name} offers none, so writing is untried"

@@ -48,7 +48,7 @@ class AccessEnded(RemoteError):
 
 
 class Throttled(Unavailable):
-    """Turned away by a rate limit. Nothing was done, so even a write can be sent again."""
+    """A rate limit turned the request away. Nothing was done, so even a write can be sent again."""
 
 
 class Camel(msgspec.Struct, rename="camel"):
@@ -69,12 +69,12 @@ class Row(NamedTuple):
 
     @property
     def figures(self) -> tuple[float, ...]:
-        """In the order of `METRICS`."""
+        """The five figures, in the order of `METRICS`."""
         return self[2:7]
 
     @property
     def key(self) -> tuple[str, str, str]:
-        """On Google, one ad can be in several groups."""
+        """The IDs of the ad and its parents, since on Google one ad can be in several groups."""
         return self.ad.campaign_id, self.ad.group_id, self.ad.ad_id
 
 
@@ -119,7 +119,7 @@ class Client(ABC):
         return self.selection.account
 
     def latest(self, days: int) -> Period:
-        """So many days, up to the last that the platform has finished counting."""
+        """Return the period of so many days that ends with the last day that the platform has counted."""
         last = self.account.today().toordinal() - self.unfinished_days
         return Period(last - days + 1, last)
 
@@ -133,14 +133,14 @@ class Client(ABC):
 
     @abstractmethod
     def conversions(self) -> dict[str, str]:
-        """The names of what can be counted, by key. The first is the usual choice."""
+        """Return the names of the conversions that can be counted, by key, the usual one first."""
 
     @abstractmethod
     def check(self, reply: Reply) -> None:
         """Raise the error that the reply's body holds, whatever its status."""
 
     def consent_url(self, redirect_uri: str, state: str) -> str:
-        """Where the user goes to give their permission, on a platform that `needs` a token."""
+        """Return the address at which the user gives their permission."""
         query = {"client_id": self.credentials.client_id, "redirect_uri": redirect_uri, "state": state}
         query |= {"response_type": "code", "scope": self.scope, **self.consent_options}
         return f"{self.consent_page}?{urlencode(query)}"
@@ -150,7 +150,7 @@ class Client(ABC):
         self._grant(grant_type="authorization_code", code=code, redirect_uri=redirect_uri)
 
     def headers(self) -> dict[str, str]:
-        """Those that say who is calling."""
+        """Return the headers that say who is calling, after getting an access token if one is needed."""
         if not self.access_token:
             self._grant(grant_type="refresh_token", refresh_token=self.credentials.token)
         return {"Authorization": f"Bearer {self.access_token}"}
@@ -226,7 +226,7 @@ class Client(ABC):
     def error(
         self, code: object, message: str = "", is_passing: bool = False, wait: float | None = None
     ) -> RemoteError:
-        """What to raise for a platform's error. Its words are quoted without secrets, as some repeat them."""
+        """Turn a platform's error into ours. Its message is quoted without the secrets that it may repeat."""
         if code in (*self.ended_codes, "invalid_grant"):
             return AccessEnded(
                 f"{self.name} does not accept the token: it has expired or been revoked. Connect again."
@@ -257,11 +257,11 @@ class Connector(Client):
 
     @abstractmethod
     def holders(self, campaign_ids: Sequence[str]) -> Iterable[LiveBudget]:
-        """Those of at least these platform campaigns, or of all, and each that shares a budget with one."""
+        """List the budget holders of at least these campaigns, or of all, and all that share a budget."""
 
     @abstractmethod
     def rows(self, campaign_ids: Sequence[str], days: Period, by_ad: bool) -> Iterable[Row]:
-        """The daily results of at least these platform campaigns, or of their ads."""
+        """List the daily results of at least these platform campaigns, or of all, whole or by ad."""
 
     @abstractmethod
     def write(self, budget: LiveBudget, amount: Decimal) -> None:
@@ -273,10 +273,10 @@ class Connector(Client):
 
     @abstractmethod
     def is_on(self, place: Ad) -> bool | None:
-        """Its own switch, whatever its parents' are. None once it has been archived or deleted."""
+        """Read a place's own switch, whatever its parents' are. None if it is archived or deleted."""
 
     def budgets(self, campaign_ids: Sequence[str] = ()) -> dict[str, LiveBudget]:
-        """By key, those that pay for the chosen platform campaigns. `campaign_ids` may save calls."""
+        """Return the chosen campaigns' budgets by key. With `campaign_ids`, others may be left out."""
         found: list[LiveBudget] = []
         sharing: dict[str, list[LiveBudget]] = defaultdict(list)
         for holder in map(self.unless_over, self.holders(campaign_ids or self.selection.campaign_ids)):
@@ -285,7 +285,7 @@ class Connector(Client):
         return {each.key: each for each in found if any(map(self.selection.includes, each.campaign_ids))}
 
     def unless_over(self, budget: LiveBudget) -> LiveBudget:
-        """A platform may call a holder active although its last day has passed."""
+        """Mark a budget as ended once its last day has passed, since a platform may still call it active."""
         is_over = budget.ends_on and budget.ends_on < self.account.today()
         return replace(budget, delivery=Delivery.ENDED) if is_over else budget
 
@@ -302,11 +302,11 @@ class Connector(Client):
         )
 
     def reread(self, budget: LiveBudget) -> LiveBudget | None:
-        """None if it no longer holds a budget."""
+        """Read one budget again. Return None if its holder no longer has one."""
         return self.budgets(budget.campaign_ids).get(budget.key)
 
     def lowest(self, budget: LiveBudget) -> Decimal:
-        """The lowest daily budget that can be set just now, as far as the platform says."""
+        """Return the lowest daily budget that can be set just now, as far as the platform says."""
         return budget.minimum or self.account.budget_unit
 
     def rehearse(self, budget: LiveBudget, amount: Decimal) -> None:
@@ -320,7 +320,7 @@ class Connector(Client):
             raise RemoteError(f"Its campaign is capped at {money(budget.maximum, currency)} a day.")
 
     def simulations(self, campaign_ids: Sequence[str]) -> Iterable[Simulation]:
-        """The platform's own, where it offers any. They count the `PRIMARY` conversions."""
+        """List the platform's own simulations of these campaigns. They count the `PRIMARY` conversions."""
         return ()
 
 
@@ -331,7 +331,7 @@ class SalesConnector(Client):
 
     @abstractmethod
     def sales(self, days: Period) -> list[Sale]:
-        """One for each day, in order. The earliest days are left out if the platform no longer has them."""
+        """Return each day's sales in order, without the earliest days if the platform no longer has them."""
 
 
 def retrying(action: Callable[..., Answer], kind: type[Unavailable]) -> Callable[..., Answer]:
@@ -346,14 +346,14 @@ def retrying(action: Callable[..., Answer], kind: type[Unavailable]) -> Callable
 
 
 def _decoded(body: Any, shape: Any, at: str) -> Any:
-    """Numbers may come as text, as most platforms send them."""
+    """Decode the value at a dotted path. Numbers may come as text, as most platforms send them."""
     for name in filter(None, at.split(".")):
         body = msgspec.json.decode(body, type=dict[str, msgspec.Raw])[name]
     return msgspec.json.decode(body, type=shape, strict=False)
 
 
 def parse(body: bytes | str, shape: Any, at: str = "") -> Any:
-    """None unless the body is JSON that has a value of this shape `at` that path."""
+    """Return the value of this shape that the JSON has `at` a dotted path, or None if it has none."""
     try:
         return _decoded(body, shape, at)
     except _MALFORMED:
@@ -377,14 +377,13 @@ def batches(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
 def place_at(
     campaign_id: str, campaign: str, group_id: str = "", group: str = "", ad_id: str = "", ad: str = ""
 ) -> Ad:
-    """The ad, or else the group, or else the platform campaign with these IDs and names."""
-    return Ad(
-        ad if ad_id else group if group_id else campaign, "", campaign, group, ad_id, group_id, campaign_id
-    )
+    """Return the ad with these IDs and names or, without an ad's ID, the group or platform campaign."""
+    name = ad if ad_id else group if group_id else campaign
+    return Ad(name, "", campaign, group, ad_id, group_id, campaign_id)
 
 
 def finest(place: Ad) -> tuple[Level, str]:
-    """Whether the place is an ad, a group or a platform campaign, and its ID."""
+    """Return whether the place is an ad, a group or a platform campaign, and its ID."""
     level = level_of(place)
     its_id = getattr(place, NAMES_AND_IDS[level][1])
     # IDs also come from users' files, and end up in addresses and queries.
@@ -399,13 +398,13 @@ def budget_unit(currency: str) -> Decimal:
 
 
 def by_the_day(campaign_id: str, varies: str, days: Period, points: Iterable[Iterable[Any]]) -> Simulation:
-    """Each point has the figures of a `SimulatedDay`, summed over these days. A missing one is None."""
+    """Make a simulation from points that hold the figures of a `SimulatedDay`, summed over `days`."""
     daily = sorted(SimulatedDay(*((total or 0) / days.length for total in point)) for point in points)
     return Simulation(campaign_id, varies, days.end, tuple(daily))
 
 
 def summed(rows: Iterable[Row]) -> list[Row]:
-    """One row for each ad and day, where two reports each have some of the figures."""
+    """Add up the rows of each ad and day, for when two reports each have some of the figures."""
     totals: dict[object, Row] = {}
     for row in rows:
         if earlier := totals.get((row.key, row.day)):

@@ -217,7 +217,7 @@ class Google(GoogleClient, Connector):
     scope = "https://www.googleapis.com/auth/adwords"
 
     def accounts(self) -> list[PlatformAccount]:
-        """An agency may have hundreds, each of which takes a call, and a page waits for them all."""
+        """List the accounts with many calls at once, since an agency may have hundreds and a page waits."""
         listed = self.call("GET", f"{API}/customers:listAccessibleCustomers", dict[str, list[str]])
         root_ids = [name.removeprefix("customers/") for name in listed.get("resourceNames", ())]
         with ThreadPoolExecutor(CALLS_AT_ONCE) as pool:
@@ -227,9 +227,8 @@ class Google(GoogleClient, Connector):
             if refusal := next((each for each in answers.values() if isinstance(each, RemoteError)), None):
                 raise refusal
             return []
-        currencies = self._select(
-            "currency_constant", ["code", "billable_unit_micros"], root=next(iter(clients))
-        )
+        any_root = next(iter(clients))
+        currencies = self._select("currency_constant", ["code", "billable_unit_micros"], root=any_root)
         units = {each["code"]: each.get("billableUnitMicros", 10_000) for each in currencies}
         accounts = {}
         for root_id, found in clients.items():
@@ -239,7 +238,7 @@ class Google(GoogleClient, Connector):
         return list(accounts.values())
 
     def _under(self, root_id: str) -> list[_Client] | RemoteError:
-        """The account itself or all that it manages. A closed account refuses every query."""
+        """List an account, or all that it manages. A closed account gives its refusal instead."""
         where = "WHERE customer_client.manager = FALSE AND customer_client.status = 'ENABLED'"
         try:
             return self._select("customer_client", _Client.__struct_fields__, where, _Client, root_id)
@@ -254,7 +253,7 @@ class Google(GoogleClient, Connector):
         return {PRIMARY: "All primary conversions"} | {each["resourceName"]: each["name"] for each in actions}
 
     def holders(self, campaign_ids: Sequence[str]) -> list[LiveBudget]:
-        """Always all, since any other campaign may draw on the same budget."""
+        """List every campaign, since any other may draw on the same budget as a chosen one."""
         fields = [
             _fields("campaign", ["id", "name", *_STATE, *_TARGETS]),
             _fields("campaign_budget", _Budget.__struct_fields__),
@@ -337,7 +336,7 @@ def _fields(resource: str, names: Iterable[str]) -> str:
 
 
 def _resource(place: Ad) -> tuple[str, str, str]:
-    """Its name in a query, that of its collection in an address, and its ID there."""
+    """Return a place's resource name in a query, its collection in an address, and its ID there."""
     level, its_id = finest(place)
     if level is Level.AD:
         return "ad_group_ad", "adGroupAds", f"{place.group_id}~{its_id}"

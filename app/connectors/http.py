@@ -49,7 +49,7 @@ class RemoteError(Refusal):
 
 
 class Unavailable(RemoteError):
-    """It may work later. If the request was a write, it may have been carried out all the same."""
+    """The request may work later. If it was a write, it may have been carried out all the same."""
 
     def __init__(self, message: str, wait: float | None = None) -> None:
         super().__init__(message)
@@ -96,24 +96,27 @@ class Http:
             raise RemoteError(f"An address can have {MAX_URL_LENGTH:,} characters.", "url")
         self._destination(_prepared("GET", url))
 
-    def send(self, method: str, url: str, headers: Mapping[str, str] | None = None, **content: Any) -> Reply:
-        """One request, with `params`, `data` or `json` as in Requests. A redirect is not followed."""
-        return self._send(method, url, time.monotonic() + MAX_SECONDS, headers, **content)
-
     def download(self, url: str) -> Reply:
         """Follows redirects, and holds each to the same rules as the first address."""
         deadline = time.monotonic() + MAX_SECONDS
         for _ in range(MAX_REDIRECTS + 1):
-            reply = self._send("GET", url, deadline)
+            reply = self.send("GET", url, deadline=deadline)
             if reply.status not in _REDIRECTS or "Location" not in reply.headers:
                 return reply
             with _as_address():
                 url = urljoin(url, reply.headers["Location"])
         raise RemoteError(f"The address redirects more than {MAX_REDIRECTS} times.")
 
-    def _send(
-        self, method: str, url: str, deadline: float, headers: Mapping[str, str] | None = None, **content: Any
+    def send(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str] | None = None,
+        deadline: float = 0,
+        **content: Any,
     ) -> Reply:
+        """Send one request, with `params`, `data` or `json` as in Requests, and follow no redirect."""
+        deadline = deadline or time.monotonic() + MAX_SECONDS
         if self.gateway:
             url = f"{self.gateway.rstrip('/')}/{url.partition('://')[2]}"
         request = _prepared(method, url, headers=_HEADERS | dict(headers or {}), **content)
@@ -213,7 +216,7 @@ def _tls() -> ssl.SSLContext:
 
 @contextmanager
 def _cut_off_at(deadline: float, connected: socket.socket) -> Iterator[None]:
-    """A socket's own timeout starts anew with every byte, so it would never end a slow drip."""
+    """Shut the socket at the deadline. Its own timeout starts anew with each byte of a slow drip."""
     is_late = threading.Event()
 
     def cut_off() -> None:
@@ -258,7 +261,7 @@ _PUBLISH = "In Google Sheets, choose File, Share, Publish to web, and use the li
 
 
 def file_address(url: str) -> str:
-    """Where the table itself is. People copy a Google Sheet's address from the browser, which is a page."""
+    """Turn the address of a Google Sheet's page into that of its CSV. Any other stays as it is."""
     sheet = _SHEET.fullmatch(url)
     if not sheet:
         return url
@@ -269,7 +272,7 @@ def file_address(url: str) -> str:
 
 
 def describe(url: str) -> str:
-    """What may be shown of an address. Its path and query can be all that it takes to read the file."""
+    """Return the part of an address that may be shown. Its path alone may give access to the file."""
     host = parse_url(url).host or ""
     return "Google Sheet" if host == "docs.google.com" else host
 
@@ -287,7 +290,7 @@ def fetch_file(http: Http, url: str) -> bytes:
 
 
 def post_message(http: Http, url: str, text: str) -> None:
-    """To a Slack-compatible webhook. With these three escaped, no name can be a link or a mention."""
+    """Post text to a Slack-compatible webhook, escaped so that no name can be a link or a mention."""
     escaped = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     reply = http.send("POST", url, json={"text": escaped})
     _check_passing(reply)

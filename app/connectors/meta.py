@@ -160,14 +160,10 @@ class Meta(Connector):
 
     def redeem(self, code: str, redirect_uri: str) -> None:
         """The code buys a brief token, and that buys one for about 60 days."""
-        reply = self.send(
-            "GET", self.token_url, params=self.app | {"code": code, "redirect_uri": redirect_uri}
-        )
-        brief = {
-            "grant_type": "fb_exchange_token",
-            "fb_exchange_token": self.decode(reply, str, "access_token"),
-        }
-        reply = self.send("GET", self.token_url, params=self.app | brief)
+        query = {"code": code, "redirect_uri": redirect_uri}
+        brief = self.decode(self.send("GET", self.token_url, params=self.app | query), str, "access_token")
+        query = {"grant_type": "fb_exchange_token", "fb_exchange_token": brief}
+        reply = self.send("GET", self.token_url, params=self.app | query)
         token, seconds = self.decode(reply, str, "access_token"), parse(reply.body, int, "expires_in")
         expires_at = datetime.now(UTC) + timedelta(seconds=seconds) if seconds else None
         self.credentials = replace(self.credentials, token=token, expires_at=expires_at)
@@ -198,25 +194,21 @@ class Meta(Connector):
             yield from (replace(each, by_hand=by_hand) for each in self._held(campaign, ad_sets[campaign.id]))
 
     def _held(self, campaign: _Campaign, ad_sets: list[_AdSet]) -> list[LiveBudget]:
-        """A campaign or its ad sets hold the budget, never both. It runs only while one of them does."""
+        """Return the campaign's budget, which runs while one of its ad sets does, or else the ad sets'."""
         whole, parts = self._budget(place_at(campaign.id, campaign.name), campaign), []
         for each in ad_sets:
             part = self._budget(place_at(campaign.id, campaign.name, each.id, each.name), each)
-            parts.append(
-                replace(part, bidding=self._bidding(each.bid_strategy or campaign.bid_strategy, each))
-            )
+            bidding = self._bidding(each.bid_strategy or campaign.bid_strategy, each)
+            parts.append(replace(part, bidding=bidding))
         if not whole.amount:
             return [each for each in parts if each.amount]
-        if whole.is_on:
-            whole = replace(
-                whole, delivery=best_delivery([Delivery.ENDED, *(each.delivery for each in parts)])
-            )
-        if not whole.ends_on and (ends := [each.ends_on for each in parts]) and all(ends):
-            whole = replace(whole, ends_on=max(filter(None, ends)))
-        bids = {each.bidding for each in parts if each.delivery is whole.delivery}
-        return [
-            replace(whole, bidding=bids.pop() if len(bids) == 1 else self._bidding(campaign.bid_strategy))
-        ]
+        inside = best_delivery([Delivery.ENDED, *(each.delivery for each in parts)])
+        delivery = inside if whole.is_on else whole.delivery
+        ends = [each.ends_on for each in parts if each.ends_on]
+        last_end = max(ends, default=None) if len(ends) == len(parts) else None
+        bids = {each.bidding for each in parts if each.delivery is delivery}
+        bidding = bids.pop() if len(bids) == 1 else self._bidding(campaign.bid_strategy)
+        return [replace(whole, delivery=delivery, ends_on=whole.ends_on or last_end, bidding=bidding)]
 
     def _budget(self, place: Ad, holder: _Campaign | _AdSet) -> LiveBudget:
         account, last_day = self.account, None
@@ -233,19 +225,17 @@ class Meta(Connector):
         if not (strategy and ad_set) or strategy is BidStrategy.MAXIMISE:
             return Bidding(strategy) if strategy else None
         floor = Decimal(ad_set.bid_constraints.get("roas_average_floor", 0)) / 10_000
-        target = (
-            floor if strategy is BidStrategy.TARGET_ROAS else ad_set.bid_amount * self.account.budget_unit
-        )
-        return Bidding(strategy, target or None)
+        bid = ad_set.bid_amount * self.account.budget_unit
+        return Bidding(strategy, (floor if strategy is BidStrategy.TARGET_ROAS else bid) or None)
 
     def reread(self, budget: LiveBudget) -> LiveBudget | None:
-        """With one call, since a new app may make only 60 in five minutes."""
+        """Read a budget with one call, since a new app may make only 60 in five minutes."""
         kind: Any = _AdSet if budget.level is Level.GROUP else _Campaign
         found = self._budget(budget.place, self._call("GET", budget.id, kind, fields=_fields(kind)))
         return replace(found, by_hand=budget.by_hand, bidding=budget.bidding) if found.amount else None
 
     def rows(self, campaign_ids: Sequence[str], days: Period, by_ad: bool) -> Iterator[Row]:
-        """What is too much to be answered at once is ordered as a report, and then for ever fewer days."""
+        """Ask for 30 days at a time. If that is too much, order a report, and then halve its days."""
         first, length = days.first, 30
         while first <= days.last:
             window = Period(first, min(days.last, first + length - 1))
@@ -287,10 +277,10 @@ class Meta(Connector):
         def counted(actions: tuple[_Action, ...]) -> float:
             return next((one.value for one in actions if one.action_type == self.selection.conversion), 0)
 
-        inside = (
-            (each.adset_id, each.adset_name, each.ad_id, each.ad_name) if isinstance(each, _Insight) else ()
-        )
-        ad = place_at(each.campaign_id, each.campaign_name, *inside)
+        names = [each.campaign_id, each.campaign_name]
+        if isinstance(each, _Insight):
+            names += each.adset_id, each.adset_name, each.ad_id, each.ad_name
+        ad = place_at(*names)
         count = counted(each.actions + each.conversions)
         value = counted(each.action_values + each.conversion_values)
         return Row(ad, each.date_start, each.impressions, each.inline_link_clicks, count, each.spend, value)

@@ -314,14 +314,14 @@ class Microsoft(Connector):
         return None if status in ("Deleted", "Expired") else status not in ("Paused", "BudgetAndManualPaused")
 
     def _read(self, place: Ad) -> dict[str, Any]:
-        """Empty if there is no such ad, group or campaign."""
+        """Read an ad, a group or a campaign. The answer is empty if there is none."""
         kind, its_id, parent = self._entity(place)
         query: dict[str, Any] = {f"{kind}Ids": [its_id], **parent}
         query |= _EVERY_CAMPAIGN if kind == "Campaign" else {"AdTypes": _AD_TYPES} if kind == "Ad" else {}
         return next(iter(self._by_ids(f"{kind}s", dict, **query)), {})
 
     def _entity(self, place: Ad) -> tuple[str, str, dict[str, str]]:
-        """Its kind and ID, and the field that names its parent."""
+        """Return a place's kind and ID, and the field that names its parent."""
         level, its_id = finest(place)
         if level is Level.AD:
             return "Ad", its_id, {"AdGroupId": place.group_id}
@@ -334,7 +334,7 @@ class Microsoft(Connector):
         self.call("PUT", f"{CAMPAIGNS}/{collection}", _Faults, writes=True, json=body)
 
     def _by_ids(self, collection: str, item: type[Answer], **body: Any) -> list[Answer]:
-        """All that there are, unless the body has IDs."""
+        """List the items of a collection: those whose IDs are in the body, or else all."""
         return self._list(f"{CAMPAIGNS}/{collection}/QueryByIds", collection, item, **body)
 
     def _pages(self, url: str, name: str, item: type[Answer], **body: Any) -> Iterator[Answer]:
@@ -345,7 +345,7 @@ class Microsoft(Connector):
                 return
 
     def _list(self, url: str, name: str, item: type[Answer], **body: Any) -> list[Answer]:
-        """The reply's list of that name, which may be null or hold nulls."""
+        """Return the reply's list of that name, which Microsoft may send as null or with nulls in it."""
         found = self._post(url, list[item | None] | None, name, **body)  # type: ignore[valid-type]
         return list(filter(None, found or ()))
 

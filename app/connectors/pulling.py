@@ -82,7 +82,7 @@ def spend_of(rows: Iterable[Row]) -> float:
 
 
 def remainders(by_ad: list[Row], totals: list[Row], account: PlatformAccount) -> Iterator[Row]:
-    """What the totals have beyond the ads. Performance Max reports no ads, so it stands as one itself."""
+    """Yield what each total has beyond its ads. Performance Max reports no ads, so it stands as one."""
     inside = defaultdict(list)
     for row in by_ad:
         inside[row.ad.campaign_id, row.day].append(row.figures)
@@ -101,7 +101,7 @@ def remainders(by_ad: list[Row], totals: list[Row], account: PlatformAccount) ->
 
 
 def _standstill(rows: list[Row], last_day: date) -> Iterator[Row]:
-    """A zero for the last day, since platforms leave out idle days and the results would look late."""
+    """Yield a zero for the last day: platforms leave out idle days, so the results would look late."""
     latest = max(rows, key=lambda row: (row.day, row.spend), default=None)
     if latest and latest.day < last_day:
         yield Row(latest.ad, last_day, *(0 * figure for figure in latest.figures))  # NaN stays NaN

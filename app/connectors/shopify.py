@@ -49,7 +49,7 @@ class _Order(Camel):
 
     @property
     def value(self) -> Decimal:
-        """With tax and shipping, and after returns. It is zero for an order that is no sale."""
+        """The order's total with tax and shipping, less returns. It is zero for an order that is no sale."""
         is_void = self.cancelled_at or self.display_financial_status in ("VOIDED", "EXPIRED", "REFUNDED")
         return Decimal(0) if is_void or self.test else self.current_total_price_set["shopMoney"]["amount"]
 
@@ -80,9 +80,8 @@ class Shopify(SalesConnector):
     def sales(self, days: Period) -> list[Sale]:
         shop = self.find_account(self.account.id)  # connecting again may have named another
         zone, first = ZoneInfo(shop.time_zone), days.first
-        if {"handle": "read_all_orders"} not in self._query(
-            _SCOPES, list, "currentAppInstallation.accessScopes"
-        ):
+        scopes = self._query(_SCOPES, list, "currentAppInstallation.accessScopes")
+        if {"handle": "read_all_orders"} not in scopes:
             first = max(first, self.account.today().toordinal() - RECENT_DAYS + 1)
         since, until = (
             f"{datetime.combine(day, time(), zone).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
@@ -109,7 +108,7 @@ class Shopify(SalesConnector):
         return self.call("POST", url, answer, f"data.{at}", json={"query": query, "variables": variables})
 
     def _site(self) -> str:
-        """The secret goes to this address, so it is always one of Shopify's own."""
+        """Return the shop's address. The secret is sent there, so it must be one of Shopify's own."""
         if handle := _HANDLE.fullmatch(self.credentials.shop.lower()):
             return f"https://{handle[1]}.myshopify.com"
         raise RemoteError(

@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from app.connectors.connector import (
     AccessEnded,
@@ -156,10 +157,8 @@ class TikTok(Connector):
         for ids in batches([each.advertiser_id for each in allowed], MOST_IDS):
             query = {"advertiser_ids": ids, "fields": _Advertiser.__struct_fields__}
             for each in self._get("advertiser/info/", list[_Advertiser], "data.list", **query):
-                unit = budget_unit(each.currency)
-                accounts.append(
-                    PlatformAccount(each.advertiser_id, each.name, each.currency, each.timezone, unit)
-                )
+                its_id, name, currency, time_zone = astuple(each)
+                accounts.append(PlatformAccount(its_id, name, currency, time_zone, budget_unit(currency)))
         return accounts
 
     def conversions(self) -> dict[str, str]:
@@ -219,7 +218,7 @@ class TikTok(Connector):
         return [result for half in halves for result in self._report(days, level, metrics, half)]
 
     def _gmv_max(self, days: Period) -> Iterator[Row]:
-        """These campaigns have a report of their own, for each shop."""
+        """List the results of GMV Max campaigns, which have a report of their own for each shop."""
         counted = "orders" if self.selection.conversion in _SHOP_ORDERS else ""
         value = "gross_revenue" if counted and _CONVERSIONS[self.selection.conversion][1] else ""
         metrics = ["campaign_name", "cost", "orders", "gross_revenue"]
@@ -234,18 +233,18 @@ class TikTok(Connector):
 
     def _shops(self) -> list[str]:
         try:
-            shops = self._get("gmv_max/store/list/", dict, "data", advertiser_id=self.account.id).get(
-                "store_list"
-            )
+            shops = self._get("gmv_max/store/list/", dict, "data", advertiser_id=self.account.id)
         except (AccessEnded, Unavailable):
             raise
         except RemoteError:
             self.notes.append("The token may not read TikTok Shop, so any GMV Max spend is missing.")
             return []
-        return [shop["store_id"] for shop in shops or () if shop.get("is_gmv_max_available")]
+        return [
+            shop["store_id"] for shop in shops.get("store_list") or () if shop.get("is_gmv_max_available")
+        ]
 
     def _row(self, result: _Result, *metrics: str) -> Row:
-        """The metrics are those for a row's figures, each empty where the report has none."""
+        """Make a row from the metrics named for its five figures. An empty name leaves a figure unknown."""
         told = result.metrics | result.dimensions
         nouns = ("campaign", "adgroup", "ad") if "ad_id" in told else ("campaign",)
         try:
@@ -324,7 +323,7 @@ CLIENT = TikTok
 def _budget(
     account: PlatformAccount, holder: _Holder, campaign: _Holder, groups: list[_Holder]
 ) -> LiveBudget:
-    """`groups` are those that it pays for, which must all bid alike."""
+    """Describe the budget of a campaign or an ad group. The `groups` that it pays for all bid alike."""
     is_group = holder is not campaign
     is_paused = "DISABLE" in (holder.operation_status, campaign.operation_status)
     has_ended = holder.secondary_status.endswith(("DELETE", "TIME_DONE"))
@@ -345,7 +344,7 @@ def _budget(
 
 
 def _last_day(groups: list[_Holder], time_zone: str) -> date | None:
-    """A group that runs for ever has an end time too. TikTok's times leave summer time aside."""
+    """Return the day on which the last of the groups ends. TikTok's times ignore summer time."""
     ends = [each.schedule_end_time for each in groups if each.schedule_type == "SCHEDULE_START_END"]
     if not groups or len(ends) < len(groups) or not all(ends):
         return None
@@ -354,7 +353,7 @@ def _last_day(groups: list[_Holder], time_zone: str) -> date | None:
 
 
 def _minimum(holder: _Holder, is_group: bool, currency: str) -> Decimal | None:
-    """A budget that is lower already was made in Simplified Mode, whose minimums the API does not tell."""
+    """Return TikTok's usual minimum, or the present budget if Simplified Mode has allowed a lower one."""
     is_shop = (holder.product_source or holder.campaign_product_source) in ("STORE", "SHOWCASE")
     ratio = next((ratio for ratio, codes in _MINIMUM_RATIOS.items() if currency in codes.split()), 1)
     return min(Decimal(ratio * (10 if is_shop else 20 if is_group else 50)), holder.budget) or None

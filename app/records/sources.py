@@ -10,7 +10,7 @@ from app.records.ads import Ad, Bidding, BudgetKind, Delivery, Level
 
 
 class Platform(StrEnum):
-    """Each has a module of its name in `app.connectors`."""
+    """A platform that can be connected. Each has a module of its name in `app.connectors`."""
 
     META = "meta"
     GOOGLE = "google"
@@ -21,7 +21,7 @@ class Platform(StrEnum):
 
     @property
     def has_ads(self) -> bool:
-        """The others report the business's own sales."""
+        """Whether it is an ad platform. The others report the business's own sales."""
         return self not in (Platform.SHOPIFY, Platform.GA4)
 
 
@@ -53,7 +53,7 @@ class PlatformAccount:
         return datetime.now(ZoneInfo(self.time_zone)).date()
 
     def settable(self, amount: Decimal) -> Decimal:
-        """Rounded down, so that the budgets never add up to more than was planned."""
+        """Round an amount down to the budget unit, so that budgets never add up to more than was planned."""
         return (amount / self.budget_unit).to_integral_value(ROUND_DOWN) * self.budget_unit
 
 

@@ -65,7 +65,7 @@ class Remedy(StrEnum):
 
 
 class Source(Grant, Leased, Model):
-    """It has either an address and a grantor, or a connection and a selection."""
+    """A sheet, with an address and a grantor, or an account, with a connection and a selection."""
 
     __tablename__ = "sources"
 
@@ -220,12 +220,12 @@ class Claim(Model):
 
 
 def _afresh(query: Select[Row]) -> list[Row]:
-    """Rows are read again even if the session has them, since other workers change them."""
+    """Read the rows again even if the session has them, since other workers change them."""
     return list(db.session.scalars(query.execution_options(populate_existing=True)))
 
 
 def _rows_of(table: Any, campaigns: Iterable[Campaign], *conditions: Any) -> list[Any]:
-    """Oldest first."""
+    """Return the campaigns' rows that meet the conditions, oldest first."""
     query = select(table).where(table.campaign_id.in_([each.id for each in campaigns]), *conditions)
     return _afresh(query.order_by(table.id))
 
@@ -243,7 +243,7 @@ def all_connections() -> list[Connection]:
 
 
 def replace_credentials(connection_id: int, old: str | None, new: str) -> None:
-    """Unless it has been connected anew meanwhile."""
+    """Store a renewed token, unless the connection has been made anew meanwhile."""
     db.session.execute(
         update(Connection).filter_by(id=connection_id, credentials=old).values(credentials=new)
     )
@@ -264,7 +264,7 @@ def sources_of(campaigns: Iterable[Campaign]) -> list[Source]:
 
 
 def active_sources(only_due: bool = False) -> list[tuple[int, int | None]]:
-    """The ID and the team of each whose campaign is not archived."""
+    """Return the ID and the team of each source whose campaign is not archived."""
     query = (
         select(Source.id, Campaign.team_id)
         .join(Campaign)
@@ -280,17 +280,17 @@ def make_due(source_ids: Iterable[int]) -> None:
 
 
 def retry_unread_sheets(campaign: Campaign) -> None:
-    """An import by hand may have taught the campaign how to read them."""
+    """Make unreadable sheets due, since an import by hand may have taught the campaign to read them."""
     make_due(source.id for source in sources_of([campaign]) if source.remedy is Remedy.IMPORT)
 
 
 def claims_in(source: Source) -> list[Claim]:
-    """Those on the budgets of its ad account, by any campaign in any team."""
+    """Return the claims on the budgets of a source's ad account, by any campaign in any team."""
     return _afresh(select(Claim).filter_by(account=" ".join(source.ad_account)))
 
 
 def claim(source: Source, budget: LiveBudget, by: BudgetUpdate) -> bool:
-    """Whether the source may write the budget. Of two that ask at once, the second waits and is refused."""
+    """Claim a budget for a source, if it may write it. Of two that ask at once, the second is refused."""
     key = {"account": " ".join(source.ad_account), "holder_key": budget.key}
     values = {"source_id": source.id, "update_id": by.id, "written_at": utc_now()}
     values["platform_campaign_id"] = budget.campaign_ids[0]
@@ -306,7 +306,7 @@ def find_update(update_id: int) -> BudgetUpdate | None:
 
 
 def updates_of(campaign: Campaign, *, limit: int, offset: int = 0) -> list[BudgetUpdate]:
-    """Newest first."""
+    """Return a campaign's updates, newest first."""
     query = select(BudgetUpdate).filter_by(campaign_id=campaign.id).order_by(BudgetUpdate.id.desc())
     return _afresh(query.limit(limit).offset(offset))
 
@@ -316,7 +316,7 @@ def latest_update(campaign: Campaign) -> BudgetUpdate | None:
 
 
 def updates_put_back_with(one: BudgetUpdate) -> list[BudgetUpdate]:
-    """Those of its plan, or all since its month's protection began. Oldest first."""
+    """Return the updates of the same plan, or all since the same protection began, oldest first."""
     if one.lasts_until is None:
         of_plan = BudgetUpdate.plan_id == one.plan_id, BudgetUpdate.purpose != Purpose.PROTECTION
         return _rows_of(BudgetUpdate, [one.campaign], *of_plan)
@@ -350,7 +350,7 @@ def end_protection(one: BudgetUpdate) -> None:
 
 
 def updates_to_carry_out() -> list[tuple[int, int | None]]:
-    """The ID and the team of each."""
+    """Return the ID and the team of each update that waits for a worker."""
     query = select(BudgetUpdate.id, Campaign.team_id).join(Campaign)
     return list(db.session.execute(query.where(BudgetUpdate.waits_for_a_worker())))
 
@@ -373,7 +373,7 @@ def check_none_under_way(campaign: Campaign) -> None:
 
 
 def check_nothing_to_put_back(campaign: Campaign, sources: Iterable[Source] | None = None) -> None:
-    """Before a step that would leave budgets lowered for good: those of these sources, or else of any."""
+    """Refuse a step that would leave budgets lowered for good: those of these sources, or else of any."""
     lowered = {change.source_id for each in protections_of([campaign]) for change in each.changes}
     for source in sources_of([campaign]) if sources is None else sources:
         if source.id in lowered and source.may_apply:
@@ -381,7 +381,7 @@ def check_nothing_to_put_back(campaign: Campaign, sources: Iterable[Source] | No
 
 
 def drop_platform_access(campaign: Campaign) -> None:
-    """Before it moves to another team: its sources, the leave to apply, and the way to put budgets back."""
+    """Delete the sources, the leave to apply and the updates of a campaign that moves to another team."""
     check_none_under_way(campaign)
     check_nothing_to_put_back(campaign)
     for table in (Source, AutoApply, BudgetUpdate):

@@ -67,9 +67,8 @@ def index(campaign_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         count_remote_call()
         with form.handling():
-            return _synced(
-                campaign, sources.add_address(campaign, user.email, user, form.url.data, form.name.data).id
-            )
+            source = sources.add_address(campaign, user.email, user, form.url.data, form.name.data)
+            return _synced(campaign, source.id)
     return form.page(
         "sources/index.html",
         campaign=campaign,
@@ -83,7 +82,7 @@ def index(campaign_id: int) -> ResponseReturnValue:
 
 @blueprint.route("/account", methods=["GET", "POST"])
 def choose(campaign_id: int) -> ResponseReturnValue:
-    """For owners, since a connection may see other clients' accounts too."""
+    """Choose what to pull. Only owners may, since a connection may see other clients' accounts too."""
     campaign, form = load_campaign(campaign_id, Role.OWNER), SelectionForm()
     if "connection" not in request.args:
         return redirect(_sources_page(campaign_id))
@@ -97,28 +96,24 @@ def choose(campaign_id: int) -> ResponseReturnValue:
         choices = sources.choices_in(connection, account_id)
     except Refusal as refusal:
         return render_template("sources/accounts.html", problem=refusal, **context), 400
-    existing, form.conversion.choices = (
-        sources.source_for(campaign, connection, account_id),
-        choices_of(choices.conversions),
-    )
+    existing = sources.source_for(campaign, connection, account_id)
+    form.conversion.choices = choices_of(choices.conversions)
     if form.is_submitted():
         with form.handling():
             if form.scope.data == "some" and not form.ids.data:
                 raise Refusal("Tick at least one campaign, or choose all.")
             chosen = choices.select(form.conversion.data, form.ids.data if form.scope.data == "some" else ())
-            return _synced(
-                campaign, sources.choose_account(campaign, signed_in_user().email, connection, chosen).id
-            )
-    elif existing and (earlier := existing.selection):
-        form.process(
-            conversion=earlier.conversion, scope=earlier.campaign_ids and "some", ids=earlier.campaign_ids
-        )
+            source = sources.choose_account(campaign, signed_in_user().email, connection, chosen)
+            return _synced(campaign, source.id)
+    elif existing and existing.selection:
+        ticked = existing.selection.campaign_ids
+        form.process(conversion=existing.selection.conversion, scope="some" if ticked else "all", ids=ticked)
     return form.page("sources/choose.html", choices=choices, existing=existing, **context)
 
 
 @blueprint.post("/sync")
 def sync(campaign_id: int) -> ResponseReturnValue:
-    """The source that the form names, or else all."""
+    """Pull the source that the form names, or else all."""
     campaign, only = load_campaign(campaign_id, Role.EDITOR), Form().read_as("source", int)
     count_remote_call()
     source_ids = [source.id for source in store.sources_of([campaign]) if only in (None, source.id)]
@@ -136,9 +131,8 @@ def answer(campaign_id: int, source_id: int) -> ResponseReturnValue:
     source, form = load_source(campaign_id, source_id), Form()
     with refusal_flashed():
         is_rate = source.question and source.question.currency
-        sources.answer_question(
-            source, str(form.read_number("answer") or 0) if is_rate else form.read_text("answer")
-        )
+        given = str(form.read_number("answer") or 0) if is_rate else form.read_text("answer")
+        sources.answer_question(source, given)
         return _synced(source.campaign, source_id)
     return redirect(_sources_page(campaign_id))
 
@@ -238,7 +232,7 @@ def connect(team_id: int, platform: str) -> ResponseReturnValue:
 
 @connection_pages.get(f"{TEAM}/{PLATFORM}/consent")
 def consent(team_id: int, platform: str) -> ResponseReturnValue:
-    """A link, since the pages' policy lets no form end on another site."""
+    """Send the user to the platform. It is a link, as the pages' policy lets no form end on another site."""
     load_team(team_id, Role.OWNER)
     state = secrets.token_urlsafe(24)
     address = connections.operators_client(Platform(platform)).consent_url(_redirect_uri(), state)
@@ -337,7 +331,7 @@ def approve(campaign_id: int) -> ResponseReturnValue:
 
 @applying.get("/latest")
 def latest(campaign_id: int) -> ResponseReturnValue:
-    """Where the overview leads: to what was last changed, or else to the leave that has stopped."""
+    """Lead from the overview to what was last changed, or else to the leave that has stopped."""
     campaign = load_campaign(campaign_id, Role.EDITOR)
     last, leave = store.latest_update(campaign), store.find_auto_apply(campaign)
     update = last if last and last.problem else next(reversed(store.protections_of([campaign])), None)

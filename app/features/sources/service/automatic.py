@@ -63,9 +63,10 @@ def allow_auto_apply(
     max_daily_total: Decimal | None,
     protects_month: bool = False,
 ) -> bool:
-    """Whether anything changed. It begins with the next pull. Without bounds, no plan applies by itself.
+    """Store an owner's leave, which holds from the next pull, and return whether anything changed.
 
-    The plans' own change cap is tightened to the bound, or most of them would pass it and wait.
+    Without bounds no plan applies by itself. With them, the plans' own change cap is tightened to the bound,
+    or most plans would pass it and wait.
     """
     applies_plans, settings = max_change is not None or max_daily_total is not None, campaign.settings
     if not (applies_plans or protects_month):
@@ -96,7 +97,7 @@ def allow_auto_apply(
 
 @transaction()
 def stop_auto_apply(campaign: Campaign, author: str) -> bool:
-    """Whether it was on."""
+    """Withdraw the leave, and return whether there was one."""
     if leave := store.find_auto_apply(campaign):
         lock_campaign(campaign)
         db.session.delete(leave)
@@ -105,7 +106,7 @@ def stop_auto_apply(campaign: Campaign, author: str) -> bool:
 
 
 def approve_by_itself(campaign: Campaign) -> int | None:
-    """The ID of the update to carry out after a sync, if any. Why there is none is kept for the pages."""
+    """Return the ID of the update to carry out after a sync, or else store why there is none."""
     leave = store.find_auto_apply(campaign)
     if not leave or leave.is_stopped or campaign.is_archived:
         return None
@@ -131,7 +132,7 @@ def put_back_by_itself(campaign: Campaign) -> None:
 
 
 def done_by_itself(campaigns: Sequence[Campaign]) -> dict[int, str]:
-    """By campaign ID, in one query: what was changed unasked in the last day."""
+    """Say by campaign ID what was changed unasked in the last day."""
     told = defaultdict(list)
     for update in store.updates_since(campaigns, utc_now() - timedelta(days=1)):
         made = {each.name for each in update.changes if each.is_made}
@@ -143,7 +144,7 @@ def done_by_itself(campaigns: Sequence[Campaign]) -> dict[int, str]:
 
 
 def why_plans_wait(campaigns: Sequence[Campaign]) -> dict[int, str]:
-    """By campaign ID, in one query: why a plan that may apply by itself has not."""
+    """Say by campaign ID why a plan that may apply by itself has not."""
     return {each.campaign_id: each.held_back for each in store.auto_applies_of(campaigns) if each.held_back}
 
 
@@ -162,17 +163,13 @@ def _apply_plan(campaign: Campaign) -> BudgetUpdate | None:
         lock_campaign(campaign)
         if _had_its_turn(campaign, plan):
             return None
-        changes = _checked_changes(campaign, review)
-        seen = {change.key: change.before for change in changes}
-        return (
-            approve(campaign, AUTHOR, stored, review.last_update_id, seen, Purpose.AUTOMATIC)
-            if seen
-            else None
-        )
+        if not (seen := {change.key: change.before for change in _checked_changes(campaign, review)}):
+            return None
+        return approve(campaign, AUTHOR, stored, review.last_update_id, seen, Purpose.AUTOMATIC)
 
 
 def _had_its_turn(campaign: Campaign, plan: Plan) -> bool:
-    """Only one update a period, or the bounds would compound."""
+    """Whether budgets were already set in this period. A second step would compound the bounds."""
     return store.has_update_since(campaign, plan.period, period_began(campaign))
 
 
@@ -194,7 +191,7 @@ def _check_results(plan: Plan, sources: list[Source]) -> None:
 
 
 def _gives_ads(source: Source) -> bool:
-    """Sales and leads come late by nature, and hold no plan up. A sheet of them covers no days of results."""
+    """Whether a plan waits for this source. Sales and leads come late by nature, and hold none up."""
     if source.connection:
         return source.connection.platform.has_ads
     return bool(source.covers_until or not source.synced_at)
@@ -232,7 +229,7 @@ class Running(NamedTuple):
 
 
 def daily_total(running: Collection[Running]) -> Decimal:
-    """The sum in the campaign's currency: today's or, if changes at midnight raise it, tomorrow's.
+    """Sum the budgets in the campaign's currency: today's or, if that is more, tomorrow's.
 
     A budget that is not for a day, such as a lifetime one, counts with what it spends.
     """
@@ -243,12 +240,12 @@ def daily_total(running: Collection[Running]) -> Decimal:
 
 
 def midnight(day: date, time_zone: str) -> datetime:
-    """When that day begins there, in UTC."""
+    """Return the moment in UTC at which the day begins in that time zone."""
     return datetime.combine(day, time(), ZoneInfo(time_zone)).astimezone(UTC).replace(tzinfo=None)
 
 
 def period_began(campaign: Campaign) -> datetime:
-    """The start of the planned period's length of days that ends today."""
+    """Return when a period as long as the plan's began, if today is its last day."""
     return midnight(campaign.today() - timedelta(latest_plan(campaign).period.length - 1), campaign.time_zone)
 
 
@@ -281,7 +278,7 @@ def covered(campaign: Campaign, live: Live) -> tuple[list[Running], Decimal]:
 
 
 def _favour(rows: Sequence[PlanRow]) -> tuple[Decimal, float]:
-    """Roughly the part of their amount that the plan leaves them, and then their results for the money.
+    """Rank a budget by the share of its money that the plan leaves it, and then by results for the money.
 
     A plan that cuts everything to almost nothing differs between rows only by rounding.
     """
@@ -301,7 +298,7 @@ def leave_for(campaign: Campaign, purpose: Purpose) -> AutoApply:
 def check_steps(
     campaign: Campaign, changes: Sequence[BudgetChange], update: BudgetUpdate | None = None
 ) -> None:
-    """A plan that applies by itself takes one bounded step for each budget in a period, in all campaigns."""
+    """Refuse any change but one bounded step for each budget in a period, counting all campaigns."""
     leave, since = leave_for(campaign, Purpose.AUTOMATIC), period_began(campaign)
     written = {
         (source.id, claim.holder_key)
@@ -321,7 +318,7 @@ def check_steps(
 
 
 def check_total(campaign: Campaign, changes: Sequence[BudgetChange], live: Live) -> None:
-    """Nothing is raised unasked if all that the campaign covers would then come to more than the bound."""
+    """Refuse to raise a budget unasked if all that the campaign covers would then exceed the bound."""
     leave = store.find_auto_apply(campaign)
     if not (leave and leave.max_daily_total and any(change.raises for change in changes)):
         return
@@ -349,10 +346,8 @@ def _protect(campaign: Campaign) -> BudgetUpdate | None:
     pacing, _ = pacing_on(today.toordinal(), history, settings) or (None, None)
     if not pacing or pacing.left is None:
         return None
-    days, rate = (
-        max(min(pacing.days_left, pacing.period.last - today.toordinal() + 1), 1),
-        Decimal(pacing.rate),
-    )
+    days = max(min(pacing.days_left, pacing.period.last - today.toordinal() + 1), 1)
+    rate = Decimal(pacing.rate)
     left = pacing.left - rate * max(pacing.days_left - days, 0)  # some days may lack results
     cannot_wait = pacing.is_overrun_by(_unseen_rise(history.results, settings), left, 1)
     if not (cannot_wait or pacing.is_overrun_by(rate, left, days)):
@@ -380,7 +375,7 @@ def _protect(campaign: Campaign) -> BudgetUpdate | None:
 
 
 def _unseen_rise(results: Results, settings: Settings) -> Decimal:
-    """By how much the daily budgets have been raised since the latest results, such as by a slip."""
+    """Return by how much the daily budgets have been raised since the latest results."""
     end, rise = max((period.last for period in results.periods), default=0), Decimal(0)
     for funding in funding_of(results, rows_at(results.ads, Level.HOLDER, results.holders), settings):
         if seen := [each for each in funding.budgets if each.first <= end]:
@@ -437,7 +432,7 @@ def _changed(running: Running, amount: Decimal) -> BudgetChange:
 
 
 def _put_back(campaign: Campaign) -> BudgetUpdate | None:
-    """A platform that fails is asked again each hour, a few times. After that a person must look."""
+    """End last month's protection when it is due. After a failure, try again each hour, a few times."""
     now = utc_now()
     due = [each for each in store.protections_of([campaign]) if each.lasts_until and each.lasts_until <= now]
     tries = [each for each in due if each.is_revert and each.purpose is Purpose.PROTECTION]

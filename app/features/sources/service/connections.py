@@ -64,7 +64,7 @@ def connect_by_token(
 
 
 def _keep(connection: Connection, user: User, client: Client, is_pasted: bool) -> Connection:
-    """Only a token that works is stored. Leave to apply does not pass to another person's token."""
+    """Store a token once it has proved to work. Leave to apply does not pass to another person's token."""
     if connection.id is None and len(store.connections_of(connection.team_id)) >= MAX_CONNECTIONS:
         raise Refusal(f"A team can have {MAX_CONNECTIONS} connections. Remove some first.")
     if not (accounts := client.accounts()):
@@ -85,14 +85,14 @@ def _keep(connection: Connection, user: User, client: Client, is_pasted: bool) -
 
 @transaction()
 def allow_applying(connection: Connection, allowed: bool) -> bool:
-    """Whether that changed anything."""
+    """Let a connection change budgets, or make it read-only. Return whether that changed anything."""
     was_allowed, connection.can_apply = connection.can_apply, allowed and connection.platform.has_ads
     return connection.can_apply != was_allowed
 
 
 @transaction()
 def disconnect(connection: Connection) -> None:
-    """Its sources go with it. Their results stay."""
+    """Delete a connection and its sources. Their results stay."""
     for source in connection.sources:
         store.check_nothing_to_put_back(source.campaign, [source])
     db.session.delete(connection)
@@ -100,7 +100,7 @@ def disconnect(connection: Connection) -> None:
 
 @contextmanager
 def using(source: Source) -> Iterator[Connector]:
-    """For a source that is an ad account."""
+    """Yield the connector of a source that is an ad account."""
     assert source.connection
     with calling(source.connection, source.selection) as connector:
         assert isinstance(connector, Connector)
@@ -109,7 +109,7 @@ def using(source: Source) -> Iterator[Connector]:
 
 @contextmanager
 def calling(connection: Connection, selection: Selection | None = None) -> Iterator[Client]:
-    """If the platform hands out a new token meanwhile, it is stored, whatever else happens."""
+    """Yield the platform's client. If it is given a new token, store that, whatever else happens."""
     connection_id, sealed, is_pasted = connection.id, connection.credentials, connection.is_pasted
     credentials = _credentials_of(connection)
     client = _client(connection.platform, credentials)
@@ -137,7 +137,7 @@ def _credentials_of(connection: Connection) -> Credentials:
 
 
 def _sealed(credentials: Credentials, is_pasted: bool) -> str:
-    """The operator's secrets stay in the environment."""
+    """Encrypt the credentials, leaving out the operator's own, which stay in the environment."""
     return encrypt(msgspec.json.encode(credentials if is_pasted else Credentials(credentials.token)).decode())
 
 

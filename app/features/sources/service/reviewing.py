@@ -43,7 +43,7 @@ class Offer:
 
     @property
     def difference(self) -> Decimal:
-        """In the campaign's currency."""
+        """The change's difference in the campaign's currency."""
         return self.change.difference * self.rate
 
 
@@ -62,7 +62,7 @@ class Review:
 
     @property
     def net_change(self) -> Decimal:
-        """To the daily total."""
+        """By how much all the offers together change the daily total."""
         return sum((offer.difference for offer in self.offers), Decimal(0))
 
     @property
@@ -78,7 +78,7 @@ def ad_sources(campaign: Campaign) -> list[Source]:
 
 
 def live_budgets(source: Source, connector: Connector) -> dict[str, LiveBudget]:
-    """By key. One that another campaign sets is left to be changed by hand."""
+    """Read a source's budgets by key. One that another campaign sets is marked to be changed by hand."""
     budgets = connector.budgets()
     for claim in store.claims_in(source):
         if claim.holder_key in budgets and claim.excludes(source):
@@ -87,7 +87,7 @@ def live_budgets(source: Source, connector: Connector) -> dict[str, LiveBudget]:
 
 
 def update_for(campaign: Campaign, stored: StoredPlan) -> BudgetUpdate | None:
-    """The latest update, if it was for this plan's period. A sync makes a new plan but keeps the way back."""
+    """Return the latest update if it was for this plan's period, even if a sync has made a newer plan."""
     update = store.latest_update(campaign)
     return update if update and update.plan.period == stored.period else None
 
@@ -156,7 +156,7 @@ def review_plan(campaign: Campaign) -> Review:
 
 
 def resumption_of(change: BudgetChange, changes: Iterable[BudgetChange]) -> BudgetChange | None:
-    """The one among them that switches this change's budget on again."""
+    """Find among `changes` the one that switches this change's budget on again."""
     holder = change.source_id, change.holder_key
     resuming = (each for each in changes if each.act is Act.RESUME and not each.ad)
     return next((each for each in resuming if (each.source_id, each.holder_key) == holder), None)
@@ -173,14 +173,14 @@ def _why_not(change: BudgetChange, budget: LiveBudget | None, resumption: Budget
 
 
 def _our_pauses(campaign: Campaign) -> dict[str, BudgetChange]:
-    """By key: those that we have made, and not taken back."""
+    """Return by key the pauses that we have made and not taken back."""
     updates = reversed(store.updates_of(campaign, limit=UPDATES_RECALLED))
     last = {each.key: each for update in updates for each in update.changes if each.is_made}
     return {key: each for key, each in last.items() if each.act is Act.PAUSE and each.places}
 
 
 def planned_changes(campaign: Campaign, plan: Plan) -> tuple[list[BudgetChange], LeftOut]:
-    """Each is from the budget that the plan knew of. What we paused and it gives money is switched on."""
+    """List a plan's changes from the budgets that it knew of, and the resumption of our own pauses."""
     if not (plan.settings.goal.is_money and plan.period.dated):
         return [], [(row, "The plan does not split money by the day.") for row in plan.changes]
     sources, by_holder = ad_sources(campaign), defaultdict(list)
@@ -205,7 +205,7 @@ def planned_changes(campaign: Campaign, plan: Plan) -> tuple[list[BudgetChange],
 
 
 def budget_key(row: PlanRow) -> tuple[Key, str]:
-    """The row's ad account, and the key of the budget that pays for it, or else its own."""
+    """Return the row's ad account, and the key of the budget that pays for it, or else the row's key."""
     place = row.holder.place if row.holder else row.ad
     return account_key(place), holder_key(place) if row.holder else row.key
 
@@ -264,7 +264,7 @@ def approve(
     seen: Mapping[str, Decimal],
     purpose: Purpose = Purpose.APPROVED,
 ) -> BudgetUpdate:
-    """The plan and the next two are a `Review`'s, with only the approved changes in `seen`.
+    """Queue the changes of a `Review` that are in `seen`, each with the live budget that was shown.
 
     Approving the same review again gives the same update.
     """
@@ -289,7 +289,7 @@ def approve(
 
 
 def can_revert(campaign: Campaign, update: BudgetUpdate) -> bool:
-    """What protects the month can be put back for as long as it lasts, and a plan until the next is set."""
+    """A month's protection can be put back for as long as it lasts, and a plan until the next is set."""
     last = store.latest_update(campaign)
     is_current = update.lasts_until is not None or (
         update is last and update.purpose is not Purpose.PROTECTION
@@ -313,7 +313,7 @@ def revert(campaign: Campaign, author: str, update: BudgetUpdate, by_itself: boo
 
 
 def way_back(update: BudgetUpdate) -> list[BudgetChange]:
-    """From the last amount that we set to the one from before our first, and each switch the other way.
+    """List the changes that undo a plan's or a month's updates, back to before the first of them.
 
     A plan that is applied while a month is protected ends that for the budgets which it brings back up.
     """
@@ -340,7 +340,7 @@ def way_back(update: BudgetUpdate) -> list[BudgetChange]:
 def add_update(
     campaign: Campaign, author: str, plan_id: int, changes: Iterable[BudgetChange], purpose: Purpose
 ) -> BudgetUpdate:
-    """The campaign must be locked."""
+    """Queue changes, decreases first. The caller must have locked the campaign."""
     store.check_none_under_way(campaign)
     if (leave := store.find_auto_apply(campaign)) and not leave.is_stopped:
         leave.held_back = ""

@@ -58,7 +58,7 @@ class Choices:
 
 
 def guarded_http() -> Http:
-    """For an address that a user gave."""
+    """Return the client for addresses that users give, which refuses private ones."""
     return Http(current_config().private_sources)
 
 
@@ -79,7 +79,7 @@ def choices_in(connection: Connection, account_id: str) -> Choices:
 
 
 def add_address(campaign: Campaign, author: str, grantor: User, url: str, name: str = "") -> Source:
-    """Nothing is fetched yet: the source is due at once. It is pulled for as long as its grantor may edit."""
+    """Add a sheet or file, which is due at once. It is pulled for as long as its grantor may edit."""
     url = url.strip()
     guarded_http().check(url)
     name = (tidy(name) or describe(url))[:MAX_NAME_LENGTH]
@@ -92,7 +92,7 @@ def add_address(campaign: Campaign, author: str, grantor: User, url: str, name: 
 
 
 def origin_of(source: Source) -> str:
-    """Where a sheet is, as far as that may be shown."""
+    """Return as much of a sheet's address as may be shown."""
     try:
         return describe(decrypt(source.address)) if source.address else ""
     except WrongKey:
@@ -123,7 +123,7 @@ def choose_account(campaign: Campaign, author: str, connection: Connection, sele
 
 
 def source_for(campaign: Campaign, connection: Connection, account_id: str) -> Source | None:
-    """The one that pulls this ad account, or else the campaign's sales, through whichever connection."""
+    """Find the campaign's source for this ad account, or for its sales, through whichever connection."""
     for source in (each for each in store.sources_of([campaign]) if each.connection):
         is_same = source.ad_account == account_key(Ad("", connection.platform, account_id=account_id))
         if is_same if connection.platform.has_ads else not source.ad_account:
@@ -145,7 +145,7 @@ def _add(campaign: Campaign, author: str, source: Source) -> None:
 
 @transaction()
 def remove_source(source: Source, author: str) -> None:
-    """Its results stay."""
+    """Delete a source. Its results stay."""
     lock_campaign(source.campaign)
     store.check_nothing_to_put_back(source.campaign, [source])
     add_change(source.campaign, author, Kind.SETTINGS, f"Removed the source “{source.name}”")
@@ -157,7 +157,7 @@ def file_at(url: str, name: str) -> File:
 
 
 def fetch_as_upload(source: Source) -> Upload:
-    """For the import's own preview, where the choices are made that later pulls go by."""
+    """Fetch a sheet for the import's preview, where the choices are made that later pulls go by."""
     campaign = source.campaign
     if source.address is None or campaign.team_id is None:
         raise Refusal("Only a sheet or file can be imported by hand.")
@@ -176,7 +176,7 @@ def answers_of(answers: dict[str, Any]) -> ImportAnswers:
 
 @transaction()
 def answer_question(source: Source, answer: str) -> None:
-    """`answer` is one of the question's choices, or a rate."""
+    """Store the answer to a source's question, which is one of its choices or a rate."""
     question = source.question
     if question is None:
         raise Conflict("This source has no question now.")
@@ -230,7 +230,7 @@ _ADVICE = {
 
 
 def trouble_with(source: Source) -> str:
-    """Its cause and what to do, or nothing."""
+    """Say what is wrong with a source and what to do about it, if anything."""
     connection = source.connection
     if connection and connection.is_stopped:
         return "Whoever made its connection is no longer an owner of the team. Connect again."
@@ -246,7 +246,7 @@ def trouble_with(source: Source) -> str:
 
 
 def source_troubles(campaigns: Sequence[Campaign]) -> dict[int, list[str]]:
-    """By campaign ID, in one query."""
+    """List by campaign ID what is wrong with the sources."""
     troubles = defaultdict(list)
     for source in store.sources_of(campaigns):
         if trouble := trouble_with(source):
@@ -255,7 +255,7 @@ def source_troubles(campaigns: Sequence[Campaign]) -> dict[int, list[str]]:
 
 
 def paused_for_the_month(campaigns: Sequence[Campaign]) -> set[int]:
-    """The IDs of those in which protecting the month has paused a budget, in one query."""
+    """Return the IDs of the campaigns in which protecting the month has paused a budget."""
     return {
         update.campaign_id
         for update in store.protections_of(campaigns)
@@ -264,7 +264,7 @@ def paused_for_the_month(campaigns: Sequence[Campaign]) -> set[int]:
 
 
 def apply_troubles(campaigns: Sequence[Campaign]) -> dict[int, str]:
-    """By campaign ID, in three queries: what we were to change on a platform, or did, that needs a person."""
+    """Say by campaign ID which change on a platform, made or not made, needs a person's attention."""
     now, troubles = utc_now(), {}
     for leave in store.auto_applies_of(campaigns):
         if leave.is_stopped and leave.held_back:

@@ -55,7 +55,7 @@ _LOSS_CHOICES = {"take_back": "Remove them here too", "keep": "Keep them"}
 def feed(
     source: Source, batches: Sequence[Batch], days: Period | None, answers: dict[str, Any]
 ) -> tuple[str, Merge, int | None]:
-    """Returns what was found, the merge, and the change's number if there is one. A sheet has no `days`.
+    """Store ads' results, and return a summary, the merge and the change's number. A sheet has no `days`.
 
     It notes in `answers` up to which day the user wants lost figures kept.
     """
@@ -102,7 +102,7 @@ def feed_business(source: Source, data: BusinessData, answers: dict[str, Any]) -
 
 
 def _days_of_sheet(own: Results, batches: Sequence[Batch]) -> Period:
-    """From its first date on. An earlier one counts too if it lay apart and its figures have come again."""
+    """Return the days from a sheet's first on, or all if an earlier, stray date has just been mended."""
     first = min(
         (period.first for each in batches for period in each.results.periods), default=date.max.toordinal()
     )
@@ -118,7 +118,7 @@ def _figures(results: Results) -> set[tuple[float, ...]]:
 
 
 def _ending_the_rest(batch: Batch, own: Results) -> Batch:
-    """A holder that the pull no longer lists was unticked, archived or deleted. It gets no more money."""
+    """Mark as ended the holders that a pull no longer lists: they were unticked, archived or deleted."""
     ads, pulled = [own.ads[at] for at in np.unique(own.ad_index)], batch.results
     gone: dict[int, BudgetHolder] = {
         id(old): BudgetHolder(old.level, old.place, delivery=Delivery.ENDED)
@@ -129,13 +129,13 @@ def _ending_the_rest(batch: Batch, own: Results) -> Batch:
 
 
 def _without_zeros(batch: Batch, until: int) -> Batch:
-    """So that they do not replace the figures that the user wants kept."""
+    """Drop the zeros up to a day, so that they do not replace the figures that the user wants kept."""
     zeros = (batch.results.values == 0) & (batch.results.bounds()[1] <= until)[:, None]
     return batch._replace(results=without_figures(batch.results, zeros)[0]) if zeros.any() else batch
 
 
 def _ask_about_loss(source: Source, before: Results, after: Results, days: Period) -> None:
-    """A figure that turns to zero is lost too, as when a formula breaks."""
+    """Ask if the source has lost many figures. A zero counts as lost, as when a formula breaks."""
     old, new = ((figures_of(each, source.id, days) & (each.values != 0)).sum(0) for each in (before, after))
     emptied = int(old[: len(METRICS)] @ (new[: len(METRICS)] == 0))  # in columns that have nothing left
     lost = max(int(old.sum() - new.sum()), emptied)
@@ -179,7 +179,7 @@ log = logging.getLogger(__name__)
 
 
 def sync_source(source_id: int, job_id: str | None = None) -> bool:
-    """Whether a pull was tried. None is, unless the source is due and nobody else is pulling it."""
+    """Pull a source if it is due and nobody else is pulling it. Return whether a pull was tried."""
     with leasing(Source, source_id, job_id) as lease:
         if lease and (source := find_source(source_id)):
             _Sync(source, lease).run()
@@ -270,7 +270,7 @@ class _Sync:
                 self._succeed(found, days.end, simulations=tuple(simulations))
 
     def _sit_out(self, client: Client, limit: Throttled) -> bool:
-        """A large account needs more calls than a limit allows, so starting again would never finish."""
+        """Wait out a long rate limit in a large pull, which would never finish if it started again."""
         seconds = limit.wait or inf
         self.seconds_waited += seconds
         is_worth_it = client.calls >= CALLS_WORTH_KEEPING and self.seconds_waited <= PATIENCE_SECONDS
@@ -294,7 +294,7 @@ class _Sync:
             yield source
 
     def _succeed(self, outcome: str, covers_until: date | None, **more: Any) -> None:
-        """In the transaction that stores the results, so that a source removed meanwhile stores none."""
+        """Release the source. Call it in the transaction that stores the results, in case it is gone."""
         # What was left out comes again tomorrow. Any other answer is remembered, or was for this once.
         lasting = {"overlap": Overlap.KEEP, "kept_until": self.answers.get("kept_until")}
         if len(sources_of([self.source.campaign])) > 1:
@@ -348,7 +348,7 @@ def _progress_of(client: Client) -> float:
 
 
 def _covered(source: Source) -> date | None:
-    """None also if its results have been undone, so that they are pulled from the beginning again."""
+    """Return the last day that was pulled, or None if the results have been undone and must come again."""
     if source.ad_account:
         is_stored = source.account.id in {
             bare_account_id(ad.account_id) for ad in load_ads(source.campaign_id)

@@ -50,11 +50,11 @@ log = logging.getLogger(__name__)
 
 
 class ChangedMeanwhile(Refusal):
-    """It is no longer as we left it or as it was approved, so it is somebody else's decision now."""
+    """Somebody has changed a budget since we set it or since it was approved, so we leave it to them."""
 
 
 def carry_out(update_id: int, job_id: str | None = None) -> None:
-    """Does nothing if the update is finished, or another worker has it."""
+    """Make an update's changes, unless it is finished or another worker has it."""
     with leasing(BudgetUpdate, update_id, job_id) as lease:
         if lease and (update := store.find_update(update_id)):
             writer, stop = _Writer(update, lease), ""
@@ -109,7 +109,7 @@ class _Writer:
             self._each(retrying(self._make, Throttled))
 
     def _each(self, step: Callable[[BudgetChange], object]) -> None:
-        """Putting back leaves alone what somebody has changed since, and goes on with the rest."""
+        """Take a step for each open change. Putting back skips what somebody has changed since."""
         for change in self.open:
             try:
                 step(change)
@@ -135,11 +135,10 @@ class _Writer:
 
     @transaction()
     def _claim(self) -> None:
-        """Putting back our own change needs no claim, as the amount must still be the one that we set."""
+        """Claim each budget for this campaign. Putting back needs no claim, as the amount is still ours."""
         for change in () if self.is_revert else self.open:
-            if not store.claim(
-                _permitted(change), self.live[change.source_id][change.holder_key], self.update
-            ):
+            budget = self.live[change.source_id][change.holder_key]
+            if not store.claim(_permitted(change), budget, self.update):
                 raise Refusal(f"{change.name}: {CLAIMED}")
 
     def _rehearse(self, change: BudgetChange) -> None:
@@ -148,10 +147,8 @@ class _Writer:
             self.connectors[change.source_id].rehearse(budget, change.after)
 
     def _make(self, change: BudgetChange) -> None:
-        change, connector = (
-            self.changes[change.key],
-            self.connectors[change.source_id],
-        )  # if it is tried again
+        change = self.changes[change.key]  # an earlier try may have made a part of it
+        connector = self.connectors[change.source_id]
         report_progress(1 - 0.8 * len(self.open) / len(self.changes), f"Changing {change.name}")
         if change.raises and self.has_total_to_keep:
             self._read_all()
@@ -181,7 +178,7 @@ class _Writer:
             raise Refusal(f"{change.name} was set to {asked}, but its platform now shows {got}.")
 
     def _switch(self, approved: BudgetChange, connector: Connector, budget: LiveBudget) -> None:
-        """A pause keeps just the places that we switched off, so that no others are ever switched on."""
+        """Pause or resume. A pause notes just the places that we switch off, so no others are resumed."""
         change, on = approved, approved.act is Act.RESUME
 
         def stands(place: Ad, is_on: bool) -> bool:
@@ -199,7 +196,7 @@ class _Writer:
         self._note(replace(change, progress=Progress.MADE))
 
     def _send(self, unsent: BudgetChange, write: Callable[[], None], is_shown: Callable[[], bool]) -> None:
-        """Returns once the platform shows the write, even if its answer was lost."""
+        """Write, and return once the platform shows the write, even if its answer was lost."""
         cause = ""
         try:
             write()
@@ -220,7 +217,7 @@ class _Writer:
         )
 
     def _as_approved(self, change: BudgetChange, budget: LiveBudget | None) -> LiveBudget:
-        """`before` is the approver's word and may later be put back, so the platform must confirm it."""
+        """Return the live budget if it is as the approver saw it, since `before` may later be put back."""
         if budget is None or (change.act is Act.SET and not budget.is_daily):
             raise ChangedMeanwhile(f"{change.name} no longer has its daily budget.")
         if budget.by_hand and not self.is_revert:
@@ -250,7 +247,7 @@ class _Writer:
 
 
 def _permitted(change: BudgetChange) -> Source:
-    """Asked again before each write, so that turning it off takes effect at once."""
+    """Return a change's source if it may still write. This is asked before each write."""
     if not (source := store.find_source(change.source_id)):
         raise ChangedMeanwhile(f"The source of {change.name} has been removed.")
     if not source.may_apply:
@@ -316,7 +313,7 @@ def _record(update: BudgetUpdate, changes: Iterable[BudgetChange]) -> None:
 
 
 def _row_amounts(plan: Plan, made: Sequence[BudgetChange], is_revert: bool) -> dict[str, Decimal]:
-    """The rows that share a budget keep their planned parts of it. A pause that is put back never was."""
+    """Split each change among its rows as the plan did. Putting a pause back restores their amounts."""
     rows = {row.key: row for row in plan.rows}
     return {
         key: rows[key].now
@@ -330,7 +327,7 @@ def _row_amounts(plan: Plan, made: Sequence[BudgetChange], is_revert: bool) -> d
 def _with_written(
     campaign: Campaign, holders: Sequence[BudgetHolder], made: Sequence[BudgetChange], plan: Plan
 ) -> Iterator[BudgetHolder]:
-    """Each budget with exactly the amount or the status that its platform now has."""
+    """Yield the holders, each with exactly the amount or the status that its platform now has."""
     sources = {source.id: source for source in ad_sources(campaign)}
     by_holder: dict[object, list[BudgetChange]] = {}
     for change in (each for each in made if not each.ad and each.source_id in sources):
