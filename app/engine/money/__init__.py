@@ -25,7 +25,6 @@ from app.engine.observations import Mark, Observations
 from app.records.arrays import Floats, Ints
 
 __all__ = ["Fit", "Model", "Move", "advise", "best_split", "fit", "levels"]
-expected, difference = Model.expected, Model.difference
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,3 +1,0 @@
-from app.engine.comparison import count
-
-__all__ = ["count"]
