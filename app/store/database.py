@@ -28,6 +28,8 @@ _writers: dict[str, int] = {}  # for each lock file, the thread of this process 
 
 
 class QueuingConnection(sqlite3.Connection):
+    """Waits at a lock file before it writes. SQLite's own waiting polls, and can starve a writer."""
+
     def __init__(self, database: str, *arguments: Any, **options: Any) -> None:
         super().__init__(database, *arguments, **options)
         self._lock_file = f"{database}-turn"
@@ -232,6 +234,12 @@ def upsert_rows(table: Any, rows: Sequence[dict[str, Any]], **shared: Any) -> No
 
 def upsert(model: type[Model], **values: Any) -> None:
     upsert_rows(model.__table__, [values])
+
+
+def delete_rows(model: type[Model], *conditions: sa.ColumnElement[bool], **values: object) -> bool:
+    """Whether there were any. Of several transactions that try at once, just one finds that there were."""
+    result: Any = db.session.execute(sa.delete(model).where(*conditions).filter_by(**values))
+    return result.rowcount > 0
 
 
 def engine_options(url: sa.URL, connections: int = 2) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from flask import Flask, current_app
-from sqlalchemy import Column, Text, select, text
+from sqlalchemy import Column, Text, select, text, tuple_
 from sqlalchemy.orm import MappedColumn, mapped_column
 
 from app.config import Config
@@ -116,20 +116,14 @@ def _make_key(file: Path) -> None:
 def _encrypt_afresh(column: Column[str]) -> int:
     """Returns how many of the column's values no key fits."""
     unreadable, identity = 0, column.table.primary_key.columns
-    for row in db.session.execute(select(column, *identity).where(column.is_not(None))).all():
+    for stored, *key in db.session.execute(select(column, *identity).where(column.is_not(None))).all():
         try:
-            secret = decrypt(row[0])
+            secret = decrypt(stored)
+            if can_encrypt():
+                _keys()[0].decrypt(stored)
         except WrongKey:
             unreadable += 1
-            continue
-        if can_encrypt() and not _is_under_newest_key(row[0]):
-            unchanged = (each == value for each, value in zip((column, *identity), row, strict=True))
+        except InvalidToken:  # it is in the clear, or under an older key
+            unchanged = column == stored, tuple_(*identity) == tuple(key)
             db.session.execute(column.table.update().where(*unchanged).values({column: encrypt(secret)}))
     return unreadable
-
-
-def _is_under_newest_key(stored: str) -> bool:
-    with suppress(InvalidToken):
-        _keys()[0].decrypt(stored)
-        return True
-    return False

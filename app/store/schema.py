@@ -52,19 +52,43 @@ def alembic_config(connection: Connection) -> AlembicConfig:
     return config
 
 
-def migrate(engine: Engine, transient_engine: Engine) -> None:
+def _migrate(engine: Engine, transient_engine: Engine) -> None:
     """Raises a Refusal, and changes nothing, if a later release has already migrated the database."""
     with (_sole_use_of_sqlite if engine.name == "sqlite" else _sole_use_of_postgresql)(engine) as connection:
         create_transient_tables(transient_engine)
-        config = alembic_config(connection)
-        known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
-        current = MigrationContext.configure(connection).get_current_revision()
-        if current and current not in known:
-            raise Refusal("This database was written by a later release of Apportion. Install that release.")
-        if current and current != known[0] and engine.name == "sqlite":
-            _upgrade_sqlite(connection, config, current)
-        elif current != known[0]:
-            command.upgrade(config, "head")
+        current = revision_of(connection)
+        if current == ScriptDirectory(MIGRATIONS).get_current_head():
+            return
+        if current and engine.name == "sqlite":
+            _upgrade_sqlite(connection, current)
+        else:
+            command.upgrade(alembic_config(connection), "head")
+
+
+def revision_of(connection: Connection) -> str | None:
+    """The schema's revision, or None for an empty database. A later release's is refused."""
+    revision = MigrationContext.configure(connection).get_current_revision()
+    if revision and revision not in [each.revision for each in ScriptDirectory(MIGRATIONS).walk_revisions()]:
+        raise Refusal("This database was written by a later release of Apportion. Install that release.")
+    return revision
+
+
+def last_id(connection: Connection, table: str) -> int:
+    """The highest ever given out. Plans name ads that are gone, so their IDs must never be used again."""
+    if connection.dialect.name == "sqlite":
+        query = "SELECT seq FROM sqlite_sequence WHERE name = :table"
+    else:
+        query = "SELECT pg_sequence_last_value(pg_get_serial_sequence(:table, 'id'))"
+    return connection.scalar(text(query), {"table": table}) or 0
+
+
+def set_last_id(connection: Connection, table: str, last: int) -> None:
+    values = {"table": table, "last": last}
+    if connection.dialect.name == "sqlite":
+        connection.execute(text("DELETE FROM sqlite_sequence WHERE name = :table"), values)
+        connection.execute(text("INSERT INTO sqlite_sequence VALUES (:table, :last)"), values)
+    else:
+        connection.execute(text("SELECT setval(pg_get_serial_sequence(:table, 'id'), :last)"), values)
 
 
 def copy_sqlite(source: Path, target: Path) -> None:
@@ -73,28 +97,26 @@ def copy_sqlite(source: Path, target: Path) -> None:
         original.backup(copy)
 
 
-def _upgrade_sqlite(connection: Connection, config: AlembicConfig, current: str) -> None:
+def _upgrade_sqlite(connection: Connection, current: str) -> None:
     """Backs the file up first. If the disk is too small, it leaves nothing behind."""
     database = Path(str(connection.engine.url.database))
     backup = database.with_name("backups") / f"{utc_now():%Y%m%d-%H%M%S}-schema-{current}.sqlite3"
     partial = backup.with_name(".partial-upgrade")  # a copy that was killed is never taken for a backup
     partial.unlink(missing_ok=True)
-
-    def size() -> int:
-        return connection.scalar(
-            text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
-        )
-
-    before = size()
+    size = text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+    before = connection.scalar(size)
+    given_out = connection.execute(text("SELECT name, seq FROM sqlite_sequence")).all()
     _check_room(database, ROOM_TO_UPGRADE * before)
     try:
         backup.parent.mkdir(mode=0o700, exist_ok=True)
         copy_sqlite(database, partial)
-        with _ids_never_reused(connection):
-            command.upgrade(config, "head")
+        command.upgrade(alembic_config(connection), "head")
+        # SQLite alters a table by copying it, and the copy forgets the IDs of rows that were deleted.
+        for table, last in given_out:
+            set_last_id(connection, table, max(last, last_id(connection, table)))
         if connection.exec_driver_sql("PRAGMA foreign_key_check").first():
             raise RuntimeError("The migration would leave rows that refer to nothing.")
-        _check_room(database, size() - before)  # for the log's new pages to be copied into the file
+        _check_room(database, connection.scalar(size) - before)  # for the log's new pages to join the file
         partial.replace(backup)
     except (DBAPIError, sqlite3.Error) as error:
         if is_disk_full(error):
@@ -114,19 +136,6 @@ def _no_room(database: Path, shortage: str) -> Refusal:
         f"There is too little room in {database.parent} to back up and upgrade the database. {shortage}. "
         "Nothing was changed: make room and start again, or go on with the earlier release."
     )
-
-
-@contextmanager
-def _ids_never_reused(connection: Connection) -> Iterator[None]:
-    """SQLite alters a table by copying it, and the copy forgets the IDs of rows that were deleted."""
-    connection.exec_driver_sql("CREATE TEMP TABLE given_out AS SELECT name, seq FROM sqlite_sequence")
-    yield
-    for statement in (
-        "INSERT INTO given_out SELECT name, seq FROM sqlite_sequence",
-        "DELETE FROM sqlite_sequence",
-        "INSERT INTO sqlite_sequence SELECT name, max(seq) FROM given_out GROUP BY name",
-    ):
-        connection.exec_driver_sql(statement)
 
 
 @contextmanager
@@ -166,9 +175,8 @@ def open_database(app: Flask, config: Config) -> None:
     app.teardown_appcontext(_close_session)  # runs before Flask-SQLAlchemy's own
     try:
         with app.app_context():
-            migrate(db.engine, db.engines[BIND])
-            with transaction():
-                app.secret_key = stored_secret("cookies")
+            _migrate(db.engine, db.engines[BIND])
+            app.secret_key = _cookie_key()
     except (DBAPIError, OSError) as error:
         raise Refusal(f"The database cannot be opened: {getattr(error, 'orig', error)}") from error
 
@@ -193,9 +201,10 @@ class Secret(Model):
     value: Mapped[str]
 
 
-def stored_secret(name: str) -> str:
-    """The secret of that name, made on first use. Of several instances that start at once, the first wins."""
-    if db.session.get(Secret, name) is None:
-        new = dialect_insert(Secret).values(name=name, value=secrets.token_urlsafe(32))
+@transaction()
+def _cookie_key() -> str:
+    """It is made on first use. Of several instances that start at once, the first wins."""
+    if db.session.get(Secret, "cookies") is None:
+        new = dialect_insert(Secret).values(name="cookies", value=secrets.token_urlsafe(32))
         db.session.execute(new.on_conflict_do_nothing())
-    return db.session.get_one(Secret, name).value
+    return db.session.get_one(Secret, "cookies").value

@@ -7,11 +7,11 @@ from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import sqlalchemy as sa
-from sqlalchemy import bindparam, delete, func, select, update
+from sqlalchemy import bindparam, func, select, update
 from sqlalchemy.orm import Mapped, contains_eager, mapped_column, relationship
 
 from app.records.errors import Conflict
-from app.store.database import Model, Numbered, db, part_of, utc_now
+from app.store.database import Model, Numbered, db, delete_rows, part_of, utc_now
 from app.store.encryption import encrypted_column
 
 MAX_EMAIL_LENGTH = 254
@@ -55,6 +55,13 @@ class Purpose(StrEnum):
     RECOVERY = "recovery"  # stands in for the second factor
 
 
+_LIFETIMES = {
+    Purpose.SESSION: SESSION_LIFETIME,
+    Purpose.AWAITING_CODE: timedelta(minutes=10),
+    Purpose.RESET: timedelta(hours=1),
+}
+
+
 class Token(Model):
     __tablename__ = "tokens"
 
@@ -73,15 +80,12 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def add_token(user: User, purpose: Purpose, secret: str, lifetime: timedelta | None) -> None:
-    db.session.execute(delete(Token).where(Token.expires_at <= utc_now()))
-    expires_at = utc_now() + lifetime if lifetime else None
+def issue_token(user: User, purpose: Purpose, secret: str = "") -> str:
+    """Returns the secret, which is made unless it is given."""
+    delete_rows(Token, Token.expires_at <= utc_now())
+    secret = secret or new_secret()
+    expires_at = utc_now() + _LIFETIMES[purpose] if purpose in _LIFETIMES else None
     db.session.add(Token(digest=digest(secret), user_id=user.id, purpose=purpose, expires_at=expires_at))
-
-
-def issue_token(user: User, purpose: Purpose, lifetime: timedelta) -> str:
-    secret = new_secret()
-    add_token(user, purpose, secret, lifetime)
     return secret
 
 
@@ -92,12 +96,11 @@ def token_holder(purpose: Purpose, secret: str) -> User | None:
 
 def spend_token(user: User, purpose: Purpose, secret: str) -> bool:
     """Deletes the token. Of several requests that try at once, just one finds that it was there."""
-    token = delete(Token).filter_by(digest=digest(secret), user_id=user.id, purpose=purpose)
-    return db.session.scalar(token.returning(Token.digest)) is not None
+    return delete_rows(Token, digest=digest(secret), user_id=user.id, purpose=purpose)
 
 
 def revoke_tokens(user: User, *purposes: Purpose) -> None:
-    db.session.execute(delete(Token).where(Token.user_id == user.id, Token.purpose.in_(purposes)))
+    delete_rows(Token, Token.purpose.in_(purposes), user_id=user.id)
 
 
 def count_tokens(user: User, purpose: Purpose) -> int:
@@ -130,9 +133,7 @@ class Membership(Model):
     __tablename__ = "memberships"
 
     team_id: Mapped[int] = part_of("teams", primary_key=True)
-    user_id: Mapped[int] = mapped_column(
-        sa.ForeignKey("users.id", ondelete="CASCADE"), primary_key=True, index=True
-    )
+    user_id: Mapped[int] = part_of("users", primary_key=True, index=True)
     role: Mapped[Role] = mapped_column(sa.Enum(Role, native_enum=False))
 
     team: Mapped[Team] = relationship(lazy="joined", innerjoin=True)
@@ -143,11 +144,6 @@ def add_team(name: str, owner: User) -> Team:
     team = Team(name=name)
     db.session.add(Membership(team=team, user=owner, role=Role.OWNER))
     return team
-
-
-def drop_team(team: Team) -> None:
-    """The database deletes all that belongs to the team with it."""
-    db.session.execute(delete(Team).filter_by(id=team.id))
 
 
 def memberships_of(user_id: int) -> list[Membership]:
@@ -252,20 +248,6 @@ def invitations_to(team: Team) -> list[Invitation]:
     return list(_current(team_id=team.id))
 
 
-def drop_invitation(team: Team, invitation_id: int) -> bool:
-    """Of several requests that try at once, just one finds that it was there."""
-    invitation = delete(Invitation).filter_by(team_id=team.id, id=invitation_id)
-    return db.session.scalar(invitation.returning(Invitation.id)) is not None
-
-
-def drop_invitations(**values: object) -> None:
-    db.session.execute(delete(Invitation).filter_by(**values))
-
-
-def drop_expired_invitations() -> None:
-    db.session.execute(delete(Invitation).where(Invitation.expires_at <= utc_now()))
-
-
 def _current(**values: object) -> sa.ScalarResult[Invitation]:
     current = select(Invitation).where(Invitation.expires_at > utc_now())
     return db.session.scalars(current.filter_by(**values).order_by(Invitation.id))
@@ -325,11 +307,6 @@ def maker_of(key: KeyInUse) -> User:
 
 def keys_of(team: Team) -> list[ApiKey]:
     return list(db.session.scalars(select(ApiKey).filter_by(team_id=team.id).order_by(ApiKey.id)))
-
-
-def drop_key(team: Team, key_id: int) -> bool:
-    key = delete(ApiKey).filter_by(team_id=team.id, id=key_id)
-    return db.session.scalar(key.returning(ApiKey.id)) is not None
 
 
 def set_last_use(key_id: int, day: date) -> None:

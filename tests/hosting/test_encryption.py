@@ -9,7 +9,7 @@ from app.cli.serve import key_file_lasts
 from app.config import current_config, read_config
 from app.store.database import db
 from app.store.encryption import NoKey, encrypt, key_file, start_encrypting
-from app.store.teams import Purpose, add_token, find_user
+from app.store.teams import Purpose, find_user, issue_token
 from tests.clients import Client, add_user, is_signed_in, sign_in
 
 TOTP_KEY = "JBSWY3DPEHPK3PXPJBSWY3DPEHPK3PXP"
@@ -30,7 +30,7 @@ def restart(make_app):
             mia, client = find_user("mia@example.com"), Client(app, app.response_class)
             mia.totp_step = None
             if code:
-                add_token(mia, Purpose.RECOVERY, code, None)
+                issue_token(mia, Purpose.RECOVERY, code)
             second_step = sign_in(client, mia.email).location
             client.post(second_step, data={"code": code or pyotp.TOTP(TOTP_KEY).now()})
             return "clear" if mia.totp_key == TOTP_KEY else "encrypted", is_signed_in(client)

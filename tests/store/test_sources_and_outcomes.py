@@ -11,7 +11,7 @@ from sqlalchemy import delete
 from app.features.ads.service.ads import Shared, merge_ads, remove_ad
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
-from app.features.results.service.recording import enter_results, record_results
+from app.features.results.service.recording import enter_results
 from app.features.teams.service.download import write_download
 from app.features.teams.service.loading import load_download
 from app.ingest.files import File
@@ -26,6 +26,7 @@ from app.store.results import load_history, load_results
 from app.store.sources import Source
 from app.store.teams import Team
 from tests.campaigns import AUTHOR, ad_ids, day, import_files
+from tests.ingest.tables import recorded
 
 QUALIFIED, PROFIT = Outcome("Qualified leads"), Outcome("Gross profit", is_money=True)
 MARCH = Period(day(0).first, day(29).last)
@@ -44,7 +45,7 @@ def give(campaign, rows, feed=None, identity=None):
         outcomes=(QUALIFIED, PROFIT),
     )
     batches, answers = [Batch(results, feed=feed)], MergeAnswers(identity=identity)
-    number = record_results(campaign, AUTHOR, batches, answers, lambda _: "Gave").change
+    number = recorded(campaign, batches, answers).change
     return number and find_change(campaign, number)
 
 

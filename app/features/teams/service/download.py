@@ -10,7 +10,8 @@ import zlib
 from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import IO, Annotated, Any, ClassVar
 
 import msgspec
@@ -125,7 +126,7 @@ class PeriodsLine(Line, tag="periods"):
     rows: list[tuple[int, Period]]
 
 
-class OlderRowsLine(Line):
+class OlderRowsLine(Struct, tag_field="line", forbid_unknown_fields=True):
     """What versions 1 and 2 had in place of `RowsLine`. A missing value is -1, and a period is its ID."""
 
     table: ClassVar[str]
@@ -179,28 +180,6 @@ class PlanLine(Line, tag="plan"):
 
 class EndLine(Line, tag="end"):
     """The last line, without which the file was cut short."""
-
-
-AnyLine = (
-    BrandLine
-    | CampaignLine
-    | AdsLine
-    | MergedAdsLine
-    | AccountsLine
-    | HoldersLine
-    | EarlierAdsLine
-    | RowsLine
-    | RecordsLine
-    | PeriodsLine
-    | ResultsLine
-    | EarlierResultsLine
-    | RestatementsLine
-    | SightingsLine
-    | ChangesLine
-    | CommentsLine
-    | PlanLine
-    | EndLine
-)
 
 
 _HOLDERS_ON_A_LINE = 20  # one may have years of days
@@ -273,10 +252,11 @@ MAX_UNPACKED_BYTES = 1000 * MEGABYTE
 MAX_SECONDS = 60
 
 NOT_A_DOWNLOAD = "That is not a team’s download. Its name ends in .jsonl.gz."
-_decode = msgspec.json.Decoder(AnyLine).decode
+_KINDS = *Line.__subclasses__(), *OlderRowsLine.__subclasses__()
+_decode = msgspec.json.Decoder(reduce(or_, _KINDS)).decode
 
 
-def read_lines(file: IO[bytes], *, limited: bool) -> Iterator[AnyLine]:
+def read_lines(file: IO[bytes], *, limited: bool) -> Iterator[Line | OlderRowsLine]:
     """The lines after the heading, up to and with the last."""
     texts, line = _texts(file, limited), None
     _check_heading(next(texts, b""))

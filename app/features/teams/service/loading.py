@@ -199,7 +199,7 @@ class CampaignLoader:
         self.applied: deque[tuple[Plan, dict[str, Decimal]]] = deque(maxlen=30)  # a month of plans
         self.size = 0  # in bytes, once stored
 
-    def add(self, line: download.AnyLine) -> None:
+    def add(self, line: download.Line | download.OlderRowsLine) -> None:
         checked = self.renumbering.checked
         match line:
             case download.AdsLine(rows) | download.MergedAdsLine(rows):

@@ -9,28 +9,9 @@ from app.http.allowances import throttle
 from app.mail import mailable_email
 from app.records.errors import Conflict, Refusal
 from app.store import teams as store
-from app.store.database import db, transaction, utc_now
+from app.store.database import db, delete_rows, transaction, utc_now
 from app.store.sources import Source, make_due
-from app.store.teams import (
-    MAX_KEY_NAME_LENGTH,
-    MAX_TEAM_NAME_LENGTH,
-    ApiKey,
-    Grant,
-    Invitation,
-    Membership,
-    Role,
-    Team,
-    User,
-)
-
-
-def stop_grants(team: Team, user_id: int, role: Role | None) -> list[Grant]:
-    """Stops those of the member's that their new role does not allow, and returns them."""
-    theirs = (each for each in store.grants_in(team.id) if each.grantor_id == user_id)
-    stopped = [each for each in theirs if role is None or role < each.least_role]
-    for each in stopped:
-        each.grantor_id = None
-    return stopped
+from app.store.teams import ApiKey, Grant, Invitation, Membership, Role, Team, User
 
 
 @transaction()
@@ -84,7 +65,7 @@ def delete_team(team: Team, typed_name: str) -> None:
     if typed_name.split() != team.name.split():
         raise Refusal(f"Type the team’s name, “{team.name}”, to confirm.", "confirmation")
     users = [member.user for member in store.lock_members(team)]
-    store.drop_team(team)
+    delete_rows(Team, id=team.id)
     for user in users:
         ensure_own_team(user)
 
@@ -104,14 +85,18 @@ def set_role(team: Team, user_id: int, role: Role | None) -> list[Grant] | None:
     if role is not Role.OWNER:
         if is_only_owner(user_id, members):
             raise Refusal("A team needs an owner. Make somebody else one first, or delete the team.")
-        store.drop_invitations(team_id=team.id, inviter_id=user_id)  # or they could let themselves back in
+        delete_rows(Invitation, team_id=team.id, inviter_id=user_id)  # or they could let themselves back in
     if role is None:
-        store.drop_invitations(team_id=team.id, email=member.user.email)
+        delete_rows(Invitation, team_id=team.id, email=member.user.email)
         db.session.delete(member)
     else:
         member.role = role
     ensure_own_team(member.user)
-    return stop_grants(team, user_id, role)
+    theirs = (each for each in store.grants_in(team.id) if each.grantor_id == user_id)
+    stopped = [each for each in theirs if role is None or role < each.least_role]
+    for each in stopped:
+        each.grantor_id = None
+    return stopped
 
 
 def is_only_owner(user_id: int, members: list[Membership]) -> bool:
@@ -125,8 +110,8 @@ def ensure_own_team(user: User) -> None:
 
 def clean_team_name(text: str) -> str:
     name = " ".join(text.replace("\0", "").split())  # PostgreSQL cannot store NUL
-    if not 0 < len(name) <= MAX_TEAM_NAME_LENGTH:
-        raise Refusal(f"Give the team a name of up to {MAX_TEAM_NAME_LENGTH} characters.", "name")
+    if not 0 < len(name) <= store.MAX_TEAM_NAME_LENGTH:
+        raise Refusal(f"Give the team a name of up to {store.MAX_TEAM_NAME_LENGTH} characters.", "name")
     return name
 
 
@@ -140,7 +125,7 @@ def invite(team: Team, inviter: User, role: Role, email: str | None) -> tuple[In
     if any(member.user.email == email for member in store.members_of(team)):
         raise Refusal(f"{email} is already in this team.", "email")
     throttle("invitation", inviter.id)
-    store.drop_expired_invitations()
+    delete_rows(Invitation, Invitation.expires_at <= utc_now())
     token, expires_at = store.new_secret(), utc_now() + INVITATION_LIFETIME
     invitation = Invitation(
         digest=store.digest(token),
@@ -156,7 +141,7 @@ def invite(team: Team, inviter: User, role: Role, email: str | None) -> tuple[In
 
 @transaction()
 def withdraw(team: Team, invitation_id: int) -> None:
-    if not store.drop_invitation(team, invitation_id):
+    if not delete_rows(Invitation, team_id=team.id, id=invitation_id):
         raise Conflict("Already used or withdrawn. If its guest has joined, you can remove them below.")
 
 
@@ -166,10 +151,10 @@ def accept(invitation: Invitation, user: User) -> bool:
     team, role, invited = invitation.team, invitation.role, invitation.email
     if any(member.user_id == user.id for member in store.lock_members(team)):
         return False
-    if not store.drop_invitation(team, invitation.id):
+    if not delete_rows(Invitation, id=invitation.id):
         raise Conflict("This invitation has just been used or withdrawn.")
-    for email in filter(None, {invited, user.email}):  # or a second mail would let them in again
-        store.drop_invitations(team_id=team.id, email=email)
+    addresses = [user.email, invited or user.email]  # or a second mail would let them in again
+    delete_rows(Invitation, Invitation.email.in_(addresses), team_id=team.id)
     db.session.add(Membership(team=team, user=user, role=role))
     return True
 
@@ -182,8 +167,8 @@ MAX_KEYS_PER_TEAM = 100
 def create_key(team: Team, maker: User, name: str, *, can_write: bool) -> str:
     """Return the secret, which cannot be had again."""
     name, others = " ".join(name.split()), store.keys_of(team)
-    if not (0 < len(name) <= MAX_KEY_NAME_LENGTH and name.isprintable()):
-        raise Refusal(f"Give the key a name of up to {MAX_KEY_NAME_LENGTH} characters.", "name")
+    if not (0 < len(name) <= store.MAX_KEY_NAME_LENGTH and name.isprintable()):
+        raise Refusal(f"Give the key a name of up to {store.MAX_KEY_NAME_LENGTH} characters.", "name")
     if any(key.name == name for key in others):
         raise Refusal("Another key has this name, and the history could not tell them apart.", "name")
     if len(others) >= MAX_KEYS_PER_TEAM:
@@ -198,5 +183,5 @@ def create_key(team: Team, maker: User, name: str, *, can_write: bool) -> str:
 
 @transaction()
 def revoke_key(team: Team, key_id: int) -> None:
-    if not store.drop_key(team, key_id):
+    if not delete_rows(ApiKey, team_id=team.id, id=key_id):
         raise Conflict("That key had been revoked already.")

@@ -27,15 +27,14 @@ from app.jobs import Pool, job
 from app.mail import MailFailed, clean_email, mailable_email, notify, send_mail
 from app.records.errors import Refusal
 from app.store import teams as store
-from app.store.database import db, transaction
+from app.store.database import db, delete_rows, transaction
 from app.store.encryption import WrongKey, decrypt, encrypt
-from app.store.teams import SESSION_LIFETIME, Invitation, Purpose, User
+from app.store.teams import Invitation, Purpose, Team, User
 from app.store.transient import forget, recall, remember
 
 MIN_LENGTH, MAX_LENGTH = 8, 256
 MIN_GUESSES = 1e6  # by zxcvbn's estimate; at the rate limit, that many take months
 ESTIMATED_LENGTH = 40  # zxcvbn slows down steeply with length, so it sees only the start
-RESET_LIFETIME = timedelta(hours=1)
 
 # OWASP's Argon2id parameters. The library's own take 64 MB a thread, too much for a worker.
 hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
@@ -82,16 +81,15 @@ def change_password(user: User, password: str, new_password: str) -> None:
 @transaction()
 def start_reset(user: User) -> str:
     """The token of a link that sets a new password."""
-    return store.issue_token(user, Purpose.RESET, RESET_LIFETIME)
+    return store.issue_token(user, Purpose.RESET)
 
 
 @job(Pool.WAITING)
 def mail_reset_link(email: str, start_of_link: str) -> None:
     """The link is mailed after the answer, whose timing would otherwise tell who has an account."""
     if user := store.find_user(email):
-        send_mail(
-            email, "Reset your Apportion password", "reset", link=f"{start_of_link}/{start_reset(user)}"
-        )
+        link = f"{start_of_link}/{start_reset(user)}"
+        send_mail(email, "Reset your Apportion password", "reset", link=link)
 
 
 @transaction()
@@ -160,14 +158,14 @@ def delete_account(user: User, password: str) -> None:
     for team in [membership.team for membership in store.memberships_of(user.id)]:
         members = store.lock_members(team)
         if len(members) == 1:
-            store.drop_team(team)
+            delete_rows(Team, id=team.id)
         elif is_only_owner(user.id, members):
             raise Refusal(
                 f"You are the only owner of “{team.name}”. Make somebody else its owner first, or delete it.",
                 "current_password",
             )
     store.rename_author(user.email, DELETED_AUTHOR)
-    store.drop_invitations(email=user.email)
+    delete_rows(Invitation, email=user.email)
     db.session.delete(user)  # the database stops their grants
 
 
@@ -197,11 +195,8 @@ def ask_to_sign_up(
     email: str, password: str, invitation: Invitation | None, browser: str, link_to: Callable[[str], str]
 ) -> None:
     email = mailable_email(email)
-    invitation_id = invitation.id if invitation else None
-    _mail(
-        Confirmation(email, hash_new_password(password, email), None, invitation_id, store.digest(browser)),
-        link_to,
-    )
+    password_hash, invitation_id = hash_new_password(password, email), invitation.id if invitation else None
+    _mail(Confirmation(email, password_hash, None, invitation_id, store.digest(browser)), link_to)
 
 
 def ask_to_change_email(user: User, password: str, email: str, link_to: Callable[[str], str]) -> None:
@@ -254,12 +249,9 @@ def _mail(confirmation: Confirmation, link_to: Callable[[str], str]) -> None:
         raise MailFailed
 
 
-TIME_TO_ENTER_CODE = timedelta(minutes=10)
-
-
 @transaction()
 def open_session(user: User) -> str:
-    return store.issue_token(user, Purpose.SESSION, SESSION_LIFETIME)
+    return store.issue_token(user, Purpose.SESSION)
 
 
 @transaction()
@@ -269,7 +261,7 @@ def close_session(user: User, token: str) -> None:
 
 @transaction()
 def await_code(user: User) -> str:
-    return store.issue_token(user, Purpose.AWAITING_CODE, TIME_TO_ENTER_CODE)
+    return store.issue_token(user, Purpose.AWAITING_CODE)
 
 
 RECOVERY_CODES = 8
@@ -289,10 +281,10 @@ def turn_on_two_factor(user: User, password: str, key: str, code: str) -> list[s
     if step is None:
         raise Refusal("That code is not right. Enter the one that your app shows now.", "code")
     user.totp_key, user.totp_step = encrypt(key), step
-    store.revoke_tokens(user, Purpose.SESSION)
-    codes = _replace_recovery_codes(user)
+    store.revoke_tokens(user, Purpose.SESSION, Purpose.RECOVERY)
     _notify_of_two_factor(user, "on")
-    return codes
+    codes = (secrets.token_hex(RECOVERY_CODE_BYTES) for _ in range(RECOVERY_CODES))
+    return ["-".join(textwrap.wrap(store.issue_token(user, Purpose.RECOVERY, code), 7)) for code in codes]
 
 
 @transaction()
@@ -321,14 +313,6 @@ def _spend_app_code(user: User, code: str) -> bool:
         advice = "Enter a recovery code, or tell whoever runs this site that its encryption key is missing."
         raise Refusal(f"Your app’s codes cannot be checked. {advice}", "code") from error
     return step is not None and store.claim_totp_step(user, step)
-
-
-def _replace_recovery_codes(user: User) -> list[str]:
-    codes = [secrets.token_hex(RECOVERY_CODE_BYTES) for _ in range(RECOVERY_CODES)]
-    store.revoke_tokens(user, Purpose.RECOVERY)
-    for code in codes:
-        store.add_token(user, Purpose.RECOVERY, code, lifetime=None)
-    return ["-".join(textwrap.wrap(code, 7)) for code in codes]
 
 
 def _step_of(key: str, code: str) -> int | None:
