@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import psycopg
 from alembic import command
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import URL, Connection, MetaData, Table, create_engine, exc, func, inspect, select, text
@@ -105,7 +104,7 @@ def _staged_in(folder: Path, outcome: str) -> Iterator[Path]:
 def _failures_explained(outcome: str) -> Iterator[None]:
     try:
         yield
-    except (exc.DBAPIError, sqlite3.Error, psycopg.Error, OSError) as error:
+    except (exc.DBAPIError, sqlite3.Error, OSError) as error:
         raise Refusal(f"{outcome}: {getattr(error, 'orig', error)}") from error
 
 
@@ -153,6 +152,9 @@ def _copy_rows(source: Connection, original: Table, target: Connection, table: T
         return
     quote = target.dialect.identifier_preparer.quote
     statement = f"COPY {quote(table.name)} ({', '.join(map(quote, columns))}) FROM STDIN"
-    with target.connection.cursor() as cursor, cursor.copy(statement) as copy:  # type: ignore[attr-defined]
-        for row in rows:
-            copy.write_row(tuple(row))
+    try:
+        with target.connection.cursor() as cursor, cursor.copy(statement) as copy:  # type: ignore[attr-defined]
+            for row in rows:
+                copy.write_row(tuple(row))
+    except target.dialect.loaded_dbapi.Error as error:  # importing psycopg would cost an SQLite server 9 MB
+        raise exc.DBAPIError(statement, None, error) from error

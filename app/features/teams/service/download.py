@@ -7,7 +7,7 @@ Every later release must load what this one writes. Add a field with a default, 
 import gzip
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from decimal import Decimal
 from functools import partial, reduce
@@ -253,7 +253,7 @@ MAX_SECONDS = 60
 
 NOT_A_DOWNLOAD = "That is not a team’s download. Its name ends in .jsonl.gz."
 _KINDS = *Line.__subclasses__(), *OlderRowsLine.__subclasses__()
-_decode = msgspec.json.Decoder(reduce(or_, _KINDS)).decode
+_decode: Callable[[bytes], Line | OlderRowsLine] = msgspec.json.Decoder(reduce(or_, _KINDS)).decode
 
 
 def read_lines(file: IO[bytes], *, limited: bool) -> Iterator[Line | OlderRowsLine]:
