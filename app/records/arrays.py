@@ -3,7 +3,9 @@
 Shapes are given beside each use.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,8 @@ Flags = NDArray[np.bool_]
 
 def numbered(keys: Iterable[Hashable]) -> Ints:
     """Each key's number, in order of first appearance."""
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+    numbers = defaultdict[Hashable, int](count().__next__)
+    return np.fromiter(map(numbers.__getitem__, keys), np.int64)
 
 
 def highest_by(group: Ints, values: Ints, groups: int, default: int = -1) -> Ints:

@@ -5,7 +5,6 @@ their group, their campaign and the whole account, but nobody needs a row for ea
 """
 
 from dataclasses import replace
-from functools import cache
 from itertools import chain, compress
 from operator import attrgetter
 from typing import Any
@@ -38,7 +37,6 @@ BEHIND_ITS_ACCOUNT, BEHIND_THE_CAMPAIGN = 8, 30
 
 _NAMES_AND_IDS = attrgetter(*chain(*NAMES_AND_IDS.values()))
 _PATH = SHARED_FIELDS[Level.GROUP]  # which begins with the fields of the account, and then of the campaign
-_PARENT_LENGTHS = len(_PATH), len(SHARED_FIELDS[Level.CAMPAIGN]), len(ACCOUNT_FIELDS)
 
 
 def retired(results: Results, during: Period | None = None) -> Flags:
@@ -79,24 +77,22 @@ def with_retired_gathered(results: Results, settings: Settings, during: Period |
     """
     if not (is_retired := _set_aside(results, settings, during)).any():
         return results
-    paths = list(map(attrgetter(*_PATH), results.ads))
+    ads = results.ads
+    kinds = numbered(map(attrgetter(*_PATH, "objective"), ads))  # few, so the rest is done once for each
+    examples = [ads[at] for at in np.unique(kinds, return_index=True)[1]]
     # A multiplier may be on a parent that has ended too, and must still find the results in it.
     has_multipliers = any(each.level is not Level.AD for each in settings.adjustments)
-    staying = set(compress(paths, ~is_retired | has_multipliers))
-    parents = {path[:length] for path in staying for length in _PARENT_LENGTHS}
+    staying = np.unique(kinds[~is_retired | has_multipliers])
+    going_on = {parent for kind in staying for parent in _parents(examples[kind])}
+    stand_ins = [_standing_for(ad, going_on) for ad in examples]
 
-    @cache
-    def nearest_parent(path: Key) -> Key:
-        above = [path[:length] for length in _PARENT_LENGTHS]
-        return next((each for each in above if each in parents), above[-1])
-
-    standing_for = cache(_standing_for)
-    described = [
-        standing_for(nearest_parent(path), ad.objective) if gone else ad
-        for ad, path, gone in zip(results.ads, paths, is_retired.tolist(), strict=True)
-    ]
-    ads = {id(ad): ad for ad in described}
-    return _with_ads(results, tuple(ads.values()), numbered(map(id, described)))
+    places = numbered(
+        np.where(is_retired, len(ads) + numbered(stand_ins)[kinds], np.arange(len(ads))).tolist()
+    )
+    firsts = np.unique(places, return_index=True)[1]
+    return _with_ads(
+        results, tuple(stand_ins[kinds[at]] if is_retired[at] else ads[at] for at in firsts), places
+    )
 
 
 def _with_ads(results: Results, ads: tuple[Ad, ...], places: Ints) -> Results:
@@ -113,6 +109,14 @@ def _own_name_and_id(holder: BudgetHolder) -> tuple[str, str]:
     return getattr(holder.place, name), getattr(holder.place, its_id)
 
 
-def _standing_for(parent: Key, objective: str) -> Ad:
-    shared: dict[str, Any] = dict(zip(_PATH, parent, strict=False))
-    return Ad(NAME, objective=objective, delivery=Delivery.ENDED, **shared)
+def _parents(ad: Ad) -> list[Key]:
+    """The paths of its group, its platform campaign and its account."""
+    path = attrgetter(*_PATH)(ad)
+    return [path, path[: len(SHARED_FIELDS[Level.CAMPAIGN])], path[: len(ACCOUNT_FIELDS)]]
+
+
+def _standing_for(ad: Ad, going_on: set[Key]) -> Ad:
+    parents = _parents(ad)
+    nearest = next((each for each in parents if each in going_on), parents[-1])
+    shared: dict[str, Any] = dict(zip(_PATH, nearest, strict=False))
+    return Ad(NAME, objective=ad.objective, delivery=Delivery.ENDED, **shared)

@@ -2,21 +2,24 @@
 
 import tracemalloc
 from decimal import Decimal
+from unittest.mock import Mock
 
 import pytest
 import zstandard
 from sqlalchemy import delete, func, insert, select, text, update
 from sqlalchemy.exc import IntegrityError
 
-from app.features.ads.service.ads import update_ad
+from app.features.ads.service.ads import add_ads, update_ad
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign
+from app.records.ads import Ad
 from app.records.settings import Goal, Settings
-from app.store import tables
+from app.store import saving, tables
 from app.store.database import db, is_writing
-from app.store.results import CURRENT, load_stored, periods_with_results, result_cache
+from app.store.results import CURRENT, EARLIER, load_stored, periods_with_results, result_cache, rows_of
 from app.store.teams import Team
 from tests.campaigns import AUTHOR, ad_ids
+from tests.databases import POSTGRESQL
 from tests.store.test_sources_and_outcomes import feeds, give, held  # noqa: F401
 
 ROWS = {("Video", 1): {"spend": 10.25, "gross_profit": -3.5}, ("Banner", 0): {"clicks": 4}}
@@ -117,3 +120,21 @@ def test_a_large_change_keeps_what_it_replaces_in_parts_and_can_be_undone(new_ca
     give(new_campaign, ROWS)
     undo(new_campaign, AUTHOR, give(new_campaign, RESTATED))
     assert held(new_campaign) == ROWS
+
+
+@pytest.mark.parametrize("later", [None, RESTATED, {("Banner", 0): {"clicks": 6}}])
+def test_what_a_failed_change_had_kept_stands_in_no_undos_way(new_campaign, monkeypatch, later):
+    monkeypatch.setattr(tables, "ROWS_AT_ONCE", 1)
+    first = give(new_campaign, ROWS)
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr(saving, "write", Mock(side_effect=OSError))
+        give(new_campaign, RESTATED)
+    left_over = db.session.scalar(select(func.count()).select_from(EARLIER.figures))
+    assert left_over == (0 if POSTGRESQL else len(ROWS))
+    assert db.session.execute(rows_of(new_campaign, EARLIER.figures)).all() == []
+    add_ads(new_campaign, AUTHOR, [Ad("Newcomer")])  # a change that cannot be undone takes its number
+    if later:
+        undo(new_campaign, AUTHOR, give(new_campaign, later))
+    assert held(new_campaign) == ROWS
+    undo(new_campaign, AUTHOR, first)
+    assert held(new_campaign) == {}

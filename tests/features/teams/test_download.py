@@ -64,7 +64,7 @@ NOT_CARRIED |= {
     "mail_digests",
     "webhook_digests",
 }
-OUR_IDS = ("id", "campaign_id", "team_id", "ad_id", "holder_id", "row_key", "changed_from")
+OUR_IDS = ("id", "campaign_id", "team_id", "ad_id", "holder_id", "row_key", "changed_from", "outline")
 
 
 @pytest.fixture

@@ -253,7 +253,7 @@ MAX_SECONDS = 60
 
 NOT_A_DOWNLOAD = "That is not a team’s download. Its name ends in .jsonl.gz."
 _KINDS = *Line.__subclasses__(), *OlderRowsLine.__subclasses__()
-_decode: Callable[[bytes], Line | OlderRowsLine] = msgspec.json.Decoder(reduce(or_, _KINDS)).decode
+_decode: Callable[[bytes], Any] = msgspec.json.Decoder(reduce(or_, _KINDS)).decode
 
 
 def read_lines(file: IO[bytes], *, limited: bool) -> Iterator[Line | OlderRowsLine]:
