@@ -52,6 +52,10 @@ def test_a_floats_rounding_error_is_not_taken_for_a_fraction_of_a_cent(writing_k
         ({"name": "A", "settings": SETTINGS | {"budget": True}}, "settings.budget"),
         ({"name": "A", "settings": SETTINGS | {"budget": "1.005"}}, "settings.budget"),
         ({"name": "A", "settings": SETTINGS | {"limits": [{"level": "x"}]}}, "settings.limits[0].level"),
+        (
+            {"name": "A", "settings": SETTINGS | {"tracking_marks": [{"start": "x"}]}},
+            "settings.tracking_marks[0]",
+        ),
         ({"name": "A", "settings": SETTINGS, "ads": [{"name": "B"}, {"ad_id": 7}]}, "ads[1].ad_id"),
     ],
 )
