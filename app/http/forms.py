@@ -126,6 +126,10 @@ class Form(FlaskForm):
         return render_template(template, form=self, **values), self.http_status
 
 
+def status_of(refusal: Refusal) -> int:
+    return 404 if isinstance(refusal, Gone) else 409 if isinstance(refusal, Conflict) else 400
+
+
 def form_with(**fields: Field) -> Form:
     """A form that is too small to need a class of its own."""
     return type("SmallForm", (Form,), fields)()
@@ -140,13 +144,11 @@ def done(url: str, message: str, *, changed: object = True) -> Response:
 @contextmanager
 def refusal_flashed() -> Iterator[None]:
     """Roll back and flash a refusal from the block, and carry on. A page out of date is only a warning."""
-    try:
+    form = Form()
+    with form.handling(in_place=True):
         yield
-    except Gone:
-        raise
-    except Refusal as refusal:
-        db.session.rollback()
-        flash(str(refusal), "warning" if isinstance(refusal, Conflict) else "error")
+    if form.refusal:
+        flash(str(form.refusal), "warning" if isinstance(form.refusal, Conflict) else "error")
 
 
 class NumberField(Field):
@@ -255,57 +257,6 @@ def _setting_field(name: str) -> Field:
         return NumberField(about.label, [] if hasattr(Settings, name) else NEEDED, **options)
     plain = {bool: BooleanField, int: IntegerField, date: DateField, str: StringField}
     return plain[kind](about.label, [Optional()], **options)
-
-
-def status_of(refusal: Refusal) -> int:
-    return 404 if isinstance(refusal, Gone) else 409 if isinstance(refusal, Conflict) else 400
-
-
-@contextmanager
-def refusals_shown_in(form: FlaskForm) -> Iterator[None]:
-    """Shows a refusal at the field that it names, or else above the page, and carries on after the block.
-
-    Every form is handled in this way:
-
-        if form.validate_on_submit():
-            with refusals_shown_in(form):
-                use_case(form.name.data)
-                return redirect(...)
-        return form_page(template, form)
-    """
-    try:
-        yield
-    except Gone:
-        raise
-    except Refusal as refusal:
-        db.session.rollback()
-        show_refusal(form, refusal)
-
-
-def show_refusal(form: FlaskForm, refusal: Refusal) -> None:
-    form.meta.status = status_of(refusal)
-    if refusal.field in form:
-        form[refusal.field].errors = [str(refusal)]
-    else:
-        flash(str(refusal), "error")
-
-
-def form_page(template: str, form: FlaskForm, **values: Any) -> tuple[str, int]:
-    return render_template(template, form=form, **values), form_status(form)
-
-
-def form_status(*forms: FlaskForm) -> int:
-    statuses = (getattr(form, "http_status", 400 if form.errors else 200) for form in forms)
-    return max([200, *statuses, *(getattr(form.meta, "status", 200) for form in forms)])
-
-
-@contextmanager
-def conflict_flashed() -> Iterator[None]:
-    """Flash the conflict of a button whose page was out of date, and carry on after the block."""
-    try:
-        yield
-    except Conflict as conflict:
-        flash(str(conflict), "warning")
 
 
 SEVERAL_CHOICES = ("result_types", "campaigns", "without")
