@@ -40,6 +40,8 @@ def join_accounts(
     told = described_accounts(incoming)
     earlier = _stored_accounts(stored.accounts, list(dict.fromkeys(told)))
     remembered = {account.currency: account.rate for account in stored.accounts if account.rate}
+    given = {code: Decimal(str(rate)) for code, rate in rates.items()}
+    is_in_currency = currency in stated or not stated  # as the rates of its own accounts then are
     with_money = {told[at] for at in _ads_with_money(incoming)}
     joined: dict[AdAccount, AdAccount] = {}
     used: dict[AdAccount, Currency] = {}
@@ -52,11 +54,9 @@ def join_accounts(
         elif code == currency:
             new = replace(new, currency=old.currency or code)
         elif code and account in with_money:
-            given = code in rates and Decimal(str(rates[code]))
-            told_rate = (currency in stated or not stated) and account.rate  # it is in the batch's currency
-            if not (
-                rate := given or told_rate or (old.currency == code and old.rate) or remembered.get(code)
-            ):
+            own_rate = old.rate if old.currency == code else None
+            told_rate = account.rate if is_in_currency else None
+            if not (rate := given.get(code) or told_rate or own_rate or remembered.get(code)):
                 raise RateQuestion(code, currency)
             new = replace(new, currency=code, rate=rate)
         joined[account], used[account] = new, (code, new.rate if code == new.currency else None)
@@ -64,10 +64,9 @@ def join_accounts(
     renewed = {old: joined[account] for account, old in earlier.items()}
     accounts = _worth_keeping([*(renewed.get(each, each) for each in stored.accounts), *joined.values()])
     homes = [account and renewed.get(account) for account in accounts_of(stored.ads, stored.accounts)]
-    incoming = _converted(
-        moved_to(incoming, [joined[each] for each in told]), [used[each][1] for each in told]
-    )
-    return replace(moved_to(stored, homes), accounts=accounts), incoming, [used[each] for each in told]
+    incoming, were_in = moved_to(incoming, [joined[each] for each in told]), [used[each] for each in told]
+    stored = replace(moved_to(stored, homes), accounts=accounts)
+    return stored, _converted(incoming, [rate for _, rate in were_in]), were_in
 
 
 def on_their_channels(

@@ -1,6 +1,6 @@
 """The answers to an import's questions, as the command, the page and the API all spell them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from typing import Annotated
 
@@ -17,18 +17,16 @@ class ImportAnswers(Answers, MergeAnswers):
     """The reader's answers for all the files, and those on how the files meet earlier results."""
 
     newer: tuple[str, ...] = ()  # the names of files that replace others which end on the same day
-    files: Annotated[dict[str, Answers], About("Files", "For one file only, by its name.")] = field(
-        default_factory=dict
-    )
+    files: Annotated[dict[str, Answers] | None, About("Files", "For one file only, by its name.")] = None
     afresh: Annotated[bool, About("Afresh", "Leave aside what the campaign remembers.")] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if any(each.year not in (None, *YEARS) for each in (self, *self.files.values())):
+        if any(each.year not in (None, *YEARS) for each in (self, *(self.files or {}).values())):
             raise Refusal(f"The year must be from {YEARS[0]} to {YEARS[-1]}.", "year")
 
     def for_file(self, name: str) -> Answers:
-        return self.files.get(name, Answers()).over(self)
+        return (self.files or {}).get(name, Answers()).over(self)
 
 
 def parse_period(first: str, last: str = "") -> Period:

@@ -1,16 +1,16 @@
 """What results must be like, and how much a campaign holds, by whichever way they come in."""
 
+import re
 import unicodedata
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from app import formats
-from app.records.ads import NAMES_AND_IDS, TEXT_FIELDS, Ad, AdAccount, BudgetHolder
+from app.records.ads import NAMES_AND_IDS, TEXT_FIELDS, Ad, BudgetHolder
 from app.records.errors import Refusal
 from app.records.results import Metric, Outcome, Period, Results
 from app.records.retired import retired
@@ -21,6 +21,12 @@ MAX_CELLS = 4_000_000  # ads × periods, which is what the engine keeps in memor
 MAX_OUTCOMES = 20
 MAX_OUTCOME_NAME_LENGTH = 60
 MAX_VALUE = 10**12  # a column holds nine times as much
+MAX_TEXT_LENGTH = 1000
+MAX_PERIOD_NUMBER = 999_999  # room for a year and a week, as in 202614
+DAYS = range(date(1990, 1, 1).toordinal(), date(2100, 1, 1).toordinal())
+MOST_DAYS_AHEAD = 366  # a period that is under way may be this month, or this year
+RATES = (1e-9, 1e9)  # far wider than between any two currencies
+_COUNTS = tuple(each for each in Metric if each.is_whole)
 
 
 def check_capacity(results: Results) -> None:
@@ -56,14 +62,11 @@ def _check_outcomes(results: Results) -> None:
             raise Refusal(f"A metric or another outcome is already called “{name}”.", "outcomes")
 
 
-MAX_TEXT_LENGTH = 1000
-_texts = attrgetter(*TEXT_FIELDS)
-
-
 def tidy_name(text: str, field: str, longest: int, *, required: bool = False) -> str:
     """One line, without control characters or spaces at its ends."""
-    printable = "".join(" " if unicodedata.category(letter) in ("Cc", "Cs") else letter for letter in text)
-    name = printable.strip()
+    if not text.isprintable():
+        text = "".join(" " if unicodedata.category(letter) in ("Cc", "Cs") else letter for letter in text)
+    name = text.strip()
     if required and not name:
         raise Refusal("A name is needed.", field)
     if len(name) > longest:
@@ -72,32 +75,12 @@ def tidy_name(text: str, field: str, longest: int, *, required: bool = False) ->
 
 
 def tidy_ad(ad: Ad) -> Ad:
-    """The ad with its names tidied. It is the same object if there was nothing to tidy."""
-    if not all(
-        text.isprintable() and text == text.strip() and len(text) <= MAX_TEXT_LENGTH for text in _texts(ad)
-    ):
-        texts: dict[str, Any] = {
-            name: tidy_name(getattr(ad, name), name, MAX_TEXT_LENGTH) for name in TEXT_FIELDS
-        }
-        ad = replace(ad, **texts)
-    if not (ad.name or ad.ad_id):
+    texts: dict[str, Any] = {
+        name: tidy_name(getattr(ad, name), name, MAX_TEXT_LENGTH) for name in TEXT_FIELDS
+    }
+    if not (texts["name"] or texts["ad_id"]):
         raise Refusal("A name is needed.", "name")
-    return ad
-
-
-DAYS = range(date(1990, 1, 1).toordinal(), date(2100, 1, 1).toordinal())
-MOST_DAYS_AHEAD = 366  # a period that is under way may be this month, or this year
-MAX_PERIOD_NUMBER = 999_999  # room for a year and a week, as in 202614
-RATES = (1e-9, 1e9)  # far wider than between any two currencies
-_COUNTS = tuple(each for each in Metric if each.is_whole)
-
-
-class RowRefusal(Refusal):
-    """Says which row of a table is at fault, for a caller that knows where that came from."""
-
-    def __init__(self, message: str, row: int) -> None:
-        super().__init__(message, "results")
-        self.row = row
+    return ad if all(text == getattr(ad, name) for name, text in texts.items()) else replace(ad, **texts)
 
 
 def check_results(results: Results) -> None:
@@ -108,7 +91,12 @@ def check_results(results: Results) -> None:
             check_value(which, column[is_wrong][0])
     _check_each_day_once(results)
     for account in results.accounts:
-        _check_account(account)
+        if not re.fullmatch("([A-Z]{3})?", account.currency):
+            raise Refusal(
+                f"“{account.currency[:20]}” is not a currency’s code. One looks like EUR.", "currency"
+            )
+        if account.rate is not None:
+            check_rate(account.rate, "rate")
     for holder in results.holders:
         check_holder(holder)
 
@@ -157,15 +145,9 @@ def _check_each_day_once(table: Results) -> None:
     if clashes.any():
         row = int(max(earlier[clashes][0], later[clashes][0]))
         ad, period = table.ads[table.ad_index[row]], table.periods[table.period_index[row]]
-        raise RowRefusal(f"“{ad.name}” has two results that both cover {formats.period(period)}.", row)
-
-
-def _check_account(account: AdAccount) -> None:
-    code = account.currency
-    if code and not (len(code) == 3 and code.isascii() and code.isalpha() and code.isupper()):
-        raise Refusal(f"“{code[:20]}” is not a currency’s code. One looks like EUR.", "currency")
-    if account.rate is not None:
-        check_rate(account.rate, "rate")
+        raise Refusal(
+            f"“{ad.name}” has two results that both cover {formats.period(period)}.", f"results[{row}]"
+        )
 
 
 def check_holder(holder: BudgetHolder) -> None:

@@ -208,19 +208,16 @@ def _finish(file: Examined, draft: Draft, needs: Collection[Metric], currency: s
     file.answers, file.platform, file.is_known_layout = draft.answers, draft.platform, draft.is_known_layout
     file.undated = draft.is_undated
     file.reading = reading = finish(draft, needs, currency)
-    file.undated = reading.undated
-    file.answers = replace(
-        file.answers, campaigns=reading.habits.campaigns, date_span=reading.habits.date_span
-    )
+    file.undated, habits = reading.undated, reading.habits
+    file.answers = replace(file.answers, campaigns=habits.campaigns, date_span=habits.date_span)
     return reading
 
 
 def _note_refusal(file: Examined, refusal: Refusal) -> None:
     file.obstacles = (Obstacle(str(refusal), refusal.field),)
     if isinstance(refusal, Question):
-        file.obstacles = tuple(
-            Obstacle(str(one), one.field, one.choices) for one in (refusal, *refusal.others)
-        )
+        asked = refusal, *refusal.others
+        file.obstacles = tuple(Obstacle(str(each), each.field, each.choices) for each in asked)
         file.first_rows = refusal.rows
     figures = "".join(text for each in file.columns if each.meaning in METRICS for text in each.examples)
     is_sheet = any(map(str.isdigit, figures)) or PurePosixPath(file.name).suffix.lower() in _SHEET_SUFFIXES
@@ -235,7 +232,7 @@ def settle_together(files: Sequence[Examined], answers: ImportAnswers, *, may_be
     A file with nothing to import, such as a readme, is skipped if another has something.
     With `may_be_undated`, the results stand in period 1 if no file says when they are from.
     """
-    if unknown := answers.files.keys() - {file.name for file in files}:
+    if unknown := set(answers.files or ()) - {file.name for file in files}:
         raise Refusal(f"There are answers for “{min(unknown)}”, but no file of that name.", "files")
     wanted = [file for file in files if not file.skipped]
     needs_period = not (may_be_undated and all(file.undated for file in wanted))

@@ -27,6 +27,7 @@ from app.records.results import Results
 LAST_DAY = 2**31
 _ROUNDING = Decimal("0.005")  # of an amount that went to another currency and back
 _all_but_days = attrgetter("amount", "origin", "planned_for", "before")
+_KEPT_UNLESS_GIVEN = ("budget_id", "budget_name", "bidding", "minimum")
 _LEVELS = list(NAMES_AND_IDS)  # finest first
 Currency = tuple[str, Decimal | None]  # a code, and what a unit is worth in the campaign's if that differs
 
@@ -136,28 +137,23 @@ def _is_certain(holder: BudgetHolder) -> bool:
 
 
 def updated_holder(old: BudgetHolder, new: BudgetHolder, is_newer: bool = True) -> BudgetHolder:
+    """The new amounts always stand. For the rest, a report that is not newer only fills gaps."""
     later, earlier = (new, old) if is_newer else (old, new)
     kinds = [holder.kind for holder in (later, earlier) if holder.kind is not BudgetKind.UNKNOWN]
     # An amount for a lifetime cannot stand beside one for a day.
     is_comparable = len({kind if kind is not BudgetKind.SHARED else BudgetKind.DAILY for kind in kinds}) < 2
     is_resumed = (earlier.delivery, later.delivery) == (Delivery.PAUSED, Delivery.ACTIVE)
-    return BudgetHolder(
-        old.level,
-        new.place,
-        kinds[0] if kinds else BudgetKind.UNKNOWN,
-        earlier.delivery if later.delivery is Delivery.UNKNOWN else later.delivery,
-        overlaid(old.budgets, new.budgets) if is_comparable else later.budgets,
-        tuple(sorted((dict(old.lost_shares) | dict(new.lost_shares)).items()))
-        if new.lost_shares
-        else old.lost_shares,
-        later.budget_id or earlier.budget_id,
-        later.budget_name or earlier.budget_name,
-        later.bidding or earlier.bidding,
-        later.minimum or earlier.minimum,
-        later.ends_on or (None if later.delivery is Delivery.ACTIVE else earlier.ends_on),
-        old.row_key,
-        old.unit,
-        later.budgets[-1].last if is_resumed and later.budgets else old.resumed_on,
+    shares = old.lost_shares
+    return replace(
+        old,
+        place=new.place,
+        kind=kinds[0] if kinds else BudgetKind.UNKNOWN,
+        delivery=earlier.delivery if later.delivery is Delivery.UNKNOWN else later.delivery,
+        budgets=overlaid(old.budgets, new.budgets) if is_comparable else later.budgets,
+        lost_shares=tuple(sorted(dict(shares + new.lost_shares).items())) if new.lost_shares else shares,
+        ends_on=later.ends_on or (None if later.delivery is Delivery.ACTIVE else earlier.ends_on),
+        resumed_on=later.budgets[-1].last if is_resumed and later.budgets else old.resumed_on,
+        **{name: getattr(later, name) or getattr(earlier, name) for name in _KEPT_UNLESS_GIVEN},
     )
 
 

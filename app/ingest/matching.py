@@ -11,8 +11,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress, product
-from operator import attrgetter
-from typing import Any, NamedTuple
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,6 +34,8 @@ from app.records.ads import (
 from app.records.arrays import Flags, Floats, Ints, highest_by
 from app.records.results import METRICS, Metric, Results
 
+T = TypeVar("T")
+K = TypeVar("K")
 Matches = dict[int, int]  # from an index into the new ads to one into the stored ads
 Pair = tuple[int, int]  # likewise
 Side = dict[int, Ad]  # some of the ads, by their index
@@ -80,7 +82,8 @@ def namesakes(stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matches) ->
 
 def wholes_and_parts(stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matches) -> Iterator[Pair]:
     """Links a whole group or platform campaign on one side with what may be inside it on the other."""
-    new, old = _by_level(dict(enumerate(incoming))), _by_level(_except(stored, matches.values()))
+    new = _grouped(dict(enumerate(incoming)), level_of)
+    old = _grouped(_except(stored, matches.values()), level_of)
     for level, finer in ((Level.GROUP, Level.AD), (Level.CAMPAIGN, Level.AD), (Level.CAMPAIGN, Level.GROUP)):
         rule = _same_parent(level)
         yield from links(_agreeing(new[level], old[finer], rule))
@@ -124,11 +127,8 @@ def updated_ad(old: Ad, new: Ad, is_newer: bool) -> Ad:
         and (is_newer or getattr(old, field) == getattr(blank, field))
     }
     # A currency stands in for the name of an account, and so holds only on that account's channel.
-    currency = (
-        new.currency
-        if "channel" in news or (new.currency and (new.channel or not old.channel))
-        else old.currency
-    )
+    takes_currency = "channel" in news or (new.currency and (new.channel or not old.channel))
+    currency = new.currency if takes_currency else old.currency
     if any((old.account, old.account_id, new.account, new.account_id)):
         currency = ""
     return replace(old, **news, currency=currency) if news or currency != old.currency else old
@@ -203,27 +203,24 @@ def _agreeing(new: Side, old: Side, rule: Rule) -> Iterator[Bucket]:
     """One join for each two sets of known facts. The ads of one report nearly always have the same set."""
     if not (new and old):
         return
-    old_kinds = _by_facts_known(old)
-    for new_known, new_ads in _by_facts_known(new).items():
-        for old_known, old_ads in old_kinds.items():
-            if decisive := rule(new_known & old_known):
-                yield from _equal(new_ads, old_ads, lambda facts: tuple(map(facts.get, decisive)))
+    new_kinds, old_kinds = (
+        _grouped({at: _facts(ad) for at, ad in side.items()}, frozenset) for side in (new, old)
+    )
+    for (new_known, new_ads), (old_known, old_ads) in product(new_kinds.items(), old_kinds.items()):
+        if decisive := rule(new_known & old_known):
+            yield from _equal(new_ads, old_ads, itemgetter(*decisive))
 
 
-def _by_facts_known(ads: Side) -> dict[frozenset[str], dict[int, dict[str, str]]]:
-    kinds: dict[frozenset[str], dict[int, dict[str, str]]] = defaultdict(dict)
-    for index, ad in ads.items():
-        facts = _facts(ad)
-        kinds[frozenset(facts)][index] = facts
-    return kinds
+def _equal(new: dict[int, T], old: dict[int, T], key: Callable[[T], Hashable]) -> list[Bucket]:
+    news, olds = _grouped(new, key), _grouped(old, key)
+    return [([*news[shared]], [*olds[shared]]) for shared in news if shared is not None and shared in olds]
 
 
-def _equal(new: dict[int, Any], old: dict[int, Any], key: Callable[[Any], Hashable]) -> list[Bucket]:
-    buckets: dict[Hashable, Bucket] = defaultdict(lambda: ([], []))
-    for side, items in enumerate((new, old)):
-        for index, item in items.items():
-            buckets[key(item)][side].append(index)
-    return [bucket for shared, bucket in buckets.items() if shared is not None and all(bucket)]
+def _grouped(items: dict[int, T], key: Callable[[T], K]) -> dict[K, dict[int, T]]:
+    groups: dict[K, dict[int, T]] = defaultdict(dict)
+    for at, item in items.items():
+        groups[key(item)][at] = item
+    return groups
 
 
 def _only_ones(buckets: list[Bucket]) -> Matches:
@@ -243,13 +240,6 @@ def links(buckets: Iterable[Bucket]) -> Iterator[Pair]:
 def _except(ads: Sequence[Ad], taken: Iterable[int]) -> Side:
     taken = set(taken)
     return {index: ad for index, ad in enumerate(ads) if index not in taken}
-
-
-def _by_level(ads: Side) -> dict[Level, Side]:
-    found: dict[Level, Side] = defaultdict(dict)
-    for index, ad in ads.items():
-        found[level_of(ad)][index] = ad
-    return found
 
 
 _SETTLED = [METRICS.index(metric) for metric in (Metric.SPEND, Metric.IMPRESSIONS, Metric.CLICKS)]
@@ -294,9 +284,8 @@ def compare(old: Results, new: Results, matches: Matches) -> Likeness:
     days, misfits = by_ad(counts), by_ad(counts & ~fits & ~was_unfinished)
     differs = (misfits > days // _DAYS_PER_MISFIT) | ((days > 0) & (by_ad(fits) == 0))
     fits &= ~differs[new.ad_index]
-    return Likeness(
-        differs, by_ad(fits & is_sizable), by_ad(fits * np.where(is_telling, _ENOUGH_DAYS, is_equal))
-    )
+    equal_days = by_ad(fits * np.where(is_telling, _ENOUGH_DAYS, is_equal))
+    return Likeness(differs, by_ad(fits & is_sizable), equal_days)
 
 
 def _sample(table: Results, rows: Ints) -> Ints:

@@ -154,9 +154,8 @@ def merge_batches(
     currency = currency or next((code for batch in batches for code in batch.named_currencies), "")
     merge = Merge(stored, stored, np.zeros(len(stored), bool), currency)
     for batch in batches:
-        _lay_over(
-            merge, batch._replace(results=_checked(batch.results, merge.results, cadence, today)), answers
-        )
+        batch = batch._replace(results=_checked(batch.results, merge.results, cadence, today))
+        _lay_over(merge, batch, answers)
         check_capacity(merge.results)
     _count_changes(merge)
     fed = _ads_fed_by([batch.feed.source_id for batch in batches if batch.feed and batch.feed.covers], stored)
@@ -181,9 +180,6 @@ def _checked(incoming: Results, stored: Results, cadence: Cadence | None, today:
     incoming = _without_days_to_come(incoming, today)
     for period in sorted(set(incoming.periods) - set(stored.periods)):
         check_period(period, cadence, today)
-    if incoming.periods and stored.periods and incoming.periods[0].dated != stored.periods[0].dated:
-        kinds = ("dates", "numbers") if incoming.periods[0].dated else ("numbers", "dates")
-        raise Refusal(f"The new periods are {kinds[0]}, but the earlier results’ are {kinds[1]}.", "period")
     incoming = _each_ad_once(incoming)
     check_results(incoming)
     if stored.aliases:
@@ -193,7 +189,7 @@ def _checked(incoming: Results, stored: Results, cadence: Cadence | None, today:
 
 
 def _without_days_to_come(results: Results, today: date | None) -> Results:
-    """A sheet that is laid out for the whole month has zeros for them, which are no results."""
+    """Drop the days to come that are all zeros, as in a sheet that is laid out for the whole month."""
     if not (today and len(results) and results.periods[0].dated) or results.periods[-1].start < today:
         return results
     first, _ = results.bounds()
@@ -202,7 +198,7 @@ def _without_days_to_come(results: Results, today: date | None) -> Results:
 
 
 def _each_ad_once(results: Results) -> Results:
-    """Tidied. The first description of an ad stands for all."""
+    """The results with their ads tidied, and with the first description of an ad standing for all."""
     firsts: dict[int | Key, tuple[int, Ad]] = {}
     tidied = (ad if ad.id else tidy_ad(ad) for ad in results.ads)
     places = [firsts.setdefault(ad.id or identity(ad), (len(firsts), ad))[0] for ad in tidied]
@@ -226,9 +222,8 @@ def _lay_over(merge: Merge, batch: Batch, answers: MergeAnswers) -> None:
         own = _ads_fed_by([feed.source_id], merge.before) | _ads_fed_by([feed.source_id], old)
     matches = match_ads(old.ads, new.ads, own)
     if feed and feed.covers:
-        old, stays = without_figures(
-            old, _no_longer_given(old, new, matches, feed) & ~merge.reported[:, None]
-        )
+        taken_back = _no_longer_given(old, new, matches, feed) & ~merge.reported[:, None]
+        old, stays = without_figures(old, taken_back)
         merge.reported = merge.reported[stays]
     matches, kin, set_apart = identify(old, new, matches, own, answers.identity)
     told = list(new.ads)
@@ -259,13 +254,12 @@ def _with_records(
     were = _currencies(merge.results.ads, merge.results.accounts, merge.currency)
     are = _currencies(ads, accounts, merge.currency)
     changed = [ad for ad, (was, _), (now, _) in zip(old.ads, were, are, strict=False) if was != now]
-    kept = holding.following(
-        holding.altered(old.holders, changed, partial(replace, budgets=())), old.ads, ads
-    )
+    kept = holding.altered(old.holders, changed, partial(replace, budgets=()))
+    followed = holding.following(kept, old.ads, ads)
     given = holding.following(holding.converted(new, stated, [are[at] for at in places]), new.ads, concerned)
     old = replace(old, ads=ads, accounts=accounts)
     is_older = 0 < _latest_days(new).max(initial=0) < _latest_days(old)[places].max(initial=0)
-    return replace(old, holders=tuple(holding.laid_over(kept, given, concerned, not is_older)))
+    return replace(old, holders=tuple(holding.laid_over(followed, given, concerned, not is_older)))
 
 
 def _currencies(ads: Sequence[Ad], accounts: Sequence[AdAccount], default: str) -> list[Currency]:
@@ -346,9 +340,8 @@ def _with_resumed(old: Results, new: Results, matches: Matches) -> Results:
     stored_ends, active_ends = _latest_days(old), _latest_days(new, is_active)
     resumed = {at: old.ads[at] for one, at in matches.items() if active_ends[one] > stored_ends[at]}
     ads = tuple(_no_longer_stopped(ad) if at in resumed else ad for at, ad in enumerate(old.ads))
-    return replace(
-        old, ads=ads, holders=holding.altered(old.holders, [*resumed.values()], _no_longer_stopped)
-    )
+    holders = holding.altered(old.holders, list(resumed.values()), _no_longer_stopped)
+    return replace(old, ads=ads, holders=holders)
 
 
 def _all_ads(old: Results, new: Results, matches: Matches) -> tuple[tuple[Ad, ...], Ints]:

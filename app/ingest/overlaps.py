@@ -13,6 +13,7 @@ import numpy as np
 
 from app import formats
 from app.ingest import matching
+from app.ingest.checks import MAX_PERIOD_NUMBER
 from app.ingest.holders import following
 from app.ingest.matching import Matches, Pair, as_reference, compare, look_alikes, match_ads, renumbered
 from app.records.ads import Ad, Alias, Status, identity
@@ -215,18 +216,15 @@ def _touch(first: Ints, last: Ints, other_first: Ints, other_last: Ints) -> Flag
 
 def _supersedes(new: Results, old: Results, rows: Flags) -> bool:
     """Whether those stored rows are ranges that the new ones cover wholly, as a longer month to date does."""
-    first, last = (days[rows] for days in old.bounds())
-    start, end = int(first.min()), int(last.max())
-    covered = np.zeros(end - start + 1, np.int64)
+    old, is_covered = old.only(rows), np.zeros(MAX_PERIOD_NUMBER + 1, bool)
     for period in new.without_empty_periods().periods:
-        covered[max(period.first - start, 0) : max(period.last - start + 1, 0)] = 1
-    days_covered = np.r_[0, covered.cumsum()]
-    whole = days_covered[last - start + 1] - days_covered[first - start] == last - first + 1
-    lost_metrics = ~np.isnan(old.values[rows]).all(axis=0) & np.isnan(new.values).all(axis=0)
-    are_anothers = (
-        new.sources is not None and not np.isin(old.source_ids[rows], [BY_HAND, new.sources.max()]).all()
+        is_covered[period.first : period.last + 1] = True
+    are_covered = all(
+        each.length > 1 and is_covered[each.first : each.last + 1].all() for each in old.periods
     )
-    return bool((whole & (last > first)).all() and not lost_metrics.any() and not are_anothers)
+    lost_metrics = ~np.isnan(old.values).all(axis=0) & np.isnan(new.values).all(axis=0)
+    are_anothers = new.sources is not None and not np.isin(old.source_ids, [BY_HAND, new.sources.max()]).all()
+    return are_covered and not lost_metrics.any() and not are_anothers
 
 
 def _describe(old: Results, old_rows: Flags, new: Results, new_rows: Flags) -> str:
@@ -236,12 +234,10 @@ def _describe(old: Results, old_rows: Flags, new: Results, new_rows: Flags) -> s
     touched = old_rows & (first <= period.last) & (last >= period.first)
     own = touched & (old.ad_index == new.ad_index[row])
     other = int((own if own.any() else touched).argmax())
-    whose = (
-        "its earlier result" if own.any() else f"the earlier result of “{old.ads[old.ad_index[other]].name}”"
-    )
-    when, earlier = (
-        formats.period(each, year=True) for each in (period, old.periods[old.period_index[other]])
-    )
+    owner = old.ads[old.ad_index[other]].name
+    whose = "its earlier result" if own.any() else f"the earlier result of “{owner}”"
+    when = formats.period(period, year=True)
+    earlier = formats.period(old.periods[old.period_index[other]], year=True)
     return (
         f"The new result of “{ad.name}” for {when} overlaps {whose} for {earlier}, so the same days would "
         f"count twice. {formats.count(int(old_rows.sum()), 'earlier result')} overlapped in all. "

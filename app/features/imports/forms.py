@@ -94,12 +94,12 @@ def all_answers(form: Form, earlier: ImportAnswers) -> ImportAnswers:
     """The earlier answers, as the form changes them. Inputs about one file have names like `file2:year`."""
     if form.has("afresh"):
         return ImportAnswers(afresh=True)
-    own = dict(earlier.files)
+    own = dict(earlier.files or {})
     for at, name in enumerate(form.read_list("file_names")[:MAX_FILES]):
         if inputs := inputs_under(f"file{at}:", form.sent):
             own[name] = changed_answers(inputs, own.get(name, Answers()).over(NO_ANSWERS)).over(Answers())
     own = {name: answers for name, answers in own.items() if answers != Answers()}
-    return replace(changed_answers(form.sent, earlier), files=own)
+    return replace(changed_answers(form.sent, earlier), files=own or None)
 
 
 def fingerprint(answers: ImportAnswers) -> str:
@@ -181,8 +181,9 @@ class Suggestion:
             "team_id": str(my_teams(Role.EDITOR)[0].id),
         }
         goals, budgets = possible_goals(results), {settings.goal.cost: settings.budget}
-        for goal in (goal for goal in goals if goal.cost not in budgets):
-            budgets[goal.cost] = recent_budget(results, replace(settings, goal=goal))
+        for goal in goals:
+            if goal.cost not in budgets:
+                budgets[goal.cost] = recent_budget(results, replace(settings, goal=goal))
         self.budgets = {goal: budgets[goal.cost] for goal in goals}
         parents = Level.GROUP, Level.CAMPAIGN, Level.CHANNEL
         sizes = {level: len({getattr(ad, level) for ad in results.ads}) for level in parents}

@@ -46,7 +46,7 @@ _PLAIN_NOUNS = ("purchases", "leads", "orders", "installs", "successes", "result
 
 @dataclass(frozen=True)
 class NewCampaign:
-    """What is left out is suggested by the files."""
+    """The campaign that files are to start. They suggest whatever is left out."""
 
     team_id: int
     name: str = ""
@@ -126,11 +126,8 @@ class Import:
         if self.span:
             parts.append(formats.period(self.span, year=True))
         if (spend := totals.get(Metric.SPEND)) is not None:
-            parts.append(
-                formats.money(spend, currency, locale)
-                if currency
-                else f"{formats.number(spend, locale)} spent"
-            )
+            spent = f"{formats.number(spend, locale)} spent"
+            parts.append(formats.money(spend, currency, locale) if currency else spent)
         if counted := next((each for each in (Metric.CONVERSIONS, Metric.CLICKS) if each in totals), None):
             headers = [reading.header_of(Meaning(counted)).casefold() for reading in self.readings]
             nouns = (noun for noun in _PLAIN_NOUNS if all(noun in header for header in headers))
@@ -186,14 +183,13 @@ def examine_files(
         is_first = not any(column.meaning is Meaning.SPEND for file in examined for column in file.columns)
     else:
         is_first = not campaign.settings.cadence.is_dated and not periods_with_results(campaign)
-        _ask_about_history(
-            campaign, [file for file in examined if not answers.for_file(file.name).trust_rows]
-        )
+        _ask_about_history(campaign, examined, answers)
     settle_together(examined, answers, may_be_undated=is_first)
     return examined
 
 
-def _ask_about_history(campaign: Campaign, files: Sequence[Examined]) -> None:
+def _ask_about_history(campaign: Campaign, files: Sequence[Examined], answers: ImportAnswers) -> None:
+    files = [file for file in files if not answers.for_file(file.name).trust_rows]
     stored = load_results(campaign) if files else Results.empty()
     for file in files:
         if file.reading and (finding := against_history(stored, file.reading, campaign.settings.currency)):
@@ -270,12 +266,7 @@ def remember(campaign: Campaign, files: Sequence[Examined], change: int | None) 
 # More than these would keep a request waiting for over three seconds or so, and is left to a job.
 MOST_BYTES_AT_ONCE = 50_000_000  # unpacked
 MOST_RESULTS_AT_ONCE = 200_000
-
-
-@dataclass(frozen=True)
-class Confirmation:
-    author: str
-    new_campaign: NewCampaign | None = None
+_FORMAT = 2  # of kept readings. Raise it when their meaning changes, so that files are read again
 
 
 class AlreadyImported(Conflict):
@@ -283,7 +274,7 @@ class AlreadyImported(Conflict):
 
 
 def keep_files(team_id: int, campaign: Campaign | None, files: list[File]) -> Upload:
-    """Reads them too, unless that is work for a job. Files that no answer could mend are not kept."""
+    """Keep the files, and read them unless that is work for a job. What no answer could mend is refused."""
     check_quota(team_id)
     if not any(file.content or file.name for file in files):
         raise Refusal("Choose a file, or paste a table.")
@@ -329,10 +320,11 @@ def read_upload(upload_id: str) -> None:
 
 
 def examined_files(upload: Upload) -> list[Examined] | None:
-    """What the upload's files were read as. None until this version of the reader has read them."""
+    """What the upload's files were read as. None until this version has read them."""
     with suppress(msgspec.DecodeError):
-        readings = store.load_readings(upload) or b""
-        return msgspec.msgpack.decode(readings, type=list[Examined], dec_hook=decode_array)
+        kept = store.load_readings(upload) or b""
+        version, files = msgspec.msgpack.decode(kept, type=tuple[int, list[Examined]], dec_hook=decode_array)
+        return files if version == _FORMAT else None
     return None
 
 
@@ -340,22 +332,20 @@ def files_of(upload: Upload) -> list[File]:
     return [File(content, name) for name, content in store.load_files(upload)]
 
 
-def confirm(upload: Upload, confirmation: Confirmation, files: Sequence[Examined], locale: str) -> str | None:
+def confirm(
+    upload: Upload, author: str, new: NewCampaign | None, files: Sequence[Examined], locale: str
+) -> str | None:
     """Import the files as they were previewed, and return what to tell the user, if anything."""
-    author, answers = confirmation.author, answers_to(upload)
-    campaign, message = _campaign_of(upload), None
+    answers, campaign, message = answers_to(upload), _campaign_of(upload), None
     with suppress(AlreadyImported), transaction():
         if campaign:
             outcome = store_import(campaign, author, files, answers)
             retry_unread_sheets(campaign)
-            message = (
-                f"Imported {outcome.summary(locale)}."
-                if outcome.change
-                else "There was nothing new to import."
-            )
+            summary = outcome.summary(locale)
+            message = f"Imported {summary}." if outcome.change else "There was nothing new to import."
         else:
-            assert confirmation.new_campaign
-            campaign = start_campaign(confirmation.new_campaign, author, files, answers)
+            assert new
+            campaign = start_campaign(new, author, files, answers)
         _lock(upload)
         store.close_upload(upload, campaign)
         return message
@@ -366,25 +356,18 @@ def is_quick_to_store(files: Sequence[Examined]) -> bool:
     return sum(len(file.reading.results) for file in files if file.reading) <= MOST_RESULTS_AT_ONCE
 
 
-def confirm_later(upload: Upload, confirmation: Confirmation) -> None:
-    """Leave the confirmation for `store_upload`."""
-    with suppress(AlreadyImported), transaction():
-        _lock(upload)
-        upload.confirmation = msgspec.to_builtins(confirmation)
-
-
 @job(Pool.COMPUTING)
-def store_upload(upload_id: str, locale: str) -> str | None:
+def store_upload(upload_id: str, author: str, new_as_json: str, locale: str) -> str | None:
+    """Do the work of `confirm` for files that are not quick to store."""
     if (upload := _upload(upload_id)).is_imported:
         return None
     report_progress(0.05, "Opening the figures")
     if (files := examined_files(upload)) is None:
         raise Conflict("An answer was changed meanwhile. Look at the preview again.")
-    confirmation = msgspec.convert(upload.confirmation, Confirmation)
-    if new := confirmation.new_campaign:
+    if new := msgspec.json.decode(new_as_json, type=NewCampaign | None):
         settings = msgspec.convert(new.settings, Settings)  # which gives each of the chosen its type again
         new = replace(new, settings={name: getattr(settings, name) for name in new.settings})
-    return confirm(upload, Confirmation(confirmation.author, new), files, locale)
+    return confirm(upload, author, new, files, locale)
 
 
 @periodic(timedelta(hours=1))
@@ -425,4 +408,4 @@ def _packed_readings(campaign: Campaign | None, files: list[File], answers: Impo
     for file in examined:
         if file.is_refused and not file.columns:  # nothing is left to choose
             file.check(named=len(examined) > 1)
-    return pack(msgspec.msgpack.encode(examined, enc_hook=encode_array))
+    return pack(msgspec.msgpack.encode((_FORMAT, examined), enc_hook=encode_array))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
@@ -115,14 +116,11 @@ def _load_upload(upload_id: str, failure: Refusal | None = None) -> tuple[Upload
     return kept, None
 
 
-def _confirm(
-    kept: Upload, files: Sequence[Examined], new_campaign: NewCampaign | None
-) -> ResponseReturnValue:
-    confirmation = service.Confirmation(signed_in_user().email, new_campaign)
+def _confirm(kept: Upload, files: Sequence[Examined], new: NewCampaign | None) -> ResponseReturnValue:
+    author, locale = signed_in_user().email, current_locale()
     if not service.is_quick_to_store(files):
-        service.confirm_later(kept, confirmation)
-        return _start(service.store_upload, kept, current_locale())
-    message = service.confirm(kept, confirmation, files, current_locale())
+        return _start(service.store_upload, kept, author, msgspec.json.encode(new).decode(), locale)
+    message = service.confirm(kept, author, new, files, locale)
     return _to_plan(kept, message) if message else _to_preview(kept)
 
 
@@ -132,7 +130,7 @@ def _start(job: Job, kept: Upload, *arguments: str) -> ResponseReturnValue:
 
 
 def _to_preview(kept: Upload, **more: str) -> ResponseReturnValue:
-    query: dict[str, Any] = _typed() | more
+    query: dict[str, Any] = typed_over(request.values) | more
     return redirect(url_for(".preview", upload_id=kept.id, **query), 303)
 
 
@@ -142,10 +140,6 @@ def _to_plan(kept: Upload, message: str | None = None) -> ResponseReturnValue:
     return redirect(url_for("plans.latest", campaign_id=kept.campaign_id), 303)
 
 
-def _typed() -> dict[str, str]:
-    return typed_over(request.values)
-
-
 def _show(kept: Upload, campaign: Campaign | None, files: Sequence[Examined], refusal: Refusal | None) -> str:
     answers = service.answers_to(kept)
     outcome = problem = suggestion = form = None
@@ -153,7 +147,7 @@ def _show(kept: Upload, campaign: Campaign | None, files: Sequence[Examined], re
         outcome = preview_import(campaign, files, answers)
         if campaign is None:
             suggestion = Suggestion(outcome, local_currency())
-            form = suggestion.form(_typed())
+            form = suggestion.form(typed_over(request.values))
     except Refusal as error:
         problem = error
     if form and refusal and refusal.field in form:
@@ -171,7 +165,7 @@ def _show(kept: Upload, campaign: Campaign | None, files: Sequence[Examined], re
         refusal=refusal if str(refusal) != str(problem) else None,
         suggestion=suggestion,
         form=form,
-        typed=_typed(),
+        typed=typed_over(request.values),
         due=problem
         and campaign
         and period_to_enter(periods_with_results(campaign), campaign.settings.cadence, campaign.today()),

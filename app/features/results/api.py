@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from decimal import Decimal
-from functools import cache, partial
+from functools import partial
 from math import isnan
 from typing import Annotated, Any, ClassVar
 
@@ -23,7 +23,7 @@ from app.ingest.checks import MAX_OUTCOMES, MAX_VALUE, check_period
 from app.ingest.merging import MergeAnswers
 from app.ingest.overlaps import Identity, Overlap
 from app.planner.calendar import first_planned_period
-from app.records.ads import Ad, BudgetKind, Level
+from app.records.ads import BudgetKind, Level
 from app.records.errors import Refusal, blaming
 from app.records.results import METRICS, Outcome, Period, Results, outcome_key
 from app.store import campaigns as store
@@ -160,21 +160,16 @@ def submit_rows(campaign: Campaign, body: Rows) -> Saved:
 
     A row replaces the stored figures of its ad and period, so sending it again changes nothing.
     """
-
-    @cache
-    def period_of(start: str, end: str) -> Period:
-        check_period(period := _period(campaign, start, end), campaign.settings.cadence, campaign.today())
-        return period
-
     outcomes, rows = _outcomes_named(campaign, body.results, body.outcomes), []
+    periods: dict[tuple[str, str], Period] = {}
     for at, row in enumerate(body.results):
-        with blaming(f"results[{at}].start"):
-            period = period_of(row.start, row.end)
-        figures = list(map(_figures(row, at, outcomes).get, (*METRICS, *outcomes)))
-        ad = (
-            row.ad.as_ad() if isinstance(row.ad, NewAd) else Ad(row.ad) if isinstance(row.ad, str) else row.ad
-        )
-        rows.append(recording.Row(ad, period, figures, row.budget, row.budget_level, row.budget_kind))
+        if (ends := (row.start, row.end)) not in periods:
+            with blaming(f"results[{at}].start"):
+                periods[ends] = _period(campaign, *ends)
+                check_period(periods[ends], campaign.settings.cadence, campaign.today())
+        figures = tuple(map(_figures(row, at, outcomes).get, (*METRICS, *outcomes)))
+        ad = row.ad.as_ad() if isinstance(row.ad, NewAd) else row.ad
+        rows.append(recording.Row(ad, periods[ends], figures, row.budget, row.budget_level, row.budget_kind))
     answers = MergeAnswers(body.overlap, body.identity, body.rates)
     author, sent = caller().author, list(outcomes.values())
     return Saved.of(campaign, recording.submit_results(campaign, author, rows, sent, body.currency, answers))
@@ -228,7 +223,7 @@ def _outcomes_named(
 
 def _figures(row: Figures, at: int, outcomes: Collection[str]) -> dict[str, Any]:
     """The figures that a row gives, by key."""
-    figures = {name: value for name, value in row.given().items() if name in METRICS}
+    figures: dict[str, Any] = {name: value for name in METRICS if (value := getattr(row, name)) is not UNSET}
     for name, value in row.outcomes.items():
         if outcome_key(name) not in outcomes:
             message = (

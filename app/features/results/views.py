@@ -33,7 +33,7 @@ from app.records.retired import without_retired
 from app.records.settings import Goal, Settings, TrackingMark
 from app.store.campaigns import Campaign, changes_of, find_change
 from app.store.plans import latest_plan
-from app.store.results import load_current, load_results, periods_with_results
+from app.store.results import load_results, periods_with_results
 from app.store.teams import Role
 
 
@@ -163,10 +163,7 @@ def paste(campaign_id: int) -> pasting.Answer:
     cell, period = cell_named(form.read_text("cell")) or abort(400), _period(campaign, form.sent)
     row = filter(None, map(cell_named, form.read_list("columns")))
     columns = [Metric(key) for _, key in row if key in METRICS]
-    rows, currency = rows_at(load_current(campaign, period).ads, Level.AD), campaign.settings.currency
-    return pasting.for_results(
-        form.read_text("text"), cell, columns, rows, period, currency, current_locale()
-    )
+    return pasting.for_results(campaign, period, form.read_text("text"), cell, columns, current_locale())
 
 
 @blueprint.post("/results/delete")

@@ -5,6 +5,7 @@ import zlib
 from datetime import timedelta
 from decimal import Decimal
 
+import msgspec
 import pytest
 from alembic import command
 from sqlalchemy import create_engine, func, select, text
@@ -16,9 +17,10 @@ from app.features.imports.service import NewCampaign, discard_old_uploads, exami
 from app.ingest import files as ingested
 from app.store.campaigns import campaigns_of, changes_of
 from app.store.database import db, utc_now
-from app.store.imports import Upload, UploadPart, find_upload, used_bytes
+from app.store.imports import Upload, UploadPart, find_upload, save_readings, used_bytes
 from app.store.results import load_results
 from app.store.schema import alembic_config
+from app.store.tables import pack
 from tests.campaigns import AUTHOR
 from tests.features.imports.previews import HEADER, drop, parts, paste, table
 from tests.readers.reading import SAMPLES, periods
@@ -87,6 +89,14 @@ def test_what_any_sample_was_read_as_comes_back_unchanged(team):
         assert described(kept_file) == described(*examine_files(None, [file])), path.name
 
 
+def test_files_whose_readings_an_earlier_release_kept_are_read_again(editor, campaign):
+    page = paste(editor, campaign, HEADER, "05/03/2026,Reviews,110,13")
+    earlier = [{"name": "", "reading": None, "obstacle": {"message": "Which?", "field": "date_order"}}]
+    save_readings(find_upload(page.form.action.rpartition("/")[2]), pack(msgspec.msgpack.encode(earlier)))
+    db.session.commit()
+    assert "Day first" in editor.get(page.form.action, follow_redirects=True).text
+
+
 def test_a_new_campaign_gets_what_was_typed(editor, team, anywhere):
     page = paste(editor, None, *DAY).send({"channel": "Mail"}, name="Bikes", budget="77.5", team_id=team.id)
     assert "Plan for 6 Mar" in page.confirm().text
@@ -102,7 +112,7 @@ def test_what_storing_refuses_is_shown_in_the_preview(editor, anywhere):
 
 def test_of_two_confirmations_at_once_the_second_starts_no_campaign(team):
     upload = uploads.keep_files(team.id, None, [ingested.File(table(*DAY))])
-    confirming = (upload, uploads.Confirmation(AUTHOR, NewCampaign(team.id)), uploads.examined_files(upload))
+    confirming = (upload, AUTHOR, NewCampaign(team.id), uploads.examined_files(upload))
     for _ in range(2):
         uploads.confirm(*confirming, "en")
     assert len(campaigns_of([team.id])) == 1

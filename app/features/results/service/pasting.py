@@ -12,13 +12,16 @@ from app import formats
 from app.features.calculator.service import GRID_HEADER
 from app.features.results.service.recording import Cell
 from app.ingest.matching import match_ads
-from app.planner.rows import Row
+from app.planner.rows import Row, rows_at
 from app.planner.settings import natural_goal
 from app.readers import finish, prepare
 from app.readers.draft import Draft
 from app.readers.reading import Answers, DecimalMark, Limits, Meaning, Reading
+from app.records.ads import Level
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric, Period, Results
+from app.store.campaigns import Campaign
+from app.store.results import load_current
 
 MOST = Limits(bytes=1_000_000, rows=10_001)  # a row for each ad of the largest campaign
 _NAMING = {Meaning.AD, Meaning.AD_ID, Meaning.GROUP, Meaning.GROUP_ID, Meaning.CAMPAIGN, Meaning.CAMPAIGN_ID}
@@ -45,13 +48,7 @@ def for_calculator(text: str, locale: str) -> Answer:
 
 
 def for_results(
-    text: str,
-    cell: Cell,
-    columns: Sequence[Metric],
-    rows: Sequence[Row],
-    period: Period,
-    currency: str,
-    locale: str,
+    campaign: Campaign, period: Period, text: str, cell: Cell, columns: Sequence[Metric], locale: str
 ) -> Answer:
     """`cell` is where it was pasted. Figures without a header start at its column, if they fit from there."""
     if cell[1] not in METRICS:
@@ -64,8 +61,9 @@ def for_results(
     results = reading.results
     if not reading.undated and results.periods != (period,):
         return _elsewhere(f"Its results are not just for {formats.period(period)}.")
-    if reading.currencies and currency not in reading.currencies:
+    if reading.currencies and campaign.settings.currency not in reading.currencies:
         return _elsewhere(f"Its amounts are in {reading.currency}.")
+    rows = rows_at(load_current(campaign, period).ads, Level.AD)
     places = _by_name(results, rows) if has_names else _by_position(results, rows, cell[0])
     cells = {
         f"{metric}-{places[ad]}": _typed(value, locale)
@@ -88,10 +86,8 @@ def _read(text: str, headers: Sequence[Sequence[str]], locale: str) -> tuple[Rea
     # Saying what the columns hold lets spend stand alone, which in a file would be a question.
     columns = {column.header: column.meaning for column in draft.columns if column.meaning != Meaning.IGNORE}
     has_names = not (is_one_column or _NAMING.isdisjoint(columns.values()))
-    answers = replace(answers, columns=columns)
-    return finish(
-        _prepared(text if has_names else _numbered(text, draft.first_rows[0][-1]), answers, headers)
-    ), has_names
+    named = text if has_names else _numbered(text, draft.first_rows[0][-1])
+    return finish(_prepared(named, replace(answers, columns=columns), headers)), has_names
 
 
 def _prepared(text: str, answers: Answers, headers: Sequence[Sequence[str]]) -> Draft:
@@ -119,12 +115,8 @@ def _by_name(results: Results, rows: Sequence[Row]) -> Mapping[int, int | None]:
 
 
 def _by_position(results: Results, rows: Sequence[Row], first_ad: int) -> Mapping[int, int | None]:
-    ids = [row.ad.id for row in rows]
-    below = (
-        {f"Row {number}": each for number, each in enumerate(ids[ids.index(first_ad) :], 1)}
-        if first_ad in ids
-        else {}
-    )
+    ids = dropwhile(lambda ad_id: ad_id != first_ad, (row.ad.id for row in rows))
+    below = {f"Row {number}": ad_id for number, ad_id in enumerate(ids, 1)}
     return {at: below[ad.name] for at, ad in enumerate(results.ads) if ad.name in below}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from app import formats
 from app.features.campaigns.service.changes import Edit, changing
 from app.ingest.accounts import in_use, without_ads
-from app.ingest.checks import RowRefusal, tidy_ad
+from app.ingest.checks import tidy_ad
 from app.ingest.holders import holder_above, key_of, overlaid, within
 from app.ingest.matching import as_reference, match_ads, namesakes, updated_ad
 from app.ingest.merging import Batch, Merge, MergeAnswers, merge_batches, without_figures
@@ -126,13 +126,7 @@ def enter_results(
             return None
         typed = _typed_table(edit.results, period, {**stored, **new})
         # The cells that stay as they were stay their source's.
-        table, retyped = edit.results, stored if source != period else new
-        is_retyped = np.zeros(table.values.shape, bool)
-        for row in np.flatnonzero(_rows_in(table, source)):
-            is_retyped[row] = [
-                (table.ads[table.ad_index[row]].id, key) in retyped for key in table.column_keys
-            ]
-        edit.save(without_figures(table, is_retyped)[0].without_empty_periods())
+        edit.save(_without_cells(edit.results, source, stored if source != period else new))
         record(edit, [Batch(typed, [campaign.settings.currency])], MergeAnswers(overlap))
     return edit.number
 
@@ -147,6 +141,13 @@ def delete_results(campaign: Campaign, author: str, period: Period) -> int | Non
 
 def _rows_in(table: Results, period: Period) -> Flags:
     return table.period_index == (table.periods.index(period) if period in table.periods else -1)
+
+
+def _without_cells(table: Results, period: Period, cells: Cells) -> Results:
+    is_among, keys = np.zeros(table.values.shape, bool), table.column_keys
+    for row in np.flatnonzero(_rows_in(table, period)):
+        is_among[row] = [(table.ads[table.ad_index[row]].id, key) in cells for key in keys]
+    return without_figures(table, is_among)[0].without_empty_periods()
 
 
 def _typed_table(stored: Results, period: Period, cells: Cells) -> Results:
@@ -166,7 +167,7 @@ def _typed_table(stored: Results, period: Period, cells: Cells) -> Results:
 class Row(NamedTuple):
     """One ad's figures for one period, as a program sends them."""
 
-    ad: int | Ad  # our ID, or what a file would say of the ad
+    ad: int | str | Ad  # our ID, a name, or what a file would say of the ad
     period: Period
     figures: Sequence[float | Decimal | None]  # of the metrics and the outcomes; None leaves what is stored
     budget: Decimal | None
@@ -188,28 +189,28 @@ def submit_results(
     indexes = numbered(row.ad for row in rows), np.array([periods[row.period] for row in rows])
     values = np.array([row.figures for row in rows], float)
     with changing(campaign, author, Kind.ENTRY) as edit:
-        table = Results(
-            _ads(edit.results.ads, rows), tuple(periods), *indexes, values, outcomes=tuple(outcomes)
-        )
+        ads = _ads(edit.results.ads, rows)
+        table = Results(ads, tuple(periods), *indexes, values, outcomes=tuple(outcomes))
         table = replace(table, holders=_holders(edit.results, table, rows))
-        try:
-            record(edit, [Batch(table, [currency or campaign.settings.currency])], answers)
-        except RowRefusal as refusal:
-            raise Refusal(str(refusal), f"results[{refusal.row}]") from None
-        ads = formats.count(len(set(table.ads)), "ad")
-        edit.summary = f"Entered results of {ads} for {formats.period(span, year=True)}"
+        record(edit, [Batch(table, [currency or campaign.settings.currency])], answers)
+        when = formats.period(span, year=True)
+        edit.summary = f"Entered results of {formats.count(len(set(ads)), 'ad')} for {when}"
     return edit.number
 
 
 def _ads(stored: Sequence[Ad], rows: Sequence[Row]) -> tuple[Ad, ...]:
     """An ad for each way in which the rows name one, in order of first appearance."""
-    by_id, named = {ad.id: ad for ad in stored}, {}
-    for at, (ad, *_) in enumerate(rows):
+    by_id = {ad.id: ad for ad in stored}
+    named: dict[int | str | Ad, Ad] = {}
+    for at, ad in enumerate(row.ad for row in rows):
         if ad not in named:
             with blaming(f"results[{at}].ad"):
-                if not (isinstance(ad, Ad) or ad in by_id):
+                if not isinstance(ad, int):
+                    named[ad] = tidy_ad(Ad(ad) if isinstance(ad, str) else ad)
+                elif ad in by_id:
+                    named[ad] = as_reference(by_id[ad])
+                else:
                     raise Refusal(f"This campaign has no ad with the ID {ad}.")
-                named[ad] = tidy_ad(ad) if isinstance(ad, Ad) else as_reference(by_id[ad])
     described = {identity(ad): ad for ad in reversed(named.values()) if ad.id is None}
     found = dict(zip(described, _looked_up(stored, list(described.values())), strict=True))
     return tuple(ad if ad.id else found[identity(ad)] for ad in named.values())
