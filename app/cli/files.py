@@ -54,8 +54,8 @@ class Files:
     def read(self, needs: Collection[Metric] = (), *, to_plan: bool = False) -> Loaded:
         """What an import of the files, in their order, would store. Warnings go to standard error.
 
-        `needs` are the metrics of the goal, where one has been chosen. `to_plan`, it must be known
-        how many days the results cover.
+        `needs` are the metrics of the goal, where one has been chosen. With `to_plan`, a file without dates
+        that seems to cover many days is asked for its period.
         """
         try:
             batches, undated = self._batches(needs, to_plan)
@@ -82,13 +82,12 @@ class Files:
         return replace(results, sales=data.sales, tallies=data.tallies)
 
     def _batches(self, needs: Collection[Metric], to_plan: bool) -> tuple[list[Batch], bool]:
-        """One path at a time, so that only a ZIP file's own files count together against the limits."""
+        """The files' results, and whether they are undated. Each path counts by itself against the limits."""
         habits: dict[str, Habit] = {}
         by_path = [self._examine(path, habits, needs) for path in self.paths]
         files = [file for own in by_path for file in own]
-        settle_together(
-            files, self.answers, may_be_undated=not (to_plan and any(map(_covers_many_days, files)))
-        )
+        needs_period = to_plan and any(map(_covers_many_days, files))
+        settle_together(files, self.answers, may_be_undated=not needs_period)
         for file in files:
             file.check(named=True)
         for file in files:

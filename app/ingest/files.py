@@ -274,11 +274,8 @@ def batches_in(files: Sequence[Examined], answers: ImportAnswers) -> list[Batch]
                 "newer",
                 {file.name: file.name for file in (one, other)},
             )
-    return batches_of(file.reading for file in sorted(ranks, key=ranks.__getitem__) if file.reading)
-
-
-def batches_of(readings: Iterable[Reading]) -> list[Batch]:
-    return [Batch(reading.results, reading.currencies) for reading in readings]
+    readings = (file.reading for file in sorted(ranks, key=ranks.__getitem__))
+    return [Batch(reading.results, reading.currencies) for reading in readings if reading]
 
 
 _RECENT_DAYS = 90

@@ -42,7 +42,10 @@ GOOD = {
 }
 # Each with the words that name its cause. A file's cells and the API's types are checked as they are read.
 BAD = {
-    "below zero": ([(DAY, DAY, "A", 900, 40, 5, -100, 0), B], ("negative", "below zero", "from 0", "between 0")),
+    "below zero": (
+        [(DAY, DAY, "A", 900, 40, 5, -100, 0), B],
+        ("negative", "below zero", "from 0", "between 0"),
+    ),
     "half a click": (
         [(DAY, DAY, "A", 900, 40.5, 5, 100, 0), B],
         ("whole number", "fraction", "multiple of 1"),

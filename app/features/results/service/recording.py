@@ -1,6 +1,6 @@
 """Results are recorded here, whether they come from files, the grid, the API or sources."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from math import isnan
@@ -23,27 +23,8 @@ from app.records.results import Outcome, Period, Results
 from app.store.campaigns import Campaign, Kind
 
 
-class Recorded(NamedTuple):
-    merge: Merge
-    change: int | None  # its number in the history; None if nothing was new
-
-
-def record_results(
-    campaign: Campaign,
-    author: str,
-    batches: Sequence[Batch],
-    answers: MergeAnswers,
-    summary: Callable[[Merge], str],
-) -> Recorded:
-    """Store the batches as one change. What changes nothing leaves no trace, so sending it twice is safe."""
-    with changing(campaign, author, Kind.IMPORT) as edit:
-        merge = record(edit, batches, answers)
-        edit.summary = summary(merge)
-    return Recorded(merge, edit.number)
-
-
 def record(edit: Edit, batches: Sequence[Batch], answers: MergeAnswers) -> Merge:
-    """Lay the batches over the stored results within a wider change, such as a campaign's first."""
+    """Lay the batches over the stored results. What changes nothing leaves no trace, so a repeat is safe."""
     merge = merged_into(edit.campaign, edit.results, batches, answers)
     if merge.changes_anything:
         # What is typed for days that are already there is a correction, and not a later count.
