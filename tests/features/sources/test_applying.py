@@ -443,6 +443,16 @@ def test_a_shared_budget_that_also_pays_for_a_campaign_that_was_not_chosen_is_le
     assert ["does not pull" in reason for _, reason in review_plan(shop).left_out] == [True]
 
 
+def test_a_shared_budget_that_an_unchosen_campaign_joins_halfway_is_left_alone(shop, connect, world):
+    world.campaigns[1].kind = "shared"
+    source = connect(Platform.GOOGLE, can_apply=True)
+    source.selection = replace(source.selection, campaign_ids=("11", "12"))
+    sync(source)
+    lock(shop, reviews=70, core=130)
+    world.on("written", lambda: setattr(world.campaigns[2], "kind", "shared"))
+    assert ("does not pull" in done(approved(shop)).problem, world.writes) == (True, [("Reviews", 70)])
+
+
 def test_a_plan_between_ads_sets_the_sum_on_their_holder(shop, connect, world):
     sync(connect(can_apply=True))
     amounts = {"111": 100, "112": 60, "121": 120, "131": 80}

@@ -38,6 +38,31 @@ def test_signing_in_leads_to_the_account_and_its_first_pull(shop, owner, platfor
     assert owner.get("/connections/callback", query_string=back).status_code == 400
 
 
+def test_an_accounts_page_shows_what_was_chosen_and_keeps_a_refused_choice(shop, owner, connect):
+    source = connect()
+    address = f"/campaigns/{shop.id}/sources/account?connection={source.connection_id}"
+    assert 'value="all" checked' in owner.get(address).text
+    refused = owner.post(address, data={"conversion": "lead", "scope": "some"})
+    assert (refused.status_code, "Tick at least one" in refused.text) == (400, True)
+    assert 'value="some" checked' in refused.text
+    assert "no such conversion" in owner.post(address, data={"conversion": "likes"}).text
+
+    owner.post(address, data={"conversion": "lead", "scope": "some", "ids": ["12"]})
+    page = owner.get(address).text
+    assert re.findall(r'value="(\w+)" checked', page) == ["some", "12"]
+    assert re.findall(r'<option selected value="(\w+)"', page) == ["lead"]
+    owner.post(address, data={"conversion": "lead", "scope": "all", "ids": ["12"]})
+    assert sources_of([shop])[0].selection.campaign_ids == ()
+
+
+def test_a_rate_is_answered_on_the_page(shop, editor, connect, world):
+    world.currency = "USD"
+    address = f"/campaigns/{shop.id}/sources/{sync(connect()).id}/answer"
+    for given, is_taken in (("", False), ("much", False), ("0.9", True)):
+        editor.post(address, data={"answer": given})
+        assert (sources_of([shop])[0].remedy is None) is is_taken
+
+
 @pytest.mark.parametrize(
     "back", [{"state": "guessed", "code": fake.CODE}, {"error": "denied"}, {"code": "stale"}]
 )

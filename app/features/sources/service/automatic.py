@@ -163,9 +163,11 @@ def _apply_plan(campaign: Campaign) -> BudgetUpdate | None:
         lock_campaign(campaign)
         if _had_its_turn(campaign, plan):
             return None
-        if not (seen := {change.key: change.before for change in _checked_changes(campaign, review)}):
+        review = replace(review, offers=[each for each in review.offers if not each.change.ad])
+        _check_review(campaign, review)
+        if not review.offers:
             return None
-        return approve(campaign, AUTHOR, stored, review.last_update_id, seen, Purpose.AUTOMATIC)
+        return approve(campaign, AUTHOR, stored, review.last_update_id, review.seen, Purpose.AUTOMATIC)
 
 
 def _had_its_turn(campaign: Campaign, plan: Plan) -> bool:
@@ -197,12 +199,12 @@ def _gives_ads(source: Source) -> bool:
     return bool(source.covers_until or not source.synced_at)
 
 
-def _checked_changes(campaign: Campaign, review: Review) -> list[BudgetChange]:
-    """Returns the plan's changes to budgets that can be made from here.
+def _check_review(campaign: Campaign, review: Review) -> None:
+    """Refuse a review's changes to budgets unless all of them can be made unasked.
 
     What is left to a person holds them up only if they are paid for by it, or if there are no others.
     """
-    changes = [offer.change for offer in review.offers if not offer.change.ad]
+    changes = [offer.change for offer in review.offers]
     if review.left_out and (not changes or sum(row.change for row, _ in review.left_out) < 0):
         row, reason = min(review.left_out, key=lambda each: each[0].change)
         raise Refusal(f"{row.name} must be changed by hand. {reason}")
@@ -212,7 +214,6 @@ def _checked_changes(campaign: Campaign, review: Review) -> list[BudgetChange]:
         raise Refusal(f"Somebody has changed the budget of {drifted[0]} since the plan was made.")
     check_total(campaign, changes, review.live)
     check_steps(campaign, changes)
-    return changes
 
 
 # The bounds are about the live budgets, not about our plan.

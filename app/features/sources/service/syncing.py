@@ -21,14 +21,14 @@ from app.connectors.connector import AccessEnded, Client, Connector, SalesConnec
 from app.connectors.http import RemoteError, Unavailable
 from app.connectors.pulling import pull, pull_simulations
 from app.features.campaigns.service.changes import changing
-from app.features.imports.service import Import, batches_in, examine_files, remember
+from app.features.imports.service import Import, examine_files, remember
 from app.features.outcomes.service import described, prepared, record_business_data, set_apart
 from app.features.results.service.recording import record
 from app.features.sources.service.connections import calling
 from app.features.sources.service.sources import STOPPED_SHEET, answers_of, file_at
 from app.features.sources.service.writing import finished_update_id, settle
 from app.ingest.accounts import RateQuestion
-from app.ingest.files import unpack
+from app.ingest.files import batches_in, unpack
 from app.ingest.merging import Batch, Feed, Merge, figures_of, without_figures
 from app.ingest.overlaps import Identity, Overlap
 from app.jobs import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, leasing, next_morning, report_progress
@@ -159,7 +159,7 @@ def _summary(merge: Merge) -> str:
         "new budget": len(merge.budget_changes),
     }
     parts = [formats.count(count, noun) for noun, count in counts.items() if count]
-    parts += [f"{formats.count(merge.taken_back, 'result')} taken back"] if merge.taken_back else []
+    parts += [f"{formats.count(merge.removed, 'result')} taken back"] if merge.removed else []
     return ", ".join(parts) or ("Results that were there already" if merge.adopted else "Names or statuses")
 
 
