@@ -183,15 +183,14 @@ def _with_suggested_roles(results: Results, settings: Settings) -> Settings:
 
 def _set_running(results: Results, names: tuple[str, ...]) -> Results:
     """Let these ads get budget, since files cannot tell a rested ad from one that was stopped."""
-    known = [{ad.name.casefold(), ad.ad_id.casefold()} for ad in results.ads]
+    ads = list(results.ads)
     for name in names:
-        if not any(name.casefold() in each for each in known):
+        wanted = name.casefold()
+        named = [at for at, ad in enumerate(ads) if wanted in (ad.name.casefold(), ad.ad_id.casefold())]
+        if not named:
             raise Refusal(f"The files have no ad called “{name}”.")
-    wanted = {name.casefold() for name in names}
-    ads = (
-        replace(ad, status=Status.RUNNING) if each & wanted else ad
-        for ad, each in zip(results.ads, known, strict=True)
-    )
+        for at in named:
+            ads[at] = replace(ads[at], status=Status.RUNNING)
     return replace(results, ads=tuple(ads))
 
 

@@ -94,16 +94,17 @@ def _tracking_alerts(estimates: Estimates) -> Iterator[Text]:
 
 def set_aside_runs(estimates: Estimates) -> tuple[TrackingMark, ...]:
     """The periods that the plan leaves out, the latest first. Where every row is, one mark stands for all."""
-    cells, observed, marks = estimates.set_aside != 0, estimates.observed, []
+    cells, observed = estimates.set_aside != 0, estimates.observed
     if not estimates.settings.takes_small_steps:
         cells &= estimates.evidence.marked(Mark.BROKEN)
     ran = estimates.evidence.exposure > 0
     everywhere = (cells | ~ran).all(axis=1) & ((cells & ran).sum(axis=1) > 1)
     cells = np.vstack([everywhere, (cells & ran).T & ~everywhere])  # all rows and then each × periods
     subjects = [(estimates.settings.level, ""), *((row.level, row.key) for row in observed.rows)]
-    starts_and_stops = np.argwhere(np.diff(cells, prepend=False, append=False)).reshape(-1, 4)
-    for at, start, _, stop in starts_and_stops.tolist():
-        marks.append(TrackingMark(*subjects[at], _extent(observed, start, stop - 1), True))
+    runs = np.argwhere(np.diff(cells, prepend=False, append=False)).reshape(-1, 4).tolist()
+    marks = [
+        TrackingMark(*subjects[at], _extent(observed, start, stop - 1), True) for at, start, _, stop in runs
+    ]
     return tuple(sorted(marks, key=lambda mark: (-mark.period.last, mark.key))[:MOST_SET_ASIDE])
 
 
@@ -292,16 +293,10 @@ def _row_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
         yield from naming(idle & (changes > 0), "alert.idle_rises", period=period)
     if observed.previous and not observed.active.all():
         was_funded = np.array(for_rows(observed.rows, observed.previous.amounts), bool)
-        yield from naming(
-            was_funded & [each not in (State.ACTIVE, State.PAUSED) for each in observed.states],
-            "alert.stopped",
-        )
-    yield from naming(
-        observed.active & ~observed.comparable,
-        "alert.objectives",
-        noun=noun_for(rows),
-        main=observed.objective,
-    )
+        is_stopped = [each not in (State.ACTIVE, State.PAUSED) for each in observed.states]
+        yield from naming(was_funded & is_stopped, "alert.stopped")
+    has_another_aim = observed.active & ~observed.comparable
+    yield from naming(has_another_aim, "alert.objectives", noun=noun_for(rows), main=observed.objective)
     is_late = _perhaps_late(estimates) & (changes < 0) & observed.active
     yield from naming(is_late, "alert.perhaps_late", metric=str(plan.settings.success))
     # A row that holds is folded away, so its advice is said here too.
@@ -313,23 +308,16 @@ def _row_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
 
 def _perhaps_late(estimates: Estimates) -> Flags:
     """The rows with a shortfall that deepens day by day. One export cannot show whether it will fill."""
-    results = estimates.sound
+    results, counts_clicks = estimates.sound, estimates.settings.success is Metric.CLICKS
     is_known = results.restatements is not None or estimates.learned.incomplete_periods
-    if (
-        is_known
-        or estimates.settings.success is Metric.CLICKS
-        or len(results.successes) < LATE_PERIODS + WEEK
-    ):
+    if is_known or counts_clicks or len(results.successes) < LATE_PERIODS + WEEK:
         return np.zeros(len(estimates.now), bool)
     used, won = recent.sound_totals(estimates, slice(-LATE_PERIODS - 4 * WEEK, -LATE_PERIODS))
-    usual, counted = (
-        results.exposure[-LATE_PERIODS:] * (won / np.maximum(used, 1e-9)),
-        results.successes[-LATE_PERIODS:],
-    )
-    deepens, due = (np.diff(counted / np.maximum(usual, 1e-9), axis=0) < 0).all(axis=0), usual.sum(0)
-    return deepens & (
-        due - counted.sum(0) > np.maximum(SURELY_SHORT * np.sqrt(due * estimates.one_success), due / 3)
-    )
+    usual = results.exposure[-LATE_PERIODS:] * (won / np.maximum(used, 1e-9))
+    counted, due = results.successes[-LATE_PERIODS:], usual.sum(0)
+    deepens = (np.diff(counted / np.maximum(usual, 1e-9), axis=0) < 0).all(axis=0)
+    luck = SURELY_SHORT * np.sqrt(due * estimates.one_success)
+    return deepens & (due - counted.sum(0) > np.maximum(luck, due / 3))
 
 
 def _too_few(estimates: Estimates) -> Iterator[Text]:

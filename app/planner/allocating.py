@@ -226,9 +226,8 @@ def _placed(wanted: Floats, merits: Floats, budget: int, limits: Limits) -> tupl
         for each in limits.constraints:
             inside = list(each.ads)
             # A part that is never quite zero can still be scaled, and still has shares.
-            fitted[inside] *= (
-                max(np.clip(fitted[inside].sum(), each.low, each.high), 1e-12) / fitted[inside].sum()
-            )
+            together = fitted[inside].sum()
+            fitted[inside] *= max(np.clip(together, each.low, each.high), 1e-12) / together
         # Neither rounding nor a row's smallest amount may take the total below what the rows can run on.
         running = np.maximum(fitted, limits.smallest_amount).sum()
         for total in (ceil(fitted.sum() - 1e-3), ceil(running) + len(wanted)):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from app.engine import adaptive, assess, money, thompson
-from app.engine.assessment import Belief, Forecast, Ranges
+from app.engine.assessment import Assessment, Belief, Forecast, Ranges
 from app.engine.observations import Choice, Mark, Observations
 from app.engine.thompson import gather
 from app.planner.calendar import WEEK, lifts_of
@@ -165,19 +165,13 @@ class Estimates:
 
         choice = choice_for(settings, competing, float(pace.budget) - self.kept.sum(), pace.periods_left)
         counted, bandit = as_counted(evidence), fitted.for_trials
+        found: money.Fit | Assessment
         if fit and settings.takes_small_steps:  # those depend on the limits, so they are taken later
-            self.assessment = None
-            self.p_best, self.trend, self.learned = (
-                fit.model.chance_of_best(competing),
-                fit.trend,
-                fit.learned,
-            )
+            found, self.assessment, self.p_best = fit, None, fit.model.chance_of_best(competing)
         else:
-            self.assessment = found = (
-                adaptive.assess(counted, choice, bandit) if bandit else assess(counted, choice)
-            )
-            self.p_best, self.trend, self.learned = found.p_best, found.trend, found.learned
-            self.response = TrialResponse(found.belief)
+            found = adaptive.assess(counted, choice, bandit) if bandit else assess(counted, choice)
+            self.assessment, self.p_best, self.response = found, found.p_best, TrialResponse(found.belief)
+        self.trend, self.learned = found.trend, found.learned
         if fit:
             self.response = SpendResponse(replace(fit.model.lifted(self.lift), level=observed.now), part)
         is_classic = (settings.method, settings.aim) == (Method.THOMPSON, Aim.EARN)
@@ -240,10 +234,8 @@ class Estimates:
         or left unspent is weighed against the value or the target, or else against the going marginal rate.
         """
         settings, comparable, value = self.settings, self.observed.comparable, float(self.settings.value or 0)
-        (more_spend, more_successes), (spend, successes) = (
-            self.added_by(amounts),
-            self.response.means(self.now),
-        )
+        more_spend, more_successes = self.added_by(amounts)
+        spend, successes = self.response.means(self.now)
         changes, spend = (amounts - self.now) * comparable, spend * comparable
         if abs(changes.sum()) < abs(changes).sum() / 3:
             sides = (way * changes > SPENT_PART * (way * changes).max() for way in (1, -1))

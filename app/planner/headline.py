@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import accumulate
-from typing import NamedTuple
 
 from app.planner.phrases import exactly, listed, noun_for, period_noun, roughly
 from app.records.messages import Figure, Text, count, number, say
@@ -18,24 +17,17 @@ MOST_NAMES = 2
 LONGEST_NAMES = 50  # characters on each side of a move; past that, the names bury the sentence
 
 
-class Side(NamedTuple):
-    """The rows that a headline mentions on one side of a move."""
-
-    names: Text
-    moved: Decimal
-
-
 def headline_of(plan: Plan) -> Text:
     """The headline is about spend, so it leaves out budget that is trimmed without ever having been spent."""
     settings, changes = plan.settings, sorted(plan.changes, key=lambda row: (-abs(_moved(row)), row.name))
     rises, falls = [row for row in changes if _moved(row) > 0], [row for row in changes if _moved(row) < 0]
     if not any(row.now for row in plan.rows):
         return _opening(rises, plan)
-    gainers, losers = _side(rises), _side(falls)
+    (gainers, added), (losers, taken) = _side(rises), _side(falls)
     if rises and falls:
         # No more than the named rows give and take, so that the table bears the sentence out.
-        least, most = sorted((losers.moved, gainers.moved))
-        amount, names = roughly(least, settings), {"losers": losers.names, "gainers": gainers.names}
+        least, most = sorted((taken, added))
+        amount, names = roughly(least, settings), {"losers": losers, "gainers": gainers}
         move = say("headline.move", amount=amount, **names)
         net = sum(map(_moved, changes), Decimal(0))
         if abs(net) <= WORTH_MENTIONING * plan.budget:
@@ -43,13 +35,12 @@ def headline_of(plan: Plan) -> Text:
         if abs(net) > least:  # the larger part leads
             code = "headline.add_and_move" if net > 0 else "headline.take_and_move"
             return say(code, amount=roughly(most, settings), part=amount, **names)
-        return say(
-            f"headline.move_and_{'add' if net > 0 else 'cut'}", **move.args, net=roughly(abs(net), settings)
-        )
+        code = "headline.move_and_add" if net > 0 else "headline.move_and_cut"
+        return say(code, **move.args, net=roughly(abs(net), settings))
     if rises:
-        return say("headline.add", amount=roughly(gainers.moved, settings), gainers=gainers.names)
+        return say("headline.add", amount=roughly(added, settings), gainers=gainers)
     if falls:
-        return say("headline.take", amount=roughly(losers.moved, settings), losers=losers.names)
+        return say("headline.take", amount=roughly(taken, settings), losers=losers)
     if changes:
         return say("headline.trim", names=_named(changes))
     switches = sum(len(row.switches) for row in plan.rows)
@@ -78,18 +69,13 @@ def outlook_of(plan: Plan) -> Text:
         cost = say("outlook.same_spend")
     else:
         cost = say(f"outlook.{'more' if more > 0 else 'less'}_spend", amount=roughly(abs(more), settings))
-    metric: Text = (
-        say("outlook.adjusted", metric=str(settings.success))
-        if settings.is_adjusted
-        else str(settings.success)
-    )
-    return say(
-        "outlook.gain",
-        **{name: signed(value) for name, value in vars(gain).items()},
-        metric=say("outlook.profit") if settings.plans_for_profit else metric,
-        period=period_noun(settings),
-        cost=cost,
-    )
+    metric: Text = str(settings.success)
+    if settings.is_adjusted:
+        metric = say("outlook.adjusted", metric=metric)
+    if settings.plans_for_profit:
+        metric = say("outlook.profit")
+    figures = {name: signed(value) for name, value in vars(gain).items()}
+    return say("outlook.gain", **figures, metric=metric, period=period_noun(settings), cost=cost)
 
 
 def _moved(row: PlanRow) -> Decimal:
@@ -100,16 +86,16 @@ def _moved(row: PlanRow) -> Decimal:
     return into_spend if into_spend < -WORTH_MENTIONING * Decimal(row.spends) else Decimal(0)
 
 
-def _side(rows: Sequence[PlanRow]) -> Side:
-    """The one or two rows that make up most of a move, or else the first and a count. Largest come first."""
+def _side(rows: Sequence[PlanRow]) -> tuple[Text, Decimal]:
+    """Name the one or two rows that make up most of a move, or else all, and say how much those move."""
     moved = list(accumulate((abs(_moved(row)) for row in rows), initial=Decimal(0)))
     needed = bisect_left(moved, MOST_OF_A_MOVE * moved[-1])
     named = rows[:needed] if needed <= MOST_NAMES else rows
-    return Side(_named(named), moved[len(named)])
+    return _named(named), moved[len(named)]
 
 
 def _named(rows: Sequence[PlanRow]) -> Text:
-    """Names are never cut. Several that would bury the sentence are counted instead."""
+    """List the rows' names, which are never cut. Several that would bury the sentence are counted instead."""
     shown = rows[: MOST_NAMES if len(rows) <= MOST_NAMES else 1]
     if len(rows) > 1 and sum(len(row.name) for row in shown) > LONGEST_NAMES:
         return say("list.counted", rows=count(len(rows), noun_for(rows)))

@@ -67,38 +67,24 @@ def offers(results: Results, plan: Plan, settings: Settings) -> list[Offer]:
     if not (metric and plan.period.dated) or any(each.end.toordinal() > start for each in settings.holdouts):
         return []
     fresh = [each for each in settings.holdouts if each.end.toordinal() > start - FRESH_FOR]
-    roles, own = (
-        nearest_adjusted(results.ads, settings.adjustments, name) for name in ("role", "multiplier")
-    )
+    roles = nearest_adjusted(results.ads, settings.adjustments, "role")
+    own = nearest_adjusted(results.ads, settings.adjustments, "multiplier")
     before = _usual_sales(results, settings, metric, Period(start - DAYS_BEFORE, start - 1))
     margins = {weeks: incrementality.expected_margin(before, weeks) for weeks in LENGTHS}
     known = subjects_of(results, [ForRow(row.level, row.key) for row in plan.rows])
-    running, found = (
-        [(row, subject) for row, subject in zip(plan.rows, known, strict=True) if row.now and subject],
-        [],
-    )
+    running = [(row, subject) for row, subject in zip(plan.rows, known, strict=True) if row.now and subject]
+    usual, days, found = Period(start - USUAL_DAYS, start - 1), plan.period.length, []
     for role in {Role.BRAND, Role.RETARGETING} - {each.role for each in fresh if not each.stopped}:
-        rows = [
-            row
-            for row, subject in running
-            if all(roles[ad] is role and not own[ad] for ad in subject.members)
-        ]
-        held = tuple(
-            HeldOut(row.level, row.key, rounded(row.now / plan.period.length, settings)) for row in rows
-        )
-        reported, spend = (
-            _daily(results, held, metric, Period(start - USUAL_DAYS, start - 1)).mean(1).tolist()
-        )
+        ads = {ad for ad, each in enumerate(roles) if each is role and not own[ad]}
+        rows = [row for row, subject in running if ads.issuperset(subject.members)]
+        held = tuple(HeldOut(row.level, row.key, rounded(row.now / days, settings)) for row in rows)
+        reported, spend = _daily(results, held, metric, usual).mean(1).tolist()
         if reported and len(rows) < len(running):
-            telling = (
-                each for each, margin in margins.items() if margin and margin < TELLING_MARGIN * reported
-            )
-            weeks = next(telling, None)
+            widest, monthly = TELLING_MARGIN * reported, spend * DAYS_IN_A_MONTH
+            weeks = next((each for each, margin in margins.items() if margin and margin < widest), None)
             caused = np.average([row.multiplier for row in rows], weights=[float(row.now) for row in rows])
             cost = float(caused * reported * WEEK * (weeks or 0) / 2)
-            found.append(
-                Offer(role, metric, held, weeks, cost, spend * DAYS_IN_A_MONTH, any(margins.values()))
-            )
+            found.append(Offer(role, metric, held, weeks, cost, monthly, any(margins.values())))
     return sorted(found, key=lambda each: (-each.monthly_spend, each.role))
 
 
@@ -108,9 +94,8 @@ def verdict_on(holdout: Holdout, results: Results, settings: Settings) -> Holdou
     days, is_over = Period(start, min(latest, end - 1)), latest >= end - 1
     if not metric or days.length < 2 * WEEK:
         return HoldoutVerdict(holdout, is_over, Conclusion.TOO_EARLY)
-    reported, usual_spend = _daily(results, holdout.rows, metric, Period(start - USUAL_DAYS, start - 1)).mean(
-        1
-    )
+    usual = Period(start - USUAL_DAYS, start - 1)
+    reported, usual_spend = _daily(results, holdout.rows, metric, usual).mean(1)
     # Only the schedule says when the rows are off, since their spend also follows demand.
     is_quiet = _daily(results, holdout.rows, metric, days)[1] <= usual_spend / 10
     schedule = incrementality.schedule(days.length)

@@ -18,7 +18,7 @@ from app.planner.rounding import WHOLE_FROM, unit_digits
 from app.planner.rows import Row, for_rows, row_of_ads, rows_at, subjects_of
 from app.records.arrays import Flags, Floats, Ints
 from app.records.outcomes import Holdout
-from app.records.plans import Basis, Plan
+from app.records.plans import Plan
 from app.records.results import METRICS, History, Metric, Period, Results, ends_of
 from app.records.settings import Cadence, Goal, Settings
 
@@ -35,8 +35,8 @@ class Observed:
     active: Flags  # rows: those that may be given budget
     states: tuple[State, ...]  # rows
     now: Floats  # rows: what each has for a planned period, before any step that was taken for the coming one
+    is_set: Flags  # rows: that is known to have been set, rather than taken from what the row used
     amounts: Amounts  # what the record says
-    bases: tuple[Basis, ...]  # rows: where that was taken from
     funding: tuple[Funding, ...]  # rows
     span: int  # the days in a planned period; 1 for numbered periods
     activity: Activity  # of each ad, whatever the level
@@ -78,11 +78,6 @@ class Observed:
         """The lift of the latest period, for which the present amounts were set."""
         return float(self.observations.period_lifts[-1]) if self.periods else 1.0
 
-    @property
-    def is_set(self) -> Flags:
-        """The rows whose `now` is known to have been set, rather than taken from what they used."""
-        return np.array([basis is not Basis.USED for basis in self.bases], bool)
-
 
 def observe(history: History, settings: Settings, previous: Plan | None = None) -> Observed:
     """Gather the results into rows. The previous plan tells a rested ad from one that has stopped."""
@@ -101,10 +96,7 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
     states = tuple(State(min(activity.states[ad].value for ad in row.members)) for row in rows)
     delivering, used = by_row(activity.delivering) > 0, by_row(activity.now)
     now = np.where(delivering, amounts.start * span, 0)
-    is_known = (delivering & ~np.isnan(amounts.start)) | (amounts.start == 0)
-    bases = tuple(
-        basis if known else Basis.USED for basis, known in zip(amounts.bases, is_known, strict=True)
-    )
+    is_set = (delivering & ~np.isnan(amounts.start)) | (amounts.start == 0)
     worth = None
     if goal.is_money:
         spend = observations.exposure
@@ -123,7 +115,7 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
             worth = worth_of(results, settings, rows, periods, claims)
             observations = replace(observations, worth=worth.factors(settings))
         levels = money.levels(observations)
-        now = np.where(is_known, levels, _as_estimates(levels)).round(unit_digits(settings))
+        now = np.where(is_set, levels, _as_estimates(levels)).round(unit_digits(settings))
     else:
         now = np.where(np.isnan(now), used, now)
 
@@ -146,7 +138,7 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
         states=states,
         now=now,
         amounts=amounts,
-        bases=bases,
+        is_set=is_set,
         funding=tuple(funding),
         span=span,
         activity=activity,
@@ -160,8 +152,8 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
 
 def latest_by_ad(results: Results, settings: Settings, days: int) -> Observations:
     """The periods that end in the last so many days, × ads."""
-    ends = np.array([period.last for period in results.periods], np.int64)
-    latest = results.only((ends > ends.max(initial=0) - days)[results.period_index])
+    _, ends = results.bounds()
+    latest = results.only(ends > ends.max(initial=0) - days)
     return _observations(History(latest), settings, np.arange(len(results.ads)))
 
 
@@ -202,10 +194,8 @@ def _observations(history: History, settings: Settings, row_of_ad: Ints) -> Obse
         values[idle & np.isnan(values)] = 0
         return np.bincount(cells, values, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
 
-    # The steps between spend and success that were reported.
-    steps = (
-        {Metric.CLICKS, Metric.CONVERSIONS} & {*results.metrics} - {settings.success} if goal.is_money else ()
-    )
+    # Clicks and conversions may be steps on the way from spend to success.
+    steps = set(results.metrics) - {settings.success} if goal.is_money else set()
     is_revenue, has_conversions = goal.success is Metric.REVENUE, Metric.CONVERSIONS in steps
     (first, last), starts = ends_of(periods).T, np.flatnonzero(np.diff(joined_index, prepend=-1))
     ages, reported_ages = (last.max(initial=0) - last).astype(float), history.reported_ages

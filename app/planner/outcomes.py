@@ -128,7 +128,7 @@ def sold_as(results: Results, settings: Settings) -> Metric | None:
 
 
 def daily_sales(results: Results, metric: Metric, days: Period) -> Floats:
-    """NaN where they are not known."""
+    """The business's orders or revenue on each day, with NaN where they are not known."""
     found = np.full(days.length, np.nan)
     for each in results.sales:
         if days.first <= each.day <= days.last:
@@ -158,6 +158,5 @@ def role_in(name: str) -> Role | None:
     """`Search_Brand_DE` is brand search; `Non-brand` and `Brand awareness` are not."""
     words = " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
     words = re.sub(_DENIED, "", words)
-    return next(
-        (role for role, pattern in _ROLE_WORDS.items() if re.search(rf"\b({pattern})\b", words)), None
-    )
+    named = (role for role, pattern in _ROLE_WORDS.items() if re.search(rf"\b({pattern})\b", words))
+    return next(named, None)

@@ -60,17 +60,14 @@ class DailySpend:
         return float(self.amounts[self.within(period)].sum())
 
     def profile(self, period: Period) -> Floats:
-        """For each day, the spend that is expected at a steady budget of one."""
-        return _profile(self.weekdays, self.events, period)
+        """For each day, the spend that is expected at a steady budget of one.
 
-
-def _profile(weekdays: Floats, events: tuple[Event, ...], period: Period) -> Floats:
-    """An event's day spends its own budget, unless its weekday usually lacks the demand for that.
-
-    So an event on days that already spend more does not count their pattern twice.
-    """
-    usual, lifts = weekdays[np.arange(period.first, period.last + 1) % WEEK], weights_of(events, period)
-    return np.where(lifts == 1, usual, np.minimum(lifts, usual * np.maximum(lifts, 1)))
+        An event's day spends its own budget, unless its weekday usually lacks the demand for that. So an
+        event on days that already spend more does not count their pattern twice.
+        """
+        usual = self.weekdays[np.arange(period.first, period.last + 1) % WEEK]
+        lifts = weights_of(self.events, period)
+        return np.where(lifts == 1, usual, np.minimum(lifts, usual * np.maximum(lifts, 1)))
 
 
 def daily_spend(history: History, settings: Settings) -> DailySpend:
@@ -94,13 +91,16 @@ def daily_spend(history: History, settings: Settings) -> DailySpend:
     missing = _missing(reported, is_awaited) & ~_paused(history, days)[:, None]
     complete = np.where(missing.any(1), np.nan, spend.sum(1) / weights_of(events, days))
     weekdays = np.roll(_seasonal_indices(complete), days.last + 1)
-    profile, estimated = _profile(weekdays, events, days), np.zeros(days.length)
-    for account in np.flatnonzero(missing.any(0)):
-        lacking, known = np.flatnonzero(missing[:, account]), np.flatnonzero(reported[:, account])
-        estimated[lacking] += profile[lacking] * _rate_around(lacking, known, spend[:, account], profile)
     is_silent = (missing & (np.arange(days.length)[:, None] > latest)).any(0)
     known_until = np.where(is_silent, days.first + latest, days.last)[accounts]
-    return DailySpend(days.first, spend.sum(1) + estimated, estimated, weekdays, events, known_until)
+    found = DailySpend(days.first, spend.sum(1), np.zeros(days.length), weekdays, events, known_until)
+    profile = found.profile(days)
+    for account in np.flatnonzero(missing.any(0)):
+        lacking, known = np.flatnonzero(missing[:, account]), np.flatnonzero(reported[:, account])
+        found.estimated[lacking] += profile[lacking] * _rate_around(
+            lacking, known, spend[:, account], profile
+        )
+    return replace(found, amounts=found.amounts + found.estimated)
 
 
 def _paused(history: History, days: Period) -> Flags:
@@ -190,7 +190,7 @@ def window_on(day: int, spend: DailySpend, settings: Settings) -> Window:
 
 
 def month_window(month: Period, first_day: int, settings: Settings) -> Window:
-    """A month in which the campaign starts or ends gets its part of the usual amount."""
+    """A month's days and budget. One in which the campaign starts or ends gets its part of the amount."""
     first = max(month.first, first_day, (settings.start_date or date.min).toordinal())
     days = Period(first, max(min(month.last, (settings.end_date or date.max).toordinal()), first - 1))
     if settings.monthly is None:
@@ -328,10 +328,8 @@ def _spread(period: Period, observed: Observed, settings: Settings) -> Pace:
             needed = min(float(previous.budget), max(left, needed))
 
     budget, alerts = rounded(needed, settings), tuple(_gap_alerts(spend, window.period, settings))
-    kind, whole = (
-        "month" if settings.monthly else "total",
-        exactly(rounded(window.budget, settings), settings),
-    )
+    kind = "month" if settings.monthly else "total"
+    whole = exactly(rounded(window.budget, settings), settings)
     end, shown = formats.day(window.period.end, year=True), exactly(rounded(max(left, 0), settings), settings)
     if budget <= 0:
         return Pace(

@@ -50,7 +50,7 @@ def listed(names: Sequence[Text], most: int = 3) -> Text:
 
 
 def paragraph(*sentences: Text) -> Text:
-    """Those that are not empty, one after the other."""
+    """Join the sentences that are not empty."""
     return _joined("list.sentences", [each for each in sentences if each] or [""])
 
 
@@ -73,11 +73,9 @@ def quantity(value: formats.Number, metric: Success, settings: Settings) -> Text
     """`12 conversions`, or `€340 of revenue`."""
     if metric.is_money:
         return say("figure.money_of", money=roughly(value, settings), metric=str(metric))
-    return (
-        count(value, metric.removesuffix("s"))
-        if metric.endswith("s")
-        else say("figure.of", number=number(value, 1), metric=str(metric))
-    )
+    if metric.endswith("s"):
+        return count(value, metric.removesuffix("s"))
+    return say("figure.of", number=number(value, 1), metric=str(metric))
 
 
 def performance(rate: float, settings: Settings) -> Text:

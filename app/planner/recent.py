@@ -163,11 +163,8 @@ def bid_advice(estimates: Estimates) -> dict[int, BidAdvice]:
 def _advice(bidding: Bidding, funding: Funding, rate: float, pays: bool, settings: Settings) -> BidAdvice:
     """Suggest one step, rounded towards the present target to two digits, if the row keeps to that target."""
     assert bidding.target
-    target, kind, is_cost = (
-        bidding.target,
-        BID_TARGETS[bidding.strategy],
-        bidding.strategy is BidStrategy.TARGET_CPA,
-    )
+    target, kind = bidding.target, BID_TARGETS[bidding.strategy]
+    is_cost = bidding.strategy is BidStrategy.TARGET_CPA
     currency = funding.account.currency if funding.account and funding.account.rate else settings.currency
 
     def figure(value: Decimal) -> Text | Figure:

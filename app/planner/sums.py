@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from math import isnan
 
 import numpy as np
 
@@ -23,7 +24,7 @@ LATELY = 7  # periods. At the end of a past span, the ads that ran in these were
 
 
 def parse_span(first: str, last: str) -> Period | None:
-    """Two ISO dates or two numbers. None if both are empty."""
+    """Read a span from two ISO dates or two numbers. It is None if both are empty."""
     if not (first.strip() or last.strip()):
         return None
     start, end = parse_period(first), parse_period(last)
@@ -33,12 +34,12 @@ def parse_span(first: str, last: str) -> Period | None:
 
 
 def extent(periods: Sequence[Period]) -> Period | None:
-    """From the first period to the last. They must be in order, and not overlap."""
+    """The span from the first period to the last, which must be in order and not overlap."""
     return Period(periods[0].first, periods[-1].last, periods[0].dated) if periods else None
 
 
 def joined(periods: Sequence[Period]) -> list[Period]:
-    """In order and apart: those that overlap become one."""
+    """The same sorted periods, with those that overlap joined into one."""
     return list(join_overlaps(tuple(periods))[0])
 
 
@@ -49,7 +50,7 @@ def positions(periods: Sequence[Period], span: Period) -> slice:
 
 
 def reporting(settings: Settings, previous: Plan | None) -> Settings:
-    """With what the latest plan set aside as broken tracking."""
+    """The settings, with marks for what the latest plan set aside as broken tracking."""
     found = previous.set_aside if previous else ()
     return replace(settings, tracking_marks=found + settings.tracking_marks)
 
@@ -62,7 +63,7 @@ def comparable(history: History, settings: Settings, previous: Plan | None) -> O
 
 
 def cut(observed: Observed, kept: slice) -> Observed:
-    """Those periods alone, with the ads that were running at their end."""
+    """Keep these periods alone, with the ads that were running at their end."""
     whole = observed.observations
     is_past = kept.stop < len(observed.periods)
     active = whole.exposure[: kept.stop][-LATELY:].sum(0) > 0 if is_past else observed.active
@@ -93,16 +94,18 @@ def overall(results: Results, goal: Goal | Settings) -> Sums:
 
 
 def summed(results: Results, goal: Goal | Settings, group: Ints, groups: int) -> Sums:
-    values = np.full((groups, len(results.columns)), np.nan)
-    for at, column in enumerate(results.values.T):
-        known = ~np.isnan(column)
-        present = np.bincount(group[known], minlength=groups) > 0
-        values[present, at] = np.bincount(group[known], column[known], groups)[present]
+    values = np.column_stack([_sum_by(group, column, groups) for column in results.values.T])
     both = complete_rows(results, goal)
-    won, used = (np.bincount(group[both], results.column(m)[both], groups) for m in (goal.success, goal.cost))
-    return Sums(
-        values, np.divide(won, used, out=np.full(groups, np.nan), where=used > 0), results.column_keys
+    won, used = (
+        _sum_by(group[both], results.column(each)[both], groups) for each in (goal.success, goal.cost)
     )
+    return Sums(values, won / np.where(used > 0, used, np.nan), results.column_keys)
+
+
+def _sum_by(group: Ints, figures: Floats, groups: int) -> Floats:
+    """Each group's sum of the figures that are known, or NaN if none is."""
+    is_known = np.bincount(group, ~np.isnan(figures), groups) > 0
+    return np.where(is_known, np.bincount(group, np.nan_to_num(figures), groups), np.nan)
 
 
 def figures_by(
@@ -114,16 +117,10 @@ def figures_by(
     """
     alone = ~complete_rows(results, goal)
     if judged_until is not None:
-        alone |= np.array([period.last > judged_until for period in results.periods], bool)[
-            results.period_index
-        ]
+        alone |= results.bounds()[1] > judged_until
     used, won = (np.nan_to_num(results.column(metric)) for metric in (goal.cost, goal.success))
-    columns = {
-        "exposure": used,
-        "successes": won,
-        "exposure_alone": used * alone,
-        "successes_alone": won * alone,
-    }
+    columns = {"exposure": used, "successes": won}
+    columns |= {"exposure_alone": used * alone, "successes_alone": won * alone}
     table = np.array([np.bincount(group, column, groups) for column in columns.values()], float)
     return [dict(zip(columns, row, strict=True)) for row in table.T.tolist()]
 
@@ -131,17 +128,13 @@ def figures_by(
 def totals_by_period(
     results: Results, goal: Goal | Settings, periods: Sequence[Period], judged_until: int | None = None
 ) -> tuple[Totals, ...]:
-    """`periods` are in order and apart, and each result ends in one of them."""
-    ends = [period.last for period in periods]
-    group = np.searchsorted(ends, [period.last for period in results.periods])[results.period_index]
-    spend = results.column(Metric.SPEND)
-    is_known = np.bincount(group, ~np.isnan(spend), len(ends)) > 0
-    spends = np.bincount(group, np.nan_to_num(spend), len(ends)).tolist()
+    """Add up the results of each period. Those are in order and apart, and each result ends in one."""
+    group = np.searchsorted([period.last for period in periods], results.bounds()[1])
+    figures = figures_by(results, goal, group, len(periods), judged_until)
+    spends = _sum_by(group, results.column(Metric.SPEND), len(periods)).tolist()
     return tuple(
-        Totals(period=period, length=period.length, spend=spent if known else None, **figures)
-        for period, figures, spent, known in zip(
-            periods, figures_by(results, goal, group, len(ends), judged_until), spends, is_known, strict=True
-        )
+        Totals(period=period, length=period.length, spend=None if isnan(spend) else spend, **each)
+        for period, each, spend in zip(periods, figures, spends, strict=True)
     )
 
 
@@ -161,19 +154,18 @@ def total_of(each: Sequence[Totals], span: Period) -> Totals | None:
 
 
 def together(parts: Sequence[Figures]) -> Figures:
-    return Figures(
-        **{field.name: sum(getattr(part, field.name) for part in parts) for field in fields(Figures)}
-    )
+    names = [field.name for field in fields(Figures)]
+    return Figures(**{name: sum(getattr(part, name) for part in parts) for name in names})
 
 
 def results_in(results: Results, span: Period) -> Results:
-    """Those that end in the span."""
-    inside = np.array([span.first <= period.last <= span.last for period in results.periods], bool)
-    return results.only(inside[results.period_index])
+    """The results that end in the span."""
+    _, ends = results.bounds()
+    return results.only((span.first <= ends) & (ends <= span.last))
 
 
 def latest_results(results: Results, length: int) -> Results:
-    """Those that end in the last so many days, or numbered periods."""
+    """The results that end in the last so many days, or numbered periods."""
     last = max((period.last for period in results.periods), default=0)
     return results_in(results, Period(last - length + 1, last))
 

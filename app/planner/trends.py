@@ -43,7 +43,7 @@ class BetaCurves:
 
 
 def paths_of(observed: Observed, ad_id: int | None = None) -> RatePaths:
-    """Of one ad, or else of the leading rows."""
+    """The estimated rates over time of one ad, or else of the leading rows."""
     shown = np.flatnonzero([row.ad.id == ad_id for row in observed.rows]) if ad_id else _leaders(observed)
     paths = rate_paths(observed.observations)
     rates = Ranges(*(path[-MOST_PERIODS:, shown] for path in (paths.estimate, paths.low, paths.high)))
@@ -63,7 +63,7 @@ def splits(observed: Observed, plans: dict[Period, dict[str, float]]) -> Splits:
 
 
 def beta_curves(observed: Observed, settings: Settings, shown: Ints | None = None) -> BetaCurves | None:
-    """`shown` holds positions among the rows, by default the leading ones'."""
+    """The classic bandit's curves for the rows at these positions, or else for the leading rows."""
     shown = _leaders(observed) if shown is None else shown
     if not (len(shown) and observed.observations.exposure.any()):
         return None
@@ -86,7 +86,7 @@ def _names(observed: Observed, shown: Ints) -> list[str]:
 
 
 def _shares(amounts: Floats, shown: Ints) -> Floats:
-    """periods × the shown rows and then the rest together"""
+    """Shares, as periods × the shown rows and then the rest together."""
     grouped = np.column_stack([amounts[:, shown], np.delete(amounts, shown, axis=1).sum(axis=1)])
     total = grouped.sum(axis=1, keepdims=True)
     return np.divide(grouped, total, out=np.full(grouped.shape, np.nan), where=total > 0)

@@ -46,7 +46,11 @@ def plan_of(rows, *holders, accounts=(), previous=None, **changes):
 
 def levels(rows, *holders, previous=None):
     observed = observe(history(rows, *holders), settings(), previous)
-    return list(zip(observed.now.tolist(), observed.bases, strict=True))
+    bases = (
+        each if is_set else Basis.USED
+        for each, is_set in zip(observed.amounts.bases, observed.is_set, strict=True)
+    )
+    return list(zip(observed.now.tolist(), bases, strict=True))
 
 
 def key_of(ad, level=Level.GROUP):
