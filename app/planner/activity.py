@@ -40,7 +40,7 @@ class State(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Activity:
-    """One entry for each ad. Time is in days, or in numbered periods."""
+    """Whether each ad runs, and what it used. Time is in days, or in numbered periods."""
 
     states: tuple[State, ...]
     delivering: Flags  # whether it runs on the platform, whatever the user wants of it

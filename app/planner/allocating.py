@@ -17,7 +17,7 @@ from app.planner.rounding import round_amounts, to_units, typing_steps, unit_dig
 from app.records.ads import PER_DOLLAR
 from app.records.arrays import Flags, Floats, Ints
 from app.records.messages import Text, say
-from app.records.settings import Method, Settings
+from app.records.settings import Method
 
 # 1 / (1 - elasticity), at a typical 0.75: shares in this power of the marginal returns make those equal.
 SURPLUS_POWER = 4
@@ -39,7 +39,7 @@ Bounds = tuple[Floats, Floats]  # the least and the most for each row, in the bu
 
 @dataclass(frozen=True, eq=False)
 class Allocated:
-    """Arrays are rows."""
+    """The budget as it was placed. Arrays are rows."""
 
     wanted: Floats  # by the method; within the limits on single rows, where it takes small steps
     moves: Ints  # each a `money.Move`, where the method takes small steps
@@ -108,10 +108,6 @@ def allocate(estimates: Estimates) -> Allocated:
         budget_jumped={frozenset(each.names) for each in allocation.conflicts} == {frozenset([CHANGE_CAP])},
         unapplied=found.unapplied,
     )
-
-
-def allocate_budget(estimates: Estimates, settings: Settings) -> Allocated:
-    return allocate(estimates)
 
 
 def propose(estimates: Estimates, *limits: Bounds) -> tuple[Floats, Ints]:

@@ -178,7 +178,7 @@ def _before_step(budgets: Sequence[Budget], end: int) -> Decimal | None:
 
 
 def _with_sum_of_parts(funding: Funding) -> tuple[Budget, ...]:
-    """A row over several budgets has their sum, if all that run are known and its own entry is no newer."""
+    """The row's record, ending in the sum of its budgets if all that run are known and that is newer."""
     running = [part.budgets for part in funding.parts if part.holder and not part.holder.delivery.is_off]
     if not (running and all(running)):
         return funding.budgets
@@ -211,7 +211,7 @@ def _is_disproved(budget: Budget, bounds: Ints, used: Floats) -> bool:
 
 
 def _in_force(budgets: Sequence[Budget], last_stands: bool) -> Iterator[tuple[int, int, float]]:
-    """First days, last days and amounts. What was set by hand or by us stays until the next entry."""
+    """Each entry's first day, last day and amount. One that was set by hand or by us outlasts its day."""
     for budget, following in zip_longest(budgets, budgets[1:]):
         stays = budget.origin not in (Origin.FILE, Origin.PLATFORM) and (following or last_stands)
         last = budget.last + (APPLIED_FOR if stays else 0)

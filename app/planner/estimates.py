@@ -18,7 +18,6 @@ from app.planner.calendar import WEEK, lifts_of
 from app.planner.observing import Observed
 from app.planner.pacing import Pace
 from app.records.arrays import Flags, Floats, Ints
-from app.records.results import Results
 from app.records.settings import Aim, Cadence, Method, Settings
 
 ENGINE_VERSION = "3"  # raised whenever the same results and settings would give another split
@@ -82,10 +81,6 @@ def without(observations: Observations, cells: Flags) -> Observations:
         if (values := getattr(observations, name)) is not None
     }
     return replace(observations, **kept)
-
-
-def marked_broken(observations: Observations) -> Flags:
-    return observations.marked(Mark.BROKEN)
 
 
 @dataclass(frozen=True, eq=False)
@@ -276,9 +271,3 @@ def choice_for(
         target=settings.target_rate if settings.target and settings.target_moves_money else None,
         edit_every=WEEK if settings.edits_weekly and settings.cadence is Cadence.DAY else 1,
     )
-
-
-def estimate(
-    results: Results, observed: Observed, fitted: Fitted, pace: Pace, settings: Settings
-) -> Estimates:
-    return Estimates(observed, fitted, pace, settings)

@@ -27,7 +27,7 @@ _DENIED = r"\b(non?|not|ex|excl\w*|without|ohne|sin|hors) (re )?\w+"
 
 @dataclass(frozen=True, eq=False)
 class Worth:
-    """Arrays are rows."""
+    """What the reported results count for. Arrays are rows."""
 
     multipliers: Ranges  # the user's own have no width
     is_learned: Flags

@@ -23,8 +23,8 @@ from app.planner.rounding import from_units, rounded
 from app.records.ads import BudgetKind
 from app.records.arrays import Flags, Floats, Ints, numbered
 from app.records.messages import Text, count, say
-from app.records.plans import Plan, PlanRow
-from app.records.results import History, Period, Results
+from app.records.plans import PlanRow
+from app.records.results import History, Period
 from app.records.settings import Cadence, Event, MonthBudget, Monthly, Settings
 
 PATTERN_WEEKS = 8
@@ -40,7 +40,7 @@ UNSEEN_START = 0.1  # of a lifetime budget
 
 @dataclass(frozen=True, eq=False)
 class DailySpend:
-    """From the first day with results to the latest. For a goal counted in trials, spend is trials."""
+    """Each day's spend, from the first results to the latest. For a goal in trials, spend is trials."""
 
     first: int  # an ordinal; 0 without results
     amounts: Floats  # days, estimates included
@@ -260,16 +260,6 @@ class Pace:
     note: Text = ""  # how a monthly or total budget gave this period's
     problem: Text = ""  # why there is nothing to split
     alerts: tuple[Text, ...] = ()
-
-
-def pace(
-    results: Results,
-    observed: Observed,
-    settings: Settings,
-    first_period: Period | None,
-    previous: Plan | None = None,
-) -> Pace:
-    return pace_of(replace(observed, previous=previous), settings, first_period)
 
 
 def pace_of(observed: Observed, settings: Settings, first_period: Period | None = None) -> Pace:

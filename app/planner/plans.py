@@ -23,7 +23,7 @@ from app.planner.sums import extent
 from app.records.arrays import Flags
 from app.records.messages import Text, say
 from app.records.plans import Label, Plan, PlanRow, Range, Subtotal
-from app.records.results import History, Period, Results
+from app.records.results import History, Period
 from app.records.settings import Settings
 
 SAME_STEP = Decimal("0.03")  # of what was set: not worth a second edit in one period
@@ -36,10 +36,6 @@ def make_plan(
 ) -> Plan:
     """The plan for the period after the latest, or for `first_period` if there are no results yet."""
     return plan_from(observe(history, settings, previous), settings, first_period)
-
-
-def plan_for(results: Results, observed: Observed, fitted: Fitted, settings: Settings) -> Plan:
-    return plan_from(observed, settings, None, fitted)
 
 
 def plan_from(

@@ -96,16 +96,15 @@ def overall(results: Results, goal: Goal | Settings) -> Sums:
 def summed(results: Results, goal: Goal | Settings, group: Ints, groups: int) -> Sums:
     values = np.column_stack([_sum_by(group, column, groups) for column in results.values.T])
     both = complete_rows(results, goal)
-    won, used = (
-        _sum_by(group[both], results.column(each)[both], groups) for each in (goal.success, goal.cost)
-    )
+    won, used = (np.bincount(group[both], results.column(m)[both], groups) for m in (goal.success, goal.cost))
     return Sums(values, won / np.where(used > 0, used, np.nan), results.column_keys)
 
 
 def _sum_by(group: Ints, figures: Floats, groups: int) -> Floats:
     """Each group's sum of the figures that are known, or NaN if none is."""
-    is_known = np.bincount(group, ~np.isnan(figures), groups) > 0
-    return np.where(is_known, np.bincount(group, np.nan_to_num(figures), groups), np.nan)
+    known = ~np.isnan(figures)
+    group = group[known]
+    return np.where(np.bincount(group, minlength=groups), np.bincount(group, figures[known], groups), np.nan)
 
 
 def figures_by(

@@ -141,29 +141,6 @@ class PlanRow:
 
 
 @dataclass(frozen=True)
-class IssuedRow:
-    key: str
-    name: str
-    now: Decimal
-    amount: Decimal
-    forecast: Range
-    holds: bool = False
-    expected_spend: float | None = None
-
-
-@dataclass(frozen=True)
-class IssuedPlan:
-    """The few fields of a stored `Plan` that looking back needs. Reading only these is far quicker."""
-
-    period: Period
-    settings: Settings
-    headline: Text
-    rows: tuple[IssuedRow, ...]
-    forecast: Range | None
-    gain: Range | None = None
-
-
-@dataclass(frozen=True)
 class Subtotal:
     """The rows of one group, platform campaign or channel, added up."""
 
@@ -226,7 +203,7 @@ class Plan:
 
     @property
     def expected_profit(self) -> float | None:
-        """After multipliers, margins and ad spend. None unless it plans for profit."""
+        """The profit after multipliers, margins and ad spend. None unless the plan is for profit."""
         if not (self.settings.plans_for_profit and self.forecast):
             return None
         usual = float(self.settings.value or 0)
@@ -242,7 +219,7 @@ class Plan:
 
     @property
     def amounts(self) -> dict[str, Decimal]:
-        """By the row's key."""
+        """Each row's amount, by its key."""
         return {row.key: row.amount for row in self.rows}
 
     @property

@@ -34,7 +34,7 @@ class Draft(NamedTuple):
 
 
 def fitted_campaign(campaign: Campaign, history: History, settings: Settings) -> tuple[Observed, Fitted]:
-    """Nothing is fitted again, unless the results or the way to count them differ from the latest plan's."""
+    """Observe and fit. The latest plan's fit serves, unless the results or the way to count them differ."""
     observed, stored = observe(history, settings, store.previous_plan(campaign)), store.stored_fit(campaign)
     earlier = None
     if stored:
@@ -50,7 +50,7 @@ def _plan_with_fit(campaign: Campaign, history: History, settings: Settings) -> 
 
 
 def draft_plan(campaign: Campaign, history: History) -> Draft:
-    """Writes nothing. What was applied for the period stays so, unless the plan changes it again."""
+    """Plan without writing. What was applied for the period stays so, unless the plan changes it again."""
     plan, fitted = _plan_with_fit(campaign, history, campaign.settings)
     stored = store.packed(plan)
     for earlier in store.applied_plans_for(campaign, plan.period)[:1] if campaign.id else ():
