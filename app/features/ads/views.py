@@ -17,7 +17,7 @@ from app.planner import sums
 from app.planner.activity import State
 from app.planner.observing import observe
 from app.planner.rows import rows_at
-from app.records.ads import TEXT_FIELDS, Ad, Level, Status
+from app.records.ads import Ad, Level, Status
 from app.records.errors import Question
 from app.records.retired import without_retired
 from app.store.campaigns import Campaign
@@ -80,9 +80,7 @@ def edit(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     ad = ad_in(campaign, ad_id)
     form = AdForm(obj=ad)
     with form.handling():
-        change = update_ad(
-            campaign, signed_in_user().email, ad_id, {name: form[name].data for name in TEXT_FIELDS}
-        )
+        change = update_ad(campaign, signed_in_user().email, ad_id, form.data)
         return done(url_for(".show", campaign_id=campaign_id, ad_id=ad_id), "Saved.", changed=change)
     return _ad_page(campaign, ad, form)
 
@@ -104,10 +102,9 @@ def set_status(campaign_id: int) -> ResponseReturnValue:
 def merge(campaign_id: int, ad_id: int) -> ResponseReturnValue:
     campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
     merged_id = form.read_as("merged_id", int) or abort(400, "Choose the ad to merge into this one.")
+    overlap = form.read_as("overlap", Shared)
     try:
-        left_out = merge_ads(
-            campaign, signed_in_user().email, ad_id, merged_id, form.read_as("overlap", Shared)
-        )
+        left_out = merge_ads(campaign, signed_in_user().email, ad_id, merged_id, overlap)
     except Question as question:
         page = {"campaign": campaign, "ad_id": ad_id, "merged_id": merged_id, "question": question}
         return render_template("ads/merge.html", **page), 409

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import date
 from decimal import Decimal
 from functools import partial
@@ -48,9 +48,14 @@ from app.store.results import history_of, load_history, load_results, periods_wi
 from app.store.teams import Role
 
 blueprint = Blueprint("budgets", __name__, url_prefix="/campaigns/<int:campaign_id>/budget")
-NOT_KNOWN = {"unknown": "Not known"}
-KINDS = {each: each.capitalize() for each in BudgetKind} | NOT_KNOWN | {BudgetKind.ELSEWHERE: "Set elsewhere"}
-DELIVERIES = {each: each.capitalize() for each in Delivery} | NOT_KNOWN
+KINDS = {
+    BudgetKind.UNKNOWN: "Not known",
+    BudgetKind.DAILY: "Daily",
+    BudgetKind.LIFETIME: "Lifetime",
+    BudgetKind.SHARED: "Shared",
+    BudgetKind.ELSEWHERE: "Set elsewhere",
+}
+DELIVERIES = {each: each.capitalize() for each in Delivery} | {Delivery.UNKNOWN: "Not known"}
 WEEKDAYS = {"": "Every day", "56": "Weekends", "01234": "Monday to Friday"}
 FOR_EVER = date(2100, 12, 31)
 CARRY_OVER_DAYS = 730  # how far back it is offered
@@ -181,14 +186,9 @@ def save(campaign_id: int) -> ResponseReturnValue:
     form = PacingForm.of(campaign, plan)
     if form.validate():
         with form.handling():
-            change = update_campaign(
-                campaign, signed_in_user().email, form.changes(campaign, plan), form.seen.data
-            )
-            return done(
-                url_for(".show", campaign_id=campaign_id),
-                "Budget saved. The plan is up to date.",
-                changed=change,
-            )
+            changes, address = form.changes(campaign, plan), url_for(".show", campaign_id=campaign_id)
+            change = update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
+            return done(address, "Budget saved. The plan is up to date.", changed=change)
     if isinstance(form.refusal, Conflict):
         form.seen.data = campaign.revision
     return _page(campaign, form)
@@ -207,27 +207,22 @@ def save_set(campaign_id: int) -> ResponseReturnValue:
             change = typed and amounts.set_budgets(campaign, signed_in_user().email, typed)
             address = url_for(".show", campaign_id=campaign_id, _anchor="set")
             return done(address, "Saved. The plan starts from these budgets.", changed=change)
-    return _page(
-        campaign, form, problem=f"Nothing was saved. {form.refusal or 'Correct the marked amounts.'}"
-    )
+    problem = form.refusal or "Correct the marked amounts."
+    return _page(campaign, form, f"Nothing was saved. {problem}")
 
 
 def _edited(form: Form, row: str) -> list[amounts.TypedBudget]:
     level, *shown = form.read_text(f"shown-{row}").split("|")
-    amount, kind, delivery = sent = [
-        form.read_text(f"{name}-{row}").strip() for name in ("amount", "kind", "delivery")
-    ]
+    sent = [form.read_text(f"{name}-{row}").strip() for name in ("amount", "kind", "delivery")]
     if sent == shown:
         return []
+    amount, kind, delivery = sent
     if not (level in NAMES_AND_IDS and kind in KINDS and delivery in DELIVERIES):
         abort(400)
-    is_retyped = [amount, kind] != shown[:2]
-    value, forgets = form.read_number(f"amount-{row}") if is_retyped else None, is_retyped and not amount
-    return [
-        amounts.TypedBudget(
-            int(row), Level(level), value, BudgetKind(kind), Delivery(delivery), forgets=forgets
-        )
-    ]
+    typed = amounts.TypedBudget(int(row), Level(level), None, BudgetKind(kind), Delivery(delivery))
+    if [amount, kind] == shown[:2]:
+        return [typed]
+    return [replace(typed, amount=form.read_number(f"amount-{row}"), forgets=not amount)]
 
 
 @blueprint.post("/accounts/<int:ad_id>")
@@ -253,6 +248,7 @@ def _page(campaign: Campaign, posted: Form, problem: str = "") -> ResponseReturn
         stored = AccountForm(formdata=None, obj=each.account, prefix=f"{each.ads[0]}-")
         is_posted = isinstance(posted, AccountForm) and posted.currency.name == stored.currency.name
         accounts.append((each.account, each.ads, posted if is_posted else stored))
+    form = posted if isinstance(posted, PacingForm) else PacingForm.of(campaign, plan, formdata=None)
     month = request.args.get("month", type=date.fromisoformat)
     pacing, days = pacing_of(campaign, plan, month, history) or (None, [])
     return posted.page(
@@ -267,9 +263,7 @@ def _page(campaign: Campaign, posted: Form, problem: str = "") -> ResponseReturn
         as_of=lambda budget: Period(budget.last, budget.last, settings.cadence.is_dated),
         problem=problem,
         plan=plan,
-        pacing_form=posted
-        if isinstance(posted, PacingForm)
-        else PacingForm.of(campaign, plan, formdata=None),
+        pacing_form=form,
         date=date,
         pacing=pacing,
         pace_chart=pacing and _pace_chart(pacing, days, settings),

@@ -36,7 +36,6 @@ from app.store.results import load_history, load_results
 
 MOST_TALLIES = 200_000
 MOST_CRM_COLUMNS = 10
-PROFIT = "profit"  # in place of a goal: revenue, at its margins
 
 
 def record_business_data(
@@ -302,25 +301,17 @@ def set_adjustments(
 
 
 def plan_for_outcome(
-    campaign: Campaign, author: str, choice: Goal | Outcome | str, margin: Decimal | None, seen: str = ""
+    campaign: Campaign, author: str, goal: Goal, outcome: str, margin: Decimal | None, seen: str
 ) -> None:
-    """`choice` is a goal, one of the campaign's own outcomes, or `PROFIT`, which needs the usual `margin`.
+    """Plan for a goal, for one of the campaign's own outcomes or, given a margin on revenue, for profit.
 
     A target or a value that was set for another outcome is dropped.
     """
-    settings = campaign.settings
-    changes: dict[str, Any] = {"goal": choice, "outcome": ""}
-    if isinstance(choice, Outcome):
-        changes = {"goal": Goal.of(choice), "outcome": choice.name}
-    elif choice == PROFIT:
-        if not margin:
-            raise Refusal("Give the usual margin. Channels and rows can have their own below.", "margin")
-        changes["goal"] = Goal.REVENUE_PER_SPEND
-    if (changes["goal"], changes["outcome"]) != (settings.goal, settings.outcome):
+    changes: dict[str, Any] = {"goal": goal, "outcome": outcome}
+    if (goal, outcome) != (campaign.settings.goal, campaign.settings.outcome):
         changes |= {"target": None, "value": None}
-    if changes["goal"] is Goal.REVENUE_PER_SPEND:
-        whole = Decimal(1) if is_profit(changes["outcome"]) else None  # a column of profit needs no margin
-        changes["value"] = margin if choice == PROFIT else whole
+    if goal is Goal.REVENUE_PER_SPEND:
+        changes["value"] = Decimal(1) if is_profit(outcome) else margin
     update_campaign(campaign, author, changes, seen)
 
 

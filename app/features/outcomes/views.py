@@ -11,7 +11,7 @@ from flask.typing import ResponseReturnValue
 from app import formats
 from app.features.campaigns.service.settings import update_campaign
 from app.features.outcomes import service
-from app.features.outcomes.service import PROFIT, Line
+from app.features.outcomes.service import Line
 from app.http.access import load_campaign, signed_in_user
 from app.http.forms import Form, done
 from app.http.templating import current_locale
@@ -33,6 +33,7 @@ from app.store.results import load_results
 
 blueprint = Blueprint("outcomes", __name__, url_prefix="/campaigns/<int:campaign_id>/settings/outcomes")
 
+PROFIT = "profit"  # an aim: revenue, at its margins
 SAVED = "Saved. The plan is up to date."
 ROLES = {Role.PROSPECTING: "Prospecting", Role.BRAND: "Brand search", Role.RETARGETING: "Retargeting"}
 STAGES = {
@@ -70,10 +71,12 @@ def _form(section: str) -> Callable[[Action], object]:
 
 @_form("aim")
 def save_aim(campaign: Campaign, author: str, form: Form) -> None:
-    aims = _aims(load_results(campaign), campaign.settings)
-    choice, _ = aims.get(form.read_text("aim")) or abort(400, "Choose what to plan for.")
-    margin = _number(form, "margin", "The margin", percent=True)
-    service.plan_for_outcome(campaign, author, choice, margin, form.read_text("seen"))
+    aims, choice = _aims(load_results(campaign), campaign.settings), form.read_text("aim")
+    goal, _, outcome = aims.get(choice) or abort(400, "Choose what to plan for.")
+    margin = _number(form, "margin", "The margin", percent=True) if choice == PROFIT else None
+    if choice == PROFIT and not margin:
+        raise Refusal("Give the usual margin. Channels and rows can have their own below.", "margin")
+    service.plan_for_outcome(campaign, author, goal, outcome, margin, form.read_text("seen"))
 
 
 @_form("files")
@@ -178,16 +181,13 @@ def _adjustment(form: Form, line: Line, settings: Settings) -> Adjustment:
     return found
 
 
-def _aims(results: Results, settings: Settings) -> dict[str, tuple[Goal | Outcome | str, str]]:
-    """What the results allow a plan to aim at, with its title, by the form's value."""
-    aims: dict[str, tuple[Goal | Outcome | str, str]] = {
-        goal: (goal, title)
-        for goal, title in GOALS.items()
-        if goal.is_money and (goal.success in results.metrics or goal is settings.goal)
-    }
+def _aims(results: Results, settings: Settings) -> dict[str, tuple[Goal, str, str]]:
+    """What the results allow a plan to aim at, by the form's value: a goal, a title and any own outcome."""
+    goals = [each for each in GOALS if each.success in results.metrics or each is settings.goal]
+    aims = {str(goal): (goal, GOALS[goal], "") for goal in goals if goal.is_money}
     if Goal.REVENUE_PER_SPEND in aims:
-        aims[PROFIT] = PROFIT, "Most profit, from revenue and a margin"
-    return aims | {f"own:{each.key}": (each, f"Most {each.noun}") for each in results.outcomes}
+        aims[PROFIT] = Goal.REVENUE_PER_SPEND, "Most profit, from revenue and a margin", ""
+    return aims | {f"own:{own.key}": (Goal.of(own), f"Most {own.noun}", own.name) for own in results.outcomes}
 
 
 def _matchable(results: Results, settings: Settings) -> dict[str, tuple[TagMatch, str]]:

@@ -63,40 +63,35 @@ def revoke(campaign_id: int, link_id: int) -> ResponseReturnValue:
 
 @blueprint.post(f"{PAGE}/comment")
 def comment(campaign_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
     span = _chosen_span() or abort(400, "Choose the report’s span first.")
-    return _saving(campaign, lambda form: reports.set_comment(campaign, span, form.read_text("text")))
+    return _saving(campaign, lambda: reports.set_comment(campaign, span, form.read_text("text")))
 
 
 @blueprint.post(f"{PAGE}/brand")
 def brand(campaign_id: int) -> ResponseReturnValue:
     """The brand is the team's, so it shows on all of the team's reports."""
-    campaign = load_campaign(campaign_id, Role.EDITOR)
-
-    def save(form: Form) -> None:
-        logo = next((each.read(reports.MAX_LOGO_BYTES + 1) for each in form.read_files("logo")), None)
-        team_id, keep_logo = campaign.team_id or abort(404), not form.has("remove_logo")
-        reports.set_brand(team_id, form.read_text("name"), logo, keep_logo=keep_logo)
-
-    return _saving(campaign, save)
+    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
+    logo = next((each.read(reports.MAX_LOGO_BYTES + 1) for each in form.read_files("logo")), None)
+    team_id, name = campaign.team_id or abort(404), form.read_text("name")
+    keep_logo = not form.has("remove_logo")
+    return _saving(campaign, lambda: reports.set_brand(team_id, name, logo, keep_logo=keep_logo))
 
 
 @blueprint.post(f"{PAGE}/options")
 def options(campaign_id: int) -> ResponseReturnValue:
     """One form has the sections, and another the recipients."""
-    campaign = load_campaign(campaign_id, Role.EDITOR)
-    if not Form().has("recipients"):
-        return _saving(campaign, lambda form: reports.set_sections(campaign, form.read_list("sections")))
+    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
+    if not form.has("recipients"):
+        return _saving(campaign, lambda: reports.set_sections(campaign, form.read_list("sections")))
     note = "Nothing is mailed until you approve each month’s report."
-    return _saving(
-        campaign, lambda form: reports.set_recipients(campaign, form.read_text("recipients")), note
-    )
+    return _saving(campaign, lambda: reports.set_recipients(campaign, form.read_text("recipients")), note)
 
 
-def _saving(campaign: Campaign, save: Callable[[Form], None], note: str = "") -> ResponseReturnValue:
+def _saving(campaign: Campaign, save: Callable[[], None], note: str = "") -> ResponseReturnValue:
     form, span = Form(), _chosen_span()
     with form.handling(in_place=True):
-        save(form)
+        save()
         return done(_address(campaign, span), f"Saved. {note or 'It shows on shared links too.'}")
     return _page(campaign, form, report_of(campaign, span))
 

@@ -59,12 +59,7 @@ def update_ad(campaign: Campaign, author: str, ad_id: int, changes: Mapping[str,
         ads[at] = new = tidy_ad(replace(old, **changes))
         if identity(new) != identity(old) and identity(new) in map(identity, table.ads):
             raise Refusal("Another ad has this name or ID. If the two are one ad, merge them.", "name")
-        verb = (
-            "Edited" if new.status == old.status else "Paused" if new.status == Status.PAUSED else "Resumed"
-        )
-        edit.summary = (
-            f"{verb} “{new.name}”" if new.name == old.name else f"Renamed “{old.name}” to “{new.name}”"
-        )
+        edit.summary = _describe(old, new)
         holders = tuple(following(table.holders, table.ads, ads))
         edit.save(in_use(replace(table, ads=tuple(ads), holders=holders)))
     return edit.number
@@ -110,3 +105,11 @@ def position(ads: Sequence[Ad], ad_id: int) -> int:
         if ad.id == ad_id:
             return at
     raise Conflict("That ad is not in this campaign. It may just have been removed.")
+
+
+def _describe(old: Ad, new: Ad) -> str:
+    if new.name != old.name:
+        return f"Renamed “{old.name}” to “{new.name}”"
+    if new.status == old.status:
+        return f"Edited “{new.name}”"
+    return f"{'Paused' if new.status == Status.PAUSED else 'Resumed'} “{new.name}”"
