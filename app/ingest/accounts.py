@@ -164,7 +164,7 @@ def _likeliest(stated: Sequence[str], own: str, usual: list[str]) -> str:
 
 
 def _worth_keeping(accounts: Iterable[AdAccount]) -> tuple[AdAccount, ...]:
-    """The last of each. Nothing needs the record of a nameless one in the campaign's currency."""
+    """The last record of each account. A nameless account in the campaign's currency needs none."""
     telling = (each for each in accounts if each.is_named or each.rate or each.time_zone)
     return tuple({account_key(each.place): each for each in telling}.values())
 
@@ -177,7 +177,10 @@ def _ads_with_money(results: Results) -> list[int]:
 
 
 def results_in(results: Results, old: str, new: str, rate: Decimal) -> Results:
-    """An ad account keeps its currency and budgets. A rate of 1 means that the old one was a wrong label."""
+    """Convert the results to the campaign's new currency. Each ad account keeps its own, and its budgets.
+
+    A rate of 1 means that the old currency was a wrong label.
+    """
 
     def rerated(account: AdAccount) -> AdAccount:
         if account.currency == new or (rate == 1 and account.currency == old):

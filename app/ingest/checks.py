@@ -114,7 +114,7 @@ def _lowest(which: Metric | Outcome) -> int:
 
 
 def check_period(period: Period, cadence: Cadence | None = None, today: date | None = None) -> None:
-    """One mistyped year would make every other ad look as if it had stopped. A command has no `today`."""
+    """Refuse an unlikely period: one mistyped year would make every other ad look as if it had stopped."""
     if cadence and not cadence.fits([period]):
         ours, theirs = ("numbers", "dates") if period.dated else ("dates", "numbers")
         raise Refusal(f"This campaign’s periods are {ours}, not {theirs}. See its settings.", "period")

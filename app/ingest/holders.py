@@ -38,7 +38,7 @@ class BudgetChange:
 
     name: str = field(compare=False)  # its holder's. The holders that share a budget have equal changes
     before: Decimal | None
-    after: Decimal
+    after: Decimal | None
     title: str
     currency: str
 
@@ -108,7 +108,7 @@ def _latest_amount(holder: BudgetHolder) -> tuple[int, Decimal]:
 def laid_over(
     stored: Sequence[BudgetHolder], incoming: Sequence[BudgetHolder], ads: Sequence[Ad], is_newer: bool = True
 ) -> list[BudgetHolder]:
-    """`ads` are those that the report is about, by their stored names."""
+    """The stored holders with a report's laid over them. `ads` are the report's, by their stored names."""
     if not incoming:
         return list(stored)
     beaten = set()

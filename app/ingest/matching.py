@@ -48,7 +48,7 @@ _WHOLE_CAMPAIGN = "\0"  # as a group: known to be in none
 
 
 def match_ads(stored: Sequence[Ad], incoming: Sequence[Ad], preferred: Collection[int] = ()) -> Matches:
-    """By our ID, by identity, by as much of it as both know, or by the platform's ID alone.
+    """Match by our ID, by identity, by as much of it as both know, or by the platform's ID alone.
 
     A match must be the only one for both ads. The `preferred` stored ads are tried first.
     """
@@ -175,7 +175,7 @@ def _same_as_far_as_known(shared: frozenset[str]) -> Sequence[str]:
 
 
 def _same_id(shared: frozenset[str]) -> Sequence[str]:
-    """Its parents may have been renamed."""
+    """Ads with one ID in one account are the same, although their parents may have been renamed."""
     ids = sorted(shared & {"campaign_id", "group_id", "ad_id"})
     return [*_best_known(shared, _PATH[:2]), *ids] if "ad_id" in shared else ()
 

@@ -33,7 +33,7 @@ class Feed(NamedTuple):
 
     source_id: int
     name: str
-    covers: Period | None = None  # within these days, it takes back its figures that it no longer gives
+    covers: Period  # within these days, it takes back its figures that it no longer gives
 
 
 class Batch(NamedTuple):
@@ -78,10 +78,6 @@ class Merge:
     updated: int = 0
     removed: int = 0  # stored results that gave way to overlapping ones, or that their source took back
     adopted: int = 0  # results that stayed as they were, and are now a source's
-
-    @property
-    def taken_back(self) -> int:
-        return self.removed
 
     @property
     def unchanged(self) -> int:
@@ -158,7 +154,7 @@ def merge_batches(
         _lay_over(merge, batch, answers)
         check_capacity(merge.results)
     _count_changes(merge)
-    fed = _ads_fed_by([batch.feed.source_id for batch in batches if batch.feed and batch.feed.covers], stored)
+    fed = _ads_fed_by([batch.feed.source_id for batch in batches if batch.feed], stored)
     merge.emptied = {stored.ads[at].id for at in fed - merge.listed - set(np.unique(merge.results.ad_index))}
     merge.before = stored.only(np.zeros(len(stored), bool))
     return merge
@@ -221,7 +217,7 @@ def _lay_over(merge: Merge, batch: Batch, answers: MergeAnswers) -> None:
         new = replace(new, sources=np.broadcast_to(feed.source_id, new.values.shape))
         own = _ads_fed_by([feed.source_id], merge.before) | _ads_fed_by([feed.source_id], old)
     matches = match_ads(old.ads, new.ads, own)
-    if feed and feed.covers:
+    if feed:
         taken_back = _no_longer_given(old, new, matches, feed) & ~merge.reported[:, None]
         old, stays = without_figures(old, taken_back)
         merge.reported = merge.reported[stays]
