@@ -33,7 +33,6 @@ SURPRISING = 4  # successes: with so many to expect, none at all is a 1 in 50 ev
 FAIR_CHANCE = 0.5  # of an even chance of being best: enough to call a row a contender
 FAR_BEYOND = 2  # times the most that was seen
 MOST_COMPARED = 5  # times: a rate that is further off rests on next to no successes
-NEXT_TO_NOTHING = 1e-4  # of a row's average rate: a cost per result at less would be an absurd figure
 TESTS = (Move.EXPLORING, Move.RETEST, Move.TRIAL)
 CURVE_POINTS = np.array([0, 0.2, 0.5, 1, 1.5, 2])[:, None]  # as multiples of the row's size
 
@@ -264,8 +263,7 @@ class Reasons:
         amount = roughly(abs(row.change), settings)
         if self.rises_to_learn[at]:
             return say("why.retests" if move == Move.RETEST else "why.explores", amount=amount)
-        is_saturated = row.rate and 0 < step_rate < NEXT_TO_NOTHING * row.rate.estimate
-        if direction < 0 and (is_saturated or (self.used[at] and not self.won[at])):
+        if direction < 0 and self.used[at] and not self.won[at]:
             return say("why.brings_little")
         if not step_rate > 0:
             return say("why.retests" if direction > 0 else "why.hardly_spent", amount=amount)

@@ -98,6 +98,12 @@ def test_ads_that_only_trade_money_leave_their_ad_sets_budget_alone(shop):
     assert campaign.table("meta")[1:] == [["cg:31", "c:21", "", "", "a:12", "PAUSED"]]
 
 
+def test_the_page_says_that_googles_file_switches_no_ads(shop, owner):
+    rows = "Google,Brand,Words,Good,5000,500", "Google,Brand,Words,Poor,5000,50"
+    campaign = shop(level="campaign").imports("date,channel,campaign,group,ad,spend,conversions", *rows)
+    assert "so switch those ads by hand" in owner.get(f"/{campaign.path}").text
+
+
 def test_a_numbered_period_gives_no_daily_budget(shop):
     campaign = shop(budget="1400", cadence="number")
     campaign.imports("week,channel,campaign,spend,conversions", "Google,Brand,1400,20", day=1)
