@@ -117,13 +117,13 @@ def split_budget_without_key() -> list[AdShare]:
     return _split(WITHOUT_KEY)
 
 
-@_storing_nothing("GET", "/ping", security=[], responses=_PING)
+@_storing_nothing("GET", "/ping", security=[], responses=_PING, operationId=None)
 def ping() -> Response:
     """Check that the server answers"""
     return Response("Server is here", mimetype="text/plain")
 
 
-@_storing_nothing("POST", "/ping", security=[], responses=_PING)
+@_storing_nothing("POST", "/ping", security=[], responses=_PING, operationId=None)
 def ping_by_post() -> Response:
     """Check that the server answers"""
     return ping()

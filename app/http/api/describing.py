@@ -73,9 +73,9 @@ IDEMPOTENCY_KEY = {
 
 
 def add_operation(method: str, rule: str, entry: Json) -> None:
-    """Put an operation into the document, under Flask's rule as OpenAPI spells it."""
+    """Put an operation into the document, under Flask's rule as OpenAPI spells it. None omits a part."""
     item = DOCUMENT["paths"].setdefault(PATH_VARIABLE.sub(r"{\2}", rule), {})
-    item[method.lower()] = entry
+    item[method.lower()] = {name: part for name, part in entry.items() if part is not None}
     item["parameters"] = [
         {"name": name, "in": "path", "required": True, "schema": WHOLE_NUMBER if is_number else TEXT}
         for is_number, name in PATH_VARIABLE.findall(rule)
@@ -90,7 +90,7 @@ def operation(view: Any, hints: Json, status: int, writes: bool) -> Json:
     entry = {
         "operationId": view.__name__.replace("_", "-"),
         "summary": summary,
-        "description": description,
+        "description": description or None,
         "parameters": [*parameters, IDEMPOTENCY_KEY] if writes else parameters,
         "responses": responses({status: hints["return"]} | dict.fromkeys(errors, Problem)),
     }
