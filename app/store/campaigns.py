@@ -6,13 +6,13 @@ from enum import StrEnum
 from hashlib import sha256
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import BigInteger, String, delete, false, func, select, update
+from sqlalchemy import BigInteger, String, false, func, select, update
 from sqlalchemy.orm import Mapped, mapped_column, undefer
 
 from app.records.changes import Revisions
 from app.records.errors import Conflict, Gone
 from app.records.settings import Settings
-from app.store.database import Document, Model, Numbered, db, part_of, utc_now, wait_for_turn
+from app.store.database import Document, Model, Numbered, db, delete_rows, part_of, utc_now, wait_for_turn
 
 MAX_NAME_LENGTH = 100
 _DELETED = "This campaign has been deleted, or moved to another team."
@@ -51,9 +51,8 @@ def find_campaign(campaign_id: int) -> Campaign | None:
 
 def campaigns_of(team_ids: Iterable[int]) -> list[Campaign]:
     """Oldest first."""
-    return list(
-        db.session.scalars(select(Campaign).where(Campaign.team_id.in_(team_ids)).order_by(Campaign.id))
-    )
+    query = select(Campaign).where(Campaign.team_id.in_(team_ids))
+    return list(db.session.scalars(query.order_by(Campaign.id)))
 
 
 def campaign_names(team_ids: Iterable[int], *, limit: int) -> list[tuple[int, int, str]]:
@@ -68,9 +67,7 @@ def count_campaigns(team_id: int | None) -> int:
 
 
 def has_campaign_from(team_id: int, created_at: datetime) -> bool:
-    return (
-        db.session.scalar(select(Campaign.id).filter_by(team_id=team_id, created_at=created_at)) is not None
-    )
+    return bool(db.session.scalar(select(Campaign.id).filter_by(team_id=team_id, created_at=created_at)))
 
 
 def add_campaign(campaign: Campaign) -> None:
@@ -103,7 +100,7 @@ def lock_campaign(campaign: Campaign) -> None:
 
 
 def drop_campaign(campaign: Campaign) -> None:
-    db.session.execute(delete(Campaign).where(Campaign.id == campaign.id))
+    delete_rows(Campaign, id=campaign.id)
 
 
 def find_public_campaign(*, since: datetime) -> Campaign | None:
@@ -112,7 +109,7 @@ def find_public_campaign(*, since: datetime) -> Campaign | None:
 
 
 def delete_public_campaigns(*, before: datetime) -> None:
-    db.session.execute(delete(Campaign).where(Campaign.team_id.is_(None), Campaign.created_at < before))
+    delete_rows(Campaign, Campaign.created_at < before, team_id=None)
 
 
 class Kind(StrEnum):

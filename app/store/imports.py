@@ -7,13 +7,13 @@ from typing import Any
 
 import sqlalchemy as sa
 import zstandard
-from sqlalchemy import bindparam, delete, func, select, update
+from sqlalchemy import bindparam, func, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.config import MEGABYTE, current_config
 from app.records.errors import Refusal
 from app.store.campaigns import Campaign, Change
-from app.store.database import Document, Model, db, part_of, utc_now
+from app.store.database import Document, Model, db, delete_rows, part_of, utc_now
 
 UPLOAD_LIFE = timedelta(days=1)
 MAX_UPLOADS_PER_TEAM = 40  # waiting at once; older ones give way
@@ -28,7 +28,6 @@ class Upload(Model):
     campaign_id: Mapped[int | None] = part_of("campaigns")
     size: Mapped[int] = mapped_column(sa.BigInteger, server_default="0")  # the bytes that are stored for it
     choices: Mapped[dict[str, Any]] = mapped_column(Document(), server_default="{}")
-    confirmation: Mapped[dict[str, Any]] = mapped_column(Document(), server_default="{}")  # for its job
     is_imported: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=utc_now, index=True)
 
@@ -63,7 +62,7 @@ def add_upload(team_id: int, campaign_id: int | None, files: Sequence[tuple[str,
     """`files` are names with packed contents."""
     waiting = select(Upload.id).where(Upload.team_id == team_id, ~Upload.is_imported)
     crowded_out = waiting.order_by(Upload.created_at.desc()).offset(MAX_UPLOADS_PER_TEAM - 1)
-    db.session.execute(delete(Upload).where(Upload.id.in_(crowded_out)))
+    delete_rows(Upload, Upload.id.in_(crowded_out))
     upload = Upload(team_id=team_id, campaign_id=campaign_id, size=sum(len(packed) for _, packed in files))
     db.session.add(upload)
     db.session.flush()
@@ -79,7 +78,7 @@ def oldest_kept() -> datetime:
 
 
 def delete_old_uploads() -> None:
-    db.session.execute(delete(Upload).where(Upload.created_at < oldest_kept()))
+    delete_rows(Upload, Upload.created_at < oldest_kept())
 
 
 def find_upload(upload_id: str) -> Upload | None:
@@ -101,7 +100,7 @@ def load_readings(upload: Upload) -> bytes | None:
 
 
 def save_readings(upload: Upload, packed: bytes | None) -> None:
-    db.session.execute(delete(UploadPart).filter_by(upload_id=upload.id, position=READINGS))
+    delete_rows(UploadPart, upload_id=upload.id, position=READINGS)
     if packed:
         db.session.add(UploadPart(upload_id=upload.id, position=READINGS, name="", packed=packed))
     sizes = select(func.sum(func.length(UploadPart.packed))).filter_by(upload_id=upload.id)
@@ -118,16 +117,16 @@ def lock_upload(upload: Upload) -> bool:
 
 def close_upload(upload: Upload, campaign: Campaign) -> None:
     """Drops the files, keeping where they went."""
-    db.session.execute(delete(UploadPart).filter_by(upload_id=upload.id))
+    delete_rows(UploadPart, upload_id=upload.id)
     upload.is_imported, upload.campaign_id, upload.size = True, campaign.id, 0
 
 
 def drop_uploads(campaign: Campaign) -> None:
-    db.session.execute(delete(Upload).where(Upload.campaign_id == campaign.id))
+    delete_rows(Upload, campaign_id=campaign.id)
 
 
 def delete_upload(upload: Upload) -> None:
-    db.session.execute(delete(Upload).where(Upload.id == upload.id, ~Upload.is_imported))
+    delete_rows(Upload, id=upload.id, is_imported=False)
 
 
 def load_layouts(campaign: Campaign) -> dict[str, dict[str, Any]]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from itertools import chain
+from types import NoneType
 from typing import IO, Any
 
 import msgspec
@@ -30,9 +31,10 @@ from app.records.ads import TEXT_FIELDS, Ad, Alias, BudgetHolder, Level
 from app.records.arrays import Ints
 from app.records.declaring import with_new_keys
 from app.records.errors import Refusal
-from app.records.plans import Plan
+from app.records.messages import Message
+from app.records.plans import Curve, Plan, Range, Recent
 from app.records.reports import Brand, Comment
-from app.records.results import Period, Results
+from app.records.results import Period, Results, ends_of
 from app.records.settings import Settings
 from app.store.ads import insert_ads, insert_earlier_ads, reserve_ad_ids, save_accounts_and_holders
 from app.store.campaigns import Change, Kind, add_campaign, add_change, has_campaign_from
@@ -50,6 +52,8 @@ _DAYS = range(datetime(_YEARS[0], 1, 1).toordinal(), datetime(_YEARS[-1], 1, 1).
 _NUMBERS = range(10 * MAX_PERIOD_NUMBER)
 _LONGEST_TEXT = 10 * MAX_TEXT_LENGTH
 _MOST_DIGITS = 40  # on either side of an amount's decimal point
+# These hold nothing to check or to renumber, and they are most of a plan.
+_PLAIN = float, NoneType, str, int, Message, Range, Recent, Curve
 _ID = re.compile(r"[1-9][0-9]{0,9}")
 
 
@@ -150,7 +154,7 @@ class Renumbering:
 
     def checked(self, value: Any) -> Any:
         """A copy of any value or record with the new IDs. It is refused if anything in it is out of range."""
-        if value is None or isinstance(value, float | str | int):
+        if isinstance(value, _PLAIN):
             return value
         if type(value) in (tuple, list):
             return type(value)(map(self.checked, value))
@@ -223,21 +227,22 @@ class CampaignLoader:
             ):
                 self.rows[str(line.__struct_config__.tag)] += checked(line.rows)
 
-    def _add_integers(self, line: download.RowsLine | download.OlderRowsLine) -> None:
-        table, is_older = _known(CARRIED, line.table), isinstance(line, download.OlderRowsLine)
+    def _by_column(self, line: download.RowsLine | download.OlderRowsLine) -> dict[str, Ints]:
+        is_older = isinstance(line, download.OlderRowsLine)
         is_as_wide = all(len(row) == len(line.columns) for row in line.rows)
-        if not (is_as_wide and (is_older or line.columns == carried_columns(table))):
-            raise _damaged(f"it has other columns than the table “{table.name}”")
+        if not (is_as_wide and (is_older or line.columns == carried_columns(CARRIED[line.table]))):
+            raise _damaged(f"it has other columns than the table “{line.table}”")
         missing = -1 if is_older else None
         cells = np.array([NULL if cell == missing else cell for cell in chain(*line.rows)], np.int64)
         given = dict(zip(line.columns, cells.reshape(-1, len(line.columns)).T, strict=True))
         if "period" in given:
             periods = [_known(self.periods, each) for each in given["period"].tolist()]
-            days = np.array([(each.first, each.last, each.dated) for each in periods], np.int64).reshape(
-                -1, 3
-            )
-            given["first_day"], given["last_day"], given["dated"] = days.T
+            given["first_day"], given["last_day"] = ends_of(periods).T
+            given["dated"] = np.array([each.dated for each in periods])
+        return given
 
+    def _add_integers(self, line: download.RowsLine | download.OlderRowsLine) -> None:
+        table, given = _known(CARRIED, line.table), self._by_column(line)
         rows = np.zeros((len(line.rows), len(own_columns(table))), np.int64)
         for column, values in zip(own_columns(table), rows.T, strict=True):
             values[:] = given.get(column.name, 0)
