@@ -359,4 +359,5 @@ def _no_longer_stopped(record: AdOrHolder) -> AdOrHolder:
 
 def _latest_days(results: Results, rows: Flags | slice = slice(None)) -> Ints:
     """Each ad's latest day among these rows, or zero if it has none."""
-    return highest_by(results.ad_index[rows], results.bounds()[1][rows], len(results.ads), 0)
+    last_days = np.array([period.last for period in results.periods], np.int64)
+    return highest_by(results.ad_index[rows], last_days[results.period_index[rows]], len(results.ads), 0)
