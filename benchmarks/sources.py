@@ -16,7 +16,6 @@ import requests
 from flask import Flask
 
 from app.config import read_config
-from app.connectors import CONNECTORS
 from app.factory import create_app
 from app.features.campaigns.service.settings import create_campaign
 from app.features.sources.service.connections import connect_by_token
@@ -34,7 +33,7 @@ from app.store.teams import User
 from benchmarks.installation import EMAIL, HIGH_LIMITS, TEAM_ID
 from benchmarks.measure import duration, print_table, seconds
 from tests.connectors.fakes import world as fake
-from tests.connectors.fakes.server import platforms_served
+from tests.connectors.fakes.server import AD_PLATFORMS, platforms_served
 from tests.servers import serving
 
 SOURCES, ADS_EACH, REPLY_SECONDS = 200, 12, 0.2
@@ -96,7 +95,7 @@ def site_with_platforms(ads: int, delay: float) -> Iterator[tuple[Flask, dict[st
 def add_sources(count: int) -> list[int]:
     """A campaign for each, on the four platforms in turn."""
     user, chosen = db.session.get_one(User, 1), []
-    for platform in CONNECTORS:
+    for platform in AD_PLATFORMS:
         connection = connect_by_token(TEAM_ID, user, platform, CREDENTIALS)
         chosen.append(
             (connection, choices_in(connection, fake.ACCOUNT_ID).select(CONVERSIONS.get(platform, "")))
@@ -112,7 +111,7 @@ def add_sources(count: int) -> list[int]:
 def one_large_source() -> Iterator[list[str]]:
     """Our own time is this process's processor time, which leaves out the platform's."""
     with site_with_platforms(MANY_ADS, delay=0):
-        for platform, source_id in zip(CONNECTORS, add_sources(len(CONNECTORS)), strict=True):
+        for platform, source_id in zip(AD_PLATFORMS, add_sources(len(AD_PLATFORMS)), strict=True):
             times = []
             for expected in (f"{MANY_ADS * DAYS:,} new results", "Nothing new"):
                 ask_to_sync([source_id])

@@ -4,12 +4,13 @@ import warnings
 
 import pytest
 
-from app.connectors import CLIENTS, CONNECTORS
+from app.connectors import CLIENTS
 from app.connectors.http import Http
 from app.connectors.pulling import pull
 from app.records.sources import Credentials, Platform, Selection
 from tests.connectors.fakes import google
 from tests.connectors.fakes import world as fake
+from tests.connectors.fakes.server import AD_PLATFORMS
 
 META, GOOGLE, TIKTOK, MICROSOFT = Platform.META, Platform.GOOGLE, Platform.TIKTOK, Platform.MICROSOFT
 PURCHASES = {META: "omni_purchase", GOOGLE: "primary", TIKTOK: "complete_payment", MICROSOFT: "primary"}
@@ -32,7 +33,7 @@ def totals(results):
     return [round(each, 2) for each in results.values.sum(axis=0)]
 
 
-@pytest.fixture(params=list(CONNECTORS))
+@pytest.fixture(params=AD_PLATFORMS)
 def platform(request):
     return request.param
 

@@ -16,6 +16,7 @@ from tests.connectors.fakes.world import Fault, World
 from tests.servers import allow
 
 FAKES = {each: import_module(f"tests.connectors.fakes.{each}") for each in Platform}
+AD_PLATFORMS = [each for each in Platform if each.has_ads]
 
 
 class Quiet(WSGIRequestHandler):

@@ -6,7 +6,6 @@ from decimal import Decimal
 
 import pytest
 
-from app.connectors import CONNECTORS
 from app.features.budgets.service.amounts import budgets_of, update_account
 from app.features.campaigns.service.settings import move_campaign, update_campaign
 from app.features.sources.service import writing
@@ -39,6 +38,7 @@ from app.store.results import load_places
 from app.store.sources import find_auto_apply, find_connection, find_update, latest_update
 from app.store.teams import add_team
 from tests.campaigns import AUTHOR, import_files
+from tests.connectors.fakes.server import AD_PLATFORMS
 from tests.connectors.fakes.world import ACCOUNT_ID
 from tests.features.sources.connected import lock, owner_of, sync
 
@@ -88,7 +88,7 @@ def set_by_hand(world, campaign_id, amount):
     return lambda: setattr(world.holder(campaign_id), "amount", Decimal(amount))
 
 
-@pytest.mark.parametrize("platform", CONNECTORS)
+@pytest.mark.parametrize("platform", AD_PLATFORMS)
 def test_a_plan_is_applied_decreases_first_recorded_and_put_back(shop, ready, world, platform):
     ready(platform)
     assert can_apply(shop, latest_plan(shop))
@@ -385,7 +385,7 @@ def test_a_campaign_that_is_paused_after_the_review_stops_everything(shop, ready
     assert ("switched off" in done(update).problem, world.writes) == (True, [])
 
 
-@pytest.mark.parametrize("platform", CONNECTORS)
+@pytest.mark.parametrize("platform", AD_PLATFORMS)
 def test_an_approved_plan_pauses_a_row_and_that_can_be_put_back(shop, ready, world, platform):
     source = ready(platform)
     lock(shop, reviews=200, winter=100, carousel=0)

@@ -5,7 +5,6 @@ from decimal import Decimal
 
 import pytest
 
-from app.connectors import CONNECTORS
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.features.overview.service.queue import overview_of
 from app.features.sources.service import automatic
@@ -30,6 +29,7 @@ from app.store.sources import (
 )
 from app.store.teams import User
 from tests.campaigns import AUTHOR
+from tests.connectors.fakes.server import AD_PLATFORMS
 from tests.connectors.fakes.world import ACCOUNT_ID
 from tests.features.sources.connected import lock, sync
 from tests.features.sources.mornings import (
@@ -193,7 +193,7 @@ def test_a_month_that_is_on_pace_is_left_alone(overspending, world):
     assert (world.writes, world.switches) == ([], [])
 
 
-@pytest.mark.parametrize("platform", CONNECTORS)
+@pytest.mark.parametrize("platform", AD_PLATFORMS)
 def test_a_used_up_month_is_paused_and_only_that_is_resumed(overspending, world, clock, platform):
     source = overspending(4000, protects=True, platform=platform)
     world.campaigns[2].is_paused = True

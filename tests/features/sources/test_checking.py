@@ -4,11 +4,11 @@ import pytest
 from click.testing import CliRunner
 
 from app.cli import main
-from app.connectors import CONNECTORS
 from app.features.sources.service.connections import connect_by_token
 from app.records.sources import Platform
 from app.store.database import db
 from tests.connectors.fakes import world as fake
+from tests.connectors.fakes.server import AD_PLATFORMS
 from tests.features.sources.connected import CREDENTIALS, SECRETS, operators_settings
 
 
@@ -28,7 +28,7 @@ def test_it_compares_totals_changes_nothing_and_names_nothing(check, shop, owner
     run = check(connect_by_token(shop.team_id, owner.user, platform, CREDENTIALS).id)
     totals = (
         "spend 2,170.00 by campaign, 2,100.00 by ad"
-        if platform in CONNECTORS
+        if platform in AD_PLATFORMS
         else "14 counted, revenue 700.00"
     )
     assert (run.exit_code, totals in run.output, world.writes, world.switches) == (0, True, [], []), (

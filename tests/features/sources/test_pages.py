@@ -6,7 +6,6 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from app.connectors import CONNECTORS
 from app.features.sources.service.jobs import start_what_is_due
 from app.features.sources.service.sources import answer_question
 from app.readers import DateOrder
@@ -15,6 +14,7 @@ from app.store.encryption import decrypt
 from app.store.sources import connections_of, sources_of
 from app.store.teams import Role, memberships_of
 from tests.connectors.fakes import world as fake
+from tests.connectors.fakes.server import AD_PLATFORMS
 from tests.features.imports.previews import Page
 from tests.features.sources.connected import sync
 from tests.features.sources.mornings import run_the_schedule
@@ -25,7 +25,7 @@ def consent_state(owner, shop, platform):
     return parse_qs(urlsplit(away.location).query)["state"][0]
 
 
-@pytest.mark.parametrize("platform", CONNECTORS)
+@pytest.mark.parametrize("platform", AD_PLATFORMS)
 def test_signing_in_leads_to_the_account_and_its_first_pull(shop, owner, platform):
     back = {"state": consent_state(owner, shop, platform), "code": fake.CODE}
     choosing = owner.get("/connections/callback", query_string=back, follow_redirects=True)

@@ -6,7 +6,6 @@ from decimal import Decimal
 
 import pytest
 
-from app.connectors import CONNECTORS
 from app.features.campaigns.service.settings import update_campaign
 from app.features.overview.service.queue import overview_of
 from app.features.sources.service.automatic import allow_auto_apply
@@ -23,6 +22,7 @@ from app.store.plans import latest_plan
 from app.store.results import load_places
 from app.store.sources import find_auto_apply, latest_update, protections_of
 from tests.campaigns import AUTHOR
+from tests.connectors.fakes.server import AD_PLATFORMS
 from tests.connectors.fakes.world import ACCOUNT_ID
 from tests.features.sources.connected import sync
 from tests.features.sources.mornings import (
@@ -65,7 +65,7 @@ def second_week(start, shop, world, clock):
     return second_week
 
 
-@pytest.mark.parametrize("platform", CONNECTORS)
+@pytest.mark.parametrize("platform", AD_PLATFORMS)
 def test_a_holdout_test_switches_its_row_on_again_once_approved(second_week, shop, world, platform):
     second_week(platform)
     assert (switched_on(world), bool(find_auto_apply(shop).held_back)) == (["B", "C"], True)

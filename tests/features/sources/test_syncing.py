@@ -12,7 +12,6 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from app.connectors import CONNECTORS
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import delete_campaign, move_campaign, update_campaign
 from app.features.sources.service import jobs
@@ -43,6 +42,7 @@ from app.store.sources import Remedy, Source, find_connection, find_source, sour
 from app.store.teams import add_team
 from tests.campaigns import AUTHOR, import_files
 from tests.connectors.fakes import world as fake
+from tests.connectors.fakes.server import AD_PLATFORMS
 from tests.features.sources.connected import CREDENTIALS, SECRETS, sync
 from tests.http.routes import stored_rows
 
@@ -63,7 +63,7 @@ def test_a_sheet_is_imported_and_can_be_undone(shop, address):
     assert spend(shop) == 0
 
 
-@pytest.mark.parametrize("platform", CONNECTORS)
+@pytest.mark.parametrize("platform", AD_PLATFORMS)
 def test_a_platform_gives_results_budgets_and_a_plan_for_today(shop, connect, world, platform):
     source = sync(connect(platform))
     plan = latest_plan(shop).plan
@@ -350,7 +350,7 @@ def test_no_secret_is_stored_in_clear_shown_logged_or_downloaded(
     shop, owner, writing_key, connect, address, world, caplog
 ):
     caplog.set_level(logging.DEBUG)
-    sources = [address, *map(connect, CONNECTORS)]
+    sources = [address, *map(connect, AD_PLATFORMS)]
     world.on("results", "refused", times=4)  # each quotes the token
     assert [sync(source).remedy for source in sources] == [None, *[Remedy.CHECK] * 4]
     pages = ["/campaigns", f"/campaigns/{shop.id}/sources", f"/teams/{shop.team_id}/connections", "/digest"]
