@@ -2,10 +2,9 @@
 
 from importlib import import_module
 
-from app.connectors.connector import Client, Connector
+from app.connectors.connector import Client
 from app.records.sources import Platform
 
 CLIENTS: dict[Platform, type[Client]] = {
     each: import_module(f"app.connectors.{each}").CLIENT for each in Platform
 }
-CONNECTORS = {platform: client for platform, client in CLIENTS.items() if issubclass(client, Connector)}

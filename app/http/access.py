@@ -4,7 +4,11 @@ A visitor is sent to sign in. An outsider gets 404, as if the thing did not exis
 too low gets 403.
 """
 
-from flask import Flask, abort, g, session
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+from flask import Blueprint, Flask, abort, g, has_request_context, request, session
 from werkzeug.exceptions import Unauthorized
 
 from app.records.ads import Ad
@@ -16,6 +20,40 @@ from app.store.teams import Membership, Purpose, Role, Team, User, memberships_o
 
 class SignInNeeded(Unauthorized):
     description = "You are no longer signed in."
+
+
+class CampaignPages(Blueprint):
+    """Pages at a campaign's address. Each view is handed the campaign as its first argument.
+
+    A viewer may get a page and an editor may post to it, unless its route names a `role`. From one of these
+    pages, `url_for` stays with the same campaign.
+    """
+
+    def __init__(self, name: str, prefix: str = "") -> None:
+        super().__init__(name, __name__, url_prefix=f"/campaigns/<int:campaign_id>{prefix}")
+        self.url_defaults(_stay_with_campaign)
+
+    def route(self, rule: str, role: Role | None = None, **options: Any) -> Callable[[Any], Any]:
+        def register(view: Callable[..., Any]) -> Callable[..., Any]:
+            Blueprint.route(self, rule, **options)(_given_campaign(view, role))
+            return view
+
+        return register
+
+
+@cache  # Flask wants one function for all the routes of an endpoint
+def _given_campaign(view: Callable[..., Any], role: Role | None) -> Callable[..., Any]:
+    @wraps(view)
+    def serve(campaign_id: int, **path: Any) -> Any:
+        usual = Role.VIEWER if request.method in ("GET", "HEAD") else Role.EDITOR
+        return view(load_campaign(campaign_id, usual if role is None else role), **path)
+
+    return serve
+
+
+def _stay_with_campaign(_endpoint: str, values: dict[str, Any]) -> None:
+    if has_request_context() and request.view_args and "campaign_id" in request.view_args:
+        values.setdefault("campaign_id", request.view_args["campaign_id"])
 
 
 def install(app: Flask) -> None:

@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from sqlalchemy import delete
 
-from app.connectors import CONNECTORS
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.features.sources.service.automatic import allow_auto_apply
 from app.features.sources.service.connections import allow_applying, connect_by_token
@@ -28,6 +27,7 @@ from app.store.database import db, transaction
 from app.store.sources import Claim, find_source, latest_update
 from app.store.teams import User
 from tests.campaigns import AUTHOR
+from tests.connectors.fakes.server import AD_PLATFORMS
 from tests.connectors.fakes.world import ACCOUNT_ID, World
 from tests.features.sources.connected import CREDENTIALS, gateway, sync  # noqa: F401
 from tests.features.sources.mornings import (
@@ -91,7 +91,7 @@ class ApplyingByItself(RuleBasedStateMachine):
             db.session.execute(delete(Claim))
         self.every_write_was_allowed_and_within_the_bounds()
 
-    @initialize(platform=st.sampled_from(list(CONNECTORS)), budget=budgets, first=leaves, second=leaves)
+    @initialize(platform=st.sampled_from(AD_PLATFORMS), budget=budgets, first=leaves, second=leaves)
     def start(self, platform, budget, first, second):
         world = self.world
         vars(world).update(vars(World(campaigns=platform_campaigns(12, 7, 4, 2), days=28)))

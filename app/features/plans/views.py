@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 
-from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask import abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app import formats
@@ -17,7 +17,7 @@ from app.features.reports.service.track_record import track_record_of
 from app.features.sources.service.reviewing import can_apply, update_for
 from app.features.sources.service.sources import simulations_beside, source_troubles
 from app.http import charts
-from app.http.access import can_edit, load_campaign, signed_in_user
+from app.http.access import CampaignPages, can_edit, signed_in_user
 from app.http.downloads import plan_file, plans_file
 from app.http.forms import Form, done, refusal_flashed
 from app.http.templating import current_locale, paged
@@ -31,14 +31,13 @@ from app.store.plans import StoredPlan, find_plan, latest_plan, plans_of
 from app.store.sources import protections_of
 from app.store.teams import Role
 
-blueprint = Blueprint("plans", __name__, url_prefix="/campaigns/<int:campaign_id>")
+blueprint = CampaignPages("plans")
 
 FIRST_ROWS = 40  # of the changes, and of the rows that hold
 
 
 @blueprint.get("")
-def latest(campaign_id: int) -> str:
-    campaign = load_campaign(campaign_id)
+def latest(campaign: Campaign) -> str:
     stored = latest_plan(campaign)
     locks = locked_amounts(campaign.settings, stored.plan.rows)
     typed = {f"lock:{key}": formats.typed(amount, current_locale()) for key, amount in locks.items()}
@@ -46,10 +45,10 @@ def latest(campaign_id: int) -> str:
 
 
 @blueprint.post("")
-def adjust(campaign_id: int) -> ResponseReturnValue:
+def adjust(campaign: Campaign) -> ResponseReturnValue:
     """Show the plan under other locks, or save those."""
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
-    stored, typed = latest_plan(campaign), form.sent.to_dict()
+    form, stored = Form(), latest_plan(campaign)
+    typed = form.sent.to_dict()
     plan, rows = stored.plan, [row for row in stored.plan.rows if row.active]
     with form.handling(in_place=True):
         locked = (row for row in rows if form.read_text(f"lock:{row.key}").strip())
@@ -59,43 +58,36 @@ def adjust(campaign_id: int) -> ResponseReturnValue:
         if form.has("save"):
             changes = {"limits": settings.limits}
             change = update_campaign(campaign, signed_in_user().email, changes, form.read_text("seen"))
-            return done(
-                url_for(".latest", campaign_id=campaign_id), "Saved. This is the new plan.", changed=change
-            )
+            return done(url_for(".latest"), "Saved. This is the new plan.", changed=change)
         if settings != campaign.settings:
             plan = preview_plan(campaign, settings)
     if isinstance(form.refusal, Conflict):
         typed["seen"] = campaign.revision
     # A preview is asked for at every keystroke, so a half-typed number is no failed request.
-    return _render_latest(campaign, stored, plan, typed, form.refusal), form.http_status if form.has(
-        "save"
-    ) else 200
+    status = form.http_status if form.has("save") else 200
+    return _render_latest(campaign, stored, plan, typed, form.refusal), status
 
 
 @blueprint.get("/plans")
-def index(campaign_id: int) -> str:
-    campaign = load_campaign(campaign_id)
+def index(campaign: Campaign) -> str:
     record, found = track_record_of(campaign), paged(partial(plans_of, campaign))
     return render_template("plans/index.html", campaign=campaign, record=record, found=found, charts=charts)
 
 
 @blueprint.get("/plans/<int:plan_id>")
-def show(campaign_id: int, plan_id: int) -> str:
-    campaign = load_campaign(campaign_id)
+def show(campaign: Campaign, plan_id: int) -> str:
     stored = find_plan(campaign, plan_id) or abort(404)
     return _render("plans/past.html", campaign, stored, stored.plan, {})
 
 
 @blueprint.get("/plans/<int:plan_id>/figures")
-def figures(campaign_id: int, plan_id: int) -> str:
-    campaign = load_campaign(campaign_id)
+def figures(campaign: Campaign, plan_id: int) -> str:
     stored = find_plan(campaign, plan_id) or abort(404)
     return render_template("plans/figures.html", campaign=campaign, plan=stored.plan)
 
 
-@blueprint.route("/plans/<int:plan_id>/applied", methods=["GET", "POST"])
-def set_applied(campaign_id: int, plan_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+@blueprint.route("/plans/<int:plan_id>/applied", Role.EDITOR, methods=["GET", "POST"])
+def set_applied(campaign: Campaign, plan_id: int) -> ResponseReturnValue:
     stored = find_plan(campaign, plan_id) or abort(404)
     plan, form = stored.plan, Form()
     if form.is_submitted():
@@ -107,25 +99,24 @@ def set_applied(campaign_id: int, plan_id: int) -> ResponseReturnValue:
                 is_outdated = mark_applied(campaign, author, stored, not form.has("undo"))
             if is_outdated:
                 flash("Noted, but a newer plan had been made since. This is what is left to change now.")
-            return redirect(url_for(".latest", campaign_id=campaign_id))
+            return redirect(url_for(".latest"))
     amounts = plan.amounts | (stored.changed_from if stored.done else {}) | stored.applied_amounts
     return form.page("plans/applied.html", campaign=campaign, plan=plan, amounts=amounts)
 
 
 @blueprint.get("/download/plan/<int:plan_id>/<kind>")
-def download(campaign_id: int, plan_id: int, kind: str) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id)
+def download(campaign: Campaign, plan_id: int, kind: str) -> ResponseReturnValue:
     stored = find_plan(campaign, plan_id) or abort(404)
     with refusal_flashed():
         return plan_file(
             campaign, stored.plan, SHORT_CSV if kind == SHORT_CSV.kind else FORMATS.get(kind) or abort(404)
         )
-    return redirect(url_for(".latest", campaign_id=campaign.id))
+    return redirect(url_for(".latest"))
 
 
 @blueprint.get("/download/plans")
-def download_all(campaign_id: int) -> ResponseReturnValue:
-    return plans_file(load_campaign(campaign_id))
+def download_all(campaign: Campaign) -> ResponseReturnValue:
+    return plans_file(campaign)
 
 
 def _ticks(form: Form, plan: Plan) -> dict[str, Decimal | None]:
