@@ -67,8 +67,8 @@ def offers(results: Results, plan: Plan, settings: Settings) -> list[Offer]:
     if not (metric and plan.period.dated) or any(each.end.toordinal() > start for each in settings.holdouts):
         return []
     fresh = [each for each in settings.holdouts if each.end.toordinal() > start - FRESH_FOR]
-    roles = nearest_adjusted(results.ads, settings.adjustments, "role")
-    own = nearest_adjusted(results.ads, settings.adjustments, "multiplier")
+    roles = nearest_adjusted(results, settings.adjustments, "role")
+    own = nearest_adjusted(results, settings.adjustments, "multiplier")
     before = _usual_sales(results, settings, metric, Period(start - DAYS_BEFORE, start - 1))
     margins = {weeks: incrementality.expected_margin(before, weeks) for weeks in LENGTHS}
     known = subjects_of(results, [ForRow(row.level, row.key) for row in plan.rows])

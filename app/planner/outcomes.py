@@ -72,7 +72,7 @@ def worth_of(
         return np.bincount(row_of_ad, weights * of_ads, len(rows)).astype(float)
 
     own, roles, margins = (
-        nearest_adjusted(results.ads, settings.adjustments, name) for name in ("multiplier", "role", "margin")
+        nearest_adjusted(results, settings.adjustments, name) for name in ("multiplier", "role", "margin")
     )
     given, open_part = by_row([each or 0 for each in own]), by_row([each is None for each in own])
     learned, belief = Ranges(*np.ones((3, len(rows)))), None

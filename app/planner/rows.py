@@ -113,29 +113,27 @@ def subjects_of(results: Results, named: Sequence[ForRow]) -> list[Row | None]:
     return [known[each.level].get(each.key) if each.key else None for each in named]
 
 
-def nearest_adjusted(ads: Sequence[Ad], adjustments: Sequence[Adjustment], field: str) -> list[Any]:
+def nearest_adjusted(results: Results, adjustments: Sequence[Adjustment], field: str) -> list[Any]:
     """For each ad, the multiplier, role or margin of the nearest adjustment above it that has one."""
-    found = [None] * len(ads)
-    for level in reversed(FINEST_FIRST):
-        here = [each for each in adjustments if each.level is level and getattr(each, field)]
-        known = subjects(ads, level) if here else {}
-        for adjustment in here:
-            for at in known[adjustment.key].members if adjustment.key in known else ():
-                found[at] = getattr(adjustment, field)
-    return found
+    given = [each for each in adjustments if getattr(each, field)]
+    placed = [(row, each) for row, each in zip(subjects_of(results, given), given, strict=True) if row]
+    # The widest go first. A shared budget is at the level of its platform campaigns, but has more ads.
+    placed.sort(key=lambda pair: (-FINEST_FIRST.index(pair[0].level), -len(pair[0].members)))
+    found = {at: getattr(each, field) for row, each in placed for at in row.members}
+    return [found.get(at) for at in range(len(results.ads))]
 
 
-def multipliers(ads: Sequence[Ad], settings: Settings, plan: Plan | None) -> Floats:
+def multipliers(results: Results, settings: Settings, plan: Plan | None) -> Floats:
     """For each ad: the user's own multiplier, or else what the plan has learned for its row, or else one."""
     rows = [row for row in plan.rows if row.multiplier_range] if plan else []
     learned = [Adjustment(row.level, row.key, row.multiplier) for row in rows]
-    own, learned = (nearest_adjusted(ads, each, "multiplier") for each in (settings.adjustments, learned))
+    own, learned = (nearest_adjusted(results, each, "multiplier") for each in (settings.adjustments, learned))
     return np.array([mine or theirs or 1.0 for mine, theirs in zip(own, learned, strict=True)])
 
 
-def margins(ads: Sequence[Ad], settings: Settings) -> Floats:
+def margins(results: Results, settings: Settings) -> Floats:
     """For each ad: the nearest margin on its revenue, or else the campaign's."""
-    own = nearest_adjusted(ads, () if settings.outcome else settings.adjustments, "margin")
+    own = nearest_adjusted(results, () if settings.outcome else settings.adjustments, "margin")
     return np.array([each or float(settings.value or 0) for each in own])
 
 

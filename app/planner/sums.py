@@ -172,7 +172,7 @@ def latest_results(results: Results, length: int) -> Results:
 def adjusted_successes(results: Results, settings: Settings, plan: Plan | None) -> Floats:
     """For each ad, its successes times its multiplier."""
     won = np.bincount(results.ad_index, np.nan_to_num(results.column(settings.success)), len(results.ads))
-    return won * multipliers(results.ads, settings, plan)
+    return won * multipliers(results, settings, plan)
 
 
 def rolling(values: Floats, periods: Sequence[Period]) -> Floats:

@@ -60,9 +60,13 @@ def stored_options(campaigns: Sequence[Campaign]) -> dict[int, ReportOptions]:
     return {each.campaign_id: each for each in db.session.scalars(select(ReportOptions).where(wanted))}
 
 
-def save_options(campaign: Campaign, **changes: object) -> None:
+def save_options(campaign: Campaign, **changes: object) -> bool:
+    """Returns whether any of them differs from what was stored."""
+    stored = options_of(campaign)
+    differs = any(getattr(stored, name) != value for name, value in changes.items())
     insert = dialect_insert(ReportOptions).values({"campaign_id": campaign.id} | _NO_OPTIONS | changes)
     db.session.execute(insert.on_conflict_do_update(index_elements=["campaign_id"], set_=changes))
+    return differs
 
 
 def claim_month(campaign: Campaign, month: Period) -> bool:

@@ -31,6 +31,7 @@ from app.planner.settings import check_declared
 from app.records.ads import Ad, Level
 from app.records.errors import Conflict
 from app.records.plans import Plan
+from app.records.results import Results
 from app.records.settings import Bound, Goal, Limit, Settings
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
@@ -93,12 +94,12 @@ class Line:
         return f"{self.level}:{bound}:{self.key}"
 
 
-def tables_for(ads: tuple[Ad, ...], settings: Settings, plan: Plan) -> dict[Level, list[Line]]:
+def tables_for(results: Results, settings: Settings, plan: Plan) -> dict[Level, list[Line]]:
     """The levels that can be limited, widest first. Every stored limit has a line, so it can be removed."""
     tables: dict[Level, list[Line]] = {}
     lines_above, row_levels = 2, {row.level for row in plan.rows}
     for level in (*reversed(FINEST_FIRST), Level.HOLDER):
-        lines = _lines(ads, level, settings, plan)
+        lines = _lines(results, level, settings, plan)
         # A level that divides the ads no further than the one above would only repeat it.
         if len(lines) > lines_above or level in row_levels or any(line.limits for line in lines):
             tables[level] = lines
@@ -106,9 +107,10 @@ def tables_for(ads: tuple[Ad, ...], settings: Settings, plan: Plan) -> dict[Leve
     return tables
 
 
-def _lines(ads: tuple[Ad, ...], level: Level, settings: Settings, plan: Plan) -> list[Line]:
+def _lines(results: Results, level: Level, settings: Settings, plan: Plan) -> list[Line]:
     """A line for “each”, and one for every subject that is planned for or limited under any of its keys."""
-    known, planned, limits = subjects(ads, level), _planned(level, plan), defaultdict(list)
+    known = subjects(results.ads, level, results.holders)
+    planned, limits = _planned(level, plan), defaultdict(list)
     for limit in settings.limits:
         if limit.level is level:
             limits[known[limit.key].key if limit.key in known else limit.key].append(limit)
@@ -141,7 +143,7 @@ class LimitsForm(SettingsForm):
     def __init__(self, campaign: Campaign, **options: Any) -> None:
         super().__init__(obj=campaign.settings, seen=campaign.revision, **options)
         self.stored, self.plan = campaign.settings, latest_plan(campaign).plan
-        self.tables = tables_for(load_current(campaign).ads, self.stored, self.plan)
+        self.tables = tables_for(load_current(campaign), self.stored, self.plan)
         self.lines = [line for table in self.tables.values() for line in table]
         stored = {line.field(limit.bound): _as_typed(limit) for line in self.lines for limit in line.limits}
         self.shown = self.sent or stored

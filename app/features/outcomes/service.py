@@ -18,7 +18,7 @@ from app.planner.creatives import WINDOW
 from app.planner.holdouts import HoldoutVerdict, Offer, offers, verdict_on
 from app.planner.observing import observe
 from app.planner.outcomes import daily_sales, is_profit, sold_as, suggested_role
-from app.planner.rows import Row, margins, multipliers, nearest_adjusted, rows_at, subjects
+from app.planner.rows import Row, margins, multipliers, nearest_adjusted, rows_at, subjects_of
 from app.planner.sums import extent, figures_by, joined, latest_results, together
 from app.readers.business import Accept, read_business_files
 from app.records.ads import Level, channel_key
@@ -29,10 +29,9 @@ from app.records.reports import Figures
 from app.records.results import Metric, Outcome, Period, Results, outcome_key
 from app.records.settings import Goal, Settings
 from app.records.stages import Unmatched, unexplained_stages, unmatched_tags
-from app.store.ads import load_ads
 from app.store.campaigns import Campaign, Kind
 from app.store.plans import latest_plan
-from app.store.results import load_history, load_results
+from app.store.results import load_history, load_places, load_results
 
 MOST_TALLIES = 200_000
 MOST_CRM_COLUMNS = 10
@@ -212,12 +211,11 @@ def adjusted_figures_of(campaign: Campaign) -> Adjusted:
     reported = [Figures(**each) for each in by_ad]
     adjusted = [
         replace(each, successes=each.successes * factor, successes_alone=each.successes_alone * factor)
-        for each, factor in zip(reported, multipliers(results.ads, settings, plan).tolist(), strict=True)
+        for each, factor in zip(reported, multipliers(results, settings, plan).tolist(), strict=True)
     ]
-    own = nearest_adjusted(results.ads, settings.adjustments, "multiplier")
-    roles = [each or Role.PROSPECTING for each in nearest_adjusted(results.ads, settings.adjustments, "role")]
-    kept = margins(results.ads, settings).tolist()
-    stored = {(each.level, each.key): each for each in settings.adjustments}
+    own = nearest_adjusted(results, settings.adjustments, "multiplier")
+    roles = [each or Role.PROSPECTING for each in nearest_adjusted(results, settings.adjustments, "role")]
+    kept = margins(results, settings).tolist()
 
     def learned(ads: Sequence[int]) -> Range | None:
         if not belief or not ads or any(own[at] for at in ads):
@@ -232,13 +230,12 @@ def adjusted_figures_of(campaign: Campaign) -> Adjusted:
         role = None if mine and (mine.role or mine.multiplier) else suggested_role(row)
         return Line(row.level, row.key, row.name, mine, role, before, after, learned(row.members), profit)
 
-    lines: dict[tuple[Level, str], Line] = {}
-    for level in {Level.CHANNEL, settings.level, *(each.level for each in settings.adjustments)}:
-        for row in rows_at(results.ads, level, results.holders):
-            mine = next((stored[row.level, key] for key in row.keys if (row.level, key) in stored), None)
-            has_run = any(reported[at].exposure for at in row.members) or not len(results)
-            if mine or (has_run and (level is settings.level or row.level is Level.CHANNEL)):
-                lines.setdefault((row.level, row.key), line(row, mine))
+    adjusted_rows = zip(subjects_of(results, settings.adjustments), settings.adjustments, strict=True)
+    lines = {(row.level, row.key): line(row, mine) for row, mine in adjusted_rows if row}
+    channels = [row for row in rows_at(results.ads, Level.CHANNEL) if row.level is Level.CHANNEL]
+    for row in (*channels, *rows_at(results.ads, settings.level, results.holders)):
+        if any(reported[at].exposure for at in row.members) or not len(results):
+            lines.setdefault((row.level, row.key), line(row, None))
 
     def place(each: Line) -> tuple[object, ...]:
         return each.level is not Level.CHANNEL, -each.reported.exposure, each.key
@@ -292,10 +289,9 @@ def set_adjustments(
     campaign: Campaign, author: str, adjustments: Sequence[Adjustment], seen: str = ""
 ) -> None:
     """Replace them all. One that names nothing is refused."""
-    ads = load_ads(campaign.id)
-    known = {level: subjects(ads, level) for level in {each.level for each in adjustments} - {Level.HOLDER}}
-    for at, each in enumerate(adjustments):
-        if each.key not in known.get(each.level, ()):
+    subjects = subjects_of(load_places(campaign), adjustments)
+    for at, (each, row) in enumerate(zip(adjustments, subjects, strict=True)):
+        if not row or row.level is not each.level:
             raise Refusal(f"This campaign has no {each.level} with that key.", f"adjustments[{at}].key")
     update_campaign(campaign, author, {"adjustments": tuple(adjustments)}, seen)
 

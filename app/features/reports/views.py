@@ -88,11 +88,11 @@ def options(campaign_id: int) -> ResponseReturnValue:
     return _saving(campaign, lambda: reports.set_recipients(campaign, form.read_text("recipients")), note)
 
 
-def _saving(campaign: Campaign, save: Callable[[], None], note: str = "") -> ResponseReturnValue:
+def _saving(campaign: Campaign, save: Callable[[], bool], note: str = "") -> ResponseReturnValue:
     form, span = Form(), _chosen_span()
     with form.handling(in_place=True):
-        save()
-        return done(_address(campaign, span), f"Saved. {note or 'It shows on shared links too.'}")
+        message = f"Saved. {note or 'It shows on shared links too.'}"
+        return done(_address(campaign, span), message, changed=save())
     return _page(campaign, form, report_of(campaign, span))
 
 

@@ -18,6 +18,7 @@ from app.features.budgets.service.spending import account_of, budget_curve
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.features.outcomes.api import HoldoutChoice
+from app.features.outcomes.service import set_adjustments
 from app.features.overview.service.queue import overview_of
 from app.features.reports.service.figures import report_of
 from app.ingest.files import File
@@ -218,6 +219,34 @@ def test_roles_count_only_once_they_are_confirmed_and_an_own_multiplier_overrule
     assert line["adjusted"]["successes"] == pytest.approx(28 * 60 * brand.multiplier)
     send(editor, shop, "save-adjustments", **{field_of(editor, shop, "multiplier:channel", ""): "70%"})
     assert {(round(row.multiplier, 6), row.multiplier_range) for row in rows(shop).values()} == {(0.7, None)}
+
+
+@pytest.fixture
+def pooled(team):
+    return started(team, (FAULTS / "shared_budgets.csv").read_text(), budget=1270, currency="USD")
+
+
+def test_a_shared_budget_can_have_a_multiplier_and_a_campaign_in_it_its_own(editor, writing_key, pooled):
+    sent = send(
+        editor, pooled, "save-adjustments", **{field_of(editor, pooled, "multiplier", "shared"): "0.5"}
+    )
+    assert (sent.status_code, rows(pooled)["Core shared"].multiplier) == (302, pytest.approx(0.5))
+    assert {row.name: row.multiplier for row in report_of(pooled, None).rows}["Core shared"] == 0.5
+
+    (shared,) = pooled.settings.adjustments
+    inside = replace(shared, key="campaign_id:Google/3100000", multiplier=1.0)
+    set_adjustments(pooled, AUTHOR, [inside, shared])
+    send(editor, pooled, "save-adjustments")
+    lines = writing_key.get(f"campaigns/{pooled.id}/adjustments").json["lines"]
+    parts = {each["name"]: each["adjusted"]["successes"] / each["reported"]["successes"] for each in lines}
+    assert 0.5 < parts["Core shared"] < parts["Plumbing - Emergency"] == 1
+
+
+def test_a_shared_budget_can_be_limited_under_settings(editor, pooled):
+    address, key = f"/campaigns/{pooled.id}/settings", rows(pooled)["Core shared"].key
+    assert f"campaign:lock:{key}" in fields(editor.get(address))
+    editor.post(f"{address}/limits", data={f"campaign:lock:{key}": "450"})
+    assert rows(pooled)["Core shared"].amount == 450
 
 
 @pytest.mark.parametrize("typed", ["lots", "3", "0"])

@@ -239,6 +239,14 @@ def test_ads_that_share_one_budget_are_reported_one_by_one_with_the_verdict_on_t
     assert report.verdict.winner == judge(days, settings).winner == "A1"
 
 
+def test_no_report_advises_another_aim_where_the_platform_divides_the_one_budget():
+    days = history(*[{"A1": (280, 28), "A2": (20, 1)}] * 6)
+    assert "with the aim set to finding the winner" in make_report(days, SETTINGS).verdict.advice
+    one_budget = replace(SETTINGS, level=Level.GROUP)
+    verdict = make_report(days, one_budget).verdict
+    assert verdict == judge(days, one_budget) and "aim" not in verdict.advice
+
+
 def test_part_of_a_month_gets_the_budget_that_its_events_give_it():
     sale = Event(date(2026, 3, 1), date(2026, 3, 2), 3.0)
     settings = replace(SETTINGS, budget=Decimal(3500), monthly=Monthly(), day_weights=(sale,))

@@ -39,13 +39,16 @@ DAYS_IN_LONE_DAY = 2
 
 def is_test(settings: Settings, results: Results) -> bool:
     """Whether the campaign is after a winner: by its settings, or because its ads share a single budget."""
-    return settings.seeks_winner or as_judged(settings, results) is not settings
+    return settings.seeks_winner or _has_one_budget(settings, results)
 
 
 def as_judged(settings: Settings, results: Results) -> Settings:
     """These very settings, unless all the ads share one budget. Then it is the ads that are compared."""
-    is_one_budget = len(results.ads) > 1 and len(rows_at(results.ads, settings.level, results.holders)) == 1
-    return replace(settings, level=Level.AD) if is_one_budget else settings
+    return replace(settings, level=Level.AD) if _has_one_budget(settings, results) else settings
+
+
+def _has_one_budget(settings: Settings, results: Results) -> bool:
+    return len(results.ads) > 1 and len(rows_at(results.ads, settings.level, results.holders)) == 1
 
 
 def verdict_of(campaign: Campaign, span: Period | None, margin: float) -> Verdict:
@@ -70,12 +73,10 @@ def judge(
     """
     if not 0 < margin <= WIDEST_MARGIN:
         raise Refusal(f"The margin must be above 0 and at most {WIDEST_MARGIN:g}.", "margin")
-    judged = as_judged(settings, history.results)
-    observed = comparable(history, judged, previous)
+    observed = comparable(history, as_judged(settings, history.results), previous)
     if span is not None:
         observed = cut(observed, positions(observed.periods, span))
-    # The platform divides a single budget, so no aim of ours can hasten the verdict on its ads.
-    return verdict_on(observed, judged, margin, can_hasten=judged is settings)
+    return verdict_on(observed, settings, margin)
 
 
 def days_in_each(periods: tuple[Period, ...]) -> int:
@@ -85,9 +86,8 @@ def days_in_each(periods: tuple[Period, ...]) -> int:
     return DAYS_IN_LONE_DAY if periods[0].dated else DAYS_IN_TOTALS
 
 
-def verdict_on(
-    observed: Observed, settings: Settings, margin: float = USUAL_MARGIN, *, can_hasten: bool = True
-) -> Verdict:
+def verdict_on(observed: Observed, settings: Settings, margin: float = USUAL_MARGIN) -> Verdict:
+    """The verdict on these rows. The settings are the campaign's own, whatever the level of the rows."""
     seen = observed.observations
     # Where all but one have been paused, the question is whether that one deserved to stay.
     among = observed.active if engine.can_judge(seen, observed.active) else np.ones_like(observed.active)
@@ -102,7 +102,8 @@ def verdict_on(
     successes, trials = totals.successes[ranked], totals.trials[ranked]
     overall = chi_squared(successes, trials)
     is_waiting = outcome in (Decision.OPEN, Decision.CLOSE_ENOUGH)
-    soonest = needed.at_best_split if can_hasten else needed.at_this_split
+    # The platform divides a single budget, so no aim of ours can hasten the verdict on its ads.
+    soonest = needed.at_this_split if _has_one_budget(settings, observed.results) else needed.at_best_split
     verdict = Verdict(
         outcome=outcome,
         headline="",

@@ -66,7 +66,7 @@ def make_report(
     kept, earlier = sums.positions(observed.periods, span), _span_before(span)
     judged, so_far = as_judged(settings, history.results), sums.cut(observed, slice(kept.stop))
     inside = sums.cut(observed if judged is settings else sums.comparable(history, judged, previous), kept)
-    verdict, gain = verdict_on(inside, judged), _gain_over_even(so_far, kept.start)
+    verdict, gain = verdict_on(inside, settings), _gain_over_even(so_far, kept.start)
     past = PastPlans(so_far, settings, issued)
     own = [each for each in past.plans if each.stored.period.last >= span.first]
     followed = tuple(
@@ -76,7 +76,7 @@ def make_report(
     )
     results = sums.results_in(history.results, replace(inside.periods[0], last=inside.periods[-1].last))
     adjusted = sums.adjusted_successes(results, settings, previous)
-    profit = float(adjusted @ margins(results.ads, settings)) - totals.exposure
+    profit = float(adjusted @ margins(results, settings)) - totals.exposure
     broken_before, broken = (
         broken_days(history.results, settings, previous, each) for each in (earlier, span)
     )

@@ -30,12 +30,13 @@ MAX_RECIPIENTS = 10
 SendLink = Callable[[str, str], bool]  # the address and the link's secret; whether the mail was taken
 
 
-def set_brand(team_id: int, name: str, logo: bytes | None, *, keep_logo: bool = True) -> None:
-    """Without a new logo, the old one stays or goes as `keep_logo` says."""
+def set_brand(team_id: int, name: str, logo: bytes | None, *, keep_logo: bool = True) -> bool:
+    """Without a new logo, the old one stays or goes as `keep_logo` says. Returns whether anything changed."""
     name, old = tidy_name(name, "name", store.MAX_BRAND_NAME_LENGTH), store.brand_of(team_id) or Brand()
     logo = as_logo(logo) if logo else old.logo if keep_logo else None
     with transaction():
         store.save_brand(team_id, Brand(name, logo))
+    return Brand(name, logo) != old
 
 
 def as_logo(picture: bytes) -> bytes:
@@ -58,8 +59,8 @@ def as_logo(picture: bytes) -> bytes:
 
 
 @transaction()
-def set_comment(campaign: Campaign, span: Period, typed: str) -> None:
-    """An empty text removes the comment."""
+def set_comment(campaign: Campaign, span: Period, typed: str) -> bool:
+    """An empty text removes the comment. Returns whether it changed."""
     lines = [line for each in typed.splitlines() if (line := tidy_name(each, "text", len(each)))]
     text, stored = "\n".join(lines), dict(store.comments_of(campaign))
     if len(text) > MAX_COMMENT_LENGTH or len(lines) > MAX_COMMENT_LINES:
@@ -68,6 +69,7 @@ def set_comment(campaign: Campaign, span: Period, typed: str) -> None:
     if text and span not in stored and len(stored) >= MAX_COMMENTS:
         raise Refusal(f"A campaign can have {MAX_COMMENTS} comments. Empty an old one first.", "text")
     store.save_comment(campaign, Comment(span, text))
+    return text != stored.get(span, "")
 
 
 @transaction()
@@ -89,16 +91,16 @@ def revoke_link(campaign: Campaign, link_id: int) -> None:
 
 
 @transaction()
-def set_sections(campaign: Campaign, shown: Iterable[str]) -> None:
-    store.save_options(campaign, hidden=tuple(sorted(set(Section).difference(shown))))
+def set_sections(campaign: Campaign, shown: Iterable[str]) -> bool:
+    return store.save_options(campaign, hidden=tuple(sorted(set(Section).difference(shown))))
 
 
 @transaction()
-def set_recipients(campaign: Campaign, typed: str) -> None:
+def set_recipients(campaign: Campaign, typed: str) -> bool:
     recipients = tuple(dict.fromkeys(map(mailable_email, re.findall(r"[^\s,;]+", typed))))
     if len(recipients) > MAX_RECIPIENTS:
         raise Refusal(f"A report can be mailed to up to {MAX_RECIPIENTS} addresses.", "recipients")
-    store.save_options(campaign, recipients=recipients)
+    return store.save_options(campaign, recipients=recipients)
 
 
 def month_to_mail(options: store.ReportOptions | None, latest: Period | None, today: date) -> Period | None:
