@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from hashlib import sha256
 
-import msgspec
 from flask import request
 from werkzeug.datastructures import MultiDict
 from wtforms import BooleanField, SelectField, StringField
@@ -100,11 +98,6 @@ def all_answers(form: Form, earlier: ImportAnswers) -> ImportAnswers:
             own[name] = changed_answers(inputs, own.get(name, Answers()).over(NO_ANSWERS)).over(Answers())
     own = {name: answers for name, answers in own.items() if answers != Answers()}
     return replace(changed_answers(form.sent, earlier), files=own or None)
-
-
-def fingerprint(answers: ImportAnswers) -> str:
-    """A preview carries it, to tell when another tab or a teammate has changed the answers since."""
-    return sha256(msgspec.json.encode(answers)).hexdigest()[:16]
 
 
 def typed_over(form: MultiDict[str, str]) -> dict[str, str]:

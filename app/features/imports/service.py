@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from functools import cached_property
+from hashlib import sha256
 from pathlib import PurePath
 from typing import Any
 
@@ -288,7 +289,12 @@ def keep_files(team_id: int, campaign: Campaign | None, files: list[File]) -> Up
 
 
 def answers_to(upload: Upload) -> ImportAnswers:
-    return msgspec.convert(upload.choices.get("answers", {}), ImportAnswers)
+    return msgspec.convert(upload.choices, ImportAnswers)
+
+
+def fingerprint(answers: ImportAnswers) -> str:
+    """A preview carries it, to tell when another tab or a teammate has changed the answers since."""
+    return sha256(msgspec.json.encode(answers)).hexdigest()[:16]
 
 
 def answer(upload: Upload, answers: ImportAnswers) -> None:
@@ -298,7 +304,7 @@ def answer(upload: Upload, answers: ImportAnswers) -> None:
     readings = _packed_readings(_campaign_of(upload), files, answers) if files and _is_quick(files) else None
     with transaction():
         _lock(upload)
-        upload.choices = {"answers": msgspec.to_builtins(answers)}
+        upload.choices = msgspec.to_builtins(answers)
         if old != new:
             store.save_readings(upload, readings)
 
@@ -357,12 +363,12 @@ def is_quick_to_store(files: Sequence[Examined]) -> bool:
 
 
 @job(Pool.COMPUTING)
-def store_upload(upload_id: str, author: str, new_as_json: str, locale: str) -> str | None:
-    """Do the work of `confirm` for files that are not quick to store."""
+def store_upload(upload_id: str, seen: str, author: str, new_as_json: str, locale: str) -> str | None:
+    """Do the work of `confirm` for large files. `seen` is the preview's fingerprint."""
     if (upload := _upload(upload_id)).is_imported:
         return None
     report_progress(0.05, "Opening the figures")
-    if (files := examined_files(upload)) is None:
+    if seen != fingerprint(answers_to(upload)) or (files := examined_files(upload)) is None:
         raise Conflict("An answer was changed meanwhile. Look at the preview again.")
     if new := msgspec.json.decode(new_as_json, type=NewCampaign | None):
         settings = msgspec.convert(new.settings, Settings)  # which gives each of the chosen its type again

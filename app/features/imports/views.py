@@ -8,8 +8,8 @@ from flask import Blueprint, abort, flash, redirect, render_template, request, u
 from flask.typing import ResponseReturnValue
 
 from app.features.imports import forms, service
-from app.features.imports.forms import StartForm, Suggestion, all_answers, fingerprint, sent_files, typed_over
-from app.features.imports.service import NO_ANSWERS, NewCampaign, preview_import
+from app.features.imports.forms import StartForm, Suggestion, all_answers, sent_files, typed_over
+from app.features.imports.service import NO_ANSWERS, NewCampaign, fingerprint, preview_import
 from app.features.outcomes.service import import_business_data, set_apart
 from app.http.access import load_campaign, load_team, my_teams, signed_in_user
 from app.http.forms import SEVERAL_CHOICES, Form, local_currency
@@ -99,7 +99,8 @@ def answer(upload_id: str) -> ResponseReturnValue:
             return _confirm(kept, files, None if campaign else StartForm(form.sent).new_campaign())
         return _to_preview(kept)
     if not (files := service.examined_files(kept)):
-        abort(form.http_status, str(form.refusal))
+        flash(str(form.refusal), "warning")
+        return _to_preview(kept)
     return _show(kept, campaign, files, form.refusal), form.http_status
 
 
@@ -119,7 +120,8 @@ def _load_upload(upload_id: str, failure: Refusal | None = None) -> tuple[Upload
 def _confirm(kept: Upload, files: Sequence[Examined], new: NewCampaign | None) -> ResponseReturnValue:
     author, locale = signed_in_user().email, current_locale()
     if not service.is_quick_to_store(files):
-        return _start(service.store_upload, kept, author, msgspec.json.encode(new).decode(), locale)
+        seen = fingerprint(service.answers_to(kept))
+        return _start(service.store_upload, kept, seen, author, msgspec.json.encode(new).decode(), locale)
     message = service.confirm(kept, author, new, files, locale)
     return _to_plan(kept, message) if message else _to_preview(kept)
 
@@ -159,6 +161,7 @@ def _show(kept: Upload, campaign: Campaign | None, files: Sequence[Examined], re
         upload=kept,
         files=files,
         answers=answers,
+        seen=fingerprint(answers),
         has_chosen=answers != NO_ANSWERS,
         outcome=outcome,
         problem=problem,

@@ -1,5 +1,6 @@
 """What is kept of an upload, the team's quota, and the jobs that large uploads are left to."""
 
+import json
 import os
 import zlib
 from datetime import timedelta
@@ -8,23 +9,28 @@ from decimal import Decimal
 import msgspec
 import pytest
 from alembic import command
-from sqlalchemy import create_engine, func, select, text
+from sqlalchemy import create_engine, func, insert, select, text
 
 from app.config import MEGABYTE, read_config
 from app.features.campaigns.service.changes import undo
 from app.features.imports import service as uploads
 from app.features.imports.service import NewCampaign, discard_old_uploads, examine_files
 from app.ingest import files as ingested
+from app.ingest.answers import ImportAnswers
+from app.records.errors import Conflict
 from app.store.campaigns import campaigns_of, changes_of
 from app.store.database import db, utc_now
 from app.store.imports import Upload, UploadPart, find_upload, save_readings, used_bytes
 from app.store.results import load_results
 from app.store.schema import alembic_config
 from app.store.tables import pack
+from app.store.teams import Role, Team
 from tests.campaigns import AUTHOR
-from tests.features.imports.previews import HEADER, drop, parts, paste, table
+from tests.clients import member
+from tests.features.imports.previews import HEADER, Page, drop, parts, paste, table
 from tests.readers.reading import SAMPLES, periods
 
+RELEASE_2_0 = "0007"  # its last migration
 DAY = (HEADER, "2026-03-05,Reviews,110,13")
 
 
@@ -138,6 +144,52 @@ def test_an_upload_that_waited_in_release_1_0_keeps_its_file_and_answers(environ
         upload = find_upload(old["id"])
         (file,) = uploads.examined_files(upload)
         assert (file.name, periods(file.reading.results)) == ("a.csv", ["2026-03-05"])
+
+
+@pytest.mark.parametrize("names", [("a.csv", "b.csv"), ("a.csv", "a.csv")])
+def test_an_upload_that_waited_in_release_2_0_keeps_its_answers_and_is_previewed_again(
+    environment, make_app, names
+):
+    choices = {
+        "answers": {"date_order": "day-first", "rates": {}},
+        "own": {"1": {"date_order": "month-first", "rates": {}}},
+        "is_fresh": True,
+    }
+    contents = table(HEADER, "05/03/2026,A,110,13"), table(HEADER, "03/06/2026,A,90,7")
+    readings = msgspec.msgpack.encode([{"name": name, "obstacle": None} for name in names])
+    old = {"id": "a" * 32, "choices": json.dumps(choices), "now": str(utc_now())}
+    config = read_config(environment)
+    config.data_folder.mkdir(exist_ok=True)
+    with (engine := create_engine(config.database_url)).begin() as connection:
+        command.upgrade(alembic_config(connection), RELEASE_2_0)
+        connection.execute(text("INSERT INTO teams (id, name, created_at) VALUES (1, 'Acme', :now)"), old)
+        connection.execute(
+            text(
+                "INSERT INTO uploads (id, team_id, is_imported, created_at, choices, confirmation) "
+                """VALUES (:id, 1, false, :now, :choices, '{"author": "mia@example.com"}')"""
+            ),
+            old,
+        )
+        for at, name, content in zip((0, 1, -1), (*names, ""), (*contents, readings), strict=True):
+            part = {"upload_id": old["id"], "position": at, "name": name, "packed": pack(content)}
+            connection.execute(insert(UploadPart).values(part))
+    engine.dispose()
+    with (app := make_app()).app_context():
+        editor = member(app, db.session.get(Team, 1), Role.EDITOR)
+        assert uploads.answers_to(find_upload(old["id"])).afresh
+        stale = {"seen": "of the page that was open", "confirm": "", "file_names": list(names)}
+        page = Page(editor, editor.post(f"/imports/{old['id']}", data=stale, follow_redirects=True))
+        assert (page.status, "5–6 Mar 2026" in page.text, campaigns_of([1])) == (200, True, [])
+        page.confirm()
+        assert periods(load_results(*campaigns_of([1]))) == ["2026-03-05", "2026-03-06"]
+
+
+def test_a_job_stores_nothing_under_answers_that_were_changed_while_it_waited(team, campaign):
+    upload = uploads.keep_files(team.id, campaign, [ingested.File(table(*DAY))])
+    seen = uploads.fingerprint(uploads.answers_to(upload))
+    uploads.answer(upload, ImportAnswers(channel="Mail"))
+    with pytest.raises(Conflict, match="Look at the preview again"):
+        uploads.store_upload.function(upload.id, seen, AUTHOR, "null", "en")
 
 
 def test_reading_reports_its_progress_through_each_file(app):
