@@ -81,6 +81,7 @@ OUTCOMES = (Meaning.OUTCOME, Meaning.MONEY_OUTCOME)
 SEVERAL_COLUMNS = {Meaning.BUDGET, Meaning.IGNORE, *OUTCOMES}  # may have these meanings at once
 EVERY_KIND, NO_KIND = "all", "none"  # as answers to `result_types`
 
+TEST_HEADER = ("ad", "trials", "successes")  # assumed for a test's totals that have none
 TRUST_ROWS = {"yes": "The rows are right: import them"}  # the one choice where a check fails
 
 FirstRows = tuple[tuple[str, ...], ...]  # a file's header, and a few rows under it

@@ -21,6 +21,7 @@ from app.planner.plans import plan_from
 from app.planner.settings import check_settings, settings_for, steady_budget
 from app.planner.trends import BetaCurves, beta_curves
 from app.readers import Answers, Limits, Meaning, is_plain_total, key, read
+from app.readers.reading import TEST_HEADER
 from app.records.ads import Ad, fold
 from app.records.arrays import Flags, Floats, Ints, numbered
 from app.records.errors import Refusal
@@ -177,7 +178,6 @@ MAX_ADS = 1_000
 MAX_CELLS = 100_000  # ads × periods
 MAX_PERIODS = 1_100
 MOST_READ = Limits(rows=150_000, cells=3_000_000, names=MAX_ADS + 100)  # with room for totals and breakdowns
-GRID_HEADER = ("ad", "trials", "successes")
 MOST_CURVES = 8
 ENGAGEMENTS = "engagements"
 # Where ads can only be switched on or off, one that deserves less of an even share than this is off.
@@ -252,7 +252,7 @@ def from_text(text: str, answers: ImportAnswers, wishes: Wishes) -> Calculation:
         # Results have no engagements, and a weighted goal has no use for their revenue.
         answers = Answers(columns={ENGAGEMENTS: Meaning.REVENUE}).over(answers)
     # The byte order mark says that it is text, and in which encoding.
-    reading = read(text.encode("utf-8-sig"), answers=answers, header=GRID_HEADER, limits=MOST_READ)
+    reading = read(text.encode("utf-8-sig"), answers=answers, header=TEST_HEADER, limits=MOST_READ)
     _check_size(reading.results)
     batch, weights = Batch(reading.results, reading.currencies), None
     results = merge_batches(Results.empty(), [batch], answers).results

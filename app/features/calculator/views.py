@@ -19,7 +19,7 @@ from app.features.calculator.service import (
     from_text,
     from_totals,
 )
-from app.features.results.service import pasting
+from app.features.results.service import Pasted, paste_totals
 from app.http import charts
 from app.http.forms import Form, NumberField, changed_answers, choices_of
 from app.http.templating import current_locale
@@ -158,5 +158,5 @@ def calculate() -> ResponseReturnValue:
 
 
 @blueprint.post("/calculator/paste")
-def paste() -> pasting.Answer:
-    return pasting.for_calculator(Form().read_text("text"), current_locale())
+def paste() -> Pasted:
+    return paste_totals(Form().read_text("text"), current_locale())

@@ -19,7 +19,7 @@ import numpy as np
 from app import formats
 from app.features.campaigns.service.changes import Edit, changing
 from app.features.campaigns.service.settings import creating, starting_settings
-from app.features.results.service.recording import merged_into, record
+from app.features.results.service import merged_into, record
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import Examined, File, Obstacle, against_history, batches_in, examine, settle_together
 from app.ingest.merging import Merge, merge_batches

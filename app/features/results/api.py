@@ -12,7 +12,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, defstruct, field
 from werkzeug import Response
 
 from app.features.campaigns.service.changes import undo
-from app.features.results.service import recording
+from app.features.results import service
 from app.http import downloads
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Between, Id, NewAd, Saved
@@ -169,10 +169,10 @@ def submit_rows(campaign: Campaign, body: Rows) -> Saved:
                 check_period(periods[ends], campaign.settings.cadence, campaign.today())
         figures = tuple(map(_figures(row, at, outcomes).get, (*METRICS, *outcomes)))
         ad = row.ad.as_ad() if isinstance(row.ad, NewAd) else row.ad
-        rows.append(recording.Row(ad, periods[ends], figures, row.budget, row.budget_level, row.budget_kind))
+        rows.append(service.Row(ad, periods[ends], figures, row.budget, row.budget_level, row.budget_kind))
     answers = MergeAnswers(body.overlap, body.identity, body.rates)
     author, sent = caller().author, list(outcomes.values())
-    return Saved.of(campaign, recording.submit_results(campaign, author, rows, sent, body.currency, answers))
+    return Saved.of(campaign, service.submit_results(campaign, author, rows, sent, body.currency, answers))
 
 
 @blueprint.operation("GET", "/file")
@@ -187,7 +187,7 @@ def put_period(campaign: Campaign, start: str, query: Until, body: PeriodFigures
 
     Ads that are left out stay as they are.
     """
-    cells: dict[recording.Cell, float | None] = {}
+    cells: dict[service.Cell, float | None] = {}
     keys = _outcomes_named(campaign, body.results)
     for at, row in enumerate(body.results):
         for name, value in _figures(row, at, keys).items():
@@ -195,14 +195,14 @@ def put_period(campaign: Campaign, start: str, query: Until, body: PeriodFigures
                 raise Refusal(f"An earlier row already gives this ad’s {name}.", f"results[{at}].{name}")
             cells[row.ad, name] = None if value is None else float(value)
     period = _period(campaign, start, query.end)
-    return Saved.of(campaign, recording.enter_results(campaign, caller().author, period, cells))
+    return Saved.of(campaign, service.enter_results(campaign, caller().author, period, cells))
 
 
 @blueprint.operation("DELETE", "/periods/<start>", parameters=[START])
 def delete_period(campaign: Campaign, start: str, query: Until) -> Saved:
     """Delete one period’s results"""
     period = _period(campaign, start, query.end)
-    return Saved.of(campaign, recording.delete_results(campaign, caller().author, period))
+    return Saved.of(campaign, service.delete_results(campaign, caller().author, period))
 
 
 def _period(campaign: Campaign, start: str, end: str) -> Period:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from flask import Blueprint, abort, flash, json, redirect, render_template, request, url_for
+from flask import abort, flash, json, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import MultiDict
 
@@ -13,10 +13,10 @@ from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import update_campaign
 from app.features.imports.service import noun_of
 from app.features.outcomes.service import claims_in
-from app.features.results.service import pasting, trends
-from app.features.results.service.recording import Cell, StaleCells, cells_of, delete_results, enter_results
+from app.features.results import service
+from app.features.results.service import Cell, StaleCells, cells_of, delete_results, enter_results
 from app.http import charts
-from app.http.access import load_campaign, signed_in_user
+from app.http.access import CampaignPages, signed_in_user
 from app.http.downloads import results_file
 from app.http.forms import Form, done, refusal_flashed
 from app.http.templating import current_locale, paged
@@ -34,7 +34,6 @@ from app.records.settings import Goal, Settings, TrackingMark
 from app.store.campaigns import Campaign, changes_of, find_change
 from app.store.plans import latest_plan
 from app.store.results import load_results, periods_with_results
-from app.store.teams import Role
 
 
 class Grid(Form):
@@ -125,20 +124,19 @@ def cell_named(name: str) -> Cell | None:
     return (int(ad_id), key) if key and ad_id.isdecimal() and len(ad_id) < 12 else None
 
 
-blueprint = Blueprint("results", __name__, url_prefix="/campaigns/<int:campaign_id>")
+blueprint = CampaignPages("results")
 
 MOST_ADS_TYPED = 15  # with more, results usually come in a file, and the grid would bury the rest
 
 
 @blueprint.get("/results")
-def enter(campaign_id: int) -> str:
-    campaign = load_campaign(campaign_id)
+def enter(campaign: Campaign) -> str:
     return _render(campaign, _period(campaign, request.args) if "start" in request.args else None)
 
 
 @blueprint.post("/results")
-def save(campaign_id: int) -> ResponseReturnValue:
-    campaign, grid, period = load_campaign(campaign_id, Role.EDITOR), Grid(), None
+def save(campaign: Campaign) -> ResponseReturnValue:
+    grid, period = Grid(), None
     with grid.handling(in_place=True):
         period = _period(campaign, grid.sent)
         origin, overlap = grid.moved_from(period), grid.read_as("overlap", Overlap)
@@ -150,80 +148,74 @@ def save(campaign_id: int) -> ResponseReturnValue:
         if grid.has("another"):
             another = calendar.another_to_enter(period, periods_with_results(campaign), campaign.today())
             return redirect(results_url(campaign, another))
-        return redirect(url_for("plans.latest", campaign_id=campaign_id))
+        return redirect(url_for("plans.latest"))
     if isinstance(grid.refusal, StaleCells):
         grid.mark_stale(grid.refusal)
     return _render(campaign, period, grid), grid.http_status
 
 
 @blueprint.post("/results/paste")
-def paste(campaign_id: int) -> pasting.Answer:
+def paste(campaign: Campaign) -> service.Pasted:
     """What a pasted block would put into the grid. Nothing is stored."""
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
+    form = Form()
     cell, period = cell_named(form.read_text("cell")) or abort(400), _period(campaign, form.sent)
     row = filter(None, map(cell_named, form.read_list("columns")))
     columns = [Metric(key) for _, key in row if key in METRICS]
-    return pasting.for_results(campaign, period, form.read_text("text"), cell, columns, current_locale())
+    return service.paste_period(campaign, period, form.read_text("text"), cell, columns, current_locale())
 
 
 @blueprint.post("/results/delete")
-def delete(campaign_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+def delete(campaign: Campaign) -> ResponseReturnValue:
     change = delete_results(campaign, signed_in_user().email, period := _period(campaign, Form().sent))
     message = f"The results for {formats.period(period)} are deleted. You can undo that here."
-    return done(url_for(".changes", campaign_id=campaign_id), message, changed=change)
+    return done(url_for(".changes"), message, changed=change)
 
 
 @blueprint.post("/results/tracking")
-def mark_tracking(campaign_id: int) -> ResponseReturnValue:
+def mark_tracking(campaign: Campaign) -> ResponseReturnValue:
     """`tracking` is "broken" or "sound", or empty to leave those days to the method again."""
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
+    form = Form()
     with form.handling(in_place=True):
         plan, old = latest_plan(campaign).plan, campaign.settings.tracking_marks
         levels = {"": plan.settings.level} | {mark.key: mark.level for mark in old}
         levels |= {row.key: row.level for row in plan.rows}
         if (key := form.read_text("key")) not in levels:
             raise Conflict("That row is no longer in the plan. Choose another.")
-        period, tracking = (
-            parse_period(form.read_text("from"), form.read_text("to")),
-            form.read_text("tracking"),
-        )
+        period = parse_period(form.read_text("from"), form.read_text("to"))
+        tracking = form.read_text("tracking")
         marks = [each for each in old if (each.key, each.period) != (key, period)]
         marks += [TrackingMark(levels[key], key, period, tracking == "broken")] if tracking else []
         change = update_campaign(campaign, signed_in_user().email, {"tracking_marks": tuple(marks)})
-        address = url_for(".enter", campaign_id=campaign_id, _anchor="tracking")
+        address = url_for(".enter", _anchor="tracking")
         return done(address, "Saved. The plan is up to date.", changed=change)
     return _render(campaign, None, tracking=form), form.http_status
 
 
 @blueprint.get("/results/trends")
-def show_trends(campaign_id: int) -> str:
-    campaign = load_campaign(campaign_id)
-    shown = trends.trends_of(campaign)._asdict()
+def show_trends(campaign: Campaign) -> str:
+    shown = service.trends_of(campaign)._asdict()
     return render_template("results/trends.html", campaign=campaign, charts=charts, **shown)
 
 
 @blueprint.get("/results/changes")
-def changes(campaign_id: int) -> str:
-    campaign = load_campaign(campaign_id)
+def changes(campaign: Campaign) -> str:
     return render_template(
         "results/changes.html", campaign=campaign, found=paged(partial(changes_of, campaign))
     )
 
 
 @blueprint.post("/results/changes/<int:number>/undo")
-def undo_change(campaign_id: int, number: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+def undo_change(campaign: Campaign, number: int) -> ResponseReturnValue:
     change = find_change(campaign, number) or abort(404)
     with refusal_flashed():
         is_undone_now = undo(campaign, signed_in_user().email, change)
         flash("Undone. The plan is up to date." if is_undone_now else "That was already undone.")
-    return redirect(url_for(".changes", campaign_id=campaign_id))
+    return redirect(url_for(".changes"))
 
 
 @blueprint.get("/download/results")
-def download(campaign_id: int) -> ResponseReturnValue:
-    return results_file(load_campaign(campaign_id))
+def download(campaign: Campaign) -> ResponseReturnValue:
+    return results_file(campaign)
 
 
 @blueprint.app_template_global()
@@ -274,11 +266,8 @@ def _render(
     campaign: Campaign, period: Period | None, grid: Grid | None = None, tracking: Form | None = None
 ) -> str:
     """Without a period it shows the one that is due, and without a grid what is stored."""
-    results, plan, period = (
-        load_results(campaign),
-        latest_plan(campaign).plan,
-        period or _period_due(campaign),
-    )
+    results, plan = load_results(campaign), latest_plan(campaign).plan
+    period = period or _period_due(campaign)
     rows = rows_at(without_retired(results, campaign.settings, period).ads, Level.AD)
     if grid is None:
         (grid := Grid()).show(period, cells_of(results, period))

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from app.features.campaigns.service.settings import update_campaign
-from app.features.results.service.recording import cells_of
+from app.features.results.service import cells_of
 from app.records.results import Metric, Period
 from app.records.settings import Cadence
 from app.store.plans import latest_plan
