@@ -104,7 +104,7 @@ CLEAR_SDS, NOTICEABLE = 2.0, 0.15  # a trend is claimed at so many standard devi
 SURE = 0.95  # the chance from which a delay or a drift is claimed
 
 # Successes as counts. The method for trials shares these and the rest.
-MOST_BYPASSED = 0.2  # clicks or orders are ignored if more than this part of the successes had none
+MOST_BYPASSED = 0.2  # clicks, leads or orders are ignored if more than this part of the successes had none
 HIGHEST_RATE = 0.95  # per trial
 REVENUE_DISPERSION = 3.0  # successes that scatter more than this are money, even if nobody said so
 ORDERS_PER_RESULT, GUESS_WEIGHT = 10, 2.0  # a first guess where no result is zero, worth so many results

@@ -340,6 +340,19 @@ def test_an_earlier_stage_carries_the_evidence_for_a_sparse_outcome():
     assert rates.mean() == pytest.approx(2 / 2800, rel=0.4)
 
 
+@pytest.mark.parametrize("leads", [np.nan, 0, 5])
+def test_an_outcome_counts_though_its_earlier_stage_is_missing_or_fewer(leads):
+    seen = Observations(np.zeros((1, 2)), np.array([[33.0, 0]]), np.array([[3400.0, 400]]))
+    rates = rates_of(replace(seen, earlier_stage=np.array([[leads, 2]])))
+    assert rates[0] == pytest.approx(33 / 3400, rel=0.6)
+
+
+def test_leads_of_which_none_has_closed_yet_give_a_low_rate_and_not_zero():
+    seen = account([0.3, 0.1], periods=14)
+    rates = rates_of(replace(seen, successes=0 * seen.successes, clicks=None, earlier_stage=seen.successes))
+    assert 0.1 / 2800 < rates.mean() < 1 / 2800
+
+
 def test_rows_that_stopped_long_ago_change_nothing():
     seen = account([0.12, 0.06], periods=40)
     tables = {

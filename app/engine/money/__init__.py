@@ -114,19 +114,28 @@ def _for_all_rows(model: Model, places: Ints) -> Model:
 def _fit_funnel(seen: Observations, counts: Counts, reported: Floats, budgets: Floats, c: Constants) -> Model:
     """Fit curves to the commonest outcome, and carry them to the goal by each later step's shrunk ratio."""
     first, is_reported, steps = counts.events, reported, []
-    if seen.earlier_stage is not None and np.nansum(seen.earlier_stage) > counts.events.sum():
-        is_known = ~np.isnan(seen.earlier_stage) & (seen.exposure > 0) & ~seen.marked(Mark.BROKEN)
-        first, is_reported = np.where(is_known, seen.earlier_stage, 0), is_known.astype(float)
-        steps.append((first * reported, counts.events * is_known * (reported > 0), constants.CLOSING_SD))
+    if (leads := _earlier_stage(seen, counts.events)) is not None:
+        first, is_reported = np.nan_to_num(leads), 1.0 * ~np.isnan(leads)
+        steps.append((first * reported, counts.events * is_reported * (reported > 0), constants.CLOSING_SD))
     if counts.revenue is not None:
         steps.append((counts.events, counts.revenue, constants.ORDER_VALUE_SD))
     model = _fit_panel(Panel(seen, first, is_reported), budgets, c)
     successes, variance = model.successes * counts.unit, model.variance
     for before, after, sd in steps:
-        usual = (after.sum() + TINY) / (before.sum() + TINY)
+        # A step that nothing has passed yet counts half a success, as a rate does: it is low, but not zero.
+        usual = (after.sum() or 1 / 2) / (before.sum() or 1)
         factor, factor_variance = shrunk(after.sum(0), usual * before.sum(0), sd, c.tail_weight)
         successes, variance = successes * usual * factor, variance + factor_variance
     return replace(model, successes=successes, variance=variance, success_size=counts.success_size)
+
+
+def _earlier_stage(seen: Observations, events: Floats) -> Floats | None:
+    """That stage, NaN where it is not known, if it is the commoner and is known for most of the events."""
+    if seen.earlier_stage is None:
+        return None
+    leads = np.where((seen.exposure > 0) & ~seen.marked(Mark.BROKEN), seen.earlier_stage, np.nan)
+    is_bypassed = events[np.isnan(leads)].sum() > constants.MOST_BYPASSED * events.sum()
+    return None if is_bypassed or np.nansum(leads) <= events.sum() else leads
 
 
 def _fit_panel(panel: Panel, budgets: Floats, c: Constants) -> Model:
