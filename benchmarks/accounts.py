@@ -9,12 +9,11 @@ import sys
 
 import numpy as np
 
-from app.engine import thompson
+from app.engine import classic
+from app.engine.classic import gather
 from app.engine.observations import Choice, Observations
-from app.engine.thompson import gather
 from app.lab.accounts import POLICIES, apportion, compare
-from app.lab.accounts.kinds import KINDS
-from app.lab.accounts.market import Report, leave_alone
+from app.lab.market import KINDS, Report, leave_alone
 from app.records.arrays import Floats
 from benchmarks.measure import print_table
 
@@ -42,7 +41,7 @@ def by_cpa_rule(report: Report, last: Floats) -> Floats:
 def by_thompson(report: Report, last: Floats) -> Floats:
     """Towards the beta bandit's split, by about 30% a day at most."""
     seen = Observations(report.spend[-MONTH:], report.conversions[-MONTH:], report.spend[-MONTH:])
-    wanted = thompson.shares(gather(seen, Choice(report.active))) * report.total
+    wanted = classic.thompson(gather(seen, Choice(report.active))) * report.total
     now = leave_alone(report, last)
     return leave_alone(report, np.clip(wanted, 0.7 * now, 1.3 * now))
 

@@ -16,8 +16,7 @@ import numpy as np
 from app.engine import money
 from app.engine.constants import Constants
 from app.engine.observations import Choice, Observations
-from app.lab.accounts.kinds import KINDS
-from app.lab.accounts.market import Report, play
+from app.lab.market import KINDS, Report, play
 from app.records.arrays import Flags, Floats
 
 Judge = Callable[[Constants, int], Floats]  # from constants and a seed to a loss for each kind of account

@@ -7,8 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from app.engine.limits import constrain
-from app.engine.limits.nesting import Constraint, Limits, Target
+from app.engine.limits import Constraint, Limits, Target, constrain
 from app.exports.formats import FORMATS
 from app.exports.results import results_csv
 from app.planner.allocating import allocate

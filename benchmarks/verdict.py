@@ -6,7 +6,7 @@ from dataclasses import replace
 import click
 import numpy as np
 
-from app.engine.gain import estimate_gain
+from app.engine.comparison import estimate_gain
 from app.engine.observations import Observations
 from app.engine.verdict import judge
 from app.records.arrays import Ints

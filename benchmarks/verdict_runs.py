@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.engine import allocate
-from app.engine.best import normal_chance_of_best
 from app.engine.classic import chi_squared
+from app.engine.numerics import normal_chance_of_best
 from app.engine.observations import Observations
 from app.engine.verdict import SequentialTest, seek, sequential_test
 from app.records.arrays import Flags, Floats, Ints

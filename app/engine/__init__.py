@@ -2,23 +2,38 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import StrEnum
+from numbers import Real
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from app.engine import adaptive, checks, classic, money, verdict
+from app.engine import adaptive, classic, money, verdict
 from app.engine.assessment import Assessment
 from app.engine.incrementality import estimate_multipliers
 from app.engine.observations import Choice, Observations
-from app.records.arrays import Floats
+from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.outcomes import Role
-from app.records.settings import Aim, Discount, Method
+from app.records.settings import PRIOR_RANGE, Aim, Discount, Method
+
+LARGEST_VALUE = 1e18  # far above any count or amount, and far below where squares overflow
+LIFT_RANGE = (0.01, 100)
+RANGES = {
+    **dict.fromkeys(("cut_level", "epsilon", "max_p"), (0, 1)),
+    **dict.fromkeys(("budget", "value", "target"), (0, LARGEST_VALUE)),
+    **dict.fromkeys(("cutoff", "edit_every", "periods_left"), (1, LARGEST_VALUE)),
+    "lift": LIFT_RANGE,
+}
+WITH_GAPS = ("clicks", "orders", "budgets")  # in these, NaN stands for not known
+
+Option = TypeVar("Option", bound=StrEnum)
 
 
 def assess(observations: Observations, choice: Choice) -> Assessment:
     """The split that the chosen method and aim give, with the beliefs behind it."""
-    checks.check_choice(choice)
+    _check_choice(choice)
     if choice.method is not Method.ADAPTIVE:
         assessment = classic.assess(observations, choice)
     elif observations.spend is None:
@@ -113,32 +128,32 @@ def allocate(
     Raises:
         Refusal: A `ValueError` that names the argument at fault.
     """
-    named = 0 if active is None else checks.numbers("active", active).size
+    named = 0 if active is None else _numbers("active", active).size
     tables = {"spend": spend, "clicks": clicks, "orders": orders, "budgets": budgets}
-    observations = checks.results(trials, successes, named, **tables)
+    observations = _observations(trials, successes, named, **tables)
     periods, ads = observations.trials.shape
     observations = replace(
         observations,
         is_revenue=revenue,
-        ages=None if ages is None else checks.ages(ages, periods),
-        worth=None if worth is None else checks.shaped("worth", worth, (ads,)),
-        lifts=None if lifts is None else checks.shaped("lifts", lifts, (periods,)),
+        ages=None if ages is None else _ages(ages, periods),
+        worth=None if worth is None else _shaped("worth", worth, (ads,)),
+        lifts=None if lifts is None else _shaped("lifts", lifts, (periods,)),
         split_test=bool(split_test),
     )
     for each in observations.period_lifts:
-        checks.check_range("lifts", each, *checks.LIFT_RANGE)
+        _check_range("lifts", each, *LIFT_RANGE)
     if spend is None and (value is not None or target is not None):
         raise Refusal("A value or a target needs spend.", "spend")
     if sales is not None or roles is not None:
         observations = _as_caused(observations, sales, roles)
     choice = Choice(
-        active=np.ones(ads, bool) if active is None else checks.flags(active, ads),
-        budget=None if budget is None else checks.shaped("budget", budget, (), "one number").item(),
+        active=np.ones(ads, bool) if active is None else _flags(active, ads),
+        budget=None if budget is None else _shaped("budget", budget, (), "one number").item(),
         periods_left=periods_left,
-        method=checks.option(Method, method),
-        aim=checks.option(Aim, aim),
-        prior=tuple(checks.shaped("prior", prior, (2,), "two numbers: successes and failures").tolist()),
-        discount=checks.option(Discount, discount),
+        method=option(Method, method),
+        aim=option(Aim, aim),
+        prior=tuple(_shaped("prior", prior, (2,), "two numbers: successes and failures").tolist()),
+        discount=option(Discount, discount),
         cutoff=cutoff,
         cut_level=cut_level,
         epsilon=epsilon,
@@ -155,10 +170,10 @@ def _as_caused(
     observations: Observations, sales: ArrayLike | None, roles: Sequence[str] | None
 ) -> Observations:
     periods, ads = observations.successes.shape
-    named = [Role.PROSPECTING] * ads if roles is None else [checks.option(Role, each) for each in roles]
+    named = [Role.PROSPECTING] * ads if roles is None else [option(Role, each) for each in roles]
     if len(named) != ads:
         raise Refusal(f"roles must have one role for each of the {ads} ads.", "roles")
-    sold = None if sales is None else checks.shaped("sales", sales, (periods,))
+    sold = None if sales is None else _shaped("sales", sales, (periods,))
     worth = estimate_multipliers(observations, named, sold).expected
     return replace(observations, worth=worth if observations.worth is None else worth * observations.worth)
 
@@ -178,9 +193,94 @@ def predict(
     This is the model that plans and forecasts use. `next_spend` is periods × ads, and the other arguments
     are as in `allocate`.
     """
-    observations = checks.results(trials, successes, clicks=clicks, budgets=budgets)
+    observations = _observations(trials, successes, clicks=clicks, budgets=budgets)
     periods, ads = observations.trials.shape
-    observations = replace(observations, spend=checks.table("spend", spend, ads, periods), is_revenue=revenue)
-    if (coming := checks.table("next_spend", next_spend, ads)).shape[1] != ads:
+    observations = replace(observations, spend=_table("spend", spend, ads, periods), is_revenue=revenue)
+    if (coming := _table("next_spend", next_spend, ads)).shape[1] != ads:
         raise Refusal(f"next_spend must have a column for each of the {ads} ads.", "next_spend")
     return money.fit(observations).model.successes_given_spend(coming).sum(0)
+
+
+def _observations(
+    trials: ArrayLike, successes: ArrayLike, ads: int = 0, **more: ArrayLike | None
+) -> Observations:
+    """Tables that all have the shape of `trials`. Where that is empty, there are so many `ads`."""
+    first = _table("trials", trials, ads)
+    given = {"successes": successes} | {name: values for name, values in more.items() if values is not None}
+    tables: dict = {name: _table(name, values, first.shape[1], len(first)) for name, values in given.items()}
+    return Observations(first, **tables)
+
+
+def _table(name: str, values: ArrayLike, ads: int, periods: int | None = None) -> Floats:
+    """Numbers as periods × ads. A flat list is one period. The shape is checked if `periods` is given."""
+    array = _numbers(name, values)
+    if array.ndim == 1:
+        array = array[None, :] if array.size else np.zeros((0, ads))
+    if array.ndim != 2:
+        raise Refusal(f"{name} must have a row for each period and a column for each ad.", name)
+    if periods is not None and array.shape != (periods, ads):
+        found = " × ".join(map(str, array.shape))
+        raise Refusal(f"{name} is {found} (periods × ads), but trials is {periods} × {ads}.", name)
+    return array
+
+
+def _shaped(name: str, values: ArrayLike, shape: tuple[int, ...], wanted: str = "") -> Floats:
+    """One number, or a list. `wanted` says so in words."""
+    if (array := _numbers(name, values)).shape != shape:
+        raise Refusal(f"{name} must be {wanted or f'a list of {shape[0]} numbers'}.", name)
+    return array
+
+
+def _ages(values: ArrayLike, periods: int) -> Floats:
+    """Ages that count from the latest period."""
+    array = _numbers("ages", values)
+    if array.shape != (periods,) or (np.diff(array) >= 0).any():
+        raise Refusal(f"ages must have one number for each of the {periods} periods, oldest first.", "ages")
+    return array - array[-1:]
+
+
+def _flags(values: ArrayLike, ads: int) -> Flags:
+    array = _numbers("active", values)
+    if array.shape != (ads,) or ((array != 0) & (array != 1)).any():
+        raise Refusal(f"active must be true or false for each of the {ads} ads.", "active")
+    return array == 1
+
+
+def option(kind: type[Option], word: str) -> Option:
+    try:
+        return kind(str(word).strip().lower().replace("-", "_"))
+    except ValueError:
+        name = kind.__name__.lower()
+        raise Refusal(f"There is no {name} “{word}”. Choose from {', '.join(kind)}.", name) from None
+
+
+def _check_choice(choice: Choice) -> None:
+    if not choice.active.any():
+        raise Refusal("No ad is active, so there is nothing to split the budget between.", "active")
+    for value in choice.prior:
+        _check_range("prior", value, *PRIOR_RANGE)
+    for name, (least, most) in RANGES.items():
+        if (value := getattr(choice, name)) is not getattr(Choice, name):
+            _check_range(name, value, least, most)
+
+
+def _check_range(name: str, value: float, least: float, most: float) -> None:
+    if not (isinstance(value, Real) and least <= value <= most):
+        wanted = f"of at least {least:g}" if most == LARGEST_VALUE else f"from {least:g} to {most:,.0f}"
+        raise Refusal(f"The {name.replace('_', ' ')} must be a number {wanted}, not {value}.", name)
+
+
+def _numbers(name: str, values: ArrayLike) -> Floats:
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        raise Refusal(f"{name} must hold only numbers, in rows of equal length.", name) from None
+    sound = (array >= 0) & (array <= LARGEST_VALUE)
+    if name in WITH_GAPS:
+        sound |= np.isnan(array)
+    if not sound.all():
+        place = "".join(f"[{index}]" for index in np.argwhere(~sound)[0])
+        value = array[~sound][0]
+        fault = "cannot be negative" if value < 0 else f"must be a finite number up to {LARGEST_VALUE:g}"
+        raise Refusal(f"{name}{place} is {value:g}, but {fault}.", name)
+    return array

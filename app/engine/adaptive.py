@@ -10,10 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.engine.assessment import Assessment, Belief, Learned, Ranges, rate_ranges
-from app.engine.best import normal_chance_of_best
 from app.engine.constants import SURE
 from app.engine.kalman import Track, track
-from app.engine.numerics import water_fill
+from app.engine.numerics import normal_chance_of_best, water_fill
 from app.engine.observations import Choice, Observations
 from app.records.arrays import Flags, Floats
 

@@ -1,23 +1,177 @@
 """The methods and significance tests that need only each ad's totals, and keep no state between periods.
 
+Results are discounted by age and summed to successes out of trials. Money has no trials of its own, so it is
+cut into pieces so small that each is very unlikely to bring a success. The Beta distribution is then the
+Gamma that suits a count per spend, whatever the currency.
+
 The tests assume one look, at a time fixed beforehand, and leave out ads without trials. Ads are the last
 axis, and any axes before it hold separate campaigns.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, ndtr, ndtri
+from scipy.special import betaincinv, chdtrc, ndtr, ndtri, xlog1py, xlogy
 
-from app.engine import thompson
-from app.engine.assessment import Assessment
-from app.engine.numerics import ratio
+from app.engine.assessment import Assessment, Belief
+from app.engine.numerics import beta_chance_of_best, log_beta, ratio
 from app.engine.observations import Choice, Observations
-from app.engine.thompson import Evidence, gather
 from app.records.arrays import Flags, Floats
-from app.records.settings import Method
+from app.records.settings import Discount, Method
+
+PIECES_PER_SUCCESS = 1e7  # of money, at the campaign's own rate
+USUAL_ORDER_VARIANCE = 1.0  # of one order's value, as a multiple of the mean squared
+USUAL_ORDER_WEIGHT = 4  # how many results that assumption is worth
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Totals for each ad. Ads are the last axis, and any axes before it hold separate campaigns."""
+
+    successes: Floats
+    trials: Floats
+    active: Flags
+    prior: tuple[float, float]
+    unit: Floats | float = 1.0  # turns successes per trial back into the goal's own rate
+    success_size: float = 1.0  # the revenue that counts as one success
+
+    @property
+    def alpha(self) -> Floats:
+        return self.prior[0] + self.successes
+
+    @property
+    def beta(self) -> Floats:
+        return self.prior[1] + (self.trials - self.successes)
+
+    @property
+    def tested(self) -> Flags:
+        """The active ads that have results."""
+        return self.active & (self.trials > 0)
+
+    @property
+    def rates(self) -> Floats:
+        return ratio(self.successes, self.trials)
+
+
+def gather(observations: Observations, choice: Choice) -> Evidence:
+    """Add up the periods, each with the weight that the choice's discount gives it.
+
+    The results may have axes for separate campaigns between those for periods and for ads.
+    """
+    weights = discount_weights(observations.period_ages, choice.discount, choice.cutoff, choice.cut_level)
+    size = revenue_size(observations) if observations.is_revenue else 1.0
+    exposure = np.einsum("p,p...", weights, observations.exposure)
+    successes = np.einsum("p,p...", weights / size, observations.successes) * (exposure > 0)
+    active = np.broadcast_to(choice.active, exposure.shape)
+    if observations.spend is None and not observations.is_revenue and (successes <= exposure)[active].all():
+        return Evidence(successes, np.maximum(exposure, successes), active, choice.prior)
+    return _in_pieces(successes, exposure, active, choice.prior[0], size)
+
+
+def _in_pieces(successes: Floats, exposure: Floats, active: Flags, prior: float, size: float) -> Evidence:
+    """Every ad starts with `prior` successes, on the exposure that they cost across the campaign."""
+    counted = active & (exposure > 0)
+    total = (exposure * counted).sum(-1, keepdims=True)
+    expected = np.maximum(((successes + prior) * counted).sum(-1, keepdims=True), prior)
+    pieces = PIECES_PER_SUCCESS * expected / np.where(total > 0, total, 1)
+    trials = np.maximum(exposure * pieces, successes)
+    return Evidence(successes, trials, active, (prior, prior * PIECES_PER_SUCCESS), pieces * size, size)
+
+
+def revenue_size(observations: Observations) -> float:
+    """The variance of revenue over its mean: dividing by it leaves something as noisy as a count."""
+    revenue = observations.successes
+    if not revenue.any():
+        return 1.0
+    if observations.orders is not None and (known := (observations.orders > 0) & (revenue > 0)).any():
+        return _size_from_orders(revenue[known], observations.orders[known])
+    return _size_from_scatter(revenue, observations.exposure)
+
+
+def _size_from_orders(revenue: Floats, orders: Floats) -> float:
+    mean = revenue.sum() / orders.sum()
+    scatter = ((revenue / mean - orders) ** 2 / np.maximum(orders, 1)).sum()
+    variance = (scatter + USUAL_ORDER_WEIGHT * USUAL_ORDER_VARIANCE) / (len(orders) - 1 + USUAL_ORDER_WEIGHT)
+    return float(mean * (1 + variance))
+
+
+def _size_from_scatter(revenue: Floats, exposure: Floats) -> float:
+    """Pearson's dispersion around each ad's own rate, starting from the smallest revenue as one order."""
+    totals = exposure.sum(0)
+    expected = exposure * revenue.sum(0) / np.where(totals > 0, totals, 1)
+    cells = expected > 0
+    scatter = ((revenue - expected)[cells] ** 2 / expected[cells]).sum()
+    return float((scatter + revenue[revenue > 0].min()) / (cells.sum() - cells.any(0).sum() + 1))
+
+
+# The power of age / cutoff with which the weight falls from one to the cut level.
+POWERS = {Discount.LINEAR: 1.0, Discount.DEGRESSIVE: 0.5, Discount.PROGRESSIVE: 2.0}
+
+
+def discount_weights(ages: Floats, discount: Discount, cutoff: int, cut_level: float) -> Floats:
+    """A weight for each age. The latest period has age zero."""
+    if discount is Discount.NONE:
+        return np.ones(len(ages))
+    fall = (1 - cut_level) * (ages / cutoff) ** POWERS[discount] if discount in POWERS else 0.0
+    return np.where(ages < cutoff, 1 - fall, 0.0)
+
+
+UNTESTED_LOG_SD = 0.7  # an ad without results may well be half or twice as good as the rest
+CURVE_TAIL = 0.001  # of each curve, left out on either side
+CURVE_POINTS = 240
+
+
+class Curves(NamedTuple):
+    rates: Floats  # points, rising: successes per unit of budget
+    densities: Floats  # ads × points; all zero for an ad that is inactive or has no results
+
+
+def thompson(evidence: Evidence) -> Floats:
+    """The beta bandit: each ad's share is its chance of being the best.
+
+    Ads without results are left out of the comparison: on a flat prior they would take it all.
+    """
+    return with_fair_trials(evidence, beta_chance_of_best(evidence.alpha, evidence.beta, rivals(evidence)))
+
+
+def rivals(evidence: Evidence) -> Flags:
+    """The ads to compare: those with results or, before there are any, all the active ones."""
+    tested = evidence.tested
+    return np.where(tested.any(-1, keepdims=True), tested, evidence.active)
+
+
+def with_fair_trials(evidence: Evidence, shares_of_rivals: Floats) -> Floats:
+    """Give each active ad without results an even share, and the other ads the rest."""
+    trial_shares = (evidence.active & ~evidence.tested) / evidence.active.sum(-1, keepdims=True)
+    rest = evidence.tested.sum(-1, keepdims=True) / evidence.active.sum(-1, keepdims=True)
+    return trial_shares + rest * shares_of_rivals
+
+
+def _belief(evidence: Evidence) -> Belief:
+    """The log-normal with each Beta's mean and variance. Ads without results are like the rest."""
+    alpha, beta, known = evidence.alpha, evidence.beta, evidence.trials > 0
+    mean = alpha / (alpha + beta)
+    variance = np.log1p(beta / (alpha * (alpha + beta + 1)))
+    if known.any():
+        mean = np.where(known, mean, alpha[known].sum() / (alpha + beta)[known].sum())
+        variance = np.where(known, variance, UNTESTED_LOG_SD**2)
+    log_rate = np.log(mean * evidence.unit) - variance / 2
+    return Belief(log_rate, np.sqrt(variance), success_size=evidence.success_size)
+
+
+def curves(observations: Observations, choice: Choice) -> Curves:
+    """The Beta curves, on points that are dense wherever a curve is, however narrow."""
+    evidence = gather(observations, choice)
+    drawn = rivals(evidence)
+    alpha, beta = evidence.alpha[drawn, None], evidence.beta[drawn, None]
+    ends = betaincinv(alpha, beta, [CURVE_TAIL, 1 - CURVE_TAIL]).clip(1e-300, 1 - 1e-16)
+    wanted = np.linspace(ends[:, 0], ends[:, 1], CURVE_POINTS)
+    points = np.quantile(wanted, np.linspace(0, 1, CURVE_POINTS))
+    densities = np.zeros((len(drawn), len(points)))
+    densities[drawn] = np.exp(xlogy(alpha - 1, points) + xlog1py(beta - 1, -points) - log_beta(alpha, beta))
+    return Curves(points * evidence.unit, densities / evidence.unit)
 
 
 class Significance(NamedTuple):
@@ -53,9 +207,9 @@ CAUTION = 2.0  # standard errors taken off a rate before it may lead
 
 def assess(observations: Observations, choice: Choice) -> Assessment:
     evidence = gather(observations, choice)
-    p_best = thompson.shares(evidence)
+    p_best = thompson(evidence)
     shares = p_best if choice.method is Method.THOMPSON else RULES[choice.method](evidence, choice)
-    return Assessment(shares, p_best, thompson.belief(evidence), trend=np.zeros(len(shares)))
+    return Assessment(shares, p_best, _belief(evidence), trend=np.zeros(len(shares)))
 
 
 def evenly(among: Flags) -> Floats:
@@ -75,7 +229,7 @@ def leaders(evidence: Evidence) -> Flags:
     """
     alpha, total = evidence.alpha, evidence.alpha + evidence.beta
     log_error = np.sqrt(evidence.beta / (alpha * total))
-    return highest(np.log(alpha / total) - CAUTION * log_error, thompson.rivals(evidence))
+    return highest(np.log(alpha / total) - CAUTION * log_error, rivals(evidence))
 
 
 def differ(evidence: Evidence, max_p: float) -> Flags:
@@ -86,16 +240,16 @@ def differ(evidence: Evidence, max_p: float) -> Flags:
 def split_test(evidence: Evidence, choice: Choice) -> Floats:
     """Even while the test finds no difference, and all to the leader while it does."""
     decided = differ(evidence, choice.max_p)[..., None]
-    chosen = np.where(decided, leaders(evidence), thompson.rivals(evidence))
-    return thompson.with_fair_trials(evidence, evenly(chosen))
+    chosen = np.where(decided, leaders(evidence), rivals(evidence))
+    return with_fair_trials(evidence, evenly(chosen))
 
 
 def epsilon_greedy(evidence: Evidence, choice: Choice) -> Floats:
     """A fixed part evenly, and the rest to the best rate so far."""
-    rivals = thompson.rivals(evidence)
-    greedy = evenly(highest(evidence.rates, rivals))
-    shares = choice.epsilon * evenly(rivals) + (1 - choice.epsilon) * greedy
-    return thompson.with_fair_trials(evidence, shares)
+    compared = rivals(evidence)
+    greedy = evenly(highest(evidence.rates, compared))
+    shares = choice.epsilon * evenly(compared) + (1 - choice.epsilon) * greedy
+    return with_fair_trials(evidence, shares)
 
 
 def survivors(evidence: Evidence, max_p: float) -> Flags:
@@ -108,12 +262,12 @@ def survivors(evidence: Evidence, max_p: float) -> Flags:
 
 def hybrid(evidence: Evidence, choice: Choice) -> Floats:
     """The bandit, among the ads that the split test has not ruled out."""
-    kept = replace(evidence, active=survivors(evidence, choice.max_p) & thompson.rivals(evidence))
-    return thompson.with_fair_trials(evidence, thompson.shares(kept))
+    kept = replace(evidence, active=survivors(evidence, choice.max_p) & rivals(evidence))
+    return with_fair_trials(evidence, thompson(kept))
 
 
 RULES: dict[Method, Callable[[Evidence, Choice], Floats]] = {
-    Method.THOMPSON: lambda evidence, _: thompson.shares(evidence),
+    Method.THOMPSON: lambda evidence, _: thompson(evidence),
     Method.EVEN: lambda evidence, _: evenly(evidence.active),
     Method.SPLIT: split_test,
     Method.EPSILON_GREEDY: epsilon_greedy,

@@ -1,6 +1,6 @@
-"""What the results so far show about the ads, compared only within periods.
+"""What the results so far show about the ads, compared only within periods, and what their split gained.
 
-The verdict, the search for a winner and the gain all rest on this. It takes each ad's rate to be steady,
+The verdict and the search for a winner rest on this too. It takes each ad's rate to be steady,
 where the allocation methods look ahead. The model is log-linear, and is fitted by quasi-likelihood:
 
     expected successes = exposure × the ad's lift × the period's lift
@@ -14,9 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from app.engine.classic import revenue_size
+from app.engine.numerics import mixture_quantiles
 from app.engine.observations import Observations
-from app.engine.thompson import revenue_size
 from app.records.arrays import Flags, Floats
+from app.records.reports import Gain
 
 TINY = 1e-100  # keeps 0 / 0 at zero, and still has a square
 # Trials that nearly always succeed have next to no variance, which would turn any gap into proof.
@@ -236,3 +238,73 @@ def _turned(values: Floats, correlated: Flags, matrix: Floats) -> Floats:
     turned = values.copy()
     turned[..., correlated] = values[..., correlated] @ matrix
     return turned
+
+
+GAIN_QUANTILES = np.array([0.5, 0.05, 0.95])  # the estimate, and the ends of its range
+# An ad's result in a period counts half, against its steady rate, at this part of its other share.
+HALF_WEIGHT_SHARE = 0.05
+
+
+def estimate_gain(observations: Observations, active: Flags, since: int = 0) -> Gain:
+    """The gain over an even split from position `since` on. Earlier periods only help to know the ads."""
+    even = _even_split(observations.exposure, active)
+    even[:since] = as_shares(observations.exposure[:since])
+    return gain_over(observations, even)
+
+
+def gain_over(observations: Observations, other: Floats) -> Gain:
+    """How many more successes a campaign had than with `other`, which is periods × ads of shares.
+
+    Each period is compared with itself, so a good week is credited to no ad. The other split is priced at
+    posterior rates, so an ad that was dropped after a bad day is not taken to be that bad. Returns are taken
+    to be constant, as they are where the budget is counted in trials.
+    """
+    actual = as_shares(observations.exposure)
+    if np.allclose(actual, other, rtol=0, atol=1e-12):
+        return Gain(0.0, 0.0, 0.0)
+    fitted = fit_lifts(count(observations))
+    rates = posterior(fitted)
+    means, variances = _at_steady_rates(fitted, rates, actual, other)
+    shift, shift_variance = _departure(fitted, np.exp(rates.mean), actual, other)
+    sds = np.sqrt(variances + shift_variance) + 1e-12
+    levels = mixture_quantiles(GAIN_QUANTILES, rates.probabilities, (means + shift)[:, None], sds[:, None])
+    return Gain(*(levels * fitted.counts.size.item()).tolist())
+
+
+def _even_split(exposure: Floats, active: Flags) -> Floats:
+    """An ad counts from its first period until it is stopped."""
+    ran = exposure > 0
+    started, goes_on = np.logical_or.accumulate(ran), np.logical_or.accumulate(ran[::-1])[::-1] | active
+    running = started & goes_on & ran.any(1, keepdims=True)
+    return as_shares(running.astype(float))
+
+
+def as_shares(cells: Floats) -> Floats:
+    return cells / (cells.sum(1, keepdims=True) + TINY)
+
+
+def _at_steady_rates(fitted: Fit, rates: Rates, actual: Floats, other: Floats) -> tuple[Floats, Floats]:
+    """The gain's mean and variance for each spread between the ads."""
+    lifts = np.exp(rates.means)  # spreads × ads
+    actual_lift = lifts @ actual.T + TINY  # spreads × periods
+    gained = lifts @ (actual - other).T / actual_lift  # the part of each period's successes
+    successes = fitted.counts.successes.sum(1)
+    per_lift = successes / actual_lift
+    slopes = lifts * ((per_lift * (1 - gained)) @ actual - per_lift @ other)
+    from_rates = (rates.along_axes(slopes) ** 2 * rates.variances).sum(1)
+    return gained @ successes, from_rates + gained**2 @ (fitted.expected / fitted.precision_weights).sum(1)
+
+
+def _departure(fitted: Fit, lifts: Floats, actual: Floats, other: Floats) -> tuple[float, float]:
+    """What each period's own results add to the steady rates, and its variance.
+
+    A period's split was set before its results came, so they carry no winner's curse. They also
+    follow ads that tire. But a tiny share says too little to stand for a large one.
+    """
+    successes = fitted.counts.successes
+    expected_shares = as_shares(actual * lifts)
+    expected = expected_shares * successes.sum(1, keepdims=True)
+    weights = (actual - other) / (actual + HALF_WEIGHT_SHARE * other + TINY)
+    weights -= (weights * expected_shares).sum(1, keepdims=True)
+    variance = (weights**2 * expected / fitted.precision_weights).sum()
+    return float((weights * (successes - expected)).sum()), float(variance)

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, rel_entr
 
 from app.engine.assessment import RANGE_SDS, Assessment, Ranges
-from app.engine.best import normal_chance_of_best
 from app.engine.comparison import NOISE_LEVELS, TINY, Fit, Rates, count, fit_lifts, posterior
+from app.engine.numerics import normal_chance_of_best
 from app.engine.observations import Choice, Observations
 from app.records.arrays import Flags, Floats, Ints
 

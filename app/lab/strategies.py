@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from app.engine import assess, classic, thompson
-from app.engine.limits import constrain, merit
-from app.engine.limits.nesting import Constraint, Limits, Target
-from app.engine.thompson import gather
+from app.engine import assess, classic
+from app.engine.classic import gather
+from app.engine.limits import Constraint, Limits, Target, constrain, merit
 from app.lab.scenario import BY_VISITOR, MOST_ADS, ONLY_BY_VISITOR, PARAMETERS, Scenario
 from app.lab.world import Situation
 from app.records.arrays import Floats
@@ -59,8 +58,8 @@ def _upper_confidence(situation: Situation) -> Floats:
     mean = evidence.alpha / total
     decisions = evidence.trials.sum(-1, keepdims=True) if situation.scenario.by_visitor else situation.period
     bounds = mean + np.sqrt(2 * np.log1p(decisions) * mean * (1 - mean) / total)
-    chosen = classic.highest(bounds, thompson.rivals(evidence))
-    return thompson.with_fair_trials(evidence, classic.evenly(chosen))
+    chosen = classic.highest(bounds, classic.rivals(evidence))
+    return classic.with_fair_trials(evidence, classic.evenly(chosen))
 
 
 def _classic(title: str, method: Method, effort: float, discount: Discount = Discount.NONE) -> Strategy:

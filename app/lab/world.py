@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from app.engine.classic import evenly, highest
+from app.engine.classic import Evidence, evenly, gather, highest
 from app.engine.observations import Choice, Observations
-from app.engine.thompson import Evidence, gather
 from app.lab.scenario import Scenario
 from app.records.arrays import Flags, Floats
 

@@ -7,13 +7,22 @@ from math import ceil
 import numpy as np
 
 from app.engine import money
-from app.engine.limits import change_constraints, constrain, merit
-from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_AMOUNT, Allocation, Constraint, Limits, Target
+from app.engine.limits import (
+    CHANGE_CAP,
+    SMALLEST_AMOUNT,
+    Allocation,
+    Constraint,
+    Limits,
+    Target,
+    change_constraints,
+    constrain,
+    merit,
+)
 from app.planner import recent
+from app.planner.amounts import to_units, unit_digits
 from app.planner.estimates import KEPT_DOWN_TO, Estimates, SpendResponse, choice_for
-from app.planner.limits import conflicts_told, constraints_on, platform_minimum
+from app.planner.limits import conflicts_told, constraints_on, platform_minimum, round_amounts, typing_steps
 from app.planner.phrases import exactly
-from app.planner.rounding import round_amounts, to_units, typing_steps, unit_digits
 from app.records.ads import PER_DOLLAR
 from app.records.arrays import Flags, Floats, Ints
 from app.records.messages import Text, say

@@ -13,6 +13,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from app import formats
 from app.ingest.holders import key_of, overlaid
 from app.planner.calendar import WEEK
 from app.planner.rows import Row, for_rows
@@ -38,7 +39,26 @@ LONG_BREAK = 15  # days without results, after which the spend before them says 
 APPLIED_FOR = 14  # days, after which an applied amount may well have been changed unsaid
 # Platforms spend up to twice a daily budget on one day, but over several they stay below this many times it.
 OVERSPEND = 1.3
+WHOLE_FROM = 5  # euros: a smaller amount would change too much by being rounded to whole ones
 _CENT = Decimal("0.01")
+
+
+def unit_digits(settings: Settings) -> int:
+    """The decimal places of the whole units in which a budget is placed, such as cents or trials."""
+    return formats.budget_digits(settings.currency) if settings.goal.is_money else 0
+
+
+def to_units(amount: Decimal | None, settings: Settings) -> int:
+    return round((amount or Decimal(0)).scaleb(unit_digits(settings)))
+
+
+def from_units(units: int, settings: Settings) -> Decimal:
+    return Decimal(units).scaleb(-unit_digits(settings))
+
+
+def rounded(amount: float | Decimal, settings: Settings) -> Decimal:
+    """To the nearest whole unit."""
+    return from_units(to_units(Decimal(amount), settings), settings)
 
 
 @dataclass(frozen=True)

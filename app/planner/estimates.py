@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from app.engine import adaptive, assess, money, thompson
+from app.engine import adaptive, assess, classic, money
 from app.engine.assessment import Assessment, Belief, Forecast, Ranges
+from app.engine.classic import gather
 from app.engine.observations import Choice, Mark, Observations
-from app.engine.thompson import gather
 from app.planner.calendar import WEEK, lifts_of
 from app.planner.observing import Observed
 from app.planner.pacing import Pace
@@ -170,7 +170,7 @@ class Estimates:
         if fit:
             self.response = SpendResponse(replace(fit.model.lifted(self.lift), level=observed.now), part)
         is_classic = (settings.method, settings.aim) == (Method.THOMPSON, Aim.EARN)
-        self.classic_shares = self.p_best if is_classic else thompson.shares(gather(counted, choice))
+        self.classic_shares = self.p_best if is_classic else classic.thompson(gather(counted, choice))
 
     def _kept(self) -> Floats:
         """What the active rows that do not compete get. It always leaves something for the others."""

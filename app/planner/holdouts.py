@@ -7,10 +7,10 @@ import numpy as np
 
 from app.engine import incrementality
 from app.planner.activity import State
+from app.planner.amounts import rounded
 from app.planner.calendar import WEEK, weights_of
 from app.planner.observing import Observed
 from app.planner.outcomes import daily_sales, sold_as
-from app.planner.rounding import rounded
 from app.planner.rows import nearest_adjusted, subjects_of
 from app.records.arrays import Floats
 from app.records.declaring import ForRow

@@ -11,10 +11,9 @@ from app.engine import money
 from app.engine.counts import judged_parts
 from app.engine.observations import Mark, Observations
 from app.planner.activity import Activity, State, activity_of
-from app.planner.amounts import Amounts, Funding, amounts_of, funding_of
+from app.planner.amounts import WHOLE_FROM, Amounts, Funding, amounts_of, funding_of, unit_digits
 from app.planner.calendar import WEEK, lifts_of
 from app.planner.outcomes import Worth, sold_as, worth_of
-from app.planner.rounding import WHOLE_FROM, unit_digits
 from app.planner.rows import Row, for_rows, row_of_ads, rows_at, subjects_of
 from app.records.arrays import Flags, Floats, Ints
 from app.records.outcomes import Holdout

@@ -15,11 +15,10 @@ import numpy as np
 
 from app import formats
 from app.planner.activity import CHANNEL_STOPPED_AFTER
-from app.planner.amounts import Funding
+from app.planner.amounts import Funding, from_units, rounded
 from app.planner.calendar import WEEK, gaps, weights_of
 from app.planner.observing import Observed
 from app.planner.phrases import exactly, roughly
-from app.planner.rounding import from_units, rounded
 from app.records.ads import BudgetKind
 from app.records.arrays import Flags, Floats, Ints, numbered
 from app.records.messages import Text, count, say

@@ -10,14 +10,13 @@ from app.engine.assessment import RANGE_SDS
 from app.planner import alerts, recent
 from app.planner.activity import State
 from app.planner.allocating import Allocated, allocate, propose
+from app.planner.amounts import rounded, to_units
 from app.planner.estimates import ENGINE_VERSION, Estimates, Fitted, fit
-from app.planner.explaining import explained_rows
-from app.planner.headline import headline_of, outlook_of
+from app.planner.explaining import explained_rows, headline_of, outlook_of
 from app.planner.holdouts import under_test, with_test_explained
 from app.planner.observing import Observed, observe
 from app.planner.pacing import lifetime_amount, pace_of
 from app.planner.phrases import noun_for
-from app.planner.rounding import rounded, to_units
 from app.planner.rows import FINEST_FIRST, rows_at
 from app.planner.sums import extent
 from app.records.arrays import Flags

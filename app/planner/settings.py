@@ -11,9 +11,9 @@ import numpy as np
 from babel.numbers import is_currency
 
 from app import formats
+from app.planner.amounts import from_units, rounded
 from app.planner.calendar import WEEK
 from app.planner.observing import Observed, complete_rows, observe
-from app.planner.rounding import from_units, rounded
 from app.records.ads import Level
 from app.records.declaring import About, Unit, values_in
 from app.records.errors import Refusal

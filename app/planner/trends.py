@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine import thompson
+from app.engine import classic
 from app.engine.adaptive import rate_paths
 from app.engine.assessment import Ranges
 from app.planner.estimates import choice_for
@@ -37,7 +37,7 @@ class Splits:
 @dataclass(frozen=True, eq=False)
 class BetaCurves:
     names: list[str]
-    curves: thompson.Curves
+    curves: classic.Curves
     successes: Floats  # names: discounted, as the curves count them
     used: Floats  # names: of the budget, likewise
 
@@ -68,12 +68,12 @@ def beta_curves(observed: Observed, settings: Settings, shown: Ints | None = Non
     if not (len(shown) and observed.observations.exposure.any()):
         return None
     results, among = observed.observations, np.isin(np.arange(len(observed.rows)), shown)
-    rates, densities = thompson.curves(results, choice_for(settings, among))
-    weights = thompson.discount_weights(
+    rates, densities = classic.curves(results, choice_for(settings, among))
+    weights = classic.discount_weights(
         results.period_ages, settings.discount, settings.cutoff, settings.cut_level
     )
     totals = (weights @ grid[:, shown] for grid in (results.successes, results.exposure))
-    return BetaCurves(_names(observed, shown), thompson.Curves(rates, densities[shown]), *totals)
+    return BetaCurves(_names(observed, shown), classic.Curves(rates, densities[shown]), *totals)
 
 
 def _leaders(observed: Observed) -> Ints:

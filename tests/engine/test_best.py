@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from app.engine.best import beta_chance_of_best, log_beta, normal_chance_of_best
+from app.engine.numerics import beta_chance_of_best, log_beta, normal_chance_of_best
 
 PROMISED = 1e-4
 

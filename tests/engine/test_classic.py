@@ -5,9 +5,8 @@ import pytest
 from scipy import stats
 
 from app.engine import allocate, assess
-from app.engine.classic import chi_squared, pairwise_z
+from app.engine.classic import chi_squared, curves, pairwise_z
 from app.engine.observations import Choice, Observations
-from app.engine.thompson import curves
 from app.records.settings import Method
 
 TRIALS, SUCCESSES = np.array([[1000.0, 3000, 0]]), np.array([[10.0, 60, 0]])

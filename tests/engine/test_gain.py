@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.engine.gain import estimate_gain
+from app.engine.comparison import estimate_gain
 from app.engine.observations import Observations
 from app.records.reports import Gain
 from benchmarks.verdict import gain_errors

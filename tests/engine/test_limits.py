@@ -6,8 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.engine.assessment import Belief
-from app.engine.limits import constrain, merit
-from app.engine.limits.nesting import CHANGE_CAP, SMALLEST_AMOUNT, SMALLEST_CHANGE, Constraint, Limits, Target
+from app.engine.limits import (
+    CHANGE_CAP,
+    SMALLEST_AMOUNT,
+    SMALLEST_CHANGE,
+    Constraint,
+    Limits,
+    Target,
+    constrain,
+    merit,
+)
 
 
 def seeded(examples):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from app.engine import comparison
-from app.engine.gain import estimate_gain
+from app.engine.comparison import estimate_gain
 from app.engine.observations import Observations
 from app.engine.verdict import can_judge, judge, seek, sequential_test
 from benchmarks.verdict_runs import RATE, World, bandit, even, play

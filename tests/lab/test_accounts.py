@@ -9,8 +9,7 @@ from click.testing import CliRunner
 from app.cli import main
 from app.features.lab import views
 from app.lab.accounts import compare
-from app.lab.accounts.kinds import KINDS
-from app.lab.accounts.market import PAST
+from app.lab.market import KINDS, PAST
 
 
 @pytest.mark.parametrize("kind", KINDS)

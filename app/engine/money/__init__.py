@@ -17,8 +17,7 @@ from app.engine.money.curves import estimate_curves
 from app.engine.money.decision import Move, advise, best_split
 from app.engine.money.delivery import estimate_delivery
 from app.engine.money.model import Model
-from app.engine.money.panel import TINY, WEEK, Panel
-from app.engine.money.regression import shrunk
+from app.engine.money.panel import TINY, WEEK, Panel, shrunk
 from app.engine.money.tracking import broken_tracking
 from app.engine.numerics import mean_of_rows
 from app.engine.observations import Mark, Observations

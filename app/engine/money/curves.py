@@ -16,8 +16,17 @@ from scipy.special import gammaln, softmax
 
 from app.engine import constants
 from app.engine.constants import Constants
-from app.engine.money.panel import TINY, Panel
-from app.engine.money.regression import Drift, Slope, Steady, fit_drift, fit_slope, fit_steady, fit_swings
+from app.engine.money.panel import (
+    TINY,
+    Drift,
+    Panel,
+    Slope,
+    Steady,
+    fit_drift,
+    fit_slope,
+    fit_steady,
+    fit_swings,
+)
 from app.engine.numerics import mean_of_rows, ratio, sum_of_rows, weighted_sum
 from app.records.arrays import Floats
 

@@ -8,11 +8,11 @@ import numpy as np
 from app.engine import assess
 from app.engine.assessment import Belief
 from app.lab.scenario import PARAMETERS, Scenario
+from app.planner.amounts import to_units
 from app.planner.estimates import choice_for
 from app.planner.limits import constraints_on
 from app.planner.observing import Observed, observe
 from app.planner.pacing import pace_of
-from app.planner.rounding import to_units
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.results import Metric

@@ -8,8 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from app.exports.cells import number_cell
-from app.lab.accounts.kinds import KINDS
-from app.lab.accounts.market import Outcome, Policy, Report, leave_alone, play
+from app.lab.market import KINDS, Outcome, Policy, Report, leave_alone, play
 from app.lab.summary import range_of
 from app.planner.allocating import allocate
 from app.planner.estimates import Estimates, fit
