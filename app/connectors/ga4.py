@@ -35,9 +35,17 @@ class _Summaries(Camel):
     next_page_token: str = ""
 
 
+class _Day(Camel):
+    value: str
+
+
+class _Figure(Camel):
+    value: float
+
+
 class _Row(Camel):
-    dimension_values: tuple[dict[str, str]]
-    metric_values: tuple[dict[str, float], ...]
+    dimension_values: tuple[_Day]
+    metric_values: tuple[_Figure, ...]
 
 
 class _Report(Camel):
@@ -94,9 +102,9 @@ class Analytics(GoogleClient, SalesConnector):
             raise self.unreadable()
         totals = dict.fromkeys(range(days.first, days.last + 1), (0.0, 0.0))
         for row in report.rows:
-            day = date.fromisoformat(row.dimension_values[0]["value"]).toordinal()
+            day = date.fromisoformat(row.dimension_values[0].value).toordinal()
             if day in totals:
-                totals[day] = row.metric_values[0]["value"], row.metric_values[-1]["value"]
+                totals[day] = row.metric_values[0].value, row.metric_values[-1].value
         return [Sale(day, count, revenue if value else None) for day, (count, revenue) in totals.items()]
 
 

@@ -119,9 +119,14 @@ class _Insight(_Total, kw_only=True):
     ad_name: str = ""
 
 
+class _Paging(Struct, frozen=True):
+    next: str = ""
+    cursors: dict[str, str] = {}
+
+
 class _Page(Struct, Generic[Item]):
     data: list[Item]
-    paging: dict[str, Any] = {}
+    paging: _Paging = _Paging()
 
 
 class _Error(Struct):
@@ -319,11 +324,11 @@ class Meta(Connector):
                     raise
                 continue
             yield from page.data
-            if not page.paging.get("next"):
+            if not page.paging.next:
                 return
-            if "after" not in page.paging.get("cursors", {}):
+            if "after" not in page.paging.cursors:
                 raise self.unreadable()
-            query["after"] = page.paging["cursors"]["after"]
+            query["after"] = page.paging.cursors["after"]
 
     def _call(
         self, method: str, path: str, answer: Any, at: str = "", writes: bool = False, **values: Any

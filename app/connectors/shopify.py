@@ -40,23 +40,36 @@ class _Shop(Camel):
     iana_timezone: str
 
 
+class _Money(Camel):
+    amount: Decimal
+
+
+class _Price(Camel):
+    shop_money: _Money
+
+
 class _Order(Camel):
     processed_at: datetime
     cancelled_at: datetime | None
     test: bool
     display_financial_status: str | None
-    current_total_price_set: dict[str, dict[str, Decimal]]
+    current_total_price_set: _Price
 
     @property
     def value(self) -> Decimal:
         """The order's total with tax and shipping, less returns. It is zero for an order that is no sale."""
         is_void = self.cancelled_at or self.display_financial_status in ("VOIDED", "EXPIRED", "REFUNDED")
-        return Decimal(0) if is_void or self.test else self.current_total_price_set["shopMoney"]["amount"]
+        return Decimal(0) if is_void or self.test else self.current_total_price_set.shop_money.amount
+
+
+class _PageInfo(Camel):
+    has_next_page: bool
+    end_cursor: str | None = None
 
 
 class _Orders(Camel):
     nodes: list[_Order]
-    page_info: dict[str, Any]
+    page_info: _PageInfo
 
 
 class Shopify(SalesConnector):
@@ -93,9 +106,9 @@ class Shopify(SalesConnector):
             page = self._query(_ORDERS, _Orders, "orders", filter=search, after=after)
             for order in page.nodes:
                 values[order.processed_at.astimezone(zone).toordinal()].append(order.value)
-            if not page.page_info["hasNextPage"]:
+            if not page.page_info.has_next_page:
                 break
-            after = page.page_info["endCursor"]
+            after = page.page_info.end_cursor
         else:
             first = min(values, default=days.last) + 1
         return [

@@ -113,6 +113,15 @@ class _Holder(Struct):
         return self.campaign_automation_type == "UPGRADED_SMART_PLUS"
 
 
+class _Shop(Struct):
+    store_id: str
+    is_gmv_max_available: bool = False
+
+
+class _Shops(Struct):
+    store_list: list[_Shop] | None = None
+
+
 class _Result(Struct):
     dimensions: dict[str, str]  # a day is such as "2026-03-02 00:00:00"
     metrics: dict[str, Any]
@@ -233,15 +242,13 @@ class TikTok(Connector):
 
     def _shops(self) -> list[str]:
         try:
-            shops = self._get("gmv_max/store/list/", dict, "data", advertiser_id=self.account.id)
+            shops = self._get("gmv_max/store/list/", _Shops, "data", advertiser_id=self.account.id)
         except (AccessEnded, Unavailable):
             raise
         except RemoteError:
             self.notes.append("The token may not read TikTok Shop, so any GMV Max spend is missing.")
             return []
-        return [
-            shop["store_id"] for shop in shops.get("store_list") or () if shop.get("is_gmv_max_available")
-        ]
+        return [shop.store_id for shop in shops.store_list or () if shop.is_gmv_max_available]
 
     def _row(self, result: _Result, *metrics: str) -> Row:
         """Make a row from the metrics named for its five figures. An empty name leaves a figure unknown."""

@@ -89,6 +89,19 @@ def test_passing_faults_and_an_expired_token_are_overcome(platform, sales, world
     assert len(sales()) == 7
 
 
+@pytest.mark.parametrize(
+    ("platform", "name"), [(SHOPIFY, b"hasNextPage"), (SHOPIFY, b"shopMoney"), (GA4, b"value")]
+)
+def test_an_answer_that_lacks_a_field_is_the_platforms_fault(connector, sales, monkeypatch, name):
+    def send(*arguments, send=connector.send, **content):
+        reply = send(*arguments, **content)
+        return replace(reply, body=reply.body.replace(name, b"other"))
+
+    monkeypatch.setattr(connector, "send", send)
+    with pytest.raises(RemoteError, match="incomplete or cannot be read"):
+        sales()
+
+
 def test_a_refusal_is_quoted_without_secrets_and_lost_access_asks_to_connect_again(connector, sales, world):
     world.on("results", "refused")
     with pytest.raises(RemoteError, match="Not allowed with …"):
