@@ -1,4 +1,4 @@
-"""An upload no longer holds its confirmation, which the job that stores it now takes as arguments."""
+"""Drops an upload's confirmation, which its job takes as arguments, and caches that lack the ads."""
 
 from alembic import op
 
@@ -8,3 +8,4 @@ down_revision = "0015"
 
 def upgrade() -> None:
     op.drop_column("uploads", "confirmation")
+    op.execute("DELETE FROM result_cache")
