@@ -25,28 +25,29 @@ class SignInNeeded(Unauthorized):
 class CampaignPages(Blueprint):
     """Pages at a campaign's address. Each view is handed the campaign as its first argument.
 
-    A viewer may get a page and an editor may post to it, unless its route names a `role`. From one of these
-    pages, `url_for` stays with the same campaign.
+    Getting a page takes the blueprint's `role`, or the route's if it names one. Posting takes at least an
+    editor. From one of these pages, `url_for` stays with the same campaign.
     """
 
-    def __init__(self, name: str, prefix: str = "") -> None:
+    def __init__(self, name: str, prefix: str = "", role: Role = Role.VIEWER) -> None:
         super().__init__(name, __name__, url_prefix=f"/campaigns/<int:campaign_id>{prefix}")
+        self.role = role
         self.url_defaults(_stay_with_campaign)
 
     def route(self, rule: str, role: Role | None = None, **options: Any) -> Callable[[Any], Any]:
         def register(view: Callable[..., Any]) -> Callable[..., Any]:
-            Blueprint.route(self, rule, **options)(_given_campaign(view, role))
+            Blueprint.route(self, rule, **options)(_given_campaign(view, role or self.role))
             return view
 
         return register
 
 
 @cache  # Flask wants one function for all the routes of an endpoint
-def _given_campaign(view: Callable[..., Any], role: Role | None) -> Callable[..., Any]:
+def _given_campaign(view: Callable[..., Any], role: Role) -> Callable[..., Any]:
     @wraps(view)
     def serve(campaign_id: int, **path: Any) -> Any:
-        usual = Role.VIEWER if request.method in ("GET", "HEAD") else Role.EDITOR
-        return view(load_campaign(campaign_id, usual if role is None else role), **path)
+        needed = role if request.method in ("GET", "HEAD") else max(role, Role.EDITOR)
+        return view(load_campaign(campaign_id, needed), **path)
 
     return serve
 

@@ -14,8 +14,8 @@ from app.connectors import CLIENTS
 from app.features.sources.service import automatic, connections, reviewing, sources
 from app.features.sources.service.jobs import start_sync, start_update
 from app.http.access import (
+    CampaignPages,
     connection_in,
-    load_campaign,
     load_team,
     my_teams,
     signed_in_user,
@@ -30,10 +30,10 @@ from app.records.sources import Credentials, Platform
 from app.store import sources as store
 from app.store.campaigns import Campaign
 from app.store.plans import find_plan, latest_plan
-from app.store.sources import BudgetUpdate, Connection, Source
+from app.store.sources import BudgetUpdate, Connection
 from app.store.teams import Role
 
-blueprint = Blueprint("sources", __name__, url_prefix="/campaigns/<int:campaign_id>/sources")
+blueprint = CampaignPages("sources", "/sources", Role.EDITOR)
 
 
 class AddressForm(Form):
@@ -47,10 +47,6 @@ class SelectionForm(Form):
     ids = SelectMultipleField()
 
 
-def load_source(campaign_id: int, source_id: int) -> Source:
-    return source_in(load_campaign(campaign_id, Role.EDITOR), source_id)
-
-
 def _sources_page(campaign_id: int) -> str:
     return url_for("sources.index", campaign_id=campaign_id)
 
@@ -62,8 +58,8 @@ def _synced(campaign: Campaign, *source_ids: int) -> ResponseReturnValue:
 
 
 @blueprint.route("", methods=["GET", "POST"])
-def index(campaign_id: int) -> ResponseReturnValue:
-    campaign, user, form = load_campaign(campaign_id, Role.EDITOR), signed_in_user(), AddressForm()
+def index(campaign: Campaign) -> ResponseReturnValue:
+    user, form = signed_in_user(), AddressForm()
     if form.validate_on_submit():
         count_remote_call()
         with form.handling():
@@ -80,12 +76,12 @@ def index(campaign_id: int) -> ResponseReturnValue:
     )
 
 
-@blueprint.route("/account", methods=["GET", "POST"])
-def choose(campaign_id: int) -> ResponseReturnValue:
+@blueprint.route("/account", Role.OWNER, methods=["GET", "POST"])
+def choose(campaign: Campaign) -> ResponseReturnValue:
     """Choose what to pull. Only owners may, since a connection may see other clients' accounts too."""
-    campaign, form = load_campaign(campaign_id, Role.OWNER), SelectionForm()
+    form = SelectionForm()
     if "connection" not in request.args:
-        return redirect(_sources_page(campaign_id))
+        return redirect(_sources_page(campaign.id))
     connection = connection_in(campaign.team_id, request.args.get("connection", type=int))
     count_remote_call()
     context = {"campaign": campaign, "connection": connection, "has_ads": connection.platform.has_ads}
@@ -112,9 +108,9 @@ def choose(campaign_id: int) -> ResponseReturnValue:
 
 
 @blueprint.post("/sync")
-def sync(campaign_id: int) -> ResponseReturnValue:
+def sync(campaign: Campaign) -> ResponseReturnValue:
     """Pull the source that the form names, or else all."""
-    campaign, only = load_campaign(campaign_id, Role.EDITOR), Form().read_as("source", int)
+    only = Form().read_as("source", int)
     count_remote_call()
     source_ids = [source.id for source in store.sources_of([campaign]) if only in (None, source.id)]
     sources.ask_to_sync(source_ids)
@@ -122,35 +118,35 @@ def sync(campaign_id: int) -> ResponseReturnValue:
 
 
 @blueprint.get("/<int:source_id>/progress")
-def progress(campaign_id: int, source_id: int) -> dict[str, object]:
-    return progress_of(load_source(campaign_id, source_id))
+def progress(campaign: Campaign, source_id: int) -> dict[str, object]:
+    return progress_of(source_in(campaign, source_id))
 
 
 @blueprint.post("/<int:source_id>/answer")
-def answer(campaign_id: int, source_id: int) -> ResponseReturnValue:
-    source, form = load_source(campaign_id, source_id), Form()
+def answer(campaign: Campaign, source_id: int) -> ResponseReturnValue:
+    source, form = source_in(campaign, source_id), Form()
     with refusal_flashed():
         is_rate = source.question and source.question.currency
         given = str(form.read_number("answer") or 0) if is_rate else form.read_text("answer")
         sources.answer_question(source, given)
-        return _synced(source.campaign, source_id)
-    return redirect(_sources_page(campaign_id))
+        return _synced(campaign, source_id)
+    return redirect(_sources_page(campaign.id))
 
 
 @blueprint.post("/<int:source_id>/import")
-def import_by_hand(campaign_id: int, source_id: int) -> ResponseReturnValue:
-    source = load_source(campaign_id, source_id)
+def import_by_hand(campaign: Campaign, source_id: int) -> ResponseReturnValue:
+    source = source_in(campaign, source_id)
     count_remote_call()
     return redirect(url_for("imports.preview", upload_id=sources.fetch_as_upload(source).id))
 
 
 @blueprint.post("/<int:source_id>/remove")
-def remove(campaign_id: int, source_id: int) -> ResponseReturnValue:
-    source = load_source(campaign_id, source_id)
+def remove(campaign: Campaign, source_id: int) -> ResponseReturnValue:
+    source = source_in(campaign, source_id)
     with refusal_flashed():
         sources.remove_source(source, signed_in_user().email)
         flash("The source is removed. Its results stay.")
-    return redirect(_sources_page(campaign_id))
+    return redirect(_sources_page(campaign.id))
 
 
 connection_pages = Blueprint("connections", __name__)
@@ -273,7 +269,7 @@ def disconnect(team_id: int, connection_id: int) -> ResponseReturnValue:
     return redirect(url_for(".index", team_id=team_id))
 
 
-applying = Blueprint("applying", __name__, url_prefix="/campaigns/<int:campaign_id>/apply")
+applying = CampaignPages("applying", "/apply", Role.EDITOR)
 
 UPDATES_LISTED = 10
 USUAL_MAX_CHANGE = Decimal("0.2")
@@ -287,12 +283,12 @@ class BoundsForm(Form):
 
 
 def _shown(update: BudgetUpdate) -> ResponseReturnValue:
-    return redirect(url_for(".show", campaign_id=update.campaign_id, update_id=update.id))
+    return redirect(url_for(".show", update_id=update.id))
 
 
 @applying.get("")
-def review(campaign_id: int) -> ResponseReturnValue:
-    campaign, found, problem = load_campaign(campaign_id, Role.EDITOR), None, None
+def review(campaign: Campaign) -> ResponseReturnValue:
+    found, problem = None, None
     updates = store.updates_of(campaign, limit=UPDATES_LISTED)
     if updates and not updates[0].is_finished:
         return _shown(updates[0])
@@ -306,16 +302,16 @@ def review(campaign_id: int) -> ResponseReturnValue:
         campaign=campaign,
         review=found,
         problem=problem,
-        troubles=sources.source_troubles([campaign])[campaign_id],
+        troubles=sources.source_troubles([campaign])[campaign.id],
         bounds=store.find_auto_apply(campaign),
         updates=updates,
     )
 
 
 @applying.post("")
-def approve(campaign_id: int) -> ResponseReturnValue:
+def approve(campaign: Campaign) -> ResponseReturnValue:
     """Each ticked box holds a change's key, and the live budget that was shown beside it."""
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
+    form = Form()
     plan_id, last_update_id = (form.read_as(name, int) or 0 for name in ("plan_id", "last_update_id"))
     stored = (0 < plan_id < 2**31 and find_plan(campaign, plan_id)) or abort(400, "Review the plan first.")
     try:
@@ -324,38 +320,35 @@ def approve(campaign_id: int) -> ResponseReturnValue:
         update = reviewing.approve(campaign, signed_in_user().email, stored, last_update_id, seen)
     except Refusal as refusal:
         flash(f"Nothing was changed. {refusal}", "warning")
-        return redirect(url_for(".review", campaign_id=campaign_id))
+        return redirect(url_for(".review"))
     start_update(update.id, campaign.team_id)
     return _shown(update)
 
 
 @applying.get("/latest")
-def latest(campaign_id: int) -> ResponseReturnValue:
+def latest(campaign: Campaign) -> ResponseReturnValue:
     """Lead from the overview to what was last changed, or else to the leave that has stopped."""
-    campaign = load_campaign(campaign_id, Role.EDITOR)
     last, leave = store.latest_update(campaign), store.find_auto_apply(campaign)
     update = last if last and last.problem else next(reversed(store.protections_of([campaign])), None)
     if update := update or (None if leave and leave.is_stopped else last):
         return _shown(update)
-    return redirect(_sources_page(campaign_id))
+    return redirect(_sources_page(campaign.id))
 
 
 @applying.get("/<int:update_id>")
-def show(campaign_id: int, update_id: int) -> str:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+def show(campaign: Campaign, update_id: int) -> str:
     update = update_in(campaign, update_id)
     can_revert = reviewing.can_revert(campaign, update)
     return render_template("sources/update.html", campaign=campaign, update=update, can_revert=can_revert)
 
 
 @applying.get("/<int:update_id>/progress", endpoint="progress")
-def update_progress(campaign_id: int, update_id: int) -> dict[str, object]:
-    return progress_of(update_in(load_campaign(campaign_id, Role.EDITOR), update_id))
+def update_progress(campaign: Campaign, update_id: int) -> dict[str, object]:
+    return progress_of(update_in(campaign, update_id))
 
 
 @applying.post("/<int:update_id>/revert")
-def revert(campaign_id: int, update_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+def revert(campaign: Campaign, update_id: int) -> ResponseReturnValue:
     update = update_in(campaign, update_id)
     with refusal_flashed():
         update = reviewing.revert(campaign, signed_in_user().email, update)
@@ -363,9 +356,8 @@ def revert(campaign_id: int, update_id: int) -> ResponseReturnValue:
     return _shown(update)
 
 
-@applying.route("/automatic", methods=["GET", "POST"])
-def automate(campaign_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.OWNER)
+@applying.route("/automatic", Role.OWNER, methods=["GET", "POST"])
+def automate(campaign: Campaign) -> ResponseReturnValue:
     bounds, settings = store.find_auto_apply(campaign), campaign.settings
     form = BoundsForm()
     if not form.is_submitted():
@@ -383,12 +375,12 @@ def automate(campaign_id: int) -> ResponseReturnValue:
             changed = automatic.allow_auto_apply(
                 campaign, signed_in_user(), share, most, form.protects_month.data
             )
-            return done(_sources_page(campaign_id), "Saved. It holds from the next sync on.", changed=changed)
+            return done(_sources_page(campaign.id), "Saved. It holds from the next sync on.", changed=changed)
     return form.page("sources/automatic.html", campaign=campaign, bounds=bounds)
 
 
 @applying.post("/automatic/stop")
-def stop_automating(campaign_id: int) -> ResponseReturnValue:
+def stop_automating(campaign: Campaign) -> ResponseReturnValue:
     """Any editor may pull the brake."""
-    was_on = automatic.stop_auto_apply(load_campaign(campaign_id, Role.EDITOR), signed_in_user().email)
-    return done(_sources_page(campaign_id), "Nothing changes without your approval now.", changed=was_on)
+    was_on = automatic.stop_auto_apply(campaign, signed_in_user().email)
+    return done(_sources_page(campaign.id), "Nothing changes without your approval now.", changed=was_on)
