@@ -9,7 +9,7 @@ import pytest
 
 from app.features.campaigns.service.settings import create_campaign
 from app.features.imports.service import NO_ANSWERS, examine_files, store_import
-from app.features.results.service.recording import enter_results
+from app.features.results.service import enter_results
 from app.ingest.files import unpack
 from app.records.ads import Ad
 from app.records.results import METRICS, Period

@@ -6,8 +6,8 @@ import click
 
 from app.exports.cells import csv_text
 from app.lab import accounts
-from app.lab.accounts.kinds import KINDS
 from app.lab.experiment import Experiment
+from app.lab.market import KINDS
 from app.lab.presets import PRESETS
 from app.lab.scenario import PARAMETERS, Parameter, Scenario, read_scenario
 from app.lab.strategies import STRATEGIES

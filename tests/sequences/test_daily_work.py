@@ -20,7 +20,7 @@ from app.features.budgets.service.amounts import TypedBudget, mark_applied, set_
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
 from app.features.plans.service import preview_plan
-from app.features.results.service.recording import delete_results, enter_results
+from app.features.results.service import delete_results, enter_results
 from app.features.sources.service.sources import add_address
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File

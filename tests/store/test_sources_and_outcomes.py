@@ -11,7 +11,7 @@ from sqlalchemy import delete
 from app.features.ads.service.ads import Shared, merge_ads, remove_ad
 from app.features.campaigns.service.changes import undo
 from app.features.campaigns.service.settings import create_campaign, update_campaign
-from app.features.results.service.recording import enter_results
+from app.features.results.service import enter_results
 from app.features.teams.service.download import write_download
 from app.features.teams.service.loading import load_download
 from app.ingest.files import File

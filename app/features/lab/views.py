@@ -25,8 +25,8 @@ from app.http.protection import public_url
 from app.http.templating import current_locale
 from app.lab import presets
 from app.lab.accounts import RUNS, Score, compare
-from app.lab.accounts.kinds import KINDS
 from app.lab.experiment import ON_THE_PAGE, Experiment, Figure, Path, Tally
+from app.lab.market import KINDS
 from app.lab.scenario import (
     PARAMETERS,
     SWEEPABLE,

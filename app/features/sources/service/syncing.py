@@ -23,7 +23,7 @@ from app.connectors.pulling import pull, pull_simulations
 from app.features.campaigns.service.changes import changing
 from app.features.imports.service import Import, examine_files, remember
 from app.features.outcomes.service import described, prepared, record_business_data, set_apart
-from app.features.results.service.recording import record
+from app.features.results.service import record
 from app.features.sources.service.connections import calling
 from app.features.sources.service.sources import STOPPED_SHEET, answers_of, file_at
 from app.features.sources.service.writing import finished_update_id, settle
