@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from math import isnan
 
 import numpy as np
@@ -18,7 +19,7 @@ from app.records.errors import Refusal
 from app.records.plans import Plan
 from app.records.reports import Figures, Totals
 from app.records.results import History, Metric, Period, Results, outcome_key
-from app.records.settings import Goal, Settings
+from app.records.settings import Settings
 
 LATELY = 7  # periods. At the end of a past span, the ads that ran in these were the running ones
 
@@ -72,32 +73,51 @@ def cut(observed: Observed, kept: slice) -> Observed:
 
 @dataclass(frozen=True, eq=False)
 class Sums:
+    """Results, added up in groups."""
+
     values: Floats  # groups × `Results.columns`; NaN where no result in the group has the metric
-    rates: Floats  # groups: successes per unit of budget, over the results that have both; else NaN
     keys: tuple[str, ...]  # of the columns
+    figures: list[Figures]  # each group's, for the goal
 
     def of(self, metric: str) -> Floats:
         key = outcome_key(metric)
         return self.values[:, self.keys.index(key)] if key in self.keys else np.full(len(self.values), np.nan)
 
-
-def by_period(results: Results, goal: Goal | Settings) -> Sums:
-    return summed(results, goal, results.period_index, len(results.periods))
-
-
-def by_ad(results: Results, goal: Goal | Settings) -> Sums:
-    return summed(results, goal, results.ad_index, len(results.ads))
+    @cached_property
+    def rates(self) -> Floats:
+        """Each group's successes per unit of budget, or NaN."""
+        return np.array([each.rate for each in self.figures], float)
 
 
-def overall(results: Results, goal: Goal | Settings) -> Sums:
-    return summed(results, goal, np.zeros(len(results), np.int64), 1)
+def by_period(results: Results, settings: Settings) -> Sums:
+    return summed(results, settings, results.period_index, len(results.periods))
 
 
-def summed(results: Results, goal: Goal | Settings, group: Ints, groups: int) -> Sums:
+def by_ad(results: Results, settings: Settings, judged_until: int | None = None) -> Sums:
+    return summed(results, settings, results.ad_index, len(results.ads), judged_until)
+
+
+def overall(results: Results, settings: Settings) -> Sums:
+    return summed(results, settings, np.zeros(len(results), np.int64), 1)
+
+
+def summed(
+    results: Results, settings: Settings, group: Ints, groups: int, judged_until: int | None = None
+) -> Sums:
+    """`group` has an entry for each result. Those after `judged_until` count in totals, but in no rate."""
+    alone = ~complete_rows(results, settings)
+    if judged_until is not None:
+        alone |= results.bounds()[1] > judged_until
+    used, won = (np.nan_to_num(results.column(metric)) for metric in (settings.cost, settings.success))
+    table = np.array(
+        [np.bincount(group, each, groups) for each in (used, won, used * alone, won * alone)], float
+    )
+    figures = [
+        Figures(exposure=exposure, successes=successes, exposure_alone=used_alone, successes_alone=won_alone)
+        for exposure, successes, used_alone, won_alone in table.T.tolist()
+    ]
     values = np.column_stack([_sum_by(group, column, groups) for column in results.values.T])
-    both = complete_rows(results, goal)
-    won, used = (np.bincount(group[both], results.column(m)[both], groups) for m in (goal.success, goal.cost))
-    return Sums(values, won / np.where(used > 0, used, np.nan), results.column_keys)
+    return Sums(values, results.column_keys, figures)
 
 
 def _sum_by(group: Ints, figures: Floats, groups: int) -> Floats:
@@ -107,33 +127,15 @@ def _sum_by(group: Ints, figures: Floats, groups: int) -> Floats:
     return np.where(np.bincount(group, minlength=groups), np.bincount(group, figures[known], groups), np.nan)
 
 
-def figures_by(
-    results: Results, goal: Goal | Settings, group: Ints, groups: int, judged_until: int | None = None
-) -> list[dict[str, float]]:
-    """The fields of `Figures` for each group. `group` has an entry for each result.
-
-    Results after `judged_until` count in the totals, but not in the rate.
-    """
-    alone = ~complete_rows(results, goal)
-    if judged_until is not None:
-        alone |= results.bounds()[1] > judged_until
-    used, won = (np.nan_to_num(results.column(metric)) for metric in (goal.cost, goal.success))
-    columns = {"exposure": used, "successes": won}
-    columns |= {"exposure_alone": used * alone, "successes_alone": won * alone}
-    table = np.array([np.bincount(group, column, groups) for column in columns.values()], float)
-    return [dict(zip(columns, row, strict=True)) for row in table.T.tolist()]
-
-
 def totals_by_period(
-    results: Results, goal: Goal | Settings, periods: Sequence[Period], judged_until: int | None = None
+    results: Results, settings: Settings, periods: Sequence[Period], judged_until: int | None = None
 ) -> tuple[Totals, ...]:
     """Add up the results of each period. Those are in order and apart, and each result ends in one."""
     group = np.searchsorted([period.last for period in periods], results.bounds()[1])
-    figures = figures_by(results, goal, group, len(periods), judged_until)
-    spends = _sum_by(group, results.column(Metric.SPEND), len(periods)).tolist()
+    sums = summed(results, settings, group, len(periods), judged_until)
     return tuple(
-        Totals(period=period, length=period.length, spend=None if isnan(spend) else spend, **each)
-        for period, each, spend in zip(periods, figures, spends, strict=True)
+        Totals(period=period, length=period.length, spend=None if isnan(spend) else spend, **vars(each))
+        for period, each, spend in zip(periods, sums.figures, sums.of(Metric.SPEND).tolist(), strict=True)
     )
 
 

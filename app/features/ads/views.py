@@ -1,6 +1,6 @@
 """The Ads page: which to pause, whether a test has a winner, and each ad by itself."""
 
-from flask import Blueprint, abort, render_template, request, url_for
+from flask import abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import StringField, TextAreaField
 from wtforms.validators import DataRequired
@@ -9,9 +9,9 @@ from app import formats
 from app.features.ads.service.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
 from app.features.ads.service.creatives import creatives_of
 from app.features.ads.service.verdicts import USUAL_MARGIN, is_test, verdict_of
-from app.features.results.service import trends
+from app.features.results.service import rates_of_ad
 from app.http import charts
-from app.http.access import ad_in, load_campaign, signed_in_user
+from app.http.access import CampaignPages, ad_in, signed_in_user
 from app.http.forms import Form, done
 from app.planner import sums
 from app.planner.activity import State
@@ -23,9 +23,8 @@ from app.records.retired import without_retired
 from app.store.campaigns import Campaign
 from app.store.plans import previous_plan
 from app.store.results import history_of, load_results
-from app.store.teams import Role
 
-blueprint = Blueprint("ads", __name__, url_prefix="/campaigns/<int:campaign_id>")
+blueprint = CampaignPages("ads")
 
 MARGINS = (0.01, 0.02, USUAL_MARGIN, 0.1, 0.2)
 
@@ -50,57 +49,55 @@ class AdForm(ParentsForm):
 
 
 @blueprint.get("/ads")
-def index(campaign_id: int) -> ResponseReturnValue:
-    return _index_page(load_campaign(campaign_id), NewAdsForm())
+def index(campaign: Campaign) -> ResponseReturnValue:
+    return _index_page(campaign, NewAdsForm())
 
 
 @blueprint.post("/ads")
-def add(campaign_id: int) -> ResponseReturnValue:
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), NewAdsForm()
+def add(campaign: Campaign) -> ResponseReturnValue:
+    form = NewAdsForm()
     if form.validate():
         parents = (form.channel.data, form.campaign.data, form.group.data)
         names = filter(str.strip, form.name.data.splitlines())
         ads = [Ad(name, *parents, account=form.account.data) for name in names]
         with form.handling():
             added, new = add_ads(campaign, signed_in_user().email, ads)
-            return done(url_for(".index", campaign_id=campaign_id), _added(new, len(set(added)) - new))
+            return done(url_for(".index"), _added(new, len(set(added)) - new))
     return _index_page(campaign, form)
 
 
 @blueprint.get("/ads/<int:ad_id>")
-def show(campaign_id: int, ad_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id)
+def show(campaign: Campaign, ad_id: int) -> ResponseReturnValue:
     ad = ad_in(campaign, ad_id)
     return _ad_page(campaign, ad, AdForm(obj=ad))
 
 
 @blueprint.post("/ads/<int:ad_id>")
-def edit(campaign_id: int, ad_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+def edit(campaign: Campaign, ad_id: int) -> ResponseReturnValue:
     ad = ad_in(campaign, ad_id)
     form = AdForm(obj=ad)
     with form.handling():
         change = update_ad(campaign, signed_in_user().email, ad_id, form.data)
-        return done(url_for(".show", campaign_id=campaign_id, ad_id=ad_id), "Saved.", changed=change)
+        return done(url_for(".show", ad_id=ad_id), "Saved.", changed=change)
     return _ad_page(campaign, ad, form)
 
 
 @blueprint.post("/ads/status")
-def set_status(campaign_id: int) -> ResponseReturnValue:
+def set_status(campaign: Campaign) -> ResponseReturnValue:
     """The button that was pressed is named for the new status, and holds the ad's ID."""
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
+    form = Form()
     status = next(filter(form.has, Status), None) or abort(400)
     ad_id = form.read_as(status, int) or abort(400)
     change = update_ad(campaign, signed_in_user().email, ad_id, {"status": status})
     name = ad_in(campaign, ad_id).name
     state, step = ("paused in", "Pause") if status is Status.PAUSED else ("back in", "Resume")
     message = f"“{name}” is {state} the plan. {step} it on its platform too: nothing has changed there."
-    return done(url_for(".index", campaign_id=campaign_id), message, changed=change)
+    return done(url_for(".index"), message, changed=change)
 
 
 @blueprint.post("/ads/<int:ad_id>/merge")
-def merge(campaign_id: int, ad_id: int) -> ResponseReturnValue:
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
+def merge(campaign: Campaign, ad_id: int) -> ResponseReturnValue:
+    form = Form()
     merged_id = form.read_as("merged_id", int) or abort(400, "Choose the ad to merge into this one.")
     overlap = form.read_as("overlap", Shared)
     try:
@@ -110,20 +107,19 @@ def merge(campaign_id: int, ad_id: int) -> ResponseReturnValue:
         return render_template("ads/merge.html", **page), 409
     note = f" {formats.count(left_out, 'result')} of the other ad left out." if left_out else ""
     message = f"Merged.{note} You can undo this under Results › Who changed what."
-    return done(url_for(".show", campaign_id=campaign_id, ad_id=ad_id), message)
+    return done(url_for(".show", ad_id=ad_id), message)
 
 
 @blueprint.post("/ads/<int:ad_id>/delete")
-def delete(campaign_id: int, ad_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+def delete(campaign: Campaign, ad_id: int) -> ResponseReturnValue:
     ad = ad_in(campaign, ad_id)
     remove_ad(campaign, signed_in_user().email, ad_id)
-    return done(url_for(".index", campaign_id=campaign_id), f"“{ad.name}” is removed.")
+    return done(url_for(".index"), f"“{ad.name}” is removed.")
 
 
 @blueprint.get("/verdict")
-def show_verdict(campaign_id: int) -> ResponseReturnValue:
-    campaign, form, verdict = load_campaign(campaign_id), Form(), None
+def show_verdict(campaign: Campaign) -> ResponseReturnValue:
+    form, verdict = Form(), None
     with form.handling(in_place=True):
         span = sums.parse_span(request.args.get("from", ""), request.args.get("to", ""))
         verdict = verdict_of(campaign, span, request.args.get("margin", USUAL_MARGIN, type=float))
@@ -168,7 +164,7 @@ def _ad_page(campaign: Campaign, ad: Ad, form: AdForm) -> ResponseReturnValue:
         results=results,
         sums=sums.by_period(results, settings),
         total=sums.overall(results, settings),
-        paths=trends.rates_of_ad(campaign, everything, ad.id) if len(results) and ad.id else None,
+        paths=rates_of_ad(campaign, everything, ad.id) if len(results) and ad.id else None,
         others=[row for row in rows_at(near, Level.AD) if row.ad.id != ad.id],
         charts=charts,
     )

@@ -10,7 +10,7 @@ from math import nan
 from typing import Any, Self
 
 import wtforms
-from flask import Blueprint, abort, request, url_for
+from flask import abort, request, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import (
     DateField,
@@ -28,7 +28,7 @@ from app import formats
 from app.features.budgets.service import amounts, spending
 from app.features.budgets.service.pacing import PacingDay, pacing_of
 from app.features.campaigns.service.settings import update_campaign
-from app.http.access import load_campaign, signed_in_user
+from app.http.access import CampaignPages, signed_in_user
 from app.http.charts import Spec, axis_of, points
 from app.http.forms import NEEDED, Form, NumberField, choices_of, done
 from app.http.templating import current_locale
@@ -45,9 +45,8 @@ from app.records.settings import MOST_MARKS, Event, MonthBudget, Monthly, Settin
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
 from app.store.results import history_of, load_history, load_results, periods_with_results
-from app.store.teams import Role
 
-blueprint = Blueprint("budgets", __name__, url_prefix="/campaigns/<int:campaign_id>/budget")
+blueprint = CampaignPages("budgets", "/budget")
 KINDS = {
     BudgetKind.UNKNOWN: "Not known",
     BudgetKind.DAILY: "Daily",
@@ -175,29 +174,28 @@ class PacingForm(Form):
 
 
 @blueprint.get("")
-def show(campaign_id: int) -> ResponseReturnValue:
-    return _page(load_campaign(campaign_id), Form())
+def show(campaign: Campaign) -> ResponseReturnValue:
+    return _page(campaign, Form())
 
 
 @blueprint.post("")
-def save(campaign_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+def save(campaign: Campaign) -> ResponseReturnValue:
     plan = latest_plan(campaign).plan
     form = PacingForm.of(campaign, plan)
     if form.validate():
         with form.handling():
-            changes, address = form.changes(campaign, plan), url_for(".show", campaign_id=campaign_id)
+            changes = form.changes(campaign, plan)
             change = update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
-            return done(address, "Budget saved. The plan is up to date.", changed=change)
+            return done(url_for(".show"), "Budget saved. The plan is up to date.", changed=change)
     if isinstance(form.refusal, Conflict):
         form.seen.data = campaign.revision
     return _page(campaign, form)
 
 
 @blueprint.post("/set")
-def save_set(campaign_id: int) -> ResponseReturnValue:
+def save_set(campaign: Campaign) -> ResponseReturnValue:
     """Each row is named by one of its ads, and carries what it showed, so that only edits are saved."""
-    campaign, form, typed = load_campaign(campaign_id, Role.EDITOR), Form(), []
+    form, typed = Form(), []
     for name in form.sent:
         if row := re.fullmatch(r"shown-(\d{1,10})", name):
             with form.checking(f"amount-{row[1]}"):
@@ -205,8 +203,8 @@ def save_set(campaign_id: int) -> ResponseReturnValue:
     if not form.problems:
         with form.handling(in_place=True):
             change = typed and amounts.set_budgets(campaign, signed_in_user().email, typed)
-            address = url_for(".show", campaign_id=campaign_id, _anchor="set")
-            return done(address, "Saved. The plan starts from these budgets.", changed=change)
+            message = "Saved. The plan starts from these budgets."
+            return done(url_for(".show", _anchor="set"), message, changed=change)
     problem = form.refusal or "Correct the marked amounts."
     return _page(campaign, form, f"Nothing was saved. {problem}")
 
@@ -226,13 +224,13 @@ def _edited(form: Form, row: str) -> list[amounts.TypedBudget]:
 
 
 @blueprint.post("/accounts/<int:ad_id>")
-def save_account(campaign_id: int, ad_id: int) -> ResponseReturnValue:
+def save_account(campaign: Campaign, ad_id: int) -> ResponseReturnValue:
     """The account is named by one of its ads."""
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), AccountForm(prefix=f"{ad_id}-")
+    form = AccountForm(prefix=f"{ad_id}-")
     if form.validate():
         with form.handling():
             change = amounts.update_account(campaign, signed_in_user().email, ad_id, form.data)
-            address = url_for(".show", campaign_id=campaign_id, _anchor="set")
+            address = url_for(".show", _anchor="set")
             return done(address, "Saved. Results that are already stored keep their amounts.", changed=change)
     return _page(campaign, form)
 
@@ -295,10 +293,8 @@ def _spending(campaign: Campaign, history: History) -> dict[str, Any]:
     """Each of the two questions is answered, or refused, by itself."""
     settings, query, asking = campaign.settings, request.args, Form()
     per = query.get("per", "month" if settings.monthly else "period")
-    per_month, adjusted = (
-        per == "month" and settings.cadence.is_dated,
-        settings.is_adjusted and "reported" not in query,
-    )
+    per_month = per == "month" and settings.cadence.is_dated
+    adjusted = settings.is_adjusted and "reported" not in query
     if not (account := spending.account_of(campaign, history, per_month=per_month, adjusted=adjusted)):
         return {}
 

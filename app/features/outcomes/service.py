@@ -19,7 +19,7 @@ from app.planner.holdouts import HoldoutVerdict, Offer, offers, verdict_on
 from app.planner.observing import observe
 from app.planner.outcomes import daily_sales, is_profit, sold_as, suggested_role
 from app.planner.rows import Row, margins, multipliers, nearest_adjusted, rows_at, subjects_of
-from app.planner.sums import extent, figures_by, joined, latest_results, together
+from app.planner.sums import by_ad, extent, joined, latest_results, together
 from app.readers.business import Accept, read_business_files
 from app.records.ads import Level, channel_key
 from app.records.errors import Conflict, Refusal
@@ -125,10 +125,8 @@ def described(data: BusinessData, campaign: Campaign, locale: str = formats.ENGL
     for noun, figure in figures:
         if figure is not None:
             totals[noun] = totals.get(noun, 0) + figure
-    days, currency = (
-        [each.day for each in data.sales] + [each.day for each in data.tallies],
-        campaign.settings.currency,
-    )
+    days = [each.day for each in data.sales] + [each.day for each in data.tallies]
+    currency = campaign.settings.currency
     amounts = (
         f"{formats.number(total, locale)} {noun}" if noun else formats.money(total, currency, locale)
         for noun, total in totals.items()
@@ -207,8 +205,7 @@ def adjusted_figures_of(campaign: Campaign) -> Adjusted:
     history, settings, plan = load_history(campaign), campaign.settings, latest_plan(campaign).plan
     observed, results = observe(history, settings), latest_results(history.results, WINDOW)
     belief = observed.worth and observed.worth.belief
-    by_ad = figures_by(results, settings, results.ad_index, len(results.ads), plan.judged_until)
-    reported = [Figures(**each) for each in by_ad]
+    reported = by_ad(results, settings, plan.judged_until).figures
     adjusted = [
         replace(each, successes=each.successes * factor, successes_alone=each.successes_alone * factor)
         for each, factor in zip(reported, multipliers(results, settings, plan).tolist(), strict=True)

@@ -5,14 +5,14 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from flask import Blueprint, abort, url_for
+from flask import abort, url_for
 from flask.typing import ResponseReturnValue
 
 from app import formats
 from app.features.campaigns.service.settings import update_campaign
 from app.features.outcomes import service
 from app.features.outcomes.service import Line
-from app.http.access import load_campaign, signed_in_user
+from app.http.access import CampaignPages, signed_in_user
 from app.http.forms import Form, done
 from app.http.templating import current_locale
 from app.http.vocabulary import GOALS
@@ -27,11 +27,10 @@ from app.records.errors import Refusal, blaming
 from app.records.outcomes import Adjustment, LiftTest, Role, Stage, StageMeaning, TagMatch
 from app.records.results import Outcome, Results
 from app.records.settings import Goal, Settings
-from app.store import teams
 from app.store.campaigns import Campaign
 from app.store.results import load_results
 
-blueprint = Blueprint("outcomes", __name__, url_prefix="/campaigns/<int:campaign_id>/settings/outcomes")
+blueprint = CampaignPages("outcomes", "/settings/outcomes")
 
 PROFIT = "profit"  # an aim: revenue, at its margins
 SAVED = "Saved. The plan is up to date."
@@ -47,8 +46,8 @@ Action = Callable[[Campaign, str, Form], str | None]
 
 
 @blueprint.get("")
-def show(campaign_id: int) -> ResponseReturnValue:
-    return _page(load_campaign(campaign_id), Form())
+def show(campaign: Campaign) -> ResponseReturnValue:
+    return _page(campaign, Form())
 
 
 def _form(section: str) -> Callable[[Action], object]:
@@ -56,9 +55,9 @@ def _form(section: str) -> Callable[[Action], object]:
 
     def register(action: Action) -> object:
         @blueprint.post(f"/{action.__name__.replace('_', '-')}", endpoint=action.__name__)
-        def view(campaign_id: int) -> ResponseReturnValue:
-            campaign, form = load_campaign(campaign_id, teams.Role.EDITOR), Form()
-            version, address = campaign.version, url_for(".show", campaign_id=campaign_id, _anchor=section)
+        def view(campaign: Campaign) -> ResponseReturnValue:
+            form = Form()
+            version, address = campaign.version, url_for(".show", _anchor=section)
             with form.handling(in_place=True):
                 message = action(campaign, signed_in_user().email, form)
                 return done(address, message or SAVED, changed=message or campaign.version > version)

@@ -7,7 +7,7 @@ import pytest
 from app.features.ads.service.ads import add_ads, merge_ads, remove_ad, update_ad
 from app.features.budgets.service.amounts import mark_applied, tick
 from app.features.campaigns.service.settings import create_campaign, update_campaign
-from app.features.results.service.recording import delete_results
+from app.features.results.service import delete_results
 from app.records.ads import Ad, Level, Status
 from app.records.plans import Label
 from app.records.settings import Bound, Goal, Limit, Settings

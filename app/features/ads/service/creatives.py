@@ -15,7 +15,7 @@ from app.planner.creatives import WINDOW, ad_standings
 from app.planner.estimates import without
 from app.planner.observing import latest_by_ad, observe
 from app.planner.rows import rows_at
-from app.planner.sums import extent, figures_by, joined, latest_results, reporting, rolling
+from app.planner.sums import by_ad, extent, joined, latest_results, reporting, rolling
 from app.records.ads import Ad, Level
 from app.records.arrays import Floats
 from app.records.plans import Plan
@@ -71,7 +71,7 @@ def creatives_of(history: History, settings: Settings, previous: Plan | None = N
     observed, periods = observe(history, settings, previous), joined(results.periods)
     found = ad_standings(results, observed, settings)
     decline, series = _trends(results, periods, replace(settings, goal=trend_of))
-    figures = figures_by(results, settings, results.ad_index, len(results.ads))
+    figures = by_ad(results, settings).figures
     findings = np.select([found.should_pause, decline > 0, found.is_untried], [0, 1, 2], 3)
 
     def creative(at: int, together: float) -> Creative:
@@ -79,16 +79,16 @@ def creatives_of(history: History, settings: Settings, previous: Plan | None = N
             ad=results.ads[at],
             name=observed.rows[at].name,
             finding=ORDER[findings[at]],
-            share=figures[at]["exposure"] / together if together else 0.0,
+            share=figures[at].exposure / together if together else 0.0,
             against_others=float(found.ratio[at]) if found.has_rivals[at] else None,
             weekly_decline=float(decline[at]),
             series=tuple(None if isnan(rate) else rate for rate in series[at]),
-            **figures[at],
+            **vars(figures[at]),
         )
 
     def holder(name: str | None, members: list[int]) -> Holder:
-        together = sum(figures[at]["exposure"] for at in members)
-        members.sort(key=lambda at: (findings[at], -figures[at]["exposure"]))
+        together = sum(figures[at].exposure for at in members)
+        members.sort(key=lambda at: (findings[at], -figures[at].exposure))
         return Holder(name, tuple(creative(at, together) for at in members))
 
     holders = rows_at(results.ads, Level.HOLDER, results.holders)

@@ -11,7 +11,7 @@ import numpy as np
 from app.features.budgets.service.amounts import mark_applied
 from app.features.campaigns.service.changes import changing
 from app.features.campaigns.service.settings import creating, starting_settings
-from app.features.results.service.recording import record
+from app.features.results.service import record
 from app.ingest.merging import Batch, MergeAnswers
 from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, BudgetKind, Delivery, Level, place_of
 from app.records.arrays import Floats

@@ -84,12 +84,12 @@ def make_report(
     def summed(rows: Sequence[Row], grades: Mapping[str, Grade]) -> Iterator[ReportRow]:
         """Those of the rows that have results."""
         row_of_ad = row_of_ads(rows)
-        figures = sums.figures_by(results, settings, row_of_ad[results.ad_index], len(rows), judged_until)
+        figures = sums.summed(results, settings, row_of_ad[results.ad_index], len(rows), judged_until).figures
         for row, its, caused in zip(rows, figures, np.bincount(row_of_ad, adjusted).tolist(), strict=True):
-            if any(its.values()):
-                multiplier = round(caused / its["successes"], 6) if its["successes"] else 1.0
+            if its.exposure or its.successes:
+                multiplier = round(caused / its.successes, 6) if its.successes else 1.0
                 grade = grades.get(row.key, Grade.UNDECIDED)
-                yield ReportRow(key=row.key, name=row.name, grade=grade, multiplier=multiplier, **its)
+                yield ReportRow(key=row.key, name=row.name, grade=grade, multiplier=multiplier, **vars(its))
 
     def rank(row: ReportRow) -> tuple[object, ...]:
         return list(Grade).index(row.grade), row.name != verdict.winner, -(row.rate or 0), row.name

@@ -190,10 +190,8 @@ class PastPlans:
             if at and not np.isnan(kept).all():
                 began[at] = began[at - 1]
             for change in followed[at].made if at in followed else ():
-                column, before = (
-                    self.columns[change.key],
-                    float(change.now) / followed[at].stored.period.length,
-                )
+                column = self.columns[change.key]
+                before = float(change.now) / followed[at].stored.period.length
                 if not np.isclose(before, last_set[column], rtol=SAME_AMOUNT) or np.isnan(kept[column]):
                     kept[column] = before
                 is_carried[column] = True
