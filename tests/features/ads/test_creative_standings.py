@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from app.engine.creatives import declines, standings
 from app.engine.observations import Observations
+from app.planner.creatives import declines, standings
 
 DAYS = np.arange(28.0)
 

@@ -6,12 +6,10 @@ from math import isnan
 
 import numpy as np
 
-from app.engine.comparison import count
-from app.engine.creatives import declines
-from app.engine.gain import as_shares
+from app.engine.comparison import as_shares, count
 from app.engine.observations import Mark
 from app.planner.calendar import WEEK
-from app.planner.creatives import WINDOW, ad_standings
+from app.planner.creatives import WINDOW, ad_standings, declines
 from app.planner.estimates import without
 from app.planner.observing import latest_by_ad, observe
 from app.planner.rows import rows_at

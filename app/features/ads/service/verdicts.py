@@ -8,9 +8,8 @@ import numpy as np
 
 from app import formats
 from app.engine import verdict as engine
-from app.engine.classic import chi_squared, pairwise_z
+from app.engine.classic import chi_squared, gather, pairwise_z
 from app.engine.observations import Choice, Observations
-from app.engine.thompson import gather
 from app.planner.observing import Observed
 from app.planner.phrases import period_noun
 from app.planner.rows import rows_at

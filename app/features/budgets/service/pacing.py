@@ -7,10 +7,9 @@ from datetime import date
 import numpy as np
 from scipy.special import stdtrit
 
-from app.planner.amounts import funding_of
+from app.planner.amounts import funding_of, rounded
 from app.planner.calendar import WEEK
 from app.planner.pacing import DailySpend, daily_spend, had_budget, window_on
-from app.planner.rounding import rounded
 from app.planner.rows import rows_at
 from app.records.ads import Ad, Budget, BudgetHolder, Delivery, Level, Status, holders_of, level_of
 from app.records.arrays import Floats, Ints

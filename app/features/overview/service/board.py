@@ -9,9 +9,9 @@ from decimal import Decimal
 from app import formats
 from app.features.campaigns.service.settings import update_campaign
 from app.features.overview.service.queue import summaries_for
+from app.planner.amounts import rounded
 from app.planner.calendar import overdue
 from app.planner.pacing import month_of, month_window, with_month_budget
-from app.planner.rounding import rounded
 from app.records.errors import Refusal
 from app.records.reports import Pacing
 from app.records.results import Period

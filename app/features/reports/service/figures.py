@@ -7,15 +7,15 @@ from datetime import date
 import numpy as np
 
 from app import formats
-from app.engine.gain import estimate_gain
+from app.engine.comparison import estimate_gain
 from app.engine.verdict import can_judge, scores_against_average
 from app.features.ads.service.verdicts import as_judged, days_in_each, verdict_on
 from app.features.reports.service.track_record import Checked, PastPlans
 from app.planner import phrases, sums
+from app.planner.amounts import rounded
 from app.planner.calendar import shifted, weights_of
 from app.planner.observing import Observed
 from app.planner.pacing import daily_spend, had_budget, month_of, months_in, window_on
-from app.planner.rounding import rounded
 from app.planner.rows import Row, margins, row_of_ads, rows_at, subjects_of
 from app.records.ads import Level
 from app.records.messages import Figure, Text, money, number, say

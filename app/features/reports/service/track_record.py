@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from app.engine import money
-from app.engine.gain import as_shares, gain_over
+from app.engine.comparison import as_shares, gain_over
 from app.engine.observations import Mark, Observations
 from app.engine.verdict import can_judge
 from app.planner.calendar import WEEK
