@@ -14,7 +14,7 @@ from click import Option
 from app.exports.results import results_text
 from app.ingest.accounts import in_currency
 from app.ingest.answers import ImportAnswers, parse_period
-from app.ingest.files import Examined, File, batches_in, examine, settle_together, unpack
+from app.ingest.files import File, batches_in, examine_each, settle_together, unpack
 from app.ingest.merging import Batch, merge_batches
 from app.ingest.overlaps import Identity, Overlap
 from app.readers.business import Accept, read_business_files
@@ -28,6 +28,7 @@ from app.readers.reading import (
     Habit,
     Meaning,
     MoneyUnit,
+    Reading,
     Repeats,
 )
 from app.records.ads import BudgetKind
@@ -91,14 +92,14 @@ class Files:
         for file in files:
             file.check(named=True)
         for file in files:
-            for warning in file.reading.warnings if file.reading else ():
-                click.echo(f"Warning: {file.name}: {warning}", err=True)
-            if file.skipped:
-                click.echo(f"Warning: {file.skipped}", err=True)
+            for warning in (
+                [file.skipped] if file.skipped else [f"{file.name}: {each}" for each in file.warnings]
+            ):
+                click.echo(f"Warning: {warning}", err=True)
         batches = [batch for own in by_path for batch in batches_in(own, self.answers)]
-        return batches, any(file.undated for file in files if file.reading)
+        return batches, any(file.undated for file in files if not file.skipped)
 
-    def _examine(self, path: str, habits: dict[str, Habit], needs: Collection[Metric]) -> list[Examined]:
+    def _examine(self, path: str, habits: dict[str, Habit], needs: Collection[Metric]) -> list[Reading]:
         files = _opened(path)
         for file in files if self.paths[1:] else ():  # its counts would replace another file's conversions
             if read_business_files([file.content], self.answers)[0]:
@@ -106,7 +107,7 @@ class Files:
                     f"{file.name}: It holds a shop’s orders or a CRM’s leads, not the ads’ results. "
                     "Give it to “apportion plan” with --sales or --crm."
                 )
-        examined = examine(files, self.answers, habits, needs)
+        examined = examine_each(files, self.answers, habits, needs)
         headers = {key(column.header) for file in examined for column in file.columns}
         missing = [header for header in self.answers.columns if key(header) not in (*headers, *METRICS)]
         if missing and len(self.paths) == 1 and examined[-1].columns:
@@ -120,11 +121,9 @@ def _opened(path: str) -> list[File]:
         return unpack([File(stream.read(MAX_BYTES + 1), name)])
 
 
-def _covers_many_days(file: Examined) -> bool:
+def _covers_many_days(file: Reading) -> bool:
     """Whether a file's spend is far more than its daily budgets allow in one day."""
-    if file.reading is None:
-        return False
-    results = file.reading.results
+    results = file.results
     budgets = sum(each.amount or 0 for each in results.holders if each.kind is not BudgetKind.LIFETIME)
     return 0 < _MOST_USE * float(budgets) < float(np.nansum(results.column(Metric.SPEND)))
 

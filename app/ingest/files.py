@@ -5,29 +5,25 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 import numpy as np
 
 from app.ingest.answers import ImportAnswers
 from app.ingest.matching import match_ads, renumbered
 from app.ingest.merging import SAME_FIGURE, Batch
-from app.readers import finish, prepare
+from app.readers import examine
 from app.readers.cells import tidy
-from app.readers.draft import Draft
+from app.readers.checks import RATES
 from app.readers.reading import (
     MAX_BYTES,
     MAX_ROWS,
     MEGABYTE,
     UNPACKING,
-    Column,
     Habit,
-    NoChosenCampaign,
-    NoResults,
     Reading,
 )
 from app.records.arrays import Floats, Ints
@@ -126,107 +122,46 @@ def _opened(file: File) -> Iterator[zipfile.ZipFile]:
         raise Refusal(message, "file") from error
 
 
-class Obstacle(NamedTuple):
-    """A refusal or a question, in a form that can be stored."""
-
-    message: str
-    field: str | None = None
-    choices: dict[str, str] | None = None  # only a question has them
-
-
-@dataclass(eq=False)
-class Examined:
-    """As much as is known of a file: its reading, or the obstacles to one."""
-
-    name: str
-    reading: Reading | None = None
-    obstacles: tuple[Obstacle, ...] = ()  # one refusal, or the questions of one round
-    first_rows: tuple[tuple[str, ...], ...] = ()
-    columns: tuple[Column, ...] = ()  # none if no table was found
-    campaigns: tuple[str, ...] = ()  # the platform's, to which it can be narrowed
-    answers: Habit = Habit()  # noqa: RUF009 (frozen). Those given, over those remembered
-    platform: str = ""
-    is_known_layout: bool = False
-    undated: bool = False  # nothing says when its results are from
-    skipped: str = ""  # why, if it has no results or none of the chosen campaigns
-
-    @property
-    def is_refused(self) -> bool:
-        return any(each.choices is None for each in self.obstacles)
-
-    def check(self, *, named: bool) -> None:
-        """Raise the obstacles, if there are any. With `named`, the message starts with the file's name."""
-        if not self.obstacles:
-            return
-        (message, field, choices), *others = self.obstacles
-        message = f"{self.name}: {message}" if named and self.name else message
-        if field is None or choices is None:
-            raise Refusal(message, field)
-        question = Question(message, field, choices)
-        question.others = tuple(Question(each.message, str(each.field), each.choices) for each in others)
-        raise question
-
-
-def examine(
+def examine_each(
     files: list[File],
     answers: ImportAnswers,
     habits: dict[str, Habit],
     needs: Collection[Metric] = (),
     progress: Callable[[float, str], None] | None = None,
     currency: str = "",
-) -> list[Examined]:
+) -> list[Reading]:
     """Read each file, taking it out of the list since the reader needs its memory once the rows are loaded.
 
     Each that is read adds to `habits`, for the later ones. `progress` is told the fraction that is done.
-    `currency` is taken for that of a file which names none, to judge whether its prices are plausible.
     """
 
     def report(at: int, loaded: float) -> None:
         if progress:
-            progress((at + _LOADING * loaded) / len(examined), f"Reading {examined[at].name or 'the table'}")
+            progress((at + _LOADING * loaded) / len(names), f"Reading {names[at] or 'the table'}")
 
-    examined, rows = [Examined(file.name) for file in files], 0
-    for at, file in enumerate(examined):
-        own, loading = answers.for_file(file.name), partial(report, at)
-        try:
-            reading = _finish(
-                file, prepare(files.pop(0).content, file.name, own, habits, progress=loading), needs, currency
-            )
-        except Refusal as refusal:
-            _note_refusal(file, refusal)
-            continue
-        rows += len(reading.results)
-        if rows > MAX_ROWS:
+    names, readings = [file.name for file in files], list[Reading]()
+    for at, name in enumerate(names):
+        own, loading = answers.for_file(name), partial(report, at)
+        reading = examine(
+            files.pop(0).content, name, own, habits, needs=needs, currency=currency, progress=loading
+        )
+        readings.append(reading)
+        if sum(len(each.results) for each in readings) > MAX_ROWS:
             raise _too_much(f"{MAX_ROWS:,} results")
-        habits.pop(reading.signature, None)  # the latest goes last
-        habits[reading.signature] = reading.habits
-    return examined
+        if not reading.obstacles:
+            habits.pop(reading.signature, None)  # the latest goes last
+            habits[reading.signature] = reading.habits
+        elif not (reading.skipped or _may_be_sheet(reading)):
+            reading.skip()
+    return readings
 
 
-def _finish(file: Examined, draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
-    file.first_rows, file.columns, file.campaigns = draft.first_rows, draft.columns, tuple(draft.campaigns)
-    file.answers, file.platform, file.is_known_layout = draft.answers, draft.platform, draft.is_known_layout
-    file.undated = draft.is_undated
-    file.reading = reading = finish(draft, needs, currency)
-    file.undated, habits = reading.undated, reading.habits
-    file.answers = replace(file.answers, campaigns=habits.campaigns, date_span=habits.date_span)
-    return reading
-
-
-def _note_refusal(file: Examined, refusal: Refusal) -> None:
-    file.obstacles = (Obstacle(str(refusal), refusal.field),)
-    if isinstance(refusal, Question):
-        asked = refusal, *refusal.others
-        file.obstacles = tuple(Obstacle(str(each), each.field, each.choices) for each in asked)
-        file.first_rows = refusal.rows
+def _may_be_sheet(file: Reading) -> bool:
     figures = "".join(text for each in file.columns if each.meaning in METRICS for text in each.examples)
-    is_sheet = any(map(str.isdigit, figures)) or PurePosixPath(file.name).suffix.lower() in _SHEET_SUFFIXES
-    if not is_sheet or isinstance(refusal, NoResults | NoChosenCampaign):
-        held = "none of the chosen campaigns" if refusal.field == "campaigns" else "no results"
-        file.skipped = f"“{file.name}” is skipped: it has {held}."
+    return any(map(str.isdigit, figures)) or PurePosixPath(file.name).suffix.lower() in _SHEET_SUFFIXES
 
 
-def settle_together(files: Sequence[Examined], answers: ImportAnswers, *, may_be_undated: bool) -> None:
+def settle_together(files: Sequence[Reading], answers: ImportAnswers, *, may_be_undated: bool) -> None:
     """Decide what depends on all the files: which are skipped, and which must be given a period.
 
     A file with nothing to import, such as a readme, is skipped if another has something.
@@ -240,14 +175,12 @@ def settle_together(files: Sequence[Examined], answers: ImportAnswers, *, may_be
         if not wanted:
             file.skipped = ""
         elif file.skipped:
-            file.obstacles = ()
+            file.obstacles = []
         elif needs_period and file.undated and not file.is_refused:
-            file.obstacles += (
-                Obstacle("The file does not say which period its results are from.", "period", {}),
-            )
+            file.ask("The file does not say which period its results are from.", "period")
 
 
-def batches_in(files: Sequence[Examined], answers: ImportAnswers) -> list[Batch]:
+def batches_in(files: Sequence[Reading], answers: ImportAnswers) -> list[Batch]:
     """The files' results in the order in which they replace each other. It raises the first obstacle.
 
     The file that reaches furthest was exported last. Of two that end together and disagree, nothing shows
@@ -257,25 +190,19 @@ def batches_in(files: Sequence[Examined], answers: ImportAnswers) -> list[Batch]
         file.check(named=len(files) > 1)
     newer = {name: at for at, name in enumerate(answers.newer)}
     ranks = {
-        file: (max(period.last for period in file.reading.results.periods), newer.get(file.name, -1))
+        file: (max(period.last for period in file.results.periods), newer.get(file.name, -1))
         for file in files
-        if file.reading
+        if not file.skipped
     }
     for one, other in combinations(ranks, 2):
-        if (
-            ranks[one] == ranks[other]
-            and one.reading
-            and other.reading
-            and disagree(one.reading, other.reading)
-        ):
+        if ranks[one] == ranks[other] and _disagree(one, other):
             raise Question(
                 f"“{one.name}” and “{other.name}” end on the same day, but have different figures for the "
                 "same ads. Which was downloaded later?",
                 "newer",
                 {file.name: file.name for file in (one, other)},
             )
-    readings = (file.reading for file in sorted(ranks, key=ranks.__getitem__))
-    return [Batch(reading.results, reading.currencies) for reading in readings if reading]
+    return [Batch(file.results, file.currencies) for file in sorted(ranks, key=ranks.__getitem__)]
 
 
 _RECENT_DAYS = 90
@@ -283,17 +210,9 @@ _TIMES_OFF = 20  # no change of bids, season or audience moves a whole account's
 _ENOUGH = 30  # of a metric, on both sides
 _FEWEST_DAYS = 7
 _LEAST_FALL = 0.02  # platforms do take back a few invalid clicks
-_RATIOS = {
-    "cost per impression": (Metric.SPEND, Metric.IMPRESSIONS),
-    "cost per click": (Metric.SPEND, Metric.CLICKS),
-    "cost per conversion": (Metric.SPEND, Metric.CONVERSIONS),
-    "click-through rate": (Metric.CLICKS, Metric.IMPRESSIONS),
-    "conversion rate": (Metric.CONVERSIONS, Metric.CLICKS),
-    "return on spend": (Metric.REVENUE, Metric.SPEND),
-}
 
 
-def disagree(one: Reading, other: Reading) -> bool:
+def _disagree(one: Reading, other: Reading) -> bool:
     """Whether two files have different figures for one ad in one period."""
     names = {ad.name for ad in one.results.ads} & {ad.name for ad in other.results.ads}
     if not names or len({one.currencies, other.currencies} - {()}) > 1:
@@ -317,7 +236,7 @@ def against_history(stored: Results, reading: Reading, currency: str) -> str:
     old = old.rows(ends > ends.max() - _RECENT_DAYS)
     # Conversions go on arriving, so a file that stops short of the stored days may be older by those alone.
     for metric in (Metric.SPEND, Metric.CONVERSIONS)[: 1 + (new.bounds()[1].max() < ends.max())]:
-        if reading.habits.platform and _has_less(old, new, metric):
+        if reading.platform and _has_less(old, new, metric):
             less = "less spend" if metric.is_money else "fewer conversions"
             return f"Its last day has {less} than that day’s stored results. It may be an older download."
     return next(_far_off(old, new), "")
@@ -344,7 +263,7 @@ def _has_less(old: Results, new: Results, metric: Metric) -> bool:
 
 
 def _far_off(old: Results, new: Results) -> Iterator[str]:
-    for name, (top, bottom) in _RATIOS.items():
+    for name, top, bottom, *_ in RATES.values():
         was, now = (_ratio(each.column(top), each.column(bottom)) for each in (old, new))
         if was and now and not 1 / _TIMES_OFF < now / was < _TIMES_OFF:
             times, way = max(now / was, was / now), "higher" if now > was else "lower"

@@ -1,13 +1,12 @@
 """Reads an ad platform's export, or someone's own sheet, into results.
 
-`read` does it in two steps, which the preview takes one at a time so that it can show the columns
-of a file that raises a question. `prepare` finds the table and gives each column its meaning.
-`finish` keeps the rows that are results, reads their figures, periods and ads, and adds them up.
-It checks the outcome against the file, and raises all its questions together.
+It takes two steps. `_prepare` finds the table and gives each column its meaning. `_finish` keeps the rows
+that are results, reads their figures, periods and ads, adds them up, and checks the outcome against the file.
 """
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from app.readers.cells import Progress, key, quoted, tidy
 from app.readers.columns import ask_about_metrics, assign_meanings
 from app.readers.dates import Spans, one_period, read_periods, stated_range, with_instants_as_dates
 from app.readers.draft import Draft
-from app.readers.layouts import ACTION_LISTS, find_table, showing, with_action_columns
+from app.readers.layouts import ACTION_LISTS, find_table, with_action_columns
 from app.readers.numbers import sample_figures
 from app.readers.reading import (
     IDENTITY,
@@ -32,6 +31,7 @@ from app.readers.reading import (
     Limits,
     Meaning,
     NoResults,
+    Obstacle,
     Reading,
     Repeats,
     layout_of,
@@ -48,37 +48,60 @@ __all__ = ["DateOrder", "DecimalMark", "Question", "is_plain_total", "key", "tid
 OUR_HEADERS = ("start", "end", "channel", "campaign", "group", "ad_id", "ad", *METRICS)
 
 
-def read(
+def read(*arguments: Any, **options: Any) -> Reading:
+    """As `examine`, but it raises a `Refusal`, or a `Question` if an answer would settle the matter."""
+    reading = examine(*arguments, **options)
+    reading.check()
+    return reading
+
+
+def examine(
     raw: bytes,
     filename: str = "",
     answers: Answers = NO_ANSWERS,
     habits: Mapping[str, Habit] | None = None,
     *,
     needs: Collection[Metric] = (),
-    header: Sequence[str] = (),
-    limits: Limits = LIMITS,
-) -> Reading:
-    """Raises `Refusal` for a file that cannot be read, and `Question` for one that an answer would settle.
-
-    `habits` holds `Reading.habits` of earlier files by their signature, oldest first. `needs` are the
-    metrics of the goal, and `header` is assumed for a table that has none.
-    """
-    return finish(prepare(raw, filename, answers, habits or {}, header=header, limits=limits), needs)
-
-
-def prepare(
-    raw: bytes,
-    filename: str,
-    answers: Answers,
-    habits: Mapping[str, Habit],
-    *,
+    currency: str = "",
     header: Sequence[str] = (),
     limits: Limits = LIMITS,
     progress: Progress = lambda _: None,
+) -> Reading:
+    """Reads as much of a file as can be read, and notes the obstacles to the rest.
+
+    `habits` holds `Reading.habits` of earlier files by their signature, oldest first. `needs` are the
+    metrics of the goal. If the file names no currency, its prices are judged in `currency`, and if it has
+    no header, `header` is assumed.
+    """
+    reading = Reading(filename)
+    try:
+        draft = _prepare(reading, raw, answers, habits or {}, header, limits, progress)
+        del raw  # a large file's memory is needed from here on
+        _finish(reading, draft, needs, currency)
+    except Question as question:
+        if question.field == "campaigns" and not reading.obstacles:
+            reading.skip("none of the chosen campaigns")
+        reading.obstacles.append(Obstacle(str(question), question.field, question.choices))
+    except Refusal as refusal:
+        if not reading.obstacles:  # else an assumption may be the cause
+            reading.obstacles.append(Obstacle(str(refusal), refusal.field))
+            if isinstance(refusal, NoResults):
+                reading.skip()
+    return reading
+
+
+def _prepare(
+    reading: Reading,
+    raw: bytes,
+    answers: Answers,
+    habits: Mapping[str, Habit],
+    header: Sequence[str],
+    limits: Limits,
+    progress: Progress,
 ) -> Draft:
-    """Opens a file and gives its columns their meanings. The arguments are those of `read`."""
     sheets = [each.sheet for each in (answers, *reversed([*habits.values()])) if each.sheet]
-    found = find_table(raw, sheets, header, limits, progress)
+    found = find_table(raw, sheets, header, limits, progress, reading)
+    reading.first_rows = found.first_rows
     if answers.sheet and found.sheet.name not in ("", answers.sheet):
         raise Refusal(f"The workbook has no table on a sheet called {quoted(answers.sheet)}.", "sheet")
     names = found.header.names
@@ -86,32 +109,31 @@ def prepare(
     habit = recall(habits, layout, platform)
     unplaced = [each for each in habits.values() if not (habit or is_ours or (each.platform and platform))]
     merged = answers.over(habit or Habit())
-    with showing(found.first_rows):
-        table = found.load(merged, [*merged.columns, *ACTION_LISTS, *names * is_ours], limits)
-        sample = sample_figures(table.samples)
-        table = with_action_columns(with_instants_as_dates(table), merged.columns)
-        if is_ours:
-            merged = merged.over(Habit(columns=_our_columns(table)))
-        sheet = found.sheet.name if found.sheet.name in sheets else None
-        draft = Draft(
-            table=table,
-            sample=sample,
-            said=answers,
-            habit=habit or Habit(),
-            answers=replace(merged, layout=layout, sheet=sheet),
-            said_columns=_by_header(table, merged.columns),
-            chosen_before={name for each in unplaced for name in each.campaigns or ()},
-            is_known_layout=habit is not None,
-            first_rows=found.first_rows,
-            platform="" if table.sources or is_ours else platform,
-            is_ours=is_ours,
-            stated=() if is_ours else stated_range(table.titles, filename),
-            figures=np.empty((len(table), 0)),
-        )
-        assign_meanings(draft)
-        draft = draft if is_ours else rows.with_visitors(rows.with_sections(draft))
+    table = found.load(merged, [*merged.columns, *ACTION_LISTS, *names * is_ours], limits, reading)
+    sample = sample_figures(table.samples)
+    table = with_action_columns(with_instants_as_dates(table), merged.columns)
+    if is_ours:
+        merged = merged.over(Habit(columns=_our_columns(table)))
+    sheet = found.sheet.name if found.sheet.name in sheets else None
+    draft = Draft(
+        table=table,
+        sample=sample,
+        said=answers,
+        habit=habit or Habit(),
+        answers=replace(merged, layout=layout, sheet=sheet),
+        said_columns=_by_header(table, merged.columns),
+        chosen_before={name for each in unplaced for name in each.campaigns or ()},
+        platform="" if table.sources or is_ours else platform,
+        is_ours=is_ours,
+        stated=() if is_ours else stated_range(table.titles, reading.name),
+        figures=np.empty((len(table), 0)),
+    )
+    assign_meanings(draft)
+    draft = draft if is_ours else rows.with_visitors(rows.with_sections(draft))
     if any(len(cells.distinct) > limits.names for cells in draft.columns_for(*IDENTITY)):
         raise Refusal(f"The file has more than {limits.names:,} different names or IDs in one column.")
+    reading.columns, reading.campaigns, reading.answers = draft.columns, tuple(draft.campaigns), draft.answers
+    reading.platform, reading.is_known_layout, reading.undated = draft.platform, bool(habit), draft.is_undated
     return draft
 
 
@@ -135,13 +157,7 @@ def _by_header(table: Table, chosen: Mapping[str, Meaning]) -> dict[str, Meaning
     return said
 
 
-def finish(draft: Draft, needs: Collection[Metric] = (), currency: str = "") -> Reading:
-    """Reads a draft's rows. If the file names no currency, its prices are judged in `currency`."""
-    with showing(draft.first_rows), draft.table.remarks.one_round() as remarks:
-        return _finish(replace(draft, table=replace(draft.table, remarks=remarks)), needs, currency)
-
-
-def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
+def _finish(reading: Reading, draft: Draft, needs: Collection[Metric], currency: str) -> None:
     settled = ask_about_metrics(draft, needs)
     draft = rows.result_rows(draft)
     if draft.has_failures:
@@ -164,19 +180,14 @@ def _finish(draft: Draft, needs: Collection[Metric], currency: str) -> Reading:
         raise NoResults("The file has a header, but no figures under it.")
     if not (draft.is_ours or draft.platform):
         checks.doubt(draft, checks.running_totals(results))
-    accounts = list_accounts(placed, currencies)
+    results = replace(results, accounts=list_accounts(placed, currencies), holders=read_holders(placed))
+    if reading.obstacles:  # so the results rest on assumptions
+        return
     habit = replace(narrowing, money_unit=unit, counted_kinds=tuple(kinds or draft.habit.counted_kinds))
-    return Reading(
-        results=in_own_currencies(replace(results, accounts=accounts, holders=read_holders(placed))),
-        undated=dated is None,
-        currencies=currencies,
-        columns=draft.columns,
-        habits=_habit(draft, spans, habit),
-        rows=draft.table.file_rows,
-        notes=tuple(draft.table.remarks.notes),
-        confirmations=tuple(dict.fromkeys(draft.table.remarks.confirmations)),
-        warnings=tuple(draft.table.remarks.warnings),
-    )
+    reading.habits = habit = _habit(draft, spans, habit)
+    reading.answers = replace(reading.answers, campaigns=habit.campaigns, date_span=habit.date_span)
+    reading.results, reading.currencies = in_own_currencies(results), currencies
+    reading.columns, reading.rows, reading.undated = draft.columns, draft.table.file_rows, dated is None
 
 
 def _spans(draft: Draft) -> Spans | None:

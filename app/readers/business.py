@@ -20,7 +20,7 @@ from app.formats import count
 from app.readers.cells import Row, folded, has_digit, key, quoted, tidy
 from app.readers.dates import read_periods
 from app.readers.numbers import UNREADABLE, read_figures, split_amount
-from app.readers.reading import MAX_NAME_LENGTH, NO_ANSWERS, Answers, Habit, Limits
+from app.readers.reading import MAX_NAME_LENGTH, NO_ANSWERS, Answers, Habit, Limits, Remarks
 from app.readers.sheets import HEAD_ROWS, Table, load_table, open_sheets
 from app.readers.vocabulary import TIME_KINDS, currencies_of, is_total_label, kinds_of, metric_of, split_unit
 from app.records.arrays import Floats, Ints
@@ -139,6 +139,7 @@ class _Sheet:
     def figures(self, header: str, blank: float = 0.0, *, are_counts: bool = False) -> Floats:
         cells = self.table.columns[header]
         figures, _ = read_figures(self.table, {Metric.REVENUE: cells}, self.answers.decimal_mark, blank)
+        self.table.remarks.check()
         column = figures[:, METRICS.index(Metric.REVENUE)]
         self.table.refuse(cells, column == UNREADABLE, "is not a number")
         self.table.refuse(cells, (column < 0) & are_counts, "cannot be negative")
@@ -219,8 +220,9 @@ def _load(header: _Header, wanted: Iterable[str], rows: Iterable[Row], answers: 
     names = ["Currency" if key(name) == "currency" else name for name in names]
     cut = ((number, [cells[at] if at < len(cells) else "" for at in places]) for number, cells in rows)
     dated = (row for row in cut if has_digit(day := tidy(row[1][0])) and not is_total_label(day))
-    table = load_table(names, dated, names, Limits())
+    table = load_table(names, dated, names, Limits(), Remarks())
     spans = read_periods(table, table.columns[header.day], None, (), answers.over(Habit()))
+    table.remarks.check()
     if not spans.dated or (spans.first != spans.last).any():
         raise Refusal(f"The rows under {quoted(header.day)} are not single days. Export the figures by day.")
     if np.ptp(spans.first) > MOST_DAYS:

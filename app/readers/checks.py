@@ -40,6 +40,7 @@ _NEAR_MEAN = 0.05  # days with different numbers of ads put the mean of their me
 _LEAST_AGREEING = 0.85  # of the rows; a total row may work its rate out in another way
 _MOST_BITS_IN_ROW, _BITS_OF_PROOF = 10, 16  # a match to one part in 2ⁿ is n bits
 Findings = Iterator[str]  # sentences, each of which speaks against the reading
+_TOTAL_AGREES = "Our sums agree with the file’s own total."
 _LARGER_TOTAL = "The total may include ads that are deleted or filtered out."
 
 
@@ -67,12 +68,11 @@ RATES = {
 
 def doubt(draft: Draft, *checks: Findings) -> None:
     """Asks whether the rows are right in spite of what the checks find."""
+    are_assumed = draft.table.remarks.is_open("decimal_mark", "only_currency", "money_unit")
     for finding in chain(*checks):
         if draft.said.trust_rows:
             draft.note(finding)
-        elif not draft.table.remarks.is_open(
-            "decimal_mark", "only_currency", "money_unit"
-        ):  # figures are assumed
+        elif not are_assumed:
             draft.ask(finding, "trust_rows", TRUST_ROWS)
 
 
@@ -110,8 +110,8 @@ def against_totals(
     together = sum_by(np.zeros(len(stated), np.int64), stated, 1)[0]
     candidates = np.vstack([stated, together, np.fmax.reduce(stated)])
     agrees = agree(candidates, ours, slack(figures, len(figures)))
-    if agrees.all(axis=1).any():
-        draft.table.remarks.confirmations.append("Our sums agree with the file’s own total.")
+    if agrees.all(axis=1).any() and _TOTAL_AGREES not in draft.table.remarks.confirmations:
+        draft.table.remarks.confirmations.append(_TOTAL_AGREES)
     if agrees.all(axis=1).any() or are_proven:
         return
     closest = int(np.nansum(np.abs(candidates - ours) / np.maximum(ours, 1), axis=1).argmin())

@@ -18,7 +18,6 @@ from app.readers.reading import (
     Answers,
     Column,
     DecimalMark,
-    FirstRows,
     Habit,
     Meaning,
 )
@@ -74,8 +73,6 @@ class Draft:
     answers: Habit  # both together, with this file's layout and sheet
     said_columns: Mapping[str, Meaning]  # by the headers as this file spells them
     chosen_before: set[str]  # platform campaigns, in earlier files if none is like this one
-    is_known_layout: bool  # or one like it
-    first_rows: FirstRows
     platform: str  # empty for a home-made sheet
     is_ours: bool  # written by this app, so that no rule for untidy files applies
     stated: tuple[Stamp, ...]  # the days that the title or the file's name gives

@@ -6,7 +6,6 @@ A home-made sheet with a column per ad or per day becomes a row per figure.
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import accumulate, chain, count, groupby, islice, pairwise, zip_longest
@@ -70,7 +69,7 @@ class _Wide:
     def by_period(self) -> bool:
         return 2 * sum(is_period(spread.label) for spread in self.spreads) > len(self.spreads)
 
-    def load(self, rows: Iterator[Row], wanted: Collection[str], most: Limits) -> Table:
+    def load(self, rows: Iterator[Row], wanted: Collection[str], most: Limits, remarks: Remarks) -> Table:
         most_rows = most.rows // len(self.spreads)
         body = list(islice(rows, self.header_rows - 1, self.header_rows + most_rows))
         if len(body) > most_rows:
@@ -78,12 +77,12 @@ class _Wide:
         metrics = self._metrics(body)
         keys = [self.names[index] or ("Ad" if self.by_period else "Date") for index in self.keys]
         names = [*keys, "Date" if self.by_period else "Ad", *metrics.values(), SOURCE]
-        table = load_table(names, self._long_rows(body, metrics), wanted, most)
+        table = load_table(names, self._long_rows(body, metrics), wanted, most, remarks)
         read = {*self.keys, self.metric_column, *(spread.index for spread in self.spreads)}
         unread = [name for at, name in enumerate(self.names) if at not in read]
         for name in filter(None, dict.fromkeys([*unread, *map(self._row_metric, body)])):
             if classify("header", name) in ("", *METRICS) and not (metric_of(name) or is_total_label(name)):
-                table.remarks.warnings.append(f"{quoted(name)} is not read. If it is a metric, rename it.")
+                remarks.warnings.append(f"{quoted(name)} is not read. If it is a metric, rename it.")
                 break
         return table
 
@@ -242,42 +241,37 @@ class Found:
         rows = self.head[self.header.position + 1 :][:_ROWS_SHOWN]
         return (self.header.names, *(tuple(map(tidy, cells)) for _, cells in rows))
 
-    def load(self, answers: Answers, wanted: Collection[str], most: Limits) -> Table:
+    def load(self, answers: Answers, wanted: Collection[str], most: Limits, remarks: Remarks) -> Table:
         at, names = self.header.position, self.header.names
         titles = list(filter(None, (" ".join(filter(None, map(tidy, cells))) for _, cells in self.head[:at])))
         rows = chain(self.head[at + 1 :], self.sheet.rows)
         body = chain.from_iterable(_body(rows, names=self.head[at][1], is_text=self.sheet.is_text))
         if stacked := _stacked(self.head, self.header, body):
-            return replace(load_table(*stacked, wanted, most), titles=titles)
+            return replace(load_table(*stacked, wanted, most, remarks), titles=titles)
         # A user who says what an unknown header means has said that it names no ad.
         said = {key(header) for header, meaning in answers.columns.items() if meaning in METRICS}
         is_long = any(key(name) in said and not kinds_of(name) for name in names)
         captions = [self.sheet.name, *titles]
         if not is_long and (wide := _wide_layout(self.head, self.header, captions, answers.values)):
-            return replace(wide.load(body, wanted, most), titles=titles)
-        remarks, summary = Remarks(), _labelled_figures([cells for _, cells in self.head[:at]])
+            return replace(wide.load(body, wanted, most, remarks), titles=titles)
+        summary = _labelled_figures([cells for _, cells in self.head[:at]])
         body = chain.from_iterable(_without_summaries(body, names, remarks, summary))
-        return replace(load_table(names, body, wanted, most), titles=titles, remarks=remarks, summary=summary)
-
-
-@contextmanager
-def showing(rows: FirstRows) -> Iterator[None]:
-    """Gives any question the file's first rows."""
-    try:
-        yield
-    except Question as question:
-        question.rows = rows
-        raise
+        return replace(load_table(names, body, wanted, most, remarks), titles=titles, summary=summary)
 
 
 def find_table(
-    raw: bytes, sheets: Sequence[str], assumed: Sequence[str], most: Limits, progress: Progress
+    raw: bytes,
+    sheets: Sequence[str],
+    assumed: Sequence[str],
+    most: Limits,
+    progress: Progress,
+    remarks: Remarks,
 ) -> Found:
     """Opens a file at its table. `sheets` are the user's choices, and `assumed` replaces a missing header."""
     tables = [found for sheet in open_sheets(raw, most, progress) if (found := _open(sheet))]
     if not tables:
         raise Refusal(_NO_TABLE)
-    found = _choose(tables, sheets)
+    found = _choose(tables, sheets, remarks)
     names, position = found.header.names, found.header.position
     if found.header.known <= bool(assumed) and any(map(is_figure, names)):
         if len(names) > len(assumed):
@@ -300,7 +294,7 @@ def _open(sheet: Sheet) -> Found | None:
     return Found(sheet, head, header) if header else None
 
 
-def _choose(tables: list[Found], sheets: Sequence[str]) -> Found:
+def _choose(tables: list[Found], sheets: Sequence[str], remarks: Remarks) -> Found:
     likely = [found for found in tables if _has_results(found.header.names)] or tables
     named = {found.sheet.name: found for found in tables}
     if chosen := next((named[name] for name in sheets if name in named), None):
@@ -308,8 +302,8 @@ def _choose(tables: list[Found], sheets: Sequence[str]) -> Found:
     if len(likely) == 1 or _PLAIN_SHEET in named:
         return named.get(_PLAIN_SHEET, likely[0])
     names = {found.sheet.name: found.sheet.name for found in likely}
-    with showing(likely[0].first_rows):
-        raise Question("The workbook has results on several sheets. Which is to be read?", "sheet", names)
+    remarks.first_rows = likely[0].first_rows
+    raise Question("The workbook has results on several sheets. Which is to be read?", "sheet", names)
 
 
 def _has_results(names: Sequence[str]) -> bool:

@@ -2,11 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from app.readers.cells import key
 from app.records.errors import Question, Refusal
@@ -121,10 +120,6 @@ class NoResults(Refusal):
     """The file has nothing to import. Beside other files, it is skipped."""
 
 
-class NoChosenCampaign(Question):
-    """The file has only platform campaigns that were not chosen. Beside other files, it is skipped."""
-
-
 _Earlier = TypeVar("_Earlier", bound="Answers")
 
 
@@ -190,55 +185,75 @@ class Column:
     examples: tuple[str, ...]
 
 
-@dataclass
+class Obstacle(NamedTuple):
+    """A refusal or a question, in a form that can be stored."""
+
+    message: str
+    field: str | None = None
+    choices: dict[str, str] | None = None  # only a question has them
+
+
+@dataclass(eq=False)
 class Remarks:
     """What the reader has to say of a file, collected on the way."""
 
+    name: str = ""  # the file's; empty for pasted text
+    first_rows: FirstRows = ()
     notes: list[str] = field(default_factory=list)  # what was skipped, added up or worked out
     confirmations: list[str] = field(default_factory=list)  # what the file's own arithmetic bears out
     warnings: list[str] = field(default_factory=list)  # what the user should look at
-    questions: list[Question] | None = None  # a list while they are collected for one round
+    obstacles: list[Obstacle] = field(default_factory=list)  # one refusal, or the questions of one round
 
     def ask(self, message: str, answer: str, choices: Mapping[str, str] | None = None) -> None:
-        """Raises a question or, in `one_round`, keeps it. The caller then goes on with an assumption."""
-        if self.questions is None:
-            raise Question(message, answer, choices)
-        earlier = [at for at, each in enumerate(self.questions) if each.field == answer != "columns"]
+        """Keeps a question, so that all are asked in one round. The caller goes on with an assumption."""
+        question = Obstacle(message, answer, dict(choices or {}))
+        earlier = [at for at, each in enumerate(self.obstacles) if each.field == answer != "columns"]
         if not earlier:
-            self.questions.append(Question(message, answer, choices))
+            self.obstacles.append(question)
         elif answer == "trust_rows":  # one answer accepts all the findings, so it must show them all
-            self.questions[earlier[0]] = Question(f"{self.questions[earlier[0]]} {message}", answer, choices)
+            findings = f"{self.obstacles[earlier[0]].message} {message}"
+            self.obstacles[earlier[0]] = question._replace(message=findings)
 
     def is_open(self, *answers: str) -> bool:
-        return any(question.field in answers for question in self.questions or ())
+        return any(each.field in answers for each in self.obstacles)
 
-    @contextmanager
-    def one_round(self) -> Iterator["Remarks"]:
-        """Gives a copy that collects questions, and raises them together at the end."""
-        questions: list[Question] = []
-        try:
-            yield Remarks([*self.notes], [*self.confirmations], [*self.warnings], questions)
-        except Question as question:
-            questions.append(question)
-        except Refusal:
-            if not questions:  # else an assumption may be the cause
-                raise
-        if questions:
-            questions[0].others = tuple(questions[1:])
-            raise questions[0]
+    @property
+    def is_refused(self) -> bool:
+        return any(each.choices is None for each in self.obstacles)
+
+    def check(self, *, named: bool = False) -> None:
+        """Raises the obstacles, if there are any. With `named`, the message starts with the file's name."""
+        if not self.obstacles:
+            return
+        (message, answer, choices), *others = self.obstacles
+        message = f"{self.name}: {message}" if named and self.name else message
+        if answer is None or choices is None:
+            raise Refusal(message, answer)
+        question = Question(message, answer, choices)
+        question.rows = self.first_rows
+        question.others = tuple(Question(each.message, str(each.field), each.choices) for each in others)
+        raise question
 
 
-@dataclass(frozen=True, eq=False)
-class Reading:
-    results: Results
-    undated: bool  # nothing says when the results are from, so they stand in period 1
-    currencies: tuple[str, ...]  # what the money may be in, likeliest first: "$" fits several
-    columns: tuple[Column, ...]
-    habits: Habit  # to be kept under the signature, for the next file
-    rows: int  # of results in the file, before any were added up
-    notes: tuple[str, ...]
-    confirmations: tuple[str, ...]
-    warnings: tuple[str, ...]
+@dataclass(eq=False)
+class Reading(Remarks):
+    """What the reader made of a file. It is filled in as far as the reader came."""
+
+    columns: tuple[Column, ...] = ()  # none if no table was found
+    campaigns: tuple[str, ...] = ()  # the platform's, to which the file can be narrowed
+    answers: Habit = field(default_factory=Habit)  # those given, over those remembered
+    platform: str = ""  # empty for a home-made sheet
+    is_known_layout: bool = False  # or one like it
+    undated: bool = False  # nothing says when the results are from, so they stand in period 1
+    skipped: str = ""  # why, if it has no results or none of the chosen campaigns
+    # The rest is only known of a file that was read to its end.
+    results: Results = field(default_factory=Results.empty)
+    currencies: tuple[str, ...] = ()  # what the money may be in, likeliest first: "$" fits several
+    habits: Habit = field(default_factory=Habit)  # to be kept under the signature, for the next file
+    rows: int = 0  # of results in the file, before any were added up
+
+    def skip(self, held: str = "no results") -> None:
+        self.skipped = f"“{self.name}” is skipped: it has {held}."
 
     @property
     def currency(self) -> str:

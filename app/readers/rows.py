@@ -22,7 +22,7 @@ from app.readers.checks import against_summary, against_totals, cut_off, double_
 from app.readers.dates import is_numbered, is_period, serial_stamps, stamps_in, without_time
 from app.readers.draft import ONE_EACH, Draft
 from app.readers.numbers import UNREADABLE, check_figures, read_figures, yes_or_no
-from app.readers.reading import IDENTITY, DecimalMark, Habit, Meaning, NoChosenCampaign, NoResults, Repeats
+from app.readers.reading import IDENTITY, DecimalMark, Habit, Meaning, NoResults, Repeats
 from app.readers.sheets import Table
 from app.readers.totals import find_totals, splits_rows, without_headings, without_segments
 from app.readers.vocabulary import (
@@ -237,7 +237,7 @@ def narrow(draft: Draft) -> tuple[Flags, Habit]:
         kept |= ids.where(set(habit.campaign_ids).__contains__)
     if not (chosen := set(cells.take(kept).texts)):
         message = f"The file has no chosen campaign, such as {quoted(min(wanted))}. {_WHICH}"
-        raise NoChosenCampaign(message, "campaigns", choices)
+        raise Question(message, "campaigns", choices)
     seen = set(habit.seen_campaigns)
     gone, new = (wanted - chosen) & seen, names - chosen - seen
     if said is None and new and gone and not (ids and habit.campaign_ids):

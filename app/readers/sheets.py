@@ -238,9 +238,9 @@ class Table:
     columns: dict[str, Cells]  # the columns that may matter, in full
     numbers: Ints  # rows; as the file counts them
     short: Flags  # rows; with fewer cells than the header
-    sources: Cells | None = None  # in a wide sheet, the column that each row came from
+    remarks: Remarks
+    sources: Cells | None  # in a wide sheet, the column that each row came from
     titles: Sequence[str] = ()  # the lines above the header
-    remarks: Remarks = field(default_factory=Remarks)
     summary: Sequence[tuple[str, Cell]] = ()  # the labelled figures above and below the table
     _by_kind: dict[str, list[Cells]] = field(default_factory=dict, init=False)
 
@@ -285,7 +285,9 @@ class Table:
             raise Refusal(f"{self.place(cells, faulty)} {fault}.")
 
 
-def load_table(names: Sequence[str], rows: Iterator[Row], wanted: Collection[str], most: Limits) -> Table:
+def load_table(
+    names: Sequence[str], rows: Iterator[Row], wanted: Collection[str], most: Limits, remarks: Remarks
+) -> Table:
     """Loads the columns that are known, `wanted` or hold names. Of the rest, a sample is enough."""
     headers = _distinct_headers(names)
     head = list(islice(rows, max(SAMPLE_ROWS, _CELLS_SEARCHED // len(headers))))
@@ -311,7 +313,7 @@ def load_table(names: Sequence[str], rows: Iterator[Row], wanted: Collection[str
     columns = {headers[at]: Cells(headers[at], [*coders[at]], np.asarray(codes[at])) for at in coders}
     samples.pop(SOURCE, None)
     sources = columns.pop(SOURCE, None)
-    return Table(samples, columns, np.array(numbers), np.array(widths) < len(headers), sources)
+    return Table(samples, columns, np.array(numbers), np.array(widths) < len(headers), remarks, sources)
 
 
 def _samples(headers: list[str], head: list[Row]) -> dict[str, list[Cell]]:

@@ -87,7 +87,7 @@ def test_a_table_in_any_spelling_reads_back(data):
     except Question as question:
         assert question.field in ("date_order", "decimal_mark")
         reading = read(raw, answers=truth)
-    assert reading.warnings == ()
+    assert reading.warnings == []
     assert cells(reading.results) == {
         (name, day.isoformat(), metric): value
         for (day, name), values in table.items()

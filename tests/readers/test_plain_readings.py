@@ -2,8 +2,7 @@
 
 import pytest
 
-from app.readers import finish, prepare, read
-from app.readers.reading import Answers
+from app.readers import read
 from app.records.errors import Question
 from tests.readers.reading import names, periods, question_of, read_text, refusal_of, totals
 
@@ -176,7 +175,7 @@ def test_chosen_campaigns_are_asked_about_in_a_quite_different_layout():
 
 
 def test_prices_without_a_currency_are_judged_in_the_one_assumed():
-    draft = prepare(b"ad,spend,clicks\nA,4000001,50", "", Answers(), {})
-    assert totals(finish(draft, currency="IDR").results)["spend"] == 4000001
+    raw = b"ad,spend,clicks\nA,4000001,50"
+    assert totals(read(raw, currency="IDR").results)["spend"] == 4000001
     with pytest.raises(Question, match="What are the amounts in"):
-        finish(draft, currency="EUR")
+        read(raw, currency="EUR")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.readers import prepare, read
+from app.readers import read
 from app.readers.reading import Answers, Limits, Meaning, Repeats
 from app.records.errors import Question, Refusal
 from app.records.results import Metric
@@ -127,6 +127,6 @@ def test_a_caller_may_lower_the_limits(limits):
 
 def test_progress_is_reported():
     fractions = []
-    prepare(b"Ad,Clicks\n" + b"Kite,1\n" * 50_000, "", Answers(), {}, progress=fractions.append)
+    read(b"Ad,Clicks\n" + b"Kite,1\n" * 50_000, progress=fractions.append)
     assert fractions == sorted(fractions)
     assert (fractions[0] < 0.5, fractions[-1]) == (True, 1)

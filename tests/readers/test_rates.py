@@ -43,7 +43,7 @@ def table(**columns):
 
 def test_known_headers_are_confirmed():
     reading = read_text(table(Impressions="impressions", Clicks="clicks", Spend="spend", CPC="cpc"))
-    assert reading.confirmations == ("Clicks and spend agree with the file’s own CPC.",)
+    assert reading.confirmations == ["Clicks and spend agree with the file’s own CPC."]
 
 
 def test_a_rate_of_something_else_confirms_nothing():

@@ -44,7 +44,7 @@ def test_our_own_export_of_each_sample_reads_back_unchanged(name):
     again = read(results_csv(first.results, first.currency))
     assert (again.results.ads, again.results.holders) == (first.results.ads, first.results.holders)
     assert cells(again.results) == cells(first.results)
-    assert (again.currency, again.warnings) == (first.currency, ())
+    assert (again.currency, again.warnings) == (first.currency, [])
 
 
 @pytest.mark.parametrize(

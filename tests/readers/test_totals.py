@@ -116,7 +116,7 @@ def test_googles_totals_for_each_day_are_dropped():
         Total: Account,2026-03-01,150,15,2.00
         Total: Account,2026-03-02,250,25,3.00
     """)
-    assert (names(reading.results), reading.warnings) == (["A"], ())
+    assert (names(reading.results), reading.warnings) == (["A"], [])
 
 
 def test_rows_that_exceed_their_total_are_a_question():

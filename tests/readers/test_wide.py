@@ -84,7 +84,7 @@ CLICKS = {place: value for place, value in LONG.items() if place[2] == "clicks"}
 )
 def test_a_wide_sheet_gives_the_same_as_a_long_one(table):
     reading = read_text(table)
-    assert (cells(reading.results), reading.warnings) == (LONG, ())
+    assert (cells(reading.results), reading.warnings) == (LONG, [])
 
 
 @pytest.mark.parametrize(

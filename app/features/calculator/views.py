@@ -26,8 +26,8 @@ from app.http.templating import current_locale
 from app.http.vocabulary import GOALS, METHODS
 from app.ingest.answers import ImportAnswers
 from app.ingest.checks import MAX_VALUE
-from app.ingest.files import Examined
 from app.readers import tidy
+from app.readers.reading import Reading
 from app.records.errors import Question, Refusal
 from app.records.settings import Goal, Method
 from app.store.teams import digest
@@ -152,7 +152,7 @@ def calculate() -> ResponseReturnValue:
         with form.handling(in_place=True):
             calculation = form.calculation()
     if isinstance(form.refusal, Question) and (form.refusal.choices or form.refusal.field == "year"):
-        asked = Examined("", first_rows=form.refusal.rows)
+        asked = Reading("", first_rows=form.refusal.rows)
     page = {"calculator": form, "calculation": calculation, "asked": asked, "charts": charts}
     return render_template("calculator/show.html", **page), form.http_status
 

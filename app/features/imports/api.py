@@ -15,9 +15,9 @@ from app.http.api.shapes import Campaign, Saved, SettingsChanges, TimeZone, sett
 from app.http.api.spelling import Input, SomeFields, exact, recast, taken
 from app.http.api.wire import read_json
 from app.ingest.answers import ImportAnswers
-from app.ingest.files import Examined, unpack
+from app.ingest.files import unpack
 from app.ingest.holders import BudgetChange
-from app.readers.reading import Column
+from app.readers.reading import Column, Reading
 from app.records.errors import Refusal
 from app.records.outcomes import BusinessData
 from app.records.results import Metric, Period
@@ -129,7 +129,7 @@ def create_campaign_from_file() -> Campaign:
 
 def _examined(
     campaign: store.Campaign | None, goal: Goal | None = None
-) -> tuple[BusinessData | None, list[Examined], ImportAnswers]:
+) -> tuple[BusinessData | None, list[Reading], ImportAnswers]:
     answers, files = ImportAnswers(**_part("answers", Answers)), unpack(sent_files(text_field="file"))
     if not any(file.content for file in files):
         raise Refusal("Send a form (multipart/form-data) with the file in its part “file”.", "file")

@@ -25,10 +25,10 @@ from app.http.forms import (
 from app.http.templating import current_locale
 from app.ingest.accounts import RateQuestion
 from app.ingest.answers import ImportAnswers
-from app.ingest.files import MAX_FILES, Examined, File
+from app.ingest.files import MAX_FILES, File
 from app.planner.settings import looks_like_split_test, possible_goals, recent_budget, suggest_settings
 from app.readers import reading
-from app.readers.reading import Answers, Meaning
+from app.readers.reading import Answers, Meaning, Reading
 from app.records.ads import Level
 from app.records.errors import Question, Refusal
 from app.store.teams import Role
@@ -106,23 +106,21 @@ def typed_over(form: MultiDict[str, str]) -> dict[str, str]:
     return {name: changed[name] for name in ("name", "team_id", "time_zone", *_SETTINGS) if changed.get(name)}
 
 
-def file_in_question(files: Sequence[Examined], problem: Refusal) -> Examined | None:
+def file_in_question(files: Sequence[Reading], problem: Refusal) -> Reading | None:
     """The file that a problem is about. None if it is about how several files meet the stored results."""
     code = problem.currency if isinstance(problem, RateQuestion) else None
-    concerned = (
-        file for file in files if file.obstacles or (file.reading and code in file.reading.currencies)
-    )
+    concerned = (file for file in files if file.obstacles or code in file.currencies)
     return next(concerned, files[0] if len(files) == 1 else None)
 
 
-def platform_campaigns(files: Sequence[Examined]) -> dict[str, bool]:
+def platform_campaigns(files: Sequence[Reading]) -> dict[str, bool]:
     """The platform campaigns of all the files, each with whether it is imported."""
     names = sorted({name for file in files for name in file.campaigns}, key=str.casefold)
     chosen = {name for file in files for name in file.answers.campaigns or file.campaigns}
     return {name: name in chosen for name in names}
 
 
-def columns_to_show(file: Examined, problem: Refusal) -> dict[int, bool]:
+def columns_to_show(file: Reading, problem: Refusal) -> dict[int, bool]:
     """The places of the columns that matter most, each with whether the problem names it."""
     asked = (problem, *problem.others) if isinstance(problem, Question) else ()
     message = " ".join(
@@ -164,7 +162,7 @@ class Suggestion:
 
     def __init__(self, outcome: Import, usual_currency: str) -> None:
         results, found = outcome.merge.results, outcome.merge.currency
-        self.currencies = next((each.currencies for each in outcome.readings if found in each.currencies), ())
+        self.currencies = next((each.currencies for each in outcome.imported if found in each.currencies), ())
         currency = usual_currency if usual_currency in self.currencies or not found else found
         self.settings = settings = suggest_settings(results, currency)
         self.may_be_split_test = looks_like_split_test(results, settings)

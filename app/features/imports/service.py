@@ -21,7 +21,7 @@ from app.features.campaigns.service.changes import Edit, changing
 from app.features.campaigns.service.settings import creating, starting_settings
 from app.features.results.service import merged_into, record
 from app.ingest.answers import ImportAnswers
-from app.ingest.files import Examined, File, Obstacle, against_history, batches_in, examine, settle_together
+from app.ingest.files import File, against_history, batches_in, examine_each, settle_together
 from app.ingest.merging import Merge, merge_batches
 from app.jobs import Pool, job, periodic, report_progress
 from app.planner.phrases import LEVEL_NOUNS
@@ -59,16 +59,12 @@ class NewCampaign:
 class Import:
     """What an import does, or would do."""
 
-    files: Sequence[Examined]
+    files: Sequence[Reading]
     merge: Merge
     change: int | None = None  # its number in the history, once it is stored
 
     @property
-    def readings(self) -> list[Reading]:
-        return [file.reading for file in self.files if file.reading]
-
-    @property
-    def imported(self) -> list[Examined]:
+    def imported(self) -> list[Reading]:
         return [file for file in self.files if not file.skipped]
 
     @cached_property
@@ -85,7 +81,7 @@ class Import:
     @property
     def span(self) -> Period | None:
         periods = self.results.periods
-        if self.readings[0].undated or not periods:
+        if self.imported[0].undated or not periods:
             return None
         return replace(periods[0], last=max(period.last for period in periods))
 
@@ -108,7 +104,7 @@ class Import:
         """The readings' `notes`, `confirmations` or `warnings`, with the files' names unless all agree."""
         said: dict[str, list[str]] = {}
         for file in self.imported:
-            for remark in getattr(file.reading, kind):
+            for remark in getattr(file, kind):
                 said.setdefault(remark, []).append(file.name)
         skipped = [file.skipped for file in self.files if file.skipped and kind == "notes"]
         return skipped + [
@@ -121,7 +117,7 @@ class Import:
         totals, currency = self.totals, self.merge.currency
         ads = len(self.results.ads if len(self.imported) == 1 else np.unique(self.results.ad_index))
         parts = [
-            formats.count(sum(reading.rows for reading in self.readings), "row", locale),
+            formats.count(sum(reading.rows for reading in self.imported), "row", locale),
             formats.count(ads, self.noun, locale),
         ]
         if self.span:
@@ -130,7 +126,7 @@ class Import:
             spent = f"{formats.number(spend, locale)} spent"
             parts.append(formats.money(spend, currency, locale) if currency else spent)
         if counted := next((each for each in (Metric.CONVERSIONS, Metric.CLICKS) if each in totals), None):
-            headers = [reading.header_of(Meaning(counted)).casefold() for reading in self.readings]
+            headers = [reading.header_of(Meaning(counted)).casefold() for reading in self.imported]
             nouns = (noun for noun in _PLAIN_NOUNS if all(noun in header for header in headers))
             parts.append(f"{formats.number(totals[counted], locale)} {next(nouns, counted.value)}")
         return ", ".join(parts)
@@ -172,13 +168,13 @@ def examine_files(
     *,
     goal: Goal | None = None,
     progress: Callable[[float, str], None] | None = None,
-) -> list[Examined]:
+) -> list[Reading]:
     """Read the files, which uses them up. Without a campaign, they are to start one with `goal`."""
     goal = campaign.settings.goal if campaign else goal
     habits = _habits(campaign) if campaign and not answers.afresh else {}
     needs = (goal.success, goal.cost) if goal else ()
     currency = campaign.settings.currency if campaign and campaign.settings.goal.is_money else ""
-    examined = examine(files, answers, habits, needs, progress, currency)
+    examined = examine_each(files, answers, habits, needs, progress, currency)
     # Undated results may stand in period 1 where they are a test's counts, and there are no others yet.
     if campaign is None:
         is_first = not any(column.meaning is Meaning.SPEND for file in examined for column in file.columns)
@@ -189,17 +185,16 @@ def examine_files(
     return examined
 
 
-def _ask_about_history(campaign: Campaign, files: Sequence[Examined], answers: ImportAnswers) -> None:
-    files = [file for file in files if not answers.for_file(file.name).trust_rows]
+def _ask_about_history(campaign: Campaign, files: Sequence[Reading], answers: ImportAnswers) -> None:
+    files = [file for file in files if not (file.obstacles or answers.for_file(file.name).trust_rows)]
     stored = load_results(campaign) if files else Results.empty()
     for file in files:
-        if file.reading and (finding := against_history(stored, file.reading, campaign.settings.currency)):
-            message = f"The file does not fit the stored results. {finding}"
-            file.obstacles = (Obstacle(message, "trust_rows", TRUST_ROWS),)
+        if finding := against_history(stored, file, campaign.settings.currency):
+            file.ask(f"The file does not fit the stored results. {finding}", "trust_rows", TRUST_ROWS)
 
 
 def preview_import(
-    campaign: Campaign | None, files: Sequence[Examined], answers: ImportAnswers, currency: str = ""
+    campaign: Campaign | None, files: Sequence[Reading], answers: ImportAnswers, currency: str = ""
 ) -> Import:
     """What importing would do. Without a campaign, it is the preview of a new one in `currency`."""
     batches = batches_in(files, answers)
@@ -209,9 +204,7 @@ def preview_import(
 
 
 @transaction()
-def store_import(
-    campaign: Campaign, author: str, files: Sequence[Examined], answers: ImportAnswers
-) -> Import:
+def store_import(campaign: Campaign, author: str, files: Sequence[Reading], answers: ImportAnswers) -> Import:
     """All or nothing. Files that change nothing leave no trace, so sending them twice is safe."""
     with changing(campaign, author, Kind.IMPORT) as edit:
         merge = _record(edit, files, answers)
@@ -221,7 +214,7 @@ def store_import(
 
 @transaction()
 def start_campaign(
-    new: NewCampaign, author: str, files: Sequence[Examined], answers: ImportAnswers
+    new: NewCampaign, author: str, files: Sequence[Reading], answers: ImportAnswers
 ) -> Campaign:
     """Create a campaign whose first change is the import, so that it can be undone like any other."""
     suggested = preview_import(None, files, answers, new.settings.get("currency", ""))
@@ -233,7 +226,7 @@ def start_campaign(
     return edit.campaign
 
 
-def _record(edit: Edit, files: Sequence[Examined], answers: ImportAnswers) -> Merge:
+def _record(edit: Edit, files: Sequence[Reading], answers: ImportAnswers) -> Merge:
     report_progress(0.15, "Matching the ads")
     merge = record(edit, batches_in(files, answers), answers)
     edit.summary = Import(files, merge).history_line
@@ -255,10 +248,10 @@ def _habits(campaign: Campaign) -> dict[str, Habit]:
     return msgspec.convert(load_layouts(campaign), dict[str, Habit])
 
 
-def remember(campaign: Campaign, files: Sequence[Examined], change: int | None) -> None:
+def remember(campaign: Campaign, files: Sequence[Reading], change: int | None) -> None:
     """Keep the files' habits. Without a change to be undone with, only those with a new choice are kept."""
     known = _habits(campaign) if change is None else {}
-    habits = {file.reading.signature: file.reading.habits for file in files if file.reading}
+    habits = {file.signature: file.habits for file in files if not file.skipped}
     for signature, habit in habits.items():
         if signature not in known or habit != replace(known[signature], latest_day=habit.latest_day):
             save_layout(campaign, signature, msgspec.to_builtins(habit), change)
@@ -267,7 +260,7 @@ def remember(campaign: Campaign, files: Sequence[Examined], change: int | None) 
 # More than these would keep a request waiting for over three seconds or so, and is left to a job.
 MOST_BYTES_AT_ONCE = 50_000_000  # unpacked
 MOST_RESULTS_AT_ONCE = 200_000
-_FORMAT = 2  # of kept readings. Raise it when their meaning changes, so that files are read again
+_FORMAT = 3  # of kept readings. Raise it when their meaning changes, so that files are read again
 
 
 class AlreadyImported(Conflict):
@@ -325,11 +318,11 @@ def read_upload(upload_id: str) -> None:
             store.save_readings(upload, readings)
 
 
-def examined_files(upload: Upload) -> list[Examined] | None:
+def examined_files(upload: Upload) -> list[Reading] | None:
     """What the upload's files were read as. None until this version has read them."""
     with suppress(msgspec.DecodeError):
         kept = store.load_readings(upload) or b""
-        version, files = msgspec.msgpack.decode(kept, type=tuple[int, list[Examined]], dec_hook=decode_array)
+        version, files = msgspec.msgpack.decode(kept, type=tuple[int, list[Reading]], dec_hook=decode_array)
         return files if version == _FORMAT else None
     return None
 
@@ -339,7 +332,7 @@ def files_of(upload: Upload) -> list[File]:
 
 
 def confirm(
-    upload: Upload, author: str, new: NewCampaign | None, files: Sequence[Examined], locale: str
+    upload: Upload, author: str, new: NewCampaign | None, files: Sequence[Reading], locale: str
 ) -> str | None:
     """Import the files as they were previewed, and return what to tell the user, if anything."""
     answers, campaign, message = answers_to(upload), _campaign_of(upload), None
@@ -358,8 +351,8 @@ def confirm(
     return None
 
 
-def is_quick_to_store(files: Sequence[Examined]) -> bool:
-    return sum(len(file.reading.results) for file in files if file.reading) <= MOST_RESULTS_AT_ONCE
+def is_quick_to_store(files: Sequence[Reading]) -> bool:
+    return sum(len(file.results) for file in files) <= MOST_RESULTS_AT_ONCE
 
 
 @job(Pool.COMPUTING)

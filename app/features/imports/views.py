@@ -15,9 +15,10 @@ from app.http.access import load_campaign, load_team, my_teams, signed_in_user
 from app.http.forms import SEVERAL_CHOICES, Form, local_currency
 from app.http.routes import find_job
 from app.http.templating import current_locale
-from app.ingest.files import Examined, unpack
+from app.ingest.files import unpack
 from app.jobs import Job
 from app.planner.calendar import period_to_enter
+from app.readers.reading import Reading
 from app.records.errors import Conflict, Question, Refusal
 from app.store.campaigns import Campaign
 from app.store.imports import Upload, find_upload
@@ -117,7 +118,7 @@ def _load_upload(upload_id: str, failure: Refusal | None = None) -> tuple[Upload
     return kept, None
 
 
-def _confirm(kept: Upload, files: Sequence[Examined], new: NewCampaign | None) -> ResponseReturnValue:
+def _confirm(kept: Upload, files: Sequence[Reading], new: NewCampaign | None) -> ResponseReturnValue:
     author, locale = signed_in_user().email, current_locale()
     if not service.is_quick_to_store(files):
         seen = fingerprint(service.answers_to(kept))
@@ -142,7 +143,7 @@ def _to_plan(kept: Upload, message: str | None = None) -> ResponseReturnValue:
     return redirect(url_for("plans.latest", campaign_id=kept.campaign_id), 303)
 
 
-def _show(kept: Upload, campaign: Campaign | None, files: Sequence[Examined], refusal: Refusal | None) -> str:
+def _show(kept: Upload, campaign: Campaign | None, files: Sequence[Reading], refusal: Refusal | None) -> str:
     answers = service.answers_to(kept)
     outcome = problem = suggestion = form = None
     try:

@@ -75,8 +75,8 @@ def test_files_are_dropped_once_imported_cancelled_or_old(editor, campaign):
 
 
 def test_a_file_is_only_read_again_when_an_answer_bears_on_that(editor, campaign, anywhere, monkeypatch):
-    reads, prepare = [], ingested.prepare
-    monkeypatch.setattr(ingested, "prepare", lambda *args, **more: reads.append(1) or prepare(*args, **more))
+    reads, examine = [], ingested.examine
+    monkeypatch.setattr(ingested, "examine", lambda *args, **more: reads.append(1) or examine(*args, **more))
     page = paste(editor, campaign, "date,ad,spend (USD),conversions", "05/03/2026,Reviews,110,13")
     page = page.send(date_order="day-first").send({"rate:USD": "0.5"}).confirm()
     assert "Imported 1 row, 1 ad, 5 Mar 2026, €55.00" in page.text
@@ -85,8 +85,8 @@ def test_a_file_is_only_read_again_when_an_answer_bears_on_that(editor, campaign
 
 def test_what_any_sample_was_read_as_comes_back_unchanged(team):
     def described(file):
-        results = file.reading and file.reading.results
-        arrays = (results.ad_index, results.period_index, results.values) if results else ()
+        results = file.results
+        arrays = (results.ad_index, results.period_index, results.values)
         return repr(file), [array.tobytes() for array in arrays]
 
     for path in sorted(SAMPLES.glob("*.[cx][sl]*")):
@@ -143,7 +143,7 @@ def test_an_upload_that_waited_in_release_1_0_keeps_its_file_and_answers(environ
         uploads.read_upload.function(old["id"])
         upload = find_upload(old["id"])
         (file,) = uploads.examined_files(upload)
-        assert (file.name, periods(file.reading.results)) == ("a.csv", ["2026-03-05"])
+        assert (file.name, periods(file.results)) == ("a.csv", ["2026-03-05"])
 
 
 @pytest.mark.parametrize("names", [("a.csv", "b.csv"), ("a.csv", "a.csv")])
@@ -195,7 +195,7 @@ def test_a_job_stores_nothing_under_answers_that_were_changed_while_it_waited(te
 def test_reading_reports_its_progress_through_each_file(app):
     reports = []
     large = ingested.File(table(HEADER, *(f"2026-03-05,Ad {at},1,1" for at in range(9000))), "large.csv")
-    ingested.examine([large, large], uploads.NO_ANSWERS, {}, (), lambda *report: reports.append(report))
+    ingested.examine_each([large, large], uploads.NO_ANSWERS, {}, (), lambda *report: reports.append(report))
     fractions = [fraction for fraction, _ in reports]
     assert fractions == sorted(fractions)
     assert 0 < fractions[1] < 0.5 < fractions[-1] <= 1

@@ -23,8 +23,7 @@ from app.planner.observing import observe
 from app.planner.rows import rows_at
 from app.planner.settings import natural_goal
 from app.planner.trends import MOST_PERIODS, BetaCurves, RatePaths, Splits, beta_curves, paths_of, splits
-from app.readers import finish, prepare
-from app.readers.draft import Draft
+from app.readers import examine
 from app.readers.reading import TEST_HEADER, Answers, DecimalMark, Limits, Meaning, Reading
 from app.records.ads import Ad, Budget, BudgetHolder, BudgetKind, Key, Level, holders_of, identity, level_of
 from app.records.arrays import Flags, numbered
@@ -258,7 +257,7 @@ def paste_totals(text: str, locale: str) -> Pasted:
         return _elsewhere("The grid has no place for its dates or its spend.")
     trials, successes = (results.grid(metric)[0].tolist() for metric in (goal.cost, goal.success))
     rows = [
-        [ad.name, *(_typed(value, locale) for value in values)]
+        [ad.name, *(formats.typed(value, locale) for value in values)]
         for ad, *values in zip(results.ads, trials, successes, strict=True)
     ]
     return {"rows": rows, "notes": reading.warnings}
@@ -284,7 +283,7 @@ def paste_period(
     ads, names = [row.ad for row in rows], [row.name for row in rows]
     places = _by_name(results, ads, names) if has_names else _by_position(results, ads, cell[0])
     cells = {
-        f"{metric}-{places[ad]}": _typed(value, locale)
+        f"{metric}-{places[ad]}": formats.typed(value, locale)
         for metric in set(results.metrics) & set(columns)
         for ad, value in zip(results.ad_index.tolist(), results.column(metric).tolist(), strict=True)
         if ad in places
@@ -300,21 +299,21 @@ def _read(text: str, headers: Sequence[Sequence[str]], locale: str) -> tuple[Rea
     mark = DecimalMark.COMMA if get_decimal_symbol(locale) == "," else DecimalMark.POINT
     answers = Answers(decimal_mark=mark)
     is_one_column = not _MORE_THAN_FIGURES.search(text.partition("\n")[2]) and _ONE_HEADER.match(text)
-    draft = _prepared(_numbered(text) if is_one_column else text, answers, headers)  # a table needs two
+    first = _examined(_numbered(text) if is_one_column else text, answers, headers)  # a table needs two
+    if not first.columns:
+        first.check()
     # Saying what the columns hold lets spend stand alone, which in a file would be a question.
-    columns = {column.header: column.meaning for column in draft.columns if column.meaning != Meaning.IGNORE}
+    columns = {column.header: column.meaning for column in first.columns if column.meaning != Meaning.IGNORE}
     has_names = not (is_one_column or _NAMING.isdisjoint(columns.values()))
-    named = text if has_names else _numbered(text, draft.first_rows[0][-1])
-    return finish(_prepared(named, replace(answers, columns=columns), headers)), has_names
+    named = text if has_names else _numbered(text, first.first_rows[0][-1])
+    reading = _examined(named, replace(answers, columns=columns), headers)
+    reading.check()
+    return reading, has_names
 
 
-def _prepared(text: str, answers: Answers, headers: Sequence[Sequence[str]]) -> Draft:
-    try:
-        return prepare(text.encode("utf-8-sig"), "", answers, {}, header=headers[0], limits=_MOST_PASTED)
-    except Refusal:
-        if len(headers) == 1:
-            raise
-        return _prepared(text, answers, headers[1:])
+def _examined(text: str, answers: Answers, headers: Sequence[Sequence[str]]) -> Reading:
+    reading = examine(text.encode("utf-8-sig"), answers=answers, header=headers[0], limits=_MOST_PASTED)
+    return reading if reading.columns or len(headers) == 1 else _examined(text, answers, headers[1:])
 
 
 def _numbered(text: str, a_header: str = "") -> str:
@@ -336,10 +335,6 @@ def _by_position(results: Results, ads: Sequence[Ad], first_ad: int) -> Mapping[
     ids = dropwhile(lambda ad_id: ad_id != first_ad, (ad.id for ad in ads))
     below = {f"Row {number}": ad_id for number, ad_id in enumerate(ids, 1)}
     return {at: below[ad.name] for at, ad in enumerate(results.ads) if ad.name in below}
-
-
-def _typed(value: float, locale: str) -> str:
-    return "" if isnan(value) else formats.typed(value, locale)
 
 
 def _elsewhere(reason: str) -> Pasted:
