@@ -9,7 +9,7 @@ from werkzeug.datastructures import MultiDict
 from wtforms import SelectField
 
 from app import formats
-from app.engine.checks import option
+from app.engine import option
 from app.features.calculator.service import (
     FUNNEL,
     MAX_ADS,
