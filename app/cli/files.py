@@ -20,7 +20,6 @@ from app.ingest.overlaps import Identity, Overlap
 from app.readers.business import Accept, read_business_files
 from app.readers.cells import key
 from app.readers.reading import (
-    MAX_BYTES,
     Answers,
     DateOrder,
     DateSpan,
@@ -118,7 +117,7 @@ class Files:
 def _opened(path: str) -> list[File]:
     with click.open_file(path, "rb") as stream:
         name = "standard input" if path == "-" else click.format_filename(path)
-        return unpack([File(stream.read(MAX_BYTES + 1), name)])
+        return unpack([File.read(stream, name)])
 
 
 def _covers_many_days(file: Reading) -> bool:

@@ -12,7 +12,6 @@ A button that has no page of its own to show a refusal on uses `refusal_flashed`
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields, replace
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
@@ -20,7 +19,6 @@ from functools import cache
 from types import NoneType
 from typing import Any, ClassVar, TypeVar, get_args
 
-import msgspec
 from babel import Locale
 from babel.core import get_global
 from babel.numbers import get_currency_name, get_territory_currencies
@@ -35,8 +33,6 @@ from wtforms.widgets import TextInput
 from app import formats
 from app.http import vocabulary
 from app.http.templating import current_locale
-from app.ingest.answers import ImportAnswers, parse_period
-from app.readers import tidy
 from app.records.ads import Level
 from app.records.declaring import Unit, declared
 from app.records.errors import Conflict, Gone, Refusal, blaming
@@ -259,57 +255,10 @@ def _setting_field(name: str) -> Field:
     return plain[kind](about.label, [Optional()], **options)
 
 
-SEVERAL_CHOICES = ("result_types", "campaigns", "without")
-_ONE_CHOICE = {each.name for each in fields(ImportAnswers)} - {
-    *SEVERAL_CHOICES,
-    *("columns", "period", "channel", "trust_rows", "rates", "newer", "files", "afresh"),
-}
-_SHOWN = "was:"  # before the name of a hidden field that holds what an input showed
-_LONGEST_CHANNEL = 60
+def changed_inputs(form: MultiDict[str, str]) -> dict[str, list[str]]:
+    """The inputs that differ from what they showed, which a hidden field `was:NAME` holds.
 
-
-def changed_answers(form: MultiDict[str, str], earlier: ImportAnswers) -> ImportAnswers:
-    """The earlier answers, with whatever the user has changed on the page."""
-    changed = changed_inputs(form)
-    given: dict[str, Any] = {name: changed[name].strip() for name in _ONE_CHOICE if changed.get(name)}
-    given |= {name: form.getlist(name) for name in SEVERAL_CHOICES if name in changed}
-    if "every_campaign" in form:
-        given["campaigns"] = []
-    elif not given.get("campaigns", True):
-        raise Refusal("Tick at least one campaign.", "campaigns")
-    if "without" in given:
-        given["without"] += earlier.without or ()
-    given["newer"] = [*earlier.newer, *form.getlist("newer")]
-    if "channel" in changed:
-        given["channel"] = tidy(changed["channel"])[:_LONGEST_CHANNEL]
-    if "trust_rows" in changed:
-        given["trust_rows"] = True
-    if form.get("first") and ("first" in changed or "last" in changed):
-        given["period"] = msgspec.to_builtins(parse_period(form["first"], form.get("last", "")))
-    rates = {code: text for code, text in inputs_under("rate:", changed).items() if text}
-    given["rates"] = {**earlier.rates} | {
-        code: float(formats.parse_number(text, current_locale())) for code, text in rates.items()
-    }
-    # Each question about columns has its own group of buttons: columns, columns2 and so on.
-    chosen = (
-        choice.rpartition("=")[::2] for name, choice in form.items(multi=True) if name.startswith("columns")
-    )
-    given["columns"] = inputs_under("column:", changed).to_dict() | dict(chosen)
-    try:
-        answers = msgspec.convert(msgspec.to_builtins(earlier) | given, ImportAnswers, strict=False)
-    except msgspec.ValidationError as error:
-        raise Refusal(f"That answer cannot be used. {error}") from error
-    return replace(answers, columns=answers.over(earlier).columns)
-
-
-def changed_inputs(form: MultiDict[str, str]) -> MultiDict[str, str]:
-    """The inputs that differ from what they showed. A group whose boxes were all unticked comes as empty."""
-    names = dict.fromkeys(name.removeprefix(_SHOWN) for name in form)
-    return MultiDict(
-        (name, form.get(name, "")) for name in names if form.getlist(name) != form.getlist(_SHOWN + name)
-    )
-
-
-def inputs_under(prefix: str, form: MultiDict[str, str]) -> MultiDict[str, str]:
-    pairs = form.items(multi=True)
-    return MultiDict((name.removeprefix(prefix), value) for name, value in pairs if name.startswith(prefix))
+    A group whose boxes were all unticked has no values.
+    """
+    names = dict.fromkeys(name.removeprefix("was:") for name in form)
+    return {name: form.getlist(name) for name in names if form.getlist(name) != form.getlist(f"was:{name}")}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from app import formats
+from app.readers.reading import YEARS
 from app.records.ads import NAMES_AND_IDS, TEXT_FIELDS, Ad, BudgetHolder
 from app.records.errors import Refusal
 from app.records.results import Metric, Outcome, Period, Results
@@ -23,7 +24,7 @@ MAX_OUTCOME_NAME_LENGTH = 60
 MAX_VALUE = 10**12  # a column holds nine times as much
 MAX_TEXT_LENGTH = 1000
 MAX_PERIOD_NUMBER = 999_999  # room for a year and a week, as in 202614
-DAYS = range(date(1990, 1, 1).toordinal(), date(2100, 1, 1).toordinal())
+DAYS = range(date(YEARS.start, 1, 1).toordinal(), date(YEARS.stop, 1, 1).toordinal())
 MOST_DAYS_AHEAD = 366  # a period that is under way may be this month, or this year
 RATES = (1e-9, 1e9)  # far wider than between any two currencies
 _COUNTS = tuple(each for each in Metric if each.is_whole)

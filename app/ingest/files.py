@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from pathlib import PurePosixPath
+from typing import IO
 
 import numpy as np
 
@@ -44,6 +45,11 @@ _SHEET_PARTS = {"[Content_Types].xml", "mimetype"}  # show a ZIP file to be an E
 class File:
     content: bytes
     name: str = ""  # empty for pasted text
+
+    @classmethod
+    def read(cls, stream: IO[bytes], name: str | None) -> "File":
+        """It takes just enough of a stream that is too long for `unpack` to refuse it."""
+        return cls(stream.read(MAX_BYTES + 1), name or "")
 
     @property
     def unpacked_size(self) -> int:

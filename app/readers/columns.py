@@ -203,9 +203,7 @@ def _assign_metrics(draft: Draft) -> None:
     _assign_ambiguous(draft)
     if set(draft.metric_headers) == {IMPRESSIONS}:  # a test of subject lines
         _give(draft, CONVERSIONS, draft.free("opens"))
-    if set(draft.metric_headers) - {REVENUE} == {
-        CONVERSIONS
-    }:  # trials may be given as a total, or as failures
+    if set(draft.metric_headers) - {REVENUE} == {CONVERSIONS}:  # trials may be a total, or failures
         is_test = key(roles[CONVERSIONS]) in map(key, WORDS["successes"])
         free = (cells for header, cells in draft.table.columns.items() if is_test and draft.is_free(header))
         totals = [cells for cells in free if key(cells.header) in WORDS["total"]]

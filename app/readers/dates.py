@@ -17,14 +17,13 @@ from pathlib import PurePath
 import numpy as np
 
 from app.readers.cells import Cells, folded, grouped, has_digit, quoted, tidy
-from app.readers.reading import Answers, DateOrder, DateSpan, Habit
+from app.readers.reading import YEARS, Answers, DateOrder, DateSpan, Habit
 from app.readers.sheets import Table
 from app.readers.vocabulary import TIME_KINDS, WORDS, kinds_of
 from app.records.arrays import Ints
 from app.records.errors import Refusal
 from app.records.results import Period
 
-YEARS = range(1990, 2100)
 _LONGEST_TEXT = 300
 _LONGEST_PERIOD = 45
 _SERIALS = range(32_874, 73_051)  # a spreadsheet's day numbers in those years

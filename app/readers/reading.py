@@ -22,6 +22,7 @@ MAX_DISTINCT = 3_000_000  # different cells in the columns that are read, which 
 MAX_NAME_LENGTH = 1_000
 MAX_SHEETS = 50
 MAX_FIGURE = 1e12  # more is an ID in the wrong column
+YEARS = range(1990, 2100)
 _LEAST_SHARED = 0.6  # of two layouts' headers together (Jaccard index), for them to be one report
 
 
@@ -143,6 +144,10 @@ class Answers:
     without: tuple[Metric, ...] | None = None  # the file lacks these, although the goal needs them
     money_unit: MoneyUnit | None = None
     date_span: DateSpan | None = None
+
+    def __post_init__(self) -> None:
+        if self.year not in (None, *YEARS):
+            raise Refusal(f"The year must be from {YEARS[0]} to {YEARS[-1]}.", "year")
 
     def over(self, earlier: _Earlier) -> _Earlier:
         """These answers, with the earlier ones where these are silent."""

@@ -21,10 +21,10 @@ from app.features.calculator.service import (
 )
 from app.features.results.service import Pasted, paste_totals
 from app.http import charts
-from app.http.forms import Form, NumberField, changed_answers, choices_of
+from app.http.forms import Form, NumberField, changed_inputs, choices_of
 from app.http.templating import current_locale
 from app.http.vocabulary import GOALS, METHODS
-from app.ingest.answers import ImportAnswers
+from app.ingest.answers import ImportAnswers, changed_answers
 from app.ingest.checks import MAX_VALUE
 from app.readers import tidy
 from app.readers.reading import Reading
@@ -97,7 +97,7 @@ class CalculatorForm(Form):
                 self.answers = msgspec.json.decode(earlier, type=ImportAnswers)
             except msgspec.DecodeError as error:
                 raise Refusal("The earlier answers about this text were damaged. Try again.") from error
-            self.answers = changed_answers(self.sent, self.answers)
+            self.answers = changed_answers(self.answers, changed_inputs(self.sent), current_locale())
         return self.answers
 
     def _wishes(self) -> Wishes:

@@ -7,7 +7,6 @@ from flask import request
 from msgspec import Meta, Struct, field
 
 from app.features.imports import service
-from app.features.imports.forms import sent_files
 from app.features.outcomes.service import described, record_business_data, set_apart
 from app.http.api import describing
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
@@ -15,7 +14,7 @@ from app.http.api.shapes import Campaign, Saved, SettingsChanges, TimeZone, sett
 from app.http.api.spelling import Input, SomeFields, exact, recast, taken
 from app.http.api.wire import read_json
 from app.ingest.answers import ImportAnswers
-from app.ingest.files import unpack
+from app.ingest.files import File, unpack
 from app.ingest.holders import BudgetChange
 from app.readers.reading import Column, Reading
 from app.records.errors import Refusal
@@ -130,7 +129,9 @@ def create_campaign_from_file() -> Campaign:
 def _examined(
     campaign: store.Campaign | None, goal: Goal | None = None
 ) -> tuple[BusinessData | None, list[Reading], ImportAnswers]:
-    answers, files = ImportAnswers(**_part("answers", Answers)), unpack(sent_files(text_field="file"))
+    answers = ImportAnswers(**_part("answers", Answers))
+    files = unpack(File.read(each.stream, each.filename) for each in request.files.getlist("file"))
+    files = files or unpack([File(request.form.get("file", "").encode())])
     if not any(file.content for file in files):
         raise Refusal("Send a form (multipart/form-data) with the file in its part “file”.", "file")
     business, files = set_apart(campaign, files, answers)

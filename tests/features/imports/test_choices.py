@@ -100,7 +100,7 @@ def test_a_files_questions_are_answered_together(editor, new_campaign):
     page = paste(editor, new_campaign, "Ad,Clicks,Zqa,Zqb", "A,40,12.5,3", "B,30,9.5,2")
     assert "4 things to settle" in page.text
     answers = {"columns": "Zqa=spend", "columns2": "Zqb=conversions", "columns3": "revenue=ignore"}
-    page.send(answers, first="2026-03-01").confirm()
+    page.send(answers, period="2026-03-01").confirm()
     assert load_results(new_campaign).column("conversions").tolist() == [3, 2]
 
 

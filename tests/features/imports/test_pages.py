@@ -113,7 +113,7 @@ def test_a_changed_answer_is_shown_before_it_is_imported(editor, campaign):
             "2026-03-05",
             90,
         ),
-        (("ad,spend,orders", "Reviews,70,1"), "which period", {"first": "2026-03-05"}, "2026-03-05", 70),
+        (("ad,spend,orders", "Reviews,70,1"), "which period", {"period": "2026-03-05"}, "2026-03-05", 70),
         ((HEADER, "5 Mar,Reviews,70,1"), "Which year", {"year": "2026"}, "2026-03-05", 70),
         (
             ("date,ad,spend,clicks", "2026-03-05,Reviews,70,9"),
@@ -151,7 +151,7 @@ def test_a_question_blocks_the_import_until_it_is_answered(
     page = paste(editor, campaign, *lines)
     assert asks in page.question
     assert all(f'name="{name}"' in page.response.text for name in answer)
-    assert page.confirm(first="").status == 400
+    assert page.confirm(period="").status == 400
     page.send(answer).confirm()
     assert cells(load_results(campaign))["Reviews", place, "spend"] == spend
 
@@ -162,7 +162,7 @@ def test_a_question_blocks_the_import_until_it_is_answered(
         {"rate:USD": "0"},
         {"rate:USD": "x"},
         {"year": "5"},
-        {"first": "2026-02-30"},
+        {"period": "2026-02-30"},
         {"overlap": "x"},
         {"column:ad": "x"},
         {"columns": "ad=x"},
@@ -201,7 +201,7 @@ def test_a_campaign_cannot_be_started_in_somebody_elses_team(outsider, team):
 
 def test_what_was_typed_for_a_new_campaign_outlasts_a_question(editor):
     page = paste(editor, None, *NEXT_DAY).send({"column:date": "ignore"}, name="Bikes", budget="77")
-    values = page.send(first="2026-03-05").form.values
+    values = page.send(period="2026-03-05").form.values
     assert (values["name"], values["budget"]) == ("Bikes", "77")
 
 

@@ -106,9 +106,9 @@ def test_the_preview_shows_the_columns_of_each_layout_once(editor, new_campaign)
 
 
 def test_each_file_can_have_its_own_answer_on_the_page(editor, new_campaign):
-    page = drop(editor, new_campaign, UNDATED).send({"file0:first": "2026-03-02", "file0:last": ""})
+    page = drop(editor, new_campaign, UNDATED).send({"file0:period": ["2026-03-02", ""]})
     assert page.question.startswith("tue.csv: ")
-    page.send({"file1:first": "2026-03-03", "file1:last": ""}).confirm()
+    page.send({"file1:period": ["2026-03-03", ""]}).confirm()
     assert conversions(new_campaign) == [5, 4]
 
 
