@@ -13,7 +13,7 @@ from app.ingest.answers import parse_period
 from app.planner.calendar import WEEK
 from app.planner.estimates import evidence_of, without
 from app.planner.observing import Observed, complete_rows, join_overlaps, observe
-from app.planner.rows import multipliers
+from app.planner.rows import multipliers, subjects_of
 from app.records.arrays import Floats, Ints
 from app.records.errors import Refusal
 from app.records.plans import Plan
@@ -22,6 +22,7 @@ from app.records.results import History, Metric, Period, Results, outcome_key
 from app.records.settings import Settings
 
 LATELY = 7  # periods. At the end of a past span, the ads that ran in these were the running ones
+NOTABLE = 0.05  # of a span's spend or successes: broken tracking in less does not put its totals in doubt
 
 
 def parse_span(first: str, last: str) -> Period | None:
@@ -175,6 +176,20 @@ def adjusted_successes(results: Results, settings: Settings, plan: Plan | None) 
     """For each ad, its successes times its multiplier."""
     won = np.bincount(results.ad_index, np.nan_to_num(results.column(settings.success)), len(results.ads))
     return won * multipliers(results, settings, plan)
+
+
+def broken_days(results: Results, settings: Settings, plan: Plan | None, span: Period) -> list[Period]:
+    """The days that the plan set aside as broken tracking, if they hold a notable part of the span."""
+    if not (marks := [mark for mark in plan.set_aside if mark.period.overlaps(span)] if plan else []):
+        return []
+    results = results_in(results, span)
+    (first, last), is_broken = results.bounds(), np.zeros(len(results), bool)
+    for mark, row in zip(marks, subjects_of(results, marks), strict=True):
+        is_its = np.isin(results.ad_index, row.members) if row else not mark.key
+        is_broken |= is_its & (first <= mark.period.last) & (mark.period.first <= last)
+    columns = (np.nan_to_num(results.column(metric)) for metric in (settings.goal.cost, settings.success))
+    is_notable = any(column[is_broken].sum() > NOTABLE * column.sum() for column in columns)
+    return joined(sorted(mark.period for mark in marks)) if is_notable else []
 
 
 def rolling(values: Floats, periods: Sequence[Period]) -> Floats:

@@ -10,7 +10,7 @@ from decimal import Decimal
 import openpyxl
 import pytest
 
-from app.exports.formats import FORMATS
+from app.exports import FORMATS
 from app.exports.plans import Issued, all_plans_csv
 from app.records.ads import Ad, Level
 from app.records.settings import Bound, Limit

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
-from app.features.ads.service import ads, creatives
+from app.features.ads import service
 from app.http.access import ad_in
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id, NewAd
@@ -38,9 +38,9 @@ class AdToMerge(Input):
     EXAMPLE: ClassVar = {"merged_id": 2, "overlap": "keep"}
 
     merged_id: Id
-    overlap: Annotated[ads.Shared | None, Meta(description="For periods in which their results differ.")] = (
-        None
-    )
+    overlap: Annotated[
+        service.Shared | None, Meta(description="For periods in which their results differ.")
+    ] = None
 
 
 @blueprint.operation("GET")
@@ -55,7 +55,7 @@ def add_ads(campaign: Campaign, body: NewAds) -> Page[Ad]:
 
     They come back in the order sent. One that the campaign already has is not added again.
     """
-    return Page(list(ads.add_ads(campaign, caller().author, [ad.as_ad() for ad in body.ads]).ads), None)
+    return Page(list(service.add_ads(campaign, caller().author, [ad.as_ad() for ad in body.ads]).ads), None)
 
 
 @blueprint.operation("GET", "/<int:id>")
@@ -71,7 +71,7 @@ def update_ad(campaign: Campaign, id: int, body: AdChanges) -> Ad:
     An ad whose status is `auto` is given budget unless its results show that it has stopped running.
     """
     ad_in(campaign, id)
-    ads.update_ad(campaign, caller().author, id, body)
+    service.update_ad(campaign, caller().author, id, body)
     return ad_in(campaign, id)
 
 
@@ -79,7 +79,7 @@ def update_ad(campaign: Campaign, id: int, body: AdChanges) -> Ad:
 def remove_ad(campaign: Campaign, id: int) -> None:
     """Remove an ad with its results and limits, for good"""
     ad_in(campaign, id)
-    ads.remove_ad(campaign, caller().author, id)
+    service.remove_ad(campaign, caller().author, id)
 
 
 @blueprint.operation("POST", "/<int:id>/merge")
@@ -90,7 +90,7 @@ def merge_ads(campaign: Campaign, id: int, body: AdToMerge) -> Ad:
     A merge can be undone.
     """
     ad_in(campaign, id)
-    ads.merge_ads(campaign, caller().author, id, body.merged_id, body.overlap)
+    service.merge_ads(campaign, caller().author, id, body.merged_id, body.overlap)
     return ad_in(campaign, id)
 
 
@@ -98,10 +98,10 @@ creatives_api = Blueprint("creatives", "How the ads that share a budget compare.
 
 
 @creatives_api.operation("GET", "/creatives")
-def read_creatives(campaign: Campaign) -> creatives.Creatives:
+def read_creatives(campaign: Campaign) -> service.Creatives:
     """See which ads to pause, which are tiring, and which have not had a fair chance
 
     The running ads of each budget holder, over the last four weeks. A `series` and its `weekly_decline`
     are of the rate that `trend_of` names.
     """
-    return creatives.creatives_of(load_history(campaign), campaign.settings, previous_plan(campaign))
+    return service.creatives_of(load_history(campaign), campaign.settings, previous_plan(campaign))

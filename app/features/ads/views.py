@@ -6,9 +6,15 @@ from wtforms import StringField, TextAreaField
 from wtforms.validators import DataRequired
 
 from app import formats
-from app.features.ads.service.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
-from app.features.ads.service.creatives import creatives_of
-from app.features.ads.service.verdicts import USUAL_MARGIN, is_test, verdict_of
+from app.features.ads.service import (
+    Shared,
+    add_ads,
+    creatives_of,
+    merge_ads,
+    remove_ad,
+    update_ad,
+    verdict_of,
+)
 from app.features.results.service import rates_of_ad
 from app.http import charts
 from app.http.access import CampaignPages, ad_in, signed_in_user
@@ -17,6 +23,7 @@ from app.planner import sums
 from app.planner.activity import State
 from app.planner.observing import observe
 from app.planner.rows import rows_at
+from app.planner.verdicts import USUAL_MARGIN, is_test
 from app.records.ads import Ad, Level, Status
 from app.records.errors import Question
 from app.records.retired import without_retired

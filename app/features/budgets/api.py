@@ -8,8 +8,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from flask import abort
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from app.features.budgets.service import amounts, spending
-from app.features.budgets.service.pacing import PacingDay, pacing_of
+from app.features.budgets import service
 from app.http.access import ad_in
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Id, Name, Saved
@@ -17,6 +16,8 @@ from app.http.api.spelling import Amount, Input, Moment, recast
 from app.http.api.wire import MAX_AMOUNT, Page, Paging, page_among
 from app.ingest.answers import parse_period
 from app.ingest.checks import MAX_ADS
+from app.planner import spending
+from app.planner.projection import PacingDay
 from app.records.ads import Ad, BudgetKind, Delivery, Level, Origin
 from app.records.errors import blaming
 from app.records.reports import Pacing
@@ -50,7 +51,7 @@ class KnownBudget(Struct):
     ads: list[int | None]
 
     @classmethod
-    def of(cls, held: amounts.Held, campaign: Campaign) -> Self:
+    def of(cls, held: service.Held, campaign: Campaign) -> Self:
         holder, dated = held.holder, campaign.settings.cadence.is_dated
         history = [
             PastBudget(*Period(each.first, each.last, dated).as_text(), each.amount, each.origin)
@@ -76,10 +77,10 @@ class NewBudget(Input):
     start: Annotated[str, Meta(description="The first day on which it was set. By default today.")] = ""
     end: Annotated[str, Meta(description="The last. By default the same as `start`.")] = ""
 
-    def typed(self) -> amounts.TypedBudget:
+    def typed(self) -> service.TypedBudget:
         amount = None if self.amount is UNSET else self.amount
         period = parse_period(self.start, self.end) if self.start or self.end else None
-        return amounts.TypedBudget(
+        return service.TypedBudget(
             self.ad, self.level, amount, self.kind, self.delivery, period, self.amount is None
         )
 
@@ -107,7 +108,7 @@ def list_budgets(campaign: Campaign, query: Paging) -> Page[KnownBudget]:
 
     Every ad is under one. Where none is known, it is listed without an amount.
     """
-    held = amounts.budgets_of(load_places(campaign), campaign.settings)
+    held = service.budgets_of(load_places(campaign), campaign.settings)
     return page_among(held, query, lambda each: KnownBudget.of(each, campaign))
 
 
@@ -118,13 +119,13 @@ def set_budgets(campaign: Campaign, body: NewBudgets) -> Saved:
     for at, budget in enumerate(body.budgets):
         with blaming(f"budgets[{at}].start"):
             typed.append(budget.typed())
-    return Saved.of(campaign, amounts.set_budgets(campaign, caller().author, typed))
+    return Saved.of(campaign, service.set_budgets(campaign, caller().author, typed))
 
 
 @blueprint.operation("GET", "/accounts")
-def list_accounts(campaign: Campaign, query: Paging) -> Page[amounts.AccountWithAds]:
+def list_accounts(campaign: Campaign, query: Paging) -> Page[service.AccountWithAds]:
     """List the ad accounts"""
-    return page_among(amounts.accounts_in(load_places(campaign)), query)
+    return page_among(service.accounts_in(load_places(campaign)), query)
 
 
 @blueprint.operation("PATCH", "/ads/<int:id>/account")
@@ -134,7 +135,7 @@ def update_account(campaign: Campaign, id: int, body: AccountChanges) -> Saved:
     A new rate is for the results that come in from now on.
     """
     ad_in(campaign, id)
-    return Saved.of(campaign, amounts.update_account(campaign, caller().author, id, body.given()))
+    return Saved.of(campaign, service.update_account(campaign, caller().author, id, body.given()))
 
 
 pacing_api = Blueprint("pacing", "Spend against a daily, monthly or total budget.", CAMPAIGN)
@@ -161,7 +162,9 @@ def read_pacing(campaign: Campaign, query: InMonth) -> PacingByDay:
     The answer is 404 for numbered periods, and for a month in which the campaign did not run.
     """
     plan = latest_plan(campaign).plan
-    pacing, days = pacing_of(campaign, plan, query.month) or abort(404, "There are no days to pace then.")
+    pacing, days = service.pacing_of(campaign, plan, query.month) or abort(
+        404, "There are no days to pace then."
+    )
     return recast(pacing, PacingByDay, planned=plan.budget, days=days)
 
 
@@ -185,7 +188,7 @@ def read_curve(campaign: Campaign, query: CurveQuestions) -> spending.BudgetCurv
     It passes through the latest plan, and has an 80% range. The answer is 404 until a
     campaign with a goal per spend has results and a plan.
     """
-    account = spending.account_of(campaign, per_month=query.per == "month", adjusted=query.adjusted)
+    account = service.account_of(campaign, per_month=query.per == "month", adjusted=query.adjusted)
     if not account:
         abort(404, "A curve needs a goal per spend, some results, and rows that are running.")
     more = spending.checked_more(account, query.more)

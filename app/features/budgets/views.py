@@ -25,16 +25,17 @@ from wtforms import (
 from wtforms.validators import Optional
 
 from app import formats
-from app.features.budgets.service import amounts, spending
-from app.features.budgets.service.pacing import PacingDay, pacing_of
-from app.features.campaigns.service.settings import update_campaign
+from app.features.budgets import service
+from app.features.campaigns.service import update_campaign
 from app.http.access import CampaignPages, signed_in_user
 from app.http.charts import Spec, axis_of, points
 from app.http.forms import NEEDED, Form, NumberField, choices_of, done
 from app.http.templating import current_locale
+from app.planner import spending
 from app.planner.calendar import suggested_lift
 from app.planner.pacing import months_in
 from app.planner.phrases import period_noun
+from app.planner.projection import PacingDay
 from app.records.ads import NAMES_AND_IDS, BudgetKind, Delivery, Level, place_of
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan
@@ -202,14 +203,14 @@ def save_set(campaign: Campaign) -> ResponseReturnValue:
                 typed += _edited(form, row[1])
     if not form.problems:
         with form.handling(in_place=True):
-            change = typed and amounts.set_budgets(campaign, signed_in_user().email, typed)
+            change = typed and service.set_budgets(campaign, signed_in_user().email, typed)
             message = "Saved. The plan starts from these budgets."
             return done(url_for(".show", _anchor="set"), message, changed=change)
     problem = form.refusal or "Correct the marked amounts."
     return _page(campaign, form, f"Nothing was saved. {problem}")
 
 
-def _edited(form: Form, row: str) -> list[amounts.TypedBudget]:
+def _edited(form: Form, row: str) -> list[service.TypedBudget]:
     level, *shown = form.read_text(f"shown-{row}").split("|")
     sent = [form.read_text(f"{name}-{row}").strip() for name in ("amount", "kind", "delivery")]
     if sent == shown:
@@ -217,7 +218,7 @@ def _edited(form: Form, row: str) -> list[amounts.TypedBudget]:
     amount, kind, delivery = sent
     if not (level in NAMES_AND_IDS and kind in KINDS and delivery in DELIVERIES):
         abort(400)
-    typed = amounts.TypedBudget(int(row), Level(level), None, BudgetKind(kind), Delivery(delivery))
+    typed = service.TypedBudget(int(row), Level(level), None, BudgetKind(kind), Delivery(delivery))
     if [amount, kind] == shown[:2]:
         return [typed]
     return [replace(typed, amount=form.read_number(f"amount-{row}"), forgets=not amount)]
@@ -229,7 +230,7 @@ def save_account(campaign: Campaign, ad_id: int) -> ResponseReturnValue:
     form = AccountForm(prefix=f"{ad_id}-")
     if form.validate():
         with form.handling():
-            change = amounts.update_account(campaign, signed_in_user().email, ad_id, form.data)
+            change = service.update_account(campaign, signed_in_user().email, ad_id, form.data)
             address = url_for(".show", _anchor="set")
             return done(address, "Saved. Results that are already stored keep their amounts.", changed=change)
     return _page(campaign, form)
@@ -242,17 +243,17 @@ def _page(campaign: Campaign, posted: Form, problem: str = "") -> ResponseReturn
     levels = [each for each in reversed(NAMES_AND_IDS) if any(place_of(ad, each).name for ad in places.ads)]
     level = next((each for each in levels if each == request.args.get("level")), None)
     accounts = []
-    for each in amounts.accounts_in(places):
+    for each in service.accounts_in(places):
         stored = AccountForm(formdata=None, obj=each.account, prefix=f"{each.ads[0]}-")
         is_posted = isinstance(posted, AccountForm) and posted.currency.name == stored.currency.name
         accounts.append((each.account, each.ads, posted if is_posted else stored))
     form = posted if isinstance(posted, PacingForm) else PacingForm.of(campaign, plan, formdata=None)
     month = request.args.get("month", type=date.fromisoformat)
-    pacing, days = pacing_of(campaign, plan, month, history) or (None, [])
+    pacing, days = service.pacing_of(campaign, plan, month, history) or (None, [])
     return posted.page(
         "budgets/show.html",
         campaign=campaign,
-        rows=amounts.budgets_of(places, settings, level),
+        rows=service.budgets_of(places, settings, level),
         accounts=accounts,
         level=level,
         levels=levels,
@@ -295,7 +296,7 @@ def _spending(campaign: Campaign, history: History) -> dict[str, Any]:
     per = query.get("per", "month" if settings.monthly else "period")
     per_month = per == "month" and settings.cadence.is_dated
     adjusted = settings.is_adjusted and "reported" not in query
-    if not (account := spending.account_of(campaign, history, per_month=per_month, adjusted=adjusted)):
+    if not (account := service.account_of(campaign, history, per_month=per_month, adjusted=adjusted)):
         return {}
 
     def asked(name: str, check: Callable[[Decimal | None], float]) -> float:

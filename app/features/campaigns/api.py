@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from app.features.campaigns.service import settings as campaigns
+from app.features.campaigns import service
 from app.http.api.operations import Blueprint, caller
 from app.http.api.shapes import Campaign, NewAd, SettingsChanges, TimeZone, settings_named_in_full
 from app.http.api.spelling import Input, recast
@@ -60,8 +60,8 @@ def list_campaigns(query: Paging) -> Page[Campaign]:
 @settings_named_in_full()
 def create_campaign(body: NewCampaign) -> Campaign:
     """Create a campaign"""
-    settings, ads = campaigns.starting_settings(**body.settings), [ad.as_ad() for ad in body.ads]
-    created = campaigns.create_campaign(
+    settings, ads = service.starting_settings(**body.settings), [ad.as_ad() for ad in body.ads]
+    created = service.create_campaign(
         caller().team_id, caller().author, body.name, settings, body.time_zone, ads
     )
     return recast(created, Campaign)
@@ -80,11 +80,11 @@ def update_campaign(campaign: store.Campaign, body: CampaignChanges) -> Campaign
 
     What is left out stays as it is. A change makes a new plan.
     """
-    campaigns.update_campaign(campaign, caller().author, body.given() | body.settings, body.revision)
+    service.update_campaign(campaign, caller().author, body.given() | body.settings, body.revision)
     return recast(campaign, Campaign)
 
 
 @blueprint.operation("DELETE", "/<int:campaign_id>", 204)
 def delete_campaign(campaign: store.Campaign) -> None:
     """Delete a campaign with its results and plans, for good"""
-    campaigns.delete_campaign(campaign)
+    service.delete_campaign(campaign)

@@ -11,7 +11,7 @@ from flask.typing import ResponseReturnValue
 from wtforms import BooleanField, HiddenField, SelectField, StringField, TextAreaField
 
 from app import formats
-from app.features.campaigns.service import settings as service
+from app.features.campaigns import service
 from app.http import vocabulary
 from app.http.access import can_edit, load_campaign, load_team, my_teams, signed_in_user
 from app.http.forms import (

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from app import formats
-from app.features.campaigns.service.changes import changing
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import changing, update_campaign
 from app.ingest.accounts import in_currency
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File

@@ -9,7 +9,7 @@ from flask import abort, url_for
 from flask.typing import ResponseReturnValue
 
 from app import formats
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import update_campaign
 from app.features.outcomes import service
 from app.features.outcomes.service import Line
 from app.http.access import CampaignPages, signed_in_user

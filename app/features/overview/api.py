@@ -5,7 +5,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from app.features.overview.service import queue
+from app.features.overview.service import Item, overview_of
 from app.http.api.operations import Blueprint, caller
 from app.http.api.spelling import recast
 from app.records.messages import Text
@@ -40,7 +40,7 @@ class OverviewItem(Struct):
     tasks: list[Task]
 
     @classmethod
-    def of(cls, item: queue.Item) -> Self:
+    def of(cls, item: Item) -> Self:
         campaign, summary, settings = item.campaign, item.summary, item.campaign.settings
         return recast(
             summary,
@@ -71,4 +71,4 @@ def read_overview() -> Overview:
 
     One item for each of the team’s campaigns. The most money at stake comes first, and archived ones last.
     """
-    return Overview([OverviewItem.of(item) for item in queue.overview_of(campaigns_of([caller().team_id]))])
+    return Overview([OverviewItem.of(item) for item in overview_of(campaigns_of([caller().team_id]))])

@@ -7,13 +7,11 @@ from flask.typing import ResponseReturnValue
 
 from app import formats
 from app.config import current_config
-from app.exports.cells import csv_file, text_cell
-from app.exports.formats import CSV, XLSX
+from app.exports.cells import CSV, XLSX, csv_file, table_xlsx, text_cell
+from app.features.campaigns.service import time_zones
 from app.features.campaigns.service.demo import create_demo, public_demo
-from app.features.campaigns.service.settings import time_zones
-from app.features.overview.service import digests
-from app.features.overview.service.board import AMOUNTS, COLUMNS, board_of, set_month_budgets
-from app.features.overview.service.queue import overview_of, queue_of
+from app.features.overview import service
+from app.features.overview.service import AMOUNTS, COLUMNS, board_of, overview_of, queue_of
 from app.http.access import current_user, load_team, my_teams, signed_in_user
 from app.http.allowances import count_remote_call
 from app.http.downloads import attachment
@@ -51,7 +49,7 @@ def save_board() -> ResponseReturnValue:
             boxes = {month: f"{row.campaign.id}:{month}" for month in row.stated}
             typed = {month: form.read_number(name) for month, name in boxes.items() if name in changed}
             amounts = {month: amount for month, amount in typed.items() if amount is not None}
-            saved += bool(amounts and set_month_budgets(row, signed_in_user().email, amounts))
+            saved += bool(amounts and service.set_month_budgets(row, signed_in_user().email, amounts))
     if saved or not form.problems:
         flash(f"Saved the budgets of {formats.count(saved, 'campaign')}." if saved else "Nothing changed.")
     return _board_page(form) if form.problems else redirect(url_for(".board"))
@@ -63,8 +61,6 @@ def download_board(kind: str) -> ResponseReturnValue:
     if kind == "csv":
         cells = ([text_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
         return attachment(csv_file([COLUMNS, *cells]), CSV, "pacing.csv")
-    from app.exports.workbook import table_xlsx  # openpyxl adds 10 MB to a worker that may never need it
-
     return attachment(table_xlsx("Pacing", COLUMNS, rows), XLSX, "pacing.xlsx")
 
 
@@ -101,8 +97,8 @@ def digest() -> ResponseReturnValue:
 def set_mail_digest() -> ResponseReturnValue:
     user, form, page = signed_in_user(), Form(), url_for(".digest")
     if form.has("stop"):
-        return done(page, "You get no more digests.", changed=digests.unsubscribe(mail_digest_of(user.id)))
-    digests.subscribe(user, form.read_text("time_zone"))
+        return done(page, "You get no more digests.", changed=service.unsubscribe(mail_digest_of(user.id)))
+    service.subscribe(user, form.read_text("time_zone"))
     return done(page, f"The digest will come to {user.email} each morning.")
 
 
@@ -110,10 +106,10 @@ def set_mail_digest() -> ResponseReturnValue:
 def set_webhook_digest(team_id: int) -> ResponseReturnValue:
     team, form, page = load_team(team_id, Role.OWNER), Form(), url_for(".digest")
     if form.has("stop"):
-        return done(page, "The webhook is removed.", changed=digests.unsubscribe(webhook_digest_of(team_id)))
+        return done(page, "The webhook is removed.", changed=service.unsubscribe(webhook_digest_of(team_id)))
     count_remote_call()
     with form.handling(in_place=True):
-        digests.set_webhook(team, signed_in_user(), form.read_text("url"), form.read_text("time_zone"))
+        service.set_webhook(team, signed_in_user(), form.read_text("url"), form.read_text("time_zone"))
         return done(page, "A first message has been posted. The digest will follow each morning.")
     return _digest_page(form, team_id)
 
@@ -125,7 +121,7 @@ def _digest_page(form: Form, refused_team_id: int | None = None) -> ResponseRetu
         can_send_mail=can_send_mail(),
         webhooks=[(team, webhook_digest_of(team.id)) for team in my_teams(Role.OWNER)],
         time_zones=time_zones(),
-        hour=digests.DIGEST_HOUR,
-        example=digests.compose_for(my_teams()),
+        hour=service.DIGEST_HOUR,
+        example=service.compose_for(my_teams()),
         refused_team_id=refused_team_id,
     )

@@ -5,11 +5,11 @@ from typing import Annotated
 from flask import abort
 from msgspec import Meta
 
-from app.features.ads.service.verdicts import USUAL_MARGIN, WIDEST_MARGIN, verdict_of
-from app.features.reports.service.figures import report_of
-from app.features.reports.service.track_record import track_record_of
+from app.features.ads.service import verdict_of
+from app.features.reports.service import report_of, track_record_of
 from app.http.api.operations import CAMPAIGN, Blueprint
 from app.http.api.shapes import Between
+from app.planner.verdicts import USUAL_MARGIN, WIDEST_MARGIN
 from app.records.reports import Report, TrackRecord, Verdict
 from app.store.campaigns import Campaign
 

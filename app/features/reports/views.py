@@ -7,8 +7,8 @@ from typing import Any
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.features.reports.service import reports
-from app.features.reports.service.figures import report_of
+from app.features.reports import service as reports
+from app.features.reports.service import report_of
 from app.http import charts
 from app.http.access import can_edit, load_campaign, signed_in_user
 from app.http.allowances import throttle

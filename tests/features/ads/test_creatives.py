@@ -1,6 +1,6 @@
 import pytest
 
-from app.features.ads.service.creatives import Finding, creatives_of
+from app.features.ads.service import Finding, creatives_of
 from app.records.ads import Ad
 from app.records.results import History
 from tests.histories import daily, days, money_settings, results_of

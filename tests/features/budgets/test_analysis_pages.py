@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.campaigns.service import create_campaign, update_campaign
 from app.records.ads import Ad, Level
 from app.records.outcomes import Adjustment
 from app.records.settings import Cadence, Event, Goal, MonthBudget, Monthly, Settings

@@ -4,7 +4,7 @@ from datetime import date
 import numpy as np
 import pytest
 
-from app.features.budgets.service.pacing import pacing_on
+from app.planner.projection import pacing_on
 from app.records.ads import Ad
 from app.records.reports import PaceStatus
 from app.records.results import History

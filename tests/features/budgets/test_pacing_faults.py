@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import update_campaign
 from app.records.ads import Level
 from app.records.results import Metric, Period
 from app.records.settings import Event, Monthly, TrackingMark

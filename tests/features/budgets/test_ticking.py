@@ -4,9 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.ads.service.ads import add_ads, merge_ads, remove_ad, update_ad
-from app.features.budgets.service.amounts import mark_applied, tick
-from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.ads.service import add_ads, merge_ads, remove_ad, update_ad
+from app.features.budgets.service import mark_applied, tick
+from app.features.campaigns.service import create_campaign, update_campaign
 from app.features.results.service import delete_results
 from app.records.ads import Ad, Level, Status
 from app.records.plans import Label

@@ -10,7 +10,7 @@ from typing import get_args, get_origin
 import msgspec
 import pytest
 
-from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.campaigns.service import create_campaign, update_campaign
 from app.features.outcomes.service import record_business_data
 from app.http.api.shapes import SettingsChanges
 from app.http.api.spelling import shown

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import update_campaign
 from app.records.ads import Level
 from app.records.settings import Bound, Limit
 from app.store.plans import latest_plan

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import update_campaign
 from app.features.results import service as trends
 from app.records.results import Period
 from app.records.settings import Discount, Goal, Method

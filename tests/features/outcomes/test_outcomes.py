@@ -13,16 +13,15 @@ from click.testing import CliRunner
 from sqlalchemy import select
 
 from app.cli import main
-from app.features.budgets.service.amounts import mark_applied
-from app.features.budgets.service.spending import account_of, budget_curve
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.budgets.service import account_of, mark_applied
+from app.features.campaigns.service import create_campaign, undo, update_campaign
 from app.features.outcomes.api import HoldoutChoice
 from app.features.outcomes.service import set_adjustments
-from app.features.overview.service.queue import overview_of
-from app.features.reports.service.figures import report_of
+from app.features.overview.service import overview_of
+from app.features.reports.service import report_of
 from app.ingest.files import File
 from app.planner.outcomes import role_in
+from app.planner.spending import budget_curve
 from app.records.ads import Level
 from app.records.outcomes import Role
 from app.records.reports import Action

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from openpyxl import load_workbook
 
-from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.campaigns.service import create_campaign, update_campaign
 from app.records.ads import Ad
 from app.records.settings import Monthly
 from app.store.plans import latest_plan

@@ -8,11 +8,10 @@ import time_machine
 from playwright.sync_api import expect
 from sqlalchemy import delete
 
-from app.features.budgets.service.amounts import mark_applied
-from app.features.campaigns.service.settings import create_campaign, update_campaign
-from app.features.overview.service.digests import compose
-from app.features.overview.service.queue import overview_of
-from app.features.overview.service.summaries import summarise
+from app.features.budgets.service import mark_applied
+from app.features.campaigns.service import create_campaign, update_campaign
+from app.features.overview.service import compose, overview_of
+from app.planner.summary import summarise
 from app.records.ads import Ad, Level
 from app.records.outcomes import Adjustment
 from app.records.plans import Range

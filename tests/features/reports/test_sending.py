@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.campaigns.service.settings import create_campaign
+from app.features.campaigns.service import create_campaign
 from app.planner.pacing import month_of
 from app.records.ads import Ad
 from app.records.results import Period

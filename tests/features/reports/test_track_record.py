@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 from sqlalchemy import select
 
-from app.features.budgets.service.amounts import TypedBudget, mark_applied, set_budgets
-from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.budgets.service import TypedBudget, mark_applied, set_budgets
+from app.features.campaigns.service import create_campaign, update_campaign
 from app.records.ads import Ad, Level
 from app.records.settings import Goal, Settings, TrackingMark
 from app.store.database import db

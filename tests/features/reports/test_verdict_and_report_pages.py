@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from sqlalchemy import select
 
-from app.features.campaigns.service.settings import create_campaign, delete_campaign
+from app.features.campaigns.service import create_campaign, delete_campaign
 from app.http.logs import Formatter
 from app.records.ads import Ad
 from app.store.database import db

@@ -5,11 +5,11 @@ from decimal import Decimal
 import msgspec
 import pytest
 
-from app.features.ads.service.verdicts import judge
-from app.features.reports.service.figures import make_report
+from app.features.reports.figures import make_report
 from app.planner.plans import make_plan
 from app.planner.settings import suggest_settings
 from app.planner.sums import parse_span
+from app.planner.verdicts import judge
 from app.readers import read
 from app.records.ads import Level, Status
 from app.records.errors import Refusal

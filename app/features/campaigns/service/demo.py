@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.features.budgets.service.amounts import mark_applied
-from app.features.campaigns.service.changes import changing
-from app.features.campaigns.service.settings import creating, starting_settings
+from app.features.budgets.service import mark_applied
+from app.features.campaigns.service import changing, creating, starting_settings
 from app.features.results.service import record
 from app.ingest.merging import Batch, MergeAnswers
 from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, BudgetKind, Delivery, Level, place_of

@@ -12,20 +12,16 @@ import numpy as np
 from app.engine import money
 from app.engine.assessment import RANGE_SDS
 from app.engine.observations import Mark
-from app.features.plans.service import fitted_campaign
 from app.planner.calendar import weights_of
 from app.planner.estimates import evidence_of
+from app.planner.observing import Observed
 from app.planner.pacing import month_of, month_window
 from app.planner.rows import for_rows
 from app.planner.sums import rolling
 from app.records.arrays import Flags, Floats
 from app.records.errors import Refusal
 from app.records.plans import Plan, Range
-from app.records.results import History
 from app.records.settings import Settings
-from app.store.campaigns import Campaign
-from app.store.plans import latest_plan
-from app.store.results import load_history
 
 SHOWN = np.r_[1 / 16, np.arange(1, 17) / 8, 2.25, 2.5, 2.75, 3]  # multiples of the present budget
 PRESENT = int(np.searchsorted(SHOWN, 1))
@@ -102,19 +98,11 @@ class BudgetCurve:
     rows: tuple[Marginal, ...]  # where the last unit earns most first
 
 
-def account_of(
-    campaign: Campaign, history: History | None = None, *, per_month: bool = False, adjusted: bool = False
+def account_at(
+    plan: Plan, observed: Observed, model: money.Model, settings: Settings, *, per_month: bool, adjusted: bool
 ) -> Account | None:
-    """The campaign's model at its planned amounts. None unless it splits money and has had successes."""
-    settings, plan = campaign.settings, latest_plan(campaign).plan
-    if per_month and not settings.cadence.is_dated:
-        raise Refusal("Numbered periods have no months.", "per")
-    if not settings.goal.is_money:
-        return None
-    observed, fitted = fitted_campaign(campaign, history or load_history(campaign), settings)
-    if not fitted.for_money:
-        return None
-    model, seen, active = fitted.for_money.model, evidence_of(observed), observed.competing
+    """The model at the plan's amounts. None unless the rows that it funds have had successes."""
+    seen, active = evidence_of(observed), observed.competing
     rows = for_rows(observed.rows, {row.key: row for row in plan.rows})
     planned = np.array([row.amount if row else 0 for row in rows], float) * observed.span / plan.period.length
     planned = planned if planned.any() else observed.now

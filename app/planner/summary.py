@@ -6,11 +6,18 @@ from math import inf
 
 import numpy as np
 
-from app.features.budgets.service.pacing import pacing_on
-from app.features.reports.service.figures import broken_days
 from app.planner.calendar import WEEK, shifted
 from app.planner.phrases import listed, roughly
-from app.planner.sums import adjusted_successes, joined, results_in, rolling, total_of, totals_by_period
+from app.planner.projection import pacing_on
+from app.planner.sums import (
+    adjusted_successes,
+    broken_days,
+    joined,
+    results_in,
+    rolling,
+    total_of,
+    totals_by_period,
+)
 from app.records.ads import PER_DOLLAR, Status
 from app.records.messages import code_of, count, say
 from app.records.plans import TRACKING_ALERTS, Plan
