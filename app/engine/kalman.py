@@ -11,27 +11,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from app.engine.counts import Delay, as_counts, estimate_delay
 from app.engine.observations import Observations
 from app.records.arrays import Flags, Floats, Ints
 
 TREND_PERIODS = 10  # over which a trend is likened to a walk
-
-# The options for the hyperparameters, as standard deviations, each with its odds before any data is seen.
-MOTIONS = {  # walk, trend, fatigue
-    (0.001, 0.0, 0.0): 5,  # steady
-    (0.012, 0.0, 0.0): 2,  # wandering, ever faster
-    (0.025, 0.0, 0.0): 2,
-    (0.05, 0.0, 0.0): 1,
-    (0.11, 0.0, 0.0): 0.3,
-    (0.005, 0.007, 0.0): 0.8,  # each ad on a course of its own
-    (0.015, 0.025, 0.0): 0.6,
-    (0.012, 0.008, 0.012): 1.5,  # tiring
-    (0.02, 0.02, 0.035): 0.3,
-}
-SPREADS = {0.08: 1, 0.2: 3, 0.38: 3, 0.8: 1}
-NOISES = {0.015: 2, 0.11: 3.5, 0.22: 3, 0.48: 2}
-SHARED = {(0.005, 0.002): 1, (0.11, 0.025): 1}  # day, season
 
 
 class Hyperparameters(NamedTuple):
@@ -52,16 +35,40 @@ class Hyperparameters(NamedTuple):
         return self.walk + TREND_PERIODS * self.trend
 
 
-def _every_combination() -> Hyperparameters:
-    odds = product(MOTIONS.values(), SPREADS.values(), NOISES.values(), SHARED.values())
+def _combinations(motions: dict, spreads: dict, noises: dict, shared: dict) -> Hyperparameters:
+    """Each argument has options, as standard deviations, with their odds before any data is seen."""
+    odds = product(motions.values(), spreads.values(), noises.values(), shared.values())
     values = [
         (walk**2, trend**2, fatigue, spread**2, noise**2, day**2, season**2)
-        for (walk, trend, fatigue), spread, noise, (day, season) in product(MOTIONS, SPREADS, NOISES, SHARED)
+        for (walk, trend, fatigue), spread, noise, (day, season) in product(motions, spreads, noises, shared)
     ]
     return Hyperparameters(np.log(list(odds)).sum(1), *np.array(values).T.copy())
 
 
-CANDIDATES = _every_combination()
+MOTIONS = {  # walk, trend, fatigue
+    (0.001, 0.0, 0.0): 5,  # steady
+    (0.012, 0.0, 0.0): 2,  # wandering, ever faster
+    (0.025, 0.0, 0.0): 2,
+    (0.05, 0.0, 0.0): 1,
+    (0.11, 0.0, 0.0): 0.3,
+    (0.005, 0.007, 0.0): 0.8,  # each ad on a course of its own
+    (0.015, 0.025, 0.0): 0.6,
+    (0.012, 0.008, 0.012): 1.5,  # tiring
+    (0.02, 0.02, 0.035): 0.3,
+}
+PER_TRIAL = _combinations(
+    MOTIONS,
+    spreads={0.08: 1, 0.2: 3, 0.38: 3, 0.8: 1},
+    noises={0.015: 2, 0.11: 3.5, 0.22: 3, 0.48: 2},
+    shared={(0.005, 0.002): 1, (0.11, 0.025): 1},  # day, season
+)
+# For the value of an ad's orders, which hardly moves.
+PER_ORDER = _combinations(
+    motions={(0.005, 0.0, 0.0): 1},
+    spreads={0.05: 2, 0.2: 2, 0.6: 1},
+    noises={0.05: 2, 0.3: 1},
+    shared={(0.08, 0.018): 1},
+)
 
 BELIEVED_SDS = 3.5  # a count further out moves beliefs as if it were this far
 SKEW_ALLOWANCE = 1.5  # small counts overshoot by more than their sd suggests
@@ -180,19 +187,20 @@ Rows = Ints | slice
 
 
 class KalmanFilter:
-    def __init__(self, ads: int, first_level: float) -> None:
-        count = len(CANDIDATES.log_prior)
-        self.candidates = CANDIDATES
+    def __init__(self, candidates: Hyperparameters, ads: int, first_level: float) -> None:
+        count = len(candidates.log_prior)
+        self.candidates = candidates
+        self.motions = len(set(zip(candidates.walk, candidates.trend, candidates.fatigue, strict=True)))
         self.started = np.zeros(ads, bool)  # ads
         self.evidence = np.zeros(count)  # candidates: log likelihood of the results so far
         self.shared = np.full(count, first_level)  # candidates: the level that all ads stand on
         self.shared_var = np.full(count, FIRST_VARIANCE)
         self.newcomer_var = np.zeros(count)  # candidates: variance of the level at which new ads start
         self.level = np.zeros((ads, count))  # the ad's mean rate, above the shared level
-        self.level_var = np.tile(CANDIDATES.spread, (ads, 1))
+        self.level_var = np.tile(candidates.spread, (ads, 1))
         self.unseen_var = np.zeros((ads, count))  # the part of `level_var` that comes of neglect
-        self.slope = np.tile(-CANDIDATES.fatigue, (ads, 1))  # change in level per period
-        self.slope_var = np.tile(CANDIDATES.trend, (ads, 1))
+        self.slope = np.tile(-candidates.fatigue, (ads, 1))  # change in level per period
+        self.slope_var = np.tile(candidates.trend, (ads, 1))
         self.covariance = np.zeros((ads, count))  # of level and slope
         self.surprise = np.zeros((ads, count))  # how far out the ad's last result was; 0 if it was not
 
@@ -222,13 +230,13 @@ class KalmanFilter:
 
     def prune(self, most: int) -> None:
         """Drop the worst candidates, for speed. Every motion stays, since a calm campaign may stir later."""
-        scores = self.scores().round(6).reshape(len(MOTIONS), -1)  # rounded, so that ties stay ties
+        scores = self.scores().round(6).reshape(self.motions, -1)  # rounded, so that ties stay ties
         hopeful = (scores > scores.max(1, keepdims=True) - HOPELESS).sum(1).max()
         best = np.argsort(-scores, axis=1, kind="stable")[:, : np.clip(hopeful, FEWEST_KEPT, most)]
         kept = np.take_along_axis(np.arange(scores.size).reshape(scores.shape), best, 1).ravel()
         self.candidates = Hyperparameters(*(values[kept] for values in self.candidates))
         for name, values in vars(self).items():
-            if name not in ("candidates", "started"):
+            if name not in ("candidates", "motions", "started"):
                 setattr(self, name, values.take(kept, axis=-1))
 
     def advance(self, periods: float, neglect: Floats) -> None:
@@ -334,7 +342,6 @@ def _rows(chosen: Flags) -> Rows:
     return slice(None) if chosen.all() else np.flatnonzero(chosen)
 
 
-NEGLIGIBLE = 1e-12  # of the largest exposure; less counts as not having run
 ENOUGH_TO_START = 10.0  # successes that place the first shared level
 NEGLECTED = 0.1  # of an even share
 MANY_RESULTS = 8  # a period with fewer results says too little to count in full towards pruning
@@ -343,30 +350,21 @@ SPIKE, SPIKE_WITNESSES = 3.0, 5  # a first result this many times the next so ma
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """A filtered campaign. The first three have a row after each period, and one for the planned period."""
+    """Filtered counts. The first three have a row after each period, and one for the planned period."""
 
-    level: Floats  # the log of each ad's mean successes per unit of budget
+    level: Floats  # the log of each ad's mean count per unit of exposure
     own: Floats  # the part of that which the ads do not share
     level_var: Floats
     kalman: KalmanFilter  # as it stands for the planned period
-    exposure: Floats  # periods × ads, as the filter read them
+    exposure: Floats  # periods × ads
     counts: Floats
-    success_size: float  # as in `Belief`
-    delay: Delay
 
 
-def track(observations: Observations) -> Track:
-    """Filter a campaign that has some exposure. Late successes are allowed for by counting less of that."""
-    exposure = observations.exposure * (observations.exposure > NEGLIGIBLE * observations.exposure.max())
-    counted = as_counts(observations, exposure)
-    counts = counted.events
-    if counted.revenue is not None:  # the events are then orders, which leave out what each is worth
-        counts = counted.revenue * counted.unit / counted.success_size
-    delay = estimate_delay(observations, exposure, counted)
-    exposure *= delay.complete[:, None]
-
+def track(observations: Observations, exposure: Floats, counts: Floats, candidates: Hyperparameters) -> Track:
+    """Filter counts that have some exposure. The observations say when each period was."""
     first = min(int(np.searchsorted(counts.sum(1).cumsum(), ENOUGH_TO_START)) + 1, len(counts))
-    kalman = KalmanFilter(counts.shape[1], np.log((counts[:first].sum() + 0.5) / exposure[:first].sum()))
+    first_level = np.log((counts[:first].sum() + 0.5) / (exposure[:first].sum() or 1.0))
+    kalman = KalmanFilter(candidates, counts.shape[1], first_level)
     # Neglect is near one for an ad with next to nothing, and near zero for one with a fair share.
     even = exposure.sum(1, keepdims=True) / np.maximum((exposure > 0).sum(1, keepdims=True), 1)
     neglect = np.exp(-exposure / (NEGLECTED * np.where(even > 0, even, 1)))
@@ -383,8 +381,7 @@ def track(observations: Observations) -> Track:
         kalman.advance(wait, neglect[period])
     own, variance, shared = map(np.array, zip(*path, kalman.estimates(), strict=True))
     variance[-1] += kalman.disagreement()
-    level = own + shared[:, None] + np.log(counted.success_size)
-    return Track(level, own, variance, kalman, exposure, counts, counted.success_size, delay)
+    return Track(own + shared[:, None], own, variance, kalman, exposure, counts)
 
 
 def _launch_spikes(exposure: Floats, counts: Floats) -> Flags:

@@ -1,5 +1,7 @@
 """The adaptive method on campaigns whose truth is known. Rates are per trial unless spend is given."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -197,6 +199,16 @@ def test_the_order_of_the_ads_does_not_matter():
 
 def test_the_same_input_gives_the_same_split():
     assert (assessed(clicked([0.01] * 5)).shares == assessed(clicked([0.01] * 5)).shares).all()
+
+
+def test_orders_steady_the_estimate_of_revenue():
+    rates, errors = np.linspace(0.01, 0.03, 12), []
+    for seed in range(6):
+        seen = clicked(rates, trials=100, seed=seed)
+        sizes = np.random.default_rng(seed).gamma(seen.successes)
+        seen = replace(seen, successes=50 * sizes, is_revenue=True, orders=seen.successes)
+        errors.append(np.log(rates_of(assessed(seen)) / (50 * rates)))
+    assert np.sqrt(np.mean(np.square(errors))) < 0.165  # 0.18 from the revenue alone
 
 
 def test_paths_follow_the_rate_from_the_ads_first_period():
