@@ -34,6 +34,7 @@ class Belief:
     """Each ad's rate next period, as a normal distribution on the log scale.
 
     Given an amount, an ad brings `rate × reference × (amount / reference) ** elasticity` successes.
+    For a goal in trials, its methods answer what those of `money.Model` do for a goal per spend.
     """
 
     log_rate: Floats  # ads: successes per unit of budget, at the reference amount
@@ -48,6 +49,18 @@ class Belief:
         """Each ad's mean successes. `amounts` is ads, or anything × ads."""
         mean_rate = np.exp(self.log_rate + self.log_rate_sd**2 / 2)
         return mean_rate * self.reference * (amounts / self.reference) ** self.elasticity
+
+    def means(self, amounts: Floats) -> tuple[Floats, Floats]:
+        """What each ad uses, which is all that it is given, and its mean successes."""
+        return amounts, self.expected(amounts)
+
+    def marginal_rates(self, amounts: Floats) -> Floats:
+        return self.elasticity * self.rates(amounts).estimate
+
+    def difference(self, amounts: Floats, other: Floats) -> tuple[float, float]:
+        """The mean and standard deviation of what `amounts` bring over `other`."""
+        gains = self.expected(amounts) - self.expected(other)
+        return float(gains.sum()), float(np.sqrt(gains**2 @ np.expm1(self.log_rate_sd**2)))
 
     def rates(self, amounts: Floats) -> Ranges:
         """Each ad's successes per unit of budget. An ad given nothing is quoted at the reference amount."""

@@ -150,15 +150,23 @@ class Multipliers:
 
     def of(self, groups: Flags) -> Ranges:
         """The multiplier of each group's rows together. `groups` is anything × rows."""
-        weights = _unit_weights(groups, self.unit_of_row, self.reported)
-        means = _lognormal_means(self.means, self.covariances)
-        parts = weights * means[:, None]  # hypotheses × groups × units
+        mean, square = self._moments(_unit_weights(groups, self.unit_of_row, self.reported))
         # A sum of log-normals is taken to be the log-normal with its mean and variance.
-        mean = parts.sum(-1)
-        variance = np.log(((parts @ np.exp(self.covariances)) * parts).sum(-1) / mean**2)
+        variance = np.log(square / mean**2)
         centre, sd = np.log(mean) - variance / 2, np.sqrt(variance) + 1e-9
         low, high = (np.exp(mixture_quantiles(level, self.chances, centre, sd)) for level in (0.1, 0.9))
         return Ranges(self.chances @ mean, low, high)
+
+    def variance_of(self, adjusted: Floats) -> float:
+        """The variance that the multipliers give to the sum of the rows' adjusted successes."""
+        weights = np.bincount(self.unit_of_row, adjusted / self.expected).astype(float)
+        mean, square = self._moments(weights[None])
+        return max((self.chances @ square - (self.chances @ mean) ** 2).item(), 0.0)
+
+    def _moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Hypotheses × sums: the mean and the mean square of each weighted sum of the units' multipliers."""
+        parts = weights * _lognormal_means(self.means, self.covariances)[:, None]
+        return parts.sum(-1), ((parts @ np.exp(self.covariances)) * parts).sum(-1)
 
 
 def estimate_multipliers(

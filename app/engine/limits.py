@@ -7,6 +7,7 @@ and a smallest amount for which taking turns found no room.
 """
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import ceil, floor, inf
@@ -65,17 +66,12 @@ class Infeasible(Exception):
         return self.minimums | self.maximums
 
 
-class Split(NamedTuple):
-    exact: Floats  # ads: before rounding
-    amounts: Ints  # ads
-
-
 @dataclass(frozen=True, eq=False)
-class Allocation:
+class Split:
+    exact: Floats  # ads: before rounding
     amounts: Ints  # ads: they add up to the total, less what a conflict left no room for
-    shares: Floats  # ads: of the total, before rounding
-    set_by: list[str]  # ads: the limit that set the amount, or nothing
-    conflicts: tuple[Infeasible, ...]  # each was settled by a limit giving way
+    set_by: tuple[str, ...] = ()  # ads: the limit that set the amount, or nothing
+    conflicts: tuple[Infeasible, ...] = ()  # each was settled by a limit giving way
 
 
 LOW, HIGH = 0, 1
@@ -154,6 +150,11 @@ def nest(constraints: tuple[Constraint, ...], ads: int, total: int) -> Nest:
     single = _layer([each for each in constraints if len(each.ads) == 1], ads)
     crossing = tuple(each for each in constraints if len(each.ads) > 1 and each.ads not in depths)
     return Nest((whole, *layers, single), crossing)
+
+
+def own_bounds(constraints: Iterable[Constraint], ads: int) -> Floats:
+    """2 × ads: the least and the most for each ad, by the constraints on it alone."""
+    return _layer([each for each in constraints if len(each.ads) == 1], ads).bounds
 
 
 def whole_amounts(exact: Floats, within: Nest) -> Ints:
@@ -239,20 +240,20 @@ def merit(belief: Belief) -> Floats:
     return log_return / max(1 - float(belief.elasticity.mean()), CLOSE_RATES)
 
 
-def constrain(target: Target, limits: Limits) -> Allocation:
+def constrain(target: Target, limits: Limits) -> Split:
     """The best split that keeps every limit. Where there is none, limits give way and it says which."""
     if limits.max_change is None or limits.now is None or not limits.now.any():
-        return _allocation(target, *_relaxed(target, limits)[1:])
+        return _relaxed(target, limits)[0]
     try:
-        return _allocation(target, *_solve(target, _capped(target, limits, limits.now)), [])
+        return _solve(target, _capped(target, limits, limits.now))
     except Infeasible as cap_conflict:
         # The cap is then measured from the split most like last period's that the other limits allow.
         same = Target(limits.now / limits.now.sum(), np.log(limits.now + 1e-9), target.total)
-        eased, start, _, conflicts = _relaxed(same, replace(limits, smallest_change=0))
+        start, eased = _relaxed(same, replace(limits, smallest_change=0))
         eased = replace(eased, smallest_change=limits.smallest_change)
         room = replace(target, total=int(start.amounts.sum()))
-        _, split, set_by, more = _relaxed(room, _capped(room, eased, start.amounts.astype(float)))
-        return _allocation(target, split, set_by, (conflicts or [cap_conflict]) + more)
+        split, _ = _relaxed(room, _capped(room, eased, start.amounts.astype(float)))
+        return replace(split, conflicts=(start.conflicts or (cap_conflict,)) + split.conflicts)
 
 
 def change_constraints(target: Target, limits: Limits, now: Floats) -> tuple[Constraint, ...]:
@@ -274,12 +275,15 @@ def _capped(target: Target, limits: Limits, now: Floats) -> Limits:
     return replace(limits, constraints=(*change_constraints(target, limits, now), *limits.constraints))
 
 
-def _relaxed(target: Target, limits: Limits) -> tuple[Limits, Split, list[str], list[Infeasible]]:
-    """The smallest amount gives way first, then minimums, locks and the total. A maximum never does."""
+def _relaxed(target: Target, limits: Limits) -> tuple[Split, Limits]:
+    """The split, and the limits that it keeps.
+
+    The smallest amount gives way first, then minimums, locks and the total. A maximum never does.
+    """
     conflicts: list[Infeasible] = []
     while True:
         try:
-            return limits, *_solve(target, limits), conflicts
+            return replace(_solve(target, limits), conflicts=tuple(conflicts)), limits
         except Infeasible as conflict:
             conflicts.append(conflict)
             if SMALLEST_AMOUNT in conflict.minimums:
@@ -323,12 +327,8 @@ def _with_lower_minimums(
     return replace(limits, constraints=lowered(steps)), told
 
 
-def _allocation(target: Target, split: Split, set_by: list[str], conflicts: list[Infeasible]) -> Allocation:
-    return Allocation(split.amounts, split.exact / max(target.total, 1), set_by, tuple(conflicts))
-
-
-def _solve(target: Target, limits: Limits) -> tuple[Split, list[str]]:
-    """The split, and for each ad the limit that set its amount. Raises an `Infeasible`.
+def _solve(target: Target, limits: Limits) -> Split:
+    """The split that keeps every limit. Raises an `Infeasible`.
 
     Bounds are rounded inwards, unless only that stands in the way: four quarters of 101 still hold.
     """
@@ -351,7 +351,7 @@ def _outwards(constraint: Constraint) -> Constraint:
     return Constraint(constraint.name, constraint.ads, floor(constraint.low + DUST), high)
 
 
-def _solve_whole(target: Target, limits: Limits) -> tuple[Split, list[str]]:
+def _solve_whole(target: Target, limits: Limits) -> Split:
     within = nest(limits.constraints, len(target.shares), target.total)
     within.check()
     kept = loose = _best_within(target, limits, within)
@@ -364,7 +364,7 @@ def _solve_whole(target: Target, limits: Limits) -> tuple[Split, list[str]]:
     if np.any(limits.smallest_amount):
         within = _running_or_not(within, kept.amounts > 0, limits.smallest_amount)
     final = _without_small_changes(target, limits, within, kept)
-    return final, _set_by(target, limits, loose, kept, final)
+    return replace(final, set_by=tuple(_set_by(target, limits, loose, kept, final)))
 
 
 def _best_within(target: Target, limits: Limits, within: Nest) -> Split | None:

@@ -90,7 +90,8 @@ def _run_by_run(settings: dict[str, Any], situation: Situation, *, is_limited: b
             bounds = tuple(Constraint("share", (at,), least[ad], most[ad]) for at, ad in enumerate(ads))
             now = None if situation.last is None else FINE_UNITS * situation.last[run, ads]
             target = Target(found.shares[ads], merit(found.belief)[ads], FINE_UNITS)
-            shares[run, ads] = constrain(target, Limits(bounds, now, scenario.max_change or None)).shares
+            split = constrain(target, Limits(bounds, now, scenario.max_change or None))
+            shares[run, ads] = split.exact / FINE_UNITS
     return shares
 
 

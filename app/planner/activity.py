@@ -3,6 +3,7 @@
 Results arrive one ad account at a time, so each ad is judged against its own account's latest.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -11,7 +12,7 @@ import numpy as np
 from app.planner.amounts import LONG_BREAK, Amounts
 from app.planner.calendar import WEEK
 from app.planner.rows import ad_key
-from app.records.ads import Ad, Delivery, Status, account_key, holders_of
+from app.records.ads import Ad, BudgetHolder, Delivery, Status, account_key, holders_of
 from app.records.arrays import Flags, Floats, Ints, highest_by, numbered
 from app.records.plans import Plan
 from app.records.results import Metric, Results, ends_of
@@ -82,11 +83,7 @@ def activity_of(
         for ad, holder in zip(ads, holders, strict=True)
     ]
     is_off = np.array([each.is_off for each in said], bool)
-    has_live_budget = (amounts.is_current & (amounts.start > 0))[row_of_ad]
-    has_live_budget |= np.array([each and each.delivery is Delivery.ACTIVE for each in holders], bool)
-    # A live budget speaks for the ads that it last paid for.
-    payer = numbered(id(holder) if holder else -row for holder, row in zip(holders, row_of_ad, strict=True))
-    is_on = has_live_budget & (last_ran == _latest(payer, last_ran, len(ads))[payer])
+    is_on = _is_funded(holders, row_of_ad, amounts, last_ran)
     is_on |= np.array([each is Delivery.ACTIVE for each in said], bool)
     alive = lag < max(CHANNEL_STOPPED_AFTER, STOPPED_AFTER * span + 1)
     resumed_on = np.array([(each and each.resumed_on) or NEVER for each in holders], np.int64)
@@ -109,15 +106,30 @@ def activity_of(
         if states[ad] in (State.STOPPED, State.NEVER_RAN):
             states[ad] = State.ACTIVE
 
-    window = max(span, WEEK) if goal.is_money else span
     rests_weekly = (rests.sum(axis=1) > 0) & (span == 1) & goal.is_money
-    lately = used[:, :window].copy()
-    lately[:, :WEEK][(rests & rests_weekly[:, None])[:, :window]] = np.nan
-    now = np.nansum(lately, axis=1) / np.maximum((~np.isnan(lately)).sum(axis=1), 1) * span * delivering
+    window = max(span, WEEK) if goal.is_money else span
+    now = _daily_mean(used[:, :window], rests & rests_weekly[:, None]) * span * delivering
     days, week = np.unique(ends[delivered]), max(span, WEEK)
     is_after_break = (np.diff(days)[days[1:] > end - week] > LONG_BREAK + week).any()
     is_irregular = rests_weekly | (lag > 0) | is_after_break
     return Activity(tuple(states), delivering, now, idle, lag, is_irregular, int(end), is_all_off)
+
+
+def _is_funded(
+    holders: Sequence[BudgetHolder | None], row_of_ad: Ints, amounts: Amounts, last_ran: Ints
+) -> Flags:
+    """The ads that a budget last paid for, if the record or the platform says that it is still live."""
+    is_live = (amounts.is_current & (amounts.start > 0))[row_of_ad]
+    is_live |= np.array([each and each.delivery is Delivery.ACTIVE for each in holders], bool)
+    payer = numbered(id(holder) if holder else -row for holder, row in zip(holders, row_of_ad, strict=True))
+    return is_live & (last_ran == _latest(payer, last_ran, len(holders))[payer])
+
+
+def _daily_mean(used: Floats, rests: Flags) -> Floats:
+    """What each ad used on a day that has results and is not one of its rest days."""
+    counted = ~np.isnan(used)
+    counted[:, :WEEK] &= ~rests[:, : used.shape[1]]
+    return used.sum(axis=1, where=counted) / np.maximum(counted.sum(axis=1), 1)
 
 
 def _state(ad: Ad, live: bool, ran: bool, delivery: Delivery) -> State:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from app.engine import adaptive, assess, classic, money
-from app.engine.assessment import Assessment, Belief, Forecast, Ranges
+from app.engine.assessment import Assessment, Belief
 from app.engine.classic import gather
 from app.engine.observations import Choice, Mark, Observations
 from app.planner.calendar import WEEK, lifts_of
@@ -83,67 +83,11 @@ def without(observations: Observations, cells: Flags) -> Observations:
     return replace(observations, **kept)
 
 
-@dataclass(frozen=True, eq=False)
-class SpendResponse:
-    """How rows respond to money, which has diminishing returns and may go unspent."""
-
-    model: money.Model
-    part: float  # of a whole planned period; less than one where the end date cuts a week short
-
-    def forecast(self, amounts: Floats) -> Forecast:
-        return self.model.forecast(amounts / self.part, self.part)
-
-    def expected(self, amounts: Floats) -> tuple[Floats, Ranges]:
-        """The spend, and the successes without the noise of counting them."""
-        whole = self.model.expected(amounts / self.part)
-        successes = (self.part * each for each in (whole.rows.estimate, whole.rows.low, whole.rows.high))
-        return whole.spend * self.part, Ranges(*successes)
-
-    def means(self, amounts: Floats) -> tuple[Floats, Floats]:
-        """The mean spend and the mean successes."""
-        spend, successes = self.expected(amounts)
-        return spend, successes.estimate
-
-    def rates(self, amounts: Floats) -> Ranges:
-        return self.model.rates(amounts / self.part)
-
-    def slope(self, spend: Floats) -> Floats:
-        """The successes from one more unit spent, at this spend."""
-        return self.model.slope(np.where(spend > 0, spend / self.part, self.model.anchor))
-
-    def difference(self, amounts: Floats, other: Floats) -> tuple[float, float]:
-        """The mean and standard deviation of the adjusted successes that `amounts` bring over `other`."""
-        mean, sd = self.model.adjusted().difference(amounts / self.part, other / self.part)
-        return mean * self.part, sd * self.part
-
-
-@dataclass(frozen=True, eq=False)
-class TrialResponse:
-    """How rows respond to trials, which are all used, and each as good as the last."""
-
-    belief: Belief
-
-    def forecast(self, amounts: Floats) -> Forecast:
-        return self.belief.forecast(amounts)
-
-    def means(self, amounts: Floats) -> tuple[Floats, Floats]:
-        return amounts, self.belief.expected(amounts)
-
-    def rates(self, amounts: Floats) -> Ranges:
-        return self.belief.rates(amounts)
-
-    def slope(self, amounts: Floats) -> Floats:
-        return self.rates(amounts).estimate
-
-    def difference(self, amounts: Floats, other: Floats) -> tuple[float, float]:
-        gains = self.belief.expected(amounts) - self.belief.expected(other)
-        return float(gains.sum()), float(np.sqrt(gains**2 @ np.expm1(self.belief.log_rate_sd**2)))
-
-
 class Estimates:
     """What is known and expected of the rows before the budget is placed. At least one must be active."""
 
-    response: SpendResponse | TrialResponse
+    response: money.Model | Belief  # what amounts would bring
+    model: money.Model | None = None  # the same, for a goal per spend
 
     def __init__(self, observed: Observed, fitted: Fitted, pace: Pace, settings: Settings) -> None:
         self.observed, self.pace, self.settings = observed, pace, settings
@@ -165,10 +109,11 @@ class Estimates:
             found, self.assessment, self.p_best = fit, None, fit.model.chance_of_best(competing)
         else:
             found = adaptive.assess(counted, choice, bandit) if bandit else assess(counted, choice)
-            self.assessment, self.p_best, self.response = found, found.p_best, TrialResponse(found.belief)
+            self.assessment, self.p_best, self.response = found, found.p_best, found.belief
         self.trend, self.learned = found.trend, found.learned
         if fit:
-            self.response = SpendResponse(replace(fit.model.lifted(self.lift), level=observed.now), part)
+            model = replace(fit.model, level=observed.now)
+            self.response = self.model = model.lifted(self.lift).shortened(part)
         is_classic = (settings.method, settings.aim) == (Method.THOMPSON, Aim.EARN)
         self.classic_shares = self.p_best if is_classic else classic.thompson(gather(counted, choice))
 
@@ -241,7 +186,7 @@ class Estimates:
         elif value:
             elsewhere = more_spend * comparable / value
         else:
-            going = ratio(self.response.slope(spend) * self.worth @ spend, spend.sum())
+            going = ratio(self.response.marginal_rates(spend) * self.worth @ spend, spend.sum())
             is_for_target = settings.target_moves_money and changes.sum() < 0
             elsewhere = more_spend * comparable * max(going, settings.target_rate if is_for_target else 0)
         price = value or ratio(spend.sum(), successes * self.worth @ comparable)

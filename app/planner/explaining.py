@@ -16,7 +16,7 @@ from app.planner import recent
 from app.planner.allocating import Allocated
 from app.planner.amounts import Funding, from_units, rounded
 from app.planner.creatives import advise
-from app.planner.estimates import SPENT_PART, Estimates, SpendResponse, ratio
+from app.planner.estimates import SPENT_PART, Estimates, ratio
 from app.planner.phrases import (
     RATE_NAMES,
     exactly,
@@ -56,7 +56,10 @@ def explained_rows(
     rates, forecasts = _ranges(reasons.rates), _ranges(forecast.rows) if forecast else None
     spends = np.where(observed.comparable, forecast.spend, amounts).tolist() if forecast else None
     advice, recents = advise(estimates, set_aside), recent.recents_of(estimates)
-    marginal, worths = response.slope(response.means(amounts)[0]), estimates.worths_of(allocated.obeyed)
+    marginal, worths = (
+        response.marginal_rates(response.means(amounts)[0]),
+        estimates.worths_of(allocated.obeyed),
+    )
     for at, (row, funding) in enumerate(zip(observed.rows, observed.funding, strict=True)):
         active, tested, direction = bool(observed.active[at]), estimates.tested[at], allocated.directions[at]
         amount, holder = from_units(int(allocated.units[at]), settings), funding.holder
@@ -117,10 +120,10 @@ def _in_account_currency(amount: Decimal, funding: Funding, estimates: Estimates
 
 
 def _curves(estimates: Estimates, allocated: Allocated) -> list[Curve] | None:
-    if not isinstance(estimates.response, SpendResponse):
+    if not estimates.model:
         return None
     points, seen = CURVE_POINTS * np.maximum(allocated.amounts, estimates.now), recent.most_seen(estimates)
-    _, successes = estimates.response.expected(points)
+    successes = estimates.model.expected(points).rows
     parts = (points, successes.estimate, successes.low, successes.high)
     return list(map(Curve, *(map(tuple, part.T.round(3).tolist()) for part in parts), seen.round(2).tolist()))
 

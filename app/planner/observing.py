@@ -119,21 +119,14 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
         now = np.where(np.isnan(now), used, now)
 
     objective = _main_objective(results, goal, activity)
-    is_other = np.array([ad.objective not in ("", objective) for ad in results.ads], bool)
-    is_active = np.array([state is State.ACTIVE for state in activity.states], bool)
-    # A row goes by its active ads, if it has any.
-    speaks = is_active | (by_row(is_active) == 0)[row_of_ad]
-    other_successes = None
-    if is_other.any():
-        theirs = replace(results, values=results.values * is_other[results.ad_index, None])
-        other_successes = _observations(History(theirs), settings, row_of_ad).successes
+    comparable, other_successes = _by_objective(results, settings, row_of_ad, activity, objective)
     return Observed(
         history=history,
         previous=previous,
         rows=rows,
         periods=periods,
         observations=observations,
-        active=by_row(is_active) > 0,
+        active=np.array([state is State.ACTIVE for state in states], bool),
         states=states,
         now=now,
         amounts=amounts,
@@ -143,7 +136,7 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
         activity=activity,
         row_of_ad=row_of_ad,
         objective=objective,
-        comparable=by_row(speaks & ~is_other) > 0,
+        comparable=comparable,
         other_successes=other_successes,
         worth=worth,
     )
@@ -271,6 +264,20 @@ def _main_objective(results: Results, goal: Goal, activity: Activity) -> str:
         return objective not in AWARENESS, fits, budgets[objective], objective
 
     return max(budgets, key=rank, default="")
+
+
+def _by_objective(
+    results: Results, settings: Settings, row_of_ad: Ints, activity: Activity, objective: str
+) -> tuple[Flags, Floats | None]:
+    """The `comparable` and `other_successes` of `Observed`. A row goes by its active ads, if it has any."""
+    is_other = np.array([ad.objective not in ("", objective) for ad in results.ads], bool)
+    is_active = np.array([state is State.ACTIVE for state in activity.states], bool)
+    speaks = is_active | (np.bincount(row_of_ad, is_active) == 0)[row_of_ad]
+    comparable = np.bincount(row_of_ad, speaks & ~is_other) > 0
+    if not is_other.any():
+        return comparable, None
+    theirs = replace(results, values=results.values * is_other[results.ad_index, None])
+    return comparable, _observations(History(theirs), settings, row_of_ad).successes
 
 
 def _restatements(history: History, goal: Goal, span: int) -> Floats | None:

@@ -45,16 +45,6 @@ class Worth:
         margins = 1 if self.margins is None else self.margins / float(settings.value or 1)
         return self.multipliers.estimate * margins
 
-    def variance_of(self, adjusted: Floats) -> float:
-        """The variance that the learned multipliers give to the sum of these rows' adjusted successes."""
-        if not (belief := self.belief):
-            return 0.0
-        weights = np.bincount(belief.unit_of_row, adjusted * self.is_learned / belief.expected)
-        log_means = belief.means + np.diagonal(belief.covariances, axis1=1, axis2=2) / 2
-        parts = weights * np.exp(log_means)  # hypotheses × units
-        squares = np.einsum("hu,huv,hv->h", parts, np.exp(belief.covariances), parts)
-        return max(float(belief.chances @ squares - (belief.chances @ parts.sum(1)) ** 2), 0.0)
-
 
 def worth_of(
     results: Results, settings: Settings, rows: Sequence[Row], periods: Sequence[Period], claims: Observations

@@ -157,9 +157,10 @@ def _with_gain(plan: Plan, estimates: Estimates, allocated: Allocated) -> Plan:
     if observed.amounts.is_stepped.any():  # the gain of the whole step is no longer to be had
         more = float(sum(row.change for row in plan.changes))
     elif estimates.now.any():
-        mean, sd = estimates.response.difference(allocated.obeyed * comparable, estimates.now * comparable)
-        if observed.worth:
-            sd = (sd**2 + observed.worth.variance_of(successes)) ** 0.5
+        adjusted = estimates.model.adjusted() if estimates.model else estimates.response
+        mean, sd = adjusted.difference(allocated.obeyed * comparable, estimates.now * comparable)
+        if (worth := observed.worth) and worth.belief:
+            sd = (sd**2 + worth.belief.variance_of(successes * worth.is_learned)) ** 0.5
         plan = replace(plan, gain=Range(mean, mean - RANGE_SDS * sd, mean + RANGE_SDS * sd))
     spend = sum(row.expected_spend or 0 for row in plan.rows)
     return replace(plan, spend=spend, spend_now=max(spend - more, 0)) if plan.settings.goal.is_money else plan

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.planner.amounts import Funding
 from app.planner.calendar import WEEK
-from app.planner.estimates import Estimates, SpendResponse
+from app.planner.estimates import Estimates
 from app.planner.sums import extent, results_in, summed
 from app.records.ads import Bidding, BidStrategy
 from app.records.arrays import Flags, Floats
@@ -89,7 +89,7 @@ def underspending(estimates: Estimates) -> Floats:
     if evidence.budgets is not None:  # what it spent under a smaller budget says little about the present one
         spend = np.where(evidence.budgets[week] / lengths[:, None] < UNDERSPENDING * now / days, 0, spend)
     usual = spend.sum(0) / np.maximum(lengths @ (spend > 0), 1) * days
-    is_held = isinstance(estimates.response, SpendResponse) and estimates.response.model.held
+    is_held = estimates.model.held if estimates.model else False
     is_low = estimates.observed.is_set & (usual > 0) & (usual < UNDERSPENDING * now)
     return np.where(is_low & is_held, usual, np.nan)
 
@@ -153,10 +153,10 @@ def bid_advice(estimates: Estimates) -> dict[int, BidAdvice]:
     if settings.value:
         needed = 1 / float(settings.value)
     elif others.any():  # the money would have to come from them
-        needed = (response.slope(spend) * estimates.worth) @ others / others.sum()
+        needed = (response.marginal_rates(spend) * estimates.worth) @ others / others.sum()
     else:
         needed = settings.target_rate or np.inf
-    pays = response.slope(spend * RISE) * estimates.worth > needed
+    pays = response.marginal_rates(spend * RISE) * estimates.worth > needed
     return {row: _advice(held[row], observed.funding[row], rates[row], pays[row], settings) for row in held}
 
 

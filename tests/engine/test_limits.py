@@ -40,14 +40,14 @@ def each(name, ads, **bounds):
 def test_without_limits_the_amounts_are_the_shares_rounded():
     allocation = placed([0.504, 0.333, 0.163])
     assert allocation.amounts.tolist() == [51, 33, 16]
-    assert allocation.shares == pytest.approx([0.504, 0.333, 0.163], abs=1e-15)
-    assert allocation.set_by == ["", "", ""]
+    assert allocation.exact == pytest.approx([50.4, 33.3, 16.3], abs=1e-13)
+    assert allocation.set_by == ("", "", "")
 
 
 def test_what_a_maximum_frees_goes_to_the_next_best_even_if_its_share_was_zero():
     allocation = placed([1, 0, 0, 0], *each("max", 4, high=40), merits=[0, -300, -100, -200])
     assert allocation.amounts.tolist() == [40, 0, 40, 20]
-    assert allocation.set_by == ["max", "", "max", ""]
+    assert allocation.set_by == ("max", "", "max", "")
 
 
 def test_a_long_shot_keeps_its_trial_but_does_not_inherit_what_a_limit_frees():
@@ -93,7 +93,7 @@ def test_with_diminishing_returns_the_last_unit_is_worth_the_same_everywhere():
     rates, elasticity = np.array([3.0, 1.2, 1.0]), 0.7
     belief = Belief(np.log(rates), np.zeros(3), 1.0, np.full(3, elasticity))
     best = rates ** (1 / (1 - elasticity))
-    shares = placed(best / best.sum(), Constraint("max", (0,), high=40), merits=merit(belief)).shares
+    shares = placed(best / best.sum(), Constraint("max", (0,), high=40), merits=merit(belief)).exact / 100
     marginal = rates * shares ** (elasticity - 1)
     assert shares[0] == pytest.approx(0.4)
     assert marginal[1] == pytest.approx(marginal[2], rel=1e-6)
@@ -160,7 +160,7 @@ def test_a_search_that_runs_out_of_time_invents_no_conflict(monkeypatch):
 def test_the_change_cap_holds_each_ad_near_its_last_amount():
     allocation = placed([1, 0, 0], now=[300, 300, 400], max_change=0.2, total=1000)
     assert allocation.amounts.tolist() == [360, 320, 320]
-    assert allocation.set_by == [CHANGE_CAP, "", CHANGE_CAP]
+    assert allocation.set_by == (CHANGE_CAP, "", CHANGE_CAP)
 
 
 def test_the_change_cap_lets_a_new_ad_in():
@@ -205,7 +205,7 @@ def test_the_change_cap_gives_way_to_a_maximum():
 def test_amounts_that_are_too_small_are_pooled():
     allocation = placed([0.9, 0.05, 0.03, 0.02], smallest_amount=10)
     assert allocation.amounts.tolist() == [90, 10, 0, 0]
-    assert allocation.set_by == ["", *[SMALLEST_AMOUNT] * 3]
+    assert allocation.set_by == ("", *[SMALLEST_AMOUNT] * 3)
 
 
 def test_a_group_with_a_minimum_pools_it_on_its_best_ad():

@@ -12,13 +12,12 @@ import numpy as np
 from app.engine import constants
 from app.engine.assessment import Learned
 from app.engine.constants import Constants
-from app.engine.counts import Counts, as_counts, estimate_delay
+from app.engine.counts import Counts, as_counts, broken_tracking, estimate_delay
 from app.engine.money.curves import estimate_curves
 from app.engine.money.decision import Move, advise, best_split
 from app.engine.money.delivery import estimate_delivery
 from app.engine.money.model import Model
 from app.engine.money.panel import TINY, WEEK, Panel, shrunk
-from app.engine.money.tracking import broken_tracking
 from app.engine.numerics import mean_of_rows
 from app.engine.observations import Mark, Observations
 from app.records.arrays import Floats, Ints

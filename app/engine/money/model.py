@@ -5,7 +5,7 @@ Amounts are rows, or anything × rows, per planned period.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -48,9 +48,16 @@ class Model(Curves, Delivery):
 
     def lifted(self, lift: float) -> Self:
         """The same account in a period with so many times the usual demand."""
+        return self._stretched(lift, successes=self.successes * lift ** (1 + self.event_gain))
+
+    def shortened(self, part: float) -> Self:
+        """The same account in a part of a planned period, such as a week that the end date cuts short."""
+        scaled = {name: getattr(self, name) * part for name in ("successes", "level", "period_days")}
+        return self._stretched(part, **scaled, noise=self.noise / part)
+
+    def _stretched(self, factor: float, **others: Any) -> Self:
         amounts = ("anchor", "knee", "ceilings", "weekday_ceilings", "least_seen", "most_seen")
-        stretched = {name: getattr(self, name) * lift for name in amounts}
-        return replace(self, successes=self.successes * lift ** (1 + self.event_gain), **stretched)
+        return replace(self, **{name: getattr(self, name) * factor for name in amounts}, **others)
 
     def adjusted(self) -> Self:
         """The same account, with each row's successes counted at their worth."""
@@ -64,6 +71,11 @@ class Model(Curves, Delivery):
         delivery_variance = ratio(weighted_sum(chances, (successes - mean) ** 2), mean**2)
         part = (self.room(spend)[:days] ** (1 / self.constants.quiet_sharpness)).mean(0) if days else 1
         return Moments(spend * part, mean * part, *self._distances(spend), delivery_variance)
+
+    def means(self, amounts: Floats) -> tuple[Floats, Floats]:
+        """Each row's mean spend and mean successes in an average period."""
+        moments = self.moments(amounts)
+        return moments.spend, moments.mean
 
     def expected(self, amounts: Floats) -> Forecast:
         """The expected successes of an average period, with 80% ranges for that expectation."""
@@ -100,6 +112,10 @@ class Model(Curves, Delivery):
         """Each row's successes per spend. A row given nothing is quoted at its anchor."""
         moments = self.moments(np.where(amounts > 0, amounts, self.anchor), None)
         return rate_ranges(ratio(moments.mean, moments.spend), np.sqrt(self._curve_variance(moments)))
+
+    def marginal_rates(self, spend: Floats) -> Floats:
+        """The successes from one more unit spent. A row that spends nothing is quoted at its anchor."""
+        return self.slope(np.where(spend > 0, spend, self.anchor))
 
     def marginal_returns(self, amounts: Floats) -> Floats:
         """Each row's successes from one more unit of budget, allowing for the chance that it goes unspent."""

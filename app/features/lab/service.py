@@ -7,10 +7,11 @@ import numpy as np
 
 from app.engine import assess
 from app.engine.assessment import Belief
+from app.engine.limits import own_bounds
 from app.lab.scenario import PARAMETERS, Scenario
+from app.planner.allocating import constraints_on
 from app.planner.amounts import to_units
 from app.planner.estimates import choice_for
-from app.planner.limits import constraints_on
 from app.planner.observing import Observed, observe
 from app.planner.pacing import pace_of
 from app.records.arrays import Flags, Floats
@@ -45,13 +46,8 @@ def _bounds(observed: Observed, settings: Settings, budget: float) -> Floats:
     """Limits on several rows together are left out."""
     rows = [row for row, active in zip(observed.rows, observed.active, strict=True) if active]
     total = max(to_units(Decimal(budget), settings), 1)
-    least, most = bounds = np.tile([[0.0], [1.0]], len(rows))
-    for constraint in constraints_on(observed.results.ads, rows, settings, total).constraints:
-        if len(constraint.ads) == 1:
-            (row,) = constraint.ads
-            least[row] = max(least[row], constraint.low / total)
-            most[row] = min(most[row], constraint.high / total)
-    return bounds.clip(0, 1)
+    constraints = constraints_on(observed.results, rows, settings, total).constraints
+    return (own_bounds(constraints, len(rows)) / total).clip(0, 1)
 
 
 def scenario_like(
