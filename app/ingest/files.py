@@ -133,7 +133,7 @@ def examine_each(
     answers: ImportAnswers,
     habits: dict[str, Habit],
     needs: Collection[Metric] = (),
-    progress: Callable[[float, str], None] | None = None,
+    progress: Callable[[float, str], None] = lambda fraction, stage: None,
     currency: str = "",
 ) -> list[Reading]:
     """Read each file, taking it out of the list since the reader needs its memory once the rows are loaded.
@@ -142,8 +142,7 @@ def examine_each(
     """
 
     def report(at: int, loaded: float) -> None:
-        if progress:
-            progress((at + _LOADING * loaded) / len(names), f"Reading {names[at] or 'the table'}")
+        progress((at + _LOADING * loaded) / len(names), f"Reading {names[at] or 'the table'}")
 
     names, readings = [file.name for file in files], list[Reading]()
     for at, name in enumerate(names):

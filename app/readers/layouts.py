@@ -69,7 +69,8 @@ class _Wide:
     def by_period(self) -> bool:
         return 2 * sum(is_period(spread.label) for spread in self.spreads) > len(self.spreads)
 
-    def load(self, rows: Iterator[Row], wanted: Collection[str], most: Limits, remarks: Remarks) -> Table:
+    def as_long(self, rows: Iterator[Row], most: Limits, remarks: Remarks) -> tuple[list[str], Iterator[Row]]:
+        """The header and rows of a table that has a row for each figure."""
         most_rows = most.rows // len(self.spreads)
         body = list(islice(rows, self.header_rows - 1, self.header_rows + most_rows))
         if len(body) > most_rows:
@@ -77,14 +78,13 @@ class _Wide:
         metrics = self._metrics(body)
         keys = [self.names[index] or ("Ad" if self.by_period else "Date") for index in self.keys]
         names = [*keys, "Date" if self.by_period else "Ad", *metrics.values(), SOURCE]
-        table = load_table(names, self._long_rows(body, metrics), wanted, most, remarks)
         read = {*self.keys, self.metric_column, *(spread.index for spread in self.spreads)}
         unread = [name for at, name in enumerate(self.names) if at not in read]
         for name in filter(None, dict.fromkeys([*unread, *map(self._row_metric, body)])):
             if classify("header", name) in ("", *METRICS) and not (metric_of(name) or is_total_label(name)):
                 remarks.warnings.append(f"{quoted(name)} is not read. If it is a metric, rename it.")
                 break
-        return table
+        return names, self._long_rows(body, metrics)
 
     def _metrics(self, body: list[Row]) -> dict[Metric, str]:
         """The spelling that is read for each metric: "Link clicks" rather than "Clicks (all)"."""
@@ -242,20 +242,23 @@ class Found:
         return (self.header.names, *(tuple(map(tidy, cells)) for _, cells in rows))
 
     def load(self, answers: Answers, wanted: Collection[str], most: Limits, remarks: Remarks) -> Table:
-        at, names = self.header.position, self.header.names
+        at, names = self.header.position, list(self.header.names)
         titles = list(filter(None, (" ".join(filter(None, map(tidy, cells))) for _, cells in self.head[:at])))
         rows = chain(self.head[at + 1 :], self.sheet.rows)
-        body = chain.from_iterable(_body(rows, names=self.head[at][1], is_text=self.sheet.is_text))
-        if stacked := _stacked(self.head, self.header, body):
-            return replace(load_table(*stacked, wanted, most, remarks), titles=titles)
+        body: Iterator[Row] = chain.from_iterable(
+            _body(rows, names=self.head[at][1], is_text=self.sheet.is_text)
+        )
         # A user who says what an unknown header means has said that it names no ad.
         said = {key(header) for header, meaning in answers.columns.items() if meaning in METRICS}
         is_long = any(key(name) in said and not kinds_of(name) for name in names)
-        captions = [self.sheet.name, *titles]
-        if not is_long and (wide := _wide_layout(self.head, self.header, captions, answers.values)):
-            return replace(wide.load(body, wanted, most, remarks), titles=titles)
-        summary = _labelled_figures([cells for _, cells in self.head[:at]])
-        body = chain.from_iterable(_without_summaries(body, names, remarks, summary))
+        captions, summary = [self.sheet.name, *titles], []
+        if stacked := _stacked(self.head, self.header, body):
+            names, body = stacked
+        elif not is_long and (wide := _wide_layout(self.head, self.header, captions, answers.values)):
+            names, body = wide.as_long(body, most, remarks)
+        else:
+            summary = _labelled_figures([cells for _, cells in self.head[:at]])
+            body = chain.from_iterable(_without_summaries(body, names, remarks, summary))
         return replace(load_table(names, body, wanted, most, remarks), titles=titles, summary=summary)
 
 
