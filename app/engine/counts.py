@@ -7,7 +7,7 @@ Late successes are allowed for. Each candidate curve says that `missing × linge
 successes are still to come. Curves are weighed by how past periods were restated, and by how far the latest
 ones fall short.
 
-Broken tracking is found: periods in which a row counted far too many successes, or next to none.
+Tracking counts as broken in periods in which a row counted far too many successes, or next to none.
 """
 
 from collections.abc import Iterator
