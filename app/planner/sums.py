@@ -76,13 +76,19 @@ def cut(observed: Observed, kept: slice) -> Observed:
 class Sums:
     """Results, added up in groups."""
 
-    values: Floats  # groups × `Results.columns`; NaN where no result in the group has the metric
-    keys: tuple[str, ...]  # of the columns
+    results: Results
+    group: Ints  # each result's
     figures: list[Figures]  # each group's, for the goal
 
+    @cached_property
+    def values(self) -> Floats:
+        """Groups × `Results.columns`. NaN where no result in the group has the metric."""
+        groups = len(self.figures)
+        return np.column_stack([_sum_by(self.group, column, groups) for column in self.results.values.T])
+
     def of(self, metric: str) -> Floats:
-        key = outcome_key(metric)
-        return self.values[:, self.keys.index(key)] if key in self.keys else np.full(len(self.values), np.nan)
+        key, keys = outcome_key(metric), self.results.column_keys
+        return self.values[:, keys.index(key)] if key in keys else np.full(len(self.figures), np.nan)
 
     @cached_property
     def rates(self) -> Floats:
@@ -117,8 +123,7 @@ def summed(
         Figures(exposure=exposure, successes=successes, exposure_alone=used_alone, successes_alone=won_alone)
         for exposure, successes, used_alone, won_alone in table.T.tolist()
     ]
-    values = np.column_stack([_sum_by(group, column, groups) for column in results.values.T])
-    return Sums(values, results.column_keys, figures)
+    return Sums(results, group, figures)
 
 
 def _sum_by(group: Ints, figures: Floats, groups: int) -> Floats:
@@ -133,10 +138,11 @@ def totals_by_period(
 ) -> tuple[Totals, ...]:
     """Add up the results of each period. Those are in order and apart, and each result ends in one."""
     group = np.searchsorted([period.last for period in periods], results.bounds()[1])
-    sums = summed(results, settings, group, len(periods), judged_until)
+    figures = summed(results, settings, group, len(periods), judged_until).figures
+    spends = _sum_by(group, results.column(Metric.SPEND), len(periods)).tolist()
     return tuple(
         Totals(period=period, length=period.length, spend=None if isnan(spend) else spend, **vars(each))
-        for period, each, spend in zip(periods, sums.figures, sums.of(Metric.SPEND).tolist(), strict=True)
+        for period, each, spend in zip(periods, figures, spends, strict=True)
     )
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import msgspec
 from sqlalchemy import ForeignKey, Index, ScalarResult, Select, String, func, select
-from sqlalchemy.orm import Mapped, QueryableAttribute, mapped_column, undefer
+from sqlalchemy.orm import Mapped, mapped_column, undefer
 
 from app.records.messages import Text
 from app.records.plans import Plan, Range
@@ -169,25 +169,14 @@ def all_plans(campaign: Campaign) -> Iterator[StoredPlan]:
 
 
 def standing_plans(campaign: Campaign, within: Period) -> list[StoredPlan]:
-    """The plan that stood in each planned period that ends in the span, oldest first, with its outline."""
-    planned = (each for each in _last_plan_ids(campaign) if each.dated == within.dated)
-    periods = [each for each in planned if within.first <= each.last <= within.last]
-    return _standing(campaign, periods, StoredPlan.outline)
-
-
-def planned_shares(campaign: Campaign, periods: Iterable[Period]) -> dict[Period, dict[str, float]]:
-    """The shares of the plan that stood in each of these periods, where there was one."""
-    return {each.period: each.shares for each in _standing(campaign, periods, StoredPlan.shares)}
-
-
-def _standing(campaign: Campaign, periods: Iterable[Period], needed: QueryableAttribute) -> list[StoredPlan]:
-    """For each period in order: its last plan with a change made, or else its last."""
-    query = _newest_first(campaign).where(StoredPlan.period.in_(periods)).options(undefer(needed))
+    """For each planned period that ends in the span: its last plan with a change made, or else its last."""
+    periods = [each for each in _last_plan_ids(campaign) if within.first <= each.last <= within.last]
+    query = _newest_first(campaign).where(StoredPlan.period.in_(periods)).options(undefer(StoredPlan.outline))
     standing: dict[Period, StoredPlan] = {}
     for stored in db.session.scalars(query):
         if stored.period not in standing or (stored.done and not standing[stored.period].done):
             standing[stored.period] = stored
-    return [standing[period] for period in sorted(standing)]
+    return [standing[period] for period in sorted(standing) if period.dated == within.dated]
 
 
 def settings_by_month(campaign: Campaign) -> dict[date, Settings]:
@@ -202,6 +191,18 @@ def _last_plan_ids(campaign: Campaign) -> dict[Period, int]:
     last = func.max(StoredPlan.id)
     query = select(StoredPlan.period, last).filter_by(campaign_id=campaign.id).group_by(StoredPlan.period)
     return dict(db.session.execute(query.order_by(last)).all())
+
+
+def planned_shares(campaign: Campaign, wanted: Iterable[Period]) -> dict[Period, dict[str, float]]:
+    """For each of these periods that had a plan: the shares of the last applied one, or else of the last."""
+    last_applied = func.max(StoredPlan.id).filter(StoredPlan.applied_at.is_not(None))
+    last = (
+        select(func.coalesce(last_applied, func.max(StoredPlan.id)))
+        .where(StoredPlan.campaign_id == campaign.id, StoredPlan.period.in_(wanted))
+        .group_by(StoredPlan.period)
+    )
+    query = select(StoredPlan.period, StoredPlan.shares).where(StoredPlan.id.in_(last))
+    return dict(db.session.execute(query).all())
 
 
 def _newest_first(campaign: Campaign) -> Select[StoredPlan]:
