@@ -22,7 +22,6 @@ from app.records.retired import with_retired_gathered
 from app.records.settings import Cadence, Goal, Monthly, Settings
 
 MOST_UNITS = 10**14  # whole units stay exact in floating point, with room to spare
-MOST_MARGIN = 5  # above one, it counts repeat orders too
 LAST_DAY = date(2500, 1, 1).toordinal()
 YEARS = range(1990, 2101)  # of a month's budget
 MOST_NATURAL_FIRST = (
@@ -56,8 +55,8 @@ def check_settings(settings: Settings) -> None:
         if getattr(settings, name) and not settings.goal.is_money:
             subject = f"The {name.replace('_', ' ')}"
             raise Refusal(f"{subject} can only go with a goal that is counted against spend.", name)
-    if settings.value and settings.goal.success.is_money and settings.value > MOST_MARGIN:
-        raise Refusal("For revenue, the value is the margin on it, such as 0.4 for 40%.", "value")
+    if settings.value and settings.goal.success.is_money and settings.value > 1:
+        raise Refusal("For revenue, the value is the margin on it, up to 1: 0.4 is 40%.", "value")
 
 
 def _check_dates(settings: Settings) -> None:

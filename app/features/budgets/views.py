@@ -36,16 +36,16 @@ from app.planner.calendar import suggested_lift
 from app.planner.pacing import months_in
 from app.planner.phrases import period_noun
 from app.planner.projection import PacingDay
-from app.records.ads import NAMES_AND_IDS, BudgetKind, Delivery, Level, place_of
+from app.records.ads import NAMES_AND_IDS, BudgetHolder, BudgetKind, Delivery, Level, place_of
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan
 from app.records.reports import Pacing
-from app.records.results import History, Period
+from app.records.results import History, Period, Results
 from app.records.retired import without_retired
 from app.records.settings import MOST_MARKS, Event, MonthBudget, Monthly, Settings
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
-from app.store.results import history_of, load_history, load_results, periods_with_results
+from app.store.results import history_of, load_current, load_history, load_results, periods_with_results
 
 blueprint = CampaignPages("budgets", "/budget")
 KINDS = {
@@ -203,11 +203,36 @@ def save_set(campaign: Campaign) -> ResponseReturnValue:
                 typed += _edited(form, row[1])
     if not form.problems:
         with form.handling(in_place=True):
+            _check_unchanged(campaign, form, typed)
             change = typed and service.set_budgets(campaign, signed_in_user().email, typed)
             message = "Saved. The plan starts from these budgets."
             return done(url_for(".show", _anchor="set"), message, changed=change)
     problem = form.refusal or "Correct the marked amounts."
     return _page(campaign, form, f"Nothing was saved. {problem}")
+
+
+def _shown(holder: BudgetHolder) -> str:
+    """What a row's inputs show, as its hidden input carries it."""
+    return "|".join(
+        [holder.level, formats.typed(holder.amount, current_locale()), holder.kind, holder.delivery]
+    )
+
+
+def _check_unchanged(campaign: Campaign, form: Form, typed: Sequence[service.TypedBudget]) -> None:
+    """Refuse edits to rows that someone else has changed. A second try then replaces what is stored."""
+    places = load_current(campaign)
+    rows = service.budgets_of(places, campaign.settings, _chosen_level(places))
+    holders = {ad.id: held.holder for held in rows for ad in held.ads}
+    form.sent = form.sent.copy()
+    for row in (each.ad_id for each in typed if each.ad_id in holders):
+        if form.read_text(f"shown-{row}") != (now := _shown(holders[row])):
+            form.sent[f"shown-{row}"] = now
+            amount = formats.typed(holders[row].amount, current_locale()) or "not known"
+            form.problems[f"amount-{row}"] = f"The stored amount is now {amount}."
+    if form.problems:
+        raise Conflict(
+            "Someone changed the marked budgets after you opened this page. Save again to replace them."
+        )
 
 
 def _edited(form: Form, row: str) -> list[service.TypedBudget]:
@@ -236,13 +261,20 @@ def save_account(campaign: Campaign, ad_id: int) -> ResponseReturnValue:
     return _page(campaign, form)
 
 
+def _levels(places: Results) -> list[Level]:
+    return [each for each in reversed(NAMES_AND_IDS) if any(place_of(ad, each).name for ad in places.ads)]
+
+
+def _chosen_level(places: Results) -> Level | None:
+    level = request.args.get("level")
+    return Level(level) if level and level in _levels(places) else None
+
+
 def _page(campaign: Campaign, posted: Form, problem: str = "") -> ResponseReturnValue:
     """The form that was `posted` is shown as it was typed, and the others with what is stored."""
     results, plan, settings = load_results(campaign), latest_plan(campaign).plan, campaign.settings
     places, history = without_retired(results, settings), history_of(campaign, results)
-    levels = [each for each in reversed(NAMES_AND_IDS) if any(place_of(ad, each).name for ad in places.ads)]
-    level = next((each for each in levels if each == request.args.get("level")), None)
-    accounts = []
+    level, accounts = _chosen_level(places), []
     for each in service.accounts_in(places):
         stored = AccountForm(formdata=None, obj=each.account, prefix=f"{each.ads[0]}-")
         is_posted = isinstance(posted, AccountForm) and posted.currency.name == stored.currency.name
@@ -256,7 +288,8 @@ def _page(campaign: Campaign, posted: Form, problem: str = "") -> ResponseReturn
         rows=service.budgets_of(places, settings, level),
         accounts=accounts,
         level=level,
-        levels=levels,
+        levels=_levels(places),
+        shown_of=_shown,
         kinds=KINDS,
         deliveries=DELIVERIES,
         as_of=lambda budget: Period(budget.last, budget.last, settings.cadence.is_dated),

@@ -154,7 +154,8 @@ class LimitsForm(SettingsForm):
         for line, bound in product(self.lines, Bound):
             if text := self.read_text(line.field(bound)).strip():
                 with self.checking(line.field(bound)):
-                    number, is_share = formats.parse_number(text.strip("%"), current_locale()), "%" in text
+                    number = formats.parse_number(text.strip("%") or text, current_locale())
+                    is_share = "%" in text
                     limit = Limit(line.level, line.key, bound, number / 100 if is_share else number, is_share)
                     check_declared(limit, self.stored)
                     limits.append(limit)

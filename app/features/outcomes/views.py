@@ -73,8 +73,9 @@ def save_aim(campaign: Campaign, author: str, form: Form) -> None:
     aims, choice = _aims(load_results(campaign), campaign.settings), form.read_text("aim")
     goal, _, outcome = aims.get(choice) or abort(400, "Choose what to plan for.")
     margin = _number(form, "margin", "The margin", percent=True) if choice == PROFIT else None
-    if choice == PROFIT and not margin:
-        raise Refusal("Give the usual margin. Channels and rows can have their own below.", "margin")
+    if choice == PROFIT and not (margin and margin <= 1):
+        advice = "Give the usual margin, up to 100%. Channels and rows can have their own below."
+        raise Refusal(advice, "margin")
     service.plan_for_outcome(campaign, author, goal, outcome, margin, form.read_text("seen"))
 
 
@@ -157,7 +158,7 @@ def _number(form: Form, field: str, subject: str, *, percent: bool = False) -> D
     if not (typed := form.read_text(field).strip()):
         return None
     with blaming(field, subject):
-        number = formats.parse_number(typed.strip("%×x "), current_locale())
+        number = formats.parse_number(typed.strip("%×x ") or typed, current_locale())
     if percent and "%" not in typed and 0 < number < 1:
         advice = f"Type 40 for 40%, or {typed}% if you mean so little."
         raise Refusal(f"{subject} is a percentage. {advice}", field)

@@ -264,6 +264,18 @@ def test_a_lift_test_moves_the_multiplier(editor, shop):
     assert rows(shop)["Brand search"].multiplier == pytest.approx(0.8, abs=0.03)
 
 
+def test_what_is_no_number_is_quoted_as_it_was_typed(editor, shop):
+    assert "“x” is not a number" in send(editor, shop, "save-lift-test", low="x", high="0.9").text
+
+
+def test_no_margin_is_above_the_revenue(editor, writing_key, team):
+    shop = started(team, ad_lines(range(14)), Goal.REVENUE_PER_SPEND)
+    refused = send(editor, shop, "save-aim", aim="profit", margin="140")
+    assert (refused.status_code, fields(refused)["margin"], marked(refused)) == (400, "140", {"margin"})
+    assert writing_key.patch(f"campaigns/{shop.id}", json={"settings": {"value": "1.4"}}).status_code == 400
+    assert writing_key.patch(f"campaigns/{shop.id}", json={"settings": {"value": "1"}}).status_code == 200
+
+
 def test_most_profit_cuts_a_row_that_loses_money_on_its_margin(editor, team):
     shop = started(team, ad_lines(range(56)), Goal.REVENUE_PER_SPEND)
     assert send(editor, shop, "save-aim", aim="profit", margin="").status_code == 400
