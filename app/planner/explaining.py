@@ -355,7 +355,7 @@ def headline_of(plan: Plan) -> Text:
         amount, names = roughly(least, settings), {"losers": losers, "gainers": gainers}
         move = say("headline.move", amount=amount, **names)
         net = sum(map(_moved, changes), Decimal(0))
-        if abs(net) <= WORTH_MENTIONING * plan.budget:
+        if abs(net) <= min(WORTH_MENTIONING * plan.budget, least / 2):
             return move
         if abs(net) > least:  # the larger part leads
             code = "headline.add_and_move" if net > 0 else "headline.take_and_move"

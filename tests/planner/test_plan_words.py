@@ -78,6 +78,14 @@ def test_the_headline_counts_names_that_would_bury_it_and_never_cuts_one():
     assert plan_of(rows).headline == f"Move €200 from 2 ads to {names[0]}"
 
 
+def test_the_headline_names_a_rise_that_is_small_for_the_budget_but_large_for_the_move():
+    rows = steady({"A": 5, "B": 5, "C": 5})
+    amounts = {"A": 116, "B": 96, "C": 100}
+    locks = [Limit(Level.AD, row.key, Bound.LOCK, Decimal(amounts[row.name])) for row in plan_of(rows).rows]
+    plan = plan_of(rows, budget=312, limits=tuple(locks))
+    assert plan.headline == "Add €16 to A, and take €4 of it from B"
+
+
 def test_the_headline_moves_no_more_than_the_rows_that_it_names():
     assert plan_believing([0.6, 0.36, 0.04]).headline == "Move €80 from Carousel to Reviews"
 
