@@ -145,11 +145,13 @@ def examine_each(
         progress((at + _LOADING * loaded) / len(names), f"Reading {names[at] or 'the table'}")
 
     names, readings = [file.name for file in files], list[Reading]()
+    remembers = bool(habits)
     for at, name in enumerate(names):
         own, loading = answers.for_file(name), partial(report, at)
         reading = examine(
             files.pop(0).content, name, own, habits, needs=needs, currency=currency, progress=loading
         )
+        reading.is_known_layout &= remembers  # and not just from the file before
         readings.append(reading)
         if sum(len(each.results) for each in readings) > MAX_ROWS:
             raise _too_much(f"{MAX_ROWS:,} results")

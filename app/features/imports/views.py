@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
-from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask import Blueprint, abort, flash, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import MultiDict
 from wtforms import BooleanField, SelectField, StringField
@@ -103,6 +103,14 @@ def _typed_over(form: MultiDict[str, str]) -> dict[str, str]:
     """The fields of `StartForm` in which the user has replaced the suggestion."""
     names, changed = ("name", "team_id", "time_zone", *_SETTINGS), changed_inputs(form)
     return {name: form[name] for name in names if name in changed and form.get(name)}
+
+
+@blueprint.app_template_global()
+def entered(name: str, *shown: object) -> list[str]:
+    """An input's values: those that the user has just entered and had refused, or else those to show."""
+    if "entered" not in g:
+        g.entered = changed_inputs(Form().sent)
+    return g.entered.get(name, list(map(str, shown)))
 
 
 @blueprint.app_template_global()

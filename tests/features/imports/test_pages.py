@@ -173,6 +173,35 @@ def test_a_nonsensical_answer_is_refused(editor, campaign, answer):
     assert paste(editor, campaign, *NEXT_DAY).send(answer).status == 400
 
 
+def test_a_refused_answer_keeps_all_that_was_entered(editor):
+    asked = paste(
+        editor, None, "campaign,ad,spend,conversions", "Brand,A,10,1", "Bikes,B,20,3", "Cargo,C,30,2"
+    )
+    refused = asked.send(
+        {"column:ad": "group"}, period=["2026-03-10", "2026-03-01"], campaigns=["Bikes", "Brand"]
+    )
+    kept = refused.form.values
+    assert (refused.status, kept.getlist("period")) == (400, ["2026-03-10", "2026-03-01"])
+    assert (kept.getlist("campaigns"), kept["column:ad"]) == (["Bikes", "Brand"], "group")
+    assert "2 of 3" in refused.send(period=["2026-03-01", "2026-03-10"]).text
+
+
+def test_a_mistyped_exchange_rate_comes_back_to_be_mended(editor, campaign):
+    asked = paste(editor, campaign, f"{HEADER},currency", "2026-03-05,A,10,1,GBP")
+    refused = asked.send({"rate:GBP": "1,1o"})
+    assert (refused.status, refused.form.values["rate:GBP"]) == (400, "1,1o")
+
+
+def test_a_first_import_of_several_files_claims_no_memory(editor):
+    files = {"a.csv": table(HEADER, "2026-03-02,A,10,1"), "b.csv": table(HEADER, "2026-03-03,A,12,2")}
+    text = drop(editor, None, files).text
+    assert ("Columns of a.csv" in text, "As last time" in text, "Forget my choices" in text) == (
+        True,
+        False,
+        False,
+    )
+
+
 def test_only_the_teams_editors_see_an_upload_and_only_for_a_day(editor, viewer, outsider, campaign):
     for page in (paste(editor, campaign, *NEXT_DAY), paste(editor, None, *NEXT_DAY)):
         address = page.form.action
