@@ -35,7 +35,7 @@ from app.store.campaigns import changes_of, find_campaign
 from app.store.database import db, transaction, utc_now
 from app.store.plans import latest_plan
 from app.store.results import load_places
-from app.store.sources import find_auto_apply, find_connection, find_update, latest_update
+from app.store.sources import find_auto_apply, find_connection, find_update, latest_update, sources_of
 from app.store.teams import add_team
 from tests.campaigns import AUTHOR, import_files
 from tests.connectors.fakes.server import AD_PLATFORMS
@@ -376,6 +376,16 @@ def test_putting_back_leaves_a_later_change_by_hand_and_goes_on_with_the_rest(sh
     assert apply_troubles([shop])[shop.id].startswith("Not every budget was put back. Somebody changed")
     done(revert(shop, AUTHOR, halfway))
     assert world.amounts == BEFORE | {"Reviews": 140}
+
+
+@pytest.mark.parametrize(("by_hand", "is_due"), [(None, False), (140, True)])
+def test_a_budget_that_is_found_changed_has_its_source_pulled_again(shop, ready, world, by_hand, is_due):
+    ready()
+    update = done(approved(shop))
+    if by_hand:
+        set_by_hand(world, "11", by_hand)()
+    done(revert(shop, AUTHOR, update))
+    assert [source.is_due for source in sources_of([shop])] == [is_due]
 
 
 def test_a_campaign_that_is_paused_after_the_review_stops_everything(shop, ready, world):

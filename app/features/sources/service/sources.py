@@ -1,7 +1,7 @@
 """Adds, changes and removes a campaign's sources, and says which need a person's attention."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -193,7 +193,7 @@ def answer_question(source: Source, answer: str) -> None:
 
 
 @transaction()
-def ask_to_sync(source_ids: Sequence[int]) -> None:
+def ask_to_sync(source_ids: Iterable[int]) -> None:
     store.make_due(source_ids)
 
 

@@ -28,6 +28,7 @@ from app.features.sources.service.reviewing import (
     way_back,
     why_stale,
 )
+from app.features.sources.service.sources import ask_to_sync
 from app.ingest.holders import updated_holder
 from app.jobs import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, leasing, report_progress
 from app.planner.amounts import step_to
@@ -69,6 +70,7 @@ def carry_out(update_id: int, job_id: str | None = None) -> None:
                 stop = OUR_FAULT
             db.session.rollback()
             _finish(update_id, lease, " ".join([*writer.left_alone.values(), stop]).strip(), not stop)
+            ask_to_sync(writer.outdated)
 
 
 class _Writer:
@@ -79,6 +81,7 @@ class _Writer:
         self.left_alone: dict[str, str] = {}  # by key: why a change is not put back
         self.connectors: dict[int, Connector] = {}  # by the source's ID
         self.live: Live = {}
+        self.outdated: set[int] = set()  # the sources whose budgets are not as we have them on record
 
     @property
     def open(self) -> list[BudgetChange]:
@@ -116,6 +119,7 @@ class _Writer:
             except RemoteError as error:
                 raise Refusal(f"{change.name}: {error}") from None
             except ChangedMeanwhile as refusal:
+                self.outdated.add(change.source_id)
                 if not self.is_revert:
                     raise
                 self.left_alone[change.key] = f"{refusal} It was left so."
