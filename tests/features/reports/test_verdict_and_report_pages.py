@@ -104,6 +104,22 @@ def test_a_link_ends_with_its_campaign(editor, anonymous, campaign):
     assert anonymous.get(link).status_code == 404
 
 
+@pytest.mark.parametrize("width", [390, 1280])
+def test_no_headline_figure_of_the_report_is_broken_across_lines(page, owner, campaign, team, width):
+    campaign = create_campaign(team.id, AUTHOR, "Large", campaign.settings, ads=[Ad("A")])
+    enter(campaign, day(0), {"A": (9000, 900, 123_456_789, 987_654_321_000)})
+    sign_in_as(page, owner)
+    page.set_viewport_size({"width": width, "height": 900})
+    page.goto(f"/campaigns/{campaign.id}/report?from=2026-03-02&to=2026-03-04")
+    lines = """figures => figures.map(figure => {
+        const text = document.createRange();
+        text.selectNodeContents(figure.firstChild);
+        return text.getClientRects().length;
+    })"""
+    assert set(page.locator(".sheet .stat dd").evaluate_all(lines)) == {1}
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
 def test_both_pages_are_accessible_and_a_crowded_report_prints_on_one_sheet(page, owner, campaign, team):
     names = [f"Autumn range, carousel with reviews, version {number}" for number in range(30)]
     crowded = create_campaign(team.id, AUTHOR, "Shop", campaign.settings, ads=[Ad(name) for name in names])
