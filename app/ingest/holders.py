@@ -80,7 +80,7 @@ def following(
 def after_merge(
     holders: Sequence[BudgetHolder], kept: Ad, merged: Ad, is_added: bool
 ) -> Sequence[BudgetHolder]:
-    """An ad that went on under another name keeps its latest amount. Two that ran side by side have none."""
+    """An ad that went on under another name keeps its latest amount. Two side by side lose their own."""
     keys = str(kept.id), str(merged.id)
     if not is_added:
         return _one_of_each(

@@ -16,13 +16,14 @@ import numpy as np
 from app import formats
 from app.ingest.holders import key_of, overlaid
 from app.planner.calendar import WEEK
-from app.planner.rows import Row, for_rows
+from app.planner.rows import Row, for_rows, rows_at
 from app.records.ads import (
     Ad,
     AdAccount,
     Budget,
     BudgetHolder,
     BudgetKind,
+    Level,
     Origin,
     accounts_of,
     holders_of,
@@ -287,6 +288,25 @@ def with_applied(
                 budgets = overlaid(holder.budgets, [step.times(1 / funding.rate if own else Decimal(1))])
             holders[key_of(holder)] = replace(holder, budgets=budgets)
     return tuple(holder for holder in holders.values() if holder.budgets or not holder.row_key)
+
+
+def added_up(results: Results, kept: int, merged: int, settings: Settings) -> list[BudgetHolder]:
+    """The record for two ads that become one: the sum of their latest amounts, if both are known."""
+    rows = rows_at(results.ads, Level.AD, results.holders)
+    fundings = dict(zip((row.members[0] for row in rows), funding_of(results, rows, settings), strict=True))
+    latest = [budget for ad in (kept, merged) for budget in fundings[ad].budgets[-1:]]
+    if len(latest) < 2:
+        return []
+    earlier, later = sorted(latest, key=lambda each: each.last)
+    total = Budget(max(earlier.first, later.first), later.last, earlier.amount + later.amount, later.origin)
+    if later.planned_for:  # a second plan for that day must take no further step
+        befores = (
+            each.before if each.planned_for == later.planned_for and each.before is not None else each.amount
+            for each in latest
+        )
+        total = replace(total, planned_for=later.planned_for, before=sum(befores, Decimal(0)))
+    key = str(results.ads[kept].id)
+    return [BudgetHolder(Level.AD, Ad(""), budgets=(total,), row_key=key, unit=_unit(settings))]
 
 
 def step_to(

@@ -204,7 +204,7 @@ class DailyWork(RuleBasedStateMachine):
             pair = model.results.pop((ad, day)), model.results.get((kept, day), (0, 0))
             model.results[kept, day] = tuple(map(sum, zip(*pair, strict=True)))
         model.real[kept] += model.real.pop(gone)
-        model.is_known -= {gone, kept}
+        model.is_known -= {gone} if gone in model.is_known else {kept}
 
     @rule(pick=picks, bound=st.sampled_from([*Bound, None]), amount=amounts)
     def limit(self, pick, bound, amount):

@@ -4,8 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.ads.service import add_ads, merge_ads, remove_ad, update_ad
-from app.features.budgets.service import mark_applied, tick
+from app.features.ads.service import Shared, add_ads, merge_ads, remove_ad, update_ad
+from app.features.budgets.service import TypedBudget, mark_applied, set_budgets, tick
 from app.features.campaigns.service import create_campaign, update_campaign
 from app.features.results.service import delete_results
 from app.records.ads import Ad, Level, Status
@@ -121,6 +121,29 @@ def test_other_rows_with_the_same_amounts_are_not_applied(typed):
     add_ads(campaign, AUTHOR, [Ad("D")])
     stored = latest_plan(campaign)
     assert (stored.applied_at, "D" in [row.name for row in stored.plan.changes]) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("way", "amounts", "now"),
+    [
+        ("ticked", {"B": 45, "C": 40}, 85),
+        ("typed", {"B": 45, "C": 40}, 85),
+        ("both", {"B": 45, "C": 40}, 85),
+        ("typed", {"B": 45}, 100),
+        ("typed", {"C": 45}, 100),
+    ],
+)
+def test_two_ads_that_are_added_up_have_the_sum_of_their_amounts_if_both_are_known(typed, way, amounts, now):
+    campaign = typed(50, 5, 5, 5, 5)
+    ids = ad_ids(campaign)
+    amounts = {ids[name]: Decimal(amount) for name, amount in amounts.items()}
+    if way != "typed":
+        tick(campaign, AUTHOR, latest_plan(campaign), {str(ad): amount for ad, amount in amounts.items()})
+    if way != "ticked":
+        some = list(amounts.items())[: 1 if way == "both" else None]
+        set_budgets(campaign, AUTHOR, [TypedBudget(ad, amount=amount) for ad, amount in some])
+    merge_ads(campaign, AUTHOR, ids["B"], ids["C"], Shared.ADD)
+    assert by_name(latest_plan(campaign).plan, "now")["B"] == now
 
 
 def test_an_ad_that_is_merged_into_its_earlier_name_keeps_its_amount(typed):

@@ -17,6 +17,7 @@ from app.ingest.checks import tidy_ad
 from app.ingest.holders import after_merge, following
 from app.ingest.matching import updated_ad
 from app.ingest.overlaps import Shared, aliases_after_merge, united
+from app.planner.amounts import added_up
 from app.planner.calendar import WEEK
 from app.planner.creatives import WINDOW, ad_standings, declines
 from app.planner.estimates import without
@@ -92,7 +93,8 @@ def merge_ads(
         is_newer = bool(ads[merged].channel) and ends[1] > ends[0]
         ads[kept] = ads[merged] = updated_ad(ads[kept], ads[merged], is_newer)
         holders = after_merge(table.holders, table.ads[kept], table.ads[merged], shared is Shared.ADD)
-        holders = tuple(following(holders, table.ads, ads))
+        sums = added_up(table, kept, merged, campaign.settings) if shared is Shared.ADD else []
+        holders = (*following(holders, table.ads, ads), *sums)
         ads[merged] = table.ads[merged]
         aliases = aliases_after_merge(table, table.ads[kept], ads[merged], ads[kept], is_added)
         together = replace(together, ads=tuple(ads), holders=holders, aliases=aliases)
