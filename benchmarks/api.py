@@ -8,7 +8,7 @@ from functools import partial
 from itertools import count
 
 from app.config import read_config
-from app.features.campaigns.service.changes import changing
+from app.features.campaigns.service import changing
 from app.features.teams.service.loading import load_download
 from app.store.ads import load_ads
 from app.store.backups import back_up

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import openpyxl
 
-from app.features.campaigns.service.settings import create_campaign, starting_settings
+from app.features.campaigns.service import create_campaign, starting_settings
 from app.readers import read, reading
 from app.records.settings import Goal
 from benchmarks.inputs import shop_results

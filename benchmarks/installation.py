@@ -14,7 +14,7 @@ from sqlalchemy import Engine, event
 
 from app.config import RATE_LIMITS, read_config
 from app.factory import create_app
-from app.features.campaigns.service.settings import creating
+from app.features.campaigns.service import creating
 from app.planner.settings import suggest_settings
 from app.records.results import Results
 from benchmarks.measure import duration, median_seconds, peak_megabytes, print_table

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from app.engine.limits import Constraint, Limits, Target, constrain
-from app.exports.formats import FORMATS
+from app.exports import FORMATS
 from app.exports.results import results_csv
 from app.planner.allocating import allocate
 from app.planner.estimates import Estimates, fit

@@ -9,7 +9,7 @@ import numpy as np
 
 from app.engine import money
 from app.engine.observations import Choice, Observations
-from app.features.reports.service.track_record import gain_between
+from app.features.reports.figures import gain_between
 from app.lab.market import KINDS, PAST, Account, Report, leave_alone, play
 from app.records.arrays import Floats
 from benchmarks.measure import print_table

@@ -17,7 +17,7 @@ from flask import Flask
 
 from app.config import read_config
 from app.factory import create_app
-from app.features.campaigns.service.settings import create_campaign
+from app.features.campaigns.service import create_campaign
 from app.features.sources.service.connections import connect_by_token
 from app.features.sources.service.jobs import start_what_is_due
 from app.features.sources.service.sources import ask_to_sync, choices_in, choose_account

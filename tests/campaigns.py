@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from app.features.campaigns.service.settings import create_campaign
+from app.features.campaigns.service import create_campaign
 from app.features.imports.service import NO_ANSWERS, examine_files, store_import
 from app.features.results.service import enter_results
 from app.ingest.files import unpack

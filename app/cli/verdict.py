@@ -4,8 +4,8 @@ import click
 import msgspec
 
 from app.cli.files import Files, Word, file_command
-from app.features.ads.service.verdicts import USUAL_MARGIN, judge
 from app.planner.settings import settings_for
+from app.planner.verdicts import USUAL_MARGIN, judge
 from app.records.ads import Level
 from app.records.results import History
 from app.records.settings import Goal, Settings

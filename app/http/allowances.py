@@ -58,7 +58,7 @@ ALLOWANCES = {
     "outcomes.add_files": Allowance(FILE),
     "plans": Allowance(TABLE),
     "reports.brand": Allowance(TABLE),
-    "reports.shared": Allowance(rate="report"),
+    "shared_report.show": Allowance(rate="report"),
     "results": Allowance(TABLE),
     "static": Allowance(rate=None),
     "teams.load": Allowance(FILE),

@@ -6,7 +6,7 @@ from flask import request, stream_with_context
 from werkzeug import Response
 from werkzeug.utils import secure_filename
 
-from app.exports.formats import CSV, Format
+from app.exports import CSV, Format
 from app.exports.plans import Issued, all_plans_csv
 from app.exports.results import results_csv
 from app.records.plans import Plan

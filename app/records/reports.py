@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
-from typing import NamedTuple
 
 from app.records.messages import Text
 from app.records.plans import Range
@@ -248,20 +247,6 @@ class Report:
             return False
         are_whole = all(each.length == each.period.length for each in (self.totals, self.before))
         return are_whole or abs(self.before.length - self.totals.length) <= 1
-
-
-class Brand(NamedTuple):
-    """How a team signs its reports."""
-
-    name: str = ""
-    logo: bytes | None = None  # a PNG
-
-
-class Comment(NamedTuple):
-    """A team's own words, on the report for exactly this span."""
-
-    span: Period
-    text: str
 
 
 SOON = 7  # days

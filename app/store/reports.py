@@ -4,29 +4,43 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Self
 
-from sqlalchemy import Select, String, delete, select, update
+from sqlalchemy import Select, String, select, update
 from sqlalchemy.orm import Mapped, composite, contains_eager, mapped_column, relationship
 
 from app import formats
-from app.records.reports import Brand, Comment, Section
+from app.records.reports import Section
 from app.records.results import Period
 from app.store.campaigns import Campaign
-from app.store.database import Document, Model, Numbered, db, dialect_insert, part_of, upsert, utc_now
+from app.store.database import (
+    Document,
+    Model,
+    Numbered,
+    db,
+    delete_rows,
+    dialect_insert,
+    part_of,
+    upsert,
+    utc_now,
+)
 from app.store.encryption import encrypted_column
 from app.store.teams import Grant, Role, digest
 
 MAX_BRAND_NAME_LENGTH = 60
 
 
-class StoredBrand(Model):
+class Brand(Model):
+    """How a team signs its reports."""
+
     __tablename__ = "brands"
 
     team_id: Mapped[int] = part_of("teams", primary_key=True)
     name: Mapped[str] = mapped_column(String(MAX_BRAND_NAME_LENGTH))
-    logo: Mapped[bytes | None]
+    logo: Mapped[bytes | None]  # a PNG
 
 
-class StoredComment(Model):
+class Comment(Model):
+    """A team's own words, on the report for exactly this span."""
+
     __tablename__ = "report_comments"
 
     campaign_id: Mapped[int] = part_of("campaigns", primary_key=True)
@@ -71,40 +85,33 @@ def save_options(campaign: Campaign, **changes: object) -> bool:
 
 def claim_month(campaign: Campaign, month: Period) -> bool:
     """True for one caller only, so that a month is mailed once."""
-    unsent = (
-        update(ReportOptions)
-        .filter_by(campaign_id=campaign.id)
-        .where(ReportOptions.mailed_until < month.last)
-    )
-    return bool(
-        db.session.scalar(unsent.values(mailed_until=month.last).returning(ReportOptions.campaign_id))
-    )
+    unsent = ReportOptions.campaign_id == campaign.id, ReportOptions.mailed_until < month.last
+    claim = update(ReportOptions).where(*unsent).values(mailed_until=month.last)
+    return db.session.scalar(claim.returning(ReportOptions.campaign_id)) is not None
 
 
 def brand_of(team_id: int | None) -> Brand | None:
-    found = db.session.execute(select(StoredBrand.name, StoredBrand.logo).filter_by(team_id=team_id)).first()
-    return Brand(*found) if found else None
+    return db.session.scalar(select(Brand).filter_by(team_id=team_id))
 
 
-def save_brand(team_id: int, brand: Brand) -> None:
-    upsert(StoredBrand, team_id=team_id, name=brand.name, logo=brand.logo)
+def save_brand(team_id: int, name: str, logo: bytes | None) -> None:
+    upsert(Brand, team_id=team_id, name=name, logo=logo)
 
 
-def comments_of(campaign: Campaign) -> list[Comment]:
+def comments_of(campaign: Campaign) -> dict[Period, str]:
     """The latest span first."""
-    query = select(*StoredComment.__table__.c).filter_by(campaign_id=campaign.id)
-    rows = db.session.execute(query.order_by(StoredComment.span_last.desc(), StoredComment.span_first))
-    return [Comment(Period(row.span_first, row.span_last, row.span_dated), row.text) for row in rows]
+    query = select(Comment).filter_by(campaign_id=campaign.id)
+    found = db.session.scalars(query.order_by(Comment.span_last.desc(), Comment.span_first))
+    return {Period(each.span_first, each.span_last, each.span_dated): each.text for each in found}
 
 
-def save_comment(campaign: Campaign, comment: Comment) -> None:
+def save_comment(campaign: Campaign, span: Period, text: str) -> None:
     """An empty one is removed."""
-    span, text = comment
     key = {"span_first": span.first, "span_last": span.last, "span_dated": span.dated}
     if text:
-        upsert(StoredComment, campaign_id=campaign.id, **key, text=text)
+        upsert(Comment, campaign_id=campaign.id, **key, text=text)
     else:
-        db.session.execute(delete(StoredComment).filter_by(campaign_id=campaign.id, **key))
+        delete_rows(Comment, campaign_id=campaign.id, **key)
 
 
 class ReportLink(Grant, Model):
@@ -147,15 +154,10 @@ def follow_link(secret: str) -> tuple[Campaign, Period] | None:
     return (link.campaign, link.span) if link and not link.is_stopped else None
 
 
-def drop_link(campaign: Campaign, link_id: int) -> bool:
-    link = delete(ReportLink).filter_by(campaign_id=campaign.id, id=link_id)
-    return db.session.scalar(link.returning(ReportLink.id)) is not None
-
-
 def drop_links(campaign: Campaign) -> None:
     """The monthly mail's recipients go too."""
     db.session.execute(update(ReportOptions).filter_by(campaign_id=campaign.id).values(recipients=()))
-    db.session.execute(delete(ReportLink).filter_by(campaign_id=campaign.id))
+    delete_rows(ReportLink, campaign_id=campaign.id)
 
 
 class Digest(Numbered):

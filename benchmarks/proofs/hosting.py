@@ -18,7 +18,7 @@ from flask import Flask
 
 from app.config import read_config
 from app.factory import create_app
-from app.features.campaigns.service.settings import create_campaign, starting_settings
+from app.features.campaigns.service import create_campaign, starting_settings
 from app.features.teams.service.teams import create_key
 from app.features.teams.service.users import open_session
 from app.records.settings import Goal

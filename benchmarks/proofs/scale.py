@@ -10,7 +10,7 @@ import click
 import numpy as np
 from sqlalchemy import func, select
 
-from app.features.campaigns.service.changes import changing
+from app.features.campaigns.service import changing
 from app.features.teams.service.download import write_download
 from app.features.teams.service.loading import load_download
 from app.store.ads import load_ads

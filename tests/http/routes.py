@@ -7,9 +7,9 @@ import pytest
 from flask import current_app
 from sqlalchemy import null
 
-from app.features.campaigns.service.settings import create_campaign
+from app.features.campaigns.service import create_campaign
 from app.features.imports.service import keep_files
-from app.features.reports.service.reports import share_report
+from app.features.reports.service import share_report
 from app.features.teams.service.teams import create_key, invite
 from app.features.teams.service.users import CONFIRMATION_LIFETIME, Confirmation, start_reset
 from app.ingest.files import File
@@ -77,7 +77,7 @@ ROUTES = {
     "calculator.paste": ANYONE,
     "campaigns.answer_about_target": EDITOR,
     "campaigns.archive": EDITOR,
-    "campaigns.create": SIGNED_IN,
+    "new_campaign.create": SIGNED_IN,
     "campaigns.delete": EDITOR,
     "campaigns.edit": VIEWER,
     "campaigns.move": OWNER,
@@ -140,7 +140,7 @@ ROUTES = {
     "reports.comment": EDITOR,
     "reports.revoke": EDITOR,
     "reports.share": EDITOR,
-    "reports.shared": ANYONE,
+    "shared_report.show": ANYONE,
     "reports.show": VIEWER,
     "results.changes": VIEWER,
     "results.delete": EDITOR,

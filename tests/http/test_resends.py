@@ -64,7 +64,7 @@ def test_every_form_acts_once_and_answers_the_same_twice(app, things, owner):
         if stored_rows() != before:
             acted.add(endpoint)
             assert second.text == first.text, address
-    assert acted >= {"campaigns.create", "campaigns.delete", "teams.keys", "reports.share", "teams.invite"}
+    assert acted >= {"new_campaign.create", "campaigns.delete", "teams.keys", "reports.share", "teams.invite"}
 
 
 def test_no_form_claims_success_for_what_was_done_already(app, things, owner):

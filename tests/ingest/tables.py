@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from app.features.campaigns.service.changes import changing
+from app.features.campaigns.service import changing
 from app.features.results.service import record
 from app.ingest.merging import Batch, Merge, MergeAnswers, merge_batches
 from app.records.results import Results

@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.features.ads.service.ads import merge_ads, remove_ad, update_ad
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.ads.service import merge_ads, remove_ad, update_ad
+from app.features.campaigns.service import create_campaign, undo, update_campaign
 from app.ingest.accounts import RateQuestion
 from app.ingest.holders import overlaid
 from app.records.ads import Budget, BudgetKind, Delivery, Level, accounts_of, holders_of

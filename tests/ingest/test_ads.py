@@ -2,9 +2,8 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.ads.service.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import update_campaign
+from app.features.ads.service import Shared, add_ads, merge_ads, remove_ad, update_ad
+from app.features.campaigns.service import undo, update_campaign
 from app.features.results.service import enter_results
 from app.records.ads import Ad, Level, Status
 from app.records.errors import Conflict, Question, Refusal

@@ -6,8 +6,7 @@ import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import create_campaign
+from app.features.campaigns.service import create_campaign, undo
 from app.ingest.checks import check_results
 from app.ingest.holders import key_of
 from app.ingest.merging import Batch, MergeAnswers, merge_batches

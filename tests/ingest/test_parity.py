@@ -10,7 +10,7 @@ from html import unescape
 import pytest
 
 from app.features.calculator import service as split
-from app.features.campaigns.service.settings import create_campaign
+from app.features.campaigns.service import create_campaign
 from app.features.teams.service.download import write_download
 from app.features.teams.service.loading import load_download
 from app.ingest.answers import ImportAnswers

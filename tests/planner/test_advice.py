@@ -14,7 +14,7 @@ from numpy.random import default_rng
 from app.cli import main
 from app.cli import plan as command
 from app.cli.files import Files
-from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.campaigns.service import create_campaign, update_campaign
 from app.ingest.answers import ImportAnswers
 from app.planner.plans import make_plan
 from app.records.ads import Ad, Level

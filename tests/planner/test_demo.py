@@ -1,6 +1,6 @@
-from app.exports.formats import offered
-from app.features.campaigns.service import demo
-from app.features.campaigns.service.demo import create_demo
+from app.exports import offered
+from app.features.overview import demo
+from app.features.overview.demo import create_demo
 from app.records.ads import Level
 from app.records.plans import Basis
 from app.store.plans import all_plans, latest_plan

@@ -7,9 +7,9 @@ from random import Random
 import msgspec
 import pytest
 
-from app.features.ads.service.verdicts import judge
-from app.features.reports.service.figures import make_report
+from app.features.reports.figures import make_report
 from app.planner.plans import make_plan
+from app.planner.verdicts import judge
 from app.records.ads import Ad, Level
 from app.records.results import METRICS, History
 from app.records.settings import Aim, Bound, Cadence, Goal, Limit, Method, Settings

@@ -8,9 +8,8 @@ import msgspec
 import pytest
 
 from app.engine import adaptive, money
-from app.features.budgets.service.amounts import mark_applied
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import create_campaign, starting_settings, update_campaign
+from app.features.budgets.service import mark_applied
+from app.features.campaigns.service import create_campaign, starting_settings, undo, update_campaign
 from app.features.plans.service import preview_plan
 from app.planner.plans import make_plan
 from app.records.ads import Ad

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from sqlalchemy import delete
 
-from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.campaigns.service import create_campaign, update_campaign
 from app.features.sources.service.automatic import allow_auto_apply
 from app.features.sources.service.connections import allow_applying, connect_by_token
 from app.features.sources.service.reviewing import approve, revert, review_plan

@@ -15,10 +15,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from app import formats
-from app.features.ads.service.ads import Shared, add_ads, merge_ads, update_ad
-from app.features.budgets.service.amounts import TypedBudget, mark_applied, set_budgets, tick
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.ads.service import Shared, add_ads, merge_ads, update_ad
+from app.features.budgets.service import TypedBudget, mark_applied, set_budgets, tick
+from app.features.campaigns.service import create_campaign, undo, update_campaign
 from app.features.plans.service import preview_plan
 from app.features.results.service import delete_results, enter_results
 from app.features.sources.service.sources import add_address

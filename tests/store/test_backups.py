@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from app.cli import main
 from app.config import read_config
 from app.factory import create_app
-from app.features.ads.service.ads import add_ads, remove_ad
+from app.features.ads.service import add_ads, remove_ad
 from app.records.ads import Ad
 from app.store.campaigns import find_campaign
 from app.store.database import db

@@ -6,13 +6,8 @@ from decimal import Decimal
 import pytest
 from sqlalchemy import event
 
-from app.features.campaigns.service import changes
-from app.features.campaigns.service.settings import (
-    create_campaign,
-    delete_campaign,
-    move_campaign,
-    update_campaign,
-)
+from app.features.campaigns import service as changes
+from app.features.campaigns.service import create_campaign, delete_campaign, move_campaign, update_campaign
 from app.records.ads import Ad
 from app.records.errors import Conflict, Gone
 from app.records.settings import Aim

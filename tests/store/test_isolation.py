@@ -6,8 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from app.features.campaigns.service.changes import changing, undo
-from app.features.campaigns.service.settings import create_campaign
+from app.features.campaigns.service import changing, create_campaign, undo
 from app.features.teams.service.download import write_download
 from app.records.ads import Ad
 from app.records.settings import Goal, Method, Settings

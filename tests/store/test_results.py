@@ -6,9 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import func, select
 
-from app.features.ads.service.ads import merge_ads, update_ad
-from app.features.campaigns.service.changes import changing, undo
-from app.features.campaigns.service.settings import delete_campaign, update_campaign
+from app.features.ads.service import merge_ads, update_ad
+from app.features.campaigns.service import changing, delete_campaign, undo, update_campaign
 from app.ingest.files import File
 from app.records.ads import Ad
 from app.records.errors import Conflict, Refusal

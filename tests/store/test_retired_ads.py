@@ -5,8 +5,8 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from app.features.ads.service.ads import update_ad
-from app.features.campaigns.service.settings import creating
+from app.features.ads.service import update_ad
+from app.features.campaigns.service import creating
 from app.ingest import checks
 from app.planner.plans import make_plan
 from app.records.ads import Level, Status

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 from sqlalchemy import delete
 
-from app.features.ads.service.ads import Shared, merge_ads, remove_ad
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.ads.service import Shared, merge_ads, remove_ad
+from app.features.campaigns.service import create_campaign, undo, update_campaign
 from app.features.results.service import enter_results
 from app.features.teams.service.download import write_download
 from app.features.teams.service.loading import load_download

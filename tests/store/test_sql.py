@@ -9,9 +9,8 @@ import zstandard
 from sqlalchemy import delete, func, insert, select, text, update
 from sqlalchemy.exc import IntegrityError
 
-from app.features.ads.service.ads import add_ads, update_ad
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import create_campaign
+from app.features.ads.service import add_ads, update_ad
+from app.features.campaigns.service import create_campaign, undo
 from app.records.ads import Ad
 from app.records.settings import Goal, Settings
 from app.store import saving, tables

@@ -13,13 +13,13 @@ import numpy as np
 
 from app.engine import assess
 from app.engine.observations import Choice, Observations
-from app.features.ads.service.verdicts import judge
 from app.ingest.answers import ImportAnswers
 from app.ingest.merging import Batch, merge_batches
 from app.planner.observing import observe
 from app.planner.plans import plan_from
 from app.planner.settings import check_settings, settings_for, steady_budget
 from app.planner.trends import BetaCurves, beta_curves
+from app.planner.verdicts import judge
 from app.readers import Answers, Limits, Meaning, is_plain_total, key, read
 from app.readers.reading import TEST_HEADER
 from app.records.ads import Ad, fold

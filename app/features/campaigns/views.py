@@ -13,7 +13,7 @@ from wtforms import BooleanField, HiddenField, SelectField, StringField, TextAre
 from app import formats
 from app.features.campaigns import service
 from app.http import vocabulary
-from app.http.access import can_edit, load_campaign, load_team, my_teams, signed_in_user
+from app.http.access import CampaignPages, can_edit, load_team, my_teams, signed_in_user
 from app.http.forms import (
     NEEDED,
     Form,
@@ -169,10 +169,11 @@ def _as_typed(limit: Limit) -> str:
     return formats.typed(limit.value, current_locale())
 
 
-blueprint = Blueprint("campaigns", __name__, url_prefix="/campaigns")
+new_campaign = Blueprint("new_campaign", __name__)
+blueprint = CampaignPages("campaigns")
 
 
-@blueprint.route("/new", methods=["GET", "POST"])
+@new_campaign.route("/campaigns/new", methods=["GET", "POST"])
 def create() -> ResponseReturnValue:
     teams = my_teams(Role.EDITOR)
     form = CampaignForm(team_id=teams[0].id, currency=local_currency())
@@ -188,57 +189,52 @@ def create() -> ResponseReturnValue:
     return form.page("campaigns/new.html")
 
 
-@blueprint.get("/<int:campaign_id>/settings")
-def edit(campaign_id: int) -> str:
-    return _render(load_campaign(campaign_id))
+@blueprint.get("/settings")
+def edit(campaign: Campaign) -> str:
+    return _render(campaign)
 
 
-@blueprint.post("/<int:campaign_id>/settings")
-def save(campaign_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+@blueprint.post("/settings")
+def save(campaign: Campaign) -> ResponseReturnValue:
     form = CampaignForm(campaign)
     del form.team_id, form.ads
     changes = form.settings() | {name: form[name].data for name in ("name", "time_zone", "rate")}
     return _saved(campaign, form, changes) or (_render(campaign, form=form), form.http_status)
 
 
-@blueprint.post("/<int:campaign_id>/settings/target")
-def answer_about_target(campaign_id: int) -> ResponseReturnValue:
-    campaign, moves_money = load_campaign(campaign_id, Role.EDITOR), Form().read_text("answer") == "yes"
+@blueprint.post("/settings/target")
+def answer_about_target(campaign: Campaign) -> ResponseReturnValue:
+    moves_money = Form().read_text("answer") == "yes"
     change = service.update_campaign(campaign, signed_in_user().email, {"target_moves_money": moves_money})
-    plan = url_for("plans.latest", campaign_id=campaign_id)
-    return done(plan, "Saved. You can change this under Settings.", changed=change)
+    return done(url_for("plans.latest"), "Saved. You can change this under Settings.", changed=change)
 
 
-@blueprint.post("/<int:campaign_id>/settings/limits")
-def save_limits(campaign_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+@blueprint.post("/settings/limits")
+def save_limits(campaign: Campaign) -> ResponseReturnValue:
     form = LimitsForm(campaign)
     return _saved(campaign, form, form.settings()) or (_render(campaign, limits=form), form.http_status)
 
 
-@blueprint.post("/<int:campaign_id>/settings/team")
-def move(campaign_id: int) -> ResponseReturnValue:
+@blueprint.post("/settings/team", role=Role.OWNER)
+def move(campaign: Campaign) -> ResponseReturnValue:
     """Only owners may move a campaign, because that decides who can read it."""
-    campaign = load_campaign(campaign_id, Role.OWNER)
     team = load_team(Form().read_as("team_id", int) or abort(400, "Choose a team."), Role.EDITOR)
     if is_moved := team.id != campaign.team_id:
         service.move_campaign(campaign, signed_in_user().email, team)
     message = f"“{campaign.name}” is {'now' if is_moved else 'already'} in {team.name}."
-    return done(url_for(".edit", campaign_id=campaign_id, _anchor="sharing"), message)
+    return done(url_for(".edit", _anchor="sharing"), message)
 
 
-@blueprint.post("/<int:campaign_id>/archive")
-def archive(campaign_id: int) -> ResponseReturnValue:
-    campaign, archives = load_campaign(campaign_id, Role.EDITOR), not Form().has("restore")
+@blueprint.post("/archive")
+def archive(campaign: Campaign) -> ResponseReturnValue:
+    archives = not Form().has("restore")
     change = service.update_campaign(campaign, signed_in_user().email, {"is_archived": archives})
     message = f"“{campaign.name}” is {'archived' if archives else 'back'}."
     return done(url_for("overview.show"), message, changed=change)
 
 
-@blueprint.post("/<int:campaign_id>/delete")
-def delete(campaign_id: int) -> ResponseReturnValue:
-    campaign = load_campaign(campaign_id, Role.EDITOR)
+@blueprint.post("/delete")
+def delete(campaign: Campaign) -> ResponseReturnValue:
     name = campaign.name
     service.delete_campaign(campaign)
     return done(url_for("overview.show"), f"“{name}” is deleted.")
@@ -249,7 +245,7 @@ def _saved(campaign: Campaign, form: Form, changes: dict[str, Any]) -> ResponseR
     if form.validate() and not form.problems:
         with form.handling():
             change = service.update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
-            return done(url_for("plans.latest", campaign_id=campaign.id), "Settings saved.", changed=change)
+            return done(url_for("plans.latest"), "Settings saved.", changed=change)
     if isinstance(form.refusal, Conflict):
         form.seen.data = campaign.revision
     return None

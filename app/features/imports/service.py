@@ -17,8 +17,7 @@ import msgspec
 import numpy as np
 
 from app import formats
-from app.features.campaigns.service.changes import Edit, changing
-from app.features.campaigns.service.settings import creating, starting_settings
+from app.features.campaigns.service import Edit, changing, creating, starting_settings
 from app.features.results.service import merged_into, record
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File, against_history, batches_in, examine_each, settle_together

@@ -11,7 +11,7 @@ from werkzeug.datastructures import MultiDict
 from wtforms import BooleanField, SelectField, StringField
 
 from app import formats
-from app.features.campaigns.service.settings import time_zones
+from app.features.campaigns.service import time_zones
 from app.features.imports import service
 from app.features.imports.service import NO_ANSWERS, Import, NewCampaign, fingerprint, preview_import
 from app.features.outcomes.service import import_business_data, set_apart

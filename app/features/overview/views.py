@@ -9,8 +9,8 @@ from app import formats
 from app.config import current_config
 from app.exports.cells import CSV, XLSX, csv_file, table_xlsx, text_cell
 from app.features.campaigns.service import time_zones
-from app.features.campaigns.service.demo import create_demo, public_demo
 from app.features.overview import service
+from app.features.overview.demo import create_demo, public_demo
 from app.features.overview.service import AMOUNTS, COLUMNS, board_of, overview_of, queue_of
 from app.http.access import current_user, load_team, my_teams, signed_in_user
 from app.http.allowances import count_remote_call

@@ -7,8 +7,8 @@ from flask import abort
 from msgspec import Meta, field
 from werkzeug import Response
 
-from app.exports.formats import FORMATS
-from app.features.budgets.service.amounts import mark_applied, tick
+from app.exports import FORMATS
+from app.features.budgets.service import mark_applied, tick
 from app.features.plans import service
 from app.http import downloads
 from app.http.api.operations import CAMPAIGN, Blueprint, caller

@@ -8,12 +8,12 @@ from flask import abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app import formats
-from app.exports.formats import FORMATS, SHORT_CSV, offered
+from app.exports import FORMATS, SHORT_CSV, offered
 from app.exports.plans import daily_budget
-from app.features.budgets.service.amounts import mark_applied, tick
-from app.features.campaigns.service.settings import update_campaign
+from app.features.budgets.service import mark_applied, tick
+from app.features.campaigns.service import update_campaign
 from app.features.plans.service import locked_amounts, preview_plan, with_locks
-from app.features.reports.service.track_record import track_record_of
+from app.features.reports.service import track_record_of
 from app.features.sources.service.reviewing import can_apply, update_for
 from app.features.sources.service.sources import simulations_beside, source_troubles
 from app.http import charts

@@ -7,10 +7,10 @@ from typing import Any
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.features.reports import service as reports
+from app.features.reports import service
 from app.features.reports.service import report_of
 from app.http import charts
-from app.http.access import can_edit, load_campaign, signed_in_user
+from app.http.access import CampaignPages, can_edit, signed_in_user
 from app.http.allowances import throttle
 from app.http.forms import Form, done, refusal_flashed
 from app.http.protection import public_url
@@ -18,74 +18,72 @@ from app.mail import can_send_mail, send_mail
 from app.planner.pacing import month_of
 from app.planner.sums import parse_span, together
 from app.records.errors import Conflict, Refusal
-from app.records.reports import Brand, Report, Section
+from app.records.reports import Report, Section
 from app.records.results import Period
 from app.store.campaigns import Campaign
-from app.store.reports import brand_of, comments_of, follow_link, links_of, options_of
+from app.store.reports import Brand, brand_of, comments_of, follow_link, links_of, options_of
 from app.store.results import periods_with_results
-from app.store.teams import Role
 
-blueprint = Blueprint("reports", __name__)
+blueprint = CampaignPages("reports", "/report")
+shared_report = Blueprint("shared_report", __name__)
 
 # The address is the secret, so it must reach no other page and no search engine.
 SHARED_HEADERS = {"Referrer-Policy": "no-referrer", "X-Robots-Tag": "noindex, nofollow"}
 MONTHS_OFFERED = 13
-PAGE = "/campaigns/<int:campaign_id>/report"
 
 
-@blueprint.get(PAGE)
-def show(campaign_id: int) -> ResponseReturnValue:
-    campaign, form, report = load_campaign(campaign_id), Form(), None
+@blueprint.get("")
+def show(campaign: Campaign) -> ResponseReturnValue:
+    form, report = Form(), None
     with form.handling(in_place=True):
         report = report_of(campaign, _chosen_span() or (_month_due(campaign) if can_edit(campaign) else None))
     return _page(campaign, form, report)
 
 
-@blueprint.post(f"{PAGE}/links")
-def share(campaign_id: int) -> ResponseReturnValue:
+@blueprint.post("/links")
+def share(campaign: Campaign) -> ResponseReturnValue:
     """Shows the new link on this response alone, since only its hash is kept."""
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
+    form = Form()
     with form.handling(in_place=True):
         if not (report := report_of(campaign, _chosen_span())):
             raise Refusal("There are no results in that span, so there is no report to share.")
-        secret = reports.share_report(campaign, report.totals.period, signed_in_user())
-        return _page(campaign, form, report, new_link=public_url(".shared", secret=secret))
+        secret = service.share_report(campaign, report.totals.period, signed_in_user())
+        return _page(campaign, form, report, new_link=public_url("shared_report.show", secret=secret))
     return _page(campaign, form, None)
 
 
-@blueprint.post(f"{PAGE}/links/<int:link_id>/revoke")
-def revoke(campaign_id: int, link_id: int) -> ResponseReturnValue:
+@blueprint.post("/links/<int:link_id>/revoke")
+def revoke(campaign: Campaign, link_id: int) -> ResponseReturnValue:
     with refusal_flashed():
-        reports.revoke_link(load_campaign(campaign_id, Role.EDITOR), link_id)
+        service.revoke_link(campaign, link_id)
         flash("Revoked. That link no longer opens the report.")
-    return redirect(url_for(".show", campaign_id=campaign_id))
+    return redirect(url_for(".show"))
 
 
-@blueprint.post(f"{PAGE}/comment")
-def comment(campaign_id: int) -> ResponseReturnValue:
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
+@blueprint.post("/comment")
+def comment(campaign: Campaign) -> ResponseReturnValue:
     span = _chosen_span() or abort(400, "Choose the report’s span first.")
-    return _saving(campaign, lambda: reports.set_comment(campaign, span, form.read_text("text")))
+    return _saving(campaign, lambda: service.set_comment(campaign, span, Form().read_text("text")))
 
 
-@blueprint.post(f"{PAGE}/brand")
-def brand(campaign_id: int) -> ResponseReturnValue:
+@blueprint.post("/brand")
+def brand(campaign: Campaign) -> ResponseReturnValue:
     """The brand is the team's, so it shows on all of the team's reports."""
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
-    logo = next((each.read(reports.MAX_LOGO_BYTES + 1) for each in form.read_files("logo")), None)
+    form = Form()
+    logo = next((each.read(service.MAX_LOGO_BYTES + 1) for each in form.read_files("logo")), None)
     team_id, name = campaign.team_id or abort(404), form.read_text("name")
     keep_logo = not form.has("remove_logo")
-    return _saving(campaign, lambda: reports.set_brand(team_id, name, logo, keep_logo=keep_logo))
+    return _saving(campaign, lambda: service.set_brand(team_id, name, logo, keep_logo=keep_logo))
 
 
-@blueprint.post(f"{PAGE}/options")
-def options(campaign_id: int) -> ResponseReturnValue:
+@blueprint.post("/options")
+def options(campaign: Campaign) -> ResponseReturnValue:
     """One form has the sections, and another the recipients."""
-    campaign, form = load_campaign(campaign_id, Role.EDITOR), Form()
+    form = Form()
     if not form.has("recipients"):
-        return _saving(campaign, lambda: reports.set_sections(campaign, form.read_list("sections")))
+        return _saving(campaign, lambda: service.set_sections(campaign, form.read_list("sections")))
     note = "Nothing is mailed until you approve each month’s report."
-    return _saving(campaign, lambda: reports.set_recipients(campaign, form.read_text("recipients")), note)
+    return _saving(campaign, lambda: service.set_recipients(campaign, form.read_text("recipients")), note)
 
 
 def _saving(campaign: Campaign, save: Callable[[], bool], note: str = "") -> ResponseReturnValue:
@@ -96,10 +94,10 @@ def _saving(campaign: Campaign, save: Callable[[], bool], note: str = "") -> Res
     return _page(campaign, form, report_of(campaign, span))
 
 
-@blueprint.post(f"{PAGE}/mail")
-def approve(campaign_id: int) -> ResponseReturnValue:
+@blueprint.post("/mail")
+def approve(campaign: Campaign) -> ResponseReturnValue:
     """The form names the month and the recipients that were shown, so that nothing else is approved."""
-    campaign, user, span = load_campaign(campaign_id, Role.EDITOR), signed_in_user(), _chosen_span()
+    user, span = signed_in_user(), _chosen_span()
     chosen, report = options_of(campaign), report_of(campaign, span)
     is_as_shown = " ".join(chosen.recipients) == Form().read_text("recipients")
     with refusal_flashed():
@@ -108,7 +106,7 @@ def approve(campaign_id: int) -> ResponseReturnValue:
                 "Nothing was mailed: that report is no longer waiting, or its recipients have changed."
             )
         throttle("invitation", user.id)
-        if refused := reports.mail_report(campaign, chosen, span, user, _mailer(campaign, report, span)):
+        if refused := service.mail_report(campaign, chosen, span, user, _mailer(campaign, report, span)):
             flash(
                 f"The report is mailed, but not to {', '.join(refused)}. Share a link with them.", "warning"
             )
@@ -117,19 +115,19 @@ def approve(campaign_id: int) -> ResponseReturnValue:
     return redirect(_address(campaign, span))
 
 
-def _mailer(campaign: Campaign, report: Report, span: Period) -> reports.SendLink:
+def _mailer(campaign: Campaign, report: Report, span: Period) -> service.SendLink:
     sheet, month, email = _sheet(campaign, report), f"{span.start:%B %Y}", signed_in_user().email
     letter = {"campaign": campaign, "report": report, "month": month, "comment": sheet["comments"].get(span)}
     letter["sender"] = f"{sheet['brand_name']} ({email})" if sheet["brand_name"] else email
 
     def send(recipient: str, secret: str) -> bool:
-        link = public_url(".shared", secret=secret)
+        link = public_url("shared_report.show", secret=secret)
         return send_mail(recipient, f"{campaign.name}: report for {month}", "report", link=link, **letter)
 
     return send
 
 
-@blueprint.get("/reports/<secret>")
+@shared_report.get("/reports/<secret>", endpoint="show")
 def shared(secret: str) -> ResponseReturnValue:
     campaign, span = follow_link(secret) or abort(404, "This link has been revoked, or was not copied whole.")
     sheet = _sheet(campaign, report_of(campaign, span))
@@ -148,7 +146,7 @@ def _address(campaign: Campaign, span: Period | None, endpoint: str = "reports.s
 
 def _month_due(campaign: Campaign) -> Period | None:
     latest = max(periods_with_results(campaign), default=None)
-    return reports.month_to_mail(options_of(campaign), latest, campaign.today())
+    return service.month_to_mail(options_of(campaign), latest, campaign.today())
 
 
 def _page(campaign: Campaign, form: Form, report: Report | None, **page: object) -> ResponseReturnValue:
@@ -162,15 +160,15 @@ def _page(campaign: Campaign, form: Form, report: Report | None, **page: object)
 
 def _sheet(campaign: Campaign, report: Report | None) -> dict[str, Any]:
     """The logo travels inside the page, so it needs no address that an outsider could ask for."""
-    brand, chosen = brand_of(campaign.team_id) or Brand(), options_of(campaign)
+    brand = brand_of(campaign.team_id) or Brand(name="")
     return {
         "campaign": campaign,
         "report": report,
         "together": together,
         "month_of": month_of,
         "charts": charts,
-        "sections": set(Section).difference(chosen.hidden),
+        "sections": set(Section).difference(options_of(campaign).hidden),
         "brand_name": brand.name,
         "logo_url": brand.logo and f"data:image/png;base64,{b64encode(brand.logo).decode()}",
-        "comments": dict(comments_of(campaign)),
+        "comments": comments_of(campaign),
     }

@@ -11,7 +11,7 @@ from flask import abort
 from msgspec import UNSET, Meta, Struct, UnsetType, defstruct, field
 from werkzeug import Response
 
-from app.features.campaigns.service.changes import undo
+from app.features.campaigns.service import undo
 from app.features.results import service
 from app.http import downloads
 from app.http.api.operations import CAMPAIGN, Blueprint, caller

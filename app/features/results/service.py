@@ -12,7 +12,7 @@ import numpy as np
 from babel.numbers import get_decimal_symbol
 
 from app import formats
-from app.features.campaigns.service.changes import Edit, changing
+from app.features.campaigns.service import Edit, changing
 from app.ingest.accounts import in_use, without_ads
 from app.ingest.checks import tidy_ad
 from app.ingest.holders import holder_above, key_of, overlaid, within

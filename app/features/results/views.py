@@ -9,8 +9,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import MultiDict
 
 from app import formats
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import undo, update_campaign
 from app.features.imports.service import noun_of
 from app.features.outcomes.service import claims_in
 from app.features.results import service

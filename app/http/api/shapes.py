@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Self
 
 from msgspec import Meta, Struct
 
-from app.exports.formats import offered
+from app.exports import offered
 from app.http.api.spelling import Input, SomeFields, recast
 from app.ingest.checks import MAX_TEXT_LENGTH
 from app.planner.sums import parse_span

@@ -5,8 +5,7 @@ from decimal import Decimal
 import pytest
 
 from app.exports.results import results_csv
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import create_campaign
+from app.features.campaigns.service import create_campaign, undo
 from app.features.imports.service import NO_ANSWERS, examine_files, preview_import
 from app.ingest.files import File
 from app.records.ads import Level

@@ -5,7 +5,7 @@ import io
 import openpyxl
 import pytest
 
-from app.features.campaigns.service.changes import undo
+from app.features.campaigns.service import undo
 from app.store.campaigns import changes_of
 from app.store.results import load_results
 from tests.campaigns import AUTHOR

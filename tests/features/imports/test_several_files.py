@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from app.cli import files as command_files
 from app.cli.files import read
-from app.features.campaigns.service.changes import undo
+from app.features.campaigns.service import undo
 from app.features.imports.api import Answers
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import MAX_FILES, File, unpack

@@ -12,7 +12,7 @@ from alembic import command
 from sqlalchemy import create_engine, func, insert, select, text
 
 from app.config import MEGABYTE, read_config
-from app.features.campaigns.service.changes import undo
+from app.features.campaigns.service import undo
 from app.features.imports import service as uploads
 from app.features.imports.service import NewCampaign, discard_old_uploads, examine_files
 from app.ingest import files as ingested

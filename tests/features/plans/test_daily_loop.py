@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 from playwright.sync_api import expect
 
-from app.features.campaigns.service.settings import create_campaign
+from app.features.campaigns.service import create_campaign
 from app.records.ads import Ad
 from tests.browsers import assert_accessible, sign_in_as
 from tests.campaigns import AUTHOR, ad_ids

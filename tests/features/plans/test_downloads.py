@@ -1,6 +1,6 @@
 import pytest
 
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import update_campaign
 from app.store.plans import latest_plan, plans_of
 from tests.campaigns import AUTHOR
 

@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import update_campaign
 from app.features.plans import views
 from app.store.campaigns import changes_of
 from app.store.plans import latest_plan

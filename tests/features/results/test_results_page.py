@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import update_campaign
 from app.features.results.service import cells_of
 from app.records.results import Metric, Period
 from app.records.settings import Cadence

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 from werkzeug import Response
 
-from app.features.campaigns.service.settings import create_campaign, update_campaign
+from app.features.campaigns.service import create_campaign, update_campaign
 from app.features.sources.service import jobs
 from app.features.sources.service.connections import allow_applying, connect_by_token
 from app.features.sources.service.sources import add_address, ask_to_sync, choices_in, choose_account

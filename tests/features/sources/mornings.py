@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 import time_machine
 
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import update_campaign
 from app.features.sources.service.automatic import allow_auto_apply
 from app.features.sources.service.jobs import start_what_is_due
 from app.records.settings import Monthly

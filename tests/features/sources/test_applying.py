@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.budgets.service.amounts import budgets_of, update_account
-from app.features.campaigns.service.settings import move_campaign, update_campaign
+from app.features.budgets.service import budgets_of, update_account
+from app.features.campaigns.service import move_campaign, update_campaign
 from app.features.sources.service import writing
 from app.features.sources.service.automatic import allow_auto_apply
 from app.features.sources.service.connections import allow_applying

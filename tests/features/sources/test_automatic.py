@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.campaigns.service.settings import create_campaign, update_campaign
-from app.features.overview.service.queue import overview_of
+from app.features.campaigns.service import create_campaign, update_campaign
+from app.features.overview.service import overview_of
 from app.features.sources.service import automatic
 from app.features.sources.service.automatic import allow_auto_apply, approve_by_itself, stop_auto_apply
 from app.features.sources.service.reviewing import review_plan

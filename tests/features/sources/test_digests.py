@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.features.overview.service.digests import compose
+from app.features.overview.service import compose
 from app.features.sources.service.jobs import start_what_is_due
 from app.jobs import next_morning
 from app.store.database import db, utc_now

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from html import unescape
 
-from app.features.overview.service.digests import compose
+from app.features.overview.service import compose
 from app.store.sources import find_auto_apply
 from tests.features.sources.connected import lock, sync
 from tests.features.sources.mornings import end_the_day, run_the_schedule

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import update_campaign
 from app.features.sources.service.sources import answer_question
 from app.records.sources import Platform
 from app.store.results import load_results

@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import pytest
 
-from app.features.campaigns.service.settings import update_campaign
-from app.features.overview.service.queue import overview_of
+from app.features.campaigns.service import update_campaign
+from app.features.overview.service import overview_of
 from app.features.sources.service.automatic import allow_auto_apply
 from app.features.sources.service.reviewing import approve, revert, review_plan
 from app.features.sources.service.sources import apply_troubles, choices_in, choose_account, remove_source

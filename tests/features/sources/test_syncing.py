@@ -12,8 +12,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import delete_campaign, move_campaign, update_campaign
+from app.features.campaigns.service import delete_campaign, move_campaign, undo, update_campaign
 from app.features.sources.service import jobs
 from app.features.sources.service.connections import connect_by_token
 from app.features.sources.service.jobs import start_what_is_due

@@ -6,8 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import undo, update_campaign
 from app.features.sources.service.sources import answer_question, choices_in, choose_account
 from app.records.results import Metric
 from app.store.campaigns import changes_of

@@ -11,13 +11,12 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
-from app.features.ads.service.ads import Shared, add_ads, merge_ads, remove_ad, update_ad
-from app.features.budgets.service.amounts import TypedBudget, mark_applied, set_budgets, update_account
-from app.features.campaigns.service.changes import undo
-from app.features.campaigns.service.settings import update_campaign
+from app.features.ads.service import Shared, add_ads, merge_ads, remove_ad, update_ad
+from app.features.budgets.service import TypedBudget, mark_applied, set_budgets, update_account
+from app.features.campaigns.service import undo, update_campaign
 from app.features.outcomes.service import record_business_data
 from app.features.plans.service import preview_plan
-from app.features.reports.service.reports import set_brand, set_comment
+from app.features.reports.service import set_brand, set_comment
 from app.features.teams.service import download as reading
 from app.features.teams.service.download import write_download
 from app.features.teams.service.loading import load_download

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from app.features.reports.service.reports import share_report
+from app.features.reports.service import share_report
 from app.features.teams.service.teams import create_key, create_team, set_role
 from app.store.campaigns import changes_of
 from app.store.teams import Role, grants_in, memberships_of

@@ -14,8 +14,7 @@ from zoneinfo import ZoneInfo
 
 from app import formats
 from app.connectors.connector import AccessEnded
-from app.features.budgets.service.pacing import pacing_on
-from app.features.campaigns.service.settings import update_campaign
+from app.features.campaigns.service import update_campaign
 from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (
     Live,
@@ -30,6 +29,7 @@ from app.features.sources.service.reviewing import (
 )
 from app.planner.amounts import funding_of
 from app.planner.pacing import month_of
+from app.planner.projection import pacing_on
 from app.planner.rows import rows_at
 from app.records.ads import BudgetKind, Level, account_key
 from app.records.errors import Refusal

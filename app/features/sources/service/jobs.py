@@ -5,7 +5,7 @@ A row's lease, not the queue, decides who does the work. So a job that comes twi
 
 from datetime import timedelta
 
-from app.features.overview.service.digests import send_digest
+from app.features.overview.service import send_digest
 from app.features.sources.service.automatic import approve_by_itself, put_back_by_itself
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out

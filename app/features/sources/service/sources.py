@@ -13,7 +13,7 @@ from app.config import current_config
 from app.connectors import CLIENTS
 from app.connectors.connector import Connector
 from app.connectors.http import Http, describe, fetch_file
-from app.features.campaigns.service.settings import checked_time_zone, update_campaign
+from app.features.campaigns.service import checked_time_zone, update_campaign
 from app.features.imports.service import keep_files
 from app.features.outcomes.service import set_apart
 from app.features.sources.service.connections import calling

@@ -20,7 +20,7 @@ from app import formats
 from app.connectors.connector import AccessEnded, Client, Connector, SalesConnector, Throttled
 from app.connectors.http import RemoteError, Unavailable
 from app.connectors.pulling import pull, pull_simulations
-from app.features.campaigns.service.changes import changing
+from app.features.campaigns.service import changing
 from app.features.imports.service import Import, examine_files, remember
 from app.features.outcomes.service import described, prepared, record_business_data, set_apart
 from app.features.results.service import record

@@ -17,7 +17,7 @@ from functools import partial
 from app import formats
 from app.connectors.connector import Connector, Throttled, retrying
 from app.connectors.http import RemoteError, Unavailable
-from app.features.budgets.service.amounts import entered, save_set
+from app.features.budgets.service import entered, save_set
 from app.features.sources.service import automatic
 from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (

@@ -18,7 +18,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from app.config import MEGABYTE
-from app.features.reports.service.reports import MAX_COMMENT_LENGTH
+from app.features.reports.service import MAX_COMMENT_LENGTH
 from app.ingest.checks import MAX_VALUE
 from app.readers import Habit
 from app.records.ads import Ad, AdAccount, BudgetHolder
@@ -237,7 +237,7 @@ def _campaign_lines(campaign: Campaign) -> Iterator[Line]:
             yield RowsLine(name, carried_columns(table), rows)
     for change in all_changes(campaign):
         yield ChangesLine([msgspec.convert(change, ChangeRow, from_attributes=True)])
-    yield from map(CommentsLine, _batches([(each.span, each.text) for each in comments_of(campaign)]))
+    yield from map(CommentsLine, _batches(list(comments_of(campaign).items())))
     for each in all_plans(campaign):
         yield PlanLine(each.issued_in, each.created_at, each.applied_at, each.plan, each.applied_amounts)
 

@@ -21,9 +21,9 @@ from sqlalchemy import BigInteger
 from sqlalchemy.exc import DataError, IntegrityError
 
 from app import formats, wording
-from app.features.budgets.service.amounts import with_earlier_ticks
-from app.features.campaigns.service.settings import MOVED, check_room, new_campaign
-from app.features.reports.service.reports import MAX_COMMENTS, as_logo
+from app.features.budgets.service import with_earlier_ticks
+from app.features.campaigns.service import MOVED, check_room, new_campaign
+from app.features.reports.service import MAX_COMMENTS, as_logo
 from app.features.teams.service import download
 from app.ingest.checks import MAX_ADS, MAX_CELLS, MAX_PERIOD_NUMBER, MAX_TEXT_LENGTH, check_results
 from app.planner.settings import check_settings
@@ -33,7 +33,6 @@ from app.records.declaring import with_new_keys
 from app.records.errors import Refusal
 from app.records.messages import Message
 from app.records.plans import Curve, Plan, Range, Recent
-from app.records.reports import Brand, Comment
 from app.records.results import Period, Results, ends_of
 from app.records.settings import Settings
 from app.store.ads import insert_ads, insert_earlier_ads, reserve_ad_ids, save_accounts_and_holders
@@ -81,7 +80,7 @@ def load_download(team: Team, author: str, file: IO[bytes], *, limited: bool = T
         if isinstance(line, download.CampaignLine):
             loaders.append(None if has_campaign_from(team.id, line.created_at) else CampaignLoader(line))
         elif isinstance(line, download.BrandLine):
-            brand = Brand(line.name, as_logo(line.logo) if line.logo else None)
+            brand = line.name, as_logo(line.logo) if line.logo else None
         elif loader:
             loader.add(line)
         elif not loaders and not isinstance(line, download.EndLine):
@@ -98,7 +97,7 @@ def load_download(team: Team, author: str, file: IO[bytes], *, limited: bool = T
             raise _damaged(f"the rows of “{loader.line.name}” do not fit together") from None
     if brand and not brand_of(team.id):
         with transaction():
-            save_brand(team.id, brand)
+            save_brand(team.id, *brand)
     return Loaded(added, len(loaders) - added, [name for each in new for name in each.line.sources])
 
 
@@ -372,7 +371,7 @@ class CampaignLoader:
         if line.hidden_sections:
             save_options(campaign, hidden=line.hidden_sections)
         for span, text in rows["comments"]:
-            save_comment(campaign, Comment(span, text))
+            save_comment(campaign, span, text)
         for plan in self.plans:
             plan.campaign_id = campaign.id
         db.session.add_all(self.plans)

@@ -15,11 +15,11 @@ from app.planner.observing import observe
 from app.planner.pacing import month_of
 from app.planner.sums import extent, reporting
 from app.records.errors import Conflict, Refusal
-from app.records.reports import Brand, Comment, Report, Section, TrackRecord
+from app.records.reports import Report, Section, TrackRecord
 from app.records.results import Period
 from app.store import reports as store
 from app.store.campaigns import Campaign
-from app.store.database import db, transaction
+from app.store.database import db, delete_rows, transaction
 from app.store.plans import previous_plan, settings_by_month, standing_plans
 from app.store.results import history_of, load_history, load_results
 from app.store.teams import User, digest, grant, new_secret
@@ -60,11 +60,12 @@ def track_record_of(campaign: Campaign) -> TrackRecord:
 
 def set_brand(team_id: int, name: str, logo: bytes | None, *, keep_logo: bool = True) -> bool:
     """Without a new logo, the old one stays or goes as `keep_logo` says. Returns whether anything changed."""
-    name, old = tidy_name(name, "name", store.MAX_BRAND_NAME_LENGTH), store.brand_of(team_id) or Brand()
-    logo = as_logo(logo) if logo else old.logo if keep_logo else None
+    name, brand = tidy_name(name, "name", store.MAX_BRAND_NAME_LENGTH), store.brand_of(team_id)
+    old_name, old_logo = (brand.name, brand.logo) if brand else ("", None)
+    logo = as_logo(logo) if logo else old_logo if keep_logo else None
     with transaction():
-        store.save_brand(team_id, Brand(name, logo))
-    return Brand(name, logo) != old
+        store.save_brand(team_id, name, logo)
+    return (name, logo) != (old_name, old_logo)
 
 
 def as_logo(picture: bytes) -> bytes:
@@ -90,13 +91,13 @@ def as_logo(picture: bytes) -> bytes:
 def set_comment(campaign: Campaign, span: Period, typed: str) -> bool:
     """An empty text removes the comment. Returns whether it changed."""
     lines = [line for each in typed.splitlines() if (line := tidy_name(each, "text", len(each)))]
-    text, stored = "\n".join(lines), dict(store.comments_of(campaign))
+    text, stored = "\n".join(lines), store.comments_of(campaign)
     if len(text) > MAX_COMMENT_LENGTH or len(lines) > MAX_COMMENT_LINES:
         most = f"{MAX_COMMENT_LENGTH} characters in {MAX_COMMENT_LINES} paragraphs"
         raise Refusal(f"To fit on the sheet, a comment can have up to {most}.", "text")
     if text and span not in stored and len(stored) >= MAX_COMMENTS:
         raise Refusal(f"A campaign can have {MAX_COMMENTS} comments. Empty an old one first.", "text")
-    store.save_comment(campaign, Comment(span, text))
+    store.save_comment(campaign, span, text)
     return text != stored.get(span, "")
 
 
@@ -114,7 +115,7 @@ def share_report(campaign: Campaign, span: Period, maker: User) -> str:
 
 @transaction()
 def revoke_link(campaign: Campaign, link_id: int) -> None:
-    if not store.drop_link(campaign, link_id):
+    if not delete_rows(store.ReportLink, campaign_id=campaign.id, id=link_id):
         raise Conflict("That link had been revoked already.")
 
 

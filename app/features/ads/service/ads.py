@@ -1,3 +1,0 @@
-"""Its names have moved."""
-
-from app.features.ads.service import *  # noqa: F403

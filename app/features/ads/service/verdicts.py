@@ -1,3 +1,0 @@
-"""Its names have moved."""
-
-from app.planner.verdicts import *  # noqa: F403

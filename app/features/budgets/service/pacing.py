@@ -1,3 +1,0 @@
-"""Its names have moved."""
-
-from app.planner.projection import *  # noqa: F403

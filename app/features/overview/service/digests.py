@@ -1,3 +1,0 @@
-"""Its names have moved."""
-
-from app.features.overview.service import *  # noqa: F403
