@@ -113,6 +113,7 @@ def test_a_day_inside_a_stored_range_is_a_question(owner, new_campaign, url, rev
 def test_a_bad_date_is_refused_and_nothing_typed_is_lost(owner, url, reviews, start):
     page = owner.post(url, data={"start": start, f"spend-{reviews}": "5"})
     assert (page.status_code, marked(page), fields(page)[f"spend-{reviews}"]) == (400, {"start"}, "5")
+    assert fields(page)["start"] == start
 
 
 def test_results_from_the_future_are_refused(owner, new_campaign, url, reviews):
