@@ -41,8 +41,13 @@ TITLES = {
 # In place of Werkzeug's wording, where the view gave none of its own.
 MESSAGES = {
     404: "There is nothing at this address, or it belongs to a team that you are not in.",
-    405: "This address does not take that method. If it answers a form, go back to the form’s page.",
+    405: "This address only answers a form. Go back to the page that has the form.",
     500: "The fault is ours, and it has been logged.",
+}
+API_MESSAGES = {
+    404: "There is nothing at this address, or it belongs to another team.",
+    405: "This address does not take that method. The Allow header lists those that it does.",
+    500: "The fault is ours, and it has been logged under this answer’s X-Request-ID.",
 }
 WORTH_SENDING_AGAIN = (401, 429, 500, 503, 507)
 
@@ -151,7 +156,7 @@ def _message(error: HTTPException) -> str:
             return f"{limit}."
         is_cut = request.max_content_length == MAX_VISITOR_BODY and not current_user()
         return f"{limit} and {MAX_FORM_FIELDS:,} fields.{' Sign in to send more.' if is_cut else ''}"
-    return MESSAGES.get(error.code or 500, str(error.description))
+    return (API_MESSAGES if _is_api() else MESSAGES).get(error.code or 500, str(error.description))
 
 
 def _typed_fields() -> list[tuple[str, str]]:

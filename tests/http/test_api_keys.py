@@ -99,3 +99,9 @@ def test_a_key_made_in_the_browser_works_in_the_reference(page, owner, team, cam
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()
     assert "Bike shop" in page.locator(".live-responses-table").inner_text()
+
+
+def test_a_wrong_method_is_explained_for_a_program(writing_key):
+    refused = writing_key.put("campaigns")
+    assert "Allow header" in refused.json["message"]
+    assert "POST" in refused.headers["Allow"]
