@@ -195,20 +195,20 @@ def _how_to_answer(question: Question) -> str:
 
 def _take_answers(options: dict[str, Any]) -> ImportAnswers:
     given = {str(each.name): value for each in _FLAGS if (value := options.pop(str(each.name)))}
-    given["columns"] = _pairs(given.get("columns", ()), Word(Meaning))
+    given["columns"] = _pairs("--column", given.get("columns", ()), Word(Meaning))
     given["rates"] = {
-        code.upper(): rate for code, rate in _pairs(given.get("rates", ()), click.FLOAT).items()
+        code.upper(): rate for code, rate in _pairs("--rate", given.get("rates", ()), click.FLOAT).items()
     }
     if "period" in given:
         given["period"] = parse_period(*given["period"].split("..", 1))
     return ImportAnswers(**given)
 
 
-def _pairs(texts: Sequence[str], kind: click.ParamType) -> dict[str, Any]:
+def _pairs(flag: str, texts: Sequence[str], kind: click.ParamType) -> dict[str, Any]:
     pairs = [text.rpartition("=") for text in texts]
     if not all(name for name, _, _ in pairs):
-        raise click.UsageError("--column and --rate need a name, an equals sign and a value.")
-    return {name.strip(): kind(value.strip()) for name, _, value in pairs}
+        raise click.UsageError(f"{flag} needs a name, an equals sign and a value.")
+    return {name.strip(): kind(value.strip(), Option([flag])) for name, _, value in pairs}
 
 
 def _own_answers(flags: str) -> Answers:

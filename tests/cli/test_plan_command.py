@@ -183,3 +183,9 @@ def test_an_ad_whose_purchases_an_export_leaves_blank_is_judged_on_none():
         text.replace(",,,,", ",0,0,actions:offsite_conversion.fb_pixel_purchase,")
     )
     assert column("label", text) == {"Lantern": "Scale", "Harbour": "Reduce"}
+
+
+@pytest.mark.parametrize(("flag", "pair"), [("--rate", "USD=abc"), ("--column", "ad=zz"), ("--rate", "USD")])
+def test_a_bad_pair_is_blamed_on_its_flag(flag, pair):
+    result = run(PERIODS, flag, pair)
+    assert (result.exit_code, flag in result.stderr) == (2, True)
