@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.connectors.connector import Client, Connector, SalesConnector
+from app.connectors.connector import PRIMARY, Client, Connector, SalesConnector
 from app.connectors.http import RemoteError
 from app.connectors.pulling import pull, read_reports, spend_of
 from app.formats import count
@@ -111,7 +111,8 @@ def _status(connector: Connector, budgets: list[LiveBudget]) -> str:
 
 def _simulations(connector: Connector, budgets: list[LiveBudget]) -> str:
     running = [each.id for each in budgets if each.is_on and not each.members]
-    return f"{len(list(connector.simulations(running))) if running else 0} offered"
+    found = connector.simulations(running) if running and connector.selection.conversion == PRIMARY else ()
+    return f"{len(list(found))} offered"
 
 
 def _rehearsal(connector: Connector, budgets: list[LiveBudget]) -> str:

@@ -159,14 +159,36 @@ class _Client(Camel):
     time_zone: str = "UTC"
 
 
+class _Currency(Camel):
+    code: str = ""
+    billable_unit_micros: int = 10_000
+
+
+class _Action(Camel):
+    resource_name: str
+    name: str = ""
+
+
+class _Switch(Camel):
+    status: str = ""
+
+
 class _Batch(Camel, Generic[Item]):
     results: tuple[Item, ...] = ()
+
+
+class _Quota(Camel):
+    retry_delay: str = ""  # such as "30s"
+
+
+class _Particulars(Camel):
+    quota_error_details: _Quota | None = None
 
 
 class _AdsError(Camel):
     error_code: dict[str, str] = field(default_factory=dict)
     message: str = ""
-    details: dict[str, Any] = field(default_factory=dict)
+    details: _Particulars = field(default_factory=_Particulars)
 
 
 class _Failure(Camel):
@@ -200,7 +222,7 @@ class GoogleClient(Client):
         if reason in _EXPLAINED:
             raise RemoteError(_EXPLAINED[reason])
         is_about_user = status.code == 401 and reason and not reason.startswith("OAUTH_TOKEN")
-        delay = error.details.get("quotaErrorDetails", {}).get("retryDelay", "")  # such as "30s"
+        delay = (error.details.quota_error_details or _Quota()).retry_delay
         seconds = parse(delay.removesuffix("s"), float)
         code = reason if is_about_user else status.code
         raise self.error(code, error.message or status.message, status.code >= 500, seconds)
@@ -228,8 +250,8 @@ class Google(GoogleClient, Connector):
                 raise refusal
             return []
         any_root = next(iter(clients))
-        currencies = self._select("currency_constant", ["code", "billable_unit_micros"], root=any_root)
-        units = {each["code"]: each.get("billableUnitMicros", 10_000) for each in currencies}
+        currencies = self._select("currency_constant", _Currency.__struct_fields__, "", _Currency, any_root)
+        units = {each.code: each.billable_unit_micros for each in currencies}
         accounts = {}
         for root_id, found in clients.items():
             for its_id, name, currency, time_zone in map(astuple, found):
@@ -249,8 +271,8 @@ class Google(GoogleClient, Connector):
 
     def conversions(self) -> dict[str, str]:
         where = "WHERE conversion_action.status = 'ENABLED'"
-        actions = self._select("conversion_action", ["resource_name", "name"], where)
-        return {PRIMARY: "All primary conversions"} | {each["resourceName"]: each["name"] for each in actions}
+        actions = self._select("conversion_action", _Action.__struct_fields__, where, _Action)
+        return {PRIMARY: "All primary conversions"} | {each.resource_name: each.name for each in actions}
 
     def holders(self, campaign_ids: Sequence[str]) -> list[LiveBudget]:
         """List every campaign, since any other may draw on the same budget as a chosen one."""
@@ -303,8 +325,8 @@ class Google(GoogleClient, Connector):
     def is_on(self, place: Ad) -> bool | None:
         resource, collection, its_id = _resource(place)
         where = f"WHERE {resource}.resource_name = 'customers/{self.account.id}/{collection}/{its_id}'"
-        found = self._select(resource, ["status"], where)
-        return {"ENABLED": True, "PAUSED": False}.get(found[0].get("status")) if found else None
+        found = self._select(resource, ["status"], where, _Switch)
+        return {"ENABLED": True, "PAUSED": False}.get(found[0].status) if found else None
 
     def _mutate(self, collection: str, its_id: str, writes: bool, **new: str) -> None:
         path = f"customers/{self.account.id}/{collection}"
@@ -314,7 +336,7 @@ class Google(GoogleClient, Connector):
         self.call("POST", f"{API}/{path}:mutate", dict, writes=writes, headers=manager, json=body)
 
     def _select(
-        self, resource: str, fields: Iterable[str], where: str = "", item: Any = dict, root: str = ""
+        self, resource: str, fields: Iterable[str], where: str, item: Any, root: str = ""
     ) -> list[Any]:
         """Search for fields of one resource, and return that resource from each row."""
         query = f"SELECT {_fields(resource, fields)} FROM {resource} {where}".strip()

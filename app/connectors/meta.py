@@ -72,10 +72,12 @@ class _Account(Struct):
 
 class _Named(Struct):
     id: str
+    name: str = ""
+
+
+class _Holder(Struct):
+    id: str
     name: str
-
-
-class _Holder(_Named):
     effective_status: str
     daily_budget: int = 0
     lifetime_budget: int = 0
@@ -345,7 +347,8 @@ class Meta(Connector):
     def check(self, reply: Reply) -> None:
         if not (error := parse(reply.body, _Error, "error")):
             return
-        if error.error_subcode in _TOO_MUCH_DATA or "reduce the amount of data" in error.message:
+        is_too_much = error.error_subcode in _TOO_MUCH_DATA or "reduce the amount of data" in error.message
+        if is_too_much and error.code not in (*self.ended_codes, *self.limit_codes):
             raise _TooMuchData
         usages = parse(reply.headers.get("X-Business-Use-Case-Usage", ""), dict[str, list[_Usage]]) or {}
         waits = [60 * usage.estimated_time_to_regain_access for each in usages.values() for usage in each]

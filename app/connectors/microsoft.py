@@ -120,6 +120,11 @@ class _Experiment(_Message):
     experiment_campaign_id: str | None = None
 
 
+class _Switch(_Message):
+    status: str
+    type: str | None = None  # of an ad
+
+
 class _Day(_Message):
     year: int
     month: int
@@ -139,6 +144,11 @@ class _Landscape(_Message):
     start_date: _Day | None = None
     end_date: _Day | None = None
     campaign_bid_landscape_points: list[_Point] | None = None
+
+
+class _ReportStatus(_Message):
+    status: str
+    report_download_url: str | None = None
 
 
 class _Error(_Message):
@@ -246,12 +256,14 @@ class Microsoft(Connector):
         }
         ticket = self._post(f"{REPORTS}/Submit", str, "ReportRequestId", ReportRequest=request)
         for _ in self.polls():
-            report = self._post(f"{REPORTS}/Poll", dict, "ReportRequestStatus", ReportRequestId=ticket)
-            if report.get("Status") != "Pending":
+            report = self._post(
+                f"{REPORTS}/Poll", _ReportStatus, "ReportRequestStatus", ReportRequestId=ticket
+            )
+            if report.status != "Pending":
                 break
-        if report.get("Status") != "Success":
+        if report.status != "Success":
             raise Unavailable(f"{self.name} did not finish its report.")
-        return self._download(url, columns) if (url := report.get("ReportDownloadUrl")) else []
+        return self._download(url, columns) if (url := report.report_download_url) else []
 
     def _download(self, url: str, columns: tuple[str, ...]) -> list[dict[str, str]]:
         try:
@@ -306,19 +318,19 @@ class Microsoft(Connector):
         kind, its_id, parent = self._entity(place)
         new = {"Id": its_id, "Status": "Active" if on else "Paused"}
         if kind == "Ad" and (ad := self._read(place)):
-            new["Type"] = ad["Type"]
+            new["Type"] = str(ad.type)
         self._put(f"{kind}s", new, **parent)
 
     def is_on(self, place: Ad) -> bool | None:
-        status = self._read(place).get("Status", "Deleted")
+        status = found.status if (found := self._read(place)) else "Deleted"
         return None if status in ("Deleted", "Expired") else status not in ("Paused", "BudgetAndManualPaused")
 
-    def _read(self, place: Ad) -> dict[str, Any]:
-        """Read an ad, a group or a campaign. The answer is empty if there is none."""
+    def _read(self, place: Ad) -> _Switch | None:
+        """Read the switch of an ad, a group or a campaign, if there is one."""
         kind, its_id, parent = self._entity(place)
         query: dict[str, Any] = {f"{kind}Ids": [its_id], **parent}
         query |= _EVERY_CAMPAIGN if kind == "Campaign" else {"AdTypes": _AD_TYPES} if kind == "Ad" else {}
-        return next(iter(self._by_ids(f"{kind}s", dict, **query)), {})
+        return next(iter(self._by_ids(f"{kind}s", _Switch, **query)), None)
 
     def _entity(self, place: Ad) -> tuple[str, str, dict[str, str]]:
         """Return a place's kind and ID, and the field that names its parent."""

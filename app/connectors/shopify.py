@@ -72,6 +72,11 @@ class _Orders(Camel):
     page_info: _PageInfo
 
 
+class _Error(Camel):
+    message: str = ""
+    extensions: dict[str, Any] | None = None
+
+
 class Shopify(SalesConnector):
     name = "Shopify"
     restated_days = 45  # in which most returns come
@@ -142,9 +147,9 @@ class Shopify(SalesConnector):
     def check(self, reply: Reply) -> None:
         if reply.status == 401:
             raise self.error(reply.status)
-        for error in parse(reply.body, list[dict[str, Any]], "errors") or ():
-            code = error.get("extensions", {}).get("code")
-            raise self.error(code, error.get("message", ""), code == "INTERNAL_SERVER_ERROR")
+        for error in parse(reply.body, list[_Error], "errors") or ():
+            code = (error.extensions or {}).get("code")
+            raise self.error(code, error.message, code == "INTERNAL_SERVER_ERROR")
 
 
 CLIENT = Shopify

@@ -127,7 +127,7 @@ restatements = campaign_table(
 CARRIED = {str(table.name): table for table in (*CURRENT, *EARLIER, restatements)}
 
 # A large campaign's ads and current rows, packed, which load twenty times as fast. A row here can be
-# deleted at any time: the next change makes it again.
+# deleted at any time: the next change makes it again. A migration that alters ads or figures must do so.
 result_cache = campaign_table("result_cache", sa.Column("packed", sa.LargeBinary, nullable=False))
 
 CACHED_FROM = 10_000  # results; fewer are read from their rows in under 30 ms

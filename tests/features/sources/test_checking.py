@@ -1,5 +1,7 @@
 """`apportion check-connection` reads and rehearses, and its report can be shared."""
 
+from dataclasses import replace
+
 import pytest
 from click.testing import CliRunner
 
@@ -7,6 +9,7 @@ from app.cli import main
 from app.features.sources.service.connections import connect_by_token
 from app.records.sources import Platform
 from app.store.database import db
+from tests.connectors.calling import LEADS
 from tests.connectors.fakes import world as fake
 from tests.connectors.fakes.server import AD_PLATFORMS
 from tests.features.sources.connected import CREDENTIALS, SECRETS, operators_settings
@@ -63,3 +66,9 @@ def test_without_a_number_it_lists_the_connections(check, connect):
     assert "no connection yet" in check().output
     source = connect()
     assert f"{source.connection_id}  Meta" in check().output
+
+
+def test_no_simulation_is_offered_for_a_single_conversion(check, connect):
+    source = connect(Platform.GOOGLE)
+    source.selection = replace(source.selection, conversion=LEADS[Platform.GOOGLE])
+    assert "Simulations  0 offered" in check(source.connection_id).output
