@@ -5,6 +5,7 @@ used decides whether their next request is let in.
 """
 
 import math
+import threading
 import time
 from collections import Counter
 from contextlib import suppress
@@ -31,6 +32,9 @@ FREE_SECONDS = 0.25  # of processor time, for each request
 VISITOR_SHARE, MEMBER_SHARE = 0.5, 1.5
 # Under a large limit, a process counts this part of it at once and spends it without asking the database.
 BATCH_SHARE = 0.001
+GIVEN_WAY_SECONDS = 0.002  # about as long as a reader takes between two reports of its progress
+
+_working: set[int] = set()  # this process's threads whose requests have been let in
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,16 @@ def admit(rate: str, subject: str, share: float = MEMBER_SHARE) -> None:
         if not is_disk_full(error):
             raise
     g.meter = rate, subject, share, time.thread_time()
+    _working.add(threading.get_ident())
+
+
+def give_way() -> None:
+    """Pause a long computation while the process has other requests.
+
+    Otherwise those wait for the interpreter again after each row that they fetch, thousands of times.
+    """
+    if _working - {threading.get_ident()}:
+        time.sleep(GIVEN_WAY_SECONDS)
 
 
 def caller() -> str:
@@ -126,6 +140,7 @@ def _check_allowance() -> None:
 
 def _charge_for_time(_error: BaseException | None) -> None:
     """Uses up as large a part of the limit as the request's time is of the caller's share of its window."""
+    _working.discard(threading.get_ident())
     if meter := g.pop("meter", None):
         name, subject, share, started = meter
         limit, seconds = current_config().rate_limits[name], time.thread_time() - started - FREE_SECONDS

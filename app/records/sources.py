@@ -10,7 +10,7 @@ from app.records.ads import Ad, Bidding, BudgetKind, Delivery, Level
 
 
 class Platform(StrEnum):
-    """A platform that can be connected. Each has a module of its name in `app.connectors`."""
+    """A platform that can be connected."""
 
     META = "meta"
     GOOGLE = "google"

@@ -67,3 +67,14 @@ def test_a_large_limit_is_counted_in_batches_and_still_holds(configure, monkeypa
         allowances.throttle("api", "batched")
     with pytest.raises(Exception, match="429"):
         allowances.throttle("api", "batched")
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_an_import_through_the_api_gives_way_only_while_another_request_is_in_hand(
+    reading_key, campaign, monkeypatch, others
+):
+    pauses, file = [], BytesIO(b"date,ad,spend,conversions\n2026-03-05,A,10,1")
+    monkeypatch.setattr(allowances.time, "sleep", pauses.append)
+    monkeypatch.setattr(allowances, "_working", set(range(others)))
+    answer = reading_key.post(f"campaigns/{campaign.id}/imports/preview", data={"file": (file, "a.csv")})
+    assert (answer.status_code, bool(pauses), len(allowances._working)) == (200, bool(others), others)

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field
 
 from app.features.imports import service
 from app.features.outcomes.service import described, record_business_data, set_apart
+from app.http.allowances import give_way
 from app.http.api import describing
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
 from app.http.api.shapes import Campaign, Saved, SettingsChanges, TimeZone, settings_named_in_full
@@ -135,7 +136,8 @@ def _examined(
     if not any(file.content for file in files):
         raise Refusal("Send a form (multipart/form-data) with the file in its part “file”.", "file")
     business, files = set_apart(campaign, files, answers)
-    return business, service.examine_files(campaign, files, answers, goal=goal), answers
+    examined = service.examine_files(campaign, files, answers, goal=goal, progress=lambda *_: give_way())
+    return business, examined, answers
 
 
 def _contents(

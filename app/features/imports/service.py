@@ -4,7 +4,7 @@ An upload keeps its files until the preview is confirmed, and with them what the
 are only read again when an answer changes. Large ones are read and stored by jobs.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
@@ -166,13 +166,14 @@ def examine_files(
     answers: ImportAnswers = NO_ANSWERS,
     *,
     goal: Goal | None = None,
+    progress: Callable[[float, str], None] = report_progress,
 ) -> list[Reading]:
     """Read the files, which uses them up. Without a campaign, they are to start one with `goal`."""
     goal = campaign.settings.goal if campaign else goal
     habits = _habits(campaign) if campaign and not answers.afresh else {}
     needs = (goal.success, goal.cost) if goal else ()
     currency = campaign.settings.currency if campaign and campaign.settings.goal.is_money else ""
-    examined = examine_each(files, answers, habits, needs, report_progress, currency)
+    examined = examine_each(files, answers, habits, needs, progress, currency)
     # Undated results may stand in period 1 where they are a test's counts, and there are no others yet.
     if campaign is None:
         is_first = not any(column.meaning is Meaning.SPEND for file in examined for column in file.columns)
