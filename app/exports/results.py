@@ -68,9 +68,13 @@ def _columns(results: Results, currency: str, spell_id: Callable[[str], str]) ->
     figures["budget"], figures["lost_share"] = _budget_grids(results, holders, accounts, currency)[
         :, results.ad_index, results.period_index
     ]
+    blank = [""] * len(results)  # most columns are empty, and share this to spare memory
     for name in (*COLUMNS[2:], *MORE_COLUMNS):
-        cells = np.array([each.get(name, "") for each in by_ad], object)
-        columns[name] = _spelled(figures[name]) if name in figures else cells[results.ad_index].tolist()
+        if name in figures:
+            columns[name] = blank if np.isnan(figures[name]).all() else _spelled(figures[name])
+        else:
+            cells = [each.get(name, "") for each in by_ad]
+            columns[name] = np.array(cells, object)[results.ad_index].tolist() if any(cells) else blank
     for outcome in results.outcomes:
         name = f"{'money ' * outcome.is_money}outcome: {text_cell(outcome.name)}"
         columns[name] = _spelled(results.column(outcome))
