@@ -21,6 +21,7 @@ from gunicorn.dirty import DirtyApp
 
 from app.config import LOOPBACK_HOSTS, Config, read_config
 from app.factory import create_app
+from app.http.allowances import requests_in_hand
 from app.http.logs import LOGGING
 from app.jobs import Runner
 from app.records.errors import Refusal
@@ -33,8 +34,6 @@ MAX_RESIDENT_BYTES = 300_000_000
 MEMORY_FILE = Path("/proc/self/statm")  # on Linux
 M_ARENA_MAX = -8  # from glibc's malloc.h
 JOB_NICENESS = 10  # pages come first
-
-_requests_in_hand: set[object] = set()
 
 
 class JobWorker(DirtyApp):
@@ -62,15 +61,15 @@ def watch_job_worker(worker: Any) -> None:
 
 
 def note_request(worker: Any, request: Any) -> None:
-    _requests_in_hand.add(request)
-    if len(_requests_in_hand) >= worker.cfg.threads:
+    requests_in_hand.add(request)
+    if len(requests_in_hand) >= worker.cfg.threads:
         request.force_close()  # so that the client's next request may go to a worker that is less busy
 
 
 def retire_if_grown(worker: Any, request: object, _environ: object, _response: object) -> None:
     """Only when it is idle: a retiring worker takes no requests, and is not replaced until it has ended."""
-    _requests_in_hand.discard(request)
-    if worker.alive and not _requests_in_hand and _resident_bytes() > MAX_RESIDENT_BYTES:
+    requests_in_hand.discard(request)
+    if worker.alive and not requests_in_hand and _resident_bytes() > MAX_RESIDENT_BYTES:
         worker.log.info("Replacing a worker to free its memory")
         worker.alive = False
 

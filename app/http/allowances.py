@@ -5,7 +5,6 @@ used decides whether their next request is let in.
 """
 
 import math
-import threading
 import time
 from collections import Counter
 from contextlib import suppress
@@ -34,7 +33,7 @@ VISITOR_SHARE, MEMBER_SHARE = 0.5, 1.5
 BATCH_SHARE = 0.001
 GIVEN_WAY_SECONDS = 0.002  # about as long as a reader takes between two reports of its progress
 
-_working: set[int] = set()  # this process's threads whose requests have been let in
+requests_in_hand: set[object] = set()  # of this process. `apportion serve` keeps it up to date
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,6 @@ def admit(rate: str, subject: str, share: float = MEMBER_SHARE) -> None:
         if not is_disk_full(error):
             raise
     g.meter = rate, subject, share, time.thread_time()
-    _working.add(threading.get_ident())
 
 
 def give_way() -> None:
@@ -102,7 +100,7 @@ def give_way() -> None:
 
     Otherwise those wait for the interpreter again after each row that they fetch, thousands of times.
     """
-    if _working - {threading.get_ident()}:
+    if len(requests_in_hand) > 1:
         time.sleep(GIVEN_WAY_SECONDS)
 
 
@@ -140,7 +138,6 @@ def _check_allowance() -> None:
 
 def _charge_for_time(_error: BaseException | None) -> None:
     """Uses up as large a part of the limit as the request's time is of the caller's share of its window."""
-    _working.discard(threading.get_ident())
     if meter := g.pop("meter", None):
         name, subject, share, started = meter
         limit, seconds = current_config().rate_limits[name], time.thread_time() - started - FREE_SECONDS

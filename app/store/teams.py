@@ -4,10 +4,10 @@ import hashlib
 import secrets
 from datetime import date, datetime, timedelta
 from enum import IntEnum, StrEnum
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import sqlalchemy as sa
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Mapped, contains_eager, mapped_column, relationship
 
 from app.records.errors import Conflict
@@ -266,7 +266,7 @@ class ApiKey(Grant, Model):
     ending: Mapped[str] = mapped_column(sa.String(4))  # by which its holder can tell it from the others
     name: Mapped[str] = mapped_column(sa.String(MAX_KEY_NAME_LENGTH))
     can_write: Mapped[bool]
-    author: Mapped[str]
+    maker: Mapped[str] = mapped_column("author")  # their email
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
     last_used_on: Mapped[date | None]
 
@@ -274,34 +274,22 @@ class ApiKey(Grant, Model):
     def label(self) -> str:
         return self.name
 
-
-class KeyInUse(NamedTuple):
-    id: int
-    team_id: int
-    name: str
-    can_write: bool
-    last_used_on: date | None
-    grantor_id: int
-
     @property
     def author(self) -> str:
-        """As the history shows it."""
+        """What the history calls it."""
         return f"API key “{self.name}”"
 
 
-# Built once, and with no object to track, since every request of the API runs it.
-_COLUMNS = ApiKey.__table__.c
-_WORKING_KEY = select(*_COLUMNS[KeyInUse._fields]).where(
-    _COLUMNS.digest == bindparam("digest"), _COLUMNS.grantor_id.is_not(None)
-)
+def find_key(secret: str) -> ApiKey | None:
+    """The key, if it works. It is detached from the session, so that no commit makes it load again."""
+    key = db.session.scalar(select(ApiKey).filter_by(digest=digest(secret)))
+    if key is None or key.is_stopped:
+        return None
+    db.session.expunge(key)
+    return key
 
 
-def find_key(secret: str) -> KeyInUse | None:
-    row = db.session.execute(_WORKING_KEY, {"digest": digest(secret)}).first()
-    return KeyInUse(*row) if row else None
-
-
-def maker_of(key: KeyInUse) -> User:
+def maker_of(key: ApiKey) -> User:
     return db.session.get_one(User, key.grantor_id)
 
 

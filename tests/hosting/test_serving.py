@@ -64,7 +64,7 @@ def test_a_worker_that_has_grown_retires_but_not_while_it_has_work(monkeypatch):
 
 
 def test_a_worker_with_no_thread_to_spare_lets_its_client_go_elsewhere(monkeypatch):
-    monkeypatch.setattr(serve, "_requests_in_hand", set())
+    monkeypatch.setattr(serve, "requests_in_hand", set())
     worker, requests = SimpleNamespace(cfg=SimpleNamespace(threads=2)), [Mock(), Mock()]
     for request in requests:
         serve.note_request(worker, request)

@@ -75,6 +75,6 @@ def test_an_import_through_the_api_gives_way_only_while_another_request_is_in_ha
 ):
     pauses, file = [], BytesIO(b"date,ad,spend,conversions\n2026-03-05,A,10,1")
     monkeypatch.setattr(allowances.time, "sleep", pauses.append)
-    monkeypatch.setattr(allowances, "_working", set(range(others)))
+    monkeypatch.setattr(allowances, "requests_in_hand", set(range(1 + others)))
     answer = reading_key.post(f"campaigns/{campaign.id}/imports/preview", data={"file": (file, "a.csv")})
-    assert (answer.status_code, bool(pauses), len(allowances._working)) == (200, bool(others), others)
+    assert (answer.status_code, bool(pauses)) == (200, bool(others))

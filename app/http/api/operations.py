@@ -23,7 +23,7 @@ from app.http.protection import csrf
 from app.http.resends import at_most_once
 from app.store.campaigns import find_campaign
 from app.store.database import DATABASE_FAULTS, transaction, utc_now
-from app.store.teams import KeyInUse, find_key, set_last_use
+from app.store.teams import ApiKey, find_key, set_last_use
 
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -107,5 +107,5 @@ def _authenticate(*, to_write: bool) -> None:
         abort(403, "This key can only read.")
 
 
-def caller() -> KeyInUse:
+def caller() -> ApiKey:
     return g.caller

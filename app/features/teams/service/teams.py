@@ -174,7 +174,7 @@ def create_key(team: Team, maker: User, name: str, *, can_write: bool) -> str:
     if len(others) >= MAX_KEYS_PER_TEAM:
         raise Refusal(f"A team has up to {MAX_KEYS_PER_TEAM} keys. Revoke one first.", "name")
     secret = KEY_PREFIX + store.new_secret()
-    key = ApiKey(team_id=team.id, name=name, can_write=can_write, author=maker.email)
+    key = ApiKey(team_id=team.id, name=name, can_write=can_write, maker=maker.email)
     key.digest, key.ending = store.digest(secret), secret[-4:]
     store.grant(key, maker)
     db.session.add(key)
