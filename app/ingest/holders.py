@@ -33,7 +33,7 @@ Currency = tuple[str, Decimal | None]  # a code, and what a unit is worth in the
 
 
 @dataclass(frozen=True)
-class BudgetChange:
+class ImportedAmount:
     """A budget's amount before and after an import, in its ad account's currency."""
 
     name: str = field(compare=False)  # its holder's. The holders that share a budget have equal changes
@@ -73,7 +73,7 @@ def following(
     moving = moves.keys() - stays
     moved = [replace(each, place=moves[id(each)]) for each in holders if id(each) in moving]
     return (
-        _one_of_each([*moved, *(each for each in holders if id(each) not in moving)]) if moved else [*holders]
+        one_of_each([*moved, *(each for each in holders if id(each) not in moving)]) if moved else [*holders]
     )
 
 
@@ -83,14 +83,14 @@ def after_merge(
     """An ad that went on under another name keeps its latest amount. Two side by side lose their own."""
     keys = str(kept.id), str(merged.id)
     if not is_added:
-        return _one_of_each(
+        return one_of_each(
             replace(each, row_key=keys[0]) if each.row_key in keys else each for each in holders
         )
     own = {id(each) for each in holders_of([kept, merged], holders) if each and each.level is Level.AD}
     return [each for each in holders if each.row_key not in keys and id(each) not in own]
 
 
-def _one_of_each(holders: Iterable[BudgetHolder]) -> list[BudgetHolder]:
+def one_of_each(holders: Iterable[BudgetHolder]) -> list[BudgetHolder]:
     """Unite the holders that have one key. That with the later amount has the last word."""
     united: dict[Key, BudgetHolder] = {}
     for holder in holders:
@@ -221,7 +221,7 @@ def says_the_same(old: Sequence[BudgetHolder], new: Sequence[BudgetHolder]) -> b
     return len(old) == len(new) and all(a is b or gist(a) == gist(b) for a, b in zip(old, new, strict=True))
 
 
-def budget_changes(old: Iterable[BudgetHolder], new: Results, currency: str) -> Iterator[BudgetChange]:
+def budget_changes(old: Iterable[BudgetHolder], new: Results, currency: str) -> Iterator[ImportedAmount]:
     """How the amounts in `new` differ from the old ones. `currency` is the campaign's."""
     amounts = {key_of(holder): holder.amount for holder in old}
     accounts = accounts_of([holder.place for holder in new.holders], new.accounts)
@@ -231,4 +231,4 @@ def budget_changes(old: Iterable[BudgetHolder], new: Results, currency: str) -> 
             title = f"{'Lifetime budget' if holder.kind is BudgetKind.LIFETIME else 'Budget'} of {name}"
             if holder.kind is BudgetKind.SHARED and holder.budget_name:
                 title = f"Shared budget {holder.budget_name}"
-            yield BudgetChange(name, before, holder.amount, title, own or currency)
+            yield ImportedAmount(name, before, holder.amount, title, own or currency)

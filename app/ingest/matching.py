@@ -42,7 +42,6 @@ Side = dict[int, Ad]  # some of the ads, by their index
 Bucket = tuple[list[int], list[int]]  # new and stored ads that agree
 Rule = Callable[[frozenset[str]], Sequence[str]]  # given the facts that both ads have: those that must agree
 
-_FACTS = ("channel", "account", "account_id", "campaign", "campaign_id", "group", "group_id", "name", "ad_id")
 _PATH = (("channel", "channel"), ("account", "account_id"), *reversed(NAMES_AND_IDS.values()))
 _WHOLE_CAMPAIGN = "\0"  # as a group: known to be in none
 
@@ -196,7 +195,7 @@ def _facts(ad: Ad) -> dict[str, str]:
     group = _WHOLE_CAMPAIGN if level_of(ad) is Level.CAMPAIGN else fold(ad.group)
     account = channel_key(ad.channel), fold(ad.account), bare_account_id(ad.account_id)
     values = (*account, fold(ad.campaign), ad.campaign_id, group, ad.group_id, fold(ad.name), ad.ad_id)
-    return dict(compress(zip(_FACTS, values, strict=True), values))
+    return dict(compress(zip(TEXT_FIELDS, values, strict=True), values))
 
 
 def _agreeing(new: Side, old: Side, rule: Rule) -> Iterator[Bucket]:

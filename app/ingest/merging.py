@@ -101,7 +101,7 @@ class Merge:
         ]
 
     @property
-    def budget_changes(self) -> list[holding.BudgetChange]:
+    def budget_changes(self) -> list[holding.ImportedAmount]:
         old = holding.following(self.before.holders, self.before.ads, self.results.ads)
         return list(holding.budget_changes(old, self.results, self.currency))
 

@@ -10,25 +10,24 @@ from typing import Any, TypeVar
 from app.ingest.accounts import in_use
 from app.ingest.holders import LAST_DAY, key_of, overlaid, within
 from app.records.ads import AdAccount, Budget, BudgetHolder, Key, account_key
-from app.records.changes import Revisions
+from app.records.changes import Revisions, differing
 from app.records.results import Results
 from app.records.settings import Settings
 
-Record = TypeVar("Record", AdAccount, BudgetHolder)
 T = TypeVar("T", AdAccount, BudgetHolder, Settings)
 
 
 def revisions(before: Results, after: Results, old: Settings, new: Settings) -> Revisions:
-    holders = _differing(before.holders, after.holders)
+    holders = differing(before.holders, after.holders, _key)
     return Revisions(
         (old, new) if old != new else None,
-        _differing(before.accounts, after.accounts),
+        tuple(differing(before.accounts, after.accounts, _key)),
         tuple(_changed_days(was, now) if was and now else (was, now) for was, now in holders),
     )
 
 
 def reverted(results: Results, settings: Settings, revised: Revisions) -> tuple[Results, Settings]:
-    """`results` already has the earlier ads and rows."""
+    """Take the revisions back. `results` must already have the earlier ads and rows."""
     accounts = _revert(results.accounts, revised.accounts)
     holders = _revert(results.holders, revised.holders)
     earlier = _reverted_fields(settings, *revised.settings) if revised.settings else settings
@@ -37,16 +36,8 @@ def reverted(results: Results, settings: Settings, revised: Revisions) -> tuple[
     return in_use(replace(results, accounts=accounts, holders=holders)), earlier
 
 
-def _key(record: AdAccount | BudgetHolder) -> Key:
+def _key(record: Any) -> Key:
     return key_of(record) if isinstance(record, BudgetHolder) else account_key(record.place)
-
-
-def _differing(
-    before: Sequence[Record], after: Sequence[Record]
-) -> tuple[tuple[Record | None, Record | None], ...]:
-    untouched = set(map(id, before)) & set(map(id, after))
-    old, new = ({_key(each): each for each in side if id(each) not in untouched} for side in (before, after))
-    return tuple((old.get(at), new.get(at)) for at in old | new if old.get(at) != new.get(at))
 
 
 def _changed_days(old: BudgetHolder, new: BudgetHolder) -> tuple[BudgetHolder, BudgetHolder]:
@@ -64,7 +55,7 @@ def _span(budgets: Iterable[Budget]) -> tuple[int, int]:
     return min(days, default=-1), max(days, default=-1)
 
 
-def _revert(current: Sequence[Record], pairs: Iterable[tuple[Any, Any]]) -> tuple[Record, ...]:
+def _revert(current: Sequence[T], pairs: Iterable[tuple[Any, Any]]) -> tuple[T, ...]:
     records: dict[Key, Any] = {_key(each): each for each in current}
     for before, after in pairs:
         if after and (now := records.get(key := _key(after))):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import StrEnum
 from functools import lru_cache
+from itertools import chain
 from operator import attrgetter
 from statistics import fmean
 from typing import Any
@@ -214,17 +215,8 @@ NAMES_AND_IDS = {
     Level.GROUP: ("group", "group_id"),
     Level.CAMPAIGN: ("campaign", "campaign_id"),
 }
-TEXT_FIELDS = (
-    "name",
-    "channel",
-    "campaign",
-    "group",
-    "ad_id",
-    "group_id",
-    "campaign_id",
-    "account",
-    "account_id",
-)
+# Widest first. A channel has no ID.
+TEXT_FIELDS = ("channel", "account", "account_id", *chain(*reversed(NAMES_AND_IDS.values())))
 ACCOUNT_FIELDS = ("channel", "account", "account_id", "currency")
 # What the ads at one place have in common.
 SHARED_FIELDS = {

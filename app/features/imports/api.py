@@ -16,7 +16,7 @@ from app.http.api.spelling import Input, SomeFields, exact, recast, taken
 from app.http.api.wire import read_json
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File, unpack
-from app.ingest.holders import BudgetChange
+from app.ingest.holders import ImportedAmount
 from app.readers.reading import Column, Reading
 from app.records.errors import Refusal
 from app.records.outcomes import BusinessData
@@ -68,7 +68,7 @@ class FileContents(Struct):
     removed: int
     new_ads: int
     new_accounts: int
-    budget_changes: list[BudgetChange]
+    budget_changes: list[ImportedAmount]
     confirmations: Annotated[list[str], Meta(description="What the files’ own arithmetic bears out.")]
     notes: list[str]
     warnings: list[str]
