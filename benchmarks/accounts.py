@@ -12,8 +12,7 @@ import numpy as np
 from app.engine import classic
 from app.engine.classic import gather
 from app.engine.observations import Choice, Observations
-from app.lab.accounts import POLICIES, apportion, compare
-from app.lab.market import KINDS, Report, leave_alone
+from app.lab.market import KINDS, POLICIES, Report, apportion, compare, leave_alone
 from app.records.arrays import Floats
 from benchmarks.measure import print_table
 

@@ -11,8 +11,7 @@ import numpy as np
 from scipy import stats
 
 from app.lab.experiment import Experiment
-from app.lab.presets import BASIC, PRESETS, SECOND_ARTICLE
-from app.lab.summary import summarise
+from app.lab.scenario import BASIC, PRESETS, SECOND_ARTICLE
 from benchmarks.inputs import shop_results
 from benchmarks.installation import Installation, installation
 from benchmarks.measure import duration, median_seconds, peak_megabytes, print_table, seconds
@@ -51,7 +50,7 @@ def by_preset() -> Iterator[list[object]]:
     for name in ("basic", "fifty", *SECOND_ARTICLE, "shop"):
         experiment = Experiment(PRESETS[name].scenario)
         command = [sys.executable, "-m", "app", "simulate", "--preset", name]
-        in_library = seconds(lambda experiment=experiment: summarise(experiment, experiment.run()))
+        in_library = seconds(lambda experiment=experiment: experiment.summarise(experiment.run()))
         as_command = seconds(partial(subprocess.run, command, check=True, capture_output=True))
         memory = peak_megabytes(partial(experiment.run, seconds=0))
         yield [name, experiment.scenario.runs, duration(in_library), duration(as_command), f"{memory:.0f} MB"]

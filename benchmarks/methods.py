@@ -5,10 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from app.lab.experiment import Experiment
-from app.lab.presets import SHOP
-from app.lab.scenario import Scenario
-from app.lab.strategies import STRATEGIES
-from app.lab.summary import summarise
+from app.lab.scenario import SHOP, Scenario
+from app.lab.split_tests import STRATEGIES
 from app.records.arrays import Floats
 from benchmarks.measure import print_table
 
@@ -30,7 +28,7 @@ NAMES = tuple(name for name, strategy in STRATEGIES.items() if not strategy.know
 def regrets(world: Scenario) -> Floats:
     """For each strategy, as a percentage of an even split's."""
     experiment = Experiment(replace(world, strategies=NAMES, runs=RUNS))
-    regret = np.array([row.regret.estimate for row in summarise(experiment, experiment.run())])
+    regret = np.array([row.regret.estimate for row in experiment.summarise(experiment.run())])
     return 100 * regret / regret[NAMES.index("even")]
 
 

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from app import formats
-from app.lab.experiment import Experiment, Figure
-from app.lab.presets import FIRST_ARTICLE, PRESETS, SECOND_ARTICLE
-from app.lab.scenario import PARAMETERS
-from app.lab.summary import Summary, summarise
+from app.lab.experiment import Experiment, Summary
+from app.lab.scenario import FIRST_ARTICLE, PARAMETERS, PRESETS, SECOND_ARTICLE
+from app.lab.split_tests import Figure
 from app.records.plans import Range
 from benchmarks.measure import print_table
 
@@ -20,7 +19,7 @@ PLACES = (("rate", 1), ("decided", 0))
 
 def simulate(name: str, **changes: Any) -> list[Summary]:
     experiment = Experiment(replace(PRESETS[name].scenario, **{"runs": RUNS} | changes))
-    return summarise(experiment, experiment.run())
+    return experiment.summarise(experiment.run())
 
 
 def sweeps() -> Iterator[list[str]]:

@@ -5,13 +5,10 @@ import sys
 import click
 
 from app.exports.cells import csv_text
-from app.lab import accounts
-from app.lab.experiment import Experiment
-from app.lab.market import KINDS
-from app.lab.presets import PRESETS
-from app.lab.scenario import PARAMETERS, Parameter, Scenario, read_scenario
-from app.lab.strategies import STRATEGIES
-from app.lab.summary import conclude, csv_rows, summarise
+from app.lab import market
+from app.lab.experiment import Experiment, conclude, csv_rows
+from app.lab.scenario import PARAMETERS, PRESETS, Parameter, Scenario, read_scenario
+from app.lab.split_tests import STRATEGIES
 from app.records.errors import Refusal
 
 
@@ -29,7 +26,7 @@ def _option(parameter: Parameter) -> click.Option:
 @click.option("--sweep", metavar="OPTION", help="Repeat with several values of one option, such as max-p.")
 @click.option("--values", metavar="LIST", help="The values to sweep.")
 @click.option("--preset", type=click.Choice(PRESETS), metavar="NAME", help=f"One of {', '.join(PRESETS)}.")
-@click.option("--account", metavar="KIND", help=f"Simulate ad accounts instead. One of {', '.join(KINDS)}.")
+@click.option("--account", metavar="KIND", help=f"Simulate ad accounts. One of {', '.join(market.KINDS)}.")
 def simulate(preset: str | None, account: str | None, **options: str | bool | None) -> None:
     """Compare strategies on simulated campaigns. Other options change the preset, if there is one."""
     texts = {name: str(value) for name, value in options.items() if value is not None}
@@ -47,7 +44,7 @@ def _simulate_campaigns(scenario: Scenario) -> None:
     ) as bar:
         for tally in experiment.progress():
             bar.update(tally.runs - bar.pos)
-    rows = summarise(experiment, tally)
+    rows = experiment.summarise(tally)
     click.echo(csv_text(csv_rows(scenario, rows)), nl=False)
     if is_terminal:
         click.echo(conclude(scenario, rows), err=True)
@@ -56,6 +53,6 @@ def _simulate_campaigns(scenario: Scenario) -> None:
 def _simulate_accounts(kind: str, texts: dict[str, str]) -> None:
     if others := sorted(texts.keys() - {"runs", "seed"}):
         raise Refusal(f"--account takes only --runs and --seed, not --{others[0].replace('_', '-')}.")
-    scenario = read_scenario(texts, Scenario(runs=accounts.RUNS))
-    scores = accounts.compare(kind.replace("-", "_"), scenario.runs, scenario.seed)
-    click.echo(csv_text(accounts.csv_rows(scores)), nl=False)
+    scenario = read_scenario(texts, Scenario(runs=market.RUNS))
+    scores = market.compare(kind.replace("-", "_"), scenario.runs, scenario.seed)
+    click.echo(csv_text(market.csv_rows(scores)), nl=False)

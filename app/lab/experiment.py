@@ -1,197 +1,121 @@
-"""Plays strategies through many simulated campaigns at once: a period at a time, or a visitor at a time.
+"""Compares strategies in a scenario: the rows that it has, their runs, and what those show.
 
 A scenario is cut into seeded batches of runs, whose cost is estimated before they start. The batches are
 sized by that estimate, so a change to it changes which runs a seed gives.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import IntEnum
-from io import BytesIO
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from math import inf
 from time import monotonic
+from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
-from scipy.special import ndtri
+from babel.lists import format_list
+from scipy.special import stdtrit
 
-from app.engine import classic
-from app.engine.classic import highest, z_score
-from app.engine.observations import Observations
-from app.engine.verdict import sequential_test
-from app.lab.scenario import Scenario
-from app.lab.strategies import Strategy, Variant, variants_of
-from app.lab.world import Ledger, Situation, draw_rates, draw_world
-from app.records.arrays import Flags, Floats, Ints
+from app import formats
+from app.exports.cells import number_cell
+from app.lab.scenario import BY_VISITOR, MOST_ADS, ONLY_BY_VISITOR, PARAMETERS, Scenario, preset_of
+from app.lab.split_tests import (
+    STRATEGIES,
+    Figure,
+    Path,
+    Strategy,
+    play_by_period,
+    play_by_visitor,
+    run_by_run,
+)
+from app.records.arrays import Floats
 from app.records.errors import Refusal
+from app.records.plans import Range
 from app.records.settings import Method
 
-
-class Figure(IntEnum):
-    """What is kept of each run."""
-
-    SUCCESSES = 0
-    EXPECTED = 1  # successes, without the luck of the draw
-    POSSIBLE = 2  # the optimum's expected successes
-    TRIALS = 3  # on offer; in a money campaign, the budget
-    TIME = 4  # the period or visitor after which the test decided; NaN if it never did
-    WRONG = 5  # one if it decided for an ad that was not the best
+MOST_VALUES = 12
+MOST_STRATEGIES = 20
+MOST_ADS_BY_VISITOR = 10  # every pair is tested after every visitor
 
 
-class Path(IntEnum):
-    """What is kept of each period, summed over the runs."""
-
-    SUCCESSES = 0
-    EXPECTED = 1
-    POSSIBLE = 2
-    BEST_SHARE = 3  # given to the ad that was truly best
-
-
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """What simulated runs came to, in a form to which more runs can be added."""
-
-    figures: Floats  # … × Figure × runs
-    paths: Floats  # … × Path × periods; NaN after a campaign's end, and when visitors come one at a time
-
-    @property
-    def runs(self) -> int:
-        return self.figures.shape[-1]
-
-    def __add__(self, more: "Tally") -> "Tally":
-        return Tally(np.concatenate([self.figures, more.figures], -1), self.paths + more.paths)
-
-    def to_bytes(self) -> bytes:
-        file = BytesIO()
-        np.savez_compressed(file, figures=self.figures, paths=self.paths)
-        return file.getvalue()
-
-    @classmethod
-    def from_bytes(cls, raw: bytes) -> "Tally":
-        return cls(**np.load(BytesIO(raw)))
+@dataclass(frozen=True)
+class Variant:
+    name: str  # as the command spells it
+    strategy: Strategy
+    scenario: Scenario  # without a sweep
+    value: float  # of the swept parameter, if there is one
+    is_limited: bool = False
 
 
-def play_by_period(
-    scenario: Scenario, strategy: Strategy, runs: int, truth: Generator, luck: Generator
-) -> Tally:
-    """Play a period at a time, as the first article does."""
-    world = draw_world(scenario, runs, truth)
-    ledger = Ledger(world, luck)
-    shares = np.zeros(world.rates.shape)
-    winners, time = np.zeros(shares[0].shape, bool), np.full(runs, np.nan)
-    situation = Situation(scenario, ledger.observations(), world.live[0], winners, world=world)
-    for period in range(scenario.periods):
-        shares[period] = strategy.decide(situation)
-        ledger.play(shares[period])
-        active = world.live[min(period + 1, scenario.periods - 1)]
-        situation = Situation(scenario, ledger.observations(), active, winners, shares[period], world)
-        if not strategy.knows_truth and (undecided := np.isnan(time)).any():
-            winners[undecided] = _crown(situation, undecided)
-            time[undecided & winners.any(-1)] = period + 1
-
-    best = highest(world.rates / world.prices, world.live)
-    possible = world.expected(world.best_shares(np.s_[:]))
-    paths = np.einsum("fpra->fpr", [ledger.won, world.expected(shares), possible, shares * best])
-    decision = np.nan_to_num(time, nan=1).astype(int) - 1, np.arange(runs)
-    wrong = is_wrong(winners, best[decision], world.live[decision])
-    trials = np.full(runs, scenario.trials * scenario.periods)
-    return Tally(np.stack([*paths[:3].sum(1), trials, time, wrong]), paths.sum(-1))
+def variants_of(scenario: Scenario) -> list[Variant]:
+    """Refuses a scenario whose fields do not go together."""
+    if not 2 <= len(scenario.rates) <= MOST_ADS:
+        raise Refusal(f"Give from 2 to {MOST_ADS} true rates, one for each ad.", "rates")
+    if not 1 <= len(scenario.strategies) <= MOST_STRATEGIES:
+        raise Refusal(f"Choose from 1 to {MOST_STRATEGIES} strategies.", "strategies")
+    if scenario.sweep and not 2 <= len(scenario.values) <= MOST_VALUES:
+        raise Refusal(f"A sweep needs from 2 to {MOST_VALUES} different values.", "values")
+    points = {value: scenario.at(value) for value in scenario.values} or {0.0: scenario}
+    for point in points.values():
+        _check_ads(point)
+        _check_pace(point, scenario.sweep)
+    return [
+        variant
+        for value, point in points.items()
+        for name in scenario.strategies
+        for variant in _of_strategy(name, point, value)
+    ]
 
 
-def _crown(situation: Situation, among: Flags) -> Flags:
-    """Some runs × ads: the winners, where the scenario's test finds any."""
-    if not situation.scenario.verdict:
-        decided = classic.differ(situation.evidence, situation.choice.max_p)
-        return (classic.leaders(situation.evidence) & decided[:, None])[among]
-    seen = situation.observations
-    spend = None if seen.spend is None else seen.spend.swapaxes(0, 1)[among]
-    by_run = Observations(seen.trials.swapaxes(0, 1)[among], seen.successes.swapaxes(0, 1)[among], spend)
-    test = sequential_test(by_run, situation.active[among])
-    return (np.arange(situation.scenario.ad_count) == test.leader) & test.decided[:, None]
+def _of_strategy(name: str, scenario: Scenario, value: float) -> Iterator[Variant]:
+    """`epsilon_greedy:25%` has an epsilon of its own."""
+    key, _, epsilon = name.partition(":")
+    if key not in STRATEGIES or (epsilon and key != "epsilon_greedy"):
+        raise Refusal(f"There is no strategy “{name}”. Choose from {', '.join(STRATEGIES)}.", "strategies")
+    strategy = STRATEGIES[key]
+    if scenario.by_visitor and not strategy.by_visitor:
+        able = ", ".join(each.title for each in STRATEGIES.values() if each.by_visitor)
+        raise Refusal(
+            f"“{strategy.title}” needs whole periods. By visitor, choose from {able}.", "strategies"
+        )
+    if epsilon:
+        scenario = replace(scenario, epsilon=PARAMETERS["epsilon"].read_number(epsilon))
+        strategy = replace(
+            strategy, title=f"{strategy.title} {PARAMETERS['epsilon'].write(scenario.epsilon)}"
+        )
+    yield Variant(name, strategy, scenario, value)
+    if strategy.settings and (scenario.min_share or scenario.max_share or scenario.max_change):
+        decide = partial(run_by_run, strategy.settings, is_limited=True)
+        strategy = replace(strategy, title=f"{strategy.title} with limits", decide=decide)
+        yield Variant(f"{name}+limits", strategy, scenario, value, is_limited=True)
 
 
-def is_wrong(winners: Flags, best: Flags, live: Flags) -> Flags:
-    """Whether a winner was named that is not the best. Among equal ads, any winner is a false one."""
-    return (winners & ~best).any(-1) | (winners.any(-1) & (best == live).all(-1))
+def _check_ads(scenario: Scenario) -> None:
+    ads = scenario.ad_count
+    if scenario.new_ads >= ads:
+        raise Refusal(f"At most {ads - 1} of the {ads} ads can join later.", "new_ads")
+    for name in ("min_share", "max_share"):
+        if len(getattr(scenario, name)) not in (0, 1, ads):
+            label = PARAMETERS[name].label
+            raise Refusal(f"{label}: give one for all ads, or one for each of the {ads}.", name)
+    least, most = np.resize(scenario.min_share or 0, ads), np.resize(scenario.max_share or 1, ads)
+    if least.sum() > 1 + 1e-9:
+        raise Refusal("The least shares add up to more than the whole budget.", "min_share")
+    if (least > most).any():
+        raise Refusal("An ad’s least share is above its greatest share.", "min_share")
 
 
-SIGNIFICANT_LOOKS = 10  # that end a run
-FEWEST_IN_BLOCK = 4
-MOST_CELLS = 1 << 15  # runs × visitors in one block
-
-
-class Visits:
-    """A batch of runs in progress. Ads are the first axis, which makes sums over them quick.
-
-    A strategy seldom changes its mind from one visitor to the next. So a block of visitors is played as
-    if it never did, and kept up to the first visitor whom it would have sent elsewhere. That is exact.
-    """
-
-    def __init__(self, scenario: Scenario, strategy: Strategy, rates: Floats, luck: Generator) -> None:
-        self.scenario, self.strategy, self.rates = scenario, strategy, rates  # ads × runs
-        ads, runs = rates.shape
-        self.picks, self.whims = luck.random((2, runs, scenario.visitors), np.float32)
-        self.trials, self.successes = np.zeros((2, ads, runs))
-        self.shares = np.full((ads, runs), 1 / ads)
-        self.seen, self.looks = np.zeros((2, runs), np.int64)
-
-    def unfinished(self) -> Ints:
-        return np.flatnonzero((self.looks < SIGNIFICANT_LOOKS) & (self.seen < self.scenario.visitors))
-
-    def advance(self, runs: Ints, block: int) -> Ints:
-        """Take up to `block` more visitors in each of the runs, and return how many were taken."""
-        last = self.scenario.visitors - 1
-        visitors = np.minimum(self.seen[runs, None] + np.arange(block), last)
-        picks, whims = self.picks[runs[:, None], visitors], self.whims[runs[:, None], visitors]
-        sent = _send(self.shares[:, runs, None], picks)
-        shown = sent == np.arange(len(self.rates))[:, None, None]
-        trials = self.trials[:, runs, None] + shown.cumsum(-1)
-        successes = self.successes[:, runs, None] + (shown & (whims < self.rates[:, runs, None])).cumsum(-1)
-        shares = self._decide(trials, successes)
-        looks = self.looks[runs, None] + self._significant(trials, successes).cumsum(-1)
-
-        ends = (looks >= SIGNIFICANT_LOOKS) | (visitors == last)
-        ends[:, :-1] |= _send(shares[..., :-1], picks[:, 1:]) != sent[:, 1:]
-        ends[:, -1] = True
-        rows, end = np.arange(len(runs)), ends.argmax(-1)
-        self.trials[:, runs], self.successes[:, runs] = trials[:, rows, end], successes[:, rows, end]
-        self.shares[:, runs], self.looks[runs] = shares[:, rows, end], looks[rows, end]
-        self.seen[runs] += end + 1
-        return end + 1
-
-    def _decide(self, trials: Floats, successes: Floats) -> Floats:
-        totals = Observations(np.moveaxis(trials, 0, -1)[None], np.moveaxis(successes, 0, -1)[None])
-        active = np.ones_like(totals.trials[0], bool)
-        return np.moveaxis(self.strategy.decide(Situation(self.scenario, totals, active, ~active)), -1, 0)
-
-    def _significant(self, trials: Floats, successes: Floats) -> Flags:
-        first, second = np.triu_indices(len(trials), 1)
-        scores = z_score(successes[first], trials[first], successes[second], trials[second])
-        differ = np.abs(scores) > -ndtri(self.scenario.max_p / 2)
-        return differ.any(0) if self.scenario.any_pair else differ.all(0)
-
-
-def play_by_visitor(
-    scenario: Scenario, strategy: Strategy, runs: int, truth: Generator, luck: Generator
-) -> Tally:
-    """Play a visitor at a time until z-tests are significant, as the second article does."""
-    visits = Visits(scenario, strategy, draw_rates(scenario, runs, truth).T, luck)
-    block = FEWEST_IN_BLOCK
-    while len(unfinished := visits.unfinished()):
-        taken = visits.advance(unfinished, block)
-        block = max(FEWEST_IN_BLOCK, min(int(2 * taken.mean()), MOST_CELLS // len(unfinished)))
-
-    rates, trials, successes = visits.rates.T, visits.trials.T, visits.successes.T
-    decided, every = visits.looks >= SIGNIFICANT_LOOKS, np.ones(rates.shape, bool)
-    winners = highest(successes / np.maximum(trials, 1), every) & decided[:, None]
-    figures = [successes.sum(-1), (trials * rates).sum(-1), visits.seen * rates.max(-1), visits.seen]
-    figures += [np.where(decided, visits.seen, np.nan), is_wrong(winners, highest(rates, every), every)]
-    return Tally(np.stack(figures), np.zeros((len(Path), 0)))
-
-
-def _send(shares: Floats, picks: Floats) -> Ints:
-    """The ad in whose share (ads × …) each pick, from zero to one, falls."""
-    return (shares[:-1].cumsum(0) <= picks).sum(0)
+def _check_pace(scenario: Scenario, swept: str) -> None:
+    """Refuses a setting that would silently do nothing."""
+    if scenario.by_visitor and scenario.ad_count > MOST_ADS_BY_VISITOR:
+        raise Refusal(f"A run by visitor takes at most {MOST_ADS_BY_VISITOR} ads.", "by_visitor")
+    for name, parameter in PARAMETERS.items():
+        is_set = name == swept or getattr(scenario, name) != parameter.default
+        if is_set and not scenario.by_visitor and name in ONLY_BY_VISITOR:
+            raise Refusal(f"“{parameter.label}” applies only when visitors come one at a time.", name)
+        if is_set and scenario.by_visitor and name not in BY_VISITOR:
+            raise Refusal(f"“{parameter.label}” needs whole periods, so it cannot be set by visitor.", name)
 
 
 # All in microseconds, from timings of each part.
@@ -240,6 +164,20 @@ ON_THE_PAGE = Allowance(run_seconds=5, seconds=180, results=20_000)
 ON_THE_COMMAND_LINE = Allowance(run_seconds=3600, seconds=4 * 3600, results=2_000_000)
 
 
+class Tally(NamedTuple):
+    """What the runs so far came to, in a form to which more runs can be added."""
+
+    figures: Floats  # variants × Figure × runs
+    paths: Floats  # variants × Path × periods; NaN after a campaign's end, and for visitors
+
+    @property
+    def runs(self) -> int:
+        return self.figures.shape[-1]
+
+    def plus(self, more: "Tally") -> "Tally":
+        return Tally(np.concatenate([self.figures, more.figures], -1), self.paths + more.paths)
+
+
 class Experiment:
     def __init__(self, scenario: Scenario, allowance: Allowance = ON_THE_COMMAND_LINE) -> None:
         self.scenario = scenario
@@ -260,10 +198,10 @@ class Experiment:
             )
 
     def progress(self, so_far: Tally | None = None) -> Iterator[Tally]:
-        """All runs so far (variants × …), after each further batch."""
+        """All runs so far, after each further batch."""
         for first in range(so_far.runs if so_far else 0, self.scenario.runs, self.batch_runs):
             batch = self._batch(first)
-            so_far = so_far + batch if so_far else batch
+            so_far = so_far.plus(batch) if so_far else batch
             yield so_far
 
     def run(self, so_far: Tally | None = None, seconds: float = inf) -> Tally:
@@ -285,6 +223,141 @@ class Experiment:
         paths = np.full((len(self.variants), len(Path), longest), np.nan)
         for at, variant in enumerate(self.variants):
             truth, luck = np.random.default_rng([self.scenario.seed, first_run]).spawn(2)
-            tally = play(variant.scenario, variant.strategy, runs, truth, luck)
-            figures[at], paths[at, :, : tally.paths.shape[-1]] = tally.figures, tally.paths
+            figures[at], path = play(variant.scenario, variant.strategy, runs, truth, luck)
+            paths[at, :, : path.shape[-1]] = path
         return Tally(figures, paths)
+
+    def summarise(self, tally: Tally) -> list["Summary"]:
+        return [Summary(*each) for each in zip(self.variants, *tally, strict=True)]
+
+
+RANGE = (0.1, 0.9)  # four runs in five, as for every range in the product
+NO_RANGE = Range(np.nan, np.nan, np.nan)
+
+
+class Summary:
+    """One variant's runs. `figures` and `paths` are its parts of a `Tally`."""
+
+    def __init__(self, variant: Variant, figures: Floats, paths: Floats) -> None:
+        successes, expected, possible, trials, time, wrong = figures
+        self.variant, self.figures, self.mean_paths = variant, figures, paths / len(time)
+        self.successes, self.rate = range_of(successes), range_of(successes / trials)
+        # These three leave out the luck of the draw. The first two are against the optimum.
+        self.relative = range_of(np.divide(expected, possible, out=np.ones(len(time)), where=possible > 0))
+        self.regret = range_of(np.maximum(possible - expected, 0))
+        self.expected_rates = expected / trials  # runs
+        self.time = range_of(time[~np.isnan(time)])  # to a decision, in the runs that reached one
+        self.decided = float((~np.isnan(time)).mean())  # the part of the runs that did
+        self.wrong = float(wrong.mean())  # the part of all runs that decided for a wrong ad
+
+    @property
+    def wait(self) -> float:
+        """The mean time to a decision, with the whole length of each run that reached none."""
+        scenario = self.variant.scenario
+        length = scenario.visitors if scenario.by_visitor else scenario.periods
+        return float(np.nan_to_num(self.figures[Figure.TIME], nan=length).mean())
+
+
+def range_of(values: Floats) -> Range:
+    if not len(values):
+        return NO_RANGE
+    low, high = np.quantile(values, RANGE)
+    return Range(float(values.mean()), float(low), float(high))
+
+
+def csv_rows(scenario: Scenario, rows: list[Summary]) -> list[list[str]]:
+    """A sweep's value comes first, and an article's figures last."""
+    preset, body = preset_of(scenario), []
+    reported = preset.reported if preset else {}
+    for row in rows:
+        numbers = {scenario.sweep: row.variant.value} if scenario.sweep else {}
+        for name in ("successes", "rate", "relative", "regret", "time"):
+            span: Range = getattr(row, name)
+            numbers |= {name: span.estimate, f"{name}_low": span.low, f"{name}_high": span.high}
+        numbers |= {"decided": row.decided, "wrong": row.wrong, "runs": row.figures.shape[-1]}
+        for name in chain(*reported.values()):
+            numbers[f"article_{name}"] = reported.get(row.variant.name, {}).get(name, np.nan)
+        body.append([row.variant.name, *map(number_cell, numbers.values())])
+    return [["strategy", *numbers], *body]
+
+
+SURE = 0.975  # that a lead is not luck
+IN_A_SENTENCE = {"optimum": "the optimum", "even": "an even split", "split": "the split test"}
+
+
+def conclude(scenario: Scenario, rows: list[Summary], locale: str = formats.ENGLISH) -> str:
+    """One sentence that claims no more than the runs show."""
+    rows = [row for row in rows if not row.variant.strategy.knows_truth] or rows
+    if len({row.variant.name for row in rows}) == 1:
+        sentence = _alone(rows, locale)
+    elif scenario.sweep:
+        sentence = _across_a_sweep(scenario, rows)
+    else:
+        sentence = _by_visitor(rows, locale) if scenario.by_visitor else _by_period(rows, locale)
+    return sentence[0].upper() + sentence[1:]
+
+
+def _by_period(rows: list[Summary], locale: str) -> str:
+    first, second, *others = _ranked(rows)
+    over_even = [_lead(first, row, locale) for row in others if row.variant.name == "even"]
+    if _is_ahead(first, second):
+        return f"{_name(first)} earns most: {', and '.join([_lead(first, second, locale), *over_even])}."
+    return ", at about ".join([f"{_name(first)} and {_name(second)} are too close to call", *over_even]) + "."
+
+
+def _by_visitor(rows: list[Summary], locale: str) -> str:
+    richest, quickest = _ranked(rows)[0], min(rows, key=lambda row: row.wait)
+    rate, wait = formats.percent(richest.rate.estimate, locale, 1), formats.number(quickest.wait, locale, 0)
+    earned = f"in these runs {_name(richest)} converts best, at {rate}"
+    if not quickest.decided:
+        return f"{earned}, and no strategy reaches significance."
+    soonest = "it also" if quickest is richest else _name(quickest)
+    return f"{earned}; {soonest} ends soonest, after {wait} visitors."
+
+
+def _across_a_sweep(scenario: Scenario, rows: list[Summary]) -> str:
+    parameter, values_by_finding = PARAMETERS[scenario.sweep], defaultdict(list)
+    for value in scenario.values:
+        first, second, *_ = _ranked([row for row in rows if row.variant.value == value])
+        finding = f"{_name(first)} earns most" if _is_ahead(first, second) else "it is too close to call"
+        values_by_finding[finding].append(parameter.write_number(value))
+    findings = []
+    for finding, values in values_by_finding.items():
+        where = "every value" if len(values) == len(scenario.values) else format_list(values, locale="en_GB")
+        findings.append(f"{finding} at {where}")
+    return f"{parameter.label}: {'; '.join(findings)}."
+
+
+def _alone(rows: list[Summary], locale: str) -> str:
+    def span(figures: list[float]) -> str:
+        ends = (formats.percent(end, locale) for end in (min(figures), max(figures)))
+        return " to ".join(dict.fromkeys(ends))
+
+    earned = f"{_name(rows[0])} earns {span([row.relative.estimate for row in rows])} of the optimum"
+    if rows[0].variant.strategy.knows_truth:
+        return f"{earned}."
+    return f"{earned}, and the test names a wrong winner in {span([row.wrong for row in rows])} of runs."
+
+
+def _ranked(rows: list[Summary]) -> list[Summary]:
+    return sorted(rows, key=lambda row: -row.expected_rates.mean())
+
+
+def _is_ahead(first: Summary, second: Summary) -> bool:
+    """A paired t-test: both met the same worlds."""
+    leads = first.expected_rates - second.expected_rates
+    if len(leads) == 1:
+        return bool(first.variant.scenario.rounded and leads[0] > 0)
+    error = leads.std(ddof=1) / np.sqrt(len(leads))
+    return bool(leads.mean() > stdtrit(len(leads) - 1, SURE) * error + 1e-9 * first.expected_rates.mean())
+
+
+def _lead(first: Summary, other: Summary, locale: str) -> str:
+    ahead, behind = (row.figures[Figure.EXPECTED].mean() for row in (first, other))
+    if not behind:
+        return f"{formats.significant(ahead, locale)} successes more than {_name(other)}"
+    return f"{formats.percent(ahead / behind - 1, locale, 1)} more than {_name(other)}"
+
+
+def _name(row: Summary) -> str:
+    return IN_A_SENTENCE.get(row.variant.name, row.variant.strategy.title)

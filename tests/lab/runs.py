@@ -1,9 +1,7 @@
 """Running scenarios in tests."""
 
 from app.lab.experiment import Experiment
-from app.lab.presets import PRESETS
-from app.lab.scenario import Scenario, read_scenario
-from app.lab.summary import summarise
+from app.lab.scenario import PRESETS, Scenario, read_scenario
 
 
 def scenario_of(preset=None, **options):
@@ -14,5 +12,5 @@ def scenario_of(preset=None, **options):
 def rows_of(preset=None, **options):
     """By strategy or, in a sweep, by strategy and value."""
     experiment = Experiment(scenario_of(preset, **options))
-    rows, is_swept = summarise(experiment, experiment.run()), experiment.scenario.sweep
+    rows, is_swept = experiment.summarise(experiment.run()), experiment.scenario.sweep
     return {(row.variant.name, row.variant.value) if is_swept else row.variant.name: row for row in rows}

@@ -8,8 +8,7 @@ from click.testing import CliRunner
 
 from app.cli import main
 from app.features.lab import views
-from app.lab.accounts import compare
-from app.lab.market import KINDS, PAST
+from app.lab.market import KINDS, PAST, compare
 
 
 @pytest.mark.parametrize("kind", KINDS)

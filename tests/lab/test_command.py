@@ -7,8 +7,7 @@ from click.testing import CliRunner
 
 from app.cli import main
 from app.lab.experiment import ON_THE_PAGE, Experiment
-from app.lab.presets import PRESETS, matching
-from app.lab.scenario import Scenario, read_scenario, write_briefly, write_scenario
+from app.lab.scenario import PRESETS, Scenario, preset_of, read_scenario, write_briefly, write_scenario
 
 
 def simulate(line):
@@ -68,7 +67,7 @@ def test_every_preset_fits_the_page_and_its_link_reads_back_in_any_locale(name):
     scenario = Experiment(PRESETS[name].scenario, ON_THE_PAGE).scenario
     for texts in (write_scenario(scenario), write_briefly(scenario)):
         assert read_scenario(texts, Scenario(), "de") == scenario
-    assert matching(scenario) == name
+    assert preset_of(scenario) is PRESETS[name]
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from app.lab.experiment import Figure
-from app.lab.presets import PRESETS
+from app.lab.scenario import PRESETS
+from app.lab.split_tests import Figure
 from tests.lab.runs import rows_of
 
 

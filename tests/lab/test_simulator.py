@@ -10,11 +10,9 @@ import pytest
 from app.engine import allocate
 from app.engine.classic import pairwise_z
 from app.engine.observations import Observations
-from app.lab.accounts import FIRST_DAY, planned_amounts
-from app.lab.experiment import Experiment, Figure, Path, Tally, play_by_period, play_by_visitor
-from app.lab.strategies import STRATEGIES
-from app.lab.summary import conclude
-from app.lab.world import Ledger, Situation, draw_world
+from app.lab.experiment import Experiment, conclude
+from app.lab.market import FIRST_DAY, planned_amounts
+from app.lab.split_tests import STRATEGIES, Figure, Path, Situation, World, play_by_period, play_by_visitor
 from app.records.results import Metric
 from app.records.settings import Goal, Settings
 from tests.lab.runs import rows_of, scenario_of
@@ -34,7 +32,7 @@ EVERYTHING = {
 
 
 def world_of(runs=2000, **options):
-    return draw_world(scenario_of(**options), runs, np.random.default_rng(0))
+    return World(scenario_of(**options), runs, np.random.default_rng(0), np.random.default_rng(0))
 
 
 def watched(name, runs=2, **options):
@@ -104,11 +102,11 @@ def test_every_strategy_meets_the_same_worlds():
     assert (possible[0] == possible[1:]).all()
 
 
-def test_carrying_on_from_stored_runs_gives_the_same_outcome():
+def test_carrying_on_from_earlier_runs_gives_the_same_outcome():
     experiment = Experiment(scenario_of(runs=9))
     experiment.batch_runs = 4
     part = experiment.run(seconds=0)
-    whole, resumed = experiment.run(), experiment.run(Tally.from_bytes(part.to_bytes()))
+    whole, resumed = experiment.run(), experiment.run(part)
     assert (part.runs, resumed.runs) == (4, 9)
     assert np.array_equal(whole.figures, resumed.figures, equal_nan=True)
     assert len(set(whole.figures[-1, Figure.EXPECTED])) == 9
@@ -141,11 +139,11 @@ def test_under_saturation_no_split_beats_the_optimum():
 
 
 def test_late_conversions_arrive_at_the_given_pace_and_are_restated():
-    ledger = Ledger(world_of(delay=1), np.random.default_rng(0))
+    world = world_of(delay=1)
     for _ in range(3):
-        ledger.play(np.full((2000, 2), 0.5))
-    seen = ledger.observations()
-    assert seen.successes.sum((1, 2)) / ledger.won[:3].sum((1, 2)) == pytest.approx(
+        world.play(np.full((2000, 2), 0.5))
+    seen = world.observations()
+    assert seen.successes.sum((1, 2)) / world.won[:3].sum((1, 2)) == pytest.approx(
         [0.875, 0.75, 0.5], abs=0.01
     )
     assert seen.restatements.mean(1)[0] == pytest.approx([0, 4000, 25, 1, 4000, 37.5], rel=0.02)
@@ -178,7 +176,7 @@ def test_daily_looks_inflate_false_winners_but_not_under_the_verdict():
 @pytest.mark.parametrize("method", ["even", "epsilon_greedy", "thompson"])
 def test_blocks_of_visitors_give_exactly_what_one_visitor_at_a_time_does(method):
     scenario, rates = scenario_of(rates="20%,50%", by_visitor="on", visitors=150), np.array([0.2, 0.5])
-    tally = play_by_visitor(scenario, STRATEGIES[method], 4, *np.random.default_rng(0).spawn(2))
+    figures, _ = play_by_visitor(scenario, STRATEGIES[method], 4, *np.random.default_rng(0).spawn(2))
     draws = np.random.default_rng(0).spawn(2)[1].random((2, 4, 150), np.float32)
     for run, (picks, whims) in enumerate(draws.swapaxes(0, 1)):
         trials, successes, looks = np.zeros(2), np.zeros(2), 0
@@ -189,7 +187,7 @@ def test_blocks_of_visitors_give_exactly_what_one_visitor_at_a_time_does(method)
             looks += pairwise_z(successes, trials).p_value[0, 1] < 0.05
             if looks == 10:
                 break
-        assert list(tally.figures[[Figure.TRIALS, Figure.SUCCESSES], run]) == [
+        assert list(figures[[Figure.TRIALS, Figure.SUCCESSES], run]) == [
             trials.sum(),
             successes.sum(),
         ]

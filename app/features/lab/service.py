@@ -6,7 +6,6 @@ from decimal import Decimal
 import numpy as np
 
 from app.engine import assess
-from app.engine.assessment import Belief
 from app.engine.limits import own_bounds
 from app.lab.scenario import PARAMETERS, Scenario
 from app.planner.allocating import constraints_on
@@ -14,7 +13,7 @@ from app.planner.amounts import to_units
 from app.planner.estimates import choice_for
 from app.planner.observing import Observed, observe
 from app.planner.pacing import pace_of
-from app.records.arrays import Flags, Floats
+from app.records.arrays import Floats
 from app.records.errors import Refusal
 from app.records.results import Metric
 from app.records.settings import Aim, Method, Settings
@@ -38,23 +37,8 @@ def scenario_of(campaign: Campaign) -> Scenario:
         raise Refusal("To be simulated, a campaign needs at least two running ads, and some successes.")
     budget = float(pace_of(observed, settings).budget) or seen.recent_budget
     choice = replace(choice_for(settings, active, budget), method=Method.ADAPTIVE, aim=Aim.EARN)
-    bounds = _bounds(observed, settings, budget)
-    return scenario_like(assess(seen, choice).belief, active, budget, bounds, settings)
+    belief, ads = assess(seen, choice).belief, int(active.sum())
 
-
-def _bounds(observed: Observed, settings: Settings, budget: float) -> Floats:
-    """Limits on several rows together are left out."""
-    rows = [row for row, active in zip(observed.rows, observed.active, strict=True) if active]
-    total = max(to_units(Decimal(budget), settings), 1)
-    constraints = constraints_on(observed.results, rows, settings, total).constraints
-    return (own_bounds(constraints, len(rows)) / total).clip(0, 1)
-
-
-def scenario_like(
-    belief: Belief, active: Flags, budget: float, bounds: Floats, settings: Settings
-) -> Scenario:
-    """`bounds` is 2 × active ads: the least and the greatest share of each."""
-    ads = int(active.sum())
     successes = belief.expected(np.full(len(active), budget / ads))[active]
     if settings.goal.success is Metric.REVENUE:
         successes = successes / belief.success_size
@@ -75,9 +59,17 @@ def scenario_like(
     )
     if len(kept) < ads:
         return scenario
-    # Rounded down, so that locks that fill the budget do not overfill it.
-    least, most = map(tuple, (np.floor(bounds[:, kept] * 1e4 + 1e-6) / 1e4).tolist())
+    least, most = map(tuple, _bounds(observed, settings, budget)[:, kept].tolist())
     return replace(scenario, min_share=least if any(least) else (), max_share=most if min(most) < 1 else ())
+
+
+def _bounds(observed: Observed, settings: Settings, budget: float) -> Floats:
+    """2 × active ads: the least and the greatest share of each, without limits on several rows together."""
+    rows = [row for row, active in zip(observed.rows, observed.active, strict=True) if active]
+    total = max(to_units(Decimal(budget), settings), 1)
+    constraints = constraints_on(observed.results, rows, settings, total).constraints
+    # Rounded down, so that locks that fill the budget do not overfill it.
+    return np.floor((own_bounds(constraints, len(rows)) / total).clip(0, 1) * 1e4 + 1e-6) / 1e4
 
 
 def _trait(name: str, value: float) -> float:

@@ -4,10 +4,11 @@ So any instance can carry on, nothing is stored, and no request holds a worker f
 """
 
 from base64 import b64decode, b64encode
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from io import BytesIO
+from itertools import count
 from threading import BoundedSemaphore
 from typing import Any, NamedTuple
 
@@ -23,21 +24,21 @@ from app.http.charts import Spec, points
 from app.http.forms import Form
 from app.http.protection import public_url
 from app.http.templating import current_locale
-from app.lab import presets
-from app.lab.accounts import RUNS, Score, compare
-from app.lab.experiment import ON_THE_PAGE, Experiment, Figure, Path, Tally
-from app.lab.market import KINDS
+from app.lab.experiment import ON_THE_PAGE, Experiment, Summary, Tally, conclude, csv_rows
+from app.lab.market import KINDS, RUNS, Score, compare
 from app.lab.scenario import (
+    GROUPS,
     PARAMETERS,
+    PRESETS,
     SWEEPABLE,
     Scenario,
+    preset_of,
     read_scenario,
     strategy_names,
     write_briefly,
     write_scenario,
 )
-from app.lab.strategies import STRATEGIES
-from app.lab.summary import Summary, conclude, csv_rows, summarise
+from app.lab.split_tests import STRATEGIES, Figure, Path
 from app.records.arrays import Floats
 from app.records.errors import Refusal
 from app.store.campaigns import campaigns_of
@@ -54,19 +55,22 @@ class Chart(NamedTuple):
     spec: Spec
 
 
-def charts_of(scenario: Scenario, rows: list[Summary], tally: Tally) -> list[Chart]:
-    means = tally.paths / tally.runs  # rows × Path × periods
+def charts_of(scenario: Scenario, rows: list[Summary]) -> list[Chart]:
+    looks = _looks(rows)
+    time = "Visitors to significance" if scenario.by_visitor else "Periods to a decision"
     if scenario.sweep:
-        return _of_a_sweep(scenario, rows, means)
+        return _of_a_sweep(scenario, rows, looks, time)
     if scenario.by_visitor:
-        return [_trade_off(scenario, rows), _significance(rows)]
-    looks, successes = [_look(row, rows) for row in rows], means[:, Path.SUCCESSES].cumsum(-1)
-    split = _lines(looks, means[:, Path.BEST_SHARE], WHOLE_SHARE)
+        return [*_trade_off(rows, looks, time), _significance(rows, looks)]
+    paths = np.stack([row.mean_paths for row in rows], 1)  # Path × rows × periods
+    successes, expected, possible = paths[[Path.SUCCESSES, Path.EXPECTED, Path.POSSIBLE]].cumsum(-1)
+    relative = expected / np.where(possible > 0, possible, np.nan)
+    split = _lines(looks, paths[Path.BEST_SHARE], WHOLE_SHARE)
     return [
         Chart("Successes so far", "The mean of all runs.", _lines(looks, successes, {})),
-        Chart("Against the optimum", "Expected successes so far.", _lines(looks, _relative(means), PERCENT)),
+        Chart("Against the optimum", "Expected successes so far.", _lines(looks, relative, PERCENT)),
         Chart("The split", "The share given to the ad that is truly best.", split),
-        *([_trade_off(scenario, rows)] if _tested(rows) else []),
+        *_trade_off(rows, looks, time),
     ]
 
 
@@ -83,74 +87,51 @@ def _lines(looks: list[Spec], lines: Floats, y: Spec, x: str = "Period", labels:
     return {"labels": labels, "series": series, "x": {"title": x}, "y": y}
 
 
-def _trade_off(scenario: Scenario, rows: list[Summary]) -> Chart:
+def _trade_off(rows: list[Summary], looks: list[Spec], time: str) -> Iterator[Chart]:
     series = [
-        _look(row, rows) | {"x": points([row.wait]), "values": points([row.relative.estimate])}
-        for row in _tested(rows)
+        look | {"x": points([row.wait]), "values": points([row.relative.estimate])}
+        for row, look in zip(rows, looks, strict=True)
+        if not row.variant.strategy.knows_truth
     ]
-    axes = {"x": {"title": _time_title(scenario), "min": 0}, "y": PERCENT | {"title": "Of the optimum"}}
+    axes = {"x": {"title": time, "min": 0}, "y": PERCENT | {"title": "Of the optimum"}}
     note = "Higher and further left is better. A run without a decision counts in full."
-    return Chart("Earning against learning", note, {"type": "scatter", "series": series, **axes})
+    if series:
+        yield Chart("Earning against learning", note, {"type": "scatter", "series": series, **axes})
 
 
-def _significance(rows: list[Summary]) -> Chart:
+def _significance(rows: list[Summary], looks: list[Spec]) -> Chart:
     longest = max(row.figures[Figure.TRIALS].max() for row in rows)
     step = np.ceil(longest / VISITOR_STEPS / 10) * 10
     visitors = step * np.arange(1, np.ceil(longest / step) + 1)
     reached = np.array([(row.figures[Figure.TIME, :, None] <= visitors).mean(0) for row in rows])
-    looks, labels = [_look(row, rows) for row in rows], [f"{count:.0f}" for count in visitors]
-    spec = _lines(looks, reached, WHOLE_SHARE, "Visitors", labels)
+    spec = _lines(looks, reached, WHOLE_SHARE, "Visitors", [f"{each:.0f}" for each in visitors])
     return Chart("Significance", "The part of the runs that have reached it.", spec)
 
 
-def _of_a_sweep(scenario: Scenario, rows: list[Summary], means: Floats) -> list[Chart]:
+def _of_a_sweep(scenario: Scenario, rows: list[Summary], looks: list[Spec], time: str) -> list[Chart]:
+    """The rows repeat the same strategies at each value."""
     parameter = PARAMETERS[scenario.sweep]
     labels = [parameter.write_number(value) for value in scenario.values]
-    places: dict[str, list[int]] = defaultdict(list)
-    for place, row in enumerate(rows):
-        places[row.variant.name].append(place)
 
     def across(figures: list[float], axis: Spec) -> Spec:
-        by_value = [{rows[place].variant.value: figures[place] for place in own} for own in places.values()]
-        lines = np.array([[each.get(value, np.nan) for value in scenario.values] for each in by_value])
-        looks = [_look(rows[own[0]], rows) for own in places.values()]
-        return _lines(looks, lines, axis, parameter.label, labels)
+        return _lines(looks, np.reshape(figures, (len(labels), -1)).T, axis, parameter.label, labels)
 
     earned = across([row.relative.estimate for row in rows], PERCENT)
     waited = across([np.nan if row.variant.strategy.knows_truth else row.wait for row in rows], {"min": 0})
-    charts = [
+    return [
         Chart("Against the optimum", "Expected successes in the whole run.", earned),
-        Chart(_time_title(scenario), "A run without a decision counts in full.", waited),
+        Chart(time, "A run without a decision counts in full.", waited),
     ]
-    for name, own in places.items():
-        if name not in ("optimum", "even") and not scenario.by_visitor:
-            looks = [{"name": parameter.write_number(rows[place].variant.value)} for place in own]
-            note = "Expected successes so far against the optimum, at each value."
-            spec = _lines(looks, _relative(means[own]), PERCENT)
-            charts.append(Chart(rows[own[0]].variant.strategy.title, note, spec))
-    return charts
 
 
-def _relative(means: Floats) -> Floats:
-    expected, possible = (means[:, path].cumsum(-1) for path in (Path.EXPECTED, Path.POSSIBLE))
-    return np.divide(expected, possible, out=np.full(possible.shape, np.nan), where=possible > 0)
-
-
-def _look(row: Summary, rows: list[Summary]) -> Spec:
-    """A strategy has one colour in every chart. The optimum is grey, and limits are dashed."""
-    variant = row.variant
-    if variant.strategy.knows_truth:
-        return {"name": variant.strategy.title} | OPTIMUM
-    names = list(dict.fromkeys(each.variant.name for each in _tested(rows)))
-    return {"name": variant.strategy.title, "colour": names.index(variant.name), "dashed": variant.is_limited}
-
-
-def _tested(rows: list[Summary]) -> list[Summary]:
-    return [row for row in rows if not row.variant.strategy.knows_truth]
-
-
-def _time_title(scenario: Scenario) -> str:
-    return "Visitors to significance" if scenario.by_visitor else "Periods to a decision"
+def _looks(rows: list[Summary]) -> list[Spec]:
+    """How each strategy is drawn in every chart. The optimum is grey, and limits are dashed."""
+    colours, looks = count(), []
+    for variant in {row.variant.name: row.variant for row in rows}.values():
+        is_optimum = variant.strategy.knows_truth
+        look = OPTIMUM if is_optimum else {"colour": next(colours), "dashed": variant.is_limited}
+        looks.append({"name": variant.strategy.title} | look)
+    return looks
 
 
 blueprint = Blueprint("lab", __name__)
@@ -177,7 +158,7 @@ def show() -> str:
     return _render(
         "lab/index.html",
         write_scenario(Scenario()),
-        presets=presets.GROUPS,
+        presets=GROUPS,
         kinds=KINDS,
         campaigns=campaigns,
     )
@@ -223,7 +204,7 @@ def download() -> Response:
     tally = _runs_so_far(experiment)
     if tally is None:
         raise Refusal("There are no runs to download. Simulate first.")
-    rows = csv_rows(experiment.scenario, summarise(experiment, tally))
+    rows = csv_rows(experiment.scenario, experiment.summarise(tally))
     headers = {"Content-Disposition": "attachment; filename=simulation.csv"}
     return Response(csv_file(rows), mimetype="text/csv", headers=headers)
 
@@ -263,9 +244,9 @@ def _typed() -> dict[str, str]:
 
 def _experiment() -> Experiment:
     texts = _typed()
-    if "preset" in texts and texts["preset"] not in presets.PRESETS:
+    if "preset" in texts and texts["preset"] not in PRESETS:
         raise Refusal(f"There is no preset “{texts['preset']}”.")
-    base = presets.PRESETS[texts["preset"]].scenario if "preset" in texts else Scenario()
+    base = PRESETS[texts["preset"]].scenario if "preset" in texts else Scenario()
     return Experiment(read_scenario(texts, base, current_locale()), ON_THE_PAGE)
 
 
@@ -281,7 +262,7 @@ def _runs_so_far(experiment: Experiment) -> Tally | None:
     if not (signed := Form().read_text("so_far")):
         return None
     try:
-        return Tally.from_bytes(b64decode(_signer(experiment).unsign(signed)))
+        return Tally(**np.load(BytesIO(b64decode(_signer(experiment).unsign(signed)))))
     except BadSignature:
         raise Refusal("The runs so far do not belong to this scenario. Simulate it again.") from None
 
@@ -292,7 +273,7 @@ def _result_page(experiment: Experiment, tally: Tally | None, *, is_waiting: boo
         "lab/result.html",
         write_scenario(scenario),
         scenario=scenario,
-        preset=presets.PRESETS.get(presets.matching(scenario) or ""),
+        preset=preset_of(scenario),
         query=write_briefly(scenario),
         link=public_url("lab.run", **write_briefly(scenario)),
         is_waiting=is_waiting,
@@ -301,14 +282,15 @@ def _result_page(experiment: Experiment, tally: Tally | None, *, is_waiting: boo
 
 
 def _findings(experiment: Experiment, tally: Tally) -> dict[str, Any]:
-    scenario, rows = experiment.scenario, summarise(experiment, tally)
+    scenario, rows = experiment.scenario, experiment.summarise(tally)
+    packed = BytesIO()
+    np.savez_compressed(packed, figures=tally.figures, paths=tally.paths)
     return {
         "runs": tally.runs,
-        "so_far": _signer(experiment).sign(b64encode(tally.to_bytes())).decode(),
+        "so_far": _signer(experiment).sign(b64encode(packed.getvalue())).decode(),
         "rows": rows,
-        "reported": presets.reported(scenario),
         "conclusion": conclude(scenario, rows, current_locale()),
-        "charts": charts_of(scenario, rows, tally),
+        "charts": charts_of(scenario, rows),
     }
 
 

@@ -14,7 +14,7 @@ from app.cli import main
 from app.features.lab import views
 from app.features.lab.service import scenario_of
 from app.lab import experiment
-from app.lab.presets import PRESETS
+from app.lab.scenario import PRESETS
 from app.records.ads import Level
 from app.records.settings import Bound, Limit
 from tests.browsers import WAIT_MILLISECONDS, assert_accessible, sign_in_as
