@@ -4,6 +4,9 @@ A job is a function in a feature, marked with `@job`. It takes IDs, never data o
 case. It is run again if its process is killed, so it must be safe to repeat. `start` puts it in the table of
 `app.store.jobs`, from which each server's `Runner` claims jobs. Where there is no server, as in a command or
 a test, it runs at once.
+
+The queue is outside the main database's transactions, and `apportion sync` works without it. So work that
+must be done by one worker alone goes through `work_on`, which stores nothing without its row's lease.
 """
 
 import logging
@@ -13,20 +16,20 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from math import ceil
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from flask import Flask, current_app
 
+from app.connectors.http import Unavailable
 from app.records.errors import Refusal
 from app.store import jobs as queue
-from app.store.database import transaction, utc_now
+from app.store.database import db, transaction, utc_now
 from app.store.jobs import RELEASED, Leased, Status, take_lease, write_under_lease
 from app.store.transient import forget_expired
 
@@ -38,6 +41,9 @@ CLAIM_SECONDS = 30  # a runner that is silent for so long is taken for dead
 BUSY_POLL_SECONDS = 5
 IDLE_POLL_SECONDS = 30  # only for a dead runner's jobs, since `start` wakes its own server's runner
 SECONDS_TO_FINISH = 15
+RENEW_SECONDS = 20  # of a lease
+
+Work = TypeVar("Work", bound=Leased)
 
 log = logging.getLogger(__name__)
 
@@ -47,27 +53,18 @@ class Pool(StrEnum):
     WAITING = "waiting"  # for jobs that mostly wait for other servers
 
 
-class Limits(NamedTuple):
-    """How many of a pool's jobs run at once."""
-
-    in_each_server: int
-    for_each_team: int
-
-
-LIMITS = {Pool.COMPUTING: Limits(1, 1), Pool.WAITING: Limits(14, 10)}
-JOBS: dict[str, "Job"] = {}
+# How many of a pool's jobs run at once.
+IN_EACH_SERVER: dict[str, int] = {Pool.COMPUTING: 1, Pool.WAITING: 14}
+FOR_EACH_TEAM: dict[str, int] = {Pool.COMPUTING: 1, Pool.WAITING: 10}
+JOBS: dict[str, Callable[..., Any]] = {}  # by name. What they return must be plain JSON
 PERIODIC: dict[Callable[[], None], timedelta] = {}
 _running: ContextVar[Status] = ContextVar("running")
 
 
 @dataclass(frozen=True)
 class Job:
-    function: Callable[..., Any]  # what it returns must be plain JSON
+    name: str
     pool: Pool
-
-    @property
-    def name(self) -> str:
-        return self.function.__name__
 
     def start(self, *arguments: int | str | None, team_id: int | None, key: str | None = None) -> str:
         """Returns the ID of its status. Call it once all that the job reads has been committed.
@@ -86,10 +83,9 @@ class Job:
 
 def job(pool: Pool) -> Callable[[Callable[..., Any]], Job]:
     def register(function: Callable[..., Any]) -> Job:
-        new = Job(function, pool)
-        other = JOBS.setdefault(new.name, new)
-        assert other is new, f"Two jobs are called {new.name}"
-        return new
+        assert function.__name__ not in JOBS, f"Two jobs are called {function.__name__}"
+        JOBS[function.__name__] = function
+        return Job(function.__name__, pool)
 
     return register
 
@@ -112,25 +108,13 @@ def report_progress(progress: float, stage: str) -> None:
         queue.update_job(status, progress=progress, stage=stage)
 
 
-def running_job_id() -> str | None:
-    """The running job's ID, which stays the same when a killed job is taken up again."""
-    status = _running.get(None)
-    return status.id if status else None
-
-
-def free_key() -> None:
-    """Lets another job start under the running one's key, for work that this one may not see any more."""
-    if status := _running.get(None):
-        queue.update_job(status, key=None)
-
-
 def _run(status: Status) -> None:
     running, result, error = _running.set(status), None, None
     try:
         if status.attempts > MAX_ATTEMPTS:
             raise Refusal(f"This was given up after being interrupted {MAX_ATTEMPTS} times.")
         with current_app.app_context():  # a database session of its own
-            result = JOBS[status.name].function(*status.arguments)
+            result = JOBS[status.name](*status.arguments)
     except Refusal as refusal:
         error = str(refusal)
     except Exception:
@@ -145,17 +129,17 @@ def _run(status: Status) -> None:
 
 
 class Runner:
-    """Made before the server forks. Any of its processes may start jobs, and one of them runs them."""
+    """Runs a server's jobs in one of its processes. It is made before the fork, so that all can wake it."""
 
     def __init__(self, app: Flask, runs_schedules: bool = False) -> None:
         self.app, self.runs_schedules = app, runs_schedules
-        self.id = secrets.token_hex(8)  # a process that replaces a killed one has the same
+        self.id = secrets.token_hex(8)
         self._alarm, self._bell = socket.socketpair()
         self._bell.setblocking(False)
         # Each pool keeps its own threads. The memory that one import has freed is of use only to its thread.
-        self._threads = {pool: ThreadPoolExecutor(limits.in_each_server) for pool, limits in LIMITS.items()}
+        self._threads = {pool: ThreadPoolExecutor(limit) for pool, limit in IN_EACH_SERVER.items()}
         self._clock = ThreadPoolExecutor(1)  # periodic work may wait for a lock, and claims must not
-        self._in_hand: dict[Future[None], tuple[Pool, str]] = {}  # with each job's pool and ID
+        self._in_hand: dict[Future[None], tuple[str, str]] = {}  # with each job's pool and ID
         self._last_turns: dict[int | None, float] = {}  # by team
         self._due: dict[Callable[[], None], float] = {}
         self._is_stopping = False
@@ -167,14 +151,10 @@ class Runner:
 
     def rounds(self) -> Iterator[bool]:
         """Starts what is waiting or due, until it is stopped. Each round yields whether it is idle."""
-        is_first = True
         while not self._is_stopping:
             self._in_hand = {future: each for future, each in self._in_hand.items() if not future.done()}
             try:
                 with self.app.app_context():
-                    if is_first:
-                        queue.give_up_claims(self.id)
-                        is_first = False
                     if self._in_hand:
                         queue.renew_claims([job_id for _, job_id in self._in_hand.values()], CLAIM_SECONDS)
                     is_busy = self._claim_jobs()
@@ -197,16 +177,14 @@ class Runner:
         while not self._is_stopping:
             demand, pools = queue.demand(), [pool for pool, _ in self._in_hand.values()]
             candidates = [
-                (Pool(pool), team_id)
+                (pool, team_id)
                 for pool, team_id, running, waiting in demand
-                if waiting
-                and running < LIMITS[Pool(pool)].for_each_team
-                and pools.count(Pool(pool)) < LIMITS[Pool(pool)].in_each_server
+                if waiting and running < FOR_EACH_TEAM[pool] and pools.count(pool) < IN_EACH_SERVER[pool]
             ]
             if not candidates:
                 return bool(demand)
             pool, team_id = min(candidates, key=lambda each: self._last_turns.get(each[1], 0))
-            if not (status := queue.claim_oldest(pool, team_id, self.id, CLAIM_SECONDS)):
+            if not (status := queue.claim_oldest(pool, team_id, CLAIM_SECONDS)):
                 break
             self._last_turns[team_id] = time.monotonic()
             future = self._threads[pool].submit(self._call, _run, status)
@@ -232,18 +210,15 @@ class Runner:
             log.exception("%s failed", function.__name__)
 
 
-RENEW_SECONDS = 20
-
-
 def next_morning(hour: int, time_zone: str) -> datetime:
-    """The next time that it is that hour there, in UTC."""
+    """Return in UTC the next moment at which that hour begins in that time zone."""
     now = utc_now().replace(tzinfo=UTC).astimezone(ZoneInfo(time_zone))
     day = now if now.hour < hour else now + timedelta(days=1)
     return day.replace(hour=hour, minute=0, second=0, microsecond=0).astimezone(UTC).replace(tzinfo=None)
 
 
-class LeaseLost(Exception):
-    """The row has been deleted, changed or given to another worker, so this one must store nothing more."""
+class LeaseLost(BaseException):
+    """Cancels a worker whose row has been deleted, changed or given to another. It is no error to handle."""
 
 
 class Lease:
@@ -258,24 +233,40 @@ class Lease:
         self.renewed_at = time.monotonic()
 
     def keep(self) -> None:
-        """Called before each wait on another server. It also hands back the database connection."""
+        """Renew the lease and hand back the database connection, before a wait on another server."""
         with transaction():
             if time.monotonic() - self.renewed_at > RENEW_SECONDS:
                 self.save()
 
     def sleep(self, seconds: float) -> None:
-        for _ in range(ceil(seconds / RENEW_SECONDS)):
+        for _ in range(math.ceil(seconds / RENEW_SECONDS)):
             self.save()
             time.sleep(RENEW_SECONDS)
 
     def release(self, **values: Any) -> None:
         self.save(**RELEASED, **values)
 
+    def attempt(self, work: Callable[[], None]) -> Refusal | None:
+        """Do the work. If it fails, roll back and return the reason, in words for the user."""
+        try:
+            work()
+        except Exception as error:
+            db.session.rollback()
+            if isinstance(error, Refusal):
+                return error
+            log.exception("The work on %s %d failed", self.table.__name__, self.row_id)
+            return Unavailable(OUR_FAULT)
+        return None
 
-@contextmanager
-def leasing(table: type[Leased], row_id: int, job_id: str | None) -> Iterator[Lease | None]:
-    """Yield a row's lease, or None if it is not due or another has it. Losing it ends the block quietly."""
+
+def work_on(table: type[Work], row_id: int, work: Callable[[Work, Lease], None]) -> bool:
+    """Do a row's work if it is due and no other worker has it. Return whether this one saw it through."""
+    if status := _running.get(None):
+        queue.update_job(status, key=None)  # or work that falls due just as this ends would get no job
     with transaction():
-        token = take_lease(table, row_id, job_id)
+        token = take_lease(table, row_id, status.id if status else None)
     with suppress(LeaseLost):
-        yield Lease(table, row_id, token) if token else None
+        if token and (row := db.session.get(table, row_id, populate_existing=True)):
+            work(row, Lease(table, row_id, token))
+            return True
+    return False

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
-from typing import TypeVar
 
 import click
 from flask import Flask
@@ -22,15 +21,13 @@ from app.features.sources.service.sources import ask_to_sync
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.http.logs import LOGGING
+from app.jobs import Work
 from app.store import sources as store
 from app.store.campaigns import find_campaign
 from app.store.database import db
-from app.store.jobs import Leased
 
 AT_ONCE = 12
 POLL_SECONDS = 1
-
-Work = TypeVar("Work", bound=Leased)
 
 
 @click.command()

@@ -27,7 +27,6 @@ jobs = sa.Table(
     sa.Column("team_id", sa.Integer),
     sa.Column("key", sa.Text, unique=True),  # emptied when the job finishes
     sa.Column("created_at", sa.Double, nullable=False),  # Unix time, as are the others
-    sa.Column("runner", sa.String(32)),
     sa.Column("claimed_until", sa.Double, nullable=False, default=0),
     sa.Column("attempts", sa.Integer, nullable=False, default=0),
     sa.Column("progress", sa.Double),
@@ -76,20 +75,20 @@ def job_status(job_id: str) -> Status | None:
 
 
 def demand() -> list[tuple[str, int | None, int, int]]:
-    """For each pool and team, oldest first: how many jobs are running, and how many wait."""
+    """Count the running and the waiting jobs of each pool and team, the oldest demand first."""
     is_free = _is_free()
     counts = (func.count().filter(~is_free), func.count().filter(is_free))
     groups = select(jobs.c.pool, jobs.c.team_id, *counts).where(_UNFINISHED).group_by("pool", "team_id")
     return _rows(groups.order_by(func.min(jobs.c.created_at)))
 
 
-def claim_oldest(pool: str, team_id: int | None, runner: str, seconds: float) -> Status | None:
-    """Of several runners that try at once, just one gets the job."""
+def claim_oldest(pool: str, team_id: int | None, seconds: float) -> Status | None:
+    """Claim a team's oldest waiting job. Of several runners that try at once, just one gets it."""
     free = select(jobs.c.id).filter_by(pool=pool, team_id=team_id).where(_UNFINISHED, _is_free())
     oldest = free.order_by(jobs.c.created_at).limit(1).with_for_update(skip_locked=True).scalar_subquery()
     claim = jobs.update().where(jobs.c.id == oldest, _UNFINISHED, _is_free())
-    values = {"runner": runner, "claimed_until": time.time() + seconds, "stage": "Working"}
-    found = _rows(claim.values(**values, attempts=jobs.c.attempts + 1).returning(*_STATUS))
+    claim = claim.values(claimed_until=time.time() + seconds, stage="Working", attempts=jobs.c.attempts + 1)
+    found = _rows(claim.returning(*_STATUS))
     return Status(*found[0]) if found else None
 
 
@@ -97,17 +96,13 @@ def renew_claims(job_ids: Collection[str], seconds: float) -> None:
     _rows(jobs.update().where(jobs.c.id.in_(job_ids)).values(claimed_until=time.time() + seconds))
 
 
-def give_up_claims(runner: str) -> None:
-    _rows(jobs.update().where(_UNFINISHED, jobs.c.runner == runner).values(claimed_until=0))
-
-
 def update_job(status: Status, **values: Any) -> None:
-    """Does nothing if the job has been claimed again since."""
+    """Store values of a running job, unless it has been claimed again since."""
     _rows(jobs.update().filter_by(id=status.id, attempts=status.attempts).values(**values))
 
 
 def discard_jobs() -> None:
-    """For when the database has been replaced, so that their arguments would name other things."""
+    """Delete all jobs after the database is replaced, since their arguments would name other things."""
     _rows(jobs.delete())
 
 
@@ -129,7 +124,7 @@ class Leased(Numbered):
 
     @property
     def is_due(self) -> bool:
-        """It stays due for as long as it is being worked on."""
+        """Whether the work is waiting or under way."""
         return self.due_at is not None and self.due_at <= utc_now()
 
     @classmethod
@@ -149,6 +144,6 @@ def take_lease(table: type[Leased], row_id: int, job_id: str | None) -> str | No
 
 
 def write_under_lease(table: type[Leased], row_id: int, lease: str, values: dict[str, Any]) -> bool:
-    """Also renews the lease. False if it has passed to another, or the row is gone."""
+    """Store values and renew the lease. Return False if it has passed to another, or the row is gone."""
     writing = update(table).where(table.id == row_id, table.lease == lease).returning(table.id)
     return db.session.scalar(writing.values({"leased_until": utc_now() + LEASE} | values)) is not None

@@ -10,7 +10,7 @@ from flask import current_app
 
 from app.cli import main
 from app.cli.serve import MAX_RESIDENT_BYTES, MEMORY_FILE
-from app.jobs import LIMITS, MAX_ATTEMPTS, Pool, Runner
+from app.jobs import FOR_EACH_TEAM, IN_EACH_SERVER, MAX_ATTEMPTS, Pool, Runner
 from app.store.jobs import claim_oldest, demand, job_status
 from tests.jobs.examples import add, fail, hoard, wait_for
 from tests.servers import serving
@@ -60,7 +60,7 @@ def test_a_job_that_keeps_killing_its_process_is_given_up(make_app):
         runner = Runner(current_app._get_current_object())
         job_id = add.start(1, 2, team_id=1)
         for _ in range(MAX_ATTEMPTS):
-            assert claim_oldest(Pool.COMPUTING, 1, "a runner that died", seconds=-1)
+            assert claim_oldest(Pool.COMPUTING, 1, seconds=-1)
         next(runner.rounds())
         assert "given up" in finished(job_id).error and job_status(job_id).result is None
 
@@ -99,13 +99,12 @@ def test_a_process_that_has_grown_is_replaced_once_it_is_idle(start_server):
 
 
 def test_one_teams_slow_jobs_leave_room_for_anothers(start_server, tmp_path):
-    limits = LIMITS[Pool.WAITING]
-    for _ in range(limits.in_each_server):
+    for _ in range(IN_EACH_SERVER[Pool.WAITING]):
         wait_for.start(str(tmp_path), team_id=1)
     start_server("log")
-    eventually(lambda: len(numbers_in(tmp_path / "runs")) >= limits.for_each_team)
+    eventually(lambda: len(numbers_in(tmp_path / "runs")) >= FOR_EACH_TEAM[Pool.WAITING])
     assert finished(fail.start("It had its turn.", team_id=2)).error == "It had its turn."
-    assert len(numbers_in(tmp_path / "runs")) == limits.for_each_team
+    assert len(numbers_in(tmp_path / "runs")) == FOR_EACH_TEAM[Pool.WAITING]
     (tmp_path / "go").touch()
 
 

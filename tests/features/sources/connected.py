@@ -1,5 +1,6 @@
 """A campaign whose sources are the fakes on loopback."""
 
+from contextlib import contextmanager
 from decimal import Decimal
 
 import pytest
@@ -9,9 +10,11 @@ from app.features.campaigns.service import create_campaign, update_campaign
 from app.features.sources.service import jobs
 from app.features.sources.service.connections import allow_applying, connect_by_token
 from app.features.sources.service.sources import add_address, ask_to_sync, choices_in, choose_account
+from app.jobs import _running
 from app.records.settings import Bound, Goal, Limit, Settings
 from app.records.sources import Credentials, Platform
 from app.store.database import db
+from app.store.jobs import Status
 from app.store.plans import latest_plan
 from app.store.sources import find_source
 from app.store.teams import Role, Team, members_of
@@ -51,6 +54,16 @@ def sync(source):
     jobs.start_sync(source_id, source.campaign.team_id)
     db.session.rollback()
     return find_source(source_id)
+
+
+@contextmanager
+def as_job(job_id):
+    """The block is a run of the job with this ID."""
+    running = _running.set(Status(job_id, "", [], None, 1, None, "Working", False, None, None))
+    try:
+        yield
+    finally:
+        _running.reset(running)
 
 
 def lock(campaign, **amounts):

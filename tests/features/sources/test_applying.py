@@ -40,7 +40,7 @@ from app.store.teams import add_team
 from tests.campaigns import AUTHOR, import_files
 from tests.connectors.fakes.server import AD_PLATFORMS
 from tests.connectors.fakes.world import ACCOUNT_ID
-from tests.features.sources.connected import lock, owner_of, sync
+from tests.features.sources.connected import as_job, lock, owner_of, sync
 
 BEFORE = {"Reviews": 100, "Winter sale": 100, "Carousel": 100}
 PLANNED = {"Reviews": 130, "Winter sale": 90, "Carousel": 80}
@@ -65,7 +65,8 @@ def approved(campaign, review=None):
 
 
 def done(update):
-    carry_out(update.id, "the job")
+    with as_job("the job"):
+        carry_out(update.id)
     db.session.rollback()
     return find_update(update.id)
 
@@ -300,7 +301,7 @@ def test_a_worker_that_is_killed_at_any_step_applies_everything_just_once(
 
     with monkeypatch.context() as patched, pytest.raises(Killed):
         patched.setattr(Lease, "save", save_until_killed)
-        carry_out(update.id, "the job")
+        done(update)
     assert sum(world.amounts.values()) <= 300
     done(update)
     assert (len(world.writes), world.amounts, applied(shop)) == (3, PLANNED, PLANNED)

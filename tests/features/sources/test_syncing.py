@@ -42,7 +42,7 @@ from app.store.teams import add_team
 from tests.campaigns import AUTHOR, import_files
 from tests.connectors.fakes import world as fake
 from tests.connectors.fakes.server import AD_PLATFORMS
-from tests.features.sources.connected import CREDENTIALS, SECRETS, sync
+from tests.features.sources.connected import CREDENTIALS, SECRETS, as_job, sync
 from tests.http.routes import stored_rows
 
 
@@ -284,7 +284,10 @@ def test_a_killed_workers_pull_is_taken_up_by_its_job_or_when_its_lease_ends(add
             assert take_lease(Source, address.id, "the job")
 
     killed()
-    assert (sync_source(address.id, "another job"), sync_source(address.id, "the job")) == (False, True)
+    with as_job("another job"):
+        assert not sync_source(address.id)
+    with as_job("the job"):
+        assert sync_source(address.id)
     killed()
     address.leased_until = utc_now() - timedelta(seconds=1)
     tick()
@@ -388,5 +391,5 @@ def test_a_sync_that_is_asked_for_as_the_last_one_ends_gets_a_job_of_its_own(app
     monkeypatch.setitem(app.extensions, "jobs", SimpleNamespace(wake=lambda: None))
     monkeypatch.setattr(jobs, "approve_by_itself", ask_again)
     ask_again()
-    _run(claim_oldest(Pool.WAITING, None, "runner", 30))
+    _run(claim_oldest(Pool.WAITING, None, 30))
     assert len(set(started)) == 2

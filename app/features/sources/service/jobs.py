@@ -9,7 +9,7 @@ from app.features.overview.service import send_digest
 from app.features.sources.service.automatic import approve_by_itself, put_back_by_itself
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
-from app.jobs import Pool, free_key, job, periodic, running_job_id
+from app.jobs import Pool, job, periodic
 from app.mail import send_mail
 from app.store import sources as store
 from app.store.database import after_commit, transaction
@@ -40,8 +40,7 @@ def start_update(update_id: int, team_id: int | None) -> None:
 
 @job(Pool.WAITING)
 def sync(source_id: int) -> None:
-    free_key()  # or a sync that is asked for between this pull's end and the job's would be dropped
-    if sync_source(source_id, running_job_id()) and (source := store.find_source(source_id)):
+    if sync_source(source_id) and (source := store.find_source(source_id)):
         team_id = source.campaign.team_id
         if update_id := approve_by_itself(source.campaign):  # a month is protected after a failed pull too
             start_update(update_id, team_id)
@@ -49,7 +48,7 @@ def sync(source_id: int) -> None:
 
 @job(Pool.WAITING)
 def set_budgets(update_id: int) -> None:
-    carry_out(update_id, running_job_id())
+    carry_out(update_id)
 
 
 @job(Pool.WAITING)

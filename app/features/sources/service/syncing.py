@@ -3,7 +3,6 @@
 That change also takes back the figures that the source no longer gives.
 """
 
-import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -31,7 +30,7 @@ from app.ingest.accounts import RateQuestion
 from app.ingest.files import batches_in, unpack
 from app.ingest.merging import Batch, Feed, Merge, figures_of, without_figures
 from app.ingest.overlaps import Identity, Overlap
-from app.jobs import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, leasing, next_morning, report_progress
+from app.jobs import MAX_ATTEMPTS, Lease, LeaseLost, next_morning, report_progress, work_on
 from app.records.ads import BudgetHolder, Delivery, account_key, bare_account_id, holders_of
 from app.records.errors import Conflict, Question, Refusal
 from app.records.outcomes import BusinessData
@@ -39,7 +38,7 @@ from app.records.results import METRICS, Period, Results
 from app.records.sources import OpenQuestion
 from app.store.ads import load_accounts_and_holders, load_ads
 from app.store.campaigns import Kind
-from app.store.database import db, transaction, utc_now
+from app.store.database import transaction, utc_now
 from app.store.encryption import WrongKey, decrypt
 from app.store.results import load_results
 from app.store.sources import Remedy, Source, find_source, sources_of
@@ -175,16 +174,10 @@ _turn_to_compute = threading.Lock()
 # A pull that waits keeps its worker, and most of those must stay free for other teams.
 _sitting_out = threading.BoundedSemaphore(3)
 
-log = logging.getLogger(__name__)
 
-
-def sync_source(source_id: int, job_id: str | None = None) -> bool:
+def sync_source(source_id: int) -> bool:
     """Pull a source if it is due and nobody else is pulling it. Return whether a pull was tried."""
-    with leasing(Source, source_id, job_id) as lease:
-        if lease and (source := find_source(source_id)):
-            _Sync(source, lease).run()
-            return True
-    return False
+    return work_on(Source, source_id, lambda source, lease: _Sync(source, lease).run())
 
 
 class _Sync:
@@ -197,22 +190,20 @@ class _Sync:
         self.has_ads = True  # or else sales or leads, for which only the source itself remembers answers
 
     def run(self) -> None:
+        if refusal := self.lease.attempt(self._pull):
+            self._fail(refusal)
+
+    def _pull(self) -> None:
         source = self.source
-        try:
-            if source.attempts > MAX_ATTEMPTS:
-                raise RemoteError(f"The pull was interrupted {MAX_ATTEMPTS} times. It may be too large.")
-            if source.connection:
-                with calling(source.connection, source.selection) as client:
-                    self._pull_platform(client, _covered(source))
-            elif source.is_stopped:
-                raise RemoteError(STOPPED_SHEET)
-            else:
-                self._pull_address(decrypt(str(source.address)), source.name)
-        except LeaseLost:
-            raise
-        except Exception as error:
-            db.session.rollback()
-            self._fail(error)
+        if source.attempts > MAX_ATTEMPTS:
+            raise RemoteError(f"The pull was interrupted {MAX_ATTEMPTS} times. It may be too large.")
+        if source.connection:
+            with calling(source.connection, source.selection) as client:
+                self._pull_platform(client, _covered(source))
+        elif source.is_stopped:
+            raise RemoteError(STOPPED_SHEET)
+        else:
+            self._pull_address(decrypt(str(source.address)), source.name)
 
     def _pull_address(self, url: str, name: str) -> None:
         report_progress(0.1, "Fetching the file")
@@ -312,10 +303,7 @@ class _Sync:
             **more,
         )
 
-    def _fail(self, error: Exception) -> None:
-        if not isinstance(error, Refusal):
-            log.error("Source %d could not be pulled", self.lease.row_id, exc_info=error)
-            error = Unavailable(OUR_FAULT)
+    def _fail(self, error: Refusal) -> None:
         remedy, question, due_at = Remedy.CHECK, None, next_morning(MORNING_HOUR, self.time_zone)
         # Other questions about ads are answered by importing the file by hand.
         is_asked_here = error.field in _ASKED_HERE or not self.has_ads

@@ -5,7 +5,6 @@ Each step is stored before and after its write, and the first doubt stops all th
 approved is checked here against the owner's leave and bounds, whatever decided on it.
 """
 
-import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -30,7 +29,7 @@ from app.features.sources.service.reviewing import (
 )
 from app.features.sources.service.sources import ask_to_sync
 from app.ingest.holders import updated_holder
-from app.jobs import MAX_ATTEMPTS, OUR_FAULT, Lease, LeaseLost, leasing, report_progress
+from app.jobs import MAX_ATTEMPTS, Lease, report_progress, work_on
 from app.planner.amounts import step_to
 from app.records.ads import Ad, Budget, BudgetHolder, Delivery, Origin, account_key, payers_of
 from app.records.errors import Refusal
@@ -47,30 +46,14 @@ APPROVAL_LASTS = timedelta(hours=1)  # a server that was down for longer must no
 READ_BACK_SECONDS = (0, 2, 5)  # before each look, as a platform may take a moment to show a write
 _DELIVERY_AFTER = {Act.PAUSE: Delivery.PAUSED, Act.RESUME: Delivery.ACTIVE}
 
-log = logging.getLogger(__name__)
-
 
 class ChangedMeanwhile(Refusal):
     """Somebody has changed a budget since we set it or since it was approved, so we leave it to them."""
 
 
-def carry_out(update_id: int, job_id: str | None = None) -> None:
+def carry_out(update_id: int) -> None:
     """Make an update's changes, unless it is finished or another worker has it."""
-    with leasing(BudgetUpdate, update_id, job_id) as lease:
-        if lease and (update := store.find_update(update_id)):
-            writer, stop = _Writer(update, lease), ""
-            try:
-                writer.run()
-            except LeaseLost:
-                raise
-            except Refusal as refusal:
-                stop = str(refusal)
-            except Exception:
-                log.exception("Budget update %d failed", update_id)
-                stop = OUR_FAULT
-            db.session.rollback()
-            _finish(update_id, lease, " ".join([*writer.left_alone.values(), stop]).strip(), not stop)
-            ask_to_sync(writer.outdated)
+    work_on(BudgetUpdate, update_id, lambda update, lease: _Writer(update, lease).run())
 
 
 class _Writer:
@@ -92,6 +75,12 @@ class _Writer:
         return self.purpose is not Purpose.APPROVED and any(each.raises for each in self.open)
 
     def run(self) -> None:
+        stop = self.lease.attempt(self._make_all)
+        db.session.rollback()
+        _finish(self.lease, " ".join([*self.left_alone.values(), str(stop or "")]).strip(), not stop)
+        ask_to_sync(self.outdated)
+
+    def _make_all(self) -> None:
         update = self.update
         if update.attempts > MAX_ATTEMPTS or update.created_at < utc_now() - APPROVAL_LASTS:
             raise Refusal("It was interrupted for too long. Review what is left.")
@@ -260,8 +249,8 @@ def _permitted(change: BudgetChange) -> Source:
 
 
 @transaction()
-def _finish(update_id: int, lease: Lease, problem: str, is_settled: bool) -> None:
-    if update := store.find_update(update_id):
+def _finish(lease: Lease, problem: str, is_settled: bool) -> None:
+    if update := store.find_update(lease.row_id):
         _record(update, update.changes)
         if update.lasts_until and update.is_revert and is_settled:
             store.end_protection(update)
