@@ -30,7 +30,7 @@ from app.connectors.http import Unavailable
 from app.records.errors import Refusal
 from app.store import jobs as queue
 from app.store.database import db, transaction, utc_now
-from app.store.jobs import RELEASED, Leased, Status, take_lease, write_under_lease
+from app.store.jobs import Leased, Status, take_lease, write_under_lease
 from app.store.transient import forget_expired
 
 MAX_ATTEMPTS = 3  # a job that kills its process, as by running out of memory, must not do so for ever
@@ -244,7 +244,7 @@ class Lease:
             time.sleep(RENEW_SECONDS)
 
     def release(self, **values: Any) -> None:
-        self.save(**RELEASED, **values)
+        self.save(lease=None, attempts=0, **values)
 
     def attempt(self, work: Callable[[], None]) -> Refusal | None:
         """Do the work. If it fails, roll back and return the reason, in words for the user."""

@@ -18,10 +18,8 @@ from flask import Flask
 from app.config import read_config
 from app.factory import create_app
 from app.features.campaigns.service import create_campaign
-from app.features.sources.service.connections import connect_by_token
-from app.features.sources.service.jobs import start_what_is_due
-from app.features.sources.service.sources import ask_to_sync, choices_in, choose_account
-from app.features.sources.service.syncing import sync_source
+from app.features.sources.service.sources import ask_to_sync, choices_in, choose_account, connect_by_token
+from app.features.sources.service.syncing import start_what_is_due, sync_source
 from app.jobs import Runner
 from app.records.ads import Level
 from app.records.settings import Goal, Settings

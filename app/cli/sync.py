@@ -16,8 +16,7 @@ from app.config import read_config
 from app.connectors.checking import check
 from app.factory import create_app
 from app.features.sources.service.automatic import approve_by_itself
-from app.features.sources.service.connections import calling
-from app.features.sources.service.sources import ask_to_sync
+from app.features.sources.service.sources import ask_to_sync, calling
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.http.logs import LOGGING

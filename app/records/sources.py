@@ -6,7 +6,7 @@ from decimal import ROUND_DOWN, Decimal
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
-from app.records.ads import Ad, Bidding, BudgetKind, Delivery, Level
+from app.records.ads import Ad, Bidding, BudgetKind, Delivery, Key, Level, account_key
 
 
 class Platform(StrEnum):
@@ -23,6 +23,10 @@ class Platform(StrEnum):
     def has_ads(self) -> bool:
         """Whether it is an ad platform. The others report the business's own sales."""
         return self not in (Platform.SHOPIFY, Platform.GA4)
+
+    def ad_account(self, account_id: str) -> Key:
+        """Return the `account_key` of the ads in one of its accounts. It is empty for sales."""
+        return account_key(Ad("", self, account_id=account_id)) if self.has_ads else ()
 
 
 @dataclass(frozen=True, repr=False)

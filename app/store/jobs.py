@@ -134,9 +134,6 @@ class Leased(Numbered):
         return (cls.due_at <= utc_now()) & (cls.lease.is_(None) | (cls.leased_until < utc_now()) | is_own)
 
 
-RELEASED = {"lease": None, "leased_until": None, "attempts": 0}
-
-
 def take_lease(table: type[Leased], row_id: int, job_id: str | None) -> str | None:
     taking = update(table).where(table.id == row_id, table.waits_for_a_worker(job_id))
     values = {"lease": secrets.token_hex(16), "leased_until": utc_now() + LEASE, "job_id": job_id}

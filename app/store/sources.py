@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from sqlalchemy import ForeignKey, Select, String, delete, false, select, update
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.records.ads import Ad, Key, account_key
+from app.records.ads import Key
 from app.records.errors import Conflict
 from app.records.results import Period
 from app.records.sources import (
@@ -124,9 +124,7 @@ class Source(Grant, Leased, Model):
     @property
     def ad_account(self) -> Key:
         """The `account_key` of the ads that it pulls. Empty for a sheet, and for sales."""
-        if self.connection and self.connection.platform.has_ads:
-            return account_key(Ad("", self.connection.platform, account_id=self.account.id))
-        return ()
+        return self.connection.platform.ad_account(self.account.id) if self.connection else ()
 
     def includes(self, platform_campaign_id: str) -> bool:
         return bool(self.selection and self.selection.includes(platform_campaign_id))

@@ -9,9 +9,10 @@ from flask import abort
 from msgspec import Meta, Struct
 
 from app.features.sources.service import reviewing, sources
-from app.features.sources.service.jobs import start_sync, start_update
 from app.features.sources.service.reviewing import review_plan
 from app.features.sources.service.sources import trouble_with
+from app.features.sources.service.syncing import start_sync
+from app.features.sources.service.writing import start_update
 from app.http.access import connection_in, source_in, update_in
 from app.http.allowances import count_remote_call
 from app.http.api.operations import CAMPAIGN, Blueprint, caller

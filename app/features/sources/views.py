@@ -11,8 +11,9 @@ from wtforms import BooleanField, PasswordField, SelectField, SelectMultipleFiel
 from app import formats
 from app.config import current_config
 from app.connectors import CLIENTS
-from app.features.sources.service import automatic, connections, reviewing, sources
-from app.features.sources.service.jobs import start_sync, start_update
+from app.features.sources.service import automatic, reviewing, sources
+from app.features.sources.service.syncing import start_sync
+from app.features.sources.service.writing import start_update
 from app.http.access import (
     CampaignPages,
     connection_in,
@@ -206,10 +207,10 @@ def connect(team_id: int, platform: str) -> ResponseReturnValue:
     platform, renewed = Platform(platform), _renewed(team_id, platform, purpose)
     if form.validate_on_submit():
         count_remote_call()
-        pasted = Credentials(**{name: form[name].data.strip() for name in connections.CREDENTIAL_NAMES})
+        pasted = Credentials(**{name: form[name].data.strip() for name in sources.CREDENTIAL_NAMES})
         with form.handling():
             return _onward(
-                connections.connect_by_token(team_id, signed_in_user(), platform, pasted, renewed), purpose
+                sources.connect_by_token(team_id, signed_in_user(), platform, pasted, renewed), purpose
             )
     return form.page(
         "sources/connect.html",
@@ -217,7 +218,7 @@ def connect(team_id: int, platform: str) -> ResponseReturnValue:
         platform=platform,
         connector=CLIENTS[platform],
         purpose=purpose,
-        has_app=connections.operators_app(platform) is not None,
+        has_app=sources.operators_app(platform) is not None,
         usable=[
             each
             for each in store.connections_of(team_id)
@@ -231,7 +232,7 @@ def consent(team_id: int, platform: str) -> ResponseReturnValue:
     """Send the user to the platform. It is a link, as the pages' policy lets no form end on another site."""
     load_team(team_id, Role.OWNER)
     state = secrets.token_urlsafe(24)
-    address = connections.operators_client(Platform(platform)).consent_url(_redirect_uri(), state)
+    address = sources.operators_client(Platform(platform)).consent_url(_redirect_uri(), state)
     session["consent"] = {"state": state, "team_id": team_id, "platform": platform, "purpose": _purpose()}
     return redirect(address)
 
@@ -248,7 +249,7 @@ def callback() -> ResponseReturnValue:
         if not (code := request.args.get("auth_code") or request.args.get("code")):
             raise Refusal(f"{CLIENTS[platform].name} gave no permission, so nothing is connected.")
         renewed = _renewed(team_id, platform, purpose)
-        connection = connections.connect_by_consent(team_id, user, platform, code, _redirect_uri(), renewed)
+        connection = sources.connect_by_consent(team_id, user, platform, code, _redirect_uri(), renewed)
         return _onward(connection, purpose)
     return redirect(url_for(".connect", team_id=team_id, platform=platform, **purpose))
 
@@ -259,12 +260,12 @@ def allow_applying(team_id: int, connection_id: int) -> ResponseReturnValue:
     allowed, campaign_id = form.read_text("allowed") == "yes", form.read_as("campaign", int)
     back = _sources_page(campaign_id) if campaign_id else url_for(".index", team_id=team_id)
     message = "Editors can now apply plans through it." if allowed else "It now only reads."
-    return done(back, message, changed=connections.allow_applying(connection, allowed))
+    return done(back, message, changed=sources.allow_applying(connection, allowed))
 
 
 @connection_pages.post(f"{TEAM}/<int:connection_id>/remove", endpoint="remove")
 def disconnect(team_id: int, connection_id: int) -> ResponseReturnValue:
-    connections.disconnect(connection_in(load_team(team_id, Role.OWNER).id, connection_id))
+    sources.disconnect(connection_in(load_team(team_id, Role.OWNER).id, connection_id))
     flash("The connection and its token are deleted. You can also withdraw the permission on the platform.")
     return redirect(url_for(".index", team_id=team_id))
 

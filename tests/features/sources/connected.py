@@ -7,9 +7,16 @@ import pytest
 from werkzeug import Response
 
 from app.features.campaigns.service import create_campaign, update_campaign
-from app.features.sources.service import jobs
-from app.features.sources.service.connections import allow_applying, connect_by_token
-from app.features.sources.service.sources import add_address, ask_to_sync, choices_in, choose_account
+from app.features.sources.service import syncing
+from app.features.sources.service.automatic import standings_of
+from app.features.sources.service.sources import (
+    add_address,
+    allow_applying,
+    ask_to_sync,
+    choices_in,
+    choose_account,
+    connect_by_token,
+)
 from app.jobs import _running
 from app.records.settings import Bound, Goal, Limit, Settings
 from app.records.sources import Credentials, Platform
@@ -51,7 +58,7 @@ def sync(source):
     """As the button does, and then the source as it is stored."""
     source_id = source.id
     ask_to_sync([source_id])
-    jobs.start_sync(source_id, source.campaign.team_id)
+    syncing.start_sync(source_id, source.campaign.team_id)
     db.session.rollback()
     return find_source(source_id)
 
@@ -64,6 +71,10 @@ def as_job(job_id):
         yield
     finally:
         _running.reset(running)
+
+
+def trouble(campaign):
+    return standings_of([campaign])[campaign.id].trouble
 
 
 def lock(campaign, **amounts):

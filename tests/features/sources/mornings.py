@@ -9,7 +9,7 @@ import time_machine
 
 from app.features.campaigns.service import update_campaign
 from app.features.sources.service.automatic import allow_auto_apply
-from app.features.sources.service.jobs import start_what_is_due
+from app.features.sources.service.syncing import start_what_is_due
 from app.records.settings import Monthly
 from app.records.sources import Platform
 from app.store import backups

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.features.sources.service.connections import allow_applying, connect_by_token
+from app.features.sources.service.sources import allow_applying, connect_by_token
 from app.records.sources import Platform
 from tests.connectors.fakes import world as fake
 from tests.features.sources.connected import CREDENTIALS, lock, sync

@@ -10,8 +10,6 @@ from app.features.budgets.service import budgets_of, update_account
 from app.features.campaigns.service import move_campaign, update_campaign
 from app.features.sources.service import writing
 from app.features.sources.service.automatic import allow_auto_apply
-from app.features.sources.service.connections import allow_applying
-from app.features.sources.service.jobs import start_what_is_due
 from app.features.sources.service.reviewing import (
     approve,
     can_apply,
@@ -20,7 +18,8 @@ from app.features.sources.service.reviewing import (
     review_plan,
     update_for,
 )
-from app.features.sources.service.sources import add_address, apply_troubles
+from app.features.sources.service.sources import add_address, allow_applying
+from app.features.sources.service.syncing import start_what_is_due
 from app.features.sources.service.writing import carry_out
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File
@@ -40,7 +39,7 @@ from app.store.teams import add_team
 from tests.campaigns import AUTHOR, import_files
 from tests.connectors.fakes.server import AD_PLATFORMS
 from tests.connectors.fakes.world import ACCOUNT_ID
-from tests.features.sources.connected import as_job, lock, owner_of, sync
+from tests.features.sources.connected import as_job, lock, owner_of, sync, trouble
 
 BEFORE = {"Reviews": 100, "Winter sale": 100, "Carousel": 100}
 PLANNED = {"Reviews": 130, "Winter sale": 90, "Carousel": 80}
@@ -223,10 +222,10 @@ def test_a_failure_halfway_spends_less_and_the_rest_can_follow(shop, ready, worl
     world.on("write", fault, skip=1)
     assert progress(done(approved(shop))) == [MADE, NOT_MADE, NOT_MADE]
     assert applied(shop) == world.amounts == BEFORE | {"Carousel": 80}
-    assert "Winter sale" in apply_troubles([shop])[shop.id]
+    assert "Winter sale" in trouble(shop)
 
     rest = done(approved(shop))
-    assert (applied(shop), len(world.writes), apply_troubles([shop])) == (PLANNED, 3, {})
+    assert (applied(shop), len(world.writes), trouble(shop)) == (PLANNED, 3, "")
     done(revert(shop, AUTHOR, rest))
     assert world.amounts == BEFORE
 
@@ -374,7 +373,7 @@ def test_putting_back_leaves_a_later_change_by_hand_and_goes_on_with_the_rest(sh
     world.on("write", "refused", skip=1)
     halfway = done(revert(shop, AUTHOR, update))
     assert world.amounts == {"Reviews": 140, "Winter sale": 90, "Carousel": 100}
-    assert apply_troubles([shop])[shop.id].startswith("Not every budget was put back. Somebody changed")
+    assert trouble(shop).startswith("Not every budget was put back. Somebody changed")
     done(revert(shop, AUTHOR, halfway))
     assert world.amounts == BEFORE | {"Reviews": 140}
 

@@ -10,7 +10,7 @@ from app.features.overview.service import overview_of
 from app.features.sources.service import automatic
 from app.features.sources.service.automatic import allow_auto_apply, approve_by_itself, stop_auto_apply
 from app.features.sources.service.reviewing import review_plan
-from app.features.sources.service.sources import apply_troubles, choices_in, choose_account
+from app.features.sources.service.sources import choices_in, choose_account
 from app.features.sources.service.syncing import sync_source
 from app.features.sources.service.writing import carry_out
 from app.records.errors import Refusal
@@ -31,7 +31,7 @@ from app.store.teams import User
 from tests.campaigns import AUTHOR
 from tests.connectors.fakes.server import AD_PLATFORMS
 from tests.connectors.fakes.world import ACCOUNT_ID
-from tests.features.sources.connected import lock, sync
+from tests.features.sources.connected import lock, sync, trouble
 from tests.features.sources.mornings import (
     MONDAY,
     april,
@@ -171,7 +171,7 @@ def test_a_month_whose_budget_is_lowered_is_protected_and_then_put_back_exactly(
 ):
     source = overspending(6000, bounds=("0.2", 300), protects=True)
     sync(source)
-    assert "protect the month" in apply_troubles([shop])[shop.id]
+    assert "protect the month" in trouble(shop)
     assert overview_of([shop])[0].summary.pacing.projected.estimate == pytest.approx(6000, abs=1)
     mornings(17, world, clock, source)
     assert 5900 < spent_in_march(world) <= 6030
@@ -240,7 +240,7 @@ def test_a_budget_that_somebody_changed_during_protection_is_not_put_back(oversp
     april(clock)
     run_the_schedule()
     assert (world.amounts, protections_of([shop])) == ({"A": 100, "B": 55, "C": 100}, [])
-    assert "budget of B" in apply_troubles([shop])[shop.id]
+    assert "budget of B" in trouble(shop)
 
 
 def test_putting_back_is_tried_again_after_a_failure(overspending, world, clock):
@@ -261,14 +261,14 @@ def test_once_the_leave_is_gone_a_person_is_asked_to_put_back(overspending, shop
     april(clock)
     clock.shift(3600)
     run_the_schedule()
-    assert (live_total(world) < 300, "have not been put back" in apply_troubles([shop])[shop.id]) == (
+    assert (live_total(world) < 300, "have not been put back" in trouble(shop)) == (
         True,
         True,
     )
     from_overview = owner.get(f"/campaigns/{shop.id}/apply/latest").location
     owner.post(f"{from_overview}/revert")
     db.session.rollback()
-    assert (live_total(world), apply_troubles([shop])) == (300, {})
+    assert (live_total(world), trouble(shop)) == (300, "")
 
 
 @pytest.mark.parametrize("meanwhile", ["a plan applies", "it is turned off"])
@@ -281,7 +281,7 @@ def test_after_a_restore_nothing_applies_until_an_owner_says_so(
     before = world.amounts
     restore_from(backup)
     shop, source = find_campaign(ids), sync(find_source(source_id))
-    assert (world.amounts, "restored from a backup" in apply_troubles([shop])[shop.id]) == (before, True)
+    assert (world.amounts, "restored from a backup" in trouble(shop)) == (before, True)
     allow_auto_apply(shop, db.session.get_one(User, user_id), Decimal("0.2"), Decimal(300))
     sync(source)
     assert world.amounts != before

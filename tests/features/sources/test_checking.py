@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from app.cli import main
-from app.features.sources.service.connections import connect_by_token
+from app.features.sources.service.sources import connect_by_token
 from app.records.sources import Platform
 from app.store.database import db
 from tests.connectors.calling import LEADS

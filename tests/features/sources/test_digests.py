@@ -3,7 +3,7 @@
 import pytest
 
 from app.features.overview.service import compose
-from app.features.sources.service.jobs import start_what_is_due
+from app.features.sources.service.jobs import start_due_digests
 from app.jobs import next_morning
 from app.store.database import db, utc_now
 from app.store.reports import mail_digest_of, webhook_digest_of
@@ -26,7 +26,7 @@ def morning_comes(digest):
     digest.due_at = utc_now()
     db.session.commit()
     for _ in range(2):
-        start_what_is_due()
+        start_due_digests()
 
 
 def test_a_user_who_asks_gets_one_mail_a_day_with_what_waits(shop, owner, connect, world, mailbox):

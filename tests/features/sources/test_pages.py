@@ -6,8 +6,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from app.features.sources.service.jobs import start_what_is_due
 from app.features.sources.service.sources import answer_question
+from app.features.sources.service.syncing import start_what_is_due
 from app.readers import DateOrder
 from app.records.sources import Platform
 from app.store.encryption import decrypt

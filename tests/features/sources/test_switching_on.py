@@ -10,7 +10,7 @@ from app.features.campaigns.service import update_campaign
 from app.features.overview.service import overview_of
 from app.features.sources.service.automatic import allow_auto_apply
 from app.features.sources.service.reviewing import approve, revert, review_plan
-from app.features.sources.service.sources import apply_troubles, choices_in, choose_account, remove_source
+from app.features.sources.service.sources import choices_in, choose_account, remove_source
 from app.features.sources.service.writing import carry_out
 from app.records.errors import Conflict
 from app.records.outcomes import HeldOut, Holdout, Role
@@ -24,7 +24,7 @@ from app.store.sources import find_auto_apply, latest_update, protections_of
 from tests.campaigns import AUTHOR
 from tests.connectors.fakes.server import AD_PLATFORMS
 from tests.connectors.fakes.world import ACCOUNT_ID
-from tests.features.sources.connected import sync
+from tests.features.sources.connected import sync, trouble
 from tests.features.sources.mornings import (
     april,
     end_the_day,
@@ -96,7 +96,7 @@ def test_following_plans_in_a_protected_month_does_not_keep_the_budgets_low(over
     assert len(set(world.amounts.values())) > 1
     april(clock)
     run_the_schedule()
-    assert (world.amounts, apply_troubles([shop])) == ({"A": 100, "B": 100, "C": 100}, {})
+    assert (world.amounts, trouble(shop)) == ({"A": 100, "B": 100, "C": 100}, "")
 
 
 def test_a_plan_that_brings_the_budgets_back_up_ends_the_protection(overspending, shop, world):
@@ -135,7 +135,7 @@ def test_the_way_back_is_not_removed_unawares_and_a_lost_one_ends(overspending, 
         db.session.delete(source.connection)
     april(clock)
     run_the_schedule()
-    assert (protections_of([shop]), "has been removed" in apply_troubles([shop])[shop.id]) == ([], True)
+    assert (protections_of([shop]), "has been removed" in trouble(shop)) == ([], True)
 
 
 def rows_now(campaign):

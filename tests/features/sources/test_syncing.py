@@ -13,18 +13,17 @@ import numpy as np
 import pytest
 
 from app.features.campaigns.service import delete_campaign, move_campaign, undo, update_campaign
-from app.features.sources.service import jobs
-from app.features.sources.service.connections import connect_by_token
-from app.features.sources.service.jobs import start_what_is_due
+from app.features.sources.service import syncing
 from app.features.sources.service.sources import (
     accounts_in,
     answer_question,
     choices_in,
     choose_account,
+    connect_by_token,
     remove_source,
     source_troubles,
 )
-from app.features.sources.service.syncing import sync_source
+from app.features.sources.service.syncing import start_what_is_due, sync_source
 from app.features.teams.service.teams import delete_team
 from app.ingest.files import File
 from app.ingest.overlaps import Overlap
@@ -226,11 +225,9 @@ def test_a_report_on_whole_weeks_is_asked_about_once(shop, connect, world, choic
     source = sync(connect())
     assert (source.question.field, spend(shop)) == ("overlap", 700)
     answer_question(source, choice)
-    assert (sync(source).remedy, spend(shop), sync(source).outcome) == (
-        None,
-        14 * 300 + extra,
-        "Nothing new.",
-    )
+    assert (sync(source).remedy, spend(shop)) == (None, 14 * 300 + extra)
+    assert ("1 replaced result" in source.outcome) == (choice is Overlap.REPLACE)
+    assert ("taken back" in source.outcome, sync(source).outcome) == (False, "Nothing new.")
 
 
 def test_an_account_whose_time_zone_we_do_not_know_cannot_be_chosen(connect, world):
@@ -384,12 +381,12 @@ def test_what_a_platform_did_not_let_us_read_is_said(connect, world):
 
 def test_a_sync_that_is_asked_for_as_the_last_one_ends_gets_a_job_of_its_own(app, address, monkeypatch):
     def ask_again(*_):
-        started.append(jobs.sync.start(address_id, team_id=None, key=str(address_id)))
+        started.append(syncing.sync.start(address_id, team_id=None, key=str(address_id)))
 
     address_id, started = address.id, []
     db.session.commit()
     monkeypatch.setitem(app.extensions, "jobs", SimpleNamespace(wake=lambda: None))
-    monkeypatch.setattr(jobs, "approve_by_itself", ask_again)
+    monkeypatch.setattr(syncing, "approve_by_itself", ask_again)
     ask_again()
     _run(claim_oldest(Pool.WAITING, None, 30))
     assert len(set(started)) == 2

@@ -6,7 +6,7 @@ Any doubt leaves the matter for a person. The writer checks the leave and the bo
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import NamedTuple
@@ -15,7 +15,6 @@ from zoneinfo import ZoneInfo
 from app import formats
 from app.connectors.connector import AccessEnded
 from app.features.campaigns.service import update_campaign
-from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (
     Live,
     Review,
@@ -27,6 +26,7 @@ from app.features.sources.service.reviewing import (
     revert,
     review_plan,
 )
+from app.features.sources.service.sources import using
 from app.planner.amounts import funding_of
 from app.planner.pacing import month_of
 from app.planner.projection import pacing_on
@@ -53,6 +53,7 @@ FRESH_FOR = timedelta(days=1)
 LARGEST_TOTAL = Decimal(10**12)
 LEAST_PART = Decimal("0.05")  # of a budget: less than this would buy nothing, so it is paused
 PUT_BACK_TRIES, PUT_BACK_WAIT = 6, timedelta(hours=1)
+PUT_BACK_WITHIN = timedelta(minutes=10)  # after that, Home says that it has not happened
 
 
 @transaction()
@@ -131,21 +132,40 @@ def put_back_by_itself(campaign: Campaign) -> None:
         _put_back(campaign)
 
 
-def done_by_itself(campaigns: Sequence[Campaign]) -> dict[int, str]:
-    """Say by campaign ID what was changed unasked in the last day."""
-    told = defaultdict(list)
-    for update in store.updates_since(campaigns, utc_now() - timedelta(days=1)):
-        made = {each.name for each in update.changes if each.is_made}
+@dataclass
+class Standing:
+    """What Home and the digest say about a campaign's changes on the platforms."""
+
+    trouble: str = ""  # the change, made or not made, that needs a person's attention
+    held_back: str = ""  # why a plan that may apply by itself has not
+    done: str = ""  # what was changed unasked in the last day
+    is_paused: bool = False  # whether protecting the month has paused a budget
+
+
+def standings_of(campaigns: Sequence[Campaign]) -> dict[int, Standing]:
+    """Return each campaign's standing by its ID."""
+    now, standings = utc_now(), {campaign.id: Standing() for campaign in campaigns}
+    for leave in store.auto_applies_of(campaigns):
+        standings[leave.campaign_id] = Standing(leave.held_back if leave.is_stopped else "", leave.held_back)
+    for update in store.protections_of(campaigns):
+        standing = standings[update.campaign_id]
+        standing.is_paused |= any(each.act is Act.PAUSE and each.is_made for each in update.changes)
+        if update.lasts_until and update.lasts_until < now - PUT_BACK_WITHIN:
+            standing.trouble = "The budgets that protected last month have not been put back."
+        elif update.created_at > now - timedelta(days=1):
+            standing.trouble = "Budgets were lowered or paused to protect the month’s budget."
+    recent = store.updates_since(campaigns, now - timedelta(days=1))
+    latest = {update.campaign_id: update for update in recent}
+    for update in recent:
+        standing, made = standings[update.campaign_id], {each.name for each in update.changes if each.is_made}
         if made and update.author in (AUTHOR, PROTECTOR):
             how = "lowered or paused" if update.purpose is Purpose.PROTECTION else "changed"
             text = f"{formats.count(len(made), 'budget')} {'put back' if update.is_revert else how}"
-            told[update.campaign_id].append(f"{text} automatically in the last day.")
-    return {campaign_id: " ".join(texts) for campaign_id, texts in told.items()}
-
-
-def why_plans_wait(campaigns: Sequence[Campaign]) -> dict[int, str]:
-    """Say by campaign ID why a plan that may apply by itself has not."""
-    return {each.campaign_id: each.held_back for each in store.auto_applies_of(campaigns) if each.held_back}
+            standing.done = f"{standing.done} {text} automatically in the last day.".lstrip()
+        if update.problem and update is latest[update.campaign_id]:
+            what = "Not every budget was put back" if update.is_revert else "Setting the budgets stopped"
+            standing.trouble = f"{what}. {update.problem}"
+    return standings
 
 
 def _apply_plan(campaign: Campaign) -> BudgetUpdate | None:
@@ -251,7 +271,7 @@ def period_began(campaign: Campaign) -> datetime:
 
 
 def covered(campaign: Campaign, live: Live) -> tuple[list[Running], Decimal]:
-    """Returns each live budget once, delivering or not, and what the plan's other rows have for a day."""
+    """Return each live budget once, delivering or not, and what the plan's other rows have for a day."""
     plan, rows = previous_plan(campaign), defaultdict(list)
     for row in plan.rows if plan else ():
         rows[budget_key(row)].append(row)
@@ -401,7 +421,7 @@ def _read_live(campaign: Campaign) -> Live:
 
 
 def _lowered(running: list[Running], a_day: Decimal, is_urgent: bool) -> Iterator[BudgetChange]:
-    """Lowers the daily budgets in proportion, so that all come to `a_day`.
+    """Lower the daily budgets in proportion, so that all come to `a_day`.
 
     While that cannot be done, one more budget is paused, and the others share its money. It is one that
     cannot go so low, or not in time, and of those the one that the plan favours least.
@@ -441,3 +461,11 @@ def _put_back(campaign: Campaign) -> BudgetUpdate | None:
         return None
     leave_for(campaign, Purpose.PROTECTION)
     return revert(campaign, PROTECTOR, due[-1], by_itself=True)
+
+
+def done_by_itself(campaigns: Sequence[Campaign]) -> dict[int, str]:
+    return {key: each.done for key, each in standings_of(campaigns).items()}
+
+
+def why_plans_wait(campaigns: Sequence[Campaign]) -> dict[int, str]:
+    return {key: each.held_back for key, each in standings_of(campaigns).items()}

@@ -9,7 +9,7 @@ from app import formats
 from app.connectors.connector import Connector
 from app.exports.bulk import switched_ads
 from app.exports.plans import daily_budget
-from app.features.sources.service.connections import using
+from app.features.sources.service.sources import using
 from app.records.ads import BudgetKind, Delivery, Key, account_key
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan, PlanRow

@@ -1,8 +1,10 @@
-"""Adds, changes and removes a campaign's sources, and says which need a person's attention."""
+"""Keeps a team's connections and a campaign's sources, and says which need a person's attention."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -11,32 +13,154 @@ import msgspec
 from app import formats
 from app.config import current_config
 from app.connectors import CLIENTS
-from app.connectors.connector import Connector
+from app.connectors.connector import AccessEnded, Client, Connector
 from app.connectors.http import Http, describe, fetch_file
 from app.features.campaigns.service import checked_time_zone, update_campaign
 from app.features.imports.service import keep_files
 from app.features.outcomes.service import set_apart
-from app.features.sources.service.connections import calling
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File, unpack
 from app.readers import tidy
-from app.records.ads import Ad, Level, account_key
+from app.records.ads import Level, account_key
 from app.records.errors import Conflict, Refusal
 from app.records.plans import Plan
 from app.records.results import Metric
-from app.records.sources import Act, PlatformAccount, PlatformCurve, Selection
+from app.records.sources import Credentials, Platform, PlatformAccount, PlatformCurve, Selection
 from app.store import sources as store
 from app.store.ads import load_ads
 from app.store.campaigns import MAX_NAME_LENGTH, Campaign, Kind, add_change, lock_campaign
 from app.store.database import db, transaction, utc_now
 from app.store.encryption import WrongKey, decrypt, encrypt
 from app.store.imports import Upload
-from app.store.jobs import RELEASED
 from app.store.sources import Connection, Remedy, Source
 from app.store.teams import User, grant
 
 MAX_SOURCES = 250  # for one campaign
+MAX_CONNECTIONS = 100  # for one team
+CREDENTIAL_NAMES = {
+    "token": "token",
+    "client_id": "app ID",
+    "client_secret": "app secret",
+    "developer_token": "developer token",
+    "shop": "shop’s address",
+}
+_CREDENTIAL = re.compile(r"[!-~]{0,4000}")
 _SIMULATED = (Metric.CLICKS, Metric.CONVERSIONS, Metric.REVENUE)
+
+
+def operators_app(platform: Platform) -> Credentials | None:
+    """Return credentials without a token yet, if the operator has set up all else that a sign-in needs."""
+    app = current_config().platform_apps.get(platform)
+    missing = [name for name in CLIENTS[platform].needs if not getattr(app, name, "")]
+    return app if missing == ["token"] else None
+
+
+def operators_client(platform: Platform) -> Client:
+    if app := operators_app(platform):
+        return _client(platform, app)
+    raise Refusal(f"This site has no {CLIENTS[platform].name} app to sign in with. Paste a token instead.")
+
+
+def connect_by_consent(
+    team_id: int, user: User, platform: Platform, code: str, redirect_uri: str, existing: Connection | None
+) -> Connection:
+    client = operators_client(platform)
+    client.redeem(code, redirect_uri)
+    return _keep(existing or Connection(team_id=team_id, platform=platform), user, client, is_pasted=False)
+
+
+def connect_by_token(
+    team_id: int, user: User, platform: Platform, credentials: Credentials, existing: Connection | None = None
+) -> Connection:
+    for field, name in CREDENTIAL_NAMES.items():
+        if not (value := getattr(credentials, field)) and field in CLIENTS[platform].needs:
+            raise Refusal(f"Paste the {name}.", field)
+        if not _CREDENTIAL.fullmatch(value):
+            raise Refusal(f"That cannot be the {name}, which has no spaces. Copy it again.", field)
+    client = _client(platform, credentials)
+    return _keep(existing or Connection(team_id=team_id, platform=platform), user, client, is_pasted=True)
+
+
+def _keep(connection: Connection, user: User, client: Client, is_pasted: bool) -> Connection:
+    """Store a token once it has proved to work. Leave to apply does not pass to another person's token."""
+    if connection.id is None and len(store.connections_of(connection.team_id)) >= MAX_CONNECTIONS:
+        raise Refusal(f"A team can have {MAX_CONNECTIONS} connections. Remove some first.")
+    if not (accounts := client.accounts()):
+        raise Refusal(f"{client.name} lists no account for this sign-in. Use one that can see it.")
+    name = f"{client.name} · {accounts[0].id}" if "shop" in client.needs else client.name
+    expires_at, sealed = client.credentials.expires_at, _sealed(client.credentials, is_pasted)
+    with transaction():
+        connection.can_apply = bool(connection.can_apply) and connection.grantor_id == user.id
+        connection.label, connection.is_pasted = f"{name}, by {user.email}", is_pasted
+        connection.credentials = sealed
+        connection.expires_at = expires_at.replace(tzinfo=None) if expires_at else None
+        grant(connection, user)
+        db.session.add(connection)
+        db.session.flush()
+        store.make_due(source.id for source in connection.sources)
+    return connection
+
+
+@transaction()
+def allow_applying(connection: Connection, allowed: bool) -> bool:
+    """Let a connection change budgets, or make it read-only. Return whether that changed anything."""
+    was_allowed, connection.can_apply = connection.can_apply, allowed and connection.platform.has_ads
+    return connection.can_apply != was_allowed
+
+
+@transaction()
+def disconnect(connection: Connection) -> None:
+    """Delete a connection and its sources. Their results stay."""
+    for source in connection.sources:
+        store.check_nothing_to_put_back(source.campaign, [source])
+    db.session.delete(connection)
+
+
+@contextmanager
+def using(source: Source) -> Iterator[Connector]:
+    """Yield the connector of a source that is an ad account."""
+    assert source.connection
+    with calling(source.connection, source.selection) as connector:
+        assert isinstance(connector, Connector)
+        yield connector
+
+
+@contextmanager
+def calling(connection: Connection, selection: Selection | None = None) -> Iterator[Client]:
+    """Yield the platform's client. If it is given a new token, store that, whatever else happens."""
+    connection_id, sealed, is_pasted = connection.id, connection.credentials, connection.is_pasted
+    credentials = _credentials_of(connection)
+    client = _client(connection.platform, credentials)
+    client.selection = selection or client.selection
+    try:
+        yield client
+    finally:
+        if client.credentials != credentials:
+            with transaction():
+                store.replace_credentials(connection_id, sealed, _sealed(client.credentials, is_pasted))
+
+
+def _credentials_of(connection: Connection) -> Credentials:
+    if connection.is_stopped or not connection.credentials:
+        raise AccessEnded("Whoever made this connection is no longer an owner of the team. Connect again.")
+    try:
+        stored = msgspec.json.decode(decrypt(connection.credentials), type=Credentials)
+    except WrongKey as error:
+        raise AccessEnded(f"{error} Connect again.") from None
+    if connection.is_pasted:
+        return stored
+    if app := operators_app(connection.platform):
+        return replace(app, token=stored.token)
+    raise AccessEnded("This site no longer has the app that this connection was made with. Connect again.")
+
+
+def _sealed(credentials: Credentials, is_pasted: bool) -> str:
+    """Encrypt the credentials, leaving out the operator's own, which stay in the environment."""
+    return encrypt(msgspec.json.encode(credentials if is_pasted else Credentials(credentials.token)).decode())
+
+
+def _client(platform: Platform, credentials: Credentials) -> Client:
+    return CLIENTS[platform](Http(gateway=current_config().platform_gateway), credentials)
 
 
 @dataclass(frozen=True)
@@ -116,19 +240,16 @@ def choose_account(campaign: Campaign, author: str, connection: Connection, sele
         else:
             _add(campaign, author, source := Source(name=name))
         # A pull that is under way loses its lease, and the next starts from the beginning.
-        fresh = RELEASED | {"due_at": utc_now(), "covers_until": None, "name": name}
-        for column, value in (fresh | {"connection": connection, "selection": selection}).items():
-            setattr(source, column, value)
+        source.lease, source.attempts, source.due_at, source.covers_until = None, 0, utc_now(), None
+        source.name, source.connection, source.selection = name, connection, selection
     return source
 
 
 def source_for(campaign: Campaign, connection: Connection, account_id: str) -> Source | None:
     """Find the campaign's source for this ad account, or for its sales, through whichever connection."""
-    for source in (each for each in store.sources_of([campaign]) if each.connection):
-        is_same = source.ad_account == account_key(Ad("", connection.platform, account_id=account_id))
-        if is_same if connection.platform.has_ads else not source.ad_account:
-            return source
-    return None
+    key = connection.platform.ad_account(account_id)
+    connected = (each for each in store.sources_of([campaign]) if each.connection)
+    return next((each for each in connected if each.ad_account == key), None)
 
 
 def _add(campaign: Campaign, author: str, source: Source) -> None:
@@ -198,7 +319,7 @@ def ask_to_sync(source_ids: Iterable[int]) -> None:
 
 
 def simulations_beside(campaign: Campaign, plan: Plan) -> dict[str, PlatformCurve]:
-    """Returns by row key the platforms' own curves, in the plan's currency and for its period."""
+    """Return by row key the platforms' own curves, in the plan's currency and for its period."""
     settings, found = plan.settings, {}
     rows = {
         (account_key(row.ad), row.ad.campaign_id): row for row in plan.rows if row.level is Level.CAMPAIGN
@@ -219,7 +340,6 @@ def simulations_beside(campaign: Campaign, plan: Plan) -> dict[str, PlatformCurv
 
 
 LATE_AFTER = timedelta(hours=3)  # of being due, so that no server can be running the schedule
-PUT_BACK_WITHIN = timedelta(minutes=10)
 EXPIRY_NOTICE = timedelta(days=10)
 STOPPED_SHEET = "Whoever added it can no longer edit here. An owner can take it over on the team’s page."
 _ADVICE = {
@@ -255,27 +375,12 @@ def source_troubles(campaigns: Sequence[Campaign]) -> dict[int, list[str]]:
 
 
 def paused_for_the_month(campaigns: Sequence[Campaign]) -> set[int]:
-    """Return the IDs of the campaigns in which protecting the month has paused a budget."""
-    return {
-        update.campaign_id
-        for update in store.protections_of(campaigns)
-        if any(each.act is Act.PAUSE and each.is_made for each in update.changes)
-    }
+    from app.features.sources.service.automatic import standings_of
+
+    return {key for key, each in standings_of(campaigns).items() if each.is_paused}
 
 
 def apply_troubles(campaigns: Sequence[Campaign]) -> dict[int, str]:
-    """Say by campaign ID which change on a platform, made or not made, needs a person's attention."""
-    now, troubles = utc_now(), {}
-    for leave in store.auto_applies_of(campaigns):
-        if leave.is_stopped and leave.held_back:
-            troubles[leave.campaign_id] = leave.held_back
-    for update in store.protections_of(campaigns):
-        if update.lasts_until and update.lasts_until < now - PUT_BACK_WITHIN:
-            troubles[update.campaign_id] = "The budgets that protected last month have not been put back."
-        elif update.created_at > now - timedelta(days=1):
-            troubles[update.campaign_id] = "Budgets were lowered or paused to protect the month’s budget."
-    latest = {each.campaign_id: each for each in store.updates_since(campaigns, now - timedelta(days=1))}
-    for update in (each for each in latest.values() if each.problem):
-        what = "Not every budget was put back" if update.is_revert else "Setting the budgets stopped"
-        troubles[update.campaign_id] = f"{what}. {update.problem}"
-    return troubles
+    from app.features.sources.service.automatic import standings_of
+
+    return {key: each.trouble for key, each in standings_of(campaigns).items() if each.trouble}

@@ -1,6 +1,7 @@
 """Pulls one source, and stores all of what it gave as one change, or only why it could not.
 
-That change also takes back the figures that the source no longer gives.
+That change also takes back the figures that the source no longer gives. The schedule, which starts each pull
+and each budget update when it is due, is here too.
 """
 
 import threading
@@ -23,25 +24,36 @@ from app.features.campaigns.service import changing
 from app.features.imports.service import Import, examine_files, remember
 from app.features.outcomes.service import described, prepared, record_business_data, set_apart
 from app.features.results.service import record
-from app.features.sources.service.connections import calling
-from app.features.sources.service.sources import STOPPED_SHEET, answers_of, file_at
-from app.features.sources.service.writing import finished_update_id, settle
+from app.features.sources.service.automatic import approve_by_itself, put_back_by_itself
+from app.features.sources.service.sources import STOPPED_SHEET, answers_of, calling, file_at
+from app.features.sources.service.writing import finished_update_id, settle, start_update
 from app.ingest.accounts import RateQuestion
 from app.ingest.files import batches_in, unpack
 from app.ingest.merging import Batch, Feed, Merge, figures_of, without_figures
 from app.ingest.overlaps import Identity, Overlap
-from app.jobs import MAX_ATTEMPTS, Lease, LeaseLost, next_morning, report_progress, work_on
+from app.jobs import (
+    MAX_ATTEMPTS,
+    Lease,
+    LeaseLost,
+    Pool,
+    job,
+    next_morning,
+    periodic,
+    report_progress,
+    work_on,
+)
 from app.records.ads import BudgetHolder, Delivery, account_key, bare_account_id, holders_of
 from app.records.errors import Conflict, Question, Refusal
 from app.records.outcomes import BusinessData
-from app.records.results import METRICS, Period, Results
+from app.records.results import METRICS, Period, Results, shared_periods, shared_rows
 from app.records.sources import OpenQuestion
+from app.store import sources as store
 from app.store.ads import load_accounts_and_holders, load_ads
 from app.store.campaigns import Kind
-from app.store.database import transaction, utc_now
+from app.store.database import after_commit, transaction, utc_now
 from app.store.encryption import WrongKey, decrypt
 from app.store.results import load_results
-from app.store.sources import Remedy, Source, find_source, sources_of
+from app.store.sources import Remedy, Source
 
 AUTHOR = "Sync"
 NOTHING_NEW = "Nothing new."
@@ -76,14 +88,15 @@ def feed(
         # An account whose campaigns have just been chosen anew is meant to lose the others.
         if "loss" not in answers and (source.covers_until or not days):
             _ask_about_loss(source, stored, merge.results, replace(covers, last=last_given))
-        edit.summary = f"Pulled from “{source.name}”: {_summary(merge)}"
+        summary = _summary(merge, own)
+        edit.summary = f"Pulled from “{source.name}”: {summary}"
     if days and not batches:
         return f"No results in the last {days.length} days.", merge, None
-    return f"{_summary(merge)}." if edit.number else NOTHING_NEW, merge, edit.number
+    return f"{summary}." if edit.number else NOTHING_NEW, merge, edit.number
 
 
 def feed_business(source: Source, data: BusinessData, answers: dict[str, Any]) -> str:
-    """Stores sales or leads, and returns what was found. Sales that turn to zero are a loss."""
+    """Store sales or leads, and return what was found. Sales that turn to zero are a loss."""
     found = described(data, source.campaign)
     sold = {each.day for each in load_results(source.campaign).sales if each.orders or each.revenue}
     again = [each for each in data.sales if each.day in sold and each.day > answers.get("kept_until", 0)]
@@ -151,14 +164,17 @@ def _check_loss(had: int, lost: int, is_emptied: bool) -> None:
         )
 
 
-def _summary(merge: Merge) -> str:
+def _summary(merge: Merge, own: Results) -> str:
+    """Say what a merge changed. `own` has the results that the source had given before."""
+    taken_back = len(own) - len(shared_rows(*shared_periods(own, merge.results))[0])
     counts = {
         "new result": merge.added,
         "restated result": merge.updated,
+        "replaced result": merge.removed - taken_back,
         "new budget": len(merge.budget_changes),
     }
     parts = [formats.count(count, noun) for noun, count in counts.items() if count]
-    parts += [f"{formats.count(merge.removed, 'result')} taken back"] if merge.removed else []
+    parts += [f"{formats.count(taken_back, 'result')} taken back"] if taken_back else []
     return ", ".join(parts) or ("Results that were there already" if merge.adopted else "Names or statuses")
 
 
@@ -173,6 +189,30 @@ _ASKED_HERE = ("overlap", "identity", "loss")
 _turn_to_compute = threading.Lock()
 # A pull that waits keeps its worker, and most of those must stay free for other teams.
 _sitting_out = threading.BoundedSemaphore(3)
+
+
+@periodic(timedelta(minutes=1))
+def start_what_is_due() -> None:
+    with transaction():
+        store.erase_stopped_credentials()
+    for campaign in store.campaigns_to_put_back():
+        put_back_by_itself(campaign)
+    for update_id, team_id in store.updates_to_carry_out():
+        start_update(update_id, team_id)
+    for source_id, team_id in store.active_sources(only_due=True):
+        start_sync(source_id, team_id)
+
+
+def start_sync(source_id: int, team_id: int | None) -> None:
+    after_commit(lambda: sync.start(source_id, team_id=team_id, key=str(source_id)))
+
+
+@job(Pool.WAITING)
+def sync(source_id: int) -> None:
+    if sync_source(source_id) and (source := store.find_source(source_id)):
+        team_id = source.campaign.team_id
+        if update_id := approve_by_itself(source.campaign):  # a month is protected after a failed pull too
+            start_update(update_id, team_id)
 
 
 def sync_source(source_id: int) -> bool:
@@ -280,7 +320,7 @@ class _Sync:
         report_progress(0.8, "Making the plan")
         with _turn_to_compute:
             self.lease.keep()
-            if not (source := find_source(self.lease.row_id)):
+            if not (source := store.find_source(self.lease.row_id)):
                 raise LeaseLost
             yield source
 
@@ -288,7 +328,7 @@ class _Sync:
         """Release the source. Call it in the transaction that stores the results, in case it is gone."""
         # What was left out comes again tomorrow. Any other answer is remembered, or was for this once.
         lasting = {"overlap": Overlap.KEEP, "kept_until": self.answers.get("kept_until")}
-        if len(sources_of([self.source.campaign])) > 1:
+        if len(store.sources_of([self.source.campaign])) > 1:
             lasting["identity"] = Identity.SAME
         answers = {name: given for name, given in self.answers.items() if given == lasting.get(name)}
         due_at = next_morning(MORNING_HOUR, self.time_zone)

@@ -18,7 +18,6 @@ from app.connectors.connector import Connector, Throttled, retrying
 from app.connectors.http import RemoteError, Unavailable
 from app.features.budgets.service import entered, save_set
 from app.features.sources.service import automatic
-from app.features.sources.service.connections import using
 from app.features.sources.service.reviewing import (
     CLAIMED,
     Live,
@@ -27,9 +26,9 @@ from app.features.sources.service.reviewing import (
     way_back,
     why_stale,
 )
-from app.features.sources.service.sources import ask_to_sync
+from app.features.sources.service.sources import ask_to_sync, using
 from app.ingest.holders import updated_holder
-from app.jobs import MAX_ATTEMPTS, Lease, report_progress, work_on
+from app.jobs import MAX_ATTEMPTS, Lease, Pool, job, report_progress, work_on
 from app.planner.amounts import step_to
 from app.records.ads import Ad, Budget, BudgetHolder, Delivery, Origin, account_key, payers_of
 from app.records.errors import Refusal
@@ -37,7 +36,7 @@ from app.records.plans import Plan
 from app.records.sources import Act, BudgetChange, LiveBudget, Progress, holder_key
 from app.store import sources as store
 from app.store.campaigns import Campaign, queue_for
-from app.store.database import db, transaction, utc_now
+from app.store.database import after_commit, db, transaction, utc_now
 from app.store.plans import latest_plan, note_applied
 from app.store.results import load_places
 from app.store.sources import BudgetUpdate, Purpose, Source
@@ -51,9 +50,18 @@ class ChangedMeanwhile(Refusal):
     """Somebody has changed a budget since we set it or since it was approved, so we leave it to them."""
 
 
+def start_update(update_id: int, team_id: int | None) -> None:
+    after_commit(lambda: set_budgets.start(update_id, team_id=team_id, key=str(update_id)))
+
+
 def carry_out(update_id: int) -> None:
     """Make an update's changes, unless it is finished or another worker has it."""
     work_on(BudgetUpdate, update_id, lambda update, lease: _Writer(update, lease).run())
+
+
+@job(Pool.WAITING)
+def set_budgets(update_id: int) -> None:
+    carry_out(update_id)
 
 
 class _Writer:
@@ -266,7 +274,7 @@ def finished_update_id(campaign: Campaign) -> int | None:
 
 
 def settle(source: Source, update_id: int | None, budgets: Mapping[str, LiveBudget]) -> None:
-    """Decides the writes that could not be confirmed, by budgets that were read after their update ended.
+    """Decide the writes that could not be confirmed, by budgets that were read after their update ended.
 
     A switch stays in doubt, which is safe: putting it back first asks the platform how it stands.
     """
@@ -285,7 +293,7 @@ def settle(source: Source, update_id: int | None, budgets: Mapping[str, LiveBudg
 
 
 def _record(update: BudgetUpdate, changes: Iterable[BudgetChange]) -> None:
-    """Enters the changes that were made in the record of what is set, and ticks their rows on the plan."""
+    """Enter the changes that were made in the record of what is set, and tick their rows on the plan."""
     if not (made := [change for change in changes if change.is_made]):
         return
     made.sort(key=lambda change: (change.act is not Act.RESUME, change.act is Act.PAUSE))  # the last counts
