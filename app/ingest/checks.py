@@ -12,6 +12,7 @@ import numpy as np
 from app import formats
 from app.readers.reading import YEARS
 from app.records.ads import NAMES_AND_IDS, TEXT_FIELDS, Ad, BudgetHolder
+from app.records.arrays import Floats
 from app.records.errors import Refusal
 from app.records.results import Metric, Outcome, Period, Results
 from app.records.retired import retired
@@ -27,7 +28,6 @@ MAX_PERIOD_NUMBER = 999_999  # room for a year and a week, as in 202614
 DAYS = range(date(YEARS.start, 1, 1).toordinal(), date(YEARS.stop, 1, 1).toordinal())
 MOST_DAYS_AHEAD = 366  # a period that is under way may be this month, or this year
 RATES = (1e-9, 1e9)  # far wider than between any two currencies
-_COUNTS = tuple(each for each in Metric if each.is_whole)
 
 
 def check_capacity(results: Results) -> None:
@@ -87,9 +87,7 @@ def tidy_ad(ad: Ad) -> Ad:
 def check_results(results: Results) -> None:
     check_capacity(results)
     for which, column in zip(results.columns, results.values.T, strict=True):
-        is_wrong = (column < _lowest(which)) | ((column % 1 > 0) if which in _COUNTS else False)
-        if is_wrong.any():
-            check_value(which, column[is_wrong][0])
+        check_figures(which, column)
     _check_each_day_once(results)
     for account in results.accounts:
         if not re.fullmatch("([A-Z]{3})?", account.currency):
@@ -102,16 +100,13 @@ def check_results(results: Results) -> None:
         check_holder(holder)
 
 
-def check_value(which: Metric | Outcome, value: float) -> None:
+def check_figures(which: Metric | Outcome, figures: Floats | float) -> None:
     name, key = (f"“{which.name}”", which.key) if isinstance(which, Outcome) else (which.capitalize(), which)
-    if not _lowest(which) <= value <= MAX_VALUE:
-        raise Refusal(f"{name} must be between {_lowest(which):,} and {MAX_VALUE:,}.", key)
-    if which in _COUNTS and value % 1:
+    lowest = -MAX_VALUE if isinstance(which, Outcome) and which.is_money else 0
+    if np.any((figures < lowest) | (figures > MAX_VALUE)):
+        raise Refusal(f"{name} must be between {lowest:,} and {MAX_VALUE:,}.", key)
+    if isinstance(which, Metric) and which.is_whole and np.any(figures % 1 > 0):
         raise Refusal(f"{name} are a whole number.", key)
-
-
-def _lowest(which: Metric | Outcome) -> int:
-    return -MAX_VALUE if isinstance(which, Outcome) and which.is_money else 0
 
 
 def check_period(period: Period, cadence: Cadence | None = None, today: date | None = None) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 import zstandard
 from sqlalchemy import bindparam, func, select, update
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.config import MEGABYTE, current_config
-from app.records.errors import Refusal
+from app.records.errors import Conflict, Refusal
 from app.store.campaigns import Campaign, Change
 from app.store.database import Document, Model, db, delete_rows, part_of, utc_now
 
@@ -30,10 +30,11 @@ class Upload(Model):
     choices: Mapped[dict[str, Any]] = mapped_column(Document(), server_default="{}")
     is_imported: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=utc_now, index=True)
+    campaign: Mapped[Campaign | None] = relationship(lazy="joined", viewonly=True)
 
 
 class UploadPart(Model):
-    """A file, or what the files were read as. Apart from its upload, which is rewritten at every answer."""
+    """A file, or what the files were read as. It has a table of its own, since answers rewrite an upload."""
 
     __tablename__ = "upload_parts"
 
@@ -59,11 +60,11 @@ READINGS = -1  # the position of the part that holds what the files were read as
 
 
 def add_upload(team_id: int, campaign_id: int | None, files: Sequence[tuple[str, bytes]]) -> Upload:
-    """`files` are names with packed contents."""
+    """`files` are names with packed contents. `save_readings` must follow, and works out the size."""
     waiting = select(Upload.id).where(Upload.team_id == team_id, ~Upload.is_imported)
     crowded_out = waiting.order_by(Upload.created_at.desc()).offset(MAX_UPLOADS_PER_TEAM - 1)
     delete_rows(Upload, Upload.id.in_(crowded_out))
-    upload = Upload(team_id=team_id, campaign_id=campaign_id, size=sum(len(packed) for _, packed in files))
+    upload = Upload(team_id=team_id, campaign_id=campaign_id)
     db.session.add(upload)
     db.session.flush()
     db.session.add_all(
@@ -77,16 +78,12 @@ def oldest_kept() -> datetime:
     return utc_now() - UPLOAD_LIFE
 
 
-def delete_old_uploads() -> None:
-    delete_rows(Upload, Upload.created_at < oldest_kept())
-
-
 def find_upload(upload_id: str) -> Upload | None:
     return db.session.scalar(select(Upload).where(Upload.id == upload_id, Upload.created_at >= oldest_kept()))
 
 
 def load_files(upload: Upload) -> list[tuple[str, bytes]]:
-    """Their names and contents."""
+    """Return each file's name and content."""
     parts = select(UploadPart.name, UploadPart.packed).where(
         UploadPart.upload_id == upload.id, UploadPart.position != READINGS
     )
@@ -107,26 +104,26 @@ def save_readings(upload: Upload, packed: bytes | None) -> None:
     upload.size = db.session.scalar(sizes) or 0
 
 
-def lock_upload(upload: Upload) -> bool:
-    """Makes other writers wait, and reads it afresh. False if it has been imported or dropped."""
+class AlreadyImported(Conflict):
+    """The same confirmation came twice."""
+
+
+def lock_upload(upload: Upload) -> None:
+    """Make other writers wait, and read its answers afresh."""
     waiting = update(Upload).where(Upload.id == upload.id, ~Upload.is_imported).values(size=Upload.size)
-    if is_waiting := db.session.scalar(waiting.returning(Upload.id)) is not None:
-        db.session.refresh(upload)
-    return is_waiting
+    if db.session.scalar(waiting.returning(Upload.id)) is None:
+        raise AlreadyImported("These files have already been imported or cancelled.")
+    db.session.refresh(upload, ["choices"])
 
 
 def close_upload(upload: Upload, campaign: Campaign) -> None:
-    """Drops the files, keeping where they went."""
+    """Drop the files, and note the campaign that they went to."""
     delete_rows(UploadPart, upload_id=upload.id)
     upload.is_imported, upload.campaign_id, upload.size = True, campaign.id, 0
 
 
 def drop_uploads(campaign: Campaign) -> None:
     delete_rows(Upload, campaign_id=campaign.id)
-
-
-def delete_upload(upload: Upload) -> None:
-    delete_rows(Upload, id=upload.id, is_imported=False)
 
 
 def load_layouts(campaign: Campaign) -> dict[str, dict[str, Any]]:

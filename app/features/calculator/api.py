@@ -170,7 +170,7 @@ def _stats(rows: list[AdDay]) -> list[Stat]:
                 _count("clicks", row.clicks, row.link_clicks),
                 _count("conversions", row.conversions, row.purchases),
             )
-            stats.append(Stat(day_of(day), str(row.ad_id), row.channel, *counts))
+            stats.append(Stat((row.channel, str(row.ad_id)), day_of(day), counts))
         except Refusal as refusal:
             raise Refusal(str(refusal), f"stats[{at}].{refusal.field}") from None
     if not stats:

@@ -45,14 +45,9 @@ AdKey = tuple[str | None, str]  # its channel and its ID
 class Stat(NamedTuple):
     """One ad on one day. Rows of the same ad and day are added up."""
 
-    date: date
-    ad_id: str
-    channel: str | None = None
-    cost: float = 0
-    impressions: float = 0
-    engagements: float = 0
-    clicks: float = 0
-    conversions: float = 0
+    ad: AdKey
+    day: date
+    counts: Sequence[float]  # the cost, and then the funnel's
 
 
 class Size(NamedTuple):
@@ -67,13 +62,9 @@ def split_by_weights(
     stats: Sequence[Stat], weights: Weights, method: Method, most: Size
 ) -> dict[AdKey, float]:
     """Each ad's share of the next day's budget, in order of first appearance."""
-    if not stats:
-        raise Refusal("There are no results to split a budget by.", "stats")
-    keys = [(row.channel, row.ad_id) for row in stats]
-    ad_index = numbered(keys)
-    days = np.array([row.date.toordinal() for row in stats])
-    ages = days.max() - days
-    values = np.fromiter(chain.from_iterable(row[3:] for row in stats), float).reshape(len(stats), -1)
+    keys, days = [row.ad for row in stats], np.array([row.day.toordinal() for row in stats])
+    ad_index, ages = numbered(keys), days.max() - days
+    values = np.fromiter(chain.from_iterable(row.counts for row in stats), float).reshape(len(stats), -1)
     _check_values(values)
     running = _running(ad_index, ages, values.sum(axis=1) > 0)
     kept = running[ad_index] & (ages < (ADAPTIVE_DAYS if method is Method.ADAPTIVE else RECENT_DAYS))
@@ -109,8 +100,6 @@ def _resolve_weights(cost: float, totals: Floats, weights: Weights) -> Floats:
     and clicks as well would send the budget to cheap traffic that does not convert.
     """
     for name, weight in weights.items():
-        if name not in FUNNEL:
-            raise Refusal(f"There is no metric “{name}”. Choose from {', '.join(FUNNEL)}.", "optimize")
         if weight is not None and not 0 <= weight <= LARGEST_VALUE:
             raise Refusal(f"The weight of {name} must be from 0 to {LARGEST_VALUE:g}.", name)
     given = np.array([weights.get(name, 0) for name in FUNNEL], float)  # None becomes NaN

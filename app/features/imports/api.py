@@ -15,7 +15,6 @@ from app.http.api.shapes import Campaign, Saved, SettingsChanges, TimeZone, sett
 from app.http.api.spelling import Input, SomeFields, exact, recast, taken
 from app.http.api.wire import read_json
 from app.ingest.answers import ImportAnswers
-from app.ingest.files import File, unpack
 from app.ingest.holders import ImportedAmount
 from app.readers.reading import Column, Reading
 from app.records.errors import Refusal
@@ -131,8 +130,7 @@ def _examined(
     campaign: store.Campaign | None, goal: Goal | None = None
 ) -> tuple[BusinessData | None, list[Reading], ImportAnswers]:
     answers = ImportAnswers(**_part("answers", Answers))
-    files = unpack(File.read(each.stream, each.filename) for each in request.files.getlist("file"))
-    files = files or unpack([File(request.form.get("file", "").encode())])
+    files = service.files_sent(request.files.getlist("file"), request.form.get("file", ""))
     if not any(file.content for file in files):
         raise Refusal("Send a form (multipart/form-data) with the file in its part “file”.", "file")
     business, files = set_apart(campaign, files, answers)

@@ -15,16 +15,17 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from werkzeug.datastructures import FileStorage
 
 from app import formats
-from app.features.campaigns.service import Edit, changing, creating, starting_settings
+from app.features.campaigns.service import Edit, changing, creating
 from app.features.results.service import merged_into, record
 from app.ingest.answers import ImportAnswers
-from app.ingest.files import File, against_history, batches_in, examine_each, settle_together
+from app.ingest.files import File, against_history, batches_in, examine_each, settle_together, unpack
 from app.ingest.merging import Merge, merge_batches
 from app.jobs import Pool, job, periodic, report_progress
 from app.planner.phrases import LEVEL_NOUNS
-from app.planner.settings import natural_level, suggest_settings
+from app.planner.settings import natural_level, suggest_settings, with_implied
 from app.readers.reading import TRUST_ROWS, Answers, Habit, Meaning, Reading
 from app.records.ads import Ad, Level, level_of
 from app.records.arrays import decode_array, encode_array
@@ -32,9 +33,9 @@ from app.records.errors import Conflict, Gone, Refusal
 from app.records.results import METRICS, Metric, Period, Results
 from app.records.settings import Goal, Settings
 from app.store import imports as store
-from app.store.campaigns import MAX_NAME_LENGTH, Campaign, Kind, find_campaign
-from app.store.database import transaction
-from app.store.imports import Upload, check_quota, load_layouts, save_layout
+from app.store.campaigns import MAX_NAME_LENGTH, Campaign, Kind
+from app.store.database import delete_rows, transaction
+from app.store.imports import AlreadyImported, Upload, check_quota, load_layouts, lock_upload, save_layout
 from app.store.results import load_results, periods_with_results
 from app.store.sources import retry_unread_sheets
 from app.store.tables import pack
@@ -238,9 +239,8 @@ def _settings_for(merge: Merge, chosen: Mapping[str, Any]) -> Settings:
     goal = chosen.get("goal", suggested.goal)
     if "budget" not in chosen and goal.cost is not suggested.goal.cost:
         raise Refusal("That goal needs a budget.", "budget")
-    defaults = {name: getattr(suggested, name) for name in ("goal", "budget", "currency", "cadence")}
-    defaults["budget_is_guessed"] = "budget" not in chosen
-    return starting_settings(**{**defaults, "level": natural_level(merge.results, goal), **chosen})
+    natural = {"level": natural_level(merge.results, goal), "budget_is_guessed": "budget" not in chosen}
+    return replace(suggested, **with_implied(natural | dict(chosen)))
 
 
 def _habits(campaign: Campaign) -> dict[str, Habit]:
@@ -262,8 +262,10 @@ MOST_RESULTS_AT_ONCE = 200_000
 _FORMAT = 3  # of kept readings. Raise it when their meaning changes, so that files are read again
 
 
-class AlreadyImported(Conflict):
-    """The same confirmation came twice."""
+def files_sent(uploads: Iterable[FileStorage], text: str) -> list[File]:
+    """Unpack the uploaded files. Without any, the pasted text is the one file."""
+    files = unpack(File.read(each.stream, each.filename) for each in uploads)
+    return files or unpack([File(text.encode())])
 
 
 def keep_files(team_id: int, campaign: Campaign | None, files: list[File]) -> Upload:
@@ -293,9 +295,9 @@ def answer(upload: Upload, answers: ImportAnswers) -> None:
     """Keep the answers, and read the files again if they bear on that, unless it is work for a job."""
     old, new = ((each.over(Answers()), each.files, each.afresh) for each in (answers_to(upload), answers))
     files = [] if old == new else files_of(upload)
-    readings = _packed_readings(_campaign_of(upload), files, answers) if files and _is_quick(files) else None
+    readings = _packed_readings(upload.campaign, files, answers) if files and _is_quick(files) else None
     with transaction():
-        _lock(upload)
+        lock_upload(upload)
         upload.choices = msgspec.to_builtins(answers)
         if old != new:
             store.save_readings(upload, readings)
@@ -307,12 +309,12 @@ def read_upload(upload_id: str) -> None:
     upload = _upload(upload_id)
     answers = answers_to(upload)
     try:
-        readings = _packed_readings(_campaign_of(upload), files_of(upload), answers)
+        readings = _packed_readings(upload.campaign, files_of(upload), answers)
     except Refusal:
         discard(upload)
         raise
     with transaction():
-        _lock(upload)
+        lock_upload(upload)
         if answers == answers_to(upload):
             store.save_readings(upload, readings)
 
@@ -334,7 +336,7 @@ def confirm(
     upload: Upload, author: str, new: NewCampaign | None, files: Sequence[Reading], locale: str
 ) -> str | None:
     """Import the files as they were previewed, and return what to tell the user, if anything."""
-    answers, campaign, message = answers_to(upload), _campaign_of(upload), None
+    answers, campaign, message = answers_to(upload), upload.campaign, None
     with suppress(AlreadyImported), transaction():
         if campaign:
             outcome = store_import(campaign, author, files, answers)
@@ -344,7 +346,7 @@ def confirm(
         else:
             assert new
             campaign = start_campaign(new, author, files, answers)
-        _lock(upload)
+        lock_upload(upload)
         store.close_upload(upload, campaign)
         return message
     return None
@@ -371,30 +373,18 @@ def store_upload(upload_id: str, seen: str, author: str, new_as_json: str, local
 @periodic(timedelta(hours=1))
 @transaction()
 def discard_old_uploads() -> None:
-    store.delete_old_uploads()
+    delete_rows(Upload, Upload.created_at < store.oldest_kept())
 
 
 @transaction()
 def discard(upload: Upload) -> None:
-    store.delete_upload(upload)
+    delete_rows(Upload, id=upload.id, is_imported=False)
 
 
 def _upload(upload_id: str) -> Upload:
     if upload := store.find_upload(upload_id):
         return upload
     raise Gone("The upload has been cancelled.")
-
-
-def _lock(upload: Upload) -> None:
-    if not store.lock_upload(upload):
-        raise AlreadyImported("These files have already been imported or cancelled.")
-
-
-def _campaign_of(upload: Upload) -> Campaign | None:
-    campaign = find_campaign(upload.campaign_id) if upload.campaign_id else None
-    if upload.campaign_id and campaign is None:
-        raise Gone("This campaign has been deleted.")
-    return campaign
 
 
 def _is_quick(files: Sequence[File]) -> bool:

@@ -8,6 +8,7 @@ import msgspec
 from flask import Blueprint, abort, flash, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import MultiDict
+from werkzeug.exceptions import NotFound
 from wtforms import BooleanField, SelectField, StringField
 
 from app import formats
@@ -15,6 +16,7 @@ from app.features.campaigns.service import time_zones
 from app.features.imports import service
 from app.features.imports.service import NO_ANSWERS, Import, NewCampaign, fingerprint, preview_import
 from app.features.outcomes.service import import_business_data, set_apart
+from app.features.results.service import period_due
 from app.http import vocabulary
 from app.http.access import load_campaign, load_team, my_teams, signed_in_user
 from app.http.forms import NEEDED, Form, NumberField, changed_inputs, currencies, enum_field, local_currency
@@ -22,23 +24,20 @@ from app.http.routes import find_job
 from app.http.templating import current_locale
 from app.ingest.accounts import RateQuestion
 from app.ingest.answers import SEVERAL_CHOICES, ImportAnswers, changed_answers, under
-from app.ingest.files import MAX_FILES, File, unpack
+from app.ingest.files import MAX_FILES
 from app.jobs import Job
-from app.planner.calendar import period_to_enter
 from app.planner.settings import looks_like_split_test, possible_goals, recent_budget, suggest_settings
 from app.readers.reading import Answers, Meaning, Reading
 from app.records.ads import Level
 from app.records.errors import Conflict, Question, Refusal
 from app.store.campaigns import Campaign
 from app.store.imports import Upload, find_upload
-from app.store.results import periods_with_results
 from app.store.teams import Role
 
-MEANINGS = {
+MEANINGS = {meaning: meaning.capitalize() for meaning in (Meaning.IGNORE, *Meaning)} | {
     Meaning.IGNORE: "Not used",
     Meaning.DATE: "Date or period",
     Meaning.END: "Last day",
-    Meaning.AD: "Ad",
     Meaning.AD_ID: "Ad ID",
     Meaning.GROUP: "Ad set or group",
     Meaning.GROUP_ID: "Ad set ID",
@@ -46,16 +45,8 @@ MEANINGS = {
     Meaning.CAMPAIGN_ID: "Campaign ID",
     Meaning.ACCOUNT: "Ad account",
     Meaning.ACCOUNT_ID: "Account ID",
-    Meaning.CHANNEL: "Channel",
-    Meaning.IMPRESSIONS: "Impressions",
-    Meaning.CLICKS: "Clicks",
-    Meaning.CONVERSIONS: "Conversions",
-    Meaning.SPEND: "Spend",
-    Meaning.REVENUE: "Revenue",
     Meaning.OUTCOME: "Another count, such as qualified leads",
     Meaning.MONEY_OUTCOME: "Another amount, such as profit",
-    Meaning.BUDGET: "Budget",
-    Meaning.CURRENCY: "Currency",
 }
 # The answers that can be changed once they are settled: a label, and the choices unless it is typed.
 SETTLED: dict[str, tuple[str, dict[str, str]]] = {
@@ -99,10 +90,10 @@ def _all_answers(form: Form, earlier: ImportAnswers) -> ImportAnswers:
     return replace(changed_answers(earlier, changed_inputs(form.sent), locale), files=own or None)
 
 
-def _typed_over(form: MultiDict[str, str]) -> dict[str, str]:
-    """The fields of `StartForm` in which the user has replaced the suggestion."""
-    names, changed = ("name", "team_id", "time_zone", *_SETTINGS), changed_inputs(form)
-    return {name: form[name] for name in names if name in changed and form.get(name)}
+def _typed_over(form: Form) -> dict[str, Any]:
+    """Return the fields of `StartForm` in which the user has replaced the suggestion."""
+    names, changed = ("name", "team_id", "time_zone", *_SETTINGS), changed_inputs(form.sent)
+    return {name: form.read_text(name) for name in names if name in changed and form.read_text(name)}
 
 
 @blueprint.app_template_global()
@@ -155,7 +146,6 @@ class StartForm(Form):
 
     def __init__(self, typed: MultiDict[str, str]) -> None:
         super().__init__(formdata=typed)
-        self.budget_is_guessed = "budget" not in _typed_over(typed)
         self.team_id.choices = [(team.id, team.name) for team in my_teams(Role.EDITOR)]
 
     def new_campaign(self) -> NewCampaign:
@@ -163,7 +153,7 @@ class StartForm(Form):
             field, errors = next(iter(self.errors.items()))
             raise Refusal(errors[0], field)
         settings = {name: self[name].data for name in _SETTINGS if self[name].raw_data}
-        settings["budget_is_guessed"] = self.budget_is_guessed
+        settings["budget_is_guessed"] = "budget" not in _typed_over(self)
         return NewCampaign(self.team_id.data, self.name.data, self.time_zone.data, settings)
 
 
@@ -215,8 +205,7 @@ def upload(campaign_id: int) -> ResponseReturnValue:
 def _receive(team_id: int, campaign: Campaign | None) -> ResponseReturnValue:
     if (form := Form()).is_submitted():
         with form.handling(in_place=True):
-            files = unpack(File.read(each.stream, each.filename) for each in form.read_files("file"))
-            files = files or unpack([File(form.read_text("text").encode())])
+            files = service.files_sent(form.read_files("file"), form.read_text("text"))
             # A shop's or a CRM's file is never kept, so it has no preview.
             own, files = set_apart(campaign, files, NO_ANSWERS)
             address = url_for("outcomes.show", campaign_id=campaign.id) if campaign else ""
@@ -237,29 +226,31 @@ def _receive(team_id: int, campaign: Campaign | None) -> ResponseReturnValue:
 @blueprint.get("/imports/<upload_id>")
 def preview(upload_id: str) -> ResponseReturnValue:
     """The address carries the job that is at work on the upload, and what was typed for a new campaign."""
-    job = find_job(request.args.get("job", ""))
-    failure = Refusal(job.error) if job and job.error else None
-    kept, campaign = _load_upload(upload_id, failure)
+    form = Form(request.args)
+    job = find_job(form.read_text("job"))
+    form.refusal = Refusal(job.error) if job and job.error else None
+    kept = _load_upload(upload_id, form.refusal)
     if job and not job.finished:
-        return render_template("imports/working.html", campaign=campaign, job=job)
+        return render_template("imports/working.html", campaign=kept.campaign, job=job)
     if kept.is_imported:
         return _to_plan(kept, job.result if job else None)
     if files := service.examined_files(kept):
-        return _show(kept, campaign, files, failure)
-    if failure:
-        raise failure
-    return _start(service.read_upload, kept)
+        return _show(kept, files, form)
+    if form.refusal:
+        raise form.refusal
+    return _start(service.read_upload, kept, form)
 
 
 @blueprint.post("/imports/<upload_id>")
 def answer(upload_id: str) -> ResponseReturnValue:
-    kept, campaign = _load_upload(upload_id)
-    if kept.is_imported:
+    if (kept := _load_upload(upload_id)).is_imported:
         return _to_plan(kept)
     form, earlier = Form(), service.answers_to(kept)
     if form.has("cancel"):
+        address = (
+            url_for("results.enter", campaign_id=kept.campaign_id) if kept.campaign else url_for(".start")
+        )
         service.discard(kept)
-        address = url_for("results.enter", campaign_id=campaign.id) if campaign else url_for(".start")
         return redirect(address, 303)
     with form.handling(in_place=True):
         if (answers := _all_answers(form, earlier)) != earlier:
@@ -267,44 +258,45 @@ def answer(upload_id: str) -> ResponseReturnValue:
         elif form.read_text("seen") not in ("", fingerprint(earlier)):
             raise Conflict("The answers were changed after you opened this page. Look it over again.")
         elif form.has("confirm") and (files := service.examined_files(kept)):
-            return _confirm(kept, files, None if campaign else StartForm(form.sent).new_campaign())
-        return _to_preview(kept)
+            return _confirm(kept, files, form)
+        return _to_preview(kept, form)
     if not (files := service.examined_files(kept)):
         flash(str(form.refusal), "warning")
-        return _to_preview(kept)
-    return _show(kept, campaign, files, form.refusal), form.http_status
+        return _to_preview(kept, form)
+    return _show(kept, files, form), form.http_status
 
 
-def _load_upload(upload_id: str, failure: Refusal | None = None) -> tuple[Upload, Campaign | None]:
+def _load_upload(upload_id: str, failure: Refusal | None = None) -> Upload:
     signed_in_user()
     kept = find_upload(upload_id) if upload_id.isalnum() else None
     if kept is None:
-        if failure:
-            raise failure  # a job found the files unreadable, and dropped them
-        abort(404, "Files are kept for a day until they are imported. Upload them again.")
+        # A job that finds the files unreadable drops them.
+        raise failure or NotFound("Files are kept for a day until they are imported. Upload them again.")
     if kept.campaign_id:
-        return kept, load_campaign(kept.campaign_id, Role.EDITOR)
-    load_team(kept.team_id, Role.EDITOR)
-    return kept, None
+        load_campaign(kept.campaign_id, Role.EDITOR)
+    else:
+        load_team(kept.team_id, Role.EDITOR)
+    return kept
 
 
-def _confirm(kept: Upload, files: Sequence[Reading], new: NewCampaign | None) -> ResponseReturnValue:
+def _confirm(kept: Upload, files: Sequence[Reading], form: Form) -> ResponseReturnValue:
     author, locale = signed_in_user().email, current_locale()
+    new = None if kept.campaign else StartForm(form.sent).new_campaign()
     if not service.is_quick_to_store(files):
         seen = fingerprint(service.answers_to(kept))
-        return _start(service.store_upload, kept, seen, author, msgspec.json.encode(new).decode(), locale)
+        return _start(
+            service.store_upload, kept, form, seen, author, msgspec.json.encode(new).decode(), locale
+        )
     message = service.confirm(kept, author, new, files, locale)
-    return _to_plan(kept, message) if message else _to_preview(kept)
+    return _to_plan(kept, message) if message else _to_preview(kept, form)
 
 
-def _start(job: Job, kept: Upload, *arguments: str) -> ResponseReturnValue:
-    job_id = job.start(kept.id, *arguments, team_id=kept.team_id, key=kept.id)
-    return _to_preview(kept, job=job_id)
+def _start(job: Job, kept: Upload, form: Form, *arguments: str) -> ResponseReturnValue:
+    return _to_preview(kept, form, job.start(kept.id, *arguments, team_id=kept.team_id, key=kept.id))
 
 
-def _to_preview(kept: Upload, **more: str) -> ResponseReturnValue:
-    query: dict[str, Any] = _typed_over(request.values) | more
-    return redirect(url_for(".preview", upload_id=kept.id, **query), 303)
+def _to_preview(kept: Upload, form: Form, job_id: str | None = None) -> ResponseReturnValue:
+    return redirect(url_for(".preview", upload_id=kept.id, job=job_id, **_typed_over(form)), 303)
 
 
 def _to_plan(kept: Upload, message: str | None = None) -> ResponseReturnValue:
@@ -313,14 +305,14 @@ def _to_plan(kept: Upload, message: str | None = None) -> ResponseReturnValue:
     return redirect(url_for("plans.latest", campaign_id=kept.campaign_id), 303)
 
 
-def _show(kept: Upload, campaign: Campaign | None, files: Sequence[Reading], refusal: Refusal | None) -> str:
-    answers = service.answers_to(kept)
+def _show(kept: Upload, files: Sequence[Reading], sent: Form) -> str:
+    campaign, answers, refusal = kept.campaign, service.answers_to(kept), sent.refusal
     outcome = problem = suggestion = form = None
     try:
         outcome = preview_import(campaign, files, answers)
         if campaign is None:
             suggestion = Suggestion(outcome, local_currency())
-            form = suggestion.form(_typed_over(request.values))
+            form = suggestion.form(_typed_over(sent))
     except Refusal as error:
         problem = error
     if form and refusal and refusal.field in form:
@@ -339,10 +331,8 @@ def _show(kept: Upload, campaign: Campaign | None, files: Sequence[Reading], ref
         refusal=refusal if str(refusal) != str(problem) else None,
         suggestion=suggestion,
         form=form,
-        typed=_typed_over(request.values),
-        due=problem
-        and campaign
-        and period_to_enter(periods_with_results(campaign), campaign.settings.cadence, campaign.today()),
+        typed=_typed_over(sent),
+        due=period_due(campaign) if problem and campaign else None,
         text=_if_short(pasted.decode(errors="replace")),
     )
 

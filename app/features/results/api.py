@@ -1,6 +1,6 @@
 """A campaign's results, and its history of changes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
@@ -46,7 +46,6 @@ START = {
     "example": "2026-03-02",
 }
 
-
 _SHOWN = [(each.value, (Decimal if each.is_money else float) | None) for each in METRICS]
 _SENT = [
     (
@@ -80,6 +79,11 @@ class Figures(_Sent, Input, kw_only=True):
     outcomes: Annotated[dict[str, Signed | None], Meta(description="The campaign’s own, by key or name.")] = (
         field(default_factory=dict)
     )
+
+    def by_key(self) -> dict[str, Any]:
+        """Return the figures that were sent, of metrics and outcomes alike."""
+        own = {outcome_key(name): value and float(value) for name, value in self.outcomes.items()}
+        return own | {name: value for name in METRICS if (value := getattr(self, name)) is not UNSET}
 
 
 class AdFigures(Figures, kw_only=True):
@@ -160,19 +164,19 @@ def submit_rows(campaign: Campaign, body: Rows) -> Saved:
 
     A row replaces the stored figures of its ad and period, so sending it again changes nothing.
     """
-    outcomes, rows = _outcomes_named(campaign, body.results, body.outcomes), []
+    rows = []
     periods: dict[tuple[str, str], Period] = {}
     for at, row in enumerate(body.results):
         if (ends := (row.start, row.end)) not in periods:
             with blaming(f"results[{at}].start"):
                 periods[ends] = _period(campaign, *ends)
                 check_period(periods[ends], campaign.settings.cadence, campaign.today())
-        figures = tuple(map(_figures(row, at, outcomes).get, (*METRICS, *outcomes)))
         ad = row.ad.as_ad() if isinstance(row.ad, NewAd) else row.ad
-        rows.append(service.Row(ad, periods[ends], figures, row.budget, row.budget_level, row.budget_kind))
+        budget = row.budget, row.budget_level, row.budget_kind
+        rows.append(service.Row(ad, periods[ends], row.by_key(), *budget))
     answers = MergeAnswers(body.overlap, body.identity, body.rates)
-    author, sent = caller().author, list(outcomes.values())
-    return Saved.of(campaign, service.submit_results(campaign, author, rows, sent, body.currency, answers))
+    author, new = caller().author, [Outcome(**each.given()) for each in body.outcomes]
+    return Saved.of(campaign, service.submit_results(campaign, author, rows, new, body.currency, answers))
 
 
 @blueprint.operation("GET", "/file")
@@ -185,12 +189,11 @@ def download_results(campaign: Campaign) -> Response:
 def put_period(campaign: Campaign, start: str, query: Until, body: PeriodFigures) -> Saved:
     """Enter or correct one period’s results
 
-    Ads that are left out stay as they are.
+    `start` is an ISO date, or a period’s number. Ads that are left out stay as they are.
     """
     cells: dict[service.Cell, float | None] = {}
-    keys = _outcomes_named(campaign, body.results)
     for at, row in enumerate(body.results):
-        for name, value in _figures(row, at, keys).items():
+        for name, value in row.by_key().items():
             if (row.ad, name) in cells:
                 raise Refusal(f"An earlier row already gives this ad’s {name}.", f"results[{at}].{name}")
             cells[row.ad, name] = None if value is None else float(value)
@@ -209,29 +212,6 @@ def _period(campaign: Campaign, start: str, end: str) -> Period:
     period, cadence = parse_period(start, end), campaign.settings.cadence
     is_open_ended = period.dated and not end and cadence.is_dated
     return first_planned_period(cadence, period.start) if is_open_ended else period
-
-
-def _outcomes_named(
-    campaign: Campaign, rows: Sequence[Figures], new: Sequence[NewOutcome] = ()
-) -> dict[str, Outcome]:
-    """The outcomes that the rows may give, by key."""
-    if not any(row.outcomes for row in rows):
-        return {}
-    outcomes = *load_places(campaign).outcomes, *(Outcome(each.name, each.is_money) for each in new)
-    return {outcome.key: outcome for outcome in outcomes}
-
-
-def _figures(row: Figures, at: int, outcomes: Collection[str]) -> dict[str, Any]:
-    """The figures that a row gives, by key."""
-    figures: dict[str, Any] = {name: value for name in METRICS if (value := getattr(row, name)) is not UNSET}
-    for name, value in row.outcomes.items():
-        if outcome_key(name) not in outcomes:
-            message = (
-                f"This campaign has no outcome “{name[:60]}”. To add it, POST it in the list `outcomes`."
-            )
-            raise Refusal(message, f"results[{at}].outcomes")
-        figures[outcome_key(name)] = value and float(value)
-    return figures
 
 
 def _result(table: Results, keys: Sequence[str], row: int) -> Result:

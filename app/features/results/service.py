@@ -19,6 +19,7 @@ from app.ingest.holders import holder_above, key_of, overlaid, within
 from app.ingest.matching import as_reference, match_ads, namesakes, updated_ad
 from app.ingest.merging import Batch, Merge, MergeAnswers, merge_batches, without_figures
 from app.ingest.overlaps import Overlap
+from app.planner.calendar import period_to_enter
 from app.planner.observing import observe
 from app.planner.rows import rows_at
 from app.planner.settings import natural_goal
@@ -31,7 +32,7 @@ from app.records.errors import Conflict, Refusal, blaming
 from app.records.results import METRICS, History, Metric, Outcome, Period, Results
 from app.store.campaigns import Campaign, Kind
 from app.store.plans import planned_shares
-from app.store.results import history_of, load_current, load_history
+from app.store.results import history_of, load_current, load_history, periods_with_results
 
 
 def record(edit: Edit, batches: Sequence[Batch], answers: MergeAnswers) -> Merge:
@@ -75,6 +76,10 @@ class StaleCells(Conflict):
         self.stored = stored
 
 
+def period_due(campaign: Campaign) -> Period:
+    return period_to_enter(periods_with_results(campaign), campaign.settings.cadence, campaign.today())
+
+
 def cells_of(table: Results, period: Period) -> dict[Cell, float]:
     """The values that are stored for exactly this period."""
     rows = table.rows(_rows_in(table, period))
@@ -104,6 +109,7 @@ def enter_results(
     source, when = moved_from or period, formats.period(period, year=True)
     with changing(campaign, author, Kind.ENTRY) as edit:
         stored = cells_of(edit.results, source)
+        typed = _typed_table(edit.results, period, {**stored, **cells})
         new = {cell: value for cell, value in cells.items() if value != stored.get(cell)}
         if seen is not None and (stale := [cell for cell in new if stored.get(cell) != seen.get(cell)]):
             raise StaleCells({cell: stored.get(cell) for cell in stale})
@@ -116,7 +122,6 @@ def enter_results(
             edit.summary = f"{verb} results of {formats.count(len({ad for ad, _ in new}), 'ad')} for {when}"
         else:
             return None
-        typed = _typed_table(edit.results, period, {**stored, **new})
         # The cells that stay as they were stay their source's.
         edit.save(_without_cells(edit.results, source, stored if source != period else new))
         record(edit, [Batch(typed, [campaign.settings.currency])], MergeAnswers(overlap))
@@ -143,51 +148,55 @@ def _without_cells(table: Results, period: Period, cells: Cells) -> Results:
 
 
 def _typed_table(stored: Results, period: Period, cells: Cells) -> Results:
-    ads = {ad.id: ad for ad in stored.ads}
-    rows = {ad_id: at for at, ad_id in enumerate(dict.fromkeys(ad_id for ad_id, _ in cells))}
-    if rows.keys() - ads.keys():
-        raise Conflict("One of these ads is not in this campaign. It may just have been removed.")
-    values, keys = np.full((len(rows), len(stored.columns)), np.nan), stored.column_keys
+    figures: dict[int, dict[str, float | None]] = {}
     for (ad_id, key), value in cells.items():
-        if key not in keys:
-            raise Refusal(f"This campaign has no outcome called “{key}”.", "outcomes")
-        values[rows[ad_id], keys.index(key)] = np.nan if value is None else value
-    named, index = tuple(as_reference(ads[ad_id]) for ad_id in rows), np.arange(len(rows))
-    return Results(named, (period,), index, np.zeros_like(index), values, outcomes=stored.outcomes)
+        figures.setdefault(ad_id, {})[key] = value
+    if figures.keys() - {ad.id for ad in stored.ads}:
+        raise Conflict("One of these ads is not in this campaign. It may just have been removed.")
+    with blaming("outcomes"):
+        return _table(stored, [Row(ad_id, period, own) for ad_id, own in figures.items()])
 
 
 class Row(NamedTuple):
-    """One ad's figures for one period, as a program sends them."""
+    """One ad's figures for one period, as they are typed or as a program sends them."""
 
     ad: int | str | Ad  # our ID, a name, or what a file would say of the ad
     period: Period
-    figures: Sequence[float | Decimal | None]  # of the metrics and the outcomes; None leaves what is stored
-    budget: Decimal | None
-    budget_level: Level | None  # by default, where the ad's budget is known to be set, or else on the ad
-    budget_kind: BudgetKind
+    figures: Mapping[str, float | Decimal | None]  # by metric or outcome's key; None leaves what is stored
+    budget: Decimal | None = None
+    budget_level: Level | None = None  # by default, where the ad's budget is known to be set, or else the ad
+    budget_kind: BudgetKind = BudgetKind.DAILY
 
 
 def submit_results(
     campaign: Campaign,
     author: str,
     rows: Sequence[Row],
-    outcomes: Sequence[Outcome],
+    new_outcomes: Sequence[Outcome],
     currency: str,
     answers: MergeAnswers,
 ) -> int | None:
     """Lay rows over the stored results, as a file would be. Return the change's number, if there is one."""
-    periods = {period: at for at, period in enumerate(sorted({row.period for row in rows}))}
-    span = replace(min(periods), last=max(period.last for period in periods))
-    indexes = numbered(row.ad for row in rows), np.array([periods[row.period] for row in rows])
-    values = np.array([row.figures for row in rows], float)
     with changing(campaign, author, Kind.ENTRY) as edit:
-        ads = _ads(edit.results.ads, rows)
-        table = Results(ads, tuple(periods), *indexes, values, outcomes=tuple(outcomes))
+        table = _table(edit.results, rows, new_outcomes)
         table = replace(table, holders=_holders(edit.results, table, rows))
         record(edit, [Batch(table, [currency or campaign.settings.currency])], answers)
-        when = formats.period(span, year=True)
-        edit.summary = f"Entered results of {formats.count(len(set(ads)), 'ad')} for {when}"
+        when = formats.period(replace(table.periods[0], last=int(table.bounds()[1].max())), year=True)
+        edit.summary = f"Entered results of {formats.count(len(set(table.ads)), 'ad')} for {when}"
     return edit.number
+
+
+def _table(stored: Results, rows: Sequence[Row], new_outcomes: Sequence[Outcome] = ()) -> Results:
+    outcomes = {outcome.key: outcome for outcome in (*stored.outcomes, *new_outcomes)}
+    keys = *METRICS, *outcomes
+    for at, row in enumerate(rows):
+        if unknown := row.figures.keys() - keys:
+            message = f"This campaign has no outcome “{min(unknown)[:60]}”. A POST adds one in `outcomes`."
+            raise Refusal(message, f"results[{at}].outcomes")
+    periods = {period: at for at, period in enumerate(sorted({row.period for row in rows}))}
+    indexes = numbered(row.ad for row in rows), np.array([periods[row.period] for row in rows], np.int64)
+    values = np.array([[row.figures.get(key) for key in keys] for row in rows], float).reshape(-1, len(keys))
+    return Results(_ads(stored.ads, rows), tuple(periods), *indexes, values, outcomes=(*outcomes.values(),))
 
 
 def _ads(stored: Sequence[Ad], rows: Sequence[Row]) -> tuple[Ad, ...]:
@@ -344,20 +353,11 @@ def _elsewhere(reason: str) -> Pasted:
 FITTED_PERIODS = 180  # behind a chart of rates, which is fitted at every view
 
 
-class Trends(NamedTuple):
-    paths: RatePaths
-    splits: Splits
-    beta: BetaCurves | None
-
-
-def trends_of(campaign: Campaign) -> Trends:
+def trends_of(campaign: Campaign) -> tuple[RatePaths, Splits, BetaCurves | None]:
     history, settings = load_history(campaign), campaign.settings
-    observed = observe(history, settings)
-    return Trends(
-        paths_of(observe(_recent(history), settings)),
-        splits(observed, planned_shares(campaign, observed.periods[-MOST_PERIODS:])),
-        beta_curves(observed, settings),
-    )
+    observed, paths = observe(history, settings), paths_of(observe(_recent(history), settings))
+    planned = planned_shares(campaign, observed.periods[-MOST_PERIODS:])
+    return paths, splits(observed, planned), beta_curves(observed, settings)
 
 
 def rates_of_ad(campaign: Campaign, results: Results, ad_id: int) -> RatePaths:

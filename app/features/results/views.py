@@ -1,33 +1,32 @@
 """The Results page: typing a period, what happened so far, broken tracking, and the log of changes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 from flask import abort, flash, json, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from werkzeug.datastructures import MultiDict
 
 from app import formats
 from app.features.campaigns.service import undo, update_campaign
 from app.features.imports.service import noun_of
 from app.features.outcomes.service import claims_in
 from app.features.results import service
-from app.features.results.service import Cell, StaleCells, cells_of, delete_results, enter_results
+from app.features.results.service import Cell, StaleCells, cells_of, delete_results, enter_results, period_due
 from app.http import charts
 from app.http.access import CampaignPages, signed_in_user
 from app.http.downloads import results_file
 from app.http.forms import Form, done, refusal_flashed
 from app.http.templating import current_locale, paged
 from app.ingest.answers import parse_period
-from app.ingest.checks import MAX_PERIOD_NUMBER, check_period, check_value
+from app.ingest.checks import MAX_PERIOD_NUMBER, check_figures, check_period
 from app.ingest.overlaps import Overlap
 from app.planner import calendar, sums
 from app.planner.rows import rows_at
 from app.records.ads import Level
 from app.records.errors import Conflict, Question, Refusal
 from app.records.plans import Plan
-from app.records.results import METRICS, Metric, Outcome, Period, outcome_key
+from app.records.results import METRICS, Metric, Outcome, Period, Results, outcome_key
 from app.records.retired import without_retired
 from app.records.settings import Goal, Settings, TrackingMark
 from app.store.campaigns import Campaign, changes_of, find_change
@@ -85,7 +84,7 @@ class Grid(Form):
                 if value != self.seen.get((ad, key)):
                     changed[ad, key] = value
                     if not is_own:
-                        check_value(Metric(key), value or 0)
+                        check_figures(Metric(key), value or 0)
         if self.problems:
             raise Refusal("Nothing is saved yet. Correct the marked cells.")
         if not (changed or self.seen):
@@ -98,15 +97,14 @@ class Grid(Form):
             saved = formats.typed(value, current_locale()) or "nothing"
             self.problems[f"{key}-{ad}"] = f"Someone saved {saved} here."
 
-    def columns(self, settings: Settings, outcomes: Sequence[Outcome]) -> dict[str, Metric | Outcome]:
+    def columns(self, settings: Settings, results: Results) -> dict[str, Metric | Outcome]:
         """By key: what the goal needs, what helps it, and whatever else has a value."""
         goal, filled = settings.goal, (key for (_, key), text in self.texts.items() if text)
         wanted = {goal.success, goal.cost, outcome_key(settings.outcome), *filled}
         if goal.is_money:
             wanted |= set(METRICS[: METRICS.index(goal.success)])
-        known: dict[str, Metric | Outcome] = {metric: metric for metric in METRICS}
-        known |= {outcome.key: outcome for outcome in outcomes}
-        return {key: column for key, column in known.items() if key in wanted}
+        known = zip(results.column_keys, results.columns, strict=True)
+        return {key: column for key, column in known if key in wanted}
 
     def half_filled(self, goal: Goal) -> int:
         """How many ads have only one of the goal's two numbers."""
@@ -130,14 +128,15 @@ MOST_ADS_TYPED = 15  # with more, results usually come in a file, and the grid w
 
 @blueprint.get("/results")
 def enter(campaign: Campaign) -> str:
-    return _render(campaign, _period(campaign, request.args) if "start" in request.args else None)
+    query = Form(request.args)
+    return _render(campaign, _period(campaign, query) if query.has("start") else None)
 
 
 @blueprint.post("/results")
 def save(campaign: Campaign) -> ResponseReturnValue:
     grid, period = Grid(), None
     with grid.handling(in_place=True):
-        period = _period(campaign, grid.sent)
+        period = _period(campaign, grid)
         origin, overlap = grid.moved_from(period), grid.read_as("overlap", Overlap)
         author, cells = signed_in_user().email, grid.changed_cells()
         if enter_results(campaign, author, period, cells, grid.seen, moved_from=origin, overlap=overlap):
@@ -157,7 +156,7 @@ def save(campaign: Campaign) -> ResponseReturnValue:
 def paste(campaign: Campaign) -> service.Pasted:
     """What a pasted block would put into the grid. Nothing is stored."""
     form = Form()
-    cell, period = cell_named(form.read_text("cell")) or abort(400), _period(campaign, form.sent)
+    cell, period = cell_named(form.read_text("cell")) or abort(400), _period(campaign, form)
     row = filter(None, map(cell_named, form.read_list("columns")))
     columns = [Metric(key) for _, key in row if key in METRICS]
     return service.paste_period(campaign, period, form.read_text("text"), cell, columns, current_locale())
@@ -165,7 +164,7 @@ def paste(campaign: Campaign) -> service.Pasted:
 
 @blueprint.post("/results/delete")
 def delete(campaign: Campaign) -> ResponseReturnValue:
-    change = delete_results(campaign, signed_in_user().email, period := _period(campaign, Form().sent))
+    change = delete_results(campaign, signed_in_user().email, period := _period(campaign, Form()))
     message = f"The results for {formats.period(period)} are deleted. You can undo that here."
     return done(url_for(".changes"), message, changed=change)
 
@@ -192,8 +191,10 @@ def mark_tracking(campaign: Campaign) -> ResponseReturnValue:
 
 @blueprint.get("/results/trends")
 def show_trends(campaign: Campaign) -> str:
-    shown = service.trends_of(campaign)._asdict()
-    return render_template("results/trends.html", campaign=campaign, charts=charts, **shown)
+    paths, splits, beta = service.trends_of(campaign)
+    return render_template(
+        "results/trends.html", campaign=campaign, charts=charts, paths=paths, splits=splits, beta=beta
+    )
 
 
 @blueprint.get("/results/changes")
@@ -222,10 +223,8 @@ def results_url(campaign: Campaign, period: Period) -> str:
     return url_for("results.enter", campaign_id=campaign.id, start=period.as_text()[0], length=period.length)
 
 
-def _period(campaign: Campaign, values: MultiDict[str, str]) -> Period:
-    period = _starting(
-        values.get("start", ""), values.get("length", type=int) or _period_due(campaign).length
-    )
+def _period(campaign: Campaign, form: Form) -> Period:
+    period = _starting(form.read_text("start"), form.read_as("length", int) or period_due(campaign).length)
     check_period(period, campaign.settings.cadence)
     return period
 
@@ -233,11 +232,6 @@ def _period(campaign: Campaign, values: MultiDict[str, str]) -> Period:
 def _starting(start: str, length: int) -> Period:
     period = parse_period(start)
     return replace(period, last=period.first + min(length, MAX_PERIOD_NUMBER) - 1)
-
-
-def _period_due(campaign: Campaign) -> Period:
-    periods = periods_with_results(campaign)
-    return calendar.period_to_enter(periods, campaign.settings.cadence, campaign.today())
 
 
 def _confirm(goal: Goal, period: Period, grid: Grid, origin: Period | None) -> None:
@@ -266,7 +260,7 @@ def _render(
 ) -> str:
     """Without a period it shows the one that is due, and without a grid what is stored."""
     results, plan = load_results(campaign), latest_plan(campaign).plan
-    period = period or _period_due(campaign)
+    is_asked_for, period = bool(period or grid), period or period_due(campaign)
     rows = rows_at(without_retired(results, campaign.settings, period).ads, Level.AD)
     if grid is None:
         (grid := Grid()).show(period, cells_of(results, period))
@@ -277,7 +271,7 @@ def _render(
         period=period,
         grid=grid,
         rows=rows,
-        is_folded=len(rows) > MOST_ADS_TYPED and "start" not in request.values,
+        is_folded=len(rows) > MOST_ADS_TYPED and not is_asked_for,
         noun=noun_of(row.ad for row in rows),
         is_stored=period in results.periods,
         latest=max(results.periods, default=None),

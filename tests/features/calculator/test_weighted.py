@@ -14,7 +14,7 @@ CHEAP_TRAFFIC, SELLER = (1000, 9000, 400, 300, 2), (1000, 3000, 100, 80, 9)
 
 def stats(days=14, last=date(2026, 3, 31), **ads):
     return [
-        Stat(last - timedelta(age), name, "facebook", *values)
+        Stat(("facebook", name), last - timedelta(age), values)
         for age in range(days)
         for name, values in ads.items()
     ]
@@ -77,7 +77,7 @@ def test_an_ad_that_has_long_had_only_zeros_is_not_taken_for_a_new_one():
 
 
 def test_old_days_and_stopped_ads_do_not_count_against_the_limit():
-    one_ad_a_day = [Stat(date.fromordinal(day), str(day), cost=1) for day in range(1, 2001)]
+    one_ad_a_day = [Stat((None, str(day)), date.fromordinal(day), SELLER) for day in range(1, 2001)]
     assert sum(share > 0 for share in shares(one_ad_a_day).values()) == 14
 
 
@@ -90,7 +90,7 @@ def test_the_adaptive_method_looks_further_back_and_so_meets_the_limit_sooner():
 
 def test_rows_of_one_ad_and_day_are_added_up_and_channels_are_kept_apart():
     half = (500, 1500, 50, 40, 4.5)
-    rows = stats(3, a=half) * 2 + [row._replace(channel="google") for row in stats(3, a=SELLER)]
+    rows = stats(3, a=half) * 2 + [row._replace(ad=("google", "a")) for row in stats(3, a=SELLER)]
     assert list(split(rows).values()) == pytest.approx([0.5, 0.5])
 
 
@@ -101,12 +101,10 @@ def test_without_any_cost_the_impressions_are_the_budget():
 @pytest.mark.parametrize(
     ("rows", "weights", "cause"),
     [
-        ([], EVERYTHING, "no results"),
         (stats(a=SELLER), {}, "At least one metric"),
-        (stats(a=SELLER), {"likes": None}, "no metric “likes”"),
         (stats(a=SELLER), {"clicks": -1}, "weight of clicks"),
         (stats(a=(float("nan"), 0, 0, 0, 0)), EVERYTHING, "must be numbers"),
-        ([Stat(date(2026, 3, 1), str(ad)) for ad in range(101)], EVERYTHING, "101 running ads"),
+        (stats(1, **{str(ad): SELLER for ad in range(101)}), EVERYTHING, "101 running ads"),
         (stats(a=(0, 0, 0, 9, 1)), EVERYTHING, "No row has a cost"),
     ],
 )
