@@ -67,7 +67,7 @@ class Job:
     pool: Pool
 
     def start(self, *arguments: int | str | None, team_id: int | None, key: str | None = None) -> str:
-        """Returns the ID of its status. Call it once all that the job reads has been committed.
+        """Start the job, once all that it reads has been committed, and return its ID.
 
         While a job with this `key` is waiting or running, that one's ID is returned and no other is started.
         """
@@ -77,7 +77,7 @@ class Job:
             runner.wake()
             return job_id
         job_id = queue.enqueue(None, claimed_until=math.inf, attempts=1, stage="Working", **row)
-        _run(Status(job_id, self.name, list(arguments), team_id, 1, None, "Working", False, None, None))
+        _run(Status(**row, arguments=arguments, attempts=1))
         return job_id
 
 
@@ -91,7 +91,7 @@ def job(pool: Pool) -> Callable[[Callable[..., Any]], Job]:
 
 
 def periodic(every: timedelta) -> Callable[[Callable[[], None]], Callable[[], None]]:
-    """Each server calls the function at its start and then this often, so it must be safe to repeat."""
+    """Have each server call a function at its start and then this often. It must be safe to repeat."""
 
     def register(function: Callable[[], None]) -> Callable[[], None]:
         PERIODIC[function] = every
@@ -101,7 +101,7 @@ def periodic(every: timedelta) -> Callable[[Callable[[], None]], Callable[[], No
 
 
 def report_progress(progress: float, stage: str) -> None:
-    """Tells whoever watches the running job. Outside a job it does nothing."""
+    """Store how far the running job has come. Outside a job this does nothing."""
     status = _running.get(None)
     if status and (stage != status.stage or abs(progress - (status.progress or 0)) >= SMALLEST_REPORTED_STEP):
         status.progress, status.stage = progress, stage
@@ -150,7 +150,7 @@ class Runner:
             self._bell.send(b"!")
 
     def rounds(self) -> Iterator[bool]:
-        """Starts what is waiting or due, until it is stopped. Each round yields whether it is idle."""
+        """Start what is waiting or due, until it is stopped. Each round yields whether it is idle."""
         while not self._is_stopping:
             self._in_hand = {future: each for future, each in self._in_hand.items() if not future.done()}
             try:
@@ -168,12 +168,12 @@ class Runner:
                 self._alarm.recv(1 << 16)
 
     def stop(self) -> None:
-        """A job that does not finish in time is taken up by the next runner."""
+        """Wait briefly for the running jobs. The next runner takes up those that do not finish."""
         self._is_stopping = True
         wait(list(self._in_hand), SECONDS_TO_FINISH)
 
     def _claim_jobs(self) -> bool:
-        """Fills the free threads, with the teams taking turns. Returns whether any job is unfinished."""
+        """Fill the free threads, with the teams taking turns. Return whether any job is unfinished."""
         while not self._is_stopping:
             demand, pools = queue.demand(), [pool for pool, _ in self._in_hand.values()]
             candidates = [
@@ -193,7 +193,7 @@ class Runner:
         return True
 
     def _start_periodic(self) -> float:
-        """Returns the seconds until the next is due."""
+        """Start the periodic work that is due, and return the seconds until the next is."""
         now = time.monotonic()
         schedule = {forget_expired: timedelta(minutes=10)} | (PERIODIC if self.runs_schedules else {})
         for function, every in schedule.items():

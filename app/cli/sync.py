@@ -13,7 +13,7 @@ from flask import Flask
 
 from app import formats
 from app.config import read_config
-from app.connectors.checking import check
+from app.connectors.pulling import check
 from app.factory import create_app
 from app.features.sources.service.automatic import approve_by_itself
 from app.features.sources.service.sources import ask_to_sync, calling

@@ -1,10 +1,10 @@
-"""Each platform's client. A member of `Platform` has a module of its name, whose `CLIENT` this finds."""
+"""Each platform's client. A member of `Platform` has a module and a class of its name."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
 from app.connectors.connector import Client
 from app.records.sources import Platform
 
 CLIENTS: dict[Platform, type[Client]] = {
-    each: import_module(f"app.connectors.{each}").CLIENT for each in Platform
+    each: resolve_name(f"{__name__}.{each}:{each.title()}") for each in Platform
 }

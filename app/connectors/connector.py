@@ -252,7 +252,6 @@ class Client(ABC):
 class Connector(Client):
     """An ad platform's client: it reports results, and sets and pauses budgets."""
 
-    channel: ClassVar[str]  # as the reader names it, so that pulled and imported ads are the same ads
     lists_ended: ClassVar[bool] = True  # if not, an ad without a holder has been archived or deleted
 
     @abstractmethod
@@ -352,7 +351,7 @@ def _decoded(body: Any, shape: Any, at: str) -> Any:
     return msgspec.json.decode(body, type=shape, strict=False)
 
 
-def parse(body: bytes | str, shape: Any, at: str = "") -> Any:
+def parse(body: bytes | str | msgspec.Raw, shape: Any, at: str = "") -> Any:
     """Return the value of this shape that the JSON has `at` a dotted path, or None if it has none."""
     try:
         return _decoded(body, shape, at)
@@ -361,7 +360,7 @@ def parse(body: bytes | str, shape: Any, at: str = "") -> Any:
 
 
 def as_parameters(values: Mapping[str, Any]) -> dict[str, str]:
-    """Meta and TikTok take JSON for each parameter that is not text."""
+    """Encode as JSON each parameter that is not text, as Meta and TikTok want."""
     return {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
 
 
@@ -393,7 +392,7 @@ def finest(place: Ad) -> tuple[Level, str]:
 
 
 def budget_unit(currency: str) -> Decimal:
-    """Meta and TikTok count budgets in hundredths of all but a few currencies, whatever ISO 4217 says."""
+    """Return the unit of Meta's and TikTok's budgets, which does not follow ISO 4217."""
     return Decimal(1) if currency in WHOLE_BUDGETS else Decimal("0.01")
 
 

@@ -54,7 +54,7 @@ class _Report(Camel):
     metadata: dict[str, Any] = field(default_factory=dict)
 
 
-class Analytics(GoogleClient, SalesConnector):
+class Ga4(GoogleClient, SalesConnector):
     name = "Google Analytics"
     restated_days = 14
     unfinished_days = 2  # it takes up to a day to process one
@@ -66,7 +66,7 @@ class Analytics(GoogleClient, SalesConnector):
     blocked_seconds = 3_600
 
     def accounts(self) -> list[PlatformAccount]:
-        """The list has no currencies or time zones, which `find_account` asks for."""
+        """List the properties without currencies or time zones, which only `find_account` asks for."""
         found, page = [], _Summaries()
         while True:
             query = {"pageSize": 200, "pageToken": page.next_page_token}
@@ -106,6 +106,3 @@ class Analytics(GoogleClient, SalesConnector):
             if day in totals:
                 totals[day] = row.metric_values[0].value, row.metric_values[-1].value
         return [Sale(day, count, revenue if value else None) for day, (count, revenue) in totals.items()]
-
-
-CLIENT = Analytics

@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import product
 from typing import Any, ClassVar, Generic, TypeVar
 
-from msgspec import field
+from msgspec import Raw, field
 from msgspec.structs import astuple
 
 from app.connectors.connector import (
@@ -177,18 +177,10 @@ class _Batch(Camel, Generic[Item]):
     results: tuple[Item, ...] = ()
 
 
-class _Quota(Camel):
-    retry_delay: str = ""  # such as "30s"
-
-
-class _Particulars(Camel):
-    quota_error_details: _Quota | None = None
-
-
 class _AdsError(Camel):
     error_code: dict[str, str] = field(default_factory=dict)
     message: str = ""
-    details: _Particulars = field(default_factory=_Particulars)
+    details: Raw = field(default_factory=Raw)
 
 
 class _Failure(Camel):
@@ -201,10 +193,6 @@ class _Status(Camel):
     details: tuple[_Failure, ...] = ()
 
 
-class _Outcome(Camel):
-    error: _Status | None = None
-
-
 class GoogleClient(Client):
     """The sign-in and the errors that Google's APIs have in common."""
 
@@ -213,16 +201,16 @@ class GoogleClient(Client):
     token_url = "https://oauth2.googleapis.com/token"
 
     def check(self, reply: Reply) -> None:
-        """A stream that fails halfway has already said 200, and ends in an error."""
-        outcomes = parse(reply.body, list[_Outcome]) or [parse(reply.body, _Outcome) or _Outcome()]
-        if not (status := next((each.error for each in outcomes if each.error), None)):
+        """Look at every part of a stream, since one that fails halfway has already said 200."""
+        statuses = (parse(part, _Status, "error") for part in parse(reply.body, list[Raw]) or [reply.body])
+        if not (status := next(filter(None, statuses), None)):
             return
         error = next((each for failure in status.details for each in failure.errors), _AdsError())
         reason = next(iter(error.error_code.values()), "")
         if reason in _EXPLAINED:
             raise RemoteError(_EXPLAINED[reason])
         is_about_user = status.code == 401 and reason and not reason.startswith("OAUTH_TOKEN")
-        delay = (error.details.quota_error_details or _Quota()).retry_delay
+        delay = parse(error.details, str, "quotaErrorDetails.retryDelay") or ""  # such as "30s"
         seconds = parse(delay.removesuffix("s"), float)
         code = reason if is_about_user else status.code
         raise self.error(code, error.message or status.message, status.code >= 500, seconds)
@@ -230,7 +218,6 @@ class GoogleClient(Client):
 
 class Google(GoogleClient, Connector):
     name = "Google Ads"
-    channel = "Google"
     restated_days = 90  # a conversion is credited to the day of its click, for up to so long
     how_to_connect = (
         "In a Google Cloud project that has access to the Google Ads API, make an OAuth client, and get a "
@@ -285,7 +272,7 @@ class Google(GoogleClient, Connector):
         return [_budget(each, each.campaign_budget) for each in found if each.campaign_budget]
 
     def rows(self, campaign_ids: Sequence[str], days: Period, by_ad: bool) -> list[Row]:
-        """Cost cannot be asked for together with one conversion action, so that takes a second query."""
+        """List the results. One conversion action takes a second query, as it cannot stand beside cost."""
         resource, names = ("ad_group_ad", _AD) if by_ad else ("campaign", _CAMPAIGN)
         delivery = "metrics.impressions, metrics.clicks, metrics.cost_micros"
         delivery += "" if by_ad else f", {_LOST_SHARES}"
@@ -348,9 +335,6 @@ class Google(GoogleClient, Connector):
         manager = {"login-customer-id": root or self.account.manager_id}
         batches = self.call("POST", url, list[_Batch[row]], headers=manager, json={"query": query})
         return [result for batch in batches for result in batch.results]
-
-
-CLIENT = Google
 
 
 def _fields(resource: str, names: Iterable[str]) -> str:

@@ -91,13 +91,13 @@ class Http:
     gateway: str = ""  # if set, https://host/path is asked for at gateway/host/path
 
     def check(self, url: str) -> None:
-        """Refuses an address that could never be fetched, as far as that shows without looking it up."""
+        """Refuse an address that could never be fetched, as far as that shows without looking it up."""
         if len(url) > MAX_URL_LENGTH:
             raise RemoteError(f"An address can have {MAX_URL_LENGTH:,} characters.", "url")
         self._destination(_prepared("GET", url))
 
     def download(self, url: str) -> Reply:
-        """Follows redirects, and holds each to the same rules as the first address."""
+        """Get an address and follow its redirects, holding each to the same rules as the first address."""
         deadline = time.monotonic() + MAX_SECONDS
         for _ in range(MAX_REDIRECTS + 1):
             reply = self.send("GET", url, deadline=deadline)

@@ -149,7 +149,7 @@ class _TooMuchData(RemoteError):
 
 
 class Meta(Connector):
-    name = channel = "Meta"
+    name = "Meta"
     restated_days = 28
     how_to_connect = (
         "In Business settings, add a system user, assign it the ad accounts, and generate a token with "
@@ -166,7 +166,7 @@ class Meta(Connector):
     orders_reports = False  # once the account has proved too large to be answered at once
 
     def redeem(self, code: str, redirect_uri: str) -> None:
-        """The code buys a brief token, and that buys one for about 60 days."""
+        """Exchange the code for a brief token, and that for one that lasts about 60 days."""
         query = {"code": code, "redirect_uri": redirect_uri}
         brief = self.decode(self.send("GET", self.token_url, params=self.app | query), str, "access_token")
         query = {"grant_type": "fb_exchange_token", "fb_exchange_token": brief}
@@ -354,9 +354,6 @@ class Meta(Connector):
         waits = [60 * usage.estimated_time_to_regain_access for each in usages.values() for usage in each]
         is_passing = error.is_transient or reply.is_passing_fault
         raise self.error(error.code, error.error_user_msg or error.message, is_passing, max(waits, default=0))
-
-
-CLIENT = Meta
 
 
 def _fields(item: type[Struct]) -> str:

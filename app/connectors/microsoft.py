@@ -165,7 +165,6 @@ class _Faults(_Message):
 
 class Microsoft(Connector):
     name = "Microsoft Advertising"
-    channel = "Microsoft"
     restated_days = 90
     how_to_connect = (
         "Register an app in Microsoft Entra, get a refresh token for it with the msads.manage scope, and "
@@ -196,13 +195,13 @@ class Microsoft(Connector):
         ]
 
     def conversions(self) -> dict[str, str]:
-        """Reports know a goal only by its name."""
+        """List the goals by name, which is all that a report knows of them."""
         goals = self._by_ids("ConversionGoals", _Named, ConversionGoalTypes=_GOAL_TYPES)
         named = {f"goal:{goal.name}": str(goal.name) for goal in goals}
         return {PRIMARY: "All goals that count as conversions"} | named
 
     def holders(self, campaign_ids: Sequence[str]) -> list[LiveBudget]:
-        """A running experiment splits the budget of its base campaign, so the two share it."""
+        """List every campaign. A running experiment shares the budget of its base campaign."""
         url = f"{CAMPAIGNS}/Campaigns/QueryByAccountId"
         campaigns = self._list(url, "Campaigns", _Campaign, AccountId=self.account.id, **_EVERY_CAMPAIGN)
         is_any_shared = any(each.shared_id for each in campaigns)
@@ -223,7 +222,7 @@ class Microsoft(Connector):
         return list(found.values())
 
     def rows(self, campaign_ids: Sequence[str], days: Period, by_ad: bool) -> list[Row]:
-        """`Goal` splits the rows, and cannot stand beside a lost share, so one goal takes a second report."""
+        """List the results. One goal takes a second report, as `Goal` cannot stand beside a lost share."""
         level, names, extra = ("Ad", _AD, ()) if by_ad else ("Campaign", _CAMPAIGN, (_LOST_SHARE,))
         delivery, conversion = ("Impressions", "Clicks", "Spend", *extra), self.selection.conversion
         reports = [(*delivery, "ConversionsQualified", "Revenue")]
@@ -375,9 +374,6 @@ class Microsoft(Connector):
             if code == _NOT_COMPLETE:
                 raise Unavailable(f"{self.name} has not finished counting yesterday.", 3_600)
             raise self.error(code, message or str(code), code == _INTERNAL_ERROR)
-
-
-CLIENT = Microsoft
 
 
 def _date(day: date) -> dict[str, int]:

@@ -150,6 +150,3 @@ class Shopify(SalesConnector):
         for error in parse(reply.body, list[_Error], "errors") or ():
             code = (error.extensions or {}).get("code")
             raise self.error(code, error.message, code == "INTERNAL_SERVER_ERROR")
-
-
-CLIENT = Shopify

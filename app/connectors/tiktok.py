@@ -127,7 +127,7 @@ class _Result(Struct):
     metrics: dict[str, Any]
 
     def figure(self, metric: str) -> float:
-        """A metric without data is a dash."""
+        """Return a metric's value, or zero for the dash that stands for no data."""
         return 0 if self.metrics[metric] in ("-", None) else float(self.metrics[metric])
 
 
@@ -135,8 +135,8 @@ class _CutShort(RemoteError):
     pass
 
 
-class TikTok(Connector):
-    name = channel = "TikTok"
+class Tiktok(Connector):
+    name = "TikTok"
     restated_days = 28
     corrects_at = 12
     how_to_connect = (
@@ -208,7 +208,7 @@ class TikTok(Connector):
     def _report(
         self, days: Period, level: Level, metrics: list[str], campaign_ids: Sequence[str]
     ) -> list[_Result]:
-        """A report on over 20,000 ads is cut short, and then asked for in halves, by campaign."""
+        """Read a report. One that is cut short, at 20,000 ads, is asked for in halves, by campaign."""
         noun = _NOUNS[level]
         filters = [
             {"field_name": name, "filter_type": "IN", "filter_value": json.dumps(values)}
@@ -270,7 +270,7 @@ class TikTok(Connector):
         return max(minimum, (Decimal(str(spend)) * _ABOVE_SPEND).quantize(account.budget_unit, ROUND_UP))
 
     def write(self, budget: LiveBudget, amount: Decimal) -> None:
-        """An ordinary ad group's budget is only scheduled: `adgroup/update/` would reset its settings."""
+        """Set a budget. An ordinary ad group's is scheduled, as `adgroup/update/` resets its settings."""
         if budget.level is Level.GROUP:
             form = "scheduled_budget" if budget.changes_at_midnight else "budget"
             change = {form: [{"adgroup_id": budget.id, form: float(amount)}]}
@@ -322,9 +322,6 @@ class TikTok(Connector):
             raise _CutShort(
                 "TikTok cut its report short, as a campaign has over 20,000 ads. Import files instead."
             )
-
-
-CLIENT = TikTok
 
 
 def _budget(

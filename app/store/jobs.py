@@ -6,54 +6,45 @@ The queue uses the transient connection, so that reporting progress never waits 
 import secrets
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import false, func, select, update
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, registry
 
 from app.store.database import Numbered, db, dialect_insert, utc_now
 from app.store.transient import TRANSIENT, transient_connection
 
-jobs = sa.Table(
-    "jobs",
-    TRANSIENT,
-    sa.Column("id", sa.String(32), primary_key=True),
-    sa.Column("name", sa.Text, nullable=False),
-    sa.Column("arguments", sa.JSON),
-    sa.Column("pool", sa.String(16), nullable=False),
-    sa.Column("team_id", sa.Integer),
-    sa.Column("key", sa.Text, unique=True),  # emptied when the job finishes
-    sa.Column("created_at", sa.Double, nullable=False),  # Unix time, as are the others
-    sa.Column("claimed_until", sa.Double, nullable=False, default=0),
-    sa.Column("attempts", sa.Integer, nullable=False, default=0),
-    sa.Column("progress", sa.Double),
-    sa.Column("stage", sa.Text, nullable=False, default="Waiting for its turn"),
-    sa.Column("finished", sa.Boolean, nullable=False, default=False, index=True),
-    sa.Column("result", sa.JSON),
-    sa.Column("error", sa.Text),
-    sa.Column("expires_at", sa.Double, index=True),  # set when the job finishes
-)
-_UNFINISHED = jobs.c.finished == False  # noqa: E712  (SQLite uses the index only for a comparison)
+
+class _Transient(DeclarativeBase):
+    registry = registry(metadata=TRANSIENT, type_annotation_map={str: sa.Text, float: sa.Double})
 
 
-@dataclass
-class Status:
-    id: str
-    name: str
-    arguments: list[Any]
-    team_id: int | None  # whose members may see it
-    attempts: int
-    progress: float | None  # from 0 to 1, once the job has said
-    stage: str
-    finished: bool
-    result: Any  # what the function returned
-    error: str | None  # for the user
+class Status(_Transient):
+    """A job's row. It is never in a session. Its times are Unix times."""
+
+    __tablename__ = "jobs"
+
+    id: Mapped[str] = mapped_column(sa.String(32), primary_key=True)
+    name: Mapped[str]
+    arguments: Mapped[Any] = mapped_column(sa.JSON, nullable=True)
+    pool: Mapped[str]
+    team_id: Mapped[int | None]  # whose members may see it
+    key: Mapped[str | None] = mapped_column(unique=True)  # emptied when the job finishes
+    created_at: Mapped[float]
+    claimed_until: Mapped[float] = mapped_column(default=0)
+    attempts: Mapped[int] = mapped_column(default=0)
+    progress: Mapped[float | None]  # from 0 to 1, once the job has said
+    stage: Mapped[str] = mapped_column(default="Waiting for its turn")
+    finished: Mapped[bool] = mapped_column(default=False, index=True)
+    result: Mapped[Any] = mapped_column(sa.JSON, nullable=True)  # what the function returned
+    error: Mapped[str | None]  # for the user
+    expires_at: Mapped[float | None] = mapped_column(index=True)  # set when the job finishes
 
 
-_STATUS = jobs.c[tuple(Status.__annotations__)]
+jobs = TRANSIENT.tables["jobs"]
+_UNFINISHED = jobs.c.finished == false()  # SQLite uses the index only for a comparison
 
 
 def _rows(statement: Any) -> list[Any]:
@@ -63,15 +54,15 @@ def _rows(statement: Any) -> list[Any]:
 
 
 def enqueue(key: str | None, **values: Any) -> str:
-    """Returns the new job's ID, or that of the unfinished job that has the same key."""
+    """Return the new job's ID, or that of the unfinished job that has the same key."""
     new = dialect_insert(jobs).values(key=key, created_at=time.time(), **values)
     either = new.on_conflict_do_update(index_elements=["key"], set_={"key": key})
     return _rows(either.returning(jobs.c.id))[0].id
 
 
 def job_status(job_id: str) -> Status | None:
-    found = _rows(select(*_STATUS).filter_by(id=job_id)) if job_id.isalnum() else []
-    return Status(*found[0]) if found else None
+    found = _rows(select(jobs).filter_by(id=job_id)) if job_id.isalnum() else []
+    return Status(**found[0]._mapping) if found else None
 
 
 def demand() -> list[tuple[str, int | None, int, int]]:
@@ -88,8 +79,8 @@ def claim_oldest(pool: str, team_id: int | None, seconds: float) -> Status | Non
     oldest = free.order_by(jobs.c.created_at).limit(1).with_for_update(skip_locked=True).scalar_subquery()
     claim = jobs.update().where(jobs.c.id == oldest, _UNFINISHED, _is_free())
     claim = claim.values(claimed_until=time.time() + seconds, stage="Working", attempts=jobs.c.attempts + 1)
-    found = _rows(claim.returning(*_STATUS))
-    return Status(*found[0]) if found else None
+    found = _rows(claim.returning(jobs))
+    return Status(**found[0]._mapping) if found else None
 
 
 def renew_claims(job_ids: Collection[str], seconds: float) -> None:

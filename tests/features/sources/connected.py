@@ -66,7 +66,7 @@ def sync(source):
 @contextmanager
 def as_job(job_id):
     """The block is a run of the job with this ID."""
-    running = _running.set(Status(job_id, "", [], None, 1, None, "Working", False, None, None))
+    running = _running.set(Status(id=job_id, attempts=1))
     try:
         yield
     finally:

@@ -59,6 +59,13 @@ def test_a_corrected_sheet_is_one_change_after_which_the_campaign_equals_it(
     assert table(shop) == before
 
 
+def test_a_pull_counts_what_it_takes_back(address, sheet):
+    sheet.text = HEADER + "2026-03-02,Ghost,500,99\n" + TWO_DAYS
+    sync(address)
+    sheet.text = HEADER + TWO_DAYS
+    assert sync(address).outcome == "1 result taken back."
+
+
 def test_a_sheet_with_only_the_latest_days_erases_nothing_older(shop, address, sheet):
     for days in (range(1, 8), range(2, 9), range(28, 31)):
         sheet.text = HEADER + march(days)
