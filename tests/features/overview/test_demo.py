@@ -26,5 +26,5 @@ def test_the_demo_is_an_account_with_budgets_that_has_followed_some_plans(team):
 def test_an_account_that_follows_its_plans_soon_has_many_days_without_a_change(team, monkeypatch):
     for name, value in {"APPLIED_EVERY": 1, "DAYS_WITH_PLANS": 28, "DEMAND_KEPT": 1}.items():
         monkeypatch.setattr(demo, name, value)
-    changes = [bool(stored.plan.changes) for stored in all_plans(create_demo(team.id))]
+    changes = [bool(stored.plan.changes) for stored in all_plans(create_demo(team.id)) if stored.plan.rows]
     assert changes[0] and sum(changes[-14:]) <= 7
