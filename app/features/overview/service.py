@@ -4,7 +4,7 @@ Each reads the campaigns' stored summaries, in a fixed number of queries.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from decimal import Decimal
@@ -14,14 +14,10 @@ from app.config import current_config
 from app.connectors.http import describe, post_message
 from app.features.campaigns.service import checked_time_zone, update_campaign
 from app.features.reports.service import month_to_mail
-from app.features.sources.service.automatic import done_by_itself, why_plans_wait
-from app.features.sources.service.sources import (
-    apply_troubles,
-    guarded_http,
-    paused_for_the_month,
-    source_troubles,
-)
-from app.jobs import next_morning
+from app.features.sources.service.automatic import Standing, standings_of
+from app.features.sources.service.sources import guarded_http, source_troubles
+from app.jobs import Pool, job, next_morning, periodic
+from app.mail import send_mail
 from app.planner.amounts import rounded
 from app.planner.calendar import WEEK, overdue
 from app.planner.pacing import month_of, month_window, with_month_budget
@@ -54,8 +50,6 @@ Amounts = tuple[Decimal | None, ...]  # as `AMOUNTS` names them
 DIGEST_HOUR = 8  # two hours after the morning's pulls
 MOST_TASKS = 40
 
-SendMail = Callable[[str, str, str], bool]  # recipient, subject and text; whether it was taken
-
 
 @dataclass(frozen=True)
 class Item:
@@ -63,12 +57,11 @@ class Item:
     plan: StoredPlan  # the latest, without its rows
     summary: Summary
     tasks: tuple[Task, ...]  # the largest stake first
-    held_back: str  # why its plan was not applied by itself
-    done_by_itself: str
+    standing: Standing
 
     def note_on(self, task: Task) -> str:
-        is_held = task.action is Action.APPLY_PLAN and self.held_back
-        return f"Not applied by itself: {self.held_back}" if is_held else ""
+        is_held = task.action is Action.APPLY_PLAN and self.standing.held_back
+        return f"Not applied by itself: {self.standing.held_back}" if is_held else ""
 
     @property
     def action(self) -> Action:
@@ -77,25 +70,19 @@ class Item:
 
 def overview_of(campaigns: Sequence[Campaign]) -> list[Item]:
     """The largest stake comes first, then each by name. Archived ones come last, with no tasks."""
-    plans, summaries, options = (
-        latest_plans(campaigns),
-        summaries_for(campaigns),
-        store.stored_options(campaigns),
-    )
-    stopped, failed = apply_troubles(campaigns), source_troubles(campaigns)
-    waiting, done = why_plans_wait(campaigns), done_by_itself(campaigns)
-    paused, items = paused_for_the_month(campaigns), []
+    plans, summaries = latest_plans(campaigns), summaries_for(campaigns)
+    standings, failed = standings_of(campaigns), source_troubles(campaigns)
+    options, items = store.stored_options(campaigns), []
     for campaign in campaigns:
-        plan, summary, today = plans[campaign.id], summaries[campaign.id], campaign.today()
-        week = WEEK * summary.daily_spend
-        tasks = [Task(Action.FINISH_APPLYING, stopped[campaign.id], week)] if campaign.id in stopped else []
+        plan, summary, standing = plans[campaign.id], summaries[campaign.id], standings[campaign.id]
+        week, today = WEEK * summary.daily_spend, campaign.today()
+        tasks = [Task(Action.FINISH_APPLYING, standing.trouble, week)] if standing.trouble else []
         tasks += [Task(Action.FIX_SOURCE, trouble, week) for trouble in failed.get(campaign.id, ())]
-        tasks += _own_tasks(summary, campaign.settings, plan, today, campaign.id in paused)
+        tasks += _own_tasks(summary, campaign.settings, plan, today, standing.is_paused)
         if month := month_to_mail(options.get(campaign.id), summary.latest, today):
             tasks.append(Task(Action.APPROVE_REPORT, say("overview.report", month=f"{month.start:%B}")))
         tasks.sort(key=lambda task: _rank(campaign, task))
-        told = waiting.get(campaign.id, ""), done.get(campaign.id, "")
-        items.append(Item(campaign, plan, summary, () if campaign.is_archived else tuple(tasks), *told))
+        items.append(Item(campaign, plan, summary, () if campaign.is_archived else tuple(tasks), standing))
 
     def place(item: Item) -> tuple[object, ...]:
         first = item.tasks[0] if item.tasks else Task(Action.NONE, "")
@@ -182,6 +169,7 @@ def summaries_for(campaigns: Sequence[Campaign]) -> dict[int, Summary]:
 class BoardRow:
     """A campaign in the month that it plans for, or in the run of its total budget."""
 
+    team: Team
     campaign: Campaign
     pacing: Pacing
     missing: Period | None  # the days whose results are overdue, and so in none of the figures
@@ -218,42 +206,35 @@ class BoardRow:
         return {self.month: pacing.budget - pacing.carried_over, self.next_month: following}
 
 
-@dataclass(frozen=True)
-class Board:
-    clients: dict[Team, list[BoardRow]]
-    totals: dict[tuple[str, str], Amounts]  # by currency and period; each over the campaigns that have it
-
-    def table(self) -> Iterator[tuple[str | Decimal | None, ...]]:
-        """The lines under `COLUMNS`, for a download."""
-        for team, rows in self.clients.items():
-            for row in rows:
-                named = (team.name, row.campaign.name, row.period_name, row.campaign.settings.currency)
-                pace = row.pacing.status.replace("_", " ")
-                yield *named, *row.amounts, pace, row.stated.get(row.next_month)
-        for (currency, period), amounts in self.totals.items():
-            yield "Total", None, period, currency, *amounts, None, None
-
-
-def board_of(teams: Sequence[Team]) -> Board:
-    """The teams' running campaigns that split money over dated periods.
-
-    Different months are never added up, nor is spend that has a budget added to spend that has none.
-    """
+def board_of(teams: Sequence[Team]) -> list[BoardRow]:
+    """The teams' running campaigns that split money over dated periods, by team and name."""
     by_id = {team.id: team for team in teams}
     paced = [each for each in campaigns_of(by_id) if each.settings.goal.is_money and not each.is_archived]
-    paced.sort(key=lambda each: (by_id[each.team_id or 0].name.casefold(), each.name.casefold()))
-    summaries, plans = summaries_for(paced), latest_plans(paced)
-    clients, alike = defaultdict(list), defaultdict(list)
+    summaries, plans, rows = summaries_for(paced), latest_plans(paced), []
     for campaign in paced:
         if pacing := summaries[campaign.id].pacing:
             missing = overdue(plans[campaign.id].period, campaign.today()) if pacing.days_left else None
-            row = BoardRow(campaign, pacing, missing)
-            clients[by_id[campaign.team_id or 0]].append(row)
-            period = WHOLE_RUNS if campaign.settings.budget_is_total else row.period_name
-            period += "" if pacing.budget is not None else ", without a budget"
-            alike[campaign.settings.currency, period].append(row.amounts)
-    totals = {key: tuple(map(_sum_of_known, zip(*rows, strict=True))) for key, rows in sorted(alike.items())}
-    return Board(dict(clients), totals)
+            rows.append(BoardRow(by_id[campaign.team_id or 0], campaign, pacing, missing))
+    return sorted(rows, key=lambda row: (row.team.name.casefold(), row.team.id, row.campaign.name.casefold()))
+
+
+def totals_of(rows: Sequence[BoardRow]) -> dict[tuple[str, str], Amounts]:
+    """By currency and period. Spend that has a budget is never added to spend that has none."""
+    alike = defaultdict(list)
+    for row in rows:
+        period = WHOLE_RUNS if row.campaign.settings.budget_is_total else row.period_name
+        period += "" if row.pacing.budget is not None else ", without a budget"
+        alike[row.campaign.settings.currency, period].append(row.amounts)
+    return {key: tuple(map(_sum_of_known, zip(*each, strict=True))) for key, each in sorted(alike.items())}
+
+
+def table_of(rows: Sequence[BoardRow]) -> Iterator[tuple[str | Decimal | None, ...]]:
+    """The lines under `COLUMNS`, for a download."""
+    for row in rows:
+        named = (row.team.name, row.campaign.name, row.period_name, row.campaign.settings.currency)
+        yield *named, *row.amounts, row.pacing.status.replace("_", " "), row.stated.get(row.next_month)
+    for (currency, period), amounts in totals_of(rows).items():
+        yield "Total", None, period, currency, *amounts, None, None
 
 
 def _sum_of_known(amounts: Amounts) -> Decimal | None:
@@ -308,7 +289,14 @@ def _schedule(digest: Digest, time_zone: str) -> None:
     db.session.add(digest)
 
 
-def send_digest(way: str, digest_id: int, send_mail: SendMail) -> None:
+@periodic(timedelta(minutes=1))
+def start_due_digests() -> None:
+    for way, digest_id in store.digests_to_send():
+        send_digest.start(way, digest_id, team_id=None, key=f"{way} {digest_id}")
+
+
+@job(Pool.WAITING)
+def send_digest(way: str, digest_id: int) -> None:
     """The day's turn is taken before anything is sent, so it is sent at most once."""
     digest = db.session.get(store.TABLES[way], digest_id)
     with transaction():
@@ -318,7 +306,8 @@ def send_digest(way: str, digest_id: int, send_mail: SendMail) -> None:
     try:
         if isinstance(digest, MailDigest):
             user = db.session.get_one(User, digest.user_id)
-            if not send_mail(user.email, *compose_for([each.team for each in memberships_of(user.id)])):
+            subject, text = compose_for([each.team for each in memberships_of(user.id)])
+            if not send_mail(user.email, subject, "digest", text=text):
                 problem = "The mail server did not take the message."
         elif isinstance(digest, WebhookDigest) and not digest.is_stopped:
             subject, text = compose(campaigns_of([digest.team_id]))
@@ -339,7 +328,7 @@ def compose(campaigns: Sequence[Campaign], clients: Sequence[Team] = ()) -> tupl
     items = overview_of([campaign for campaign in campaigns if not campaign.is_archived])
     prefixes = {team.id: f"{team.name}: " for team in clients}
     names = {each.id: prefixes.get(each.team_id or 0, "") + each.name for each in campaigns}
-    done = [f"{names[item.campaign.id]}: {item.done_by_itself}" for item in items if item.done_by_itself]
+    done = [f"{names[item.campaign.id]}: {item.standing.done}" for item in items if item.standing.done]
     done = ["", *done] if done else []
     if not (queue := queue_of(items)):
         calm = "Nothing needs you" if done else "All is in order"

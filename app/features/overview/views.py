@@ -1,7 +1,5 @@
 """The first page and the demo, Home, the pacing board, and turning the daily digest on and off."""
 
-from itertools import chain
-
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
@@ -44,7 +42,7 @@ def save_board() -> ResponseReturnValue:
     """Each box carries what it showed, so that only edits are saved. Each campaign is a change of its own."""
     form, saved = Form(), 0
     changed = changed_inputs(form.sent)
-    for row in chain(*board_of(my_teams(Role.EDITOR)).clients.values()):
+    for row in board_of(my_teams(Role.EDITOR)):
         with form.checking(str(row.campaign.id)):
             boxes = {month: f"{row.campaign.id}:{month}" for month in row.stated}
             typed = {month: form.read_number(name) for month, name in boxes.items() if name in changed}
@@ -57,7 +55,7 @@ def save_board() -> ResponseReturnValue:
 
 @blueprint.get("/pacing.<any(csv, xlsx):kind>")
 def download_board(kind: str) -> ResponseReturnValue:
-    rows = list(board_of(my_teams()).table())
+    rows = list(service.table_of(board_of(my_teams())))
     if kind == "csv":
         cells = ([text_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
         return attachment(csv_file([COLUMNS, *cells]), CSV, "pacing.csv")
@@ -65,7 +63,8 @@ def download_board(kind: str) -> ResponseReturnValue:
 
 
 def _board_page(form: Form) -> ResponseReturnValue:
-    return form.page("overview/board.html", board=board_of(my_teams()), titles=AMOUNTS)
+    rows = board_of(my_teams())
+    return form.page("overview/board.html", board=rows, totals=service.totals_of(rows), titles=AMOUNTS)
 
 
 @blueprint.get("/")

@@ -2,8 +2,7 @@
 
 import pytest
 
-from app.features.overview.service import compose
-from app.features.sources.service.jobs import start_due_digests
+from app.features.overview.service import compose, start_due_digests
 from app.jobs import next_morning
 from app.store.database import db, utc_now
 from app.store.reports import mail_digest_of, webhook_digest_of
