@@ -18,7 +18,7 @@ from app.store.plans import previous_plan
 from app.store.results import load_history
 
 blueprint = Blueprint(
-    "ads", "Whatever can be given budget. `id` is ours; the other IDs are the platform’s.", f"{CAMPAIGN}/ads"
+    "ads", "What can be given budget. `id` is ours; other IDs are the platform’s.", CAMPAIGN
 )
 
 
@@ -43,13 +43,13 @@ class AdToMerge(Input):
     ] = None
 
 
-@blueprint.operation("GET")
+@blueprint.operation("GET", "/ads")
 def list_ads(campaign: Campaign, query: Paging) -> Page[Ad]:
     """List the ads, oldest first"""
     return page_among(load_ads(campaign.id), query)
 
 
-@blueprint.operation("POST", status=201)
+@blueprint.operation("POST", "/ads", 201)
 def add_ads(campaign: Campaign, body: NewAds) -> Page[Ad]:
     """Add ads
 
@@ -58,13 +58,13 @@ def add_ads(campaign: Campaign, body: NewAds) -> Page[Ad]:
     return Page(list(service.add_ads(campaign, caller().author, [ad.as_ad() for ad in body.ads]).ads), None)
 
 
-@blueprint.operation("GET", "/<int:id>")
+@blueprint.operation("GET", "/ads/<int:id>")
 def read_ad(campaign: Campaign, id: int) -> Ad:
     """Read an ad"""
     return ad_in(campaign, id)
 
 
-@blueprint.operation("PATCH", "/<int:id>")
+@blueprint.operation("PATCH", "/ads/<int:id>")
 def update_ad(campaign: Campaign, id: int, body: AdChanges) -> Ad:
     """Edit, pause or resume an ad
 
@@ -75,14 +75,14 @@ def update_ad(campaign: Campaign, id: int, body: AdChanges) -> Ad:
     return ad_in(campaign, id)
 
 
-@blueprint.operation("DELETE", "/<int:id>", 204)
+@blueprint.operation("DELETE", "/ads/<int:id>", 204)
 def remove_ad(campaign: Campaign, id: int) -> None:
     """Remove an ad with its results and limits, for good"""
     ad_in(campaign, id)
     service.remove_ad(campaign, caller().author, id)
 
 
-@blueprint.operation("POST", "/<int:id>/merge")
+@blueprint.operation("POST", "/ads/<int:id>/merge")
 def merge_ads(campaign: Campaign, id: int, body: AdToMerge) -> Ad:
     """Merge another ad into this one
 
@@ -94,10 +94,7 @@ def merge_ads(campaign: Campaign, id: int, body: AdToMerge) -> Ad:
     return ad_in(campaign, id)
 
 
-creatives_api = Blueprint("creatives", "How the ads that share a budget compare.", CAMPAIGN)
-
-
-@creatives_api.operation("GET", "/creatives")
+@blueprint.operation("GET", "/creatives")
 def read_creatives(campaign: Campaign) -> service.Creatives:
     """See which ads to pause, which are tiring, and which have not had a fair chance
 

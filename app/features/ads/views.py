@@ -6,15 +6,7 @@ from wtforms import StringField, TextAreaField
 from wtforms.validators import DataRequired
 
 from app import formats
-from app.features.ads.service import (
-    Shared,
-    add_ads,
-    creatives_of,
-    merge_ads,
-    remove_ad,
-    update_ad,
-    verdict_of,
-)
+from app.features.ads import service
 from app.features.results.service import rates_of_ad
 from app.http import charts
 from app.http.access import CampaignPages, ad_in, signed_in_user
@@ -68,7 +60,7 @@ def add(campaign: Campaign) -> ResponseReturnValue:
         names = filter(str.strip, form.name.data.splitlines())
         ads = [Ad(name, *parents, account=form.account.data) for name in names]
         with form.handling():
-            added, new = add_ads(campaign, signed_in_user().email, ads)
+            added, new = service.add_ads(campaign, signed_in_user().email, ads)
             return done(url_for(".index"), _added(new, len(set(added)) - new))
     return _index_page(campaign, form)
 
@@ -84,7 +76,7 @@ def edit(campaign: Campaign, ad_id: int) -> ResponseReturnValue:
     ad = ad_in(campaign, ad_id)
     form = AdForm(obj=ad)
     with form.handling():
-        change = update_ad(campaign, signed_in_user().email, ad_id, form.data)
+        change = service.update_ad(campaign, signed_in_user().email, ad_id, form.data)
         return done(url_for(".show", ad_id=ad_id), "Saved.", changed=change)
     return _ad_page(campaign, ad, form)
 
@@ -95,7 +87,7 @@ def set_status(campaign: Campaign) -> ResponseReturnValue:
     form = Form()
     status = next(filter(form.has, Status), None) or abort(400)
     ad_id = form.read_as(status, int) or abort(400)
-    change = update_ad(campaign, signed_in_user().email, ad_id, {"status": status})
+    change = service.update_ad(campaign, signed_in_user().email, ad_id, {"status": status})
     name = ad_in(campaign, ad_id).name
     state, step = ("paused in", "Pause") if status is Status.PAUSED else ("back in", "Resume")
     message = f"“{name}” is {state} the plan. {step} it on its platform too: nothing has changed there."
@@ -106,9 +98,9 @@ def set_status(campaign: Campaign) -> ResponseReturnValue:
 def merge(campaign: Campaign, ad_id: int) -> ResponseReturnValue:
     form = Form()
     merged_id = form.read_as("merged_id", int) or abort(400, "Choose the ad to merge into this one.")
-    overlap = form.read_as("overlap", Shared)
+    overlap = form.read_as("overlap", service.Shared)
     try:
-        left_out = merge_ads(campaign, signed_in_user().email, ad_id, merged_id, overlap)
+        left_out = service.merge_ads(campaign, signed_in_user().email, ad_id, merged_id, overlap)
     except Question as question:
         page = {"campaign": campaign, "ad_id": ad_id, "merged_id": merged_id, "question": question}
         return render_template("ads/merge.html", **page), 409
@@ -120,16 +112,16 @@ def merge(campaign: Campaign, ad_id: int) -> ResponseReturnValue:
 @blueprint.post("/ads/<int:ad_id>/delete")
 def delete(campaign: Campaign, ad_id: int) -> ResponseReturnValue:
     ad = ad_in(campaign, ad_id)
-    remove_ad(campaign, signed_in_user().email, ad_id)
+    service.remove_ad(campaign, signed_in_user().email, ad_id)
     return done(url_for(".index"), f"“{ad.name}” is removed.")
 
 
 @blueprint.get("/verdict")
 def show_verdict(campaign: Campaign) -> ResponseReturnValue:
-    form, verdict = Form(), None
+    form, verdict = Form(request.args), None
     with form.handling(in_place=True):
-        span = sums.parse_span(request.args.get("from", ""), request.args.get("to", ""))
-        verdict = verdict_of(campaign, span, request.args.get("margin", USUAL_MARGIN, type=float))
+        span = sums.parse_span(form.read_text("from"), form.read_text("to"))
+        verdict = service.verdict_of(campaign, span, request.args.get("margin", USUAL_MARGIN, type=float))
     return form.page("ads/verdict.html", campaign=campaign, margins=MARGINS, verdict=verdict)
 
 
@@ -150,8 +142,10 @@ def _index_page(campaign: Campaign, form: NewAdsForm) -> ResponseReturnValue:
     return form.page(
         "ads/index.html",
         campaign=campaign,
-        creatives=creatives_of(history, settings, previous),
-        verdict=verdict_of(campaign, None, USUAL_MARGIN) if is_test(campaign.settings, results) else None,
+        creatives=service.creatives_of(history, settings, previous),
+        verdict=service.verdict_of(campaign, None, USUAL_MARGIN)
+        if is_test(campaign.settings, results)
+        else None,
         scaled={row.ad.id for row in rows if row.change > 0 and row.level is Level.AD},
         results=results,
         sums=sums.by_ad(results, settings),

@@ -6,20 +6,18 @@ from decimal import Decimal
 from typing import Annotated, ClassVar, Literal, Self
 
 from flask import abort
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import Meta, Struct
 
 from app.features.budgets import service
 from app.http.access import ad_in
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
-from app.http.api.shapes import Id, Name, Saved
-from app.http.api.spelling import Amount, Input, Moment, recast
+from app.http.api.shapes import Saved
+from app.http.api.spelling import Input, Moment, SomeFields, recast
 from app.http.api.wire import MAX_AMOUNT, Page, Paging, page_among
-from app.ingest.answers import parse_period
 from app.ingest.checks import MAX_ADS
 from app.planner import spending
 from app.planner.projection import PacingDay
-from app.records.ads import Ad, BudgetKind, Delivery, Level, Origin
-from app.records.errors import blaming
+from app.records.ads import Ad, AdAccount, BudgetKind, Delivery, Level, Origin
 from app.records.reports import Pacing
 from app.records.results import Period
 from app.store.campaigns import Campaign
@@ -27,10 +25,10 @@ from app.store.plans import latest_plan
 from app.store.results import load_places
 
 blueprint = Blueprint(
-    "budgets",
-    "What is set on the platforms. Nothing here changes it there. Any one of its ads names each.",
-    CAMPAIGN,
+    "budgets", "What is set on the platforms, pacing, and what other totals bring.", CAMPAIGN
 )
+
+Positive = Annotated[float, Meta(gt=0, le=MAX_AMOUNT)]
 
 
 class PastBudget(Struct):
@@ -61,45 +59,18 @@ class KnownBudget(Struct):
         return recast(holder, cls, currency=currency, history=history, ads=ads)
 
 
-class NewBudget(Input):
-    """What is left out stays as it is stored."""
-
-    ad: Id
-    amount: Annotated[
-        Amount | UnsetType | None,
-        Meta(description="In the ad account’s currency. Null forgets all its amounts."),
-    ] = UNSET
-    level: Annotated[
-        Level | None, Meta(description="The ad, its group or its campaign. By default as listed.")
-    ] = None
-    kind: BudgetKind = BudgetKind.UNKNOWN
-    delivery: Delivery = Delivery.UNKNOWN
-    start: Annotated[str, Meta(description="The first day on which it was set. By default today.")] = ""
-    end: Annotated[str, Meta(description="The last. By default the same as `start`.")] = ""
-
-    def typed(self) -> service.TypedBudget:
-        amount = None if self.amount is UNSET else self.amount
-        period = parse_period(self.start, self.end) if self.start or self.end else None
-        return service.TypedBudget(
-            self.ad, self.level, amount, self.kind, self.delivery, period, self.amount is None
-        )
-
-
 class NewBudgets(Input):
     EXAMPLE: ClassVar = {"budgets": [{"ad": 1, "amount": "60.00"}]}
 
-    budgets: Annotated[list[NewBudget], Meta(min_length=1, max_length=MAX_ADS)]
+    budgets: Annotated[list[service.TypedBudget], Meta(min_length=1, max_length=MAX_ADS)]
 
 
-class AccountChanges(Input):
+class AccountChanges(SomeFields):
+    """`rate` is what a unit of its currency is worth in the campaign’s."""
+
+    RECORD = AdAccount
+    ONLY = ("account_id", "currency", "rate", "time_zone")
     EXAMPLE: ClassVar = {"currency": "USD", "rate": "0.92"}
-
-    account_id: Name | UnsetType = UNSET
-    currency: Name | UnsetType = UNSET
-    rate: Annotated[Amount | UnsetType, Meta(description="What a unit of it is worth in the campaign’s.")] = (
-        UNSET
-    )
-    time_zone: Name | UnsetType = UNSET
 
 
 @blueprint.operation("GET", "/budgets")
@@ -114,12 +85,8 @@ def list_budgets(campaign: Campaign, query: Paging) -> Page[KnownBudget]:
 
 @blueprint.operation("POST", "/budgets")
 def set_budgets(campaign: Campaign, body: NewBudgets) -> Saved:
-    """Say which budgets are set"""
-    typed = []
-    for at, budget in enumerate(body.budgets):
-        with blaming(f"budgets[{at}].start"):
-            typed.append(budget.typed())
-    return Saved.of(campaign, service.set_budgets(campaign, caller().author, typed))
+    """Say which budgets are set, which changes nothing on a platform"""
+    return Saved.of(campaign, service.set_budgets(campaign, caller().author, body.budgets))
 
 
 @blueprint.operation("GET", "/accounts")
@@ -135,10 +102,7 @@ def update_account(campaign: Campaign, id: int, body: AccountChanges) -> Saved:
     A new rate is for the results that come in from now on.
     """
     ad_in(campaign, id)
-    return Saved.of(campaign, service.update_account(campaign, caller().author, id, body.given()))
-
-
-pacing_api = Blueprint("pacing", "Spend against a daily, monthly or total budget.", CAMPAIGN)
+    return Saved.of(campaign, service.update_account(campaign, caller().author, id, body))
 
 
 @dataclass(frozen=True)
@@ -155,7 +119,7 @@ class InMonth(Input):
     )
 
 
-@pacing_api.operation("GET", "/pacing")
+@blueprint.operation("GET", "/pacing")
 def read_pacing(campaign: Campaign, query: InMonth) -> PacingByDay:
     """Read a month’s pacing, or a total budget’s
 
@@ -168,10 +132,6 @@ def read_pacing(campaign: Campaign, query: InMonth) -> PacingByDay:
     return recast(pacing, PacingByDay, planned=plan.budget, days=days)
 
 
-spending_api = Blueprint("spending", "What other total budgets would bring.", CAMPAIGN)
-Positive = Annotated[float, Meta(gt=0, le=MAX_AMOUNT)]
-
-
 class CurveQuestions(Input):
     more: Annotated[Positive, Meta(description="An extra budget to price.")] | None = None
     target: (
@@ -181,7 +141,7 @@ class CurveQuestions(Input):
     adjusted: Annotated[bool, Meta(description="Count results after the multipliers.")] = False
 
 
-@spending_api.operation("GET", "/curve")
+@blueprint.operation("GET", "/curve")
 def read_curve(campaign: Campaign, query: CurveQuestions) -> spending.BudgetCurve:
     """Read expected results against the total budget
 

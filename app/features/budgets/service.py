@@ -10,15 +10,17 @@ from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from babel.numbers import is_currency
+from msgspec import UNSET, UnsetType
 
 from app import formats
 from app.features.ads.service import position
 from app.features.campaigns.service import changing, checked_time_zone
 from app.features.plans.service import fitted_campaign
 from app.ingest.accounts import described_accounts, in_use, moved_to
+from app.ingest.answers import parse_period
 from app.ingest.checks import MAX_TEXT_LENGTH, check_holder, check_period, check_rate, tidy_name
 from app.ingest.holders import holder_above, key_of, laid_over, overlaid, says_the_same, updated_holder
 from app.planner.amounts import DAILY_KINDS, Funding, funding_of, with_applied
@@ -42,7 +44,8 @@ from app.records.ads import (
     payers_of,
     place_of,
 )
-from app.records.errors import Conflict, Refusal
+from app.records.declaring import About
+from app.records.errors import Conflict, Refusal, blaming
 from app.records.plans import Basis, Plan
 from app.records.reports import Pacing
 from app.records.results import History, Period, Results
@@ -80,15 +83,18 @@ class AccountWithAds:
 
 @dataclass(frozen=True)
 class TypedBudget:
-    """What a user says of one budget. Whatever they leave unknown stays as it is stored."""
+    """What a user says of one budget. Whatever they leave out stays as it is stored."""
 
-    ad_id: int
-    level: Level | None = None  # by default, as `budgets_of` lists it
-    amount: Decimal | None = None  # in the ad account's currency
+    ad: Annotated[int, About("Ad", "The ID of any ad that it pays for.")]
+    amount: Annotated[
+        Decimal | UnsetType | None,
+        About("Amount", "In the ad account’s currency. Null forgets all its amounts."),
+    ] = UNSET
+    level: Annotated[Level | None, About("Level", "Where it is set. By default as listed.")] = None
     kind: BudgetKind = BudgetKind.UNKNOWN
     delivery: Delivery = Delivery.UNKNOWN
-    period: Period | None = None  # by default today, or the next numbered period
-    forgets: bool = False  # the amounts that are stored
+    start: Annotated[str, About("Start", "The first day on which it was set. By default today.")] = ""
+    end: Annotated[str, About("End", "The last. By default the same as `start`.")] = ""
 
 
 def accounts_in(results: Results) -> list[AccountWithAds]:
@@ -145,16 +151,15 @@ def set_budgets(campaign: Campaign, author: str, typed: Sequence[TypedBudget]) -
         forgotten, today = set[Key](), _today(campaign, table)
         for at, each in enumerate(typed):
             try:
-                if each.ad_id not in listed:
-                    raise Refusal(f"This campaign has no ad with the ID {each.ad_id}.", "ad")
-                ad, held = listed[each.ad_id]
+                if each.ad not in listed:
+                    raise Refusal(f"This campaign has no ad with the ID {each.ad}.", "ad")
+                ad, held = listed[each.ad]
                 holders = _holders(campaign, each, ad, held, today)
             except Refusal as refusal:
-                field = "start" if refusal.field == "period" else refusal.field  # as the API calls it
-                raise Refusal(str(refusal), f"budgets[{at}].{field}") from None
+                raise Refusal(str(refusal), f"budgets[{at}].{refusal.field}") from None
             for holder in holders:
                 told[key_of(holder)].append(holder)
-            if each.forgets:
+            if each.amount is None:
                 forgotten.update(key_of(holder) for holder in (*holders, held.noted) if holder)
         stored = [replace(each, budgets=()) if key_of(each) in forgotten else each for each in table.holders]
         new = [reduce(updated_holder, holders) for holders in told.values()]
@@ -170,11 +175,15 @@ def _holders(campaign: Campaign, typed: TypedBudget, ad: Ad, held: Held, today: 
     """What was typed, as one holder or, for a shared budget, as each of its platform campaigns."""
     listed = held.holder
     known = listed if typed.level in (None, listed.level) else holder_above(ad, typed.level or listed.level)
-    check_period(typed.period or today, campaign.settings.cadence, campaign.today())
+    with blaming("start"):
+        period = parse_period(typed.start, typed.end) if typed.start or typed.end else None
+        check_period(period or today, campaign.settings.cadence, campaign.today())
     # What is typed now is the newest, even if tomorrow's plan has been ticked already.
     day = max(today.last, known.budgets[-1].last if known.budgets and known.budgets[-1].planned_for else 0)
-    period = typed.period or Period(day, day)
-    budgets = () if typed.amount is None else (Budget(period.first, period.last, typed.amount, Origin.TYPED),)
+    days = (period.first, period.last) if period else (day, day)
+    budgets = (
+        () if typed.amount is None or typed.amount is UNSET else (Budget(*days, typed.amount, Origin.TYPED),)
+    )
     kind = known.kind if typed.kind is BudgetKind.UNKNOWN else typed.kind
     if budgets and kind in (BudgetKind.UNKNOWN, BudgetKind.ELSEWHERE):
         kind = BudgetKind.DAILY

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import date
 from decimal import Decimal
 from functools import partial
-from math import nan
 from typing import Any, Self
 
 import wtforms
 from flask import abort, request, url_for
 from flask.typing import ResponseReturnValue
+from msgspec import UNSET
 from wtforms import (
     DateField,
     FieldList,
@@ -27,25 +27,21 @@ from wtforms.validators import Optional
 from app import formats
 from app.features.budgets import service
 from app.features.campaigns.service import update_campaign
+from app.http import charts
 from app.http.access import CampaignPages, signed_in_user
-from app.http.charts import Spec, axis_of, points
-from app.http.forms import NEEDED, Form, NumberField, choices_of, done
+from app.http.forms import Form, NumberField, SettingsForm, choices_of, done
 from app.http.templating import current_locale
 from app.planner import spending
 from app.planner.calendar import suggested_lift
-from app.planner.pacing import months_in
 from app.planner.phrases import period_noun
-from app.planner.projection import PacingDay
 from app.records.ads import NAMES_AND_IDS, BudgetHolder, BudgetKind, Delivery, Level, place_of
 from app.records.errors import Conflict, Refusal
-from app.records.plans import Plan
-from app.records.reports import Pacing
 from app.records.results import History, Period, Results
 from app.records.retired import without_retired
-from app.records.settings import MOST_MARKS, Event, MonthBudget, Monthly, Settings
+from app.records.settings import MOST_MARKS, Event, MonthBudget, Monthly
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
-from app.store.results import history_of, load_current, load_history, load_results, periods_with_results
+from app.store.results import history_of, load_current, load_history, load_results
 
 blueprint = CampaignPages("budgets", "/budget")
 KINDS = {
@@ -58,7 +54,7 @@ KINDS = {
 DELIVERIES = {each: each.capitalize() for each in Delivery} | {Delivery.UNKNOWN: "Not known"}
 WEEKDAYS = {"": "Every day", "56": "Weekends", "01234": "Monday to Friday"}
 FOR_EVER = date(2100, 12, 31)
-CARRY_OVER_DAYS = 730  # how far back it is offered
+MONTH_INPUT = {"validators": [Optional()], "render_kw": {"placeholder": "YYYY-MM"}}
 
 
 class AccountForm(Form):
@@ -87,7 +83,7 @@ class _Line(wtforms.Form):
 
 
 class MonthLine(_Line):
-    month = MonthField("Month", [Optional()], render_kw={"placeholder": "YYYY-MM"})
+    month = MonthField("Month", **MONTH_INPUT)
     amount = NumberField("Budget")
 
 
@@ -100,10 +96,10 @@ class EventLine(_Line):
     def needed(self) -> list[wtforms.Field]:
         return [self.weight] if self.days.data else [self.first]
 
-    def event(self, campaign: Campaign, planned: date) -> Event:
+    def event(self, campaign: Campaign) -> Event:
         """The typed event. One that recurs runs from the planned day on, and last year can give the lift."""
         weekdays = tuple(int(day) for day in self.days.data or "" if day in "0123456")
-        first = self.first.data or planned
+        first = self.first.data or latest_plan(campaign).period.start
         last, lift = self.last.data or (FOR_EVER if weekdays else first), self.weight.data
         if lift is not None:
             return Event(first, last, float(lift), weekdays)
@@ -115,21 +111,17 @@ class EventLine(_Line):
             raise
 
 
-class PacingForm(Form):
-    budget = NumberField("Budget", NEEDED)
+class PacingForm(SettingsForm):
+    SETTINGS = ("budget", "start_date", "end_date")
+
     per = RadioField("The budget is", default="period")
-    carry_over_from = SelectField(
-        "Carry over what is left or overspent",
-        coerce=lambda day: date.fromisoformat(str(day)) if day else None,
-    )
-    start_date = DateField("Start date", [Optional()])
-    end_date = DateField("End date", [Optional()])
+    carry_over_from = MonthField("Carry over from", **MONTH_INPUT)
     own_months = FieldList(FormField(MonthLine), max_entries=MOST_MARKS + 1)
     events = FieldList(FormField(EventLine), max_entries=MOST_MARKS + 1)
     seen = HiddenField()
 
     @classmethod
-    def of(cls, campaign: Campaign, plan: Plan, **options: Any) -> Self:
+    def of(cls, campaign: Campaign, **options: Any) -> Self:
         settings, monthly = campaign.settings, campaign.settings.monthly or Monthly()
         events = [
             asdict(each)
@@ -137,11 +129,9 @@ class PacingForm(Form):
             for each in settings.day_weights
         ]
         form = cls(
-            budget=settings.budget,
+            obj=settings,
             per="month" if settings.monthly else "total" if settings.budget_is_total else "period",
             carry_over_from=monthly.carry_over_from,
-            start_date=settings.start_date,
-            end_date=settings.end_date,
             own_months=[*map(asdict, monthly.months), {}],
             events=[*events, {}],
             seen=campaign.revision,
@@ -152,21 +142,14 @@ class PacingForm(Form):
         for line in form.events:
             if line.days.data not in WEEKDAYS:  # the API takes any weekdays
                 line.days.choices = choices_of(WEEKDAYS | {line.days.data: "The weekdays that were set"})
-        starts = {monthly.carry_over_from} if monthly.carry_over_from else set()
-        if plan.period.dated:
-            since = min(periods_with_results(campaign), default=plan.period).first
-            since = max(since, plan.period.first - CARRY_OVER_DAYS)
-            starts |= {month.start for month in months_in(Period(since, plan.period.first))}
-        offered = {str(start): f"From {start:%B %Y} on" for start in sorted(starts, reverse=True)}
-        form.carry_over_from.choices = choices_of({"": "No"} | offered)
         return form
 
-    def changes(self, campaign: Campaign, plan: Plan) -> dict[str, Any]:
+    def changes(self, campaign: Campaign) -> dict[str, Any]:
         """The fields of `Settings` that it holds."""
         months = [MonthBudget(**line.data) for line in self.own_months if line.is_filled]
         monthly = Monthly(self.carry_over_from.data, tuple(sorted(months, key=lambda each: each.month)))
-        events = [line.form.event(campaign, plan.period.start) for line in self.events if line.is_filled]
-        return {name: self[name].data for name in ("budget", "start_date", "end_date")} | {
+        events = [line.form.event(campaign) for line in self.events if line.is_filled]
+        return self.settings() | {
             "budget_is_total": self.per.data == "total",
             "budget_is_guessed": False,
             "monthly": monthly if self.per.data == "month" else None,
@@ -181,12 +164,10 @@ def show(campaign: Campaign) -> ResponseReturnValue:
 
 @blueprint.post("")
 def save(campaign: Campaign) -> ResponseReturnValue:
-    plan = latest_plan(campaign).plan
-    form = PacingForm.of(campaign, plan)
+    form = PacingForm.of(campaign)
     if form.validate():
         with form.handling():
-            changes = form.changes(campaign, plan)
-            change = update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
+            change = update_campaign(campaign, signed_in_user().email, form.changes(campaign), form.seen.data)
             return done(url_for(".show"), "Budget saved. The plan is up to date.", changed=change)
     if isinstance(form.refusal, Conflict):
         form.seen.data = campaign.revision
@@ -224,7 +205,7 @@ def _check_unchanged(campaign: Campaign, form: Form, typed: Sequence[service.Typ
     rows = service.budgets_of(places, campaign.settings, _chosen_level(places))
     holders = {ad.id: held.holder for held in rows for ad in held.ads}
     form.sent = form.sent.copy()
-    for row in (each.ad_id for each in typed if each.ad_id in holders):
+    for row in (each.ad for each in typed if each.ad in holders):
         if form.read_text(f"shown-{row}") != (now := _shown(holders[row])):
             form.sent[f"shown-{row}"] = now
             amount = formats.typed(holders[row].amount, current_locale()) or "not known"
@@ -243,10 +224,8 @@ def _edited(form: Form, row: str) -> list[service.TypedBudget]:
     amount, kind, delivery = sent
     if not (level in NAMES_AND_IDS and kind in KINDS and delivery in DELIVERIES):
         abort(400)
-    typed = service.TypedBudget(int(row), Level(level), None, BudgetKind(kind), Delivery(delivery))
-    if [amount, kind] == shown[:2]:
-        return [typed]
-    return [replace(typed, amount=form.read_number(f"amount-{row}"), forgets=not amount)]
+    number = UNSET if [amount, kind] == shown[:2] else form.read_number(f"amount-{row}")
+    return [service.TypedBudget(int(row), number, Level(level), BudgetKind(kind), Delivery(delivery))]
 
 
 @blueprint.post("/accounts/<int:ad_id>")
@@ -266,21 +245,21 @@ def _levels(places: Results) -> list[Level]:
 
 
 def _chosen_level(places: Results) -> Level | None:
-    level = request.args.get("level")
-    return Level(level) if level and level in _levels(places) else None
+    level = Form(request.args).read_as("level", Level)
+    return level if level in _levels(places) else None
 
 
 def _page(campaign: Campaign, posted: Form, problem: str = "") -> ResponseReturnValue:
     """The form that was `posted` is shown as it was typed, and the others with what is stored."""
     results, plan, settings = load_results(campaign), latest_plan(campaign).plan, campaign.settings
     places, history = without_retired(results, settings), history_of(campaign, results)
-    level, accounts = _chosen_level(places), []
+    query, level, accounts = Form(request.args), _chosen_level(places), []
     for each in service.accounts_in(places):
         stored = AccountForm(formdata=None, obj=each.account, prefix=f"{each.ads[0]}-")
         is_posted = isinstance(posted, AccountForm) and posted.currency.name == stored.currency.name
         accounts.append((each.account, each.ads, posted if is_posted else stored))
-    form = posted if isinstance(posted, PacingForm) else PacingForm.of(campaign, plan, formdata=None)
-    month = request.args.get("month", type=date.fromisoformat)
+    form = posted if isinstance(posted, PacingForm) else PacingForm.of(campaign, formdata=None)
+    month = query.read_as("month", date.fromisoformat)
     pacing, days = service.pacing_of(campaign, plan, month, history) or (None, [])
     return posted.page(
         "budgets/show.html",
@@ -298,61 +277,28 @@ def _page(campaign: Campaign, posted: Form, problem: str = "") -> ResponseReturn
         pacing_form=form,
         date=date,
         pacing=pacing,
-        pace_chart=pacing and _pace_chart(pacing, days, settings),
-        **_spending(campaign, history),
+        days=days,
+        query=query,
+        charts=charts,
+        **_spending(campaign, history, query),
     )
 
 
-def _pace_chart(pacing: Pacing, days: Sequence[PacingDay], settings: Settings) -> Spec:
-    def column(records: Sequence[object], name: str) -> list[float | None]:
-        return points(nan if (value := getattr(each, name, None)) is None else value for each in records)
-
-    ends = [each.projected for each in days]
-    series: list[Spec] = [
-        {"name": "Spent" if settings.goal.is_money else "Used", "values": column(days, "spent"), "colour": 0}
-    ]
-    if pacing.days_left and pacing.projected:
-        band = {"values": column(ends, "estimate"), "low": column(ends, "low"), "high": column(ends, "high")}
-        series.append({"name": "At this rate", "colour": 2, "dashed": True} | band)
-    if pacing.budget is not None:
-        series.append({"name": "On pace", "values": column(days, "due"), "colour": -1})
-    return {
-        "labels": [formats.day(each.date) for each in days],
-        "series": [each | {"plain": True} for each in series],
-        "y": axis_of(settings.cost, settings, min=0),
-    }
-
-
-def _spending(campaign: Campaign, history: History) -> dict[str, Any]:
+def _spending(campaign: Campaign, history: History, query: Form) -> dict[str, Any]:
     """Each of the two questions is answered, or refused, by itself."""
-    settings, query, asking = campaign.settings, request.args, Form()
-    per = query.get("per", "month" if settings.monthly else "period")
+    settings = campaign.settings
+    per = query.read_text("per") or ("month" if settings.monthly else "period")
     per_month = per == "month" and settings.cadence.is_dated
-    adjusted = settings.is_adjusted and "reported" not in query
+    adjusted = settings.is_adjusted and not query.has("reported")
     if not (account := service.account_of(campaign, history, per_month=per_month, adjusted=adjusted)):
         return {}
 
     def asked(name: str, check: Callable[[Decimal | None], float]) -> float:
-        with asking.checking(name):
-            typed = query.get(name, "").strip(" ×x")
+        with query.checking(name):
+            typed = query.read_text(name).strip(" ×x")
             return check(formats.parse_number(typed, current_locale()) if typed else None)
         return check(None)
 
     more = asked("more", partial(spending.checked_more, account))
     curve = spending.budget_curve(account, more, asked("target", partial(spending.checked_target, settings)))
-    view = {"per_month": per_month, "adjusted": adjusted, "unanswered": asking.problems}
-    return view | {"curve": curve, "curve_chart": _curve_chart(curve, settings)}
-
-
-def _curve_chart(curve: spending.BudgetCurve, settings: Settings) -> Spec:
-    def column(name: str) -> list[float | None]:
-        return points([0, *(getattr(point, name) for point in curve.points)])
-
-    name = settings.success.capitalize()
-    line = {"x": column("budget"), "values": column("results"), "low": column("low"), "high": column("high")}
-    return {
-        "series": [line | {"name": name, "plain": True}],
-        "marks": [{"x": curve.present.budget, "text": "Now"}, {"x": curve.data_ends_at, "text": "Data ends"}],
-        "x": axis_of(settings.cost, settings, title="Total budget", min=0, max=curve.points[-1].budget),
-        "y": axis_of(settings.success, settings, title=name, min=0),
-    }
+    return {"curve": curve, "per_month": per_month, "adjusted": adjusted}

@@ -190,8 +190,6 @@ class Business:
     """What the business’s own figures say, and leave open."""
 
     outcomes: tuple[Outcome, ...]  # the campaign's own
-    has_sales: bool
-    has_tallies: bool
     claims: Claims | None
     unmatched: tuple[Unmatched, ...]
     unexplained_stages: tuple[str, ...]
@@ -254,8 +252,6 @@ def business_of(campaign: Campaign) -> Business:
     results, settings = load_results(campaign), campaign.settings
     return Business(
         results.outcomes,
-        bool(results.sales),
-        bool(results.tallies),
         claims_in(results, settings),
         tuple(unmatched_tags(results, settings)),
         tuple(unexplained_stages(results, settings)),

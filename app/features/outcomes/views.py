@@ -206,6 +206,7 @@ def _page(campaign: Campaign, form: Form, section: str = "") -> ResponseReturnVa
     if settings.goal.is_money:
         results, aim = load_results(campaign), PROFIT if settings.plans_for_profit else settings.goal
         page = {
+            "results": results,
             "figures": service.adjusted_figures_of(campaign),
             "found": service.business_of(campaign),
             "aims": _aims(results, settings),

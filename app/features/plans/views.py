@@ -52,9 +52,8 @@ def adjust(campaign: Campaign) -> ResponseReturnValue:
     plan, rows = stored.plan, [row for row in stored.plan.rows if row.active]
     with form.handling(in_place=True):
         locked = (row for row in rows if form.read_text(f"lock:{row.key}").strip())
-        settings = with_locks(
-            campaign.settings, rows, _typed_amounts(form, "lock", locked, campaign.settings)
-        )
+        locks = _typed_amounts(form, "lock", locked, campaign.settings)
+        settings = with_locks(campaign.settings, rows, locks)
         if form.has("save"):
             changes = {"limits": settings.limits}
             change = update_campaign(campaign, signed_in_user().email, changes, form.read_text("seen"))
@@ -71,7 +70,7 @@ def adjust(campaign: Campaign) -> ResponseReturnValue:
 @blueprint.get("/plans")
 def index(campaign: Campaign) -> str:
     record, found = track_record_of(campaign), paged(partial(plans_of, campaign))
-    return render_template("plans/index.html", campaign=campaign, record=record, found=found, charts=charts)
+    return render_template("plans/index.html", campaign=campaign, record=record, found=found)
 
 
 @blueprint.get("/plans/<int:plan_id>")
@@ -107,10 +106,9 @@ def set_applied(campaign: Campaign, plan_id: int) -> ResponseReturnValue:
 @blueprint.get("/download/plan/<int:plan_id>/<kind>")
 def download(campaign: Campaign, plan_id: int, kind: str) -> ResponseReturnValue:
     stored = find_plan(campaign, plan_id) or abort(404)
+    wanted = SHORT_CSV if kind == SHORT_CSV.kind else FORMATS.get(kind) or abort(404)
     with refusal_flashed():
-        return plan_file(
-            campaign, stored.plan, SHORT_CSV if kind == SHORT_CSV.kind else FORMATS.get(kind) or abort(404)
-        )
+        return plan_file(campaign, stored.plan, wanted)
     return redirect(url_for(".latest"))
 
 
@@ -147,12 +145,11 @@ def _render(
     **more: object,
 ) -> str:
     is_issued = plan is stored.plan  # a preview cannot be downloaded or applied
-    locks = locked_amounts(plan.settings, plan.rows)
 
     def rows_to_show(rows: Sequence[PlanRow]) -> set[str]:
         """Their keys. A row with a lock is always there, as the form would otherwise lift it."""
         first = rows if "all" in request.args else rows[:FIRST_ROWS]
-        locked = [row for row in rows if row.key in locks or typed.get(f"lock:{row.key}")]
+        locked = [row for row in rows if typed.get(f"lock:{row.key}")]
         return {row.key for row in (*first, *locked)}
 
     return render_template(
@@ -160,7 +157,7 @@ def _render(
         campaign=campaign,
         stored=stored,
         plan=plan,
-        applied=plan.amounts | stored.applied_amounts if is_issued and stored.applied_at else None,
+        applied=is_issued and stored.applied_at,
         formats=offered(plan) if is_issued else {},
         charts=charts,
         daily_budget=daily_budget,

@@ -276,7 +276,7 @@ def make_report(
     The latest plan, as `previous`, tells an ad that was rested from one that has stopped.
     """
     observed = sums.comparable(history, settings, previous)
-    span = span or _usual_span(observed.periods, settings)
+    span = span or usual_span(observed.periods, settings)
     judged_until = previous.judged_until if previous else None
     by_period = sums.totals_by_period(history.results, settings, observed.periods, judged_until)
     if not (span and (totals := sums.total_of(by_period, span))):
@@ -345,7 +345,7 @@ def _rows(
     return found
 
 
-def _usual_span(periods: Sequence[Period], settings: Settings) -> Period | None:
+def usual_span(periods: Sequence[Period], settings: Settings) -> Period | None:
     length = USUAL_LENGTHS[settings.cadence]
     return sums.extent([each for each in periods if each.last > periods[-1].last - length])
 

@@ -8,12 +8,12 @@ from io import BytesIO
 
 from PIL import Image, ImageOps
 
-from app.features.reports.figures import USUAL_LENGTHS, PastPlans, make_report
+from app.features.reports.figures import PastPlans, make_report, usual_span
 from app.ingest.checks import tidy_name
 from app.mail import MailFailed, mailable_email
 from app.planner.observing import observe
 from app.planner.pacing import month_of
-from app.planner.sums import extent, reporting
+from app.planner.sums import extent, joined, reporting
 from app.records.errors import Conflict, Refusal
 from app.records.reports import Report, Section, TrackRecord
 from app.records.results import Period
@@ -39,11 +39,10 @@ SendLink = Callable[[str, str], bool]  # the address and the link's secret; whet
 
 def report_of(campaign: Campaign, span: Period | None) -> Report | None:
     results, settings = load_results(campaign), campaign.settings
-    history = history_of(
-        campaign, results, span or extent(results.periods[-USUAL_LENGTHS[settings.cadence] :])
-    )
-    shown = span or extent(results.periods[-1:])
-    issued = standing_plans(campaign, replace(shown, first=shown.first - PLANS_BEFORE)) if shown else []
+    if not (span := span or usual_span(joined(results.periods), settings)):
+        return None
+    history = history_of(campaign, results, span)
+    issued = standing_plans(campaign, replace(span, first=span.first - PLANS_BEFORE))
     planned = settings_by_month(campaign) if settings.monthly else None
     return make_report(history, settings, previous_plan(campaign), span=span, issued=issued, planned=planned)
 

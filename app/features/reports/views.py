@@ -8,7 +8,6 @@ from flask import Blueprint, abort, flash, redirect, render_template, request, u
 from flask.typing import ResponseReturnValue
 
 from app.features.reports import service
-from app.features.reports.service import report_of
 from app.http import charts
 from app.http.access import CampaignPages, can_edit, signed_in_user
 from app.http.allowances import throttle
@@ -36,7 +35,9 @@ MONTHS_OFFERED = 13
 def show(campaign: Campaign) -> ResponseReturnValue:
     form, report = Form(), None
     with form.handling(in_place=True):
-        report = report_of(campaign, _chosen_span() or (_month_due(campaign) if can_edit(campaign) else None))
+        report = service.report_of(
+            campaign, _chosen_span() or (_month_due(campaign) if can_edit(campaign) else None)
+        )
     return _page(campaign, form, report)
 
 
@@ -45,7 +46,7 @@ def share(campaign: Campaign) -> ResponseReturnValue:
     """Shows the new link on this response alone, since only its hash is kept."""
     form = Form()
     with form.handling(in_place=True):
-        if not (report := report_of(campaign, _chosen_span())):
+        if not (report := service.report_of(campaign, _chosen_span())):
             raise Refusal("There are no results in that span, so there is no report to share.")
         secret = service.share_report(campaign, report.totals.period, signed_in_user())
         return _page(campaign, form, report, new_link=public_url("shared_report.show", secret=secret))
@@ -91,14 +92,14 @@ def _saving(campaign: Campaign, save: Callable[[], bool], note: str = "") -> Res
     with form.handling(in_place=True):
         message = f"Saved. {note or 'It shows on shared links too.'}"
         return done(_address(campaign, span), message, changed=save())
-    return _page(campaign, form, report_of(campaign, span))
+    return _page(campaign, form, service.report_of(campaign, span))
 
 
 @blueprint.post("/mail")
 def approve(campaign: Campaign) -> ResponseReturnValue:
     """The form names the month and the recipients that were shown, so that nothing else is approved."""
     user, span = signed_in_user(), _chosen_span()
-    chosen, report = options_of(campaign), report_of(campaign, span)
+    chosen, report = options_of(campaign), service.report_of(campaign, span)
     is_as_shown = " ".join(chosen.recipients) == Form().read_text("recipients")
     with refusal_flashed():
         if not (report and span and is_as_shown and span == _month_due(campaign)):
@@ -130,12 +131,13 @@ def _mailer(campaign: Campaign, report: Report, span: Period) -> service.SendLin
 @shared_report.get("/reports/<secret>", endpoint="show")
 def shared(secret: str) -> ResponseReturnValue:
     campaign, span = follow_link(secret) or abort(404, "This link has been revoked, or was not copied whole.")
-    sheet = _sheet(campaign, report_of(campaign, span))
+    sheet = _sheet(campaign, service.report_of(campaign, span))
     return render_template("reports/shared.html", **sheet), SHARED_HEADERS
 
 
 def _chosen_span() -> Period | None:
-    return parse_span(request.values.get("from", ""), request.values.get("to", ""))
+    query = Form(request.args)
+    return parse_span(query.read_text("from"), query.read_text("to"))
 
 
 @blueprint.app_template_global("report_url")

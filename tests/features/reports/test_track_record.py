@@ -42,7 +42,7 @@ def run(team, goal=Goal.CONVERSIONS_PER_SPEND, *, ticks=False, moves=False, type
                 campaign,
                 AUTHOR,
                 [
-                    TypedBudget(ids[name], amount=Decimal(str(used)), period=day(number))
+                    TypedBudget(ids[name], amount=Decimal(str(used)), start=str(day(number).start))
                     for name, used in amounts.items()
                 ],
             )

@@ -19,7 +19,7 @@ SPAN = {"from": "2026-03-03", "to": "2026-03-04"}
 
 
 def share(client, campaign):
-    page = client.post(f"/campaigns/{campaign.id}/report/links", data=SPAN).text
+    page = client.post(f"/campaigns/{campaign.id}/report/links", query_string=SPAN).text
     return urlsplit(re.search(r'id="new-link" value="([^"]+)"', page)[1]).path
 
 
@@ -162,16 +162,20 @@ def test_the_verdicts_chance_has_another_name_than_the_plans(viewer, campaign):
 
 
 def test_a_comment_shows_as_text_on_its_own_span_only(editor, anonymous, campaign):
-    editor.post(f"/campaigns/{campaign.id}/report/comment", data=SPAN | {"text": "A <b>good</b> week"})
+    editor.post(
+        f"/campaigns/{campaign.id}/report/comment", query_string=SPAN, data={"text": "A <b>good</b> week"}
+    )
     link = share(editor, campaign)
     assert "<p>A &lt;b&gt;good&lt;/b&gt; week</p>" in anonymous.get(link).text
     assert "good&lt;" not in editor.get(f"/campaigns/{campaign.id}/report").text
-    editor.post(f"/campaigns/{campaign.id}/report/comment", data=SPAN | {"text": " "})
+    editor.post(f"/campaigns/{campaign.id}/report/comment", query_string=SPAN, data={"text": " "})
     assert "good&lt;" not in anonymous.get(link).text
 
 
 def test_a_comment_that_would_not_fit_is_refused_and_kept(editor, campaign):
-    response = editor.post(f"/campaigns/{campaign.id}/report/comment", data=SPAN | {"text": "word " * 200})
+    response = editor.post(
+        f"/campaigns/{campaign.id}/report/comment", query_string=SPAN, data={"text": "word " * 200}
+    )
     assert response.status_code == 400
     assert "word " * 200 in response.text
 
