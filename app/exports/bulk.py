@@ -129,7 +129,7 @@ def _bulk_file(editor: Editor, account: str, rows: list[PlanRow], plan: Plan) ->
 
 
 def _holder_of(row: PlanRow, editor: Editor) -> tuple[Level, Ad]:
-    """The holder that an export has shown, else the finest that the platform allows."""
+    """Find where the row's budget is set: where an export has shown, or else at the finest level allowed."""
     holder = row.holder
     if not editor.has_ad_set_budgets or (holder and holder.level is Level.CAMPAIGN):
         return Level.CAMPAIGN, row.ad

@@ -58,7 +58,7 @@ def short_csv(plan: Plan) -> bytes:
 
 
 def all_plans_csv(plans: Iterable[Issued]) -> Iterator[bytes]:
-    """A piece at a time: years of plans are large."""
+    """Yield the file one plan at a time, since years of plans are large."""
     yield csv_file([("plan", "issued_utc", "applied", *COLUMNS)])
     for number, at, applied, plan in plans:
         issue = (number, f"{at:%Y-%m-%d %H:%M:%S}", "yes" if applied else "no")
@@ -66,7 +66,7 @@ def all_plans_csv(plans: Iterable[Issued]) -> Iterator[bytes]:
 
 
 def status_csv(plan: Plan) -> bytes:
-    """No platform sets a budget for one ad, but each can switch it on and off."""
+    """List each ad as active or paused. No platform sets a budget for one ad, but each can switch it."""
     lines: list[Sequence[str]] = [STATUS_COLUMNS]
     for ad, running, runs in (each for row in plan.rows for each in ads_in(row)):
         is_active = runs and not (running and ad.delivery.is_off)  # off stays off, unless the plan revives it

@@ -1,15 +1,18 @@
 """All of a campaign's results as CSV, in a layout that imports back unchanged."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
+from enum import Enum
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.exports.cells import csv_file, csv_text, id_cell, number_cell, text_cell
 from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, accounts_of, holders_of
-from app.records.arrays import Floats, highest_by
+from app.records.arrays import Floats, Ints, highest_by
 from app.records.results import METRICS, Period, Results
 
 COLUMNS = ("start", "end", "channel", "campaign", "group", "ad_id", "ad", *METRICS)
@@ -19,21 +22,41 @@ MORE_COLUMNS = (
     *("account_currency", "exchange_rate", "time_zone"),
     *("budget_name", "budget_id", "bid_strategy", "bid_target", "budget_ends"),
 )
+BLOCK = 10_000  # rows that are spelled out at a time, to spare memory
+
+
+class Coded(NamedTuple):
+    """A column whose cells repeat a great deal, so that each distinct one is spelled once."""
+
+    cells: NDArray[np.object_]
+    positions: Ints  # of each result's cell
 
 
 def results_text(results: Results, currency: str = "", *, undated: bool = False) -> str:
-    """What `apportion read` prints. It has only those of `MORE_COLUMNS` that have something in them."""
+    return "".join(printed_results(results, currency, undated=undated))
+
+
+def printed_results(results: Results, currency: str = "", *, undated: bool = False) -> Iterator[str]:
+    """Yield what `apportion read` prints, in pieces. Those of `MORE_COLUMNS` that are empty are left out."""
     columns = _columns(results, currency, text_cell)
     if undated:
-        columns["start"] = columns["end"] = [""] * len(results)
-    kept = {name: cells for name, cells in columns.items() if name not in MORE_COLUMNS or any(cells)}
-    return csv_text(chain([list(kept)], zip(*kept.values(), strict=True)))
+        columns["start"] = columns["end"] = _coded([""] * len(results.periods), results.period_index)
+    filled = {name for name, (cells, positions) in columns.items() if (cells != "")[positions].any()}
+    kept = {name: each for name, each in columns.items() if name in filled or name not in MORE_COLUMNS}
+    return map(csv_text, _blocks(results, kept))
 
 
 def results_csv(results: Results, currency: str) -> bytes:
     """The download, with every column, and with IDs that a spreadsheet will not round."""
-    columns = _columns(_with_rows_for_budgets(results), currency, id_cell)
-    return csv_file(chain([list(columns)], zip(*columns.values(), strict=True)))
+    results = _with_rows_for_budgets(results)
+    return csv_file(chain.from_iterable(_blocks(results, _columns(results, currency, id_cell))))
+
+
+def _blocks(results: Results, columns: dict[str, Coded]) -> Iterator[Iterable[Sequence[str]]]:
+    """Yield the header, and then blocks with a line for each result, by period and then by ad."""
+    yield [list(columns)]
+    for rows in np.array_split(results.keys().argsort(), len(results) // BLOCK + 1):
+        yield zip(*(cells[at[rows]].tolist() for cells, at in columns.values()), strict=True)
 
 
 def _with_rows_for_budgets(results: Results) -> Results:
@@ -57,67 +80,46 @@ def _with_rows_for_budgets(results: Results) -> Results:
     return results.plus(replace(results, ad_index=ad_index, period_index=period_index, values=values))
 
 
-def _columns(results: Results, currency: str, spell_id: Callable[[str], str]) -> dict[str, list[str]]:
-    """Each column's cells, with one for each result, by period and then by ad."""
-    results = results.rows(np.lexsort((results.ad_index, results.period_index)))
+def _columns(results: Results, currency: str, spell_id: Callable[[str], str]) -> dict[str, Coded]:
     holders, accounts = holders_of(results.ads, results.holders), accounts_of(results.ads, results.accounts)
-    by_ad = [_cells(*each, currency, spell_id) for each in zip(results.ads, holders, accounts, strict=True)]
-    ends = np.array([period.as_text() for period in results.periods], object).reshape(-1, 2)
-    columns = dict(zip(("start", "end"), ends[results.period_index].T.tolist(), strict=True))
-    figures: dict[str, Floats] = {metric: results.column(metric) for metric in METRICS}
-    figures["budget"], figures["lost_share"] = _budget_grids(results, holders, accounts, currency)[
-        :, results.ad_index, results.period_index
-    ]
-    blank = [""] * len(results)  # most columns are empty, and share this to spare memory
-    for name in (*COLUMNS[2:], *MORE_COLUMNS):
-        if name in figures:
-            columns[name] = blank if np.isnan(figures[name]).all() else _spelled(figures[name])
-        else:
-            cells = [each.get(name, "") for each in by_ad]
-            columns[name] = np.array(cells, object)[results.ad_index].tolist() if any(cells) else blank
-    for outcome in results.outcomes:
-        name = f"{'money ' * outcome.is_money}outcome: {text_cell(outcome.name)}"
-        columns[name] = _spelled(results.column(outcome))
+    by_ad = list(map(_about_ad, results.ads, holders, accounts))
+    columns = {}
+    for name in (*COLUMNS, *MORE_COLUMNS):
+        spell = spell_id if name.endswith("_id") else text_cell
+        columns[name] = _coded([spell(each.get(name, "")) for each in by_ad], results.ad_index)
+    for side, name in enumerate(("start", "end")):
+        columns[name] = _coded([each.as_text()[side] for each in results.periods], results.period_index)
+    columns["currency"] = _coded([currency] * len(results.ads), results.ad_index)
+    grids = _budget_grids(results, holders, accounts, currency)[:, results.ad_index, results.period_index]
+    outcomes = (f"{'money ' * each.is_money}outcome: {text_cell(each.name)}" for each in results.outcomes)
+    names = ("budget", "lost_share", *METRICS, *outcomes)
+    for name, figures in zip(names, (*grids, *results.values.T), strict=True):
+        distinct, positions = np.unique(figures, return_inverse=True)
+        columns[name] = _coded(list(map(number_cell, distinct.tolist())), positions)
     return columns
 
 
-def _cells(
-    ad: Ad,
-    holder: BudgetHolder | None,
-    account: AdAccount | None,
-    currency: str,
-    spell_id: Callable[[str], str],
-) -> dict[str, str]:
+def _coded(cells: list[str], positions: Ints) -> Coded:
+    return Coded(np.array(cells, object), positions)
+
+
+def _about_ad(ad: Ad, holder: BudgetHolder | None, account: AdAccount | None) -> dict[str, str]:
     """What is the same in all of an ad's rows, by column."""
-    cells = {
-        name: text_cell(getattr(ad, name))
-        for name in ("channel", "campaign", "group", "account", "objective")
-    }
-    cells |= {
-        name: spell_id(getattr(ad, name)) for name in ("ad_id", "group_id", "campaign_id", "account_id")
-    }
-    cells |= {
-        "ad": text_cell(ad.name),
-        "currency": currency,
-        "time_zone": account.time_zone if account else "",
-    }
-    states: dict[str, str] = {"delivery": ad.delivery}
+    cells = vars(ad) | {"ad": ad.name, "time_zone": account.time_zone if account else ""}
     if account and account.rate:
         cells |= {"account_currency": account.currency, "exchange_rate": f"{account.rate:f}"}
     if holder:
-        states |= {
+        cells |= {
             "budget_level": holder.level,
-            "budget_type": holder.kind,
-            "budget_delivery": holder.delivery,
+            "budget_name": holder.budget_name,
+            "budget_id": holder.budget_id,
         }
-        cells |= {"budget_name": text_cell(holder.budget_name), "budget_id": spell_id(holder.budget_id)}
+        cells |= {"budget_type": holder.kind, "budget_delivery": holder.delivery}
         cells["budget_ends"] = date.fromordinal(holder.ends_on).isoformat() if holder.ends_on else ""
-        if bidding := holder.bidding:
-            cells |= {
-                "bid_strategy": bidding.strategy,
-                "bid_target": f"{bidding.target:f}" if bidding.target else "",
-            }
-    return cells | {name: state for name, state in states.items() if state != "unknown"}
+    if holder and (bidding := holder.bidding):
+        cells["bid_strategy"] = bidding.strategy
+        cells["bid_target"] = f"{bidding.target:f}" if bidding.target else ""
+    return {name: cell for name, cell in cells.items() if not (isinstance(cell, Enum) and cell == "unknown")}
 
 
 def _budget_grids(
@@ -139,9 +141,3 @@ def _budget_grids(
         if holder and (lost := dict(holder.lost_shares)):
             grids[1, ad] = [lost.get(day, np.nan) for day in days.tolist()]
     return grids
-
-
-def _spelled(column: Floats) -> list[str]:
-    # Counts repeat a great deal, so each distinct value is spelled once.
-    distinct, position = np.unique(column, return_inverse=True)
-    return np.array([number_cell(value) for value in distinct.tolist()], object)[position].tolist()

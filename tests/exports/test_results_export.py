@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pytest
 
-from app.exports.results import results_csv, results_text
+from app.exports.results import printed_results, results_csv
 from app.readers import read
 from app.records.ads import Ad
 from app.records.results import Period
@@ -20,7 +20,7 @@ AWKWARD = [
 
 def test_the_command_prints_what_is_missing_as_empty():
     results = results_of(("B", days(1, 2), {"spend": 0.5}), ("A", days(0), ALL))
-    assert results_text(results).splitlines() == [
+    assert "".join(printed_results(results)).splitlines() == [
         "start,end,channel,campaign,group,ad_id,ad,impressions,clicks,conversions,spend,revenue",
         "2026-03-02,2026-03-02,,,,,A,1234,56,1.234,1234.5,0",
         "2026-03-03,2026-03-04,,,,,B,,,,0.5,",
