@@ -142,7 +142,7 @@ def _state(ad: Ad, live: bool, ran: bool, delivery: Delivery) -> State:
 
 
 def _delivered(results: Results, goal: Goal) -> Flags:
-    """Rows in which the ad was shown. Beside a cost of zero, successes prove nothing: they arrive late."""
+    """Find the results in which the ad was shown. Successes beside a cost of zero may just be late ones."""
     signs = [results.column(metric) > 0 for metric in (Metric.IMPRESSIONS, Metric.CLICKS, Metric.SPEND)]
     return np.any([*signs, np.isnan(results.column(goal.cost)) & (results.column(goal.success) > 0)], axis=0)
 
@@ -152,7 +152,7 @@ def _latest(owner: Ints, ends: Ints, owners: int) -> Ints:
 
 
 def _announced(results: Results, ends: Ints) -> Flags:
-    """Ads whose zeros a person wrote to announce them. Platforms list idle ads with zeros every day."""
+    """Find the new ads that a person listed with zeros, as opposed to idle ones that a platform lists."""
     if not results.periods or not results.periods[0].dated:
         return np.ones(len(results.ads), bool)
     first_listed = -_latest(results.ad_index, -ends, len(results.ads))

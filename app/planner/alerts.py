@@ -3,19 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
-from itertools import groupby
 
 import numpy as np
 
 from app import formats
 from app.engine.assessment import Learned
 from app.engine.observations import Mark, Observations
-from app.planner import recent
 from app.planner.activity import State
 from app.planner.allocating import Allocated
 from app.planner.calendar import WEEK, weights_of
-from app.planner.estimates import Estimates, without
-from app.planner.observing import Observed, complete_rows
+from app.planner.estimates import Estimates
+from app.planner.observing import Observed, complete_rows, without
 from app.planner.phrases import (
     RATE_NAMES,
     exactly,
@@ -30,7 +28,7 @@ from app.planner.rows import for_rows
 from app.planner.settings import steady_budget, usable_budget
 from app.records.arrays import Flags, Floats
 from app.records.messages import Figure, Text, count, number, percent, say
-from app.records.plans import Alert, Label, Plan
+from app.records.plans import Label, Plan
 from app.records.results import Metric, Period
 from app.records.settings import Settings, TrackingMark
 
@@ -38,7 +36,6 @@ LATEST_PERIODS = 3  # older faults have been pointed out already
 USUAL_PERIODS = 14  # before those, which say what is usual
 HABIT = 2  # odd results among them, which make another no surprise
 MOST_TOLD = 3
-TOLD_FOR = 60  # days, after which a plan no longer mentions what it set aside
 MOST_SET_ASIDE = 100  # runs of periods that a plan lists
 # With this many expected, none at all is less than a 1 in 50 event even on a day that is 60% incomplete.
 SURELY_SOME = 10
@@ -63,7 +60,7 @@ def alerts_for(plan: Plan, estimates: Estimates, allocated: Allocated) -> Iterat
     settings = plan.settings
     yield from _tracking_alerts(estimates)
     if settings.takes_small_steps and settings.target and settings.target_moves_money is None:
-        yield say(Alert.ASK_TARGET, target=rate_figure(settings.target_rate, settings, observed=True))
+        yield say("alert.ask_target", target=rate_figure(settings.target_rate, settings, observed=True))
     if settings.value and not settings.takes_small_steps:
         yield say("alert.value_unused")
     yield from _budget_alerts(estimates, plan)
@@ -108,14 +105,6 @@ def set_aside_runs(estimates: Estimates) -> tuple[TrackingMark, ...]:
     return tuple(sorted(marks, key=lambda mark: (-mark.period.last, mark.key))[:MOST_SET_ASIDE])
 
 
-def set_aside_lessons(estimates: Estimates, marks: tuple[TrackingMark, ...]) -> Iterator[Text]:
-    names = {row.key: row.name for row in estimates.observed.rows}
-    latest = [mark for mark in marks if mark.period.last > estimates.pace.period.first - TOLD_FOR]
-    for period, same in groupby(latest[:MOST_TOLD], key=lambda mark: mark.period):
-        named = [names.get(mark.key) or say("learned.every_row") for mark in same]
-        yield say("learned.set_aside", names=listed(named), period=formats.period(period))
-
-
 def _extent(observed: Observed, first: int, last: int) -> Period:
     return replace(observed.periods[first], last=observed.periods[last].last)
 
@@ -133,7 +122,7 @@ def _set_aside_alerts(estimates: Estimates, cells: Flags) -> Iterator[Text]:
     first, last = np.flatnonzero(cells.any(axis=1))[[0, -1]]
     handling = "alert.left_out_as_broken" if settings.takes_small_steps else "alert.counted_though_broken"
     yield say(
-        Alert.TRACKING_SET_ASIDE if is_current.any() else "alert.earlier_set_aside",
+        "alert.tracking_set_aside" if is_current.any() else "alert.earlier_set_aside",
         names=listed([estimates.observed.rows[at].name for at in np.flatnonzero(cells.any(axis=0))]),
         successes=quantity(reported.successes[cells].sum(), metric, settings),
         period=formats.period(_extent(estimates.observed, first, last)),
@@ -154,7 +143,7 @@ def _silence(estimates: Estimates, results: Observations, channel: str) -> Itera
     if usual < SURELY_SOME * estimates.one_success:
         return
     yield say(
-        Alert.TRACKING_BREAK,
+        "alert.tracking_break",
         where=say("alert.on_channel", channel=channel) if channel else "",
         used=quantity(used[since:].sum(), settings.goal.cost, settings),
         metric=str(settings.success),
@@ -184,7 +173,7 @@ def _typos(estimates: Estimates, results: Observations) -> list[Text]:
         for age, row in np.argwhere(odd[::-1]).tolist():
             name, at = observed.rows[row].name, (-1 - age, row)
             alert = say(
-                Alert.TYPO,
+                "alert.typo",
                 name=name,
                 period=formats.period(observed.periods[len(counts) - 1 - age]),
                 counted=quantity(counts[at], metric, settings),
@@ -237,16 +226,16 @@ def _budget_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
         yield say(code, lift=number(estimates.lift, 1))
     if plan.suggested_budget:
         now, budget = exactly(plan.suggested_budget, settings), exactly(settings.budget, settings)
-        yield say(Alert.RAISE_BUDGET, noun=noun, now=now, budget=budget, period=period_noun(settings))
-    seen = recent.most_seen(estimates) * active
+        yield say("alert.raise_budget", noun=noun, now=now, budget=budget, period=period_noun(settings))
+    seen = estimates.most_seen * active
     planned = float(sum(plan.amounts.values()))
     if settings.goal.is_money and seen.any() and FAR_ABOVE * np.maximum(seen, estimates.now).sum() < planned:
-        yield say(Alert.BEYOND_SEEN, noun=noun, budget=budget, seen=roughly(seen.sum(), settings))
+        yield say("alert.beyond_seen", noun=noun, budget=budget, seen=roughly(seen.sum(), settings))
     if plan.unspent > MUCH_UNSPENT * plan.budget and not settings.budget_is_guessed:
         left = {row.name: float(row.amount) - (row.expected_spend or 0) for row in plan.rows}
         largest = max(left.values())
         most = sorted((name for name in left if left[name] > largest / 5), key=lambda name: -left[name])
-        yield say(Alert.UNSPENT, unspent=roughly(plan.unspent, settings), budget=budget, names=listed(most))
+        yield say("alert.unspent", unspent=roughly(plan.unspent, settings), budget=budget, names=listed(most))
 
 
 def _missing_results(estimates: Estimates) -> Iterator[Text]:
@@ -273,7 +262,7 @@ def _missing_results(estimates: Estimates) -> Iterator[Text]:
     for channel, account, lag in sorted(late):
         last = formats.period(Period(activity.end - lag, activity.end - lag, observed.periods[-1].dated))
         where = f"{channel} {account}".strip() or say("alert.no_channel")
-        yield say(Alert.LATE_CHANNEL, channel=where, period=last)
+        yield say("alert.late_channel", channel=where, period=last)
 
 
 def _row_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
@@ -286,7 +275,7 @@ def _row_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
             yield say(code, names=listed([rows[at].name for at in largest_first if which[at]]), **about)
 
     changes = np.array([0 if row.holds else row.change for row in rows], float)
-    if (idle := recent.newly_idle(estimates)).any():
+    if (idle := estimates.newly_idle).any():
         period = formats.period(observed.periods[-1])
         yield from naming(idle & (changes <= 0), "alert.idle", period=period)
         # A limit, or a method that takes no small steps, may raise such a row all the same.
@@ -301,7 +290,7 @@ def _row_alerts(estimates: Estimates, plan: Plan) -> Iterator[Text]:
     yield from naming(is_late, "alert.perhaps_late", metric=str(plan.settings.success))
     # A row that holds is folded away, so its advice is said here too.
     for at in [at for at in largest_first if rows[at].bid_target][:MOST_TOLD]:
-        yield say(Alert.BID_TARGET, name=rows[at].name, advice=recent.bid_advice(estimates)[at].text)
+        yield say("alert.bid_target", name=rows[at].name, advice=estimates.bids[at].text)
     is_tiring = [row.label is Label.TIRING and row.now > SMALL_ROW * plan.budget for row in rows]
     yield from naming(np.array(is_tiring), "alert.tiring")
 
@@ -312,7 +301,7 @@ def _perhaps_late(estimates: Estimates) -> Flags:
     is_known = results.restatements is not None or estimates.learned.incomplete_periods
     if is_known or counts_clicks or len(results.successes) < LATE_PERIODS + WEEK:
         return np.zeros(len(estimates.now), bool)
-    used, won = recent.sound_totals(estimates, slice(-LATE_PERIODS - 4 * WEEK, -LATE_PERIODS))
+    used, won = estimates.sound_totals(slice(-LATE_PERIODS - 4 * WEEK, -LATE_PERIODS))
     usual = results.exposure[-LATE_PERIODS:] * (won / np.maximum(used, 1e-9))
     counted, due = results.successes[-LATE_PERIODS:], usual.sum(0)
     deepens = (np.diff(counted / np.maximum(usual, 1e-9), axis=0) < 0).all(axis=0)

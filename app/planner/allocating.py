@@ -23,7 +23,6 @@ from app.engine.limits import (
     merit,
     own_bounds,
 )
-from app.planner import recent
 from app.planner.amounts import WHOLE_FROM, Funding, from_units, to_units, unit_digits
 from app.planner.estimates import KEPT_DOWN_TO, Estimates, choice_for
 from app.planner.phrases import LEVEL_NOUNS, exactly, listed, noun_for, paragraph, roughly
@@ -48,6 +47,8 @@ MOST_ROUNDS = 3  # of holding rows, since that leaves less for the other edits t
 DUST = 1e-6
 NOTICEABLE = 0.05  # spend is often this far from its budget, so a smaller change from spend is none
 TRIFLE = 0.01  # of an even share
+SAME_STEP = 0.03  # of what was set: not worth a second edit in one period
+SPEND_OVER = 0.02  # of what rows are only seen to spend: by so much it may pass the budget unremarked
 
 Bounds = tuple[Floats, Floats]  # the least and the most for each row, in the budget's unit
 
@@ -58,12 +59,11 @@ class Allocated:
 
     wanted: Floats  # by the method; within the limits on single rows, where it takes small steps
     moves: Ints  # each a `money.Move`, where the method takes small steps
-    units: Ints  # whole trials or minor units
-    amounts: Floats  # the same in the budget's own unit
-    directions: Ints  # 1 for a rise, -1 for a fall, and 0 where the difference is too small to act on
+    amounts: Floats  # in whole trials or minor units
+    steps: Ints  # 1 for a rise from `Estimates.now`, -1 for a fall, and 0 for a difference too small to count
+    edits: Ints  # the same for what the user is to do, starting from `Estimates.present`
     obeyed: Floats  # the amounts that the rows have once the changes are made
     shares: Floats
-    constraints: list[Constraint]  # the user's limits, in whole units
     set_by: list[Text]  # the limit that set the amount
     problem: Text
     budget_jumped: bool
@@ -89,25 +89,26 @@ def allocate(estimates: Estimates) -> Allocated:
     if settings.takes_small_steps and now.any():  # a first split stays exactly even
         days = np.array([estimates.pace.period.length if each.own else 1 for each in observed.funding])
         is_judged = (moves != money.Move.SCALED) & (now > 0)
-        steps = [each[at] for each in _typing_steps(units, (now * scale).round(), scale, days, is_judged)]
+        multiples = [each[at] for each in _typing_steps(units, (now * scale).round(), scale, days, is_judged)]
         is_a_most = target.total < total or (settings.budget_is_guessed and total % scale > 0)
-        units[at] = _round_amounts(split, limits, steps, scale, observed.is_set[at], is_a_most)
+        units[at] = _round_amounts(split, limits, multiples, scale, observed.is_set[at], is_a_most)
 
     set_by: list[Text] = [""] * len(now)
     for row, name, least in zip(at, split.set_by, np.ravel(limits.smallest_amount).tolist(), strict=True):
         is_floor = name == SMALLEST_AMOUNT and least > to_units(settings.min_amount, settings)
         floor = say("limit.lowest_budget", value=exactly(least / scale, settings)) if is_floor else ""
-        set_by[row] = floor or found.names.get(name, "")
-    directions = _directions(estimates, units / scale, moves)
+        if np.isnan(observed.held_out[row]):  # a test's lock is none of the user's limits
+            set_by[row] = floor or found.names.get(name, "")
+    steps = _steps(estimates, units / scale, moves)
+    edits = _edits(estimates, units, steps, constraints, scale)
     return Allocated(
         wanted=wanted,
         moves=moves,
-        units=units,
         amounts=units / scale,
-        directions=directions,
-        obeyed=np.where(directions != 0, units / scale, now),
+        steps=steps,
+        edits=edits,
+        obeyed=np.where(steps | edits, units / scale, now),
         shares=shares,
-        constraints=constraints,
         set_by=set_by,
         problem=_conflicts_told(split.conflicts, found.names, estimates),
         budget_jumped={frozenset(each.names) for each in split.conflicts} == {frozenset([CHANGE_CAP])},
@@ -133,7 +134,7 @@ def _limits_on(
 
 
 def propose(estimates: Estimates, *limits: Bounds) -> tuple[Floats, Ints]:
-    """The method's amounts and moves. Small steps keep the bounds, so that no row moves for one that cannot.
+    """Ask the method for its amounts and moves. One that takes small steps is told the rows' bounds.
 
     Bounds that the budget cannot meet are left out here, for `constrain` to settle and to report.
     """
@@ -188,7 +189,7 @@ def _not_worth_changing(estimates: Estimates, amounts: Floats, budget: float) ->
     if has_aim and SAME_SPEND * total < min(total_now, budget):
         is_further &= amounts >= now  # every cut that saves money counts
     further = is_further * FURTHER_WORTH * budget / max(free.sum(), USUAL_ROWS)
-    is_plain_waste = recent.long_dry(estimates) & (amounts < now)
+    is_plain_waste = estimates.long_dry & (amounts < now)
     least = np.maximum(least, np.maximum(further, LEAST_RETURN * abs(amounts - now)) * ~is_plain_waste)
 
     is_trifle = free & (now > 0) & (worths < least)
@@ -212,19 +213,19 @@ def _row_bounds(estimates: Estimates, constraints: Iterable[Constraint], scale: 
 def _cautions(estimates: Estimates, budget: float) -> Iterator[Bounds]:
     """The bounds that rows get whatever the model hopes of them, the most important first."""
     settings, now, free = estimates.settings, estimates.now, estimates.observed.competing
-    nothing, bids, rows = np.zeros(len(now)), recent.bid_advice(estimates), np.arange(len(now))
-    yield nothing, np.where(recent.newly_idle(estimates), now, np.inf)
+    nothing, bids, rows = np.zeros(len(now)), estimates.bids, np.arange(len(now))
+    yield nothing, np.where(estimates.newly_idle, now, np.inf)
 
     # Rows that end soon stay as they are. So do those that are to try a looser bid target, if nobody has
     # asked for their spare budget to be used.
     to_try = [row for row in bids if bids[row].target and settings.budget_is_guessed]
-    held = (recent.ending_soon(estimates) | np.isin(rows, to_try)) & free & (now > 0)
+    held = (estimates.ending_soon | np.isin(rows, to_try)) & free & (now > 0)
     if (free & ~held).any() and KEPT_DOWN_TO * (now @ free) <= budget:
         yield now * held, np.where(held, now, np.inf)
 
     # Rows get no more if a bid target or demand holds them back, they have long been dry, or miss the target.
-    barred = np.isin(rows, list(bids)) | (recent.underspending(estimates) < AMPLE_ROOM * now)
-    barred |= recent.long_dry(estimates)
+    barred = np.isin(rows, list(bids)) | (estimates.underspending < AMPLE_ROOM * now)
+    barred |= estimates.long_dry
     if settings.target_moves_money:
         barred |= estimates.missing_target(now)
     yield (
@@ -272,7 +273,7 @@ def _floors(estimates: Estimates) -> Floats:
 
 
 def _merit(estimates: Estimates, amounts: Floats) -> Floats:
-    """Rows: their claim on what a limit frees. An even split stays as even as the limits let it."""
+    """Score each row's claim on budget that a limit frees. An even split stays as even as it can."""
     competing = estimates.observed.competing
     if not estimates.assessment:
         assert estimates.model
@@ -287,8 +288,8 @@ def _merit(estimates: Estimates, amounts: Floats) -> Floats:
     return np.where(competing, claims, claims[competing].min() - LAST_RESORT)
 
 
-def _directions(estimates: Estimates, amounts: Floats, moves: Ints) -> Ints:
-    """Which way each row moves. Any change to a known budget counts, unless it only follows the total."""
+def _steps(estimates: Estimates, amounts: Floats, moves: Ints) -> Ints:
+    """Say which way each row moves. Any change to a known budget counts, unless it only follows the total."""
     now, observed = estimates.now, estimates.observed
     trifle = TRIFLE * float(estimates.pace.budget) / observed.active.sum()
     noticeable = np.maximum(NOTICEABLE * now, trifle * (amounts * now > 0))
@@ -299,6 +300,25 @@ def _directions(estimates: Estimates, amounts: Floats, moves: Ints) -> Ints:
     if way and not (directions == -way).any() and abs(changes.sum()) < abs(changes @ directions) / 2:
         directions[np.argmin(way * changes)] = -way
     return directions
+
+
+def _edits(estimates: Estimates, planned: Ints, steps: Ints, limits: list[Constraint], scale: int) -> Ints:
+    """Which way the user must change each row, so that obeying the plan keeps the limits and the budget."""
+    now, present = (estimates.now * scale).round(), (estimates.present * scale).round()
+    has_moved = estimates.is_stepped & ((steps != 0) | (present != now))
+    holds = np.where(has_moved, abs(planned - present) <= SAME_STEP * present, steps == 0)
+    obeyed = np.where(holds, present, planned)
+    leeway = SPEND_OVER * (obeyed @ ~estimates.observed.is_set)
+    most = max(float(estimates.pace.budget * scale), planned.sum()) + leeway
+    while (obeyed != planned).any():
+        broken = (each for each in limits if not each.low <= obeyed[list(each.ads)].sum() <= each.high)
+        wrong = [row for each in broken for row in each.ads if obeyed[row] != planned[row]]
+        if not wrong and obeyed.sum() > most:
+            wrong = np.flatnonzero(obeyed > planned).tolist()
+        if not wrong:
+            break
+        obeyed[wrong] = planned[wrong]
+    return np.sign(obeyed - present).astype(np.int64)
 
 
 MOST_NAMES_IN_A_CONFLICT = 6
@@ -363,7 +383,7 @@ def constraints_on(results: Results, open_rows: Sequence[Row], settings: Setting
 
 
 def _without_own_limit(known: dict[str, Row], general: Limit, settings: Settings) -> list[Row]:
-    """A limit for each one gives way to a lock, or to a bound of the same kind, on a particular one."""
+    """List the rows that a limit for each one binds: those without a lock or a like bound of their own."""
     own = {
         known[limit.key].key
         for limit in settings.limits
@@ -373,7 +393,7 @@ def _without_own_limit(known: dict[str, Row], general: Limit, settings: Settings
 
 
 def _whole_rows(subject: Row, position: dict[int, int], open_rows: Sequence[Row]) -> tuple[int, ...] | None:
-    """The open rows that make up a limit's subject. None if it is only a part of one."""
+    """Find the open rows that make up a limit's subject. Return None if it is only a part of one."""
     inside = Counter(position[member] for member in subject.members if member in position)
     is_whole = all(count == len(open_rows[at].members) for at, count in inside.items())
     return tuple(sorted(inside)) if is_whole else None

@@ -14,7 +14,7 @@ from itertools import zip_longest
 import numpy as np
 
 from app import formats
-from app.ingest.holders import key_of, overlaid
+from app.ingest.holders import key_of, one_of_each, overlaid
 from app.planner.calendar import WEEK
 from app.planner.rows import Row, for_rows, rows_at
 from app.records.ads import (
@@ -232,7 +232,7 @@ def _is_disproved(budget: Budget, bounds: Ints, used: Floats) -> bool:
 
 
 def _in_force(budgets: Sequence[Budget], last_stands: bool) -> Iterator[tuple[int, int, float]]:
-    """Each entry's first day, last day and amount. One that was set by hand or by us outlasts its day."""
+    """Yield each entry's first day, last day and amount. One that was set here outlasts its own day."""
     for budget, following in zip_longest(budgets, budgets[1:]):
         stays = budget.origin not in (Origin.FILE, Origin.PLATFORM) and (following or last_stands)
         last = budget.last + (APPLIED_FOR if stays else 0)
@@ -290,14 +290,25 @@ def with_applied(
     return tuple(holder for holder in holders.values() if holder.budgets or not holder.row_key)
 
 
-def added_up(results: Results, kept: int, merged: int, settings: Settings) -> list[BudgetHolder]:
-    """The record for two ads that become one: the sum of their latest amounts, if both are known."""
-    rows = rows_at(results.ads, Level.AD, results.holders)
-    fundings = dict(zip((row.members[0] for row in rows), funding_of(results, rows, settings), strict=True))
-    latest = [budget for ad in (kept, merged) for budget in fundings[ad].budgets[-1:]]
-    if len(latest) < 2:
-        return []
-    earlier, later = sorted(latest, key=lambda each: each.last)
+def after_merge(
+    results: Results, kept: int, merged: int, settings: Settings, is_added: bool
+) -> list[BudgetHolder]:
+    """The holders once the ads at these positions are one.
+
+    An ad that went on under another name keeps its latest amount. Two that ran side by side have the sum
+    of theirs, if both are known.
+    """
+    ads, holders = [results.ads[kept], results.ads[merged]], results.holders
+    key, keys = str(ads[0].id), {str(ad.id) for ad in ads}
+    if not is_added:
+        return one_of_each(replace(each, row_key=key) if each.row_key in keys else each for each in holders)
+    own = [each for each in holders_of(ads, holders) if each and each.level is Level.AD]
+    others = [each for each in holders if each.row_key not in keys and each not in own]
+    rows = rows_at(results.ads, Level.AD)
+    fundings = funding_of(results, [rows[kept], rows[merged]], settings)
+    if not all(each.budgets for each in fundings):
+        return others
+    earlier, later = latest = sorted((each.budgets[-1] for each in fundings), key=lambda each: each.last)
     total = Budget(max(earlier.first, later.first), later.last, earlier.amount + later.amount, later.origin)
     if later.planned_for:  # a second plan for that day must take no further step
         befores = (
@@ -305,8 +316,12 @@ def added_up(results: Results, kept: int, merged: int, settings: Settings) -> li
             for each in latest
         )
         total = replace(total, planned_for=later.planned_for, before=sum(befores, Decimal(0)))
+    return [*others, BudgetHolder(Level.AD, Ad(""), budgets=(total,), row_key=key, unit=_unit(settings))]
+
+
+def added_up(results: Results, kept: int, merged: int, settings: Settings) -> list[BudgetHolder]:
     key = str(results.ads[kept].id)
-    return [BudgetHolder(Level.AD, Ad(""), budgets=(total,), row_key=key, unit=_unit(settings))]
+    return [each for each in after_merge(results, kept, merged, settings, True) if each.row_key == key]
 
 
 def step_to(

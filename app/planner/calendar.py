@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
+from itertools import pairwise
 from math import ceil
 
 import numpy as np
@@ -28,7 +29,7 @@ def first_planned_period(cadence: Cadence, today: date) -> Period:
 
 
 def period_to_enter(stored: Sequence[Period], cadence: Cadence, today: date) -> Period:
-    """The one after the latest that has results or, if that has not begun, the latest itself."""
+    """Find the period after the latest with results or, if that has not begun, the latest itself."""
     if not stored:
         first = first_planned_period(cadence, today)
         return shifted(first, -1) if first.dated else first
@@ -64,12 +65,19 @@ def overdue(planned: Period, today: date) -> Period | None:
 
 def gaps(stored: Sequence[Period]) -> list[Period]:
     """The stretches with no results between the first period and the latest. `stored` is sorted."""
-    found, covered = [], stored[0].last if stored else 0
-    for period in stored:
-        if period.first > covered + 1:
-            found.append(Period(covered + 1, period.first - 1, period.dated))
-        covered = max(covered, period.last)
-    return found
+    between = (Period(one.last + 1, other.first - 1, one.dated) for one, other in pairwise(joined(stored)))
+    return [gap for gap in between if gap.length]
+
+
+def joined(periods: Sequence[Period]) -> list[Period]:
+    """Join those of the sorted periods that overlap."""
+    apart: list[Period] = []
+    for period in periods:
+        if apart and apart[-1].overlaps(period):
+            apart[-1] = Period(apart[-1].first, max(apart[-1].last, period.last), period.dated)
+        else:
+            apart.append(period)
+    return apart
 
 
 def shifted(period: Period, steps: int) -> Period:

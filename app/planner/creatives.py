@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from app.engine.comparison import TINY, USUAL_NOISE, count
-from app.engine.observations import Mark, Observations
+from app.engine.observations import Observations
 from app.planner.activity import State
-from app.planner.estimates import Estimates, without
+from app.planner.estimates import Estimates
 from app.planner.observing import Observed, latest_by_ad
 from app.planner.rows import row_of_ads, rows_at
 from app.records.ads import Level, level_of
@@ -44,7 +44,7 @@ class Standings:
 
 
 def standings(observations: Observations, holders: Ints, active: Flags) -> Standings:
-    """Give it the last few weeks. `holders` numbers each ad's budget; only active ads are compared."""
+    """Compare each active ad with the others on its budget, which `holders` numbers, in these periods."""
     counts = count(observations)
     exposure, successes = counts.exposure * active, counts.successes * active
     total = _holder_sums(successes, holders)
@@ -119,13 +119,12 @@ def ad_standings(results: Results, observed: Observed, settings: Settings) -> St
         state is State.ACTIVE and ad.objective in ("", observed.objective) and level_of(ad) is Level.AD
         for ad, state in zip(ads, states, strict=True)
     ]
-    latest = latest_by_ad(results, settings, WINDOW)
-    sound = without(latest, latest.marked(Mark.BROKEN))
+    sound = latest_by_ad(results, settings, WINDOW)
     return standings(sound, np.unique(places, return_inverse=True)[1], np.array(compared))
 
 
 def _verdict(ad: int, is_running: bool, found: Standings, settings: Settings) -> tuple[bool, Text]:
-    """Whether the ad should run, and why. It takes less to keep one off, so that none flickers."""
+    """Say whether the ad should run, and why. It takes less to keep one off, so that none flickers."""
     if not found.has_rivals[ad]:
         return True, say("advice.alone")
     if settings.method is Method.EVEN:

@@ -6,17 +6,20 @@ from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from itertools import accumulate
+from math import isnan
 
 import numpy as np
 
 from app import formats
 from app.engine.assessment import Forecast, Ranges
 from app.engine.money import Move
-from app.planner import recent
+from app.engine.numerics import ratio
 from app.planner.allocating import Allocated
-from app.planner.amounts import Funding, from_units, rounded
+from app.planner.amounts import Funding, rounded
+from app.planner.calendar import WEEK
 from app.planner.creatives import advise
-from app.planner.estimates import SPENT_PART, Estimates, ratio
+from app.planner.estimates import SERIES_PERIODS, SPENT_PART, Estimates
+from app.planner.pacing import lifetime_amount
 from app.planner.phrases import (
     RATE_NAMES,
     exactly,
@@ -28,10 +31,11 @@ from app.planner.phrases import (
     rate_figure,
     roughly,
 )
-from app.planner.sums import extent
+from app.planner.sums import Sums, extent, results_in
 from app.records.arrays import Floats, Ints
 from app.records.messages import Figure, Text, chance, count, number, percent, say
-from app.records.plans import Basis, Curve, Label, Plan, PlanRow, Range
+from app.records.plans import Basis, Curve, Label, Plan, PlanRow, Range, Recent
+from app.records.results import METRICS
 from app.records.settings import Aim, Method, TrackingMark
 
 NO_FORECAST = Range(0.0, 0.0, 0.0)
@@ -55,20 +59,20 @@ def explained_rows(
     reasons, amounts, curves = Reasons(estimates, allocated), allocated.amounts, _curves(estimates, allocated)
     rates, forecasts = _ranges(reasons.rates), _ranges(forecast.rows) if forecast else None
     spends = np.where(observed.comparable, forecast.spend, amounts).tolist() if forecast else None
-    advice, recents = advise(estimates, set_aside), recent.recents_of(estimates)
-    marginal, worths = (
-        response.marginal_rates(response.means(amounts)[0]),
-        estimates.worths_of(allocated.obeyed),
-    )
+    advice, recents = advise(estimates, set_aside), _recents(estimates)
+    marginal = response.marginal_rates(response.means(amounts)[0])
+    worths = estimates.worths_of(allocated.obeyed) * (allocated.edits == allocated.steps)
+    is_set = observed.is_set | estimates.is_stepped
     for at, (row, funding) in enumerate(zip(observed.rows, observed.funding, strict=True)):
-        active, tested, direction = bool(observed.active[at]), estimates.tested[at], allocated.directions[at]
-        amount, holder = from_units(int(allocated.units[at]), settings), funding.holder
+        active, tested, edit = bool(observed.active[at]), estimates.tested[at], allocated.edits[at]
+        amount, holder = rounded(amounts[at], settings), funding.holder
+        bid = None if edit or allocated.steps[at] else estimates.bids.get(at)  # it needs the whole budget
         multiplier, learned, margin = observed.worth.of_row(at) if observed.worth else (1.0, None, None)
         planned = PlanRow(
             key=row.key,
             name=row.name,
             ad=row.ad,
-            now=rounded(estimates.now[at], settings),
+            now=rounded(estimates.present[at], settings),
             amount=amount,
             share=float(allocated.shares[at]),
             p_best=float(estimates.p_best[at]),
@@ -81,9 +85,9 @@ def explained_rows(
             ads=advice[at],
             active=active,
             # A row that must take more all the same says so in its notes, and is not flagged as well.
-            misses_target=bool(reasons.misses_target[at] and direction <= 0),
+            misses_target=bool(reasons.misses_target[at] and edit <= 0),
             level=row.level,
-            basis=observed.amounts.bases[at] if observed.is_set[at] else Basis.USED,
+            basis=observed.amounts.bases[at] if is_set[at] else Basis.USED,
             holder=holder and replace(holder, budgets=holder.budgets[-1:], lost_shares=()),
             account=funding.account,
             account_amount=_in_account_currency(amount, funding, estimates),
@@ -93,15 +97,38 @@ def explained_rows(
             curve=curves[at] if curves and tested and active else None,
             beyond_seen=bool(reasons.beyond_seen[at]),
             has_budgets_inside=funding.has_budgets_inside,
-            holds=not direction,
+            holds=not edit,
             worth=float(worths[at]) if forecast else 0.0,
-            bid_target=reasons.bids[at].target if at in reasons.bids and not direction else None,
-            spends=float(reasons.spends[at]) if reasons.spends[at] > 0 else None,
+            bid_target=bid.target if bid else None,
+            spends=float(estimates.underspending[at]) if estimates.underspending[at] > 0 else None,
             multiplier=multiplier,
             multiplier_range=learned,
             margin=margin,
         )
         yield reasons.explained(planned, at) if active else planned
+
+
+def _recents(estimates: Estimates) -> list[Recent | None]:
+    """Each row's figures as reported, with the rate that its reason quotes where that is another."""
+    observed, quoted = estimates.observed, estimates.lately
+    if not (period := extent(observed.periods[quoted])):
+        return [None] * len(observed.rows)
+    results = results_in(observed.results, period)
+    sums = Sums(results, estimates.settings, observed.row_of_ad[results.ad_index], len(observed.rows))
+    names = [*map(str, METRICS), *(each.noun for each in results.outcomes)]
+    shown = observed.observations.during(estimates.series)
+    used, successes = (each.T.round(2).tolist() for each in (shown.exposure, shown.successes))
+    has_gaps = np.count_nonzero(estimates.set_aside[quoted], axis=0)
+    sound_used, sound_won = estimates.sound_totals(quoted)
+    return [
+        Recent(
+            {name: total for name, total in zip(names, totals, strict=True) if not isnan(total)},
+            tuple(used[row]),
+            tuple(successes[row]),
+            float(sound_won[row] / sound_used[row]) if has_gaps[row] and sound_used[row] else None,
+        )
+        for row, totals in enumerate(sums.values.round(2).tolist())
+    ]
 
 
 def _ranges(ranges: Ranges) -> list[Range]:
@@ -122,7 +149,7 @@ def _in_account_currency(amount: Decimal, funding: Funding, estimates: Estimates
 def _curves(estimates: Estimates, allocated: Allocated) -> list[Curve] | None:
     if not estimates.model:
         return None
-    points, seen = CURVE_POINTS * np.maximum(allocated.amounts, estimates.now), recent.most_seen(estimates)
+    points, seen = CURVE_POINTS * np.maximum(allocated.amounts, estimates.now), estimates.most_seen
     successes = estimates.model.expected(points).rows
     parts = (points, successes.estimate, successes.low, successes.high)
     return list(map(Curve, *(map(tuple, part.T.round(3).tolist()) for part in parts), seen.round(2).tolist()))
@@ -134,20 +161,18 @@ class Reasons:
     def __init__(self, estimates: Estimates, allocated: Allocated) -> None:
         self.estimates, self.allocated = estimates, allocated
         self.observed, self.settings = observed, settings = estimates.observed, estimates.settings
-        self.directions, self.moves = directions, moves = allocated.directions, allocated.moves
+        self.steps, self.moves = steps, moves = allocated.steps, allocated.moves
         tested, now, amounts = estimates.tested, estimates.now, allocated.amounts
-        self.bids, self.spends = recent.bid_advice(estimates), recent.underspending(estimates)
-        self.is_ending = recent.ending_soon(estimates)
         self.misses_target = estimates.missing_target(np.where(now > 0, now, amounts))
-        is_far_beyond = amounts > FAR_BEYOND * recent.most_seen(estimates)
-        self.beyond_seen = tested & (directions > 0) & is_far_beyond & settings.goal.is_money
+        is_far_beyond = amounts > FAR_BEYOND * estimates.most_seen
+        self.beyond_seen = tested & (steps > 0) & is_far_beyond & settings.goal.is_money
         # It has long brought nothing, but no better row could spend its money.
-        is_dry = recent.long_dry(estimates) & settings.takes_small_steps
-        self.is_kept_by_default = is_dry & (is_dry | (self.spends > 0))[observed.competing].all()
+        is_dry = estimates.long_dry & settings.takes_small_steps
+        self.is_kept_by_default = is_dry & (is_dry | (estimates.underspending > 0))[observed.competing].all()
 
         # Small steps go by recent results, and the other methods by all.
-        self.quoted = recent.lately(estimates) if settings.takes_small_steps else slice(0, estimates.judged)
-        self.used, self.won = recent.sound_totals(estimates, self.quoted)
+        self.quoted = estimates.lately if settings.takes_small_steps else slice(0, estimates.judged)
+        self.used, self.won = estimates.sound_totals(self.quoted)
         self.rates = estimates.response.rates(now)
         ever_used, ever_won = estimates.evidence.exposure.sum(0), estimates.evidence.successes.sum(0)
         weights = now * tested if (now * tested).any() else ever_used
@@ -155,31 +180,32 @@ class Reasons:
         self.is_ahead = self.rates.estimate > (1 - AVERAGE_WITHIN) * average
         # It has only a few successes, and has not had the budget for more.
         self.is_new = np.maximum(ever_won, ever_used * average) < TOO_FEW * estimates.one_success
+        self.is_new &= observed.comparable
 
         # Other rows' limits, rather than the method, moved it.
-        self.is_pushed = directions * (amounts - allocated.wanted) > abs(amounts - now) / 2
+        self.is_pushed = steps * (amounts - allocated.wanted) > abs(amounts - now) / 2
         growth = float(estimates.pace.budget) / (now[observed.active].sum() or 1)
         keeps_share = abs(amounts - now * growth) < 0.02 * amounts
         self.follows_total = (moves == Move.SCALED) | (keeps_share & (moves != Move.UNPROFITABLE))
         is_a_test = np.isin(moves, TESTS) if settings.takes_small_steps else ~self.is_ahead
-        is_chosen = (directions > 0) & ~self.is_pushed & ~self.follows_total & observed.comparable
+        is_chosen = (steps > 0) & ~self.is_pushed & ~self.follows_total & observed.comparable
         self.rises_to_learn = is_chosen & (self.is_new | is_a_test)
         self.step_rates, self.other_rates = self._step_rates()
-        self.dry_spells = self._dry_spells()
+        self.dry_spells, self.when = self._dry_spells(), self._when()
 
     def _step_rates(self) -> tuple[Floats, Floats]:
         """The rate on the spend that each change adds or removes, and that of all changes the other way."""
-        estimates, obeyed, directions = self.estimates, self.allocated.obeyed, self.directions
+        estimates, obeyed, steps = self.estimates, self.allocated.obeyed, self.steps
         spend, successes = estimates.added_by(obeyed)
         is_spent = estimates.observed.comparable & (abs(spend) > SPENT_PART * abs(obeyed - estimates.now))
-        sides = is_spent & (directions > 0), is_spent & (directions < 0)
-        rising, falling = (ratio(successes @ side, spend @ side) for side in sides)
-        return successes / np.where(is_spent, spend, np.nan), np.where(directions > 0, falling, rising)
+        sides = is_spent & (steps > 0), is_spent & (steps < 0)
+        rising, falling = (ratio(abs(successes @ side), abs(spend @ side)) for side in sides)
+        return successes / np.where(is_spent, spend, np.nan), np.where(steps > 0, falling, rising)
 
     def _dry_spells(self) -> Ints:
         """For how long each row has had no successes, if that is surprisingly long. Otherwise zero."""
         estimates = self.estimates
-        latest = slice(max(estimates.judged - recent.SERIES_PERIODS, 0), estimates.judged)
+        latest = slice(max(estimates.judged - SERIES_PERIODS, 0), estimates.judged)
         sound = estimates.sound.during(latest)
         is_dry = np.logical_and.accumulate(sound.successes[::-1] == 0)[::-1] & (sound.exposure > 0)
         rates = self.won / np.where(self.used > 0, self.used, np.inf)
@@ -190,6 +216,7 @@ class Reasons:
         """Give the row its label, its notes, and one line: what was observed, then why it gets its amount."""
         settings, label, won, dry_spell = self.settings, self._label(at), self.won[at], self.dry_spells[at]
         reason = paragraph(self._seen(at), paragraph(*_adjustments(row)), self._why(row, at))
+        reason = reason if isnan(self.observed.held_out[at]) else self._under_test()
         has_few, metric = 0 < won < FEW and not settings.goal.success.is_money, str(settings.success)
         notes = paragraph(
             say("seen.few", successes=quantity(won, settings.success, settings)) if has_few else "",
@@ -198,32 +225,44 @@ class Reasons:
             say("why.beyond_seen") if row.beyond_seen else "",
             say("why.misses_target") if self.misses_target[at] else "",
         )
-        return replace(row, label=label, reason=reason, notes=notes)
+        funding, spend = self.observed.funding[at], self.observed.observations.exposure[:, at]
+        lifetime = lifetime_amount(row, funding, spend, self.estimates.pace.period, settings)
+        return replace(row, label=label, reason=reason, notes=notes, lifetime_amount=lifetime)
+
+    def _under_test(self) -> Text:
+        test, day = self.settings.holdouts[-1], self.estimates.pace.period.start
+        code = "why.test_over" if day >= test.end else "why.test_off" if test.is_off(day) else "why.test_on"
+        return say(code, week=str((day - test.start).days // WEEK + 1), weeks=str(test.weeks))
 
     def _label(self, at: int) -> Label:
         """Scale rises, Reduce falls and Hold does neither. Learning never falls, and Tiring never rises."""
         if not self.allocated.amounts[at]:
             return Label.PAUSE
-        if self.directions[at] > 0:
+        if self.allocated.edits[at] > 0:
             return Label.LEARNING if self.rises_to_learn[at] or not self.estimates.now[at] else Label.SCALE
-        if self.estimates.trend[at] < 0:
+        if self.estimates.trend[at] < 0 and self.steps[at] <= 0:
             return Label.TIRING
-        if self.directions[at] < 0:
+        if self.allocated.edits[at] < 0:
             return Label.REDUCE
-        return Label.LEARNING if self.is_new[at] and self.observed.comparable[at] else Label.HOLD
+        return Label.LEARNING if self.is_new[at] or self.rises_to_learn[at] else Label.HOLD
 
     def _time(self, length: int) -> Figure:
         return count(length, "day" if self.estimates.pace.period.dated else "period")
 
+    def _when(self) -> Text:
+        """Name the quoted periods, if there are any."""
+        is_judged = self.estimates.judged == self.estimates.finished
+        if not (period := extent(self.observed.periods[self.quoted])):
+            return ""
+        lately = say("seen.lately" if is_judged else "seen.lately_judged", length=self._time(period.length))
+        return say("seen.so_far") if is_judged and not self.quoted.start else lately
+
     def _seen(self, at: int) -> Text:
         estimates, settings, used, won = self.estimates, self.settings, self.used[at], self.won[at]
-        period, is_judged = extent(self.observed.periods[self.quoted]), estimates.judged == estimates.finished
-        if not (period and estimates.tested[at]):
+        if not (self.when and estimates.tested[at]):
             return say("seen.no_results") if self.observed.comparable[at] else ""
-        lately = say("seen.lately" if is_judged else "seen.lately_judged", length=self._time(period.length))
-        when = say("seen.so_far") if is_judged and not self.quoted.start else lately
-        if estimates.set_aside[self.quoted, at].any():
-            when = say("seen.while_sound", when=when)
+        has_gaps = estimates.set_aside[self.quoted, at].any()
+        when = say("seen.while_sound", when=self.when) if has_gaps else self.when
         if not used:
             return say("seen.idle", when=when)
         if not won:
@@ -237,17 +276,23 @@ class Reasons:
         return say("seen.rate_against", **seen.args, overall=overall)
 
     def _why(self, row: PlanRow, at: int) -> Text:
-        observed, settings, direction = self.observed, self.settings, self.directions[at]
+        observed, settings = self.observed, self.settings
+        step, direction = self.steps[at], self.allocated.edits[at]
         if row.limit:
-            return say(_limit_code(float(row.amount), self.allocated.wanted[at], direction), limit=row.limit)
+            return say(_limit_code(float(row.amount), self.allocated.wanted[at], step), limit=row.limit)
+        if direction != step and self.estimates.is_stepped[at]:
+            return say("why.stepped_too_far" if direction else "why.already_set")
+        if direction != step:  # its small difference would break a limit or the budget
+            cut = "why.gives_to_limits" if settings.limits else "why.follows_total"
+            return say("why.takes_freed" if direction > 0 else cut)
         if not observed.comparable[at]:
             objectives = {observed.results.ads[ad].objective for ad in observed.rows[at].members}
             own = min(objectives - {"", observed.objective})
             return say("why.other_objective", own=own, main=observed.objective)
-        if row.holds and self.is_ending[at]:
+        if row.holds and self.estimates.ending_soon[at]:
             return say("why.ends", day=formats.day(date.fromordinal(int(observed.ends[at]))))
-        if row.holds and at in self.bids:
-            return self.bids[at].text
+        if row.holds and at in self.estimates.bids:
+            return self.estimates.bids[at].text
         if self.is_pushed[at]:
             return say("why.takes_freed" if direction > 0 else "why.gives_to_limits")
         if settings.method is Method.EVEN:
@@ -269,10 +314,10 @@ class Reasons:
         return self._by_returns(row, at) if settings.takes_small_steps else self._by_chances(row, at)
 
     def _by_returns(self, row: PlanRow, at: int) -> Text:
-        """Why a method that compares what the next unit of spend earns moved a row, or did not."""
+        """Say why a method that compares what the next unit of spend earns moved a row, or did not."""
         if row.holds:
             return say("why.no_change_pays")
-        settings, direction, move = self.settings, self.directions[at], self.moves[at]
+        settings, direction, move = self.settings, self.steps[at], self.moves[at]
         step_rate, other_rate = self.step_rates[at], self.other_rates[at]
         amount = roughly(abs(row.change), settings)
         if self.rises_to_learn[at]:
@@ -298,10 +343,10 @@ class Reasons:
         return say(code, **about)
 
     def _by_chances(self, row: PlanRow, at: int) -> Text:
-        """The same for a method that goes by each row's chance of being the best."""
+        """Say why a method that goes by each row's chance of being the best moved a row, or did not."""
         rows = self.observed.active.sum()
         is_contender = row.p_best > FAIR_CHANCE / rows
-        if self.directions[at] > 0:
+        if self.steps[at] > 0:
             to_earn = self.is_ahead[at] and self.settings.aim is Aim.EARN
             if not (is_contender or to_earn):
                 return say("why.another_look")
@@ -343,7 +388,7 @@ LONGEST_NAMES = 50  # characters on each side of a move; past that, the names bu
 
 
 def headline_of(plan: Plan) -> Text:
-    """The headline is about spend, so it leaves out budget that is trimmed without ever having been spent."""
+    """Sum up the changes in spend. Budget that is trimmed without ever having been spent is left out."""
     settings, changes = plan.settings, sorted(plan.changes, key=lambda row: (-abs(_moved(row)), row.name))
     rises, falls = [row for row in changes if _moved(row) > 0], [row for row in changes if _moved(row) < 0]
     if not any(row.now for row in plan.rows):

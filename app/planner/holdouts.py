@@ -1,24 +1,21 @@
 """Holdout tests: which is worth running, what plans must do while one runs, and what it showed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
 
 from app.engine import incrementality
-from app.planner.activity import State
 from app.planner.amounts import rounded
 from app.planner.calendar import WEEK, weights_of
-from app.planner.observing import Observed
 from app.planner.outcomes import daily_sales, sold_as
 from app.planner.rows import nearest_adjusted, subjects_of
 from app.records.arrays import Floats
 from app.records.declaring import ForRow
-from app.records.messages import say
 from app.records.outcomes import HeldOut, Holdout, Role
 from app.records.plans import Plan, Range
 from app.records.results import Metric, Period, Results
-from app.records.settings import Bound, Limit, Settings
+from app.records.settings import Settings
 
 LENGTHS = (6, 8, 12)  # weeks
 USUAL_DAYS = 28
@@ -124,40 +121,3 @@ def _usual_sales(results: Results, settings: Settings, metric: Metric, days: Per
     """The daily sales, with NaN on the days of an event that does not come every week."""
     events = tuple(each for each in settings.day_weights if not each.weekdays)
     return np.where(weights_of(events, days) == 1, daily_sales(results, metric, days), np.nan)
-
-
-def under_test(observed: Observed, period: Period, settings: Settings) -> tuple[Observed, Settings]:
-    """What to plan from while a test runs. Its rows are locked, and the others are planned without them."""
-    if not (settings.holdouts and period.dated):
-        return observed, settings
-    test, day = settings.holdouts[-1], period.start
-    amounts = observed.amounts_in(test) * period.length * (not test.is_off(day))
-    is_held = ~np.isnan(amounts)
-    if not test.start <= day < test.end:
-        # A test that was stopped in a week off still switches its rows back on.
-        is_held &= (observed.now == 0) & (0 <= (day - test.end).days < WEEK)
-    held = {observed.rows[at]: rounded(amounts[at], settings) for at in np.flatnonzero(is_held)}
-    keys = {key for row in held for key in row.keys}
-    limits = [each for each in settings.limits if each.key not in keys]
-    limits += [Limit(row.level, row.key, Bound.LOCK, amount) for row, amount in held.items()]
-    states = tuple(
-        State.ACTIVE if row in held else state
-        for row, state in zip(observed.rows, observed.states, strict=True)
-    )
-    held_out = np.where(is_held, amounts, np.nan) if held else None
-    observed = replace(observed, active=observed.active | is_held, states=states, held_out=held_out)
-    return observed, replace(settings, limits=tuple(limits))
-
-
-def with_test_explained(plan: Plan, observed: Observed, settings: Settings) -> Plan:
-    """Give the test as the reason for its rows, so that its locks do not pass for the user's limits."""
-    if observed.held_out is None:
-        return plan
-    test, day = settings.holdouts[-1], plan.period.start
-    code = "why.test_over" if day >= test.end else "why.test_off" if test.is_off(day) else "why.test_on"
-    reason = say(code, week=str((day - test.start).days // WEEK + 1), weeks=str(test.weeks))
-    rows = (
-        row if np.isnan(amount) else replace(row, reason=reason, limit="")
-        for row, amount in zip(plan.rows, observed.held_out, strict=True)
-    )
-    return replace(plan, settings=settings, rows=tuple(rows), limits_cost=0.0)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from app.engine.counts import judged_parts
 from app.engine.observations import Mark, Observations
 from app.planner.activity import Activity, State, activity_of
 from app.planner.amounts import WHOLE_FROM, Amounts, Funding, amounts_of, funding_of, unit_digits
-from app.planner.calendar import WEEK, lifts_of
+from app.planner.calendar import WEEK, joined, lifts_of
 from app.planner.outcomes import Worth, sold_as, worth_of
 from app.planner.rows import Row, for_rows, row_of_ads, rows_at, subjects_of
 from app.records.arrays import Flags, Floats, Ints
@@ -42,9 +43,9 @@ class Observed:
     row_of_ad: Ints
     objective: str  # the one that the goal counts; empty if the results name none
     comparable: Flags  # rows: those with that objective, or with none
-    other_successes: Floats | None  # periods × rows: those of ads with another objective, if there are any
+    evidence: Observations  # the observations without those of other objectives, which count other things
     worth: Worth | None  # where reported results are not all taken at face value
-    held_out: Floats | None = None  # rows: the amounts that a holdout test fixes, and otherwise NaN
+    held_out: Floats  # rows: the amounts that a holdout test fixes, and otherwise NaN
 
     @property
     def results(self) -> Results:
@@ -64,7 +65,7 @@ class Observed:
     def competing(self) -> Flags:
         """The rows that the method splits the budget between."""
         rows = self.active & self.comparable
-        others = rows if self.held_out is None else rows & np.isnan(self.held_out)
+        others = rows & np.isnan(self.held_out)
         return others if others.any() else rows
 
     def amounts_in(self, test: Holdout) -> Floats:
@@ -87,8 +88,7 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
     def by_row(of_ads: Floats | Flags) -> Floats:
         return np.bincount(row_of_ad, of_ads, len(rows)).astype(float)
 
-    span = _span(results, settings)
-    periods, _ = join_overlaps(results.periods)
+    span, periods = _span(results, settings), joined(results.periods)
     observations, funding = _observations(history, settings, row_of_ad), funding_of(results, rows, settings)
     amounts = amounts_of(funding, periods, observations.exposure)
     activity = activity_of(results, row_of_ad, amounts, goal, span, previous)
@@ -119,14 +119,22 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
         now = np.where(np.isnan(now), used, now)
 
     objective = _main_objective(results, goal, activity)
-    comparable, other_successes = _by_objective(results, settings, row_of_ad, activity, objective)
+    is_other = np.array([ad.objective not in ("", objective) for ad in results.ads], bool)
+    is_active = np.array([state is State.ACTIVE for state in activity.states], bool)
+    active = by_row(is_active) > 0
+    # A row has the objective of its active ads, if it has any.
+    comparable, evidence = by_row(~is_other & (is_active | ~active[row_of_ad])) > 0, observations
+    if is_other.any():
+        theirs = replace(results, values=results.values * is_other[results.ad_index, None])
+        own = observations.successes - _observations(History(theirs), settings, row_of_ad).successes
+        evidence = without(replace(observations, successes=own.clip(0)), ~comparable)
     return Observed(
         history=history,
         previous=previous,
         rows=rows,
-        periods=periods,
+        periods=tuple(periods),
         observations=observations,
-        active=np.array([state is State.ACTIVE for state in states], bool),
+        active=active,
         states=states,
         now=now,
         amounts=amounts,
@@ -137,16 +145,34 @@ def observe(history: History, settings: Settings, previous: Plan | None = None) 
         row_of_ad=row_of_ad,
         objective=objective,
         comparable=comparable,
-        other_successes=other_successes,
+        evidence=evidence,
         worth=worth,
+        held_out=np.full(len(rows), np.nan),
     )
 
 
 def latest_by_ad(results: Results, settings: Settings, days: int) -> Observations:
-    """The periods that end in the last so many days, × ads."""
+    """Observe each ad in the periods that end in the last so many days, without broken tracking."""
     _, ends = results.bounds()
     latest = results.only(ends > ends.max(initial=0) - days)
-    return _observations(History(latest), settings, np.arange(len(results.ads)))
+    return without_broken(_observations(History(latest), settings, np.arange(len(results.ads))))
+
+
+def without(observations: Observations, cells: Flags) -> Observations:
+    """Blank these cells, as if the rows had not run in them. They are periods × rows, or whole rows."""
+    if not cells.any():
+        return observations
+    blanks = dict.fromkeys(("trials", "successes", "spend", "clicks", "orders"), 0.0) | {"budgets": np.nan}
+    kept: dict[str, Any] = {
+        name: np.where(cells, blank, values)
+        for name, blank in blanks.items()
+        if (values := getattr(observations, name)) is not None
+    }
+    return replace(observations, **kept)
+
+
+def without_broken(observations: Observations) -> Observations:
+    return without(observations, observations.marked(Mark.BROKEN))
 
 
 def complete_rows(results: Results, goal: Goal | Settings) -> Flags:
@@ -159,22 +185,11 @@ def _span(results: Results, settings: Settings) -> int:
     return WEEK if dated and settings.cadence is Cadence.WEEK else 1
 
 
-def join_overlaps(periods: tuple[Period, ...]) -> tuple[tuple[Period, ...], Ints]:
-    """Periods that do not overlap, and for each given period the one that holds it."""
-    joined: list[Period] = []
-    index = []
-    for period in periods:
-        if joined and joined[-1].overlaps(period):
-            joined[-1] = Period(joined[-1].first, max(joined[-1].last, period.last), period.dated)
-        else:
-            joined.append(period)
-        index.append(len(joined) - 1)
-    return tuple(joined), np.array(index, np.int64)
-
-
 def _observations(history: History, settings: Settings, row_of_ad: Ints) -> Observations:
     results, goal, span = history.results, settings.goal, _span(history.results, settings)
-    periods, joined_index = join_overlaps(results.periods)
+    periods = joined(results.periods)
+    first, last = ends_of(periods).T
+    joined_index = last.searchsorted([period.last for period in results.periods])
     shape = len(periods), int(row_of_ad.max(initial=-1)) + 1
     # An own outcome comes late, so spend counts before it is there.
     complete = ~np.isnan(results.column(goal.cost)) if settings.outcome else complete_rows(results, goal)
@@ -189,7 +204,7 @@ def _observations(history: History, settings: Settings, row_of_ad: Ints) -> Obse
     # Clicks and conversions may be steps on the way from spend to success.
     steps = set(results.metrics) - {settings.success} if goal.is_money else set()
     is_revenue, has_conversions = goal.success is Metric.REVENUE, Metric.CONVERSIONS in steps
-    (first, last), starts = ends_of(periods).T, np.flatnonzero(np.diff(joined_index, prepend=-1))
+    starts = np.flatnonzero(np.diff(joined_index, prepend=-1))
     ages, reported_ages = (last.max(initial=0) - last).astype(float), history.reported_ages
     found = Observations(
         trials=np.nan_to_num(summed(Metric.IMPRESSIONS)) if goal.is_money else summed(goal.cost),
@@ -225,7 +240,7 @@ def _as_estimates(amounts: Floats) -> Floats:
 def _marks(
     results: Results, settings: Settings, periods: Sequence[Period], row_of_ad: Ints, shape: tuple[int, int]
 ) -> Ints | None:
-    """Periods × rows. A mark on one ad covers its whole row, and a later mark overrules an earlier one."""
+    """Spread the tracking marks over periods × rows. One on an ad covers its row, and a later one wins."""
     if not settings.tracking_marks or not periods:
         return None
     marks = np.full(shape, Mark.NONE, np.int64)
@@ -264,20 +279,6 @@ def _main_objective(results: Results, goal: Goal, activity: Activity) -> str:
         return objective not in AWARENESS, fits, budgets[objective], objective
 
     return max(budgets, key=rank, default="")
-
-
-def _by_objective(
-    results: Results, settings: Settings, row_of_ad: Ints, activity: Activity, objective: str
-) -> tuple[Flags, Floats | None]:
-    """The `comparable` and `other_successes` of `Observed`. A row goes by its active ads, if it has any."""
-    is_other = np.array([ad.objective not in ("", objective) for ad in results.ads], bool)
-    is_active = np.array([state is State.ACTIVE for state in activity.states], bool)
-    speaks = is_active | (np.bincount(row_of_ad, is_active) == 0)[row_of_ad]
-    comparable = np.bincount(row_of_ad, speaks & ~is_other) > 0
-    if not is_other.any():
-        return comparable, None
-    theirs = replace(results, values=results.values * is_other[results.ad_index, None])
-    return comparable, _observations(History(theirs), settings, row_of_ad).successes
 
 
 def _restatements(history: History, goal: Goal, span: int) -> Floats | None:

@@ -103,7 +103,7 @@ def daily_spend(history: History, settings: Settings) -> DailySpend:
 
 
 def _paused(history: History, days: Period) -> Flags:
-    """Days without results inside one export. A platform writes no rows for a pause, unlike a person."""
+    """Find the days without results inside one export. A platform writes no rows for a pause."""
     results, paused = history.results, np.zeros(days.length, bool)
     if all(ad.channel or ad.campaign or ad.group or ad.ad_id for ad in results.ads):
         ages = history.reported_ages or [days.length] * len(results.periods)
@@ -114,7 +114,7 @@ def _paused(history: History, days: Period) -> Flags:
 
 
 def _missing(reported: Flags, is_awaited: Flags) -> Flags:
-    """Days × accounts without results, but for a weekday on which an account never runs, and a long pause."""
+    """Find the days × accounts that lack results, leaving out an account's days off and its long pauses."""
     day = np.arange(len(reported))[:, None]
     before = np.maximum.accumulate(np.where(reported, day, -1))
     after = np.minimum.accumulate(np.where(reported, day, len(day))[::-1])[::-1]
@@ -370,7 +370,7 @@ def lifetime_amount(
 ) -> Decimal | None:
     """The lifetime budget at which a row spends its amount until its end. `spend` is by period."""
     holder = funding.own
-    if not (holder and holder.kind is BudgetKind.LIFETIME and holder.amount):
+    if row.holds or not (holder and holder.kind is BudgetKind.LIFETIME and holder.amount):
         return None
     end = holder.ends_on or (settings.end_date or date.min).toordinal()
     if not (settings.goal.is_money and period.dated and row.amount and end >= period.first):

@@ -140,7 +140,7 @@ def _is_set_since(budgets: Sequence[Budget], spend: DailySpend) -> bool:
 
 
 def _last_day(ad: Ad, holder: BudgetHolder | None) -> float:
-    """An ad that is off inside a larger budget leaves its money to the others."""
+    """Find an ad's last day of spend. One that is off inside a larger budget leaves its money to others."""
     is_shared_out = holder is not None and level_of(ad) is Level.AD and holder.level is not Level.AD
     said = {holder and holder.delivery, None if is_shared_out else ad.delivery}
     if said & {Delivery.PAUSED, Delivery.ENDED} and ad.status is not Status.RUNNING:

@@ -13,7 +13,6 @@ from app.engine import money
 from app.engine.assessment import RANGE_SDS
 from app.engine.observations import Mark
 from app.planner.calendar import weights_of
-from app.planner.estimates import evidence_of
 from app.planner.observing import Observed
 from app.planner.pacing import month_of, month_window
 from app.planner.rows import for_rows
@@ -102,7 +101,7 @@ def account_at(
     plan: Plan, observed: Observed, model: money.Model, settings: Settings, *, per_month: bool, adjusted: bool
 ) -> Account | None:
     """The model at the plan's amounts. None unless the rows that it funds have had successes."""
-    seen, active = evidence_of(observed), observed.competing
+    seen, active = observed.evidence, observed.competing
     rows = for_rows(observed.rows, {row.key: row for row in plan.rows})
     planned = np.array([row.amount if row else 0 for row in rows], float) * observed.span / plan.period.length
     planned = planned if planned.any() else observed.now

@@ -36,7 +36,7 @@ OVERDUE_RESULTS = 5
 
 
 def summarise(history: History, plan: Plan, settings: Settings) -> Summary:
-    """Leads that nobody has judged yet are no failures, so their days are left out of the figures."""
+    """Sum up the latest results and the plan. Days whose leads nobody has judged yet are left out."""
     results, reported, until = history.results, joined(history.results.periods), plan.judged_until
     periods = [each for each in reported if until is None or each.last <= until][-SERIES_PERIODS - WEEK :]
     each: tuple[Totals, ...] = ()
@@ -81,7 +81,7 @@ def summarise(history: History, plan: Plan, settings: Settings) -> Summary:
 
 
 def _plan_task(plan: Plan, daily_spend: float, pacing: Pacing | None) -> Task | None:
-    """Changes that a limit or a new total calls for need making even if they gain nothing."""
+    """Ask for the plan to be applied if it is worth enough, or if a limit or a new total calls for it."""
     if not (plan.changes and plan.forecast):
         return None
     budget, total_change = float(plan.budget), abs(float(sum(row.change for row in plan.changes)))
@@ -105,7 +105,7 @@ def _plan_task(plan: Plan, daily_spend: float, pacing: Pacing | None) -> Task | 
 def _spend_without_results(
     each: tuple[Totals, ...], recent: Totals, plan: Plan, daily_spend: float
 ) -> Iterator[Task]:
-    """The whole campaign's, or else that of rows which the plan leaves running as they are."""
+    """Flag spend that brings nothing: the whole campaign's, or else that of rows which the plan keeps."""
     settings = plan.settings
     cost = float(settings.target) if settings.target and settings.goal.is_cost else 0.0
     since = max((at + 1 for at, part in enumerate(each) if part.successes or part.exposure_alone), default=0)
@@ -135,7 +135,7 @@ def _spend_without_results(
 
 
 def _ads_to_pause(results: Results, plan: Plan, recent: Totals) -> Iterator[Task]:
-    """At stake is what the ads spent, in the recent `results`, beyond the usual cost of theirs."""
+    """Flag the ads to pause. The stake is what they spent in `results` beyond their successes' usual cost."""
     advised = (each for row in plan.rows for each in row.ads if each.running and not each.run)
     if ads := {each.ad.id: each.ad.name for each in advised if each.ad.status is not Status.PAUSED}:
         theirs = np.array([ad.id in ads for ad in results.ads])[results.ad_index]

@@ -8,11 +8,9 @@ from math import isnan
 
 import numpy as np
 
-from app.engine.observations import Mark
 from app.ingest.answers import parse_period
-from app.planner.calendar import WEEK
-from app.planner.estimates import evidence_of, without
-from app.planner.observing import Observed, complete_rows, join_overlaps, observe
+from app.planner.calendar import WEEK, joined
+from app.planner.observing import Observed, complete_rows, observe, without_broken
 from app.planner.rows import multipliers, subjects_of
 from app.records.arrays import Floats, Ints
 from app.records.errors import Refusal
@@ -40,11 +38,6 @@ def extent(periods: Sequence[Period]) -> Period | None:
     return Period(periods[0].first, periods[-1].last, periods[0].dated) if periods else None
 
 
-def joined(periods: Sequence[Period]) -> list[Period]:
-    """The same sorted periods, with those that overlap joined into one."""
-    return list(join_overlaps(tuple(periods))[0])
-
-
 def positions(periods: Sequence[Period], span: Period) -> slice:
     """The periods that end in the span, so that neighbouring spans count each one once."""
     ends = [period.last for period in periods if period.dated == span.dated]
@@ -60,8 +53,7 @@ def reporting(settings: Settings, previous: Plan | None) -> Settings:
 def comparable(history: History, settings: Settings, previous: Plan | None) -> Observed:
     """The results on which ads can be compared: with sound tracking, and of the goal's own objective."""
     observed = observe(history, reporting(settings, previous), previous)
-    evidence = evidence_of(observed)
-    return replace(observed, observations=without(evidence, evidence.marked(Mark.BROKEN)))
+    return replace(observed, observations=without_broken(observed.evidence))
 
 
 def cut(observed: Observed, kept: slice) -> Observed:
@@ -77,18 +69,33 @@ class Sums:
     """Results, added up in groups."""
 
     results: Results
+    settings: Settings
     group: Ints  # each result's
-    figures: list[Figures]  # each group's, for the goal
+    groups: int
+    judged_until: int | None = None  # later results count in totals, but in no rate
+
+    @cached_property
+    def figures(self) -> list[Figures]:
+        """Each group's figures for the goal."""
+        results, settings = self.results, self.settings
+        alone = ~complete_rows(results, settings)
+        if self.judged_until is not None:
+            alone |= results.bounds()[1] > self.judged_until
+        used, won = (np.nan_to_num(results.column(metric)) for metric in (settings.cost, settings.success))
+        sums = [np.bincount(self.group, each, self.groups) for each in (used, won, used * alone, won * alone)]
+        return [
+            Figures(exposure=used, successes=won, exposure_alone=used_alone, successes_alone=won_alone)
+            for used, won, used_alone, won_alone in np.array(sums, float).T.tolist()
+        ]
 
     @cached_property
     def values(self) -> Floats:
         """Groups × `Results.columns`. NaN where no result in the group has the metric."""
-        groups = len(self.figures)
-        return np.column_stack([_sum_by(self.group, column, groups) for column in self.results.values.T])
+        return np.column_stack([_sum_by(self.group, each, self.groups) for each in self.results.values.T])
 
     def of(self, metric: str) -> Floats:
         key, keys = outcome_key(metric), self.results.column_keys
-        return self.values[:, keys.index(key)] if key in keys else np.full(len(self.figures), np.nan)
+        return self.values[:, keys.index(key)] if key in keys else np.full(self.groups, np.nan)
 
     @cached_property
     def rates(self) -> Floats:
@@ -97,33 +104,18 @@ class Sums:
 
 
 def by_period(results: Results, settings: Settings) -> Sums:
-    return summed(results, settings, results.period_index, len(results.periods))
+    return Sums(results, settings, results.period_index, len(results.periods))
 
 
 def by_ad(results: Results, settings: Settings, judged_until: int | None = None) -> Sums:
-    return summed(results, settings, results.ad_index, len(results.ads), judged_until)
+    return Sums(results, settings, results.ad_index, len(results.ads), judged_until)
 
 
 def overall(results: Results, settings: Settings) -> Sums:
-    return summed(results, settings, np.zeros(len(results), np.int64), 1)
+    return Sums(results, settings, np.zeros(len(results), np.int64), 1)
 
 
-def summed(
-    results: Results, settings: Settings, group: Ints, groups: int, judged_until: int | None = None
-) -> Sums:
-    """`group` has an entry for each result. Those after `judged_until` count in totals, but in no rate."""
-    alone = ~complete_rows(results, settings)
-    if judged_until is not None:
-        alone |= results.bounds()[1] > judged_until
-    used, won = (np.nan_to_num(results.column(metric)) for metric in (settings.cost, settings.success))
-    table = np.array(
-        [np.bincount(group, each, groups) for each in (used, won, used * alone, won * alone)], float
-    )
-    figures = [
-        Figures(exposure=exposure, successes=successes, exposure_alone=used_alone, successes_alone=won_alone)
-        for exposure, successes, used_alone, won_alone in table.T.tolist()
-    ]
-    return Sums(results, group, figures)
+summed = Sums
 
 
 def _sum_by(group: Ints, figures: Floats, groups: int) -> Floats:
@@ -138,7 +130,7 @@ def totals_by_period(
 ) -> tuple[Totals, ...]:
     """Add up the results of each period. Those are in order and apart, and each result ends in one."""
     group = np.searchsorted([period.last for period in periods], results.bounds()[1])
-    figures = summed(results, settings, group, len(periods), judged_until).figures
+    figures = Sums(results, settings, group, len(periods), judged_until).figures
     spends = _sum_by(group, results.column(Metric.SPEND), len(periods)).tolist()
     return tuple(
         Totals(period=period, length=period.length, spend=None if isnan(spend) else spend, **vars(each))

@@ -39,7 +39,7 @@ def is_test(settings: Settings, results: Results) -> bool:
 
 
 def as_judged(settings: Settings, results: Results) -> Settings:
-    """These very settings, unless all the ads share one budget. Then it is the ads that are compared."""
+    """Switch to the ad level if all the ads share one budget. Otherwise return the same settings object."""
     return replace(settings, level=Level.AD) if _has_one_budget(settings, results) else settings
 
 

@@ -28,20 +28,11 @@ class Basis(StrEnum):
 
 
 class Alert(StrEnum):
-    """The codes of the alerts that can be acted on. A plan has others too."""
-
-    TRACKING_BREAK = "alert.tracking_break"  # results have stopped while spend goes on
-    TRACKING_SET_ASIDE = "alert.tracking_set_aside"  # recent days were left out as broken
-    TYPO = "alert.typo"
     LATE_CHANNEL = "alert.late_channel"
-    RAISE_BUDGET = "alert.raise_budget"  # to `Plan.suggested_budget`
-    UNSPENT = "alert.unspent"
-    BEYOND_SEEN = "alert.beyond_seen"
-    ASK_TARGET = "alert.ask_target"  # answered with `Settings.target_moves_money`
-    BID_TARGET = "alert.bid_target"  # see `PlanRow.bid_target`
 
 
-TRACKING_ALERTS = {Alert.TRACKING_BREAK, Alert.TRACKING_SET_ASIDE, Alert.TYPO}
+# Results have stopped while spend goes on, recent days were left out as broken, or a figure looks mistyped.
+TRACKING_ALERTS = {"alert.tracking_break", "alert.tracking_set_aside", "alert.typo"}
 
 
 @dataclass(frozen=True)

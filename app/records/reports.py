@@ -121,12 +121,8 @@ class ReportRow(Figures):
 
 
 @dataclass(frozen=True)
-class Gain:
-    """Successes over what another split would have had. The range holds the truth nine times in ten."""
-
-    estimate: float
-    low: float
-    high: float
+class Gain(Range):
+    """Successes over what another split would have had. This range holds the truth nine times in ten."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from app.ingest.answers import ImportAnswers
 from app.planner.plans import make_plan
 from app.records.ads import Ad, Level
 from app.records.messages import code_of
-from app.records.plans import Alert, Label
+from app.records.plans import Label
 from app.records.results import History
 from app.records.settings import Bound, Event, Goal, Limit, Method, Settings
 from app.store.database import db
@@ -126,6 +126,13 @@ def test_a_plan_states_its_gain_over_changing_nothing():
     assert (unchanged.outlook, unchanged.worth) == ("", 0)
 
 
+def test_the_gain_counts_small_cuts_that_only_a_limit_calls_for():
+    limits = (Limit(Level.AD, "", Bound.MAX, Decimal(485)),)
+    plan = plan_of(steady(dict.fromkeys("ABCD", 50), 3, spend=500), 2000, limits=limits)
+    assert plan.gain.estimate < -1
+    assert plan.spend_now - plan.spend == pytest.approx(60, abs=5)
+
+
 def a_year_with_a_sale():
     """It ends on Thursday 26 November 2026. A year before, the next two days sold eight times as much."""
     days = [date(2026, 11, 26) - timedelta(age) for age in range(400)]
@@ -164,7 +171,7 @@ def test_a_target_that_is_older_than_the_choice_is_asked_about_until_it_is_answe
 
     def is_asked(changes):
         update_campaign(campaign, AUTHOR, changes)
-        return Alert.ASK_TARGET in map(code_of, latest_plan(campaign).plan.alerts)
+        return "alert.ask_target" in map(code_of, latest_plan(campaign).plan.alerts)
 
     assert is_asked({"target": Decimal(11)})
     assert sum(latest_plan(campaign).plan.amounts.values()) == 300

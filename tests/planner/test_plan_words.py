@@ -316,7 +316,7 @@ def test_days_that_are_marked_as_broken_do_not_count_for_the_classic_method_eith
     ]
     plan = plan_of(rows, goal=goal, tracking_marks=(TrackingMark(Level.AD, "", days(8), True),))
     assert [row.share for row in plan.rows] == pytest.approx([0.5, 0.5])
-    assert "Left out as broken tracking: everything, for 10 Mar." in plan.learned
+    assert plan.set_aside == (TrackingMark(Level.AD, "", days(8), True),)
 
 
 @pytest.mark.parametrize(
