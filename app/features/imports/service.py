@@ -305,11 +305,11 @@ def answer(upload: Upload, answers: ImportAnswers) -> None:
 
 @job(Pool.COMPUTING)
 def read_upload(upload_id: str) -> None:
-    """Read an upload of which `examined_files` has no reading yet."""
+    """Read an upload that has no readings. What a changed answer makes unreadable is kept, to be mended."""
     upload = _upload(upload_id)
     answers = answers_to(upload)
     try:
-        readings = _packed_readings(upload.campaign, files_of(upload), answers)
+        readings = _packed_readings(upload.campaign, files_of(upload), answers, answers == NO_ANSWERS)
     except Refusal:
         discard(upload)
         raise
@@ -391,9 +391,11 @@ def _is_quick(files: Sequence[File]) -> bool:
     return sum(file.unpacked_size for file in files) <= MOST_BYTES_AT_ONCE
 
 
-def _packed_readings(campaign: Campaign | None, files: list[File], answers: ImportAnswers) -> bytes:
+def _packed_readings(
+    campaign: Campaign | None, files: list[File], answers: ImportAnswers, refuses: bool = True
+) -> bytes:
     examined = examine_files(campaign, files, answers)
     for file in examined:
-        if file.is_refused and not file.columns:  # nothing is left to choose
+        if refuses and file.is_refused and not file.columns:  # nothing is left to choose
             file.check(named=len(examined) > 1)
     return pack(msgspec.msgpack.encode((_FORMAT, examined), enc_hook=encode_array))

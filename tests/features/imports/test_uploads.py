@@ -1,5 +1,6 @@
 """What is kept of an upload, the team's quota, and the jobs that large uploads are left to."""
 
+import io
 import json
 import os
 import zlib
@@ -7,6 +8,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 import msgspec
+import openpyxl
 import pytest
 from alembic import command
 from sqlalchemy import create_engine, func, insert, select, text
@@ -56,6 +58,16 @@ def anywhere(request, monkeypatch):
 def test_a_refused_upload_is_not_kept(editor, campaign, anywhere, files):
     page = drop(editor, campaign, files)
     assert (page.status, "is a PDF" in page.text, kept()) == (400, True, [0, 0])
+
+
+def test_a_mistyped_sheet_does_not_lose_the_upload(editor, campaign, anywhere):
+    book = openpyxl.Workbook()
+    for line in DAY:
+        book.active.append(line.split(","))
+    book.save(content := io.BytesIO())
+    page = drop(editor, campaign, {"book.xlsx": content.getvalue()}).send(channel="Mail").send(sheet="Shete")
+    assert "no table on a sheet called “Shete”" in page.text
+    assert "Adds 1 result" in page.send(afresh="").text
 
 
 def test_refused_text_comes_back(editor, campaign):
