@@ -32,10 +32,10 @@ class RateQuestion(Question):
 def join_accounts(
     stored: Results, incoming: Results, stated: Sequence[str], currency: str, rates: Mapping[str, float]
 ) -> tuple[Results, Results, list[Currency]]:
-    """Both tables with each account named alike, and the new results in the campaign's `currency`.
+    """Name each account alike in both tables, and convert the new results to the campaign's `currency`.
 
     `stated` is what the new amounts may be in, likeliest first, where their account does not say.
-    The stored table gets all the accounts. The list has what each new ad's amounts were in.
+    The stored table gets all the accounts. The list gives the currency that each new ad's amounts were in.
     """
     told = described_accounts(incoming)
     earlier = _stored_accounts(stored.accounts, list(dict.fromkeys(told)))
@@ -72,7 +72,7 @@ def join_accounts(
 def on_their_channels(
     accounts: tuple[AdAccount, ...], before: Sequence[Ad], after: Sequence[Ad]
 ) -> tuple[AdAccount, ...]:
-    """An account that named no channel is on that of the ads which its own have turned out to be."""
+    """Give an account without a channel that of its ads, which they may have gained by being matched."""
     if all(account.channel or not account.is_named for account in accounts):
         return accounts
     pairs = zip(accounts_of(before, accounts), after, strict=True)
@@ -81,13 +81,13 @@ def on_their_channels(
 
 
 def described_accounts(results: Results) -> list[AdAccount]:
-    """For each ad: its account's record, or else what the ad itself says of it."""
+    """Return the record of each ad's account, or else what the ad itself says of the account."""
     known = zip(results.ads, accounts_of(results.ads, results.accounts), strict=True)
     return [account or AdAccount(ad.channel, ad.account_id, ad.account) for ad, account in known]
 
 
 def _converted(results: Results, rates: Sequence[Decimal | None]) -> Results:
-    """The results with each ad's money multiplied by its rate."""
+    """Multiply each ad's money by its rate."""
     if not any(rates):
         return results
     values = results.values.copy()
@@ -96,7 +96,7 @@ def _converted(results: Results, rates: Sequence[Decimal | None]) -> Results:
 
 
 def moved_to(results: Results, accounts: Sequence[AdAccount | None]) -> Results:
-    """The results with each ad naming the account that is given for it, and each holder that of its ads."""
+    """Put each ad into the account that is given for it. The holders follow their ads."""
     ads = [_in(ad, account) if account else ad for ad, account in zip(results.ads, accounts, strict=True)]
     if all(new is old for new, old in zip(ads, results.ads, strict=True)):
         return results
@@ -109,7 +109,7 @@ def moved_to(results: Results, accounts: Sequence[AdAccount | None]) -> Results:
 
 
 def in_use(results: Results) -> Results:
-    """The results without the accounts and holders that have no ad."""
+    """Drop the accounts and holders that have no ad."""
     accounts = {id(account) for account in accounts_of(results.ads, results.accounts)}
     holders = {id(holder) for holder in holders_of(results.ads, results.holders)}
     return replace(
@@ -139,7 +139,7 @@ def _in(ad: Ad, account: AdAccount) -> Ad:
 
 
 def _stored_accounts(stored: Sequence[AdAccount], told: Sequence[AdAccount]) -> dict[AdAccount, AdAccount]:
-    """The stored record of each told account that has a name or an ID, matched as ads would be."""
+    """Find the stored record of each told account that has a name or an ID. They are matched as ads are."""
     old, new = ([account for account in side if account.is_named] for side in (stored, told))
     olds, news = (
         [Ad(each.name, each.channel, ad_id=bare_account_id(each.account_id)) for each in side]
@@ -159,12 +159,12 @@ def _updated(old: AdAccount, new: AdAccount) -> AdAccount:
 
 
 def _likeliest(stated: Sequence[str], own: str, usual: list[str]) -> str:
-    """A report that names an account and no currency is in that account's own."""
+    """Choose among the stated currencies. A report that states none is in its account's own."""
     return next((code for code in (own, *usual) if code in stated), stated[0]) if stated else own
 
 
 def _worth_keeping(accounts: Iterable[AdAccount]) -> tuple[AdAccount, ...]:
-    """The last record of each account. A nameless account in the campaign's currency needs none."""
+    """Keep the last record of each account. A nameless account in the campaign's currency needs none."""
     telling = (each for each in accounts if each.is_named or each.rate or each.time_zone)
     return tuple({account_key(each.place): each for each in telling}.values())
 

@@ -41,7 +41,7 @@ class File:
 
     @classmethod
     def read(cls, stream: IO[bytes], name: str | None) -> "File":
-        """It takes just enough of a stream that is too long for `unpack` to refuse it."""
+        """Read a stream up to one byte past the limit, so that `unpack` refuses one that is too long."""
         return cls(stream.read(MAX_BYTES + 1), name or "")
 
     @property
@@ -51,7 +51,7 @@ class File:
 
 
 def unpack(files: Iterable[File]) -> list[File]:
-    """The files, with each ZIP file's own in its place. Sizes are checked before anything is unpacked."""
+    """Replace each ZIP file with the files in it. Sizes are checked before anything is unpacked."""
     found: list[File] = []
     size = unpacked_size = 0
     for file in files:
@@ -86,7 +86,7 @@ def _entries(file: File) -> list[zipfile.ZipInfo]:
 
 
 def _tables_in(file: File) -> list[zipfile.ZipInfo]:
-    """What a ZIP file holds, less what a file manager has added. Nothing for any other file."""
+    """List what a ZIP file holds, less what a file manager has added. A workbook counts as no ZIP file."""
     entries = _entries(file)
     if any(entry.filename in _SHEET_PARTS for entry in entries):
         return []
@@ -181,7 +181,7 @@ def settle_together(files: Sequence[Reading], answers: ImportAnswers, *, may_be_
 
 
 def batches_in(files: Sequence[Reading], answers: ImportAnswers) -> list[Batch]:
-    """The files' results in the order in which they replace each other. It raises the first obstacle.
+    """Put the files' results in the order in which they replace each other, or raise the first obstacle.
 
     The file that reaches furthest was exported last. Of two that end together and disagree, nothing shows
     which was, so `answers.newer` must name it. A name that stands later there wins.
@@ -222,7 +222,7 @@ def _disagree(one: Reading, other: Reading) -> bool:
 
 
 def against_history(stored: Results, reading: Reading, currency: str) -> str:
-    """What speaks against a reading, given its ads' stored results in `currency`, or nothing."""
+    """Say how a reading contradicts its ads' stored results, which are in `currency`. Empty if it fits."""
     converted = reading.results.accounts if reading.currencies else stored.accounts
     is_comparable = currency in (reading.currencies or [currency]) and not any(
         each.rate for each in converted
@@ -243,13 +243,13 @@ def against_history(stored: Results, reading: Reading, currency: str) -> str:
 
 
 def _on_same_ads(one: Results, other: Results) -> tuple[Results, Results]:
-    """The rows of the ads that both have, numbered alike."""
+    """Keep the rows of the ads that both tables have, and number those ads alike."""
     other = renumbered(other, match_ads(one.ads, other.ads))
     return one.rows(np.isin(one.ad_index, other.ad_index)), other.rows(other.ad_index >= 0)
 
 
 def _same_cells(one: Results, other: Results) -> tuple[Floats, Floats]:
-    """The figures of each for the ads and periods that both have, as rows × METRICS."""
+    """Return each table's figures for the ads and periods that both have, as rows × METRICS."""
     ours, theirs = shared_rows(*shared_periods(one, other))
     return one.values[ours, : len(METRICS)], other.values[theirs, : len(METRICS)]
 
@@ -280,7 +280,7 @@ def _far_off(old: Results, new: Results) -> Iterator[str]:
 
 
 def _ratio(top: Floats, bottom: Floats | Ints, enough: int = _ENOUGH) -> float:
-    """The ratio of the sums over the rows that have both, or 0 if either is too small to go by."""
+    """Divide the sums over the rows that have both, or return 0 if either is too small to go by."""
     both = ~np.isnan(top + bottom)
     sums = float(top.sum(where=both)), float(bottom.sum(where=both))
     return sums[0] / sums[1] if min(sums) >= enough else 0

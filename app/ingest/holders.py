@@ -1,4 +1,4 @@
-"""Lays what is newly known of budget holders over what was."""
+"""Updates the stored budget holders from a report, and keeps them with their ads when those are renamed."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -48,7 +48,7 @@ def key_of(holder: BudgetHolder) -> Key:
 
 
 def holder_above(ad: Ad, level: Level) -> BudgetHolder:
-    """A blank holder for the ad, or for its parent at this level."""
+    """Make a blank holder for the ad, or for its parent at this level."""
     if level not in _LEVELS:
         raise Refusal("A budget is set on an ad, a group or a campaign.", "level")
     if not (place := place_of(ad, level)).name:
@@ -59,7 +59,7 @@ def holder_above(ad: Ad, level: Level) -> BudgetHolder:
 def following(
     holders: Sequence[BudgetHolder], before: Sequence[Ad], after: Sequence[Ad]
 ) -> list[BudgetHolder]:
-    """The holders once each ad has become its counterpart in `after`. A holder moves if all its ads do."""
+    """Move the holders as each ad becomes its counterpart in `after`. A holder moves if all its ads do."""
     if not holders or all(map(eq, before, after)):
         return list(holders)
     stays: set[int] = set()
@@ -91,7 +91,7 @@ def after_merge(
 
 
 def one_of_each(holders: Iterable[BudgetHolder]) -> list[BudgetHolder]:
-    """Unite the holders that have one key. That with the later amount has the last word."""
+    """Unite the holders that have the same key. Where they disagree, the one with the later amount wins."""
     united: dict[Key, BudgetHolder] = {}
     for holder in holders:
         if twin := united.get(key := key_of(holder)):
@@ -108,7 +108,7 @@ def _latest_amount(holder: BudgetHolder) -> tuple[int, Decimal]:
 def laid_over(
     stored: Sequence[BudgetHolder], incoming: Sequence[BudgetHolder], ads: Sequence[Ad], is_newer: bool = True
 ) -> list[BudgetHolder]:
-    """The stored holders with a report's laid over them. `ads` are the report's, by their stored names."""
+    """Lay a report's holders over the stored ones. `ads` are the report's, under their stored names."""
     if not incoming:
         return list(stored)
     beaten = set()
@@ -128,7 +128,10 @@ def laid_over(
 
 
 def _displaces(new: BudgetHolder, old: BudgetHolder) -> bool:
-    """A report that shows no budgets only guesses at their level, and guesses the group where it can."""
+    """Whether a budget has moved to the new holder's level.
+
+    A report without budgets guesses the group where it can, so its guess counts only if it is coarser.
+    """
     return _is_certain(new) or (not _is_certain(old) and _LEVELS.index(new.level) > _LEVELS.index(old.level))
 
 
@@ -137,7 +140,7 @@ def _is_certain(holder: BudgetHolder) -> bool:
 
 
 def updated_holder(old: BudgetHolder, new: BudgetHolder, is_newer: bool = True) -> BudgetHolder:
-    """The new amounts always stand. For the rest, a report that is not newer only fills gaps."""
+    """Update a holder. New amounts always count, but an older report only fills gaps in the other fields."""
     later, earlier = (new, old) if is_newer else (old, new)
     kinds = [holder.kind for holder in (later, earlier) if holder.kind is not BudgetKind.UNKNOWN]
     # An amount for a lifetime cannot stand beside one for a day.
@@ -158,7 +161,7 @@ def updated_holder(old: BudgetHolder, new: BudgetHolder, is_newer: bool = True) 
 
 
 def overlaid(old: Sequence[Budget], new: Iterable[Budget]) -> tuple[Budget, ...]:
-    """The new amounts on their days, and the old ones on the others. A plan's step stays known as one."""
+    """Replace the old amounts on the new ones' days. A day that a plan has set keeps its `planned_for`."""
     budgets = list(old)
     for budget in new:
         start = bisect_left(budgets, budget.first - 1, key=attrgetter("last"))
@@ -179,7 +182,7 @@ def overlaid(old: Sequence[Budget], new: Iterable[Budget]) -> tuple[Budget, ...]
 
 
 def within(budgets: Iterable[Budget], first: int, last: int) -> tuple[Budget, ...]:
-    """What they say of these days."""
+    """Clip the budgets to these days."""
     return tuple(
         each
         if first <= each.first and each.last <= last
@@ -192,13 +195,13 @@ def within(budgets: Iterable[Budget], first: int, last: int) -> tuple[Budget, ..
 def altered(
     holders: Sequence[BudgetHolder], ads: Sequence[Ad], change: Callable[[BudgetHolder], BudgetHolder]
 ) -> tuple[BudgetHolder, ...]:
-    """The holders, with a change made to those of these ads."""
+    """Apply a change to the holders of these ads, and leave the others as they are."""
     concerned = set(map(id, holders_of(ads, holders))) if ads else set()
     return tuple(change(holder) if id(holder) in concerned else holder for holder in holders)
 
 
 def converted(results: Results, stated: Sequence[Currency], own: Sequence[Currency]) -> list[BudgetHolder]:
-    """The holders, with their budgets converted from each ad's stated currency to its account's own."""
+    """Convert the holders' budgets from each ad's stated currency to its account's own."""
     holders = {id(holder): holder for holder in results.holders}
     found = holders_of(results.ads, results.holders)
     for holder, (code, rate), (own_code, own_rate) in zip(found, stated, own, strict=True):
@@ -222,7 +225,7 @@ def says_the_same(old: Sequence[BudgetHolder], new: Sequence[BudgetHolder]) -> b
 
 
 def budget_changes(old: Iterable[BudgetHolder], new: Results, currency: str) -> Iterator[ImportedAmount]:
-    """How the amounts in `new` differ from the old ones. `currency` is the campaign's."""
+    """List the holders whose latest amount differs from the old one. `currency` is the campaign's."""
     amounts = {key_of(holder): holder.amount for holder in old}
     accounts = accounts_of([holder.place for holder in new.holders], new.accounts)
     for holder, account in zip(new.holders, accounts, strict=True):

@@ -67,20 +67,20 @@ def match_ads(stored: Sequence[Ad], incoming: Sequence[Ad], preferred: Collectio
 
 
 def renumbered(new: Results, matches: Matches) -> Results:
-    """The new results with the index of the stored ad in each row, or -1 where none matches."""
+    """Give each new row the index of its stored ad, or -1 where none matches."""
     partners = np.full(len(new.ads), -1)
     partners[list(matches)] = list(matches.values())
     return replace(new, ad_index=partners[new.ad_index])
 
 
 def namesakes(stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matches) -> Iterator[Pair]:
-    """Links each new ad with the unmatched stored ads that it might as well be."""
+    """Link each new ad with the unmatched stored ads whose names and IDs fit it too."""
     old = _except(stored, matches.values())
     return links(_agreeing(dict(enumerate(incoming)), old, _same_as_far_as_known))
 
 
 def wholes_and_parts(stored: Sequence[Ad], incoming: Sequence[Ad], matches: Matches) -> Iterator[Pair]:
-    """Links a whole group or platform campaign on one side with what may be inside it on the other."""
+    """Link a whole group or platform campaign on one side with what may be inside it on the other."""
     new = _grouped(dict(enumerate(incoming)), level_of)
     old = _grouped(_except(stored, matches.values()), level_of)
     for level, finer in ((Level.GROUP, Level.AD), (Level.CAMPAIGN, Level.AD), (Level.CAMPAIGN, Level.GROUP)):
@@ -104,12 +104,12 @@ def may_be_elsewhere(one: Ad, other: Ad) -> bool:
 
 
 def as_reference(stored: Ad) -> Ad:
-    """A stored ad as a batch names it, saying nothing of whether it still runs."""
+    """Describe a stored ad for a batch, which must not repeat its old delivery as if that were news."""
     return stored if stored.delivery is Delivery.UNKNOWN else replace(stored, delivery=Delivery.UNKNOWN)
 
 
 def updated_ad(old: Ad, new: Ad, is_newer: bool) -> Ad:
-    """The stored ad with what a report adds. Only one that is no older may change what it has."""
+    """Update a stored ad from a report. An older report only fills in what is blank."""
     if new == old:
         return old
     told = {field: getattr(new, field) for field in (*TEXT_FIELDS, "objective", "delivery")}
@@ -134,7 +134,7 @@ def updated_ad(old: Ad, new: Ad, is_newer: bool) -> Ad:
 
 
 def with_siblings_updated(before: Sequence[Ad], after: Sequence[Ad]) -> list[Ad]:
-    """What some ads have learned of their parents holds for the others in them: an account, or a new name."""
+    """Where a report gives a parent an account or a new name, pass that on to the ads that it left out."""
     homes: dict[Key, set[tuple[str, str, str]]] = defaultdict(set)
     names: dict[Key, str] = {}
     for old, new in zip(before, after, strict=False):
@@ -164,7 +164,7 @@ def _widest_parent(ad: Ad) -> Key:
 
 
 def _parent_ids(ad: Ad) -> list[tuple[str, Key]]:
-    """For each parent that has an ID: the field with its name, and its key."""
+    """Return the name's field and the key of each parent that has an ID."""
     ids = {"group": ad.group_id, "campaign": ad.campaign_id}
     return [(name, (*account_key(ad), name, its_id)) for name, its_id in ids.items() if its_id]
 
@@ -187,7 +187,7 @@ def _same_parent(level: Level) -> Rule:
 
 
 def _best_known(shared: frozenset[str], path: Iterable[tuple[str, str]]) -> list[str]:
-    """For each step of the path its ID if both ads have one, or else its name if both have that."""
+    """Choose for each step of the path its ID if both ads have one, or else its name if both have that."""
     return [its_id if its_id in shared else name for name, its_id in path if shared & {name, its_id}]
 
 
@@ -199,7 +199,7 @@ def _facts(ad: Ad) -> dict[str, str]:
 
 
 def _agreeing(new: Side, old: Side, rule: Rule) -> Iterator[Bucket]:
-    """One join for each two sets of known facts. The ads of one report nearly always have the same set."""
+    """Join the sides once for each two sets of known facts. One report's ads nearly always have one set."""
     if not (new and old):
         return
     new_kinds, old_kinds = (
@@ -230,7 +230,7 @@ def _only_ones(buckets: list[Bucket]) -> Matches:
 
 
 def links(buckets: Iterable[Bucket]) -> Iterator[Pair]:
-    """Just enough pairs to connect the ads of each bucket that has some on both sides."""
+    """Yield just enough pairs to connect the ads of each bucket that has some on both sides."""
     for ones, others in filter(all, buckets):
         yield from ((one, others[0]) for one in ones)
         yield from ((ones[0], other) for other in others[1:])
@@ -254,7 +254,7 @@ _NEIGHBOURS = (-1, 0, -2, 1)
 
 
 class Likeness(NamedTuple):
-    """For each new ad, against the stored ad that it was compared with."""
+    """How like each new ad's figures are to those of the stored ad that it was compared with."""
 
     differs: Flags  # on days that both cover
     near_days: Ints  # on which the figures fit and are not tiny; zero if it differs
@@ -288,7 +288,7 @@ def compare(old: Results, new: Results, matches: Matches) -> Likeness:
 
 
 def _sample(table: Results, rows: Ints) -> Ints:
-    """Of each ad's rows among these: the first, and others evenly spread. That bounds the memory."""
+    """Choose a few of each ad's rows, evenly spread from its first, which bounds the memory."""
     rows = rows[table.ad_index[rows].argsort(kind="stable")]
     ads = table.ad_index[rows]
     rank = np.arange(len(rows)) - ads.searchsorted(ads)
@@ -296,7 +296,7 @@ def _sample(table: Results, rows: Ints) -> Ints:
 
 
 def _evidence(gap: Floats, size: Floats) -> tuple[Flags, Flags, Flags]:
-    """Whether each day is sizable; has equal spend or impressions; and has telling digits besides."""
+    """Mark the days that are not tiny, those with equal spend or impressions, and those beyond chance."""
     is_same, is_large = (gap < 0.005) & (size > 0), size[:, _SETTLED] >= _TOO_SMALL_TO_TELL
     is_equal = (is_same[:, _SETTLED] & is_large)[:, :2].sum(axis=1) > 0
     digits = np.zeros(size.shape, np.int64)
@@ -310,7 +310,7 @@ def _significant_digits(values: Floats) -> Ints:
 
 
 def look_alikes(old: Results, old_rows: Flags, new: Results, new_rows: Flags) -> list[tuple[Bucket, int]]:
-    """New and stored ads whose figures in these rows add up to the same, and on how many days they do.
+    """Find new and stored ads whose figures in these rows add up to the same, with the number of such days.
 
     The surest come first. Both tables have the same periods.
     """
@@ -339,7 +339,7 @@ def look_alikes(old: Results, old_rows: Flags, new: Results, new_rows: Flags) ->
 
 
 class _Members(NamedTuple):
-    """The ads behind one of `_with_account_sums`."""
+    """The real ads that an ad of `_with_account_sums` stands for."""
 
     ads: list[int]
     is_whole: bool  # whether they are whole groups or platform campaigns
@@ -347,7 +347,7 @@ class _Members(NamedTuple):
 
 
 def _with_account_sums(results: Results, rows: Flags) -> tuple[Results, list[_Members]]:
-    """These rows, with one more ad for each account that has several: the sum of them."""
+    """Keep these rows, and add an ad for the sum of each account that has several."""
     last_periods = highest_by(results.ad_index, results.period_index, len(results.ads))
     results, accounts = results.rows(rows), defaultdict(list)
     for at in np.unique(results.ad_index).tolist():
@@ -369,7 +369,7 @@ def _with_account_sums(results: Results, rows: Flags) -> tuple[Results, list[_Me
 
 
 def _candidates(old: Results, new: Results) -> Iterator[Matches]:
-    """For each new ad: its namesake, and the stored ads nearest in size on its first and largest days."""
+    """Pair each new ad with its namesake, then with the nearest in size on its first and largest days."""
     by_name = {fold(old.ads[at].name): at for at in np.unique(old.ad_index).tolist()}
     yield {one: by_name.get(fold(ad.name), -1) for one, ad in enumerate(new.ads)}
     metrics = [at for at in _SETTLED if METRICS[at] in set(old.metrics) & set(new.metrics)]

@@ -50,7 +50,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class MergeAnswers:
-    """The user's word on how new results meet the stored ones."""
+    """The user's answers to the questions that merging may ask."""
 
     overlap: Overlap | None = None
     identity: Identity | None = None
@@ -63,7 +63,7 @@ class MergeAnswers:
 
 @dataclass(eq=False)
 class Merge:
-    """What some batches have made of the stored results."""
+    """The stored results with some batches laid over them, and counts of what has changed."""
 
     before: Results  # its ads, accounts and holders; the rows are not kept
     results: Results  # all of them, afterwards. The stored ads come first
@@ -72,7 +72,7 @@ class Merge:
     incoming: list[Results] = field(default_factory=list)  # each batch, in that currency
     rates: dict[str, Decimal] = field(default_factory=dict)  # those that were used
     listed: set[int] = field(default_factory=set)  # the ads that the batches name
-    emptied: set[int | None] = field(default_factory=set)  # the IDs of others whose source took all back
+    fed: set[int] = field(default_factory=set)  # the ads to which the batches' source had given figures
     skipped: int = 0  # new results that gave way to overlapping ones
     added: int = 0
     updated: int = 0
@@ -82,6 +82,12 @@ class Merge:
     @property
     def unchanged(self) -> int:
         return int(self.reported.sum()) - self.added - self.updated
+
+    @property
+    def emptied(self) -> set[int | None]:
+        """The IDs of the ads that their source no longer lists, and that have no results left."""
+        rows = np.bincount(self.results.ad_index, minlength=len(self.results.ads))
+        return {self.results.ads[at].id for at in self.fed - self.listed if not rows[at]}
 
     @property
     def new_ads(self) -> int:
@@ -116,7 +122,7 @@ class Merge:
 
     @property
     def side_effects(self) -> list[str]:
-        """What happens besides adding and updating, a sentence each."""
+        """Sentences on what happens besides adding and updating results."""
         renames = self.renames
         said = [
             f"Amounts are converted at 1 {code} = {rate:g} {self.currency}."
@@ -154,8 +160,6 @@ def merge_batches(
         _lay_over(merge, batch, answers)
         check_capacity(merge.results)
     _count_changes(merge)
-    fed = _ads_fed_by([batch.feed.source_id for batch in batches if batch.feed], stored)
-    merge.emptied = {stored.ads[at].id for at in fed - merge.listed - set(np.unique(merge.results.ad_index))}
     merge.before = stored.only(np.zeros(len(stored), bool))
     return merge
 
@@ -194,7 +198,7 @@ def _without_days_to_come(results: Results, today: date | None) -> Results:
 
 
 def _each_ad_once(results: Results) -> Results:
-    """The results with their ads tidied, and with the first description of an ad standing for all."""
+    """Tidy the ads, and join those that are the same ad under the first of their descriptions."""
     firsts: dict[int | Key, tuple[int, Ad]] = {}
     tidied = (ad if ad.id else tidy_ad(ad) for ad in results.ads)
     places = [firsts.setdefault(ad.id or identity(ad), (len(firsts), ad))[0] for ad in tidied]
@@ -212,16 +216,15 @@ def _lay_over(merge: Merge, batch: Batch, answers: MergeAnswers) -> None:
     outcomes = _all_outcomes(old, new)
     old, new = shared_periods(old.on_outcomes(outcomes), new.on_outcomes(outcomes))
 
-    own: set[int] = set()
     if feed := batch.feed:
         new = replace(new, sources=np.broadcast_to(feed.source_id, new.values.shape))
-        own = _ads_fed_by([feed.source_id], merge.before) | _ads_fed_by([feed.source_id], old)
-    matches = match_ads(old.ads, new.ads, own)
+        merge.fed.update(np.unique(old.ad_index[figures_of(old, feed.source_id).any(axis=1)]).tolist())
+    matches = match_ads(old.ads, new.ads, merge.fed)
     if feed:
         taken_back = _no_longer_given(old, new, matches, feed) & ~merge.reported[:, None]
         old, stays = without_figures(old, taken_back)
         merge.reported = merge.reported[stays]
-    matches, kin, set_apart = identify(old, new, matches, own, answers.identity)
+    matches, kin, set_apart = identify(old, new, matches, merge.fed, answers.identity)
     told = list(new.ads)
     for one in set_apart:  # the source stands in for the account that would tell them from their namesakes
         told[one] = replace(told[one], account=told[one].account or (feed.name if feed else ""))
@@ -241,7 +244,7 @@ def _lay_over(merge: Merge, batch: Batch, answers: MergeAnswers) -> None:
 def _with_records(
     merge: Merge, old: Results, new: Results, stated: Sequence[Currency], ads: tuple[Ad, ...], places: Ints
 ) -> Results:
-    """The stored rows, with the `ads` of `_all_ads` and the accounts and holders of both sides.
+    """Give the stored rows the `ads` of `_all_ads`, and the accounts and holders of both sides.
 
     Budgets are in their account's currency: stored ones go if that has changed, and new ones are converted.
     """
@@ -264,7 +267,7 @@ def _currencies(ads: Sequence[Ad], accounts: Sequence[AdAccount], default: str) 
 
 
 def _all_outcomes(stored: Results, incoming: Results) -> list[Outcome]:
-    """The campaign's own, and then the new ones that have any figure."""
+    """List the campaign's outcomes, and then the new ones that have any figure."""
     outcomes = {outcome.key: outcome for outcome in stored.outcomes}
     for outcome in incoming.outcomes:
         if not np.isnan(incoming.column(outcome)).all():
@@ -277,30 +280,23 @@ def _all_outcomes(stored: Results, incoming: Results) -> list[Outcome]:
     return list(outcomes.values())
 
 
-def _ads_fed_by(source_ids: Sequence[int], results: Results) -> set[int]:
-    if results.sources is None or not source_ids:
-        return set()
-    is_fed = np.isin(results.sources, source_ids, kind="sort").any(axis=1)
-    return set(np.unique(results.ad_index[is_fed]).tolist())
-
-
 def _no_longer_given(old: Results, new: Results, matches: Matches, feed: Feed) -> Flags:
-    """Rows × columns: the source's stored figures within the days that it covers, but for those in `new`."""
+    """Mark the source's stored figures that `new` lacks, within the days that it covers."""
     stale = figures_of(old, feed.source_id, feed.covers)
     old_rows, new_rows = shared_rows(old, renumbered(new, matches))
     stale[old_rows] &= np.isnan(new.values[new_rows])
     return stale
 
 
-def figures_of(results: Results, source_id: int, during: Period | None) -> Flags:
-    """Rows × columns: the figures that a source gave, for periods that lie wholly within these days."""
+def figures_of(results: Results, source_id: int, during: Period | None = None) -> Flags:
+    """Mark, as rows × columns, the figures that a source gave for periods wholly within these days."""
     first, last = results.bounds()
     inside = (during.first <= first) & (last <= during.last) if during else np.ones(len(results), bool)
     return (results.source_ids == source_id) & inside[:, None]
 
 
 def without_figures(results: Results, cells: Flags) -> tuple[Results, Flags]:
-    """The results with these rows × columns missing, and which of the rows have any figure left."""
+    """Clear these rows × columns, and drop the rows that are left empty. Also return which rows stay."""
     if not cells.any():
         return results, np.ones(len(results), bool)
     values = np.where(cells, np.nan, results.values)
@@ -310,7 +306,7 @@ def without_figures(results: Results, cells: Flags) -> tuple[Results, Flags]:
 
 
 def _overlaid(old: Results, is_kept: Flags, new: Results) -> tuple[Results, Flags]:
-    """The stored rows that stay, and then the new ones.
+    """Append the new rows to the stored ones that stay, and return which those are too.
 
     A stored figure stands where the new one is missing, where it is repeated by hand, and where one source
     would replace another's.
@@ -341,7 +337,7 @@ def _with_resumed(old: Results, new: Results, matches: Matches) -> Results:
 
 
 def _all_ads(old: Results, new: Results, matches: Matches) -> tuple[tuple[Ad, ...], Ints]:
-    """The stored ads, updated, and then the unmatched new ones; and where each new ad is among them."""
+    """Update the matched ads and append the others. Also return where each new ad is among them all."""
     stored_ends, ends = _latest_days(old), _latest_days(new)
     ads, places = list(old.ads), []
     for one, ad in enumerate(new.ads):
@@ -358,6 +354,6 @@ def _no_longer_stopped(record: AdOrHolder) -> AdOrHolder:
 
 
 def _latest_days(results: Results, rows: Flags | slice = slice(None)) -> Ints:
-    """Each ad's latest day among these rows, or zero if it has none."""
+    """Return each ad's latest day among these rows, or zero if it has none."""
     last_days = np.array([period.last for period in results.periods], np.int64)
     return highest_by(results.ad_index[rows], last_days[results.period_index[rows]], len(results.ads), 0)

@@ -83,7 +83,7 @@ def identify(
 
 
 def _fed_by_another(old: Results, new: Results, matches: Matches) -> Matches:
-    """The matches by name alone in which two sources give the same metric, as two shops' “Brand” would."""
+    """Find the matches by name alone where two sources give the same metric, as two shops' “Brand” would."""
     if old.sources is None or new.sources is None:
         return {}
     fed, feeding = _columns_fed(old), _columns_fed(new)
@@ -96,7 +96,7 @@ def _fed_by_another(old: Results, new: Results, matches: Matches) -> Matches:
 
 
 def _columns_fed(results: Results) -> Flags:
-    """Ads × columns: whether any of the figures is a source's."""
+    """Mark, as ads × columns, where any of the figures is a source's."""
     fed = np.zeros((len(results.ads), len(results.columns)), bool)
     rows, columns = np.nonzero((results.source_ids != BY_HAND) & ~np.isnan(results.values))
     fed[results.ad_index[rows], columns] = True
@@ -112,7 +112,7 @@ def _namesakes_that_differ(old: Results, new: Results, matches: Matches) -> Matc
 
 
 def _look_alikes(old: Results, new: Results, matches: Matches) -> tuple[Matches, Iterable[Pair]]:
-    """New ads that may be stored ones renamed, and links between any others that have the same figures."""
+    """Find the new ads that may be stored ones renamed, and link any others that have the same figures."""
     is_left = ~np.isin(range(len(old.ads)), list(matches.values()))
     is_described = np.array([ad.id is None for ad in new.ads], bool)
     if not (is_left.any() and is_described.any()):
@@ -142,7 +142,7 @@ def _placed(ad: Ad) -> str:
 def settle_overlaps(
     old: Results, new: Results, kin: list[Pair], answer: Overlap | None
 ) -> tuple[Flags, Flags]:
-    """The stored rows that give way, and the new ones that do. Both tables have the same ads and periods."""
+    """Mark the stored rows and the new rows that give way. Both tables have the same ads and periods."""
     old_owners, new_owners = old.ad_index.copy(), new.ad_index.copy()
     replaced, replacing = shared_rows(old, new)
     old_owners[replaced] = new_owners[replacing] = -1
@@ -161,7 +161,7 @@ def settle_overlaps(
 
 
 def _families_in_doubt(old: Results, kin: list[Pair]) -> tuple[Ints, Ints]:
-    """Each ad's family or -1, for the stored side and the new one.
+    """Number the families of kin, for the stored side and the new one. An ad that is not in doubt gets -1.
 
     A family whose sides already have results for the same days was settled as different ads. That does not
     hold for names that differ only in case, which were once kept apart and now come added up.
@@ -177,7 +177,7 @@ def _families_in_doubt(old: Results, kin: list[Pair]) -> tuple[Ints, Ints]:
 
 
 def _families(kin: Iterable[Pair], ads: int) -> Ints:
-    """A number for each ad that its relatives share, or -1."""
+    """Label the connected components of the kin. An ad without any gets -1."""
     neighbours = defaultdict(set)
     for one, other in kin:
         neighbours[one].add(other)
@@ -192,7 +192,7 @@ def _families(kin: Iterable[Pair], ads: int) -> Ints:
 
 
 def clashes(old: Results, old_owners: Ints, new: Results, new_owners: Ints) -> tuple[Flags, Flags]:
-    """The rows on each side that share a day with one of the same owner on the other. -1 owns nothing."""
+    """Mark each side's rows that share a day with one of the same owner on the other. -1 owns nothing."""
     old_rows, old_days = _days_in_reach(old, old_owners, new.periods, new.period_index[new_owners >= 0])
     new_rows, new_days = _days_in_reach(new, new_owners, old.periods, old.period_index[old_rows])
     old_rows[old_rows], new_rows[new_rows] = _touch(*old_days, *new_days), _touch(*new_days, *old_days)
@@ -202,7 +202,7 @@ def clashes(old: Results, old_owners: Ints, new: Results, new_owners: Ints) -> t
 def _days_in_reach(
     table: Results, owners: Ints, periods: Sequence[Period], used: Ints
 ) -> tuple[Flags, list[Ints]]:
-    """The owned rows whose period meets one that the other side uses; and their ends, set apart by owner."""
+    """Mark the owned rows that meet a period in use on the other side, and offset their ends by owner."""
     ends = ends_of(table.periods)
     is_met = _touch(*ends.T, *ends_of(periods)[np.bincount(used, minlength=len(periods)) > 0].T)
     rows = (owners >= 0) & is_met[table.period_index]
@@ -210,7 +210,7 @@ def _days_in_reach(
 
 
 def _touch(first: Ints, last: Ints, other_first: Ints, other_last: Ints) -> Flags:
-    """Whether more of the other ranges have begun by each range's end than have ended before its start."""
+    """A range meets another if more of the others have begun by its end than have ended before its start."""
     return np.sort(other_first).searchsorted(last, "right") > np.sort(other_last).searchsorted(first)
 
 
@@ -313,7 +313,7 @@ def aliases_after_merge(table: Results, kept: Ad, merged: Ad, now: Ad, is_added:
 
 
 def under_present_names(incoming: Results, stored: Results) -> Results:
-    """New results in which each ad that was merged away is the one that it became."""
+    """Give the new results of each ad that was merged away to the ad that it was merged into."""
     in_use = set(map(identity, stored.ads))
     by_name = {identity(alias.former): alias for alias in stored.aliases}
     aliases = [alias for key, alias in by_name.items() if key not in in_use]

@@ -253,7 +253,7 @@ def fold(name: str) -> str:
 
 @lru_cache(maxsize=256)
 def platform_of(channel: str) -> str:
-    """“Google” for `google_ads` or `AdWords`. Empty if the channel is no platform that we know."""
+    """Return “Google” for `google_ads` or `AdWords`, and nothing for a channel that is no known platform."""
     letters = re.sub(r"[\W_]", "", channel.lower())
     return _PLATFORMS.get(letters) or _PLATFORMS.get(re.sub(r"(ads|advertising)$", "", letters), "")
 
@@ -263,23 +263,23 @@ def channel_key(channel: str) -> str:
 
 
 def bare_account_id(account_id: str) -> str:
-    """Meta's API puts `act_` before it, and Google's pages put dashes in it."""
+    """Drop the `act_` that Meta's API puts before an account's ID, and the dashes of Google's pages."""
     return account_id.removeprefix("act_").replace("-", "")
 
 
 def account_key(ad: Ad) -> Key:
-    """Equal for the ads of one ad account."""
+    """Return a key that the ads of one ad account share."""
     return channel_key(ad.channel), bare_account_id(ad.account_id) or fold(ad.account) or ad.currency
 
 
 def identity(ad: Ad) -> Key:
-    """Equal for two descriptions of one ad: its account, parents and itself, each by ID or else by name."""
+    """Return the ad's key: its account, its parents and itself, each by ID or else by name."""
     parents = ad.campaign_id or f" {fold(ad.campaign)}", ad.group_id or f" {fold(ad.group)}"
     return *account_key(ad), *parents, ad.ad_id or f" {fold(ad.name)}"  # no ID begins with a space
 
 
 def level_of(ad: Ad) -> Level:
-    """`GROUP` or `CAMPAIGN` for what a report on those lists in the place of an ad."""
+    """Tell a real ad from a group or platform campaign that a report lists in the place of one."""
     is_in_group = ad.group or ad.group_id
     name, its_id = (ad.group, ad.group_id) if is_in_group else (ad.campaign, ad.campaign_id)
     if (name or its_id) and ad.name == (name or its_id) and ad.ad_id in ("", its_id):
@@ -288,14 +288,14 @@ def level_of(ad: Ad) -> Level:
 
 
 def place_of(ad: Ad, level: Level) -> Ad:
-    """What stands for the ad itself, its group or its platform campaign. Nameless if there is none."""
+    """Describe the ad, its group or its platform campaign as an `Ad`, which is nameless if there is none."""
     name, its_id = (getattr(ad, field) for field in NAMES_AND_IDS[level])
     shared: dict[str, Any] = dict(zip(SHARED_FIELDS[level], _PATHS[level](ad), strict=True))
     return Ad(**shared | {"name": name or its_id})
 
 
 def holders_of(ads: Sequence[Ad], holders: Sequence[BudgetHolder]) -> list[BudgetHolder | None]:
-    """For each ad, the nearest holder above it. An ad that lacks its parent's ID finds it by name."""
+    """Find the nearest holder above each ad. An ad that lacks its parent's ID finds it by name."""
     found: list[BudgetHolder | None] = [None] * len(ads)
     for level, path in _PATHS.items():
         if at_level := [holder for holder in holders if holder.level is level]:
@@ -359,7 +359,7 @@ def _finder(holders: Sequence[BudgetHolder], level: Level) -> Callable[[Ad], Bud
 
 
 def _keys(ad: Ad, level: Level) -> tuple[Key, Key]:
-    """The key of the ad or its parent by ID, and that by names. Each is empty if it is not known."""
+    """Return the keys of the ad or its parent by ID and by names. Each is empty if it is not known."""
     name, its_id = (getattr(ad, field) for field in NAMES_AND_IDS[level])
     names = (ad.campaign, ad.group, ad.name)[: 3 - list(NAMES_AND_IDS).index(level)]
     account = account_key(ad)
@@ -368,7 +368,7 @@ def _keys(ad: Ad, level: Level) -> tuple[Key, Key]:
 
 
 def accounts_of(ads: Sequence[Ad], accounts: Sequence[AdAccount]) -> list[AdAccount | None]:
-    """For each ad, its account."""
+    """Find each ad's account."""
     placed = {
         account_key(Ad("", each.channel)): each for each in accounts if not each.is_named and not each.rate
     }

@@ -20,7 +20,7 @@ from app.planner.plans import plan_from
 from app.planner.settings import check_settings, settings_for, steady_budget
 from app.planner.trends import BetaCurves, beta_curves
 from app.planner.verdicts import judge
-from app.readers import Answers, Limits, Meaning, is_plain_total, key, read
+from app.readers import Answers, Limits, Meaning, is_plain_total, read
 from app.readers.reading import TEST_HEADER
 from app.records.ads import Ad, fold
 from app.records.arrays import Flags, Floats, Ints, numbered
@@ -61,7 +61,7 @@ class Size(NamedTuple):
 def split_by_weights(
     stats: Sequence[Stat], weights: Weights, method: Method, most: Size
 ) -> dict[AdKey, float]:
-    """Each ad's share of the next day's budget, in order of first appearance."""
+    """Return each ad's share of the next day's budget, in order of first appearance."""
     keys, days = [row.ad for row in stats], np.array([row.day.toordinal() for row in stats])
     ad_index, ages = numbered(keys), days.max() - days
     values = np.fromiter(chain.from_iterable(row.counts for row in stats), float).reshape(len(stats), -1)
@@ -76,24 +76,21 @@ def split_by_weights(
     return dict(zip(dict.fromkeys(keys), shares.tolist(), strict=True))
 
 
-def _weighted_results(results: Results, has_engagements: bool, weights: Weights) -> tuple[Results, Floats]:
-    """Results whose conversions stand for the weighted value, and the weights that were used.
-
-    Any engagements were read as revenue. As in the rows of the API, a count that is left out is zero.
-    """
-    read_as = (Metric.SPEND, Metric.IMPRESSIONS, Metric.REVENUE, Metric.CLICKS, Metric.CONVERSIONS)
-    grids = {metric: results.grid(metric) for metric in read_as}
-    grids[Metric.REVENUE] = grids[Metric.REVENUE] * has_engagements
-    observations, worth = _weighted(np.nan_to_num(np.stack(list(grids.values()), -1)), weights)
-    grids[Metric.CONVERSIONS] = observations.successes
-    values = np.stack([grids[metric] for metric in METRICS], -1)[results.period_index, results.ad_index]
+def _weighted_results(results: Results, weights: Weights) -> tuple[Results, Floats]:
+    """Put the weighted value in the place of the conversions, and return the weights that were used too."""
+    table = np.zeros((len(results.periods), len(results.ads), 1 + len(FUNNEL)))
+    cells = results.period_index, results.ad_index
+    table[cells] = np.column_stack([results.column(name) for name in (Metric.SPEND, *FUNNEL)])
+    observations, worth = _weighted(np.nan_to_num(table), weights)
+    values = results.values.copy()
+    values[:, METRICS.index(Metric.CONVERSIONS)] = observations.successes[cells]
     used = {Metric.SPEND: observations.spend, Metric.CLICKS: observations.clicks, Metric.REVENUE: None}
     values[:, [METRICS.index(metric) for metric, grid in used.items() if grid is None]] = np.nan
     return replace(results, values=values), worth
 
 
 def _resolve_weights(cost: float, totals: Floats, weights: Weights) -> Floats:
-    """What one of each metric of the funnel is worth, in the unit of the cost.
+    """Work out what one of each metric of the funnel is worth, in the unit of the cost.
 
     A blank weight is the total cost over the metric's total, but only for the last metric in the
     funnel that counts and has any results. Blank weights before it are zero: paying for impressions
@@ -112,7 +109,7 @@ def _resolve_weights(cost: float, totals: Floats, weights: Weights) -> Floats:
 
 
 def _weighted(table: Floats, weights: Weights, ages: Floats | None = None) -> tuple[Observations, Floats]:
-    """The weighted value, and the weights. `table` is periods × ads × the cost and the funnel's metrics.
+    """Return the weighted value and the weights. `table` is periods × ads × the cost and the funnel.
 
     The value is scaled to be as noisy as a count, so that no unit of cost or weight adds certainty.
     """
@@ -138,7 +135,7 @@ def _check_values(values: Floats) -> None:
 
 
 def _running(ad_index: Ints, ages: Ints, has_figures: Flags) -> Flags:
-    """The ads that are listed lately, less those that used to have figures and now have only zeros."""
+    """Mark the ads that are listed lately, less those that used to have figures and now have only zeros."""
     listed, ran_lately, ever_ran = (
         np.bincount(ad_index, rows) > 0
         for rows in (ages < RECENT_DAYS, has_figures & (ages < RECENT_DAYS), has_figures)
@@ -148,7 +145,7 @@ def _running(ad_index: Ints, ages: Ints, has_figures: Flags) -> Flags:
 
 
 def _tabulate(ad_index: Ints, ages: Ints, values: Floats, most: Size) -> tuple[Floats, Floats]:
-    """The values as days × ads × columns, and the age of each day."""
+    """Add the values up as days × ads × columns, and return the age of each day too."""
     (days, rows), (ads, columns) = (np.unique(each, return_inverse=True) for each in (-ages, ad_index))
     if len(ads) > most.ads or len(ads) * len(days) > most.cells:
         raise Refusal(
@@ -168,7 +165,6 @@ MAX_CELLS = 100_000  # ads × periods
 MAX_PERIODS = 1_100
 MOST_READ = Limits(rows=150_000, cells=3_000_000, names=MAX_ADS + 100)  # with room for totals and breakdowns
 MOST_CURVES = 8
-ENGAGEMENTS = "engagements"
 # Where ads can only be switched on or off, one that deserves less of an even share than this is off.
 ACTIVE_FROM = 0.5
 
@@ -238,16 +234,14 @@ def from_text(text: str, answers: ImportAnswers, wishes: Wishes) -> Calculation:
     if len(text) > MAX_TEXT:
         raise Refusal(f"The calculator takes {MAX_TEXT:,} characters. Import more into a campaign.", "text")
     if wishes.weights is not None:
-        # Results have no engagements, and a weighted goal has no use for their revenue.
-        answers = Answers(columns={ENGAGEMENTS: Meaning.REVENUE}).over(answers)
+        answers = Answers(columns={"engagements": Meaning.OUTCOME}).over(answers)
     # The byte order mark says that it is text, and in which encoding.
     reading = read(text.encode("utf-8-sig"), answers=answers, header=TEST_HEADER, limits=MOST_READ)
     _check_size(reading.results)
     batch, weights = Batch(reading.results, reading.currencies), None
     results = merge_batches(Results.empty(), [batch], answers).results
     if wishes.weights is not None:
-        has_engagements = key(reading.header_of(Meaning.REVENUE)) == ENGAGEMENTS
-        results, worth = _weighted_results(results, has_engagements, wishes.weights)
+        results, worth = _weighted_results(results, wishes.weights)
         weights = dict(zip(FUNNEL, worth.tolist(), strict=True))
     calculation = _calculate(results, reading.currency or UNKNOWN_CURRENCY, wishes)
     notes = (*reading.warnings, *reading.notes)

@@ -81,7 +81,7 @@ def period_due(campaign: Campaign) -> Period:
 
 
 def cells_of(table: Results, period: Period) -> dict[Cell, float]:
-    """The values that are stored for exactly this period."""
+    """Return the values that are stored for exactly this period."""
     rows = table.rows(_rows_in(table, period))
     return {
         (rows.ads[ad].id or 0, key): value
@@ -200,7 +200,7 @@ def _table(stored: Results, rows: Sequence[Row], new_outcomes: Sequence[Outcome]
 
 
 def _ads(stored: Sequence[Ad], rows: Sequence[Row]) -> tuple[Ad, ...]:
-    """An ad for each way in which the rows name one, in order of first appearance."""
+    """Return an ad for each way in which the rows name one, in order of first appearance."""
     by_id = {ad.id: ad for ad in stored}
     named: dict[int | str | Ad, Ad] = {}
     for at, ad in enumerate(row.ad for row in rows):
@@ -304,7 +304,7 @@ def paste_period(
 
 
 def _read(text: str, headers: Sequence[Sequence[str]], locale: str) -> tuple[Reading, bool]:
-    """The text's reading, and whether it names its rows. Without a header it takes the first that fits."""
+    """Read a block, and say whether it names its rows. One without a header takes the first that fits."""
     mark = DecimalMark.COMMA if get_decimal_symbol(locale) == "," else DecimalMark.POINT
     answers = Answers(decimal_mark=mark)
     is_one_column = not _MORE_THAN_FIGURES.search(text.partition("\n")[2]) and _ONE_HEADER.match(text)
@@ -326,7 +326,7 @@ def _examined(text: str, answers: Answers, headers: Sequence[Sequence[str]]) -> 
 
 
 def _numbered(text: str, a_header: str = "") -> str:
-    """The text with a name for each row under the header, and without any title above it."""
+    """Give each row under the header a name, and drop any title above it."""
     header, *lines = list(dropwhile(lambda line: a_header not in line, text.splitlines())) or [""]
     separator = next((each for each in "\t;|," if each in header), "\t")
     rows = (f"Row {number}{separator}{line}" for number, line in enumerate(lines, 1))
