@@ -173,7 +173,7 @@ class LiveBudget:
 
 
 def holder_key(place: Ad) -> str:
-    """Tells apart the budget holders of one ad account."""
+    """Return the key that tells apart the budget holders of one ad account."""
     return f"{place.campaign_id}-{place.group_id}"
 
 
@@ -229,7 +229,7 @@ class BudgetChange:
         return replace(self, before=self.after, after=self.before, act=act, progress=Progress.NOT_MADE)
 
     def made_to(self, budget: LiveBudget) -> LiveBudget:
-        """The budget as it will be once this is made."""
+        """Return the budget as it will be once this change is made."""
         if self.act is not Act.SET:
             delivery = Delivery.ACTIVE if self.act is Act.RESUME else Delivery.PAUSED
             return budget if self.ad else replace(budget, delivery=delivery)
@@ -243,5 +243,5 @@ class BudgetChange:
 
     @property
     def turn(self) -> tuple[bool, bool, str]:
-        """Sorts decreases first, so that stopping halfway never spends more than was planned."""
+        """The sort key. Decreases come first, so that stopping halfway never spends more than was planned."""
         return self.raises, self.act is Act.RESUME, self.name

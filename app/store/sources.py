@@ -323,7 +323,7 @@ def updates_put_back_with(one: BudgetUpdate) -> list[BudgetUpdate]:
 
 
 def protections_of(campaigns: Iterable[Campaign]) -> list[BudgetUpdate]:
-    """The updates of protections that have not been put back."""
+    """Return the updates of protections that have not been put back."""
     return _rows_of(BudgetUpdate, campaigns, BudgetUpdate.lasts_until.is_not(None))
 
 

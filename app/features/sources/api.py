@@ -116,7 +116,7 @@ class AccountChoices(Struct):
 
 
 def _connection(connection_id: int) -> store.Connection:
-    """For a request that is about to use it."""
+    """Load one of the team's connections, and count the call that is about to be made through it."""
     connection = connection_in(caller().team_id, connection_id)
     count_remote_call()
     return connection

@@ -167,7 +167,7 @@ class TokenForm(Form):
 
 
 def _purpose() -> dict[str, int]:
-    """The campaign to go on with, and the connection that is being renewed. Either may be absent."""
+    """Return the campaign to go on with and the connection to renew, if the address names them."""
     given = {name: request.args.get(name, type=int) for name in ("campaign", "connection")}
     return {name: number for name, number in given.items() if number}
 
@@ -382,6 +382,6 @@ def automate(campaign: Campaign) -> ResponseReturnValue:
 
 @applying.post("/automatic/stop")
 def stop_automating(campaign: Campaign) -> ResponseReturnValue:
-    """Any editor may pull the brake."""
+    """Withdraw the leave to act unasked. Any editor may, though only an owner can give it."""
     was_on = automatic.stop_auto_apply(campaign, signed_in_user().email)
     return done(_sources_page(campaign.id), "Nothing changes without your approval now.", changed=was_on)

@@ -310,6 +310,20 @@ def test_what_is_removed_during_a_pull_gets_nothing_from_it(app, shop, address, 
     assert stored_rows()["ads"] == set()
 
 
+def test_a_platform_is_asked_no_more_once_its_source_is_removed(app, connect, world, platforms, monkeypatch):
+    source, calls = connect(), []
+    source_id, world.page_size = source.id, 2
+
+    def remove():
+        with app.app_context():
+            remove_source(find_source(source_id), AUTHOR)
+        calls.append(len(platforms.exchanges) + 1)
+
+    monkeypatch.setattr("app.jobs.RENEW_SECONDS", 0)
+    world.on("results", remove)
+    assert (sync(source), [len(platforms.exchanges)], stored_rows()["ads"]) == (None, calls, set())
+
+
 def test_a_moved_campaign_takes_no_access_along(shop, owner, connect, address):
     sync(connect(can_apply=True))
     move_campaign(shop, AUTHOR, add_team("Client", owner.user))

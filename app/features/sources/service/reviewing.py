@@ -73,7 +73,7 @@ class Review:
 
 
 def ad_sources(campaign: Campaign) -> list[Source]:
-    """The campaign's sources that are ad accounts."""
+    """List the campaign's sources that are ad accounts."""
     return [each for each in store.sources_of([campaign]) if each.ad_account]
 
 
@@ -121,7 +121,7 @@ def why_stale(campaign: Campaign, stored: StoredPlan) -> str:
 
 
 def review_plan(campaign: Campaign) -> Review:
-    """The latest plan's changes, each from the budget that its platform has now."""
+    """List the latest plan's changes, each from the budget that its platform has now."""
     stored, last = latest_plan(campaign), store.latest_update(campaign)
     if reason := why_stale(campaign, stored):
         raise Refusal(reason)
@@ -244,7 +244,7 @@ def _change(plan: Plan, rows: list[PlanRow], source: Source) -> BudgetChange:
 
 
 def _ads_to_pause(plan: Plan, rows: list[PlanRow], source: Source) -> Iterator[BudgetChange]:
-    """The ads that the plan switches off inside a budget that goes on, where they have IDs of their own."""
+    """Pause the ads with IDs of their own that the plan switches off inside a budget that goes on."""
     if not (rows[0].holder and any(row.amount for row in rows)):
         return
     key, zero = holder_key(rows[0].holder.place), Decimal(0)
@@ -289,7 +289,7 @@ def approve(
 
 
 def can_revert(campaign: Campaign, update: BudgetUpdate) -> bool:
-    """A month's protection can be put back for as long as it lasts, and a plan until the next is set."""
+    """Whether it can be put back: a month's protection while it lasts, a plan until the next is set."""
     last = store.latest_update(campaign)
     is_current = update.lasts_until is not None or (
         update is last and update.purpose is not Purpose.PROTECTION

@@ -224,7 +224,7 @@ def origin_of(source: Source) -> str:
 
 
 def choose_account(campaign: Campaign, author: str, connection: Connection, selection: Selection) -> Source:
-    """Choosing an ad account again changes its source, and choosing any shop replaces the source of sales."""
+    """Add a source, or change the one that the campaign has for this ad account or for its sales."""
     if not campaign.settings.cadence.is_dated:
         raise Refusal("This campaign’s periods are numbered, and a platform reports days. See its settings.")
     account, settings, has_ads = selection.account, campaign.settings, connection.platform.has_ads

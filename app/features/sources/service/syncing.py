@@ -371,7 +371,7 @@ def _was_off(source: Source, days: Period) -> bool:
 
 
 def _progress_of(client: Client) -> float:
-    """How many pages there are is not known, so this only approaches the point where planning starts."""
+    """Return a share that only approaches the start of planning, since the pages are not counted."""
     return 0.8 * client.calls / (client.calls + 8)
 
 
