@@ -34,7 +34,7 @@ from app.planner.rows import rows_at
 from app.records.ads import BudgetKind, Level, account_key
 from app.records.errors import Refusal
 from app.records.messages import code_of
-from app.records.plans import Alert, Plan, PlanRow
+from app.records.plans import Plan, PlanRow
 from app.records.results import Results
 from app.records.settings import Settings
 from app.records.sources import Act, BudgetChange, LiveBudget
@@ -202,7 +202,7 @@ def _check_results(plan: Plan, sources: list[Source]) -> None:
         raise Refusal("The plan changes the total by more than the change cap, which a person must approve.")
     if plan.problem:
         raise Refusal(words(plan.problem))
-    if any(code_of(alert) == Alert.LATE_CHANNEL for alert in plan.alerts):
+    if any(code_of(alert) == "alert.late_channel" for alert in plan.alerts):
         raise Refusal("A channel’s results are missing.")
     for source in filter(_gives_ads, sources):
         is_recent = source.synced_at and source.synced_at > utc_now() - FRESH_FOR and not source.remedy
@@ -461,11 +461,3 @@ def _put_back(campaign: Campaign) -> BudgetUpdate | None:
         return None
     leave_for(campaign, Purpose.PROTECTION)
     return revert(campaign, PROTECTOR, due[-1], by_itself=True)
-
-
-def done_by_itself(campaigns: Sequence[Campaign]) -> dict[int, str]:
-    return {key: each.done for key, each in standings_of(campaigns).items()}
-
-
-def why_plans_wait(campaigns: Sequence[Campaign]) -> dict[int, str]:
-    return {key: each.held_back for key, each in standings_of(campaigns).items()}

@@ -372,15 +372,3 @@ def source_troubles(campaigns: Sequence[Campaign]) -> dict[int, list[str]]:
         if trouble := trouble_with(source):
             troubles[source.campaign_id].append(f"{source.name}: {trouble}")
     return troubles
-
-
-def paused_for_the_month(campaigns: Sequence[Campaign]) -> set[int]:
-    from app.features.sources.service.automatic import standings_of
-
-    return {key for key, each in standings_of(campaigns).items() if each.is_paused}
-
-
-def apply_troubles(campaigns: Sequence[Campaign]) -> dict[int, str]:
-    from app.features.sources.service.automatic import standings_of
-
-    return {key: each.trouble for key, each in standings_of(campaigns).items() if each.trouble}
