@@ -14,7 +14,7 @@ from flask import Flask, current_app, g, request
 from flask_compress import Compress
 
 from app import formats, wording
-from app.http import vocabulary
+from app.http import charts, vocabulary
 from app.http.vocabulary import metric_text, rate_range_text, rate_text, rough_amount, target_text
 
 
@@ -46,7 +46,7 @@ def install(app: Flask) -> None:
     app.add_template_global(static_url)
     Compress(app)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.jinja_env.globals.update(current_locale=current_locale, vocabulary=vocabulary)
+    app.jinja_env.globals.update(current_locale=current_locale, vocabulary=vocabulary, charts=charts)
     app.jinja_env.filters.update(
         day=formats.day, moment=formats.moment, period=formats.period, counted=_localised(formats.count)
     )

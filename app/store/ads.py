@@ -13,9 +13,10 @@ import sqlalchemy as sa
 from sqlalchemy import delete, func, insert, select, text, update
 
 from app.records.ads import Ad, AdAccount, Budget, BudgetHolder, Origin
+from app.records.changes import Pairs, differing
 from app.store.campaigns import Change
 from app.store.database import Model, db, is_writing, upsert_rows
-from app.store.tables import Pairs, campaign_table, column_for, delete_keys, differing, execute_many
+from app.store.tables import campaign_table, column_for, delete_keys, execute_many
 
 
 def _numbered_table(name: str, *columns: sa.Column[Any], **options: Any) -> sa.Table:

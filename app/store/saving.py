@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy import delete, update
 
 from app.records.arrays import Flags, Ints
+from app.records.changes import Pairs, differing
 from app.records.results import METRICS, Results, ends_of, shared_periods, shared_rows
 from app.store import tables
 from app.store.ads import ad_ids_of, save_accounts_and_holders, with_ids, write_ads
@@ -29,7 +30,7 @@ from app.store.results import (
     save_cache,
     to_millionths,
 )
-from app.store.tables import NULL, RECORD_TABLES, Bulk, Pairs, differing, own_columns
+from app.store.tables import NULL, RECORD_TABLES, Bulk, own_columns
 
 _LARGEST_SUM = 9e12  # the most that fits in a column
 
@@ -95,7 +96,7 @@ def difference(
         {
             name: pairs
             for name, table in RECORD_TABLES.items()
-            if (pairs := table.difference(getattr(before, name), getattr(after, name)))
+            if (pairs := differing(getattr(before, name), getattr(after, name), table.key_of))
         },
         to_keep=np.zeros((0, 2), np.int64) if change.is_reversible else None,
     )

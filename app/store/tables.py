@@ -5,11 +5,10 @@ difference, undone row by row, and carried by the team's download.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, fields
 from enum import EnumType
 from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -19,10 +18,9 @@ import zstandard
 from sqlalchemy import cast, func, select
 
 from app.records.arrays import Ints
-from app.records.changes import RowPairs
+from app.records.changes import Pairs, RowPairs
 from app.store.database import Document, Model, db, enum_type, upsert_rows
 
-Pairs = list[tuple[Any, Any]]  # records before and after; None for one that was added or dropped
 _PLAIN_TYPES: dict[Any, Any] = {str: sa.Text, bool: sa.Boolean, int: sa.Integer, float: sa.Float}
 
 
@@ -40,13 +38,6 @@ def column_for(field: Field[Any]) -> sa.Column[Any]:
             return sa.Column(field.name, column_type, nullable=field.type is not plain)
     is_enum = isinstance(field.type, EnumType)
     return sa.Column(field.name, enum_type(field.type) if is_enum else Document(field.type), nullable=False)
-
-
-def differing(before: Sequence[Any], after: Sequence[Any], key: Callable[[Any], object]) -> Pairs:
-    """Pairs the records that have the same key, and returns the pairs that are not equal."""
-    old, new = ({key(record): record for record in side} for side in (before, after))
-    pairs = ((old.get(each), new.get(each)) for each in old | new)
-    return [(was, now) for was, now in pairs if was is not now and was != now]
 
 
 def execute_many(statement: str, rows: Sequence[tuple[object, ...]]) -> None:
@@ -76,9 +67,6 @@ class RecordTable:
         query = select(*self.table.c[*(each.name for each in fields(self.record))])
         rows = db.session.execute(query.filter_by(campaign_id=campaign_id).order_by(*self.table.c[self.key]))
         return tuple(self.record(*row) for row in rows)
-
-    def difference(self, before: Sequence[Any], after: Sequence[Any]) -> Pairs:
-        return [] if before is after else differing(before, after, attrgetter(*self.key))
 
     def write(self, campaign_id: int, pairs: Pairs) -> None:
         delete_keys(self.table, [(campaign_id, *self.key_of(old)) for old, new in pairs if new is None])

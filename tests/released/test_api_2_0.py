@@ -32,7 +32,7 @@ def facts(document):
         for method in item.keys() - {"parameters"}:
             operation, at = item[method], f"{method} {path}"
             yield at, operation.get("operationId")
-            for parameter in operation.get("parameters", ()):
+            for parameter in (*item.get("parameters", ()), *operation.get("parameters", ())):
                 yield from walk(parameter["schema"], f"{at} ?{parameter['name']}")
             for part, body in (
                 operation["responses"] | {"request": operation.get("requestBody", {})}

@@ -16,9 +16,8 @@ from sqlalchemy import delete
 
 from app.features.campaigns.service import create_campaign, update_campaign
 from app.features.sources.service.automatic import allow_auto_apply
-from app.features.sources.service.connections import allow_applying, connect_by_token
 from app.features.sources.service.reviewing import approve, revert, review_plan
-from app.features.sources.service.sources import choices_in, choose_account
+from app.features.sources.service.sources import allow_applying, choices_in, choose_account, connect_by_token
 from app.features.sources.service.writing import carry_out
 from app.records.errors import Refusal
 from app.records.settings import Goal, Monthly, Settings
