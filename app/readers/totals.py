@@ -10,7 +10,7 @@ from app.readers.cells import Cells, anywhere, everywhere, grouped, is_blank, ke
 from app.readers.dates import is_period, stamps_in
 from app.readers.draft import Draft, Keys
 from app.readers.reading import Meaning
-from app.readers.vocabulary import WORDS, is_plain_total, is_total_label, kinds_of, mentions
+from app.readers.vocabulary import WORDS, classify, is_plain_total, is_total_label, kinds_of, mentions
 from app.records.arrays import Flags, Floats, Ints
 from app.records.errors import Refusal
 from app.records.results import METRICS, Metric
@@ -137,8 +137,8 @@ def _plainly_labelled(keys: Keys, labels: Mapping[Cells, Flags], figures: Floats
     """The rows whose label shows them to be totals although they have a name, and need not add up.
 
     At the table's head or foot, a label such as "Account total" is enough. One that may be a name, such as
-    "Search total", must also lack the words that all results have, as Microsoft's totals do. A single
-    blank cell shows that only if the row is as large as the results together.
+    "Bikes total", must also lack the words that all results have, as Microsoft's totals do. A single blank
+    cell shows that only beside a network, as in "Search total", or in a row as large as all the results.
     """
     rows = len(figures)
     totals, edge = np.zeros(rows, bool), _at_an_edge(anywhere(list(labels.values()), rows))
@@ -154,7 +154,8 @@ def _plainly_labelled(keys: Keys, labels: Mapping[Cells, Flags], figures: Floats
         blanks = [other.blank for other in others if not other.blank[~edge].any()]
         wordless = apart & ~totals & everywhere(blanks, rows)
         is_small = (figures[wordless] < sums_of(figures, ~edge) / GROSS_EXCESS).any()
-        if len(blanks) * wordless.sum() >= (2 if is_small else 1):
+        is_doubtful = is_small and not cells.where(lambda text: classify("total", text))[wordless].all()
+        if len(blanks) * wordless.sum() >= (2 if is_doubtful else 1):
             totals |= wordless
     return totals
 

@@ -96,6 +96,15 @@ def test_several_totals_of_parts_need_only_a_dash_each():
     assert names(read_text(table).results) == ["A", "B"]
 
 
+@pytest.mark.parametrize("label", ["Search total", "Audience total", "Deleted items total"])
+def test_a_networks_small_total_is_no_campaign(label):
+    table = f"Campaign,Status,Clicks\nA,Enabled,50\nB,Enabled,60\n{label},-,80"
+    assert question_of(table).field == "trust_rows"
+    assert names(read_text(table, trust_rows=True).results) == ["A", "B"]
+    assert names(read_text(f"{table}\nOverall total,-,110").results) == ["A", "B"]
+    assert names(read_text(table.replace(",-,", ",Enabled,")).results) == ["A", "B", label]
+
+
 @pytest.mark.parametrize("clicks", [90, 170])
 def test_an_accounts_total_that_does_not_add_up_is_no_campaign(clicks):
     table = f"Campaign,Clicks\nA,50\nB,60\nAccount total,{clicks}"
