@@ -21,7 +21,8 @@ from app.ingest.files import against_history
 from app.readers import read
 from app.readers.layouts import find_table
 from app.readers.numbers import BLANK, readings
-from app.readers.reading import Limits, Meaning, Remarks
+from app.readers.reading import Meaning, Remarks
+from app.readers.sheets import open_sheets
 from app.readers.vocabulary import is_total_label
 from app.records.errors import Refusal
 from app.records.results import METRICS
@@ -106,7 +107,7 @@ def samples() -> list[Case]:
         if "totals" not in expected or "+" in name:
             continue
         raw = (SAMPLES / name).read_bytes()
-        found, reading = find_table(raw, (), (), Limits(), lambda _: None, Remarks()), read(raw, name)
+        found, reading = find_table(open_sheets(raw), (), (), Remarks()), read(raw, name)
         header, at = list(found.header.names), found.header.position
         table = [list(map(str, cells)) for _, cells in (*found.head, *found.sheet.rows)]
         mark = int(reading.habits.decimal_mark == "comma")

@@ -91,9 +91,8 @@ class Files:
         for file in files:
             file.check(named=True)
         for file in files:
-            for warning in (
-                [file.skipped] if file.skipped else [f"{file.name}: {each}" for each in file.warnings]
-            ):
+            named = [f"{file.name}: {each}" for each in file.warnings]
+            for warning in [file.skipped] if file.skipped else named:
                 click.echo(f"Warning: {warning}", err=True)
         batches = [batch for own in by_path for batch in batches_in(own, self.answers)]
         return batches, any(file.undated for file in files if not file.skipped)
@@ -196,9 +195,8 @@ def _how_to_answer(question: Question) -> str:
 def _take_answers(options: dict[str, Any]) -> ImportAnswers:
     given = {str(each.name): value for each in _FLAGS if (value := options.pop(str(each.name)))}
     given["columns"] = _pairs("--column", given.get("columns", ()), Word(Meaning))
-    given["rates"] = {
-        code.upper(): rate for code, rate in _pairs("--rate", given.get("rates", ()), click.FLOAT).items()
-    }
+    rates = _pairs("--rate", given.get("rates", ()), click.FLOAT)
+    given["rates"] = {code.upper(): rate for code, rate in rates.items()}
     if "period" in given:
         given["period"] = parse_period(*given["period"].split("..", 1))
     return ImportAnswers(**given)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from app.readers import checks, rows, values
+from app.readers import rows, values
 from app.readers.ads import add_up, identify_ads, in_own_currencies, list_accounts
 from app.readers.budgets import read_holders, with_delivery
-from app.readers.cells import Progress, key, quoted, tidy
+from app.readers.cells import Progress, Sheet, key, quoted, tidy
 from app.readers.columns import ask_about_metrics, assign_meanings
 from app.readers.dates import Spans, one_period, read_periods, stated_range, with_instants_as_dates
 from app.readers.draft import Draft
@@ -23,7 +23,6 @@ from app.readers.reading import (
     IDENTITY,
     LIMITS,
     NO_ANSWERS,
-    SEVERAL_COLUMNS,
     Answers,
     DateOrder,
     DecimalMark,
@@ -37,7 +36,7 @@ from app.readers.reading import (
     layout_of,
     recall,
 )
-from app.readers.sheets import Table
+from app.readers.sheets import Table, open_sheets
 from app.readers.vocabulary import is_plain_total, kinds_of, platform_of
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric, Period
@@ -75,7 +74,7 @@ def examine(
     """
     reading = Reading(filename)
     try:
-        draft = _prepare(reading, raw, answers, habits or {}, header, limits, progress)
+        draft = _prepare(reading, open_sheets(raw, limits, progress), answers, habits or {}, header, limits)
         del raw  # a large file's memory is needed from here on
         _finish(reading, draft, needs, currency)
     except Question as question:
@@ -92,15 +91,14 @@ def examine(
 
 def _prepare(
     reading: Reading,
-    raw: bytes,
+    sheets: list[Sheet],
     answers: Answers,
     habits: Mapping[str, Habit],
     header: Sequence[str],
     limits: Limits,
-    progress: Progress,
 ) -> Draft:
-    sheets = [each.sheet for each in (answers, *reversed([*habits.values()])) if each.sheet]
-    found = find_table(raw, sheets, header, limits, progress, reading)
+    chosen = [each.sheet for each in (answers, *reversed([*habits.values()])) if each.sheet]
+    found = find_table(sheets, chosen, header, reading)
     reading.first_rows = found.first_rows
     if answers.sheet and found.sheet.name not in ("", answers.sheet):
         raise Refusal(f"The workbook has no table on a sheet called {quoted(answers.sheet)}.", "sheet")
@@ -114,14 +112,13 @@ def _prepare(
     table = with_action_columns(with_instants_as_dates(table), merged.columns)
     if is_ours:
         merged = merged.over(Habit(columns=_our_columns(table)))
-    sheet = found.sheet.name if found.sheet.name in sheets else None
+    sheet = found.sheet.name if found.sheet.name in chosen else None
     draft = Draft(
         table=table,
         sample=sample,
         said=answers,
         habit=habit or Habit(),
         answers=replace(merged, layout=layout, sheet=sheet),
-        said_columns=_by_header(table, merged.columns),
         chosen_before={name for each in unplaced for name in each.campaigns or ()},
         platform="" if table.sources or is_ours else platform,
         is_ours=is_ours,
@@ -132,7 +129,8 @@ def _prepare(
     draft = draft if is_ours else rows.with_visitors(rows.with_sections(draft))
     if any(len(cells.distinct) > limits.names for cells in draft.columns_for(*IDENTITY)):
         raise Refusal(f"The file has more than {limits.names:,} different names or IDs in one column.")
-    reading.columns, reading.campaigns, reading.answers = draft.columns, tuple(draft.campaigns), draft.answers
+    reading.columns, reading.campaigns = draft.columns, rows.campaigns_in(draft)
+    reading.answers = draft.answers
     reading.platform, reading.is_known_layout, reading.undated = draft.platform, bool(habit), draft.is_undated
     return draft
 
@@ -143,18 +141,6 @@ def _our_columns(table: Table) -> dict[str, Meaning]:
     meanings = {header: Meaning(kind) for header, kind in kinds.items() if kind in set(Meaning)}
     undated = dict.fromkeys(("start", "end"), Meaning.IGNORE)
     return meanings | (undated if table.columns["start"].blank.all() else {"start": Meaning.DATE})
-
-
-def _by_header(table: Table, chosen: Mapping[str, Meaning]) -> dict[str, Meaning]:
-    """The choices that are about this table's columns, however they spell the header."""
-    headers = {key(header): header for header in table.columns} | {header: header for header in table.columns}
-    found = ((headers.get(name) or headers.get(key(name)), meaning) for name, meaning in chosen.items())
-    said = {header: meaning for header, meaning in found if header}
-    for meaning in set(said.values()) - SEVERAL_COLUMNS:
-        rivals = [quoted(header) for header in said if said[header] is meaning]
-        if len(rivals) > 1:
-            raise Question(f"{rivals[0]} and {rivals[1]} cannot both be the {meaning} column.", "columns")
-    return said
 
 
 def _finish(reading: Reading, draft: Draft, needs: Collection[Metric], currency: str) -> None:
@@ -168,10 +154,10 @@ def _finish(reading: Reading, draft: Draft, needs: Collection[Metric], currency:
     unit = values.to_whole_units(draft, currencies, currency)
     values.work_out_revenue(draft)
     kinds = values.count_conversions(draft)
-    checks.ask_about_needs(draft, set(needs) - settled)
+    values.ask_about_needs(draft, set(needs) - settled)
     if not draft.is_ours:
-        checks.doubt(draft, checks.against_rates(draft, unit), checks.impossible_sizes(draft))
-        checks.ask_about_conversions(draft, kinds)
+        draft.doubt(values.against_rates(draft, unit), values.impossible_sizes(draft))
+        values.ask_about_conversions(draft, kinds)
     dated = _spans(draft)
     spans = dated or Spans.throughout(Period.numbered(1), len(draft.table))
     placed = identify_ads(draft, spans)
@@ -179,7 +165,7 @@ def _finish(reading: Reading, draft: Draft, needs: Collection[Metric], currency:
     if not len(results):
         raise NoResults("The file has a header, but no figures under it.")
     if not (draft.is_ours or draft.platform):
-        checks.doubt(draft, checks.running_totals(results))
+        draft.doubt(values.running_totals(results))
     results = replace(results, accounts=list_accounts(placed, currencies), holders=read_holders(placed))
     if reading.obstacles:  # so the results rest on assumptions
         return
@@ -201,7 +187,7 @@ def _spans(draft: Draft) -> Spans | None:
 
 
 def _habit(draft: Draft, spans: Spans, answers: Habit) -> Habit:
-    """Keeps what was answered or shown, so that tomorrow's file is read alike even if it shows less."""
+    """What to remember of the answers and of the file, so that the next file is read in the same way."""
     # A header that the vocabulary lacks got its meaning from cells that tomorrow's file may not have.
     own = {header: Meaning(each) for each, header in draft.roles.items() if header in draft.table.samples}
     unknown = (each for each in own if set(kinds_of(each)) <= {"audience", "thing"})

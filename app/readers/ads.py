@@ -37,7 +37,7 @@ _HEADLINES_SHOWN = 3  # as in a search result
 _PLACE = (*IDENTITY, *ACCOUNT)
 _OWN_CURRENCY = ("account_currency", "exchange_rate")
 _time_zones = cache(available_timezones)
-WHOLE_ACCOUNT = "All ads"
+_WHOLE_ACCOUNT = "All ads"
 _TIME_KINDS = TIME_KINDS | {"year"}
 _SPLITTING_KINDS = _TIME_KINDS | {"breakdown"}
 _DELIVERED = np.array([METRICS.index(each) for each in (Metric.IMPRESSIONS, Metric.CLICKS, Metric.SPEND)])
@@ -179,7 +179,7 @@ def _ad(draft: Draft, columns: Mapping[Meaning, Cells], texts: list[Cells], row:
     channel = cell[Meaning.CHANNEL] or draft.answers.channel or draft.platform
     # In a report on groups or campaigns, those are the ads.
     levels = ((cell[name], cell[identifier]) for name, identifier in LEVELS)
-    name, identifier = next(filter(any, levels), (cell[Meaning.CHANNEL] or WHOLE_ACCOUNT, ""))
+    name, identifier = next(filter(any, levels), (cell[Meaning.CHANNEL] or _WHOLE_ACCOUNT, ""))
     return Ad(
         name=name or identifier,
         channel=channel,
@@ -278,7 +278,7 @@ def _without_overlaps(draft: Draft, ad_index: Ints, spans: Spans, counted: Flags
 
 
 def _overlapping(ad_index: Ints, spans: Spans, counted: Flags) -> tuple[Ints, Ints]:
-    """The earlier and the later row of each such pair."""
+    """The earlier and the later row of each pair that has the same ad and overlapping periods."""
     order = np.lexsort((spans.last, spans.first, ad_index))
     order = order[counted[order]]
     earlier, later = order[:-1], order[1:]
@@ -288,7 +288,7 @@ def _overlapping(ad_index: Ints, spans: Spans, counted: Flags) -> tuple[Ints, In
 
 
 def _explained(draft: Draft, group: Ints, firsts: Ints, figures: Floats, dated: bool) -> Floats:
-    """The figures to add up, once it is known why an ad has several rows in one period."""
+    """Finds out, or asks, why an ad has several rows in one period, and returns the figures to add up."""
     varying = [
         cells
         for header, cells in draft.table.columns.items()
@@ -329,7 +329,7 @@ def _explained(draft: Draft, group: Ints, firsts: Ints, figures: Floats, dated: 
 
 
 def _count_once(draft: Draft, varying: list[Cells], figures: Floats, first_rows: Ints) -> bool:
-    """Whether each row of an ad repeats what it delivered, as where each type of action has a row."""
+    """Whether an ad's rows repeat its impressions, clicks and spend, as with a row for each action."""
     later = np.flatnonzero(first_rows != np.arange(len(first_rows)))
     delivered, first = (np.nan_to_num(figures[rows][:, _DELIVERED]) for rows in (later, first_rows[later]))
     is_telling = (delivered >= _TOO_LARGE_FOR_CHANCE).any() or (delivered % 1).any()

@@ -7,16 +7,7 @@ from decimal import Decimal
 import numpy as np
 
 from app.readers.ads import Placed
-from app.readers.cells import (
-    Cells,
-    differing,
-    grouped,
-    has_digit,
-    has_figure,
-    is_blank,
-    quoted,
-    tells_apart,
-)
+from app.readers.cells import Cells, differing, grouped, has_digit, has_figure, is_blank, quoted, tells_apart
 from app.readers.dates import span, stamps_in
 from app.readers.draft import Draft
 from app.readers.numbers import read_amounts
@@ -82,7 +73,7 @@ def read_holders(placed: Placed) -> tuple[BudgetHolder, ...]:
     for index, cells in reversed(list(enumerate(columns))):
         values = read_amounts(cells, draft.decimal_mark)
         amounts[values > 0], setters[values > 0] = values[values > 0], index
-    holders, holder_index = _holders(placed, columns, amounts, setters)
+    holders, holder_index = _holders(placed, amounts, setters)
     shown = (amounts > 0) & (holder_index >= 0)
     # Several holders of one name pass for one, unless their amounts differ.
     mixed = holder_index[shown][differing(amounts[shown], [holder_index[shown], placed.spans.first[shown]])]
@@ -106,17 +97,15 @@ def read_holders(placed: Placed) -> tuple[BudgetHolder, ...]:
     )
 
 
-def _holders(
-    placed: Placed, columns: list[Cells], amounts: Floats, setters: Ints
-) -> tuple[list[BudgetHolder], Ints]:
+def _holders(placed: Placed, amounts: Floats, setters: Ints) -> tuple[list[BudgetHolder], Ints]:
     """Each holder as its latest row describes it, and each row's holder, or -1 if none has its amount."""
     usual, last = _usual_level(placed, amounts), placed.spans.last
     numbers: dict[tuple[Level, Key], int] = {}
     latest: dict[int, tuple[Level, Ad, BudgetKind, int]] = {}
     holder_of_ad = np.full(len(placed.ads), -1)
     for ad, row in placed.latest.items():
-        setter = columns[setters[row]] if amounts[row] > 0 else None
-        level, kind = _level_and_kind(placed.draft, placed.ads[ad], row, setter, usual, columns)
+        setter = placed.draft.budget_columns[setters[row]] if amounts[row] > 0 else None
+        level, kind = _level_and_kind(placed.draft, placed.ads[ad], row, setter, usual)
         if level is not None:
             place = place_of(placed.ads[ad], level)
             number = holder_of_ad[ad] = numbers.setdefault((level, identity(place)), len(numbers))
@@ -182,12 +171,12 @@ def _usual_level(placed: Placed, amounts: Floats) -> Level:
 
 
 def _level_and_kind(
-    draft: Draft, ad: Ad, row: int, setter: Cells | None, usual: Level, columns: list[Cells]
+    draft: Draft, ad: Ad, row: int, setter: Cells | None, usual: Level
 ) -> tuple[Level | None, BudgetKind]:
     """Where an ad's budget is set, and its kind. `setter` is the column with an amount in its latest row."""
     is_campaign = level_of(ad) is Level.CAMPAIGN
     headed = kinds_of(setter.header) if setter else {}
-    words = [cells.text(row) for cells in columns if "group_budget" in kinds_of(cells.header)]
+    words = [cells.text(row) for cells in draft.budget_columns if "group_budget" in kinds_of(cells.header)]
     if draft.is_ours:
         text = next((cells.text(row) for cells in draft.table.of_kind("budget_level")), usual)
         level = Level(text) if text in _LEVELS else None

@@ -121,7 +121,7 @@ class Cells:
         return np.fromiter(map(bool, map(test, self.texts)), bool, len(self.texts))[self.codes]
 
     def take(self, rows: Flags) -> "Cells":
-        """Those rows alone, without the cells that only other rows have."""
+        """The column with only these rows. Distinct cells that none of them has are dropped."""
         codes = self.codes[rows]
         used = np.bincount(codes, minlength=len(self.distinct)) > 0
         distinct = [self.distinct[code] for code in np.flatnonzero(used).tolist()]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -17,12 +18,12 @@ from app.readers.cells import (
     quoted,
     tells_apart,
 )
-from app.readers.checks import confirmed_rates
 from app.readers.dates import is_numbered, is_period, is_stamp, serial_stamps, span, stamps_in
 from app.readers.draft import Draft
 from app.readers.numbers import Figures, readings, yes_or_no
 from app.readers.reading import ACCOUNT, IDENTITY, LEVELS, SEVERAL_COLUMNS, DateOrder, Meaning
 from app.readers.sheets import SAMPLE_ROWS, holds_ids, holds_text
+from app.readers.values import confirmed_rates
 from app.readers.vocabulary import (
     WORDS,
     Tier,
@@ -35,6 +36,7 @@ from app.readers.vocabulary import (
     split_unit,
     tier_of,
 )
+from app.records.errors import Question
 from app.records.results import METRICS, Metric
 
 IMPRESSIONS, CLICKS, CONVERSIONS, SPEND, REVENUE = METRICS
@@ -55,9 +57,9 @@ _CHEAPEST_ORDER, _LEAST_CORRELATION = 5, 0.3
 
 
 def assign_meanings(draft: Draft) -> None:
-    """Fills in `draft.roles`. What the user said comes first."""
-    roles, said = draft.roles, draft.said_columns
-    roles |= {meaning: header for header, meaning in said.items() if meaning not in SEVERAL_COLUMNS}
+    """Fills in `draft.said_columns` and `draft.roles`. What the user said comes first."""
+    roles = draft.roles
+    _take_answers(draft)
     _assign_metrics(draft)
     for meaning in (*IDENTITY, Meaning.CURRENCY):
         is_split = meaning is Meaning.CHANNEL and set(IDENTITY) & set(roles)
@@ -76,10 +78,21 @@ def assign_meanings(draft: Draft) -> None:
     if not (draft.platform or draft.columns_for(*LEVELS[0], *LEVELS[1])):
         # Budgets are set by audience, so a campaign's audiences in one period are its groups.
         keys = [cells.alike for cells in draft.columns_for(Meaning.DATE, *IDENTITY)]
-        audiences = _filled(draft, "audience")[:1]
-        _give(
-            draft, Meaning.GROUP, (each for each in audiences if tells_apart(each.codes, keys, ~each.blank))
-        )
+        for cells in _filled(draft, "audience")[:1]:
+            if tells_apart(cells.codes, keys, ~cells.blank):
+                roles[Meaning.GROUP] = cells.header
+
+
+def _take_answers(draft: Draft) -> None:
+    """Gives columns the meanings that the user chose, however the answer spells the header."""
+    by_key = {key(header): header for header in draft.table.columns}
+    for name, meaning in draft.answers.columns.items():
+        if header := name if name in draft.table.columns else by_key.get(key(name)):
+            draft.said_columns[header] = meaning
+    for header, meaning in draft.said_columns.items():
+        if meaning not in SEVERAL_COLUMNS and (first := draft.roles.setdefault(meaning, header)) != header:
+            rivals = f"{quoted(first)} and {quoted(header)}"
+            raise Question(f"{rivals} cannot both be the {meaning} column.", "columns")
 
 
 def _give(draft: Draft, meaning: Meaning | Metric, candidates: Iterable[Cells]) -> None:
@@ -128,9 +141,7 @@ def _unknown_ads(draft: Draft) -> list[Cells]:
     if named or things:
         return things
     # A lone column of words will do, or the only one that is no breakdown.
-    unknown = [
-        cells for cells in draft.unknown_columns if not (draft.platform or _that_are(is_period, [cells]))
-    ]
+    unknown = [each for each in draft.unknown_columns if not (draft.platform or _that_are(is_period, [each]))]
     words = [cells for cells in unknown if holds_text(cells.distinct)]
     names = words if len(words) == 1 else [cells for cells in words if not is_breakdown(cells)]
     if len(names) == 1 and not any(holds_ids(each.header, each.distinct) for each in {*unknown} - {*names}):
@@ -194,7 +205,7 @@ def _recur(draft: Draft, dates: Cells) -> bool:
 
 
 def _assign_metrics(draft: Draft) -> None:
-    """Headers with one sense come first, then those with two, then those with only a word for one."""
+    """Assigns plain headers first, then ambiguous ones such as Sales, then those with a metric's word."""
     roles = draft.roles
     for metric in (IMPRESSIONS, SPEND, CLICKS, CONVERSIONS, REVENUE):
         candidates = [cells for cells in draft.free(metric) if metric.is_money or not _is_rate(cells, draft)]
@@ -231,9 +242,8 @@ def _assign_ambiguous(draft: Draft) -> None:
             roles[CLICKS] = cells.header
     for cells in draft.free("sales")[:1]:
         metric = CONVERSIONS if _are_counts(draft, cells) else REVENUE
-        if metric not in roles or (
-            key(roles[metric]) == "checkouts" and roles[metric] not in draft.said_columns
-        ):
+        held = roles.get(metric)
+        if not held or (key(held) == "checkouts" and held not in draft.said_columns):
             roles[metric] = cells.header  # a checkout comes before the sale
     for cells in (cells for cells in draft.free("value") if cells.header in draft.sample):
         # Beside a type of action it counts those. Otherwise it is revenue, where it cannot be what was spent.
@@ -256,7 +266,7 @@ def _is_percent(cells: Cells) -> bool:
 
 
 def _best(draft: Draft, metric: Metric, candidates: list[Cells]) -> str:
-    """The best header with something under it. Campaigns that aim at leads count those, not stray sales."""
+    """The best header that has figures. For campaigns that aim at leads, leads outrank a few purchases."""
     filled = [cells for cells in candidates if not cells.blank.all()]
     if metric in (CONVERSIONS, REVENUE):
         # A lead campaign leaves Purchases at zero. But a 0 under Conversions is not overruled by All conv.
@@ -281,37 +291,28 @@ def _aimed_at(draft: Draft, headers: list[str]) -> list[str]:
 
 def _sampled(draft: Draft) -> dict[Metric, Figures]:
     """The sample of each metric that has a column with figures."""
-    return {
-        metric: draft.sample[each] for metric, each in draft.metric_headers.items() if each in draft.sample
-    }
+    headers, sample = draft.metric_headers, draft.sample
+    return {metric: sample[header] for metric, header in headers.items() if header in sample}
 
 
 def _include_views(draft: Draft, interactions: Cells) -> bool:
     """Whether Google's interactions include views of videos, and so are more than clicks."""
-    videos = (
-        each.where(lambda text: mentions("video", text)) for each in draft.table.of_kind("campaign_type")
-    )
-    has_videos = any((rows & interactions.where(has_figure)).any() for rows in videos)
-    acted, shown = draft.sample.get(interactions.header), _sampled(draft).get(IMPRESSIONS)
-    too_many = (
-        acted
-        and shown
-        and (acted.values > _HIGHEST_CTR * shown.values)[shown.values > _MANY_IMPRESSIONS].any()
-    )
-    return has_videos or bool(too_many) or any(mentions("cpv", header) for header in draft.sample)
+    types, acted = draft.table.of_kind("campaign_type"), draft.sample.get(interactions.header)
+    if acted and (shown := _sampled(draft).get(IMPRESSIONS)):
+        is_judged = shown.values > _MANY_IMPRESSIONS
+        if (acted.values > _HIGHEST_CTR * shown.values)[is_judged].any():
+            return True
+    videos = (each.where(partial(mentions, "video")) & interactions.where(has_figure) for each in types)
+    return any(map(np.any, videos)) or any(mentions("cpv", header) for header in draft.sample)
 
 
 def _worded(draft: Draft) -> dict[Metric, str]:
-    """The only unknown header with a word for a missing metric, where something else bears it out."""
+    """Each missing metric's header, if only one mentions it and a shared label or its figures fit."""
     sole, sample = dict[Metric, str](), draft.sample
     for metric in (each for each in METRICS if each not in draft.roles):
-        headers = headed_as(metric, sample)
-        if (
-            len(headers) == 1
-            and not is_altered(headers[0].replace("_", " "))
-            and headers[0] in draft.table.columns
-        ):
-            sole[metric] = headers[0]
+        header, *rivals = headed_as(metric, sample) or [""]
+        if header in draft.table.columns and not (rivals or is_altered(header.replace("_", " "))):
+            sole[metric] = header
     if len(sole) > 1 and len({(split_metric(each) or [each])[0].casefold() for each in sole.values()}) == 1:
         return sole  # they share a label, as fb_spend and fb_clicks do
     totals = {metric: figures.total for metric, figures in _sampled(draft).items()}
@@ -346,7 +347,7 @@ def _are_counts(draft: Draft, sales: Cells) -> bool:
 
 
 def _largest(cells: Cells) -> float:
-    """A column's largest count, or infinity if it holds anything but counts."""
+    """A column's largest count. It is infinity if a cell is a word, or an amount such as 12.5."""
     wholes = ([value for value in readings(cell) if value == np.floor(value)] for cell in cells.distinct)
     return max((min(values) for values in wholes if values), default=0)
 
@@ -356,14 +357,12 @@ def ask_about_metrics(draft: Draft, needs: Collection[Metric]) -> set[Metric]:
 
     Returns the metrics that need no further question: those, and the ones that the user has declined.
     """
-    chosen, said = draft.metric_headers, draft.answers.columns
-    ignored = {
-        each for each in METRICS if said.get(each) is Meaning.IGNORE and each not in draft.table.samples
-    }
+    table, chosen, said = draft.table, draft.metric_headers, draft.answers.columns
+    ignored = (each for each in METRICS if said.get(each) is Meaning.IGNORE and each not in table.samples)
     declined = {*(draft.answers.without or ()), *ignored}
     # An empty column is a true reading, so it is doubted only where it decides the plan.
     doubted = {*(needs or (CLICKS, CONVERSIONS, SPEND)), *set(METRICS) - set(chosen)} - declined
-    is_plain = draft.table.sources or draft.is_ours or draft.is_test
+    is_plain = table.sources or draft.is_ours or draft.is_test
     asked = {} if is_plain else _open_metrics(draft, doubted)
     lone = {*chain(*asked.values())}
     if len(lone) == 1 < len(asked) and chosen.keys().isdisjoint(asked):
@@ -375,7 +374,7 @@ def ask_about_metrics(draft: Draft, needs: Collection[Metric]) -> set[Metric]:
         for metric, rivals in asked.items():
             _ask_which_column(draft, metric, rivals)
     # A file needs something that ads achieve, unless the user has said that it holds only costs.
-    is_said = draft.table.sources or any(metric in said.values() for metric in chosen)
+    is_said = table.sources or any(metric in said.values() for metric in chosen)
     if not asked and not (chosen and (is_said or set(chosen) - {SPEND, IMPRESSIONS})):
         draft.ask(
             "No column of results was found: conversions, purchases, results, clicks or revenue. "
@@ -464,7 +463,7 @@ def _has_shape(metric: Metric, column: Figures, others: Mapping[Metric, Figures]
 
 
 def _needs_no_word(metric: Metric, column: Figures, others: Mapping[Metric, Figures], platform: str) -> bool:
-    """Whether a column is asked about whatever its header. As revenue, it must rise with the conversions."""
+    """Whether to offer a column whose header lacks the metric's word. Revenue must follow conversions."""
     if (metric.is_money and column.is_setting) or (platform and metric not in (SPEND, CONVERSIONS)):
         return False
     if metric is not REVENUE:

@@ -1,6 +1,6 @@
 """A file on its way to a reading: its table, what its columns mean, and what the user has said of it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, filterfalse, islice
@@ -15,6 +15,7 @@ from app.readers.reading import (
     IDENTITY,
     LEVELS,
     OUTCOMES,
+    TRUST_ROWS,
     Answers,
     Column,
     DecimalMark,
@@ -22,16 +23,7 @@ from app.readers.reading import (
     Meaning,
 )
 from app.readers.sheets import SAMPLE_ROWS, Table, holds_text
-from app.readers.vocabulary import (
-    BUDGET_KINDS,
-    STATUS_KINDS,
-    Tier,
-    is_placeholder,
-    is_plain_total,
-    kinds_of,
-    split_unit,
-    tier_of,
-)
+from app.readers.vocabulary import BUDGET_KINDS, STATUS_KINDS, Tier, kinds_of, split_unit, tier_of
 from app.records.arrays import Flags, Floats
 from app.records.results import METRICS, Metric, Outcome, outcome_key
 
@@ -39,6 +31,7 @@ ONE_EACH = "One for each row"  # the header of the trials in a log of visitors
 _DIMENSIONS = {*ACCOUNT, *STATUS_KINDS, "breakdown", "audience", "channel", "thing", "ad", "objective"}
 _EXAMPLES = 3
 _KINDS_OF_RESULT = 20
+Findings = Iterator[str]  # sentences, each of which speaks against the reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +64,13 @@ class Draft:
     said: Answers  # of this file
     habit: Habit  # from earlier files like it
     answers: Habit  # both together, with this file's layout and sheet
-    said_columns: Mapping[str, Meaning]  # by the headers as this file spells them
     chosen_before: set[str]  # platform campaigns, in earlier files if none is like this one
     platform: str  # empty for a home-made sheet
     is_ours: bool  # written by this app, so that no rule for untidy files applies
     stated: tuple[Stamp, ...]  # the days that the title or the file's name gives
     figures: Floats  # rows × METRICS, once they have been read
     decimal_mark: DecimalMark | None = None  # likewise
+    said_columns: dict[str, Meaning] = field(default_factory=dict)  # by this file's spelling of the header
     roles: dict[Meaning | Metric, str] = field(default_factory=dict)  # the header that has each meaning
 
     def note(self, text: str) -> None:
@@ -88,6 +81,15 @@ class Draft:
 
     def ask(self, message: str, answer: str, choices: Mapping[str, str] | None = None) -> None:
         self.table.remarks.ask(message, answer, choices)
+
+    def doubt(self, *checks: Findings) -> None:
+        """Asks whether the rows are right in spite of what the checks find, as no such reading is stored."""
+        are_assumed = self.table.remarks.is_open("decimal_mark", "only_currency", "money_unit")
+        for finding in chain(*checks):
+            if self.said.trust_rows:
+                self.note(finding)
+            elif not are_assumed:
+                self.ask(finding, "trust_rows", TRUST_ROWS)
 
     def take(self, rows: Flags) -> "Draft":
         return self if rows.all() else replace(self, table=self.table.take(rows), figures=self.figures[rows])
@@ -227,13 +229,6 @@ class Draft:
             examples = islice(filterfalse(is_blank, map(tidy, dict.fromkeys(cells))), _EXAMPLES)
             columns.append(Column(header, meanings.get(header, Meaning.IGNORE), tuple(examples)))
         return tuple(columns)
-
-    @property
-    def campaigns(self) -> list[str]:
-        """The platform campaigns in the file, to which it can be narrowed."""
-        texts = cells.texts if (cells := self.column(Meaning.CAMPAIGN)) else ()
-        names = {each for each in texts if not (is_blank(each) or is_plain_total(each))}
-        return sorted(filterfalse(is_placeholder, names), key=str.casefold)
 
 
 def _names_actions(cells: Cells) -> bool:

@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from itertools import accumulate, chain, count, groupby, islice, pairwise, zip_longest
 from operator import itemgetter
 
-from app.readers.cells import Cell, Cells, Progress, Row, Sheet, batches, folded, key, mostly, quoted, tidy
+from app.readers.cells import Cell, Cells, Row, Sheet, batches, folded, key, mostly, quoted, tidy
 from app.readers.dates import is_period
 from app.readers.reading import IDENTITY, Answers, FirstRows, Limits, Remarks, too_large
 from app.readers.sheets import (
@@ -24,7 +24,6 @@ from app.readers.sheets import (
     holds_text,
     is_figure,
     load_table,
-    open_sheets,
     split_lines,
 )
 from app.readers.vocabulary import (
@@ -262,19 +261,12 @@ class Found:
         return replace(load_table(names, body, wanted, most, remarks), titles=titles, summary=summary)
 
 
-def find_table(
-    raw: bytes,
-    sheets: Sequence[str],
-    assumed: Sequence[str],
-    most: Limits,
-    progress: Progress,
-    remarks: Remarks,
-) -> Found:
-    """Opens a file at its table. `sheets` are the user's choices, and `assumed` replaces a missing header."""
-    tables = [found for sheet in open_sheets(raw, most, progress) if (found := _open(sheet))]
+def find_table(sheets: list[Sheet], chosen: Sequence[str], assumed: Sequence[str], remarks: Remarks) -> Found:
+    """Finds a file's table. `chosen` are the user's sheets, and `assumed` replaces a missing header."""
+    tables = list(filter(None, map(_open, sheets)))
     if not tables:
         raise Refusal(_NO_TABLE)
-    found = _choose(tables, sheets, remarks)
+    found = _choose(tables, chosen, remarks)
     names, position = found.header.names, found.header.position
     if found.header.known <= bool(assumed) and any(map(is_figure, names)):
         if len(names) > len(assumed):
@@ -376,9 +368,8 @@ def _without_summaries(
                 if not list(block):  # an empty row parts the header from its figures
                     next(blocks, None)
             elif len(names) > len(texts) == 2 and metric_of(texts[0]) in metrics and is_figure(texts[1]):
-                summary += (
-                    pair for _, each in [(number, cells), *block] for pair in _labelled_figures([each])
-                )
+                for _, each in [(number, cells), *block]:
+                    summary += _labelled_figures([each])
             else:
                 yield [(number, cells)]
                 continue

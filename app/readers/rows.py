@@ -14,17 +14,17 @@ from app.readers.cells import (
     grouped,
     has_digit,
     has_figure,
+    is_blank,
     key,
     quoted,
     tells_apart,
 )
-from app.readers.checks import against_summary, against_totals, cut_off, double_counting, doubt
 from app.readers.dates import is_numbered, is_period, serial_stamps, stamps_in, without_time
-from app.readers.draft import ONE_EACH, Draft
-from app.readers.numbers import UNREADABLE, check_figures, read_figures, yes_or_no
+from app.readers.draft import ONE_EACH, Draft, Findings
+from app.readers.numbers import check_figures, read_figures, yes_or_no
 from app.readers.reading import IDENTITY, DecimalMark, Habit, Meaning, NoResults, Repeats
 from app.readers.sheets import Table
-from app.readers.totals import find_totals, splits_rows, without_headings, without_segments
+from app.readers.totals import check_sums, find_totals, splits_rows, without_headings, without_segments
 from app.readers.vocabulary import (
     WORDS,
     Tier,
@@ -34,7 +34,7 @@ from app.readers.vocabulary import (
     metric_of,
     tier_of,
 )
-from app.records.arrays import Flags, Floats
+from app.records.arrays import Flags
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric
 
@@ -50,24 +50,36 @@ def result_rows(draft: Draft) -> Draft:
     if draft.is_ours:
         return _complete(_with_figures(draft, DecimalMark.POINT, blank=np.nan))
     asides = _asides(draft)
-    doubt(draft, cut_off(draft, asides))
+    draft.doubt(_cut_off(draft, asides))
     # A platform leaves a zero blank. In someone's own sheet, a blank has not been filled in.
     blank = 0.0 if draft.platform or draft.result_types else np.nan
     draft = _with_figures(_filled_down(draft.take(~asides)), draft.answers.decimal_mark, blank)
-    stated = _as_stated(draft)
-    totals, proven = find_totals(draft.keys, stated, bool(draft.platform))
+    totals, proven = find_totals(draft)
     results = without_segments(without_headings(_complete(draft.take(~totals))))
     unknown = np.isnan(results.figures[:, [METRICS.index(metric) for metric in draft.figure_columns]])
     if unknown.any() and not draft.table.sources:
         draft.note(f"{count(int(unknown.sum()), 'cell')} without a figure left missing, not zero.")
-    if totals.any():
-        skipped = draft.take(totals)
-        draft.note(f"{count(skipped.table.file_rows, 'total row')} skipped.")
-        labels = (text for cells in skipped.keys.all for text in cells.texts if is_total_label(text))
-        is_scoped, are_proven = any(":" in label for label in labels), bool(proven[totals].all())
-        doubt(results, against_totals(results, stated[totals], are_proven=are_proven, is_scoped=is_scoped))
-    doubt(results, against_summary(results), double_counting(results))
+    check_sums(results, draft.take(totals), is_proven=bool(proven[totals].all()))
     return _without_placeholders(results)
+
+
+def _cut_off(draft: Draft, asides: Flags) -> Findings:
+    """Finds a last row that alone is short, as in a file that was cut off. `asides` are the notes."""
+    table, keys = draft.table, draft.keys
+    last = {cells: cells.text(-1) for cells in keys.all if not cells.blank[-1]}
+    if not table.short[-1] or (table.short & ~asides)[:-1].any() or any(map(is_total_label, last.values())):
+        return
+    if asides[-1]:  # what is left of a row starts as the results do, and a footer does not
+        pairs = ((text, each) for cells, text in last.items() for each in cells.take(~asides).texts)
+        is_cut = any(text[:1].isdigit() or each.startswith(text) for text, each in pairs)
+    else:  # in a typed list, an ad may have no figures yet
+        has_figures = not all(cells.blank[-1] for cells in draft.figure_columns.values())
+        is_cut = bool(keys.date or draft.platform or has_figures or len(last) > 1)
+    cut = f"Row {table.numbers[-1]} has fewer cells than the header. The file may have been cut off"
+    if is_cut and len(table) > 1 and draft.platform:
+        raise Refusal(f"{cut}: download it again.")
+    if is_cut and len(table) > 1:
+        yield f"{cut}."
 
 
 def _with_figures(draft: Draft, mark: DecimalMark | None, blank: float) -> Draft:
@@ -90,14 +102,6 @@ def _without_placeholders(draft: Draft) -> Draft:
     if no_ad.any():
         draft.note(f"{count(int(no_ad.sum()), 'row')} left out: “(not set)” and the like are no ads.")
     return draft.take(~no_ad)
-
-
-def _as_stated(draft: Draft) -> Floats:
-    """The figures that are written out. A total row leaves blank what it cannot add up."""
-    stated = np.where(draft.figures == UNREADABLE, np.nan, draft.figures)
-    for metric, cells in draft.figure_columns.items():
-        stated[cells.blank, METRICS.index(metric)] = np.nan
-    return stated
 
 
 def _asides(draft: Draft) -> Flags:
@@ -185,7 +189,7 @@ def _heads_blocks(cells: Cells, results: Flags) -> bool:
 
 
 def _is_outline(cells: Cells, finer: list[Cells], results: Flags) -> bool:
-    """Whether a column never repeats the cell above, and the finer columns tell apart the rows under each."""
+    """Whether a column names each block once, while the finer columns tell the block's rows apart."""
     blank, codes = cells.blank[results], cells.codes[results]
     if not finer or not blank.any() or blank[0] or (np.diff(codes[~blank]) == 0).any():
         return False
@@ -216,14 +220,21 @@ def _complete(draft: Draft) -> Draft:
     return draft
 
 
+def campaigns_in(draft: Draft) -> tuple[str, ...]:
+    """The platform campaigns in the file, to which it can be narrowed."""
+    texts = set(cells.texts) if (cells := draft.column(Meaning.CAMPAIGN)) else ()
+    names = (each for each in texts if not (is_blank(each) or is_plain_total(each) or is_placeholder(each)))
+    return tuple(sorted(names, key=str.casefold))
+
+
 def narrow(draft: Draft) -> tuple[Flags, Habit]:
     """The rows of the chosen platform campaigns, and the habit that remembers the choice.
 
     The choice is a list. Only the user adds to it, or a rename that an ID proves.
     """
-    habit, said, names = draft.habit, draft.said.campaigns, set(draft.campaigns)
+    habit, said, names = draft.habit, draft.said.campaigns, set(campaigns_in(draft))
     cells, ids = draft.column(Meaning.CAMPAIGN), draft.column(Meaning.CAMPAIGN_ID)
-    wanted, choices = set(draft.answers.campaigns or ()), {name: name for name in draft.campaigns}
+    wanted, choices = set(draft.answers.campaigns or ()), {name: name for name in campaigns_in(draft)}
     if said is None and wanted and not cells and habit.layout != draft.answers.layout:
         message = "Earlier files were narrowed to some platform campaigns, but this one names none."
         draft.ask(message, "campaigns", {"all": "Read the whole file"})
@@ -348,7 +359,7 @@ def _is_only_a_time(text: str) -> bool:
 
 
 def _meaning_of(sections: Cells, body: Draft) -> Meaning | None:
-    """What the headings give. They are mere remarks unless the sections would be mixed up without them."""
+    """The meaning of the headings, or None if the rows can be told apart without them."""
     keys = [cells.alike for cells in body.columns_for(Meaning.DATE, *IDENTITY)]
     if not tells_apart(sections.codes, keys, ~body.keys.undated):
         return None

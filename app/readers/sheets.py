@@ -253,8 +253,6 @@ class Table:
         return int(np.count_nonzero(np.diff(self.numbers, prepend=-1)))
 
     def take(self, rows: Flags) -> "Table":
-        if rows.all():
-            return self
         return replace(
             self,
             columns={header: cells.take(rows) for header, cells in self.columns.items()},

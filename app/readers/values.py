@@ -1,15 +1,19 @@
-"""Settles what the figures are counted in: currency, unit of money and kind of conversion."""
+"""Settles what the figures are counted in: currency, unit of money and kind of conversion.
+
+The file's own rates, and what is possible, show a wrong unit or a wrong column. Both are checked here.
+"""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from app.formats import count
 from app.readers.cells import Cells, has_digit, is_blank, key, quoted
-from app.readers.checks import fitting_rates
-from app.readers.draft import Draft
-from app.readers.numbers import DIVISORS, read_amounts, split_amount
+from app.readers.draft import Draft, Findings
+from app.readers.numbers import DIVISORS, FLOAT_NOISE, Figures, Sample, read_amounts, split_amount
 from app.readers.reading import EVERY_KIND, NO_KIND, Meaning, MoneyUnit
 from app.readers.vocabulary import (
     WORDS,
@@ -24,7 +28,7 @@ from app.readers.vocabulary import (
 from app.records.ads import PER_DOLLAR
 from app.records.arrays import Floats
 from app.records.errors import Refusal
-from app.records.results import Metric
+from app.records.results import METRICS, Metric, Results
 
 _BARE = re.compile(r"[\d.,]*").fullmatch
 _DEAREST = {Metric.CLICKS: 1_000, Metric.IMPRESSIONS: 15, Metric.CONVERSIONS: 100_000}  # in dollars, for one
@@ -39,6 +43,37 @@ _MICROS_IN_CENT = 10_000
 _HIGHEST_ROAS = 50  # more is in per cent, without saying so
 _FEWEST_STEPS = 10  # of its last digit; a ROAS of 0.02 may be a quarter off
 _KINDS_NAMED = 4
+_MOST_PER_CLICK = 5  # conversions; some follow a mere view
+_MOST_AS_MONEY = 2  # likewise, where they have decimals as money does
+_MOST_PER_IMPRESSION = 0.2  # of Meta's results, which may be any kind of action
+_MANY, _MANY_RESULTS = 50, 500  # fewer may be chance
+_FEWEST_BARREN = 5  # rows without conversions
+_FEWEST_RISES, _FEWEST_PERIODS = 8, 5  # fewer may be a campaign that is starting up
+_MOSTLY = 0.8  # of the steps from one period to the next; an ad may be paused for some
+_LEAST_AGREEING = 0.85  # of the rows; a total row may work its rate out in another way
+_MOST_BITS_IN_ROW, _BITS_OF_PROOF = 10, 16  # a match to one part in 2ⁿ is n bits
+
+
+class Rate(NamedTuple):
+    """numerator / denominator × 10 ** power"""
+
+    name: str  # as the preview says it
+    numerator: Metric
+    denominator: Metric
+    powers: tuple[int, ...]  # a rate may be in per cent
+    # Further powers that are no fault: an API has prices in cents or micros, and reach goes by the thousand.
+    harmless_shifts: tuple[int, ...] = ()
+
+
+# By the list under [cells.header] that holds the rate's usual headers.
+RATES = {
+    "ctr": Rate("CTR", Metric.CLICKS, Metric.IMPRESSIONS, (0, 2)),
+    "cpc": Rate("CPC", Metric.SPEND, Metric.CLICKS, (0,), (2, 6)),
+    "cpm": Rate("CPM", Metric.SPEND, Metric.IMPRESSIONS, (3,), (2, 6)),
+    "cpa": Rate("cost per result", Metric.SPEND, Metric.CONVERSIONS, (0,), (2, 3, 6)),
+    "cvr": Rate("conversion rate", Metric.CONVERSIONS, Metric.CLICKS, (0, 2)),
+    "roas": Rate("ROAS", Metric.REVENUE, Metric.SPEND, (0, 2)),
+}
 
 
 def to_whole_units(draft: Draft, stated: Sequence[str], assumed: str) -> MoneyUnit | None:
@@ -213,7 +248,7 @@ def count_conversions(draft: Draft) -> list[str] | None:
 
 
 def _plain_choice(draft: Draft, header: str, found: Collection[str]) -> tuple[str, ...]:
-    """The kinds to count where that is no matter of opinion."""
+    """The kinds of result to count without asking, or none if the user must choose."""
     aims = {classify("objective", kind) for kind in found}
     known = [kind for kind in found if metric_of(kind) is Metric.CONVERSIONS]
     if key(header).endswith("actiontype"):  # each ad has a row for every action, so they rank as headers do
@@ -231,3 +266,135 @@ def _ask_for_kinds(draft: Draft, header: str, found: dict[str, float]) -> None:
         message = f"mixes different kinds of result ({named}). Which count as conversions?"
         choices[EVERY_KIND] = "All of them"
     draft.ask(f"{quoted(header)} {message}", "result_types", choices | {NO_KIND: "None of these"})
+
+
+def running_totals(results: Results) -> Findings:
+    """Finds figures that never fall but at a month's start, as totals to date do. Real days scatter."""
+    if len(results.periods) < _FEWEST_PERIODS:
+        return
+    order = np.lexsort((results.period_index, results.ad_index))
+    months = np.array([each.start.month if each.dated else 0 for each in results.periods])
+    runs_on = (np.diff(results.ad_index[order]) == 0) & (np.diff(months[results.period_index[order]]) == 0)
+    rising = 0
+    for column in results.values.T[: len(METRICS)]:
+        steps = np.diff(column[order])[runs_on]
+        if (steps < 0).any():
+            return
+        rising += (steps > 0).sum() >= max(_FEWEST_RISES, _MOSTLY * len(steps))
+    if rising > 1:
+        yield "Every figure only ever rises, as running totals do. If so, give each period’s own figures."
+
+
+def fitting_rates(sample: Sample, chosen: Mapping[Metric, str]) -> dict[Rate, int]:
+    """The file's rates that follow from these columns, each with the power of ten by which it is off."""
+    found = {}
+    for name, rate in RATES.items():
+        top, bottom = (sample.get(chosen.get(each, "")) for each in (rate.numerator, rate.denominator))
+        powers = [_power(sample[each], top, bottom) for each in headed_as(name, sample) if top and bottom]
+        if shifts := [each - usual for each in powers if each is not None for usual in rate.powers]:
+            found[rate] = min(shifts, key=abs)
+    return found
+
+
+def confirmed_rates(sample: Sample, chosen: Mapping[Metric, str]) -> set[Rate]:
+    return {rate for rate, shift in fitting_rates(sample, chosen).items() if not shift}
+
+
+def _power(rate: Figures, numerator: Figures, denominator: Figures) -> int | None:
+    """The n for which rate = numerator / denominator × 10ⁿ within the file's rounding, if there is one."""
+    rows = (denominator.values > 0) & ((numerator.values > 0) | (rate.values > 0))
+    stated, ratios = rate.values[rows], numerator.values[rows] / denominator.values[rows]
+    if not (both := (stated > 0) & (ratios > 0)).any():
+        return None
+    power = round(float(np.median(np.log10(stated[both] / ratios[both]))))
+    expected = ratios * 10.0**power
+    # A whole step, as some platforms cut the digits off.
+    allowed = rate.step + expected * (numerator.error[rows] + denominator.error[rows] + FLOAT_NOISE)
+    agrees = np.abs(stated - expected) <= allowed
+    # A rate that recurs, or a division by one, proves nothing more.
+    telling = np.flatnonzero(agrees & (denominator.values[rows] != 1))
+    telling = telling[np.unique(stated[telling], return_index=True)[1]]
+    bits = np.log2(np.clip(stated[telling] / allowed[telling], 1, 2**_MOST_BITS_IN_ROW)).sum()
+    return power if agrees.mean() >= _LEAST_AGREEING and bits >= _BITS_OF_PROOF else None
+
+
+def against_rates(draft: Draft, unit: MoneyUnit | None) -> Findings:
+    """Notes the file's rates that bear the columns out, and finds those that fit other units or columns."""
+    chosen, sample = draft.metric_headers, draft.sample
+    is_in_whole_units = {unit, *map(unit_of, chosen.values())} <= {None, MoneyUnit.WHOLE}
+    confirmed = confirmed_rates(sample, chosen)
+    sure = {metric for rate in confirmed for metric in (rate.numerator, rate.denominator)}
+    for rate, shift in fitting_rates(sample, chosen).items():
+        one, other = sorted((rate.numerator, rate.denominator), key=METRICS.index)
+        own = f"the file’s own {rate.name}"
+        if not shift:
+            draft.table.remarks.confirmations.append(f"{one.capitalize()} and {other} agree with {own}.")
+        elif is_in_whole_units and not (shift in rate.harmless_shifts or {one, other} <= sure):
+            both = f"{quoted(chosen[one])} and {quoted(chosen[other])}"
+            yield f"{both} are {10 ** abs(shift):,} times off {own}. One of them may be in another unit."
+    for one, other in combinations(chosen, 2):
+        swapped = chosen | {one: chosen[other], other: chosen[one]}
+        funnel = [sample[header].total for each in METRICS[:3] if (header := swapped.get(each, "")) in sample]
+        gained = confirmed_rates(sample, swapped) if funnel == sorted(funnel, reverse=True) else set()
+        if gained > confirmed:
+            swap = f"{quoted(chosen[one])} holds the {other} and {quoted(chosen[other])} the {one}"
+            yield f"The file’s own {min(gained - confirmed).name} fits only if {swap}. If so, say that."
+            return
+
+
+def impossible_sizes(draft: Draft) -> Findings:
+    """Finds more clicks than impressions, and amounts that look like the conversions or their revenue."""
+    impressions, clicks, conversions, spend, revenue = draft.figures.T
+    if excess := _excess(clicks, impressions, 1, _MANY):
+        yield f"{quoted(draft.roles[Meaning.CLICKS])} comes to {excess} impressions. It may be swapped."
+    for meaning, amounts in ((Meaning.SPEND, spend), (Meaning.REVENUE, revenue)):
+        are_like_counts = 0 < np.nansum(amounts) < np.nansum(conversions) and not np.nansum(amounts % 1)
+        if are_like_counts and np.nansum(conversions % 1):
+            money, counts = (quoted(draft.roles[each]) for each in (meaning, Meaning.CONVERSIONS))
+            yield f"{counts} has decimals, while {money} has none and is smaller. They may be swapped."
+    barren = conversions == 0
+    if barren.sum() >= _FEWEST_BARREN and ((spend == 0) & (revenue > 0))[barren].all():
+        yield f"{quoted(draft.roles[Meaning.SPEND])} is zero wherever nothing converts, as revenue would be."
+
+
+def ask_about_needs(draft: Draft, needs: set[Metric]) -> None:
+    if lacking := [metric for metric in METRICS if metric in needs and np.isnan(draft.figure(metric)).all()]:
+        choices = {metric.value: f"Import it without {metric}" for metric in lacking}
+        draft.ask(f"The file has no {' or '.join(lacking)}, which the goal needs.", "without", choices)
+
+
+def ask_about_conversions(draft: Draft, kinds: Sequence[str] | None) -> None:
+    """Asks about conversions that look like reach, views or money. `kinds` are those that the file names."""
+    headers = draft.metric_headers
+    header = headers.get(Metric.CONVERSIONS)
+    follow_clicks = {classify("objective", kind) for kind in kinds or ()} <= {"purchases", "leads"}
+    if header is None or header in draft.said_columns or not follow_clicks:
+        return
+    impressions, clicks, conversions, spend, _ = draft.figures.T
+    is_vague = "results" in kinds_of(header) and not kinds
+    # An account may count several actions for a click, so a platform's header is trusted further.
+    is_trusted = (draft.platform or Metric.REVENUE in headers) and not kinds
+    may_be_money = (conversions % 1 > 0).any() and not is_trusted
+    has_rate = any(Metric.CONVERSIONS in rate for rate in confirmed_rates(draft.sample, headers))
+    # Each campaign has its own kind of result, so one that counts reach may hide among the others.
+    most = _MOST_PER_IMPRESSION if is_vague else 1
+    rows = conversions > (most * impressions if is_vague else -1)
+    as_reach = _excess(conversions[rows], impressions[rows], most, _MANY_RESULTS)
+    too_many = _excess(conversions, clicks, _MOST_AS_MONEY if may_be_money else _MOST_PER_CLICK, _MANY)
+    if as_reach and (np.nansum(spend) or not is_vague) and conversions[rows].sum() > np.nansum(clicks[rows]):
+        finding = f"{as_reach} impressions, as reach or views would"
+    elif too_many and not (is_vague or has_rate):
+        finding = f"{too_many} clicks" + (", and has decimals, as money would" if may_be_money else "")
+    else:
+        return
+    choices = {f"{header}=conversions": "Yes", f"{header}=ignore": "No: leave it out"}
+    if Metric.REVENUE not in headers:
+        choices[f"{header}=revenue"] = "No: it is revenue"
+    draft.ask(f"{quoted(header)} comes to {finding}. Does it hold conversions?", "columns", choices)
+
+
+def _excess(counts: Floats, bases: Floats, most_each: float, fewest: int) -> str:
+    """Both sums in words, if the counts exceed `fewest` and come to over `most_each` for each base."""
+    both = ~np.isnan(counts + bases)
+    total, base = counts.sum(where=both), bases.sum(where=both)
+    return f"{total:,.0f} on {base:,.0f}" if base and total > max(most_each * base, fewest) else ""

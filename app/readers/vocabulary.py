@@ -4,7 +4,7 @@ import re
 import tomllib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cache, lru_cache
 from pathlib import Path
@@ -25,7 +25,6 @@ _MONEY_KINDS = {"spend", "revenue", "sales", "value", "money_outcome", *BUDGET_K
 _FIGURE_KINDS = {*METRICS, "results", "sales", "failures"}
 _LAST = 1000  # a place after every header in a list
 _LISTED = re.compile(r"[^|\s][^|\n]*").findall
-_is_other_script = re.compile(r"[^\0-\u036f\u1e00-\u20ff]").search
 _NAME = re.compile(r"[ _]name$", re.I)
 _QUALIFIED = re.compile(r"([^(\[,]+)([(\[][^()\[\]]+[)\]]|, .+)")
 is_rate = re.compile(rf"%|/|\b(?:{'|'.join(WORDS['rate'])})\b", re.I).search
@@ -83,14 +82,14 @@ def _unlinked(header: str) -> str:
 
 
 @cache
-def _index(is_ascii: bool) -> dict[str, dict[str, Rank]]:
-    """The kinds of each key. Headers in other scripts wait for a file that needs them."""
+def _index() -> dict[str, dict[str, Rank]]:
+    """The kinds of each key."""
     index: dict[str, dict[str, Rank]] = defaultdict(dict)
     for kind, tiers in _TABLE["headers"].items():
         for name, listed in tiers.items():
             tier = Tier[name.upper()]
             for place, header in enumerate(map(str.strip, _LISTED(listed))):
-                for each in () if is_ascii and _is_other_script(header) else _keys_listed(header):
+                for each in _keys_listed(header):
                     index[each].setdefault(kind, Rank(tier, place))
     for kinds in index.values():
         if "results" in kinds:
@@ -143,7 +142,7 @@ def _keys(header: str) -> tuple[str, str]:
 
 
 def _ranks(header: str, among: Collection[str] | None = None) -> dict[str, Rank]:
-    ranks = next(filter(None, (_index(each.isascii()).get(each) for each in _keys(header))), {})
+    ranks = next(filter(None, map(_index().get, _keys(header))), {})
     return {kind: rank for kind, rank in ranks.items() if among is None or kind in among}
 
 
@@ -190,9 +189,8 @@ def tier_of(header: str, kind: str) -> Tier | None:
 
 def headed_as(word: str, headers: Iterable[str]) -> list[str]:
     """The unknown headers that have a word for this metric or rate, plainest first."""
-    return sorted(
-        (each for each in headers if not kinds_of(each) and classify("header", each) == word), key=len
-    )
+    unknown = (each for each in headers if not kinds_of(each))
+    return sorted((each for each in unknown if classify("header", each) == word), key=len)
 
 
 def metric_of(header: str) -> Metric | None:
@@ -203,13 +201,13 @@ def metric_of(header: str) -> Metric | None:
 def classify(subject: str, text: str) -> str:
     """The first list under [cells.subject] with a pattern that is found in the text, or nothing."""
     plain = _plain(text)
-    return next((name for name, search in _patterns(subject, plain.isascii()).items() if search(plain)), "")
+    return next((name for name, pattern in _patterns(subject).items() if pattern.search(plain)), "")
 
 
 def mentions(name: str, header: str) -> bool:
     """Whether a header has a word from one list under [cells.header] or [cells.words]."""
-    plain, subject = _plain(header), "header" if name in _TABLE["cells"]["header"] else "words"
-    return bool(_patterns(subject, plain.isascii())[name](plain))
+    subject = "header" if name in _TABLE["cells"]["header"] else "words"
+    return bool(_patterns(subject)[name].search(_plain(header)))
 
 
 def _plain(text: str) -> str:
@@ -217,13 +215,9 @@ def _plain(text: str) -> str:
 
 
 @cache
-def _patterns(subject: str, is_ascii: bool) -> dict[str, Callable[[str], object]]:
-    """The lists' compiled patterns. Compiling is slow, so other scripts wait for a text that needs them."""
-    lists = {name: map(folded, patterns) for name, patterns in _TABLE["cells"][subject].items()}
-    return {
-        name: re.compile("|".join(each for each in patterns if each.isascii() or not is_ascii)).search
-        for name, patterns in lists.items()
-    }
+def _patterns(subject: str) -> dict[str, re.Pattern[str]]:
+    lists = _TABLE["cells"][subject]
+    return {name: re.compile("|".join(map(folded, patterns))) for name, patterns in lists.items()}
 
 
 def split_metric(header: str) -> tuple[str, str] | None:
