@@ -11,7 +11,7 @@ import click
 import numpy as np
 from click import Option
 
-from app.exports.results import results_text
+from app.exports.results import printed_results
 from app.ingest.accounts import in_currency
 from app.ingest.answers import ImportAnswers, parse_period
 from app.ingest.files import File, batches_in, examine_each, settle_together, unpack
@@ -242,4 +242,5 @@ def file_command(callback: Callable[..., None]) -> click.Command:
 def read(files: Files) -> None:
     """Print what an import of these files, in this order, would store, as CSV."""
     loaded = files.read()
-    click.echo(results_text(loaded.results, loaded.currency, undated=loaded.undated).encode(), nl=False)
+    for piece in printed_results(loaded.results, loaded.currency, undated=loaded.undated):
+        click.echo(piece.encode(), nl=False)
