@@ -12,9 +12,9 @@ from app.features.budgets.service import mark_applied
 from app.features.campaigns.service import creating, starting_settings
 from app.features.results.service import Row, submit_results
 from app.ingest.merging import MergeAnswers
-from app.records.ads import Ad, BudgetKind, Level
+from app.records.ads import Ad, Level
 from app.records.arrays import Floats
-from app.records.results import Period
+from app.records.results import METRICS, Period
 from app.records.settings import Goal
 from app.store.campaigns import Campaign, delete_public_campaigns, find_public_campaign
 from app.store.database import transaction, utc_now
@@ -74,9 +74,8 @@ def create_demo(team_id: int | None) -> Campaign:
     first_day = campaign.today().toordinal() - DAYS_ALONE - DAYS_WITH_PLANS
 
     def run(ages: Sequence[int]) -> None:
-        submit_results(
-            campaign, AUTHOR, list(_rows(first_day, ages, budgets, rng)), (), "EUR", MergeAnswers()
-        )
+        rows = list(_rows(first_day, ages, budgets, rng))
+        submit_results(campaign, AUTHOR, rows, (), "EUR", MergeAnswers())
 
     run(range(DAYS_ALONE))
     for day in range(DAYS_WITH_PLANS):
@@ -99,7 +98,7 @@ def _rows(
         level = Level.GROUP if holder.group else Level.CAMPAIGN
         for name, days in zip(holder.ads, _figures(holder, float(budget), np.array(ages), rng), strict=True):
             for period, figures in zip(periods, days, strict=True):
-                yield Row(_ad(holder, name), period, figures, budget, level, BudgetKind.DAILY)
+                yield Row(_ad(holder, name), period, dict(zip(METRICS, figures, strict=True)), budget, level)
 
 
 def _ad(holder: Holder, name: str) -> Ad:
@@ -119,7 +118,7 @@ def _ad(holder: Holder, name: str) -> Ad:
 
 
 def _figures(holder: Holder, budget: float, ages: Floats, rng: np.random.Generator) -> Floats:
-    """Its ads × days × metrics."""
+    """Draw its results, as ads × days × metrics."""
     appeal = np.array([APPEAL.get(name, 1) * APPEAL_KEPT.get(name, 1) ** ages for name in holder.ads])
     usual = min(holder.budget, holder.demand)
     spent = np.minimum(
