@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated, ClassVar
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from app.features.outcomes import service
 from app.http.api.operations import CAMPAIGN, Blueprint, caller
@@ -12,6 +12,7 @@ from app.http.api.spelling import Input
 from app.records.errors import Refusal
 from app.records.outcomes import Adjustment, BusinessData, Holdout, Role, Sale
 from app.store.campaigns import Campaign
+from app.store.results import load_results
 
 MOST = 1e12
 
@@ -36,6 +37,10 @@ class NewSales(Input):
     EXAMPLE: ClassVar[dict] = {"items": [{"day": "2026-03-02", "orders": 41, "revenue": 3280.5}]}
 
     items: Annotated[list[DaySales], Meta(min_length=1, max_length=10_000)]
+
+
+class Sales(Struct):
+    items: list[DaySales]
 
 
 class HoldoutChoice(Input):
@@ -70,6 +75,13 @@ def read_business(campaign: Campaign) -> service.Business:
     The questions are answered in the settings `tag_matches` and `stages`.
     """
     return service.business_of(campaign)
+
+
+@blueprint.operation("GET", "/sales")
+def list_sales(campaign: Campaign) -> Sales:
+    """Read the business’s daily sales"""
+    sales = load_results(campaign).sales
+    return Sales([DaySales(date.fromordinal(each.day), each.orders, each.revenue) for each in sales])
 
 
 @blueprint.operation("POST", "/sales")

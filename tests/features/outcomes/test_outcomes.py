@@ -198,8 +198,7 @@ def test_claims_stand_beside_the_sales_from_the_first_day(writing_key, viewer, s
     sent = {"items": [{"day": "2026-04-26", "orders": 200, "revenue": 9000}]}
     writing_key.post(f"campaigns/{shop.id}/sales", json=sent)
     import_files(shop, AUTHOR, [File(ad_lines([56]).encode(), "ads.csv")])
-    claims = writing_key.get(f"campaigns/{shop.id}/business").json["claims"]
-    assert (claims["span"]["start"], claims["orders"], claims["revenue"]) == ("2026-04-26", 200, 9000)
+    assert writing_key.get(f"campaigns/{shop.id}/sales").json == sent
     text = viewer.get(f"/campaigns/{shop.id}/results").text
     assert "The platforms claim 70% of all that was sold" in text
     assert "10×" in text
