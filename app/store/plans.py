@@ -85,7 +85,7 @@ class StoredFit(Model):
 
 
 def packed(plan: Plan) -> StoredPlan:
-    """Ready to be added. This is the slow part, and needs no lock."""
+    """Make the plan's row without storing it. This is the slow part, and needs no lock."""
     stored = StoredPlan(
         period=plan.period,
         headline=plan.headline,
@@ -121,7 +121,7 @@ def note_applied(stored: StoredPlan, amounts: dict[str, Decimal], at: datetime |
 
 
 def applied_plans_for(campaign: Campaign, period: Period) -> list[StoredPlan]:
-    """Those of the period's plans of which any row was applied, newest first."""
+    """List the period's plans of which any row was applied, newest first."""
     applied = _newest_first(campaign).filter_by(applied_unit=campaign.settings.unit, period=period)
     return list(db.session.scalars(applied))
 
@@ -139,7 +139,7 @@ def find_plan(campaign: Campaign, plan_id: int) -> StoredPlan | None:
 
 
 def latest_plan(campaign: Campaign) -> StoredPlan:
-    """Every campaign has one, from the moment that it is created."""
+    """Load the newest plan. Every campaign has one, from the moment that it is created."""
     return _top(_newest_first(campaign)).one()
 
 
@@ -150,7 +150,7 @@ def previous_plan(campaign: Campaign) -> Plan | None:
 
 
 def latest_plans(campaigns: Iterable[Campaign]) -> dict[int, StoredPlan]:
-    """By campaign ID."""
+    """Load each campaign's newest plan without its rows, by campaign ID."""
     latest = select(func.max(StoredPlan.id)).where(StoredPlan.campaign_id == Campaign.id).scalar_subquery()
     ids = select(latest).select_from(Campaign).where(Campaign.id.in_([campaign.id for campaign in campaigns]))
     plans = db.session.scalars(select(StoredPlan).where(StoredPlan.id.in_(ids)))
@@ -158,12 +158,12 @@ def latest_plans(campaigns: Iterable[Campaign]) -> dict[int, StoredPlan]:
 
 
 def plans_of(campaign: Campaign, *, limit: int, offset: int = 0) -> list[StoredPlan]:
-    """Newest first, without their rows."""
+    """List plans, newest first, without loading their rows."""
     return list(db.session.scalars(_newest_first(campaign).limit(limit).offset(offset)))
 
 
 def all_plans(campaign: Campaign) -> Iterator[StoredPlan]:
-    """Oldest first, with their rows, and only a few in memory at a time."""
+    """Yield every plan with its rows, oldest first, holding only a few in memory at a time."""
     query = select(StoredPlan).filter_by(campaign_id=campaign.id).options(undefer(StoredPlan.document))
     return db.session.scalars(query.order_by(StoredPlan.id).execution_options(yield_per=20))
 
@@ -222,7 +222,7 @@ class StoredSummary(Model):
 
 
 def summaries_of(campaigns: Iterable[Campaign]) -> dict[int, Summary]:
-    """By campaign ID."""
+    """Load the summaries that are stored, by campaign ID."""
     wanted = StoredSummary.campaign_id.in_([campaign.id for campaign in campaigns])
     rows = db.session.execute(select(StoredSummary.campaign_id, StoredSummary.summary).where(wanted))
     return dict(rows.all())
@@ -237,6 +237,6 @@ def drop_summary(campaign: Campaign) -> None:
 
 
 def add_missing_summary(campaign: Campaign, summary: Summary) -> None:
-    """One that a change has stored meanwhile is newer, and stays."""
+    """Store the summary, unless a change has meanwhile stored a newer one."""
     insert = dialect_insert(StoredSummary).values(campaign_id=campaign.id, summary=summary)
     db.session.execute(insert.on_conflict_do_nothing())

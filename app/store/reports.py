@@ -11,17 +11,7 @@ from app import formats
 from app.records.reports import Section
 from app.records.results import Period
 from app.store.campaigns import Campaign
-from app.store.database import (
-    Document,
-    Model,
-    Numbered,
-    db,
-    delete_rows,
-    dialect_insert,
-    part_of,
-    upsert,
-    utc_now,
-)
+from app.store.database import Document, Model, db, delete_rows, dialect_insert, part_of, upsert, utc_now
 from app.store.encryption import encrypted_column
 from app.store.teams import Grant, Role, digest
 
@@ -69,13 +59,13 @@ def options_of(campaign: Campaign) -> ReportOptions:
 
 
 def stored_options(campaigns: Sequence[Campaign]) -> dict[int, ReportOptions]:
-    """By campaign ID, for those that have any."""
+    """Load the options of the campaigns that have any, by campaign ID."""
     wanted = ReportOptions.campaign_id.in_([campaign.id for campaign in campaigns])
     return {each.campaign_id: each for each in db.session.scalars(select(ReportOptions).where(wanted))}
 
 
 def save_options(campaign: Campaign, **changes: object) -> bool:
-    """Returns whether any of them differs from what was stored."""
+    """Store these options, and return whether any of them has changed."""
     stored = options_of(campaign)
     differs = any(getattr(stored, name) != value for name, value in changes.items())
     insert = dialect_insert(ReportOptions).values({"campaign_id": campaign.id} | _NO_OPTIONS | changes)
@@ -84,7 +74,7 @@ def save_options(campaign: Campaign, **changes: object) -> bool:
 
 
 def claim_month(campaign: Campaign, month: Period) -> bool:
-    """True for one caller only, so that a month is mailed once."""
+    """Mark the month as mailed. Of several who try, just one gets True."""
     unsent = ReportOptions.campaign_id == campaign.id, ReportOptions.mailed_until < month.last
     claim = update(ReportOptions).where(*unsent).values(mailed_until=month.last)
     return db.session.scalar(claim.returning(ReportOptions.campaign_id)) is not None
@@ -99,14 +89,14 @@ def save_brand(team_id: int, name: str, logo: bytes | None) -> None:
 
 
 def comments_of(campaign: Campaign) -> dict[Period, str]:
-    """The latest span first."""
+    """Load the comments by span, the latest first."""
     query = select(Comment).filter_by(campaign_id=campaign.id)
     found = db.session.scalars(query.order_by(Comment.span_last.desc(), Comment.span_first))
     return {Period(each.span_first, each.span_last, each.span_dated): each.text for each in found}
 
 
 def save_comment(campaign: Campaign, span: Period, text: str) -> None:
-    """An empty one is removed."""
+    """Store the span's comment, or remove it if the text is empty."""
     key = {"span_first": span.first, "span_last": span.last, "span_dated": span.dated}
     if text:
         upsert(Comment, campaign_id=campaign.id, **key, text=text)
@@ -144,7 +134,7 @@ class ReportLink(Grant, Model):
 
 
 def links_of(campaign: Campaign) -> list[ReportLink]:
-    """Newest first."""
+    """List the campaign's links, newest first."""
     links = select(ReportLink).filter_by(campaign_id=campaign.id)
     return list(db.session.scalars(links.order_by(ReportLink.id.desc())))
 
@@ -155,60 +145,41 @@ def follow_link(secret: str) -> tuple[Campaign, Period] | None:
 
 
 def drop_links(campaign: Campaign) -> None:
-    """The monthly mail's recipients go too."""
+    """Delete the campaign's links, and the recipients of its monthly mail."""
     db.session.execute(update(ReportOptions).filter_by(campaign_id=campaign.id).values(recipients=()))
     delete_rows(ReportLink, campaign_id=campaign.id)
 
 
-class Digest(Numbered):
+class Digest(Grant, Model):
+    """A daily digest, which goes either by mail to a user or to a team's webhook."""
+
+    __tablename__ = "digests"
+
+    kind, least_role = "digest webhook", Role.OWNER  # only a team's digest is listed among its grants
+
+    user_id: Mapped[int | None] = part_of("users", unique=True)
+    team_id: Mapped[int | None] = part_of("teams", unique=True)
+    label: Mapped[str | None]  # the webhook's host
+    address: Mapped[str | None] = encrypted_column()
     time_zone: Mapped[str] = mapped_column(String(64))
     due_at: Mapped[datetime] = mapped_column(index=True)
     problem: Mapped[str] = mapped_column(default="")  # why the latest was not delivered
 
 
-class MailDigest(Digest, Model):
-    __tablename__ = "mail_digests"
-
-    user_id: Mapped[int] = part_of("users", unique=True)
-
-
-class WebhookDigest(Digest, Grant, Model):
-    __tablename__ = "webhook_digests"
-
-    kind = "digest webhook"
-    least_role = Role.OWNER
-
-    team_id: Mapped[int] = part_of("teams", unique=True)
-    label: Mapped[str]  # the address's host
-    address: Mapped[str] = encrypted_column()
+def digest_of(**owner: int) -> Digest | None:
+    """Find the digest with this `user_id` or `team_id`."""
+    return db.session.scalar(select(Digest).filter_by(**owner))
 
 
-TABLES: dict[str, type[Digest]] = {"mail": MailDigest, "webhook": WebhookDigest}
-
-
-def mail_digest_of(user_id: int) -> MailDigest | None:
-    return db.session.scalar(select(MailDigest).filter_by(user_id=user_id))
-
-
-def webhook_digest_of(team_id: int) -> WebhookDigest | None:
-    return db.session.scalar(select(WebhookDigest).filter_by(team_id=team_id))
-
-
-def digests_to_send() -> list[tuple[str, int]]:
-    """The key in `TABLES` and the ID of each."""
-    return [
-        (way, digest_id)
-        for way, table in TABLES.items()
-        for digest_id in db.session.scalars(select(table.id).where(table.due_at <= utc_now()))
-    ]
+def due_digests() -> Sequence[int]:
+    return db.session.scalars(select(Digest.id).where(Digest.due_at <= utc_now())).all()
 
 
 def claim_digest(digest: Digest, next_due_at: datetime) -> bool:
-    """True for just one of those who find it due."""
-    table = type(digest)
-    due = update(table).where(table.id == digest.id, table.due_at <= utc_now())
-    return db.session.scalar(due.values(due_at=next_due_at).returning(table.id)) is not None
+    """Move a due digest on to its next time. Of several who try at once, just one gets True."""
+    due = update(Digest).where(Digest.id == digest.id, Digest.due_at <= utc_now())
+    return db.session.scalar(due.values(due_at=next_due_at).returning(Digest.id)) is not None
 
 
-def note_delivery(table: type[Digest], digest_id: int, problem: str) -> None:
-    db.session.execute(update(table).where(table.id == digest_id).values(problem=problem))
+def note_delivery(digest_id: int, problem: str) -> None:
+    db.session.execute(update(Digest).filter_by(id=digest_id).values(problem=problem))

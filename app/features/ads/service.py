@@ -10,20 +10,18 @@ import numpy as np
 
 from app import formats
 from app.engine.comparison import as_shares, count
-from app.engine.observations import Mark
 from app.features.campaigns.service import changing
 from app.ingest.accounts import in_use, without_ads
 from app.ingest.checks import tidy_ad
-from app.ingest.holders import after_merge, following
+from app.ingest.holders import following
 from app.ingest.matching import updated_ad
 from app.ingest.overlaps import Shared, aliases_after_merge, united
-from app.planner.amounts import added_up
-from app.planner.calendar import WEEK
+from app.planner.amounts import after_merge
+from app.planner.calendar import WEEK, joined
 from app.planner.creatives import WINDOW, ad_standings, declines
-from app.planner.estimates import without
 from app.planner.observing import latest_by_ad, observe
 from app.planner.rows import rows_at
-from app.planner.sums import by_ad, extent, joined, latest_results, reporting, rolling
+from app.planner.sums import by_ad, extent, latest_results, reporting, rolling
 from app.planner.verdicts import judge
 from app.records.ads import Ad, Level, Status, identity
 from app.records.arrays import Floats
@@ -92,9 +90,8 @@ def merge_ads(
         ends = [table.bounds()[1][table.ad_index == at].max(initial=0) for at in (kept, merged)]
         is_newer = bool(ads[merged].channel) and ends[1] > ends[0]
         ads[kept] = ads[merged] = updated_ad(ads[kept], ads[merged], is_newer)
-        holders = after_merge(table.holders, table.ads[kept], table.ads[merged], shared is Shared.ADD)
-        sums = added_up(table, kept, merged, campaign.settings) if shared is Shared.ADD else []
-        holders = (*following(holders, table.ads, ads), *sums)
+        paying = after_merge(table, kept, merged, campaign.settings, shared is Shared.ADD)
+        holders = tuple(following(paying, table.ads, ads))
         ads[merged] = table.ads[merged]
         aliases = aliases_after_merge(table, table.ads[kept], ads[merged], ads[kept], is_added)
         together = replace(together, ads=tuple(ads), holders=holders, aliases=aliases)
@@ -196,7 +193,6 @@ def creatives_of(history: History, settings: Settings, previous: Plan | None = N
 def _trends(results: Results, periods: list[Period], settings: Settings) -> tuple[Floats, list[list[float]]]:
     """Each ad's weekly decline in the goal's rate, and that rate in each period."""
     seen = latest_by_ad(results, settings, WINDOW)
-    seen = without(seen, seen.marked(Mark.BROKEN))
     counts = count(seen)
     exposure = counts.exposure
     if settings.goal is not Goal.CLICKS_PER_IMPRESSION:

@@ -8,7 +8,6 @@ from wtforms.validators import DataRequired
 from app import formats
 from app.features.ads import service
 from app.features.results.service import rates_of_ad
-from app.http import charts
 from app.http.access import CampaignPages, ad_in, signed_in_user
 from app.http.forms import Form, done
 from app.planner import sums
@@ -167,5 +166,4 @@ def _ad_page(campaign: Campaign, ad: Ad, form: AdForm) -> ResponseReturnValue:
         total=sums.overall(results, settings),
         paths=rates_of_ad(campaign, everything, ad.id) if len(results) and ad.id else None,
         others=[row for row in rows_at(near, Level.AD) if row.ad.id != ad.id],
-        charts=charts,
     )

@@ -316,7 +316,7 @@ def entered(
     is_coming: bool = True,
     had: Mapping[str, Decimal] | None = None,
 ) -> tuple[BudgetHolder, ...]:
-    """The holders, with these ticks entered. A budget that was read and stays as it is needs no new entry."""
+    """Enter the ticks in the holders' budgets. One that was read and stays as it is needs no entry."""
     stays = {row.key: row.now for row in plan.rows if row.basis is Basis.BUDGET and row.holds}
     news = {key: amount for key, amount in ticks.items() if amount is None or amount != stays.get(key)}
     rows = rows_at(places.ads, plan.settings.level, places.holders)
@@ -338,7 +338,7 @@ def _holding(plan: Plan) -> dict[str, Decimal]:
 
 
 def _noted(stored: StoredPlan, applied: dict[str, Decimal]) -> str:
-    """Notes the rows on the plan, and says for the history what that does."""
+    """Note the applied rows on the plan, and return a line for the history."""
     plan, was_applied = f"the plan for {formats.period(stored.period)}", stored.applied_at
     note_applied(stored, applied)
     if was_applied and stored.applied_at:

@@ -27,7 +27,6 @@ from wtforms.validators import Optional
 from app import formats
 from app.features.budgets import service
 from app.features.campaigns.service import update_campaign
-from app.http import charts
 from app.http.access import CampaignPages, signed_in_user
 from app.http.forms import Form, NumberField, SettingsForm, choices_of, done
 from app.http.templating import current_locale
@@ -279,7 +278,6 @@ def _page(campaign: Campaign, posted: Form, problem: str = "") -> ResponseReturn
         pacing=pacing,
         days=days,
         query=query,
-        charts=charts,
         **_spending(campaign, history, query),
     )
 

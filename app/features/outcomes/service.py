@@ -13,12 +13,13 @@ from app.features.campaigns.service import changing, update_campaign
 from app.ingest.accounts import in_currency
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File
+from app.planner.calendar import joined
 from app.planner.creatives import WINDOW
 from app.planner.holdouts import HoldoutVerdict, Offer, offers, verdict_on
 from app.planner.observing import observe
 from app.planner.outcomes import daily_sales, is_profit, sold_as, suggested_role
 from app.planner.rows import Row, margins, multipliers, nearest_adjusted, rows_at, subjects_of
-from app.planner.sums import by_ad, extent, joined, latest_results, together
+from app.planner.sums import by_ad, extent, latest_results, together
 from app.readers.business import Accept, read_business_files
 from app.records.ads import Level, channel_key
 from app.records.errors import Conflict, Refusal
@@ -93,7 +94,7 @@ def prepared(campaign: Campaign, data: BusinessData, rates: Mapping[str, float])
 
 
 def _sales_over(stored: Sequence[Sale], new: Sequence[Sale]) -> tuple[Sale, ...]:
-    """A day keeps the orders or the revenue that the new figures lack."""
+    """Lay new sales over stored ones. A day keeps the orders or the revenue that the new figures lack."""
     by_day = {each.day: each for each in stored}
     for each in new:
         given = {name: value for name, value in vars(each).items() if value is not None}
@@ -280,7 +281,7 @@ def claims_in(results: Results, settings: Settings) -> Claims | None:
 def set_adjustments(
     campaign: Campaign, author: str, adjustments: Sequence[Adjustment], seen: str = ""
 ) -> None:
-    """Replace them all. One that names nothing is refused."""
+    """Replace all the adjustments. One that names nothing in the campaign is refused."""
     subjects = subjects_of(load_places(campaign), adjustments)
     for at, (each, row) in enumerate(zip(adjustments, subjects, strict=True)):
         if not row or row.level is not each.level:

@@ -34,7 +34,7 @@ from app.store.campaigns import Campaign, campaigns_of
 from app.store.database import db, transaction
 from app.store.encryption import decrypt, encrypt
 from app.store.plans import StoredPlan, add_missing_summary, latest_plan, latest_plans, summaries_of
-from app.store.reports import Digest, MailDigest, WebhookDigest
+from app.store.reports import Digest
 from app.store.results import load_history
 from app.store.teams import Team, User, grant, memberships_of
 from app.wording import words
@@ -69,7 +69,7 @@ class Item:
 
 
 def overview_of(campaigns: Sequence[Campaign]) -> list[Item]:
-    """The largest stake comes first, then each by name. Archived ones come last, with no tasks."""
+    """List the campaigns by their largest stake, then by name. Archived ones come last, with no tasks."""
     plans, summaries = latest_plans(campaigns), summaries_for(campaigns)
     standings, failed = standings_of(campaigns), source_troubles(campaigns)
     options, items = store.stored_options(campaigns), []
@@ -258,18 +258,18 @@ def set_month_budgets(row: BoardRow, author: str, amounts: Mapping[date, Decimal
 
 @transaction()
 def subscribe(user: User, time_zone: str) -> None:
-    _schedule(store.mail_digest_of(user.id) or MailDigest(user_id=user.id), time_zone)
+    _schedule(store.digest_of(user_id=user.id) or Digest(user_id=user.id), time_zone)
 
 
 def set_webhook(team: Team, user: User, url: str, time_zone: str) -> None:
-    """An address is kept only once a message has arrived there."""
+    """Post a first message to the address, and keep it for the team's digest only if that arrives."""
     url = url.strip()
     checked_time_zone(time_zone)
     guarded_http().check(url)
     sealed = encrypt(url)
     post_message(guarded_http(), url, f"Apportion will post the daily digest of {team.name} here.")
     with transaction():
-        digest = store.webhook_digest_of(team.id) or WebhookDigest(team_id=team.id)
+        digest = store.digest_of(team_id=team.id) or Digest(team_id=team.id)
         digest.label, digest.address = describe(url), sealed
         grant(digest, user)
         _schedule(digest, time_zone)
@@ -277,7 +277,7 @@ def set_webhook(team: Team, user: User, url: str, time_zone: str) -> None:
 
 @transaction()
 def unsubscribe(digest: Digest | None) -> bool:
-    """Whether there was one."""
+    """Delete the digest, and return whether there was one."""
     if digest:
         db.session.delete(digest)
     return digest is not None
@@ -291,31 +291,31 @@ def _schedule(digest: Digest, time_zone: str) -> None:
 
 @periodic(timedelta(minutes=1))
 def start_due_digests() -> None:
-    for way, digest_id in store.digests_to_send():
-        send_digest.start(way, digest_id, team_id=None, key=f"{way} {digest_id}")
+    for digest_id in store.due_digests():
+        send_digest.start(digest_id, team_id=None, key=str(digest_id))
 
 
 @job(Pool.WAITING)
-def send_digest(way: str, digest_id: int) -> None:
-    """The day's turn is taken before anything is sent, so it is sent at most once."""
-    digest = db.session.get(store.TABLES[way], digest_id)
+def send_digest(digest_id: int) -> None:
+    """Send a due digest. It is moved on to the next day first, so that it is sent at most once."""
+    digest = db.session.get(Digest, digest_id)
     with transaction():
         if not (digest and store.claim_digest(digest, next_morning(DIGEST_HOUR, digest.time_zone))):
             return
     problem = ""
     try:
-        if isinstance(digest, MailDigest):
+        if digest.user_id:
             user = db.session.get_one(User, digest.user_id)
             subject, text = compose_for([each.team for each in memberships_of(user.id)])
             if not send_mail(user.email, subject, "digest", text=text):
                 problem = "The mail server did not take the message."
-        elif isinstance(digest, WebhookDigest) and not digest.is_stopped:
+        elif digest.team_id and digest.address and not digest.is_stopped:
             subject, text = compose(campaigns_of([digest.team_id]))
             post_message(guarded_http(), decrypt(digest.address), f"{subject}\n\n{text}")
     except Refusal as refusal:
         problem = str(refusal)
     with transaction():
-        store.note_delivery(store.TABLES[way], digest_id, problem)
+        store.note_delivery(digest_id, problem)
 
 
 def compose_for(teams: Sequence[Team]) -> tuple[str, str]:

@@ -16,7 +16,7 @@ from app.http.downloads import attachment
 from app.http.forms import Form, changed_inputs, done
 from app.mail import can_send_mail
 from app.store.campaigns import campaigns_of
-from app.store.reports import mail_digest_of, webhook_digest_of
+from app.store.reports import digest_of
 from app.store.teams import Role
 
 blueprint = Blueprint("overview", __name__)
@@ -96,7 +96,7 @@ def digest() -> ResponseReturnValue:
 def set_mail_digest() -> ResponseReturnValue:
     user, form, page = signed_in_user(), Form(), url_for(".digest")
     if form.has("stop"):
-        return done(page, "You get no more digests.", changed=service.unsubscribe(mail_digest_of(user.id)))
+        return done(page, "You get no more digests.", changed=service.unsubscribe(digest_of(user_id=user.id)))
     service.subscribe(user, form.read_text("time_zone"))
     return done(page, f"The digest will come to {user.email} each morning.")
 
@@ -105,7 +105,7 @@ def set_mail_digest() -> ResponseReturnValue:
 def set_webhook_digest(team_id: int) -> ResponseReturnValue:
     team, form, page = load_team(team_id, Role.OWNER), Form(), url_for(".digest")
     if form.has("stop"):
-        return done(page, "The webhook is removed.", changed=service.unsubscribe(webhook_digest_of(team_id)))
+        return done(page, "The webhook is removed.", changed=service.unsubscribe(digest_of(team_id=team_id)))
     count_remote_call()
     with form.handling(in_place=True):
         service.set_webhook(team, signed_in_user(), form.read_text("url"), form.read_text("time_zone"))
@@ -116,9 +116,9 @@ def set_webhook_digest(team_id: int) -> ResponseReturnValue:
 def _digest_page(form: Form, refused_team_id: int | None = None) -> ResponseReturnValue:
     return form.page(
         "overview/digest.html",
-        mail=mail_digest_of(signed_in_user().id),
+        mail=digest_of(user_id=signed_in_user().id),
         can_send_mail=can_send_mail(),
-        webhooks=[(team, webhook_digest_of(team.id)) for team in my_teams(Role.OWNER)],
+        webhooks=[(team, digest_of(team_id=team.id)) for team in my_teams(Role.OWNER)],
         time_zones=time_zones(),
         hour=service.DIGEST_HOUR,
         example=service.compose_for(my_teams()),

@@ -16,7 +16,6 @@ from app.features.plans.service import locked_amounts, preview_plan, with_locks
 from app.features.reports.service import track_record_of
 from app.features.sources.service.reviewing import can_apply, update_for
 from app.features.sources.service.sources import simulations_beside, source_troubles
-from app.http import charts
 from app.http.access import CampaignPages, can_edit, signed_in_user
 from app.http.downloads import plan_file, plans_file
 from app.http.forms import Form, done, refusal_flashed
@@ -147,7 +146,7 @@ def _render(
     is_issued = plan is stored.plan  # a preview cannot be downloaded or applied
 
     def rows_to_show(rows: Sequence[PlanRow]) -> set[str]:
-        """Their keys. A row with a lock is always there, as the form would otherwise lift it."""
+        """Return the keys of the first rows, and of all locked ones, whose locks must be sent back."""
         first = rows if "all" in request.args else rows[:FIRST_ROWS]
         locked = [row for row in rows if typed.get(f"lock:{row.key}")]
         return {row.key for row in (*first, *locked)}
@@ -159,7 +158,6 @@ def _render(
         plan=plan,
         applied=is_issued and stored.applied_at,
         formats=offered(plan) if is_issued else {},
-        charts=charts,
         daily_budget=daily_budget,
         rows_to_show=rows_to_show,
         typed=typed,

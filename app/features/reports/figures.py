@@ -20,7 +20,7 @@ from app.engine.observations import Mark, Observations
 from app.engine.verdict import can_judge, scores_against_average
 from app.planner import phrases, sums
 from app.planner.amounts import rounded
-from app.planner.calendar import WEEK, shifted, weights_of
+from app.planner.calendar import WEEK, joined, shifted, weights_of
 from app.planner.observing import Observed
 from app.planner.pacing import daily_spend, had_budget, month_of, months_in, window_on
 from app.planner.rows import Row, by_key, margins, row_of_ads, rows_at
@@ -323,7 +323,7 @@ def make_report(
         budget=_budget(history, settings, totals.period, past.plans, planned),
         has_broken_tracking=bool(broken_before or broken),
         adjusted_successes=float(adjusted.sum()) if settings.is_adjusted else None,
-        notes=tuple(_notes(totals, sums.joined(sorted(broken_before + broken)), judged_until, settings)),
+        notes=tuple(_notes(totals, joined(sorted(broken_before + broken)), judged_until, settings)),
         profit=profit if settings.plans_for_profit and not totals.exposure_alone else None,
     )
 
@@ -333,7 +333,7 @@ def _rows(
 ) -> list[ReportRow]:
     """The figures of those of the rows that have results."""
     row_of_ad, until, found = row_of_ads(rows), plan.judged_until if plan else None, []
-    figures = sums.summed(results, settings, row_of_ad[results.ad_index], len(rows), until).figures
+    figures = sums.Sums(results, settings, row_of_ad[results.ad_index], len(rows), until).figures
     adjusted = np.bincount(row_of_ad, sums.adjusted_successes(results, settings, plan)).tolist()
     for row, its, caused in zip(rows, figures, adjusted, strict=True):
         if its.exposure or its.successes:

@@ -11,9 +11,10 @@ from PIL import Image, ImageOps
 from app.features.reports.figures import PastPlans, make_report, usual_span
 from app.ingest.checks import tidy_name
 from app.mail import MailFailed, mailable_email
+from app.planner.calendar import joined
 from app.planner.observing import observe
 from app.planner.pacing import month_of
-from app.planner.sums import extent, joined, reporting
+from app.planner.sums import extent, reporting
 from app.records.errors import Conflict, Refusal
 from app.records.reports import Report, Section, TrackRecord
 from app.records.results import Period
@@ -68,7 +69,7 @@ def set_brand(team_id: int, name: str, logo: bytes | None, *, keep_logo: bool = 
 
 
 def as_logo(picture: bytes) -> bytes:
-    """Drawn anew as a small PNG, so that nothing but its pixels reaches a reader."""
+    """Draw the picture anew as a small PNG, so that nothing but its pixels reaches a reader."""
     if len(picture) > MAX_LOGO_BYTES:
         raise Refusal(f"A logo can be up to {MAX_LOGO_BYTES // 10**6} MB.", "logo")
     try:
@@ -102,7 +103,7 @@ def set_comment(campaign: Campaign, span: Period, typed: str) -> bool:
 
 @transaction()
 def share_report(campaign: Campaign, span: Period, maker: User) -> str:
-    """Returns the link's secret, which cannot be had again."""
+    """Make a link to the span's report, and return its secret, of which only a hash is kept."""
     if len(store.links_of(campaign)) >= MAX_LINKS:
         raise Refusal(f"A campaign can have {MAX_LINKS} links. Revoke some that are no longer needed.")
     secret = new_secret()

@@ -8,7 +8,6 @@ from flask import Blueprint, abort, flash, redirect, render_template, request, u
 from flask.typing import ResponseReturnValue
 
 from app.features.reports import service
-from app.http import charts
 from app.http.access import CampaignPages, can_edit, signed_in_user
 from app.http.allowances import throttle
 from app.http.forms import Form, done, refusal_flashed
@@ -168,7 +167,6 @@ def _sheet(campaign: Campaign, report: Report | None) -> dict[str, Any]:
         "report": report,
         "together": together,
         "month_of": month_of,
-        "charts": charts,
         "sections": set(Section).difference(options_of(campaign).hidden),
         "brand_name": brand.name,
         "logo_url": brand.logo and f"data:image/png;base64,{b64encode(brand.logo).decode()}",

@@ -5,7 +5,7 @@ import pytest
 from app.features.overview.service import compose, start_due_digests
 from app.jobs import next_morning
 from app.store.database import db, utc_now
-from app.store.reports import mail_digest_of, webhook_digest_of
+from app.store.reports import digest_of
 from tests.features.sources.connected import lock, operators_settings, sync
 from tests.http.routes import stored_rows
 from tests.mailboxes import PUBLIC_URL, mail_server
@@ -34,27 +34,27 @@ def test_a_user_who_asks_gets_one_mail_a_day_with_what_waits(shop, owner, connec
     world.token = "revoked"
     sync(source)
     owner.post("/digest", data=BERLIN)
-    assert mail_digest_of(owner.user.id).due_at == next_morning(8, "Europe/Berlin")
-    morning_comes(mail_digest_of(owner.user.id))
+    assert digest_of(user_id=owner.user.id).due_at == next_morning(8, "Europe/Berlin")
+    morning_comes(digest_of(user_id=owner.user.id))
     (message,) = mailbox
     attention, waiting = message.get_content().split("• Bike shop")[1:]
     assert (message["To"], message["Subject"]) == (owner.user.email, "Apportion: 1 to look at, 1 to approve")
     assert "Connect again" in attention and "Reviews" in waiting
     assert owner.get(mailbox.latest_link().removeprefix(PUBLIC_URL)).status_code == 200
     owner.post("/digest", data={"stop": "yes"})
-    assert mail_digest_of(owner.user.id) is None
+    assert digest_of(user_id=owner.user.id) is None
 
 
 def test_a_digest_holds_only_ones_own_teams(shop, outsider, mailbox):
     outsider.post("/digest", data=BERLIN)
-    morning_comes(mail_digest_of(outsider.user.id))
+    morning_comes(digest_of(user_id=outsider.user.id))
     assert mailbox[0]["Subject"] == "Apportion: nothing to do today"
     assert shop.name in compose([shop])[1]
 
 
 def test_a_team_gets_it_at_its_webhook_until_its_owner_leaves(shop, owner, sheet):
     assert owner.post(f"/teams/{shop.team_id}/digest", data=BERLIN | {"url": sheet.url}).status_code == 302
-    digest = webhook_digest_of(shop.team_id)
+    digest = digest_of(team_id=shop.team_id)
     morning_comes(digest)
     greeting, message = (request.json["text"] for request in sheet.requests)
     assert "Acme" in greeting and "• Bike shop" in message
@@ -67,7 +67,7 @@ def test_a_team_gets_it_at_its_webhook_until_its_owner_leaves(shop, owner, sheet
 def test_a_webhook_that_fails_says_so_and_is_not_sent_to_again_that_day(shop, owner, sheet):
     owner.post(f"/teams/{shop.team_id}/digest", data=BERLIN | {"url": sheet.url})
     sheet.status = 404
-    morning_comes(webhook_digest_of(shop.team_id))
+    morning_comes(digest_of(team_id=shop.team_id))
     assert ("not delivered" in owner.get("/digest").text, len(sheet.requests)) == (True, 2)
 
 
@@ -75,4 +75,4 @@ def test_a_private_webhook_is_refused_unless_it_is_listed(shop, owner, sheet, co
     configure()
     refused = owner.post(f"/teams/{shop.team_id}/digest", data=BERLIN | {"url": sheet.url})
     assert (refused.status_code, "private address" in refused.text) == (400, True)
-    assert (sheet.requests, webhook_digest_of(shop.team_id)) == ([], None)
+    assert (sheet.requests, digest_of(team_id=shop.team_id)) == ([], None)
