@@ -188,15 +188,12 @@ class Calculation:
     notes: tuple[str, ...] = ()
     weights: dict[str, float] | None = None  # as they were used
 
-    def is_active(self, row: PlanRow) -> bool:
-        """A share that starts from an ad's spend may be small although the ad looks best."""
-        return max(row.share, row.classic_share * self.takes_steps) * self._running >= ACTIVE_FROM
-
-    @property
-    def takes_steps(self) -> bool:
-        """Whether the shares start from what the ads have been spending."""
-        settings = self.plan.settings
-        return settings.goal.is_money and settings.method is Method.ADAPTIVE
+    @cached_property
+    def switched_on(self) -> set[str]:
+        """The keys of the rows to run. A step may leave the best ad small, so classic shares count too."""
+        takes_steps, running = self.plan.settings.takes_small_steps, sum(row.active for row in self.rows)
+        deserved = {row.key: max(row.share, row.classic_share * takes_steps) for row in self.rows}
+        return {key for key, share in deserved.items() if share * running >= ACTIVE_FROM}
 
     @property
     def channel_shares(self) -> dict[str, float]:
@@ -205,10 +202,6 @@ class Calculation:
         for row in self.rows:
             shares[row.ad.channel] += row.share
         return shares if len(shares) > 1 else {}
-
-    @cached_property
-    def _running(self) -> int:
-        return sum(row.active for row in self.rows)
 
 
 def from_totals(totals: Sequence[tuple[str, float, float]], wishes: Wishes) -> Calculation:

@@ -20,7 +20,6 @@ from app.features.calculator.service import (
     from_totals,
 )
 from app.features.results.service import Pasted, paste_totals
-from app.http import charts
 from app.http.forms import Form, NumberField, changed_inputs, choices_of
 from app.http.templating import current_locale
 from app.http.vocabulary import GOALS, METHODS
@@ -153,7 +152,7 @@ def calculate() -> ResponseReturnValue:
             calculation = form.calculation()
     if isinstance(form.refusal, Question) and (form.refusal.choices or form.refusal.field == "year"):
         asked = Reading("", first_rows=form.refusal.rows)
-    page = {"calculator": form, "calculation": calculation, "asked": asked, "charts": charts}
+    page = {"calculator": form, "calculation": calculation, "asked": asked}
     return render_template("calculator/show.html", **page), form.http_status
 
 

@@ -38,13 +38,6 @@ Signed = float | Annotated[str, Meta(pattern=r"^-?[0-9]{1,14}(\.[0-9]{1,20})?$")
 End = Annotated[
     str, Meta(description="The last day. By default the period is a day or a week, as in the settings.")
 ]
-START = {
-    "name": "start",
-    "in": "path",
-    "required": True,
-    "schema": {"type": "string"},
-    "example": "2026-03-02",
-}
 
 _SHOWN = [(each.value, (Decimal if each.is_money else float) | None) for each in METRICS]
 _SENT = [
@@ -185,7 +178,7 @@ def download_results(campaign: Campaign) -> Response:
     return downloads.results_file(campaign)
 
 
-@blueprint.operation("PUT", "/periods/<start>", parameters=[START])
+@blueprint.operation("PUT", "/periods/<start>")
 def put_period(campaign: Campaign, start: str, query: Until, body: PeriodFigures) -> Saved:
     """Enter or correct one period’s results
 
@@ -201,7 +194,7 @@ def put_period(campaign: Campaign, start: str, query: Until, body: PeriodFigures
     return Saved.of(campaign, service.enter_results(campaign, caller().author, period, cells))
 
 
-@blueprint.operation("DELETE", "/periods/<start>", parameters=[START])
+@blueprint.operation("DELETE", "/periods/<start>")
 def delete_period(campaign: Campaign, start: str, query: Until) -> Saved:
     """Delete one period’s results"""
     period = _period(campaign, start, query.end)

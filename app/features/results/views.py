@@ -13,7 +13,6 @@ from app.features.imports.service import noun_of
 from app.features.outcomes.service import claims_in
 from app.features.results import service
 from app.features.results.service import Cell, StaleCells, cells_of, delete_results, enter_results, period_due
-from app.http import charts
 from app.http.access import CampaignPages, signed_in_user
 from app.http.downloads import results_file
 from app.http.forms import Form, done, refusal_flashed
@@ -192,9 +191,7 @@ def mark_tracking(campaign: Campaign) -> ResponseReturnValue:
 @blueprint.get("/results/trends")
 def show_trends(campaign: Campaign) -> str:
     paths, splits, beta = service.trends_of(campaign)
-    return render_template(
-        "results/trends.html", campaign=campaign, charts=charts, paths=paths, splits=splits, beta=beta
-    )
+    return render_template("results/trends.html", campaign=campaign, paths=paths, splits=splits, beta=beta)
 
 
 @blueprint.get("/results/changes")
@@ -282,7 +279,6 @@ def _render(
         claims=claims_in(results, campaign.settings),
         sums=sums.by_period(results, campaign.settings),
         total=sums.overall(results, campaign.settings),
-        charts=charts,
         found=_found_broken(plan, campaign.settings.tracking_marks),
         names={"": "Everywhere"} | {row.key: row.name for row in plan.rows},
         tracking=tracking or Form(),
