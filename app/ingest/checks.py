@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
@@ -11,8 +12,8 @@ import numpy as np
 
 from app import formats
 from app.readers.reading import YEARS
-from app.records.ads import NAMES_AND_IDS, TEXT_FIELDS, Ad, BudgetHolder
-from app.records.arrays import Floats
+from app.records.ads import NAMES_AND_IDS, TEXT_FIELDS, Ad, BudgetHolder, identity
+from app.records.arrays import Floats, Ints, numbered
 from app.records.errors import Refusal
 from app.records.results import Metric, Outcome, Period, Results
 from app.records.retired import retired
@@ -82,6 +83,13 @@ def tidy_ad(ad: Ad) -> Ad:
     if not (texts["name"] or texts["ad_id"]):
         raise Refusal("A name is needed.", "name")
     return ad if all(text == getattr(ad, name) for name, text in texts.items()) else replace(ad, **texts)
+
+
+def distinct_ads(ads: Sequence[Ad]) -> tuple[tuple[Ad, ...], Ints]:
+    """Tidy the ads, and keep the first description of each. Also return where each one is among those."""
+    tidied = [ad if ad.id else tidy_ad(ad) for ad in ads]
+    places = numbered(ad.id or identity(ad) for ad in tidied)
+    return tuple(tidied[at] for at in np.unique(places, return_index=True)[1]), places
 
 
 def check_results(results: Results) -> None:

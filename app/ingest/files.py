@@ -18,8 +18,8 @@ from app.ingest.matching import match_ads, renumbered
 from app.ingest.merging import SAME_FIGURE, Batch
 from app.readers import examine
 from app.readers.cells import tidy
-from app.readers.checks import RATES
 from app.readers.reading import MAX_BYTES, MAX_ROWS, MEGABYTE, UNPACKING, Habit, Reading
+from app.readers.values import RATES
 from app.records.arrays import Floats, Ints
 from app.records.errors import Question, Refusal
 from app.records.results import METRICS, Metric, Results, shared_periods, shared_rows

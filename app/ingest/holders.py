@@ -1,30 +1,36 @@
-"""Updates the stored budget holders from a report, and keeps them with their ads when those are renamed."""
+"""Updates the stored budget holders from a report, keeps them with their ads, and undoes such updates."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from decimal import Decimal
 from itertools import groupby
 from operator import attrgetter, eq
+from typing import Any, TypeVar
 
 from app.records.ads import (
     NAMES_AND_IDS,
     Ad,
+    AdAccount,
     Budget,
     BudgetHolder,
     BudgetKind,
     Delivery,
     Key,
     Level,
+    account_key,
     accounts_of,
     holders_of,
     identity,
     place_of,
 )
+from app.records.changes import Revisions, differing
 from app.records.errors import Refusal
 from app.records.results import Results
+from app.records.settings import Settings
 
-LAST_DAY = 2**31
+T = TypeVar("T", AdAccount, BudgetHolder, Settings)
+_LAST_DAY = 2**31
 _ROUNDING = Decimal("0.005")  # of an amount that went to another currency and back
 _all_but_days = attrgetter("amount", "origin", "planned_for", "before")
 _KEPT_UNLESS_GIVEN = ("budget_id", "budget_name", "bidding", "minimum")
@@ -175,7 +181,7 @@ def overlaid(old: Sequence[Budget], new: Iterable[Budget]) -> tuple[Budget, ...]
                 is_same = abs(step.amount - budget.amount) < _ROUNDING
                 pieces.append(step if is_same else replace(step, amount=budget.amount, origin=budget.origin))
                 day = step.last + 1
-        pieces += (*within([budget], day, budget.last), *within(near, budget.last + 1, LAST_DAY))
+        pieces += (*within([budget], day, budget.last), *within(near, budget.last + 1, _LAST_DAY))
         runs = (list(run) for _, run in groupby(pieces, _all_but_days))
         budgets[start:end] = [replace(run[0], last=run[-1].last) for run in runs]
     return tuple(budgets)
@@ -235,3 +241,76 @@ def budget_changes(old: Iterable[BudgetHolder], new: Results, currency: str) -> 
             if holder.kind is BudgetKind.SHARED and holder.budget_name:
                 title = f"Shared budget {holder.budget_name}"
             yield ImportedAmount(name, before, holder.amount, title, own or currency)
+
+
+def revisions(before: Results, after: Results, old: Settings, new: Settings) -> Revisions:
+    """Note what a change did to the holders, their accounts and the settings, so that it can be undone."""
+    holders = differing(before.holders, after.holders, _key)
+    return Revisions(
+        (old, new) if old != new else None,
+        tuple(differing(before.accounts, after.accounts, _key)),
+        tuple(_changed_days(was, now) if was and now else (was, now) for was, now in holders),
+    )
+
+
+def reverted(results: Results, settings: Settings, revised: Revisions) -> tuple[Results, Settings]:
+    """Take the revisions back by a three-way merge: what has been changed again since stays as it is."""
+    accounts = _revert(results.accounts, revised.accounts)
+    holders = _revert(results.holders, revised.holders)
+    earlier = _reverted_fields(settings, *revised.settings) if revised.settings else settings
+    if results.has_money or settings.goal.is_money:  # the currency has come to mean something
+        earlier = replace(earlier, currency=settings.currency)
+    return replace(results, accounts=accounts, holders=holders), earlier
+
+
+def _key(record: Any) -> Key:
+    return key_of(record) if isinstance(record, BudgetHolder) else account_key(record.place)
+
+
+def _changed_days(old: BudgetHolder, new: BudgetHolder) -> tuple[BudgetHolder, BudgetHolder]:
+    days, shares = _span(set(old.budgets) ^ set(new.budgets)), set(old.lost_shares) ^ set(new.lost_shares)
+
+    def clipped(holder: BudgetHolder) -> BudgetHolder:
+        lost = tuple(share for share in holder.lost_shares if share in shares)
+        return replace(holder, budgets=within(holder.budgets, *days), lost_shares=lost)
+
+    return clipped(old), clipped(new)
+
+
+def _span(budgets: Iterable[Budget]) -> tuple[int, int]:
+    days = [day for budget in budgets for day in (budget.first, budget.last)]
+    return min(days, default=-1), max(days, default=-1)
+
+
+def _revert(current: Sequence[T], pairs: Iterable[tuple[Any, Any]]) -> tuple[T, ...]:
+    records: dict[Key, Any] = {_key(each): each for each in current}
+    for before, after in pairs:
+        if after and (now := records.get(key := _key(after))):
+            if isinstance(after, BudgetHolder):
+                records[key] = _reverted_holder(now, before, after)
+            elif before:  # an account that was added stays, and goes only with its ads
+                records[key] = _reverted_fields(now, before, after)
+        elif before and not after:
+            records.setdefault(_key(before), before)
+    return tuple(filter(None, records.values()))
+
+
+def _reverted_fields(now: T, before: T, after: T) -> T:
+    untouched = (each.name for each in fields(now) if getattr(now, each.name) == getattr(after, each.name))
+    return replace(now, **{name: getattr(before, name) for name in untouched})
+
+
+def _reverted_holder(
+    now: BudgetHolder, before: BudgetHolder | None, after: BudgetHolder
+) -> BudgetHolder | None:
+    if before is None and now == after:
+        return None
+    before = before or replace(after, budgets=(), lost_shares=())
+    first, last = _span((*before.budgets, *after.budgets))
+    budgets = now.budgets
+    if within(budgets, first, last) == after.budgets:
+        outside = *within(budgets, 0, first - 1), *within(budgets, last + 1, _LAST_DAY)
+        budgets = overlaid(outside, before.budgets)
+    shares = dict(before.lost_shares) | dict(set(now.lost_shares) - set(after.lost_shares))
+    earlier = _reverted_fields(now, before, after)
+    return replace(earlier, budgets=budgets, lost_shares=tuple(sorted(shares.items())))

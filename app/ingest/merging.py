@@ -13,11 +13,11 @@ import numpy as np
 from app import formats
 from app.ingest import holders as holding
 from app.ingest.accounts import in_use, join_accounts, on_their_channels
-from app.ingest.checks import check_capacity, check_period, check_rate, check_results, tidy_ad
+from app.ingest.checks import check_capacity, check_period, check_rate, check_results, distinct_ads
 from app.ingest.holders import Currency
 from app.ingest.matching import Matches, match_ads, renumbered, updated_ad, with_siblings_updated
 from app.ingest.overlaps import Identity, Overlap, identify, settle_overlaps, under_present_names
-from app.records.ads import Ad, AdAccount, BudgetHolder, Delivery, Key, account_key, accounts_of, identity
+from app.records.ads import Ad, AdAccount, BudgetHolder, Delivery, account_key, accounts_of
 from app.records.arrays import Flags, Ints, highest_by
 from app.records.errors import Refusal
 from app.records.results import BY_HAND, Metric, Outcome, Period, Results, shared_periods, shared_rows
@@ -198,12 +198,9 @@ def _without_days_to_come(results: Results, today: date | None) -> Results:
 
 
 def _each_ad_once(results: Results) -> Results:
-    """Tidy the ads, and join those that are the same ad under the first of their descriptions."""
-    firsts: dict[int | Key, tuple[int, Ad]] = {}
-    tidied = (ad if ad.id else tidy_ad(ad) for ad in results.ads)
-    places = [firsts.setdefault(ad.id or identity(ad), (len(firsts), ad))[0] for ad in tidied]
-    ad_index = results.ad_index if len(firsts) == len(places) else np.array(places)[results.ad_index]
-    return replace(results, ads=tuple(ad for _, ad in firsts.values()), ad_index=ad_index)
+    ads, places = distinct_ads(results.ads)
+    ad_index = results.ad_index if len(ads) == len(places) else places[results.ad_index]
+    return replace(results, ads=ads, ad_index=ad_index)
 
 
 def _lay_over(merge: Merge, batch: Batch, answers: MergeAnswers) -> None:

@@ -172,9 +172,9 @@ def ad_ids_of(campaign_id: int) -> sa.Select[Any]:
     return select(ads.c.id).filter_by(campaign_id=campaign_id)
 
 
-def load_ads(campaign_id: int, *, merged_in: int | None = None) -> tuple[Ad, ...]:
-    """In the order in which they were added. With `merged_in`, those that this change merged away."""
-    return tuple(_fetch(ads, ads.c.campaign_id == campaign_id, ads.c.merged_in == merged_in))
+def load_ads(campaign_id: int) -> tuple[Ad, ...]:
+    """Loads the ads in the order in which they were added, without those that were merged away."""
+    return tuple(_fetch(ads, ads.c.campaign_id == campaign_id, ads.c.merged_in.is_(None)))
 
 
 def find_ad(campaign_id: int, ad_id: int) -> Ad | None:
@@ -201,10 +201,6 @@ def ads_before(change: Change) -> list[Ad]:
 
 def _replaced_in(change: Change) -> sa.ColumnElement[bool]:
     return earlier_ads.c.id.in_(ad_ids_of(change.campaign_id)) & (earlier_ads.c.replaced_in == change.number)
-
-
-def ads_added_in(change: Change) -> set[int]:
-    return set(db.session.scalars(ad_ids_of(change.campaign_id).filter_by(added_in=change.number)))
 
 
 def with_ids(described: Sequence[Ad]) -> tuple[Ad, ...]:

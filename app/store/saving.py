@@ -1,6 +1,6 @@
 """Works out what a change writes, so that little is left to do under the write lock."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import count
 from operator import attrgetter
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy import delete, update
 
 from app.records.arrays import Flags, Ints
-from app.records.changes import Pairs, differing
+from app.records.changes import differing
 from app.records.results import METRICS, Results, ends_of, shared_periods, shared_rows
 from app.store import tables
 from app.store.ads import ad_ids_of, save_accounts_and_holders, with_ids, write_ads
@@ -25,12 +25,13 @@ from app.store.results import (
     Stored,
     is_of,
     last_reversible,
+    load_reports,
     packed_for_cache,
     restatements,
     save_cache,
     to_millionths,
 )
-from app.store.tables import NULL, RECORD_TABLES, Bulk, own_columns
+from app.store.tables import NULL, RECORD_TABLES, Bulk
 
 _LARGEST_SUM = 9e12  # the most that fits in a column
 
@@ -43,30 +44,130 @@ class Report(NamedTuple):
     restates: bool = True
 
 
-@dataclass(eq=False)
 class Difference:
-    results: Results  # as they will be read back
-    ads: Pairs
-    are_holders_new: bool  # or accounts
-    records: dict[str, Pairs]  # for each of RECORD_TABLES that changes
-    deletions: dict[sa.Table, Bulk] = field(default_factory=dict)  # keys
-    upserts: dict[sa.Table, Bulk] = field(default_factory=dict)
-    # The keys of the results to keep for an undo. None if there can be no undo, or once they are kept.
-    to_keep: Ints | None = None
-    growth: int = 0  # in rows
-    cache: bytes | None = None
-    repeats: tuple[int, ...] = ()  # the earlier changes that wrote results which were reported unchanged
-    reports: Ints = field(default_factory=lambda: np.zeros((0, len(own_columns(restatements))), np.int64))
+    """What one change writes. It is false if that is nothing."""
 
-    @property
-    def outdates_cache(self) -> bool:
-        return bool(self.ads or self.upserts or "outcomes" in self.records)
+    def __init__(
+        self,
+        campaign: Campaign,
+        change: Change,
+        stored: Stored,
+        after: Results,
+        report: Report | None,
+        undo: tuple[Change, Ints] | None,
+    ) -> None:
+        """`after` holds all of the campaign's results. Its figures are rounded in place.
+
+        An undo gives the change that it takes back, and for each row the change that first wrote it.
+        """
+        before, written_in = stored
+        self.campaign, self.change, self.undone = campaign, change, undo[0] if undo else None
+        self.results = after = _numbered(after, before)  # as they will be read back
+        self.reports = load_reports(campaign, without=self.undone.number if self.undone else 0)  # likewise
+        self.ads = differing(before.ads, after.ads, attrgetter("id"))
+        self.are_holders_new = (after.accounts, after.holders) != (before.accounts, before.holders)
+        self.records = {
+            name: pairs
+            for name, table in RECORD_TABLES.items()
+            if (pairs := differing(getattr(before, name), getattr(after, name), table.key_of))
+        }
+        self.deletions: dict[sa.Table, Bulk] = {}  # keys
+        self.upserts: dict[sa.Table, Bulk] = {}
+        # The keys of the results to keep for an undo. None if there can be no undo, or once they are kept.
+        self.to_keep: Ints | None = np.zeros((0, 2), np.int64) if change.is_reversible else None
+        self.growth = 0  # in rows
+        if after.values is not before.values or after.sources is not before.sources:
+            self.results = after.without_empty_periods()
+            written_in = undo[1] if undo else np.full(len(after), change.number)
+            self._compare_rows(stored, written_in, report)
+        self.outdates_cache = bool(self.ads or self.upserts or "outcomes" in self.records)
+        self.cache = packed_for_cache(Stored(self.results, written_in)) if self.outdates_cache else None
 
     def __bool__(self) -> bool:
-        return bool(self.ads or self.are_holders_new or self.records or self.upserts)
+        return bool(self.ads or self.are_holders_new or self.records or self.upserts or self.undone)
+
+    def _compare_rows(self, stored: Stored, writers: Ints, report: Report | None) -> None:
+        """Notes the rows to write. In `writers`, a row that stays as it is gets its stored writer."""
+        old, new = map(_by_ad_id, shared_periods(_on_columns_of(self.results, stored.results), self.results))
+        new.values.round(PLACES, out=new.values)
+        old_rows, new_rows = shared_rows(old, new)
+        same = _are_equal(old, old_rows, new, new_rows)
+        writers[new_rows[same]] = stored.written_in[old_rows[same]]
+
+        is_gone, is_replaced, is_written = (np.ones(len(each), bool) for each in (old, old, new))
+        is_gone[old_rows] = is_replaced[old_rows[same]] = is_written[new_rows[same]] = False
+        if not (is_replaced.any() or is_written.any()):
+            return
+        self.deletions = {
+            CURRENT.figures: _staged_keys("gone", _keys(old, is_gone)),
+            CURRENT.outcome_figures: _staged_keys("outdated", _keys(old, is_replaced & bool(old.outcomes))),
+        }
+        self.upserts = _upserts(new, writers, is_written)
+        self.growth = len(new) - len(old)
+        if self.change.is_reversible:
+            self.to_keep = _keys(old, is_replaced)
+            self.growth += len(self.to_keep)
+        if report and report.rows.any():
+            again = report.rows[new_rows]
+            self.change.repeats = tuple(np.unique(stored.written_in[old_rows[same & again]]).tolist())
+            sums = _sums_in_both(old, old_rows[again], new, new_rows[again])
+            rows = _report_rows(new, report, sums, self.change.number, self.reports)
+            self.upserts[restatements] = Bulk.of_rows(restatements, rows)
+            self.reports = self.reports.followed_by(rows)
+
+    def keep_ahead(self) -> None:
+        """Keeps what a large change replaces beforehand, in short transactions between which others write.
+
+        If the change is then not stored, nothing reads those rows, and the next one deletes them.
+        """
+        keys, at_once, version = self.to_keep, tables.ROWS_AT_ONCE, self.campaign.version
+        if keys is None or len(keys) <= at_once or db.engine.name != "sqlite" or is_writing():
+            return
+        lock = update(Campaign).filter_by(id=self.campaign.id, version=version).values(version=version)
+        for start in range(0, len(keys), at_once):
+            with db.engine.begin() as connection:
+                some = _staged_keys("kept", keys[start : start + at_once], connection)
+                if not connection.execute(lock).rowcount:  # the change will be refused
+                    return
+                self._keep(some, is_first=not start)
+        self.to_keep = None
+
+    def _keep(self, keys: Bulk, *, is_first: bool = True) -> None:
+        if is_first:
+            earlier = EARLIER.figures.c
+            is_own = earlier.ad_id.in_(ad_ids_of(self.campaign.id))
+            is_left_over = earlier.replaced_in > last_reversible(self.campaign)
+            keys.connection.execute(delete(EARLIER.figures).where(is_own, is_left_over))
+        for current, kept in zip(CURRENT, EARLIER, strict=True):
+            names = ", ".join(current.c.keys())
+            copying = f"SELECT {self.change.number}, {names} FROM {current.name}"
+            keys.run_where_among(f"INSERT INTO {kept.name} (replaced_in, {names}) {copying}")
+
+    def write(self) -> None:
+        """Adds the change, with all that it does."""
+        campaign, undone = self.campaign, self.undone
+        if self.to_keep is not None:
+            self._keep(_staged_keys("kept", self.to_keep))
+        db.session.add(self.change)
+        write_ads(self.change, self.ads, undone)
+        if self.are_holders_new:
+            save_accounts_and_holders(campaign.id, self.results.accounts, self.results.holders)
+        for name, pairs in self.records.items():
+            RECORD_TABLES[name].write(campaign.id, pairs)
+        for table, keys in self.deletions.items():
+            keys.run_where_among(f"DELETE FROM {table.name}")
+        for table, rows in self.upserts.items():
+            rows.upsert_into(table, campaign.id)
+        if self.outdates_cache:
+            save_cache(campaign, self.cache)
+        campaign.stored_bytes += ROW_BYTES * self.growth
+        if undone:
+            undone.is_undone = True
+            db.session.execute(delete(restatements).filter_by(campaign_id=campaign.id, seen_in=undone.number))
+            _forget(campaign, replaced_in=undone.number)
 
 
-def numbered(after: Results, before: Results) -> Results:
+def _numbered(after: Results, before: Results) -> Results:
     """Gives new ads their IDs and new outcomes their numbers, as the plan is made before they are stored."""
     known = {outcome.key: outcome.number for outcome in before.outcomes}
     free = count(max(known.values(), default=0) + 1)
@@ -74,70 +175,6 @@ def numbered(after: Results, before: Results) -> Results:
         replace(each, number=each.number or known.get(each.key) or next(free)) for each in after.outcomes
     )
     return replace(after, ads=with_ids(after.ads), outcomes=tuple(outcomes))
-
-
-def difference(
-    stored: Stored,
-    after: Results,
-    change: Change,
-    writers: Ints | None,
-    report: Report | None,
-    reports: Reports,
-) -> Difference:
-    """`after` holds all of the campaign's results. Its figures are rounded in place.
-
-    An undo gives `writers`: for each row, the change that first wrote it.
-    """
-    before, written_in = stored
-    found = Difference(
-        after,
-        differing(before.ads, after.ads, attrgetter("id")),
-        (after.accounts, after.holders) != (before.accounts, before.holders),
-        {
-            name: pairs
-            for name, table in RECORD_TABLES.items()
-            if (pairs := differing(getattr(before, name), getattr(after, name), table.key_of))
-        },
-        to_keep=np.zeros((0, 2), np.int64) if change.is_reversible else None,
-    )
-    if after.values is not before.values or after.sources is not before.sources:
-        found.results = after.without_empty_periods()
-        written_in = np.full(len(after), change.number) if writers is None else writers
-        _compare_rows(found, stored, written_in, change, report, reports)
-    if found.outdates_cache:
-        found.cache = packed_for_cache(Stored(found.results, written_in))
-    return found
-
-
-def _compare_rows(
-    found: Difference, stored: Stored, writers: Ints, change: Change, report: Report | None, reports: Reports
-) -> None:
-    """Notes the rows to write in `found`. In `writers`, a row that stays as it is gets its stored writer."""
-    old, new = map(_by_ad_id, shared_periods(_on_columns_of(found.results, stored.results), found.results))
-    new.values.round(PLACES, out=new.values)
-    old_rows, new_rows = shared_rows(old, new)
-    same = _are_equal(old, old_rows, new, new_rows)
-    writers[new_rows[same]] = stored.written_in[old_rows[same]]
-
-    is_gone, is_replaced, is_written = (np.ones(len(each), bool) for each in (old, old, new))
-    is_gone[old_rows] = is_replaced[old_rows[same]] = is_written[new_rows[same]] = False
-    if not (is_replaced.any() or is_written.any()):
-        return
-    found.deletions = {
-        CURRENT.figures: _staged_keys("gone", _keys(old, is_gone)),
-        CURRENT.outcome_figures: _staged_keys("outdated", _keys(old, is_replaced & bool(old.outcomes))),
-    }
-    found.upserts = _upserts(new, writers, is_written)
-    found.growth = len(new) - len(old)
-    if change.is_reversible:
-        found.to_keep = _keys(old, is_replaced)
-        found.growth += len(found.to_keep)
-    if report and report.rows.any():
-        again = report.rows[new_rows]
-        found.repeats = tuple(np.unique(stored.written_in[old_rows[same & again]]).tolist())
-        sums = _sums_in_both(old, old_rows[again], new, new_rows[again])
-        found.reports = _report_rows(new, report, sums, change.number, reports)
-        found.upserts[restatements] = Bulk.of_rows(restatements, found.reports)
 
 
 def _on_columns_of(after: Results, before: Results) -> Results:
@@ -216,63 +253,6 @@ def _report_rows(table: Results, report: Report, sums: Ints, number: int, report
     restated[(ages <= ages_before) | (ages_before == NULL) | (sums[reported] == NULL).all(axis=1)] = NULL
     rows = np.column_stack([days[reported], np.full(len(ages), number), ages, restated])
     return rows[report.restates | (ages_before == NULL)]
-
-
-def keep_ahead(campaign: Campaign, change: Change, found: Difference) -> None:
-    """Keeps what a large change replaces beforehand, in short transactions between which other teams write.
-
-    If the change is then not stored, nothing reads those rows, and the next one deletes them.
-    """
-    keys, at_once = found.to_keep, tables.ROWS_AT_ONCE
-    if keys is None or len(keys) <= at_once or db.engine.name != "sqlite" or is_writing():
-        return
-    lock = (
-        update(Campaign).filter_by(id=campaign.id, version=campaign.version).values(version=campaign.version)
-    )
-    for start in range(0, len(keys), at_once):
-        with db.engine.begin() as connection:
-            some = _staged_keys("kept", keys[start : start + at_once], connection)
-            if not connection.execute(lock).rowcount:  # the change will be refused
-                return
-            _keep(campaign, change, some, is_first=not start)
-    found.to_keep = None
-
-
-def _keep(campaign: Campaign, change: Change, keys: Bulk, *, is_first: bool = True) -> None:
-    if is_first:
-        earlier = EARLIER.figures.c
-        is_left_over = (
-            earlier.ad_id.in_(ad_ids_of(campaign.id)),
-            earlier.replaced_in > last_reversible(campaign),
-        )
-        keys.connection.execute(delete(EARLIER.figures).where(*is_left_over))
-    for current, kept in zip(CURRENT, EARLIER, strict=True):
-        names = ", ".join(current.c.keys())
-        copying = f"SELECT {change.number}, {names} FROM {current.name}"
-        keys.run_where_among(f"INSERT INTO {kept.name} (replaced_in, {names}) {copying}")
-
-
-def write(campaign: Campaign, change: Change, found: Difference, undone: Change | None) -> None:
-    """Adds the change, with all that it does."""
-    if found.to_keep is not None:
-        _keep(campaign, change, _staged_keys("kept", found.to_keep))
-    db.session.add(change)
-    write_ads(change, found.ads, undone)
-    if found.are_holders_new:
-        save_accounts_and_holders(campaign.id, found.results.accounts, found.results.holders)
-    for name, pairs in found.records.items():
-        RECORD_TABLES[name].write(campaign.id, pairs)
-    for table, keys in found.deletions.items():
-        keys.run_where_among(f"DELETE FROM {table.name}")
-    for table, rows in found.upserts.items():
-        rows.upsert_into(table, campaign.id)
-    if found.outdates_cache:
-        save_cache(campaign, found.cache)
-    campaign.stored_bytes += ROW_BYTES * found.growth
-    if undone:
-        undone.is_undone = True
-        db.session.execute(delete(restatements).filter_by(campaign_id=campaign.id, seen_in=undone.number))
-        _forget(campaign, replaced_in=undone.number)
 
 
 def forget_all_changes(campaign: Campaign) -> None:

@@ -19,6 +19,7 @@ from sqlalchemy import cast, func, select
 
 from app.records.arrays import Ints
 from app.records.changes import Pairs, RowPairs
+from app.records.errors import Conflict
 from app.store.database import Document, Model, db, enum_type, upsert_rows
 
 _PLAIN_TYPES: dict[Any, Any] = {str: sa.Text, bool: sa.Boolean, int: sa.Integer, float: sa.Float}
@@ -74,14 +75,14 @@ class RecordTable:
         rows = [{name: getattr(new, name) for name in names} for _, new in pairs if new]
         upsert_rows(self.table, rows, campaign_id=campaign_id)
 
-    def reverted(self, current: Sequence[Any], journal: RowPairs) -> tuple[Any, ...] | None:
-        """The records as they were before the journal's change. None if a later one has altered them."""
+    def reverted(self, current: Sequence[Any], journal: RowPairs) -> tuple[Any, ...]:
+        """Returns the records as they were before the journal's change."""
         records = {self.key_of(record): record for record in current}
         for pair in journal:
             before, after = (row and msgspec.convert(row, self.record) for row in pair)
             key = self.key_of(before or after)
             if records.pop(key, after) != after:
-                return None
+                raise Conflict(f"A later change has altered the same {self.table.name}. Undo that first.")
             if before:
                 records[key] = before
         return tuple(records[key] for key in sorted(records))

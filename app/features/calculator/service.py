@@ -14,6 +14,7 @@ import numpy as np
 from app.engine import assess
 from app.engine.observations import Choice, Observations
 from app.ingest.answers import ImportAnswers
+from app.ingest.checks import check_results, distinct_ads
 from app.ingest.merging import Batch, merge_batches
 from app.planner.observing import observe
 from app.planner.plans import plan_from
@@ -22,7 +23,7 @@ from app.planner.trends import BetaCurves, beta_curves
 from app.planner.verdicts import judge
 from app.readers import Answers, Limits, Meaning, is_plain_total, read
 from app.readers.reading import TEST_HEADER
-from app.records.ads import Ad, fold
+from app.records.ads import Ad
 from app.records.arrays import Flags, Floats, Ints, numbered
 from app.records.errors import Refusal
 from app.records.plans import Plan, PlanRow
@@ -208,16 +209,14 @@ def from_totals(totals: Sequence[tuple[str, float, float]], wishes: Wishes) -> C
     """Takes each ad's name, trials and successes. As in a file, rows of one name are one ad."""
     notes = tuple(f"The row “{name}” is left out." for name, *_ in totals if is_plain_total(name))
     totals = [row for row in totals if not is_plain_total(row[0])]
-    ad_index = numbered([fold(name) for name, *_ in totals])
-    rows, firsts = np.unique(ad_index, return_index=True)
-    if len(rows) < 2:
+    ads, ad_index = distinct_ads([Ad(name) for name, *_ in totals])
+    if len(rows := np.arange(len(ads))) < 2:
         raise Refusal("Enter the numbers of at least two ads, or paste your results.")
     values = np.full((len(rows), len(METRICS)), np.nan)
     for column, metric in enumerate((Metric.IMPRESSIONS, Metric.CONVERSIONS), 1):
         values[:, METRICS.index(metric)] = np.bincount(ad_index, [row[column] for row in totals])
-    ads = tuple(Ad(totals[at][0]) for at in firsts)
     results = Results(ads, (Period.numbered(1),), rows, np.zeros_like(rows), values)
-    results = merge_batches(Results.empty(), [Batch(results)]).results
+    check_results(results)
     wishes = replace(wishes, goal=Goal.CONVERSIONS_PER_IMPRESSION)
     return replace(_calculate(results, Settings.currency, wishes), notes=notes)
 

@@ -19,23 +19,23 @@ from babel.numbers import is_currency
 
 from app import formats
 from app.features.plans.service import draft_plan, issue_plan
-from app.ingest.accounts import results_in, settings_in, without_ads
-from app.ingest.checks import check_capacity, check_rate, tidy_ad, tidy_name
+from app.ingest.accounts import in_use, results_in, settings_in, without_ads
+from app.ingest.checks import check_capacity, check_rate, distinct_ads, tidy_name
+from app.ingest.holders import reverted, revisions
 from app.ingest.matching import match_ads, updated_ad
 from app.ingest.overlaps import clashes
-from app.ingest.revisions import reverted, revisions
 from app.planner.pacing import keep_past_months
 from app.planner.settings import check_outcome, check_settings, with_implied
 from app.planner.summary import summarise
-from app.records.ads import Ad, Key, identity
+from app.records.ads import Ad
 from app.records.arrays import Flags, Ints
 from app.records.declaring import Unit, Value, declared, values_in
 from app.records.errors import Conflict, Question, Refusal
 from app.records.results import Results, shared_periods
 from app.records.settings import Settings
 from app.records.stages import with_tallies_placed
-from app.store import ads as ad_store
 from app.store import saving
+from app.store.ads import ads_before, dated_ads
 from app.store.campaigns import (
     MAX_NAME_LENGTH,
     Campaign,
@@ -55,7 +55,7 @@ from app.store.database import db, transaction
 from app.store.imports import check_quota, drop_uploads
 from app.store.plans import save_summary, settings_by_month
 from app.store.reports import drop_links
-from app.store.results import Stored, load_reports, load_stored, replaced_after, replaced_in
+from app.store.results import Stored, load_stored, replaced_after, replaced_in
 from app.store.sources import check_nothing_to_put_back, drop_platform_access
 from app.store.tables import RECORD_TABLES
 from app.store.teams import Team, forget_outsiders
@@ -90,21 +90,17 @@ class Edit:
 
     def add_ads(self, ads: Sequence[Ad]) -> list[int]:
         """Add the ads that are new, and return where each of the given ones is among all the ads."""
-        keys = [identity(ad) for ad in map(tidy_ad, ads)]
-        distinct: dict[Key, Ad] = {}
-        for key, ad in zip(keys, ads, strict=True):
-            distinct.setdefault(key, tidy_ad(ad))
-        all_ads, places = list(self.results.ads), {}
-        matches = match_ads(all_ads, list(distinct.values()))
-        for at, (key, ad) in enumerate(distinct.items()):
+        (distinct, numbers), all_ads, places = distinct_ads(ads), list(self.results.ads), []
+        matches = match_ads(all_ads, distinct)
+        for at, ad in enumerate(distinct):
             # “Video” on Meta is a new ad to whoever types it beside a bare “Video”.
             if at in matches and updated_ad(known := all_ads[matches[at]], ad, is_newer=False) == known:
-                places[key] = matches[at]
+                places.append(matches[at])
             else:
-                places[key] = len(all_ads)
+                places.append(len(all_ads))
                 all_ads.append(ad)
         self.save(replace(self.results, ads=tuple(all_ads)))
-        return [places[key] for key in keys]
+        return [places[number] for number in numbers]
 
 
 @contextmanager
@@ -119,27 +115,22 @@ def changing(campaign: Campaign, author: str, kind: Kind, summary: str = "") -> 
 
 
 def _store(edit: Edit, author: str, old_settings: Settings) -> None:
-    campaign, before = edit.campaign, edit.stored.results
+    campaign = edit.campaign
     change = new_change(campaign.version + 1, author, edit.kind, edit.summary)
-    undone, writers = edit.undone or (None, None)
-    reports = load_reports(campaign, without=undone.number if undone else 0)
-    after = saving.numbered(edit.results, before)
-    found = saving.difference(edit.stored, after, change, writers, edit.report, reports)
-    if not (found or undone or not campaign.version or db.session.is_modified(campaign)):
+    found = saving.Difference(campaign, change, edit.stored, edit.results, edit.report, edit.undone)
+    if not (found or not campaign.version or db.session.is_modified(campaign)):
         return
     check_quota(campaign.team_id, with_reserve=edit.kind not in (Kind.IMPORT, Kind.ENTRY))
     if change.is_reversible:
-        change.repeats = found.repeats
-        revised = revisions(before, after, old_settings, campaign.settings)
+        revised = revisions(edit.stored.results, found.results, old_settings, campaign.settings)
         change.revisions = replace(revised, rows=msgspec.to_builtins(found.records))
     edit.results, edit.number = found.results, change.number
-    del edit.stored, before  # their memory is needed for planning
-    placed = with_tallies_placed(edit.results, campaign.settings)
-    history = reports.followed_by(found.reports).history(placed, campaign.settings)
+    del edit.stored  # its memory is needed for planning
+    history = found.reports.history(with_tallies_placed(edit.results, campaign.settings), campaign.settings)
     draft = draft_plan(campaign, history)
     summary = summarise(history, draft.stored.plan, campaign.settings)
     size = len(draft.stored.document) + len(msgspec.json.encode(change.revisions))
-    saving.keep_ahead(campaign, change, found)
+    found.keep_ahead()
 
     # Others wait from here on.
     if not campaign.id:
@@ -147,7 +138,7 @@ def _store(edit: Edit, author: str, old_settings: Settings) -> None:
     advance_version(campaign)
     change.campaign_id = campaign.id
     campaign.stored_bytes += size
-    saving.write(campaign, change, found, undone)
+    found.write()
     if edit.is_final:
         saving.forget_all_changes(campaign)
     issue_plan(campaign, draft)
@@ -167,7 +158,7 @@ def undo(campaign: Campaign, author: str, change: Change) -> bool:
             )
         results, written_in = _before(campaign, change, edit.stored)
         results, campaign.settings = reverted(results, campaign.settings, change.revisions)
-        edit.save(results)
+        edit.save(in_use(results))
         edit.undone = change, written_in
         if not (cadence := campaign.settings.cadence).fits(results.periods):
             kind = "numbered rounds" if cadence.is_dated else "days"
@@ -176,13 +167,9 @@ def undo(campaign: Campaign, author: str, change: Change) -> bool:
 
 
 def _before(campaign: Campaign, change: Change, stored: Stored) -> Stored:
-    """The stored ads, rows and records, with the change's own put back."""
-    by_id = {ad.id: ad for ad in stored.results.ads}
-    by_id |= {
-        ad.id: ad
-        for ad in (*ad_store.load_ads(campaign.id, merged_in=change.number), *ad_store.ads_before(change))
-    }
-    ads = tuple(sorted(by_id.values(), key=lambda ad: ad.id or 0))
+    """Put the change's ads, rows and records back among the stored ones, unless another is in the way."""
+    dated, edited = dated_ads(campaign.id), {ad.id: ad for ad in ads_before(change)}
+    ads = tuple(edited.get(ad.id, ad) for ad, _, merged_in in dated if merged_in in (None, change.number))
     stays = stored.written_in != change.number
     kept = stored.results.rows(stays).on_ads(ads)
     earlier, later = replaced_in(campaign, change.number, kept), replaced_after(campaign, change.number)
@@ -198,9 +185,13 @@ def _before(campaign: Campaign, change: Change, stored: Stored) -> Stored:
         raise Conflict(_why_not(change, db.session.get_one(Change, (campaign.id, max(obstacles)))))
 
     # An ad or an outcome that the change added stays if others have used it since.
-    unused = ad_store.ads_added_in(change) - {ads[at].id for at in np.unique(kept.ad_index)} - later.ad_ids
+    added = {ad.id for ad, added_in, _ in dated if added_in == change.number}
+    unused = added - {ads[at].id for at in np.unique(kept.ad_index)} - later.ad_ids
     results = kept.plus(back)
-    records = _earlier_records(results, change)
+    journals = change.revisions.rows.items()
+    records: dict[str, Any] = {
+        name: RECORD_TABLES[name].reverted(getattr(results, name), pairs) for name, pairs in journals
+    }
     earlier_outcomes = {outcome.number: outcome for outcome in records.pop("outcomes", results.outcomes)}
     outcomes = [
         outcome
@@ -210,15 +201,6 @@ def _before(campaign: Campaign, change: Change, stored: Stored) -> Stored:
     ]
     results = without_ads(replace(results.on_outcomes(outcomes), **records), unused).without_empty_periods()
     return Stored(results, np.r_[stored.written_in[stays], earlier.written_in])
-
-
-def _earlier_records(results: Results, change: Change) -> dict[str, Any]:
-    journals = change.revisions.rows.items()
-    records = {name: RECORD_TABLES[name].reverted(getattr(results, name), pairs) for name, pairs in journals}
-    for name, reverted_records in records.items():
-        if reverted_records is None:
-            raise Conflict(f"A later change has altered the same {name}. Undo that first.")
-    return records
 
 
 def _why_not(change: Change, other: Change) -> str:

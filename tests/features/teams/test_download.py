@@ -60,8 +60,7 @@ NOT_CARRIED |= {
     "budget_updates",
     "auto_applies",
     "budget_claims",
-    "mail_digests",
-    "webhook_digests",
+    "digests",
 }
 OUR_IDS = ("id", "campaign_id", "team_id", "ad_id", "holder_id", "row_key", "changed_from", "outline")
 

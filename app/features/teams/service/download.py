@@ -7,12 +7,13 @@ Every later release must load what this one writes. Add a field with a default, 
 import gzip
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from functools import partial, reduce
 from operator import or_
-from typing import IO, Annotated, Any, ClassVar
+from types import GenericAlias
+from typing import IO, Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
@@ -85,26 +86,6 @@ class CampaignLine(Line, tag="campaign"):
     hidden_sections: tuple[Section, ...] = ()  # of its reports. Who is mailed them stays behind
 
 
-class AdsLine(Line, tag="ads"):
-    rows: list[tuple[Ad, Number]]  # and the change that added it
-
-
-class MergedAdsLine(Line, tag="merged_ads"):
-    rows: list[tuple[Ad, Number, Number]]  # and the changes that added it and merged it away
-
-
-class AccountsLine(Line, tag="accounts"):
-    rows: list[AdAccount]
-
-
-class HoldersLine(Line, tag="holders"):
-    rows: list[BudgetHolder]
-
-
-class EarlierAdsLine(Line, tag="earlier_ads"):
-    rows: list[tuple[Ad, Number]]  # and the change that replaced it
-
-
 class RowsLine(Line, tag="rows"):
     """Rows of one of the CARRIED tables, such as the results."""
 
@@ -120,36 +101,6 @@ class RecordsLine(Line, tag="records"):
     rows: list[dict[str, Any]]
 
 
-class PeriodsLine(Line, tag="periods"):
-    """Versions 1 and 2 gave each period an ID."""
-
-    rows: list[tuple[int, Period]]
-
-
-class OlderRowsLine(Struct, tag_field="line", forbid_unknown_fields=True):
-    """What versions 1 and 2 had in place of `RowsLine`. A missing value is -1, and a period is its ID."""
-
-    table: ClassVar[str]
-    columns: ClassVar[list[str]]
-    rows: list[list[Integer]]
-
-
-class ResultsLine(OlderRowsLine, tag="results"):
-    table, columns = "figures", ["period", "ad_id", "written_in", *METRICS]
-
-
-class EarlierResultsLine(OlderRowsLine, tag="earlier_results"):
-    table, columns = "earlier_figures", ["period", "ad_id", "replaced_in", "written_in", *METRICS]
-
-
-class RestatementsLine(OlderRowsLine, tag="restatements"):
-    table, columns = "restatements", carried_columns(CARRIED["restatements"])
-
-
-class SightingsLine(OlderRowsLine, tag="sightings"):
-    table, columns = "restatements", ["period", *RestatementsLine.columns[2:]]
-
-
 class ChangeRow(Struct, forbid_unknown_fields=True):
     number: Number
     kind: Kind
@@ -162,12 +113,35 @@ class ChangeRow(Struct, forbid_unknown_fields=True):
     revisions: Revisions = Revisions()
 
 
-class ChangesLine(Line, tag="changes"):
-    rows: list[ChangeRow]
+class ListLine(Line):
+    """Rows of one of the LISTS or the OLDER_ROWS, whose name is the line's tag."""
+
+    rows: list[Any]
 
 
-class CommentsLine(Line, tag="comments"):
-    rows: list[tuple[Period, Annotated[str, Meta(max_length=MAX_COMMENT_LENGTH)]]]
+# The type of each list's rows.
+LISTS: dict[str, Any] = {
+    "ads": tuple[Ad, Number],  # and the change that added it
+    "merged_ads": tuple[Ad, Number, Number],  # and the changes that added it and merged it away
+    "earlier_ads": tuple[Ad, Number],  # and the change that replaced it
+    "accounts": AdAccount,
+    "holders": BudgetHolder,
+    "changes": ChangeRow,
+    "comments": tuple[Period, Annotated[str, Meta(max_length=MAX_COMMENT_LENGTH)]],
+    "periods": tuple[int, Period],  # versions 1 and 2 gave each period an ID
+}
+# The lists that those versions had in place of `RowsLine`, with their table and columns. Missing is -1.
+_RESTATED = carried_columns(CARRIED["restatements"])
+OLDER_ROWS = {
+    "results": ("figures", ["period", "ad_id", "written_in", *METRICS]),
+    "earlier_results": ("earlier_figures", ["period", "ad_id", "replaced_in", "written_in", *METRICS]),
+    "restatements": ("restatements", _RESTATED),
+    "sightings": ("restatements", ["period", *_RESTATED[2:]]),
+}
+_LIST_LINES = {
+    name: msgspec.defstruct(name, [("rows", GenericAlias(list, row))], bases=(ListLine,), tag=name)
+    for name, row in (LISTS | dict.fromkeys(OLDER_ROWS, list[Integer])).items()
+}
 
 
 class PlanLine(Line, tag="plan"):
@@ -188,7 +162,7 @@ _LEVEL = 3  # within a fifth of the default's size, in a third of its time
 
 
 def write_download(team_id: int) -> Iterator[bytes]:
-    """The team as it was at one moment, piece by piece, while others go on changing it."""
+    """Yield the team as it was at one moment, piece by piece, while others go on changing it."""
     packer = zlib.compressobj(_LEVEL, wbits=_GZIP)
     db.session.rollback()
     try:
@@ -211,7 +185,7 @@ def _team_lines(team: Team) -> Iterator[msgspec.Struct]:
     yield EndLine()
 
 
-def _campaign_lines(campaign: Campaign) -> Iterator[Line]:
+def _campaign_lines(campaign: Campaign) -> Iterator[Struct]:
     yield CampaignLine(
         campaign.name,
         campaign.time_zone,
@@ -225,21 +199,25 @@ def _campaign_lines(campaign: Campaign) -> Iterator[Line]:
         options_of(campaign).hidden,
     )
     ads, (accounts, holders) = dated_ads(campaign.id), load_accounts_and_holders(campaign.id)
-    yield from map(AdsLine, _batches([(ad, added_in) for ad, added_in, merged_in in ads if not merged_in]))
-    yield from map(MergedAdsLine, _batches([dated for dated in ads if dated[2]]))
-    yield from map(EarlierAdsLine, _batches(dated_earlier_ads(campaign.id)))
-    yield from map(AccountsLine, _batches(accounts))
-    yield from map(HoldersLine, _batches(holders, _HOLDERS_ON_A_LINE))
+    yield from _listed("ads", [(ad, added_in) for ad, added_in, merged_in in ads if not merged_in])
+    yield from _listed("merged_ads", [dated for dated in ads if dated[2]])
+    yield from _listed("earlier_ads", dated_earlier_ads(campaign.id))
+    yield from _listed("accounts", accounts)
+    yield from _listed("holders", holders, _HOLDERS_ON_A_LINE)
     for name, records in RECORD_TABLES.items():
         yield from map(partial(RecordsLine, name), _batches(records.load(campaign.id)))
     for name, table in CARRIED.items():
         for rows in carried_rows(campaign, table, ITEMS_ON_A_LINE):
             yield RowsLine(name, carried_columns(table), rows)
     for change in all_changes(campaign):
-        yield ChangesLine([msgspec.convert(change, ChangeRow, from_attributes=True)])
-    yield from map(CommentsLine, _batches(list(comments_of(campaign).items())))
+        yield from _listed("changes", [msgspec.convert(change, ChangeRow, from_attributes=True)])
+    yield from _listed("comments", list(comments_of(campaign).items()))
     for each in all_plans(campaign):
         yield PlanLine(each.issued_in, each.created_at, each.applied_at, each.plan, each.applied_amounts)
+
+
+def _listed(name: str, rows: Sequence[Any], size: int = ITEMS_ON_A_LINE) -> Iterator[Struct]:
+    return map(_LIST_LINES[name], _batches(rows, size))
 
 
 def _batches(rows: Any, size: int = ITEMS_ON_A_LINE) -> Iterator[Any]:
@@ -252,12 +230,12 @@ MAX_UNPACKED_BYTES = 1000 * MEGABYTE
 MAX_SECONDS = 60
 
 NOT_A_DOWNLOAD = "That is not a team’s download. Its name ends in .jsonl.gz."
-_KINDS = *Line.__subclasses__(), *OlderRowsLine.__subclasses__()
+_KINDS = BrandLine, CampaignLine, RowsLine, RecordsLine, PlanLine, EndLine, *_LIST_LINES.values()
 _decode: Callable[[bytes], Any] = msgspec.json.Decoder(reduce(or_, _KINDS)).decode
 
 
-def read_lines(file: IO[bytes], *, limited: bool) -> Iterator[Line | OlderRowsLine]:
-    """The lines after the heading, up to and with the last."""
+def read_lines(file: IO[bytes], *, limited: bool) -> Iterator[Line]:
+    """Yield the lines after the heading, up to and with the last."""
     texts, line = _texts(file, limited), None
     _check_heading(next(texts, b""))
     for number, text in enumerate(texts, 2):

@@ -202,47 +202,45 @@ class CampaignLoader:
         self.applied: deque[tuple[Plan, dict[str, Decimal]]] = deque(maxlen=30)  # a month of plans
         self.size = 0  # in bytes, once stored
 
-    def add(self, line: download.Line | download.OlderRowsLine) -> None:
-        checked = self.renumbering.checked
+    def add(self, line: download.Line) -> None:
         match line:
-            case download.AdsLine(rows) | download.MergedAdsLine(rows):
-                self.renumbering.add([row[0] for row in rows])
-                self.rows["ads"] += [(*row, None)[:3] for row in checked(rows)]
-            case download.RowsLine() | download.OlderRowsLine():
-                self._add_integers(line)
+            case download.ListLine(rows):
+                self._add_list(str(line.__struct_config__.tag), rows)
+            case download.RowsLine(table, columns, rows):
+                if columns != carried_columns(_known(CARRIED, table)):
+                    raise _damaged(f"it has other columns than the table “{table}”")
+                self._add_integers(table, self._by_column(columns, rows, missing=None))
             case download.RecordsLine(table, rows):
-                self.rows[table] += [checked(_record(table, row)) for row in rows]
-            case download.PeriodsLine(rows):
-                self.periods.update(checked(rows))
-            case download.ChangesLine(rows):
-                self.rows["changes"] += map(self._change, rows)
+                self.rows[table] += [self.renumbering.checked(_record(table, row)) for row in rows]
             case download.PlanLine():
                 self._add_plan(line)
-            case (
-                download.EarlierAdsLine()
-                | download.AccountsLine()
-                | download.HoldersLine()
-                | download.CommentsLine()
-            ):
-                self.rows[str(line.__struct_config__.tag)] += checked(line.rows)
 
-    def _by_column(self, line: download.RowsLine | download.OlderRowsLine) -> dict[str, Ints]:
-        is_older = isinstance(line, download.OlderRowsLine)
-        is_as_wide = all(len(row) == len(line.columns) for row in line.rows)
-        if not (is_as_wide and (is_older or line.columns == carried_columns(CARRIED[line.table]))):
-            raise _damaged(f"it has other columns than the table “{line.table}”")
-        missing = -1 if is_older else None
-        cells = np.array([NULL if cell == missing else cell for cell in chain(*line.rows)], np.int64)
-        given = dict(zip(line.columns, cells.reshape(-1, len(line.columns)).T, strict=True))
+    def _add_list(self, name: str, rows: list[Any]) -> None:
+        if name in ("ads", "merged_ads"):
+            self.renumbering.add([row[0] for row in rows])
+            self.rows["ads"] += [(*row, None)[:3] for row in self.renumbering.checked(rows)]
+        elif name in download.OLDER_ROWS:
+            table, columns = download.OLDER_ROWS[name]
+            self._add_integers(table, self._by_column(columns, rows, missing=-1))
+        elif name == "periods":
+            self.periods.update(self.renumbering.checked(rows))
+        else:
+            self.rows[name] += map(self._change if name == "changes" else self.renumbering.checked, rows)
+
+    def _by_column(self, columns: list[str], rows: list[Any], missing: int | None) -> dict[str, Ints]:
+        if any(len(row) != len(columns) for row in rows):
+            raise _damaged("a row has other columns than its table")
+        cells = np.array([NULL if cell == missing else cell for cell in chain(*rows)], np.int64)
+        given = dict(zip(columns, cells.reshape(-1, len(columns)).T, strict=True))
         if "period" in given:
             periods = [_known(self.periods, each) for each in given["period"].tolist()]
             given["first_day"], given["last_day"] = ends_of(periods).T
             given["dated"] = np.array([each.dated for each in periods])
         return given
 
-    def _add_integers(self, line: download.RowsLine | download.OlderRowsLine) -> None:
-        table, given = _known(CARRIED, line.table), self._by_column(line)
-        rows = np.zeros((len(line.rows), len(own_columns(table))), np.int64)
+    def _add_integers(self, name: str, given: dict[str, Ints]) -> None:
+        table = CARRIED[name]
+        rows = np.zeros((len(given["first_day"]), len(own_columns(table))), np.int64)
         for column, values in zip(own_columns(table), rows.T, strict=True):
             values[:] = given.get(column.name, 0)
             is_sound = isinstance(column.type, BigInteger) | ((values >= 0) & (values < 2**31))
@@ -255,7 +253,7 @@ class CampaignLoader:
             if "replaced_in" in given:  # what a change replaced may be of an ad that has since been removed
                 rows = rows[[each in ids for each in rows[:, 0].tolist()]]
             rows[:, 0] = [_known(ids, each) for each in rows[:, 0].tolist()]
-        self.rows[line.table].append(pack(rows.tobytes()))
+        self.rows[name].append(pack(rows.tobytes()))
         self.size += ROW_BYTES * len(rows)
 
     def _integers(self, table: str) -> Ints:
