@@ -126,7 +126,7 @@ def test_what_a_failed_change_had_kept_stands_in_no_undos_way(new_campaign, monk
     monkeypatch.setattr(tables, "ROWS_AT_ONCE", 1)
     first = give(new_campaign, ROWS)
     with monkeypatch.context() as patch, pytest.raises(OSError):
-        patch.setattr(saving, "write", Mock(side_effect=OSError))
+        patch.setattr(saving.Difference, "write", Mock(side_effect=OSError))
         give(new_campaign, RESTATED)
     left_over = db.session.scalar(select(func.count()).select_from(EARLIER.figures))
     assert left_over == (0 if POSTGRESQL else len(ROWS))

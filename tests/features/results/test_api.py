@@ -156,3 +156,15 @@ def test_a_file_starts_a_campaign_with_the_settings_that_it_suggests(writing_key
 
 def test_a_request_without_a_file_says_so(writing_key, campaign):
     assert writing_key.post(f"campaigns/{campaign.id}/imports", json={}).json["field"] == "file"
+
+
+def test_a_misspelt_outcome_is_refused_even_where_it_is_only_cleared(writing_key, campaign, results):
+    row = {"ad": ad_ids(campaign)["Reviews"], "outcomes": {"Proft": None}}
+    answer = writing_key.put(f"{results}/periods/2026-03-04", json={"results": [row]})
+    assert (answer.status_code, answer.json["field"]) == (400, "outcomes")
+
+
+def test_the_document_shows_that_a_period_may_have_an_end(anonymous):
+    paths = anonymous.get("/api/v1/openapi.json").json["paths"]
+    put = paths["/api/v1/campaigns/{campaign_id}/results/periods/{start}"]["put"]
+    assert "end" in [each["name"] for each in put["parameters"]]
