@@ -129,11 +129,10 @@ def allocate(
         Refusal: A `ValueError` that names the argument at fault.
     """
     named = 0 if active is None else _numbers("active", active).size
-    tables = {"spend": spend, "clicks": clicks, "orders": orders, "budgets": budgets}
-    observations = _observations(trials, successes, named, **tables)
-    periods, ads = observations.trials.shape
-    observations = replace(
-        observations,
+    tables = _tables(trials, successes, named, spend=spend, clicks=clicks, orders=orders, budgets=budgets)
+    periods, ads = tables["trials"].shape
+    observations = Observations(
+        **tables,
         is_revenue=revenue,
         ages=None if ages is None else _ages(ages, periods),
         worth=None if worth is None else _shaped("worth", worth, (ads,)),
@@ -193,22 +192,20 @@ def predict(
     This is the model that plans and forecasts use. `next_spend` is periods × ads, and the other arguments
     are as in `allocate`.
     """
-    observations = _observations(trials, successes, clicks=clicks, budgets=budgets)
-    periods, ads = observations.trials.shape
-    observations = replace(observations, spend=_table("spend", spend, ads, periods), is_revenue=revenue)
+    tables = _tables(trials, successes, clicks=clicks, budgets=budgets)
+    periods, ads = tables["trials"].shape
+    observations = Observations(**tables, spend=_table("spend", spend, ads, periods), is_revenue=revenue)
     if (coming := _table("next_spend", next_spend, ads)).shape[1] != ads:
         raise Refusal(f"next_spend must have a column for each of the {ads} ads.", "next_spend")
     return money.fit(observations).model.successes_given_spend(coming).sum(0)
 
 
-def _observations(
-    trials: ArrayLike, successes: ArrayLike, ads: int = 0, **more: ArrayLike | None
-) -> Observations:
-    """Tables that all have the shape of `trials`. Where that is empty, there are so many `ads`."""
-    first = _table("trials", trials, ads)
-    given = {"successes": successes} | {name: values for name, values in more.items() if values is not None}
-    tables: dict = {name: _table(name, values, first.shape[1], len(first)) for name, values in given.items()}
-    return Observations(first, **tables)
+def _tables(trials: ArrayLike, successes: ArrayLike, ads: int = 0, **more: ArrayLike | None) -> dict:
+    """Tables by name, which all have the shape of `trials`. Where that is empty, there are so many `ads`."""
+    periods, ads = _table("trials", trials, ads).shape
+    given = {name: values for name, values in more.items() if values is not None}
+    given = {"trials": trials, "successes": successes} | given
+    return {name: _table(name, values, ads, periods) for name, values in given.items()}
 
 
 def _table(name: str, values: ArrayLike, ads: int, periods: int | None = None) -> Floats:
@@ -225,7 +222,7 @@ def _table(name: str, values: ArrayLike, ads: int, periods: int | None = None) -
 
 
 def _shaped(name: str, values: ArrayLike, shape: tuple[int, ...], wanted: str = "") -> Floats:
-    """One number, or a list. `wanted` says so in words."""
+    """Numbers that must have this shape. `wanted` describes it in a refusal."""
     if (array := _numbers(name, values)).shape != shape:
         raise Refusal(f"{name} must be {wanted or f'a list of {shape[0]} numbers'}.", name)
     return array

@@ -8,7 +8,6 @@ The tests assume one look, at a time fixed beforehand, and leave out ads without
 axis, and any axes before it hold separate campaigns.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -51,8 +50,10 @@ class Evidence:
         return self.active & (self.trials > 0)
 
     @property
-    def rates(self) -> Floats:
-        return ratio(self.successes, self.trials)
+    def rivals(self) -> Flags:
+        """The ads to compare: those with results or, before there are any, all the active ones."""
+        tested = self.tested
+        return np.where(tested.any(-1, keepdims=True), tested, self.active)
 
 
 def gather(observations: Observations, choice: Choice) -> Evidence:
@@ -133,20 +134,14 @@ def thompson(evidence: Evidence) -> Floats:
 
     Ads without results are left out of the comparison: on a flat prior they would take it all.
     """
-    return with_fair_trials(evidence, beta_chance_of_best(evidence.alpha, evidence.beta, rivals(evidence)))
+    chances = beta_chance_of_best(evidence.alpha, evidence.beta, evidence.rivals)
+    return with_fair_trials(evidence.active, evidence.tested, chances)
 
 
-def rivals(evidence: Evidence) -> Flags:
-    """The ads to compare: those with results or, before there are any, all the active ones."""
-    tested = evidence.tested
-    return np.where(tested.any(-1, keepdims=True), tested, evidence.active)
-
-
-def with_fair_trials(evidence: Evidence, shares_of_rivals: Floats) -> Floats:
+def with_fair_trials(active: Flags, tested: Flags, shares_of_tested: Floats) -> Floats:
     """Give each active ad without results an even share, and the other ads the rest."""
-    trial_shares = (evidence.active & ~evidence.tested) / evidence.active.sum(-1, keepdims=True)
-    rest = evidence.tested.sum(-1, keepdims=True) / evidence.active.sum(-1, keepdims=True)
-    return trial_shares + rest * shares_of_rivals
+    ads = active.sum(-1, keepdims=True)
+    return (active & ~tested) / ads + tested.sum(-1, keepdims=True) / ads * shares_of_tested
 
 
 def _belief(evidence: Evidence) -> Belief:
@@ -164,7 +159,7 @@ def _belief(evidence: Evidence) -> Belief:
 def curves(observations: Observations, choice: Choice) -> Curves:
     """The Beta curves, on points that are dense wherever a curve is, however narrow."""
     evidence = gather(observations, choice)
-    drawn = rivals(evidence)
+    drawn = evidence.rivals
     alpha, beta = evidence.alpha[drawn, None], evidence.beta[drawn, None]
     ends = betaincinv(alpha, beta, [CURVE_TAIL, 1 - CURVE_TAIL]).clip(1e-300, 1 - 1e-16)
     wanted = np.linspace(ends[:, 0], ends[:, 1], CURVE_POINTS)
@@ -208,8 +203,26 @@ CAUTION = 2.0  # standard errors taken off a rate before it may lead
 def assess(observations: Observations, choice: Choice) -> Assessment:
     evidence = gather(observations, choice)
     p_best = thompson(evidence)
-    shares = p_best if choice.method is Method.THOMPSON else RULES[choice.method](evidence, choice)
+    shares = p_best if choice.method is Method.THOMPSON else split(evidence, choice)
     return Assessment(shares, p_best, _belief(evidence), trend=np.zeros(len(shares)))
+
+
+def split(evidence: Evidence, choice: Choice) -> Floats:
+    """The shares that the choice's method gives."""
+    rivals = evidence.rivals
+    match choice.method:
+        case Method.EVEN:
+            return evenly(evidence.active)
+        case Method.SPLIT:  # even while the test finds no difference, and all to the leader while it does
+            shares = evenly(np.where(differ(evidence, choice.max_p)[..., None], leaders(evidence), rivals))
+        case Method.EPSILON_GREEDY:  # a fixed part evenly, and the rest to the best rate so far
+            greedy = evenly(highest(ratio(evidence.successes, evidence.trials), rivals))
+            shares = choice.epsilon * evenly(rivals) + (1 - choice.epsilon) * greedy
+        case Method.HYBRID:  # the bandit, among the ads that the split test has not ruled out
+            shares = thompson(replace(evidence, active=survivors(evidence, choice.max_p) & rivals))
+        case _:
+            return thompson(evidence)
+    return with_fair_trials(evidence.active, evidence.tested, shares)
 
 
 def evenly(among: Flags) -> Floats:
@@ -229,27 +242,12 @@ def leaders(evidence: Evidence) -> Flags:
     """
     alpha, total = evidence.alpha, evidence.alpha + evidence.beta
     log_error = np.sqrt(evidence.beta / (alpha * total))
-    return highest(np.log(alpha / total) - CAUTION * log_error, rivals(evidence))
+    return highest(np.log(alpha / total) - CAUTION * log_error, evidence.rivals)
 
 
 def differ(evidence: Evidence, max_p: float) -> Flags:
     """For each campaign, whether the chi-squared test finds a difference among the active ads."""
     return chi_squared(evidence.successes, evidence.trials * evidence.active).p_value < max_p
-
-
-def split_test(evidence: Evidence, choice: Choice) -> Floats:
-    """Even while the test finds no difference, and all to the leader while it does."""
-    decided = differ(evidence, choice.max_p)[..., None]
-    chosen = np.where(decided, leaders(evidence), rivals(evidence))
-    return with_fair_trials(evidence, evenly(chosen))
-
-
-def epsilon_greedy(evidence: Evidence, choice: Choice) -> Floats:
-    """A fixed part evenly, and the rest to the best rate so far."""
-    compared = rivals(evidence)
-    greedy = evenly(highest(evidence.rates, compared))
-    shares = choice.epsilon * evenly(compared) + (1 - choice.epsilon) * greedy
-    return with_fair_trials(evidence, shares)
 
 
 def survivors(evidence: Evidence, max_p: float) -> Flags:
@@ -258,18 +256,3 @@ def survivors(evidence: Evidence, max_p: float) -> Flags:
     leader = [(lead * totals).sum(-1, keepdims=True) for totals in (evidence.successes, evidence.trials)]
     behind = z_score(evidence.successes, evidence.trials, *leader) < ndtri(max_p / 2)
     return evidence.active & ~(behind & differ(evidence, max_p)[..., None])
-
-
-def hybrid(evidence: Evidence, choice: Choice) -> Floats:
-    """The bandit, among the ads that the split test has not ruled out."""
-    kept = replace(evidence, active=survivors(evidence, choice.max_p) & rivals(evidence))
-    return with_fair_trials(evidence, thompson(kept))
-
-
-RULES: dict[Method, Callable[[Evidence, Choice], Floats]] = {
-    Method.THOMPSON: lambda evidence, _: thompson(evidence),
-    Method.EVEN: lambda evidence, _: evenly(evidence.active),
-    Method.SPLIT: split_test,
-    Method.EPSILON_GREEDY: epsilon_greedy,
-    Method.HYBRID: hybrid,
-}

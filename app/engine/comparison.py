@@ -6,7 +6,7 @@ where the allocation methods look ahead. The model is log-linear, and is fitted 
     expected successes = exposure × the ad's lift × the period's lift
     variance           = expected + (noise × expected)² / the period's length
 
-For `count` and `fit_lifts`, arrays may have leading axes that hold separate campaigns.
+For `count` and `Fit`, arrays may have leading axes that hold separate campaigns.
 """
 
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class Table:
 
 
 def count(observations: Observations, days: int = 1) -> Table:
-    """With `days`, each period is taken to be the sum of so many, whose noise partly cancels."""
+    """Scale the results to counts. Each period is taken to sum so many `days`, whose noise partly cancels."""
     exposure = observations.exposure
     # Successes on no exposure belong to an earlier period, and compare with nothing in this one.
     successes = np.where(exposure > 0, np.maximum(observations.successes, 0), 0.0)
@@ -80,27 +80,20 @@ PERIOD_PRIOR_SUCCESSES = 0.05
 SWEEPS = 12
 
 
-@dataclass(frozen=True, eq=False)
 class Fit:
-    counts: Table
-    lifts: Floats  # 1 × ads
-    expected: Floats  # periods × ads
-    precision_weights: Floats  # periods × ads: the part of a result's variance that is counting noise
-    noise_posterior: Floats  # NOISE_LEVELS
-    noise_variance: Floats  # 1 × 1: the mean of its square under that posterior
+    """The lifts, fitted once at the usual noise, to measure the real one, and then again at that."""
 
-
-def fit_lifts(counts: Table) -> Fit:
-    """Fit once at the usual noise, to measure the real one, and then again at that."""
-    successes, exposure = (cells.sum(-2, keepdims=True) for cells in (counts.successes, counts.exposure))
-    lifts = (successes + AD_PRIOR_SUCCESSES) / (exposure + AD_PRIOR_SUCCESSES)
-    precision_weights = 1 / (1 + USUAL_NOISE**2 * counts.exposure * lifts / counts.lengths)
-    lifts, expected = _solve(counts, precision_weights, lifts)
-    noise_posterior = _noise_posterior(counts, expected, precision_weights)
-    noise_variance = (noise_posterior @ NOISE_LEVELS**2)[..., None, None]
-    precision_weights = 1 / (1 + noise_variance * expected / counts.lengths)
-    lifts, expected = _solve(counts, precision_weights, lifts)
-    return Fit(counts, lifts, expected, precision_weights, noise_posterior, noise_variance)
+    def __init__(self, observations: Observations, days: int = 1) -> None:
+        self.counts = counts = count(observations, days)
+        successes, exposure = (cells.sum(-2, keepdims=True) for cells in (counts.successes, counts.exposure))
+        lifts = (successes + AD_PRIOR_SUCCESSES) / (exposure + AD_PRIOR_SUCCESSES)
+        precision_weights = 1 / (1 + USUAL_NOISE**2 * counts.exposure * lifts / counts.lengths)
+        lifts, expected = _solve(counts, precision_weights, lifts)
+        self.noise_posterior = _noise_posterior(counts, expected, precision_weights)  # over NOISE_LEVELS
+        self.noise_variance = (self.noise_posterior @ NOISE_LEVELS**2)[..., None, None]  # 1 × 1
+        # Periods × ads: the part of a result's variance that is counting noise.
+        self.precision_weights = 1 / (1 + self.noise_variance * expected / counts.lengths)
+        self.lifts, self.expected = _solve(counts, self.precision_weights, lifts)  # 1 × ads; periods × ads
 
 
 def _solve(counts: Table, precision_weights: Floats, lifts: Floats) -> tuple[Floats, Floats]:
@@ -157,23 +150,40 @@ LEAST_CHANCE = 0.002  # less likely spreads are not worth their time
 MOST_CORRELATED_ADS = 600
 
 
-@dataclass(frozen=True, eq=False)
 class Rates:
-    """For each of SPREADS, a joint normal posterior of the ads' log lifts.
+    """The posterior of one campaign's log lifts: for each of SPREADS, a joint normal.
 
-    Errors are independent along the eigenvectors of the Fisher information, here called axes.
+    The ad that did best was probably also lucky. So log lifts are shrunk towards each other, by as much
+    as the spread between the campaign's ads calls for. Errors are independent along the eigenvectors of the
+    Fisher information, here called axes.
     """
 
-    probabilities: Floats  # SPREADS
-    means: Floats  # SPREADS × ads
-    variances: Floats  # SPREADS × axes
-    correlated: Flags  # ads
-    rotation: Floats  # correlated ads × their axes. Each other ad is an axis of its own
+    def __init__(self, fitted: Fit) -> None:
+        weight = fitted.precision_weights * fitted.expected
+        of_period, of_ad = weight / (weight.sum(1, keepdims=True) + TINY), weight.sum(0)
+        # The Fisher information along each axis, with each period's own lift profiled out.
+        correlated = of_ad > np.sort(of_ad)[::-1][MOST_CORRELATED_ADS:].max(initial=0)
+        information, shared = of_ad.copy(), weight[:, correlated].T @ of_period[:, correlated]
+        eigenvalues, rotation = np.linalg.eigh(np.diag(of_ad[correlated]) - shared)
+        information[correlated] = np.maximum(eigenvalues, 0)
 
-    @property
-    def mean(self) -> Floats:
-        """Each ad's posterior mean log lift."""
-        return self.probabilities @ self.means
+        # One Newton step is taken from the successes that the fit leaves unexplained. It is capped, or a few
+        # late conversions on a few cents would give an ad an absurd rate.
+        residuals = fitted.precision_weights * (fitted.counts.successes - fitted.expected)
+        score = np.minimum((residuals - of_period * residuals.sum(1, keepdims=True)).sum(0), of_ad)
+        score -= of_ad * score.sum() / (of_ad.sum() + TINY)
+        log_lifts, score = _turned(np.array([np.log(fitted.lifts[0]), score]), correlated, rotation)
+        largest = LARGEST_LOG_LIFT * information
+        evidence = (information * log_lifts + score).clip(-largest, largest)
+
+        variances = 1 / (information + SPREADS[:, None] ** -2)
+        log_likelihood = 0.5 * (evidence**2 * variances + np.log(variances / SPREADS[:, None] ** 2)).sum(1)
+        self.probabilities = softmax(np.log(SPREAD_PRIOR) + log_likelihood)  # SPREADS
+        self.means = _turned(evidence * variances, correlated, rotation.T)  # SPREADS × ads
+        self.mean = self.probabilities @ self.means  # ads
+        self.variances = variances  # SPREADS × axes
+        self.correlated = correlated  # ads. Each other ad is an axis of its own
+        self.rotation = rotation  # correlated ads × their axes
 
     def variance_about(self, weights: Floats) -> Floats:
         """The variance of each ad's distance from a weighted mean of them all."""
@@ -205,35 +215,6 @@ class Rates:
         return np.maximum(own - 2 * with_mean + (weights * with_mean).sum(1, keepdims=True), 1e-14)
 
 
-def posterior(fitted: Fit) -> Rates:
-    """The posterior of one campaign's log lifts under a normal hierarchical model.
-
-    The ad that did best was probably also lucky. So log lifts are shrunk towards each other, by as much
-    as the spread between the campaign's ads calls for. That spread is integrated out on a grid.
-    """
-    weight = fitted.precision_weights * fitted.expected
-    of_period, of_ad = weight / (weight.sum(1, keepdims=True) + TINY), weight.sum(0)
-    # The Fisher information along each axis, with each period's own lift profiled out.
-    correlated = of_ad > np.sort(of_ad)[::-1][MOST_CORRELATED_ADS:].max(initial=0)
-    information, shared = of_ad.copy(), weight[:, correlated].T @ of_period[:, correlated]
-    eigenvalues, rotation = np.linalg.eigh(np.diag(of_ad[correlated]) - shared)
-    information[correlated] = np.maximum(eigenvalues, 0)
-
-    # One Newton step is taken from the successes that the fit leaves unexplained. It is capped, or a few late
-    # conversions on a few cents would give an ad an absurd rate.
-    residuals = fitted.precision_weights * (fitted.counts.successes - fitted.expected)
-    score = np.minimum((residuals - of_period * residuals.sum(1, keepdims=True)).sum(0), of_ad)
-    score -= of_ad * score.sum() / (of_ad.sum() + TINY)
-    log_lifts, score = _turned(np.array([np.log(fitted.lifts[0]), score]), correlated, rotation)
-    largest = LARGEST_LOG_LIFT * information
-    evidence = (information * log_lifts + score).clip(-largest, largest)
-
-    variances = 1 / (information + SPREADS[:, None] ** -2)
-    log_likelihood = 0.5 * (evidence**2 * variances + np.log(variances / SPREADS[:, None] ** 2)).sum(1)
-    means = _turned(evidence * variances, correlated, rotation.T)
-    return Rates(softmax(np.log(SPREAD_PRIOR) + log_likelihood), means, variances, correlated, rotation)
-
-
 def _turned(values: Floats, correlated: Flags, matrix: Floats) -> Floats:
     turned = values.copy()
     turned[..., correlated] = values[..., correlated] @ matrix
@@ -262,8 +243,8 @@ def gain_over(observations: Observations, other: Floats) -> Gain:
     actual = as_shares(observations.exposure)
     if np.allclose(actual, other, rtol=0, atol=1e-12):
         return Gain(0.0, 0.0, 0.0)
-    fitted = fit_lifts(count(observations))
-    rates = posterior(fitted)
+    fitted = Fit(observations)
+    rates = Rates(fitted)
     means, variances = _at_steady_rates(fitted, rates, actual, other)
     shift, shift_variance = _departure(fitted, np.exp(rates.mean), actual, other)
     sds = np.sqrt(variances + shift_variance) + 1e-12

@@ -5,6 +5,10 @@ Times are in days. Standard deviations, steps and prices are on the log scale un
 
 from dataclasses import dataclass, replace
 
+TINY = 1e-12
+WEEK = 7
+LARGEST_LOG = 7  # log amounts and log variances are cut off here, so that nothing overflows
+
 
 @dataclass(frozen=True)
 class Constants:

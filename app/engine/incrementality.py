@@ -31,7 +31,7 @@ OUTLIER_FROM = 2.5  # standard deviations
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Arrays are periods, oldest first."""
+    """The business's sales over time. Arrays are periods, oldest first."""
 
     sales: Floats
     days: Floats  # when each period ended
@@ -145,7 +145,7 @@ class Multipliers:
 
     @property
     def expected(self) -> Floats:
-        """Rows."""
+        """Each row's mean multiplier."""
         return (self.chances @ _lognormal_means(self.means, self.covariances))[self.unit_of_row]
 
     def of(self, groups: Flags) -> Ranges:

@@ -436,7 +436,7 @@ def _holding_still(within: Nest, now: Floats, ads: Ints) -> Nest:
 
 
 def _set_by(target: Target, limits: Limits, loose: Split, kept: Split, final: Split) -> list[str]:
-    """`loose` knew only the constraints, and `kept` the smallest amount too. The narrowest one is named."""
+    """Each ad's narrowest binding limit. `loose` kept only constraints, `kept` the smallest amount too."""
     amounts, wanted = final.amounts.tolist(), (target.shares * target.total).tolist()
     names = [""] * len(amounts)
     for constraint in sorted(limits.constraints, key=lambda constraint: -len(constraint.ads)):

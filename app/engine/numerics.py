@@ -99,27 +99,19 @@ def chance_of_largest(log_density: LogDensity, low: Floats, high: Floats, among:
     finest = np.where(contending, high - low, np.inf).min(-1, keepdims=True)
     stretch = np.arcsinh(reach / finest)
 
-    chances = contending.astype(float)
-    unsettled = np.flatnonzero(contending.sum(-1) > 1)
+    chances, errors = contending.astype(float), 1.0 * (contending.sum(-1) > 1)
     panels = 1
-    while len(unsettled) and panels <= MOST_PANELS:
-        errors = []
-        for runs in _in_chunks(unsettled, low.shape[-1] * panels * ORDER):
+    while len(unsettled := np.flatnonzero(errors > TOLERANCE)) and panels <= MOST_PANELS:
+        at_once = max(1, MOST_CELLS // (low.shape[-1] * panels * ORDER))
+        for runs in np.split(unsettled, range(at_once, len(unsettled), at_once)):
             points, widths = _nodes(start[runs], finest[runs], stretch[runs], panels)
             masses = np.exp(np.maximum(log_density(runs, points), NO_DENSITY))
             masses *= widths[:, None, :]
             masses[~contending[runs]] = 0
-            chances[runs], error = _integrate(masses)
-            errors.append(error)
-        unsettled = unsettled[np.concatenate(errors) > TOLERANCE]
+            chances[runs], errors[runs] = _integrate(masses)
         panels *= 2
     chances = chances.round(11)  # so that equal ads tie exactly, wherever they stand
     return chances / chances.sum(-1, keepdims=True)
-
-
-def _in_chunks(runs: Ints, cells_per_run: int) -> list[Ints]:
-    size = max(1, MOST_CELLS // cells_per_run)
-    return [runs[first : first + size] for first in range(0, len(runs), size)]
 
 
 def _nodes(start: Floats, finest: Floats, stretch: Floats, panels: int) -> tuple[Floats, Floats]:
@@ -148,7 +140,7 @@ LEAST_SD = 1e-9  # stands in for certainty
 STIRLING_FROM = 30.0  # from here, one term of Stirling's series is good to 1e-7
 
 
-def beta_chance_of_best(alpha: Floats, beta: Floats, among: Flags | None = None) -> Floats:
+def beta_chance_of_best(alpha: Floats, beta: Floats, among: Flags | bool = True) -> Floats:
     """The chance that each Beta(alpha, beta) is the largest of those `among` the contenders."""
     a, b, contenders = _as_rows(alpha, beta, among)
     shrink = np.minimum(1, MOST_EVENTS / np.minimum(a, b))
@@ -166,7 +158,7 @@ def beta_chance_of_best(alpha: Floats, beta: Floats, among: Flags | None = None)
     return chance_of_largest(log_density, low, high, contenders).reshape(np.shape(alpha))
 
 
-def normal_chance_of_best(mean: Floats, sd: Floats, among: Flags | None = None) -> Floats:
+def normal_chance_of_best(mean: Floats, sd: Floats, among: Flags | bool = True) -> Floats:
     """The chance that each independent normal is the largest of those `among` the contenders."""
     centre, spread, contenders = _as_rows(mean, np.maximum(sd, LEAST_SD), among)
     centre = centre - np.where(contenders, centre, -np.inf).max(-1, keepdims=True)
@@ -200,9 +192,6 @@ def _log_odds_bounds(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     return mode - np.hypot(down[0], up[1]), mode + np.hypot(up[0], down[1])
 
 
-def _as_rows(first: Floats, second: Floats, among: Flags | None) -> tuple[Floats, Floats, Flags]:
-    """Two parameters and the contenders, each as runs × ads."""
-    shape = np.shape(first)
-    rows = (-1, shape[-1])
-    contenders = np.ones(shape, bool) if among is None else np.broadcast_to(among, shape)
-    return np.reshape(first, rows), np.broadcast_to(second, shape).reshape(rows), contenders.reshape(rows)
+def _as_rows(*arrays: Floats | Flags | bool) -> list[np.ndarray]:
+    """The arrays, broadcast to one shape and flattened to runs × ads."""
+    return [each.reshape(-1, each.shape[-1]) for each in np.broadcast_arrays(*arrays)]

@@ -13,7 +13,8 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, rel_entr
 
 from app.engine.assessment import RANGE_SDS, Assessment, Ranges
-from app.engine.comparison import NOISE_LEVELS, TINY, Fit, Rates, count, fit_lifts, posterior
+from app.engine.classic import with_fair_trials
+from app.engine.comparison import NOISE_LEVELS, TINY, Fit, Rates
 from app.engine.numerics import normal_chance_of_best
 from app.engine.observations import Choice, Observations
 from app.records.arrays import Flags, Floats, Ints
@@ -132,7 +133,7 @@ class SequentialTest:
 
 def sequential_test(observations: Observations, active: Flags) -> SequentialTest:
     """Test the ad with the best rate against each other active one. There must be at least one ad."""
-    return SequentialTest(fit_lifts(count(observations)), (observations.exposure > 0) & active[..., None, :])
+    return SequentialTest(Fit(observations), (observations.exposure > 0) & active[..., None, :])
 
 
 POINTS = 96
@@ -143,7 +144,7 @@ REMAINING_CHANCE = 0.05
 
 
 class Risk(NamedTuple):
-    """Each array has the contenders alone."""
+    """What is at stake in choosing each ad now. Each array has the contenders alone."""
 
     p_best: Floats
     p_close: Floats  # the chance of being within the margin of the best
@@ -152,7 +153,7 @@ class Risk(NamedTuple):
 
 
 def risk_of_choosing(rates: Rates, contenders: Flags, leader: int, margin: float) -> Risk:
-    """Averages over the likely spreads between the ads. There must be two or more contenders."""
+    """The risk, averaged over the likely spreads between the ads. There must be two or more contenders."""
     probabilities, means, sds = rates.independent(contenders)
     place = int(contenders[:leader].sum())
     parts = [_at_one_spread(mean, sd, place, margin) for mean, sd in zip(means, sds, strict=True)]
@@ -258,8 +259,8 @@ def judge(observations: Observations, active: Flags, margin: float, days: int = 
 
     `days` is as in `count`.
     """
-    fitted, ran = fit_lifts(count(observations, days)), observations.exposure > 0
-    rates = posterior(fitted)
+    fitted, ran = Fit(observations, days), observations.exposure > 0
+    rates = Rates(fitted)
     # No ad is the best while one that it ran beside, and that has since been stopped, did better.
     best_active = np.where(active & ran.any(0), rates.mean, -np.inf).argmax()
     did_better = (rates.mean > rates.mean[best_active]) & ran[ran[:, best_active]].any(0)
@@ -279,7 +280,7 @@ def judge(observations: Observations, active: Flags, margin: float, days: int = 
 
 def scores_against_average(observations: Observations, days: int = 1) -> Floats:
     """By how many standard deviations each ad is above the average of those that ran."""
-    rates, ran = posterior(fit_lifts(count(observations, days))), observations.exposure.sum(0) > 0
+    rates, ran = Rates(Fit(observations, days)), observations.exposure.sum(0) > 0
     weights = ran / ran.sum()
     return ran * (rates.mean - weights @ rates.mean) / np.sqrt(rates.variance_about(weights))
 
@@ -316,9 +317,8 @@ def seek(test: SequentialTest, active: Flags) -> Floats:
     # The leader is in every comparison. At this share, one more trial of it helps as much as one of a rival.
     leader = np.maximum(np.linalg.norm(rivals, axis=-1, keepdims=True), LEAST_P_VALUE)
     weights = _share_ties(test, np.where(test.rivals, rivals, leader) * test.contenders)
-    fair_trials = (active & ~test.contenders) / active.sum(-1, keepdims=True)
-    rest = test.contenders.sum(-1, keepdims=True) / active.sum(-1, keepdims=True)
-    return fair_trials + rest * weights / np.maximum(weights.sum(-1, keepdims=True), LEAST_P_VALUE)
+    shares = weights / np.maximum(weights.sum(-1, keepdims=True), LEAST_P_VALUE)
+    return with_fair_trials(active, test.contenders, shares)
 
 
 def _share_ties(test: SequentialTest, weights: Floats) -> Floats:

@@ -175,6 +175,7 @@ def _poisson(mean: Floats, luck: Floats) -> Floats:
 
 
 DAYS = PAST + 56
+EACH_DAY = np.arange(DAYS, dtype=float)[:, None, None]
 TOTAL = 1000.0
 UNLIMITED = (50, 50)
 
@@ -206,20 +207,16 @@ def between(rng: Generator, low: Floats | float, high: Floats | float, shape: tu
     return low * (high / low) ** rng.random(shape)
 
 
-def _days() -> Floats:
-    return np.arange(DAYS, dtype=float)[:, None, None]
-
-
 def _spell(
     rng: Generator, shape: tuple[int, ...], chance: float, days: tuple[int, int] = (DAYS, DAYS)
 ) -> Flags:
     """Days × shape: with this chance, a spell of so many days that starts at a random time."""
-    since = _days() - rng.integers(PAST - 12, DAYS - 14, shape)
+    since = EACH_DAY - rng.integers(PAST - 12, DAYS - 14, shape)
     return (since >= 0) & (since < rng.integers(*days, shape, endpoint=True)) & (rng.random(shape) < chance)
 
 
 def with_quiet_weekends(rng: Generator, base: Account) -> Account:
-    weekend = (_days() + rng.integers(7, size=base.noise.shape)) % 7 >= 5
+    weekend = (EACH_DAY + rng.integers(7, size=base.noise.shape)) % 7 >= 5
     return replace(base, demand=base.demand * np.where(weekend, rng.uniform(0.2, 0.7, base.noise.shape), 1))
 
 
@@ -234,7 +231,7 @@ def with_turnover(rng: Generator, base: Account) -> Account:
     """Some rows start late, some pause, and all wear out."""
     shape = base.size.shape
     steady = np.arange(shape[1]) < shape[1] // 2
-    age = _days() - np.where(steady, 0, rng.integers(PAST - 5, DAYS - 10, shape))
+    age = EACH_DAY - np.where(steady, 0, rng.integers(PAST - 5, DAYS - 10, shape))
     paused = _spell(rng, shape, 0.2, (4, 30)) & (np.arange(shape[1]) >= 2)
     wear = np.exp(-np.maximum(age, 0) * rng.uniform(0, 0.022, shape))
     return replace(base, live=(age >= 0) & ~paused, clicks=base.clicks * wear)
@@ -263,7 +260,7 @@ def with_sale(rng: Generator, base: Account) -> Account:
     """For a week or so everything converts better, some rows more than others, and costs more."""
     sale, shape = _spell(rng, base.noise.shape, 1, (4, 12)), base.size.shape
     lift = between(rng, 1.5, 3, base.noise.shape) * factors(rng, 0.25, shape)
-    season = np.exp(rng.normal(0, 0.15, shape) * np.sin(_days() / 10 + rng.uniform(0, 7, shape)))
+    season = np.exp(rng.normal(0, 0.15, shape) * np.sin(EACH_DAY / 10 + rng.uniform(0, 7, shape)))
     return replace(
         base,
         conversion_rate=base.conversion_rate * np.where(sale, lift, 1) * season,
@@ -279,10 +276,6 @@ def with_broken_tracking(rng: Generator, base: Account) -> Account:
         fault = rng.choice([0, 0, 0.1, 4, 15, 80], shape)
         counted = np.where(_spell(rng, shape, chance, (2, 10)), fault, counted)
     return replace(base, counted=counted)
-
-
-def with_exact_spend(_rng: Generator, base: Account) -> Account:
-    return replace(base, pacing_noise=0 * base.noise, dilution=0 * base.size)
 
 
 @dataclass(frozen=True)
@@ -425,8 +418,7 @@ KINDS = {
         {STRAIGHT: 1},
         12,
         (5, 60),
-        change=with_exact_spend,
-        traits={"unreported": ("budgets",)},
+        traits={"pacing_noise": 0.0, "dilution": 0.0, "unreported": ("budgets",)},
     ),
 }
 

@@ -217,17 +217,17 @@ def _upper_confidence(situation: Situation) -> Floats:
     mean = evidence.alpha / total
     decisions = evidence.trials.sum(-1, keepdims=True) if situation.scenario.by_visitor else situation.period
     bounds = mean + np.sqrt(2 * np.log1p(decisions) * mean * (1 - mean) / total)
-    chosen = highest(bounds, classic.rivals(evidence))
-    return classic.with_fair_trials(evidence, evenly(chosen))
+    chosen = highest(bounds, evidence.rivals)
+    return classic.with_fair_trials(evidence.active, evidence.tested, evenly(chosen))
 
 
 def _classic(title: str, method: Method, effort: float, discount: Discount = Discount.NONE) -> Strategy:
     is_plain = discount is Discount.NONE
 
     def decide(situation: Situation) -> Floats:
-        choice = replace(situation.choice, discount=discount)
+        choice = replace(situation.choice, method=method, discount=discount)
         evidence = situation.evidence if is_plain else gather(situation.observations, choice)
-        return classic.RULES[method](evidence, choice)
+        return classic.split(evidence, choice)
 
     return Strategy(title, decide, effort, is_plain, settings={"method": method, "discount": discount})
 

@@ -18,7 +18,7 @@ def by_quantiles(distributions, points=1500):
     return [np.diff(below[ad]) @ np.delete(middles, ad, 0).prod(0) for ad in range(len(below))]
 
 
-def chances(alpha, beta, among=None):
+def chances(alpha, beta, among=True):
     return beta_chance_of_best(np.array(alpha, float), np.array(beta, float), among)
 
 

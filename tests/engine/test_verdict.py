@@ -119,7 +119,7 @@ def test_the_daily_noise_is_measured_however_the_budget_is_split(noise, shares):
 def test_the_stakes_match_random_draws_from_the_same_beliefs():
     results = campaign(World((0.02, 0.022, 0.018, 0.023), 1500, days=6))
     found = judged(results, margin=0.1)
-    belief, rng = comparison.posterior(found.test.fitted), np.random.default_rng(0)
+    belief, rng = comparison.Rates(found.test.fitted), np.random.default_rng(0)
     spread = rng.choice(len(belief.probabilities), 100_000, p=belief.probabilities)
     errors = rng.normal(size=(len(spread), 4)) * np.sqrt(belief.variances[spread])
     draws = np.exp(belief.means[spread] + errors @ belief.rotation.T)

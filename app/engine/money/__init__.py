@@ -11,13 +11,12 @@ import numpy as np
 
 from app.engine import constants
 from app.engine.assessment import Learned
-from app.engine.constants import Constants
+from app.engine.constants import TINY, WEEK, Constants
 from app.engine.counts import Counts, as_counts, broken_tracking, estimate_delay
-from app.engine.money.curves import estimate_curves
+from app.engine.money.curves import estimate_curves, shrunk
 from app.engine.money.decision import Move, advise, best_split
-from app.engine.money.delivery import estimate_delivery
+from app.engine.money.delivery import Panel, estimate_delivery
 from app.engine.money.model import Model
-from app.engine.money.panel import TINY, WEEK, Panel, shrunk
 from app.engine.numerics import mean_of_rows
 from app.engine.observations import Mark, Observations
 from app.records.arrays import Floats, Ints
@@ -128,7 +127,7 @@ def _fit_funnel(seen: Observations, counts: Counts, reported: Floats, budgets: F
 
 
 def _earlier_stage(seen: Observations, events: Floats) -> Floats | None:
-    """That stage, NaN where it is not known, if it is the commoner and is known for most of the events."""
+    """Counts of the earlier stage, if they outnumber the events and are known for most. NaN is not known."""
     if seen.earlier_stage is None:
         return None
     leads = np.where((seen.exposure > 0) & ~seen.marked(Mark.BROKEN), seen.earlier_stage, np.nan)
@@ -137,7 +136,7 @@ def _earlier_stage(seen: Observations, events: Floats) -> Floats | None:
 
 
 def _fit_panel(panel: Panel, budgets: Floats, c: Constants) -> Model:
-    """`budgets` are those that are set now, NaN where not known."""
+    """Fit the delivery, then the curves. `budgets` are those that are set now, NaN where not known."""
     delivery, intended, experiment = estimate_delivery(panel, c)
     seen = panel.spend[panel.ages < max(constants.LONG_DAYS, panel.period_days)]
     history = np.vstack([panel.budgets * panel.lifts[:, None], budgets])

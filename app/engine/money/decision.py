@@ -1,4 +1,4 @@
-"""From a model to amounts.
+"""Chooses the next period's amounts from a fitted model.
 
 Each row has a schedule: what one more unit of budget is worth at each amount, as a part of the account's
 going marginal return. That worth is the expected successes, plus a bonus for what it would teach, less a
@@ -14,8 +14,8 @@ from enum import IntEnum
 import numpy as np
 
 from app.engine import constants
+from app.engine.constants import TINY
 from app.engine.money.model import Model
-from app.engine.money.panel import TINY
 from app.engine.numerics import mean_of_rows, ratio, water_fill
 from app.engine.observations import Choice
 from app.records.arrays import Flags, Floats, Ints

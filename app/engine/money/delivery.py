@@ -13,15 +13,58 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from app.engine import constants
-from app.engine.constants import Constants
-from app.engine.money.panel import LARGEST_LOG, TINY, WEEK, Panel
+from app.engine.constants import LARGEST_LOG, TINY, WEEK, Constants
+from app.engine.counts import clicks_before
 from app.engine.numerics import mean_of_rows, ratio, sum_of_rows, weighted_sum
+from app.engine.observations import Observations
 from app.records.arrays import Flags, Floats
 
 # Grids, as logs. Ceilings are relative to the row's recent spend, and the last is out of any reach.
 CEILINGS = np.append(np.sinh(np.arange(-5, 8) / 2.5) / 4, 20)[:, None]
 HIGHEST_CEILING = CEILINGS[-2, 0]  # that can be met
 FILLS = np.linspace(-0.3, 0, 7)
+
+
+class Panel:
+    """An account's results as the model reads them. Arrays are periods × rows unless marked.
+
+    Amounts are per planned period of usual demand: they are divided by the period's length and lift.
+
+    Args:
+        counts: The successes, scaled to scatter like a count.
+        reported: The part of them that has been reported; 0 where they are set aside.
+    """
+
+    def __init__(self, observations: Observations, counts: Floats, reported: Floats) -> None:
+        lengths, trials = observations.period_lengths, observations.trials
+        self.period_days = observations.period_days  # in a planned period
+        self.ages = observations.period_ages * self.period_days  # periods, in days
+        self.days = lengths * self.period_days  # periods
+        self.lifts = observations.period_lifts  # periods
+        self.paid, self.ran = observations.exposure, observations.exposure > 0  # in each whole period
+        self.days_run = self.days @ self.ran  # rows
+        self.spend = self.paid / (lengths * self.lifts)[:, None]
+        self.counts, self.reported, self.split_test = counts, reported, observations.split_test
+
+        # The rest are NaN where they are not known.
+        self.impressions = np.where(trials > 0, trials, np.nan) if trials.any() else None
+        self.clicks = clicks_before(observations, counts)
+        self.lost_share = observations.lost_share
+        budgets = np.full(trials.shape, np.nan) if observations.budgets is None else observations.budgets
+        budgets = budgets / lengths[:, None]
+        if observations.levels is not None:
+            # A budget that is known only as of now is taken to have held for the last few days.
+            is_recent = (self.ages < constants.SHORT_DAYS)[:, None]
+            budgets = np.where(is_recent & np.isnan(budgets[-1]), observations.levels, budgets)
+        self.budgets = budgets / self.lifts[:, None]
+
+    def memory(self, days: float) -> Floats:
+        """Periods × 1: weights that fall exponentially with a period's age."""
+        return np.exp(-self.ages / days)[:, None]
+
+    def kernel(self, days: float) -> Floats:
+        """Periods × periods: the weights of a two-sided exponential smoother."""
+        return np.exp(-np.abs(self.ages[:, None] - self.ages) / max(days, self.period_days))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +112,10 @@ def spend_at(aim: Floats, ceiling: Floats, sharpness: float) -> Floats:
 
 
 def estimate_delivery(panel: Panel, c: Constants) -> tuple[Delivery, Floats, float]:
-    """The beliefs, and two things that the curves need.
+    """Estimate each row's ceilings, and two things that the curves need.
 
-    Those are, as periods × rows, the spend that the budgets explain, or else the trend of spend; and, from 0
-    to 1, how far the daily scatter around it is like an experiment.
+    One is the spend that the budgets explain, or else the trend of spend, as periods × rows. The other is
+    how far the daily scatter around it is like an experiment, from 0 to 1.
     """
     weekdays = _weekday_ceilings(panel, c)
     is_full = panel.ran & np.isinf(weekdays[(-1 - panel.ages.astype(int)) % WEEK])

@@ -11,9 +11,9 @@ import numpy as np
 
 from app.engine import constants
 from app.engine.assessment import Belief, Forecast, Ranges, count_ranges, rate_ranges
+from app.engine.constants import LARGEST_LOG, TINY, WEEK
 from app.engine.money.curves import Curves
 from app.engine.money.delivery import Delivery
-from app.engine.money.panel import LARGEST_LOG, TINY, WEEK
 from app.engine.numerics import normal_chance_of_best, ratio, weighted_sum
 from app.records.arrays import Flags, Floats
 
