@@ -23,7 +23,6 @@ from app.lab.scenario import BY_VISITOR, MOST_ADS, ONLY_BY_VISITOR, PARAMETERS, 
 from app.lab.split_tests import (
     STRATEGIES,
     Figure,
-    Path,
     Strategy,
     play_by_period,
     play_by_visitor,
@@ -168,7 +167,7 @@ class Tally(NamedTuple):
     """What the runs so far came to, in a form to which more runs can be added."""
 
     figures: Floats  # variants × Figure × runs
-    paths: Floats  # variants × Path × periods; NaN after a campaign's end, and for visitors
+    paths: Floats  # variants × Path × periods; empty in a sweep, and for visitors
 
     @property
     def runs(self) -> int:
@@ -218,14 +217,13 @@ class Experiment:
         """Every variant starts from the same random state, and so meets the same worlds."""
         play = play_by_visitor if self.scenario.by_visitor else play_by_period
         runs = min(self.batch_runs, self.scenario.runs - first_run)
-        figures = np.zeros((len(self.variants), len(Figure), runs))
-        longest = max(variant.scenario.periods for variant in self.variants)
-        paths = np.full((len(self.variants), len(Path), longest), np.nan)
-        for at, variant in enumerate(self.variants):
+        figures, paths = [], []
+        for variant in self.variants:
             truth, luck = np.random.default_rng([self.scenario.seed, first_run]).spawn(2)
-            figures[at], path = play(variant.scenario, variant.strategy, runs, truth, luck)
-            paths[at, :, : path.shape[-1]] = path
-        return Tally(figures, paths)
+            of_runs, of_periods = play(variant.scenario, variant.strategy, runs, truth, luck)
+            figures.append(of_runs)
+            paths.append([] if self.scenario.sweep else of_periods)
+        return Tally(np.array(figures), np.array(paths))
 
     def summarise(self, tally: Tally) -> list["Summary"]:
         return [Summary(*each) for each in zip(self.variants, *tally, strict=True)]
