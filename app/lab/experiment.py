@@ -222,7 +222,7 @@ class Experiment:
             truth, luck = np.random.default_rng([self.scenario.seed, first_run]).spawn(2)
             of_runs, of_periods = play(variant.scenario, variant.strategy, runs, truth, luck)
             figures.append(of_runs)
-            paths.append([] if self.scenario.sweep else of_periods)
+            paths.append(of_periods[:, :0] if self.scenario.sweep else of_periods)
         return Tally(np.array(figures), np.array(paths))
 
     def summarise(self, tally: Tally) -> list["Summary"]:

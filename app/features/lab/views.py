@@ -277,7 +277,7 @@ def _result_page(experiment: Experiment, tally: Tally | None, *, is_waiting: boo
         query=write_briefly(scenario),
         link=public_url("lab.run", **write_briefly(scenario)),
         is_waiting=is_waiting,
-        **(_findings(experiment, tally) if tally else {"runs": 0}),
+        **(_findings(experiment, tally) if tally else {"runs": 0, "charts": []}),
     )
 
 
