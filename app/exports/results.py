@@ -32,10 +32,6 @@ class Coded(NamedTuple):
     positions: Ints  # of each result's cell
 
 
-def results_text(results: Results, currency: str = "", *, undated: bool = False) -> str:
-    return "".join(printed_results(results, currency, undated=undated))
-
-
 def printed_results(results: Results, currency: str = "", *, undated: bool = False) -> Iterator[str]:
     """Yield what `apportion read` prints, in pieces. Those of `MORE_COLUMNS` that are empty are left out."""
     columns = _columns(results, currency, text_cell)

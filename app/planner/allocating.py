@@ -49,6 +49,19 @@ NOTICEABLE = 0.05  # spend is often this far from its budget, so a smaller chang
 TRIFLE = 0.01  # of an even share
 SAME_STEP = 0.03  # of what was set: not worth a second edit in one period
 SPEND_OVER = 0.02  # of what rows are only seen to spend: by so much it may pass the budget unremarked
+ROUND_AMOUNTS = np.array([each * 10**power for power in range(14) for each in (1, 5)])
+WITHIN = 0.05  # of an amount: the largest step to round it to
+MOST_TRIES = 10
+MOST_NAMES_IN_A_CONFLICT = 6
+MOST_CONFLICTS_TOLD = 3
+
+# The lowest daily budget in US dollars, for where no connection has read the account's own.
+PLATFORM_MINIMUMS = {
+    ("Meta", Level.GROUP): 1,
+    ("Meta", Level.CAMPAIGN): 1,
+    ("TikTok", Level.GROUP): 20,
+    ("TikTok", Level.CAMPAIGN): 50,
+}
 
 Bounds = tuple[Floats, Floats]  # the least and the most for each row, in the budget's unit
 
@@ -321,18 +334,6 @@ def _edits(estimates: Estimates, planned: Ints, steps: Ints, limits: list[Constr
     return np.sign(obeyed - present).astype(np.int64)
 
 
-MOST_NAMES_IN_A_CONFLICT = 6
-MOST_CONFLICTS_TOLD = 3
-
-# The lowest daily budget in US dollars, for where no connection has read the account's own.
-PLATFORM_MINIMUMS = {
-    ("Meta", Level.GROUP): 1,
-    ("Meta", Level.CAMPAIGN): 1,
-    ("TikTok", Level.GROUP): 20,
-    ("TikTok", Level.CAMPAIGN): 50,
-}
-
-
 def _platform_minimum(row: Row, funding: Funding, settings: Settings) -> float:
     """The lowest daily budget that the row's platform takes, in the campaign's currency. Zero if unknown."""
     if not (settings.goal.is_money and funding.own):
@@ -436,11 +437,6 @@ def _conflicts_told(conflicts: Sequence[Infeasible], names: dict[str, Text], est
     return paragraph(*(text for at, text in enumerate(texts) if text not in texts[:at]))
 
 
-STEPS = np.array([each * 10**power for power in range(14) for each in (1, 5)])
-WITHIN = 0.05  # of an amount: the largest step to round it to
-MOST_TRIES = 10
-
-
 def _typing_steps(amounts: Ints, now: Ints, euro: int, days: Ints, is_judged: Flags) -> tuple[Ints, Ints]:
     """What to round each amount to a multiple of: such as €5 or €50 a day, and failing that whole euros.
 
@@ -450,7 +446,7 @@ def _typing_steps(amounts: Ints, now: Ints, euro: int, days: Ints, is_judged: Fl
     is_large = (np.maximum(amounts, now) >= WHOLE_FROM * euro * days) & (amounts >= euro * days)
     whole = np.where(is_large, euro, 1)
     largest = np.minimum(WITHIN * amounts, abs(amounts - now) / 2) / days * is_judged
-    coarse = STEPS[(STEPS.searchsorted(largest, "right") - 1).clip(0)]
+    coarse = ROUND_AMOUNTS[(ROUND_AMOUNTS.searchsorted(largest, "right") - 1).clip(0)]
     return np.maximum(coarse, whole) * days, whole * days
 
 

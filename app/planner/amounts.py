@@ -319,11 +319,6 @@ def after_merge(
     return [*others, BudgetHolder(Level.AD, Ad(""), budgets=(total,), row_key=key, unit=_unit(settings))]
 
 
-def added_up(results: Results, kept: int, merged: int, settings: Settings) -> list[BudgetHolder]:
-    key = str(results.ads[kept].id)
-    return [each for each in after_merge(results, kept, merged, settings, True) if each.row_key == key]
-
-
 def step_to(
     amount: Decimal, record: Sequence[Budget], period: Period, origin: Origin, is_coming: bool = True
 ) -> Budget:

@@ -51,6 +51,13 @@ MOST_COMPARED = 5  # times: a rate that is further off rests on next to no succe
 TESTS = (Move.EXPLORING, Move.RETEST, Move.TRIAL)
 CURVE_POINTS = np.array([0, 0.2, 0.5, 1, 1.5, 2])[:, None]  # as multiples of the row's size
 
+EVENLY = 0.02  # of the largest share
+WORTH_MENTIONING = Decimal("0.05")  # of the budget: actual spend is often a few per cent off its budget
+SAME_SPEND = 0.01  # of what is spent now
+MOST_OF_A_MOVE = Decimal("0.85")
+MOST_NAMES = 2
+LONGEST_NAMES = 50  # characters on each side of a move; past that, the names bury the sentence
+
 
 def explained_rows(
     estimates: Estimates, allocated: Allocated, forecast: Forecast | None, set_aside: tuple[TrackingMark, ...]
@@ -377,14 +384,6 @@ def _limit_code(amount: float, wanted: float, direction: int) -> str:
     if abs(amount - wanted) < 0.01 * amount or (amount > wanted and direction > 0):
         return "why.limit_sets"
     return "why.limit_less" if amount > wanted else "why.limit_more"
-
-
-EVENLY = 0.02  # of the largest share
-WORTH_MENTIONING = Decimal("0.05")  # of the budget: actual spend is often a few per cent off its budget
-SAME_SPEND = 0.01  # of what is spent now
-MOST_OF_A_MOVE = Decimal("0.85")
-MOST_NAMES = 2
-LONGEST_NAMES = 50  # characters on each side of a move; past that, the names bury the sentence
 
 
 def headline_of(plan: Plan) -> Text:

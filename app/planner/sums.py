@@ -115,9 +115,6 @@ def overall(results: Results, settings: Settings) -> Sums:
     return Sums(results, settings, np.zeros(len(results), np.int64), 1)
 
 
-summed = Sums
-
-
 def _sum_by(group: Ints, figures: Floats, groups: int) -> Floats:
     """Each group's sum of the figures that are known, or NaN if none is."""
     known = ~np.isnan(figures)

@@ -27,10 +27,6 @@ class Basis(StrEnum):
     USED = "used"  # its average spend over about a week, or its trials in the last period
 
 
-class Alert(StrEnum):
-    LATE_CHANNEL = "alert.late_channel"
-
-
 # Results have stopped while spend goes on, recent days were left out as broken, or a figure looks mistyped.
 TRACKING_ALERTS = {"alert.tracking_break", "alert.tracking_set_aside", "alert.typo"}
 
