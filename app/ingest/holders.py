@@ -83,19 +83,6 @@ def following(
     )
 
 
-def after_merge(
-    holders: Sequence[BudgetHolder], kept: Ad, merged: Ad, is_added: bool
-) -> Sequence[BudgetHolder]:
-    """An ad that went on under another name keeps its latest amount. Two side by side lose their own."""
-    keys = str(kept.id), str(merged.id)
-    if not is_added:
-        return one_of_each(
-            replace(each, row_key=keys[0]) if each.row_key in keys else each for each in holders
-        )
-    own = {id(each) for each in holders_of([kept, merged], holders) if each and each.level is Level.AD}
-    return [each for each in holders if each.row_key not in keys and id(each) not in own]
-
-
 def one_of_each(holders: Iterable[BudgetHolder]) -> list[BudgetHolder]:
     """Unite the holders that have the same key. Where they disagree, the one with the later amount wins."""
     united: dict[Key, BudgetHolder] = {}

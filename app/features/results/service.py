@@ -195,7 +195,7 @@ def _table(stored: Results, rows: Sequence[Row], new_outcomes: Sequence[Outcome]
             raise Refusal(message, f"results[{at}].outcomes")
     periods = {period: at for at, period in enumerate(sorted({row.period for row in rows}))}
     indexes = numbered(row.ad for row in rows), np.array([periods[row.period] for row in rows], np.int64)
-    values = np.array([[row.figures.get(key) for key in keys] for row in rows], float).reshape(-1, len(keys))
+    values = np.array([tuple(map(row.figures.get, keys)) for row in rows], float).reshape(-1, len(keys))
     return Results(_ads(stored.ads, rows), tuple(periods), *indexes, values, outcomes=(*outcomes.values(),))
 
 
