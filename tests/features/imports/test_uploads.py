@@ -19,6 +19,7 @@ from app.features.imports import service as uploads
 from app.features.imports.service import NewCampaign, discard_old_uploads, examine_files
 from app.ingest import files as ingested
 from app.ingest.answers import ImportAnswers
+from app.jobs import JOBS
 from app.records.errors import Conflict
 from app.store.campaigns import campaigns_of, changes_of
 from app.store.database import db, utc_now
@@ -152,7 +153,7 @@ def test_an_upload_that_waited_in_release_1_0_keeps_its_file_and_answers(environ
         )
     engine.dispose()
     with make_app().app_context():
-        uploads.read_upload.function(old["id"])
+        JOBS["read_upload"](old["id"])
         upload = find_upload(old["id"])
         (file,) = uploads.examined_files(upload)
         assert (file.name, periods(file.results)) == ("a.csv", ["2026-03-05"])
@@ -201,7 +202,7 @@ def test_a_job_stores_nothing_under_answers_that_were_changed_while_it_waited(te
     seen = uploads.fingerprint(uploads.answers_to(upload))
     uploads.answer(upload, ImportAnswers(channel="Mail"))
     with pytest.raises(Conflict, match="Look at the preview again"):
-        uploads.store_upload.function(upload.id, seen, AUTHOR, "null", "en")
+        JOBS["store_upload"](upload.id, seen, AUTHOR, "null", "en")
 
 
 def test_reading_reports_its_progress_through_each_file(app):
