@@ -20,7 +20,7 @@ COMMANDS = {
     "serve": "serve",
     "simulate": "simulate",
     "sync": "sync",
-    "verdict": "verdict",
+    "verdict": "plan",
 }
 
 

@@ -1,4 +1,4 @@
-"""`apportion plan`: prints the next period's split for some files of results. It needs no database."""
+"""`apportion plan` and `apportion verdict`, which advise on files of results and need no database."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 import click
+import msgspec
 
 from app import formats
 from app.cli.files import Files, Word, file_command
@@ -19,6 +20,7 @@ from app.planner.phrases import listed
 from app.planner.plans import plan_from
 from app.planner.rows import rows_at
 from app.planner.settings import check_outcome, check_settings, settings_for, steady_budget, with_implied
+from app.planner.verdicts import USUAL_MARGIN, judge
 from app.records.ads import Level, Status
 from app.records.errors import Refusal
 from app.records.messages import Text
@@ -215,3 +217,16 @@ def _settings(results: Results, currency: str, given: dict[str, Any]) -> Setting
 
 def _note(text: Text) -> None:
     click.echo(f"Note: {words(text)}", err=True)
+
+
+@file_command
+@click.option("--goal", type=Word(Goal), help="By default, the natural one.")
+@click.option("--level", type=Word(Level), default="ad", help="What to compare.")
+@click.option("--margin", default=USUAL_MARGIN, show_default=True, help="How near the best counts as close.")
+def verdict(files: Files, goal: Goal | None, level: Level, margin: float) -> None:
+    """Say whether these files' results show a winner, as JSON."""
+    loaded = files.read()
+    settings = settings_for(loaded.results, loaded.currency or Settings.currency, goal, level)
+    found = judge(History(loaded.results), settings, margin=margin)
+    fields = msgspec.to_builtins(found) | {"goal": settings.goal, "span": found.span and found.span.as_text()}
+    click.echo(msgspec.json.format(msgspec.json.encode(fields)))

@@ -13,7 +13,7 @@ from app.planner.sums import Sums
 from app.planner.trends import OTHERS, BetaCurves, RatePaths, Splits
 from app.records.arrays import Floats
 from app.records.plans import PlanRow, Range
-from app.records.reports import Pacing, Report, Totals
+from app.records.reports import Pacing, PastPlan, Report, Totals
 from app.records.results import Metric, Period, Success
 from app.records.settings import Settings
 from app.records.sources import PlatformCurve
@@ -77,6 +77,18 @@ def budget_chart(curve: BudgetCurve, settings: Settings) -> Spec:
         "x": _axis(settings.cost, settings, title="Total budget", min=0, max=budgets[-1]),
         "y": _axis(settings.success, settings, title=name, min=0),
     }
+
+
+def track_chart(items: Sequence[PastPlan], settings: Settings) -> Spec:
+    """The forecasts that can be judged, oldest first, and what happened."""
+    judged = [each for each in reversed(items) if each.forecast and each.actual is not None]
+    values, low, high = zip(*(astuple(each.forecast or GAP) for each in judged), strict=True)
+    series = [
+        _series("Reported", PLAIN, values=[each.actual for each in judged]),
+        _series("Forecast", PLAIN | BLUE | DASHED, values=values, low=low, high=high),
+    ]
+    axis = _axis(settings.success, settings, min=0)
+    return {"labels": _labels([each.period for each in judged]), "series": series, "y": axis}
 
 
 def rates_chart(paths: RatePaths, settings: Settings) -> Spec:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Self
 
-from sqlalchemy import Select, String, select, update
+from sqlalchemy import CheckConstraint, Select, String, select, update
 from sqlalchemy.orm import Mapped, composite, contains_eager, mapped_column, relationship
 
 from app import formats
@@ -154,6 +154,10 @@ class Digest(Grant, Model):
     """A daily digest, which goes either by mail to a user or to a team's webhook."""
 
     __tablename__ = "digests"
+    __table_args__ = (
+        CheckConstraint("(user_id IS NULL) <> (team_id IS NULL)", "one_owner"),
+        *Grant.__table_args__,
+    )
 
     kind, least_role = "digest webhook", Role.OWNER  # only a team's digest is listed among its grants
 

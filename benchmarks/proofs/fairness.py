@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import timedelta
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -40,6 +41,14 @@ def export(results: Results, prefix: str = "") -> bytes:
     return "\n".join(
         ["date,channel,campaign,ad set,ad,impressions,clicks,conversions,spend,revenue", *lines]
     ).encode()
+
+
+def orders(count: int) -> bytes:
+    """A shop's export, with an order on each line."""
+    lines = (
+        f"#{at},paid,{20 + at % 9973 / 100},{LAST_DAY - timedelta(at % 700)} 12:00:00" for at in range(count)
+    )
+    return "\n".join(["Name,Financial Status,Total,Created at", *lines]).encode()
 
 
 def send_file(client: Client, campaign_id: int, content: bytes, answers: str = "{}") -> None:
@@ -98,6 +107,7 @@ def prove(database: str, ads: int, rows: int) -> Iterator[Row]:
         "First import": (export(results), "{}"),
         "All restated": (export(restated), "{}"),
         "All renamed": (export(restated, "New "), '{"identity": "same"}'),
+        "As many orders": (orders(rows), "{}"),
     }
     with installation(database) as installed, ThreadPoolExecutor(1) as pool:
         (campaign_id,), neighbour = installed.add_campaigns(1), Neighbour(installed)

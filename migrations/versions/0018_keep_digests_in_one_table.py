@@ -21,6 +21,7 @@ def upgrade() -> None:
         sa.Column("time_zone", sa.String(64), nullable=False),
         sa.Column("due_at", sa.DateTime, nullable=False, index=True),
         sa.Column("problem", sa.Text, nullable=False),
+        sa.CheckConstraint("(user_id IS NULL) <> (team_id IS NULL)", "one_owner"),
         sqlite_autoincrement=True,
     )
     for table, own in (

@@ -142,9 +142,7 @@ def _index_page(campaign: Campaign, form: NewAdsForm) -> ResponseReturnValue:
         "ads/index.html",
         campaign=campaign,
         creatives=service.creatives_of(history, settings, previous),
-        verdict=service.verdict_of(campaign, None, USUAL_MARGIN)
-        if is_test(campaign.settings, results)
-        else None,
+        verdict=service.verdict_of(campaign, None, USUAL_MARGIN) if is_test(settings, results) else None,
         scaled={row.ad.id for row in rows if row.change > 0 and row.level is Level.AD},
         results=results,
         sums=sums.by_ad(results, settings),

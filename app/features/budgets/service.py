@@ -5,7 +5,7 @@ two functions load what the planner needs to project the month, and to price oth
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -142,10 +142,18 @@ def _blank_holder(ad: Ad, level: Level) -> BudgetHolder:
     return holder_above(ad, named[0] if named else level_of(ad))
 
 
-def set_budgets(campaign: Campaign, author: str, typed: Sequence[TypedBudget]) -> int | None:
-    """Note what is set on the platforms. Return the change's number, if anything changed."""
+def set_budgets(
+    campaign: Campaign,
+    author: str,
+    typed: Sequence[TypedBudget],
+    check: Callable[[Results], None] = lambda _: None,
+) -> int | None:
+    """Note what is set on the platforms. Return the change's number, if anything changed.
+
+    `check` is shown what is stored once no other change can come between, and may refuse.
+    """
     with changing(campaign, author, Kind.BUDGETS) as edit:
-        table = edit.results
+        check(table := edit.results)
         listed = {ad.id: (ad, held) for held in budgets_of(table, campaign.settings) for ad in held.ads}
         told: dict[Key, list[BudgetHolder]] = defaultdict(list)
         forgotten, today = set[Key](), _today(campaign, table)

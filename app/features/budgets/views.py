@@ -32,6 +32,7 @@ from app.http.forms import Form, NumberField, SettingsForm, choices_of, done
 from app.http.templating import current_locale
 from app.planner import spending
 from app.planner.calendar import suggested_lift
+from app.planner.pacing import months_in
 from app.planner.phrases import period_noun
 from app.records.ads import NAMES_AND_IDS, BudgetHolder, BudgetKind, Delivery, Level, place_of
 from app.records.errors import Conflict, Refusal
@@ -40,7 +41,7 @@ from app.records.retired import without_retired
 from app.records.settings import MOST_MARKS, Event, MonthBudget, Monthly
 from app.store.campaigns import Campaign
 from app.store.plans import latest_plan
-from app.store.results import history_of, load_current, load_history, load_results
+from app.store.results import history_of, load_history, load_results, periods_with_results
 
 blueprint = CampaignPages("budgets", "/budget")
 KINDS = {
@@ -53,7 +54,7 @@ KINDS = {
 DELIVERIES = {each: each.capitalize() for each in Delivery} | {Delivery.UNKNOWN: "Not known"}
 WEEKDAYS = {"": "Every day", "56": "Weekends", "01234": "Monday to Friday"}
 FOR_EVER = date(2100, 12, 31)
-MONTH_INPUT = {"validators": [Optional()], "render_kw": {"placeholder": "YYYY-MM"}}
+CARRY_OVER_DAYS = 730  # how far back it is offered
 
 
 class AccountForm(Form):
@@ -82,7 +83,7 @@ class _Line(wtforms.Form):
 
 
 class MonthLine(_Line):
-    month = MonthField("Month", **MONTH_INPUT)
+    month = MonthField("Month", [Optional()], render_kw={"placeholder": "YYYY-MM"})
     amount = NumberField("Budget")
 
 
@@ -114,7 +115,10 @@ class PacingForm(SettingsForm):
     SETTINGS = ("budget", "start_date", "end_date")
 
     per = RadioField("The budget is", default="period")
-    carry_over_from = MonthField("Carry over from", **MONTH_INPUT)
+    carry_over_from = SelectField(
+        "Carry over what is left or overspent",
+        coerce=lambda day: date.fromisoformat(str(day)) if day else None,
+    )
     own_months = FieldList(FormField(MonthLine), max_entries=MOST_MARKS + 1)
     events = FieldList(FormField(EventLine), max_entries=MOST_MARKS + 1)
     seen = HiddenField()
@@ -141,6 +145,11 @@ class PacingForm(SettingsForm):
         for line in form.events:
             if line.days.data not in WEEKDAYS:  # the API takes any weekdays
                 line.days.choices = choices_of(WEEKDAYS | {line.days.data: "The weekdays that were set"})
+        starts = {*_months_so_far(campaign), monthly.carry_over_from}
+        offered = {
+            str(start): f"From {start:%B %Y} on" for start in sorted(filter(None, starts), reverse=True)
+        }
+        form.carry_over_from.choices = choices_of({"": "No"} | offered)
         return form
 
     def changes(self, campaign: Campaign) -> dict[str, Any]:
@@ -154,6 +163,14 @@ class PacingForm(SettingsForm):
             "monthly": monthly if self.per.data == "month" else None,
             "day_weights": tuple(events),
         }
+
+
+def _months_so_far(campaign: Campaign) -> list[date]:
+    """The first day of each recent month, from that of the earliest result to that of the plan."""
+    if not (planned := latest_plan(campaign).period).dated:
+        return []
+    since = max(min(periods_with_results(campaign), default=planned).first, planned.first - CARRY_OVER_DAYS)
+    return [month.start for month in months_in(Period(since, planned.first))]
 
 
 @blueprint.get("")
@@ -183,8 +200,8 @@ def save_set(campaign: Campaign) -> ResponseReturnValue:
                 typed += _edited(form, row[1])
     if not form.problems:
         with form.handling(in_place=True):
-            _check_unchanged(campaign, form, typed)
-            change = typed and service.set_budgets(campaign, signed_in_user().email, typed)
+            check = partial(_check_unchanged, campaign, form, typed)
+            change = typed and service.set_budgets(campaign, signed_in_user().email, typed, check)
             message = "Saved. The plan starts from these budgets."
             return done(url_for(".show", _anchor="set"), message, changed=change)
     problem = form.refusal or "Correct the marked amounts."
@@ -198,9 +215,11 @@ def _shown(holder: BudgetHolder) -> str:
     )
 
 
-def _check_unchanged(campaign: Campaign, form: Form, typed: Sequence[service.TypedBudget]) -> None:
+def _check_unchanged(
+    campaign: Campaign, form: Form, typed: Sequence[service.TypedBudget], stored: Results
+) -> None:
     """Refuse edits to rows that someone else has changed. A second try then replaces what is stored."""
-    places = load_current(campaign)
+    places = without_retired(stored, campaign.settings)
     rows = service.budgets_of(places, campaign.settings, _chosen_level(places))
     holders = {ad.id: held.holder for held in rows for ad in held.ads}
     form.sent = form.sent.copy()

@@ -34,9 +34,8 @@ MONTHS_OFFERED = 13
 def show(campaign: Campaign) -> ResponseReturnValue:
     form, report = Form(), None
     with form.handling(in_place=True):
-        report = service.report_of(
-            campaign, _chosen_span() or (_month_due(campaign) if can_edit(campaign) else None)
-        )
+        span = _chosen_span() or (_month_due(campaign) if can_edit(campaign) else None)
+        report = service.report_of(campaign, span)
     return _page(campaign, form, report)
 
 

@@ -48,7 +48,7 @@ def test_the_form_sets_a_monthly_budget_and_the_plan_follows(editor, campaign):
     typed = {
         "per": "month",
         "budget": "9,300",
-        "carry_over_from": "2026-03",
+        "carry_over_from": "2026-03-01",
         "own_months-0-month": "2026-04",
         "own_months-0-amount": "12000",
         "events-0-first": "2026-03-27",

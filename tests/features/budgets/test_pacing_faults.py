@@ -54,7 +54,7 @@ def test_carry_over_can_start_in_a_past_month_and_be_turned_off_and_on(editor, r
     update_campaign(campaign, AUTHOR, {"budget": Decimal(3100), "monthly": Monthly()})
     enter(campaign, Period.of_days(date(2026, 3, 5), date(2026, 3, 31)), {"Reviews": (1, 1, 1, 800)})
     address = f"/campaigns/{campaign.id}/budget"
-    for since, carried in (("2026-03", "1300.00"), ("", "0.00"), ("2026-03", "1300.00")):
+    for since, carried in (("2026-03-01", "1300.00"), ("", "0.00"), ("2026-03-01", "1300.00")):
         editor.post(address, data=fields(editor.get(address)) | {"carry_over_from": since})
         assert pacing(reading_key, campaign)["carried_over"] == carried
 
