@@ -95,8 +95,8 @@ def admit(rate: str, subject: str, share: float = MEMBER_SHARE) -> None:
     g.meter = rate, subject, share, time.thread_time()
 
 
-def give_way() -> None:
-    """Pause a long computation while the process has other requests.
+def give_way(*_progress: object) -> None:
+    """Pause a file's reader, as it reports its progress, while the process has other requests.
 
     Otherwise those wait for the interpreter again after each row that they fetch, thousands of times.
     """

@@ -7,17 +7,17 @@ else can reach a message, a log or the database.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, timedelta
 from enum import IntEnum
-from functools import partial
-from itertools import chain, compress, groupby, islice, repeat
-from typing import Any, TypeVar
+from itertools import chain, compress, groupby, islice, repeat, starmap
+from math import fsum
+from typing import Any
 
 import numpy as np
 
 from app.formats import count
-from app.readers.cells import Row, folded, has_digit, key, quoted, tidy
+from app.readers.cells import Progress, Row, folded, has_digit, key, quoted, tidy
 from app.readers.dates import read_periods
 from app.readers.numbers import UNREADABLE, read_figures, split_amount
 from app.readers.reading import MAX_NAME_LENGTH, NO_ANSWERS, Answers, Habit, Limits, Remarks
@@ -30,8 +30,9 @@ from app.records.results import METRICS, Metric
 
 MOST_DAYS = 20 * 366
 MOST_TALLIES = 50_000
-_SOLD, _COUNTED = ("orders", "revenue"), ("count", "amount")  # the figures of a Sale, and of a Tally
-_Entry = TypeVar("_Entry", Sale, Tally)
+# A sale's day, or a tally's day, tag, stage and `is_column`; and then a count and an amount, if known.
+# A record for each of a large file's orders would take longer than reading the file.
+Entry = tuple[Any, ...]
 
 
 # Headers, the best first.
@@ -69,10 +70,13 @@ class Accept(IntEnum):
 
 
 def read_business_files(
-    files: Sequence[bytes], answers: Answers = NO_ANSWERS, accept: Accept = Accept.DAILY
+    files: Sequence[bytes],
+    answers: Answers = NO_ANSWERS,
+    accept: Accept = Accept.DAILY,
+    progress: Progress = lambda _: None,
 ) -> tuple[BusinessData | None, list[int]]:
     """What the business's files hold, as the parts of one export, and the positions of the other files."""
-    found = [list(_parts_of(raw, answers, accept)) for raw in files]
+    found = [list(_parts_of(raw, answers, accept, progress)) for raw in files]
     others = [at for at, parts in enumerate(found) if not parts]
     if others and accept is Accept.ANY:
         raise Refusal(
@@ -159,16 +163,16 @@ class _Sheet:
 class _Part:
     """What one table gave. Where parts overlap, entries with the same identity count once."""
 
-    sales: dict[object, Sale]
-    tallies: dict[object, Tally]
+    sales: dict[object, Entry]
+    tallies: dict[object, Entry]
     days: set[int]  # that it speaks for
     currency: str
     notes: tuple[str, ...] = ()
 
 
-def _parts_of(raw: bytes, answers: Answers, accept: Accept) -> Iterator[_Part]:
+def _parts_of(raw: bytes, answers: Answers, accept: Accept, progress: Progress) -> Iterator[_Part]:
     try:
-        sheets = [(row for row in sheet.rows if any(row[1])) for sheet in open_sheets(raw)]
+        sheets = [(row for row in sheet.rows if any(row[1])) for sheet in open_sheets(raw, progress=progress)]
         heads = [list(islice(rows, HEAD_ROWS)) for rows in sheets]
     except Refusal:
         if accept is Accept.ANY:
@@ -239,8 +243,8 @@ def _orders(header: _Header, rows: Iterator[Row], answers: Answers) -> _Part:
         raise Refusal("No row has a financial status, so these are abandoned checkouts. Export the orders.")
     amounts = totals - (sheet.figures(refunded) if refunded else 0)
     is_sold = (amounts > 0) & ~np.isin(statuses, _NEVER_SOLD) & (np.array(sheet.texts(cancelled)) == "")
-    orders = zip(sheet.texts(name), sheet.days.tolist(), amounts.tolist(), np.ravel(is_sold), strict=True)
-    sales = {order or object(): Sale(day, 1, amount) for order, day, amount, counts in orders if counts}
+    orders = compress(zip(sheet.texts(name), sheet.days.tolist(), amounts.tolist(), strict=True), is_sold)
+    sales = {order or object(): (day, 1, amount) for order, day, amount in orders}
     left_out = int((~np.isnan(totals) & ~is_sold).sum())
     notes = [f"Left out {count(left_out, 'order')}: cancelled, refunded or free."] if left_out else []
     return _Part(sales, {}, sheet.span, sheet.currency(total), tuple(notes))
@@ -263,8 +267,10 @@ def _daily_sales(header: _Header, rows: Iterable[Row], answers: Answers) -> _Par
     unfilled = set(sheet.days.tolist()) - set(sheet.days[~np.all(blanks, axis=0)].tolist())
     counts = sheet.figures(orders, are_counts=True).tolist() if orders else repeat(None)
     amounts = sheet.figures(revenue).tolist() if revenue else repeat(None)
-    sums = _summed(map(Sale, sheet.days.tolist(), counts, amounts), _SOLD)
-    sales: dict[object, Sale] = {(each.day, *read): each for each in sums if each.day not in unfilled}
+    sums = _summed(zip(sheet.days.tolist(), counts, amounts, strict=False))
+    sales: dict[object, Entry] = {
+        (day, *read): (day, *figures) for day, *figures in sums if day not in unfilled
+    }
     notes.append(f"Read {' and '.join(map(quoted, read))}.")
     return _Part(sales, {}, sheet.span - unfilled, sheet.currency(revenue), tuple(notes))
 
@@ -312,23 +318,24 @@ def _leads(header: _Header, rows: Iterator[Row], answers: Answers) -> _Part:
         raise Refusal("No lead names its campaign. Export them with the campaign, ad set or UTM tag.")
     amounts = sheet.figures(amount).tolist() if amount else [None] * len(tags)
     stages = [text[:MAX_NAME_LENGTH] or "No stage" for text in sheet.texts(stage)]
-    leads = map(Tally, sheet.days.tolist(), tags, stages, [1.0] * len(tags), amounts)
+    leads = zip(sheet.days.tolist(), tags, stages, repeat(False), repeat(1.0), amounts, strict=False)
     tallies = {each or object(): lead for each, lead in zip(sheet.texts(record), leads, strict=True)}
     return _Part({}, tallies, sheet.span, sheet.currency(amount))
 
 
 def _daily_outcomes(header: _Header, outcomes: list[str], rows: Iterator[Row], answers: Answers) -> _Part:
     sheet = _load(header, [*outcomes, *header.tags], rows, answers)
-    days, tags, tallies, currency = sheet.days.tolist(), _tags(sheet, header), list[Tally](), ""
+    days, tags, tallies, currency = sheet.days.tolist(), _tags(sheet, header), list[Entry](), ""
     for name in outcomes:
         title, units = split_unit(name)
         if is_money := units or _is_money(folded(name)):
             currency = sheet.currency(name) or currency
         counts = repeat(None) if is_money else sheet.figures(name, are_counts=True).tolist()
         amounts = sheet.figures(name).tolist() if is_money else repeat(None)
-        tallies += map(partial(Tally, is_column=True), days, tags, repeat(title.strip()), counts, amounts)
-    sums = _summed((each for each in tallies if not is_total_label(each.tag)), _COUNTED)
-    return _Part({}, {(each.day, each.tag, each.stage): each for each in sums}, sheet.span, currency)
+        rows_of_ads = (not is_total_label(tag) for tag in tags)
+        entries = zip(days, tags, repeat(title.strip()), repeat(True), counts, amounts, strict=False)
+        tallies += compress(entries, rows_of_ads)
+    return _Part({}, {each[:-2]: each for each in _summed(tallies)}, sheet.span, currency)
 
 
 def _together(parts: list[_Part]) -> BusinessData:
@@ -336,10 +343,14 @@ def _together(parts: list[_Part]) -> BusinessData:
     if len(currencies := {part.currency for part in parts} - {""}) > 1:
         raise Refusal(f"The files have amounts in {' and '.join(sorted(currencies))}. Import one currency.")
     sold = {identity: sale for part in parts for identity, sale in part.sales.items()}.values()
-    zeros = [0.0 if any(getattr(each, name) is not None for each in sold) else None for name in _SOLD]
-    sales = _summed([*sold, *(Sale(day, *zeros) for part in parts if part.sales for day in part.days)], _SOLD)
+    zeros = [0.0 if any(each[figure] is not None for each in sold) else None for figure in (-2, -1)]
+    spanned = ((day, *zeros) for part in parts if part.sales for day in part.days)
+    sales = list(starmap(Sale, _summed(chain(sold, spanned))))
     counted = {identity: each for part in parts for identity, each in part.tallies.items()}
-    tallies = _summed(counted.values(), _COUNTED)
+    tallies = [
+        Tally(day, tag, stage, number, amount, is_column)
+        for day, tag, stage, is_column, number, amount in _summed(counted.values())
+    ]
     if len(tallies) > MOST_TALLIES:
         raise Refusal(f"The file has over {MOST_TALLIES:,} sums by day, tag and stage. Export fewer days.")
     if not sales and not tallies:
@@ -348,13 +359,14 @@ def _together(parts: list[_Part]) -> BusinessData:
     return BusinessData(tuple(sales), tuple(tallies), "".join(currencies), tuple(notes))
 
 
-def _summed(entries: Iterable[_Entry], figures: Sequence[str]) -> list[_Entry]:
-    """One entry for all that differ only in these fields, in order. A sum of no figures is None."""
-    blank: dict[str, Any] = dict.fromkeys(figures, 0)
-    sums: dict[_Entry, dict[str, Any]] = defaultdict(lambda: dict.fromkeys(figures))
+def _summed(entries: Iterable[Entry]) -> list[Entry]:
+    """Add up the entries that differ only in their figures, and sort them. A sum of no figures is None."""
+    alike = defaultdict(list)
     for entry in entries:
-        so_far = sums[replace(entry, **blank)]
-        for name in figures:
-            if (figure := getattr(entry, name)) is not None:
-                so_far[name] = round((so_far[name] or 0) + figure, 6)
-    return [replace(entry, **sums[entry]) for entry in sorted(sums)]
+        alike[entry[:-2]].append(entry[-2:])
+    return [(*about, *map(_sum_of, zip(*alike[about], strict=True))) for about in sorted(alike)]
+
+
+def _sum_of(figures: Iterable[float | None]) -> float | None:
+    known = [each for each in figures if each is not None]
+    return round(fsum(known), 6) if known else None

@@ -70,6 +70,16 @@ def test_a_large_limit_is_counted_in_batches_and_still_holds(configure, monkeypa
 
 
 @pytest.mark.parametrize("others", [0, 1])
+def test_reading_a_shops_orders_gives_way_too(editor, campaign, monkeypatch, others):
+    pauses, file = [], BytesIO(b"Name,Financial Status,Total,Created at\n#1,paid,10,2026-03-05")
+    monkeypatch.setattr(allowances.time, "sleep", pauses.append)
+    monkeypatch.setattr(allowances, "requests_in_hand", set(range(1 + others)))
+    address = f"/campaigns/{campaign.id}/settings/outcomes/add-files"
+    answer = editor.post(address, data={"file": (file, "orders.csv")})
+    assert (answer.status_code, bool(pauses)) == (302, bool(others))
+
+
+@pytest.mark.parametrize("others", [0, 1])
 def test_an_import_through_the_api_gives_way_only_while_another_request_is_in_hand(
     reading_key, campaign, monkeypatch, others
 ):

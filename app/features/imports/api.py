@@ -134,7 +134,7 @@ def _examined(
     if not any(file.content for file in files):
         raise Refusal("Send a form (multipart/form-data) with the file in its part “file”.", "file")
     business, files = set_apart(campaign, files, answers)
-    examined = service.examine_files(campaign, files, answers, goal=goal, progress=lambda *_: give_way())
+    examined = service.examine_files(campaign, files, answers, goal=goal, progress=give_way)
     return business, examined, answers
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from app import formats
 from app.features.campaigns.service import changing, update_campaign
+from app.http.allowances import give_way
 from app.ingest.accounts import in_currency
 from app.ingest.answers import ImportAnswers
 from app.ingest.files import File
@@ -69,7 +70,7 @@ def set_apart(
     takes_daily = campaign and campaign.settings.goal.is_money and campaign.settings.cadence.is_dated
     # Beside the file that starts a campaign, a CRM's counts would replace the platform's conversions.
     accept = Accept.DAILY if takes_daily or (not campaign and files[1:]) else Accept.LISTS
-    data, others = read_business_files([each.content for each in files], answers, accept)
+    data, others = read_business_files([each.content for each in files], answers, accept, give_way)
     if not data:
         return None, [files[at] for at in others]
     if not campaign:

@@ -13,6 +13,7 @@ from app.features.campaigns.service import update_campaign
 from app.features.outcomes import service
 from app.features.outcomes.service import Line
 from app.http.access import CampaignPages, signed_in_user
+from app.http.allowances import give_way
 from app.http.forms import Form, done
 from app.http.templating import current_locale
 from app.http.vocabulary import GOALS
@@ -90,7 +91,7 @@ def add_files(campaign: Campaign, author: str, form: Form) -> str:
         decimal_mark=form.read_as("decimal_mark", DecimalMark),
         year=form.read_as("year", int),
     )
-    data, _ = read_business_files([each.content for each in files], answers, Accept.ANY)
+    data, _ = read_business_files([each.content for each in files], answers, Accept.ANY, give_way)
     assert data
     rate = _number(form, "rates", "The rate")
     data = service.prepared(campaign, data, {data.currency: float(rate)} if rate else {})
