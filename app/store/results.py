@@ -130,7 +130,7 @@ CARRIED = {str(table.name): table for table in (*CURRENT, *EARLIER, restatements
 # deleted at any time: the next change makes it again. A migration that alters ads or figures must do so.
 result_cache = campaign_table("result_cache", sa.Column("packed", sa.LargeBinary, nullable=False))
 
-CACHED_FROM = 10_000  # results; fewer are read from their rows in under 30 ms
+CACHED_FROM = 1_000  # results; fewer are read from their rows in a few milliseconds
 # Enough for months of daily imports that each restate four weeks.
 MOST_RESTATEMENTS = 3000
 _FIRST, _LAST, _SEEN_IN, _AGE, _AGE_BEFORE, _SUMS = range(6)  # in a row of `restatements`
