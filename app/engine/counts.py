@@ -41,14 +41,10 @@ def as_counts(observations: Observations, exposure: Floats) -> Counts:
         return Counts(successes)
     if (orders := _orders(observations, successes)) is not None:
         order_value = float(successes.sum() / orders.sum())
-        revenue, unit = _winsorised(orders, successes, order_value)
-        return Counts(orders, unit, order_value + unit, revenue)
-    if observations.is_revenue or _could_be_money(observations, successes):
-        has_zeros = (successes[exposure > 0] == 0).mean() > 1 / constants.ORDERS_PER_RESULT
-        guess = np.median(successes[successes > 0]) / (1 if has_zeros else constants.ORDERS_PER_RESULT)
-        revenue, unit = _winsorised(exposure, successes, float(guess))
-        if observations.is_revenue or unit > constants.REVENUE_DISPERSION:
-            return Counts(revenue, unit, unit)
+        unit = _dispersion(orders, successes, order_value)
+        return Counts(orders, unit, order_value + unit, _winsorised(orders, successes, unit))
+    if unit := _revenue_dispersion(observations, exposure, successes):
+        return Counts(_winsorised(exposure, successes, unit), unit, unit)
     # Successes at a rate of p scatter by only 1 - p of what rare events would.
     rate = float(observations.successes.sum() / observations.exposure.sum())
     unit = 1 - min(rate, constants.HIGHEST_RATE) if observations.spend is None and rate <= 1 else 1.0
@@ -76,6 +72,17 @@ def _credited(successes: Floats, exposure: Floats) -> Floats:
     return moved * (exposure > 0)
 
 
+def _revenue_dispersion(observations: Observations, exposure: Floats, successes: Floats) -> float:
+    """Zero unless the successes are money."""
+    if not (observations.is_revenue or _could_be_money(observations, successes)):
+        return 0.0
+    has_zeros = (successes[exposure > 0] == 0).mean() > 1 / constants.ORDERS_PER_RESULT
+    typical = float(np.median(successes[successes > 0]))
+    guess = typical if has_zeros else typical / constants.ORDERS_PER_RESULT
+    dispersion = _dispersion(exposure, successes, guess)
+    return dispersion if observations.is_revenue or dispersion > constants.REVENUE_DISPERSION else 0.0
+
+
 def _could_be_money(observations: Observations, successes: Floats) -> bool:
     """Amounts of money are rarely small. They have cents, outnumber the clicks, or are all or nothing."""
     some = successes[successes > 0]
@@ -97,22 +104,26 @@ def _orders(observations: Observations, revenue: Floats) -> Floats | None:
     return np.where(bypassed, revenue * orders.sum() / revenue.sum(), orders)
 
 
-def _winsorised(exposure: Floats, revenue: Floats, guess: float) -> tuple[Floats, float]:
-    """Revenue as a count, and Pearson's estimate of its dispersion, which starts from a guess.
-
-    An outlying order's excess is spread over all ads, since any might have won it.
-    """
+def _dispersion(exposure: Floats, revenue: Floats, guess: float) -> float:
+    """Pearson's estimate of the variance of revenue over its mean, outlying orders aside."""
     ran = exposure > 0
     freedom = ran.sum() - ran.any(0).sum()
-    dispersion = float(np.median(revenue[revenue > 0]))
-    trimmed = _trimmed(revenue, _usual(exposure, revenue, dispersion), dispersion)
+    dispersion, trimmed = float(np.median(revenue[revenue > 0])), revenue
     for _ in range(ROUNDS):
-        usual = _usual(exposure, trimmed, dispersion)
-        scatter = ((trimmed - usual)[ran] ** 2 / usual[ran]).sum() * (freedom > 0)
+        trimmed = _trimmed(revenue, _usual(exposure, trimmed, dispersion), dispersion)
+        usual = _usual(exposure, trimmed, dispersion)[ran]
+        scatter = ((trimmed[ran] - usual) ** 2 / usual).sum() * (freedom > 0)
         from_orders = max(scatter - constants.REVENUE_NOISE**2 * usual.sum(), scatter / 4)
         dispersion = (from_orders + constants.GUESS_WEIGHT * guess) / (freedom + constants.GUESS_WEIGHT)
+    return float(dispersion)
+
+
+def _winsorised(exposure: Floats, revenue: Floats, dispersion: float) -> Floats:
+    """Revenue as a count. An outlying order's excess is spread over all ads, since any might have won it."""
+    trimmed = revenue
+    for _ in range(ROUNDS):
         trimmed = _trimmed(revenue, _usual(exposure, trimmed, dispersion), dispersion)
-    return trimmed * (revenue.sum() / trimmed.sum() / dispersion), float(dispersion)
+    return trimmed * (revenue.sum() / trimmed.sum() / dispersion)
 
 
 def _usual(exposure: Floats, revenue: Floats, dispersion: float) -> Floats:

@@ -191,18 +191,17 @@ def estimate_curves(
     x = position(panel.spend ** (1 - demand_part) * explained**demand_part)
 
     # The traffic gives a first saturation, and explains a part of each day's successes.
-    evidence, inflation = _traffic_evidence(panel, x, instrument, c)
+    evidence, traffic = _traffic_evidence(panel, x, instrument, c)
     first = weighted_sum(_saturation_posterior(evidence, c), SATURATIONS)
     exposure = panel.paid * np.exp(-first * x) * panel.reported
     swing, shared_swing = _swings(panel, exposure, c)
     cheapness, carried = 0 * usual, Drift(0 * usual, 0 * usual)
-    visits = _traffic(panel, panel.clicks, c.click_part * first * x, c)
-    visits = visits or _traffic(panel, panel.impressions, c.impression_part * first * x, c)
-    if visits:
+    if traffic:
+        visits = traffic.at(first)
         exposure = exposure * ((visits.seen + c.pseudo_count) / (visits.steady + c.pseudo_count)) ** c.carry
         has_traffic = visits.steady.sum(0) > 0
         cheapness = (np.log(visits.rate) - mean_of_rows(np.log(visits.rate), has_traffic)) * has_traffic
-        carried = visits.drift(c.week_sd * inflation, 0)
+        carried = visits.drift(c.week_sd * traffic.slope.inflation, 0)
 
     # The successes add their own evidence on the saturation, and give the rate.
     counts = Count(panel, panel.counts, exposure, c.success_noise, c)
@@ -232,7 +231,7 @@ def estimate_curves(
         saturation_variance=weighted_sum(heights, (SATURATIONS - saturation) ** 2) / height,
         centre=centre - at_anchor,
         demand_part=demand_part,
-        noise=counts.noise + (c.carry**2 * visits.noise if visits else 0),
+        noise=counts.noise + (c.carry**2 * traffic.noise if traffic else 0),
         move=move,
         shared_variance=drift.shared_variance,
         swing=swing,
@@ -241,33 +240,55 @@ def estimate_curves(
     )
 
 
-def _traffic(panel: Panel, seen: Floats | None, decline: Floats, c: Constants) -> Count | None:
-    """Fit clicks or impressions where they are known. `decline` is what saturation takes off the log rate."""
-    if seen is None:
-        return None
-    paid = panel.paid * (seen >= 0)
-    return Count(panel, np.where(paid > 0, seen, 0), paid * np.exp(-decline), c.traffic_noise, c)
+class Traffic:
+    """Clicks or impressions where they are known, and what they say of their own saturation."""
+
+    def __init__(
+        self, panel: Panel, seen: Floats, part: float, x: Floats, instrument: Floats, c: Constants
+    ) -> None:
+        self.panel, self.x, self.constants = panel, x, c
+        self.part = part  # of the row's saturation, which shows in them
+        self.paid = panel.paid * (seen >= 0)
+        self.seen = np.where(self.paid > 0, seen, 0)
+        usual = self._fit(part * c.saturation)
+        self.slope, self.noise = usual.slope(x, instrument), usual.noise
+
+    def at(self, saturation: Floats) -> Count:
+        """Fit them at their own saturation, which is shrunk towards their part of the row's."""
+        c = self.constants
+        precision = (c.click_part_sd * (saturation + c.saturation_sd)) ** -2
+        score = self.slope.score + precision * self.part * (saturation - c.saturation)
+        own = self.part * c.saturation + score / (self.slope.information + precision)
+        return self._fit(own.clip(-1, 1))
+
+    def _fit(self, saturation: Floats | float) -> Count:
+        exposure = self.paid * np.exp(-saturation * self.x)
+        return Count(self.panel, self.seen, exposure, self.constants.traffic_noise, self.constants)
 
 
-def _traffic_evidence(panel: Panel, x: Floats, instrument: Floats, c: Constants) -> tuple[Floats, Floats]:
+def _traffic_evidence(
+    panel: Panel, x: Floats, instrument: Floats, c: Constants
+) -> tuple[Floats, Traffic | None]:
     """Grid × rows: the likelihood of each saturation, given the impressions and the clicks.
 
-    Also returns the variance inflation of the clicks, or else of the impressions.
+    Also returns the clicks, or else the impressions.
     """
     evidence, scale = np.ones((len(SATURATIONS), x.shape[1])), SATURATIONS + c.saturation_sd
-    inflation = evidence[0]
-    if clicks := _traffic(panel, panel.clicks, c.click_part * c.saturation * x, c):
-        slope, mean = clicks.slope(x, instrument), c.click_part * (SATURATIONS - c.saturation)
-        evidence, inflation = slope.likelihood(mean, c.click_part_sd * scale), slope.inflation
-    if impressions := _traffic(panel, panel.impressions, c.impression_part * c.saturation * x, c):
+    clicks, impressions = (
+        None if seen is None else Traffic(panel, seen, part, x, instrument, c)
+        for seen, part in ((panel.clicks, c.click_part), (panel.impressions, c.impression_part))
+    )
+    if clicks:
+        mean = c.click_part * (SATURATIONS - c.saturation)
+        evidence = clicks.slope.likelihood(mean, c.click_part_sd * scale)
+    if impressions:
         # In some accounts a row's impressions get dearer as it grows, and in others they only get poorer.
-        slope, get_dearer = impressions.slope(x, instrument), np.array([0, 1])[:, None, None]
+        get_dearer = np.array([0, 1])[:, None, None]
         mean = c.impression_part * (get_dearer * SATURATIONS - c.saturation)
-        likelihoods = slope.likelihood(mean, c.impression_part_sd * scale)
+        likelihoods = impressions.slope.likelihood(mean, c.impression_part_sd * scale)
         marginal = (_saturation_posterior(evidence, c) * likelihoods).sum(1, keepdims=True)
         evidence = evidence * weighted_sum(softmax(sum_of_rows(np.log(marginal)), 0), likelihoods)
-        inflation = inflation if clicks else slope.inflation
-    return evidence / evidence.max(0), inflation
+    return evidence / evidence.max(0), clicks or impressions
 
 
 def _saturation_posterior(evidence: Floats, c: Constants) -> Floats:
