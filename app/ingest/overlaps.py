@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from app.ingest import matching
 from app.ingest.checks import MAX_PERIOD_NUMBER
 from app.ingest.holders import following
 from app.ingest.matching import Matches, Pair, as_reference, compare, look_alikes, match_ads, renumbered
-from app.records.ads import Ad, Alias, Status, identity
+from app.records.ads import NAMES_AND_IDS, Ad, Alias, Status, identity
 from app.records.arrays import Flags, Ints
 from app.records.errors import Question
 from app.records.results import BY_HAND, Period, Results, ends_of, shared_rows
@@ -304,16 +305,32 @@ def _question(kept: Ad, merged: Ad, lost: Results, can_add: bool) -> Question:
 def aliases_after_merge(table: Results, kept: Ad, merged: Ad, now: Ad, is_added: bool) -> tuple[Alias, ...]:
     """The merged ad's aliases pass to the kept one, which gains each name that it does not have `now`."""
     assert now.id
-    aliases = [replace(each, ad_id=now.id) if each.ad_id == merged.id else each for each in table.aliases]
+    aliases = tuple(
+        replace(each, ad_id=now.id) if each.ad_id == merged.id else each for each in table.aliases
+    )
     for former in (kept, merged):
-        if identity(former) != identity(now):
-            number = max((alias.number for alias in aliases), default=0) + 1
-            aliases.append(Alias(number, now.id, replace(former, id=None, status=Status.AUTO), is_added))
-    return tuple(aliases)
+        aliases = _with_alias(aliases, former, now, is_added)
+    return aliases
+
+
+def aliases_after_edit(table: Results, old: Ad, now: Ad) -> tuple[Alias, ...]:
+    """Remember the names that an edited ad had. Other facts, such as a new channel, held before too."""
+    names: dict[str, Any] = {
+        name: getattr(old, name) or getattr(now, name) for name, _ in NAMES_AND_IDS.values()
+    }
+    return _with_alias(table.aliases, replace(now, **names), now, None)
+
+
+def _with_alias(aliases: tuple[Alias, ...], former: Ad, now: Ad, is_added: bool | None) -> tuple[Alias, ...]:
+    if identity(former) == identity(now):
+        return aliases
+    assert now.id
+    number = max((alias.number for alias in aliases), default=0) + 1
+    return *aliases, Alias(number, now.id, replace(former, id=None, status=Status.AUTO), is_added)
 
 
 def under_present_names(incoming: Results, stored: Results) -> Results:
-    """Give the new results of each ad that was merged away to the ad that it was merged into."""
+    """Give the new results of each ad that was renamed or merged away to the ad that it has become."""
     in_use = set(map(identity, stored.ads))
     by_name = {identity(alias.former): alias for alias in stored.aliases}
     aliases = [alias for key, alias in by_name.items() if key not in in_use]
@@ -327,10 +344,13 @@ def under_present_names(incoming: Results, stored: Results) -> Results:
         if at >= len(stored.ads):
             alias = aliases[at - len(stored.ads)]
             twin = listed.setdefault(alias.ad_id, one)
-            ads[one] = as_reference(by_id[alias.ad_id]) if twin == one else ads[twin]
             if twin != one:
+                shared = {True: Shared.ADD, False: Shared.KEEP, None: None}[alias.is_added]
                 try:
-                    incoming, *_ = united(incoming, twin, one, Shared.ADD if alias.is_added else Shared.KEEP)
-                except Question:  # a week cannot be added to a day
-                    incoming, *_ = united(incoming, twin, one, Shared.KEEP)
+                    incoming, *_ = united(incoming, twin, one, shared)
+                except Question:
+                    if not shared:  # a new ad has taken the old name
+                        continue
+                    incoming, *_ = united(incoming, twin, one, Shared.KEEP)  # a week cannot be added to a day
+            ads[one] = as_reference(by_id[alias.ad_id]) if twin == one else ads[twin]
     return replace(incoming, ads=tuple(ads), holders=tuple(following(incoming.holders, incoming.ads, ads)))

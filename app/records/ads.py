@@ -105,12 +105,14 @@ class Ad:
 
 @dataclass(frozen=True)
 class Alias:
-    """What an ad was called before a merge, so that results which still call it that find it."""
+    """What an ad was called before a merge or a rename, so that results which still call it that find it."""
 
     number: int  # within the campaign
     ad_id: int  # ours
     former: Ad
-    is_added: bool = True  # whether its results add to the ad's own for the same period, or repeat them
+    # Whether its results add to the ad's own for the same period, or repeat them. None after a rename, where
+    # other results for the same period are those of a new ad.
+    is_added: bool | None = True
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import pytest
 from app.features.ads.service import Shared, add_ads, merge_ads, remove_ad, update_ad
 from app.features.campaigns.service import undo, update_campaign
 from app.features.results.service import enter_results
+from app.ingest.files import File
 from app.records.ads import Ad, Level, Status
 from app.records.errors import Conflict, Question, Refusal
 from app.records.results import Metric, Period
@@ -12,7 +13,8 @@ from app.records.settings import Bound, Limit
 from app.store.campaigns import changes_of, find_change
 from app.store.plans import latest_plan
 from app.store.results import load_results
-from tests.campaigns import AUTHOR, ad_ids, cells, day, enter
+from tests.campaigns import AUTHOR, ad_ids, cells, day, enter, import_files
+from tests.features.outcomes.test_outcomes import started
 from tests.pages import fields
 
 
@@ -132,3 +134,31 @@ def test_a_period_can_be_moved_to_another_date_as_one_change(campaign):
         enter_results(campaign, AUTHOR, day(0), {}, moved_from=day(1))
     undo(campaign, AUTHOR, find_change(campaign, number))
     assert load_results(campaign).periods == (day(0), day(1), day(2))
+
+
+def spends_after_renaming(team, lines):
+    campaign = started(team, "date,ad,spend,conversions\n2026-03-02,A,10,1\n2026-03-02,B,20,1")
+    update_ad(campaign, AUTHOR, ad_ids(campaign)["A"], {"name": "A Winter"})
+    import_files(campaign, AUTHOR, [File(f"date,ad,spend,conversions\n{lines}".encode(), "next.csv")])
+    results = load_results(campaign)
+    return {ad.name: results.of_ad(ad.id).column(Metric.SPEND).tolist() for ad in results.ads}
+
+
+@pytest.mark.parametrize(
+    ("lines", "spends"),
+    [
+        ("2026-03-03,A,11,1", {"A Winter": [10, 11]}),
+        ("2026-03-02,A,10,1\n2026-03-03,A Winter,11,1", {"A Winter": [10, 11]}),
+        ("2026-03-03,A,7,1\n2026-03-03,A Winter,11,1", {"A Winter": [10, 11], "A": [7]}),
+    ],
+)
+def test_results_under_its_old_name_find_a_renamed_ad_unless_another_runs_beside_it(team, lines, spends):
+    assert spends_after_renaming(team, lines) == spends | {"B": [20]}
+
+
+def test_an_ad_that_is_given_a_channel_takes_no_results_from_another_channel(team):
+    campaign = started(team, "date,ad,spend,conversions\n2026-03-02,A,10,1\n2026-03-02,B,20,1")
+    update_ad(campaign, AUTHOR, ad_ids(campaign)["A"], {"name": "A Winter", "channel": "Meta"})
+    sheet = b"date,channel,ad,spend,conversions\n2026-03-03,Google,A,7,1"
+    import_files(campaign, AUTHOR, [File(sheet, "next.csv")])
+    assert [ad.name for ad in load_results(campaign).ads] == ["A Winter", "B", "A"]

@@ -15,7 +15,7 @@ from app.ingest.accounts import in_use, without_ads
 from app.ingest.checks import tidy_ad
 from app.ingest.holders import following
 from app.ingest.matching import updated_ad
-from app.ingest.overlaps import Shared, aliases_after_merge, united
+from app.ingest.overlaps import Shared, aliases_after_edit, aliases_after_merge, united
 from app.planner.amounts import after_merge
 from app.planner.calendar import WEEK, joined
 from app.planner.creatives import WINDOW, ad_standings, declines
@@ -61,7 +61,8 @@ def update_ad(campaign: Campaign, author: str, ad_id: int, changes: Mapping[str,
             raise Refusal("Another ad has this name or ID. If the two are one ad, merge them.", "name")
         edit.summary = _describe(old, new)
         holders = tuple(following(table.holders, table.ads, ads))
-        edit.save(in_use(replace(table, ads=tuple(ads), holders=holders)))
+        aliases = aliases_after_edit(table, old, new)
+        edit.save(in_use(replace(table, ads=tuple(ads), holders=holders, aliases=aliases)))
     return edit.number
 
 
