@@ -221,18 +221,20 @@ def keep_past_months(
     today: date,
     planned: Mapping[date, Settings] | None = None,
 ) -> Settings:
-    """Give the past months the amounts that they had, so that a new usual amount is for this month on.
+    """Give the past months the amounts that they had, unless `new` names another for one.
 
     For a campaign whose results are far behind the calendar, this month is the one that it plans for.
     """
-    is_same = old.monthly and old.budget == new.budget
-    if is_same or old.budget_is_total or not (new.monthly and periods and periods[0].dated):
+    if old.budget_is_total or not (new.monthly and periods and periods[0].dated):
         return new
     first, following = periods[0].first, max(period.last for period in periods) + 1
     now = following if today.toordinal() - following > FAR_BEHIND else today.toordinal()
+    months = months_in(Period(first, month_of(now).first - 1))[-KEPT_MONTHS:]
+    if old.monthly and old.budget == new.budget:  # the other months go on having the usual amount
+        months = [month for month in months if any(each.month == month.start for each in old.monthly.months)]
     past = {
         month.start: rounded(month_window(month, first, old).budget, old)
-        for month in months_in(Period(first, month_of(now).first - 1))[-KEPT_MONTHS:]
+        for month in months
         if had_budget(month.start, old, planned)
     }
     return _with_months(new, past | {each.month: each.amount for each in new.monthly.months})

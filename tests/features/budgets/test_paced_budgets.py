@@ -1,6 +1,7 @@
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -189,3 +190,13 @@ def test_weekends_that_already_spend_double_are_not_doubled_again_by_an_event(si
 def test_senseless_pacing_is_refused(changes):
     with pytest.raises(Refusal):
         check_settings(money_settings(**changes))
+
+
+def test_a_form_that_lacks_a_past_months_amount_does_not_drop_it():
+    old = money_settings(
+        5000, monthly=Monthly(months=(MonthBudget(MARCH, 3000), MonthBudget(date(2026, 6, 1), 9)))
+    )
+    kept = partial(keep_past_months, old, periods=[days(-1), days(56)], today=date(2026, 5, 2))
+    assert kept(replace(old, monthly=Monthly())).monthly.months == (MonthBudget(MARCH, 3000),)
+    corrected = replace(old, monthly=Monthly(months=(MonthBudget(MARCH, 3500),)))
+    assert kept(corrected) == corrected
