@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -31,7 +31,7 @@ from app.records.results import Metric, Outcome, Period, Results, outcome_key
 from app.records.settings import Goal, Settings
 from app.records.stages import Unmatched, unexplained_stages, unmatched_tags
 from app.store.campaigns import Campaign, Kind
-from app.store.plans import latest_plan
+from app.store.plans import applied_plans_for, latest_plan
 from app.store.results import load_history, load_places, load_results
 
 MOST_TALLIES = 200_000
@@ -306,12 +306,13 @@ def plan_for_outcome(
 
 
 def start_holdout(campaign: Campaign, author: str, role: Role) -> Holdout:
-    """The test on offer for the role begins with the coming plan."""
+    """Begin the test on offer for the role with the first period for which nothing has been applied."""
     plan, settings = latest_plan(campaign).plan, campaign.settings
     offer = next((each for each in offers(load_results(campaign), plan, settings) if each.role is role), None)
     if not (offer and offer.weeks):
         raise Conflict("That test is not on offer now.", "role")
-    start = max(plan.period.start, campaign.today()) if plan.period.length == 1 else plan.period.start
+    start = plan.period.end + timedelta(1) if applied_plans_for(campaign, plan.period) else plan.period.start
+    start = max(start, campaign.today()) if plan.period.length == 1 else start
     holdout = Holdout(role, start, offer.weeks, offer.rows)
     update_campaign(campaign, author, {"holdouts": (*settings.holdouts, holdout)})
     return holdout

@@ -354,6 +354,16 @@ def test_a_holdout_that_is_stopped_in_a_week_off_switches_its_rows_back_on(edito
     assert "It ended too early to say" in editor.get(page(tested)).text
 
 
+def test_a_holdout_that_is_started_after_the_days_edits_leaves_them_alone(editor, shop, monkeypatch):
+    upload(editor, f"{page(shop)}/add-files", sales_lines(range(56)))
+    send(editor, shop, "save-adjustments", use_suggestions="1")
+    mark_applied(shop, AUTHOR, latest_plan(shop))
+    monkeypatch.setattr(type(shop), "today", lambda _: FIRST_DAY + timedelta(56))
+    send(editor, shop, "start-test", role="brand")
+    assert shop.settings.holdouts[-1].start == FIRST_DAY + timedelta(57)
+    assert latest_plan(shop).plan.changes == []
+
+
 def test_the_api_starts_the_test_on_offer_once(editor, writing_key, shop):
     upload(editor, f"{page(shop)}/add-files", sales_lines(range(56)))
     send(editor, shop, "save-adjustments", use_suggestions="1")
