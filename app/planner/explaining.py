@@ -33,7 +33,7 @@ from app.planner.phrases import (
 )
 from app.planner.sums import Sums, extent, results_in
 from app.records.arrays import Floats, Ints
-from app.records.messages import Figure, Text, chance, count, number, percent, say
+from app.records.messages import Figure, Text, chance, code_of, count, number, percent, say
 from app.records.plans import Basis, Curve, Label, Plan, PlanRow, Range, Recent
 from app.records.results import METRICS
 from app.records.settings import Aim, Method, TrackingMark
@@ -286,7 +286,7 @@ class Reasons:
         observed, settings = self.observed, self.settings
         step, direction = self.steps[at], self.allocated.edits[at]
         if row.limit:
-            return say(_limit_code(float(row.amount), self.allocated.wanted[at], step), limit=row.limit)
+            return self._by_limit(row, at)
         if direction != step and self.estimates.is_stepped[at]:
             return say("why.stepped_too_far" if direction else "why.already_set")
         if direction != step:  # its small difference would break a limit or the budget
@@ -319,6 +319,14 @@ class Reasons:
         if self.is_new[at] and direction >= 0 and row.amount:
             return say("why.too_early" if row.holds else "why.too_early_more")
         return self._by_returns(row, at) if settings.takes_small_steps else self._by_chances(row, at)
+
+    def _by_limit(self, row: PlanRow, at: int) -> Text:
+        """Name the limit, and what the change cap counts from if a step has been made since."""
+        said = say(_limit_code(float(row.amount), self.allocated.wanted[at], self.steps[at]), limit=row.limit)
+        start = rounded(self.estimates.now[at], self.settings)
+        if code_of(row.limit) == "limit.change_cap" and start != row.now:
+            return paragraph(said, say("why.cap_counts_from", start=exactly(start, self.settings)))
+        return said
 
     def _by_returns(self, row: PlanRow, at: int) -> Text:
         """Say why a method that compares what the next unit of spend earns moved a row, or did not."""

@@ -15,6 +15,7 @@ from app.records.settings import Cadence, Event, Goal, MonthBudget, Monthly, Set
 from app.store.plans import latest_plan
 from tests.browsers import assert_accessible, sign_in_as
 from tests.campaigns import AUTHOR, USUAL_DAY, ad_ids, day, enter, from_file
+from tests.features.outcomes.test_outcomes import started
 from tests.pages import fields, marked
 
 TABS = ["results", "budget", "ads", "settings", "settings/outcomes"]
@@ -168,3 +169,15 @@ def test_a_plan_that_holds_money_back_is_explained_and_more_money_still_costs_mo
     present, more = curve["present"], curve["more"]
     assert present["budget"] == pytest.approx(42_000)
     assert more["spend"] / more["results"]["estimate"] > present["spend"] / present["results"]
+
+
+def test_the_budget_page_says_why_more_money_looks_cheaper_only_where_it_does(editor, team):
+    def says_so(conversions):
+        lines = (f"{day(at).start},{ad},100,{won}" for at in range(28) for ad, won in enumerate(conversions))
+        campaign = started(
+            team, "\n".join(["Date,Ad,Spend,Conversions", *lines]), budget=100 * len(conversions)
+        )
+        update_campaign(campaign, AUTHOR, {"max_change": 0.05})
+        return "More money looks cheaper" in editor.get(f"/campaigns/{campaign.id}/budget").text
+
+    assert says_so([40, 2, 2, 2]) and not says_so([10, 10, 10, 10])

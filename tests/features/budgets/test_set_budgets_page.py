@@ -2,10 +2,13 @@
 
 from decimal import Decimal
 
-from app.features.budgets.service import TypedBudget, budgets_of, set_budgets
+from app.features.budgets.service import TypedBudget, budgets_of, mark_applied, set_budgets
 from app.features.campaigns import service as campaigns
 from app.store.campaigns import queue_for
+from app.store.plans import latest_plan
 from app.store.results import load_places
+from app.wording import words
+from tests.campaigns import AUTHOR, day
 from tests.features.outcomes.test_outcomes import ad_lines, started
 from tests.pages import fields, marked
 
@@ -46,3 +49,14 @@ def test_a_budget_that_is_changed_while_the_page_waits_for_its_turn_is_not_repla
     monkeypatch.setattr(campaigns, "queue_for", queue_behind_another)
     refused = editor.post(f"{page}/set", data=opened | {box: "333"})
     assert refused.status_code == 409 and "The stored amount is now 111" in refused.text
+
+
+def test_a_cap_that_is_set_after_the_days_edits_says_what_it_counts_from(team):
+    ads = {"A": 20, "B": 8, "C": 2}
+    lines = (f"{day(at).start},{ad},100,100,{won}" for at in range(14) for ad, won in ads.items())
+    campaign = started(team, "\n".join(["Date,Campaign,Daily budget,Spend,Conversions", *lines]), budget=300)
+    mark_applied(campaign, AUTHOR, latest_plan(campaign))
+    campaigns.update_campaign(campaign, AUTHOR, {"max_change": 0.2})
+    worst = latest_plan(campaign).plan.rows[2]
+    assert worst.now < worst.amount == 80
+    assert words(worst.reason).endswith("That counts from the €100 that it had before this period’s change.")

@@ -14,6 +14,7 @@ from app.store.database import db
 from app.store.reports import ReportLink, brand_of, links_of
 from tests.browsers import assert_accessible, sign_in_as
 from tests.campaigns import AUTHOR, USUAL_DAY, day, enter
+from tests.features.outcomes.test_outcomes import started
 
 SPAN = {"from": "2026-03-03", "to": "2026-03-04"}
 
@@ -222,3 +223,11 @@ def test_broken_tracking_earns_no_arrow(viewer, new_campaign):
     assert "Tracking seems to have been broken" in page
     assert "▲" not in page
     assert "▼" not in page
+
+
+def test_the_report_says_what_the_earlier_rate_leaves_out(editor, team):
+    lines = (f"{day(at).start},{ad},100,{5 if at > 1 else ''}" for at in range(14) for ad in "AB")
+    campaign = started(team, "\n".join(["Date,Ad,Spend,Conversions", *lines]))
+    span = {"from": day(7).start, "to": day(13).start}
+    sheet = editor.get(f"/campaigns/{campaign.id}/report", query_string=span).text
+    assert "Its rate leaves out €400 that has no figure for conversions." in sheet
