@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from enum import IntEnum
-from itertools import chain, compress, groupby, islice, repeat, starmap
-from math import fsum
+from itertools import chain, compress, groupby, islice, repeat
+from math import fsum, isnan
 from typing import Any
 
 import numpy as np
@@ -265,12 +265,13 @@ def _daily_sales(header: _Header, rows: Iterable[Row], answers: Answers) -> _Par
         raise Refusal(f"The column {quoted(empty)} is empty. Fill it in, or delete it.")
     # A row that has only its date is still to be filled in.
     unfilled = set(sheet.days.tolist()) - set(sheet.days[~np.all(blanks, axis=0)].tolist())
-    counts = sheet.figures(orders, are_counts=True).tolist() if orders else repeat(None)
-    amounts = sheet.figures(revenue).tolist() if revenue else repeat(None)
+    figures = np.array([sheet.figures(name, np.nan, are_counts=name == orders) for name in read])
+    # A blank is zero, unless the figure beside it shows that something was sold. Then it is not known.
+    figures = np.where((figures > 0).any(axis=0), figures, np.nan_to_num(figures))
+    counts = figures[0].tolist() if orders else repeat(None)
+    amounts = figures[-1].tolist() if revenue else repeat(None)
     sums = _summed(zip(sheet.days.tolist(), counts, amounts, strict=False))
-    sales: dict[object, Entry] = {
-        (day, *read): (day, *figures) for day, *figures in sums if day not in unfilled
-    }
+    sales: dict[object, Entry] = {(day, *read): (day, *sold) for day, *sold in sums if day not in unfilled}
     notes.append(f"Read {' and '.join(map(quoted, read))}.")
     return _Part(sales, {}, sheet.span - unfilled, sheet.currency(revenue), tuple(notes))
 
@@ -345,7 +346,7 @@ def _together(parts: list[_Part]) -> BusinessData:
     sold = {identity: sale for part in parts for identity, sale in part.sales.items()}.values()
     zeros = [0.0 if any(each[figure] is not None for each in sold) else None for figure in (-2, -1)]
     spanned = ((day, *zeros) for part in parts if part.sales for day in part.days)
-    sales = list(starmap(Sale, _summed(chain(sold, spanned))))
+    sales = [Sale(day, *map(_if_known, figures)) for day, *figures in _summed(chain(sold, spanned))]
     counted = {identity: each for part in parts for identity, each in part.tallies.items()}
     tallies = [
         Tally(day, tag, stage, number, amount, is_column)
@@ -365,6 +366,10 @@ def _summed(entries: Iterable[Entry]) -> list[Entry]:
     for entry in entries:
         alike[entry[:-2]].append(entry[-2:])
     return [(*about, *map(_sum_of, zip(*alike[about], strict=True))) for about in sorted(alike)]
+
+
+def _if_known(figure: float | None) -> float | None:
+    return None if figure is None or isnan(figure) else figure
 
 
 def _sum_of(figures: Iterable[float | None]) -> float | None:

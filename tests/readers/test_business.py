@@ -182,3 +182,10 @@ def test_only_lists_are_taken_where_daily_figures_might_be_an_ads():
 )
 def test_what_may_be_a_sheet_of_the_ads_results_is_left_for_the_preview(sheet):
     assert read_business_files([sheet]) == (None, [0])
+
+
+@pytest.mark.parametrize("blank", ["", "n/a"])
+def test_a_blank_beside_a_days_sales_is_not_known_and_beside_none_is_zero(blank):
+    days = f"2026-03-17,12,{blank}\n2026-03-18,0,{blank}\n2026-03-19,{blank},99.90"
+    sales = read_business_files([f"Day,Orders,Total sales\n{days}".encode()])[0].sales
+    assert [(each.orders, each.revenue) for each in sales] == [(12, None), (0, 0), (None, 99.9)]
