@@ -133,7 +133,6 @@ class Runner:
 
     def __init__(self, app: Flask, runs_schedules: bool = False) -> None:
         self.app, self.runs_schedules = app, runs_schedules
-        self.id = secrets.token_hex(8)
         self._alarm, self._bell = socket.socketpair()
         self._bell.setblocking(False)
         # Each pool keeps its own threads. The memory that one import has freed is of use only to its thread.

@@ -5,6 +5,7 @@ import gc
 import mmap
 import os
 import platform
+import secrets
 import signal
 import socket
 import sys
@@ -133,7 +134,7 @@ def serve(host: str, port: int, hosted: bool) -> None:
     dictConfig(LOGGING)
     app = create_app(config)
     start_encrypting(app, config, may_make_key=key_file_lasts(config, host, hosted))
-    JobWorker.runner = runner = Runner(app, config.runs_schedules)
+    JobWorker.runner = Runner(app, config.runs_schedules)
     disconnect(app)
     sys.setswitchinterval(SWITCH_SECONDS)
     if platform.libc_ver()[0] == "glibc":  # or no thread could use the memory that another has freed
@@ -148,7 +149,7 @@ def serve(host: str, port: int, hosted: bool) -> None:
         "workers": config.workers,
         "when_ready": lambda _: click.echo(greeting),
         # Gunicorn stops the job worker of any other server of the same name, taking it for an orphan.
-        "proc_name": f"apportion-{runner.id}",
+        "proc_name": f"apportion-{secrets.token_hex(8)}",
     }
     Server(app, OPTIONS | (HOSTED_OPTIONS if hosted else {}) | options).run()
 

@@ -30,7 +30,8 @@ from app.records.results import METRICS, Metric
 
 MOST_DAYS = 20 * 366
 MOST_TALLIES = 50_000
-# A sale's day, or a tally's day, tag, stage and `is_column`; and then a count and an amount, if known.
+# A sale's day, or a tally's day, tag, stage and `is_column`; and then a count and an amount. A figure
+# is None where the file has no column for it, and NaN where a blank leaves its sum unknown.
 # A record for each of a large file's orders would take longer than reading the file.
 Entry = tuple[Any, ...]
 
@@ -327,13 +328,13 @@ def _leads(header: _Header, rows: Iterator[Row], answers: Answers) -> _Part:
 def _daily_outcomes(header: _Header, outcomes: list[str], rows: Iterator[Row], answers: Answers) -> _Part:
     sheet = _load(header, [*outcomes, *header.tags], rows, answers)
     days, tags, tallies, currency = sheet.days.tolist(), _tags(sheet, header), list[Entry](), ""
+    rows_of_ads = [not is_total_label(tag) for tag in tags]
     for name in outcomes:
         title, units = split_unit(name)
         if is_money := units or _is_money(folded(name)):
             currency = sheet.currency(name) or currency
         counts = repeat(None) if is_money else sheet.figures(name, are_counts=True).tolist()
         amounts = sheet.figures(name).tolist() if is_money else repeat(None)
-        rows_of_ads = (not is_total_label(tag) for tag in tags)
         entries = zip(days, tags, repeat(title.strip()), repeat(True), counts, amounts, strict=False)
         tallies += compress(entries, rows_of_ads)
     return _Part({}, {each[:-2]: each for each in _summed(tallies)}, sheet.span, currency)

@@ -148,7 +148,8 @@ def read_curve(campaign: Campaign, query: CurveQuestions) -> spending.BudgetCurv
     It passes through the latest plan, and has an 80% range. The answer is 404 until a
     campaign with a goal per spend has results and a plan.
     """
-    account = service.account_of(campaign, per_month=query.per == "month", adjusted=query.adjusted)
+    plan = latest_plan(campaign).plan
+    account = service.account_of(campaign, plan, per_month=query.per == "month", adjusted=query.adjusted)
     if not account:
         abort(404, "A curve needs a goal per spend, some results, and rows that are running.")
     more = spending.checked_more(account, query.more)

@@ -373,10 +373,15 @@ def pacing_of(
 
 
 def account_of(
-    campaign: Campaign, history: History | None = None, *, per_month: bool = False, adjusted: bool = False
+    campaign: Campaign,
+    plan: Plan,
+    history: History | None = None,
+    *,
+    per_month: bool = False,
+    adjusted: bool = False,
 ) -> Account | None:
     """The campaign's model at its planned amounts. None unless it splits money and has had successes."""
-    settings, plan = campaign.settings, latest_plan(campaign).plan
+    settings = campaign.settings
     if per_month and not settings.cadence.is_dated:
         raise Refusal("Numbered periods have no months.", "per")
     if not settings.goal.is_money:

@@ -36,6 +36,7 @@ from app.planner.pacing import months_in
 from app.planner.phrases import period_noun
 from app.records.ads import NAMES_AND_IDS, BudgetHolder, BudgetKind, Delivery, Level, place_of
 from app.records.errors import Conflict, Refusal
+from app.records.plans import Plan
 from app.records.results import History, Period, Results
 from app.records.retired import without_retired
 from app.records.settings import MOST_MARKS, Event, MonthBudget, Monthly
@@ -96,10 +97,10 @@ class EventLine(_Line):
     def needed(self) -> list[wtforms.Field]:
         return [self.weight] if self.days.data else [self.first]
 
-    def event(self, campaign: Campaign) -> Event:
+    def event(self, campaign: Campaign, planned: Period) -> Event:
         """The typed event. One that recurs runs from the planned day on, and last year can give the lift."""
         weekdays = tuple(int(day) for day in self.days.data or "" if day in "0123456")
-        first = self.first.data or latest_plan(campaign).period.start
+        first = self.first.data or planned.start
         last, lift = self.last.data or (FOR_EVER if weekdays else first), self.weight.data
         if lift is not None:
             return Event(first, last, float(lift), weekdays)
@@ -124,7 +125,7 @@ class PacingForm(SettingsForm):
     seen = HiddenField()
 
     @classmethod
-    def of(cls, campaign: Campaign, **options: Any) -> Self:
+    def of(cls, campaign: Campaign, planned: Period, **options: Any) -> Self:
         settings, monthly = campaign.settings, campaign.settings.monthly or Monthly()
         events = [
             asdict(each)
@@ -145,18 +146,18 @@ class PacingForm(SettingsForm):
         for line in form.events:
             if line.days.data not in WEEKDAYS:  # the API takes any weekdays
                 line.days.choices = choices_of(WEEKDAYS | {line.days.data: "The weekdays that were set"})
-        starts = {*_months_so_far(campaign), monthly.carry_over_from}
+        starts = {*_months_so_far(campaign, planned), monthly.carry_over_from}
         offered = {
             str(start): f"From {start:%B %Y} on" for start in sorted(filter(None, starts), reverse=True)
         }
         form.carry_over_from.choices = choices_of({"": "No"} | offered)
         return form
 
-    def changes(self, campaign: Campaign) -> dict[str, Any]:
+    def changes(self, campaign: Campaign, planned: Period) -> dict[str, Any]:
         """The fields of `Settings` that it holds."""
         months = [MonthBudget(**line.data) for line in self.own_months if line.is_filled]
         monthly = Monthly(self.carry_over_from.data, tuple(sorted(months, key=lambda each: each.month)))
-        events = [line.form.event(campaign) for line in self.events if line.is_filled]
+        events = [line.form.event(campaign, planned) for line in self.events if line.is_filled]
         return self.settings() | {
             "budget_is_total": self.per.data == "total",
             "budget_is_guessed": False,
@@ -165,9 +166,9 @@ class PacingForm(SettingsForm):
         }
 
 
-def _months_so_far(campaign: Campaign) -> list[date]:
+def _months_so_far(campaign: Campaign, planned: Period) -> list[date]:
     """The first day of each recent month, from that of the earliest result to that of the plan."""
-    if not (planned := latest_plan(campaign).period).dated:
+    if not planned.dated:
         return []
     since = max(min(periods_with_results(campaign), default=planned).first, planned.first - CARRY_OVER_DAYS)
     return [month.start for month in months_in(Period(since, planned.first))]
@@ -180,10 +181,12 @@ def show(campaign: Campaign) -> ResponseReturnValue:
 
 @blueprint.post("")
 def save(campaign: Campaign) -> ResponseReturnValue:
-    form = PacingForm.of(campaign)
+    planned = latest_plan(campaign).period
+    form = PacingForm.of(campaign, planned)
     if form.validate():
         with form.handling():
-            change = update_campaign(campaign, signed_in_user().email, form.changes(campaign), form.seen.data)
+            changes = form.changes(campaign, planned)
+            change = update_campaign(campaign, signed_in_user().email, changes, form.seen.data)
             return done(url_for(".show"), "Budget saved. The plan is up to date.", changed=change)
     if isinstance(form.refusal, Conflict):
         form.seen.data = campaign.revision
@@ -276,7 +279,7 @@ def _page(campaign: Campaign, posted: Form, problem: str = "") -> ResponseReturn
         stored = AccountForm(formdata=None, obj=each.account, prefix=f"{each.ads[0]}-")
         is_posted = isinstance(posted, AccountForm) and posted.currency.name == stored.currency.name
         accounts.append((each.account, each.ads, posted if is_posted else stored))
-    form = posted if isinstance(posted, PacingForm) else PacingForm.of(campaign, formdata=None)
+    form = posted if isinstance(posted, PacingForm) else PacingForm.of(campaign, plan.period, formdata=None)
     month = query.read_as("month", date.fromisoformat)
     pacing, days = service.pacing_of(campaign, plan, month, history) or (None, [])
     return posted.page(
@@ -297,17 +300,17 @@ def _page(campaign: Campaign, posted: Form, problem: str = "") -> ResponseReturn
         pacing=pacing,
         days=days,
         query=query,
-        **_spending(campaign, history, query),
+        **_spending(campaign, plan, history, query),
     )
 
 
-def _spending(campaign: Campaign, history: History, query: Form) -> dict[str, Any]:
+def _spending(campaign: Campaign, plan: Plan, history: History, query: Form) -> dict[str, Any]:
     """Each of the two questions is answered, or refused, by itself."""
     settings = campaign.settings
     per = query.read_text("per") or ("month" if settings.monthly else "period")
     per_month = per == "month" and settings.cadence.is_dated
     adjusted = settings.is_adjusted and not query.has("reported")
-    if not (account := service.account_of(campaign, history, per_month=per_month, adjusted=adjusted)):
+    if not (account := service.account_of(campaign, plan, history, per_month=per_month, adjusted=adjusted)):
         return {}
 
     def asked(name: str, check: Callable[[Decimal | None], float]) -> float:

@@ -277,7 +277,7 @@ def _result_page(experiment: Experiment, tally: Tally | None, *, is_waiting: boo
         query=write_briefly(scenario),
         link=public_url("lab.run", **write_briefly(scenario)),
         is_waiting=is_waiting,
-        **(_findings(experiment, tally) if tally else {"runs": 0, "charts": []}),
+        **(_findings(experiment, tally) if tally else {"runs": 0}),
     )
 
 
@@ -290,7 +290,7 @@ def _findings(experiment: Experiment, tally: Tally) -> dict[str, Any]:
         "so_far": _signer(experiment).sign(b64encode(packed.getvalue())).decode(),
         "rows": rows,
         "conclusion": conclude(scenario, rows, current_locale()),
-        "charts": charts_of(scenario, rows),
+        "chart_cards": charts_of(scenario, rows),
     }
 
 

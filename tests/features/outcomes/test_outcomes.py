@@ -297,7 +297,8 @@ def test_a_margin_is_never_shown_as_a_multiplier_and_the_pages_agree_on_profit(e
         text = editor.get(f"/campaigns/{shop.id}{address}").text.lower()
         assert "profit" in text, address
         assert "adjusted" not in text, address
-    plan, now = latest_plan(shop).plan, budget_curve(account_of(shop, adjusted=True), 100).present
+    plan = latest_plan(shop).plan
+    now = budget_curve(account_of(shop, plan, adjusted=True), 100).present
     assert now.results == pytest.approx(plan.forecast.estimate, rel=0.02)
     assert now.profit == pytest.approx(plan.expected_profit, rel=0.02)
     assert report_of(shop, None).profit == pytest.approx(30 * (0.6 * 5000 + 0.15 * 2000 - 900))
